@@ -1,0 +1,3 @@
+//! The `atmostonce` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Internal to atmostonce: protocol-aware proxies that inject faults.

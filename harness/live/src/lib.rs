@@ -1,0 +1,1 @@
+//! Internal to atmostonce: trials of real processes.

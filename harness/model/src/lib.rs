@@ -1,0 +1,1 @@
+//! Internal to atmostonce: points, faults, plans, traces, checks and the explorer.

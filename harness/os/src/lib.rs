@@ -1,0 +1,1 @@
+//! Internal to atmostonce: everything that is specific to Linux.

@@ -1,0 +1,1 @@
+//! Internal to atmostonce: terminal, JSON, JUnit and HTML reports.

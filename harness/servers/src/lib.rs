@@ -1,0 +1,1 @@
+//! Internal to atmostonce: throw-away database servers.

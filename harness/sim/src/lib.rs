@@ -1,0 +1,1 @@
+//! Deterministic fault injection for async Rust, in virtual time.

@@ -1,0 +1,1 @@
+//! Transactions and migrations on SQLite, Postgres and MySQL, shared by the subjects.
