@@ -1,0 +1,159 @@
+//! One connection to any of the three databases.
+
+use std::{
+    str::FromStr,
+    sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
+};
+
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Executor, MySqlConnection, PgConnection, SqliteConnection,
+    mysql::{MySqlConnectOptions, MySqlDatabaseError},
+    postgres::PgConnectOptions,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
+};
+
+use crate::{Dialect, OpenError, Row, Value, value::NativeRow};
+
+const SQLITE_LOCK_WAIT: Duration = Duration::from_secs(30);
+const SQLITE_OPEN_RETRIES: u32 = 200;
+const SQLITE_OPEN_PAUSE: Duration = Duration::from_millis(10);
+const SQLITE_BUSY: i32 = 5;
+
+/// Where connections go.
+pub(crate) enum Address {
+    Sqlite(SqliteConnectOptions),
+    Postgres(PgConnectOptions),
+    MySql(MySqlConnectOptions),
+}
+
+impl Address {
+    pub(crate) const MEMORY: &str = "sqlite::memory:";
+
+    pub(crate) fn parse(url: &str) -> Result<Self, OpenError> {
+        if url == Self::MEMORY {
+            return Ok(Self::fresh_memory());
+        }
+        let parsed = match url.split_once(':') {
+            // With no file name, each connection would get a temporary database of its own.
+            Some(("sqlite", "" | "//")) => return Err(OpenError::Url),
+            Some(("sqlite", _)) => SqliteConnectOptions::from_str(url).map(Self::durable_file),
+            Some(("postgres" | "postgresql", _)) => url.parse().map(Self::Postgres),
+            Some(("mysql", _)) => url.parse().map(Self::MySql),
+            _ => return Err(OpenError::Url),
+        };
+        parsed.map_err(|_| OpenError::Url)
+    }
+
+    fn durable_file(options: SqliteConnectOptions) -> Self {
+        let durable = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
+        Self::Sqlite(durable.create_if_missing(true).busy_timeout(SQLITE_LOCK_WAIT))
+    }
+
+    /// The `memdb` file system lets several connections share one database under the ordinary locks.
+    fn fresh_memory() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let name = format!("/store-{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let options = SqliteConnectOptions::new().filename(name).vfs("memdb");
+        Self::Sqlite(options.create_if_missing(true).busy_timeout(SQLITE_LOCK_WAIT))
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self {
+            Self::Sqlite(_) => Dialect::Sqlite,
+            Self::Postgres(_) => Dialect::Postgres,
+            Self::MySql(_) => Dialect::MySql,
+        }
+    }
+
+    pub(crate) async fn connect(&self) -> sqlx::Result<Connection> {
+        Ok(match self {
+            Self::Sqlite(options) => Connection::Sqlite(open_sqlite(options).await?),
+            Self::Postgres(options) => Connection::Postgres(options.connect().await?),
+            Self::MySql(options) => {
+                let mut connection = options.connect().await?;
+                connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+                Connection::MySql(connection)
+            }
+        })
+    }
+}
+
+/// When two processes switch a new file to WAL together, SQLite refuses one without waiting for the lock.
+async fn open_sqlite(options: &SqliteConnectOptions) -> sqlx::Result<SqliteConnection> {
+    for _ in 0..SQLITE_OPEN_RETRIES {
+        match options.connect().await {
+            Err(error) if is_sqlite_busy(&error) => tokio::time::sleep(SQLITE_OPEN_PAUSE).await,
+            opened => return opened,
+        }
+    }
+    options.connect().await
+}
+
+fn is_sqlite_busy(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+    code.is_some_and(|extended| extended & 0xff == SQLITE_BUSY)
+}
+
+pub(crate) fn mysql_error_number(error: &sqlx::Error) -> Option<u16> {
+    Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+}
+
+pub(crate) enum Connection {
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection),
+    MySql(MySqlConnection),
+}
+
+/// Expands `$body` once for each driver, with `$row` as the constructor of that driver's rows.
+macro_rules! with_driver {
+    ($connection:expr, |$native:ident, $row:ident| $body:expr) => {
+        with_driver!($connection, $native, $row, $body, Sqlite, Postgres, MySql)
+    };
+    ($connection:expr, $native:ident, $row:ident, $body:expr, $($driver:ident),*) => {
+        match $connection {
+            $(Connection::$driver($native) => {
+                let $row = NativeRow::$driver;
+                $body
+            })*
+        }
+    };
+}
+
+macro_rules! bound {
+    ($sql:expr, $values:expr) => {
+        $values.into_iter().fold(sqlx::query($sql), |query, value| match value {
+            Value::Int(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+            Value::Blob(value) => query.bind(value),
+        })
+    };
+}
+
+impl Connection {
+    pub(crate) fn dialect(&self) -> Dialect {
+        match self {
+            Self::Sqlite(_) => Dialect::Sqlite,
+            Self::Postgres(_) => Dialect::Postgres,
+            Self::MySql(_) => Dialect::MySql,
+        }
+    }
+
+    /// Runs a statement that has no parameters, without preparing it.
+    pub(crate) async fn command(&mut self, sql: &str) -> sqlx::Result<()> {
+        let sql = AssertSqlSafe(self.dialect().spell(sql));
+        with_driver!(self, |native, _row| native.execute(sql).await.map(drop))
+    }
+
+    pub(crate) async fn execute(&mut self, sql: &str, values: Vec<Value>) -> sqlx::Result<u64> {
+        let sql = AssertSqlSafe(self.dialect().spell(sql));
+        with_driver!(self, |native, _row| Ok(bound!(sql, values).execute(native).await?.rows_affected()))
+    }
+
+    pub(crate) async fn fetch(&mut self, sql: &str, values: Vec<Value>) -> sqlx::Result<Vec<Row>> {
+        let sql = AssertSqlSafe(self.dialect().spell(sql));
+        with_driver!(self, |native, row| {
+            Ok(bound!(sql, values).fetch_all(native).await?.into_iter().map(row).map(Row).collect())
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! Opening a store and running transactions on it.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::{
+    Access, Dialect, Error, OpenError, Output, Runner, Schema, Tx, connection::Address, migrate::migrate, pool::Pool,
+    runner::InPlace,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(60);
+/// Keeps "now plus the timeout" from overflowing.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A migrated database. Clones share their connections.
+#[derive(Clone)]
+pub struct Store {
+    pool: Arc<Pool>,
+    runner: Arc<dyn Runner>,
+    timeout: Duration,
+}
+
+impl Store {
+    /// Connects and brings `schema` up to date.
+    ///
+    /// `url` is `sqlite:FILE` (created if it is missing), `sqlite::memory:`, `postgres://...` or `mysql://...`.
+    pub async fn open(url: &str, schema: &Schema) -> Result<Self, OpenError> {
+        let address = Address::parse(url)?;
+        let opening = Box::pin(async {
+            let anchor = if url == Address::MEMORY { Some(address.connect().await?) } else { None };
+            let mut connection = address.connect().await?;
+            migrate(&mut connection, schema).await?;
+            Ok::<_, OpenError>((connection, anchor))
+        });
+        let silent = |_| OpenError::Unavailable(format!("no answer in {} s", OPEN_TIMEOUT.as_secs()));
+        let (connection, anchor) = timeout(OPEN_TIMEOUT, opening).await.map_err(silent)??;
+        let pool = Arc::new(Pool::new(address, connection, anchor));
+        Ok(Self { pool, runner: Arc::new(InPlace), timeout: DEFAULT_TIMEOUT })
+    }
+
+    /// The same database, with every transaction handed to `runner`.
+    pub fn with_runner(&self, runner: impl Runner) -> Self {
+        Self { runner: Arc::new(runner), ..self.clone() }
+    }
+
+    /// The same database, with another bound on one whole transaction. The default is 30 s.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(LONGEST_TIMEOUT), ..self.clone() }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.pool.dialect()
+    }
+
+    /// Runs `body` once, and commits if it returns `Ok`. To refuse a request, decide before writing and return the
+    /// refusal inside `Ok`.
+    ///
+    /// `body` may run on another thread and runtime, so it should use nothing but its `Tx`: read the clock beforehand.
+    /// Dropping the returned future leaves the outcome unknown.
+    pub async fn transaction<T, F, Body>(&self, name: &'static str, body: F) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        F: FnOnce(Tx) -> Body + Send + 'static,
+        Body: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        self.hand_over(name, Access::Write, body).await
+    }
+
+    /// Like [`transaction`](Self::transaction) for a body that only reads, which is therefore safe to try again.
+    /// On a server, each statement sees what was committed before it began.
+    pub async fn read<T, F, Body>(&self, name: &'static str, body: F) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        F: FnOnce(Tx) -> Body + Send + 'static,
+        Body: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        self.hand_over(name, Access::Read, body).await
+    }
+
+    async fn hand_over<T, F, Body>(&self, name: &'static str, access: Access, body: F) -> Result<T, Error>
+    where
+        T: Send + 'static,
+        F: FnOnce(Tx) -> Body + Send + 'static,
+        Body: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let erased: ErasedBody = Box::new(|tx| Box::pin(async { Ok(Output(Box::new(body(tx).await?))) }));
+        let work = Box::pin(run(self.pool.clone(), access, self.timeout, erased));
+        let Output(output) = self.runner.run(name, access, work).await?;
+        let mixed_up = |_| Error::Unknown("the runner returned another transaction's output".into());
+        output.downcast().map(|value| *value).map_err(mixed_up)
+    }
+}
+
+type ErasedBody = Box<dyn FnOnce(Tx) -> crate::Work + Send>;
+
+async fn run(pool: Arc<Pool>, access: Access, limit: Duration, body: ErasedBody) -> Result<Output, Error> {
+    let deadline = Instant::now() + limit;
+    let statements = async {
+        let (connection, permit) = pool.begin(access).await?;
+        let (tx, ending) = Tx::pair(connection, access);
+        let output = body(tx).await;
+        match ending.into_connection().await {
+            Ok(connection) => Ok((output, connection, permit)),
+            Err(broken) => Err(output.err().unwrap_or(broken)),
+        }
+    };
+    let (output, mut connection, _permit) =
+        timeout_at(deadline, statements).await.map_err(|_| Error::before_commit("it timed out"))??;
+
+    if output.is_ok() && access == Access::Write {
+        let answer = timeout_at(deadline, connection.command("COMMIT")).await;
+        answer.map_err(|_| Error::Unknown("the commit timed out".into()))?.map_err(|error| Error::at_commit(&error))?;
+        pool.keep(connection);
+    } else if let Ok(Ok(())) = timeout_at(deadline, connection.command("ROLLBACK")).await {
+        pool.keep(connection);
+    }
+    output
+}
