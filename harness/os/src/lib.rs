@@ -1,1 +1,35 @@
-//! Internal to atmostonce: everything that is specific to Linux.
+//! Internal to atmostonce: everything that is specific to Linux, and all `unsafe` code.
+//!
+//! ```text
+//! harness ─┬─ nursery                      this executable, started again, once; it forks the keepers
+//!          ├─ keeper ── command ── ...     one for each command; it adopts orphans, so it knows every descendant
+//!          └─ keeper                       a janitor: no command until the harness is gone
+//! ```
+//!
+//! Each keeper holds one end of a socket. When the harness's end closes, as it does however the harness dies, the
+//! keeper kills what it keeps.
+#![allow(unsafe_code)]
+
+mod activity;
+mod daemon;
+mod janitor;
+mod keeper;
+mod leash;
+mod limits;
+mod message;
+mod nursery;
+mod port;
+mod run;
+mod sockets;
+mod tree;
+
+pub use activity::{Activity, Probe, activity};
+pub use daemon::Daemon;
+pub use janitor::Janitor;
+pub use limits::raise_file_limit;
+pub use message::{Exit, Launch};
+pub use nursery::serve_if_keeper;
+pub use port::Port;
+pub use run::{Output, Run, Signal};
+pub use sockets::cork;
+pub use tree::Process;

@@ -1,0 +1,45 @@
+//! A long-running command, such as a database server, seen from ordinary threads.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use crate::activity::Probe;
+use crate::leash::{Leash, State};
+use crate::message::{Exit, Launch, Order};
+
+/// Dropping it kills every descendant, and waits until they are gone.
+pub struct Daemon(Arc<Leash>);
+
+impl Daemon {
+    /// Starts the command with both its outputs going to `log`. A failure of `exec` is the error.
+    pub fn start(launch: &Launch, log: File) -> io::Result<Daemon> {
+        let daemon = Daemon(Leash::new(&Order::Start(launch.into()), log.as_fd(), log.as_fd())?);
+        daemon.0.block_until(State::has_started);
+        daemon.0.state().start_result()?;
+        Ok(daemon)
+    }
+
+    /// How the first process ended, if it has.
+    pub fn exit(&self) -> Option<Exit> {
+        self.0.catch_up();
+        self.0.state().exit
+    }
+
+    /// Kills every descendant, and returns when they are gone.
+    pub fn kill(&self) {
+        self.0.kill_all();
+        self.0.block_until(|state| state.gone);
+    }
+
+    pub fn probe(&self) -> Probe {
+        self.0.probe()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}

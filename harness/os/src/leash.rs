@@ -1,0 +1,137 @@
+//! The harness's hold on one keeper.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::waitpid;
+use nix::unistd::Pid;
+
+use crate::activity::Probe;
+use crate::message::{self, Exit, Failure, Inbox, News, Order, Received, Wait};
+use crate::{nursery, tree};
+
+/// What a keeper has said so far.
+#[derive(Default)]
+pub(crate) struct State {
+    inbox: Inbox,
+    /// Set from the keeper's first word until it is reaped: for that long the number cannot be another process's.
+    pub keeper: Option<i32>,
+    first: Option<Result<i32, Failure>>,
+    pub exit: Option<Exit>,
+    pub group_gone: bool,
+    pub gone: bool,
+    pub closed: bool,
+}
+
+impl State {
+    pub fn has_started(&self) -> bool {
+        self.first.is_some()
+    }
+
+    pub fn start_result(&self) -> io::Result<()> {
+        self.first.clone().transpose().map(drop).map_err(Into::into)
+    }
+
+    pub fn signal_group(&self, signal: Signal) {
+        if let (Some(Ok(first)), false) = (&self.first, self.group_gone) {
+            let _ = killpg(Pid::from_raw(*first), signal);
+        }
+    }
+
+    fn learn(&mut self, news: News) {
+        match news {
+            News::Born { keeper } => self.keeper = Some(keeper),
+            News::Started { first } => self.first = Some(Ok(first)),
+            News::Failed(failure) => self.first = Some(Err(failure)),
+            News::Exited(exit) => self.exit = Some(exit),
+            News::GroupGone => self.group_gone = true,
+            News::Gone => self.gone = true,
+        }
+    }
+
+    /// If somebody killed the keeper, its group is all that can still be found.
+    fn close(&mut self) {
+        self.signal_group(Signal::SIGKILL);
+        self.first.get_or_insert_with(|| Err(Failure::Other("the process that keeps the command was killed".into())));
+        self.exit.get_or_insert(Exit::Signal(libc::SIGKILL));
+        (self.group_gone, self.gone, self.closed) = (true, true, true);
+    }
+}
+
+pub(crate) struct Leash {
+    pub socket: UnixStream,
+    state: Mutex<State>,
+}
+
+impl Leash {
+    /// Starts a keeper. The caller must see that [`Leash::release`] is called.
+    pub fn new(order: &Order, stdout: BorrowedFd, stderr: BorrowedFd) -> io::Result<Arc<Leash>> {
+        let (socket, theirs) = UnixStream::pair()?;
+        nursery::order_keeper(theirs.as_fd(), stdout, stderr)?;
+        drop(theirs);
+        let leash = Leash { socket, state: Mutex::default() };
+        leash.order(order);
+        Ok(Arc::new(leash))
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A keeper that cannot be told has ended, which the next read shows.
+    pub fn order(&self, order: &Order) {
+        let _ = message::send(&self.socket, order);
+    }
+
+    /// Reads what has already arrived.
+    pub fn catch_up(&self) {
+        while self.read(&mut self.state(), Wait::No) {}
+    }
+
+    /// Blocks the thread until the state is as wanted, or the keeper has ended.
+    pub fn block_until(&self, wanted: impl Fn(&State) -> bool) {
+        let mut state = self.state();
+        while !wanted(&state) && self.read(&mut state, Wait::Yes) {}
+    }
+
+    fn read(&self, state: &mut State, wait: Wait) -> bool {
+        match state.inbox.receive(&self.socket, wait) {
+            Received::Message(news) => state.learn(news),
+            Received::Nothing => return false,
+            Received::Closed => state.close(),
+        }
+        !state.closed
+    }
+
+    pub fn descendants(&self) -> Vec<i32> {
+        let keeper = self.state().keeper;
+        keeper.map(tree::descendants).unwrap_or_default()
+    }
+
+    /// Signals what can be seen now, so that it runs no further. The keeper gets what a fork slips past that.
+    pub fn kill_all(&self) {
+        self.state().signal_group(Signal::SIGKILL);
+        for pid in self.descendants() {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
+        self.order(&Order::KillAll);
+    }
+
+    pub fn probe(self: &Arc<Leash>) -> Probe {
+        Probe(Arc::downgrade(self))
+    }
+
+    /// Hangs up, and waits for the keeper to clean up and end.
+    pub fn release(&self) {
+        let _ = self.socket.shutdown(Shutdown::Write);
+        self.block_until(|state| state.closed);
+        if let Some(keeper) = self.state().keeper.take() {
+            while waitpid(Pid::from_raw(keeper), None) == Err(Errno::EINTR) {}
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What the harness and a keeper say to each other. Both are the same executable, so there is no version.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::sys::socket::{self, MsgFlags};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// A command, and how to start it.
+#[derive(Default, Clone)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    /// Added to the harness's own, for the command only. A `PATH` here is the one that finds the command.
+    pub env: Vec<(OsString, OsString)>,
+    /// Where it runs. Empty means where the harness runs.
+    pub dir: PathBuf,
+    /// Folders under which each change is held and reported.
+    pub watch: Vec<PathBuf>,
+    /// The user and group to run as.
+    pub user: Option<(u32, u32)>,
+    /// Standard error goes where standard output does.
+    pub merge_output: bool,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// A [`Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is not UTF-8.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub argv: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+    pub dir: OsString,
+    pub watch: Vec<OsString>,
+    pub user: Option<(u32, u32)>,
+    pub file_limit: Option<u64>,
+}
+
+impl From<&Launch> for Start {
+    fn from(launch: &Launch) -> Start {
+        Start {
+            argv: launch.argv.clone(),
+            env: launch.env.clone(),
+            dir: launch.dir.clone().into(),
+            watch: launch.watch.iter().map(Into::into).collect(),
+            user: launch.user,
+            file_limit: crate::limits::original_file_limit(),
+        }
+    }
+}
+
+/// From the harness to a keeper.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    Start(Start),
+    SweepAtEnd { dirs: Vec<OsString>, command: Vec<OsString> },
+    KillAll,
+}
+
+/// From a keeper to the harness.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum News {
+    Born { keeper: i32 },
+    Started { first: i32 },
+    Failed(Failure),
+    Exited(Exit),
+    GroupGone,
+    Gone,
+}
+
+/// An `io::Error` in transit.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Failure {
+    Os(i32),
+    Other(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        error.raw_os_error().map_or_else(|| Failure::Other(error.to_string()), Failure::Os)
+    }
+}
+
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> io::Error {
+        match failure {
+            Failure::Os(code) => io::Error::from_raw_os_error(code),
+            Failure::Other(text) => io::Error::other(text),
+        }
+    }
+}
+
+pub(crate) fn send(socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let body = postcard::to_allocvec(message).map_err(io::Error::other)?;
+    let frame = [&body.len().to_ne_bytes(), body.as_slice()].concat();
+    let mut rest = frame.as_slice();
+    while !rest.is_empty() {
+        match socket::send(socket.as_raw_fd(), rest, MsgFlags::MSG_NOSIGNAL) {
+            Ok(sent) => rest = &rest[sent..],
+            Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wait {
+    Yes,
+    No,
+}
+
+pub(crate) enum Received<T> {
+    Message(T),
+    Nothing,
+    Closed,
+}
+
+/// The bytes of messages that have not been read yet.
+#[derive(Default)]
+pub(crate) struct Inbox(Vec<u8>);
+
+impl Inbox {
+    pub fn receive<T: DeserializeOwned>(&mut self, socket: &UnixStream, wait: Wait) -> Received<T> {
+        let flags = if wait == Wait::Yes { MsgFlags::empty() } else { MsgFlags::MSG_DONTWAIT };
+        let mut chunk = [0; 4096];
+        loop {
+            if let Some((length, rest)) = self.0.split_first_chunk()
+                && let Some(body) = rest.get(..usize::from_ne_bytes(*length))
+            {
+                let (message, used) = (postcard::from_bytes(body), length.len() + body.len());
+                self.0.drain(..used);
+                return message.map_or(Received::Closed, Received::Message);
+            }
+            match socket::recv(socket.as_raw_fd(), &mut chunk, flags) {
+                Err(Errno::EINTR) => {}
+                Err(Errno::EAGAIN) => return Received::Nothing,
+                Ok(0) | Err(_) => return Received::Closed,
+                Ok(read) => self.0.extend_from_slice(&chunk[..read]),
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One run of a command, with all its descendants, seen from an async runtime.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
+
+use nix::sys::signal::{self, kill};
+use nix::unistd::Pid;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Receiver;
+use tokio::sync::watch;
+
+use crate::activity::Probe;
+use crate::leash::{Leash, State};
+use crate::message::{Exit, Launch, Order};
+use crate::sockets;
+use crate::tree::{self, Process};
+
+/// What a command prints. Each pipe ends once the command's processes are gone.
+pub struct Output {
+    pub stdout: Receiver,
+    pub stderr: Receiver,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    Kill,
+    Term,
+    Stop,
+    Continue,
+}
+
+/// A running command. Dropping it kills every descendant, and waits until they are gone.
+///
+/// Every async method is cancel-safe, and any number of them may wait at once.
+pub struct Run {
+    leash: Arc<Leash>,
+    changes: watch::Sender<()>,
+}
+
+impl Run {
+    /// Starts the command in a new process group, with no input. A failure of `exec` is the error.
+    pub async fn start(launch: &Launch) -> io::Result<(Run, Output)> {
+        let (stdout, stdout_end) = io::pipe()?;
+        let (stderr, stderr_end) = io::pipe()?;
+        let errors = if launch.merge_output { &stdout_end } else { &stderr_end };
+        let leash = Leash::new(&Order::Start(launch.into()), stdout_end.as_fd(), errors.as_fd())?;
+        let run = Run { leash, changes: watch::Sender::new(()) };
+        drop((stdout_end, stderr_end));
+
+        // SAFETY: `Socket` shares the leash, which never closes or replaces its descriptor.
+        let socket = unsafe { AsyncFd::register_with_interest(Socket(run.leash.clone()), Interest::READABLE) }?;
+        tokio::spawn(listen(socket, run.changes.clone()));
+        run.until(|state| state.has_started().then(|| state.start_result())).await?;
+        let [stdout, stderr] = [stdout, stderr].map(|pipe| Receiver::from_owned_fd(OwnedFd::from(pipe)));
+        Ok((run, Output { stdout: stdout?, stderr: stderr? }))
+    }
+
+    /// Waits for the first process to end.
+    pub async fn exited(&self) -> Exit {
+        self.until(|state| state.exit).await
+    }
+
+    /// How the first process ended, if it has.
+    pub fn exit(&self) -> Option<Exit> {
+        self.leash.state().exit
+    }
+
+    /// Waits until the first process and the rest of its group have ended.
+    pub async fn group_gone(&self) {
+        self.until(|state| state.group_gone.then_some(())).await;
+    }
+
+    /// Waits until every descendant has ended, whatever its group or session.
+    pub async fn gone(&self) {
+        self.until(|state| state.gone.then_some(())).await;
+    }
+
+    /// When this returns, the signal is pending in every process of the group.
+    pub fn signal_group(&self, signal: Signal) {
+        self.leash.state().signal_group(match signal {
+            Signal::Kill => signal::SIGKILL,
+            Signal::Term => signal::SIGTERM,
+            Signal::Stop => signal::SIGSTOP,
+            Signal::Continue => signal::SIGCONT,
+        });
+    }
+
+    /// Kills one process, if it is a descendant.
+    pub fn kill_one(&self, pid: u32) {
+        if self.leash.descendants().contains(&pid.cast_signed()) {
+            let _ = kill(Pid::from_raw(pid.cast_signed()), signal::SIGKILL);
+        }
+    }
+
+    pub fn kill_all(&self) {
+        self.leash.kill_all();
+    }
+
+    /// The live descendants, parents first.
+    pub fn processes(&self) -> Vec<Process> {
+        self.leash.descendants().into_iter().filter_map(tree::live_process).collect()
+    }
+
+    /// The descendant that holds the TCP socket with this local address. Of a parent and its child, it is the child.
+    pub fn owner_of(&self, client: SocketAddr) -> Option<u32> {
+        let inodes = sockets::inodes_at(client);
+        let holds = |pid: &i32| sockets::inodes_of(*pid).iter().any(|inode| inodes.contains(inode));
+        self.leash.descendants().into_iter().rfind(holds).map(i32::cast_unsigned)
+    }
+
+    pub fn probe(&self) -> Probe {
+        self.leash.probe()
+    }
+
+    async fn until<T>(&self, wanted: impl Fn(&mut State) -> Option<T>) -> T {
+        let mut changes = self.changes.subscribe();
+        loop {
+            if let Some(found) = wanted(&mut self.leash.state()) {
+                return found;
+            }
+            // This cannot fail: `self` holds a sender.
+            let _ = changes.changed().await;
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.leash.release();
+    }
+}
+
+struct Socket(Arc<Leash>);
+
+impl AsRawFd for Socket {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.socket.as_raw_fd()
+    }
+}
+
+async fn listen(socket: AsyncFd<Socket>, changes: watch::Sender<()>) {
+    let leash = &socket.get_ref().0;
+    while !leash.state().closed
+        && let Ok(mut ready) = socket.readable().await
+    {
+        leash.catch_up();
+        ready.clear_ready();
+        changes.send_replace(());
+    }
+}

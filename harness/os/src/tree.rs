@@ -1,0 +1,124 @@
+//! Processes and threads, as `/proc` shows them. Any of them may end between two reads.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use nix::errno::Errno;
+use nix::sys::signal::killpg;
+use nix::unistd::Pid;
+
+/// The most process ids that Linux has. It bounds a walk of a tree that changes under it.
+const MAX_PROCESSES: usize = 1 << 22;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+}
+
+/// Reads a file of `/proc`, in fewer calls than `fs::read`, which asks for a size that these files do not have.
+pub(crate) fn read(path: &str) -> Option<String> {
+    let (mut file, mut bytes, mut chunk) = (File::open(path).ok()?, Vec::new(), [0; 4096]);
+    loop {
+        match file.read(&mut chunk).ok()? {
+            0 => return Some(String::from_utf8_lossy(&bytes).into_owned()),
+            read => bytes.extend_from_slice(&chunk[..read]),
+        }
+    }
+}
+
+pub(crate) fn numbered_entries(dir: &str) -> Vec<i32> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// `root` and its descendants, parents first, each with its threads. Zombies are included.
+pub(crate) fn family(root: i32) -> Vec<(i32, Vec<i32>)> {
+    static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    let parents = (!*LISTS_CHILDREN).then(all_parents);
+    let (mut pids, mut found) = (vec![root], Vec::new());
+    while let Some(&pid) = pids.get(found.len())
+        && found.len() < MAX_PROCESSES
+    {
+        let threads = numbered_entries(&format!("/proc/{pid}/task"));
+        if let Some(parents) = &parents {
+            pids.extend(parents.iter().filter(|(_, parent)| *parent == pid).map(|(child, _)| child));
+        } else {
+            for list in threads.iter().filter_map(|tid| read(&format!("/proc/{pid}/task/{tid}/children"))) {
+                pids.extend(list.split_ascii_whitespace().filter_map(|child| child.parse::<i32>().ok()));
+            }
+        }
+        found.push((pid, threads));
+    }
+    found
+}
+
+/// Each process on the machine with its parent, for kernels built without the `children` files.
+fn all_parents() -> Vec<(i32, i32)> {
+    numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect()
+}
+
+pub(crate) fn descendants(root: i32) -> Vec<i32> {
+    family(root).into_iter().skip(1).map(|(pid, _)| pid).collect()
+}
+
+pub(crate) fn live_process(pid: i32) -> Option<Process> {
+    Stat::of(pid).filter(|stat| stat.lives).map(|stat| Process { pid: pid.cast_unsigned(), name: stat.name })
+}
+
+/// Whether the group has a member other than zombies that a parent outside it neglects.
+pub(crate) fn group_lives(keeper: i32, group: Pid) -> bool {
+    if killpg(group, None) == Err(Errno::ESRCH) {
+        return false;
+    }
+    let stats = descendants(keeper).into_iter().filter_map(Stat::of);
+    let members: Vec<Stat> = stats.filter(|stat| stat.group == group.as_raw()).collect();
+    members.is_empty() || members.iter().any(|stat| stat.lives || stat.parent == keeper)
+}
+
+struct Stat {
+    name: String,
+    lives: bool,
+    parent: i32,
+    group: i32,
+}
+
+impl Stat {
+    fn of(pid: i32) -> Option<Stat> {
+        Stat::parse(&read(&format!("/proc/{pid}/stat"))?)
+    }
+
+    fn parse(line: &str) -> Option<Stat> {
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
+        let number = |index: usize| fields.get(index)?.parse::<i32>().ok();
+        // A process whose first thread has ended shows as a zombie, though its other threads run on.
+        let lives = !matches!(*fields.first()?, "Z" | "X") || number(17)? > 1;
+        Some(Stat { name: name.to_owned(), lives, parent: number(1)?, group: number(2)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_hold_brackets_and_spaces() {
+        let stat = Stat::parse("7 (a) Z (b) S 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0").unwrap();
+        assert_eq!((stat.name.as_str(), stat.lives, stat.parent, stat.group), ("a) Z (b", true, 3, 5));
+    }
+
+    #[test]
+    fn a_zombie_lives_while_it_has_other_threads() {
+        let lives =
+            |threads| Stat::parse(&format!("7 (a) Z 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0")).unwrap().lives;
+        assert_eq!((lives(1), lives(2)), (false, true));
+    }
+
+    #[test]
+    fn the_slow_way_finds_our_own_parent() {
+        assert!(all_parents().contains(&(nix::unistd::getpid().as_raw(), nix::unistd::getppid().as_raw())));
+    }
+}
