@@ -1,0 +1,73 @@
+//! What the ledger knows of one call.
+
+use serde::Serialize;
+use subject_http::Bytes;
+
+use crate::{CallId, Diagnostic, Invalid, diagnostic::closed_list};
+
+const MAX_EVIDENCE_BYTES: usize = 64 * 1024;
+
+closed_list! {
+    /// Where a call stands.
+    State {
+        /// It may have taken effect, or may yet. It is never sent again.
+        Unknown = "unknown",
+        Done = "done",
+        /// An MCP tool ran and reported an error. Only its result can say what took effect.
+        Errored = "errored",
+        /// An operator showed that it did not take effect, and will not.
+        Failed = "failed",
+    }
+}
+
+closed_list! {
+    /// What an operator found out.
+    Verdict {
+        Done = "done",
+        Failed = "failed",
+    }
+}
+
+/// A call as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Record {
+    pub id: CallId,
+    /// Such as `http POST` or `tool charge`.
+    pub operation: String,
+    pub state: State,
+    /// Milliseconds since 1970.
+    pub created_ms: i64,
+    /// The body of an HTTP response, or an MCP result as JSON. It has been checked against its digest.
+    #[serde(skip)]
+    pub result: Option<Bytes>,
+    /// Whether the result is the answer to a lookup, and not to the call itself.
+    pub reconciled: bool,
+    /// Why the caller gave up, if it lived to say so.
+    pub diagnostic: Option<Diagnostic>,
+    pub resolution: Option<Resolution>,
+}
+
+/// An operator's word on an unknown call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Resolution {
+    pub verdict: Verdict,
+    pub operator: String,
+    pub evidence: String,
+}
+
+impl Resolution {
+    pub fn new(verdict: Verdict, operator: &str, evidence: &str) -> Result<Self, Invalid> {
+        let usable = |text: &str| !text.trim().is_empty() && text.len() <= MAX_EVIDENCE_BYTES && !text.contains('\0');
+        if !usable(operator) || !usable(evidence) {
+            return Err(Invalid("a resolution names its operator and gives evidence, each in up to 64 KiB of text"));
+        }
+        Ok(Self { verdict, operator: operator.to_owned(), evidence: evidence.to_owned() })
+    }
+}
+
+/// A response that is whole and valid.
+pub(crate) struct Answer {
+    pub(crate) state: State,
+    pub(crate) body: Bytes,
+}
