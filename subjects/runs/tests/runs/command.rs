@@ -1,0 +1,80 @@
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use axum::{Router, routing::post};
+
+use crate::serve;
+
+fn runs(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_runs"));
+    command.args(arguments.split(' ')).current_dir(folder).env_clear().env("GATE_KEY", "sixteen bytes or more");
+    command
+}
+
+/// The exit code, and all that was printed.
+fn outcome(command: &mut Command) -> (i32, String) {
+    let output = command.output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+struct Service(Child);
+
+impl Service {
+    fn start(mut command: Command) -> (Self, String) {
+        let mut service = Self(command.args(["--port", "0"]).stderr(Stdio::piped()).spawn().unwrap());
+        let line = BufReader::new(service.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        (service, line.strip_prefix("runs: listening on ").expect(&line).to_owned())
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_run_goes_through_the_gate_once_and_only_while_its_source_is_allowed() {
+    let (folder, asked) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let seen = asked.clone();
+    let answer = async move |body: String| {
+        seen.lock().unwrap().push(body);
+        "hello"
+    };
+    let provider = serve(Router::new().route("/v1", post(answer))).await;
+    let (_store, store) = Service::start(runs(folder.path(), "store"));
+    let (_gate, gate) = Service::start(runs(folder.path(), &format!("gate --store {store} --provider {provider}/v1")));
+    let run = |arguments: &str| outcome(runs(folder.path(), arguments).env("STORE_URL", &store).env("GATE_URL", &gate));
+
+    assert_eq!(run("allow inbox"), (0, String::new()));
+    for _ in 0..2 {
+        assert_eq!(run("work a --source inbox --owner me --turn 1 --turn 2"), (0, "\"answered\"\n".into()));
+    }
+    assert_eq!(run("log a").1.matches("hello").count(), 2);
+    assert_eq!(run("revoke inbox").0, 0);
+    assert_eq!(run("work b --source inbox --owner me --turn 3").0, 1);
+    assert_eq!(*asked.lock().unwrap(), ["1", "2"]);
+
+    assert_eq!(run("claim c --source inbox --owner me"), (0, "1\n".into()));
+    assert_eq!(run("append c row --generation 1 --request first").0, 0);
+    let (code, said) = run("preflight --journal sqlite:runs-journal.db");
+    assert!(code == 1 && said.contains("run `c` is unresolved"), "{said}");
+    assert_eq!([run("resolve c").0, run("preflight --journal sqlite:runs-journal.db").0], [0, 0]);
+}
+
+#[test]
+fn bad_input_is_named_with_its_fix() {
+    let folder = tempfile::tempdir().unwrap();
+    let work = "work a --source s --owner me --store http://127.0.0.1:1 --gate http://127.0.0.1:1 --turn";
+    for (arguments, key, expected) in [
+        ("state a --store localhost".to_owned(), "", "write the URL as http://"),
+        ("store --port 0 --database oracle://u:hunter2@localhost".to_owned(), "", "write sqlite:FILE"),
+        (format!("{work} {{"), "", "EOF while parsing"),
+        (format!("{work} 1"), "short", "at least 16 bytes"),
+    ] {
+        let (code, said) = outcome(runs(folder.path(), &arguments).env("GATE_KEY", key));
+        assert!(code == 2 && said.contains(expected) && !said.contains("hunter2"), "{said}");
+    }
+}
