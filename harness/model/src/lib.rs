@@ -1,1 +1,45 @@
-//! Internal to atmostonce: points, faults, plans, traces, checks and the explorer.
+//! Points, faults, plans, traces, checks and the explorer. No I/O, no clock, no async.
+//!
+//! ```text
+//!               plan                      trace
+//!   explore ──────────▶  a `World`  ──────────────▶  checks ──▶ trials ──▶ findings
+//!      ▲                                  │
+//!      └──── the points that were reached ┘
+//! ```
+//!
+//! This crate is internal to `atmostonce`: its items may change in any release.
+
+mod baseline;
+mod candidates;
+mod checks;
+mod explore;
+mod fault;
+mod finding;
+mod history;
+mod kind;
+mod outcome;
+mod point;
+mod resolve;
+mod sample;
+mod settings;
+mod shrink;
+mod timeline;
+mod trace;
+mod trial;
+pub mod words;
+
+pub use baseline::{Baseline, Problem};
+pub use candidates::{Candidates, first_faults, next_faults};
+pub use checks::{Check, Rules, Violation};
+pub use explore::{World, explore};
+pub use fault::{Fault, Plan};
+pub use finding::{Accept, Finding};
+pub use kind::{Kind, Medium};
+pub use outcome::{Coverage, Outcome, Stop, Verdict};
+pub use point::Point;
+pub use settings::{Case, Offers, Search, Settings, Shard};
+pub use shrink::shrink;
+pub use timeline::{Step, timeline};
+pub use trace::{Answer, Cause, Claim, Counting, Effect, Event, Exit, Observation, Printed, Role, Trace, Visit};
+pub use trial::{Story, Trial, TrialVerdict};
+pub use words::Unreadable;

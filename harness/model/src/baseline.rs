@@ -1,0 +1,199 @@
+//! What two runs without faults teach, and whether they prove anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::checks::claims::final_claims;
+use crate::history::{Counts, History};
+use crate::{Cause, Claim, Event, Exit, Point, Role, Rules, Story, Trace, words};
+
+/// Why a scenario ended before any check was judged.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub message: String,
+    /// True if nothing is known to be wrong, as when the default timeout ran out.
+    pub inconclusive: bool,
+    pub notes: Vec<String>,
+    pub story: Option<Story>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Problem {
+        Problem { message: message.into(), inconclusive: false, notes: Vec::new(), story: None }
+    }
+
+    fn shown_by(trace: &Trace, message: String) -> Problem {
+        let (inconclusive, story) = (trace.gave_up_after().is_some(), Some(Story::of(trace)));
+        Problem { message, inconclusive, notes: trace.notes(), story }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Baseline {
+    pub(crate) traces: [Trace; 2],
+    pub(crate) effects: Counts,
+    /// For each job, the effects that it caused in both runs.
+    pub(crate) owned: BTreeMap<String, Counts>,
+    /// The rest, which no single job can be held to.
+    pub(crate) unowned: Counts,
+    pub(crate) route_totals: BTreeMap<String, u32>,
+    repeats: BTreeMap<String, [BTreeMap<u64, u32>; 2]>,
+    pub(crate) contents: BTreeSet<u64>,
+    /// The jobs that leave a process behind even when all goes well.
+    pub(crate) leaky: BTreeSet<String>,
+}
+
+impl Baseline {
+    pub fn learn(traces: [Trace; 2], rules: &Rules) -> Result<Baseline, Box<Problem>> {
+        for trace in &traces {
+            if let Some(message) = flaw(trace, rules) {
+                return Err(Problem::shown_by(trace, message).into());
+            }
+        }
+        let baseline = Baseline::from_sound(traces);
+        match baseline.difference().or_else(|| baseline.idle_rule(rules)) {
+            Some(message) => Err(Problem::shown_by(&baseline.traces[0], message).into()),
+            None => Ok(baseline),
+        }
+    }
+
+    fn from_sound(traces: [Trace; 2]) -> Baseline {
+        let [first, second] = [History::of(&traces[0]), History::of(&traces[1])];
+        let effects = first.counts();
+        let mut owned: BTreeMap<String, Counts> = BTreeMap::new();
+        let mut unowned = Counts::new();
+        for (name, total) in &effects {
+            let caused = |history: &History, job| {
+                history.happenings(name).iter().filter(|each| each.owner == Some(job)).count() as u32
+            };
+            let mut rest = *total;
+            for job in first.happenings(name).iter().filter_map(|each| each.owner).collect::<BTreeSet<_>>() {
+                let count = caused(&first, job).min(caused(&second, job));
+                if count > 0 {
+                    owned.entry(job.to_owned()).or_default().insert(name.clone(), count);
+                    rest -= count;
+                }
+            }
+            unowned.extend((rest > 0).then(|| (name.clone(), rest)));
+        }
+        let route_totals =
+            first.route_totals().iter().map(|(route, all)| (route.to_string(), all.len() as u32)).collect();
+        let repeats = effects.keys().map(|name| (name.clone(), [first.repeats(name), second.repeats(name)])).collect();
+        let contents = traces.iter().flat_map(Trace::visits).map(|(_, visit)| visit.content).collect();
+        let leaks = traces.iter().flat_map(|trace| &trace.events).filter_map(|event| match event {
+            Event::Leaked { process, .. } => Some(process.clone()),
+            _ => None,
+        });
+        let leaky = leaks.collect();
+        Baseline { traces, effects, owned, unowned, route_totals, repeats, contents, leaky }
+    }
+
+    fn difference(&self) -> Option<String> {
+        let second = History::of(&self.traces[1]).counts();
+        let show = |counts: &Counts| {
+            words::list(&counts.iter().map(|(name, count)| format!("\"{name}\" x{count}")).collect::<Vec<_>>())
+        };
+        (second != self.effects).then(|| {
+            format!(
+                "two runs without faults had different effects: first {}, then {}. Keep generated ids and times out \
+                 of effects' names, and keep state in $TRIAL_DIR or reset it in `setup`",
+                show(&self.effects),
+                show(&second)
+            )
+        })
+    }
+
+    /// A claim or a check whose names match nothing would hold for ever.
+    fn idle_rule(&self, rules: &Rules) -> Option<String> {
+        let effects = words::quoted(self.effects.keys());
+        let claims = self.claims(rules);
+        let matched = claims.iter().any(|(name, claim)| *claim == Claim::Done && self.effects.contains_key(name));
+        if rules.claims_given && !matched && self.traces[0].ran_to_its_end() {
+            let seen: Vec<_> = claims.iter().map(|(name, claim)| format!("\"{name}\" {claim}")).collect();
+            return Some(format!(
+                "no `done` claim matches an effect, so the claims would never be checked. Claims: {}. Effects: \
+                 {effects}. Make the names agree, and `map` the program's own states to done and failed",
+                words::list(&seen)
+            ));
+        }
+        let pairs = rules.before.iter().map(|pair| ("before", pair.as_slice()));
+        let mut groups = rules.atomic.iter().map(|group| ("atomic", group.as_slice())).chain(pairs);
+        let (key, group) = groups.find(|(_, group)| !group.iter().any(|name| self.effects.contains_key(name)))?;
+        Some(format!("`{key}` names {}, but the baseline's effects are {effects}", words::quoted(group)))
+    }
+
+    /// The points of the first run, each process's in the order in which it reached them.
+    pub fn points(&self) -> Vec<Point> {
+        let mut points: Vec<Point> = self.traces[0].visits().map(|(_, visit)| visit.point.clone()).collect();
+        points.sort_by(|a, b| a.process.cmp(&b.process));
+        points
+    }
+
+    pub fn effects(&self) -> &BTreeMap<String, u32> {
+        &self.effects
+    }
+
+    pub fn claims(&self, rules: &Rules) -> BTreeMap<String, Claim> {
+        final_claims(&History::of(&self.traces[0]), self, rules)
+    }
+
+    pub(crate) fn count(&self, effect: &str) -> u32 {
+        self.effects.get(effect).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn reached_twice(&self, point: &Point) -> bool {
+        self.traces.iter().all(|trace| trace.visits().any(|(_, visit)| visit.point == *point))
+    }
+
+    /// How often this very request may cause this effect: as often as in the baseline, and at least once.
+    pub(crate) fn repeats_allowed(&self, effect: &str, content: u64) -> u32 {
+        let Some([first, second]) = self.repeats.get(effect) else { return 1 };
+        // A body with a generated id is new in every trial, so it is held to the baseline's generated ones.
+        let generated = first.iter().filter(|(content, _)| !second.contains_key(content)).map(|(_, count)| count);
+        first.get(&content).or(generated.max()).copied().unwrap_or(1)
+    }
+}
+
+/// What makes one run useless as a baseline.
+fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
+    if let Some(after) = trace.gave_up_after() {
+        return Some(format!("the baseline did not end within {}; raise `timeout`", words::duration(after)));
+    }
+    let malformed = trace.events.iter().find_map(|event| match event {
+        Event::Malformed(message) => Some(message.as_str()),
+        _ => None,
+    });
+    if let Some(message) = malformed {
+        return Some(message.to_owned());
+    }
+    let failed = trace.events.iter().find_map(|event| match event {
+        Event::Error(message) => Some(message.clone()),
+        Event::Ended { process, role: Role::Service, exit, .. } => {
+            Some(format!("service `{process}` ended by itself ({exit}) with no fault injected"))
+        }
+        Event::Ended { exit: Exit::Code(code), .. } if rules.is_success(*code) => None,
+        Event::Ended { process, exit, cause: Cause::Itself, .. } => {
+            Some(format!("job `{process}` failed ({exit}) with no fault injected"))
+        }
+        _ => None,
+    });
+    failed.or_else(|| nothing_happened(trace))
+}
+
+fn nothing_happened(trace: &Trace) -> Option<String> {
+    let history = History::of(trace);
+    let started = trace.events.iter().position(|event| matches!(event, Event::Started { role: Role::Job, .. }))?;
+    if history.counts().iter().any(|(name, count)| *count > history.count_at(name, started)) {
+        return None;
+    }
+    let cause = match (history.counts().is_empty(), trace.visits().next()) {
+        (false, _) => "All that [effects] lists was there before the jobs started",
+        (true, None) => "No program used a link: check that it reads the link's variable",
+        (true, Some(_)) => {
+            "A stub with no routes counts each POST and PATCH; otherwise name one with a route's `effect`, \
+             [effects] (`--effects`) or `atmostonce effect NAME`"
+        }
+    };
+    Some(format!("the baseline had no effect, so there is nothing to check. {cause}"))
+}

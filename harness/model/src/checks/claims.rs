@@ -1,0 +1,179 @@
+//! What a program says of its effects is true.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Check, Evidence, Violation};
+use crate::history::{Counts, History};
+use crate::{Baseline, Cause, Claim, Event, Exit, Role, Rules, words};
+
+/// The end of one run of a job, read as a claim.
+struct Ending<'a> {
+    at: usize,
+    job: &'a str,
+    exit: Exit,
+    claim: Claim,
+}
+
+fn endings<'a>(history: &History<'a>, rules: &Rules) -> Vec<Ending<'a>> {
+    let mut overlapped = BTreeSet::new();
+    let mut endings = Vec::new();
+    for (at, event) in history.trace.events.iter().enumerate() {
+        match event {
+            Event::Started { process, role: Role::Copy } => drop(overlapped.insert(process)),
+            Event::Ended { process, role: Role::Job | Role::Recovery, exit, cause } => {
+                let claim = match (exit, cause) {
+                    _ if overlapped.contains(process) => Claim::Unknown,
+                    (Exit::Code(code), Cause::Itself) if rules.failed_exit.contains(code) => Claim::Failed,
+                    (Exit::Code(code), Cause::Itself) if rules.done_exit.contains(code) => Claim::Done,
+                    _ => Claim::Unknown,
+                };
+                endings.push(Ending { at, job: process, exit: *exit, claim });
+            }
+            _ => {}
+        }
+    }
+    endings
+}
+
+/// The claim that the last runs of all the jobs agree on.
+fn joint_claim(endings: &[Ending], rules: &Rules) -> Claim {
+    let last = |job: &String| endings.iter().rfind(|ending| ending.job == job).map(|ending| ending.claim);
+    let agreed = |claim: &Claim| !rules.jobs.is_empty() && rules.jobs.iter().all(|job| last(job) == Some(*claim));
+    [Claim::Done, Claim::Failed].into_iter().find(agreed).unwrap_or(Claim::Unknown)
+}
+
+/// The claims that programs stated themselves. For its effect, such a claim overrides any exit code.
+fn stated<'a>(history: &History<'a>) -> impl Iterator<Item = (usize, &'a str, Claim)> {
+    history.trace.events.iter().enumerate().filter_map(|(at, event)| match event {
+        Event::Claimed { effect, claim, .. } => Some((at, effect.as_str(), *claim)),
+        _ => None,
+    })
+}
+
+/// What is claimed of each effect at the end of the trial.
+pub(crate) fn final_claims(history: &History, baseline: &Baseline, rules: &Rules) -> BTreeMap<String, Claim> {
+    let mut claims = BTreeMap::new();
+    if !rules.done_exit.is_empty() || !rules.failed_exit.is_empty() {
+        let endings = endings(history, rules);
+        let last = |job| endings.iter().rfind(|ending| ending.job == job).map_or(Claim::Unknown, |ending| ending.claim);
+        let owned = baseline.owned.iter().map(|(job, effects)| (effects, last(job)));
+        for (effects, claim) in owned.chain([(&baseline.unowned, joint_claim(&endings, rules))]) {
+            for name in effects.keys() {
+                let agreed = claims.get(name).is_none_or(|other| *other == claim);
+                claims.insert(name.clone(), if agreed { claim } else { Claim::Unknown });
+            }
+        }
+    }
+    claims.extend(history.observations().last().into_iter().flat_map(|(_, last)| last.claims.clone()));
+    claims.extend(stated(history).map(|(_, name, claim)| (name.to_owned(), claim)));
+    claims
+}
+
+pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
+    let Evidence { history, baseline, .. } = evidence;
+    let mut violations = Vec::new();
+    let mut judge = |name: &str, at: usize, wanted: u32, how: &str| {
+        let truth = match history.count_at(name, at) {
+            count if count >= wanted => return,
+            0 => "it had not happened".to_owned(),
+            count => format!("it had happened {}, not {wanted}", words::count(count as usize, "time")),
+        };
+        let message = format!("\"{name}\" was claimed done ({how}), but {truth}");
+        violations.push(Violation::new(Check::NoFalseSuccess, Some(name), message));
+    };
+    for (at, observation) in history.observations() {
+        for (name, _) in observation.claims.iter().filter(|(_, claim)| **claim == Claim::Done) {
+            judge(name, *at, baseline.count(name).max(1), "in the stored state");
+        }
+    }
+    for (at, name, _) in stated(history).filter(|(.., claim)| *claim == Claim::Done) {
+        judge(name, at, 1, "by the program");
+    }
+    if history.trace.ran_to_its_end() {
+        for (name, wanted) in done_by_exit(evidence) {
+            judge(&name, usize::MAX, wanted, "by the exit code");
+        }
+    }
+    violations
+}
+
+fn done_by_exit(Evidence { history, baseline, rules }: &Evidence) -> Counts {
+    let endings = endings(history, rules);
+    let done = |job: &str| endings.iter().any(|ending| ending.job == job && ending.claim == Claim::Done);
+    let owned = baseline.owned.iter().filter(|(job, _)| done(job)).map(|(_, effects)| effects);
+    let unowned = (joint_claim(&endings, rules) == Claim::Done).then_some(&baseline.unowned);
+    let mut wanted = Counts::new();
+    for (name, count) in owned.chain(unowned).flatten() {
+        *wanted.entry(name.clone()).or_default() += count;
+    }
+    for (_, name, _) in stated(history) {
+        wanted.remove(name);
+    }
+    wanted
+}
+
+pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
+    let history = evidence.history;
+    let mut violations = Vec::new();
+    for (at, observation) in history.observations() {
+        for (name, _) in observation.claims.iter().filter(|(_, claim)| **claim == Claim::Failed) {
+            if history.happenings(name).iter().any(|each| each.sent < observation.since || each.sent == *at) {
+                violations.push(false_failure(name, "in the stored state"));
+            }
+        }
+    }
+    for (at, name, _) in stated(history).filter(|(.., claim)| *claim == Claim::Failed) {
+        if history.happenings(name).iter().any(|each| each.sent < at) {
+            violations.push(false_failure(name, "by the program"));
+        }
+    }
+    let endings = endings(history, evidence.rules);
+    for (index, ending) in endings.iter().enumerate().filter(|(_, ending)| ending.claim == Claim::Failed) {
+        let jointly = joint_claim(&endings[..=index], evidence.rules) == Claim::Failed;
+        let name = failed_by_exit(evidence, ending, jointly);
+        violations.extend(name.map(|name| false_failure(name, &format!("by {}", ending.exit))));
+    }
+    violations
+}
+
+/// The first of the effects that this exit denied, if they all happened.
+fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -> Option<&'a str> {
+    let Evidence { history, baseline, rules } = evidence;
+    let cutoff = next_job_activity(history, ending.at);
+    let denied = |effects: &'a Counts, owner: Option<&str>| -> Vec<(&'a str, bool)> {
+        let unstated = effects.iter().filter(|(name, _)| stated(history).all(|(_, other, _)| other != *name));
+        let happened = |(name, wanted): (&'a String, &u32)| {
+            let sent = history.happenings(name).iter().filter(|each| each.sent < cutoff);
+            (name.as_str(), sent.filter(|each| owner.is_none() || each.owner == owner).count() >= *wanted as usize)
+        };
+        unstated.map(happened).collect()
+    };
+    let owned = baseline.owned.get(ending.job).map(|effects| denied(effects, Some(ending.job))).unwrap_or_default();
+    let unowned = if jointly { denied(&baseline.unowned, None) } else { Vec::new() };
+    // A lone job caused everything, so its failure is true as long as any part is missing.
+    let groups = if rules.jobs.len() == 1 { vec![[owned, unowned].concat()] } else { vec![owned, unowned] };
+    let whole = groups.iter().filter(|group| group.iter().all(|(_, happened)| *happened));
+    whole.flatten().map(|(name, _)| *name).next()
+}
+
+/// Until this event, nothing can have been sent that had not been sent by event `at`.
+fn next_job_activity(history: &History, at: usize) -> usize {
+    let mut running = 0_usize;
+    for (index, event) in history.trace.events.iter().enumerate() {
+        match event {
+            Event::Started { role, .. } if *role != Role::Service => running += 1,
+            Event::Ended { role, .. } if *role != Role::Service => running = running.saturating_sub(1),
+            _ => {}
+        }
+        if index >= at && running > 0 {
+            return index;
+        }
+    }
+    usize::MAX
+}
+
+fn false_failure(name: &str, how: &str) -> Violation {
+    let message = format!("\"{name}\" was claimed failed ({how}), but it happened");
+    Violation::new(Check::NoFalseFailure, Some(name), message)
+        .hint("The program could not know: the truth was `unknown`.")
+}

@@ -1,0 +1,43 @@
+//! Checks of what a world saw for itself: leaks, overruns, secrets and the user's own check.
+
+use super::{Check, Evidence, Violation};
+use crate::{Cause, Event, words};
+
+fn each(evidence: &Evidence, check: Check, message: impl Fn(&Event) -> Option<String>) -> Vec<Violation> {
+    evidence.history.trace.events.iter().filter_map(message).map(|text| Violation::new(check, None, text)).collect()
+}
+
+pub(super) fn no_leaks(evidence: &Evidence) -> Vec<Violation> {
+    each(evidence, Check::NoLeaks, |event| match event {
+        Event::Leaked { process, programs } if !evidence.baseline.leaky.contains(process) => {
+            Some(format!("`{process}` ended and left {} running", words::quoted(programs)))
+        }
+        _ => None,
+    })
+}
+
+pub(super) fn settles(evidence: &Evidence) -> Vec<Violation> {
+    each(evidence, Check::Settles, |event| match event {
+        Event::Ended { process, cause: Cause::Deadline(deadline), .. } => {
+            Some(format!("`{process}` was still running at its deadline of {}", words::duration(*deadline)))
+        }
+        Event::TimedOut { after, set_by_user: true } => {
+            Some(format!("the trial was still running at its timeout of {}", words::duration(*after)))
+        }
+        _ => None,
+    })
+}
+
+pub(super) fn no_secrets(evidence: &Evidence) -> Vec<Violation> {
+    each(evidence, Check::NoSecrets, |event| match event {
+        Event::Disclosed { process, variable } => Some(format!("`{process}` printed the value of {variable}")),
+        _ => None,
+    })
+}
+
+pub(super) fn custom(evidence: &Evidence) -> Vec<Violation> {
+    each(evidence, Check::Custom, |event| match event {
+        Event::Rejected(why) => Some(why.clone()),
+        _ => None,
+    })
+}

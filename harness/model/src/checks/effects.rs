@@ -1,0 +1,40 @@
+//! Effects that belong together happen together, in order, and at all.
+
+use super::{Check, Evidence, Violation};
+use crate::words;
+
+pub(super) fn atomic(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
+    let torn = |group: &Vec<String>| {
+        let (some, rest): (Vec<_>, Vec<_>) = group.iter().partition(|name| history.count(name) > 0);
+        let message = format!("{} happened, but {} did not", words::quoted(&some), words::quoted(&rest));
+        Some(Violation::new(Check::Atomic, Some(rest.first().filter(|_| !some.is_empty())?), message))
+    };
+    rules.atomic.iter().filter(|_| history.trace.ran_to_its_end()).filter_map(torn).collect()
+}
+
+pub(super) fn in_order(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
+    let inverted = |[first, second]: &[String; 2]| {
+        let later = history.happenings(second).first()?;
+        let in_time = history.happenings(first).first().is_some_and(|earlier| match earlier.counted {
+            Some(_) => earlier.at <= later.at,
+            // `[effects]` is read only now and then, so the first reading afterwards has to do.
+            None => history.observations().iter().all(|(at, read)| read.since <= later.at || *at >= earlier.at),
+        });
+        let message = format!("\"{second}\" happened when \"{first}\" had not");
+        (!in_time).then(|| Violation::new(Check::InOrder, Some(second), message))
+    };
+    rules.before.iter().filter_map(inverted).collect()
+}
+
+pub(super) fn at_least_once(Evidence { history, baseline, rules }: &Evidence) -> Vec<Violation> {
+    let missing = |(name, usual): (&String, &u32)| {
+        let message = match history.count(name) {
+            count if count >= *usual => return None,
+            0 => format!("\"{name}\" never happened"),
+            count => format!("\"{name}\" happened {}, not {usual}", words::count(count as usize, "time")),
+        };
+        Some(Violation::new(Check::AtLeastOnce, Some(name), message))
+    };
+    let judged = rules.at_least_once && history.trace.ran_to_its_end();
+    baseline.effects.iter().filter(|_| judged).filter_map(missing).collect()
+}

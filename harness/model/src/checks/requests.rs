@@ -1,0 +1,56 @@
+//! Retries are whole, and come to an end.
+
+use std::collections::BTreeMap;
+
+use super::{Check, Evidence, Violation};
+use crate::{Event, Kind, Visit};
+
+pub(super) fn intact(Evidence { history, baseline, .. }: &Evidence) -> Vec<Violation> {
+    let remnants =
+        history.trace.visits().filter(|(_, visit)| visit.remnant && !baseline.contents.contains(&visit.content));
+    let violation = |(_, visit): (usize, &Visit)| {
+        let message = format!("\"{}\" was sent again with only a part of its body, or none", visit.point.operation);
+        Violation::new(Check::Intact, Some(&visit.point.operation), message)
+            .hint("A stream or file that the first attempt had read was probably not rewound.")
+    };
+    remnants.map(violation).collect()
+}
+
+pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
+    let Some(most) = rules.max_attempts else { return Vec::new() };
+    let mut streaks: BTreeMap<(&str, &str, &str, u64), u32> = BTreeMap::new();
+    for event in &history.trace.events {
+        let (request, succeeded) = match event {
+            Event::Reached(visit) => {
+                let point = &visit.point;
+                ((&*visit.process, &*point.link, &*point.operation, visit.content), succeeded(visit))
+            }
+            Event::Refused { process, link, operation, content } => {
+                ((&**process, &**link, &**operation, *content), false)
+            }
+            // A new run cannot know how often the last one tried.
+            Event::Started { process, .. } => {
+                streaks.retain(|(caller, ..), _| caller != process);
+                continue;
+            }
+            _ => continue,
+        };
+        let tries = streaks.remove(&request).unwrap_or(0) + 1;
+        if tries > most {
+            let (_, _, operation, _) = request;
+            let message = format!("\"{operation}\" was tried more than {most} times in a row");
+            return vec![Violation::new(Check::BoundedRetries, Some(operation), message)];
+        }
+        // Asking again after an answer is polling, not retrying.
+        if !succeeded {
+            streaks.insert(request, tries);
+        }
+    }
+    Vec::new()
+}
+
+fn succeeded(visit: &Visit) -> bool {
+    use Kind::*;
+    let heard = visit.kinds().all(|kind| matches!(kind, DropIdle | Duplicate | Overlap | Pause | Action(_)));
+    heard && visit.answer.as_ref().is_none_or(|answer| answer.success)
+}

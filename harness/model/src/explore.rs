@@ -1,0 +1,286 @@
+//! The explorer: tries plans in waves, and plans each wave from the traces of the one before.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+
+use crate::candidates::landings;
+use crate::sample::Walk;
+use crate::trial::unfired;
+use crate::{
+    Baseline, Candidates, Case, Check, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial,
+    TrialVerdict, Violation, first_faults, next_faults, shrink,
+};
+
+/// How often a fault that ought to fire is given the chance.
+const TRIES: u32 = 3;
+
+/// Something that can run a trial.
+pub trait World {
+    /// Runs each plan from a clean state, in any order or at once, and hands over its index and trace. Starts no
+    /// more once `done` breaks. Returns why it left plans untried, if it had a reason of its own.
+    fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop>;
+}
+
+/// A plan that is due.
+struct Task {
+    plan: Plan,
+    rank: Vec<u32>,
+    /// In a random search, the walks that are passing through this plan.
+    walks: Vec<Walk>,
+    /// False for a plan that is only run because it was pinned.
+    explored: bool,
+    tries: u32,
+}
+
+struct Explorer<'a> {
+    baseline: &'a Baseline,
+    settings: &'a Settings,
+    cases: Vec<Case>,
+    /// What the baseline already breaks is one finding, not one for each trial.
+    inherited: Vec<Violation>,
+    due: Vec<Task>,
+    outcome: Outcome,
+}
+
+pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
+    let outcome = Outcome { points: baseline.points(), ..Outcome::new(settings) };
+    let mut explorer =
+        Explorer { baseline, settings, cases: Vec::new(), inherited: Vec::new(), due: Vec::new(), outcome };
+    if let Err(problem) = explorer.begin() {
+        return Outcome { problem: Some(Problem::new(problem)), ..explorer.outcome };
+    }
+    while !explorer.due.is_empty() && explorer.outcome.stop.is_none() {
+        explorer.wave(world);
+    }
+    explorer.outcome.untried += explorer.due.len();
+    if matches!(settings.search, Search::Random { .. }) {
+        explorer.shrink_failures(world);
+    }
+    explorer.confirm(world);
+    explorer.outcome
+}
+
+impl Explorer<'_> {
+    fn begin(&mut self) -> Result<(), String> {
+        let (baseline, settings) = (self.baseline, self.settings);
+        let resolve = |plan| baseline.resolve(plan).map_err(|error| error.0);
+        for case in settings.cases.iter().filter(|_| !matches!(settings.search, Search::Pinned(_))) {
+            let plan = resolve(&case.plan).map_err(|error| format!("case \"{}\": {error}", case.name))?;
+            self.cases.push(Case { plan, ..case.clone() });
+        }
+
+        let [first, second] = baseline.traces.each_ref().map(|trace| self.judge(&Plan::default(), trace));
+        let repeats = first.violations.iter().all(|each| second.breaks(each)) && !first.violations.is_empty();
+        let mut trial = if first.violations.is_empty() && !second.violations.is_empty() { second } else { first };
+        trial.confirmed = Some(repeats);
+        self.inherited = trial.violations.clone();
+        let sound = !self.is_news(&trial);
+        self.outcome.trials.push(trial);
+
+        let mut pinned: Vec<Plan> = self.cases.iter().map(|case| case.plan.clone()).collect();
+        match &settings.search {
+            _ if !sound => return Ok(()),
+            Search::Pinned(plan) => pinned.push(resolve(plan)?),
+            _ if settings.depth == 0 => {}
+            search => {
+                let candidates = first_faults(baseline, settings);
+                if candidates.faults.is_empty() && pinned.is_empty() {
+                    return Err(nothing_to_try(baseline));
+                }
+                let walks = match *search {
+                    Search::Random { plans, seed } => (0..plans as u64).map(|number| Walk { seed, number }).collect(),
+                    _ => Vec::new(),
+                };
+                self.outcome.trials[0].pruned = candidates.pruned;
+                self.extend(
+                    &Task { plan: Plan::default(), rank: Vec::new(), walks, explored: true, tries: 0 },
+                    candidates,
+                );
+            }
+        }
+        for (index, plan) in pinned.into_iter().enumerate() {
+            if plan.depth() > 0 && self.due.iter().all(|task| task.plan != plan) {
+                self.due.push(Task {
+                    plan,
+                    rank: vec![u32::MAX, index as u32],
+                    walks: Vec::new(),
+                    explored: false,
+                    tries: 0,
+                });
+            }
+        }
+        self.due.retain(|task| settings.shard.is_none_or(|shard| shard.has(&task.plan)));
+        Ok(())
+    }
+
+    fn wave(&mut self, world: &mut dyn World) {
+        let mut tasks = std::mem::take(&mut self.due);
+        tasks.sort_by_key(|task| !task.plan.last().is_some_and(|fault| fault.kind.leaves_doubt()));
+        let plans: Vec<Plan> = tasks.iter().map(|task| task.plan.clone()).collect();
+        let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
+        let mut failed_fast = false;
+        let stop = world.run(&plans, &mut |index, trace| {
+            let news = tasks[index].take().is_some_and(|task| self.record(task, &trace));
+            failed_fast |= news && self.settings.fail_fast;
+            if failed_fast { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        self.due.extend(tasks.into_iter().flatten());
+        self.outcome.stop = stop.or(failed_fast.then_some(Stop::FailFast)).filter(|_| !self.due.is_empty());
+    }
+
+    fn judge(&self, plan: &Plan, trace: &Trace) -> Trial {
+        let mut trial = Trial::judge(plan, trace, self.baseline, &self.settings.rules);
+        trial.violations.retain(|violation| !self.inherited.iter().any(|known| known.is_like(violation)));
+        if trial.verdict == TrialVerdict::Failed && trial.violations.is_empty() {
+            trial.verdict = if unfired(plan, trace).is_some() { TrialVerdict::Unreached } else { TrialVerdict::Held };
+        }
+        let cases = self.cases.iter().filter(|case| case.plan == *plan);
+        trial.mismatches = cases.filter_map(|case| Some((case.name.clone(), trial.mismatch(case, trace)?))).collect();
+        if !trial.mismatches.is_empty() && trial.verdict == TrialVerdict::Held {
+            trial.verdict = TrialVerdict::Failed;
+        }
+        if trial.story.is_none() && (self.settings.keep_stories || !trial.mismatches.is_empty()) {
+            trial.story = Some(Box::new(Story::of(trace)));
+        }
+        trial
+    }
+
+    /// Whether a trial breaks a check in a way that no accept covers.
+    fn is_news(&self, trial: &Trial) -> bool {
+        let accepted =
+            |check| self.settings.accepts.iter().any(|accept| accept.covers(check, [&trial.plan].into_iter()));
+        trial.violations.iter().any(|violation| !accepted(violation.check))
+    }
+
+    /// Judges a trace and plans what follows from it. Returns whether it fails the run.
+    fn record(&mut self, task: Task, trace: &Trace) -> bool {
+        let mut trial = Trial { rank: task.rank.clone(), ..self.judge(&task.plan, trace) };
+        if trial.verdict == TrialVerdict::Unreached && (!task.explored || self.ought_to_fire(&task.plan, trace)) {
+            if task.tries + 1 < TRIES {
+                self.due.push(Task { tries: task.tries + 1, ..task });
+                return false;
+            }
+            trial.doubt = self.never_fired(&task.plan, trace);
+        }
+        if task.explored && self.settings.search == Search::Exhaustive {
+            for (index, plan) in landings(&task.plan, trace).into_iter().enumerate() {
+                let rank = [task.rank.as_slice(), &[u32::MAX, index as u32]].concat();
+                self.due.push(Task { plan, rank, walks: Vec::new(), explored: true, tries: 0 });
+            }
+        }
+        if task.explored && trial.verdict == TrialVerdict::Held && task.plan.depth() < self.settings.depth {
+            let candidates = next_faults(&task.plan, trace, self.settings);
+            trial.pruned = candidates.pruned;
+            self.extend(&task, candidates);
+        }
+        let fails = self.is_news(&trial) || !trial.mismatches.is_empty();
+        // A case's plan may come up again in the search, deeper down. It is one trial in the report.
+        if task.explored && self.cases.iter().any(|case| case.plan == trial.plan) {
+            self.outcome.trials.retain(|earlier| earlier.plan != trial.plan);
+        }
+        self.outcome.trials.push(trial);
+        fails
+    }
+
+    fn extend(&mut self, parent: &Task, candidates: Candidates) {
+        let mut walks: HashMap<usize, Vec<Walk>> = HashMap::new();
+        for walk in &parent.walks {
+            if let Some(choice) = walk.choose(parent.plan.depth(), candidates.faults.len()) {
+                walks.entry(choice).or_default().push(*walk);
+            }
+        }
+        for (index, fault) in candidates.faults.into_iter().enumerate() {
+            let walks = walks.remove(&index).unwrap_or_default();
+            if self.settings.search == Search::Exhaustive || !walks.is_empty() {
+                let rank = [parent.rank.as_slice(), &[index as u32]].concat();
+                self.due.push(Task { plan: parent.plan.then(fault), rank, walks, explored: true, tries: 0 });
+            }
+        }
+    }
+
+    /// Later occurrences depend on timing, and another job may win a race. The first of a steady operation does not.
+    fn ought_to_fire(&self, plan: &Plan, trace: &Trace) -> bool {
+        let Some(fault) = plan.last().filter(|fault| plan.depth() == 1 && fault.until.is_none()) else { return false };
+        let lost_race = trace.visits().any(|(_, visit)| {
+            visit.point.same_operation(&fault.at)
+                && visit.point.process != fault.at.process
+                && !self.baseline.reached_twice(&visit.point)
+        });
+        fault.at.occurrence == 1 && self.baseline.reached_twice(&fault.at) && !lost_race
+    }
+
+    fn never_fired(&self, plan: &Plan, trace: &Trace) -> Option<String> {
+        let fault = unfired(plan, trace)?;
+        let nearest = self.baseline.nearest_point(&fault.at).map(|point| format!(". The baseline has `{point}`"));
+        Some(format!("`{fault}` never fired in {TRIES} tries{}", nearest.unwrap_or_default()))
+    }
+
+    /// Runs one plan with nothing else going on.
+    fn run_alone(&self, world: &mut dyn World, plan: &Plan) -> Option<Trial> {
+        let mut trial = None;
+        world.run(std::slice::from_ref(plan), &mut |_, trace| {
+            trial = Some(self.judge(plan, &trace));
+            ControlFlow::Continue(())
+        });
+        trial
+    }
+
+    fn shrink_failures(&mut self, world: &mut dyn World) {
+        self.outcome.sort();
+        let mut known: HashMap<Plan, usize> =
+            self.outcome.trials.iter().enumerate().map(|(at, trial)| (trial.plan.clone(), at)).collect();
+        for at in 0..self.outcome.trials.len() {
+            let plan = self.outcome.trials[at].plan.clone();
+            let Some(violation) = self.outcome.trials[at].violations.first().cloned() else { continue };
+            let shrunk = shrink(&plan, |shorter| {
+                if !known.contains_key(shorter) {
+                    let Some(trial) = self.run_alone(world, shorter) else { return false };
+                    // A guess whose faults did not all fire is no plan that anybody asked for.
+                    if trial.verdict == TrialVerdict::Unreached {
+                        return false;
+                    }
+                    known.insert(shorter.clone(), self.outcome.trials.len());
+                    self.outcome.trials.push(Trial { rank: vec![u32::MAX], ..trial });
+                }
+                self.outcome.trials[known[shorter]].breaks(&violation)
+            });
+            self.outcome.trials[at].shrunk_to = (shrunk != plan).then_some(shrunk);
+        }
+    }
+
+    /// Runs each finding's plan again on its own.
+    fn confirm(&mut self, world: &mut dyn World) {
+        self.outcome.sort();
+        let mut tried = HashSet::from([Plan::default()]);
+        loop {
+            let shown = self.outcome.findings().into_iter().map(|finding| finding.trial.plan.clone());
+            let fresh: HashSet<Plan> = shown.filter(|plan| tried.insert(plan.clone())).collect();
+            if fresh.is_empty() {
+                return;
+            }
+            for at in 0..self.outcome.trials.len() {
+                let plan = &self.outcome.trials[at].plan;
+                let Some(again) = fresh.contains(plan).then(|| self.run_alone(world, plan)).flatten() else { continue };
+                let trial = &mut self.outcome.trials[at];
+                trial.confirmed = Some(trial.violations.iter().all(|violation| again.breaks(violation)));
+                // An overrun among other trials that does not repeat alone was our load, not the program's fault.
+                let only_slow = trial.violations.iter().all(|violation| violation.check == Check::Settles);
+                if only_slow && again.verdict == TrialVerdict::Held {
+                    *trial = Trial { rank: std::mem::take(&mut trial.rank), ..again };
+                }
+            }
+        }
+    }
+}
+
+fn nothing_to_try(baseline: &Baseline) -> String {
+    if baseline.points().is_empty() {
+        "the baseline reached no point, so no fault can be tried. Give the program a link, and check that it reads the \
+         link's variable"
+            .to_owned()
+    } else {
+        "none of the chosen faults applies at any point. `duplicate`, `overlap`, `pause` and `restart` also need \
+         their key in the scenario"
+            .to_owned()
+    }
+}

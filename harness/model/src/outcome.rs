@@ -1,0 +1,170 @@
+//! Everything that a run of one scenario found out.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Accept, Finding, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict, finding};
+
+/// Ordered by rank: the worst verdict of a run is its greatest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Holds,
+    Inconclusive,
+    Error,
+    Fails,
+}
+
+/// Why a run ended with plans untried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    Budget,
+    Interrupted,
+    FailFast,
+}
+
+/// Which plans a run set out to try.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Coverage {
+    /// All that the scenario describes.
+    Whole,
+    /// Every point, with fewer kinds or less depth than the scenario describes.
+    Narrowed,
+    Random {
+        plans: usize,
+        seed: u64,
+    },
+    Pinned,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub name: String,
+    pub depth: usize,
+    pub coverage: Coverage,
+    /// The kinds of fault that were asked for.
+    pub kinds: Vec<String>,
+    pub shard: Option<Shard>,
+    pub accepts: Vec<Accept>,
+    pub points: Vec<Point>,
+    /// The baseline first, then by depth and rank.
+    pub trials: Vec<Trial>,
+    pub problem: Option<Problem>,
+    pub stop: Option<Stop>,
+    /// The plans that were due when the run stopped.
+    pub untried: usize,
+    /// What the world has to say about the whole run, such as which clock it used.
+    pub notes: Vec<String>,
+    pub seconds: f64,
+}
+
+impl Outcome {
+    /// An outcome with no trials yet.
+    pub fn new(settings: &Settings) -> Outcome {
+        let (coverage, depth) = match &settings.search {
+            Search::Exhaustive if settings.narrowed => (Coverage::Narrowed, settings.depth),
+            Search::Exhaustive => (Coverage::Whole, settings.depth),
+            &Search::Random { plans, seed } => (Coverage::Random { plans, seed }, settings.depth),
+            Search::Pinned(plan) => (Coverage::Pinned, plan.depth()),
+        };
+        Outcome {
+            name: settings.name.clone(),
+            depth,
+            coverage,
+            kinds: settings.kinds.iter().map(ToString::to_string).collect(),
+            shard: settings.shard,
+            accepts: settings.accepts.clone(),
+            points: Vec::new(),
+            trials: Vec::new(),
+            problem: None,
+            stop: None,
+            untried: 0,
+            notes: Vec::new(),
+            seconds: 0.0,
+        }
+    }
+
+    /// The outcome of a scenario that ended before any check was judged.
+    pub fn of_problem(settings: &Settings, problem: Problem) -> Outcome {
+        Outcome { problem: Some(problem), ..Outcome::new(settings) }
+    }
+
+    pub fn findings(&self) -> Vec<Finding<'_>> {
+        finding::group(&self.trials, &self.accepts)
+    }
+
+    /// Whether every plan that the run set out to try was tried to its end.
+    pub fn complete(&self) -> bool {
+        let cut_short = self.trials.iter().any(|trial| trial.doubt.is_some() || trial.error.is_some());
+        self.stop.is_none() && self.problem.is_none() && !cut_short
+    }
+
+    /// The accepts that no finding needs, if this run was full enough to tell.
+    pub fn stale_accepts(&self) -> Vec<&Accept> {
+        let findings = self.findings();
+        let explored = self.trials.first().is_some_and(|baseline| baseline.violations.is_empty())
+            || findings.iter().all(|finding| finding.accepted.is_some());
+        let full = self.coverage == Coverage::Whole && self.shard.is_none() && self.complete() && explored;
+        let needed = |accept: &Accept| findings.iter().any(|each| accept.covers(each.violation.check, each.plans()));
+        self.accepts.iter().filter(|accept| full && !needed(accept)).collect()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        let any = |test: fn(&Trial) -> bool| self.trials.iter().any(test);
+        let found = self.findings().iter().any(|finding| finding.accepted.is_none());
+        if found || any(|trial| !trial.mismatches.is_empty()) || !self.stale_accepts().is_empty() {
+            Verdict::Fails
+        } else if self.problem.as_ref().is_some_and(|problem| !problem.inconclusive) || any(|each| each.error.is_some())
+        {
+            Verdict::Error
+        } else if self.complete() {
+            Verdict::Holds
+        } else {
+            Verdict::Inconclusive
+        }
+    }
+
+    pub fn count(&self, verdict: TrialVerdict) -> usize {
+        self.trials.iter().filter(|trial| trial.verdict == verdict).count()
+    }
+
+    pub fn pruned(&self) -> usize {
+        self.trials.iter().map(|trial| trial.pruned).sum()
+    }
+
+    /// Each note of the trials, with the number of trials that made it.
+    pub fn trial_notes(&self) -> BTreeMap<&str, usize> {
+        let mut notes = BTreeMap::new();
+        for note in self.trials.iter().flat_map(|trial| &trial.notes) {
+            *notes.entry(note.as_str()).or_default() += 1;
+        }
+        notes
+    }
+
+    /// Adds another shard's results. The caller has checked that both are shards of one run.
+    pub fn absorb(&mut self, other: Outcome) {
+        self.shard = None;
+        self.trials.extend(other.trials);
+        self.problem = self.problem.take().or(other.problem);
+        self.stop = self.stop.or(other.stop);
+        self.untried += other.untried;
+        self.seconds = self.seconds.max(other.seconds);
+        if self.points.is_empty() {
+            self.points = other.points;
+        }
+        let new_notes: Vec<String> = other.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
+        self.notes.extend(new_notes);
+        // Every shard has the baseline. Should they disagree about a plan, the failure is what counts.
+        self.trials.sort_by_key(|trial| (trial.mismatches.is_empty(), trial.violations.is_empty()));
+        let mut seen = HashSet::new();
+        self.trials.retain(|trial| seen.insert(trial.plan.clone()));
+        self.sort();
+    }
+
+    pub(crate) fn sort(&mut self) {
+        self.trials.sort_by(|a, b| (a.plan.depth(), &a.rank, &a.plan).cmp(&(b.plan.depth(), &b.rank, &b.plan)));
+    }
+}

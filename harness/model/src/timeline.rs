@@ -1,0 +1,157 @@
+//! A trace as the few lines that tell a person what happened.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, Event, Kind, Observation, Role, Trace, Visit, words};
+
+/// One line of a timeline: `job -> api  POST /v1/charges #1   effect 1, reply dropped`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub process: String,
+    /// The link that was called, if this is a call.
+    pub link: Option<String>,
+    pub what: String,
+    pub result: String,
+    /// A fault struck here.
+    pub fault: bool,
+}
+
+#[derive(Default)]
+struct Writer<'a> {
+    steps: Vec<Step>,
+    /// For each visit, the step that its effects are shown on, and how many it shows.
+    shown_on: BTreeMap<usize, (usize, Vec<String>)>,
+    tally: BTreeMap<&'a str, usize>,
+    observed: Observation,
+    refusals: usize,
+}
+
+pub fn timeline(trace: &Trace) -> Vec<Step> {
+    let mut writer = Writer::default();
+    for (at, event) in trace.events.iter().enumerate() {
+        writer.add(trace, at, event);
+        writer.refusals = if matches!(event, Event::Refused { .. }) { writer.refusals + 1 } else { 0 };
+    }
+    for (step, effects) in writer.shown_on.into_values() {
+        let result = &mut writer.steps[step].result;
+        *result =
+            effects.into_iter().chain((!result.is_empty()).then(|| result.clone())).collect::<Vec<_>>().join(", ");
+    }
+    writer.steps
+}
+
+impl<'a> Writer<'a> {
+    fn add(&mut self, trace: &'a Trace, at: usize, event: &'a Event) {
+        match event {
+            Event::Started { process, role: Role::Recovery } => self.say(process, "`recover` starts".into()),
+            Event::Started { process, role: Role::Copy } => self.say(process, "a second copy starts".into()),
+            Event::Ended { process, role, exit, cause } => {
+                let who = if *role == Role::Copy { "second copy: " } else { "" };
+                let how = match cause {
+                    Cause::Itself => exit.to_string(),
+                    Cause::Crashed => "killed".to_owned(),
+                    Cause::Cancelled => format!("cancelled, {exit}"),
+                    Cause::Deadline(deadline) => format!("killed at its deadline of {}", words::duration(*deadline)),
+                };
+                self.say(process, format!("{who}{how}"));
+            }
+            Event::Reached(visit) => self.call(at, visit, outcome(visit)),
+            Event::Landing { visit: at } => {
+                trace.visit(*at).into_iter().for_each(|visit| self.call(*at, visit, "lands now".into()));
+            }
+            Event::Refused { process, link, operation, .. } => {
+                if self.refusals > 0 {
+                    self.steps.pop();
+                }
+                let result = format!("link down, {}", words::count(self.refusals + 1, "attempt"));
+                let (process, link, what) = (process.clone(), Some(link.clone()), operation.clone());
+                self.steps.push(Step { process, link, what, result, fault: true });
+            }
+            Event::Effect(effect) => {
+                let count = self.tally.entry(&effect.name).or_default();
+                *count += 1;
+                if let Some((_, effects)) = self.shown_on.get_mut(&effect.visit) {
+                    effects.push(format!("effect {count}"));
+                }
+            }
+            Event::Observed(observation) => self.observe(observation),
+            Event::Claimed { process, effect, claim } => self.say(process, format!("claims \"{effect}\" {claim}")),
+            Event::Leaked { process, programs } => {
+                self.say(process, format!("left {} running", words::quoted(programs)))
+            }
+            Event::TimedOut { after, .. } => self.say("trial", format!("timed out after {}", words::duration(*after))),
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, process: &str, what: String) {
+        self.steps.push(Step { process: process.to_owned(), what, ..Step::default() });
+    }
+
+    fn call(&mut self, at: usize, visit: &Visit, result: String) {
+        self.shown_on.insert(at, (self.steps.len(), Vec::new()));
+        self.steps.push(Step {
+            process: visit.process.clone(),
+            link: Some(visit.point.link.clone()),
+            what: format!("{} #{}", visit.point.operation, visit.point.occurrence),
+            result,
+            fault: visit.kinds().next().is_some(),
+        });
+    }
+
+    fn observe(&mut self, now: &Observation) {
+        let before = std::mem::replace(&mut self.observed, now.clone());
+        for (name, claim) in now.claims.iter().filter(|(name, claim)| before.claims.get(*name) != Some(claim)) {
+            self.say("stored", format!("\"{name}\" is {claim}"));
+        }
+        for (name, count) in now.effects.iter().filter(|(name, count)| before.effects.get(*name) != Some(count)) {
+            self.say("seen", format!("\"{name}\" has happened {}", words::count(*count as usize, "time")));
+        }
+    }
+}
+
+fn outcome(visit: &Visit) -> String {
+    let answer = visit.answer.as_ref().map_or("", |answer| &answer.text);
+    let mut parts: Vec<String> = visit.kinds().map(|kind| describe(kind, answer)).collect();
+    if visit.kinds().all(|kind| matches!(kind, Kind::Action(_))) {
+        parts.push(answer.to_owned());
+    }
+    parts.extend(visit.remnant.then(|| "body cut short".to_owned()));
+    parts.retain(|part| !part.is_empty());
+    parts.join(", ").trim_matches([',', ' ']).to_owned()
+}
+
+fn describe(kind: &Kind, answer: &str) -> String {
+    match kind {
+        Kind::DropRequest => "request dropped".into(),
+        Kind::DropReply => "reply dropped".into(),
+        Kind::CutReply => "reply cut in half".into(),
+        Kind::DropIdle => format!("{answer}, then the connection closed"),
+        Kind::Status(status) => format!("not delivered, {status}"),
+        Kind::StatusAfter(status) => format!("reply replaced by {status}"),
+        Kind::StallRequest => "not delivered, silence".into(),
+        Kind::StallReply => "silence in place of the reply".into(),
+        Kind::Late => "connection closed, request still on its way".into(),
+        Kind::Outage => "link down".into(),
+        Kind::OutageAfter => "reply dropped, link down".into(),
+        Kind::Abort => "transaction aborted".into(),
+        Kind::ReadOnly => format!("server read-only, {answer}"),
+        Kind::Duplicate => format!("delivered twice, {answer}"),
+        Kind::IoError => "no space left".into(),
+        Kind::Crash => "crash before it".into(),
+        Kind::CrashAfter => "crash before the reply".into(),
+        Kind::Cancel => "cancelled before it".into(),
+        Kind::CancelAfter => "cancelled before the reply".into(),
+        Kind::Overlap => "held for a second copy".into(),
+        Kind::Pause => "held while the caller is paused".into(),
+        Kind::Restart => "server restarted before it".into(),
+        Kind::RestartAfter => "server restarted before the reply".into(),
+        Kind::Reset => "connection reset in place of the reply".into(),
+        Kind::GarbleReply => "reply garbled".into(),
+        Kind::Delay => format!("reply delayed, {answer}"),
+        Kind::CrashOne => "the calling process killed".into(),
+        Kind::Action(name) => format!("`{name}` just before"),
+    }
+}

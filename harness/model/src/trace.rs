@@ -1,0 +1,278 @@
+//! What happened in one trial, in order.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::words::{self, Unreadable};
+use crate::{Fault, Kind, Medium, Point};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Trace {
+    /// Events refer to one another by their index here.
+    pub events: Vec<Event>,
+    pub output: Vec<Printed>,
+    /// Real time, for reports. Nothing is decided by it.
+    pub took: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    Started {
+        process: String,
+        role: Role,
+    },
+    Ended {
+        process: String,
+        role: Role,
+        exit: Exit,
+        cause: Cause,
+    },
+    Reached(Box<Visit>),
+    /// A try while the link was down. It is not a point.
+    Refused {
+        process: String,
+        link: String,
+        operation: String,
+        content: u64,
+    },
+    Effect(Effect),
+    /// The late request of that visit is delivered now. What happens until `Landed` is its doing.
+    Landing {
+        visit: usize,
+    },
+    Landed,
+    /// `[claims]` and `[effects]` were read.
+    Observed(Observation),
+    /// A program stated a claim itself.
+    Claimed {
+        process: String,
+        effect: String,
+        claim: Claim,
+    },
+    /// These programs outlived a run that ended by itself or was cancelled.
+    Leaked {
+        process: String,
+        programs: Vec<String>,
+    },
+    /// The trial outran its timeout. One that the user set is a check; the default one is not.
+    TimedOut {
+        after: Duration,
+        set_by_user: bool,
+    },
+    /// The value of a secret variable was in a program's output.
+    Disclosed {
+        process: String,
+        variable: String,
+    },
+    /// The user's own check failed, and printed this.
+    Rejected(String),
+    /// A request lacked a field that a template needs. Only in the baseline is that an error.
+    Malformed(String),
+    /// Something that the summary should say.
+    Note(String),
+    /// The trial cannot be judged.
+    Error(String),
+}
+
+/// Why a process was started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Job,
+    /// A job's `recover` command.
+    Recovery,
+    /// The second copy of a job, under `overlap`.
+    Copy,
+    Service,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// What ended a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Itself,
+    Crashed,
+    Cancelled,
+    /// It outran this deadline, and was killed.
+    Deadline(Duration),
+}
+
+/// A process at a point.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Visit {
+    pub process: String,
+    pub point: Point,
+    pub medium: Medium,
+    pub write: bool,
+    /// Kinds that suit the medium but not this operation, as `abort` does not suit `connect`.
+    pub declines: &'static [Kind],
+    /// Equal when the same request or statement repeats, whatever its parameters.
+    pub shape: u64,
+    /// Equal when the request is the same to the byte.
+    pub content: u64,
+    /// The idempotency key's hash, if the request carried one.
+    pub key: Option<u64>,
+    /// It repeats a write that a fault hit, with only a part of the body.
+    pub remnant: bool,
+    /// The faults of the plan that fired here.
+    pub fired: Vec<Fault>,
+    /// A fault from an earlier point that lasts, and hit this one too.
+    pub also_hit: Option<Kind>,
+    /// What the server said, whether or not the caller heard it.
+    pub answer: Option<Answer>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Answer {
+    /// A few words, such as `200`.
+    pub text: String,
+    pub success: bool,
+}
+
+impl Visit {
+    pub fn admits(&self, kind: &Kind) -> bool {
+        kind.suits(self.medium, self.write) && !self.declines.contains(kind)
+    }
+
+    /// The kinds that struck here, in order.
+    pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.fired.iter().map(|fault| &fault.kind).chain(&self.also_hit)
+    }
+}
+
+/// An effect that a link counted as it happened.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Effect {
+    pub name: String,
+    /// The index of the visit that caused it.
+    pub visit: usize,
+    pub counting: Counting,
+}
+
+/// How often an effect may happen.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Counting {
+    /// The user named it. All the effects of one route also share a total.
+    Named { limit: u32, route: Option<String> },
+    /// A stub with no routes takes every POST for an effect. The baseline sets the limit.
+    Assumed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Observation {
+    /// How many events there were when the reading began.
+    pub since: usize,
+    pub claims: BTreeMap<String, Claim>,
+    /// Everything that `[effects]` lists now, not only what is new.
+    pub effects: BTreeMap<String, u32>,
+}
+
+/// What a program says of an effect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Claim {
+    Done,
+    /// Nothing that was sent so far takes effect.
+    Failed,
+    Unknown,
+}
+
+/// What one run printed, capped and with credentials taken out.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Printed {
+    pub source: String,
+    pub text: String,
+}
+
+impl Trace {
+    pub fn visits(&self) -> impl DoubleEndedIterator<Item = (usize, &Visit)> {
+        self.events.iter().enumerate().filter_map(|(at, event)| match event {
+            Event::Reached(visit) => Some((at, &**visit)),
+            _ => None,
+        })
+    }
+
+    pub fn visit(&self, at: usize) -> Option<&Visit> {
+        match self.events.get(at)? {
+            Event::Reached(visit) => Some(visit),
+            _ => None,
+        }
+    }
+
+    /// The index of the visit at which this fault fired. A `late` must also have met its `until`.
+    pub fn fired_at(&self, fault: &Fault) -> Option<usize> {
+        let (at, _) = self.visits().find(|(_, visit)| visit.fired.contains(fault))?;
+        let met = |until: &Point| self.visits().any(|(later, visit)| later > at && visit.point == *until);
+        fault.until.as_ref().is_none_or(met).then_some(at)
+    }
+
+    pub(crate) fn error(&self) -> Option<&str> {
+        self.events.iter().find_map(|event| match event {
+            Event::Error(message) => Some(message.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The default timeout, if the trial outran it.
+    pub(crate) fn gave_up_after(&self) -> Option<Duration> {
+        self.events.iter().find_map(|event| match event {
+            Event::TimedOut { after, set_by_user: false } => Some(*after),
+            _ => None,
+        })
+    }
+
+    /// Whether the programs were left to finish, so that the end state is theirs.
+    pub(crate) fn ran_to_its_end(&self) -> bool {
+        let cut =
+            |event: &Event| matches!(event, Event::TimedOut { .. } | Event::Ended { cause: Cause::Deadline(_), .. });
+        !self.events.iter().any(cut)
+    }
+
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let notes = self.events.iter().filter_map(|event| match event {
+            Event::Note(note) | Event::Malformed(note) => Some(note.clone()),
+            _ => None,
+        });
+        notes.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Exit::Code(code) => write!(f, "exit {code}"),
+            Exit::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Claim::Done => "done",
+            Claim::Failed => "failed",
+            Claim::Unknown => "unknown",
+        })
+    }
+}
+
+impl FromStr for Claim {
+    type Err = Unreadable;
+
+    fn from_str(text: &str) -> Result<Self, Unreadable> {
+        match words::keyword(text).as_str() {
+            "done" => Ok(Claim::Done),
+            "failed" => Ok(Claim::Failed),
+            "unknown" => Ok(Claim::Unknown),
+            _ => Err(Unreadable(format!("`{text}` is not a claim; write done, failed or unknown"))),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! One trial, judged.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::checks::claims::final_claims;
+use crate::checks::{self, Evidence};
+use crate::history::History;
+use crate::{Baseline, Case, Claim, Fault, Plan, Printed, Rules, Step, Trace, Violation, timeline, words};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TrialVerdict {
+    Held,
+    Failed,
+    /// A fault of the plan never fired.
+    Unreached,
+    Error,
+}
+
+/// What a person needs to follow a trial.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Story {
+    pub steps: Vec<Step>,
+    pub output: Vec<Printed>,
+}
+
+impl Story {
+    /// A run can have thousands of trials of thousands of points each, so long timelines lose their quiet parts.
+    pub fn of(trace: &Trace) -> Story {
+        const CONTEXT: usize = 20;
+        let all = timeline(trace);
+        let near_fault =
+            |at: usize| all[at.saturating_sub(CONTEXT)..].iter().take(2 * CONTEXT + 1).any(|step| step.fault);
+        let mut steps = Vec::new();
+        let mut hidden = 0;
+        for (at, step) in all.iter().enumerate() {
+            let at_an_end = at < CONTEXT || all.len() - at <= CONTEXT;
+            if !at_an_end && (steps.len() >= 10 * CONTEXT || !near_fault(at)) {
+                hidden += 1;
+                continue;
+            }
+            if hidden > 0 {
+                steps.push(Step { what: format!("... {} ...", words::count(hidden, "more step")), ..Step::default() });
+            }
+            hidden = 0;
+            steps.push(step.clone());
+        }
+        Story { steps, output: trace.output.clone() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub plan: Plan,
+    /// Its place among the plans of its depth, which no scheduling or sharding changes.
+    pub rank: Vec<u32>,
+    pub verdict: TrialVerdict,
+    pub effects: Vec<(String, u32)>,
+    pub claims: Vec<(String, Claim)>,
+    pub violations: Vec<Violation>,
+    /// The pinned cases with this plan that did not match: each one's name, and how it differed.
+    pub mismatches: Vec<(String, String)>,
+    /// Why it could not be judged.
+    pub error: Option<String>,
+    /// Why it makes the run inconclusive.
+    pub doubt: Option<String>,
+    pub notes: Vec<String>,
+    /// Whether it failed again on its own. `None` if it was not run again.
+    pub confirmed: Option<bool>,
+    /// A shorter plan that fails in the same way.
+    pub shrunk_to: Option<Plan>,
+    /// The plans that would follow from this one, and were pruned.
+    pub pruned: usize,
+    pub story: Option<Box<Story>>,
+    pub seconds: f64,
+}
+
+impl Trial {
+    pub fn judge(plan: &Plan, trace: &Trace, baseline: &Baseline, rules: &Rules) -> Trial {
+        let history = History::of(trace);
+        let error = trace.error().map(str::to_owned);
+        // With a reading missing, a check would take "not seen" for "did not happen".
+        let violations = match error {
+            None => checks::judge(&Evidence { history: &history, baseline, rules }),
+            Some(_) => Vec::new(),
+        };
+        let doubt = trace.gave_up_after().filter(|_| violations.is_empty()).map(|after| {
+            let after = words::duration(after);
+            format!("it did not end within {after}. Set `timeout` to wait longer, or to make this a finding")
+        });
+        let verdict = if !violations.is_empty() {
+            TrialVerdict::Failed
+        } else if error.is_some() || doubt.is_some() {
+            TrialVerdict::Error
+        } else if unfired(plan, trace).is_some() {
+            TrialVerdict::Unreached
+        } else {
+            TrialVerdict::Held
+        };
+        Trial {
+            plan: plan.clone(),
+            rank: Vec::new(),
+            verdict,
+            effects: history.counts().into_iter().collect(),
+            claims: final_claims(&history, baseline, rules).into_iter().collect(),
+            violations,
+            mismatches: Vec::new(),
+            error,
+            doubt,
+            notes: trace.notes(),
+            confirmed: None,
+            shrunk_to: None,
+            pruned: 0,
+            story: (verdict != TrialVerdict::Held).then(|| Box::new(Story::of(trace))),
+            seconds: trace.took.as_secs_f64(),
+        }
+    }
+
+    pub fn breaks(&self, like: &Violation) -> bool {
+        self.violations.iter().any(|violation| violation.is_like(like))
+    }
+
+    /// How this trial differs from what a case expects.
+    pub(crate) fn mismatch(&self, case: &Case, trace: &Trace) -> Option<String> {
+        if self.verdict == TrialVerdict::Error {
+            return None;
+        }
+        if let Some(fault) = unfired(&self.plan, trace) {
+            return Some(format!("`{fault}` never fired"));
+        }
+        let effects: BTreeMap<_, _> = self.effects.iter().cloned().collect();
+        let claims: BTreeMap<_, _> = self.claims.iter().cloned().collect();
+        let wrong_effects = case.effects.iter().filter_map(|(name, wanted)| {
+            let count = effects.get(name).unwrap_or(&0);
+            (count != wanted)
+                .then(|| format!("\"{name}\" happened {}, not {wanted}", words::count(*count as usize, "time")))
+        });
+        let wrong_claims = case.claims.iter().filter_map(|(name, wanted)| {
+            let claim = claims.get(name).unwrap_or(&Claim::Unknown);
+            (claim != wanted).then(|| format!("\"{name}\" was claimed {claim}, not {wanted}"))
+        });
+        let differences: Vec<String> = wrong_effects.chain(wrong_claims).collect();
+        (!differences.is_empty()).then(|| differences.join("; "))
+    }
+}
+
+/// The first fault of the plan that did not fire.
+pub(crate) fn unfired<'a>(plan: &'a Plan, trace: &Trace) -> Option<&'a Fault> {
+    plan.faults().find(|fault| trace.fired_at(fault).is_none())
+}

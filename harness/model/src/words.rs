@@ -1,0 +1,90 @@
+//! Reading what people write, and writing what people read.
+
+use std::time::Duration;
+
+/// Text that does not mean anything. The message names the cause and the fix.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreadable(pub String);
+
+/// Far beyond any test, and small enough that adding durations to instants cannot overflow.
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+pub fn parse_duration(text: &str) -> Result<Duration, Unreadable> {
+    match humantime::parse_duration(text.trim()) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err(Unreadable(format!("{text:?} is too long; the most is 10 years"))),
+        Err(_) => Err(Unreadable(format!("{text:?} is not a duration; write a number and a unit: 250ms, 10s or 2m"))),
+    }
+}
+
+pub fn duration(length: Duration) -> String {
+    humantime::format_duration(length).to_string().replace(' ', "")
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, candidate)| candidate)
+}
+
+/// The end of a sentence about an unknown word: the nearest choice, or else all of them.
+pub fn suggest(word: &str, choices: &[&str]) -> String {
+    match nearest(word, choices.iter().copied()) {
+        Some(choice) => format!("did you mean `{choice}`?"),
+        None if choices.is_empty() => "there are none".to_owned(),
+        None => format!("the choices are {}", list(choices)),
+    }
+}
+
+/// `1 point`, `2 points`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b and c`. A long list ends with the number left off.
+pub fn list(items: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 30;
+    let mut shown: Vec<String> = items.iter().take(MOST).map(|item| item.as_ref().to_owned()).collect();
+    if items.len() > MOST {
+        shown.push(format!("{} more", items.len() - MOST));
+    }
+    match shown.split_last() {
+        None => "none".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+/// Like [`list`], with each item in quotes.
+pub fn quoted<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    list(&items.into_iter().map(|item| format!("\"{}\"", item.as_ref())).collect::<Vec<_>>())
+}
+
+/// Keywords are read without regard to case, and with `_` for `-`.
+pub(crate) fn keyword(text: &str) -> String {
+    text.trim().to_lowercase().replace(['_', ' '], "-")
+}
+
+/// Stores a type as the text that it displays as and parses from.
+macro_rules! stored_as_text {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use stored_as_text;
