@@ -1,0 +1,203 @@
+//! One HTTP request on its way through a point.
+
+use std::io;
+
+use super::head::ReplyHead;
+use super::reply::Held;
+use super::request::Request;
+use super::wire::{self, Wire};
+use super::{Link, Reply, Struck, relay};
+use crate::{Close, Exchange, Flow, Forgery, Gate, Redactor, Stream, Ticket, Upstream};
+
+pub(super) struct HttpExchange<'a, C, U: Upstream> {
+    link: &'a Link,
+    gate: &'a Gate,
+    request: Request<'a>,
+    client: &'a mut Wire<C>,
+    /// `None` if the stub answers this request.
+    upstream: Option<&'a U>,
+    server: &'a mut Option<Wire<U::Stream>>,
+    held: Option<Held>,
+    keeps_alive: bool,
+    described: bool,
+}
+
+impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
+    pub fn new(
+        link: &'a Link,
+        gate: &'a Gate,
+        request: Request<'a>,
+        client: &'a mut Wire<C>,
+        upstream: Option<&'a U>,
+        server: &'a mut Option<Wire<U::Stream>>,
+    ) -> Self {
+        let is_stubbed = request.meaning.route.is_some_and(|route| route.reply.is_some() || route.lookup.is_some());
+        let (upstream, keeps_alive) = (upstream.filter(|_| !is_stubbed), request.head.keeps_alive());
+        HttpExchange { link, gate, request, client, upstream, server, held: None, keeps_alive, described: false }
+    }
+
+    pub fn keeps_alive(&self) -> bool {
+        self.keeps_alive && self.request.body.framing.is_done()
+    }
+
+    /// Records what only the whole body tells: the request's fingerprint, and whether it is a remnant of another.
+    fn describe(&mut self, ticket: &Ticket) {
+        if std::mem::replace(&mut self.described, true) || !self.request.meaning.write {
+            return;
+        }
+        let (Request { head, body, .. }, process) = (&self.request, &self.gate.caller.process);
+        let mut struck = self.link.struck.borrow_mut();
+        let same_write =
+            |other: &Struck| (&other.process, &other.method, &other.target) == (process, &head.method, &head.target);
+        // A write that has been repeated whole is settled. What comes after it is a new one.
+        struck.retain(|other| !same_write(other) || other.body.hash() != body.outline.hash());
+        let remnant = struck.iter().any(|other| same_write(other) && body.outline.is_part_of(&other.body));
+        let content = self.request.content();
+        ticket.amend(|visit| (visit.shape, visit.content, visit.remnant) = (content, content, remnant));
+        if ticket.is_faulted() {
+            let (method, target) = (head.method.clone(), head.target.clone());
+            struck.push(Struck { process: process.clone(), method, target, body: body.outline.clone() });
+        }
+    }
+
+    async fn connect(&mut self, upstream: &U) -> io::Result<Wire<U::Stream>> {
+        if let Some(server) = self.server.take() {
+            return Ok(server);
+        }
+        let stream = upstream.connect().await.inspect_err(|error| {
+            self.gate.conductor.note(format!("The upstream of `{}` could not be reached: {error}.", self.gate.link));
+        });
+        Ok(Wire::new(stream?))
+    }
+
+    fn complain(&self, error: &io::Error) {
+        if error.kind() == io::ErrorKind::InvalidData {
+            self.gate.refuse(&error.to_string());
+        }
+    }
+
+    /// Has the stub or the upstream act on the retained request.
+    async fn obtain(&mut self, ticket: &Ticket<'_>) -> io::Result<Held> {
+        let Some(upstream) = self.upstream else {
+            let reply = self.link.provider.borrow_mut().answer(&self.request, &self.link.config, ticket);
+            let held = Held::of(&reply, &self.request.head);
+            let held =
+                held.inspect_err(|error| self.gate.refuse(&format!("a reply's file cannot be read: {error}")))?;
+            heard(self.gate, &held.head, ticket);
+            return Ok(held);
+        };
+        let mut server = self.connect(upstream).await?;
+        let Request { head, body, meaning } = &self.request;
+        let request = (head.for_upstream(&self.link.config), head.method.as_str(), body);
+        let held =
+            relay::deliver(&mut server, request, (meaning.write, ticket.needs_reply()), &*self.gate.conductor.stage);
+        let held = held.await.inspect_err(|error| self.complain(error))?;
+        heard(self.gate, &held.head, ticket);
+        self.link.provider.borrow_mut().answered_upstream(meaning, held.head.status, ticket);
+        let reusable = held.head.keeps_alive && head.keeps_alive();
+        *self.server = Some(server).filter(|_| reusable || !held.rest.is_done() || held.head.status == 101);
+        Ok(held)
+    }
+
+    async fn send(&mut self, reply: &Reply) -> io::Result<Flow> {
+        if self.held.take().is_some_and(|held| !held.rest.is_done() || !held.head.keeps_alive) {
+            *self.server = None;
+        }
+        Held::of(reply, &self.request.head)?.write(&mut self.client.stream).await.map(|()| Flow::Open)
+    }
+
+    /// Goes on after the reply's head and body have reached the caller.
+    async fn finish(&mut self, head: &ReplyHead) -> io::Result<()> {
+        self.keeps_alive &= head.keeps_alive;
+        match self.server.as_mut().filter(|_| head.status == 101) {
+            Some(server) => relay::tunnel(self.client, server).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn heard(gate: &Gate, head: &ReplyHead, ticket: &Ticket) {
+    ticket.answer(head.status.to_string(), head.status < 400);
+    for (_, value) in head.headers.iter().filter(|(name, _)| Redactor::is_credential(name)) {
+        gate.conductor.redactor.borrow_mut().learn(&value);
+    }
+}
+
+impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
+    async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        let Some(upstream) = self.upstream else {
+            self.retain(ticket).await?;
+            self.deliver(ticket).await?;
+            return self.release(ticket).await;
+        };
+        let mut server = self.connect(upstream).await?;
+        let Request { head, body, meaning } = &mut self.request;
+        let request = (head.for_upstream(&self.link.config), head.method.as_str(), body);
+        let on_head = |reply: &ReplyHead| {
+            heard(self.gate, reply, ticket);
+            self.link.provider.borrow_mut().answered_upstream(meaning, reply.status, ticket);
+        };
+        let reply = relay::pass(self.client, &mut server, request, on_head).await;
+        if self.request.body.framing.is_done() {
+            self.describe(ticket);
+        }
+        *self.server = Some(server);
+        self.finish(&reply.inspect_err(|error| self.complain(error))?).await
+    }
+
+    async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        let (body, keep) = (&mut self.request.body, self.upstream.is_some() && ticket.needs_request());
+        while let Some(bytes) = body.take(&mut self.client.stream, &mut self.client.buffer).await? {
+            if keep {
+                body.kept.push(&bytes)?;
+            }
+        }
+        self.describe(ticket);
+        Ok(())
+    }
+
+    async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        self.held = Some(self.obtain(ticket).await?);
+        Ok(())
+    }
+
+    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+        let Some(held) = self.held.take() else { return Ok(()) };
+        held.write(&mut self.client.stream).await?;
+        if let Some(server) = self.server.as_mut() {
+            relay::stream_body(held.rest, &mut server.stream, &mut server.buffer, &mut self.client.stream).await?;
+        }
+        self.finish(&held.head).await
+    }
+
+    async fn hung_up(&mut self) {
+        wire::hung_up(&mut self.client.stream, &mut self.client.buffer).await;
+    }
+
+    async fn close(&mut self, how: Close) {
+        match how {
+            Close::Clean => self.client.close().await,
+            Close::Reset => self.client.stream.reset_on_close(),
+        }
+    }
+
+    fn cork(&mut self) {
+        self.client.stream.cork();
+    }
+
+    async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
+        match (forgery, &self.held) {
+            (Forgery::Status(status), _) => self.send(&Reply::error(status, "a fault injected by atmostonce")).await,
+            (Forgery::Cut, Some(held)) => held.write_cut(&mut self.client.stream).await.map(|()| Flow::Closed),
+            (Forgery::Garble, Some(held)) => self.send(&held.garbled()).await,
+            (Forgery::Duplicate, Some(_)) => {
+                // The second delivery has a connection of its own, and nobody hears how it went.
+                let first = self.server.take();
+                let _ = self.obtain(ticket).await;
+                *self.server = first;
+                self.release(ticket).await.map(|()| Flow::Open)
+            }
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The HTTP/1.1 link: a stub, or a proxy that changes no byte it need not.
+
+mod body;
+mod exchange;
+mod framing;
+mod head;
+mod naming;
+mod relay;
+mod reply;
+mod request;
+mod route;
+mod stub;
+mod template;
+mod wire;
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+pub use route::{Body, Dedupe, Pattern, Reply, Route};
+pub use template::Template;
+
+use self::body::Outline;
+use self::exchange::HttpExchange;
+use self::head::{NoRequest, RequestHead};
+use self::request::Request;
+use self::stub::Provider;
+use self::wire::Wire;
+use crate::{Flow, Gate, Stream, Upstream, carry};
+
+/// What a scenario says about an HTTP link.
+#[derive(Debug, Clone, Default)]
+pub struct Config {
+    pub routes: Vec<Route>,
+    /// Operations that are reads, whatever their method.
+    pub harmless: Vec<Pattern>,
+    /// Put before each path on its way upstream. No trailing slash.
+    pub base_path: String,
+    /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.
+    pub host: Option<String>,
+}
+
+/// One link in one trial. All its connections share it.
+pub struct Link {
+    config: Config,
+    provider: RefCell<Provider>,
+    /// The writes that a fault hit, to compare their repeats with.
+    struck: RefCell<Vec<Struck>>,
+}
+
+struct Struck {
+    process: Option<String>,
+    method: String,
+    target: String,
+    body: Outline,
+}
+
+impl Link {
+    pub fn new(config: Config) -> Rc<Link> {
+        Rc::new(Link { config, provider: RefCell::default(), struck: RefCell::default() })
+    }
+
+    /// Serves one connection until either side closes it. Without an upstream the link is a stub.
+    pub async fn serve<U: Upstream>(&self, gate: Gate, client: impl Stream, upstream: Option<&U>) -> io::Result<()> {
+        let mut client = Wire::new(client);
+        let mut server: Option<Wire<U::Stream>> = None;
+        loop {
+            let head = tokio::select! {
+                biased;
+                head = RequestHead::read(&mut client) => head,
+                // A server that closes an idle connection has closed the caller's.
+                () = wire::closed_while_idle(server.as_mut()) => return Ok(()),
+            };
+            let head = match head {
+                Ok(head) => head,
+                Err(NoRequest::Closed) => return Ok(()),
+                Err(NoRequest::Foreign(why)) => {
+                    gate.refuse(&why);
+                    return Ok(());
+                }
+            };
+            let request = Request::read(head, &mut client, &self.config, upstream.is_some(), &gate).await?;
+            let operation = request.operation();
+            let mut exchange = HttpExchange::new(self, &gate, request, &mut client, upstream, &mut server);
+            if carry(&gate, operation, &mut exchange).await? == Flow::Closed {
+                return Ok(());
+            }
+            if !exchange.keeps_alive() {
+                client.close().await;
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Names for requests that are the same on every run.
+
+use serde_json::Value;
+
+use super::head::RequestHead;
+
+/// The path, with `{id}` for each segment that looks generated.
+pub(super) fn general_path(path: &str) -> String {
+    let general = |segment: &str| {
+        let (stem, extension) = match segment.rsplit_once('.') {
+            Some((stem, extension)) if extension.bytes().all(|byte| byte.is_ascii_alphabetic()) => (stem, extension),
+            _ => (segment, ""),
+        };
+        match (looks_generated(stem), extension) {
+            (false, _) => segment.to_owned(),
+            (true, "") => "{id}".to_owned(),
+            (true, extension) => format!("{{id}}.{extension}"),
+        }
+    };
+    path.split('/').map(general).collect::<Vec<_>>().join("/")
+}
+
+fn looks_generated(segment: &str) -> bool {
+    let segment = percent_encoding::percent_decode_str(segment).decode_utf8_lossy();
+    let digits = |text: &str| text.bytes().filter(u8::is_ascii_digit).count();
+    let is_number = digits(&segment) > 0 && !segment.chars().any(char::is_alphabetic);
+    // As in `ch_1` and `cus_NffrFeUfNV2Hib`, but not `payment_intents` or `charges_v2`.
+    let is_prefixed = segment.split_once('_').is_some_and(|(prefix, rest)| {
+        let is_version = rest.strip_prefix('v').is_some_and(|number| digits(number) == number.len());
+        prefix.len() <= 6 && !is_version && !rest.contains('_') && (digits(rest) > 0 || is_jumble(rest))
+    });
+    let is_token = |word: &str| {
+        let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_version = word.starts_with('v') && (word.contains("alpha") || word.contains("beta"));
+        let is_mixed = word.len() >= 8 && digit_runs(word) >= 2 && !is_version;
+        digits(word) >= 4 || (word.len() >= 8 && is_hex) || is_mixed || is_jumble(word)
+    };
+    is_number || is_prefixed || segment.split(|c: char| !c.is_ascii_alphanumeric()).any(is_token)
+}
+
+fn digit_runs(word: &str) -> usize {
+    word.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count()
+}
+
+/// Long, and with more capitals and digits than any name in camel case has.
+fn is_jumble(word: &str) -> bool {
+    let unusual = word.bytes().filter(|byte| !byte.is_ascii_lowercase()).count();
+    word.len() >= 12 && unusual * 3 >= word.len() && !word.bytes().all(|byte| byte.is_ascii_uppercase())
+}
+
+/// What tells calls to one path apart: a JSON-RPC method and MCP tool, or an AWS action.
+pub(super) fn qualifier(head: &RequestHead, json: Option<&Value>) -> Option<String> {
+    if let Some(target) = head.headers.get("x-amz-target") {
+        return Some(target.into_owned());
+    }
+    let call = json.map(|json| json.get(0).unwrap_or(json)).filter(|call| call.get("jsonrpc").is_some())?;
+    let method = call.get("method")?.as_str()?;
+    let tool = call.pointer("/params/name").and_then(Value::as_str).filter(|_| method == "tools/call");
+    Some(tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn generated_segments_become_an_id() {
+        let generated = [
+            "42",
+            "3fa85f64-5717-4562-b3fc-2c963f66afa6",
+            "01ARZ3NDEKTSV4RRFFQ69G5FAV",
+            "ch_1",
+            "cus_NffrFeUfNVxHib",
+            "deadbeefcafe",
+            "2026-12-25T10%3A00%3A00Z",
+            "order-1766657331",
+            "V1StGXR8Z5jdHi6BmyT",
+        ];
+        for segment in generated {
+            assert_eq!(general_path(&format!("/v1/{segment}/pay")), "/v1/{id}/pay", "{segment}");
+        }
+        assert_eq!(general_path("/orders/42.json"), "/orders/{id}.json");
+    }
+
+    #[test]
+    fn ordinary_segments_stay() {
+        let path = "/v1/v2beta1/v1alpha2/oauth2/payment_intents/charges_v2/s3/batchGetDocuments/sha256/report.pdf/";
+        assert_eq!(general_path(path), path);
+    }
+}

@@ -1,0 +1,138 @@
+//! Requests that are still on their way, and when they land.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use atmostonce_model::{Event, Fault, Point};
+
+use crate::Conductor;
+
+/// A caller that asks the same thing this often is waiting for the late request. The number is high so that one
+/// which looks a few times and then sends again is caught doing so.
+const POLLS: u32 = 100;
+
+/// Fewer are enough once a whole stall has gone by.
+const SLOW_POLLS: u32 = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    Held,
+    Called,
+    /// It has finished, or is blocked.
+    Landed,
+}
+
+struct Late {
+    link: String,
+    until: Option<Point>,
+    since: Duration,
+    progress: Cell<Progress>,
+    polls: RefCell<HashMap<u64, u32>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Lates(RefCell<Vec<Rc<Late>>>);
+
+impl Lates {
+    fn held(&self) -> Vec<Rc<Late>> {
+        self.0.borrow().iter().filter(|late| late.progress.get() != Progress::Landed).cloned().collect()
+    }
+}
+
+/// A late request in the hands of its link. Dropping it says that it has landed.
+pub(crate) struct Held<'a> {
+    conductor: &'a Conductor,
+    late: Rc<Late>,
+    visit: usize,
+}
+
+impl Conductor {
+    /// Lands every late request, in the order in which they were sent, and ends once each has finished or is blocked.
+    pub async fn land_late_requests(&self) {
+        for late in self.lates.held() {
+            self.call(&late).await;
+        }
+    }
+
+    pub fn has_late_requests(&self) -> bool {
+        !self.lates.held().is_empty()
+    }
+
+    pub(crate) fn hold(&self, fault: &Fault, visit: usize) -> Held<'_> {
+        let late = Rc::new(Late {
+            link: fault.at.link.clone(),
+            until: fault.until.clone(),
+            since: self.stage.now(),
+            progress: Cell::new(Progress::Held),
+            polls: RefCell::default(),
+        });
+        self.lates.0.borrow_mut().push(late.clone());
+        Held { conductor: self, late, visit }
+    }
+
+    /// Lands the requests that are due before this point: by their plan, or because the caller is polling for them.
+    pub(crate) async fn land_before(&self, point: &Point, content: u64) {
+        for late in self.lates.held() {
+            let polls = *late.polls.borrow_mut().entry(content).and_modify(|polls| *polls += 1).or_insert(1);
+            let slow = self.stage.now().saturating_sub(late.since) >= self.stage.stall();
+            let polling = polls >= if slow { SLOW_POLLS } else { POLLS };
+            if late.until.as_ref() == Some(point) || polling || late.progress.get() == Progress::Called {
+                self.call(&late).await;
+            }
+        }
+    }
+
+    /// Runs beside a request to a server that has locks, and lands what that request turns out to be waiting for.
+    pub(crate) async fn land_when_blocking(&self, link: &str) -> ! {
+        loop {
+            let holds_locks = |late: &Rc<Late>| late.link == link && late.progress.get() == Progress::Held;
+            self.until(|| self.lates.held().iter().any(holds_locks)).await;
+            self.stage.blocked(link).await;
+            if let Some(late) = self.lates.held().iter().find(|late| holds_locks(late)) {
+                self.call(late).await;
+            }
+        }
+    }
+
+    async fn call(&self, late: &Late) {
+        late.progress.set(late.progress.get().max(Progress::Called));
+        self.wake();
+        self.until(|| late.progress.get() == Progress::Landed).await;
+    }
+}
+
+impl Held<'_> {
+    /// Waits until the request is due, and then lets `deliver` run.
+    pub async fn land<T>(self, deliver: impl Future<Output = T>) -> T {
+        let (conductor, stage) = (self.conductor, &self.conductor.stage);
+        tokio::select! {
+            biased;
+            () = conductor.until(|| self.late.progress.get() == Progress::Called) => {}
+            () = stage.sleep(stage.patience()) => self.late.progress.set(Progress::Called),
+        }
+        stage.observe_effects().await;
+        conductor.record(Event::Landing { visit: self.visit });
+        let mut deliver = std::pin::pin!(deliver);
+        let finished = tokio::select! {
+            biased;
+            result = &mut deliver => Some(result),
+            () = stage.blocked(&self.late.link) => None,
+        };
+        stage.observe_effects().await;
+        conductor.record(Event::Landed);
+        drop(self);
+        match finished {
+            Some(result) => result,
+            None => deliver.await,
+        }
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.late.progress.set(Progress::Landed);
+        self.conductor.wake();
+    }
+}

@@ -1,0 +1,33 @@
+//! The byte streams on either side of a link.
+
+use std::io;
+
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin {
+    /// Holds back what is written until the stream closes, so that the peer learns of both at once.
+    fn cork(&self) {}
+
+    /// Makes the coming close a reset.
+    fn reset_on_close(&self) {}
+}
+
+impl Stream for DuplexStream {}
+
+/// The server behind a link.
+pub trait Upstream {
+    type Stream: Stream;
+
+    async fn connect(&self) -> io::Result<Self::Stream>;
+}
+
+/// The upstream of a link that is only a stub.
+pub enum NoUpstream {}
+
+impl Upstream for NoUpstream {
+    type Stream = DuplexStream;
+
+    async fn connect(&self) -> io::Result<DuplexStream> {
+        match *self {}
+    }
+}
