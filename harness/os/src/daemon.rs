@@ -27,6 +27,12 @@ impl Daemon {
         self.0.state().exit
     }
 
+    /// Blocks until the first process has ended, and every other thread that uses this with it.
+    pub(crate) fn wait(&self) -> Option<Exit> {
+        self.0.block_until(|state| state.exit.is_some());
+        self.exit()
+    }
+
     /// Kills every descendant, and returns when they are gone.
     pub fn kill(&self) {
         self.0.kill_all();

@@ -1,5 +1,6 @@
 //! The harness's hold on one keeper.
 
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -12,7 +13,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use crate::activity::Probe;
-use crate::message::{self, Exit, Failure, Inbox, News, Order, Received, Wait};
+use crate::message::{self, CallId, Change, Exit, Failure, Inbox, News, Order, Received, Wait};
 use crate::{nursery, tree};
 
 /// What a keeper has said so far.
@@ -26,6 +27,15 @@ pub(crate) struct State {
     pub group_gone: bool,
     pub gone: bool,
     pub closed: bool,
+    /// Neither can outgrow the command's threads, which wait in these calls.
+    pub new_calls: VecDeque<(CallId, i32, Change)>,
+    pub calls: HashMap<CallId, Call>,
+}
+
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Call {
+    pub returned: bool,
+    pub caller_gone: bool,
 }
 
 impl State {
@@ -43,6 +53,11 @@ impl State {
         }
     }
 
+    pub fn call(&self, id: CallId) -> Call {
+        let call = self.calls.get(&id).copied().unwrap_or_default();
+        Call { caller_gone: call.caller_gone || self.gone, ..call }
+    }
+
     fn learn(&mut self, news: News) {
         match news {
             News::Born { keeper } => self.keeper = Some(keeper),
@@ -51,6 +66,12 @@ impl State {
             News::Exited(exit) => self.exit = Some(exit),
             News::GroupGone => self.group_gone = true,
             News::Gone => self.gone = true,
+            News::Called { id, pid, change } => {
+                self.calls.insert(id, Call::default());
+                self.new_calls.push_back((id, pid, change));
+            }
+            News::Returned(id) => drop(self.calls.entry(id).and_modify(|call| call.returned = true)),
+            News::CallerGone(id) => drop(self.calls.entry(id).and_modify(|call| call.caller_gone = true)),
         }
     }
 
@@ -83,9 +104,8 @@ impl Leash {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A keeper that cannot be told has ended, which the next read shows.
     pub fn order(&self, order: &Order) {
-        let _ = message::send(&self.socket, order);
+        message::send(&self.socket, order);
     }
 
     /// Reads what has already arrived.

@@ -12,6 +12,7 @@
 
 mod activity;
 mod daemon;
+mod files;
 mod janitor;
 mod keeper;
 mod leash;
@@ -25,9 +26,10 @@ mod tree;
 
 pub use activity::{Activity, Probe, activity};
 pub use daemon::Daemon;
+pub use files::{FileCall, tracing_works};
 pub use janitor::Janitor;
 pub use limits::raise_file_limit;
-pub use message::{Exit, Launch};
+pub use message::{Exit, FileOperation, Launch};
 pub use nursery::serve_if_keeper;
 pub use port::Port;
 pub use run::{Output, Run, Signal};

@@ -64,6 +64,8 @@ pub(crate) enum Order {
     Start(Start),
     SweepAtEnd { dirs: Vec<OsString>, command: Vec<OsString> },
     KillAll,
+    SigtermSent,
+    Decide(CallId, Verdict),
 }
 
 /// From a keeper to the harness.
@@ -75,6 +77,37 @@ pub(crate) enum News {
     Exited(Exit),
     GroupGone,
     Gone,
+    Called { id: CallId, pid: i32, change: Change },
+    Returned(CallId),
+    CallerGone(CallId),
+}
+
+pub(crate) type CallId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileOperation {
+    /// Also an `open` that empties a file, or that would create it if it were missing.
+    Create,
+    Write,
+    Rename,
+    Link,
+    Sync,
+    Remove,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Change {
+    pub operation: FileOperation,
+    pub folder: usize,
+    pub path: OsString,
+}
+
+/// What becomes of a held call.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Verdict {
+    GoOn,
+    NoSpace,
+    RunAndHold,
 }
 
 /// An `io::Error` in transit.
@@ -99,24 +132,49 @@ impl From<Failure> for io::Error {
     }
 }
 
-pub(crate) fn send(socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    let body = postcard::to_allocvec(message).map_err(io::Error::other)?;
-    let frame = [&body.len().to_ne_bytes(), body.as_slice()].concat();
-    let mut rest = frame.as_slice();
-    while !rest.is_empty() {
-        match socket::send(socket.as_raw_fd(), rest, MsgFlags::MSG_NOSIGNAL) {
-            Ok(sent) => rest = &rest[sent..],
-            Err(Errno::EINTR) => {}
-            Err(error) => return Err(error.into()),
+pub(crate) fn send(socket: &UnixStream, message: &impl Serialize) {
+    let mut outbox = Outbox::default();
+    outbox.push(message);
+    outbox.flush(socket, Wait::Yes);
+}
+
+/// Messages that have not been sent yet. What cannot be sent is dropped: the peer has ended, as the next read shows.
+#[derive(Default)]
+pub(crate) struct Outbox(Vec<u8>);
+
+impl Outbox {
+    pub fn push(&mut self, message: &impl Serialize) {
+        let body = postcard::to_allocvec(message).expect("messages hold only plain data");
+        self.0.extend(body.len().to_ne_bytes());
+        self.0.extend(body);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn flush(&mut self, socket: &UnixStream, wait: Wait) {
+        while !self.is_empty() {
+            match socket::send(socket.as_raw_fd(), &self.0, wait.flags() | MsgFlags::MSG_NOSIGNAL) {
+                Ok(sent) => drop(self.0.drain(..sent)),
+                Err(Errno::EINTR) => {}
+                Err(Errno::EAGAIN) => return,
+                Err(_) => self.0.clear(),
+            }
         }
     }
-    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Wait {
     Yes,
     No,
+}
+
+impl Wait {
+    fn flags(self) -> MsgFlags {
+        if self == Wait::Yes { MsgFlags::empty() } else { MsgFlags::MSG_DONTWAIT }
+    }
 }
 
 pub(crate) enum Received<T> {
@@ -131,7 +189,6 @@ pub(crate) struct Inbox(Vec<u8>);
 
 impl Inbox {
     pub fn receive<T: DeserializeOwned>(&mut self, socket: &UnixStream, wait: Wait) -> Received<T> {
-        let flags = if wait == Wait::Yes { MsgFlags::empty() } else { MsgFlags::MSG_DONTWAIT };
         let mut chunk = [0; 4096];
         loop {
             if let Some((length, rest)) = self.0.split_first_chunk()
@@ -141,7 +198,7 @@ impl Inbox {
                 self.0.drain(..used);
                 return message.map_or(Received::Closed, Received::Message);
             }
-            match socket::recv(socket.as_raw_fd(), &mut chunk, flags) {
+            match socket::recv(socket.as_raw_fd(), &mut chunk, wait.flags()) {
                 Err(Errno::EINTR) => {}
                 Err(Errno::EAGAIN) => return Received::Nothing,
                 Ok(0) | Err(_) => return Received::Closed,

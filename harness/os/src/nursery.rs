@@ -76,7 +76,7 @@ fn serve() -> ! {
         match fork_sibling() {
             Ok(0) => keeper::serve(control, stdout, stderr),
             Ok(_) => {}
-            Err(error) => drop(message::send(&control, &News::Failed(io::Error::from(error).into()))),
+            Err(error) => message::send(&control, &News::Failed(io::Error::from(error).into())),
         }
     }
     std::process::exit(0)

@@ -13,6 +13,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::sync::watch;
 
 use crate::activity::Probe;
+use crate::files::FileCall;
 use crate::leash::{Leash, State};
 use crate::message::{Exit, Launch, Order};
 use crate::sockets;
@@ -24,7 +25,7 @@ pub struct Output {
     pub stderr: Receiver,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     Kill,
     Term,
@@ -35,10 +36,7 @@ pub enum Signal {
 /// A running command. Dropping it kills every descendant, and waits until they are gone.
 ///
 /// Every async method is cancel-safe, and any number of them may wait at once.
-pub struct Run {
-    leash: Arc<Leash>,
-    changes: watch::Sender<()>,
-}
+pub struct Run(Listener);
 
 impl Run {
     /// Starts the command in a new process group, with no input. A failure of `exec` is the error.
@@ -47,75 +45,99 @@ impl Run {
         let (stderr, stderr_end) = io::pipe()?;
         let errors = if launch.merge_output { &stdout_end } else { &stderr_end };
         let leash = Leash::new(&Order::Start(launch.into()), stdout_end.as_fd(), errors.as_fd())?;
-        let run = Run { leash, changes: watch::Sender::new(()) };
+        let run = Run(Listener { leash, changes: watch::Sender::new(()) });
         drop((stdout_end, stderr_end));
 
         // SAFETY: `Socket` shares the leash, which never closes or replaces its descriptor.
-        let socket = unsafe { AsyncFd::register_with_interest(Socket(run.leash.clone()), Interest::READABLE) }?;
-        tokio::spawn(listen(socket, run.changes.clone()));
-        run.until(|state| state.has_started().then(|| state.start_result())).await?;
+        let socket = unsafe { AsyncFd::register_with_interest(Socket(run.0.leash.clone()), Interest::READABLE) }?;
+        tokio::spawn(listen(socket, run.0.changes.clone()));
+        run.0.until(|state| state.has_started().then(|| state.start_result())).await?;
         let [stdout, stderr] = [stdout, stderr].map(|pipe| Receiver::from_owned_fd(OwnedFd::from(pipe)));
         Ok((run, Output { stdout: stdout?, stderr: stderr? }))
     }
 
     /// Waits for the first process to end.
     pub async fn exited(&self) -> Exit {
-        self.until(|state| state.exit).await
+        self.0.until(|state| state.exit).await
     }
 
     /// How the first process ended, if it has.
     pub fn exit(&self) -> Option<Exit> {
-        self.leash.state().exit
+        self.0.leash.state().exit
     }
 
     /// Waits until the first process and the rest of its group have ended.
     pub async fn group_gone(&self) {
-        self.until(|state| state.group_gone.then_some(())).await;
+        self.0.until(|state| state.group_gone.then_some(())).await;
     }
 
     /// Waits until every descendant has ended, whatever its group or session.
     pub async fn gone(&self) {
-        self.until(|state| state.gone.then_some(())).await;
+        self.0.until(|state| state.gone.then_some(())).await;
+    }
+
+    /// The next change under [`Launch::watch`], or `None` once every descendant has ended.
+    pub async fn next_file_call(&self) -> Option<FileCall> {
+        let next = self.0.until(|state| if state.gone { Some(None) } else { state.new_calls.pop_front().map(Some) });
+        next.await.map(|(id, pid, change)| FileCall::new(id, pid, change, self.0.clone()))
     }
 
     /// When this returns, the signal is pending in every process of the group.
     pub fn signal_group(&self, signal: Signal) {
-        self.leash.state().signal_group(match signal {
+        self.0.leash.state().signal_group(match signal {
             Signal::Kill => signal::SIGKILL,
             Signal::Term => signal::SIGTERM,
             Signal::Stop => signal::SIGSTOP,
             Signal::Continue => signal::SIGCONT,
         });
+        if signal == Signal::Term {
+            self.0.leash.order(&Order::SigtermSent);
+        }
     }
 
     /// Kills one process, if it is a descendant.
     pub fn kill_one(&self, pid: u32) {
-        if self.leash.descendants().contains(&pid.cast_signed()) {
+        if self.0.leash.descendants().contains(&pid.cast_signed()) {
             let _ = kill(Pid::from_raw(pid.cast_signed()), signal::SIGKILL);
         }
     }
 
     pub fn kill_all(&self) {
-        self.leash.kill_all();
+        self.0.leash.kill_all();
     }
 
     /// The live descendants, parents first.
     pub fn processes(&self) -> Vec<Process> {
-        self.leash.descendants().into_iter().filter_map(tree::live_process).collect()
+        self.0.leash.descendants().into_iter().filter_map(tree::live_process).collect()
     }
 
     /// The descendant that holds the TCP socket with this local address. Of a parent and its child, it is the child.
     pub fn owner_of(&self, client: SocketAddr) -> Option<u32> {
         let inodes = sockets::inodes_at(client);
         let holds = |pid: &i32| sockets::inodes_of(*pid).iter().any(|inode| inodes.contains(inode));
-        self.leash.descendants().into_iter().rfind(holds).map(i32::cast_unsigned)
+        self.0.leash.descendants().into_iter().rfind(holds).map(i32::cast_unsigned)
     }
 
     pub fn probe(&self) -> Probe {
-        self.leash.probe()
+        self.0.leash.probe()
     }
+}
 
-    async fn until<T>(&self, wanted: impl Fn(&mut State) -> Option<T>) -> T {
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.0.leash.release();
+    }
+}
+
+/// A leash, and a way to wait for its news.
+#[derive(Clone)]
+pub(crate) struct Listener {
+    pub leash: Arc<Leash>,
+    changes: watch::Sender<()>,
+}
+
+impl Listener {
+    pub async fn until<T>(&self, wanted: impl Fn(&mut State) -> Option<T>) -> T {
         let mut changes = self.changes.subscribe();
         loop {
             if let Some(found) = wanted(&mut self.leash.state()) {
@@ -124,12 +146,6 @@ impl Run {
             // This cannot fail: `self` holds a sender.
             let _ = changes.changed().await;
         }
-    }
-}
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        self.leash.release();
     }
 }
 

@@ -78,6 +78,22 @@ pub(crate) fn group_lives(keeper: i32, group: Pid) -> bool {
     members.is_empty() || members.iter().any(|stat| stat.lives || stat.parent == keeper)
 }
 
+fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(":\t"))
+}
+
+/// The process that a thread is part of.
+pub(crate) fn process_of(tid: i32) -> i32 {
+    read(&format!("/proc/{tid}/status")).and_then(|status| status_field(&status, "Tgid")?.parse().ok()).unwrap_or(tid)
+}
+
+/// Whether the thread neither blocks, ignores nor handles the signal.
+pub(crate) fn dies_of(tid: i32, signal: i32) -> bool {
+    let status = read(&format!("/proc/{tid}/status")).unwrap_or_default();
+    let mask = |name| u64::from_str_radix(status_field(&status, name)?, 16).ok();
+    ["SigBlk", "SigIgn", "SigCgt"].into_iter().all(|name| mask(name).is_some_and(|set| set >> (signal - 1) & 1 == 0))
+}
+
 struct Stat {
     name: String,
     lives: bool,

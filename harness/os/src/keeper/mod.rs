@@ -2,6 +2,7 @@
 
 mod spawn;
 mod sweep;
+mod trace;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,16 +14,19 @@ use nix::sys::signal::{self, SigHandler, SigSet, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, setsid};
 
-use crate::message::{self, Exit, Inbox, News, Order, Received, Start, Wait};
+use self::trace::Tracer;
+use crate::message::{self, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
 use crate::tree;
 
 /// A process in an uninterruptible wait, or one of another user, may never die.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
 /// Nothing tells a keeper that a process has left the group, or that a grandchild has ended. It has to look.
 const LOOK_AGAIN_MS: u8 = 10;
+/// Busy tracees stop again as fast as they are resumed, and must not keep a keeper from its orders.
+const CHANGES_AT_ONCE: usize = 64;
 
 pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! {
-    let tell = |news| drop(message::send(&control, &news));
+    let tell = |news| message::send(&control, &news);
     let _ = setsid();
     // Input is the nursery's socket. A copy here would hide the nursery's death from the harness.
     let _ = nix::unistd::dup2_stdin(io::stdout());
@@ -52,6 +56,9 @@ fn exit() -> ! {
 struct Keeper<'a> {
     control: &'a UnixStream,
     inbox: Inbox,
+    /// A keeper never blocks on a send: the harness may be blocked on one too.
+    outbox: Outbox,
+    tracer: Tracer,
     signals: SignalFd,
     first: Pid,
     exited: bool,
@@ -70,11 +77,12 @@ impl<'a> Keeper<'a> {
         let signals = SignalFd::with_flags(&signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let first = spawn::spawn(start, out, err)?;
         let (exited, group_gone, hung_up, killing_since) = (false, false, false, None);
-        Ok(Keeper { control, inbox, signals, first, exited, group_gone, hung_up, killing_since })
+        let (outbox, tracer) = (Outbox::default(), Tracer::new(start));
+        Ok(Keeper { control, inbox, outbox, tracer, signals, first, exited, group_gone, hung_up, killing_since })
     }
 
     fn keep(mut self) {
-        self.tell(&News::Started { first: self.first.as_raw() });
+        self.outbox.push(&News::Started { first: self.first.as_raw() });
         loop {
             self.read_orders();
             if self.killing_since.is_some() {
@@ -83,29 +91,27 @@ impl<'a> Keeper<'a> {
             let any_left = self.reap();
             if self.exited && !self.group_gone && !(any_left && tree::group_lives(getpid().as_raw(), self.first)) {
                 self.group_gone = true;
-                self.tell(&News::GroupGone);
+                self.outbox.push(&News::GroupGone);
             }
             if !any_left || self.killing_since.is_some_and(|since| since.elapsed() > KILL_LIMIT) {
-                return self.tell(&News::Gone);
+                self.outbox.push(&News::Gone);
+                return self.outbox.flush(self.control, Wait::Yes);
             }
+            self.outbox.flush(self.control, Wait::No);
             self.wait();
         }
-    }
-
-    fn tell(&self, news: &News) {
-        // If the harness is gone, the next read says so.
-        let _ = message::send(self.control, news);
     }
 
     fn read_orders(&mut self) {
         while !self.hung_up {
             match self.inbox.receive(self.control, Wait::No) {
                 Received::Nothing => return,
-                Received::Message(Order::Start(_) | Order::SweepAtEnd { .. }) => continue,
-                Received::Message(Order::KillAll) => {}
-                Received::Closed => self.hung_up = true,
+                Received::Message(Order::Start(_) | Order::SweepAtEnd { .. }) => {}
+                Received::Message(Order::SigtermSent) => self.tracer.let_sigterm_in(self.first),
+                Received::Message(Order::Decide(id, verdict)) => self.tracer.decide(id, verdict),
+                Received::Message(Order::KillAll) => self.killing_since = Some(Instant::now()),
+                Received::Closed => (self.hung_up, self.killing_since) = (true, Some(Instant::now())),
             }
-            self.killing_since.get_or_insert_with(Instant::now);
         }
     }
 
@@ -121,7 +127,7 @@ impl<'a> Keeper<'a> {
     /// Returns whether any child is left. A subreaper with no child has no descendant.
     fn reap(&mut self) -> bool {
         while let Ok(Some(_)) = self.signals.read_signal() {}
-        loop {
+        for _ in 0..CHANGES_AT_ONCE {
             let mut status = 0;
             // SAFETY: `status` outlives the call. (nix's wrapper loses a death by a real-time signal.)
             match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) } {
@@ -130,12 +136,18 @@ impl<'a> Keeper<'a> {
                 pid => self.changed(pid, status),
             }
         }
+        let _ = kill(getpid(), signal::SIGCHLD);
+        true
     }
 
     fn changed(&mut self, pid: i32, status: i32) {
+        if libc::WIFSTOPPED(status) {
+            return self.tracer.stopped(pid, status, &mut self.outbox);
+        }
+        self.tracer.ended(pid, &mut self.outbox);
         if pid == self.first.as_raw() && !self.exited {
             self.exited = true;
-            self.tell(&News::Exited(if libc::WIFEXITED(status) {
+            self.outbox.push(&News::Exited(if libc::WIFEXITED(status) {
                 Exit::Code(libc::WEXITSTATUS(status))
             } else {
                 Exit::Signal(libc::WTERMSIG(status))
@@ -146,7 +158,9 @@ impl<'a> Keeper<'a> {
     fn wait(&self) {
         let must_look = self.killing_since.is_some() || (self.exited && !self.group_gone);
         let timeout = if must_look { LOOK_AGAIN_MS.into() } else { PollTimeout::NONE };
-        let mut fds = [self.signals.as_fd(), self.control.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let room = if self.outbox.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
+        let signals = PollFd::new(self.signals.as_fd(), PollFlags::POLLIN);
+        let mut fds = [signals, PollFd::new(self.control.as_fd(), PollFlags::POLLIN | room)];
         let _ = poll(if self.hung_up { &mut fds[..1] } else { &mut fds }, timeout);
     }
 }

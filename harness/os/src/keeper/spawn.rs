@@ -11,6 +11,7 @@ use nix::sys::signal::{self, SigHandler, SigSet};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
+use super::trace;
 use crate::limits;
 use crate::message::{self, Failure, Inbox, Received, Start, Wait};
 
@@ -19,11 +20,20 @@ pub(super) fn spawn(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Resu
     let (ours, theirs) = UnixStream::pair()?;
     // SAFETY: a keeper has one thread, so the child may do anything.
     let ForkResult::Parent { child } = unsafe { fork() }? else {
-        let Err(error) = become_command(start, stdout, stderr);
-        let _ = message::send(&theirs, &Failure::from(error));
+        drop(ours);
+        let Err(error) = submit_to_tracing(start, &theirs).and_then(|()| become_command(start, stdout, stderr));
+        message::send(&theirs, &Failure::from(error));
         super::exit();
     };
     drop(theirs);
+    if !start.watch.is_empty() {
+        if let Err(error) = trace::seize(child) {
+            drop(ours);
+            let _ = waitpid(child, None);
+            return Err(error);
+        }
+        message::send(&ours, &());
+    }
     match Inbox::default().receive::<Failure>(&ours, Wait::Yes) {
         Received::Message(failure) => {
             let _ = waitpid(child, None);
@@ -31,6 +41,15 @@ pub(super) fn spawn(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Resu
         }
         Received::Nothing | Received::Closed => Ok(child),
     }
+}
+
+/// From here until `exec` the child must make no call that the filter stops at, as the keeper is not answering yet.
+fn submit_to_tracing(start: &Start, keeper: &UnixStream) -> io::Result<()> {
+    if start.watch.is_empty() {
+        return Ok(());
+    }
+    let Received::Message(()) = Inbox::default().receive(keeper, Wait::Yes) else { super::exit() };
+    trace::filter::install().map_err(|error| trace::unavailable("seccomp", &error))
 }
 
 fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Infallible> {

@@ -17,12 +17,13 @@ macro_rules! tests {
     };
 }
 
+mod files;
 mod processes;
 
 fn main() {
     atmostonce_os::serve_if_keeper();
     processes::act_as_harness_if_asked();
-    let tests = [processes::tests()].into_iter().flatten().collect();
+    let tests = [processes::tests(), files::tests()].into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 

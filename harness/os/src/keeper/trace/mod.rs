@@ -1,0 +1,148 @@
+//! Holds a command's changes to files until the harness has decided on them.
+
+mod decode;
+pub(super) mod filter;
+mod tracee;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::unistd::{Pid, getpgid};
+
+use self::decode::{Meaning, decode};
+use self::tracee::{Syscall, Tracee};
+use crate::message::{CallId, News, Outbox, Start, Verdict};
+use crate::tree;
+
+/// With `PTRACE_O_TRACESYSGOOD`.
+const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
+
+pub(super) fn seize(child: Pid) -> io::Result<()> {
+    Tracee(child.as_raw()).seize().map_err(|error| unavailable("ptrace", &error.into()))
+}
+
+pub(super) fn unavailable(what: &str, error: &io::Error) -> io::Error {
+    io::Error::other(format!("{what} is refused: {error}"))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Before,
+    /// Let go to take a signal. It comes back to the same call, where a verdict given meanwhile awaits it.
+    Away(Option<Verdict>),
+    Running,
+    After,
+}
+
+struct Held {
+    id: CallId,
+    tracee: Tracee,
+    syscall: Syscall,
+    stage: Stage,
+}
+
+pub(super) struct Tracer {
+    folders: Vec<PathBuf>,
+    held: Vec<Held>,
+    calls: CallId,
+}
+
+impl Tracer {
+    pub fn new(start: &Start) -> Tracer {
+        let absolute = |folder| std::path::absolute(Path::new(&start.dir).join(folder)).unwrap_or_default();
+        Tracer { folders: start.watch.iter().map(absolute).collect(), held: Vec::new(), calls: 0 }
+    }
+
+    pub fn stopped(&mut self, tid: i32, status: i32, outbox: &mut Outbox) {
+        let tracee = Tracee(tid);
+        match (status >> 16, libc::WSTOPSIG(status)) {
+            (0, SYSCALL_STOP) => self.returned(tracee, outbox),
+            (0, signal) => tracee.deliver(signal),
+            (libc::PTRACE_EVENT_SECCOMP, _) => self.called(tracee, outbox),
+            (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => tracee.stay_stopped(),
+            (libc::PTRACE_EVENT_EXEC, _) => {
+                self.ended(tid, outbox);
+                tracee.resume();
+            }
+            _ => tracee.resume(),
+        }
+    }
+
+    pub fn ended(&mut self, tid: i32, outbox: &mut Outbox) {
+        for held in self.held.extract_if(.., |held| held.tracee.0 == tid) {
+            outbox.push(&News::CallerGone(held.id));
+        }
+    }
+
+    pub fn decide(&mut self, id: CallId, verdict: Verdict) {
+        let Some(index) = self.held.iter().position(|held| held.id == id) else { return };
+        let held = &mut self.held[index];
+        match (held.stage, verdict) {
+            (Stage::Away(_), _) => return held.stage = Stage::Away(Some(verdict)),
+            (Stage::Before, Verdict::RunAndHold) => {
+                held.stage = Stage::Running;
+                return held.tracee.run_and_stop_again();
+            }
+            (_, Verdict::RunAndHold) => return,
+            (Stage::Before, Verdict::NoSpace) => held.tracee.refuse(Errno::ENOSPC),
+            (Stage::Before | Stage::After, _) => held.tracee.resume(),
+            // It is resumed when it stops again, as a call that nobody holds.
+            (Stage::Running, _) => {}
+        }
+        self.held.remove(index);
+    }
+
+    /// A thread that is stopped under ptrace takes no signal but SIGKILL, so SIGTERM needs its help.
+    pub fn let_sigterm_in(&mut self, group: Pid) {
+        for held in &mut self.held {
+            let tid = held.tracee.0;
+            if !matches!(held.stage, Stage::Before | Stage::After) || getpgid(Some(Pid::from_raw(tid))) != Ok(group) {
+                continue;
+            }
+            // Another thread may have taken the group's signal, and not yet have brought the process down.
+            if tree::dies_of(tid, libc::SIGTERM) {
+                // SAFETY: the call takes no pointer. A tracee's id stays its own until the tracer has waited for it.
+                unsafe { libc::syscall(libc::SYS_tkill, tid, libc::SIGTERM) };
+            }
+            if held.stage == Stage::Before {
+                held.tracee.step_back();
+                held.stage = Stage::Away(None);
+            } else {
+                held.tracee.resume();
+                held.stage = Stage::Running;
+            }
+        }
+    }
+
+    fn called(&mut self, tracee: Tracee, outbox: &mut Outbox) {
+        // Letting the call through unseen would be a false pass. This kernel is too old, and the program must say so.
+        let Ok(syscall) = tracee.syscall() else { return tracee.refuse(Errno::ENOSYS) };
+        for held in self.held.iter_mut().filter(|held| held.tracee == tracee && held.syscall == syscall) {
+            if let Stage::Away(verdict) = held.stage {
+                held.stage = Stage::Before;
+                let id = held.id;
+                return verdict.into_iter().for_each(|verdict| self.decide(id, verdict));
+            }
+        }
+        match decode(tracee, &syscall, &self.folders) {
+            None => tracee.resume(),
+            Some(Meaning::Reflink) => tracee.refuse(Errno::EOPNOTSUPP),
+            Some(Meaning::Change(change)) => {
+                self.calls += 1;
+                self.held.push(Held { id: self.calls, tracee, syscall, stage: Stage::Before });
+                outbox.push(&News::Called { id: self.calls, pid: tree::process_of(tracee.0), change });
+            }
+        }
+    }
+
+    fn returned(&mut self, tracee: Tracee, outbox: &mut Outbox) {
+        match self.held.iter_mut().rfind(|held| held.tracee == tracee && held.stage == Stage::Running) {
+            Some(held) => {
+                held.stage = Stage::After;
+                outbox.push(&News::Returned(held.id));
+            }
+            None => tracee.resume(),
+        }
+    }
+}
