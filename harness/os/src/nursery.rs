@@ -31,6 +31,18 @@ pub fn serve_if_keeper() {
     CAN_SERVE.store(true, Ordering::Relaxed);
 }
 
+/// A `#[test]` program has no `main` to call [`serve_if_keeper`] from, so the loader calls it first. Only glibc
+/// makes the arguments known by then.
+#[cfg(target_env = "gnu")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn before_main() {
+        serve_if_keeper();
+    }
+    before_main
+};
+
 /// Asks for a keeper that listens on `control`, and whose command writes to `stdout` and `stderr`.
 pub(crate) fn order_keeper(control: BorrowedFd, stdout: BorrowedFd, stderr: BorrowedFd) -> io::Result<()> {
     let fds = [control, stdout, stderr].map(|fd| fd.as_raw_fd());
