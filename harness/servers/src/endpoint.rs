@@ -1,0 +1,148 @@
+//! Where a server is and how to log in, and the rule that it must be on this machine.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use url::Url;
+
+use crate::error::{Context, Error, Result};
+use crate::spec::Kind;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+/// With these, a client would go round the link or leave the trial's database.
+const REDIRECTS: &[&str] = &["host", "hostaddr", "port", "socket", "unix_socket", "dbname", "database", "service"];
+
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub kind: Kind,
+    pub address: SocketAddr,
+    pub url: Url,
+}
+
+impl Endpoint {
+    /// A server of the harness's own.
+    pub fn own(kind: Kind, port: u16, password: &str) -> Result<Endpoint> {
+        let (login, path) = match kind {
+            Kind::Postgres => (format!("postgres:{password}@"), "postgres"),
+            Kind::Mysql => (format!("root:{password}@"), ""),
+            Kind::Redis => (String::new(), "0"),
+        };
+        let url = Url::parse(&format!("{}://{login}127.0.0.1:{port}/{path}", kind.schemes()[0])).map_err(Error::new)?;
+        Ok(Endpoint { kind, address: (Ipv4Addr::LOCALHOST, port).into(), url })
+    }
+
+    /// A server of the user's, which must be listening.
+    pub fn find(kind: Kind, text: &str, allow_remote: bool) -> Result<Endpoint> {
+        let url = parse(kind, text)?;
+        let (host, port) = (host(&url), url.port().unwrap_or(kind.usual_port()));
+        let addresses: Vec<SocketAddr> = match loopback(host) {
+            Some(ips) => ips.into_iter().map(|ip| (ip, port).into()).collect(),
+            None if allow_remote => (host, port).to_socket_addrs().context(format!("cannot find {host}"))?.collect(),
+            None => {
+                return Err(Error::new(format!("the {kind} server {host} is remote: it is not on this machine"))
+                    .hint("A fault run repeats writes on purpose. If that is safe there, pass --allow-remote."));
+            }
+        };
+        let mut refusal = None;
+        for address in addresses {
+            match TcpStream::connect_timeout(&address, CONNECT_LIMIT) {
+                Ok(_) => return Ok(Endpoint { kind, address, url }),
+                Err(error) => drop(refusal.get_or_insert(error)),
+            }
+        }
+        let cause = refusal.map_or("it has no address".into(), |error| error.to_string());
+        Err(Error::new(format!("cannot reach the {kind} server at {host}:{port}: {cause}"))
+            .hint("Start it, or leave its URL out to get a throw-away server."))
+    }
+
+    /// `name` is one of the harness's own, and needs no escaping.
+    pub fn database(&self, name: &str) -> Endpoint {
+        let mut endpoint = self.clone();
+        endpoint.url.set_path(name);
+        endpoint
+    }
+
+    pub fn url_at(&self, address: SocketAddr) -> String {
+        let mut url = self.url.clone();
+        // Both fail only on a URL with no host.
+        let _ = url.set_ip_host(address.ip());
+        let _ = url.set_port(Some(address.port()));
+        url.into()
+    }
+}
+
+/// Errors do not repeat the text, which may hold a password.
+fn parse(kind: Kind, text: &str) -> Result<Url> {
+    let wrong = |what: String| {
+        let (scheme, port) = (kind.schemes()[0], kind.usual_port());
+        Error::new(format!("the {kind} URL {what}"))
+            .hint(format!("Write it as {scheme}://USER:PASSWORD@localhost:{port}."))
+    };
+    let url = Url::parse(text.trim()).map_err(|error| wrong(format!("cannot be read: {error}")))?;
+    // SQLAlchemy names its driver after a plus sign.
+    if !kind.schemes().contains(&url.scheme().split('+').next().unwrap_or_default()) {
+        return Err(wrong(format!("does not start with {}://", kind.schemes()[0])));
+    }
+    if host(&url).is_empty() || host(&url).contains(['%', ',']) {
+        return Err(wrong("must name one host, to be reached by TCP".into()));
+    }
+    if let Some((key, _)) = url.query_pairs().find(|(key, _)| REDIRECTS.contains(&key.to_lowercase().as_str())) {
+        return Err(wrong(format!("may not have the parameter `{key}`")));
+    }
+    let insists = |value: &str| ["require", "verify"].iter().any(|word| value.to_lowercase().starts_with(word));
+    if url.query_pairs().any(|(key, value)| key.starts_with("ssl") && insists(&value)) {
+        return Err(wrong("requires TLS, which links do not speak".into()));
+    }
+    Ok(url)
+}
+
+fn host(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_start_matches('[').trim_end_matches(']')
+}
+
+/// Asks no resolver, not even about `localhost`.
+fn loopback(host: &str) -> Option<Vec<IpAddr>> {
+    if host.eq_ignore_ascii_case("localhost") {
+        return Some(vec![Ipv4Addr::LOCALHOST.into(), std::net::Ipv6Addr::LOCALHOST.into()]);
+    }
+    host.parse::<IpAddr>().ok().filter(|ip| ip.to_canonical().is_loopback()).map(|ip| vec![ip])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_localhost_and_loopback_addresses_are_this_machine() {
+        for host in ["localhost", "LOCALHOST", "127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1"] {
+            assert!(loopback(host).is_some(), "{host}");
+        }
+        for host in ["localhost.invalid", "127.0.0.1.invalid", "192.0.2.1", "0.0.0.0", "::", "127.1"] {
+            assert!(loopback(host).is_none(), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_url_that_cannot_work_is_refused_without_showing_its_password() {
+        for (url, cause) in [
+            ("mysql://u:hunter2@localhost", "does not start with postgresql://"),
+            ("postgres://u:hunter2@localhost:port", "cannot be read"),
+            ("postgres://u:hunter2@%2Frun%2Fpostgresql/db", "one host"),
+            ("postgres://u:hunter2@localhost/db?hostaddr=192.0.2.1", "`hostaddr`"),
+            ("postgres://u:hunter2@localhost/db?sslmode=verify-full", "TLS"),
+        ] {
+            let error = parse(Kind::Postgres, url).unwrap_err().to_string();
+            assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_url_through_a_link_keeps_the_login_and_the_parameters() {
+        let url = parse(Kind::Postgres, "postgresql+psycopg://u:p%40ss@[::1]/app?sslmode=disable").unwrap();
+        let endpoint = Endpoint { kind: Kind::Postgres, address: ([127, 0, 0, 1], 1).into(), url };
+        assert_eq!(
+            endpoint.database("own").url_at(([127, 0, 0, 1], 7000).into()),
+            "postgresql+psycopg://u:p%40ss@127.0.0.1:7000/own?sslmode=disable"
+        );
+    }
+}

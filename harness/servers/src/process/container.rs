@@ -1,0 +1,181 @@
+//! A server in a container. The only module that uses testcontainers.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use testcontainers::bollard::Docker;
+use testcontainers::bollard::models::{HostConfig, PortBinding};
+use testcontainers::bollard::query_parameters::{KillContainerOptions, LogsOptions, RemoveContainerOptions};
+use testcontainers::core::IntoContainerPort;
+use testcontainers::core::client::docker_client_instance;
+use testcontainers::runners::AsyncRunner;
+use testcontainers::{ContainerAsync, ContainerRequest, GenericImage, ImageExt};
+
+use super::{Process, START_LIMIT, random_word, settings, with_log};
+use crate::error::{Context, Error, Result};
+use crate::spec::Kind;
+use crate::sweeper::Sweeper;
+use crate::waiting::{block_on, poll};
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+const PULL_LIMIT: Duration = Duration::from_secs(600);
+const SUPERVISOR: &str = include_str!("supervise.sh");
+const KILLED: &str = "atmostonce: killed the server";
+
+struct Container {
+    name: String,
+    port: u16,
+    kills: AtomicU32,
+    handle: Option<ContainerAsync<GenericImage>>,
+    _sweeper: Sweeper,
+}
+
+/// The version of the Docker engine, if container mode can use it.
+pub fn docker_version() -> Result<String> {
+    let hint = "Start Docker, and check that this user may use its socket (DOCKER_HOST names another one).";
+    // Ports are mapped to the engine's own loopback, which is of use only if that is this machine's.
+    if std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !is_local(&host)) {
+        return Err(Error::new("DOCKER_HOST names another machine").hint("Containers must run on this one."));
+    }
+    let version = ask(async |docker| docker.version().await).context("Docker does not answer");
+    Ok(version.map_err(|error| error.hint(hint))?.version.unwrap_or_default())
+}
+
+fn is_local(host: &str) -> bool {
+    let loopback = |url: url::Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    host.starts_with("unix:") || url::Url::parse(host).is_ok_and(loopback)
+}
+
+/// Whether the image is on this machine already.
+pub fn has_image(image: &str) -> bool {
+    docker_version().is_ok() && command_of(image).is_ok()
+}
+
+pub(crate) fn remove(name: &str) -> Result<()> {
+    let options = RemoveContainerOptions { force: true, v: true, link: false };
+    ask(async |docker| docker.remove_container(name, Some(options)).await)
+}
+
+pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn Process>> {
+    docker_version()?;
+    let command = command_of(image).or_else(|_| pull(kind, image).and_then(|()| command_of(image)))?;
+    let name = format!("atmostonce-{}-{}", kind.to_string().to_lowercase(), random_word());
+    let request = request(kind, image, command, password).with_container_name(&name);
+    let _sweeper = Sweeper::of_container(&name)?;
+    let mut container = Container { name, port: 0, kills: AtomicU32::new(0), handle: None, _sweeper };
+    let started = block_on(START_LIMIT, async {
+        let handle = container.handle.insert(request.start().await.map_err(Error::new)?);
+        handle.get_host_port_ipv4(kind.usual_port()).await.map_err(Error::new)
+    });
+    let what = format!("{kind} could not start in a container of {image}");
+    container.port = started.map_err(|error| match container.log() {
+        log if log.is_empty() => Error::new(format!("{what}: {error}")),
+        log => with_log(&what, &log),
+    })?;
+    Ok(Box::new(container))
+}
+
+fn request(kind: Kind, image: &str, command: Vec<String>, password: &str) -> ContainerRequest<GenericImage> {
+    let initdb = settings::INITDB.join(" ");
+    let (data, variables): (_, &[(&str, &str)]) = match kind {
+        // The images' own folder differs from version to version.
+        Kind::Postgres => (
+            "/atmostonce",
+            &[
+                ("PGDATA", "/atmostonce/data"),
+                ("POSTGRES_USER", "postgres"),
+                ("POSTGRES_PASSWORD", password),
+                ("POSTGRES_HOST_AUTH_METHOD", "md5"),
+                ("POSTGRES_INITDB_ARGS", &initdb),
+            ],
+        ),
+        Kind::Mysql => ("/var/lib/mysql", &[("MYSQL_ROOT_PASSWORD", password), ("MYSQL_INITDB_SKIP_TZINFO", "1")]),
+        Kind::Redis => ("/data", &[]),
+    };
+    let supervisor = ["-c", SUPERVISOR, "supervise"].map(String::from);
+    let options = settings::options(kind).iter().map(|option| option.to_string());
+    let port = kind.usual_port().tcp();
+    let request = named(image)
+        .with_entrypoint("sh")
+        .with_exposed_port(port)
+        .with_cmd(supervisor.into_iter().chain(command).chain(options))
+        .with_label("atmostonce.pid", std::process::id().to_string())
+        .with_host_config_modifier(move |host: &mut HostConfig| {
+            let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
+            host.publish_all_ports = Some(false);
+            host.port_bindings = Some(HashMap::from([(port.to_string(), Some(vec![loopback]))]));
+            host.tmpfs = Some(HashMap::from([(data.into(), "rw,mode=1777".into())]));
+        });
+    variables.iter().fold(request, |request, (name, value)| request.with_env_var(*name, *value))
+}
+
+fn named(image: &str) -> GenericImage {
+    let (name, tag) = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((image, "latest"));
+    GenericImage::new(name, tag)
+}
+
+fn pull(kind: Kind, image: &str) -> Result<()> {
+    let pulled = block_on(PULL_LIMIT, async { named(image).pull_image().await.map(drop).map_err(Error::new) });
+    let variable = kind.image_variable();
+    let hint = format!("Name an image that is here with `image` or {variable}, or use --db native.");
+    pulled.context(format!("the image {image} is not on this machine, and cannot be pulled")).map_err(|e| e.hint(hint))
+}
+
+/// What the image runs by default.
+fn command_of(image: &str) -> Result<Vec<String>> {
+    let config = ask(async |docker| docker.inspect_image(image).await)?.config.unwrap_or_default();
+    Ok([config.entrypoint.unwrap_or_default(), config.cmd.unwrap_or_default()].concat())
+}
+
+fn ask<T: Send, F>(question: impl FnOnce(Docker) -> F + Send) -> Result<T>
+where
+    F: Future<Output = std::result::Result<T, testcontainers::bollard::errors::Error>> + Send,
+{
+    block_on(ANSWER_LIMIT, async {
+        question(docker_client_instance().await.map_err(Error::new)?).await.map_err(Error::new)
+    })
+}
+
+impl Container {
+    fn last_lines(&self, count: &str) -> Result<String> {
+        let options = LogsOptions { stdout: true, stderr: true, tail: count.into(), ..Default::default() };
+        ask(async |docker| docker.logs(&self.name, Some(options)).map_ok(|line| line.to_string()).try_collect().await)
+    }
+}
+
+impl Process for Container {
+    fn port(&self) -> u16 {
+        self.port
+    }
+
+    fn has_ended(&self) -> bool {
+        let found = ask(async |docker| docker.inspect_container(&self.name, None).await);
+        found.ok().and_then(|container| container.state?.running) != Some(true)
+    }
+
+    fn log(&self) -> String {
+        self.last_lines("50").unwrap_or_default()
+    }
+
+    fn kill_and_start(&self) -> Result<()> {
+        let done = format!("{KILLED} ({})", self.kills.fetch_add(1, Ordering::Relaxed) + 1);
+        let signal = KillContainerOptions { signal: "SIGUSR1".into() };
+        ask(async |docker| docker.kill_container(&self.name, Some(signal)).await)?;
+        match poll(ANSWER_LIMIT, || Ok(self.last_lines("500")?.contains(&done)))? {
+            true => Ok(()),
+            false => Err(with_log("the server in the container could not be killed", &self.log())),
+        }
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        // A start that failed halfway leaves a container with no handle.
+        let _ = match self.handle.take() {
+            Some(handle) => block_on(ANSWER_LIMIT, async { handle.rm().await.map_err(Error::new) }),
+            None => remove(&self.name),
+        };
+    }
+}

@@ -1,0 +1,45 @@
+//! What is particular to Postgres.
+
+mod mould;
+
+use super::{Dialect, EVICTION_LIMIT, Mould, Server, Session};
+use crate::error::{Error, Result};
+use crate::waiting::poll;
+use crate::watcher::Watcher;
+
+pub(super) struct Postgres;
+
+impl Dialect for Postgres {
+    fn databases(&self) -> &'static str {
+        "select datname from pg_database"
+    }
+
+    /// A session stays in the list until it has let go of its locks.
+    fn evict(&self, session: &mut Session, _: &str) -> Result<()> {
+        let kill = "select pg_terminate_backend(pid) from pg_stat_get_activity(null) where pid <> pg_backend_pid() \
+                    and datid = (select oid from pg_database where datname = current_database())";
+        if !poll(EVICTION_LIMIT, || Ok(session.run(kill)?.is_empty()))? {
+            return Err(Error::new("sessions on the database do not end"));
+        }
+        let prepared = "select format('rollback prepared %L', gid) from pg_prepared_xacts \
+                        where database = current_database()";
+        session.column(prepared)?.iter().try_for_each(|rollback| session.run(rollback).map(drop))
+    }
+
+    fn server_wide(&self, admin: &mut Session) -> Result<Vec<String>> {
+        admin.column(
+            "select format('drop database %I with (force)', datname) from pg_database \
+             union all select format('drop role %I', rolname) from pg_roles",
+        )
+    }
+
+    fn capture(&self, server: &Server, mut session: Session, name: &str, _: Watcher) -> Result<Box<dyn Mould>> {
+        // A database can be copied only while nobody is connected to it.
+        session.run("select 1")?;
+        server.admin(|admin| admin.run(&format!("alter database {name} allow_connections false")))?;
+        self.evict(&mut session, name)?;
+        let mould = mould::Template::read(&mut session, name, server.is_own())?;
+        session.close();
+        Ok(Box::new(mould))
+    }
+}

@@ -1,0 +1,84 @@
+//! Real servers, native and in containers. `scripts/images` builds the images.
+
+mod clean;
+mod own_server;
+mod redis;
+mod users_server;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use atmostonce_servers::{Database, Error, Kind, Mode, Servers, Spec, Template};
+
+const SQL: [Kind; 2] = [Kind::Postgres, Kind::Mysql];
+
+/// Starting MySQL takes seconds, so tests that overlap share the native servers. They take turns, since some
+/// need a server to themselves.
+struct Shared {
+    _turn: MutexGuard<'static, ()>,
+    servers: Arc<Servers>,
+}
+
+fn native() -> Shared {
+    static SERVERS: Mutex<Weak<Servers>> = Mutex::new(Weak::new());
+    static TURN: Mutex<()> = Mutex::new(());
+    let mut shared = SERVERS.lock().unwrap();
+    let servers = shared.upgrade().unwrap_or_else(|| Arc::new(Servers::new(Mode::Native)));
+    *shared = Arc::downgrade(&servers);
+    drop(shared);
+    Shared { servers, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
+}
+
+fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template, Error> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("my schema.sql");
+    std::fs::write(&path, schema).unwrap();
+    servers.template(&Spec { schema: Some(path), ..spec })
+}
+
+fn template(servers: &Servers, kind: Kind, schema: &str) -> Template {
+    try_template(servers, Spec::new(kind), schema).unwrap()
+}
+
+/// Rows as `a,b;c,NULL`.
+fn ask(database: &Database, sql: &str) -> String {
+    let rows = database.query(sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
+    let row =
+        |row: &Vec<Option<String>>| row.iter().map(|v| v.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join(",");
+    rows.iter().map(row).collect::<Vec<_>>().join(";")
+}
+
+fn name_of(database: &Database) -> String {
+    database.url().rsplit('/').next().unwrap().into()
+}
+
+fn local_image(kind: Kind) -> Spec {
+    Spec { image: Some(format!("atmostonce-test-{}:local", kind.to_string().to_lowercase())), ..Spec::new(kind) }
+}
+
+/// A program's connection, which stays open.
+struct Client(tokio::runtime::Runtime, Connection);
+
+enum Connection {
+    Postgres(sqlx::PgConnection),
+    Mysql(sqlx::MySqlConnection),
+}
+
+impl Client {
+    fn connect(url: &str) -> Client {
+        use sqlx::Connection as _;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let connection = match url.starts_with("mysql") {
+            true => Connection::Mysql(runtime.block_on(sqlx::MySqlConnection::connect(url)).unwrap()),
+            false => Connection::Postgres(runtime.block_on(sqlx::PgConnection::connect(url)).unwrap()),
+        };
+        Client(runtime, connection)
+    }
+
+    fn run(&mut self, sql: &str) -> sqlx::Result<()> {
+        let sql = sqlx::raw_sql(sqlx::AssertSqlSafe(sql));
+        match &mut self.1 {
+            Connection::Postgres(connection) => self.0.block_on(sql.execute(connection)).map(drop),
+            Connection::Mysql(connection) => self.0.block_on(sql.execute(connection)).map(drop),
+        }
+    }
+}
