@@ -1,0 +1,39 @@
+//! Runs a shell command once in a leased workspace, and keeps its whole output in a database.
+//!
+//! ```text
+//!              prepare, start, poll, acknowledge              launch
+//!   TurnClient ────────────────────────────────▶  Broker  ─────────────▶  Machine: a worker and its command
+//!    │  │  publisher ◀────────────────────────────   │    ◀─────────────
+//!    │  │     │          raw writes, the seal        │     spooled output, the ending
+//!    │  ▼     ▼                                      ▼
+//!    │ history, captures                      leases, executions
+//!    ▼
+//!   the next model request
+//! ```
+//!
+//! Only [`Host`] and [`work`] touch processes and files. The rest is protocol, and runs on any [`Machine`].
+
+mod arguments;
+mod captures;
+mod host;
+mod http;
+mod machine;
+mod names;
+mod problem;
+mod publisher;
+mod receipt;
+mod schema;
+mod service;
+mod turn;
+
+pub use arguments::Arguments;
+pub use captures::{Captures, Reader};
+pub use host::{Host, work};
+pub use http::{Endpoint, Token, serve};
+pub use machine::{Machine, Order};
+pub use names::{Digest, Identity, Name};
+pub use problem::Problem;
+pub use receipt::{Capture, Ending, Extent, Outcome, Receipt, Stream};
+pub use schema::SCHEMA;
+pub use service::{Broker, Limits};
+pub use turn::{Call, History, Listen, Serving, Tcp, Turn, TurnClient};

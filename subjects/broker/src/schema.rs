@@ -1,0 +1,42 @@
+//! The tables, and the JSON that some of their columns hold.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use subject_store::{Error, Row, Schema};
+
+/// The service uses the first three tables and the turn client the rest, so they need not share a database.
+pub const SCHEMA: Schema = Schema {
+    name: "broker",
+    steps: &[
+        "CREATE TABLE executions (id {key} PRIMARY KEY, request {text} NOT NULL, state {key} NOT NULL, \
+         quota BIGINT NOT NULL, due_at BIGINT NOT NULL, receipt {text})",
+        "CREATE TABLE leases (workspace {key} PRIMARY KEY, execution {key} NOT NULL, state {key} NOT NULL, \
+         expires_at BIGINT NOT NULL, renewals BIGINT NOT NULL)",
+        "CREATE TABLE quotas (session_id {key} PRIMARY KEY, used BIGINT NOT NULL)",
+        "CREATE TABLE sessions (id {key} PRIMARY KEY, owner BIGINT NOT NULL)",
+        "CREATE TABLE turns (session_id {key} NOT NULL, id {key} NOT NULL, digest {key} NOT NULL, \
+         state {key} NOT NULL, reply {blob}, PRIMARY KEY (session_id, id))",
+        "CREATE TABLE history (session_id {key} NOT NULL, turn_id {key} NOT NULL, call_id {key} NOT NULL, \
+         status {key} NOT NULL, record {text} NOT NULL, PRIMARY KEY (session_id, turn_id, call_id))",
+        "CREATE TABLE chunks (execution {key} NOT NULL, kind {key} NOT NULL, start_at BIGINT NOT NULL, \
+         size BIGINT NOT NULL, bytes {blob} NOT NULL, PRIMARY KEY (execution, kind, start_at))",
+        "CREATE TABLE seals (execution {key} PRIMARY KEY, receipt {text} NOT NULL)",
+    ],
+};
+
+pub(crate) fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("this crate's types have string keys and UTF-8 text only")
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> {
+    serde_json::from_str(&row.get::<String>(column)?).map_err(unreadable)
+}
+
+pub(crate) fn unreadable(why: impl std::fmt::Display) -> Error {
+    Error::NotCommitted(format!("a stored value cannot be read: {why}"))
+}
+
+/// Sizes and times beyond 63 bits do not occur, and would only compare as "very large".
+pub(crate) fn int(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

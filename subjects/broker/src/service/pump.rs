@@ -1,0 +1,92 @@
+//! A poll: moves spooled output to the client's publisher, and seals it once the execution has settled.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::Method;
+use subject_http::Bytes;
+use tokio::time::{Instant, timeout};
+
+use super::leases::Stage;
+use super::{Broker, Poll, Status};
+use crate::captures::CHUNK;
+use crate::http::{Outgoing, ask};
+use crate::{Digest, Machine, Problem, Receipt, Stream};
+
+/// A poll answers after about this long, however far it has got.
+const POLL_TIME: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+const WRITE_TIME: Duration = Duration::from_secs(40);
+/// A seal may have to read back all that an earlier client stored.
+const SEAL_TIME: Duration = Duration::from_secs(600);
+const RESENDS: usize = 2;
+
+impl<M: Machine> Broker<M> {
+    pub(super) async fn poll(self: &Arc<Self>, id: &Digest, mut poll: Poll) -> Result<Status, Problem> {
+        let execution = self.leases.execution(id).await?;
+        let slot = self.slot(id);
+        match execution.stage {
+            Stage::Prepared => return Err(Problem::conflict("this execution has not been started")),
+            Stage::Started => drop(self.adopt(execution).await),
+            Stage::Settled(receipt) => drop(slot.receipt.send_replace(Some(*receipt))),
+            Stage::Acknowledged(receipt) => return Ok(Status::Sealed(receipt)),
+        }
+        let (began, mut settled) = (Instant::now(), slot.receipt.subscribe());
+        while began.elapsed() < POLL_TIME {
+            let receipt = settled.borrow_and_update().clone();
+            if self.publish_more(id, receipt.as_ref(), &mut poll).await? {
+                continue;
+            }
+            if let Some(receipt) = receipt {
+                let seal = || poll.publisher.post(&format!("/captures/{id}/seal"), &receipt);
+                self.deliver(seal, SEAL_TIME).await.map_err(capture_failed)?;
+                return Ok(Status::Sealed(Box::new(receipt)));
+            }
+            let _ = timeout(LOOK_EVERY, settled.changed()).await;
+        }
+        Ok(Status::Pending { published: poll.published })
+    }
+
+    /// Sends one chunk of each stream that has one, and says whether any had. Until the command has ended only full
+    /// chunks go, so chunks have the same bounds whoever sends them and whenever.
+    async fn publish_more(&self, id: &Digest, receipt: Option<&Receipt>, poll: &mut Poll) -> Result<bool, Problem> {
+        let mut sent = false;
+        for stream in Stream::BOTH {
+            let offset = poll.published[stream as usize];
+            let left = receipt.map_or(u64::MAX, |receipt| receipt.ending.capture(stream).length.saturating_sub(offset));
+            let size = left.min(CHUNK as u64);
+            if size == 0 {
+                continue;
+            }
+            let bytes = match self.machine.read(id, stream, offset, size as usize).await? {
+                Some(bytes) => Bytes::from(bytes),
+                None if receipt.is_none() => continue,
+                None => return Err(capture_failed(Problem::conflict("the spooled output is shorter than it was"))),
+            };
+            let path = format!("/captures/{id}/{}/{offset}", stream.name());
+            let write = || poll.publisher.request(Method::PUT, &path, "application/octet-stream", bytes.clone());
+            poll.published[stream as usize] = match self.deliver(write, WRITE_TIME).await {
+                Ok(()) => offset + size,
+                Err(Problem::Offset(expected)) => expected,
+                Err(problem) => return Err(capture_failed(problem)),
+            };
+            sent = true;
+        }
+        Ok(sent)
+    }
+
+    /// A request with no answer is sent again, since the publisher stores nothing twice. A refusal stands.
+    async fn deliver(&self, request: impl Fn() -> Result<Outgoing, Problem>, limit: Duration) -> Result<(), Problem> {
+        for _ in 0..RESENDS {
+            match ask(&self.http, request()?, limit).await {
+                Err(Problem::Unanswered(_)) => {}
+                answer => return answer,
+            }
+        }
+        ask(&self.http, request()?, limit).await
+    }
+}
+
+fn capture_failed(cause: Problem) -> Problem {
+    Problem::Blocked(format!("the output could not be published ({cause}); run the turn again to publish it"))
+}

@@ -1,0 +1,194 @@
+//! A broker on SQLite, a model that records its requests, and turn clients.
+
+use std::path::PathBuf;
+use std::process::{Output, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::routing::post;
+use axum::{Json, Router};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use subject_broker::{Digest, SCHEMA};
+use subject_http::{Client, http};
+use subject_store::{Store, params};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+pub const TOKEN: &str = "test-token";
+pub const AWAIT_GO: &str = "until [ -e go ] || [ ! -d \"$PWD\" ]; do sleep 0.02; done";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Every turn uses the workspace `w`.
+pub struct Rig {
+    pub root: tempfile::TempDir,
+    pub broker: Option<Child>,
+    pub url: String,
+    model_url: String,
+    asked: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Rig {
+    pub async fn new(options: &[&str]) -> Self {
+        let mut rig = Self::with_broker_at(String::new()).await;
+        rig.start_broker(options).await;
+        rig
+    }
+
+    pub async fn with_broker_at(url: String) -> Self {
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let log = Arc::clone(&asked);
+        let model = post(move |Json(request): Json<Value>| async move {
+            log.lock().unwrap().push(request);
+            "the reply"
+        });
+        let model_url = listen(Router::new().route("/", model)).await;
+        Self { root: tempfile::tempdir().unwrap(), broker: None, url, model_url, asked }
+    }
+
+    pub async fn start_broker(&mut self, options: &[&str]) {
+        let mut broker = self.command(&["serve", ".", "--listen", "127.0.0.1:0"]).args(options).spawn().unwrap();
+        self.url = BufReader::new(broker.stdout.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap();
+        self.broker = Some(broker);
+    }
+
+    pub async fn kill_broker(&mut self) {
+        self.broker.take().unwrap().kill().await.unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_broker"));
+        let variables = [("BROKER_TOKEN", TOKEN), ("BROKER_URL", &self.url), ("MODEL_URL", &self.model_url)];
+        command.args(arguments).envs(variables).env("DATABASE_URL", self.database()).env_remove("PUBLISHER_URL");
+        command.current_dir(self.root.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Output {
+        finish(self.command(arguments).spawn().unwrap()).await
+    }
+
+    /// Starts a turn of the session `s`, whose calls have the ids 1, 2 and so on.
+    pub fn start_turn(&self, turn: &str, arguments: &[Value]) -> Child {
+        let calls = (1..).zip(arguments).map(|(id, arguments)| json!({ "id": id.to_string(), "arguments": arguments }));
+        let (_, file) = tempfile::NamedTempFile::new_in(self.root.path()).unwrap().keep().unwrap();
+        std::fs::write(&file, format!("\u{feff}{}\r\n", calls.collect::<Value>())).unwrap();
+        self.command(&["turn", "s", turn, "--workspace", "w", "--patience", "1s", "--calls"]).arg(file).spawn().unwrap()
+    }
+
+    pub fn start_shell(&self, turn: &str, command: &str) -> Child {
+        self.start_turn(turn, &[json!({ "command": command })])
+    }
+
+    /// Runs a turn of one command, and returns the record that the model got.
+    pub async fn shell(&self, turn: &str, command: &str) -> Value {
+        self.result_of(self.start_shell(turn, command)).await
+    }
+
+    pub async fn result_of(&self, turn: Child) -> Value {
+        expect_exit(turn, 0).await;
+        self.asked().last().unwrap()["results"][0].clone()
+    }
+
+    pub fn asked(&self) -> Vec<Value> {
+        self.asked.lock().unwrap().clone()
+    }
+
+    pub async fn lease(&self) -> Value {
+        request("GET", &format!("{}/workspaces/w", self.url), TOKEN, "").await.unwrap().1
+    }
+
+    pub async fn post(&self, turn: &str, verb: &str, body: &Value) -> u16 {
+        let url = format!("{}/executions/{}/{verb}", self.url, execution(turn));
+        request("POST", &url, TOKEN, body.to_string()).await.unwrap().0
+    }
+
+    fn database(&self) -> String {
+        format!("sqlite:{}/db", self.root.path().display())
+    }
+
+    pub async fn store(&self) -> Store {
+        Store::open(&self.database(), &SCHEMA).await.unwrap()
+    }
+
+    pub async fn sql(&self, sql: &'static str) {
+        self.store()
+            .await
+            .transaction("test", move |tx| async move { tx.execute(sql, params![]).await })
+            .await
+            .unwrap();
+    }
+
+    pub async fn count(&self, table: &str) -> i64 {
+        let sql = format!("SELECT count(*) FROM {table}");
+        self.store().await.read("test", |tx| async move { tx.one(&sql, params![]).await?.get(0) }).await.unwrap()
+    }
+
+    pub fn spool(&self, turn: &str) -> PathBuf {
+        self.root.path().join("spool").join(execution(turn).as_str())
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.root.path().join("workspaces/w").join(name)).unwrap_or_default()
+    }
+
+    pub fn go(&self) {
+        std::fs::write(self.root.path().join("workspaces/w/go"), "").unwrap();
+    }
+
+    /// Waits for a command to write a process id to this file.
+    pub async fn pid(&self, name: &str) -> u32 {
+        wait_for(async || self.read(name).ends_with('\n')).await;
+        self.read(name).trim().parse().unwrap()
+    }
+}
+
+pub fn execution(turn: &str) -> Digest {
+    Digest::of(format!("s/{turn}/1"))
+}
+
+pub async fn listen(router: Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(subject_broker::serve(listener, router));
+    url
+}
+
+pub async fn request(
+    method: &str,
+    url: &str,
+    token: &str,
+    body: impl Into<subject_http::Bytes>,
+) -> Result<(u16, Value), subject_http::Error> {
+    let request = http::Request::builder().method(method).uri(url).header("authorization", format!("Bearer {token}"));
+    let reply = Client::tcp().send(request.body(body.into()).unwrap(), 1 << 20).await?;
+    Ok((reply.status().as_u16(), serde_json::from_slice(reply.body()).unwrap_or_default()))
+}
+
+async fn finish(child: Child) -> Output {
+    tokio::time::timeout(PATIENCE, child.wait_with_output()).await.expect("the process never ended").unwrap()
+}
+
+/// Returns what it wrote to stderr.
+pub async fn expect_exit(child: Child, code: i32) -> String {
+    let output = finish(child).await;
+    let errors = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.code(), Some(code), "{errors}");
+    errors
+}
+
+pub async fn wait_for(mut event: impl AsyncFnMut() -> bool) {
+    let began = Instant::now();
+    while !event().await {
+        assert!(began.elapsed() < PATIENCE, "the event never came");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

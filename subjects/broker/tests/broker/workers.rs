@@ -1,0 +1,84 @@
+//! Clients, brokers and workers that die or stop in the middle of a command.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::rig::{AWAIT_GO, Rig, expect_exit, is_alive, signal, wait_for};
+
+#[tokio::test]
+async fn a_command_that_ends_while_client_and_broker_are_down_gets_its_true_outcome() {
+    let mut rig = Rig::new(&[]).await;
+    let command = format!("printf x >>marker; echo $PPID >worker; {AWAIT_GO}; printf done; exit 7");
+    let mut turn = rig.start_shell("t", &command);
+    let worker = rig.pid("worker").await;
+    turn.kill().await.unwrap();
+    rig.kill_broker().await;
+    rig.go();
+    wait_for(async || !is_alive(worker)).await;
+    rig.start_broker(&[]).await;
+    wait_for(async || rig.lease().await.is_null()).await;
+    assert_eq!(rig.shell("t", &command).await["text"], "[exit code 7]\n[stdout]\ndone");
+    assert_eq!(rig.read("marker"), "x");
+}
+
+#[tokio::test]
+async fn a_new_broker_can_cancel_the_worker_of_a_dead_one() {
+    let mut rig = Rig::new(&[]).await;
+    let command = "echo $$ >shell; sleep 100";
+    let _turn = rig.start_shell("t", command);
+    rig.pid("shell").await;
+    rig.kill_broker().await;
+    rig.start_broker(&[]).await;
+    assert_eq!(rig.post("t", "cancel", &Value::Null).await, 200);
+    assert_eq!(rig.shell("t", command).await["text"], "[cancelled]");
+}
+
+#[tokio::test]
+async fn a_dead_worker_leaves_the_outcome_unknown_and_the_workspace_blocked_until_its_processes_are_gone() {
+    let rig = Rig::new(&[]).await;
+    // Lowering the limit on file locks sheds the mark by which the broker finds a command's processes.
+    let command = "printf x >>marker; printf so-far; setsid env -i sleep 100 & echo $! >marked; \
+                   bash -c 'ulimit -S -x 9; echo $$ >unmarked; exec sleep 100' & echo $PPID >worker; wait";
+    let turn = rig.start_shell("t", command);
+    let (worker, unmarked) = (rig.pid("worker").await, rig.pid("unmarked").await);
+    wait_for(async || std::fs::read(rig.spool("t").join("stdout")).unwrap() == b"so-far").await;
+    signal(worker, Signal::KILL);
+    let result = rig.result_of(turn).await;
+    let (next, refused) = (expect_exit(rig.start_shell("next", "true"), 3).await, rig.run(&["recover", "w"]).await);
+    signal(unmarked, Signal::KILL);
+
+    assert_eq!(
+        result["text"],
+        "[outcome unknown]\n[stdout, partial: it had not ended at byte 6]\nso-far\n[stderr, partial: it had not ended at byte 0]\n"
+    );
+    assert!(!is_alive(rig.pid("marked").await) && next.contains("broker recover w"));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains(&format!("[{unmarked}]")));
+    wait_for(async || !is_alive(unmarked)).await;
+    assert_eq!(rig.lease().await["state"], "blocked");
+    assert!(rig.run(&["recover", "w"]).await.status.success());
+    assert_eq!((&rig.shell("next", "true").await["status"], rig.read("marker").as_str()), (&json!("exited"), "x"));
+}
+
+#[tokio::test]
+async fn a_stopped_worker_is_killed_once_it_is_overdue() {
+    let rig = Rig::new(&["--drain", "10ms", "--slack", "10ms"]).await;
+    let call = json!({ "command": "printf x >>marker; echo $PPID >worker; kill -STOP $PPID", "timeout_ms": 3000 });
+    assert_eq!(rig.result_of(rig.start_turn("t", &[call])).await["status"], "unknown");
+    assert!(!is_alive(rig.pid("worker").await));
+    assert_eq!((rig.read("marker").as_str(), &rig.lease().await["state"]), ("x", &json!("blocked")));
+}
+
+#[tokio::test]
+async fn a_lost_spool_is_unknown_rather_than_not_started() {
+    let mut rig = Rig::new(&[]).await;
+    let command = format!("printf x >>marker; echo $PPID >worker; {AWAIT_GO}");
+    let mut turn = rig.start_shell("t", &command);
+    let worker = rig.pid("worker").await;
+    turn.kill().await.unwrap();
+    rig.kill_broker().await;
+    rig.go();
+    wait_for(async || !is_alive(worker)).await;
+    std::fs::remove_dir_all(rig.spool("t")).unwrap();
+    rig.start_broker(&[]).await;
+    assert_eq!((&rig.shell("t", &command).await["status"], rig.read("marker").as_str()), (&json!("unknown"), "x"));
+}
