@@ -215,7 +215,7 @@ impl<E: Exchange> Carrier<'_, E> {
 }
 
 /// Runs work that waits for the link's server.
-async fn with_server<T>(gate: &Gate, operation: &Operation, work: impl Future<Output = T>) -> T {
+pub(crate) async fn with_server<T>(gate: &Gate, operation: &Operation, work: impl Future<Output = T>) -> T {
     let _in_flight = gate.conductor.stage.in_flight(&gate.link);
     let has_locks = matches!(operation.medium, Medium::Sql | Medium::Redis) && gate.caller.process.is_some();
     tokio::select! {

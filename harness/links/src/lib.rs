@@ -18,9 +18,19 @@ mod conductor;
 mod gate;
 pub mod http;
 mod late;
+#[cfg(feature = "databases")]
+pub mod mysql;
+#[cfg(feature = "databases")]
+pub mod postgres;
 mod redact;
+#[cfg(feature = "databases")]
+pub mod redis;
+#[cfg(feature = "databases")]
+mod relay;
 pub mod script;
 mod spool;
+#[cfg(feature = "databases")]
+mod sql;
 mod stage;
 mod stream;
 mod trouble;

@@ -1,0 +1,157 @@
+//! The Postgres link: version 3 of the frontend/backend protocol.
+
+mod message;
+mod refusal;
+mod replies;
+mod requests;
+mod startup;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+
+use atmostonce_model::{Answer, Medium};
+
+use self::message::{Framer, Message};
+use self::replies::{End, Expected, Replies};
+use self::requests::{Place, Requests};
+use self::startup::Startup;
+use crate::relay::{self, Awaits, Protocol, Queue, Refusal, Request, Unspoken};
+use crate::sql::{Target, Unit};
+use crate::{Gate, Stream, Upstream};
+
+/// Serves one connection, until either side closes it.
+pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream) {
+    relay::serve(Postgres::new(), gate, client, upstream).await;
+}
+
+struct Postgres {
+    /// Present until the startup packet has come.
+    startup: Option<Startup>,
+    from_caller: Framer,
+    from_server: Framer,
+    requests: Requests,
+    replies: Replies,
+    /// What the unit that was read last expects.
+    expected: Expected,
+    /// Its name, and the statement that fails if it is refused.
+    target: Option<(String, Target<Place>)>,
+    /// The transaction has failed, and waits for ROLLBACK.
+    failed: bool,
+    /// The replies are to the link's own messages.
+    hiding: bool,
+    /// Whether the server's current message is kept from the caller.
+    hidden: bool,
+}
+
+impl Postgres {
+    fn new() -> Self {
+        Postgres {
+            startup: Some(Startup::default()),
+            from_caller: Framer::default(),
+            from_server: Framer::default(),
+            requests: Requests::new(),
+            replies: Replies::default(),
+            expected: Expected { replies: 0, end: End::Close },
+            target: None,
+            failed: false,
+            hiding: false,
+            hidden: false,
+        }
+    }
+
+    fn accept(&mut self, unit: Option<Unit<Place>>) -> Request {
+        self.target = None;
+        // What the server is going to skip executes nothing.
+        let Some(Unit { mut described, target }) = unit.filter(|_| !self.replies.skipping) else {
+            return Request::Whole(None);
+        };
+        // In a failed transaction there is nothing left to abort, and COMMIT only rolls back.
+        described.abortable &= !self.failed;
+        self.target = target.filter(|target| !(self.failed && target.commits)).map(|at| (described.name.clone(), at));
+        Request::Whole(Some(described))
+    }
+}
+
+impl Protocol for Postgres {
+    const NAME: &'static str = "Postgres";
+    const MEDIUM: Medium = Medium::Sql;
+    const WITHOUT_TLS: &'static str = "set sslmode to disable or prefer";
+
+    fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
+        if let Some(startup) = &mut self.startup {
+            let (used, request) = startup.feed(bytes)?;
+            if let Request::Whole(connect) = &request {
+                self.expected.end = if connect.is_some() { End::Sync } else { End::Close };
+                self.startup = None;
+            }
+            return Ok((used, request));
+        }
+        let (used, message) = self.from_caller.feed(bytes, requests::TAGS)?;
+        let Some((unit, expected)) = message.and_then(|message| self.requests.add(&message)) else {
+            return Ok((used, Request::Partial));
+        };
+        self.expected = expected;
+        Ok((used, self.accept(unit)))
+    }
+
+    fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
+        self.replies.expect(self.expected);
+        request.move_all(server)
+    }
+
+    fn refuse(&mut self, why: Refusal, step: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+        self.raise(why, step, request, server)
+    }
+
+    fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken> {
+        if self.from_server.is_between_messages() {
+            self.hidden = self.hiding && bytes.first().is_some_and(|tag| b"123CNZ".contains(tag));
+        }
+        let (used, message) = self.from_server.feed(bytes, replies::TAGS)?;
+        if !self.hidden {
+            caller.extend_from_slice(&bytes[..used]);
+        }
+        let Some(message) = message else { return Ok(used) };
+        self.replies.server_said(&message);
+        match message {
+            Message { tag: b'Z', head: &[status], .. } => {
+                self.failed = status == b'E';
+                self.requests.set_open(status != b'I');
+            }
+            // Outside a transaction block, an error has rolled back all since the last Sync.
+            Message { tag: b'E', .. } if !self.requests.session.is_open() => self.requests.set_open(false),
+            Message { tag: b'S', head, .. } => {
+                if let Some(value) = head.strip_prefix(b"standard_conforming_strings\0") {
+                    self.requests.session.backslashes = value == b"off\0";
+                }
+            }
+            _ => {}
+        }
+        Ok(used)
+    }
+
+    fn read_input(&mut self, bytes: &[u8]) -> Result<usize, Unspoken> {
+        let (used, message) = self.from_caller.feed(bytes, requests::TAGS)?;
+        if let Some(message) = message {
+            self.replies.caller_said(message.tag);
+        }
+        Ok(used)
+    }
+
+    fn awaits(&self) -> Awaits {
+        self.replies.awaits()
+    }
+
+    fn answer(&self) -> Answer {
+        self.replies.answer()
+    }
+
+    fn farewell(&self, error: &str) -> Vec<u8> {
+        message::build(b'E', &[b"SFATAL\0VFATAL\0C08P01\0M", error.as_bytes(), b"\0\0"])
+    }
+
+    fn has_just_declined_tls(&self) -> bool {
+        self.startup.as_ref().is_some_and(Startup::has_just_declined_tls)
+    }
+}

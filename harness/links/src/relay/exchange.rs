@@ -1,0 +1,147 @@
+//! One request on a database link, as the faults see it.
+
+use std::io;
+
+use atmostonce_model::{Event, Kind};
+
+use super::connection::{Broken, Connection, Reply};
+use super::{Awaits, Described, Protocol, Refusal};
+use crate::carry::with_server;
+use crate::trouble::Downtime;
+use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Stream, Ticket, Upstream, carry};
+
+pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
+    connection: &'c mut Connection<'a, P, C, U>,
+    /// The server will ask the caller for rows.
+    takes_input: bool,
+    /// The request has been sent, and its rows have not.
+    input_retained: bool,
+    corked: bool,
+    /// What is behind the error that `carry` was given.
+    broken: Option<Broken>,
+}
+
+impl<'c, 'a, P: Protocol, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
+    pub fn new(connection: &'c mut Connection<'a, P, C, U>) -> Self {
+        Relayed { connection, takes_input: false, input_retained: false, corked: false, broken: None }
+    }
+
+    pub async fn carry(mut self, gate: &Gate, point: Option<Described>) -> Result<Flow, Broken> {
+        let Some(Described { name, write, abortable, takes_input, shape, content }) = point else {
+            return self.carry_setup(gate).await;
+        };
+        self.takes_input = takes_input;
+        let declines: &[Kind] = if abortable { &[] } else { &[Kind::Abort] };
+        let operation = Operation { declines, shape, content, ..Operation::new(P::MEDIUM, name, write) };
+        carry(gate, operation, &mut self).await.or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
+    }
+
+    /// A ping or set-up is not a point, but it fails like anything else while the link is down.
+    async fn carry_setup(mut self, gate: &Gate) -> Result<Flow, Broken> {
+        let operation = Operation::new(P::MEDIUM, "set-up".to_owned(), false);
+        let conductor = gate.conductor();
+        if let Some(process) = gate.watched()
+            && let Some(Downtime::Refuse { record, .. }) =
+                conductor.troubles.downtime(process, gate.link(), false, conductor.stage.now())
+        {
+            if record {
+                let (process, link) = (process.to_owned(), gate.link().to_owned());
+                conductor.record(Event::Refused {
+                    process,
+                    link,
+                    operation: operation.name,
+                    content: operation.content,
+                });
+            }
+            return Ok(Flow::Closed);
+        }
+        with_server(gate, &operation, self.run(Reply::Streams)).await.map(|()| Flow::Open)
+    }
+
+    async fn run(&mut self, reply: Reply) -> Result<(), Broken> {
+        if self.input_retained {
+            self.connection.send_input()?;
+        } else {
+            self.connection.send().await?;
+        }
+        self.connection.await_reply(reply).await?;
+        self.connection.hurry().await
+    }
+
+    fn report(&self, ticket: &Ticket<'_>) {
+        let protocol = &self.connection.protocol;
+        let answer = protocol.answer();
+        if protocol.awaits() == Awaits::Nobody || !answer.success {
+            ticket.answer(answer.text, answer.success);
+        } else {
+            ticket.answer("closed", false);
+        }
+    }
+
+    fn keep<T>(&mut self, result: Result<T, Broken>) -> io::Result<T> {
+        result.map_err(|broken| {
+            self.broken = Some(broken);
+            io::ErrorKind::InvalidData.into()
+        })
+    }
+}
+
+impl<P: Protocol, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> {
+    async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        // The cork goes in only after any challenge or request for rows has gone out.
+        if self.corked {
+            self.deliver(ticket).await?;
+            self.connection.cork();
+            return self.release(ticket).await;
+        }
+        let result = self.run(Reply::Streams).await;
+        self.report(ticket);
+        self.keep(result)
+    }
+
+    /// A caller sends its rows only once the server has asked. So a late COPY begins now, and its rows are late.
+    async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        if !self.takes_input || ticket.kind != Some(Kind::Late) {
+            return Ok(());
+        }
+        let result = self.run(Reply::HeldWithInput).await;
+        self.input_retained = true;
+        self.keep(result)
+    }
+
+    async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        let result = self.run(Reply::Held).await;
+        self.report(ticket);
+        self.keep(result)
+    }
+
+    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+        let released = self.connection.release();
+        let result = released.and(self.connection.hurry().await);
+        self.keep(result)
+    }
+
+    async fn hung_up(&mut self) {
+        self.connection.hung_up().await;
+    }
+
+    async fn close(&mut self, how: Close) {
+        self.connection.close_caller(how).await;
+    }
+
+    fn cork(&mut self) {
+        self.corked = true;
+    }
+
+    async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
+        let why = match forgery {
+            Forgery::Abort => Refusal::Abort,
+            Forgery::ReadOnly => Refusal::ReadOnly,
+            _ => return Err(io::ErrorKind::Unsupported.into()),
+        };
+        let refused = self.connection.refuse(why).await;
+        self.report(ticket);
+        let result = refused.and(self.connection.hurry().await);
+        self.keep(result).map(|()| Flow::Open)
+    }
+}

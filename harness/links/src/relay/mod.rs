@@ -1,0 +1,63 @@
+//! What the database links share: one connection's requests, taken through their points one at a time.
+//!
+//! ```text
+//!   caller ─▶ inbox ─▶ request ─(point)─▶ outbox ─▶ server
+//!   caller ◀─ outbox ◀─────── held ◀─────── inbox ◀─ server
+//! ```
+//!
+//! A [`Protocol`] only says where requests and replies end. All four directions move whenever the link waits for
+//! anything, so a caller that writes a long pipeline before it reads is never deadlocked.
+
+mod connection;
+mod exchange;
+mod protocol;
+mod queue;
+mod side;
+#[cfg(test)]
+pub(crate) mod testing;
+
+pub(crate) use self::protocol::{Awaits, Described, HEAD, Protocol, Refusal, Request, Unspoken, hash};
+pub(crate) use self::queue::Queue;
+
+use self::connection::{Broken, Connection};
+use self::exchange::Relayed;
+use crate::{Close, Flow, Gate, Stream, Upstream};
+
+pub(crate) async fn serve<P: Protocol>(protocol: P, gate: Gate, client: impl Stream, upstream: &impl Upstream) {
+    let mut connection = Connection::new(protocol, client, upstream);
+    if let Err(broken) = relay(&mut connection, &gate).await {
+        let error = explain::<P>(&broken);
+        gate.refuse(&error);
+        connection.say_farewell(&format!("atmostonce: {error}"));
+    } else if connection.protocol.has_just_declined_tls() {
+        // Only a note: a process that is killed just then looks the same.
+        gate.conductor().note(format!("A client left `{}` when it declined TLS; {}.", gate.link(), P::WITHOUT_TLS));
+    }
+    connection.close_server();
+    connection.close_caller(Close::Clean).await;
+}
+
+async fn relay<P: Protocol>(
+    connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
+    gate: &Gate,
+) -> Result<(), Broken> {
+    while let Some(point) = connection.next_request().await? {
+        if Relayed::new(connection).carry(gate, point).await? == Flow::Closed {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn explain<P: Protocol>(broken: &Broken) -> String {
+    let name = P::NAME;
+    match broken {
+        Broken::Caller(Unspoken::Tls) => format!("the client insists on TLS, which links decline; {}", P::WITHOUT_TLS),
+        Broken::Caller(Unspoken::Other(why)) => format!(
+            "the client does not speak {name} as this link does: {why}; check the kind of link and the client's options"
+        ),
+        Broken::Server(Unspoken::Tls) => "the server speaks TLS, which links do not; give a plain address".to_owned(),
+        Broken::Server(Unspoken::Other(why)) => format!("the server does not speak {name}: {why}; check its address"),
+        Broken::Queue(error) => format!("cannot hold data in a temporary file: {error}; check TMPDIR"),
+    }
+}

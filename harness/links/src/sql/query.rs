@@ -1,0 +1,145 @@
+//! Finds what a query touches: its tables, its functions, and any write that it holds.
+
+use std::collections::HashSet;
+
+use super::builtin::{self, Function};
+use super::token::{Dialect, Path, Token};
+
+const OPEN: Token = Token::Symbol(b'(');
+const CLOSE: Token = Token::Symbol(b')');
+
+/// Where the first INSERT, UPDATE, DELETE or MERGE of a `WITH` statement starts: in a part, or after the parts.
+pub(super) fn first_write(tokens: &[Token]) -> Option<usize> {
+    let starts = |window: &[Token]| {
+        matches!(window[0], OPEN | CLOSE)
+            && window[1].is_any(&["insert", "update", "delete", "merge"])
+            && window[2].name().is_some()
+    };
+    tokens.windows(3).position(starts).map(|at| at + 1)
+}
+
+#[derive(Default)]
+pub(super) struct Touched<'a> {
+    /// The first function that may write, or the table that `SELECT INTO` makes.
+    pub written: Option<Path<'a>>,
+    /// The user's table that is least deeply nested, with its depth.
+    table: Option<(usize, Path<'a>)>,
+    reading_function: Option<Path<'a>>,
+}
+
+/// What is known of one level of parentheses.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    /// It holds a query, so FROM names tables here, as it does not in `extract(year from day)`.
+    is_query: bool,
+    in_from_list: bool,
+}
+
+impl<'a> Touched<'a> {
+    pub fn by(tokens: &[Token<'a>], dialect: Dialect) -> Self {
+        let parts = with_names(tokens);
+        let mut touched = Touched::default();
+        let (mut level, mut outer) = (Level::default(), Vec::new());
+        let (mut at, mut table_next) = (0, false);
+        while let Some(&token) = tokens.get(at) {
+            let before = at.checked_sub(1).map_or(OPEN, |at| tokens[at]);
+            let path = Path::read(&tokens[at..]);
+            at += path.map_or(1, |path| path.length);
+            let is_table = std::mem::take(&mut table_next);
+            let is_part = |path: Path| path.schema.is_none() && parts.contains(&path.lowercase());
+            match (token, path) {
+                (OPEN, _) => {
+                    outer.push(std::mem::replace(&mut level, Level { is_query: is_table, in_from_list: is_table }));
+                    table_next = is_table;
+                }
+                (CLOSE, _) => level = outer.pop().unwrap_or_default(),
+                (Token::Symbol(b','), _) => table_next = level.in_from_list,
+                (_, None) => {}
+                (_, Some(path)) if path.length == 1 && builtin::is_keyword(token) => {
+                    table_next = level.follow(token, before) || (is_table && token.is_any(&["only", "lateral"]));
+                }
+                (_, Some(path)) if tokens.get(at) == Some(&OPEN) => {
+                    if is_call(before, is_table, level) && !is_part(path) {
+                        touched.call(path, dialect);
+                    }
+                }
+                (_, Some(path)) if before.is("into") => touched.select_into(path, &tokens[at..], dialect),
+                (_, Some(path)) if is_table && !is_part(path) && !builtin::is_catalog(path, dialect) => {
+                    if touched.table.is_none_or(|(depth, _)| outer.len() < depth) {
+                        touched.table = Some((outer.len(), path));
+                    }
+                }
+                (_, Some(_)) => {}
+            }
+        }
+        touched
+    }
+
+    /// What a query that writes nothing is named for. Without anything, it is a ping or a look-up.
+    pub fn read(&self) -> Option<Path<'a>> {
+        self.table.map(|(_, path)| path).or(self.reading_function)
+    }
+
+    fn call(&mut self, path: Path<'a>, dialect: Dialect) {
+        match builtin::function(path, dialect) {
+            Function::Writes => _ = self.written.get_or_insert(path),
+            Function::Reads => _ = self.reading_function.get_or_insert(path),
+            Function::Plain => {}
+        }
+    }
+
+    fn select_into(&mut self, path: Path<'a>, rest: &[Token<'a>], dialect: Dialect) {
+        let mut path = Some(path);
+        if dialect == Dialect::Postgres && path.is_some_and(|path| path.last.is_any(&["temp", "temporary", "unlogged"]))
+        {
+            path = Path::read(&rest[usize::from(rest.first().is_some_and(|token| token.is("table")))..]);
+        }
+        self.written = self.written.or(path);
+    }
+}
+
+impl Level {
+    /// Takes note of a keyword, and says whether a table's name comes next.
+    fn follow(&mut self, keyword: Token, before: Token) -> bool {
+        if keyword.is_any(&["select", "with", "values"]) {
+            *self = Level { is_query: true, in_from_list: false };
+        } else if keyword.is("from") && self.is_query && !before.is("distinct") {
+            self.in_from_list = true;
+            return true;
+        } else if keyword.is_any(&["where", "group", "order", "having", "limit", "window", "for", "into"]) {
+            self.in_from_list = false;
+        }
+        keyword.is_any(&["join", "table"]) || (keyword.is("straight_join") && self.in_from_list)
+    }
+}
+
+/// Whether a name between `before` and a parenthesis is called. If not, it is a type, or an alias with its columns.
+fn is_call(before: Token, in_place_of_a_table: bool, level: Level) -> bool {
+    const MODIFIERS: [&str; 4] = ["sql_no_cache", "sql_calc_found_rows", "high_priority", "do"];
+    match before {
+        Token::Symbol(b':') | Token::Quoted(_) | Token::Value(_) => false,
+        // `FROM f(x) alias(a, b)`, against `SELECT DISTINCT ON (x) f(y)`.
+        CLOSE => !level.in_from_list,
+        Token::Symbol(_) => true,
+        Token::Word(_) => {
+            in_place_of_a_table || (!before.is("as") && (builtin::is_keyword(before) || before.is_any(&MODIFIERS)))
+        }
+    }
+}
+
+/// The names that `WITH` gives to parts of the statement: `name [(columns)] AS [NOT] [MATERIALIZED] (`.
+fn with_names(tokens: &[Token]) -> HashSet<String> {
+    let mut names = HashSet::new();
+    for (at, window) in tokens.windows(2).enumerate() {
+        if !window[0].is("as") || !(window[1] == OPEN || window[1].is_any(&["not", "materialized"])) {
+            continue;
+        }
+        let mut before = &tokens[..at];
+        if let [columns @ .., CLOSE] = before {
+            let is_column = |token: &Token| token.name().is_some() || *token == Token::Symbol(b',');
+            before = &columns[..columns.iter().rposition(|token| !is_column(token)).unwrap_or(0)];
+        }
+        names.extend(before.last().and_then(|name| Path::read(&[*name])).map(Path::lowercase));
+    }
+    names
+}
