@@ -11,6 +11,7 @@
 #![allow(unsafe_code)]
 
 mod activity;
+mod clock;
 mod daemon;
 mod files;
 mod janitor;
@@ -24,7 +25,13 @@ mod run;
 mod sockets;
 mod tree;
 
+// `build.rs` compiles it. It is named here so that rustfmt finds it.
+#[cfg(any())]
+#[path = "../shim/lib.rs"]
+mod shim;
+
 pub use activity::{Activity, Probe, activity};
+pub use clock::{Clock, Quiet, Skip};
 pub use daemon::Daemon;
 pub use files::{FileCall, tracing_works};
 pub use janitor::Janitor;

@@ -36,23 +36,42 @@ pub(crate) fn numbered_entries(dir: &str) -> Vec<i32> {
 
 /// `root` and its descendants, parents first, each with its threads. Zombies are included.
 pub(crate) fn family(root: i32) -> Vec<(i32, Vec<i32>)> {
-    static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
-    let parents = (!*LISTS_CHILDREN).then(all_parents);
     let (mut pids, mut found) = (vec![root], Vec::new());
     while let Some(&pid) = pids.get(found.len())
         && found.len() < MAX_PROCESSES
     {
         let threads = numbered_entries(&format!("/proc/{pid}/task"));
-        if let Some(parents) = &parents {
-            pids.extend(parents.iter().filter(|(_, parent)| *parent == pid).map(|(child, _)| child));
-        } else {
-            for list in threads.iter().filter_map(|tid| read(&format!("/proc/{pid}/task/{tid}/children"))) {
-                pids.extend(list.split_ascii_whitespace().filter_map(|child| child.parse::<i32>().ok()));
-            }
-        }
+        pids.extend(threads.iter().flat_map(|tid| children_of_thread(pid, *tid)));
         found.push((pid, threads));
     }
     found
+}
+
+/// On a kernel that does not say which thread has which child, the first has them all.
+pub(crate) fn children_of_thread(pid: i32, tid: i32) -> Vec<i32> {
+    static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    if *LISTS_CHILDREN {
+        let list = read(&format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
+        list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect()
+    } else if tid == pid {
+        all_parents().into_iter().filter(|(_, parent)| *parent == pid).map(|(child, _)| child).collect()
+    } else {
+        Vec::new()
+    }
+}
+
+/// Returns whether the signal was sent.
+pub(crate) fn signal_thread(pid: i32, tid: i32, signal: i32) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, signal) == 0 }
+}
+
+pub(crate) fn thread_exists(pid: i32, tid: i32) -> bool {
+    signal_thread(pid, tid, 0) || Errno::last() != Errno::ESRCH
+}
+
+pub(crate) fn thread_exists_anywhere(tid: i32) -> bool {
+    Path::new(&format!("/proc/{tid}")).exists()
 }
 
 /// Each process on the machine with its parent, for kernels built without the `children` files.

@@ -3,7 +3,7 @@ use std::fs;
 use atmostonce_os::{Exit, FileCall, FileOperation, Launch, Output, Run, Signal, tracing_works};
 use tempfile::TempDir;
 
-use crate::{eventually, line, rest, sh};
+use crate::{eventually, line, python, rest, sh};
 
 tests![
     tracing_works_here,
@@ -20,10 +20,6 @@ tests![
     hundreds_of_threads_can_be_held_at_once,
     a_missing_program_is_not_found_under_tracing,
 ];
-
-fn python(code: &str) -> Launch {
-    Launch { argv: ["python3", "-c", code].map(Into::into).into(), ..Launch::default() }
-}
 
 /// Runs in a new folder, with `out` in it watched.
 async fn start(launch: Launch) -> (Run, Output, TempDir) {

@@ -17,13 +17,15 @@ macro_rules! tests {
     };
 }
 
+mod clock;
 mod files;
 mod processes;
 
 fn main() {
     atmostonce_os::serve_if_keeper();
+    clock::act_as_rust_program_if_asked();
     processes::act_as_harness_if_asked();
-    let tests = [processes::tests(), files::tests()].into_iter().flatten().collect();
+    let tests = [processes::tests(), files::tests(), clock::tests()].into_iter().flatten().collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 
@@ -34,6 +36,10 @@ fn block_on(test: impl Future<Output = ()>) {
 
 fn sh(script: &str) -> Launch {
     Launch { argv: ["sh", "-c", script].map(Into::into).into(), ..Launch::default() }
+}
+
+fn python(code: &str) -> Launch {
+    Launch { argv: ["python3", "-c", code].map(Into::into).into(), ..Launch::default() }
 }
 
 async fn line(output: &mut Output) -> String {

@@ -102,8 +102,7 @@ impl Tracer {
             }
             // Another thread may have taken the group's signal, and not yet have brought the process down.
             if tree::dies_of(tid, libc::SIGTERM) {
-                // SAFETY: the call takes no pointer. A tracee's id stays its own until the tracer has waited for it.
-                unsafe { libc::syscall(libc::SYS_tkill, tid, libc::SIGTERM) };
+                tree::signal_thread(tree::process_of(tid), tid, libc::SIGTERM);
             }
             if held.stage == Stage::Before {
                 held.tracee.step_back();

@@ -1,0 +1,182 @@
+//! Sockets: their time limits, and whom they lead to.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::clocks::Timeval;
+use crate::kernel::{self, EAGAIN, EINPROGRESS};
+use crate::page::Note;
+use crate::waiter::Limit;
+
+type Any = *mut c_void;
+/// A level and a name.
+type Setting = (c_int, c_int);
+
+const SO_TYPE: Setting = (1, 3);
+const SO_PEERCRED: Setting = (1, 17);
+const SO_RCVTIMEO: Setting = (1, 20);
+const SO_SNDTIMEO: Setting = (1, 21);
+const TCP_NODELAY: Setting = (6, 1);
+const AF_UNIX: u16 = 1;
+const AF_INET: u16 = 2;
+const AF_INET6: u16 = 10;
+const SOCK_DGRAM: c_int = 2;
+const DNS_PORT: u32 = 53;
+
+/// Until the program sets a limit on some socket, reads and writes cost nothing extra.
+static HAS_LIMITS: AtomicBool = AtomicBool::new(false);
+
+unsafe fn setting<T: Default>(fd: c_int, (level, name): Setting) -> T {
+    let (mut value, mut size) = (T::default(), size_of::<T>() as u32);
+    kernel::call(
+        kernel::GETSOCKOPT,
+        [fd.into(), level.into(), name.into(), &raw mut value as i64, &raw mut size as i64],
+    );
+    value
+}
+
+/// Nagle's algorithm holds data back until a timer in the kernel fires. Meanwhile everybody sleeps, and the trial would
+/// look idle with a request in flight.
+unsafe fn send_at_once(fd: c_int) {
+    let (on, (level, name)) = (1 as c_int, TCP_NODELAY);
+    kernel::call(kernel::SETSOCKOPT, [fd.into(), level.into(), name.into(), &raw const on as i64, 4]);
+}
+
+unsafe fn limited<R: Into<i64>>(fd: c_int, limit: Setting, mut call: impl FnMut() -> R) -> i64 {
+    match if HAS_LIMITS.load(Relaxed) { setting::<Timeval>(fd, limit).to_nanos() } else { 0 } {
+        0 => call().into(),
+        nanos => Limit::after(nanos).wait_once(|_| call().into()).unwrap_or_else(|| crate::fail(EAGAIN).into()),
+    }
+}
+
+enum Address<'a> {
+    Unix(&'a [u8]),
+    Ip(&'a [u8], u32),
+}
+
+fn parse(address: &[u8]) -> Option<Address<'_>> {
+    let (family, rest) = address.split_first_chunk()?;
+    let port = || Some(u16::from_be_bytes(*rest.first_chunk()?).into());
+    match u16::from_ne_bytes(*family) {
+        AF_UNIX => Some(Address::Unix(rest)),
+        AF_INET => Some(Address::Ip(rest.get(2..6)?, port()?)),
+        AF_INET6 => Some(Address::Ip(rest.get(6..22)?, port()?)),
+        _ => None,
+    }
+}
+
+/// An answer from outside the trial takes real time, so the harness must know of every peer that may give one.
+unsafe fn note_peer(fd: c_int, address: &[u8]) {
+    let is_datagram = setting::<c_int>(fd, SO_TYPE) == SOCK_DGRAM;
+    let noted = match parse(address) {
+        Some(Address::Ip(host, port)) if !is_datagram || port == DNS_PORT => {
+            crate::note(Note::CONNECTS_TO_PORT, port, host)
+        }
+        Some(Address::Unix(path)) if !is_datagram => {
+            // A path ends at a zero byte, but an abstract name starts with one.
+            let name = path.split(|byte| *byte == 0).find(|part| !part.is_empty()).unwrap_or_default();
+            crate::note(Note::CONNECTS_TO_PROCESS, setting::<[u32; 3]>(fd, SO_PEERCRED)[0], name)
+        }
+        _ => true,
+    };
+    if !noted {
+        crate::overflow();
+    }
+}
+
+unsafe fn note_listener(fd: c_int) {
+    let (mut address, mut size) = ([0_u8; 128], 128_u32);
+    kernel::call(kernel::GETSOCKNAME, [fd.into(), &raw mut address as i64, &raw mut size as i64]);
+    match parse(&address) {
+        Some(Address::Ip(_, port)) => crate::note(Note::LISTENS_ON_PORT, port, &[]),
+        _ => crate::note(Note::LISTENS_AS_PROCESS, kernel::call(kernel::GETPID, []) as u32, &[]),
+    };
+}
+
+stand_in! {
+    fn setsockopt(fd: c_int, level: c_int, name: c_int, value: Any, size: u32) -> c_int {
+        let result = next::setsockopt(fd, level, name, value, size);
+        match (level, name) {
+            SO_RCVTIMEO | SO_SNDTIMEO => HAS_LIMITS.store(true, Relaxed),
+            TCP_NODELAY => send_at_once(fd),
+            _ => {}
+        }
+        result
+    }
+
+    fn listen(fd: c_int, backlog: c_int) -> c_int {
+        send_at_once(fd);
+        let result = next::listen(fd, backlog);
+        if result == 0 {
+            note_listener(fd);
+        }
+        result
+    }
+
+    fn connect(fd: c_int, address: *const u8, size: u32) -> c_int {
+        send_at_once(fd);
+        let result = next::connect(fd, address, size);
+        // On loopback, a refusal has already arrived.
+        if result == 0 || (crate::errno() == EINPROGRESS && !kernel::is_ready(fd, kernel::POLLERR)) {
+            note_peer(fd, core::slice::from_raw_parts(address, size as usize));
+        }
+        result
+    }
+
+    fn accept(fd: c_int, address: Any, size: Any) -> c_int {
+        limited(fd, SO_RCVTIMEO, || next::accept(fd, address, size)) as c_int
+    }
+
+    fn accept4(fd: c_int, address: Any, size: Any, flags: c_int) -> c_int {
+        limited(fd, SO_RCVTIMEO, || next::accept4(fd, address, size, flags)) as c_int
+    }
+
+    fn read(fd: c_int, buffer: Any, size: usize) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::read(fd, buffer, size))
+    }
+
+    fn __read_chk(fd: c_int, buffer: Any, size: usize, room: usize) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::__read_chk(fd, buffer, size, room))
+    }
+
+    fn readv(fd: c_int, buffers: Any, count: c_int) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::readv(fd, buffers, count))
+    }
+
+    fn recv(fd: c_int, buffer: Any, size: usize, flags: c_int) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::recv(fd, buffer, size, flags))
+    }
+
+    fn __recv_chk(fd: c_int, buffer: Any, size: usize, room: usize, flags: c_int) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::__recv_chk(fd, buffer, size, room, flags))
+    }
+
+    fn recvfrom(fd: c_int, buffer: Any, size: usize, flags: c_int, address: Any, length: Any) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::recvfrom(fd, buffer, size, flags, address, length))
+    }
+
+    fn recvmsg(fd: c_int, message: Any, flags: c_int) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::recvmsg(fd, message, flags))
+    }
+
+    fn write(fd: c_int, buffer: Any, size: usize) -> i64 {
+        limited(fd, SO_SNDTIMEO, || next::write(fd, buffer, size))
+    }
+
+    fn writev(fd: c_int, buffers: Any, count: c_int) -> i64 {
+        limited(fd, SO_SNDTIMEO, || next::writev(fd, buffers, count))
+    }
+
+    fn send(fd: c_int, buffer: Any, size: usize, flags: c_int) -> i64 {
+        limited(fd, SO_SNDTIMEO, || next::send(fd, buffer, size, flags))
+    }
+
+    fn sendto(fd: c_int, buffer: Any, size: usize, flags: c_int, address: Any, length: u32) -> i64 {
+        limited(fd, SO_SNDTIMEO, || next::sendto(fd, buffer, size, flags, address, length))
+    }
+
+    fn sendmsg(fd: c_int, message: Any, flags: c_int) -> i64 {
+        limited(fd, SO_SNDTIMEO, || next::sendmsg(fd, message, flags))
+    }
+}

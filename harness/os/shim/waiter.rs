@@ -1,0 +1,125 @@
+//! One wait with a time limit: published, so that the harness can jump to its end and cut it short.
+
+use core::ffi::c_int;
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::SeqCst;
+
+use crate::clocks::{self, MONOTONIC, Timespec};
+use crate::kernel::{self, EINTR, SIG_BLOCK, SIG_UNBLOCK};
+use crate::page::{Slot, WAKE_SIGNAL};
+
+pub const WAKE_BIT: u64 = 1 << (WAKE_SIGNAL - 1);
+/// The harness locks a slot for one system call. This bounds the wait for one that died there.
+const MAX_YIELDS: u32 = 10_000_000;
+
+#[repr(C)]
+struct Sigaction {
+    handler: extern "C" fn(c_int),
+    mask: [u64; 16],
+    flags: c_int,
+    restorer: usize,
+}
+
+unsafe extern "C" {
+    fn sigaction(signal: c_int, new: *const Sigaction, old: *mut Sigaction) -> c_int;
+}
+
+extern "C" fn interrupt(_: c_int) {}
+
+/// Returns false if the program has a handler of its own, which must not be run for nothing.
+pub fn handle_wake_signal() -> bool {
+    const SIG_IGN: usize = 1;
+    const SA_RESTART_ONSTACK: c_int = 0x1800_0000;
+    let mut current = [0_usize; 4];
+    unsafe { kernel::call(kernel::RT_SIGACTION, [WAKE_SIGNAL.into(), 0, &raw mut current as i64, 8]) };
+    if current[0] > SIG_IGN {
+        return current[0] == interrupt as *const () as usize;
+    }
+    let action = Sigaction { handler: interrupt, mask: [0; 16], flags: SA_RESTART_ONSTACK, restorer: 0 };
+    unsafe { sigaction(WAKE_SIGNAL, &action, null_mut()) == 0 }
+}
+
+#[derive(Clone, Copy)]
+pub struct Limit {
+    deadline: i64,
+    /// What the kernel is told: a length, or a moment on its own clock.
+    real: Timespec,
+    minds_timers: bool,
+}
+
+impl Limit {
+    pub fn after(nanos: i64) -> Limit {
+        let deadline = clocks::now(MONOTONIC).saturating_add(nanos);
+        Limit { deadline, real: Timespec::from_nanos(nanos), minds_timers: false }
+    }
+
+    pub fn at(clock: c_int, nanos: i64) -> Limit {
+        let real = Timespec::from_nanos(nanos - crate::offset());
+        Limit { real, ..Limit::after(nanos - clocks::now(clock)) }
+    }
+
+    pub fn or_any_jump(self) -> Limit {
+        Limit { minds_timers: true, ..self }
+    }
+
+    pub fn left(&self) -> i64 {
+        self.deadline.saturating_sub(clocks::now(MONOTONIC)).max(0)
+    }
+
+    /// Makes the call. If the harness cuts it short, makes it again with no time left, so that it ends as it would
+    /// have by itself.
+    pub fn wait(&self, mut call: impl FnMut(*const Timespec) -> i64) -> i64 {
+        self.wait_once(&mut call).unwrap_or_else(|| call(&Timespec::default()))
+    }
+
+    /// `None` if the harness cut the call short.
+    pub fn wait_once(&self, mut call: impl FnMut(*const Timespec) -> i64) -> Option<i64> {
+        // A wait that is not published is still safe: the harness sees it in `/proc`, and does not jump.
+        let Some((slot, thread)) = self.publish() else { return Some(call(&self.real)) };
+        let was_blocked = kernel::mask_signals(SIG_UNBLOCK, WAKE_BIT) & WAKE_BIT;
+        let result = call(slot.timeout.as_ptr().cast());
+        let woken = withdraw(slot, thread);
+        if woken || was_blocked != 0 {
+            // A signal that is still on its way arrives during this call, and not in one of the program's.
+            kernel::mask_signals(SIG_UNBLOCK, 0);
+            kernel::mask_signals(SIG_BLOCK, was_blocked);
+        }
+        (!(woken && result == -1 && crate::errno() == EINTR)).then_some(result)
+    }
+
+    fn publish(&self) -> Option<(&'static Slot, u32)> {
+        let slots = &crate::page()?.slots;
+        if self.left() == 0 || !handle_wake_signal() {
+            return None;
+        }
+        let thread = unsafe { kernel::call(kernel::GETTID, []) } as u32;
+        let earlier = slots.used().iter().filter(|slot| slot.owner.load(SeqCst) & !Slot::LOCKED == thread);
+        earlier.for_each(|slot| slot.abandoned.store(true, SeqCst));
+        let mut candidates = slots.used().iter().chain(core::iter::from_fn(|| slots.grow()));
+        let slot = candidates.find(|slot| slot.pass(Slot::FREE, thread | Slot::LOCKED))?;
+        slot.wakes.store(0, SeqCst);
+        slot.abandoned.store(false, SeqCst);
+        slot.minds_timers.store(self.minds_timers, SeqCst);
+        slot.deadline.store(self.deadline, SeqCst);
+        slot.timeout[0].store(self.real.seconds, SeqCst);
+        slot.timeout[1].store(self.real.nanos, SeqCst);
+        slot.owner.store(thread, SeqCst);
+        Some((slot, thread))
+    }
+}
+
+/// Frees the slot, and says whether the harness signalled it. After this it cannot.
+fn withdraw(slot: &Slot, thread: u32) -> bool {
+    for _ in 0..MAX_YIELDS {
+        if slot.pass(thread, thread | Slot::LOCKED) {
+            let woken = slot.wakes.load(SeqCst) > 0;
+            slot.owner.store(Slot::FREE, SeqCst);
+            return woken;
+        }
+        if slot.owner.load(SeqCst) & !Slot::LOCKED != thread {
+            break;
+        }
+        unsafe { kernel::call(kernel::SCHED_YIELD, []) };
+    }
+    false
+}

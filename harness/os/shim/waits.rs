@@ -1,0 +1,248 @@
+//! Sleeping, polling and locking with a time limit.
+
+use core::ffi::{c_int, c_uint, c_void};
+use core::ptr::{null, null_mut};
+
+use crate::clocks::{self, MONOTONIC, REALTIME, Timespec, Timeval};
+use crate::kernel::{self, EINTR};
+use crate::page::{SECOND, WAKE_SIGNAL};
+use crate::waiter::{Limit, WAKE_BIT};
+
+type Any = *mut c_void;
+type Time = *const Timespec;
+type Signals = [u64; 16];
+
+const MILLISECOND: i64 = 1_000_000;
+
+unsafe fn within<R: Into<i64>>(length: Time, mut call: impl FnMut(Time) -> R) -> c_int {
+    match length.as_ref().filter(|length| length.is_valid()) {
+        Some(length) => Limit::after(length.to_nanos()).wait(|left| call(left).into()) as c_int,
+        None => call(length).into() as c_int,
+    }
+}
+
+unsafe fn within_millis(millis: c_int, mut call: impl FnMut(c_int) -> c_int) -> c_int {
+    if millis <= 0 {
+        return call(millis);
+    }
+    within(&Timespec::from_nanos(i64::from(millis) * MILLISECOND), |left| {
+        call((left.read_volatile().to_nanos() / MILLISECOND) as c_int)
+    })
+}
+
+unsafe fn until<R: Into<i64>>(clock: c_int, moment: Time, mut call: impl FnMut(Time) -> R) -> c_int {
+    match moment.as_ref().filter(|moment| moment.is_valid() && clocks::is_skipping(clock)) {
+        Some(moment) => Limit::at(clock, moment.to_nanos()).wait(|moment| call(moment).into()) as c_int,
+        None => call(moment).into() as c_int,
+    }
+}
+
+/// A condition variable does not tell which clock it is on, but the two are decades apart.
+unsafe fn clock_of(moment: Time) -> c_int {
+    let yesterday = clocks::now(REALTIME) / SECOND - 24 * 3600;
+    if moment.as_ref().is_some_and(|moment| moment.seconds > yesterday) { REALTIME } else { MONOTONIC }
+}
+
+/// For calls that set a signal mask of their own while they wait.
+unsafe fn wakeable(mask: *const Signals, call: impl FnOnce(*const Signals) -> c_int) -> c_int {
+    if mask.is_null() {
+        return call(mask);
+    }
+    let mut copy: Signals = [0; 16];
+    copy[0] = mask.cast::<u64>().read_unaligned() & !WAKE_BIT;
+    call(&copy)
+}
+
+/// Fails as `nanosleep` does.
+unsafe fn sleep_on(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) -> c_int {
+    const TIMER_ABSTIME: c_int = 1;
+    let call = |time, rest| match next::clock_nanosleep(clock, flags, time, rest) {
+        0 => 0,
+        error => crate::fail(error),
+    };
+    if flags & TIMER_ABSTIME != 0 {
+        return until(clock, time, |time| call(time, rest));
+    }
+    let Some(length) = time.as_ref().filter(|time| time.is_valid() && clocks::is_skipping(clock)) else {
+        return call(time, rest);
+    };
+    let limit = Limit::after(length.to_nanos());
+    let result = limit.wait(|time| call(time, null_mut()).into());
+    if let (-1, Some(rest)) = (result, rest.as_mut()) {
+        *rest = Timespec::from_nanos(limit.left());
+    }
+    result as c_int
+}
+
+unsafe fn futex(mut arguments: [i64; 6]) -> i64 {
+    const WAIT: i64 = 0;
+    const WAIT_BITSET: i64 = 9;
+    const ON_REALTIME: i64 = 256;
+    let (operation, time) = (arguments[1], arguments[3] as Time);
+    let mut call = |time: Time| {
+        arguments[3] = time as i64;
+        kernel::with_errno(kernel::call(kernel::FUTEX, arguments))
+    };
+    match operation & 0x7f {
+        WAIT => within(time, call).into(),
+        WAIT_BITSET => until(if operation & ON_REALTIME == 0 { MONOTONIC } else { REALTIME }, time, call).into(),
+        _ => call(time),
+    }
+}
+
+/// Variadic in C. On both architectures, integers are passed in the same places either way.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn syscall(number: i64, a: i64, b: i64, c: i64, d: i64, e: i64, f: i64) -> i64 {
+    let plain = || kernel::with_errno(kernel::call(number, [a, b, c, d, e, f]));
+    match number {
+        kernel::FUTEX => futex([a, b, c, d, e, f]),
+        kernel::CLOCK_GETTIME => clocks::read(a as c_int, b as *mut Timespec).into(),
+        kernel::STATX => crate::stamps::correct_statx(plain() as c_int, e as Any).into(),
+        _ => plain(),
+    }
+}
+
+stand_in! {
+    fn clock_nanosleep(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) -> c_int {
+        if sleep_on(clock, flags, time, rest) == 0 { 0 } else { crate::errno() }
+    }
+
+    fn nanosleep(length: Time, rest: *mut Timespec) -> c_int {
+        sleep_on(MONOTONIC, 0, length, rest)
+    }
+
+    fn thrd_sleep(length: Time, rest: *mut Timespec) -> c_int {
+        match sleep_on(MONOTONIC, 0, length, rest) {
+            -1 if crate::errno() != EINTR => -2,
+            result => result,
+        }
+    }
+
+    fn usleep(micros: c_uint) -> c_int {
+        sleep_on(MONOTONIC, 0, &Timespec::from_nanos(i64::from(micros) * 1000), null_mut())
+    }
+
+    fn sleep(seconds: c_uint) -> c_uint {
+        let mut rest = Timespec::default();
+        sleep_on(MONOTONIC, 0, &Timespec { seconds: seconds.into(), nanos: 0 }, &mut rest);
+        rest.seconds as c_uint
+    }
+
+    fn poll(fds: Any, count: usize, millis: c_int) -> c_int {
+        within_millis(millis, |millis| next::poll(fds, count, millis))
+    }
+
+    fn __poll_chk(fds: Any, count: usize, millis: c_int, size: usize) -> c_int {
+        within_millis(millis, |millis| next::__poll_chk(fds, count, millis, size))
+    }
+
+    fn ppoll(fds: Any, count: usize, length: Time, mask: *const Signals) -> c_int {
+        wakeable(mask, |mask| within(length, |length| next::ppoll(fds, count, length, mask)))
+    }
+
+    fn __ppoll_chk(fds: Any, count: usize, length: Time, mask: *const Signals, size: usize) -> c_int {
+        wakeable(mask, |mask| within(length, |length| next::__ppoll_chk(fds, count, length, mask, size)))
+    }
+
+    fn select(count: c_int, read: Any, write: Any, except: Any, length: *mut Timeval) -> c_int {
+        let Some(rest) = length.as_mut().filter(|length| length.seconds >= 0 && length.micros >= 0) else {
+            return next::select(count, read, write, except, length);
+        };
+        let limit = Limit::after(rest.to_nanos());
+        let result = limit.wait(|length| next::pselect(count, read, write, except, length, null()).into());
+        *rest = Timeval::from_nanos(limit.left());
+        result as c_int
+    }
+
+    fn pselect(count: c_int, read: Any, write: Any, except: Any, length: Time, mask: *const Signals) -> c_int {
+        wakeable(mask, |mask| within(length, |length| next::pselect(count, read, write, except, length, mask)))
+    }
+
+    fn epoll_wait(fd: c_int, events: Any, count: c_int, millis: c_int) -> c_int {
+        within_millis(millis, |millis| next::epoll_wait(fd, events, count, millis))
+    }
+
+    fn epoll_pwait(fd: c_int, events: Any, count: c_int, millis: c_int, mask: *const Signals) -> c_int {
+        wakeable(mask, |mask| within_millis(millis, |millis| next::epoll_pwait(fd, events, count, millis, mask)))
+    }
+
+    fn epoll_pwait2(fd: c_int, events: Any, count: c_int, length: Time, mask: *const Signals) -> c_int {
+        wakeable(mask, |mask| within(length, |length| next::epoll_pwait2(fd, events, count, length, mask)))
+    }
+
+    fn sigtimedwait(set: *const Signals, info: Any, length: Time) -> c_int {
+        within(length, |length| match next::sigtimedwait(set, info, length) {
+            // A wait for every signal takes the one that was meant to end it.
+            WAKE_SIGNAL if length.as_ref().is_some_and(|length| length.to_nanos() == 0) => crate::fail(EINTR),
+            result => result,
+        })
+    }
+
+    fn semtimedop(id: c_int, operations: Any, count: usize, length: Time) -> c_int {
+        within(length, |length| next::semtimedop(id, operations, count, length))
+    }
+
+    fn pthread_cond_timedwait(condition: Any, mutex: Any, moment: Time) -> c_int {
+        until(clock_of(moment), moment, |moment| next::pthread_cond_timedwait(condition, mutex, moment))
+    }
+
+    fn pthread_cond_clockwait(condition: Any, mutex: Any, clock: c_int, moment: Time) -> c_int {
+        until(clock, moment, |moment| next::pthread_cond_clockwait(condition, mutex, clock, moment))
+    }
+
+    fn cnd_timedwait(condition: Any, mutex: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::cnd_timedwait(condition, mutex, moment))
+    }
+
+    fn sem_timedwait(semaphore: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::sem_timedwait(semaphore, moment))
+    }
+
+    fn sem_clockwait(semaphore: Any, clock: c_int, moment: Time) -> c_int {
+        until(clock, moment, |moment| next::sem_clockwait(semaphore, clock, moment))
+    }
+
+    fn pthread_mutex_timedlock(mutex: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::pthread_mutex_timedlock(mutex, moment))
+    }
+
+    fn pthread_mutex_clocklock(mutex: Any, clock: c_int, moment: Time) -> c_int {
+        until(clock, moment, |moment| next::pthread_mutex_clocklock(mutex, clock, moment))
+    }
+
+    fn mtx_timedlock(mutex: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::mtx_timedlock(mutex, moment))
+    }
+
+    fn pthread_rwlock_timedrdlock(lock: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::pthread_rwlock_timedrdlock(lock, moment))
+    }
+
+    fn pthread_rwlock_timedwrlock(lock: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::pthread_rwlock_timedwrlock(lock, moment))
+    }
+
+    fn pthread_rwlock_clockrdlock(lock: Any, clock: c_int, moment: Time) -> c_int {
+        until(clock, moment, |moment| next::pthread_rwlock_clockrdlock(lock, clock, moment))
+    }
+
+    fn pthread_rwlock_clockwrlock(lock: Any, clock: c_int, moment: Time) -> c_int {
+        until(clock, moment, |moment| next::pthread_rwlock_clockwrlock(lock, clock, moment))
+    }
+
+    fn pthread_timedjoin_np(thread: usize, result: Any, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::pthread_timedjoin_np(thread, result, moment))
+    }
+
+    fn pthread_clockjoin_np(thread: usize, result: Any, clock: c_int, moment: Time) -> c_int {
+        until(clock, moment, |moment| next::pthread_clockjoin_np(thread, result, clock, moment))
+    }
+
+    fn mq_timedsend(queue: c_int, message: Any, size: usize, priority: c_uint, moment: Time) -> c_int {
+        until(REALTIME, moment, |moment| next::mq_timedsend(queue, message, size, priority, moment))
+    }
+
+    fn mq_timedreceive(queue: c_int, message: Any, size: usize, priority: Any, moment: Time) -> i64 {
+        until(REALTIME, moment, |moment| next::mq_timedreceive(queue, message, size, priority, moment)).into()
+    }
+}

@@ -1,0 +1,146 @@
+//! A count of a trial's threads, and of what each is waiting in.
+//!
+//! It is taken twice for every jump, so it keeps its `/proc` files open.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::FileExt;
+
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
+use super::blocked::Blocked;
+use super::page::WAKE_SIGNAL;
+use crate::tree;
+
+/// Shows that every thread was seen asleep. It covers the CPU time of each process, so if a later census gives an
+/// equal one, all the threads slept from the first to the second.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Quiet(u64);
+
+/// A thread of a program. Keepers' are left out.
+pub(super) struct Sleeper {
+    pub pid: i32,
+    pub tid: i32,
+    pub name: String,
+    pub handles_wake_signal: bool,
+    pub blocked: Blocked,
+}
+
+struct Thread {
+    tid: i32,
+    stat: File,
+    children: Option<File>,
+    syscall: Option<File>,
+}
+
+#[derive(Default)]
+pub(super) struct Census {
+    processes: BTreeMap<i32, Vec<Thread>>,
+}
+
+impl Census {
+    /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it costs more.
+    pub fn take(&mut self, keepers: &[i32], mut sleepers: Option<&mut Vec<Sleeper>>) -> Option<Quiet> {
+        let (mut pids, mut token, mut buffer) = (keepers.to_vec(), DefaultHasher::new(), [0; 1024]);
+        let mut next = 0;
+        while let Some(&pid) = pids.get(next) {
+            let is_keeper = next < keepers.len();
+            next += 1;
+            let threads = self.threads_of(pid, &mut buffer)?;
+            for thread in threads {
+                let stat = Stat::parse(read(&thread.stat, &mut buffer)?).filter(|stat| stat.is_asleep())?;
+                if let Some(sleepers) = sleepers.as_deref_mut().filter(|_| stat.state != "Z") {
+                    let sleeper = thread.describe(pid, &stat)?;
+                    sleepers.extend((!is_keeper).then_some(sleeper));
+                }
+                pids.extend(thread.children(pid)?);
+            }
+            let cpu_time = clock_getcpuclockid(Pid::from_raw(pid)).and_then(|clock| clock.now()).ok()?;
+            (pid, threads.len(), cpu_time).hash(&mut token);
+        }
+        self.processes.retain(|pid, _| pids.contains(pid));
+        Some(Quiet(token.finish()))
+    }
+
+    /// The process of a thread that the last census saw.
+    pub fn process_of(&self, tid: i32) -> Option<i32> {
+        self.processes.iter().find(|(_, threads)| threads.iter().any(|thread| thread.tid == tid)).map(|(pid, _)| *pid)
+    }
+
+    fn threads_of(&mut self, pid: i32, buffer: &mut [u8]) -> Option<&[Thread]> {
+        let is_current = |threads: &Vec<Thread>, buffer: &mut [u8]| {
+            let count = threads.first().and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.field(20));
+            count == Some(threads.len() as u64) && threads.iter().all(|thread| tree::thread_exists(pid, thread.tid))
+        };
+        if !self.processes.get(&pid).is_some_and(|threads| is_current(threads, buffer)) {
+            // A trial that is never quiet must not pile up the files of processes that have ended.
+            self.processes.retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
+            let tids = tree::numbered_entries(&format!("/proc/{pid}/task"));
+            self.processes.insert(pid, tids.into_iter().map(|tid| Thread::open(pid, tid)).collect::<Option<_>>()?);
+        }
+        self.processes.get(&pid).map(Vec::as_slice).filter(|threads| !threads.is_empty())
+    }
+}
+
+impl Thread {
+    fn open(pid: i32, tid: i32) -> Option<Thread> {
+        let open = |name| File::open(format!("/proc/{pid}/task/{tid}/{name}")).ok();
+        Some(Thread { tid, stat: open("stat")?, children: open("children"), syscall: open("syscall") })
+    }
+
+    fn children(&self, pid: i32) -> Option<Vec<i32>> {
+        let mut buffer = [0; 256];
+        match self.children.as_ref().and_then(|file| read(file, &mut buffer)) {
+            Some(list) if list.len() < 200 => list.split_ascii_whitespace().map(|child| child.parse().ok()).collect(),
+            _ => Some(tree::children_of_thread(pid, self.tid)),
+        }
+    }
+
+    /// `None` if it turns out to be running. A thread calls itself asleep a moment before it is, and may be preempted
+    /// in that moment; but the kernel answers a read of `syscall` only for one that is off the run queue.
+    fn describe(&self, pid: i32, stat: &Stat) -> Option<Sleeper> {
+        let mut buffer = [0; 256];
+        let blocked = match self.syscall.as_ref().and_then(|file| read(file, &mut buffer)) {
+            _ if stat.state != "S" => Blocked::Stopped,
+            Some("running\n") => return None,
+            Some(line) => Blocked::parse(line),
+            None => Blocked::Hidden,
+        };
+        let handles_wake_signal = stat.field(34)? >> (WAKE_SIGNAL - 1) & 1 == 1;
+        Some(Sleeper { pid, tid: self.tid, name: stat.name.to_owned(), handles_wake_signal, blocked })
+    }
+}
+
+fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let length = file.read_at(buffer, 0).ok()?;
+    let text = &mut buffer[..length];
+    // A name is cut at 15 bytes, even within a character.
+    if !text.is_ascii() {
+        text.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+    }
+    str::from_utf8(text).ok()
+}
+
+struct Stat<'a> {
+    name: &'a str,
+    state: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> Stat<'a> {
+    fn parse(line: &'a str) -> Option<Stat<'a>> {
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+        Some(Stat { name, state: rest.get(1..2)?, rest })
+    }
+
+    fn is_asleep(&self) -> bool {
+        matches!(self.state, "S" | "T" | "t" | "Z")
+    }
+
+    /// Numbered as in proc_pid_stat(5).
+    fn field(&self, number: usize) -> Option<u64> {
+        self.rest.split_ascii_whitespace().nth(number - 3)?.parse().ok()
+    }
+}

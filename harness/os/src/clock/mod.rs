@@ -1,0 +1,287 @@
+//! The skipping clock. Trial time is real time plus an offset, which grows only while every thread of the trial sleeps.
+//!
+//! The programs' half is in `shim/`.
+
+mod blocked;
+mod census;
+mod memory;
+mod page;
+mod reach;
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+
+use self::blocked::Blocked;
+pub use self::census::Quiet;
+use self::census::{Census, Sleeper};
+use self::memory::SharedPage;
+use self::page::{SECOND, Slot, WAKE_SIGNAL};
+use crate::{Launch, Probe, tree};
+
+const MILLISECOND: i64 = SECOND / 1000;
+/// A wait that is shorter than this ends sooner by itself.
+const SHORTEST_JUMP: i64 = MILLISECOND / 2;
+/// A wait that would take the offset past this is a way of saying "for ever".
+const MAX_OFFSET: i64 = 5 * 365 * 24 * 3600 * SECOND;
+/// A thread that sleeps on after this many signals is not in the wait that its slot describes: it left by `longjmp`.
+const MAX_WAKES: u32 = 3;
+/// Waits of a few microseconds are not published, and must not be taken for waits that the shim has missed.
+const BLAME_AFTER: i64 = 2 * MILLISECOND;
+
+/// Threads of the Java virtual machine that wake many times a second and run none of the program's code. A jump may
+/// pass over their timers, and they catch up after it. No other timer is ever passed over: a loop that counts its own
+/// short sleeps looks just the same from outside.
+const HOUSEKEEPERS: [&str; 14] = [
+    "VM Periodic Tas",
+    "VM Thread",
+    "Monitor Deflati",
+    "Service Thread",
+    "Sweeper thread",
+    "C1 CompilerThre",
+    "C2 CompilerThre",
+    "G1 Service",
+    "G1 Young RemSet",
+    "G1 Refine#0",
+    "ZDirector",
+    "ZStat",
+    "Shenandoah Cont",
+    "Shenandoah Peri",
+];
+
+/// What came of trying to skip.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Skip {
+    Jumped,
+    /// Something has run, or is about to.
+    Busy,
+    /// All is quiet, but there is no timer to jump to, or the jump must wait a few milliseconds.
+    Idle,
+    /// Only real time can pass, for this reason.
+    Unreachable(String),
+}
+
+/// One trial's clock.
+pub struct Clock {
+    shim: String,
+    page: SharedPage,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    census: Census,
+    launched: Vec<PathBuf>,
+    own_ports: Vec<u16>,
+    /// The present quiet, and the real time at which it was first seen.
+    quiet: Option<(Quiet, i64)>,
+    jumps: u64,
+    /// The offset at the last search for timers that the shim does not know of.
+    searched_at: i64,
+}
+
+impl Clock {
+    pub fn new() -> io::Result<Clock> {
+        Ok(Clock { shim: memory::shim_path()?, page: SharedPage::new()?, state: RefCell::default() })
+    }
+
+    /// Puts a command on this clock. Call it last, when the command's environment is complete.
+    pub fn prepare(&self, launch: &mut Launch) {
+        // Last, because a sanitizer's runtime insists on being first.
+        let mut preload = reach::variable(launch, "LD_PRELOAD").unwrap_or_default();
+        preload.extend([if preload.is_empty() { "" } else { ":" }, &self.shim].map(OsString::from));
+        launch.env.push(("LD_PRELOAD".into(), preload));
+        launch.env.push((page::VARIABLE.to_string_lossy().as_ref().into(), self.page.path().into()));
+        self.state.borrow_mut().launched.extend(reach::program_of(launch));
+    }
+
+    /// Says that the harness answers on this loopback port. A connection to an unknown peer stops all jumps.
+    pub fn own_port(&self, port: u16) {
+        self.state.borrow_mut().own_ports.push(port);
+    }
+
+    pub fn skipped(&self) -> Duration {
+        Duration::from_nanos(self.offset().unsigned_abs())
+    }
+
+    /// A program or a peer, of all that there have been so far, that keeps real time.
+    pub fn out_of_reach(&self) -> Option<String> {
+        let state = self.state.borrow();
+        reach::unreached_program(&self.page, &state.launched)
+            .or_else(|| reach::outside_peer(&self.page, &state.own_ports))
+    }
+
+    /// The first step to a jump; `None` if a thread is at work. Call it every few milliseconds, because it also ends the
+    /// waits that earlier jumps have shortened.
+    pub fn look(&self, probes: &[Probe]) -> Option<Quiet> {
+        let mut state = self.state.borrow_mut();
+        if self.offset() > 0 {
+            self.wake(&state.census, |slot| slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0);
+        }
+        state.census.take(&keepers(probes), None)
+    }
+
+    /// The second step, once the harness has dealt with all that the programs had sent. If nothing has run since
+    /// `quiet`, jumps to the earliest of the programs' timers and the harness's own.
+    pub fn skip(&self, probes: &[Probe], quiet: Quiet, own_timer: Option<Duration>) -> Skip {
+        let (state, mut sleepers) = (&mut *self.state.borrow_mut(), Vec::new());
+        let own_timer = own_timer.and_then(|left| self.now().checked_add(left.as_nanos().try_into().ok()?));
+        if state.census.take(&keepers(probes), Some(&mut sleepers)) != Some(quiet) {
+            return Skip::Busy;
+        }
+        let since = state.quiet.filter(|(known, _)| *known == quiet).map_or_else(real_time, |(_, since)| since);
+        state.quiet = Some((quiet, since));
+        let blame = |reason| if real_time() - since < BLAME_AFTER { Skip::Idle } else { Skip::Unreachable(reason) };
+
+        let waits = self.waits_of(&sleepers);
+        if let Some(reason) =
+            unpublished(&sleepers, &waits).or_else(|| reach::outside_peer(&self.page, &state.own_ports))
+        {
+            return blame(reason);
+        }
+        let matter = waits.iter().filter(|(sleeper, _)| !HOUSEKEEPERS.contains(&sleeper.name.as_str()));
+        let deadline = matter.map(|(_, slot)| slot.deadline.load(SeqCst)).chain(own_timer).min();
+        let by = deadline.map_or(i64::MAX, |deadline| deadline.saturating_sub(self.now()));
+        if by < SHORTEST_JUMP {
+            self.wake(&state.census, |slot| is_among(slot, &waits) && self.left(slot) <= 0);
+            return Skip::Busy;
+        }
+        if by > MAX_OFFSET - self.offset() || must_wait_for_tick(by, state.jumps, since) {
+            return Skip::Idle;
+        }
+        if self.offset() + by - state.searched_at >= SECOND {
+            if let Some(reason) = unknown_timer(&sleepers, &waits) {
+                return blame(reason);
+            }
+            state.searched_at = self.offset() + by;
+        }
+        state.jumps += 1;
+        self.advance(by);
+        let is_due = |slot: &Slot| slot.minds_timers.load(SeqCst) || self.left(slot) <= 0;
+        self.wake(&state.census, |slot| is_due(slot) && is_among(slot, &waits));
+        Skip::Jumped
+    }
+
+    fn offset(&self) -> i64 {
+        self.page.offset.load(SeqCst)
+    }
+
+    fn now(&self) -> i64 {
+        nanos(ClockId::CLOCK_MONOTONIC).saturating_add(self.offset())
+    }
+
+    fn left(&self, slot: &Slot) -> i64 {
+        slot.deadline.load(SeqCst).saturating_sub(self.now())
+    }
+
+    /// The waits that a timer can end. Frees the slots of threads that died waiting.
+    fn waits_of<'a>(&'a self, sleepers: &'a [Sleeper]) -> Vec<Wait<'a>> {
+        let mut waits = Vec::new();
+        for slot in self.page.slots.used() {
+            let owner = slot.owner.load(SeqCst);
+            match sleepers.iter().find(|sleeper| sleeper.tid.cast_unsigned() == owner) {
+                Some(sleeper) if matches!(sleeper.blocked, Blocked::Timed | Blocked::PerhapsTimed) => {
+                    waits.extend(is_current(slot).then_some((sleeper, slot)));
+                }
+                None if owner != Slot::FREE && !tree::thread_exists_anywhere((owner & !Slot::LOCKED).cast_signed()) => {
+                    slot.pass(owner, Slot::FREE);
+                }
+                _ => {}
+            }
+        }
+        waits
+    }
+
+    fn advance(&self, by: i64) {
+        let (offset, since) = (self.offset() + by, nanos(ClockId::CLOCK_REALTIME_COARSE));
+        if self.page.jumps.used().last().is_none_or(|last| last.since.load(SeqCst) < since) {
+            self.page.jumps.push(|jump| jump.since.store(since, SeqCst));
+        }
+        self.page.jumps.used().last().inspect(|jump| jump.offset.store(offset, SeqCst));
+        self.page.offset.store(offset, SeqCst);
+    }
+
+    /// The slot is locked while the signal is sent, so the thread cannot have moved on to another call.
+    fn wake(&self, census: &Census, wanted: impl Fn(&Slot) -> bool) {
+        let wanted = |slot| is_current(slot) && wanted(slot);
+        for slot in self.page.slots.used() {
+            let owner = slot.owner.load(SeqCst);
+            if owner != Slot::FREE
+                && wanted(slot)
+                && let Some(pid) = census.process_of(owner.cast_signed())
+                && slot.pass(owner, owner | Slot::LOCKED)
+            {
+                if wanted(slot) {
+                    slot.timeout.iter().for_each(|part| part.store(0, SeqCst));
+                    slot.wakes.fetch_add(1, SeqCst);
+                    tree::signal_thread(pid, owner.cast_signed(), WAKE_SIGNAL);
+                }
+                slot.owner.store(owner, SeqCst);
+            }
+        }
+    }
+}
+
+type Wait<'a> = (&'a Sleeper, &'a Slot);
+
+fn is_current(slot: &Slot) -> bool {
+    !slot.abandoned.load(SeqCst) && slot.wakes.load(SeqCst) < MAX_WAKES
+}
+
+fn is_among(slot: &Slot, waits: &[Wait]) -> bool {
+    waits.iter().any(|(_, other)| std::ptr::eq(slot, *other))
+}
+
+/// A sleeper whose timers the shim does not show.
+fn unpublished(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
+    sleepers.iter().find_map(|sleeper| {
+        let trouble = match sleeper.blocked {
+            _ if !sleeper.handles_wake_signal && !reach::has_page(sleeper.pid) => "has not loaded the clock's library",
+            Blocked::Hidden => "cannot be inspected through /proc",
+            Blocked::Timed if !waits.iter().any(|(waiter, _)| waiter.tid == sleeper.tid) => {
+                "waits in a way that the clock cannot shorten"
+            }
+            _ => return None,
+        };
+        Some(blame(sleeper, trouble))
+    })
+}
+
+fn unknown_timer(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
+    let is_minded = |pid| waits.iter().any(|(waiter, slot)| waiter.pid == pid && slot.minds_timers.load(SeqCst));
+    let mut processes =
+        sleepers.iter().filter(|sleeper| sleeper.tid == sleeper.pid && sleeper.blocked != Blocked::Stopped);
+    let process = processes.find(|process| !is_minded(process.pid) && reach::has_armed_timerfd(process.pid))?;
+    Some(blame(process, "sets timers without the C library"))
+}
+
+fn blame(sleeper: &Sleeper, trouble: &str) -> String {
+    format!(
+        "`{}` {trouble}",
+        tree::live_process(sleeper.pid).map_or_else(|| sleeper.name.clone(), |process| process.name)
+    )
+}
+
+/// Files are stamped from a clock that ticks every few milliseconds. Unless it ticks between the last write and the
+/// jump, a file from before the jump passes for one from after it. Waiting for every jump would make a program that
+/// polls crawl, so later short jumps go without, and a file may then look a few seconds younger than it is.
+fn must_wait_for_tick(by: i64, jumps: u64, quiet_since: i64) -> bool {
+    (by >= 2 * SECOND || (jumps < 16 && by >= 10 * MILLISECOND)) && nanos(ClockId::CLOCK_REALTIME_COARSE) <= quiet_since
+}
+
+fn keepers(probes: &[Probe]) -> Vec<i32> {
+    probes.iter().filter_map(Probe::keeper).collect()
+}
+
+fn real_time() -> i64 {
+    nanos(ClockId::CLOCK_REALTIME)
+}
+
+fn nanos(clock: ClockId) -> i64 {
+    clock_gettime(clock).map_or(0, |time| time.tv_sec() * SECOND + time.tv_nsec())
+}

@@ -1,0 +1,115 @@
+//! The memory that the harness shares with every program of a trial. The shim compiles this file too.
+//!
+//! It starts as zeros. Any process may die between two writes, so nothing here is a lock that others wait on for long.
+#![allow(dead_code, reason = "the harness and the shim each use their own half")]
+
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicUsize};
+
+/// Holds the path of the page.
+pub const VARIABLE: &CStr = c"ATMOSTONCE_CLOCK";
+/// SIGURG ends a wait. It is ignored by default, so a stray one harms nobody.
+pub const WAKE_SIGNAL: i32 = 23;
+pub const SECOND: i64 = 1_000_000_000;
+pub const NOTE_TEXT: usize = 500;
+
+/// Times are in nanoseconds.
+#[repr(C)]
+pub struct Page {
+    /// Trial time minus real time. It only grows.
+    pub offset: AtomicI64,
+    /// Set by a program with more timers or connections than can be followed.
+    pub overflowed: AtomicBool,
+    pub slots: List<Slot, 2048>,
+    pub notes: List<Note, 1024>,
+    pub jumps: List<Jump, 16384>,
+}
+
+#[repr(C)]
+pub struct List<T, const N: usize> {
+    used: AtomicUsize,
+    items: [T; N],
+}
+
+impl<T, const N: usize> List<T, N> {
+    pub fn used(&self) -> &[T] {
+        &self.items[..self.used.load(SeqCst).min(N)]
+    }
+
+    /// Puts one more item in use. Others can see it before it is filled.
+    pub fn grow(&self) -> Option<&T> {
+        self.items.get(self.used.fetch_add(1, SeqCst))
+    }
+
+    /// The same for a list with one writer, which can fill the item first.
+    pub fn push(&self, fill: impl FnOnce(&T)) {
+        if let Some(item) = self.items.get(self.used.load(SeqCst)) {
+            fill(item);
+            self.used.fetch_add(1, SeqCst);
+        }
+    }
+}
+
+/// A thread in a wait that has a time limit.
+#[repr(C)]
+pub struct Slot {
+    /// [`Slot::FREE`], the thread's id, or that with [`Slot::LOCKED`] while one side works on the slot.
+    pub owner: AtomicU32,
+    /// How often the harness has signalled this wait.
+    pub wakes: AtomicU32,
+    /// The thread looks after kernel timers, so every jump must wake it.
+    pub minds_timers: AtomicBool,
+    /// The thread has begun another wait, so it has left this one by `longjmp` or `exec`, or for a signal handler.
+    pub abandoned: AtomicBool,
+    /// On the trial's monotonic clock.
+    pub deadline: AtomicI64,
+    /// The `timespec` that the C library was given. The harness zeroes it before it signals, so a function that starts
+    /// again after a signal, as `pthread_cond_timedwait` does, finds that its time is up.
+    pub timeout: [AtomicI64; 2],
+}
+
+impl Slot {
+    pub const FREE: u32 = 0;
+    pub const LOCKED: u32 = 1 << 31;
+
+    pub fn pass(&self, from: u32, to: u32) -> bool {
+        self.owner.compare_exchange(from, to, SeqCst, SeqCst).is_ok()
+    }
+}
+
+/// Something that a program did, which may put time beyond the trial's control.
+#[repr(C)]
+pub struct Note {
+    /// Written last; zero until then.
+    pub kind: AtomicU32,
+    pub number: AtomicU32,
+    pub length: AtomicUsize,
+    pub text: [AtomicU8; NOTE_TEXT],
+}
+
+impl Note {
+    /// The text is a program's path.
+    pub const EXECUTES: u32 = 1;
+    /// The same, with an environment that lacks the shim.
+    pub const EXECUTES_BARE: u32 = 2;
+    /// The number is a TCP port.
+    pub const LISTENS_ON_PORT: u32 = 3;
+    /// The number is a TCP port, and the text an IPv4 or IPv6 address.
+    pub const CONNECTS_TO_PORT: u32 = 4;
+    /// The number is a process that listens on a Unix socket.
+    pub const LISTENS_AS_PROCESS: u32 = 5;
+    /// The number is that process, and the text the socket's path.
+    pub const CONNECTS_TO_PROCESS: u32 = 6;
+
+    pub fn text(&self) -> impl Iterator<Item = u8> {
+        self.text.iter().take(self.length.load(SeqCst)).map(|byte| byte.load(SeqCst))
+    }
+}
+
+/// The kernel stamps files with real time. A stamp from `since` on is behind the trial's clock by `offset`.
+#[repr(C)]
+pub struct Jump {
+    pub since: AtomicI64,
+    pub offset: AtomicI64,
+}

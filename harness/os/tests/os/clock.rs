@@ -1,0 +1,217 @@
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+
+use atmostonce_os::{Clock, Exit, Launch, Run, Skip};
+
+use crate::{python, rest, sh};
+
+tests![
+    every_wait_of_c_is_skipped,
+    python_threads_and_asyncio_are_skipped,
+    node_is_skipped,
+    java_is_skipped_without_stopping_for_its_housekeeping,
+    rust_and_tokio_are_skipped,
+    processes_of_a_shell_share_one_clock,
+    time_stands_while_a_thread_works,
+    a_loop_that_counts_its_sleeps_keeps_its_pace,
+    a_wait_that_a_jump_shortened_ends_though_the_trial_stays_busy,
+    files_age_on_the_trials_clock,
+    a_stopped_process_does_not_hold_time_back,
+    a_traced_program_is_skipped,
+    what_the_shim_misses_stops_the_clock_and_is_named,
+    a_peer_outside_the_trial_stops_the_clock,
+    a_program_out_of_reach_is_noticed_however_briefly_it_lives,
+];
+
+struct Outcome {
+    printed: String,
+    skipped: u64,
+    jumps: usize,
+    /// If set, the run was ended there.
+    unreachable: Option<String>,
+    out_of_reach: Option<String>,
+}
+
+async fn drive(launch: Launch) -> Outcome {
+    let (clock, dir) = (Clock::new().unwrap(), tempfile::tempdir().unwrap());
+    let mut launch = Launch { dir: dir.path().into(), merge_output: true, ..launch };
+    clock.prepare(&mut launch);
+    let (run, mut output) = Run::start(&launch).await.unwrap();
+    let (probes, mut jumps, mut unreachable) = ([run.probe()], 0, None);
+    while run.exit().is_none() && unreachable.is_none() {
+        match clock.look(&probes).map(|quiet| clock.skip(&probes, quiet, None)) {
+            Some(Skip::Jumped) => jumps += 1,
+            Some(Skip::Unreachable(reason)) => unreachable = Some(reason),
+            _ => tokio::time::sleep(Duration::from_millis(1)).await,
+        }
+    }
+    let exit = run.exit();
+    drop(run);
+    let printed = rest(&mut output.stdout).await;
+    assert!(exit == Some(Exit::Code(0)) || unreachable.is_some(), "{exit:?}: {printed}");
+    Outcome { printed, skipped: clock.skipped().as_secs(), jumps, unreachable, out_of_reach: clock.out_of_reach() }
+}
+
+/// The program prints how many seconds it took by its own clock. Real time counts too, and the machine may be slow.
+async fn takes(seconds: u64, launch: Launch) -> Outcome {
+    let outcome = drive(launch).await;
+    assert_eq!((&outcome.unreachable, &outcome.out_of_reach), (&None, &None));
+    let took: f64 = outcome.printed.trim().parse().unwrap_or_else(|_| panic!("{}", outcome.printed));
+    assert!((seconds..seconds + 100).contains(&(took as u64)), "it took {took} s");
+    outcome
+}
+
+fn c_program(flags: &str, source: &str) -> Launch {
+    let script =
+        format!("printf %s \"$SOURCE\" | cc -w -std=gnu17 -Wno-implicit-function-declaration {flags} -xc - && ./a.out");
+    Launch { env: vec![("SOURCE".into(), source.into())], ..sh(&script) }
+}
+
+async fn every_wait_of_c_is_skipped() {
+    let outcome = drive(c_program("-pthread", include_str!("waits.c"))).await;
+    assert_eq!(outcome.unreachable, None);
+    assert!(outcome.skipped > 23_000);
+}
+
+async fn python_threads_and_asyncio_are_skipped() {
+    let code = "import asyncio, socket, threading, time
+started = time.time()
+sleeper = threading.Thread(target=time.sleep, args=(600,)); sleeper.start()
+sleeper.join(300); assert sleeper.is_alive(); sleeper.join()
+asyncio.run(asyncio.sleep(300))
+server = socket.create_server(('127.0.0.1', 0))
+try: socket.create_connection(server.getsockname(), 300).recv(1)
+except TimeoutError: print(time.time() - started)";
+    takes(1200, python(code)).await;
+}
+
+async fn node_is_skipped() {
+    let code = "const started = Date.now(); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300e3);
+        setTimeout(() => console.log((Date.now() - started) / 1e3), 600e3)";
+    takes(900, Launch { argv: ["node", "-e", code].map(Into::into).into(), ..Launch::default() }).await;
+}
+
+async fn java_is_skipped_without_stopping_for_its_housekeeping() {
+    let script = "echo 'class A { public static void main(String[] a) throws Exception {
+        long started = System.nanoTime();
+        Thread.sleep(300_000);
+        new java.util.concurrent.CountDownLatch(1).await(300, java.util.concurrent.TimeUnit.SECONDS);
+        var server = new java.net.ServerSocket(0, 1, java.net.InetAddress.getLoopbackAddress());
+        server.setSoTimeout(300_000);
+        try { server.accept(); } catch (java.net.SocketTimeoutException e) { System.out.println((System.nanoTime() - started) / 1e9); }
+    } }' > A.java && java -XX:TieredStopAtLevel=1 A.java";
+    assert!(takes(900, sh(script)).await.jumps < 100);
+}
+
+const RUST_PROGRAM: &str = "ACT_AS_RUST_PROGRAM";
+
+pub fn act_as_rust_program_if_asked() {
+    if std::env::var_os(RUST_PROGRAM).is_none() {
+        return;
+    }
+    let (started, wait) = (Instant::now(), Duration::from_secs(300));
+    std::thread::sleep(wait);
+    let (_sender, receiver) = std::sync::mpsc::channel::<()>();
+    receiver.recv_timeout(wait).unwrap_err();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = TcpStream::connect(server.local_addr().unwrap()).unwrap();
+    client.set_read_timeout(Some(wait)).unwrap();
+    assert_eq!(client.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::sleep(wait).await });
+    println!("{}", started.elapsed().as_secs());
+    std::process::exit(0);
+}
+
+async fn rust_and_tokio_are_skipped() {
+    let (argv, env) = (vec![std::env::current_exe().unwrap().into()], vec![(RUST_PROGRAM.into(), "1".into())]);
+    takes(1200, Launch { argv, env, ..Launch::default() }).await;
+}
+
+async fn processes_of_a_shell_share_one_clock() {
+    let script = "started=$(date +%s); sleep 300 & sleep 200; wait; timeout 300 sleep infinity; [ $? = 124 ] || exit
+        mkfifo never; bash -c 'read -t 300 <> never'; echo $(($(date +%s) - started))";
+    takes(900, sh(script)).await;
+}
+
+async fn time_stands_while_a_thread_works() {
+    let code = "import hashlib, threading, time
+started = time.time()
+worker = threading.Thread(target=hashlib.pbkdf2_hmac, args=('sha256', b'a', b'b', 300_000)); worker.start()
+worker.join(1000); print(time.time() - started)";
+    assert_eq!(takes(0, python(code)).await.skipped, 0);
+}
+
+async fn a_loop_that_counts_its_sleeps_keeps_its_pace() {
+    takes(
+        200,
+        python(
+            "import time\nstarted = time.time()\nfor _ in range(400): time.sleep(0.5)\nprint(time.time() - started)",
+        ),
+    )
+    .await;
+}
+
+async fn a_wait_that_a_jump_shortened_ends_though_the_trial_stays_busy() {
+    let code = "import threading, time
+started = time.time()
+sleeper = threading.Thread(target=time.sleep, args=(1000.2,)); sleeper.start()
+time.sleep(1000)
+while sleeper.is_alive(): pass
+print(time.time() - started)";
+    takes(1000, python(code)).await;
+}
+
+async fn files_age_on_the_trials_clock() {
+    let script = "age() { echo $((($(date +%s) - $(stat -c %Y $1) + 500) / 1000)); }
+        : > old; sleep 1000; : > new; touch -d \"@$(date +%s)\" set; age old; age new; age set
+        sleep 1000; age old; age new; age set; find old new -mmin +25";
+    assert_eq!(drive(sh(script)).await.printed, "1\n0\n0\n2\n1\n1\nold\n");
+}
+
+async fn a_stopped_process_does_not_hold_time_back() {
+    let script = "started=$(date +%s); sleep 300 & sleep 1; kill -STOP $!; sleep 600; kill -CONT $!; wait
+        echo $(($(date +%s) - started))";
+    takes(600, sh(script)).await;
+}
+
+async fn a_traced_program_is_skipped() {
+    let script = "started=$(date +%s); sleep 300 & timeout 600 sleep infinity; echo $(($(date +%s) - started))";
+    takes(600, Launch { watch: vec!["out".into()], ..sh(script) }).await;
+}
+
+async fn what_the_shim_misses_stops_the_clock_and_is_named() {
+    let raw_sleep = "int main() { long time[2] = {1000, 0}; syscall(SYS_nanosleep, time, 0); }";
+    let raw_timer = "int main() { long time[4] = {0, 0, 1000, 0}; syscall(SYS_timerfd_settime, timerfd_create(1, 0), 0, time, 0); sleep(2000); }";
+    for (launch, reason) in [
+        (sh("env -i sleep 1000"), "`sleep` has not loaded the clock's library"),
+        (c_program("-static", "int main() { alarm(1000); pause(); }"), "`a.out` has not loaded the clock's library"),
+        (c_program("-include sys/syscall.h", raw_sleep), "`a.out` waits in a way that the clock cannot shorten"),
+        (c_program("-include sys/syscall.h", raw_timer), "`a.out` sets timers without the C library"),
+    ] {
+        let outcome = drive(launch).await;
+        assert_eq!((outcome.unreachable.as_deref(), outcome.skipped), (Some(reason), 0));
+    }
+}
+
+async fn a_peer_outside_the_trial_stops_the_clock() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let code = format!("import socket; socket.create_connection(('127.0.0.1', {}), 1000).recv(1)", address.port());
+    let outcome = drive(python(&code)).await;
+    let reason = format!("a program connects to {address}, which is outside the trial");
+    assert_eq!((outcome.unreachable, outcome.skipped), (Some(reason), 0));
+}
+
+async fn a_program_out_of_reach_is_noticed_however_briefly_it_lives() {
+    let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note; .balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
+    for (launch, reason) in [
+        (sh("env -i true"), "`true` is started without LD_PRELOAD"),
+        (c_program("-static", "int main() {}"), "`a.out` is statically linked"),
+        (c_program("", &format!("{go_note} int main() {{}}")), "`a.out` is a Go program"),
+    ] {
+        let found = drive(launch).await.out_of_reach.unwrap_or_default();
+        assert!(found.starts_with(reason), "{found}");
+    }
+}
