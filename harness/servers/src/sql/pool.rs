@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Mould, Rows, Schema, Server, Session};
 use crate::endpoint::Endpoint;
 use crate::error::{Context, Error, Result};
+use crate::spec::Kind;
 use crate::turns::Company;
 use crate::waiting::lock;
 use crate::watcher::{Sighting, Watcher};
@@ -56,6 +57,12 @@ impl Pool {
             schema.map_or(Ok(()), |schema| schema.load(Session::new(endpoint.clone())))?;
             migrate(&endpoint.url_at(endpoint.address))
         })?;
+        // A MySQL program reaches another database through the same connection, and all trials would share it.
+        let other = original.adopted.iter().find_map(|removal| removal.strip_prefix("drop database "));
+        if let Some(other) = other.filter(|_| endpoint.kind == Kind::Mysql) {
+            return Err(Error::new(format!("the schema or the migration made a second database, {other}"))
+                .hint("Only one is copied for each trial. Give each database a link of its own."));
+        }
         let watcher = Watcher::new(endpoint.kind, sighting.clone());
         let mould = server.dialect().capture(&server, Session::new(endpoint), name, watcher);
         Ok(Pool { mould: mould.context("cannot read the schema back")?, idle: Mutex::default(), original })

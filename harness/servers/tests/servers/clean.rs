@@ -1,8 +1,8 @@
 //! Nothing passes from one trial to the next.
 
-use atmostonce_servers::{Company, Kind, Template};
+use atmostonce_servers::{Company, Kind, Spec, Template};
 
-use crate::{Client, SQL, ask, name_of, native, template};
+use crate::{Client, SQL, ask, name_of, native, template, try_template};
 
 const POSTGRES_SHOP: &str = r#"
     create schema "Other's";
@@ -155,6 +155,14 @@ fn a_named_lock_in_a_stored_routine_makes_trials_take_turns() {
     let shared = native();
     let template = template(&shared.servers, Kind::Mysql, "create procedure p() do GET_LOCK('a', 1)");
     assert_eq!(template.server_wide_use(), Some("get_lock"));
+}
+
+#[test]
+fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
+    let shared = native();
+    let made =
+        try_template(&shared.servers, Spec::new(Kind::Mysql), "create database shop; create table shop.t (a int)");
+    assert!(made.err().unwrap().message.contains("a second database, `shop`"));
 }
 
 #[test]

@@ -131,21 +131,31 @@ impl Definitions {
     }
 }
 
-/// `CHECKSUM TABLE` would not do: it is a sum of CRCs, which can miss two rows that have swapped a value.
 fn survey_tables(session: &mut Session, tables: &[Table]) -> Result<Vec<String>> {
-    let survey = |table: &Table| {
-        let value = |(column, kind): &(String, String)| match kind.as_str() {
-            // As text it would lose digits.
-            "float" => format!("ifnull(sha2({column} + 0e0, 256), '')"),
-            _ => format!("ifnull(sha2(cast({column} as binary), 256), '')"),
-        };
-        let values = table.columns.iter().map(value).chain(["''".into()]).collect::<Vec<_>>().join(",");
-        let row = format!("cast(conv(left(sha2(concat_ws(',', {values}), 256), 15), 16, 10) as unsigned)");
-        let digest = if table.has_rows { format!("concat(count(*), ' ', sum({row}))") } else { "count(*)".into() };
-        format!("show create table {0}; select 0, {digest} from {0};", table.name)
+    let shows = tables.iter().map(|table| format!("show create table {};", table.name)).collect::<String>();
+    let digests =
+        tables.iter().enumerate().map(|(n, table)| format!("select {n}, {} from {}", digest(table), table.name));
+    let mut creates = session.rows::<2>(&format!("{shows} {} do 0", union(&digests.collect::<Vec<_>>())))?;
+    let mut digests = creates.split_off(tables.len().min(creates.len()));
+    digests.sort_by_key(|[n, _]| n.parse::<usize>().ok());
+    Ok(creates.into_iter().zip(digests).flat_map(|([_, create], [_, digest])| [create, digest]).collect())
+}
+
+/// Joins queries into few statements, since each has a cost of its own, but none too deep for the server's parser.
+fn union(queries: &[String]) -> String {
+    queries.chunks(100).map(|chunk| chunk.join(" union all ") + ";").collect()
+}
+
+/// `CHECKSUM TABLE` would not do: it is a sum of CRCs, which can miss two rows that have swapped a value.
+fn digest(table: &Table) -> String {
+    let value = |(column, kind): &(String, String)| match kind.as_str() {
+        // As text it would lose digits.
+        "float" => format!("ifnull(sha2({column} + 0e0, 256), '')"),
+        _ => format!("ifnull(sha2(cast({column} as binary), 256), '')"),
     };
-    let sql = tables.iter().map(survey).chain(["do 0".into()]).collect::<String>();
-    Ok(session.rows(&sql)?.into_iter().map(|[_, line]| line).collect())
+    let values = table.columns.iter().map(value).chain(["''".into()]).collect::<Vec<_>>().join(",");
+    let row = format!("cast(conv(left(sha2(concat_ws(',', {values}), 256), 15), 16, 10) as unsigned)");
+    if table.has_rows { format!("concat(count(*), ' ', sum({row}))") } else { "concat(count(*))".into() }
 }
 
 /// A table's definition without the next `AUTO_INCREMENT` value, and that value.

@@ -26,7 +26,7 @@ pub(super) struct Template {
 
 struct Contents {
     /// All that a reset cannot put back.
-    catalogs: Vec<Counted>,
+    catalogs: Counted,
     seeded: Vec<Seeded>,
     /// The object ids of the tables with no rows. A copy has the same ids.
     empty: Vec<String>,
@@ -96,7 +96,7 @@ impl Contents {
 
     /// The object ids of the tables that differ, or `None` if anything else does.
     fn changed_tables(&self, session: &mut Session, since: &str) -> Result<Option<Vec<String>>> {
-        let catalogs = self.catalogs.iter().map(|catalog| catalog.if_changed("0", since));
+        let catalogs = [self.catalogs.if_changed("0", since)].into_iter();
         let seeded = self.seeded.iter().map(|table| table.counted.if_changed(&table.oid, since));
         let queries: Vec<_> = catalogs.chain(seeded).chain([with_size(&self.empty, "> 0")]).collect();
         let changed = session.column(&queries.join(";"))?;
@@ -130,7 +130,7 @@ fn with_size(oids: &[String], condition: &str) -> String {
 }
 
 /// Materialized views count as catalogs: they cannot be filled by hand.
-fn catalogs(session: &mut Session) -> Result<Vec<Counted>> {
+fn catalogs(session: &mut Session) -> Result<Counted> {
     let mut sources = session.column(
         "select format('%s.%I', relnamespace::regnamespace, relname) from pg_class \
          where relnamespace = 'pg_catalog'::regnamespace and relkind = 'r' and not relisshared \
@@ -142,8 +142,8 @@ fn catalogs(session: &mut Session) -> Result<Vec<Counted>> {
         "pg_database where datname = current_database()".into(),
         format!("pg_db_role_setting where setdatabase = {THIS_DATABASE}"),
     ]);
-    let counts = session.column(&sources.iter().map(|s| format!("select count(*) from {s};")).collect::<String>())?;
-    Ok(sources.into_iter().zip(counts).map(|(source, rows)| Counted { source, rows }).collect())
+    let source = format!("(select xmin from {}) catalogs", sources.join(" union all select xmin from "));
+    Ok(Counted { rows: session.column(&format!("select count(*) from {source}"))?.concat(), source })
 }
 
 fn rewind_sequences(session: &mut Session) -> Result<String> {
