@@ -81,7 +81,8 @@ fn client(needs_tls: bool) -> Result<Client, Failure> {
 
 #[cfg(feature = "tls")]
 fn tls_client() -> Result<Client, Failure> {
-    let roots = hyper_rustls::HttpsConnectorBuilder::new().with_native_roots();
+    let provider = rustls::crypto::ring::default_provider();
+    let roots = hyper_rustls::HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
     let roots = roots.map_err(|_| Failure::trouble("no root certificate was found; set SSL_CERT_FILE"))?;
     Ok(Client::new(roots.https_only().enable_http1().build()))
 }
