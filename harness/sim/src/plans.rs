@@ -1,0 +1,133 @@
+//! Plans as a test sees them, and the proptest strategy that makes and shrinks them.
+
+use std::fmt;
+use std::rc::Rc;
+
+use atmostonce_model::{self as model, Settings, next_faults};
+use proptest::prelude::any;
+use proptest::sample::Index;
+use proptest::strategy::{NewTree, Strategy, ValueTree};
+use proptest::test_runner::{Reason, TestRunner};
+
+use crate::scenario::Scenario;
+use crate::{trial, world};
+
+/// The faults of one trial, and its seed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Plan {
+    faults: Vec<String>,
+    seed: u64,
+}
+
+impl Plan {
+    /// A plan under the seed 0: `Plan::new(["drop-reply at api POST /v1/charges #1"])`.
+    pub fn new(faults: impl IntoIterator<Item: Into<String>>) -> Plan {
+        Plan { faults: faults.into_iter().map(Into::into).collect(), seed: 0 }
+    }
+
+    /// The same faults under another seed.
+    pub fn with_seed(self, seed: u64) -> Plan {
+        Plan { seed, ..self }
+    }
+
+    /// The faults, in order.
+    pub fn faults(&self) -> &[String] {
+        &self.faults
+    }
+
+    /// The seed.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+}
+
+type Seeded = (model::Plan, u64);
+
+pub(crate) struct Plans(Rc<Scenario>);
+
+impl fmt::Debug for Plans {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the plans of {:?}", self.0.name)
+    }
+}
+
+impl Plans {
+    pub fn new(scenario: Scenario) -> Plans {
+        Plans(Rc::new(scenario))
+    }
+
+    /// Which points exist depends on the faults so far, so each step of the walk is a trial.
+    fn walk(&self, settings: &Settings, seed: u64, choices: &[Index]) -> model::Plan {
+        let mut plan = model::Plan::default();
+        for choice in choices {
+            let faults = next_faults(&plan, &trial::run(&self.0, &plan, seed).trace, settings).faults;
+            if faults.is_empty() {
+                break;
+            }
+            plan = plan.then(choice.get(&faults).clone());
+        }
+        plan
+    }
+}
+
+impl Strategy for Plans {
+    type Tree = Shrinker;
+    type Value = Plan;
+
+    fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
+        let settings = world::settings(&self.0, 0).map_err(Reason::from)?;
+        let choices = proptest::collection::vec(any::<Index>(), self.0.depth.min(1)..=self.0.depth);
+        let (seed, choices) = (any::<u64>(), choices).new_tree(runner)?.current();
+        let failing = (self.walk(&settings, seed, &choices), seed);
+        Ok(Shrinker { scenario: self.0.clone(), current: failing.clone(), failing, untried: Vec::new() })
+    }
+}
+
+pub(crate) struct Shrinker {
+    scenario: Rc<Scenario>,
+    /// The simplest plan that is known to fail.
+    failing: Seeded,
+    current: Seeded,
+    /// The plans one step simpler than `failing`, last first.
+    untried: Vec<Seeded>,
+}
+
+impl Shrinker {
+    fn try_next(&mut self) -> bool {
+        while let Some((plan, seed)) = self.untried.pop() {
+            let trace = trial::run(&self.scenario, &plan, seed).trace;
+            if plan.faults().all(|fault| trace.fired_at(fault).is_some()) {
+                self.current = (plan, seed);
+                return true;
+            }
+        }
+        self.current = self.failing.clone();
+        false
+    }
+}
+
+impl ValueTree for Shrinker {
+    type Value = Plan;
+
+    fn current(&self) -> Plan {
+        Plan::new(self.current.0.texts()).with_seed(self.current.1)
+    }
+
+    fn simplify(&mut self) -> bool {
+        self.failing = self.current.clone();
+        let ((plan, seed), mut simpler) = (&self.failing, Vec::new());
+        // Told that every shorter plan passes, the model's shrinker lists them all.
+        model::shrink(plan, |shorter| {
+            simpler.push((shorter.clone(), *seed));
+            false
+        });
+        simpler.extend((*seed != 0).then(|| (plan.clone(), 0)));
+        simpler.reverse();
+        self.untried = simpler;
+        self.try_next()
+    }
+
+    fn complicate(&mut self) -> bool {
+        self.try_next()
+    }
+}

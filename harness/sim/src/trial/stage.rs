@@ -1,0 +1,114 @@
+//! The faults that strike a process and not a connection.
+
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use atmostonce_links::{Blow, Caller, LocalFuture, Peer, Stage};
+use atmostonce_model::{Event, Role};
+
+use super::Trial;
+use super::runs::Run;
+use crate::clock::{Clock, TICK};
+use crate::scenario::Program;
+
+/// A second copy that reaches no point for this long is taken to be blocked.
+const BLOCKED: Duration = Duration::from_millis(300);
+/// One that polls for its turn reaches points for ever, so it gets this many such waits.
+const MOST_WAITS: usize = 30;
+const DEFAULT_PAUSE: Duration = Duration::from_secs(3);
+
+pub(super) struct Scene {
+    trial: Weak<Trial>,
+    clock: Rc<Clock>,
+    stall: Duration,
+}
+
+impl Scene {
+    pub fn new(trial: Weak<Trial>, clock: Rc<Clock>, stall: Duration) -> Scene {
+        Scene { trial, clock, stall }
+    }
+}
+
+impl Stage for Scene {
+    fn now(&self) -> Duration {
+        self.clock.now()
+    }
+
+    fn sleep(&self, length: Duration) -> LocalFuture<'_> {
+        Box::pin(self.clock.sleep(length))
+    }
+
+    fn stall(&self) -> Duration {
+        self.stall
+    }
+
+    fn strike<'a>(&'a self, blow: Blow, caller: &'a Caller, _link: &'a str) -> LocalFuture<'a, bool> {
+        Box::pin(async move {
+            let (Some(trial), Peer::Pid(id)) = (self.trial.upgrade(), caller.peer) else { return false };
+            let run = trial.runs.borrow()[id as usize].clone();
+            strike(&trial, blow, &run).await;
+            run.is_alive()
+        })
+    }
+
+    /// Waiting costs nothing here, so a late request gets time to finish in a service that is slow.
+    fn blocked<'a>(&'a self, _link: &'a str) -> LocalFuture<'a> {
+        let is_job = |run: &Rc<Run>| run.role != Role::Service && run.is_alive();
+        let jobs_wait = self.trial.upgrade().is_some_and(|trial| trial.runs.borrow().iter().any(is_job));
+        self.sleep(if jobs_wait { BLOCKED } else { self.stall })
+    }
+
+    fn observe_effects(&self) -> LocalFuture<'_> {
+        Box::pin(async { self.trial.upgrade().into_iter().for_each(|trial| trial.observe(false)) })
+    }
+}
+
+async fn strike(trial: &Rc<Trial>, blow: Blow, run: &Run) {
+    let process = &trial.scenario.processes[run.process];
+    match (blow, &process.job) {
+        (Blow::Crash | Blow::CrashOne, _) => trial.crash(run),
+        (Blow::Cancel, _) => {
+            trial.cancel(run);
+            trial.clock.sleep(TICK).await;
+        }
+        (Blow::Overlap, Some(_)) => {
+            let Some(copy) = start_beside(trial, run, Role::Copy, &process.program) else { return };
+            for _ in 0..MOST_WAITS {
+                let events = trial.conductor.events().len();
+                let ended = trial.clock.within(BLOCKED, trial.until(|| !copy.is_alive())).await;
+                if ended.is_some() || trial.conductor.events().len() == events {
+                    break;
+                }
+            }
+        }
+        (Blow::Pause(length), job) => {
+            run.paused.set(true);
+            if let Some(recover) = job.as_ref().and_then(|job| job.recover.as_ref()) {
+                start_beside(trial, run, Role::Recovery, recover);
+            }
+            trial.clock.sleep(length.or(job.as_ref().and_then(|job| job.pause)).unwrap_or(DEFAULT_PAUSE)).await;
+            run.paused.set(false);
+            // Its clock catches up at the next tick, before it can hear the reply.
+            trial.clock.sleep(TICK).await;
+        }
+        (Blow::Action(name), _) => {
+            for (_, action) in trial.scenario.actions.iter().filter(|(other, _)| *other == name) {
+                trial.or_break(action(&*trial.state));
+            }
+        }
+        (Blow::Overlap | Blow::Restart, _) => {
+            trial.conductor.record(Event::Error(format!("that fault cannot strike the service `{}`", process.name)));
+        }
+    }
+}
+
+fn start_beside(trial: &Rc<Trial>, run: &Run, role: Role, program: &Program) -> Option<Rc<Run>> {
+    // A request can outlive its run, and with it the job.
+    let started = run.is_alive().then(|| trial.start(run.process, role, program))??;
+    let (beside, watcher) = (started.0.clone(), trial.clone());
+    trial.spawn(async move {
+        watcher.see_out(started).await;
+        watcher.observe(true);
+    });
+    Some(beside)
+}
