@@ -183,7 +183,7 @@ fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
 
 fn nothing_happened(trace: &Trace) -> Option<String> {
     let history = History::of(trace);
-    let started = trace.events.iter().position(|event| matches!(event, Event::Started { role: Role::Job, .. }))?;
+    let started = trace.events.iter().position(|event| matches!(event, Event::Started { .. }))?;
     if history.counts().iter().any(|(name, count)| *count > history.count_at(name, started)) {
         return None;
     }

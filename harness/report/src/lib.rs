@@ -1,1 +1,18 @@
-//! Internal to atmostonce: terminal, JSON, JUnit and HTML reports.
+//! Reports: for the terminal, and the files in `--out`.
+//!
+//! This crate is internal to `atmostonce`: its items may change in any release. The formats that it stores may not.
+
+mod folder;
+mod json;
+mod junit;
+mod record;
+mod replay;
+mod stored;
+mod summary;
+pub mod terminal;
+pub mod text;
+
+pub use folder::Folder;
+pub use record::{Record, ReplayNames, merge};
+pub use replay::{Replay, ReplayOptions, Source};
+pub use stored::Error;

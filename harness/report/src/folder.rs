@@ -1,0 +1,111 @@
+//! The folder that `--out` names. Only files that the harness wrote are ever replaced or removed.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::stored::{self, Error, FORMAT, GENERATOR};
+use crate::{Record, ReplayNames, json, junit};
+
+const REPORT: &str = "report.json";
+const JUNIT: &str = "junit.xml";
+const DETAILS: &str = "details.json";
+
+/// `details.json`: the whole of each record, timelines and output included, for `merge`.
+#[derive(Serialize, Deserialize)]
+struct Details<R> {
+    format: u32,
+    generator: String,
+    records: R,
+}
+
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// Makes the folder, and checks now, before any work is spent, that reports can be written to it.
+    pub fn prepare(path: &Path) -> Result<Folder, Error> {
+        let writable = fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));
+        writable.map_err(|source| Error::Write { path: path.to_owned(), source })?;
+        let folder = Folder(path.to_owned());
+        [REPORT, JUNIT, DETAILS].iter().try_for_each(|name| folder.check_is_ours(name))?;
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The records of an earlier run.
+    pub fn read(path: &Path) -> Result<Vec<Record>, Error> {
+        let folder = if path.is_file() { path.parent().unwrap_or(path) } else { path };
+        stored::read::<Details<Vec<Record>>>(&folder.join(DETAILS), "the details of a run", u64::MAX)
+            .map(|all| all.records)
+    }
+
+    pub fn write(&self, records: &[Record]) -> Result<(), Error> {
+        self.remove_earlier_replays();
+        let mut names = ReplayNames::default();
+        let replays: Vec<Vec<String>> = records.iter().map(|record| names.next(&record.outcome)).collect();
+        for (record, paths) in records.iter().zip(&replays) {
+            let findings = record.outcome.findings();
+            let found = findings.iter().map(|finding| (&finding.trial.plan, Some(finding.violation.check)));
+            let mismatched = record.outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty());
+            for ((plan, check), path) in found.chain(mismatched.map(|trial| (&trial.plan, None))).zip(paths) {
+                self.put_json(path, &record.replay(plan, check))?;
+            }
+        }
+        let outcomes = || records.iter().map(|record| &record.outcome);
+        self.put_json(REPORT, &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))))?;
+        self.put(JUNIT, |out| junit::report(outcomes()).serialize(out).map_err(io::Error::other))?;
+        let details = Details { format: FORMAT, generator: GENERATOR.to_owned(), records };
+        self.put(DETAILS, |out| Ok(serde_json::to_writer(out, &details)?))
+    }
+
+    pub fn put_json(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
+        self.put(name, |out| {
+            serde_json::to_writer_pretty(&mut *out, value)?;
+            out.write_all(b"\n")
+        })
+    }
+
+    /// Writes one file, whole or not at all. `"atmostonce"`, in its quotes, must be near its start.
+    pub fn put(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+        self.check_is_ours(name)?;
+        let path = self.0.join(name);
+        let write = || {
+            let folder = path.parent().unwrap_or(&self.0);
+            fs::create_dir_all(folder)?;
+            let file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            let mut out = BufWriter::new(file);
+            contents(&mut out)?;
+            out.into_inner()?.persist(&path)?;
+            io::Result::Ok(())
+        };
+        write().map_err(|source| Error::Write { path: path.clone(), source })
+    }
+
+    fn check_is_ours(&self, name: &str) -> Result<(), Error> {
+        let (path, mut start) = (self.0.join(name), Vec::new());
+        match File::open(&path).and_then(|file| file.take(512).read_to_end(&mut start)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            Ok(_) if start.is_empty() || String::from_utf8_lossy(&start).contains(&format!("\"{GENERATOR}\"")) => {
+                Ok(())
+            }
+            _ => Err(Error::Foreign(path)),
+        }
+    }
+
+    /// A replay that a user has kept under another name is in no report, and stays.
+    fn remove_earlier_replays(&self) {
+        let Ok(earlier) = stored::read::<json::Earlier>(&self.0.join(REPORT), "a report", u64::MAX) else { return };
+        for name in earlier.replays() {
+            if Path::new(&name).parent() == Some(Path::new("replays")) && self.check_is_ours(&name).is_ok() {
+                // One that stays behind does no harm.
+                let _ = fs::remove_file(self.0.join(name));
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `report.json`. Its fields are a promise, so they are spelt out here and not derived from the model.
+
+use std::collections::BTreeMap;
+
+use atmostonce_model::{Check, Claim, Finding, Outcome, Plan, Point, Shard, Stop, Trial, TrialVerdict, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::stored::{FORMAT, GENERATOR};
+use crate::summary;
+
+#[derive(Serialize)]
+pub(crate) struct Report<'a> {
+    format: u32,
+    generator: &'static str,
+    scenarios: Vec<Scenario<'a>>,
+}
+
+#[derive(Serialize)]
+struct Scenario<'a> {
+    name: &'a str,
+    verdict: Verdict,
+    depth: usize,
+    complete: bool,
+    shard: Option<Shard>,
+    error: Option<&'a str>,
+    stopped: Option<Stop>,
+    left_out: LeftOut,
+    points: &'a [Point],
+    trials: Vec<TrialEntry<'a>>,
+    findings: Vec<FindingEntry<'a>>,
+    mismatched_cases: Vec<Mismatch<'a>>,
+    unneeded_accepts: Vec<String>,
+    duration_s: f64,
+}
+
+#[derive(Serialize)]
+struct LeftOut {
+    unreached: usize,
+    untried: usize,
+}
+
+#[derive(Serialize)]
+struct TrialEntry<'a> {
+    faults: &'a Plan,
+    verdict: TrialVerdict,
+    effects: BTreeMap<&'a str, u32>,
+    claims: BTreeMap<&'a str, Claim>,
+    violations: Vec<Check>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a str>,
+    duration_s: f64,
+}
+
+#[derive(Serialize)]
+struct FindingEntry<'a> {
+    check: Check,
+    effect: Option<&'a str>,
+    faults: &'a Plan,
+    also: Vec<&'a Plan>,
+    message: &'a str,
+    confirmed: bool,
+    accepted: bool,
+    replay: &'a str,
+}
+
+#[derive(Serialize)]
+struct Mismatch<'a> {
+    name: &'a str,
+    faults: &'a Plan,
+    message: &'a str,
+    replay: &'a str,
+}
+
+impl<'a> Report<'a> {
+    /// Each outcome comes with the paths of its replays.
+    pub fn of(outcomes: impl Iterator<Item = (&'a Outcome, &'a [String])>) -> Report<'a> {
+        Report { format: FORMAT, generator: GENERATOR, scenarios: outcomes.map(scenario).collect() }
+    }
+}
+
+fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [String])) -> Scenario<'a> {
+    let mut replays = replays.iter();
+    let findings = outcome.findings().into_iter().zip(&mut replays).map(finding).collect();
+    let mismatched = outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty()).zip(replays);
+    let mismatches = |(trial, replay): (&'a Trial, &'a String)| {
+        trial.mismatches.iter().map(move |(name, message)| Mismatch { name, faults: &trial.plan, message, replay })
+    };
+    Scenario {
+        name: &outcome.name,
+        verdict: outcome.verdict(),
+        depth: outcome.depth,
+        complete: outcome.complete(),
+        shard: outcome.shard,
+        error: outcome.problem.as_ref().map(|problem| problem.message.as_str()),
+        stopped: outcome.stop,
+        left_out: LeftOut { unreached: outcome.count(TrialVerdict::Unreached), untried: outcome.untried },
+        points: &outcome.points,
+        trials: outcome.trials.iter().map(trial).collect(),
+        findings,
+        mismatched_cases: mismatched.flat_map(mismatches).collect(),
+        unneeded_accepts: outcome.stale_accepts().into_iter().map(summary::accept).collect(),
+        duration_s: milliseconds(outcome.seconds),
+    }
+}
+
+fn trial(trial: &Trial) -> TrialEntry<'_> {
+    let mut violations: Vec<Check> = trial.violations.iter().map(|violation| violation.check).collect();
+    violations.dedup();
+    TrialEntry {
+        faults: &trial.plan,
+        verdict: trial.verdict,
+        effects: trial.effects.iter().map(|(name, count)| (name.as_str(), *count)).collect(),
+        claims: trial.claims.iter().map(|(name, claim)| (name.as_str(), *claim)).collect(),
+        violations,
+        error: trial.error.as_deref().or(trial.doubt.as_deref()),
+        duration_s: milliseconds(trial.seconds),
+    }
+}
+
+fn finding<'a>((finding, replay): (Finding<'a>, &'a String)) -> FindingEntry<'a> {
+    FindingEntry {
+        check: finding.violation.check,
+        effect: finding.violation.effect.as_deref(),
+        faults: &finding.trial.plan,
+        also: finding.plans().skip(1).collect(),
+        message: &finding.violation.message,
+        confirmed: finding.confirmed(),
+        accepted: finding.accepted.is_some(),
+        replay,
+    }
+}
+
+fn milliseconds(seconds: f64) -> f64 {
+    (seconds * 1000.0).round() / 1000.0
+}
+
+/// As much of an earlier report as says which replay files it came with.
+#[derive(Deserialize)]
+pub(crate) struct Earlier {
+    scenarios: Vec<EarlierScenario>,
+}
+
+#[derive(Deserialize)]
+struct EarlierScenario {
+    findings: Vec<WithReplay>,
+    mismatched_cases: Vec<WithReplay>,
+}
+
+#[derive(Deserialize)]
+struct WithReplay {
+    replay: String,
+}
+
+impl Earlier {
+    pub fn replays(self) -> impl Iterator<Item = String> {
+        let entries =
+            self.scenarios.into_iter().flat_map(|each| each.findings.into_iter().chain(each.mismatched_cases));
+        entries.map(|entry| entry.replay)
+    }
+}

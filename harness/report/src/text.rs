@@ -1,0 +1,46 @@
+//! Keeps what programs print and send from being taken for anything but text.
+
+use std::fmt::Write;
+
+/// One line, with control characters, and those that reorder text, written as escapes.
+pub fn line(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}') {
+            let _ = write!(clean, "{}", c.escape_default());
+        } else {
+            clean.push(c);
+        }
+    }
+    clean
+}
+
+/// Like [`line`], but line ends and tabs stay what they are.
+pub fn block(text: &str) -> String {
+    let lines = text.lines().map(|each| each.split('\t').map(line).collect::<Vec<_>>().join("\t"));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A word that a shell reads back as it is.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:=@+,".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.to_owned();
+    }
+    shlex::try_quote(word).map_or_else(|_| line(word), |quoted| quoted.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_are_shown_and_other_scripts_are_kept() {
+        assert_eq!(block("\u{1b}[2Jお金\r\n\ta\rb\u{202e}"), "\\u{1b}[2Jお金\n\ta\\rb\\u{202e}");
+    }
+
+    #[test]
+    fn only_words_that_need_quotes_get_them() {
+        assert_eq!([shell_word("out/é-1.json"), shell_word("my out/$x")], ["out/é-1.json", "'my out/$x'"]);
+    }
+}
