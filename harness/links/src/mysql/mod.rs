@@ -38,6 +38,8 @@ struct Mysql {
     /// Whether that request commits.
     commits: bool,
     showing: Showing,
+    /// The caller has been greeted, with no offer of TLS, and has not answered.
+    greeted: bool,
 }
 
 /// What the caller sees of the server's packets.
@@ -61,6 +63,7 @@ impl Mysql {
             sequence: 0,
             commits: false,
             showing: Showing::All,
+            greeted: false,
         }
     }
 }
@@ -111,6 +114,7 @@ impl Protocol for Mysql {
             let mut greeting = payload.head.to_vec();
             if self.replies.error.is_none() {
                 self.agreed = Capabilities::offer(&mut greeting)?;
+                self.greeted = true;
             }
             caller.extend(packet::build(payload.sequence, &[&greeting]));
         } else if self.showing == Showing::Renumbered {
@@ -124,6 +128,7 @@ impl Protocol for Mysql {
     }
 
     fn read_input(&mut self, bytes: &[u8]) -> Result<usize, Unspoken> {
+        self.greeted = false;
         let is_response = self.replies.next == Next::Response;
         let (used, payload) = self.from_caller.feed(bytes);
         match payload {
@@ -149,6 +154,10 @@ impl Protocol for Mysql {
 
     fn answer(&self) -> Answer {
         self.replies.answer()
+    }
+
+    fn has_just_declined_tls(&self) -> bool {
+        self.greeted
     }
 
     fn farewell(&self, error: &str) -> Vec<u8> {

@@ -77,6 +77,7 @@ impl Protocol for Postgres {
     const NAME: &'static str = "Postgres";
     const MEDIUM: Medium = Medium::Sql;
     const WITHOUT_TLS: &'static str = "set sslmode to disable or prefer";
+    const CLIENT_BEGINS: bool = true;
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
         if let Some(startup) = &mut self.startup {

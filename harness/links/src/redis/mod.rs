@@ -80,6 +80,7 @@ impl Protocol for Redis {
             self.is_reworded = self.rewording.is_some() && bytes.first() != Some(&b'>');
         }
         let (used, value) = self.from_server.feed(bytes)?;
+        let shown = caller.len();
         match self.rewording.as_mut().filter(|_| self.is_reworded) {
             Some(rewording) => {
                 if !rewording.take(&bytes[..used], value.is_some(), caller) {
@@ -92,6 +93,11 @@ impl Protocol for Redis {
             && self.replies.server_said(&value, &self.name)
         {
             self.transaction.replied(&self.name, value.kind != b'-');
+            if self.is_reworded
+                && let [b'-', error @ ..] = &caller[shown..]
+            {
+                self.replies.fail(error);
+            }
         }
         Ok(used)
     }

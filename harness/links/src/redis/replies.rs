@@ -91,15 +91,19 @@ impl Replies {
         }
         self.left = 0;
         if matches!(value.kind, b'-' | b'!') {
-            // Scripts choose their own errors, so only what looks like a code is kept.
-            let code = value.word(0).iter().take_while(|byte| byte.is_ascii_uppercase()).take(16);
-            self.error = Some(code.map(|&byte| char::from(byte)).collect());
+            self.fail(value.word(0));
         } else if name == "RESET" {
             *self = Replies::default();
         } else if name == "MONITOR" {
             self.monitoring = true;
         }
         true
+    }
+
+    /// Scripts choose their own errors, so only what looks like a code is kept.
+    pub fn fail(&mut self, error: &[u8]) {
+        let code = error.iter().take_while(|byte| byte.is_ascii_uppercase()).take(16);
+        self.error = Some(code.map(|&byte| char::from(byte)).collect());
     }
 
     /// Follows a confirmation, which ends with the number of subscriptions left. False if the value is not one.

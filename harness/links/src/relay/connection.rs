@@ -55,6 +55,11 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         Connection { protocol, upstream, caller, server, request, held, scratch: vec![0; READ] }
     }
 
+    /// Ends once the caller has sent something, or has closed.
+    pub async fn caller_spoke(&mut self) -> io::Result<()> {
+        self.turn().await
+    }
+
     /// Reads the next request, while whatever the server says unasked passes. `None` once either side has closed.
     pub async fn next_request(&mut self) -> Result<Option<Option<Described>>, Broken> {
         self.request.clear();

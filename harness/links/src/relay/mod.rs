@@ -15,6 +15,12 @@ mod queue;
 mod side;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use atmostonce_model::Event;
 
 pub(crate) use self::protocol::{Awaits, Described, HEAD, Protocol, Refusal, Request, Unspoken, hash};
 pub(crate) use self::queue::Queue;
@@ -23,6 +29,9 @@ use self::connection::{Broken, Connection};
 use self::exchange::Relayed;
 use crate::{Close, Flow, Gate, Stream, Upstream};
 
+/// How long a client that should speak first may take to. Both sides would otherwise wait for ever.
+const SILENCE: Duration = Duration::from_secs(10);
+
 pub(crate) async fn serve<P: Protocol>(protocol: P, gate: Gate, client: impl Stream, upstream: &impl Upstream) {
     let mut connection = Connection::new(protocol, client, upstream);
     if let Err(broken) = relay(&mut connection, &gate).await {
@@ -30,8 +39,7 @@ pub(crate) async fn serve<P: Protocol>(protocol: P, gate: Gate, client: impl Str
         gate.refuse(&error);
         connection.say_farewell(&format!("atmostonce: {error}"));
     } else if connection.protocol.has_just_declined_tls() {
-        // Only a note: a process that is killed just then looks the same.
-        gate.conductor().note(format!("A client left `{}` when it declined TLS; {}.", gate.link(), P::WITHOUT_TLS));
+        hint(&gate, &format!("left before logging in. If it insists on TLS, which links decline, {}", P::WITHOUT_TLS));
     }
     connection.close_server();
     connection.close_caller(Close::Clean).await;
@@ -41,12 +49,30 @@ async fn relay<P: Protocol>(
     connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
     gate: &Gate,
 ) -> Result<(), Broken> {
+    if P::CLIENT_BEGINS {
+        tokio::select! {
+            biased;
+            spoke = connection.caller_spoke() => spoke?,
+            () = gate.conductor.stage.sleep(SILENCE) => {
+                hint(gate, &format!("connected and said nothing. A MySQL client does, but this link speaks {}", P::NAME));
+                return Ok(());
+            }
+        }
+    }
     while let Some(point) = connection.next_request().await? {
         if Relayed::new(connection).carry(gate, point).await? == Flow::Closed {
             break;
         }
     }
     Ok(())
+}
+
+/// Notes what a client did, unless the link has served one: a process that is killed or stopped can look the same.
+fn hint(gate: &Gate, conduct: &str) {
+    let served = |event: &Event| matches!(event, Event::Reached(visit) if visit.point.link == gate.link() && visit.answer.as_ref().is_some_and(|answer| answer.success));
+    if !gate.conductor().events().iter().any(served) {
+        gate.conductor().note(format!("A client of `{}` {conduct}.", gate.link()));
+    }
 }
 
 fn explain<P: Protocol>(broken: &Broken) -> String {

@@ -75,6 +75,8 @@ pub(crate) trait Protocol {
     const MEDIUM: Medium;
     /// How a client is told not to use TLS.
     const WITHOUT_TLS: &'static str;
+    /// Whether a client speaks as soon as it has connected.
+    const CLIENT_BEGINS: bool = false;
 
     /// Also called with no bytes, since a server that speaks first needs none.
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken>;

@@ -7,6 +7,7 @@ use super::token::{Dialect, Path, Token};
 
 const OPEN: Token = Token::Symbol(b'(');
 const CLOSE: Token = Token::Symbol(b')');
+const BEFORE_TABLES: [&str; 6] = ["only", "lateral", "select", "with", "values", "table"];
 
 /// Where the first INSERT, UPDATE, DELETE or MERGE of a `WITH` statement starts: in a part, or after the parts.
 pub(super) fn first_write(tokens: &[Token]) -> Option<usize> {
@@ -55,7 +56,12 @@ impl<'a> Touched<'a> {
                 (CLOSE, _) => level = outer.pop().unwrap_or_default(),
                 (Token::Symbol(b','), _) => table_next = level.in_from_list,
                 (_, None) => {}
-                (_, Some(path)) if path.length == 1 && builtin::is_keyword(token) => {
+                // Most keywords are not reserved, and a table may well be called `member` or `zone`.
+                (_, Some(path))
+                    if path.length == 1
+                        && builtin::is_keyword(token)
+                        && (!is_table || token.is_any(&BEFORE_TABLES)) =>
+                {
                     table_next = level.follow(token, before) || (is_table && token.is_any(&["only", "lateral"]));
                 }
                 (_, Some(path)) if tokens.get(at) == Some(&OPEN) => {

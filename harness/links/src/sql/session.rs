@@ -142,7 +142,9 @@ impl<P> Session<P> {
                 Some(Rank::Write)
             }
             (Kind::Read, _) => Some(Rank::Read),
-            (Kind::Commit, _) => Some(Rank::EmptyCommit),
+            (Kind::Commit, _) if self.open => Some(Rank::EmptyCommit),
+            // With no transaction, as under autocommit, no server would abort it.
+            (Kind::Commit, _) => Some(Rank::Control),
             // Pools roll back each connection that is returned to them.
             (Kind::Rollback, _) if !self.open && self.written.is_none() => None,
             (Kind::Begin | Kind::Rollback | Kind::Savepoint, _) => Some(Rank::Control),

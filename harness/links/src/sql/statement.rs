@@ -61,21 +61,8 @@ impl Statement {
 }
 
 /// Words between a verb and the name of what it acts on.
-const FILLERS: [&str; 13] = [
-    "into",
-    "from",
-    "only",
-    "table",
-    "tables",
-    "ignore",
-    "low_priority",
-    "high_priority",
-    "delayed",
-    "quick",
-    "if",
-    "not",
-    "exists",
-];
+const FILLERS: [&str; 11] =
+    ["into", "from", "only", "table", "ignore", "low_priority", "high_priority", "delayed", "if", "not", "exists"];
 
 fn classify(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
     let tokens = unwrapped(tokens);
@@ -91,6 +78,7 @@ fn classify(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
     match &*verb {
         "SELECT" | "VALUES" | "TABLE" | "WITH" | "DECLARE" => select(tokens, dialect),
         "DO" if mysql => select(tokens, dialect),
+        "LOCK" if next_is("tables") => write(&verb, &rest[1..], dialect),
         "INSERT" | "REPLACE" | "UPDATE" | "MERGE" | "TRUNCATE" | "CALL" | "LOCK" => write(&verb, rest, dialect),
         "DELETE" => write(&verb, after("from"), dialect),
         "LOAD" if has("into") => write(&verb, after("into"), dialect),

@@ -39,6 +39,7 @@ fn a_write_is_named_for_its_verb_and_table() {
         ("explain analyze update orders set a = 1", "UPDATE orders"),
         ("with due as (select id from orders for update) update jobs set a = 1", "UPDATE jobs"),
         ("insert into tmp_48213 values (1)", "INSERT tmp_{id}"),
+        ("update tables set seats = 4", "UPDATE tables"),
         ("frobnicate", "FROBNICATE"),
     ];
     assert_named(Postgres, true, &both);
@@ -94,6 +95,7 @@ fn any_other_select_is_a_read_named_for_its_table() {
         ("with recursive up (id) as (select id from orders) select * from up", "SELECT orders"),
         ("select rank() over (partition by a order by b) from (select * from orders) o (a, b)", "SELECT orders"),
         ("select 'x; delete from t', 'it''s' /* ; drop table t */ from orders", "SELECT orders"),
+        ("select * from member m where zone = 1", "SELECT member"),
         ("explain update orders set a = 1", "EXPLAIN"),
         ("begin; select * from orders", "SELECT orders"),
         ("start transaction", "BEGIN"),
@@ -164,6 +166,17 @@ fn a_commit_is_named_for_the_first_write_of_the_transaction_that_the_server_says
     run(&mut session, "update orders set a = 1");
     session.set_open(false);
     assert_eq!(name(&mut session, "commit").unwrap(), "COMMIT");
+}
+
+#[test]
+fn only_what_a_conflict_could_fail_can_be_aborted() {
+    let abortable = |open, text| {
+        let mut session = Session::new(Mysql);
+        session.set_open(open);
+        run(&mut session, text).unwrap().abortable
+    };
+    assert!(abortable(true, "commit") && abortable(false, "delete from jobs") && abortable(true, "select * from jobs"));
+    assert!(!abortable(false, "commit") && !abortable(false, "begin") && !abortable(true, "rollback"));
 }
 
 #[test]
