@@ -2,5 +2,6 @@
 
 mod database;
 pub mod mcp_provider;
+pub mod simulated;
 
 pub use database::Database;
