@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use atmostonce_model::{Check, Plan};
 use serde::{Deserialize, Serialize};
 
+use crate::Simulation;
 use crate::stored::{self, Error, FORMAT, GENERATOR};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub enum Source {
     File(PathBuf),
     /// The scenario that a one-line `run` stood for, as TOML. Its commands run in the current folder.
     Text(String),
+    /// A simulation, which a Rust test describes.
+    Simulation(Simulation),
 }
 
 /// The options of `run` that change what happens in a trial, as they were written.

@@ -45,6 +45,7 @@ mod outcome;
 mod outside;
 mod plans;
 mod record;
+mod replay;
 mod scenario;
 mod stub;
 mod trial;

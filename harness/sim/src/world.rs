@@ -6,8 +6,10 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use atmostonce_model::{self as model, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore};
+use atmostonce_report::terminal::{self, Tone};
 
 use crate::record::first_difference;
+use crate::replay::Site;
 use crate::scenario::Scenario;
 use crate::{Outcome, Plan, Record, network, trial};
 
@@ -86,7 +88,7 @@ fn search_once(scenario: &Rc<Scenario>, seed: u64, pinned: Option<&[String]>, ke
     };
     let mut world = Simulated { scenario: scenario.clone(), seed, trials: 0, leak: None };
     let (mut judged, baseline) = match Baseline::learn(world.twice(&model::Plan::default()), &settings.rules) {
-        Ok(baseline) => (explore(&mut world, &baseline, &settings), format!("{} points\n", baseline.points().len())),
+        Ok(baseline) => (explore(&mut world, &baseline, &settings), terminal::baseline(&baseline, &settings.rules)),
         Err(problem) => (model::Outcome::of_problem(&settings, *problem), String::new()),
     };
     match world.leak {
@@ -103,7 +105,10 @@ fn search_once(scenario: &Rc<Scenario>, seed: u64, pinned: Option<&[String]>, ke
 }
 
 pub(crate) fn search(scenario: &Scenario) -> Outcome {
-    let scenario = Rc::new(scenario.clone());
+    let (scenario, site) = (Rc::new(scenario.clone()), Site::next(&scenario.name));
+    if let Some(replayed) = replay(&scenario, &site) {
+        return replayed;
+    }
     let mut seeds = scenario.seeds.iter();
     let mut searched = search_once(&scenario, seeds.next().copied().unwrap_or_default(), None, false);
     while let Some(seed) = seeds.next().filter(|_| searched.judged.verdict() == model::Verdict::Holds) {
@@ -113,11 +118,13 @@ pub(crate) fn search(scenario: &Scenario) -> Outcome {
     if earlier > 0 {
         searched.judged.notes.push(format!("It held under {} before this one.", model::words::count(earlier, "seed")));
     }
-    report(searched)
+    report(searched, &site)
 }
 
 pub(crate) fn judge(scenario: &Scenario, plan: &Plan) -> Outcome {
-    report(search_once(&Rc::new(scenario.clone()), plan.seed(), Some(plan.faults()), false))
+    let (scenario, site) = (Rc::new(scenario.clone()), Site::any(&scenario.name));
+    replay(&scenario, &site)
+        .unwrap_or_else(|| report(search_once(&scenario, plan.seed(), Some(plan.faults()), false), &site))
 }
 
 pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String> {
@@ -134,31 +141,34 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
     }
 }
 
-fn report(Searched { judged, seed, baseline }: Searched) -> Outcome {
-    let mut text =
-        format!("{}, seed {seed}: {:?} in {} trials; {baseline}", judged.name, judged.verdict(), judged.trials.len());
-    let story = |story: Option<&model::Story>| {
-        let steps = story
-            .iter()
-            .flat_map(|it| &it.steps)
-            .map(|it| format!("  {} {} {}  {}\n", it.process, it.link.as_deref().unwrap_or(""), it.what, it.result));
-        steps.chain(story.iter().flat_map(|it| &it.output).map(|it| it.text.clone())).collect::<String>()
-    };
-    text.extend(judged.problem.iter().map(|it| format!("{}\n{}", it.message, story(it.story.as_ref()))));
-    for it in judged.findings().iter().take(10) {
-        text += &format!(
-            "{}\n{}: {}\n{}",
-            it.trial.plan,
-            it.violation.check,
-            it.violation.message,
-            story(it.trial.story.as_deref())
-        );
-    }
-    for it in
-        judged.trials.iter().filter(|it| !it.mismatches.is_empty() || it.error.is_some() || it.doubt.is_some()).take(10)
-    {
-        text +=
-            &format!("{}\n{:?} {:?} {:?}\n{}", it.plan, it.mismatches, it.error, it.doubt, story(it.story.as_deref()));
-    }
-    Outcome { judged, seed, text, replays: Vec::new() }
+/// Runs the saved trial in place of the search, if this process was started to replay one of this simulation.
+fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
+    let plan = site.wanted()?;
+    let Searched { mut judged, seed, baseline } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
+    let story = judged.trials.last_mut().and_then(|trial| trial.story.take());
+    let story = story.map(|story| terminal::story(&story)).unwrap_or_default();
+    let text = heading(&judged, seed) + &baseline + &story + &terminal::outcome(&judged, &[]);
+    site.answer(judged.verdict(), &text);
+    Some(Outcome { judged, seed, text: unstyled(&text), replays: Vec::new() })
+}
+
+fn report(Searched { mut judged, seed, baseline }: Searched, site: &Site) -> Outcome {
+    let replays = site.save(&judged, seed).unwrap_or_else(|error| {
+        judged.notes.push(format!("No replay file was written: {error}."));
+        Vec::new()
+    });
+    let commands: Vec<String> = replays.iter().map(|path| Site::command(path)).collect();
+    let text = heading(&judged, seed) + &baseline + &terminal::outcome(&judged, &commands);
+    Outcome { judged, seed, text: unstyled(&text), replays }
+}
+
+fn heading(judged: &model::Outcome, seed: u64) -> String {
+    terminal::status(Tone::Plain, "Simulation", &format!("{}, seed {seed}", judged.name))
+}
+
+/// A panic's message goes to logs as often as to terminals. The report has escaped every other escape character.
+fn unstyled(text: &str) -> String {
+    let mut parts = text.split('\u{1b}');
+    let first = parts.next().into_iter();
+    first.chain(parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest))).collect()
 }

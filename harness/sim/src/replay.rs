@@ -1,0 +1,106 @@
+//! Replay files. A simulation is code, so its file names the test that describes it.
+
+use std::cell::Cell;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use atmostonce_model::{Outcome, Verdict};
+use atmostonce_report::{Error, Folder, Replay, ReplayNames, ReplayOptions, Replayed, Simulation, Source, text};
+
+use crate::Plan;
+
+thread_local! {
+    /// The test runner gives each test a thread of its own, named after it.
+    static SEARCHES: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Where in a test suite a simulation is run.
+pub(crate) struct Site {
+    name: String,
+    test: String,
+    search: Option<u32>,
+}
+
+impl Site {
+    /// The next search of this test.
+    pub fn next(name: &str) -> Site {
+        SEARCHES.set(SEARCHES.get() + 1);
+        Site { search: Some(SEARCHES.get()), ..Site::any(name) }
+    }
+
+    /// A plan that is run on its own, as proptest does a varying number of times.
+    pub fn any(name: &str) -> Site {
+        Site { name: name.to_owned(), test: std::thread::current().name().unwrap_or_default().to_owned(), search: None }
+    }
+
+    /// The plan that this process was started to replay here.
+    ///
+    /// # Panics
+    ///
+    /// If the file cannot be read: a search that passes in its place would look like a replay that passes.
+    pub fn wanted(&self) -> Option<Plan> {
+        let path = PathBuf::from(env::var_os(Simulation::REPLAY_VARIABLE)?);
+        let replay = Replay::read(&path).unwrap_or_else(|error| panic!("{}: {error}", Simulation::REPLAY_VARIABLE));
+        let Source::Simulation(saved) = &replay.source else { return None };
+        let is_here = replay.name == self.name && saved.test == self.test && saved.search == self.search;
+        is_here.then(|| Plan::new(replay.faults.texts()).with_seed(saved.seed))
+    }
+
+    /// Tells `atmostonce replay`, if that is who asked, how the trial went.
+    pub fn answer(&self, verdict: Verdict, text: &str) {
+        if let Some(path) = env::var_os(Simulation::ANSWER_VARIABLE) {
+            // The command says so itself when there is no answer.
+            let _ = Replayed::new(verdict, text).write(Path::new(&path));
+        }
+    }
+
+    /// Writes a file for each finding, and then for each case that did not match.
+    pub fn save(&self, outcome: &Outcome, seed: u64) -> Result<Vec<PathBuf>, Error> {
+        let findings = outcome.findings();
+        if outcome.verdict() != Verdict::Fails {
+            return Ok(Vec::new());
+        }
+        let (package, target) = (env::var("CARGO_PKG_NAME").ok(), test_target());
+        let place = [package.clone(), target.clone(), Some(self.test.clone()), self.search.map(|n| n.to_string())];
+        let place: Vec<String> = place.into_iter().flatten().collect();
+        let place = place.join("-").replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        let folder = Folder::prepare(&out().join(&place[place.ceil_char_boundary(place.len().saturating_sub(200))..]))?;
+        let source =
+            Source::Simulation(Simulation { package, target, test: self.test.clone(), search: self.search, seed });
+
+        let found = findings.iter().map(|finding| (&finding.trial.plan, Some(finding.violation.check)));
+        let mismatched =
+            outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty()).map(|trial| (&trial.plan, None));
+        let save = |((plan, check), name): ((&atmostonce_model::Plan, _), String)| {
+            let replay = Replay::new(&self.name, source.clone(), plan.clone(), check, ReplayOptions::default());
+            folder.put_json(&name, &replay).map(|()| folder.path().join(name))
+        };
+        found.chain(mismatched).zip(ReplayNames::default().next(outcome)).map(save).collect()
+    }
+
+    pub fn command(path: &Path) -> String {
+        format!("atmostonce replay {}", text::shell_word(&path.to_string_lossy()))
+    }
+}
+
+/// Tests run as `target/PROFILE/deps/NAME-HASH`, and what they write belongs beside that.
+fn out() -> PathBuf {
+    let in_target =
+        |exe: PathBuf| exe.ancestors().find(|folder| folder.join("CACHEDIR.TAG").is_file()).map(Path::to_owned);
+    let default = || env::current_exe().ok().and_then(in_target).unwrap_or_else(env::temp_dir).join("atmostonce");
+    env::var_os("ATMOSTONCE_OUT").map_or_else(default, PathBuf::from)
+}
+
+/// The name of the integration test that is running, if it is one.
+fn test_target() -> Option<String> {
+    let exe = env::current_exe().ok()?;
+    let (built_as, _hash) = exe.file_stem()?.to_str()?.rsplit_once('-')?;
+    let tests = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?).join("tests").read_dir().ok()?;
+    let is_target = |path: &PathBuf| path.extension().is_some_and(|it| it == "rs") || path.join("main.rs").is_file();
+    let targets = tests.filter_map(|entry| Some(entry.ok()?.path())).filter(is_target);
+    let name = targets
+        .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()))
+        .find(|name| name.replace('-', "_") == built_as);
+    // A package's own unit tests are built under its name, which an integration test may share.
+    name.filter(|_| env::var("CARGO_PKG_NAME").is_ok_and(|package| package.replace('-', "_") != built_as))
+}

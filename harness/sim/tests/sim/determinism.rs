@@ -1,0 +1,109 @@
+//! The same seed gives the same run, and a program that breaks that is told where.
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use atmostonce_sim::{Exit, Plan, Record, Sim, Verdict};
+use axum::Router;
+use axum::routing::post;
+
+use crate::{MS, charge, charge_until_it_works, provider};
+
+const TRIALS: u64 = 10_000;
+const CHILD: &str = "ATMOSTONCE_TEST_PRINT_DIGESTS";
+
+/// Two jobs race, one of them through a service.
+fn racing() -> Sim {
+    Sim::new("race")
+        .stub("api", provider())
+        .service("shop", |host, listener| {
+            axum::serve(listener, Router::new().route("/orders", post(move || async move { charge(&host).await })))
+        })
+        .job("buyer", |host| async move {
+            tokio::time::timeout(20 * MS, host.http_client("shop").post("/orders", "{}")).await.into()
+        })
+        .job("biller", |host| async move {
+            tokio::time::sleep(4 * MS).await;
+            tokio::time::timeout(20 * MS, charge_until_it_works(host)).await.into()
+        })
+        .rerun()
+}
+
+fn seeded_trial(sim: &Sim, seed: u64) -> Record {
+    let kinds = ["drop-reply", "cut-reply", "503-after", "stall-reply", "late", "crash-after", "cancel"];
+    let points = ["buyer:shop POST /orders", "shop:api POST /v1/charges", "biller:api POST /v1/charges"];
+    let fault = format!("{} at {} #1", kinds[seed as usize % kinds.len()], points[seed as usize % points.len()]);
+    sim.record(&Plan::new([fault]).with_seed(seed)).unwrap()
+}
+
+fn digests() -> Vec<String> {
+    let sim = racing();
+    let digest = |seed| {
+        let mut hasher = DefaultHasher::new();
+        seeded_trial(&sim, seed).hash(&mut hasher);
+        format!("digest {:x}", hasher.finish())
+    };
+    (0..TRIALS).map(digest).collect()
+}
+
+#[test]
+fn ten_thousand_seeded_trials_are_the_same_in_another_process() {
+    if std::env::var_os(CHILD).is_some() {
+        return println!("\n{}", digests().join("\n"));
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, "1");
+    let child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let ours = digests();
+    let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    let theirs: Vec<&str> = printed.lines().filter(|line| line.starts_with("digest ")).collect();
+    assert_eq!(theirs.len(), ours.len());
+    assert_eq!(ours.iter().zip(theirs).position(|(ours, theirs)| ours != theirs), None, "the first seed that differs");
+    assert!(BTreeSet::from_iter(ours).len() > 200, "the seeds hardly change anything");
+}
+
+#[test]
+fn seeds_find_a_race_that_one_order_of_hosts_hides() {
+    let sim = Sim::new("order")
+        .job("writer", |host| async move { host.effect("write").await.into() })
+        .job("reader", |host| async move { host.effect("read").await.into() });
+    let first = |seed| sim.record(&Plan::default().with_seed(seed)).unwrap().points()[0].clone();
+    assert_eq!((0..20).map(first).collect::<BTreeSet<_>>().len(), 2);
+    let outcome = sim.clone().before("write", "read").faults(&["cancel-after"]).seeds(0..20).run();
+    let finding = outcome.findings().remove(0);
+    assert_eq!(
+        (finding.check.as_str(), first(finding.plan.seed())),
+        ("in-order", "reader:script effect read #1".into())
+    );
+}
+
+#[cfg(tokio_unstable)]
+#[test]
+fn a_seed_settles_the_ties_of_select() {
+    let sim = Sim::new("select").job("job", |host| async move {
+        for _ in 0..32 {
+            let name = tokio::select! { () = async {} => "left", () = async {} => "right" };
+            host.point(name).await.unwrap();
+        }
+        Exit::done()
+    });
+    let run = |seed| sim.record(&Plan::default().with_seed(seed)).unwrap();
+    assert!(run(1) == run(1) && run(1) != run(2));
+}
+
+#[test]
+fn the_first_event_that_differs_is_named_and_in_strict_mode_is_an_error() {
+    static TRIALS_SO_FAR: AtomicU32 = AtomicU32::new(0);
+    let sim = Sim::new("leak").faults(&["drop-request"]).job("job", |host| async move {
+        let sent = host.effect("send").await;
+        let _ = host.point(["even", "odd"][TRIALS_SO_FAR.fetch_add(1, Relaxed) as usize % 2]).await;
+        Exit::from(sent)
+    });
+    let (strict, lenient) = (sim.clone().strict().run(), sim.run());
+    assert_eq!(strict.verdict(), Verdict::Error, "{strict}");
+    assert_ne!(lenient.verdict(), Verdict::Error, "{lenient}");
+    assert!(strict.to_string().contains("differ at event 4: first `script point even #1`, then `script point odd #1`"));
+    assert!(lenient.to_string().contains("differ at event 4"), "{lenient}");
+}

@@ -1,0 +1,47 @@
+//! Sampled plans, and their shrinking.
+
+use atmostonce_sim::{Exit, Plan, Sim};
+use proptest::prop_assert;
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+
+use crate::{CHARGE, charge_once, charge_until_it_works, found, provider};
+
+/// Faults at its first points do no harm, so a sampled plan usually has more than it needs.
+fn padded(retries: bool) -> Sim {
+    let job = move |host: atmostonce_sim::Host| async move {
+        for step in ["a", "b"] {
+            let _ = host.point(step).await;
+        }
+        let exit: Exit = if retries { charge_until_it_works(host).await } else { charge_once(host).await };
+        exit
+    };
+    Sim::new("padded").stub("api", provider()).job("job", job).faults(&["drop-request", "drop-reply"]).depth(4)
+}
+
+fn property(sim: &Sim, seed: u64) -> Result<(), TestError<Plan>> {
+    let config = Config { cases: 100, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
+    TestRunner::new(config).run(&sim.plans(), |plan| {
+        let outcome = sim.run_plan(&plan);
+        prop_assert!(outcome.holds(), "{outcome}");
+        Ok(())
+    })
+}
+
+#[test]
+fn proptest_shrinks_a_failing_plan_to_its_one_fault_and_the_seed_zero() {
+    for seed in 0..10 {
+        let Err(TestError::Fail(_, plan)) = property(&padded(true), seed) else { panic!("seed {seed} found nothing") };
+        assert_eq!(plan, Plan::new([format!("drop-reply at {CHARGE} #1")]));
+    }
+}
+
+#[test]
+fn proptest_finds_nothing_in_a_sound_program() {
+    property(&padded(false), 0).unwrap();
+}
+
+#[test]
+fn a_random_search_shrinks_what_it_finds() {
+    let outcome = padded(true).random(30).run();
+    assert_eq!(found(&outcome), [format!("at-most-once with drop-reply at {CHARGE} #1")]);
+}
