@@ -143,10 +143,8 @@ proptest! {
         bench.to_caller.clear();
         bench.receive(&execute(capabilities, true, 1));
         let deadlock = reply(&[b"\xff\xbd\x04#40001deadlock"]);
-        for (step, (sent, reply)) in [("\x1a", reply(&[&ok(1)])), ("ROLLBACK", reply(&[&ok(0)])), ("1213", deadlock.clone())]
-            .into_iter()
-            .enumerate()
-        {
+        let steps = [("\x1a", reply(&[&ok(1)])), ("ROLLBACK", reply(&[&ok(0)])), ("1213", deadlock.clone())];
+        for (step, (sent, reply)) in steps.into_iter().enumerate() {
             prop_assert!(String::from_utf8_lossy(&bench.refuse(Refusal::Abort, step).0).contains(sent));
             bench.reply(&reply);
         }

@@ -10,7 +10,7 @@ const STARTUP: &[u8] = b"\0\0\0\x10\0\x03\0\0user\0a\0\0";
 
 /// Messages written as their tag and body, apart by `|`.
 fn messages(script: &str) -> Vec<u8> {
-    script.split('|').flat_map(|message| build(message.as_bytes()[0], &[&message.as_bytes()[1..]])).collect()
+    script.split_terminator('|').flat_map(|message| build(message.as_bytes()[0], &[&message.as_bytes()[1..]])).collect()
 }
 
 fn connected(cuts: Vec<usize>) -> Bench<Postgres> {
@@ -44,7 +44,7 @@ fn streams() -> (Vec<u8>, Vec<u8>) {
     let (mut caller, mut server) = (STARTUP.to_vec(), messages("R\0\0\0\0|ZI"));
     for (request, reply) in CONVERSATION {
         caller.extend(messages(request));
-        server.extend((!reply.is_empty()).then(|| messages(reply)).unwrap_or_default());
+        server.extend(messages(reply));
     }
     (caller, server)
 }
@@ -57,7 +57,7 @@ proptest! {
         let mut bench = Bench::new(Postgres::new(), cuts);
         bench.exchange(STARTUP, &messages("R\0\0\0\0|ZI"));
         for (request, reply) in CONVERSATION {
-            bench.exchange(&messages(request), &(!reply.is_empty()).then(|| messages(reply)).unwrap_or_default());
+            bench.exchange(&messages(request), &messages(reply));
         }
         let (insert, commit) = ("INSERT payments", "COMMIT (INSERT payments)");
         let names = ["connect", "SELECT orders", insert, insert, commit, insert, commit, insert, "FUNCTION"];
@@ -88,7 +88,10 @@ proptest! {
     #[test]
     fn a_copy_is_one_point_that_ends_after_its_rows(cuts in cuts()) {
         let mut bench = connected(cuts);
-        let forms = [("Qcopy a from stdin\0", "Gx", "d1|S|d2|c"), ("P\0copy b from stdin\0|B\0\0|E\0|S", "1|2|Gx", "d1|c|S")];
+        let forms = [
+            ("Qcopy a from stdin\0", "Gx", "d1|S|d2|c"),
+            ("P\0copy b from stdin\0|B\0\0|E\0|S", "1|2|Gx", "d1|c|S"),
+        ];
         for (request, reply, rows) in forms {
             bench.request(&messages(request));
             bench.reply(&messages(reply));

@@ -54,7 +54,7 @@ async fn relay<P: Protocol>(
             biased;
             spoke = connection.caller_spoke() => spoke?,
             () = gate.conductor.stage.sleep(SILENCE) => {
-                hint(gate, &format!("connected and said nothing. A MySQL client does, but this link speaks {}", P::NAME));
+                hint(gate, &format!("said nothing, as MySQL's clients do at first; this link speaks {}", P::NAME));
                 return Ok(());
             }
         }
@@ -69,7 +69,10 @@ async fn relay<P: Protocol>(
 
 /// Notes what a client did, unless the link has served one: a process that is killed or stopped can look the same.
 fn hint(gate: &Gate, conduct: &str) {
-    let served = |event: &Event| matches!(event, Event::Reached(visit) if visit.point.link == gate.link() && visit.answer.as_ref().is_some_and(|answer| answer.success));
+    let served = |event: &Event| match event {
+        Event::Reached(visit) if visit.point.link == gate.link() => visit.answer.iter().any(|answer| answer.success),
+        _ => false,
+    };
     if !gate.conductor().events().iter().any(served) {
         gate.conductor().note(format!("A client of `{}` {conduct}.", gate.link()));
     }

@@ -30,7 +30,8 @@ static WRITING: Words = LazyLock::new(|| {
 
 static READING: Words = LazyLock::new(|| {
     words(
-        "currval lastval last_insert_id lo_get loread pg_sleep pg_sleep_for pg_sleep_until sleep pg_xact_status txid_status",
+        "currval lastval last_insert_id lo_get loread pg_sleep pg_sleep_for pg_sleep_until sleep \
+         pg_xact_status txid_status",
     )
 });
 

@@ -227,12 +227,13 @@ proptest! {
     fn any_text_gets_a_name_that_a_plan_can_hold(
         pieces in prop::collection::vec((prop::sample::select(PIECES.split(' ').collect::<Vec<_>>()), " ?"), 0..12),
         tail in prop::collection::vec(any::<u8>(), 0..6),
+        whole in prop::bool::weighted(0.75),
         dialect in prop::sample::select(&[Postgres, Mysql]),
     ) {
         let mut text: Vec<u8> = pieces.iter().flat_map(|(piece, gap)| piece.bytes().chain(gap.bytes())).collect();
         text.extend(tail);
         let mut session = Session::new(dialect);
-        for statement in session.parse(&text, text.len() % 4 != 0) {
+        for statement in session.parse(&text, whole) {
             session.execute(&statement, 0, ());
         }
         if let Some(Unit { described, .. }) = session.end_unit() {
