@@ -1,1 +1,23 @@
-//! Internal to atmostonce: trials of real processes.
+//! The live world: unmodified programs as real processes, behind links on loopback.
+//!
+//! ```text
+//! Session            one for a run: scratch space, database servers, the reason to stop
+//!  └─ Live           one for a scenario: the `World` that the explorer drives, on a pool of threads
+//!      └─ Trial      one for a plan, on a thread of its own: links, services, jobs, observers
+//! ```
+//!
+//! This crate is internal to `atmostonce`: its items may change in any release.
+
+mod calibrate;
+mod clock;
+mod databases;
+mod pool;
+mod scenario;
+mod session;
+mod trial;
+mod world;
+
+pub use scenario::{ClockChoice, OneLine, Scenario, ScenarioError, find_scenarios, json_schema};
+pub use session::{DbChoice, Halt, Options, Session};
+pub use trial::SCRIPT_VARIABLE;
+pub use world::{Live, Progress};

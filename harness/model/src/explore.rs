@@ -64,9 +64,12 @@ impl Explorer<'_> {
     fn begin(&mut self) -> Result<(), String> {
         let (baseline, settings) = (self.baseline, self.settings);
         let resolve = |plan| baseline.resolve(plan).map_err(|error| error.0);
-        for case in settings.cases.iter().filter(|_| !matches!(settings.search, Search::Pinned(_))) {
+        let only = if let Search::Pinned(plan) = &settings.search { Some(resolve(plan)?) } else { None };
+        for case in &settings.cases {
             let plan = resolve(&case.plan).map_err(|error| format!("case \"{}\": {error}", case.name))?;
-            self.cases.push(Case { plan, ..case.clone() });
+            if only.as_ref().is_none_or(|only| *only == plan) {
+                self.cases.push(Case { plan, ..case.clone() });
+            }
         }
 
         let [first, second] = baseline.traces.each_ref().map(|trace| self.judge(&Plan::default(), trace));
@@ -80,7 +83,7 @@ impl Explorer<'_> {
         let mut pinned: Vec<Plan> = self.cases.iter().map(|case| case.plan.clone()).collect();
         match &settings.search {
             _ if !sound => return Ok(()),
-            Search::Pinned(plan) => pinned.push(resolve(plan)?),
+            Search::Pinned(_) => pinned.extend(only),
             _ if settings.depth == 0 => {}
             search => {
                 let candidates = first_faults(baseline, settings);

@@ -121,15 +121,34 @@ fn closing(outcome: &Outcome) -> String {
     if outcome.trials.is_empty() || outcome.problem.is_some() {
         return outcome.notes.iter().map(|note| status(Tone::Plain, "Note", note)).collect();
     }
-    let tone = match outcome.verdict() {
-        Verdict::Holds => Tone::Good,
-        Verdict::Inconclusive => Tone::Doubtful,
-        Verdict::Error | Verdict::Fails => Tone::Bad,
-    };
+    let tone = tone(outcome.verdict());
     let mut out = status(tone, "Summary", &format!("{} {}", summary::counts(outcome), summary::coverage(outcome)));
     out.extend(summary::left_out(outcome).iter().map(|line| status(Tone::Doubtful, "Left out", line)));
     out.extend(summary::notes(outcome).iter().map(|note| status(Tone::Plain, "Note", note)));
     out
+}
+
+/// The last line of a run of several scenarios.
+pub fn total(verdicts: &[Verdict]) -> String {
+    let words = [
+        (Verdict::Holds, "held"),
+        (Verdict::Fails, "failed"),
+        (Verdict::Error, "with an error"),
+        (Verdict::Inconclusive, "inconclusive"),
+    ];
+    let counts = words.map(|(verdict, word)| (verdicts.iter().filter(|each| **each == verdict).count(), word));
+    let parts: Vec<String> =
+        counts.iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!("{number} {word}")).collect();
+    let tone = tone(verdicts.iter().copied().max().unwrap_or(Verdict::Error));
+    status(tone, "Total", &format!("{}: {}.", count(verdicts.len(), "scenario"), parts.join(", ")))
+}
+
+fn tone(verdict: Verdict) -> Tone {
+    match verdict {
+        Verdict::Holds => Tone::Good,
+        Verdict::Inconclusive => Tone::Doubtful,
+        Verdict::Error | Verdict::Fails => Tone::Bad,
+    }
 }
 
 fn steps_of(trial: &Trial) -> String {

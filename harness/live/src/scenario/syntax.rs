@@ -1,0 +1,250 @@
+//! The keys of a scenario file. Their doc comments become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use atmostonce_links::http::{Pattern, Template};
+use atmostonce_model::{Check, Claim};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{At, Dedupe, Json, Length, Parsed, Word};
+use super::{ClockChoice, Command};
+
+pub(super) type Tables<T> = BTreeMap<At<String>, T>;
+
+/// A JSON Schema for scenario files.
+pub fn json_schema() -> serde_json::Value {
+    schemars::schema_for!(File).to_value()
+}
+
+/// An atmostonce scenario: the programs to run, and what surrounds them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "atmostonce scenario")]
+pub(super) struct File {
+    /// The version of this format: 1.
+    #[expect(dead_code, reason = "it is checked before the other keys are read")]
+    pub format: Option<u32>,
+    /// The name in reports. By default, the file's.
+    pub name: Option<String>,
+    /// Runs before each trial, with the links but no points and no faults.
+    pub setup: Option<Command>,
+    /// The most faults in one plan. 0 runs only the cases.
+    pub depth: Option<At<usize>>,
+    /// The kinds of fault to try. `default` stands for the default kinds.
+    pub faults: Option<At<Vec<At<Word>>>>,
+    /// The longest that a trial may take, in real time. Setting it makes an overrun a finding.
+    pub timeout: Option<Length>,
+    /// How long a stall or an outage lasts.
+    pub stall: Option<Length>,
+    /// auto, skip or real.
+    pub clock: Option<Parsed<ClockChoice>>,
+    /// false if trials share something, and must run one at a time.
+    pub parallel: Option<bool>,
+    /// The time that services get to finish after the last job.
+    pub linger: Option<Length>,
+    /// Variables whose values no program may print.
+    pub secrets: Option<Vec<At<String>>>,
+    pub job: Option<Tables<Job>>,
+    pub service: Option<Tables<Service>>,
+    pub http: Option<Tables<Http>>,
+    pub postgres: Option<Tables<Sql>>,
+    pub mysql: Option<Tables<Sql>>,
+    pub redis: Option<Tables<Redis>>,
+    pub files: Option<Tables<Files>>,
+    pub effects: Option<At<Effects>>,
+    pub claims: Option<At<Claims>>,
+    pub checks: Option<Checks>,
+    pub action: Option<Tables<Action>>,
+    pub case: Option<Vec<Case>>,
+    pub accept: Option<Vec<Accept>>,
+}
+
+/// A program that runs to its end.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [job.NAME]")]
+pub(super) struct Job {
+    /// A string runs in sh; an array runs as it is.
+    pub command: Command,
+    /// Runs after a crash, a cancel or a non-zero exit.
+    pub recover: Option<Command>,
+    /// The most runs in all, `recover` included. 3 by default.
+    pub attempts: Option<NonZeroU32>,
+    pub env: Option<Tables<Word>>,
+    /// The job whose end this one waits for.
+    pub after: Option<At<String>>,
+    /// The longest that one run may take, on the trial's clock.
+    pub deadline: Option<Length>,
+    /// The time between SIGTERM and SIGKILL. 5s by default.
+    pub grace: Option<Length>,
+    /// Try a second copy of the job at every point.
+    pub overlap: Option<bool>,
+    /// Try stopping the job for this long at every point, while `recover` runs.
+    pub pause: Option<Length>,
+}
+
+/// A long-running program, started before the jobs and again whenever it ends.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [service.NAME]")]
+pub(super) struct Service {
+    pub command: Command,
+    pub env: Option<Tables<Word>>,
+    /// Exits 0 once the service is ready. By default, `$PORT` accepts connections, if a link points at it.
+    pub ready: Option<Command>,
+    /// The time between SIGTERM and SIGKILL. 5s by default.
+    pub grace: Option<Length>,
+}
+
+/// An HTTP link.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [http.NAME]")]
+pub(super) struct Http {
+    /// The variable that gets this link's address.
+    pub env: At<String>,
+    /// A URL or a service's name. Without it the link is a stub.
+    pub upstream: Option<At<String>>,
+    /// Operations that are reads, such as "POST /oauth/token".
+    pub harmless: Option<Vec<Parsed<Pattern>>>,
+    /// Try delivering each request twice.
+    pub duplicate: Option<bool>,
+    pub route: Option<Vec<Route>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Route {
+    /// A method and a path. `{id}` matches one segment.
+    pub request: At<Parsed<Pattern>>,
+    /// The effect's name, such as "charge {body.order}".
+    pub effect: Option<Parsed<Template>>,
+    /// How often each effect may happen. 1 by default.
+    pub limit: Option<At<u32>>,
+    /// The template of the idempotency key, or false if the provider has none.
+    pub dedupe: Option<Dedupe>,
+    pub reply: Option<At<Reply>>,
+    /// An effect's template. The route answers 404 until that effect has happened.
+    pub lookup: Option<Parsed<Template>>,
+    /// A template added to the point's name, to tell concurrent calls apart.
+    pub point: Option<Parsed<Template>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as { status = 200, json = { id = 1 } }")]
+pub(super) struct Reply {
+    pub status: Option<At<u16>>,
+    pub headers: Option<Tables<Word>>,
+    pub json: Option<Json>,
+    pub text: Option<String>,
+    /// A file with the body, from the scenario's folder.
+    pub file: Option<At<String>>,
+}
+
+/// A link to a database that is clean in each trial.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [postgres.NAME] or [mysql.NAME]")]
+pub(super) struct Sql {
+    /// The variable that gets this link's URL.
+    pub env: At<String>,
+    /// A SQL file.
+    pub schema: Option<At<String>>,
+    /// A command that is run once.
+    pub migrate: Option<Command>,
+    /// A server of your own.
+    pub url: Option<At<String>>,
+    /// The container image.
+    pub image: Option<String>,
+    /// Try killing the server and starting it again.
+    pub restart: Option<At<bool>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [redis.NAME]")]
+pub(super) struct Redis {
+    /// The variable that gets this link's URL.
+    pub env: At<String>,
+    /// A server of your own. Without it, each trial gets an empty one.
+    pub upstream: Option<At<String>>,
+}
+
+/// A folder under which every change is a point.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [files.NAME]")]
+pub(super) struct Files {
+    /// It may use $TRIAL_DIR.
+    pub path: String,
+}
+
+/// One effect for each row or line.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Effects {
+    pub sql: Option<String>,
+    pub command: Option<Command>,
+    /// The link that `sql` runs on, if there are several.
+    pub db: Option<At<String>>,
+    /// How often each of these effects, and of a script's, may happen. 1 by default.
+    pub limit: Option<u32>,
+}
+
+/// What the program says of its effects.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Claims {
+    /// Gives an effect's name and its state in each row.
+    pub sql: Option<String>,
+    /// Prints an effect's name, a tab and its state on each line.
+    pub command: Option<Command>,
+    /// The link that `sql` runs on, if there are several.
+    pub db: Option<At<String>>,
+    /// From the program's states to done, failed or unknown.
+    pub map: Option<BTreeMap<String, Parsed<Claim>>>,
+    /// The exit codes that claim done.
+    pub done_exit: Option<Vec<u8>>,
+    /// The exit codes that claim failed.
+    pub failed_exit: Option<At<Vec<u8>>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Checks {
+    /// Every effect of the baseline must have happened at the end.
+    pub at_least_once: Option<bool>,
+    /// Groups of effects of which all or none must happen.
+    pub atomic: Option<Vec<At<Vec<String>>>>,
+    /// Pairs of effects of which the second needs the first.
+    pub before: Option<Vec<At<Vec<String>>>>,
+    /// The most tries of one request in a row.
+    pub max_attempts: Option<NonZeroU32>,
+    /// Runs at the end, and must exit 0.
+    pub command: Option<Command>,
+    /// Checks to leave out.
+    pub skip: Option<Vec<Parsed<Check>>>,
+}
+
+/// Something that the world does, tried before every point.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of its own, as in [action.NAME]")]
+pub(super) struct Action {
+    pub command: Command,
+}
+
+/// A pinned plan, and what is expected at its end.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Case {
+    pub name: String,
+    pub faults: Option<Vec<At<String>>>,
+    pub effects: Option<BTreeMap<String, u32>>,
+    pub claims: Option<BTreeMap<String, Parsed<Claim>>>,
+}
+
+/// A known finding. It is reported, and does not fail the run.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Accept {
+    pub check: Parsed<Check>,
+    pub reason: String,
+    /// A glob that all the finding's plans, joined by "; ", must match.
+    pub faults: Option<String>,
+}

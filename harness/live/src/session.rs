@@ -1,0 +1,101 @@
+//! What all the scenarios of one run share.
+
+use std::ffi::OsString;
+use std::io;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use atmostonce_model::{Stop, Unreadable};
+use atmostonce_os::Janitor;
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// The number of trials at once. By default it follows the load.
+    pub jobs: Option<NonZeroUsize>,
+    pub budget: Option<Duration>,
+    pub db: DbChoice,
+    pub allow_remote: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DbChoice {
+    #[default]
+    Auto,
+    Native,
+    Container,
+}
+
+impl FromStr for DbChoice {
+    type Err = Unreadable;
+
+    fn from_str(text: &str) -> Result<Self, Unreadable> {
+        match text.trim().to_lowercase().as_str() {
+            "auto" => Ok(DbChoice::Auto),
+            "native" => Ok(DbChoice::Native),
+            "container" => Ok(DbChoice::Container),
+            _ => Err(Unreadable("write auto, native or container".into())),
+        }
+    }
+}
+
+/// Set from anywhere, a signal handler included, to end the run early.
+pub type Halt = Arc<AtomicBool>;
+
+pub struct Session {
+    pub(crate) options: Options,
+    started: Instant,
+    halt: Halt,
+    scratch: PathBuf,
+    /// What every command gets beside the harness's own environment.
+    pub(crate) env: Vec<(OsString, OsString)>,
+    _janitor: Janitor,
+}
+
+impl Session {
+    pub fn start(options: Options, halt: Halt) -> io::Result<Session> {
+        atmostonce_os::raise_file_limit();
+        let scratch = tempfile::Builder::new().prefix("atmostonce-").tempdir()?.keep().canonicalize()?;
+        let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
+
+        // Scripts call `atmostonce`, and must get this very one, whatever it is called and wherever it is.
+        let bin = scratch.join("bin");
+        std::fs::create_dir(&bin)?;
+        std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("atmostonce"))?;
+        let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)));
+        let mut env = vec![("PATH".into(), path.map_err(io::Error::other)?)];
+        env.extend(proxy_exceptions());
+        Ok(Session { options, started: Instant::now(), halt, scratch, env, _janitor: janitor })
+    }
+
+    /// Why no more trials are to be run, if there is a reason.
+    pub fn stop(&self) -> Option<Stop> {
+        if self.halt.load(Ordering::Relaxed) {
+            return Some(Stop::Interrupted);
+        }
+        self.options.budget.filter(|budget| self.started.elapsed() >= *budget).map(|_| Stop::Budget)
+    }
+
+    /// A folder that is removed when the run ends, however it ends.
+    pub(crate) fn scratch(&self) -> &Path {
+        &self.scratch
+    }
+}
+
+/// Behind a company proxy, clients would send even loopback requests to it, and never reach a link.
+fn proxy_exceptions() -> Vec<(OsString, OsString)> {
+    let value = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].into_iter().all(|name| value(name).is_none()) {
+        return Vec::new();
+    }
+    let exceptions = match value("no_proxy").or_else(|| value("NO_PROXY")) {
+        Some(all) if all == "*" => all,
+        Some(others) => format!("{others},127.0.0.1"),
+        None => "127.0.0.1".to_owned(),
+    };
+    ["no_proxy", "NO_PROXY"].map(|name| (name.into(), exceptions.clone().into())).into()
+}

@@ -1,0 +1,171 @@
+//! Starts commands, and runs those that are not under test: set-up, actions, observers and checks.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use atmostonce_links::Caller;
+use atmostonce_model::{Event, Printed};
+use atmostonce_os::{Exit, Launch, Output, Run};
+use tokio::io::AsyncReadExt;
+
+use super::capture::{self, Captured};
+use super::{Broken, Trial};
+use crate::scenario::Command;
+
+/// The most that `[effects]` or `[claims]` may print.
+const LONGEST_READING: u64 = 16 * 1024 * 1024;
+
+/// How a helper command ended.
+pub(super) struct Finished {
+    pub exit: Exit,
+    pub stdout: String,
+    stderr: String,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+
+    /// The shell's codes for a program that is missing or cannot be run.
+    pub fn never_ran(&self) -> bool {
+        matches!(self.exit, Exit::Code(126 | 127))
+    }
+
+    /// `WHAT failed (exit 1)`, and the last lines that it printed.
+    pub fn complaint(&self, what: &str) -> String {
+        let printed: Vec<&str> =
+            self.stdout.lines().chain(self.stderr.lines()).filter(|line| !line.trim().is_empty()).collect();
+        let last = printed[printed.len().saturating_sub(8)..].iter().filter(|line| line.len() < 1000);
+        let lines: String = last.map(|line| format!("\n| {line}")).collect();
+        format!("{what} failed ({}){lines}", super::running::exit(self.exit))
+    }
+}
+
+/// Says what the trial is waiting for, as long as it lives.
+pub(super) struct Waiting<'a>(&'a Trial, String);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let mut all = self.0.waiting_for.borrow_mut();
+        if let Some(at) = all.iter().position(|what| *what == self.1) {
+            all.remove(at);
+        }
+    }
+}
+
+impl Trial {
+    pub(super) fn waiting(&self, what: String) -> Waiting<'_> {
+        self.waiting_for.borrow_mut().push(what.clone());
+        Waiting(self, what)
+    }
+
+    /// Starts a command with the links as this caller sees them.
+    pub(super) async fn launch(
+        self: &Rc<Self>,
+        command: &Command,
+        caller: &Caller,
+        own: &BTreeMap<String, String>,
+    ) -> Result<(Run, Output), Broken> {
+        let mut env = self.rig.session.env.clone();
+        env.extend(self.clock.env());
+        env.push(("TRIAL_DIR".into(), self.dir.clone().into()));
+        env.extend(own.iter().map(|(name, value)| (name.into(), value.into())));
+        // Last, so that no `env` of a job can lead it past a link to the real thing.
+        env.extend(self.addresses(caller)?.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let launch = Launch {
+            argv: command.0.iter().map(Into::into).collect(),
+            env,
+            dir: self.rig.scenario.dir.clone(),
+            merge_output: caller.process.is_some(),
+            ..Launch::default()
+        };
+        let _starting = self.clock.hold();
+        let (run, output) = Run::start(&launch).await.map_err(|error| cannot_start(&command.0[0], &error))?;
+        self.clock.watch(run.probe());
+        self.tether.watch(run.probe());
+        Ok((run, output))
+    }
+
+    /// Runs a command that has the links, with no points and no faults. What it leaves running is killed.
+    pub(super) async fn help(
+        self: &Rc<Self>,
+        what: &str,
+        command: &Command,
+        env: &BTreeMap<String, String>,
+    ) -> Result<Finished, Broken> {
+        let _waiting = self.waiting(what.to_owned());
+        let (run, output) =
+            self.launch(command, &Caller::default(), env).await.map_err(|why| format!("{what}: {why}"))?;
+        let mut stdout = Vec::new();
+        let read = async {
+            let _ = output.stdout.take(LONGEST_READING + 1).read_to_end(&mut stdout).await;
+        };
+        let end = async {
+            let exit = run.exited().await;
+            run.kill_all();
+            exit
+        };
+        let (exit, (), stderr) = tokio::join!(end, read, Captured::read(output.stderr, Vec::new()));
+        if stdout.len() as u64 > LONGEST_READING {
+            return Err(format!("{what} printed more than 16 MiB; have it print less"));
+        }
+        Ok(Finished { exit, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr: stderr.text() })
+    }
+
+    /// Runs set-up or an action. What it starts in the background is part of the world, and lives on.
+    pub(super) async fn arrange(self: &Rc<Self>, what: &str, command: &Command) -> Result<Finished, Broken> {
+        let _waiting = self.waiting(what.to_owned());
+        let running = self.start_aside(what, command).await.map_err(|why| format!("{what}: {why}"))?;
+        let exit = running.run.exited().await;
+        let stderr = if exit == Exit::Code(0) {
+            String::new()
+        } else {
+            running.finish().await.0.map(|all| all.text).unwrap_or_default()
+        };
+        Ok(Finished { exit, stdout: String::new(), stderr })
+    }
+
+    pub(super) async fn set_up(self: &Rc<Self>) -> Result<(), Broken> {
+        if let Some(setup) = &self.rig.scenario.setup {
+            let finished = self.arrange("`setup`", setup).await?;
+            if !finished.succeeded() {
+                return Err(finished.complaint("`setup`"));
+            }
+        }
+        // What is there from the start is not the jobs' doing. It may well not be readable yet.
+        if self.is_baseline {
+            let _ = self.observe_effects().await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run_check(self: &Rc<Self>) -> Result<(), Broken> {
+        const WHAT: &str = "the [checks] command";
+        let Some(check) = &self.rig.scenario.check else { return Ok(()) };
+        let finished = self.help(WHAT, check, &BTreeMap::new()).await?;
+        if finished.never_ran() {
+            return Err(finished.complaint(WHAT));
+        }
+        if !finished.succeeded() {
+            self.conductor.record(Event::Rejected(finished.complaint(WHAT)));
+            let text = capture::trim(&self.conductor.redactor().text(&(finished.stdout + &finished.stderr)));
+            self.output
+                .borrow_mut()
+                .extend((!text.trim().is_empty()).then(|| Printed { source: WHAT.to_owned(), text }));
+        }
+        Ok(())
+    }
+}
+
+fn cannot_start(program: &str, error: &io::Error) -> Broken {
+    let fix = match error.kind() {
+        io::ErrorKind::NotFound => {
+            ". A bare name is looked for on the PATH, and a path starts at the scenario's folder"
+        }
+        io::ErrorKind::PermissionDenied => ". Make it executable, or name its interpreter",
+        _ => "",
+    };
+    format!("cannot start `{program}`: {error}{fix}")
+}

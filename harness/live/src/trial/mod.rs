@@ -1,0 +1,198 @@
+//! One trial: set-up, services, jobs, the wait for what is still on its way, and the last look.
+
+mod blows;
+mod capture;
+mod commands;
+mod jobs;
+mod listeners;
+mod observe;
+mod running;
+mod services;
+mod stage;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use atmostonce_links::{Conductor, Redactor};
+use atmostonce_model::{Event, Plan, Printed, Trace, words};
+pub use listeners::SCRIPT_VARIABLE;
+pub(crate) use listeners::Socket;
+use tokio::task::{JoinHandle, LocalSet};
+
+use self::listeners::Links;
+use self::running::Running;
+use self::services::Services;
+use crate::clock::{Clock, REAL_STALL};
+use crate::databases::Databases;
+use crate::pool::{self, Tether};
+use crate::world::Rig;
+
+/// Why a trial cannot be judged.
+type Broken = String;
+
+pub(crate) struct Trial {
+    rig: Rig,
+    is_baseline: bool,
+    tether: Arc<Tether>,
+    /// `$TRIAL_DIR`.
+    dir: PathBuf,
+    clock: Rc<Clock>,
+    conductor: Rc<Conductor>,
+    databases: Rc<Databases>,
+    links: Links,
+    services: Services,
+    /// Every run of a job or service. What a run leaves behind lives on until the trial ends.
+    runs: RefCell<Vec<Rc<Running>>>,
+    /// What set-up, actions and checks printed.
+    output: RefCell<Vec<Printed>>,
+    /// Runs that a fault started beside a job.
+    extra_runs: RefCell<Vec<JoinHandle<()>>>,
+    /// Readings are taken one at a time, so that their order in the trace is true.
+    observing: tokio::sync::Mutex<()>,
+    /// What is being waited for, if it is not the programs under test. Then a timeout is no finding.
+    waiting_for: RefCell<Vec<String>>,
+}
+
+/// Runs a plan on this thread. `None` if the pool abandoned it.
+pub(crate) fn run(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
+    let attempt = || -> Result<Option<Trace>, Broken> {
+        let cannot = |error: std::io::Error| format!("cannot prepare a trial: {error}");
+        let databases = Rc::new(rig.templates.checkout(plan)?);
+        let started = Instant::now();
+        let dir = tempfile::Builder::new().prefix("trial-").tempdir_in(rig.session.scratch()).map_err(cannot)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
+        let trace = LocalSet::new().block_on(&runtime, async {
+            let trial = Trial::new(rig, plan, tether, dir.path().to_owned(), databases.clone()).map_err(cannot)?;
+            Ok::<_, Broken>(trial.conduct(plan).await)
+        })?;
+        Ok(trace.map(|trace| Trace { took: started.elapsed(), ..trace }))
+    };
+    attempt().unwrap_or_else(|why| Some(pool::broken(why)))
+}
+
+impl Trial {
+    fn new(
+        rig: &Rig,
+        plan: &Plan,
+        tether: &Arc<Tether>,
+        dir: PathBuf,
+        databases: Rc<Databases>,
+    ) -> std::io::Result<Rc<Trial>> {
+        let scenario = &rig.scenario;
+        let (clock, services) = (Rc::new(Clock::new(rig)?), Services::new(scenario)?);
+        let redactor = Redactor::new(scenario.secrets.iter().map(|(_, value)| value.clone()));
+        let several = scenario.jobs.len() + scenario.services.len() > 1;
+        Ok(Rc::new_cyclic(|trial: &Weak<Trial>| {
+            let stage = Rc::new(stage::LiveStage { trial: trial.clone(), clock: clock.clone() });
+            Trial {
+                rig: rig.clone(),
+                is_baseline: plan.depth() == 0,
+                tether: tether.clone(),
+                dir,
+                clock,
+                conductor: Conductor::new(plan, stage, several, redactor),
+                databases,
+                links: Links::new(scenario),
+                services,
+                runs: RefCell::default(),
+                output: RefCell::default(),
+                extra_runs: RefCell::default(),
+                observing: tokio::sync::Mutex::default(),
+                waiting_for: RefCell::default(),
+            }
+        }))
+    }
+
+    async fn conduct(self: Rc<Self>, plan: &Plan) -> Option<Trace> {
+        let timeout = self.timeout(plan);
+        tokio::select! {
+            biased;
+            () = self.tether.abandon.notified() => return None,
+            () = self.conductor.broken() => {}
+            result = self.play() => self.record_failure(result),
+            () = async {
+                tokio::time::sleep(timeout).await;
+                // Here, and not in the handler, the trial still knows what it was waiting for.
+                self.record_timeout(timeout);
+            } => {}
+            never = self.clock.drive() => never,
+        }
+        let mut events = self.conductor.take_events();
+        let mut output = self.output.take();
+        for running in self.runs.take() {
+            let (printed, disclosed) = running.finish().await;
+            output.extend(printed);
+            events.extend(disclosed);
+        }
+        let redactor = self.conductor.redactor();
+        let dir = self.dir.to_string_lossy();
+        let clean = |text: &mut String| *text = redactor.text(&text.replace(&*dir, "$TRIAL_DIR"));
+        output.iter_mut().for_each(|printed| printed.text = capture::trim(&redactor.text(&printed.text)));
+        for event in &mut events {
+            if let Event::Error(text) | Event::Rejected(text) | Event::Note(text) = event {
+                clean(text);
+            }
+        }
+        Some(Trace { events, output, took: Duration::ZERO })
+    }
+
+    /// The default timeout does not count the waits that the scenario itself asks for.
+    fn timeout(&self, plan: &Plan) -> Duration {
+        let scenario = &self.rig.scenario;
+        let pause = scenario.jobs.iter().filter_map(|job| job.pause).max().unwrap_or_default();
+        let longest_wait = self.clock.stall().max(pause).saturating_sub(REAL_STALL);
+        let waits: Duration = plan.faults().map(|fault| fault.lasting.unwrap_or(longest_wait)).sum();
+        scenario.timeout.unwrap_or(self.rig.timeout + if self.clock.skips() { Duration::ZERO } else { waits })
+    }
+
+    fn record_timeout(&self, after: Duration) {
+        let event = match self.waiting_for.borrow().last() {
+            Some(what) => {
+                Event::Error(format!("after {}, the trial was still waiting for {what}", words::duration(after)))
+            }
+            None => Event::TimedOut { after, set_by_user: self.rig.scenario.timeout.is_some() },
+        };
+        self.conductor.record(event);
+    }
+
+    fn record_failure(&self, result: Result<(), Broken>) {
+        if let Err(why) = result {
+            self.conductor.record(Event::Error(why));
+        }
+    }
+
+    async fn play(self: &Rc<Self>) -> Result<(), Broken> {
+        self.set_up().await?;
+        self.conductor.watch(true);
+        self.start_services().await?;
+        self.run_jobs().await;
+        // A fault can still fire in what the jobs set going, and then that needs its time too.
+        loop {
+            let unfired = self.conductor.unfired();
+            self.join_extra_runs().await;
+            self.conductor.land_late_requests().await;
+            self.let_services_finish().await;
+            self.let_leftovers_finish().await;
+            self.drain(None).await;
+            self.observe().await?;
+            if self.conductor.unfired() == unfired {
+                break;
+            }
+        }
+        self.conductor.watch(false);
+        self.run_check().await
+    }
+
+    /// Waits for the writes that the links still have in hand. One that hangs is not worth the whole trial.
+    async fn drain(&self, process: Option<&str>) {
+        const LONGEST: Duration = Duration::from_secs(10);
+        tokio::select! {
+            biased;
+            () = self.conductor.drained(process) => {}
+            () = self.clock.sleep(LONGEST) => {}
+        }
+    }
+}

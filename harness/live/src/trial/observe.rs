@@ -1,0 +1,117 @@
+//! Reads `[claims]` and `[effects]`.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use atmostonce_model::{Claim, Event, Observation};
+
+use super::{Broken, Trial};
+use crate::scenario::Query;
+
+type Row = Vec<Option<String>>;
+
+impl Trial {
+    /// Claims are read first. An effect that a `done` speaks of is then certain to be in the reading of effects.
+    pub(super) async fn observe(self: &Rc<Self>) -> Result<(), Broken> {
+        let scenario = &self.rig.scenario;
+        if scenario.claims.is_none() && scenario.effects.is_none() {
+            return Ok(());
+        }
+        let _turn = self.observing.lock().await;
+        let since = self.conductor.events().len();
+        let mut claims = self.read_claims().await?;
+        let effects = self.read_effects().await?;
+        // A program that is still running may have withdrawn a `failed` before it caused what was just read.
+        let any_running = self.runs.borrow().iter().any(|running| !running.run.processes().is_empty());
+        if any_running && !effects.is_empty() && claims.values().any(|claim| *claim == Claim::Failed) {
+            let again = self.read_claims().await?;
+            let withdrawn =
+                claims.iter_mut().filter(|(name, claim)| **claim == Claim::Failed && again.get(*name) != Some(claim));
+            withdrawn.for_each(|(_, claim)| *claim = Claim::Unknown);
+        }
+        self.conductor.record(Event::Observed(Observation { since, claims, effects }));
+        Ok(())
+    }
+
+    pub(super) async fn observe_effects(self: &Rc<Self>) -> Result<(), Broken> {
+        if self.rig.scenario.effects.is_some() {
+            let _turn = self.observing.lock().await;
+            let since = self.conductor.events().len();
+            let effects = self.read_effects().await?;
+            self.conductor.record(Event::Observed(Observation { since, claims: BTreeMap::new(), effects }));
+        }
+        Ok(())
+    }
+
+    async fn read_effects(self: &Rc<Self>) -> Result<BTreeMap<String, u32>, Broken> {
+        let mut effects = BTreeMap::new();
+        for row in
+            self.rows("[effects]", self.rig.scenario.effects.as_ref(), |line| vec![Some(line.to_owned())]).await?
+        {
+            let name = row.iter().map(|value| value.as_deref().unwrap_or("NULL").trim()).collect::<Vec<_>>().join(" ");
+            *effects.entry(self.conductor.redactor().name(&name)).or_default() += 1;
+        }
+        Ok(effects)
+    }
+
+    async fn read_claims(self: &Rc<Self>) -> Result<BTreeMap<String, Claim>, Broken> {
+        let mut claims = BTreeMap::new();
+        for row in self.rows("[claims]", self.rig.scenario.claims.as_ref(), split_claim).await? {
+            let [name, state] = row.as_slice() else {
+                return Err(format!(
+                    "[claims] must give two columns, an effect's name and its state, not {}",
+                    row.len()
+                ));
+            };
+            let [name, state] = [name, state].map(|value| value.as_deref().unwrap_or("NULL").trim());
+            claims.insert(self.conductor.redactor().name(name), state.to_owned());
+        }
+        Ok(claims.into_iter().map(|(name, state)| (name, self.claim_of(&state))).collect())
+    }
+
+    fn claim_of(&self, state: &str) -> Claim {
+        let known = match &self.rig.scenario.claim_map {
+            Some(map) => map.get(state).copied(),
+            None => state.parse().ok(),
+        };
+        known.unwrap_or_else(|| {
+            if state != "unknown" {
+                let state: String = state.chars().take(80).collect();
+                self.conductor
+                    .note(format!("The state \"{state}\" is not in [claims] `map`, so it counts as unknown."));
+            }
+            Claim::Unknown
+        })
+    }
+
+    async fn rows(
+        self: &Rc<Self>,
+        table: &str,
+        query: Option<&Query>,
+        split: fn(&str) -> Row,
+    ) -> Result<Vec<Row>, Broken> {
+        match query {
+            None => Ok(Vec::new()),
+            Some(Query::Sql { link, sql }) => {
+                let (_waiting, _outside) = (self.waiting(format!("the {table} query")), self.outside());
+                self.databases.query(link, sql).await.map_err(|why| format!("the {table} query failed: {why}"))
+            }
+            Some(Query::Command(command)) => {
+                let what = format!("the {table} command");
+                let finished = self.help(&what, command, &BTreeMap::new()).await?;
+                if !finished.succeeded() {
+                    return Err(finished.complaint(&what) + "\nIt must exit 0 even when there is nothing to list yet.");
+                }
+                let lines =
+                    finished.stdout.lines().map(|line| line.trim_start_matches('\u{feff}').trim_matches([' ', '\r']));
+                Ok(lines.filter(|line| !line.trim().is_empty()).map(split).collect())
+            }
+        }
+    }
+}
+
+/// A tab divides the name from the state. Without one, so does a `|`, as database shells print it, or the last space.
+fn split_claim(line: &str) -> Row {
+    let (name, state) = ['\t', '|', ' '].iter().find_map(|divider| line.rsplit_once(*divider)).unwrap_or((line, ""));
+    vec![Some(name.to_owned()), Some(state.to_owned())]
+}
