@@ -1,3 +1,53 @@
 //! The `atmostonce` command.
 
-fn main() {}
+mod args;
+mod exit;
+mod init;
+mod load;
+mod merge;
+mod points;
+mod printer;
+mod replay;
+mod run;
+mod script;
+mod signals;
+
+use std::process::ExitCode;
+
+use atmostonce_links::script::Request;
+use clap::{CommandFactory, Parser};
+
+use crate::args::{Cli, Command};
+use crate::exit::{Exit, Failure};
+
+fn main() -> ExitCode {
+    atmostonce_os::serve_if_keeper();
+    let exit = dispatch(Cli::parse().command).unwrap_or_else(|failure| {
+        printer::error(&failure.0);
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(command: Command) -> Result<Exit, Failure> {
+    match command {
+        Command::Run(args) => run::run(&args),
+        Command::Replay(args) => replay::replay(&args),
+        Command::Points(args) => points::points(&args),
+        Command::Merge(args) => merge::merge(&args),
+        Command::Init(args) => init::init(&args),
+        Command::Effect { name } => script::send(&Request::Effect(script::name(&name)?)),
+        Command::Point { name } => script::send(&Request::Point(script::name(&name)?)),
+        Command::Claim { name, state } => script::send(&Request::Claim(script::name(&[name])?, state)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "atmostonce", &mut script);
+            printer::print(&String::from_utf8_lossy(&script));
+            Ok(Exit::Held)
+        }
+        Command::Schema => {
+            printer::print(&format!("{:#}\n", atmostonce_live::json_schema()));
+            Ok(Exit::Held)
+        }
+    }
+}

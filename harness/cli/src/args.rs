@@ -1,0 +1,218 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use atmostonce_live::{ClockChoice, DbChoice, OneLine};
+use atmostonce_model::{Claim, Shard, Unreadable, words};
+use clap::{Args, Parser, Subcommand};
+
+const AFTER_HELP: &str = "\
+Start with:
+  atmostonce run --http API_URL -- python charge.py
+
+Exit codes:
+  0  every check held in every trial
+  1  a finding, a case that did not match, or an accept that is no longer needed
+  2  bad usage or scenario, a missing dependency, or a baseline that proves nothing
+  3  inconclusive: time ran out, or a fault never fired";
+
+pub const DEFAULT_OUT: &str = "reports/latest";
+
+/// Tries every fault at every point of a program, and checks that each effect happens at most once and that an
+/// unknown stays unknown.
+#[derive(Parser)]
+#[command(name = "atmostonce", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Explore scenario files, or one command
+    #[command(after_help = AFTER_HELP)]
+    Run(RunArgs),
+    /// Run one saved trial, and show its timeline and output
+    Replay(ReplayArgs),
+    /// List the baseline's points and effects, and the number of trials that `run` would make
+    Points(RunArgs),
+    /// Join the reports of shards
+    Merge(MergeArgs),
+    /// Write a commented scenario from the flags of `run`
+    Init(InitArgs),
+    /// In a script under test: cause an effect. Exits 1 if a fault drops it
+    Effect {
+        #[arg(required = true)]
+        name: Vec<String>,
+    },
+    /// In a script under test: mark a point where faults are tried. Exits 1 if a fault drops it
+    Point {
+        #[arg(required = true)]
+        name: Vec<String>,
+    },
+    /// In a script under test: say what became of an effect
+    Claim {
+        name: String,
+        /// done, failed or unknown
+        state: Claim,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of scenario files
+    Schema,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Scenario files, or folders to search for them [default: scenarios]
+    #[arg(value_name = "FILE or DIR", conflicts_with = "command")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub one_line: OneLineArgs,
+    #[command(flatten)]
+    pub search: SearchArgs,
+    #[command(flatten)]
+    pub trial: TrialArgs,
+    /// The folder for reports and replay files
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT, help_heading = "Output")]
+    pub out: PathBuf,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A scenario in one line")]
+pub struct OneLineArgs {
+    /// Put the address of an HTTP stub in this variable
+    #[arg(long, value_name = "VAR", requires = "command")]
+    http: Vec<String>,
+    /// Put the URL of a clean Postgres database in this variable
+    #[arg(long, value_name = "VAR", requires = "command")]
+    postgres: Vec<String>,
+    /// Put the URL of a clean MySQL database in this variable
+    #[arg(long, value_name = "VAR", requires = "command")]
+    mysql: Vec<String>,
+    /// Put the URL of an empty Redis in this variable
+    #[arg(long, value_name = "VAR", requires = "command")]
+    redis: Vec<String>,
+    /// Run the command again after a crash, a cancel or a non-zero exit
+    #[arg(long, requires = "command")]
+    rerun: bool,
+    /// An operation that is safe to repeat, such as "POST /oauth/token"
+    #[arg(long, value_name = "OPERATION", requires = "command")]
+    harmless: Vec<String>,
+    /// A SQL file that makes the database's tables
+    #[arg(long, value_name = "FILE", requires = "command")]
+    schema: Option<String>,
+    /// A query that gives one row for each effect
+    #[arg(long, value_name = "SQL", requires = "command")]
+    effects: Option<String>,
+    /// The program to test, and its arguments
+    #[arg(last = true)]
+    pub command: Vec<String>,
+}
+
+impl OneLineArgs {
+    pub fn one_line(&self) -> OneLine {
+        OneLine {
+            command: self.command.clone(),
+            http: self.http.clone(),
+            postgres: self.postgres.clone(),
+            mysql: self.mysql.clone(),
+            redis: self.redis.clone(),
+            rerun: self.rerun,
+            harmless: self.harmless.clone(),
+            schema: self.schema.clone(),
+            effects: self.effects.clone(),
+        }
+    }
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "What to try")]
+pub struct SearchArgs {
+    /// The most faults in one trial [default: 1]
+    #[arg(long, value_name = "N")]
+    pub depth: Option<usize>,
+    /// Run just this plan, as in "drop-reply at api POST /v1/charges #1". Repeat it for more faults
+    #[arg(long, value_name = "KIND at POINT", conflicts_with_all = ["random", "shard"])]
+    pub fault: Vec<String>,
+    /// The kinds of fault to try; `default` stands for the default kinds
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    pub faults: Vec<String>,
+    /// Sample this many plans, and shrink those that fail
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    pub random: Option<u32>,
+    /// The seed of --random
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+    /// Run the Kth of N parts, for `merge` to join
+    #[arg(long, value_name = "K/N")]
+    pub shard: Option<Shard>,
+    /// Stop at the first finding
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// Plan every repeat of a request or statement, not only the first two and the last
+    #[arg(long)]
+    pub no_prune: bool,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "How to run trials")]
+pub struct TrialArgs {
+    /// The number of trials at once [default: by load]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Stop after this long; the run is then inconclusive
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub budget: Option<Duration>,
+    /// The longest that one trial may take, in real time; an overrun is then a finding [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// How long a stall or an outage lasts [default: 3s, or 15m on the skipping clock]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub stall: Option<Duration>,
+    /// Whether idle time is skipped [default: auto]
+    #[arg(long, value_name = "auto|skip|real")]
+    pub clock: Option<ClockChoice>,
+    /// Where database servers come from [default: auto]
+    #[arg(long, value_name = "auto|native|container")]
+    pub db: Option<DbChoice>,
+    /// Allow an upstream or a database on another machine. A fault run repeats writes on purpose
+    #[arg(long)]
+    pub allow_remote: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, Unreadable> {
+    let length = words::parse_duration(text)?;
+    if length.is_zero() { Err(Unreadable("it must be longer than nothing".into())) } else { Ok(length) }
+}
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// A file from the `replays` folder of a report
+    pub file: PathBuf,
+    /// Also write reports, to this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub trial: TrialArgs,
+}
+
+#[derive(Args)]
+pub struct MergeArgs {
+    /// The --out folder of each shard
+    #[arg(required = true, value_name = "DIR")]
+    pub shards: Vec<PathBuf>,
+    /// The folder for the joined reports
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    pub out: PathBuf,
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// The file to write [default: scenarios/NAME.toml]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub one_line: OneLineArgs,
+}

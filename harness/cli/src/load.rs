@@ -1,0 +1,110 @@
+//! From the command line to scenarios that are ready to run.
+
+use std::path::{Path, PathBuf};
+
+use atmostonce_links::Redactor;
+use atmostonce_live::{Scenario, find_scenarios};
+use atmostonce_model::{Fault, Kind, Search, words};
+use atmostonce_report::{ReplayOptions, Source};
+
+use crate::args::{RunArgs, SearchArgs, TrialArgs};
+use crate::exit::Failure;
+
+/// A scenario with the command line's options applied, and where it came from.
+pub struct Loaded {
+    pub scenario: Scenario,
+    pub source: Source,
+    pub options: ReplayOptions,
+}
+
+/// Every scenario is read before any is run, so that a typo in the last one does not cost the others' time.
+pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
+    let allow_remote = args.trial.allow_remote;
+    let mut found = Vec::new();
+    if args.one_line.command.is_empty() {
+        for path in scenario_files(&args.paths)? {
+            found.push((Scenario::load(&path, allow_remote)?, Source::File(from_here(&path))));
+        }
+    } else {
+        let mut one_line = args.one_line.one_line();
+        let scenario = Scenario::from_text(&one_line.text(None)?, allow_remote)?;
+        // The command is saved in replay files, and may have a credential in it.
+        one_line.command.iter_mut().for_each(|word| *word = Redactor::default().text(word));
+        found.push((scenario, Source::Text(without_comments(&one_line.text(None)?))));
+    }
+    let apply = |(mut scenario, source): (Scenario, Source)| {
+        choose_search(&mut scenario, &args.search)?;
+        let options = choose_timing(&mut scenario, &args.trial);
+        Ok(Loaded { scenario, source, options })
+    };
+    found.into_iter().map(apply).collect()
+}
+
+fn without_comments(toml: &str) -> String {
+    toml.parse::<toml::Table>().map_or_else(|_| toml.to_owned(), |table| table.to_string())
+}
+
+fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let default = [PathBuf::from("scenarios")];
+    if paths.is_empty() && !default[0].is_dir() {
+        return Err(Failure(
+            "there is no `scenarios` folder here. Name a scenario file, or test a command:\n\
+             atmostonce run --http API_URL -- python charge.py"
+                .into(),
+        ));
+    }
+    let mut files = Vec::new();
+    for path in if paths.is_empty() { &default } else { paths } {
+        let new: Vec<PathBuf> = find_scenarios(path)?.into_iter().filter(|file| !files.contains(file)).collect();
+        files.extend(new);
+    }
+    Ok(files)
+}
+
+/// A path that works in another checkout, if the file is below the current folder.
+fn from_here(path: &Path) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(&here).unwrap_or(path).to_owned()
+}
+
+fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failure> {
+    let actions = scenario.action_names();
+    let settings = &mut scenario.settings;
+    if !args.faults.is_empty() {
+        let mut kinds = Vec::new();
+        for word in args.faults.iter().filter(|word| !word.trim().is_empty()) {
+            kinds.extend(Kind::parse_group(word, &actions).map_err(|error| Failure(format!("--faults: {error}")))?);
+        }
+        kinds.sort();
+        kinds.dedup();
+        settings.narrowed |= settings.kinds.iter().any(|kind| !kinds.contains(kind));
+        settings.kinds = kinds;
+    }
+    if let Some(depth) = args.depth {
+        settings.narrowed |= depth < settings.depth;
+        settings.depth = depth;
+    }
+    if let Some(plans) = args.random {
+        settings.search = Search::Random { plans: plans as usize, seed: args.seed };
+    }
+    if !args.fault.is_empty() {
+        // A plan is printed with `; ` between its faults, and may be pasted as it is.
+        let texts = args.fault.iter().flat_map(|plan| plan.split("; "));
+        let plan = texts.map(|text| Fault::parse(text, &actions)).collect::<Result<_, _>>();
+        settings.search = Search::Pinned(plan.map_err(|error| Failure(format!("--fault: {error}")))?);
+    }
+    (settings.prune, settings.fail_fast, settings.shard) = (!args.no_prune, args.fail_fast, args.shard);
+    Ok(())
+}
+
+/// Applies the options that change what happens in a trial, and returns them for replay files.
+pub fn choose_timing(scenario: &mut Scenario, args: &TrialArgs) -> ReplayOptions {
+    scenario.timeout = args.timeout.or(scenario.timeout);
+    scenario.stall = args.stall.or(scenario.stall);
+    scenario.clock = args.clock.unwrap_or(scenario.clock);
+    ReplayOptions {
+        clock: args.clock.map(|clock| clock.to_string()),
+        stall: args.stall.map(words::duration),
+        timeout: args.timeout.map(words::duration),
+    }
+}

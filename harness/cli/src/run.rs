@@ -1,0 +1,89 @@
+//! `run`: explores each scenario, and writes the reports.
+
+use std::sync::Arc;
+
+use atmostonce_live::{Live, Options, Session};
+use atmostonce_model::{Outcome, Stop, Verdict};
+use atmostonce_report::terminal::{self, Tone, status};
+use atmostonce_report::{Folder, Record, ReplayNames, Source, text};
+
+use crate::args::{RunArgs, TrialArgs};
+use crate::exit::{Exit, Failure};
+use crate::load::{Loaded, load};
+use crate::printer::{Meter, print};
+use crate::signals;
+
+pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
+    let all = load(args)?;
+    let folder = Folder::prepare(&args.out)?;
+    let session = start_session(&args.trial)?;
+    let (several, mut names) = (all.len() > 1, ReplayNames::default());
+    let mut records: Vec<Record> = Vec::new();
+    for loaded in all {
+        if args.search.fail_fast && records.iter().any(|record| record.outcome.verdict() == Verdict::Fails) {
+            let outcome = Outcome { stop: Some(Stop::FailFast), ..Outcome::new(&loaded.scenario.settings) };
+            records.push(Record {
+                source: loaded.source,
+                options: loaded.options,
+                digest: loaded.scenario.digest,
+                outcome,
+            });
+            continue;
+        }
+        if several {
+            print(&heading(&loaded.scenario.settings.name, &loaded.source));
+        }
+        let record = explore(&session, loaded);
+        let flags = if args.trial.allow_remote { " --allow-remote" } else { "" };
+        print(&terminal::outcome(&record.outcome, &replay_commands(&mut names, &record.outcome, &folder, flags)));
+        records.push(record);
+    }
+    conclude(&records, &folder)
+}
+
+/// Runs a scenario's baseline, says what it found, and explores from there.
+pub fn explore(session: &Arc<Session>, Loaded { scenario, source, options }: Loaded) -> Record {
+    let (digest, rules) = (scenario.digest.clone(), scenario.settings.rules.clone());
+    let mut meter = Meter::new();
+    let outcome = match Live::prepare(session, scenario, &mut meter) {
+        Ok((live, baseline)) => {
+            print(&terminal::baseline(&baseline, &rules));
+            live.explore(&baseline)
+        }
+        Err(outcome) => *outcome,
+    };
+    Record { source, options, digest, outcome }
+}
+
+pub fn heading(name: &str, source: &Source) -> String {
+    let place = if let Source::File(path) = source { format!(" ({})", path.display()) } else { String::new() };
+    format!("\n{}", status(Tone::Plain, "Scenario", &format!("{name}{place}")))
+}
+
+pub fn replay_commands(names: &mut ReplayNames, outcome: &Outcome, folder: &Folder, flags: &str) -> Vec<String> {
+    let command = |name: String| {
+        format!("atmostonce replay {}{flags}", text::shell_word(&folder.path().join(name).to_string_lossy()))
+    };
+    names.next(outcome).into_iter().map(command).collect()
+}
+
+/// Writes the reports, and gives the exit code of the worst scenario.
+pub fn conclude(records: &[Record], folder: &Folder) -> Result<Exit, Failure> {
+    let verdicts: Vec<Verdict> = records.iter().map(|record| record.outcome.verdict()).collect();
+    if records.len() > 1 {
+        print(&format!("\n{}", terminal::total(&verdicts)));
+    }
+    folder.write(records)?;
+    Ok(Exit::of(verdicts))
+}
+
+pub fn start_session(args: &TrialArgs) -> Result<Arc<Session>, Failure> {
+    let options = Options {
+        jobs: args.jobs,
+        budget: args.budget,
+        db: args.db.unwrap_or_default(),
+        allow_remote: args.allow_remote,
+    };
+    let session = signals::halt_on_signals().and_then(|halt| Session::start(options, halt));
+    session.map(Arc::new).map_err(|error| Failure(format!("cannot prepare a run: {error}. Is TMPDIR writable?")))
+}

@@ -1,0 +1,30 @@
+//! `effect`, `point` and `claim`: a script's side of the `script` link.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+
+use atmostonce_links::script::{DONE, Request};
+use atmostonce_live::SCRIPT_VARIABLE;
+
+use crate::exit::{Exit, Failure};
+
+pub fn name(words: &[String]) -> Result<String, Failure> {
+    let name = words.join(" ").trim().to_owned();
+    if name.is_empty() { Err(Failure("the name is empty; is a variable unset?".into())) } else { Ok(name) }
+}
+
+/// Outside a trial this does nothing, so that a script can keep its calls in production.
+pub fn send(request: &Request) -> Result<Exit, Failure> {
+    let address = std::env::var(SCRIPT_VARIABLE).ok().and_then(|address| address.parse::<SocketAddr>().ok());
+    let Some(address) = address.filter(|address| address.ip().is_loopback()) else { return Ok(Exit::Held) };
+    let mut reply = [0; DONE.len()];
+    let exchange = TcpStream::connect(address).and_then(|mut link| {
+        link.write_all(request.encode().as_bytes())?;
+        link.read_exact(&mut reply)
+    });
+    if exchange.is_ok() && reply == DONE {
+        return Ok(Exit::Held);
+    }
+    let _ = writeln!(std::io::stderr(), "atmostonce: no reply; this may or may not have happened");
+    Ok(Exit::Found)
+}

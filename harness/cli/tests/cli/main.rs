@@ -1,0 +1,3 @@
+//! The binary, used as a user would use it.
+
+mod project;
