@@ -1,0 +1,81 @@
+//! What a keeper, tracing and the skipping clock cost, each beside the same work without it.
+//!
+//! `cargo run --release -p atmostonce-os --example costs`
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use atmostonce_os::{Clock, Launch, Run, Skip};
+
+const RUNS: usize = 301;
+const WRITES: u32 = 5000;
+const SLEEPS: u32 = 5000;
+
+fn main() {
+    atmostonce_os::serve_if_keeper();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        starting().await;
+        writing().await;
+        jumping().await;
+    });
+}
+
+fn command(argv: &[&str]) -> Launch {
+    Launch { argv: argv.iter().map(Into::into).collect(), ..Launch::default() }
+}
+
+async fn time(work: impl Future<Output = ()>) -> Duration {
+    let started = Instant::now();
+    work.await;
+    started.elapsed()
+}
+
+async fn kept(launch: &Launch) {
+    let (run, _output) = Run::start(launch).await.unwrap();
+    while run.next_file_call().await.is_some() {}
+}
+
+async fn starting() {
+    let mut rounds = Vec::new();
+    let plain = command(&["/bin/true"]);
+    let traced = Launch { watch: vec!["/nothing".into()], ..plain.clone() };
+    for _ in 0..RUNS {
+        let clocked = async {
+            let (clock, mut launch) = (Clock::new().unwrap(), plain.clone());
+            clock.prepare(&mut launch);
+            kept(&launch).await;
+        };
+        let bare = async { assert!(Command::new("/bin/true").status().unwrap().success()) };
+        rounds.push([time(bare).await, time(kept(&plain)).await, time(clocked).await, time(kept(&traced)).await]);
+    }
+    for (index, name) in ["bare", "under a keeper", "on the skipping clock", "traced"].into_iter().enumerate() {
+        rounds.sort_by_key(|round| round[index]);
+        println!("/bin/true {name}: {:.2?} (median of {RUNS})", rounds[RUNS / 2][index]);
+    }
+}
+
+async fn writing() {
+    let dir = tempfile::tempdir().unwrap();
+    let count = format!("count={WRITES}");
+    let dd = Launch { dir: dir.path().into(), ..command(&["dd", "if=/dev/zero", "of=file", "bs=1", &count]) };
+    for (name, watch) in [("untraced", None), ("outside the folder", Some("other")), ("in the folder", Some("."))] {
+        let launch = Launch { watch: watch.into_iter().map(Into::into).collect(), ..dd.clone() };
+        println!("a write {name}: {:.1?} (mean of {WRITES})", time(kept(&launch)).await / WRITES);
+    }
+}
+
+async fn jumping() {
+    let clock = Clock::new().unwrap();
+    let mut launch = command(&["perl", "-e", &format!("select(undef, undef, undef, 0.05) for 1..{SLEEPS}")]);
+    clock.prepare(&mut launch);
+    let (run, _output) = Run::start(&launch).await.unwrap();
+    let (probes, started) = ([run.probe()], Instant::now());
+    while run.exit().is_none() {
+        if clock.look(&probes).map(|quiet| clock.skip(&probes, quiet, None)) != Some(Skip::Jumped) {
+            std::thread::sleep(Duration::from_micros(20));
+            tokio::task::yield_now().await;
+        }
+    }
+    println!("a sleep of 50 ms: {:.1?} (mean of {SLEEPS})", started.elapsed() / SLEEPS);
+}
