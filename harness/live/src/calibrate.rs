@@ -1,37 +1,107 @@
-//! Runs the baseline, and settles from it how the other trials are run.
+//! Runs the baseline, and settles from it how the other trials are run: their clock, their file names, their timeout.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Duration;
 
-use atmostonce_model::{Plan, Trace};
+use atmostonce_model::{Cause, Event, Exit, Plan, Trace};
 
+use crate::clock::{self, Skipping};
+use crate::names::{Names, Naming};
+use crate::scenario::{LinkKind, Upstream};
 use crate::world::{Live, Rig};
-use crate::{ClockChoice, pool};
+use crate::{ClockChoice, Scenario, pool};
 
 /// The default timeout, unless ten times the baseline is longer.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn baseline(live: &mut Live) -> Result<[Trace; 2], String> {
-    if live.rig.scenario.clock == ClockChoice::Skip {
-        return Err("this build has no skipping clock; use --clock real".to_owned());
+    if let Some((link, _)) = live.rig.scenario.folders.first() {
+        atmostonce_os::tracing_works().map_err(|why| format!("[files.{link}] cannot be watched here: {why}"))?;
     }
-    let traces = twice(&live.rig)?;
+    let first = first_run(live)?;
+    let traces = second_run(&mut live.rig, first)?;
+    live.notes.extend(idle_folders(&live.rig.scenario, &traces[0]));
     live.rig.timeout = traces.iter().map(|trace| trace.took * 10).fold(TIMEOUT, Duration::max);
     Ok(traces)
 }
 
+/// Tries the skipping clock if it may be used, and leaves the rig with the clock that worked.
+fn first_run(live: &mut Live) -> Result<Trace, String> {
+    let (choice, server) = (live.rig.scenario.clock, outside_server(&live.rig.scenario));
+    let reason = match (choice, server) {
+        (ClockChoice::Real, _) => return once(&live.rig),
+        (ClockChoice::Auto, Some(link)) => format!("the server behind `{link}` has a clock of its own"),
+        (_, server) => {
+            live.notes.extend(server.map(|link| format!("Time was skipped, but not for the server behind `{link}`.")));
+            live.rig.skipping = Skipping::Always;
+            let trace = once(&live.rig)?;
+            if choice == ClockChoice::Skip {
+                return Ok(trace);
+            }
+            live.rig.skipping = Skipping::WhereSound;
+            match clock::refusal(&trace) {
+                Some(reason) => reason.to_owned(),
+                None if a_job_failed(&live.rig.scenario, &trace) => return retry_on_real_clock(live, trace),
+                None => return Ok(trace),
+            }
+        }
+    };
+    live.notes.push(real_clock_note(&reason));
+    (live.rig.skipping, live.rig.naming) = (Skipping::Never, Arc::default());
+    once(&live.rig)
+}
+
+/// The clock may be to blame: a program may refuse a preloaded library, or tell the time in a way that it misses.
+fn retry_on_real_clock(live: &mut Live, failed: Trace) -> Result<Trace, String> {
+    let rig = Rig { skipping: Skipping::Never, naming: Arc::default(), ..live.rig.clone() };
+    let trace = once(&rig)?;
+    if a_job_failed(&rig.scenario, &trace) {
+        return Ok(failed);
+    }
+    live.notes.push(real_clock_note("the baseline failed on the skipping clock"));
+    live.rig = rig;
+    Ok(trace)
+}
+
+fn real_clock_note(reason: &str) -> String {
+    format!("Trials ran on the real clock, because {reason}.")
+}
+
+fn outside_server(scenario: &Scenario) -> Option<String> {
+    let is_inside =
+        |kind: &LinkKind| matches!(kind, LinkKind::Http { upstream: None | Some(Upstream::Service(_)), .. });
+    scenario.links.iter().find(|link| !is_inside(&link.kind)).map(|link| link.name.clone())
+}
+
+fn a_job_failed(scenario: &Scenario, trace: &Trace) -> bool {
+    trace.events.iter().any(|event| match event {
+        Event::Ended { exit: Exit::Code(code), cause: Cause::Itself, .. } => !scenario.settings.rules.is_success(*code),
+        Event::Ended { cause, .. } => *cause == Cause::Itself,
+        _ => false,
+    })
+}
+
 /// The second run does not start until the first has ended. If the program keeps state outside its trial, the two
 /// then differ every time and say so, where a race would do so only now and then.
-fn twice(rig: &Rig) -> Result<[Trace; 2], String> {
-    let first = once(rig)?;
-    let is_hopeless = first.events.iter().any(|event| {
-        matches!(
-            event,
-            atmostonce_model::Event::Error(_) | atmostonce_model::Event::TimedOut { set_by_user: false, .. }
-        )
-    });
-    let second = if is_hopeless { first.clone() } else { once(rig)? };
-    Ok([first, second])
+fn second_run(rig: &mut Rig, first: Trace) -> Result<[Trace; 2], String> {
+    let is_hopeless = |event: &Event| matches!(event, Event::Error(_) | Event::TimedOut { set_by_user: false, .. });
+    if first.events.iter().any(is_hopeless) {
+        return Ok([first.clone(), first]);
+    }
+    let first_names = std::mem::take(&mut rig.naming).seen();
+    let second = once(rig)?;
+    let names = Names::learn(&first_names, &rig.naming.seen());
+    let any_vary = names.any_vary();
+    rig.naming = Arc::new(Naming::Learnt(names));
+    Ok(if any_vary { [once(rig)?, once(rig)?] } else { [first, second] })
+}
+
+/// A path with a slip in it would otherwise pass for a folder that was tested.
+fn idle_folders(scenario: &Scenario, trace: &Trace) -> Vec<String> {
+    let idle = scenario.folders.iter().filter(|(link, _)| trace.visits().all(|(_, visit)| visit.point.link != *link));
+    idle.map(|(link, path)| format!("Nothing changed under [files.{link}] in the baseline. Check its path, `{path}`."))
+        .collect()
 }
 
 fn once(rig: &Rig) -> Result<Trace, String> {

@@ -1,51 +1,128 @@
-//! A trial's clock.
+//! A trial's clock: real time, plus whatever has been skipped while everything slept.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use atmostonce_os::Probe;
+use atmostonce_model::{Event, Trace};
+use atmostonce_os::{Launch, Probe, Skip};
+use tokio::sync::{Notify, SetOnce};
 
+use crate::stir::Stirs;
 use crate::world::Rig;
 
 /// How long a stall lasts on the real clock, unless the scenario says.
 pub(crate) const REAL_STALL: Duration = Duration::from_secs(3);
+const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
+
+/// A trial that has spent this long waiting in ways that cannot be skipped does not belong on the skipping clock.
+const MOST_UNREACHABLE: Duration = Duration::from_secs(1);
+/// Nor does one whose programs are too restless to get through a stall in this much real time.
+const LONGEST_REAL_STALL: Duration = Duration::from_secs(20);
+
+/// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count milliseconds, can tell.
+const SHORT_PAUSES: [Duration; 4] =
+    [Duration::from_micros(20), Duration::from_micros(60), Duration::from_micros(150), Duration::from_micros(400)];
+const LONGEST_PAUSE_MS: u64 = 4;
+
+const REFUSAL: [&str; 2] = ["time cannot be skipped, because ", ". Use --clock auto or --clock real"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Skipping {
+    Never,
+    /// A trial in which time cannot be skipped is an error.
+    Always,
+    /// Such a trial is run again on the real clock.
+    WhereSound,
+}
+
+/// The error of a trial in which time cannot be skipped.
+pub(crate) fn refuse(reason: &str) -> String {
+    REFUSAL.join(reason)
+}
+
+/// The reason, if the trial ended with that error.
+pub(crate) fn refusal(trace: &Trace) -> Option<&str> {
+    trace.events.iter().find_map(|event| match event {
+        Event::Error(error) => error.strip_prefix(REFUSAL[0])?.strip_suffix(REFUSAL[1]),
+        _ => None,
+    })
+}
 
 pub(crate) struct Clock {
     started: Instant,
     stall: Duration,
+    /// The real time that a stall of the default length may take.
+    longest_stall: Option<Duration>,
+    skipping: Option<atmostonce_os::Clock>,
     /// Every command of the trial.
     probes: RefCell<Vec<Probe>>,
     holds: Rc<Cell<usize>>,
+    /// The harness's own sleeps, by their end and a serial number. A stall has the real time at which it began.
+    timers: RefCell<BTreeMap<TimerKey, Option<Instant>>>,
+    sleeps: Cell<u64>,
+    jumped: Notify,
+    stirs: Stirs,
+    given_up: SetOnce<String>,
 }
+
+type TimerKey = (Duration, u64);
+
+struct Timer<'a>(&'a Clock, TimerKey);
 
 /// Says that something is in flight outside the trial, so that time may not jump.
 pub(crate) struct Hold(Rc<Cell<usize>>);
 
 impl Clock {
     pub fn new(rig: &Rig) -> std::io::Result<Clock> {
-        let stall = rig.scenario.stall.unwrap_or(REAL_STALL);
-        Ok(Clock { started: Instant::now(), stall, probes: RefCell::default(), holds: Rc::default() })
+        let (scenario, skips) = (&rig.scenario, rig.skipping != Skipping::Never);
+        let longest_stall = scenario.timeout.map_or(LONGEST_REAL_STALL, |timeout| LONGEST_REAL_STALL.min(timeout / 2));
+        Ok(Clock {
+            started: Instant::now(),
+            stall: scenario.stall.unwrap_or(if skips { SKIPPING_STALL } else { REAL_STALL }),
+            longest_stall: scenario.stall.is_none().then_some(longest_stall),
+            skipping: skips.then(atmostonce_os::Clock::new).transpose()?,
+            probes: RefCell::default(),
+            holds: Rc::default(),
+            timers: RefCell::default(),
+            sleeps: Cell::new(0),
+            jumped: Notify::new(),
+            stirs: Stirs::default(),
+            given_up: SetOnce::new(),
+        })
     }
 
     /// Whether idle time costs nothing.
     pub fn skips(&self) -> bool {
-        false
+        self.skipping.is_some()
     }
 
-    /// What puts a command on this clock.
-    pub fn env(&self) -> Vec<(OsString, OsString)> {
-        Vec::new()
+    /// Puts a command on this clock. Its environment must be complete.
+    pub fn prepare(&self, launch: &mut Launch) {
+        self.skipping.iter().for_each(|clock| clock.prepare(launch));
+    }
+
+    /// Says that a link or a service of this trial answers on the port.
+    pub fn own_port(&self, port: u16) {
+        self.skipping.iter().for_each(|clock| clock.own_port(port));
+    }
+
+    /// A program or a peer of the trial, however brief, that kept real time.
+    pub fn out_of_reach(&self) -> Option<String> {
+        self.skipping.as_ref()?.out_of_reach()
     }
 
     pub fn now(&self) -> Duration {
-        self.started.elapsed()
+        self.started.elapsed() + self.skipping.as_ref().map_or(Duration::ZERO, atmostonce_os::Clock::skipped)
     }
 
     pub async fn sleep(&self, length: Duration) {
-        if !length.is_zero() {
-            tokio::time::sleep(length).await;
+        let end = self.now().saturating_add(length);
+        let timer = Timer(self, (end, self.sleeps.replace(self.sleeps.get() + 1)));
+        self.timers.borrow_mut().insert(timer.1, (length == self.stall).then(Instant::now));
+        while let Some(left) = end.checked_sub(self.now()).filter(|left| !left.is_zero()) {
+            let _ = tokio::time::timeout(left, self.jumped.notified()).await;
         }
     }
 
@@ -62,11 +139,82 @@ impl Clock {
         Hold(self.holds.clone())
     }
 
-    /// Runs for as long as the trial does.
-    pub async fn drive(&self) -> ! {
-        loop {
-            std::future::pending::<()>().await;
+    /// Runs a trial, which must be one future with all its tasks in it, and skips the time in which it is idle.
+    pub async fn run<T>(&self, trial: impl Future<Output = T>) -> T {
+        let drive = async {
+            let _ = self.given_up.set(self.drive().await);
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = self.stirs.watch(trial) => result,
+            never = drive => never,
         }
+    }
+
+    /// Ends, with the reason, if it turns out that this trial's time cannot be skipped.
+    pub async fn gives_up(&self) -> &str {
+        self.given_up.wait().await
+    }
+
+    async fn drive(&self) -> String {
+        let Some(clock) = &self.skipping else { return std::future::pending().await };
+        let (mut misses, mut unreachable) = (SHORT_PAUSES.len(), Duration::ZERO);
+        loop {
+            let began = Instant::now();
+            pause(misses).await;
+            misses += 1;
+            match self.try_to_skip(clock).await {
+                Skip::Jumped => {
+                    misses = 0;
+                    self.jumped.notify_waiters();
+                }
+                Skip::Busy => {}
+                Skip::Idle => misses = misses.max(SHORT_PAUSES.len()),
+                Skip::Unreachable(reason) => {
+                    unreachable += began.elapsed();
+                    if unreachable > MOST_UNREACHABLE {
+                        // What is known of the program's file says more than what it was seen to do.
+                        return clock.out_of_reach().unwrap_or(reason);
+                    }
+                }
+            }
+            if self.a_stall_drags() {
+                return clock.out_of_reach().unwrap_or_else(|| "a program hardly sleeps while it waits".to_owned());
+            }
+        }
+    }
+
+    /// All that the programs sent before they fell asleep must have been dealt with, or the answer to it would be late.
+    async fn try_to_skip(&self, clock: &atmostonce_os::Clock) -> Skip {
+        let Some(quiet) = clock.look(&self.probes.borrow()) else { return Skip::Busy };
+        if self.holds.get() > 0 || !self.stirs.are_over().await {
+            return Skip::Busy;
+        }
+        let next = self.timers.borrow().keys().next().map(|(end, _)| end.saturating_sub(self.now()));
+        clock.skip(&self.probes.borrow(), quiet, next)
+    }
+
+    fn a_stall_drags(&self) -> bool {
+        let drags = |limit| self.timers.borrow().values().flatten().any(|began| began.elapsed() > limit);
+        self.longest_stall.is_some_and(drags)
+    }
+}
+
+/// Waits a little longer for each look in a row that led to no jump.
+async fn pause(misses: usize) {
+    match SHORT_PAUSES.get(misses) {
+        Some(length) => {
+            std::thread::sleep(*length);
+            tokio::task::yield_now().await;
+        }
+        None => tokio::time::sleep(Duration::from_millis((misses as u64 / 8).clamp(1, LONGEST_PAUSE_MS))).await,
+    }
+}
+
+impl Drop for Timer<'_> {
+    fn drop(&mut self) {
+        self.0.timers.borrow_mut().remove(&self.1);
     }
 }
 

@@ -11,9 +11,11 @@
 mod calibrate;
 mod clock;
 mod databases;
+mod names;
 mod pool;
 mod scenario;
 mod session;
+mod stir;
 mod trial;
 mod world;
 

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use atmostonce_model::{Baseline, Outcome, Plan, Problem, Stop, Trace, World, explore};
 
+use crate::clock::Skipping;
 use crate::databases::Templates;
+use crate::names::Naming;
 use crate::{Scenario, Session, calibrate, pool};
 
 /// Hears how far a scenario has got.
@@ -25,6 +27,8 @@ pub(crate) struct Rig {
     pub templates: Arc<Templates>,
     /// The default timeout, which is used if the scenario has none.
     pub timeout: Duration,
+    pub skipping: Skipping,
+    pub naming: Arc<Naming>,
 }
 
 pub struct Live<'a> {
@@ -58,7 +62,8 @@ impl<'a> Live<'a> {
         let templates =
             Templates::prepare(session, &scenario, &mut notes).map_err(|why| ended(Problem::new(why), Vec::new()))?;
         let (session, scenario, templates) = (session.clone(), Arc::new(scenario), Arc::new(templates));
-        let rig = Rig { session, scenario, templates, timeout: calibrate::TIMEOUT };
+        let (timeout, skipping, naming) = (calibrate::TIMEOUT, Skipping::Never, Arc::default());
+        let rig = Rig { session, scenario, templates, timeout, skipping, naming };
         let mut live = Live { rig, notes, progress, started };
         let traces = calibrate::baseline(&mut live).map_err(|why| ended(Problem::new(why), Vec::new()))?;
         match Baseline::learn(traces, &settings.rules) {

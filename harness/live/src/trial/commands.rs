@@ -69,18 +69,19 @@ impl Trial {
         own: &BTreeMap<String, String>,
     ) -> Result<(Run, Output), Broken> {
         let mut env = self.rig.session.env.clone();
-        env.extend(self.clock.env());
         env.push(("TRIAL_DIR".into(), self.dir.clone().into()));
         env.extend(own.iter().map(|(name, value)| (name.into(), value.into())));
         // Last, so that no `env` of a job can lead it past a link to the real thing.
         env.extend(self.addresses(caller)?.into_iter().map(|(name, value)| (name.into(), value.into())));
-        let launch = Launch {
+        let mut launch = Launch {
             argv: command.0.iter().map(Into::into).collect(),
             env,
             dir: self.rig.scenario.dir.clone(),
             merge_output: caller.process.is_some(),
-            ..Launch::default()
+            watch: self.watched_folders(caller),
+            user: None,
         };
+        self.clock.prepare(&mut launch);
         let _starting = self.clock.hold();
         let (run, output) = Run::start(&launch).await.map_err(|error| cannot_start(&command.0[0], &error))?;
         self.clock.watch(run.probe());

@@ -82,6 +82,7 @@ impl Trial {
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let listener = socket.listen(1024)?;
         let port = listener.local_addr()?.port();
+        self.clock.own_port(port);
         spawn_local(self.clone().accept(listener, link.to_owned(), caller.clone()));
         Ok(port)
     }

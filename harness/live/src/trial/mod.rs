@@ -3,6 +3,7 @@
 mod blows;
 mod capture;
 mod commands;
+mod files;
 mod jobs;
 mod listeners;
 mod observe;
@@ -25,7 +26,7 @@ use tokio::task::{JoinHandle, LocalSet};
 use self::listeners::Links;
 use self::running::Running;
 use self::services::Services;
-use crate::clock::{Clock, REAL_STALL};
+use crate::clock::{self, Clock, REAL_STALL, Skipping};
 use crate::databases::Databases;
 use crate::pool::{self, Tether};
 use crate::world::Rig;
@@ -58,16 +59,25 @@ pub(crate) struct Trial {
 
 /// Runs a plan on this thread. `None` if the pool abandoned it.
 pub(crate) fn run(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
+    let trace = run_once(rig, plan, tether)?;
+    let Some(reason) = clock::refusal(&trace).filter(|_| rig.skipping == Skipping::WhereSound) else {
+        return Some(trace);
+    };
+    let mut again = run_once(&Rig { skipping: Skipping::Never, ..rig.clone() }, plan, tether)?;
+    again.events.push(Event::Note(format!("Some trials ran on the real clock, because {reason}.")));
+    Some(again)
+}
+
+fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
     let attempt = || -> Result<Option<Trace>, Broken> {
         let cannot = |error: std::io::Error| format!("cannot prepare a trial: {error}");
         let databases = Rc::new(rig.templates.checkout(plan)?);
         let started = Instant::now();
         let dir = tempfile::Builder::new().prefix("trial-").tempdir_in(rig.session.scratch()).map_err(cannot)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
-        let trace = LocalSet::new().block_on(&runtime, async {
-            let trial = Trial::new(rig, plan, tether, dir.path().to_owned(), databases.clone()).map_err(cannot)?;
-            Ok::<_, Broken>(trial.conduct(plan).await)
-        })?;
+        let trial = Trial::new(rig, plan, tether, dir.path().to_owned(), databases.clone()).map_err(cannot)?;
+        let clock = trial.clock.clone();
+        let trace = runtime.block_on(clock.run(LocalSet::new().run_until(trial.conduct(plan))));
         Ok(trace.map(|trace| Trace { took: started.elapsed(), ..trace }))
     };
     attempt().unwrap_or_else(|why| Some(pool::broken(why)))
@@ -118,7 +128,10 @@ impl Trial {
                 // Here, and not in the handler, the trial still knows what it was waiting for.
                 self.record_timeout(timeout);
             } => {}
-            never = self.clock.drive() => never,
+            reason = self.clock.gives_up() => self.record_failure(Err(clock::refuse(reason))),
+        }
+        if let Some(reason) = self.is_baseline.then(|| self.clock.out_of_reach()).flatten() {
+            self.record_failure(Err(clock::refuse(&reason)));
         }
         let mut events = self.conductor.take_events();
         let mut output = self.output.take();

@@ -78,7 +78,11 @@ impl Trial {
             Role::Copy => format!("{process} (second copy)"),
         };
         let (run, output) = self.launch(command, &caller, env).await.map_err(|why| format!("`{process}`: {why}"))?;
-        Ok(self.keep(run, vec![output.stdout], Some((process.to_owned(), role)), label))
+        let running = self.keep(run, vec![output.stdout], Some((process.to_owned(), role)), label);
+        if !self.rig.scenario.folders.is_empty() {
+            spawn_local(self.clone().serve_files(running.clone(), caller));
+        }
+        Ok(running)
     }
 
     pub(super) async fn start_aside(self: &Rc<Self>, label: &str, command: &Command) -> Result<Rc<Running>, Broken> {

@@ -77,6 +77,7 @@ impl Trial {
         let state = &self.services.0[&service.name];
         let mut env = service.env.clone();
         env.insert("PORT".to_owned(), state.port.number().to_string());
+        self.clock.own_port(state.port.number());
         for _ in 0..MOST_STARTS {
             let running = self.start((&service.name, Role::Service), &service.command, &env).await?;
             let become_ready = async {

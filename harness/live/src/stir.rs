@@ -1,0 +1,92 @@
+//! Tells whether the harness's own side of a trial has anything left to do.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+/// Counts the times that some work is woken. Tokio does not say when a runtime is idle, but a `LocalSet` is one future,
+/// which is woken whenever any of its tasks is.
+#[derive(Default)]
+pub(crate) struct Stirs(Cell<u64>);
+
+struct Relay {
+    woken: AtomicBool,
+    task: Waker,
+}
+
+impl Wake for Relay {
+    fn wake(self: Arc<Self>) {
+        self.woken.store(true, Ordering::SeqCst);
+        self.task.wake_by_ref();
+    }
+}
+
+impl Stirs {
+    /// Runs the work. It must be polled from one task, and there before [`Stirs::are_over`] is.
+    pub async fn watch<T>(&self, work: impl Future<Output = T>) -> T {
+        let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        let relay = Arc::new(Relay { woken: AtomicBool::new(true), task });
+        let (waker, mut work) = (Waker::from(relay.clone()), pin!(work));
+        poll_fn(|_| {
+            if !relay.woken.swap(false, Ordering::SeqCst) {
+                return Poll::Pending;
+            }
+            self.0.set(self.0.get() + 1);
+            work.as_mut().poll(&mut Context::from_waker(&waker))
+        })
+        .await
+    }
+
+    /// Whether the work stays asleep while the runtime looks for I/O that is ready.
+    pub async fn are_over(&self) -> bool {
+        let before = self.0.get();
+        // The first turn polls the sockets. The second runs the tasks outside the work that pass news on to it.
+        tokio::task::yield_now().await;
+        tokio::task::yield_now().await;
+        self.0.get() == before
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::rc::Rc;
+
+    use tokio::io::AsyncReadExt;
+    use tokio::task::{LocalSet, spawn_local};
+
+    use super::*;
+
+    #[test]
+    fn stirs_are_not_over_until_all_that_was_sent_has_been_read() {
+        const SENT: usize = 20_000;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let (stirs, local, read) = (Stirs::default(), LocalSet::new(), Rc::new(Cell::new(0)));
+        let (mut sender, receiver) = std::os::unix::net::UnixStream::pair().unwrap();
+        receiver.set_nonblocking(true).unwrap();
+        let count = read.clone();
+        let reader = async move {
+            let mut receiver = tokio::net::UnixStream::from_std(receiver).unwrap();
+            while receiver.read_u8().await.is_ok() {
+                count.set(count.get() + 1);
+            }
+        };
+        let driver = async {
+            for round in 1..=2 {
+                sender.write_all(&[0; SENT]).unwrap();
+                while !stirs.are_over().await {}
+                assert_eq!(read.get(), round * SENT);
+            }
+        };
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                _ = stirs.watch(local.run_until(async { spawn_local(reader).await })) => panic!("the reader ended"),
+                () = driver => {}
+            }
+        });
+    }
+}
