@@ -160,7 +160,11 @@ fn builder(signals: &Arc<Signals>, seed: u64) -> Builder {
     #[cfg(tokio_unstable)]
     builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&seed.to_le_bytes()));
     let (on_start, on_unpark) = (signals.clone(), signals.clone());
-    builder.on_thread_start(move || on_start.has_threads.store(true, Relaxed));
+    // Unlike `on_thread_start`, this is called before `spawn_blocking` returns.
+    builder.thread_name_fn(move || {
+        on_start.has_threads.store(true, Relaxed);
+        "simulated-blocking".to_owned()
+    });
     builder.on_thread_unpark(move || {
         if let Some((_, waker)) = on_unpark.waiting().take_if(|(start, _)| Instant::now() > *start) {
             waker.wake();

@@ -49,6 +49,8 @@ type Place = (u64, Node);
 
 thread_local! {
     static HERE: Cell<Option<Place>> = const { Cell::new(None) };
+    /// A socket may have something to send. Asking turmoil-net costs a pass over every socket.
+    static WRITTEN: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(crate) struct Network {
@@ -103,6 +105,10 @@ impl Network {
     pub fn carry(&mut self, now: Duration) {
         while let Some(due) = self.in_flight.first_entry().filter(|first| first.key().0 <= now) {
             self.net.deliver(due.remove().1);
+            WRITTEN.set(true);
+        }
+        if !WRITTEN.replace(false) {
+            return;
         }
         let mut outgoing = std::mem::take(&mut self.outgoing);
         // A handshake or an acknowledgement causes at most one more packet, so this ends.
@@ -173,6 +179,7 @@ impl<T> Placed<T> {
 
 impl<T> Drop for Placed<T> {
     fn drop(&mut self) {
+        WRITTEN.set(true);
         if HERE.get() != Some(self.1) {
             // It is only a number, and closing it here would close another host's socket of that number.
             std::mem::forget(self.0.take());
@@ -186,8 +193,11 @@ pub struct Stream(Placed<TcpStream>);
 
 impl Stream {
     pub(crate) async fn connect(address: SocketAddr) -> io::Result<Stream> {
-        let place = here()?;
-        Ok(Stream(Placed(Some(TcpStream::connect(address).await?), place)))
+        // Dropped with this future, it has the close of a connection that was given up sent too.
+        let mut placed = Placed(None, here()?);
+        WRITTEN.set(true);
+        placed.0 = Some(TcpStream::connect(address).await?);
+        Ok(Stream(placed))
     }
 }
 
@@ -199,6 +209,7 @@ impl AsyncRead for Stream {
 
 impl AsyncWrite for Stream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        WRITTEN.set(true);
         Pin::new(self.0.get()?).poll_write(cx, buf)
     }
 
@@ -207,6 +218,7 @@ impl AsyncWrite for Stream {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        WRITTEN.set(true);
         Pin::new(self.0.get()?).poll_shutdown(cx)
     }
 }

@@ -5,44 +5,52 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use atmostonce_sim::{Exit, Plan, Record, Sim, Verdict};
+use atmostonce_sim::{Exit, Plan, Sim, Verdict};
 use axum::Router;
 use axum::routing::post;
+use tokio::time::{sleep, timeout};
 
-use crate::{MS, charge, charge_until_it_works, provider};
+use crate::{MS, charge, provider};
 
 const TRIALS: u64 = 10_000;
 const CHILD: &str = "ATMOSTONCE_TEST_PRINT_DIGESTS";
+const KINDS: [&str; 7] = ["drop-reply", "cut-reply", "503-after", "stall-reply", "late", "crash-after", "cancel"];
 
-/// Two jobs race, one of them through a service.
+/// A charge races with another job's effects.
 fn racing() -> Sim {
     Sim::new("race")
         .stub("api", provider())
+        .job("biller", |host| async move { timeout(8 * MS, charge(&host)).await.into() })
+        .job("mailer", |host| async move {
+            sleep(2 * MS).await;
+            host.effect("mail").await.into()
+        })
+}
+
+/// The same, with a recovery, and a third job that charges through a service.
+fn crowded() -> Sim {
+    racing()
+        .job(
+            "buyer",
+            |host| async move { timeout(20 * MS, host.http_client("shop").post("/orders", "{}")).await.into() },
+        )
+        .rerun()
         .service("shop", |host, listener| {
             axum::serve(listener, Router::new().route("/orders", post(move || async move { charge(&host).await })))
         })
-        .job("buyer", |host| async move {
-            tokio::time::timeout(20 * MS, host.http_client("shop").post("/orders", "{}")).await.into()
-        })
-        .job("biller", |host| async move {
-            tokio::time::sleep(4 * MS).await;
-            tokio::time::timeout(20 * MS, charge_until_it_works(host)).await.into()
-        })
-        .rerun()
-}
-
-fn seeded_trial(sim: &Sim, seed: u64) -> Record {
-    let kinds = ["drop-reply", "cut-reply", "503-after", "stall-reply", "late", "crash-after", "cancel"];
-    let points = ["buyer:shop POST /orders", "shop:api POST /v1/charges", "biller:api POST /v1/charges"];
-    let fault = format!("{} at {} #1", kinds[seed as usize % kinds.len()], points[seed as usize % points.len()]);
-    sim.record(&Plan::new([fault]).with_seed(seed)).unwrap()
 }
 
 fn digests() -> Vec<String> {
-    let sim = racing();
-    let digest = |seed| {
+    let (racing, crowded) = (racing(), crowded());
+    let digest = |seed: u64| {
+        let (sim, point) = match seed % 40 {
+            0 => (&crowded, "buyer:shop POST /orders"),
+            1 => (&crowded, "shop:api POST /v1/charges"),
+            _ => (&racing, "biller:api POST /v1/charges"),
+        };
+        let plan = Plan::new([format!("{} at {point} #1", KINDS[seed as usize % KINDS.len()])]).with_seed(seed);
         let mut hasher = DefaultHasher::new();
-        seeded_trial(&sim, seed).hash(&mut hasher);
+        sim.record(&plan).unwrap().hash(&mut hasher);
         format!("digest {:x}", hasher.finish())
     };
     (0..TRIALS).map(digest).collect()

@@ -1,0 +1,125 @@
+//! Trials a second of CPU time on one core, beside hand-written turmoil tests, and the memory of a large search.
+//!
+//! `cargo bench -p atmostonce-sim`. It exits with 1 if a target is missed.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use atmostonce_sim::{Exit, Host, Plan, Sim, Stub};
+use axum::Router;
+use axum::routing::post;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use rustix::time::{ClockId, clock_gettime};
+use tokio::time::timeout;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+const MEASURE_FOR: Duration = Duration::from_secs(2);
+const ORDER: &str = r#"{"order": 42}"#;
+
+/// CPU time, so that other work on the machine counts for little.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("CPU time is not negative")
+}
+
+fn rate(label: &str, mut trial: impl FnMut(u64)) -> f64 {
+    let (start, mut trials) = (cpu_time(), 0);
+    while cpu_time() - start < MEASURE_FOR {
+        trial(trials);
+        trials += 1;
+    }
+    let rate = trials as f64 / (cpu_time() - start).as_secs_f64();
+    println!("{label:<52}{rate:>9.1} trials/s");
+    rate
+}
+
+fn routes() -> Stub {
+    Stub::new().effect("POST /v1/charges", "charge {body.order}")
+}
+
+async fn call(host: Host) -> Exit {
+    timeout(DEADLINE, host.http_client("api").post("/v1/charges", ORDER)).await.into()
+}
+
+fn simulated(label: &str, sim: &Sim, fault: Option<&str>) -> f64 {
+    rate(label, |seed| {
+        let trial = sim.record(&Plan::new(fault).with_seed(seed)).expect("the trial runs");
+        assert_eq!((trial.count("charge 42"), trial.elapsed() >= DEADLINE), (1, fault.is_some()));
+    })
+}
+
+/// A client and a server, with no link between them and no check. Only the limit on its length is not a default.
+fn hand_written(answers: bool) {
+    let mut sim = turmoil::Builder::new().simulation_duration(2 * DEADLINE).build();
+    sim.host("api", move || async move {
+        let (stream, _) = turmoil::net::TcpListener::bind("0.0.0.0:80").await?.accept().await?;
+        let charge = service_fn(async |request: Request<hyper::body::Incoming>| {
+            let _ = request.into_body().collect().await;
+            if answers { Ok::<_, Infallible>(Response::new(Full::new(Bytes::from("{}")))) } else { pending().await }
+        });
+        let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), charge).await;
+        Ok(())
+    });
+    sim.client("job", async move {
+        let stream = turmoil::net::TcpStream::connect("api:80").await?;
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        let request = Request::post("/v1/charges").body(Full::new(Bytes::from(ORDER)))?;
+        let exchange = async { sender.send_request(request).await?.into_body().collect().await };
+        assert_eq!(timeout(DEADLINE, exchange).await.is_ok_and(|body| body.is_ok()), answers);
+        Ok(())
+    });
+    sim.run().expect("the test passes");
+}
+
+/// An exhaustive search of a job that retries under one idempotency key, with every check judged.
+fn large_search() {
+    let job = |host: Host| async move {
+        let api = host.http_client("api");
+        for _ in 0..6 {
+            let request = Request::post("/v1/charges").header("Idempotency-Key", 42).body(ORDER).expect("it is valid");
+            if api.send(request).await.is_ok_and(|reply| reply.status().is_success()) {
+                return Exit::done();
+            }
+        }
+        Exit::unknown("gave up")
+    };
+    let start = cpu_time();
+    let outcome = Sim::new("large").stub("api", routes()).job("job", job).depth(5).run();
+    let (trials, seconds) = (outcome.trials().len(), (cpu_time() - start).as_secs_f64());
+    assert!(outcome.holds() && trials >= 100_000, "{outcome}");
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).map_or("not known here", str::trim);
+    println!("{:<52}{:>9.1} trials/s", format!("a search of {trials} trials, at depth 5"), trials as f64 / seconds);
+    println!("peak memory of the whole benchmark: {peak}\n");
+}
+
+fn main() -> ExitCode {
+    let with_stub = Sim::new("stub").stub("api", routes()).job("job", call);
+    let service = |_, listener| axum::serve(listener, Router::new().route("/v1/charges", post(async || "{}")));
+    let with_service = Sim::new("service").service_behind("api", routes(), service).job("job", call);
+
+    let plain = simulated("one call to a stub", &with_stub, None);
+    let waiting = simulated("  that waits out 60 s", &with_stub, Some("stall-reply at api POST /v1/charges #1"));
+    simulated("one call to an axum service", &with_service, None);
+    simulated("  that waits out 60 s", &with_service, Some("stall-reply at job:api POST /v1/charges #1"));
+    let turmoil_plain = rate("one call in a hand-written turmoil test", |_| hand_written(true));
+    let turmoil_waiting = rate("  that waits out 60 s", |_| hand_written(false));
+    large_search();
+
+    let targets = [
+        ("one call to a stub, trials/s", plain, 2000.0),
+        ("waiting out 60 s, trials/s", waiting, 500.0),
+        ("one call to a stub, times turmoil", plain / turmoil_plain, 1.0),
+        ("waiting out 60 s, times turmoil", waiting / turmoil_waiting, 100.0),
+    ];
+    for (label, measured, least) in targets {
+        println!("{label:<52}{measured:>9.1}  {} {least}", if measured >= least { "meets" } else { "MISSES" });
+    }
+    ExitCode::from(u8::from(targets.iter().any(|(_, measured, least)| measured < least)))
+}
