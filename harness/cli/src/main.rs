@@ -11,6 +11,7 @@ mod replay;
 mod run;
 mod script;
 mod signals;
+mod simulation;
 
 use std::process::ExitCode;
 

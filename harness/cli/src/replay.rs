@@ -21,6 +21,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
             )));
         }
         Source::File(path) => Scenario::load(path, args.trial.allow_remote)?,
+        Source::Simulation(test) => return crate::simulation::replay(args, test),
         Source::Text(text) => Scenario::from_text(text, args.trial.allow_remote)?,
     };
     let actions = scenario.action_names();
