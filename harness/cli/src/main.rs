@@ -23,6 +23,7 @@ use crate::exit::{Exit, Failure};
 
 fn main() -> ExitCode {
     atmostonce_os::serve_if_keeper();
+    atmostonce_servers::serve_if_sweeper();
     let exit = dispatch(Cli::parse().command).unwrap_or_else(|failure| {
         printer::error(&failure.0);
         Exit::Error

@@ -1,54 +1,136 @@
 //! Where database links join a trial.
 
+mod migrate;
+mod watched;
+
+use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use atmostonce_links::Gate;
-use atmostonce_model::Plan;
+use atmostonce_links::{Gate, mysql, postgres, redis};
+use atmostonce_model::{Kind, Plan};
+use atmostonce_servers::{self as servers, Company, Database, Rows, Spec, Template};
 
-use crate::scenario::LinkKind;
+use crate::scenario::{Engine, LinkKind};
 use crate::trial::Socket;
 use crate::{Scenario, Session};
 
+/// How often a server is asked whether its clients are stuck.
+const LOOK_EVERY: Duration = Duration::from_millis(15);
+
+/// One look may come just before the server reads a request that will set everything going again.
+const LOOKS: u32 = 3;
+
+/// A request that takes this long is taken to be blocked, whatever the server says, or if it will not say.
+const BLOCKED_ANYWAY: Duration = Duration::from_secs(5);
+
 /// For each database link of a scenario, what its trials start from.
-pub(crate) struct Templates;
+pub(crate) struct Templates(BTreeMap<String, (Engine, Template)>);
 
 /// One trial's databases. It is made and dropped on the trial's thread, outside its runtime and its timeout.
-pub(crate) struct Databases;
+pub(crate) struct Databases(BTreeMap<String, (Engine, Arc<Database>)>);
+
+pub(crate) fn restarts(plan: &Plan) -> bool {
+    plan.faults().any(|fault| matches!(fault.kind, Kind::Restart | Kind::RestartAfter))
+}
 
 impl Templates {
-    pub fn prepare(_: &Session, scenario: &Scenario, _notes: &mut Vec<String>) -> Result<Templates, String> {
-        match scenario.links.iter().find(|link| matches!(link.kind, LinkKind::Database(_))) {
-            Some(link) => Err(format!("link `{}`: this build has no database links", link.name)),
-            None => Ok(Templates),
+    pub fn prepare(session: &Session, scenario: &Scenario, notes: &mut Vec<String>) -> Result<Templates, String> {
+        let mut templates = BTreeMap::new();
+        for link in &scenario.links {
+            let LinkKind::Database(database) = &link.kind else { continue };
+            let spec = Spec {
+                kind: match database.engine {
+                    Engine::Postgres => servers::Kind::Postgres,
+                    Engine::Mysql => servers::Kind::Mysql,
+                    Engine::Redis => servers::Kind::Redis,
+                },
+                schema: database.schema.clone(),
+                url: database.url.clone(),
+                allow_remote: session.options.allow_remote,
+                image: database.image.clone(),
+            };
+            let template = session.servers.migrated_template(&spec, |url| match &database.migrate {
+                Some(command) => {
+                    migrate::run(session, scenario, command, (&link.env, url)).map_err(servers::Error::new)
+                }
+                None => Ok(()),
+            });
+            notes.extend(session.servers.take_notes());
+            let template = template.map_err(|error| format!("link `{}`: {error}", link.name))?;
+            templates.insert(link.name.clone(), (database.engine, template));
         }
+        Ok(Templates(templates))
     }
 
-    pub fn checkout(&self, _: &Plan) -> Result<Databases, String> {
-        Ok(Databases)
+    pub fn checkout(&self, plan: &Plan) -> Result<Databases, String> {
+        let templates: Vec<_> = self.0.values().map(|(_, template)| template).collect();
+        let company = if restarts(plan) { Company::Alone } else { Company::Shared };
+        let databases = Template::checkout_all(&templates, company).map_err(|error| error.to_string())?;
+        let named = self.0.iter().zip(databases);
+        Ok(Databases(named.map(|((link, (engine, _)), database)| (link.clone(), (*engine, database.into()))).collect()))
+    }
+
+    /// What the summary should say about how trials shared the servers.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|(link, (_, template))| {
+            let words = template.server_wide_use()?.to_uppercase();
+            Some(format!("Trials ran one at a time, because {words} on `{link}` reaches the whole server."))
+        })
     }
 }
 
 impl Databases {
     /// The URL of this link's database, through the link that listens on `port`.
     pub fn url(&self, link: &str, port: u16) -> String {
-        format!("{link}://127.0.0.1:{port}")
+        self.0[link].1.url_through(port)
     }
 
-    pub async fn serve(&self, _: Gate, _: Socket) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
+    pub async fn serve(&self, gate: Gate, client: Socket) -> io::Result<()> {
+        let (engine, database) = &self.0[gate.link()];
+        let upstream = watched::Route(database);
+        match engine {
+            Engine::Postgres => postgres::serve(gate, client, &upstream).await,
+            Engine::Mysql => mysql::serve(gate, client, &upstream).await,
+            Engine::Redis => redis::serve(gate, client, &upstream).await,
+        }
+        Ok(())
     }
 
     /// Rows of text, with NULL as `None`.
-    pub async fn query(&self, link: &str, _sql: &str) -> Result<Vec<Vec<Option<String>>>, String> {
-        Err(format!("there is no database `{link}`"))
+    pub async fn query(&self, link: &str, sql: &str) -> Result<Rows, String> {
+        let sql = sql.to_owned();
+        self.ask(link, move |database| database.query(&sql)).await
     }
 
     pub async fn restart(&self, link: &str) -> Result<(), String> {
-        Err(format!("there is no database `{link}`"))
+        self.ask(link, Database::restart).await.map_err(|why| format!("link `{link}`: {why}"))
     }
 
-    /// Ends once a session of this link's database waits for another.
-    pub async fn blocked(&self, _link: &str) {
-        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    /// Ends once a session of this link's database waits for another. The server is asked, because on a busy
+    /// machine a request that is only slow would look the same.
+    pub async fn blocked(&self, link: &str) {
+        let (started, mut stuck) = (Instant::now(), 0);
+        while stuck < LOOKS && started.elapsed() < BLOCKED_ANYWAY {
+            tokio::time::sleep(LOOK_EVERY).await;
+            stuck = if self.ask(link, Database::is_stuck).await == Ok(true) { stuck + 1 } else { 0 };
+        }
+    }
+
+    /// Whether the trial ran beside others that may have got in its way, and so must be run again.
+    pub fn were_disturbed(&self) -> bool {
+        self.0.values().any(|(_, database)| database.was_disturbed())
+    }
+
+    /// The links go on working meanwhile.
+    async fn ask<T: Send + 'static>(
+        &self,
+        link: &str,
+        call: impl FnOnce(&Database) -> Result<T, servers::Error> + Send + 'static,
+    ) -> Result<T, String> {
+        let database = self.0.get(link).ok_or_else(|| format!("there is no database `{link}`"))?.1.clone();
+        let answer = tokio::task::spawn_blocking(move || call(&database)).await;
+        answer.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
     }
 }

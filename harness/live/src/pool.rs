@@ -10,8 +10,8 @@ use atmostonce_model::{Event, Plan, Stop, Trace};
 use atmostonce_os::{Activity, Probe};
 use tokio::sync::Notify;
 
-use crate::trial;
 use crate::world::Rig;
+use crate::{databases, trial};
 
 /// How often the load is looked at, and with it whether to stop.
 const TICK: Duration = Duration::from_millis(15);
@@ -55,7 +55,10 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
         None => (cores, (cores * MOST_PER_CORE).min(32).max(cores)),
     };
     let (sender, results) = mpsc::channel();
-    let mut due = plans.iter().enumerate();
+    // Each restart waits until it has the server to itself, so they come last, when nothing else is left to wait for.
+    let mut due: Vec<_> = plans.iter().enumerate().collect();
+    due.sort_by_key(|(_, plan)| databases::restarts(plan));
+    let mut due = due.into_iter();
     let mut running: Vec<Running> = Vec::new();
     let mut looked = Instant::now();
     thread::scope(|scope| {

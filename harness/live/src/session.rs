@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_model::{Stop, Unreadable};
 use atmostonce_os::Janitor;
+use atmostonce_servers::{Mode, Servers};
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -52,6 +53,7 @@ pub struct Session {
     scratch: PathBuf,
     /// What every command gets beside the harness's own environment.
     pub(crate) env: Vec<(OsString, OsString)>,
+    pub(crate) servers: Servers,
     _janitor: Janitor,
 }
 
@@ -69,7 +71,12 @@ impl Session {
         let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)));
         let mut env = vec![("PATH".into(), path.map_err(io::Error::other)?)];
         env.extend(proxy_exceptions());
-        Ok(Session { options, started: Instant::now(), halt, scratch, env, _janitor: janitor })
+        let servers = Servers::new(match options.db {
+            DbChoice::Auto => Mode::Auto,
+            DbChoice::Native => Mode::Native,
+            DbChoice::Container => Mode::Container,
+        });
+        Ok(Session { options, started: Instant::now(), halt, scratch, env, servers, _janitor: janitor })
     }
 
     /// Why no more trials are to be run, if there is a reason.

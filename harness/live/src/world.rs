@@ -75,6 +75,7 @@ impl<'a> Live<'a> {
     pub fn explore(mut self, baseline: &Baseline) -> Outcome {
         let scenario = self.rig.scenario.clone();
         let outcome = explore(&mut self, baseline, &scenario.settings);
+        self.notes.extend(self.rig.templates.notes());
         Outcome { notes: self.notes, seconds: self.started.elapsed().as_secs_f64(), ..outcome }
     }
 }

@@ -74,7 +74,12 @@ impl Drop for Loan {
     }
 }
 
-/// The replies as they came. They are only compared, so an echo that marks their end is all the parsing needed.
+pub(crate) fn has_blocked_clients(address: SocketAddr) -> Result<bool> {
+    let clients = ask(address, "INFO clients\r\n").context("cannot ask Redis")?;
+    Ok(!String::from_utf8_lossy(&clients).contains("\nblocked_clients:0\r"))
+}
+
+/// The replies as they came. They are only compared and searched, so an echo that marks their end is all the parsing needed.
 fn ask(address: SocketAddr, commands: &str) -> io::Result<Vec<u8>> {
     let mut stream = TcpStream::connect_timeout(&address, REPLY_LIMIT)?;
     stream.set_read_timeout(Some(REPLY_LIMIT))?;

@@ -110,6 +110,14 @@ impl Database {
         self.sql()?.query(sql, limit)
     }
 
+    /// Whether, by the server's own account, a client is waiting for another and none is being worked for.
+    pub fn is_stuck(&self) -> Result<bool> {
+        match &self.loan {
+            Loan::Sql(loan) => loan.is_stuck(),
+            Loan::Redis { .. } => redis::has_blocked_clients(self.address()),
+        }
+    }
+
     /// Kills the server, starts it again, and returns when it takes connections. It needs [`Company::Alone`].
     pub fn restart(&self) -> Result<()> {
         if self.turn.company == Company::Shared {

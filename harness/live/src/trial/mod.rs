@@ -69,9 +69,8 @@ pub(crate) fn run(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace>
 }
 
 fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
-    let attempt = || -> Result<Option<Trace>, Broken> {
+    let attempt = |databases: &Rc<Databases>| -> Result<Option<Trace>, Broken> {
         let cannot = |error: std::io::Error| format!("cannot prepare a trial: {error}");
-        let databases = Rc::new(rig.templates.checkout(plan)?);
         let started = Instant::now();
         let dir = tempfile::Builder::new().prefix("trial-").tempdir_in(rig.session.scratch()).map_err(cannot)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
@@ -80,7 +79,15 @@ fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
         let trace = runtime.block_on(clock.run(LocalSet::new().run_until(trial.conduct(plan))));
         Ok(trace.map(|trace| Trace { took: started.elapsed(), ..trace }))
     };
-    attempt().unwrap_or_else(|why| Some(pool::broken(why)))
+    let undisturbed = || loop {
+        let databases = Rc::new(rig.templates.checkout(plan)?);
+        let trace = attempt(&databases)?;
+        // After a disturbance trials take turns, so this happens once at most.
+        if trace.is_none() || !databases.were_disturbed() {
+            return Ok(trace);
+        }
+    };
+    undisturbed().unwrap_or_else(|why| Some(pool::broken(why)))
 }
 
 impl Trial {

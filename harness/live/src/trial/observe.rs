@@ -11,8 +11,38 @@ use crate::scenario::Query;
 type Row = Vec<Option<String>>;
 
 impl Trial {
-    /// Claims are read first. An effect that a `done` speaks of is then certain to be in the reading of effects.
     pub(super) async fn observe(self: &Rc<Self>) -> Result<(), Broken> {
+        self.unless_locked_out(self.observe_both()).await
+    }
+
+    pub(super) async fn observe_effects(self: &Rc<Self>) -> Result<(), Broken> {
+        self.unless_locked_out(self.observe_only_effects()).await
+    }
+
+    /// A late request may hold a lock on a whole table. A reading that waits for that is left out, since another
+    /// follows once the request has landed.
+    async fn unless_locked_out(&self, reading: impl Future<Output = Result<(), Broken>>) -> Result<(), Broken> {
+        let blocked = async |query: &Option<Query>| {
+            if let Some(Query::Sql { link, .. }) = query {
+                while self.conductor.has_late_requests() {
+                    self.databases.blocked(link).await;
+                    if self.conductor.has_late_requests() {
+                        return;
+                    }
+                }
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = reading => result,
+            () = blocked(&self.rig.scenario.effects) => Ok(()),
+            () = blocked(&self.rig.scenario.claims) => Ok(()),
+        }
+    }
+
+    /// Claims are read first. An effect that a `done` speaks of is then certain to be in the reading of effects.
+    async fn observe_both(self: &Rc<Self>) -> Result<(), Broken> {
         let scenario = &self.rig.scenario;
         if scenario.claims.is_none() && scenario.effects.is_none() {
             return Ok(());
@@ -33,7 +63,7 @@ impl Trial {
         Ok(())
     }
 
-    pub(super) async fn observe_effects(self: &Rc<Self>) -> Result<(), Broken> {
+    async fn observe_only_effects(self: &Rc<Self>) -> Result<(), Broken> {
         if self.rig.scenario.effects.is_some() {
             let _turn = self.observing.lock().await;
             let since = self.conductor.events().len();

@@ -35,6 +35,9 @@ trait Dialect: Sync {
     /// Ends every other session on the session's database, and what those left undecided.
     fn evict(&self, session: &mut Session, name: &str) -> Result<()>;
 
+    /// For each session on this database that is running a statement, whether it is waiting for a lock.
+    fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>>;
+
     /// For each thing that belongs to the server and to no database, the statement that removes it.
     fn server_wide(&self, admin: &mut Session) -> Result<Vec<String>>;
 

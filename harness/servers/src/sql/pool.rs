@@ -135,6 +135,14 @@ impl Loan {
         session.run_within(sql, limit).map_err(|error| server.explain(error))
     }
 
+    pub fn is_stuck(&self) -> Result<bool> {
+        let server = &self.pool.original.server;
+        let _up = server.hold_up();
+        let name = self.endpoint.url.path().trim_start_matches('/');
+        let waits = server.admin(|admin| server.dialect().waits(admin, name))?;
+        Ok(!waits.is_empty() && waits.iter().all(|waits| *waits))
+    }
+
     pub fn restart(&self) -> Result<()> {
         self.pool.original.server.restart()
     }

@@ -109,6 +109,35 @@ fn a_query_gives_text_for_any_type_and_gives_up_in_time() {
 }
 
 #[test]
+fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only_slow() {
+    let shared = native();
+    for (kind, sleep, table_lock) in [
+        (Kind::Postgres, "select pg_sleep(0.3)", "begin; lock table t"),
+        (Kind::Mysql, "select sleep(0.3)", "lock tables t write"),
+    ] {
+        let template = template(&shared.servers, kind, "create table t (a int); insert into t values (1)");
+        let (database, other) = (template.checkout().unwrap(), template.checkout().unwrap());
+        std::thread::scope(|scope| {
+            let slow = scope.spawn(|| ask(&database, sleep));
+            while !slow.is_finished() {
+                assert!(!database.is_stuck().unwrap());
+            }
+            for lock in ["begin; update t set a = 2", table_lock] {
+                let mut holder = Client::connect(&database.url());
+                holder.run(lock).unwrap();
+                let waiter = scope.spawn(|| ask(&database, "update t set a = 3"));
+                while !database.is_stuck().unwrap() {
+                    assert!(!waiter.is_finished(), "{kind} was never stuck behind {lock}");
+                }
+                assert!(!other.is_stuck().unwrap());
+                drop(holder);
+                waiter.join().unwrap();
+            }
+        });
+    }
+}
+
+#[test]
 fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_the_cause() {
     let shared = native();
     for kind in SQL {

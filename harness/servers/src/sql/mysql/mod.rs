@@ -31,6 +31,20 @@ impl Dialect for Mysql {
         gone.then_some(()).ok_or_else(|| Error::new("sessions on the database do not end"))
     }
 
+    /// `innodb_trx` would not do: it is a cache, which is not renewed while anybody reads it often.
+    fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
+        let [_, _, status] = admin.rows("show engine innodb status")?.pop().unwrap_or_default();
+        let waiting: Vec<_> =
+            status.split("\n---TRANSACTION").skip(1).filter(|it| it.contains("\nLOCK WAIT")).collect();
+        let sessions = admin.rows("show processlist")?.into_iter();
+        let running = sessions.filter(|[_, _, _, database, command, _, _]| database == name && command != "Sleep");
+        let waits = |[id, .., state]: [String; 7]| {
+            let for_a_row = waiting.iter().any(|it| it.contains(&format!("thread id {id},")));
+            for_a_row || state == "User lock" || (state.starts_with("Waiting for") && state.ends_with("lock"))
+        };
+        Ok(running.map(waits).collect())
+    }
+
     fn server_wide(&self, admin: &mut Session) -> Result<Vec<String>> {
         let mut removals =
             admin.column("select concat('drop user ', quote(user), '@', quote(host)) from mysql.user")?;

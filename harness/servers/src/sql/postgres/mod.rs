@@ -26,6 +26,11 @@ impl Dialect for Postgres {
         session.column(prepared)?.iter().try_for_each(|rollback| session.run(rollback).map(drop))
     }
 
+    fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
+        let sql = format!("select wait_event_type from pg_stat_activity where datname = '{name}' and state = 'active'");
+        Ok(admin.column(&sql)?.iter().map(|event| event == "Lock").collect())
+    }
+
     fn server_wide(&self, admin: &mut Session) -> Result<Vec<String>> {
         admin.column(
             "select format('drop database %I with (force)', datname) from pg_database \

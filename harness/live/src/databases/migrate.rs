@@ -1,0 +1,67 @@
+//! Runs a link's `migrate` command, before there is any trial.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::time::{Duration, Instant};
+
+use atmostonce_links::Redactor;
+use atmostonce_model::words;
+use atmostonce_os::{Daemon, Exit, Launch, Port};
+
+use crate::scenario::{Command, Engine, LinkKind};
+use crate::{Scenario, Session};
+
+const LIMIT: Duration = Duration::from_secs(600);
+const KEPT_BYTES: u64 = 16 * 1024;
+const SHOWN_LINES: usize = 8;
+
+/// `own` is the link's variable and the template's URL.
+pub(super) fn run(session: &Session, scenario: &Scenario, command: &Command, own: (&str, &str)) -> Result<(), String> {
+    let cannot = |error: io::Error| format!("`migrate` cannot start `{}`: {error}", command.0[0]);
+    let dir = tempfile::Builder::new().prefix("migrate-").tempdir_in(session.scratch()).map_err(cannot)?;
+    let log = tempfile::tempfile_in(session.scratch()).map_err(cannot)?;
+    // The other links are not up yet, and their variables may name the real thing in the harness's environment.
+    let nowhere = Port::reserve().map_err(cannot)?;
+    let mut env = session.env.clone();
+    env.extend(scenario.links.iter().map(|link| (link.env.clone().into(), dead_end(&link.kind, &nowhere).into())));
+    env.extend([(own.0.into(), own.1.into()), ("TRIAL_DIR".into(), dir.path().into())]);
+    let argv = command.0.iter().map(Into::into).collect();
+    let launch = Launch { argv, env, dir: scenario.dir.clone(), ..Launch::default() };
+
+    let (daemon, started) =
+        (log.try_clone().and_then(|log| Daemon::start(&launch, log)).map_err(cannot)?, Instant::now());
+    while daemon.exit().is_none() && session.stop().is_none() && started.elapsed() < LIMIT {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let what = match daemon.exit() {
+        Some(Exit::Code(0)) => return Ok(()),
+        Some(Exit::Code(code)) => format!("failed (exit {code})"),
+        Some(Exit::Signal(signal)) => format!("failed (signal {signal})"),
+        None => format!("had not ended after {}", words::duration(started.elapsed())),
+    };
+    daemon.kill();
+    let redactor = Redactor::new(scenario.secrets.iter().map(|(_, value)| value.clone()));
+    let printed = redactor.text(&end_of(log).unwrap_or_default());
+    let lines: Vec<_> = printed.lines().filter(|line| !line.trim().is_empty() && line.len() < 1000).collect();
+    let last: String = lines[lines.len().saturating_sub(SHOWN_LINES)..].iter().map(|it| format!("\n| {it}")).collect();
+    Err(format!("`migrate` {what}{last}"))
+}
+
+fn dead_end(kind: &LinkKind, nowhere: &Port) -> String {
+    let port = nowhere.number();
+    match kind {
+        LinkKind::Http { .. } => format!("http://127.0.0.1:{port}"),
+        LinkKind::Database(database) => match database.engine {
+            Engine::Postgres => format!("postgresql://nobody@127.0.0.1:{port}/nothing"),
+            Engine::Mysql => format!("mysql://nobody@127.0.0.1:{port}/nothing"),
+            Engine::Redis => format!("redis://127.0.0.1:{port}/0"),
+        },
+    }
+}
+
+fn end_of(mut log: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(KEPT_BYTES)))?;
+    log.take(KEPT_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
