@@ -1,7 +1,7 @@
 //! `replay`: one saved trial, with its timeline and output.
 
 use atmostonce_live::Scenario;
-use atmostonce_model::{Fault, Outcome, Search, Trial, TrialVerdict, words};
+use atmostonce_model::{Kind, Outcome, Search, Trial, TrialVerdict, words};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Replay, Source};
 
@@ -25,8 +25,10 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         Source::Text(text) => Scenario::from_text(text, args.trial.allow_remote)?,
     };
     let actions = scenario.action_names();
-    let plan = saved.faults.texts().iter().map(|text| Fault::parse(text, &actions)).collect::<Result<_, _>>()?;
-    scenario.settings.search = Search::Pinned(plan);
+    for fault in saved.faults.faults() {
+        Kind::parse(&fault.kind.to_string(), &actions)?;
+    }
+    scenario.settings.search = Search::Pinned(saved.faults.clone());
 
     let length = |text: &Option<String>| text.as_deref().map(words::parse_duration).transpose();
     let timing = TrialArgs {

@@ -27,10 +27,14 @@ impl Fault {
 
     /// Reads a fault that a user wrote, for a scenario with these actions.
     pub fn parse(text: &str, actions: &[String]) -> Result<Fault, Unreadable> {
-        Fault::parse_with(text, |kind| Kind::parse(kind, actions))
+        Fault::parse_with(text, true, |kind| Kind::parse(kind, actions))
     }
 
-    fn parse_with(text: &str, kind: impl Fn(&str) -> Result<Kind, Unreadable>) -> Result<Fault, Unreadable> {
+    fn parse_with(
+        text: &str,
+        lenient: bool,
+        kind: impl Fn(&str) -> Result<Kind, Unreadable>,
+    ) -> Result<Fault, Unreadable> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let (name, rest) = text.split_once(" at ").ok_or_else(|| {
             Unreadable(format!("{text:?} is not `KIND at POINT`, as in `drop-reply at api POST /v1/charges #1`"))
@@ -40,10 +44,11 @@ impl Fault {
         if lasting.is_some() && !kind.can_last() {
             return Err(Unreadable(format!("`{kind}` has no length; take `for ...` off {text:?}")));
         }
-        // An operation's name may hold the word, so an `until` that follows an occurrence is preferred.
+        // An operation's name may hold the word, so an `until` that follows an occurrence is preferred. People
+        // leave occurrences out; stored faults never do.
         let mut splits = rest.match_indices(" until ").map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));
         let split = splits.clone().find(|(at, _)| ends_with_occurrence(at));
-        let (at, until) = match split.or_else(|| splits.next().filter(|_| kind == Kind::Late)) {
+        let (at, until) = match split.or_else(|| splits.next().filter(|_| lenient && kind == Kind::Late)) {
             Some(_) if kind != Kind::Late => return Err(Unreadable(format!("only `late` takes `until`: {text:?}"))),
             Some((at, until)) => (at, Some(until.parse()?)),
             None => (rest, None),
@@ -70,7 +75,7 @@ impl FromStr for Fault {
     type Err = Unreadable;
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
-        Fault::parse_with(text, |name| Ok(Kind::built_in(name).unwrap_or_else(|| Kind::Action(name.to_owned()))))
+        Fault::parse_with(text, false, |name| Ok(Kind::built_in(name).unwrap_or_else(|| Kind::Action(name.to_owned()))))
     }
 }
 

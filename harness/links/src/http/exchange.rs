@@ -47,8 +47,7 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         }
         let (Request { head, body, .. }, process) = (&self.request, &self.gate.caller.process);
         let mut struck = self.link.struck.borrow_mut();
-        let same_write =
-            |other: &Struck| (&other.process, &other.method, &other.target) == (process, &head.method, &head.target);
+        let same_write = |other: &Struck| other.is_repeated_by(self.gate, head);
         // A write that has been repeated whole is settled. What comes after it is a new one.
         struck.retain(|other| !same_write(other) || other.body.hash() != body.outline.hash());
         let remnant = struck.iter().any(|other| same_write(other) && body.outline.is_part_of(&other.body));
@@ -125,7 +124,7 @@ fn heard(gate: &Gate, head: &ReplyHead, ticket: &Ticket) {
 
 impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
-        let Some(upstream) = self.upstream else {
+        let Some(upstream) = self.upstream.filter(|_| !self.request.body.abandoned) else {
             self.retain(ticket).await?;
             self.deliver(ticket).await?;
             return self.release(ticket).await;
@@ -146,6 +145,9 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
     }
 
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        if self.request.body.abandoned {
+            self.describe(ticket);
+        }
         let (body, keep) = (&mut self.request.body, self.upstream.is_some() && ticket.needs_request());
         while let Some(bytes) = body.take(&mut self.client.stream, &mut self.client.buffer).await? {
             if keep {

@@ -11,6 +11,8 @@ mod request;
 mod route;
 mod stub;
 mod template;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::cell::RefCell;
@@ -55,6 +57,12 @@ struct Struck {
     body: Outline,
 }
 
+impl Struck {
+    fn is_repeated_by(&self, gate: &Gate, head: &RequestHead) -> bool {
+        (&self.process, &self.method, &self.target) == (&gate.caller.process, &head.method, &head.target)
+    }
+}
+
 impl Link {
     pub fn new(config: Config) -> Rc<Link> {
         Rc::new(Link { config, provider: RefCell::default(), struck: RefCell::default() })
@@ -79,7 +87,9 @@ impl Link {
                     return Ok(());
                 }
             };
-            let request = Request::read(head, &mut client, &self.config, upstream.is_some(), &gate).await?;
+            let is_repeat = self.struck.borrow().iter().any(|write| write.is_repeated_by(&gate, &head));
+            let request =
+                Request::read(head, &mut client, &self.config, (upstream.is_some(), is_repeat), &gate).await?;
             let operation = request.operation();
             let mut exchange = HttpExchange::new(self, &gate, request, &mut client, upstream, &mut server);
             if carry(&gate, operation, &mut exchange).await? == Flow::Closed {

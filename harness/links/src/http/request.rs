@@ -47,6 +47,8 @@ pub(super) struct Incoming {
     pub outline: Outline,
     /// What was read and has not gone upstream, as it was on the wire.
     pub kept: Spool,
+    /// The caller stopped sending before the end.
+    pub abandoned: bool,
 }
 
 impl Incoming {
@@ -55,6 +57,9 @@ impl Incoming {
         stream: &mut (impl AsyncRead + Unpin),
         buffer: &mut BytesMut,
     ) -> io::Result<Option<Bytes>> {
+        if self.abandoned {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         self.framing.take(stream, buffer, |_, payload| self.outline.add(payload)).await
     }
 }
@@ -64,7 +69,7 @@ impl<'a> Request<'a> {
         head: RequestHead,
         client: &mut Wire<impl Stream>,
         config: &'a Config,
-        has_upstream: bool,
+        (has_upstream, repeats_struck_write): (bool, bool),
         gate: &Gate,
     ) -> io::Result<Request<'a>> {
         for (_, value) in head.headers.iter().filter(|(name, _)| Redactor::is_credential(name)) {
@@ -74,15 +79,29 @@ impl<'a> Request<'a> {
             client.stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
         }
         let wanted = wanted_up_front(&head, config, has_upstream);
-        let mut body = Incoming { framing: head.framing, outline: Outline::default(), kept: Spool::default() };
-        let mut payload = Vec::new();
+        let mut body =
+            Incoming { framing: head.framing, outline: Outline::default(), kept: Spool::default(), abandoned: false };
+        let (mut payload, stage) = (Vec::new(), &gate.conductor.stage);
         while wanted > 0 && body.kept.len() <= wanted {
             let keep = |_, bytes: &[u8]| {
                 body.outline.add(bytes);
                 payload.extend_from_slice(bytes);
             };
-            let Some(raw) = body.framing.take(&mut client.stream, &mut client.buffer, keep).await? else { break };
-            body.kept.push(&raw)?;
+            // A caller that resends a spent stream under the old Content-Length waits for a reply that cannot come.
+            let raw = tokio::select! {
+                biased;
+                raw = body.framing.take(&mut client.stream, &mut client.buffer, keep) => raw,
+                () = stage.sleep(stage.stall()), if repeats_struck_write => Err(io::ErrorKind::TimedOut.into()),
+            };
+            match raw {
+                Ok(Some(raw)) => body.kept.push(&raw)?,
+                Ok(None) => break,
+                Err(_) if repeats_struck_write => {
+                    body.abandoned = true;
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
         }
         let meaning = Meaning::of(&head, body.framing.is_done().then_some(&payload), config, gate);
         Ok(Request { head, meaning, body })

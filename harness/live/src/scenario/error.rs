@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use atmostonce_links::Redactor;
 use atmostonce_model::words;
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource};
 
 /// A scenario that cannot be used. The text is complete: the cause, the line and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -30,21 +29,16 @@ impl Flaw {
         let Some(span) = self.span.filter(|span| text.get(span.clone()).is_some()) else {
             return ScenarioError(format!("{file}: {}", self.message));
         };
-        let line = text[..span.start].matches('\n').count();
-        let heading = format!("{file}:{}: {}", line + 1, self.message.chars().take(2000).collect::<String>());
-        let mut snippet = String::new();
-        if text.lines().nth(line).is_some_and(|line| line.len() <= LONGEST_LINE) {
-            let first_line = span.start..text[span.clone()].find('\n').map_or(span.end, |end| span.start + end);
-            let diagnostic = MietteDiagnostic::new("").with_label(LabeledSpan::underline(first_line));
-            let report = miette::Report::new(diagnostic).with_source_code(NamedSource::new(file, text.to_owned()));
-            let handler = GraphicalReportHandler::new_themed(GraphicalTheme::none()).with_context_lines(0);
-            // Writing to a string cannot fail.
-            let _ = handler.render_report(&mut snippet, report.as_ref());
+        let number = (text[..span.start].matches('\n').count() + 1).to_string();
+        let mut message = format!("{file}:{number}: {}", self.message.chars().take(2000).collect::<String>());
+        let before = text[..span.start].rsplit('\n').next().unwrap_or_default();
+        let rest = text[span.start..].lines().next().unwrap_or_default();
+        if before.len() + rest.len() <= LONGEST_LINE {
+            let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
+            let marks = "^".repeat(rest[..span.len().min(rest.len())].chars().count().max(1));
+            message += &format!("\n{number} | {before}{rest}\n{:width$} | {indent}{marks}", "", width = number.len());
         }
-        let numbered =
-            snippet.lines().filter(|line| line.trim_start().starts_with(|c: char| c.is_ascii_digit() || c == ':'));
-        let lines: Vec<&str> = [heading.as_str()].into_iter().chain(numbered).collect();
-        ScenarioError(Redactor::default().text(&lines.join("\n")))
+        ScenarioError(Redactor::default().text(&message))
     }
 }
 

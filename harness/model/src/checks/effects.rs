@@ -18,7 +18,10 @@ pub(super) fn in_order(Evidence { history, rules, .. }: &Evidence) -> Vec<Violat
         let in_time = history.happenings(first).first().is_some_and(|earlier| match earlier.counted {
             Some(_) => earlier.at <= later.at,
             // `[effects]` is read only now and then, so the first reading afterwards has to do.
-            None => history.observations().iter().all(|(at, read)| read.since <= later.at || *at >= earlier.at),
+            None => history
+                .observations()
+                .iter()
+                .all(|(at, read)| *at >= earlier.at || (read.since <= later.at && *at != later.at)),
         });
         let message = format!("\"{second}\" happened when \"{first}\" had not");
         (!in_time).then(|| Violation::new(Check::InOrder, Some(second), message))

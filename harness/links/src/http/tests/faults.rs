@@ -1,0 +1,129 @@
+use super::*;
+
+fn charge() -> String {
+    post("/a", "", "order=42")
+}
+
+#[test]
+fn each_fault_shows_the_caller_and_the_provider_what_it_should() {
+    let cut = format!("{}{CLOSED}", EMPTY_OK.trim_end_matches('}'));
+    let idle = format!("{EMPTY_OK}{CLOSED}");
+    let cases = [
+        ("drop-request", CLOSED, 0, None),
+        ("drop-reply", CLOSED, 1, None),
+        ("reset", CLOSED, 1, None),
+        ("cut-reply", &cut, 1, None),
+        ("drop-idle", &idle, 1, None),
+        ("429", "HTTP/1.1 429 Too Many Requests", 0, None),
+        ("503-after", "HTTP/1.1 503 Service Unavailable", 1, None),
+        (
+            "garble-reply",
+            "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 16\r\n\r\n{\"garbled",
+            1,
+            None,
+        ),
+        ("stall-request", "", 0, None),
+        ("stall-reply", "", 1, None),
+        ("delay", "", 1, None),
+        ("late", CLOSED, 0, None),
+        ("outage", CLOSED, 0, None),
+        ("outage-after", CLOSED, 1, None),
+        ("duplicate", EMPTY_OK, 2, None),
+        ("crash", CLOSED, 0, Some(Blow::Crash)),
+        ("crash-after", CLOSED, 1, Some(Blow::Crash)),
+        ("crash-one", CLOSED, 0, Some(Blow::CrashOne)),
+        ("cancel", EMPTY_OK, 1, Some(Blow::Cancel)),
+        ("cancel-after", EMPTY_OK, 1, Some(Blow::Cancel)),
+        ("overlap", EMPTY_OK, 1, Some(Blow::Overlap)),
+        ("pause", EMPTY_OK, 1, Some(Blow::Pause(None))),
+        ("vanish", EMPTY_OK, 1, Some(Blow::Action("vanish".into()))),
+    ];
+    for (kind, start, effects, blow) in cases {
+        scenario(async {
+            let bench = Bench::stub(&format!("{kind} at api POST /a #1"), Config::default());
+            let heard = bench.ask(&charge()).await;
+            assert!(heard.starts_with(start) && heard.is_empty() == start.is_empty(), "{kind}: {heard:?}");
+            assert_eq!(heard.ends_with(CLOSED), start.ends_with(CLOSED), "{kind}");
+            assert_eq!((bench.effects().len(), bench.stage.1.take()), (effects, Vec::from_iter(blow)), "{kind}");
+        });
+    }
+}
+
+#[test]
+fn a_stall_ends_with_a_close_and_a_delay_with_the_reply() {
+    for (fault, length, end) in [("stall-reply", STALL, CLOSED), ("delay", STALL, EMPTY_OK)] {
+        for (suffix, length) in [("", length), (" for 5s", Duration::from_secs(5))] {
+            scenario(async {
+                let bench = Bench::stub(&format!("{fault} at api POST /a #1{suffix}"), Config::default());
+                let mut client = bench.send(&charge()).await;
+                sleep(length - Duration::from_secs(1)).await;
+                assert_eq!(client.hear().await, "");
+                sleep(Duration::from_secs(1)).await;
+                assert_eq!(client.hear().await, end);
+            });
+        }
+    }
+}
+
+#[test]
+fn tries_in_an_outage_are_not_points_and_repeats_of_a_lasting_status_are() {
+    scenario(async {
+        let bench = Bench::stub("outage at api POST /a #1; 503 at api POST /a #2 for 10s", Config::default());
+        assert_eq!([bench.ask(&charge()).await, bench.ask("GET /b HTTP/1.1\r\n\r\n").await], [CLOSED; 2]);
+        sleep(STALL).await;
+        for _ in 0..2 {
+            assert!(bench.ask(&charge()).await.starts_with("HTTP/1.1 503"));
+        }
+        assert_eq!(bench.ask("GET /b HTTP/1.1\r\n\r\n").await, EMPTY_OK);
+        sleep(Duration::from_secs(10)).await;
+        assert_eq!(bench.ask(&charge()).await, EMPTY_OK);
+        assert_eq!((bench.points().len(), bench.effects().len()), (5, 1));
+    });
+}
+
+#[test]
+fn a_late_request_lands_at_the_end_at_its_point_or_for_a_caller_that_polls() {
+    for (until, misses) in [("", 99), (" until api GET /a #3", 2)] {
+        scenario(async {
+            let lookup = Route { lookup: "a".parse().ok(), ..route("GET /a", "") };
+            let bench = Bench::stub(&format!("late at api POST /a #1{until}"), routes([route("POST /a", "a"), lookup]));
+            assert_eq!(bench.ask(&charge()).await, CLOSED);
+            for _ in 0..misses {
+                assert!(bench.ask("GET /a HTTP/1.1\r\n\r\n").await.starts_with("HTTP/1.1 404"));
+            }
+            assert_eq!(bench.ask("GET /a HTTP/1.1\r\n\r\n").await, EMPTY_OK);
+        });
+    }
+    scenario(async {
+        let bench = Bench::stub("late at api POST /a #1", Config::default());
+        bench.ask(&charge()).await;
+        bench.conductor.land_late_requests().await;
+        assert_eq!(bench.effects().len(), 1);
+    });
+}
+
+#[test]
+fn only_a_part_of_a_struck_write_is_a_remnant() {
+    scenario(async {
+        let bench = Bench::stub("drop-request at api POST /a #1", Config::default());
+        for (path, body) in
+            [("/a", "order=42"), ("/b", ""), ("/a", "other"), ("/a", "=42"), ("/a", ""), ("/a", "order=42"), ("/a", "")]
+        {
+            bench.ask(&post(path, "", body)).await;
+        }
+        let remnants: Vec<bool> = bench.trace().visits().map(|(_, visit)| visit.remnant).collect();
+        assert_eq!(remnants, [false, false, false, true, true, false, false]);
+    });
+}
+
+#[test]
+fn a_repeat_that_promises_its_body_and_never_sends_it_all_is_a_remnant() {
+    scenario(async {
+        let bench = Bench::stub("drop-request at api POST /a #1", Config::default());
+        bench.ask(&charge()).await;
+        let mut client = bench.send(charge().trim_end_matches("=42")).await;
+        sleep(STALL).await;
+        assert_eq!(client.hear().await, CLOSED);
+        assert!(bench.trace().visits().last().unwrap().1.remnant && bench.effects().is_empty());
+    });
+}

@@ -1,0 +1,221 @@
+//! Each check with a trace that breaks it, and its nearest neighbour that does not.
+
+use std::time::Duration;
+
+use atmostonce_model::Check::*;
+use atmostonce_model::Claim::{Done, Failed};
+use atmostonce_model::*;
+
+use crate::toy::*;
+
+struct Judge(Baseline, Rules);
+
+impl Judge {
+    fn of(baseline: &mut Tape, rules: Rules) -> Judge {
+        Judge(Baseline::learn([baseline.done(), baseline.done()], &rules).unwrap(), rules)
+    }
+
+    fn charge(rules: Rules) -> Judge {
+        Judge::of(job().cause("charge").exit(0), rules)
+    }
+
+    #[track_caller]
+    fn finds(&self, tape: &mut Tape, checks: &[Check]) -> &Judge {
+        let trial = Trial::judge(&Plan::default(), &tape.done(), &self.0, &self.1);
+        assert_eq!(trial.violations.iter().map(|each| each.check).collect::<Vec<_>>(), checks, "{trial:#?}");
+        self
+    }
+}
+
+fn job() -> Tape {
+    let mut tape = Tape::new();
+    tape.job();
+    tape
+}
+
+fn seven_fails() -> Rules {
+    Rules { failed_exit: vec![7], ..rules() }
+}
+
+fn posts(bodies: &[u64]) -> Tape {
+    let mut tape = job();
+    bodies.iter().fold(&mut tape, |tape, body| tape.call("POST /x", *body).counted("POST /x", Counting::Assumed));
+    tape
+}
+
+#[test]
+fn a_named_effect_may_happen_once() {
+    Judge::charge(rules())
+        .finds(job().cause("charge").cause("charge").exit(0), &[AtMostOnce])
+        .finds(job().cause("charge").cause("refund").exit(0), &[])
+        .finds(job().cause("charge").observe(&[], &[("row", 2)]).exit(0).observe(&[], &[("row", 1)]), &[AtMostOnce]);
+    Judge::charge(Rules { skip: vec![AtMostOnce], ..rules() })
+        .finds(job().cause("charge").cause("charge").exit(0), &[]);
+}
+
+#[test]
+fn a_new_name_for_each_retry_is_caught_by_its_routes_total() {
+    let of_route = |names: &[&str], route: &str| {
+        let (mut tape, counting) = (job(), Counting::Named { limit: 1, route: Some(route.into()) });
+        names.iter().fold(&mut tape, |tape, name| tape.call("POST /x", 0).counted(name, counting.clone()));
+        tape
+    };
+    Judge::of(of_route(&["a", "b"], "charges").exit(0), rules())
+        .finds(of_route(&["a", "b", "c"], "charges").exit(1), &[AtMostOnce])
+        .finds(of_route(&["a", "a", "b"], "charges").exit(1), &[AtMostOnce])
+        .finds(of_route(&["a", "c"], "charges").exit(1), &[])
+        .finds(of_route(&["a", "b", "c"], "refunds").exit(1), &[]);
+}
+
+#[test]
+fn an_assumed_effect_is_held_to_the_baselines_count_and_bodies() {
+    Judge::of(posts(&[1, 2, 2]).exit(0), rules())
+        .finds(posts(&[1, 2, 2, 3]).exit(1), &[AtMostOnce])
+        .finds(posts(&[1, 1]).exit(1), &[AtMostOnce])
+        .finds(posts(&[9, 9]).exit(1), &[AtMostOnce])
+        .finds(posts(&[2, 2]).exit(1), &[])
+        .finds(posts(&[1, 2]).exit(0), &[NoFalseSuccess]);
+    Judge::charge(rules()).finds(posts(&[1, 2]).exit(1), &[]).finds(posts(&[1, 1]).exit(1), &[AtMostOnce]);
+
+    let generated = Baseline::learn([posts(&[1, 1]).exit(0).done(), posts(&[2, 2]).exit(0).done()], &rules());
+    Judge(generated.unwrap(), rules()).finds(posts(&[3, 3]).exit(0), &[]);
+}
+
+#[test]
+fn exit_zero_claims_done_unless_the_run_was_cancelled_or_overlapped() {
+    Judge::charge(rules())
+        .finds(job().exit(0), &[NoFalseSuccess])
+        .finds(job().exit(1), &[])
+        .finds(job().end(0, Cause::Cancelled), &[])
+        .finds(job().start("job", Role::Copy).exit(0), &[])
+        .finds(job().exit(1).recover().exit(0), &[NoFalseSuccess])
+        .finds(job().call("POST /charge", 0).exit(0).effect("charge"), &[]);
+}
+
+#[test]
+fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
+    let rules = Rules { jobs: vec!["a".into(), "b".into()], ..seven_fails() };
+    let run = |a: (&[u64], i32), b: (&[u64], i32), rows| {
+        let mut tape = Tape::new();
+        for (name, (bodies, code)) in [("a", a), ("b", b)] {
+            let tape = tape.start(name, Role::Job);
+            bodies
+                .iter()
+                .fold(tape, |tape, body| tape.call("POST /x", *body).counted("x", Counting::Assumed))
+                .exit(code);
+        }
+        tape.observe(&[], &[("row", rows)]);
+        tape
+    };
+    Judge::of(&mut run((&[1], 0), (&[2], 0), 1), rules)
+        .finds(&mut run((&[], 0), (&[2], 0), 1), &[NoFalseSuccess])
+        .finds(&mut run((&[], 7), (&[2], 0), 1), &[])
+        .finds(&mut run((&[1], 7), (&[2], 0), 0), &[NoFalseFailure])
+        .finds(&mut run((&[1], 0), (&[2], 0), 0), &[NoFalseSuccess])
+        .finds(&mut run((&[1], 1), (&[2], 0), 0), &[])
+        .finds(&mut run((&[], 7), (&[], 7), 1), &[NoFalseFailure]);
+}
+
+#[test]
+fn a_failure_is_false_if_what_was_already_sent_takes_effect() {
+    Judge::charge(seven_fails())
+        .finds(job().cause("charge").exit(7), &[NoFalseFailure])
+        .finds(job().call("POST /charge", 0).exit(7).recover().effect("charge").exit(1), &[NoFalseFailure])
+        .finds(job().exit(7).recover().cause("charge").exit(0), &[])
+        .finds(job().cause("charge").exit(1), &[]);
+    Judge::of(job().cause("a").cause("b").exit(0), seven_fails()).finds(job().cause("a").exit(7), &[]);
+}
+
+#[test]
+fn a_row_that_a_late_request_writes_counts_as_sent_when_it_was_sent() {
+    let recovering = || {
+        let mut tape = job();
+        tape.call("COMMIT", 0).exit(7).observe(&[], &[]).recover();
+        tape
+    };
+    let (row, landing) = ([("row", 1)], Event::Landing { visit: 1 });
+    Judge::of(job().exit(0).observe(&[], &row), seven_fails())
+        .finds(recovering().exit(1).add(landing.clone()).observe(&[], &row).add(Event::Landed), &[NoFalseFailure])
+        .finds(recovering().add(landing).add(Event::Landed).exit(0).observe(&[], &row), &[]);
+}
+
+#[test]
+fn stored_claims_are_judged_when_they_are_read() {
+    let (done, failed) = ([("charge", Done)], [("charge", Failed)]);
+    Judge::of(job().cause("charge").exit(0).observe(&done, &[]), Rules { done_exit: vec![], ..rules() })
+        .finds(
+            job().exit(1).observe(&done, &[]).recover().cause("charge").exit(0).observe(&done, &[]),
+            &[NoFalseSuccess],
+        )
+        .finds(job().exit(1).observe(&failed, &[]).recover().cause("charge").exit(0).observe(&done, &[]), &[])
+        .finds(job().cause("charge").exit(1).observe(&failed, &[]), &[NoFalseFailure])
+        .finds(job().exit(1).observe(&failed, &[("charge", 1)]), &[NoFalseFailure])
+        .finds(job().exit(0).observe(&[], &[]), &[]);
+}
+
+#[test]
+fn a_claim_that_a_script_states_overrides_its_exit_code() {
+    let says = |claim| Event::Claimed { process: "job".into(), effect: "charge".into(), claim };
+    Judge::charge(seven_fails())
+        .finds(job().add(says(Claim::Unknown)).exit(0), &[])
+        .finds(job().cause("charge").add(says(Claim::Unknown)).exit(7), &[])
+        .finds(job().add(says(Done)).exit(1), &[NoFalseSuccess])
+        .finds(job().cause("charge").add(says(Failed)).exit(1), &[NoFalseFailure])
+        .finds(job().add(says(Failed)).cause("charge").add(says(Done)).exit(0), &[]);
+}
+
+#[test]
+fn a_remnant_breaks_intact_unless_the_baseline_sends_the_same() {
+    let remnant = |content| {
+        let mut tape = job();
+        tape.call("PUT /x", content).last_visit().remnant = true;
+        tape
+    };
+    Judge::charge(rules()).finds(&mut remnant(5), &[Intact]).finds(&mut remnant(0), &[]);
+}
+
+#[test]
+fn what_the_world_saw_is_reported_under_its_check() {
+    let leak = Event::Leaked { process: "job".into(), programs: vec!["sleep".into()] };
+    Judge::charge(rules())
+        .finds(job().add(leak.clone()), &[NoLeaks])
+        .finds(job().end(0, Cause::Deadline(Duration::from_secs(1))), &[Settles])
+        .finds(job().add(Event::Disclosed { process: "job".into(), variable: "KEY".into() }), &[NoSecrets])
+        .finds(job().add(Event::Rejected("no".into())), &[Custom])
+        .finds(job().exit(0).add(Event::Error("cannot read".into())), &[]);
+    Judge::of(job().cause("charge").exit(0).add(leak.clone()), rules()).finds(job().add(leak), &[]);
+}
+
+#[test]
+fn effects_can_be_required_together_in_order_and_at_all() {
+    let both = || job().cause("a").cause("b").exit(0).done();
+    let judge = |rules: Rules| Judge(Baseline::learn([both(), both()], &rules).unwrap(), rules);
+    judge(Rules { atomic: vec![vec!["a".into(), "b".into()]], ..rules() })
+        .finds(job().cause("a").exit(1), &[Atomic])
+        .finds(job().cause("a").add(Event::TimedOut { after: Duration::ZERO, set_by_user: false }), &[])
+        .finds(job().exit(1), &[]);
+    judge(Rules { before: vec![["a".into(), "b".into()]], ..rules() })
+        .finds(job().cause("b").cause("a").exit(0), &[InOrder])
+        .finds(job().cause("b").exit(1).observe(&[], &[]).recover().exit(1).observe(&[], &[("a", 1)]), &[InOrder])
+        .finds(
+            job().exit(1).observe(&[], &[("b", 1)]).recover().exit(1).observe(&[], &[("a", 1), ("b", 1)]),
+            &[InOrder],
+        )
+        .finds(job().cause("b").exit(1).observe(&[], &[("a", 1)]), &[])
+        .finds(job().cause("a").cause("b").exit(0), &[]);
+    judge(Rules { at_least_once: true, ..rules() })
+        .finds(job().cause("a").exit(1), &[AtLeastOnce])
+        .finds(job().cause("a").cause("b").exit(1), &[]);
+}
+
+#[test]
+fn retries_are_counted_in_one_run_and_polls_are_not_retries() {
+    let refused =
+        |content| Event::Refused { process: "job".into(), link: "api".into(), operation: "GET /x".into(), content };
+    let faulted = || Tape::under(&plan("outage at api GET /x #1"));
+    Judge::charge(Rules { max_attempts: Some(2), ..rules() })
+        .finds(faulted().job().call("GET /x", 0).add(refused(0)).call("GET /x", 0), &[BoundedRetries])
+        .finds(faulted().job().call("GET /x", 0).add(refused(0)).add(refused(1)), &[])
+        .finds(faulted().job().call("GET /x", 0).add(refused(0)).exit(1).recover().call("GET /x", 0), &[])
+        .finds(job().call("GET /x", 0).call("GET /x", 0).call("GET /x", 0), &[]);
+}

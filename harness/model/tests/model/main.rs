@@ -1,0 +1,12 @@
+//! The model, driven by toy worlds and hand-built traces.
+
+mod checks;
+mod explorer;
+mod syntax;
+mod toy;
+mod verdicts;
+
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { rng_seed, cases: 64, failure_persistence: None, ..Default::default() }
+}

@@ -1,0 +1,114 @@
+use std::time::Duration;
+
+use atmostonce_model::*;
+use proptest::prelude::*;
+
+use crate::toy::*;
+
+fn point() -> impl Strategy<Value = Point> {
+    let word = prop_oneof![
+        "[A-Z]{2,6}",
+        "/[a-z{}é/]{1,8}",
+        Just("for".into()),
+        Just("until".into()),
+        Just("at".into()),
+        Just("5s".into())
+    ];
+    (prop::option::of("[a-z]{1,5}"), "[a-z-]{1,5}", prop::collection::vec(word, 1..4), 1..200_u32)
+        .prop_map(|(process, link, words, occurrence)| Point { process, link, operation: words.join(" "), occurrence })
+}
+
+fn fault() -> impl Strategy<Value = Fault> {
+    let named =
+        [Kind::Reset, Kind::GarbleReply, Kind::Delay, Kind::CrashOne, Kind::Status(429), Kind::StatusAfter(500)];
+    let kinds = [Kind::defaults(&["vanish".into()]), named.into()].concat();
+    (prop::sample::select(kinds), point(), prop::option::of(point()), prop::option::of(1..10_000_000_u64)).prop_map(
+        |(kind, at, until, length)| Fault {
+            until: until.filter(|_| kind == Kind::Late),
+            lasting: length.map(Duration::from_millis).filter(|_| kind.repeats() || kind == Kind::Outage),
+            kind,
+            at,
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 1000, ..crate::seeded() })]
+
+    #[test]
+    fn a_fault_reads_back_as_it_was_written(fault in fault()) {
+        prop_assert_eq!(fault.to_string().parse(), Ok(fault.clone()));
+        if !fault.at.operation.contains("until") {
+            prop_assert_eq!(Fault::parse(&fault.to_string(), &["vanish".into()]), Ok(fault));
+        }
+    }
+
+    #[test]
+    fn any_text_is_a_fault_or_an_error(text in "(late|503| at | until | for |#|1|0|s|:|é| ){0,12}") {
+        if let Ok(fault) = Fault::parse(&text, &[]) {
+            prop_assert!(fault.at.occurrence > 0 && !fault.at.operation.is_empty());
+        }
+    }
+}
+
+#[test]
+fn faults_as_people_write_them_mean_the_clean_ones() {
+    let baseline = Baseline::learn([blind_retry(&plan("")), blind_retry(&plan(""))], &rules()).unwrap();
+    for (written, meant) in [
+        ("Drop_Reply  at api post /charge", "drop-reply at api POST /charge #1"),
+        ("drop reply at job: api POST /charge # 2", "drop-reply at api POST /charge #2"),
+        ("503 at api get /other for 10 s", "503 at api GET /other #1 for 10s"),
+        ("late at api POST /charge until api post /charge #2", "late at api POST /charge #1 until api POST /charge #2"),
+    ] {
+        let written = Plan::from_iter([Fault::parse(written, &[]).unwrap()]);
+        assert_eq!(baseline.resolve(&written).unwrap().to_string(), meant);
+    }
+}
+
+#[test]
+fn a_fault_that_means_nothing_says_why() {
+    for (written, why) in [
+        ("drop-replay at api POST /x #1", "did you mean `drop-reply`?"),
+        ("zzz at api POST /x", "the choices are drop-request, drop-reply"),
+        ("99 at api POST /x", "is not a fault"),
+        ("drop-reply", "is not `KIND at POINT`"),
+        ("drop-reply at api", "needs a link and an operation"),
+        ("drop-reply at api POST /x #0", "count from 1"),
+        ("crash at api POST /x #1 for 1s", "has no length"),
+        ("outage at api POST /x #1 for ever", "is not a duration"),
+        ("outage at api POST /x #1 for 11years", "is too long"),
+        ("crash at api POST /x #1 until api GET /x #1", "only `late`"),
+    ] {
+        let error = Fault::parse(written, &[]).unwrap_err().0;
+        assert!(error.contains(why), "{written}: {error}");
+    }
+}
+
+#[test]
+fn a_point_needs_its_process_only_when_two_could_be_meant() {
+    let mut tape = Tape::new();
+    tape.named = true;
+    let trace = tape
+        .start("a", Role::Job)
+        .cause("x")
+        .call("GET /y", 0)
+        .exit(0)
+        .start("b", Role::Job)
+        .call("GET /y", 0)
+        .exit(0)
+        .done();
+    let baseline = Baseline::learn([trace.clone(), trace], &Rules::default()).unwrap();
+    let resolve = |text| baseline.resolve(&plan(text)).map(|plan| plan.to_string()).map_err(|error| error.0);
+    assert_eq!(resolve("crash at api POST /x"), Ok("crash at a:api POST /x #1".into()));
+    assert_eq!(
+        resolve("crash at api GET /y"),
+        Err("say whose point is meant: `a:api GET /y #1` or `b:api GET /y #1`".into())
+    );
+    assert_eq!(resolve("late at b:api GET /y"), Err("`late` does not apply at b:api GET /y #1".into()));
+}
+
+#[test]
+fn shards_count_from_one() {
+    assert_eq!(" 2 / 4".parse::<Shard>().unwrap().to_string(), "2/4");
+    assert!(["0/4", "5/4", "1/0", "1"].iter().all(|text| text.parse::<Shard>().is_err()));
+}

@@ -1,0 +1,173 @@
+//! Builds traces step by step, and makes worlds of functions.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use atmostonce_model::*;
+
+/// A trace in the making, under a plan.
+pub struct Tape {
+    pub trace: Trace,
+    plan: Plan,
+    pub process: String,
+    pub named: bool,
+    occurrences: BTreeMap<(String, String), u32>,
+}
+
+impl Tape {
+    pub fn new() -> Tape {
+        Tape::under(&Plan::default())
+    }
+
+    pub fn under(plan: &Plan) -> Tape {
+        let (trace, occurrences) = Default::default();
+        Tape { trace, plan: plan.clone(), process: String::new(), named: false, occurrences }
+    }
+
+    pub fn add(&mut self, event: Event) -> &mut Tape {
+        self.trace.events.push(event);
+        self
+    }
+
+    pub fn start(&mut self, process: &str, role: Role) -> &mut Tape {
+        self.process = process.to_owned();
+        self.add(Event::Started { process: process.to_owned(), role })
+    }
+
+    pub fn job(&mut self) -> &mut Tape {
+        self.start("job", Role::Job)
+    }
+
+    pub fn recover(&mut self) -> &mut Tape {
+        self.start("job", Role::Recovery)
+    }
+
+    pub fn end(&mut self, code: i32, cause: Cause) -> &mut Tape {
+        self.add(Event::Ended { process: self.process.clone(), role: Role::Job, exit: Exit::Code(code), cause })
+    }
+
+    pub fn exit(&mut self, code: i32) -> &mut Tape {
+        self.end(code, Cause::Itself)
+    }
+
+    /// Reaches a point of the link `api`. A GET is a read.
+    pub fn call(&mut self, operation: &str, content: u64) -> &mut Tape {
+        let occurrence = self.occurrences.entry((self.process.clone(), operation.to_owned())).or_default();
+        *occurrence += 1;
+        let process = self.named.then(|| self.process.clone());
+        let point = Point { process, link: "api".into(), operation: operation.into(), occurrence: *occurrence };
+        let visit = Visit {
+            process: self.process.clone(),
+            fired: self.plan.faults().filter(|fault| fault.at == point).take(1).cloned().collect(),
+            point,
+            medium: Medium::Http,
+            write: !operation.starts_with("GET"),
+            declines: &[],
+            shape: content,
+            content,
+            key: None,
+            remnant: false,
+            also_hit: None,
+            answer: None,
+        };
+        self.add(Event::Reached(Box::new(visit)))
+    }
+
+    pub fn last_visit(&mut self) -> &mut Visit {
+        let visits = self.trace.events.iter_mut().filter_map(|event| match event {
+            Event::Reached(visit) => Some(&mut **visit),
+            _ => None,
+        });
+        visits.last().unwrap()
+    }
+
+    /// The fault that fired at the last point.
+    pub fn fault(&mut self) -> Option<Kind> {
+        self.last_visit().kinds().next().cloned()
+    }
+
+    pub fn counted(&mut self, name: &str, counting: Counting) -> &mut Tape {
+        let (visit, _) = self.trace.visits().next_back().unwrap();
+        self.add(Event::Effect(Effect { name: name.into(), visit, counting }))
+    }
+
+    /// The last call has this effect.
+    pub fn effect(&mut self, name: &str) -> &mut Tape {
+        self.counted(name, Counting::Named { limit: 1, route: None })
+    }
+
+    /// A call with an effect of that name.
+    pub fn cause(&mut self, name: &str) -> &mut Tape {
+        self.call(&format!("POST /{name}"), 0).effect(name)
+    }
+
+    pub fn observe(&mut self, claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> &mut Tape {
+        self.add(Event::Observed(Observation {
+            since: self.trace.events.len(),
+            claims: claims.iter().map(|(name, claim)| (name.to_string(), *claim)).collect(),
+            effects: effects.iter().map(|(name, count)| (name.to_string(), *count)).collect(),
+        }))
+    }
+
+    pub fn done(&mut self) -> Trace {
+        self.trace.clone()
+    }
+}
+
+pub fn rules() -> Rules {
+    Rules { jobs: vec!["job".into()], ..Rules::default() }
+}
+
+pub fn plan(text: &str) -> Plan {
+    text.split("; ").filter(|fault| !fault.is_empty()).map(|fault| fault.parse().unwrap()).collect()
+}
+
+/// Runs a function for each plan, last plan first, until its fuel is gone.
+pub struct Toy<F> {
+    pub program: F,
+    pub fuel: usize,
+}
+
+impl<F: FnMut(&Plan) -> Trace> World for Toy<F> {
+    fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+        for (index, plan) in plans.iter().enumerate().rev() {
+            let Some(fuel) = self.fuel.checked_sub(1) else { return Some(Stop::Budget) };
+            self.fuel = fuel;
+            if done(index, (self.program)(plan)).is_break() {
+                break;
+            }
+        }
+        None
+    }
+}
+
+pub fn run_with(fuel: usize, mut program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome {
+    match Baseline::learn([program(&Plan::default()), program(&Plan::default())], &settings.rules) {
+        Ok(baseline) => explore(&mut Toy { program, fuel }, &baseline, settings),
+        Err(problem) => Outcome::of_problem(settings, *problem),
+    }
+}
+
+pub fn run(program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome {
+    run_with(usize::MAX, program, settings)
+}
+
+pub fn settings(depth: usize, kinds: &[Kind]) -> Settings {
+    Settings { depth, kinds: kinds.to_vec(), ..Settings::new("toy", rules()) }
+}
+
+/// Charges, and tries again after any fault, up to three times in all.
+pub fn blind_retry(plan: &Plan) -> Trace {
+    let mut tape = Tape::under(plan);
+    tape.job();
+    for _ in 0..3 {
+        let fault = tape.call("POST /charge", 0).fault();
+        if matches!(fault, None | Some(Kind::DropReply | Kind::StatusAfter(_))) {
+            tape.effect("charge");
+        }
+        if fault.is_none() {
+            return tape.exit(0).done();
+        }
+    }
+    tape.exit(1).done()
+}
