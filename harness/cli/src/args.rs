@@ -42,6 +42,8 @@ pub enum Command {
     Merge(MergeArgs),
     /// Write a commented scenario from the flags of `run`
     Init(InitArgs),
+    /// Say what this machine can run, and how to get the rest
+    Doctor,
     /// In a script under test: cause an effect. Exits 1 if a fault drops it
     Effect {
         #[arg(required = true)]

@@ -1,6 +1,7 @@
 //! The `atmostonce` command.
 
 mod args;
+mod doctor;
 mod exit;
 mod init;
 mod load;
@@ -38,6 +39,7 @@ fn dispatch(command: Command) -> Result<Exit, Failure> {
         Command::Points(args) => points::points(&args),
         Command::Merge(args) => merge::merge(&args),
         Command::Init(args) => init::init(&args),
+        Command::Doctor => Ok(doctor::doctor()),
         Command::Effect { name } => script::send(&Request::Effect(script::name(&name)?)),
         Command::Point { name } => script::send(&Request::Point(script::name(&name)?)),
         Command::Claim { name, state } => script::send(&Request::Claim(script::name(&[name])?, state)),
