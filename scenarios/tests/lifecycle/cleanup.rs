@@ -74,7 +74,7 @@ fn a_sweep_keeps_live_jobs_and_a_stale_cleanup_spares_the_job_that_replaced_its_
                 Ok(String::new())
             };
             tokio::join!(host.run("run", agent), replace).0.unwrap();
-            assert_eq!(scheduler.jobs(), ["live", "sync"]);
+            world.state().expect("jobs after the sweep", scheduler.jobs(), vec!["live".into(), "sync".into()]);
             Exit::done()
         })
         .verify(async |_, trial| {

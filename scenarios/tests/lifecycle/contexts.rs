@@ -58,10 +58,13 @@ async fn run(host: &Host, archiver: &Archiver, output: &str, length: Duration) {
         sleep(length).await;
         Ok(output.to_owned())
     };
-    let report = host.run("run", agent).await.unwrap();
+    let Ok(report) = host.run("run", agent).await else {
+        return archiver.0.state().expect("the run", "refused", "started");
+    };
     let was_cut_off = report.problems.iter().any(|problem| problem.fault == Fault::TimedOut);
     let expected = Values::from([("output".into(), output.into()), ("archived".into(), "yes".into())]);
-    assert_eq!(archiver.1.lock().unwrap().pop(), (!was_cut_off).then_some(Some(expected)));
+    let read = archiver.1.lock().unwrap().pop();
+    archiver.0.state().expect("what the subscriber read", read, (!was_cut_off).then_some(Some(expected)));
 }
 
 #[test]
@@ -73,7 +76,7 @@ fn a_context_is_readable_until_its_subscribers_have_settled_within_a_bound() {
             let host = Host::new().plugin("archiver", archiver.clone());
             for output in ["first", "second"] {
                 run(&host, &archiver, output, Duration::ZERO).await;
-                assert_eq!(host.open_runs(), [""; 0]);
+                archiver.0.state().expect("runs with a context", host.open_runs(), Vec::new());
             }
             Exit::done()
         })
@@ -96,7 +99,7 @@ fn late_handlers_do_not_revive_a_closed_run() {
                 .plugin("in the next run with its id", Indexer(15, None));
             run(&host, &archiver, "first", Duration::ZERO).await;
             sleep(SECOND * 6).await;
-            assert_eq!(host.open_runs(), [""; 0]);
+            archiver.0.state().expect("runs with a context", host.open_runs(), Vec::new());
             run(&host, &archiver, "second", SECOND * 10).await;
             Exit::done()
         })

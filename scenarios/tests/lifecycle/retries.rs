@@ -18,14 +18,13 @@ fn endless_retries_end_with_the_budget() {
             let agent = Webhook::new(client(&world), "http://agent").unwrap();
             let host = Host::new().plugin("critic", Webhook::new(client(&world), "http://critic").unwrap());
             let report = host.run("run-1", |attempt| agent.attempt(attempt)).await.unwrap();
-            assert!(report.attempts <= 2, "{report:?}");
+            world.state().expect("attempts beyond the budget", report.attempts.saturating_sub(2), 0);
             if matches!(report.ending, Ending::Finished { .. } | Ending::Exhausted { .. }) {
-                world.state().lock().unwrap().push(format!("attempt {}", report.attempts));
+                world.state().claim_done(&format!("attempt {}", report.attempts));
             }
             Exit::done()
         })
         .case(Case::new("one retry").effect("attempt 2", 1).effect("attempt 3", 0))
-        .fail_fast()
         .check();
 }
 
@@ -57,12 +56,12 @@ fn each_run_has_its_own_budget_which_ends_with_it() {
     sim("budgets")
         .stub("review", acts())
         .job("host", |world| async move {
-            let host = Host::new().plugin("critic", Critic(world));
+            let host = Host::new().plugin("critic", Critic(world.clone()));
             // The first short run ends while the long one is in its retry. The second then takes its id.
             let short = async { [run(&host, "a", "first", 2).await, run(&host, "a", "second", 2).await] };
             let ([first, second], long) = tokio::join!(short, run(&host, "b", "long", 3));
             for report in [first, second, long] {
-                assert_eq!(report.attempts, if report.problems.is_empty() { 2 } else { 1 }, "{report:?}");
+                world.state().expect("attempts", report.attempts, if report.problems.is_empty() { 2 } else { 1 });
             }
             Exit::done()
         })
