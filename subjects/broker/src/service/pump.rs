@@ -15,7 +15,8 @@ use crate::{Digest, Machine, Problem, Receipt, Stream};
 
 /// A poll answers after about this long, however far it has got.
 const POLL_TIME: Duration = Duration::from_secs(5);
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// The wait before the spool is looked at again. It doubles for as long as there is nothing new.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const WRITE_TIME: Duration = Duration::from_secs(40);
 /// A seal may have to read back all that an earlier client stored.
 const SEAL_TIME: Duration = Duration::from_secs(600);
@@ -32,9 +33,11 @@ impl<M: Machine> Broker<M> {
             Stage::Acknowledged(receipt) => return Ok(Status::Sealed(receipt)),
         }
         let (began, mut settled) = (Instant::now(), slot.receipt.subscribe());
+        let mut pause = FIRST_PAUSE;
         while began.elapsed() < POLL_TIME {
             let receipt = settled.borrow_and_update().clone();
             if self.publish_more(id, receipt.as_ref(), &mut poll).await? {
+                pause = FIRST_PAUSE;
                 continue;
             }
             if let Some(receipt) = receipt {
@@ -42,7 +45,8 @@ impl<M: Machine> Broker<M> {
                 self.deliver(seal, SEAL_TIME).await.map_err(capture_failed)?;
                 return Ok(Status::Sealed(Box::new(receipt)));
             }
-            let _ = timeout(LOOK_EVERY, settled.changed()).await;
+            let _ = timeout(pause, settled.changed()).await;
+            pause *= 2;
         }
         Ok(Status::Pending { published: poll.published })
     }
@@ -87,6 +91,10 @@ impl<M: Machine> Broker<M> {
     }
 }
 
+/// Silence may pass, so the client polls again. A refusal blocks the turn.
 fn capture_failed(cause: Problem) -> Problem {
+    if let Problem::Unanswered(why) = cause {
+        return Problem::Unavailable(format!("the broker cannot reach the publisher: {why}"));
+    }
     Problem::Blocked(format!("the output could not be published ({cause}); run the turn again to publish it"))
 }
