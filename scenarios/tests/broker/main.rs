@@ -96,5 +96,5 @@ fn a_long_command_has_its_lease_renewed_every_ten_seconds() {
         let renewals = record.points().iter().filter(|point| point.starts_with("broker:db renew")).count();
         if renewals == 6 { Ok(()) } else { Err(format!("{renewals} renewals in 65 s")) }
     });
-    sim.depth(0).check();
+    sim.depth(0).case(finishes("no fault")).check();
 }

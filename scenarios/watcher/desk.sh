@@ -1,0 +1,48 @@
+#!/bin/sh
+# The world around the watcher in these scenarios: one task, `t`, and a sweep that can archive it.
+set -eu
+cd "$TRIAL_DIR"
+
+# Sets `result` to the result's whole lines, joined. These run thousands of times, so they start no process.
+read_result() {
+    result=
+    [ -e desk/results/t ] || return 0
+    while read -r line; do result=$result$line; done <desk/results/t
+}
+fail() { echo "$1" >&2; exit 1; }
+
+case $1 in
+setup)
+    mkdir desk archive
+    cd desk
+    mkdir inbox claims holds drafts taken results receipts fallthrough duplicates
+    echo question >inbox/t
+    ;;
+archive) mv desk/inbox/t archive/t 2>/dev/null || true ;;
+put-back) mv archive/t desk/inbox/t 2>/dev/null || true ;;
+handle) # handle NAME EXIT_CODE
+    echo "$2" >>runs
+    echo answer
+    exit "$3"
+    ;;
+effects)
+    if [ -e runs ]; then while read -r run; do echo "$run"; done <runs; fi
+    if [ -e archive/t ]; then echo "handled by its new owner"; fi
+    read_result
+    case $result in *'"answered"'*'}answer' | *'"failed"'*'}' | *'"unknown"'*'}' | *'"timed-out"'*'}') echo "whole result" ;; esac
+    ;;
+claims) # A result says that it is whole, and a failure reply that nobody else will handle the task.
+    if [ -e desk/results/t ]; then printf 'whole result\tdone\n'; fi
+    read_result
+    case $result in *'"failed"'*) printf 'handled by its new owner\tfailed\n' ;; esac
+    ;;
+settled)
+    for left in desk/claims/t desk/holds/t desk/drafts/t desk/inbox/t desk/fallthrough/t; do
+        if [ -e $left ]; then fail "$left is left"; fi
+    done
+    if [ ! -e desk/results/t ]; then
+        [ -e archive/t ] || fail "the task is nobody else's, and has no result"
+        [ ! -e runs ] || [ -s desk/receipts/t/1 ] || fail "the handler ran, and there is no result and no receipt"
+    fi
+    ;;
+esac
