@@ -38,6 +38,9 @@ pub enum Command {
     Replay(ReplayArgs),
     /// List the baseline's points and effects, and the number of trials that `run` would make
     Points(RunArgs),
+    /// Check that the scenarios notice when a guard is taken out
+    #[command(after_help = crate::audit::AFTER_HELP)]
+    Audit(crate::audit::AuditArgs),
     /// Join the reports of shards
     Merge(MergeArgs),
     /// Write a commented scenario from the flags of `run`

@@ -1,6 +1,7 @@
 //! The `atmostonce` command.
 
 mod args;
+mod audit;
 mod doctor;
 mod exit;
 mod init;
@@ -37,6 +38,8 @@ fn dispatch(command: Command) -> Result<Exit, Failure> {
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::replay(&args),
         Command::Points(args) => points::points(&args),
+        Command::Audit(args) => audit::audit(&args),
+        Command::Merge(args) if audit::are_audits(&args.shards) => audit::merge(&args),
         Command::Merge(args) => merge::merge(&args),
         Command::Init(args) => init::init(&args),
         Command::Doctor => Ok(doctor::doctor()),

@@ -19,6 +19,13 @@ pub fn error(message: &str) {
     let _ = anstream::stderr().write_all(status(Tone::Bad, "ERROR", message).as_bytes());
 }
 
+/// The verdict does not depend on a CI page, so a failure to write to it is only a note.
+pub fn step_summary(markdown: impl FnOnce() -> String) {
+    if let Err(error) = atmostonce_report::markdown::append_to_step_summary(markdown) {
+        print(&status(Tone::Doubtful, "Note", &format!("cannot write to GITHUB_STEP_SUMMARY: {error}")));
+    }
+}
+
 /// Shows how many of a scenario's trials are done, until it is dropped.
 pub struct Meter {
     bar: Option<ProgressBar>,

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use atmostonce_live::{Live, Options, Session};
 use atmostonce_model::{Outcome, Stop, Verdict};
 use atmostonce_report::terminal::{self, Tone, status};
-use atmostonce_report::{Folder, Record, ReplayNames, Source, text};
+use atmostonce_report::{Folder, Record, ReplayNames, Source, markdown, text};
 
 use crate::args::{RunArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, load};
-use crate::printer::{Meter, print};
+use crate::printer::{Meter, print, step_summary};
 use crate::signals;
 
 pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
@@ -74,6 +74,7 @@ pub fn conclude(records: &[Record], folder: &Folder) -> Result<Exit, Failure> {
         print(&format!("\n{}", terminal::total(&verdicts)));
     }
     folder.write(records)?;
+    step_summary(|| markdown::run(records));
     Ok(Exit::of(verdicts))
 }
 

@@ -19,7 +19,7 @@ mod stir;
 mod trial;
 mod world;
 
-pub use scenario::{ClockChoice, OneLine, Scenario, ScenarioError, find_scenarios, json_schema};
+pub use scenario::{ClockChoice, OneLine, Scenario, ScenarioError, TomlFile, find_scenarios, json_schema};
 pub use session::{DbChoice, Halt, Options, Session};
 pub use trial::SCRIPT_VARIABLE;
 pub use world::{Live, Progress};

@@ -79,6 +79,18 @@ impl Session {
         Ok(Session { options, started: Instant::now(), halt, scratch, env, servers, _janitor: janitor })
     }
 
+    /// Gives every command these variables too. `atmostonce` stays first on a `PATH` among them.
+    pub fn add_env(&mut self, variables: &[(OsString, OsString)]) -> io::Result<()> {
+        for (name, value) in variables {
+            let own_first =
+                || std::env::join_paths([self.scratch.join("bin")].into_iter().chain(std::env::split_paths(value)));
+            let value = if name == "PATH" { own_first().map_err(io::Error::other)? } else { value.clone() };
+            self.env.retain(|(other, _)| other != name);
+            self.env.push((name.clone(), value));
+        }
+        Ok(())
+    }
+
     /// Why no more trials are to be run, if there is a reason.
     pub fn stop(&self) -> Option<Stop> {
         if self.halt.load(Ordering::Relaxed) {

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{self, Error, FORMAT, GENERATOR};
-use crate::{Record, ReplayNames, json, junit};
+use crate::{Record, ReplayNames, html, json, junit};
 
 const REPORT: &str = "report.json";
-const JUNIT: &str = "junit.xml";
-const DETAILS: &str = "details.json";
+pub(crate) const JUNIT: &str = "junit.xml";
+pub(crate) const PAGE: &str = "index.html";
+pub(crate) const DETAILS: &str = "details.json";
 
 /// `details.json`: the whole of each record, timelines and output included, for `merge`.
 #[derive(Serialize, Deserialize)]
@@ -30,7 +31,7 @@ impl Folder {
         let writable = fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));
         writable.map_err(|source| Error::Write { path: path.to_owned(), source })?;
         let folder = Folder(path.to_owned());
-        [REPORT, JUNIT, DETAILS].iter().try_for_each(|name| folder.check_is_ours(name))?;
+        [REPORT, JUNIT, PAGE, DETAILS].iter().try_for_each(|name| folder.check_is_ours(name))?;
         Ok(folder)
     }
 
@@ -60,6 +61,7 @@ impl Folder {
         let outcomes = || records.iter().map(|record| &record.outcome);
         self.put_json(REPORT, &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))))?;
         self.put(JUNIT, |out| junit::report(outcomes()).serialize(out).map_err(io::Error::other))?;
+        self.put(PAGE, |out| html::run(out, records, &replays, &self.0))?;
         let details = Details { format: FORMAT, generator: GENERATOR.to_owned(), records };
         self.put(DETAILS, |out| Ok(serde_json::to_writer(out, &details)?))
     }

@@ -69,12 +69,12 @@ fn case(trial: &Trial, unaccepted: bool) -> TestCase {
     case
 }
 
-fn not_passed(kind: NonSuccessKind, what: &str, message: &str, details: &str) -> TestCaseStatus {
+pub(crate) fn not_passed(kind: NonSuccessKind, what: &str, message: &str, details: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);
     status.set_type(what).set_message(text::line(message)).set_description(details);
     status
 }
 
-fn seconds(seconds: f64) -> Duration {
+pub(crate) fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }

@@ -2,9 +2,12 @@
 //!
 //! This crate is internal to `atmostonce`: its items may change in any release. The formats that it stores may not.
 
+pub mod audit;
 mod folder;
+mod html;
 mod json;
 mod junit;
+pub mod markdown;
 mod record;
 mod replay;
 mod simulation;

@@ -3,6 +3,12 @@
 use atmostonce_model::words::{count, list};
 use atmostonce_model::{Accept, Coverage, Finding, Kind, Outcome, Stop, TrialVerdict};
 
+/// The counts and the coverage, unless the scenario ended before any check was judged.
+pub(crate) fn closing(outcome: &Outcome) -> Option<String> {
+    let judged = !outcome.trials.is_empty() && outcome.problem.is_none();
+    judged.then(|| format!("{} {}", counts(outcome), coverage(outcome)))
+}
+
 /// `16 trials in 0.4 s: 11 held, 5 failed.`
 pub(crate) fn counts(outcome: &Outcome) -> String {
     let verdicts = [

@@ -118,11 +118,10 @@ fn problem(problem: &Problem) -> String {
 }
 
 fn closing(outcome: &Outcome) -> String {
-    if outcome.trials.is_empty() || outcome.problem.is_some() {
+    let Some(sentence) = summary::closing(outcome) else {
         return outcome.notes.iter().map(|note| status(Tone::Plain, "Note", note)).collect();
-    }
-    let tone = tone(outcome.verdict());
-    let mut out = status(tone, "Summary", &format!("{} {}", summary::counts(outcome), summary::coverage(outcome)));
+    };
+    let mut out = status(tone(outcome.verdict()), "Summary", &sentence);
     out.extend(summary::left_out(outcome).iter().map(|line| status(Tone::Doubtful, "Left out", line)));
     out.extend(summary::notes(outcome).iter().map(|note| status(Tone::Plain, "Note", note)));
     out

@@ -1,3 +1,5 @@
 //! The binary, used as a user would use it.
 
+mod audit;
+mod pages;
 mod project;

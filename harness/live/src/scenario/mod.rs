@@ -6,6 +6,7 @@ mod links;
 mod one_line;
 mod source;
 mod syntax;
+mod toml_file;
 mod values;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use error::ScenarioError;
 pub use one_line::OneLine;
 pub use source::find_scenarios;
 pub use syntax::json_schema;
+pub use toml_file::TomlFile;
 
 /// The time that a cancelled run has to end.
 const GRACE: Duration = Duration::from_secs(5);

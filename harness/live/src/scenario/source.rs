@@ -40,7 +40,7 @@ fn parse(text: &str, name: &str, dir: &Path, allow_remote: bool) -> Result<Scena
 }
 
 /// The text of a file, with no byte order mark and with Unix line ends.
-fn read_text(path: &Path) -> Result<String, ScenarioError> {
+pub(super) fn read_text(path: &Path) -> Result<String, ScenarioError> {
     let refuse = |why: String| ScenarioError(format!("cannot read {}: {why}", path.display()));
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes));

@@ -1,0 +1,141 @@
+//! A build or a test, run in the copy. Whatever it starts ends with it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use atmostonce_links::Redactor;
+use atmostonce_model::{Printed, Story, words};
+use atmostonce_os::{Daemon, Exit, Launch};
+use atmostonce_report::audit::{Judgement, Verdict};
+
+use super::bench::Bench;
+
+/// Only there so that no wait is endless: a first build may be very long.
+pub const LONGEST: Duration = Duration::from_secs(4 * 3600);
+
+const MOST_OUTPUT: u64 = 256 * 1024 * 1024;
+const READ_OUTPUT: u64 = 1024 * 1024;
+const SHOWN_OUTPUT: usize = 4 * 1024;
+
+pub struct Running<'a> {
+    bench: &'a Bench<'a>,
+    daemon: Daemon,
+    log: tempfile::NamedTempFile,
+    started: Instant,
+    limit: Duration,
+}
+
+pub struct Ran {
+    pub end: End,
+    /// The last of what it printed.
+    pub output: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum End {
+    Exited(Exit),
+    Overran(Duration),
+    Flooded,
+    Stopped,
+}
+
+pub fn in_shell(command: &str) -> Vec<OsString> {
+    ["sh", "-c", command].map(OsString::from).into()
+}
+
+impl<'a> Running<'a> {
+    pub fn start(
+        bench: &'a Bench<'a>,
+        argv: Vec<OsString>,
+        env: &[(&str, PathBuf)],
+        limit: Duration,
+    ) -> io::Result<Running<'a>> {
+        let log = tempfile::Builder::new().append(true).tempfile_in(&bench.copy.scratch)?;
+        let env = env.iter().map(|(name, value)| (name.into(), value.into()));
+        let env = bench.env.iter().cloned().chain(env).collect();
+        let launch = Launch { argv, env, dir: bench.copy.dir.clone(), ..Launch::default() };
+        let daemon = Daemon::start(&launch, log.as_file().try_clone()?)?;
+        Ok(Running { bench, daemon, log, started: Instant::now(), limit })
+    }
+
+    /// Waits until the command ends, or with `None` until `event` has happened.
+    pub fn wait_for(&self, event: impl Fn() -> bool) -> Option<End> {
+        loop {
+            if let Some(exit) = self.daemon.exit() {
+                return Some(End::Exited(exit));
+            } else if self.bench.session.stop().is_some() {
+                return Some(End::Stopped);
+            } else if self.started.elapsed() > self.limit {
+                return Some(End::Overran(self.limit));
+            } else if fs::metadata(self.log.path()).is_ok_and(|log| log.len() > MOST_OUTPUT) {
+                return Some(End::Flooded);
+            } else if event() {
+                return None;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub fn finish(self) -> io::Result<Ran> {
+        let end = self.wait_for(|| false).unwrap_or(End::Stopped);
+        drop(self.daemon);
+        let (mut log, mut bytes) = (File::open(self.log.path())?, Vec::new());
+        log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(READ_OUTPUT)))?;
+        log.take(READ_OUTPUT).read_to_end(&mut bytes)?;
+        Ok(Ran::of(self.bench, end, &bytes))
+    }
+}
+
+impl Ran {
+    pub fn of(bench: &Bench, end: End, printed: &[u8]) -> Ran {
+        let output = anstream::adapter::strip_str(&String::from_utf8_lossy(printed)).to_string();
+        Ran { end, output: bench.copy.without_path(&Redactor::default().text(&output)) }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.end == End::Exited(Exit::Code(0))
+    }
+
+    /// A judgement with the end of the output as its evidence.
+    pub fn judgement(&self, verdict: Verdict, command: &str, message: impl Into<String>) -> Judgement {
+        let start = self.output.ceil_char_boundary(self.output.len().saturating_sub(SHOWN_OUTPUT));
+        let cut = if start > 0 { "[... output left out ...]\n" } else { "" };
+        let printed = Printed { source: "it".into(), text: format!("{cut}{}", &self.output[start..]) };
+        let story = (!self.output.trim().is_empty()).then(|| Story { steps: Vec::new(), output: vec![printed] });
+        Judgement { witness: Some(quoted(command)), story, ..Judgement::new(verdict, message) }
+    }
+
+    /// The judgement on a command that did not come to an end of its own.
+    pub fn cut_short(&self, command: &str) -> Option<Judgement> {
+        const SIGKILL: i32 = 9;
+        let (verdict, message) = match self.end {
+            End::Overran(limit) => (Verdict::Timeout, overran(limit)),
+            End::Flooded => (Verdict::Timeout, "it printed 256 MiB, and had not ended".to_owned()),
+            End::Stopped => (Verdict::Inconclusive, "the audit was stopped".to_owned()),
+            // A shell adds 128 to the signal that killed its child.
+            End::Exited(Exit::Signal(SIGKILL) | Exit::Code(137)) => {
+                (Verdict::Inconclusive, "it was killed, perhaps for lack of memory".to_owned())
+            }
+            End::Exited(_) => return None,
+        };
+        Some(self.judgement(verdict, command, message))
+    }
+
+    /// Why a build gave nothing to run, if it did not.
+    pub fn failed_build(&self, command: &str) -> Option<Judgement> {
+        let failed = || (!self.passed()).then(|| self.judgement(Verdict::Invalid, command, "it does not build"));
+        self.cut_short(command).or_else(failed)
+    }
+}
+
+pub fn overran(limit: Duration) -> String {
+    format!("it did not end within {}. Set the guard's `timeout` to wait longer", words::duration(limit))
+}
+
+/// A command as reports name it.
+pub fn quoted(command: &str) -> String {
+    format!("`{}`", Redactor::default().text(command.trim()))
+}

@@ -1,0 +1,75 @@
+//! `audit`: checks that the scenarios notice when a guard is taken out.
+//!
+//! ```text
+//! file ──▶ guards, mutants ──▶ bench ─┬─ copy (tree, cache)     the project, somewhere else
+//!                 │                   ├─ scenario               the explorer, to its first finding
+//!                 ▼                   └─ test, command          shell commands
+//!               tally ──▶ reports
+//! ```
+
+mod args;
+mod bench;
+mod cache;
+mod command;
+mod copy;
+mod edit;
+mod file;
+mod guards;
+mod mutants;
+mod scenario;
+mod tally;
+mod test;
+mod tree;
+
+use std::path::PathBuf;
+
+use atmostonce_report::audit::{self, Audit, Verdict, terminal};
+use atmostonce_report::{Folder, markdown};
+
+pub use self::args::{AFTER_HELP, AuditArgs};
+use self::file::Project;
+use crate::args::MergeArgs;
+use crate::exit::{Exit, Failure};
+use crate::printer::{print, step_summary};
+
+pub fn audit(args: &AuditArgs) -> Result<Exit, Failure> {
+    let project = Project::load(args)?;
+    if args.check {
+        return guards::check(&project, args);
+    }
+    let tally = if args.cargo_mutants { mutants::audit(&project, args)? } else { guards::audit(&project, args)? };
+    let (audit, folder) = tally.finish();
+    conclude(&audit, &folder)
+}
+
+pub fn are_audits(folders: &[PathBuf]) -> bool {
+    folders.iter().any(|folder| Audit::is_in(folder))
+}
+
+pub fn merge(args: &MergeArgs) -> Result<Exit, Failure> {
+    let mut parts = Vec::new();
+    for folder in &args.shards {
+        let name = folder.display().to_string();
+        let part = Audit::read(folder)?
+            .ok_or_else(|| Failure(format!("{name} has no audit.json, as the other folders do")))?;
+        parts.push((name, part));
+    }
+    let audit = audit::merge(parts)?;
+    audit.guards.iter().for_each(|guard| print(&terminal::guard(guard, false)));
+    conclude(&audit, &Folder::prepare(&args.out)?)
+}
+
+fn conclude(audit: &Audit, folder: &Folder) -> Result<Exit, Failure> {
+    print(&terminal::summary(audit));
+    audit.write(folder)?;
+    step_summary(|| markdown::audit(audit));
+    Ok(if audit.count(Verdict::Survived) > 0 {
+        Exit::Found
+    } else if audit.fails_for_invalid() {
+        Exit::Error
+    } else if audit.count(Verdict::Timeout) + audit.count(Verdict::Inconclusive) > 0 {
+        Exit::Inconclusive
+    } else {
+        Exit::Held
+    })
+}

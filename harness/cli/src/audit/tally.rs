@@ -1,0 +1,108 @@
+//! Chooses what to audit, and gathers the results.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use atmostonce_links::{Redactor, fingerprint};
+use atmostonce_model::{Plan, words};
+use atmostonce_report::Folder;
+use atmostonce_report::audit::{Audit, Change, Guard, Judgement, Memory, Verdict, terminal};
+
+use super::args::AuditArgs;
+use crate::exit::Failure;
+use crate::printer::print;
+
+/// The indexes of the names that `--only` and `--shard` choose.
+pub fn choose(names: &[&str], args: &AuditArgs) -> Result<Vec<usize>, Failure> {
+    let matches = |only: &str, name: &str| if names.contains(&only) { name == only } else { name.contains(only) };
+    if let Some(only) = args.only.iter().find(|only| !names.iter().any(|name| matches(only, name))) {
+        return Err(Failure(format!("--only: no name has `{only}` in it; {}", words::suggest(only, names))));
+    }
+    let named = |at: &usize| args.only.is_empty() || args.only.iter().any(|only| matches(only, names[*at]));
+    let (skipped, every) = args.shard.map_or((0, 1), |shard| (shard.index as usize - 1, shard.of as usize));
+    Ok((0..names.len()).filter(named).skip(skipped).step_by(every).collect())
+}
+
+pub struct Tally<'a> {
+    args: &'a AuditArgs,
+    folder: Folder,
+    audit: Audit,
+    started: Instant,
+    /// Whether a guard that was caught is shown with its timeline.
+    in_full: bool,
+}
+
+impl<'a> Tally<'a> {
+    pub fn start(args: &'a AuditArgs, cargo_mutants: Option<String>) -> Result<Tally<'a>, Failure> {
+        let folder = Folder::prepare(&args.out)?;
+        let last = Audit::read(&args.out)?.filter(|last| last.cargo_mutants.is_some() == args.cargo_mutants);
+        if args.survivors && last.is_none() {
+            let out = args.out.display();
+            return Err(Failure(format!(
+                "--survivors: {out} has no earlier audit of this kind; name its folder with --out"
+            )));
+        }
+        let mut audit = Audit::new(String::new(), args.shard, cargo_mutants);
+        audit.earlier = last.as_ref().map_or_else(BTreeMap::new, Audit::memories);
+        Ok(Tally { args, folder, audit, started: Instant::now(), in_full: false })
+    }
+
+    /// The indexes of the names to audit. `text` is that of the guards file.
+    pub fn choose(&mut self, names: &[&str], text: &str) -> Result<Vec<usize>, Failure> {
+        let (all, only) = (names.join("\n"), self.args.only.join("\n"));
+        self.audit.digest = format!("{:016x}", fingerprint(&[text, &all, &only].map(str::as_bytes)));
+        let known: std::collections::HashSet<&str> = names.iter().copied().collect();
+        let at_large = |memory: &Memory| !matches!(memory.verdict, Verdict::Caught | Verdict::Invalid);
+        // A mutant's name has its line in it, and a guard may be renamed.
+        let lost = self.audit.earlier.extract_if(.., |name, _| !known.contains(name.as_str()));
+        let lost: Vec<String> = lost.filter(|(_, memory)| at_large(memory)).map(|(name, _)| name).collect();
+        let mut chosen = choose(names, self.args)?;
+        if self.args.survivors {
+            let wanted = |memory: Option<&Memory>| memory.map_or(!lost.is_empty(), at_large);
+            chosen.retain(|at| wanted(self.audit.earlier.get(names[*at])));
+        }
+        self.in_full = chosen.len() == 1;
+        Ok(chosen)
+    }
+
+    /// The scenario and the plan that caught this change last time.
+    pub fn last_time(&self, name: &str) -> Option<&(String, Plan)> {
+        self.audit.earlier.get(name)?.plan.as_ref()
+    }
+
+    pub fn record(&mut self, index: usize, name: &str, change: Change, judgement: Judgement, started: Instant) {
+        let guard = self.guard(index, name, change, judgement, started);
+        print(&terminal::guard(&guard, self.in_full));
+        self.audit.earlier.remove(name);
+        self.audit.guards.push(guard);
+    }
+
+    /// What was known of it before is still the latest.
+    pub fn record_untried(&mut self, index: usize, name: &str, change: Change) {
+        let judgement = Judgement::new(Verdict::Inconclusive, "the audit was stopped before this was judged");
+        self.audit.guards.push(self.guard(index, name, change, judgement, Instant::now()));
+    }
+
+    fn guard(&self, index: usize, name: &str, change: Change, judgement: Judgement, started: Instant) -> Guard {
+        let hide = |text: &str| Redactor::default().text(text);
+        Guard {
+            name: name.to_owned(),
+            number: index + 1,
+            change: Change { find: hide(&change.find), replace: hide(&change.replace), ..change },
+            replay: judgement.trial.as_ref().map(|_| Guard::replay_path(index + 1)),
+            judgement,
+            command: self.args.command_for(name),
+            duration_s: seconds(started),
+        }
+    }
+
+    pub fn finish(mut self) -> (Audit, Folder) {
+        self.audit.guards.sort_by_key(|guard| guard.number);
+        self.audit.duration_s = seconds(self.started);
+        (self.audit, self.folder)
+    }
+}
+
+fn seconds(since: Instant) -> f64 {
+    since.elapsed().as_millis() as f64 / 1000.0
+}

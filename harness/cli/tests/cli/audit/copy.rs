@@ -1,0 +1,80 @@
+//! The copy, and the build output that outlives it.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use super::*;
+
+fn wait_until(what: &str, happened: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !happened() {
+        assert!(started.elapsed() < Duration::from_secs(120), "{what} never happened");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn names(project: &Project, folder: &str) -> Vec<String> {
+    let entries = fs::read_dir(project.path(folder)).unwrap();
+    let mut names: Vec<String> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn after_sigkill_the_project_is_as_it_was_and_the_copy_is_gone() {
+    let project = shop(&tested("hangs", "t.sh", ["true", "touch litter \"$CHANGED\"; sleep 600"], "sh t.sh"));
+    project.write("shop/t.sh", "true\n");
+    let mut child =
+        command(&project, &[]).env("CHANGED", project.path("changed")).stdout(Stdio::null()).spawn().unwrap();
+    wait_until("the change", || project.path("changed").exists());
+    assert!(!names(&project, "tmp").is_empty());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    wait_until("the removal of the copy", || names(&project, "tmp").is_empty());
+    assert_eq!(project.read("shop/t.sh"), "true\n");
+    assert_eq!(names(&project, "shop"), ["pay.sh", "pay.toml", "t.sh"]);
+}
+
+#[test]
+fn no_link_takes_a_change_or_a_write_out_of_the_copy() {
+    let test = "touch alias/litter; grep -q safe alias/a && grep -q safe shared/b";
+    let project = shop(&["alias/a", "shared/b"].map(|file| tested(file, file, ["safe", "x"], test)).concat());
+    project.write("shop/src/a", "safe").write("elsewhere/b", "safe");
+    symlink(project.path("shop/src"), project.path("shop/alias")).unwrap();
+    symlink("../elsewhere", project.path("shop/shared")).unwrap();
+    let written =
+        || ["shop/src/a", "elsewhere/b"].map(|file| project.path(file).metadata().unwrap().modified().unwrap());
+    let before = written();
+    audit(&project, &[]).exits(0);
+    assert_eq!((written(), names(&project, "shop/src")), (before, vec!["a".to_owned()]));
+    assert!(names(&project, "tmp").is_empty());
+}
+
+#[test]
+fn search_paths_into_the_project_lead_into_the_copy() {
+    let project = shop(&tested("limit", "lib/limit.py", ["1", "2"], "python3 -c 'import limit; assert limit.N == 1'"));
+    project.write("shop/lib/limit.py", "N = 1\n");
+    project.finish(command(&project, &[]).env("PYTHONPATH", project.path("shop/lib"))).exits(0);
+    assert_eq!(names(&project, "shop/lib"), ["limit.py"]);
+}
+
+#[test]
+fn build_output_is_reused_and_never_hides_a_change_or_its_undoing() {
+    let build = "for f in pay.sh other; do [ out/$f -nt $f ] || { cp $f out/; echo $f >>\"$BUILT\"; }; done";
+    let project = shop(&format!("cache = ['out']\nbuild = {build:?}\n{NO_RETRY}"));
+    project.write("shop/pay.toml", SCENARIO.replace("pay.sh", "out/pay.sh")).write("shop/other", "1");
+    project.write("shop/out/pay.sh", "exit 9");
+    let built = || {
+        project.write("built", "");
+        project.finish(command(&project, &[]).env("BUILT", project.path("built"))).exits(0);
+        project.read("built").split_whitespace().filter(|file| *file == "other").count()
+    };
+    // A build in the same tick as the copy may be made twice.
+    assert!(built() > 0);
+    assert_eq!(built(), 0);
+    project.write("shop/other", "2");
+    assert!(built() > 0);
+    assert_eq!(project.read("shop/out/pay.sh"), "exit 9");
+}

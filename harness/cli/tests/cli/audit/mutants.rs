@@ -1,0 +1,56 @@
+//! Rust projects, and the real cargo-mutants.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+use crate::project::fixture;
+
+fn crate_with(guards: &str) -> Project {
+    let project = shop(guards);
+    for file in ["Cargo.toml", "src/main.rs", "pay.toml"] {
+        project.write(&format!("shop/{file}"), std::fs::read(fixture(&format!("audit/{file}"))).unwrap());
+    }
+    project
+}
+
+#[test]
+fn cargo_mutants_outcomes_become_the_same_report() {
+    let project = crate_with("[[mutants]]\nargs = ['--re', 'may_retry|greet|order']\nscenarios = ['pay.toml']\n");
+    audit(&project, &["--cargo-mutants"]).exits(1).says("of the viable were caught");
+    let guards = guards(&project);
+    let named = |text: &str| guards.iter().find(|guard| guard["name"].as_str().unwrap().contains(text)).unwrap();
+    let caught = named("may_retry -> bool with true");
+    assert_eq!([&caught["verdict"], &caught["check"], &caught["faults"][0]], ["caught", "at-most-once", PLAN]);
+    assert_eq!([&caught["change"]["find"], &caught["change"]["replace"]], ["never_sent", "true"]);
+    assert_eq!(named("replace greet")["verdict"], "survived");
+    assert_eq!(named("replace order")["verdict"], "invalid");
+    assert!(!project.path("shop/mutants.out").exists() && !project.path("shop/target").exists());
+}
+
+#[test]
+fn a_mutant_that_hangs_is_a_timeout() {
+    let project =
+        crate_with("[[mutants]]\nargs = ['--re', 'ready -> bool with false']\ntest = 'cargo test'\ntimeout = '10s'\n");
+    audit(&project, &["--cargo-mutants"]).exits(3);
+    assert_eq!(each(&project, "verdict"), ["timeout"]);
+}
+
+#[test]
+fn a_cargo_test_that_does_not_compile_catches_nothing() {
+    let guards = [("broken", "    nonsense\n"), ("wrong", "    true\n")];
+    let project = crate_with(
+        &guards.map(|(name, new)| tested(name, "src/main.rs", ["    never_sent\n", new], "cargo test")).concat(),
+    );
+    audit(&project, &[]).exits(2).says("it does not build").says("a_lost_reply_is_not_retried failed");
+    assert_eq!(each(&project, "verdict"), ["invalid", "caught"]);
+}
+
+#[test]
+fn a_missing_or_old_cargo_mutants_is_named_with_the_way_to_get_it() {
+    let project = crate_with("");
+    let with_only_bin = || project.finish(command(&project, &["--cargo-mutants"]).env("PATH", project.path("bin")));
+    with_only_bin().exits(2).says("cargo install --locked cargo-mutants");
+    project.write("bin/cargo-mutants", "#!/bin/sh\necho cargo-mutants 24.11.2\n");
+    std::fs::set_permissions(project.path("bin/cargo-mutants"), PermissionsExt::from_mode(0o755)).unwrap();
+    with_only_bin().exits(2).says("26.1 or later");
+}

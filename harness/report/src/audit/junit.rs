@@ -1,0 +1,37 @@
+//! An audit's `junit.xml`: one suite, with a test case for each guard.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::{Audit, Guard, Verdict};
+use crate::junit::{not_passed, seconds};
+use crate::stored::GENERATOR;
+use crate::{terminal, text};
+
+pub(super) fn report(audit: &Audit) -> Report {
+    let mut suite = TestSuite::new("audit");
+    suite.set_time(seconds(audit.duration_s));
+    let invalid_fails = audit.fails_for_invalid();
+    suite.add_test_cases(audit.guards.iter().map(|guard| case(guard, invalid_fails)));
+    let mut report = Report::new(GENERATOR);
+    report.add_test_suite(suite);
+    report
+}
+
+fn case(guard: &Guard, invalid_fails: bool) -> TestCase {
+    let (verdict, reasons) = (guard.judgement.verdict, guard.judgement.reasons().join(". "));
+    let story = guard.judgement.story.as_ref().map(terminal::plain_story).unwrap_or_default();
+    let details = text::block(&format!("{}\n{}\n{story}", guard.change.place(), guard.change.diff()));
+    let status = match verdict {
+        Verdict::Caught => TestCaseStatus::success(),
+        Verdict::Survived => not_passed(NonSuccessKind::Failure, "survived", &reasons, &details),
+        Verdict::Invalid if !invalid_fails => {
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(text::line(&reasons));
+            status
+        }
+        _ => not_passed(NonSuccessKind::Error, &verdict.to_string(), &reasons, &details),
+    };
+    let mut case = TestCase::new(text::line(&guard.name), status);
+    case.set_classname(text::line(&guard.change.file)).set_time(seconds(guard.duration_s));
+    case
+}

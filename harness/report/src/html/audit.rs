@@ -1,0 +1,54 @@
+//! The page of an audit.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{StoryEntry, Tables, Text, page};
+use crate::audit::{Audit, Catcher, Guard, Verdict};
+use crate::text::shell_word;
+
+#[derive(Serialize)]
+struct Report {
+    summary: Text,
+    guards: Vec<GuardEntry>,
+}
+
+#[derive(Serialize)]
+struct GuardEntry {
+    name: Text,
+    mark: Verdict,
+    by: Option<Catcher>,
+    check: Option<Text>,
+    place: Text,
+    diff: Text,
+    reasons: Vec<Text>,
+    story: Option<StoryEntry>,
+    command: Text,
+    replay: Option<Text>,
+}
+
+pub(crate) fn audit(out: &mut dyn Write, audit: &Audit, folder: &Path) -> io::Result<()> {
+    let mut tables = Tables::default();
+    let guards = audit.guards.iter().map(|each| guard(each, folder, &mut tables)).collect();
+    let report = Report { summary: tables.text(&audit.summary()), guards };
+    page(out, &report, &tables, &[include_str!("audit.js")])
+}
+
+fn guard(guard: &Guard, folder: &Path, tables: &mut Tables) -> GuardEntry {
+    let judgement = &guard.judgement;
+    let replay = |path: &String| format!("atmostonce replay {}", shell_word(&folder.join(path).to_string_lossy()));
+    GuardEntry {
+        name: tables.text(&guard.name),
+        mark: judgement.verdict,
+        by: judgement.caught_by,
+        check: judgement.check.as_ref().map(|check| tables.text(check)),
+        place: tables.text(&guard.change.place()),
+        diff: tables.text(&guard.change.diff()),
+        reasons: judgement.reasons().iter().map(|reason| tables.text(reason)).collect(),
+        story: judgement.story.as_ref().map(|story| tables.story(story)),
+        command: tables.text(&guard.command),
+        replay: guard.replay.as_ref().map(|path| tables.text(&replay(path))),
+    }
+}

@@ -1,0 +1,82 @@
+//! `index.html`: one file that needs no network.
+//!
+//! Nothing that a user or a program wrote is ever put in markup. It travels as JSON, and the page's scripts show it
+//! as text nodes.
+
+mod audit;
+mod run;
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use atmostonce_model::Story;
+use serde::Serialize;
+
+pub(crate) use self::audit::audit;
+pub(crate) use self::run::run;
+use crate::text;
+
+const HEAD: &str = include_str!("head.html");
+const STYLE: &str = include_str!("style.css");
+const PARTS: &str = include_str!("parts.js");
+
+fn page(out: &mut dyn Write, report: &impl Serialize, tables: &Tables, scripts: &[&str]) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Data<'a, R> {
+        report: &'a R,
+        texts: &'a [String],
+        steps: &'a [StepEntry],
+    }
+
+    // `<` can only be inside a JSON string, and without it nothing can end the element.
+    let data =
+        serde_json::to_string(&Data { report, texts: &tables.texts, steps: &tables.steps })?.replace('<', "\\u003c");
+    write!(out, "{HEAD}<style>\n{STYLE}</style>\n<script type=\"application/json\" id=\"data\">{data}</script>\n")?;
+    write!(out, "<script>\n{PARTS}{}</script>\n</html>\n", scripts.concat())
+}
+
+/// A place in [`Tables::texts`].
+type Text = usize;
+
+/// The process, the link, the operation, the result, and whether a fault struck.
+type StepEntry = (Text, Option<Text>, Text, Text, bool);
+
+/// Places in [`Tables::steps`], and who printed what.
+type StoryEntry = (Vec<usize>, Vec<(Text, Text)>);
+
+/// Thousands of trials say much the same, so each text and each step is stored once.
+#[derive(Default)]
+struct Tables {
+    texts: Vec<String>,
+    text_places: HashMap<String, Text>,
+    steps: Vec<StepEntry>,
+    step_places: HashMap<StepEntry, usize>,
+    /// Roughly what it all adds to the page.
+    bytes: usize,
+}
+
+impl Tables {
+    fn text(&mut self, written: &str) -> Text {
+        if let Some(place) = self.text_places.get(written) {
+            return *place;
+        }
+        self.bytes += written.len();
+        self.text_places.insert(written.to_owned(), self.texts.len());
+        self.texts.push(text::block(written));
+        self.texts.len() - 1
+    }
+
+    fn story(&mut self, story: &Story) -> StoryEntry {
+        self.bytes += 4 * story.steps.len();
+        let mut steps = Vec::new();
+        for step in &story.steps {
+            let link = step.link.as_ref().map(|link| self.text(link));
+            let entry = (self.text(&step.process), link, self.text(&step.what), self.text(&step.result), step.fault);
+            steps.push(*self.step_places.entry(entry).or_insert_with(|| {
+                self.steps.push(entry);
+                self.steps.len() - 1
+            }));
+        }
+        (steps, story.output.iter().map(|printed| (self.text(&printed.source), self.text(&printed.text))).collect())
+    }
+}
