@@ -20,6 +20,8 @@ const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
 const MOST_UNREACHABLE: Duration = Duration::from_secs(1);
 /// Nor does one whose programs are too restless to get through a stall in this much real time.
 const LONGEST_REAL_STALL: Duration = Duration::from_secs(20);
+/// Jumps of this length get through a stall. If they take too long, the machine is to blame and not the program.
+const LONG_JUMP: Duration = Duration::from_millis(200);
 
 /// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count milliseconds, can tell.
 const SHORT_PAUSES: [Duration; 4] =
@@ -160,13 +162,17 @@ impl Clock {
     async fn drive(&self) -> String {
         let Some(clock) = &self.skipping else { return std::future::pending().await };
         let (mut misses, mut unreachable) = (SHORT_PAUSES.len(), Duration::ZERO);
+        let mut last_long_jump = Instant::now();
         loop {
-            let began = Instant::now();
+            let (began, skipped) = (Instant::now(), clock.skipped());
             pause(misses).await;
             misses += 1;
             match self.try_to_skip(clock).await {
                 Skip::Jumped => {
                     misses = 0;
+                    if clock.skipped() - skipped >= LONG_JUMP {
+                        last_long_jump = Instant::now();
+                    }
                     self.jumped.notify_waiters();
                 }
                 Skip::Busy => {}
@@ -179,7 +185,7 @@ impl Clock {
                     }
                 }
             }
-            if self.a_stall_drags() {
+            if self.a_stall_drags(last_long_jump) {
                 return clock.out_of_reach().unwrap_or_else(|| "a program hardly sleeps while it waits".to_owned());
             }
         }
@@ -195,9 +201,10 @@ impl Clock {
         clock.skip(&self.probes.borrow(), quiet, next)
     }
 
-    fn a_stall_drags(&self) -> bool {
-        let drags = |limit| self.timers.borrow().values().flatten().any(|began| began.elapsed() > limit);
-        self.longest_stall.is_some_and(drags)
+    fn a_stall_drags(&self, last_long_jump: Instant) -> bool {
+        let drags =
+            |began: &Instant| self.longest_stall.is_some_and(|limit| last_long_jump.max(*began).elapsed() > limit);
+        self.timers.borrow().values().flatten().any(drags)
     }
 }
 
