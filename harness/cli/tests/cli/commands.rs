@@ -1,0 +1,161 @@
+//! What `run`, `replay`, `points`, `init` and `merge` print and write.
+
+use std::fs;
+
+use insta::assert_snapshot;
+use serde_json::Value;
+
+use crate::project::*;
+
+const RETRY: &str = "pay() { curl -fsS -d order=42 $API_URL/v1/charges; }\npay || pay\n";
+const ONE_LINE: [&str; 5] = ["--http", "API_URL", "--", "sh", "charge.sh"];
+
+fn retrying() -> Project {
+    let project = Project::new();
+    project.write("charge.sh", RETRY);
+    project
+}
+
+fn run(project: &Project, options: &[&str]) -> Ran {
+    project.run(&[&["run", "--stall", "100ms"], options, &ONE_LINE].concat())
+}
+
+fn without_times(test: impl FnOnce()) {
+    insta::with_settings!({ filters => vec![(r" in \d+\.\d s", " in 0.0 s"), (r#"time="[\d.]+""#, r#"time="0""#), (r"curl: \(.*", "curl: ...")] }, { test() });
+}
+
+#[test]
+fn a_finding_says_what_happened_why_it_is_wrong_and_how_to_replay_it() {
+    let project = retrying();
+    let ran = run(&project, &[]);
+    let replay = project.read("reports/latest/replays/charge-1.json");
+    let replayed = retrying().write("kept.json", &replay).run(&["replay", "kept.json"]);
+    without_times(|| {
+        assert_snapshot!("run", ran.exits(1).text);
+        assert_snapshot!("replay_file", replay);
+        assert_snapshot!("replay", replayed.exits(1).text);
+    });
+    project.write("charge.sh", "curl -fsS -d order=42 $API_URL/v1/charges");
+    project.run(&["replay", "reports/latest/replays/charge-1.json"]).exits(0).says("every check held");
+}
+
+#[test]
+fn the_stored_reports_have_their_promised_shape() {
+    let project = retrying();
+    let ran = run(&project, &["--faults", "503,503-after"]);
+    without_times(|| {
+        assert_snapshot!("report", format!("{:#}", timeless(&ran.report)));
+        assert_snapshot!("junit", project.read("reports/latest/junit.xml"));
+    });
+}
+
+#[test]
+fn the_report_is_the_same_at_any_number_of_jobs_and_from_four_shards() {
+    let project = retrying();
+    let options = ["--depth", "2", "--faults", "drop-request,drop-reply,late,crash,cancel"];
+    let report = |more: &[&str]| timeless(&run(&project, &[&options, more].concat()).report);
+    let whole = report(&["--jobs", "1"]);
+    assert_eq!(report(&["--jobs", "8"]), whole);
+
+    for shard in ["1", "2", "3", "4"] {
+        report(&["--shard", &format!("{shard}/4"), "--out", shard]);
+    }
+    fs::remove_dir_all(project.path("reports")).unwrap();
+    assert_eq!(timeless(&project.run(&["merge", "3", "1", "4", "2"]).exits(1).report), whole);
+    project.run(&["merge", "1", "2", "4"]).exits(2).says("missing: shard 3/4");
+    project.run(&["merge", "1", "2", "2", "3", "4"]).exits(2).says("shard 2/4 is repeated");
+    project.run(&["merge", "reports/latest"]).exits(2).says("is not a shard");
+    run(&project, &["--shard", "3/4", "--out", "3", "--faults", "503"]);
+    project.run(&["merge", "1", "2", "3", "4"]).exits(2).says("different scenarios or options");
+}
+
+#[test]
+fn a_random_run_shrinks_what_fails() {
+    let project = retrying();
+    let ran = run(&project, &["--random", "20", "--seed", "3", "--depth", "2", "--faults", "drop-request,drop-reply"]);
+    ran.finds("at-most-once", "drop-reply at api POST /v1/charges #1").says("20 plans sampled at depth 2, with --seed 3");
+}
+
+#[test]
+fn a_pinned_fault_runs_alone_and_is_inconclusive_if_it_never_fires() {
+    let project = retrying();
+    let ran = run(&project, &["--fault", "drop_request at api post /v1/charges", "--fault", "429 at api POST /v1/charges #2"]);
+    assert_eq!(ran.exits(0).scenario()["trials"].as_array().unwrap().len(), 2);
+    run(&project, &["--fault", "crash at api POST /v1/charge #1"]).exits(3).says("The baseline has `api POST /v1/charges #1`");
+    run(&project, &["--fault", "abort at api POST /v1/charges #1"]).exits(2).says("`abort` does not apply");
+}
+
+#[test]
+fn a_spent_budget_is_inconclusive() {
+    let ran = explore("[job.a]\ncommand = 'atmostonce effect a || while :; do :; done'", &["--budget", "2s"]);
+    assert_eq!(ran.exits(3).says("budget ran out").scenario()["complete"], false);
+}
+
+#[test]
+fn cases_and_accepts_decide_the_exit_code_and_a_failed_case_replays() {
+    let project = retrying();
+    let with = |tables: &str| project.write("pay.toml", format!("faults = ['503-after']\n[job.pay]\ncommand = 'sh charge.sh'\n{API}{tables}")).run(&["run", "pay.toml"]);
+    let accept = "[[accept]]\ncheck = 'at-most-once'\nreason = 'refunded nightly'\n";
+    with(accept).exits(0).says("Reason: refunded nightly");
+    with(&format!("{accept}[[accept]]\ncheck = 'intact'\nreason = 'old'")).exits(1).says("remove it: intact (old)");
+    with(&format!("{accept}[[case]]\nname = 'lost'\nfaults = ['503 at api POST /v1/charges']\neffects = {{ 'charge 42' = 0 }}"))
+        .exits(1)
+        .says("case \"lost\" did not match: \"charge 42\" happened 1 time, not 0");
+    project.run(&["replay", "reports/latest/replays/pay-2.json"]).exits(1).says("case \"lost\" did not match");
+}
+
+#[test]
+fn init_writes_the_scenario_that_the_flags_stand_for() {
+    let project = retrying();
+    let init = [&["init", "--rerun"], &ONE_LINE[..]].concat();
+    project.run(&init).exits(0);
+    assert_snapshot!("init", project.read("scenarios/charge.toml"));
+    assert_snapshot!("points", project.run(&["points", "scenarios/charge.toml"]).exits(0).text);
+    let from_file = project.run(&["run", "--faults", "crash-after"]).report;
+    assert_eq!(timeless(&from_file), timeless(&run(&project, &["--rerun", "--faults", "crash-after"]).exits(1).report));
+    project.run(&init).exits(2).says("exists already");
+}
+
+#[test]
+fn out_keeps_every_file_that_the_harness_did_not_write() {
+    let project = retrying();
+    run(&project, &["--faults", "503-after"]).exits(1);
+    let replay = project.read("reports/latest/replays/charge-1.json");
+    project.write("reports/latest/replays/kept.json", &replay).write("reports/latest/notes.txt", "mine");
+    run(&project, &["--faults", "503"]).exits(0);
+    assert!(!project.path("reports/latest/replays/charge-1.json").exists());
+    assert_eq!([project.read("reports/latest/replays/kept.json"), project.read("reports/latest/notes.txt")], [replay, "mine".into()]);
+
+    project.write("site/report.json", "{}");
+    run(&project, &["--out", "site"]).exits(2).says("was not written by atmostonce");
+    assert_eq!(project.read("site/report.json"), "{}");
+}
+
+#[test]
+fn credentials_reach_no_report() {
+    let project = Project::new();
+    let pay = "pay() { curl -vfsS -H 'Authorization: Bearer tok_12345' -b sid=cookie_$((400+56)) -d order=42 $API_URL/v1/charges; }; \
+               echo postgres://me:hunter2@db/x cookie_$((400+56)); pay || pay";
+    let ran = project.run(&["run", "--faults", "503-after", "--http", "API_URL", "--", "sh", "-c", pay]);
+    let replayed = project.run(&["replay", "reports/latest/replays/sh-1.json"]);
+    let files = ["report.json", "details.json", "junit.xml", "replays/sh-1.json"].map(|name| project.read(&format!("reports/latest/{name}")));
+    let everything = [files.concat(), ran.exits(1).text.clone(), replayed.exits(1).says("[redacted]").text.clone()].concat();
+    for secret in ["tok_12345", "cookie_456", "hunter2"] {
+        assert!(!everything.contains(secret), "{secret}");
+    }
+}
+
+#[test]
+fn a_replay_from_a_later_release_or_of_something_else_is_refused() {
+    let project = Project::new();
+    project.write("new.json", r#"{"format": 99}"#).run(&["replay", "new.json"]).exits(2).says("upgrade atmostonce");
+    project.write("other.json", "<html>").run(&["replay", "other.json"]).exits(2).says("is not a replay file");
+}
+
+#[test]
+fn the_published_schema_and_completions_come_from_the_code() {
+    let printed: Value = serde_json::from_str(&Project::new().run(&["schema"]).exits(0).text).unwrap();
+    let published: Value = serde_json::from_slice(&fs::read(fixture("../docs/scenario.schema.json")).unwrap()).unwrap();
+    assert_eq!(printed, published, "run: atmostonce schema > docs/scenario.schema.json");
+    Project::new().run(&["completions", "bash"]).exits(0).says("--fail-fast");
+}

@@ -1,0 +1,105 @@
+//! Scenarios as people write them, and baselines that prove nothing.
+
+use insta::assert_snapshot;
+
+use crate::project::*;
+
+const JOB: &str = "[job.pay]\ncommand = 'curl -fsS -d order=42 $API_URL/v1/charges'\n";
+
+fn errors(scenarios: &[String]) -> String {
+    scenarios.iter().map(|scenario| explore(scenario, &[]).exits(2).text.clone()).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn scenario_errors_point_at_their_line() {
+    let with = |more: &str| format!("{JOB}{more}");
+    assert_snapshot!(errors(&[
+        String::new(),
+        "format = 2\nnovelty = 1".into(),
+        "[job.pay\n".into(),
+        "[job]\ncommand = 'true'".into(),
+        "[job.pay]\nrecover = 'true'".into(),
+        "[job.'my job']\ncommand = 'true'".into(),
+        "[job.pay]\ncommand = []".into(),
+        format!("faults = ['default', 'drop-replay']\n{JOB}"),
+        format!("secrets = ['NO_SUCH_VARIABLE']\n{JOB}"),
+        with("dealine = '1s'"),
+        with("deadline = 10"),
+        with("attempts = 0"),
+        with("after = 'pya'"),
+        with("after = 'pay'"),
+        with("[http.api]\nenv = '$API_URL'"),
+        with("[http.script]\nenv = 'API_URL'"),
+        with("[http.api]\nenv = 'API_URL'\nupstream = 'http://payments.invalid'"),
+        with("[http.api]\nenv = 'API_URL'\nupstream = 'https://localhost'"),
+        with("[postgres.db]\nenv = 'DB'\nurl = 'postgres://me:hunter2@db.invalid/x'"),
+        with(&API.replace("body.order", "bdy.order")),
+        with(&API.replace("body.order", "path.id")),
+        with(&API.replace("POST /v1", "/v1")),
+        with(&API.replace("json = { id = \"ch_1\" }", "file = 'missing.json'")),
+        with("[effects]\nsql = 'select 1'"),
+        with("[claims]\nmap = { paid = 'yes' }"),
+        with("[checks]\nskip = ['no-leak']"),
+        with("[action.crash]\ncommand = 'true'"),
+        with("[[case]]\nname = 'x'\nfaults = ['crash']"),
+    ]));
+}
+
+#[test]
+fn a_baseline_that_proves_nothing_shows_why_and_what_the_program_said() {
+    let job = |command: &str| format!("[job.pay]\ncommand = {command}\n{API}");
+    assert_snapshot!(errors(&[
+        job(r#"'printf "no such \033[31mcustomer" >&2; exit 3'"#),
+        job("['no-such-program']"),
+        job("'true'"),
+        job("'curl -s -o /dev/null -d order=42 $API_URL/v1/chrages'"),
+        job("'curl -s -o /dev/null -d ordr=42 $API_URL/v1/charges'"),
+        job("'echo x >>count; atmostonce effect \"mail $(wc -l <count)\"'"),
+        format!("setup = 'echo no seed; exit 4'\n{}", job("'true'")),
+        job("'atmostonce effect mail'") + "[claims]\ncommand = 'echo mial done'",
+        job("'atmostonce effect mail'") + "[effects]\ncommand = 'echo oops >&2; exit 1'",
+        job("'true'") + "[service.app]\ncommand = 'echo port in use; exit 1'\nready = 'false'",
+    ]));
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
+    let clean = format!("faults = ['drop-reply', '503']\nstall = '10s'\n{JOB}{API}[[case]]\nname = 'é'\nfaults = ['crash at api POST /v1/charges #1']");
+    let loose = clean.replace("drop-reply", "drop_reply").replace("'503'", "503").replace("10s", "10 s").replace("POST", "post").replace(" #1", "");
+    let windows = format!("\u{feff}{}", loose.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let report = |bytes: &[u8]| timeless(&Project::new().write("счета 1/pay.toml", bytes).run(&["run", "счета 1"]).exits(0).report);
+    let expected = report(clean.as_bytes());
+    assert_eq!([report(windows.as_bytes()), report(&utf16)], [expected.clone(), expected]);
+}
+
+#[test]
+fn a_huge_or_endless_or_binary_file_is_refused_at_once() {
+    explore(&"# padding\n".repeat(110_000), &[]).exits(2).says("over 1 MiB");
+    Project::new().run(&["run", "/dev/zero"]).exits(2).says("over 1 MiB");
+    Project::new().write("pay.toml", b"name = '\xe9'").run(&["run", "pay.toml"]).exits(2).says("save it as UTF-8");
+}
+
+#[test]
+fn a_folder_is_searched_for_scenarios_and_an_empty_one_is_no_pass() {
+    let project = Project::new();
+    project.run(&["run"]).exits(2).says("no `scenarios` folder");
+    project.write("scenarios/Cargo.toml", "[package]\nname = 'x'").run(&["run"]).exits(2).says("has no *.toml scenario");
+    project.write("scenarios/a/pay.toml", "[job.a]\ncommand = 'atmostonce effect a || true'");
+    project.write("scenarios/b/pay.toml", "[job.b]\ncommand = 'false'");
+    project.run(&["run"]).exits(1).says("2 scenarios: 1 failed, 1 with an error.");
+}
+
+#[test]
+fn a_client_that_insists_on_tls_is_told_so() {
+    let scenario = format!("[job.pay]\ncommand = 'curl -fsS https${{API_URL#http}}/v1/charges'\n{API}");
+    explore(&scenario, &[]).exits(2).says("began a TLS handshake");
+}
+
+#[test]
+fn a_trial_with_too_many_points_is_an_error() {
+    let flood = "import os,socket,threading; s=socket.create_connection(os.environ['API_URL'][7:].split(':')); \
+                 threading.Thread(target=s.sendall, args=(b'GET / HTTP/1.1\\r\\n\\r\\n'*100001,)).start(); \
+                 [0 for _ in iter(lambda: s.recv(1<<20), b'')]";
+    Project::new().run(&["run", "--http", "API_URL", "--", "python3", "-c", flood]).exits(2).says("more than 100000 points");
+}
