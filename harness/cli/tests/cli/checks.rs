@@ -7,7 +7,8 @@ fn wrong_and_fixed(check: &str, plan: &str, (top, job, tables): (&str, &str, &st
     let kind = plan.split(' ').next().unwrap();
     let script = fixture("script/checks.sh");
     let run = |twin| {
-        let scenario = format!("{top}\n[job.pay]\ncommand = ['sh', '{script}', '{check}', '{twin}']\n{job}\n{API}\n{tables}");
+        let scenario =
+            format!("{top}\n[job.pay]\ncommand = ['sh', '{script}', '{check}', '{twin}']\n{job}\n{API}\n{tables}");
         explore(&scenario, &["--faults", kind])
     };
     run("fixed").exits(0);
@@ -42,7 +43,8 @@ fn a_retry_from_a_spent_pipe_is_not_intact() {
 
 #[test]
 fn a_helper_in_a_session_of_its_own_is_still_a_leak() {
-    wrong_and_fixed("no-leaks", "503 at api POST /v1/charges #1", ("", "grace = '100ms'", "")).says("left \"sleep\" running");
+    wrong_and_fixed("no-leaks", "503 at api POST /v1/charges #1", ("", "grace = '100ms'", ""))
+        .says("left \"sleep\" running");
 }
 
 #[test]
@@ -64,12 +66,20 @@ fn going_on_after_an_error_breaks_the_order() {
 
 #[test]
 fn one_attempt_is_sometimes_none() {
-    wrong_and_fixed("at-least-once", "drop-request at api POST /v1/charges #1", ("", "", "[checks]\nat_least_once = true"));
+    wrong_and_fixed(
+        "at-least-once",
+        "drop-request at api POST /v1/charges #1",
+        ("", "", "[checks]\nat_least_once = true"),
+    );
 }
 
 #[test]
 fn retrying_through_an_outage_is_unbounded() {
-    wrong_and_fixed("bounded-retries", "outage at api POST /v1/charges #1", ("stall = '3s'", "", "[checks]\nmax_attempts = 2"));
+    wrong_and_fixed(
+        "bounded-retries",
+        "outage at api POST /v1/charges #1",
+        ("stall = '3s'", "", "[checks]\nmax_attempts = 2"),
+    );
 }
 
 #[test]

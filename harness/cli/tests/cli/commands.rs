@@ -73,15 +73,21 @@ fn the_report_is_the_same_at_any_number_of_jobs_and_from_four_shards() {
 fn a_random_run_shrinks_what_fails() {
     let project = retrying();
     let ran = run(&project, &["--random", "20", "--seed", "3", "--depth", "2", "--faults", "drop-request,drop-reply"]);
-    ran.finds("at-most-once", "drop-reply at api POST /v1/charges #1").says("20 plans sampled at depth 2, with --seed 3");
+    ran.finds("at-most-once", "drop-reply at api POST /v1/charges #1")
+        .says("20 plans sampled at depth 2, with --seed 3");
 }
 
 #[test]
 fn a_pinned_fault_runs_alone_and_is_inconclusive_if_it_never_fires() {
     let project = retrying();
-    let ran = run(&project, &["--fault", "drop_request at api post /v1/charges", "--fault", "429 at api POST /v1/charges #2"]);
+    let ran = run(
+        &project,
+        &["--fault", "drop_request at api post /v1/charges", "--fault", "429 at api POST /v1/charges #2"],
+    );
     assert_eq!(ran.exits(0).scenario()["trials"].as_array().unwrap().len(), 2);
-    run(&project, &["--fault", "crash at api POST /v1/charge #1"]).exits(3).says("The baseline has `api POST /v1/charges #1`");
+    run(&project, &["--fault", "crash at api POST /v1/charge #1"])
+        .exits(3)
+        .says("The baseline has `api POST /v1/charges #1`");
     run(&project, &["--fault", "abort at api POST /v1/charges #1"]).exits(2).says("`abort` does not apply");
 }
 
@@ -94,13 +100,19 @@ fn a_spent_budget_is_inconclusive() {
 #[test]
 fn cases_and_accepts_decide_the_exit_code_and_a_failed_case_replays() {
     let project = retrying();
-    let with = |tables: &str| project.write("pay.toml", format!("faults = ['503-after']\n[job.pay]\ncommand = 'sh charge.sh'\n{API}{tables}")).run(&["run", "pay.toml"]);
+    let with = |tables: &str| {
+        project
+            .write("pay.toml", format!("faults = ['503-after']\n[job.pay]\ncommand = 'sh charge.sh'\n{API}{tables}"))
+            .run(&["run", "pay.toml"])
+    };
     let accept = "[[accept]]\ncheck = 'at-most-once'\nreason = 'refunded nightly'\n";
     with(accept).exits(0).says("Reason: refunded nightly");
     with(&format!("{accept}[[accept]]\ncheck = 'intact'\nreason = 'old'")).exits(1).says("remove it: intact (old)");
-    with(&format!("{accept}[[case]]\nname = 'lost'\nfaults = ['503 at api POST /v1/charges']\neffects = {{ 'charge 42' = 0 }}"))
-        .exits(1)
-        .says("case \"lost\" did not match: \"charge 42\" happened 1 time, not 0");
+    with(&format!(
+        "{accept}[[case]]\nname = 'lost'\nfaults = ['503 at api POST /v1/charges']\neffects = {{ 'charge 42' = 0 }}"
+    ))
+    .exits(1)
+    .says("case \"lost\" did not match: \"charge 42\" happened 1 time, not 0");
     project.run(&["replay", "reports/latest/replays/pay-2.json"]).exits(1).says("case \"lost\" did not match");
 }
 
@@ -124,7 +136,10 @@ fn out_keeps_every_file_that_the_harness_did_not_write() {
     project.write("reports/latest/replays/kept.json", &replay).write("reports/latest/notes.txt", "mine");
     run(&project, &["--faults", "503"]).exits(0);
     assert!(!project.path("reports/latest/replays/charge-1.json").exists());
-    assert_eq!([project.read("reports/latest/replays/kept.json"), project.read("reports/latest/notes.txt")], [replay, "mine".into()]);
+    assert_eq!(
+        [project.read("reports/latest/replays/kept.json"), project.read("reports/latest/notes.txt")],
+        [replay, "mine".into()]
+    );
 
     project.write("site/report.json", "{}");
     run(&project, &["--out", "site"]).exits(2).says("was not written by atmostonce");
@@ -138,8 +153,10 @@ fn credentials_reach_no_report() {
                echo postgres://me:hunter2@db/x cookie_$((400+56)); pay || pay";
     let ran = project.run(&["run", "--faults", "503-after", "--http", "API_URL", "--", "sh", "-c", pay]);
     let replayed = project.run(&["replay", "reports/latest/replays/sh-1.json"]);
-    let files = ["report.json", "details.json", "junit.xml", "replays/sh-1.json"].map(|name| project.read(&format!("reports/latest/{name}")));
-    let everything = [files.concat(), ran.exits(1).text.clone(), replayed.exits(1).says("[redacted]").text.clone()].concat();
+    let files = ["report.json", "details.json", "junit.xml", "replays/sh-1.json"]
+        .map(|name| project.read(&format!("reports/latest/{name}")));
+    let everything =
+        [files.concat(), ran.exits(1).text.clone(), replayed.exits(1).says("[redacted]").text.clone()].concat();
     for secret in ["tok_12345", "cookie_456", "hunter2"] {
         assert!(!everything.contains(secret), "{secret}");
     }

@@ -64,11 +64,20 @@ fn a_baseline_that_proves_nothing_shows_why_and_what_the_program_said() {
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
-    let clean = format!("faults = ['drop-reply', '503']\nstall = '10s'\n{JOB}{API}[[case]]\nname = 'é'\nfaults = ['crash at api POST /v1/charges #1']");
-    let loose = clean.replace("drop-reply", "drop_reply").replace("'503'", "503").replace("10s", "10 s").replace("POST", "post").replace(" #1", "");
+    let clean = format!(
+        "faults = ['drop-reply', '503']\nstall = '10s'\n{JOB}{API}[[case]]\nname = 'é'\nfaults = ['crash at api POST /v1/charges #1']"
+    );
+    let loose = clean
+        .replace("drop-reply", "drop_reply")
+        .replace("'503'", "503")
+        .replace("10s", "10 s")
+        .replace("POST", "post")
+        .replace(" #1", "");
     let windows = format!("\u{feff}{}", loose.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let report = |bytes: &[u8]| timeless(&Project::new().write("счета 1/pay.toml", bytes).run(&["run", "счета 1"]).exits(0).report);
+    let report = |bytes: &[u8]| {
+        timeless(&Project::new().write("счета 1/pay.toml", bytes).run(&["run", "счета 1"]).exits(0).report)
+    };
     let expected = report(clean.as_bytes());
     assert_eq!([report(windows.as_bytes()), report(&utf16)], [expected.clone(), expected]);
 }
@@ -84,7 +93,11 @@ fn a_huge_or_endless_or_binary_file_is_refused_at_once() {
 fn a_folder_is_searched_for_scenarios_and_an_empty_one_is_no_pass() {
     let project = Project::new();
     project.run(&["run"]).exits(2).says("no `scenarios` folder");
-    project.write("scenarios/Cargo.toml", "[package]\nname = 'x'").run(&["run"]).exits(2).says("has no *.toml scenario");
+    project
+        .write("scenarios/Cargo.toml", "[package]\nname = 'x'")
+        .run(&["run"])
+        .exits(2)
+        .says("has no *.toml scenario");
     project.write("scenarios/a/pay.toml", "[job.a]\ncommand = 'atmostonce effect a || true'");
     project.write("scenarios/b/pay.toml", "[job.b]\ncommand = 'false'");
     project.run(&["run"]).exits(1).says("2 scenarios: 1 failed, 1 with an error.");
@@ -101,5 +114,8 @@ fn a_trial_with_too_many_points_is_an_error() {
     let flood = "import os,socket,threading; s=socket.create_connection(os.environ['API_URL'][7:].split(':')); \
                  threading.Thread(target=s.sendall, args=(b'GET / HTTP/1.1\\r\\n\\r\\n'*100001,)).start(); \
                  [0 for _ in iter(lambda: s.recv(1<<20), b'')]";
-    Project::new().run(&["run", "--http", "API_URL", "--", "python3", "-c", flood]).exits(2).says("more than 100000 points");
+    Project::new()
+        .run(&["run", "--http", "API_URL", "--", "python3", "-c", flood])
+        .exits(2)
+        .says("more than 100000 points");
 }

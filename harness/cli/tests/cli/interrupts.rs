@@ -44,7 +44,10 @@ fn ctrl_c_and_sigterm_leave_a_partial_report_and_nothing_else() {
         let (project, code) = interrupt(signal);
         let report: serde_json::Value = serde_json::from_str(&project.read("reports/latest/report.json")).unwrap();
         let scenario = &report["scenarios"][0];
-        assert_eq!((code, &scenario["complete"], &scenario["stopped"]), (Some(3), &false.into(), &"interrupted".into()));
+        assert_eq!(
+            (code, &scenario["complete"], &scenario["stopped"]),
+            (Some(3), &false.into(), &"interrupted".into())
+        );
         assert_eq!(scenario["trials"][0]["verdict"], "held");
     }
 }

@@ -12,8 +12,10 @@ fn job(command: &str, keys: &str) -> String {
 
 #[test]
 fn recover_runs_after_a_crash_and_points_count_across_runs() {
-    let ran = explore(&job(CHARGE, &format!("recover = '{CHARGE}'")), &["--depth", "3", "--faults", "crash,crash-after"]);
-    let crashes = |last| (1..=last).map(|n| format!("crash at api POST /v1/charges #{n}")).collect::<Vec<_>>().join("; ");
+    let ran =
+        explore(&job(CHARGE, &format!("recover = '{CHARGE}'")), &["--depth", "3", "--faults", "crash,crash-after"]);
+    let crashes =
+        |last| (1..=last).map(|n| format!("crash at api POST /v1/charges #{n}")).collect::<Vec<_>>().join("; ");
     ran.finds("at-most-once", "crash-after at api POST /v1/charges #1");
     assert_eq!(ran.trial(&crashes(2))["claims"], json!({ "charge 42": "done" }));
     assert_eq!(ran.trial(&crashes(3))["effects"], json!({}), "three attempts in all");
@@ -31,13 +33,19 @@ fn a_cancelled_call_goes_on_only_if_its_process_lives() {
 
 #[test]
 fn what_ignores_sigterm_after_the_first_process_has_ended_is_a_leak() {
-    let command = format!("(trap '' TERM; touch $TRIAL_DIR/deaf; exec sleep 600) & until [ -e $TRIAL_DIR/deaf ]; do :; done; {CHARGE}; kill -9 $!; wait");
-    explore(&job(&command, "grace = '300ms'"), &["--faults", "cancel"]).finds("no-leaks", "cancel at api POST /v1/charges #1");
+    let command = format!(
+        "(trap '' TERM; touch $TRIAL_DIR/deaf; exec sleep 600) & until [ -e $TRIAL_DIR/deaf ]; do :; done; {CHARGE}; kill -9 $!; wait"
+    );
+    explore(&job(&command, "grace = '300ms'"), &["--faults", "cancel"])
+        .finds("no-leaks", "cancel at api POST /v1/charges #1");
 }
 
 #[test]
 fn crash_one_kills_the_caller_and_spares_its_parent() {
-    let ran = explore(&job(&format!("{CHARGE}; [ $? = 137 ] && atmostonce effect noticed; true"), ""), &["--faults", "crash-one"]);
+    let ran = explore(
+        &job(&format!("{CHARGE}; [ $? = 137 ] && atmostonce effect noticed; true"), ""),
+        &["--faults", "crash-one"],
+    );
     assert_eq!(ran.trial("crash-one at api POST /v1/charges #1")["effects"], json!({ "noticed": 1 }));
 }
 
@@ -59,7 +67,8 @@ fn a_job_waits_for_the_one_it_is_after_and_points_name_their_process() {
 
 #[test]
 fn a_claim_stored_too_soon_is_seen_although_recovery_repairs_it() {
-    let pay = format!("printf '\\357\\273\\277name\\tstate\\r\\n\\r\\ncharge 42\\tpaid\\r\\n' >$TRIAL_DIR/ledger; {CHARGE}");
+    let pay =
+        format!("printf '\\357\\273\\277name\\tstate\\r\\n\\r\\ncharge 42\\tpaid\\r\\n' >$TRIAL_DIR/ledger; {CHARGE}");
     let claims = "[claims]\ncommand = 'cat $TRIAL_DIR/ledger'\nmap = { paid = 'done' }";
     let ran = explore(&(job(&pay, &format!("recover = '{CHARGE}'")) + claims), &["--faults", "crash"]);
     ran.finds("no-false-success", "crash at api POST /v1/charges #1").says("The state \"state\" is not in");
@@ -102,7 +111,10 @@ fn a_service_is_started_again_and_is_given_each_request_twice() {
 
 #[test]
 fn a_reset_is_a_reset() {
-    let ran = explore(&job(&format!("{CHARGE} || atmostonce effect \"curl $?\"; exit 0"), ""), &["--faults", "reset,drop-reply"]);
+    let ran = explore(
+        &job(&format!("{CHARGE} || atmostonce effect \"curl $?\"; exit 0"), ""),
+        &["--faults", "reset,drop-reply"],
+    );
     assert_eq!(ran.trial("reset at api POST /v1/charges #1")["effects"]["curl 56"], 1);
     assert_eq!(ran.trial("drop-reply at api POST /v1/charges #1")["effects"]["curl 52"], 1);
 }

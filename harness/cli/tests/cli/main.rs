@@ -9,5 +9,6 @@ mod commands;
 mod input;
 mod interrupts;
 mod jobs;
+mod manual;
 mod project;
 mod upstream;

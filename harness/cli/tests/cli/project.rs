@@ -131,9 +131,11 @@ impl Ran {
 pub fn timeless(report: &Value) -> Value {
     match report {
         Value::Array(items) => items.iter().map(timeless).collect(),
-        Value::Object(fields) => {
-            fields.iter().filter(|(key, _)| *key != "duration_s").map(|(key, value)| (key.clone(), timeless(value))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != "duration_s")
+            .map(|(key, value)| (key.clone(), timeless(value)))
+            .collect(),
         other => other.clone(),
     }
 }

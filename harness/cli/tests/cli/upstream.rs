@@ -8,7 +8,10 @@ use crate::project::*;
 #[tokio::test]
 async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
     let server = MockServer::start().await;
-    Mock::given(method("POST")).respond_with(ResponseTemplate::new(200).set_body_string("charged")).mount(&server).await;
+    Mock::given(method("POST"))
+        .respond_with(ResponseTemplate::new(200).set_body_string("charged"))
+        .mount(&server)
+        .await;
     // Trials on an upstream run one at a time, and each tags its requests with its own folder's name.
     let scenario = format!(
         r#"
@@ -26,7 +29,10 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
         server.uri()
     );
     let project = Project::new();
-    project.write("pay.toml", scenario).run(&["run", "pay.toml"]).finds("at-most-once", "drop-reply at api POST /v1/charges #1");
+    project
+        .write("pay.toml", scenario)
+        .run(&["run", "pay.toml"])
+        .finds("at-most-once", "drop-reply at api POST /v1/charges #1");
 
     let log = server.received_requests().await.unwrap();
     let details: serde_json::Value = serde_json::from_str(&project.read("reports/latest/details.json")).unwrap();
@@ -34,7 +40,8 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
     assert_eq!(trials.len(), 18);
     for trial in trials {
         let tag = trial["story"]["output"][0]["text"].as_str().unwrap().lines().next().unwrap();
-        let logged = log.iter().filter(|request| request.headers["x-trial"] == tag && request.body == b"order=42").count();
+        let logged =
+            log.iter().filter(|request| request.headers["x-trial"] == tag && request.body == b"order=42").count();
         assert_eq!(trial["effects"][0][1].as_u64().unwrap_or(0), logged as u64, "{}", trial["plan"]);
     }
 }
