@@ -25,7 +25,8 @@ impl Problem {
 
     fn shown_by(trace: &Trace, message: String) -> Problem {
         let (inconclusive, story) = (trace.gave_up_after().is_some(), Some(Story::of(trace)));
-        Problem { message, inconclusive, notes: trace.notes(), story }
+        let notes = trace.notes().into_iter().filter(|note| *note != message).collect();
+        Problem { message, inconclusive, notes, story }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Event, Kind, Observation, Role, Trace, Visit, words};
+use crate::{Cause, Claim, Event, Kind, Observation, Role, Trace, Visit, words};
 
 /// One line of a timeline: `job -> api  POST /v1/charges #1   effect 1, reply dropped`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,15 +21,20 @@ pub struct Step {
 #[derive(Default)]
 struct Writer<'a> {
     steps: Vec<Step>,
-    /// For each visit, the step that its effects are shown on, and how many it shows.
+    /// For each visit, the step that its effects are shown on, and those effects.
     shown_on: BTreeMap<usize, (usize, Vec<String>)>,
     tally: BTreeMap<&'a str, usize>,
     observed: Observation,
     refusals: usize,
+    exit_claims: BTreeMap<usize, Claim>,
 }
 
 pub fn timeline(trace: &Trace) -> Vec<Step> {
-    let mut writer = Writer::default();
+    with_exit_claims(trace, BTreeMap::new())
+}
+
+pub(crate) fn with_exit_claims(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Vec<Step> {
+    let mut writer = Writer { exit_claims, ..Writer::default() };
     for (at, event) in trace.events.iter().enumerate() {
         writer.add(trace, at, event);
         writer.refusals = if matches!(event, Event::Refused { .. }) { writer.refusals + 1 } else { 0 };
@@ -50,7 +55,9 @@ impl<'a> Writer<'a> {
             Event::Ended { process, role, exit, cause } => {
                 let who = if *role == Role::Copy { "second copy: " } else { "" };
                 let how = match cause {
-                    Cause::Itself => exit.to_string(),
+                    Cause::Itself => {
+                        self.exit_claims.get(&at).map_or(exit.to_string(), |claim| format!("{exit}: {claim}"))
+                    }
                     Cause::Crashed => "killed".to_owned(),
                     Cause::Cancelled => format!("cancelled, {exit}"),
                     Cause::Deadline(deadline) => format!("killed at its deadline of {}", words::duration(*deadline)),

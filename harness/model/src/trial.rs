@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::checks::claims::final_claims;
+use crate::checks::claims::{exit_claims, final_claims};
 use crate::checks::{self, Evidence};
 use crate::history::History;
 use crate::{Baseline, Case, Claim, Fault, Plan, Printed, Rules, Step, Trace, Violation, timeline, words};
@@ -27,10 +27,19 @@ pub struct Story {
 }
 
 impl Story {
-    /// A run can have thousands of trials of thousands of points each, so long timelines lose their quiet parts.
     pub fn of(trace: &Trace) -> Story {
+        Story::shortened(&timeline(trace), trace)
+    }
+
+    /// The story with what each exit code claimed.
+    pub(crate) fn judged(trace: &Trace, rules: &Rules) -> Box<Story> {
+        let steps = timeline::with_exit_claims(trace, exit_claims(&History::of(trace), rules));
+        Box::new(Story::shortened(&steps, trace))
+    }
+
+    /// A run can have thousands of trials of thousands of points each, so long timelines lose their quiet parts.
+    fn shortened(all: &[Step], trace: &Trace) -> Story {
         const CONTEXT: usize = 20;
-        let all = timeline(trace);
         let near_fault =
             |at: usize| all[at.saturating_sub(CONTEXT)..].iter().take(2 * CONTEXT + 1).any(|step| step.fault);
         let mut steps = Vec::new();
@@ -113,7 +122,7 @@ impl Trial {
             confirmed: None,
             shrunk_to: None,
             pruned: 0,
-            story: (verdict != TrialVerdict::Held).then(|| Box::new(Story::of(trace))),
+            story: (verdict != TrialVerdict::Held).then(|| Story::judged(trace, rules)),
             seconds: trace.took.as_secs_f64(),
         }
     }

@@ -35,6 +35,7 @@ pub(crate) fn coverage(outcome: &Outcome) -> String {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
         Coverage::Pinned => "Only that plan was tried.".to_owned(),
         _ if baseline_failed && depth > 0 => "No fault was tried, since the baseline already fails.".to_owned(),
+        _ if depth == 0 && outcome.trials.len() == 1 => "No fault was tried, since the depth is 0.".to_owned(),
         _ if depth == 0 => "Only the pinned cases were tried.".to_owned(),
         Coverage::Random { plans, seed } => {
             format!("{} sampled at depth {depth}, with --seed {seed}.", count(plans, "plan"))

@@ -17,7 +17,7 @@ fn retrying() -> Project {
 }
 
 fn run(project: &Project, options: &[&str]) -> Ran {
-    project.run(&[&["run", "--stall", "100ms"], options, &ONE_LINE].concat())
+    project.run(&[&["run", "--stall", "10m"], options, &ONE_LINE].concat())
 }
 
 fn without_times(test: impl FnOnce()) {

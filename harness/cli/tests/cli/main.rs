@@ -1,14 +1,14 @@
 //! The binary, used as a user would use it.
 
 mod audit;
-mod clock;
-mod files;
-mod pages;
 mod checks;
+mod clock;
 mod commands;
+mod files;
 mod input;
 mod interrupts;
 mod jobs;
 mod manual;
+mod pages;
 mod project;
 mod upstream;

@@ -52,7 +52,13 @@ impl From<toml::de::Error> for Flaw {
                 format!("unknown key `{key}`; {}", words::suggest(key, choices))
             }
             Some((key, _)) if message.starts_with("missing field") => format!("this table needs the key `{key}`"),
-            _ => message.replace("a sequence", "a list in [brackets]").replace("usize", "a whole number"),
+            _ => message
+                .replace("a sequence", "a list in [brackets]")
+                .replace("a nonzero u32", "a whole number from 1")
+                .replace("usize", "a whole number")
+                .replace("u32", "a whole number")
+                .replace("u16", "a status")
+                .replace("u8", "an exit code from 0 to 255"),
         };
         Flaw { span: error.span(), message }
     }

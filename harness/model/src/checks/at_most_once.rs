@@ -57,6 +57,14 @@ fn is_assumed(happenings: &[Happening]) -> bool {
 }
 
 fn explain(mut violation: Violation, evidence: &Evidence, happenings: &[Happening]) -> Violation {
+    if evidence.history.trace.visits().all(|(_, visit)| visit.fired.is_empty()) {
+        let table = if matches!(happenings[0].counted, Some((Counting::Named { route: Some(_), .. }, _))) {
+            "its route"
+        } else {
+            "[effects]"
+        };
+        return violation.hint(format!("If that is meant, put `limit = {}` under {table}.", happenings.len()));
+    }
     let visits = happenings.iter().filter_map(|each| evidence.history.trace.visit(each.counted?.1));
     let requests: Vec<&Visit> = visits.filter(|visit| visit.medium == Medium::Http).collect();
     let [first, _, ..] = requests.as_slice() else { return violation };

@@ -35,6 +35,12 @@ fn endings<'a>(history: &History<'a>, rules: &Rules) -> Vec<Ending<'a>> {
     endings
 }
 
+/// The claims that exit codes make, by the index of the run's end.
+pub(crate) fn exit_claims(history: &History, rules: &Rules) -> BTreeMap<usize, Claim> {
+    let counts = (!rules.done_exit.is_empty() || !rules.failed_exit.is_empty()) && stated(history).next().is_none();
+    endings(history, rules).iter().filter(|_| counts).map(|ending| (ending.at, ending.claim)).collect()
+}
+
 /// The claim that the last runs of all the jobs agree on.
 fn joint_claim(endings: &[Ending], rules: &Rules) -> Claim {
     let last = |job: &String| endings.iter().rfind(|ending| ending.job == job).map(|ending| ending.claim);
