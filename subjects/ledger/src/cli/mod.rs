@@ -81,6 +81,7 @@ fn client(needs_tls: bool) -> Result<Client, Failure> {
 
 #[cfg(feature = "tls")]
 fn tls_client() -> Result<Client, Failure> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
     let provider = rustls::crypto::ring::default_provider();
     let roots = hyper_rustls::HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
     let roots = roots.map_err(|_| Failure::trouble("no root certificate was found; set SSL_CERT_FILE"))?;
