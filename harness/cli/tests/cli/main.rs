@@ -12,3 +12,4 @@ mod manual;
 mod pages;
 mod project;
 mod upstream;
+mod simulation;
