@@ -44,6 +44,9 @@ pub enum Origin {
     Generated,
 }
 
+/// A build, and a witness to run after it. `None` stands for the build itself.
+type Question = (Option<String>, Option<Witness>);
+
 /// How long it took, or why it does not hold.
 type Proof = Result<Duration, Box<Judgement>>;
 
@@ -54,8 +57,8 @@ pub struct Bench<'a> {
     pub env: Vec<(OsString, OsString)>,
     pub root: &'a Path,
     pub trial: &'a TrialArgs,
-    /// What is known of the unchanged copy, for each build. `None` stands for the build itself.
-    proofs: RefCell<HashMap<(Option<String>, Option<Witness>), Proof>>,
+    /// What is known of the unchanged copy.
+    proofs: RefCell<HashMap<Question, Proof>>,
     /// The build whose output still has a change in it.
     tainted: RefCell<Option<String>>,
     last_ran: Cell<SystemTime>,

@@ -164,6 +164,9 @@ impl Reader {
         project.exclude = self.paths(&file.exclude)?;
         if let Some(cache) = &file.cache {
             project.cache = self.paths(cache)?;
+            if let Some((root, _)) = cache.iter().zip(&project.cache).find(|(_, path)| path.as_os_str().is_empty()) {
+                return Err(self.0.error(root.span(), "this is `root` itself; name a folder of build output").into());
+            }
         }
         let timeout = self.duration(file.timeout.as_ref())?;
         for guard in file.guard {

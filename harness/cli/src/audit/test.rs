@@ -75,31 +75,29 @@ pub fn judge(bench: &Bench, test: &str, limit: Duration) -> io::Result<Judgement
 
 /// Why a failure is no sign that the guard was missed.
 fn excuse(ran: &Ran) -> Option<(Verdict, &'static str)> {
-    let lines = |start: &str| ran.output.lines().filter(|line| line.starts_with(start)).count();
-    let failed = failed_names(&ran.output).count();
-    // A simulation that could not be judged fails its test too, with these status lines.
-    let (errors, doubts) = (lines("       ERROR  "), lines("Inconclusive  "));
-    let all_unjudged = failed > 0 && unjudged_tests(&ran.output) >= failed;
+    // Rust's test runner prints the output of each failed test below a line of dashes.
+    let failed: Vec<&str> = ran.output.split("\n---- ").skip(1).collect();
     if matches!(ran.end, End::Exited(Exit::Code(126 | 127))) {
         Some((Verdict::Invalid, "a command could not be started"))
-    } else if failed == 0 && ran.output.lines().any(is_compile_error) {
-        Some((Verdict::Invalid, "it does not build"))
-    } else if all_unjudged && errors > 0 {
-        Some((Verdict::Invalid, "the simulation proves nothing"))
-    } else if all_unjudged && doubts > 0 {
-        Some((Verdict::Inconclusive, "the simulation was inconclusive"))
+    } else if failed.is_empty() {
+        ran.output.lines().any(is_compile_error).then_some((Verdict::Invalid, "it does not build"))
     } else {
-        None
+        failed.into_iter().map(excuse_simulation).collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 }
 
-/// Rust's test runner prints the output of each failed test below a line of dashes.
-fn unjudged_tests(output: &str) -> usize {
-    let has = |section: &str, label: &str| section.lines().any(|line| line.starts_with(label));
-    let unjudged = |section: &&str| {
-        (has(section, "       ERROR  ") || has(section, "Inconclusive  ")) && !has(section, "        FAIL  ")
-    };
-    output.split("\n---- ").skip(1).filter(unjudged).count()
+/// A simulation fails its test for any verdict but `holds`. Its status lines say which it was.
+fn excuse_simulation(output: &str) -> Option<(Verdict, &'static str)> {
+    let messages = |label: &'static str| output.lines().filter_map(move |line| line.trim_start().strip_prefix(label));
+    if messages("Simulation  ").next().is_none() || messages("FAIL  ").any(|message| !message.contains("[[accept]]")) {
+        return None;
+    }
+    let excuses = [
+        ("ERROR  ", Verdict::Invalid, "the simulation proves nothing"),
+        ("Inconclusive  ", Verdict::Inconclusive, "the simulation was inconclusive"),
+        ("FAIL  ", Verdict::Survived, "the test fails only for an accept that is no longer needed"),
+    ];
+    excuses.into_iter().find(|(label, ..)| messages(label).next().is_some()).map(|(_, verdict, why)| (verdict, why))
 }
 
 fn is_compile_error(line: &str) -> bool {
@@ -112,12 +110,9 @@ fn is_compile_error(line: &str) -> bool {
     at_a_line || (DOES_NOT_COMPILE.iter().any(|sign| line.contains(sign)) && !line.contains("JSON"))
 }
 
-fn failed_names(output: &str) -> impl Iterator<Item = &str> {
-    output.lines().filter_map(|line| line.strip_prefix("---- ")?.strip_suffix(" stdout ----"))
-}
-
 fn failed_tests(output: &str) -> String {
-    let names: Vec<&str> = failed_names(output).collect();
+    let names: Vec<&str> =
+        output.lines().filter_map(|line| line.strip_prefix("---- ")?.strip_suffix(" stdout ----")).collect();
     if names.is_empty() { String::new() } else { format!("{} failed", atmostonce_model::words::list(&names)) }
 }
 
@@ -130,6 +125,8 @@ fn simulated_finding(folder: &Path, output: &str) -> Option<Replay> {
         saved.iter().filter(|path| path.strip_prefix(folder).is_ok_and(|end| output.contains(&*end.to_string_lossy())));
     printed
         .filter_map(|path| Replay::read(path).ok())
+        // An accepted finding has another label.
+        .filter(|replay| replay.check.is_none() || output.contains(&format!("FAIL  {}\n", replay.faults)))
         .min_by_key(|replay| (replay.check.is_none(), replay.faults.depth()))
 }
 
@@ -153,11 +150,13 @@ mod tests {
     }
 
     #[test]
-    fn a_simulation_that_was_not_judged_catches_nothing_but_another_test_may() {
-        let (error, doubt) =
-            ("\n---- a stdout ----\n       ERROR  no effect\n", "\n---- a stdout ----\nInconclusive  x\n");
-        assert_eq!((excused(error), excused(doubt)), (Some(Verdict::Invalid), Some(Verdict::Inconclusive)));
-        assert_eq!(excused(&format!("{error}\n---- b stdout ----\nassertion failed\n")), None);
+    fn a_simulation_without_a_finding_catches_nothing_but_another_test_may() {
+        let failed = |status: &str| format!("\n---- a stdout ----\n  Simulation  pay, seed 0\n{status}\n");
+        assert_eq!(excused(&failed("       ERROR  no effect")), Some(Verdict::Invalid));
+        assert_eq!(excused(&failed("Inconclusive  it never fired")), Some(Verdict::Inconclusive));
+        assert_eq!(excused(&failed("        FAIL  no finding needs this [[accept]]")), Some(Verdict::Survived));
+        assert_eq!(excused(&failed("        FAIL  crash at api POST / #1\n       ERROR  x")), None);
+        assert_eq!(excused(&failed("       ERROR  no effect\n---- b stdout ----\nassertion failed")), None);
     }
 
     #[test]

@@ -54,3 +54,30 @@ fn a_missing_or_old_cargo_mutants_is_named_with_the_way_to_get_it() {
     std::fs::set_permissions(project.path("bin/cargo-mutants"), PermissionsExt::from_mode(0o755)).unwrap();
     with_only_bin().exits(2).says("26.1 or later");
 }
+
+#[test]
+fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched() {
+    let test = "cargo test --test program 2>&1 | tee -a \"$LOG\" | grep -q 'result: ok'";
+    let project = crate_with(&tested("greets", "src/main.rs", ["\"charging\"", "\"\""], test));
+    // The path of the program is compiled into this test, and must be that of the copy's.
+    let reads_program = r#"#[test] fn greets() {
+        assert!(std::process::Command::new(env!("CARGO_BIN_EXE_pay")).output().unwrap().stdout.starts_with(b"charging"));
+    }"#;
+    project.write("shop/tests/program.rs", reads_program).write("dependency/src/lib.rs", "");
+    project.write("dependency/Cargo.toml", "[package]\nname = 'dependency'\nedition = '2021'\n");
+    let dependency = format!("[dependencies]\ndependency.path = '{}'\n", project.path("dependency").display());
+    project.write("shop/Cargo.toml", project.read("shop/Cargo.toml") + &dependency);
+    let mut cargo = Command::new("cargo");
+    cargo.args(["test", "--no-run", "--test", "program", "--target-dir", "target"]).current_dir(project.path("shop"));
+    assert!(cargo.output().unwrap().status.success());
+    let program = || std::fs::read(project.path("shop/target/debug/pay")).unwrap();
+    let before = program();
+
+    // The second audit starts from output that has the change in it.
+    for _ in 0..2 {
+        project.finish(command(&project, &[]).env("LOG", project.path("log"))).exits(0);
+    }
+    let log = project.read("log");
+    assert!(log.contains("Compiling pay") && !log.contains("Compiling dependency"), "{log}");
+    assert!(program() == before);
+}

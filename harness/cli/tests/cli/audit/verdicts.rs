@@ -104,3 +104,17 @@ fn what_one_guard_built_is_not_left_for_the_next() {
     audit(&project, &[]).exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived"]);
 }
+
+#[test]
+fn a_scenario_that_outlasts_the_guards_timeout_is_a_timeout() {
+    let project = shop(&format!("{}timeout = '500ms'\n", LOGGED.replace("''", "'sleep 0.6'")));
+    audit(&project, &["--clock", "real"]).exits(3).says("did not end within 500ms");
+    assert_eq!(each(&project, "verdict"), ["timeout"]);
+}
+
+#[test]
+fn a_test_does_not_catch_a_change_that_breaks_the_baseline() {
+    let project = shop(&format!("{}test = 'grep charging pay.sh'\n", LOGGED.replace("''", "'exit 1'")));
+    audit(&project, &[]).exits(2);
+    assert_eq!(each(&project, "verdict"), ["invalid"]);
+}
