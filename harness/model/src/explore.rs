@@ -7,8 +7,8 @@ use crate::candidates::landings;
 use crate::sample::Walk;
 use crate::trial::unfired;
 use crate::{
-    Baseline, Candidates, Case, Check, Outcome, Plan, Problem, Search, Settings, Stop, Trace, Trial, TrialVerdict,
-    Violation, first_faults, next_faults, shrink,
+    Baseline, Candidates, Case, Check, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial,
+    TrialVerdict, Violation, first_faults, next_faults, shrink,
 };
 
 /// How often a fault that ought to fire is given the chance.
