@@ -2,6 +2,7 @@
 
 mod audit;
 mod checks;
+mod clients;
 mod clock;
 mod commands;
 mod files;
@@ -11,5 +12,6 @@ mod jobs;
 mod manual;
 mod pages;
 mod project;
+mod rust_clients;
 mod upstream;
 mod simulation;

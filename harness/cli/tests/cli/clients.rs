@@ -1,0 +1,98 @@
+//! Real clients and real servers on either side of the database links.
+//!
+//! The scenarios in `fixtures/clients` pin their faults as cases, and read the effects from the server itself.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use crate::project::{Ran, explore_fixture};
+
+// One run for each server, since starting one costs more than all its trials.
+static POSTGRES: LazyLock<Ran> = LazyLock::new(|| explore_fixture("clients/postgres", &[]));
+static MYSQL: LazyLock<Ran> = LazyLock::new(|| explore_fixture("clients/mysql", &[]));
+static REDIS: LazyLock<Ran> = LazyLock::new(|| explore_fixture("clients/redis", &[]));
+
+const INSERT: &str = "INSERT payments";
+const COMMIT: &str = "COMMIT (INSERT payments)";
+
+/// Checks that a scenario and this many cases held. Returns its operations on the link, in the order first seen.
+#[track_caller]
+pub fn operations<'a>(ran: &'a Ran, name: &str, cases: usize) -> Vec<&'a str> {
+    let mut scenarios = ran.report["scenarios"].as_array().into_iter().flatten();
+    let scenario = scenarios.find(|scenario| scenario["name"] == name).unwrap_or(&Value::Null);
+    assert_eq!(scenario["verdict"], "holds", "{name}:\n{}", ran.text);
+    let verdicts: Vec<_> = scenario["trials"].as_array().unwrap().iter().map(|trial| &trial["verdict"]).collect();
+    assert_eq!(verdicts, vec!["held"; 1 + cases], "{name}:\n{}", ran.text);
+    let points = scenario["points"].as_array().unwrap().iter().filter_map(|point| point.as_str()?.split_once(' '));
+    points.filter(|(link, _)| *link != "script").filter_map(|(_, point)| point.strip_suffix(" #1")).collect()
+}
+
+#[test]
+fn in_postgres_a_commit_whose_reply_is_lost_has_committed_and_an_abort_has_aborted() {
+    assert_eq!(operations(&POSTGRES, "transaction", 6), ["connect", "BEGIN", "SELECT payments", INSERT, COMMIT]);
+    assert_eq!(operations(&POSTGRES, "pipeline", 3), ["connect", INSERT, COMMIT]);
+    assert_eq!(operations(&POSTGRES, "one-query", 1), ["connect", "SELECT pay"]);
+    assert_eq!(operations(&POSTGRES, "autocommit", 2), ["connect", INSERT]);
+}
+
+#[test]
+fn the_sync_after_a_flushed_write_is_its_commit() {
+    assert_eq!(operations(&POSTGRES, "flush", 3), ["connect", INSERT, COMMIT]);
+}
+
+#[test]
+fn a_copy_and_its_rows_are_one_point() {
+    assert_eq!(operations(&POSTGRES, "copy", 3), ["connect", "COPY payments"]);
+}
+
+#[test]
+fn psql_logs_in_by_scram_copies_listens_and_cancels() {
+    let mut operations = operations(&POSTGRES, "psql", 0);
+    operations.sort_unstable();
+    let expected =
+        ["COPY payments", "CREATE ROLE", "DO", "DROP ROLE", "NOTIFY", "SELECT pay", "SELECT pg_sleep", "connect"];
+    assert_eq!(operations, expected);
+}
+
+#[test]
+fn pgbench_runs_in_each_mode_with_no_error() {
+    assert!(operations(&POSTGRES, "pgbench", 0).contains(&"COMMIT (UPDATE pgbench_accounts)"));
+}
+
+#[test]
+fn jdbc_runs_a_batch_and_a_cursor() {
+    let mut operations = operations(&POSTGRES, "jdbc", 0);
+    // Some releases send BEGIN in one unit with the first statement.
+    operations.retain(|operation| *operation != "BEGIN");
+    assert_eq!(operations, ["connect", INSERT, "SELECT payments", COMMIT]);
+}
+
+#[test]
+fn node_postgres_flushes_a_portal_and_is_notified_while_idle() {
+    assert_eq!(operations(&POSTGRES, "node", 0), ["connect", "BEGIN", INSERT, "SELECT payments", "NOTIFY", COMMIT]);
+}
+
+#[test]
+fn in_mysql_a_commit_whose_reply_is_lost_has_committed_and_an_abort_has_rolled_back() {
+    assert_eq!(operations(&MYSQL, "transaction", 6), ["connect", INSERT, "INSERT log", COMMIT]);
+    assert_eq!(operations(&MYSQL, "autocommit", 2), ["connect", INSERT, "INSERT log", "COMMIT"]);
+}
+
+#[test]
+fn mysql_logs_in_by_sha2_and_sends_several_statements_a_file_and_a_huge_packet() {
+    let expected =
+        ["connect", "CREATE USER", "DROP USER", INSERT, "LOAD log", "SELECT log", "UPDATE payments", "SELECT payments"];
+    assert_eq!(operations(&MYSQL, "mysql", 0), expected);
+}
+
+#[test]
+fn in_redis_an_exec_whose_reply_is_lost_has_run_and_a_replica_refuses_only_writes() {
+    assert_eq!(operations(&REDIS, "transaction", 4), ["MULTI", "RPUSH", "EXEC (RPUSH)", "EVAL"]);
+}
+
+#[test]
+fn redis_cli_runs_scripts_blocks_subscribes_and_pipelines() {
+    let expected = ["EVAL", "HGETALL", "BLPOP", "RPUSH", "SUBSCRIBE", "PUBLISH", "INCR", "ECHO"];
+    assert_eq!(operations(&REDIS, "redis-cli", 0), expected);
+}
