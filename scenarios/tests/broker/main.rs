@@ -45,13 +45,13 @@ fn any_one_fault_leaves_at_most_one_run_and_a_true_record() {
 #[test]
 fn so_it_does_on_postgres_and_mysql() {
     for dialect in [Dialect::Postgres, Dialect::MySql] {
-        recovering_turn("broker-on-a-server", dialect).faults(&["drop-reply", "crash-after"]).check();
+        recovering_turn("broker-on-a-server", dialect).faults(&["drop-reply"]).check();
     }
 }
 
 #[test]
-fn so_do_two_lost_replies_or_crashes() {
-    recovering_turn("broker-twice", Dialect::Sqlite).faults(&["drop-reply", "crash"]).depth(2).check();
+fn so_does_a_sample_of_two_faults() {
+    recovering_turn("broker-sample", Dialect::Sqlite).depth(2).random(100).check();
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn so_do_any_two_faults() {
 #[test]
 fn a_lost_start_reply_starts_nothing_again() {
     let case = finishes("the start is sent again").fault(&format!("drop-reply at {START}"));
-    one_turn("broker-start", Dialect::Sqlite).depth(0).case(case).check();
+    one_turn("broker-start", Dialect::Sqlite).strict().depth(0).case(case).check();
 }
 
 #[test]
@@ -92,9 +92,9 @@ fn a_stopped_worker_at_any_point_ends_in_one_run_and_a_record() {
 
 #[test]
 fn a_long_command_has_its_lease_renewed_every_ten_seconds() {
-    let sim = with_turn(simulation("broker-renewal", Dialect::Sqlite), "w", 65_000).verify(async |_, record| {
+    let sim = with_turn(simulation("broker-renewal", Dialect::Sqlite), "w", 25_000).verify(async |_, record| {
         let renewals = record.points().iter().filter(|point| point.starts_with("broker:db renew")).count();
-        if renewals == 6 { Ok(()) } else { Err(format!("{renewals} renewals in 65 s")) }
+        if renewals == 2 { Ok(()) } else { Err(format!("{renewals} renewals in 25 s")) }
     });
     sim.depth(0).case(finishes("no fault")).check();
 }

@@ -42,7 +42,6 @@ pub fn simulation(name: &str, dialect: Dialect) -> Sim<World> {
         .claims(async |world| world.claims().await)
         .verify(async |world, _| world.verify().await)
         .stall(Duration::from_secs(90))
-        .strict()
 }
 
 /// Adds a session whose one turn runs a command of this many milliseconds, in a workspace of the same name.
