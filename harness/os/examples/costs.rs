@@ -1,15 +1,20 @@
 //! What a keeper, tracing and the skipping clock cost, each beside the same work without it.
+//! The figures are CPU time, of this process and all below it, which load changes far less than it does real time.
 //!
 //! `cargo run --release -p atmostonce-os --example costs`
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use atmostonce_os::{Clock, Launch, Run, Skip};
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 
-const RUNS: usize = 301;
-const WRITES: u32 = 5000;
-const SLEEPS: u32 = 5000;
+const RUNS: usize = 201;
+const WRITES: u32 = 2000;
+const SLEEPS: u32 = 2000;
 
 fn main() {
     atmostonce_os::serve_if_keeper();
@@ -25,10 +30,19 @@ fn command(argv: &[&str]) -> Launch {
     Launch { argv: argv.iter().map(Into::into).collect(), ..Launch::default() }
 }
 
+/// The nursery is a child that has not been waited for, so it is counted apart.
+fn cpu_time() -> Duration {
+    let usages = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(|who| getrusage(who).unwrap());
+    let micros = usages.iter().map(|usage| (usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs());
+    let children = std::fs::read_to_string("/proc/thread-self/children").unwrap();
+    let clocks = children.split_whitespace().map(|pid| clock_getcpuclockid(Pid::from_raw(pid.parse().unwrap())));
+    Duration::from_micros(micros.sum()) + clocks.map(|clock| Duration::from(clock.unwrap().now().unwrap())).sum()
+}
+
 async fn time(work: impl Future<Output = ()>) -> Duration {
-    let started = Instant::now();
+    let before = cpu_time();
     work.await;
-    started.elapsed()
+    cpu_time().saturating_sub(before)
 }
 
 async fn kept(launch: &Launch) {
@@ -69,13 +83,15 @@ async fn jumping() {
     let clock = Clock::new().unwrap();
     let mut launch = command(&["perl", "-e", &format!("select(undef, undef, undef, 0.05) for 1..{SLEEPS}")]);
     clock.prepare(&mut launch);
+    let before = cpu_time();
     let (run, _output) = Run::start(&launch).await.unwrap();
-    let (probes, started) = ([run.probe()], Instant::now());
+    let probes = [run.probe()];
     while run.exit().is_none() {
         if clock.look(&probes).map(|quiet| clock.skip(&probes, quiet, None)) != Some(Skip::Jumped) {
             std::thread::sleep(Duration::from_micros(20));
             tokio::task::yield_now().await;
         }
     }
-    println!("a sleep of 50 ms: {:.1?} (mean of {SLEEPS})", started.elapsed() / SLEEPS);
+    drop(run);
+    println!("a sleep of 50 ms: {:.1?} (mean of {SLEEPS})", (cpu_time() - before) / SLEEPS);
 }
