@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::claims::final_claims;
 use crate::history::{Counts, History};
+use crate::polls::Polls;
 use crate::{Cause, Claim, Event, Exit, Point, Role, Rules, Story, Trace, words};
 
 /// Why a scenario ended before any check was judged.
@@ -124,9 +125,12 @@ impl Baseline {
         Some(format!("`{key}` names {}, but the baseline's effects are {effects}", words::quoted(group)))
     }
 
-    /// The points of the first run, each process's in the order in which it reached them.
+    /// The points of the first run, each process's in the order in which it reached them, with only the first of a
+    /// service's polls.
     pub fn points(&self) -> Vec<Point> {
         let mut points: Vec<Point> = self.traces[0].visits().map(|(_, visit)| visit.point.clone()).collect();
+        let polls = Polls::of(&self.traces[0]);
+        points.retain(|point| !polls.is_later(point));
         points.sort_by(|a, b| a.process.cmp(&b.process));
         points
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::polls::Polls;
 use crate::{Baseline, Fault, Kind, Plan, Point, Settings, Trace, Visit};
 
 /// How many later points a `late` request is made to land before.
@@ -22,6 +23,8 @@ pub fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
     let (twice, only_second): (Vec<&Visit>, Vec<&Visit>) = second.partition(|visit| once.contains(&visit.point));
     let twice: HashSet<&Point> = twice.iter().map(|visit| &visit.point).collect();
     visits.extend(only_second);
+    let polls = baseline.traces.each_ref().map(Polls::of);
+    visits.retain(|visit| !settings.prune || !polls.iter().any(|polls| polls.is_surplus(&visit.point)));
     plan_at(visits, settings, |point| twice.contains(point))
 }
 
@@ -39,6 +42,8 @@ pub(crate) fn landings(plan: &Plan, trace: &Trace) -> Vec<Plan> {
     };
     let Some(sent) = trace.fired_at(late) else { return Vec::new() };
     let later = trace.visits().filter(|(at, visit)| *at > sent && visit.point.link == late.at.link);
+    let polls = Polls::of(trace);
+    let later = later.filter(|(_, visit)| !polls.has(&visit.point));
     let earlier = plan.without(plan.depth() - 1);
     let until = |(_, visit): (usize, &Visit)| earlier.then(Fault { until: Some(visit.point.clone()), ..late.clone() });
     later.take(LANDINGS).map(until).collect()

@@ -19,6 +19,7 @@ mod history;
 mod kind;
 mod outcome;
 mod point;
+mod polls;
 mod resolve;
 mod sample;
 mod settings;

@@ -1,9 +1,10 @@
 //! A trace as the few lines that tell a person what happened.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::polls::Polls;
 use crate::{Cause, Claim, Event, Kind, Observation, Role, Trace, Visit, words};
 
 /// One line of a timeline: `job -> api  POST /v1/charges #1   effect 1, reply dropped`.
@@ -26,6 +27,10 @@ struct Writer<'a> {
     tally: BTreeMap<&'a str, usize>,
     observed: Observation,
     refusals: usize,
+    /// The polls at which nothing happened.
+    dull: BTreeSet<usize>,
+    /// By process and operation, the step that shows such polls, and the occurrence that it starts with.
+    polling: BTreeMap<(&'a str, &'a str), (usize, u32)>,
     exit_claims: BTreeMap<usize, Claim>,
 }
 
@@ -34,7 +39,7 @@ pub fn timeline(trace: &Trace) -> Vec<Step> {
 }
 
 pub(crate) fn with_exit_claims(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Vec<Step> {
-    let mut writer = Writer { exit_claims, ..Writer::default() };
+    let mut writer = Writer { exit_claims, dull: dull_polls(trace), ..Writer::default() };
     for (at, event) in trace.events.iter().enumerate() {
         writer.add(trace, at, event);
         writer.refusals = if matches!(event, Event::Refused { .. }) { writer.refusals + 1 } else { 0 };
@@ -45,6 +50,18 @@ pub(crate) fn with_exit_claims(trace: &Trace, exit_claims: BTreeMap<usize, Claim
             effects.into_iter().chain((!result.is_empty()).then(|| result.clone())).collect::<Vec<_>>().join(", ");
     }
     writer.steps
+}
+
+fn dull_polls(trace: &Trace) -> BTreeSet<usize> {
+    let polls = Polls::of(trace);
+    let unharmed = trace.visits().filter(|(_, visit)| polls.has(&visit.point) && visit.kinds().next().is_none());
+    let mut dull: BTreeSet<usize> = unharmed.map(|(at, _)| at).collect();
+    for event in &trace.events {
+        if let Event::Effect(effect) = event {
+            dull.remove(&effect.visit);
+        }
+    }
+    dull
 }
 
 impl<'a> Writer<'a> {
@@ -64,7 +81,11 @@ impl<'a> Writer<'a> {
                 };
                 self.say(process, format!("{who}{how}"));
             }
-            Event::Reached(visit) => self.call(at, visit, outcome(visit)),
+            Event::Reached(visit) if self.dull.contains(&at) => self.poll(at, visit),
+            Event::Reached(visit) => {
+                self.polling.retain(|(process, _), _| *process != visit.process);
+                self.call(at, visit, outcome(visit));
+            }
             Event::Landing { visit: at } => {
                 trace.visit(*at).into_iter().for_each(|visit| self.call(*at, visit, "lands now".into()));
             }
@@ -106,6 +127,20 @@ impl<'a> Writer<'a> {
             result,
             fault: visit.kinds().next().is_some(),
         });
+    }
+
+    /// Polls that get the same answer share a step, until their process does something else.
+    fn poll(&mut self, at: usize, visit: &'a Visit) {
+        let (key, result) = ((&*visit.process, &*visit.point.operation), outcome(visit));
+        match self.polling.get(&key) {
+            Some(&(step, first)) if self.steps[step].result == result => {
+                self.steps[step].what = format!("{} #{first} to #{}", visit.point.operation, visit.point.occurrence);
+            }
+            _ => {
+                self.polling.insert(key, (self.steps.len(), visit.point.occurrence));
+                self.call(at, visit, result);
+            }
+        }
     }
 
     fn observe(&mut self, now: &Observation) {

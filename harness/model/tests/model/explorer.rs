@@ -193,3 +193,35 @@ fn a_late_request_is_also_landed_before_each_of_the_next_three_points() {
     assert_eq!(tried[0], "late at api POST /x #1");
     assert_eq!(tried[1..], [1, 2, 3].map(|n| format!("late at api POST /x #1 until api GET /x #{n}")));
 }
+
+/// A service polls `polls` times before the job's write and as often after it.
+fn beside_a_service(polls: usize, plan: &Plan) -> Trace {
+    let mut tape = Tape::under(plan);
+    tape.named = true;
+    let poll = |tape: &mut Tape| {
+        tape.process = "relay".into();
+        (0..polls).for_each(|_| drop(tape.call("GET /queue", 0).fault()));
+        tape.process = "job".into();
+    };
+    poll(tape.start("relay", Role::Service));
+    poll(tape.job().cause("order"));
+    tape.call("GET /order", 0).exit(0).done()
+}
+
+#[test]
+fn plans_points_and_what_is_left_out_do_not_depend_on_how_often_a_service_polls() {
+    let [slow, quick] = [3, 40].map(|polls| {
+        let outcome = run(|plan| beside_a_service(polls, plan), &settings(1, &[Kind::Late, Kind::DropIdle]));
+        (texts(&outcome), outcome.pruned(), outcome.points)
+    });
+    assert_eq!(slow, quick);
+    assert!(slow.0.contains(&"late at job:api POST /order #1 until job:api GET /order #1".into()), "{slow:?}");
+    assert!(slow.0.contains(&"drop-idle at relay:api GET /queue #2".into()), "{slow:?}");
+}
+
+#[test]
+fn a_services_polls_take_one_line_of_a_timeline() {
+    let steps = Story::of(&beside_a_service(40, &Plan::default())).steps;
+    let lines: Vec<_> = steps.iter().map(|step| &*step.what).collect();
+    assert_eq!(lines, ["GET /queue #1 to #80", "POST /order #1", "GET /order #1", "exit 0"]);
+}
