@@ -37,7 +37,7 @@ pub struct Database {
 
 enum Loan {
     Sql(Box<sql::Loan>),
-    Redis { _server: Option<redis::Loan> },
+    Redis { _server: Option<Box<redis::Loan>> },
 }
 
 impl Template {
@@ -77,7 +77,7 @@ impl Template {
             }
             Stock::Redis(pool) => {
                 let loan = pool.lend()?;
-                (loan.endpoint.clone(), Loan::Redis { _server: Some(loan) })
+                (loan.endpoint.clone(), Loan::Redis { _server: Some(Box::new(loan)) })
             }
             Stock::UsersRedis(endpoint) => (endpoint.clone(), Loan::Redis { _server: None }),
         };
