@@ -1,0 +1,42 @@
+# Catch a double charge, and show the fixed twin holding
+quickstart:
+    cargo run -p quickstart
+
+# Install what is missing, and run every test
+test:
+    scripts/test
+
+# Check format and lints
+lint:
+    scripts/lint
+
+# Run every subject's scenarios, in the simulation and live
+scenarios:
+    eval "$(scripts/install-tools)" && cargo nextest run --workspace -E 'package(scenarios)' && scripts/scenarios
+
+# Run the scenarios that are too long for CI, the ledger at depth 3 among them
+scenarios-long: ledger-depth-3
+    eval "$(scripts/install-tools)" && scripts/scenarios scenarios/*/long
+
+# Explore the ledger at depth 3, in the simulation
+ledger-depth-3:
+    cargo test --release -p scenarios --test ledger -- --ignored
+
+# Take out each named guard, and check that something notices
+audit *options:
+    eval "$(scripts/install-tools)" && cargo run --release -- audit {{ options }}
+
+# The same with the mutants that cargo-mutants generates; give --shard K/N to split it
+mutants *options:
+    eval "$(scripts/install-tools)" && cargo run --release -- audit --cargo-mutants {{ options }}
+
+# Measure the figures of docs/performance.md; needs socat
+bench:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    eval "$(scripts/install-tools)"
+    cargo bench -p atmostonce --bench live
+    scripts/bench-pgbench target/release/atmostonce
+    cargo run --release -p atmostonce-servers --example clean_database
+    cargo bench -p atmostonce-sim
+    scripts/bench-broker
