@@ -104,9 +104,10 @@ fn the_optional_checks_apply_only_when_asked_for() {
 
 #[test]
 fn a_panic_in_a_job_is_a_finding() {
-    let sim = Sim::new("unwrap")
-        .stub("api", provider())
-        .job("job", |host| async move { charge(&host).await.unwrap().into() });
+    let sim = Sim::new("unwrap").stub("api", provider()).job("job", |host| async move {
+        charge(&host).await.unwrap();
+        ().into()
+    });
     assert_eq!(found(&sim.faults(&["503"]).run()), [format!("custom with 503 at {CHARGE} #1")]);
 }
 

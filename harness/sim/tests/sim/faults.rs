@@ -59,7 +59,10 @@ fn every_fault_of_an_http_link_does_what_its_name_says() {
         let route = Route::new("POST /v1/charges").effect("charge").reply(200, "12345678");
         let sim = Sim::new("faults").stub("api", Stub::new().route(route)).job("job", move |host| {
             let said = kept.clone();
-            async move { drop(said.replace(hear(&host).await)).into() }
+            async move {
+                said.replace(hear(&host).await);
+                ().into()
+            }
         });
         let happened = record(&sim, &[&format!("{kind} at {CHARGE} #1")]).count("charge");
         assert_eq!((kind, said.borrow().as_str(), happened), (kind, heard, effects));

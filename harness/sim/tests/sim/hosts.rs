@@ -22,7 +22,10 @@ fn with_a_background_task() -> Sim<AtomicBool> {
             let _ = host.effect("foreground").await;
             task.await.into()
         })
-        .job("bystander", |_| async { sleep(10 * SECOND).await.into() })
+        .job("bystander", |_| async {
+            sleep(10 * SECOND).await;
+            ().into()
+        })
         .effects(async |written| written.load(Relaxed).then(|| "background".to_owned()).into_iter().collect())
 }
 

@@ -39,7 +39,9 @@ fn each_mistake_is_an_error_that_names_it() {
         ),
         (
             sound().job("db", |host| async move {
-                host.transaction("db", "boom", Access::Read, async { panic!() }).await.map(|()| ()).into()
+                host.transaction("db", "boom", Access::Read, async { assert_eq!(1, 2, "a broken transaction") })
+                    .await
+                    .into()
             }),
             "the transaction `boom` panicked",
         ),

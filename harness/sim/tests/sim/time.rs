@@ -44,7 +44,10 @@ fn a_deadline_demands_a_timeout_and_is_not_missed_through_a_late_timer() {
     let sim = |patience: Duration| {
         Sim::new("deadline")
             .stub("api", provider())
-            .job("leader", |_| async { sleep(600 * SECOND).await.into() })
+            .job("leader", |_| async {
+                sleep(600 * SECOND).await;
+                ().into()
+            })
             .job("job", move |host| async move {
                 timeout(patience, charge_once(host)).await.unwrap_or(Exit::unknown("slow"))
             })
