@@ -2,19 +2,19 @@
 //!
 //! The scenarios in `fixtures/clients` pin their faults as cases, and read the effects from the server itself.
 
-use std::sync::LazyLock;
-
 use serde_json::Value;
 
-use crate::project::{Ran, explore_fixture};
-
-// One run for each server, since starting one costs more than all its trials.
-static POSTGRES: LazyLock<Ran> = LazyLock::new(|| explore_fixture("clients/postgres", &[]));
-static MYSQL: LazyLock<Ran> = LazyLock::new(|| explore_fixture("clients/mysql", &[]));
-static REDIS: LazyLock<Ran> = LazyLock::new(|| explore_fixture("clients/redis", &[]));
+use crate::project::{Project, Ran, fixture};
 
 const INSERT: &str = "INSERT payments";
 const COMMIT: &str = "COMMIT (INSERT payments)";
+
+/// Runs these scenarios against one server.
+fn run(server: &str, names: &[&str]) -> Ran {
+    let project = Project::new();
+    let files = names.iter().map(|name| fixture(&format!("clients/{server}/{name}.toml")));
+    project.finish(project.command(&["run"]).args(files))
+}
 
 /// Checks that a scenario and this many cases held. Returns its operations on the link, in the order first seen.
 #[track_caller]
@@ -30,25 +30,29 @@ pub fn operations<'a>(ran: &'a Ran, name: &str, cases: usize) -> Vec<&'a str> {
 
 #[test]
 fn in_postgres_a_commit_whose_reply_is_lost_has_committed_and_an_abort_has_aborted() {
-    assert_eq!(operations(&POSTGRES, "transaction", 6), ["connect", "BEGIN", "SELECT payments", INSERT, COMMIT]);
-    assert_eq!(operations(&POSTGRES, "pipeline", 3), ["connect", INSERT, COMMIT]);
-    assert_eq!(operations(&POSTGRES, "one-query", 1), ["connect", "SELECT pay"]);
-    assert_eq!(operations(&POSTGRES, "autocommit", 2), ["connect", INSERT]);
+    let ran = run("postgres", &["transaction", "pipeline", "one-query", "autocommit"]);
+    assert_eq!(operations(&ran, "transaction", 6), ["connect", "BEGIN", "SELECT payments", INSERT, COMMIT]);
+    assert_eq!(operations(&ran, "pipeline", 3), ["connect", INSERT, COMMIT]);
+    assert_eq!(operations(&ran, "one-query", 1), ["connect", "SELECT pay"]);
+    assert_eq!(operations(&ran, "autocommit", 2), ["connect", INSERT]);
 }
 
 #[test]
 fn the_sync_after_a_flushed_write_is_its_commit() {
-    assert_eq!(operations(&POSTGRES, "flush", 3), ["connect", INSERT, COMMIT]);
+    let ran = run("postgres", &["flush"]);
+    assert_eq!(operations(&ran, "flush", 3), ["connect", INSERT, COMMIT]);
 }
 
 #[test]
 fn a_copy_and_its_rows_are_one_point() {
-    assert_eq!(operations(&POSTGRES, "copy", 3), ["connect", "COPY payments"]);
+    let ran = run("postgres", &["copy"]);
+    assert_eq!(operations(&ran, "copy", 3), ["connect", "COPY payments"]);
 }
 
 #[test]
 fn psql_logs_in_by_scram_copies_listens_and_cancels() {
-    let mut operations = operations(&POSTGRES, "psql", 0);
+    let ran = run("postgres", &["psql"]);
+    let mut operations = operations(&ran, "psql", 0);
     operations.sort_unstable();
     let expected =
         ["COPY payments", "CREATE ROLE", "DO", "DROP ROLE", "NOTIFY", "SELECT pay", "SELECT pg_sleep", "connect"];
@@ -57,12 +61,14 @@ fn psql_logs_in_by_scram_copies_listens_and_cancels() {
 
 #[test]
 fn pgbench_runs_in_each_mode_with_no_error() {
-    assert!(operations(&POSTGRES, "pgbench", 0).contains(&"COMMIT (UPDATE pgbench_accounts)"));
+    let ran = run("postgres", &["pgbench"]);
+    assert!(operations(&ran, "pgbench", 0).contains(&"COMMIT (UPDATE pgbench_accounts)"));
 }
 
 #[test]
 fn jdbc_runs_a_batch_and_a_cursor() {
-    let mut operations = operations(&POSTGRES, "jdbc", 0);
+    let ran = run("postgres", &["jdbc"]);
+    let mut operations = operations(&ran, "jdbc", 0);
     // Some releases send BEGIN in one unit with the first statement.
     operations.retain(|operation| *operation != "BEGIN");
     assert_eq!(operations, ["connect", INSERT, "SELECT payments", COMMIT]);
@@ -70,29 +76,34 @@ fn jdbc_runs_a_batch_and_a_cursor() {
 
 #[test]
 fn node_postgres_flushes_a_portal_and_is_notified_while_idle() {
-    assert_eq!(operations(&POSTGRES, "node", 0), ["connect", "BEGIN", INSERT, "SELECT payments", "NOTIFY", COMMIT]);
+    let ran = run("postgres", &["node"]);
+    assert_eq!(operations(&ran, "node", 0), ["connect", "BEGIN", INSERT, "SELECT payments", "NOTIFY", COMMIT]);
 }
 
 #[test]
 fn in_mysql_a_commit_whose_reply_is_lost_has_committed_and_an_abort_has_rolled_back() {
-    assert_eq!(operations(&MYSQL, "transaction", 6), ["connect", INSERT, "INSERT log", COMMIT]);
-    assert_eq!(operations(&MYSQL, "autocommit", 2), ["connect", INSERT, "INSERT log", "COMMIT"]);
+    let ran = run("mysql", &["transaction", "autocommit"]);
+    assert_eq!(operations(&ran, "transaction", 6), ["connect", INSERT, "INSERT log", COMMIT]);
+    assert_eq!(operations(&ran, "autocommit", 2), ["connect", INSERT, "INSERT log", "COMMIT"]);
 }
 
 #[test]
 fn mysql_logs_in_by_sha2_and_sends_several_statements_a_file_and_a_huge_packet() {
+    let ran = run("mysql", &["mysql"]);
     let expected =
         ["connect", "CREATE USER", "DROP USER", INSERT, "LOAD log", "SELECT log", "UPDATE payments", "SELECT payments"];
-    assert_eq!(operations(&MYSQL, "mysql", 0), expected);
+    assert_eq!(operations(&ran, "mysql", 0), expected);
 }
 
 #[test]
 fn in_redis_an_exec_whose_reply_is_lost_has_run_and_a_replica_refuses_only_writes() {
-    assert_eq!(operations(&REDIS, "transaction", 4), ["MULTI", "RPUSH", "EXEC (RPUSH)", "EVAL"]);
+    let ran = run("redis", &["transaction"]);
+    assert_eq!(operations(&ran, "transaction", 4), ["MULTI", "RPUSH", "EXEC (RPUSH)", "EVAL"]);
 }
 
 #[test]
 fn redis_cli_runs_scripts_blocks_subscribes_and_pipelines() {
+    let ran = run("redis", &["redis-cli"]);
     let expected = ["EVAL", "HGETALL", "BLPOP", "RPUSH", "SUBSCRIBE", "PUBLISH", "INCR", "ECHO"];
-    assert_eq!(operations(&REDIS, "redis-cli", 0), expected);
+    assert_eq!(operations(&ran, "redis-cli", 0), expected);
 }
