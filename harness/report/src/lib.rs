@@ -10,6 +10,7 @@ mod junit;
 pub mod markdown;
 mod record;
 mod replay;
+mod shards;
 mod simulation;
 mod stored;
 mod summary;

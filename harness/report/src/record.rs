@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use atmostonce_model::{Check, Outcome, Plan, Shard, words};
+use atmostonce_model::{Check, Outcome, Plan};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Replay, ReplayOptions, Source};
+use crate::{Error, Replay, ReplayOptions, Source, shards};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -46,32 +46,14 @@ impl ReplayNames {
 
 /// Joins the shards of one run. Each part is a folder's name and its records.
 pub fn merge(mut parts: Vec<(String, Vec<Record>)>) -> Result<Vec<Record>, Error> {
-    let refuse = |why: String| Err(Error::Unmergeable(why));
     let shard_of = |records: &[Record]| records.first().and_then(|record| record.outcome.shard);
     parts.sort_by_key(|(_, records)| shard_of(records));
-    let Some((first_name, first)) = parts.first() else { return refuse("there is nothing to merge".into()) };
-    let mut shards: Vec<Shard> = Vec::new();
-    for (name, records) in &parts {
-        let Some(shard) = shard_of(records) else {
-            return refuse(format!("{name} is not a shard: it was not run with --shard"));
-        };
-        let same = records.len() == first.len() && records.iter().zip(first).all(|(a, b)| a.identity() == b.identity());
-        if !same || shards.first().is_some_and(|other| other.of != shard.of) {
-            return refuse(format!(
-                "{name} and {first_name} are from different scenarios or options; run every shard with the same ones"
-            ));
-        }
-        if shards.contains(&shard) {
-            return refuse(format!("shard {shard} is repeated ({name}); give each shard once"));
-        }
-        shards.push(shard);
-    }
-    let all = (1..=shards[0].of).map(|index| Shard { index, of: shards[0].of });
-    let missing: Vec<String> =
-        all.filter(|shard| !shards.contains(shard)).take(100).map(|shard| shard.to_string()).collect();
-    if !missing.is_empty() {
-        return refuse(format!("missing: shard {}; give the folder of every shard", words::list(&missing)));
-    }
+    let described: Vec<_> = parts
+        .iter()
+        .map(|(name, records)| (name.as_str(), shard_of(records), Vec::from_iter(records.iter().map(Record::identity))))
+        .collect();
+    shards::check_whole(&described, "scenarios")?;
+    drop(described);
 
     let mut parts = parts.into_iter().map(|(_, records)| records);
     let mut merged = parts.next().unwrap_or_default();
