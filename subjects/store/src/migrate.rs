@@ -5,16 +5,18 @@
 //! left done and unrecorded is allowed to say that it is already done.
 
 use crate::{
-    Access, Dialect, OpenError,
+    Access, Dialect, OpenError, Row,
     connection::{Connection, mysql_error_number},
     params,
 };
 
 const CREATE_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS schema_versions \
     (name {key} PRIMARY KEY, version BIGINT NOT NULL, started BIGINT NOT NULL)";
+const PROGRESS: &str = "SELECT version, started FROM schema_versions WHERE name = ?";
 const POSTGRES_LOCK: &str = "SELECT pg_advisory_xact_lock(7310303740962595681)";
 // MySQL's locks span the server, and their names end at 64 characters.
 const MYSQL_LOCK: &str = "SELECT GET_LOCK(CONCAT('schema_versions', CRC32(DATABASE())), -1)";
+const MYSQL_NO_SUCH_TABLE: u16 = 1146;
 /// The table, column or index exists already, or is gone already.
 const MYSQL_ALREADY_DONE: [u16; 5] = [1050, 1051, 1060, 1061, 1091];
 
@@ -34,14 +36,19 @@ struct Progress {
 
 pub(crate) async fn migrate(connection: &mut Connection, schema: &Schema) -> Result<(), OpenError> {
     // The usual start costs one read and takes no lock. The read fails in a new database, which has no such table.
-    match progress(connection, schema).await {
-        Ok(Some(progress)) if progress.version == schema.steps.len() => return Ok(()),
-        Err(newer @ OpenError::NewerSchema { .. }) => return Err(newer),
+    match connection.fetch(PROGRESS, params![schema.name]).await {
+        Ok(rows) if read_progress(&rows, schema)?.is_some_and(|found| found.version == schema.steps.len()) => {
+            return Ok(());
+        }
+        // Any other refusal says nothing of the schema, and is no reason to wait for a lock that spans the server.
+        Err(error) if mysql_error_number(&error).is_some_and(|code| code != MYSQL_NO_SUCH_TABLE) => {
+            return Err(error.into());
+        }
         _ => {}
     }
     lock(connection).await?;
     connection.command(CREATE_VERSIONS).await?;
-    let found = progress(connection, schema).await?;
+    let found = read_progress(&connection.fetch(PROGRESS, params![schema.name]).await?, schema)?;
     if found.is_none() {
         connection.execute("INSERT INTO schema_versions VALUES (?, 0, 0)", params![schema.name]).await?;
     }
@@ -73,9 +80,8 @@ async fn lock(connection: &mut Connection) -> Result<(), OpenError> {
     Ok(())
 }
 
-async fn progress(connection: &mut Connection, schema: &Schema) -> Result<Option<Progress>, OpenError> {
-    let sql = "SELECT version, started FROM schema_versions WHERE name = ?";
-    let Some(row) = connection.fetch(sql, params![schema.name]).await?.pop() else { return Ok(None) };
+fn read_progress(rows: &[Row], schema: &Schema) -> Result<Option<Progress>, OpenError> {
+    let Some(row) = rows.first() else { return Ok(None) };
     let (found, known) = (row.get::<i64>(0)?, schema.steps.len());
     match usize::try_from(found) {
         Ok(version) if version <= known => Ok(Some(Progress { version, started: row.get(1)? })),
