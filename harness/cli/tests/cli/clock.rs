@@ -1,6 +1,6 @@
 //! The skipping clock, and when it is not used. No test measures time: one that waited in real time would time out.
 
-use crate::project::{Project, explore, explore_fixture, fixture};
+use crate::project::{API, Project, explore, explore_fixture, fixture};
 
 const STALL: &str = "stall-reply at api POST /refunds #1";
 const CURL: &str = "curl -fsS -d order=7 $API_URL/refunds";
@@ -75,4 +75,12 @@ fn a_baseline_that_fails_only_on_the_skipping_clock_is_run_on_the_real_one() {
     project.write("pay.toml", scenario(&format!("[ -z \"$LD_PRELOAD\" ] && {CURL}")));
     let ran = project.finish(project.command(&["run", "pay.toml", "--faults", "503"]).env_remove("LD_PRELOAD"));
     ran.exits(0).says("the baseline failed on the skipping clock");
+}
+
+#[test]
+fn the_exit_of_a_java_program_outlasts_neither_its_deadline_nor_its_grace() {
+    let program = fixture("clock/Lingering.java");
+    let job = format!("[job.pay]\ncommand = \"java '{program}'; exit $?\"\ndeadline = '2m'\ngrace = '1m'\n");
+    let ran = explore(&(job + API), &["--clock", "skip", "--faults", "cancel"]);
+    ran.exits(0).holds("cancel at api POST /v1/charges #1");
 }

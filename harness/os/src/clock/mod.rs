@@ -54,6 +54,10 @@ const HOUSEKEEPERS: [&str; 14] = [
     "Shenandoah Peri",
 ];
 
+/// As a Java virtual machine exits, its "VM Thread" counts waits of this length. Passing over them would make an exit
+/// of 0.3 s outlast any grace or deadline.
+const EXIT_POLL: i64 = 10 * MILLISECOND;
+
 /// What came of trying to skip.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Skip {
@@ -144,7 +148,10 @@ impl Clock {
         {
             return blame(reason);
         }
-        let matter = waits.iter().filter(|(sleeper, _)| !HOUSEKEEPERS.contains(&sleeper.name.as_str()));
+        let matter = waits.iter().filter(|(sleeper, slot)| match sleeper.name.as_str() {
+            "VM Thread" if self.left(slot) <= EXIT_POLL => true,
+            name => !HOUSEKEEPERS.contains(&name),
+        });
         let deadline = matter.map(|(_, slot)| slot.deadline.load(SeqCst)).chain(own_timer).min();
         let by = deadline.map_or(i64::MAX, |deadline| deadline.saturating_sub(self.now()));
         if by < SHORTEST_JUMP {
