@@ -40,7 +40,7 @@ pub struct Baseline {
     /// The rest, which no single job can be held to.
     pub(crate) unowned: Counts,
     pub(crate) route_totals: BTreeMap<String, u32>,
-    repeats: BTreeMap<String, [BTreeMap<u64, u32>; 2]>,
+    repeats: BTreeMap<String, Repeats>,
     pub(crate) contents: BTreeSet<u64>,
     /// The jobs that leave a process behind even when all goes well.
     pub(crate) leaky: BTreeSet<String>,
@@ -81,7 +81,10 @@ impl Baseline {
         }
         let route_totals =
             first.route_totals().iter().map(|(route, all)| (route.to_string(), all.len() as u32)).collect();
-        let repeats = effects.keys().map(|name| (name.clone(), [first.repeats(name), second.repeats(name)])).collect();
+        let repeats = effects
+            .keys()
+            .map(|name| (name.clone(), Repeats::of(first.repeats(name), &second.repeats(name))))
+            .collect();
         let contents = traces.iter().flat_map(Trace::visits).map(|(_, visit)| visit.content).collect();
         let leaks = traces.iter().flat_map(|trace| &trace.events).filter_map(|event| match event {
             Event::Leaked { process, .. } => Some(process.clone()),
@@ -153,10 +156,22 @@ impl Baseline {
 
     /// How often this very request may cause this effect: as often as in the baseline, and at least once.
     pub(crate) fn repeats_allowed(&self, effect: &str, content: u64) -> u32 {
-        let Some([first, second]) = self.repeats.get(effect) else { return 1 };
-        // A body with a generated id is new in every trial, so it is held to the baseline's generated ones.
-        let generated = first.iter().filter(|(content, _)| !second.contains_key(content)).map(|(_, count)| count);
-        first.get(&content).or(generated.max()).copied().unwrap_or(1)
+        self.repeats.get(effect).map_or(1, |repeats| *repeats.known.get(&content).unwrap_or(&repeats.generated))
+    }
+}
+
+/// How often each request caused one effect.
+#[derive(Debug, Clone)]
+struct Repeats {
+    known: BTreeMap<u64, u32>,
+    /// A body with a generated id is new in every trial, so it is held to the baseline's generated ones.
+    generated: u32,
+}
+
+impl Repeats {
+    fn of(first: BTreeMap<u64, u32>, second: &BTreeMap<u64, u32>) -> Repeats {
+        let generated = first.iter().filter(|(content, _)| !second.contains_key(content)).map(|(_, count)| *count);
+        Repeats { generated: generated.max().unwrap_or(1), known: first }
     }
 }
 

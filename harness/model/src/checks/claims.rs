@@ -146,8 +146,9 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
 fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -> Option<&'a str> {
     let Evidence { history, baseline, rules } = evidence;
     let cutoff = next_job_activity(history, ending.at);
+    let overridden: BTreeSet<&str> = stated(history).map(|(_, name, _)| name).collect();
     let denied = |effects: &'a Counts, owner: Option<&str>| -> Vec<(&'a str, bool)> {
-        let unstated = effects.iter().filter(|(name, _)| stated(history).all(|(_, other, _)| other != *name));
+        let unstated = effects.iter().filter(|(name, _)| !overridden.contains(name.as_str()));
         let happened = |(name, wanted): (&'a String, &u32)| {
             let sent = history.happenings(name).iter().filter(|each| each.sent < cutoff);
             (name.as_str(), sent.filter(|each| owner.is_none() || each.owner == owner).count() >= *wanted as usize)
