@@ -1,9 +1,10 @@
 //! Which faults to try next, given the points that a trial reached.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crate::polls::Polls;
-use crate::{Baseline, Fault, Kind, Plan, Point, Settings, Trace, Visit};
+use crate::prune::{Repetitions, has_twin};
+use crate::{Baseline, Fault, Kind, Plan, Point, Search, Settings, Trace, Visit};
 
 /// How many later points a `late` request is made to land before.
 const LANDINGS: usize = 3;
@@ -11,11 +12,13 @@ const LANDINGS: usize = 3;
 #[derive(Debug, Default)]
 pub struct Candidates {
     pub faults: Vec<Fault>,
-    /// The faults left out because they were at the middle of a long repetition.
+    /// The faults left out in the middle of a repetition. All of a service's further polls count as one point.
     pub pruned: usize,
+    /// The faults left out because nobody could tell them from others.
+    pub twins: usize,
 }
 
-/// The faults of depth 1.
+/// The faults of depth 1. Twins are cheap here, and are all tried.
 pub fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
     let [first, second] = baseline.traces.each_ref().map(|trace| trace.visits().map(|(_, visit)| visit));
     let mut visits: Vec<&Visit> = first.collect();
@@ -24,15 +27,19 @@ pub fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
     let twice: HashSet<&Point> = twice.iter().map(|visit| &visit.point).collect();
     visits.extend(only_second);
     let polls = baseline.traces.each_ref().map(Polls::of);
-    visits.retain(|visit| !settings.prune || !polls.iter().any(|polls| polls.is_surplus(&visit.point)));
-    plan_at(visits, settings, |point| twice.contains(point))
+    plan_at(visits, &polls, settings, |point| twice.contains(point), |_, _| false)
 }
 
 /// The faults that can follow this plan: those at the points reached after its last one.
 pub fn next_faults(plan: &Plan, trace: &Trace, settings: &Settings) -> Candidates {
     let last = plan.faults().filter_map(|fault| trace.fired_at(fault)).max();
     let later = trace.visits().filter(|(at, visit)| Some(*at) > last && visit.also_hit.is_none());
-    plan_at(later.map(|(_, visit)| visit).collect(), settings, |_| true)
+    let is_twin = |kind: &Kind, visit: &Visit| has_twin(kind, visit, &settings.kinds);
+    // Only an exhaustive search is sure to go on from the other of the two.
+    let follows_a_twin = settings.search == Search::Exhaustive
+        && trace.visits().any(|(_, visit)| visit.fired.iter().any(|fault| is_twin(&fault.kind, visit)));
+    let later = later.map(|(_, visit)| visit).collect();
+    plan_at(later, &[Polls::of(trace)], settings, |_| true, |kind, visit| follows_a_twin || is_twin(kind, visit))
 }
 
 /// The variants of a plan that ends in a plain `late`, each landing just before a later point on that link.
@@ -49,29 +56,28 @@ pub(crate) fn landings(plan: &Plan, trace: &Trace) -> Vec<Plan> {
     later.take(LANDINGS).map(until).collect()
 }
 
-fn plan_at(mut visits: Vec<&Visit>, settings: &Settings, steady: impl Fn(&Point) -> bool) -> Candidates {
+fn plan_at(
+    mut visits: Vec<&Visit>,
+    polls: &[Polls],
+    settings: &Settings,
+    is_steady: impl Fn(&Point) -> bool,
+    is_twin: impl Fn(&Kind, &Visit) -> bool,
+) -> Candidates {
     // Which of two processes gets to a point first is chance, and must not reorder the plans.
     visits.sort_by(|a, b| a.process.cmp(&b.process));
-    let mut repetitions: HashMap<_, Vec<&Point>> = HashMap::new();
-    for visit in &visits {
-        repetitions.entry(repetition(visit)).or_default().push(&visit.point);
-    }
+    let repetitions = Repetitions::of(&visits);
     let mut candidates = Candidates::default();
     for visit in visits {
-        let points = &repetitions[&repetition(visit)];
-        let early = points.iter().take(2).any(|point| **point == visit.point);
-        // A service polls for as long as it is left running, so its last poll has no stable name.
-        let last = points.last() == Some(&&visit.point) && settings.rules.jobs.contains(&visit.process);
         let kinds = settings.kinds.iter().filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));
-        if !settings.prune || early || (last && steady(&visit.point)) {
-            candidates.faults.extend(kinds.map(|kind| Fault::new(kind.clone(), visit.point.clone())));
-        } else {
+        // A service polls for as long as it is left running, so its last poll has no stable name.
+        let keep_last = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
+        if !settings.prune || !repetitions.is_in_the_middle(visit, keep_last) {
+            let (twins, planned): (Vec<_>, Vec<_>) = kinds.partition(|kind| settings.prune && is_twin(kind, visit));
+            candidates.twins += twins.len();
+            candidates.faults.extend(planned.into_iter().map(|kind| Fault::new(kind.clone(), visit.point.clone())));
+        } else if !polls.iter().any(|polls| polls.is_surplus(&visit.point)) {
             candidates.pruned += kinds.count();
         }
     }
     candidates
-}
-
-fn repetition(visit: &Visit) -> (&str, &str, &str, u64) {
-    (&visit.process, &visit.point.link, &visit.point.operation, visit.shape)
 }

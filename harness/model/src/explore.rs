@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use crate::candidates::landings;
+use crate::history::History;
 use crate::sample::Walk;
 use crate::trial::unfired;
 use crate::{
@@ -143,7 +144,7 @@ impl Explorer<'_> {
             trial.verdict = TrialVerdict::Failed;
         }
         if trial.story.is_none() && (self.settings.keep_stories || !trial.mismatches.is_empty()) {
-            trial.story = Some(Story::judged(trace, &self.settings.rules));
+            trial.story = Some(Story::judged(&History::of(trace), &self.settings.rules));
         }
         trial
     }
@@ -173,7 +174,7 @@ impl Explorer<'_> {
         }
         if task.explored && trial.verdict == TrialVerdict::Held && task.plan.depth() < self.settings.depth {
             let candidates = next_faults(&task.plan, trace, self.settings);
-            trial.pruned = candidates.pruned;
+            (trial.pruned, trial.twins) = (candidates.pruned, candidates.twins);
             self.extend(&task, candidates);
         }
         let fails = self.is_news(&trial) || !trial.mismatches.is_empty();

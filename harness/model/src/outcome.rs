@@ -135,6 +135,10 @@ impl Outcome {
         self.trials.iter().map(|trial| trial.pruned).sum()
     }
 
+    pub fn twins(&self) -> usize {
+        self.trials.iter().map(|trial| trial.twins).sum()
+    }
+
     /// Each note of the trials, with the number of trials that made it.
     pub fn trial_notes(&self) -> BTreeMap<&str, usize> {
         let mut notes = BTreeMap::new();

@@ -3,13 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::prune::EARLY;
 use crate::{Event, Point, Role, Trace, Visit};
 
 /// For each visit that is a poll, how many like it came before.
 pub(crate) struct Polls<'a>(BTreeMap<&'a Point, usize>);
-
-/// So many of a repetition are planned.
-const EARLY: usize = 2;
 
 impl<'a> Polls<'a> {
     /// A poll is a read that a service repeats, or a write that it repeats with the very same content.

@@ -34,11 +34,8 @@ struct Writer<'a> {
     exit_claims: BTreeMap<usize, Claim>,
 }
 
-pub fn timeline(trace: &Trace) -> Vec<Step> {
-    with_exit_claims(trace, BTreeMap::new())
-}
-
-pub(crate) fn with_exit_claims(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Vec<Step> {
+/// `exit_claims` has what each run's exit code claimed, by the index of its end.
+pub(crate) fn timeline(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Vec<Step> {
     let mut writer = Writer { exit_claims, dull: dull_polls(trace), ..Writer::default() };
     for (at, event) in trace.events.iter().enumerate() {
         writer.add(trace, at, event);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::checks::claims::{exit_claims, final_claims};
+use crate::checks::claims::final_claims;
 use crate::checks::{self, Evidence};
 use crate::history::History;
-use crate::{Baseline, Case, Claim, Fault, Plan, Printed, Rules, Step, Trace, Violation, timeline, words};
+use crate::{Baseline, Case, Claim, Fault, Plan, Rules, Story, Trace, Violation, words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -17,47 +17,6 @@ pub enum TrialVerdict {
     /// A fault of the plan never fired.
     Unreached,
     Error,
-}
-
-/// What a person needs to follow a trial.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Story {
-    pub steps: Vec<Step>,
-    pub output: Vec<Printed>,
-}
-
-impl Story {
-    pub fn of(trace: &Trace) -> Story {
-        Story::shortened(&timeline(trace), trace)
-    }
-
-    /// The story with what each exit code claimed.
-    pub(crate) fn judged(trace: &Trace, rules: &Rules) -> Box<Story> {
-        let steps = timeline::with_exit_claims(trace, exit_claims(&History::of(trace), rules));
-        Box::new(Story::shortened(&steps, trace))
-    }
-
-    /// A run can have thousands of trials of thousands of points each, so long timelines lose their quiet parts.
-    fn shortened(all: &[Step], trace: &Trace) -> Story {
-        const CONTEXT: usize = 20;
-        let near_fault =
-            |at: usize| all[at.saturating_sub(CONTEXT)..].iter().take(2 * CONTEXT + 1).any(|step| step.fault);
-        let mut steps = Vec::new();
-        let mut hidden = 0;
-        for (at, step) in all.iter().enumerate() {
-            let at_an_end = at < CONTEXT || all.len() - at <= CONTEXT;
-            if !at_an_end && (steps.len() >= 10 * CONTEXT || !near_fault(at)) {
-                hidden += 1;
-                continue;
-            }
-            if hidden > 0 {
-                steps.push(Step { what: format!("... {} ...", words::count(hidden, "more step")), ..Step::default() });
-            }
-            hidden = 0;
-            steps.push(step.clone());
-        }
-        Story { steps, output: trace.output.clone() }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,8 +39,11 @@ pub struct Trial {
     pub confirmed: Option<bool>,
     /// A shorter plan that fails in the same way.
     pub shrunk_to: Option<Plan>,
-    /// The plans that would follow from this one, and were pruned.
+    /// The plans that would follow from this one, and were pruned as repeats.
     pub pruned: usize,
+    /// Those that were pruned as twins.
+    #[serde(default)]
+    pub twins: usize,
     pub story: Option<Box<Story>>,
     pub seconds: f64,
 }
@@ -122,7 +84,8 @@ impl Trial {
             confirmed: None,
             shrunk_to: None,
             pruned: 0,
-            story: (verdict != TrialVerdict::Held).then(|| Story::judged(trace, rules)),
+            twins: 0,
+            story: (verdict != TrialVerdict::Held).then(|| Story::judged(&history, rules)),
             seconds: trace.took.as_secs_f64(),
         }
     }

@@ -30,7 +30,7 @@ pub(crate) fn coverage(outcome: &Outcome) -> String {
     let defaults = Kind::defaults(&[]).iter().all(|kind| outcome.kinds.contains(&kind.to_string()));
     let faults = if defaults { "Every fault was".to_owned() } else { format!("Only {} were", list(&outcome.kinds)) };
     let faults = if outcome.kinds.len() == 1 { faults.replace(" were", " was") } else { faults };
-    let whole = outcome.pruned() + outcome.count(TrialVerdict::Unreached) == 0;
+    let whole = outcome.pruned() + outcome.twins() + outcome.count(TrialVerdict::Unreached) == 0;
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
         Coverage::Pinned => "Only that plan was tried.".to_owned(),
@@ -63,9 +63,11 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
         let plans = count(unreached.count(), "plan");
         lines.push(format!("{plans} had a fault whose point never came, such as `{}`.", example.plan));
     }
-    if outcome.pruned() > 0 {
-        let plans = count(outcome.pruned(), "plan");
-        lines.push(format!("{plans} in the middle of a repeated request or statement; --no-prune tries them."));
+    for (number, why) in [
+        (outcome.pruned(), "in the middle of a repeated request or statement"),
+        (outcome.twins(), "that nobody could tell from one that was tried"),
+    ] {
+        lines.extend((number > 0).then(|| format!("{} {why}; --no-prune tries them.", count(number, "plan"))));
     }
     let unextended = outcome.trials.iter().filter(|trial| !trial.violations.is_empty());
     let unextended = unextended.filter(|trial| (1..outcome.depth).contains(&trial.plan.depth())).count();

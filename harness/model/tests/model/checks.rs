@@ -27,20 +27,8 @@ impl Judge {
     }
 }
 
-fn job() -> Tape {
-    let mut tape = Tape::new();
-    tape.job();
-    tape
-}
-
 fn seven_fails() -> Rules {
     Rules { failed_exit: vec![7], ..rules() }
-}
-
-fn posts(bodies: &[u64]) -> Tape {
-    let mut tape = job();
-    bodies.iter().fold(&mut tape, |tape, body| tape.call("POST /x", *body).counted("POST /x", Counting::Assumed));
-    tape
 }
 
 #[test]
@@ -218,4 +206,35 @@ fn retries_are_counted_in_one_run_and_polls_are_not_retries() {
         .finds(faulted().job().call("GET /x", 0).add(refused(0)).add(refused(1)), &[])
         .finds(faulted().job().call("GET /x", 0).add(refused(0)).exit(1).recover().call("GET /x", 0), &[])
         .finds(job().call("GET /x", 0).call("GET /x", 0).call("GET /x", 0), &[]);
+}
+
+#[test]
+fn an_answer_that_is_a_refusal_does_not_end_a_run_of_retries() {
+    let tries = |success| (0..3).fold(&mut job(), |tape, _| tape.call("GET /x", 0).answer("", success)).done();
+    let judge = Judge::charge(Rules { max_attempts: Some(2), ..rules() });
+    let found = [false, true].map(|success| Trial::judge(&Plan::default(), &tries(success), &judge.0, &judge.1));
+    assert_eq!(found.map(|trial| trial.violations.len()), [1, 0]);
+}
+
+#[test]
+fn what_a_service_does_after_the_last_job_has_failed_makes_that_failure_false() {
+    let beside_a_worker = || {
+        let mut tape = Tape::new();
+        tape.start("worker", Role::Service).job();
+        tape
+    };
+    let row = [("row", 1)];
+    Judge::of(beside_a_worker().exit(0).observe(&[], &row), seven_fails())
+        .finds(beside_a_worker().exit(7).start("worker", Role::Service).observe(&[], &row), &[NoFalseFailure])
+        .finds(beside_a_worker().exit(7).observe(&[], &[]).recover().exit(0).observe(&[], &row), &[]);
+}
+
+#[test]
+fn a_stored_failure_is_not_false_for_what_was_sent_while_it_was_read() {
+    let reading = |since| {
+        Event::Observed(Observation { since, claims: [("charge".into(), Failed)].into(), ..Observation::default() })
+    };
+    Judge::charge(rules())
+        .finds(job().cause("charge").add(reading(1)), &[])
+        .finds(job().cause("charge").add(reading(2)), &[NoFalseFailure]);
 }

@@ -63,10 +63,6 @@ fn plans(outcome: &Outcome) -> Vec<Plan> {
     outcome.trials.iter().map(|trial| trial.plan.clone()).collect()
 }
 
-fn texts(outcome: &Outcome) -> Vec<String> {
-    outcome.trials.iter().skip(1).map(|trial| trial.plan.to_string()).collect()
-}
-
 proptest! {
     #![proptest_config(crate::seeded())]
 
@@ -160,68 +156,100 @@ fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
     assert_eq!(run(program, &Settings { offers, ..settings(1, &kinds) }).trials.len(), 4);
 }
 
-fn poller(polls: usize, plan: &Plan) -> Trace {
-    let mut tape = Tape::under(plan);
-    tape.job().cause("x");
-    (0..polls).fold(&mut tape, |tape, _| tape.call("GET /x", 0)).exit(0).done()
+#[test]
+fn each_medium_gets_the_faults_that_suit_it() {
+    let kinds = |medium| {
+        let program = |plan: &Plan| {
+            let mut tape = Tape::under(plan);
+            tape.medium = medium;
+            tape.job().cause("x").exit(0).done()
+        };
+        let offers = Offers { restart: vec!["api".into()], ..Offers::default() };
+        let tried = texts(&run(program, &Settings { offers, ..Settings::new("toy", rules()) }));
+        tried.join(" ").replace(" at api POST /x #1", "").replace("crash crash-after cancel cancel-after", "*")
+    };
+    let silences = "stall-request stall-reply late outage outage-after";
+    assert_eq!(
+        kinds(Medium::Sql),
+        format!("drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after")
+    );
+    assert_eq!(kinds(Medium::Redis), format!("drop-request drop-reply drop-idle {silences} read-only *"));
+    assert_eq!(kinds(Medium::Transaction), format!("drop-request drop-reply {silences} abort *"));
+    assert_eq!(kinds(Medium::Files), "io-error *");
+    assert_eq!(kinds(Medium::Script), "drop-request drop-reply *");
 }
 
 #[test]
-fn of_a_repeated_request_the_first_two_and_the_last_are_planned() {
-    let pruned = run(|plan| poller(6, plan), &settings(1, &[Kind::DropIdle]));
-    assert_eq!(texts(&pruned)[1..], [1, 2, 6].map(|n| format!("drop-idle at api GET /x #{n}")));
-    assert_eq!(pruned.pruned(), 3);
+fn a_fault_is_offered_only_on_its_own_link_or_job_and_only_if_the_operation_takes_it() {
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        tape.medium = Medium::Sql;
+        tape.job().cause("x").last_visit().declines = &[Kind::Abort];
+        tape.exit(0).done()
+    };
+    assert!(run(program, &settings(1, &[Kind::Restart, Kind::Abort])).problem.is_some());
+}
+
+#[test]
+fn plans_that_leave_the_caller_in_doubt_go_first() {
+    let mut order = Vec::new();
+    let program = |plan: &Plan| {
+        order.extend(plan.last().map(|fault| fault.kind.clone()));
+        Tape::under(plan).job().cause("x").exit(0).done()
+    };
+    run(program, &settings(1, &[Kind::DropRequest, Kind::DropReply, Kind::Crash, Kind::CrashAfter]));
+    // The toy world runs the last plan first.
+    assert_eq!(order, [Kind::Crash, Kind::DropRequest, Kind::CrashAfter, Kind::DropReply]);
+}
+
+#[test]
+fn a_late_request_is_landed_only_before_points_of_its_own_link() {
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        tape.job().call("GET /before", 0).cause("x").link = "other";
+        tape.call("GET /other", 0).link = "api";
+        tape.call("GET /after", 0).exit(0).done()
+    };
     assert_eq!(
-        run(|plan| poller(6, plan), &Settings { prune: false, ..settings(1, &[Kind::DropIdle]) }).trials.len(),
-        8
+        texts(&run(program, &settings(1, &[Kind::Late])))[1..],
+        ["late at api POST /x #1 until api GET /after #1"]
     );
 }
 
 #[test]
-fn a_last_poll_that_the_baselines_disagree_on_is_not_planned() {
-    let mut polls = 4;
-    let program = |plan: &Plan| {
-        polls += 1;
-        poller(polls, plan)
+fn every_shard_gets_a_share_of_a_large_run() {
+    let program =
+        |plan: &Plan| (0..20).fold(Tape::under(plan).job(), |tape, n| tape.cause(&n.to_string())).exit(0).done();
+    for index in 1..=3 {
+        let outcome = run(program, &Settings { shard: Some(Shard { index, of: 3 }), ..settings(1, &KINDS) });
+        assert!((5..25).contains(&outcome.trials.len()), "shard {index} has {}", outcome.trials.len());
+    }
+}
+
+#[test]
+fn merged_shards_keep_each_note_once_and_add_up_what_was_not_tried() {
+    let stopped = |untried, notes: [&str; 2]| Outcome {
+        stop: Some(Stop::Budget),
+        untried,
+        notes: notes.map(String::from).into(),
+        ..run(blind_retry, &settings(0, &[]))
     };
-    assert_eq!(texts(&run(program, &settings(1, &[Kind::DropIdle]))).len(), 3);
+    let mut merged = stopped(2, ["a", "b"]);
+    merged.absorb(stopped(3, ["b", "c"]));
+    assert_eq!((merged.untried, merged.notes.concat(), merged.trials.len()), (5, "abc".into(), 1));
 }
 
 #[test]
-fn a_late_request_is_also_landed_before_each_of_the_next_three_points() {
-    let tried = texts(&run(|plan| poller(5, plan), &settings(1, &[Kind::Late])));
-    assert_eq!(tried[0], "late at api POST /x #1");
-    assert_eq!(tried[1..], [1, 2, 3].map(|n| format!("late at api POST /x #1 until api GET /x #{n}")));
-}
-
-/// A service polls `polls` times before the job's write and as often after it.
-fn beside_a_service(polls: usize, plan: &Plan) -> Trace {
-    let mut tape = Tape::under(plan);
-    tape.named = true;
-    let poll = |tape: &mut Tape| {
-        tape.process = "relay".into();
-        (0..polls).for_each(|_| drop(tape.call("GET /queue", 0).fault()));
-        tape.process = "job".into();
-    };
-    poll(tape.start("relay", Role::Service));
-    poll(tape.job().cause("order"));
-    tape.call("GET /order", 0).exit(0).done()
-}
-
-#[test]
-fn plans_points_and_what_is_left_out_do_not_depend_on_how_often_a_service_polls() {
-    let [slow, quick] = [3, 40].map(|polls| {
-        let outcome = run(|plan| beside_a_service(polls, plan), &settings(1, &[Kind::Late, Kind::DropIdle]));
-        (texts(&outcome), outcome.pruned(), outcome.points)
-    });
-    assert_eq!(slow, quick);
-    assert!(slow.0.contains(&"late at job:api POST /order #1 until job:api GET /order #1".into()), "{slow:?}");
-    assert!(slow.0.contains(&"drop-idle at relay:api GET /queue #2".into()), "{slow:?}");
-}
-
-#[test]
-fn a_services_polls_take_one_line_of_a_timeline() {
-    let steps = Story::of(&beside_a_service(40, &Plan::default())).steps;
-    let lines: Vec<_> = steps.iter().map(|step| &*step.what).collect();
-    assert_eq!(lines, ["GET /queue #1 to #80", "POST /order #1", "GET /order #1", "exit 0"]);
+fn shrinking_renumbers_only_the_faults_after_the_one_that_it_removes() {
+    let long = plan("crash at api A #2; crash at api B #1; crash at api B #2; crash at api C #2; crash at api D #1");
+    for short in [
+        "crash at api A #2; crash at api B #1; crash at api C #2; crash at api D #1",
+        "crash at api A #2; crash at api B #1; crash at api C #1; crash at api D #1",
+        "crash at api B #1; crash at api B #1; crash at api C #1; crash at api D #1",
+    ] {
+        assert_eq!(shrink(&long, |shorter| *shorter == plan(short)), plan(short));
+    }
+    let retried = plan("503 at api A #1; crash at api A #2; crash at api B #2");
+    let short = plan("crash at api A #1; crash at api B #2");
+    assert_eq!(shrink(&retried, |shorter| *shorter == short), short);
 }

@@ -1,10 +1,15 @@
 //! The model, driven by toy worlds and hand-built traces.
 
+mod baselines;
 mod checks;
 mod explorer;
+mod messages;
+mod pruning;
+mod stories;
 mod syntax;
 mod toy;
 mod verdicts;
+mod words;
 
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(7);

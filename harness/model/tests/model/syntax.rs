@@ -112,3 +112,26 @@ fn shards_count_from_one() {
     assert_eq!(" 2 / 4".parse::<Shard>().unwrap().to_string(), "2/4");
     assert!(["0/4", "5/4", "1/0", "1"].iter().all(|text| text.parse::<Shard>().is_err()));
 }
+
+#[test]
+fn words_of_the_syntax_may_be_part_of_an_operations_name() {
+    let operation = |text| Fault::parse(text, &[]).unwrap().at.operation;
+    assert_eq!(operation("crash at script point wait until ready"), "point wait until ready");
+    assert_eq!(operation("crash at script point ask for help"), "point ask for help");
+    assert_eq!(operation("crash at script point #1 for all #2"), "point #1 for all");
+    assert_eq!(operation("crash at api GET /x#top"), "GET /x#top");
+}
+
+#[test]
+fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
+    let resolved = |medium, text| {
+        let mut tape = Tape::new();
+        tape.medium = medium;
+        let trace = tape.job().cause("x").exit(0).done();
+        Baseline::learn([trace.clone(), trace], &rules()).unwrap().resolve(&plan(text)).unwrap().to_string()
+    };
+    assert_eq!(resolved(Medium::Sql, "crash at api update orders"), "crash at api UPDATE orders #1");
+    assert_eq!(resolved(Medium::Sql, "crash at api connect"), "crash at api connect #1");
+    assert_eq!(resolved(Medium::Files, "crash at api write out"), "crash at api write out #1");
+    assert_eq!(resolved(Medium::Http, "crash at other:api POST /x"), "crash at other:api POST /x #1");
+}

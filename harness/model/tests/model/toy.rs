@@ -11,6 +11,8 @@ pub struct Tape {
     plan: Plan,
     pub process: String,
     pub named: bool,
+    pub link: &'static str,
+    pub medium: Medium,
     occurrences: BTreeMap<(String, String), u32>,
 }
 
@@ -21,7 +23,15 @@ impl Tape {
 
     pub fn under(plan: &Plan) -> Tape {
         let (trace, occurrences) = Default::default();
-        Tape { trace, plan: plan.clone(), process: String::new(), named: false, occurrences }
+        Tape {
+            trace,
+            plan: plan.clone(),
+            process: String::new(),
+            named: false,
+            link: "api",
+            medium: Medium::Http,
+            occurrences,
+        }
     }
 
     pub fn add(&mut self, event: Event) -> &mut Tape {
@@ -43,24 +53,28 @@ impl Tape {
     }
 
     pub fn end(&mut self, code: i32, cause: Cause) -> &mut Tape {
-        self.add(Event::Ended { process: self.process.clone(), role: Role::Job, exit: Exit::Code(code), cause })
+        self.end_as(Role::Job, Exit::Code(code), cause)
+    }
+
+    pub fn end_as(&mut self, role: Role, exit: Exit, cause: Cause) -> &mut Tape {
+        self.add(Event::Ended { process: self.process.clone(), role, exit, cause })
     }
 
     pub fn exit(&mut self, code: i32) -> &mut Tape {
         self.end(code, Cause::Itself)
     }
 
-    /// Reaches a point of the link `api`. A GET is a read.
+    /// Reaches a point of the link. A GET is a read.
     pub fn call(&mut self, operation: &str, content: u64) -> &mut Tape {
         let occurrence = self.occurrences.entry((self.process.clone(), operation.to_owned())).or_default();
         *occurrence += 1;
         let process = self.named.then(|| self.process.clone());
-        let point = Point { process, link: "api".into(), operation: operation.into(), occurrence: *occurrence };
+        let point = Point { process, link: self.link.into(), operation: operation.into(), occurrence: *occurrence };
         let visit = Visit {
             process: self.process.clone(),
             fired: self.plan.faults().filter(|fault| fault.at == point).take(1).cloned().collect(),
             point,
-            medium: Medium::Http,
+            medium: self.medium,
             write: !operation.starts_with("GET"),
             declines: &[],
             shape: content,
@@ -79,6 +93,12 @@ impl Tape {
             _ => None,
         });
         visits.last().unwrap()
+    }
+
+    /// The server answered the last call like this.
+    pub fn answer(&mut self, text: &str, success: bool) -> &mut Tape {
+        self.last_visit().answer = Some(Answer { text: text.into(), success });
+        self
     }
 
     /// The fault that fired at the last point.
@@ -170,4 +190,36 @@ pub fn blind_retry(plan: &Plan) -> Trace {
         }
     }
     tape.exit(1).done()
+}
+
+pub fn job() -> Tape {
+    let mut tape = Tape::new();
+    tape.job();
+    tape
+}
+
+/// A job whose POSTs, with these bodies, are assumed to be effects.
+pub fn posts(bodies: &[u64]) -> Tape {
+    let mut tape = job();
+    bodies.iter().fold(&mut tape, |tape, body| tape.call("POST /x", *body).counted("POST /x", Counting::Assumed));
+    tape
+}
+
+/// The plans that were tried, but for the baseline's.
+pub fn texts(outcome: &Outcome) -> Vec<String> {
+    outcome.trials.iter().skip(1).map(|trial| trial.plan.to_string()).collect()
+}
+
+/// A service polls `polls` times before the job's write and as often after it.
+pub fn beside_a_service(polls: usize, plan: &Plan) -> Trace {
+    let mut tape = Tape::under(plan);
+    tape.named = true;
+    let poll = |tape: &mut Tape| {
+        tape.process = "relay".into();
+        (0..polls).for_each(|_| drop(tape.call("GET /queue", 0).fault()));
+        tape.process = "job".into();
+    };
+    poll(tape.start("relay", Role::Service));
+    poll(tape.job().cause("order"));
+    tape.call("GET /order", 0).exit(0).done()
 }

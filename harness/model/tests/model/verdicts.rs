@@ -161,38 +161,114 @@ fn what_fails_only_once_is_unconfirmed_unless_it_was_merely_slow() {
 }
 
 #[test]
-fn a_baseline_that_proves_nothing_says_why() {
-    let why = |first: &mut Tape, second: Option<&mut Tape>, rules: Rules| {
-        let second = second.map_or(first.done(), Tape::done);
-        Baseline::learn([first.done(), second], &rules).unwrap_err().message
+fn an_accepted_finding_does_not_stop_a_run_that_fails_fast_and_a_case_that_differs_does() {
+    let fast = Settings { fail_fast: true, ..settings(1, &KINDS) };
+    let accepted = run(blind_retry, &Settings { accepts: accept(Check::AtMostOnce, None), ..fast.clone() });
+    assert_eq!((accepted.trials.len(), accepted.stop), (4, None));
+
+    let wrong = |kind: &str| Case {
+        name: kind.into(),
+        plan: plan(&format!("{kind} at api post /charge #1")),
+        effects: BTreeMap::from([("charge".into(), 0)]),
+        claims: BTreeMap::new(),
     };
-    let (none, claims) = (Plan::default(), Rules { claims_given: true, done_exit: vec![], ..rules() });
-    let atomic = Rules { atomic: vec![vec!["a".into(), "b".into()]], ..rules() };
-    for (message, expected) in [
-        (why(sound(&none).exit(3), None, rules()), "job `job` failed (exit 3)"),
-        (why(Tape::new().job().exit(0), None, rules()), "No program used a link"),
-        (why(Tape::new().job().call("GET /x", 0).exit(0), None, rules()), "had no effect"),
-        (
-            why(Tape::new().observe(&[], &[("x", 1)]).job().exit(0).observe(&[], &[("x", 1)]), None, rules()),
-            "there before",
-        ),
-        (why(sound(&none).exit(0), Some(Tape::new().job().cause("other").exit(0)), rules()), "different effects"),
-        (why(sound(&none).add(Event::Malformed("no `ordr`".into())).exit(1), None, rules()), "no `ordr`"),
-        (why(sound(&none).exit(0).observe(&[("chrage", Claim::Done)], &[]), None, claims), "\"chrage\" done"),
-        (why(sound(&none).exit(0), None, atomic), "`atomic` names \"a\" and \"b\""),
-    ] {
-        assert!(message.contains(expected), "{message}");
-    }
+    let cases = run(blind_retry, &Settings { depth: 0, cases: vec![wrong("drop-request"), wrong("503")], ..fast });
+    assert_eq!((cases.count(TrialVerdict::Failed), cases.stop), (1, Some(Stop::FailFast)));
+    assert!(cases.trials[1].mismatches[0].1.contains("happened 1 time") && cases.trials[1].story.is_some());
 }
 
 #[test]
-fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
-    let mut tape = Tape::under(&plan("crash at api GET /x #500"));
-    let story = Story::of(&(0..1000).fold(tape.job(), |tape, _| tape.call("GET /x", 0)).done());
-    let whats: Vec<&str> = story.steps.iter().map(|step| step.what.as_str()).collect();
-    assert_eq!(whats.len(), 20 + 1 + 41 + 1 + 20);
-    assert_eq!(
-        [whats[0], whats[20], whats[41], whats[82]],
-        ["GET /x #1", "... 459 more steps ...", "GET /x #500", "GET /x #1000"]
-    );
+fn a_pinned_plan_is_held_to_its_own_case_and_runs_no_other() {
+    let case = |text: &str| Case {
+        name: text.into(),
+        plan: plan(text),
+        effects: BTreeMap::from([("charge".into(), 0)]),
+        claims: BTreeMap::new(),
+    };
+    let (lost, refused) = ("drop-request at api POST /charge #1", "503 at api POST /charge #1");
+    let pinned =
+        Settings { search: Search::Pinned(plan(lost)), cases: vec![case(lost), case(refused)], ..settings(2, &KINDS) };
+    let outcome = run(blind_retry, &pinned);
+    assert_eq!((texts(&outcome), outcome.trials[1].mismatches.len()), (vec![lost.to_owned()], 1));
+}
+
+#[test]
+fn a_fault_whose_point_is_a_matter_of_timing_may_go_unreached() {
+    // The baselines reach `GET /x` twice, and only one of them `GET /y`. No trial reaches either.
+    let mut baselines = 0;
+    let program = |plan: &Plan| {
+        let mut tape = sound(plan);
+        if plan.depth() == 0 {
+            baselines += 1;
+            tape.call("GET /x", 0).call("GET /x", 0);
+            (baselines == 1).then(|| tape.call("GET /y", 0));
+        }
+        tape.exit(0).done()
+    };
+    let outcome = run(program, &settings(1, &[Kind::DropIdle]));
+    let doubts = outcome.trials.iter().filter(|trial| trial.verdict == TrialVerdict::Unreached);
+    let doubts = Vec::from_iter(doubts.map(|trial| trial.doubt.as_deref()));
+    assert_eq!(doubts, [Some("`drop-idle at api GET /x #1` never fired in 3 tries"), None, None]);
+}
+
+#[test]
+fn another_jobs_usual_call_is_no_excuse_for_a_fault_that_did_not_fire() {
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        tape.named = true;
+        tape.start("a", Role::Job).cause("charge").call("GET /x", 0).exit(0).start("b", Role::Job);
+        tape.call(if plan.depth() == 0 { "GET /x" } else { "GET /y" }, 0).exit(0).done()
+    };
+    assert_eq!(run(program, &settings(1, &[Kind::DropIdle])).verdict(), Verdict::Inconclusive);
+}
+
+#[test]
+fn a_late_request_whose_landing_point_never_came_after_it_did_not_fire() {
+    let verdict = |until| {
+        let search = Search::Pinned(plan(&format!("late at api POST /charge #1 until api {until}")));
+        let program =
+            |plan: &Plan| Tape::under(plan).job().call("GET /a", 0).cause("charge").call("GET /b", 0).exit(0).done();
+        run(program, &Settings { search, ..settings(1, &[]) }).trials[1].verdict
+    };
+    assert_eq!(verdict("GET /b #1"), TrialVerdict::Held);
+    assert_eq!(["GET /a #1", "GET /b #2", "POST /charge #1"].map(verdict), [TrialVerdict::Unreached; 3]);
+}
+
+#[test]
+fn a_trial_that_breaks_a_check_for_another_effect_than_the_baseline_is_news() {
+    let program = |plan: &Plan| {
+        let mut tape = sound(plan);
+        (0..plan.depth()).fold(tape.cause("charge").cause("mail"), |tape, _| tape.cause("mail")).exit(0).done()
+    };
+    let accepts = accept(Check::AtMostOnce, Some(""));
+    assert_eq!(run(program, &Settings { accepts, ..settings(1, &[Kind::DropIdle]) }).verdict(), Verdict::Fails);
+}
+
+#[test]
+fn the_trials_notes_are_counted() {
+    let program = |plan: &Plan| sound(plan).add(Event::Note("assumed".into())).exit(0).done();
+    assert_eq!(run(program, &settings(1, &KINDS)).trial_notes(), BTreeMap::from([("assumed", 4)]));
+}
+
+#[test]
+fn a_trials_claims_are_those_of_each_jobs_last_run() {
+    let claims = |codes: [i32; 2]| {
+        let both = |codes: [i32; 2]| {
+            let mut tape = Tape::new();
+            for (name, code) in ["a", "b"].into_iter().zip(codes) {
+                tape.start(name, Role::Job)
+                    .cause(name)
+                    .call("POST /both", code as u64)
+                    .counted("both", Counting::Assumed)
+                    .exit(code);
+            }
+            tape.done()
+        };
+        let rules = Rules { jobs: vec!["a".into(), "b".into()], done_exit: vec![], failed_exit: vec![7], ..rules() };
+        let baseline = Baseline::learn([both([0, 0]), both([0, 0])], &rules).unwrap();
+        let trial = Trial::judge(&Plan::default(), &both(codes), &baseline, &rules);
+        Vec::from_iter(trial.claims.iter().map(|(name, claim)| format!("{name} {claim}"))).join(", ")
+    };
+    assert_eq!(claims([7, 1]), "a failed, b unknown, both unknown");
+    assert_eq!(claims([7, 7]), "a failed, b failed, both failed");
 }

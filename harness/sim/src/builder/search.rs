@@ -21,7 +21,8 @@ impl<S: 'static> Sim<S> {
         self.with(|it| it.kinds = kinds.iter().map(ToString::to_string).collect())
     }
 
-    /// Plans every repeat of an operation, and not only the first two and the last.
+    /// Plans every repeat of an operation, not only the first two and the last, and both of two faults that nobody
+    /// could tell apart.
     pub fn no_prune(self) -> Self {
         self.with(|it| it.prune = false)
     }

@@ -1,0 +1,43 @@
+//! Reading what people write, and writing what people read.
+
+use atmostonce_model::words::*;
+use atmostonce_model::*;
+
+#[test]
+fn a_misspelt_word_gets_the_first_of_its_nearest_choices_or_else_all_of_them() {
+    assert_eq!(suggest("cart", &["tart", "card", "carton"]), "did you mean `tart`?");
+    assert_eq!(suggest("cart", &["carton", "card"]), "did you mean `card`?");
+    assert_eq!(suggest("x", &["one", "two", "three"]), "the choices are one, two and three");
+    assert_eq!(suggest("x", &[]), "there are none");
+}
+
+#[test]
+fn a_list_of_over_thirty_ends_with_the_number_left_off() {
+    let numbers = |last: u32| list(&Vec::from_iter((1..=last).map(|number| number.to_string())));
+    assert!(numbers(30).ends_with("29 and 30"));
+    assert!(numbers(32).ends_with("30 and 2 more"));
+}
+
+#[test]
+fn a_duration_may_be_as_long_as_ten_years() {
+    assert!(parse_duration("3650days").is_ok());
+    assert!(parse_duration("3651days").is_err());
+}
+
+#[test]
+fn checks_and_claims_read_back_as_they_are_written_in_any_case() {
+    assert_eq!("No_False_Success".parse::<Check>().unwrap().to_string(), "no-false-success");
+    assert!("at-most-one".parse::<Check>().unwrap_err().0.ends_with("did you mean `at-most-once`?"));
+    for claim in [Claim::Done, Claim::Failed, Claim::Unknown] {
+        assert_eq!(claim.to_string().to_uppercase().parse(), Ok(claim));
+    }
+    assert!("paid".parse::<Claim>().is_err());
+}
+
+#[test]
+fn default_stands_for_the_default_kinds_and_the_scenarios_actions() {
+    let actions = ["vanish".to_owned()];
+    let defaults = Kind::parse_group("Default", &actions).unwrap();
+    assert!(defaults.contains(&Kind::Action("vanish".into())) && !defaults.contains(&Kind::Reset));
+    assert_eq!(Kind::parse_group("reset", &actions), Ok(vec![Kind::Reset]));
+}
