@@ -14,13 +14,17 @@ lint:
 scenarios:
     eval "$(scripts/install-tools)" && cargo nextest run --workspace -E 'package(scenarios)' && scripts/scenarios
 
-# Run the scenarios that are too long for CI, the ledger at depth 3 among them
-scenarios-long: ledger-depth-3
+# Run the scenarios that are too long for CI
+scenarios-long: ledger-depth-3 broker-depth-2
     eval "$(scripts/install-tools)" && scripts/scenarios scenarios/*/long
 
 # Explore the ledger at depth 3, in the simulation
 ledger-depth-3:
-    cargo test --release -p scenarios --test ledger -- --ignored
+    cargo test --workspace --test ledger -- --ignored --nocapture
+
+# Explore the broker at depth 2, in the simulation
+broker-depth-2:
+    cargo test --workspace --test broker -- --ignored --nocapture
 
 # Take out each named guard, and check that something notices
 audit *options:

@@ -5,11 +5,13 @@ mod machine;
 mod relay;
 mod world;
 
+use std::time::Duration;
+
 use atmostonce_sim::{Case, Claim, Sim};
 use subject_store::Dialect;
 
 use machine::Worker;
-use world::{World, simulation, with_turn};
+use world::{World, simulation, with_lease, with_turn};
 
 const START: &str = "w:broker POST /executions/{id}/start #1";
 const RAW_WRITE: &str = "broker:publisher PUT /w/captures/{id}/stdout/{id} #1";
@@ -19,18 +21,21 @@ fn one_turn(name: &str, dialect: Dialect) -> Sim<World> {
 }
 
 /// Whatever happens, the call ends in the history. It is unknown only if its worker was struck.
-fn recovering_turn(name: &str, dialect: Dialect) -> Sim<World> {
-    one_turn(name, dialect)
-        .rerun()
-        .attempts(6)
-        .action("kill-worker", async |world| world.strike_workers(Worker::Dead))
-        .verify(async |world, record| {
+fn recovering(turn: Sim<World>) -> Sim<World> {
+    turn.rerun().attempts(6).action("kill-worker", async |world| world.strike_workers(Worker::Dead)).verify(
+        async |world, record| {
             let struck = record.faults().iter().any(|fault| fault.starts_with("kill-worker"));
             match world.statuses().await.as_slice() {
                 [(_, status)] if status != "unknown" || struck => Ok(()),
                 other => Err(format!("the history holds {other:?}")),
             }
-        })
+        },
+    )
+}
+
+/// A short lease lapses in an outage just as a long one does, after far fewer retries.
+fn under_two_faults(name: &str) -> Sim<World> {
+    recovering(with_turn(with_lease(name, Dialect::Sqlite, Duration::from_secs(1)), "w", 100)).depth(2)
 }
 
 fn finishes(name: &str) -> Case {
@@ -39,25 +44,25 @@ fn finishes(name: &str) -> Case {
 
 #[test]
 fn any_one_fault_leaves_at_most_one_run_and_a_true_record() {
-    recovering_turn("broker", Dialect::Sqlite).check();
+    recovering(one_turn("broker", Dialect::Sqlite)).check();
 }
 
 #[test]
 fn so_it_does_on_postgres_and_mysql() {
     for dialect in [Dialect::Postgres, Dialect::MySql] {
-        recovering_turn("broker-on-a-server", dialect).faults(&["drop-reply"]).check();
+        recovering(one_turn("broker-on-a-server", dialect)).faults(&["drop-reply"]).check();
     }
 }
 
 #[test]
 fn so_does_a_sample_of_two_faults() {
-    recovering_turn("broker-sample", Dialect::Sqlite).depth(2).random(100).check();
+    under_two_faults("broker-sample").random(300).check();
 }
 
 #[test]
-#[ignore = "takes minutes; run it with --ignored"]
+#[ignore = "takes minutes; `just broker-depth-2` runs it"]
 fn so_do_any_two_faults() {
-    recovering_turn("broker-depth-2", Dialect::Sqlite).depth(2).check();
+    under_two_faults("broker-depth-2").fail_fast().check();
 }
 
 #[test]

@@ -20,6 +20,7 @@ const TABLES: &[&str] = &["executions", "leases", "quotas", "sessions", "turns",
 
 pub struct World {
     store: Store,
+    lease: Duration,
     markers: Mutex<Vec<String>>,
     workers: Mutex<BTreeMap<Digest, Worker>>,
     publishers: Mutex<BTreeMap<String, Router>>,
@@ -27,9 +28,15 @@ pub struct World {
 
 /// A simulation with no jobs yet.
 pub fn simulation(name: &str, dialect: Dialect) -> Sim<World> {
+    with_lease(name, dialect, Limits::default().lease)
+}
+
+/// The same with another lease. A client's patience lasts for two leases, and a stall or an outage for three.
+pub fn with_lease(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
     let stores = Stores::new(dialect, SCHEMA, TABLES);
     let setup = async move || World {
         store: stores.emptied().await,
+        lease,
         markers: Mutex::default(),
         workers: Mutex::default(),
         publishers: Mutex::default(),
@@ -41,7 +48,7 @@ pub fn simulation(name: &str, dialect: Dialect) -> Sim<World> {
         .effects(async |world| world.effects().await)
         .claims(async |world| world.claims().await)
         .verify(async |world, _| world.verify().await)
-        .stall(Duration::from_secs(90))
+        .stall(3 * lease)
 }
 
 /// Adds a session whose one turn runs a command of this many milliseconds, in a workspace of the same name.
@@ -52,19 +59,22 @@ pub fn with_turn(sim: Sim<World>, session: &'static str, millis: u32) -> Sim<Wor
 
 async fn serve(host: Host<World>, listener: Listener) -> std::io::Result<()> {
     let store = store(&host, &host.state().store);
-    let broker = Broker::new(store, Simulated(host.clone()), client(&host), Limits::default());
+    let mut limits = Limits::default();
+    (limits.lease, limits.slack) = (host.state().lease, host.state().lease);
+    let broker = Broker::new(store, Simulated(host.clone()), client(&host), limits);
     tokio::spawn(broker.clone().sweep());
     axum::serve(listener, broker.router(&TOKEN.parse().unwrap())).await
 }
 
 async fn turn(host: Host<World>, session: &'static str, millis: u32) -> Exit {
+    let patience = 2 * host.state().lease;
     let client = TurnClient {
         store: store(&host, &host.state().store),
         http: client(&host),
         broker: Endpoint::new("http://broker", TOKEN.parse().ok()).unwrap(),
         model: Endpoint::new("http://model", None).unwrap(),
         listen: Relayed { host, session },
-        patience: Duration::from_secs(60),
+        patience,
     };
     let arguments = serde_json::json!({ "command": millis.to_string(), "timeout_ms": millis + 1000 });
     let [session, id, workspace, call] = [session, "t", session, "1"].map(|name| name.parse().unwrap());

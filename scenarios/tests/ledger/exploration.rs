@@ -53,13 +53,6 @@ fn an_http_call_holds_under_any_two_faults() {
 }
 
 #[test]
-fn an_mcp_call_holds_under_any_fault_and_under_two_that_lose_its_answer() {
-    shop(Provider::Mcp, Dialect::Sqlite).check();
-    shop(Provider::Mcp, Dialect::Sqlite).faults(&["drop-reply", "cut-reply", "crash-after"]).depth(2).check();
-}
-
-#[test]
-#[ignore = "takes minutes"]
 fn an_mcp_call_holds_under_any_two_faults() {
     shop(Provider::Mcp, Dialect::Sqlite).depth(2).check();
 }
@@ -77,7 +70,7 @@ fn calls_hold_under_any_fault_on_mysql() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes minutes; `just ledger-depth-3` runs it"]
 fn an_http_call_holds_under_any_three_faults() {
     shop(Provider::Http, Dialect::Sqlite).depth(3).check();
 }

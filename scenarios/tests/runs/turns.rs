@@ -87,15 +87,10 @@ fn any_one_fault_leaves_a_turn_sent_once_at_most_and_told_truly() {
     running("turn", assignment(1)).overlap().check();
 }
 
+/// An outage outlasts a read's retries and so starts a hold, but does not fill a minute with them.
 #[test]
-fn any_two_lost_replies_do() {
-    running("turn", assignment(1)).faults(&["drop-reply"]).depth(2).check();
-}
-
-#[test]
-#[ignore = "tens of thousands of trials; scripts/runs-deep runs it"]
 fn any_two_faults_do() {
-    running("turn", assignment(1)).overlap().depth(2).check();
+    running("turn", assignment(1)).stall(3 * SECOND).overlap().depth(2).fail_fast().check();
 }
 
 /// These faults end the run like this, with so many calls to the provider, within `seconds`.
