@@ -41,7 +41,7 @@ impl Prefix {
     }
 
     pub fn digest(&self) -> Digest {
-        self.hash.clone().into()
+        Digest::finish(self.hash.clone())
     }
 }
 

@@ -35,12 +35,10 @@ impl Identity {
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Sha256::new_with_prefix(bytes).into()
+        Self::finish(Sha256::new_with_prefix(bytes))
     }
-}
 
-impl From<Sha256> for Digest {
-    fn from(hash: Sha256) -> Self {
+    pub(crate) fn finish(hash: Sha256) -> Self {
         Self(hex::encode(hash.finalize()))
     }
 }

@@ -114,6 +114,6 @@ pub struct Read {
 
 fn period(text: &str) -> Result<Duration, String> {
     let period = parse_duration(text).map_err(|error| error.to_string())?;
-    let sensible = Duration::from_millis(10)..=Duration::from_secs(24 * 60 * 60);
+    let sensible = Duration::from_millis(10)..=Duration::from_hours(24);
     sensible.contains(&period).then_some(period).ok_or_else(|| "choose a time from 10ms to 24h".into())
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(7 * 24);
 const LOOKUP_RETRIES: u32 = 2;
 const LOOKUP_PAUSE: Duration = Duration::from_millis(100);
 

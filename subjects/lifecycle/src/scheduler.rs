@@ -51,7 +51,7 @@ impl Scheduler {
     }
 
     /// Cleans up after the jobs that are no longer live, each within `limit`, and names those that went wrong.
-    pub async fn sweep(&self, limit: Duration) -> Vec<(String, Fault)> {
+    pub(crate) async fn sweep(&self, limit: Duration) -> Vec<(String, Fault)> {
         let start = |(name, generation, cleanup)| {
             (Removal { scheduler: self, name, generation }, Isolated::start(limit, cleanup))
         };

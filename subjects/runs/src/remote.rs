@@ -19,8 +19,6 @@ pub(crate) const BUDGET: Duration = Duration::from_secs(10);
 const READ_ATTEMPT: Duration = Duration::from_secs(2);
 /// After each attempt but the last.
 const READ_PAUSES_MS: [u64; 4] = [100, 200, 400, 800];
-/// A stored entry is as long as the largest write, and a page wraps it.
-const MAX_REPLY: usize = MAX_BODY + 4096;
 
 /// A URL to which paths are added. `https` needs an HTTP client with a TLS connector.
 #[derive(Clone)]
@@ -125,7 +123,7 @@ impl Remote {
     }
 
     async fn once(&self, method: Method, path: &str, body: Vec<u8>, limit: Duration) -> Reply {
-        let sending = self.http.send(self.store.request(method, path, body)?, MAX_REPLY);
+        let sending = self.http.send(self.store.request(method, path, body)?, MAX_BODY);
         timeout(limit, sending).await.unwrap_or(Err(subject_http::Error::NoResponse))
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 
 const GATE_TIMEOUT: Duration = PROVIDER_TIMEOUT.saturating_add(BUDGET).saturating_add(Duration::from_secs(5));
 /// Keeps "now plus a length" from overflowing.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const LONGEST: Duration = Duration::from_hours(365 * 24);
 
 /// One request to the provider.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Copies one of a command's pipes to the spool.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 
 use crate::captures::{CHUNK, Prefix};
@@ -34,10 +34,8 @@ impl Output {
     /// Reads once from a pipe that is ready, and takes what it keeps from `quota`.
     pub fn copy(&mut self, buffer: &mut [u8], quota: &mut u64) -> io::Result<Copied> {
         let Some(pipe) = &mut self.pipe else { return Ok(Copied::Fine) };
-        let size = match pipe.read(buffer) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(Copied::Fine),
-            size => size?,
-        };
+        // A read that does not wait cannot be interrupted.
+        let size = pipe.read(buffer)?;
         if size == 0 {
             self.pipe = None;
             self.extent.get_or_insert(Extent::Complete);

@@ -25,7 +25,10 @@ impl Mark {
     /// From the spool's absolute path, so that brokers on one machine never share a mark.
     pub fn of(spool: &Path) -> Self {
         let hash = Sha256::digest(spool.as_os_str().as_encoded_bytes());
-        Self(hash.iter().take(7).fold(1, |mark, &byte| mark << 8 | u64::from(byte)))
+        // The leading 1 keeps it apart from both "unlimited" and any limit that a person would set.
+        let mut mark = [1; 8];
+        mark[1..].copy_from_slice(&hash[..7]);
+        Self(u64::from_be_bytes(mark))
     }
 
     pub fn put_on(self, process: Pid) -> io::Result<()> {

@@ -192,7 +192,8 @@ async fn take_lease(
         }
         Some(lease) if lease.state == "prepared" && (lease.execution == *id || lease.expires_at <= now) => {
             let sql = "UPDATE leases SET execution = ?, expires_at = ? WHERE workspace = ?";
-            tx.execute(sql, params![id, expiry, workspace]).await? > 0
+            tx.execute(sql, params![id, expiry, workspace]).await?;
+            true
         }
         Some(_) => false,
     };

@@ -109,7 +109,7 @@ impl<M: Machine> Broker<M> {
 
     async fn cancel(&self, id: &Digest) -> Result<(), Problem> {
         match self.leases.execution(id).await?.stage {
-            Stage::Prepared => Err(Problem::conflict("this execution has not been started")),
+            Stage::Prepared => Err(unstarted()),
             _ => Ok(self.machine.cancel(id).await?),
         }
     }
@@ -130,4 +130,8 @@ impl<M: Machine> Broker<M> {
         }
         self.leases.unblock(workspace, &lease.execution).await
     }
+}
+
+fn unstarted() -> Problem {
+    Problem::conflict("this execution has not been started")
 }

@@ -8,7 +8,7 @@ use subject_http::Bytes;
 use tokio::time::{Instant, timeout};
 
 use super::leases::Stage;
-use super::{Broker, Poll, Status};
+use super::{Broker, Poll, Status, unstarted};
 use crate::captures::CHUNK;
 use crate::http::{Outgoing, ask};
 use crate::{Digest, Machine, Problem, Receipt, Stream};
@@ -27,8 +27,8 @@ impl<M: Machine> Broker<M> {
         let execution = self.leases.execution(id).await?;
         let slot = self.slot(id);
         match execution.stage {
-            Stage::Prepared => return Err(Problem::conflict("this execution has not been started")),
-            Stage::Started => drop(self.adopt(execution).await),
+            Stage::Prepared => return Err(unstarted()),
+            Stage::Started => self.adopt(execution).await,
             Stage::Settled(receipt) => drop(slot.receipt.send_replace(Some(*receipt))),
             Stage::Acknowledged(receipt) => return Ok(Status::Sealed(receipt)),
         }

@@ -47,10 +47,9 @@ impl<M: Machine> Broker<M> {
         slot
     }
 
-    pub(super) async fn adopt(self: &Arc<Self>, execution: Execution) -> Arc<Slot> {
+    pub(super) async fn adopt(self: &Arc<Self>, execution: Execution) {
         let slot = self.slot(&execution.request.identity.execution());
         self.supervise(&slot, &mut *slot.supervised.lock().await, execution);
-        slot
     }
 
     pub(super) fn supervise(self: &Arc<Self>, slot: &Arc<Slot>, supervised: &mut bool, execution: Execution) {

@@ -29,9 +29,10 @@ impl Excerpt {
         }
     }
 
-    /// Replacing invalid bytes makes text longer, so sizes are taken after decoding.
+    /// Replacing invalid bytes makes text longer, so sizes are taken after decoding. The head of a longer stream is
+    /// already more than there is room for.
     fn need(&self) -> usize {
-        if self.length > LIMIT as u64 { usize::MAX } else { String::from_utf8_lossy(&self.head).len() }
+        String::from_utf8_lossy(&self.head).len()
     }
 
     fn within(&self, room: usize) -> String {
