@@ -46,7 +46,8 @@ impl Client {
 
     /// Connects through `connector`: TLS, a Unix socket, a tunnel. Connections run as tasks of the current runtime.
     pub fn new<C: Connect + Clone + Send + Sync + 'static>(connector: C) -> Self {
-        legacy::Client::builder(TokioExecutor::new()).build(connector).into()
+        let client = legacy::Client::builder(TokioExecutor::new()).build(connector);
+        Self { send: Arc::new(move |request| client.request(request)) }
     }
 
     /// Sends a request to an absolute URI and reads the whole response, whatever its status.
@@ -59,13 +60,6 @@ impl Client {
     pub async fn stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
         let response = (self.send)(request.map(Full::new)).await;
         response.map_err(|error| if error.is_connect() { Error::NotSent } else { Error::NoResponse })
-    }
-}
-
-/// For a caller with an executor or pool settings of their own.
-impl<C: Connect + Clone + Send + Sync + 'static> From<legacy::Client<C, Full<Bytes>>> for Client {
-    fn from(client: legacy::Client<C, Full<Bytes>>) -> Self {
-        Self { send: Arc::new(move |request| client.request(request)) }
     }
 }
 

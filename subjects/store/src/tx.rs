@@ -32,10 +32,6 @@ impl Tx {
         Ok(self.take(&[]).await?.1)
     }
 
-    pub fn dialect(&self) -> Dialect {
-        self.dialect
-    }
-
     /// Runs a write, and returns the number of rows that it matched.
     pub async fn execute(&self, sql: &str, values: Vec<Value>) -> Result<u64, Error> {
         self.write(sql, values, None).await

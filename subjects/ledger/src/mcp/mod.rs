@@ -87,7 +87,6 @@ fn service_category(error: ServiceError) -> Category {
         ServiceError::McpError(_) => Category::Rejected,
         ServiceError::TransportSend(error) => transport_category(&error),
         ServiceError::TransportClosed => Category::Lost,
-        ServiceError::Cancelled { .. } => Category::Cancelled,
         _ => Category::Invalid,
     }
 }
