@@ -3,7 +3,7 @@
 use crate::{
     Change, Clock, Id, Journal, Receipt, Refusal, Remote,
     journal::Intent,
-    protocol::{Answer, MAX_BODY, Write, json},
+    protocol::{Answer, MAX_BODY, MAX_ITEMS, Write, json},
     remote::BUDGET,
 };
 
@@ -111,13 +111,20 @@ impl Client {
 
     /// Closes every unknown write of one run, or of all runs, and stops at the first that stays unknown.
     pub async fn close_all(&self, run: Option<&Id>) -> Result<(), WriteError> {
-        for write in self.journal.unknown(run).await.map_err(|_| WriteError::Journal)? {
-            match self.close(write).await {
-                Ok(()) | Err(WriteError::Failed(_)) => {}
-                Err(unsettled) => return Err(unsettled),
+        // The loop ends because a write that has been closed is on no later page.
+        loop {
+            let page = self.journal.unknown(run).await.map_err(|_| WriteError::Journal)?;
+            let is_last = page.len() < MAX_ITEMS;
+            for write in page {
+                match self.close(write).await {
+                    Ok(()) | Err(WriteError::Failed(_)) => {}
+                    Err(unsettled) => return Err(unsettled),
+                }
+            }
+            if is_last {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// [`write`](Self::write), and then [`close`](Self::close) if it is unknown.

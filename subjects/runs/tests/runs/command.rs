@@ -1,9 +1,10 @@
-use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use axum::{Router, routing::post};
+use axum::{Json, Router, routing::post};
+use serde_json::json;
 
 use crate::serve;
 
@@ -15,21 +16,36 @@ fn runs(folder: &Path, arguments: &str) -> Command {
 
 /// The exit code, and all that was printed.
 fn outcome(command: &mut Command) -> (i32, String) {
-    let output = command.output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let said = tempfile::NamedTempFile::new().unwrap();
+    let command = command.stdout(said.as_file().try_clone().unwrap()).stderr(said.as_file().try_clone().unwrap());
+    let mut process = Process(command.spawn().unwrap());
+    let status = wait_for(|| process.0.try_wait().unwrap());
+    (status.code().unwrap(), std::fs::read_to_string(said).unwrap())
 }
 
-struct Service(Child);
-
-impl Service {
-    fn start(mut command: Command) -> (Self, String) {
-        let mut service = Self(command.args(["--port", "0"]).stderr(Stdio::piped()).spawn().unwrap());
-        let line = BufReader::new(service.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
-        (service, line.strip_prefix("runs: listening on ").expect(&line).to_owned())
+fn wait_for<T>(mut event: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = event() {
+            return value;
+        }
+        assert!(began.elapsed() < Duration::from_secs(30), "the event never came");
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 
-impl Drop for Service {
+/// Killed when dropped.
+struct Process(Child);
+
+/// The service, and its URL.
+fn start(mut command: Command) -> (Process, String) {
+    let said = tempfile::NamedTempFile::new().unwrap();
+    let service = Process(command.args(["--port", "0"]).stderr(said.reopen().unwrap()).spawn().unwrap());
+    let line = wait_for(|| std::fs::read_to_string(&said).ok().filter(|line| line.ends_with('\n')));
+    (service, line.trim_end().strip_prefix("runs: listening on ").expect(&line).to_owned())
+}
+
+impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
@@ -44,8 +60,8 @@ async fn a_run_goes_through_the_gate_once_and_only_while_its_source_is_allowed()
         "hello"
     };
     let provider = serve(Router::new().route("/v1", post(answer))).await;
-    let (_store, store) = Service::start(runs(folder.path(), "store"));
-    let (_gate, gate) = Service::start(runs(folder.path(), &format!("gate --store {store} --provider {provider}/v1")));
+    let (_store, store) = start(runs(folder.path(), "store"));
+    let (_gate, gate) = start(runs(folder.path(), &format!("gate --store {store} --provider {provider}/v1")));
     let run = |arguments: &str| outcome(runs(folder.path(), arguments).env("STORE_URL", &store).env("GATE_URL", &gate));
 
     assert_eq!(run("allow inbox"), (0, String::new()));
@@ -77,4 +93,17 @@ fn bad_input_is_named_with_its_fix() {
         let (code, said) = outcome(runs(folder.path(), &arguments).env("GATE_KEY", key));
         assert!(code == 2 && said.contains(expected) && !said.contains("hunter2"), "{said}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_log_that_does_not_advance_to_its_stated_length_is_an_error() {
+    let state = json!({
+        "generation": 1, "owner": "me", "source": "inbox", "lease_until_ms": 0,
+        "begun": 0, "continued": 0, "settled": 0, "entries": 2, "checkpoint": 0,
+    });
+    let store = Router::new().route("/runs/a", axum::routing::get(Json(state)));
+    let store = serve(store.fallback(Json(json!([{ "position": 1, "content": "first" }])))).await;
+    let folder = tempfile::tempdir().unwrap();
+    let (code, said) = outcome(&mut runs(folder.path(), &format!("log a --store {store}")));
+    assert!(code == 1 && said.contains("ends before its stated length"), "{said}");
 }

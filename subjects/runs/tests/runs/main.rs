@@ -1,8 +1,12 @@
 //! What holds with no fault injected. The rules that a fault can break have scenarios.
 
+mod client;
 mod command;
 mod preflight;
 mod store;
+mod turns;
+
+use std::time::Duration;
 
 use axum::Router;
 use subject_runs::{Client, Clock, Id, JOURNAL_SCHEMA, Journal, Remote, STORE_SCHEMA, store_service};
@@ -10,6 +14,23 @@ use subject_store::Store;
 
 fn id(text: &str) -> Id {
     text.parse().unwrap()
+}
+
+fn stopped_at(since_epoch: Duration) -> Clock {
+    Clock::new(move || since_epoch)
+}
+
+/// A loopback port that refuses connections for as long as its socket is kept, and its URL.
+fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}
+
+/// Fails the test if `work` does not end, so that a missing bound does not hang it.
+async fn in_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(30), work).await.expect("it never ended")
 }
 
 /// Serves on a loopback port until the test's runtime ends, and returns the URL.
