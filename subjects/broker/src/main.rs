@@ -118,10 +118,11 @@ fn print(bytes: &[u8]) -> Result<(), Problem> {
 }
 
 fn read_calls(file: &Path) -> std::io::Result<Vec<Call>> {
-    let mut text = String::new();
-    if std::fs::File::open(file)?.take(MAX_CALLS_FILE).read_to_string(&mut text)? as u64 == MAX_CALLS_FILE {
+    let mut bytes = Vec::new();
+    if std::fs::File::open(file)?.take(MAX_CALLS_FILE + 1).read_to_end(&mut bytes)? as u64 > MAX_CALLS_FILE {
         return Err(std::io::Error::other("it is larger than 32 MiB"));
     }
+    let text = str::from_utf8(&bytes).map_err(std::io::Error::other)?;
     Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
 }
 

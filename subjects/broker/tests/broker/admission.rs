@@ -18,48 +18,40 @@ async fn the_receipt_is_stored_before_it_is_acknowledged_or_the_model_is_asked()
     assert_eq!(rig.result_of(turn).await["receipt"], receipt(""));
 }
 
-#[tokio::test]
-async fn a_receipt_that_is_not_the_published_one_blocks() {
+/// Why the client blocks, with nothing admitted or sent, when a broker seals one receipt and reports one.
+async fn why_blocked(sealed: &Value, reported: &Value) -> String {
     let (mut broker, rig) = StandIn::start().await;
     let turn = rig.start_shell("t", "true");
     let (poll, publisher) = broker.until_poll().await;
-    publisher.seal(&receipt("")).await;
+    publisher.seal(sealed).await;
+    poll.answer(json!({ "sealed": reported }));
+    drop(broker);
+    let why = expect_exit(turn, 3).await;
+    assert_eq!((rig.count("history").await, rig.asked().len()), (0, 0));
+    why
+}
+
+#[tokio::test]
+async fn a_receipt_that_is_not_the_published_one_blocks() {
     let mut changed = receipt("");
     changed["ending"]["outcome"]["code"] = 1.into();
-    poll.answer(json!({ "sealed": changed }));
-    drop(broker);
-    assert!(expect_exit(turn, 3).await.contains("not the one that it published"));
-    assert_eq!((rig.count("history").await, rig.asked().len()), (0, 0));
+    assert!(why_blocked(&receipt(""), &changed).await.contains("not the one that it published"));
 }
 
 #[tokio::test]
 async fn a_receipt_with_another_identity_blocks() {
     for part in ["session", "turn", "call"] {
-        let (mut broker, rig) = StandIn::start().await;
-        let turn = rig.start_shell("t", "true");
-        let (poll, publisher) = broker.until_poll().await;
         let mut foreign = receipt("");
         foreign["identity"][part] = "other".into();
-        publisher.seal(&foreign).await;
-        poll.answer(json!({ "sealed": foreign }));
-        drop(broker);
-        assert!(expect_exit(turn, 3).await.contains("for another call"));
-        assert_eq!((rig.count("history").await, rig.asked().len()), (0, 0));
+        assert!(why_blocked(&foreign, &foreign).await.contains("for another call"));
     }
 }
 
 #[tokio::test]
 async fn a_capture_that_the_worker_could_not_keep_blocks() {
-    let (mut broker, rig) = StandIn::start().await;
-    let turn = rig.start_shell("t", "true");
-    let (poll, publisher) = broker.until_poll().await;
     let mut failed = receipt("");
     failed["ending"]["stderr"]["extent"]["kind"] = "failed".into();
-    publisher.seal(&failed).await;
-    poll.answer(json!({ "sealed": failed }));
-    drop(broker);
-    assert!(expect_exit(turn, 3).await.contains("could not keep the stderr"));
-    assert_eq!(rig.asked().len(), 0);
+    assert!(why_blocked(&failed, &failed).await.contains("could not keep the stderr"));
 }
 
 #[tokio::test]
@@ -88,4 +80,14 @@ async fn an_owner_replaced_during_admission_admits_nothing() {
     drop(broker);
     expect_exit(old, 4).await;
     assert_eq!((rig.count("history").await, rig.asked().len()), (0, 0));
+}
+
+#[tokio::test]
+async fn a_client_whose_turn_is_blocked_does_not_replace_the_owner() {
+    let (mut broker, rig) = StandIn::start().await;
+    let _owner = rig.start_shell("t", "true");
+    let held = broker.expect("prepare").await;
+    expect_exit(rig.start_shell("next", "true"), 3).await;
+    held.answer(Value::Null);
+    broker.expect("start").await;
 }

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, expect_exit, is_alive, signal};
+use crate::rig::{Rig, expect_exit, is_alive, signal, wait_for};
 
 /// Leaves a child and a process in a session of its own, both holding the pipes.
 const FAMILY: &str = "printf before; sleep 100 & echo $! >child; setsid sleep 100 & echo $! >stray; wait";
@@ -83,4 +83,39 @@ async fn going_over_a_quota_ends_the_command_and_is_labelled() {
         assert_eq!(ending["outcome"]["kind"], "over-quota");
         assert_eq!(ending["stdout"]["extent"], json!({ "kind": "partial", "open_from": kept }));
     }
+}
+
+#[tokio::test]
+async fn both_streams_draw_on_one_quota() {
+    let rig = Rig::new(&["--call-quota", "1000"]).await;
+    let result = rig.shell("t", "head -c 600 /dev/zero; head -c 600 /dev/zero >&2").await;
+    let ending = &result["receipt"]["ending"];
+    let kept = ["stdout", "stderr"].map(|stream| ending[stream]["length"].as_u64().unwrap());
+    assert_eq!((&ending["outcome"]["kind"], kept[0] + kept[1]), (&json!("over-quota"), 1000));
+}
+
+/// A shell that a signal ends while its child holds the pipes.
+const SIGNALLED: &str = "sleep 100 & echo $$ >shell; kill -KILL $$";
+
+#[tokio::test]
+async fn the_end_of_the_drain_time_does_not_turn_a_signal_into_a_timeout() {
+    let result = Rig::new(&["--drain", "10ms"]).await.shell("t", SIGNALLED).await;
+    assert_eq!(result["receipt"]["ending"]["outcome"], json!({ "kind": "signalled", "signal": 9 }));
+}
+
+#[tokio::test]
+async fn cancelling_a_command_whose_shell_has_ended_does_not_change_its_outcome() {
+    let rig = Rig::new(&["--drain", "1h"]).await;
+    let turn = rig.start_shell("t", SIGNALLED);
+    let shell = rig.pid("shell").await;
+    wait_for(async || !is_alive(shell)).await;
+    assert_eq!(rig.post("t", "cancel", &Value::Null).await, 200);
+    assert_eq!(rig.result_of(turn).await["text"], "[killed by signal 9]");
+}
+
+#[tokio::test]
+async fn only_the_broker_s_user_can_read_a_spool_or_cancel_through_it() {
+    let rig = Rig::new(&[]).await;
+    let result = rig.shell("t", "stat -c %a ../../spool ../../spool/*/line").await;
+    assert_eq!(result["text"], "[exit code 0]\n[stdout]\n700\n600\n");
 }

@@ -2,6 +2,9 @@
 
 mod admission;
 mod commands;
+mod host;
+mod limits;
+mod peers;
 mod publisher;
 mod rig;
 mod service;

@@ -8,7 +8,7 @@ use subject_http::Client;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::rig::{execution, request};
+use crate::rig::{execution, in_time, request};
 use crate::stand_in::{Publisher, StandIn, receipt};
 
 const READ: [&str; 5] = ["read", "s", "t", "1", "stdout"];
@@ -93,22 +93,50 @@ async fn the_listener_and_its_connections_close_however_the_turn_ends() {
             "admitted" => {
                 poll.answer(json!({ "sealed": receipt("") }));
                 broker.expect("acknowledge").await.answer(Value::Null);
-                assert_eq!(running.await.unwrap(), Err(Problem::ModelUnknown));
+                assert_eq!(in_time(running).await.unwrap(), Err(Problem::ModelUnknown));
             }
             "blocked" => {
                 poll.answer(json!({ "sealed": receipt("other") }));
-                assert!(running.await.unwrap().is_err());
+                assert!(in_time(running).await.unwrap().is_err());
             }
             _ => {
                 running.abort();
-                assert!(running.await.is_err());
+                assert!(in_time(running).await.is_err());
             }
         }
         let _ = open.write_all(b"GET / HTTP/1.1\r\nhost: publisher\r\n\r\n").await;
-        assert_eq!(open.read(&mut [0; 16]).await.unwrap_or(0), 0, "{ending}");
+        assert_eq!(in_time(open.read(&mut [0; 16])).await.unwrap_or(0), 0, "{ending}");
         // Another test may have the port by now, but not the token.
         let url = format!("{}/captures/{}/seal", publisher.url, execution("t"));
         let late = request("POST", &url, &publisher.token, receipt("").to_string()).await;
         assert!(!matches!(late, Ok((200, _))), "{ending}");
+    }
+}
+
+#[tokio::test]
+async fn a_later_client_seals_what_an_earlier_one_stored_and_only_the_same_seal_can_be_repeated() {
+    let (mut broker, rig) = StandIn::start().await;
+    let _earlier = rig.start_shell("t", "true");
+    let (_held, publisher) = broker.until_poll().await;
+    publisher.write("stdout", 0, "abc").await;
+    let _later = rig.start_shell("t", "true");
+    let (_poll, publisher) = broker.until_poll().await;
+    publisher.write("stdout", 3, "def").await;
+    for (stdout, status) in [("abcdef", 200), ("abcdef", 200), ("abc", 409)] {
+        assert_eq!(publisher.seal(&receipt(stdout)).await, status, "{stdout}");
+    }
+    let printed = rig.run(&READ[..4]).await.stdout;
+    assert_eq!(serde_json::from_slice::<Value>(&printed).unwrap(), receipt("abcdef"));
+}
+
+#[tokio::test]
+async fn each_poll_tells_the_broker_how_far_the_last_one_got() {
+    let (mut broker, rig) = StandIn::start().await;
+    let _turn = rig.start_shell("t", "true");
+    let (mut poll, _) = broker.until_poll().await;
+    for published in [json!([3, 0]), json!([3, 0]), json!([3, 5])] {
+        poll.answer(json!({ "pending": { "published": published } }));
+        poll = broker.expect("poll").await;
+        assert_eq!(poll.body["published"], published);
     }
 }

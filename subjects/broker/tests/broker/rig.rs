@@ -24,7 +24,7 @@ pub struct Rig {
     pub root: tempfile::TempDir,
     pub broker: Option<Child>,
     pub url: String,
-    model_url: String,
+    pub model_url: String,
     asked: Arc<Mutex<Vec<Value>>>,
 }
 
@@ -48,12 +48,26 @@ impl Rig {
 
     pub async fn start_broker(&mut self, options: &[&str]) {
         let mut broker = self.command(&["serve", ".", "--listen", "127.0.0.1:0"]).args(options).spawn().unwrap();
-        self.url = BufReader::new(broker.stdout.as_mut().unwrap()).lines().next_line().await.unwrap().unwrap();
+        let mut announced = BufReader::new(broker.stdout.as_mut().unwrap()).lines();
+        self.url = in_time(announced.next_line()).await.unwrap().unwrap();
         self.broker = Some(broker);
     }
 
     pub async fn kill_broker(&mut self) {
         self.broker.take().unwrap().kill().await.unwrap();
+    }
+
+    /// Starts the turn `t`, whose command adds to the marker, and runs `rest` once the client and the broker have been
+    /// killed. Returns the whole command when its worker has ended.
+    pub async fn finish_unwatched(&mut self, rest: &str) -> String {
+        let command = format!("printf x >>marker; echo $PPID >worker; {AWAIT_GO}; {rest}");
+        let mut turn = self.start_shell("t", &command);
+        let worker = self.pid("worker").await;
+        turn.kill().await.unwrap();
+        self.kill_broker().await;
+        self.go();
+        wait_for(async || !is_alive(worker)).await;
+        command
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -66,6 +80,11 @@ impl Rig {
 
     pub async fn run(&self, arguments: &[&str]) -> Output {
         finish(self.command(arguments).spawn().unwrap()).await
+    }
+
+    /// What a command that must exit with this code writes to stderr.
+    pub async fn errors_of(&self, arguments: &[&str], code: i32) -> String {
+        expect_exit(self.command(arguments).spawn().unwrap(), code).await
     }
 
     /// Starts a turn of the session `s`, whose calls have the ids 1, 2 and so on.
@@ -147,6 +166,12 @@ pub fn execution(turn: &str) -> Digest {
     Digest::of(format!("s/{turn}/1"))
 }
 
+/// The body that prepares the first call of a turn.
+pub fn preparation(turn: &str, command: &str) -> Value {
+    let identity = json!({ "session": "s", "turn": turn, "call": "1" });
+    json!({ "identity": identity, "workspace": "w", "arguments": { "command": command } })
+}
+
 pub async fn listen(router: Router) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -161,12 +186,17 @@ pub async fn request(
     body: impl Into<subject_http::Bytes>,
 ) -> Result<(u16, Value), subject_http::Error> {
     let request = http::Request::builder().method(method).uri(url).header("authorization", format!("Bearer {token}"));
-    let reply = Client::tcp().send(request.body(body.into()).unwrap(), 1 << 20).await?;
+    let reply = in_time(Client::tcp().send(request.body(body.into()).unwrap(), 1 << 20)).await?;
     Ok((reply.status().as_u16(), serde_json::from_slice(reply.body()).unwrap_or_default()))
 }
 
+/// Fails the test if `work` does not end, so that a missing bound does not hang it.
+pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.expect("it never ended")
+}
+
 async fn finish(child: Child) -> Output {
-    tokio::time::timeout(PATIENCE, child.wait_with_output()).await.expect("the process never ended").unwrap()
+    in_time(child.wait_with_output()).await.unwrap()
 }
 
 /// Returns what it wrote to stderr.

@@ -1,14 +1,14 @@
 //! The service's API, asked directly.
 
+use std::time::{Duration, SystemTime};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::Uri;
 use serde_json::{Value, json};
 use subject_broker::{Ending, Receipt};
 
-use crate::rig::{AWAIT_GO, Rig, execution, expect_exit, request, wait_for};
-
-fn preparation(turn: &str, command: &str) -> Value {
-    let identity = json!({ "session": "s", "turn": turn, "call": "1" });
-    json!({ "identity": identity, "workspace": "w", "arguments": { "command": command } })
-}
+use crate::rig::{AWAIT_GO, Rig, execution, expect_exit, listen, preparation, request, wait_for};
 
 #[tokio::test]
 async fn starting_again_runs_nothing_again() {
@@ -79,6 +79,48 @@ async fn the_service_demands_its_token_and_its_root_to_itself() {
     let rig = Rig::new(&[]).await;
     let url = format!("{}/executions/{}/prepare", rig.url, execution("t"));
     assert_eq!(request("POST", &url, "wrong", preparation("t", "true").to_string()).await.unwrap().0, 401);
-    let second = rig.command(&["serve", ".", "--listen", "127.0.0.1:0"]).spawn().unwrap();
-    assert!(expect_exit(second, 1).await.contains("another broker"));
+    assert!(rig.errors_of(&["serve", ".", "--listen", "127.0.0.1:0"], 1).await.contains("another broker"));
+}
+
+#[tokio::test]
+async fn preparing_again_takes_a_lapsed_lease_for_its_whole_length_by_the_wall_clock() {
+    let rig = Rig::new(&["--lease", "24h"]).await;
+    assert_eq!(rig.post("t", "prepare", &preparation("t", "true")).await, 200);
+    rig.sql("UPDATE leases SET expires_at = 0").await;
+    let in_a_day = || (SystemTime::UNIX_EPOCH.elapsed().unwrap() + Duration::from_hours(24)).as_millis();
+    let earliest = in_a_day();
+    assert_eq!(rig.post("t", "prepare", &preparation("t", "true")).await, 200);
+    let expiry = rig.lease().await["expires_at"].as_u64().unwrap();
+    assert!((earliest..=in_a_day()).contains(&expiry.into()), "{expiry}");
+}
+
+#[tokio::test]
+async fn a_call_that_is_only_prepared_cannot_be_cancelled_and_its_workspace_cannot_be_recovered() {
+    let rig = Rig::new(&[]).await;
+    assert_eq!(rig.post("t", "prepare", &preparation("t", "true")).await, 200);
+    assert_eq!(rig.post("t", "cancel", &Value::Null).await, 409);
+    assert!(rig.errors_of(&["recover", "w"], 2).await.contains("in use, not blocked"));
+}
+
+#[tokio::test]
+async fn a_database_that_fails_is_a_503() {
+    let rig = Rig::new(&[]).await;
+    rig.sql("DROP TABLE executions").await;
+    assert_eq!(rig.post("t", "prepare", &preparation("t", "true")).await, 503);
+}
+
+#[tokio::test]
+async fn a_poll_sends_each_chunk_once_from_where_the_client_says_that_it_stands() {
+    let (rig, (sent, requests)) = (Rig::new(&[]).await, std::sync::mpsc::channel());
+    let publisher = Router::new().fallback(async move |uri: Uri, body: Bytes| {
+        sent.send((uri.path().splitn(4, '/').last().unwrap().to_owned(), body.len())).unwrap();
+        "null"
+    });
+    rig.post("t", "prepare", &preparation("t", "head -c 1048586 /dev/zero")).await;
+    rig.post("t", "start", &Value::Null).await;
+    wait_for(async || rig.lease().await.is_null()).await;
+    let poll = json!({ "publisher": { "url": listen(publisher).await }, "published": [3, 0] });
+    assert_eq!(rig.post("t", "poll", &poll).await, 200);
+    let (paths, sizes): (Vec<_>, Vec<_>) = requests.try_iter().unzip();
+    assert_eq!((paths.join(", ").as_str(), &sizes[..2]), ("stdout/3, stdout/1048579, seal", &[1 << 20, 7][..]));
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use subject_broker::{Capture, Ending, Outcome};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::rig::{Rig, execution, listen, request};
+use crate::rig::{Rig, execution, in_time, listen, request};
 
 pub struct StandIn {
     requests: mpsc::Receiver<Asked>,
@@ -16,7 +16,7 @@ pub struct StandIn {
 
 pub struct Asked {
     verb: String,
-    body: Value,
+    pub body: Value,
     answer: oneshot::Sender<String>,
 }
 
@@ -38,8 +38,7 @@ impl StandIn {
     }
 
     pub async fn expect(&mut self, verb: &str) -> Asked {
-        let asked = tokio::time::timeout(std::time::Duration::from_secs(60), self.requests.recv()).await;
-        let asked = asked.expect("no request came").unwrap();
+        let asked = in_time(self.requests.recv()).await.unwrap();
         assert_eq!(asked.verb, verb);
         asked
     }

@@ -1,8 +1,9 @@
 //! Whole turns: refusals, records that do not fit, and running a turn again.
 
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::rig::{Rig, expect_exit};
+use crate::rig::{Rig, expect_exit, signal};
 
 #[tokio::test]
 async fn a_finished_turn_is_answered_from_the_history() {
@@ -80,15 +81,30 @@ async fn a_record_over_64_kib_once_escaped_blocks_the_session_until_the_turn_is_
 async fn bad_usage_is_named_before_anything_is_stored() {
     let rig = Rig::new(&[]).await;
     std::fs::write(rig.root.path().join("twice"), r#"[{"id":"a","arguments":1},{"id":"a","arguments":1}]"#).unwrap();
-    let mistakes: [(&[&str], &str); 5] = [
+    let mistakes: [(&[&str], &str); 6] = [
         (&["turn", "../s", "t", "-c", "true"], "a name is"),
         (&["turn", "s", "t", "--calls", "missing"], "cannot read \"missing\""),
         (&["turn", "s", "t", "--calls", "twice"], "an id of its own"),
         (&["turn", "s", "t", "-c", "true", "--database", "db"], "write sqlite:FILE"),
+        (&["abandon", "s"], "no unfinished turn"),
         (&["serve", ".", "--lease", "0s"], "from 10ms"),
     ];
     for (arguments, hint) in mistakes {
-        assert!(expect_exit(rig.command(arguments).spawn().unwrap(), 2).await.contains(hint), "{hint}");
+        assert!(rig.errors_of(arguments, 2).await.contains(hint), "{hint}");
     }
     assert_eq!(rig.count("turns").await, 0);
+}
+
+#[tokio::test]
+async fn a_cancelled_turn_starts_no_further_call_and_goes_on_with_it_when_it_is_run_again() {
+    let rig = Rig::new(&[]).await;
+    let calls = ["echo $$ >shell; sleep 100", "printf x >>marker"].map(|command| json!({ "command": command }));
+    let turn = rig.start_turn("t", &calls);
+    rig.pid("shell").await;
+    signal(turn.id().unwrap(), Signal::TERM);
+    expect_exit(turn, 1).await;
+    assert_eq!(rig.read("marker"), "");
+    expect_exit(rig.start_turn("t", &calls), 0).await;
+    let texts = [0, 1].map(|call| rig.asked()[0]["results"][call]["text"].clone());
+    assert_eq!((texts, rig.read("marker").as_str()), ([json!("[cancelled]"), json!("[exit code 0]")], "x"));
 }

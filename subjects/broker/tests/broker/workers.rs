@@ -8,13 +8,7 @@ use crate::rig::{AWAIT_GO, Rig, expect_exit, is_alive, signal, wait_for};
 #[tokio::test]
 async fn a_command_that_ends_while_client_and_broker_are_down_gets_its_true_outcome() {
     let mut rig = Rig::new(&[]).await;
-    let command = format!("printf x >>marker; echo $PPID >worker; {AWAIT_GO}; printf done; exit 7");
-    let mut turn = rig.start_shell("t", &command);
-    let worker = rig.pid("worker").await;
-    turn.kill().await.unwrap();
-    rig.kill_broker().await;
-    rig.go();
-    wait_for(async || !is_alive(worker)).await;
+    let command = rig.finish_unwatched("printf done; exit 7").await;
     rig.start_broker(&[]).await;
     wait_for(async || rig.lease().await.is_null()).await;
     assert_eq!(rig.shell("t", &command).await["text"], "[exit code 7]\n[stdout]\ndone");
@@ -71,14 +65,43 @@ async fn a_stopped_worker_is_killed_once_it_is_overdue() {
 #[tokio::test]
 async fn a_lost_spool_is_unknown_rather_than_not_started() {
     let mut rig = Rig::new(&[]).await;
-    let command = format!("printf x >>marker; echo $PPID >worker; {AWAIT_GO}");
-    let mut turn = rig.start_shell("t", &command);
-    let worker = rig.pid("worker").await;
-    turn.kill().await.unwrap();
-    rig.kill_broker().await;
-    rig.go();
-    wait_for(async || !is_alive(worker)).await;
+    let command = rig.finish_unwatched("true").await;
     std::fs::remove_dir_all(rig.spool("t")).unwrap();
     rig.start_broker(&[]).await;
     assert_eq!((&rig.shell("t", &command).await["status"], rig.read("marker").as_str()), (&json!("unknown"), "x"));
+}
+
+#[tokio::test]
+async fn spooled_output_that_has_shrunk_blocks_the_turn() {
+    let mut rig = Rig::new(&[]).await;
+    let command = rig.finish_unwatched("printf whole").await;
+    std::fs::write(rig.spool("t").join("stdout"), "who").unwrap();
+    rig.start_broker(&[]).await;
+    assert!(expect_exit(rig.start_shell("t", &command), 3).await.contains("shorter than it was"));
+    assert_eq!(rig.asked().len(), 0);
+}
+
+#[tokio::test]
+async fn the_death_of_one_worker_does_not_touch_the_command_of_another() {
+    let rig = Rig::new(&[]).await;
+    let bystander = rig.start_shell("t", &format!("echo $$ >shell; {AWAIT_GO}"));
+    rig.pid("shell").await;
+    rig.errors_of(&["turn", "other", "t", "-c", "kill -KILL $PPID"], 0).await;
+    rig.go();
+    assert_eq!(rig.result_of(bystander).await["status"], "exited");
+    assert_eq!(rig.asked()[0]["results"][0]["status"], "unknown");
+}
+
+#[tokio::test]
+async fn a_killed_process_that_nobody_has_reaped_does_not_keep_the_workspace_blocked() {
+    let rig = Rig::new(&[]).await;
+    // The parent sheds the mark and leaves the workspace, so it lives on, and never waits for its marked child.
+    let parent = "sleep 100 & ulimit -S -x 9; cd /; echo $$ >\"$OLDPWD/parent\"; exec sleep 100";
+    let turn = rig.start_shell("t", &format!("echo $PPID >worker; bash -c '{parent}'"));
+    let parent = rig.pid("parent").await;
+    signal(rig.pid("worker").await, Signal::KILL);
+    expect_exit(turn, 0).await;
+    let recovery = rig.run(&["recover", "w"]).await;
+    signal(parent, Signal::KILL);
+    assert!(recovery.status.success(), "{recovery:?}");
 }

@@ -1,0 +1,29 @@
+//! What the machine concludes from a spool that has no worker.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use subject_broker::{Ending, Host, Machine, Outcome};
+
+use crate::rig::{execution, in_time};
+
+async fn outcome_after(change: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<Outcome> {
+    let (root, id) = (tempfile::tempdir()?, execution("t"));
+    let host = Host::open(root.path(), env!("CARGO_BIN_EXE_broker").into())?;
+    host.reserve(&id, &"w".parse().unwrap()).await?;
+    change(&root.path().join("spool").join(id.as_str())).unwrap();
+    in_time(host.wait(&id)).await.map(|Ending { outcome, .. }| outcome)
+}
+
+#[tokio::test]
+async fn a_spool_in_which_nothing_began_proves_that_the_command_did_not_start() {
+    assert!(matches!(outcome_after(|_| Ok(())).await, Ok(Outcome::NotStarted { .. })));
+}
+
+#[tokio::test]
+async fn an_ending_that_cannot_be_read_is_an_error_and_no_outcome() {
+    assert!(outcome_after(|spool| fs::create_dir(spool.join("ending"))).await.is_err());
+    let newer = outcome_after(|spool| fs::write(spool.join("ending"), "[2, null]")).await;
+    assert!(newer.unwrap_err().to_string().contains("has format 2"));
+}

@@ -1,0 +1,59 @@
+//! A model, a broker or a database that is away, or is something else than it should be.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use tokio::net::TcpSocket;
+
+use crate::rig::{Rig, listen};
+
+const TURN: [&str; 7] = ["turn", "w", "t", "-c", "printf x >>marker", "--patience", "100ms"];
+
+/// The URL of a server that answers 503, and the number of its requests.
+async fn unavailable() -> (String, Arc<AtomicUsize>) {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let count = Arc::clone(&requests);
+    let refuse = async move |_: Bytes| {
+        count.fetch_add(1, Ordering::Relaxed);
+        StatusCode::SERVICE_UNAVAILABLE
+    };
+    (listen(Router::new().fallback(refuse)).await, requests)
+}
+
+#[tokio::test]
+async fn a_model_request_that_never_left_is_sent_by_the_next_run() {
+    let (rig, closed) = (Rig::new(&[]).await, TcpSocket::new_v4().unwrap());
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let model = format!("http://{}", closed.local_addr().unwrap());
+    assert!(rig.errors_of(&[&TURN[..], &["--model", &model]].concat(), 1).await.contains("cannot be reached"));
+    rig.errors_of(&TURN, 0).await;
+    assert_eq!((rig.asked().len(), rig.read("marker").as_str()), (1, "x"));
+}
+
+#[tokio::test]
+async fn a_model_request_that_may_have_arrived_is_never_sent_again() {
+    let (mut rig, (model, requests)) = (Rig::new(&[]).await, unavailable().await);
+    rig.model_url = model;
+    for _ in 0..2 {
+        assert!(rig.errors_of(&TURN, 5).await.contains("not sent again"));
+    }
+    assert_eq!(requests.load(Ordering::Relaxed), 1);
+}
+
+#[tokio::test]
+async fn an_unavailable_broker_is_asked_again_after_growing_pauses_until_patience_ends() {
+    let (broker, requests) = unavailable().await;
+    assert!(Rig::with_broker_at(broker).await.errors_of(&TURN, 1).await.contains("answered 503"));
+    // At 0, 20, 60 and 140 ms, or later on a busy machine.
+    assert!((2..=4).contains(&requests.load(Ordering::Relaxed)), "{requests:?} requests");
+}
+
+#[tokio::test]
+async fn a_server_that_is_no_broker_is_bad_usage_and_a_database_that_is_away_is_not() {
+    let rig = Rig::with_broker_at(listen(Router::new()).await).await;
+    assert!(rig.errors_of(&["recover", "w"], 2).await.contains("check its URL"));
+    assert!(rig.errors_of(&["migrate", "--database", "sqlite:missing/db"], 1).await.contains("could not be reached"));
+}
