@@ -1,6 +1,9 @@
 //! The `ledger` command as an operator uses it, on a SQLite file and against a server that answers with fixed bytes.
 
+mod limits;
+mod mcp;
 mod provider;
+mod responses;
 
 use std::process::{Command, Stdio};
 
@@ -24,8 +27,10 @@ impl Desk {
         Self(tempfile::Builder::new().prefix("台帳 of calls").tempdir().unwrap())
     }
 
+    /// It is killed if it does not end, so that a missing bound fails a test and does not hang it.
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ledger"));
+        let mut command = Command::new("timeout");
+        command.args(["--signal=KILL", "30", env!("CARGO_BIN_EXE_ledger")]);
         command.args(arguments).current_dir(&self.0).env_remove("LEDGER_DATABASE_URL").env("LEDGER_TOKEN", SECRET);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -34,7 +39,11 @@ impl Desk {
     fn run(&self, arguments: &[&str]) -> Run {
         let output = self.command(arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { exit: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Run {
+            exit: output.status.code().expect("it never ended"),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     fn show(&self, id: &str) -> Value {
@@ -52,9 +61,9 @@ fn a_repeated_call_prints_the_same_result_and_other_arguments_are_refused() {
     assert_eq!(desk.run(&["result", "注文 42"]).stdout, r#"{"order":42}"#);
     assert_eq!(desk.run(&["call", "注文 42", &provider.url, "--data", "[]"]).exit, 4);
 
-    let heads: Vec<_> = provider.heads.try_iter().collect();
-    assert_eq!(heads.len(), 1);
-    assert!(heads[0].contains("authorization: Bearer hunter2") && heads[0].contains("content-type: application/json"));
+    let sent: Vec<_> = provider.requests.try_iter().collect();
+    assert_eq!(sent.len(), 1);
+    assert!(sent[0].contains("authorization: Bearer hunter2") && sent[0].contains("content-type: application/json"));
 }
 
 #[test]
@@ -63,7 +72,7 @@ fn processes_that_start_together_on_a_new_database_make_one_call() {
     let callers: Vec<_> = (0..6).map(|_| desk.command(&["call", "a", &provider.url]).spawn().unwrap()).collect();
     let exits: Vec<_> = callers.into_iter().map(|caller| caller.wait_with_output().unwrap().status.code()).collect();
     assert!(exits.contains(&Some(0)) && exits.iter().all(|exit| matches!(exit, Some(0 | 3))), "{exits:?}");
-    assert_eq!(provider.heads.try_iter().count(), 1);
+    assert_eq!(provider.requests.try_iter().count(), 1);
 }
 
 #[test]
@@ -81,7 +90,7 @@ fn an_operator_lists_an_unknown_call_and_resolves_it_once() {
     assert_eq!(desk.show("lost")["resolution"], json!({"verdict": "failed", "operator": "ada", "evidence": "a'; --"}));
     assert_eq!(desk.run(&["unknown"]).stdout, "");
     assert_eq!(desk.run(&["call", "lost", &silent.url]).exit, 6);
-    assert_eq!(silent.heads.try_iter().count(), 1);
+    assert_eq!(silent.requests.try_iter().count(), 1);
 }
 
 #[test]
@@ -92,7 +101,7 @@ fn a_lookup_settles_a_call_only_if_its_answer_is_about_that_call() {
     assert!(other.exit == 3 && other.stderr.contains("lookup: mismatch"), "{}", other.stderr);
     assert_eq!(desk.run(&["reconcile", "lost", &lookup.url, "--expect", "/order=42"]).exit, 0);
     assert_eq!(desk.show("lost")["reconciled"], true);
-    assert_eq!(lookup.heads.try_iter().filter(|head| head.starts_with("GET ")).count(), 2);
+    assert_eq!(lookup.requests.try_iter().filter(|sent| sent.starts_with("GET ")).count(), 2);
 }
 
 #[test]
@@ -122,13 +131,15 @@ fn diagnostics_repeat_no_url_credential_argument_or_error_text() {
 #[test]
 fn bad_usage_names_the_fix_and_stores_nothing() {
     let (desk, url) = (Desk::new(), "http://127.0.0.1:0/");
-    let cases: [(&[&str], &str); 10] = [
+    let cases: [(&[&str], &str); 12] = [
         (&["call", "", url], "1 to 191 characters"),
         (&["call", "a", "127.0.0.1:0/hunter2"], "starts with http://"),
         (&["call", "a", "http://me:hunter2@127.0.0.1:0/"], "Authorization header"),
         (&["call", "a", url, "-H", "hunter2"], "Name: value"),
         (&["call", "a", url, "--method", "CONNECT"], "GET, POST"),
         (&["call", "a", url, "--tool", "pay", "--data", "[\"hunter2\"]"], "a JSON object"),
+        (&["call", "a", url, "--tool", ""], "one line of text"),
+        (&["call", "a", url, "--timeout", "0s"], "such as 250ms"),
         (&["call", "a", url, "--data-file", "missing.json"], "cannot be read"),
         (&["call", "a", url, "--database", "oracle://me:hunter2@127.0.0.1"], "sqlite:FILE"),
         (&["reconcile", "a", url, "--expect", "order=42"], "starts with a slash"),
@@ -138,5 +149,14 @@ fn bad_usage_names_the_fix_and_stores_nothing() {
         let run = desk.run(arguments);
         assert!(run.exit == 2 && run.stderr.contains(advice) && !run.stderr.contains(SECRET), "{}", run.stderr);
     }
+    assert_eq!(desk.0.path().read_dir().unwrap().count(), 0);
+}
+
+#[cfg(not(feature = "tls"))]
+#[test]
+fn a_build_without_tls_refuses_an_https_url_before_it_stores_an_intent() {
+    let (desk, provider) = (Desk::new(), Provider::answering(PAID));
+    let run = desk.run(&["call", "a", &provider.url.replace("http", "https")]);
+    assert!(run.exit == 2 && run.stderr.contains("--features tls"), "{}", run.stderr);
     assert_eq!(desk.0.path().read_dir().unwrap().count(), 0);
 }

@@ -1,4 +1,4 @@
-//! A server on loopback that gives every request the same bytes and hangs up.
+//! A server on loopback that answers each request with raw bytes and hangs up.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -10,25 +10,37 @@ const MAX_REQUESTS: usize = 16;
 
 pub struct Provider {
     pub url: String,
-    /// The head of each request, queued before the request is answered.
-    pub heads: Receiver<String>,
+    /// Each request, head and body, queued before it is answered.
+    pub requests: Receiver<String>,
 }
 
 impl Provider {
-    pub fn answering(reply: &'static str) -> Self {
+    pub fn answering(reply: impl Into<String>) -> Self {
+        let reply = reply.into();
+        Self::new(move |_| reply.clone())
+    }
+
+    pub fn new(answer: impl Fn(&str) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (seen, heads) = channel();
+        let (seen, requests) = channel();
         std::thread::spawn(move || {
             for socket in listener.incoming().take(MAX_REQUESTS) {
-                let (mut socket, mut head) = (BufReader::new(socket.unwrap()), String::new());
-                while !head.ends_with("\r\n\r\n") && socket.read_line(&mut head).unwrap() > 0 {}
-                let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-                socket.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
-                seen.send(head).unwrap();
-                socket.get_mut().write_all(reply.as_bytes()).unwrap();
+                let (mut socket, mut request) = (BufReader::new(socket.unwrap()), String::new());
+                while !request.ends_with("\r\n\r\n") && socket.read_line(&mut request).unwrap() > 0 {}
+                let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                socket.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
+                let reply = answer(&request);
+                seen.send(request).unwrap();
+                // A caller may stop reading a reply that is too long.
+                let _ = socket.get_mut().write_all(reply.as_bytes());
             }
         });
-        Self { url, heads }
+        Self { url, requests }
     }
+}
+
+/// A whole response. Each of `headers` ends with CRLF.
+pub fn response(status: u16, headers: &str, body: &str) -> String {
+    format!("HTTP/1.1 {status} Status\r\nconnection: close\r\n{headers}content-length: {}\r\n\r\n{body}", body.len())
 }

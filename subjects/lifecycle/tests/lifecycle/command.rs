@@ -1,4 +1,24 @@
-use std::process::Command;
+use std::process::{Command, Output};
+
+use serde_json::{Value, json};
+
+use crate::peer::{Peer, listen};
+
+/// The command is killed if it does not end, so that a missing bound fails a test and does not hang it.
+fn lifecycle(arguments: &[&str]) -> Output {
+    let bound = ["--signal=KILL", "30", env!("CARGO_BIN_EXE_lifecycle"), "run-1"];
+    Command::new("timeout").args(bound).args(arguments).output().unwrap()
+}
+
+/// The exit code and the report.
+fn run(agent: &str, options: &[&str]) -> (i32, Value) {
+    let output = lifecycle(&[&["--agent", agent], options].concat());
+    (output.status.code().expect("it never ended"), serde_json::from_slice(&output.stdout).unwrap())
+}
+
+fn agent() -> Peer {
+    Peer::answering(&[("/attempts", 200, "draft")])
+}
 
 #[test]
 fn bad_usage_names_the_fix_and_does_not_repeat_a_password() {
@@ -11,9 +31,48 @@ fn bad_usage_names_the_fix_and_does_not_repeat_a_password() {
         (&["--agent", agent, "--hook-timeout", "0s"], "such as 250ms"),
     ];
     for (arguments, advice) in cases {
-        let output = Command::new(env!("CARGO_BIN_EXE_lifecycle")).arg("run-1").args(arguments).output().unwrap();
+        let output = lifecycle(arguments);
         let said = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(2), "{said}");
         assert!(said.contains(advice) && !said.contains("hunter2"), "{said}");
     }
+}
+
+#[test]
+fn a_plugin_s_instruction_reaches_the_agent_and_its_values_reach_later_hooks() {
+    let again = r#"{"set": {"seen": "yes"}, "retry": {"instruction": "cite"}}"#;
+    let (agent, critic) = (agent(), Peer::answering(&[("/finalize", 200, again)]));
+    let report = json!({"format": 1, "ending": "exhausted", "output": "draft", "attempts": 2, "problems": []});
+    assert_eq!(run(&agent.url, &["--plugin", &format!("critic={}", critic.url), "--hook-timeout", "1m"]), (0, report));
+
+    let attempt = |number, instruction| json!({"run": "run-1", "attempt": number, "instruction": instruction});
+    assert_eq!(agent.asked("/attempts"), [attempt(1, None), attempt(2, Some("cite"))]);
+    let ended = json!({"run": "run-1", "ending": "exhausted", "output": "draft", "context": {"seen": "yes"}});
+    assert_eq!((critic.asked("/ended"), critic.asked("/cleanup")), (vec![ended], vec![json!({"run": "run-1"})]));
+}
+
+#[test]
+fn a_hook_that_answers_with_an_error_or_with_nonsense_is_a_problem_and_the_run_goes_on() {
+    let plugin = Peer::answering(&[("/finalize", 500, "{}"), ("/ended", 200, "nonsense"), ("/cleanup", 200, "")]);
+    let (code, report) = run(&agent().url, &["--plugin", &format!("a={}", plugin.url), "--hook-timeout", "1m"]);
+    let problems = ["finalize", "ended"].map(|hook| json!({"name": "a", "hook": hook, "fault": "failed"}));
+    assert_eq!((code, &report["ending"], &report["problems"]), (0, &json!("finished"), &json!(problems)));
+}
+
+#[test]
+fn an_output_has_up_to_1_mib_and_a_longer_one_or_an_error_leaves_the_run_unknown() {
+    for (status, size, expected) in [(200, 1 << 20, 0), (200, (1 << 20) + 1, 3), (500, 1, 3), (404, 1, 3)] {
+        let agent = Peer::answering(&[("/attempts", status, &"x".repeat(size))]);
+        assert_eq!((run(&agent.url, &[]).0, agent.asked("/attempts").len()), (expected, 1), "{status}, {size} bytes");
+    }
+}
+
+#[test]
+fn a_silent_agent_and_silent_hooks_are_cut_off_at_the_timeouts_that_are_given() {
+    let ((_listener, silent), began) = (listen(), std::time::Instant::now());
+    let options = ["--attempt-timeout", "10ms", "--hook-timeout", "10ms", "--plugin", &format!("a={silent}")];
+    let (code, report) = run(&silent, &options);
+    let problems = ["ended", "cleanup"].map(|hook| json!({"name": "a", "hook": hook, "fault": "timed-out"}));
+    assert_eq!((code, &report["ending"], &report["problems"]), (3, &json!("unknown"), &json!(problems)));
+    assert!(began.elapsed() < 2 * subject_lifecycle::Limits::default().hook, "both hooks had the default timeout");
 }

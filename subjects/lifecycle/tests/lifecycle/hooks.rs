@@ -77,3 +77,29 @@ async fn no_hook_job_or_timer_outlives_its_host() {
     assert_eq!(all_gone.recv().await, None);
     assert_eq!(start.elapsed(), Duration::ZERO);
 }
+
+/// Takes a second over each output, and then passes it on.
+struct Indexer(UnboundedSender<String>);
+
+impl Plugin for Indexer {
+    fn attempted(&self, _context: Context, output: String) -> Hook {
+        let indexed = self.0.clone();
+        Box::pin(async move {
+            sleep(Duration::from_secs(1)).await;
+            indexed.send(output).map_err(|_| subject_lifecycle::Failed)
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempted_hook_holds_nothing_up_and_goes_on_through_later_runs() {
+    let (indexed, mut outputs) = unbounded_channel();
+    let (host, start) = (Host::new().plugin("indexer", Indexer(indexed)), Instant::now());
+    for id in ["a", "b"] {
+        host.run(id, agent).await.unwrap();
+    }
+    assert_eq!(start.elapsed(), Duration::ZERO);
+    for _ in 0..2 {
+        assert_eq!(timeout(Limits::default().background, outputs.recv()).await, Ok(Some("1".into())));
+    }
+}

@@ -4,6 +4,7 @@ mod budgets;
 mod command;
 mod contexts;
 mod hooks;
+mod peer;
 
 use subject_lifecycle::{Attempt, Failed};
 

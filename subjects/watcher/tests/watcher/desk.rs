@@ -26,7 +26,7 @@ impl Desk {
         desk
     }
 
-    pub fn command(&self) -> Command {
+    fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_watcher"));
         command.current_dir(self.root.path()).arg(".");
         command
@@ -39,6 +39,14 @@ impl Desk {
 
     pub fn run(&self, handler: &str) {
         assert!(self.start(&["--once"], handler).succeeds());
+    }
+
+    /// What a pass with this handler says before it exits with 1.
+    pub fn errors_of(&self, handler: &[&str]) -> String {
+        let errors = File::create(self.path("errors")).unwrap();
+        let watcher = Running(self.command().args(["--once", "--"]).args(handler).stderr(errors).spawn().unwrap());
+        assert_eq!(watcher.exit_code(), Some(1));
+        self.read("errors")
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -71,9 +79,13 @@ impl Desk {
 }
 
 impl Running {
-    pub fn succeeds(mut self) -> bool {
+    pub fn succeeds(self) -> bool {
+        self.exit_code() == Some(0)
+    }
+
+    fn exit_code(mut self) -> Option<i32> {
         wait_for(|| self.0.try_wait().unwrap().is_some());
-        self.0.wait().unwrap().success()
+        self.0.wait().unwrap().code()
     }
 }
 

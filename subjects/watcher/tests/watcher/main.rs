@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
 mod desk;
+mod setbacks;
 use desk::{AWAIT_GO, Desk, is_alive, wait_for};
 
 const FAILED: &str = "{\"format\":1,\"outcome\":\"failed\",\"run\":1}\n";
@@ -167,9 +168,7 @@ fn sigterm_finishes_the_running_task_and_takes_no_other() {
 #[test]
 fn a_missing_handler_is_an_error_that_leaves_the_task_waiting() {
     let desk = Desk::with_tasks(1);
-    let output = desk.command().args(["--once", "--", "./no-such-handler"]).output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot start the handler \"./no-such-handler\""));
+    assert!(desk.errors_of(&["./no-such-handler"]).contains("cannot start the handler \"./no-such-handler\""));
     desk.run("echo ok");
     assert!(desk.read("results/t0").ends_with("ok\n"));
 }
@@ -183,4 +182,15 @@ fn a_journal_that_cannot_be_understood_stops_its_task_only() {
         assert!(!desk.start(&["--once"], "echo ok").succeeds());
         assert_eq!((desk.read("runs").as_str(), desk.count("results")), ("t1\n", 1));
     }
+}
+
+#[test]
+fn a_watcher_that_stays_takes_later_tasks_and_leaves_no_process_of_a_settled_one() {
+    let desk = Desk::with_tasks(1);
+    let _watcher = desk.start(&[], "cut -d ' ' -f 5 /proc/$$/stat >group");
+    wait_for(|| !desk.read("results/t0").is_empty());
+    let leader = format!("/proc/{}", desk.read("group").trim());
+    assert!(!fs::exists(leader).unwrap());
+    desk.write("inbox/later", "");
+    wait_for(|| desk.count("results") == 2);
 }

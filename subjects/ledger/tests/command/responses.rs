@@ -1,0 +1,47 @@
+//! What the ledger makes of an HTTP response, to a call or to a lookup.
+
+use crate::{
+    Desk,
+    provider::{Provider, response},
+};
+
+#[test]
+fn a_status_that_is_no_success_leaves_the_call_unknown_and_is_named_by_its_category() {
+    let desk = Desk::new();
+    for (status, category) in [(302, "rejected"), (400, "rejected"), (403, "unauthorized"), (429, "unavailable")] {
+        let provider = Provider::answering(response(status, "", ""));
+        let run = desk.run(&["call", &status.to_string(), &provider.url]);
+        assert!(run.exit == 3 && run.stderr.contains(&format!("dispatch: {category}\n")), "{status}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn a_response_with_no_content_is_done() {
+    let provider = Provider::answering("HTTP/1.1 204 No Content\r\n\r\n");
+    let run = Desk::new().run(&["call", "a", &provider.url]);
+    assert_eq!((run.exit, run.stdout.as_str()), (0, ""), "{}", run.stderr);
+}
+
+#[test]
+fn a_lookup_matches_a_text_or_a_boolean_but_no_other_value_and_no_missing_field() {
+    let (desk, silent) = (Desk::new(), Provider::answering(""));
+    let lookup = Provider::answering(response(200, "", r#"{"id":"ch_1","paid":true,"refund":null}"#));
+    for (id, misses, hit) in
+        [("a", ["/id=ch_2", "/name=ch_1"], "/id=ch_1"), ("b", ["/paid=false", "/refund=null"], "/paid=true")]
+    {
+        desk.run(&["call", id, &silent.url]);
+        let reconcile = |expected| desk.run(&["reconcile", id, &lookup.url, "--expect", expected]).exit;
+        assert_eq!((misses.map(reconcile), reconcile(hit)), ([3, 3], 0), "{hit}");
+    }
+}
+
+#[test]
+fn a_lookup_is_tried_three_times_while_the_provider_is_unavailable_and_once_if_it_finds_nothing() {
+    let (desk, silent) = (Desk::new(), Provider::answering(""));
+    desk.run(&["call", "a", &silent.url]);
+    for (status, tries) in [(503, 3), (404, 1)] {
+        let lookup = Provider::answering(response(status, "", ""));
+        assert_eq!(desk.run(&["reconcile", "a", &lookup.url, "--expect", "/order=42"]).exit, 3);
+        assert_eq!(lookup.requests.try_iter().count(), tries, "{status}");
+    }
+}

@@ -1,0 +1,53 @@
+//! Errors after which a task keeps its claim, so that a later pass goes on with it.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use subject_watcher::{Handler, Until, Watcher};
+
+use crate::UNKNOWN;
+use crate::desk::Desk;
+
+fn with_journal(journal: &str) -> Desk {
+    let desk = Desk::with_tasks(1);
+    fs::create_dir(desk.path("claims")).unwrap();
+    desk.write("claims/t0", journal);
+    desk
+}
+
+#[test]
+fn an_answer_that_cannot_be_published_is_kept_for_the_next_pass() {
+    let desk = Desk::with_tasks(1);
+    let errors = desk.errors_of(&["sh", "-c", "rmdir results; echo kept"]);
+    assert!(errors.contains("results") && errors.contains("unsettled tasks: 1"), "{errors}");
+    desk.run("echo again");
+    assert!(desk.read("results/t0").ends_with("kept\n") && desk.runs() == 0);
+    desk.assert_tidy();
+}
+
+#[test]
+fn a_journal_that_is_taken_over_keeps_its_entries_and_loses_only_a_torn_line() {
+    let desk = with_journal("{\"started\":{\"format\":1,\"run\":1}}\n{\"finis");
+    // A hold that cannot be withdrawn keeps the journal from being removed.
+    fs::create_dir_all(desk.path("holds/t0")).unwrap();
+    assert!(desk.errors_of(&["true"]).contains("cannot withdraw the hold"));
+    let journal = desk.read("claims/t0");
+    let entries = Vec::from_iter(journal.lines().filter_map(|line| line.split('"').nth(1)));
+    assert_eq!(entries, ["started", "finished", "decided", "hold-stuck"]);
+    assert_eq!(desk.read("results/t0"), UNKNOWN);
+}
+
+#[test]
+fn a_watcher_that_stays_tries_a_failed_task_again_but_only_after_two_seconds() {
+    static STOP: AtomicBool = AtomicBool::new(false);
+    let (desk, (report, errors)) = (with_journal("nonsense\n"), mpsc::channel());
+    let handler = Handler { program: "true".into(), arguments: Vec::new(), timeout: Duration::MAX };
+    let watcher = Watcher::open(&desk.path(""), handler, NonZeroUsize::MIN).unwrap();
+    std::thread::spawn(move || watcher.run(Until::Stopped, &STOP, |_| report.send(Instant::now()).unwrap_or(())));
+    let [first, second] = [(); 2].map(|()| errors.recv_timeout(Duration::from_secs(30)));
+    STOP.store(true, Ordering::Relaxed);
+    assert!(second.unwrap() - first.unwrap() >= Duration::from_secs(2));
+}
