@@ -26,11 +26,16 @@ struct Arguments {
     #[arg(long, default_value = "4")]
     jobs: NonZeroUsize,
     /// How long a handler may run
-    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "10m", value_parser = timeout)]
     timeout: Duration,
     /// Reads the task on stdin. Exits 0 with the answer on stdout, 4 to fail, or otherwise to let the task fall through
     #[arg(last = true, required = true)]
     handler: Vec<OsString>,
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let length = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if length.is_zero() { Err("every task would time out; give a length such as 10m".into()) } else { Ok(length) }
 }
 
 fn main() -> ExitCode {

@@ -45,7 +45,12 @@ impl Attempt<'_> {
         let id = request.identity.execution();
         // A lease that lapsed before its start is taken again by preparing again, so these are retried as one.
         let start = || async {
-            self.call::<()>(&id, "prepare", request).await?;
+            let prepared = self.call::<()>(&id, "prepare", request).await;
+            // While another has the lease this command is not running, so there is nothing to stay and cancel.
+            if prepared == Err(Problem::Busy) {
+                self.unless_cancelled()?;
+            }
+            prepared?;
             self.history.confirm(&self.owner).await?;
             self.call::<()>(&id, "start", &()).await
         };

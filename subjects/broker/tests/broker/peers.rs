@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use axum::Router;
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use axum::{Json, Router};
+use rustix::process::Signal;
+use subject_broker::Problem;
 use tokio::net::TcpSocket;
 
-use crate::rig::{Rig, listen};
+use crate::rig::{Rig, expect_exit, listen, signal, wait_for};
 
 const TURN: [&str; 7] = ["turn", "w", "t", "-c", "printf x >>marker", "--patience", "100ms"];
 
@@ -49,6 +51,21 @@ async fn an_unavailable_broker_is_asked_again_after_growing_pauses_until_patienc
     assert!(Rig::with_broker_at(broker).await.errors_of(&TURN, 1).await.contains("answered 503"));
     // At 0, 20, 60 and 140 ms, or later on a busy machine.
     assert!((2..=4).contains(&requests.load(Ordering::Relaxed)), "{requests:?} requests");
+}
+
+#[tokio::test]
+async fn a_turn_that_is_cancelled_stops_waiting_for_a_busy_workspace() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let count = Arc::clone(&requests);
+    let busy = async move |_: Bytes| {
+        count.fetch_add(1, Ordering::Relaxed);
+        (StatusCode::CONFLICT, Json(Problem::Busy))
+    };
+    let rig = Rig::with_broker_at(listen(Router::new().fallback(busy)).await).await;
+    let turn = rig.command(&["turn", "w", "t", "-c", "true", "--patience", "1h"]).spawn().unwrap();
+    wait_for(async || requests.load(Ordering::Relaxed) > 0).await;
+    signal(turn.id().unwrap(), Signal::TERM);
+    assert!(expect_exit(turn, 1).await.contains("cancelled"));
 }
 
 #[tokio::test]

@@ -115,6 +115,13 @@ fn a_timeout_kills_the_handler_and_is_published_wherever_the_file_is() {
 }
 
 #[test]
+fn a_timeout_of_zero_is_refused_before_any_task_is_taken() {
+    let desk = Desk::with_tasks(1);
+    assert!(!desk.start(&["--once", "--timeout", "0s"], "true").succeeds());
+    assert_eq!((desk.count("inbox"), desk.runs()), (1, 0));
+}
+
+#[test]
 fn a_task_that_is_put_back_gets_one_fresh_run_and_one_answer() {
     let desk = Desk::with_tasks(1);
     desk.run(&format!("{ARCHIVE}; exit 4"));
