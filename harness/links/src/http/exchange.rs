@@ -5,9 +5,10 @@ use std::io;
 use super::head::ReplyHead;
 use super::reply::Held;
 use super::request::Request;
+use super::struck::Write;
 use super::wire::{self, Wire};
-use super::{Link, Reply, Struck, relay};
-use crate::{Close, Exchange, Flow, Forgery, Gate, Redactor, Stream, Ticket, Upstream};
+use super::{Link, Reply, relay};
+use crate::{Close, Exchange, Flow, Forgery, Gate, Stream, Ticket, Upstream};
 
 pub(super) struct HttpExchange<'a, C, U: Upstream> {
     link: &'a Link,
@@ -45,17 +46,12 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         if std::mem::replace(&mut self.described, true) || !self.request.meaning.write {
             return;
         }
-        let (Request { head, body, .. }, process) = (&self.request, &self.gate.caller.process);
+        let (write, body) = (Write::of(self.gate, &self.request.head), &self.request.body.outline);
         let mut struck = self.link.struck.borrow_mut();
-        let same_write = |other: &Struck| other.is_repeated_by(self.gate, head);
-        // A write that has been repeated whole is settled. What comes after it is a new one.
-        struck.retain(|other| !same_write(other) || other.body.hash() != body.outline.hash());
-        let remnant = struck.iter().any(|other| same_write(other) && body.outline.is_part_of(&other.body));
-        let content = self.request.content();
+        let (remnant, content) = (struck.compare(write, body), self.request.content());
         ticket.amend(|visit| (visit.shape, visit.content, visit.remnant) = (content, content, remnant));
         if ticket.is_faulted() {
-            let (method, target) = (head.method.clone(), head.target.clone());
-            struck.push(Struck { process: process.clone(), method, target, body: body.outline.clone() });
+            struck.add(write, body);
         }
     }
 
@@ -117,9 +113,7 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
 
 fn heard(gate: &Gate, head: &ReplyHead, ticket: &Ticket) {
     ticket.answer(head.status.to_string(), head.status < 400);
-    for (_, value) in head.headers.iter().filter(|(name, _)| Redactor::is_credential(name)) {
-        gate.conductor.redactor.borrow_mut().learn(&value);
-    }
+    head.headers.tell_credentials(gate);
 }
 
 impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {

@@ -8,7 +8,7 @@ use tokio::io::AsyncRead;
 use super::Config;
 use super::framing::{Chunk, Framing};
 use super::wire::{Wire, fill};
-use crate::Stream;
+use crate::{Gate, Redactor, Stream};
 
 const LONGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 256;
@@ -36,6 +36,13 @@ impl Headers {
         values.any(|(_, value)| {
             value.split(|byte| *byte == b',').any(|each| each.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
         })
+    }
+
+    /// Has the credentials among them kept out of the trial's report.
+    pub fn tell_credentials(&self, gate: &Gate) {
+        for (_, value) in self.iter().filter(|(name, _)| Redactor::is_credential(name)) {
+            gate.conductor.redactor.borrow_mut().learn(&value);
+        }
     }
 
     fn framing(&self) -> Result<Option<Framing>, std::num::ParseIntError> {

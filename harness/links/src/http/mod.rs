@@ -4,11 +4,13 @@ mod body;
 mod exchange;
 mod framing;
 mod head;
+mod multipart;
 mod naming;
 mod relay;
 mod reply;
 mod request;
 mod route;
+mod struck;
 mod stub;
 mod template;
 #[cfg(test)]
@@ -22,10 +24,10 @@ use std::rc::Rc;
 pub use route::{Body, Dedupe, Pattern, Reply, Route};
 pub use template::Template;
 
-use self::body::Outline;
 use self::exchange::HttpExchange;
 use self::head::{NoRequest, RequestHead};
 use self::request::Request;
+use self::struck::{Struck, Write};
 use self::stub::Provider;
 use self::wire::Wire;
 use crate::{Flow, Gate, Stream, Upstream, carry};
@@ -46,21 +48,7 @@ pub struct Config {
 pub struct Link {
     config: Config,
     provider: RefCell<Provider>,
-    /// The writes that a fault hit, to compare their repeats with.
-    struck: RefCell<Vec<Struck>>,
-}
-
-struct Struck {
-    process: Option<String>,
-    method: String,
-    target: String,
-    body: Outline,
-}
-
-impl Struck {
-    fn is_repeated_by(&self, gate: &Gate, head: &RequestHead) -> bool {
-        (&self.process, &self.method, &self.target) == (&gate.caller.process, &head.method, &head.target)
-    }
+    struck: RefCell<Struck>,
 }
 
 impl Link {
@@ -87,7 +75,7 @@ impl Link {
                     return Ok(());
                 }
             };
-            let is_repeat = self.struck.borrow().iter().any(|write| write.is_repeated_by(&gate, &head));
+            let is_repeat = self.struck.borrow().has(Write::of(&gate, &head));
             let request =
                 Request::read(head, &mut client, &self.config, (upstream.is_some(), is_repeat), &gate).await?;
             let operation = request.operation();

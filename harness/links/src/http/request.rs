@@ -13,7 +13,7 @@ use super::head::RequestHead;
 use super::template::Fields;
 use super::wire::Wire;
 use super::{Config, Dedupe, Route, Template, naming};
-use crate::{Gate, Operation, Redactor, Spool, Stream, fingerprint};
+use crate::{Gate, Operation, Spool, Stream, fingerprint};
 
 /// A body up to this long is read before its point is named.
 const SHORT_BODY: u64 = 1024 * 1024;
@@ -72,20 +72,22 @@ impl<'a> Request<'a> {
         (has_upstream, repeats_struck_write): (bool, bool),
         gate: &Gate,
     ) -> io::Result<Request<'a>> {
-        for (_, value) in head.headers.iter().filter(|(name, _)| Redactor::is_credential(name)) {
-            gate.conductor.redactor.borrow_mut().learn(&value);
-        }
+        head.headers.tell_credentials(gate);
         if head.expects_continue() && !head.framing.is_done() {
             client.stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
         }
         let wanted = wanted_up_front(&head, config, has_upstream);
+        // However long it is, only its end shows whether it keeps the promise of its length.
+        let wants_all = repeats_struck_write && matches!(head.framing, Framing::Length(_));
         let mut body =
-            Incoming { framing: head.framing, outline: Outline::default(), kept: Spool::default(), abandoned: false };
-        let (mut payload, stage) = (Vec::new(), &gate.conductor.stage);
-        while wanted > 0 && body.kept.len() <= wanted {
+            Incoming { framing: head.framing, outline: Outline::new(&head), kept: Spool::default(), abandoned: false };
+        let (mut payload, mut length, stage) = (Vec::new(), 0, &gate.conductor.stage);
+        while wants_all || (wanted > 0 && length <= wanted) {
             let keep = |_, bytes: &[u8]| {
                 body.outline.add(bytes);
-                payload.extend_from_slice(bytes);
+                if length <= wanted {
+                    payload.extend_from_slice(bytes);
+                }
             };
             // A caller that resends a spent stream under the old Content-Length waits for a reply that cannot come.
             let raw = tokio::select! {
@@ -94,7 +96,12 @@ impl<'a> Request<'a> {
                 () = stage.sleep(stage.stall()), if repeats_struck_write => Err(io::ErrorKind::TimedOut.into()),
             };
             match raw {
-                Ok(Some(raw)) => body.kept.push(&raw)?,
+                Ok(Some(raw)) => {
+                    length += raw.len() as u64;
+                    if has_upstream {
+                        body.kept.push(&raw)?;
+                    }
+                }
                 Ok(None) => break,
                 Err(_) if repeats_struck_write => {
                     body.abandoned = true;
@@ -103,7 +110,9 @@ impl<'a> Request<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let meaning = Meaning::of(&head, body.framing.is_done().then_some(&payload), config, gate);
+        // A longer body may have come whole too, but its name must not depend on how it was split on the way.
+        let is_at_hand = body.framing.is_done() && length <= wanted;
+        let meaning = Meaning::of(&head, is_at_hand.then_some(&payload), config, gate);
         Ok(Request { head, meaning, body })
     }
 

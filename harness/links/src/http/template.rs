@@ -8,6 +8,7 @@ use atmostonce_model::{Unreadable, words};
 use serde_json::Value;
 
 use super::head::RequestHead;
+use super::multipart;
 use crate::Redactor;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,7 +71,7 @@ impl Fields<'_> {
     fn get(&self, source: Source, name: &str) -> Option<String> {
         match source {
             Source::Path => self.path.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone()),
-            Source::Query => form_field(self.head.query().as_bytes(), name),
+            Source::Query => form_field(urlencoded(self.head.query().as_bytes()), name),
             // Two credentials must stay two names, and neither may reach a report.
             Source::Header if Redactor::is_credential(name) => {
                 let hash = crate::fingerprint(&[self.head.headers.get(name)?.as_bytes()]);
@@ -80,16 +81,22 @@ impl Fields<'_> {
             Source::Body if name.is_empty() => Some(String::from_utf8_lossy(self.body?).trim().to_owned()),
             Source::Body => match self.json {
                 Some(json) => json_field(json, name),
-                None => form_field(self.body?, name),
+                None => form_field(self.form(self.body?), name),
             },
         }
     }
 
+    fn form<'b>(&self, body: &'b [u8]) -> Form<'b> {
+        let Some(delimiter) = multipart::delimiter(self.head) else { return urlencoded(body) };
+        let fields = multipart::fields(body, &delimiter).into_iter();
+        Box::new(fields.map(|(name, contents)| (name.into(), String::from_utf8_lossy(contents))))
+    }
+
     fn describe(&self, source: Source) -> String {
-        let form_keys = |form| form_urlencoded::parse(form).map(|(key, _)| key.chars().take(40).collect()).collect();
+        let form_keys = |form: Form| form.map(|(key, _)| key.chars().take(40).collect()).collect();
         let (what, names): (&str, Vec<String>) = match (source, self.body, self.json) {
             (Source::Path, ..) => ("path", self.path.iter().map(|(key, _)| key.clone()).collect()),
-            (Source::Query, ..) => ("query", form_keys(self.head.query().as_bytes())),
+            (Source::Query, ..) => ("query", form_keys(urlencoded(self.head.query().as_bytes()))),
             (Source::Header, ..) => {
                 ("headers", self.head.headers.iter().map(|(name, _)| name.to_lowercase()).collect())
             }
@@ -97,7 +104,7 @@ impl Fields<'_> {
             (Source::Body, _, Some(json)) => {
                 ("body", json.as_object().into_iter().flat_map(|map| map.keys().cloned()).collect())
             }
-            (Source::Body, Some(body), None) => ("body", form_keys(body)),
+            (Source::Body, Some(body), None) => ("body", form_keys(self.form(body))),
         };
         format!("the fields of the request's {what} are: {}", words::list(&names))
     }
@@ -111,10 +118,17 @@ fn json_field(json: &Value, name: &str) -> Option<String> {
     }
 }
 
+/// Names and their values.
+type Form<'a> = Box<dyn Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> + 'a>;
+
+fn urlencoded(form: &[u8]) -> Form<'_> {
+    Box::new(form_urlencoded::parse(form))
+}
+
 /// `a.b` also finds `a[b]`, as forms nest.
-fn form_field(form: &[u8], name: &str) -> Option<String> {
+fn form_field(mut form: Form, name: &str) -> Option<String> {
     let is_wanted = |key: &str| key == name || key.replace('[', ".").replace(']', "") == name;
-    form_urlencoded::parse(form).find(|(key, _)| is_wanted(key)).map(|(_, value)| value.into_owned())
+    form.find(|(key, _)| is_wanted(key)).map(|(_, value)| value.into_owned())
 }
 
 impl FromStr for Template {

@@ -4,6 +4,10 @@ fn charge() -> String {
     post("/a", "", "order=42")
 }
 
+fn remnants(bench: &Bench) -> Vec<bool> {
+    bench.trace().visits().map(|(_, visit)| visit.remnant).collect()
+}
+
 #[test]
 fn each_fault_shows_the_caller_and_the_provider_what_it_should() {
     let cut = format!("{}{CLOSED}", EMPTY_OK.trim_end_matches('}'));
@@ -111,19 +115,43 @@ fn only_a_part_of_a_struck_write_is_a_remnant() {
         {
             bench.ask(&post(path, "", body)).await;
         }
-        let remnants: Vec<bool> = bench.trace().visits().map(|(_, visit)| visit.remnant).collect();
-        assert_eq!(remnants, [false, false, false, true, true, false, false]);
+        assert_eq!(remnants(&bench), [false, false, false, true, true, false, false]);
+    });
+}
+
+#[test]
+fn a_form_that_is_built_again_around_a_spent_file_is_a_remnant() {
+    scenario(async {
+        let bench = Bench::stub("drop-request at api POST /a #1", Config::default());
+        for (boundary, file) in [("first", "contents"), ("second", "other"), ("third", ""), ("fourth", "contents")] {
+            bench.ask(&upload("", boundary, file)).await;
+        }
+        assert_eq!(remnants(&bench), [false, false, true, false]);
+    });
+}
+
+#[test]
+fn the_rest_of_a_resumable_upload_is_not_a_remnant() {
+    scenario(async {
+        let bench = Bench::stub("drop-reply at api POST /a #1", Config::default());
+        for (range, body) in [("0-3/4", "abcd"), ("*/4", ""), ("2-3/4", "cd")] {
+            bench.ask(&post("/a", &format!("Content-Range: bytes {range}\r\n"), body)).await;
+        }
+        assert_eq!(remnants(&bench), [false; 3]);
     });
 }
 
 #[test]
 fn a_repeat_that_promises_its_body_and_never_sends_it_all_is_a_remnant() {
-    scenario(async {
-        let bench = Bench::stub("drop-request at api POST /a #1", Config::default());
-        bench.ask(&charge()).await;
-        let mut client = bench.send(charge().trim_end_matches("=42")).await;
-        sleep(STALL).await;
-        assert_eq!(client.hear().await, CLOSED);
-        assert!(bench.trace().visits().last().unwrap().1.remnant && bench.effects().is_empty());
-    });
+    for length in [1, 2 << 20] {
+        scenario(async {
+            let bench = Bench::stub("drop-request at api POST /a #1", Config::default());
+            let request = post("/a", "", &("x".repeat(length) + "=42"));
+            bench.ask(&request).await;
+            let mut client = bench.send(request.trim_end_matches("=42")).await;
+            sleep(STALL).await;
+            assert_eq!(client.hear().await, CLOSED);
+            assert!(remnants(&bench) == [false, true] && bench.effects().is_empty());
+        });
+    }
 }

@@ -145,3 +145,11 @@ fn routes(routes: impl Into<Vec<Route>>) -> Config {
 }
 
 const EMPTY_OK: &str = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}";
+
+/// An order and a file, as a form.
+fn upload(headers: &str, boundary: &str, file: &str) -> String {
+    let part =
+        |name, contents| format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n{contents}\r\n");
+    let body = part("\"order\"", "42") + &part("\"file\"; filename=\"a\"", file) + &format!("--{boundary}--\r\n");
+    post("/a", &format!("{headers}Content-Type: multipart/form-data; boundary={boundary}\r\n"), &body)
+}

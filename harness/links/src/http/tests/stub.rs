@@ -93,3 +93,16 @@ fn another_protocol_gets_an_error_that_names_it() {
         }
     });
 }
+
+#[test]
+fn a_multipart_form_has_fields_and_is_the_same_body_under_a_new_boundary() {
+    scenario(async {
+        let bench = Bench::stub("", routes([route("POST /a", "charge {body.order} {body.file}")]));
+        let key = "Idempotency-Key: k\r\n";
+        for boundary in ["first", "----second"] {
+            assert_eq!(bench.ask(&upload(key, boundary, "x")).await, EMPTY_OK);
+        }
+        assert!(bench.ask(&upload(key, "third", "y")).await.starts_with("HTTP/1.1 422"));
+        assert_eq!(bench.effects(), ["charge 42 x"]);
+    });
+}
