@@ -2,6 +2,8 @@
 
 use std::io;
 
+use atmostonce_model::Kind;
+
 use super::head::ReplyHead;
 use super::reply::Held;
 use super::request::Request;
@@ -90,12 +92,12 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         heard(self.gate, &held.head, ticket);
         self.link.provider.borrow_mut().answered_upstream(meaning, held.head.status, ticket);
         let reusable = held.head.keeps_alive && head.keeps_alive();
-        *self.server = Some(server).filter(|_| reusable || !held.rest.is_done() || held.head.status == 101);
+        *self.server = Some(server).filter(|_| reusable || held.is_unfinished());
         Ok(held)
     }
 
     async fn send(&mut self, reply: &Reply) -> io::Result<Flow> {
-        if self.held.take().is_some_and(|held| !held.rest.is_done() || !held.head.keeps_alive) {
+        if self.held.take().is_some_and(|held| held.is_unfinished() || !held.head.keeps_alive) {
             *self.server = None;
         }
         Held::of(reply, &self.request.head)?.write(&mut self.client.stream).await.map(|()| Flow::Open)
@@ -142,6 +144,10 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         if self.request.body.abandoned {
             self.describe(ticket);
         }
+        // While the request is held, the server may close an idle connection, or serve no other beside it.
+        if matches!(ticket.kind, Some(Kind::Late | Kind::Overlap | Kind::Pause)) {
+            *self.server = None;
+        }
         let (body, keep) = (&mut self.request.body, self.upstream.is_some() && ticket.needs_request());
         while let Some(bytes) = body.take(&mut self.client.stream, &mut self.client.buffer).await? {
             if keep {
@@ -186,9 +192,10 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
             (Forgery::Status(status), _) => self.send(&Reply::error(status, "a fault injected by atmostonce")).await,
             (Forgery::Cut, Some(held)) => held.write_cut(&mut self.client.stream).await.map(|()| Flow::Closed),
             (Forgery::Garble, Some(held)) => self.send(&held.garbled()).await,
-            (Forgery::Duplicate, Some(_)) => {
-                // The second delivery has a connection of its own, and nobody hears how it went.
-                let first = self.server.take();
+            (Forgery::Duplicate, Some(held)) => {
+                // The second delivery has a connection of its own, and nobody hears how it went. The first is kept only
+                // if more is to come on it, since some servers serve one connection at a time.
+                let first = self.server.take().filter(|_| held.is_unfinished());
                 let _ = self.obtain(ticket).await;
                 *self.server = first;
                 self.release(ticket).await.map(|()| Flow::Open)

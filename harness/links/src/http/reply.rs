@@ -76,6 +76,11 @@ impl Held {
         Ok(held)
     }
 
+    /// Whether the upstream's connection has more for the caller.
+    pub fn is_unfinished(&self) -> bool {
+        !self.rest.is_done() || self.head.status == 101
+    }
+
     /// Notes a run of the body's own bytes, which starts at this offset of the held body.
     pub fn mark(&mut self, start: u64, payload: &[u8]) {
         let marks = &mut self.marks;

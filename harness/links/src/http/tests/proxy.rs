@@ -80,3 +80,33 @@ fn a_websocket_is_passed_through_and_the_server_learns_of_a_hang_up() {
         assert_eq!(server.hear().await, "\x01bye<closed>");
     });
 }
+
+#[test]
+fn a_request_that_is_held_does_not_wait_on_a_connection_that_the_server_may_close() {
+    scenario(async {
+        let mut bench = Bench::proxy("late at api POST /a #1", Config::default());
+        let mut client = bench.send("GET /a HTTP/1.1\r\n\r\n").await;
+        let mut idle = bench.accept().await;
+        idle.say(EMPTY_OK).await;
+        client.hear().await;
+        client.say(&post("/a", "", "x")).await;
+        assert!(idle.hear().await.ends_with(CLOSED));
+        sleep(STALL).await;
+        assert_eq!(bench.accept().await.hear().await, post("/a", "", "x"));
+    });
+}
+
+#[test]
+fn a_duplicate_reaches_a_server_that_serves_one_connection_at_a_time() {
+    scenario(async {
+        let mut bench = Bench::proxy("duplicate at api POST /a #1", Config::default());
+        let mut client = bench.send(&post("/a", "", "x")).await;
+        for _ in 0..2 {
+            let mut server = bench.accept().await;
+            assert_eq!(server.hear().await, post("/a", "", "x"));
+            server.say(EMPTY_OK).await;
+            assert_eq!(server.hear().await, CLOSED);
+        }
+        assert_eq!(client.hear().await, EMPTY_OK);
+    });
+}
