@@ -1,7 +1,7 @@
 //! A reply that is held back, and the ways to spoil one.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 
 use tokio::io::{AsyncWrite, AsyncWriteExt};
@@ -69,6 +69,7 @@ impl Held {
         if !held.head.framing.is_done() {
             match &reply.body {
                 Body::Text(text) => held.mark(0, text.as_bytes()),
+                Body::File(path) if held.head.is_stream() => held.mark_file(File::open(path)?)?,
                 _ => held.marks.payload = Some(0..body.len()),
             }
             held.body = body;
@@ -101,6 +102,17 @@ impl Held {
             }
             (marks.newlines, marks.message.end) = (0, at + 1);
         }
+    }
+
+    fn mark_file(&mut self, file: File) -> io::Result<()> {
+        let (mut file, mut start) = (BufReader::new(file), 0);
+        while let block @ [_, ..] = file.fill_buf()? {
+            self.mark(start, block);
+            let length = block.len();
+            start += length as u64;
+            file.consume(length);
+        }
+        Ok(())
     }
 
     pub async fn write(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {

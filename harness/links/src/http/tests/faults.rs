@@ -1,4 +1,5 @@
 use super::*;
+use crate::http::{Body, Reply};
 
 fn charge() -> String {
     post("/a", "", "order=42")
@@ -152,6 +153,20 @@ fn a_repeat_that_promises_its_body_and_never_sends_it_all_is_a_remnant() {
             sleep(STALL).await;
             assert_eq!(client.hear().await, CLOSED);
             assert!(remnants(&bench) == [false, true] && bench.effects().is_empty());
+        });
+    }
+}
+
+#[test]
+fn a_stubs_stream_is_cut_in_its_last_message_whether_it_is_text_or_a_file() {
+    let (events, file) = ("data: 1\n\ndata: 2\n\ndata: [DONE]\n\n", tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, events).unwrap();
+    for body in [Body::Text(events.into()), Body::File(file.path().into())] {
+        scenario(async {
+            let headers = vec![("Content-Type".into(), "text/event-stream".into())];
+            let stream = Route { reply: Some(Reply { status: 200, headers, body }), ..route("POST /a", "") };
+            let heard = Bench::stub("cut-reply at api POST /a #1", routes([stream])).ask(&charge()).await;
+            assert!(heard.ends_with(&format!("data: 2\n\ndata: {CLOSED}")), "{heard}");
         });
     }
 }
