@@ -89,7 +89,7 @@ impl Protocol for Postgres {
             return Ok((used, request));
         }
         let (used, message) = self.from_caller.feed(bytes, requests::TAGS)?;
-        let Some((unit, expected)) = message.and_then(|message| self.requests.add(&message)) else {
+        let Some((unit, expected)) = message.and_then(|message| self.requests.add(&message, &bytes[used..])) else {
             return Ok((used, Request::Partial));
         };
         self.expected = expected;

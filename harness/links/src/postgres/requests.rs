@@ -8,6 +8,7 @@ use crate::relay::hash;
 use crate::sql::{Dialect, Session, Statement, Unit};
 
 pub(super) const TAGS: &[u8] = b"BCDEFHPQSXcdfp";
+const SYNC: &[u8] = b"S\0\0\0\x04";
 /// Portals end with their transaction, so only a leak makes this many.
 const MOST_PORTALS: usize = 10_000;
 
@@ -37,8 +38,9 @@ impl Requests {
         Requests { session: Session::new(Dialect::Postgres), portals: HashMap::new(), next: START }
     }
 
-    /// Adds a message to the unit. If that ends it, says what it is and which replies it gets.
-    pub fn add(&mut self, message: &Message) -> Option<(Option<Unit<Place>>, Expected)> {
+    /// Adds a message to the unit. If that ends it, says what it is and which replies it gets. `following`
+    /// is what has arrived behind the message.
+    pub fn add(&mut self, message: &Message, following: &[u8]) -> Option<(Option<Unit<Place>>, Expected)> {
         let place = self.next;
         self.next.bytes += (HEADER + message.length) as u64;
         let end = match message.tag {
@@ -58,6 +60,8 @@ impl Requests {
                 self.session.commit_implicit(place);
                 End::Sync
             }
+            // pg8000 sends the two together, so no fault can come between its statement and the commit.
+            b'H' if following.starts_with(SYNC) => return None,
             b'H' => End::Flush,
             b'X' => End::Close,
             // The rest of a COPY that has failed, which the server ignores.

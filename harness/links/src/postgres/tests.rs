@@ -33,10 +33,10 @@ const CONVERSATION: [(&str, &str); 14] = [
     ("QCOMMIT\0", "CCOMMIT\0|Ajobs\0|ZI"),
     ("B\0pay\0three|E\0|H", "2|CINSERT 0 1\0"),
     ("H", ""),
-    ("S", "ZI"),
+    ("CPc\0|S", "3|ZI"),
     ("B\0pay\0four|E\0|B\0pay\0five|E\0|H", "2|EC23505\0\0"),
     ("B\0pay\0six|E\0|H", ""),
-    ("S", "ZI"),
+    ("CPc\0|S", "ZI"),
     ("F\0\0\0\x01", "Vx|ZI"),
 ];
 
@@ -148,6 +148,14 @@ fn parameters_change_the_content_and_a_statements_name_does_not() {
     }
     let [a, b, c] = &bench.points[..] else { panic!("{:?}", bench.points) };
     assert!(a == b && a.shape == c.shape && a.content != c.content);
+}
+
+#[test]
+fn a_flush_that_is_sent_together_with_a_sync_does_not_end_the_unit() {
+    let mut bench = connected(Vec::new());
+    bench.exchange(&messages("P\0delete from t\0|B\0\0|H"), &messages("1|2"));
+    bench.exchange(&messages("E\0|H|S"), &messages("CDELETE 1\0|ZI"));
+    assert_eq!(bench.names(), ["DELETE t"]);
 }
 
 #[test]
