@@ -84,7 +84,8 @@ pub async fn carry(gate: &Gate, operation: Operation, exchange: &mut impl Exchan
     let Some(kind) = &ticket.kind else { return carrier.pass().await };
     carrier.exchange.retain(&ticket).await?;
     if let (Kind::Late, Some(fault), Some(visit)) = (kind, &ticket.fault, ticket.visit) {
-        let held = gate.conductor.hold(fault, visit);
+        let held =
+            gate.conductor.hold(fault, visit, gate.caller.process.as_deref().unwrap_or_default(), operation.medium);
         drop(under_way);
         carrier.close().await?;
         return held.land(carrier.deliver()).await.map(|()| Flow::Closed);

@@ -70,6 +70,7 @@ impl Conductor {
     pub fn record(&self, event: Event) -> usize {
         match &event {
             Event::Error(_) => self.broken.set(true),
+            Event::Started { process, role: Role::Service } => self.lates.add_service(process),
             Event::Ended { process, role, .. } if *role != Role::Copy => self.troubles.end_outages_of(process),
             _ => {}
         }

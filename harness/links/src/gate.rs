@@ -107,7 +107,7 @@ impl Gate {
         }
 
         let point = conductor.next_point(process, link, &name);
-        conductor.land_before(&point, operation.content).await;
+        conductor.land_before(process, &point, operation.content).await;
         let visit = conductor.visit(process, point, operation);
         ticket.kind = visit.also_hit.clone();
         for fault in &visit.fired {

@@ -1,11 +1,11 @@
 //! Requests that are still on their way, and when they land.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Event, Fault, Point};
+use atmostonce_model::{Event, Fault, Medium, Point};
 
 use crate::Conductor;
 
@@ -25,6 +25,8 @@ enum Progress {
 }
 
 struct Late {
+    sender: String,
+    medium: Medium,
     link: String,
     until: Option<Point>,
     since: Duration,
@@ -33,11 +35,24 @@ struct Late {
 }
 
 #[derive(Default)]
-pub(crate) struct Lates(RefCell<Vec<Rc<Late>>>);
+pub(crate) struct Lates {
+    all: RefCell<Vec<Rc<Late>>>,
+    services: RefCell<HashSet<String>>,
+}
 
 impl Lates {
+    pub fn add_service(&self, process: &str) {
+        self.services.borrow_mut().insert(process.to_owned());
+    }
+
     fn held(&self) -> Vec<Rc<Late>> {
-        self.0.borrow().iter().filter(|late| late.progress.get() != Progress::Landed).cloned().collect()
+        self.all.borrow().iter().filter(|late| late.progress.get() != Progress::Landed).cloned().collect()
+    }
+
+    /// Whether this process may be at work on the request, which then cannot finish while the process waits for it.
+    fn may_be_serving(&self, process: &str, late: &Late) -> bool {
+        let is_landing = late.progress.get() == Progress::Called;
+        is_landing && late.medium == Medium::Http && late.sender != process && self.services.borrow().contains(process)
     }
 }
 
@@ -60,21 +75,23 @@ impl Conductor {
         !self.lates.held().is_empty()
     }
 
-    pub(crate) fn hold(&self, fault: &Fault, visit: usize) -> Held<'_> {
+    pub(crate) fn hold(&self, fault: &Fault, visit: usize, sender: &str, medium: Medium) -> Held<'_> {
         let late = Rc::new(Late {
+            sender: sender.to_owned(),
+            medium,
             link: fault.at.link.clone(),
             until: fault.until.clone(),
             since: self.stage.now(),
             progress: Cell::new(Progress::Held),
             polls: RefCell::default(),
         });
-        self.lates.0.borrow_mut().push(late.clone());
+        self.lates.all.borrow_mut().push(late.clone());
         Held { conductor: self, late, visit }
     }
 
     /// Lands the requests that are due before this point: by their plan, or because the caller is polling for them.
-    pub(crate) async fn land_before(&self, point: &Point, content: u64) {
-        for late in self.lates.held() {
+    pub(crate) async fn land_before(&self, process: &str, point: &Point, content: u64) {
+        for late in self.lates.held().into_iter().filter(|late| !self.lates.may_be_serving(process, late)) {
             let polls = *late.polls.borrow_mut().entry(content).and_modify(|polls| *polls += 1).or_insert(1);
             let slow = self.stage.now().saturating_sub(late.since) >= self.stage.stall();
             let polling = polls >= if slow { SLOW_POLLS } else { POLLS };

@@ -76,8 +76,12 @@ impl Bench {
     }
 
     async fn send(&self, request: &str) -> End {
+        self.send_as("job", request).await
+    }
+
+    async fn send_as(&self, process: &str, request: &str) -> End {
         let (ours, theirs) = duplex(4096);
-        let gate = self.conductor.gate("api", Caller { process: Some("job".into()), ..Caller::default() });
+        let gate = self.conductor.gate("api", Caller { process: Some(process.into()), ..Caller::default() });
         let (link, upstream) = (self.link.clone(), self.upstream.as_ref().map(|(pipes, _)| pipes.clone()));
         spawn_local(async move { link.serve(gate, theirs, upstream.as_ref()).await });
         let mut client = End(ours);

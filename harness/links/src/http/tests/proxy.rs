@@ -1,3 +1,5 @@
+use atmostonce_model::Role;
+
 use super::*;
 
 const EVENTS: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
@@ -108,5 +110,22 @@ fn a_duplicate_reaches_a_server_that_serves_one_connection_at_a_time() {
             assert_eq!(server.hear().await, CLOSED);
         }
         assert_eq!(client.hear().await, EMPTY_OK);
+    });
+}
+
+#[test]
+fn while_a_late_request_lands_its_service_goes_on_and_its_sender_waits() {
+    scenario(async {
+        let token = Route { reply: Some(Default::default()), ..route("GET /token", "") };
+        let mut bench = Bench::proxy("late at api POST /a #1 until api GET /token #1", routes([token]));
+        bench.conductor.record(Event::Started { process: "shop".into(), role: Role::Service });
+        let look = "GET /token HTTP/1.1\r\n\r\n";
+        assert_eq!(bench.ask(&post("/a", "", "x")).await, CLOSED);
+        let mut sender = bench.send(look).await;
+        let mut server = bench.accept().await;
+        assert_eq!(bench.send_as("shop", look).await.hear().await, EMPTY_OK);
+        assert_eq!(sender.hear().await, "");
+        server.say(EMPTY_OK).await;
+        assert_eq!(sender.hear().await, EMPTY_OK);
     });
 }
