@@ -95,13 +95,9 @@ impl Gate {
         let Some(process) = self.watched() else { return ticket };
         let name = self.printable(&operation.name);
 
-        if let Some(downtime) = conductor.troubles.downtime(process, link, operation.write, conductor.stage.now()) {
-            if let Downtime::Refuse { read_only, record } = downtime {
+        if let Some(downtime) = self.try_while_down(process, &name, operation) {
+            if let Downtime::Refuse { read_only, .. } = downtime {
                 ticket.kind = Some(if read_only { Kind::ReadOnly } else { Kind::Outage });
-                if record {
-                    let (process, link, content) = (process.to_owned(), link.to_string(), operation.content);
-                    conductor.record(Event::Refused { process, link, operation: name, content });
-                }
             }
             return ticket;
         }
@@ -120,6 +116,17 @@ impl Gate {
         }
         ticket.visit = Some(conductor.record(Event::Reached(Box::new(visit))));
         ticket
+    }
+
+    /// What becomes of this operation if the link is down for the process. A refusal is recorded.
+    pub(crate) fn try_while_down(&self, process: &str, name: &str, operation: &Operation) -> Option<Downtime> {
+        let Gate { conductor, link, .. } = self;
+        let downtime = conductor.troubles.downtime(process, link, operation.write, conductor.stage.now())?;
+        if let Downtime::Refuse { record: true, .. } = downtime {
+            let (process, link, content) = (process.to_owned(), link.to_string(), operation.content);
+            conductor.record(Event::Refused { process, link, operation: name.to_owned(), content });
+        }
+        Some(downtime)
     }
 
     /// A name on one line, with no secret in it, that reads back as it was written.

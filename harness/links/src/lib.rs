@@ -33,6 +33,8 @@ mod spool;
 mod sql;
 mod stage;
 mod stream;
+#[cfg(test)]
+mod testing;
 mod trouble;
 
 pub use carry::{Close, Exchange, Flow, Forgery, carry};

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::packet::{FULL, build};
 use super::*;
-use crate::relay::testing::{Bench, cuts, damaged, seeded};
+use crate::relay::testing::{Bench, cuts, fuzz, seeded};
 
 /// Protocol 4.1, with EOF packets and no query attributes.
 const OLD: u32 = 1 | 1 << 9;
@@ -159,23 +159,9 @@ proptest! {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(1500))]
-
-    #[test]
-    fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop(
-        (caller, server) in prop_oneof![
-            4 => (damaged(streams(OLD).0), damaged(streams(OLD).1)),
-            4 => (damaged(streams(NEW).0), damaged(streams(NEW).1)),
-            1 => any::<(Vec<u8>, Vec<u8>)>(),
-        ],
-        cuts in cuts(),
-        refusing: bool,
-    ) {
-        let mut bench = Bench::new(Mysql::new(), cuts);
-        _ = bench.endure(&caller, &server, refusing);
-        bench.assert_names_are_plain();
-    }
+#[test]
+fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
+    fuzz(Mysql::new, vec![streams(OLD), streams(NEW)]);
 }
 
 #[test]

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::message::build;
 use super::*;
 use crate::relay::HEAD;
-use crate::relay::testing::{Bench, cuts, damaged, seeded};
+use crate::relay::testing::{Bench, cuts, fuzz, seeded};
 
 const TLS_REQUEST: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x2f";
 const STARTUP: &[u8] = b"\0\0\0\x10\0\x03\0\0user\0a\0\0";
@@ -123,20 +123,9 @@ proptest! {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(1500))]
-
-    #[test]
-    fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop(
-        caller in prop_oneof![4 => damaged(streams().0), 1 => any::<Vec<u8>>()],
-        server in prop_oneof![4 => damaged(streams().1), 1 => any::<Vec<u8>>()],
-        cuts in cuts(),
-        refusing: bool,
-    ) {
-        let mut bench = Bench::new(Postgres::new(), cuts);
-        _ = bench.endure(&caller, &server, refusing);
-        bench.assert_names_are_plain();
-    }
+#[test]
+fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
+    fuzz(Postgres::new, vec![streams()]);
 }
 
 #[test]

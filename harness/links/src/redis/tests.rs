@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::relay::testing::{Bench, cuts, damaged, seeded};
+use crate::relay::testing::{Bench, cuts, fuzz, seeded};
 
 fn command(words: &str) -> Vec<u8> {
     let strings = words.split(' ').map(|word| format!("${}\r\n{word}\r\n", word.len()));
@@ -89,20 +89,9 @@ proptest! {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(1000))]
-
-    #[test]
-    fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop(
-        caller in prop_oneof![4 => damaged(streams().0), 1 => any::<Vec<u8>>()],
-        server in prop_oneof![4 => damaged(streams().1), 1 => any::<Vec<u8>>()],
-        cuts in cuts(),
-        refusing: bool,
-    ) {
-        let mut bench = Bench::new(Redis::new(), cuts);
-        _ = bench.endure(&caller, &server, refusing);
-        bench.assert_names_are_plain();
-    }
+#[test]
+fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
+    fuzz(Redis::new, vec![streams()]);
 }
 
 #[test]

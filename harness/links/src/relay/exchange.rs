@@ -2,7 +2,7 @@
 
 use std::io;
 
-use atmostonce_model::{Event, Kind};
+use atmostonce_model::Kind;
 
 use super::connection::{Broken, Connection, Reply};
 use super::{Awaits, Described, Protocol, Refusal};
@@ -39,20 +39,8 @@ impl<'c, 'a, P: Protocol, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
     /// A ping or set-up is not a point, but it fails like anything else while the link is down.
     async fn carry_setup(mut self, gate: &Gate) -> Result<Flow, Broken> {
         let operation = Operation::new(P::MEDIUM, "set-up".to_owned(), false);
-        let conductor = gate.conductor();
-        if let Some(process) = gate.watched()
-            && let Some(Downtime::Refuse { record, .. }) =
-                conductor.troubles.downtime(process, gate.link(), false, conductor.stage.now())
-        {
-            if record {
-                let (process, link) = (process.to_owned(), gate.link().to_owned());
-                conductor.record(Event::Refused {
-                    process,
-                    link,
-                    operation: operation.name,
-                    content: operation.content,
-                });
-            }
+        let downtime = gate.watched().and_then(|process| gate.try_while_down(process, &operation.name, &operation));
+        if let Some(Downtime::Refuse { .. }) = downtime {
             return Ok(Flow::Closed);
         }
         with_server(gate, &operation, self.run(Reply::Streams)).await.map(|()| Flow::Open)

@@ -15,13 +15,28 @@ pub(crate) fn cuts() -> impl Strategy<Value = Vec<usize>> {
 }
 
 /// `bytes` with some of them overwritten.
-pub(crate) fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
+fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
     let byte = prop_oneof![any::<u8>(), Just(0), Just(0xFE), Just(0xFF), Just(b'9'), Just(b'-')];
     prop::collection::vec((0..bytes.len(), byte), 0..4).prop_map(move |changes| {
         let mut bytes = bytes.clone();
         changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
         bytes
     })
+}
+
+/// What a caller and its server say: mostly one of these conversations, damaged, and else any bytes.
+fn noise(conversations: Vec<(Vec<u8>, Vec<u8>)>) -> impl Strategy<Value = (Vec<u8>, Vec<u8>)> {
+    let either = |bytes| prop_oneof![4 => damaged(bytes), 1 => any::<Vec<u8>>()];
+    prop::sample::select(conversations).prop_flat_map(move |(caller, server)| (either(caller), either(server)))
+}
+
+/// Fails if noise makes the protocol panic, loop, or give a name that no plan can hold.
+pub(crate) fn fuzz<P: Protocol>(protocol: fn() -> P, conversations: Vec<(Vec<u8>, Vec<u8>)>) {
+    proptest!(seeded(1500), |((caller, server) in noise(conversations), cuts in cuts(), refusing in any::<bool>())| {
+        let mut bench = Bench::new(protocol(), cuts);
+        _ = bench.endure(&caller, &server, refusing);
+        bench.assert_names_are_plain();
+    });
 }
 
 pub(crate) struct Bench<P> {
@@ -174,7 +189,7 @@ impl<P: Protocol> Bench<P> {
     }
 
     /// Every name can stand in a plan and be read back.
-    pub fn assert_names_are_plain(&self) {
+    fn assert_names_are_plain(&self) {
         for name in self.names() {
             let point: atmostonce_model::Point = format!("db {name} #1").parse().unwrap();
             assert_eq!(point.operation, name);

@@ -5,34 +5,15 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Event, Fault};
+use atmostonce_model::Event;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
-use crate::{Blow, Caller, Conductor, LocalFuture, Redactor, Stage, Upstream, postgres, redis};
+use crate::testing::begin;
+use crate::{Caller, Conductor, Upstream, postgres, redis};
 
 const PIPE: usize = 4096;
 const INCR: &[u8] = b"INCR a\r\n";
-
-struct Quiet(Instant);
-
-impl Stage for Quiet {
-    fn now(&self) -> Duration {
-        self.0.elapsed()
-    }
-
-    fn sleep(&self, length: Duration) -> LocalFuture<'_> {
-        Box::pin(sleep(length))
-    }
-
-    fn stall(&self) -> Duration {
-        Duration::from_secs(60)
-    }
-
-    fn strike<'a>(&'a self, blow: Blow, _: &'a Caller, _: &'a str) -> LocalFuture<'a, bool> {
-        panic!("no test plans {blow:?}")
-    }
-}
 
 struct Once(RefCell<Option<DuplexStream>>);
 
@@ -44,11 +25,8 @@ impl Upstream for Once {
     }
 }
 
-fn trial(faults: &[&str]) -> Rc<Conductor> {
-    let plan = faults.iter().map(|fault| fault.parse::<Fault>().unwrap()).collect();
-    let conductor = Conductor::new(&plan, Rc::new(Quiet(Instant::now())), false, Redactor::default());
-    conductor.watch(true);
-    conductor
+fn trial(plan: &str) -> Rc<Conductor> {
+    begin(plan).0
 }
 
 /// Runs `peers`, which play the caller and the server, until they and the link are done. The link `db` is Postgres.
@@ -92,7 +70,7 @@ async fn flood(stream: &mut DuplexStream, chunk: &[u8]) -> usize {
 async fn a_caller_may_write_a_whole_pipeline_before_it_reads() {
     let value = format!("$9000\r\n{}\r\n", "x".repeat(9000));
     let command = format!("*2\r\n$4\r\nECHO\r\n{value}");
-    connect(&trial(&[]), "cache", async |mut caller, mut server| {
+    connect(&trial(""), "cache", async |mut caller, mut server| {
         let call = async {
             caller.write_all(command.repeat(300).as_bytes()).await.unwrap();
             expect(&mut caller, value.repeat(300).as_bytes()).await;
@@ -112,7 +90,7 @@ async fn a_caller_may_write_a_whole_pipeline_before_it_reads() {
 async fn rows_go_no_faster_than_their_reader_in_either_direction() {
     let row = |tag| [&[tag, 0, 0, 0x20, 4][..], &[b'x'; 0x2000]].concat();
     for (reply, outward) in [(&b"H\0\0\0\x04"[..], true), (b"G\0\0\0\x04", false)] {
-        connect(&trial(&[]), "db", async |mut caller, mut server| {
+        connect(&trial(""), "db", async |mut caller, mut server| {
             for (request, reply) in
                 [(&b"\0\0\0\x08\0\x03\0\0"[..], &b"Z\0\0\0\x05I"[..]), (b"Q\0\0\0\x09copy\0", reply)]
             {
@@ -130,7 +108,7 @@ async fn rows_go_no_faster_than_their_reader_in_either_direction() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_reply_takes_neither_earlier_replies_nor_later_commands_with_it() {
-    connect(&trial(&["drop-reply at cache INCR #2"]), "cache", async |mut caller, mut server| {
+    connect(&trial("drop-reply at cache INCR #2"), "cache", async |mut caller, mut server| {
         caller.write_all(&INCR.repeat(3)).await.unwrap();
         for reply in [b":1\r\n", b":2\r\n"] {
             expect(&mut server, INCR).await;
@@ -144,7 +122,7 @@ async fn a_lost_reply_takes_neither_earlier_replies_nor_later_commands_with_it()
 
 #[tokio::test(start_paused = true)]
 async fn the_server_sees_its_caller_vanish_even_behind_a_blocking_command() {
-    connect(&trial(&[]), "cache", async |mut caller, mut server| {
+    connect(&trial(""), "cache", async |mut caller, mut server| {
         caller.write_all(b"BLPOP a 0\r\nQUIT\r\n").await.unwrap();
         drop(caller);
         assert_eq!(rest(&mut server).await, "BLPOP a 0\r\n");
@@ -154,7 +132,7 @@ async fn the_server_sees_its_caller_vanish_even_behind_a_blocking_command() {
 
 #[tokio::test(start_paused = true)]
 async fn a_late_request_keeps_its_server_connection_after_the_callers_has_closed() {
-    let trial = trial(&["late at cache INCR #1"]);
+    let trial = trial("late at cache INCR #1");
     connect(&trial, "cache", async |mut caller, mut server| {
         caller.write_all(INCR).await.unwrap();
         assert_eq!(rest(&mut caller).await, "");
@@ -171,7 +149,7 @@ async fn a_late_request_keeps_its_server_connection_after_the_callers_has_closed
 
 #[tokio::test(start_paused = true)]
 async fn a_ping_fails_too_while_the_link_is_down() {
-    let trial = trial(&["outage at cache INCR #1"]);
+    let trial = trial("outage at cache INCR #1");
     for command in [INCR, b"PING\r\n"] {
         connect(&trial, "cache", async |mut caller, mut server| {
             caller.write_all(command).await.unwrap();
@@ -185,7 +163,7 @@ async fn a_ping_fails_too_while_the_link_is_down() {
 #[tokio::test(start_paused = true)]
 async fn a_client_of_another_protocol_and_the_trial_are_both_told_why() {
     for (bytes, why) in [(&b"GET / HTTP/1.1\r\n"[..], "does not speak Redis"), (b"\x16\x03\x01", "insists on TLS")] {
-        let trial = trial(&[]);
+        let trial = trial("");
         connect(&trial, "cache", async |mut caller, _| {
             caller.write_all(bytes).await.unwrap();
             assert!(rest(&mut caller).await.contains(why));
@@ -198,7 +176,7 @@ async fn a_client_of_another_protocol_and_the_trial_are_both_told_why() {
 #[tokio::test(start_paused = true)]
 async fn a_client_that_waits_for_a_greeting_or_wants_only_tls_is_noted() {
     for (bytes, hint) in [(&b""[..], "MySQL"), (b"\0\0\0\x08\x04\xd2\x16\x2f", "sslmode")] {
-        let trial = trial(&[]);
+        let trial = trial("");
         connect(&trial, "db", async |mut caller, _| {
             caller.write_all(bytes).await.unwrap();
             assert_eq!(caller.read_u8().await.ok(), (!bytes.is_empty()).then_some(b'N'));

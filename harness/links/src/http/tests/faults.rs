@@ -1,4 +1,5 @@
 use super::*;
+use crate::Blow;
 use crate::http::{Body, Reply};
 
 fn charge() -> String {
@@ -49,7 +50,7 @@ fn each_fault_shows_the_caller_and_the_provider_what_it_should() {
             let heard = bench.ask(&charge()).await;
             assert!(heard.starts_with(start) && heard.is_empty() == start.is_empty(), "{kind}: {heard:?}");
             assert_eq!(heard.ends_with(CLOSED), start.ends_with(CLOSED), "{kind}");
-            assert_eq!((bench.effects().len(), bench.stage.1.take()), (effects, Vec::from_iter(blow)), "{kind}");
+            assert_eq!((bench.effects().len(), bench.stage.blows.take()), (effects, Vec::from_iter(blow)), "{kind}");
         });
     }
 }

@@ -4,7 +4,6 @@ mod faults;
 mod proxy;
 mod stub;
 
-use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,33 +12,11 @@ use atmostonce_model::{Event, Trace};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::{Config, Link, Route};
-use crate::{Blow, Caller, Conductor, LocalFuture, Redactor, Stage, Upstream};
-
-const STALL: Duration = Duration::from_secs(100);
-
-struct Paused(Instant, RefCell<Vec<Blow>>);
-
-impl Stage for Paused {
-    fn now(&self) -> Duration {
-        self.0.elapsed()
-    }
-
-    fn sleep(&self, length: Duration) -> LocalFuture<'_> {
-        Box::pin(sleep(length))
-    }
-
-    fn stall(&self) -> Duration {
-        STALL
-    }
-
-    fn strike<'a>(&'a self, blow: Blow, _: &'a Caller, _: &'a str) -> LocalFuture<'a, bool> {
-        self.1.borrow_mut().push(blow);
-        Box::pin(async { true })
-    }
-}
+use crate::testing::{Paused, STALL, begin};
+use crate::{Caller, Conductor, Upstream};
 
 /// Hands the server's end of each connection to the test.
 #[derive(Clone)]
@@ -63,10 +40,7 @@ struct Bench {
 
 impl Bench {
     fn stub(plan: &str, config: Config) -> Bench {
-        let plan = plan.split("; ").filter(|fault| !fault.is_empty()).map(|fault| fault.parse().unwrap()).collect();
-        let stage = Rc::new(Paused(Instant::now(), RefCell::default()));
-        let conductor = Conductor::new(&plan, stage.clone(), false, Redactor::default());
-        conductor.watch(true);
+        let (conductor, stage) = begin(plan);
         Bench { stage, conductor, link: Link::new(config), upstream: None }
     }
 
