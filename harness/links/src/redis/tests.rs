@@ -97,7 +97,7 @@ fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
 #[test]
 fn a_command_is_a_write_unless_it_is_known_not_to_be() {
     let mut bench = Bench::new(Redis::new(), Vec::new());
-    for name in ["GET", "MULTI", "EXEC", "BLPOP", "EVAL", "MY.MODULE"] {
+    for name in ["GET", "CONFIG", "MULTI", "EXEC", "BLPOP", "EVAL", "MY.MODULE"] {
         bench.exchange(&command(name), b"+OK\r\n");
     }
     let writes: Vec<_> = bench.points.iter().filter(|point| point.write).map(|point| &point.name).collect();
