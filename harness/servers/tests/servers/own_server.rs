@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use atmostonce_servers::{Company, Error, Kind, Mode, Servers, Spec, Template};
 
-use crate::{Client, SQL, ask, local_image, native, template, try_template};
+use crate::{Client, Connection, SQL, ask, local_image, native, template, try_template};
 
 fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
     let template = try_template(servers, spec, "create table items (id int)").unwrap();
@@ -135,6 +135,21 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
             }
         });
     }
+}
+
+#[test]
+fn a_database_is_stuck_behind_a_copy_that_waits_for_its_rows() {
+    let shared = native();
+    let database = template(&shared.servers, Kind::Postgres, "create table t (a int)").checkout().unwrap();
+    let Client(runtime, Connection::Postgres(mut holder)) = Client::connect(&database.url()) else { unreachable!() };
+    let copy = runtime.block_on(holder.copy_in_raw("copy t from stdin")).unwrap();
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| ask(&database, "truncate t"));
+        while !database.is_stuck().unwrap() {
+            assert!(!waiter.is_finished(), "it was never stuck");
+        }
+        runtime.block_on(copy.finish()).unwrap();
+    });
 }
 
 #[test]

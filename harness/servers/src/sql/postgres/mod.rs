@@ -27,7 +27,11 @@ impl Dialect for Postgres {
     }
 
     fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
-        let sql = format!("select wait_event_type from pg_stat_activity where datname = '{name}' and state = 'active'");
+        // A session that waits for a Sync or for a COPY's rows is active too, and the server does no work for it.
+        let sql = format!(
+            "select wait_event_type from pg_stat_activity \
+             where datname = '{name}' and state = 'active' and wait_event is distinct from 'ClientRead'"
+        );
         Ok(admin.column(&sql)?.iter().map(|event| event == "Lock").collect())
     }
 
