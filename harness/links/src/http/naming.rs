@@ -35,7 +35,12 @@ fn looks_generated(segment: &str) -> bool {
         let is_mixed = word.len() >= 8 && digit_runs(word) >= 2 && !is_version;
         digits(word) >= 4 || (word.len() >= 8 && is_hex) || is_mixed || is_jumble(word)
     };
-    is_number || is_prefixed || segment.split(|c: char| !c.is_ascii_alphanumeric()).any(is_token)
+    // URL-safe base 64 has dashes and underscores anywhere, which leave only short words.
+    let is_base64 = segment.len() >= 16
+        && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && segment.bytes().filter(u8::is_ascii_lowercase).count() >= 3
+        && is_jumble(&segment.replace(['-', '_'], ""));
+    is_number || is_prefixed || is_base64 || segment.split(|c: char| !c.is_ascii_alphanumeric()).any(is_token)
 }
 
 fn digit_runs(word: &str) -> usize {
@@ -75,6 +80,7 @@ mod tests {
             "2026-12-25T10%3A00%3A00Z",
             "order-1766657331",
             "V1StGXR8Z5jdHi6BmyT",
+            "Drmhze6EPc-v0fN_Bj-nAx",
         ];
         for segment in generated {
             assert_eq!(general_path(&format!("/v1/{segment}/pay")), "/v1/{id}/pay", "{segment}");
@@ -85,6 +91,8 @@ mod tests {
     #[test]
     fn ordinary_segments_stay() {
         let path = "/v1/v2beta1/v1alpha2/oauth2/payment_intents/charges_v2/s3/batchGetDocuments/sha256/report.pdf/";
-        assert_eq!(general_path(path), path);
+        for path in [path, "/Create-Payment-Intent/SEND_INVOICE_REMINDER_v2/send-SMS-to-customer"] {
+            assert_eq!(general_path(path), path);
+        }
     }
 }
