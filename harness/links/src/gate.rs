@@ -154,7 +154,7 @@ impl Ticket<'_> {
     }
 
     /// Adds what was learnt only as the request streamed through.
-    pub fn amend(&self, change: impl FnOnce(&mut Visit)) {
+    pub(crate) fn amend(&self, change: impl FnOnce(&mut Visit)) {
         if let Some(at) = self.visit {
             self.gate.conductor.amend(at, change);
         }
@@ -165,13 +165,13 @@ impl Ticket<'_> {
     }
 
     /// Whether the request may be delivered after [`Exchange::retain`](crate::Exchange::retain), or only dropped.
-    pub fn needs_request(&self) -> bool {
+    pub(crate) fn needs_request(&self) -> bool {
         use Kind::*;
         !matches!(self.kind, Some(DropRequest | Status(_) | StallRequest | Outage | Crash | CrashOne | Restart))
     }
 
     /// Whether any of the reply may reach the caller after [`Exchange::deliver`](crate::Exchange::deliver).
-    pub fn needs_reply(&self) -> bool {
+    pub(crate) fn needs_reply(&self) -> bool {
         use Kind::*;
         let lost = matches!(self.kind, Some(DropReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late));
         !lost && !matches!(self.kind, Some(CrashAfter | RestartAfter))

@@ -41,9 +41,8 @@ pub use carry::{Close, Exchange, Flow, Forgery, carry};
 pub use conductor::Conductor;
 pub use gate::{Caller, Gate, Operation, Peer, Ticket};
 pub use redact::Redactor;
-pub use spool::Spool;
 pub use stage::{Blow, LocalFuture, Stage};
-pub use stream::{NoUpstream, Stream, Upstream};
+pub use stream::{Stream, Upstream};
 
 /// The hash behind [`Operation::shape`] and [`Operation::content`]. It is the same on every machine.
 pub fn fingerprint(parts: &[&[u8]]) -> u64 {

@@ -11,7 +11,7 @@ const IN_MEMORY: usize = 256 * 1024;
 
 /// The first bytes are kept in memory, and the rest in a file that has no name.
 #[derive(Debug, Default)]
-pub struct Spool {
+pub(crate) struct Spool {
     memory: Vec<u8>,
     file: Option<File>,
     len: u64,
@@ -19,16 +19,12 @@ pub struct Spool {
 
 impl Spool {
     /// The contents of a file, to be read only.
-    pub(crate) fn of_file(file: File) -> io::Result<Spool> {
+    pub fn of_file(file: File) -> io::Result<Spool> {
         Ok(Spool { memory: Vec::new(), len: file.metadata()?.len(), file: Some(file) })
     }
 
     pub fn len(&self) -> u64 {
         self.len
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -39,10 +35,6 @@ impl Spool {
         }
         self.len += bytes.len() as u64;
         Ok(())
-    }
-
-    pub async fn write_to(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        self.write_part(0..self.len, out).await
     }
 
     pub async fn write_part(&self, range: Range<u64>, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {

@@ -20,14 +20,3 @@ pub trait Upstream {
 
     async fn connect(&self) -> io::Result<Self::Stream>;
 }
-
-/// The upstream of a link that is only a stub.
-pub enum NoUpstream {}
-
-impl Upstream for NoUpstream {
-    type Stream = DuplexStream;
-
-    async fn connect(&self) -> io::Result<DuplexStream> {
-        match *self {}
-    }
-}

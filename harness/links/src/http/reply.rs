@@ -9,7 +9,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use super::framing::Framing;
 use super::head::{ReplyHead, RequestHead};
 use super::{Body, Reply};
-use crate::Spool;
+use crate::spool::Spool;
 
 pub(super) struct Held {
     pub head: ReplyHead,

@@ -13,7 +13,8 @@ use super::head::RequestHead;
 use super::template::Fields;
 use super::wire::Wire;
 use super::{Config, Dedupe, Route, Template, naming};
-use crate::{Gate, Operation, Spool, Stream, fingerprint};
+use crate::spool::Spool;
+use crate::{Gate, Operation, Stream, fingerprint};
 
 /// A body up to this long is read before its point is named.
 const SHORT_BODY: u64 = 1024 * 1024;
