@@ -69,7 +69,7 @@ fn usual_folders(kind: Kind) -> Vec<PathBuf> {
             let versioned = [newest_first("/usr/lib/postgresql", ""), newest_first("/usr", "pgsql-")].concat();
             (versioned, &["/usr/local/pgsql/bin"])
         }
-        Kind::Mysql => (Vec::new(), &["/usr/sbin", "/usr/libexec", "/usr/local/mysql/bin", "/opt/mysql/bin"]),
+        Kind::Mysql => (Vec::new(), &["/usr/sbin", "/usr/libexec", "/usr/local/mysql/bin"]),
         Kind::Redis => (Vec::new(), &["/usr/local/bin", "/usr/bin"]),
     };
     folders.extend(fixed.iter().map(PathBuf::from));
