@@ -15,7 +15,7 @@ scenarios:
     eval "$(scripts/install-tools)" && cargo nextest run --workspace -E 'package(scenarios)' && scripts/scenarios
 
 # Run the scenarios that are too long for CI
-scenarios-long: ledger-depth-3 broker-depth-2
+scenarios-long: ledger-depth-3 broker-depth-2 watcher-depth-2
     eval "$(scripts/install-tools)" && scripts/scenarios scenarios/*/long
 
 # Explore the ledger at depth 3, in the simulation
@@ -25,6 +25,10 @@ ledger-depth-3:
 # Explore the broker at depth 2, in the simulation
 broker-depth-2:
     cargo test --workspace --test broker -- --ignored --nocapture
+
+# Explore the watcher at depth 2
+watcher-depth-2:
+    scripts/scenarios --depth 2 scenarios/watcher/answer.toml scenarios/watcher/archived-in-mid-run.toml
 
 # Take out each named guard, and check that something notices
 audit *options:
