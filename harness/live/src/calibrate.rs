@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atmostonce_model::{Cause, Event, Exit, Plan, Trace};
+use atmostonce_model::{Cause, Event, Exit, Plan, Trace, words};
 
 use crate::clock::{self, Skipping};
 use crate::names::{Names, Naming};
@@ -22,6 +22,7 @@ pub(crate) fn baseline(live: &mut Live) -> Result<[Trace; 2], String> {
     let first = first_run(live)?;
     let traces = second_run(&mut live.rig, first)?;
     live.notes.extend(idle_folders(&live.rig.scenario, &traces[0]));
+    live.notes.extend(standing_effects(&traces[0]));
     live.rig.timeout = traces.iter().map(|trace| trace.took * 10).fold(TIMEOUT, Duration::max);
     Ok(traces)
 }
@@ -102,6 +103,16 @@ fn idle_folders(scenario: &Scenario, trace: &Trace) -> Vec<String> {
     let idle = scenario.folders.iter().filter(|(link, _)| trace.visits().all(|(_, visit)| visit.point.link != *link));
     idle.map(|(link, path)| format!("Nothing changed under [files.{link}] in the baseline. Check its path, `{path}`."))
         .collect()
+}
+
+/// A header row would otherwise be counted without a word.
+fn standing_effects(trace: &Trace) -> Option<String> {
+    let mut before = trace.events.iter().take_while(|event| !matches!(event, Event::Started { .. }));
+    let first = before.find_map(|event| if let Event::Observed(first) = event { Some(first) } else { None })?;
+    (!first.effects.is_empty()).then(|| {
+        let names = words::quoted(first.effects.keys());
+        format!("[effects] listed {names} before any job ran. Every line counts, so leave out any header row.")
+    })
 }
 
 fn once(rig: &Rig) -> Result<Trace, String> {

@@ -79,7 +79,9 @@ fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
         timeless(&Project::new().write("счета 1/pay.toml", bytes).run(&["run", "счета 1"]).exits(0).report)
     };
     let expected = report(clean.as_bytes());
-    assert_eq!([report(windows.as_bytes()), report(&utf16)], [expected.clone(), expected]);
+    for saved in [windows.as_bytes(), &utf16, loose.replace('\n', "\r").as_bytes()] {
+        assert_eq!(report(saved), expected);
+    }
 }
 
 #[test]
@@ -118,4 +120,37 @@ fn a_trial_with_too_many_points_is_an_error() {
         .run(&["run", "--http", "API_URL", "--", "python3", "-c", flood])
         .exits(2)
         .says("more than 100000 points");
+}
+
+#[test]
+fn a_reading_may_have_any_line_ends_and_empty_lines_and_its_header_row_is_pointed_out() {
+    let scenario = r"
+        [job.a]
+        command = '''atmostonce point a && printf 'mail\r\n \r\n\ntext\r' >$TRIAL_DIR/sent'''
+        [effects]
+        command = '''printf '\357\273\277name\r'; cat $TRIAL_DIR/sent || true'''";
+    let ran = explore(scenario, &["--faults", "crash"]);
+    ran.exits(0).says("[effects] listed \"name\" before any job ran");
+    assert_eq!(ran.trial("")["effects"], serde_json::json!({ "name": 1, "mail": 1, "text": 1 }));
+}
+
+#[test]
+fn a_command_on_the_command_line_may_span_several_lines() {
+    for rerun in [&[][..], &["--rerun"]] {
+        let command = ["--", "sh", "-c", "set -e\natmostonce effect 'a\nb'\n"];
+        let ran = Project::new().run(&[&["run", "--faults", "crash"], rerun, &command].concat());
+        ran.exits(0).holds("crash at script effect a b #1");
+    }
+}
+
+#[test]
+fn a_no_break_space_from_a_web_page_is_named() {
+    explore(&JOB.replace(" = ", "\u{a0}= "), &[]).exits(2).says("no-break space");
+}
+
+#[test]
+fn a_scenario_with_a_capital_in_its_only_table_is_not_passed_over() {
+    let project = Project::new();
+    project.write("scenarios/a.toml", JOB).write("scenarios/b.toml", JOB.replace("job", "Job"));
+    project.run(&["run"]).exits(2).says("unknown key `Job`");
 }

@@ -38,6 +38,9 @@ impl Flaw {
             let marks = "^".repeat(rest[..span.len().min(rest.len())].chars().count().max(1));
             message += &format!("\n{number} | {before}{rest}\n{:width$} | {indent}{marks}", "", width = number.len());
         }
+        if [before, rest].iter().any(|part| part.contains('\u{a0}')) {
+            message += "\nThis line has a no-break space (U+00A0), which TOML does not take for a space.";
+        }
         ScenarioError(Redactor::default().text(&message))
     }
 }

@@ -39,6 +39,8 @@ impl OneLine {
         let enter = to_here.map(|dir| ["sh", "-c", "cd \"$0\" && exec \"$@\"", dir].map(str::to_owned));
         let command = Value::from(enter.into_iter().flatten().chain(self.command.clone()).collect::<Vec<_>>());
         let off = |on: bool| if on { "" } else { "# " };
+        // An argument may span several lines.
+        let recover = format!("recover = {command}").replace('\n', &format!("\n{}", off(self.rerun)));
         let mut text = format!(
             "format = 1\nname = {}\n\
              # depth = 2                     # the most faults in one trial\n\n\
@@ -46,7 +48,7 @@ impl OneLine {
              # A string runs in sh; an array runs as it is. Either starts in this file's folder.\n\
              command = {command}\n\
              # Runs after a crash, a cancel or a non-zero exit, as a supervisor or a queue would have it.\n\
-             {}recover = {command}\n\
+             {}{recover}\n\
              # deadline = \"30s\"              # a run that takes longer is a finding\n\
              # overlap = true                # also try a second copy at the same time\n",
             Value::from(self.name()),

@@ -56,7 +56,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, ScenarioError> {
         _ => String::from_utf8(bytes).ok(),
     };
     let text = text.ok_or_else(|| refuse("it is not UTF-8 text; save it as UTF-8".into()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The scenario files at a path: the file itself, or those anywhere in the folder, in the order of their names.
@@ -93,8 +93,10 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), S
 
 /// Other tools' TOML is passed over. A file that cannot be read is kept, so that its error is seen.
 fn may_be_scenario(path: &Path) -> bool {
-    const OURS: [&str; 10] =
-        ["job", "jobs", "service", "http", "postgres", "mysql", "effects", "claims", "case", "checks"];
+    const OURS: [&str; 12] = [
+        "job", "jobs", "service", "http", "postgres", "mysql", "effects", "claims", "case", "checks", "accept",
+        "faults",
+    ];
     let table = read_text(path).ok().and_then(|text| text.parse::<toml::Table>().ok());
-    table.is_none_or(|table| OURS.iter().any(|key| table.contains_key(*key)))
+    table.is_none_or(|table| table.keys().any(|key| OURS.contains(&key.to_lowercase().as_str())))
 }

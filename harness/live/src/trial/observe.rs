@@ -106,7 +106,7 @@ impl Trial {
         };
         known.unwrap_or_else(|| {
             if state != "unknown" {
-                let state: String = state.chars().take(80).collect();
+                let state: String = self.conductor.redactor().text(state).chars().take(80).collect();
                 self.conductor
                     .note(format!("The state \"{state}\" is not in [claims] `map`, so it counts as unknown."));
             }
@@ -132,8 +132,10 @@ impl Trial {
                 if !finished.succeeded() {
                     return Err(finished.complaint(&what) + "\nIt must exit 0 even when there is nothing to list yet.");
                 }
-                let lines =
-                    finished.stdout.lines().map(|line| line.trim_start_matches('\u{feff}').trim_matches([' ', '\r']));
+                let lines = finished
+                    .stdout
+                    .split(['\r', '\n'])
+                    .map(|line| line.trim_start_matches('\u{feff}').trim_matches(' '));
                 Ok(lines.filter(|line| !line.trim().is_empty()).map(split).collect())
             }
         }
