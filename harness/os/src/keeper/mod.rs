@@ -27,6 +27,9 @@ const CHANGES_AT_ONCE: usize = 64;
 
 pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! {
     let tell = |news| message::send(&control, &news);
+    // Only the harness's hanging up ends a keeper. A program may well signal its parent, and a supervisor that stops the
+    // harness may signal all that descends from it.
+    let _ = SigSet::all().thread_block();
     let _ = setsid();
     // Input is the nursery's socket. A copy here would hide the nursery's death from the harness.
     let _ = nix::unistd::dup2_stdin(io::stdout());
@@ -72,8 +75,6 @@ impl<'a> Keeper<'a> {
         nix::sys::prctl::set_child_subreaper(true)?;
         // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be lost.
         unsafe { signal::signal(signal::SIGCHLD, SigHandler::SigDfl) }?;
-        // Only the harness's hanging up ends a keeper: a program may well signal its parent.
-        SigSet::all().thread_block()?;
         let signals = SignalFd::with_flags(&signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         let first = spawn::spawn(start, out, err)?;
         let (exited, group_gone, hung_up, killing_since) = (false, false, false, None);

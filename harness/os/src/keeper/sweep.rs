@@ -2,19 +2,22 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+
+use nix::sys::signal::SigSet;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(60);
 const REMOVAL_TRIES: u32 = 50;
 
 pub(super) fn sweep(dirs: &[OsString], command: &[OsString]) {
     if let Some((program, arguments)) = command.split_first()
-        && let Ok(mut child) = Command::new(program).args(arguments).stdin(Stdio::null()).spawn()
+        && let Ok(mut child) = start(program, arguments)
     {
         let started = Instant::now();
         while matches!(child.try_wait(), Ok(None)) && started.elapsed() < COMMAND_LIMIT {
@@ -24,6 +27,13 @@ pub(super) fn sweep(dirs: &[OsString], command: &[OsString]) {
         let _ = child.wait();
     }
     dirs.iter().map(Path::new).for_each(remove);
+}
+
+fn start(program: &OsString, arguments: &[OsString]) -> io::Result<Child> {
+    let mut command = Command::new(program);
+    // SAFETY: setting a mask is async-signal-safe. The janitor's own blocks every signal, and would be inherited.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+    command.args(arguments).stdin(Stdio::null()).spawn()
 }
 
 /// Tries again, because programs that other keepers are killing at this moment may still be adding files.
