@@ -1,13 +1,13 @@
-//! Runs trials on threads. Sleeping trials overlap, and busy ones never outnumber the cores.
+//! Runs trials on threads. Sleeping trials overlap, and busy ones outnumber the cores only at the very end.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Event, Plan, Stop, Trace};
-use atmostonce_os::{Activity, Probe};
+use atmostonce_os::{OwnThread, Probe};
 use tokio::sync::Notify;
 
 use crate::world::Rig;
@@ -24,19 +24,23 @@ const MOST_PER_CORE: usize = 8;
 pub(crate) struct Tether {
     pub abandon: Notify,
     probes: Mutex<Vec<Probe>>,
+    /// It works while the programs sleep: it carries their requests, and makes time jump.
+    thread: OnceLock<OwnThread>,
     /// The requests that are with a server outside the trial, whose work no probe sees.
     pub in_flight: AtomicUsize,
 }
 
 impl Tether {
+    /// Called on the trial's thread.
     pub fn watch(&self, probe: Probe) {
+        self.thread.get_or_init(OwnThread::current);
         self.probes.lock().unwrap_or_else(PoisonError::into_inner).push(probe);
     }
 
     fn is_asleep(&self) -> bool {
         let probes = self.probes.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let waits_for_nobody = !probes.is_empty() && self.in_flight.load(Ordering::Relaxed) == 0;
-        waits_for_nobody && atmostonce_os::activity(&probes) != Activity::Busy
+        let waits_for_nobody = self.in_flight.load(Ordering::Relaxed) == 0;
+        waits_for_nobody && self.thread.get().is_some_and(|own| own.is_asleep()) && atmostonce_os::are_asleep(&probes)
     }
 }
 
@@ -54,6 +58,8 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
         Some(jobs) => (jobs.get(), jobs.get()),
         None => (cores, (cores * MOST_PER_CORE).min(32).max(cores)),
     };
+    // The last few would leave most cores idle if they waited for their turn, so they start early.
+    let last_few = cores / 2;
     let (sender, results) = mpsc::channel();
     // Each restart waits until it has the server to itself, so they come last, when nothing else is left to wait for.
     let mut due: Vec<_> = plans.iter().enumerate().collect();
@@ -70,7 +76,11 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
                 running.iter_mut().for_each(|each| each.naps = if each.tether.is_asleep() { each.naps + 1 } else { 0 });
                 looked = Instant::now();
             }
-            while running.len() < most && running.iter().filter(|each| each.naps < 2).count() < most_awake {
+            while running.len() < most {
+                let extra = if due.len() <= last_few { last_few } else { 0 };
+                if running.iter().filter(|each| each.naps < 2).count() >= most_awake + extra {
+                    break;
+                }
                 let Some((index, plan)) = due.next() else { break };
                 let (tether, result) = (Arc::<Tether>::default(), sender.clone());
                 running.push(Running { index, tether: tether.clone(), naps: 0 });

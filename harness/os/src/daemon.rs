@@ -5,9 +5,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use crate::activity::Probe;
 use crate::leash::{Leash, State};
 use crate::message::{Exit, Launch, Order};
+use crate::probe::Probe;
 
 /// Dropping it kills every descendant, and waits until they are gone.
 pub struct Daemon(Arc<Leash>);

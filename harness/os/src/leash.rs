@@ -12,8 +12,8 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use crate::activity::Probe;
 use crate::message::{self, CallId, Change, Exit, Failure, Inbox, News, Order, Received, Wait};
+use crate::probe::Probe;
 use crate::{nursery, tree};
 
 /// What a keeper has said so far.
@@ -21,7 +21,7 @@ use crate::{nursery, tree};
 pub(crate) struct State {
     inbox: Inbox,
     /// Set from the keeper's first word until it is reaped: for that long the number cannot be another process's.
-    pub keeper: Option<i32>,
+    keeper: Option<i32>,
     first: Option<Result<i32, Failure>>,
     pub exit: Option<Exit>,
     pub group_gone: bool,
@@ -43,13 +43,22 @@ impl State {
         self.first.is_some()
     }
 
+    /// The keeper, for as long as it has anything to keep.
+    pub fn busy_keeper(&self) -> Option<i32> {
+        self.keeper.filter(|_| !self.gone)
+    }
+
     pub fn start_result(&self) -> io::Result<()> {
         self.first.clone().transpose().map(drop).map_err(Into::into)
     }
 
+    pub fn first(&self) -> Option<i32> {
+        self.first.as_ref()?.as_ref().ok().copied()
+    }
+
     pub fn signal_group(&self, signal: Signal) {
-        if let (Some(Ok(first)), false) = (&self.first, self.group_gone) {
-            let _ = killpg(Pid::from_raw(*first), signal);
+        if let Some(first) = self.first().filter(|_| !self.group_gone) {
+            let _ = killpg(Pid::from_raw(first), signal);
         }
     }
 
@@ -129,7 +138,7 @@ impl Leash {
     }
 
     pub fn descendants(&self) -> Vec<i32> {
-        let keeper = self.state().keeper;
+        let keeper = self.state().busy_keeper();
         keeper.map(tree::descendants).unwrap_or_default()
     }
 

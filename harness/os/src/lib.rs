@@ -10,7 +10,6 @@
 //! keeper kills what it keeps.
 #![allow(unsafe_code)]
 
-mod activity;
 mod clock;
 mod daemon;
 mod files;
@@ -21,8 +20,10 @@ mod limits;
 mod message;
 mod nursery;
 mod port;
+mod probe;
 mod run;
 mod sockets;
+mod stat;
 mod tree;
 
 // `build.rs` compiles it. It is named here so that rustfmt finds it.
@@ -30,7 +31,6 @@ mod tree;
 #[path = "../shim/lib.rs"]
 mod shim;
 
-pub use activity::{Activity, Probe, activity};
 pub use clock::{Clock, Quiet, Skip};
 pub use daemon::Daemon;
 pub use files::{FileCall, tracing_works};
@@ -39,6 +39,7 @@ pub use limits::raise_file_limit;
 pub use message::{Exit, FileOperation, Launch};
 pub use nursery::serve_if_keeper;
 pub use port::Port;
+pub use probe::{OwnThread, Probe, are_asleep};
 pub use run::{Output, Run, Signal};
 pub use sockets::cork;
 pub use tree::Process;

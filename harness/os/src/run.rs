@@ -12,10 +12,10 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::unix::pipe::Receiver;
 use tokio::sync::watch;
 
-use crate::activity::Probe;
 use crate::files::FileCall;
 use crate::leash::{Leash, State};
 use crate::message::{Exit, Launch, Order};
+use crate::probe::Probe;
 use crate::sockets;
 use crate::tree::{self, Process};
 
@@ -93,6 +93,11 @@ impl Run {
         if signal == Signal::Term {
             self.0.leash.order(&Order::SigtermSent);
         }
+    }
+
+    /// Whether this is the process that the command was started as.
+    pub fn is_first(&self, pid: u32) -> bool {
+        self.0.leash.state().first() == Some(pid.cast_signed())
     }
 
     /// Kills one process, if it is a descendant.

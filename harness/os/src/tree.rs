@@ -9,6 +9,8 @@ use nix::errno::Errno;
 use nix::sys::signal::killpg;
 use nix::unistd::Pid;
 
+use crate::stat::Stat;
+
 /// The most process ids that Linux has. It bounds a walk of a tree that changes under it.
 const MAX_PROCESSES: usize = 1 << 22;
 
@@ -76,7 +78,7 @@ pub(crate) fn thread_exists_anywhere(tid: i32) -> bool {
 
 /// Each process on the machine with its parent, for kernels built without the `children` files.
 fn all_parents() -> Vec<(i32, i32)> {
-    numbered_entries("/proc").into_iter().filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect()
+    numbered_entries("/proc").into_iter().filter_map(|pid| from_stat(pid, |stat| Some((pid, stat.parent()?)))).collect()
 }
 
 pub(crate) fn descendants(root: i32) -> Vec<i32> {
@@ -84,7 +86,7 @@ pub(crate) fn descendants(root: i32) -> Vec<i32> {
 }
 
 pub(crate) fn live_process(pid: i32) -> Option<Process> {
-    Stat::of(pid).filter(|stat| stat.lives).map(|stat| Process { pid: pid.cast_unsigned(), name: stat.name })
+    from_stat(pid, |stat| stat.lives().then(|| Process { pid: pid.cast_unsigned(), name: stat.name.to_owned() }))
 }
 
 /// Whether the group has a member other than zombies that a parent outside it neglects.
@@ -92,9 +94,13 @@ pub(crate) fn group_lives(keeper: i32, group: Pid) -> bool {
     if killpg(group, None) == Err(Errno::ESRCH) {
         return false;
     }
-    let stats = descendants(keeper).into_iter().filter_map(Stat::of);
-    let members: Vec<Stat> = stats.filter(|stat| stat.group == group.as_raw()).collect();
-    members.is_empty() || members.iter().any(|stat| stat.lives || stat.parent == keeper)
+    let counts = |stat: Stat| (stat.group()? == group.as_raw()).then(|| stat.lives() || stat.parent() == Some(keeper));
+    let members: Vec<bool> = descendants(keeper).into_iter().filter_map(|pid| from_stat(pid, counts)).collect();
+    members.is_empty() || members.contains(&true)
+}
+
+fn from_stat<T>(pid: i32, take: impl FnOnce(Stat) -> Option<T>) -> Option<T> {
+    take(Stat::parse(&read(&format!("/proc/{pid}/stat"))?)?)
 }
 
 fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
@@ -113,44 +119,9 @@ pub(crate) fn dies_of(tid: i32, signal: i32) -> bool {
     ["SigBlk", "SigIgn", "SigCgt"].into_iter().all(|name| mask(name).is_some_and(|set| set >> (signal - 1) & 1 == 0))
 }
 
-struct Stat {
-    name: String,
-    lives: bool,
-    parent: i32,
-    group: i32,
-}
-
-impl Stat {
-    fn of(pid: i32) -> Option<Stat> {
-        Stat::parse(&read(&format!("/proc/{pid}/stat"))?)
-    }
-
-    fn parse(line: &str) -> Option<Stat> {
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
-        let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
-        let number = |index: usize| fields.get(index)?.parse::<i32>().ok();
-        // A process whose first thread has ended shows as a zombie, though its other threads run on.
-        let lives = !matches!(*fields.first()?, "Z" | "X") || number(17)? > 1;
-        Some(Stat { name: name.to_owned(), lives, parent: number(1)?, group: number(2)? })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_name_may_hold_brackets_and_spaces() {
-        let stat = Stat::parse("7 (a) Z (b) S 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0").unwrap();
-        assert_eq!((stat.name.as_str(), stat.lives, stat.parent, stat.group), ("a) Z (b", true, 3, 5));
-    }
-
-    #[test]
-    fn a_zombie_lives_while_it_has_other_threads() {
-        let lives =
-            |threads| Stat::parse(&format!("7 (a) Z 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0")).unwrap().lives;
-        assert_eq!((lives(1), lives(2)), (false, true));
-    }
 
     #[test]
     fn the_slow_way_finds_our_own_parent() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_links::Caller;
 use atmostonce_model::{Cause, Event, Exit, Printed, Role};
-use atmostonce_os::{Activity, Probe, Run, Signal};
+use atmostonce_os::{Probe, Run, Signal};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -169,7 +169,7 @@ impl Trial {
     pub(super) async fn rest(&self, probes: &[Probe], length: Duration) {
         const BUSY_AT_MOST: Duration = Duration::from_secs(10);
         let (started, step) = (Instant::now(), (length / 5).min(Duration::from_millis(25)));
-        let is_asleep = || atmostonce_os::activity(probes) != Activity::Busy;
+        let is_asleep = || atmostonce_os::are_asleep(probes);
         let (mut slept, mut was_asleep) = (Duration::ZERO, is_asleep());
         while slept < length && started.elapsed() < BUSY_AT_MOST + length {
             self.clock.sleep(step).await;

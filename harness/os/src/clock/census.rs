@@ -12,6 +12,7 @@ use nix::unistd::Pid;
 
 use super::blocked::Blocked;
 use super::page::WAKE_SIGNAL;
+use crate::stat::Stat;
 use crate::tree;
 
 /// Shows that every thread was seen asleep. It covers the CPU time of each process, so if a later census gives an
@@ -38,19 +39,28 @@ struct Thread {
 #[derive(Default)]
 pub(super) struct Census {
     processes: BTreeMap<i32, Vec<Thread>>,
+    /// The process and thread that were last found at work. Usually they still are, and one read settles it.
+    at_work: (i32, i32),
 }
 
 impl Census {
     /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it costs more.
     pub fn take(&mut self, keepers: &[i32], mut sleepers: Option<&mut Vec<Sleeper>>) -> Option<Quiet> {
         let (mut pids, mut token, mut buffer) = (keepers.to_vec(), DefaultHasher::new(), [0; 1024]);
+        if self.is_still_at_work(&mut buffer) {
+            return None;
+        }
         let mut next = 0;
         while let Some(&pid) = pids.get(next) {
             let is_keeper = next < keepers.len();
             next += 1;
             let threads = self.threads_of(pid, &mut buffer)?;
             for thread in threads {
-                let stat = Stat::parse(read(&thread.stat, &mut buffer)?).filter(|stat| stat.is_asleep())?;
+                let stat = Stat::parse(read(&thread.stat, &mut buffer)?)?;
+                if !stat.is_asleep() {
+                    self.at_work = (pid, thread.tid);
+                    return None;
+                }
                 if let Some(sleepers) = sleepers.as_deref_mut().filter(|_| stat.state != "Z") {
                     let sleeper = thread.describe(pid, &stat)?;
                     sleepers.extend((!is_keeper).then_some(sleeper));
@@ -69,10 +79,16 @@ impl Census {
         self.processes.iter().find(|(_, threads)| threads.iter().any(|thread| thread.tid == tid)).map(|(pid, _)| *pid)
     }
 
+    fn is_still_at_work(&self, buffer: &mut [u8]) -> bool {
+        let (pid, tid) = self.at_work;
+        let thread = self.processes.get(&pid).and_then(|threads| threads.iter().find(|thread| thread.tid == tid));
+        thread.and_then(|thread| Stat::parse(read(&thread.stat, buffer)?)).is_some_and(|stat| !stat.is_asleep())
+    }
+
     fn threads_of(&mut self, pid: i32, buffer: &mut [u8]) -> Option<&[Thread]> {
         let is_current = |threads: &Vec<Thread>, buffer: &mut [u8]| {
-            let count = threads.first().and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.field(20));
-            count == Some(threads.len() as u64) && threads.iter().all(|thread| tree::thread_exists(pid, thread.tid))
+            let count = threads.first().and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
+            count == Some(threads.len()) && threads.iter().all(|thread| tree::thread_exists(pid, thread.tid))
         };
         if !self.processes.get(&pid).is_some_and(|threads| is_current(threads, buffer)) {
             // A trial that is never quiet must not pile up the files of processes that have ended.
@@ -108,7 +124,7 @@ impl Thread {
             Some(line) => Blocked::parse(line),
             None => Blocked::Hidden,
         };
-        let handles_wake_signal = stat.field(34)? >> (WAKE_SIGNAL - 1) & 1 == 1;
+        let handles_wake_signal = stat.handles(WAKE_SIGNAL)?;
         Some(Sleeper { pid, tid: self.tid, name: stat.name.to_owned(), handles_wake_signal, blocked })
     }
 }
@@ -121,26 +137,4 @@ fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
         text.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
     }
     str::from_utf8(text).ok()
-}
-
-struct Stat<'a> {
-    name: &'a str,
-    state: &'a str,
-    rest: &'a str,
-}
-
-impl<'a> Stat<'a> {
-    fn parse(line: &'a str) -> Option<Stat<'a>> {
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
-        Some(Stat { name, state: rest.get(1..2)?, rest })
-    }
-
-    fn is_asleep(&self) -> bool {
-        matches!(self.state, "S" | "T" | "t" | "Z")
-    }
-
-    /// Numbered as in proc_pid_stat(5).
-    fn field(&self, number: usize) -> Option<u64> {
-        self.rest.split_ascii_whitespace().nth(number - 3)?.parse().ok()
-    }
 }

@@ -148,11 +148,7 @@ async fn a_traced_program_stops_and_continues() {
     drop(call);
     eventually(|| content(&dir) == "x\n").await;
     let probes = [run.probe()];
-    let read = || atmostonce_os::activity(&probes);
-    eventually(
-        || matches!([read(), read()], [first, second] if first == second && first != atmostonce_os::Activity::Busy),
-    )
-    .await;
+    eventually(|| atmostonce_os::are_asleep(&probes)).await;
     assert!(!dir.path().join("woke").exists());
     run.signal_group(Signal::Continue);
     assert_eq!(run.exited().await, Exit::Code(0));

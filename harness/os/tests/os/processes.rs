@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use atmostonce_os::{Activity, Daemon, Exit, Janitor, Launch, Run, Signal, activity};
+use atmostonce_os::{Daemon, Exit, Janitor, Launch, OwnThread, Run, Signal, are_asleep};
 
 use crate::{eventually, line, rest, sh};
 
@@ -18,10 +18,12 @@ tests![
     dropping_a_run_kills_stopped_and_detached_descendants,
     only_a_descendant_can_be_killed,
     the_owner_of_a_connection_is_the_child_that_made_it,
-    activity_tells_sleep_from_work,
+    a_probe_tells_sleep_from_work,
+    a_thread_of_the_harness_is_asleep_only_while_it_waits,
     a_daemon_logs_and_dies_whole,
     a_janitor_cleans_up_when_dropped,
     nothing_survives_sigkill_of_the_harness,
+    nothing_survives_sigterm_to_the_harness_and_its_keepers,
 ];
 
 fn exists(pid: &str) -> bool {
@@ -102,17 +104,23 @@ async fn the_owner_of_a_connection_is_the_child_that_made_it() {
     assert_eq!(run.owner_of(address), None);
 }
 
-async fn activity_tells_sleep_from_work() {
+async fn a_probe_tells_sleep_from_work() {
     let (run, mut output) = Run::start(&sh("kill -STOP $$; echo working; while :; do :; done")).await.unwrap();
     let probes = [run.probe()];
     let stat = format!("/proc/{}/stat", run.processes()[0].pid);
     eventually(|| fs::read_to_string(&stat).unwrap().contains(") T ")).await;
-    eventually(|| activity(&probes) != Activity::Busy && activity(&probes) == activity(&probes)).await;
+    eventually(|| are_asleep(&probes)).await;
     run.signal_group(Signal::Continue);
     line(&mut output).await;
-    assert_eq!(activity(&probes), Activity::Busy);
+    assert!(!are_asleep(&probes));
     drop(run);
-    assert_eq!(activity(&probes), activity(&[]));
+    assert!(are_asleep(&probes));
+}
+
+async fn a_thread_of_the_harness_is_asleep_only_while_it_waits() {
+    let thread = OwnThread::current();
+    assert!(!thread.is_asleep());
+    std::thread::spawn(move || while !thread.is_asleep() {}).join().unwrap();
 }
 
 async fn a_daemon_logs_and_dies_whole() {
@@ -147,13 +155,22 @@ pub fn act_as_harness_if_asked() {
 }
 
 async fn nothing_survives_sigkill_of_the_harness() {
+    nothing_survives("kill -KILL $0").await;
+}
+
+async fn nothing_survives_sigterm_to_the_harness_and_its_keepers() {
+    nothing_survives("kill -TERM $(cat /proc/$0/task/*/children) $0").await;
+}
+
+/// `ending` is a script that gets the harness's id.
+async fn nothing_survives(ending: &str) {
     let dir = tempfile::tempdir().unwrap();
     let mut harness = Command::new(std::env::current_exe().unwrap()).env(HARNESS_DIR, dir.path()).spawn().unwrap();
     let read_pids = || fs::read_to_string(dir.path().join("pids")).unwrap_or_default();
     eventually(|| read_pids().ends_with('\n')).await;
     let pids = read_pids();
     assert!(pids.split(' ').all(exists));
-    harness.kill().unwrap();
+    assert!(Command::new("sh").args(["-c", ending, &harness.id().to_string()]).status().unwrap().success());
     harness.wait().unwrap();
     eventually(|| !pids.split(' ').any(exists) && !dir.path().exists()).await;
 }

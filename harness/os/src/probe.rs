@@ -1,0 +1,46 @@
+//! Whether commands and threads are doing anything.
+
+use std::sync::Weak;
+
+use nix::unistd::{getpid, gettid};
+
+use crate::leash::Leash;
+use crate::stat::Stat;
+use crate::tree;
+
+/// Names a command's processes. It may outlive the command, and then names none.
+#[derive(Clone)]
+pub struct Probe(pub(crate) Weak<Leash>);
+
+impl Probe {
+    pub(crate) fn keeper(&self) -> Option<i32> {
+        self.0.upgrade()?.state().busy_keeper()
+    }
+}
+
+/// Whether no thread of these commands is runnable or waits for a disk. Threads are read one after another, so this is
+/// a sample and no proof.
+pub fn are_asleep(probes: &[Probe]) -> bool {
+    let mut processes = probes.iter().filter_map(Probe::keeper).flat_map(tree::family);
+    processes.all(|(pid, threads)| threads.into_iter().all(|tid| is_asleep(pid, tid)))
+}
+
+/// A thread of the harness itself.
+#[derive(Clone, Copy)]
+pub struct OwnThread(i32);
+
+impl OwnThread {
+    pub fn current() -> OwnThread {
+        OwnThread(gettid().as_raw())
+    }
+
+    pub fn is_asleep(self) -> bool {
+        is_asleep(getpid().as_raw(), self.0)
+    }
+}
+
+/// A thread that cannot be read has just ended, which is activity too.
+fn is_asleep(pid: i32, tid: i32) -> bool {
+    let line = tree::read(&format!("/proc/{pid}/task/{tid}/stat"));
+    line.as_deref().and_then(Stat::parse).is_some_and(|stat| stat.is_asleep())
+}
