@@ -4,6 +4,7 @@ mod build;
 mod error;
 mod links;
 mod one_line;
+mod shell;
 mod source;
 mod syntax;
 mod toml_file;

@@ -12,8 +12,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::{Spanned, Value};
 
-use super::Command;
 use super::error::Flaw;
+use super::{Command, shell};
 
 /// A value that remembers where it was written.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -113,7 +113,9 @@ schema!(Length, { "type": "string", "examples": ["250ms", "10s", "2m"] });
 impl<'de> Deserialize<'de> for Command {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let argv = match Value::deserialize(deserializer)? {
-            Value::String(line) if !line.trim().is_empty() => vec!["sh".into(), "-c".into(), line.into()],
+            Value::String(line) if !line.trim().is_empty() => {
+                vec!["sh".into(), "-c".into(), shell::script(&line).into()]
+            }
             Value::Array(argv) if !argv.is_empty() => argv,
             _ => {
                 return Err(D::Error::custom(
