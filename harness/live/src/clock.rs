@@ -141,6 +141,12 @@ impl Clock {
         Hold(self.holds.clone())
     }
 
+    /// Ends once the harness has dealt with all that the programs have sent so far.
+    pub async fn catch_up(&self) {
+        let _not_idle = self.hold();
+        self.stirs.lull().await;
+    }
+
     /// Runs a trial, which must be one future with all its tasks in it, and skips the time in which it is idle.
     pub async fn run<T>(&self, trial: impl Future<Output = T>) -> T {
         let drive = async {

@@ -9,6 +9,7 @@
 //! This crate is internal to `atmostonce`: its items may change in any release.
 
 mod calibrate;
+mod capture;
 mod clock;
 mod databases;
 mod names;

@@ -7,10 +7,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
+use tokio::sync::Notify;
+
+/// Far more than it takes to empty every socket. Only a program that never stops sending uses them all.
+const MOST_TURNS: usize = 100;
+
 /// Counts the times that some work is woken. Tokio does not say when a runtime is idle, but a `LocalSet` is one future,
 /// which is woken whenever any of its tasks is.
 #[derive(Default)]
-pub(crate) struct Stirs(Cell<u64>);
+pub(crate) struct Stirs {
+    count: Cell<u64>,
+    lull_wanted: Notify,
+    lull: Notify,
+}
 
 struct Relay {
     woken: AtomicBool,
@@ -30,23 +39,46 @@ impl Stirs {
         let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
         let relay = Arc::new(Relay { woken: AtomicBool::new(true), task });
         let (waker, mut work) = (Waker::from(relay.clone()), pin!(work));
-        poll_fn(|_| {
+        let counted = poll_fn(|_| {
             if !relay.woken.swap(false, Ordering::SeqCst) {
                 return Poll::Pending;
             }
-            self.0.set(self.0.get() + 1);
+            self.count.set(self.count.get() + 1);
             work.as_mut().poll(&mut Context::from_waker(&waker))
-        })
-        .await
+        });
+        tokio::select! {
+            biased;
+            result = counted => result,
+            never = self.announce_lulls() => never,
+        }
+    }
+
+    /// For a part of the work: ends once the rest of it has dealt with all that has arrived.
+    pub async fn lull(&self) {
+        let lull = self.lull.notified();
+        self.lull_wanted.notify_one();
+        lull.await;
+    }
+
+    async fn announce_lulls(&self) -> ! {
+        loop {
+            self.lull_wanted.notified().await;
+            for _ in 0..MOST_TURNS {
+                if self.are_over().await {
+                    break;
+                }
+            }
+            self.lull.notify_waiters();
+        }
     }
 
     /// Whether the work stays asleep while the runtime looks for I/O that is ready.
     pub async fn are_over(&self) -> bool {
-        let before = self.0.get();
+        let before = self.count.get();
         // The first turn polls the sockets. The second runs the tasks outside the work that pass news on to it.
         tokio::task::yield_now().await;
         tokio::task::yield_now().await;
-        self.0.get() == before
+        self.count.get() == before
     }
 }
 

@@ -94,3 +94,20 @@ fn a_lock_that_is_left_behind_fails_the_users_own_check() {
     let tables = "[checks]\ncommand = '! [ -e \"$TRIAL_DIR/lock\" ]'";
     wrong_and_fixed("custom", "503 at api POST /v1/charges #1", ("", "", tables));
 }
+
+#[test]
+fn no_part_of_a_secret_is_shown_where_output_is_cut_or_quoted() {
+    let secret = format!("{}\n{}", "Zq".repeat(150), "qZ".repeat(151));
+    let flood = r#"'''for _ in $(seq 99); do printf '%s.' "$KEY"; done; echo the end; false'''"#;
+    for (tables, code) in [
+        (format!("[job.a]\ncommand = {flood}"), 2),
+        ("setup = 'echo \"$KEY\" the end; false'\n[job.a]\ncommand = 'true'".to_owned(), 2),
+        (format!("[job.a]\ncommand = 'atmostonce effect a'\n[checks]\ncommand = {flood}"), 1),
+    ] {
+        let project = Project::new();
+        project.write("a.toml", format!("secrets = ['KEY']\n{tables}"));
+        let ran = project.finish(project.command(&["run", "a.toml"]).env("KEY", &secret));
+        let all = ran.exits(code).says("the end").text.clone() + &project.read("reports/latest/index.html");
+        assert!(!all.contains("ZqZ") && !all.contains("qZq"), "{}", ran.text);
+    }
+}

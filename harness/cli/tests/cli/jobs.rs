@@ -118,3 +118,101 @@ fn a_reset_is_a_reset() {
     assert_eq!(ran.trial("reset at api POST /v1/charges #1")["effects"]["curl 56"], 1);
     assert_eq!(ran.trial("drop-reply at api POST /v1/charges #1")["effects"]["curl 52"], 1);
 }
+
+#[test]
+fn a_lone_program_that_outlasts_its_grace_is_no_leak_of_the_shell_that_started_it() {
+    let project = Project::new();
+    project.write("slow.sh", format!("trap '' TERM; {CHARGE}; sleep 60"));
+    project.write("pay.toml", job("NOTE='a; b' sh slow.sh 2>&1", "grace = '1s'"));
+    project.run(&["run", "pay.toml", "--faults", "cancel"]).exits(0).holds("cancel at api POST /v1/charges #1");
+}
+
+#[test]
+fn a_string_means_what_it_does_in_sh_whether_or_not_it_is_a_lone_program() {
+    let lines = [
+        ("A=a\\ b B=${NONE:-c d} sh say.sh 1 \"x|y\"\n", "1 a b c d"),
+        ("A=$(echo a b) B=`echo c d` sh say.sh 2", "2 a b c d"),
+        ("sh -c : && sh say.sh 3", "3"),
+        ("sh -c : # it's\nsh say.sh 4 # it's", "4"),
+        ("sh -c : \\>& sh say.sh 5; wait", "5"),
+        ("command sh say.sh 6", "6"),
+        ("setsid sh say.sh 7", "7"),
+        ("! sh -c 'sh say.sh 8; false'", "8"),
+        (". ./dot.sh", "9"),
+    ];
+    let jobs = lines.iter().enumerate().map(|(n, (line, _))| format!("[job.j{n}]\ncommand = {line:?}\n"));
+    let project = Project::new();
+    project.write("say.sh", "atmostonce effect $1 $A $B").write("dot.sh", "sh say.sh 9");
+    let ran = project.write("a.toml", jobs.collect::<String>()).run(&["points", "a.toml"]);
+    for (_, effect) in lines {
+        ran.exits(0).says(&format!("script effect {effect} #1"));
+    }
+}
+
+#[test]
+fn requests_that_a_job_sent_just_before_it_ended_are_all_counted() {
+    // With the harness stopped, the job's end is known before its connections are.
+    let scenario = r#"
+        clock = 'real'
+        setup = '''
+            harness=$(cut -d' ' -f4 /proc/$PPID/stat)
+            (until [ -e $TRIAL_DIR/sent ]; do sleep 0.01; done; sleep 0.2; kill -CONT $harness) &'''
+        [http.api]
+        env = 'API_URL'
+        [job.a]
+        command = ['bash', '-c', '''
+            kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat)
+            for _ in {1..300}; do printf 'POST /a HTTP/1.1\r\n\r\n' >/dev/tcp/127.0.0.1/${API_URL##*:}; done
+            : >$TRIAL_DIR/sent''']"#;
+    Project::new().write("a.toml", scenario).run(&["points", "a.toml"]).exits(0).says("300 points, 300 effects");
+}
+
+#[test]
+fn the_children_that_crash_one_spares_are_no_leak() {
+    let scenario = r#"
+        [http.api]
+        env = 'API_URL'
+        [job.a]
+        command = ['bash', '-c', '''
+            sleep 600 &
+            exec 3<>/dev/tcp/127.0.0.1/${API_URL##*:}; printf 'POST /a HTTP/1.1\r\n\r\n' >&3; read <&3
+            kill -9 $!; wait''']"#;
+    explore(scenario, &["--faults", "crash-one"]).exits(0).holds("crash-one at api POST /a #1");
+}
+
+/// A job that posts one order to a service, which is the only one to know its effects.
+fn orders(top: &str, service: &str) -> String {
+    let program = fixture("http/orders.py");
+    format!(
+        "{top}
+        [service.shop]
+        command = ['python3', '{program}']
+        {service}
+        [http.shop]
+        env = 'SHOP_URL'
+        upstream = 'shop'
+        [job.pay]
+        command = 'curl -fsS -d 42 $SHOP_URL/orders || curl -fsS -d 42 $SHOP_URL/orders'
+        [effects]
+        command = 'curl -fsS $SHOP_URL/orders'"
+    )
+}
+
+#[test]
+fn setup_ready_and_effects_can_each_call_a_service_through_its_link() {
+    let plan = "drop-reply at pay:shop POST /orders #1";
+    explore(&orders("", "ready = 'curl -fsS $SHOP_URL/orders'"), &["--fault", plan]).finds("at-most-once", plan);
+    let seeded = explore(&orders("setup = 'curl -fsS -d 1 $SHOP_URL/orders'", ""), &["--fault", plan]);
+    assert_eq!(seeded.trial(plan)["effects"], json!({ "1": 1, "42": 2 }));
+}
+
+#[test]
+fn a_late_request_to_a_slow_service_is_waited_for() {
+    let plan = "late at pay:shop POST /orders #1";
+    explore(&orders("", "env = { DELAY = 3 }"), &["--fault", plan]).finds("at-most-once", plan);
+}
+
+#[test]
+fn a_links_variable_wins_over_a_jobs_own() {
+    explore(&job(CHARGE, "env = { API_URL = 'file:///nothing' }"), &["--faults", "503"]).exits(0);
+}

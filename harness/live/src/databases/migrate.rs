@@ -1,25 +1,22 @@
 //! Runs a link's `migrate` command, before there is any trial.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Seek};
 use std::time::{Duration, Instant};
 
-use atmostonce_links::Redactor;
 use atmostonce_model::words;
 use atmostonce_os::{Daemon, Exit, Launch, Port};
 
+use crate::capture::{self, Captured};
 use crate::scenario::{Command, Engine, LinkKind};
 use crate::{Scenario, Session};
 
 const LIMIT: Duration = Duration::from_secs(600);
-const KEPT_BYTES: u64 = 16 * 1024;
-const SHOWN_LINES: usize = 8;
 
 /// `own` is the link's variable and the template's URL.
 pub(super) fn run(session: &Session, scenario: &Scenario, command: &Command, own: (&str, &str)) -> Result<(), String> {
     let cannot = |error: io::Error| format!("`migrate` cannot start `{}`: {error}", command.0[0]);
     let dir = tempfile::Builder::new().prefix("migrate-").tempdir_in(session.scratch()).map_err(cannot)?;
-    let log = tempfile::tempfile_in(session.scratch()).map_err(cannot)?;
+    let mut log = tempfile::tempfile_in(session.scratch()).map_err(cannot)?;
     // The other links are not up yet, and their variables may name the real thing in the harness's environment.
     let nowhere = Port::reserve().map_err(cannot)?;
     let mut env = session.env.clone();
@@ -40,11 +37,8 @@ pub(super) fn run(session: &Session, scenario: &Scenario, command: &Command, own
         None => format!("had not ended after {}", words::duration(started.elapsed())),
     };
     daemon.kill();
-    let redactor = Redactor::new(scenario.secrets.iter().map(|(_, value)| value.clone()));
-    let printed = redactor.text(&end_of(log).unwrap_or_default());
-    let lines: Vec<_> = printed.lines().filter(|line| !line.trim().is_empty() && line.len() < 1000).collect();
-    let last: String = lines[lines.len().saturating_sub(SHOWN_LINES)..].iter().map(|it| format!("\n| {it}")).collect();
-    Err(format!("`migrate` {what}{last}"))
+    let printed = log.rewind().map(|()| Captured::read_blocking(log)).unwrap_or_default();
+    Err(format!("`migrate` {what}{}", capture::last_lines(&printed.shown(&scenario.redactor()))))
 }
 
 fn dead_end(kind: &LinkKind, nowhere: &Port) -> String {
@@ -57,11 +51,4 @@ fn dead_end(kind: &LinkKind, nowhere: &Port) -> String {
             Engine::Redis => format!("redis://127.0.0.1:{port}/0"),
         },
     }
-}
-
-fn end_of(mut log: File) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(KEPT_BYTES)))?;
-    log.take(KEPT_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -18,8 +18,8 @@ pub(super) fn scenario(
     allow_remote: bool,
 ) -> Result<Scenario, Flaw> {
     let mut offers = Offers::default();
-    let jobs = jobs(file.job.take().unwrap_or_default(), &mut offers)?;
-    let services = services(file.service.take().unwrap_or_default(), &jobs)?;
+    let mut jobs = jobs(file.job.take().unwrap_or_default(), &mut offers)?;
+    let mut services = services(file.service.take().unwrap_or_default(), &jobs)?;
     let links = links::all(&file, &links::Context { dir: &dir, services: &services, allow_remote }, &mut offers)?;
     let actions = actions(file.action.take().unwrap_or_default())?;
     let action_names: Vec<String> = actions.keys().cloned().collect();
@@ -49,6 +49,11 @@ pub(super) fn scenario(
         keep_stories: true,
         ..Settings::new(file.name.as_deref().unwrap_or(name), rules)
     };
+    let secrets = secrets(file.secrets.unwrap_or_default(), &jobs, &services)?;
+    // No `env` may lead a program past a link to the real thing.
+    for env in jobs.iter_mut().map(|job| &mut job.env).chain(services.iter_mut().map(|service| &mut service.env)) {
+        env.retain(|name, _| links.iter().all(|link| link.env != *name));
+    }
     let map = file.claims.as_ref().and_then(|claims| claims.map.as_ref());
     Ok(Scenario {
         settings,
@@ -60,7 +65,7 @@ pub(super) fn scenario(
         setup: file.setup,
         parallel: file.parallel.unwrap_or(!links.iter().any(is_shared)),
         linger: file.linger.map(|length| length.0).unwrap_or_default(),
-        secrets: secrets(file.secrets.unwrap_or_default(), &jobs, &services)?,
+        secrets,
         folders: file.files.into_iter().flatten().map(|(name, folder)| (name.to_string(), folder.path)).collect(),
         claim_map: map.map(|map| map.iter().map(|(state, claim)| (state.clone(), claim.0)).collect()),
         check: checks.command,

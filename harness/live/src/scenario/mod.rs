@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use atmostonce_links::http;
+use atmostonce_links::{Redactor, http};
 use atmostonce_model::{Claim, Settings, Unreadable};
 pub use error::ScenarioError;
 pub use one_line::OneLine;
@@ -58,6 +58,10 @@ pub struct Scenario {
 impl Scenario {
     pub fn action_names(&self) -> Vec<String> {
         self.actions.keys().cloned().collect()
+    }
+
+    pub(crate) fn redactor(&self) -> Redactor {
+        Redactor::new(self.secrets.iter().map(|(_, value)| value.clone()))
     }
 }
 
@@ -124,6 +128,12 @@ pub(crate) struct Link {
     /// The variable that gets its address.
     pub env: String,
     pub kind: LinkKind,
+}
+
+impl Link {
+    pub fn leads_to(&self, service: &str) -> bool {
+        matches!(&self.kind, LinkKind::Http { upstream: Some(Upstream::Service(name)), .. } if name == service)
+    }
 }
 
 #[derive(Debug, Clone)]

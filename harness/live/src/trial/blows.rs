@@ -10,13 +10,10 @@ use atmostonce_os::Signal;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 
-use super::running::Running;
+use super::running::{Running, SETTLED};
 use super::{Broken, Trial};
 use crate::clock::REAL_STALL;
 use crate::scenario::Job;
-
-/// A process that sleeps this long after SIGTERM has dealt with the signal, and is waiting for its reply.
-const TOOK_THE_SIGNAL: Duration = Duration::from_millis(50);
 
 /// A second run that sleeps this long without trying anything new is blocked.
 const BLOCKED: Duration = Duration::from_millis(500);
@@ -33,7 +30,7 @@ impl Trial {
             _ => {}
         }
         let process = caller.process.as_deref().unwrap_or_default();
-        let (running, pid) = self.find_caller(process, caller).await?;
+        let (running, pid) = self.find_caller(process, caller, &blow).await?;
         let is_alive = || running.run.processes().iter().any(|each| pid.is_none_or(|pid| each.pid == pid));
         match blow {
             Blow::Crash => {
@@ -43,8 +40,9 @@ impl Trial {
             }
             Blow::CrashOne => {
                 let pid = pid.ok_or("`crash-one` cannot tell which process made the call")?;
-                if running.run.processes().first().is_some_and(|first| first.pid == pid) {
-                    self.services.mark_down(process);
+                if running.run.is_first(pid) {
+                    self.mark(process, &running, Cause::Crashed);
+                    running.orphaned.set(true);
                 }
                 running.run.kill_one(pid);
                 self.while_alive(&running, is_alive).await;
@@ -69,21 +67,15 @@ impl Trial {
         }
     }
 
-    /// The run that made a call, and the very process if it is still there.
-    async fn find_caller(&self, process: &str, caller: &Caller) -> Result<(Rc<Running>, Option<u32>), Broken> {
+    /// The run that made a call, and the very process if that matters and it is still there.
+    async fn find_caller(
+        &self,
+        process: &str,
+        caller: &Caller,
+        blow: &Blow,
+    ) -> Result<(Rc<Running>, Option<u32>), Broken> {
         // A quick program can call before its start has been reported.
-        for _ in 0..2000 {
-            let starts = self
-                .conductor
-                .events()
-                .iter()
-                .filter(|event| matches!(event, Event::Started { process: name, .. } if name == process))
-                .count();
-            if self.runs_of(process).len() >= starts {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        drop(self.starting.write().await);
         let mut runs = self.runs_of(process);
         runs.retain(|running| running.of.as_ref().is_some_and(|(_, role)| (*role == Role::Copy) == caller.copy));
         let pid_in = |running: &Running| match caller.peer {
@@ -91,7 +83,10 @@ impl Trial {
             Peer::Pid(pid) => running.run.processes().iter().any(|each| each.pid == pid).then_some(pid),
             Peer::Unknown => None,
         };
-        let owner = runs.iter().rev().find_map(|running| Some((running.clone(), Some(pid_in(running)?))));
+        // The search reads much of `/proc`, and meanwhile the caller's own timeout is running.
+        let must_search = runs.len() > 1 || matches!(blow, Blow::CrashOne | Blow::Cancel);
+        let mut searched = runs.iter().rev().filter(|_| must_search);
+        let owner = searched.find_map(|running| Some((running.clone(), Some(pid_in(running)?))));
         owner
             .or_else(|| Some((runs.pop()?, None)))
             .ok_or_else(|| format!("a call came from `{process}`, which has not started"))
@@ -109,7 +104,7 @@ impl Trial {
             biased;
             () = running.run.gone() => {}
             () = died => {}
-            () = self.rest(&probes, TOOK_THE_SIGNAL) => {}
+            () = self.rest(&probes, SETTLED) => {}
         }
     }
 

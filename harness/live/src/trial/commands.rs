@@ -9,8 +9,8 @@ use atmostonce_model::{Event, Printed};
 use atmostonce_os::{Exit, Launch, Output, Run};
 use tokio::io::AsyncReadExt;
 
-use super::capture::{self, Captured};
 use super::{Broken, Trial};
+use crate::capture::{self, Captured};
 use crate::scenario::Command;
 
 /// The most that `[effects]` or `[claims]` may print.
@@ -20,7 +20,8 @@ const LONGEST_READING: u64 = 16 * 1024 * 1024;
 pub(super) struct Finished {
     pub exit: Exit,
     pub stdout: String,
-    stderr: String,
+    /// What may be shown of both its outputs, if it failed.
+    shown: String,
 }
 
 impl Finished {
@@ -35,11 +36,7 @@ impl Finished {
 
     /// `WHAT failed (exit 1)`, and the last lines that it printed.
     pub fn complaint(&self, what: &str) -> String {
-        let printed: Vec<&str> =
-            self.stdout.lines().chain(self.stderr.lines()).filter(|line| !line.trim().is_empty()).collect();
-        let last = printed[printed.len().saturating_sub(8)..].iter().filter(|line| line.len() < 1000);
-        let lines: String = last.map(|line| format!("\n| {line}")).collect();
-        format!("{what} failed ({}){lines}", super::running::exit(self.exit))
+        format!("{what} failed ({}){}", super::running::exit(self.exit), capture::last_lines(&self.shown))
     }
 }
 
@@ -70,9 +67,8 @@ impl Trial {
     ) -> Result<(Run, Output), Broken> {
         let mut env = self.rig.session.env.clone();
         env.push(("TRIAL_DIR".into(), self.dir.clone().into()));
-        env.extend(own.iter().map(|(name, value)| (name.into(), value.into())));
-        // Last, so that no `env` of a job can lead it past a link to the real thing.
-        env.extend(self.addresses(caller)?.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let variables = self.addresses(caller)?.into_iter().chain(own.clone());
+        env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         let mut launch = Launch {
             argv: command.0.iter().map(Into::into).collect(),
             env,
@@ -112,7 +108,12 @@ impl Trial {
         if stdout.len() as u64 > LONGEST_READING {
             return Err(format!("{what} printed more than 16 MiB; have it print less"));
         }
-        Ok(Finished { exit, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr: stderr.text() })
+        let mut shown = String::new();
+        if exit != Exit::Code(0) {
+            let outputs = [Captured::read_blocking(stdout.as_slice()), stderr];
+            shown = outputs.map(|output| output.shown(&self.conductor.redactor())).join("\n");
+        }
+        Ok(Finished { exit, stdout: String::from_utf8_lossy(&stdout).into_owned(), shown })
     }
 
     /// Runs set-up or an action. What it starts in the background is part of the world, and lives on.
@@ -120,24 +121,34 @@ impl Trial {
         let _waiting = self.waiting(what.to_owned());
         let running = self.start_aside(what, command).await.map_err(|why| format!("{what}: {why}"))?;
         let exit = running.run.exited().await;
-        let stderr = if exit == Exit::Code(0) {
-            String::new()
-        } else {
-            running.finish().await.0.map(|all| all.text).unwrap_or_default()
-        };
-        Ok(Finished { exit, stdout: String::new(), stderr })
+        let printed = if exit == Exit::Code(0) { None } else { self.finish(&running).await.0 };
+        Ok(Finished { exit, stdout: String::new(), shown: printed.map(|all| all.text).unwrap_or_default() })
     }
 
     pub(super) async fn set_up(self: &Rc<Self>) -> Result<(), Broken> {
         if let Some(setup) = &self.rig.scenario.setup {
-            let finished = self.arrange("`setup`", setup).await?;
+            // Services start after `setup`, which may make what they need, unless it calls one.
+            let serve = async {
+                self.services.called_too_soon().await;
+                self.start_services();
+                std::future::pending().await
+            };
+            let finished = tokio::select! {
+                biased;
+                finished = self.arrange("`setup`", setup) => finished?,
+                never = serve => never,
+            };
             if !finished.succeeded() {
                 return Err(finished.complaint("`setup`"));
             }
         }
         // What is there from the start is not the jobs' doing. It may well not be readable yet.
         if self.is_baseline {
-            let _ = self.observe_effects().await;
+            tokio::select! {
+                biased;
+                _ = self.observe_effects() => {}
+                () = self.services.called_too_soon() => {}
+            }
         }
         Ok(())
     }
@@ -151,10 +162,9 @@ impl Trial {
         }
         if !finished.succeeded() {
             self.conductor.record(Event::Rejected(finished.complaint(WHAT)));
-            let text = capture::trim(&self.conductor.redactor().text(&(finished.stdout + &finished.stderr)));
-            self.output
-                .borrow_mut()
-                .extend((!text.trim().is_empty()).then(|| Printed { source: WHAT.to_owned(), text }));
+            let text = finished.shown.trim_matches('\n');
+            let printed = (!text.trim().is_empty()).then(|| Printed { source: WHAT.to_owned(), text: text.to_owned() });
+            self.output.borrow_mut().extend(printed);
         }
         Ok(())
     }

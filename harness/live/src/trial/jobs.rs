@@ -104,6 +104,11 @@ impl Trial {
         if worked_on { at_first } else { Vec::new() }
     }
 
+    pub(super) fn a_job_runs(&self) -> bool {
+        let mut runs = self.rig.scenario.jobs.iter().flat_map(|job| self.runs_of(&job.name));
+        runs.any(|running| running.run.exit().is_none())
+    }
+
     pub(super) fn runs_of(&self, process: &str) -> Vec<Rc<Running>> {
         let runs = self.runs.borrow();
         runs.iter().filter(|running| running.of.as_ref().is_some_and(|(name, _)| name == process)).cloned().collect()

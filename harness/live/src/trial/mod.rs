@@ -1,7 +1,6 @@
 //! One trial: set-up, services, jobs, the wait for what is still on its way, and the last look.
 
 mod blows;
-mod capture;
 mod commands;
 mod files;
 mod jobs;
@@ -17,7 +16,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_links::{Conductor, Redactor};
+use atmostonce_links::Conductor;
 use atmostonce_model::{Event, Plan, Printed, Trace, words};
 pub use listeners::SCRIPT_VARIABLE;
 pub(crate) use listeners::Socket;
@@ -30,6 +29,9 @@ use crate::clock::{self, Clock, REAL_STALL, Skipping};
 use crate::databases::Databases;
 use crate::pool::{self, Tether};
 use crate::world::Rig;
+
+/// A write that hangs for longer than this is not worth the whole trial.
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
 /// Why a trial cannot be judged.
 type Broken = String;
@@ -47,7 +49,9 @@ pub(crate) struct Trial {
     services: Services,
     /// Every run of a job or service. What a run leaves behind lives on until the trial ends.
     runs: RefCell<Vec<Rc<Running>>>,
-    /// What set-up, actions and checks printed.
+    /// Shared by the runs that are being started, and are not yet among `runs`.
+    starting: tokio::sync::RwLock<()>,
+    /// What the `[checks]` command printed, if it failed.
     output: RefCell<Vec<Printed>>,
     /// Runs that a fault started beside a job.
     extra_runs: RefCell<Vec<JoinHandle<()>>>,
@@ -100,7 +104,6 @@ impl Trial {
     ) -> std::io::Result<Rc<Trial>> {
         let scenario = &rig.scenario;
         let (clock, services) = (Rc::new(Clock::new(rig)?), Services::new(scenario)?);
-        let redactor = Redactor::new(scenario.secrets.iter().map(|(_, value)| value.clone()));
         let several = scenario.jobs.len() + scenario.services.len() > 1;
         Ok(Rc::new_cyclic(|trial: &Weak<Trial>| {
             let stage = Rc::new(stage::LiveStage { trial: trial.clone(), clock: clock.clone() });
@@ -110,11 +113,12 @@ impl Trial {
                 tether: tether.clone(),
                 dir,
                 clock,
-                conductor: Conductor::new(plan, stage, several, redactor),
+                conductor: Conductor::new(plan, stage, several, scenario.redactor()),
                 databases,
                 links: Links::new(scenario),
                 services,
                 runs: RefCell::default(),
+                starting: tokio::sync::RwLock::default(),
                 output: RefCell::default(),
                 extra_runs: RefCell::default(),
                 observing: tokio::sync::Mutex::default(),
@@ -143,17 +147,15 @@ impl Trial {
         let mut events = self.conductor.take_events();
         let mut output = self.output.take();
         for running in self.runs.take() {
-            let (printed, disclosed) = running.finish().await;
+            let (printed, disclosed) = self.finish(&running).await;
             output.extend(printed);
             events.extend(disclosed);
         }
         let redactor = self.conductor.redactor();
         let dir = self.dir.to_string_lossy();
-        let clean = |text: &mut String| *text = redactor.text(&text.replace(&*dir, "$TRIAL_DIR"));
-        output.iter_mut().for_each(|printed| printed.text = capture::trim(&redactor.text(&printed.text)));
         for event in &mut events {
             if let Event::Error(text) | Event::Rejected(text) | Event::Note(text) = event {
-                clean(text);
+                *text = redactor.text(&text.replace(&*dir, "$TRIAL_DIR"));
             }
         }
         Some(Trace { events, output, took: Duration::ZERO })
@@ -187,7 +189,8 @@ impl Trial {
     async fn play(self: &Rc<Self>) -> Result<(), Broken> {
         self.set_up().await?;
         self.conductor.watch(true);
-        self.start_services().await?;
+        self.start_services();
+        self.until_services_are_ready().await;
         self.run_jobs().await;
         // A fault can still fire in what the jobs set going, and then that needs its time too.
         loop {
@@ -206,13 +209,14 @@ impl Trial {
         self.run_check().await
     }
 
-    /// Waits for the writes that the links still have in hand. One that hangs is not worth the whole trial.
+    /// Waits for the writes that the links still have in hand.
     async fn drain(&self, process: Option<&str>) {
-        const LONGEST: Duration = Duration::from_secs(10);
+        // A program can send a request and end before its link has taken the connection.
+        self.clock.catch_up().await;
         tokio::select! {
             biased;
             () = self.conductor.drained(process) => {}
-            () = self.clock.sleep(LONGEST) => {}
+            () = self.clock.sleep(LONGEST_DRAIN) => {}
         }
     }
 }

@@ -11,9 +11,12 @@ use atmostonce_os::{Probe, Run, Signal};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::capture::Captured;
 use super::{Broken, Trial};
+use crate::capture::Captured;
 use crate::scenario::Command;
+
+/// A process that has slept this long has done what it was about to do.
+pub(super) const SETTLED: Duration = Duration::from_millis(50);
 
 pub(super) struct Running {
     pub run: Run,
@@ -24,6 +27,8 @@ pub(super) struct Running {
     /// What has struck it. It ends by itself unless something does.
     pub cause: Cell<Cause>,
     pub cancelled: Notify,
+    /// `crash-one` has killed its first process, and spared the rest.
+    pub orphaned: Cell<bool>,
     /// The time for which a fault has held it. That does not count against its deadline.
     pub excused: Cell<Duration>,
     pub held_since: Cell<Option<Duration>>,
@@ -38,23 +43,6 @@ pub(super) fn exit(exit: atmostonce_os::Exit) -> Exit {
 }
 
 impl Running {
-    /// Kills what is left, and gives what it printed and the secrets that were in it.
-    pub async fn finish(&self) -> (Option<Printed>, Vec<Event>) {
-        self.run.kill_all();
-        let (mut text, mut disclosed) = (String::new(), Vec::new());
-        for reader in self.output.take() {
-            // Only a pipe that was handed to a process outside the trial can stay open.
-            let Ok(Ok(captured)) = tokio::time::timeout(Duration::from_secs(10), reader).await else { continue };
-            text += &captured.text();
-            if let Some((process, _)) = &self.of {
-                let event =
-                    |variable: &String| Event::Disclosed { process: process.clone(), variable: variable.clone() };
-                disclosed.extend(captured.disclosed.iter().map(event));
-            }
-        }
-        ((!text.trim().is_empty()).then(|| Printed { source: self.label.clone(), text }), disclosed)
-    }
-
     pub fn programs(&self) -> Vec<String> {
         let mut names: Vec<String> = self.run.processes().into_iter().map(|process| process.name).collect();
         names.sort();
@@ -70,6 +58,7 @@ impl Trial {
         command: &Command,
         env: &BTreeMap<String, String>,
     ) -> Result<Rc<Running>, Broken> {
+        let _starting = self.starting.read().await;
         self.conductor.record(Event::Started { process: process.to_owned(), role });
         let caller = Caller { process: Some(process.to_owned()), copy: role == Role::Copy, ..Caller::default() };
         let label = match role {
@@ -104,12 +93,30 @@ impl Trial {
             label,
             cause: Cell::new(Cause::Itself),
             cancelled: Notify::new(),
+            orphaned: Cell::new(false),
             excused: Cell::default(),
             held_since: Cell::default(),
             output: RefCell::new(pipes.into_iter().map(read).collect()),
         });
         self.runs.borrow_mut().push(running.clone());
         running
+    }
+
+    /// Kills what is left of a run, and gives what it printed and the secrets that were in it.
+    pub(super) async fn finish(&self, running: &Running) -> (Option<Printed>, Vec<Event>) {
+        running.run.kill_all();
+        let (mut text, mut disclosed) = (String::new(), Vec::new());
+        for reader in running.output.take() {
+            // Only a pipe that was handed to a process outside the trial can stay open.
+            let Ok(Ok(captured)) = tokio::time::timeout(Duration::from_secs(10), reader).await else { continue };
+            text += &captured.shown(&self.conductor.redactor());
+            if let Some((process, _)) = &running.of {
+                let event =
+                    |variable: &String| Event::Disclosed { process: process.clone(), variable: variable.clone() };
+                disclosed.extend(captured.disclosed.iter().map(event));
+            }
+        }
+        ((!text.trim().is_empty()).then(|| Printed { source: running.label.clone(), text }), disclosed)
     }
 
     /// Waits for a run to end, and records that. Returns how it ended, and what had to be killed after its grace
@@ -123,14 +130,14 @@ impl Trial {
         let mut left_behind = Vec::new();
         let ended = async {
             running.run.exited().await;
-            if running.cause.get() != Cause::Itself {
+            if running.cause.get() != Cause::Itself && !running.orphaned.get() {
                 running.run.group_gone().await;
             }
         };
         tokio::select! {
             biased;
             () = ended => {}
-            () = async { running.cancelled.notified().await; self.clock.sleep(grace).await } => {
+            () = self.outlast_grace(running, grace) => {
                 if running.run.exit().is_some() {
                     left_behind = running.programs();
                 }
@@ -148,6 +155,15 @@ impl Trial {
             self.conductor.record(Event::Ended { process, role, exit, cause: running.cause.get() });
         }
         (exit, left_behind)
+    }
+
+    async fn outlast_grace(&self, running: &Running, grace: Duration) {
+        running.cancelled.notified().await;
+        self.clock.sleep(grace).await;
+        // What is left now would be a leak, so it must not be merely waiting for a core.
+        if running.run.exit().is_some() {
+            self.rest(&[running.run.probe()], SETTLED).await;
+        }
     }
 
     async fn outrun(&self, running: &Running, deadline: Option<Duration>) -> Duration {

@@ -1,30 +1,32 @@
 //! Services: started before the jobs, and again whenever they end.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
 use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::Role;
+use atmostonce_model::{Cause, Role};
 use atmostonce_os::Port;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 
-use super::running::Running;
+use super::running::{Running, SETTLED};
 use super::{Broken, Trial};
 use crate::Scenario;
 use crate::clock::REAL_STALL;
-use crate::scenario::{LinkKind, Service, Upstream};
+use crate::scenario::Service;
 
 /// A service that ends more often than this in one trial is not going to recover.
 const MOST_STARTS: usize = 20;
 
-/// A service that has slept this long has done what it was about to do.
-const SETTLED: Duration = Duration::from_millis(50);
-
-pub(super) struct Services(BTreeMap<String, State>);
+pub(super) struct Services {
+    states: BTreeMap<String, State>,
+    started: Cell<bool>,
+    early_call: Notify,
+}
 
 struct State {
     port: Port,
@@ -36,12 +38,18 @@ impl Services {
         let state = |service: &Service| {
             Ok((service.name.clone(), State { port: Port::reserve()?, ready: watch::Sender::new(false) }))
         };
-        scenario.services.iter().map(state).collect::<io::Result<_>>().map(Services)
+        let states = scenario.services.iter().map(state).collect::<io::Result<_>>()?;
+        Ok(Services { states, started: Cell::new(false), early_call: Notify::new() })
+    }
+
+    /// Ends when a request is waiting for services that nobody has started.
+    pub async fn called_too_soon(&self) {
+        self.early_call.notified().await;
     }
 
     /// Says that a service is on its way down, so that no new connection races its end.
     pub fn mark_down(&self, name: &str) {
-        if let Some(state) = self.0.get(name) {
+        if let Some(state) = self.states.get(name) {
             state.ready.send_replace(false);
         }
     }
@@ -49,23 +57,27 @@ impl Services {
     /// Waits until the service is ready. A caller that retries after a crash then always finds it back, however
     /// long it took to start on this machine.
     pub async fn port_when_ready(&self, name: &str) -> u16 {
-        let state = &self.0[name];
+        if !self.started.get() {
+            self.early_call.notify_waiters();
+        }
+        let state = &self.states[name];
         let _ = state.ready.subscribe().wait_for(|ready| *ready).await;
         state.port.number()
     }
 }
 
 impl Trial {
-    pub(super) async fn start_services(self: &Rc<Self>) -> Result<(), Broken> {
+    pub(super) fn start_services(self: &Rc<Self>) {
+        if self.services.started.replace(true) {
+            return;
+        }
         for service in self.rig.scenario.services.clone() {
             let trial = self.clone();
             spawn_local(async move { trial.record_failure(trial.keep_up(&service).await) });
         }
-        self.until_services_are_ready().await;
-        Ok(())
     }
 
-    async fn until_services_are_ready(&self) {
+    pub(super) async fn until_services_are_ready(&self) {
         for service in &self.rig.scenario.services {
             let sign = if service.ready.is_some() { "its `ready` command to exit 0" } else { "it to listen on $PORT" };
             let _waiting = self.waiting(format!("service `{}` to be ready, that is for {sign}", service.name));
@@ -74,7 +86,7 @@ impl Trial {
     }
 
     async fn keep_up(self: &Rc<Self>, service: &Service) -> Result<(), Broken> {
-        let state = &self.services.0[&service.name];
+        let state = &self.services.states[&service.name];
         let mut env = service.env.clone();
         env.insert("PORT".to_owned(), state.port.number().to_string());
         self.clock.own_port(state.port.number());
@@ -82,7 +94,7 @@ impl Trial {
             let running = self.start((&service.name, Role::Service), &service.command, &env).await?;
             let become_ready = async {
                 self.wait_ready(service, &running, &env).await?;
-                state.ready.send_replace(running.cause.get() == atmostonce_model::Cause::Itself);
+                state.ready.send_replace(running.cause.get() == Cause::Itself);
                 std::future::pending().await
             };
             let exit = tokio::select! {
@@ -104,24 +116,21 @@ impl Trial {
         running: &Running,
         env: &BTreeMap<String, String>,
     ) -> Result<(), Broken> {
-        let upstream = Some(Upstream::Service(service.name.clone()));
-        let is_linked = self
-            .rig
-            .scenario
-            .links
-            .iter()
-            .any(|link| matches!(&link.kind, LinkKind::Http { upstream: to, .. } if *to == upstream));
-        let port = self.services.0[&service.name].port.number();
+        let port = self.services.states[&service.name].port.number();
+        let links: Vec<_> = self.rig.scenario.links.iter().filter(|link| link.leads_to(&service.name)).collect();
+        // These links hold every request until the service is ready, so its `ready` command must go around them.
+        let mut env = env.clone();
+        env.extend(links.iter().map(|link| (link.env.clone(), format!("http://127.0.0.1:{port}"))));
         let what = format!("the `ready` command of service `{}`", service.name);
         let mut pause = Duration::from_millis(2);
         loop {
             match &service.ready {
-                Some(command) => match self.help(&what, command, env).await? {
+                Some(command) => match self.help(&what, command, &env).await? {
                     finished if finished.succeeded() => return Ok(()),
                     finished if finished.never_ran() => return Err(finished.complaint(&what)),
                     _ => {}
                 },
-                None if !is_linked => break,
+                None if links.is_empty() => break,
                 None if connect(port).await.is_ok() => return Ok(()),
                 None => {}
             }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use atmostonce_links::{Blow, Caller, LocalFuture, Stage};
 
-use super::Trial;
+use super::{LONGEST_DRAIN, Trial};
 use crate::clock::{Clock, Hold};
 use crate::pool::Tether;
 
@@ -77,7 +77,9 @@ impl Stage for LiveStage {
                 return trial.databases.blocked(link).await;
             }
             let probes: Vec<_> = trial.runs.borrow().iter().map(|running| running.run.probe()).collect();
-            trial.rest(&probes, Duration::from_secs(1)).await;
+            // With no job left to wait for, a silent server is only slow, and the last reading must not miss its effect.
+            let length = if trial.a_job_runs() { Duration::from_secs(1) } else { LONGEST_DRAIN };
+            trial.rest(&probes, length).await;
         })
     }
 

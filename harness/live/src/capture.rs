@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use atmostonce_links::Redactor;
 use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -11,10 +12,13 @@ const END: usize = 3 * 1024;
 /// More is kept until credentials have been taken out, so that no cut leaves half of one.
 const MARGIN: usize = 5 * 1024;
 
+const GAP: &str = "\n[... output left out ...]\n";
+
 #[derive(Default)]
-pub(super) struct Captured {
+pub(crate) struct Captured {
     head: Vec<u8>,
     tail: VecDeque<u8>,
+    has_gap: bool,
     /// The variables whose values were printed.
     pub disclosed: BTreeSet<String>,
 }
@@ -34,26 +38,55 @@ impl Captured {
         captured
     }
 
+    pub fn read_blocking(mut source: impl std::io::Read) -> Captured {
+        let (mut captured, mut chunk) = (Captured::default(), [0; 16 * 1024]);
+        while let Ok(length @ 1..) = source.read(&mut chunk) {
+            captured.keep(&chunk[..length]);
+        }
+        captured
+    }
+
     fn keep(&mut self, bytes: &[u8]) {
         let (head, rest) = bytes.split_at(bytes.len().min(END + MARGIN - self.head.len()));
         self.head.extend(head);
         self.tail.extend(rest);
+        self.has_gap |= self.tail.len() > END + MARGIN;
         self.tail.drain(..self.tail.len().saturating_sub(END + MARGIN));
     }
 
-    /// The two ends, joined. Pass it through [`trim`] before it is shown.
-    pub fn text(&self) -> String {
-        let bytes: Vec<u8> = self.head.iter().chain(&self.tail).copied().collect();
-        String::from_utf8_lossy(&bytes).into_owned()
+    /// The two ends, with no credential in them.
+    pub fn shown(&self, redactor: &Redactor) -> String {
+        let clean = |bytes: &[u8]| redactor.text(&String::from_utf8_lossy(bytes));
+        let tail = Vec::from(self.tail.clone());
+        if !self.has_gap {
+            return trim(&clean(&[self.head.as_slice(), &tail].concat()));
+        }
+        // An end read with its margin and without differs only from where the cut goes through a credential.
+        let (head, longer) = (clean(&self.head[..END]), clean(&self.head));
+        let head = &head[..shared_length(head.chars(), longer.chars())];
+        let (tail, longer) = (clean(&tail[MARGIN..]), clean(&tail));
+        let tail = &tail[tail.len() - shared_length(tail.chars().rev(), longer.chars().rev())..];
+        format!("{head}{GAP}{tail}")
     }
 }
 
-pub(super) fn trim(text: &str) -> String {
+fn shared_length(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
+    one.zip(other).take_while(|(a, b)| a == b).map(|(shared, _)| shared.len_utf8()).sum()
+}
+
+fn trim(text: &str) -> String {
     if text.len() <= 2 * END {
         return text.to_owned();
     }
-    let (head, tail) = (&text[..text.floor_char_boundary(END)], &text[text.ceil_char_boundary(text.len() - END)..]);
-    format!("{head}\n[... output left out ...]\n{tail}")
+    [&text[..text.floor_char_boundary(END)], &text[text.ceil_char_boundary(text.len() - END)..]].join(GAP)
+}
+
+/// The end of what a command printed, quoted to follow a message.
+pub(crate) fn last_lines(shown: &str) -> String {
+    const LINES: usize = 8;
+    const LONGEST: usize = 1000;
+    let lines: Vec<&str> = shown.lines().filter(|line| !line.trim().is_empty() && line.len() < LONGEST).collect();
+    lines[lines.len().saturating_sub(LINES)..].iter().flat_map(|line| ["\n| ", line]).collect()
 }
 
 #[cfg(test)]
@@ -66,7 +99,7 @@ mod tests {
         let pipe =
             b"first".chain(&filler[..]).chain(&b"hun"[..]).chain(&b"ter2"[..]).chain(&filler[..]).chain(&b"last"[..]);
         let captured = Captured::read(pipe, vec![("TOKEN".into(), "hunter2".into())]).await;
-        let text = trim(&captured.text());
+        let text = captured.shown(&Redactor::default());
         assert_eq!(Vec::from_iter(captured.disclosed), ["TOKEN"]);
         assert!(text.starts_with("first") && text.ends_with("last") && text.len() < 3 * END);
     }
