@@ -1,9 +1,8 @@
 //! `replay`: one saved trial, with its timeline and output.
 
 use atmostonce_live::Scenario;
-use atmostonce_model::{Kind, Outcome, Search, Trial, TrialVerdict, words};
-use atmostonce_report::terminal::{self, Tone, status};
-use atmostonce_report::{Folder, Replay, Source};
+use atmostonce_model::{Kind, Search, words};
+use atmostonce_report::{Folder, Replay, Source, terminal};
 
 use crate::args::{ReplayArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
@@ -40,23 +39,9 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let options = choose_timing(&mut scenario, &timing);
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
     let record = run::explore(&run::start_session(&args.trial)?, Loaded { scenario, source: saved.source, options });
-    show(&record.outcome);
+    print(&terminal::replayed(&record.outcome));
     match folder {
         Some(folder) => run::conclude(&[record], &folder),
         None => Ok(Exit::of([record.outcome.verdict()])),
     }
-}
-
-/// The trial is shown once, with its output, whatever became of it.
-fn show(outcome: &Outcome) {
-    let mut brief = outcome.clone();
-    let story = brief.trials.last_mut().and_then(|trial| trial.story.take());
-    if let Some((Trial { plan, verdict, .. }, story)) = outcome.trials.last().zip(story) {
-        print(&status(Tone::Plain, "Trial", &plan.to_string()));
-        print(&terminal::story(&story));
-        if *verdict == TrialVerdict::Held {
-            print(&status(Tone::Good, "Held", "every check held in this trial"));
-        }
-    }
-    print(&terminal::outcome(&brief, &[]));
 }

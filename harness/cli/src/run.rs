@@ -5,7 +5,7 @@ use std::sync::Arc;
 use atmostonce_live::{Live, Options, Session};
 use atmostonce_model::{Outcome, Stop, Verdict};
 use atmostonce_report::terminal::{self, Tone, status};
-use atmostonce_report::{Folder, Record, ReplayNames, Source, markdown, text};
+use atmostonce_report::{Folder, Record, Replay, ReplayNames, Source, markdown};
 
 use crate::args::{RunArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
@@ -61,10 +61,7 @@ pub fn heading(name: &str, source: &Source) -> String {
 }
 
 pub fn replay_commands(names: &mut ReplayNames, outcome: &Outcome, folder: &Folder, flags: &str) -> Vec<String> {
-    let command = |name: String| {
-        format!("atmostonce replay {}{flags}", text::shell_word(&folder.path().join(name).to_string_lossy()))
-    };
-    names.next(outcome).into_iter().map(command).collect()
+    names.next(outcome).iter().map(|saved| Replay::command(&folder.path().join(&saved.path)) + flags).collect()
 }
 
 /// Writes the reports, and gives the exit code of the worst scenario.

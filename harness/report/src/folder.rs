@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{self, Error, FORMAT, GENERATOR};
-use crate::{Record, ReplayNames, html, json, junit};
+use crate::{Record, ReplayNames, Saved, html, json, junit};
 
 const REPORT: &str = "report.json";
 pub(crate) const JUNIT: &str = "junit.xml";
@@ -49,18 +49,13 @@ impl Folder {
     pub fn write(&self, records: &[Record]) -> Result<(), Error> {
         self.remove_earlier_replays();
         let mut names = ReplayNames::default();
-        let replays: Vec<Vec<String>> = records.iter().map(|record| names.next(&record.outcome)).collect();
-        for (record, paths) in records.iter().zip(&replays) {
-            let findings = record.outcome.findings();
-            let found = findings.iter().map(|finding| (&finding.trial.plan, Some(finding.violation.check)));
-            let mismatched = record.outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty());
-            for ((plan, check), path) in found.chain(mismatched.map(|trial| (&trial.plan, None))).zip(paths) {
-                self.put_json(path, &record.replay(plan, check))?;
-            }
+        let replays: Vec<Vec<Saved>> = records.iter().map(|record| names.next(&record.outcome)).collect();
+        for (record, saved) in records.iter().zip(&replays) {
+            saved.iter().try_for_each(|each| self.put_json(&each.path, &record.replay(each.plan, each.check)))?;
         }
         let outcomes = || records.iter().map(|record| &record.outcome);
         self.put_json(REPORT, &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))))?;
-        self.put(JUNIT, |out| junit::report(outcomes()).serialize(out).map_err(io::Error::other))?;
+        self.put(JUNIT, |out| junit::write(out, outcomes().map(junit::suite)))?;
         self.put(PAGE, |out| html::run(out, records, &replays, &self.0))?;
         let details = Details { format: FORMAT, generator: GENERATOR.to_owned(), records };
         self.put(DETAILS, |out| Ok(serde_json::to_writer(out, &details)?))

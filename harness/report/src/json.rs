@@ -6,7 +6,7 @@ use atmostonce_model::{Check, Claim, Finding, Outcome, Plan, Point, Shard, Stop,
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{FORMAT, GENERATOR};
-use crate::summary;
+use crate::{Saved, summary};
 
 #[derive(Serialize)]
 pub(crate) struct Report<'a> {
@@ -72,14 +72,14 @@ struct Mismatch<'a> {
 }
 
 impl<'a> Report<'a> {
-    /// Each outcome comes with the paths of its replays.
-    pub fn of(outcomes: impl Iterator<Item = (&'a Outcome, &'a [String])>) -> Report<'a> {
+    /// Each outcome comes with its replay files.
+    pub fn of(outcomes: impl Iterator<Item = (&'a Outcome, &'a [Saved<'a>])>) -> Report<'a> {
         Report { format: FORMAT, generator: GENERATOR, scenarios: outcomes.map(scenario).collect() }
     }
 }
 
-fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [String])) -> Scenario<'a> {
-    let mut replays = replays.iter();
+fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<'a> {
+    let mut replays = replays.iter().map(|saved| &saved.path);
     let findings = outcome.findings().into_iter().zip(&mut replays).map(finding).collect();
     let mismatched = outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty()).zip(replays);
     let mismatches = |(trial, replay): (&'a Trial, &'a String)| {

@@ -18,7 +18,7 @@ pub mod terminal;
 pub mod text;
 
 pub use folder::Folder;
-pub use record::{Record, ReplayNames, merge};
-pub use replay::{Replay, ReplayOptions, Source};
+pub use record::{Record, merge};
+pub use replay::{Replay, ReplayNames, ReplayOptions, Saved, Source};
 pub use simulation::{Replayed, Simulation};
 pub use stored::Error;

@@ -1,8 +1,8 @@
 //! A scenario's outcome with where it came from: what every report is made of, and what `merge` joins.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use atmostonce_model::{Check, Outcome, Plan};
+use atmostonce_model::{Check, Finding, Outcome, Plan, Violation};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Replay, ReplayOptions, Source, shards};
@@ -28,20 +28,16 @@ impl Record {
     }
 }
 
-/// Gives each scenario of a run its own names for replay files.
-#[derive(Debug, Default)]
-pub struct ReplayNames(HashSet<String>);
-
-impl ReplayNames {
-    /// The paths, from the report's folder, of the replays of each finding, and then of each case that did not match.
-    pub fn next(&mut self, outcome: &Outcome) -> Vec<String> {
-        let safe: String = outcome.name.chars().take(50).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
-        let base = Some(safe.trim_matches('-')).filter(|base| !base.is_empty()).unwrap_or("scenario");
-        let candidates = (1..).map(|copy| if copy == 1 { base.to_owned() } else { format!("{base}.{copy}") });
-        let stem = candidates.into_iter().find(|stem| self.0.insert(stem.to_lowercase())).unwrap_or_default();
-        let count = outcome.findings().len() + outcome.trials.iter().filter(|each| !each.mismatches.is_empty()).count();
-        (1..=count).map(|number| format!("replays/{stem}-{number}.json")).collect()
+/// For each plan that fails the run by a check, the first of its violations that no accept covers.
+pub(crate) fn unaccepted<'a>(findings: &[Finding<'a>]) -> HashMap<&'a Plan, &'a Violation> {
+    let mut violations = HashMap::new();
+    for finding in findings.iter().filter(|finding| finding.accepted.is_none()) {
+        for trial in [finding.trial].iter().chain(&finding.others) {
+            let own = trial.violations.iter().find(|violation| violation.is_like(finding.violation));
+            violations.entry(&trial.plan).or_insert(own.unwrap_or(finding.violation));
+        }
     }
+    violations
 }
 
 /// Joins the shards of one run. Each part is a folder's name and its records.

@@ -1,12 +1,13 @@
 //! A replay file: enough to run one trial again, in any checkout.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use atmostonce_model::{Check, Plan};
+use atmostonce_model::{Check, Outcome, Plan};
 use serde::{Deserialize, Serialize};
 
-use crate::Simulation;
 use crate::stored::{self, Error, FORMAT, GENERATOR};
+use crate::{Simulation, text};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Replay {
@@ -60,5 +61,43 @@ impl Replay {
 
     pub fn read(path: &Path) -> Result<Replay, Error> {
         stored::read(path, "a replay file", 4 * 1024 * 1024)
+    }
+
+    /// The command that runs the replay file at this path.
+    pub fn command(path: &Path) -> String {
+        format!("atmostonce replay {}", text::shell_word(&path.to_string_lossy()))
+    }
+}
+
+/// A trial that gets a replay file.
+#[derive(Debug)]
+pub struct Saved<'a> {
+    /// From the report's folder.
+    pub path: String,
+    pub plan: &'a Plan,
+    /// `None` for a case that did not match.
+    pub check: Option<Check>,
+}
+
+/// Gives each scenario of a run its own names for replay files.
+#[derive(Debug, Default)]
+pub struct ReplayNames(HashSet<String>);
+
+impl ReplayNames {
+    /// The trial of each finding, and then each trial with a case that did not match.
+    pub fn next<'a>(&mut self, outcome: &'a Outcome) -> Vec<Saved<'a>> {
+        let stem = self.stem(&outcome.name);
+        let found = outcome.findings().into_iter().map(|each| (&each.trial.plan, Some(each.violation.check)));
+        let mismatched = outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty());
+        let all = found.chain(mismatched.map(|trial| (&trial.plan, None))).zip(1..);
+        all.map(|((plan, check), number)| Saved { path: format!("replays/{stem}-{number}.json"), plan, check })
+            .collect()
+    }
+
+    fn stem(&mut self, name: &str) -> String {
+        let safe: String = name.chars().take(50).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+        let base = Some(safe.trim_matches('-')).filter(|base| !base.is_empty()).unwrap_or("scenario");
+        let mut candidates = (1..).map(|copy| if copy == 1 { base.to_owned() } else { format!("{base}.{copy}") });
+        candidates.find(|stem| self.0.insert(stem.to_lowercase())).unwrap_or_default()
     }
 }

@@ -10,7 +10,7 @@ pub(crate) fn closing(outcome: &Outcome) -> Option<String> {
 }
 
 /// `16 trials in 0.4 s: 11 held, 5 failed.`
-pub(crate) fn counts(outcome: &Outcome) -> String {
+fn counts(outcome: &Outcome) -> String {
     let verdicts = [
         (TrialVerdict::Held, "held"),
         (TrialVerdict::Failed, "failed"),
@@ -24,7 +24,7 @@ pub(crate) fn counts(outcome: &Outcome) -> String {
 }
 
 /// Says "every" only when that is true.
-pub(crate) fn coverage(outcome: &Outcome) -> String {
+fn coverage(outcome: &Outcome) -> String {
     let depth = outcome.depth;
     let baseline_failed = outcome.trials.len() == 1 && !outcome.trials[0].violations.is_empty();
     let defaults = Kind::defaults(&[]).iter().all(|kind| outcome.kinds.contains(&kind.to_string()));

@@ -5,7 +5,9 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 use atmostonce_model::words::{count, list};
-use atmostonce_model::{Baseline, Finding, Outcome, Printed, Problem, Rules, Step, Story, Trial, Verdict};
+use atmostonce_model::{
+    Baseline, Finding, Outcome, Printed, Problem, Rules, Step, Story, Trial, TrialVerdict, Verdict,
+};
 
 use crate::{summary, text};
 
@@ -75,6 +77,20 @@ pub fn outcome(outcome: &Outcome, replays: &[String]) -> String {
     out += &unjudged(outcome);
     out.extend(outcome.problem.as_ref().map(problem));
     out + &closing(outcome)
+}
+
+/// Like [`outcome`], for a replay: its trial is shown once, with its output, whatever became of it.
+pub fn replayed(whole: &Outcome) -> String {
+    let (mut out, mut brief) = (String::new(), whole.clone());
+    if let Some(trial) = brief.trials.last_mut()
+        && let Some(told) = trial.story.take()
+    {
+        out += &(status(Tone::Plain, "Trial", &trial.plan.to_string()) + &story(&told));
+        if trial.verdict == TrialVerdict::Held {
+            out += &status(Tone::Good, "Held", "every check held in this trial");
+        }
+    }
+    out + &outcome(&brief, &[])
 }
 
 fn finding(finding: &Finding, in_full: bool) -> String {

@@ -5,7 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use atmostonce_model::{Outcome, Verdict};
-use atmostonce_report::{Error, Folder, Replay, ReplayNames, ReplayOptions, Replayed, Simulation, Source, text};
+use atmostonce_report::{Error, Folder, Replay, ReplayNames, ReplayOptions, Replayed, Saved, Simulation, Source};
 
 use crate::Plan;
 
@@ -56,7 +56,6 @@ impl Site {
 
     /// Writes a file for each finding, and then for each case that did not match.
     pub fn save(&self, outcome: &Outcome, seed: u64) -> Result<Vec<PathBuf>, Error> {
-        let findings = outcome.findings();
         if outcome.verdict() != Verdict::Fails {
             return Ok(Vec::new());
         }
@@ -68,18 +67,11 @@ impl Site {
         let source =
             Source::Simulation(Simulation { package, target, test: self.test.clone(), search: self.search, seed });
 
-        let found = findings.iter().map(|finding| (&finding.trial.plan, Some(finding.violation.check)));
-        let mismatched =
-            outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty()).map(|trial| (&trial.plan, None));
-        let save = |((plan, check), name): ((&atmostonce_model::Plan, _), String)| {
+        let save = |Saved { path, plan, check }: Saved| {
             let replay = Replay::new(&self.name, source.clone(), plan.clone(), check, ReplayOptions::default());
-            folder.put_json(&name, &replay).map(|()| folder.path().join(name))
+            folder.put_json(&path, &replay).map(|()| folder.path().join(path))
         };
-        found.chain(mismatched).zip(ReplayNames::default().next(outcome)).map(save).collect()
-    }
-
-    pub fn command(path: &Path) -> String {
-        format!("atmostonce replay {}", text::shell_word(&path.to_string_lossy()))
+        ReplayNames::default().next(outcome).into_iter().map(save).collect()
     }
 }
 

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use atmostonce_model::{self as model, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore};
+use atmostonce_report::Replay;
 use atmostonce_report::terminal::{self, Tone};
 
 use crate::record::first_difference;
@@ -144,10 +145,8 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
 /// Runs the saved trial in place of the search, if this process was started to replay one of this simulation.
 fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
     let plan = site.wanted()?;
-    let Searched { mut judged, seed, baseline } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
-    let story = judged.trials.last_mut().and_then(|trial| trial.story.take());
-    let story = story.map(|story| terminal::story(&story)).unwrap_or_default();
-    let text = heading(&judged, seed) + &baseline + &story + &terminal::outcome(&judged, &[]);
+    let Searched { judged, seed, baseline } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
+    let text = heading(&judged, seed) + &baseline + &terminal::replayed(&judged);
     site.answer(judged.verdict(), &text);
     Some(Outcome { judged, seed, text: unstyled(&text), replays: Vec::new() })
 }
@@ -157,7 +156,7 @@ fn report(Searched { mut judged, seed, baseline }: Searched, site: &Site) -> Out
         judged.notes.push(format!("No replay file was written: {error}."));
         Vec::new()
     });
-    let commands: Vec<String> = replays.iter().map(|path| Site::command(path)).collect();
+    let commands: Vec<String> = replays.iter().map(|path| Replay::command(path)).collect();
     let text = heading(&judged, seed) + &baseline + &terminal::outcome(&judged, &commands);
     Outcome { judged, seed, text: unstyled(&text), replays }
 }

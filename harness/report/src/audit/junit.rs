@@ -1,20 +1,17 @@
 //! An audit's `junit.xml`: one suite, with a test case for each guard.
 
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Audit, Guard, Verdict};
-use crate::junit::{not_passed, seconds};
-use crate::stored::GENERATOR;
+use crate::junit::{not_passed, seconds, skipped};
 use crate::{terminal, text};
 
-pub(super) fn report(audit: &Audit) -> Report {
+pub(super) fn suite(audit: &Audit) -> TestSuite {
     let mut suite = TestSuite::new("audit");
     suite.set_time(seconds(audit.duration_s));
     let invalid_fails = audit.fails_for_invalid();
     suite.add_test_cases(audit.guards.iter().map(|guard| case(guard, invalid_fails)));
-    let mut report = Report::new(GENERATOR);
-    report.add_test_suite(suite);
-    report
+    suite
 }
 
 fn case(guard: &Guard, invalid_fails: bool) -> TestCase {
@@ -24,11 +21,7 @@ fn case(guard: &Guard, invalid_fails: bool) -> TestCase {
     let status = match verdict {
         Verdict::Caught => TestCaseStatus::success(),
         Verdict::Survived => not_passed(NonSuccessKind::Failure, "survived", &reasons, &details),
-        Verdict::Invalid if !invalid_fails => {
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(text::line(&reasons));
-            status
-        }
+        Verdict::Invalid if !invalid_fails => skipped(&reasons),
         _ => not_passed(NonSuccessKind::Error, &verdict.to_string(), &reasons, &details),
     };
     let mut case = TestCase::new(text::line(&guard.name), status);

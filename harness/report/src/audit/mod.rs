@@ -6,7 +6,7 @@ pub mod terminal;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::{fmt, fs, io};
+use std::{fmt, fs};
 
 use atmostonce_model::words::count;
 use atmostonce_model::{Plan, Shard, Story};
@@ -253,6 +253,6 @@ impl Audit {
         }
         folder.put_json(AUDIT, self)?;
         folder.put(PAGE, |out| html::audit(out, self, folder.path()))?;
-        folder.put(JUNIT, |out| junit::report(self).serialize(out).map_err(io::Error::other))
+        folder.put(JUNIT, |out| crate::junit::write(out, [junit::suite(self)]))
     }
 }

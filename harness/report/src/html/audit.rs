@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{StoryEntry, Tables, Text, page};
+use crate::Replay;
 use crate::audit::{Audit, Catcher, Guard, Verdict};
-use crate::text::shell_word;
 
 #[derive(Serialize)]
 struct Report {
@@ -38,7 +38,6 @@ pub(crate) fn audit(out: &mut dyn Write, audit: &Audit, folder: &Path) -> io::Re
 
 fn guard(guard: &Guard, folder: &Path, tables: &mut Tables) -> GuardEntry {
     let judgement = &guard.judgement;
-    let replay = |path: &String| format!("atmostonce replay {}", shell_word(&folder.join(path).to_string_lossy()));
     GuardEntry {
         name: tables.text(&guard.name),
         mark: judgement.verdict,
@@ -49,6 +48,6 @@ fn guard(guard: &Guard, folder: &Path, tables: &mut Tables) -> GuardEntry {
         reasons: judgement.reasons().iter().map(|reason| tables.text(reason)).collect(),
         story: judgement.story.as_ref().map(|story| tables.story(story)),
         command: tables.text(&guard.command),
-        replay: guard.replay.as_ref().map(|path| tables.text(&replay(path))),
+        replay: guard.replay.as_ref().map(|path| tables.text(&Replay::command(&folder.join(path)))),
     }
 }

@@ -1,6 +1,6 @@
 //! The page of a run.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -8,8 +8,9 @@ use atmostonce_model::{Finding, Plan, Trial, TrialVerdict, Verdict};
 use serde::Serialize;
 
 use super::{StoryEntry, Tables, Text, page};
+use crate::record::unaccepted;
 use crate::text::shell_word;
-use crate::{Record, ReplayOptions, Source, summary};
+use crate::{Record, Replay, ReplayOptions, Saved, Source, summary};
 
 /// Beyond this size, trials that held come without their timelines, so that a browser can still open the page.
 const ROOM: usize = 32 * 1024 * 1024;
@@ -47,26 +48,23 @@ struct TrialEntry {
     replay: Vec<Text>,
 }
 
-/// Each record comes with the paths of its replays, from `folder`.
-pub(crate) fn run(out: &mut dyn Write, records: &[Record], replays: &[Vec<String>], folder: &Path) -> io::Result<()> {
+/// Each record comes with its replay files, which are in `folder`.
+pub(crate) fn run(out: &mut dyn Write, records: &[Record], replays: &[Vec<Saved>], folder: &Path) -> io::Result<()> {
     let mut tables = Tables::default();
-    let each = |(record, replays): (&Record, &Vec<String>)| scenario(record, replays, folder, &mut tables);
+    let each = |(record, replays): (&Record, &Vec<Saved>)| scenario(record, replays, folder, &mut tables);
     let scenarios: Vec<Scenario> = records.iter().zip(replays).map(each).collect();
     page(out, &scenarios, &tables, &[include_str!("grid.js"), include_str!("run.js")])
 }
 
-fn scenario(record: &Record, replays: &[String], folder: &Path, tables: &mut Tables) -> Scenario {
+fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tables) -> Scenario {
     let outcome = &record.outcome;
     let findings = outcome.findings();
-    let mismatched = || outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty());
-    let saved_plans = findings.iter().map(|finding| finding.trial).chain(mismatched()).map(|trial| &trial.plan);
-    let saved: HashMap<&Plan, &String> = saved_plans.zip(replays).collect();
-    let news: HashSet<&Plan> =
-        findings.iter().filter(|each| each.accepted.is_none()).flat_map(Finding::plans).collect();
+    let saved: HashMap<&Plan, &String> = replays.iter().map(|saved| (saved.plan, &saved.path)).collect();
+    let news = unaccepted(&findings);
     let places: HashMap<&Plan, usize> = outcome.trials.iter().map(|trial| &trial.plan).zip(0..).collect();
 
     let mut entries: Vec<_> = findings.iter().map(|each| finding(each, places[&each.trial.plan], tables)).collect();
-    for trial in mismatched() {
+    for trial in &outcome.trials {
         let entry = |message: String| FindingEntry {
             trial: places[&trial.plan],
             mark: "failed",
@@ -77,10 +75,10 @@ fn scenario(record: &Record, replays: &[String], folder: &Path, tables: &mut Tab
     }
     let trials = outcome.trials.iter().map(|each| {
         let replay = match saved.get(&each.plan) {
-            Some(path) => vec![format!("atmostonce replay {}", shell_word(&folder.join(path).to_string_lossy()))],
+            Some(path) => vec![Replay::command(&folder.join(path))],
             None => command(record, &each.plan),
         };
-        trial(each, news.contains(&each.plan), &replay, tables)
+        trial(each, news.contains_key(&each.plan), &replay, tables)
     });
     let trials = trials.collect();
 
