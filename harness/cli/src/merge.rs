@@ -16,5 +16,5 @@ pub fn merge(args: &MergeArgs) -> Result<Exit, Failure> {
         print(&run::heading(&record.outcome.name, &record.source));
         print(&terminal::outcome(&record.outcome, &run::replay_commands(&mut names, &record.outcome, &folder, "")));
     }
-    run::conclude(&records, &folder)
+    Ok(run::conclude(&records, &folder))
 }

@@ -41,7 +41,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let record = run::explore(&run::start_session(&args.trial)?, Loaded { scenario, source: saved.source, options });
     print(&terminal::replayed(&record.outcome));
     match folder {
-        Some(folder) => run::conclude(&[record], &folder),
+        Some(folder) => Ok(run::conclude(&[record], &folder)),
         None => Ok(Exit::of([record.outcome.verdict()])),
     }
 }

@@ -10,7 +10,7 @@ use atmostonce_report::{Folder, Record, Replay, ReplayNames, Source, markdown};
 use crate::args::{RunArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, load};
-use crate::printer::{Meter, print, step_summary};
+use crate::printer::{Meter, error, print, step_summary};
 use crate::signals;
 
 pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
@@ -38,7 +38,7 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
         print(&terminal::outcome(&record.outcome, &replay_commands(&mut names, &record.outcome, &folder, flags)));
         records.push(record);
     }
-    conclude(&records, &folder)
+    Ok(conclude(&records, &folder))
 }
 
 /// Runs a scenario's baseline, says what it found, and explores from there.
@@ -65,14 +65,18 @@ pub fn replay_commands(names: &mut ReplayNames, outcome: &Outcome, folder: &Fold
 }
 
 /// Writes the reports, and gives the exit code of the worst scenario.
-pub fn conclude(records: &[Record], folder: &Folder) -> Result<Exit, Failure> {
-    let verdicts: Vec<Verdict> = records.iter().map(|record| record.outcome.verdict()).collect();
+pub fn conclude(records: &[Record], folder: &Folder) -> Exit {
+    let mut verdicts: Vec<Verdict> = records.iter().map(|record| record.outcome.verdict()).collect();
     if records.len() > 1 {
         print(&format!("\n{}", terminal::total(&verdicts)));
     }
-    folder.write(records)?;
+    // A finding outranks this error, as it does any other.
+    if let Err(unwritten) = folder.write(records) {
+        error(&unwritten.to_string());
+        verdicts.push(Verdict::Error);
+    }
     step_summary(|| markdown::run(records));
-    Ok(Exit::of(verdicts))
+    Exit::of(verdicts)
 }
 
 pub fn start_session(args: &TrialArgs) -> Result<Arc<Session>, Failure> {

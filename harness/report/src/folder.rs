@@ -15,6 +15,14 @@ pub(crate) const JUNIT: &str = "junit.xml";
 pub(crate) const PAGE: &str = "index.html";
 pub(crate) const DETAILS: &str = "details.json";
 
+/// Near the start of each kind of file that the harness writes. Its name alone could be in a user's file too.
+const MARKS: [&str; 4] = [
+    r#""generator": "atmostonce""#,
+    r#""generator":"atmostonce""#,
+    r#"<testsuites name="atmostonce""#,
+    r#"<meta name="generator" content="atmostonce">"#,
+];
+
 /// `details.json`: the whole of each record, timelines and output included, for `merge`.
 #[derive(Serialize, Deserialize)]
 struct Details<R> {
@@ -68,8 +76,8 @@ impl Folder {
         })
     }
 
-    /// Writes one file, whole or not at all. `"atmostonce"`, in its quotes, must be near its start.
-    pub fn put(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    /// Writes one file, whole or not at all. One of the [`MARKS`] must be near its start.
+    pub(crate) fn put(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
         self.check_is_ours(name)?;
         let path = self.0.join(name);
         let write = || {
@@ -88,9 +96,9 @@ impl Folder {
         let (path, mut start) = (self.0.join(name), Vec::new());
         match File::open(&path).and_then(|file| file.take(512).read_to_end(&mut start)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            Ok(_) if start.is_empty() || String::from_utf8_lossy(&start).contains(&format!("\"{GENERATOR}\"")) => {
-                Ok(())
-            }
+            // Nothing is lost with an empty file.
+            Ok(0) => Ok(()),
+            Ok(_) if MARKS.iter().any(|mark| String::from_utf8_lossy(&start).contains(mark)) => Ok(()),
             _ => Err(Error::Foreign(path)),
         }
     }

@@ -141,9 +141,21 @@ fn out_keeps_every_file_that_the_harness_did_not_write() {
         [replay, "mine".into()]
     );
 
-    project.write("site/report.json", "{}");
-    run(&project, &["--out", "site"]).exits(2).says("was not written by atmostonce");
-    assert_eq!(project.read("site/report.json"), "{}");
+    for (folder, file, text) in [("data", "report.json", "{}"), ("site", "index.html", r#"<a href="atmostonce">"#)] {
+        project.write(&format!("{folder}/{file}"), text);
+        run(&project, &["--out", folder]).exits(2).says("was not written by atmostonce");
+        assert_eq!(project.read(&format!("{folder}/{file}")), text);
+    }
+}
+
+#[test]
+fn a_finding_outranks_a_report_that_cannot_be_written() {
+    let project = retrying();
+    project.write("reports/latest/replays/charge-1.json", "mine");
+    run(&project, &["--faults", "503-after"]).exits(1).says("was not written by atmostonce");
+
+    let spoil = "echo mine >out/junit.xml; atmostonce effect a";
+    project.run(&["run", "--out", "out", "--faults", "crash", "--", "sh", "-c", spoil]).exits(2).says("2 held");
 }
 
 #[test]
@@ -153,7 +165,7 @@ fn credentials_reach_no_report() {
                echo postgres://me:hunter2@db/x cookie_$((400+56)); pay || pay";
     let ran = project.run(&["run", "--faults", "503-after", "--http", "API_URL", "--", "sh", "-c", pay]);
     let replayed = project.run(&["replay", "reports/latest/replays/sh-1.json"]);
-    let files = ["report.json", "details.json", "junit.xml", "replays/sh-1.json"]
+    let files = ["report.json", "details.json", "junit.xml", "index.html", "replays/sh-1.json"]
         .map(|name| project.read(&format!("reports/latest/{name}")));
     let everything =
         [files.concat(), ran.exits(1).text.clone(), replayed.exits(1).says("[redacted]").text.clone()].concat();
