@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use atmostonce_links::Redactor;
 use atmostonce_live::{Scenario, find_scenarios};
-use atmostonce_model::{Fault, Kind, Search, words};
-use atmostonce_report::{ReplayOptions, Source};
+use atmostonce_model::{Fault, Kind, Outcome, Search, words};
+use atmostonce_report::{Record, ReplayOptions, Source};
 
 use crate::args::{RunArgs, SearchArgs, TrialArgs};
 use crate::exit::Failure;
@@ -15,6 +15,19 @@ pub struct Loaded {
     pub scenario: Scenario,
     pub source: Source,
     pub options: ReplayOptions,
+}
+
+impl Loaded {
+    pub fn record(&self, outcome: Outcome) -> Record {
+        let (source, options) = (self.source.clone(), self.options.clone());
+        Record {
+            source,
+            options,
+            digest: self.scenario.digest.clone(),
+            no_prune: !self.scenario.settings.prune,
+            outcome,
+        }
+    }
 }
 
 /// Every scenario is read before any is run, so that a typo in the last one does not cost the others' time.

@@ -38,7 +38,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     };
     let options = choose_timing(&mut scenario, &timing);
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
-    let record = run::explore(&run::start_session(&args.trial)?, Loaded { scenario, source: saved.source, options });
+    let record = run::explore(&run::start_session(&args.trial)?, &Loaded { scenario, source: saved.source, options });
     print(&terminal::replayed(&record.outcome));
     match folder {
         Some(folder) => Ok(run::conclude(&[record], &folder)),

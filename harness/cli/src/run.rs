@@ -22,18 +22,13 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
     for loaded in all {
         if args.search.fail_fast && records.iter().any(|record| record.outcome.verdict() == Verdict::Fails) {
             let outcome = Outcome { stop: Some(Stop::FailFast), ..Outcome::new(&loaded.scenario.settings) };
-            records.push(Record {
-                source: loaded.source,
-                options: loaded.options,
-                digest: loaded.scenario.digest,
-                outcome,
-            });
+            records.push(loaded.record(outcome));
             continue;
         }
         if several {
             print(&heading(&loaded.scenario.settings.name, &loaded.source));
         }
-        let record = explore(&session, loaded);
+        let record = explore(&session, &loaded);
         let flags = if args.trial.allow_remote { " --allow-remote" } else { "" };
         print(&terminal::outcome(&record.outcome, &replay_commands(&mut names, &record.outcome, &folder, flags)));
         records.push(record);
@@ -42,17 +37,16 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
 }
 
 /// Runs a scenario's baseline, says what it found, and explores from there.
-pub fn explore(session: &Arc<Session>, Loaded { scenario, source, options }: Loaded) -> Record {
-    let (digest, rules) = (scenario.digest.clone(), scenario.settings.rules.clone());
+pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
     let mut meter = Meter::new();
-    let outcome = match Live::prepare(session, scenario, &mut meter) {
+    let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
-            print(&terminal::baseline(&baseline, &rules));
+            print(&terminal::baseline(&baseline, &loaded.scenario.settings.rules));
             live.explore(&baseline)
         }
         Err(outcome) => *outcome,
     };
-    Record { source, options, digest, outcome }
+    loaded.record(outcome)
 }
 
 pub fn heading(name: &str, source: &Source) -> String {

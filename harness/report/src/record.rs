@@ -13,6 +13,8 @@ pub struct Record {
     pub options: ReplayOptions,
     /// A hash of the scenario's text, so that shards of different scenarios are not merged.
     pub digest: String,
+    #[serde(default)]
+    pub no_prune: bool,
     pub outcome: Outcome,
 }
 
@@ -24,7 +26,7 @@ impl Record {
     /// What shards of one run have in common.
     fn identity(&self) -> impl PartialEq {
         let Outcome { name, depth, coverage, kinds, .. } = &self.outcome;
-        (&self.digest, &self.options, name, depth, coverage, kinds)
+        (&self.digest, &self.options, self.no_prune, name, depth, coverage, kinds)
     }
 }
 

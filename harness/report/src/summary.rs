@@ -33,8 +33,8 @@ fn coverage(outcome: &Outcome) -> String {
     let whole = outcome.pruned() + outcome.count(TrialVerdict::Unreached) == 0;
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
-        Coverage::Pinned => "Only that plan was tried.".to_owned(),
         _ if baseline_failed && depth > 0 => "No fault was tried, since the baseline already fails.".to_owned(),
+        Coverage::Pinned => "Only that plan was tried.".to_owned(),
         _ if depth == 0 && outcome.trials.len() == 1 => "No fault was tried, since the depth is 0.".to_owned(),
         _ if depth == 0 => "Only the pinned cases were tried.".to_owned(),
         Coverage::Random { plans, seed } => {

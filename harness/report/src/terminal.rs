@@ -13,6 +13,9 @@ use crate::{summary, text};
 
 const INDENT: usize = 14;
 
+/// What is longer in a timeline pushes its own line out, and not the others.
+const WIDEST_COLUMN: usize = 60;
+
 /// Beyond this many, findings and errors are shown in brief.
 const IN_FULL: usize = 10;
 
@@ -195,9 +198,9 @@ fn steps(steps: &[Step]) -> String {
         None => text::line(&step.process),
     };
     let width = |text: String| text.chars().count();
-    let who_width = steps.iter().map(|step| width(who(step))).max().unwrap_or(0);
+    let who_width = steps.iter().map(|step| width(who(step))).max().unwrap_or(0).min(WIDEST_COLUMN);
     let calls = steps.iter().filter(|step| step.link.is_some());
-    let what_width = calls.map(|step| width(text::line(&step.what))).max().unwrap_or(0).min(60);
+    let what_width = calls.map(|step| width(text::line(&step.what))).max().unwrap_or(0).min(WIDEST_COLUMN);
     let mut out = String::new();
     for step in steps {
         let (what, result) = (text::line(&step.what), text::line(&step.result));

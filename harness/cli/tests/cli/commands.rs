@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::project::*;
 
 const RETRY: &str = "pay() { curl -fsS -d order=42 $API_URL/v1/charges; }\npay || pay\n";
+const FAILS_AT_ONCE: &str = "[job.a]\ncommand = 'atmostonce effect a'\n[checks]\ncommand = 'false'";
 const ONE_LINE: [&str; 5] = ["--http", "API_URL", "--", "sh", "charge.sh"];
 
 fn retrying() -> Project {
@@ -70,6 +71,14 @@ fn the_report_is_the_same_at_any_number_of_jobs_and_from_four_shards() {
 }
 
 #[test]
+fn a_shard_that_pruned_is_not_merged_with_one_that_did_not() {
+    let project = retrying();
+    run(&project, &["--faults", "503", "--shard", "1/2", "--out", "1", "--no-prune"]).exits(0);
+    run(&project, &["--faults", "503", "--shard", "2/2", "--out", "2"]).exits(0);
+    project.run(&["merge", "1", "2"]).exits(2).says("different scenarios or options");
+}
+
+#[test]
 fn a_random_run_shrinks_what_fails() {
     let project = retrying();
     let ran = run(&project, &["--random", "20", "--seed", "3", "--depth", "2", "--faults", "drop-request,drop-reply"]);
@@ -89,6 +98,17 @@ fn a_pinned_fault_runs_alone_and_is_inconclusive_if_it_never_fires() {
         .exits(3)
         .says("The baseline has `api POST /v1/charges #1`");
     run(&project, &["--fault", "abort at api POST /v1/charges #1"]).exits(2).says("`abort` does not apply");
+}
+
+#[test]
+fn a_pinned_fault_is_not_said_to_be_tried_when_the_baseline_already_fails() {
+    explore(FAILS_AT_ONCE, &["--fault", "crash at script effect a"]).exits(1).says("No fault was tried");
+}
+
+#[test]
+fn a_name_of_any_length_fits_in_a_timeline() {
+    let job = format!("[job.{}]\ncommand = 'atmostonce effect a || true'", "a".repeat(70_000));
+    explore(&job, &["--faults", "drop-request"]).exits(1);
 }
 
 #[test]
