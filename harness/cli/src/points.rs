@@ -1,8 +1,10 @@
 //! `points`: what the baseline shows, and what `run` would make of it.
 
+use std::ops::ControlFlow;
+
 use atmostonce_live::Live;
 use atmostonce_model::words::count;
-use atmostonce_model::{Baseline, Kind, Settings, Verdict, first_faults};
+use atmostonce_model::{Baseline, Kind, Outcome, Plan, Rules, Search, Settings, Stop, Trace, Verdict, World, explore};
 use atmostonce_report::terminal::{self, Tone, status};
 
 use crate::args::RunArgs;
@@ -20,38 +22,59 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
         if several {
             print(&run::heading(&settings.name, &loaded.source));
         }
-        match Live::prepare(&session, loaded.scenario, &mut Meter::new()) {
-            Ok((_, baseline)) => {
-                print(&describe(&baseline, &settings));
-                verdicts.push(Verdict::Holds);
-            }
-            Err(outcome) => {
-                print(&terminal::outcome(&outcome, &[]));
-                verdicts.push(outcome.verdict());
-            }
-        }
+        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(|(_, baseline)| {
+            print(&describe(&baseline, &settings.rules));
+            forecast(&baseline, &settings)
+        });
+        let (text, verdict) = match forecast {
+            Ok(total) => (status(Tone::Plain, "Run", &format!("would make {total}.")), Verdict::Holds),
+            Err(outcome) => (terminal::outcome(&outcome, &[]), outcome.verdict()),
+        };
+        print(&text);
+        verdicts.push(verdict);
     }
     Ok(Exit::of(verdicts))
 }
 
-fn describe(baseline: &Baseline, settings: &Settings) -> String {
-    let mut out = terminal::baseline(baseline, &settings.rules);
+fn describe(baseline: &Baseline, rules: &Rules) -> String {
+    let mut out = terminal::baseline(baseline, rules);
     out.extend(baseline.points().iter().map(|point| status(Tone::Plain, "Point", &point.to_string())));
-    let claims = baseline.claims(&settings.rules);
+    let claims = baseline.claims(rules);
     for (name, times) in baseline.effects() {
         let claim = claims.get(name).map(|claim| format!(", claimed {claim}")).unwrap_or_default();
         out += &status(Tone::Plain, "Effect", &format!("\"{name}\", {}{claim}", count(*times as usize, "time")));
     }
+    out
+}
 
-    let faults = if settings.depth == 0 { Vec::new() } else { first_faults(baseline, settings).faults };
-    let is_explored =
-        |plan: &atmostonce_model::Plan| plan.depth() <= 1 && plan.faults().all(|fault| faults.contains(fault));
-    let cases = settings.cases.iter().filter(|case| !baseline.resolve(&case.plan).is_ok_and(|plan| is_explored(&plan)));
-    let mut total = format!("{}, the baseline included", count(1 + faults.len() + cases.count(), "trial"));
-    if settings.depth > 1 {
-        total += &format!(", at depth 1. Depth {} adds the points that those faults bring about", settings.depth);
-    } else if faults.iter().any(|fault| fault.kind == Kind::Late) {
-        total += ". Each `late` adds up to 3, if the program calls that link again";
+/// Notes the plans that the explorer begins with, and runs none.
+struct FirstWave(Vec<Plan>);
+
+impl World for FirstWave {
+    fn run(&mut self, plans: &[Plan], _: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+        self.0 = plans.to_vec();
+        Some(Stop::Budget)
     }
-    out + &status(Tone::Plain, "Run", &format!("would make {total}."))
+}
+
+/// The trials that `run` would make. The error is the outcome of a scenario that it could not explore.
+fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outcome>> {
+    let mut wave = FirstWave(Vec::new());
+    let outcome = explore(&mut wave, baseline, settings);
+    if outcome.problem.is_some() {
+        return Err(Box::new(outcome));
+    }
+    let ends_late = |plan: &Plan| plan.last().is_some_and(|fault| fault.kind == Kind::Late);
+    let more = match outcome.findings().iter().find(|finding| finding.accepted.is_none()) {
+        Some(finding) => format!(". It already fails {}: {}", finding.violation.check, finding.violation.message),
+        None if matches!(settings.search, Search::Pinned(_)) => String::new(),
+        None if settings.depth > 1 => {
+            format!(", at depth 1. Depth {} adds the points that those faults bring about", settings.depth)
+        }
+        None if settings.depth == 1 && settings.search == Search::Exhaustive && wave.0.iter().any(ends_late) => {
+            ". Each `late` adds up to 3, if the program calls that link again".to_owned()
+        }
+        None => String::new(),
+    };
+    Ok(format!("{}, the baseline included{more}", count(1 + wave.0.len(), "trial")))
 }

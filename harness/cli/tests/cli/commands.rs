@@ -149,6 +149,27 @@ fn init_writes_the_scenario_that_the_flags_stand_for() {
 }
 
 #[test]
+fn points_counts_the_trials_that_run_makes_with_the_same_options() {
+    let project = Project::new();
+    project.write(
+        "sound.toml",
+        "faults = ['drop-request', 'drop-reply', 'crash']\n[job.a]\ncommand = 'atmostonce effect a'",
+    );
+    project.write("failing.toml", FAILS_AT_ONCE);
+    for options in [
+        &["sound.toml", "--shard", "1/3"][..],
+        &["sound.toml", "--random", "1"],
+        &["sound.toml", "--fault", "crash at script effect a"],
+        &["failing.toml"],
+    ] {
+        let trials = project.run(&[&["run"], options].concat()).scenario()["trials"].as_array().unwrap().len();
+        project.run(&[&["points"], options].concat()).exits(0).says(&format!("would make {trials} trial"));
+    }
+    let pointless = project.run(&["points", "sound.toml", "--faults", "abort"]);
+    pointless.exits(2).says("Point  script effect a #1").says("none of the chosen faults applies");
+}
+
+#[test]
 fn out_keeps_every_file_that_the_harness_did_not_write() {
     let project = retrying();
     run(&project, &["--faults", "503-after"]).exits(1);
