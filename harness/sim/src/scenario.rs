@@ -29,14 +29,20 @@ pub(crate) struct Process {
     pub job: Option<Job>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Job {
     pub recover: Option<Program>,
-    pub attempts: Option<u32>,
+    pub attempts: u32,
     pub after: Option<String>,
     pub deadline: Option<Duration>,
     pub overlap: bool,
     pub pause: Option<Duration>,
+}
+
+impl Default for Job {
+    fn default() -> Job {
+        Job { recover: None, attempts: 3, after: None, deadline: None, overlap: false, pause: None }
+    }
 }
 
 #[derive(Clone)]

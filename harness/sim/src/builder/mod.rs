@@ -135,7 +135,7 @@ impl<S: 'static> Sim<S> {
 
     /// For the job added last: the most runs in all, recoveries included. The default is 3.
     pub fn attempts(self, attempts: u32) -> Self {
-        self.last_job("attempts", |job, _| job.attempts = Some(attempts))
+        self.last_job("attempts", |job, _| job.attempts = attempts.max(1))
     }
 
     /// For the job added last: it starts when that job has ended, recoveries and all.
@@ -143,7 +143,8 @@ impl<S: 'static> Sim<S> {
         self.last_job("after", |job, _| job.after = Some(other.to_owned()))
     }
 
-    /// For the job added last: a run that takes longer, in virtual time, fails `settles`.
+    /// For the job added last: a run that takes longer, in virtual time, fails `settles`. The time for which
+    /// `overlap` or `pause` holds it does not count.
     pub fn deadline(self, deadline: Duration) -> Self {
         self.last_job("deadline", |job, _| job.deadline = Some(deadline))
     }

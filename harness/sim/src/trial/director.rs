@@ -14,7 +14,6 @@ use crate::clock::TICK;
 use crate::scenario::Job;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(6 * 60 * 60);
-const DEFAULT_ATTEMPTS: u32 = 3;
 const MOST_SERVICE_RUNS: usize = 100;
 /// Other hosts may never stop talking, so the wait for silence ends after this many hops of the longest latency.
 const QUIET_HOPS: u32 = 20;
@@ -68,8 +67,7 @@ async fn play(trial: &Trial) {
 async fn run_job(trial: &Trial, process: usize, name: &str, job: &Job) {
     let first = (Role::Job, &trial.scenario.processes[process].program);
     let recoveries = job.recover.iter().cycle().map(|recover| (Role::Recovery, recover));
-    let attempts = job.attempts.unwrap_or(DEFAULT_ATTEMPTS).max(1) as usize;
-    for (role, program) in [first].into_iter().chain(recoveries).take(attempts) {
+    for (role, program) in [first].into_iter().chain(recoveries).take(job.attempts as usize) {
         let Some(started) = trial.start(process, role, program) else { return };
         let needs_recovery = trial.see_out(started).await;
         trial.until(|| trial.runs.borrow().iter().all(|run| run.process != process || !run.is_alive())).await;

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use atmostonce_links::{Conductor, LocalFuture, Redactor};
-use atmostonce_model::{Event, Plan, Printed, Trace};
+use atmostonce_model::{Event, Kind, Plan, Printed, Trace};
 use tokio::sync::{Notify, mpsc};
 
 use self::runs::Run;
@@ -90,8 +90,9 @@ impl Trial {
     ) -> Rc<Trial> {
         let (clock, processes) = (Rc::new(Clock::default()), scenario.processes.len());
         let mut random = fastrand::Rng::with_seed(seed);
-        // The links have a node, and so has each process. Each fault may start one more run beside those.
-        let network = Network::new(1 + processes + plan.depth(), scenario.latency_ms.clone(), random.u64(..));
+        // The links have a node, and so has each process. A fault may start a run beside those, and a pause two.
+        let beside = plan.depth() + plan.faults().filter(|fault| fault.kind == Kind::Pause).count();
+        let network = Network::new(1 + processes + beside, scenario.latency_ms.clone(), random.u64(..));
         Rc::new_cyclic(|trial: &Weak<Trial>| {
             let stage = Rc::new(stage::Scene::new(trial.clone(), clock.clone(), scenario.stall));
             Trial {

@@ -31,7 +31,11 @@ pub(super) struct Run {
     /// `None` once the run has ended.
     pub machine: RefCell<Option<Machine>>,
     pub paused: Cell<bool>,
-    pub root: AbortHandle,
+    /// How many faults are holding it now.
+    holds: Cell<u32>,
+    /// The time for which faults have held it. That does not count against its deadline.
+    excused: Cell<Duration>,
+    root: AbortHandle,
 }
 
 impl Run {
@@ -90,8 +94,8 @@ impl Trial {
             self.or_break(Machine::new(self.clock.now(), self.random.borrow_mut().u64(..)).map_err(failed))?;
         let (dial, links, requests) = (self.clock.dial.clone(), self.link_names.clone(), self.requests.clone());
         let root = machine.spawn(program(Line { run: id, earlier, dial, links, requests }, &*self.state, listener));
-        let (machine, paused) = (RefCell::new(Some(machine)), Cell::new(false));
-        let run = Rc::new(Run { id, process, role, node, machine, paused, root: root.abort_handle() });
+        let (machine, (paused, holds, excused)) = (RefCell::new(Some(machine)), Default::default());
+        let run = Rc::new(Run { id, process, role, node, machine, paused, holds, excused, root: root.abort_handle() });
         self.runs.borrow_mut().push(run.clone());
         self.conductor.record(Event::Started { process: self.name_of(&run).to_owned(), role });
         self.changed.notify_waiters();
@@ -104,7 +108,7 @@ impl Trial {
         let ended = tokio::select! {
             biased;
             ended = root => ended,
-            deadline = self.outrun(deadline) => {
+            deadline = self.outrun(&run, deadline) => {
                 self.end(&run, KILLED, Cause::Deadline(deadline));
                 return false;
             }
@@ -129,17 +133,31 @@ impl Trial {
         }
     }
 
-    /// Ends once the deadline has passed for certain: time that a late timer may have cost is not the program's.
-    async fn outrun(&self, deadline: Option<Duration>) -> Duration {
+    /// Ends once the deadline has passed for certain. Time that a late timer may have cost is not the program's, nor
+    /// is time for which it was held.
+    async fn outrun(&self, run: &Run, deadline: Option<Duration>) -> Duration {
         let Some(deadline) = deadline else { return pending().await };
-        let mut granted = self.slack.get();
-        self.clock.sleep(deadline).await;
-        // Each extension is a fraction of the one before.
-        while self.slack.get() > granted {
-            let more = self.slack.get() - std::mem::replace(&mut granted, self.slack.get());
-            self.clock.sleep(more).await;
+        let (started, slack_before) = (self.clock.now(), self.slack.get());
+        // Each extension for late timers is a fraction of the one before.
+        loop {
+            self.until(|| run.holds.get() == 0).await;
+            let allowed = deadline.saturating_add(self.slack.get() - slack_before + run.excused.get());
+            let left = allowed.saturating_sub(self.clock.now() - started);
+            if left.is_zero() {
+                return deadline;
+            }
+            self.clock.sleep(left).await;
         }
-        deadline
+    }
+
+    /// Keeps the time that `fault` takes from counting against the run's deadline.
+    pub(super) async fn holding(&self, run: &Run, fault: impl Future<Output = ()>) {
+        let since = self.clock.now();
+        run.holds.set(run.holds.get() + 1);
+        fault.await;
+        run.holds.set(run.holds.get() - 1);
+        run.excused.set(run.excused.get() + (self.clock.now() - since));
+        self.changed.notify_waiters();
     }
 
     pub(super) fn crash(&self, run: &Run) {

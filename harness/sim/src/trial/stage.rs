@@ -9,9 +9,9 @@ use atmostonce_model::{Event, Role};
 use super::Trial;
 use super::runs::Run;
 use crate::clock::{Clock, TICK};
-use crate::scenario::Program;
+use crate::scenario::{Job, Program};
 
-/// A second copy that reaches no point for this long is taken to be blocked.
+/// A second run that reaches no point for this long is taken to be blocked.
 const BLOCKED: Duration = Duration::from_millis(300);
 /// One that polls for its turn reaches points for ever, so it gets this many such waits.
 const MOST_WAITS: usize = 30;
@@ -72,25 +72,11 @@ async fn strike(trial: &Rc<Trial>, blow: Blow, run: &Run) {
             trial.clock.sleep(TICK).await;
         }
         (Blow::Overlap, Some(_)) => {
-            let Some(copy) = start_beside(trial, run, Role::Copy, &process.program) else { return };
-            for _ in 0..MOST_WAITS {
-                let events = trial.conductor.events().len();
-                let ended = trial.clock.within(BLOCKED, trial.until(|| !copy.is_alive())).await;
-                if ended.is_some() || trial.conductor.events().len() == events {
-                    break;
-                }
+            if let Some(copy) = start_beside(trial, run, Role::Copy, &process.program) {
+                trial.holding(run, until_ended_or_blocked(trial, &copy)).await;
             }
         }
-        (Blow::Pause(length), job) => {
-            run.paused.set(true);
-            if let Some(recover) = job.as_ref().and_then(|job| job.recover.as_ref()) {
-                start_beside(trial, run, Role::Recovery, recover);
-            }
-            trial.clock.sleep(length.or(job.as_ref().and_then(|job| job.pause)).unwrap_or(DEFAULT_PAUSE)).await;
-            run.paused.set(false);
-            // Its clock catches up at the next tick, before it can hear the reply.
-            trial.clock.sleep(TICK).await;
-        }
+        (Blow::Pause(length), job) => trial.holding(run, pause(trial, run, job.as_ref(), length)).await,
         (Blow::Action(name), _) => {
             for (_, action) in trial.scenario.actions.iter().filter(|(other, _)| *other == name) {
                 trial.or_break(action(&*trial.state));
@@ -98,6 +84,33 @@ async fn strike(trial: &Rc<Trial>, blow: Blow, run: &Run) {
         }
         (Blow::Overlap | Blow::Restart, _) => {
             trial.conductor.record(Event::Error(format!("that fault cannot strike the service `{}`", process.name)));
+        }
+    }
+}
+
+async fn pause(trial: &Rc<Trial>, run: &Run, job: Option<&Job>, length: Option<Duration>) {
+    let recover = || start_beside(trial, run, Role::Recovery, job?.recover.as_ref()?);
+    run.paused.set(true);
+    let mut recovery = recover();
+    trial.clock.sleep(length.or(job.and_then(|job| job.pause)).unwrap_or(DEFAULT_PAUSE)).await;
+    // A recovery that found the lease still held and left has shown nothing, so one more meets the expired lease.
+    if recovery.as_ref().is_some_and(|first| !first.is_alive()) && job.is_some_and(|job| job.attempts > 2) {
+        recovery = recover();
+    }
+    if let Some(recovery) = recovery {
+        until_ended_or_blocked(trial, &recovery).await;
+    }
+    run.paused.set(false);
+    // Its clock catches up at the next tick, before it can hear the reply.
+    trial.clock.sleep(TICK).await;
+}
+
+async fn until_ended_or_blocked(trial: &Trial, beside: &Run) {
+    for _ in 0..MOST_WAITS {
+        let events = trial.conductor.events().len();
+        let ended = trial.clock.within(BLOCKED, trial.until(|| !beside.is_alive())).await;
+        if ended.is_some() || trial.conductor.events().len() == events {
+            return;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Crashes, cancellations, services and second copies.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use atmostonce_sim::{Exit, Host, Listener, Sim, Stub};
 use axum::Router;
@@ -154,6 +154,40 @@ fn a_second_copy_exposes_a_check_that_takes_no_lock() {
 fn a_paused_job_goes_on_after_its_recovery_has_run() {
     let outcome = checking_first().rerun().pause(20 * SECOND).faults(&["pause"]).run();
     assert_eq!(found(&outcome), [format!("at-most-once with pause at {CHARGE} #1")]);
+}
+
+#[test]
+fn a_recovery_that_left_because_a_lease_was_held_runs_again_once_it_has_expired() {
+    let sim = Sim::with_state("lease", async || AtomicU64::new(0))
+        .stub("api", provider())
+        .job("job", |host| async move {
+            let now = host.elapsed().as_secs();
+            if now < host.state().load(Relaxed) {
+                return Exit::unknown("another run has the lease");
+            }
+            host.state().store(now + 10, Relaxed);
+            charge_once(host).await
+        })
+        .rerun()
+        .faults(&["pause"]);
+    assert_eq!(found(&sim.clone().pause(20 * SECOND).run()), [format!("at-most-once with pause at {CHARGE} #1")]);
+    sim.pause(5 * SECOND).check();
+}
+
+#[test]
+fn the_time_for_which_a_fault_holds_a_job_does_not_count_against_its_deadline() {
+    let sim = |dawdling| {
+        let job = move |host: Host| async move {
+            let charged = charge(&host).await;
+            if host.elapsed() > 10 * SECOND {
+                sleep(dawdling).await;
+            }
+            Exit::from(charged)
+        };
+        Sim::new("held").stub("api", provider()).job("job", job).deadline(SECOND).pause(20 * SECOND).faults(&["pause"])
+    };
+    sim(900 * MS).check();
+    assert_eq!(found(&sim(1100 * MS).run()), [format!("settles with pause at {CHARGE} #1")]);
 }
 
 #[test]
