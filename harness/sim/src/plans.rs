@@ -79,6 +79,10 @@ impl Strategy for Plans {
         let choices = proptest::collection::vec(any::<Index>(), self.0.depth.min(1)..=self.0.depth);
         let (seed, choices) = (any::<u64>(), choices).new_tree(runner)?.current();
         let failing = (self.walk(&settings, seed, &choices), seed);
+        // Plans with no fault would all pass, and prove nothing.
+        if failing.0.depth() == 0 && !choices.is_empty() {
+            return Err("no chosen fault applies at any point that the baseline reached; `check` says why".into());
+        }
         Ok(Shrinker { scenario: self.0.clone(), current: failing.clone(), failing, untried: Vec::new() })
     }
 }

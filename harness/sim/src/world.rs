@@ -5,7 +5,9 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::Instant;
 
-use atmostonce_model::{self as model, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore};
+use atmostonce_model::{
+    self as model, Accept, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore,
+};
 use atmostonce_report::Replay;
 use atmostonce_report::terminal::{self, Tone};
 
@@ -110,16 +112,26 @@ pub(crate) fn search(scenario: &Scenario) -> Outcome {
     if let Some(replayed) = replay(&scenario, &site) {
         return replayed;
     }
-    let mut seeds = scenario.seeds.iter();
-    let mut searched = search_once(&scenario, seeds.next().copied().unwrap_or_default(), None, false);
-    while let Some(seed) = seeds.next().filter(|_| searched.judged.verdict() == model::Verdict::Holds) {
-        searched = search_once(&scenario, *seed, None, false);
+    report(search_each_seed(&scenario), &site)
+}
+
+/// The first search that does not hold, or else the last.
+fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
+    let (mut earlier, mut never_needed) = (0, scenario.accepts.clone());
+    loop {
+        let seed = scenario.seeds.get(earlier).copied().unwrap_or_default();
+        let (mut searched, is_last) = (search_once(scenario, seed, None, false), earlier + 1 >= scenario.seeds.len());
+        // A race shows under some seeds only, so an accept is stale only if it is so under all of them.
+        let stale: Vec<Accept> = searched.judged.stale_accepts().into_iter().cloned().collect();
+        never_needed.retain(|accept| stale.contains(accept));
+        searched.judged.accepts.retain(|accept| !stale.contains(accept) || (is_last && never_needed.contains(accept)));
+        if is_last || searched.judged.verdict() != model::Verdict::Holds {
+            let held = format!("It held under {} before this one.", model::words::count(earlier, "seed"));
+            searched.judged.notes.extend((earlier > 0).then_some(held));
+            return searched;
+        }
+        earlier += 1;
     }
-    let earlier = scenario.seeds.len().saturating_sub(seeds.len() + 1);
-    if earlier > 0 {
-        searched.judged.notes.push(format!("It held under {} before this one.", model::words::count(earlier, "seed")));
-    }
-    report(searched, &site)
 }
 
 pub(crate) fn judge(scenario: &Scenario, plan: &Plan) -> Outcome {

@@ -47,7 +47,7 @@ impl<S: 'static> Sim<S> {
         self.with_check(check, |it, check| it.rules.skip.push(check))
     }
 
-    /// Accepts the findings of `check` whose plans all match the glob `faults`. One that is not needed fails the test.
+    /// Accepts the findings of `check` whose plans all match the glob `faults`. One that no seed needs fails the test.
     pub fn accept(self, check: &str, faults: &str, reason: &str) -> Self {
         let (reason, faults) = (reason.to_owned(), Some(faults.to_owned()));
         self.with_check(check, |it, check| it.accepts.push(Accept { check, reason, faults }))

@@ -72,11 +72,27 @@ fn ten_thousand_seeded_trials_are_the_same_in_another_process() {
     assert!(BTreeSet::from_iter(ours).len() > 200, "the seeds hardly change anything");
 }
 
+fn unordered() -> Sim {
+    Sim::new("order")
+        .job("writer", |host| async move { host.effect("write").await.into() })
+        .job("reader", |host| async move { host.effect("read").await.into() })
+}
+
+#[test]
+fn an_accept_is_needed_if_any_seed_needs_it() {
+    let sim = unordered().before("write", "read").faults(&["cancel-after"]);
+    let seed = |holds| (0..20).find(|seed| sim.clone().seeds([*seed]).run().holds() == holds).unwrap();
+    let (quiet, racy) = (seed(true), seed(false));
+    let verdict = |seeds: [u64; 2]| sim.clone().accept("in-order", "*", "a known race").seeds(seeds).run().verdict();
+    assert_eq!(
+        [[quiet, racy], [racy, quiet], [quiet, quiet]].map(verdict),
+        [Verdict::Holds, Verdict::Holds, Verdict::Fails]
+    );
+}
+
 #[test]
 fn seeds_find_a_race_that_one_order_of_hosts_hides() {
-    let sim = Sim::new("order")
-        .job("writer", |host| async move { host.effect("write").await.into() })
-        .job("reader", |host| async move { host.effect("read").await.into() });
+    let sim = unordered();
     let first = |seed| sim.record(&Plan::default().with_seed(seed)).unwrap().points()[0].clone();
     assert_eq!((0..20).map(first).collect::<BTreeSet<_>>().len(), 2);
     let outcome = sim.clone().before("write", "read").faults(&["cancel-after"]).seeds(0..20).run();

@@ -41,6 +41,12 @@ fn proptest_finds_nothing_in_a_sound_program() {
 }
 
 #[test]
+fn proptest_does_not_pass_a_simulation_in_which_no_fault_applies() {
+    let Err(TestError::Abort(why)) = property(&padded(true).faults(&["abort"]), 0) else { panic!("it did not abort") };
+    assert!(why.message().contains("no chosen fault applies"), "{why}");
+}
+
+#[test]
 fn a_random_search_shrinks_what_it_finds() {
     let outcome = padded(true).random(30).run();
     assert_eq!(found(&outcome), [format!("at-most-once with drop-reply at {CHARGE} #1")]);
