@@ -133,7 +133,7 @@ impl OneLineArgs {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "What to try")]
 pub struct SearchArgs {
     /// The most faults in one trial [default: 1]

@@ -30,7 +30,8 @@ pub fn init(args: &InitArgs) -> Result<Exit, Failure> {
     };
 
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let back = fs::create_dir_all(folder).and_then(|()| way_back(folder)).map_err(cannot)?;
+    let back = fs::create_dir_all(folder).and_then(|()| way_back(folder));
+    let back = back.map_err(|error| Failure(format!("cannot make the folder {}: {error}", folder.display())))?;
     let text = one_line.text(back.to_str().filter(|back| !back.is_empty() && !is_example))?;
     File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(cannot)?;
     let shown = shell_word(&path.to_string_lossy());

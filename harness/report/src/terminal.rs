@@ -39,7 +39,7 @@ pub fn status(tone: Tone, label: &str, message: &str) -> String {
 }
 
 /// Lines below a status line.
-pub fn detail(message: &str) -> String {
+pub(crate) fn detail(message: &str) -> String {
     indented(INDENT, &text::block(message))
 }
 

@@ -16,7 +16,7 @@ pub fn line(text: &str) -> String {
 }
 
 /// Like [`line`], but line ends and tabs stay what they are.
-pub fn block(text: &str) -> String {
+pub(crate) fn block(text: &str) -> String {
     let lines = text.lines().map(|each| each.split('\t').map(line).collect::<Vec<_>>().join("\t"));
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -146,6 +146,7 @@ fn init_writes_the_scenario_that_the_flags_stand_for() {
     let from_file = project.run(&["run", "--faults", "crash-after"]).report;
     assert_eq!(timeless(&from_file), timeless(&run(&project, &["--rerun", "--faults", "crash-after"]).exits(1).report));
     project.run(&init).exits(2).says("exists already");
+    project.run(&["init", "charge.sh/a.toml"]).exits(2).says("cannot make the folder charge.sh");
 }
 
 #[test]
