@@ -48,8 +48,22 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
-        command.args(args).current_dir(self.0.path()).stdin(Stdio::null());
+        let mut command = self.program(BINARY);
+        command.args(args);
+        command
+    }
+
+    /// A script, with `atmostonce` and whatever else was built beside it on the `PATH`.
+    pub fn shell(&self, script: &str) -> Command {
+        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let mut command = self.program("/bin/sh");
+        command.args(["-c", script]).env("PATH", path);
+        command
+    }
+
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).stdin(Stdio::null());
         command.env("PYTHONDONTWRITEBYTECODE", "1").env("NO_COLOR", "1").env_remove("GITHUB_STEP_SUMMARY");
         command
     }

@@ -5,6 +5,7 @@ mod determinism;
 mod faults;
 mod first;
 mod hosts;
+mod manual;
 mod mistakes;
 mod plans;
 mod time;

@@ -1,23 +1,17 @@
 //! `index.html`, in a real browser.
 
-use std::path::Path;
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use super::browser::Browser;
 use super::{MARKUP, marked_up};
-use crate::project::{BINARY, Project};
+use crate::project::Project;
 
 const PAGE: &str = "reports/latest/index.html";
 const FOCUSED: &str = "document.activeElement.ariaLabel";
 
 /// The exit code of the command that the open dialog shows, pasted into a shell.
 fn paste(browser: &mut Browser, project: &Project) -> Option<i32> {
-    let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &browser.text("dialog .command")]).current_dir(project.path("")).env("PATH", path);
-    shell.env_remove("GITHUB_STEP_SUMMARY").output().unwrap().status.code()
+    project.shell(&browser.text("dialog .command")).output().unwrap().status.code()
 }
 
 #[test]
