@@ -83,9 +83,7 @@ fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
 }
 
 #[test]
-fn a_huge_or_endless_or_binary_file_is_refused_at_once() {
-    explore(&"# padding\n".repeat(110_000), &[]).exits(2).says("over 1 MiB");
-    Project::new().run(&["run", "/dev/zero"]).exits(2).says("over 1 MiB");
+fn a_file_that_is_not_text_is_refused() {
     Project::new().write("pay.toml", b"name = '\xe9'").run(&["run", "pay.toml"]).exits(2).says("save it as UTF-8");
 }
 
@@ -101,21 +99,4 @@ fn a_folder_is_searched_for_scenarios_and_an_empty_one_is_no_pass() {
     project.write("scenarios/a/pay.toml", "[job.a]\ncommand = 'atmostonce effect a || true'");
     project.write("scenarios/b/pay.toml", "[job.b]\ncommand = 'false'");
     project.run(&["run"]).exits(1).says("2 scenarios: 1 failed, 1 with an error.");
-}
-
-#[test]
-fn a_client_that_insists_on_tls_is_told_so() {
-    let scenario = format!("[job.pay]\ncommand = 'curl -fsS https${{API_URL#http}}/v1/charges'\n{API}");
-    explore(&scenario, &[]).exits(2).says("began a TLS handshake");
-}
-
-#[test]
-fn a_trial_with_too_many_points_is_an_error() {
-    let flood = "import os,socket,threading; s=socket.create_connection(os.environ['API_URL'][7:].split(':')); \
-                 threading.Thread(target=s.sendall, args=(b'GET / HTTP/1.1\\r\\n\\r\\n'*100001,)).start(); \
-                 [0 for _ in iter(lambda: s.recv(1<<20), b'')]";
-    Project::new()
-        .run(&["run", "--http", "API_URL", "--", "python3", "-c", flood])
-        .exits(2)
-        .says("more than 100000 points");
 }

@@ -10,6 +10,7 @@ mod files;
 mod input;
 mod interrupts;
 mod jobs;
+mod limits;
 mod manual;
 mod pages;
 mod project;
