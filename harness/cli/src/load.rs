@@ -101,13 +101,26 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
         settings.search = Search::Random { plans: plans as usize, seed: args.seed };
     }
     if !args.fault.is_empty() {
-        // A plan is printed with `; ` between its faults, and may be pasted as it is.
-        let texts = args.fault.iter().flat_map(|plan| plan.split("; "));
-        let plan = texts.map(|text| Fault::parse(text, &actions)).collect::<Result<_, _>>();
+        let texts = args.fault.iter().flat_map(|plan| faults_of(plan));
+        let plan = texts.map(|text| Fault::parse(&text, &actions)).collect::<Result<_, _>>();
         settings.search = Search::Pinned(plan.map_err(|error| Failure(format!("--fault: {error}")))?);
     }
     (settings.prune, settings.fail_fast, settings.shard) = (!args.no_prune, args.fail_fast, args.shard);
     Ok(())
+}
+
+/// A plan is printed with `; ` between its faults, and may be pasted as it is. A point's name may have one in it too.
+fn faults_of(plan: &str) -> Vec<String> {
+    let mut faults: Vec<String> = Vec::new();
+    for piece in plan.split("; ") {
+        match faults.last_mut() {
+            Some(unfinished) if !unfinished.contains('#') && !piece.contains(" at ") => {
+                *unfinished += &format!("; {piece}")
+            }
+            _ => faults.push(piece.to_owned()),
+        }
+    }
+    faults
 }
 
 /// Applies the options that change what happens in a trial, and returns them for replay files.

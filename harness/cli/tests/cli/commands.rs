@@ -101,6 +101,13 @@ fn a_pinned_fault_runs_alone_and_is_inconclusive_if_it_never_fires() {
 }
 
 #[test]
+fn a_plan_can_be_pasted_as_it_is_printed_even_with_a_semicolon_in_a_point() {
+    let plan = "drop-request at script point a; b #1; crash at script effect c #1";
+    let ran = explore("[job.a]\ncommand = 'atmostonce point \"a; b\"; atmostonce effect c'", &["--fault", plan]);
+    assert_eq!(ran.exits(0).scenario()["trials"][1]["faults"][0], "drop-request at script point a; b #1");
+}
+
+#[test]
 fn a_pinned_fault_is_not_said_to_be_tried_when_the_baseline_already_fails() {
     explore(FAILS_AT_ONCE, &["--fault", "crash at script effect a"]).exits(1).says("No fault was tried");
 }
