@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use atmostonce_links::Redactor;
 use atmostonce_live::{Scenario, find_scenarios};
-use atmostonce_model::{Fault, Kind, Search, words};
-use atmostonce_report::{ReplayOptions, Source};
+use atmostonce_model::{Fault, Kind, Outcome, Search, words};
+use atmostonce_report::{Record, ReplayOptions, Source};
 
 use crate::args::{RunArgs, SearchArgs, TrialArgs};
 use crate::exit::Failure;
@@ -15,6 +15,19 @@ pub struct Loaded {
     pub scenario: Scenario,
     pub source: Source,
     pub options: ReplayOptions,
+}
+
+impl Loaded {
+    pub fn record(&self, outcome: Outcome) -> Record {
+        let (source, options) = (self.source.clone(), self.options.clone());
+        Record {
+            source,
+            options,
+            digest: self.scenario.digest.clone(),
+            no_prune: !self.scenario.settings.prune,
+            outcome,
+        }
+    }
 }
 
 /// Every scenario is read before any is run, so that a typo in the last one does not cost the others' time.
@@ -88,13 +101,26 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
         settings.search = Search::Random { plans: plans as usize, seed: args.seed };
     }
     if !args.fault.is_empty() {
-        // A plan is printed with `; ` between its faults, and may be pasted as it is.
-        let texts = args.fault.iter().flat_map(|plan| plan.split("; "));
-        let plan = texts.map(|text| Fault::parse(text, &actions)).collect::<Result<_, _>>();
+        let texts = args.fault.iter().flat_map(|plan| faults_of(plan));
+        let plan = texts.map(|text| Fault::parse(&text, &actions)).collect::<Result<_, _>>();
         settings.search = Search::Pinned(plan.map_err(|error| Failure(format!("--fault: {error}")))?);
     }
     (settings.prune, settings.fail_fast, settings.shard) = (!args.no_prune, args.fail_fast, args.shard);
     Ok(())
+}
+
+/// A plan is printed with `; ` between its faults, and may be pasted as it is. A point's name may have one in it too.
+fn faults_of(plan: &str) -> Vec<String> {
+    let mut faults: Vec<String> = Vec::new();
+    for piece in plan.split("; ") {
+        match faults.last_mut() {
+            Some(unfinished) if !unfinished.contains('#') && !piece.contains(" at ") => {
+                *unfinished += &format!("; {piece}")
+            }
+            _ => faults.push(piece.to_owned()),
+        }
+    }
+    faults
 }
 
 /// Applies the options that change what happens in a trial, and returns them for replay files.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use atmostonce_live::{Live, Options, Session};
 use atmostonce_model::{Outcome, Stop, Verdict};
 use atmostonce_report::terminal::{self, Tone, status};
-use atmostonce_report::{Folder, Record, ReplayNames, Source, markdown, text};
+use atmostonce_report::{Folder, Record, Replay, ReplayNames, Source, markdown};
 
 use crate::args::{RunArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, load};
-use crate::printer::{Meter, print, step_summary};
+use crate::printer::{Meter, error, print, step_summary};
 use crate::signals;
 
 pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
@@ -22,37 +22,31 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
     for loaded in all {
         if args.search.fail_fast && records.iter().any(|record| record.outcome.verdict() == Verdict::Fails) {
             let outcome = Outcome { stop: Some(Stop::FailFast), ..Outcome::new(&loaded.scenario.settings) };
-            records.push(Record {
-                source: loaded.source,
-                options: loaded.options,
-                digest: loaded.scenario.digest,
-                outcome,
-            });
+            records.push(loaded.record(outcome));
             continue;
         }
         if several {
             print(&heading(&loaded.scenario.settings.name, &loaded.source));
         }
-        let record = explore(&session, loaded);
+        let record = explore(&session, &loaded);
         let flags = if args.trial.allow_remote { " --allow-remote" } else { "" };
         print(&terminal::outcome(&record.outcome, &replay_commands(&mut names, &record.outcome, &folder, flags)));
         records.push(record);
     }
-    conclude(&records, &folder)
+    Ok(conclude(&records, &folder))
 }
 
 /// Runs a scenario's baseline, says what it found, and explores from there.
-pub fn explore(session: &Arc<Session>, Loaded { scenario, source, options }: Loaded) -> Record {
-    let (digest, rules) = (scenario.digest.clone(), scenario.settings.rules.clone());
+pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
     let mut meter = Meter::new();
-    let outcome = match Live::prepare(session, scenario, &mut meter) {
+    let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
-            print(&terminal::baseline(&baseline, &rules));
+            print(&terminal::baseline(&baseline, &loaded.scenario.settings.rules));
             live.explore(&baseline)
         }
         Err(outcome) => *outcome,
     };
-    Record { source, options, digest, outcome }
+    loaded.record(outcome)
 }
 
 pub fn heading(name: &str, source: &Source) -> String {
@@ -61,21 +55,22 @@ pub fn heading(name: &str, source: &Source) -> String {
 }
 
 pub fn replay_commands(names: &mut ReplayNames, outcome: &Outcome, folder: &Folder, flags: &str) -> Vec<String> {
-    let command = |name: String| {
-        format!("atmostonce replay {}{flags}", text::shell_word(&folder.path().join(name).to_string_lossy()))
-    };
-    names.next(outcome).into_iter().map(command).collect()
+    names.next(outcome).iter().map(|saved| Replay::command(&folder.path().join(&saved.path)) + flags).collect()
 }
 
 /// Writes the reports, and gives the exit code of the worst scenario.
-pub fn conclude(records: &[Record], folder: &Folder) -> Result<Exit, Failure> {
-    let verdicts: Vec<Verdict> = records.iter().map(|record| record.outcome.verdict()).collect();
+pub fn conclude(records: &[Record], folder: &Folder) -> Exit {
+    let mut verdicts: Vec<Verdict> = records.iter().map(|record| record.outcome.verdict()).collect();
     if records.len() > 1 {
         print(&format!("\n{}", terminal::total(&verdicts)));
     }
-    folder.write(records)?;
+    // A finding outranks this error, as it does any other.
+    if let Err(unwritten) = folder.write(records) {
+        error(&unwritten.to_string());
+        verdicts.push(Verdict::Error);
+    }
     step_summary(|| markdown::run(records));
-    Ok(Exit::of(verdicts))
+    Exit::of(verdicts)
 }
 
 pub fn start_session(args: &TrialArgs) -> Result<Arc<Session>, Failure> {

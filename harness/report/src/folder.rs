@@ -8,12 +8,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{self, Error, FORMAT, GENERATOR};
-use crate::{Record, ReplayNames, html, json, junit};
+use crate::{Record, ReplayNames, Saved, html, json, junit};
 
 const REPORT: &str = "report.json";
 pub(crate) const JUNIT: &str = "junit.xml";
 pub(crate) const PAGE: &str = "index.html";
 pub(crate) const DETAILS: &str = "details.json";
+
+/// Near the start of each kind of file that the harness writes. Its name alone could be in a user's file too.
+const MARKS: [&str; 4] = [
+    r#""generator": "atmostonce""#,
+    r#""generator":"atmostonce""#,
+    r#"<testsuites name="atmostonce""#,
+    r#"<meta name="generator" content="atmostonce">"#,
+];
 
 /// `details.json`: the whole of each record, timelines and output included, for `merge`.
 #[derive(Serialize, Deserialize)]
@@ -49,18 +57,13 @@ impl Folder {
     pub fn write(&self, records: &[Record]) -> Result<(), Error> {
         self.remove_earlier_replays();
         let mut names = ReplayNames::default();
-        let replays: Vec<Vec<String>> = records.iter().map(|record| names.next(&record.outcome)).collect();
-        for (record, paths) in records.iter().zip(&replays) {
-            let findings = record.outcome.findings();
-            let found = findings.iter().map(|finding| (&finding.trial.plan, Some(finding.violation.check)));
-            let mismatched = record.outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty());
-            for ((plan, check), path) in found.chain(mismatched.map(|trial| (&trial.plan, None))).zip(paths) {
-                self.put_json(path, &record.replay(plan, check))?;
-            }
+        let replays: Vec<Vec<Saved>> = records.iter().map(|record| names.next(&record.outcome)).collect();
+        for (record, saved) in records.iter().zip(&replays) {
+            saved.iter().try_for_each(|each| self.put_json(&each.path, &record.replay(each.plan, each.check)))?;
         }
         let outcomes = || records.iter().map(|record| &record.outcome);
         self.put_json(REPORT, &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))))?;
-        self.put(JUNIT, |out| junit::report(outcomes()).serialize(out).map_err(io::Error::other))?;
+        self.put(JUNIT, |out| junit::write(out, outcomes().map(junit::suite)))?;
         self.put(PAGE, |out| html::run(out, records, &replays, &self.0))?;
         let details = Details { format: FORMAT, generator: GENERATOR.to_owned(), records };
         self.put(DETAILS, |out| Ok(serde_json::to_writer(out, &details)?))
@@ -73,8 +76,8 @@ impl Folder {
         })
     }
 
-    /// Writes one file, whole or not at all. `"atmostonce"`, in its quotes, must be near its start.
-    pub fn put(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    /// Writes one file, whole or not at all. One of the [`MARKS`] must be near its start.
+    pub(crate) fn put(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
         self.check_is_ours(name)?;
         let path = self.0.join(name);
         let write = || {
@@ -93,9 +96,9 @@ impl Folder {
         let (path, mut start) = (self.0.join(name), Vec::new());
         match File::open(&path).and_then(|file| file.take(512).read_to_end(&mut start)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            Ok(_) if start.is_empty() || String::from_utf8_lossy(&start).contains(&format!("\"{GENERATOR}\"")) => {
-                Ok(())
-            }
+            // Nothing is lost with an empty file.
+            Ok(0) => Ok(()),
+            Ok(_) if MARKS.iter().any(|mark| String::from_utf8_lossy(&start).contains(mark)) => Ok(()),
             _ => Err(Error::Foreign(path)),
         }
     }

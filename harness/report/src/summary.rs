@@ -10,7 +10,7 @@ pub(crate) fn closing(outcome: &Outcome) -> Option<String> {
 }
 
 /// `16 trials in 0.4 s: 11 held, 5 failed.`
-pub(crate) fn counts(outcome: &Outcome) -> String {
+fn counts(outcome: &Outcome) -> String {
     let verdicts = [
         (TrialVerdict::Held, "held"),
         (TrialVerdict::Failed, "failed"),
@@ -24,7 +24,7 @@ pub(crate) fn counts(outcome: &Outcome) -> String {
 }
 
 /// Says "every" only when that is true.
-pub(crate) fn coverage(outcome: &Outcome) -> String {
+fn coverage(outcome: &Outcome) -> String {
     let depth = outcome.depth;
     let baseline_failed = outcome.trials.len() == 1 && !outcome.trials[0].violations.is_empty();
     let defaults = Kind::defaults(&[]).iter().all(|kind| outcome.kinds.contains(&kind.to_string()));
@@ -33,8 +33,8 @@ pub(crate) fn coverage(outcome: &Outcome) -> String {
     let whole = outcome.pruned() + outcome.twins() + outcome.count(TrialVerdict::Unreached) == 0;
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
-        Coverage::Pinned => "Only that plan was tried.".to_owned(),
         _ if baseline_failed && depth > 0 => "No fault was tried, since the baseline already fails.".to_owned(),
+        Coverage::Pinned => "Only that plan was tried.".to_owned(),
         _ if depth == 0 && outcome.trials.len() == 1 => "No fault was tried, since the depth is 0.".to_owned(),
         _ if depth == 0 => "Only the pinned cases were tried.".to_owned(),
         Coverage::Random { plans, seed } => {

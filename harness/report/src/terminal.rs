@@ -5,11 +5,16 @@ use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 use atmostonce_model::words::{count, list};
-use atmostonce_model::{Baseline, Finding, Outcome, Printed, Problem, Rules, Step, Story, Trial, Verdict};
+use atmostonce_model::{
+    Baseline, Finding, Outcome, Printed, Problem, Rules, Step, Story, Trial, TrialVerdict, Verdict,
+};
 
 use crate::{summary, text};
 
 const INDENT: usize = 14;
+
+/// What is longer in a timeline pushes its own line out, and not the others.
+const WIDEST_COLUMN: usize = 60;
 
 /// Beyond this many, findings and errors are shown in brief.
 const IN_FULL: usize = 10;
@@ -34,7 +39,7 @@ pub fn status(tone: Tone, label: &str, message: &str) -> String {
 }
 
 /// Lines below a status line.
-pub fn detail(message: &str) -> String {
+pub(crate) fn detail(message: &str) -> String {
     indented(INDENT, &text::block(message))
 }
 
@@ -75,6 +80,20 @@ pub fn outcome(outcome: &Outcome, replays: &[String]) -> String {
     out += &unjudged(outcome);
     out.extend(outcome.problem.as_ref().map(problem));
     out + &closing(outcome)
+}
+
+/// Like [`outcome`], for a replay: its trial is shown once, with its output, whatever became of it.
+pub fn replayed(whole: &Outcome) -> String {
+    let (mut out, mut brief) = (String::new(), whole.clone());
+    if let Some(trial) = brief.trials.last_mut()
+        && let Some(told) = trial.story.take()
+    {
+        out += &(status(Tone::Plain, "Trial", &trial.plan.to_string()) + &story(&told));
+        if trial.verdict == TrialVerdict::Held {
+            out += &status(Tone::Good, "Held", "every check held in this trial");
+        }
+    }
+    out + &outcome(&brief, &[])
 }
 
 fn finding(finding: &Finding, in_full: bool) -> String {
@@ -179,9 +198,9 @@ fn steps(steps: &[Step]) -> String {
         None => text::line(&step.process),
     };
     let width = |text: String| text.chars().count();
-    let who_width = steps.iter().map(|step| width(who(step))).max().unwrap_or(0);
+    let who_width = steps.iter().map(|step| width(who(step))).max().unwrap_or(0).min(WIDEST_COLUMN);
     let calls = steps.iter().filter(|step| step.link.is_some());
-    let what_width = calls.map(|step| width(text::line(&step.what))).max().unwrap_or(0).min(60);
+    let what_width = calls.map(|step| width(text::line(&step.what))).max().unwrap_or(0).min(WIDEST_COLUMN);
     let mut out = String::new();
     for step in steps {
         let (what, result) = (text::line(&step.what), text::line(&step.result));

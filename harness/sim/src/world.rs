@@ -5,7 +5,10 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::Instant;
 
-use atmostonce_model::{self as model, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore};
+use atmostonce_model::{
+    self as model, Accept, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore,
+};
+use atmostonce_report::Replay;
 use atmostonce_report::terminal::{self, Tone};
 
 use crate::record::first_difference;
@@ -109,16 +112,26 @@ pub(crate) fn search(scenario: &Scenario) -> Outcome {
     if let Some(replayed) = replay(&scenario, &site) {
         return replayed;
     }
-    let mut seeds = scenario.seeds.iter();
-    let mut searched = search_once(&scenario, seeds.next().copied().unwrap_or_default(), None, false);
-    while let Some(seed) = seeds.next().filter(|_| searched.judged.verdict() == model::Verdict::Holds) {
-        searched = search_once(&scenario, *seed, None, false);
+    report(search_each_seed(&scenario), &site)
+}
+
+/// The first search that does not hold, or else the last.
+fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
+    let (mut earlier, mut never_needed) = (0, scenario.accepts.clone());
+    loop {
+        let seed = scenario.seeds.get(earlier).copied().unwrap_or_default();
+        let (mut searched, is_last) = (search_once(scenario, seed, None, false), earlier + 1 >= scenario.seeds.len());
+        // A race shows under some seeds only, so an accept is stale only if it is so under all of them.
+        let stale: Vec<Accept> = searched.judged.stale_accepts().into_iter().cloned().collect();
+        never_needed.retain(|accept| stale.contains(accept));
+        searched.judged.accepts.retain(|accept| !stale.contains(accept) || (is_last && never_needed.contains(accept)));
+        if is_last || searched.judged.verdict() != model::Verdict::Holds {
+            let held = format!("It held under {} before this one.", model::words::count(earlier, "seed"));
+            searched.judged.notes.extend((earlier > 0).then_some(held));
+            return searched;
+        }
+        earlier += 1;
     }
-    let earlier = scenario.seeds.len().saturating_sub(seeds.len() + 1);
-    if earlier > 0 {
-        searched.judged.notes.push(format!("It held under {} before this one.", model::words::count(earlier, "seed")));
-    }
-    report(searched, &site)
 }
 
 pub(crate) fn judge(scenario: &Scenario, plan: &Plan) -> Outcome {
@@ -144,10 +157,8 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
 /// Runs the saved trial in place of the search, if this process was started to replay one of this simulation.
 fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
     let plan = site.wanted()?;
-    let Searched { mut judged, seed, baseline } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
-    let story = judged.trials.last_mut().and_then(|trial| trial.story.take());
-    let story = story.map(|story| terminal::story(&story)).unwrap_or_default();
-    let text = heading(&judged, seed) + &baseline + &story + &terminal::outcome(&judged, &[]);
+    let Searched { judged, seed, baseline } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
+    let text = heading(&judged, seed) + &baseline + &terminal::replayed(&judged);
     site.answer(judged.verdict(), &text);
     Some(Outcome { judged, seed, text: unstyled(&text), replays: Vec::new() })
 }
@@ -157,7 +168,7 @@ fn report(Searched { mut judged, seed, baseline }: Searched, site: &Site) -> Out
         judged.notes.push(format!("No replay file was written: {error}."));
         Vec::new()
     });
-    let commands: Vec<String> = replays.iter().map(|path| Site::command(path)).collect();
+    let commands: Vec<String> = replays.iter().map(|path| Replay::command(path)).collect();
     let text = heading(&judged, seed) + &baseline + &terminal::outcome(&judged, &commands);
     Outcome { judged, seed, text: unstyled(&text), replays }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::project::*;
 
 const RETRY: &str = "pay() { curl -fsS -d order=42 $API_URL/v1/charges; }\npay || pay\n";
+const FAILS_AT_ONCE: &str = "[job.a]\ncommand = 'atmostonce effect a'\n[checks]\ncommand = 'false'";
 const ONE_LINE: [&str; 5] = ["--http", "API_URL", "--", "sh", "charge.sh"];
 
 fn retrying() -> Project {
@@ -70,6 +71,14 @@ fn the_report_is_the_same_at_any_number_of_jobs_and_from_four_shards() {
 }
 
 #[test]
+fn a_shard_that_pruned_is_not_merged_with_one_that_did_not() {
+    let project = retrying();
+    run(&project, &["--faults", "503", "--shard", "1/2", "--out", "1", "--no-prune"]).exits(0);
+    run(&project, &["--faults", "503", "--shard", "2/2", "--out", "2"]).exits(0);
+    project.run(&["merge", "1", "2"]).exits(2).says("different scenarios or options");
+}
+
+#[test]
 fn a_random_run_shrinks_what_fails() {
     let project = retrying();
     let ran = run(&project, &["--random", "20", "--seed", "3", "--depth", "2", "--faults", "drop-request,drop-reply"]);
@@ -89,6 +98,24 @@ fn a_pinned_fault_runs_alone_and_is_inconclusive_if_it_never_fires() {
         .exits(3)
         .says("The baseline has `api POST /v1/charges #1`");
     run(&project, &["--fault", "abort at api POST /v1/charges #1"]).exits(2).says("`abort` does not apply");
+}
+
+#[test]
+fn a_plan_can_be_pasted_as_it_is_printed_even_with_a_semicolon_in_a_point() {
+    let plan = "drop-request at script point a; b #1; crash at script effect c #1";
+    let ran = explore("[job.a]\ncommand = 'atmostonce point \"a; b\"; atmostonce effect c'", &["--fault", plan]);
+    assert_eq!(ran.exits(0).scenario()["trials"][1]["faults"][0], "drop-request at script point a; b #1");
+}
+
+#[test]
+fn a_pinned_fault_is_not_said_to_be_tried_when_the_baseline_already_fails() {
+    explore(FAILS_AT_ONCE, &["--fault", "crash at script effect a"]).exits(1).says("No fault was tried");
+}
+
+#[test]
+fn a_name_of_any_length_fits_in_a_timeline() {
+    let job = format!("[job.{}]\ncommand = 'atmostonce effect a || true'", "a".repeat(70_000));
+    explore(&job, &["--faults", "drop-request"]).exits(1);
 }
 
 #[test]
@@ -126,6 +153,28 @@ fn init_writes_the_scenario_that_the_flags_stand_for() {
     let from_file = project.run(&["run", "--faults", "crash-after"]).report;
     assert_eq!(timeless(&from_file), timeless(&run(&project, &["--rerun", "--faults", "crash-after"]).exits(1).report));
     project.run(&init).exits(2).says("exists already");
+    project.run(&["init", "charge.sh/a.toml"]).exits(2).says("cannot make the folder charge.sh");
+}
+
+#[test]
+fn points_counts_the_trials_that_run_makes_with_the_same_options() {
+    let project = Project::new();
+    project.write(
+        "sound.toml",
+        "faults = ['drop-request', 'drop-reply', 'crash']\n[job.a]\ncommand = 'atmostonce effect a'",
+    );
+    project.write("failing.toml", FAILS_AT_ONCE);
+    for options in [
+        &["sound.toml", "--shard", "1/3"][..],
+        &["sound.toml", "--random", "1"],
+        &["sound.toml", "--fault", "crash at script effect a"],
+        &["failing.toml"],
+    ] {
+        let trials = project.run(&[&["run"], options].concat()).scenario()["trials"].as_array().unwrap().len();
+        project.run(&[&["points"], options].concat()).exits(0).says(&format!("would make {trials} trial"));
+    }
+    let pointless = project.run(&["points", "sound.toml", "--faults", "abort"]);
+    pointless.exits(2).says("Point  script effect a #1").says("none of the chosen faults applies");
 }
 
 #[test]
@@ -141,9 +190,21 @@ fn out_keeps_every_file_that_the_harness_did_not_write() {
         [replay, "mine".into()]
     );
 
-    project.write("site/report.json", "{}");
-    run(&project, &["--out", "site"]).exits(2).says("was not written by atmostonce");
-    assert_eq!(project.read("site/report.json"), "{}");
+    for (folder, file, text) in [("data", "report.json", "{}"), ("site", "index.html", r#"<a href="atmostonce">"#)] {
+        project.write(&format!("{folder}/{file}"), text);
+        run(&project, &["--out", folder]).exits(2).says("was not written by atmostonce");
+        assert_eq!(project.read(&format!("{folder}/{file}")), text);
+    }
+}
+
+#[test]
+fn a_finding_outranks_a_report_that_cannot_be_written() {
+    let project = retrying();
+    project.write("reports/latest/replays/charge-1.json", "mine");
+    run(&project, &["--faults", "503-after"]).exits(1).says("was not written by atmostonce");
+
+    let spoil = "echo mine >out/junit.xml; atmostonce effect a";
+    project.run(&["run", "--out", "out", "--faults", "crash", "--", "sh", "-c", spoil]).exits(2).says("2 held");
 }
 
 #[test]
@@ -153,7 +214,7 @@ fn credentials_reach_no_report() {
                echo postgres://me:hunter2@db/x cookie_$((400+56)); pay || pay";
     let ran = project.run(&["run", "--faults", "503-after", "--http", "API_URL", "--", "sh", "-c", pay]);
     let replayed = project.run(&["replay", "reports/latest/replays/sh-1.json"]);
-    let files = ["report.json", "details.json", "junit.xml", "replays/sh-1.json"]
+    let files = ["report.json", "details.json", "junit.xml", "index.html", "replays/sh-1.json"]
         .map(|name| project.read(&format!("reports/latest/{name}")));
     let everything =
         [files.concat(), ran.exits(1).text.clone(), replayed.exits(1).says("[redacted]").text.clone()].concat();
