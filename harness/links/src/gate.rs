@@ -2,11 +2,14 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use atmostonce_model::{Answer, Counting, Effect, Event, Fault, Kind, Medium, Visit};
 
 use crate::Conductor;
 use crate::trouble::Downtime;
+
+const SILENCE: Duration = Duration::from_secs(10);
 
 /// Who is on the other end of a connection.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -82,6 +85,25 @@ impl Gate {
     /// Ends the trial with an error, as when a caller speaks another protocol.
     pub fn refuse(&self, why: &str) {
         self.conductor.record_once(Event::Error(format!("link `{}`: {why}", self.link)));
+    }
+
+    /// Notes what a client did, unless the link has served one: a process that is killed or stopped can look the same.
+    pub(crate) fn hint(&self, conduct: &str) {
+        let served = |event: &Event| match event {
+            Event::Reached(visit) if visit.point.link == self.link() => {
+                visit.answer.iter().any(|answer| answer.success)
+            }
+            _ => false,
+        };
+        if !self.conductor.events().iter().any(served) {
+            self.conductor.note(format!("A client of `{}` {conduct}.", self.link));
+        }
+    }
+
+    /// Runs beside the wait for a client that should speak first, and ends if that is overdue.
+    pub(crate) async fn hint_at_silence(&self, protocol: &str) {
+        self.conductor.stage.sleep(SILENCE).await;
+        self.hint(&format!("said nothing, as MySQL's clients do at first; this link speaks {protocol}"));
     }
 
     /// The process whose operations are points just now.

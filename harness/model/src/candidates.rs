@@ -19,7 +19,7 @@ pub struct Candidates {
 }
 
 /// The faults of depth 1. Twins are cheap here, and are all tried.
-pub fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
+pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
     let [first, second] = baseline.traces.each_ref().map(|trace| trace.visits().map(|(_, visit)| visit));
     let mut visits: Vec<&Visit> = first.collect();
     let once: HashSet<&Point> = visits.iter().map(|visit| &visit.point).collect();

@@ -32,7 +32,7 @@ mod trial;
 pub mod words;
 
 pub use baseline::{Baseline, Problem};
-pub use candidates::{Candidates, first_faults, next_faults};
+pub use candidates::{Candidates, next_faults};
 pub use checks::{Check, Rules, Violation};
 pub use explore::{World, explore};
 pub use fault::{Fault, Plan};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::claims::final_claims;
 use crate::checks::{self, Evidence};
 use crate::history::History;
-use crate::{Baseline, Case, Claim, Fault, Plan, Rules, Story, Trace, Violation, words};
+use crate::{Baseline, Case, Check, Claim, Fault, Plan, Rules, Story, Trace, Violation, words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -92,6 +92,10 @@ impl Trial {
 
     pub fn breaks(&self, like: &Violation) -> bool {
         self.violations.iter().any(|violation| violation.is_like(like))
+    }
+
+    pub(crate) fn is_only_slow(&self) -> bool {
+        !self.violations.is_empty() && self.violations.iter().all(|violation| violation.check == Check::Settles)
     }
 
     /// How this trial differs from what a case expects.

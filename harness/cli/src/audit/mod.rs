@@ -30,7 +30,7 @@ pub use self::args::{AFTER_HELP, AuditArgs};
 use self::file::Project;
 use crate::args::MergeArgs;
 use crate::exit::{Exit, Failure};
-use crate::printer::{print, step_summary};
+use crate::printer::{error, print, step_summary};
 
 pub fn audit(args: &AuditArgs) -> Result<Exit, Failure> {
     let project = Project::load(args)?;
@@ -39,7 +39,7 @@ pub fn audit(args: &AuditArgs) -> Result<Exit, Failure> {
     }
     let tally = if args.cargo_mutants { mutants::audit(&project, args)? } else { guards::audit(&project, args)? };
     let (audit, folder) = tally.finish();
-    conclude(&audit, &folder)
+    Ok(conclude(&audit, &folder))
 }
 
 pub fn are_audits(folders: &[PathBuf]) -> bool {
@@ -56,20 +56,21 @@ pub fn merge(args: &MergeArgs) -> Result<Exit, Failure> {
     }
     let audit = audit::merge(parts)?;
     audit.guards.iter().for_each(|guard| print(&terminal::guard(guard, false)));
-    conclude(&audit, &Folder::prepare(&args.out)?)
+    Ok(conclude(&audit, &Folder::prepare(&args.out)?))
 }
 
-fn conclude(audit: &Audit, folder: &Folder) -> Result<Exit, Failure> {
+fn conclude(audit: &Audit, folder: &Folder) -> Exit {
     print(&terminal::summary(audit));
-    audit.write(folder)?;
+    // A survivor outranks this error, as it does any other.
+    let written = audit.write(folder).inspect_err(|unwritten| error(&unwritten.to_string()));
     step_summary(|| markdown::audit(audit));
-    Ok(if audit.count(Verdict::Survived) > 0 {
+    if audit.count(Verdict::Survived) > 0 {
         Exit::Found
-    } else if audit.fails_for_invalid() {
+    } else if audit.fails_for_invalid() || written.is_err() {
         Exit::Error
     } else if audit.count(Verdict::Timeout) + audit.count(Verdict::Inconclusive) > 0 {
         Exit::Inconclusive
     } else {
         Exit::Held
-    })
+    }
 }

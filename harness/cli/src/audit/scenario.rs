@@ -39,7 +39,7 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
     let (mut meter, started) = (Meter::new(), Instant::now());
     let mut judgement = match (Live::prepare(&bench.session, scenario, &mut meter), code) {
         (Err(outcome), _) => unnoticed(&outcome),
-        (Ok((mut live, baseline)), Code::Unchanged) => unchanged(&to_first_finding(&mut live, &baseline, &settings)),
+        (Ok((mut live, baseline)), Code::Unchanged) => unchanged(&explore(&mut live, &baseline, &settings)),
         (Ok((live, baseline)), Code::Changed { limit, last_time }) => {
             // The plan is one that this scenario explores only so long as the scenario is the same.
             let plan = last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| plan);
@@ -79,27 +79,18 @@ fn changed(world: &mut dyn World, baseline: &Baseline, settings: &Settings, last
             return caught;
         }
     }
-    let explored = to_first_finding(world, baseline, &exploring);
+    let explored = explore(world, baseline, &exploring);
     if let Some(caught) = noticed(&explored, Catcher::Exploration) {
         return caught;
     }
     if settings.cases.is_empty() {
         return unnoticed(&explored);
     }
-    let cases = to_first_finding(world, baseline, &Settings { depth: 0, ..settings.clone() });
+    let cases = explore(world, baseline, &Settings { depth: 0, ..settings.clone() });
     // With cases to run, it is no error that exploration has no fault to try.
     let explored = if explored.problem.is_some() { &cases } else { &explored };
     noticed(&cases, Catcher::Case)
         .unwrap_or_else(|| std::cmp::max_by_key(unnoticed(explored), unnoticed(&cases), |each| each.verdict))
-}
-
-fn to_first_finding(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
-    let outcome = explore(world, baseline, settings);
-    // What stopped the search may have been an overrun that was withdrawn, because it did not repeat.
-    if outcome.stop == Some(Stop::FailFast) && outcome.verdict() != model::Verdict::Fails {
-        return explore(world, baseline, &Settings { fail_fast: false, ..settings.clone() });
-    }
-    outcome
 }
 
 /// A finding that is accepted is no news, and nor is an accept that is no longer needed.

@@ -129,6 +129,7 @@ fn a_client_that_speaks_another_protocol_is_told_so() {
         (http, "curl -fsS https${URL#http}", "began a TLS handshake"),
         (http, "curl -fsS --http2-prior-knowledge $URL", "insists on HTTP/2"),
         (http, "redis-cli -p ${URL##*:} ping", "does not speak HTTP"),
+        (http, "timeout 11 socat -u TCP:${URL#http://} -", "said nothing, as MySQL's clients do at first"),
         (http, "tr '\\0' A </dev/zero | socat -u - TCP:${URL#http://}", "head is longer than"),
         (["--redis", "URL"], "curl -fsS http${URL#redis}", "does not speak Redis"),
     ] {

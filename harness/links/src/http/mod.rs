@@ -60,12 +60,19 @@ impl Link {
     pub async fn serve<U: Upstream>(&self, gate: Gate, client: impl Stream, upstream: Option<&U>) -> io::Result<()> {
         let mut client = Wire::new(client);
         let mut server: Option<Wire<U::Stream>> = None;
+        // An HTTP client may open a connection long before it needs it, so silence is only noted.
+        let silence = async || {
+            gate.hint_at_silence("HTTP").await;
+            std::future::pending().await
+        };
+        let mut is_first = true;
         loop {
             let head = tokio::select! {
                 biased;
                 head = RequestHead::read(&mut client) => head,
                 // A server that closes an idle connection has closed the caller's.
                 () = wire::closed_while_idle(server.as_mut()) => return Ok(()),
+                never = silence(), if std::mem::take(&mut is_first) => never,
             };
             let head = match head {
                 Ok(head) => head,

@@ -18,19 +18,12 @@ pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use atmostonce_model::Event;
-
 pub(crate) use self::protocol::{Awaits, Described, HEAD, Protocol, Refusal, Request, Unspoken, hash};
 pub(crate) use self::queue::Queue;
 
 use self::connection::{Broken, Connection};
 use self::exchange::Relayed;
 use crate::{Close, Flow, Gate, Stream, Upstream};
-
-/// How long a client that should speak first may take to. Both sides would otherwise wait for ever.
-const SILENCE: Duration = Duration::from_secs(10);
 
 pub(crate) async fn serve<P: Protocol>(protocol: P, gate: Gate, client: impl Stream, upstream: &impl Upstream) {
     let mut connection = Connection::new(protocol, client, upstream);
@@ -39,7 +32,7 @@ pub(crate) async fn serve<P: Protocol>(protocol: P, gate: Gate, client: impl Str
         gate.refuse(&error);
         connection.say_farewell(&format!("atmostonce: {error}"));
     } else if connection.protocol.has_just_declined_tls() {
-        hint(&gate, &format!("left before logging in. If it insists on TLS, which links decline, {}", P::WITHOUT_TLS));
+        gate.hint(&format!("left before logging in. If it insists on TLS, which links decline, {}", P::WITHOUT_TLS));
     }
     connection.close_server();
     connection.close_caller(Close::Clean).await;
@@ -53,10 +46,8 @@ async fn relay<P: Protocol>(
         tokio::select! {
             biased;
             spoke = connection.caller_spoke() => spoke?,
-            () = gate.conductor.stage.sleep(SILENCE) => {
-                hint(gate, &format!("said nothing, as MySQL's clients do at first; this link speaks {}", P::NAME));
-                return Ok(());
-            }
+            // Both sides would otherwise wait for ever.
+            () = gate.hint_at_silence(P::NAME) => return Ok(()),
         }
     }
     while let Some(point) = connection.next_request().await? {
@@ -65,17 +56,6 @@ async fn relay<P: Protocol>(
         }
     }
     Ok(())
-}
-
-/// Notes what a client did, unless the link has served one: a process that is killed or stopped can look the same.
-fn hint(gate: &Gate, conduct: &str) {
-    let served = |event: &Event| match event {
-        Event::Reached(visit) if visit.point.link == gate.link() => visit.answer.iter().any(|answer| answer.success),
-        _ => false,
-    };
-    if !gate.conductor().events().iter().any(served) {
-        gate.conductor().note(format!("A client of `{}` {conduct}.", gate.link()));
-    }
 }
 
 fn explain<P: Protocol>(broken: &Broken) -> String {

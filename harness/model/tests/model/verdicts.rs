@@ -272,3 +272,17 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
     assert_eq!(claims([7, 1]), "a failed, b unknown, both unknown");
     assert_eq!(claims([7, 7]), "a failed, b failed, both failed");
 }
+
+#[test]
+fn a_search_goes_on_from_an_overrun_that_does_not_repeat_as_if_it_had_held() {
+    for fail_fast in [false, true] {
+        let settings = Settings { fail_fast, ..settings(2, &[Kind::DropRequest, Kind::Status(503)]) };
+        let mut overrun = Some(Event::TimedOut { after: Duration::from_secs(1), set_by_user: true });
+        let slow_once = |plan: &Plan| {
+            let mut trace = blind_retry(plan);
+            trace.events.extend(overrun.take_if(|_| plan.depth() > 0));
+            trace
+        };
+        assert_eq!(run(slow_once, &settings), run(blind_retry, &settings), "fail_fast = {fail_fast}");
+    }
+}

@@ -1,15 +1,17 @@
 //! The explorer: tries plans in waves, and plans each wave from the traces of the one before.
 
-use std::collections::{HashMap, HashSet};
+mod recheck;
+
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use crate::candidates::landings;
+use crate::candidates::{first_faults, landings};
 use crate::history::History;
 use crate::sample::Walk;
 use crate::trial::unfired;
 use crate::{
-    Baseline, Candidates, Case, Check, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial,
-    TrialVerdict, Violation, first_faults, next_faults, shrink,
+    Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial, TrialVerdict,
+    Violation, next_faults,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -40,25 +42,43 @@ struct Explorer<'a> {
     /// What the baseline already breaks is one finding, not one for each trial.
     inherited: Vec<Violation>,
     due: Vec<Task>,
+    /// The plans that only overran. Each goes on as usual if it does not do so again.
+    slow: HashMap<Plan, Task>,
     outcome: Outcome,
 }
 
 pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
     let outcome = Outcome { points: baseline.points(), ..Outcome::new(settings) };
-    let mut explorer =
-        Explorer { baseline, settings, cases: Vec::new(), inherited: Vec::new(), due: Vec::new(), outcome };
+    let mut explorer = Explorer {
+        baseline,
+        settings,
+        cases: Vec::new(),
+        inherited: Vec::new(),
+        due: Vec::new(),
+        slow: HashMap::new(),
+        outcome,
+    };
     if let Err(problem) = explorer.begin() {
         return Outcome { problem: Some(Problem::new(problem)), ..explorer.outcome };
     }
-    while !explorer.due.is_empty() && explorer.outcome.stop.is_none() {
-        explorer.wave(world);
+    // Withdrawing a finding can bring more plans, and takes away the reason to have failed fast.
+    loop {
+        while explorer.has_work() {
+            explorer.wave(world);
+        }
+        if matches!(settings.search, Search::Random { .. }) {
+            explorer.shrink_failures(world);
+        }
+        explorer.confirm(world);
+        if explorer.outcome.stop == Some(Stop::FailFast)
+            && !explorer.outcome.trials.iter().any(|trial| explorer.fails(trial))
+        {
+            explorer.outcome.stop = None;
+        }
+        if !explorer.has_work() {
+            return Outcome { untried: explorer.due.len(), ..explorer.outcome };
+        }
     }
-    explorer.outcome.untried += explorer.due.len();
-    if matches!(settings.search, Search::Random { .. }) {
-        explorer.shrink_failures(world);
-    }
-    explorer.confirm(world);
-    explorer.outcome
 }
 
 impl Explorer<'_> {
@@ -117,6 +137,10 @@ impl Explorer<'_> {
         Ok(())
     }
 
+    fn has_work(&self) -> bool {
+        !self.due.is_empty() && self.outcome.stop.is_none()
+    }
+
     fn wave(&mut self, world: &mut dyn World) {
         let mut tasks = std::mem::take(&mut self.due);
         tasks.sort_by_key(|task| !task.plan.last().is_some_and(|fault| fault.kind.leaves_doubt()));
@@ -149,6 +173,10 @@ impl Explorer<'_> {
         trial
     }
 
+    fn fails(&self, trial: &Trial) -> bool {
+        self.is_news(trial) || !trial.mismatches.is_empty()
+    }
+
     /// Whether a trial breaks a check in a way that no accept covers.
     fn is_news(&self, trial: &Trial) -> bool {
         let accepted =
@@ -172,18 +200,25 @@ impl Explorer<'_> {
                 self.due.push(Task { plan, rank, walks: Vec::new(), explored: true, tries: 0 });
             }
         }
-        if task.explored && trial.verdict == TrialVerdict::Held && task.plan.depth() < self.settings.depth {
-            let candidates = next_faults(&task.plan, trace, self.settings);
-            (trial.pruned, trial.twins) = (candidates.pruned, candidates.twins);
-            self.extend(&task, candidates);
-        }
-        let fails = self.is_news(&trial) || !trial.mismatches.is_empty();
+        self.go_deeper(&task, &mut trial, trace);
+        let fails = self.fails(&trial);
         // A case's plan may come up again in the search, deeper down. It is one trial in the report.
         if task.explored && self.cases.iter().any(|case| case.plan == trial.plan) {
             self.outcome.trials.retain(|earlier| earlier.plan != trial.plan);
         }
+        if trial.is_only_slow() {
+            self.slow.insert(task.plan.clone(), task);
+        }
         self.outcome.trials.push(trial);
         fails
+    }
+
+    fn go_deeper(&mut self, task: &Task, trial: &mut Trial, trace: &Trace) {
+        if task.explored && trial.verdict == TrialVerdict::Held && task.plan.depth() < self.settings.depth {
+            let candidates = next_faults(&task.plan, trace, self.settings);
+            (trial.pruned, trial.twins) = (candidates.pruned, candidates.twins);
+            self.extend(task, candidates);
+        }
     }
 
     fn extend(&mut self, parent: &Task, candidates: Candidates) {
@@ -217,63 +252,6 @@ impl Explorer<'_> {
         let fault = unfired(plan, trace)?;
         let nearest = self.baseline.nearest_point(&fault.at).map(|point| format!(". The baseline has `{point}`"));
         Some(format!("`{fault}` never fired in {TRIES} tries{}", nearest.unwrap_or_default()))
-    }
-
-    /// Runs one plan with nothing else going on.
-    fn run_alone(&self, world: &mut dyn World, plan: &Plan) -> Option<Trial> {
-        let mut trial = None;
-        world.run(std::slice::from_ref(plan), &mut |_, trace| {
-            trial = Some(self.judge(plan, &trace));
-            ControlFlow::Continue(())
-        });
-        trial
-    }
-
-    fn shrink_failures(&mut self, world: &mut dyn World) {
-        self.outcome.sort();
-        let mut known: HashMap<Plan, usize> =
-            self.outcome.trials.iter().enumerate().map(|(at, trial)| (trial.plan.clone(), at)).collect();
-        for at in 0..self.outcome.trials.len() {
-            let plan = self.outcome.trials[at].plan.clone();
-            let Some(violation) = self.outcome.trials[at].violations.first().cloned() else { continue };
-            let shrunk = shrink(&plan, |shorter| {
-                if !known.contains_key(shorter) {
-                    let Some(trial) = self.run_alone(world, shorter) else { return false };
-                    // A guess whose faults did not all fire is no plan that anybody asked for.
-                    if trial.verdict == TrialVerdict::Unreached {
-                        return false;
-                    }
-                    known.insert(shorter.clone(), self.outcome.trials.len());
-                    self.outcome.trials.push(Trial { rank: vec![u32::MAX], ..trial });
-                }
-                self.outcome.trials[known[shorter]].breaks(&violation)
-            });
-            self.outcome.trials[at].shrunk_to = (shrunk != plan).then_some(shrunk);
-        }
-    }
-
-    /// Runs each finding's plan again on its own.
-    fn confirm(&mut self, world: &mut dyn World) {
-        self.outcome.sort();
-        let mut tried = HashSet::from([Plan::default()]);
-        loop {
-            let shown = self.outcome.findings().into_iter().map(|finding| finding.trial.plan.clone());
-            let fresh: HashSet<Plan> = shown.filter(|plan| tried.insert(plan.clone())).collect();
-            if fresh.is_empty() {
-                return;
-            }
-            for at in 0..self.outcome.trials.len() {
-                let plan = &self.outcome.trials[at].plan;
-                let Some(again) = fresh.contains(plan).then(|| self.run_alone(world, plan)).flatten() else { continue };
-                let trial = &mut self.outcome.trials[at];
-                trial.confirmed = Some(trial.violations.iter().all(|violation| again.breaks(violation)));
-                // An overrun among other trials that does not repeat alone was our load, not the program's fault.
-                let only_slow = trial.violations.iter().all(|violation| violation.check == Check::Settles);
-                if only_slow && again.verdict == TrialVerdict::Held {
-                    *trial = Trial { rank: std::mem::take(&mut trial.rank), ..again };
-                }
-            }
-        }
     }
 }
 
