@@ -15,12 +15,16 @@ scenarios:
     eval "$(scripts/install-tools)" && cargo nextest run --workspace -E 'package(scenarios)' && scripts/scenarios
 
 # Run the scenarios that are too long for CI
-scenarios-long: ledger-depth-3 broker-depth-2 watcher-depth-2
+scenarios-long: ledger-depth-3 runs-depth-2 broker-depth-2 watcher-depth-2
     eval "$(scripts/install-tools)" && scripts/scenarios scenarios/*/long
 
 # Explore the ledger at depth 3, in the simulation
 ledger-depth-3:
     cargo test --workspace --test ledger -- --ignored --nocapture
+
+# Explore a whole run of the run ledger at depth 2, its transactions included, in the simulation
+runs-depth-2:
+    cargo test --workspace --test runs -- --ignored --nocapture
 
 # Explore the broker at depth 2, in the simulation
 broker-depth-2:

@@ -1,6 +1,7 @@
 //! The run ledger and its gate in the simulation. Effects are read from the store's tables and the provider's stub,
 //! and claims from the client's journal and the run's ending.
 
+mod steady;
 mod turns;
 mod writes;
 
@@ -17,29 +18,43 @@ const SECOND: Duration = Duration::from_secs(1);
 struct State {
     store: Store,
     journal: Store,
+    transactions: Transactions,
     /// The user's wish to cancel the run.
     stop: watch::Sender<bool>,
 }
 
+#[derive(Clone, Copy)]
+enum Transactions {
+    ArePoints,
+    NeverFail,
+}
+
 /// A simulation whose store starts with the rows that `seed` inserts.
-fn with_databases(name: &str, dialect: Dialect, seed: &'static str) -> Sim<State> {
+fn with_databases(name: &str, dialect: Dialect, seed: &'static str, transactions: Transactions) -> Sim<State> {
     let stores = Stores::new(dialect, STORE_SCHEMA, &["runs", "run_entries", "run_receipts", "run_sources"]);
     let journals = Stores::new(dialect, JOURNAL_SCHEMA, &["run_writes"]);
     let setup = async move || {
         let store = stores.emptied().await;
         execute(&store, seed).await;
-        State { store, journal: journals.emptied().await, stop: watch::Sender::new(false) }
+        State { store, journal: journals.emptied().await, transactions, stop: watch::Sender::new(false) }
     };
     Sim::with_state(name, setup).strict()
 }
 
 fn with_store_service(sim: Sim<State>) -> Sim<State> {
     let serve = |host: Host<State>, listener: Listener| {
-        axum::serve(listener, store_service(simulated::store(&host, &host.state().store), clock(&host)))
+        axum::serve(listener, store_service(reach(&host, &host.state().store), clock(&host)))
     };
     let named = ["GET /runs/a/receipts/{request}", "POST /runs/a/receipts/{request}/close"];
     let routes = named.into_iter().map(Route::new).fold(Stub::new().duplicate(), Stub::route);
     sim.service_behind("store", routes, serve)
+}
+
+fn reach(host: &Host<State>, database: &Store) -> Store {
+    match host.state().transactions {
+        Transactions::ArePoints => simulated::store(host, database),
+        Transactions::NeverFail => steady::store(database),
+    }
 }
 
 fn id(text: &str) -> Id {
@@ -56,7 +71,7 @@ fn remote(host: &Host<State>) -> Remote {
 }
 
 fn client(host: &Host<State>) -> Client {
-    Client::new(remote(host), Journal::new(simulated::store(host, &host.state().journal)), clock(host))
+    Client::new(remote(host), Journal::new(reach(host, &host.state().journal)), clock(host))
 }
 
 async fn execute(store: &Store, sql: &'static str) {

@@ -10,7 +10,8 @@ use subject_runs::{Assignment, Batch, Gate, Key, Provider, Turn, Worker};
 use subject_store::Dialect;
 
 use crate::{
-    SECOND, State, client, clock, column, execute, id, remote, sent_once, tries, with_databases, with_store_service,
+    SECOND, State, Transactions, client, clock, column, execute, id, remote, sent_once, tries, with_databases,
+    with_store_service,
 };
 
 const KEY: &[u8] = b"the key that gate and worker share";
@@ -60,13 +61,18 @@ async fn claims(state: &State) -> Vec<(String, Claim)> {
     claims.map(|(turn, claim)| (format!("turn {turn}"), claim)).collect()
 }
 
-fn without_a_gate(name: &str) -> Sim<State> {
-    with_store_service(with_databases(name, Dialect::Sqlite, "INSERT INTO run_sources VALUES ('inbox', 1)"))
-        .effects(stored)
+fn without_a_gate(name: &str, transactions: Transactions) -> Sim<State> {
+    with_store_service(with_databases(
+        name,
+        Dialect::Sqlite,
+        "INSERT INTO run_sources VALUES ('inbox', 1)",
+        transactions,
+    ))
+    .effects(stored)
 }
 
-fn running(name: &str, job: Assignment) -> Sim<State> {
-    without_a_gate(name)
+fn running(name: &str, job: Assignment, transactions: Transactions) -> Sim<State> {
+    without_a_gate(name, transactions)
         .stub("provider", Stub::new().effect("POST /v1/messages", "turn {body.turn}"))
         .service("gate", gate)
         .job("job", move |host| work(host, job.clone()))
@@ -84,13 +90,24 @@ fn running(name: &str, job: Assignment) -> Sim<State> {
 
 #[test]
 fn any_one_fault_leaves_a_turn_sent_once_at_most_and_told_truly() {
-    running("turn", assignment(1)).overlap().check();
+    running("turn", assignment(1), Transactions::ArePoints).overlap().check();
 }
 
 /// An outage outlasts a read's retries and so starts a hold, but does not fill a minute with them.
+fn under_two_faults(transactions: Transactions) {
+    running("turn", assignment(1), transactions).stall(3 * SECOND).overlap().depth(2).fail_fast().check();
+}
+
+/// Most transactions belong to a write, and `writes` tries each pair of faults in one of those.
 #[test]
-fn any_two_faults_do() {
-    running("turn", assignment(1)).stall(3 * SECOND).overlap().depth(2).fail_fast().check();
+fn any_two_faults_on_the_network_do() {
+    under_two_faults(Transactions::NeverFail);
+}
+
+#[test]
+#[ignore = "takes many minutes; `just runs-depth-2` runs it"]
+fn any_two_faults_on_the_network_and_the_databases_do() {
+    under_two_faults(Transactions::ArePoints);
 }
 
 /// These faults end the run like this, with so many calls to the provider, within `seconds`.
@@ -99,7 +116,7 @@ fn expect(name: &str, job: Assignment, faults: &[String], (ending, calls): (&str
     let case = faults.iter().fold(Case::new(name), |case, fault| case.fault(fault));
     let case = case.effect(ending, 1).effect(&format!("turn {last}"), calls);
     let case = case.effect(&format!("effect {last}"), u32::from(ending == "answered"));
-    running(name, job).deadline(seconds * SECOND).depth(0).case(case).check();
+    running(name, job, Transactions::ArePoints).deadline(seconds * SECOND).depth(0).case(case).check();
 }
 
 /// Neither the gate nor the worker can check the source for this long.
@@ -186,8 +203,9 @@ fn starts_a_hold(key: Option<&[u8]>, run: &str, number: u32) -> bool {
     let route = Route::new("POST /turns")
         .reply(503, &body)
         .header("gate-signature", &key.map(sign).map(hex::encode).unwrap_or_default());
-    let sim =
-        without_a_gate("refusal").stub("gate", Stub::new().route(route)).job("job", |host| work(host, assignment(1)));
+    let sim = without_a_gate("refusal", Transactions::ArePoints)
+        .stub("gate", Stub::new().route(route))
+        .job("job", |host| work(host, assignment(1)));
     let trial = sim.record(&Plan::default()).unwrap();
     assert_eq!(trial.count("in_doubt"), 1);
     tries(&trial, "POST /turns") > 1

@@ -7,7 +7,8 @@ use subject_store::Dialect;
 use tokio::time::sleep;
 
 use crate::{
-    SECOND, State, claim, client, column, execute, id, remote, sent_once, tries, with_databases, with_store_service,
+    SECOND, State, Transactions, claim, client, column, execute, id, remote, sent_once, tries, with_databases,
+    with_store_service,
 };
 
 const CLAIMED: &str = "INSERT INTO runs VALUES ('a', 1, 'worker', 'inbox', 3600000, 0, 0, 0, 0, 0, NULL)";
@@ -40,7 +41,8 @@ fn with_journal_claims(sim: Sim<State>, effect: &'static str) -> Sim<State> {
 fn against_the_store(name: &str, dialect: Dialect) -> Sim<State> {
     const STORED: &str = "SELECT COALESCE(name, 'row') FROM run_entries \
         UNION ALL SELECT operation FROM run_receipts WHERE operation IS NOT NULL";
-    with_store_service(with_databases(name, dialect, CLAIMED)).effects(async |state| column(&state.store, STORED).await)
+    with_store_service(with_databases(name, dialect, CLAIMED, Transactions::ArePoints))
+        .effects(async |state| column(&state.store, STORED).await)
 }
 
 fn appending(dialect: Dialect) -> Sim<State> {
@@ -143,7 +145,7 @@ fn after_a_look_up(status: u16, answer: &Value, expected: Claim) {
         exit(first)
     };
     let case = Case::new(&answer.to_string()).fault("drop-reply at store POST /runs/a/append #1");
-    with_journal_claims(with_databases("look-up", Dialect::Sqlite, CLAIMED), "row")
+    with_journal_claims(with_databases("look-up", Dialect::Sqlite, CLAIMED, Transactions::ArePoints), "row")
         .stub("store", store)
         .job("job", job)
         .depth(0)

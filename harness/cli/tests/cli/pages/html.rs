@@ -17,7 +17,7 @@ fn paste(browser: &mut Browser, project: &Project) -> Option<i32> {
 #[test]
 fn a_run_can_be_read_by_keyboard_and_markup_stays_text() {
     let project = marked_up();
-    project.run(&["run", "pay.toml", "--depth", "2"]).exits(1);
+    project.run(&["run", "pay.toml", "--depth", "2", "--no-prune"]).exits(1);
     let mut browser = Browser::open(&project.path(PAGE));
     assert!(browser.text("h2").contains(MARKUP));
     assert_eq!(browser.text("tbody"), "script point start #1▼▼api POST /<i> #1✓✕");
