@@ -52,3 +52,7 @@ bench:
     cargo run --release -p atmostonce-servers --example clean_database
     cargo bench -p atmostonce-sim
     scripts/bench-broker
+
+# Install from git and from packages, and use the simulation from a new crate, as a new user would
+check-install:
+    scripts/check-install
