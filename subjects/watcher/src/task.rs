@@ -26,6 +26,8 @@ struct Task<'a> {
     handler: &'a Handler,
     claim: Claim,
     handling: Handling,
+    /// A journal entry whose sync failed may be on disk all the same, so the draft that it promises is never rewritten.
+    drafted: bool,
 }
 
 /// What this process knows of the handler, beyond the journal.
@@ -38,7 +40,7 @@ enum Handling {
 
 pub(crate) fn settle(name: &OsStr, places: Places, handler: &Handler) -> io::Result<Progress> {
     let Some(claim) = with_retries(|| Claim::acquire(&places.claim))? else { return Ok(Progress::ClaimedElsewhere) };
-    let mut task = Task { name, places, handler, claim, handling: Handling::Unseen };
+    let mut task = Task { name, places, handler, claim, handling: Handling::Unseen, drafted: false };
     let settled = with_retries(|| task.advance());
     if settled.is_err() && matches!(task.handling, Handling::Due(_)) {
         // The handler provably never started, so the task can wait in the inbox rather than become unknown.
@@ -127,9 +129,10 @@ impl Task<'_> {
             Handling::Ended(ended) => (ended.outcome, ended.output.as_ref()),
             _ => (Outcome::Unknown, None),
         };
-        if outcome != Outcome::Declined {
+        if outcome != Outcome::Declined && !self.drafted {
             self.draft(&Header { format: FORMAT, outcome, run }, output)?;
             sync_folder_of(&self.places.draft)?;
+            self.drafted = true;
         }
         self.claim.record(Entry::Finished { run, outcome })
     }
