@@ -1,10 +1,11 @@
 //! Which faults to try next, given the points that a trial reached.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use crate::polls::Polls;
-use crate::prune::{Repetitions, has_twin};
-use crate::{Baseline, Fault, Kind, Plan, Point, Search, Settings, Trace, Visit};
+use crate::prune::{Repetitions, Twins};
+use crate::{Baseline, Fault, Kind, Plan, Point, Settings, Trace, Visit};
 
 /// How many later points a `late` request is made to land before.
 const LANDINGS: usize = 3;
@@ -26,20 +27,15 @@ pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidat
     let (twice, only_second): (Vec<&Visit>, Vec<&Visit>) = second.partition(|visit| once.contains(&visit.point));
     let twice: HashSet<&Point> = twice.iter().map(|visit| &visit.point).collect();
     visits.extend(only_second);
-    let polls = baseline.traces.each_ref().map(Polls::of);
-    plan_at(visits, &polls, settings, |point| twice.contains(point), |_, _| false)
+    plan_at(visits, &baseline.traces, settings, |point| twice.contains(point), Twins::None)
 }
 
 /// The faults that can follow this plan: those at the points reached after its last one.
 pub fn next_faults(plan: &Plan, trace: &Trace, settings: &Settings) -> Candidates {
     let last = plan.faults().filter_map(|fault| trace.fired_at(fault)).max();
     let later = trace.visits().filter(|(at, visit)| Some(*at) > last && visit.also_hit.is_none());
-    let is_twin = |kind: &Kind, visit: &Visit| has_twin(kind, visit, &settings.kinds);
-    // Only an exhaustive search is sure to go on from the other of the two.
-    let follows_a_twin = settings.search == Search::Exhaustive
-        && trace.visits().any(|(_, visit)| visit.fired.iter().any(|fault| is_twin(&fault.kind, visit)));
     let later = later.map(|(_, visit)| visit).collect();
-    plan_at(later, &[Polls::of(trace)], settings, |_| true, |kind, visit| follows_a_twin || is_twin(kind, visit))
+    plan_at(later, std::slice::from_ref(trace), settings, |_| true, Twins::after(trace, settings))
 }
 
 /// The variants of a plan that ends in a plain `late`, each landing just before a later point on that link.
@@ -58,21 +54,22 @@ pub(crate) fn landings(plan: &Plan, trace: &Trace) -> Vec<Plan> {
 
 fn plan_at(
     mut visits: Vec<&Visit>,
-    polls: &[Polls],
+    traces: &[Trace],
     settings: &Settings,
     is_steady: impl Fn(&Point) -> bool,
-    is_twin: impl Fn(&Kind, &Visit) -> bool,
+    twins: Twins,
 ) -> Candidates {
     // Which of two processes gets to a point first is chance, and must not reorder the plans.
     visits.sort_by(|a, b| a.process.cmp(&b.process));
     let repetitions = Repetitions::of(&visits);
+    let polls = LazyCell::new(|| Vec::from_iter(traces.iter().map(Polls::of)));
     let mut candidates = Candidates::default();
     for visit in visits {
         let kinds = settings.kinds.iter().filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));
-        // A service polls for as long as it is left running, so its last poll has no stable name.
-        let keep_last = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
-        if !settings.prune || !repetitions.is_in_the_middle(visit, keep_last) {
-            let (twins, planned): (Vec<_>, Vec<_>) = kinds.partition(|kind| settings.prune && is_twin(kind, visit));
+        // A service polls for as long as it is left running, so its later polls have no stable names.
+        let is_stable = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
+        if !settings.prune || !repetitions.is_in_the_middle(visit, is_stable) {
+            let (twins, planned): (Vec<_>, Vec<_>) = kinds.partition(|kind| twins.include(kind, visit));
             candidates.twins += twins.len();
             candidates.faults.extend(planned.into_iter().map(|kind| Fault::new(kind.clone(), visit.point.clone())));
         } else if !polls.iter().any(|polls| polls.is_surplus(&visit.point)) {

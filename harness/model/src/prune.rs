@@ -3,37 +3,85 @@
 //! A retry is never left out for looking like the first attempt. After a fault the repeats are counted afresh, so the
 //! first two tries that follow it are always planned.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::{Kind, Medium, Point, Visit};
+use crate::{Kind, Medium, Point, Search, Settings, Trace, Visit};
 
 /// So many of a repetition are planned: the first, and one that comes after another.
 pub(crate) const EARLY: usize = 2;
 
-/// The points at which a process sent the same request or statement, in order.
-pub(crate) struct Repetitions<'a>(HashMap<(&'a str, &'a str, &'a str, u64), Vec<&'a Point>>);
+/// A process, and a request or statement of its.
+type Repetition<'a> = (&'a str, &'a str, &'a str, u64);
+
+pub(crate) struct Repetitions<'a> {
+    /// The points at which a process sent the same request or statement, in order.
+    points: HashMap<Repetition<'a>, Vec<&'a Point>>,
+    /// The points at which it did so for the first time after some other write of its.
+    fresh: HashSet<&'a Point>,
+}
 
 impl<'a> Repetitions<'a> {
+    /// The visits of each process are in order.
     pub fn of(visits: &[&'a Visit]) -> Repetitions<'a> {
-        let mut all: HashMap<_, Vec<&Point>> = HashMap::new();
+        let mut all = Repetitions { points: HashMap::new(), fresh: HashSet::new() };
+        let (mut last_writes, mut seen) = (HashMap::new(), HashSet::new());
         for visit in visits {
-            all.entry(repetition(visit)).or_default().push(&visit.point);
+            let this = repetition(visit);
+            all.points.entry(this).or_default().push(&visit.point);
+            if last_writes.get(&visit.process).is_some_and(|write| *write != this && seen.insert((this, *write))) {
+                all.fresh.insert(&visit.point);
+            }
+            if visit.write {
+                last_writes.insert(&visit.process, this);
+            }
         }
-        Repetitions(all)
+        all
     }
 
     /// A fault in the middle of a poll or a run of chunks meets the code that one at the second point met. The last
-    /// differs, since what follows it does, and so it is planned too if `keep_last`.
-    pub fn is_in_the_middle(&self, visit: &'a Visit, keep_last: bool) -> bool {
-        let points = &self.0[&repetition(visit)];
+    /// differs in what follows it, and the first after another write in what is at stake: every `BEGIN` looks the
+    /// same, and one of them follows the charge. So these are planned too, if their names are stable.
+    pub fn is_in_the_middle(&self, visit: &'a Visit, is_stable: bool) -> bool {
+        let points = &self.points[&repetition(visit)];
         let is_early = points.iter().take(EARLY).any(|point| **point == visit.point);
-        let is_kept_last = keep_last && points.last() == Some(&&visit.point);
-        !is_early && !is_kept_last
+        let differs = points.last() == Some(&&visit.point) || self.fresh.contains(&visit.point);
+        !(is_early || is_stable && differs)
     }
 }
 
-fn repetition(visit: &Visit) -> (&str, &str, &str, u64) {
+fn repetition(visit: &Visit) -> Repetition<'_> {
     (&visit.process, &visit.point.link, &visit.point.operation, visit.shape)
+}
+
+/// Which of the faults that could come next would only make a twin of another plan.
+#[derive(Clone, Copy)]
+pub(crate) enum Twins<'a> {
+    None,
+    /// Those that one of these kinds stands for.
+    Of(&'a [Kind]),
+    All,
+}
+
+impl<'a> Twins<'a> {
+    /// What follows a twin is tried after the other of the two, which only an exhaustive search is sure to get to.
+    pub fn after(trace: &Trace, settings: &'a Settings) -> Twins<'a> {
+        let is_twin = |visit: &Visit| visit.fired.iter().any(|fault| has_twin(&fault.kind, visit, &settings.kinds));
+        if !settings.prune {
+            Twins::None
+        } else if settings.search == Search::Exhaustive && trace.visits().any(|(_, visit)| is_twin(visit)) {
+            Twins::All
+        } else {
+            Twins::Of(&settings.kinds)
+        }
+    }
+
+    pub fn include(self, kind: &Kind, visit: &Visit) -> bool {
+        match self {
+            Twins::None => false,
+            Twins::Of(kinds) => has_twin(kind, visit, kinds),
+            Twins::All => true,
+        }
+    }
 }
 
 /// Whether one of `kinds` does at this visit just what `kind` does.
@@ -43,7 +91,7 @@ fn repetition(visit: &Visit) -> (&str, &str, &str, u64) {
 ///
 /// That is not so for other reads: a GET may write, which only its server knows, and a SELECT may wait for a lock. Nor
 /// is it so for `cancel-after`, whose caller may live to hear the answer.
-pub(crate) fn has_twin(kind: &Kind, visit: &Visit, kinds: &[Kind]) -> bool {
+fn has_twin(kind: &Kind, visit: &Visit, kinds: &[Kind]) -> bool {
     let before = match kind {
         Kind::DropReply => Kind::DropRequest,
         Kind::StallReply => Kind::StallRequest,

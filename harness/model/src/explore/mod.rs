@@ -2,7 +2,7 @@
 
 mod recheck;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use crate::candidates::{first_faults, landings};
@@ -44,6 +44,8 @@ struct Explorer<'a> {
     due: Vec<Task>,
     /// The plans that only overran. Each goes on as usual if it does not do so again.
     slow: HashMap<Plan, Task>,
+    /// The failing plans that have been made as short as they can be.
+    shrunk: HashSet<Plan>,
     outcome: Outcome,
 }
 
@@ -56,6 +58,7 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         inherited: Vec::new(),
         due: Vec::new(),
         slow: HashMap::new(),
+        shrunk: HashSet::new(),
         outcome,
     };
     if let Err(problem) = explorer.begin() {

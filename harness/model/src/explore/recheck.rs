@@ -24,6 +24,9 @@ impl Explorer<'_> {
         for at in 0..self.outcome.trials.len() {
             let plan = self.outcome.trials[at].plan.clone();
             let Some(violation) = self.outcome.trials[at].violations.first().cloned() else { continue };
+            if !self.shrunk.insert(plan.clone()) {
+                continue;
+            }
             let shrunk = shrink(&plan, |shorter| {
                 if !known.contains_key(shorter) {
                     let Some((trial, _)) = self.run_alone(world, shorter) else { return false };

@@ -24,6 +24,32 @@ fn of_a_repeated_request_the_first_two_and_the_last_are_planned() {
 }
 
 #[test]
+fn a_repeat_is_planned_the_first_time_that_it_follows_each_write() {
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        let poll = |tape: &mut Tape| (0..3).for_each(|_| drop(tape.call("GET /x", 0).fault()));
+        poll(tape.job());
+        poll(tape.cause("charge"));
+        poll(tape.call("PUT /note", 0));
+        poll(tape.call("PUT /note", 0));
+        tape.exit(0).done()
+    };
+    let tried = texts(&run(program, &settings(1, &[Kind::DropIdle])));
+    let polls = tried.iter().filter_map(|plan| plan.strip_prefix("drop-idle at api GET /x #"));
+    assert_eq!(Vec::from_iter(polls), ["1", "2", "4", "7", "12"]);
+}
+
+#[test]
+fn a_run_of_the_same_write_is_pruned_as_a_poll_is() {
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        (0..6).fold(tape.job().cause("x"), |tape, _| tape.call("PUT /chunk", 0)).exit(0).done()
+    };
+    let tried = texts(&run(program, &settings(1, &[Kind::DropIdle])));
+    assert_eq!(tried[1..], [1, 2, 6].map(|n| format!("drop-idle at api PUT /chunk #{n}")));
+}
+
+#[test]
 fn a_last_poll_that_the_baselines_disagree_on_is_not_planned() {
     let mut polls = 4;
     let program = |plan: &Plan| {
