@@ -61,6 +61,11 @@ impl<'a> Running<'a> {
         Ok(Running { bench, daemon, log, started: Instant::now(), limit })
     }
 
+    /// Gives it its whole time limit again.
+    pub fn renew(&mut self) {
+        self.started = Instant::now();
+    }
+
     /// Waits until the command ends, or with `None` until `event` has happened.
     pub fn wait_for(&self, event: impl Fn() -> bool) -> Option<End> {
         loop {

@@ -47,12 +47,12 @@ pub fn audit<'a>(project: &Project, args: &'a AuditArgs) -> Result<Tally<'a>, Fa
         let started = Instant::now();
         match obstacle {
             Some(obstacle) if obstacle.verdict == Verdict::Invalid => {
-                tally.record(at, &guard.name, change, obstacle, started)
+                tally.record(at, &guard.name, change, obstacle, started.elapsed())
             }
             _ if bench.session.stop().is_some() => tally.record_untried(at, &guard.name, change),
             _ => {
                 let judgement = bench.audit(guard, tally.last_time(&guard.name))?;
-                tally.record(at, &guard.name, change, judgement, started);
+                tally.record(at, &guard.name, change, judgement, started.elapsed());
             }
         }
     }

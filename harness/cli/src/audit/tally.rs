@@ -1,7 +1,7 @@
 //! Chooses what to audit, and gathers the results.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use atmostonce_links::{Redactor, fingerprint};
 use atmostonce_model::{Plan, words};
@@ -70,8 +70,8 @@ impl<'a> Tally<'a> {
         self.audit.earlier.get(name)?.plan.as_ref()
     }
 
-    pub fn record(&mut self, index: usize, name: &str, change: Change, judgement: Judgement, started: Instant) {
-        let guard = self.guard(index, name, change, judgement, started);
+    pub fn record(&mut self, index: usize, name: &str, change: Change, judgement: Judgement, took: Duration) {
+        let guard = self.guard(index, name, change, judgement, took);
         print(&terminal::guard(&guard, self.in_full));
         self.audit.earlier.remove(name);
         self.audit.guards.push(guard);
@@ -80,10 +80,10 @@ impl<'a> Tally<'a> {
     /// What was known of it before is still the latest.
     pub fn record_untried(&mut self, index: usize, name: &str, change: Change) {
         let judgement = Judgement::new(Verdict::Inconclusive, "the audit was stopped before this was judged");
-        self.audit.guards.push(self.guard(index, name, change, judgement, Instant::now()));
+        self.audit.guards.push(self.guard(index, name, change, judgement, Duration::ZERO));
     }
 
-    fn guard(&self, index: usize, name: &str, change: Change, judgement: Judgement, started: Instant) -> Guard {
+    fn guard(&self, index: usize, name: &str, change: Change, judgement: Judgement, took: Duration) -> Guard {
         let hide = |text: &str| Redactor::default().text(text);
         Guard {
             name: name.to_owned(),
@@ -92,17 +92,17 @@ impl<'a> Tally<'a> {
             replay: judgement.trial.as_ref().map(|_| Guard::replay_path(index + 1)),
             judgement,
             command: self.args.command_for(name),
-            duration_s: seconds(started),
+            duration_s: seconds(took),
         }
     }
 
     pub fn finish(mut self) -> (Audit, Folder) {
         self.audit.guards.sort_by_key(|guard| guard.number);
-        self.audit.duration_s = seconds(self.started);
+        self.audit.duration_s = seconds(self.started.elapsed());
         (self.audit, self.folder)
     }
 }
 
-fn seconds(since: Instant) -> f64 {
-    since.elapsed().as_millis() as f64 / 1000.0
+fn seconds(took: Duration) -> f64 {
+    took.as_millis() as f64 / 1000.0
 }

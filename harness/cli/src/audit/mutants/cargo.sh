@@ -1,10 +1,11 @@
 #!/bin/sh
-# Stands in for cargo under cargo-mutants; see mutants.rs.
+# Stands in for cargo under cargo-mutants; see batch.rs.
 desk=$(dirname "$0")
 unset CARGO
 case "$1 $2" in
 "test --no-run") exec sh "$desk/build" ;;
 "test "*)
+    rm -f "$desk/answer"
     : >"$desk/asked"
     # The audit ends this process if it cannot answer.
     until [ -s "$desk/answer" ]; do sleep 0.1; done
