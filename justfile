@@ -20,15 +20,15 @@ scenarios-long: ledger-depth-3 runs-depth-2 broker-depth-2 watcher-depth-2
 
 # Explore the ledger at depth 3, in the simulation
 ledger-depth-3:
-    cargo test --workspace --test ledger -- --ignored --nocapture
+    cargo test --workspace --test ledger_sim -- --ignored --nocapture
 
 # Explore a whole run of the run ledger at depth 2, its transactions included, in the simulation
 runs-depth-2:
-    cargo test --workspace --test runs -- --ignored --nocapture
+    cargo test --workspace --test runs_sim -- --ignored --nocapture
 
 # Explore the broker at depth 2, in the simulation
 broker-depth-2:
-    cargo test --workspace --test broker -- --ignored --nocapture
+    cargo test --workspace --test broker_sim -- --ignored --nocapture
 
 # Explore the watcher at depth 2
 watcher-depth-2:
