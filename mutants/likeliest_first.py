@@ -6,7 +6,6 @@ only if every test has passed.
 """
 
 import argparse
-import contextlib
 import json
 import os
 import resource
@@ -21,7 +20,9 @@ from pathlib import Path
 
 from track_record import Place, TrackRecord
 
-MOST_OVERDUE = 6
+MOST_OVERDUE = 4
+# A test that has computed for so many times as long as it may wait is stopped, to spare the cores.
+SPIN = 2
 MOST_BYTES = 3 << 30
 # What an audit takes for "killed, perhaps for lack of memory".
 KILLED = 128 + signal.SIGKILL
@@ -40,7 +41,7 @@ class Running:
     process: subprocess.Popen[bytes]
     output: Path
     started: float
-    due: float
+    allowed: float
     overdue: bool = False
 
 
@@ -78,7 +79,12 @@ def start(name: str, test: Test, allowed: float, output: Path) -> Running:
     # A mutant that allocates or writes without end must not take the machine with it.
     for limit in (resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
         resource.prlimit(process.pid, limit, (MOST_BYTES, MOST_BYTES))
-    return Running(name, process, output, time.monotonic(), time.monotonic() + allowed)
+    return Running(name, process, output, time.monotonic(), allowed)
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def was_killed(status: int, output: str) -> bool:
@@ -100,6 +106,7 @@ class Suite:
         self.waiting: dict[str, Test] = {}
         self.running: dict[int, Running] = {}
         self.status = 0
+        self.last_start = time.monotonic()
 
     def run(self) -> int:
         try:
@@ -127,7 +134,7 @@ class Suite:
             self.waiting |= tests
         elif name is not None:
             running = start(name, self.waiting.pop(name), self.record.patience_with(name), self.scratch / name)
-            self.running[running.process.pid] = running
+            self.running[running.process.pid], self.last_start = running, running.started
 
     def reap(self) -> bool:
         """Waits a moment for a test to end. Returns whether it caught the mutant."""
@@ -136,7 +143,7 @@ class Suite:
         test = self.running.pop(pid, None)
         if test is None:
             self.set_aside_overdue()
-            time.sleep(0.003)
+            time.sleep(min(0.1, 0.002 + (time.monotonic() - self.last_start) / 20))
             return False
         test.process.returncode = status = os.waitstatus_to_exitcode(status)
         if status == 0:
@@ -155,14 +162,12 @@ class Suite:
         return False
 
     def set_aside_overdue(self) -> None:
-        """A test that hangs must not keep the others from failing. It goes on, on what CPU time they leave."""
+        """A test that hangs must not keep the others from failing. If none does, the audit's timeout ends this."""
         for pid, test in self.running.items():
-            if not test.overdue and time.monotonic() > test.due:
-                test.overdue = True
-                os.setpriority(os.PRIO_PGRP, pid, 19)
-                # Where Linux shares the cores among sessions, it is the session's priority that counts.
-                with contextlib.suppress(OSError):
-                    Path(f"/proc/{pid}/autogroup").write_text("19")
+            waited = time.monotonic() - test.started
+            test.overdue = waited > test.allowed
+            if test.overdue and cpu_seconds(pid) > SPIN * test.allowed:
+                os.killpg(pid, signal.SIGSTOP)
 
 
 def main() -> int:

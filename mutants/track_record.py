@@ -80,7 +80,7 @@ class TrackRecord:
         return best
 
     def patience_with(self, name: str) -> float:
-        return 2 + 3 * self.took[name][0] if self.place and name in self.took else math.inf
+        return 1 + 3 * self.took[name][0] if self.place and name in self.took else math.inf
 
     def note_target(self, target: str, names: list[str]) -> None:
         if self.tests.get(target) != names:

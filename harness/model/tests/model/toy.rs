@@ -150,6 +150,7 @@ pub struct Toy<F> {
 
 impl<F: FnMut(&Plan) -> Trace> World for Toy<F> {
     fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+        assert!(!plans.is_empty(), "a wave has no plans");
         for (index, plan) in plans.iter().enumerate().rev() {
             let Some(fuel) = self.fuel.checked_sub(1) else { return Some(Stop::Budget) };
             self.fuel = fuel;
@@ -169,7 +170,9 @@ pub fn run_with(fuel: usize, mut program: impl FnMut(&Plan) -> Trace, settings: 
 }
 
 pub fn run(program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome {
-    run_with(usize::MAX, program, settings)
+    let outcome = run_with(2000, program, settings);
+    assert_eq!(outcome.stop.filter(|stop| *stop == Stop::Budget), None, "the search does not end");
+    outcome
 }
 
 pub fn settings(depth: usize, kinds: &[Kind]) -> Settings {
