@@ -68,7 +68,8 @@ async fn a_run_goes_through_the_gate_once_and_only_while_its_source_is_allowed()
     for _ in 0..2 {
         assert_eq!(run("work a --source inbox --owner me --turn 1 --turn 2"), (0, "\"answered\"\n".into()));
     }
-    assert_eq!(run("log a").1.matches("hello").count(), 2);
+    let (code, log) = run("log a");
+    assert_eq!((code, log.matches("hello").count()), (0, 2), "{log}");
     assert_eq!(run("revoke inbox").0, 0);
     assert_eq!(run("work b --source inbox --owner me --turn 3").0, 1);
     assert_eq!(*asked.lock().unwrap(), ["1", "2"]);
