@@ -20,27 +20,36 @@ scenarios-long: ledger-depth-3 runs-depth-2 broker-depth-2 watcher-depth-2
 
 # Explore the ledger at depth 3, in the simulation
 ledger-depth-3:
-    cargo test --workspace --test ledger_sim -- --ignored --nocapture
+    cargo test --workspace --config .cargo/deep.toml --test ledger_sim -- --ignored --nocapture
 
 # Explore a whole run of the run ledger at depth 2, its transactions included, in the simulation
 runs-depth-2:
-    cargo test --workspace --test runs_sim -- --ignored --nocapture
+    cargo test --workspace --config .cargo/deep.toml --test runs_sim -- --ignored --nocapture
 
 # Explore the broker at depth 2, in the simulation
 broker-depth-2:
-    cargo test --workspace --test broker_sim -- --ignored --nocapture
+    cargo test --workspace --config .cargo/deep.toml --test broker_sim -- --ignored --nocapture
 
 # Explore the watcher at depth 2
 watcher-depth-2:
     scripts/scenarios --depth 2 scenarios/watcher/answer.toml scenarios/watcher/archived-in-mid-run.toml
 
-# Take out each named guard, and check that something notices
-audit *options:
-    eval "$(scripts/install-tools)" && cargo run --release -- audit {{ options }}
+# Take out each named guard, check that something notices, and write reports/guards.md
+audit *options: (_audit "guards" options)
 
-# The same with the mutants that cargo-mutants generates; give --shard K/N to split it
-mutants *options:
-    eval "$(scripts/install-tools)" && cargo run --release -- audit --cargo-mutants {{ options }}
+# The same with the mutants that cargo-mutants generates. It takes hours; --only FOLDER or --only FILE does a part
+mutants *options: (_audit "mutants" "--cargo-mutants " + options)
+
+# Known survivors fail the audit itself, so the last word is that of results.py.
+_audit name options:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    eval "$(scripts/install-tools)"
+    started=$(mktemp)
+    trap 'rm "$started"' EXIT
+    cargo run --release -- audit --out reports/latest/{{ name }} {{ options }} ||
+        [ reports/latest/{{ name }}/audit.json -nt "$started" ]
+    mutants/results.py reports/latest/{{ name }}/audit.json
 
 # Measure the figures of docs/performance.md; needs socat
 bench:

@@ -21,7 +21,7 @@ from pathlib import Path
 from track_record import Place, TrackRecord
 
 MOST_OVERDUE = 4
-# A test that has computed for so many times as long as it may wait is stopped, to spare the cores.
+# A test that has computed for so many times as long as it may wait is slowed, to spare the cores.
 SPIN = 2
 MOST_BYTES = 3 << 30
 # What an audit takes for "killed, perhaps for lack of memory".
@@ -167,7 +167,8 @@ class Suite:
             waited = time.monotonic() - test.started
             test.overdue = waited > test.allowed
             if test.overdue and cpu_seconds(pid) > SPIN * test.allowed:
-                os.killpg(pid, signal.SIGSTOP)
+                # It still runs now and then, so that a deadline of its own can fail it.
+                os.killpg(pid, signal.SIGCONT if waited % 3 < 0.15 else signal.SIGSTOP)
 
 
 def main() -> int:
