@@ -2,6 +2,7 @@
 
 mod baselines;
 mod checks;
+mod edges;
 mod explorer;
 mod messages;
 mod pruning;

@@ -1,6 +1,7 @@
 //! What the client concludes from its journal, and from a store that says odd things.
 
-use axum::{Json, Router, extract::Path, http::StatusCode, routing::post};
+use axum::extract::{DefaultBodyLimit, Path};
+use axum::{Json, Router, body::Bytes, http::StatusCode, routing::post};
 use serde_json::{Value, json};
 use subject_runs::{Change, Client, Clock, Failure, JOURNAL_SCHEMA, Journal, Receipt, Refusal, Remote, WriteError};
 use subject_store::Store;
@@ -85,4 +86,18 @@ async fn a_write_that_is_over_16_mib_once_escaped_fails_without_being_sent() {
     let client = told(StatusCode::OK, &Value::Null).await;
     let change = rows(&[&"\0".repeat((16 << 20) / r"\u0000".len())]);
     assert_eq!(client.write(&owner(1), &id("a"), change).await, refused(Refusal::TooLarge));
+}
+
+#[tokio::test]
+async fn a_write_of_exactly_16_mib_is_sent() {
+    let (sizes, mut seen) = tokio::sync::mpsc::unbounded_channel();
+    let measure = post(async move |body: Bytes| sizes.send(body.len()).unwrap()).get("null");
+    let store = remote(Router::new().route("/{*path}", measure).layer(DefaultBodyLimit::disable())).await;
+    let mut size_with = async |padding| {
+        let outcome = client(&store).await.write(&owner(1), &id("a"), rows(&[&"x".repeat(padding)])).await;
+        assert!(matches!(outcome, Err(WriteError::Unknown(_))), "{outcome:?}");
+        in_time(seen.recv()).await.unwrap()
+    };
+    let least = size_with(0).await;
+    assert_eq!(size_with((16 << 20) - least).await, 16 << 20);
 }

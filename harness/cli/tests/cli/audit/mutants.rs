@@ -81,3 +81,15 @@ fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched
     assert!(log.contains("Compiling pay") && !log.contains("Compiling dependency"), "{log}");
     assert!(program() == before);
 }
+
+#[test]
+fn only_the_chosen_mutants_are_tried_whatever_their_order() {
+    let project = crate_with(
+        "[[mutants]]\nargs = ['--re', 'may_retry|greet', '--shuffle']\nbuild = ''\n\
+         test = 'grep changed src/main.rs >>\"$LOG\"; ! grep -q \"true /. ~ changed\" src/main.rs'\n",
+    );
+    let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
+    project.finish(audit.env("LOG", project.path("log"))).exits(1);
+    assert_eq!(each(&project, "verdict"), ["caught", "survived"]);
+    assert_eq!(project.read("log").matches("by cargo-mutants").count(), 2);
+}
