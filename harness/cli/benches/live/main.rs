@@ -88,13 +88,17 @@ impl Bench<'_> {
         }
     }
 
-    fn bare(&self, command: &[&str], times: usize) -> Cost {
+    /// The cost of each run, when so many `threads` run the command so many `times` each.
+    fn bare(&self, command: &[&str], times: usize, threads: usize) -> Cost {
         let (started, cpu_before) = (Instant::now(), children_cpu_s());
-        for _ in 0..times {
-            let url = format!("http://127.0.0.1:{}", self.server);
-            assert!(Command::new(command[0]).args(&command[1..]).env("API_URL", url).status().unwrap().success());
-        }
-        let each = |total: f64| total / times as f64;
+        let url = format!("http://127.0.0.1:{}", self.server);
+        let run = || Command::new(command[0]).args(&command[1..]).env("API_URL", &url).status().unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| (0..times).for_each(|_| assert!(run().success())));
+            }
+        });
+        let each = |total: f64| total / (times * threads) as f64;
         Cost {
             wall_s: each(started.elapsed().as_secs_f64()),
             cpu_s: each(children_cpu_s() - cpu_before),
@@ -103,7 +107,7 @@ impl Bench<'_> {
     }
 
     fn cost_of_a_trial(&self) {
-        let bare_ms = self.bare(&[&self.me, "client", "posts", "1"], 200).wall_s * 1000.0;
+        let bare_ms = self.bare(&[&self.me, "client", "posts", "1"], 200, 1).wall_s * 1000.0;
         for clock in ["real", "skip"] {
             let run = self.explore("posts 1", "", &["--jobs", "1", "--clock", clock, "--faults", &statuses(198)]);
             let trial_ms = run.wall_s * 1000.0 / 200.0;
@@ -143,8 +147,10 @@ impl Bench<'_> {
         let program = "import os, urllib.request as u; u.urlopen(os.environ['API_URL'] + '/x', b'order=42').read()";
         let command = ["python3", "-c", program];
         let cores = std::thread::available_parallelism().unwrap().get() as f64;
-        let ideal_s = self.bare(&command, 20).cpu_s * 200.0 / cores;
-        let run = self.explore_command(&command, "", &["--faults", &statuses(198)]);
+        // A virtual machine's speed drifts, so the bare runs come on both sides, and under the same load.
+        let bare_s = || self.bare(&command, 25, cores as usize).cpu_s;
+        let (before_s, run) = (bare_s(), self.explore_command(&command, "", &["--faults", &statuses(198)]));
+        let ideal_s = f64::midpoint(before_s, bare_s()) * 200.0 / cores;
         let (busy, ratio) = (100.0 * run.cpu_s / run.wall_s / cores, run.wall_s / ideal_s);
         println!("200 trials of Python on {cores} cores: {busy:.0}% busy, {ratio:.2} times trials x CPU time / cores");
     }
