@@ -28,6 +28,9 @@ use crate::run::start_session;
 /// Changed code gets ten times as long as the unchanged took, and at least this.
 const SHORTEST_LIMIT: Duration = Duration::from_secs(120);
 
+/// The least that a test gets on the unchanged copy, where it may have everything still to compile.
+const SHORTEST_FIRST_LIMIT: Duration = Duration::from_mins(30);
+
 /// One thing that may notice a change.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Witness {
@@ -40,7 +43,7 @@ enum Witness {
 pub enum Origin {
     /// Scenarios come first, since the report says whether they are enough.
     Named,
-    /// There are many, so the quickest witness comes first.
+    /// There are many, so the witness that caught the last one comes first, and then the quickest.
     Generated,
 }
 
@@ -62,6 +65,7 @@ pub struct Bench<'a> {
     /// The build whose output still has a change in it.
     tainted: RefCell<Option<String>>,
     last_ran: Cell<SystemTime>,
+    last_catcher: RefCell<Option<Witness>>,
 }
 
 impl<'a> Bench<'a> {
@@ -77,8 +81,9 @@ impl<'a> Bench<'a> {
         };
         let env = copy.env(&project.path)?;
         Arc::get_mut(&mut session).expect("nothing shares the session yet").add_env(&env)?;
-        let (proofs, tainted, last_ran) = (RefCell::default(), RefCell::default(), Cell::new(SystemTime::now()));
-        Ok(Some(Bench { session, copy, env, root: &project.root, trial: &args.trial, proofs, tainted, last_ran }))
+        let (proofs, tainted, last_catcher) = Default::default();
+        let (root, trial, last_ran) = (&project.root, &args.trial, Cell::new(SystemTime::now()));
+        Ok(Some(Bench { session, copy, env, root, trial, proofs, tainted, last_ran, last_catcher }))
     }
 
     /// Runs on the unchanged copy what has not been run on it yet. Returns why it does not hold, if it does not.
@@ -116,7 +121,7 @@ impl<'a> Bench<'a> {
             None => return Ok(Ok(Duration::ZERO)),
             Some(Witness::Scenario(path)) => scenario::judge(self, path, Code::Unchanged),
             Some(Witness::Test(command)) => {
-                test::judge(self, command, suite.timeout.unwrap_or(LONGEST).max(SHORTEST_LIMIT))?
+                test::judge(self, command, suite.timeout.unwrap_or(LONGEST).max(SHORTEST_FIRST_LIMIT))?
             }
         };
         Ok(if judgement.verdict == Verdict::Survived { Ok(started.elapsed()) } else { Err(judgement.into()) })
@@ -206,7 +211,8 @@ impl<'a> Bench<'a> {
             Err(why) => return Ok(Judgement::new(Verdict::Invalid, why)),
         };
         witnesses.sort_by_cached_key(|witness| {
-            (!self.caught_last_time(witness, last_time), took(witness).filter(|_| origin == Origin::Generated))
+            let guess = (self.last_catcher.borrow().as_ref() != Some(witness), took(witness));
+            (!self.caught_last_time(witness, last_time), (origin == Origin::Generated).then_some(guess))
         });
         let (mut worst, mut missed_by) = (Judgement::new(Verdict::Survived, ""), Vec::new());
         for witness in &witnesses {
@@ -224,6 +230,7 @@ impl<'a> Bench<'a> {
             missed_by.append(&mut judgement.missed_by);
             worst = std::cmp::max_by_key(worst, judgement, |each| each.verdict);
             if worst.verdict == Verdict::Caught {
+                self.last_catcher.replace(Some(witness.clone()));
                 break;
             }
         }

@@ -8,7 +8,8 @@
 //! ```
 //!
 //! Build tools go by the times of files. A source gets the time that it had at the end of the last audit if it has
-//! the same contents as then, and otherwise the present. An audit that is killed keeps nothing.
+//! the same contents as then, and otherwise the present. A folder's contents are the names in it. An audit that is
+//! killed keeps nothing.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -102,6 +103,11 @@ fn key(path: &Path) -> String {
 }
 
 fn hash(path: &Path) -> io::Result<u64> {
+    if path.is_dir() {
+        let mut names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        names.sort();
+        return Ok(fingerprint(&Vec::from_iter(names.iter().map(|name| name.as_encoded_bytes()))));
+    }
     let (mut file, mut chunk, mut hash) = (File::open(path)?, Vec::new(), 0u64);
     while file.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {
         hash = fingerprint(&[&hash.to_le_bytes(), &chunk]);

@@ -23,7 +23,7 @@ pub struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// Returns the files that it made, the oldest first. Each has the time of its original.
+    /// Returns the files and folders that it made, the oldest first. Each has the time of its original.
     pub fn copy(&self, from: &Path, to: &Path) -> io::Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         self.folder(from, to, 0, &mut files)?;
@@ -60,6 +60,10 @@ impl Copier<'_> {
             copied.or_else(
                 |error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(at(&source, error)) },
             )?;
+        }
+        // A build script that watches a folder goes by its time.
+        if let Ok(metadata) = fs::metadata(from) {
+            files.push((take_time(to, &metadata).map_err(|error| at(to, error))?, to.to_owned()));
         }
         Ok(())
     }
@@ -101,7 +105,11 @@ pub fn resolve(path: &Path) -> PathBuf {
 fn file(source: &Path, copy: &Path, metadata: &Metadata) -> io::Result<SystemTime> {
     fs::copy(source, copy)?;
     fs::set_permissions(copy, Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600))?;
-    let time = metadata.modified()?;
+    take_time(copy, metadata)
+}
+
+fn take_time(copy: &Path, original: &Metadata) -> io::Result<SystemTime> {
+    let time = original.modified()?;
     File::open(copy)?.set_modified(time)?;
     Ok(time)
 }

@@ -95,13 +95,16 @@ impl Batch<'_> {
         self.prepare(desk)?;
         let env = [("CARGO", desk.join("cargo")), ("CARGO_MUTANTS_OUTPUT", desk.to_owned())];
         let mut running = Running::start(bench, argv(table, &OPTIONS), &env, LONGEST)?;
+        let mut in_order: Vec<Mutant> = Vec::new();
         while running.wait_for(|| desk.join("asked").exists()).is_none() {
             fs::remove_file(desk.join("asked"))?;
             if self.out.join("outcomes.json").exists() {
                 self.record_news(tally, "")?;
             }
-            let in_order: Vec<Mutant> = read(&self.out.join("mutants.json"), "")?;
-            let name = in_order.into_iter().nth(self.seen).map(|mutant| mutant.name).unwrap_or_default();
+            if in_order.is_empty() {
+                in_order = read(&self.out.join("mutants.json"), "")?;
+            }
+            let name = in_order.get(self.seen).map(|mutant| mutant.name.clone()).unwrap_or_default();
             let judgement = bench.judge(&table.suite, tally.last_time(&name), Origin::Generated)?;
             if bench.session.stop().is_some() {
                 return Ok(());

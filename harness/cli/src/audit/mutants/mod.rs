@@ -96,7 +96,9 @@ fn version() -> Result<String, Failure> {
 }
 
 fn argv(table: &Mutants, ours: &[&str]) -> Vec<OsString> {
-    [PROGRAM, "mutants"].iter().chain(ours).map(OsString::from).chain(table.args.iter().map(OsString::from)).collect()
+    // cargo-mutants refuses an option that is given twice.
+    let theirs = table.args.iter().map(String::as_str).filter(|arg| !ours.contains(arg));
+    [PROGRAM, "mutants"].iter().chain(ours).copied().chain(theirs).map(OsString::from).collect()
 }
 
 fn list<'a>(bench: &Bench, table: &'a Mutants) -> Result<Vec<Listed<'a>>, Failure> {

@@ -78,3 +78,18 @@ fn build_output_is_reused_and_never_hides_a_change_or_its_undoing() {
     assert!(built() > 0);
     assert_eq!(project.read("shop/out/pay.sh"), "exit 9");
 }
+
+#[test]
+fn a_folder_looks_changed_only_if_a_file_has_come_or_gone() {
+    let build = "mkdir -p out; stat -c %y assets >\"$SEEN\"";
+    let project = shop(&format!("cache = ['out']\nbuild = {build:?}\n{NO_RETRY}"));
+    project.write("shop/assets/a", "").write("shop/assets/b", "");
+    let seen = || {
+        project.finish(command(&project, &[]).env("SEEN", project.path("seen"))).exits(0);
+        project.read("seen")
+    };
+    let first = seen();
+    assert_eq!(seen(), first);
+    std::fs::remove_file(project.path("shop/assets/b")).unwrap();
+    assert_ne!(seen(), first);
+}

@@ -85,11 +85,23 @@ fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched
 #[test]
 fn only_the_chosen_mutants_are_tried_whatever_their_order() {
     let project = crate_with(
-        "[[mutants]]\nargs = ['--re', 'may_retry|greet', '--shuffle']\nbuild = ''\n\
+        "[[mutants]]\nargs = ['--re', 'may_retry|greet', '--shuffle', '--iterate']\nbuild = ''\n\
          test = 'grep changed src/main.rs >>\"$LOG\"; ! grep -q \"true /. ~ changed\" src/main.rs'\n",
     );
     let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
     project.finish(audit.env("LOG", project.path("log"))).exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived"]);
     assert_eq!(project.read("log").matches("by cargo-mutants").count(), 2);
+}
+
+#[test]
+fn the_test_that_caught_the_last_mutant_runs_first_although_it_is_slower() {
+    let guard = |name, test: &str| {
+        tested(name, "src/main.rs", ["\"charging\"", "\"\""], &format!("echo {name} >>\"$LOG\"; {test}"))
+    };
+    let guards = guard("slow", "sleep 1; ! grep -q changed src/main.rs") + &guard("blind", "true");
+    let project = crate_with(&format!("build = 'true'\n{guards}"));
+    let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
+    project.finish(audit.env("LOG", project.path("log"))).exits(0);
+    assert!(project.read("log").ends_with("slow\nslow\n"), "{}", project.read("log"));
 }
