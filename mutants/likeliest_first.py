@@ -42,7 +42,12 @@ class Running:
     output: Path
     started: float
     allowed: float
-    overdue: bool = False
+
+    def waited(self) -> float:
+        return time.monotonic() - self.started
+
+    def is_overdue(self) -> bool:
+        return self.waited() > self.allowed
 
 
 def build(target: str, sources: Path, skipped: list[str]) -> dict[str, Test]:
@@ -92,11 +97,10 @@ def was_killed(status: int, output: str) -> bool:
 
 
 def proves_nothing(output: str) -> bool:
-    """A simulation also fails its test when it has no verdict, which catches nothing."""
+    """A simulation also fails its test with no finding. The audit takes that for no catch, so the tests must go on."""
     lines = [line.strip() for line in output.splitlines()]
-    return any(line.startswith("Simulation  ") for line in lines) and not any(
-        line.startswith("FAIL  ") for line in lines
-    )
+    found = any(line.startswith("FAIL  ") and "[[accept]]" not in line for line in lines)
+    return not found and any(line.startswith("Simulation  ") for line in lines)
 
 
 class Suite:
@@ -106,12 +110,12 @@ class Suite:
         self.waiting: dict[str, Test] = {}
         self.running: dict[int, Running] = {}
         self.status = 0
-        self.last_start = time.monotonic()
 
     def run(self) -> int:
         try:
             while self.unbuilt or self.waiting or self.running:
-                is_free = len(self.running) <= MOST_OVERDUE and all(test.overdue for test in self.running.values())
+                # A test that hangs must not keep the others from failing. If none does, the audit's timeout ends this.
+                is_free = len(self.running) <= MOST_OVERDUE and all(map(Running.is_overdue, self.running.values()))
                 if is_free and (self.unbuilt or self.waiting):
                     self.advance()
                 elif self.reap():
@@ -134,7 +138,7 @@ class Suite:
             self.waiting |= tests
         elif name is not None:
             running = start(name, self.waiting.pop(name), self.record.patience_with(name), self.scratch / name)
-            self.running[running.process.pid], self.last_start = running, running.started
+            self.running[running.process.pid] = running
 
     def reap(self) -> bool:
         """Waits a moment for a test to end. Returns whether it caught the mutant."""
@@ -142,12 +146,12 @@ class Suite:
         pid, status, usage = os.wait4(-1, os.WNOHANG)
         test = self.running.pop(pid, None)
         if test is None:
-            self.set_aside_overdue()
-            time.sleep(min(0.1, 0.002 + (time.monotonic() - self.last_start) / 20))
+            self.slow_spinners()
+            time.sleep(min(0.1, 0.002 + min(map(Running.waited, self.running.values())) / 20))
             return False
         test.process.returncode = status = os.waitstatus_to_exitcode(status)
         if status == 0:
-            self.record.note_pass(test.name, time.monotonic() - test.started, usage.ru_utime + usage.ru_stime)
+            self.record.note_pass(test.name, test.waited(), usage.ru_utime + usage.ru_stime)
             return False
         with test.output.open(errors="replace") as file:
             output = file.read(1 << 20)
@@ -161,14 +165,11 @@ class Suite:
             return True
         return False
 
-    def set_aside_overdue(self) -> None:
-        """A test that hangs must not keep the others from failing. If none does, the audit's timeout ends this."""
+    def slow_spinners(self) -> None:
         for pid, test in self.running.items():
-            waited = time.monotonic() - test.started
-            test.overdue = waited > test.allowed
-            if test.overdue and cpu_seconds(pid) > SPIN * test.allowed:
+            if test.is_overdue() and cpu_seconds(pid) > SPIN * test.allowed:
                 # It still runs now and then, so that a deadline of its own can fail it.
-                os.killpg(pid, signal.SIGCONT if waited % 3 < 0.15 else signal.SIGSTOP)
+                os.killpg(pid, signal.SIGCONT if test.waited() % 3 < 0.15 else signal.SIGSTOP)
 
 
 def main() -> int:
