@@ -69,6 +69,22 @@ fn a_lookup_that_matches_settles_the_call_and_is_retried_as_a_read() {
 }
 
 #[test]
+fn the_pauses_between_lookups_grow() {
+    let sim = Http.checkout("pauses").recover(|shop| async move {
+        let started = shop.elapsed();
+        let exit = reconcile(shop.clone(), Http.lookup()).await;
+        shop.state().tell(format!("{} tenths of a second", (shop.elapsed() - started).as_millis() / 100));
+        exit
+    });
+    let faults = [
+        "drop-reply at api POST /v1/charges #1",
+        "503 at api GET /v1/charges/{order} #1",
+        "503 at api GET /v1/charges/{order} #2",
+    ];
+    expect(sim, &faults, 1, Done, &["unknown, dispatch: lost", "done", "3 tenths of a second"]);
+}
+
+#[test]
 fn not_found_leaves_the_call_unknown_since_the_request_may_still_land() {
     let sim = Http.checkout("not-found").recover(|shop| reconcile(shop, Http.lookup()));
     let told = &["unknown, dispatch: lost", "unknown, lookup: not-found"];

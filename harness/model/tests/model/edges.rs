@@ -81,3 +81,35 @@ fn a_trial_that_could_not_be_judged_or_did_not_end_has_not_held() {
         assert_eq!(run(program, &settings(1, &[Kind::DropIdle])).count(TrialVerdict::Error), 2, "{event:?}");
     }
 }
+
+fn violations_if_it_fails(jobs: &[&str], program: impl Fn(i32) -> Trace) -> Vec<Check> {
+    let rules = Rules { jobs: jobs.iter().map(|job| job.to_string()).collect(), failed_exit: vec![7], ..rules() };
+    let baseline = Baseline::learn([program(0), program(0)], &rules).unwrap();
+    Trial::judge(&Plan::default(), &program(7), &baseline, &rules).violations.iter().map(|each| each.check).collect()
+}
+
+#[test]
+fn a_failure_is_false_if_a_service_goes_on_to_cause_the_effect() {
+    let program = |code| {
+        let mut tape = Tape::new();
+        tape.start("relay", Role::Service).job().exit(code).process = "relay".into();
+        tape.cause("x").done()
+    };
+    assert_eq!(violations_if_it_fails(&["job"], program), [Check::NoFalseFailure]);
+}
+
+#[test]
+fn a_service_that_ends_is_not_taken_for_the_job_that_still_runs() {
+    let program = |code| {
+        let mut tape = Tape::new();
+        tape.start("a", Role::Job).start("b", Role::Job).start("relay", Role::Service);
+        if code != 0 {
+            tape.end_as(Role::Service, Exit::Signal(9), Cause::Crashed).start("relay", Role::Service);
+        }
+        tape.process = "a".into();
+        tape.exit(code).process = "relay".into();
+        tape.cause("x").process = "b".into();
+        tape.exit(0).done()
+    };
+    assert!(!violations_if_it_fails(&["a", "b"], program).contains(&Check::NoFalseFailure));
+}

@@ -19,7 +19,8 @@ fn a_name_is_one_short_and_visible_part_of_a_path() {
 fn a_token_is_one_printable_word_and_is_never_shown() {
     assert_eq!(["", "two words", "é"].map(|token| token.parse::<Token>().is_ok()), [false; 3]);
     let endpoint = Endpoint::new("http://broker", Some("hunter2\n".parse().unwrap())).unwrap();
-    assert!(!format!("{endpoint:?}").contains("hunter2"));
+    let shown = format!("{endpoint:?}");
+    assert!(shown.contains("Some(Token)") && !shown.contains("hunter2"), "{shown}");
 }
 
 #[tokio::test]

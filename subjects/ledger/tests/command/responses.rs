@@ -1,5 +1,7 @@
 //! What the ledger makes of an HTTP response, to a call or to a lookup.
 
+use std::process::Command;
+
 use crate::{
     Desk,
     provider::{Provider, response},
@@ -44,4 +46,14 @@ fn a_lookup_is_tried_three_times_while_the_provider_is_unavailable_and_once_if_i
         assert_eq!(desk.run(&["reconcile", "a", &lookup.url, "--expect", "/order=42"]).exit, 3);
         assert_eq!(lookup.requests.try_iter().count(), tries, "{status}");
     }
+}
+
+#[test]
+fn a_terminal_gets_a_result_as_text_and_a_pipe_gets_its_bytes() {
+    let (desk, provider) = (Desk::new(), Provider::answering(response(200, "", "\x1b[2Jpaid")));
+    assert_eq!(desk.run(&["call", "a", &provider.url]).stdout, "\x1b[2Jpaid");
+    let mut terminal = Command::new("script");
+    terminal.args(["--quiet", "--command", "\"$LEDGER\" result a 2>/dev/null", "/dev/null"]).current_dir(&desk.0);
+    terminal.env("LEDGER", env!("CARGO_BIN_EXE_ledger")).env("SHELL", "/bin/sh").env_remove("LEDGER_DATABASE_URL");
+    assert_eq!(String::from_utf8_lossy(&terminal.output().unwrap().stdout), "\u{fffd}[2Jpaid\r\n");
 }

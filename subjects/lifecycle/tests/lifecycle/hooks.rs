@@ -1,6 +1,6 @@
 use std::{future::pending, time::Duration};
 
-use subject_lifecycle::{Context, Ending, Fault, Hook, Host, Limits, Plugin};
+use subject_lifecycle::{Context, Ending, Fault, Hook, Host, Limits, Plugin, Problem};
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
     time::{Instant, sleep, timeout},
@@ -102,4 +102,14 @@ async fn an_attempted_hook_holds_nothing_up_and_goes_on_through_later_runs() {
     for _ in 0..2 {
         assert_eq!(timeout(Limits::default().background, outputs.recv()).await, Ok(Some("1".into())));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_job_is_cleaned_up_at_the_end_of_a_run_and_a_failed_cleanup_is_reported() {
+    let host = Host::new();
+    host.scheduler().schedule("sync", async {}, Box::pin(async { Err(subject_lifecycle::Failed) }));
+    sleep(Duration::from_secs(1)).await;
+    let problems = host.run("run", agent).await.unwrap().problems;
+    assert_eq!(problems, [Problem { name: "sync".into(), hook: "job-cleanup", fault: Fault::Failed }]);
+    assert!(host.scheduler().jobs().is_empty());
 }

@@ -73,6 +73,12 @@ impl Desk {
         self.read("runs").lines().count()
     }
 
+    /// The kinds of the first task's entries.
+    pub fn journal(&self) -> Vec<String> {
+        let kind = |line: &str| line.strip_prefix("{\"")?.split('"').next().map(str::to_owned);
+        self.read("claims/t0").lines().filter_map(kind).collect()
+    }
+
     pub fn assert_tidy(&self) {
         assert_eq!(["claims", "holds", "drafts"].map(|folder| self.count(folder)), [0, 0, 0]);
     }

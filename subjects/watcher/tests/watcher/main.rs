@@ -139,7 +139,7 @@ fn a_stuck_hold_is_recorded_and_keeps_the_claim_until_it_is_withdrawn() {
     let desk = Desk::with_tasks(1);
     let jam = format!("rm holds/t0; mkdir holds/t0; {ARCHIVE}; exit 4");
     assert!(!desk.start(&["--once"], &jam).succeeds());
-    assert!(desk.read("claims/t0").contains("hold-stuck"));
+    assert_eq!(desk.journal(), ["started", "finished", "decided", "hold-stuck"]);
     desk.put_back();
     assert!(!desk.start(&["--once"], "echo too soon").succeeds());
     assert_eq!((desk.runs(), desk.count("results")), (1, 0));

@@ -34,10 +34,15 @@ fn a_journal_that_is_taken_over_keeps_its_entries_and_loses_only_a_torn_line() {
     // A hold that cannot be withdrawn keeps the journal from being removed.
     fs::create_dir_all(desk.path("holds/t0")).unwrap();
     assert!(desk.errors_of(&["true"]).contains("cannot withdraw the hold"));
-    let journal = desk.read("claims/t0");
-    let entries = Vec::from_iter(journal.lines().filter_map(|line| line.split('"').nth(1)));
-    assert_eq!(entries, ["started", "finished", "decided", "hold-stuck"]);
+    assert_eq!(desk.journal(), ["started", "finished", "decided", "hold-stuck"]);
     assert_eq!(desk.read("results/t0"), UNKNOWN);
+}
+
+#[test]
+fn an_entry_that_names_the_longest_path_is_read_whole() {
+    let desk = with_journal(&format!("{{\"hold-stuck\":{{\"error\":\"{}\"}}}}\n", "x".repeat(4096)));
+    fs::create_dir_all(desk.path("holds/t0")).unwrap();
+    assert!(desk.errors_of(&["true"]).contains("cannot withdraw the hold"));
 }
 
 #[test]
