@@ -4,6 +4,7 @@ use subject_http::http::Request;
 use subject_runs::{
     Attachment, Batch, Change, Client, Clock, Failure, Owner, Refusal, Remote, WriteError, store_service,
 };
+use subject_store::Tx;
 
 use crate::{client, database, id, in_time, journal, real_store, remote, serve, stopped_at};
 
@@ -107,4 +108,17 @@ async fn a_failed_read_is_a_503_without_the_words_of_the_driver_even_while_healt
         let reply = in_time(subject_http::Client::tcp().send(request, 1024)).await.unwrap();
         assert_eq!((reply.status().as_u16(), reply.into_body()), (status, body.into()));
     }
+}
+
+#[tokio::test]
+async fn a_revocation_holds_although_a_first_grant_gets_in_before_its_insert() {
+    // SQLite has one writer at a time, so a trigger plays the other.
+    let rival = "CREATE TRIGGER rival BEFORE INSERT ON run_sources \
+        BEGIN INSERT INTO run_sources VALUES (NEW.id, 1); END";
+    let database = database().await;
+    database.transaction("rival", move |tx| async move { tx.execute(rival, vec![]).await }).await.unwrap();
+    let store = remote(store_service(database.clone(), Clock::system())).await;
+    store.grant(&id("inbox"), false).await.unwrap();
+    let allowed = |tx: Tx| async move { tx.one("SELECT allowed FROM run_sources", vec![]).await?.get::<i64>(0) };
+    assert_eq!(database.read("test", allowed).await.unwrap(), 0);
 }
