@@ -3,6 +3,7 @@
 
 mod machine;
 mod relay;
+mod stuck;
 mod world;
 
 use std::time::Duration;

@@ -33,6 +33,14 @@ pub fn simulation(name: &str, dialect: Dialect) -> Sim<World> {
 
 /// The same with another lease. A client's patience lasts for two leases, and a stall or an outage for three.
 pub fn with_lease(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
+    bare(name, dialect, lease)
+        .service("broker", serve)
+        .service("publisher", relay::serve)
+        .claims(async |world| world.claims().await)
+}
+
+/// It has no services and no claims.
+pub fn bare(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
     let stores = Stores::new(dialect, SCHEMA, TABLES);
     let setup = async move || World {
         store: stores.emptied().await,
@@ -43,10 +51,7 @@ pub fn with_lease(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
     };
     Sim::with_state(name, setup)
         .stub("model", Stub::new().effect("POST /", "ask {body.session}"))
-        .service("broker", serve)
-        .service("publisher", relay::serve)
         .effects(async |world| world.effects().await)
-        .claims(async |world| world.claims().await)
         .verify(async |world, _| world.verify().await)
         .stall(3 * lease)
 }
@@ -66,7 +71,7 @@ async fn serve(host: Host<World>, listener: Listener) -> std::io::Result<()> {
     axum::serve(listener, broker.router(&TOKEN.parse().unwrap())).await
 }
 
-async fn turn(host: Host<World>, session: &'static str, millis: u32) -> Exit {
+pub async fn turn(host: Host<World>, session: &'static str, millis: u32) -> Exit {
     let patience = 2 * host.state().lease;
     let client = TurnClient {
         store: store(&host, &host.state().store),
