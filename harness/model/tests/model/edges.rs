@@ -102,10 +102,12 @@ fn a_failure_is_false_if_a_service_goes_on_to_cause_the_effect() {
 fn a_service_that_ends_is_not_taken_for_the_job_that_still_runs() {
     let program = |code| {
         let mut tape = Tape::new();
-        tape.start("a", Role::Job).start("b", Role::Job).start("relay", Role::Service);
+        tape.start("a", Role::Job).start("b", Role::Job);
         if code != 0 {
-            tape.end_as(Role::Service, Exit::Signal(9), Cause::Crashed).start("relay", Role::Service);
+            tape.exit(code).start("b", Role::Job);
+            tape.start("relay", Role::Service).end_as(Role::Service, Exit::Signal(9), Cause::Crashed);
         }
+        tape.start("relay", Role::Service);
         tape.process = "a".into();
         tape.exit(code).process = "relay".into();
         tape.cause("x").process = "b".into();

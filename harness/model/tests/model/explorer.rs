@@ -116,6 +116,29 @@ fn shrinking_renumbers_a_retry_that_the_removed_fault_brought_about() {
 }
 
 #[test]
+fn a_sampled_failure_names_its_shorter_plan_which_is_listed_after_the_samples_of_its_depth() {
+    let short = plan("drop-reply at api POST /charge #1");
+    let long = plan("drop-request at api POST /charge #1; drop-reply at api POST /charge #2");
+    let other = plan("drop-request at api POST /charge #1");
+    let sample = |seed| {
+        let mut ran = Vec::new();
+        let settings = Settings { search: Search::Random { plans: 2, seed }, ..settings(2, &KINDS) };
+        let outcome = run(
+            |plan| {
+                ran.push(plan.clone());
+                blind_retry(plan)
+            },
+            &settings,
+        );
+        let before_short = &ran[..ran.iter().position(|plan| *plan == short)?];
+        (before_short.contains(&long) && before_short.contains(&other)).then_some(outcome)
+    };
+    let outcome = (0..100).find_map(sample).unwrap();
+    let listed = outcome.trials[1..].iter().map(|trial| (&trial.plan, trial.shrunk_to.as_ref()));
+    assert_eq!(Vec::from_iter(listed), [(&other, None), (&short, None), (&long, Some(&short))]);
+}
+
+#[test]
 fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
     let sample = |seed| {
         texts(&run(

@@ -59,3 +59,10 @@ fn a_false_claim_names_its_effect_and_how_it_was_made() {
         ["\"POST /x\" was claimed done (by the exit code), but it had happened 1 time, not 2"]
     );
 }
+
+#[test]
+fn a_torn_group_says_which_of_its_effects_is_missing() {
+    let rules = Rules { atomic: vec![vec!["a".into(), "b".into()]], ..rules() };
+    let said = said(job().cause("a").cause("b").exit(0), job().cause("a").exit(1), rules);
+    assert_eq!(said, ["\"a\" happened, but \"b\" did not"]);
+}
