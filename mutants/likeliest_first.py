@@ -15,12 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from track_record import Place, TrackRecord
 
-MOST_OVERDUE = 4
+# How many tests of one program may hang at once. Its others wait for them.
+MOST_OVERDUE = 5
 # A test that has computed for so many times as long as it may wait is slowed, to spare the cores.
 SPIN = 2
 MOST_BYTES = 3 << 30
@@ -38,6 +40,7 @@ class Test:
 @dataclass
 class Running:
     name: str
+    program: str
     process: subprocess.Popen[bytes]
     output: Path
     started: float
@@ -84,7 +87,7 @@ def start(name: str, test: Test, allowed: float, output: Path) -> Running:
     # A mutant that allocates or writes without end must not take the machine with it.
     for limit in (resource.RLIMIT_DATA, resource.RLIMIT_FSIZE):
         resource.prlimit(process.pid, limit, (MOST_BYTES, MOST_BYTES))
-    return Running(name, process, output, time.monotonic(), allowed)
+    return Running(name, test.program, process, output, time.monotonic(), allowed)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -115,8 +118,7 @@ class Suite:
         try:
             while self.unbuilt or self.waiting or self.running:
                 # A test that hangs must not keep the others from failing. If none does, the audit's timeout ends this.
-                is_free = len(self.running) <= MOST_OVERDUE and all(map(Running.is_overdue, self.running.values()))
-                if is_free and (self.unbuilt or self.waiting):
+                if all(map(Running.is_overdue, self.running.values())) and (self.unbuilt or self.startable()):
                     self.advance()
                 elif self.reap():
                     return 1
@@ -126,9 +128,13 @@ class Suite:
                 os.killpg(pid, signal.SIGKILL)
             self.record.save()
 
+    def startable(self) -> list[str]:
+        busy = Counter(test.program for test in self.running.values())
+        return [name for name, test in self.waiting.items() if busy[test.program] < MOST_OVERDUE]
+
     def advance(self) -> None:
         """Starts the most promising test, unless building another target promises more."""
-        name = max(self.waiting, key=self.record.promise_of_test, default=None)
+        name = max(self.startable(), key=self.record.promise_of_test, default=None)
         target = max(self.unbuilt, key=self.record.promise_of_target, default=None)
         to_beat = -1.0 if name is None else self.record.promise_of_test(name)
         if target is not None and self.record.promise_of_target(target) > to_beat:

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 RUNNER = Path(__file__).with_name("likeliest_first.py")
-TESTS = """
+PLAY = """
 fn play(at: usize) {
     use std::io::Write;
     write!(std::fs::File::options().append(true).open("ran").unwrap(), "{at}").unwrap();
@@ -19,9 +19,8 @@ fn play(at: usize) {
         _ => {}
     }
 }
-#[test] fn first() { play(0) }
-#[test] fn second() { play(1) }
 """
+TESTS = PLAY + "#[test] fn first() { play(0) } #[test] fn second() { play(1) }"
 
 
 class Runner(unittest.TestCase):
@@ -60,3 +59,11 @@ class Runner(unittest.TestCase):
         self.run_with("pass pass", "--skip", "second")
         self.mutate()
         self.assertEqual(self.run_with("hang fail"), (1, "01"))
+
+    def test_nor_does_a_program_whose_tests_all_hang(self) -> None:
+        (self.crate / "tests").mkdir()
+        (self.crate / "tests/all.rs").write_text(PLAY + "".join(f"#[test] fn t{n}() {{ play(2) }}" for n in range(6)))
+        options = "--test all", "--skip", "second"
+        self.run_with("pass pass pass", *options)
+        self.mutate()
+        self.assertEqual(self.run_with("fail pass hang", *options), (1, "222220"))
