@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -40,14 +41,25 @@ def guards_page(guards: list[Guard]) -> tuple[str, list[str]]:
     return body + table(["Guard", "Caught by", "Check and plan, or test"], rows), wrong
 
 
-def mutants_page(book: Book) -> tuple[str, list[str]]:
+def list_mutants(selections: list[list[str]]) -> list[str]:
+    """Each selection is options of cargo-mutants."""
+    lists = (subprocess.check_output(["cargo", "mutants", "--list", *args], cwd=ROOT, text=True) for args in selections)
+    return [name for names in lists for name in names.splitlines()]
+
+
+def without_place(name: str) -> str:
+    """A mutant's name, less what changes when lines are added above it."""
+    return re.sub(r":\d+:\d+:", ":", name, count=1)
+
+
+def mutants_page(book: Book, reasons: str) -> tuple[str, list[str]]:
     """Returns the page's body, and what is wrong."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     commits: dict[str, set[str]] = defaultdict(set)
-    for file, mutants in book.mutants.items():
-        package, entry = f"`{file.partition('/src/')[0]}`", book.entries.get(file)
-        counts[package].update(entry["verdicts"] if entry else {"not run": mutants})
-        commits[package].update([entry["commit"]] if entry else [])
+    for file in book.mutants:
+        package = f"`{file.partition('/src/')[0]}`"
+        counts[package].update(book.counts(file))
+        commits[package].update(book.entries.get(file, {}).get("commits", []))
     counts["All"] = total = sum(counts.values(), Counter())
     verdicts = ["not run", "invalid", "caught", "survived", "timeout", "inconclusive"]
     rows = [
@@ -63,9 +75,9 @@ def mutants_page(book: Book) -> tuple[str, list[str]]:
     body = table(["Package", "Mutants", *map(str.capitalize, verdicts), "Caught, of the viable", "Commit"], rows)
     body += f"\nEach viable mutant that was run and not caught has its reason in [`{REASONS}`](../{REASONS}).\n"
 
-    groups = tomllib.loads((ROOT / REASONS).read_text(encoding="utf-8"))["survivors"]
+    groups = tomllib.loads(reasons).get("survivors", [])
     explained = Counter(name for group in groups for name in group["mutants"])
-    at_large = Counter(name for entry in book.entries.values() for name in entry["at_large"])
+    at_large = Counter(map(without_place, book.at_large()))
     wrong = [f"{REASONS} has no reason for {name}" for name in at_large - explained]
     wrong += [f"{REASONS} has a needless reason for {name}" for name in explained - at_large]
     if total["caught"] < LEAST_CAUGHT * viable(total):
@@ -98,10 +110,10 @@ def main() -> int:
     plan = tomllib.loads((ROOT / "mutants/guards.toml").read_text(encoding="utf-8"))
     (ROOT / "reports").mkdir(exist_ok=True)
     if version := audits[0]["cargo_mutants"]:
-        book = Book(ROOT, [each["args"] for each in plan["mutants"]])
-        book.enter(list(latest.values()), commit)
+        book = Book(ROOT, list_mutants([each["args"] for each in plan["mutants"]]))
+        book.enter({name: mutant["verdict"] for name, mutant in latest.items()}, commit)
         page, title, source = "mutants", "Generated mutants", f"`just mutants`, with cargo-mutants {version}"
-        body, wrong = mutants_page(book)
+        body, wrong = mutants_page(book, (ROOT / REASONS).read_text(encoding="utf-8"))
     else:
         names = [guard["name"] for guard in plan["guard"]]
         if missing := [name for name in names if name not in latest]:
