@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use atmostonce_sim::{Case, Host, Listener};
+use atmostonce_sim::{Case, Exit, Host, Listener};
 use axum::Router;
 use axum::routing::post;
 use serde_json::json;
@@ -26,7 +26,11 @@ async fn serve(host: Host<World>, listener: Listener) -> std::io::Result<()> {
 
 #[test]
 fn a_client_gives_up_ten_minutes_after_the_last_progress() {
-    let client = async |host| timeout(30 * MINUTE, turn(host, "w", 100)).await.map(drop).into();
+    let client = async |host| {
+        // It is judged by when it ends, not by how.
+        let _ = timeout(30 * MINUTE, turn(host, "w", 100)).await;
+        Exit::done()
+    };
     let sim = bare("broker-stuck", Dialect::Sqlite, MINUTE).service("broker", serve).job("w", client);
     let sim = sim.verify(async |_, record| match record.elapsed().as_secs() / 60 {
         15 | 16 => Ok(()),

@@ -1,4 +1,4 @@
-//! MCP servers that answer with plain JSON, or with something that is no result.
+//! MCP servers that answer with plain JSON, with an event stream, or with something that is no result.
 
 use serde_json::{Value, json};
 
@@ -7,11 +7,17 @@ use crate::{
     provider::{Provider, response},
 };
 
-const HEADERS: &str = "content-type: application/json\r\nmcp-session-id: one\r\n";
+fn plain(reply: &Value) -> String {
+    response(200, "content-type: application/json\r\nmcp-session-id: one\r\n", &reply.to_string())
+}
 
-/// Reads a resource from a server that answers with these JSON-RPC members, and to the session's end with `closing`.
-fn read_resource(answer: Value, closing: u16) -> Run {
-    let server = Provider::new(move |request| {
+fn streamed(reply: &Value) -> String {
+    response(200, "content-type: text/event-stream\r\nmcp-session-id: one\r\n", &format!("data: {reply}\n\n"))
+}
+
+/// A server that answers with these JSON-RPC members, and to the session's end with `closing`.
+fn server(answer: Value, wrap: fn(&Value) -> String, closing: u16) -> Provider {
+    Provider::new(move |request| {
         let Ok(message) = serde_json::from_str::<Value>(request.split_once("\r\n\r\n").unwrap().1) else {
             return response(closing, "", "");
         };
@@ -20,13 +26,16 @@ fn read_resource(answer: Value, closing: u16) -> Run {
                 let (version, server) = (&message["params"]["protocolVersion"], json!({"name": "a", "version": "1"}));
                 json!({"result": {"protocolVersion": version, "capabilities": {}, "serverInfo": server}})
             }
-            "resources/read" => answer.clone(),
+            "resources/read" | "tools/call" => answer.clone(),
             _ => return response(202, "", ""),
         };
         (reply["jsonrpc"], reply["id"]) = ("2.0".into(), message["id"].clone());
-        response(200, HEADERS, &reply.to_string())
-    });
-    Desk::new().run(&["call", "a", &server.url, "--resource", "note://1"])
+        wrap(&reply)
+    })
+}
+
+fn read_resource(answer: Value, closing: u16) -> Run {
+    Desk::new().run(&["call", "a", &server(answer, plain, closing).url, "--resource", "note://1"])
 }
 
 fn note() -> Value {
@@ -38,6 +47,18 @@ fn a_resource_that_comes_as_plain_json_is_printed() {
     let run = read_resource(json!({"result": note()}), 200);
     assert_eq!(run.exit, 0, "{}", run.stderr);
     assert_eq!(serde_json::from_str::<Value>(&run.stdout).unwrap()["contents"], note()["contents"]);
+}
+
+#[test]
+fn a_tool_is_done_unless_its_result_says_that_it_is_an_error() {
+    for wrap in [plain, streamed] {
+        for (is_error, exit) in [(json!(null), 0), (json!(false), 0), (json!(true), 5)] {
+            let result = json!({"content": [{"type": "text", "text": "hello"}], "isError": is_error});
+            let server = server(json!({"result": result}), wrap, 200);
+            let run = Desk::new().run(&["call", "a", &server.url, "--tool", "greet"]);
+            assert!(run.exit == exit && run.stdout.contains("hello"), "{is_error}: {}", run.stderr);
+        }
+    }
 }
 
 #[test]
