@@ -27,12 +27,13 @@ class Book:
         self.entries: dict[str, Any] = {
             file: entry
             for file, entry in stored["files"].items()
-            if file in self.mutants and entry["sha256"] == self.digest(file, self.mutants[file])
+            if file in self.mutants and entry["sha256"] == self.digest(file)
         }
 
-    def digest(self, file: str, names: list[str]) -> str:
+    def digest(self, file: str) -> str:
         """The names count too: a mutant that a newer cargo-mutants adds must not pass for caught."""
-        return hashlib.sha256((self.root / file).read_bytes() + "\n".join(sorted(names)).encode()).hexdigest()[:16]
+        names = "\n".join(sorted(self.mutants[file]))
+        return hashlib.sha256((self.root / file).read_bytes() + names.encode()).hexdigest()[:16]
 
     def counts(self, file: str) -> Counter[str]:
         """How many of a file's mutants have each verdict."""
@@ -52,17 +53,17 @@ class Book:
         for file, names in self.mutants.items():
             verdicts = {name: news[name] for name in names if name in news}
             if len(verdicts) == len(names):
-                self.entries[file] = {"commits": [], "sha256": self.digest(file, names), "invalid": 0, "at_large": {}}
-                amend(self.entries[file], verdicts, commit, uncounted=set(names))
-            elif verdicts and file in self.entries:
-                amend(self.entries[file], verdicts, commit, uncounted=set(self.entries[file]["at_large"]))
+                at_large = dict.fromkeys(names, "not run")
+                self.entries[file] = {"commits": [], "sha256": self.digest(file), "invalid": 0, "at_large": at_large}
+            if verdicts and file in self.entries:
+                amend(self.entries[file], verdicts, commit)
         files = ",\n".join(f"{json.dumps(file)}: {json.dumps(entry)}" for file, entry in sorted(self.entries.items()))
         self.path.write_text(f'{{"format": {FORMAT}, "files": {{\n{files}\n}}}}\n', encoding="utf-8")
 
 
-def amend(entry: dict[str, Any], verdicts: dict[str, str], commit: str, uncounted: set[str]) -> None:
-    """`uncounted` are the mutants that are surely not among the entry's invalid ones."""
+def amend(entry: dict[str, Any], verdicts: dict[str, str], commit: str) -> None:
+    """Only a mutant that was at large adds to the invalid ones: any other may be counted there already."""
     entry["commits"] = list(dict.fromkeys([*entry["commits"], commit]))
-    entry["invalid"] += sum(verdict == "invalid" and name in uncounted for name, verdict in verdicts.items())
+    entry["invalid"] += sum(verdict == "invalid" and name in entry["at_large"] for name, verdict in verdicts.items())
     latest = entry["at_large"] | verdicts
     entry["at_large"] = {name: verdict for name, verdict in latest.items() if verdict not in ("caught", "invalid")}
