@@ -29,6 +29,11 @@ pub trait Exchange {
     /// Ends when the caller has closed its side. May be dropped at any moment.
     async fn hung_up(&mut self);
 
+    /// Ends when the caller has closed its side or has sent more. May be dropped at any moment.
+    async fn moved_on(&mut self) {
+        self.hung_up().await;
+    }
+
     /// Closes the caller's side. The server's side stays open until the connection's task ends.
     async fn close(&mut self, how: Close);
 

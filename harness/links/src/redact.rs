@@ -32,8 +32,15 @@ impl Redactor {
         HEADERS.iter().any(|end| header.ends_with(end))
     }
 
+    /// Hears of a header, a query parameter or a field of a body, and remembers its value if it is a credential.
+    pub(crate) fn overhear(&mut self, name: &str, value: &str) {
+        if Redactor::is_credential(name) {
+            self.learn(value);
+        }
+    }
+
     /// Remembers the value of a credential header, and the tokens in it.
-    pub(crate) fn learn(&mut self, value: &str) {
+    fn learn(&mut self, value: &str) {
         const MOST: usize = 1000;
         let token = value.split_once(' ').map(|(_, token)| token).filter(|_| !value.contains(';'));
         let is_attribute = |name: &str| COOKIE_ATTRIBUTES.iter().any(|word| word.eq_ignore_ascii_case(name.trim()));

@@ -1,19 +1,18 @@
 //! Where database links join a trial.
 
 mod migrate;
+mod serve;
 mod watched;
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_links::{Gate, mysql, postgres, redis};
 use atmostonce_model::{Kind, Plan};
 use atmostonce_servers::{self as servers, Company, Database, Rows, Spec, Template};
 
+pub(crate) use self::serve::DatabaseLinks;
 use crate::scenario::{Engine, LinkKind};
-use crate::trial::Socket;
 use crate::{Scenario, Session};
 
 /// How often a server is asked whether its clients are stuck.
@@ -85,17 +84,6 @@ impl Databases {
     /// The URL of this link's database, through the link that listens on `port`.
     pub fn url(&self, link: &str, port: u16) -> String {
         self.0[link].1.url_through(port)
-    }
-
-    pub async fn serve(&self, gate: Gate, client: Socket) -> io::Result<()> {
-        let (engine, database) = &self.0[gate.link()];
-        let upstream = watched::Route(database);
-        match engine {
-            Engine::Postgres => postgres::serve(gate, client, &upstream).await,
-            Engine::Mysql => mysql::serve(gate, client, &upstream).await,
-            Engine::Redis => redis::serve(gate, client, &upstream).await,
-        }
-        Ok(())
     }
 
     /// Rows of text, with NULL as `None`.

@@ -70,6 +70,11 @@ pub enum Event {
     },
     /// The user's own check failed, and printed this.
     Rejected(String),
+    /// The command of this action failed, so the world may not have done what the plan says.
+    ActionFailed {
+        action: String,
+        complaint: String,
+    },
     /// A request lacked a field that a template needs. Only in the baseline is that an error.
     Malformed(String),
     /// Something that the summary should say.
@@ -239,6 +244,7 @@ impl Trace {
     pub(crate) fn notes(&self) -> Vec<String> {
         let notes = self.events.iter().filter_map(|event| match event {
             Event::Note(note) | Event::Malformed(note) => Some(note.clone()),
+            Event::ActionFailed { complaint, .. } => Some(format!("In some trials, {complaint}")),
             _ => None,
         });
         notes.collect::<std::collections::BTreeSet<_>>().into_iter().collect()

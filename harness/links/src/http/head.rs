@@ -8,7 +8,7 @@ use tokio::io::AsyncRead;
 use super::Config;
 use super::framing::{Chunk, Framing};
 use super::wire::{Wire, fill};
-use crate::{Gate, Redactor, Stream};
+use crate::{Gate, Stream};
 
 const LONGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 256;
@@ -40,8 +40,8 @@ impl Headers {
 
     /// Has the credentials among them kept out of the trial's report.
     pub fn tell_credentials(&self, gate: &Gate) {
-        for (_, value) in self.iter().filter(|(name, _)| Redactor::is_credential(name)) {
-            gate.conductor.redactor.borrow_mut().learn(&value);
+        for (name, value) in self.iter() {
+            gate.conductor.redactor.borrow_mut().overhear(name, &value);
         }
     }
 

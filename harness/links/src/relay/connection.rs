@@ -207,6 +207,12 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         while !self.caller.ended && self.turn().await.is_ok() {}
     }
 
+    /// Ends once the caller has closed, or has sent more than it had.
+    pub async fn moved_on(&mut self) {
+        let known = self.caller.inbox.len();
+        while !self.caller.ended && self.caller.inbox.len() == known && self.turn().await.is_ok() {}
+    }
+
     pub fn cork(&self) {
         self.caller.cork();
     }

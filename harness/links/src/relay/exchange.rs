@@ -113,6 +113,10 @@ impl<P: Protocol, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> 
         self.connection.hung_up().await;
     }
 
+    async fn moved_on(&mut self) {
+        self.connection.moved_on().await;
+    }
+
     async fn close(&mut self, how: Close) {
         self.connection.close_caller(how).await;
     }

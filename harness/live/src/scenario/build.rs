@@ -8,7 +8,7 @@ use atmostonce_model::{Accept, Case, Fault, Kind, Offers, Rules, Settings, words
 use super::error::Flaw;
 use super::syntax::{self, Tables};
 use super::values::{At, Word};
-use super::{Command, Engine, GRACE, Job, Link, LinkKind, Query, Scenario, Service, Upstream, links};
+use super::{Command, Engine, GRACE, Job, Link, LinkKind, Query, Scenario, Service, Upstream, folders, links, secrets};
 
 pub(super) fn scenario(
     mut file: syntax::File,
@@ -18,6 +18,7 @@ pub(super) fn scenario(
     allow_remote: bool,
 ) -> Result<Scenario, Flaw> {
     let mut offers = Offers::default();
+    let folders = folders::all(&file)?;
     let mut jobs = jobs(file.job.take().unwrap_or_default(), &mut offers)?;
     let mut services = services(file.service.take().unwrap_or_default(), &jobs)?;
     let links = links::all(&file, &links::Context { dir: &dir, services: &services, allow_remote }, &mut offers)?;
@@ -49,7 +50,7 @@ pub(super) fn scenario(
         keep_stories: true,
         ..Settings::new(file.name.as_deref().unwrap_or(name), rules)
     };
-    let secrets = secrets(file.secrets.unwrap_or_default(), &jobs, &services)?;
+    let secrets = secrets::declared(file.secrets.unwrap_or_default(), &jobs, &services)?;
     // No `env` may lead a program past a link to the real thing.
     for env in jobs.iter_mut().map(|job| &mut job.env).chain(services.iter_mut().map(|service| &mut service.env)) {
         env.retain(|name, _| links.iter().all(|link| link.env != *name));
@@ -64,9 +65,9 @@ pub(super) fn scenario(
         dir,
         setup: file.setup,
         parallel: file.parallel.unwrap_or(!links.iter().any(is_shared)),
-        linger: file.linger.map(|length| length.0).unwrap_or_default(),
+        linger: file.linger.map(|length| length.0),
         secrets,
-        folders: file.files.into_iter().flatten().map(|(name, folder)| (name.to_string(), folder.path)).collect(),
+        folders,
         claim_map: map.map(|map| map.iter().map(|(state, claim)| (state.clone(), claim.0)).collect()),
         check: checks.command,
         jobs,
@@ -243,22 +244,4 @@ fn case(case: &syntax::Case, actions: &[String]) -> Result<Case, Flaw> {
 
 fn accept(accept: &syntax::Accept) -> Accept {
     Accept { check: accept.check.0, reason: accept.reason.clone(), faults: accept.faults.clone() }
-}
-
-fn secrets(names: Vec<At<String>>, jobs: &[Job], services: &[Service]) -> Result<Vec<(String, String)>, Flaw> {
-    let mut secrets = Vec::new();
-    for name in names {
-        let own = jobs.iter().map(|job| &job.env).chain(services.iter().map(|service| &service.env));
-        let inherited = std::env::var(variable(&name)?).ok();
-        let values = own.filter_map(|env| env.get(&*name).cloned()).chain(inherited).filter(|value| !value.is_empty());
-        let before = secrets.len();
-        secrets.extend(values.map(|value| (name.to_string(), value)));
-        if secrets.len() == before {
-            return Err(name.flaw(format!(
-                "{} has no value, so it cannot be looked for; set it, or give it in a job's `env`",
-                *name
-            )));
-        }
-    }
-    Ok(secrets)
 }

@@ -2,8 +2,10 @@
 
 mod build;
 mod error;
+mod folders;
 mod links;
 mod one_line;
+mod secrets;
 mod shell;
 mod source;
 mod syntax;
@@ -16,7 +18,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use atmostonce_links::{Redactor, http};
+use atmostonce_links::http;
 use atmostonce_model::{Claim, Settings, Unreadable};
 pub use error::ScenarioError;
 pub use one_line::OneLine;
@@ -40,9 +42,8 @@ pub struct Scenario {
     pub(crate) dir: PathBuf,
     pub(crate) setup: Option<Command>,
     pub(crate) parallel: bool,
-    pub(crate) linger: Duration,
-    /// Variables and their values.
-    pub(crate) secrets: Vec<(String, String)>,
+    pub(crate) linger: Option<Duration>,
+    pub(crate) secrets: secrets::Secrets,
     pub(crate) jobs: Vec<Job>,
     pub(crate) services: Vec<Service>,
     pub(crate) links: Vec<Link>,
@@ -58,10 +59,6 @@ pub struct Scenario {
 impl Scenario {
     pub fn action_names(&self) -> Vec<String> {
         self.actions.keys().cloned().collect()
-    }
-
-    pub(crate) fn redactor(&self) -> Redactor {
-        Redactor::new(self.secrets.iter().map(|(_, value)| value.clone()))
     }
 }
 

@@ -172,7 +172,7 @@ pub(super) struct Redis {
 #[serde(deny_unknown_fields, expecting = "a table of its own, as in [files.NAME]")]
 pub(super) struct Files {
     /// It may use $TRIAL_DIR.
-    pub path: String,
+    pub path: At<String>,
 }
 
 /// One effect for each row or line.

@@ -129,9 +129,9 @@ impl Trial {
         if finished.never_ran() {
             return Err(finished.complaint(&what));
         }
-        // A file that is to vanish may be gone already, so a failure is only worth a word.
         if !finished.succeeded() {
-            self.conductor.note(finished.complaint(&format!("In some trials, {what}")));
+            let complaint = finished.complaint(&what).replace(&*self.dir.to_string_lossy(), "$TRIAL_DIR");
+            self.conductor.record(Event::ActionFailed { action: name.to_owned(), complaint });
         }
         Ok(())
     }

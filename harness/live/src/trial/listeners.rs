@@ -17,6 +17,7 @@ use url::Host;
 
 use super::{Broken, Trial, services};
 use crate::Scenario;
+use crate::databases::DatabaseLinks;
 use crate::scenario::{LinkKind, Upstream};
 
 /// The variable that tells `atmostonce effect` where its trial is.
@@ -26,6 +27,7 @@ type Variables = Vec<(String, String)>;
 
 pub(super) struct Links {
     http: HashMap<String, (Rc<http::Link>, Option<Upstream>)>,
+    databases: DatabaseLinks,
     /// By process and copy. They last for the trial, so an address that a run has stored still works for the next.
     addresses: RefCell<HashMap<(Option<String>, bool), Variables>>,
 }
@@ -38,7 +40,7 @@ impl Links {
             }
             LinkKind::Database(_) => None,
         });
-        Links { http: http.collect(), addresses: RefCell::default() }
+        Links { http: http.collect(), databases: DatabaseLinks::default(), addresses: RefCell::default() }
     }
 
     /// Whether the link's server is a process that the trial cannot see.
@@ -111,7 +113,7 @@ impl Trial {
             None if link == script::LINK => {
                 script::serve(gate.clone(), client, self.rig.scenario.settings.rules.observed_limit).await
             }
-            None => self.databases.serve(gate.clone(), client).await,
+            None => self.links.databases.serve(&self.databases, gate.clone(), client).await,
         };
         // Connections break all the time in a fault run. Only the harness's own trouble is worth a word.
         if let Err(error) = served

@@ -163,7 +163,7 @@ impl Trial {
             tokio::select! {
                 biased;
                 () = ride_out => {}
-                () = self.clock.sleep(scenario.linger.max(REAL_STALL)) => {}
+                () = self.clock.sleep(scenario.linger.unwrap_or_default().max(REAL_STALL)) => {}
             }
         }
         self.conductor.lift_troubles();
@@ -171,7 +171,7 @@ impl Trial {
             return;
         }
         self.until_services_are_ready().await;
-        self.clock.sleep(scenario.linger).await;
+        self.clock.sleep(scenario.linger.unwrap_or_default()).await;
         let runs = scenario.services.iter().flat_map(|service| self.runs_of(&service.name));
         self.settle(&runs.map(|running| running.run.probe()).collect::<Vec<_>>()).await;
     }
