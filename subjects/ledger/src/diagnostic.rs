@@ -100,7 +100,7 @@ impl Category {
 impl From<subject_http::Error> for Category {
     fn from(error: subject_http::Error) -> Self {
         match error {
-            subject_http::Error::NotSent => Self::Unreachable,
+            subject_http::Error::NotSent | subject_http::Error::Untrusted => Self::Unreachable,
             subject_http::Error::NoResponse | subject_http::Error::Cut => Self::Lost,
             subject_http::Error::TooLarge => Self::TooLarge,
         }

@@ -1,7 +1,7 @@
 //! One connection to any of the three databases.
 
 use std::{
-    str::FromStr,
+    path::PathBuf,
     sync::atomic::{AtomicU64, Ordering},
     time::Duration,
 };
@@ -12,13 +12,21 @@ use sqlx::{
     postgres::PgConnectOptions,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
+use url::Url;
 
-use crate::{Dialect, OpenError, Row, Value, value::NativeRow};
+use crate::{Dialect, OpenError, Row, Value, tls, value::NativeRow};
 
 const SQLITE_LOCK_WAIT: Duration = Duration::from_secs(30);
 const SQLITE_OPEN_RETRIES: u32 = 200;
 const SQLITE_OPEN_PAUSE: Duration = Duration::from_millis(10);
 const SQLITE_BUSY: i32 = 5;
+
+/// Whether a database that is not there is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Opening {
+    Create,
+    Existing,
+}
 
 /// Where connections go.
 pub(crate) enum Address {
@@ -30,24 +38,38 @@ pub(crate) enum Address {
 impl Address {
     pub(crate) const MEMORY: &str = "sqlite::memory:";
 
-    pub(crate) fn parse(url: &str) -> Result<Self, OpenError> {
+    pub(crate) fn parse(url: &str, opening: Opening) -> Result<Self, OpenError> {
         if url == Self::MEMORY {
             return Ok(Self::fresh_memory());
         }
-        let parsed = match url.split_once(':') {
+        let server = || Url::parse(url).map_err(|_| OpenError::Url);
+        match url.split_once(':') {
             // With no file name, each connection would get a temporary database of its own.
-            Some(("sqlite", "" | "//")) => return Err(OpenError::Url),
-            Some(("sqlite", _)) => SqliteConnectOptions::from_str(url).map(Self::durable_file),
-            Some(("postgres" | "postgresql", _)) => url.parse().map(Self::Postgres),
-            Some(("mysql", _)) => url.parse().map(Self::MySql),
-            _ => return Err(OpenError::Url),
-        };
-        parsed.map_err(|_| OpenError::Url)
+            Some(("sqlite", "" | "//")) => Err(OpenError::Url),
+            Some(("sqlite", _)) => Ok(Self::durable_file(url.parse().map_err(|_| OpenError::Url)?, opening)),
+            Some(("postgres" | "postgresql", _)) => tls::postgres(&server()?).map(Self::Postgres),
+            Some(("mysql", _)) => tls::mysql(&server()?).map(Self::MySql),
+            _ => Err(OpenError::Url),
+        }
     }
 
-    fn durable_file(options: SqliteConnectOptions) -> Self {
-        let durable = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-        Self::Sqlite(durable.create_if_missing(true).busy_timeout(SQLITE_LOCK_WAIT))
+    /// No connection creates the file: one that is deleted under a running program must not come back empty.
+    fn durable_file(options: SqliteConnectOptions, opening: Opening) -> Self {
+        let durable = options.synchronous(SqliteSynchronous::Full).busy_timeout(SQLITE_LOCK_WAIT);
+        let durable = durable.create_if_missing(false);
+        Self::Sqlite(match opening {
+            Opening::Create => durable.journal_mode(SqliteJournalMode::Wal),
+            // The mode is stored in the file, which may turn out to be another program's.
+            Opening::Existing => durable,
+        })
+    }
+
+    /// The database's file, if `url`, from which this was parsed, names one.
+    pub(crate) fn file(&self, url: &str) -> Option<PathBuf> {
+        let Self::Sqlite(options) = self else { return None };
+        let name = options.get_filename().to_str()?;
+        let in_memory = url.contains(":memory:") || url.contains("mode=memory");
+        (!in_memory).then(|| name.strip_prefix("file:").unwrap_or(name).into())
     }
 
     /// The `memdb` file system lets several connections share one database under the ordinary locks.

@@ -30,6 +30,13 @@ impl Error {
 pub enum OpenError {
     #[error("the database URL is not valid; write sqlite:FILE, postgres://USER@HOST/NAME or mysql://USER@HOST/NAME")]
     Url,
+    #[error("there is no `{name}` database at this URL, and this command makes none; check the URL")]
+    Missing { name: &'static str },
+    #[error(
+        "TLS to the database failed ({0}); name its authority with ?ssl-ca=FILE, or do without TLS with \
+         ?sslmode=disable (Postgres) or ?sslmode=disabled (MySQL)"
+    )]
+    Tls(String),
     #[error("the database could not be reached or migrated: {0}")]
     Unavailable(String),
     #[error("the `{name}` schema is at version {found} and this program knows up to {known}; upgrade the program")]
@@ -38,7 +45,7 @@ pub enum OpenError {
 
 impl From<sqlx::Error> for OpenError {
     fn from(cause: sqlx::Error) -> Self {
-        Self::Unavailable(cause.to_string())
+        if crate::tls::caused(&cause) { Self::Tls(cause.to_string()) } else { Self::Unavailable(cause.to_string()) }
     }
 }
 

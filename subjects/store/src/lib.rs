@@ -40,15 +40,18 @@
 mod connection;
 mod dialect;
 mod error;
+mod file;
 mod migrate;
 mod pool;
 mod runner;
 mod store;
+mod tls;
 mod tx;
 mod value;
 
 pub use dialect::{Dialect, MAX_KEY_CHARS};
 pub use error::{Error, OpenError};
+pub use file::{Unnamed, sqlite_url};
 pub use migrate::Schema;
 pub use runner::{Access, Output, Runner, Work};
 pub use store::Store;

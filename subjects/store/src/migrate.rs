@@ -16,6 +16,7 @@ const PROGRESS: &str = "SELECT version, started FROM schema_versions WHERE name 
 const POSTGRES_LOCK: &str = "SELECT pg_advisory_xact_lock(7310303740962595681)";
 // MySQL's locks span the server, and their names end at 64 characters.
 const MYSQL_LOCK: &str = "SELECT GET_LOCK(CONCAT('schema_versions', CRC32(DATABASE())), -1)";
+const POSTGRES_NO_SUCH_TABLE: &str = "42P01";
 const MYSQL_NO_SUCH_TABLE: u16 = 1146;
 /// The table, column or index exists already, or is gone already.
 const MYSQL_ALREADY_DONE: [u16; 5] = [1050, 1051, 1060, 1061, 1091];
@@ -32,6 +33,23 @@ pub struct Schema {
 struct Progress {
     version: usize,
     started: i64,
+}
+
+/// Whether this program has ever been started on the database. It only reads.
+pub(crate) async fn is_present(connection: &mut Connection, schema: &Schema) -> Result<bool, OpenError> {
+    match connection.fetch(PROGRESS, params![schema.name]).await {
+        Ok(rows) => Ok(!rows.is_empty()),
+        Err(error) if is_missing_table(&error) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn is_missing_table(error: &sqlx::Error) -> bool {
+    let Some(refusal) = error.as_database_error() else { return false };
+    mysql_error_number(error) == Some(MYSQL_NO_SUCH_TABLE)
+        || refusal.code().is_some_and(|code| code == POSTGRES_NO_SUCH_TABLE)
+        // SQLite has no code for it.
+        || refusal.message().starts_with("no such table")
 }
 
 pub(crate) async fn migrate(connection: &mut Connection, schema: &Schema) -> Result<(), OpenError> {

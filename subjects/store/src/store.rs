@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{
-    Access, Dialect, Error, OpenError, Output, Runner, Schema, Tx, connection::Address, migrate::migrate, pool::Pool,
+    Access, Dialect, Error, OpenError, Output, Runner, Schema, Tx,
+    connection::{Address, Opening},
+    file,
+    migrate::{is_present, migrate},
+    pool::Pool,
     runner::InPlace,
 };
 
@@ -25,17 +29,42 @@ pub struct Store {
 impl Store {
     /// Connects and brings `schema` up to date.
     ///
-    /// `url` is `sqlite:FILE` (created if it is missing), `sqlite::memory:`, `postgres://...` or `mysql://...`.
+    /// `url` is `sqlite:FILE`, `sqlite::memory:`, `postgres://...` or `mysql://...`. A missing file is created, for its
+    /// owner alone. A server on another machine must speak TLS and prove its name, unless `?sslmode=` says otherwise.
     pub async fn open(url: &str, schema: &Schema) -> Result<Self, OpenError> {
-        let address = Address::parse(url)?;
-        let opening = Box::pin(async {
+        Self::connect(url, schema, Opening::Create).await
+    }
+
+    /// Like [`open`](Self::open), but where `schema` has never been it makes nothing, and says
+    /// [`OpenError::Missing`]. It is for commands that would take a mistyped URL for an empty database.
+    pub async fn open_existing(url: &str, schema: &Schema) -> Result<Self, OpenError> {
+        Self::connect(url, schema, Opening::Existing).await
+    }
+
+    async fn connect(url: &str, schema: &Schema, opening: Opening) -> Result<Self, OpenError> {
+        let address = Address::parse(url, opening)?;
+        let path = address.file(url);
+        let missing = || OpenError::Missing { name: schema.name };
+        let unusable = |error| OpenError::Unavailable(format!("its file cannot be used: {error}"));
+        match (&path, opening) {
+            (Some(path), Opening::Create) => file::create(path).map_err(unusable)?,
+            (Some(path), Opening::Existing) if !path.try_exists().map_err(unusable)? => return Err(missing()),
+            _ => {}
+        }
+        let connecting = Box::pin(async {
             let anchor = if url == Address::MEMORY { Some(address.connect().await?) } else { None };
             let mut connection = address.connect().await?;
+            if opening == Opening::Existing && !is_present(&mut connection, schema).await? {
+                return Err(missing());
+            }
             migrate(&mut connection, schema).await?;
-            Ok::<_, OpenError>((connection, anchor))
+            Ok((connection, anchor))
         });
         let silent = |_| OpenError::Unavailable(format!("no answer in {} s", OPEN_TIMEOUT.as_secs()));
-        let (connection, anchor) = timeout(OPEN_TIMEOUT, opening).await.map_err(silent)??;
+        let (connection, anchor) = timeout(OPEN_TIMEOUT, connecting).await.map_err(silent)??;
+        if let Some(path) = &path {
+            file::make_private(path);
+        }
         let pool = Arc::new(Pool::new(address, connection, anchor));
         Ok(Self { pool, runner: Arc::new(InPlace), timeout: DEFAULT_TIMEOUT })
     }

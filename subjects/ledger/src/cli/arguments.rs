@@ -132,10 +132,6 @@ pub struct Reconcile {
 }
 
 impl Target {
-    pub fn needs_tls(&self) -> bool {
-        self.url.to_ascii_lowercase().starts_with("https:")
-    }
-
     fn endpoint(&self, content_type: Option<&str>) -> Result<Endpoint, Failure> {
         let mut endpoint = Endpoint::new(&self.url)?;
         if let Some(content_type) = content_type {

@@ -18,12 +18,12 @@ pub async fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     match &arguments.command {
         Command::Call(call) => {
             let request = call.request()?;
-            let ledger = open(arguments, client(call.target.needs_tls())?).await?;
+            let ledger = open(arguments, Client::tcp()).await?;
             output::outcome(ledger.call_until(&call.id, &request, interruption()?).await?)
         }
         Command::Reconcile(reconcile) => {
             let lookup = reconcile.lookup()?;
-            let ledger = open(arguments, client(reconcile.target.needs_tls())?).await?;
+            let ledger = open(arguments, Client::tcp()).await?;
             output::outcome(ledger.reconcile(&reconcile.id, &lookup).await?)
         }
         Command::Result { id } => {
@@ -73,22 +73,4 @@ fn interruption() -> Result<impl Future<Output = ()>, Failure> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-fn client(needs_tls: bool) -> Result<Client, Failure> {
-    if needs_tls { tls_client() } else { Ok(Client::tcp()) }
-}
-
-#[cfg(feature = "tls")]
-fn tls_client() -> Result<Client, Failure> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-    let provider = rustls::crypto::ring::default_provider();
-    let roots = hyper_rustls::HttpsConnectorBuilder::new().with_provider_and_native_roots(provider);
-    let roots = roots.map_err(|_| Failure::trouble("no root certificate was found; set SSL_CERT_FILE"))?;
-    Ok(Client::new(roots.https_only().enable_http1().build()))
-}
-
-#[cfg(not(feature = "tls"))]
-fn tls_client() -> Result<Client, Failure> {
-    Err(Failure::usage("this build has no TLS; build it with `--features tls`"))
 }

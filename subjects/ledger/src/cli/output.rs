@@ -48,9 +48,9 @@ impl From<OpenError> for Failure {
     fn from(error: OpenError) -> Self {
         match error {
             OpenError::Url => Self::usage(error.to_string()),
-            OpenError::NewerSchema { .. } => Self::trouble(error.to_string()),
+            OpenError::NewerSchema { .. } | OpenError::Missing { .. } => Self::trouble(error.to_string()),
             // The driver's words can name the host and the user.
-            OpenError::Unavailable(_) => {
+            OpenError::Unavailable(_) | OpenError::Tls(_) => {
                 Self::trouble("the database could not be opened; `ledger migrate` shows what its driver says")
             }
         }
