@@ -25,6 +25,21 @@ handle) # handle NAME EXIT_CODE
     echo answer
     exit "$3"
     ;;
+replace)
+    mv desk/inbox/t archive/t 2>/dev/null || true
+    echo second >desk/inbox/.t
+    mv desk/inbox/.t desk/inbox/t
+    ;;
+handle-by-text)
+    read -r text
+    echo "$text" >>runs
+    exit 4
+    ;;
+second-is-kept)
+    if grep -qs second desk/taken/t; then grep -q second runs || fail "the second task was taken and never run"; fi
+    if [ -e archive/t ]; then grep -q second runs || fail "the second task was not run"; fi
+    ;;
+claims-whole) if [ -e desk/results/t ]; then printf 'whole result\tdone\n'; fi ;;
 effects)
     if [ -e runs ]; then while read -r run; do echo "$run"; done <runs; fi
     if [ -e archive/t ]; then echo "handled by its new owner"; fi

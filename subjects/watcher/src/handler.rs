@@ -6,6 +6,8 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,6 +16,10 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 
 use crate::folders::failed;
 use crate::outcome::Outcome;
+use crate::relay::relay;
+
+/// How long a filter that the handler left behind, as with `exec > >(tee log)`, has to finish the answer.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
 
 /// The program that handles a task. It reads the task on its standard input and writes the answer to its standard
 /// output. `WATCHER_TASK` holds the task's name.
@@ -32,27 +38,45 @@ pub(crate) struct Run {
 impl Handler {
     /// An error means that the handler did not start.
     pub(crate) fn run(&self, name: &OsStr, task: File) -> io::Result<Run> {
-        // A file, unlike a pipe, needs no reader and cannot be held open against us.
         let output = tempfile::tempfile().map_err(failed("create a file in", &std::env::temp_dir()))?;
-        let group = Group::new()?;
-        let mut child = Command::new(&self.program)
-            .args(&self.arguments)
-            .env("WATCHER_TASK", name)
-            .stdin(task)
-            .stdout(output.try_clone()?)
-            .process_group(group.id().as_raw_nonzero().get())
-            .spawn()
-            .map_err(failed("start the handler", Path::new(&self.program)))?;
-        let ended = ends_within(&child, self.timeout);
-        drop(group);
+        let (stdout, stdout_writer) = io::pipe()?;
+        let (stderr, stderr_writer) = io::pipe()?;
+        let (stop, stop_writer) = io::pipe()?;
+        let (copied, answer) = mpsc::channel();
+        let outcome = thread::scope(|scope| {
+            // Every way out of the scope drops this, which ends both threads.
+            let stop_writer = stop_writer;
+            thread::Builder::new().spawn_scoped(scope, || copied.send(relay(&stdout, &stop, &output)).is_ok())?;
+            thread::Builder::new().spawn_scoped(scope, || relay(&stderr, &stop, io::stderr()))?;
+            let group = Group::new()?;
+            let mut child = Command::new(&self.program)
+                .args(&self.arguments)
+                .env("WATCHER_TASK", name)
+                .stdin(task)
+                .stdout(stdout_writer)
+                .stderr(stderr_writer)
+                .process_group(group.id().as_raw_nonzero().get())
+                .spawn()
+                .map_err(failed("start the handler", Path::new(&self.program)))?;
+            let outcome = self.await_outcome(&mut child);
+            let drained = (outcome == Outcome::Answered).then(|| answer.recv_timeout(DRAIN_TIME).ok()).flatten();
+            drop(group);
+            drop(stop_writer);
+            let kept = matches!(drained.or_else(|| answer.recv().ok()), Some(Ok(())));
+            io::Result::Ok(if outcome == Outcome::Answered && !kept { Outcome::Unknown } else { outcome })
+        })?;
+        Ok(Run { outcome, output: (outcome == Outcome::Answered).then_some(output) })
+    }
+
+    fn await_outcome(&self, child: &mut Child) -> Outcome {
+        let ended = ends_within(child, self.timeout);
         // The handler itself may have left the group. It is not reaped yet, so its id is still its own.
         let _ = child.kill();
-        let outcome = match (ended, child.wait()) {
+        match (ended, child.wait()) {
             (Ok(true), Ok(status)) => Outcome::of_exit(status.code()),
             (Ok(false), _) => Outcome::TimedOut,
             _ => Outcome::Unknown,
-        };
-        Ok(Run { outcome, output: (outcome == Outcome::Answered).then_some(output) })
+        }
     }
 }
 

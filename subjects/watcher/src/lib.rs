@@ -9,11 +9,17 @@
 //! The capitalised steps are entries in the claim's journal. Whoever holds the claim's lock goes on from the last one.
 
 mod claim;
+mod fingerprint;
 mod folders;
 mod handler;
 mod outcome;
+mod prune;
+mod relay;
+mod status;
 mod task;
 mod watch;
 
 pub use handler::Handler;
+pub use prune::prune;
+pub use status::{Concern, status};
 pub use watch::{Until, Watcher};

@@ -3,11 +3,15 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::claim::{Claim, Entry};
-use crate::folders::{Places, exists, failed, move_durably, sync_folder_of, unless_missing, write_durably};
+use crate::fingerprint::Fingerprint;
+use crate::folders::{
+    PRIVATE, Places, create_file, create_folder, exists, failed, list, move_durably, move_to_free_name,
+    move_unless_in_use, open_regular, sync_folder_of, unless_missing, write_durably,
+};
 use crate::handler::{Handler, Run};
 use crate::outcome::{Decision, FORMAT, Header, Outcome};
 
@@ -24,6 +28,7 @@ struct Task<'a> {
     name: &'a OsStr,
     places: Places,
     handler: &'a Handler,
+    result_mode: u32,
     claim: Claim,
     handling: Handling,
     /// A journal entry whose sync failed may be on disk all the same, so the draft that it promises is never rewritten.
@@ -34,15 +39,15 @@ struct Task<'a> {
 enum Handling {
     Unseen,
     /// The journal says `Started`, but this process wrote that and has not started the handler.
-    Due(u32),
+    Due,
     Ended(Run),
 }
 
-pub(crate) fn settle(name: &OsStr, places: Places, handler: &Handler) -> io::Result<Progress> {
+pub(crate) fn settle(name: &OsStr, places: Places, handler: &Handler, result_mode: u32) -> io::Result<Progress> {
     let Some(claim) = with_retries(|| Claim::acquire(&places.claim))? else { return Ok(Progress::ClaimedElsewhere) };
-    let mut task = Task { name, places, handler, claim, handling: Handling::Unseen, drafted: false };
+    let mut task = Task { name, places, handler, result_mode, claim, handling: Handling::Unseen, drafted: false };
     let settled = with_retries(|| task.advance());
-    if settled.is_err() && matches!(task.handling, Handling::Due(_)) {
+    if settled.is_err() && matches!(task.handling, Handling::Due) {
         // The handler provably never started, so the task can wait in the inbox rather than become unknown.
         task.close()?;
     }
@@ -64,11 +69,10 @@ impl Task<'_> {
         if self.claim.last().is_none() {
             self.begin()?;
         }
-        if let Handling::Due(run) = self.handling {
+        if matches!(self.handling, Handling::Due) {
             sync_folder_of(&self.places.claim)?;
-            let task = unless_missing(File::open(&self.places.inbox)).map_err(failed("open", &self.places.inbox))?;
-            let Some(task) = task else { return self.close() };
-            self.handling = Handling::Ended(self.run_unless_in_doubt(run, task)?);
+            let Some(task) = self.open()? else { return self.close() };
+            self.handling = Handling::Ended(self.run_unless_in_doubt(task)?);
         }
         if let Some(&Entry::Started { run, .. }) = self.claim.last() {
             self.finish(run)?;
@@ -78,22 +82,20 @@ impl Task<'_> {
             self.claim.record(Entry::Decided { run, outcome, decision })?;
         }
         if let Some(&Entry::Decided { run, outcome, decision }) = self.claim.last() {
-            self.carry_out(decision, Header { format: FORMAT, outcome, run })?;
+            self.carry_out(decision, Header::new(outcome, run))?;
         }
         self.close()
     }
 
     fn begin(&mut self) -> io::Result<()> {
-        if !exists(&self.places.inbox)? {
-            return Ok(());
-        }
+        let Some(task) = Fingerprint::of(&self.places.inbox)? else { return Ok(()) };
         if exists(&self.places.result)? || exists(&self.places.taken)? {
-            return move_durably(&self.places.inbox, &self.places.duplicate);
+            return move_to_free_name(&self.places.inbox, &self.places.duplicate);
         }
         let run = self.next_run()?;
-        File::create(&self.places.hold).map_err(failed("create", &self.places.hold))?;
-        self.claim.record(Entry::Started { format: FORMAT, run })?;
-        self.handling = Handling::Due(run);
+        create_file(&self.places.hold)?;
+        self.claim.record(Entry::Started { format: FORMAT, run, task: Some(task) })?;
+        self.handling = Handling::Due;
         Ok(())
     }
 
@@ -111,12 +113,18 @@ impl Task<'_> {
         self.places.receipts.join(run.to_string())
     }
 
+    /// `None` if the file that the journal names has left the inbox.
+    fn open(&self) -> io::Result<Option<File>> {
+        let (Some(task), Some(file)) = (self.claim.task(), open_regular(&self.places.inbox)?) else { return Ok(None) };
+        Ok(task.is_open_as(&file)?.then_some(file))
+    }
+
     /// A task that comes back after a run that nobody saw end may already have had its effects.
-    fn run_unless_in_doubt(&self, run: u32, task: File) -> io::Result<Run> {
-        let path = self.receipt(run - 1);
-        if let Some(receipt) = unless_missing(fs::read(&path)).map_err(failed("read", &path))? {
-            let earlier: Header = serde_json::from_slice(&receipt).map_err(|e| failed("read", &path)(e.into()))?;
-            if earlier.outcome == Outcome::Unknown {
+    fn run_unless_in_doubt(&self, task: File) -> io::Result<Run> {
+        for receipt in unless_missing(list(&self.places.receipts))?.unwrap_or_default() {
+            let Some(earlier) = Header::read(&receipt.path())? else { continue };
+            let same_task = earlier.task.as_ref().zip(self.claim.task()).is_none_or(|(then, now)| then.may_be(now));
+            if earlier.outcome == Outcome::Unknown && same_task {
                 return Ok(Run { outcome: Outcome::Unknown, output: None });
             }
         }
@@ -130,7 +138,7 @@ impl Task<'_> {
             _ => (Outcome::Unknown, None),
         };
         if outcome != Outcome::Declined && !self.drafted {
-            self.draft(&Header { format: FORMAT, outcome, run }, output)?;
+            self.draft(&Header::new(outcome, run), output)?;
             sync_folder_of(&self.places.draft)?;
             self.drafted = true;
         }
@@ -138,30 +146,58 @@ impl Task<'_> {
     }
 
     fn draft(&self, header: &Header, output: Option<&File>) -> io::Result<()> {
-        let line = serde_json::to_string(header)? + "\n";
-        let Some(mut output) = output else { return write_durably(&self.places.draft, line.as_bytes()) };
+        let line = header.line()?;
+        // A private task never gets a public answer.
+        let mode = PRIVATE | (self.result_mode & self.claim.task().map_or(0, |task| task.mode));
+        let Some(mut output) = output else { return write_durably(&self.places.draft, line.as_bytes(), mode) };
         output.rewind()?;
-        write_durably(&self.places.draft, line.as_bytes().chain(output))
+        write_durably(&self.places.draft, line.as_bytes().chain(output), mode)
+    }
+
+    fn is_at(&self, path: &Path) -> io::Result<bool> {
+        self.claim.task().map_or_else(|| exists(path), |task| task.is_at(path))
     }
 
     /// Whether the task is ours. Looking and then publishing would leave a gap for a move; of two renames, one wins.
     fn take(&self) -> io::Result<bool> {
-        move_durably(&self.places.inbox, &self.places.taken)?;
-        exists(&self.places.taken)
+        let Places { inbox, taken, duplicate, .. } = &self.places;
+        if exists(taken)? {
+            sync_folder_of(taken)?;
+        } else if self.is_at(inbox)? {
+            move_durably(inbox, taken)?;
+        }
+        let ours = self.is_at(taken)?;
+        // Another task took the name between the look and the rename. It goes back, to wait for a run of its own.
+        if !ours && exists(taken)? && !move_unless_in_use(taken, inbox)? {
+            move_to_free_name(taken, duplicate)?;
+        }
+        Ok(ours)
     }
 
     fn carry_out(&self, decision: Decision, header: Header) -> io::Result<()> {
         match decision {
-            Decision::Publish => move_durably(&self.places.draft, &self.places.result),
-            Decision::FallThrough => move_durably(&self.places.taken, &self.places.fallthrough),
-            Decision::Yield => self.leave_receipt(&header),
+            Decision::Publish => self.publish(),
+            Decision::FallThrough => move_to_free_name(&self.places.taken, &self.places.fallthrough),
+            Decision::Yield => self.leave_receipt(header),
         }
     }
 
-    fn leave_receipt(&self, header: &Header) -> io::Result<()> {
-        fs::create_dir_all(&self.places.receipts).map_err(failed("create the folder", &self.places.receipts))?;
+    fn publish(&self) -> io::Result<()> {
+        move_durably(&self.places.draft, &self.places.result)?;
+        // What was written over the task in mid-run has had no run, and must not lie among the tasks that have.
+        if self.claim.task().map_or(Ok(false), |task| task.was_rewritten_at(&self.places.taken))? {
+            move_to_free_name(&self.places.taken, &self.places.duplicate)?;
+        }
+        Ok(())
+    }
+
+    fn leave_receipt(&self, mut header: Header) -> io::Result<()> {
+        if header.outcome == Outcome::Unknown {
+            header.task = self.claim.task().cloned();
+        }
+        create_folder(&self.places.receipts)?;
         sync_folder_of(&self.places.receipts)?;
-        self.draft(header, None)?;
+        self.draft(&header, None)?;
         move_durably(&self.places.draft, &self.receipt(header.run))
     }
 

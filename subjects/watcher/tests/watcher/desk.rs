@@ -49,6 +49,23 @@ impl Desk {
         self.read("errors")
     }
 
+    /// The exit code and the output of a script that can call `watcher`, under the usual umask.
+    pub fn script(&self, script: &str) -> (i32, String) {
+        let script = format!("watcher() {{ \"$0\" \"$@\"; }}; umask 022; exec >output 2>&1; {script}");
+        let mut shell = Command::new("bash");
+        shell.current_dir(self.root.path()).args(["-c", &script, env!("CARGO_BIN_EXE_watcher")]);
+        (Running(shell.spawn().unwrap()).exit_code().unwrap(), self.read("output"))
+    }
+
+    /// The kind and the file of each line of `watcher status`.
+    pub fn status(&self) -> Vec<String> {
+        let (code, output) = self.script("watcher status .");
+        assert_eq!(code, 0, "{output}");
+        let root = format!("{}/", self.root.path().canonicalize().unwrap().display());
+        let shorten = |line: &str| line.rsplit_once('\t').unwrap().0.replace(&root, "").replace('"', "");
+        output.lines().map(|line| shorten(line).replace('\t', " ")).collect()
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.path().join(path)
     }

@@ -5,7 +5,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
 mod desk;
+mod names;
+mod privacy;
 mod setbacks;
+mod stored;
+mod streams;
+mod upkeep;
 use desk::{AWAIT_GO, Desk, is_alive, wait_for};
 
 const FAILED: &str = "{\"format\":1,\"outcome\":\"failed\",\"run\":1}\n";
@@ -67,7 +72,8 @@ fn a_task_that_comes_back_after_an_unseen_run_is_not_run_again() {
     wait_for(|| desk.count("archive") == 1);
     drop(first);
     desk.run("echo again");
-    assert_eq!((desk.read("receipts/t0/1").as_str(), desk.count("results")), (UNKNOWN, 0));
+    assert!(desk.read("receipts/t0/1").starts_with(UNKNOWN.trim_end_matches("}\n")));
+    assert_eq!(desk.count("results"), 0);
     desk.put_back();
     desk.run("echo again");
     assert_eq!(desk.runs(), 1);
