@@ -1,10 +1,14 @@
 //! What each fault does to an operation, whatever the protocol.
 
 use std::io;
+use std::time::Duration;
 
 use atmostonce_model::{Kind, Medium, words};
 
 use crate::{Blow, Gate, Operation, Ticket};
+
+/// What a caller sends this soon after a request was sent along with it, and does not show that it has given up.
+const PIPELINING: Duration = Duration::from_millis(20);
 
 /// One operation in the hands of a protocol: read from the caller, and not yet sent to the server.
 pub trait Exchange {
@@ -109,12 +113,13 @@ impl<E: Exchange> Carrier<'_, E> {
     async fn inject(&mut self, kind: &Kind) -> io::Result<Flow> {
         use Kind::*;
         let after = matches!(kind, DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Duplicate)
-            || matches!(kind, CrashAfter | CancelAfter | RestartAfter | Reset | GarbleReply | Delay);
+            || matches!(kind, CrashAfter | CancelAfter | RestartAfter | Reset | GarbleReply | Delay)
+            || matches!(kind, SlowReply | InFlight);
         if after {
             self.deliver().await?;
         }
         match kind {
-            DropRequest | DropReply | Outage | OutageAfter | Late => self.close().await,
+            DropRequest | DropReply | Outage | OutageAfter | InFlight | Late => self.close().await,
             Reset => {
                 self.exchange.close(Close::Reset).await;
                 Ok(Flow::Closed)
@@ -125,13 +130,26 @@ impl<E: Exchange> Carrier<'_, E> {
                 self.close().await
             }
             StallRequest | StallReply => {
-                if self.stall().await {
+                if self.stall(E::hung_up).await {
                     self.note_patient_caller();
                 }
                 self.close().await
             }
             Delay => {
-                self.stall().await;
+                self.stall(E::hung_up).await;
+                self.release().await
+            }
+            SlowReply => {
+                let stage = &self.gate.conductor.stage;
+                let given_up = async |exchange: &mut E| {
+                    tokio::select! {
+                        biased;
+                        () = exchange.hung_up() => return,
+                        () = stage.sleep(PIPELINING) => {}
+                    }
+                    exchange.moved_on().await;
+                };
+                self.stall(given_up).await;
                 self.release().await
             }
             Status(status) | StatusAfter(status) => self.forge(Forgery::Status(*status)).await,
@@ -194,14 +212,14 @@ impl<E: Exchange> Carrier<'_, E> {
         self.release().await
     }
 
-    /// Says nothing until the caller hangs up. Returns whether the time ran out first.
-    async fn stall(&mut self) -> bool {
+    /// Says nothing until the caller has given up. Returns whether the time ran out first.
+    async fn stall(&mut self, given_up: impl AsyncFnOnce(&mut E)) -> bool {
         let conductor = &self.gate.conductor;
         let length = self.ticket.fault.as_ref().and_then(|fault| fault.lasting).unwrap_or(conductor.stage.stall());
         let lifts = conductor.troubles.lifts();
         tokio::select! {
             biased;
-            () = self.exchange.hung_up() => false,
+            () = given_up(self.exchange) => false,
             () = conductor.until(|| conductor.troubles.lifts() != lifts) => false,
             () = conductor.stage.sleep(length) => true,
         }

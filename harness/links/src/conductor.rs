@@ -175,6 +175,7 @@ impl Conductor {
             shape: operation.shape,
             content: operation.content,
             key: operation.key,
+            unjudged: Vec::new(),
             remnant: false,
             fired: Vec::new(),
             also_hit: None,

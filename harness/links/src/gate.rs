@@ -152,7 +152,7 @@ impl Gate {
     }
 
     /// A name on one line, with no secret in it, that reads back as it was written.
-    fn printable(&self, name: &str) -> String {
+    pub(crate) fn printable(&self, name: &str) -> String {
         const LONGEST: usize = 300;
         let name = self.conductor.redactor().name(name);
         let words: Vec<&str> =
@@ -196,6 +196,6 @@ impl Ticket<'_> {
     pub(crate) fn needs_reply(&self) -> bool {
         use Kind::*;
         let lost = matches!(self.kind, Some(DropReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late));
-        !lost && !matches!(self.kind, Some(CrashAfter | RestartAfter))
+        !lost && !matches!(self.kind, Some(InFlight | CrashAfter | RestartAfter))
     }
 }

@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use atmostonce_model::{Cause, Event, Exit, Plan, Trace, words};
+use atmostonce_model::{Cause, Counting, Effect, Event, Exit, Inference, Plan, Trace, words};
 
 use crate::clock::{self, Skipping};
+use crate::contents::{Extent, Readings};
 use crate::names::{Names, Naming};
 use crate::scenario::{LinkKind, Upstream};
 use crate::world::{Live, Rig};
@@ -19,10 +20,16 @@ pub(crate) fn baseline(live: &mut Live) -> Result<[Trace; 2], String> {
     if let Some((link, _)) = live.rig.scenario.folders.first() {
         atmostonce_os::tracing_works().map_err(|why| format!("[files.{link}] cannot be watched here: {why}"))?;
     }
-    let first = first_run(live)?;
+    let mut first = first_run(live)?;
+    // Only a run shows that a script declares effects.
+    if live.rig.scenario.infers_effects() && has_named_effect(&first) {
+        Arc::make_mut(&mut live.rig.scenario).infer_effects(false);
+        first = once(&live.rig)?;
+    }
     let traces = second_run(&mut live.rig, first)?;
     live.notes.extend(idle_folders(&live.rig.scenario, &traces[0]));
-    live.notes.extend(standing_effects(&traces[0]));
+    live.notes.extend(seeded_effects(&traces[0]));
+    narrow_readings(Arc::make_mut(&mut live.rig.scenario), &traces);
     live.rig.timeout = traces.iter().map(|trace| trace.took * 10).fold(TIMEOUT, Duration::max);
     Ok(traces)
 }
@@ -105,14 +112,24 @@ fn idle_folders(scenario: &Scenario, trace: &Trace) -> Vec<String> {
         .collect()
 }
 
-/// A header row would otherwise be counted without a word.
-fn standing_effects(trace: &Trace) -> Option<String> {
-    let mut before = trace.events.iter().take_while(|event| !matches!(event, Event::Started { .. }));
-    let first = before.find_map(|event| if let Event::Observed(first) = event { Some(first) } else { None })?;
-    (!first.effects.is_empty()).then(|| {
-        let names = words::quoted(first.effects.keys());
-        format!("[effects] listed {names} before any job ran. Every line counts, so leave out any header row.")
-    })
+fn has_named_effect(trace: &Trace) -> bool {
+    trace.events.iter().any(|event| matches!(event, Event::Effect(Effect { counting: Counting::Named { .. }, .. })))
+}
+
+/// Trials read only where the baseline found something.
+fn narrow_readings(scenario: &mut Scenario, traces: &[Trace; 2]) {
+    let seeds = || traces.iter().filter_map(Trace::seeded);
+    scenario.readings = Readings {
+        seeded_claims: seeds().any(|seeded| !seeded.claims.is_empty()),
+        seeded_effects: seeds().any(|seeded| !seeded.effects.is_empty()),
+        contents: Extent::Only(Inference::learn(traces, &scenario.settings.rules).places()),
+    };
+}
+
+fn seeded_effects(trace: &Trace) -> Option<String> {
+    let seeded = trace.seeded().filter(|seeded| !seeded.effects.is_empty())?;
+    let names = words::quoted(seeded.effects.keys());
+    Some(format!("[effects] listed {names} before any job ran. Those are not counted."))
 }
 
 fn once(rig: &Rig) -> Result<Trace, String> {

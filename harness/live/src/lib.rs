@@ -11,6 +11,7 @@
 mod calibrate;
 mod capture;
 mod clock;
+mod contents;
 mod databases;
 mod names;
 mod pool;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::claims::final_claims;
 use crate::history::{Counts, History};
+use crate::likeness::Likeness;
 use crate::polls::Polls;
-use crate::{Cause, Claim, Event, Exit, Point, Role, Rules, Story, Trace, words};
+use crate::{Cause, Claim, Counting, Event, Exit, Inference, Point, Role, Rules, Story, Trace, words};
 
 /// Why a scenario ended before any check was judged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,11 @@ pub struct Baseline {
     pub(crate) unowned: Counts,
     pub(crate) route_totals: BTreeMap<String, u32>,
     repeats: BTreeMap<String, Repeats>,
+    /// For each assumed effect, what makes its requests the same.
+    pub(crate) likeness: BTreeMap<String, Likeness>,
+    pub(crate) inference: Inference,
+    /// The effects that only come with a job's work: the targets of PUT and DELETE, and those that are inferred.
+    pub(crate) incidental: BTreeSet<String>,
     pub(crate) contents: BTreeSet<u64>,
     /// The jobs that leave a process behind even when all goes well.
     pub(crate) leaky: BTreeSet<String>,
@@ -48,19 +54,21 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn learn(traces: [Trace; 2], rules: &Rules) -> Result<Baseline, Box<Problem>> {
+        let inference = Inference::learn(&traces, rules);
+        let traces = traces.each_ref().map(|trace| inference.apply(trace, rules).into_owned());
         for trace in &traces {
             if let Some(message) = flaw(trace, rules) {
                 return Err(Problem::shown_by(trace, message).into());
             }
         }
-        let baseline = Baseline::from_sound(traces);
-        match baseline.difference().or_else(|| baseline.idle_rule(rules)) {
+        let baseline = Baseline::from_sound(traces, inference);
+        match baseline.difference().or_else(|| baseline.leftovers()).or_else(|| baseline.idle_rule(rules)) {
             Some(message) => Err(Problem::shown_by(&baseline.traces[0], message).into()),
             None => Ok(baseline),
         }
     }
 
-    fn from_sound(traces: [Trace; 2]) -> Baseline {
+    fn from_sound(traces: [Trace; 2], inference: Inference) -> Baseline {
         let [first, second] = [History::of(&traces[0]), History::of(&traces[1])];
         let effects = first.counts();
         let mut owned: BTreeMap<String, Counts> = BTreeMap::new();
@@ -85,13 +93,32 @@ impl Baseline {
             .keys()
             .map(|name| (name.clone(), Repeats::of(first.repeats(name), &second.repeats(name))))
             .collect();
+        let assumed = effects.keys().filter(|name| first.assumptions(name).next().is_some());
+        let likeness =
+            assumed.map(|name| (name.clone(), Likeness::learn(&first.fields(name), &second.fields(name)))).collect();
+        let is_target =
+            |name| first.happenings(name).iter().all(|each| matches!(each.counted, Some((Counting::Target, _))));
+        let incidental = effects.keys().filter(|name| is_target(name) || inference.link_of(name).is_some());
+        let incidental = incidental.cloned().collect();
         let contents = traces.iter().flat_map(Trace::visits).map(|(_, visit)| visit.content).collect();
         let leaks = traces.iter().flat_map(|trace| &trace.events).filter_map(|event| match event {
             Event::Leaked { process, .. } => Some(process.clone()),
             _ => None,
         });
         let leaky = leaks.collect();
-        Baseline { traces, effects, owned, unowned, route_totals, repeats, contents, leaky }
+        Baseline {
+            traces,
+            effects,
+            owned,
+            unowned,
+            route_totals,
+            repeats,
+            likeness,
+            inference,
+            incidental,
+            contents,
+            leaky,
+        }
     }
 
     fn difference(&self) -> Option<String> {
@@ -105,6 +132,19 @@ impl Baseline {
                  of effects' names, and keep state in $TRIAL_DIR or reset it in `setup`",
                 show(&self.effects),
                 show(&second)
+            )
+        })
+    }
+
+    /// What one run leaves for the next would also pass between trials.
+    fn leftovers(&self) -> Option<String> {
+        let seeded = |trace: &Trace| trace.seeded().map_or(0, |seeded| seeded.effects.values().sum::<u32>() as usize);
+        let [first, second] = self.traces.each_ref().map(seeded);
+        (first != second).then(|| {
+            format!(
+                "two runs without faults had different effects before their jobs started: first {}, then {second}. \
+                 Keep state in $TRIAL_DIR or reset it in `setup`",
+                words::count(first, "effect")
             )
         })
     }
@@ -202,17 +242,16 @@ fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
 }
 
 fn nothing_happened(trace: &Trace) -> Option<String> {
-    let history = History::of(trace);
-    let started = trace.events.iter().position(|event| matches!(event, Event::Started { .. }))?;
-    if history.counts().iter().any(|(name, count)| *count > history.count_at(name, started)) {
+    let started = trace.events.iter().any(|event| matches!(event, Event::Started { .. }));
+    if !started || !History::of(trace).counts().is_empty() {
         return None;
     }
-    let cause = match (history.counts().is_empty(), trace.visits().next()) {
+    let cause = match (trace.seeded().is_none_or(|seeded| seeded.effects.is_empty()), trace.visits().next()) {
         (false, _) => "All that [effects] lists was there before the jobs started",
         (true, None) => "No program used a link: check that it reads the link's variable",
         (true, Some(_)) => {
-            "A stub with no routes counts each POST and PATCH; otherwise name one with a route's `effect`, \
-             [effects] (`--effects`) or `atmostonce effect NAME`"
+            "A stub with no routes counts each write, and a database its new rows and moved numbers; otherwise name \
+             one with a route's `effect`, [effects] (`--effects`) or `atmostonce effect NAME`"
         }
     };
     Some(format!("the baseline had no effect, so there is nothing to check. {cause}"))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Counting, Event, Observation, Role, Trace};
+use crate::{Assumption, Claim, Counting, Event, Field, Observation, Role, Trace};
 
 pub(crate) type Counts = BTreeMap<String, u32>;
 
@@ -22,11 +22,12 @@ pub(crate) struct History<'a> {
     pub trace: &'a Trace,
     effects: BTreeMap<&'a str, Vec<Happening<'a>>>,
     observations: Vec<(usize, &'a Observation)>,
+    seeded: Option<&'a Observation>,
 }
 
 impl<'a> History<'a> {
     pub fn of(trace: &'a Trace) -> History<'a> {
-        let mut history = History { trace, effects: BTreeMap::new(), observations: Vec::new() };
+        let mut history = History { trace, effects: BTreeMap::new(), observations: Vec::new(), seeded: None };
         let mut jobs = BTreeSet::new();
         let mut landing = None;
         for (at, event) in trace.events.iter().enumerate() {
@@ -41,6 +42,7 @@ impl<'a> History<'a> {
                     let happening = Happening { at, sent, owner, counted: Some((&effect.counting, effect.visit)) };
                     history.effects.entry(&effect.name).or_default().push(happening);
                 }
+                Event::Seeded(seeded) => history.seeded = Some(seeded),
                 Event::Observed(observation) => history.observe(at, landing.unwrap_or(at), observation),
                 _ => {}
             }
@@ -51,15 +53,27 @@ impl<'a> History<'a> {
     fn observe(&mut self, at: usize, sent: usize, observation: &'a Observation) {
         self.observations.push((at, observation));
         for (name, count) in &observation.effects {
+            let count = count.saturating_sub(self.seeded(name));
             let known = self.effects.entry(name).or_default();
             let seen = known.iter().filter(|happening| happening.counted.is_none()).count();
-            known.extend((seen..*count as usize).map(|_| Happening { at, sent, owner: None, counted: None }));
+            known.extend((seen..count as usize).map(|_| Happening { at, sent, owner: None, counted: None }));
         }
     }
 
     /// Every effect that ever happened, even if `[effects]` no longer lists it.
     pub fn effects(&self) -> impl Iterator<Item = (&'a str, &[Happening<'a>])> {
-        self.effects.iter().map(|(name, happenings)| (*name, happenings.as_slice()))
+        let all = self.effects.iter().map(|(name, happenings)| (*name, happenings.as_slice()));
+        all.filter(|(_, happenings)| !happenings.is_empty())
+    }
+
+    /// How often `[effects]` listed it before the jobs started. Those are not among its happenings.
+    pub fn seeded(&self, name: &str) -> u32 {
+        self.seeded.and_then(|seeded| seeded.effects.get(name)).copied().unwrap_or(0)
+    }
+
+    /// Whether the stored state said that it was done before the jobs started.
+    pub fn was_done_before(&self, name: &str) -> bool {
+        self.seeded.is_some_and(|seeded| seeded.claims.get(name) == Some(&Claim::Done))
     }
 
     pub fn happenings(&self, name: &str) -> &[Happening<'a>] {
@@ -74,7 +88,8 @@ impl<'a> History<'a> {
     pub fn count_at(&self, name: &str, at: usize) -> u32 {
         let counted = self.happenings(name).iter().filter(|each| each.counted.is_some() && each.at <= at).count();
         let latest = self.observations.iter().rev().find(|(read, _)| *read <= at);
-        counted as u32 + latest.and_then(|(_, observation)| observation.effects.get(name)).unwrap_or(&0)
+        let listed = latest.and_then(|(_, observation)| observation.effects.get(name)).unwrap_or(&0);
+        counted as u32 + listed.saturating_sub(self.seeded(name))
     }
 
     pub fn count(&self, name: &str) -> u32 {
@@ -99,11 +114,23 @@ impl<'a> History<'a> {
         totals
     }
 
-    /// For one effect, how often each distinct request caused it.
+    /// The requests that were taken for this effect.
+    pub fn assumptions(&self, name: &str) -> impl Iterator<Item = &'a Assumption> {
+        self.happenings(name).iter().filter_map(|each| match each.counted? {
+            (Counting::Assumed(assumption), _) => Some(assumption),
+            _ => None,
+        })
+    }
+
+    pub fn fields(&self, name: &str) -> Vec<&'a [Field]> {
+        self.assumptions(name).map(|assumption| assumption.fields.as_slice()).collect()
+    }
+
+    /// For one assumed effect, how often each distinct request caused it.
     pub fn repeats(&self, name: &str) -> BTreeMap<u64, u32> {
         let mut repeats = BTreeMap::new();
-        for visit in self.happenings(name).iter().filter_map(|each| self.trace.visit(each.counted?.1)) {
-            *repeats.entry(visit.content).or_default() += 1;
+        for assumption in self.assumptions(name) {
+            *repeats.entry(assumption.content).or_default() += 1;
         }
         repeats
     }

@@ -27,6 +27,8 @@ pub enum Kind {
     StatusAfter(u16),
     StallRequest,
     StallReply,
+    SlowReply,
+    InFlight,
     Late,
     Outage,
     OutageAfter,
@@ -50,15 +52,20 @@ pub enum Kind {
     Action(String),
 }
 
-const DEFAULT: [(&str, Kind); 23] = [
+const DEFAULT: [(&str, Kind); 28] = [
     ("drop-request", Kind::DropRequest),
     ("drop-reply", Kind::DropReply),
     ("cut-reply", Kind::CutReply),
     ("drop-idle", Kind::DropIdle),
     ("503", Kind::Status(503)),
     ("503-after", Kind::StatusAfter(503)),
+    ("500-after", Kind::StatusAfter(500)),
+    ("502-after", Kind::StatusAfter(502)),
+    ("504-after", Kind::StatusAfter(504)),
     ("stall-request", Kind::StallRequest),
     ("stall-reply", Kind::StallReply),
+    ("slow-reply", Kind::SlowReply),
+    ("in-flight", Kind::InFlight),
     ("late", Kind::Late),
     ("outage", Kind::Outage),
     ("outage-after", Kind::OutageAfter),
@@ -129,7 +136,8 @@ impl Kind {
         match self {
             DropRequest | DropReply => medium != Medium::Files,
             CutReply | Status(_) | StatusAfter(_) | GarbleReply | Duplicate => medium == Medium::Http,
-            DropIdle | Reset => network,
+            InFlight => medium == Medium::Http && write,
+            DropIdle | Reset | SlowReply => network,
             StallRequest | StallReply | Outage | OutageAfter | Delay => remote,
             Late => remote && write,
             Abort => matches!(medium, Medium::Sql | Medium::Transaction),
@@ -143,7 +151,8 @@ impl Kind {
     /// Whether `for DURATION` means anything after it.
     pub(crate) fn can_last(&self) -> bool {
         use Kind::*;
-        self.repeats() || matches!(self, StallRequest | StallReply | Outage | OutageAfter | ReadOnly | Delay | Pause)
+        let holds = matches!(self, StallRequest | StallReply | SlowReply | Delay | Pause);
+        self.repeats() || holds || matches!(self, Outage | OutageAfter | ReadOnly)
     }
 
     /// Whether `for DURATION` makes it hit every repeat of its operation.
@@ -156,7 +165,10 @@ impl Kind {
     pub(crate) fn leaves_doubt(&self) -> bool {
         use Kind::*;
         let lost = matches!(self, DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late);
-        lost || matches!(self, CrashAfter | CancelAfter | RestartAfter | Duplicate | Overlap | Pause)
+        lost || matches!(
+            self,
+            SlowReply | InFlight | CrashAfter | CancelAfter | RestartAfter | Duplicate | Overlap | Pause
+        )
     }
 }
 

@@ -12,11 +12,14 @@
 mod baseline;
 mod candidates;
 mod checks;
+mod contents;
 mod explore;
 mod fault;
 mod finding;
 mod history;
+mod inference;
 mod kind;
+mod likeness;
 mod outcome;
 mod point;
 mod polls;
@@ -29,21 +32,27 @@ mod story;
 mod timeline;
 mod trace;
 mod trial;
+mod unjudged;
 pub mod words;
 
 pub use baseline::{Baseline, Problem};
 pub use candidates::{Candidates, next_faults};
 pub use checks::{Check, Rules, Violation};
+pub use contents::{Collection, Keys, Row};
 pub use explore::{World, explore};
 pub use fault::{Fault, Plan};
 pub use finding::{Accept, Finding};
+pub use inference::Inference;
 pub use kind::{Kind, Medium};
+pub use likeness::{Field, describes_a_try, is_a_time};
 pub use outcome::{Coverage, Outcome, Stop, Verdict};
 pub use point::Point;
 pub use settings::{Case, Offers, Search, Settings, Shard};
 pub use shrink::shrink;
 pub use story::Story;
 pub use timeline::Step;
-pub use trace::{Answer, Cause, Claim, Counting, Effect, Event, Exit, Observation, Printed, Role, Trace, Visit};
+pub use trace::{
+    Answer, Assumption, Cause, Claim, Counting, Effect, Event, Exit, Observation, Printed, Role, Trace, Visit,
+};
 pub use trial::{Trial, TrialVerdict};
 pub use words::Unreadable;

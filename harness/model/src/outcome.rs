@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Accept, Finding, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict, finding};
+use crate::{Accept, Finding, Kind, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict, finding};
 
 /// Ordered by rank: the worst verdict of a run is its greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,6 +58,9 @@ pub struct Outcome {
     pub untried: usize,
     /// What the world has to say about the whole run, such as which clock it used.
     pub notes: Vec<String>,
+    /// The writes of the baseline that are neither an effect nor harmless.
+    #[serde(default)]
+    pub unjudged: Vec<String>,
     pub seconds: f64,
 }
 
@@ -83,6 +86,7 @@ impl Outcome {
             stop: None,
             untried: 0,
             notes: Vec::new(),
+            unjudged: Vec::new(),
             seconds: 0.0,
         }
     }
@@ -150,6 +154,10 @@ impl Outcome {
 
     /// Adds another shard's results. The caller has checked that both are shards of one run.
     pub fn absorb(&mut self, other: Outcome) {
+        // An action that always failed in the shards so far may have worked in this one.
+        if self.problem == self.futile_action() {
+            self.problem = None;
+        }
         self.shard = None;
         self.trials.extend(other.trials);
         self.problem = self.problem.take().or(other.problem);
@@ -158,6 +166,7 @@ impl Outcome {
         self.seconds = self.seconds.max(other.seconds);
         if self.points.is_empty() {
             self.points = other.points;
+            self.unjudged = other.unjudged;
         }
         let new_notes: Vec<String> = other.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
         self.notes.extend(new_notes);
@@ -166,6 +175,22 @@ impl Outcome {
         let mut seen = HashSet::new();
         self.trials.retain(|trial| seen.insert(trial.plan.clone()));
         self.sort();
+        self.problem = self.problem.take().or(self.futile_action());
+    }
+
+    /// An action that failed wherever it was tried is a fault that was never made. A part of a run cannot tell.
+    pub(crate) fn futile_action(&self) -> Option<Problem> {
+        let worked = |action: &String| {
+            let kind = Kind::Action(action.clone());
+            let ran = self.trials.iter().filter(|trial| trial.verdict != TrialVerdict::Unreached);
+            ran.filter(|trial| trial.failed_actions.iter().all(|(failed, _)| failed != action))
+                .any(|trial| trial.plan.faults().any(|fault| fault.kind == kind))
+        };
+        let failures: BTreeMap<_, _> = self.trials.iter().flat_map(|trial| &trial.failed_actions).cloned().collect();
+        let (_, said) = failures.into_iter().find(|(action, _)| !worked(action))?;
+        (self.shard.is_none() && self.stop.is_none()).then(|| {
+            Problem::new(format!("in every trial, {said}\nSo that fault was never made. Have its command exit 0."))
+        })
     }
 
     pub(crate) fn sort(&mut self) {

@@ -1,20 +1,42 @@
 //! Turns a plan as someone wrote it into the plan that they meant.
 
 use crate::words::{self, Unreadable};
-use crate::{Baseline, Fault, Medium, Plan, Point, Visit};
+use crate::{Baseline, Fault, Medium, Plan, Point, Trace, Visit};
 
 impl Baseline {
     /// Corrects the case of operations, adds or drops `PROCESS:`, and refuses a fault that cannot strike there.
     pub fn resolve(&self, plan: &Plan) -> Result<Plan, Unreadable> {
-        let resolve = |fault: &Fault| {
-            let at = self.resolve_point(&fault.at)?;
-            if self.known().any(|visit| visit.point == at && !visit.admits(&fault.kind)) {
-                return Err(Unreadable(format!("`{}` does not apply at {at}", fault.kind)));
+        self.resolve_by(plan, |_| None)
+    }
+
+    /// An operation that is named by its first words is counted among all that begin so. After a fault only a trial
+    /// shows which that is, so `run` is asked for the trace of the plan so far.
+    pub(crate) fn resolve_by(
+        &self,
+        plan: &Plan,
+        mut run: impl FnMut(&Plan) -> Option<Trace>,
+    ) -> Result<Plan, Unreadable> {
+        let mut in_full = |written: &Point, so_far: &Plan| {
+            let point = self.resolve_point(written)?;
+            let is_known = self.known().any(|visit| visit.point.same_operation(&point));
+            if is_known || !self.known().any(|visit| is_short_for(&point, &visit.point)) {
+                return Ok(point);
             }
-            let until = fault.until.as_ref().map(|until| self.resolve_point(until)).transpose()?;
-            Ok(Fault { at, until, ..fault.clone() })
+            let trace = if so_far.depth() == 0 { None } else { run(so_far) };
+            Ok(lengthened(&point, trace.as_ref().unwrap_or(&self.traces[0])).unwrap_or(point))
         };
-        plan.faults().map(resolve).collect()
+        let mut resolved = Plan::default();
+        for written in plan.faults() {
+            let mut fault = Fault { at: in_full(&written.at, &resolved)?, until: None, ..written.clone() };
+            if self.known().any(|visit| visit.point == fault.at && !visit.admits(&fault.kind)) {
+                return Err(Unreadable(format!("`{}` does not apply at {}", fault.kind, fault.at)));
+            }
+            if let Some(until) = &written.until {
+                fault.until = Some(in_full(until, &resolved.then(fault.clone()))?);
+            }
+            resolved = resolved.then(fault);
+        }
+        Ok(resolved)
     }
 
     /// The baseline's point that is most like this one, if this one is not among them.
@@ -36,9 +58,14 @@ impl Baseline {
         let known = known.or_else(|| operations().find(|known| known.eq_ignore_ascii_case(&written.operation)));
         let operation = known.cloned().unwrap_or_else(|| capitalised(&written.operation, any.medium));
 
+        let is_short = operations().any(|other| words::starts_with(other, &operation));
+        let is_meant = |other: &String| match known {
+            Some(known) => other == known,
+            None => !is_short || words::starts_with(other, &operation),
+        };
         let mut callers: Vec<&str> = on_link
             .iter()
-            .filter(|visit| known.is_none() || visit.point.operation == operation)
+            .filter(|visit| is_meant(&visit.point.operation))
             .map(|visit| visit.process.as_str())
             .collect();
         callers.sort_unstable();
@@ -55,6 +82,21 @@ impl Baseline {
         };
         Ok(Point { process, operation, ..written.clone() })
     }
+}
+
+fn is_short_for(written: &Point, point: &Point) -> bool {
+    written.process == point.process
+        && written.link == point.link
+        && words::starts_with(&point.operation, &written.operation)
+}
+
+/// The point that these first words stand for in a trace, unless an operation there has no more words than these.
+fn lengthened(written: &Point, trace: &Trace) -> Option<Point> {
+    let points = || trace.visits().map(|(_, visit)| &visit.point);
+    if points().any(|point| point == written) {
+        return None;
+    }
+    points().filter(|point| is_short_for(written, point)).nth(written.occurrence as usize - 1).cloned()
 }
 
 /// Methods, statements and commands are named in capitals.

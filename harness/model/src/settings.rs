@@ -76,6 +76,8 @@ impl Offers {
         match kind {
             Kind::Duplicate => self.duplicate.contains(&visit.point.link),
             Kind::Restart | Kind::RestartAfter => self.restart.contains(&visit.point.link),
+            // At a read, `503-after` stands for the other failures of a gateway.
+            Kind::StatusAfter(500 | 502 | 504) => visit.write,
             Kind::Overlap => self.overlap.contains(&visit.process),
             Kind::Pause => self.pause.contains(&visit.process),
             _ => true,

@@ -101,6 +101,7 @@ impl<'a> Writer<'a> {
                     effects.push(format!("effect {count}"));
                 }
             }
+            Event::Seeded(seeded) => self.observed = seeded.clone(),
             Event::Observed(observation) => self.observe(observation),
             Event::Claimed { process, effect, claim } => self.say(process, format!("claims \"{effect}\" {claim}")),
             Event::Leaked { process, programs } => {
@@ -172,6 +173,8 @@ fn describe(kind: &Kind, answer: &str) -> String {
         Kind::StatusAfter(status) => format!("reply replaced by {status}"),
         Kind::StallRequest => "not delivered, silence".into(),
         Kind::StallReply => "silence in place of the reply".into(),
+        Kind::SlowReply => format!("reply held until the caller had given up, {answer}"),
+        Kind::InFlight => "reply dropped, its key still in use".into(),
         Kind::Late => "connection closed, request still on its way".into(),
         Kind::Outage => "link down".into(),
         Kind::OutageAfter => "reply dropped, link down".into(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::words::{self, Unreadable};
-use crate::{Fault, Kind, Medium, Point};
+use crate::{Collection, Fault, Field, Kind, Medium, Point};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trace {
@@ -45,6 +45,8 @@ pub enum Event {
         visit: usize,
     },
     Landed,
+    /// What was there after `setup`, and so is not the programs' doing.
+    Seeded(Observation),
     /// `[claims]` and `[effects]` were read.
     Observed(Observation),
     /// A program stated a claim itself.
@@ -75,7 +77,7 @@ pub enum Event {
         action: String,
         complaint: String,
     },
-    /// A request lacked a field that a template needs. Only in the baseline is that an error.
+    /// A request lacked a field that a template needs, or a write matched no route. Only in the baseline is that an error.
     Malformed(String),
     /// Something that the summary should say.
     Note(String),
@@ -121,8 +123,10 @@ pub struct Visit {
     pub declines: &'static [Kind],
     /// Equal when the same request or statement repeats, whatever its parameters.
     pub shape: u64,
-    /// Equal when the request is the same to the byte.
+    /// Equal when the request means the same.
     pub content: u64,
+    /// The writes in it that are no effect, if it is a batch in which others are.
+    pub unjudged: Vec<String>,
     /// The idempotency key's hash, if the request carried one.
     pub key: Option<u64>,
     /// It repeats a write that a fault hit, with only a part of the body.
@@ -144,7 +148,9 @@ pub struct Answer {
 
 impl Visit {
     pub fn admits(&self, kind: &Kind) -> bool {
-        kind.suits(self.medium, self.write) && !self.declines.contains(kind)
+        kind.suits(self.medium, self.write)
+            && !self.declines.contains(kind)
+            && (*kind != Kind::InFlight || self.key.is_some())
     }
 
     /// The kinds that struck here, in order.
@@ -167,17 +173,31 @@ pub struct Effect {
 pub enum Counting {
     /// The user named it. All the effects of one route also share a total.
     Named { limit: u32, route: Option<String> },
-    /// A stub with no routes takes every POST for an effect. The baseline sets the limit.
-    Assumed,
+    /// A link with no routes takes every POST for an effect. The baseline sets the limit.
+    Assumed(Assumption),
+    /// Such a link counts each target of a PUT or a DELETE once. The baseline sets the limit.
+    Target,
 }
 
+/// A request that was taken for an effect. It may be one call of a batch.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Assumption {
+    /// Equal when the request means the same.
+    pub content: u64,
+    pub fields: Vec<Field>,
+    /// The request says itself that it changes something, as a mutation or an idempotency key does.
+    pub certain: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Observation {
     /// How many events there were when the reading began.
     pub since: usize,
     pub claims: BTreeMap<String, Claim>,
     /// Everything that `[effects]` lists now, not only what is new.
     pub effects: BTreeMap<String, u32>,
+    /// What the databases hold, if effects are inferred from that.
+    pub contents: Vec<Collection>,
 }
 
 /// What a program says of an effect.
@@ -217,6 +237,21 @@ impl Trace {
         let (at, _) = self.visits().find(|(_, visit)| visit.fired.contains(fault))?;
         let met = |until: &Point| self.visits().any(|(later, visit)| later > at && visit.point == *until);
         fault.until.as_ref().is_none_or(met).then_some(at)
+    }
+
+    pub fn seeded(&self) -> Option<&Observation> {
+        self.events.iter().find_map(|event| match event {
+            Event::Seeded(seeded) => Some(seeded),
+            _ => None,
+        })
+    }
+
+    /// The actions whose commands failed, and what each said.
+    pub(crate) fn failed_actions(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.events.iter().filter_map(|event| match event {
+            Event::ActionFailed { action, complaint } => Some((action, complaint)),
+            _ => None,
+        })
     }
 
     pub(crate) fn error(&self) -> Option<&str> {

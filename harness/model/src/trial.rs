@@ -14,7 +14,7 @@ use crate::{Baseline, Case, Check, Claim, Fault, Plan, Rules, Story, Trace, Viol
 pub enum TrialVerdict {
     Held,
     Failed,
-    /// A fault of the plan never fired.
+    /// A fault of the plan never fired, or its action failed.
     Unreached,
     Error,
 }
@@ -44,12 +44,16 @@ pub struct Trial {
     /// Those that were pruned as twins.
     #[serde(default)]
     pub twins: usize,
+    /// The actions whose commands failed, and what each said.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_actions: Vec<(String, String)>,
     pub story: Option<Box<Story>>,
     pub seconds: f64,
 }
 
 impl Trial {
     pub fn judge(plan: &Plan, trace: &Trace, baseline: &Baseline, rules: &Rules) -> Trial {
+        let trace = &*baseline.inference.apply(trace, rules);
         let history = History::of(trace);
         let error = trace.error().map(str::to_owned);
         // With a reading missing, a check would take "not seen" for "did not happen".
@@ -65,7 +69,7 @@ impl Trial {
             TrialVerdict::Failed
         } else if error.is_some() || doubt.is_some() {
             TrialVerdict::Error
-        } else if unfired(plan, trace).is_some() {
+        } else if !was_made(plan, trace) {
             TrialVerdict::Unreached
         } else {
             TrialVerdict::Held
@@ -85,6 +89,7 @@ impl Trial {
             shrunk_to: None,
             pruned: 0,
             twins: 0,
+            failed_actions: trace.failed_actions().map(|(name, said)| (name.clone(), said.clone())).collect(),
             story: (verdict != TrialVerdict::Held).then(|| Story::judged(&history, rules)),
             seconds: trace.took.as_secs_f64(),
         }
@@ -120,6 +125,11 @@ impl Trial {
         let differences: Vec<String> = wrong_effects.chain(wrong_claims).collect();
         (!differences.is_empty()).then(|| differences.join("; "))
     }
+}
+
+/// Whether all that the plan says came about.
+pub(crate) fn was_made(plan: &Plan, trace: &Trace) -> bool {
+    unfired(plan, trace).is_none() && trace.failed_actions().next().is_none()
 }
 
 /// The first fault of the plan that did not fire.

@@ -66,6 +66,12 @@ pub fn quoted<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
     list(&items.into_iter().map(|item| format!("\"{}\"", item.as_ref())).collect::<Vec<_>>())
 }
 
+/// Whether these are the first words of the text, or all of them. Case does not matter.
+pub fn starts_with(text: &str, first: &str) -> bool {
+    let mut words = text.split_whitespace();
+    first.split_whitespace().all(|wanted| words.next().is_some_and(|word| word.eq_ignore_ascii_case(wanted)))
+}
+
 /// Keywords are read without regard to case, and with `_` for `-`.
 pub(crate) fn keyword(text: &str) -> String {
     text.trim().to_lowercase().replace(['_', ' '], "-")

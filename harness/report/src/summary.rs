@@ -1,6 +1,6 @@
 //! What a run covered and what it left out, in sentences.
 
-use atmostonce_model::words::{count, list};
+use atmostonce_model::words::{count, list, quoted};
 use atmostonce_model::{Accept, Coverage, Finding, Kind, Outcome, Stop, TrialVerdict};
 
 /// The counts and the coverage, unless the scenario ended before any check was judged.
@@ -58,10 +58,17 @@ pub(crate) fn stop(outcome: &Outcome) -> Option<String> {
 
 pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
     let mut lines: Vec<String> = stop(outcome).into_iter().collect();
+    if !outcome.unjudged.is_empty() {
+        lines.push(format!(
+            "Not judged, as no effect is known to come of them: {}. Name their effects, or list them as `harmless`.",
+            quoted(&outcome.unjudged)
+        ));
+    }
     let unreached = outcome.trials.iter().filter(|trial| trial.verdict == TrialVerdict::Unreached);
-    if let Some(example) = unreached.clone().next() {
-        let plans = count(unreached.count(), "plan");
-        lines.push(format!("{plans} had a fault whose point never came, such as `{}`.", example.plan));
+    let (missed, failed): (Vec<_>, Vec<_>) = unreached.partition(|trial| trial.failed_actions.is_empty());
+    for (trials, what) in [(missed, "a fault whose point never came"), (failed, "an action that failed")] {
+        let plans = count(trials.len(), "plan");
+        lines.extend(trials.first().map(|example| format!("{plans} had {what}, such as `{}`.", example.plan)));
     }
     for (number, why) in [
         (outcome.pruned(), "in the middle of a repeated request or statement"),

@@ -4,7 +4,7 @@ use memchr::memmem;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::head::RequestHead;
-use super::multipart::{self, Stripper};
+use super::multipart::{self, Parts, Stripper};
 
 /// How much of each end of a body is kept.
 const END: usize = 64 * 1024;
@@ -13,6 +13,7 @@ const END: usize = 64 * 1024;
 #[derive(Clone, Default)]
 pub(super) struct Outline {
     multipart: Option<Stripper>,
+    parts: Parts,
     length: u64,
     hasher: Box<Xxh3>,
     head: Vec<u8>,
@@ -26,7 +27,17 @@ impl Outline {
     }
 
     pub fn add(&mut self, bytes: &[u8]) {
-        let stripped = self.multipart.as_mut().map(|stripper| stripper.strip(bytes));
+        let mut starts = Vec::new();
+        let stripped = self.multipart.as_mut().map(|stripper| stripper.strip(bytes, |at| starts.push(at)));
+        if let Some(stripped) = &stripped {
+            let mut done = 0;
+            for start in starts {
+                self.parts.add(&stripped[done..start]);
+                self.parts.end_one();
+                done = start;
+            }
+            self.parts.add(&stripped[done..]);
+        }
         let bytes = stripped.as_deref().unwrap_or(bytes);
         self.length += bytes.len() as u64;
         self.hasher.update(bytes);
@@ -43,6 +54,9 @@ impl Outline {
 
     /// Whether this body is a proper part of that one: its start, its end, something between, or nothing.
     pub fn is_part_of(&self, whole: &Outline) -> bool {
+        if self.parts.are_spent(&whole.parts) {
+            return true;
+        }
         if self.length >= whole.length {
             return false;
         }

@@ -4,10 +4,12 @@ use std::io;
 
 use atmostonce_model::Kind;
 
+use super::acceptance::Acceptance;
 use super::head::ReplyHead;
 use super::reply::Held;
 use super::request::Request;
 use super::struck::Write;
+use super::stub::Stub;
 use super::wire::{self, Wire};
 use super::{Link, Reply, relay};
 use crate::{Close, Exchange, Flow, Forgery, Gate, Stream, Ticket, Upstream};
@@ -34,8 +36,8 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         upstream: Option<&'a U>,
         server: &'a mut Option<Wire<U::Stream>>,
     ) -> Self {
-        let is_stubbed = request.meaning.route.is_some_and(|route| route.reply.is_some() || route.lookup.is_some());
-        let (upstream, keeps_alive) = (upstream.filter(|_| !is_stubbed), request.head.keeps_alive());
+        let upstream = upstream.filter(|_| !request.is_stubbed());
+        let keeps_alive = request.head.keeps_alive();
         HttpExchange { link, gate, request, client, upstream, server, held: None, keeps_alive, described: false }
     }
 
@@ -45,13 +47,18 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
 
     /// Records what only the whole body tells: the request's fingerprint, and whether it is a remnant of another.
     fn describe(&mut self, ticket: &Ticket) {
-        if std::mem::replace(&mut self.described, true) || !self.request.meaning.write {
+        if std::mem::replace(&mut self.described, true) || !self.request.is_write() {
             return;
         }
         let (write, body) = (Write::of(self.gate, &self.request.head), &self.request.body.outline);
         let mut struck = self.link.struck.borrow_mut();
         let (remnant, content) = (struck.compare(write, body), self.request.content());
         ticket.amend(|visit| (visit.shape, visit.content, visit.remnant) = (content, content, remnant));
+        if self.request.is_batch && !self.link.config.routes.is_empty() {
+            let unjudged = self.request.calls.iter().filter(|call| call.write && call.effect == Ok(None));
+            ticket
+                .amend(|visit| visit.unjudged = unjudged.map(|call| self.gate.printable(&call.operation())).collect());
+        }
         if ticket.is_faulted() {
             struck.add(write, body);
         }
@@ -76,21 +83,21 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     /// Has the stub or the upstream act on the retained request.
     async fn obtain(&mut self, ticket: &Ticket<'_>) -> io::Result<Held> {
         let Some(upstream) = self.upstream else {
-            let reply = self.link.provider.borrow_mut().answer(&self.request, &self.link.config, ticket);
+            let provider = &mut self.link.provider.borrow_mut();
+            let reply = Stub { provider, config: &self.link.config, request: &self.request, ticket }.answer();
             let held = Held::of(&reply, &self.request.head);
             let held =
                 held.inspect_err(|error| self.gate.refuse(&format!("a reply's file cannot be read: {error}")))?;
-            heard(self.gate, &held.head, ticket);
+            held.head.report(ticket);
             return Ok(held);
         };
         let mut server = self.connect(upstream).await?;
-        let Request { head, body, meaning } = &self.request;
+        let Request { head, body, calls, .. } = &self.request;
         let request = (head.for_upstream(&self.link.config), head.method.as_str(), body);
-        let held =
-            relay::deliver(&mut server, request, (meaning.write, ticket.needs_reply()), &*self.gate.conductor.stage);
-        let held = held.await.inspect_err(|error| self.complain(error))?;
-        heard(self.gate, &held.head, ticket);
-        self.link.provider.borrow_mut().answered_upstream(meaning, held.head.status, ticket);
+        let needs = (self.request.is_write(), ticket.needs_reply());
+        let mut acceptance = Acceptance::new(self.link, ticket, head, calls);
+        let held = relay::deliver(&mut server, request, needs, &*self.gate.conductor.stage, &mut acceptance).await;
+        let held = held.inspect_err(|error| self.complain(error))?;
         let reusable = held.head.keeps_alive && head.keeps_alive();
         *self.server = Some(server).filter(|_| reusable || held.is_unfinished());
         Ok(held)
@@ -113,11 +120,6 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     }
 }
 
-fn heard(gate: &Gate, head: &ReplyHead, ticket: &Ticket) {
-    ticket.answer(head.status.to_string(), head.status < 400);
-    head.headers.tell_credentials(gate);
-}
-
 impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         let Some(upstream) = self.upstream.filter(|_| !self.request.body.abandoned) else {
@@ -126,13 +128,10 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
             return self.release(ticket).await;
         };
         let mut server = self.connect(upstream).await?;
-        let Request { head, body, meaning } = &mut self.request;
+        let Request { head, body, calls, .. } = &mut self.request;
         let request = (head.for_upstream(&self.link.config), head.method.as_str(), body);
-        let on_head = |reply: &ReplyHead| {
-            heard(self.gate, reply, ticket);
-            self.link.provider.borrow_mut().answered_upstream(meaning, reply.status, ticket);
-        };
-        let reply = relay::pass(self.client, &mut server, request, on_head).await;
+        let reply =
+            relay::pass(self.client, &mut server, request, &mut Acceptance::new(self.link, ticket, head, calls)).await;
         if self.request.body.framing.is_done() {
             self.describe(ticket);
         }
@@ -174,6 +173,10 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
 
     async fn hung_up(&mut self) {
         wire::hung_up(&mut self.client.stream, &mut self.client.buffer).await;
+    }
+
+    async fn moved_on(&mut self) {
+        let _ = wire::fill(&mut self.client.stream, &mut self.client.buffer, 1024).await;
     }
 
     async fn close(&mut self, how: Close) {

@@ -6,9 +6,10 @@ use bytes::{Buf, BytesMut};
 use tokio::io::AsyncRead;
 
 use super::Config;
+use super::document::Document;
 use super::framing::{Chunk, Framing};
 use super::wire::{Wire, fill};
-use crate::{Gate, Stream};
+use crate::{Gate, Stream, Ticket};
 
 const LONGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 256;
@@ -131,6 +132,14 @@ impl RequestHead {
         self.target.split_once('?').map_or("", |(_, query)| query)
     }
 
+    pub fn query_document(&self) -> Document<'_> {
+        Document::Form(self.query().as_bytes())
+    }
+
+    pub fn has_type(&self, wanted: &str) -> bool {
+        self.headers.get("content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted))
+    }
+
     pub fn keeps_alive(&self) -> bool {
         self.headers.keeps_alive(self.minor_version)
     }
@@ -208,6 +217,12 @@ impl ReplyHead {
         };
         let keeps_alive = headers.keeps_alive(reply.version.unwrap_or(1)) && framing != Framing::UntilClose;
         Ok(Some(ReplyHead { status, headers, framing, keeps_alive, raw: input[..length].to_vec() }))
+    }
+
+    /// Records what the server said.
+    pub fn report(&self, ticket: &Ticket) {
+        ticket.answer(self.status.to_string(), self.status < 400);
+        self.headers.tell_credentials(ticket.gate);
     }
 
     /// Whether the real reply is still to come.

@@ -1,11 +1,19 @@
 //! The HTTP/1.1 link: a stub, or a proxy that changes no byte it need not.
 
+mod acceptance;
 mod body;
+mod dialect;
+mod document;
+mod encoding;
 mod exchange;
 mod framing;
+mod graphql;
 mod head;
+mod key;
+mod meaning;
 mod multipart;
 mod naming;
+mod provider;
 mod relay;
 mod reply;
 mod request;
@@ -21,14 +29,15 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+pub use naming::general_path;
 pub use route::{Body, Dedupe, Pattern, Reply, Route};
 pub use template::Template;
 
 use self::exchange::HttpExchange;
 use self::head::{NoRequest, RequestHead};
+use self::provider::Provider;
 use self::request::Request;
 use self::struck::{Struck, Write};
-use self::stub::Provider;
 use self::wire::Wire;
 use crate::{Flow, Gate, Stream, Upstream, carry};
 
@@ -38,6 +47,8 @@ pub struct Config {
     pub routes: Vec<Route>,
     /// Operations that are reads, whatever their method.
     pub harmless: Vec<Pattern>,
+    /// With no routes, calls of an upstream's MCP tools are effects. For a scenario that declares none.
+    pub counts_tools: bool,
     /// Put before each path on its way upstream. No trailing slash.
     pub base_path: String,
     /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.
@@ -83,9 +94,8 @@ impl Link {
                 }
             };
             let is_repeat = self.struck.borrow().has(Write::of(&gate, &head));
-            let request =
-                Request::read(head, &mut client, &self.config, (upstream.is_some(), is_repeat), &gate).await?;
-            let operation = request.operation();
+            let request = Request::read(head, &mut client, self, (upstream.is_some(), is_repeat), &gate).await?;
+            let operation = request.operation(upstream.is_some());
             let mut exchange = HttpExchange::new(self, &gate, request, &mut client, upstream, &mut server);
             if carry(&gate, operation, &mut exchange).await? == Flow::Closed {
                 return Ok(());

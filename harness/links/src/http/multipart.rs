@@ -48,11 +48,13 @@ impl Stripper {
         Stripper { delimiter, undecided: Vec::new() }
     }
 
-    pub fn strip(&mut self, bytes: &[u8]) -> Vec<u8> {
+    /// `boundary` is told where in the result each part begins.
+    pub fn strip(&mut self, bytes: &[u8], mut boundary: impl FnMut(usize)) -> Vec<u8> {
         let input = [&self.undecided, bytes].concat();
         let (mut stripped, mut done) = (Vec::with_capacity(input.len()), 0);
         for at in memmem::find_iter(&input, &self.delimiter) {
             stripped.extend_from_slice(&input[done..at + "--".len()]);
+            boundary(stripped.len());
             done = at + self.delimiter.len();
         }
         let rest = &input[done..];
@@ -61,6 +63,57 @@ impl Stripper {
         stripped.extend_from_slice(decided);
         self.undecided = undecided.to_vec();
         stripped
+    }
+}
+
+/// The names and lengths of a body's parts, gathered as it streams by without its boundaries.
+#[derive(Clone, Default)]
+pub(super) struct Parts {
+    ended: Vec<Part>,
+    /// The start of the one that is being read, and its length.
+    start: Vec<u8>,
+    length: usize,
+}
+
+#[derive(Clone)]
+struct Part {
+    name: String,
+    is_file: bool,
+    length: usize,
+}
+
+impl Parts {
+    const MOST: usize = 1000;
+    const LONGEST_HEAD: usize = 4096;
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.start.extend(&bytes[..bytes.len().min(Parts::LONGEST_HEAD - self.start.len())]);
+        self.length += bytes.len();
+    }
+
+    pub fn end_one(&mut self) {
+        let start = std::mem::take(&mut self.start);
+        let length = std::mem::take(&mut self.length);
+        if let Some(head) = memmem::find(&start, b"\r\n\r\n").filter(|_| self.ended.len() < Parts::MOST) {
+            self.ended.push(Part {
+                name: field(&start).map(|(name, _)| name.to_owned()).unwrap_or_default(),
+                is_file: memmem::find(&start[..head], b"filename").is_some(),
+                length: length.saturating_sub(head + "\r\n\r\n\r\n--".len()),
+            });
+        }
+    }
+
+    /// Whether these are those parts again, built around files of which some had been read to their ends.
+    pub fn are_spent(&self, whole: &Parts) -> bool {
+        let pairs = || self.ended.iter().zip(&whole.ended);
+        let is_spent = |(ours, theirs): (&Part, &Part)| ours.length == 0 && theirs.length > 0;
+        let is_alike = |(ours, theirs): (&Part, &Part)| {
+            ours.name == theirs.name && (!ours.is_file || ours.length == 0 || ours.length == theirs.length)
+        };
+        let has_files = whole.ended.iter().any(|part| part.is_file);
+        self.ended.len() == whole.ended.len()
+            && pairs().all(is_alike)
+            && pairs().any(|pair| is_spent(pair) && (pair.1.is_file || !has_files))
     }
 }
 
@@ -73,7 +126,7 @@ mod tests {
         let body = b"----b1\r\na ----b --\r\n----b1--\r\n";
         for stride in 1..=body.len() {
             let mut stripper = Stripper::new(b"----b1".to_vec());
-            let stripped: Vec<u8> = body.chunks(stride).flat_map(|bytes| stripper.strip(bytes)).collect();
+            let stripped: Vec<u8> = body.chunks(stride).flat_map(|bytes| stripper.strip(bytes, |_| ())).collect();
             assert_eq!(stripped, b"--\r\na ----b --\r\n----\r\n");
         }
     }

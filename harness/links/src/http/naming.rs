@@ -1,11 +1,7 @@
 //! Names for requests that are the same on every run.
 
-use serde_json::Value;
-
-use super::head::RequestHead;
-
 /// The path, with `{id}` for each segment that looks generated.
-pub(super) fn general_path(path: &str) -> String {
+pub fn general_path(path: &str) -> String {
     let general = |segment: &str| {
         let (stem, extension) = match segment.rsplit_once('.') {
             Some((stem, extension)) if extension.bytes().all(|byte| byte.is_ascii_alphabetic()) => (stem, extension),
@@ -51,17 +47,6 @@ fn digit_runs(word: &str) -> usize {
 fn is_jumble(word: &str) -> bool {
     let unusual = word.bytes().filter(|byte| !byte.is_ascii_lowercase()).count();
     word.len() >= 12 && unusual * 3 >= word.len() && !word.bytes().all(|byte| byte.is_ascii_uppercase())
-}
-
-/// What tells calls to one path apart: a JSON-RPC method and MCP tool, or an AWS action.
-pub(super) fn qualifier(head: &RequestHead, json: Option<&Value>) -> Option<String> {
-    if let Some(target) = head.headers.get("x-amz-target") {
-        return Some(target.into_owned());
-    }
-    let call = json.map(|json| json.get(0).unwrap_or(json)).filter(|call| call.get("jsonrpc").is_some())?;
-    let method = call.get("method")?.as_str()?;
-    let tool = call.pointer("/params/name").and_then(Value::as_str).filter(|_| method == "tools/call");
-    Some(tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}")))
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
+use super::acceptance::Acceptance;
 use super::framing::Framing;
 use super::head::ReplyHead;
 use super::reply::Held;
@@ -14,16 +15,20 @@ use super::request::Incoming;
 use super::wire::{self, Wire};
 use crate::{Stage, Stream};
 
-/// A stream that a read opened may never end, so it counts as complete once it has been open this long.
+/// A body with no length may never end. That of a read counts as complete once it has been open this long, and that of
+/// a write after a stall.
 const READ_STREAM: Duration = Duration::from_millis(500);
 
-/// Streams both ways at once, since a server may answer before it has read everything. `on_head` is called before
-/// the caller can learn of the reply.
+/// So does either, once it is this long.
+const LONGEST_STREAM: u64 = 64 * 1024 * 1024;
+
+/// Streams both ways at once, since a server may answer before it has read everything. `acceptance` hears each
+/// part of the reply before the caller can.
 pub(super) async fn pass(
     client: &mut Wire<impl Stream>,
     server: &mut Wire<impl Stream>,
     (head, method, body): (Vec<u8>, &str, &mut Incoming),
-    on_head: impl FnOnce(&ReplyHead),
+    acceptance: &mut Acceptance<'_>,
 ) -> io::Result<ReplyHead> {
     let (mut from_client, mut to_client) = tokio::io::split(&mut client.stream);
     let (mut from_server, mut to_server) = tokio::io::split(&mut server.stream);
@@ -52,11 +57,21 @@ pub(super) async fn pass(
                 _ => break head,
             }
         };
-        on_head(&head);
+        acceptance.begin(&head);
         let mut framing = if head.status == 101 { Framing::DONE } else { head.framing };
-        let at_hand = framing.advance(&server.buffer, |_, _| ())?;
-        to_client.write_all(&[&head.raw, &server.buffer.split_to(at_hand)[..]].concat()).await?;
-        stream_body(framing, &mut from_server, &mut server.buffer, &mut to_client).await?;
+        let at_hand = framing.advance(&server.buffer, |_, payload| acceptance.add(payload))?;
+        let mut bytes = Bytes::from([&head.raw, &server.buffer.split_to(at_hand)[..]].concat());
+        loop {
+            if framing.is_done() {
+                acceptance.end();
+            }
+            to_client.write_all(&bytes).await?;
+            match framing.take(&mut from_server, &mut server.buffer, |_, payload| acceptance.add(payload)).await? {
+                Some(next) => bytes = next,
+                None => break,
+            }
+        }
+        to_client.flush().await?;
         Ok(head)
     };
     tokio::select! {
@@ -72,6 +87,7 @@ pub(super) async fn deliver(
     (head, method, body): (Vec<u8>, &str, &Incoming),
     (write, keep): (bool, bool),
     stage: &dyn Stage,
+    acceptance: &mut Acceptance<'_>,
 ) -> io::Result<Held> {
     let (mut from_server, mut to_server) = tokio::io::split(&mut server.stream);
     let send = async {
@@ -86,16 +102,22 @@ pub(super) async fn deliver(
                 break Held::new(head);
             }
         };
-        let mut patience = pin!(match (held.head.is_stream(), write) {
+        acceptance.begin(&held.head);
+        let is_open_ended = held.head.is_stream() || !matches!(held.head.framing, Framing::Length(_));
+        let mut patience = pin!(match (is_open_ended, write) {
             (true, true) => stage.sleep(stage.stall()),
             (true, false) => stage.sleep(READ_STREAM),
             (false, _) => Box::pin(std::future::pending()),
         });
         let mut rest = held.rest;
-        while held.head.status != 101 {
+        let mut length = 0;
+        while held.head.status != 101 && !(is_open_ended && length > LONGEST_STREAM) {
             let start = held.body.len();
-            let next =
-                rest.take(&mut from_server, &mut server.buffer, |at, payload| held.mark(start + at as u64, payload));
+            let next = rest.take(&mut from_server, &mut server.buffer, |at, payload| {
+                held.mark(start + at as u64, payload);
+                acceptance.add(payload);
+                length += payload.len() as u64;
+            });
             let bytes = tokio::select! {
                 biased;
                 () = &mut patience => None,

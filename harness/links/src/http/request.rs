@@ -2,44 +2,36 @@
 
 use std::io;
 
-use atmostonce_model::{Event, Medium};
+use atmostonce_model::{Kind, Medium};
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
 use super::body::Outline;
+use super::document::{self, Document};
 use super::framing::Framing;
 use super::head::RequestHead;
-use super::template::Fields;
+use super::meaning::{Context, Meaning};
 use super::wire::Wire;
-use super::{Config, Dedupe, Route, Template, naming};
+use super::{Config, Link, Template, dialect, encoding, multipart};
 use crate::spool::Spool;
 use crate::{Gate, Operation, Stream, fingerprint};
 
 /// A body up to this long is read before its point is named.
 const SHORT_BODY: u64 = 1024 * 1024;
 
-/// A body up to this long is read first if a template names a field of it.
+/// A body up to this long is read first if it is compressed, or a template names a field of it.
 const TEMPLATE_BODY: u64 = 16 * 1024 * 1024;
+
+/// The most calls of a batch that its point is named for.
+const MOST_NAMED: usize = 4;
 
 pub(super) struct Request<'a> {
     pub head: RequestHead,
-    pub meaning: Meaning<'a>,
+    /// One, or those of a batch.
+    pub calls: Vec<Meaning<'a>>,
+    pub is_batch: bool,
     pub body: Incoming,
-}
-
-/// What a request is, by the link's routes.
-pub(super) struct Meaning<'a> {
-    pub route: Option<&'a Route>,
-    /// The operation without the route's `point`.
-    pub operation: String,
-    point: Option<String>,
-    pub harmless: bool,
-    pub write: bool,
-    pub key: Option<String>,
-    /// The names of the route's effect and of the one that it looks up, or the field that one of them lacks.
-    pub effect: Result<Option<String>, String>,
-    pub lookup: Result<Option<String>, String>,
 }
 
 /// A request's body on its way in.
@@ -69,15 +61,16 @@ impl<'a> Request<'a> {
     pub async fn read(
         head: RequestHead,
         client: &mut Wire<impl Stream>,
-        config: &'a Config,
+        link: &'a Link,
         (has_upstream, repeats_struck_write): (bool, bool),
         gate: &Gate,
     ) -> io::Result<Request<'a>> {
         head.headers.tell_credentials(gate);
+        head.query_document().tell_credentials(gate);
         if head.expects_continue() && !head.framing.is_done() {
             client.stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
         }
-        let wanted = wanted_up_front(&head, config, has_upstream);
+        let wanted = wanted_up_front(&head, &link.config, has_upstream);
         // However long it is, only its end shows whether it keeps the promise of its length.
         let wants_all = repeats_struck_write && matches!(head.framing, Framing::Length(_));
         let mut body =
@@ -113,75 +106,79 @@ impl<'a> Request<'a> {
         }
         // A longer body may have come whole too, but its name must not depend on how it was split on the way.
         let is_at_hand = body.framing.is_done() && length <= wanted;
-        let meaning = Meaning::of(&head, is_at_hand.then_some(&payload), config, gate);
-        Ok(Request { head, meaning, body })
+        let plain = is_at_hand.then(|| encoding::decoded(&head.headers, &payload)).flatten();
+        if let Some(plain) = plain.as_ref().filter(|_| encoding::is_compressed(&head.headers)) {
+            body.outline = Outline::new(&head);
+            body.outline.add(plain);
+        }
+        let json = plain.as_deref().and_then(document::json);
+        let calls = calls(json.as_ref(), &Context { link, gate, head: &head, body: plain.as_deref() });
+        let is_batch = json.is_some_and(|json| json.is_array()) && calls[0].dialect.has_batches();
+        Ok(Request { head, calls, is_batch, body })
     }
 
-    pub fn operation(&self) -> Operation {
-        let Meaning { operation, point, write, key, .. } = &self.meaning;
-        let name = point.as_ref().map_or_else(|| operation.clone(), |point| format!("{operation} {point}"));
-        let (content, key) = (self.content(), key.as_ref().map(|key| fingerprint(&[key.as_bytes()])));
-        Operation { shape: content, content, key, ..Operation::new(Medium::Http, name, *write) }
+    pub fn is_write(&self) -> bool {
+        self.calls.iter().any(|call| call.write)
+    }
+
+    pub fn is_stubbed(&self) -> bool {
+        self.calls.iter().any(Meaning::is_stubbed)
+    }
+
+    pub fn operation(&self, has_upstream: bool) -> Operation {
+        let keys: Vec<_> = self.calls.iter().filter_map(|call| Some(call.key.as_ref()?.value.as_bytes())).collect();
+        let stub_has_key =
+            (!has_upstream || self.is_stubbed()) && self.calls.iter().any(|call| call.honoured_key().is_some());
+        let content = self.content();
+        Operation {
+            shape: content,
+            content,
+            key: (!keys.is_empty()).then(|| fingerprint(&keys)),
+            declines: if stub_has_key { &[] } else { &[Kind::InFlight] },
+            ..Operation::new(Medium::Http, self.name(), self.is_write())
+        }
+    }
+
+    /// A batch has its calls' names: `POST /rpc balance + charge`.
+    fn name(&self) -> String {
+        let mut names: Vec<String> = Vec::new();
+        for call in &self.calls {
+            let name = call.qualifier.iter().chain(&call.point).map(String::as_str).collect::<Vec<_>>().join(" ");
+            if !name.is_empty() && !names.contains(&name) && names.len() < MOST_NAMED {
+                names.push(name);
+            }
+        }
+        format!("{} {}", self.calls[0].address, names.join(" + ")).trim_end().to_owned()
     }
 
     /// The fingerprint of the request, as far as it has been read.
     pub fn content(&self) -> u64 {
-        let (head, body) = (&self.head, self.body.outline.hash().to_le_bytes());
-        fingerprint(&[head.method.as_bytes(), head.target.as_bytes(), &body])
+        let contents = self.calls.iter().map(|call| call.content(&self.head, self.body.outline.hash()));
+        contents.fold(0, u64::wrapping_add)
     }
+}
+
+fn calls<'a>(json: Option<&Value>, context: &Context<'a, '_>) -> Vec<Meaning<'a>> {
+    let delimiter = multipart::delimiter(context.head);
+    let other = || context.body.map(|body| Document::of(context.head, body, delimiter.as_deref()));
+    let document = json.map(Document::Json).or_else(other);
+    if let Some(document) = document {
+        document.tell_credentials(context.gate);
+    }
+    let calls = dialect::calls(context.head, document).into_iter().enumerate();
+    calls.map(|(index, call)| Meaning::of(call, index, context)).collect()
 }
 
 /// How much of the body to wait for before the request is named. Whatever is not waited for streams.
 fn wanted_up_front(head: &RequestHead, config: &Config, has_upstream: bool) -> u64 {
     let mut routes =
         config.routes.iter().filter(|route| route.request.matches_path(&head.method, head.path()).is_some());
-    let is_json = head.headers.get("content-type").is_some_and(|kind| kind.starts_with("application/json"));
+    let is_json = head.has_type("application/json") || head.has_type("application/graphql");
     match head.framing {
         _ if routes.any(|route| route.templates().any(Template::reads_body)) => TEMPLATE_BODY,
+        _ if encoding::is_compressed(&head.headers) => TEMPLATE_BODY,
         Framing::Length(length) if length > SHORT_BODY && !is_json => 0,
         Framing::Chunked(_) if has_upstream && !is_json => 0,
         _ => SHORT_BODY,
-    }
-}
-
-impl<'a> Meaning<'a> {
-    fn of(head: &RequestHead, body: Option<&[u8]>, config: &'a Config, gate: &Gate) -> Meaning<'a> {
-        let text = body.map(|body| body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start());
-        let json = text.filter(|text| matches!(text.first(), Some(b'{' | b'[')));
-        let json: Option<Value> = json.and_then(|text| serde_json::from_slice(text).ok());
-        let qualifier = naming::qualifier(head, json.as_ref());
-        let matches = |pattern: &super::Pattern| pattern.matches(&head.method, head.path(), qualifier.as_deref());
-        let (route, path) = config.routes.iter().find_map(|route| Some((route, matches(&route.request)?))).unzip();
-
-        let general = route.map_or_else(|| naming::general_path(head.path()), |route| route.request.path.clone());
-        let operation = [Some(&head.method), Some(&general), qualifier.as_ref()].into_iter().flatten();
-        let operation = operation.map(String::as_str).collect::<Vec<_>>().join(" ");
-        let harmless = config.harmless.iter().any(|pattern| matches(pattern).is_some());
-
-        let fields = Fields { head, path: &path.unwrap_or_default(), body, json: json.as_ref() };
-        let render = |template: Option<&Template>| {
-            template.map(|template| template.render(&fields)).transpose().inspect_err(|missing| {
-                if gate.watched().is_some() {
-                    let message = gate.conductor.redactor().text(&format!("{} {operation}: {missing}", gate.link));
-                    gate.conductor.record_once(Event::Malformed(message));
-                }
-            })
-        };
-        let key = match route.map(|route| &route.dedupe) {
-            Some(Dedupe::By(template)) => render(Some(template)).ok().flatten(),
-            _ => head.headers.get("idempotency-key").map(|key| key.trim().trim_matches('"').to_owned()),
-        };
-        let effect = render(route.and_then(|route| route.effect.as_ref()));
-        let is_read = harmless || ["GET", "HEAD", "OPTIONS"].contains(&head.method.as_str());
-        Meaning {
-            route,
-            point: render(route.and_then(|route| route.point.as_ref())).ok().flatten(),
-            harmless,
-            write: !is_read || !matches!(effect, Ok(None)),
-            key: key.filter(|key| !key.is_empty()),
-            lookup: render(route.and_then(|route| route.lookup.as_ref())),
-            effect,
-            operation,
-        }
     }
 }

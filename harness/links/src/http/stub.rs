@@ -1,82 +1,137 @@
-//! The stub provider: counts effects, honours idempotency keys, and answers look-ups.
+//! The stub: answers in a provider's place, and treats idempotency keys as real ones do.
 
-use std::collections::{HashMap, HashSet};
+use atmostonce_model::Kind;
+use serde_json::{Value, json};
 
-use atmostonce_model::Counting;
-
-use super::request::{Meaning, Request};
-use super::{Config, Dedupe, Reply};
+use super::dialect::Dialect;
+use super::document::Document;
+use super::key::Scope;
+use super::meaning::{Meaning, complain};
+use super::provider::{Accepted, Provider, Setback, note_reliance};
+use super::request::Request;
+use super::{Body, Config, Reply};
 use crate::Ticket;
 
-#[derive(Default)]
-pub(super) struct Provider {
-    /// By operation and key: the first request's body hash, and its reply.
-    keys: HashMap<(String, String), (u64, Reply)>,
-    happened: HashSet<String>,
+/// A stored 500 is also forgotten after this many tries. A caller that retries without sleeping would otherwise keep
+/// a skipping clock from ever reaching its end.
+const MOST_REPLAYS: u32 = 100;
+
+pub(super) struct Stub<'a> {
+    pub provider: &'a mut Provider,
+    pub config: &'a Config,
+    pub request: &'a Request<'a>,
+    pub ticket: &'a Ticket<'a>,
 }
 
-impl Provider {
+impl Stub<'_> {
     /// Acts on a request that has been read to its end.
-    pub fn answer(&mut self, request: &Request, config: &Config, ticket: &Ticket) -> Reply {
-        let meaning = &request.meaning;
-        if meaning.route.is_none() && !config.routes.is_empty() && !meaning.harmless {
-            let (link, operation) = (ticket.gate.link(), &meaning.operation);
-            let why = format!("The stub `{link}` answered 404 to `{operation}`: no route matches it.");
-            ticket.gate.conductor.note(why.clone());
-            return Reply::error(404, &why);
-        }
-        match (&meaning.effect, &meaning.lookup) {
-            (Err(missing), _) | (_, Err(missing)) => return Reply::error(400, missing),
-            (_, Ok(Some(effect))) if !self.happened.contains(effect) => return Reply::error(404, "not found"),
-            _ => {}
-        }
-        if let Some((first_body, first_reply)) = self.seen(meaning, ticket) {
-            if *first_body == request.body.outline.hash() {
-                return first_reply.clone();
-            }
-            return Reply::error(422, "this idempotency key was used before, with another body");
-        }
-        let reply = meaning.route.and_then(|route| route.reply.clone()).unwrap_or_default();
-        if config.routes.is_empty() && !meaning.harmless && ["POST", "PATCH"].contains(&request.head.method.as_str()) {
-            ticket.effect(&meaning.operation, Counting::Assumed);
-        }
-        self.act(meaning, (request.body.outline.hash(), reply.clone()), ticket);
+    pub fn answer(mut self) -> Reply {
+        let calls = &self.request.calls;
+        let mut setbacks: Vec<Reply> = calls.iter().filter_map(|call| self.setback(call)).collect();
+        let reply = setbacks.pop().unwrap_or_else(|| {
+            let mut replies: Vec<Reply> = calls.iter().map(|call| self.answer_call(call)).collect();
+            if self.request.is_batch { combined(calls, replies) } else { replies.swap_remove(0) }
+        });
+        calls.iter().for_each(|call| self.leave_setback(call));
         reply
     }
 
-    /// Counts the effect that a route names, if the upstream accepted the request.
-    pub fn answered_upstream(&mut self, meaning: &Meaning, status: u16, ticket: &Ticket) {
-        if status < 400 && matches!(meaning.effect, Ok(Some(_))) && self.seen(meaning, ticket).is_none() {
-            self.act(meaning, Default::default(), ticket);
+    fn answer_call(&mut self, call: &Meaning) -> Reply {
+        let gate = self.ticket.gate;
+        if call.route.is_none() && !self.config.routes.is_empty() && !call.harmless {
+            let why =
+                format!("The stub `{}` answered 404 to `{}`: no route matches it.", gate.link(), call.operation());
+            if call.write && gate.watched().is_some() {
+                complain(
+                    gate,
+                    &format!("{why} That write would go unjudged, so give it a route or list it as `harmless`."),
+                );
+            } else {
+                gate.conductor.note(why.clone());
+            }
+            return Reply::error(404, &why);
+        }
+        match (&call.effect, &call.lookup) {
+            (Err(missing), _) | (_, Err(missing)) => return Reply::error(400, missing),
+            (_, Ok(Some(effect))) if !self.provider.has_happened(effect) => return Reply::error(404, "not found"),
+            _ => {}
+        }
+        let accepted = Accepted { call, head: &self.request.head, streamed: self.request.body.outline.hash() };
+        let reply = call.route.and_then(|route| route.reply.clone()).unwrap_or_default();
+        if let Some(key) = call.honoured_key() {
+            let content = call.content_of_any_try(accepted.head, accepted.streamed);
+            match self.provider.under(key) {
+                None => self.provider.remember(key, content, reply.clone()),
+                Some(first) if first.content == content || matches!(key.scope, Scope::Queue(_)) => {
+                    note_reliance(call, key, self.ticket);
+                    return first.reply.clone();
+                }
+                Some(_) => {
+                    let why = format!("{} was used before, with another path or body", key.place);
+                    let refusal = format!("The stub `{}` answered 422 to `{}`", gate.link(), call.operation());
+                    complain(gate, &format!("{refusal}: {why}. Give each request a key of its own."));
+                    return Reply::error(422, &why);
+                }
+            }
+        }
+        if let Body::Json(json) = &reply.body {
+            Document::Json(json).tell_credentials(gate);
+            self.provider.hear(json);
+        }
+        self.provider.act(&accepted, self.config, self.ticket);
+        reply
+    }
+
+    /// The reply that an earlier fault has left for this call's key.
+    fn setback(&mut self, call: &Meaning) -> Option<Reply> {
+        let conductor = &self.ticket.gate.conductor;
+        let slot = &mut self.provider.under(call.honoured_key()?)?.setback;
+        match slot.take()? {
+            Setback::InFlight => Some(Reply::error(409, "a request with this idempotency key is still under way")),
+            Setback::Stored500 { until, lifts, tries_left } => {
+                let lasts = conductor.stage.now() < until && conductor.troubles.lifts() == lifts && tries_left > 0;
+                *slot = lasts.then(|| Setback::Stored500 { until, lifts, tries_left: tries_left - 1 });
+                lasts.then(|| Reply::error(500, "the first request with this idempotency key failed"))
+            }
         }
     }
 
-    fn act(&mut self, meaning: &Meaning, first: (u64, Reply), ticket: &Ticket) {
-        if let (Some(route), Ok(Some(name))) = (meaning.route, &meaning.effect) {
-            let of_route = format!("{} {}", ticket.gate.link(), route.request);
-            ticket.effect(name, Counting::Named { limit: route.limit, route: Some(of_route) });
-            self.happened.insert(name.clone());
-        }
-        self.keys.extend(key_of(meaning).map(|key| (key, first)));
-    }
-
-    fn seen(&self, meaning: &Meaning, ticket: &Ticket) -> Option<&(u64, Reply)> {
-        let first = self.keys.get(&key_of(meaning)?)?;
-        let key = match meaning.route.map(|route| &route.dedupe) {
-            Some(Dedupe::By(template)) => format!("the idempotency key {template}"),
-            _ => "the Idempotency-Key header".to_owned(),
+    fn leave_setback(&mut self, call: &Meaning) {
+        let conductor = &self.ticket.gate.conductor;
+        let Some(fault) = &self.ticket.fault else { return };
+        let setback = match fault.kind {
+            Kind::InFlight => Setback::InFlight,
+            Kind::StatusAfter(500) => Setback::Stored500 {
+                until: conductor.stage.now() + fault.lasting.unwrap_or(conductor.stage.stall()),
+                lifts: conductor.troubles.lifts(),
+                tries_left: MOST_REPLAYS,
+            },
+            _ => return,
         };
-        ticket.gate.conductor.note(format!(
-            "This assumes that the provider behind `{}` honours {key} on `{}`. If it does not, give that route \
-             `dedupe = false`.",
-            ticket.gate.link(),
-            meaning.operation
-        ));
-        Some(first)
+        if let Some(first) = call.honoured_key().and_then(|key| self.provider.under(key)) {
+            first.setback = Some(setback);
+        }
     }
 }
 
-fn key_of(meaning: &Meaning) -> Option<(String, String)> {
-    let honoured = meaning.write && !meaning.route.is_some_and(|route| matches!(route.dedupe, Dedupe::Never));
-    Some((meaning.operation.clone(), meaning.key.clone().filter(|_| honoured)?))
+/// One reply to a batch. A route whose reply is no JSON object has written that of the whole batch.
+fn combined(calls: &[Meaning], replies: Vec<Reply>) -> Reply {
+    let mut answers = Vec::new();
+    for (call, reply) in calls.iter().zip(replies) {
+        let Body::Json(Value::Object(fields)) = &reply.body else { return reply };
+        let mut answer = Value::Object(fields.clone());
+        match &call.dialect {
+            Dialect::JsonRpc(None) => continue,
+            Dialect::JsonRpc(Some(id)) => {
+                if !fields.contains_key("result") && !fields.contains_key("error") {
+                    answer = json!({ "result": answer });
+                }
+                answer["jsonrpc"] = "2.0".into();
+                answer["id"] = id.clone();
+            }
+            _ => {}
+        }
+        answers.push(answer);
+    }
+    Reply { body: Body::Json(answers.into()), ..Reply::default() }
 }

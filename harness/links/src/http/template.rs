@@ -100,7 +100,7 @@ impl Fields<'_> {
             (Source::Header, ..) => {
                 ("headers", self.head.headers.iter().map(|(name, _)| name.to_lowercase()).collect())
             }
-            (Source::Body, None, _) => return "the body is too long to be looked into (over 16 MiB)".to_owned(),
+            (Source::Body, None, _) => return "the body is over 16 MiB, or cannot be decompressed".to_owned(),
             (Source::Body, _, Some(json)) => {
                 ("body", json.as_object().into_iter().flat_map(|map| map.keys().cloned()).collect())
             }

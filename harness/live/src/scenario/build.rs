@@ -9,6 +9,7 @@ use super::error::Flaw;
 use super::syntax::{self, Tables};
 use super::values::{At, Word};
 use super::{Command, Engine, GRACE, Job, Link, LinkKind, Query, Scenario, Service, Upstream, folders, links, secrets};
+use crate::contents::{Extent, Readings};
 
 pub(super) fn scenario(
     mut file: syntax::File,
@@ -40,7 +41,10 @@ pub(super) fn scenario(
     let (effects, claims) = (effects.transpose()?.flatten(), claims.transpose()?.flatten());
 
     let checks = file.checks.take().unwrap_or_default();
-    let rules = rules(&file, &checks, &jobs, claims.is_some())?;
+    let mut rules = rules(&file, &checks, &jobs, claims.is_some())?;
+    if let Some(Query::Sql { link, sql }) = &effects {
+        rules.effects_sql = Some((link.clone(), sql.clone()));
+    }
     let settings = Settings {
         depth: file.depth.as_ref().map_or(1, |depth| **depth),
         kinds: kinds(file.faults.as_ref(), &action_names)?,
@@ -56,7 +60,10 @@ pub(super) fn scenario(
         env.retain(|name, _| links.iter().all(|link| link.env != *name));
     }
     let map = file.claims.as_ref().and_then(|claims| claims.map.as_ref());
-    Ok(Scenario {
+    let names_effects = |link: &Link| matches!(&link.kind, LinkKind::Http { config, .. } if config.routes.iter().any(|route| route.effect.is_some()));
+    let declares_effects = effects.is_some() || links.iter().any(names_effects);
+    let mut scenario = Scenario {
+        readings: Readings { seeded_claims: true, seeded_effects: true, contents: Extent::Everything },
         settings,
         digest,
         timeout: file.timeout.map(|length| length.0),
@@ -76,7 +83,9 @@ pub(super) fn scenario(
         effects,
         claims,
         actions,
-    })
+    };
+    scenario.infer_effects(!declares_effects);
+    Ok(scenario)
 }
 
 /// Whether every trial would talk to the same state.
@@ -213,6 +222,8 @@ fn rules(file: &syntax::File, checks: &syntax::Checks, jobs: &[Job], stored_clai
         done_exit,
         failed_exit,
         observed_limit: file.effects.as_ref().and_then(|effects| effects.limit).unwrap_or(1),
+        effects_sql: None,
+        harmless: links::harmless(file)?,
         at_least_once: checks.at_least_once.unwrap_or(false),
         atomic: checks.atomic.iter().flatten().map(group).collect::<Result<_, _>>()?,
         before: checks.before.iter().flatten().map(pair).collect::<Result<_, _>>()?,

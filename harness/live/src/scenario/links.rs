@@ -55,6 +55,23 @@ pub(super) fn all(file: &syntax::File, context: &Context, offers: &mut Offers) -
     Ok(links)
 }
 
+/// What is `harmless` on the links whose operations are judged by their names alone.
+pub(super) fn harmless(file: &syntax::File) -> Result<Vec<(String, String)>, Flaw> {
+    let sql = [&file.postgres, &file.mysql].into_iter().flatten().flatten().map(|(key, table)| (key, &table.harmless));
+    let redis = file.redis.iter().flatten().map(|(key, table)| (key, &table.harmless));
+    let files = file.files.iter().flatten().map(|(key, table)| (key, &table.harmless));
+    let mut all = Vec::new();
+    for (link, operations) in sql.chain(redis).chain(files) {
+        for operation in operations.iter().flatten() {
+            if operation.trim().is_empty() {
+                return Err(operation.flaw("name an operation or its first words, as in \"INSERT audit_log\""));
+            }
+            all.push((link.to_string(), operation.to_string()));
+        }
+    }
+    Ok(all)
+}
+
 fn http(table: &syntax::Http, context: &Context) -> Result<LinkKind, Flaw> {
     let mut config = http::Config {
         routes: table.route.iter().flatten().map(|each| route(each, context.dir)).collect::<Result<_, _>>()?,

@@ -26,6 +26,8 @@ pub use source::find_scenarios;
 pub use syntax::json_schema;
 pub use toml_file::TomlFile;
 
+use crate::contents::{Extent, Readings};
+
 /// The time that a cancelled run has to end.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -51,6 +53,7 @@ pub struct Scenario {
     pub(crate) folders: Vec<(String, String)>,
     pub(crate) effects: Option<Query>,
     pub(crate) claims: Option<Query>,
+    pub(crate) readings: Readings,
     pub(crate) claim_map: Option<BTreeMap<String, Claim>>,
     pub(crate) check: Option<Command>,
     pub(crate) actions: BTreeMap<String, Command>,
@@ -59,6 +62,23 @@ pub struct Scenario {
 impl Scenario {
     pub fn action_names(&self) -> Vec<String> {
         self.actions.keys().cloned().collect()
+    }
+
+    /// Whether effects are inferred from what databases and upstreams' tools do, since it declares none.
+    pub(crate) fn infers_effects(&self) -> bool {
+        self.links.iter().any(|link| match &link.kind {
+            LinkKind::Http { config, upstream } => config.counts_tools && upstream.is_some(),
+            LinkKind::Database(_) => self.readings.contents == Extent::Everything,
+        })
+    }
+
+    pub(crate) fn infer_effects(&mut self, infers: bool) {
+        self.readings.contents = if infers { Extent::Everything } else { Extent::Only(Default::default()) };
+        for link in &mut self.links {
+            if let LinkKind::Http { config, .. } = &mut link.kind {
+                config.counts_tools = infers;
+            }
+        }
     }
 }
 

@@ -62,9 +62,10 @@ impl OneLine {
                 let schema = Path::new(to_here.unwrap_or("")).join(self.schema.as_deref().unwrap_or("schema.sql"));
                 let schema = Value::from(schema.to_string_lossy().as_ref());
                 let _ = writeln!(text, "{}{}schema = {schema}", heading(kind, variable), off(self.schema.is_some()));
+                text += &self.harmless_line(false);
             }
         }
-        text.extend(self.redis.iter().map(|variable| heading("redis", variable)));
+        text.extend(self.redis.iter().map(|variable| heading("redis", variable) + &self.harmless_line(false)));
         text += &match &self.effects {
             Some(sql) => {
                 format!("\n[effects]                       # one for each row\nsql = {}\n", Value::from(sql.as_str()))
@@ -78,14 +79,24 @@ impl OneLine {
                    # failed_exit = [7]             # the codes that claim that nothing happened\n")
     }
 
+    fn harmless_line(&self, of_http: bool) -> String {
+        let own: Vec<&str> =
+            self.harmless.iter().map(String::as_str).filter(|it| self.is_request(it) == of_http).collect();
+        if own.is_empty() { String::new() } else { format!("harmless = {}\n", Value::from(own)) }
+    }
+
+    /// Whether an operation is meant for the HTTP links. With no other link it is, and its error says so.
+    fn is_request(&self, operation: &str) -> bool {
+        let has_path = operation.split_whitespace().nth(1).is_some_and(|word| word.starts_with('/'));
+        has_path || [&self.postgres, &self.mysql, &self.redis].iter().all(|links| links.is_empty())
+    }
+
     fn http_link(&self, text: &mut String, variable: &str) {
         *text += &heading("http", variable);
-        if !self.harmless.is_empty() {
-            let _ = writeln!(text, "harmless = {}", Value::from(self.harmless.clone()));
-        }
+        *text += &self.harmless_line(true);
         let _ = write!(
             text,
-            "# With no routes this stub answers `200 {{}}`, and takes each POST and PATCH for an effect.\n\
+            "# With no routes this stub answers `200 {{}}`, and takes each write for an effect.\n\
              # [[http.{}.route]]\n\
              # request = \"POST /v1/charges\"\n\
              # effect = \"charge {{body.order}}\"\n\
@@ -106,8 +117,8 @@ impl OneLine {
             "two links would have the same name; give each a variable of its own"
         } else if self.command.is_empty() {
             "there is no command; put it after `--`, as in: --http API_URL -- python charge.py"
-        } else if !self.harmless.is_empty() && self.http.is_empty() {
-            "--harmless needs --http"
+        } else if self.harmless.iter().any(|operation| self.is_request(operation)) && self.http.is_empty() {
+            "--harmless needs --http for a request, or a database for a statement"
         } else if (self.schema.is_some() || self.effects.is_some()) && databases != 1 {
             "--schema and --effects need exactly one --postgres or --mysql; for more, write a scenario file"
         } else {

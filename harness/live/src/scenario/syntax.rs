@@ -42,7 +42,7 @@ pub(super) struct File {
     pub clock: Option<Parsed<ClockChoice>>,
     /// false if trials share something, and must run one at a time.
     pub parallel: Option<bool>,
-    /// The time that services get to finish after the last job.
+    /// The time that services get to finish after the last job. By default, until they have settled.
     pub linger: Option<Length>,
     /// Variables whose values no program may print.
     pub secrets: Option<Vec<At<String>>>,
@@ -154,6 +154,8 @@ pub(super) struct Sql {
     pub url: Option<At<String>>,
     /// The container image.
     pub image: Option<String>,
+    /// Writes that are safe to repeat and to lose, such as "INSERT audit_log".
+    pub harmless: Option<Vec<At<String>>>,
     /// Try killing the server and starting it again.
     pub restart: Option<At<bool>>,
 }
@@ -165,6 +167,8 @@ pub(super) struct Redis {
     pub env: At<String>,
     /// A server of your own. Without it, each trial gets an empty one.
     pub upstream: Option<At<String>>,
+    /// Writes that are safe to repeat and to lose, such as "INCRBY hits".
+    pub harmless: Option<Vec<At<String>>>,
 }
 
 /// A folder under which every change is a point.
@@ -173,6 +177,8 @@ pub(super) struct Redis {
 pub(super) struct Files {
     /// It may use $TRIAL_DIR.
     pub path: At<String>,
+    /// Changes that need no judging, such as "write out/log".
+    pub harmless: Option<Vec<At<String>>>,
 }
 
 /// One effect for each row or line.

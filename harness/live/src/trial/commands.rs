@@ -142,15 +142,12 @@ impl Trial {
                 return Err(finished.complaint("`setup`"));
             }
         }
-        // What is there from the start is not the jobs' doing. It may well not be readable yet.
-        if self.is_baseline {
-            tokio::select! {
-                biased;
-                _ = self.observe_effects() => {}
-                () = self.services.called_too_soon() => {}
-            }
+        // An observer that needs a service has nothing to tell before the services start.
+        tokio::select! {
+            biased;
+            seeded = self.observe_seeds() => seeded,
+            () = self.services.called_too_soon() => Ok(()),
         }
-        Ok(())
     }
 
     pub(super) async fn run_check(self: &Rc<Self>) -> Result<(), Broken> {

@@ -1,12 +1,15 @@
-//! Reads `[claims]` and `[effects]`.
+//! Reads `[claims]` and `[effects]`, or the databases from which effects are inferred.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use atmostonce_model::{Claim, Event, Observation};
+use atmostonce_links::Caller;
+use atmostonce_model::{Claim, Collection, Event, Observation};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use super::{Broken, Trial};
-use crate::scenario::Query;
+use crate::contents;
+use crate::scenario::{Engine, Query};
 
 type Row = Vec<Option<String>>;
 
@@ -19,38 +22,63 @@ impl Trial {
         self.unless_locked_out(self.observe_only_effects()).await
     }
 
+    /// Records what `setup` has left. In the baseline it may well not be readable yet.
+    pub(super) async fn observe_seeds(self: &Rc<Self>) -> Result<(), Broken> {
+        let readings = &self.rig.scenario.readings;
+        let mut seeded = Observation { contents: self.read_contents().await?, ..Observation::default() };
+        if readings.seeded_claims {
+            let states = self.read_states().await.or_else(|why| self.unless_baseline(why))?;
+            let done = states.into_iter().filter(|(_, state)| self.mapped(state) == Some(Claim::Done));
+            seeded.claims = done.map(|(name, _)| (name, Claim::Done)).collect();
+        }
+        if readings.seeded_effects {
+            seeded.effects = self.read_effects().await.or_else(|why| self.unless_baseline(why))?;
+        }
+        self.conductor.record(Event::Seeded(seeded));
+        Ok(())
+    }
+
+    fn unless_baseline<T: Default>(&self, why: Broken) -> Result<T, Broken> {
+        if self.is_baseline { Ok(T::default()) } else { Err(why) }
+    }
+
     /// A late request may hold a lock on a whole table. A reading that waits for that is left out, since another
     /// follows once the request has landed.
     async fn unless_locked_out(&self, reading: impl Future<Output = Result<(), Broken>>) -> Result<(), Broken> {
-        let blocked = async |query: &Option<Query>| {
-            if let Some(Query::Sql { link, .. }) = query {
-                while self.conductor.has_late_requests() {
-                    self.databases.blocked(link).await;
-                    if self.conductor.has_late_requests() {
-                        return;
-                    }
-                }
+        let scenario = &self.rig.scenario;
+        let queried = [&scenario.effects, &scenario.claims].into_iter().filter_map(|query| match query {
+            Some(Query::Sql { link, .. }) => Some(link.as_str()),
+            _ => None,
+        });
+        let tables = contents::links(scenario).filter(|(_, database)| database.engine != Engine::Redis);
+        let links: Vec<&str> = queried.chain(tables.map(|(link, _)| link.name.as_str())).collect();
+        let blocked = async |link| {
+            if self.conductor.has_late_requests() {
+                self.databases.blocked(link).await;
             }
-            std::future::pending().await
+            if !self.conductor.has_late_requests() {
+                std::future::pending::<()>().await;
+            }
         };
+        let mut blocked: FuturesUnordered<_> = links.into_iter().map(blocked).collect();
         tokio::select! {
             biased;
             result = reading => result,
-            () = blocked(&self.rig.scenario.effects) => Ok(()),
-            () = blocked(&self.rig.scenario.claims) => Ok(()),
+            Some(()) = blocked.next() => Ok(()),
         }
     }
 
     /// Claims are read first. An effect that a `done` speaks of is then certain to be in the reading of effects.
     async fn observe_both(self: &Rc<Self>) -> Result<(), Broken> {
         let scenario = &self.rig.scenario;
-        if scenario.claims.is_none() && scenario.effects.is_none() {
+        if scenario.claims.is_none() && !self.reads_effects() {
             return Ok(());
         }
         let _turn = self.observing.lock().await;
         let since = self.conductor.events().len();
         let mut claims = self.read_claims().await?;
         let effects = self.read_effects().await?;
+        let contents = self.read_contents().await?;
         // A program that is still running may have withdrawn a `failed` before it caused what was just read.
         let any_running = self.runs.borrow().iter().any(|running| !running.run.processes().is_empty());
         if any_running && !effects.is_empty() && claims.values().any(|claim| *claim == Claim::Failed) {
@@ -59,18 +87,49 @@ impl Trial {
                 claims.iter_mut().filter(|(name, claim)| **claim == Claim::Failed && again.get(*name) != Some(claim));
             withdrawn.for_each(|(_, claim)| *claim = Claim::Unknown);
         }
-        self.conductor.record(Event::Observed(Observation { since, claims, effects }));
+        self.conductor.record(Event::Observed(Observation { since, claims, effects, contents }));
         Ok(())
     }
 
     async fn observe_only_effects(self: &Rc<Self>) -> Result<(), Broken> {
-        if self.rig.scenario.effects.is_some() {
+        if self.reads_effects() {
             let _turn = self.observing.lock().await;
             let since = self.conductor.events().len();
             let effects = self.read_effects().await?;
-            self.conductor.record(Event::Observed(Observation { since, claims: BTreeMap::new(), effects }));
+            let contents = self.read_contents().await?;
+            self.conductor.record(Event::Observed(Observation { since, claims: BTreeMap::new(), effects, contents }));
         }
         Ok(())
+    }
+
+    fn reads_effects(&self) -> bool {
+        self.rig.scenario.effects.is_some() || contents::links(&self.rig.scenario).next().is_some()
+    }
+
+    async fn read_contents(self: &Rc<Self>) -> Result<Vec<Collection>, Broken> {
+        let scenario = &self.rig.scenario;
+        let mut all = Vec::new();
+        for (link, database) in contents::links(scenario) {
+            let what = format!("a reading of `{}`", link.name);
+            let _waiting = self.waiting(what.clone());
+            let _outside = self.outside();
+            let read = if database.engine == Engine::Redis {
+                let addresses = self.addresses(&Caller::default())?;
+                let url = addresses.into_iter().find(|(variable, _)| *variable == link.env).map(|(_, url)| url);
+                contents::keys(&link.name, url.unwrap_or_default(), database.url.is_none()).await
+            } else {
+                contents::tables(&link.name, database.engine, &self.databases, &scenario.readings).await
+            };
+            all.extend(
+                read.map_err(|why| format!("{what} failed: {why}\nDeclare [effects] to have only those read."))?,
+            );
+        }
+        let redactor = self.conductor.redactor();
+        for collection in &mut all {
+            collection.adding = collection.adding.as_ref().map(|name| redactor.name(name));
+            collection.moving = redactor.name(&collection.moving);
+        }
+        Ok(all)
     }
 
     async fn read_effects(self: &Rc<Self>) -> Result<BTreeMap<String, u32>, Broken> {
@@ -85,6 +144,10 @@ impl Trial {
     }
 
     async fn read_claims(self: &Rc<Self>) -> Result<BTreeMap<String, Claim>, Broken> {
+        Ok(self.read_states().await?.into_iter().map(|(name, state)| (name, self.claim_of(&state))).collect())
+    }
+
+    async fn read_states(self: &Rc<Self>) -> Result<BTreeMap<String, String>, Broken> {
         let mut claims = BTreeMap::new();
         for row in self.rows("[claims]", self.rig.scenario.claims.as_ref(), split_claim).await? {
             let [name, state] = row.as_slice() else {
@@ -96,15 +159,18 @@ impl Trial {
             let [name, state] = [name, state].map(|value| value.as_deref().unwrap_or("NULL").trim());
             claims.insert(self.conductor.redactor().name(name), state.to_owned());
         }
-        Ok(claims.into_iter().map(|(name, state)| (name, self.claim_of(&state))).collect())
+        Ok(claims)
+    }
+
+    fn mapped(&self, state: &str) -> Option<Claim> {
+        match &self.rig.scenario.claim_map {
+            Some(map) => map.get(state).copied(),
+            None => state.parse().ok(),
+        }
     }
 
     fn claim_of(&self, state: &str) -> Claim {
-        let known = match &self.rig.scenario.claim_map {
-            Some(map) => map.get(state).copied(),
-            None => state.parse().ok(),
-        };
-        known.unwrap_or_else(|| {
+        self.mapped(state).unwrap_or_else(|| {
             if state != "unknown" {
                 let state: String = self.conductor.redactor().text(state).chars().take(80).collect();
                 self.conductor

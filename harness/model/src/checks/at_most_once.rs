@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{Check, Evidence, Violation};
 use crate::history::Happening;
-use crate::{Counting, Medium, Visit, words};
+use crate::{Counting, words};
 
 pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     let mut violations: Vec<Violation> = Vec::new();
     for (name, happenings) in evidence.history.effects() {
         if let Some(message) = excess(evidence, name, happenings) {
-            violations.push(explain(Violation::new(Check::AtMostOnce, Some(name), message), evidence, happenings));
+            violations.push(Violation::new(Check::AtMostOnce, Some(name), message));
         }
     }
     for (route, effects) in evidence.history.route_totals() {
@@ -32,54 +32,36 @@ pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
 }
 
 fn excess(evidence: &Evidence, name: &str, happenings: &[Happening]) -> Option<String> {
+    let Evidence { history, baseline, rules } = evidence;
+    let usual = baseline.count(name);
+    let is_inferred = baseline.inference.link_of(name).is_some();
     let limit = |happening: &Happening| match happening.counted {
         Some((Counting::Named { limit, .. }, _)) => *limit,
-        Some((Counting::Assumed, _)) => evidence.baseline.count(name).max(1),
-        None => evidence.rules.observed_limit,
+        None if !is_inferred => rules.observed_limit,
+        // An operation that only recovery uses, such as a refund for each order, has no count to be held to.
+        _ if usual == 0 => u32::MAX,
+        _ => usual,
     };
-    let limit = happenings.iter().map(limit).max()?;
-    // An operation that only recovery uses, such as a refund for each order, has no count to be held to.
-    let uncounted = is_assumed(happenings) && evidence.baseline.count(name) == 0;
-    if happenings.len() > limit as usize && !uncounted {
-        return Some(format!("\"{name}\" happened {}; the limit is {limit}", words::count(happenings.len(), "time")));
+    let limit = happenings.iter().map(limit).max()? as usize;
+    let count = happenings.len();
+    if count > limit && matches!(happenings[0].counted, Some((Counting::Target, _))) {
+        return Some(format!("\"{name}\" had {count} targets; the baseline has {limit}"));
     }
-    if !is_assumed(happenings) {
-        return None;
+    if count > limit {
+        return Some(format!("\"{name}\" happened {}; the limit is {limit}", words::count(count, "time")));
     }
-    evidence.history.repeats(name).into_iter().find_map(|(content, count)| {
-        let limit = evidence.baseline.repeats_allowed(name, content);
-        (count > limit).then(|| format!("\"{name}\" happened {count} times with the same body; the limit is {limit}"))
-    })
-}
-
-fn is_assumed(happenings: &[Happening]) -> bool {
-    happenings.iter().all(|each| matches!(each.counted, Some((Counting::Assumed, _))))
-}
-
-fn explain(mut violation: Violation, evidence: &Evidence, happenings: &[Happening]) -> Violation {
-    if evidence.history.trace.visits().all(|(_, visit)| visit.fired.is_empty()) {
-        let table = if matches!(happenings[0].counted, Some((Counting::Named { route: Some(_), .. }, _))) {
-            "its route"
-        } else {
-            "[effects]"
-        };
-        return violation.hint(format!("If that is meant, put `limit = {}` under {table}.", happenings.len()));
+    // The baseline left it alone, since it had been done.
+    if usual == 0 && history.seeded(name) > 0 && count + history.seeded(name) as usize > limit {
+        return Some(format!("\"{name}\" had happened before the jobs started, and happened again"));
     }
-    let visits = happenings.iter().filter_map(|each| evidence.history.trace.visit(each.counted?.1));
-    let requests: Vec<&Visit> = visits.filter(|visit| visit.medium == Medium::Http).collect();
-    let [first, _, ..] = requests.as_slice() else { return violation };
-    let keys: BTreeSet<_> = requests.iter().map(|visit| visit.key).collect();
-    violation = violation.hint(match (keys.len(), first.key) {
-        (1, None) => "The requests carried no idempotency key.",
-        (1, Some(_)) => "The requests carried the same idempotency key, but this route does not honour it.",
-        _ => "The requests did not carry the same idempotency key.",
-    });
-    if is_assumed(happenings) {
-        let (link, operation) = (&first.point.link, &first.point.operation);
-        violation = violation.hint(format!(
-            "This takes every POST and PATCH for an effect. If this one is safe to repeat, pass\n  \
-             --harmless {operation:?}\nor put under [http.{link}]\n  harmless = [{operation:?}]"
-        ));
+    let same = |what, (count, limit)| format!("\"{name}\" happened {count} times with {what}; the limit is {limit}");
+    let mut repeats =
+        history.repeats(name).into_iter().map(|(content, count)| (count, baseline.repeats_allowed(name, content)));
+    if let Some(excess) = repeats.find(|(count, limit)| count > limit) {
+        return Some(same("the same body", excess));
     }
-    violation
+    if let Some(excess) = baseline.likeness.get(name).and_then(|likeness| likeness.excess(&history.fields(name))) {
+        return Some(same("the same body but for its times and ids", excess));
+    }
+    baseline.inference.excess(name, history.trace).map(|excess| same("the same values", excess))
 }

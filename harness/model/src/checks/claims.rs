@@ -81,6 +81,7 @@ pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
     let mut judge = |name: &str, at: usize, wanted: u32, how: &str| {
         let truth = match history.count_at(name, at) {
             count if count >= wanted => return,
+            _ if baseline.count(name) == 0 && history.seeded(name) > 0 => return,
             0 => "it had not happened".to_owned(),
             count => format!("it had happened {}, not {wanted}", words::count(count as usize, "time")),
         };
@@ -89,7 +90,9 @@ pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
     };
     for (at, observation) in history.observations() {
         for (name, _) in observation.claims.iter().filter(|(_, claim)| **claim == Claim::Done) {
-            judge(name, *at, baseline.count(name).max(1), "in the stored state");
+            if !history.was_done_before(name) {
+                judge(name, *at, baseline.count(name).max(1), "in the stored state");
+            }
         }
     }
     for (at, name, _) in stated(history).filter(|(.., claim)| *claim == Claim::Done) {
@@ -147,8 +150,13 @@ fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -
     let Evidence { history, baseline, rules } = evidence;
     let cutoff = next_job_activity(history, ending.at);
     let overridden: BTreeSet<&str> = stated(history).map(|(_, name, _)| name).collect();
+    // A charge that went through makes `failed` false, even if the lock was not released or the row not written.
+    let only_incidental = |effects: &Counts| effects.keys().all(|name| baseline.incidental.contains(name));
+    let has_nothing_else =
+        only_incidental(&baseline.unowned) && baseline.owned.get(ending.job).is_none_or(only_incidental);
+    let is_the_work = |name: &String| has_nothing_else || !baseline.incidental.contains(name);
     let denied = |effects: &'a Counts, owner: Option<&str>| -> Vec<(&'a str, bool)> {
-        let unstated = effects.iter().filter(|(name, _)| !overridden.contains(name.as_str()));
+        let unstated = effects.iter().filter(|(name, _)| !overridden.contains(name.as_str()) && is_the_work(name));
         let happened = |(name, wanted): (&'a String, &u32)| {
             let sent = history.happenings(name).iter().filter(|each| each.sent < cutoff);
             (name.as_str(), sent.filter(|each| owner.is_none() || each.owner == owner).count() >= *wanted as usize)

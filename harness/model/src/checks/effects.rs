@@ -3,16 +3,17 @@
 use super::{Check, Evidence, Violation};
 use crate::words;
 
-pub(super) fn atomic(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
+pub(super) fn atomic(Evidence { history, baseline, rules }: &Evidence) -> Vec<Violation> {
     let torn = |group: &Vec<String>| {
-        let (some, rest): (Vec<_>, Vec<_>) = group.iter().partition(|name| history.count(name) > 0);
+        let (some, mut rest): (Vec<_>, Vec<_>) = group.iter().partition(|name| history.count(name) > 0);
+        rest.retain(|name| baseline.count(name) > 0 || history.seeded(name) == 0);
         let message = format!("{} happened, but {} did not", words::quoted(&some), words::quoted(&rest));
         Some(Violation::new(Check::Atomic, Some(rest.first().filter(|_| !some.is_empty())?), message))
     };
     rules.atomic.iter().filter(|_| history.trace.ran_to_its_end()).filter_map(torn).collect()
 }
 
-pub(super) fn in_order(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
+pub(super) fn in_order(Evidence { history, baseline, rules }: &Evidence) -> Vec<Violation> {
     let inverted = |[first, second]: &[String; 2]| {
         let later = history.happenings(second).first()?;
         let in_time = history.happenings(first).first().is_some_and(|earlier| match earlier.counted {
@@ -24,7 +25,8 @@ pub(super) fn in_order(Evidence { history, rules, .. }: &Evidence) -> Vec<Violat
                 .all(|(at, read)| *at >= earlier.at || (read.since <= later.at && *at != later.at)),
         });
         let message = format!("\"{second}\" happened when \"{first}\" had not");
-        (!in_time).then(|| Violation::new(Check::InOrder, Some(second), message))
+        let was_there = baseline.count(first) == 0 && history.seeded(first) > 0;
+        (!in_time && !was_there).then(|| Violation::new(Check::InOrder, Some(second), message))
     };
     rules.before.iter().filter_map(inverted).collect()
 }

@@ -4,6 +4,7 @@ mod at_most_once;
 pub(crate) mod claims;
 mod conduct;
 mod effects;
+mod hints;
 mod requests;
 
 use std::fmt;
@@ -60,6 +61,10 @@ pub struct Rules {
     pub failed_exit: Vec<i32>,
     /// The limit of each effect that `[effects]` lists.
     pub observed_limit: u32,
+    /// The link and the text of `[effects] sql`.
+    pub effects_sql: Option<(String, String)>,
+    /// Links, and the first words of operations or inferred effects on them that are safe to repeat or to lose.
+    pub harmless: Vec<(String, String)>,
     pub at_least_once: bool,
     pub atomic: Vec<Vec<String>>,
     pub before: Vec<[String; 2]>,
@@ -75,6 +80,8 @@ impl Default for Rules {
             done_exit: vec![0],
             failed_exit: Vec::new(),
             observed_limit: 1,
+            effects_sql: None,
+            harmless: Vec::new(),
             at_least_once: false,
             atomic: Vec::new(),
             before: Vec::new(),
@@ -88,6 +95,10 @@ impl Rules {
     /// Whether a run with this exit code needs no recovery.
     pub fn is_success(&self, code: i32) -> bool {
         code == 0 || self.done_exit.contains(&code)
+    }
+
+    pub(crate) fn is_harmless(&self, link: &str, operation: &str) -> bool {
+        self.harmless.iter().any(|(on, first)| on == link && words::starts_with(operation, first))
     }
 }
 
@@ -128,7 +139,8 @@ pub(crate) fn judge(evidence: &Evidence) -> Vec<Violation> {
     let active = CHECKS.iter().filter(|(check, ..)| !evidence.rules.skip.contains(check));
     let mut seen = std::collections::BTreeSet::new();
     let all = active.flat_map(|(_, _, judge)| judge(evidence));
-    all.filter(|violation| seen.insert((violation.check, violation.effect.clone()))).collect()
+    let first = all.filter(|violation| seen.insert((violation.check, violation.effect.clone())));
+    first.map(|violation| hints::add(violation, evidence)).collect()
 }
 
 impl fmt::Display for Check {

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use crate::candidates::{first_faults, landings};
 use crate::history::History;
 use crate::sample::Walk;
-use crate::trial::unfired;
+use crate::trial::{unfired, was_made};
 use crate::{
     Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial, TrialVerdict,
     Violation, next_faults,
@@ -50,7 +50,8 @@ struct Explorer<'a> {
 }
 
 pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
-    let outcome = Outcome { points: baseline.points(), ..Outcome::new(settings) };
+    let unjudged = baseline.unjudged(&settings.rules);
+    let outcome = Outcome { points: baseline.points(), unjudged, ..Outcome::new(settings) };
     let mut explorer = Explorer {
         baseline,
         settings,
@@ -61,7 +62,7 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         shrunk: HashSet::new(),
         outcome,
     };
-    if let Err(problem) = explorer.begin() {
+    if let Err(problem) = explorer.begin(world) {
         return Outcome { problem: Some(Problem::new(problem)), ..explorer.outcome };
     }
     // Withdrawing a finding can bring more plans, and takes away the reason to have failed fast.
@@ -79,15 +80,16 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
             explorer.outcome.stop = None;
         }
         if !explorer.has_work() {
-            return Outcome { untried: explorer.due.len(), ..explorer.outcome };
+            let problem = explorer.outcome.futile_action();
+            return Outcome { untried: explorer.due.len(), problem, ..explorer.outcome };
         }
     }
 }
 
 impl Explorer<'_> {
-    fn begin(&mut self) -> Result<(), String> {
+    fn begin(&mut self, world: &mut dyn World) -> Result<(), String> {
         let (baseline, settings) = (self.baseline, self.settings);
-        let resolve = |plan| baseline.resolve(plan).map_err(|error| error.0);
+        let mut resolve = |plan| baseline.resolve_by(plan, |start| trace_of(world, start)).map_err(|error| error.0);
         let only = if let Search::Pinned(plan) = &settings.search { Some(resolve(plan)?) } else { None };
         for case in &settings.cases {
             let plan = resolve(&case.plan).map_err(|error| format!("case \"{}\": {error}", case.name))?;
@@ -108,10 +110,17 @@ impl Explorer<'_> {
         match &settings.search {
             _ if !sound => return Ok(()),
             Search::Pinned(_) => pinned.extend(only),
+            _ if settings.depth == 0 && pinned.iter().all(|plan| plan.depth() == 0) => {
+                return Err(
+                    "the depth is 0 and no [[case]] has a fault, so no fault would be tried. Raise the depth, or \
+                            add a case"
+                        .to_owned(),
+                );
+            }
             _ if settings.depth == 0 => {}
             search => {
                 let candidates = first_faults(baseline, settings);
-                if candidates.faults.is_empty() && pinned.is_empty() {
+                if candidates.faults.is_empty() && pinned.iter().all(|plan| plan.depth() == 0) {
                     return Err(nothing_to_try(baseline));
                 }
                 let walks = match *search {
@@ -163,7 +172,7 @@ impl Explorer<'_> {
         let mut trial = Trial::judge(plan, trace, self.baseline, &self.settings.rules);
         trial.violations.retain(|violation| !self.inherited.iter().any(|known| known.is_like(violation)));
         if trial.verdict == TrialVerdict::Failed && trial.violations.is_empty() {
-            trial.verdict = if unfired(plan, trace).is_some() { TrialVerdict::Unreached } else { TrialVerdict::Held };
+            trial.verdict = if was_made(plan, trace) { TrialVerdict::Held } else { TrialVerdict::Unreached };
         }
         let cases = self.cases.iter().filter(|case| case.plan == *plan);
         trial.mismatches = cases.filter_map(|case| Some((case.name.clone(), trial.mismatch(case, trace)?))).collect();
@@ -171,7 +180,8 @@ impl Explorer<'_> {
             trial.verdict = TrialVerdict::Failed;
         }
         if trial.story.is_none() && (self.settings.keep_stories || !trial.mismatches.is_empty()) {
-            trial.story = Some(Story::judged(&History::of(trace), &self.settings.rules));
+            let trace = self.baseline.inference.apply(trace, &self.settings.rules);
+            trial.story = Some(Story::judged(&History::of(&trace), &self.settings.rules));
         }
         trial
     }
@@ -190,7 +200,8 @@ impl Explorer<'_> {
     /// Judges a trace and plans what follows from it. Returns whether it fails the run.
     fn record(&mut self, task: Task, trace: &Trace) -> bool {
         let mut trial = Trial { rank: task.rank.clone(), ..self.judge(&task.plan, trace) };
-        if trial.verdict == TrialVerdict::Unreached && (!task.explored || self.ought_to_fire(&task.plan, trace)) {
+        let missed = trial.verdict == TrialVerdict::Unreached && unfired(&task.plan, trace).is_some();
+        if missed && (!task.explored || self.ought_to_fire(&task.plan, trace)) {
             if task.tries + 1 < TRIES {
                 self.due.push(Task { tries: task.tries + 1, ..task });
                 return false;
@@ -256,6 +267,16 @@ impl Explorer<'_> {
         let nearest = self.baseline.nearest_point(&fault.at).map(|point| format!(". The baseline has `{point}`"));
         Some(format!("`{fault}` never fired in {TRIES} tries{}", nearest.unwrap_or_default()))
     }
+}
+
+/// Runs one plan with nothing else going on.
+fn trace_of(world: &mut dyn World, plan: &Plan) -> Option<Trace> {
+    let mut result = None;
+    world.run(std::slice::from_ref(plan), &mut |_, trace| {
+        result = Some(trace);
+        ControlFlow::Continue(())
+    });
+    result
 }
 
 fn nothing_to_try(baseline: &Baseline) -> String {

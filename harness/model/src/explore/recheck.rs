@@ -1,20 +1,13 @@
 //! Runs failing plans again, one at a time: to shorten them, and to see whether they repeat.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::ControlFlow;
 
-use super::{Explorer, World};
+use super::{Explorer, World, trace_of};
 use crate::{Plan, Trace, Trial, TrialVerdict, shrink};
 
 impl Explorer<'_> {
-    /// Runs one plan with nothing else going on.
     fn run_alone(&self, world: &mut dyn World, plan: &Plan) -> Option<(Trial, Trace)> {
-        let mut trial = None;
-        world.run(std::slice::from_ref(plan), &mut |_, trace| {
-            trial = Some((self.judge(plan, &trace), trace));
-            ControlFlow::Continue(())
-        });
-        trial
+        trace_of(world, plan).map(|trace| (self.judge(plan, &trace), trace))
     }
 
     pub(super) fn shrink_failures(&mut self, world: &mut dyn World) {

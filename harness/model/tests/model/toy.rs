@@ -80,6 +80,7 @@ impl Tape {
             shape: content,
             content,
             key: None,
+            unjudged: Vec::new(),
             remnant: false,
             also_hit: None,
             answer: None,
@@ -111,6 +112,13 @@ impl Tape {
         self.add(Event::Effect(Effect { name: name.into(), visit, counting }))
     }
 
+    /// The last call is taken for an effect, and has these fields.
+    pub fn assumed(&mut self, fields: &[(&str, &str)]) -> &mut Tape {
+        let Visit { point, content, .. } = self.last_visit().clone();
+        let fields = fields.iter().filter_map(|(name, value)| Field::lasting(name, value.as_bytes())).collect();
+        self.counted(&point.operation, Counting::Assumed(Assumption { content, fields, certain: false }))
+    }
+
     /// The last call has this effect.
     pub fn effect(&mut self, name: &str) -> &mut Tape {
         self.counted(name, Counting::Named { limit: 1, route: None })
@@ -122,7 +130,10 @@ impl Tape {
     }
 
     pub fn observe(&mut self, claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> &mut Tape {
-        self.add(Event::Observed(Observation {
+        let has_begun = self.trace.events.iter().any(|event| matches!(event, Event::Started { .. }));
+        let event = if has_begun { Event::Observed } else { Event::Seeded };
+        self.add(event(Observation {
+            contents: Vec::new(),
             since: self.trace.events.len(),
             claims: claims.iter().map(|(name, claim)| (name.to_string(), *claim)).collect(),
             effects: effects.iter().map(|(name, count)| (name.to_string(), *count)).collect(),
@@ -204,7 +215,7 @@ pub fn job() -> Tape {
 /// A job whose POSTs, with these bodies, are assumed to be effects.
 pub fn posts(bodies: &[u64]) -> Tape {
     let mut tape = job();
-    bodies.iter().fold(&mut tape, |tape, body| tape.call("POST /x", *body).counted("POST /x", Counting::Assumed));
+    bodies.iter().fold(&mut tape, |tape, body| tape.call("POST /x", *body).assumed(&[]));
     tape
 }
 

@@ -259,7 +259,7 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
                 tape.start(name, Role::Job)
                     .cause(name)
                     .call("POST /both", code as u64)
-                    .counted("both", Counting::Assumed)
+                    .assumed(&[])
                     .exit(code);
             }
             tape.done()

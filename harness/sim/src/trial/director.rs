@@ -21,7 +21,9 @@ const QUIET_HOPS: u32 = 20;
 pub(super) async fn direct(trial: Rc<Trial>) {
     links::open(&trial);
     trial.conductor.watch(true);
-    trial.observe(false);
+    if let Some(seeded) = trial.read(false) {
+        trial.conductor.record(Event::Seeded(seeded));
+    }
     for (process, _) in trial.scenario.processes.iter().enumerate().filter(|(_, each)| each.job.is_none()) {
         trial.spawn(keep_serving(trial.clone(), process));
     }
@@ -115,9 +117,15 @@ impl Trial {
 
     /// Records the stored claims, if they are wanted, and then the stored effects.
     pub(super) fn observe(&self, with_claims: bool) {
+        if let Some(observation) = self.read(with_claims) {
+            self.conductor.record(Event::Observed(observation));
+        }
+    }
+
+    fn read(&self, with_claims: bool) -> Option<Observation> {
         let (claims, effects) = (self.scenario.claims.as_ref().filter(|_| with_claims), self.scenario.effects.as_ref());
         if claims.is_none() && effects.is_none() {
-            return;
+            return None;
         }
         let since = self.conductor.events().len();
         let claims = claims.and_then(|read| self.or_break(read(&*self.state))).unwrap_or_default();
@@ -126,7 +134,7 @@ impl Trial {
         for name in effects.and_then(|read| self.or_break(read(&*self.state))).unwrap_or_default() {
             *counts.entry(name).or_default() += 1;
         }
-        self.conductor.record(Event::Observed(Observation { since, claims, effects: counts }));
+        Some(Observation { since, claims, effects: counts, contents: Vec::new() })
     }
 
     fn verify(&self) {

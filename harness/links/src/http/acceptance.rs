@@ -1,0 +1,132 @@
+//! Reads an upstream's reply as it goes by, to learn which calls the server accepted. Only those are effects.
+
+use serde_json::Value;
+
+use super::dialect::Dialect;
+use super::document::{self, Document};
+use super::framing::Framing;
+use super::head::{Headers, ReplyHead, RequestHead};
+use super::meaning::Meaning;
+use super::provider::Accepted;
+use super::{Link, encoding};
+use crate::Ticket;
+
+/// The most of a reply, or of one event, that is read for an error.
+const LONGEST: usize = 4 * 1024 * 1024;
+
+/// A reply that hands out a token is no longer than this.
+const SHORT: u64 = 16 * 1024;
+
+/// A call whose answer never comes is counted when this is dropped, since the server may well have acted.
+pub(super) struct Acceptance<'a> {
+    link: &'a Link,
+    ticket: &'a Ticket<'a>,
+    head: &'a RequestHead,
+    calls: &'a [Meaning<'a>],
+    /// The indexes of the calls that the status has accepted, and the body may yet refuse.
+    undecided: Vec<usize>,
+    reading: Option<Reading>,
+}
+
+struct Reading {
+    headers: Headers,
+    /// The body is a stream of server-sent events, which are read as they come.
+    has_events: bool,
+    bytes: Vec<u8>,
+}
+
+impl<'a> Acceptance<'a> {
+    pub fn new(link: &'a Link, ticket: &'a Ticket<'a>, head: &'a RequestHead, calls: &'a [Meaning<'a>]) -> Self {
+        Acceptance { link, ticket, head, calls, undecided: Vec::new(), reading: None }
+    }
+
+    pub fn begin(&mut self, reply: &ReplyHead) {
+        reply.report(self.ticket);
+        // 303 alone among redirects says that the request was carried out.
+        if !matches!(reply.status, ..300 | 303) {
+            return;
+        }
+        for (index, call) in self.calls.iter().enumerate() {
+            if call.dialect.has_errors_in_body() {
+                self.undecided.push(index);
+            } else {
+                self.accept(call);
+            }
+        }
+        let kind = reply.headers.get("content-type").unwrap_or_default().to_ascii_lowercase();
+        let is_short_json = kind.contains("json") && matches!(reply.framing, Framing::Length(..=SHORT));
+        if !self.undecided.is_empty() || is_short_json {
+            let has_events = kind.contains("event-stream") && !encoding::is_compressed(&reply.headers);
+            self.reading = Some(Reading { headers: reply.headers.clone(), has_events, bytes: Vec::new() });
+        }
+    }
+
+    /// Takes the next of the body's own bytes, before the caller gets them.
+    pub fn add(&mut self, payload: &[u8]) {
+        let Some(reading) = &mut self.reading else { return };
+        let mut searched = reading.bytes.len().saturating_sub(1);
+        if reading.has_events {
+            reading.bytes.extend(payload.iter().filter(|byte| **byte != b'\r'));
+        } else {
+            reading.bytes.extend(payload);
+        }
+        let mut events = Vec::new();
+        while let Some(end) = memchr::memmem::find(&reading.bytes[searched..], b"\n\n").filter(|_| reading.has_events) {
+            events.extend(data_of(reading.bytes.drain(..searched + end + 2).as_slice()));
+            searched = 0;
+        }
+        if reading.bytes.len() > LONGEST {
+            self.reading = None;
+        }
+        events.iter().for_each(|event| self.hear(event));
+    }
+
+    /// Called once the body has ended, before the caller gets its last bytes.
+    pub fn end(&mut self) {
+        if let Some(Reading { headers, bytes, .. }) = self.reading.take()
+            && let Some(json) = encoding::decoded(&headers, &bytes).and_then(|plain| document::json(&plain))
+        {
+            self.hear(&json);
+        }
+        for index in std::mem::take(&mut self.undecided) {
+            self.accept(&self.calls[index]);
+        }
+    }
+
+    fn hear(&mut self, json: &Value) {
+        Document::Json(json).tell_credentials(self.ticket.gate);
+        let messages = json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice);
+        for (place, message) in messages.iter().enumerate() {
+            self.link.provider.borrow_mut().hear(message);
+            for index in std::mem::take(&mut self.undecided) {
+                let call = &self.calls[index];
+                // GraphQL answers a batch in order. In JSON-RPC's, an error with no id may be for any of the calls.
+                let may_be_ours = match call.dialect {
+                    Dialect::GraphQl => !json.is_array() || place == index,
+                    _ => messages.len() == 1 || !message["id"].is_null(),
+                };
+                match call.dialect.is_refused_by(message).filter(|_| may_be_ours) {
+                    None => self.undecided.push(index),
+                    Some(false) => self.accept(call),
+                    Some(true) => {}
+                }
+            }
+        }
+    }
+
+    fn accept(&self, call: &Meaning) {
+        let accepted = Accepted { call, head: self.head, streamed: 0 };
+        self.link.provider.borrow_mut().accepted_upstream(&accepted, &self.link.config, self.ticket);
+    }
+}
+
+impl Drop for Acceptance<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn data_of(event: &[u8]) -> Option<Value> {
+    let lines = event.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
+    document::json(&lines.collect::<Vec<_>>().join(&b'\n'))
+}

@@ -1,0 +1,172 @@
+//! Protocols on top of HTTP that send everything to one address: JSON-RPC and MCP, GraphQL, and AWS's.
+
+use serde_json::Value;
+
+use super::document::Document;
+use super::graphql;
+use super::head::RequestHead;
+
+/// All that an MCP client sends but `tools/call`.
+const MCP_READS: [&str; 21] = [
+    "completion/complete",
+    "logging/setLevel",
+    "notifications/cancelled",
+    "notifications/initialized",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+    "ping",
+    "prompts/get",
+    "prompts/list",
+    "resources/list",
+    "resources/read",
+    "resources/subscribe",
+    "resources/templates/list",
+    "resources/unsubscribe",
+    "server/discover",
+    "subscriptions/listen",
+    "tasks/cancel",
+    "tasks/get",
+    "tasks/list",
+    "tasks/result",
+    "tools/list",
+];
+
+/// One thing that a request asks for. A batch has several.
+pub(super) struct Call<'a> {
+    /// What tells it from other calls to the same path.
+    pub qualifier: Option<String>,
+    pub dialect: Dialect,
+    pub access: Access,
+    /// `None` if the body is too long to be looked into.
+    pub document: Option<Document<'a>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Dialect {
+    Plain,
+    Aws,
+    /// With the call's id, unless it is a notification.
+    JsonRpc(Option<Value>),
+    GraphQl,
+}
+
+/// What a call says of itself.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Nothing: its HTTP method decides.
+    Unstated,
+    Read,
+    Write,
+    /// It calls this MCP tool, which its server may have listed as read-only.
+    Tool(String),
+}
+
+/// There is always at least one.
+pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> Vec<Call<'a>> {
+    let of_json = |json| json_rpc(json).or_else(|| graphql_in(Document::Json(json)));
+    let recognised = match document {
+        Some(Document::Json(Value::Array(batch))) if !batch.is_empty() => batch.iter().map(of_json).collect(),
+        Some(Document::Json(json)) => of_json(json).map(|call| vec![call]),
+        Some(form @ Document::Form(_)) => graphql_in(form).map(|call| vec![call]),
+        Some(whole @ Document::Other(text)) if head.has_type("application/graphql") => {
+            graphql_call(&String::from_utf8_lossy(text), None, whole).map(|call| vec![call])
+        }
+        _ => None,
+    };
+    recognised.unwrap_or_else(|| {
+        let qualifier = aws_action(head, document);
+        let is_signed = head.headers.get("authorization").is_some_and(|value| value.starts_with("AWS4-"));
+        let dialect = if qualifier.is_some() || is_signed { Dialect::Aws } else { Dialect::Plain };
+        vec![Call { qualifier, dialect, access: Access::Unstated, document }]
+    })
+}
+
+fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {
+    if let Some(target) = head.headers.get("x-amz-target") {
+        return Some(target.into_owned());
+    }
+    let forms = [body.filter(|body| matches!(body, Document::Form(_))), Some(head.query_document())];
+    let form = forms.into_iter().flatten().find(|form| form.get("Version").is_some())?;
+    form.get("Action").map(|action| action.into_owned())
+}
+
+fn json_rpc(json: &Value) -> Option<Call<'_>> {
+    json.get("jsonrpc")?;
+    let method = json.get("method").and_then(Value::as_str);
+    let tool = json.pointer("/params/name").and_then(Value::as_str).filter(|_| method == Some("tools/call"));
+    let access = match (method, tool) {
+        (_, Some(tool)) => Access::Tool(tool.to_owned()),
+        // With no method, it answers a request of the server's.
+        (None, _) => Access::Read,
+        (Some("initialize"), _) if is_handshake(&json["params"]) => Access::Read,
+        (Some(method), _) if MCP_READS.contains(&method) => Access::Read,
+        _ => Access::Unstated,
+    };
+    Some(Call {
+        qualifier: method.map(|method| tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}"))),
+        dialect: Dialect::JsonRpc(json.get("id").cloned()),
+        access,
+        document: Some(Document::Json(json)),
+    })
+}
+
+/// Another protocol's `initialize` may well make something.
+fn is_handshake(params: &Value) -> bool {
+    let is_ours = |name: &String| ["protocolVersion", "capabilities", "clientInfo"].contains(&name.as_str());
+    params.is_null() || params.as_object().is_some_and(|params| params.is_empty() || params.keys().any(is_ours))
+}
+
+fn graphql_in(document: Document<'_>) -> Option<Call<'_>> {
+    graphql_call(&document.get("query")?, document.get("operationName").as_deref(), document)
+}
+
+fn graphql_call<'a>(text: &str, wanted: Option<&str>, document: Document<'a>) -> Option<Call<'a>> {
+    let operation = graphql::operation(text, wanted)?;
+    Some(Call {
+        qualifier: Some(format!("{} {}", operation.kind, operation.name)),
+        dialect: Dialect::GraphQl,
+        access: if operation.kind == graphql::MUTATION { Access::Write } else { Access::Read },
+        document: Some(document),
+    })
+}
+
+impl Dialect {
+    /// Whether the field at this path is part of what is asked for. A retry must have a new JSON-RPC id.
+    pub fn counts(&self, path: &str) -> bool {
+        let path = path.trim_end_matches('#');
+        !(matches!(self, Dialect::JsonRpc(_)) && (path == ".id" || path.starts_with(".params._meta.")))
+    }
+
+    pub fn has_batches(&self) -> bool {
+        matches!(self, Dialect::JsonRpc(_) | Dialect::GraphQl)
+    }
+
+    /// Whether a reply's body can refuse a call that its status accepts.
+    pub fn has_errors_in_body(&self) -> bool {
+        matches!(self, Dialect::JsonRpc(Some(_)) | Dialect::GraphQl)
+    }
+
+    /// Whether the server refused the call. `None` if this message is not the answer to it.
+    pub fn is_refused_by(&self, message: &Value) -> Option<bool> {
+        match self {
+            Dialect::JsonRpc(Some(id)) => {
+                let failed = !message["error"].is_null();
+                // An error with no id says that the request could not be read.
+                let is_ours = message["id"] == *id || (failed && message["id"].is_null());
+                let is_answer = failed || message.get("result").is_some();
+                (is_ours && is_answer).then(|| failed || message["result"]["isError"] == true)
+            }
+            Dialect::GraphQl => {
+                let has_data = message["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null()));
+                Some(!has_data && message["errors"].as_array().is_some_and(|errors| !errors.is_empty()))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The tools that an answer to `tools/list` marks as read-only.
+pub(super) fn read_only_tools(message: &Value) -> impl Iterator<Item = &str> {
+    let tools = message["result"]["tools"].as_array().into_iter().flatten();
+    tools.filter(|tool| tool["annotations"]["readOnlyHint"] == true).filter_map(|tool| tool["name"].as_str())
+}

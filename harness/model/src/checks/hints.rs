@@ -1,0 +1,110 @@
+//! What a violation may be owed to, and how to correct an assumption that it rests on.
+//!
+//! People paste what a hint offers. So a line is offered only if it would change the verdict on this effect alone.
+
+use std::collections::BTreeSet;
+
+use super::{Check, Evidence, Violation};
+use crate::history::Happening;
+use crate::{Counting, Medium, Visit, words};
+
+pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
+    let Some(name) = violation.effect.as_deref() else { return violation };
+    let mut hints = Vec::new();
+    if violation.check == Check::AtMostOnce {
+        let is_baseline = evidence.history.trace.visits().all(|(_, visit)| visit.fired.is_empty());
+        hints.extend(if is_baseline { higher_limit(name, evidence) } else { keys(name, evidence) });
+        hints.extend(harmless_request(name, evidence));
+    }
+    hints.extend(harmless_change(name, evidence));
+    violation.hints.extend(hints);
+    violation
+}
+
+/// The route whose `limit` applies, or `None` for that of `[effects]`.
+fn route<'a>(happening: &Happening<'a>) -> Option<&'a str> {
+    match happening.counted? {
+        (Counting::Named { route, .. }, _) => route.as_deref(),
+        _ => None,
+    }
+}
+
+fn has_a_limit(happening: &Happening) -> bool {
+    matches!(happening.counted, None | Some((Counting::Named { .. }, _)))
+}
+
+fn higher_limit(name: &str, Evidence { history, .. }: &Evidence) -> Option<String> {
+    let happenings = history.happenings(name);
+    let own = route(happenings.first().filter(|first| has_a_limit(first))?);
+    let mut sharing = history.effects().filter(|(_, others)| has_a_limit(&others[0]) && route(&others[0]) == own);
+    let table = if own.is_some() { "its route" } else { "[effects]" };
+    Some(if sharing.all(|(_, others)| others.len() == happenings.len()) {
+        format!("If that is meant, put `limit = {}` under {table}.", happenings.len())
+    } else {
+        "If these are different effects, put what tells them apart in their names.".to_owned()
+    })
+}
+
+fn requests<'a>(name: &str, Evidence { history, .. }: &Evidence<'a>) -> Vec<&'a Visit> {
+    let visits = history.happenings(name).iter().filter_map(|each| history.trace.visit(each.counted?.1));
+    visits.filter(|visit| visit.medium == Medium::Http).collect()
+}
+
+fn keys(name: &str, evidence: &Evidence) -> Option<String> {
+    if matches!(evidence.history.happenings(name).first()?.counted, Some((Counting::Target, _))) {
+        return Some("A repeat is safe only if it has the same address.".to_owned());
+    }
+    let requests = requests(name, evidence);
+    let [first, _, ..] = requests.as_slice() else { return None };
+    let keys: BTreeSet<_> = requests.iter().map(|visit| visit.key).collect();
+    let hint = match (keys.len(), first.key) {
+        (1, None) => "The requests carried no idempotency key.",
+        (1, Some(_)) => "The requests carried the same idempotency key, but this route does not honour it.",
+        _ => "The requests did not carry the same idempotency key.",
+    };
+    Some(hint.to_owned())
+}
+
+fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
+    let Evidence { history, baseline, .. } = evidence;
+    if history.assumptions(name).next().is_none() || history.assumptions(name).any(|request| request.certain) {
+        return None;
+    }
+    let link = &requests(name, evidence).first()?.point.link;
+    let mut others = history.effects().map(|(other, _)| other).chain(baseline.effects.keys().map(String::as_str));
+    let covers_more = others.any(|other| other != name && covers(name, other))
+        || baseline.likeness.get(name).is_some_and(|likeness| likeness.has_several_sorts());
+    Some(if covers_more {
+        format!(
+            "This takes every POST and PATCH for an effect. If only some of these are, give [http.{link}] routes that \
+             name their effects."
+        )
+    } else {
+        format!(
+            "This takes every POST and PATCH for an effect. If this one is safe to repeat, pass\n  \
+             --harmless {name:?}\nor put under [http.{link}]\n  harmless = [{name:?}]"
+        )
+    })
+}
+
+/// Whether an operation, read as a pattern, matches that other one. Its `{id}` stands for any segment.
+fn covers(pattern: &str, operation: &str) -> bool {
+    let same = |(wanted, actual): (&str, &str)| {
+        let fits = |(wanted, actual): (&str, &str)| wanted == actual || wanted.contains('{');
+        wanted.split('/').count() == actual.split('/').count() && wanted.split('/').zip(actual.split('/')).all(fits)
+    };
+    pattern.split(' ').count() <= operation.split(' ').count() && pattern.split(' ').zip(operation.split(' ')).all(same)
+}
+
+fn harmless_change(name: &str, Evidence { baseline, .. }: &Evidence) -> Option<String> {
+    let link = baseline.inference.link_of(name)?;
+    let why = "No effect is declared, so what the baseline changed in its databases counts.";
+    Some(if baseline.inference.effects_on(link).any(|other| other != name && words::starts_with(other, name)) {
+        format!("{why} If this is no effect, list those that are under [effects].")
+    } else {
+        format!(
+            "{why} If this is safe to repeat and to lose, pass\n  --harmless {name:?}\nor put under the table of the \
+             link `{link}`\n  harmless = [{name:?}]"
+        )
+    })
+}

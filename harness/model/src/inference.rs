@@ -1,0 +1,151 @@
+//! The effects of a scenario that declares none: the rows that its baseline added, the items that it appended and the
+//! numbers that it moved.
+//!
+//! A world only reads its databases. Here those readings become counts of effects, as if `[effects]` had listed them.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::contents::{Added, Changes, Collection, Measure};
+use crate::likeness::Likeness;
+use crate::{Event, Exit, Role, Rules, Trace};
+
+#[derive(Debug, Clone, Default)]
+pub struct Inference(BTreeMap<String, Inferred>);
+
+#[derive(Debug, Clone)]
+struct Inferred {
+    /// The links and names of the collections in which it happened.
+    places: BTreeSet<(String, String)>,
+    usual: Usual,
+}
+
+#[derive(Debug, Clone)]
+enum Usual {
+    Added { rows: Likeness, numbers: BTreeMap<(u64, String), f64> },
+    Moved(BTreeMap<Measure, f64>),
+}
+
+impl Inference {
+    /// Only what both baselines changed alike is an effect. The rest depends on timing or on chance.
+    pub fn learn(traces: &[Trace; 2], rules: &Rules) -> Inference {
+        let [first, second] = traces.each_ref().map(final_changes);
+        let added = first.added.iter().filter_map(|(name, one)| {
+            let other = second.added.get(name).filter(|other| other.count == one.count)?;
+            let numbers = agreed(&one.numbers, &other.numbers);
+            let numbers = numbers.map(|((key, column), number)| ((key, column.to_owned()), number)).collect();
+            Some((name, Usual::Added { rows: Likeness::learn(&one.rows, &other.rows), numbers }))
+        });
+        let moved = first.moved.iter().filter_map(|(name, one)| {
+            let measures: BTreeMap<_, _> = agreed(one, second.moved.get(name)?).collect();
+            (!measures.is_empty()).then_some((name, Usual::Moved(measures)))
+        });
+        let inferred = added.chain(moved).filter_map(|(name, usual)| {
+            let places = first.places[name].iter().filter(|place| !rules.is_harmless(&place.link, name));
+            let places: BTreeSet<_> = places.map(|place| (place.link.clone(), place.name.clone())).collect();
+            (!places.is_empty()).then(|| (name.clone(), Inferred { places, usual }))
+        });
+        Inference(inferred.collect())
+    }
+
+    /// The links and names of the collections that trials have to read.
+    pub fn places(&self) -> BTreeSet<(String, String)> {
+        self.0.values().flat_map(|inferred| inferred.places.iter().cloned()).collect()
+    }
+
+    /// The link on which this effect was inferred, if it was.
+    pub(crate) fn link_of(&self, effect: &str) -> Option<&str> {
+        self.0.get(effect)?.places.first().map(|(link, _)| link.as_str())
+    }
+
+    pub(crate) fn effects_on<'a>(&'a self, link: &'a str) -> impl Iterator<Item = &'a str> {
+        let is_here = move |inferred: &Inferred| inferred.places.iter().any(|(other, _)| other == link);
+        self.0.iter().filter(move |(_, inferred)| is_here(inferred)).map(|(name, _)| name.as_str())
+    }
+
+    /// The trace, with the inferred effects in its readings.
+    pub(crate) fn apply<'a>(&self, trace: &'a Trace, rules: &Rules) -> Cow<'a, Trace> {
+        if self.0.is_empty() {
+            return Cow::Borrowed(trace);
+        }
+        let finished = jobs_finished(trace, rules);
+        let at_the_end = self.counts(&final_changes(trace), finished);
+        let mut applied = trace.clone();
+        for event in &mut applied.events {
+            let Event::Observed(observation) = event else { continue };
+            let now = self.counts(&Changes::between(seeded(trace), &observation.contents), finished);
+            // What was taken back before the end, as by a recovery that starts over, has not happened.
+            let lasting = now.into_iter().map(|(name, count)| (name.to_owned(), count.min(at_the_end[name])));
+            observation.effects.extend(lasting.filter(|(_, count)| *count > 0));
+        }
+        Cow::Owned(applied)
+    }
+
+    /// The count and the limit, if a trial ended with more rows of one sort than the baseline.
+    pub(crate) fn excess(&self, effect: &str, trace: &Trace) -> Option<(u32, u32)> {
+        let Usual::Added { rows, .. } = &self.0.get(effect)?.usual else { return None };
+        rows.excess(&final_changes(trace).added.get(effect)?.rows)
+    }
+
+    fn counts(&self, changes: &Changes, finished: bool) -> BTreeMap<&str, u32> {
+        let count = |name: &String, usual: &Usual| match usual {
+            Usual::Added { numbers, .. } => changes.added.get(name).map_or(0, |added| times_added(added, numbers)),
+            Usual::Moved(usual) => changes.moved.get(name).map_or(0, |moved| times_moved(moved, usual, finished)),
+        };
+        self.0.iter().map(|(name, inferred)| (name.as_str(), count(name, &inferred.usual))).collect()
+    }
+}
+
+fn times_added(added: &Added, usual: &BTreeMap<(u64, String), f64>) -> u32 {
+    let multiples = usual
+        .iter()
+        .filter_map(|((key, column), usual)| whole_number(added.numbers.get(&(*key, column.as_str()))? / usual));
+    added.count.saturating_add(multiples.max().unwrap_or(0).saturating_sub(1))
+}
+
+/// A run that was cut short may have made a move and not the one that takes a part of it back. So only a whole
+/// multiple of the usual distance is a repeat there.
+fn times_moved(moved: &BTreeMap<Measure, f64>, usual: &BTreeMap<Measure, f64>, finished: bool) -> u32 {
+    let times = usual.iter().map(|(measure, usual)| {
+        let ratio = moved.get(measure).unwrap_or(&0.0) / usual;
+        whole_number(ratio).unwrap_or(match ratio {
+            ..1.0 => 0,
+            _ if finished => ratio.ceil() as u32,
+            _ => 1,
+        })
+    });
+    let most = times.clone().max().unwrap_or(0);
+    if most > 1 { most } else { times.min().unwrap_or(0) }
+}
+
+/// Sums of decimal fractions are not exact.
+fn whole_number(ratio: f64) -> Option<u32> {
+    ((ratio - ratio.round()).abs() < 1e-6).then_some(ratio.round() as u32)
+}
+
+fn agreed<K: Ord + Copy>(one: &BTreeMap<K, f64>, other: &BTreeMap<K, f64>) -> impl Iterator<Item = (K, f64)> {
+    let same = |key: &K, number: f64| other.get(key).is_some_and(|theirs| whole_number(theirs / number) == Some(1));
+    one.iter().map(|(key, number)| (*key, *number)).filter(move |(key, number)| same(key, *number))
+}
+
+fn seeded(trace: &Trace) -> &[Collection] {
+    trace.seeded().map_or(&[], |seeded| &seeded.contents)
+}
+
+fn final_changes(trace: &Trace) -> Changes<'_> {
+    let last = trace.events.iter().rev().find_map(|event| match event {
+        Event::Observed(observation) => Some(observation.contents.as_slice()),
+        _ => None,
+    });
+    Changes::between(seeded(trace), last.unwrap_or_default())
+}
+
+fn jobs_finished(trace: &Trace, rules: &Rules) -> bool {
+    let mut last_exits = BTreeMap::new();
+    for event in &trace.events {
+        if let Event::Ended { process, role: Role::Job | Role::Recovery, exit, .. } = event {
+            last_exits.insert(process, exit);
+        }
+    }
+    last_exits.into_values().all(|exit| matches!(exit, Exit::Code(code) if rules.is_success(*code)))
+}
