@@ -173,6 +173,7 @@ impl Conductor {
             write: operation.write,
             declines: operation.declines,
             shape: operation.shape,
+            values: operation.values.clone(),
             content: operation.content,
             key: operation.key,
             unjudged: Vec::new(),

@@ -38,6 +38,7 @@ pub struct Operation {
     pub write: bool,
     pub declines: &'static [Kind],
     pub shape: u64,
+    pub values: Vec<u64>,
     pub content: u64,
     pub key: Option<u64>,
 }
@@ -46,7 +47,7 @@ impl Operation {
     /// An operation that has nothing to it but its name.
     pub fn new(medium: Medium, name: String, write: bool) -> Operation {
         let content = crate::fingerprint(&[name.as_bytes()]);
-        Operation { name, medium, write, declines: &[], shape: content, content, key: None }
+        Operation { name, medium, write, declines: &[], shape: content, values: Vec::new(), content, key: None }
     }
 }
 

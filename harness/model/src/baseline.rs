@@ -8,6 +8,7 @@ use crate::checks::claims::final_claims;
 use crate::history::{Counts, History};
 use crate::likeness::Likeness;
 use crate::polls::Polls;
+use crate::repeats::RepeatRule;
 use crate::{Cause, Claim, Counting, Event, Exit, Inference, Point, Role, Rules, Story, Trace, words};
 
 /// Why a scenario ended before any check was judged.
@@ -172,7 +173,7 @@ impl Baseline {
     /// service's polls.
     pub fn points(&self) -> Vec<Point> {
         let mut points: Vec<Point> = self.traces[0].visits().map(|(_, visit)| visit.point.clone()).collect();
-        let polls = Polls::of(&self.traces[0]);
+        let polls = Polls::among(&self.traces[0], &RepeatRule::of(self));
         points.retain(|point| !polls.is_later(point));
         points.sort_by(|a, b| a.process.cmp(&b.process));
         points

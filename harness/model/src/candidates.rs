@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use crate::polls::Polls;
 use crate::prune::{Repetitions, Twins};
+use crate::repeats::RepeatRule;
 use crate::{Baseline, Fault, Kind, Plan, Point, Settings, Trace, Visit};
 
 /// How many later points a `late` request is made to land before.
@@ -27,25 +28,29 @@ pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidat
     let (twice, only_second): (Vec<&Visit>, Vec<&Visit>) = second.partition(|visit| once.contains(&visit.point));
     let twice: HashSet<&Point> = twice.iter().map(|visit| &visit.point).collect();
     visits.extend(only_second);
-    plan_at(visits, &baseline.traces, settings, |point| twice.contains(point), Twins::None)
+    plan_at(visits, &baseline.traces, &RepeatRule::of(baseline), settings, |point| twice.contains(point), Twins::None)
 }
 
 /// The faults that can follow this plan: those at the points reached after its last one.
 pub fn next_faults(plan: &Plan, trace: &Trace, settings: &Settings) -> Candidates {
+    faults_after(plan, trace, &RepeatRule::default(), settings)
+}
+
+pub(crate) fn faults_after(plan: &Plan, trace: &Trace, rule: &RepeatRule, settings: &Settings) -> Candidates {
     let last = plan.faults().filter_map(|fault| trace.fired_at(fault)).max();
     let later = trace.visits().filter(|(at, visit)| Some(*at) > last && visit.also_hit.is_none());
     let later = later.map(|(_, visit)| visit).collect();
-    plan_at(later, std::slice::from_ref(trace), settings, |_| true, Twins::after(trace, settings))
+    plan_at(later, std::slice::from_ref(trace), rule, settings, |_| true, Twins::after(trace, settings))
 }
 
 /// The variants of a plan that ends in a plain `late`, each landing just before a later point on that link.
-pub(crate) fn landings(plan: &Plan, trace: &Trace) -> Vec<Plan> {
+pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Plan> {
     let Some(late) = plan.last().filter(|fault| fault.kind == Kind::Late && fault.until.is_none()) else {
         return Vec::new();
     };
     let Some(sent) = trace.fired_at(late) else { return Vec::new() };
     let later = trace.visits().filter(|(at, visit)| *at > sent && visit.point.link == late.at.link);
-    let polls = Polls::of(trace);
+    let polls = Polls::among(trace, rule);
     let later = later.filter(|(_, visit)| !polls.has(&visit.point));
     let earlier = plan.without(plan.depth() - 1);
     let until = |(_, visit): (usize, &Visit)| earlier.then(Fault { until: Some(visit.point.clone()), ..late.clone() });
@@ -55,14 +60,15 @@ pub(crate) fn landings(plan: &Plan, trace: &Trace) -> Vec<Plan> {
 fn plan_at(
     mut visits: Vec<&Visit>,
     traces: &[Trace],
+    rule: &RepeatRule,
     settings: &Settings,
     is_steady: impl Fn(&Point) -> bool,
     twins: Twins,
 ) -> Candidates {
     // Which of two processes gets to a point first is chance, and must not reorder the plans.
     visits.sort_by(|a, b| a.process.cmp(&b.process));
-    let repetitions = Repetitions::of(&visits);
-    let polls = LazyCell::new(|| Vec::from_iter(traces.iter().map(Polls::of)));
+    let repetitions = Repetitions::of(&visits, rule);
+    let polls = LazyCell::new(|| Vec::from_iter(traces.iter().map(|trace| Polls::among(trace, rule))));
     let mut candidates = Candidates::default();
     for visit in visits {
         let kinds = settings.kinds.iter().filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));

@@ -24,6 +24,7 @@ mod outcome;
 mod point;
 mod polls;
 mod prune;
+mod repeats;
 mod resolve;
 mod sample;
 mod settings;

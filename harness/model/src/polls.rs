@@ -1,31 +1,35 @@
 //! A service's polls. How many there are, and which comes when, is a matter of timing, so neither plans nor reports
 //! may depend on it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 
 use crate::prune::EARLY;
-use crate::{Event, Point, Role, Trace, Visit};
+use crate::repeats::{RepeatRule, Repetition, services};
+use crate::{Point, Trace, Visit};
 
 /// For each visit that is a poll, how many like it came before.
 pub(crate) struct Polls<'a>(BTreeMap<&'a Point, usize>);
 
 impl<'a> Polls<'a> {
-    /// A poll is a read that a service repeats, or a write that it repeats with the very same content.
+    /// A poll is a request that a service repeats.
+    pub fn among(trace: &'a Trace, rule: &RepeatRule) -> Polls<'a> {
+        Polls::by(trace, |visit| rule.repetition(visit))
+    }
+
+    /// For a timeline, which has no baseline to tell it which values were generated, and so ignores those of a read.
     pub fn of(trace: &'a Trace) -> Polls<'a> {
-        let services: BTreeSet<&String> = trace
-            .events
-            .iter()
-            .filter_map(|event| match event {
-                Event::Started { process, role: Role::Service } => Some(process),
-                _ => None,
-            })
-            .collect();
-        let mut repetitions: BTreeMap<_, Vec<&Point>> = BTreeMap::new();
-        for (_, Visit { process, point, write, content, shape, .. }) in trace.visits() {
-            if services.contains(process) {
-                let request = (process, &point.link, &point.operation, if *write { content } else { shape });
-                repetitions.entry(request).or_default().push(point);
-            }
+        let exact = RepeatRule::default();
+        Polls::by(
+            trace,
+            |visit| if visit.write { exact.repetition(visit) } else { Repetition::whatever_its_values(visit) },
+        )
+    }
+
+    fn by(trace: &'a Trace, repetition: impl Fn(&'a Visit) -> Repetition<'a>) -> Polls<'a> {
+        let services = services(trace);
+        let mut repetitions: HashMap<_, Vec<&Point>> = HashMap::new();
+        for (_, visit) in trace.visits().filter(|(_, visit)| services.contains(&*visit.process)) {
+            repetitions.entry(repetition(visit)).or_default().push(&visit.point);
         }
         let polls = repetitions.into_values().filter(|points| points.len() > EARLY);
         Polls(polls.flat_map(|points| points.into_iter().zip(0..)).collect())

@@ -5,15 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::repeats::{RepeatRule, Repetition};
 use crate::{Kind, Medium, Point, Search, Settings, Trace, Visit};
 
 /// So many of a repetition are planned: the first, and one that comes after another.
 pub(crate) const EARLY: usize = 2;
 
-/// A process, and a request or statement of its.
-type Repetition<'a> = (&'a str, &'a str, &'a str, u64);
-
 pub(crate) struct Repetitions<'a> {
+    rule: &'a RepeatRule<'a>,
     /// The points at which a process sent the same request or statement, in order.
     points: HashMap<Repetition<'a>, Vec<&'a Point>>,
     /// The points at which it did so for the first time after some other write of its.
@@ -22,13 +21,15 @@ pub(crate) struct Repetitions<'a> {
 
 impl<'a> Repetitions<'a> {
     /// The visits of each process are in order.
-    pub fn of(visits: &[&'a Visit]) -> Repetitions<'a> {
-        let mut all = Repetitions { points: HashMap::new(), fresh: HashSet::new() };
-        let (mut last_writes, mut seen) = (HashMap::new(), HashSet::new());
+    pub fn of(visits: &[&'a Visit], rule: &'a RepeatRule) -> Repetitions<'a> {
+        let mut all = Repetitions { rule, points: HashMap::new(), fresh: HashSet::new() };
+        let mut last_writes: HashMap<&str, Repetition> = HashMap::new();
+        let mut seen = HashSet::new();
         for visit in visits {
-            let this = repetition(visit);
-            all.points.entry(this).or_default().push(&visit.point);
-            if last_writes.get(&visit.process).is_some_and(|write| *write != this && seen.insert((this, *write))) {
+            let this = rule.repetition(visit);
+            all.points.entry(this.clone()).or_default().push(&visit.point);
+            let other_write = last_writes.get(&*visit.process).filter(|write| **write != this);
+            if other_write.is_some_and(|write| seen.insert((this.clone(), write.clone()))) {
                 all.fresh.insert(&visit.point);
             }
             if visit.write {
@@ -42,15 +43,11 @@ impl<'a> Repetitions<'a> {
     /// differs in what follows it, and the first after another write in what is at stake: every `BEGIN` looks the
     /// same, and one of them follows the charge. So these are planned too, if their names are stable.
     pub fn is_in_the_middle(&self, visit: &'a Visit, is_stable: bool) -> bool {
-        let points = &self.points[&repetition(visit)];
+        let points = &self.points[&self.rule.repetition(visit)];
         let is_early = points.iter().take(EARLY).any(|point| **point == visit.point);
         let differs = points.last() == Some(&&visit.point) || self.fresh.contains(&visit.point);
         !(is_early || is_stable && differs)
     }
-}
-
-fn repetition(visit: &Visit) -> Repetition<'_> {
-    (&visit.process, &visit.point.link, &visit.point.operation, visit.shape)
 }
 
 /// Which of the faults that could come next would only make a twin of another plan.

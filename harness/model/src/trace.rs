@@ -123,6 +123,8 @@ pub struct Visit {
     pub declines: &'static [Kind],
     /// Equal when the same request or statement repeats, whatever its parameters.
     pub shape: u64,
+    /// A hash of each word of its parameters. It is empty if the shape holds them.
+    pub values: Vec<u64>,
     /// Equal when the request means the same.
     pub content: u64,
     /// The writes in it that are no effect, if it is a batch in which others are.

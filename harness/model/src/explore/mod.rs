@@ -5,13 +5,14 @@ mod recheck;
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use crate::candidates::{first_faults, landings};
+use crate::candidates::{faults_after, first_faults, landings};
 use crate::history::History;
+use crate::repeats::RepeatRule;
 use crate::sample::Walk;
 use crate::trial::{unfired, was_made};
 use crate::{
     Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial, TrialVerdict,
-    Violation, next_faults,
+    Violation,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -209,7 +210,7 @@ impl Explorer<'_> {
             trial.doubt = self.never_fired(&task.plan, trace);
         }
         if task.explored && self.settings.search == Search::Exhaustive {
-            for (index, plan) in landings(&task.plan, trace).into_iter().enumerate() {
+            for (index, plan) in landings(&task.plan, trace, &RepeatRule::of(self.baseline)).into_iter().enumerate() {
                 let rank = [task.rank.as_slice(), &[u32::MAX, index as u32]].concat();
                 self.due.push(Task { plan, rank, walks: Vec::new(), explored: true, tries: 0 });
             }
@@ -229,7 +230,7 @@ impl Explorer<'_> {
 
     fn go_deeper(&mut self, task: &Task, trial: &mut Trial, trace: &Trace) {
         if task.explored && trial.verdict == TrialVerdict::Held && task.plan.depth() < self.settings.depth {
-            let candidates = next_faults(&task.plan, trace, self.settings);
+            let candidates = faults_after(&task.plan, trace, &RepeatRule::of(self.baseline), self.settings);
             (trial.pruned, trial.twins) = (candidates.pruned, candidates.twins);
             self.extend(task, candidates);
         }

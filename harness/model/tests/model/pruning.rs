@@ -87,6 +87,49 @@ fn requests_that_differ_are_not_repeats() {
     assert_eq!((texts(&outcome).len(), outcome.pruned()), (6, 0));
 }
 
+/// One statement, with these values.
+fn send<'t>(tape: &'t mut Tape, operation: &str, values: &[u64]) -> &'t mut Tape {
+    tape.call(operation, 0).last_visit().values = values.to_vec();
+    tape
+}
+
+#[test]
+fn a_jobs_statements_with_other_values_are_not_repeats_even_if_the_values_are_generated() {
+    let mut ids = 100..;
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        tape.job().cause("x");
+        ids.by_ref().take(5).fold(&mut tape, |tape, id| send(tape, "INSERT payments", &[id])).exit(0).done()
+    };
+    let outcome = run(program, &settings(1, &[Kind::DropIdle]));
+    assert_eq!((texts(&outcome).len(), outcome.pruned()), (6, 0));
+}
+
+#[test]
+fn a_services_work_is_planned_whole_and_its_polls_are_not_though_each_has_a_generated_id() {
+    let search = |polls: usize, depth| {
+        let mut ids = 100..;
+        let program = |plan: &Plan| {
+            let mut tape = Tape::under(plan);
+            tape.named = true;
+            tape.job().call("PUT /order", 0).effect("order").exit(0).start("relay", Role::Service);
+            for order in 1..=5 {
+                ids.by_ref().take(polls).fold(&mut tape, |tape, id| send(tape, "UPDATE leases", &[0, id]));
+                send(&mut tape, "INSERT payments", &[order, ids.next().unwrap()]);
+            }
+            tape.done()
+        };
+        let outcome = run(program, &settings(depth, &[Kind::Late]));
+        (texts(&outcome), outcome.pruned(), outcome.points)
+    };
+    assert_eq!(search(3, 1), search(9, 1));
+    let (tried, ..) = search(3, 2);
+    for before in ["", "late at job:api PUT /order #1; "] {
+        let has = |point: &str| tried.contains(&format!("{before}late at relay:api {point}"));
+        assert!(has("INSERT payments #3") && has("UPDATE leases #2") && !has("UPDATE leases #3"), "{tried:?}");
+    }
+}
+
 #[test]
 fn the_tries_after_a_fault_are_planned_however_many_came_before() {
     let tried = texts(&run(|plan| poller(8, plan), &settings(2, &[Kind::DropIdle])));

@@ -78,6 +78,7 @@ impl Tape {
             write: !operation.starts_with("GET"),
             declines: &[],
             shape: content,
+            values: Vec::new(),
             content,
             key: None,
             unjudged: Vec::new(),
