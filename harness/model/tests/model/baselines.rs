@@ -51,8 +51,8 @@ fn a_baseline_that_outran_the_default_timeout_is_inconclusive_and_keeps_its_note
 fn a_job_may_succeed_with_any_code_that_claims_done() {
     let ends = |code| {
         run(
-            |_| job().cause("x").exit(code).done(),
-            &Settings { rules: Rules { done_exit: vec![3], ..rules() }, ..settings(0, &[]) },
+            |plan| Tape::under(plan).job().cause("x").exit(code).done(),
+            &Settings { rules: Rules { done_exit: vec![3], ..rules() }, ..settings(1, &[Kind::DropIdle]) },
         )
         .verdict()
     };

@@ -87,10 +87,7 @@ fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
         let mut tape = Tape::new();
         for (name, (bodies, code)) in [("a", a), ("b", b)] {
             let tape = tape.start(name, Role::Job);
-            bodies
-                .iter()
-                .fold(tape, |tape, body| tape.call("POST /x", *body).assumed(&[]))
-                .exit(code);
+            bodies.iter().fold(tape, |tape, body| tape.call("POST /x", *body).assumed(&[])).exit(code);
         }
         tape.observe(&[], &[("row", rows)]);
         tape

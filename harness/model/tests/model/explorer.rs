@@ -155,12 +155,12 @@ fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
 }
 
 #[test]
-fn one_point_gets_the_fifteen_default_faults_that_suit_http() {
+fn one_point_gets_the_default_faults_that_suit_http() {
     let outcome = run(|plan| Tape::under(plan).job().cause("x").exit(0).done(), &Settings::new("toy", rules()));
     let kinds: Vec<String> =
         outcome.trials.iter().filter_map(|trial| Some(trial.plan.last()?.kind.to_string())).collect();
-    let expected = "drop-request drop-reply cut-reply drop-idle 503 503-after stall-request stall-reply late outage \
-                    outage-after crash crash-after cancel cancel-after";
+    let expected = "drop-request drop-reply cut-reply drop-idle 503 503-after 500-after 502-after 504-after \
+                    stall-request stall-reply slow-reply late outage outage-after crash crash-after cancel cancel-after";
     assert_eq!(kinds.join(" "), expected);
 }
 
@@ -191,13 +191,16 @@ fn each_medium_gets_the_faults_that_suit_it() {
         let tried = texts(&run(program, &Settings { offers, ..Settings::new("toy", rules()) }));
         tried.join(" ").replace(" at api POST /x #1", "").replace("crash crash-after cancel cancel-after", "*")
     };
-    let silences = "stall-request stall-reply late outage outage-after";
+    let silences = "stall-request stall-reply slow-reply late outage outage-after";
     assert_eq!(
         kinds(Medium::Sql),
         format!("drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after")
     );
     assert_eq!(kinds(Medium::Redis), format!("drop-request drop-reply drop-idle {silences} read-only *"));
-    assert_eq!(kinds(Medium::Transaction), format!("drop-request drop-reply {silences} abort *"));
+    assert_eq!(
+        kinds(Medium::Transaction),
+        "drop-request drop-reply stall-request stall-reply late outage outage-after abort *"
+    );
     assert_eq!(kinds(Medium::Files), "io-error *");
     assert_eq!(kinds(Medium::Script), "drop-request drop-reply *");
 }

@@ -4,6 +4,8 @@ mod baselines;
 mod checks;
 mod edges;
 mod explorer;
+mod inference;
+mod judging;
 mod messages;
 mod pruning;
 mod stories;

@@ -256,11 +256,7 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
         let both = |codes: [i32; 2]| {
             let mut tape = Tape::new();
             for (name, code) in ["a", "b"].into_iter().zip(codes) {
-                tape.start(name, Role::Job)
-                    .cause(name)
-                    .call("POST /both", code as u64)
-                    .assumed(&[])
-                    .exit(code);
+                tape.start(name, Role::Job).cause(name).call("POST /both", code as u64).assumed(&[]).exit(code);
             }
             tape.done()
         };
@@ -269,8 +265,8 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
         let trial = Trial::judge(&Plan::default(), &both(codes), &baseline, &rules);
         Vec::from_iter(trial.claims.iter().map(|(name, claim)| format!("{name} {claim}"))).join(", ")
     };
-    assert_eq!(claims([7, 1]), "a failed, b unknown, both unknown");
-    assert_eq!(claims([7, 7]), "a failed, b failed, both failed");
+    assert_eq!(claims([7, 1]), "POST /both unknown, a failed, b unknown");
+    assert_eq!(claims([7, 7]), "POST /both failed, a failed, b failed");
 }
 
 #[test]

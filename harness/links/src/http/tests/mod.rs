@@ -1,7 +1,10 @@
 //! The link between in-memory pipes, on a paused clock, checked byte for byte.
 
 mod faults;
+mod keys;
+mod meaning;
 mod proxy;
+mod refusals;
 mod stub;
 
 use std::io;
@@ -67,6 +70,10 @@ impl Bench {
         self.send(request).await.hear().await
     }
 
+    async fn status(&self, request: &str) -> u16 {
+        self.ask(request).await["HTTP/1.1 ".len()..][..3].parse().unwrap()
+    }
+
     async fn accept(&mut self) -> End {
         End(timeout(Duration::from_secs(1), self.upstream.as_mut().unwrap().1.recv()).await.unwrap().unwrap())
     }
@@ -112,6 +119,14 @@ fn scenario(test: impl Future<Output = ()>) {
 
 fn post(path: &str, headers: &str, body: &str) -> String {
     format!("POST {path} HTTP/1.1\r\nHost: link\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
+}
+
+fn post_json(path: &str, body: &str) -> String {
+    post(path, "Content-Type: application/json\r\n", body)
+}
+
+fn rpc(id: u32, method: &str, params: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#)
 }
 
 fn route(request: &str, effect: &str) -> Route {

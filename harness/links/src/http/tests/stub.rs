@@ -2,12 +2,12 @@ use super::*;
 use crate::http::Dedupe;
 
 #[test]
-fn with_no_routes_posts_and_patches_are_effects_and_the_connection_stays_open() {
+fn with_no_routes_writes_are_effects_and_the_connection_stays_open() {
     scenario(async {
         let bench = Bench::stub("", Config { harmless: vec!["post /token".parse().unwrap()], ..Config::default() });
         let others = "PATCH /a/17?x=1 HTTP/1.1\r\n\r\nPUT /a HTTP/1.1\r\n\r\nGET /a HTTP/1.1\r\n\r\n";
         assert_eq!(bench.ask(&(post("/a", "", "1") + &post("/token", "", "") + others)).await, EMPTY_OK.repeat(5));
-        assert_eq!(bench.effects(), ["POST /a", "PATCH /a/{id}"]);
+        assert_eq!(bench.effects(), ["POST /a", "PATCH /a/{id}", "PUT /a"]);
         let writes: Vec<bool> = bench.trace().visits().map(|(_, visit)| visit.write).collect();
         assert_eq!(writes, [true, false, true, true, false]);
     });
@@ -52,17 +52,18 @@ fn a_chunked_body_follows_a_100_continue() {
 }
 
 #[test]
-fn a_key_is_honoured_for_its_operation_and_body_only() {
+fn a_key_is_honoured_for_its_own_request_only() {
     scenario(async {
         let by_field = Route { dedupe: Dedupe::By("{header.x-id}".parse().unwrap()), ..route("POST /c", "c") };
         let never = Route { dedupe: Dedupe::Never, ..route("POST /d", "d") };
         let bench = Bench::stub("", routes([route("POST /a", "a"), route("POST /b", "b"), by_field, never]));
         let keys = "Idempotency-Key: k\r\nX-Id: 1\r\n";
-        for path in ["/a", "/a", "/b", "/c", "/c", "/d", "/d"] {
+        for path in ["/a", "/a", "/c", "/c", "/d", "/d"] {
             assert_eq!(bench.ask(&post(path, keys, "same")).await, EMPTY_OK);
         }
         assert!(bench.ask(&post("/a", keys, "other")).await.starts_with("HTTP/1.1 422"));
-        assert_eq!(bench.effects(), ["a", "b", "c", "d", "d"]);
+        assert!(bench.ask(&post("/b", keys, "same")).await.starts_with("HTTP/1.1 422"));
+        assert_eq!(bench.effects(), ["a", "c", "d", "d"]);
     });
 }
 
