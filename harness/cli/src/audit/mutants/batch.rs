@@ -12,8 +12,7 @@
 //! While it waits for an answer its files are at rest, and they say how far it has come.
 
 use std::collections::HashSet;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -21,7 +20,7 @@ use atmostonce_os::Exit;
 use atmostonce_report::audit::{Judgement, Verdict};
 use serde::Deserialize;
 
-use super::{Listed, Mutant, PROGRAM, argv, read};
+use super::{Listed, Mutant, PROGRAM, argv, read, stand_in};
 use crate::audit::bench::{Bench, Origin};
 use crate::audit::command::{End, LONGEST, Ran, Running};
 use crate::audit::tally::Tally;
@@ -30,7 +29,7 @@ use crate::exit::Failure;
 const STAND_IN: &str = include_str!("cargo.sh");
 
 /// The bench has run the baseline, and keeps the time: it knows how long each scenario takes.
-const OPTIONS: [&str; 5] = ["--in-place", "--baseline=skip", "--test-tool=cargo", "--timeout=1000000", "--iterate"];
+pub const OPTIONS: [&str; 5] = ["--in-place", "--baseline=skip", "--test-tool=cargo", "--timeout=1000000", "--iterate"];
 
 /// `mutants.out/outcomes.json`
 #[derive(Deserialize)]
@@ -93,7 +92,7 @@ impl Batch<'_> {
     fn run(&mut self, desk: &Path, tally: &mut Tally) -> Result<(), Failure> {
         let (bench, table) = (self.bench, self.all[self.due[0]].table);
         self.prepare(desk)?;
-        let env = [("CARGO", desk.join("cargo")), ("CARGO_MUTANTS_OUTPUT", desk.to_owned())];
+        let env = stand_in(desk, STAND_IN)?;
         let mut running = Running::start(bench, argv(table, &OPTIONS), &env, LONGEST)?;
         let mut in_order: Vec<Mutant> = Vec::new();
         while running.wait_for(|| desk.join("asked").exists()).is_none() {
@@ -125,8 +124,7 @@ impl Batch<'_> {
 
     fn prepare(&self, desk: &Path) -> std::io::Result<()> {
         fs::write(desk.join("build"), self.build)?;
-        fs::write(desk.join("cargo"), STAND_IN)?;
-        fs::set_permissions(desk.join("cargo"), Permissions::from_mode(0o700))?;
+        std::os::unix::fs::symlink(&self.bench.copy.dir, desk.join("root"))?;
         // `--iterate` leaves out the mutants that this file names, whatever filters the user has given.
         let wanted: HashSet<&str> = self.due.iter().map(|at| self.all[*at].name.as_str()).collect();
         let others = self.all.iter().map(|listed| listed.name.as_str()).filter(|name| !wanted.contains(name));

@@ -3,7 +3,7 @@
 desk=$(dirname "$0")
 unset CARGO
 case "$1 $2" in
-"test --no-run") exec sh "$desk/build" ;;
+"test --no-run") cd -P "$desk/root" && exec sh "$desk/build" ;;
 "test "*)
     rm -f "$desk/answer"
     : >"$desk/asked"

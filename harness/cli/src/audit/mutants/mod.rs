@@ -1,10 +1,14 @@
 //! Audits the mutants of cargo-mutants.
 
 mod batch;
+mod cargo_args;
+mod probe;
+mod refused;
 
 use std::ffi::OsString;
-use std::fs;
-use std::path::Path;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use atmostonce_report::audit::{Change, Verdict};
@@ -56,11 +60,21 @@ struct Listed<'a> {
 }
 
 pub fn audit<'a>(project: &Project, args: &'a AuditArgs) -> Result<Tally<'a>, Failure> {
+    project.mutants.iter().try_for_each(refused::check)?;
     let mut tally = Tally::start(args, Some(version()?))?;
-    let bench = Bench::set_up(project, args)?.ok_or_else(|| Failure("stopped before any mutant was known".into()))?;
-    let mut all = Vec::new();
+    let stopped = || Failure("stopped before any mutant was known".into());
+    let mut bench = Bench::set_up(project, args)?.ok_or_else(stopped)?;
+    let mut listed = Vec::new();
     for table in &project.mutants {
-        all.extend(list(&bench, table)?);
+        refused::check_folder(table, &bench.copy)?;
+        let mutants = list(&bench, table)?;
+        listed.push((probe::adapt(&mut bench, table)?, mutants));
+    }
+    let mut all = Vec::new();
+    for (table, mutants) in &listed {
+        let listed =
+            |mutant: &Mutant| Listed { table, change: change(mutant, &bench.copy.dir), name: mutant.name.clone() };
+        all.extend(mutants.iter().map(listed));
     }
     let names: Vec<&str> = all.iter().map(|listed| listed.name.as_str()).collect();
     let chosen = tally.choose(&names, &project.text)?;
@@ -96,12 +110,23 @@ fn version() -> Result<String, Failure> {
 }
 
 fn argv(table: &Mutants, ours: &[&str]) -> Vec<OsString> {
-    // cargo-mutants refuses an option that is given twice.
-    let theirs = table.args.iter().map(String::as_str).filter(|arg| !ours.contains(arg));
-    [PROGRAM, "mutants"].iter().chain(ours).copied().chain(theirs).map(OsString::from).collect()
+    // This variable stands for `--jobs`, which cargo-mutants refuses beside `--in-place`.
+    let start = ["env", "-u", "CARGO_MUTANTS_JOBS", PROGRAM, "mutants"];
+    // It also refuses an option that is given twice.
+    let theirs =
+        table.args.iter().map(String::as_str).filter(|arg| !ours.contains(arg) && !batch::OPTIONS.contains(arg));
+    start.iter().chain(ours).copied().chain(theirs).map(OsString::from).collect()
 }
 
-fn list<'a>(bench: &Bench, table: &'a Mutants) -> Result<Vec<Listed<'a>>, Failure> {
+/// Puts a script in this folder. Returns the variables that have cargo-mutants take it for cargo, and write there.
+fn stand_in(desk: &Path, script: &str) -> std::io::Result<[(&'static str, PathBuf); 2]> {
+    let cargo = desk.join("cargo");
+    fs::write(&cargo, script)?;
+    fs::set_permissions(&cargo, Permissions::from_mode(0o700))?;
+    Ok([("CARGO", cargo), ("CARGO_MUTANTS_OUTPUT", desk.to_owned())])
+}
+
+fn list(bench: &Bench, table: &Mutants) -> Result<Vec<Mutant>, Failure> {
     let file = bench.copy.scratch.join("mutants.json");
     let mut command = super::command::in_shell("exec \"$@\" >\"$0\"");
     command.push(file.clone().into());
@@ -114,8 +139,7 @@ fn list<'a>(bench: &Bench, table: &'a Mutants) -> Result<Vec<Listed<'a>>, Failur
     if let Some(outside) = mutants.iter().find(|mutant| !bench.copy.holds(Path::new(&mutant.file))) {
         return Err(Failure(format!("{} is outside `root`; make that a folder that holds it", outside.file)));
     }
-    let listed = |mutant: Mutant| Listed { table, change: change(&mutant, &bench.copy.dir), name: mutant.name };
-    Ok(mutants.into_iter().map(listed).collect())
+    Ok(mutants)
 }
 
 /// Reads a file of cargo-mutants', which has printed `output`.

@@ -105,3 +105,28 @@ fn the_test_that_caught_the_last_mutant_runs_first_although_it_is_slower() {
     project.finish(audit.env("LOG", project.path("log"))).exits(0);
     assert!(project.read("log").ends_with("slow\nslow\n"), "{}", project.read("log"));
 }
+
+#[test]
+fn the_features_and_the_profile_that_cargo_mutants_is_given_reach_the_build_whatever_its_jobs() {
+    let project = crate_with(
+        "[[mutants]]\nargs = ['--re', 'may_retry.*true', '--features', 'retry']\nscenarios = ['pay.toml']\n",
+    );
+    let manifest = project.read("shop/Cargo.toml")
+        + "[features]\nretry = []\n[profile.quick]\ninherits = 'dev'\ndebug-assertions = false\n";
+    let only_then = "cfg!(all(feature = \"retry\", not(debug_assertions))) && may_retry(false) && send";
+    project.write("shop/Cargo.toml", manifest).write("shop/.cargo/mutants.toml", "profile = 'quick'");
+    project.write("shop/src/main.rs", project.read("shop/src/main.rs").replace("may_retry(false) && send", only_then));
+    project.finish(command(&project, &["--cargo-mutants"]).env("CARGO_MUTANTS_JOBS", "4")).exits(0);
+    assert_eq!(each(&project, "check"), ["at-most-once"]);
+}
+
+#[test]
+fn arguments_that_an_audit_cannot_follow_are_refused_and_the_project_is_not_mutated() {
+    let table = |args: &str| format!("root = '../shop'\n[[mutants]]\nargs = [{args}]\ntest = 'true'\n");
+    let project = crate_with("");
+    let outside = format!("'--dir', '{}'", project.path("shop").display());
+    for (args, why) in [("'-j4'", "take -j out"), ("'--shard', '0/2'", "to the audit"), (&outside, "outside the copy")]
+    {
+        audit(project.write("mutants/guards.toml", table(args)), &["--cargo-mutants"]).exits(2).says(why);
+    }
+}
