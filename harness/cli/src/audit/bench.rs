@@ -79,7 +79,7 @@ impl<'a> Bench<'a> {
                 return Err(Failure(format!("cannot copy the project: {why}. List what is not needed in `exclude`")));
             }
         };
-        let env = copy.env(&project.path)?;
+        let env = copy.env(project)?;
         Arc::get_mut(&mut session).expect("nothing shares the session yet").add_env(&env)?;
         let (proofs, tainted, last_catcher) = Default::default();
         let (root, trial, last_ran) = (&project.root, &args.trial, Cell::new(SystemTime::now()));

@@ -11,6 +11,7 @@ use atmostonce_os::Janitor;
 
 use super::cache::{self, Cache};
 use super::file::Project;
+use super::python;
 use super::tree::{Copier, resolve};
 
 pub struct Copy {
@@ -62,7 +63,7 @@ impl Copy {
     }
 
     /// What commands need so that they use the copy, and not the project.
-    pub fn env(&self, first_on_path: &[PathBuf]) -> io::Result<Vec<(OsString, OsString)>> {
+    pub fn env(&self, project: &Project) -> io::Result<Vec<(OsString, OsString)>> {
         let into_copy = |path: PathBuf| match resolve(&path).strip_prefix(&self.root) {
             Ok(inside) if path.is_absolute() => self.dir.join(inside),
             _ => path,
@@ -72,9 +73,19 @@ impl Copy {
             let is_search_path =
                 name.to_str().is_some_and(|name| name.ends_with("PATH") && !name.starts_with("GITHUB_"));
             if is_search_path {
-                let first = first_on_path.iter().filter(|_| name == "PATH").map(|folder| self.dir.join(folder));
+                let first = project.path.iter().filter(|_| name == "PATH").map(|folder| self.dir.join(folder));
                 let value = env::join_paths(first.chain(env::split_paths(&value).map(into_copy)));
                 variables.push((name, value.map_err(io::Error::other)?));
+            }
+        }
+        if project.guards.iter().any(|guard| guard.file.extension().is_some_and(|it| it == "py")) {
+            let installed = python::import_folders(&self.root).into_iter().map(into_copy);
+            let installed: Vec<PathBuf> = installed.filter(|folder| folder.starts_with(&self.dir)).collect();
+            if !installed.is_empty() {
+                let own: Vec<PathBuf> = env::var_os("PYTHONPATH").iter().flat_map(env::split_paths).collect();
+                let value = env::join_paths(own.into_iter().map(into_copy).chain(installed));
+                variables.retain(|(name, _)| name != "PYTHONPATH");
+                variables.push(("PYTHONPATH".into(), value.map_err(io::Error::other)?));
             }
         }
         // Changed code must never be built into a folder that the user's own builds use.

@@ -16,6 +16,7 @@ mod edit;
 mod file;
 mod guards;
 mod mutants;
+mod python;
 mod scenario;
 mod tally;
 mod test;

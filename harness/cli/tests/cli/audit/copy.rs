@@ -93,3 +93,17 @@ fn a_folder_looks_changed_only_if_a_file_has_come_or_gone() {
     std::fs::remove_file(project.path("shop/assets/b")).unwrap();
     assert_ne!(seen(), first);
 }
+
+#[test]
+fn an_editable_install_of_the_project_leads_into_the_copy() {
+    let project = shop(&tested("right", "src/till.py", ["42", "0"], "python3 -c 'import till; assert till.order'"));
+    project.write("shop/src/till.py", "order = 42\n");
+    project.finish(&mut project.shell("python3 -m venv --without-pip env")).exits(0);
+    project
+        .finish(&mut project.shell("cd env/lib/python*/site-packages && echo \"$OLDPWD/shop/src\" >till.pth"))
+        .exits(0);
+    let mut audit = command(&project, &[]);
+    audit.env("PATH", format!("{}:{}", project.path("env/bin").display(), std::env::var("PATH").unwrap()));
+    project.finish(&mut audit).exits(0);
+    assert_eq!(each(&project, "verdict"), ["caught"]);
+}
