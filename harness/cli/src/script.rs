@@ -1,10 +1,9 @@
 //! `effect`, `point` and `claim`: a script's side of the `script` link.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 
 use atmostonce_links::script::{DONE, Request};
-use atmostonce_live::SCRIPT_VARIABLE;
 
 use crate::exit::{Exit, Failure};
 
@@ -15,8 +14,7 @@ pub fn name(words: &[String]) -> Result<String, Failure> {
 
 /// Outside a trial this does nothing, so that a script can keep its calls in production.
 pub fn send(request: &Request) -> Result<Exit, Failure> {
-    let address = std::env::var(SCRIPT_VARIABLE).ok().and_then(|address| address.parse::<SocketAddr>().ok());
-    let Some(address) = address.filter(|address| address.ip().is_loopback()) else { return Ok(Exit::Held) };
+    let Some(address) = atmostonce_os::script_address() else { return Ok(Exit::Held) };
     let mut reply = [0; DONE.len()];
     let exchange = TcpStream::connect(address).and_then(|mut link| {
         link.write_all(request.encode().as_bytes())?;

@@ -139,6 +139,9 @@ impl Held<'_> {
         };
         stage.observe_effects().await;
         conductor.record(Event::Landed);
+        let late = self.late.clone();
+        // One that is blocked is like any other write that is still with its server.
+        let _under_way = conductor.begin(&late.sender);
         drop(self);
         match finished {
             Some(result) => result,

@@ -64,6 +64,7 @@ pub(crate) struct Clock {
     /// The harness's own sleeps, by their end and a serial number. A stall has the real time at which it began.
     timers: RefCell<BTreeMap<TimerKey, Option<Instant>>>,
     sleeps: Cell<u64>,
+    jumps: Cell<usize>,
     jumped: Notify,
     stirs: Stirs,
     given_up: SetOnce<String>,
@@ -89,6 +90,7 @@ impl Clock {
             holds: Rc::default(),
             timers: RefCell::default(),
             sleeps: Cell::new(0),
+            jumps: Cell::new(0),
             jumped: Notify::new(),
             stirs: Stirs::default(),
             given_up: SetOnce::new(),
@@ -116,7 +118,15 @@ impl Clock {
     }
 
     pub fn now(&self) -> Duration {
-        self.started.elapsed() + self.skipping.as_ref().map_or(Duration::ZERO, atmostonce_os::Clock::skipped)
+        self.started.elapsed() + self.skipped()
+    }
+
+    pub fn skipped(&self) -> Duration {
+        self.skipping.as_ref().map_or(Duration::ZERO, atmostonce_os::Clock::skipped)
+    }
+
+    pub fn jumps(&self) -> usize {
+        self.jumps.get()
     }
 
     pub async fn sleep(&self, length: Duration) {
@@ -176,6 +186,7 @@ impl Clock {
             match self.try_to_skip(clock).await {
                 Skip::Jumped => {
                     misses = 0;
+                    self.jumps.set(self.jumps.get() + 1);
                     if clock.skipped() - skipped >= LONG_JUMP {
                         last_long_jump = Instant::now();
                     }

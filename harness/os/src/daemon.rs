@@ -27,10 +27,12 @@ impl Daemon {
         self.0.state().exit
     }
 
-    /// Blocks until the first process has ended, and every other thread that uses this with it.
-    pub(crate) fn wait(&self) -> Option<Exit> {
-        self.0.block_until(|state| state.exit.is_some());
-        self.exit()
+    /// Blocks until the first process has ended, and every other thread that uses this with it. The error is a call
+    /// that the tracer could not read.
+    pub(crate) fn wait(&self) -> Result<Option<Exit>, String> {
+        self.0.block_until(|state| state.exit.is_some() || state.unreadable.is_some());
+        let state = self.0.state();
+        state.unreadable.clone().map_or(Ok(state.exit), Err)
     }
 
     /// Kills every descendant, and returns when they are gone.

@@ -13,6 +13,8 @@ pub struct FileCall {
     pub folder: usize,
     /// From that folder. It is empty for the folder itself.
     pub path: PathBuf,
+    /// The real paths, under any watched folder, that the call may change. A rename can have two.
+    pub targets: Vec<PathBuf>,
     /// The calling process.
     pub pid: u32,
     id: CallId,
@@ -21,8 +23,9 @@ pub struct FileCall {
 
 impl FileCall {
     pub(crate) fn new(id: CallId, pid: i32, change: Change, listener: Listener) -> FileCall {
-        let Change { operation, folder, path } = change;
-        FileCall { operation, folder, path: path.into(), pid: pid.cast_unsigned(), id, listener }
+        let Change { operation, folder, path, targets } = change;
+        let targets = targets.into_iter().map(PathBuf::from).collect();
+        FileCall { operation, folder, path: path.into(), targets, pid: pid.cast_unsigned(), id, listener }
     }
 
     /// Makes the call, and keeps the caller waiting. Returns false if the caller died before the call returned.
@@ -68,8 +71,9 @@ pub fn tracing_works() -> Result<(), String> {
     let launch = Launch { argv, watch: vec!["/proc/self/nothing".into()], ..Launch::default() };
     let null = std::fs::File::options().write(true).open("/dev/null");
     match null.and_then(|null| Daemon::start(&launch, null)).map(|daemon| daemon.wait()) {
-        Ok(Some(Exit::Code(0))) => Ok(()),
-        Ok(_) => Err("a traced program cannot write; tracing needs Linux 5.3 or later".into()),
+        Ok(Ok(Some(Exit::Code(0)))) => Ok(()),
+        Ok(Err(why)) => Err(why),
+        Ok(Ok(_)) => Err("a traced program cannot write; tracing needs Linux 5.3 or later".into()),
         Err(error) => Err(format!(
             "{error}. In a container, allow it with --cap-add SYS_PTRACE; on a host, kernel.yama.ptrace_scope must be \
              0 or 1; and atmostonce must not itself be under a debugger or an emulator"

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::leash::{Leash, State};
-use crate::message::Order;
+use crate::message::{Chore, Order};
 
 /// A process that runs a command and then removes folders, when this is dropped or the harness dies.
 /// Dropping waits for it.
@@ -17,9 +17,13 @@ pub struct Janitor(Arc<Leash>);
 impl Janitor {
     /// `command` may be empty.
     pub fn start(remove_dirs: &[PathBuf], command: &[OsString]) -> io::Result<Janitor> {
-        let order = Order::SweepAtEnd { dirs: remove_dirs.iter().map(Into::into).collect(), command: command.to_vec() };
+        let dirs = remove_dirs.iter().map(Into::into).collect();
+        Janitor::with(Chore::Sweep { dirs, command: command.to_vec() })
+    }
+
+    pub(crate) fn with(chore: Chore) -> io::Result<Janitor> {
         let null = File::options().write(true).open("/dev/null")?;
-        let janitor = Janitor(Leash::new(&order, null.as_fd(), null.as_fd())?);
+        let janitor = Janitor(Leash::new(&Order::AtEnd(chore), null.as_fd(), null.as_fd())?);
         janitor.0.block_until(State::has_started);
         janitor.0.state().start_result()?;
         Ok(janitor)

@@ -30,6 +30,8 @@ pub(crate) struct State {
     /// Neither can outgrow the command's threads, which wait in these calls.
     pub new_calls: VecDeque<(CallId, i32, Change)>,
     pub calls: HashMap<CallId, Call>,
+    /// Why the tracer could not tell what a call does.
+    pub unreadable: Option<String>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -79,6 +81,7 @@ impl State {
                 self.calls.insert(id, Call::default());
                 self.new_calls.push_back((id, pid, change));
             }
+            News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
             News::Returned(id) => drop(self.calls.entry(id).and_modify(|call| call.returned = true)),
             News::CallerGone(id) => drop(self.calls.entry(id).and_modify(|call| call.caller_gone = true)),
         }

@@ -22,16 +22,18 @@ mod nursery;
 mod port;
 mod probe;
 mod run;
+mod script_port;
 mod sockets;
 mod stat;
 mod tree;
+mod undo;
 
 // `build.rs` compiles it. It is named here so that rustfmt finds it.
 #[cfg(any())]
 #[path = "../shim/lib.rs"]
 mod shim;
 
-pub use clock::{Clock, Quiet, Skip};
+pub use clock::{Clock, Quiet, Skip, Sleep, SleepSampler};
 pub use daemon::Daemon;
 pub use files::{FileCall, tracing_works};
 pub use janitor::Janitor;
@@ -41,5 +43,7 @@ pub use nursery::serve_if_keeper;
 pub use port::Port;
 pub use probe::{OwnThread, Probe, are_asleep};
 pub use run::{Output, Run, Signal};
+pub use script_port::{SCRIPT_VARIABLE, script_address};
 pub use sockets::cork;
 pub use tree::Process;
+pub use undo::UndoLog;

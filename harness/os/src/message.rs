@@ -62,10 +62,17 @@ impl From<&Launch> for Start {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
     Start(Start),
-    SweepAtEnd { dirs: Vec<OsString>, command: Vec<OsString> },
+    AtEnd(Chore),
     KillAll,
     SigtermSent,
     Decide(CallId, Verdict),
+}
+
+/// What a janitor does once the harness has hung up.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Chore {
+    Sweep { dirs: Vec<OsString>, command: Vec<OsString> },
+    Undo { log: OsString },
 }
 
 /// From a keeper to the harness.
@@ -80,6 +87,7 @@ pub(crate) enum News {
     Called { id: CallId, pid: i32, change: Change },
     Returned(CallId),
     CallerGone(CallId),
+    Unreadable(String),
 }
 
 pub(crate) type CallId = u64;
@@ -93,6 +101,8 @@ pub enum FileOperation {
     Link,
     Sync,
     Remove,
+    /// A shared, writable `mmap`. What is then written makes no call.
+    Map,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,6 +110,7 @@ pub(crate) struct Change {
     pub operation: FileOperation,
     pub folder: usize,
     pub path: OsString,
+    pub targets: Vec<OsString>,
 }
 
 /// What becomes of a held call.

@@ -76,10 +76,19 @@ impl Run {
         self.0.until(|state| state.gone.then_some(())).await;
     }
 
+    pub fn is_gone(&self) -> bool {
+        self.0.leash.state().gone
+    }
+
     /// The next change under [`Launch::watch`], or `None` once every descendant has ended.
     pub async fn next_file_call(&self) -> Option<FileCall> {
         let next = self.0.until(|state| if state.gone { Some(None) } else { state.new_calls.pop_front().map(Some) });
         next.await.map(|(id, pid, change)| FileCall::new(id, pid, change, self.0.clone()))
+    }
+
+    /// Ends, with the reason, if the tracer meets a call that it cannot read. That call is never made.
+    pub async fn unreadable_call(&self) -> String {
+        self.0.until(|state| state.unreadable.clone()).await
     }
 
     /// When this returns, the signal is pending in every process of the group.

@@ -31,7 +31,7 @@ pub(crate) fn read(path: &str) -> Option<String> {
     }
 }
 
-pub(crate) fn numbered_entries(dir: &str) -> Vec<i32> {
+pub(crate) fn numbered_entries(dir: impl AsRef<Path>) -> Vec<i32> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
@@ -42,7 +42,7 @@ pub(crate) fn family(root: i32) -> Vec<(i32, Vec<i32>)> {
     while let Some(&pid) = pids.get(found.len())
         && found.len() < MAX_PROCESSES
     {
-        let threads = numbered_entries(&format!("/proc/{pid}/task"));
+        let threads = numbered_entries(format!("/proc/{pid}/task"));
         pids.extend(threads.iter().flat_map(|tid| children_of_thread(pid, *tid)));
         found.push((pid, threads));
     }

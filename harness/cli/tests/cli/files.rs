@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{explore, explore_fixture, timeless};
+use crate::project::{Project, Ran, explore, explore_fixture, fixture, timeless};
 
 fn scenario(top: &str, job: &str) -> String {
     format!(
@@ -55,4 +55,94 @@ fn a_temporary_name_that_only_recovery_makes_is_a_point_at_depth_two() {
 fn a_folder_in_which_nothing_changes_is_pointed_out() {
     let ran = explore(&scenario("faults = ['crash']", "command = 'atmostonce effect work'"), &[]);
     ran.exits(0).says("Nothing changed under [files.disk]");
+}
+
+const LEDGER: &str = "b\na\n";
+const SHARED: &str = "parallel = false\nsetup = 'touch data/ledger'";
+
+/// Runs a job that sorts a ledger in place, in a project whose `data/ledger` must come through unchanged.
+fn tidy(top: &str, watched: &str, ledger: &str) -> Ran {
+    let job = format!(r#"lines=$(sort "{ledger}"); echo "$lines" >"{ledger}"; atmostonce effect tidied"#);
+    let project = Project::new();
+    project.write("data/ledger", LEDGER);
+    project.write("a.toml", format!("{top}\n[files.disk]\npath = '{watched}'\n[job.tidy]\ncommand = '{job}'"));
+    let ran = project.run(&["run", "a.toml", "--faults", "crash"]);
+    assert_eq!(project.read("data/ledger"), LEDGER, "{}", ran.text);
+    ran
+}
+
+#[test]
+fn a_folder_outside_the_trial_is_refused_unless_trials_take_turns_and_setup_resets_it() {
+    for top in ["", "parallel = false", "setup = 'true'"] {
+        tidy(top, "data", "data/ledger").exits(2).says("outside $TRIAL_DIR");
+    }
+    for path in ["/", "$TRIAL_DIR/../x", "${TRIAL_DIR}-2"] {
+        tidy("", path, "data/ledger").exits(2).says("outside $TRIAL_DIR");
+    }
+}
+
+#[test]
+fn a_link_out_of_the_trial_is_never_written_through() {
+    let links = [
+        (r#"ln -s "$PWD/data" $TRIAL_DIR/out"#, "outside $TRIAL_DIR"),
+        (r#"mkdir $TRIAL_DIR/out; ln -s "$PWD/data/ledger" $TRIAL_DIR/out"#, "outside $TRIAL_DIR"),
+        ("cp -al data $TRIAL_DIR/out", "hard link"),
+    ];
+    for (setup, complaint) in links {
+        tidy(&format!("setup = '{setup}'"), "$TRIAL_DIR/out", "$TRIAL_DIR/out/ledger").exits(2).says(complaint);
+    }
+    let own_link = "setup = 'cp -r data $TRIAL_DIR/seed; cp -al $TRIAL_DIR/seed $TRIAL_DIR/out'";
+    tidy(own_link, "$TRIAL_DIR/out", "$TRIAL_DIR/out/ledger").exits(0);
+}
+
+#[test]
+fn a_shared_folder_is_put_back_although_setup_does_not_reset_it() {
+    tidy(SHARED, "data", "data/ledger").exits(0).holds("crash at disk write data/ledger #1");
+}
+
+#[test]
+fn every_kind_of_change_to_a_shared_folder_is_undone() {
+    let project = Project::new();
+    let job = "cd data; echo >>sub/a; mv sub moved; mkdir sub; mv ledger sub/a; rm -r moved; ln -sf x link; \
+               rmdir empty; atmostonce effect done";
+    project.write("data/ledger", LEDGER).write("data/sub/a", "a").write("data/sub/b", "b");
+    project.write(
+        "a.toml",
+        format!("parallel = false\nsetup = 'true'\n[files.disk]\npath = 'data'\n[job.a]\ncommand = '{job}'"),
+    );
+    project.finish(&mut project.shell("cd data; mkdir empty; ln -s ledger link; chmod 640 sub/b")).exits(0);
+    let list = "find data -printf '%p %y %m %l\\n' -type f -printf '%p %T@\\n' -exec md5sum {} + | sort";
+    let before = project.finish(&mut project.shell(list)).text;
+    project
+        .run(&["run", "a.toml", "--faults", "crash-after"])
+        .exits(0)
+        .holds("crash-after at disk remove data/empty #1");
+    assert_eq!(project.finish(&mut project.shell(list)).text, before);
+}
+
+#[test]
+fn writes_through_mmap_are_pointed_out() {
+    let code = "import mmap, sys; f = open(sys.argv[1], 'r+b'); mmap.mmap(f.fileno(), 1)[0] = 33";
+    let job =
+        format!("command = '''echo >$TRIAL_DIR/out/a; python3 -c \"{code}\" $TRIAL_DIR/out/a; atmostonce effect a'''");
+    explore(&scenario("faults = ['drop-reply']", &job), &[]).exits(0).says("through `mmap`");
+}
+
+/// Runs the report's scenario with the harness under a filter that refuses `process_vm_readv`, and perhaps more.
+fn report_under_filter(flags: &str) -> Ran {
+    let build = format!("cc {flags} -o refuse '{}'", fixture("files/programs/refuse.c"));
+    let run = format!("./refuse atmostonce run '{}' --faults crash", fixture("files/report.toml"));
+    let project = Project::new();
+    project.finish(&mut project.shell(&format!("{build} && {run}")))
+}
+
+#[test]
+fn points_are_the_same_where_process_vm_readv_is_refused() {
+    let ran = report_under_filter("");
+    ran.finds("no-false-success", "crash at disk write site/report #1").holds("crash at disk create site/report #1");
+}
+
+#[test]
+fn a_tracer_that_cannot_read_a_program_is_an_error() {
+    report_under_filter("-DALSO_PEEKS").exits(2).says("hidden from its tracer");
 }

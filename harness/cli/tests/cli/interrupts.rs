@@ -57,3 +57,19 @@ fn sigkill_leaves_no_program_and_no_folder() {
     let (project, code) = interrupt("KILL");
     assert_eq!((code, fs::read_dir(project.path("reports/latest")).unwrap().count()), (None, 0));
 }
+
+#[test]
+fn a_shared_folder_is_put_back_after_sigkill() {
+    let scenario = "parallel = false\nsetup = 'true'\nclock = 'real'\n[files.disk]\npath = 'data'\n\
+                    [job.a]\ncommand = ': >data/ledger; touch alive; sleep 600'";
+    let project = Project::new();
+    project.write("data/ledger", "precious").write("a.toml", scenario);
+    let mut harness = project.command(&["run", "a.toml"]).stdout(Stdio::null()).spawn().unwrap();
+    eventually(|| project.path("alive").exists());
+    assert_eq!(project.read("data/ledger"), "");
+    project.run(&["run", "a.toml", "--out", "second"]).exits(2).says("another run");
+
+    harness.kill().unwrap();
+    harness.wait().unwrap();
+    eventually(|| project.read("data/ledger") == "precious");
+}

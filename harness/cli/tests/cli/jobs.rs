@@ -84,6 +84,29 @@ fn a_script_can_state_its_claims_and_does_nothing_outside_a_trial() {
 }
 
 #[test]
+fn a_script_finds_its_trial_and_its_job_from_a_cleared_environment() {
+    let scenario = format!(
+        r#"[job.a]
+        command = 'env -i "{BINARY}" effect first'
+        [job.b]
+        command = 'setsid -f env -i PATH="$PATH" sh -c "atmostonce point start; atmostonce effect second" | cat'"#
+    );
+    let points = ["a:script effect first #1", "b:script point start #1", "b:script effect second #1"];
+    assert_eq!(explore(&scenario, &["--faults", "crash-one"]).scenario()["points"], json!(points));
+}
+
+#[test]
+fn a_cancelled_loop_sees_its_flag_before_the_reply_comes() {
+    let command = format!("python3 {}", fixture("clock/programs/stop_flag.py"));
+    let plan = "cancel-after at api POST /v1/charges #1";
+    for clock in ["skip", "real"] {
+        let ran = explore(&job(&command, ""), &["--fault", plan, "--clock", clock]);
+        assert_eq!(ran.trial(plan)["effects"], json!({ "charge 42": 1 }), "{}", ran.text);
+        assert_eq!(ran.trial("")["effects"], json!({ "charge 42": 1, "reply read": 1 }));
+    }
+}
+
+#[test]
 fn setup_has_the_links_but_no_points_and_an_action_is_tried_before_each_point() {
     let scenario = format!(
         "setup = 'curl -fsS -d order=1 $API_URL/v1/charges && touch $TRIAL_DIR/task'\n{}[action.vanish]\ncommand = 'rm $TRIAL_DIR/task'",

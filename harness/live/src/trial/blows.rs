@@ -1,22 +1,22 @@
 //! The faults that strike processes.
 
-use std::collections::HashSet;
 use std::rc::Rc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use atmostonce_links::{Blow, Caller, Peer};
-use atmostonce_model::{Cause, Event, Role};
-use atmostonce_os::Signal;
-use tokio::sync::oneshot;
-use tokio::task::spawn_local;
+use atmostonce_model::{Cause, Event, Kind, Medium, Role};
+use atmostonce_os::{Signal, SleepSampler};
 
-use super::running::{Running, SETTLED};
+use super::running::{BUSY_AT_MOST, Running, SETTLED};
+use super::spell::Spell;
 use super::{Broken, Trial};
-use crate::clock::REAL_STALL;
 use crate::scenario::Job;
 
-/// A second run that sleeps this long without trying anything new is blocked.
-const BLOCKED: Duration = Duration::from_millis(500);
+/// A handler may only set a flag, which the program's loop acts on when it next turns. These are how long that is waited
+/// for: too short for a request's timeout to fire, and longer at a blocking pop, which has none to speak of.
+const LOOP_TURN: Duration = Duration::from_millis(600);
+const LOOP_TURN_AT_A_POP: Duration = Duration::from_millis(2500);
 
 impl Trial {
     /// Returns whether the process that made the call lives on.
@@ -45,15 +45,16 @@ impl Trial {
                     running.orphaned.set(true);
                 }
                 running.run.kill_one(pid);
-                self.while_alive(&running, is_alive).await;
+                self.while_alive(&running, is_alive, self.rest(&[running.run.probe()], SETTLED)).await;
             }
             Blow::Cancel => {
                 self.mark(process, &running, Cause::Cancelled);
                 running.run.signal_group(Signal::Term);
+                self.while_alive(&running, is_alive, self.until_handled(&running, self.loop_turn(process))).await;
+                // The grace starts here, as the program could not finish while its reply was held.
                 running.cancelled.notify_one();
-                self.while_alive(&running, is_alive).await;
             }
-            Blow::Overlap => self.holding(&running, self.overlap(self.job(process, "overlap")?)).await?,
+            Blow::Overlap => self.holding(&running, self.overlap(self.job(process, "overlap")?, &running)).await?,
             Blow::Pause(length) => self.holding(&running, self.pause(process, &running, length)).await?,
             Blow::Action(_) | Blow::Restart => {}
         }
@@ -92,20 +93,58 @@ impl Trial {
             .ok_or_else(|| format!("a call came from `{process}`, which has not started"))
     }
 
-    /// Waits until the caller has died, or has plainly chosen not to.
-    async fn while_alive(&self, running: &Running, is_alive: impl Fn() -> bool) {
+    /// Waits until the caller has died, or `lives_on` shows that it is not going to.
+    async fn while_alive(&self, running: &Running, is_alive: impl Fn() -> bool, lives_on: impl Future<Output = ()>) {
         let died = async {
             while is_alive() {
                 self.clock.sleep(Duration::from_millis(5)).await;
             }
         };
-        let probes = [running.run.probe()];
         tokio::select! {
             biased;
             () = running.run.gone() => {}
             () = died => {}
-            () = self.rest(&probes, SETTLED) => {}
+            () = lives_on => {}
         }
+    }
+
+    /// Ends once a run has done all that it does about a signal while its call is held. Only time asleep counts, so this
+    /// means the same under any load.
+    async fn until_handled(&self, running: &Running, loop_turn: Duration) {
+        let probes = [running.run.probe()];
+        let mut sampler = SleepSampler::default();
+        let mut before = sampler.sample(&probes);
+        let mut total = Spell::default();
+        let mut slept = Duration::ZERO;
+        while slept < loop_turn && total.real < BUSY_AT_MOST + loop_turn {
+            let step = self.step(Duration::ZERO).await;
+            total = total + step;
+            let sleep = sampler.sample(&probes);
+            if let Some((earlier, now)) = before.zip(sleep) {
+                slept += step.time;
+                let only_the_reply_can_wake_it = !now.has_timer && self.tether.in_flight.load(Ordering::Relaxed) == 0;
+                if earlier == now && slept >= SETTLED && only_the_reply_can_wake_it {
+                    return;
+                }
+            }
+            before = sleep;
+        }
+    }
+
+    fn loop_turn(&self, process: &str) -> Duration {
+        let is_pop = self.conductor.events().iter().rev().find_map(|event| match event {
+            Event::Reached(visit) if visit.kinds().any(|kind| matches!(kind, Kind::Cancel | Kind::CancelAfter)) => {
+                let blocks = ["BL", "BR", "BZ", "XREAD"].iter().any(|start| visit.point.operation.starts_with(start));
+                Some(visit.medium == Medium::Redis && blocks)
+            }
+            _ => None,
+        });
+        let scenario = &self.rig.scenario;
+        let jobs = scenario.jobs.iter().map(|job| (&job.name, job.grace));
+        let mut graces = jobs.chain(scenario.services.iter().map(|service| (&service.name, service.grace)));
+        let grace = graces.find(|(name, _)| *name == process).map_or(Duration::MAX, |(_, grace)| grace);
+        let turn = if is_pop == Some(true) { LOOP_TURN_AT_A_POP } else { LOOP_TURN };
+        turn.min(grace / 2).max(SETTLED)
     }
 
     async fn holding<T>(&self, running: &Running, work: impl Future<Output = T>) -> T {
@@ -134,73 +173,5 @@ impl Trial {
             self.conductor.record(Event::ActionFailed { action: name.to_owned(), complaint });
         }
         Ok(())
-    }
-
-    async fn overlap(self: &Rc<Self>, job: &Job) -> Result<(), Broken> {
-        let (copy, ended) = self.start_beside(job, Role::Copy).await?;
-        self.until_ended_or_blocked(&copy, ended).await;
-        Ok(())
-    }
-
-    async fn pause(self: &Rc<Self>, process: &str, running: &Running, length: Option<Duration>) -> Result<(), Broken> {
-        let job = self.rig.scenario.jobs.iter().find(|job| job.name == process);
-        let length = length.or(job.and_then(|job| job.pause)).unwrap_or(REAL_STALL);
-        running.run.signal_group(Signal::Stop);
-        let job = job.filter(|job| job.recover.is_some());
-        let first = match job {
-            Some(job) => Some(self.start_beside(job, Role::Recovery).await?),
-            None => None,
-        };
-        self.clock.sleep(length).await;
-        // A recovery that found the lease still held and left has shown nothing, so one more meets the expired lease.
-        if let Some((job, (mut recovery, mut ended))) = job.zip(first) {
-            if recovery.run.exit().is_some() && job.attempts > 2 {
-                (recovery, ended) = self.start_beside(job, Role::Recovery).await?;
-            }
-            self.until_ended_or_blocked(&recovery, ended).await;
-        }
-        running.run.signal_group(Signal::Continue);
-        Ok(())
-    }
-
-    /// Starts another run of a job beside the one that is held. The trial waits for it before it ends.
-    async fn start_beside(
-        self: &Rc<Self>,
-        job: &Job,
-        role: Role,
-    ) -> Result<(Rc<Running>, oneshot::Receiver<()>), Broken> {
-        let running = self.start_run(job, role).await?;
-        let (end, ended) = oneshot::channel();
-        let (trial, job, watched) = (self.clone(), job.clone(), running.clone());
-        self.extra_runs.borrow_mut().push(spawn_local(async move {
-            trial.see_through(&job, &watched).await;
-            trial.record_failure(trial.observe().await);
-            drop(end);
-        }));
-        Ok((running, ended))
-    }
-
-    async fn until_ended_or_blocked(&self, running: &Running, ended: oneshot::Receiver<()>) {
-        let distinct_calls = || {
-            let events = self.conductor.events();
-            let calls = events
-                .iter()
-                .filter_map(|event| if let Event::Reached(visit) = event { Some(visit.shape) } else { None });
-            (calls.collect::<HashSet<_>>().len(), self.conductor.unfired())
-        };
-        let blocked = async {
-            for _ in 0..20 {
-                let before = distinct_calls();
-                self.rest(&[running.run.probe()], BLOCKED).await;
-                if running.run.exit().is_none() && distinct_calls() == before {
-                    return;
-                }
-            }
-        };
-        tokio::select! {
-            biased;
-            _ = ended => {}
-            () = blocked => {}
-        }
     }
 }

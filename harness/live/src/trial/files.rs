@@ -11,49 +11,75 @@ use tokio::task::spawn_local;
 
 use super::Trial;
 use super::running::Running;
+use crate::Scenario;
 use crate::names::ID;
 
-impl Trial {
-    /// The folders to watch for this caller, in the scenario's order.
-    pub(super) fn watched_folders(&self, caller: &Caller) -> Vec<PathBuf> {
-        let folders = self.rig.scenario.folders.iter().filter(|_| caller.process.is_some());
-        folders.map(|(_, path)| self.folder(path)).collect()
-    }
+/// The path of a `[files.X]` in one trial.
+pub(super) fn folder(scenario: &Scenario, trial_dir: &Path, written: &str) -> PathBuf {
+    let expanded = written.replace("${TRIAL_DIR}", "$TRIAL_DIR").replace("$TRIAL_DIR", &trial_dir.to_string_lossy());
+    let path = scenario.dir.join(expanded);
+    std::path::absolute(&path).unwrap_or(path)
+}
 
-    fn folder(&self, written: &str) -> PathBuf {
-        let dir = self.dir.to_string_lossy();
-        written.replace("${TRIAL_DIR}", "$TRIAL_DIR").replace("$TRIAL_DIR", &dir).into()
+impl Trial {
+    /// The folders to watch for this caller.
+    pub(super) fn watched_folders(&self, caller: &Caller) -> Vec<PathBuf> {
+        if caller.process.is_some() { self.user_files.watched() } else { Vec::new() }
     }
 
     pub(super) async fn serve_files(self: Rc<Self>, running: Rc<Running>, caller: Caller) {
-        while let Some(call) = running.run.next_file_call().await {
-            let (link, folder) = &self.rig.scenario.folders[call.folder];
-            let gate = self.conductor.gate(link, Caller { peer: Peer::Pid(call.pid), ..caller.clone() });
-            let name = format!("{} {}", verb(call.operation), self.point_path(&self.folder(folder), &call.path));
-            // Nothing that a held call does can fail.
-            spawn_local(async move { carry(&gate, Operation::new(Medium::Files, name, true), &mut Held(call)).await });
+        let serve = async {
+            while let Some(call) = running.run.next_file_call().await {
+                self.take_call(call, &caller);
+            }
+        };
+        tokio::select! {
+            biased;
+            why = running.run.unreadable_call() => {
+                self.record_failure(Err(format!("changes to files cannot be watched, because {why}")));
+            }
+            () = serve => {}
         }
     }
 
-    fn point_path(&self, folder: &Path, within: &Path) -> String {
-        let top = if folder == self.dir {
-            ID.into()
-        } else {
-            folder.file_name().map_or(".".into(), |name| name.to_string_lossy())
+    fn take_call(&self, call: FileCall, caller: &Caller) {
+        let admit = |target: &PathBuf| self.user_files.admit(call.operation, call.folder, target);
+        if let Err(why) = call.targets.iter().try_for_each(admit) {
+            self.record_failure(Err(why));
+            return call.fail();
+        }
+        let scenario = &self.rig.scenario;
+        let Some((link, written)) = scenario.folders.get(call.folder) else { return };
+        let Some(verb) = verb(call.operation) else {
+            let note = format!("A program writes under [files.{link}] through `mmap`. Those writes are not points.");
+            return self.conductor.note(note);
+        };
+        let gate = self.conductor.gate(link, Caller { peer: Peer::Pid(call.pid), ..caller.clone() });
+        let name = format!("{verb} {}", self.point_path(written, &call.path));
+        // Nothing that a held call does can fail.
+        spawn_local(async move { carry(&gate, Operation::new(Medium::Files, name, true), &mut Held(call)).await });
+    }
+
+    fn point_path(&self, written: &str, within: &Path) -> String {
+        let top = match Path::new(written).file_name().and_then(|name| name.to_str()) {
+            Some("$TRIAL_DIR" | "${TRIAL_DIR}") => ID,
+            name => name.unwrap_or("."),
         };
         let parts = within.iter().map(|part| self.rig.naming.of(&part.to_string_lossy()).to_owned());
-        [top.into_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("/")
+        [top.to_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("/")
     }
 }
 
-fn verb(operation: FileOperation) -> &'static str {
+/// `None` for what is no point.
+fn verb(operation: FileOperation) -> Option<&'static str> {
     match operation {
-        FileOperation::Create => "create",
-        FileOperation::Write => "write",
-        FileOperation::Rename => "rename",
-        FileOperation::Link => "link",
-        FileOperation::Sync => "sync",
-        FileOperation::Remove => "remove",
+        FileOperation::Create => Some("create"),
+        FileOperation::Write => Some("write"),
+        FileOperation::Rename => Some("rename"),
+        FileOperation::Link => Some("link"),
+        FileOperation::Sync => Some("sync"),
+        FileOperation::Remove => Some("remove"),
+        FileOperation::Map => None,
     }
 }
 

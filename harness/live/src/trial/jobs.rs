@@ -122,8 +122,7 @@ impl Trial {
     }
 
     /// An orphan may yet have an effect, so it gets its job's grace to end.
-    pub(super) async fn let_leftovers_finish(&self) {
-        let since = self.clock.now();
+    pub(super) async fn let_leftovers_finish(&self, since: Duration) {
         for job in &self.rig.scenario.jobs {
             for running in self.runs_of(&job.name) {
                 tokio::select! {

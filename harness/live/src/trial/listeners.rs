@@ -10,6 +10,7 @@ use std::task::{Context, Poll};
 
 use atmostonce_links::{Caller, Peer, Stream, http, script};
 use atmostonce_model::Event;
+use atmostonce_os::SCRIPT_VARIABLE;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::spawn_local;
@@ -19,9 +20,6 @@ use super::{Broken, Trial, services};
 use crate::Scenario;
 use crate::databases::DatabaseLinks;
 use crate::scenario::{LinkKind, Upstream};
-
-/// The variable that tells `atmostonce effect` where its trial is.
-pub const SCRIPT_VARIABLE: &str = "ATMOSTONCE_SCRIPT";
 
 type Variables = Vec<(String, String)>;
 

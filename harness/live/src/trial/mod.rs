@@ -1,5 +1,6 @@
 //! One trial: set-up, services, jobs, the wait for what is still on its way, and the last look.
 
+mod activity;
 mod blows;
 mod commands;
 mod files;
@@ -7,8 +8,12 @@ mod jobs;
 mod listeners;
 mod observe;
 mod running;
+mod second_run;
 mod services;
+mod settling;
+mod spell;
 mod stage;
+mod user_files;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -16,15 +21,17 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use activity::Heartbeats;
 use atmostonce_links::Conductor;
 use atmostonce_model::{Event, Plan, Printed, Trace, words};
-pub use listeners::SCRIPT_VARIABLE;
+pub use atmostonce_os::SCRIPT_VARIABLE;
 pub(crate) use listeners::Socket;
 use tokio::task::{JoinHandle, LocalSet};
 
 use self::listeners::Links;
 use self::running::Running;
 use self::services::Services;
+use self::user_files::UserFiles;
 use crate::clock::{self, Clock, REAL_STALL, Skipping};
 use crate::databases::Databases;
 use crate::pool::{self, Tether};
@@ -42,6 +49,14 @@ pub(crate) struct Trial {
     tether: Arc<Tether>,
     /// `$TRIAL_DIR`.
     dir: PathBuf,
+    /// In real time.
+    timeout: Duration,
+    /// Shared by the waits that the harness chooses, which the timeout does not count.
+    untimed: Rc<()>,
+    /// The longest `for` in the plan.
+    longest_fault: Duration,
+    heartbeats: Arc<Heartbeats>,
+    user_files: Rc<UserFiles>,
     clock: Rc<Clock>,
     conductor: Rc<Conductor>,
     databases: Rc<Databases>,
@@ -80,7 +95,9 @@ fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
         let trial = Trial::new(rig, plan, tether, dir.path().to_owned(), databases.clone()).map_err(cannot)?;
         let clock = trial.clock.clone();
-        let trace = runtime.block_on(clock.run(LocalSet::new().run_until(trial.conduct(plan))));
+        let user_files = trial.user_files.clone();
+        let trace = runtime.block_on(clock.run(LocalSet::new().run_until(trial.conduct())));
+        user_files.put_back()?;
         Ok(trace.map(|trace| Trace { took: started.elapsed(), ..trace }))
     };
     let undisturbed = || loop {
@@ -94,6 +111,15 @@ fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
     undisturbed().unwrap_or_else(|why| Some(pool::broken(why)))
 }
 
+/// The default timeout does not count the waits that the scenario itself asks for.
+fn timeout(rig: &Rig, plan: &Plan, clock: &Clock) -> Duration {
+    let scenario = &rig.scenario;
+    let pause = scenario.jobs.iter().filter_map(|job| job.pause).max().unwrap_or_default();
+    let longest_wait = clock.stall().max(pause).saturating_sub(REAL_STALL);
+    let waits: Duration = plan.faults().map(|fault| fault.lasting.unwrap_or(longest_wait)).sum();
+    scenario.timeout.unwrap_or(rig.timeout + if clock.skips() { Duration::ZERO } else { waits })
+}
+
 impl Trial {
     fn new(
         rig: &Rig,
@@ -105,6 +131,8 @@ impl Trial {
         let scenario = &rig.scenario;
         let (clock, services) = (Rc::new(Clock::new(rig)?), Services::new(scenario)?);
         let several = scenario.jobs.len() + scenario.services.len() > 1;
+        let folders = scenario.folders.iter().map(|(_, written)| files::folder(scenario, &dir, written)).collect();
+        let user_files = UserFiles::new(dir.clone(), folders, !scenario.parallel && scenario.setup.is_some());
         Ok(Rc::new_cyclic(|trial: &Weak<Trial>| {
             let stage = Rc::new(stage::LiveStage { trial: trial.clone(), clock: clock.clone() });
             Trial {
@@ -112,6 +140,11 @@ impl Trial {
                 is_baseline: plan.depth() == 0,
                 tether: tether.clone(),
                 dir,
+                timeout: timeout(rig, plan, &clock),
+                untimed: Rc::default(),
+                longest_fault: plan.faults().filter_map(|fault| fault.lasting).max().unwrap_or_default(),
+                heartbeats: Arc::default(),
+                user_files: Rc::new(user_files),
                 clock,
                 conductor: Conductor::new(plan, stage, several, scenario.redactor()),
                 databases,
@@ -127,17 +160,16 @@ impl Trial {
         }))
     }
 
-    async fn conduct(self: Rc<Self>, plan: &Plan) -> Option<Trace> {
-        let timeout = self.timeout(plan);
+    async fn conduct(self: Rc<Self>) -> Option<Trace> {
         tokio::select! {
             biased;
             () = self.tether.abandon.notified() => return None,
             () = self.conductor.broken() => {}
             result = self.play() => self.record_failure(result),
             () = async {
-                tokio::time::sleep(timeout).await;
+                self.outrun_timeout().await;
                 // Here, and not in the handler, the trial still knows what it was waiting for.
-                self.record_timeout(timeout);
+                self.record_timeout(self.timeout);
             } => {}
             reason = self.clock.gives_up() => self.record_failure(Err(clock::refuse(reason))),
         }
@@ -145,6 +177,9 @@ impl Trial {
             self.record_failure(Err(clock::refuse(&reason)));
         }
         let mut events = self.conductor.take_events();
+        if self.rig.scenario.linger.is_none() {
+            self.heartbeats.discount(&mut events, self.is_baseline);
+        }
         let mut output = self.output.take();
         for running in self.runs.take() {
             let (printed, disclosed) = self.finish(&running).await;
@@ -161,13 +196,21 @@ impl Trial {
         Some(Trace { events, output, took: Duration::ZERO })
     }
 
-    /// The default timeout does not count the waits that the scenario itself asks for.
-    fn timeout(&self, plan: &Plan) -> Duration {
-        let scenario = &self.rig.scenario;
-        let pause = scenario.jobs.iter().filter_map(|job| job.pause).max().unwrap_or_default();
-        let longest_wait = self.clock.stall().max(pause).saturating_sub(REAL_STALL);
-        let waits: Duration = plan.faults().map(|fault| fault.lasting.unwrap_or(longest_wait)).sum();
-        scenario.timeout.unwrap_or(self.rig.timeout + if self.clock.skips() { Duration::ZERO } else { waits })
+    /// The timeout does not run while the value lives. Such a wait must have a bound of its own.
+    fn stop_timeout(&self) -> Rc<()> {
+        self.untimed.clone()
+    }
+
+    async fn outrun_timeout(&self) {
+        const TICK: Duration = Duration::from_millis(100);
+        let mut left = self.timeout;
+        while !left.is_zero() {
+            let began = Instant::now();
+            tokio::time::sleep(left.min(TICK)).await;
+            if Rc::strong_count(&self.untimed) == 1 {
+                left = left.saturating_sub(began.elapsed());
+            }
+        }
     }
 
     fn record_timeout(&self, after: Duration) {
@@ -196,12 +239,9 @@ impl Trial {
         loop {
             let unfired = self.conductor.unfired();
             self.join_extra_runs().await;
-            self.conductor.land_late_requests().await;
-            self.let_services_finish().await;
-            self.let_leftovers_finish().await;
-            self.drain(None).await;
+            let finished = self.let_background_finish().await;
             self.observe().await?;
-            if self.conductor.unfired() == unfired {
+            if finished.is_err() || self.conductor.unfired() == unfired {
                 break;
             }
         }

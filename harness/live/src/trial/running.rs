@@ -18,12 +18,19 @@ use crate::scenario::Command;
 /// A process that has slept this long has done what it was about to do.
 pub(super) const SETTLED: Duration = Duration::from_millis(50);
 
+/// How long a process that never sleeps is waited for, in real time.
+pub(super) const BUSY_AT_MOST: Duration = Duration::from_secs(10);
+
 pub(super) struct Running {
     pub run: Run,
     /// The job or service, and why it was started. `None` for set-up and actions.
     pub of: Option<(String, Role)>,
     /// What its output is called in reports.
     label: String,
+    /// On the trial's clock.
+    pub started: Duration,
+    /// The number of the trial's events that came before it.
+    pub earlier_events: usize,
     /// What has struck it. It ends by itself unless something does.
     pub cause: Cell<Cause>,
     pub cancelled: Notify,
@@ -86,11 +93,15 @@ impl Trial {
         of: Option<(String, Role)>,
         label: String,
     ) -> Rc<Running> {
+        let is_start = |event: &Event| matches!(event, Event::Started { .. });
+        let earlier_events = self.conductor.events().iter().rposition(is_start).unwrap_or_default();
         let read = |pipe| spawn_local(Captured::read(pipe, self.rig.scenario.secrets.clone()));
         let running = Rc::new(Running {
             run,
             of,
             label,
+            started: self.clock.now(),
+            earlier_events,
             cause: Cell::new(Cause::Itself),
             cancelled: Notify::new(),
             orphaned: Cell::new(false),
@@ -183,7 +194,6 @@ impl Trial {
     /// Ends once these processes have slept for that long in all. Unlike a plain wait, it means the same under any
     /// load. Processes that never sleep are given a few seconds.
     pub(super) async fn rest(&self, probes: &[Probe], length: Duration) {
-        const BUSY_AT_MOST: Duration = Duration::from_secs(10);
         let (started, step) = (Instant::now(), (length / 5).min(Duration::from_millis(25)));
         let is_asleep = || atmostonce_os::are_asleep(probes);
         let (mut slept, mut was_asleep) = (Duration::ZERO, is_asleep());

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use atmostonce_model::{Cause, Role};
-use atmostonce_os::Port;
+use atmostonce_os::{Exit, Port};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
@@ -16,7 +16,6 @@ use tokio::task::spawn_local;
 use super::running::{Running, SETTLED};
 use super::{Broken, Trial};
 use crate::Scenario;
-use crate::clock::REAL_STALL;
 use crate::scenario::Service;
 
 /// A service that ends more often than this in one trial is not going to recover.
@@ -26,6 +25,7 @@ pub(super) struct Services {
     states: BTreeMap<String, State>,
     started: Cell<bool>,
     early_call: Notify,
+    ends_expected_from: Cell<Option<Duration>>,
 }
 
 struct State {
@@ -39,7 +39,18 @@ impl Services {
             Ok((service.name.clone(), State { port: Port::reserve()?, ready: watch::Sender::new(false) }))
         };
         let states = scenario.services.iter().map(state).collect::<io::Result<_>>()?;
-        Ok(Services { states, started: Cell::new(false), early_call: Notify::new() })
+        Ok(Services {
+            states,
+            started: Cell::new(false),
+            early_call: Notify::new(),
+            ends_expected_from: Cell::new(None),
+        })
+    }
+
+    /// A service that exits 0 after this time has finished, as one does whose last line is `sleep 100`. It is only seen
+    /// to end because the trial waits so long.
+    pub fn expect_ends_from(&self, time: Duration) {
+        self.ends_expected_from.set(self.ends_expected_from.get().or(Some(time)));
     }
 
     /// Ends when a request is waiting for services that nobody has started.
@@ -68,6 +79,7 @@ impl Services {
 
 impl Trial {
     pub(super) fn start_services(self: &Rc<Self>) {
+        self.user_files.find_links();
         if self.services.started.replace(true) {
             return;
         }
@@ -97,8 +109,16 @@ impl Trial {
                 state.ready.send_replace(running.cause.get() == Cause::Itself);
                 std::future::pending().await
             };
+            let has_finished = async {
+                let exit = running.run.exited().await;
+                let is_expected = self.services.ends_expected_from.get().is_some_and(|from| self.clock.now() >= from);
+                if !is_expected || exit != Exit::Code(0) || running.cause.get() != Cause::Itself {
+                    std::future::pending().await
+                }
+            };
             let exit = tokio::select! {
                 biased;
+                () = has_finished => return Ok(()),
                 (exit, _) = self.supervise(&running, None, service.grace) => exit,
                 broken = become_ready => return broken,
             };
@@ -138,42 +158,18 @@ impl Trial {
             pause = (pause * 3 / 2).min(Duration::from_millis(if service.ready.is_some() { 50 } else { 10 }));
         }
         // With no sign to go by, a service is ready when it first has nothing to do.
-        self.settle(&[running.run.probe()]).await;
+        self.until_asleep(&[running.run.probe()]).await;
         Ok(())
     }
 
     /// Waits until these processes are asleep, and not because a server has yet to answer them.
-    async fn settle(&self, probes: &[atmostonce_os::Probe]) {
+    pub(super) async fn until_asleep(&self, probes: &[atmostonce_os::Probe]) {
         for _ in 0..20 {
             self.rest(probes, SETTLED).await;
             if self.tether.in_flight.load(std::sync::atomic::Ordering::Relaxed) == 0 {
                 return;
             }
         }
-    }
-
-    /// Gives services the time to get over the faults that are under way, and then `linger`.
-    pub(super) async fn let_services_finish(&self) {
-        let scenario = &self.rig.scenario;
-        if !scenario.services.is_empty() {
-            let ride_out = async {
-                self.conductor.drained(None).await;
-                self.clock.sleep(self.conductor.trouble_left()).await;
-            };
-            tokio::select! {
-                biased;
-                () = ride_out => {}
-                () = self.clock.sleep(scenario.linger.unwrap_or_default().max(REAL_STALL)) => {}
-            }
-        }
-        self.conductor.lift_troubles();
-        if scenario.services.is_empty() {
-            return;
-        }
-        self.until_services_are_ready().await;
-        self.clock.sleep(scenario.linger.unwrap_or_default()).await;
-        let runs = scenario.services.iter().flat_map(|service| self.runs_of(&service.name));
-        self.settle(&runs.map(|running| running.run.probe()).collect::<Vec<_>>()).await;
     }
 }
 

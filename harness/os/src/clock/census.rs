@@ -93,7 +93,7 @@ impl Census {
         if !self.processes.get(&pid).is_some_and(|threads| is_current(threads, buffer)) {
             // A trial that is never quiet must not pile up the files of processes that have ended.
             self.processes.retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
-            let tids = tree::numbered_entries(&format!("/proc/{pid}/task"));
+            let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
             self.processes.insert(pid, tids.into_iter().map(|tid| Thread::open(pid, tid)).collect::<Option<_>>()?);
         }
         self.processes.get(&pid).map(Vec::as_slice).filter(|threads| !threads.is_empty())

@@ -7,6 +7,7 @@ mod census;
 mod memory;
 mod page;
 mod reach;
+mod sleep;
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -22,6 +23,7 @@ pub use self::census::Quiet;
 use self::census::{Census, Sleeper};
 use self::memory::SharedPage;
 use self::page::{SECOND, Slot, WAKE_SIGNAL};
+pub use self::sleep::{Sleep, SleepSampler};
 use crate::{Launch, Probe, tree};
 
 const MILLISECOND: i64 = SECOND / 1000;

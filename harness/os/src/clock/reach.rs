@@ -124,7 +124,7 @@ pub(super) fn has_page(pid: i32) -> bool {
 
 /// Some event loops arm one by a direct system call, and then wait with no time limit.
 pub(super) fn has_armed_timerfd(pid: i32) -> bool {
-    tree::numbered_entries(&format!("/proc/{pid}/fd")).into_iter().any(|fd| {
+    tree::numbered_entries(format!("/proc/{pid}/fd")).into_iter().any(|fd| {
         fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|target| target.as_os_str() == "anon_inode:[timerfd]")
             && tree::read(&format!("/proc/{pid}/fdinfo/{fd}")).is_some_and(|info| !info.contains("it_value: (0, 0)"))
     })

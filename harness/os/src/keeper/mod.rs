@@ -14,9 +14,10 @@ use nix::sys::signal::{self, SigHandler, SigSet, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, setsid};
 
+pub(crate) use self::sweep::remove_dir;
 use self::trace::Tracer;
-use crate::message::{self, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
-use crate::tree;
+use crate::message::{self, Chore, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
+use crate::{script_port, tree, undo};
 
 /// A process in an uninterruptible wait, or one of another user, may never die.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
@@ -40,11 +41,14 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
             Ok(keeper) => keeper.keep(),
             Err(error) => tell(News::Failed(error.into())),
         },
-        Received::Message(Order::SweepAtEnd { dirs, command }) => {
+        Received::Message(Order::AtEnd(chore)) => {
             tell(News::Started { first: getpid().as_raw() });
             tell(News::GroupGone);
             let _ = inbox.receive::<Order>(&control, Wait::Yes);
-            sweep::sweep(&dirs, &command);
+            match chore {
+                Chore::Sweep { dirs, command } => sweep::sweep(&dirs, &command),
+                Chore::Undo { log } => undo::roll_back(log.as_ref()),
+            }
         }
         _ => {}
     }
@@ -76,6 +80,7 @@ impl<'a> Keeper<'a> {
         // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be lost.
         unsafe { signal::signal(signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(&signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        script_port::publish(&start.env);
         let first = spawn::spawn(start, out, err)?;
         let (exited, group_gone, hung_up, killing_since) = (false, false, false, None);
         let (outbox, tracer) = (Outbox::default(), Tracer::new(start));
@@ -107,7 +112,7 @@ impl<'a> Keeper<'a> {
         while !self.hung_up {
             match self.inbox.receive(self.control, Wait::No) {
                 Received::Nothing => return,
-                Received::Message(Order::Start(_) | Order::SweepAtEnd { .. }) => {}
+                Received::Message(Order::Start(_) | Order::AtEnd(_)) => {}
                 Received::Message(Order::SigtermSent) => self.tracer.let_sigterm_in(self.first),
                 Received::Message(Order::Decide(id, verdict)) => self.tracer.decide(id, verdict),
                 Received::Message(Order::KillAll) => self.killing_since = Some(Instant::now()),

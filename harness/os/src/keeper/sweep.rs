@@ -26,7 +26,7 @@ pub(super) fn sweep(dirs: &[OsString], command: &[OsString]) {
         let _ = child.kill();
         let _ = child.wait();
     }
-    dirs.iter().map(Path::new).for_each(remove);
+    dirs.iter().map(Path::new).for_each(remove_dir);
 }
 
 fn start(program: &OsString, arguments: &[OsString]) -> io::Result<Child> {
@@ -37,7 +37,7 @@ fn start(program: &OsString, arguments: &[OsString]) -> io::Result<Child> {
 }
 
 /// Tries again, because programs that other keepers are killing at this moment may still be adding files.
-fn remove(dir: &Path) {
+pub(crate) fn remove_dir(dir: &Path) {
     for _ in 0..REMOVAL_TRIES {
         match fs::remove_dir_all(dir).map_err(|error| error.kind()) {
             Ok(()) | Err(ErrorKind::NotFound) => return,

@@ -19,6 +19,8 @@ tests![
     a_traced_program_stops_and_continues,
     hundreds_of_threads_can_be_held_at_once,
     a_missing_program_is_not_found_under_tracing,
+    a_32_bit_call_is_unreadable,
+    a_bad_pointer_is_the_programs_own_error,
 ];
 
 /// Runs in a new folder, with `out` in it watched.
@@ -171,4 +173,14 @@ for n in range(700): t.Thread(target=lambda n=n: (os.mkdir(f'out/{n}'), os.rmdir
 async fn a_missing_program_is_not_found_under_tracing() {
     let launch = Launch { argv: vec!["no-such-program".into()], watch: vec!["/tmp".into()], ..Launch::default() };
     assert_eq!(Run::start(&launch).await.err().unwrap().kind(), std::io::ErrorKind::NotFound);
+}
+
+async fn a_32_bit_call_is_unreadable() {
+    let (run, _output, _dir) = start(python("import ctypes; ctypes.CDLL(None).syscall(0x4000_0027)")).await;
+    assert!(run.unreadable_call().await.contains("32-bit"));
+}
+
+async fn a_bad_pointer_is_the_programs_own_error() {
+    let code = "import ctypes; assert ctypes.CDLL(None).unlink(8) == -1; open('out/a', 'w')";
+    assert_eq!(changes(python(code)).await, "create a");
 }

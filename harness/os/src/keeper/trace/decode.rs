@@ -7,16 +7,17 @@ use std::path::{Path, PathBuf};
 
 use libc::c_long;
 
-use self::Only::{Always, CreatingFlagsIn, Request};
-use self::Shape::{Follows, Named, OnFd, Open, OpenHow, Reflink, Rename};
+use self::Only::{Always, FlagsIn, Requests};
+use self::Shape::{Follows, Mmap, Named, OnFd, Open, OpenHow, Reflink, Rename};
 use super::tracee::{Syscall, Tracee};
 use crate::message::{Change, FileOperation};
 use FileOperation::{Create, Link, Remove, Sync, Write};
 
 /// `O_TMPFILE` includes `O_DIRECTORY`, which alone creates nothing.
 const UNNAMED: i32 = libc::O_TMPFILE & !libc::O_DIRECTORY;
-pub(super) const CREATING: i32 = libc::O_CREAT | libc::O_TRUNC | UNNAMED;
+const CREATING: i32 = libc::O_CREAT | libc::O_TRUNC | UNNAMED;
 const FICLONE: u32 = 0x4004_9409;
+const FICLONERANGE: u32 = 0x4020_940d;
 /// The kernel's own limit on a chain of symbolic links.
 const MAX_LINKS: usize = 40;
 /// Stands for a file that has no name.
@@ -44,6 +45,7 @@ pub(super) enum Shape {
     Open(PathIn),
     OpenHow,
     Rename(PathIn, PathIn),
+    Mmap,
     Reflink,
 }
 
@@ -51,8 +53,9 @@ pub(super) enum Shape {
 #[derive(Clone, Copy)]
 pub(super) enum Only {
     Always,
-    CreatingFlagsIn(u32),
-    Request(u32),
+    /// That argument has any of these flags.
+    FlagsIn(u32, i32),
+    Requests([u32; 2]),
 }
 
 pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
@@ -68,10 +71,11 @@ pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
     (libc::SYS_ftruncate, OnFd(Write, 0), Always),
     (libc::SYS_fallocate, OnFd(Write, 0), Always),
     (libc::SYS_truncate, Follows(Write, plain(0)), Always),
-    (libc::SYS_ioctl, Reflink, Request(FICLONE)),
+    (libc::SYS_ioctl, Reflink, Requests([FICLONE, FICLONERANGE])),
+    (libc::SYS_mmap, Mmap, FlagsIn(3, libc::MAP_SHARED)),
     (libc::SYS_fsync, OnFd(Sync, 0), Always),
     (libc::SYS_fdatasync, OnFd(Sync, 0), Always),
-    (libc::SYS_openat, Open(at(0)), CreatingFlagsIn(2)),
+    (libc::SYS_openat, Open(at(0)), FlagsIn(2, CREATING)),
     (libc::SYS_openat2, OpenHow, Always),
     (libc::SYS_mkdirat, Named(Create, at(0)), Always),
     (libc::SYS_mknodat, Named(Create, at(0)), Always),
@@ -81,7 +85,7 @@ pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
     (if cfg!(target_arch = "x86_64") { 264 } else { 38 }, Rename(at(0), at(2)), Always), // `renameat`, likewise.
     (libc::SYS_renameat2, Rename(at(0), at(2)), Always),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, Open(plain(0)), CreatingFlagsIn(1)),
+    (libc::SYS_open, Open(plain(0)), FlagsIn(1, CREATING)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_creat, Follows(Create, plain(0)), Always),
     #[cfg(target_arch = "x86_64")]
@@ -117,18 +121,22 @@ pub(super) fn decode(tracee: Tracee, call: &Syscall, folders: &[PathBuf]) -> Opt
         flags if flags & UNNAMED != 0 => Some(followed(place)?.join(NO_NAME)),
         _ => followed(place),
     };
-    let watched = |path: PathBuf| locate(&path, folders);
-    let (operation, (folder, path)) = match shape {
-        OnFd(operation, fd) => (operation, watched(file_behind(tracee, arguments[fd])?)?),
-        Named(operation, place) => (operation, watched(named(place)?)?),
-        Follows(operation, place) => (operation, watched(followed(place)?)?),
-        Open(place) => (Create, watched(opened(place, arguments[place.1 + 1])?)?),
-        OpenHow => (Create, watched(opened(at(0), tracee.word_at(arguments[2])?)?)?),
+    let (operation, paths) = match shape {
+        OnFd(operation, fd) => (operation, vec![file_behind(tracee, arguments[fd])?]),
+        Named(operation, place) => (operation, vec![named(place)?]),
+        Follows(operation, place) => (operation, vec![followed(place)?]),
+        Open(place) => (Create, vec![opened(place, arguments[place.1 + 1])?]),
+        OpenHow => (Create, vec![opened(at(0), tracee.word_at(arguments[2])?)?]),
         // A file that leaves the folders has no new name in them, so it goes by its old one.
-        Rename(old, new) => (FileOperation::Rename, named(new).and_then(watched).or_else(|| watched(named(old)?))?),
-        Reflink => return watched(file_behind(tracee, arguments[0])?).map(|_| Meaning::Reflink),
+        Rename(old, new) => (FileOperation::Rename, [new, old].into_iter().filter_map(named).collect()),
+        Mmap if arguments[2] as i32 & libc::PROT_WRITE == 0 => return None,
+        Mmap => (FileOperation::Map, vec![file_behind(tracee, arguments[4])?]),
+        Reflink => return locate(&file_behind(tracee, arguments[0])?, folders).map(|_| Meaning::Reflink),
     };
-    Some(Meaning::Change(Change { operation, folder, path }))
+    let watched = |target: PathBuf| Some((locate(&target, folders)?, target.into_os_string()));
+    let (places, targets): (Vec<_>, _) = paths.into_iter().filter_map(watched).unzip();
+    let (folder, path) = places.into_iter().next()?;
+    Some(Meaning::Change(Change { operation, folder, path, targets }))
 }
 
 /// A path that leads the keeper where the argument leads the tracee.
@@ -139,6 +147,9 @@ fn path_in(tracee: Tracee, arguments: &[u64; 6], PathIn(dir, path): PathIn) -> O
         if let Ok(rest) = path.strip_prefix(prefix) {
             return Some(own.join(meaning).join(rest));
         }
+    }
+    if let Ok(rest) = path.strip_prefix("/") {
+        return Some(own.join("root").join(rest));
     }
     Some(match dir.map_or(libc::AT_FDCWD, |dir| arguments[dir] as i32) {
         libc::AT_FDCWD => own.join("cwd").join(path),

@@ -5,8 +5,8 @@ use std::io;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
 use nix::errno::Errno;
 
-use super::decode::{CREATING, Only, SYSCALLS};
-use super::tracee::ARCH;
+use super::decode::{Only, SYSCALLS};
+use super::tracee::{ARCH, X32};
 
 // Offsets in `seccomp_data`.
 const NUMBER: u32 = 0;
@@ -30,19 +30,35 @@ pub(crate) fn install() -> io::Result<()> {
 
 fn program() -> Vec<sock_filter> {
     let (allow, trace) = (answer(libc::SECCOMP_RET_ALLOW), answer(libc::SECCOMP_RET_TRACE));
-    let mut program = vec![load(ARCHITECTURE), skip_unless(BPF_JEQ, ARCH, 1), jump(1), allow, load(NUMBER)];
+    // 32-bit calls have other numbers. They all stop, so that the tracer can say that it cannot read them.
+    let mut program = vec![load(ARCHITECTURE), skip_unless(BPF_JEQ, ARCH, 1), jump(1), trace];
+    program.extend([load(NUMBER), skip_unless(BPF_JSET, X32, 1), trace]);
     let mut on = |number: c_long, body: &[sock_filter]| {
         program.push(skip_unless(BPF_JEQ, number as u32, body.len() as u8));
         program.extend(body);
     };
-    // What goes through a ring makes no call to stop at. Its users fall back on plain calls where there is none.
-    on(libc::SYS_io_uring_setup, &[answer(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)]);
+    // What goes through a ring or a queue makes no call to stop at. Its users fall back on plain calls.
+    for number in [libc::SYS_io_uring_setup, libc::SYS_io_setup] {
+        on(number, &[answer(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)]);
+    }
     for &(number, _, only) in SYSCALLS {
         let when = |index: u32, test, value| [load(ARGUMENTS + 8 * index), skip_unless(test, value, 1), trace, allow];
         match only {
             Only::Always => on(number, &[trace]),
-            Only::CreatingFlagsIn(index) => on(number, &when(index, BPF_JSET, CREATING as u32)),
-            Only::Request(request) => on(number, &when(1, BPF_JEQ, request)),
+            Only::FlagsIn(index, flags) => on(number, &when(index, BPF_JSET, flags as u32)),
+            Only::Requests([first, second]) => {
+                on(
+                    number,
+                    &[
+                        load(ARGUMENTS + 8),
+                        skip_unless(BPF_JEQ, first, 1),
+                        trace,
+                        skip_unless(BPF_JEQ, second, 1),
+                        trace,
+                        allow,
+                    ],
+                );
+            }
         }
     }
     program.push(allow);

@@ -18,6 +18,9 @@ use crate::tree;
 /// With `PTRACE_O_TRACESYSGOOD`.
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
+const HIDDEN: &str = "is hidden from its tracer, as a program is that turns off core dumps with prctl, changes its user, or \
+                      has a file that cannot be read. Run atmostonce as root, and in a container with --cap-add SYS_PTRACE";
+
 pub(super) fn seize(child: Pid) -> io::Result<()> {
     Tracee(child.as_raw()).seize().map_err(|error| unavailable("ptrace", &error.into()))
 }
@@ -124,7 +127,11 @@ impl Tracer {
                 return verdict.into_iter().for_each(|verdict| self.decide(id, verdict));
             }
         }
+        if syscall.is_32_bit {
+            return give_up(tracee, "makes 32-bit system calls. Use a 64-bit build of it", outbox);
+        }
         match decode(tracee, &syscall, &self.folders) {
+            None if tracee.is_hidden(&syscall) => give_up(tracee, HIDDEN, outbox),
             None => tracee.resume(),
             Some(Meaning::Reflink) => tracee.refuse(Errno::EOPNOTSUPP),
             Some(Meaning::Change(change)) => {
@@ -144,4 +151,10 @@ impl Tracer {
             None => tracee.resume(),
         }
     }
+}
+
+/// The thread is left stopped, since its call may be one that changes a watched file.
+fn give_up(tracee: Tracee, why: &str, outbox: &mut Outbox) {
+    let name = tree::live_process(tracee.0).map(|process| process.name).unwrap_or_default();
+    outbox.push(&News::Unreadable(format!("`{name}` {why}")));
 }

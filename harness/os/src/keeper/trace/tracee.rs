@@ -1,13 +1,10 @@
 //! A thread that is stopped under ptrace. It may be killed at any moment; then every request here does nothing.
 
 use std::ffi::OsString;
-use std::io::IoSliceMut;
 use std::os::unix::ffi::OsStringExt;
 
 use libc::{c_int, c_long};
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
 
 #[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), target_endian = "little")))]
 compile_error!("atmostonce runs on x86_64 and aarch64 only");
@@ -15,14 +12,19 @@ compile_error!("atmostonce runs on x86_64 and aarch64 only");
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
 pub(super) const ARCH: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
+/// Marks the calls of x32, which has 32-bit pointers and the architecture of x86_64.
+pub(super) const X32: u32 = 0x4000_0000;
+
 const GET_SYSCALL_INFO: c_long = 0x420e;
-const PAGE: usize = 4096;
+const WORD: u64 = 8;
 
 /// A system call about to be made. Two that are equal, in one thread, are the same call.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Syscall {
     pub number: c_long,
     pub arguments: [u64; 6],
+    pub is_32_bit: bool,
+    /// The instruction and stack pointers.
     place: [u64; 2],
 }
 
@@ -68,33 +70,52 @@ impl Tracee {
         let mut info = [0u64; 11];
         // SAFETY: the kernel writes no more than the size given.
         unsafe { self.request(GET_SYSCALL_INFO, size_of_val(&info), info.as_mut_ptr() as usize) }?;
-        let [_, instruction, stack, number, arguments @ .., _] = info;
-        Ok(Syscall { number: number as c_long, arguments, place: [instruction, stack] })
+        let [header, instruction, stack, number, arguments @ .., _] = info;
+        let is_32_bit = (header >> 32) as u32 != ARCH || number as u32 & X32 != 0;
+        Ok(Syscall { number: number as c_long, arguments, is_32_bit, place: [instruction, stack] })
+    }
+
+    /// Whether the system hides its memory or its files from the tracer. If not, what cannot be read of a call is a bad
+    /// argument, which the kernel refuses too.
+    pub fn is_hidden(self, call: &Syscall) -> bool {
+        let files = std::fs::read_link(format!("/proc/{}/cwd", self.0));
+        // Asked last, because a thread that has been killed meanwhile hides nothing.
+        match self.peek(call.place[0] - 1) {
+            Ok(_) => files.is_err(),
+            Err(error) => error != Errno::ESRCH,
+        }
     }
 
     pub fn word_at(self, address: u64) -> Option<u64> {
-        let mut word = [0; 8];
-        self.read(address as usize, &mut word).then_some(u64::from_ne_bytes(word))
+        let bytes: Vec<u8> = self.bytes_from(address).take(WORD as usize).collect();
+        Some(u64::from_ne_bytes(bytes.try_into().ok()?))
     }
 
     pub fn path_at(self, address: u64) -> Option<OsString> {
         let mut path = Vec::new();
-        while path.len() <= libc::PATH_MAX as usize {
-            // A page at a time, because the page after the path's end may not be mapped.
-            let (start, from) = (path.len(), (address as usize).checked_add(path.len())?);
-            path.resize(start + PAGE - from % PAGE, 0);
-            self.read(from, &mut path[start..]).then_some(())?;
-            if let Some(end) = path.iter().position(|&byte| byte == 0) {
-                path.truncate(end);
+        for byte in self.bytes_from(address).take(libc::PATH_MAX as usize) {
+            if byte == 0 {
                 return Some(OsString::from_vec(path));
             }
+            path.push(byte);
         }
         None
     }
 
-    fn read(self, base: usize, into: &mut [u8]) -> bool {
-        let len = into.len();
-        process_vm_readv(Pid::from_raw(self.0), &mut [IoSliceMut::new(into)], &[RemoteIoVec { base, len }]) == Ok(len)
+    /// Its memory, up to the first page that is not mapped.
+    fn bytes_from(self, address: u64) -> impl Iterator<Item = u8> {
+        let words = (address..u64::MAX).step_by(WORD as usize).map_while(move |address| self.peek(address).ok());
+        words.flat_map(u64::to_ne_bytes).skip((address % WORD) as usize)
+    }
+
+    /// The aligned word that holds this address. `process_vm_readv` would be quicker, but Docker 20.10 refuses it where
+    /// it allows ptrace.
+    fn peek(self, address: u64) -> nix::Result<u64> {
+        let aligned = (address - address % WORD) as usize;
+        let mut word = 0_u64;
+        // SAFETY: the kernel writes one word, to `word`. The other address is the tracee's.
+        unsafe { self.request(libc::PTRACE_PEEKDATA as c_long, aligned, &raw mut word as usize) }?;
+        Ok(word)
     }
 
     fn skip(self, edit: impl FnOnce(&mut libc::user_regs_struct)) {

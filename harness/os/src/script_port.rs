@@ -1,0 +1,55 @@
+//! How a program finds its trial's `script` link, even with a cleared environment.
+//!
+//! A keeper adopts orphans, so it is an ancestor of all that its command starts. It puts the link's port in its own
+//! name, which `/proc` shows to every user.
+
+use std::ffi::{CString, OsString};
+use std::net::{Ipv4Addr, SocketAddr};
+
+use nix::unistd::getppid;
+
+use crate::stat::Stat;
+use crate::tree;
+
+/// The variable that tells `atmostonce effect` where its trial is.
+pub const SCRIPT_VARIABLE: &str = "ATMOSTONCE_SCRIPT";
+
+/// With four hexadecimal digits, this fills the 15 bytes of a name.
+const PREFIX: &str = "atmostonce@";
+
+/// A walk fails when an ancestor ends under it, and each failure leaves one ancestor fewer.
+const MOST_WALKS: usize = 10;
+
+/// Called in a keeper, with the variables that its command gets.
+pub(crate) fn publish(env: &[(OsString, OsString)]) {
+    let value = env.iter().rfind(|(name, _)| name == SCRIPT_VARIABLE).and_then(|(_, value)| value.to_str());
+    if let Some(address) = value.and_then(parse)
+        && let Ok(name) = CString::new(format!("{PREFIX}{:04x}", address.port()))
+    {
+        let _ = nix::sys::prctl::set_name(&name);
+    }
+}
+
+/// The address of this process's `script` link. `None` outside a trial.
+pub fn script_address() -> Option<SocketAddr> {
+    let given = std::env::var(SCRIPT_VARIABLE).ok().as_deref().and_then(parse);
+    given.or_else(|| Some((Ipv4Addr::LOCALHOST, (0..MOST_WALKS).find_map(|_| walk_up())??).into()))
+}
+
+fn parse(address: &str) -> Option<SocketAddr> {
+    address.parse::<SocketAddr>().ok().filter(|address| address.ip().is_loopback())
+}
+
+/// The port of the nearest keeper that has one. The outer `None` says that the walk failed.
+fn walk_up() -> Option<Option<u16>> {
+    let mut pid = getppid().as_raw();
+    while pid != 0 {
+        let line = tree::read(&format!("/proc/{pid}/stat"))?;
+        let stat = Stat::parse(&line)?;
+        if let Some(port) = stat.name.strip_prefix(PREFIX).and_then(|port| u16::from_str_radix(port, 16).ok()) {
+            return Some(Some(port));
+        }
+        pid = stat.parent()?;
+    }
+    Some(None)
+}
