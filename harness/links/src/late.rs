@@ -16,6 +16,10 @@ const POLLS: u32 = 100;
 /// Fewer are enough once a whole stall has gone by.
 const SLOW_POLLS: u32 = 3;
 
+/// For a poll that a service was making already, which says nothing of who waits. This only keeps a fast one from
+/// filling the trial with points.
+const ROUTINE_POLLS: u32 = 5000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Progress {
     Held,
@@ -32,6 +36,8 @@ struct Late {
     since: Duration,
     progress: Cell<Progress>,
     polls: RefCell<HashMap<u64, u32>>,
+    /// What services had asked before it was sent.
+    routine: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -76,6 +82,10 @@ impl Conductor {
     }
 
     pub(crate) fn hold(&self, fault: &Fault, visit: usize, sender: &str, medium: Medium) -> Held<'_> {
+        let routine = |event: &Event| match event {
+            Event::Reached(visit) if self.lates.services.borrow().contains(&visit.process) => Some(visit.content),
+            _ => None,
+        };
         let late = Rc::new(Late {
             sender: sender.to_owned(),
             medium,
@@ -84,6 +94,7 @@ impl Conductor {
             since: self.stage.now(),
             progress: Cell::new(Progress::Held),
             polls: RefCell::default(),
+            routine: self.events().iter().take(visit).filter_map(routine).collect(),
         });
         self.lates.all.borrow_mut().push(late.clone());
         Held { conductor: self, late, visit }
@@ -94,8 +105,12 @@ impl Conductor {
         for late in self.lates.held().into_iter().filter(|late| !self.lates.may_be_serving(process, late)) {
             let polls = *late.polls.borrow_mut().entry(content).and_modify(|polls| *polls += 1).or_insert(1);
             let slow = self.stage.now().saturating_sub(late.since) >= self.stage.stall();
-            let polling = polls >= if slow { SLOW_POLLS } else { POLLS };
-            if late.until.as_ref() == Some(point) || polling || late.progress.get() == Progress::Called {
+            let enough = match slow {
+                _ if late.routine.contains(&content) && self.lates.services.borrow().contains(process) => ROUTINE_POLLS,
+                true => SLOW_POLLS,
+                false => POLLS,
+            };
+            if late.until.as_ref() == Some(point) || polls >= enough || late.progress.get() == Progress::Called {
                 self.call(&late).await;
             }
         }

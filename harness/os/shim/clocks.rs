@@ -97,6 +97,14 @@ stand_in! {
         seconds
     }
 
+    fn times(cpu_times: *mut c_void) -> i64 {
+        // Linux counts in hundredths of a second here, whatever its own tick.
+        match next::times(cpu_times) {
+            -1 => -1,
+            ticks => ticks.wrapping_add(crate::offset() / (SECOND / 100)),
+        }
+    }
+
     fn timespec_get(time: *mut Timespec, base: c_int) -> c_int {
         const TIME_UTC: c_int = 1;
         if base == TIME_UTC && read(REALTIME, time) == 0 { base } else { next::timespec_get(time, base) }

@@ -24,8 +24,16 @@ const AF_INET6: u16 = 10;
 const SOCK_DGRAM: c_int = 2;
 const DNS_PORT: u32 = 53;
 
-/// Until the program sets a limit on some socket, reads and writes cost nothing extra.
-static HAS_LIMITS: AtomicBool = AtomicBool::new(false);
+/// What this process has done. With both, the C library may wait under a limit inside a stream's functions, unseen.
+static SETS_LIMITS: AtomicBool = AtomicBool::new(false);
+static OPENS_STREAMS: AtomicBool = AtomicBool::new(false);
+
+fn note_limit_on_stream(done: &AtomicBool) {
+    done.store(true, Relaxed);
+    if let Some(page) = crate::page().filter(|_| SETS_LIMITS.load(Relaxed) && OPENS_STREAMS.load(Relaxed)) {
+        page.has_limited_streams.store(true, Relaxed);
+    }
+}
 
 unsafe fn setting<T: Default>(fd: c_int, (level, name): Setting) -> T {
     let (mut value, mut size) = (T::default(), size_of::<T>() as u32);
@@ -44,7 +52,8 @@ unsafe fn send_at_once(fd: c_int) {
 }
 
 unsafe fn limited<R: Into<i64>>(fd: c_int, limit: Setting, mut call: impl FnMut() -> R) -> i64 {
-    match if HAS_LIMITS.load(Relaxed) { setting::<Timeval>(fd, limit).to_nanos() } else { 0 } {
+    let has_limits = crate::page().is_some_and(|page| page.has_socket_limits.load(Relaxed));
+    match if has_limits { setting::<Timeval>(fd, limit).to_nanos() } else { 0 } {
         0 => call().into(),
         nanos => Limit::after(nanos).wait_once(|_| call().into()).unwrap_or_else(|| crate::fail(EAGAIN).into()),
     }
@@ -98,11 +107,25 @@ stand_in! {
     fn setsockopt(fd: c_int, level: c_int, name: c_int, value: Any, size: u32) -> c_int {
         let result = next::setsockopt(fd, level, name, value, size);
         match (level, name) {
-            SO_RCVTIMEO | SO_SNDTIMEO => HAS_LIMITS.store(true, Relaxed),
+            SO_RCVTIMEO | SO_SNDTIMEO => {
+                crate::page().inspect(|page| page.has_socket_limits.store(true, Relaxed));
+                note_limit_on_stream(&SETS_LIMITS);
+            }
             TCP_NODELAY => send_at_once(fd),
             _ => {}
         }
         result
+    }
+
+    fn fdopen(fd: c_int, mode: Any) -> i64 {
+        if setting::<c_int>(fd, SO_TYPE) != 0 {
+            note_limit_on_stream(&OPENS_STREAMS);
+        }
+        match next::fdopen(fd, mode) {
+            // How `next` fails, where a stream's functions give null.
+            -1 => 0,
+            stream => stream,
+        }
     }
 
     fn listen(fd: c_int, backlog: c_int) -> c_int {

@@ -59,6 +59,33 @@ fn a_service_that_looks_before_it_sends_again_meets_a_late_request() {
 }
 
 #[test]
+fn a_services_routine_polls_do_not_land_a_late_request() {
+    let late = "late at pay:api POST /v1/charges #1";
+    let scenario = format!(
+        "linger = '1s'
+        [job.pay]
+        command = 'sleep 1; {CHARGE} || {{ sleep 12; curl -fsS $API_URL/v1/charges/42 || {CHARGE}; }}'
+        [service.worker]
+        command = 'while sleep 0.1; do atmostonce point poll; done'
+        {API}
+        [[http.api.route]]
+        request = 'GET /v1/charges/{{id}}'
+        lookup = 'charge {{path.id}}'"
+    );
+    explore(&scenario, &["--fault", late]).finds("at-most-once", late);
+}
+
+#[test]
+fn a_worker_that_setup_starts_is_waited_for() {
+    let scenario = "setup = '(sleep 30; echo mail >>$TRIAL_DIR/log; echo mail >>$TRIAL_DIR/log) &'
+        [job.pay]
+        command = 'atmostonce effect pay'
+        [effects]
+        command = 'cat $TRIAL_DIR/log 2>/dev/null; true'";
+    explore(scenario, &["--faults", "crash"]).finds("at-most-once", "");
+}
+
+#[test]
 fn what_a_job_leaves_in_the_background_is_seen_to_its_end() {
     let plan = "drop-reply at api POST /v1/charges #1";
     let job = format!("[job.pay]\ncommand = '(sleep 20; {CHARGE} || {{ sleep 60; {CHARGE}; }}) &'\n{API}");

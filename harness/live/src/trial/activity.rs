@@ -106,6 +106,7 @@ fn merge_polls(events: &mut [Event], is_beat: &[bool], jobs_ended: usize) {
         if is_beat[at] || *count > KEPT {
             visit.shape = fingerprint(&[visit.point.operation.as_bytes()]);
             visit.content = visit.shape;
+            visit.values.clear();
         }
     }
 }

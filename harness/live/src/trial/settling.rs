@@ -148,12 +148,14 @@ impl Trial {
     }
 
     fn any_in_background(&self) -> bool {
-        let is_leftover = |running: &Rc<Running>| running.of.is_some() && lives(running);
-        !self.rig.scenario.services.is_empty() || self.runs.borrow().iter().any(is_leftover)
+        !self.rig.scenario.services.is_empty() || !self.background_probes().is_empty()
     }
 
+    /// What `setup` and actions leave running makes no points, so only `[effects]` can show its work.
     fn background_probes(&self) -> Vec<Probe> {
-        self.runs.borrow().iter().filter(|running| running.of.is_some()).map(|running| running.run.probe()).collect()
+        let counts =
+            |running: &&Rc<Running>| lives(running) && (running.of.is_some() || self.rig.scenario.effects.is_some());
+        self.runs.borrow().iter().filter(counts).map(|running| running.run.probe()).collect()
     }
 
     fn note_short_wait(&self, idle: Spell) {

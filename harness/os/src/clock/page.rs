@@ -21,6 +21,10 @@ pub struct Page {
     pub offset: AtomicI64,
     /// Set by a program with more timers or connections than can be followed.
     pub overflowed: AtomicBool,
+    /// Until a program sets a time limit on a socket, which any other may inherit, reads and writes cost nothing extra.
+    pub has_socket_limits: AtomicBool,
+    /// A program that sets such limits also puts a socket behind a `FILE` stream.
+    pub has_limited_streams: AtomicBool,
     pub slots: List<Slot, 2048>,
     pub notes: List<Note, 1024>,
     pub jumps: List<Jump, 16384>,

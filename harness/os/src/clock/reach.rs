@@ -100,6 +100,9 @@ pub(super) fn outside_peer(page: &Page, own_ports: &[u16]) -> Option<String> {
     if page.overflowed.load(SeqCst) {
         return Some("a program has more timers or peers than can be followed".into());
     }
+    if page.has_limited_streams.load(SeqCst) {
+        return Some("a program waits for a socket with a time limit through a `FILE` stream".into());
+    }
     let listens = |kind, number| notes(page, kind).any(|note| note.number.load(SeqCst) == number);
     let by_port = notes(page, Note::CONNECTS_TO_PORT).find_map(|note| {
         let port = note.number.load(SeqCst) as u16;

@@ -19,6 +19,7 @@ tests![
     files_age_on_the_trials_clock,
     a_stopped_process_does_not_hold_time_back,
     a_traced_program_is_skipped,
+    times_and_an_inherited_socket_limit_are_on_the_trials_clock,
     what_the_shim_misses_stops_the_clock_and_is_named,
     a_peer_outside_the_trial_stops_the_clock,
     a_program_out_of_reach_is_noticed_however_briefly_it_lives,
@@ -205,13 +206,25 @@ async fn a_peer_outside_the_trial_stops_the_clock() {
 }
 
 async fn a_program_out_of_reach_is_noticed_however_briefly_it_lives() {
+    let stream = r#"int main() { long limit[2] = {1}; setsockopt(dup2(socket(1, 1, 0), 9), 1, 20, limit, 16); fdopen(9, "r"); }"#;
     let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note; .balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
     for (launch, reason) in [
         (sh("env -i true"), "`true` is started without LD_PRELOAD"),
         (c_program("-static", "int main() {}"), "`a.out` is statically linked"),
+        (c_program("", stream), "a program waits for a socket with a time limit through"),
         (c_program("", &format!("{go_note} int main() {{}}")), "`a.out` is a Go program"),
     ] {
         let found = drive(launch).await.out_of_reach.unwrap_or_default();
         assert!(found.starts_with(reason), "{found}");
     }
+}
+
+async fn times_and_an_inherited_socket_limit_are_on_the_trials_clock() {
+    let code = "import os, socket, struct, subprocess
+ours, theirs = socket.socketpair()
+theirs.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack('ll', 1000, 0))
+started = os.times().elapsed
+subprocess.run(['head', '-c1'], stdin=theirs, stderr=subprocess.DEVNULL)
+print(os.times().elapsed - started + 0.1)";
+    takes(1000, python(code)).await;
 }
