@@ -9,7 +9,7 @@ use super::syntax;
 pub(super) fn all(file: &syntax::File) -> Result<Vec<(String, String)>, Flaw> {
     let may_share = file.setup.is_some() && file.parallel == Some(false);
     let mut folders = Vec::new();
-    for (name, syntax::Files { path }) in file.files.iter().flatten() {
+    for (name, syntax::Files { path, .. }) in file.files.iter().flatten() {
         if !may_share && !is_the_trials_own(path) {
             return Err(path.flaw(
                 "this folder is outside $TRIAL_DIR, and faults would damage your files in it. Have `setup` copy it \
