@@ -73,9 +73,11 @@ impl Templates {
 
     /// What the summary should say about how trials shared the servers.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.0.iter().filter_map(|(link, (_, template))| {
-            let words = template.server_wide_use()?.to_uppercase();
-            Some(format!("Trials ran one at a time, because {words} on `{link}` reaches the whole server."))
+        self.0.iter().flat_map(|(link, (_, template))| {
+            let turns = template
+                .server_wide_use()
+                .map(|what| format!("Trials ran one at a time, because {what} on `{link}` reaches the whole server."));
+            turns.into_iter().chain(template.refusal().map(|why| format!("On `{link}`, {why}.")))
         })
     }
 }

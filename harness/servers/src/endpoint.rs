@@ -11,6 +11,8 @@ use crate::spec::Kind;
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// With these, a client would go round the link or leave the trial's database.
 const REDIRECTS: &[&str] = &["host", "hostaddr", "port", "socket", "unix_socket", "dbname", "database", "service"];
+/// With these, a client would log in as another account than the one before the `@`.
+const LOGIN: &[&str] = &["user", "username", "password", "passwd", "passfile"];
 
 #[derive(Clone)]
 pub(crate) struct Endpoint {
@@ -55,10 +57,27 @@ impl Endpoint {
             .hint("Start it, or leave its URL out to get a throw-away server."))
     }
 
-    /// `name` is one of the harness's own, and needs no escaping.
     pub fn database(&self, name: &str) -> Endpoint {
         let mut endpoint = self.clone();
-        endpoint.url.set_path(name);
+        endpoint.url.set_path(&name.replace('%', "%25"));
+        endpoint
+    }
+
+    /// Of one of the harness's own databases, whose names need no escaping.
+    pub fn database_name(&self) -> &str {
+        self.url.path().trim_start_matches('/')
+    }
+
+    /// The same server and options, with nothing left of this login.
+    pub fn account(&self, name: &str, password: &str) -> Endpoint {
+        let mut endpoint = self.clone();
+        // Both fail only on a URL with no host.
+        let _ = endpoint.url.set_username(name);
+        let _ = endpoint.url.set_password(Some(password));
+        let is_login =
+            |pair: &&str| LOGIN.contains(&pair.split('=').next().unwrap_or_default().to_lowercase().as_str());
+        let kept: Vec<_> = self.url.query().unwrap_or_default().split('&').filter(|pair| !is_login(pair)).collect();
+        endpoint.url.set_query(Some(&*kept.join("&")).filter(|query| !query.is_empty()));
         endpoint
     }
 
@@ -134,6 +153,13 @@ mod tests {
             let error = parse(Kind::Postgres, url).unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
         }
+    }
+
+    #[test]
+    fn another_account_gets_nothing_of_the_users_login() {
+        let url = parse(Kind::Postgres, "postgres://u:p@localhost/a?user=u&options=-c%20x=1&password=p").unwrap();
+        let endpoint = Endpoint { kind: Kind::Postgres, address: ([127, 0, 0, 1], 1).into(), url };
+        assert_eq!(endpoint.account("ours", "key").url.as_str(), "postgres://ours:key@localhost/a?options=-c%20x=1");
     }
 
     #[test]

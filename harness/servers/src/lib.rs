@@ -27,6 +27,7 @@ mod sql;
 mod sweeper;
 mod template;
 mod turns;
+mod version;
 mod waiting;
 mod watcher;
 

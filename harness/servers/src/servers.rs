@@ -17,16 +17,13 @@ use crate::{redis, sql};
 pub struct Servers {
     mode: Mode,
     turns: Arc<Turns>,
-    sql: Mutex<BTreeMap<(Kind, Origin), Arc<sql::Server>>>,
+    /// The harness's own. It is locked while a template is built, since that may change its server.
+    sql: Mutex<SqlServers>,
     redis: Mutex<BTreeMap<Source, Arc<redis::Pool>>>,
     notes: Mutex<Vec<String>>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
-    Own(Source),
-    Users { url: String, allow_remote: bool },
-}
+type SqlServers = BTreeMap<(Kind, Source), Arc<sql::Server>>;
 
 impl Servers {
     pub fn new(mode: Mode) -> Servers {
@@ -46,9 +43,15 @@ impl Servers {
             (Kind::Redis, None) => Stock::Redis(self.redis(spec)?),
             (Kind::Postgres | Kind::Mysql, _) => {
                 let schema = spec.schema.as_deref().map(|path| sql::Schema::read(spec.kind, path)).transpose()?;
-                let server = self.sql(spec)?;
+                let mut own = lock(&self.sql);
+                let server = match &spec.url {
+                    Some(url) => Arc::new(sql::Server::join(Endpoint::find(spec.kind, url, spec.allow_remote)?)?),
+                    None => self.own_sql(&mut own, spec)?,
+                };
                 let _turn = self.turns.take(Company::Shared);
-                Stock::Sql(Arc::new(sql::Pool::new(server, schema.as_ref(), migrate, &sighting)?))
+                let pool = sql::Pool::new(server, schema.as_ref(), migrate, &sighting)?;
+                lock(&self.notes).extend(pool.note.clone());
+                Stock::Sql(Arc::new(pool))
             }
         };
         Ok(Template::new(stock, self.turns.clone(), sighting))
@@ -59,20 +62,12 @@ impl Servers {
         std::mem::take(&mut lock(&self.notes))
     }
 
-    fn sql(&self, spec: &Spec) -> Result<Arc<sql::Server>> {
-        let origin = match &spec.url {
-            Some(url) => Origin::Users { url: url.clone(), allow_remote: spec.allow_remote },
-            None => Origin::Own(self.choose(spec)?),
-        };
-        let mut servers = lock(&self.sql);
-        if let Some(server) = servers.get(&(spec.kind, origin.clone())) {
-            return Ok(server.clone());
-        }
-        let server = Arc::new(match &origin {
-            Origin::Own(source) => sql::Server::start(spec.kind, source)?,
-            Origin::Users { url, allow_remote } => sql::Server::join(Endpoint::find(spec.kind, url, *allow_remote)?)?,
-        });
-        servers.insert((spec.kind, origin), server.clone());
+    /// A server that is as it was at its start. One that is not stays with the templates that are on it.
+    fn own_sql(&self, own: &mut SqlServers, spec: &Spec) -> Result<Arc<sql::Server>> {
+        let key = (spec.kind, self.choose(spec)?);
+        let fit = own.remove(&key).filter(|server| server.is_fit_for_another_template(Arc::strong_count(server) > 1));
+        let server = fit.map_or_else(|| sql::Server::start(spec.kind, &key.1).map(Arc::new), Ok)?;
+        own.insert(key, server.clone());
         Ok(server)
     }
 
@@ -95,6 +90,7 @@ impl Servers {
             Ok(Source::Native(installed))
         };
         match (self.mode, Installed::find(kind)) {
+            (Mode::Native, Ok(installed)) if spec.image.is_some() => instead(installed, "--db native asks for that"),
             (Mode::Native, installed) => installed.map(Source::Native),
             (Mode::Auto, Ok(installed)) if spec.image.is_none() => Ok(Source::Native(installed)),
             (Mode::Auto, Ok(installed)) if process::docker_version().is_err() => {

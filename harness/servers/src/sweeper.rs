@@ -1,5 +1,5 @@
-//! Removing, after the harness has been killed, what does not die with it: containers, and databases on a user's
-//! server. A janitor then starts this executable again, which reads its order from a private file.
+//! Removing, after the harness has been killed, what does not die with it: containers, and an account and its
+//! databases on a user's server. A janitor then starts this executable again, which reads its order from a private file.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -38,8 +38,8 @@ impl Sweeper {
         Sweeper::start(&["container", name], &["docker", "rm", "--force", "--volumes", name])
     }
 
-    pub fn of_databases(endpoint: &Endpoint, prefix: &str) -> Result<Sweeper> {
-        Sweeper::start(&[&endpoint.kind.to_string(), &endpoint.url_at(endpoint.address), prefix], &[])
+    pub fn of_account(endpoint: &Endpoint, name: &str) -> Result<Sweeper> {
+        Sweeper::start(&[&endpoint.kind.to_string(), &endpoint.url_at(endpoint.address), name], &[])
     }
 
     fn start(lines: &[&str], otherwise: &[&str]) -> Result<Sweeper> {
@@ -69,9 +69,9 @@ fn sweep(order: &Path) -> Result<()> {
     let once = || match order.lines().collect::<Vec<_>>()[..] {
         #[cfg(feature = "containers")]
         ["container", name] => crate::process::remove_container(name),
-        [kind, url, prefix] => {
+        [kind, url, name] => {
             let kind = Kind::ALL.into_iter().find(|known| known.to_string() == kind).ok_or(Error::new("no kind"))?;
-            crate::sql::drop_databases(&Endpoint::find(kind, url, true)?, prefix)
+            crate::sql::remove_account(&Endpoint::find(kind, url, true)?, name)
         }
         _ => Err(Error::new("the order cannot be read")),
     };

@@ -59,9 +59,17 @@ impl Template {
         templates.iter().map(|template| template.lend(turn.clone())).collect()
     }
 
-    /// The words that showed that its trials use something of the whole server's. From then on they take turns.
-    pub fn server_wide_use(&self) -> Option<&'static str> {
-        self.sighting.get().copied()
+    /// What showed that its trials use something of the whole server's. From then on they take turns.
+    pub fn server_wide_use(&self) -> Option<&str> {
+        self.sighting.get().map(String::as_str)
+    }
+
+    /// Why a client was first kept from the user's server.
+    pub fn refusal(&self) -> Option<&str> {
+        match &self.stock {
+            Stock::Sql(pool) => pool.refusal(),
+            Stock::Redis(_) | Stock::UsersRedis(_) => None,
+        }
     }
 
     fn company(&self) -> Company {
@@ -86,12 +94,12 @@ impl Template {
 }
 
 impl Database {
-    /// The server's address, which a restart does not change.
+    /// Where links connect. A restart does not change it.
     pub fn address(&self) -> SocketAddr {
         self.endpoint.address
     }
 
-    /// The URL of a direct connection.
+    /// The URL of a connection that goes through no link.
     pub fn url(&self) -> String {
         self.endpoint.url_at(self.address())
     }
@@ -128,13 +136,21 @@ impl Database {
 
     /// A reader for what a program sends on one connection.
     pub fn watcher(&self) -> Watcher {
-        Watcher::new(self.endpoint.kind, self.sighting.clone())
+        Watcher::new(self.endpoint.kind, self.endpoint.database_name(), self.sighting.clone())
     }
 
-    /// Whether this trial ran beside others although, as a [`Watcher`] has since seen, it should not have.
-    /// If so it proves nothing, and must be run again.
+    /// Whether this trial ran beside others although it should not have, as a [`Watcher`] has seen or the server's
+    /// state now shows. If so it proves nothing, and must be run again.
     pub fn was_disturbed(&self) -> bool {
-        self.turn.company == Company::Shared && self.sighting.get().is_some()
+        if self.turn.company == Company::Alone {
+            return false;
+        }
+        if let (None, Loan::Sql(loan)) = (self.sighting.get(), &self.loan)
+            && let Some(subject) = loan.change_to_server()
+        {
+            let _ = self.sighting.set(format!("a change to {subject}"));
+        }
+        self.sighting.get().is_some()
     }
 
     fn sql(&self) -> Result<&sql::Loan> {

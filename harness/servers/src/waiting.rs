@@ -4,6 +4,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
 
 use crate::error::{Error, Result};
 
@@ -11,9 +12,18 @@ use crate::error::{Error, Result};
 static RUNTIME: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("servers").enable_all().build());
 
+fn runtime() -> Result<&'static Runtime> {
+    RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start a thread: {error}")))
+}
+
+/// Runs `work` in the background.
+pub(crate) fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Result<JoinHandle<()>> {
+    Ok(runtime()?.spawn(work))
+}
+
 /// Runs `work` for at most `limit` of real time.
 pub(crate) fn block_on<T: Send>(limit: Duration, work: impl Future<Output = Result<T>> + Send) -> Result<T> {
-    let runtime = RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
+    let runtime = runtime()?;
     let late = || Error::new(format!("no answer in {} s", limit.as_secs_f32()));
     let work = Box::pin(work);
     let run = || runtime.block_on(async { tokio::time::timeout(limit, work).await.map_err(|_| late())? });

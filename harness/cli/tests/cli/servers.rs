@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use atmostonce_servers::{Kind, Mode, Servers, Spec};
 
-use crate::databases::with_local_images;
-use crate::project::{Project, explore};
+use crate::databases::{PAYMENTS, with_local_images};
+use crate::project::{BINARY, Project, explore};
+
+const IMAGE: &str = "atmostonce-test-postgres:local";
 
 #[track_caller]
-fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !has_happened() {
         assert!(started.elapsed() < Duration::from_secs(180), "waited in vain until {what}");
@@ -60,16 +62,17 @@ fn after_sigkill_no_container_is_left() {
 }
 
 #[test]
-fn after_an_interrupt_or_sigkill_a_users_server_has_only_its_own_databases() {
+fn after_an_interrupt_or_sigkill_a_users_server_has_only_its_own_databases_and_roles() {
     let users = Servers::new(Mode::Native).template(&Spec::new(Kind::Postgres)).unwrap().checkout().unwrap();
-    let databases = || users.query("select datname from pg_database order by 1").unwrap();
+    let databases =
+        || users.query("select datname from pg_database union select rolname from pg_roles order by 1").unwrap();
     let before = databases();
     for name in ["INT", "KILL"] {
         let project = Project::new();
         let (harness, _) = start_stuck(&project, &format!("url = '{}'", users.url()), "auto");
-        assert_eq!(databases().len(), before.len() + 2);
+        assert_eq!(databases().len(), before.len() + 3);
         signal(harness, name);
-        wait_until("the databases were dropped", || databases() == before);
+        wait_until("the databases and the role were dropped", || databases() == before);
     }
 }
 
@@ -83,6 +86,48 @@ fn a_server_that_cannot_start_gives_the_end_of_its_log() {
     let ran = project.finish(project.command(&["run", "pay.toml", "--db", "native"]).env("PATH", path));
     ran.exits(2).says("link `cache`: Redis could not start").says("1100").says("out of memory");
     assert!(!ran.text.contains("1000"), "{}", ran.text);
+}
+
+#[test]
+fn an_installed_server_that_is_not_supported_is_passed_over_or_refused_by_name() {
+    let project = Project::new();
+    for (program, version) in [
+        ("postgres", "postgres (PostgreSQL) 12.9"),
+        ("initdb", ""),
+        ("mysqld", "mysqld  Ver 10.11.6-MariaDB for Linux"),
+    ] {
+        project.write(&format!("bin/{program}"), format!("#!/bin/sh\necho '{version}'\n"));
+        fs::set_permissions(project.path(&format!("bin/{program}")), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let ran = project.finish(project.command(&["doctor"]).env("PATH", project.path("bin")));
+    assert!(!ran.text.contains("12.9 at"), "{}", ran.text);
+    // A real MySQL may be where packages put it.
+    let has_real_mysql = ran.text.contains("Available  MySQL, native") && !ran.text.contains("10.11.6");
+    assert!(has_real_mysql || ran.text.contains("MySQL, native: MariaDB is not supported"), "{}", ran.text);
+}
+
+#[test]
+fn a_harness_that_is_itself_in_a_container_reaches_the_container_of_its_database() {
+    let project = Project::new();
+    project.write(
+        "pay.toml",
+        format!(
+            r#"job.pay.command = "psql $DB -c 'insert into payments values (7)'"
+               postgres.db = {{ env = "DB", schema = "schema.sql", image = "{IMAGE}" }}
+               effects.sql = "{PAYMENTS}""#
+        ),
+    );
+    project.write("schema.sql", "create table payments (order_id int)");
+    let mount = |from: &str, to: &str| format!("--volume={from}:{to}");
+    let mut docker = project.program("docker");
+    docker.args(["run", "--rm", "--network=none", "--workdir=/project", "--entrypoint=/atmostonce"]);
+    docker.args([mount(BINARY, "/atmostonce:ro"), mount("/var/run/docker.sock", "/var/run/docker.sock")]);
+    // The reports stay in the container, since they would be root's.
+    docker.args(
+        ["pay.toml", "schema.sql"].map(|name| mount(project.path(name).to_str().unwrap(), &format!("/project/{name}"))),
+    );
+    docker.args([IMAGE, "run", "pay.toml", "--db", "container", "--fault", "drop-reply at db INSERT payments #1"]);
+    project.finish(&mut docker).exits(0);
 }
 
 #[test]

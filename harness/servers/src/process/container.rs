@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use atmostonce_os::Port;
 use futures_util::TryStreamExt;
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::models::{HostConfig, PortBinding};
@@ -29,7 +30,17 @@ struct Container {
     port: u16,
     kills: AtomicU32,
     handle: Option<ContainerAsync<GenericImage>>,
+    _network: Network,
     _sweeper: Sweeper,
+}
+
+/// How the server comes to be on the harness's loopback.
+enum Network {
+    /// The engine maps a port of this machine's loopback to it.
+    Published,
+    /// The harness is itself in a container of the engine's, whose loopback is not the machine's. The server joins that
+    /// container's network. testcontainers would use the bridge's gateway, which takes a port that is open to others.
+    Joined { container: String, port: Port },
 }
 
 /// The version of the Docker engine, if container mode can use it.
@@ -62,12 +73,24 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
     docker_version()?;
     let command = command_of(image).or_else(|_| pull(kind, image).and_then(|()| command_of(image)))?;
     let name = format!("atmostonce-{}-{}", kind.to_string().to_lowercase(), random_word());
-    let request = request(kind, image, command, password).with_container_name(&name);
+    let network = match own_container() {
+        Some(container) => Network::Joined { container, port: Port::reserve().context("cannot find a port")? },
+        None => Network::Published,
+    };
+    let request = request(kind, image, command, password, &network).with_container_name(&name);
+    let own_port = match &network {
+        Network::Joined { port, .. } => Some(port.number()),
+        Network::Published => None,
+    };
     let _sweeper = Sweeper::of_container(&name)?;
-    let mut container = Container { name, port: 0, kills: AtomicU32::new(0), handle: None, _sweeper };
+    let mut container =
+        Container { name, port: 0, kills: AtomicU32::new(0), handle: None, _network: network, _sweeper };
     let started = block_on(START_LIMIT, async {
         let handle = container.handle.insert(request.start().await.map_err(Error::new)?);
-        handle.get_host_port_ipv4(kind.usual_port()).await.map_err(Error::new)
+        match own_port {
+            Some(port) => Ok(port),
+            None => handle.get_host_port_ipv4(kind.usual_port()).await.map_err(Error::new),
+        }
     });
     let what = format!("{kind} could not start in a container of {image}");
     container.port = started.map_err(|error| match container.log() {
@@ -77,7 +100,23 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
     Ok(Box::new(container))
 }
 
-fn request(kind: Kind, image: &str, command: Vec<String>, password: &str) -> ContainerRequest<GenericImage> {
+/// The container that this process is in, if the engine knows it. An engine that runs inside that container does not.
+fn own_container() -> Option<String> {
+    // An engine mounts `/etc/hostname` from a folder that is named after the container.
+    let mounts = std::fs::read_to_string("/proc/self/mountinfo").ok()?;
+    let lines = mounts.lines().filter(|line| line.split(' ').nth(4) == Some("/etc/hostname"));
+    let mut ids = lines.flat_map(|line| line.split(['/', ' ']));
+    let is_id = |word: &str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    ids.find(|id| is_id(id) && ask(async |docker| docker.inspect_container(id, None).await).is_ok()).map(String::from)
+}
+
+fn request(
+    kind: Kind,
+    image: &str,
+    command: Vec<String>,
+    password: &str,
+    network: &Network,
+) -> ContainerRequest<GenericImage> {
     let initdb = settings::INITDB.join(" ");
     let (data, variables): (_, &[(&str, &str)]) = match kind {
         // The images' own folder differs from version to version.
@@ -95,17 +134,25 @@ fn request(kind: Kind, image: &str, command: Vec<String>, password: &str) -> Con
         Kind::Redis => ("/data", &[]),
     };
     let supervisor = ["-c", SUPERVISOR, "supervise"].map(String::from);
-    let options = settings::options(kind).iter().map(|option| option.to_string());
-    let port = kind.usual_port().tcp();
-    let request = named(image)
+    let mut options: Vec<_> = settings::options(kind).iter().map(|option| option.to_string()).collect();
+    let usual_port = kind.usual_port().tcp();
+    let (image, joined) = match network {
+        Network::Published => (named(image).with_exposed_port(usual_port), None),
+        Network::Joined { container, port } => {
+            options.extend(settings::on_loopback(kind, port.number()));
+            (named(image), Some(format!("container:{container}")))
+        }
+    };
+    let request = image
         .with_entrypoint("sh")
-        .with_exposed_port(port)
         .with_cmd(supervisor.into_iter().chain(command).chain(options))
         .with_label("atmostonce.pid", std::process::id().to_string())
         .with_host_config_modifier(move |host: &mut HostConfig| {
             let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
+            let published = HashMap::from([(usual_port.to_string(), Some(vec![loopback]))]);
             host.publish_all_ports = Some(false);
-            host.port_bindings = Some(HashMap::from([(port.to_string(), Some(vec![loopback]))]));
+            host.port_bindings = joined.is_none().then_some(published);
+            host.network_mode.clone_from(&joined);
             host.tmpfs = Some(HashMap::from([(data.into(), "rw,mode=1777".into())]));
         });
     variables.iter().fold(request, |request, (name, value)| request.with_env_var(*name, *value))

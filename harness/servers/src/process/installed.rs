@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use crate::error::{Context, Error, Result};
 use crate::spec::Kind;
+use crate::version;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Installed {
@@ -17,9 +18,7 @@ pub(crate) struct Installed {
 pub fn native_version(kind: Kind) -> Result<String> {
     let program = Installed::find(kind)?.program;
     let said = version_text(&program)?;
-    let words = said.split([' ', '=', '\n']);
-    let number = words.into_iter().find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
-    Ok(format!("{} at {}", number.unwrap_or("an unknown version"), program.display()))
+    Ok(format!("{} at {}", version::number(&said).unwrap_or("an unknown version"), program.display()))
 }
 
 impl Installed {
@@ -32,12 +31,16 @@ impl Installed {
         };
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute()).chain(usual_folders(kind));
-        let mut programs = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-        match programs.find(|program| is_executable(program) && is_usable(kind, program)) {
-            Some(program) => Ok(Installed { kind, program }),
-            None => Err(Error::new(format!("no {kind} server is installed"))
-                .hint(format!("Install one ({package}), or put the folder of its `{}` on the PATH.", names[0]))),
+        let programs = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        let mut unsupported = None;
+        for program in programs.filter(|program| is_whole(kind, program)) {
+            match check_version(kind, &program) {
+                Ok(()) => return Ok(Installed { kind, program }),
+                Err(error) => drop(unsupported.get_or_insert(format!("{} ({})", error.message, program.display()))),
+            }
         }
+        let hint = format!("Install {kind} ({package}), or put the folder of its `{}` on the PATH.", names[0]);
+        Err(Error::new(unsupported.unwrap_or(format!("no {kind} server is installed"))).hint(hint))
     }
 }
 
@@ -45,13 +48,16 @@ pub(super) fn initdb(postgres: &Path) -> PathBuf {
     postgres.canonicalize().as_deref().unwrap_or(postgres).with_file_name("initdb")
 }
 
-fn is_usable(kind: Kind, program: &Path) -> bool {
-    match kind {
-        Kind::Postgres => is_executable(&initdb(program)),
-        // MariaDB answers to the same name, and is set up in another way.
-        Kind::Mysql => !version_text(program).is_ok_and(|text| text.contains("MariaDB")),
-        Kind::Redis => true,
+fn is_whole(kind: Kind, program: &Path) -> bool {
+    is_executable(program) && (kind != Kind::Postgres || is_executable(&initdb(program)))
+}
+
+/// Any Redis will do. A program that cannot be run is found out when it is started.
+fn check_version(kind: Kind, program: &Path) -> Result<()> {
+    if kind == Kind::Redis {
+        return Ok(());
     }
+    version::check(kind, &version_text(program).unwrap_or_default())
 }
 
 fn is_executable(path: &Path) -> bool {

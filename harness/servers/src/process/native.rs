@@ -41,27 +41,25 @@ pub(super) fn start(installed: &Installed, password: &str) -> Result<Box<dyn Pro
     let kind = installed.kind;
     let folder = Folder::new(kind).context(format!("cannot make a folder for {kind}"))?;
     let port = Port::reserve().context(format!("cannot find a port for {kind}"))?;
-    let launch = match kind {
-        Kind::Postgres => prepare_postgres(&installed.program, &folder, port.number(), password)?,
-        Kind::Mysql => prepare_mysql(&installed.program, &folder, port.number(), password)?,
-        Kind::Redis => {
-            let place = ["--bind", "127.0.0.1", "--port", &port.number().to_string()];
-            folder.launch(&installed.program, &[settings::options(kind), &place].concat())
-        }
+    let mut launch = match kind {
+        Kind::Postgres => prepare_postgres(&installed.program, &folder, password)?,
+        Kind::Mysql => prepare_mysql(&installed.program, &folder, password)?,
+        Kind::Redis => folder.launch(&installed.program, settings::options(kind)),
     };
+    launch.argv.extend(settings::on_loopback(kind, port.number()).into_iter().map(Into::into));
     Ok(Box::new(Native { daemon: Mutex::new(folder.start(&launch)?), launch, port, folder }))
 }
 
-fn prepare_postgres(program: &Path, folder: &Folder, port: u16, password: &str) -> Result<Launch> {
+fn prepare_postgres(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
     folder.write("password", password)?;
     let locale = if Path::new("/usr/lib/locale/C.utf8").exists() { "--locale=C.UTF-8" } else { "--locale=C" };
     let own = ["--pgdata=data", "--username=postgres", "--pwfile=password", "--auth-local=reject", locale];
     folder.initialise(Kind::Postgres, &folder.launch(&initdb(program), &[settings::INITDB, &own].concat()))?;
-    let place = ["-D", "data", "-h", "127.0.0.1", "-p", &port.to_string(), "-k", ""];
+    let place = ["-D", "data", "-k", ""];
     Ok(folder.launch(program, &[&place, settings::options(Kind::Postgres)].concat()))
 }
 
-fn prepare_mysql(program: &Path, folder: &Folder, port: u16, password: &str) -> Result<Launch> {
+fn prepare_mysql(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
     let accounts = format!(
         "create user root@'%' identified by '{password}';\ngrant all on *.* to root@'%' with grant option;\n\
          alter user root@localhost identified by '{password}';\n"
@@ -77,7 +75,7 @@ fn prepare_mysql(program: &Path, folder: &Folder, port: u16, password: &str) -> 
     let once = ["--initialize-insecure", &format!("--init-file={path}/accounts.sql")];
     folder.initialise(Kind::Mysql, &folder.launch(program, &[&base[..], &once].concat()))?;
     // The socket's path is relative, because a whole one may be too long.
-    let place = ["--bind-address=127.0.0.1", &format!("--port={port}"), "--socket=mysqld.sock"];
+    let place = ["--socket=mysqld.sock"];
     Ok(folder.launch(program, &[&base[..], &place].concat()))
 }
 

@@ -53,3 +53,12 @@ pub(super) fn options(kind: Kind) -> &'static [&'static str] {
         Kind::Redis => REDIS,
     }
 }
+
+/// The options that make a server listen on this port of 127.0.0.1, and on no other.
+pub(super) fn on_loopback(kind: Kind, port: u16) -> Vec<String> {
+    match kind {
+        Kind::Postgres => vec!["--listen_addresses=127.0.0.1".into(), format!("--port={port}")],
+        Kind::Mysql => vec!["--bind-address=127.0.0.1".into(), format!("--port={port}")],
+        Kind::Redis => vec!["--bind".into(), "127.0.0.1".into(), "--port".into(), port.to_string()],
+    }
+}

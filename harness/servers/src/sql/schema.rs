@@ -1,10 +1,14 @@
 //! A schema file, read as `psql` or `mysql` would read it. What `pg_dump` and `mysqldump` write loads as it is.
+//!
+//! A dump names things of the server that it came from: its database, its roles, its replication. Each dialect adapts
+//! such statements to the template. That is for convenience only: what protects a user's server is its own privileges.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::Session;
-use super::statements::{Statement, split};
+use super::statements::{Script, Statement, split};
+use super::{Server, Session};
+use crate::endpoint::Endpoint;
 use crate::error::{Context, Error, Result};
 use crate::spec::Kind;
 
@@ -12,26 +16,90 @@ const MOST_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Schema {
     path: PathBuf,
-    statements: Vec<Statement>,
+    script: Script,
+}
+
+/// Where a schema is loaded.
+pub(super) struct Destination<'a> {
+    pub database: &'a str,
+    /// The file's own name for it.
+    pub alias: Option<&'a str>,
+    /// It is on a user's server, where there is one account and no other can be made.
+    pub is_confined: bool,
+}
+
+/// What becomes of a statement.
+#[derive(Debug, PartialEq)]
+pub(super) enum Adapted {
+    Unchanged,
+    Run {
+        sql: String,
+        /// The roles that must exist first.
+        roles: Vec<String>,
+    },
+    /// It takes more than the link's account may have, and can only change the template.
+    Privileged(String),
+    /// It has no meaning for a copy.
+    Needless,
+    /// It manages roles or privileges, and the destination is confined.
+    AboutRoles,
+}
+
+impl Adapted {
+    pub fn to(sql: String) -> Adapted {
+        Adapted::Run { sql, roles: Vec::new() }
+    }
 }
 
 impl Schema {
     pub fn read(kind: Kind, path: &Path) -> Result<Schema> {
         let text = text_of(path).context(format!("cannot read the schema {}", path.display()))?;
-        let statements = split(kind, &text).map_err(|(line, error)| at(path, line, error))?;
-        Ok(Schema { path: path.into(), statements })
+        let script = split(kind, &text).map_err(|(line, error)| at(path, line, error))?;
+        Ok(Schema { path: path.into(), script })
     }
 
-    pub(super) fn load(&self, mut session: Session) -> Result<()> {
-        for Statement { line, sql, data } in &self.statements {
-            let result = match data {
-                Some(data) => session.copy_in(sql, data),
-                None => session.run(sql).map(drop),
+    /// Returns a note for the user, if statements about roles were left out.
+    pub(super) fn load(&self, server: &Server, login: &Endpoint) -> Result<Option<String>> {
+        let database = login.database_name();
+        let alias = self.script.database.as_deref();
+        let destination = Destination { database, alias, is_confined: !server.is_own() };
+        let mut session = Session::new(login.clone());
+        let mut left_out = Vec::new();
+        for statement in &self.script.statements {
+            if statement.in_new_session {
+                session.close();
+            }
+            let result = match server.dialect().adapt(&statement.sql, &destination) {
+                Adapted::Unchanged => run(&mut session, &statement.sql, statement),
+                Adapted::Run { sql, roles } => {
+                    roles.iter().try_for_each(|role| super::postgres::provide_role(server, &mut session, role))?;
+                    run(&mut session, &sql, statement)
+                }
+                Adapted::Privileged(sql) => server.admin(|admin| admin.run(&sql).map(drop)),
+                Adapted::Needless => Ok(()),
+                Adapted::AboutRoles => {
+                    left_out.push(statement.line);
+                    Ok(())
+                }
             };
-            result.map_err(|error| at(&self.path, *line, error))?;
+            result.map_err(|error| at(&self.path, statement.line, error))?;
         }
         session.close();
-        Ok(())
+        Ok(left_out.first().map(|line| {
+            format!(
+                "Statements about roles and privileges in {} were left out ({}, the first at line {line}): \
+                 on a server of yours, one account stands for every role.",
+                self.path.display(),
+                left_out.len()
+            )
+        }))
+    }
+}
+
+fn run(session: &mut Session, sql: &str, statement: &Statement) -> Result<()> {
+    match &statement.data {
+        Some(data) => session.copy_in(sql, data),
+        None => session.run(sql).map(drop),
     }
 }
 
@@ -45,7 +113,8 @@ fn text_of(path: &Path) -> std::io::Result<String> {
     if bytes.len() as u64 > MOST_BYTES {
         return Err(std::io::Error::other(format!("it is over {} MiB; load it with `migrate`", MOST_BYTES >> 20)));
     }
+    let not_text = "it is not UTF-8 text; dump with `pg_dump --format=plain --encoding=UTF8` or `mysqldump --hex-blob`";
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| std::io::Error::other("it is not UTF-8 text"))?;
+    let text = text.ok_or_else(|| std::io::Error::other(not_text))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

@@ -1,18 +1,20 @@
-//! One Postgres or MySQL server, the harness's or the user's.
+//! One Postgres or MySQL server: the harness's own, which links share, or one link's use of a user's.
 
-use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 
-use super::{Dialect, Session, dialect};
+use super::account::{self, Account};
+use super::snapshot::Snapshot;
+use super::{Dialect, Session, dialect, drop_database, mysql};
 use crate::endpoint::Endpoint;
 use crate::error::{Context, Error, Result};
-use crate::process::{Running, Source, random_word};
+use crate::process::{Running, Source};
 use crate::spec::Kind;
-use crate::sweeper::Sweeper;
+use crate::version;
 use crate::waiting::lock;
 
 pub(crate) struct Server {
+    /// With the login that makes and drops databases.
     pub(super) endpoint: Endpoint,
     /// The names of this run's databases start with it, and no others do.
     prefix: String,
@@ -20,22 +22,28 @@ pub(crate) struct Server {
     admins: Mutex<Vec<Session>>,
     /// Held for writing during a restart.
     up: RwLock<()>,
-    /// What came with the server or with a template, out of [`Dialect::server_wide`].
-    expected: Mutex<BTreeSet<String>>,
+    /// Since the last restore.
+    has_restarted: AtomicBool,
+    /// The server as it was at first, and then as a template has left it, if that is different. Trials start from the last.
+    snapshots: Mutex<Vec<Snapshot>>,
     owner: Owner,
 }
 
 enum Owner {
     Harness(Running),
-    User { _sweeper: Sweeper },
+    User(Box<Account>),
 }
 
 impl Server {
     pub fn start(kind: Kind, source: &Source) -> Result<Server> {
         let running = Running::start(kind, source)?;
-        let server = Server::new(running.endpoint.clone(), new_prefix(), Owner::Harness(running));
+        let server = Server::new(running.endpoint.clone(), &account::new_name(), Owner::Harness(running));
         server.wait_until_ready()?;
-        *lock(&server.expected) = server.server_wide()?;
+        server.admin(|admin| check_version(kind, admin))?;
+        if kind == Kind::Mysql {
+            server.admin(mysql::load_time_zones).context("cannot load MySQL's time zones")?;
+        }
+        server.take_snapshot()?;
         Ok(server)
     }
 
@@ -44,15 +52,27 @@ impl Server {
             endpoint = endpoint.database("postgres");
         }
         let doing = format!("cannot use the {} server at {}", endpoint.kind, endpoint.address);
-        Session::new(endpoint.clone()).run("select 1").context(doing)?;
-        let prefix = new_prefix();
-        let owner = Owner::User { _sweeper: Sweeper::of_databases(&endpoint, &prefix)? };
-        Ok(Server::new(endpoint, prefix, owner))
+        let mut admin = Session::new(endpoint.clone());
+        check_version(endpoint.kind, &mut admin).context(&doing)?;
+        admin.close();
+        let name = account::new_name();
+        let account = Account::create(&endpoint, &name).context(&doing)?;
+        let server = Server::new(endpoint, &name, Owner::User(Box::new(account)));
+        server.take_snapshot()?;
+        Ok(server)
     }
 
-    fn new(endpoint: Endpoint, prefix: String, owner: Owner) -> Server {
-        let (named, admins, up, expected) = Default::default();
-        Server { endpoint, prefix, named, admins, up, expected, owner }
+    fn new(endpoint: Endpoint, name: &str, owner: Owner) -> Server {
+        Server {
+            endpoint,
+            prefix: format!("{name}_"),
+            named: AtomicU64::default(),
+            admins: Mutex::default(),
+            up: RwLock::default(),
+            has_restarted: AtomicBool::default(),
+            snapshots: Mutex::default(),
+            owner,
+        }
     }
 
     pub(super) fn dialect(&self) -> &'static dyn Dialect {
@@ -60,7 +80,33 @@ impl Server {
     }
 
     pub(super) fn is_own(&self) -> bool {
-        matches!(self.owner, Owner::Harness(_))
+        self.account().is_none()
+    }
+
+    pub(super) fn account(&self) -> Option<&Account> {
+        match &self.owner {
+            Owner::Harness(_) => None,
+            Owner::User(account) => Some(account),
+        }
+    }
+
+    /// The login for all SQL that is not the harness's own.
+    pub(super) fn login(&self, database: &str) -> Endpoint {
+        self.account().map_or(&self.endpoint, |account| &account.login).database(database)
+    }
+
+    /// A session for copying and cleaning a database. On Postgres that takes more than owning it. On MySQL, owning it
+    /// is enough, and the account in a user's URL may not be allowed to end another's sessions.
+    pub(super) fn cleaner(&self, database: &str) -> Session {
+        Session::new(if self.endpoint.kind == Kind::Mysql {
+            self.login(database)
+        } else {
+            self.endpoint.database(database)
+        })
+    }
+
+    pub(super) fn prefix(&self) -> &str {
+        &self.prefix
     }
 
     /// All have one length, so that none is the start of another.
@@ -78,6 +124,14 @@ impl Server {
         result
     }
 
+    /// `options` follow its name.
+    pub(super) fn create_database(&self, name: &str, options: &str) -> Result<()> {
+        self.admin(|admin| match self.account() {
+            Some(account) => self.dialect().accounts().create_database(admin, &account.name, name, options),
+            None => admin.run(&format!("create database {name} {options}")).map(drop),
+        })
+    }
+
     pub(super) fn drop_database(&self, session: Session, name: &str) -> Result<()> {
         self.admin(|admin| drop_database(self.endpoint.kind, admin, session, name))
     }
@@ -92,6 +146,7 @@ impl Server {
             return Err(Error::new("a server of the user's cannot be restarted").hint("Leave out `url` or `restart`."));
         };
         let _down = self.up.write().unwrap_or_else(PoisonError::into_inner);
+        self.has_restarted.store(true, Ordering::Relaxed);
         running.kill_and_start()?;
         self.wait_until_ready()
     }
@@ -107,81 +162,60 @@ impl Server {
     pub(super) fn explain(&self, error: Error) -> Error {
         match &self.owner {
             Owner::Harness(running) => running.explain(error),
-            Owner::User { .. } => error,
+            Owner::User(_) => error,
         }
     }
 
-    /// Runs `build`, and adds the roles and the like that it made to `made`. [`Server::sweep`] spares those.
-    pub(super) fn adopting(&self, made: &mut Vec<String>, build: impl FnOnce() -> Result<()>) -> Result<()> {
-        let mut expected = lock(&self.expected);
-        let before = self.server_wide()?;
-        let built = build();
-        made.extend(self.server_wide()?.difference(&before).cloned());
-        expected.extend(made.iter().cloned());
-        built
+    /// Whether a new template would find it as it was at first. If no other is on it, it is made so.
+    pub fn is_fit_for_another_template(&self, is_in_use: bool) -> bool {
+        let mut snapshots = lock(&self.snapshots);
+        if is_in_use {
+            return matches!(&snapshots[..], [first] if first.matches(self).unwrap_or(false));
+        }
+        snapshots.drain(1..).for_each(|snapshot| snapshot.discard(self));
+        drop(snapshots);
+        self.restore().is_ok()
     }
 
-    /// Removes what was adopted, so that the next scenario's schema can make it again.
-    pub(super) fn disown(&self, made: &[String]) {
-        lock(&self.expected).retain(|removal| !made.contains(removal));
-        self.remove(made.iter());
+    /// Takes what a template has done to the server for what its trials start from. Returns the subjects of that.
+    pub(super) fn accept_changes(&self) -> Result<Vec<String>> {
+        if self.with_snapshot(|snapshot| snapshot.matches(self))? {
+            return Ok(Vec::new());
+        }
+        let changes = self.changes()?;
+        self.dialect().reload(self)?;
+        self.take_snapshot()?;
+        Ok(changes)
     }
 
-    /// Removes what trials made outside their databases. No other trial may be running.
-    pub(super) fn sweep(&self) -> Result<()> {
-        self.remove(self.server_wide()?.difference(&lock(&self.expected)));
+    /// What is not as trials should find it.
+    pub(super) fn changes(&self) -> Result<Vec<String>> {
+        self.with_snapshot(|snapshot| snapshot.changes(self))
+    }
+
+    /// Undoes what trials did outside their databases. No trial may be running.
+    pub(super) fn restore(&self) -> Result<()> {
+        let had_changed = self.with_snapshot(|snapshot| snapshot.restore(self))?;
+        // Some of Postgres's settings are read only at a start, so a restart may have put a trial's into effect.
+        if self.has_restarted.load(Ordering::Relaxed) && had_changed && self.endpoint.kind == Kind::Postgres {
+            self.restart()?;
+        }
+        self.has_restarted.store(false, Ordering::Relaxed);
+        // A session that is open can undo even a change of the password.
+        self.admin(|admin| admin.run("select 1").map(drop))
+    }
+
+    fn take_snapshot(&self) -> Result<()> {
+        let snapshot = Snapshot::take(self).context("cannot read the server's settings and roles")?;
+        lock(&self.snapshots).push(snapshot);
         Ok(())
     }
 
-    /// One may fail because something still depends on it. A later sweep tries it again.
-    fn remove<'a>(&self, removals: impl Iterator<Item = &'a String>) {
-        removals.for_each(|removal| drop(self.admin(|admin| admin.run(removal))));
-    }
-
-    /// On a user's server, nothing there is the harness's to remove.
-    fn server_wide(&self) -> Result<BTreeSet<String>> {
-        if !self.is_own() {
-            return Ok(BTreeSet::new());
-        }
-        let all = self.admin(|admin| self.dialect().server_wide(admin))?;
-        Ok(all.into_iter().filter(|removal| !removal.contains(&self.prefix)).collect())
+    fn with_snapshot<T>(&self, work: impl FnOnce(&mut Snapshot) -> Result<T>) -> Result<T> {
+        work(lock(&self.snapshots).last_mut().ok_or_else(|| Error::new("the server has not started"))?)
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        if !self.is_own() {
-            let _ = drop_databases(&self.endpoint, &self.prefix);
-        }
-    }
-}
-
-fn new_prefix() -> String {
-    format!("atmostonce_{}_", random_word())
-}
-
-/// Drops every database of one run.
-pub(crate) fn drop_databases(endpoint: &Endpoint, prefix: &str) -> Result<()> {
-    if !prefix.starts_with("atmostonce_") || prefix.len() != new_prefix().len() {
-        return Err(Error::new("that is not the prefix of a run"));
-    }
-    let mut admin = Session::new(endpoint.clone());
-    let is_ours = |name: &String| name.strip_prefix(prefix).is_some_and(|number| number.parse::<u64>().is_ok());
-    let mut result = Ok(());
-    for name in admin.column(dialect(endpoint.kind).databases())?.into_iter().filter(is_ours) {
-        result = result.and(drop_database(endpoint.kind, &mut admin, Session::new(endpoint.database(&name)), &name));
-    }
-    result
-}
-
-/// `session` is on that database.
-fn drop_database(kind: Kind, admin: &mut Session, mut session: Session, name: &str) -> Result<()> {
-    // This fails on a database that takes no connections, and then has nothing to do.
-    let _ = dialect(kind).evict(&mut session, name);
-    session.close();
-    let sql = match kind {
-        Kind::Postgres => format!("drop database if exists {name} with (force)"),
-        _ => format!("{}; drop database if exists {name}", super::mysql::IMPATIENT),
-    };
-    admin.run(&sql).map(drop)
+fn check_version(kind: Kind, admin: &mut Session) -> Result<()> {
+    version::check(kind, &admin.column("select version()")?.concat())
 }

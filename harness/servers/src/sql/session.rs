@@ -40,13 +40,17 @@ impl Session {
     /// Runs any number of statements, and gives all their rows.
     pub fn run_within(&mut self, sql: &str, limit: Duration) -> Result<Rows> {
         let mut connection = self.take_connection()?;
-        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
-        let rows = match &mut connection {
-            Connection::Postgres(connection) => block_on(limit, collect(sql.fetch(connection), postgres_text)),
-            Connection::Mysql(connection) => block_on(limit, collect(sql.fetch(connection), mysql_text)),
-        }?;
+        let rows = block_on(limit, connection.fetch(sql))?;
         self.connection = Some(connection);
         Ok(rows)
+    }
+
+    /// Runs statements that may fail, and keeps the connection if they do: it may not be possible to log in again.
+    pub fn attempt(&mut self, sql: &str) -> Result<()> {
+        let mut connection = self.take_connection()?;
+        let result = block_on(STATEMENT_LIMIT, async { Ok(connection.fetch(sql).await) })?;
+        self.connection = Some(connection);
+        result.map(drop)
     }
 
     pub fn run(&mut self, sql: &str) -> Result<Rows> {
@@ -103,11 +107,23 @@ impl Session {
     }
 }
 
+impl Connection {
+    async fn fetch(&mut self, sql: &str) -> Result<Rows> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
+        match self {
+            Connection::Postgres(connection) => collect(sql.fetch(connection), postgres_text).await,
+            Connection::Mysql(connection) => collect(sql.fetch(connection), mysql_text).await,
+        }
+    }
+}
+
 /// The address is set in full, because sqlx would otherwise let `PGHOSTADDR` choose another server.
 async fn connect(endpoint: &Endpoint) -> sqlx::Result<Connection> {
     let (ip, port) = (endpoint.address.ip(), endpoint.address.port());
     if endpoint.kind == Kind::Postgres {
         let options = PgConnectOptions::from_url(&endpoint.url)?.hostaddr(ip).port(port).ssl_mode(PgSslMode::Disable);
+        // A schema or a trial may have changed the server's defaults.
+        let options = options.options([("default_transaction_read_only", "off"), ("statement_timeout", "0")]);
         return Ok(Connection::Postgres(options.application_name("atmostonce").connect().await?));
     }
     let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
@@ -115,7 +131,7 @@ async fn connect(endpoint: &Endpoint) -> sqlx::Result<Connection> {
     let options = options.pipes_as_concat(false).no_engine_substitution(false).timezone(None).set_names(false);
     let mut connection = options.connect().await?;
     // The user's SQL must mean what it does in the `mysql` client, and sqlx's handshake turns IGNORE_SPACE on.
-    sqlx::raw_sql("set names utf8mb4, sql_mode = @@global.sql_mode").execute(&mut connection).await?;
+    sqlx::raw_sql("set names utf8mb4, sql_mode = @@global.sql_mode, autocommit = 1").execute(&mut connection).await?;
     Ok(Connection::Mysql(connection))
 }
 

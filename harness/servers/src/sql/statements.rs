@@ -1,33 +1,51 @@
 //! Splitting a script into statements. Sent whole, a Postgres script would be one transaction, which some statements
 //! refuse to be in, and an error would have no line.
 
+use super::tokens::{Lexer, through, tokens};
 use crate::error::Error;
 use crate::spec::Kind;
 
 /// Commands of `psql` that change nothing in the database.
-const IGNORED: &[&str] = &["\\restrict", "\\unrestrict", "\\echo", "\\timing", "\\set on_error_stop"];
+const IGNORED: &[&str] =
+    &["\\restrict", "\\unrestrict", "\\echo", "\\timing", "\\set on_error_stop", "\\encoding sql_ascii"];
 const STORED_CODE: &[&str] = &["function", "procedure", "trigger", "event"];
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default)]
+pub(super) struct Script {
+    pub statements: Vec<Statement>,
+    /// The database that it chooses with `\connect` or `USE`.
+    pub database: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Statement {
     pub line: usize,
     pub sql: String,
     /// The rows that follow `COPY ... FROM stdin`.
     pub data: Option<String>,
+    /// It comes after a `\connect`.
+    pub in_new_session: bool,
 }
 
 /// An error comes with its line.
-pub(super) fn split(kind: Kind, script: &str) -> Result<Vec<Statement>, (usize, Error)> {
-    let mut reader = Reader { mysql: kind == Kind::Mysql, rest: script, line: 1, delimiter: ";" };
-    let mut statements = Vec::new();
+pub(super) fn split(kind: Kind, text: &str) -> Result<Script, (usize, Error)> {
+    let mysql = kind == Kind::Mysql;
+    let mut reader = Reader { lexer: Lexer { mysql }, rest: text, line: 1, delimiter: ";", has_connected: false };
+    let mut script = Script::default();
     while reader.skip_to_statement() {
-        let (line, first) = (reader.line, reader.rest.lines().next().unwrap_or_default());
+        let line = reader.line;
+        let first = reader.rest.lines().next().unwrap_or_default();
         let start: String = first.chars().take(32).flat_map(char::to_lowercase).collect();
         let word = start.split([' ', '\t', '`']).next().unwrap_or_default();
-        if (reader.mysql && word == "use") || matches!(word, "\\c" | "\\connect") {
-            let hint = "Leave that line out: each trial gets a database of its own, with a name of its own.";
-            return Err((line, Error::new("a schema may not choose its database").hint(hint)));
-        } else if reader.mysql && word == "delimiter" {
+        if mysql && word == "use" {
+            // It needs no delimiter.
+            let name = tokens(kind, first).nth(1);
+            reader.take(name.map_or(first.len(), |name| name.span().end));
+            script.choose(name.map(|name| name.name(kind))).map_err(|error| (line, error))?;
+        } else if matches!(word, "\\c" | "\\connect") {
+            reader.has_connected = true;
+            script.choose(connected_to(reader.take(first.len()))).map_err(|error| (line, error))?;
+        } else if mysql && word == "delimiter" {
             let delimiter = reader.take(first.len()).split_whitespace().nth(1);
             reader.delimiter = delimiter.ok_or((line, Error::new("DELIMITER names no delimiter")))?;
         } else if IGNORED.iter().any(|command| start.starts_with(command)) {
@@ -36,17 +54,43 @@ pub(super) fn split(kind: Kind, script: &str) -> Result<Vec<Statement>, (usize, 
             let hint = "Run the file with that client, as the link's `migrate` command.";
             return Err((line, Error::new(format!("{word} is a command of the client, not SQL")).hint(hint)));
         } else {
-            statements.extend(reader.statement());
+            script.statements.extend(reader.statement());
         }
     }
-    Ok(statements)
+    Ok(script)
+}
+
+impl Script {
+    fn choose(&mut self, name: Option<String>) -> Result<(), Error> {
+        let Some(name) = name else { return Ok(()) };
+        let first = self.database.get_or_insert_with(|| name.clone());
+        if *first == name {
+            return Ok(());
+        }
+        Err(Error::new(format!("a schema may use one database, and this one uses {first} and {name}"))
+            .hint("Give each database a file and a link of its own."))
+    }
+}
+
+/// The database in `\connect shop`, or in `\connect -reuse-previous=on "dbname='my shop'"`. A dash keeps the present one.
+fn connected_to(command: &str) -> Option<String> {
+    let arguments = command.split_once([' ', '\t'])?.1.trim_start();
+    let arguments = arguments.strip_prefix("-reuse-previous=on").unwrap_or(arguments).trim_start();
+    let name = match tokens(Kind::Postgres, arguments).next()? {
+        quoted if quoted.text.starts_with(['"', '\'']) => quoted.name(Kind::Postgres),
+        _ => arguments.split([' ', '\t', ';']).next()?.to_owned(),
+    };
+    let in_setting = name.strip_prefix("dbname=").map(|value| value.trim_matches('\'').replace("\\'", "'"));
+    Some(in_setting.unwrap_or(name)).filter(|name| name != "-")
 }
 
 struct Reader<'a> {
-    mysql: bool,
+    lexer: Lexer,
     rest: &'a str,
     line: usize,
     delimiter: &'a str,
+    /// Since the last statement.
+    has_connected: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -61,7 +105,7 @@ impl<'a> Reader<'a> {
     fn skip_to_statement(&mut self) -> bool {
         loop {
             self.take(self.rest.len() - self.rest.trim_start().len());
-            let Some(length) = self.comment(self.rest) else { return !self.rest.is_empty() };
+            let Some(length) = self.lexer.comment(self.rest) else { return !self.rest.is_empty() };
             self.take(length);
         }
     }
@@ -72,17 +116,22 @@ impl<'a> Reader<'a> {
             if rest.starts_with(self.delimiter) && (self.delimiter != ";" || shape.is_whole()) {
                 break;
             }
-            let comment = self.comment(rest);
-            let token = &rest[..comment.unwrap_or_else(|| self.token(rest))];
+            let comment = self.lexer.comment(rest);
+            let token = &rest[..comment.unwrap_or_else(|| self.lexer.token(rest))];
             if comment.is_none() && !token.trim().is_empty() {
-                shape.read(token, self.mysql);
+                shape.read(token, self.lexer.mysql);
             }
             length += token.len();
         }
         let sql = self.take(length).trim_end().to_string();
         self.take(self.delimiter.len().min(self.rest.len()));
         let data = shape.copies_in.then(|| self.rows_to_copy());
-        (!sql.is_empty()).then_some(Statement { line, sql, data })
+        (!sql.is_empty()).then(|| Statement {
+            line,
+            sql,
+            data,
+            in_new_session: std::mem::take(&mut self.has_connected),
+        })
     }
 
     fn rows_to_copy(&mut self) -> String {
@@ -92,63 +141,6 @@ impl<'a> Reader<'a> {
         self.take(through(self.rest, 0, "\n"));
         rows.into()
     }
-
-    /// The length of the comment that `text` starts with. MySQL runs those that start with `/*!`.
-    fn comment(&self, text: &str) -> Option<usize> {
-        let dashes = text.strip_prefix("--").is_some_and(|rest| !self.mysql || !rest.starts_with(|c: char| c > ' '));
-        if dashes || (self.mysql && text.starts_with('#')) {
-            return Some(through(text, 0, "\n"));
-        }
-        if !text.starts_with("/*") || (self.mysql && text.starts_with("/*!")) {
-            return None;
-        }
-        // Postgres's comments nest.
-        let (mut depth, mut at) = (1, 2);
-        while depth > 0 && at < text.len() {
-            match &text.as_bytes()[at..] {
-                [b'*', b'/', ..] => (depth, at) = (depth - 1, at + 2),
-                [b'/', b'*', ..] if !self.mysql => (depth, at) = (depth + 1, at + 2),
-                _ => at += 1,
-            }
-        }
-        Some(at)
-    }
-
-    /// The length of the quotation, word or character that `text` starts with.
-    fn token(&self, text: &str) -> usize {
-        let in_word = |c: char| c.is_alphanumeric() || c == '_';
-        match text.as_bytes() {
-            [b'\'' | b'"', ..] => quoted(text, self.mysql),
-            [b'`', ..] if self.mysql => quoted(text, false),
-            [b'e' | b'E', b'\'', ..] if !self.mysql => 1 + quoted(&text[1..], true),
-            [b'$', ..] if !self.mysql => match text[1..].find(|c| !in_word(c)).and_then(|end| text.get(..end + 2)) {
-                Some(tag) if tag.ends_with('$') => through(text, tag.len(), tag),
-                _ => 1,
-            },
-            _ if text.starts_with(in_word) => {
-                text.find(|c| !in_word(c) && (self.mysql || c != '$')).unwrap_or(text.len())
-            }
-            _ => text.chars().next().map_or(0, char::len_utf8),
-        }
-    }
-}
-
-/// The length of `text` up to and with the first `end` after `from`. The server reports one that is missing.
-fn through(text: &str, from: usize, end: &str) -> usize {
-    text[from..].find(end).map_or(text.len(), |at| from + at + end.len())
-}
-
-fn quoted(text: &str, backslash_escapes: bool) -> usize {
-    let (bytes, mut at) = (text.as_bytes(), 1);
-    while let Some(&byte) = bytes.get(at) {
-        if (byte == b'\\' && backslash_escapes) || (byte == bytes[0] && bytes.get(at + 1) == Some(&byte)) {
-            at += 1;
-        } else if byte == bytes[0] {
-            return at + 1;
-        }
-        at += 1;
-    }
-    text.len()
 }
 
 /// Enough of a statement's structure to tell whether a semicolon ends it.
@@ -197,7 +189,7 @@ mod tests {
 
     /// Each of `statements` must come out whole when they are joined by semicolons.
     fn assert_kept_whole(kind: Kind, statements: &[&str]) {
-        let found = split(kind, &statements.join(";\n")).unwrap();
+        let found = split(kind, &statements.join(";\n")).unwrap().statements;
         assert_eq!(found.iter().map(|statement| &statement.sql).collect::<Vec<_>>(), statements);
     }
 
@@ -233,13 +225,18 @@ mod tests {
     #[test]
     fn dumps_keep_their_rows_delimiters_and_line_numbers() {
         let dump = "\\restrict key\n-- rows\ncopy t (a) from stdin;\nx;'\n\\.\n\nselect 1;;\n-- the end";
-        let copy = Statement { line: 3, sql: "copy t (a) from stdin".into(), data: Some("x;'\n".into()) };
+        let copy = Statement {
+            line: 3,
+            sql: "copy t (a) from stdin".into(),
+            data: Some("x;'\n".into()),
+            ..Statement::default()
+        };
         assert_eq!(
-            split(Kind::Postgres, dump).unwrap(),
-            [copy, Statement { line: 7, sql: "select 1".into(), data: None }]
+            split(Kind::Postgres, dump).unwrap().statements,
+            [copy, Statement { line: 7, sql: "select 1".into(), ..Statement::default() }]
         );
 
-        let found = split(Kind::Mysql, "DELIMITER $$\nif a then b; end if$$\ndelimiter ;\ndo 1;").unwrap();
+        let found = split(Kind::Mysql, "DELIMITER $$\nif a then b; end if$$\ndelimiter ;\ndo 1;").unwrap().statements;
         assert_eq!(
             found.iter().map(|s| (s.line, &*s.sql)).collect::<Vec<_>>(),
             [(2, "if a then b; end if"), (4, "do 1")]
@@ -247,9 +244,23 @@ mod tests {
     }
 
     #[test]
-    fn leaving_the_database_or_a_command_of_the_client_is_an_error_with_its_line() {
+    fn the_database_that_a_dump_chooses_is_read_however_it_is_quoted() {
+        for (kind, script, name) in [
+            (Kind::Mysql, "USE `my ``shop`; do 1", "my `shop"),
+            (Kind::Mysql, "use Shop\ndo 1", "Shop"),
+            (Kind::Postgres, "\\c shop;\n\\c - clerk\nselect 1", "shop"),
+            (Kind::Postgres, "\\connect \"Shop\"\nselect 1", "Shop"),
+            (Kind::Postgres, "\\connect -reuse-previous=on \"dbname='my-shop'\"\nselect 1", "my-shop"),
+        ] {
+            let script = split(kind, script).unwrap();
+            assert_eq!((script.database.as_deref(), script.statements.len()), (Some(name), 1));
+        }
+    }
+
+    #[test]
+    fn a_second_database_or_a_command_of_the_client_is_an_error_with_its_line() {
         for (kind, script) in
-            [(Kind::Mysql, "do 1;\nUSE shop;"), (Kind::Postgres, "\n\\c shop"), (Kind::Postgres, "\n\\i a")]
+            [(Kind::Mysql, "use a;\nUSE shop;"), (Kind::Postgres, "\\c a\n\\c shop"), (Kind::Postgres, "\n\\i a")]
         {
             assert_eq!(split(kind, script).unwrap_err().0, 2, "{script}");
         }
@@ -257,11 +268,11 @@ mod tests {
 
     #[test]
     fn no_part_of_a_script_makes_the_reader_panic() {
-        let script = "é$é e'\\é' $é$ /*é*/ `é` \"é\\é --é\n#é\ndelimiter é\ncopy t from stdin;é\n\\.";
+        let script = "é$é e'\\é' $é$ /*é*/ `é` \"é\\é --é\n#é\nuse é\n\\c \"é\ndelimiter é\ncopy t from stdin;é\n\\.";
         let cuts: Vec<_> = script.char_indices().map(|(at, _)| at).chain([script.len()]).collect();
         for (from, to) in cuts.iter().flat_map(|from| cuts.iter().map(move |to| (*from, *to))).filter(|(f, t)| f <= t) {
             for kind in [Kind::Postgres, Kind::Mysql] {
-                let found = split(kind, &script[from..to]).unwrap_or_default();
+                let found = split(kind, &script[from..to]).unwrap_or_default().statements;
                 assert!(found.iter().all(|statement| script.contains(&statement.sql)));
             }
         }

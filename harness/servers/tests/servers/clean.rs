@@ -154,7 +154,7 @@ fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
 fn a_named_lock_in_a_stored_routine_makes_trials_take_turns() {
     let shared = native();
     let template = template(&shared.servers, Kind::Mysql, "create procedure p() do GET_LOCK('a', 1)");
-    assert_eq!(template.server_wide_use(), Some("get_lock"));
+    assert_eq!(template.server_wide_use(), Some("GET_LOCK"));
 }
 
 #[test]

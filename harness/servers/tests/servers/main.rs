@@ -3,6 +3,7 @@
 mod clean;
 mod own_server;
 mod redis;
+mod server_wide;
 mod users_server;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -28,11 +29,17 @@ fn native() -> Shared {
     Shared { servers, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
 }
 
-fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template, Error> {
+/// The folder has the schema's file.
+fn with_schema(spec: Spec, schema: &str) -> (Spec, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my schema.sql");
     std::fs::write(&path, schema).unwrap();
-    servers.template(&Spec { schema: Some(path), ..spec })
+    (Spec { schema: Some(path), ..spec }, folder)
+}
+
+fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template, Error> {
+    let (spec, _folder) = with_schema(spec, schema);
+    servers.template(&spec)
 }
 
 fn template(servers: &Servers, kind: Kind, schema: &str) -> Template {

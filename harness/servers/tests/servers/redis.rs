@@ -18,7 +18,8 @@ fn say(database: &Database, command: &str) -> String {
 fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
     for mode in [Mode::Native, Mode::Container] {
         let servers = Servers::new(mode);
-        let template = servers.template(&local_image(Kind::Redis)).unwrap();
+        let spec = if mode == Mode::Native { Spec::new(Kind::Redis) } else { local_image(Kind::Redis) };
+        let template = servers.template(&spec).unwrap();
         assert_eq!(servers.take_notes(), [""; 0]);
         let (first, beside) = (template.checkout().unwrap(), template.checkout().unwrap());
         assert_eq!([say(&first, "INCR n"), say(&beside, "INCR n")], [":1", ":1"]);

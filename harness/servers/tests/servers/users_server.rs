@@ -29,12 +29,12 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
 }
 
 #[test]
-fn a_user_who_may_only_create_databases_gets_clean_ones_too() {
+fn a_user_who_may_only_create_databases_and_roles_gets_clean_ones_too() {
     let shared = native();
     let users = template(
         &shared.servers,
         Kind::Postgres,
-        "set password_encryption = md5; create role dev login createdb password 'p@ss'",
+        "set password_encryption = md5; create role dev login createdb createrole password 'p@ss'",
     );
     let address = users.checkout().unwrap().address();
     let spec =

@@ -1,8 +1,9 @@
 //! Everything in a MySQL database, as the statements that make it. MySQL cannot copy a database by itself.
 
-use super::quote;
+use super::{Creator, definers, literal, quote};
 use crate::error::Result;
-use crate::sql::Session;
+use crate::sql::tokens::replace;
+use crate::sql::{Server, Session};
 
 pub(super) struct Definitions {
     pub database: String,
@@ -11,6 +12,7 @@ pub(super) struct Definitions {
     pub routines: Vec<Stored>,
     pub views: Vec<Stored>,
     pub events: Vec<Stored>,
+    pub creator: Option<Creator>,
 }
 
 pub(super) struct Table {
@@ -33,7 +35,7 @@ pub(super) struct Stored {
 }
 
 impl Definitions {
-    pub fn read(session: &mut Session, database: &str) -> Result<Definitions> {
+    pub fn read(server: &Server, session: &mut Session, database: &str) -> Result<Definitions> {
         // The queries below must be answered with quoted names, in MySQL's own syntax.
         let collation = session.column("set sql_mode = '', sql_quote_show_create = 1; select @@collation_database")?;
         let (mut tables, mut views) = (Vec::new(), Vec::new());
@@ -50,7 +52,9 @@ impl Definitions {
         for event in &events {
             session.run(&format!("alter event {} disable", event.name))?;
         }
-        Ok(Definitions { database: database.into(), collation: collation.concat(), tables, routines, views, events })
+        let creator = Creator::for_server(server)?;
+        let collation = collation.concat();
+        Ok(Definitions { database: database.into(), collation, tables, routines, views, events, creator })
     }
 
     pub fn code(&self) -> impl Iterator<Item = &str> {
@@ -61,7 +65,7 @@ impl Definitions {
 
 impl Table {
     fn read(session: &mut Session, name: &str) -> Result<Table> {
-        let literal = format!("'{}'", name.replace('\\', "\\\\").replace('\'', "''"));
+        let literal = literal(name);
         let columns = session.rows(&format!(
             "select column_name, data_type from information_schema.columns where table_schema = database() \
              and table_name = {literal} and coalesce(generation_expression, '') = '' order by ordinal_position"
@@ -96,6 +100,8 @@ impl Stored {
             ("event", [_, mode, _, create, _, collation]) => (mode, create, collation),
             (_, [_, mode, create, _, collation, _]) => (mode, create, collation),
         };
+        // A dump that `migrate` loaded may have named an account that the server lacks.
+        let create = replace(&create, definers(&create), "");
         Ok(Stored { name, settings: format!("set sql_mode = '{mode}', collation_connection = '{collation}'"), create })
     }
 }

@@ -1,15 +1,26 @@
 //! What is particular to MySQL.
 
+mod account;
 mod definitions;
+mod dump;
+mod facts;
 mod mould;
+mod stored_code;
+mod time_zones;
 
-use super::{Dialect, EVICTION_LIMIT, Mould, Server, Session};
+pub(super) use dump::{check_no_xa, definers};
+pub(super) use facts::DATABASE;
+pub(super) use stored_code::Creator;
+pub(super) use time_zones::load as load_time_zones;
+
+use super::account::Accounts;
+use super::{Adapted, Destination, Dialect, EVICTION_LIMIT, Facts, Mould, Server, Session};
 use crate::error::{Error, Result};
 use crate::waiting::poll;
 use crate::watcher::Watcher;
 
 /// Whatever still holds a lock after an eviction will not let go of it.
-pub(super) const IMPATIENT: &str = "set lock_wait_timeout = 5, innodb_lock_wait_timeout = 5";
+const IMPATIENT: &str = "set lock_wait_timeout = 5, innodb_lock_wait_timeout = 5";
 
 pub(super) struct Mysql;
 
@@ -45,26 +56,56 @@ impl Dialect for Mysql {
         Ok(running.map(waits).collect())
     }
 
-    fn server_wide(&self, admin: &mut Session) -> Result<Vec<String>> {
-        let mut removals =
-            admin.column("select concat('drop user ', quote(user), '@', quote(host)) from mysql.user")?;
-        removals.extend(admin.column("show databases")?.iter().map(|name| format!("drop database {}", quote(name))));
-        for [format, length, _, data] in admin.rows("xa recover convert xid")? {
-            let digits = data.trim_start_matches("0x");
-            if let Some((id, branch)) = length.parse().ok().and_then(|n: usize| digits.split_at_checked(2 * n)) {
-                removals.push(format!("xa rollback x'{id}', x'{branch}', {format}"));
-            }
-        }
-        Ok(removals)
+    fn drop_database(&self, admin: &mut Session, name: &str) -> Result<()> {
+        admin.run(&format!("{IMPATIENT}; drop database if exists {name}")).map(drop)
     }
 
-    fn capture(&self, _: &Server, mut session: Session, name: &str, mut watcher: Watcher) -> Result<Box<dyn Mould>> {
+    fn facts(&self, server: &Server) -> Result<Facts> {
+        facts::read(server)
+    }
+
+    /// A change to accounts empties the cache of passwords, and a login fills it again.
+    fn reload(&self, server: &Server) -> Result<()> {
+        let mut session = Session::new(server.endpoint.clone());
+        session.run("do 0")?;
+        session.close();
+        Ok(())
+    }
+
+    fn adapt(&self, sql: &str, destination: &Destination) -> Adapted {
+        dump::adapt(sql, destination)
+    }
+
+    fn accounts(&self) -> &'static dyn Accounts {
+        &Mysql
+    }
+
+    fn capture(
+        &self,
+        server: &Server,
+        mut session: Session,
+        name: &str,
+        mut watcher: Watcher,
+    ) -> Result<Box<dyn Mould>> {
         self.evict(&mut session, name)?;
-        let definitions = definitions::Definitions::read(&mut session, name)?;
+        let definitions = definitions::Definitions::read(server, &mut session, name)?;
         definitions.code().for_each(|code| watcher.read(code.as_bytes()));
         session.close();
         Ok(Box::new(definitions))
     }
+}
+
+/// Refuses a scenario's query that MySQL would answer, and not as its author meant.
+pub(super) fn check_query(session: &mut Session, sql: &str) -> Result<()> {
+    if dump::joins_text_with_or(sql) && !session.column("select @@sql_mode")?.concat().contains("PIPES_AS_CONCAT") {
+        return Err(Error::new("in MySQL, `||` means OR, and gives 0 or 1").hint("Join text with concat()."));
+    }
+    Ok(())
+}
+
+/// For a session in which a backslash escapes.
+pub(super) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 
 fn quote(name: &str) -> String {

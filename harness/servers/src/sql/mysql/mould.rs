@@ -3,8 +3,8 @@
 //! A survey has one line for the database's objects, then two for each table: its definition, with the next
 //! `AUTO_INCREMENT` value, and a digest of its rows. A copy is clean when its survey is the one that it had when new.
 
-use super::IMPATIENT;
 use super::definitions::{Definitions, Stored, Table};
+use super::{Creator, IMPATIENT};
 use crate::error::Result;
 use crate::sql::{Mould, Server, Session};
 
@@ -13,7 +13,7 @@ const LENIENT: &str = "set foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_
 
 impl Mould for Definitions {
     fn cast(&self, server: &Server, session: &mut Session, name: &str) -> Result<Vec<String>> {
-        server.admin(|admin| admin.run(&format!("create database {name} collate {}", self.collation)))?;
+        server.create_database(name, &format!("collate {}", self.collation))?;
         session.run(LENIENT)?;
         for table in &self.tables {
             session.run(&format!("{}; {}", table.create.replace(&self.database, name), self.fill(table)))?;
@@ -68,8 +68,14 @@ impl Definitions {
 
     fn create(&self, session: &mut Session, objects: &[Stored], name: &str) -> Result<()> {
         for object in objects {
-            session.run(&object.settings)?;
-            session.run(&object.create.replace(&self.database, name))?;
+            let create = object.create.replace(&self.database, name);
+            match self.creator.as_ref().filter(|_| Creator::takes(&create)) {
+                Some(creator) => creator.create(name, &object.settings, &create)?,
+                None => {
+                    session.run(&object.settings)?;
+                    session.run(&create)?;
+                }
+            }
         }
         Ok(())
     }

@@ -1,8 +1,16 @@
 //! What is particular to Postgres.
 
+mod account;
+mod dump;
+mod facts;
 mod mould;
+mod other_databases;
 
-use super::{Dialect, EVICTION_LIMIT, Mould, Server, Session};
+pub(super) use dump::provide_role;
+pub(super) use other_databases::OtherDatabases;
+
+use super::account::Accounts;
+use super::{Adapted, Destination, Dialect, EVICTION_LIMIT, Facts, Mould, Server, Session};
 use crate::error::{Error, Result};
 use crate::waiting::poll;
 use crate::watcher::Watcher;
@@ -26,6 +34,14 @@ impl Dialect for Postgres {
         session.column(prepared)?.iter().try_for_each(|rollback| session.run(rollback).map(drop))
     }
 
+    fn drop_database(&self, admin: &mut Session, name: &str) -> Result<()> {
+        // Its owner may have marked it as a template, which cannot be dropped.
+        if admin.column(&format!("select datistemplate from pg_database where datname = '{name}'"))? == ["t"] {
+            admin.run(&format!("alter database {name} is_template false"))?;
+        }
+        admin.run(&format!("drop database if exists {name} with (force)")).map(drop)
+    }
+
     fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
         // A session that waits for a Sync or for a COPY's rows is active too, and the server does no work for it.
         let sql = format!(
@@ -35,11 +51,24 @@ impl Dialect for Postgres {
         Ok(admin.column(&sql)?.iter().map(|event| event == "Lock").collect())
     }
 
-    fn server_wide(&self, admin: &mut Session) -> Result<Vec<String>> {
-        admin.column(
-            "select format('drop database %I with (force)', datname) from pg_database \
-             union all select format('drop role %I', rolname) from pg_roles",
-        )
+    fn facts(&self, server: &Server) -> Result<Facts> {
+        facts::read(server)
+    }
+
+    /// The server reads its files before it takes the next connection.
+    fn reload(&self, server: &Server) -> Result<()> {
+        if server.is_own() {
+            server.admin(|admin| admin.run("select pg_reload_conf()"))?;
+        }
+        Ok(())
+    }
+
+    fn adapt(&self, sql: &str, destination: &Destination) -> Adapted {
+        dump::adapt(sql, destination)
+    }
+
+    fn accounts(&self) -> &'static dyn Accounts {
+        &Postgres
     }
 
     fn capture(&self, server: &Server, mut session: Session, name: &str, _: Watcher) -> Result<Box<dyn Mould>> {
@@ -47,8 +76,12 @@ impl Dialect for Postgres {
         session.run("select 1")?;
         server.admin(|admin| admin.run(&format!("alter database {name} allow_connections false")))?;
         self.evict(&mut session, name)?;
-        let mould = mould::Template::read(&mut session, name, server.is_own())?;
+        let mould = mould::Template::read(&mut session, name, server)?;
         session.close();
         Ok(Box::new(mould))
     }
+}
+
+fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }

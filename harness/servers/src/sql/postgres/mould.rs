@@ -21,6 +21,9 @@ pub(super) struct Template {
     strategy: &'static str,
     /// `CREATE DATABASE` does not copy these: the role, if any, the setting, and its value, all quoted.
     settings: Vec<[String; 3]>,
+    /// Nor its owner, nor the privileges on it, if they were changed: each one, and who has it.
+    owner: String,
+    privileges: Vec<[String; 2]>,
     contents: Option<Contents>,
 }
 
@@ -31,6 +34,8 @@ struct Contents {
     /// The object ids of the tables with no rows. A copy has the same ids.
     empty: Vec<String>,
     rewind_sequences: String,
+    /// The role that fills tables. That can run the schema's code, which must not be a superuser on a user's server.
+    filler: String,
 }
 
 /// Something that can follow `FROM`, and its number of rows in the template.
@@ -46,7 +51,7 @@ struct Seeded {
 }
 
 impl Template {
-    pub fn read(session: &mut Session, name: &str, own_server: bool) -> Result<Template> {
+    pub fn read(session: &mut Session, name: &str, server: &Server) -> Result<Template> {
         let settings = session.rows(&format!(
             "select case when setrole <> 0 then setrole::regrole::text end, split_part(s, '=', 1), \
                     quote_literal(substr(s, strpos(s, '=') + 1)) \
@@ -54,9 +59,15 @@ impl Template {
         ))?;
         // Copying files is quicker than logging each page, but forces two checkpoints on everybody.
         let has_choice = session.column("select current_setting('server_version_num')::int >= 150000")? == ["t"];
-        let strategy = if has_choice && own_server { "strategy file_copy" } else { "" };
-        let contents = if can_reset(session)? { Some(Contents::read(session)?) } else { None };
-        Ok(Template { name: name.into(), strategy, settings, contents })
+        let strategy = if has_choice && server.is_own() { "strategy file_copy" } else { "" };
+        let owner = session.column(&format!("select datdba::regrole from pg_database where oid = {THIS_DATABASE}"))?;
+        let privileges = session.rows(&format!(
+            "select privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'public') \
+             from pg_database, aclexplode(datacl) where oid = {THIS_DATABASE}"
+        ))?;
+        let filler = server.account().map_or("none", |account| &account.name);
+        let contents = if can_reset(session)? { Some(Contents::read(session, filler)?) } else { None };
+        Ok(Template { name: name.into(), strategy, settings, owner: owner.concat(), privileges, contents })
     }
 }
 
@@ -73,7 +84,7 @@ fn can_reset(session: &mut Session) -> Result<bool> {
 }
 
 impl Contents {
-    fn read(session: &mut Session) -> Result<Contents> {
+    fn read(session: &mut Session, filler: &str) -> Result<Contents> {
         let (mut seeded, mut empty) = (Vec::new(), Vec::new());
         for [oid, table, columns] in session.rows(&format!(
             "select c.oid, format('%I.%I', nspname, relname), \
@@ -91,7 +102,8 @@ impl Contents {
             );
             seeded.push(Seeded { oid, counted: Counted { source: format!("only {table}"), rows }, refill });
         }
-        Ok(Contents { catalogs: catalogs(session)?, seeded, empty, rewind_sequences: rewind_sequences(session)? })
+        let rewind_sequences = rewind_sequences(session)?;
+        Ok(Contents { catalogs: catalogs(session)?, seeded, empty, rewind_sequences, filler: filler.into() })
     }
 
     /// The object ids of the tables that differ, or `None` if anything else does.
@@ -108,7 +120,8 @@ impl Contents {
         // Foreign keys may take more tables along.
         let seeded: Vec<_> = self.seeded.iter().map(|table| table.oid.clone()).collect();
         let emptied = session.column(&format!(
-            "begin; set local session_replication_role = replica; truncate {} cascade; {}",
+            "begin; set local session_replication_role = replica; set local role {}; truncate {} cascade; {}",
+            self.filler,
             names.join(","),
             with_size(&seeded, "= 0")
         ))?;
@@ -163,7 +176,13 @@ fn rewind_sequences(session: &mut Session) -> Result<String> {
 impl Mould for Template {
     fn cast(&self, server: &Server, _: &mut Session, name: &str) -> Result<Vec<String>> {
         server.admin(|admin| {
-            admin.run(&format!("create database {name} template {} {}", self.name, self.strategy))?;
+            admin.run(&format!("create database {name} template {} owner {} {}", self.name, self.owner, self.strategy))?;
+            if !self.privileges.is_empty() {
+                admin.run(&format!("revoke all on database {name} from public"))?;
+            }
+            for [privilege, role] in &self.privileges {
+                admin.run(&format!("grant {privilege} on database {name} to {role}"))?;
+            }
             for [role, setting, value] in &self.settings {
                 let whose = if role.is_empty() { String::new() } else { format!("role {role} in") };
                 let quoted = setting.split('.').map(|part| format!("\"{part}\"")).collect::<Vec<_>>().join(".");
