@@ -26,6 +26,7 @@ struct Writer<'a> {
     shown_on: BTreeMap<usize, (usize, Vec<String>)>,
     tally: BTreeMap<&'a str, usize>,
     observed: Observation,
+    seeded: Option<&'a Observation>,
     refusals: usize,
     /// The polls at which nothing happened.
     dull: BTreeSet<usize>,
@@ -101,7 +102,7 @@ impl<'a> Writer<'a> {
                     effects.push(format!("effect {count}"));
                 }
             }
-            Event::Seeded(seeded) => self.observed = seeded.clone(),
+            Event::Seeded(seeded) => self.seeded = Some(seeded),
             Event::Observed(observation) => self.observe(observation),
             Event::Claimed { process, effect, claim } => self.say(process, format!("claims \"{effect}\" {claim}")),
             Event::Leaked { process, programs } => {
@@ -147,7 +148,10 @@ impl<'a> Writer<'a> {
             self.say("stored", format!("\"{name}\" is {claim}"));
         }
         for (name, count) in now.effects.iter().filter(|(name, count)| before.effects.get(*name) != Some(count)) {
-            self.say("seen", format!("\"{name}\" has happened {}", words::count(*count as usize, "time")));
+            let count = count.saturating_sub(*self.seeded.and_then(|seeded| seeded.effects.get(name)).unwrap_or(&0));
+            if count > 0 {
+                self.say("seen", format!("\"{name}\" has happened {}", words::count(count as usize, "time")));
+            }
         }
     }
 }

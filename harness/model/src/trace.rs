@@ -127,7 +127,7 @@ pub struct Visit {
     pub values: Vec<u64>,
     /// Equal when the request means the same.
     pub content: u64,
-    /// The writes in it that are no effect, if it is a batch in which others are.
+    /// What it carries that may write and is no effect: some calls of a batch, or the messages after an upgrade.
     pub unjudged: Vec<String>,
     /// The idempotency key's hash, if the request carried one.
     pub key: Option<u64>,

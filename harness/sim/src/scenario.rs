@@ -75,7 +75,7 @@ pub(crate) struct Scenario {
     pub seeds: Vec<u64>,
     pub latency_ms: RangeInclusive<u64>,
     pub stall: Duration,
-    pub linger: Duration,
+    pub linger: Option<Duration>,
     pub timeout: Option<Duration>,
     pub strict: bool,
     /// The builder cannot return errors, so it leaves them here.
@@ -104,7 +104,7 @@ impl Scenario {
             seeds: vec![0],
             latency_ms: 1..=3,
             stall: Duration::from_secs(15 * 60),
-            linger: Duration::ZERO,
+            linger: None,
             timeout: None,
             strict: false,
             mistakes: Vec::new(),

@@ -22,7 +22,7 @@ fn retry(engine: &str, statements: &[&str], more: &[&str]) -> Ran {
         "--mysql" => r#"python3 send.py "$each""#,
         _ => r#"redis-cli -e -u "$DB_URL" $each"#,
     };
-    let script = format!("for each; do {client} || {client} || exit 1; done");
+    let script = format!("set -f; for each; do {client} || {client} || exit 1; done");
     let schema: &[&str] = if engine == "--redis" { &[] } else { &["--schema", "schema.sql"] };
     let flags = ["run", "--faults", "drop-reply", engine, "DB_URL"];
     let project = Project::new();

@@ -112,7 +112,7 @@ fn a_reading_may_have_any_line_ends_and_empty_lines_and_its_header_row_is_pointe
         command = '''printf '\357\273\277name\r'; cat $TRIAL_DIR/sent || true'''";
     let ran = explore(scenario, &["--faults", "crash"]);
     ran.exits(0).says("[effects] listed \"name\" before any job ran");
-    assert_eq!(ran.trial("")["effects"], serde_json::json!({ "name": 1, "mail": 1, "text": 1 }));
+    assert_eq!(ran.trial("")["effects"], serde_json::json!({ "mail": 1, "text": 1 }));
 }
 
 #[test]

@@ -37,7 +37,7 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
     let log = server.received_requests().await.unwrap();
     let details: serde_json::Value = serde_json::from_str(&project.read("reports/latest/details.json")).unwrap();
     let trials = details["records"][0]["outcome"]["trials"].as_array().unwrap();
-    assert_eq!(trials.len(), 18);
+    assert_eq!(trials.len(), 22);
     for trial in trials {
         let tag = trial["story"]["output"][0]["text"].as_str().unwrap().lines().next().unwrap();
         let logged =

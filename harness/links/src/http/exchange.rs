@@ -111,8 +111,11 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     }
 
     /// Goes on after the reply's head and body have reached the caller.
-    async fn finish(&mut self, head: &ReplyHead) -> io::Result<()> {
+    async fn finish(&mut self, head: &ReplyHead, ticket: &Ticket<'_>) -> io::Result<()> {
         self.keeps_alive &= head.keeps_alive;
+        if head.status == 101 {
+            ticket.amend(|visit| visit.unjudged.push(format!("{} (its messages)", visit.point.operation)));
+        }
         match self.server.as_mut().filter(|_| head.status == 101) {
             Some(server) => relay::tunnel(self.client, server).await,
             None => Ok(()),
@@ -136,7 +139,7 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
             self.describe(ticket);
         }
         *self.server = Some(server);
-        self.finish(&reply.inspect_err(|error| self.complain(error))?).await
+        self.finish(&reply.inspect_err(|error| self.complain(error))?, ticket).await
     }
 
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
@@ -162,13 +165,13 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         Ok(())
     }
 
-    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+    async fn release(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         let Some(held) = self.held.take() else { return Ok(()) };
         held.write(&mut self.client.stream).await?;
         if let Some(server) = self.server.as_mut() {
             relay::stream_body(held.rest, &mut server.stream, &mut server.buffer, &mut self.client.stream).await?;
         }
-        self.finish(&held.head).await
+        self.finish(&held.head, ticket).await
     }
 
     async fn hung_up(&mut self) {

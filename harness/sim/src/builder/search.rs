@@ -65,7 +65,7 @@ impl<S: 'static> Sim<S> {
 
     /// Time for services to finish after the last job. The default is none.
     pub fn linger(self, linger: Duration) -> Self {
-        self.with(|it| it.linger = linger)
+        self.with(|it| it.linger = Some(linger))
     }
 
     /// A trial that takes longer, in virtual time, fails `settles`. Without this, one of over 6 hours is inconclusive.

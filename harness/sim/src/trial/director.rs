@@ -1,7 +1,7 @@
 //! The course of a trial: services, jobs and their recoveries, late requests, and the last observation.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,6 +17,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(6 * 60 * 60);
 const MOST_SERVICE_RUNS: usize = 100;
 /// Other hosts may never stop talking, so the wait for silence ends after this many hops of the longest latency.
 const QUIET_HOPS: u32 = 20;
+/// Services have settled once they have only polled or slept for this long.
+const BACK_OFF: Duration = Duration::from_secs(35);
+const MOST_BACK_OFFS: usize = 20;
 
 pub(super) async fn direct(trial: Rc<Trial>) {
     links::open(&trial);
@@ -57,7 +60,10 @@ async fn play(trial: &Trial) {
     for _ in 0..=trial.plan.depth() {
         trial.conductor.land_late_requests().await;
         if trial.scenario.processes.len() > ended.len() {
-            trial.clock.sleep(trial.scenario.linger).await;
+            match trial.scenario.linger {
+                Some(linger) => trial.clock.sleep(linger).await,
+                None => trial.let_services_settle().await,
+            }
             trial.drain(None).await;
         }
         if !trial.conductor.has_late_requests() {
@@ -93,6 +99,30 @@ async fn keep_serving(trial: Rc<Trial>, process: usize) {
 }
 
 impl Trial {
+    /// Waits until a whole back-off has brought no fault, no effect and no request of a new kind.
+    async fn let_services_settle(&self) {
+        let progress = || {
+            let events = self.conductor.events();
+            let effects = events.iter().filter(|event| matches!(event, Event::Effect(_))).count();
+            let visits = events.iter().filter_map(|event| match event {
+                Event::Reached(visit) => Some((&visit.process, &visit.point.link, &visit.point.operation)),
+                _ => None,
+            });
+            let kinds = visits.collect::<BTreeSet<_>>().len();
+            drop(events);
+            (effects, kinds, self.conductor.unfired(), self.read(false).map(|stored| stored.effects))
+        };
+        for _ in 0..MOST_BACK_OFFS {
+            let before = progress();
+            self.clock.sleep(self.conductor.trouble_left() + BACK_OFF).await;
+            if progress() == before {
+                return;
+            }
+        }
+        let why = "the services go on having effects, so the trial has no end. Set `linger` to the time that they need";
+        self.conductor.record(Event::Error(why.to_owned()));
+    }
+
     /// Waits for what this process, or any, has sent to take effect.
     async fn drain(&self, process: Option<&str>) {
         self.quiet().await;

@@ -4,16 +4,16 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use atmostonce_links::{Blow, Caller, LocalFuture, Peer, Stage};
-use atmostonce_model::{Event, Role};
+use atmostonce_model::{Event, Medium, Role};
 
 use super::Trial;
 use super::runs::Run;
 use crate::clock::{Clock, TICK};
 use crate::scenario::{Job, Program};
 
-/// A second run that reaches no point for this long is taken to be blocked.
+/// A request that has had no answer for this long is taken to be blocked.
 const BLOCKED: Duration = Duration::from_millis(300);
-/// One that polls for its turn reaches points for ever, so it gets this many such waits.
+/// A second run that sleeps, or polls for its turn, gets this many such waits.
 const MOST_WAITS: usize = 30;
 const DEFAULT_PAUSE: Duration = Duration::from_secs(3);
 
@@ -106,10 +106,19 @@ async fn pause(trial: &Rc<Trial>, run: &Run, job: Option<&Job>, length: Option<D
 }
 
 async fn until_ended_or_blocked(trial: &Trial, beside: &Run) {
+    let began = trial.conductor.events().len();
+    let process = &trial.scenario.processes[beside.process].name;
+    let awaits_an_answer = || {
+        let is_unanswered = |event: &Event| {
+            matches!(event, Event::Reached(visit)
+                if visit.process == *process && visit.medium == Medium::Http && visit.answer.is_none())
+        };
+        trial.conductor.events()[began..].iter().any(is_unanswered)
+    };
     for _ in 0..MOST_WAITS {
         let events = trial.conductor.events().len();
         let ended = trial.clock.within(BLOCKED, trial.until(|| !beside.is_alive())).await;
-        if ended.is_some() || trial.conductor.events().len() == events {
+        if ended.is_some() || (trial.conductor.events().len() == events && awaits_an_answer()) {
             return;
         }
     }
