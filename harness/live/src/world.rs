@@ -9,6 +9,7 @@ use atmostonce_model::{Baseline, Outcome, Plan, Problem, Stop, Trace, World, exp
 use crate::clock::Skipping;
 use crate::databases::Templates;
 use crate::names::Naming;
+use crate::trial::Heartbeats;
 use crate::{Scenario, Session, calibrate, pool};
 
 /// Hears how far a scenario has got.
@@ -29,6 +30,7 @@ pub(crate) struct Rig {
     pub timeout: Duration,
     pub skipping: Skipping,
     pub naming: Arc<Naming>,
+    pub heartbeats: Arc<Heartbeats>,
 }
 
 pub struct Live<'a> {
@@ -63,7 +65,7 @@ impl<'a> Live<'a> {
             Templates::prepare(session, &scenario, &mut notes).map_err(|why| ended(Problem::new(why), Vec::new()))?;
         let (session, scenario, templates) = (session.clone(), Arc::new(scenario), Arc::new(templates));
         let (timeout, skipping, naming) = (calibrate::TIMEOUT, Skipping::Never, Arc::default());
-        let rig = Rig { session, scenario, templates, timeout, skipping, naming };
+        let rig = Rig { session, scenario, templates, timeout, skipping, naming, heartbeats: Arc::default() };
         let mut live = Live { rig, notes, progress, started };
         let traces = calibrate::baseline(&mut live).map_err(|why| ended(Problem::new(why), Vec::new()))?;
         match Baseline::learn(traces, &settings.rules) {

@@ -143,7 +143,7 @@ impl Trial {
                 timeout: timeout(rig, plan, &clock),
                 untimed: Rc::default(),
                 longest_fault: plan.faults().filter_map(|fault| fault.lasting).max().unwrap_or_default(),
-                heartbeats: Arc::default(),
+                heartbeats: rig.heartbeats.clone(),
                 user_files: Rc::new(user_files),
                 clock,
                 conductor: Conductor::new(plan, stage, several, scenario.redactor()),
