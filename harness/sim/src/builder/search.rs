@@ -63,7 +63,7 @@ impl<S: 'static> Sim<S> {
         self.with(|it| it.stall = Duration::from_millis(whole_ms(stall)))
     }
 
-    /// Time for services to finish after the last job. The default is none.
+    /// Time for services to finish after the last job. By default they get it until they have settled.
     pub fn linger(self, linger: Duration) -> Self {
         self.with(|it| it.linger = Some(linger))
     }

@@ -204,7 +204,7 @@ fn an_action_is_tried_before_every_point() {
 }
 
 #[test]
-fn work_that_a_service_does_after_its_reply_is_seen_if_the_trial_lingers() {
+fn work_that_a_service_does_after_its_reply_is_seen_unless_linger_cuts_it_off() {
     let sim = Sim::new("queue")
         .service("queue", |host, _listener| async move {
             sleep(500 * MS).await;
@@ -213,5 +213,22 @@ fn work_that_a_service_does_after_its_reply_is_seen_if_the_trial_lingers() {
         })
         .stub("api", provider())
         .job("job", |_| async { Exit::done() });
-    assert_eq!([record(&sim, &[]).count("charge"), record(&sim.clone().linger(SECOND), &[]).count("charge")], [0, 1]);
+    let charges = |sim: &Sim| record(sim, &[]).count("charge");
+    assert_eq!([&sim, &sim.clone().linger(SECOND), &sim.clone().linger(MS)].map(charges), [1, 1, 0]);
+}
+
+#[test]
+fn a_second_copy_that_sleeps_before_it_looks_is_not_taken_for_blocked() {
+    let sim = Sim::with_state("slow start", async || Arc::new(AtomicBool::new(false)))
+        .job("job", |host| async move {
+            sleep(2 * SECOND).await;
+            if !host.state().load(Relaxed) {
+                _ = host.effect("mail").await;
+                host.state().store(true, Relaxed);
+            }
+            Exit::done()
+        })
+        .overlap()
+        .faults(&["overlap"]);
+    assert_eq!(found(&sim.run()), ["at-most-once with overlap at script effect mail #1"]);
 }
