@@ -190,3 +190,15 @@ fn a_recovery_that_sleeps_at_first_still_meets_the_paused_run() {
     let scenario = format!("[job.pay]\ncommand = '{pay}'\nrecover = 'sleep 40; {pay}'\npause = '2s'\n{API}");
     explore(&scenario, &["--fault", pause]).finds("at-most-once", pause);
 }
+
+#[test]
+fn a_counter_that_a_heartbeat_moves_is_not_inferred_as_an_effect() {
+    let scenario = "[job.pay]
+        command = 'redis-cli -u $REDIS_URL rpush paid 42'
+        [service.worker]
+        command = 'while sleep 50; do redis-cli -u $REDIS_URL incr beats; done'
+        [redis.store]
+        env = 'REDIS_URL'";
+    let ran = explore(scenario, &["--clock", "skip", "--faults", "drop-request"]);
+    assert_eq!(ran.exits(0).trial("")["effects"].as_object().unwrap().len(), 1, "{}", ran.text);
+}

@@ -36,6 +36,12 @@ fn source(visit: &Visit) -> Source {
     (visit.process.clone(), visit.point.link.clone(), operation.to_owned())
 }
 
+/// A Redis command that waits for work. It counts as a write, and is a way to sleep.
+pub(super) fn is_blocking_pop(visit: &Visit) -> bool {
+    let operation = &visit.point.operation;
+    visit.medium == Medium::Redis && ["BL", "BR", "BZ", "XREAD"].iter().any(|start| operation.starts_with(start))
+}
+
 fn visit_at(events: &[Event], at: usize) -> Option<&Visit> {
     match events.get(at)? {
         Event::Reached(visit) => Some(visit),
@@ -117,11 +123,18 @@ struct Series {
     contents: Vec<u64>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Setting {
+    pub is_baseline: bool,
+    pub skips: bool,
+    /// Effects are inferred from what the databases hold.
+    pub infers: bool,
+}
+
 /// Follows a trial's events.
 pub(super) struct Activity<'a> {
     heartbeats: &'a Heartbeats,
-    is_baseline: bool,
-    skips: bool,
+    setting: Setting,
     read: usize,
     reads: HashSet<Source>,
     /// The index of the latest visit with each content.
@@ -135,11 +148,10 @@ pub(super) struct Activity<'a> {
 }
 
 impl<'a> Activity<'a> {
-    pub fn new(heartbeats: &'a Heartbeats, is_baseline: bool, skips: bool, so_far: &[Event]) -> Activity<'a> {
+    pub fn new(heartbeats: &'a Heartbeats, setting: Setting, so_far: &[Event]) -> Activity<'a> {
         let mut activity = Activity {
             heartbeats,
-            is_baseline,
-            skips,
+            setting,
             read: 0,
             reads: HashSet::new(),
             writes: HashMap::new(),
@@ -191,8 +203,11 @@ impl<'a> Activity<'a> {
         let succeeded = |earlier: &Visit| {
             earlier.kinds().next().is_none() && earlier.answer.as_ref().is_none_or(|answer| answer.success)
         };
-        let is_work = !earlier.is_some_and(succeeded) && !self.heartbeats.has(visit);
-        // A Redis command that has no answer is a blocking pop, which is a way to sleep.
+        // A repeat may move a number each time. If it is a heartbeat, the first baseline learns so and runs for longer
+        // than the second, and a number on which they differ is not taken for an effect.
+        let is_database = matches!(visit.medium, Medium::Sql | Medium::Redis);
+        let may_add_up = self.setting.is_baseline && self.setting.infers && is_database && !is_blocking_pop(visit);
+        let is_work = (may_add_up || !earlier.is_some_and(succeeded)) && !self.heartbeats.has(visit);
         if is_work && matches!(visit.medium, Medium::Http | Medium::Sql) && visit.kinds().next().is_none() {
             self.unanswered.push(at);
         }
@@ -206,18 +221,18 @@ impl<'a> Activity<'a> {
         *count += 1;
         match effect.counting {
             Counting::Named { limit, .. } => *count <= limit.saturating_add(SURPLUS),
-            _ => !self.heartbeats.has(visit) && (self.is_baseline || *count <= SURPLUS),
+            _ => !self.heartbeats.has(visit) && (self.setting.is_baseline || *count <= SURPLUS),
         }
     }
 
     fn learn(&mut self, visit: &Visit, now: Spell) {
-        if !self.is_baseline || !visit.write {
+        if !self.setting.is_baseline || !visit.write {
             return;
         }
         let series = self.series.entry(source(visit)).or_insert(Series { began: now, contents: Vec::new() });
         series.contents.push(visit.content);
         if let Some(last) = series.contents.last_chunk::<BEATS>()
-            && ((now - series.began) / BACK_OFFS).outlasts_a_back_off(self.skips)
+            && ((now - series.began) / BACK_OFFS).outlasts_a_back_off(self.setting.skips)
         {
             let is_constant = last.iter().all(|content| *content == visit.content);
             let mut heartbeats = self.heartbeats.all();

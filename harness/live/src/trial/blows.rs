@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use atmostonce_links::{Blow, Caller, Peer};
-use atmostonce_model::{Cause, Event, Kind, Medium, Role};
+use atmostonce_model::{Cause, Event, Kind, Role};
 use atmostonce_os::{Signal, SleepSampler};
 
+use super::activity::is_blocking_pop;
 use super::running::{BUSY_AT_MOST, Running, SETTLED};
 use super::spell::Spell;
 use super::{Broken, Trial};
@@ -134,8 +135,7 @@ impl Trial {
     fn loop_turn(&self, process: &str) -> Duration {
         let is_pop = self.conductor.events().iter().rev().find_map(|event| match event {
             Event::Reached(visit) if visit.kinds().any(|kind| matches!(kind, Kind::Cancel | Kind::CancelAfter)) => {
-                let blocks = ["BL", "BR", "BZ", "XREAD"].iter().any(|start| visit.point.operation.starts_with(start));
-                Some(visit.medium == Medium::Redis && blocks)
+                Some(is_blocking_pop(visit))
             }
             _ => None,
         });

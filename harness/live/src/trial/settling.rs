@@ -7,10 +7,11 @@ use atmostonce_model::{Event, Medium, words};
 use atmostonce_os::Probe;
 
 use super::Trial;
-use super::activity::Activity;
+use super::activity::{Activity, Setting};
 use super::running::Running;
 use super::spell::{SHORT_BACK_OFF, Spell, USUAL_BACK_OFF};
 use crate::clock::REAL_STALL;
+use crate::contents;
 
 /// Work that goes on for this long, or for this many turns, is not going to end.
 const LONGEST_WORK: Duration = Duration::from_secs(3600);
@@ -102,7 +103,9 @@ impl Trial {
     async fn until_idle(&self, has_fired: &impl Fn() -> bool) -> Result<(), Unfinished> {
         let _untimed = self.stop_timeout();
         let skips = self.clock.skips();
-        let mut activity = Activity::new(&self.heartbeats, self.is_baseline, skips, &self.conductor.events());
+        let infers = contents::links(&self.rig.scenario).next().is_some();
+        let setting = Setting { is_baseline: self.is_baseline, skips, infers };
+        let mut activity = Activity::new(&self.heartbeats, setting, &self.conductor.events());
         let mut total = Spell::default();
         let mut idle = Spell::default();
         self.services.expect_ends_from(self.clock.now() + SHORT_BACK_OFF);
