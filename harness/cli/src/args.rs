@@ -118,6 +118,20 @@ pub struct OneLineArgs {
 }
 
 impl OneLineArgs {
+    /// Each flag, and whether it was given.
+    pub fn flags(&self) -> [(&'static str, bool); 8] {
+        [
+            ("--http", !self.http.is_empty()),
+            ("--postgres", !self.postgres.is_empty()),
+            ("--mysql", !self.mysql.is_empty()),
+            ("--redis", !self.redis.is_empty()),
+            ("--rerun", self.rerun),
+            ("--harmless", !self.harmless.is_empty()),
+            ("--schema", self.schema.is_some()),
+            ("--effects", self.effects.is_some()),
+        ]
+    }
+
     pub fn one_line(&self) -> OneLine {
         OneLine {
             command: self.command.clone(),
@@ -140,7 +154,7 @@ pub struct SearchArgs {
     #[arg(long, value_name = "N")]
     pub depth: Option<usize>,
     /// Run just this plan, as in "drop-reply at api POST /v1/charges #1". Repeat it for more faults
-    #[arg(long, value_name = "KIND at POINT", conflicts_with_all = ["random", "shard"])]
+    #[arg(long, value_name = "KIND at POINT")]
     pub fault: Vec<String>,
     /// The kinds of fault to try; `default` stands for the default kinds
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
@@ -148,9 +162,9 @@ pub struct SearchArgs {
     /// Sample this many plans, and shrink those that fail
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     pub random: Option<u32>,
-    /// The seed of --random
-    #[arg(long, value_name = "S", default_value_t = 0)]
-    pub seed: u64,
+    /// The seed of --random [default: 0]
+    #[arg(long, value_name = "S")]
+    pub seed: Option<u64>,
     /// Run the Kth of N parts, for `merge` to join
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
@@ -186,6 +200,18 @@ pub struct TrialArgs {
     /// Allow an upstream or a database on another machine. A fault run repeats writes on purpose
     #[arg(long)]
     pub allow_remote: bool,
+}
+
+impl TrialArgs {
+    /// The flags that shape trials, and whether each was given.
+    pub fn flags(&self) -> [(&'static str, bool); 4] {
+        [
+            ("--jobs", self.jobs.is_some()),
+            ("--timeout", self.timeout.is_some()),
+            ("--stall", self.stall.is_some()),
+            ("--clock", self.clock.is_some()),
+        ]
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, Unreadable> {

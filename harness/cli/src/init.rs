@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use atmostonce_live::{OneLine, Scenario};
+use atmostonce_model::words;
 use atmostonce_report::terminal::{Tone, status};
 use atmostonce_report::text::shell_word;
 
 use crate::args::InitArgs;
+use crate::credentials;
 use crate::exit::{Exit, Failure};
 use crate::printer::print;
 
@@ -32,11 +34,26 @@ pub fn init(args: &InitArgs) -> Result<Exit, Failure> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let back = fs::create_dir_all(folder).and_then(|()| way_back(folder));
     let back = back.map_err(|error| Failure(format!("cannot make the folder {}: {error}", folder.display())))?;
-    let text = one_line.text(back.to_str().filter(|back| !back.is_empty() && !is_example))?;
+    let (text, variables) =
+        without_credentials(one_line, back.to_str().filter(|back| !back.is_empty() && !is_example))?;
     File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(cannot)?;
     let shown = shell_word(&path.to_string_lossy());
     print(&status(Tone::Good, "Wrote", &format!("{shown}\nNext: atmostonce run {shown}")));
+    if !variables.is_empty() {
+        let note = format!("The file leaves out the command's credentials. Set {} first.", words::list(&variables));
+        print(&status(Tone::Doubtful, "Note", &note));
+    }
     Ok(Exit::Held)
+}
+
+/// The scenario's text, and the variables that it takes credentials from: scenario files get committed.
+fn without_credentials(one_line: OneLine, to_here: Option<&str>) -> Result<(String, Vec<String>), Failure> {
+    let Some((command, variables)) = credentials::from_variables(&one_line.command) else {
+        return Ok((one_line.text(to_here)?, Vec::new()));
+    };
+    let name_line = |one_line: &OneLine| format!("name = {}", toml::Value::from(one_line.name()));
+    let in_shell = OneLine { command, ..one_line.clone() };
+    Ok((in_shell.text(to_here)?.replacen(&name_line(&in_shell), &name_line(&one_line), 1), variables))
 }
 
 /// The relative path from a folder to the current one.

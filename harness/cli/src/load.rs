@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use atmostonce_links::Redactor;
+use atmostonce_links::fingerprint;
 use atmostonce_live::{Scenario, find_scenarios};
 use atmostonce_model::{Fault, Kind, Outcome, Search, words};
 use atmostonce_report::{Record, ReplayOptions, Source};
 
 use crate::args::{RunArgs, SearchArgs, TrialArgs};
+use crate::credentials::{hide_record, hide_scenario};
 use crate::exit::Failure;
+use crate::usage;
 
 /// A scenario with the command line's options applied, and where it came from.
 pub struct Loaded {
@@ -18,20 +20,22 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// What reports are made of, with no credential in it.
     pub fn record(&self, outcome: Outcome) -> Record {
-        let (source, options) = (self.source.clone(), self.options.clone());
-        Record {
-            source,
-            options,
+        hide_record(Record {
+            source: self.source.clone(),
+            options: self.options.clone(),
             digest: self.scenario.digest.clone(),
             no_prune: !self.scenario.settings.prune,
+            variables: self.scenario.credential_variables(),
             outcome,
-        }
+        })
     }
 }
 
 /// Every scenario is read before any is run, so that a typo in the last one does not cost the others' time.
 pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
+    usage::check_run(args)?;
     let allow_remote = args.trial.allow_remote;
     let mut found = Vec::new();
     if args.one_line.command.is_empty() {
@@ -39,22 +43,21 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
             found.push((Scenario::load(&path, allow_remote)?, Source::File(from_here(&path))));
         }
     } else {
-        let mut one_line = args.one_line.one_line();
-        let scenario = Scenario::from_text(&one_line.text(None)?, allow_remote)?;
-        // The command is saved in replay files, and may have a credential in it.
-        one_line.command.iter_mut().for_each(|word| *word = Redactor::default().text(word));
-        found.push((scenario, Source::Text(without_comments(&one_line.text(None)?))));
+        let text = args.one_line.one_line().text(None)?;
+        let mut scenario = Scenario::from_text(&text, allow_remote)?;
+        let saved = hide_scenario(&text);
+        // A hash of the real command would let a reader try passwords.
+        scenario.digest = format!("{:016x}", fingerprint(&[saved.as_bytes()]));
+        found.push((scenario, Source::Text(saved)));
     }
     let apply = |(mut scenario, source): (Scenario, Source)| {
         choose_search(&mut scenario, &args.search)?;
         let options = choose_timing(&mut scenario, &args.trial);
         Ok(Loaded { scenario, source, options })
     };
-    found.into_iter().map(apply).collect()
-}
-
-fn without_comments(toml: &str) -> String {
-    toml.parse::<toml::Table>().map_or_else(|_| toml.to_owned(), |table| table.to_string())
+    let all = found.into_iter().map(apply).collect::<Result<Vec<_>, Failure>>()?;
+    usage::check_search(&args.search, &all)?;
+    Ok(all)
 }
 
 fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
@@ -98,7 +101,7 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
         settings.depth = depth;
     }
     if let Some(plans) = args.random {
-        settings.search = Search::Random { plans: plans as usize, seed: args.seed };
+        settings.search = Search::Random { plans: plans as usize, seed: args.seed.unwrap_or(0) };
     }
     if !args.fault.is_empty() {
         let texts = args.fault.iter().flat_map(|plan| faults_of(plan));

@@ -2,6 +2,7 @@
 
 mod args;
 mod audit;
+mod credentials;
 mod doctor;
 mod exit;
 mod init;
@@ -14,6 +15,7 @@ mod run;
 mod script;
 mod signals;
 mod simulation;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -26,11 +28,22 @@ use crate::exit::{Exit, Failure};
 fn main() -> ExitCode {
     atmostonce_os::serve_if_keeper();
     atmostonce_servers::serve_if_sweeper();
-    let exit = dispatch(Cli::parse().command).unwrap_or_else(|failure| {
+    let exit = parse().and_then(dispatch).unwrap_or_else(|failure| {
         printer::error(&failure.0);
         Exit::Error
     });
     ExitCode::from(exit as u8)
+}
+
+/// clap quotes the word that it cannot read, which may be a credential.
+fn parse() -> Result<Command, Failure> {
+    Cli::try_parse().map(|cli| cli.command).map_err(|error| {
+        let message = error.to_string();
+        if !error.use_stderr() || atmostonce_live::redactor().find(&message).is_empty() {
+            error.exit();
+        }
+        Failure(message.trim_start_matches("error: ").to_owned())
+    })
 }
 
 fn dispatch(command: Command) -> Result<Exit, Failure> {

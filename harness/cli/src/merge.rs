@@ -3,6 +3,7 @@
 use atmostonce_report::{Folder, ReplayNames, terminal};
 
 use crate::args::MergeArgs;
+use crate::credentials::hide_record;
 use crate::exit::{Exit, Failure};
 use crate::printer::print;
 use crate::run;
@@ -10,6 +11,7 @@ use crate::run;
 pub fn merge(args: &MergeArgs) -> Result<Exit, Failure> {
     let shards = args.shards.iter().map(|path| Folder::read(path).map(|records| (path.display().to_string(), records)));
     let records = atmostonce_report::merge(shards.collect::<Result<_, _>>()?)?;
+    let records: Vec<_> = records.into_iter().map(hide_record).collect();
     let folder = Folder::prepare(&args.out)?;
     let mut names = ReplayNames::default();
     for record in &records {

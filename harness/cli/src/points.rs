@@ -2,18 +2,22 @@
 
 use std::ops::ControlFlow;
 
-use atmostonce_live::Live;
+use atmostonce_live::{Live, Marks, hide_outcome};
 use atmostonce_model::words::count;
-use atmostonce_model::{Baseline, Kind, Outcome, Plan, Rules, Search, Settings, Stop, Trace, Verdict, World, explore};
+use atmostonce_model::{
+    Baseline, Kind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict, World, explore,
+};
 use atmostonce_report::terminal::{self, Tone, status};
 
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
 use crate::load::load;
 use crate::printer::{Meter, print};
-use crate::run;
+use crate::{run, usage};
 
 pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
+    let idle = [("--fail-fast", args.search.fail_fast), ("--stall", args.trial.stall.is_some())];
+    usage::refuse(&idle, "for `points`, which tries no fault; leave it out")?;
     let all = load(args)?;
     let session = run::start_session(&args.trial)?;
     let (several, mut verdicts) = (all.len() > 1, Vec::new());
@@ -22,13 +26,16 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
         if several {
             print(&run::heading(&settings.name, &loaded.source));
         }
-        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(|(_, baseline)| {
+        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(|(live, baseline)| {
             print(&describe(&baseline, &settings.rules));
-            forecast(&baseline, &settings)
+            forecast(&baseline, &live.reveal(&baseline, &settings))
         });
         let (text, verdict) = match forecast {
             Ok(total) => (status(Tone::Plain, "Run", &format!("would make {total}.")), Verdict::Holds),
-            Err(outcome) => (terminal::outcome(&outcome, &[]), outcome.verdict()),
+            Err(outcome) => {
+                let outcome = hide_outcome(*outcome);
+                (terminal::outcome(&outcome, &[]), outcome.verdict())
+            }
         };
         print(&text);
         verdicts.push(verdict);
@@ -37,11 +44,16 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
 }
 
 fn describe(baseline: &Baseline, rules: &Rules) -> String {
-    let mut out = terminal::baseline(baseline, rules);
-    out.extend(baseline.points().iter().map(|point| status(Tone::Plain, "Point", &point.to_string())));
+    let marks = Marks::of(baseline);
+    let mut out = marks.hide(&terminal::baseline(baseline, rules));
+    for point in baseline.points() {
+        let point = Point { operation: marks.hide(&point.operation), ..point };
+        out += &status(Tone::Plain, "Point", &point.to_string());
+    }
     let claims = baseline.claims(rules);
     for (name, times) in baseline.effects() {
         let claim = claims.get(name).map(|claim| format!(", claimed {claim}")).unwrap_or_default();
+        let name = marks.hide(name);
         out += &status(Tone::Plain, "Effect", &format!("\"{name}\", {}{claim}", count(*times as usize, "time")));
     }
     out
@@ -60,7 +72,7 @@ impl World for FirstWave {
 /// The trials that `run` would make. The error is the outcome of a scenario that it could not explore.
 fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outcome>> {
     let mut wave = FirstWave(Vec::new());
-    let outcome = explore(&mut wave, baseline, settings);
+    let outcome = hide_outcome(explore(&mut wave, baseline, settings));
     if outcome.problem.is_some() {
         return Err(Box::new(outcome));
     }

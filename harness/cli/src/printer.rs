@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use atmostonce_live::Progress;
+use atmostonce_live::{Progress, redactor};
 use atmostonce_report::terminal::{Tone, status};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -16,7 +16,7 @@ pub fn print(text: &str) {
 }
 
 pub fn error(message: &str) {
-    let _ = anstream::stderr().write_all(status(Tone::Bad, "ERROR", message).as_bytes());
+    let _ = anstream::stderr().write_all(status(Tone::Bad, "ERROR", &redactor().text(message)).as_bytes());
 }
 
 /// The verdict does not depend on a CI page, so a failure to write to it is only a note.

@@ -1,17 +1,20 @@
 //! `replay`: one saved trial, with its timeline and output.
 
 use atmostonce_live::Scenario;
-use atmostonce_model::{Kind, Search, words};
-use atmostonce_report::{Folder, Replay, Source, terminal};
+use atmostonce_model::{Kind, Problem, Search, Verdict, words};
+use atmostonce_report::terminal::{self, Tone, status};
+use atmostonce_report::{Folder, Replay, Source};
 
 use crate::args::{ReplayArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, choose_timing};
 use crate::printer::print;
-use crate::run;
+use crate::{credentials, run, usage};
 
 pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let saved = Replay::read(&args.file)?;
+    usage::refuse(&[("--jobs", args.trial.jobs.is_some())], "for `replay`, which runs one trial; leave it out")?;
+    let mut made_up = Vec::new();
     let mut scenario = match &saved.source {
         Source::File(path) if !path.is_file() => {
             let path = path.display();
@@ -21,8 +24,17 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         }
         Source::File(path) => Scenario::load(path, args.trial.allow_remote)?,
         Source::Simulation(test) => return crate::simulation::replay(args, test),
-        Source::Text(text) => Scenario::from_text(text, args.trial.allow_remote)?,
+        Source::Text(text) => {
+            let (text, unset) = credentials::fill_scenario(text);
+            made_up = unset;
+            Scenario::from_text(&text, args.trial.allow_remote)?
+        }
     };
+    let unset: Vec<&String> = saved.variables.iter().filter(|name| credentials::value(name).is_none()).collect();
+    if !unset.is_empty() {
+        let note = format!("The run had credentials that this file leaves out. Set {}.", words::list(&unset));
+        print(&status(Tone::Doubtful, "Note", &note));
+    }
     let actions = scenario.action_names();
     for fault in saved.faults.faults() {
         Kind::parse(&fault.kind.to_string(), &actions)?;
@@ -38,7 +50,13 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     };
     let options = choose_timing(&mut scenario, &timing);
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
-    let record = run::explore(&run::start_session(&args.trial)?, &Loaded { scenario, source: saved.source, options });
+    let mut record =
+        run::explore(&run::start_session(&args.trial)?, &Loaded { scenario, source: saved.source, options });
+    // A failure is one with any credential. A pass may be only because the program turned this one down.
+    if !made_up.is_empty() && record.outcome.verdict() == Verdict::Holds {
+        let why = format!("it held with made-up credentials, which proves nothing; set {}", words::list(&made_up));
+        record.outcome.problem = Some(Problem::new(why));
+    }
     print(&terminal::replayed(&record.outcome));
     match folder {
         Some(folder) => Ok(run::conclude(&[record], &folder)),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use atmostonce_live::{Live, Options, Session};
+use atmostonce_live::{Live, Options, Session, redactor};
 use atmostonce_model::{Outcome, Stop, Verdict};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Record, Replay, ReplayNames, Source, markdown};
 
 use crate::args::{RunArgs, TrialArgs};
+use crate::credentials::hide_record;
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, load};
 use crate::printer::{Meter, error, print, step_summary};
@@ -33,6 +34,10 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
         print(&terminal::outcome(&record.outcome, &replay_commands(&mut names, &record.outcome, &folder, flags)));
         records.push(record);
     }
+    if several {
+        // A later scenario may have shown that an earlier one printed a credential.
+        records = records.into_iter().map(hide_record).collect();
+    }
     Ok(conclude(&records, &folder))
 }
 
@@ -41,7 +46,7 @@ pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
     let mut meter = Meter::new();
     let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
-            print(&terminal::baseline(&baseline, &loaded.scenario.settings.rules));
+            print(&redactor().text(&terminal::baseline(&baseline, &loaded.scenario.settings.rules)));
             live.explore(&baseline)
         }
         Err(outcome) => *outcome,

@@ -7,11 +7,15 @@ use atmostonce_report::{Replayed, Simulation, text};
 use crate::args::ReplayArgs;
 use crate::exit::{Exit, Failure};
 use crate::printer::print;
+use crate::usage;
 
 pub fn replay(args: &ReplayArgs, saved: &Simulation) -> Result<Exit, Failure> {
     if args.out.is_some() {
         return Err(Failure("a simulated trial writes no reports; leave out --out".into()));
     }
+    let why = "for a simulated trial, which its test describes; leave it out";
+    usage::refuse(&args.trial.flags(), why)?;
+    usage::refuse(&[("--budget", args.trial.budget.is_some())], why)?;
     let folder = tempfile::tempdir()?;
     let answer = folder.path().join("answer.json");
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
@@ -32,6 +36,6 @@ pub fn replay(args: &ReplayArgs, saved: &Simulation) -> Result<Exit, Failure> {
         )));
     }
     let Replayed { verdict, text, .. } = Replayed::read(&answer)?;
-    print(&text);
+    print(&atmostonce_live::redactor().text(&text));
     Ok(Exit::of([verdict]))
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use atmostonce_links::Redactor;
-use memchr::memmem;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// How much of each end a report gets.
@@ -11,6 +10,12 @@ const END: usize = 3 * 1024;
 
 /// More is kept until credentials have been taken out, so that no cut leaves half of one.
 const MARGIN: usize = 5 * 1024;
+
+/// How much is searched for secrets at a time.
+const WINDOW: usize = 16 * 1024;
+
+/// How many times as long a secret gets when it is escaped twice.
+const MOST_GROWTH: usize = 8;
 
 const GAP: &str = "\n[... output left out ...]\n";
 
@@ -25,15 +30,22 @@ pub(crate) struct Captured {
 
 impl Captured {
     pub async fn read(mut pipe: impl AsyncRead + Unpin, secrets: Vec<(String, String)>) -> Captured {
-        let overlap = secrets.iter().map(|(_, value)| value.len() - 1).max().unwrap_or(0);
-        let (mut captured, mut window) = (Captured::default(), Vec::with_capacity(16 * 1024 + overlap));
-        let mut known = 0;
-        while matches!(pipe.read_buf(&mut window).await, Ok(1..)) {
-            let printed = secrets.iter().filter(|(_, value)| memmem::find(&window, value.as_bytes()).is_some());
-            captured.disclosed.extend(printed.map(|(variable, _)| variable.clone()));
+        let values: Vec<&str> = secrets.iter().map(|(_, value)| value.as_str()).collect();
+        let overlap = values.iter().map(|value| value.len() * MOST_GROWTH).max().unwrap_or(0);
+        let mut captured = Captured::default();
+        let mut window = Vec::with_capacity(WINDOW + overlap);
+        let mut is_open = true;
+        while is_open {
+            let known = window.len();
+            is_open = matches!(pipe.read_buf(&mut window).await, Ok(1..));
             captured.keep(&window[known..]);
-            window.drain(..window.len().saturating_sub(overlap));
-            known = window.len();
+            if values.is_empty() {
+                window.clear();
+            } else if !is_open || window.len() >= WINDOW + overlap {
+                let printed = secrets.iter().zip(Redactor::disclosed(&window, &values)).filter(|(_, found)| *found);
+                captured.disclosed.extend(printed.map(|((variable, _), _)| variable.clone()));
+                window.drain(..window.len().saturating_sub(overlap));
+            }
         }
         captured
     }
@@ -59,14 +71,19 @@ impl Captured {
         let clean = |bytes: &[u8]| redactor.text(&String::from_utf8_lossy(bytes));
         let tail = Vec::from(self.tail.clone());
         if !self.has_gap {
-            return trim(&clean(&[self.head.as_slice(), &tail].concat()));
+            let whole = [self.head.as_slice(), &tail].concat();
+            redactor.learn_from_output(&String::from_utf8_lossy(&whole));
+            return trim(&clean(&whole));
+        }
+        for end in [&self.head, &tail] {
+            redactor.learn_from_output(&String::from_utf8_lossy(end));
         }
         // An end read with its margin and without differs only from where the cut goes through a credential.
         let (head, longer) = (clean(&self.head[..END]), clean(&self.head));
         let head = &head[..shared_length(head.chars(), longer.chars())];
         let (tail, longer) = (clean(&tail[MARGIN..]), clean(&tail));
         let tail = &tail[tail.len() - shared_length(tail.chars().rev(), longer.chars().rev())..];
-        format!("{head}{GAP}{tail}")
+        with_gap(head, tail)
     }
 }
 
@@ -78,7 +95,15 @@ fn trim(text: &str) -> String {
     if text.len() <= 2 * END {
         return text.to_owned();
     }
-    [&text[..text.floor_char_boundary(END)], &text[text.ceil_char_boundary(text.len() - END)..]].join(GAP)
+    with_gap(&text[..text.floor_char_boundary(END)], &text[text.ceil_char_boundary(text.len() - END)..])
+}
+
+/// A word that the gap cuts goes too. A later trial may show it to be a credential, and a scrap would not be known.
+fn with_gap(head: &str, tail: &str) -> String {
+    const LONGEST_SCRAP: usize = 64;
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || "+/=_-.%".contains(c);
+    let ends = [(head, head.trim_end_matches(is_in_word)), (tail, tail.trim_start_matches(is_in_word))];
+    ends.map(|(end, trimmed)| if end.len() - trimmed.len() <= LONGEST_SCRAP { trimmed } else { end }).join(GAP)
 }
 
 /// The end of what a command printed, quoted to follow a message.

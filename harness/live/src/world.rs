@@ -74,9 +74,10 @@ impl<'a> Live<'a> {
         }
     }
 
+    /// The outcome has real names in it, until [`hide_outcome`](crate::hide_outcome).
     pub fn explore(mut self, baseline: &Baseline) -> Outcome {
-        let scenario = self.rig.scenario.clone();
-        let outcome = explore(&mut self, baseline, &scenario.settings);
+        let settings = self.reveal(baseline, &self.rig.scenario.settings);
+        let outcome = explore(&mut self, baseline, &settings);
         self.notes.extend(self.rig.templates.notes());
         Outcome { notes: self.notes, seconds: self.started.elapsed().as_secs_f64(), ..outcome }
     }

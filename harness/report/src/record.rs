@@ -15,12 +15,18 @@ pub struct Record {
     pub digest: String,
     #[serde(default)]
     pub no_prune: bool,
+    /// The variables that a replay needs, because they hold credentials.
+    #[serde(default)]
+    pub variables: Vec<String>,
     pub outcome: Outcome,
 }
 
 impl Record {
     pub fn replay(&self, plan: &Plan, check: Option<Check>) -> Replay {
-        Replay::new(&self.outcome.name, self.source.clone(), plan.clone(), check, self.options.clone())
+        let mut replay =
+            Replay::new(&self.outcome.name, self.source.clone(), plan.clone(), check, self.options.clone());
+        replay.variables.clone_from(&self.variables);
+        replay
     }
 
     /// What shards of one run have in common.

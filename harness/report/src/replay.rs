@@ -20,6 +20,9 @@ pub struct Replay {
     pub check: Option<Check>,
     #[serde(default)]
     pub options: ReplayOptions,
+    /// The variables to set before replaying. They hold credentials, which the file leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
 }
 
 /// Where the scenario is.
@@ -56,6 +59,7 @@ impl Replay {
             faults,
             check,
             options,
+            variables: Vec::new(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use atmostonce_links::Redactor;
+use atmostonce_live::redactor;
 use atmostonce_model::{Printed, Story, words};
 use atmostonce_os::{Daemon, Exit, Launch};
 use atmostonce_report::audit::{Judgement, Verdict};
@@ -20,6 +20,8 @@ const MOST_OUTPUT: u64 = 256 * 1024 * 1024;
 const READ_OUTPUT: u64 = 1024 * 1024;
 const SHOWN_OUTPUT: usize = 4 * 1024;
 
+const GAP: &str = "[... output left out ...]\n";
+
 pub struct Running<'a> {
     bench: &'a Bench<'a>,
     daemon: Daemon,
@@ -30,7 +32,7 @@ pub struct Running<'a> {
 
 pub struct Ran {
     pub end: End,
-    /// The last of what it printed.
+    /// The last of what it printed. Verdicts rest on it, so it still has its credentials.
     pub output: String,
 }
 
@@ -97,7 +99,7 @@ impl<'a> Running<'a> {
 impl Ran {
     pub fn of(bench: &Bench, end: End, printed: &[u8]) -> Ran {
         let output = anstream::adapter::strip_str(&String::from_utf8_lossy(printed)).to_string();
-        Ran { end, output: bench.copy.without_path(&Redactor::default().text(&output)) }
+        Ran { end, output: bench.copy.without_path(&output) }
     }
 
     pub fn passed(&self) -> bool {
@@ -106,9 +108,13 @@ impl Ran {
 
     /// A judgement with the end of the output as its evidence.
     pub fn judgement(&self, verdict: Verdict, command: &str, message: impl Into<String>) -> Judgement {
-        let start = self.output.ceil_char_boundary(self.output.len().saturating_sub(SHOWN_OUTPUT));
-        let cut = if start > 0 { "[... output left out ...]\n" } else { "" };
-        let printed = Printed { source: "it".into(), text: format!("{cut}{}", &self.output[start..]) };
+        // Credentials go before the last cut, so that it leaves no half of one.
+        let longer = last(&self.output, 4 * SHOWN_OUTPUT);
+        redactor().learn_from_output(longer);
+        let hidden = redactor().text(longer);
+        let shown = last(&hidden, SHOWN_OUTPUT);
+        let cut = if longer.len() < self.output.len() || shown.len() < hidden.len() { GAP } else { "" };
+        let printed = Printed { source: "it".into(), text: format!("{cut}{shown}") };
         let story = (!self.output.trim().is_empty()).then(|| Story { steps: Vec::new(), output: vec![printed] });
         Judgement { witness: Some(quoted(command)), story, ..Judgement::new(verdict, message) }
     }
@@ -136,11 +142,15 @@ impl Ran {
     }
 }
 
+fn last(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
 pub fn overran(limit: Duration) -> String {
     format!("it did not end within {}. Set the guard's `timeout` to wait longer", words::duration(limit))
 }
 
 /// A command as reports name it.
 pub fn quoted(command: &str) -> String {
-    format!("`{}`", Redactor::default().text(command.trim()))
+    format!("`{}`", redactor().text(command.trim()))
 }

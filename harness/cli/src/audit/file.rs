@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use atmostonce_live::TomlFile;
+use atmostonce_live::{TomlFile, learn_from_toml};
 use atmostonce_model::words;
 use serde::Deserialize;
 use toml::Spanned;
@@ -138,6 +138,14 @@ impl Project {
         Suite { build: build.or(Some("cargo build".into())), scenarios, tests, timeout }
     }
 
+    pub fn has_scenarios(&self, for_mutants: bool) -> bool {
+        if for_mutants {
+            self.mutants.iter().any(|table| !table.suite.scenarios.is_empty())
+        } else {
+            self.guards.iter().any(|guard| !guard.suite.scenarios.is_empty())
+        }
+    }
+
     /// The files that an audit changes, and the scenarios whose folders its commands run in.
     pub fn touched(&self) -> Vec<PathBuf> {
         let suites = self.guards.iter().map(|guard| &guard.suite).chain(self.mutants.iter().map(|each| &each.suite));
@@ -150,8 +158,10 @@ struct Reader(TomlFile);
 
 impl Reader {
     fn project(self, path: &Path, for_mutants: bool) -> Result<Project, Failure> {
+        let table = self.0.parse::<toml::Table>()?;
+        learn_from_toml(&table);
         // The version is looked at first: a newer file's keys would otherwise be reported as misspelt.
-        let format = self.0.parse::<toml::Table>()?.get("format").and_then(toml::Value::as_integer);
+        let format = table.get("format").and_then(toml::Value::as_integer);
         if let Some(format) = format.filter(|format| *format != FORMAT) {
             let path = path.display();
             return Err(Failure(format!(

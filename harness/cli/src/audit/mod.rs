@@ -32,11 +32,18 @@ use self::file::Project;
 use crate::args::MergeArgs;
 use crate::exit::{Exit, Failure};
 use crate::printer::{error, print, step_summary};
+use crate::usage;
 
 pub fn audit(args: &AuditArgs) -> Result<Exit, Failure> {
     let project = Project::load(args)?;
     if args.check {
+        let why = "with --check, which runs nothing; leave it out";
+        usage::refuse(&args.trial.flags(), why)?;
+        usage::refuse(&[("--budget", args.trial.budget.is_some())], why)?;
         return guards::check(&project, args);
+    }
+    if !project.has_scenarios(args.cargo_mutants) {
+        usage::refuse(&args.trial.flags(), "in an audit of tests alone: it is for scenarios' trials. Leave it out")?;
     }
     let tally = if args.cargo_mutants { mutants::audit(&project, args)? } else { guards::audit(&project, args)? };
     let (audit, folder) = tally.finish();

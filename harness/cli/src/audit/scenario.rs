@@ -4,10 +4,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use atmostonce_live::{Live, Scenario};
-use atmostonce_model::{
-    self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World, explore,
-};
+use atmostonce_live::{Live, Scenario, hide_outcome};
+use atmostonce_model::{self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World};
 use atmostonce_report::audit::{Catcher, Judgement, Verdict};
 use atmostonce_report::{Replay, Source};
 
@@ -37,14 +35,18 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
     let (digest, settings) = (scenario.digest.clone(), scenario.settings.clone());
     let settings = Settings { fail_fast: true, keep_stories: false, ..settings };
     let (mut meter, started) = (Meter::new(), Instant::now());
-    let mut judgement = match (Live::prepare(&bench.session, scenario, &mut meter), code) {
-        (Err(outcome), _) => unnoticed(&outcome),
-        (Ok((mut live, baseline)), Code::Unchanged) => unchanged(&explore(&mut live, &baseline, &settings)),
+    let mut judgement = match (Live::prepare(&bench.session, scenario.clone(), &mut meter), code) {
+        (Err(outcome), _) => unnoticed(&hide_outcome(*outcome)),
+        (Ok((mut live, baseline)), Code::Unchanged) => {
+            let settings = live.reveal(&baseline, &settings);
+            unchanged(&explore(&mut live, &baseline, &settings))
+        }
         (Ok((live, baseline)), Code::Changed { limit, last_time }) => {
             // The plan is one that this scenario explores only so long as the scenario is the same.
-            let plan = last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| plan);
+            let plan = last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| live.reveal_plan(&baseline, plan));
+            let settings = live.reveal(&baseline, &settings);
             let mut world = Limited { live, until: started + limit, overran: false };
-            let judgement = changed(&mut world, &baseline, &settings, plan);
+            let judgement = changed(&mut world, &baseline, &settings, plan.as_ref());
             let cut_short = world.overran && judgement.verdict != Verdict::Caught;
             if cut_short { Judgement::new(Verdict::Timeout, overran(limit)) } else { judgement }
         }
@@ -56,11 +58,17 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
         let source = bench.root.join(path);
         let source = Source::File(source.strip_prefix(".").unwrap_or(&source).to_owned());
         let check = judgement.check.as_ref().and_then(|check| check.parse::<Check>().ok());
-        judgement.trial = Some(Replay::new(&settings.name, source, judgement.faults.clone(), check, options));
+        let mut replay = Replay::new(&settings.name, source, judgement.faults.clone(), check, options);
+        replay.variables = scenario.credential_variables();
+        judgement.trial = Some(replay);
     }
     let printed = judgement.story.iter_mut().flat_map(|story| &mut story.output).map(|printed| &mut printed.text);
     printed.chain([&mut judgement.message]).for_each(|text| *text = bench.copy.without_path(text));
     Judgement { witness: Some(name), scenario_digest: Some(digest), ..judgement }
+}
+
+fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
+    hide_outcome(model::explore(world, baseline, settings))
 }
 
 fn unchanged(outcome: &Outcome) -> Judgement {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use atmostonce_links::{Redactor, fingerprint};
+use atmostonce_links::fingerprint;
+use atmostonce_live::redactor;
 use atmostonce_model::{Plan, words};
 use atmostonce_report::Folder;
 use atmostonce_report::audit::{Audit, Change, Guard, Judgement, Memory, Verdict, terminal};
@@ -15,6 +16,9 @@ use crate::printer::print;
 /// The indexes of the names that `--only` and `--shard` choose.
 pub fn choose(names: &[&str], args: &AuditArgs) -> Result<Vec<usize>, Failure> {
     let matches = |only: &str, name: &str| if names.contains(&only) { name == only } else { name.contains(only) };
+    if args.only.iter().any(|only| only.trim().is_empty()) {
+        return Err(Failure("--only names no guard; is a variable unset?".into()));
+    }
     if let Some(only) = args.only.iter().find(|only| !names.iter().any(|name| matches(only, name))) {
         return Err(Failure(format!("--only: no name has `{only}` in it; {}", words::suggest(only, names))));
     }
@@ -84,23 +88,37 @@ impl<'a> Tally<'a> {
     }
 
     fn guard(&self, index: usize, name: &str, change: Change, judgement: Judgement, took: Duration) -> Guard {
-        let hide = |text: &str| Redactor::default().text(text);
-        Guard {
+        let mut guard = Guard {
             name: name.to_owned(),
             number: index + 1,
-            change: Change { find: hide(&change.find), replace: hide(&change.replace), ..change },
+            change,
             replay: judgement.trial.as_ref().map(|_| Guard::replay_path(index + 1)),
             judgement,
             command: self.args.command_for(name),
             duration_s: seconds(took),
-        }
+        };
+        hide_credentials(&mut guard);
+        guard
     }
 
     pub fn finish(mut self) -> (Audit, Folder) {
         self.audit.guards.sort_by_key(|guard| guard.number);
+        // A later guard may have shown that an earlier one printed a credential.
+        self.audit.guards.iter_mut().for_each(hide_credentials);
         self.audit.duration_s = seconds(self.started.elapsed());
         (self.audit, self.folder)
     }
+}
+
+fn hide_credentials(guard: &mut Guard) {
+    let Judgement { message, story, witness, missed_by, .. } = &mut guard.judgement;
+    let mut texts = vec![&mut guard.change.find, &mut guard.change.replace, message];
+    texts.extend(witness.iter_mut().chain(missed_by));
+    if let Some(story) = story {
+        texts.extend(story.steps.iter_mut().flat_map(|step| [&mut step.what, &mut step.result]));
+        texts.extend(story.output.iter_mut().map(|printed| &mut printed.text));
+    }
+    texts.into_iter().for_each(|text| *text = redactor().text(text));
 }
 
 fn seconds(took: Duration) -> f64 {

@@ -135,3 +135,35 @@ fn a_scenario_with_a_capital_in_its_only_table_is_not_passed_over() {
     project.write("scenarios/a.toml", JOB).write("scenarios/b.toml", JOB.replace("job", "Job"));
     project.run(&["run"]).exits(2).says("unknown key `Job`");
 }
+
+#[test]
+fn a_flag_that_would_do_nothing_is_refused_before_anything_runs() {
+    let project = Project::new();
+    project
+        .write("a.toml", "[job.a]\ncommand = 'touch ran'")
+        .write("cases.toml", "depth = 0\n[job.a]\ncommand = 'touch ran'");
+    let replay = r#"{"format": 1, "generator": "atmostonce", "name": "a", "faults": [], "check": null, "source":
+        {"simulation": {"package": null, "target": null, "test": "a", "search": 1, "seed": 0}}}"#;
+    project.write("simulated.json", replay);
+    for (arguments, why) in [
+        ("run a.toml --seed 7", "--seed does nothing without --random"),
+        ("run a.toml --http API_URL", "--http does nothing with scenario files"),
+        ("points a.toml --rerun", "--rerun does nothing with scenario files"),
+        ("run a.toml --fault PLAN --depth 2", "--depth does nothing with --fault"),
+        ("run a.toml --fault PLAN --faults crash", "--faults does nothing with --fault"),
+        ("run a.toml --fault PLAN --random 5", "--random does nothing with --fault"),
+        ("run a.toml --fault PLAN --no-prune", "--no-prune does nothing with --fault"),
+        ("run a.toml --fault PLAN --shard 1/2", "--shard does nothing with --fault"),
+        ("run a.toml --fault PLAN --fail-fast", "--fail-fast does nothing with --fault"),
+        ("run a.toml --faults=", "--faults names no kind"),
+        ("run a.toml --faults crash,overlap", "unless the scenario has `overlap = true`"),
+        ("run cases.toml --random 5", "--random does nothing at depth 0"),
+        ("points a.toml --stall 1s", "--stall does nothing for `points`"),
+        ("replay simulated.json --jobs 2", "--jobs does nothing for `replay`"),
+        ("replay simulated.json --clock real", "--clock does nothing for a simulated trial"),
+    ] {
+        let words = arguments.split(' ').map(|word| if word == "PLAN" { "crash at script effect a" } else { word });
+        project.run(&Vec::from_iter(words)).exits(2).says(why);
+    }
+    assert!(!project.path("ran").exists());
+}

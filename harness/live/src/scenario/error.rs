@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use atmostonce_links::Redactor;
 use atmostonce_model::words;
+
+use crate::redactor;
 
 /// A scenario that cannot be used. The text is complete: the cause, the line and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -25,23 +26,26 @@ impl Flaw {
     /// `file` is `None` for a scenario that was made from flags, whose lines the user has never seen.
     pub fn in_text(self, file: Option<&str>, text: &str) -> ScenarioError {
         const LONGEST_LINE: usize = 500;
-        let Some(file) = file else { return ScenarioError(self.message) };
+        let reason: String = redactor().text(&self.message).chars().take(2000).collect();
+        let Some(file) = file else { return ScenarioError(reason) };
         let Some(span) = self.span.filter(|span| text.get(span.clone()).is_some()) else {
-            return ScenarioError(format!("{file}: {}", self.message));
+            return ScenarioError(format!("{file}: {reason}"));
         };
         let number = (text[..span.start].matches('\n').count() + 1).to_string();
-        let mut message = format!("{file}:{number}: {}", self.message.chars().take(2000).collect::<String>());
+        let mut message = format!("{file}:{number}: {reason}");
         let before = text[..span.start].rsplit('\n').next().unwrap_or_default();
         let rest = text[span.start..].lines().next().unwrap_or_default();
         if before.len() + rest.len() <= LONGEST_LINE {
-            let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
-            let marks = "^".repeat(rest[..span.len().min(rest.len())].chars().count().max(1));
-            message += &format!("\n{number} | {before}{rest}\n{:width$} | {indent}{marks}", "", width = number.len());
+            let line = redactor().text(&format!("{before}{rest}"));
+            let marked = redactor().text(&format!("{before}{}", &rest[..span.len().min(rest.len())]));
+            let indent: String = redactor().text(before).chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
+            let marks = "^".repeat(marked.chars().count().saturating_sub(indent.len()).max(1));
+            message += &format!("\n{number} | {line}\n{:width$} | {indent}{marks}", "", width = number.len());
         }
         if [before, rest].iter().any(|part| part.contains('\u{a0}')) {
             message += "\nThis line has a no-break space (U+00A0), which TOML does not take for a space.";
         }
-        ScenarioError(Redactor::default().text(&message))
+        ScenarioError(message)
     }
 }
 

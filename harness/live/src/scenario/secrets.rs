@@ -12,7 +12,16 @@ pub(crate) type Secrets = Vec<(String, String)>;
 
 impl Scenario {
     pub(crate) fn redactor(&self) -> Redactor {
-        Redactor::new(self.secrets.iter().map(|(_, value)| value.clone()))
+        crate::redactor().declaring(self.secrets.iter().map(|(_, value)| value.clone()))
+    }
+
+    /// The harness's own variables that hold this scenario's secrets, or credentials that have been sent.
+    pub fn credential_variables(&self) -> Vec<String> {
+        let inherited = std::env::vars_os();
+        let inherited = inherited.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let needed =
+            inherited.filter(|variable| self.secrets.contains(variable) || crate::redactor().was_sent(&variable.1));
+        needed.map(|(name, _)| name).collect()
     }
 }
 
@@ -31,5 +40,7 @@ pub(super) fn declared(names: Vec<At<String>>, jobs: &[Job], services: &[Service
             )));
         }
     }
+    // From here on they are hidden in errors too, and in the run's other scenarios.
+    crate::redactor().declaring(secrets.iter().map(|(_, value)| value.clone()));
     Ok(secrets)
 }

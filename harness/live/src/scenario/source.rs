@@ -26,8 +26,10 @@ impl Scenario {
 }
 
 fn parse(text: &str, name: &str, dir: &Path, allow_remote: bool) -> Result<Scenario, Flaw> {
+    let table = text.parse::<toml::Table>()?;
+    crate::learn_from_toml(&table);
     // The version is looked at first: a newer file's keys would otherwise be reported as misspelt.
-    let format = text.parse::<toml::Table>()?.get("format").and_then(toml::Value::as_integer);
+    let format = table.get("format").and_then(toml::Value::as_integer);
     if let Some(format) = format.filter(|format| *format != FORMAT) {
         return Err(Flaw::general(format!(
             "this is format {format}, and this release reads format {FORMAT}; upgrade atmostonce"

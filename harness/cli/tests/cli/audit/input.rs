@@ -37,3 +37,23 @@ fn check_runs_nothing_and_fails_for_a_guard_that_no_longer_applies() {
     audit(&project, &["--check"]).exits(2).says("did you mean `depth`?");
     assert!(!project.path("reports").exists());
 }
+
+#[test]
+fn a_flag_that_would_do_nothing_in_an_audit_is_refused() {
+    let project = shop(&tested("logged", "pay.sh", ["charging", ""], "grep -q charging pay.sh"));
+    audit(&project, &["--check", "--budget", "1m"]).exits(2).says("--budget does nothing with --check");
+    audit(&project, &["--timeout", "1m"]).exits(2).says("--timeout does nothing in an audit of tests alone");
+    audit(&project, &["--only", ""]).exits(2).says("--only names no guard");
+}
+
+#[test]
+fn credentials_reach_no_report_of_an_audit() {
+    let test = "echo \"with $DEPLOY_TOKEN\"; grep -q charging pay.sh # --password Qm81xxTr";
+    let project = shop(&(tested("logged", "pay.sh", ["charging", ""], test) + NO_RETRY));
+    project.write("shop/pay.sh", SCRIPT.replace("set -e", "echo \"$DEPLOY_TOKEN\" | base64"));
+    let ran = project.finish(command(&project, &[]).env("DEPLOY_TOKEN", "Zk39dLq7abc"));
+    let files = ["audit.json", "junit.xml", "index.html"].map(|name| project.read(&format!("reports/latest/{name}")));
+    let all = files.concat() + &ran.exits(0).text;
+    assert!(all.contains("with [redacted]"), "{all}");
+    assert!(["Zk39dLq7", "WmszOWRMcTdh", "Qm81xxTr"].iter().all(|secret| !all.contains(secret)), "{all}");
+}

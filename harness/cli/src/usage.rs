@@ -1,0 +1,70 @@
+//! Refuses flags that would do nothing. Whoever gave one believes that something was tested, and it was not.
+//!
+//! `--out`, `--db` and `--allow-remote` only say where things may go, so a script can pass them to every command.
+
+use atmostonce_model::{Kind, Offers};
+
+use crate::args::{RunArgs, SearchArgs};
+use crate::exit::Failure;
+use crate::load::Loaded;
+
+/// Each flag comes with whether it was given. `why` follows "FLAG does nothing".
+pub fn refuse(flags: &[(&str, bool)], why: &str) -> Result<(), Failure> {
+    let given = flags.iter().find(|(_, is_given)| *is_given);
+    given.map_or(Ok(()), |(flag, _)| Err(Failure(format!("{flag} does nothing {why}"))))
+}
+
+/// What the flags alone show.
+pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
+    let search = &args.search;
+    if args.one_line.command.is_empty() {
+        refuse(&args.one_line.flags(), "with scenario files; put it in the file, or give a command after `--`")?;
+    }
+    if search.random.is_none() {
+        refuse(&[("--seed", search.seed.is_some())], "without --random; add --random N, or leave it out")?;
+    }
+    if !search.fault.is_empty() {
+        let why = "with --fault, which runs just that plan; leave one of them out";
+        refuse(&exploring(search), why)?;
+        refuse(&[("--depth", search.depth.is_some()), ("--shard", search.shard.is_some())], why)?;
+    }
+    if !search.faults.is_empty() && search.faults.iter().all(|word| word.trim().is_empty()) {
+        return Err(Failure("--faults names no kind of fault; is a variable unset?".into()));
+    }
+    Ok(())
+}
+
+/// What only the scenarios show. A flag has to matter to one of them.
+pub fn check_search(args: &SearchArgs, all: &[Loaded]) -> Result<(), Failure> {
+    let settings = || all.iter().map(|loaded| &loaded.scenario.settings);
+    if !args.fault.is_empty() {
+        let why = "with --fault and one scenario, which is one trial; leave it out";
+        return refuse(&[("--fail-fast", args.fail_fast && all.len() == 1)], why);
+    }
+    if settings().all(|each| each.depth == 0) {
+        refuse(&exploring(args), "at depth 0, where only the cases run; pass --depth 1 or more")?;
+    }
+    for kind in args.faults.iter().filter_map(|word| Kind::parse(word, &[]).ok()) {
+        let lacking: Option<Vec<&str>> = settings().map(|each| lacking_key(&kind, &each.offers)).collect();
+        if let Some([key, ..]) = lacking.as_deref() {
+            return Err(Failure(format!("--faults {kind} does nothing unless the scenario has {key}")));
+        }
+    }
+    Ok(())
+}
+
+fn exploring(args: &SearchArgs) -> [(&'static str, bool); 3] {
+    [("--faults", !args.faults.is_empty()), ("--random", args.random.is_some()), ("--no-prune", args.no_prune)]
+}
+
+/// The key that a scenario needs for this kind of fault, if it does not have it.
+fn lacking_key(kind: &Kind, offers: &Offers) -> Option<&'static str> {
+    let (offered, key) = match kind {
+        Kind::Duplicate => (&offers.duplicate, "`duplicate = true` on a link"),
+        Kind::Restart | Kind::RestartAfter => (&offers.restart, "`restart = true` on a link"),
+        Kind::Overlap => (&offers.overlap, "`overlap = true` on a job"),
+        Kind::Pause => (&offers.pause, "`pause` on a job"),
+        _ => return None,
+    };
+    offered.is_empty().then_some(key)
+}

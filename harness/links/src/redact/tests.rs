@@ -1,0 +1,160 @@
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use proptest::prelude::*;
+
+use super::*;
+
+fn hearing(name: &str, value: &str) -> Redactor {
+    let mut redactor = Redactor::default();
+    redactor.overhear(name, value);
+    redactor
+}
+
+#[test]
+fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed() {
+    let names = "Authorization X-Api-Key apikey PRIVATE-TOKEN X-Vault-Token Ocp-Apim-Subscription-Key api_key apiKey2 key \
+        client_secret user[password] PGPASSWORD MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature \
+        AWS_SECRET_ACCESS_KEY refresh_token REDISCLI_AUTH GITHUB_PAT";
+    for name in names.split_whitespace() {
+        assert_eq!(hearing(name, "Zk39dLq7").text("with Zk39dLq7."), "with [redacted].", "{name}");
+    }
+}
+
+#[test]
+fn ordinary_names_and_values_are_not_hidden() {
+    let names = "PWD OLDPWD SSH_AUTH_SOCK PATH max_tokens Idempotency-Key idempotency_key ClientToken pageToken \
+        next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard Sec-WebSocket-Key WWW-Authenticate ORDER_KEY";
+    for name in names.split_whitespace() {
+        assert_eq!(hearing(name, "Zk39dLq7").text("Zk39dLq7"), "Zk39dLq7", "{name}");
+    }
+    for (name, value) in [
+        ("TOKENIZERS_PARALLELISM", "false"),
+        ("PGPASSWORD", "postgres"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/shop/account.json"),
+        ("key", "order-42"),
+        ("key", "3fa85f64-5717-4562-b3fc-2c963f66afa6"),
+    ] {
+        assert_eq!(hearing(name, value).text(value), value);
+    }
+    assert_eq!(hearing("DATABASE_URL", "mysql://payments:payments@db/x").text("payments"), "payments");
+}
+
+#[test]
+fn a_header_is_taken_apart() {
+    assert_eq!(hearing("Authorization", "Bearer tok_12345").text("Bearer of tok_12345"), "Bearer of [redacted]");
+    let basic = hearing("Authorization", &format!("Basic {}", STANDARD.encode("alice:swordfish")));
+    assert_eq!(basic.text("alice has swordfish"), "alice has [redacted]");
+    let cookie = hearing("Set-Cookie", "theme=bright; session=s3cr3t; Path=/orders; Domain=localhost");
+    assert_eq!(cookie.text("bright s3cr3t for localhost/orders"), "bright [redacted] for localhost/orders");
+    let signed = hearing("Authorization", "AWS4-HMAC-SHA256 SignedHeaders=content-type;host, Signature=5d672d79c1");
+    assert_eq!(signed.text("content-type 5d672d79c1"), "content-type [redacted]");
+}
+
+#[test]
+fn a_credential_is_hidden_by_where_it_stands() {
+    for text in [
+        "> Set-Cookie: «a=b; Path=/»\r\n> Accept: */*",
+        "> authorization: Bearer «abc»\n> X-Api-Key: «x»",
+        "-H \"Authorization: Digest «username=\"a\", response=\"b\"»\" -d x",
+        r#"{"Authorization": "Bearer «abc»", "pin": 1, "password":"«a b\"c»"}"#,
+        r#""{\"api_key\": \"«abc»\"}""#,
+        "[('x-auth-token', b'«a1b2c3»')] <Password>«x»</Password>",
+        "postgres://app:«p@ss»@db:5432/x http://localhost:80/a@b redis://:«a/b»@db https://«a1b2c3d4»@host",
+        "jdbc:mysql://db/x?user=a&password=«hunter»&ssl=false Server=db;Pwd=«a»;Port=1",
+        "GET /v1?key=«a1b2c3d4»&user%5Bpassword%5D=«a%20b»: 503",
+        "TOKEN=«x» curl -fsS -u alice:«word» -b '«sid=1»' --oauth2-bearer «abc» url",
+        "curl -fsSu «key»: url; mysql -uroot -p«word» shop; redis-cli -a «word»; pay --password '«a b»' -p«Zk39dLq7»",
+        "curl\0-u\0alice:«a b»\0--password=«c d»\0--api-key\0«e»\0url",
+        "password: «swordfish»\naws_secret_access_key = «a1b2c3d4»\ncreate role a password '«b»'",
+        "using «sk_live_abc», «AKIAIOSFODNN7EXAMPLE» and «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln».",
+        "map[X-Api-Key:[«a1b2»]] Config { password: Some(\"«a»\") } ['curl', '-u', 'me:«Zk39dLq7»']",
+        "with API key «a1b2c3d4» at /bot123:«AAb»/send and root:«word»@tcp(db:3306)/shop",
+        "-----BEGIN RSA PRIVATE KEY-----\n«MIIB\nAAAA»\n-----END RSA PRIVATE KEY-----",
+    ] {
+        let parts: Vec<&str> = text.split(['«', '»']).collect();
+        let hidden = parts.iter().step_by(2).copied().collect::<Vec<_>>().join("[redacted]");
+        assert_eq!(Redactor::default().text(&parts.concat()), hidden);
+        assert_eq!(Redactor::default().text(&hidden), hidden);
+    }
+}
+
+#[test]
+fn variables_code_and_prose_are_kept() {
+    for text in [
+        "curl -H \"Authorization: Bearer $TOKEN\" -u \"$KEY:\" -H 'Cookie:' -d 'a' postgres://a:$P@db?password=${P}",
+        "{'Authorization': 'Bearer ' + t} {'Authorization': f'Bearer {t}'} ['password', 'name']",
+        "token = read_token(); connect(password=password, token=self.token); if token == other:",
+        "invalid token: expired (using password: YES); --token is required; token::parse",
+        "max_tokens=100 Idempotency-Key: a1b2c3d4 {\"token\": null} key = order.key",
+        "mkdir -p out; find . -print; docker run -u 1000:1000 -p8080:80; curl url; date -u +%H:%M",
+        "POST /oauth/token #1, UPDATE users SET password = $1, PASS: test_charge",
+    ] {
+        assert_eq!(Redactor::default().text(text), text);
+    }
+}
+
+#[test]
+fn a_secret_is_found_in_its_encodings() {
+    let secret = "Zk3 9+d/L'q\"7?é>>>~&";
+    let hex: String = secret.bytes().map(|byte| format!("{byte:02X}")).collect();
+    let wrapped = STANDARD.encode(format!("{}{secret}", "x".repeat(50)));
+    let mut forms = vec![
+        "Zk3%209%2Bd/L'q%227%3f%C3%A9%3E%3E%3E~%26".to_owned(),
+        form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
+        form_urlencoded::byte_serialize(STANDARD.encode(secret).as_bytes()).collect(),
+        r#"Zk3 9\u002bd\/L'q\"7?\u00e9>>>~&"#.to_owned(),
+        r#"Zk3\ 9+d/L\'q\"7\?\303\251\>\>\>~\&"#.to_owned(),
+        r#"Zk3 9+d/L'\''q"7?é>>>~&"#.to_owned(),
+        "Zk3 9+d/L&#x27;q&quot;7?é&gt;&gt;&gt;~&amp;".to_owned(),
+        format!("{}\n{}", &wrapped[..76], &wrapped[76..]),
+        format!("0x{hex}"),
+        format!("a{}", hex.to_lowercase()),
+    ];
+    for before in ["", "a", "ab"] {
+        forms.extend([
+            STANDARD.encode(format!("{before}{secret}")),
+            URL_SAFE_NO_PAD.encode(format!("{before}{secret}!")),
+        ]);
+    }
+    for form in forms {
+        let text = format!("sent {form} today");
+        assert_eq!(Redactor::disclosed(text.as_bytes(), &[secret, "another"]), [true, false], "{form}");
+        let hidden = Redactor::new([secret.to_owned()]).text(&text);
+        assert!(hidden.starts_with("sent ") && hidden.ends_with(" today") && hidden.contains("[redacted]"), "{hidden}");
+        assert!(hidden.len() - "[redacted]".len() + secret.len() <= text.len(), "{hidden}");
+    }
+}
+
+#[test]
+fn a_piece_of_a_credential_is_hidden_but_not_the_plain_words_in_it() {
+    let redactor = hearing("token", "payment-service-9f8e7d6c5b4a39281706");
+    assert_eq!(redactor.text("payment-service sent 8e7d6c5b4a392817"), "payment-service sent [redacted]");
+}
+
+#[test]
+fn names_do_not_change_with_what_is_learnt_and_two_stay_two() {
+    let mut redactor = Redactor::new(["one".to_owned(), "one more".to_owned()]);
+    redactor.overhear("token", "a1b2c3d4");
+    assert_eq!(redactor.name("one, one more, a1b2c3d4"), "[redacted], [redacted 2], a1b2c3d4");
+}
+
+#[test]
+fn what_one_clone_learns_the_others_know() {
+    let first = Redactor::default();
+    first.declaring([]).learn_from_output("Authorization: Bearer tok_12345\ntoken: expired");
+    assert_eq!(first.text("tok_12345 expired"), "[redacted] expired");
+}
+
+proptest! {
+    #[test]
+    fn no_text_makes_it_panic_or_keeps_a_known_secret(
+        pieces in prop::collection::vec(prop::sample::select(vec![
+            "token", "Cookie", "Bearer ", "-u", "-p", "--password", "curl ", "://", "@", ":", "=", " ", "\0", "\n", "\"", "'",
+            "\\", "\\u00", "%", "%2", "&#", ";", "é", "a1", "[redacted", "]", "-----BEGIN", "-----", "Zk39dLq7", "/", "b",
+        ]), 0..12),
+    ) {
+        let redactor = hearing("token", "Zk39dLq7");
+        redactor.learn_from_command(&pieces.concat());
+        prop_assert!(!redactor.text(&pieces.concat()).contains("Zk39dLq7"));
+    }
+}
