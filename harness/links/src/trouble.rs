@@ -32,6 +32,20 @@ pub(crate) enum Downtime {
     Pass,
 }
 
+/// An outage at one moment.
+#[cfg(feature = "databases")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Down {
+    pub read_only: bool,
+    tries: u32,
+}
+
+impl Outage {
+    fn hits(&self, process: &str, link: &str, now: Duration) -> bool {
+        self.process == process && self.link == link && now < self.until && self.tries < self.most_tries
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Troubles {
     outages: RefCell<Vec<Outage>>,
@@ -58,10 +72,18 @@ impl Troubles {
         }
     }
 
+    /// Like `downtime`, but it counts no try.
+    #[cfg(feature = "databases")]
+    pub fn down(&self, process: &str, link: &str, now: Duration) -> Option<Down> {
+        let outages = self.outages.borrow();
+        let outage = outages.iter().find(|outage| outage.hits(process, link, now))?;
+        Some(Down { read_only: outage.read_only, tries: outage.tries })
+    }
+
     pub fn downtime(&self, process: &str, link: &str, write: bool, now: Duration) -> Option<Downtime> {
         let mut outages = self.outages.borrow_mut();
         outages.retain(|outage| now < outage.until && outage.tries < outage.most_tries);
-        let outage = outages.iter_mut().find(|outage| outage.process == process && outage.link == link)?;
+        let outage = outages.iter_mut().find(|outage| outage.hits(process, link, now))?;
         if outage.read_only && !write {
             return Some(Downtime::Pass);
         }

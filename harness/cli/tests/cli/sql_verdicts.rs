@@ -1,1 +1,139 @@
-//! .
+//! What `abort`, `read-only` and pruning do on real servers, where a wrong step would be a wrong verdict.
+
+use serde_json::{Value, json};
+
+use crate::databases::PAYMENTS;
+use crate::project::{Project, Ran, fixture};
+
+/// A job's commands, a fault, and the effects that it must leave: `payment N` for a row, `N: CODE` for an error at
+/// the Nth command.
+type Script<'a> = (&'a [&'a str], &'a [(&'a str, Value)]);
+
+/// Runs the scripts against one server.
+#[track_caller]
+fn assert_effects(engine: &str, scripts: &[Script]) {
+    let project = Project::new();
+    let mut command = project.command(&["run"]);
+    for (number, (commands, faults)) in scripts.iter().enumerate() {
+        let program = fixture("databases/routines/send.py");
+        let mut scenario = format!(
+            "depth = 0
+             job.send.command = {}
+             {engine}.db = {{ env = 'DATABASE_URL', schema = {:?} }}
+             effects.sql = {PAYMENTS:?}
+             claims.done_exit = []\n",
+            json!([&["python3", &program], *commands].concat()),
+            fixture(&format!("databases/routines/{engine}.sql")),
+        );
+        for (fault, _) in *faults {
+            scenario += &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\n");
+        }
+        project.write(&format!("{number}.toml"), scenario);
+        command.arg(format!("{number}.toml"));
+    }
+    let ran = project.finish(&mut command);
+    for (number, (_, faults)) in scripts.iter().enumerate() {
+        let mut scenarios = ran.report["scenarios"].as_array().into_iter().flatten();
+        let scenario = scenarios.find(|scenario| scenario["name"] == number.to_string());
+        let one = Ran { code: ran.code, text: ran.text.clone(), report: json!({ "scenarios": [scenario] }) };
+        for (fault, effects) in *faults {
+            assert_eq!(&one.trial(fault)["effects"], effects, "{fault}:\n{}", ran.text);
+        }
+    }
+}
+
+#[test]
+fn in_postgres_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_that_can_write() {
+    let commands = [
+        "call pay(%s)",
+        "do $$ begin insert into payments values (2); commit; delete from log; end $$",
+        "insert into payments values (3); commit; insert into payments values (4)",
+    ];
+    let paid = |orders: &[u32], error: &str| effects(orders, &[error]);
+    let faults = [
+        ("abort at db CALL pay #1", paid(&[2, 3, 4], "1: 40001")),
+        ("abort at db CALL pay (after a commit) #1", paid(&[1, 2, 3, 4], "1: 40001")),
+        ("abort at db DO (after a commit) #1", paid(&[1, 2, 3, 4], "2: 40001")),
+        ("abort at db INSERT payments (then INSERT payments) #1", paid(&[1, 2, 3], "3: 40001")),
+    ];
+    assert_effects("postgres", &[(&commands, &faults)]);
+}
+
+#[test]
+fn in_mysql_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_that_can_write() {
+    let commands = [
+        "call pay(1)",
+        "insert into payments values (2); begin; insert into payments values (3); commit",
+        "set autocommit = 0",
+        "insert into payments values (4)",
+        "truncate log",
+        "rollback",
+    ];
+    let paid = |orders: &[u32], error: &str| effects(orders, &[error]);
+    let faults = [
+        ("abort at db CALL pay #1", paid(&[2, 3, 4], "1: 1213")),
+        ("abort at db CALL pay (after a commit) #1", paid(&[1, 2, 3, 4], "1: 1213")),
+        ("abort at db INSERT payments (then INSERT payments) #1", paid(&[1, 2, 4], "2: 1213")),
+        ("abort at db TRUNCATE log (commits INSERT payments) #1", paid(&[1, 2, 3, 4], "5: 1213")),
+    ];
+    assert_effects("mysql", &[(&commands, &faults)]);
+}
+
+#[test]
+fn a_postgres_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest() {
+    let commands = [
+        "insert into payments values (1)",
+        "select * from orders for update",
+        "select is_paid(%s), pg_advisory_lock(1)",
+        "select pay_if_new(1)",
+        "select pay_if_new(2)",
+        "select translate(%s + 2)",
+        "select * from paying where false",
+        "begin; select pg_advisory_xact_lock(2); select is_paid(1)",
+        "commit",
+        "select is_paid(1); commit; select translate(4)",
+    ];
+    let refused = effects(&[1], &["2: 25006", "5: 25006", "6: 25006", "10: 25006"]);
+    assert_effects("postgres", &[(&commands, &[("read-only at db SELECT orders #1", refused)])]);
+}
+
+#[test]
+fn a_mysql_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest() {
+    let commands = [
+        "insert into payments values (1)",
+        "select * from orders for update",
+        "select is_paid(1), get_lock('a', 1)",
+        "call pay_if_new(1)",
+        "call pay_if_new(2)",
+        "create temporary table scratch (a int); insert into scratch values (1)",
+        "begin",
+        "select is_paid(1)",
+        "call pay(3)",
+        "commit",
+    ];
+    let refused = effects(&[1], &["2: 1290", "5: 1290", "9: 1290"]);
+    assert_effects("mysql", &[(&commands, &[("read-only at db SELECT orders #1", refused)])]);
+}
+
+fn effects(orders: &[u32], errors: &[&str]) -> Value {
+    let payments = orders.iter().map(|order| format!("payment {order}"));
+    payments.chain(errors.iter().map(|error| error.to_string())).map(|name| (name, 1)).collect()
+}
+
+#[test]
+fn a_retry_is_found_at_a_view_that_writes_and_at_a_copy_in_the_middle_of_others() {
+    let project = Project::new();
+    project.write(
+        "pay.sh",
+        r#"copy() { echo "$1" | psql -Xq "$DB" -c 'copy payments from stdin'; }
+           view() { psql -Xq "$DB" -c 'select * from paying'; }
+           copy 2 && copy 3 && { copy 4 || copy 4; } && copy 5 && copy 6 && { view || view; }"#,
+    );
+    let schema = fixture("databases/routines/postgres.sql");
+    let link = ["--postgres", "DB", "--schema", &schema, "--effects", PAYMENTS];
+    // Only writes can be late.
+    project
+        .run(&[&["run", "--faults", "late"], &link[..], &["--", "sh", "pay.sh"]].concat())
+        .finds("at-most-once", "late at db COPY payments #3")
+        .finds("at-most-once", "late at db SELECT paying #1");
+}

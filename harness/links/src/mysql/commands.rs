@@ -6,9 +6,9 @@ use std::io;
 use super::handshake::Capabilities;
 use super::packet::{self, FULL, Fields, HEADER, Payload};
 use super::parameters::{Parameters, query_text};
-use super::replies::{IN_TRANSACTION, NO_BACKSLASH_ESCAPES, News, Next};
-use crate::relay::{Queue, hash};
-use crate::sql::{Dialect, Session, Statement};
+use super::replies::{AUTOCOMMIT, IN_TRANSACTION, NO_BACKSLASH_ESCAPES, News, Next};
+use crate::relay::{Queue, Values, hash};
+use crate::sql::{Catalog, Dialect, Replica, Session, Statement};
 
 const QUIT: u8 = 0x01;
 pub(super) const QUERY: u8 = 0x03;
@@ -25,17 +25,22 @@ const FETCH: u8 = 0x1C;
 const BINLOG_DUMP_GTID: u8 = 0x1E;
 const RESET_CONNECTION: u8 = 0x1F;
 
-const DEADLOCK: usize = 1213;
+pub(super) const DEADLOCK: usize = 1213;
 
 struct Prepared {
     statement: Statement,
     parameters: usize,
-    /// Clients send the parameters' types once. These came with an execution that the server never saw.
+    /// Clients send the parameters' types once.
+    kinds: Vec<u8>,
+    /// The data that was sent ahead for the next execution.
+    sent_ahead: Values,
+    /// Types that came with an execution that the server never saw.
     owed_types: Option<Vec<u8>>,
 }
 
 pub(super) struct Commands {
-    pub session: Session<()>,
+    /// A statement's place is the length of the command before it, or 0 if it is the first.
+    pub session: Session<usize>,
     /// An entry is made only when the server has made one, so the server's limit bounds them.
     prepared: HashMap<u32, Prepared>,
     preparing: Option<Statement>,
@@ -46,8 +51,8 @@ pub(super) struct Commands {
 }
 
 impl Commands {
-    pub fn new() -> Self {
-        let session = Session::new(Dialect::Mysql);
+    pub fn new(catalog: Catalog) -> Self {
+        let session = Session::new(Dialect::Mysql, catalog);
         Commands { session, prepared: HashMap::new(), preparing: None, executing: None, status: 0 }
     }
 
@@ -56,14 +61,15 @@ impl Commands {
         let id = Fields(rest).integer(4).unwrap_or(0) as u32;
         self.executing = (command == EXECUTE).then_some(id);
         match command {
-            QUERY => {
-                let text = query_text(payload.head, agreed);
-                for statement in self.session.parse(text.unwrap_or_default(), text.is_some() && payload.is_whole()) {
-                    self.session.execute(&statement, 0, ());
+            QUERY => self.query(payload, agreed),
+            EXECUTE => self.execute(id, payload, agreed),
+            PREPARE => self.preparing = Some(self.session.parser.parse_one(rest, payload.rest)),
+            SEND_LONG_DATA => {
+                if let Some(prepared) = self.prepared.get_mut(&id) {
+                    // The statement's id differs from connection to connection.
+                    prepared.sent_ahead.add_hashed(hash((rest.get(4..), payload.rest)));
                 }
             }
-            EXECUTE => self.execute(id, payload, agreed),
-            PREPARE => self.preparing = Some(self.session.parse_one(rest, payload.is_whole())),
             CLOSE => _ = self.prepared.remove(&id),
             CHANGE_USER | RESET_CONNECTION => self.prepared.clear(),
             _ => {}
@@ -78,27 +84,56 @@ impl Commands {
         }
     }
 
+    fn query(&mut self, payload: &Payload, agreed: Capabilities) {
+        let Some(text) = query_text(payload.head, agreed) else { return self.execute_unread("SQL") };
+        let start = payload.head.len() - text.len();
+        for statement in self.session.parser.parse(text, payload.rest) {
+            let place = if statement.offset == 0 { 0 } else { start + statement.offset };
+            self.session.execute(&statement, &Values::default(), place);
+        }
+    }
+
     fn execute(&mut self, id: u32, payload: &Payload, agreed: Capabilities) {
-        let Some(prepared) = self.prepared.get(&id) else {
-            return self.session.execute(&Statement::unread("EXECUTE"), 0, ());
-        };
-        let parameters = Parameters::of_execute(payload.head, prepared.parameters, agreed);
-        let parameters = hash(parameters.map(|parameters| (parameters.nulls, parameters.values)));
-        self.session.execute(&prepared.statement, parameters, ());
+        let Some(prepared) = self.prepared.get_mut(&id) else { return self.execute_unread("EXECUTE") };
+        let mut values = std::mem::take(&mut prepared.sent_ahead);
+        if let Some(parameters) = Parameters::of_execute(payload.head, prepared.parameters, agreed) {
+            if parameters.has_types() {
+                prepared.kinds = parameters.kinds(agreed);
+            }
+            parameters.add_to(&mut values, &prepared.kinds);
+        }
+        if let Some(rest) = payload.rest {
+            values.add_hashed(rest);
+        }
+        self.session.execute(&prepared.statement, &values, 0);
+    }
+
+    fn execute_unread(&mut self, name: &str) {
+        self.session.execute(&Statement::unread(name, Replica::Decides), &Values::default(), 0);
+    }
+
+    /// The server's last word on that.
+    pub fn is_in_transaction(&self) -> bool {
+        self.status & IN_TRANSACTION != 0
     }
 
     pub fn learn(&mut self, news: News) {
         match news {
             News::Status(status) => {
                 self.status = status;
-                self.session.backslashes = status & NO_BACKSLASH_ESCAPES == 0;
+                self.session.parser.backslashes = status & NO_BACKSLASH_ESCAPES == 0;
             }
             // An error carries no status, and this is the one that ends a transaction.
             News::Error(DEADLOCK) => self.status &= !IN_TRANSACTION,
             News::Error(_) => {}
             News::Prepared { id, parameters } => {
-                let prepared =
-                    self.preparing.take().map(|statement| Prepared { statement, parameters, owed_types: None });
+                let prepared = self.preparing.take().map(|statement| Prepared {
+                    statement,
+                    parameters,
+                    kinds: Vec::new(),
+                    sent_ahead: Values::default(),
+                    owed_types: None,
+                });
                 self.prepared.extend(prepared.map(|prepared| (id, prepared)));
             }
         }
@@ -106,7 +141,8 @@ impl Commands {
 
     /// The reply is over, and its last status stands.
     pub fn settle(&mut self) {
-        self.session.set_open(self.status & IN_TRANSACTION != 0);
+        self.session.set_open(self.is_in_transaction());
+        self.session.autocommit = self.status & AUTOCOMMIT != 0;
     }
 
     /// Takes note of a command that the server will not see. If it is an execution, returns its statement's id.

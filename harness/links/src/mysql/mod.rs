@@ -16,14 +16,27 @@ use atmostonce_model::{Answer, Medium};
 use self::commands::Commands;
 use self::handshake::Capabilities;
 use self::packet::Framer;
+use self::refusal::{IN_READ_ONLY_TRANSACTION, Step};
 use self::replies::{Next, Replies};
 use crate::relay::{self, Awaits, Described, Protocol, Queue, Refusal, Request, Unspoken};
+use crate::sql::{Catalog, Dialect, Unit};
 use crate::{Gate, Stream, Upstream};
 
-/// Serves one connection, until either side closes it.
-pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream) {
-    relay::serve(Mysql::new(), gate, client, upstream).await;
+/// A query for the statements that define the user's routines and views, one in each row.
+pub const DEFINITIONS: &str = include_str!("definitions.sql");
+
+/// What the rows of [`DEFINITIONS`] say.
+pub fn catalog(definitions: &[String]) -> Catalog {
+    Catalog::of(definitions, Dialect::Mysql)
 }
+
+/// Serves one connection, until either side closes it.
+pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
+    relay::serve(Mysql::new(catalog), gate, client, upstream).await;
+}
+
+/// An error is shorter than this.
+const LONGEST_ERROR: usize = 1024;
 
 struct Mysql {
     from_caller: Framer,
@@ -35,9 +48,15 @@ struct Mysql {
     expected: Option<Next>,
     /// The sequence number that the caller expects of that reply.
     sequence: u8,
-    /// Whether that request commits.
-    commits: bool,
+    /// That request, if it is a point.
+    unit: Option<Unit<usize>>,
+    /// How it is being refused.
+    steps: Vec<Step>,
     showing: Showing,
+    /// The start of a packet that may have to be reworded.
+    kept_back: Vec<u8>,
+    /// The answer that the caller saw, once the link has sent more commands.
+    shown: Option<Answer>,
     /// The caller has been greeted, with no offer of TLS, and has not answered.
     greeted: bool,
 }
@@ -49,20 +68,25 @@ enum Showing {
     Nothing,
     /// The next one, numbered as the reply to the caller's own command.
     Renumbered,
+    /// All, with this in place of the error of a read-only transaction.
+    Reworded(refusal::Error),
 }
 
 impl Mysql {
-    fn new() -> Self {
+    fn new(catalog: Catalog) -> Self {
         Mysql {
             from_caller: Framer::default(),
             from_server: Framer::default(),
             agreed: Capabilities::default(),
-            commands: Commands::new(),
+            commands: Commands::new(catalog),
             replies: Replies::default(),
             expected: None,
             sequence: 0,
-            commits: false,
+            unit: None,
+            steps: Vec::new(),
             showing: Showing::All,
+            kept_back: Vec::new(),
+            shown: None,
             greeted: false,
         }
     }
@@ -82,9 +106,10 @@ impl Protocol for Mysql {
         let Some(payload) = payload else { return Ok((used, Request::Partial)) };
         self.sequence = payload.sequence.wrapping_add(1);
         self.expected = Some(self.commands.read(&payload, self.agreed));
-        let unit = self.commands.session.end_unit();
-        self.commits = unit.as_ref().and_then(|unit| unit.target.as_ref()).is_some_and(|target| target.commits);
-        Ok((used, Request::Whole(unit.map(|unit| unit.described))))
+        self.showing = Showing::All;
+        self.shown = None;
+        self.unit = self.commands.session.end_unit();
+        Ok((used, Request::Whole(self.unit.as_ref().map(|unit| unit.described.clone()))))
     }
 
     fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
@@ -103,12 +128,24 @@ impl Protocol for Mysql {
         if self.showing == Showing::All && !is_greeting {
             caller.extend_from_slice(&bytes[..used]);
         }
+        if let Showing::Reworded(error) = self.showing {
+            self.kept_back.extend_from_slice(&bytes[..used]);
+            match payload.as_ref().filter(|payload| replies::error_of(payload) == Some(IN_READ_ONLY_TRANSACTION)) {
+                Some(refusal) => self.kept_back = packet::build(refusal.sequence, &[&error.payload()]),
+                None if payload.is_none() && self.kept_back.len() < LONGEST_ERROR => return Ok(used),
+                None => {}
+            }
+            caller.append(&mut self.kept_back);
+        }
         let Some(payload) = payload else {
             let foreign = is_greeting && self.from_server.first_header().is_some_and(|(_, sequence)| sequence != 0);
             return if foreign { Err(Unspoken::Other("it does not begin with a greeting")) } else { Ok(used) };
         };
         if let Some(news) = self.replies.server_said(&payload, self.agreed)? {
             self.commands.learn(news);
+        }
+        if let (Showing::Reworded(error), Some(IN_READ_ONLY_TRANSACTION)) = (self.showing, self.replies.error) {
+            self.replies.error = Some(error.code);
         }
         if is_greeting {
             let mut greeting = payload.head.to_vec();
@@ -153,7 +190,7 @@ impl Protocol for Mysql {
     }
 
     fn answer(&self) -> Answer {
-        self.replies.answer()
+        self.shown.clone().unwrap_or_else(|| self.replies.answer())
     }
 
     fn has_just_declined_tls(&self) -> bool {

@@ -1,5 +1,7 @@
 //! Cuts a stream into payloads, and reads the fields that they are made of.
 
+use std::hash::{DefaultHasher, Hasher};
+
 use crate::relay::HEAD;
 
 /// A length of three bytes, and a sequence number.
@@ -13,12 +15,8 @@ pub(super) struct Payload<'a> {
     pub length: usize,
     /// Of its last packet.
     pub sequence: u8,
-}
-
-impl Payload<'_> {
-    pub fn is_whole(&self) -> bool {
-        self.head.len() == self.length
-    }
+    /// A hash of what follows the head, if anything does.
+    pub rest: Option<u64>,
 }
 
 #[derive(Default)]
@@ -31,6 +29,7 @@ pub(super) struct Framer {
     continued: bool,
     length: usize,
     head: Vec<u8>,
+    rest: Option<DefaultHasher>,
 }
 
 impl Framer {
@@ -56,11 +55,16 @@ impl Framer {
             self.left = self.packet_length();
             if !self.continued {
                 self.head.clear();
+                self.rest = None;
                 self.length = 0;
             }
         }
         let body = &bytes[used..][..self.left.min(bytes.len() - used)];
-        self.head.extend_from_slice(&body[..body.len().min(HEAD - self.head.len())]);
+        let (kept, rest) = body.split_at(body.len().min(HEAD - self.head.len()));
+        self.head.extend_from_slice(kept);
+        if !rest.is_empty() {
+            self.rest.get_or_insert_default().write(rest);
+        }
         self.left -= body.len();
         self.length += body.len();
         used += body.len();
@@ -69,7 +73,9 @@ impl Framer {
         }
         self.have = 0;
         self.continued = self.packet_length() == FULL;
-        (used, (!self.continued).then(|| Payload { head: &self.head, length: self.length, sequence: self.header[3] }))
+        let rest = self.rest.as_ref().map(Hasher::finish);
+        let payload = Payload { head: &self.head, length: self.length, sequence: self.header[3], rest };
+        (used, (!self.continued).then_some(payload))
     }
 }
 

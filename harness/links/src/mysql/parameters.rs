@@ -1,7 +1,10 @@
 //! The values that come with a command: a prepared statement's parameters, or a query's attributes.
 
+use chrono::NaiveDate;
+
 use super::handshake::Capabilities;
 use super::packet::Fields;
+use crate::relay::Values;
 
 /// The command, the statement's id, flags and a count that is always 1.
 const EXECUTE_HEADER: usize = 10;
@@ -45,6 +48,31 @@ impl<'a> Parameters<'a> {
     pub fn has_types(&self) -> bool {
         self.types.len() > 1
     }
+
+    /// Each one's type, if the types were sent.
+    pub fn kinds(&self, agreed: Capabilities) -> Vec<u8> {
+        let mut types = Fields(&self.types[1..]);
+        let next = || {
+            let kind = types.bytes(2)?[0];
+            if agreed.query_attributes() {
+                types.string()?;
+            }
+            Some(kind)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    pub fn add_to(&self, values: &mut Values, kinds: &[u8]) {
+        values.add(self.nulls);
+        let mut fields = Fields(self.values);
+        for (index, &kind) in kinds.iter().enumerate() {
+            if self.nulls.get(index / 8).is_some_and(|nulls| nulls >> (index % 8) & 1 == 0) {
+                let Some(value) = value(&mut fields, kind) else { break };
+                values.add_binary(value, time(value, kind).as_slice());
+            }
+        }
+        values.add(fields.0);
+    }
 }
 
 /// The text of COM_QUERY, which follows its attributes.
@@ -63,13 +91,13 @@ pub(super) fn query_text(payload: &[u8], agreed: Capabilities) -> Option<&[u8]> 
         let kind = types.bytes(2)?[0];
         types.string()?;
         if attributes.nulls[index / 8] >> (index % 8) & 1 == 0 {
-            skip_value(&mut values, kind)?;
+            value(&mut values, kind)?;
         }
     }
     Some(values.0)
 }
 
-fn skip_value<'a>(values: &mut Fields<'a>, kind: u8) -> Option<&'a [u8]> {
+fn value<'a>(values: &mut Fields<'a>, kind: u8) -> Option<&'a [u8]> {
     match kind {
         6 => values.bytes(0),         // NULL
         1 => values.bytes(1),         // TINY
@@ -77,5 +105,19 @@ fn skip_value<'a>(values: &mut Fields<'a>, kind: u8) -> Option<&'a [u8]> {
         3 | 4 | 9 => values.bytes(4), // LONG, FLOAT, INT24
         5 | 8 => values.bytes(8),     // DOUBLE, LONGLONG
         _ => values.string(),
+    }
+}
+
+/// The time that a value may stand for.
+fn time(value: &[u8], kind: u8) -> Option<f64> {
+    match (kind, value) {
+        (3 | 8, _) => Fields(value).integer(value.len()).map(|integer| integer as f64), // LONG, LONGLONG
+        (5, _) => value.try_into().ok().map(f64::from_le_bytes),                        // DOUBLE
+        // TIMESTAMP, DATETIME
+        (7 | 12, &[low, high, month, day, hour, minute, second, ..]) => {
+            let date = NaiveDate::from_ymd_opt(u16::from_le_bytes([low, high]).into(), month.into(), day.into())?;
+            Some(date.and_hms_opt(hour.into(), minute.into(), second.into())?.and_utc().timestamp() as f64)
+        }
+        _ => None,
     }
 }

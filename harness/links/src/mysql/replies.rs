@@ -7,6 +7,7 @@ use super::packet::{FULL, Fields, Payload};
 use crate::relay::{Awaits, Unspoken};
 
 pub(super) const IN_TRANSACTION: usize = 1;
+pub(super) const AUTOCOMMIT: usize = 1 << 1;
 const MORE_RESULTS: usize = 1 << 3;
 const CURSOR_EXISTS: usize = 1 << 6;
 pub(super) const NO_BACKSLASH_ESCAPES: usize = 1 << 9;
@@ -123,6 +124,10 @@ impl Replies {
             success: self.error.is_none(),
         }
     }
+}
+
+pub(super) fn error_of(payload: &Payload) -> Option<usize> {
+    Fields(payload.head.strip_prefix(&[0xFF])?).integer(2)
 }
 
 /// The status comes after the number of rows and the last id.

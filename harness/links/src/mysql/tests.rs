@@ -70,8 +70,12 @@ fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
     ]
 }
 
+fn mysql() -> Mysql {
+    Mysql::new(Catalog::default())
+}
+
 fn connected(capabilities: u32, cuts: Vec<usize>) -> Bench<Mysql> {
-    let mut bench = Bench::new(Mysql::new(), cuts);
+    let mut bench = Bench::new(mysql(), cuts);
     bench.request(&[]);
     bench.reply(&greeting(NEW));
     bench.input(&response(capabilities));
@@ -108,7 +112,7 @@ proptest! {
 
     #[test]
     fn the_greeting_offers_no_tls_and_each_turn_of_authentication_is_awaited(cuts in cuts(), cached: bool) {
-        let mut bench = Bench::new(Mysql::new(), cuts);
+        let mut bench = Bench::new(mysql(), cuts);
         bench.request(&[]);
         bench.reply(&greeting(NEW | TLS_AND_COMPRESSION));
         prop_assert_eq!(&bench.to_caller, &greeting(NEW));
@@ -143,9 +147,9 @@ proptest! {
         bench.to_caller.clear();
         bench.receive(&execute(capabilities, true, 1));
         let deadlock = reply(&[b"\xff\xbd\x04#40001deadlock"]);
-        let steps = [("\x1a", reply(&[&ok(1)])), ("ROLLBACK", reply(&[&ok(0)])), ("1213", deadlock.clone())];
+        let steps = [("\x1a", reply(&[&ok(1)])), ("ROLLBACK", reply(&[&ok(0)])), ("", Vec::new()), ("1213", deadlock.clone())];
         for (step, (sent, reply)) in steps.into_iter().enumerate() {
-            prop_assert!(String::from_utf8_lossy(&bench.refuse(Refusal::Abort, step).0).contains(sent));
+            prop_assert!(String::from_utf8_lossy(&bench.refuse(Refusal::Abort(0), step).0).contains(sent));
             bench.reply(&reply);
         }
         prop_assert_eq!(&bench.to_caller, &deadlock);
@@ -161,7 +165,7 @@ proptest! {
 
 #[test]
 fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
-    fuzz(Mysql::new, vec![streams(OLD), streams(NEW)]);
+    fuzz(mysql, vec![streams(OLD), streams(NEW)]);
 }
 
 #[test]
@@ -177,6 +181,19 @@ fn a_payload_goes_on_after_a_full_packet() {
 }
 
 #[test]
+fn executions_are_repeats_only_with_the_same_parameters_whether_or_not_their_types_are_sent() {
+    let mut bench = connected(NEW, Vec::new());
+    let (prepare, prepared) = &conversation(NEW)[5];
+    bench.exchange(prepare, prepared);
+    for (with_types, value) in [(true, 1), (false, 2), (false, 1)] {
+        bench.exchange(&execute(NEW, with_types, value), &reply(&[&ok(0)]));
+    }
+    bench.exchange(&build(0, &[b"\x18\x07\0\0\0\0\0sent ahead"]), &[]);
+    bench.exchange(&execute(NEW, false, 1), &reply(&[&ok(0)]));
+    assert_eq!(bench.repeats(), [3]);
+}
+
+#[test]
 fn a_querys_attributes_are_not_taken_for_its_text() {
     let mut bench = connected(NEW, Vec::new());
     let attributes = b"\x03\x03\x01\x04\x01\xfe\0\x01a\x08\0\x01b\xfe\0\x01c\x04drop12345678";
@@ -186,7 +203,7 @@ fn a_querys_attributes_are_not_taken_for_its_text() {
 
 #[test]
 fn a_client_that_insists_on_tls_or_speaks_another_protocol_is_rejected_at_once() {
-    let rejection = |bytes: &[u8]| Bench::new(Mysql::new(), Vec::new()).endure(bytes, &greeting(NEW), false);
+    let rejection = |bytes: &[u8]| Bench::new(mysql(), Vec::new()).endure(bytes, &greeting(NEW), false);
     assert_eq!(rejection(&response(NEW | 1 << 11)), Err(Unspoken::Tls));
     assert_eq!(rejection(b"\x16\x03\x01\x01"), Err(Unspoken::Tls));
     for other in [&response(NEW | 1 << 5)[..], b"GET ", b"*1\r\n", b"\0\0\0\x08"] {

@@ -1,5 +1,7 @@
 //! Cuts a stream into messages, and builds the few that the link sends itself.
 
+use std::hash::{DefaultHasher, Hasher};
+
 use crate::relay::{HEAD, Unspoken};
 
 /// A tag and a length.
@@ -11,12 +13,8 @@ pub(super) struct Message<'a> {
     pub head: &'a [u8],
     /// Of the whole body.
     pub length: usize,
-}
-
-impl Message<'_> {
-    pub fn is_whole(&self) -> bool {
-        self.head.len() == self.length
-    }
+    /// A hash of what follows the head, if anything does.
+    pub rest: Option<u64>,
 }
 
 #[derive(Default)]
@@ -27,6 +25,7 @@ pub(super) struct Framer {
     length: usize,
     left: usize,
     head: Vec<u8>,
+    rest: Option<DefaultHasher>,
 }
 
 impl Framer {
@@ -57,14 +56,19 @@ impl Framer {
         let body = &bytes[used..][..self.left.min(bytes.len() - used)];
         // Nothing looks at rows.
         if !matches!(tag, b'D' | b'd') {
-            self.head.extend_from_slice(&body[..body.len().min(HEAD - self.head.len())]);
+            let (kept, rest) = body.split_at(body.len().min(HEAD - self.head.len()));
+            self.head.extend_from_slice(kept);
+            if !rest.is_empty() {
+                self.rest.get_or_insert_default().write(rest);
+            }
         }
         self.left -= body.len();
         if self.left > 0 {
             return Ok((used + body.len(), None));
         }
         self.have = 0;
-        Ok((used + body.len(), Some(Message { tag, head: &self.head, length: self.length })))
+        let rest = self.rest.take().map(|hasher| hasher.finish());
+        Ok((used + body.len(), Some(Message { tag, head: &self.head, length: self.length, rest })))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The Postgres link: version 3 of the frontend/backend protocol.
 
 mod message;
+mod parameters;
 mod refusal;
 mod replies;
 mod requests;
@@ -13,16 +14,26 @@ use std::io;
 use atmostonce_model::{Answer, Medium};
 
 use self::message::{Framer, Message};
+use self::refusal::Disguise;
 use self::replies::{End, Expected, Replies};
 use self::requests::{Place, Requests};
 use self::startup::Startup;
 use crate::relay::{self, Awaits, Protocol, Queue, Refusal, Request, Unspoken};
-use crate::sql::{Target, Unit};
+pub use crate::sql::Catalog;
+use crate::sql::{Dialect, Moment, Unit};
 use crate::{Gate, Stream, Upstream};
 
+/// A query for the statements that define the user's routines and views, one in each row.
+pub const DEFINITIONS: &str = include_str!("definitions.sql");
+
+/// What the rows of [`DEFINITIONS`] say.
+pub fn catalog(definitions: &[String]) -> Catalog {
+    Catalog::of(definitions, Dialect::Postgres)
+}
+
 /// Serves one connection, until either side closes it.
-pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream) {
-    relay::serve(Postgres::new(), gate, client, upstream).await;
+pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
+    relay::serve(Postgres::new(catalog), gate, client, upstream).await;
 }
 
 struct Postgres {
@@ -34,42 +45,46 @@ struct Postgres {
     replies: Replies,
     /// What the unit that was read last expects.
     expected: Expected,
-    /// Its name, and the statement that fails if it is refused.
-    target: Option<(String, Target<Place>)>,
+    /// That unit, if it is a point.
+    unit: Option<Unit<Place>>,
     /// The transaction has failed, and waits for ROLLBACK.
     failed: bool,
-    /// The replies are to the link's own messages.
-    hiding: bool,
+    disguise: Disguise,
     /// Whether the server's current message is kept from the caller.
     hidden: bool,
 }
 
 impl Postgres {
-    fn new() -> Self {
+    fn new(catalog: Catalog) -> Self {
         Postgres {
             startup: Some(Startup::default()),
             from_caller: Framer::default(),
             from_server: Framer::default(),
-            requests: Requests::new(),
+            requests: Requests::new(catalog),
             replies: Replies::default(),
             expected: Expected { replies: 0, end: End::Close },
-            target: None,
+            unit: None,
             failed: false,
-            hiding: false,
+            disguise: Disguise::None,
             hidden: false,
         }
     }
 
     fn accept(&mut self, unit: Option<Unit<Place>>) -> Request {
-        self.target = None;
+        self.disguise = Disguise::None;
         // What the server is going to skip executes nothing.
-        let Some(Unit { mut described, target }) = unit.filter(|_| !self.replies.skipping) else {
-            return Request::Whole(None);
-        };
+        self.unit = unit.filter(|_| !self.replies.skipping);
+        let Some(unit) = &mut self.unit else { return Request::Whole(None) };
         // In a failed transaction there is nothing left to abort, and COMMIT only rolls back.
-        described.abortable &= !self.failed;
-        self.target = target.filter(|target| !(self.failed && target.commits)).map(|at| (described.name.clone(), at));
-        Request::Whole(Some(described))
+        if self.failed {
+            unit.retain_aborts(|_| false);
+            unit.on_replica.retain(|failure| failure.target.moment != Moment::Commit);
+        }
+        // The session can be made writable again only if it is sure to be idle after the procedure.
+        if unit.statements > 1 || self.expected.end == End::Flush {
+            unit.retain_aborts(|target| target.moment != Moment::Midway);
+        }
+        Request::Whole(Some(unit.described.clone()))
     }
 }
 
@@ -102,18 +117,23 @@ impl Protocol for Postgres {
     }
 
     fn refuse(&mut self, why: Refusal, step: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
-        self.raise(why, step, request, server)
+        if step == 0 { self.raise(why, request, server) } else { self.make_writable(server).map(|()| false) }
     }
 
     fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken> {
         if self.from_server.is_between_messages() {
-            self.hidden = self.hiding && bytes.first().is_some_and(|tag| b"123CNZ".contains(tag));
+            self.hidden = bytes.first().is_some_and(|&tag| self.disguise.hides(tag, self.replies.answered));
         }
         let (used, message) = self.from_server.feed(bytes, replies::TAGS)?;
         if !self.hidden {
             caller.extend_from_slice(&bytes[..used]);
         }
-        let Some(message) = message else { return Ok(used) };
+        let Some(mut message) = message else { return Ok(used) };
+        let reworded = (self.hidden && message.tag == b'E').then(|| Disguise::reword(&message));
+        if let Some(error) = &reworded {
+            caller.extend(message::build(b'E', &[error]));
+            message.head = error;
+        }
         self.replies.server_said(&message);
         match message {
             Message { tag: b'Z', head: &[status], .. } => {
@@ -124,7 +144,7 @@ impl Protocol for Postgres {
             Message { tag: b'E', .. } if !self.requests.session.is_open() => self.requests.set_open(false),
             Message { tag: b'S', head, .. } => {
                 if let Some(value) = head.strip_prefix(b"standard_conforming_strings\0") {
-                    self.requests.session.backslashes = value == b"off\0";
+                    self.requests.session.parser.backslashes = value == b"off\0";
                 }
             }
             _ => {}
@@ -145,7 +165,10 @@ impl Protocol for Postgres {
     }
 
     fn answer(&self) -> Answer {
-        self.replies.answer()
+        match &self.disguise {
+            Disguise::All(answer) => answer.clone(),
+            _ => self.replies.answer(),
+        }
     }
 
     fn farewell(&self, error: &str) -> Vec<u8> {

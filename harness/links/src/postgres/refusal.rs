@@ -1,106 +1,186 @@
-//! Has the server raise an error in place of a statement.
+//! Has the server raise an error in place of a statement, or decide what a replica would refuse.
 //!
-//! A forged ErrorResponse would leave the transaction alive, and a later COMMIT would succeed. So the link runs a
-//! block that raises, and the server does the rest: it fails the transaction, and skips to the next Sync.
+//! A forged ErrorResponse would leave the transaction alive, and a later COMMIT would succeed. So the link puts
+//! statements of its own among the caller's, and hides their replies. After a block that raises, the server does the
+//! rest: it fails the transaction, and skips what is left of the unit.
 
 use std::io;
+use std::ops::Range;
+
+use atmostonce_model::Answer;
 
 use super::Postgres;
-use super::message::{HEADER, build};
-use super::replies::{End, Expected};
-use super::requests::Place;
-use crate::relay::{Protocol, Queue, Refusal};
-use crate::sql::Target;
+use super::message::{HEADER, Message, build};
+use super::replies::{End, Expected, sqlstate};
+use super::requests::{Form, Place};
+use crate::relay::{Queue, Refusal};
+use crate::sql::{Moment, Replica, Target, Unit};
 
 /// The link's own statement and portal. The unnamed ones are the caller's.
 const OURS: &[u8] = b"atmostonce\0";
+/// How many replies one of the link's statements gets in the extended protocol.
+const REPLIES: usize = 5;
+const CONFLICT: &str = "could not serialize access due to concurrent update";
+const READ_ONLY: &str = "SET transaction_read_only = on";
+/// The transaction that has begun stays as it is, so a procedure can write until its first COMMIT.
+const READ_ONLY_AFTER_COMMIT: &str = "SET default_transaction_read_only = on";
+const WRITABLE_AGAIN: &str = "RESET default_transaction_read_only";
+
+/// What the caller is not to see of the server's replies.
+#[derive(Default)]
+pub(super) enum Disguise {
+    #[default]
+    None,
+    /// The replies with these numbers are to the link's statements.
+    Replies(Vec<Range<usize>>),
+    /// So are these, and a write that is refused as read-only is to be shown as a conflict.
+    Midway(Vec<Range<usize>>),
+    /// All are. The caller's own request had this answer.
+    All(Answer),
+}
+
+impl Disguise {
+    pub fn hides(&self, tag: u8, answered: usize) -> bool {
+        match self {
+            Disguise::None => false,
+            Disguise::Midway(_) if tag == b'E' => true,
+            Disguise::Replies(ours) | Disguise::Midway(ours) => {
+                b"123CN".contains(&tag) && ours.iter().any(|range| range.contains(&answered))
+            }
+            Disguise::All(_) => b"123CNZ".contains(&tag),
+        }
+    }
+
+    /// The body of the error to show for one that was hidden.
+    pub fn reword(error: &Message) -> Vec<u8> {
+        if sqlstate(error.head) == "25006" {
+            format!("SERROR\0VERROR\0C40001\0M{CONFLICT}\0\0").into_bytes()
+        } else {
+            error.head.to_vec()
+        }
+    }
+}
 
 impl Postgres {
-    pub(super) fn raise(
-        &mut self,
-        why: Refusal,
-        step: usize,
-        request: &mut Queue,
-        server: &mut Queue,
-    ) -> io::Result<bool> {
-        let Some((name, Target { place, commits })) = self.target.clone() else {
-            return self.send(request, server).map(|()| false);
-        };
-        self.hiding = false;
-        match step {
-            0 if place.bytes > 0 => {
-                request.move_some(place.bytes, server)?;
-                server.push(&build(b'H', &[]))?;
-                self.replies.expect(Expected { replies: place.replies, end: End::Flush });
-            }
-            0 => {}
-            // Something has failed by itself, and the server will skip the statement anyway.
-            _ if self.replies.skipping => return self.send(request, server).map(|()| false),
-            1 => {
-                self.hiding = true;
-                let (messages, expected) = preparation(place, commits, &raising(why, &name));
-                server.push(&messages)?;
-                self.replies.expect(expected);
-            }
-            _ => {
-                match place.text {
-                    Some(length) => {
-                        let before = request.front().get(HEADER..HEADER + length).filter(|_| !commits);
-                        server
-                            .push(&build(b'Q', &[before.unwrap_or_default(), raising(why, &name).as_bytes(), b"\0"]))?;
-                        self.replies.expect(Expected { replies: 0, end: End::Query });
-                    }
-                    None => {
-                        server.push(&execute())?;
-                        request.move_all(server)?;
-                        self.replies.expect(Expected { replies: 1, ..self.expected });
-                    }
+    pub(super) fn raise(&mut self, why: Refusal, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+        let mut statements = Vec::new();
+        let mut is_midway = false;
+        match (why, self.unit.take()) {
+            (Refusal::Abort(number), Some(unit)) => {
+                if let Some(target) = unit.aborts.get(number) {
+                    is_midway = target.moment == Moment::Midway;
+                    statements = failing(*target, "40001", CONFLICT);
                 }
-                return Ok(false);
             }
+            (Refusal::ReadOnly, Some(unit)) => {
+                self.requests.session.went_to_replica();
+                statements = as_replica(&unit);
+            }
+            (_, None) => {}
         }
-        Ok(true)
+        let mut splice = Splice { request, server, sent: 0, replies: 0, ours: Vec::new() };
+        splice.all(&statements)?;
+        self.replies.expect(Expected { replies: self.expected.replies + splice.replies, ..self.expected });
+        self.disguise = if is_midway { Disguise::Midway(splice.ours) } else { Disguise::Replies(splice.ours) };
+        Ok(is_midway)
+    }
+
+    /// After an abort in the middle of a procedure.
+    pub(super) fn make_writable(&mut self, server: &mut Queue) -> io::Result<()> {
+        self.disguise = Disguise::All(self.replies.answer());
+        self.replies.expect(Expected { replies: REPLIES, end: End::Sync });
+        server.push(&[extended(WRITABLE_AGAIN), build(b'S', &[])].concat())
     }
 }
 
-/// What must run before the error, unseen by the caller. A real COMMIT that fails leaves no transaction to roll
-/// back, so one is rolled back first.
-fn preparation(place: Place, commits: bool, raising: &str) -> (Vec<u8>, Expected) {
-    let flushed = |replies| Expected { replies, end: End::Flush };
-    match (place.text, commits) {
-        (Some(_), false) => (Vec::new(), flushed(0)),
-        (Some(_), true) => (build(b'Q', &[b"ROLLBACK\0"]), Expected { replies: 0, end: End::Query }),
-        (None, false) => ([bind(raising), build(b'H', &[])].concat(), flushed(BIND_REPLIES)),
-        (None, true) => {
-            ([bind("ROLLBACK"), execute(), bind(raising), build(b'H', &[])].concat(), flushed(2 * BIND_REPLIES + 1))
-        }
+/// The statements that fail the target, each with the place that it goes before.
+fn failing(Target { place, moment }: Target<Place>, code: &str, message: &str) -> Vec<(Place, String)> {
+    let raise = format!("DO $$BEGIN RAISE EXCEPTION '{message}' USING ERRCODE = '{code}'; END$$");
+    match moment {
+        // A real COMMIT that fails leaves no transaction to roll back.
+        Moment::Commit => vec![(place, "ROLLBACK".to_owned()), (place, raise)],
+        // In the text of a Query it would make a transaction block, where a procedure may not commit.
+        Moment::Midway => vec![(Place { form: Form::Extended, ..place }, READ_ONLY_AFTER_COMMIT.to_owned())],
+        Moment::Statement | Moment::AfterImplicitCommit => vec![(place, raise)],
     }
 }
 
-const BIND_REPLIES: usize = 4;
+fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {
+    let mut statements = Vec::new();
+    for failure in &unit.on_replica {
+        if failure.replica == Replica::Refuses {
+            // Only letters are taken, so nothing of the caller's can end the string.
+            let verb: String = failure.name.chars().take_while(char::is_ascii_alphabetic).collect();
+            let message = format!("cannot execute {verb} in a read-only transaction");
+            statements.extend(failing(failure.target, "25006", &message));
+            break;
+        }
+        statements.push((failure.target.place, READ_ONLY.to_owned()));
+    }
+    statements
+}
 
-fn bind(text: &str) -> Vec<u8> {
-    let messages: [_; BIND_REPLIES] = [
+/// Sends a request with the link's statements put in.
+struct Splice<'a> {
+    request: &'a mut Queue,
+    server: &'a mut Queue,
+    /// How much of the request has gone.
+    sent: u64,
+    /// How many replies have been added to those of the extended protocol.
+    replies: usize,
+    ours: Vec<Range<usize>>,
+}
+
+impl Splice<'_> {
+    /// A Query or a function call can only be the last message of its unit.
+    fn all(&mut self, statements: &[(Place, String)]) -> io::Result<()> {
+        let in_messages = statements.iter().take_while(|(place, _)| place.form == Form::Extended).count();
+        for (place, sql) in &statements[..in_messages] {
+            self.send_up_to(place.bytes)?;
+            self.server.push(&extended(sql))?;
+            let first = place.replies + self.replies;
+            self.ours.push(first..first + REPLIES);
+            self.replies += REPLIES;
+        }
+        self.in_query(&statements[in_messages..])?;
+        self.request.move_all(self.server)
+    }
+
+    fn in_query(&mut self, statements: &[(Place, String)]) -> io::Result<()> {
+        let Some((query, sql)) = statements.first() else { return Ok(()) };
+        self.send_up_to(query.bytes)?;
+        if query.form == Form::FunctionCall {
+            self.request.clear();
+            return self.server.push(&build(b'Q', &[sql.as_bytes(), b"\0"]));
+        }
+        self.request.move_some(HEADER as u64, &mut Queue::default())?;
+        let added: usize = statements.iter().map(|(_, sql)| sql.len() + 1).sum();
+        let length = (self.request.len() + added as u64 + 4) as u32;
+        self.server.push(&[&b"Q"[..], &length.to_be_bytes()].concat())?;
+        for (earlier, (place, sql)) in statements.iter().enumerate() {
+            let Form::Text { offset, index } = place.form else { continue };
+            self.send_up_to(query.bytes + offset as u64)?;
+            self.server.push(format!("{sql};").as_bytes())?;
+            let reply = query.replies + self.replies + earlier + index;
+            self.ours.push(reply..reply + 1);
+        }
+        Ok(())
+    }
+
+    fn send_up_to(&mut self, place: u64) -> io::Result<()> {
+        let count = place.saturating_sub(self.sent);
+        self.sent += count;
+        self.request.move_some(count, self.server)
+    }
+}
+
+fn extended(sql: &str) -> Vec<u8> {
+    let messages: [_; REPLIES] = [
         build(b'C', &[b"P", OURS]),
         build(b'C', &[b"S", OURS]),
-        build(b'P', &[OURS, text.as_bytes(), &[0; 3]]),
+        build(b'P', &[OURS, sql.as_bytes(), &[0; 3]]),
         build(b'B', &[OURS, OURS, &[0; 6]]),
+        build(b'E', &[OURS, &[0; 4]]),
     ];
     messages.concat()
-}
-
-fn execute() -> Vec<u8> {
-    build(b'E', &[OURS, &[0; 4]])
-}
-
-fn raising(why: Refusal, operation: &str) -> String {
-    let (code, message) = match why {
-        Refusal::Abort => ("40001", "could not serialize access due to concurrent update".to_owned()),
-        Refusal::ReadOnly => {
-            // Only letters are taken, so nothing of the caller's can end the string.
-            let verb: String = operation.chars().take_while(char::is_ascii_alphabetic).collect();
-            ("25006", format!("cannot execute {verb} in a read-only transaction"))
-        }
-    };
-    format!("DO $$BEGIN RAISE EXCEPTION '{message}' USING ERRCODE = '{code}'; END$$")
 }

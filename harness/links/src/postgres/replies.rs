@@ -41,6 +41,8 @@ pub(super) struct Replies {
     input: Option<Input>,
     /// A message has failed, and the server ignores all up to the next Sync.
     pub skipping: bool,
+    /// How many of the unit's messages have been answered, and then how many statements of its Query.
+    pub answered: usize,
     /// The first error's SQLSTATE.
     error: Option<String>,
     /// The last CommandComplete's tag.
@@ -49,6 +51,7 @@ pub(super) struct Replies {
 
 impl Replies {
     pub fn expect(&mut self, expected: Expected) {
+        self.answered = 0;
         self.error = None;
         self.completed.clear();
         let silent = match expected.end {
@@ -78,6 +81,7 @@ impl Replies {
                 if message.tag == b'C' {
                     message.head.clone_into(&mut self.completed);
                 }
+                self.answered += usize::from(expected.replies > 0 || message.tag == b'C');
                 expected.replies = expected.replies.saturating_sub(1);
                 over = expected.replies == 0 && expected.end == End::Flush;
             }
@@ -123,7 +127,7 @@ impl Replies {
     }
 }
 
-fn sqlstate(fields: &[u8]) -> String {
+pub(super) fn sqlstate(fields: &[u8]) -> String {
     let code = fields.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(b"C")).unwrap_or_default();
     code[..code.len().min(5)].escape_ascii().to_string()
 }

@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 
 use super::message::{HEADER, Message, string};
+use super::parameters;
 use super::replies::{End, Expected};
-use crate::relay::hash;
-use crate::sql::{Dialect, Session, Statement, Unit};
+use crate::relay::Values;
+use crate::sql::{Catalog, Dialect, Replica, Session, Statement, Unit};
 
 pub(super) const TAGS: &[u8] = b"BCDEFHPQSXcdfp";
 const SYNC: &[u8] = b"S\0\0\0\x04";
 /// Portals end with their transaction, so only a leak makes this many.
 const MOST_PORTALS: usize = 10_000;
+/// The functions that open a large object, close it, read it, or seek in it.
+const READING_FUNCTIONS: [u32; 7] = [952, 953, 954, 956, 958, 3170, 3171];
 
 /// Where a statement is in its unit.
 #[derive(Clone, Copy, Debug)]
@@ -19,23 +22,34 @@ pub(super) struct Place {
     pub bytes: u64,
     /// How many replies those messages get.
     pub replies: usize,
-    /// In a Query, the length of the text before it.
-    pub text: Option<usize>,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    /// An Execute or a Sync.
+    Extended,
+    /// A part of a Query, after this much text and this many statements.
+    Text {
+        offset: usize,
+        index: usize,
+    },
+    FunctionCall,
 }
 
 pub(super) struct Requests {
     pub session: Session<Place>,
-    /// What each portal runs, and a hash of its parameters.
-    portals: HashMap<Vec<u8>, (Statement, u64)>,
+    /// What each portal runs, and its parameters.
+    portals: HashMap<Vec<u8>, (Statement, Values)>,
     /// The place of the next message.
     next: Place,
 }
 
-const START: Place = Place { bytes: 0, replies: 0, text: None };
+const START: Place = Place { bytes: 0, replies: 0, form: Form::Extended };
 
 impl Requests {
-    pub fn new() -> Self {
-        Requests { session: Session::new(Dialect::Postgres), portals: HashMap::new(), next: START }
+    pub fn new(catalog: Catalog) -> Self {
+        Requests { session: Session::new(Dialect::Postgres, catalog), portals: HashMap::new(), next: START }
     }
 
     /// Adds a message to the unit. If that ends it, says what it is and which replies it gets. `following`
@@ -45,15 +59,23 @@ impl Requests {
         self.next.bytes += (HEADER + message.length) as u64;
         let end = match message.tag {
             b'Q' => {
-                for statement in self.session.parse(string(message.head).0, message.is_whole()) {
-                    self.session.execute(&statement, 0, Place { text: Some(statement.offset), ..place });
+                let statements = self.session.parser.parse(string(message.head).0, message.rest);
+                for (index, statement) in statements.iter().enumerate() {
+                    let form = Form::Text { offset: statement.offset, index };
+                    self.session.execute(statement, &Values::default(), Place { form, ..place });
                 }
                 End::Query
             }
             // Large objects are read and written this way. Only a number says which function is called.
             b'F' => {
-                let parameters = hash((message.head, message.length));
-                self.session.execute(&Statement::unread("FUNCTION"), parameters, Place { text: Some(0), ..place });
+                let reads = READING_FUNCTIONS.iter().any(|id| message.head.starts_with(&id.to_be_bytes()));
+                let statement = Statement::unread("FUNCTION", if reads { Replica::Runs } else { Replica::Refuses });
+                let mut parameters = Values::default();
+                parameters.add(message.head);
+                if let Some(rest) = message.rest {
+                    parameters.add_hashed(rest);
+                }
+                self.session.execute(&statement, &parameters, Place { form: Form::FunctionCall, ..place });
                 End::Query
             }
             b'S' => {
@@ -81,22 +103,27 @@ impl Requests {
         let (name, rest) = string(message.head);
         match (message.tag, name) {
             (b'P', _) => {
-                let statement = self.session.parse_one(string(rest).0, message.is_whole());
-                self.session.prepare(name, statement);
+                let statement = self.session.parser.parse_one(string(rest).0, message.rest);
+                self.session.parser.prepare(name, statement);
             }
             (b'B', _) => {
                 if self.portals.len() >= MOST_PORTALS {
                     self.portals.clear();
                 }
                 let (statement, parameters) = string(rest);
-                let parameters = hash((parameters, message.length - message.head.len()));
-                self.portals.insert(name.to_vec(), (self.session.prepared(statement), parameters));
+                let mut parameters = parameters::values(parameters);
+                if let Some(rest) = message.rest {
+                    parameters.add_hashed(rest);
+                }
+                self.portals.insert(name.to_vec(), (self.session.parser.prepared(statement), parameters));
             }
             (b'E', _) => match self.portals.get(name) {
-                Some((statement, parameters)) => self.session.execute(statement, *parameters, place),
-                None => self.session.execute(&Statement::unread("EXECUTE"), 0, place),
+                Some((statement, parameters)) => self.session.execute(statement, parameters, place),
+                None => {
+                    self.session.execute(&Statement::unread("EXECUTE", Replica::Decides), &Values::default(), place)
+                }
             },
-            (b'C', [b'S', name @ ..]) => self.session.forget(name),
+            (b'C', [b'S', name @ ..]) => self.session.parser.forget(name),
             (b'C', [b'P', name @ ..]) => _ = self.portals.remove(name),
             _ => {}
         }

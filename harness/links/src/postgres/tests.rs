@@ -13,8 +13,12 @@ fn messages(script: &str) -> Vec<u8> {
     script.split_terminator('|').flat_map(|message| build(message.as_bytes()[0], &[&message.as_bytes()[1..]])).collect()
 }
 
+fn postgres() -> Postgres {
+    Postgres::new(Catalog::default())
+}
+
 fn connected(cuts: Vec<usize>) -> Bench<Postgres> {
-    let mut bench = Bench::new(Postgres::new(), cuts);
+    let mut bench = Bench::new(postgres(), cuts);
     bench.exchange(STARTUP, &messages("R\0\0\0\0|ZI"));
     bench.to_caller.clear();
     bench.to_server.clear();
@@ -54,7 +58,7 @@ proptest! {
 
     #[test]
     fn however_a_conversation_is_split_it_has_the_same_points_and_no_byte_changes(cuts in cuts()) {
-        let mut bench = Bench::new(Postgres::new(), cuts);
+        let mut bench = Bench::new(postgres(), cuts);
         bench.exchange(STARTUP, &messages("R\0\0\0\0|ZI"));
         for (request, reply) in CONVERSATION {
             bench.exchange(&messages(request), &messages(reply));
@@ -65,14 +69,14 @@ proptest! {
         let (caller, server) = streams();
         prop_assert_eq!((bench.to_server.drain(), &bench.to_caller), (caller.clone(), &server));
 
-        let mut unsplit = Bench::new(Postgres::new(), Vec::new());
+        let mut unsplit = Bench::new(postgres(), Vec::new());
         unsplit.endure(&caller, &server, false).unwrap();
         prop_assert_eq!(bench.points, unsplit.points);
     }
 
     #[test]
     fn tls_is_declined_and_each_turn_of_scram_is_awaited(cuts in cuts()) {
-        let mut bench = Bench::new(Postgres::new(), cuts);
+        let mut bench = Bench::new(postgres(), cuts);
         prop_assert_eq!(bench.receive(TLS_REQUEST), Request::Declined(b"N"));
         prop_assert!(bench.protocol.has_just_declined_tls());
         bench.request(STARTUP);
@@ -109,12 +113,10 @@ proptest! {
         let mut bench = connected(cuts);
         let (before, after) = (messages("P\0BEGIN\0|B\0\0|E\0|Ps\0delete from a\0|B\0s\0"), messages("E\0|S"));
         bench.receive(&[&before[..], &after].concat());
-        prop_assert_eq!(bench.refuse(Refusal::Abort, 0), ([before, messages("H")].concat(), true));
-        bench.reply(&messages("1|2|CBEGIN\0|1|2"));
-        prop_assert!(bench.refuse(Refusal::Abort, 1).0.escape_ascii().to_string().contains("40001"));
-        bench.reply(&messages("3|3|Ajobs\0|1|2"));
-        prop_assert_eq!(bench.refuse(Refusal::Abort, 2), ([messages("Eatmostonce\0\0\0\0\0"), after].concat(), false));
-        bench.reply(&messages("EC40001\0\0|ZE"));
+        let (sent, more) = bench.refuse(Refusal::Abort(0), 0);
+        let ours = sent.strip_prefix(&before[..]).and_then(|sent| sent.strip_suffix(&after[..])).unwrap();
+        prop_assert!(!more && ours.escape_ascii().to_string().contains("40001"));
+        bench.reply(&messages("1|2|CBEGIN\0|1|2|3|3|Ajobs\0|1|2|EC40001\0\0|ZE"));
         prop_assert_eq!(&bench.to_caller, &messages("1|2|CBEGIN\0|1|2|Ajobs\0|EC40001\0\0|ZE"));
         prop_assert_eq!(bench.protocol.answer(), Answer { text: "error 40001".to_owned(), success: false });
 
@@ -125,7 +127,7 @@ proptest! {
 
 #[test]
 fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
-    fuzz(Postgres::new, vec![streams()]);
+    fuzz(postgres, vec![streams()]);
 }
 
 #[test]
@@ -136,7 +138,29 @@ fn parameters_change_the_content_and_a_statements_name_does_not() {
         bench.exchange(&messages(&request), &messages("1|2|CDELETE 1\0|ZI"));
     }
     let [a, b, c] = &bench.points[..] else { panic!("{:?}", bench.points) };
-    assert!(a == b && a.shape == c.shape && a.content != c.content);
+    assert!(a == b && a.shape == c.shape && a.values.words != c.values.words);
+}
+
+#[test]
+fn statements_that_differ_only_past_what_is_read_of_them_are_not_repeats() {
+    let mut bench = connected(Vec::new());
+    for end in ["a", "b", "a"] {
+        let request = format!("Qinsert into blobs values ('{}{end}')\0", "x".repeat(HEAD));
+        bench.exchange(&messages(&request), &messages("CINSERT 0 1\0|ZI"));
+    }
+    assert_eq!(bench.repeats(), [2]);
+}
+
+#[test]
+fn binary_parameters_that_differ_only_in_the_current_time_are_repeats() {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as i64 - 946_684_800_000_000;
+    let mut bench = connected(Vec::new());
+    for value in [now, now + 1000, 1, 2] {
+        let bind = build(b'B', &[b"\0\0\0\x01\0\x01\0\x01\0\0\0\x08", &value.to_be_bytes(), b"\0\0"]);
+        let request = [messages("P\0delete from t where at < $1\0"), bind, messages("E\0|S")].concat();
+        bench.exchange(&request, &messages("1|2|CDELETE 0\0|ZI"));
+    }
+    assert_eq!(bench.repeats(), [1]);
 }
 
 #[test]
@@ -158,15 +182,15 @@ fn a_huge_statement_is_named_from_its_start() {
 
 #[test]
 fn a_cancel_request_passes_and_is_not_a_point() {
-    let (mut bench, cancel) = (Bench::new(Postgres::new(), Vec::new()), b"\0\0\0\x10\x04\xd2\x16\x2epid.key.");
+    let (mut bench, cancel) = (Bench::new(postgres(), Vec::new()), b"\0\0\0\x10\x04\xd2\x16\x2epid.key.");
     bench.request(cancel);
     assert_eq!((bench.to_server.drain(), bench.points), (cancel.to_vec(), Vec::new()));
 }
 
 #[test]
 fn other_protocols_are_rejected_at_their_first_byte() {
-    assert_eq!(Postgres::new().read_request(b"\x16"), Err(Unspoken::Tls));
+    assert_eq!(postgres().read_request(b"\x16"), Err(Unspoken::Tls));
     for start in [b"G", b"*"] {
-        assert!(matches!(Postgres::new().read_request(start), Err(Unspoken::Other(_))));
+        assert!(matches!(postgres().read_request(start), Err(Unspoken::Other(_))));
     }
 }

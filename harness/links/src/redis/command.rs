@@ -33,11 +33,19 @@ pub(super) fn name(command: &Value) -> String {
     if name.is_empty() { "_".to_owned() } else { name }
 }
 
+fn is_write(name: &str, command: &Value) -> bool {
+    let lists_functions =
+        || [&b"list"[..], b"dump", b"stats"].iter().any(|it| command.word(1).eq_ignore_ascii_case(it));
+    !(READS.contains(name) || name == "EXEC" || (name == "FUNCTION" && lists_functions()))
+}
+
 #[derive(Default)]
 pub(super) struct Transaction {
     pub open: bool,
-    /// The first queued write, with a hash of all of them as its content.
+    /// The first queued write, with the values of all of them.
     written: Option<Described>,
+    /// A replica refuses one of them.
+    stores: bool,
 }
 
 impl Transaction {
@@ -46,21 +54,31 @@ impl Transaction {
         if command.count == 0 || SETUP.contains(&name) {
             return None;
         }
-        // The first argument is nearly always a key or a script. Digits in it are ids.
-        let subject: Vec<u8> = command.word(1).iter().copied().filter(|byte| !byte.is_ascii_digit()).collect();
         let mut described = Described {
-            write: !READS.contains(name) && name != "EXEC",
-            shape: hash((name, subject)),
-            content: command.hash,
+            write: is_write(name, command),
+            shape: hash((name, command.count)),
+            values: command.values.clone(),
             ..Described::named(name)
         };
         match &mut self.written {
-            Some(first) if name == "EXEC" => described = Described { name: format!("EXEC ({})", first.name), ..*first },
-            Some(first) if described.write => first.content = hash((first.content, described.content)),
+            Some(first) if name == "EXEC" => {
+                described = Described { name: format!("EXEC ({})", first.name), ..first.clone() };
+            }
+            Some(first) if described.write => first.values.extend(&described.values),
             None if described.write && self.open => self.written = Some(described.clone()),
             _ => {}
         }
+        self.stores |= self.open && name != "EXEC" && self.is_refused_by_replica(name, command);
         Some(described)
+    }
+
+    pub fn is_refused_by_replica(&self, name: &str, command: &Value) -> bool {
+        match name {
+            "EXEC" => self.stores,
+            // A replica publishes to its own subscribers.
+            "PUBLISH" | "SPUBLISH" => false,
+            _ => is_write(name, command),
+        }
     }
 
     /// Takes note of the server's reply to a command.

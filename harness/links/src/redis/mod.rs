@@ -15,7 +15,7 @@ use self::command::Transaction;
 use self::refusal::Rewording;
 use self::replies::Replies;
 use self::resp::{Reader, Value};
-use crate::relay::{self, Awaits, Protocol, Queue, Refusal, Request, Unspoken};
+use crate::relay::{self, Awaits, Described, Protocol, Queue, Refusal, Request, Unspoken, hash};
 use crate::{Gate, Stream, Upstream};
 
 /// Serves one connection, until either side closes it.
@@ -29,6 +29,8 @@ struct Redis {
     /// The command that was read last, and its name.
     command: Value,
     name: String,
+    /// The number that SELECT gave last.
+    database: Vec<u8>,
     transaction: Transaction,
     replies: Replies,
     rewording: Option<Rewording>,
@@ -43,6 +45,7 @@ impl Redis {
             from_server: Reader::default(),
             command: Value::default(),
             name: String::new(),
+            database: b"0".to_vec(),
             transaction: Transaction::default(),
             replies: Replies::default(),
             rewording: None,
@@ -63,7 +66,12 @@ impl Protocol for Redis {
         if matches!(&*self.name, "SYNC" | "PSYNC") {
             return Err(Unspoken::Other("it asks for replication"));
         }
-        Ok((used, Request::Whole(self.transaction.describe(&self.name, &self.command))))
+        if self.name == "SELECT" {
+            self.database = self.command.word(1).to_vec();
+        }
+        let point = self.transaction.describe(&self.name, &self.command);
+        let point = point.map(|point| Described { shape: hash((point.shape, &self.database)), ..point });
+        Ok((used, Request::Whole(point)))
     }
 
     fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
@@ -113,6 +121,10 @@ impl Protocol for Redis {
 
     fn blocks(&self) -> bool {
         command::BLOCKING.contains(&&*self.name)
+    }
+
+    fn greets(&self) -> bool {
+        self.name != "QUIT"
     }
 
     fn answer(&self) -> Answer {

@@ -26,8 +26,7 @@ pub(super) enum Rewording {
 impl Redis {
     pub(super) fn refuse_write(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
         let rewording = match &*self.name {
-            // A replica publishes to its own subscribers.
-            "PUBLISH" | "SPUBLISH" => return self.send(request, server),
+            name if !self.transaction.is_refused_by_replica(name, &self.command) => return self.send(request, server),
             "EXEC" => {
                 server.push(DISCARD)?;
                 Rewording::Always(EXEC_ABORTED)

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use crate::relay::{HEAD, Unspoken};
+use crate::relay::{HEAD, Unspoken, Values};
 
 /// The server's own limit on an inline command. Longer lines pass, and only this much of them is kept.
 const LINE: usize = 64 << 10;
@@ -22,8 +22,8 @@ pub(super) struct Value {
     /// How many bytes it has up to the end of its first bulk string.
     pub first_end: u64,
     pub length: u64,
-    /// Of its first `HEAD` bytes and its length.
-    pub hash: u64,
+    /// A command's strings.
+    pub values: Values,
 }
 
 impl Value {
@@ -37,7 +37,9 @@ pub(super) struct Reader {
     /// Commands are arrays of bulk strings, or plain lines.
     commands: bool,
     value: Value,
-    hasher: DefaultHasher,
+    /// The first `HEAD` bytes of a command's current string, with its line end, and a hash of the rest.
+    string: Vec<u8>,
+    rest: Option<DefaultHasher>,
     line: Vec<u8>,
     /// What is left of a bulk string and its line end.
     bulk: u64,
@@ -65,14 +67,11 @@ impl Reader {
             self.elements = 1;
         }
         let used = if self.bulk > 0 { self.feed_bulk(bytes) } else { self.feed_line(bytes)? };
-        self.hasher.write(&bytes[..(HEAD as u64).saturating_sub(self.value.length).min(used as u64) as usize]);
         self.value.length += used as u64;
         if self.elements > 0 || self.bulk > 0 {
             return Ok((used, None));
         }
-        self.hasher.write_u64(self.value.length);
-        let hash = std::mem::take(&mut self.hasher).finish();
-        Ok((used, Some(Value { hash, ..std::mem::take(&mut self.value) })))
+        Ok((used, Some(std::mem::take(&mut self.value))))
     }
 
     fn feed_bulk(&mut self, bytes: &[u8]) -> usize {
@@ -82,10 +81,28 @@ impl Reader {
             word.extend_from_slice(&bytes[..wanted.min(used)]);
         }
         self.bulk -= used as u64;
+        if self.commands {
+            self.feed_argument(&bytes[..used]);
+        }
         if self.bulk == 0 && self.value.first_end == 0 {
             self.value.first_end = self.value.length + used as u64;
         }
         used
+    }
+
+    fn feed_argument(&mut self, bytes: &[u8]) {
+        let (kept, rest) = bytes.split_at(bytes.len().min(HEAD - self.string.len()));
+        self.string.extend_from_slice(kept);
+        if !rest.is_empty() {
+            self.rest.get_or_insert_default().write(rest);
+        }
+        if self.bulk == 0 {
+            self.value.values.add(self.string.strip_suffix(b"\r\n").unwrap_or(&self.string));
+            self.string.clear();
+            if let Some(rest) = self.rest.take() {
+                self.value.values.add_hashed(rest.finish());
+            }
+        }
     }
 
     fn feed_line(&mut self, bytes: &[u8]) -> Result<usize, Unspoken> {
@@ -123,6 +140,7 @@ impl Reader {
             return Err(Unspoken::Other("it is HTTP"));
         }
         self.value.count = words.len() as u64;
+        words.iter().for_each(|word| self.value.values.add(word));
         self.value.words = words.iter().take(WORDS).map(|word| word[..word.len().min(WORD)].to_vec()).collect();
         Ok(())
     }

@@ -105,6 +105,20 @@ fn a_command_is_a_write_unless_it_is_known_not_to_be() {
 }
 
 #[test]
+fn commands_are_repeats_only_with_the_same_script_arguments_and_database() {
+    let long = "x".repeat(crate::relay::HEAD);
+    let [long_a, long_b] = ["a", "b"].map(|end| format!("SET k {long}{end}"));
+    let mut bench = Bench::new(Redis::new(), Vec::new());
+    for words in ["EVALSHA a1 0 get", "EVALSHA a2 0 get", "EVALSHA a1 0 ack", &long_a, &long_b, "GET 1", "GET 2"] {
+        bench.exchange(&command(words), b"+OK\r\n");
+    }
+    for words in ["GET 2", "SELECT 1", "GET 2"] {
+        bench.exchange(&command(words), b"+OK\r\n");
+    }
+    assert_eq!(bench.repeats(), [7]);
+}
+
+#[test]
 fn enormous_counts_are_only_counted() {
     let mut bench = Bench::new(Redis::new(), Vec::new());
     bench.request(&command("GET a"));

@@ -1,6 +1,7 @@
 //! Moves one connection's bytes, and lets its protocol read them on the way.
 
 use std::future::poll_fn;
+use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::task::{Context, Poll};
 
@@ -45,6 +46,8 @@ pub(super) struct Connection<'a, P, C, U: Upstream> {
     request: Queue,
     /// Read from the server, and not yet released.
     held: Queue,
+    /// Has seen what the caller sent when the server asked for more.
+    input: DefaultHasher,
     scratch: Vec<u8>,
 }
 
@@ -52,7 +55,16 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     pub fn new(protocol: P, client: C, upstream: &'a U) -> Self {
         let (caller, server) = (Side::new(Some(client)), Side::new(None));
         let (request, held) = (Queue::default(), Queue::default());
-        Connection { protocol, upstream, caller, server, request, held, scratch: vec![0; READ] }
+        Connection {
+            protocol,
+            upstream,
+            caller,
+            server,
+            request,
+            held,
+            input: DefaultHasher::new(),
+            scratch: vec![0; READ],
+        }
     }
 
     /// Ends once the caller has sent something, or has closed.
@@ -63,6 +75,7 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     /// Reads the next request, while whatever the server says unasked passes. `None` once either side has closed.
     pub async fn next_request(&mut self) -> Result<Option<Option<Described>>, Broken> {
         self.request.clear();
+        self.input = DefaultHasher::new();
         loop {
             self.hear_server(|_| true)?;
             self.release()?;
@@ -104,7 +117,7 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
                 break;
             }
         }
-        Ok(())
+        self.hurry().await
     }
 
     /// A server that cannot be reached is one that has closed.
@@ -152,10 +165,16 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     fn hear_caller(&mut self, reply: Reply) -> Result<(), Broken> {
         while !self.caller.inbox.is_empty() && self.protocol.awaits() == Awaits::Caller {
             let used = self.protocol.read_input(self.caller.inbox.front()).map_err(Broken::Caller)?;
+            self.input.write(&self.caller.inbox.front()[..used]);
             let to = if reply == Reply::HeldWithInput { &mut self.request } else { &mut self.server.outbox };
             self.caller.inbox.move_some(used as u64, to)?;
         }
         Ok(())
+    }
+
+    /// A hash of the rows that the caller has sent for this request.
+    pub fn input(&self) -> u64 {
+        self.input.finish()
     }
 
     pub fn release(&mut self) -> Result<(), Broken> {

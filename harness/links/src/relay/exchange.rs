@@ -5,15 +5,12 @@ use std::io;
 use atmostonce_model::Kind;
 
 use super::connection::{Broken, Connection, Reply};
-use super::{Awaits, Described, Protocol, Refusal};
-use crate::carry::with_server;
-use crate::trouble::Downtime;
+use super::{Awaits, Described, Protocol, Refusal, downtime, hash, later_aborts};
 use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Stream, Ticket, Upstream, carry};
 
 pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
     connection: &'c mut Connection<'a, P, C, U>,
-    /// The server will ask the caller for rows.
-    takes_input: bool,
+    request: Described,
     /// The request has been sent, and its rows have not.
     input_retained: bool,
     corked: bool,
@@ -22,28 +19,39 @@ pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
 }
 
 impl<'c, 'a, P: Protocol, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
-    pub fn new(connection: &'c mut Connection<'a, P, C, U>) -> Self {
-        Relayed { connection, takes_input: false, input_retained: false, corked: false, broken: None }
+    pub fn new(connection: &'c mut Connection<'a, P, C, U>, request: Described) -> Self {
+        Relayed { connection, request, input_retained: false, corked: false, broken: None }
     }
 
-    pub async fn carry(mut self, gate: &Gate, point: Option<Described>) -> Result<Flow, Broken> {
-        let Some(Described { name, write, abortable, takes_input, shape, content }) = point else {
-            return self.carry_setup(gate).await;
-        };
-        self.takes_input = takes_input;
-        let declines: &[Kind] = if abortable { &[] } else { &[Kind::Abort] };
-        let operation = Operation { declines, shape, content, ..Operation::new(P::MEDIUM, name, write) };
+    pub async fn carry(mut self, gate: &Gate) -> Result<Flow, Broken> {
+        let operation = self.operation();
+        if downtime::outage(gate).is_some_and(|outage| outage.read_only) {
+            return downtime::carry_to_replica(self.connection, gate, operation).await;
+        }
         carry(gate, operation, &mut self).await.or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
     }
 
-    /// A ping or set-up is not a point, but it fails like anything else while the link is down.
-    async fn carry_setup(mut self, gate: &Gate) -> Result<Flow, Broken> {
-        let operation = Operation::new(P::MEDIUM, "set-up".to_owned(), false);
-        let downtime = gate.watched().and_then(|process| gate.try_while_down(process, &operation.name, &operation));
-        if let Some(Downtime::Refuse { .. }) = downtime {
-            return Ok(Flow::Closed);
+    fn operation(&self) -> Operation {
+        let Described { name, write, abortable, shape, values, .. } = &self.request;
+        Operation {
+            declines: if *abortable { &[] } else { &[Kind::Abort] },
+            shape: *shape,
+            values: values.words.clone(),
+            content: hash((shape, values.exact)),
+            ..Operation::new(P::MEDIUM, name.clone(), *write)
         }
-        with_server(gate, &operation, self.run(Reply::Streams)).await.map(|()| Flow::Open)
+    }
+
+    /// What is to be refused of a request that `carry` lets pass.
+    async fn refusal(&self, ticket: &Ticket<'_>) -> io::Result<Option<Refusal>> {
+        match ticket.kind {
+            // A replica also refuses some reads, such as one that locks rows.
+            Some(Kind::ReadOnly) => Ok(Some(Refusal::ReadOnly)),
+            None if !self.request.later_aborts.is_empty() => {
+                later_aborts::planned(ticket.gate, &self.request, &self.operation()).await
+            }
+            _ => Ok(None),
+        }
     }
 
     async fn run(&mut self, reply: Reply) -> Result<(), Broken> {
@@ -57,6 +65,9 @@ impl<'c, 'a, P: Protocol, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
     }
 
     fn report(&self, ticket: &Ticket<'_>) {
+        if self.request.takes_input {
+            ticket.amend(|visit| visit.values.push(self.connection.input()));
+        }
         let protocol = &self.connection.protocol;
         let answer = protocol.answer();
         if protocol.awaits() == Awaits::Nobody || !answer.success {
@@ -82,14 +93,17 @@ impl<P: Protocol, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> 
             self.connection.cork();
             return self.release(ticket).await;
         }
-        let result = self.run(Reply::Streams).await;
+        let result = match self.refusal(ticket).await? {
+            Some(why) => self.connection.refuse(why).await,
+            None => self.run(Reply::Streams).await,
+        };
         self.report(ticket);
         self.keep(result)
     }
 
     /// A caller sends its rows only once the server has asked. So a late COPY begins now, and its rows are late.
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
-        if !self.takes_input || ticket.kind != Some(Kind::Late) {
+        if !self.request.takes_input || ticket.kind != Some(Kind::Late) {
             return Ok(());
         }
         let result = self.run(Reply::HeldWithInput).await;
@@ -127,13 +141,12 @@ impl<P: Protocol, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> 
 
     async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
         let why = match forgery {
-            Forgery::Abort => Refusal::Abort,
+            Forgery::Abort => Refusal::Abort(0),
             Forgery::ReadOnly => Refusal::ReadOnly,
             _ => return Err(io::ErrorKind::Unsupported.into()),
         };
-        let refused = self.connection.refuse(why).await;
+        let result = self.connection.refuse(why).await;
         self.report(ticket);
-        let result = refused.and(self.connection.hurry().await);
         self.keep(result).map(|()| Flow::Open)
     }
 }

@@ -9,7 +9,9 @@
 //! anything, so a caller that writes a long pipeline before it reads is never deadlocked.
 
 mod connection;
+mod downtime;
 mod exchange;
+mod later_aborts;
 mod protocol;
 mod queue;
 mod side;
@@ -17,9 +19,11 @@ mod side;
 pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
+mod values;
 
 pub(crate) use self::protocol::{Awaits, Described, HEAD, Protocol, Refusal, Request, Unspoken, hash};
 pub(crate) use self::queue::Queue;
+pub(crate) use self::values::Values;
 
 use self::connection::{Broken, Connection};
 use self::exchange::Relayed;
@@ -42,6 +46,7 @@ async fn relay<P: Protocol>(
     connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
     gate: &Gate,
 ) -> Result<(), Broken> {
+    let opened_in = downtime::outage(gate);
     if P::CLIENT_BEGINS {
         tokio::select! {
             biased;
@@ -51,7 +56,11 @@ async fn relay<P: Protocol>(
         }
     }
     while let Some(point) = connection.next_request().await? {
-        if Relayed::new(connection).carry(gate, point).await? == Flow::Closed {
+        let flow = match point {
+            Some(point) => Relayed::new(connection, point).carry(gate).await?,
+            None => downtime::carry_setup(connection, gate, opened_in).await?,
+        };
+        if flow == Flow::Closed {
             break;
         }
     }

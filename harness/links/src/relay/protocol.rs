@@ -5,7 +5,7 @@ use std::io;
 
 use atmostonce_model::{Answer, Medium};
 
-use super::Queue;
+use super::{Queue, Values};
 
 /// How much of one message is looked at. The rest only passes through.
 pub(crate) const HEAD: usize = 256 << 10;
@@ -17,21 +17,23 @@ pub(crate) fn hash(value: impl Hash) -> u64 {
 }
 
 /// A request that is a point.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Described {
     pub name: String,
     pub write: bool,
     /// Whether a conflict with another transaction could fail it.
     pub abortable: bool,
+    /// The further places where one could, after a part of the request has committed.
+    pub later_aborts: Vec<String>,
     /// Whether the server will ask the caller for rows.
     pub takes_input: bool,
     pub shape: u64,
-    pub content: u64,
+    pub values: Values,
 }
 
 impl Described {
     pub fn named(name: impl Into<String>) -> Self {
-        Described { name: name.into(), write: false, abortable: false, takes_input: false, shape: 0, content: 0 }
+        Described { name: name.into(), ..Described::default() }
     }
 }
 
@@ -56,7 +58,9 @@ pub(crate) enum Awaits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    Abort,
+    /// At the first place where a conflict could fail the request, or at that one of the later ones, from 1.
+    Abort(usize),
+    /// Only what a replica would refuse.
     ReadOnly,
 }
 
@@ -98,6 +102,11 @@ pub(crate) trait Protocol {
 
     /// Whether the server holds the request that was sent for as long as its caller stays.
     fn blocks(&self) -> bool {
+        false
+    }
+
+    /// Whether the request that was read is set-up that a client may open a connection with.
+    fn greets(&self) -> bool {
         false
     }
 

@@ -159,6 +159,12 @@ impl<P: Protocol> Bench<P> {
         self.points.iter().map(|point| &*point.name).collect()
     }
 
+    /// The indexes of the points that repeat an earlier one.
+    pub fn repeats(&self) -> Vec<usize> {
+        let all: Vec<_> = self.points.iter().map(|point| (point.shape, &point.values.words)).collect();
+        (0..all.len()).filter(|&at| all[..at].contains(&all[at])).collect()
+    }
+
     /// Gives any bytes to whichever decoder is due, until they run out or are rejected. With `refusing`, every
     /// write is refused.
     pub fn endure(&mut self, mut caller: &[u8], mut server: &[u8], refusing: bool) -> Result<(), Unspoken> {
@@ -168,7 +174,7 @@ impl<P: Protocol> Bench<P> {
                 (Awaits::Server, _) if !server.is_empty() => self.hear(&mut server)?,
                 (Awaits::Caller, _) if !caller.is_empty() => self.forward(&mut caller)?,
                 (Awaits::Nobody, Some(now)) => {
-                    assert!(now < 4, "the refusal does not end");
+                    assert!(now < 8, "the refusal does not end");
                     step = self.refuse(Refusal::ReadOnly, now).1.then_some(now + 1);
                 }
                 (Awaits::Nobody, None) => match self.read(caller)? {

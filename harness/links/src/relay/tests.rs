@@ -36,7 +36,7 @@ async fn connect(trial: &Rc<Conductor>, link: &str, peers: impl AsyncFnOnce(Dupl
     let upstream = Once(RefCell::new(Some(upstream)));
     let serve = async move {
         if link == "db" {
-            postgres::serve(gate, client, &upstream).await
+            postgres::serve(gate, client, &upstream, postgres::catalog(&[])).await
         } else {
             redis::serve(gate, client, &upstream).await
         }
@@ -148,7 +148,7 @@ async fn a_late_request_keeps_its_server_connection_after_the_callers_has_closed
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_ping_fails_too_while_the_link_is_down() {
+async fn a_greeting_on_a_new_connection_is_a_try_while_the_link_is_down() {
     let trial = trial("outage at cache INCR #1");
     for command in [INCR, b"PING\r\n"] {
         connect(&trial, "cache", async |mut caller, mut server| {
@@ -157,6 +157,42 @@ async fn a_ping_fails_too_while_the_link_is_down() {
         })
         .await;
     }
+    assert!(matches!(trial.events()[..], [Event::Reached(_), Event::Refused { .. }]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_goodbye_or_a_ping_on_an_older_connection_fails_and_is_not_a_try() {
+    let trial = trial("outage at cache INCR #1");
+    let fails = async |command: &[u8], mut caller: DuplexStream| {
+        caller.write_all(command).await.unwrap();
+        assert_eq!(rest(&mut caller).await, "");
+    };
+    connect(&trial, "cache", async |mut older, mut server| {
+        older.write_all(b"PING\r\n").await.unwrap();
+        expect(&mut server, b"PING\r\n").await;
+        server.write_all(b"+PONG\r\n").await.unwrap();
+        expect(&mut older, b"+PONG\r\n").await;
+        for command in [INCR, b"QUIT\r\n"] {
+            connect(&trial, "cache", async |caller, _| fails(command, caller).await).await;
+        }
+        fails(b"PING\r\n", older).await;
+    })
+    .await;
+    assert!(matches!(trial.events()[..], [Event::Reached(_)]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_a_replica_only_a_script_that_is_refused_is_a_failed_try() {
+    let trial = trial("read-only at cache EVAL #1");
+    connect(&trial, "cache", async |mut caller, mut server| {
+        for reply in [":1\r\n", ":2\r\n", "-ERR not allowed from read-only scripts\r\n"] {
+            caller.write_all(b"*2\r\n$4\r\nEVAL\r\n$1\r\nx\r\n").await.unwrap();
+            expect(&mut server, b"*2\r\n$7\r\nEVAL_RO\r\n$1\r\nx\r\n").await;
+            server.write_all(reply.as_bytes()).await.unwrap();
+            expect(&mut caller, if reply.starts_with('-') { b"-READONLY" } else { reply.as_bytes() }).await;
+        }
+    })
+    .await;
     assert!(matches!(trial.events()[..], [Event::Reached(_), Event::Refused { .. }]));
 }
 

@@ -18,13 +18,21 @@ static POSTGRES_CATALOGS: Words = LazyLock::new(|| words(include_str!("words/pos
 
 static WRITING: Words = LazyLock::new(|| {
     words(
-        "nextval setval pg_notify pg_cancel_backend pg_terminate_backend pg_logical_emit_message \
-         pg_logical_slot_get_changes pg_logical_slot_get_binary_changes \
-         pg_advisory_lock pg_advisory_lock_shared pg_advisory_xact_lock pg_advisory_xact_lock_shared \
-         pg_try_advisory_lock pg_try_advisory_lock_shared pg_try_advisory_xact_lock pg_try_advisory_xact_lock_shared \
-         pg_advisory_unlock pg_advisory_unlock_shared \
-         lo_creat lo_create lo_from_bytea lo_import lo_put lo_truncate lo_truncate64 lo_unlink lowrite \
-         get_lock release_lock",
+        "nextval setval pg_notify pg_logical_emit_message pg_logical_slot_get_changes \
+         pg_logical_slot_get_binary_changes \
+         lo_creat lo_create lo_from_bytea lo_import lo_put lo_truncate lo_truncate64 lo_unlink lowrite",
+    )
+});
+
+static WAITING: Words = LazyLock::new(|| {
+    words("pg_advisory_lock pg_advisory_lock_shared pg_advisory_xact_lock pg_advisory_xact_lock_shared")
+});
+
+// A deadlock in GET_LOCK has an error of its own, which leaves the transaction alone.
+static SIGNALLING: Words = LazyLock::new(|| {
+    words(
+        "pg_try_advisory_lock pg_try_advisory_lock_shared pg_try_advisory_xact_lock pg_try_advisory_xact_lock_shared \
+         pg_advisory_unlock pg_advisory_unlock_shared pg_cancel_backend pg_terminate_backend get_lock release_lock",
     )
 });
 
@@ -45,23 +53,30 @@ pub(super) enum Function {
     Plain,
     /// A program's call of it is worth a point, though it names no table and changes nothing.
     Reads,
-    /// The user's, or one of the server's that changes something.
+    /// It acts on other sessions and stores nothing, so neither a conflict nor a replica fails it.
+    Signals,
+    /// The same, but it waits for a lock, and so can deadlock.
+    Waits,
+    /// One of the server's that a replica refuses.
     Writes,
+    Users,
 }
 
+/// What the name alone says.
 pub(super) fn function(path: Path, dialect: Dialect) -> Function {
     let name = path.lowercase();
     let own = match path.schema {
         Some(schema) => is_system_schema(schema, dialect),
         None => is_builtin(&name, dialect) || is_keyword(path.last),
     };
-    if !own || WRITING.contains(&*name) {
-        Function::Writes
-    } else if READING.contains(&*name) {
-        Function::Reads
-    } else {
-        Function::Plain
-    }
+    let lists = [
+        (&WRITING, Function::Writes),
+        (&WAITING, Function::Waits),
+        (&SIGNALLING, Function::Signals),
+        (&READING, Function::Reads),
+    ];
+    let listed = lists.into_iter().find(|(list, _)| list.contains(&*name));
+    if own { listed.map_or(Function::Plain, |(_, function)| function) } else { Function::Users }
 }
 
 fn is_builtin(name: &str, dialect: Dialect) -> bool {

@@ -1,20 +1,31 @@
 //! Names SQL for the Postgres and MySQL links.
 //!
 //! ```text
-//! text ──token──▶ tokens ──statement──▶ statements ──session──▶ one unit: a point, or none
+//! text ──token──▶ tokens ──parser──▶ statements ──session──▶ one unit: a point, or none
 //! ```
 //!
 //! There is no grammar here. Whatever the server accepts must get a name, so statements are told apart by a few
-//! words, and one that is not understood is a write named for its first word.
+//! words, and one that is not understood is a write named for its first word. What the
+//! words do not show, such as a view that writes, the `catalog` knows from the server's own definitions.
 
 mod builtin;
+mod catalog;
+mod commits;
+mod context;
+mod naming;
+mod parser;
 mod query;
+mod replica;
 mod session;
 mod statement;
 #[cfg(test)]
 mod tests;
 mod token;
+mod unit;
 
-pub(crate) use session::{Session, Target, Unit};
+pub use catalog::Catalog;
+pub(crate) use replica::Replica;
+pub(crate) use session::Session;
 pub(crate) use statement::Statement;
 pub(crate) use token::Dialect;
+pub(crate) use unit::{Moment, Target, Unit};

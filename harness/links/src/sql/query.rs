@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 
 use super::builtin::{self, Function};
+use super::catalog::{Catalog, Class};
+use super::replica::Replica;
 use super::token::{Dialect, Path, Token};
 
 const OPEN: Token = Token::Symbol(b'(');
@@ -26,6 +28,14 @@ pub(super) struct Touched<'a> {
     /// The user's table that is least deeply nested, with its depth.
     table: Option<(usize, Path<'a>)>,
     reading_function: Option<Path<'a>>,
+    /// A view or an operator calls a function that may write.
+    pub writes_unseen: bool,
+    /// It may store something, as a lock function or one of the user's that only reads does not.
+    pub stores: bool,
+    /// It uses something that another transaction could hold.
+    pub may_conflict: bool,
+    pub locks_rows: bool,
+    pub replica: Replica,
 }
 
 /// What is known of one level of parentheses.
@@ -37,9 +47,11 @@ struct Level {
 }
 
 impl<'a> Touched<'a> {
-    pub fn by(tokens: &[Token<'a>], dialect: Dialect) -> Self {
+    pub fn by(tokens: &[Token<'a>], dialect: Dialect, catalog: &Catalog) -> Self {
         let parts = with_names(tokens);
         let mut touched = Touched::default();
+        touched.find_row_locks(tokens, dialect);
+        let writes = |class, path| catalog.conduct(class, path).is_some_and(|conduct| conduct.writes);
         let (mut level, mut outer) = (Level::default(), Vec::new());
         let (mut at, mut table_next) = (0, false);
         while let Some(&token) = tokens.get(at) {
@@ -56,6 +68,12 @@ impl<'a> Touched<'a> {
                 (CLOSE, _) => level = outer.pop().unwrap_or_default(),
                 (Token::Symbol(b','), _) => table_next = level.in_from_list,
                 (_, None) => {}
+                // The user's function may have the name of a built-in one, or be called `next`.
+                (_, Some(path))
+                    if tokens.get(at) == Some(&OPEN) && path.schema.is_none() && writes(Class::Routine, path) =>
+                {
+                    touched.call(path, Function::Users, catalog);
+                }
                 // Most keywords are not reserved, and a table may well be called `member` or `zone`.
                 (_, Some(path))
                     if path.length == 1
@@ -66,11 +84,15 @@ impl<'a> Touched<'a> {
                 }
                 (_, Some(path)) if tokens.get(at) == Some(&OPEN) => {
                     if is_call(before, is_table, level) && !is_part(path) {
-                        touched.call(path, dialect);
+                        touched.call(path, builtin::function(path, dialect), catalog);
                     }
                 }
                 (_, Some(path)) if before.is("into") => touched.select_into(path, &tokens[at..], dialect),
                 (_, Some(path)) if is_table && !is_part(path) && !builtin::is_catalog(path, dialect) => {
+                    touched.may_conflict = true;
+                    if writes(Class::View, path) {
+                        touched.write_unseen();
+                    }
                     if touched.table.is_none_or(|(depth, _)| outer.len() < depth) {
                         touched.table = Some((outer.len(), path));
                     }
@@ -86,12 +108,38 @@ impl<'a> Touched<'a> {
         self.table.map(|(_, path)| path).or(self.reading_function)
     }
 
-    fn call(&mut self, path: Path<'a>, dialect: Dialect) {
-        match builtin::function(path, dialect) {
-            Function::Writes => _ = self.written.get_or_insert(path),
-            Function::Reads => _ = self.reading_function.get_or_insert(path),
-            Function::Plain => {}
-        }
+    pub fn write_unseen(&mut self) {
+        self.writes_unseen = true;
+        self.stores = true;
+        self.may_conflict = true;
+        self.replica = self.replica.max(Replica::Decides);
+    }
+
+    fn find_row_locks(&mut self, tokens: &[Token], dialect: Dialect) {
+        let locks = |modes| tokens.windows(2).any(|pair| pair[0].is("for") && pair[1].is_any(modes));
+        self.locks_rows = locks(&["update", "share", "no", "key"]);
+        self.replica = match dialect {
+            Dialect::Postgres if self.locks_rows => Replica::Decides,
+            Dialect::Mysql if locks(&["update"]) => Replica::Refuses,
+            _ => Replica::Runs,
+        };
+    }
+
+    fn call(&mut self, path: Path<'a>, function: Function, catalog: &Catalog) {
+        let (replica, stores) = match function {
+            Function::Plain => return,
+            Function::Reads => {
+                self.reading_function.get_or_insert(path);
+                return;
+            }
+            Function::Signals | Function::Waits => (Replica::Runs, false),
+            Function::Writes => (Replica::Refuses, true),
+            Function::Users => (Replica::Decides, catalog.conduct(Class::Routine, path).is_none_or(|it| it.writes)),
+        };
+        self.written.get_or_insert(path);
+        self.stores |= stores;
+        self.may_conflict |= function != Function::Signals;
+        self.replica = self.replica.max(replica);
     }
 
     fn select_into(&mut self, path: Path<'a>, rest: &[Token<'a>], dialect: Dialect) {
@@ -101,6 +149,8 @@ impl<'a> Touched<'a> {
             path = Path::read(&rest[usize::from(rest.first().is_some_and(|token| token.is("table")))..]);
         }
         self.written = self.written.or(path);
+        self.stores = true;
+        self.replica = Replica::Refuses;
     }
 }
 

@@ -1,186 +1,193 @@
-//! Follows one connection's statements, and sums up each unit that the wire carries as one operation.
+//! Follows one connection's transactions, and adds each statement to the unit that carries it.
 
-use std::collections::HashMap;
-
+use super::catalog::Catalog;
+use super::commits::Commits;
+use super::context::Context;
+use super::parser::Parser;
+use super::replica::Replica;
 use super::statement::{Kind, Statement};
-use super::token::{Dialect, Token, Tokens};
-use crate::relay::{Described, hash};
+use super::token::Dialect;
+use super::unit::{Draft, Failure, Moment, Rank, Step, Target, Unit};
+use crate::relay::Values;
 
-/// A client that prepares more than this without closing any is leaking. What is forgotten becomes `EXECUTE`.
-const MOST_PREPARED: usize = 50_000;
-
-/// The statement of a unit that is made to fail. `P` says where it is, in the protocol's terms.
-#[derive(Clone, Debug)]
-pub(crate) struct Target<P> {
-    pub place: P,
-    /// A commit that fails also ends its transaction.
-    pub commits: bool,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Unit<P> {
-    pub described: Described,
-    /// `None` if it only begins or rolls back, which no conflict can fail.
-    pub target: Option<Target<P>>,
-}
-
-/// Which statement a unit is named for: the first of the highest rank.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    Control,
-    EmptyCommit,
-    Read,
-    Write,
-}
-
-/// The writes of the open transaction.
-struct Written {
-    first: Statement,
-    content: u64,
+/// Whether the open transaction has stored anything, which would make a replica refuse its commit.
+#[derive(Clone, Copy, Default)]
+struct Stored {
+    by_earlier_units: bool,
+    /// By the last unit, or the one being read. That is not so if it goes to a replica.
+    by_this_unit: bool,
 }
 
 pub(crate) struct Session<P> {
     dialect: Dialect,
-    /// Whether a backslash escapes inside a string, as the server last said.
-    pub backslashes: bool,
-    prepared: HashMap<Vec<u8>, Statement>,
+    pub parser: Parser,
+    context: Context,
     /// The server's last word on whether a transaction is open, carried forward through the unit being read.
     open: bool,
-    written: Option<Written>,
-    unit: Option<(Rank, Unit<P>)>,
-    shape: u64,
-    content: u64,
+    /// The same for MySQL's `autocommit`.
+    pub autocommit: bool,
+    /// MySQL's LOCK TABLES is in force.
+    locked: bool,
+    /// The writes of the open transaction, under the name of the first.
+    written: Option<Step>,
+    stored: Stored,
+    draft: Draft<P>,
 }
 
-impl<P> Session<P> {
-    pub fn new(dialect: Dialect) -> Self {
-        let backslashes = dialect == Dialect::Mysql;
-        let prepared = HashMap::new();
-        Session { dialect, backslashes, prepared, open: false, written: None, unit: None, shape: 0, content: 0 }
+impl<P: Copy> Session<P> {
+    pub fn new(dialect: Dialect, catalog: Catalog) -> Self {
+        Session {
+            dialect,
+            parser: Parser::new(dialect, catalog),
+            context: Context::default(),
+            open: false,
+            autocommit: false,
+            locked: false,
+            written: None,
+            stored: Stored::default(),
+            draft: Draft::new(),
+        }
     }
 
-    /// The statements of `text`. If it is only the start of what was sent, the rest may hold a write.
-    pub fn parse(&mut self, text: &[u8], whole: bool) -> Vec<Statement> {
-        let mut reader = Tokens::new(text, self.dialect, self.backslashes);
-        let mut statements = Vec::new();
-        while reader.offset() < text.len() {
-            let offset = reader.offset();
-            let tokens: Vec<_> = reader.by_ref().take_while(|token| *token != Token::Symbol(b';')).collect();
-            if !tokens.is_empty() {
-                statements.push(self.resolve(&tokens, offset));
-            }
-        }
-        if !whole {
-            let last =
-                statements.pop().filter(|last| !last.name.is_empty()).unwrap_or_else(|| Statement::unread("SQL"));
-            statements.push(Statement { kind: Kind::Write, ..last });
-        }
-        statements
-    }
-
-    /// Like `parse`, for text that the server accepts only if it is one statement.
-    pub fn parse_one(&mut self, text: &[u8], whole: bool) -> Statement {
-        self.parse(text, whole).into_iter().next().unwrap_or_else(|| Statement::named(Kind::Setup, ""))
-    }
-
-    /// Follows PREPARE and EXECUTE written in SQL.
-    fn resolve(&mut self, tokens: &[Token], offset: usize) -> Statement {
-        let statement = Statement::new(tokens, offset, self.dialect);
-        let [verb, name, rest @ ..] = tokens else { return statement };
-        let name = match *name {
-            Token::Word(name) if verb.is_any(&["prepare", "execute"]) => name.to_ascii_lowercase(),
-            Token::Quoted(name) if verb.is_any(&["prepare", "execute"]) => name.to_vec(),
-            _ => return statement,
-        };
-        if verb.is("execute") {
-            return Statement { content: statement.content, offset, ..self.prepared(&name) };
-        }
-        let body = match rest {
-            [from, Token::Value(text) | Token::Quoted(text)] if from.is("from") => {
-                Some(Tokens::new(text, self.dialect, self.backslashes).collect())
-            }
-            _ => rest.iter().position(|token| token.is("as")).map(|at| rest[at + 1..].to_vec()),
-        };
-        match body {
-            Some(body) => self.prepare(&name, Statement::new(&body, 0, self.dialect)),
-            None => self.forget(&name),
-        }
-        statement
-    }
-
-    pub fn prepare(&mut self, name: &[u8], statement: Statement) {
-        if self.prepared.len() >= MOST_PREPARED {
-            self.prepared.clear();
-        }
-        self.prepared.insert(name.to_vec(), statement);
-    }
-
-    pub fn prepared(&self, name: &[u8]) -> Statement {
-        self.prepared.get(name).cloned().unwrap_or_else(|| Statement::unread("EXECUTE"))
-    }
-
-    pub fn forget(&mut self, name: &[u8]) {
-        self.prepared.remove(name);
-    }
-
-    /// Adds a statement to the unit being read. `parameters` is a hash of their values.
-    pub fn execute(&mut self, statement: &Statement, parameters: u64, place: P) {
-        let (mut name, mut shape) = (statement.name.clone(), statement.shape);
-        let mut content = hash((statement.content, parameters));
-        let ends = matches!(statement.kind, Kind::Commit | Kind::Autocommit)
-            || (statement.kind == Kind::Begin && self.dialect == Dialect::Mysql);
-        let rank = match (statement.kind, self.written.take_if(|_| ends)) {
-            (kind, Some(written)) => {
-                let verb = if kind == Kind::Commit { &*name } else { "COMMIT" };
-                name = format!("{verb} ({})", written.first.name);
-                (shape, content) = (hash((shape, written.first.shape)), hash((content, written.content)));
-                Some(Rank::Write)
-            }
-            (Kind::Write, _) => {
-                let written = self.written.get_or_insert_with(|| Written { first: statement.clone(), content: 0 });
-                written.content = hash((written.content, content));
-                Some(Rank::Write)
-            }
-            (Kind::Read, _) => Some(Rank::Read),
-            (Kind::Commit, _) if self.open => Some(Rank::EmptyCommit),
-            // With no transaction, as under autocommit, no server would abort it.
-            (Kind::Commit, _) => Some(Rank::Control),
-            // Pools roll back each connection that is returned to them.
-            (Kind::Rollback, _) if !self.open && self.written.is_none() => None,
-            (Kind::Begin | Kind::Rollback | Kind::Savepoint, _) => Some(Rank::Control),
-            (Kind::Setup | Kind::Autocommit, _) => None,
-        };
-        match statement.kind {
-            Kind::Begin => self.open = true,
-            Kind::Commit | Kind::Rollback => self.set_open(false),
-            _ => {}
-        }
-        let Some(rank) = rank else { return };
-        (self.shape, self.content) = (hash((self.shape, shape)), hash((self.content, content)));
-        if self.unit.as_ref().is_none_or(|(best, _)| rank > *best) {
-            let target = (rank > Rank::Control).then_some(Target { place, commits: ends });
-            let described = Described {
-                write: rank == Rank::Write,
-                abortable: target.is_some(),
-                takes_input: statement.takes_input,
-                ..Described::named(name)
-            };
-            self.unit = Some((rank, Unit { described, target }));
-        }
+    /// Adds a statement to the unit being read.
+    pub fn execute(&mut self, statement: &Statement, parameters: &Values, place: P) {
+        self.begin_unit();
+        self.draft.statements += 1;
+        self.run(statement, parameters, place);
     }
 
     /// Postgres's Sync commits what was written outside a transaction block, even by an earlier unit.
     pub fn commit_implicit(&mut self, place: P) {
+        self.begin_unit();
         if !self.open && self.written.is_some() {
-            self.execute(&Statement::named(Kind::Commit, "COMMIT"), 0, place);
+            let may_conflict = self.stored.by_earlier_units;
+            self.run(
+                &Statement { may_conflict, ..Statement::named(Kind::Commit, "COMMIT") },
+                &Values::default(),
+                place,
+            );
+        }
+    }
+
+    fn begin_unit(&mut self) {
+        if self.draft.statements == 0 {
+            self.stored.by_earlier_units |= std::mem::take(&mut self.stored.by_this_unit);
+        }
+    }
+
+    fn run(&mut self, statement: &Statement, parameters: &Values, place: P) {
+        let mut values = statement.values.clone();
+        values.extend(parameters);
+        if statement.kind == Kind::Setup {
+            self.context.set(&statement.context, &values);
+        }
+        self.context.add_to(&mut values, &statement.context);
+
+        let commits = self.is_committed_by(statement);
+        let committed = self.written.take_if(|_| commits);
+        let rank = if committed.is_some() { Some(Rank::Write) } else { self.rank(statement) };
+        if let Some(rank) = rank {
+            let mut step = Step { name: statement.name.clone(), rank, shape: statement.shape, values };
+            if let Some(written) = &committed {
+                step.name = name_of_commit(statement, &written.name);
+                step.join(written);
+            }
+            self.draft.add(&step, statement.takes_input);
+            self.find_failures(statement, &step, commits, place);
+            if statement.kind == Kind::Write && !commits {
+                self.write(step, statement.stores);
+            }
+        }
+        if committed.is_some() || (commits && statement.kind == Kind::Write) {
+            self.draft.commit();
+        }
+        self.follow(statement, commits);
+    }
+
+    /// Whether the statement commits the open transaction.
+    fn is_committed_by(&self, statement: &Statement) -> bool {
+        match (statement.kind, statement.commits) {
+            (Kind::Commit, _) | (_, Commits::First | Commits::Locking) => true,
+            (Kind::Autocommit, _) => !self.autocommit,
+            (Kind::Begin, _) => self.dialect == Dialect::Mysql,
+            (_, commits) => commits == Commits::Unlocking && self.locked,
+        }
+    }
+
+    /// Of a statement that commits no writes. `None` if it is not a point.
+    fn rank(&self, statement: &Statement) -> Option<Rank> {
+        match statement.kind {
+            Kind::Write => Some(Rank::Write),
+            Kind::Read => Some(Rank::Read),
+            Kind::Commit if self.open => Some(Rank::EmptyCommit),
+            // With no transaction, as under autocommit, no server would abort it.
+            Kind::Commit => Some(Rank::Control),
+            // Pools roll back each connection that is returned to them.
+            Kind::Rollback if !self.open && self.written.is_none() => None,
+            Kind::Begin | Kind::Rollback | Kind::Savepoint => Some(Rank::Control),
+            Kind::Setup | Kind::Autocommit => None,
+        }
+    }
+
+    fn find_failures(&mut self, statement: &Statement, step: &Step, commits: bool, place: P) {
+        let moment = match statement.commits {
+            Commits::First | Commits::Locking => Moment::AfterImplicitCommit,
+            _ if commits => Moment::Commit,
+            _ => Moment::Statement,
+        };
+        if moment == Moment::AfterImplicitCommit && self.stored.by_this_unit {
+            self.draft.commit();
+        }
+        if step.rank > Rank::Control && statement.may_conflict {
+            let locks = statement.stores || statement.locks_rows;
+            self.draft.may_abort(step, locks, Target { place, moment });
+        }
+        // Postgres lets nothing commit inside a transaction block.
+        if statement.commits == Commits::Midway && (self.dialect == Dialect::Mysql || !self.open) {
+            self.draft.may_abort_midway(place);
+        }
+        let (replica, moment) = match statement.replica {
+            Replica::Runs if commits && self.stored.by_earlier_units => (Replica::Refuses, Moment::Commit),
+            Replica::Runs => return,
+            replica => (replica, Moment::Statement),
+        };
+        let target = Target { place, moment };
+        self.draft.on_replica.push(Failure { target, replica, stores: statement.stores, name: step.name.clone() });
+    }
+
+    fn write(&mut self, step: Step, stores: bool) {
+        if self.autocommit && !self.open {
+            return self.draft.commit();
+        }
+        self.open |= self.dialect == Dialect::Mysql;
+        self.stored.by_this_unit |= stores;
+        match &mut self.written {
+            Some(written) => written.join(&step),
+            None => self.written = Some(step),
+        }
+    }
+
+    fn follow(&mut self, statement: &Statement, commits: bool) {
+        if commits || statement.kind == Kind::Rollback {
+            self.set_open(false);
+        }
+        self.open |= statement.kind == Kind::Begin;
+        self.autocommit = statement.autocommit.unwrap_or(self.autocommit);
+        match (statement.kind, statement.commits) {
+            (_, Commits::Locking) => self.locked = true,
+            (Kind::Begin, _) | (_, Commits::Unlocking) => self.locked = false,
+            _ => {}
         }
     }
 
     /// Ends the unit being read. `None` if it is not a point.
     pub fn end_unit(&mut self) -> Option<Unit<P>> {
-        let (shape, content) = (std::mem::take(&mut self.shape), std::mem::take(&mut self.content));
-        let (_, unit) = self.unit.take()?;
-        Some(Unit { described: Described { shape, content, ..unit.described }, ..unit })
+        std::mem::replace(&mut self.draft, Draft::new()).finish()
+    }
+
+    /// The last unit goes to a replica, and so stores nothing.
+    pub fn went_to_replica(&mut self) {
+        self.stored.by_this_unit = false;
     }
 
     pub fn is_open(&self) -> bool {
@@ -192,6 +199,15 @@ impl<P> Session<P> {
         self.open = open;
         if !open {
             self.written = None;
+            self.stored = Stored::default();
         }
+    }
+}
+
+fn name_of_commit(statement: &Statement, first_write: &str) -> String {
+    match statement.kind {
+        Kind::Commit => format!("{} ({first_write})", statement.name),
+        Kind::Write => format!("{} (commits {first_write})", statement.name),
+        _ => format!("COMMIT ({first_write})"),
     }
 }

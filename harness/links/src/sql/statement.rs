@@ -1,9 +1,15 @@
-//! Says what one statement is, and names it.
+//! Says what one statement is, and what a server may do with it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::query::{self, Touched};
+use super::catalog::{Catalog, Class};
+use super::commits::{self, Commits};
+use super::context::ContextUse;
+use super::naming::{self, Named};
+use super::query::Touched;
+use super::replica::{self, Replica};
 use super::token::{Dialect, Path, Token};
+use crate::relay::Values;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -26,159 +32,109 @@ pub(crate) struct Statement {
     pub(super) name: String,
     /// A hash of the tokens without the values, which many drivers write into the text.
     pub(super) shape: u64,
-    /// A hash of all the tokens.
-    pub(super) content: u64,
+    pub(super) values: Values,
+    pub(super) context: ContextUse,
     /// It is COPY FROM STDIN, or LOAD DATA LOCAL.
     pub(super) takes_input: bool,
+    /// A write may store nothing: it may take a lock, or call a function that is known only to read.
+    pub(super) stores: bool,
+    pub(super) may_conflict: bool,
+    pub(super) locks_rows: bool,
+    pub(super) commits: Commits,
+    /// What it sets MySQL's `autocommit` to.
+    pub(super) autocommit: Option<bool>,
+    pub(super) replica: Replica,
     /// Where it starts in the text that it came in.
     pub(crate) offset: usize,
 }
 
 impl Statement {
-    pub(super) fn new(tokens: &[Token], offset: usize, dialect: Dialect) -> Self {
-        let (kind, name) = classify(tokens, dialect);
-        let (mut shape, mut content) = (DefaultHasher::new(), DefaultHasher::new());
-        tokens.hash(&mut content);
-        // A sign belongs to its value.
-        for token in tokens.iter().filter(|token| !matches!(token, Token::Value(_) | Token::Symbol(b'-'))) {
-            token.hash(&mut shape);
+    pub(super) fn new(tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
+        let running = naming::unwrapped(tokens);
+        let mut statement = match naming::classify(running, dialect) {
+            Named::Query => Statement::of_query(running, dialect, catalog),
+            Named::Other(Kind::Write, name) => Statement::of_write(&name, running, dialect, catalog),
+            Named::Other(kind, name) => Statement::named(kind, &name),
+        };
+        if dialect == Dialect::Mysql && statement.commits == Commits::Never {
+            statement.commits = commits::in_mysql(running);
+            statement.autocommit =
+                running.first().filter(|verb| verb.is("set")).and_then(|_| naming::autocommit(running));
+        }
+        statement.context = ContextUse::of(tokens, statement.kind);
+        let mut shape = DefaultHasher::new();
+        for token in tokens {
+            match token {
+                Token::Value(value) => statement.values.add(value),
+                // A sign belongs to its value.
+                Token::Symbol(b'-') => statement.values.add(b"-"),
+                _ => token.hash(&mut shape),
+            }
         }
         let reads = |verb, source| {
             tokens.first().is_some_and(|first| first.is(verb)) && tokens.iter().any(|token| token.is(source))
         };
-        let takes_input = reads("copy", "stdin") || reads("load", "local");
-        Statement { kind, name, shape: shape.finish(), content: content.finish(), takes_input, offset }
+        Statement { shape: shape.finish(), takes_input: reads("copy", "stdin") || reads("load", "local"), ..statement }
     }
 
     pub(super) fn named(kind: Kind, name: &str) -> Self {
-        Statement { kind, name: name.to_owned(), shape: 0, content: 0, takes_input: false, offset: 0 }
+        let stores = kind == Kind::Write;
+        Statement {
+            kind,
+            name: name.to_owned(),
+            shape: 0,
+            values: Values::default(),
+            context: ContextUse::default(),
+            takes_input: false,
+            stores,
+            may_conflict: true,
+            locks_rows: false,
+            commits: Commits::Never,
+            autocommit: None,
+            replica: if stores { Replica::Refuses } else { Replica::Runs },
+            offset: 0,
+        }
     }
 
     /// Stands for something that the link cannot read, which may therefore write.
-    pub(crate) fn unread(name: &str) -> Self {
-        Statement::named(Kind::Write, name)
+    pub(crate) fn unread(name: &str, replica: Replica) -> Self {
+        Statement { replica, stores: replica != Replica::Runs, ..Statement::named(Kind::Write, name) }
     }
-}
 
-/// Words between a verb and the name of what it acts on.
-const FILLERS: [&str; 11] =
-    ["into", "from", "only", "table", "ignore", "low_priority", "high_priority", "delayed", "if", "not", "exists"];
-
-fn classify(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
-    let tokens = unwrapped(tokens);
-    let Some((&Token::Word(verb), rest)) = tokens.split_first() else {
-        return if tokens.is_empty() { (Kind::Setup, String::new()) } else { (Kind::Write, "SQL".to_owned()) };
-    };
-    let verb = upper(verb);
-    let has = |keyword: &str| rest.iter().any(|token| token.is(keyword));
-    let next_is = |keyword: &str| rest.first().is_some_and(|token| token.is(keyword));
-    let after = |keyword: &str| rest.iter().position(|token| token.is(keyword)).map_or(rest, |at| &rest[at..]);
-    let plain = |kind, name: &str| (kind, name.to_owned());
-    let mysql = dialect == Dialect::Mysql;
-    match &*verb {
-        "SELECT" | "VALUES" | "TABLE" | "WITH" | "DECLARE" => select(tokens, dialect),
-        "DO" if mysql => select(tokens, dialect),
-        "LOCK" if next_is("tables") => write(&verb, &rest[1..], dialect),
-        "INSERT" | "REPLACE" | "UPDATE" | "MERGE" | "TRUNCATE" | "CALL" | "LOCK" => write(&verb, rest, dialect),
-        "DELETE" => write(&verb, after("from"), dialect),
-        "LOAD" if has("into") => write(&verb, after("into"), dialect),
-        "COPY" => copy(rest, dialect),
-        "CREATE" | "ALTER" | "DROP" if !next_is("prepare") => definition(&verb, rest, dialect),
-        "BEGIN" => plain(Kind::Begin, "BEGIN"),
-        "START" if next_is("transaction") => plain(Kind::Begin, "BEGIN"),
-        "COMMIT" | "ROLLBACK" if next_is("prepared") => (Kind::Write, format!("{verb} PREPARED")),
-        "PREPARE" if next_is("transaction") && !has("as") => plain(Kind::Commit, "PREPARE TRANSACTION"),
-        "XA" if next_is("commit") => plain(Kind::Write, "XA COMMIT"),
-        "COMMIT" | "END" => plain(Kind::Commit, "COMMIT"),
-        "ROLLBACK" if has("to") => plain(Kind::Savepoint, "ROLLBACK TO"),
-        "ROLLBACK" | "ABORT" => plain(Kind::Rollback, "ROLLBACK"),
-        "SAVEPOINT" | "RELEASE" => (Kind::Savepoint, verb),
-        "FETCH" | "MOVE" | "HANDLER" | "EXPLAIN" => (Kind::Read, verb),
-        "SET" if mysql => set(tokens, dialect),
-        "SET" | "SHOW" | "RESET" | "DISCARD" | "PREPARE" | "DEALLOCATE" | "DROP" | "CLOSE" | "LISTEN" | "UNLISTEN"
-        | "USE" | "DESCRIBE" | "DESC" | "HELP" | "KILL" | "IDENTIFY_SYSTEM" | "START_REPLICATION" => {
-            (Kind::Setup, verb)
+    fn of_query(tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
+        let mut touched = Touched::by(tokens, dialect, catalog);
+        let operator = catalog.writing_operator(tokens);
+        if operator.is_some() {
+            touched.write_unseen();
         }
-        _ => (Kind::Write, verb),
+        let operator = operator.as_ref().and_then(|function| Path::read(&[Token::Quoted(function.as_bytes())]));
+        let kind = match touched.read() {
+            _ if touched.written.is_some() || touched.writes_unseen => Kind::Write,
+            Some(_) => Kind::Read,
+            None => Kind::Setup,
+        };
+        let name = naming::name("SELECT", touched.written.or(touched.read()).or(operator), dialect);
+        let Touched { stores, may_conflict, locks_rows, replica, .. } = touched;
+        Statement { stores, may_conflict, locks_rows, replica, ..Statement::named(kind, &name) }
     }
-}
 
-/// The statement that runs, without what is wrapped around it.
-fn unwrapped<'t, 'a>(mut tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
-    const VERBS: [&str; 8] = ["select", "with", "insert", "update", "delete", "merge", "create", "execute"];
-    if tokens.first().is_some_and(|token| token.is("explain"))
-        && let Some(at) = tokens.iter().position(|token| token.is_any(&VERBS))
-        && tokens[..at].iter().any(|token| token.is_any(&["analyze", "analyse"]))
-    {
-        tokens = &tokens[at..];
+    fn of_write(name: &str, tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
+        let mut statement = Statement::unread(name, replica::of_write(tokens, dialect));
+        statement.may_conflict = !commits::cannot_conflict(tokens);
+        let conduct = match tokens {
+            [verb, rest @ ..] if verb.is("do") => Some(catalog.conduct_of_block(rest)),
+            [verb, rest @ ..] if verb.is("call") => Path::read(rest).and_then(|it| catalog.conduct(Class::Routine, it)),
+            _ => return statement,
+        };
+        statement.stores = conduct.is_none_or(|conduct| conduct.writes);
+        // In MySQL each statement of a procedure may commit by itself.
+        if conduct.is_none_or(|conduct| conduct.has_steps && (conduct.commits || dialect == Dialect::Mysql)) {
+            statement.commits = Commits::Midway;
+        }
+        if dialect == Dialect::Postgres && conduct.is_some_and(|conduct| conduct.commits) {
+            // Its COMMIT would end the read-only transaction, so its own words must decide.
+            statement.replica = if statement.stores { Replica::Refuses } else { Replica::Runs };
+        }
+        statement
     }
-    if matches!(tokens, [copy, Token::Symbol(b'('), ..] if copy.is("copy")) {
-        let options = tokens.windows(2).rposition(|pair| pair[0] == Token::Symbol(b')') && pair[1].is("to"));
-        tokens = &tokens[1..options.unwrap_or(tokens.len())];
-    }
-    while let [Token::Symbol(b'('), rest @ ..] = tokens {
-        tokens = rest;
-    }
-    match tokens.first() {
-        Some(first) if first.is("with") => &tokens[query::first_write(tokens).unwrap_or(0)..],
-        _ => tokens,
-    }
-}
-
-fn upper(word: &[u8]) -> String {
-    let plain = |byte: &u8| if byte.is_ascii_alphanumeric() { char::from(byte.to_ascii_uppercase()) } else { '_' };
-    word.iter().take(32).map(plain).collect()
-}
-
-fn name(verb: &str, object: Option<Path>, dialect: Dialect) -> String {
-    match object.map(|object| object.shown(dialect)) {
-        Some(object) if !object.is_empty() => format!("{verb} {object}"),
-        _ => verb.to_owned(),
-    }
-}
-
-fn object<'a>(tokens: &[Token<'a>]) -> Option<Path<'a>> {
-    let start = tokens.iter().position(|token| !token.is_any(&FILLERS) && *token != Token::Symbol(b'('))?;
-    Path::read(&tokens[start..])
-}
-
-fn write(verb: &str, rest: &[Token], dialect: Dialect) -> (Kind, String) {
-    (Kind::Write, name(verb, object(rest), dialect))
-}
-
-fn select(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
-    let touched = Touched::by(tokens, dialect);
-    let kind = match (touched.written, touched.read()) {
-        (Some(_), _) => Kind::Write,
-        (None, Some(_)) => Kind::Read,
-        (None, None) => Kind::Setup,
-    };
-    (kind, name("SELECT", touched.written.or(touched.read()), dialect))
-}
-
-fn copy(rest: &[Token], dialect: Dialect) -> (Kind, String) {
-    let direction = rest.iter().find(|token| token.is_any(&["from", "to"]));
-    let kind = if direction.is_some_and(|token| token.is("to")) { Kind::Read } else { Kind::Write };
-    (kind, name("COPY", object(rest), dialect))
-}
-
-/// `CREATE TABLE orders`, or `CREATE INDEX`: only a table's name is sure not to be generated.
-fn definition(verb: &str, rest: &[Token], dialect: Dialect) -> (Kind, String) {
-    const MODIFIERS: [&str; 9] =
-        ["or", "replace", "temp", "temporary", "unlogged", "global", "local", "unique", "materialized"];
-    let Some(at) = rest.iter().position(|token| !token.is_any(&MODIFIERS)) else {
-        return (Kind::Write, verb.to_owned());
-    };
-    match rest[at] {
-        what if what.is("table") => write(&format!("{verb} TABLE"), &rest[at..], dialect),
-        Token::Word(what) => (Kind::Write, format!("{verb} {}", upper(what))),
-        _ => (Kind::Write, verb.to_owned()),
-    }
-}
-
-/// MySQL's SET can commit, and can hold a query or a call.
-fn set(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
-    let is_on = |value: Token| value == Token::Value(b"1") || value.is_any(&["on", "true"]);
-    let turns_on = |window: &[Token]| window[0].is("autocommit") && is_on(window[2]);
-    if tokens.windows(3).any(turns_on) { (Kind::Autocommit, "COMMIT".to_owned()) } else { select(tokens, dialect) }
 }

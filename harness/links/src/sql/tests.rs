@@ -2,14 +2,22 @@ use proptest::prelude::*;
 
 use super::Dialect::{Mysql, Postgres};
 use super::*;
-use crate::relay::Described;
 use crate::relay::testing::seeded;
+use crate::relay::{Described, Values};
+
+fn session(dialect: Dialect) -> Session<()> {
+    Session::new(dialect, Catalog::default())
+}
+
+fn unit(session: &mut Session<()>, text: &str) -> Option<Unit<()>> {
+    for statement in session.parser.parse(text.as_bytes(), None) {
+        session.execute(&statement, &Values::default(), ());
+    }
+    session.end_unit()
+}
 
 fn run(session: &mut Session<()>, text: &str) -> Option<Described> {
-    for statement in session.parse(text.as_bytes(), true) {
-        session.execute(&statement, 0, ());
-    }
-    session.end_unit().map(|unit| unit.described)
+    unit(session, text).map(|unit| unit.described)
 }
 
 fn name(session: &mut Session<()>, text: &str) -> Option<String> {
@@ -19,7 +27,7 @@ fn name(session: &mut Session<()>, text: &str) -> Option<String> {
 #[track_caller]
 fn assert_named(dialect: Dialect, write: bool, cases: &[(&str, &str)]) {
     for (text, expected) in cases {
-        let point = run(&mut Session::new(dialect), text).map(|point| (point.name, point.write));
+        let point = run(&mut session(dialect), text).map(|point| (point.name, point.write));
         assert_eq!(point, Some((expected.to_string(), write)), "{text}");
     }
 }
@@ -149,14 +157,14 @@ fn pings_and_setup_are_not_points() {
     ];
     for (dialect, own) in [(Postgres, &postgres[..]), (Mysql, &mysql[..])] {
         for text in both.iter().chain(own) {
-            assert_eq!(run(&mut Session::new(dialect), text), None, "{text}");
+            assert_eq!(run(&mut session(dialect), text), None, "{text}");
         }
     }
 }
 
 #[test]
 fn a_commit_is_named_for_the_first_write_of_the_transaction_that_the_server_says_is_open() {
-    let mut session = Session::new(Mysql);
+    let mut session = session(Mysql);
     for text in ["select * from stock", "insert into payments values (1)", "update orders set a = 1"] {
         run(&mut session, text);
         session.set_open(true);
@@ -171,7 +179,7 @@ fn a_commit_is_named_for_the_first_write_of_the_transaction_that_the_server_says
 #[test]
 fn only_what_a_conflict_could_fail_can_be_aborted() {
     let abortable = |open, text| {
-        let mut session = Session::new(Mysql);
+        let mut session = session(Mysql);
         session.set_open(open);
         run(&mut session, text).unwrap().abortable
     };
@@ -182,7 +190,7 @@ fn only_what_a_conflict_could_fail_can_be_aborted() {
 #[test]
 fn in_mysql_begin_and_turning_autocommit_on_commit_too() {
     for text in ["BEGIN", "SET @@session.autocommit = ON"] {
-        let mut session = Session::new(Mysql);
+        let mut session = session(Mysql);
         run(&mut session, "update orders set a = 1");
         session.set_open(true);
         assert_eq!(name(&mut session, text).unwrap(), "COMMIT (UPDATE orders)");
@@ -193,7 +201,7 @@ fn in_mysql_begin_and_turning_autocommit_on_commit_too() {
 fn execute_is_named_for_what_was_prepared() {
     let prepares = [(Postgres, "prepare p (int) as delete from jobs"), (Mysql, "prepare p from 'delete from jobs'")];
     for (dialect, prepare) in prepares {
-        let mut session = Session::new(dialect);
+        let mut session = session(dialect);
         assert_eq!(name(&mut session, prepare), None);
         assert_eq!(name(&mut session, "EXECUTE P").unwrap(), "DELETE jobs");
         assert!(run(&mut session, "execute other").unwrap().write);
@@ -201,24 +209,154 @@ fn execute_is_named_for_what_was_prepared() {
 }
 
 #[test]
-fn values_change_the_content_and_not_the_shape() {
+fn values_are_kept_apart_from_the_shape() {
     let [a, again, b, other] = ["a = 'x', b = 1", "a = 'x', b = 1 /* try 2 */", "a = 'y', b = -2", "c = 'x', b = 1"]
-        .map(|values| run(&mut Session::new(Mysql), &format!("update orders set {values}")).unwrap());
+        .map(|values| run(&mut session(Mysql), &format!("update orders set {values}")).unwrap());
     assert_eq!(a, again);
-    assert!(a.shape == b.shape && a.content != b.content);
+    assert!(a.shape == b.shape && a.values.words != b.values.words);
     assert_ne!(a.shape, other.shape);
 }
 
 #[test]
 fn text_that_is_too_long_to_read_whole_may_write() {
-    let mut session = Session::new(Postgres);
-    let statement = session.parse_one(b"select * from orders where a = 'xx", false);
-    session.execute(&statement, 0, ());
+    let mut session = session(Postgres);
+    let statement = session.parser.parse_one(b"select * from orders where a = 'xx", Some(0));
+    session.execute(&statement, &Values::default(), ());
     assert!(session.end_unit().unwrap().described.write);
 }
 
+#[test]
+fn a_variable_or_a_schema_that_was_set_earlier_is_among_a_statements_values() {
+    let cases = [
+        (Mysql, "set @id = ?", "insert into payments values (@id)"),
+        (Postgres, "set search_path to tenant?", "delete from jobs"),
+        (Postgres, "select set_config('app.tenant', '?', false)", "delete from jobs"),
+    ];
+    for (dialect, set, statement) in cases {
+        let mut session = session(dialect);
+        let [a, b, again] = ["1", "2", "1"].map(|value| {
+            run(&mut session, &set.replace('?', value));
+            run(&mut session, statement).unwrap().values.words
+        });
+        assert!(a != b && a == again, "{set}");
+    }
+}
+
+/// A MySQL session whose open transaction has made a payment.
+fn paying() -> Session<()> {
+    let mut session = session(Mysql);
+    run(&mut session, "insert into payments values (1)");
+    session
+}
+
+#[test]
+fn in_mysql_a_definition_or_a_lock_commits_before_it_can_be_aborted() {
+    let cases = [
+        ("truncate staging", "TRUNCATE staging"),
+        ("create table t (a int)", "CREATE TABLE t"),
+        ("alter table t add b int", "ALTER TABLE t"),
+        ("drop index i on t", "DROP INDEX"),
+        ("rename table a to b", "RENAME"),
+        ("lock tables t read", "LOCK t"),
+        ("analyze table t", "ANALYZE"),
+        ("grant select on t to u", "GRANT"),
+        ("create procedure p() begin if a then delete from t; end if; commit; end", "CREATE PROCEDURE"),
+    ];
+    for (text, expected) in cases {
+        let mut session = paying();
+        let unit = unit(&mut session, text).unwrap();
+        assert_eq!(unit.described.name, format!("{expected} (commits INSERT payments)"));
+        assert!(matches!(unit.aborts[..], [Target { moment: Moment::AfterImplicitCommit, .. }]), "{text}");
+        assert_eq!(name(&mut session, "commit").unwrap(), "COMMIT");
+    }
+    for text in ["create temporary table t (a int)", "drop temporary table t", "unlock tables"] {
+        let mut session = paying();
+        run(&mut session, text);
+        assert_eq!(name(&mut session, "commit").unwrap(), "COMMIT (INSERT payments)", "{text}");
+    }
+    let mut session = session(Mysql);
+    run(&mut session, "lock tables t write; delete from t");
+    assert_eq!(name(&mut session, "unlock tables").unwrap(), "UNLOCK (commits DELETE t)");
+}
+
+#[test]
+fn no_abort_is_planned_where_no_server_has_one() {
+    let postgres = ["commit prepared 'a'", "rollback prepared 'a'", "select pg_advisory_unlock(1)", "notify jobs"];
+    let mysql =
+        ["xa commit 'a'", "xa rollback 'a'", "xa start 'a'", "select get_lock('a', 1)", "select last_insert_id()"];
+    for (dialect, texts) in [(Postgres, &postgres[..]), (Mysql, &mysql[..])] {
+        for text in texts {
+            let mut session = session(dialect);
+            let statement = session.parser.parse_one(text.as_bytes(), None);
+            session.execute(&statement, &Values::default(), ());
+            session.commit_implicit(());
+            assert!(!session.end_unit().unwrap().described.abortable, "{text}");
+        }
+    }
+    for text in ["xa prepare 'a'", "xa commit 'a' one phase"] {
+        assert!(run(&mut session(Mysql), text).unwrap().abortable, "{text}");
+    }
+    assert!(run(&mut session(Postgres), "select pg_advisory_lock(1)").unwrap().abortable);
+}
+
+#[test]
+fn each_transaction_of_a_unit_can_be_aborted() {
+    let later = |dialect, text| {
+        let mut session = session(dialect);
+        session.autocommit = dialect == Mysql;
+        run(&mut session, text).unwrap().later_aborts
+    };
+    let two = "delete from a; select * from b; delete from c";
+    assert_eq!((later(Postgres, two).len(), later(Mysql, two)), (0, vec!["then DELETE c".to_owned()]));
+    for dialect in [Postgres, Mysql] {
+        assert_eq!(later(dialect, "begin; delete from a; delete from b; commit; delete from c"), ["then DELETE c"]);
+    }
+    assert_eq!(
+        later(Mysql, "set autocommit = 0; delete from a; delete from b; truncate c"),
+        ["then TRUNCATE c (commits DELETE a)"]
+    );
+}
+
+#[test]
+fn a_function_a_view_or_an_operator_writes_if_its_definition_does() {
+    let mut session = session(Postgres);
+    let definitions = "
+        create function translate(o int) returns int language sql as 'insert into payments values (o) returning o';
+        create or replace function next(o int) returns int language plpgsql as $$ begin return translate(o); end $$;
+        create function length(o int) returns int language sql begin atomic select replace('a', 'b', 'c'); end;
+        create view paying as select next(id) from orders;
+        create view outer_view as select * from paying;
+        create view reading as select length(id) from orders;
+        create operator ### (function = translate, rightarg = int)";
+    run(&mut session, definitions);
+    let cases = [
+        ("select translate(1)", "SELECT translate", true),
+        ("select next(1)", "SELECT next", true),
+        ("select * from outer_view", "SELECT outer_view", true),
+        ("select ### 1", "SELECT translate", true),
+        ("select length(1) from reading", "SELECT reading", false),
+        ("select pg_catalog.translate(a, 'b', 'c') from orders", "SELECT orders", false),
+    ];
+    for (text, name, write) in cases {
+        let point = run(&mut session, text).unwrap();
+        assert_eq!((&*point.name, point.write), (name, write), "{text}");
+    }
+}
+
+#[test]
+fn a_replica_refuses_the_commit_only_of_what_was_stored() {
+    let is_refused = |text| {
+        let mut session = session(Mysql);
+        run(&mut session, "create function is_paid() returns int return 1; create temporary table scratch (a int)");
+        run(&mut session, text);
+        !unit(&mut session, "commit").unwrap().on_replica.is_empty()
+    };
+    assert!(is_refused("delete from jobs") && is_refused("select unknown()"));
+    assert!(!["select get_lock('a', 1)", "select is_paid()", "delete from scratch"].into_iter().any(is_refused));
+}
+
 const PIECES: &str = "select with as from into copy to explain analyze prepare execute update create table set xa \
-    commit temp t f . , ; ( ) ' \" ` \\ $ $a$ $1 -- /* /*! */ # e' \u{85} é 1";
+    commit temp temporary function operator view if end call lock @ t f . , ; ( ) ' \" ` \\ $ $a$ $1 -- /* /*! */ # e' \u{85} é 1";
 
 proptest! {
     #![proptest_config(seeded(2000))]
@@ -232,9 +370,9 @@ proptest! {
     ) {
         let mut text: Vec<u8> = pieces.iter().flat_map(|(piece, gap)| piece.bytes().chain(gap.bytes())).collect();
         text.extend(tail);
-        let mut session = Session::new(dialect);
-        for statement in session.parse(&text, whole) {
-            session.execute(&statement, 0, ());
+        let mut session = session(dialect);
+        for statement in session.parser.parse(&text, (!whole).then_some(0)) {
+            session.execute(&statement, &Values::default(), ());
         }
         if let Some(Unit { described, .. }) = session.end_unit() {
             let point: atmostonce_model::Point = format!("db {} #1", described.name).parse().unwrap();

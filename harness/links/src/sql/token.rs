@@ -26,6 +26,10 @@ impl<'a> Token<'a> {
         keywords.iter().any(|keyword| self.is(keyword))
     }
 
+    pub fn symbol(self) -> Option<u8> {
+        if let Token::Symbol(symbol) = self { Some(symbol) } else { None }
+    }
+
     pub fn name(self) -> Option<&'a [u8]> {
         match self {
             Token::Word(name) | Token::Quoted(name) => Some(name),
@@ -52,6 +56,30 @@ impl<'a> Tokens<'a> {
     /// How much of the text has been read.
     pub fn offset(&self) -> usize {
         self.at
+    }
+
+    /// The tokens up to the semicolon that ends a statement. A routine or a rule has others inside it.
+    pub fn statement(&mut self) -> Vec<Token<'a>> {
+        let mut tokens: Vec<Token> = Vec::new();
+        let mut depth = 0_usize;
+        let mut blocks = 0_usize;
+        while let Some(token) = self.next() {
+            let defines = tokens.first().is_some_and(|first| first.is("create"));
+            let follows_end = tokens.last().is_some_and(|last| last.is("end"));
+            match token {
+                Token::Symbol(b';') if !defines || depth + blocks == 0 => break,
+                _ if !defines => {}
+                Token::Symbol(b'(') => depth += 1,
+                Token::Symbol(b')') => depth = depth.saturating_sub(1),
+                _ if depth > 0 => {}
+                _ if token.is("end") => blocks = blocks.saturating_sub(1),
+                // The start of these was not counted, because IF and REPEAT are also functions.
+                _ if follows_end => blocks += usize::from(token.is_any(&["if", "loop", "while", "repeat"])),
+                _ => blocks += usize::from(token.is_any(&["begin", "case"])),
+            }
+            tokens.push(token);
+        }
+        tokens
     }
 
     fn rest(&self) -> &'a [u8] {

@@ -1,8 +1,13 @@
 //! Hands each connection to a database link to that link's protocol.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::io;
+use std::rc::Rc;
 
+use atmostonce_links::postgres::Catalog;
 use atmostonce_links::{Gate, mysql, postgres, redis};
+use tokio::sync::OnceCell;
 
 use super::{Databases, watched};
 use crate::scenario::Engine;
@@ -10,17 +15,42 @@ use crate::trial::Socket;
 
 /// What the connections to one trial's database links share.
 #[derive(Default)]
-pub(crate) struct DatabaseLinks {}
+pub(crate) struct DatabaseLinks {
+    catalogs: RefCell<HashMap<String, Rc<OnceCell<Catalog>>>>,
+}
 
 impl DatabaseLinks {
     pub async fn serve(&self, databases: &Databases, gate: Gate, client: Socket) -> io::Result<()> {
         let (engine, database) = &databases.0[gate.link()];
         let upstream = watched::Route(database);
+        let catalog = match self.catalog(databases, gate.link(), *engine).await {
+            Ok(catalog) => catalog,
+            Err(error) => {
+                gate.refuse(&format!("cannot read the database's routines and views: {error}"));
+                return Ok(());
+            }
+        };
         match engine {
-            Engine::Postgres => postgres::serve(gate, client, &upstream).await,
-            Engine::Mysql => mysql::serve(gate, client, &upstream).await,
+            Engine::Postgres => postgres::serve(gate, client, &upstream, catalog).await,
+            Engine::Mysql => mysql::serve(gate, client, &upstream, catalog).await,
             Engine::Redis => redis::serve(gate, client, &upstream).await,
         }
         Ok(())
+    }
+
+    /// It is read before the first connection is served, so no program's lock can be in its way.
+    async fn catalog(&self, databases: &Databases, link: &str, engine: Engine) -> Result<Catalog, String> {
+        let read = async || {
+            let definitions = async |query| -> Result<Vec<String>, String> {
+                Ok(databases.query(link, query).await?.into_iter().flatten().flatten().collect())
+            };
+            Ok(match engine {
+                Engine::Postgres => postgres::catalog(&definitions(postgres::DEFINITIONS).await?),
+                Engine::Mysql => mysql::catalog(&definitions(mysql::DEFINITIONS).await?),
+                Engine::Redis => Catalog::default(),
+            })
+        };
+        let catalog = self.catalogs.borrow_mut().entry(link.to_owned()).or_default().clone();
+        catalog.get_or_try_init(read).await.cloned()
     }
 }

@@ -16,6 +16,9 @@ pub(super) fn intact(Evidence { history, baseline, .. }: &Evidence) -> Vec<Viola
     remnants.map(violation).collect()
 }
 
+/// What a pool sends once on each connection that it gives up. None can be sent again on a connection that failed.
+const GOODBYES: [&str; 6] = ["ROLLBACK", "DISCARD", "UNWATCH", "UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE"];
+
 pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
     let Some(most) = rules.max_attempts else { return Vec::new() };
     let mut streaks: BTreeMap<(&str, &str, &str, u64), u32> = BTreeMap::new();
@@ -35,9 +38,16 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
             }
             _ => continue,
         };
+        let (process, link, operation, _) = request;
+        if GOODBYES.contains(&operation) {
+            continue;
+        }
+        if succeeded {
+            // On Redis, connecting is no point, so only a command shows that it worked.
+            streaks.retain(|other, _| *other == request || (other.0, other.1, other.2) != (process, link, "connect"));
+        }
         let tries = streaks.remove(&request).unwrap_or(0) + 1;
         if tries > most {
-            let (_, _, operation, _) = request;
             let message = format!("\"{operation}\" was tried more than {most} times in a row");
             return vec![Violation::new(Check::BoundedRetries, Some(operation), message)];
         }
