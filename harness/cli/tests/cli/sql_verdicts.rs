@@ -3,43 +3,34 @@
 use serde_json::{Value, json};
 
 use crate::databases::PAYMENTS;
-use crate::project::{Project, Ran, fixture};
+use crate::project::{Project, explore, fixture};
 
-/// A job's commands, a fault, and the effects that it must leave: `payment N` for a row, `N: CODE` for an error at
-/// the Nth command.
-type Script<'a> = (&'a [&'a str], &'a [(&'a str, Value)]);
-
-/// Runs the scripts against one server.
+/// Has a job send these commands, and checks the effects that each fault leaves.
 #[track_caller]
-fn assert_effects(engine: &str, scripts: &[Script]) {
-    let project = Project::new();
-    let mut command = project.command(&["run"]);
-    for (number, (commands, faults)) in scripts.iter().enumerate() {
-        let program = fixture("databases/routines/send.py");
-        let mut scenario = format!(
-            "depth = 0
-             job.send.command = {}
-             {engine}.db = {{ env = 'DATABASE_URL', schema = {:?} }}
-             effects.sql = {PAYMENTS:?}
-             claims.done_exit = []\n",
-            json!([&["python3", &program], *commands].concat()),
-            fixture(&format!("databases/routines/{engine}.sql")),
-        );
-        for (fault, _) in *faults {
-            scenario += &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\n");
-        }
-        project.write(&format!("{number}.toml"), scenario);
-        command.arg(format!("{number}.toml"));
+fn assert_effects(engine: &str, commands: &[&str], faults: &[(&str, Value)]) {
+    let program = fixture("databases/routines/send.py");
+    let mut scenario = format!(
+        "depth = 0
+         job.send.command = {}
+         {engine}.db = {{ env = 'DATABASE_URL', schema = {:?} }}
+         effects.sql = {PAYMENTS:?}
+         claims.done_exit = []\n",
+        json!([&["python3", &program], commands].concat()),
+        fixture(&format!("databases/routines/{engine}.sql")),
+    );
+    for (fault, _) in faults {
+        scenario += &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\n");
     }
-    let ran = project.finish(&mut command);
-    for (number, (_, faults)) in scripts.iter().enumerate() {
-        let mut scenarios = ran.report["scenarios"].as_array().into_iter().flatten();
-        let scenario = scenarios.find(|scenario| scenario["name"] == number.to_string());
-        let one = Ran { code: ran.code, text: ran.text.clone(), report: json!({ "scenarios": [scenario] }) };
-        for (fault, effects) in *faults {
-            assert_eq!(&one.trial(fault)["effects"], effects, "{fault}:\n{}", ran.text);
-        }
+    let ran = explore(&scenario, &[]);
+    for (fault, effects) in faults {
+        assert_eq!(&ran.trial(fault)["effects"], effects, "{fault}:\n{}", ran.text);
     }
+}
+
+/// The rows of these orders, and errors written as the number of their command and their code.
+fn effects(orders: &[u32], errors: &[&str]) -> Value {
+    let payments = orders.iter().map(|order| format!("payment {order}"));
+    payments.chain(errors.iter().map(|error| error.to_string())).map(|name| (name, 1)).collect()
 }
 
 #[test]
@@ -49,14 +40,13 @@ fn in_postgres_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_t
         "do $$ begin insert into payments values (2); commit; delete from log; end $$",
         "insert into payments values (3); commit; insert into payments values (4)",
     ];
-    let paid = |orders: &[u32], error: &str| effects(orders, &[error]);
     let faults = [
-        ("abort at db CALL pay #1", paid(&[2, 3, 4], "1: 40001")),
-        ("abort at db CALL pay (after a commit) #1", paid(&[1, 2, 3, 4], "1: 40001")),
-        ("abort at db DO (after a commit) #1", paid(&[1, 2, 3, 4], "2: 40001")),
-        ("abort at db INSERT payments (then INSERT payments) #1", paid(&[1, 2, 3], "3: 40001")),
+        ("abort at db CALL pay #1", effects(&[2, 3, 4], &["1: 40001"])),
+        ("abort at db CALL pay (after a commit) #1", effects(&[1, 2, 3, 4], &["1: 40001"])),
+        ("abort at db DO (after a commit) #1", effects(&[1, 2, 3, 4], &["2: 40001"])),
+        ("abort at db INSERT payments (then INSERT payments) #1", effects(&[1, 2, 3], &["3: 40001"])),
     ];
-    assert_effects("postgres", &[(&commands, &faults)]);
+    assert_effects("postgres", &commands, &faults);
 }
 
 #[test]
@@ -69,14 +59,30 @@ fn in_mysql_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_that
         "truncate log",
         "rollback",
     ];
-    let paid = |orders: &[u32], error: &str| effects(orders, &[error]);
     let faults = [
-        ("abort at db CALL pay #1", paid(&[2, 3, 4], "1: 1213")),
-        ("abort at db CALL pay (after a commit) #1", paid(&[1, 2, 3, 4], "1: 1213")),
-        ("abort at db INSERT payments (then INSERT payments) #1", paid(&[1, 2, 4], "2: 1213")),
-        ("abort at db TRUNCATE log (commits INSERT payments) #1", paid(&[1, 2, 3, 4], "5: 1213")),
+        ("abort at db CALL pay #1", effects(&[2, 3, 4], &["1: 1213"])),
+        ("abort at db CALL pay (after a commit) #1", effects(&[1, 2, 3, 4], &["1: 1213"])),
+        ("abort at db INSERT payments (then INSERT payments) #1", effects(&[1, 2, 4], &["2: 1213"])),
+        ("abort at db TRUNCATE log (commits INSERT payments) #1", effects(&[1, 2, 3, 4], &["5: 1213"])),
     ];
-    assert_effects("mysql", &[(&commands, &faults)]);
+    assert_effects("mysql", &commands, &faults);
+}
+
+#[test]
+fn each_later_transaction_of_a_postgres_procedure_can_be_aborted_and_the_next_call_is_whole() {
+    let fault = ("abort at db CALL log_and_pay (at UPDATE orders) #1", effects(&[1, 2], &["1: 40001"]));
+    assert_effects("postgres", &["call log_and_pay(1)", "call log_and_pay(%s + 1)"], &[fault]);
+}
+
+#[test]
+fn each_later_transaction_of_a_mysql_procedure_can_be_aborted_even_one_that_commits_the_callers() {
+    let commands = ["call log_and_pay(1)", "begin", "insert into payments values (2)", "call settle()", "rollback"];
+    let faults = [
+        ("abort at db CALL log_and_pay (at INSERT payments) #1", effects(&[2], &["1: 1213"])),
+        ("abort at db CALL log_and_pay (at UPDATE orders) #1", effects(&[1, 2], &["1: 1213"])),
+        ("abort at db CALL settle (at UPDATE orders) #1", effects(&[1, 2], &["4: 1213"])),
+    ];
+    assert_effects("mysql", &commands, &faults);
 }
 
 #[test]
@@ -94,7 +100,7 @@ fn a_postgres_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest(
         "select is_paid(1); commit; select translate(4)",
     ];
     let refused = effects(&[1], &["2: 25006", "5: 25006", "6: 25006", "10: 25006"]);
-    assert_effects("postgres", &[(&commands, &[("read-only at db SELECT orders #1", refused)])]);
+    assert_effects("postgres", &commands, &[("read-only at db SELECT orders #1", refused)]);
 }
 
 #[test]
@@ -112,12 +118,7 @@ fn a_mysql_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest() {
         "commit",
     ];
     let refused = effects(&[1], &["2: 1290", "5: 1290", "9: 1290"]);
-    assert_effects("mysql", &[(&commands, &[("read-only at db SELECT orders #1", refused)])]);
-}
-
-fn effects(orders: &[u32], errors: &[&str]) -> Value {
-    let payments = orders.iter().map(|order| format!("payment {order}"));
-    payments.chain(errors.iter().map(|error| error.to_string())).map(|name| (name, 1)).collect()
+    assert_effects("mysql", &commands, &[("read-only at db SELECT orders #1", refused)]);
 }
 
 #[test]

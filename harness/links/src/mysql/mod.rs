@@ -1,6 +1,7 @@
 //! The MySQL link: the classic client/server protocol, from version 4.1 on.
 
 mod commands;
+mod definitions;
 mod handshake;
 mod packet;
 mod parameters;
@@ -14,21 +15,14 @@ use std::io;
 use atmostonce_model::{Answer, Medium};
 
 use self::commands::Commands;
+pub use self::definitions::catalog;
 use self::handshake::Capabilities;
 use self::packet::Framer;
 use self::refusal::{IN_READ_ONLY_TRANSACTION, Step};
 use self::replies::{Next, Replies};
 use crate::relay::{self, Awaits, Described, Protocol, Queue, Refusal, Request, Unspoken};
-use crate::sql::{Catalog, Dialect, Unit};
+use crate::sql::{Catalog, Moment, Unit};
 use crate::{Gate, Stream, Upstream};
-
-/// A query for the statements that define the user's routines and views, one in each row.
-pub const DEFINITIONS: &str = include_str!("definitions.sql");
-
-/// What the rows of [`DEFINITIONS`] say.
-pub fn catalog(definitions: &[String]) -> Catalog {
-    Catalog::of(definitions, Dialect::Mysql)
-}
 
 /// Serves one connection, until either side closes it.
 pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
@@ -109,6 +103,11 @@ impl Protocol for Mysql {
         self.showing = Showing::All;
         self.shown = None;
         self.unit = self.commands.session.end_unit();
+        // Only a CALL that comes as text, by itself, can be sent to a copy of its procedure.
+        let is_text = payload.head.first() == Some(&commands::QUERY) && payload.rest.is_none();
+        if let Some(unit) = self.unit.as_mut().filter(|unit| !is_text || unit.statements > 1) {
+            unit.retain_aborts(|target| !matches!(target.moment, Moment::Inside(_)));
+        }
         Ok((used, Request::Whole(self.unit.as_ref().map(|unit| unit.described.clone()))))
     }
 

@@ -7,10 +7,11 @@ use std::io;
 
 use super::commands::{DEADLOCK, QUERY, RESET};
 use super::packet::HEADER;
+use super::parameters::query_text;
 use super::replies::Next;
 use super::{Mysql, Showing, packet};
 use crate::relay::{Protocol, Queue, Refusal};
-use crate::sql::{Moment, Replica, Target, Unit};
+use crate::sql::{Moment, Procedure, Replica, Target, Unit, redirect};
 
 /// Spelled out, since `completion_type` changes what the bare words do.
 const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";
@@ -21,6 +22,8 @@ const WRITABLE_ONCE: &str = "SET TRANSACTION READ WRITE";
 const WRITABLE: &str = "SET SESSION TRANSACTION READ WRITE";
 /// It has no table, and its error says whether the open transaction is read-only.
 const PROBE: &str = "DELETE FROM `atmostonce: no such table`";
+const COPY: &str = "`atmostonce: copy`";
+const DROP_COPY: &str = "DROP PROCEDURE IF EXISTS `atmostonce: copy`";
 
 const IN_XA: usize = 1399;
 pub(super) const IN_READ_ONLY_TRANSACTION: usize = 1792;
@@ -55,7 +58,7 @@ impl Error {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Step {
     /// An execution uses up the data that was sent ahead for it, even if it fails.
     Withhold,
@@ -66,6 +69,12 @@ pub(super) enum Step {
     Signal(Error, usize),
     /// The caller's command. A write that its transaction does not allow gets this error.
     Request(Error),
+    /// Makes a copy of a procedure, with this text.
+    MakeCopy(String),
+    /// The caller's CALL, of the copy if that was made.
+    CallCopy,
+    /// Not if a transaction is open, which it would commit.
+    DropCopy,
 }
 
 /// ROLLBACK is refused inside XA. Ending the session is the only other way to abort.
@@ -85,8 +94,8 @@ impl Mysql {
         if number == 0 {
             self.steps = self.unit.take().map(|unit| self.plan(why, &unit)).unwrap_or_default();
         }
-        let Some(&step) = self.steps.get(number) else { return self.send(request, server).map(|()| false) };
-        if number > 0 && matches!(self.steps[number - 1], Step::Signal(..) | Step::Request(_)) {
+        let Some(step) = self.steps.get(number).cloned() else { return self.send(request, server).map(|()| false) };
+        if number > 0 && matches!(self.steps[number - 1], Step::Signal(..) | Step::Request(_) | Step::CallCopy) {
             self.shown = Some(self.replies.answer());
         }
         self.showing = Showing::Nothing;
@@ -105,6 +114,15 @@ impl Mysql {
                 let before = request.front().get(HEADER..HEADER + kept).unwrap_or(&[QUERY]);
                 Some(packet::build(0, &[before, error.signal().as_bytes()]))
             }
+            Step::MakeCopy(text) => Some(self.query(&text)),
+            Step::CallCopy => {
+                self.showing = Showing::All;
+                match self.call_of_copy(request).filter(|_| self.replies.error.is_none()) {
+                    None => return self.send(request, server).map(|()| true),
+                    call => call,
+                }
+            }
+            Step::DropCopy => (!self.commands.is_in_transaction()).then(|| self.query(DROP_COPY)),
             Step::Request(error) => {
                 self.showing = Showing::Reworded(error);
                 return self.send(request, server).map(|()| true);
@@ -130,6 +148,7 @@ impl Mysql {
                 let steps = [Step::Hidden(READ_ONLY), Step::Hidden(WRITABLE_ONCE), Step::Request(CONFLICT)];
                 [&steps[..], &WRITABLE_AGAIN].concat()
             }
+            Moment::Inside(write) => unit.procedure.as_ref().map(|it| failing_inside(it, write)).unwrap_or_default(),
         }
     }
 
@@ -161,8 +180,21 @@ impl Mysql {
         }
     }
 
+    fn call_of_copy(&self, request: &Queue) -> Option<Vec<u8>> {
+        let payload = request.front().get(HEADER..)?;
+        let text = query_text(payload, self.agreed)?;
+        Some(packet::build(0, &[&payload[..payload.len() - text.len()], &redirect(text, COPY)?]))
+    }
+
     fn query(&self, text: &str) -> Vec<u8> {
         let no_attributes: &[u8] = if self.agreed.query_attributes() { &[0, 1] } else { &[] };
         packet::build(0, &[&[QUERY], no_attributes, text.as_bytes()])
     }
+}
+
+/// Making the copy commits an open transaction, as the procedure itself does before it comes to that write.
+fn failing_inside(procedure: &Procedure, write: usize) -> Vec<Step> {
+    let end = if procedure.commits_before(write) { COMMIT } else { ROLLBACK };
+    let copy = procedure.copy_with(COPY, write, &format!("BEGIN {end}; {}; END", CONFLICT.signal()));
+    vec![Step::Hidden(DROP_COPY), Step::MakeCopy(format!("CREATE PROCEDURE {copy}")), Step::CallCopy, Step::DropCopy]
 }

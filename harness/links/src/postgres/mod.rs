@@ -23,12 +23,10 @@ pub use crate::sql::Catalog;
 use crate::sql::{Dialect, Moment, Unit};
 use crate::{Gate, Stream, Upstream};
 
-/// A query for the statements that define the user's routines and views, one in each row.
-pub const DEFINITIONS: &str = include_str!("definitions.sql");
-
-/// What the rows of [`DEFINITIONS`] say.
-pub fn catalog(definitions: &[String]) -> Catalog {
-    Catalog::of(definitions, Dialect::Postgres)
+/// Learns a database's routines and views. `query` gives a query's rows, as text.
+pub async fn catalog<E>(query: impl AsyncFn(&str) -> Result<Vec<Vec<Option<String>>>, E>) -> Result<Catalog, E> {
+    let rows = query(include_str!("definitions.sql")).await?;
+    Ok(Catalog::of(rows.into_iter().flatten().flatten(), Dialect::Postgres))
 }
 
 /// Serves one connection, until either side closes it.
@@ -50,6 +48,10 @@ struct Postgres {
     /// The transaction has failed, and waits for ROLLBACK.
     failed: bool,
     disguise: Disguise,
+    /// The statement that ends an abort inside a procedure.
+    undo: Option<String>,
+    /// The process id of the session.
+    backend: i32,
     /// Whether the server's current message is kept from the caller.
     hidden: bool,
 }
@@ -66,6 +68,8 @@ impl Postgres {
             unit: None,
             failed: false,
             disguise: Disguise::None,
+            undo: None,
+            backend: 0,
             hidden: false,
         }
     }
@@ -80,9 +84,9 @@ impl Postgres {
             unit.retain_aborts(|_| false);
             unit.on_replica.retain(|failure| failure.target.moment != Moment::Commit);
         }
-        // The session can be made writable again only if it is sure to be idle after the procedure.
+        // What the link does to a procedure can be undone only if the session is sure to be idle after it.
         if unit.statements > 1 || self.expected.end == End::Flush {
-            unit.retain_aborts(|target| target.moment != Moment::Midway);
+            unit.retain_aborts(|target| !matches!(target.moment, Moment::Midway | Moment::Inside(_)));
         }
         Request::Whole(Some(unit.described.clone()))
     }
@@ -116,8 +120,11 @@ impl Protocol for Postgres {
         request.move_all(server)
     }
 
-    fn refuse(&mut self, why: Refusal, step: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
-        if step == 0 { self.raise(why, request, server) } else { self.make_writable(server).map(|()| false) }
+    fn refuse(&mut self, why: Refusal, _: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+        match self.undo.take() {
+            Some(sql) => self.run_hidden(&sql, server).map(|()| false),
+            None => self.raise(why, request, server).map(|()| self.undo.is_some()),
+        }
     }
 
     fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken> {
@@ -142,6 +149,7 @@ impl Protocol for Postgres {
             }
             // Outside a transaction block, an error has rolled back all since the last Sync.
             Message { tag: b'E', .. } if !self.requests.session.is_open() => self.requests.set_open(false),
+            Message { tag: b'K', head: &[a, b, c, d, ..], .. } => self.backend = i32::from_be_bytes([a, b, c, d]),
             Message { tag: b'S', head, .. } => {
                 if let Some(value) = head.strip_prefix(b"standard_conforming_strings\0") {
                     self.requests.session.parser.backslashes = value == b"off\0";

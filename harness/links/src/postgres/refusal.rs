@@ -14,7 +14,7 @@ use super::message::{HEADER, Message, build};
 use super::replies::{End, Expected, sqlstate};
 use super::requests::{Form, Place};
 use crate::relay::{Queue, Refusal};
-use crate::sql::{Moment, Replica, Target, Unit};
+use crate::sql::{Moment, Procedure, Replica, Target, Unit};
 
 /// The link's own statement and portal. The unnamed ones are the caller's.
 const OURS: &[u8] = b"atmostonce\0";
@@ -62,47 +62,59 @@ impl Disguise {
 }
 
 impl Postgres {
-    pub(super) fn raise(&mut self, why: Refusal, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
-        let mut statements = Vec::new();
-        let mut is_midway = false;
-        match (why, self.unit.take()) {
-            (Refusal::Abort(number), Some(unit)) => {
-                if let Some(target) = unit.aborts.get(number) {
-                    is_midway = target.moment == Moment::Midway;
-                    statements = failing(*target, "40001", CONFLICT);
-                }
+    pub(super) fn raise(&mut self, why: Refusal, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
+        let (statements, is_midway) = match (why, self.unit.take()) {
+            (Refusal::Abort(number), Some(unit)) if number < unit.aborts.len() => {
+                let target = unit.aborts[number];
+                (self.aborting(target, unit.procedure.as_deref()), target.moment == Moment::Midway)
             }
             (Refusal::ReadOnly, Some(unit)) => {
                 self.requests.session.went_to_replica();
-                statements = as_replica(&unit);
+                (as_replica(&unit), false)
             }
-            (_, None) => {}
-        }
+            _ => (Vec::new(), false),
+        };
         let mut splice = Splice { request, server, sent: 0, replies: 0, ours: Vec::new() };
         splice.all(&statements)?;
         self.replies.expect(Expected { replies: self.expected.replies + splice.replies, ..self.expected });
         self.disguise = if is_midway { Disguise::Midway(splice.ours) } else { Disguise::Replies(splice.ours) };
-        Ok(is_midway)
+        Ok(())
     }
 
-    /// After an abort in the middle of a procedure.
-    pub(super) fn make_writable(&mut self, server: &mut Queue) -> io::Result<()> {
+    fn aborting(&mut self, target: Target<Place>, procedure: Option<&Procedure>) -> Vec<(Place, String)> {
+        let (sql, undo) = match (target.moment, procedure) {
+            (Moment::Midway, _) => (READ_ONLY_AFTER_COMMIT.to_owned(), WRITABLE_AGAIN.to_owned()),
+            (Moment::Inside(write), Some(procedure)) => {
+                let raise = format!("RAISE serialization_failure USING MESSAGE = $atmostonce${CONFLICT}$atmostonce$;");
+                let raise = format!("IF pg_catalog.pg_backend_pid() = {} THEN {raise} END IF;", self.backend);
+                (replacing(&procedure.with_before(write, &raise)), replacing(procedure.definition()))
+            }
+            _ => return failing(target, "40001", CONFLICT),
+        };
+        self.undo = Some(undo);
+        // In the text of a Query it would make a transaction block, where a procedure may not commit.
+        vec![(Place { form: Form::Extended, ..target.place }, sql)]
+    }
+
+    pub(super) fn run_hidden(&mut self, sql: &str, server: &mut Queue) -> io::Result<()> {
         self.disguise = Disguise::All(self.replies.answer());
         self.replies.expect(Expected { replies: REPLIES, end: End::Sync });
-        server.push(&[extended(WRITABLE_AGAIN), build(b'S', &[])].concat())
+        server.push(&[extended(sql), build(b'S', &[])].concat())
     }
+}
+
+/// If the procedure may not be replaced, it runs as it is: the caller must not get an error that is the link's.
+fn replacing(definition: &str) -> String {
+    let replace = format!("EXECUTE $atmostonce_1$CREATE OR REPLACE PROCEDURE {definition} $atmostonce_1$");
+    format!("DO $atmostonce_2$BEGIN {replace}; EXCEPTION WHEN OTHERS THEN NULL; END$atmostonce_2$")
 }
 
 /// The statements that fail the target, each with the place that it goes before.
 fn failing(Target { place, moment }: Target<Place>, code: &str, message: &str) -> Vec<(Place, String)> {
     let raise = format!("DO $$BEGIN RAISE EXCEPTION '{message}' USING ERRCODE = '{code}'; END$$");
-    match moment {
-        // A real COMMIT that fails leaves no transaction to roll back.
-        Moment::Commit => vec![(place, "ROLLBACK".to_owned()), (place, raise)],
-        // In the text of a Query it would make a transaction block, where a procedure may not commit.
-        Moment::Midway => vec![(Place { form: Form::Extended, ..place }, READ_ONLY_AFTER_COMMIT.to_owned())],
-        Moment::Statement | Moment::AfterImplicitCommit => vec![(place, raise)],
-    }
+    // A real COMMIT that fails leaves no transaction to roll back.
+    let rollback = (moment == Moment::Commit).then(|| "ROLLBACK".to_owned());
+    rollback.into_iter().chain([raise]).map(|sql| (place, sql)).collect()
 }
 
 fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {

@@ -36,7 +36,7 @@ async fn connect(trial: &Rc<Conductor>, link: &str, peers: impl AsyncFnOnce(Dupl
     let upstream = Once(RefCell::new(Some(upstream)));
     let serve = async move {
         if link == "db" {
-            postgres::serve(gate, client, &upstream, postgres::catalog(&[])).await
+            postgres::serve(gate, client, &upstream, postgres::Catalog::default()).await
         } else {
             redis::serve(gate, client, &upstream).await
         }

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::builtin::{self, Function};
+use super::procedure::Procedure;
 use super::token::{Dialect, Path, Token, Tokens};
 
 const OPEN: Token = Token::Symbol(b'(');
@@ -23,6 +24,8 @@ pub struct Catalog(Rc<RefCell<Definitions>>);
 #[derive(Default)]
 struct Definitions {
     named: HashMap<(Class, String), Vec<Body>>,
+    /// The latest of each name.
+    procedures: HashMap<String, Rc<Procedure>>,
     /// Each operator's symbols, and its function.
     operators: Vec<(Vec<u8>, String)>,
 }
@@ -56,24 +59,21 @@ pub(super) struct Conduct {
 }
 
 impl Catalog {
-    pub(crate) fn of(definitions: &[String], dialect: Dialect) -> Catalog {
+    pub(crate) fn of(definitions: impl IntoIterator<Item = String>, dialect: Dialect) -> Catalog {
         let catalog = Catalog::default();
         for text in definitions {
             let tokens: Vec<_> = Tokens::new(text.as_bytes(), dialect, dialect == Dialect::Mysql).collect();
-            catalog.learn(&tokens, dialect);
+            catalog.learn(text.as_bytes(), &tokens, dialect);
         }
         catalog
     }
 
     /// Takes note of what this statement defines, if anything.
-    pub(super) fn learn(&self, tokens: &[Token], dialect: Dialect) {
-        let Some((what, mut rest)) = created(tokens) else { return };
+    pub(super) fn learn(&self, text: &[u8], tokens: &[Token], dialect: Dialect) {
+        let Some((what, rest)) = created(tokens) else { return };
         let mut definitions = self.0.borrow_mut();
         if what.is("operator") {
             return definitions.operators.extend(operator(rest));
-        }
-        if rest.first().is_some_and(|token| token.is("if")) {
-            rest = rest.get(3..).unwrap_or_default();
         }
         let Some(name) = Path::read(rest) else { return };
         let rest = &rest[name.length..];
@@ -83,6 +83,13 @@ impl Catalog {
             _ => return,
         };
         definitions.named.entry((class, name.lowercase())).or_default().push(body);
+        if let Some(procedure) = what.is("procedure").then(|| Procedure::read(text, dialect)).flatten() {
+            definitions.procedures.insert(name.lowercase(), Rc::new(procedure));
+        }
+    }
+
+    pub(super) fn procedure(&self, name: Path) -> Option<Rc<Procedure>> {
+        self.0.borrow().procedures.get(&name.lowercase()).cloned()
     }
 
     /// `None` if nothing of that name is known.
@@ -167,14 +174,15 @@ impl Body {
     }
 }
 
-/// The word that says what a CREATE statement makes, and what follows it.
+/// The word that says what a CREATE statement makes, and what follows it and any IF NOT EXISTS.
 pub(super) fn created<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Token<'a>, &'t [Token<'a>])> {
     const OBJECTS: [&str; 8] = ["function", "procedure", "view", "operator", "trigger", "event", "table", "index"];
     // MySQL's definer and algorithm come first, and are shorter than this.
     const LATEST: usize = 20;
     tokens.first().filter(|first| first.is("create"))?;
     let at = tokens.iter().take(LATEST).position(|token| token.is_any(&OBJECTS))?;
-    Some((tokens[at], &tokens[at + 1..]))
+    let has_condition = tokens.get(at + 1).is_some_and(|token| token.is("if"));
+    Some((tokens[at], tokens.get(at + if has_condition { 4 } else { 1 }..)?))
 }
 
 /// Reads `<+> (function = pay, ...)`.

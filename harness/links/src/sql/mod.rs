@@ -14,6 +14,7 @@ mod commits;
 mod context;
 mod naming;
 mod parser;
+mod procedure;
 mod query;
 mod replica;
 mod session;
@@ -24,6 +25,7 @@ mod token;
 mod unit;
 
 pub use catalog::Catalog;
+pub(crate) use procedure::{Procedure, redirect};
 pub(crate) use replica::Replica;
 pub(crate) use session::Session;
 pub(crate) use statement::Statement;

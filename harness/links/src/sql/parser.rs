@@ -34,6 +34,7 @@ impl Parser {
             let offset = reader.offset();
             let tokens = reader.statement();
             if !tokens.is_empty() {
+                self.catalog.learn(&text[offset..reader.offset()], &tokens, self.dialect);
                 statements.push(Statement { offset, ..self.resolve(&tokens) });
             }
         }
@@ -55,7 +56,6 @@ impl Parser {
     }
 
     fn statement(&mut self, tokens: &[Token]) -> Statement {
-        self.catalog.learn(tokens, self.dialect);
         let mut statement = Statement::new(tokens, self.dialect, &self.catalog);
         if self.dialect == Dialect::Mysql && statement.kind == Kind::Write {
             self.follow_temporary_tables(tokens, &mut statement);
@@ -89,6 +89,8 @@ impl Parser {
         if verb.is("execute") {
             let mut prepared = self.prepared(&name);
             prepared.values.extend(&statement.values);
+            // Its text is not here to be redirected.
+            prepared.procedure = None;
             prepared.context = statement.context;
             return prepared;
         }

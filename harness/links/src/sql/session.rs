@@ -146,6 +146,10 @@ impl<P: Copy> Session<P> {
         if statement.commits == Commits::Midway && (self.dialect == Dialect::Mysql || !self.open) {
             self.draft.may_abort_midway(place);
         }
+        if let Some(procedure) = &statement.procedure {
+            let writes = procedure.later_writes(self.dialect, self.open, self.autocommit);
+            self.draft.may_abort_inside(procedure, writes, place);
+        }
         let (replica, moment) = match statement.replica {
             Replica::Runs if commits && self.stored.by_earlier_units => (Replica::Refuses, Moment::Commit),
             Replica::Runs => return,

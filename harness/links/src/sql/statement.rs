@@ -1,11 +1,13 @@
 //! Says what one statement is, and what a server may do with it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
 
 use super::catalog::{Catalog, Class};
 use super::commits::{self, Commits};
 use super::context::ContextUse;
 use super::naming::{self, Named};
+use super::procedure::Procedure;
 use super::query::Touched;
 use super::replica::{self, Replica};
 use super::token::{Dialect, Path, Token};
@@ -44,6 +46,8 @@ pub(crate) struct Statement {
     /// What it sets MySQL's `autocommit` to.
     pub(super) autocommit: Option<bool>,
     pub(super) replica: Replica,
+    /// What it calls.
+    pub(super) procedure: Option<Rc<Procedure>>,
     /// Where it starts in the text that it came in.
     pub(crate) offset: usize,
 }
@@ -92,6 +96,7 @@ impl Statement {
             commits: Commits::Never,
             autocommit: None,
             replica: if stores { Replica::Refuses } else { Replica::Runs },
+            procedure: None,
             offset: 0,
         }
     }
@@ -123,7 +128,10 @@ impl Statement {
         statement.may_conflict = !commits::cannot_conflict(tokens);
         let conduct = match tokens {
             [verb, rest @ ..] if verb.is("do") => Some(catalog.conduct_of_block(rest)),
-            [verb, rest @ ..] if verb.is("call") => Path::read(rest).and_then(|it| catalog.conduct(Class::Routine, it)),
+            [verb, rest @ ..] if verb.is("call") => {
+                statement.procedure = Path::read(rest).and_then(|name| catalog.procedure(name));
+                Path::read(rest).and_then(|name| catalog.conduct(Class::Routine, name))
+            }
             _ => return statement,
         };
         statement.stores = conduct.is_none_or(|conduct| conduct.writes);

@@ -344,6 +344,21 @@ fn a_function_a_view_or_an_operator_writes_if_its_definition_does() {
 }
 
 #[test]
+fn a_procedures_writes_are_aborted_one_by_one_only_where_a_commit_comes_between_them() {
+    let later = |body: &str, autocommit| {
+        let mut session = session(Mysql);
+        run(&mut session, &format!("create procedure p() begin {body} end"));
+        session.autocommit = autocommit;
+        run(&mut session, "call p()").unwrap().later_aborts.join(", ")
+    };
+    let two = "if a then delete from a; end if; set b = case when c then replace(d, 1, 2) end; delete from b;";
+    assert_eq!(later(two, true), "after a commit, at DELETE b");
+    assert_eq!(later(two, false), "after a commit");
+    assert_eq!(later(&format!("start transaction; {two} commit; truncate c;"), true), "after a commit, at TRUNCATE c");
+    assert_eq!(later("delete from a;", true), "");
+}
+
+#[test]
 fn a_replica_refuses_the_commit_only_of_what_was_stored() {
     let is_refused = |text| {
         let mut session = session(Mysql);
@@ -356,7 +371,7 @@ fn a_replica_refuses_the_commit_only_of_what_was_stored() {
 }
 
 const PIECES: &str = "select with as from into copy to explain analyze prepare execute update create table set xa \
-    commit temp temporary function operator view if end call lock @ t f . , ; ( ) ' \" ` \\ $ $a$ $1 -- /* /*! */ # e' \u{85} é 1";
+    commit temp temporary procedure begin function operator view if end call lock @ t f . , ; ( ) ' \" ` \\ $ $a$ $1 -- /* /*! */ # e' \u{85} é 1";
 
 proptest! {
     #![proptest_config(seeded(2000))]

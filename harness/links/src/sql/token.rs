@@ -97,7 +97,7 @@ impl<'a> Tokens<'a> {
         &rest[..count]
     }
 
-    fn skip_blanks_and_comments(&mut self) {
+    pub fn skip_blanks_and_comments(&mut self) {
         let mysql = self.dialect == Dialect::Mysql;
         loop {
             match self.rest() {

@@ -1,5 +1,8 @@
 //! Sums up the statements that the wire carries as one, and says where they can be made to fail.
 
+use std::rc::Rc;
+
+use super::procedure::Procedure;
 use super::replica::Replica;
 use crate::relay::{Described, Values, hash};
 
@@ -14,6 +17,8 @@ pub(crate) enum Moment {
     AfterImplicitCommit,
     /// At the first write after a commit, inside the procedure or block that it runs.
     Midway,
+    /// In place of this write of the procedure that it calls.
+    Inside(usize),
 }
 
 /// Where a unit is made to fail. `P` says where the statement is, in the protocol's terms.
@@ -40,6 +45,8 @@ pub(crate) struct Unit<P> {
     pub aborts: Vec<Target<P>>,
     pub on_replica: Vec<Failure<P>>,
     pub statements: usize,
+    /// The last that it calls.
+    pub procedure: Option<Rc<Procedure>>,
 }
 
 impl<P> Unit<P> {
@@ -85,12 +92,21 @@ pub(super) struct Draft<P> {
     committed: bool,
     pub on_replica: Vec<Failure<P>>,
     pub statements: usize,
+    procedure: Option<Rc<Procedure>>,
 }
 
-impl<P> Draft<P> {
+impl<P: Copy> Draft<P> {
     pub fn new() -> Self {
         let described = Described::default();
-        Draft { best: None, described, aborts: Vec::new(), committed: false, on_replica: Vec::new(), statements: 0 }
+        Draft {
+            best: None,
+            described,
+            aborts: Vec::new(),
+            committed: false,
+            on_replica: Vec::new(),
+            statements: 0,
+            procedure: None,
+        }
     }
 
     pub fn add(&mut self, step: &Step, takes_input: bool) {
@@ -121,6 +137,14 @@ impl<P> Draft<P> {
         self.aborts.push((Rank::Write, "after a commit".to_owned(), Target { place, moment: Moment::Midway }));
     }
 
+    pub fn may_abort_inside(&mut self, procedure: &Rc<Procedure>, writes: Vec<usize>, place: P) {
+        for write in writes {
+            let name = format!("at {}", procedure.writes[write].name);
+            self.aborts.push((Rank::Write, name, Target { place, moment: Moment::Inside(write) }));
+        }
+        self.procedure = Some(procedure.clone());
+    }
+
     pub fn commit(&mut self) {
         self.committed = true;
     }
@@ -131,6 +155,12 @@ impl<P> Draft<P> {
         let (names, aborts): (Vec<_>, Vec<_>) = self.aborts.into_iter().map(|(_, name, target)| (name, target)).unzip();
         let later_aborts = names.into_iter().skip(1).collect();
         let described = Described { abortable: !aborts.is_empty(), later_aborts, ..self.described };
-        Some(Unit { described, aborts, on_replica: self.on_replica, statements: self.statements })
+        Some(Unit {
+            described,
+            aborts,
+            on_replica: self.on_replica,
+            statements: self.statements,
+            procedure: self.procedure,
+        })
     }
 }

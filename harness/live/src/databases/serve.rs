@@ -40,15 +40,11 @@ impl DatabaseLinks {
 
     /// It is read before the first connection is served, so no program's lock can be in its way.
     async fn catalog(&self, databases: &Databases, link: &str, engine: Engine) -> Result<Catalog, String> {
-        let read = async || {
-            let definitions = async |query| -> Result<Vec<String>, String> {
-                Ok(databases.query(link, query).await?.into_iter().flatten().flatten().collect())
-            };
-            Ok(match engine {
-                Engine::Postgres => postgres::catalog(&definitions(postgres::DEFINITIONS).await?),
-                Engine::Mysql => mysql::catalog(&definitions(mysql::DEFINITIONS).await?),
-                Engine::Redis => Catalog::default(),
-            })
+        let query = async |sql: &str| databases.query(link, sql).await;
+        let read = async || match engine {
+            Engine::Postgres => postgres::catalog(&query).await,
+            Engine::Mysql => mysql::catalog(&query).await,
+            Engine::Redis => Ok(Catalog::default()),
         };
         let catalog = self.catalogs.borrow_mut().entry(link.to_owned()).or_default().clone();
         catalog.get_or_try_init(read).await.cloned()
