@@ -22,7 +22,10 @@ markers() {
 case $1 in
 migrate) exec broker migrate ;;
 serve)
-    exec broker serve . --listen "127.0.0.1:$PORT" --drain 1s --slack 1s
+    exec broker serve . --listen "127.0.0.1:$PORT" --drain 1s --slack 1s --env TRIAL_DIR,ATMOSTONCE_SCRIPT
+    ;;
+serve-on-the-clock) # The skipping clock is loaded from the harness's /proc entry, which a PID namespace would hide.
+    exec broker serve . --listen "127.0.0.1:$PORT" --drain 1s --slack 1s --no-namespace --env LD_PRELOAD,ATMOSTONCE_CLOCK
     ;;
 relay) # Gives the publisher, whose listener comes and goes, an address that a link can point at.
     echo "$PORT" >relay.port
@@ -38,6 +41,11 @@ produce) # Runs as the command, in its workspace. Random bytes are mostly invali
     printf x >>marker
     { head -c 104857593 /dev/urandom; printf 'THE END'; } | tee stdout
     head -c 3000000 /dev/urandom | tee stderr >&2
+    ;;
+await-chunk) # Runs as the command. It ends only once a whole chunk of its output has been published.
+    printf x >>workspaces/w1/marker
+    head -c 1048576 /dev/zero
+    until [ "$(query 'select count(*) from chunks')" = 1 ]; do sleep 0.05; done
     ;;
 read-back)
     for stream in stdout stderr; do

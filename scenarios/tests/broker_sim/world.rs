@@ -16,7 +16,8 @@ use crate::machine::{OUTPUT, Simulated, Worker};
 use crate::relay::{self, Relayed};
 
 const TOKEN: &str = "simulation";
-const TABLES: &[&str] = &["executions", "leases", "quotas", "sessions", "turns", "history", "chunks", "seals"];
+const TABLES: &[&str] =
+    &["executions", "leases", "quotas", "sessions", "turns", "history", "chunks", "seals", "abandoned"];
 
 pub struct World {
     store: Store,

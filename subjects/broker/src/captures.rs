@@ -59,8 +59,17 @@ impl Captures {
 
     pub async fn read(&self, id: &Digest, stream: Stream) -> Result<Reader, Problem> {
         let capture = self.receipt(id).await?.ending.capture(stream).clone();
+        if self.is_pruned(id).await? {
+            return Err(Problem::conflict("this output has been pruned; its receipt is kept"));
+        }
         let (captures, id) = (self.clone(), id.clone());
         Ok(Reader { captures, id, stream, end: capture.length, sha256: capture.sha256, read: Prefix::default() })
+    }
+
+    async fn is_pruned(&self, id: &Digest) -> Result<bool, Problem> {
+        let key = params![id];
+        let sql = "SELECT pruned_at FROM seals WHERE execution = ? AND pruned_at IS NOT NULL";
+        Ok(self.store.read("read pruning", move |tx| async move { tx.optional(sql, key).await }).await?.is_some())
     }
 
     pub(crate) async fn write(&self, id: &Digest, stream: Stream, offset: u64, bytes: Vec<u8>) -> Result<(), Problem> {
@@ -100,7 +109,7 @@ impl Captures {
         }
         let seal = |tx: Tx| async move {
             let row = params![&receipt.execution, to_json(&receipt)];
-            Ok(tx.insert_if_absent("INSERT INTO seals VALUES (?, ?)", row).await?
+            Ok(tx.insert_if_absent("INSERT INTO seals (execution, receipt) VALUES (?, ?)", row).await?
                 || seal_of(&tx, &receipt.execution).await? == Some(receipt))
         };
         let ours = self.store.transaction("seal", seal).await?;

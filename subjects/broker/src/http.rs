@@ -15,11 +15,12 @@ use hyper_util::service::TowerToHyperService;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use subject_http::{Bytes, Client};
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 use crate::schema::to_json;
-use crate::{Digest, Name, Problem};
+use crate::{Certificate, Digest, Name, Problem};
 
 const MAX_CONNECTIONS: usize = 512;
 const MAX_REPLY: usize = 8 << 20;
@@ -78,12 +79,19 @@ impl Endpoint {
     pub fn new(url: &str, token: Option<Token>) -> Result<Self, Problem> {
         let absolute = url.parse::<Uri>().is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some());
         let endpoint = Self { url: url.trim_end_matches('/').to_owned(), token };
-        absolute.then_some(endpoint).ok_or_else(|| Problem::invalid("a URL is written http://HOST:PORT"))
+        absolute
+            .then_some(endpoint)
+            .ok_or_else(|| Problem::invalid("a URL is written http://HOST:PORT or https://HOST:PORT"))
     }
 
     /// Asks the broker at this endpoint to free a blocked workspace.
     pub async fn recover(&self, http: &Client, workspace: &Name) -> Result<(), Problem> {
         ask(http, self.post(&format!("/workspaces/{workspace}/recover"), &())?, Duration::from_secs(60)).await
+    }
+
+    /// Tells the broker at this endpoint that nobody will ask for the output of these turns.
+    pub async fn abandon(&self, http: &Client, session: &Name, turns: &[Name]) -> Result<(), Problem> {
+        ask(http, self.post(&format!("/sessions/{session}/abandon"), &turns)?, Duration::from_secs(60)).await
     }
 
     pub(crate) fn request(&self, method: Method, path: &str, kind: &str, body: Bytes) -> Result<Outgoing, Problem> {
@@ -112,7 +120,10 @@ pub(crate) async fn send(
 
 /// Sends one request, once, and reads its JSON reply or its problem.
 pub(crate) async fn ask<T: DeserializeOwned>(http: &Client, request: Outgoing, limit: Duration) -> Result<T, Problem> {
-    let reply = send(http, request, limit).await.map_err(|error| Problem::Unanswered(error.to_string()))?;
+    let reply = send(http, request, limit).await.map_err(|error| match error {
+        subject_http::Error::Untrusted => Problem::invalid(error),
+        _ => Problem::Unanswered(error.to_string()),
+    })?;
     let status = reply.status();
     if status.is_success() {
         return serde_json::from_slice(reply.body()).map_err(|_| Problem::Unanswered("the reply is garbled".into()));
@@ -141,6 +152,34 @@ impl IntoResponse for Problem {
 
 /// Serves until it is dropped. Unlike with `axum::serve`, that also closes the connections that are open.
 pub async fn serve(listener: TcpListener, router: Router) {
+    accept_all(listener, |stream| serve_connection(stream, router.clone())).await;
+}
+
+/// Like [`serve`], over TLS.
+pub async fn serve_tls(listener: TcpListener, router: Router, certificate: Certificate) {
+    let handle = |stream| {
+        let certificate = certificate.clone();
+        let router = router.clone();
+        async move {
+            if let Ok(stream) = certificate.accept(stream).await {
+                serve_connection(stream, router).await;
+            }
+        }
+    };
+    accept_all(listener, handle).await;
+}
+
+async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router) {
+    let mut builder = hyper::server::conn::http1::Builder::new();
+    builder.timer(TokioTimer::new());
+    // A connection that fails is its client's to try again.
+    let _ = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
+}
+
+async fn accept_all<Task>(listener: TcpListener, handle: impl Fn(TcpStream) -> Task)
+where
+    Task: Future<Output = ()> + Send + 'static,
+{
     let mut connections = JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}
@@ -153,8 +192,6 @@ pub async fn serve(listener: TcpListener, router: Router) {
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let service = TowerToHyperService::new(router.clone());
-        let mut builder = hyper::server::conn::http1::Builder::new();
-        connections.spawn(builder.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+        connections.spawn(handle(stream));
     }
 }

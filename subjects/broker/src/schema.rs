@@ -1,10 +1,18 @@
 //! The tables, and the JSON that some of their columns hold.
 
+use std::time::SystemTime;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use subject_store::{Error, Row, Schema};
 
-/// The service uses the first three tables and the turn client the rest, so they need not share a database.
+use crate::Name;
+
+/// The root of an execution whose row does not name one. The broker that has its spool owns it.
+pub(crate) const UNRECORDED: &str = "unrecorded";
+
+/// The service uses `executions`, `leases` and `quotas`, both use `abandoned`, and the turn client uses the rest. They
+/// need not share a database.
 pub const SCHEMA: Schema = Schema {
     name: "broker",
     steps: &[
@@ -21,6 +29,12 @@ pub const SCHEMA: Schema = Schema {
         "CREATE TABLE chunks (execution {key} NOT NULL, kind {key} NOT NULL, start_at BIGINT NOT NULL, \
          size BIGINT NOT NULL, bytes {blob} NOT NULL, PRIMARY KEY (execution, kind, start_at))",
         "CREATE TABLE seals (execution {key} PRIMARY KEY, receipt {text} NOT NULL)",
+        "ALTER TABLE executions ADD COLUMN root {key} NOT NULL DEFAULT 'unrecorded'",
+        "ALTER TABLE executions ADD COLUMN settled_at BIGINT",
+        "ALTER TABLE turns ADD COLUMN calls {text}",
+        "ALTER TABLE turns ADD COLUMN changed_at BIGINT",
+        "ALTER TABLE seals ADD COLUMN pruned_at BIGINT",
+        "CREATE TABLE abandoned (session_id {key} NOT NULL, turn_id {key} NOT NULL, PRIMARY KEY (session_id, turn_id))",
     ],
 };
 
@@ -30,6 +44,15 @@ pub(crate) fn to_json(value: &impl Serialize) -> String {
 
 pub(crate) fn from_json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T, Error> {
     serde_json::from_str(&row.get::<String>(column)?).map_err(unreadable)
+}
+
+pub(crate) fn name_in(row: &Row, column: usize) -> Result<Name, Error> {
+    row.get::<String>(column)?.parse().map_err(unreadable)
+}
+
+/// Milliseconds on the wall clock.
+pub(crate) fn now() -> i64 {
+    int(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
 }
 
 pub(crate) fn unreadable(why: impl std::fmt::Display) -> Error {

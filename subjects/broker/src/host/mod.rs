@@ -1,17 +1,19 @@
 //! The [`Machine`] that the broker itself runs on: workspaces are folders, and workers are processes.
 
+mod files;
+mod namespace;
 mod output;
 mod processes;
+mod root;
 mod spool;
 mod worker;
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::{Duration, SystemTime};
+use std::process::{Command, Stdio};
 
 use rustix::fs::{CWD, Mode, OFlags, mkfifoat, open};
 use rustix::io::Errno;
@@ -19,36 +21,67 @@ use rustix::process::Pid;
 use tokio::io::Interest;
 use tokio::net::unix::pipe;
 
-use spool::{Spool, unless_missing};
+use files::{create, create_folder, sync, unless_missing};
+use namespace::Role;
+use root::{Root, list_spools};
+use spool::Spool;
 pub use worker::work;
 
-use crate::schema::int;
 use crate::{Digest, Ending, Machine, Name, Order, Stream};
 
-/// The broker's credentials, which commands do not inherit.
-const SECRETS: [&str; 3] = ["DATABASE_URL", "BROKER_TOKEN", "MODEL_TOKEN"];
+const USUAL_VARIABLES: [&str; 4] = ["PATH", "HOME", "LANG", "TZ"];
+
+/// What commands get of the broker's surroundings.
+pub struct Isolation {
+    /// Their whole environment. The default is this process's `PATH`, `HOME`, `LANG` and `TZ`.
+    pub variables: Vec<(OsString, OsString)>,
+    /// Whether each gets a PID namespace, where this process may make one. The default is that it does.
+    pub namespace: bool,
+}
+
+impl Default for Isolation {
+    fn default() -> Self {
+        let variables = USUAL_VARIABLES.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        Self { variables: variables.collect(), namespace: true }
+    }
+}
 
 pub struct Host {
-    workspaces: PathBuf,
-    spools: PathBuf,
+    root: Root,
     program: PathBuf,
-    _lock: File,
+    isolation: Isolation,
+    namespace_refusal: Option<String>,
 }
 
 impl Host {
-    /// Keeps workspaces in `root/workspaces` and output in `root/spool`. `program worker SPOOL` must call [`work`].
+    /// Keeps workspaces in `root/workspaces` and output in `root/spool`. `program worker SPOOL` must call [`work`],
+    /// before it starts any thread.
     pub fn open(root: &Path, program: PathBuf) -> io::Result<Self> {
-        let folder = |name, mode| {
-            let path = root.join(name);
-            let made = DirBuilder::new().recursive(true).mode(mode).create(&path).and_then(|()| path.canonicalize());
-            made.map_err(|error| io::Error::new(error.kind(), format!("cannot create {path:?}: {error}")))
-        };
-        let (workspaces, spools) = (folder("workspaces", 0o777)?, folder("spool", 0o700)?);
-        Ok(Self { _lock: lock(&spools)?, workspaces, spools, program })
+        Self::open_with(root, program, Isolation::default())
+    }
+
+    pub fn open_with(root: &Path, program: PathBuf, isolation: Isolation) -> io::Result<Self> {
+        let root = Root::open(root)?;
+        let namespace_refusal = isolation.namespace.then(|| namespace::probe(&program, &root.spools).err()).flatten();
+        Ok(Self { root, program, isolation, namespace_refusal })
+    }
+
+    /// Why commands get no PID namespace, although they were to have one.
+    pub fn namespace_refusal(&self) -> Option<&str> {
+        self.namespace_refusal.as_deref()
     }
 
     fn spool(&self, id: &Digest) -> Spool {
-        Spool { folder: self.spools.join(id.as_str()) }
+        Spool { folder: self.root.spools.join(id.as_str()) }
+    }
+
+    fn worker(&self, id: &Digest) -> io::Result<Command> {
+        let mut command = worker_command(&self.program, &self.spool(id).folder);
+        command.env_clear().envs(self.isolation.variables.iter().cloned());
+        if self.isolation.namespace && self.namespace_refusal.is_none() {
+            Role::Outer { probe: false }.give_to(&mut command)?;
+        }
+        Ok(command)
     }
 
     async fn in_spool<T: Send + 'static>(
@@ -69,43 +102,49 @@ impl Host {
     }
 }
 
-/// A second broker could take a start that the first has committed, but not yet launched, for one that never began.
-fn lock(spools: &Path) -> io::Result<File> {
-    let folder = File::open(spools)?;
-    // A broker that was just killed may not have let go yet.
-    for _ in 0..100 {
-        match folder.try_lock() {
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-            locked => return Ok(locked.map(|()| folder)?),
-        }
-    }
-    Err(io::Error::other(format!("another broker is using {spools:?}; stop it, or choose another root")))
+fn worker_command(program: &Path, spool: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.arg("worker").arg(spool);
+    command
 }
 
 impl Machine for Host {
     fn now(&self) -> i64 {
-        int(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
+        crate::schema::now()
+    }
+
+    fn root_id(&self) -> &str {
+        self.root.id.as_str()
+    }
+
+    async fn reserved(&self) -> io::Result<Vec<Digest>> {
+        let spools = self.root.spools.clone();
+        tokio::task::spawn_blocking(move || list_spools(&spools)).await?
     }
 
     async fn reserve(&self, id: &Digest, workspace: &Name) -> io::Result<()> {
-        let workspace = self.workspaces.join(workspace.as_str());
-        self.in_spool(id, |spool| fs::create_dir_all(workspace).and_then(|()| fs::create_dir_all(spool.folder))).await
+        let workspace = self.root.workspaces.join(workspace.as_str());
+        let spools = self.root.spools.clone();
+        let reserve = move |spool: Spool| {
+            create_folder(&workspace)?;
+            create_folder(&spool.folder)?;
+            sync(&spools)
+        };
+        self.in_spool(id, reserve).await
     }
 
     async fn launch(&self, id: &Digest, order: &Order) -> io::Result<()> {
-        let (mut command, order) = (tokio::process::Command::new(&self.program), order.clone());
+        let mut command = tokio::process::Command::from(self.worker(id)?);
         // A group of its own lets the worker outlive the broker.
-        command.current_dir(self.workspaces.join(order.workspace.as_str())).process_group(0).stdout(Stdio::null());
-        for secret in SECRETS {
-            command.env_remove(secret);
-        }
+        command.current_dir(self.root.workspaces.join(order.workspace.as_str())).process_group(0).stdout(Stdio::null());
+        let order = order.clone();
         let launch = move |spool: Spool| {
             spool.save("order", &order)?;
             mkfifoat(CWD, spool.path("line"), Mode::RUSR | Mode::WUSR)?;
             // Open from before the worker exists, so there is no moment at which it is alive and looks gone.
             let line = File::options().read(true).write(true).open(spool.path("line"))?;
-            let log = File::create(spool.path("log"))?;
-            let mut worker = command.arg("worker").arg(&spool.folder).stdin(line).stderr(log).spawn()?;
+            let log = create(&spool.path("log"))?;
+            let mut worker = command.stdin(line).stderr(log).spawn()?;
             // The worker marks itself too. This covers one that is stopped before it gets that far.
             if let Some(pid) = worker.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
                 let _ = spool.mark().put_on(pid);
@@ -137,7 +176,7 @@ impl Machine for Host {
     }
 
     async fn survivors(&self, id: &Digest, workspace: &Name) -> io::Result<Vec<i32>> {
-        let workspace = self.workspaces.join(workspace.as_str());
+        let workspace = self.root.workspaces.join(workspace.as_str());
         let workspace = workspace.canonicalize().unwrap_or(workspace);
         let found = self.in_spool(id, move |spool| spool.mark().survivors(&workspace)).await?;
         Ok(found.into_iter().map(|process| process.as_raw_nonzero().get()).collect())

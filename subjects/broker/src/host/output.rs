@@ -57,8 +57,11 @@ impl Output {
         Ok(Copied::OverQuota)
     }
 
-    pub fn capture(&self) -> Capture {
+    /// Syncs the bytes that the capture declares.
+    pub fn into_capture(self) -> Capture {
+        let synced = self.kept.length == 0 || self.file.sync_data().is_ok();
         let extent = self.extent.unwrap_or(Extent::Partial { open_from: self.kept.length });
+        let extent = if synced { extent } else { Extent::Failed };
         Capture { length: self.kept.length, sha256: self.kept.digest(), extent }
     }
 }

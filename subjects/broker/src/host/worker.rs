@@ -13,6 +13,8 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, kill_process_group, pidfd_open, set_child_subreaper};
 use signal_hook::consts::SIGTERM;
 
+use super::files::create_new;
+use super::namespace::{self, ROLE, Role};
 use super::output::{Copied, Output};
 use super::processes::end_descendants;
 use super::spool::Spool;
@@ -24,15 +26,47 @@ use crate::{Ending, Order, Outcome, Stream};
 /// This is the whole of a worker process: it adopts and kills every descendant of the caller.
 pub fn work(spool: &Path) -> io::Result<()> {
     let spool = Spool { folder: spool.to_owned() };
-    let order: Order = spool.load("order")?.ok_or_else(|| io::Error::other("the spool has no order"))?;
+    match Role::of_this_process()? {
+        None => run(&spool, std::process::id()),
+        Some(Role::Outer { probe }) => {
+            cancel_on_sigterm()?;
+            wait_for(&spool, probe, namespace::create(&spool, probe).map(Some))
+        }
+        Some(Role::Init(handover)) => wait_for(&spool, handover.probe, namespace::set_up(&spool, handover)),
+        Some(Role::Inner { outer }) => run(&spool, outer),
+    }
+}
+
+/// Runs the next process on the way into the namespace.
+fn wait_for(spool: &Spool, probe: bool, next: io::Result<Option<Command>>) -> io::Result<()> {
+    match next.and_then(|next| next.map(|mut next| next.spawn()).transpose()) {
+        Ok(Some(mut next)) => match next.wait()? {
+            status if status.success() => Ok(()),
+            status => Err(io::Error::other(format!("the worker's next process ended with {status}"))),
+        },
+        Ok(None) => Ok(()),
+        Err(error) if probe => Err(error),
+        Err(error) => spool.save_durably("ending", &Ending::not_started(format!("it got no PID namespace: {error}"))),
+    }
+}
+
+/// Returns the FIFO.
+fn cancel_on_sigterm() -> io::Result<OwnedFd> {
     let line = io::stdin().as_fd().try_clone_to_owned()?;
     signal_hook::low_level::pipe::register(SIGTERM, line.try_clone()?)?;
-    let ending = match start(&spool, &order) {
+    Ok(line)
+}
+
+/// `pid` is the id by which the broker's side of any namespace knows the worker.
+fn run(spool: &Spool, pid: u32) -> io::Result<()> {
+    let order: Order = spool.load("order")?.ok_or_else(|| io::Error::other("the spool has no order"))?;
+    let line = cancel_on_sigterm()?;
+    let ending = match start(spool, &order, pid) {
         Ok(running) => running.finish(&order, line.as_fd())?,
         Err(error) => Ending::not_started(error),
     };
     // Without this file the outcome is unknown, so a passing error is worth a second try.
-    spool.save("ending", &ending).or_else(|_| spool.save("ending", &ending))
+    spool.save_durably("ending", &ending).or_else(|_| spool.save_durably("ending", &ending))
 }
 
 struct Running {
@@ -52,19 +86,20 @@ enum Stop {
     OverQuota,
 }
 
-fn start(spool: &Spool, order: &Order) -> io::Result<Running> {
+fn start(spool: &Spool, order: &Order, pid: u32) -> io::Result<Running> {
     set_child_subreaper(Some(getpid()))?;
     spool.mark().put_on(getpid())?;
     let cwd = Path::new(".").join(&order.arguments.cwd);
     if !cwd.is_dir() {
         return Err(io::Error::other("`cwd` is not a folder in the workspace"));
     }
-    spool.begin()?;
-    let [stdout, stderr] = Stream::BOTH.map(|stream| File::create_new(spool.path(stream.name())));
-    let (stdout, stderr) = (stdout?, stderr?);
+    let stdout = create_new(&spool.path(Stream::Stdout.name()))?;
+    let stderr = create_new(&spool.path(Stream::Stderr.name()))?;
+    spool.begin(pid)?;
     let mut shell = Command::new("/bin/sh")
         .args(["-c", "--", &order.arguments.command])
         .current_dir(cwd)
+        .env_remove(ROLE)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -99,7 +134,7 @@ impl Running {
             (None, Stop::Cancelled) if !exited => Outcome::Cancelled,
             (None, _) => Outcome::Signalled { signal: status.signal().unwrap_or_default() },
         };
-        let [stdout, stderr] = self.outputs.each_ref().map(Output::capture);
+        let [stdout, stderr] = self.outputs.map(Output::into_capture);
         Ok(Ending { outcome, stdout, stderr, contained })
     }
 

@@ -4,11 +4,11 @@ use serde::Serialize;
 use subject_store::{Error, Row, Store, Tx, params};
 
 use super::{Limits, Request};
-use crate::schema::{from_json, int, to_json, unreadable};
+use crate::schema::{UNRECORDED, from_json, int, to_json, unreadable};
 use crate::{Digest, Name, Problem, Receipt};
 
 pub(super) const BLOCKED: &str = "blocked";
-const EXECUTION: &str = "SELECT request, state, quota, due_at, receipt FROM executions WHERE id = ?";
+const EXECUTION: &str = "SELECT request, state, quota, due_at, receipt, root FROM executions WHERE id = ?";
 const LEASE: &str = "SELECT execution, state, expires_at, renewals FROM leases WHERE workspace = ?";
 
 /// Who has a workspace.
@@ -37,16 +37,33 @@ pub(super) struct Execution {
     pub quota: u64,
     /// When a worker that is still there is taken to be stuck.
     pub due_at: i64,
+    /// The id of the root that has its spool and its workspace.
+    pub root: String,
+}
+
+impl Execution {
+    pub fn foreign(&self) -> Problem {
+        let root = &self.root;
+        Problem::Conflict(format!(
+            "this call belongs to the broker with the root id {root}; use that broker or, if it is gone for good, \
+             start this one with `--take-over {root}`"
+        ))
+    }
+
+    fn is_prepared_elsewhere(&self, root: &str) -> bool {
+        self.stage == Stage::Prepared && self.root != root && self.root != UNRECORDED
+    }
 }
 
 pub(super) struct Leases {
     store: Store,
     limits: Limits,
+    root: String,
 }
 
 impl Leases {
-    pub fn new(store: Store, limits: Limits) -> Self {
-        Self { store, limits }
+    pub fn new(store: Store, limits: Limits, root: String) -> Self {
+        Self { store, limits, root }
     }
 
     fn expiry(&self, now: i64) -> i64 {
@@ -55,9 +72,15 @@ impl Leases {
 
     pub async fn prepare(&self, request: Request, now: i64) -> Result<Stage, Problem> {
         let (id, expiry) = (request.identity.execution(), self.expiry(now));
+        let root = self.root.clone();
         let prepare = move |tx: Tx| async move {
             let known = lock_execution(&tx, &id).await?;
             match &known {
+                // No valid command is empty.
+                Some(known) if known.request.arguments.command.is_empty() => {
+                    return Ok(Err(Problem::conflict("this call is over, and has been pruned")));
+                }
+                Some(known) if known.is_prepared_elsewhere(&root) => return Ok(Err(known.foreign())),
                 Some(known) if known.request != request => {
                     return Ok(Err(Problem::conflict("this call was prepared with other arguments")));
                 }
@@ -68,8 +91,8 @@ impl Leases {
                 return Ok(Err(problem));
             }
             if known.is_none() {
-                let sql = "INSERT INTO executions VALUES (?, ?, 'prepared', 0, 0, NULL)";
-                tx.execute(sql, params![&id, to_json(&request)]).await?;
+                let sql = "INSERT INTO executions VALUES (?, ?, 'prepared', 0, 0, NULL, ?, NULL)";
+                tx.execute(sql, params![&id, to_json(&request), root]).await?;
             }
             Ok(Ok(Stage::Prepared))
         };
@@ -79,10 +102,14 @@ impl Leases {
     /// Also says whether this is the call that started the execution.
     pub async fn start(&self, id: &Digest, now: i64) -> Result<(Execution, bool), Problem> {
         let (id, expiry, limits) = (id.clone(), self.expiry(now), self.limits);
+        let root = self.root.clone();
         let start = move |tx: Tx| async move {
             let Some(execution) = lock_execution(&tx, &id).await? else { return Ok(Err(unprepared())) };
             if execution.stage != Stage::Prepared {
                 return Ok(Ok((execution, false)));
+            }
+            if execution.is_prepared_elsewhere(&root) {
+                return Ok(Err(execution.foreign()));
             }
             let request = execution.request;
             let sql = "UPDATE leases SET state = 'started', expires_at = ? WHERE workspace = ? AND execution = ?";
@@ -92,9 +119,9 @@ impl Leases {
             let quota = reserve_quota(&tx, &request.identity.session, limits).await?;
             let allowed = request.arguments.timeout().saturating_add(limits.drain).saturating_add(limits.slack);
             let due_at = now.saturating_add(int(allowed.as_millis()));
-            let sql = "UPDATE executions SET state = 'started', quota = ?, due_at = ? WHERE id = ?";
-            tx.execute(sql, params![int(quota), due_at, &id]).await?;
-            Ok(Ok((Execution { request, stage: Stage::Started, quota, due_at }, true)))
+            let sql = "UPDATE executions SET state = 'started', quota = ?, due_at = ?, root = ? WHERE id = ?";
+            tx.execute(sql, params![int(quota), due_at, &root, &id]).await?;
+            Ok(Ok((Execution { request, stage: Stage::Started, quota, due_at, root }, true)))
         };
         self.store.transaction("start", start).await?
     }
@@ -107,15 +134,15 @@ impl Leases {
     }
 
     /// The first receipt stands, and is returned.
-    pub async fn settle(&self, receipt: Receipt) -> Result<Receipt, Problem> {
-        let settle = |tx: Tx| async move {
+    pub async fn settle(&self, receipt: Receipt, now: i64) -> Result<Receipt, Problem> {
+        let settle = move |tx: Tx| async move {
             let id = &receipt.execution;
             let Some(execution) = lock_execution(&tx, id).await? else { return Ok(Err(unprepared())) };
             if let Stage::Settled(first) | Stage::Acknowledged(first) = execution.stage {
                 return Ok(Ok(*first));
             }
-            let sql = "UPDATE executions SET state = 'settled', receipt = ? WHERE id = ?";
-            tx.execute(sql, params![to_json(&receipt), id]).await?;
+            let sql = "UPDATE executions SET state = 'settled', receipt = ?, settled_at = ? WHERE id = ?";
+            tx.execute(sql, params![to_json(&receipt), now, id]).await?;
             let sql = match receipt.ending.contained {
                 true => "DELETE FROM leases WHERE workspace = ? AND execution = ?",
                 false => "UPDATE leases SET state = 'blocked' WHERE workspace = ? AND execution = ?",
@@ -136,7 +163,8 @@ impl Leases {
                 Some(Stage::Settled(settled) | Stage::Acknowledged(settled)) if *settled == receipt => {}
                 _ => return Ok(Err(Problem::conflict("the execution has not settled with this receipt"))),
             }
-            tx.execute("UPDATE executions SET state = 'acknowledged' WHERE id = ?", params![&id]).await?;
+            let sql = "UPDATE executions SET state = 'acknowledged' WHERE id = ? AND state = 'settled'";
+            tx.execute(sql, params![&id]).await?;
             Ok(Ok(()))
         };
         self.store.transaction("acknowledge", acknowledge).await?
@@ -161,11 +189,52 @@ impl Leases {
         Ok(self.store.read("read lease", read).await?)
     }
 
-    pub async fn started(&self) -> Result<Vec<Execution>, Problem> {
-        let sql = "SELECT request, executions.state, quota, due_at, receipt FROM leases \
+    /// A row that cannot be read is an error of its own, so that it keeps no other execution from being watched.
+    pub async fn started(&self) -> Result<Vec<Result<Execution, Error>>, Problem> {
+        let sql = "SELECT request, executions.state, quota, due_at, receipt, root FROM leases \
                    JOIN executions ON id = execution WHERE leases.state = 'started' ORDER BY id";
-        let read = move |tx: Tx| async move { tx.all(sql, params![]).await?.into_iter().map(read_execution).collect() };
-        Ok(self.store.read("list started", read).await?)
+        let rows = self.store.read("list started", move |tx| async move { tx.all(sql, params![]).await }).await?;
+        Ok(rows.into_iter().map(read_execution).collect())
+    }
+
+    /// The execution, if it is acknowledged or its turn is abandoned.
+    pub async fn unwanted(&self, id: &Digest) -> Result<Option<Execution>, Problem> {
+        let key = params![id];
+        let read = |tx: Tx| async move {
+            let Some(execution) = tx.optional(EXECUTION, key).await?.map(read_execution).transpose()? else {
+                return Ok(None);
+            };
+            let identity = &execution.request.identity;
+            let sql = "SELECT turn_id FROM abandoned WHERE session_id = ? AND turn_id = ?";
+            let abandoned = tx.optional(sql, params![&identity.session, &identity.turn]).await?.is_some();
+            Ok((abandoned || matches!(execution.stage, Stage::Acknowledged(_))).then_some(execution))
+        };
+        Ok(self.store.read("read unwanted", read).await?)
+    }
+
+    pub async fn abandon(&self, session: Name, turns: Vec<Name>) -> Result<(), Problem> {
+        let abandon = |tx: Tx| async move {
+            for turn in &turns {
+                tx.insert_if_absent("INSERT INTO abandoned VALUES (?, ?)", params![&session, turn]).await?;
+            }
+            Ok(())
+        };
+        Ok(self.store.transaction("note abandoned", abandon).await?)
+    }
+
+    pub async fn take_over(&self, other: &Name, now: i64) -> Result<u64, Problem> {
+        let other = other.clone();
+        let root = self.root.clone();
+        let take_over = move |tx: Tx| async move {
+            let sql = "SELECT workspace FROM leases JOIN executions ON id = execution \
+                       WHERE leases.state = 'started' AND root = ? AND expires_at > ?";
+            if tx.optional(sql, params![&other, now]).await?.is_some() {
+                let why = format!("the broker of {other} still has a lease; stop it, and let that lapse");
+                return Ok(Err(Problem::Conflict(why)));
+            }
+            tx.execute("UPDATE executions SET root = ? WHERE root = ?", params![root, &other]).await.map(Ok)
+        };
+        self.store.transaction("take over", take_over).await?
     }
 }
 
@@ -222,10 +291,11 @@ fn read_execution(row: Row) -> Result<Execution, Error> {
         "prepared" => Stage::Prepared,
         "started" => Stage::Started,
         "settled" => Stage::Settled(from_json(&row, 4)?),
-        "acknowledged" => Stage::Acknowledged(from_json(&row, 4)?),
+        "acknowledged" | "pruned" => Stage::Acknowledged(from_json(&row, 4)?),
         other => return Err(unreadable(format!("{other:?} is not a state"))),
     };
-    Ok(Execution { request: from_json(&row, 0)?, stage, quota: row.get::<i64>(2)?.unsigned_abs(), due_at: row.get(3)? })
+    let quota = row.get::<i64>(2)?.unsigned_abs();
+    Ok(Execution { request: from_json(&row, 0)?, stage, quota, due_at: row.get(3)?, root: row.get(5)? })
 }
 
 fn read_lease(row: Row) -> Result<Lease, Error> {

@@ -1,5 +1,6 @@
 //! The broker service: leases workspaces, starts each execution once and sees it settled.
 
+mod cleanup;
 mod leases;
 mod pump;
 mod routes;
@@ -13,9 +14,10 @@ use serde::{Deserialize, Serialize};
 use subject_http::Client;
 use subject_store::Store;
 
-use leases::{Lease, Leases, Stage};
+use leases::{Execution, Lease, Leases, Stage};
 use supervisor::Slot;
 
+use crate::schema::UNRECORDED;
 use crate::{Arguments, Digest, Endpoint, Identity, Machine, Name, Order, Problem, Receipt};
 
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +76,28 @@ pub struct Broker<M> {
 impl<M: Machine> Broker<M> {
     /// `http` reaches the clients' publishers. Serve [`router`](Self::router), and run [`sweep`](Self::sweep) too.
     pub fn new(store: Store, machine: M, http: Client, limits: Limits) -> Arc<Self> {
-        Arc::new(Self { leases: Leases::new(store, limits), machine, http, limits, slots: Mutex::default() })
+        let leases = Leases::new(store, limits, machine.root_id().to_owned());
+        Arc::new(Self { leases, machine, http, limits, slots: Mutex::default() })
+    }
+
+    /// Makes the executions of a root that is gone for good this broker's own, and returns their number. Those that
+    /// were running and have no spool here end as unknown.
+    pub async fn take_over(&self, root_id: &Name) -> Result<u64, Problem> {
+        self.leases.take_over(root_id, self.machine.now()).await
+    }
+
+    /// Any other broker would find no worker, and settle a running command as lost.
+    async fn owns(&self, execution: &Execution) -> Result<bool, Problem> {
+        if execution.root != UNRECORDED {
+            return Ok(execution.root == self.machine.root_id());
+        }
+        let needs_spool = matches!(execution.stage, Stage::Started | Stage::Settled(_));
+        Ok(!needs_spool || self.machine.reserved().await?.contains(&execution.request.identity.execution()))
+    }
+
+    async fn own_execution(&self, id: &Digest) -> Result<Execution, Problem> {
+        let execution = self.leases.execution(id).await?;
+        if self.owns(&execution).await? { Ok(execution) } else { Err(execution.foreign()) }
     }
 
     async fn prepare(&self, id: &Digest, request: Request) -> Result<(), Problem> {
@@ -93,8 +116,11 @@ impl<M: Machine> Broker<M> {
     /// Only the caller whose transaction moved the execution on from `prepared`, and knows it, launches the worker.
     async fn start(self: Arc<Self>, id: Digest) -> Result<(), Problem> {
         let slot = self.slot(&id);
-        let mut supervised = slot.supervised.lock().await;
+        let mut supervision = slot.supervision.lock().await;
         let (execution, first) = self.leases.start(&id, self.machine.now()).await?;
+        if !self.owns(&execution).await? {
+            return Err(execution.foreign());
+        }
         if first {
             let Request { workspace, arguments, .. } = execution.request.clone();
             let order = Order { workspace, arguments, quota: execution.quota, drain: self.limits.drain };
@@ -103,12 +129,12 @@ impl<M: Machine> Broker<M> {
                 eprintln!("broker: cannot launch a worker for {id}: {error}");
             }
         }
-        self.supervise(&slot, &mut supervised, execution);
+        self.supervise(&slot, &mut supervision, execution);
         Ok(())
     }
 
     async fn cancel(&self, id: &Digest) -> Result<(), Problem> {
-        match self.leases.execution(id).await?.stage {
+        match self.own_execution(id).await?.stage {
             Stage::Prepared => Err(unstarted()),
             _ => Ok(self.machine.cancel(id).await?),
         }
@@ -124,6 +150,8 @@ impl<M: Machine> Broker<M> {
         if lease.state != leases::BLOCKED {
             return Err(Problem::conflict("the workspace is in use, not blocked"));
         }
+        // Only its own broker can see its processes.
+        self.own_execution(&lease.execution).await?;
         let survivors = self.machine.survivors(&lease.execution, workspace).await?;
         if !survivors.is_empty() {
             return Err(Problem::blocked(format!("end these processes first: {survivors:?}")));

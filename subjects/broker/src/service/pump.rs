@@ -24,7 +24,7 @@ const RESENDS: usize = 2;
 
 impl<M: Machine> Broker<M> {
     pub(super) async fn poll(self: &Arc<Self>, id: &Digest, mut poll: Poll) -> Result<Status, Problem> {
-        let execution = self.leases.execution(id).await?;
+        let execution = self.own_execution(id).await?;
         let slot = self.slot(id);
         match execution.stage {
             Stage::Prepared => return Err(unstarted()),

@@ -23,6 +23,7 @@ impl<M: Machine> Broker<M> {
             .route("/executions/{id}/poll", post(poll))
             .route("/executions/{id}/cancel", post(cancel))
             .route("/executions/{id}/acknowledge", post(acknowledge))
+            .route("/sessions/{name}/abandon", post(abandon))
             .route("/workspaces/{name}", get(lease))
             .route("/workspaces/{name}/recover", post(recover));
         token.guard(routes.with_state(Arc::clone(self)))
@@ -49,6 +50,11 @@ async fn cancel<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, _:
 
 async fn acknowledge<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, body: Bytes) -> Reply<()> {
     broker.acknowledge(&id, parse(&body)?).await.map(Json)
+}
+
+async fn abandon<M: Machine>(State(broker): Shared<M>, Path(session): Path<Name>, body: Bytes) -> Reply<()> {
+    broker.leases.abandon(session, parse(&body)?).await?;
+    broker.clean_up().await.map(Json)
 }
 
 async fn lease<M: Machine>(State(broker): Shared<M>, Path(name): Path<Name>) -> Reply<Option<Lease>> {

@@ -19,24 +19,45 @@ use crate::{Digest, Machine, Problem, Receipt};
 pub(super) struct Slot {
     /// Locked from before a start's transaction until after its launch. A supervisor that began in between would find
     /// no worker, and record that the command never ran.
-    pub supervised: Mutex<bool>,
+    pub supervision: Mutex<Supervision>,
     pub receipt: watch::Sender<Option<Receipt>>,
 }
 
+#[derive(Default)]
+pub(super) struct Supervision {
+    running: bool,
+    /// Tells the supervisor not to leave the spool until the next sweep.
+    pub abandoned: bool,
+}
+
 impl<M: Machine> Broker<M> {
-    /// Takes over the executions that an earlier broker, or a commit with no reply, left started. Never returns.
+    /// Takes over the executions that an earlier broker on this root, or a commit with no reply, left started, and
+    /// discards the spools of abandoned turns. Never returns.
     pub async fn sweep(self: Arc<Self>) {
         loop {
             match persist(self.limits.lease, || self.leases.started()).await {
                 Ok(executions) => {
                     for execution in executions {
-                        self.adopt(execution).await;
+                        if let Err(problem) = self.adopt_if_own(execution).await {
+                            eprintln!("broker: cannot watch a started execution: {problem}; see `broker status`");
+                        }
                     }
                 }
                 Err(problem) => eprintln!("broker: cannot list the started executions: {problem}"),
             }
+            if let Err(problem) = self.clean_up().await {
+                eprintln!("broker: cannot clean up the spool: {problem}");
+            }
             sleep(self.limits.lease).await;
         }
+    }
+
+    async fn adopt_if_own(self: &Arc<Self>, read: Result<Execution, subject_store::Error>) -> Result<(), Problem> {
+        let execution = read?;
+        if self.owns(&execution).await? {
+            self.adopt(execution).await;
+        }
+        Ok(())
     }
 
     pub(super) fn slot(&self, id: &Digest) -> Arc<Slot> {
@@ -49,14 +70,14 @@ impl<M: Machine> Broker<M> {
 
     pub(super) async fn adopt(self: &Arc<Self>, execution: Execution) {
         let slot = self.slot(&execution.request.identity.execution());
-        self.supervise(&slot, &mut *slot.supervised.lock().await, execution);
+        self.supervise(&slot, &mut *slot.supervision.lock().await, execution);
     }
 
-    pub(super) fn supervise(self: &Arc<Self>, slot: &Arc<Slot>, supervised: &mut bool, execution: Execution) {
-        if *supervised || execution.stage != Stage::Started {
+    pub(super) fn supervise(self: &Arc<Self>, slot: &Arc<Slot>, supervision: &mut Supervision, execution: Execution) {
+        if supervision.running || execution.stage != Stage::Started {
             return;
         }
-        *supervised = true;
+        supervision.running = true;
         let (broker, slot) = (Arc::clone(self), Arc::clone(slot));
         tokio::spawn(async move {
             let id = execution.request.identity.execution();
@@ -64,7 +85,11 @@ impl<M: Machine> Broker<M> {
                 Ok(receipt) => drop(slot.receipt.send_replace(Some(receipt))),
                 Err(problem) => eprintln!("broker: cannot settle {id} yet: {problem}"),
             }
-            *slot.supervised.lock().await = false;
+            let ended = std::mem::take(&mut *slot.supervision.lock().await);
+            if ended.abandoned {
+                // The next sweep tries again, and reports.
+                let _ = broker.discard_if_unwanted(&id).await;
+            }
         });
     }
 
@@ -76,7 +101,8 @@ impl<M: Machine> Broker<M> {
             never = self.kill_when_overdue(id, execution.due_at) => match never {},
         };
         let identity = execution.request.identity.clone();
-        self.leases.settle(Receipt { format: FORMAT, execution: id.clone(), identity, ending }).await
+        let receipt = Receipt { format: FORMAT, execution: id.clone(), identity, ending };
+        self.leases.settle(receipt, self.machine.now()).await
     }
 
     async fn keep_renewing(&self, execution: &Execution) -> Infallible {

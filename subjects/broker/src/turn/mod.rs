@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 pub use history::History;
 use history::{Opened, Owner};
-pub use listen::{Listen, Serving, Tcp};
+pub use listen::{Listen, Serving, Tcp, Tls};
 use record::Record;
 
 use crate::http::send;
@@ -76,13 +76,13 @@ impl<L: Listen> TurnClient<L> {
             return Err(Problem::invalid(format!("a turn has at most {MAX_CALLS} calls, each with an id of its own")));
         }
         let (history, captures) = (History::new(self.store.clone()), Captures::new(self.store.clone()));
-        let (owner, admitted) = match persist(self.patience, || history.open(turn)).await? {
-            Opened::Owned { owner, admitted } => (owner, admitted),
+        let (owner, admitted, check_size) = match persist(self.patience, || history.open(turn)).await? {
+            Opened::Owned { owner, admitted, check_size } => (owner, admitted, check_size),
             Opened::Answered { reply } => return Ok(reply),
         };
         let Self { http, broker, patience, .. } = self;
         let attempt = Attempt { history, captures, http, broker, patience: *patience, owner, cancel };
-        let records = match turn.requests() {
+        let records = match turn.requests(check_size) {
             Ok(requests) => self.execute(&attempt, &requests, admitted).await?,
             Err(refusals) => attempt.admit(&refusals).await.map(|()| refusals)?,
         };
@@ -110,11 +110,14 @@ impl<L: Listen> TurnClient<L> {
 
 impl Turn {
     /// The broker's request for each call, or else a refusal for each: later calls may build on the invalid one.
-    fn requests(&self) -> Result<Vec<Request>, Vec<Record>> {
+    fn requests(&self, check_size: bool) -> Result<Vec<Request>, Vec<Record>> {
         let identity =
             |call: &Call| Identity { session: self.session.clone(), turn: self.id.clone(), call: call.id.clone() };
         let request = |call: &Call| {
             let arguments = Arguments::parse(&call.arguments)?;
+            if check_size {
+                Record::check_room(identity(call), &arguments.command)?;
+            }
             Ok::<_, Problem>(Request { identity: identity(call), workspace: self.workspace.clone(), arguments })
         };
         let refusal = |call: &Call| match request(call) {
@@ -143,6 +146,7 @@ impl Attempt<'_> {
             match send(self.http, model.post("", &body)?, MODEL_TIME).await {
                 Ok(reply) if reply.status().is_success() => Ok(reply.into_body()),
                 Err(subject_http::Error::NotSent) => Err(Problem::Unavailable("the model cannot be reached".into())),
+                Err(error) if error.is_unsent() => Err(Problem::Invalid(format!("the model: {error}"))),
                 Ok(_) | Err(_) => Err(Problem::ModelUnknown),
             }
         });

@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::preview::{Excerpt, LIMIT, preview};
 use crate::receipt::FORMAT;
 use crate::schema::to_json;
-use crate::{Captures, Extent, Identity, Outcome, Problem, Receipt, Stream};
+use crate::{Captures, Ending, Extent, Identity, Outcome, Problem, Receipt, Stream};
 
 const MAX_RECORD: usize = 64 * 1024;
+/// The least that a command must leave of its record for the outcome and the output.
+const LEAST_ROOM: usize = 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -25,6 +27,17 @@ impl Record {
     pub fn refusal(identity: Identity, why: &str) -> Self {
         let text = format!("[refused: {why:.500}]");
         Self { format: FORMAT, identity, status: "refused".into(), command: None, text, receipt: None }
+    }
+
+    /// Refuses a command that would run and then block, because its record would not fit whatever it printed.
+    pub fn check_room(identity: Identity, command: &str) -> Result<(), Problem> {
+        let ending = Ending::not_started("");
+        let receipt = Receipt { format: FORMAT, execution: identity.execution(), identity: identity.clone(), ending };
+        let bare = Self { command: Some(command.into()), receipt: Some(receipt), ..Self::refusal(identity, "") };
+        if to_json(&bare).len() + LEAST_ROOM > MAX_RECORD {
+            return Err(Problem::invalid("once escaped as JSON, `command` leaves no room in a record of 64 KiB"));
+        }
+        Ok(())
     }
 
     pub async fn result(captures: &Captures, command: &str, receipt: &Receipt) -> Result<Self, Problem> {

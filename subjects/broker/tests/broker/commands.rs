@@ -3,6 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::namespace::UNPRIVILEGED;
 use crate::rig::{Rig, expect_exit, is_alive, signal, wait_for};
 
 /// Leaves a child and a process in a session of its own, both holding the pipes.
@@ -23,6 +24,15 @@ async fn both_streams_read_back_whole_and_apart_after_every_producer_has_gone() 
     }
 }
 
+#[tokio::test]
+async fn output_is_whole_when_a_command_opens_its_streams_by_name() {
+    let command = "echo 1; echo 2 >/dev/stdout; echo 3; echo 4 >&2; echo 5 >/dev/stderr; cat /dev/stdin";
+    for launcher in [&[][..], &UNPRIVILEGED] {
+        let result = Rig::launched_by(launcher, &[]).await.shell("t", command).await;
+        assert_eq!(result["text"], "[exit code 0]\n[stdout]\n1\n2\n3\n\n[stderr]\n4\n5\n");
+    }
+}
+
 async fn assert_ended_cleanly(rig: &Rig, result: &Value, outcome: &str) {
     assert_eq!(result["text"], format!("[{outcome}]\n[stdout]\nbefore"));
     assert!(!is_alive(rig.pid("child").await) && !is_alive(rig.pid("stray").await));
@@ -31,14 +41,14 @@ async fn assert_ended_cleanly(rig: &Rig, result: &Value, outcome: &str) {
 
 #[tokio::test]
 async fn a_timeout_kills_every_descendant_and_frees_the_workspace() {
-    let rig = Rig::new(&[]).await;
+    let rig = Rig::without_namespace(&[]).await;
     let result = rig.result_of(rig.start_turn("t", &[json!({ "command": FAMILY, "timeout_ms": 2000 })])).await;
     assert_ended_cleanly(&rig, &result, "timed out").await;
 }
 
 #[tokio::test]
 async fn cancelling_kills_every_descendant_and_frees_the_workspace() {
-    let rig = Rig::new(&[]).await;
+    let rig = Rig::without_namespace(&[]).await;
     let turn = rig.start_shell("t", FAMILY);
     rig.pid("stray").await;
     signal(turn.id().unwrap(), Signal::TERM);
@@ -49,7 +59,7 @@ async fn cancelling_kills_every_descendant_and_frees_the_workspace() {
 
 #[tokio::test]
 async fn a_pipe_held_past_the_drain_time_leaves_a_partial_capture() {
-    let rig = Rig::new(&["--drain", "200ms"]).await;
+    let rig = Rig::without_namespace(&["--drain", "200ms"]).await;
     let result = rig.shell("t", "printf prefix; exec 2>&-; sleep 100 & echo $! >child").await;
     let ending = &result["receipt"]["ending"];
     assert_eq!(ending["stdout"]["extent"], json!({ "kind": "partial", "open_from": 6 }));
@@ -67,7 +77,7 @@ async fn output_that_comes_within_the_drain_time_is_kept() {
 
 #[tokio::test]
 async fn a_daemon_that_closed_its_pipes_does_not_outlive_the_lease() {
-    let rig = Rig::new(&[]).await;
+    let rig = Rig::without_namespace(&[]).await;
     let daemon = "setsid env -i sh -c 'echo $$ >daemon; exec sleep 100' >/dev/null 2>&1 &";
     let result = rig.shell("t", &format!("({daemon}); until [ -s daemon ]; do sleep 0.02; done")).await;
     assert_eq!((&result["text"], rig.lease().await), (&json!("[exit code 0]"), Value::Null));
@@ -105,7 +115,7 @@ async fn the_end_of_the_drain_time_does_not_turn_a_signal_into_a_timeout() {
 
 #[tokio::test]
 async fn cancelling_a_command_whose_shell_has_ended_does_not_change_its_outcome() {
-    let rig = Rig::new(&["--drain", "1h"]).await;
+    let rig = Rig::without_namespace(&["--drain", "1h"]).await;
     let turn = rig.start_shell("t", SIGNALLED);
     let shell = rig.pid("shell").await;
     wait_for(async || !is_alive(shell)).await;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::path::Path;
+use std::process::Command;
 
 use subject_broker::{Ending, Host, Machine, Outcome};
 
@@ -19,6 +20,25 @@ async fn outcome_after(change: impl FnOnce(&Path) -> io::Result<()>) -> io::Resu
 #[tokio::test]
 async fn a_spool_in_which_nothing_began_proves_that_the_command_did_not_start() {
     assert!(matches!(outcome_after(|_| Ok(())).await, Ok(Outcome::NotStarted { .. })));
+}
+
+#[tokio::test]
+async fn a_copy_of_that_spool_proves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = |root| Host::open(&folder.path().join(root), env!("CARGO_BIN_EXE_broker").into()).unwrap();
+    let id = execution("t");
+    let original = open("original");
+    original.reserve(&id, &"w".parse().unwrap()).await.unwrap();
+    let copying = Command::new("cp").args(["-a", "original", "copy"]).current_dir(&folder).status();
+    assert!(copying.unwrap().success());
+    let copy = open("copy");
+    assert_ne!(copy.root_id(), original.root_id());
+    assert_eq!(in_time(copy.wait(&id)).await.unwrap().outcome, Outcome::Unknown);
+
+    let root_id = original.root_id().to_owned();
+    drop(original);
+    fs::rename(folder.path().join("original"), folder.path().join("moved")).unwrap();
+    assert_eq!(open("moved").root_id(), root_id);
 }
 
 #[tokio::test]

@@ -7,8 +7,10 @@ use axum::body::Bytes;
 use axum::http::StatusCode;
 use axum::{Json, Router};
 use rustix::process::Signal;
+use scenarios::Database;
 use subject_broker::Problem;
-use tokio::net::TcpSocket;
+use subject_store::Dialect;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::rig::{Rig, expect_exit, listen, signal, wait_for};
 
@@ -73,4 +75,28 @@ async fn a_server_that_is_no_broker_is_bad_usage_and_a_database_that_is_away_is_
     let rig = Rig::with_broker_at(listen(Router::new()).await).await;
     assert!(rig.errors_of(&["recover", "w"], 2).await.contains("check its URL"));
     assert!(rig.errors_of(&["migrate", "--database", "sqlite:missing/db"], 1).await.contains("could not be reached"));
+}
+
+#[tokio::test]
+async fn a_turn_and_the_service_wait_for_a_database_that_is_starting() {
+    let database = Database::new(Dialect::Postgres);
+    let server = database.url().split(['@', '/']).nth(3).unwrap().to_owned();
+    let door = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut rig = Rig::with_broker_at(String::new()).await;
+    rig.database = database.url().replace(&server, &door.local_addr().unwrap().to_string());
+    let refusals = Arc::new(AtomicUsize::new(2));
+    let left = Arc::clone(&refusals);
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = door.accept().await {
+            if left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err() {
+                let mut server = TcpStream::connect(&server).await.unwrap();
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+            }
+        }
+    });
+    rig.start_broker(&[]).await;
+    assert_eq!(refusals.swap(2, Ordering::Relaxed), 0);
+    assert_eq!(rig.output_of(&TURN[..5]).await, "the reply");
+    assert_eq!(refusals.swap(usize::MAX, Ordering::Relaxed), 0);
+    assert!(rig.errors_of(&TURN, 1).await.contains("could not be reached"));
 }

@@ -25,12 +25,27 @@ pub struct Rig {
     pub broker: Option<Child>,
     pub url: String,
     pub model_url: String,
+    pub database: String,
+    /// A program and its arguments, through which every command is started.
+    pub launcher: Vec<&'static str>,
     asked: Arc<Mutex<Vec<Value>>>,
 }
 
 impl Rig {
     pub async fn new(options: &[&str]) -> Self {
         let mut rig = Self::with_broker_at(String::new()).await;
+        rig.start_broker(options).await;
+        rig
+    }
+
+    /// Its commands' process ids are the ones that the test sees.
+    pub async fn without_namespace(options: &[&str]) -> Self {
+        Self::new(&[options, &["--no-namespace"]].concat()).await
+    }
+
+    pub async fn launched_by(launcher: &[&'static str], options: &[&str]) -> Self {
+        let mut rig = Self::with_broker_at(String::new()).await;
+        rig.launcher = launcher.to_vec();
         rig.start_broker(options).await;
         rig
     }
@@ -43,14 +58,25 @@ impl Rig {
             "the reply"
         });
         let model_url = listen(Router::new().route("/", model)).await;
-        Self { root: tempfile::tempdir().unwrap(), broker: None, url, model_url, asked }
+        let root = tempfile::tempdir().unwrap();
+        let database = format!("sqlite:{}/db", root.path().display());
+        Self { root, broker: None, url, model_url, database, launcher: Vec::new(), asked }
     }
 
     pub async fn start_broker(&mut self, options: &[&str]) {
-        let mut broker = self.command(&["serve", ".", "--listen", "127.0.0.1:0"]).args(options).spawn().unwrap();
-        let mut announced = BufReader::new(broker.stdout.as_mut().unwrap()).lines();
-        self.url = in_time(announced.next_line()).await.unwrap().unwrap();
+        let (broker, url) = self.serve(".", options).await;
         self.broker = Some(broker);
+        self.url = url;
+    }
+
+    /// Starts a broker on this folder, and returns it with its URL.
+    pub async fn serve(&self, folder: &str, options: &[&str]) -> (Child, String) {
+        let mut broker = self.command(&["serve", folder, "--listen", "127.0.0.1:0"]).args(options).spawn().unwrap();
+        let mut announced = BufReader::new(broker.stdout.as_mut().unwrap()).lines();
+        match in_time(announced.next_line()).await.unwrap() {
+            Some(url) => (broker, url),
+            None => panic!("{:?}", finish(broker).await),
+        }
     }
 
     pub async fn kill_broker(&mut self) {
@@ -60,9 +86,10 @@ impl Rig {
     /// Starts the turn `t`, whose command adds to the marker, and runs `rest` once the client and the broker have been
     /// killed. Returns the whole command when its worker has ended.
     pub async fn finish_unwatched(&mut self, rest: &str) -> String {
-        let command = format!("printf x >>marker; echo $PPID >worker; {AWAIT_GO}; {rest}");
+        let command = format!("printf x >>marker; echo $$ >shell; {AWAIT_GO}; {rest}");
         let mut turn = self.start_shell("t", &command);
-        let worker = self.pid("worker").await;
+        self.pid("shell").await;
+        let worker = self.worker("t");
         turn.kill().await.unwrap();
         self.kill_broker().await;
         self.go();
@@ -71,9 +98,11 @@ impl Rig {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_broker"));
+        let words = [&self.launcher[..], &[env!("CARGO_BIN_EXE_broker")]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         let variables = [("BROKER_TOKEN", TOKEN), ("BROKER_URL", &self.url), ("MODEL_URL", &self.model_url)];
-        command.args(arguments).envs(variables).env("DATABASE_URL", self.database()).env_remove("PUBLISHER_URL");
+        command.args(arguments).envs(variables).env("DATABASE_URL", &self.database).env_remove("PUBLISHER_URL");
         command.current_dir(self.root.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command
     }
@@ -85,6 +114,28 @@ impl Rig {
     /// What a command that must exit with this code writes to stderr.
     pub async fn errors_of(&self, arguments: &[&str], code: i32) -> String {
         expect_exit(self.command(arguments).spawn().unwrap(), code).await
+    }
+
+    /// What a command that must succeed prints.
+    pub async fn output_of(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments).await;
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// The kind and the name on each line of `broker status`.
+    pub async fn status(&self) -> Vec<String> {
+        let printed = self.output_of(&["status"]).await;
+        printed.lines().map(|line| line.rsplit_once('\t').unwrap().0.replace('\t', " ")).collect()
+    }
+
+    /// Runs a script of the test's own in the root, and returns what it prints.
+    pub async fn script(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(self.root.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let output = finish(shell.spawn().unwrap()).await;
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Starts a turn of the session `s`, whose calls have the ids 1, 2 and so on.
@@ -122,12 +173,8 @@ impl Rig {
         request("POST", &url, TOKEN, body.to_string()).await.unwrap().0
     }
 
-    fn database(&self) -> String {
-        format!("sqlite:{}/db", self.root.path().display())
-    }
-
     pub async fn store(&self) -> Store {
-        Store::open(&self.database(), &SCHEMA).await.unwrap()
+        Store::open(&self.database, &SCHEMA).await.unwrap()
     }
 
     pub async fn sql(&self, sql: &'static str) {
@@ -147,6 +194,11 @@ impl Rig {
         self.root.path().join("spool").join(execution(turn).as_str())
     }
 
+    /// The process id of a worker whose command has begun.
+    pub fn worker(&self, turn: &str) -> u32 {
+        std::fs::read_to_string(self.spool(turn).join("began")).unwrap().trim().parse().unwrap()
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.root.path().join("workspaces/w").join(name)).unwrap_or_default()
     }
@@ -155,7 +207,7 @@ impl Rig {
         std::fs::write(self.root.path().join("workspaces/w/go"), "").unwrap();
     }
 
-    /// Waits for a command to write a process id to this file.
+    /// Waits for a command to write a process id to this file. In a namespace it is no id to signal.
     pub async fn pid(&self, name: &str) -> u32 {
         wait_for(async || self.read(name).ends_with('\n')).await;
         self.read(name).trim().parse().unwrap()

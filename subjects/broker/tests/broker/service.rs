@@ -55,7 +55,7 @@ async fn a_lapsed_lease_passes_on_only_if_nothing_was_started() {
 
 #[tokio::test]
 async fn the_lease_is_renewed_as_time_passes() {
-    let rig = Rig::new(&["--lease", "90ms"]).await;
+    let rig = Rig::without_namespace(&["--lease", "90ms"]).await;
     let turn = rig.start_shell("t", "echo $$ >shell; exec sleep 100");
     let shell = rig.pid("shell").await;
     wait_for(async || rig.lease().await["renewals"].as_i64() >= Some(3)).await;

@@ -78,15 +78,28 @@ async fn a_record_over_64_kib_once_escaped_blocks_the_session_until_the_turn_is_
 }
 
 #[tokio::test]
+async fn a_command_whose_record_could_never_fit_is_refused_before_it_runs() {
+    let rig = Rig::new(&[]).await;
+    for (turn, padding) in [("quotes", "\"".repeat(32_700)), ("controls", "\u{1}".repeat(11_000))] {
+        let result = rig.shell(turn, &format!("printf x >>marker #{padding}")).await;
+        assert!(result["status"] == "refused" && result["text"].as_str().unwrap().contains("no room"), "{result}");
+    }
+    assert_eq!(rig.count("executions").await, 0);
+    assert_eq!(rig.shell("fits", &format!("true #{}", "\"".repeat(31_000))).await["status"], "exited");
+}
+
+#[tokio::test]
 async fn bad_usage_is_named_before_anything_is_stored() {
     let rig = Rig::new(&[]).await;
     std::fs::write(rig.root.path().join("twice"), r#"[{"id":"a","arguments":1},{"id":"a","arguments":1}]"#).unwrap();
-    let mistakes: [(&[&str], &str); 6] = [
+    let mistakes: [(&[&str], &str); 8] = [
         (&["turn", "../s", "t", "-c", "true"], "a name is"),
         (&["turn", "s", "t", "--calls", "missing"], "cannot read \"missing\""),
         (&["turn", "s", "t", "--calls", "twice"], "an id of its own"),
         (&["turn", "s", "t", "-c", "true", "--database", "db"], "write sqlite:FILE"),
         (&["abandon", "s"], "no unfinished turn"),
+        (&["serve", ".", "--env", "A=b"], "only a name"),
+        (&["serve", ".", "--env", "A,BROKER_TOKEN"], "credentials"),
         (&["serve", ".", "--lease", "0s"], "from 10ms"),
     ];
     for (arguments, hint) in mistakes {

@@ -28,8 +28,8 @@ async fn a_new_broker_can_cancel_the_worker_of_a_dead_one() {
 }
 
 #[tokio::test]
-async fn a_dead_worker_leaves_the_outcome_unknown_and_the_workspace_blocked_until_its_processes_are_gone() {
-    let rig = Rig::new(&[]).await;
+async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks_until_its_processes_are_gone() {
+    let rig = Rig::without_namespace(&[]).await;
     // Lowering the limit on file locks sheds the mark by which the broker finds a command's processes.
     let command = "printf x >>marker; printf so-far; setsid env -i sleep 100 & echo $! >marked; \
                    bash -c 'ulimit -S -x 9; echo $$ >unmarked; exec sleep 100' & echo $PPID >worker; wait";
@@ -55,7 +55,7 @@ async fn a_dead_worker_leaves_the_outcome_unknown_and_the_workspace_blocked_unti
 
 #[tokio::test]
 async fn a_stopped_worker_is_killed_once_it_is_overdue() {
-    let rig = Rig::new(&["--drain", "10ms", "--slack", "10ms"]).await;
+    let rig = Rig::without_namespace(&["--drain", "10ms", "--slack", "10ms"]).await;
     let call = json!({ "command": "printf x >>marker; echo $PPID >worker; kill -STOP $PPID", "timeout_ms": 3000 });
     assert_eq!(rig.result_of(rig.start_turn("t", &[call])).await["status"], "unknown");
     assert!(!is_alive(rig.pid("worker").await));
@@ -83,7 +83,7 @@ async fn spooled_output_that_has_shrunk_blocks_the_turn() {
 
 #[tokio::test]
 async fn the_death_of_one_worker_does_not_touch_the_command_of_another() {
-    let rig = Rig::new(&[]).await;
+    let rig = Rig::without_namespace(&[]).await;
     let bystander = rig.start_shell("t", &format!("echo $$ >shell; {AWAIT_GO}"));
     rig.pid("shell").await;
     rig.errors_of(&["turn", "other", "t", "-c", "kill -KILL $PPID"], 0).await;
@@ -94,7 +94,7 @@ async fn the_death_of_one_worker_does_not_touch_the_command_of_another() {
 
 #[tokio::test]
 async fn a_killed_process_that_nobody_has_reaped_does_not_keep_the_workspace_blocked() {
-    let rig = Rig::new(&[]).await;
+    let rig = Rig::without_namespace(&[]).await;
     // The parent sheds the mark and leaves the workspace, so it lives on, and never waits for its marked child.
     let parent = "sleep 100 & ulimit -S -x 9; cd /; echo $$ >\"$OLDPWD/parent\"; exec sleep 100";
     let turn = rig.start_shell("t", &format!("echo $PPID >worker; bash -c '{parent}'"));
