@@ -44,8 +44,6 @@ impl Handler {
         let (stop, stop_writer) = io::pipe()?;
         let (copied, answer) = mpsc::channel();
         let outcome = thread::scope(|scope| {
-            // Every way out of the scope drops this, which ends both threads.
-            let stop_writer = stop_writer;
             thread::Builder::new().spawn_scoped(scope, || copied.send(relay(&stdout, &stop, &output)).is_ok())?;
             thread::Builder::new().spawn_scoped(scope, || relay(&stderr, &stop, io::stderr()))?;
             let group = Group::new()?;
@@ -61,6 +59,7 @@ impl Handler {
             let outcome = self.await_outcome(&mut child);
             let drained = (outcome == Outcome::Answered).then(|| answer.recv_timeout(DRAIN_TIME).ok()).flatten();
             drop(group);
+            // The closure owns this, so an early return also drops it and ends both threads.
             drop(stop_writer);
             let kept = matches!(drained.or_else(|| answer.recv().ok()), Some(Ok(())));
             io::Result::Ok(if outcome == Outcome::Answered && !kept { Outcome::Unknown } else { outcome })

@@ -42,9 +42,13 @@ impl Root {
 fn private_folder(path: &Path) -> io::Result<PathBuf> {
     let make = || {
         create_folder(path)?;
-        if matches!(path.metadata()?.mode() & 0o7777, 0o755 | 0o775) {
-            fs::set_permissions(path, Permissions::from_mode(0o700))?;
-        }
+        let private = match path.metadata()?.mode() & 0o7777 {
+            0o755 => Some(0o700),
+            0o775 => Some(0o770),
+            _ => None,
+        };
+        // Only the owner may do this, and a member of its group may still use the folder.
+        let _ = private.map(|mode| fs::set_permissions(path, Permissions::from_mode(mode)));
         path.canonicalize()
     };
     make().map_err(|error| io::Error::new(error.kind(), format!("cannot create {path:?}: {error}")))

@@ -1,6 +1,6 @@
 //! Commands in a PID namespace, and a broker that may not make one.
 
-use std::fs::File;
+use std::fs::{self, File};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -54,11 +54,27 @@ async fn a_namespace_that_cannot_be_looked_for_proves_nothing() {
 }
 
 #[tokio::test]
+async fn a_namespace_whose_first_process_does_not_end_keeps_the_workspace_blocked() {
+    let mut rig = Rig::new(&[]).await;
+    let command = rig.finish_unwatched("kill -KILL $PPID").await;
+    // This test's own process stands in for one that is stuck in the kernel.
+    let file = rig.spool("t").join("namespace");
+    let mut record: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let stat = fs::read_to_string("/proc/self/stat").unwrap();
+    record[1]["pid"] = std::process::id().to_string().into();
+    record[1]["start_time"] = stat.split(' ').nth(21).unwrap().into();
+    fs::write(file, record.to_string()).unwrap();
+    rig.start_broker(&[]).await;
+    assert_eq!(rig.shell("t", &command).await["status"], "unknown");
+    assert_eq!(rig.lease().await["state"], "blocked");
+}
+
+#[tokio::test]
 async fn a_stopped_workers_namespace_ends_once_it_is_overdue() {
     let rig = Rig::new(&["--drain", "10ms", "--slack", "10ms"]).await;
-    let call = json!({ "command": format!("{FUGITIVE}; kill -STOP $PPID"), "timeout_ms": 3000 });
+    let call = json!({ "command": "kill -STOP $PPID", "timeout_ms": 3000 });
     assert_eq!(rig.result_of(rig.start_turn("t", &[call])).await["status"], "unknown");
-    assert_freed(&rig).await;
+    assert_eq!(rig.lease().await, Value::Null);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ const SECRETS: [&str; 4] = ["env", "CLOUD_KEY=hunter2", "PGPASSWORD=hunter2", "M
 
 #[tokio::test]
 async fn a_command_gets_only_the_variables_that_are_named_for_it() {
-    let launcher = ["env", "CLOUD_KEY=hunter2", "WANTED=yes", "HOME=/home", "LANG=C", "TZ=UTC"];
+    let launcher = ["env", "CLOUD_KEY=hunter2", "TMPDIR=/tmp", "WANTED=yes", "HOME=/home", "LANG=C", "TZ=UTC"];
     for options in [&["--env", "WANTED,UNSET"][..], &["--env", "WANTED", "--no-namespace"]] {
         let rig = Rig::launched_by(&launcher, options).await;
         rig.shell("t", r"tr '\0' '\n' </proc/$$/environ | sed 's/^PATH=.*/PATH/' | sort >seen").await;
