@@ -12,6 +12,7 @@
 
 mod clock;
 mod daemon;
+mod event_loop;
 mod files;
 mod janitor;
 mod keeper;
@@ -35,6 +36,7 @@ mod shim;
 
 pub use clock::{Clock, Quiet, Skip, Sleep, SleepSampler};
 pub use daemon::Daemon;
+pub use event_loop::deaf_loop_wait;
 pub use files::{FileCall, tracing_works};
 pub use janitor::Janitor;
 pub use limits::raise_file_limit;

@@ -107,6 +107,17 @@ fn a_cancelled_loop_sees_its_flag_before_the_reply_comes() {
 }
 
 #[test]
+fn a_popped_task_is_held_until_a_cancelled_loop_has_turned() {
+    let scenario = format!(
+        "setup = 'redis-cli -u $REDIS_URL lpush tasks 1'\n[job.work]\ncommand = ['python3', '{}']\n\
+         [redis.queue]\nenv = 'REDIS_URL'\n[checks]\nat_least_once = true",
+        fixture("clock/programs/pop_loop.py")
+    );
+    let plan = "cancel-after at queue BRPOP #1";
+    explore(&scenario, &["--fault", plan]).finds("at-least-once", plan);
+}
+
+#[test]
 fn setup_has_the_links_but_no_points_and_an_action_is_tried_before_each_point() {
     let scenario = format!(
         "setup = 'curl -fsS -d order=1 $API_URL/v1/charges && touch $TRIAL_DIR/task'\n{}[action.vanish]\ncommand = 'rm $TRIAL_DIR/task'",

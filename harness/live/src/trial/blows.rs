@@ -14,10 +14,11 @@ use super::spell::Spell;
 use super::{Broken, Trial};
 use crate::scenario::Job;
 
-/// A handler may only set a flag, which the program's loop acts on when it next turns. These are how long that is waited
-/// for: too short for a request's timeout to fire, and longer at a blocking pop, which has none to speak of.
+/// A handler may only set a flag, which the program's loop acts on when it next turns. That is waited for this long,
+/// which is too short for a request's timeout to fire.
 const LOOP_TURN: Duration = Duration::from_millis(600);
-const LOOP_TURN_AT_A_POP: Duration = Duration::from_millis(2500);
+/// At a blocking pop, the timer of a loop that the handler could not wake is no such timeout. Celery's is ten seconds.
+const LONGEST_LOOP_TURN: Duration = Duration::from_secs(12);
 
 impl Trial {
     /// Returns whether the process that made the call lives on.
@@ -51,7 +52,7 @@ impl Trial {
             Blow::Cancel => {
                 self.mark(process, &running, Cause::Cancelled);
                 running.run.signal_group(Signal::Term);
-                self.while_alive(&running, is_alive, self.until_handled(&running, self.loop_turn(process))).await;
+                self.while_alive(&running, is_alive, self.until_handled(process, &running)).await;
                 // The grace starts here, as the program could not finish while its reply was held.
                 running.cancelled.notify_one();
             }
@@ -109,15 +110,26 @@ impl Trial {
         }
     }
 
-    /// Ends once a run has done all that it does about a signal while its call is held. Only time asleep counts, so this
-    /// means the same under any load.
-    async fn until_handled(&self, running: &Running, loop_turn: Duration) {
+    /// Ends once a run has done all that it does about a signal while its call is held.
+    async fn until_handled(&self, process: &str, running: &Running) {
+        let _untimed = self.stop_timeout();
+        self.until_slept_or_stuck(running, LOOP_TURN.min(self.grace_of(process) / 2).max(SETTLED)).await;
+        if self.is_cancelled_at_a_pop()
+            && let Some(turn) = atmostonce_os::deaf_loop_wait(&running.run.probe())
+            && turn <= LONGEST_LOOP_TURN
+        {
+            self.until_slept_or_stuck(running, turn + SETTLED).await;
+        }
+    }
+
+    /// Only time asleep counts, so this means the same under any load.
+    async fn until_slept_or_stuck(&self, running: &Running, length: Duration) {
         let probes = [running.run.probe()];
         let mut sampler = SleepSampler::default();
         let mut before = sampler.sample(&probes);
         let mut total = Spell::default();
         let mut slept = Duration::ZERO;
-        while slept < loop_turn && total.real < BUSY_AT_MOST + loop_turn {
+        while slept < length && total.real < BUSY_AT_MOST + length {
             let step = self.step(Duration::ZERO).await;
             total = total + step;
             let sleep = sampler.sample(&probes);
@@ -132,19 +144,20 @@ impl Trial {
         }
     }
 
-    fn loop_turn(&self, process: &str) -> Duration {
-        let is_pop = self.conductor.events().iter().rev().find_map(|event| match event {
-            Event::Reached(visit) if visit.kinds().any(|kind| matches!(kind, Kind::Cancel | Kind::CancelAfter)) => {
-                Some(is_blocking_pop(visit))
-            }
+    fn is_cancelled_at_a_pop(&self) -> bool {
+        let is_cancel = |kind: &Kind| matches!(kind, Kind::Cancel | Kind::CancelAfter);
+        let latest = self.conductor.events().iter().rev().find_map(|event| match event {
+            Event::Reached(visit) if visit.kinds().any(is_cancel) => Some(is_blocking_pop(visit)),
             _ => None,
         });
+        latest == Some(true)
+    }
+
+    fn grace_of(&self, process: &str) -> Duration {
         let scenario = &self.rig.scenario;
         let jobs = scenario.jobs.iter().map(|job| (&job.name, job.grace));
         let mut graces = jobs.chain(scenario.services.iter().map(|service| (&service.name, service.grace)));
-        let grace = graces.find(|(name, _)| *name == process).map_or(Duration::MAX, |(_, grace)| grace);
-        let turn = if is_pop == Some(true) { LOOP_TURN_AT_A_POP } else { LOOP_TURN };
-        turn.min(grace / 2).max(SETTLED)
+        graces.find(|(name, _)| *name == process).map_or(Duration::MAX, |(_, grace)| grace)
     }
 
     async fn holding<T>(&self, running: &Running, work: impl Future<Output = T>) -> T {
