@@ -15,6 +15,9 @@ use crate::printer::{Meter, error, print, step_summary};
 use crate::signals;
 
 pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
+    if args.search.shard.is_some() {
+        Folder::withdraw_shard(&args.out)?;
+    }
     let all = load(args)?;
     let folder = Folder::prepare(&args.out)?;
     let session = start_session(&args.trial)?;

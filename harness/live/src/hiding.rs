@@ -4,6 +4,7 @@
 //! what it can. `revealing` is the way back, for a plan that was copied from a report.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::sync::LazyLock;
 
 use atmostonce_links::Redactor;
@@ -21,9 +22,9 @@ const CLAIMS: [&str; 3] = ["done", "failed", "unknown"];
 pub fn redactor() -> &'static Redactor {
     static REDACTOR: LazyLock<Redactor> = LazyLock::new(|| {
         let redactor = Redactor::default();
-        for (name, value) in std::env::vars_os() {
-            redactor.learn_from_setting(&name.to_string_lossy(), &value.to_string_lossy());
-        }
+        let text = |text: OsString| text.to_string_lossy().into_owned();
+        let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        learn_from_settings(&redactor, &Vec::from_iter(variables));
         redactor
     });
     &REDACTOR
@@ -31,20 +32,31 @@ pub fn redactor() -> &'static Redactor {
 
 /// Remembers the credentials in the commands, variables and URLs of a scenario or a guards file.
 pub fn learn_from_toml(table: &toml::Table) {
-    table.iter().for_each(|(key, value)| learn_from_value(key, value));
+    let mut settings = Vec::new();
+    for (key, value) in table {
+        match value {
+            toml::Value::Table(table) => learn_from_toml(table),
+            toml::Value::Array(items) => {
+                let words: Vec<&str> = items.iter().filter_map(toml::Value::as_str).collect();
+                redactor().learn_from_command(&words.join("\0"));
+                items.iter().filter_map(toml::Value::as_table).for_each(learn_from_toml);
+            }
+            toml::Value::String(text) => settings.push((key.clone(), text.clone())),
+            toml::Value::Integer(number) => settings.push((key.clone(), number.to_string())),
+            _ => {}
+        }
+    }
+    learn_from_settings(redactor(), &settings);
 }
 
-fn learn_from_value(key: &str, value: &toml::Value) {
-    match value {
-        toml::Value::Table(table) => learn_from_toml(table),
-        toml::Value::Array(items) => {
-            let words: Vec<&str> = items.iter().filter_map(toml::Value::as_str).collect();
-            redactor().learn_from_command(&words.join("\0"));
-            items.iter().filter_map(toml::Value::as_table).for_each(learn_from_toml);
+/// A test database's password is often its name or its user's. To hide that word everywhere would give it away.
+fn learn_from_settings(redactor: &Redactor, settings: &[(String, String)]) {
+    let is_public = |name: &str| ["USER", "USERNAME", "DB", "DATABASE", "NAME"].iter().any(|end| name.ends_with(end));
+    for (name, value) in settings {
+        let is_word = value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        if !is_word || !settings.iter().any(|(other, same)| same == value && is_public(other)) {
+            redactor.learn_from_setting(name, value);
         }
-        toml::Value::String(text) => redactor().learn_from_setting(key, text),
-        toml::Value::Integer(number) => redactor().learn_from_setting(key, &number.to_string()),
-        _ => {}
     }
 }
 

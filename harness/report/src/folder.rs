@@ -54,6 +54,16 @@ impl Folder {
             .map(|all| all.records)
     }
 
+    /// Keeps `merge` from taking an earlier run's shard for that of a run that never gets to write its own.
+    pub fn withdraw_shard(path: &Path) -> Result<(), Error> {
+        let details = path.join(DETAILS);
+        if !details.is_file() {
+            return Ok(());
+        }
+        Folder(path.to_owned()).check_is_ours(DETAILS)?;
+        fs::remove_file(&details).map_err(|source| Error::Write { path: details, source })
+    }
+
     pub fn write(&self, records: &[Record]) -> Result<(), Error> {
         self.remove_earlier_replays();
         let mut names = ReplayNames::default();

@@ -167,3 +167,14 @@ fn a_flag_that_would_do_nothing_is_refused_before_anything_runs() {
     }
     assert!(!project.path("ran").exists());
 }
+
+#[test]
+fn a_shard_that_could_not_run_leaves_no_earlier_result_to_be_merged() {
+    let project = Project::new();
+    let shard = || project.run(&["run", "a.toml", "--faults", "crash", "--shard", "1/1", "--out", "shard"]);
+    project.write("a.toml", "[job.a]\ncommand = 'atmostonce effect a'");
+    shard().exits(0);
+    project.write("a.toml", "[job.a");
+    shard().exits(2);
+    project.run(&["merge", "shard"]).exits(2).says("details.json");
+}

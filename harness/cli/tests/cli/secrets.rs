@@ -131,8 +131,10 @@ fn errors_quote_no_credential() {
 
 #[test]
 fn ordinary_settings_are_not_hidden() {
-    let project = scenario("[job.a]\ncommand = 'echo postgres false 100 /run/agent.1234; atmostonce effect a; exit 1'");
+    let project =
+        scenario("[job.a]\ncommand = 'echo postgres payments false 100 /run/agent.1234; atmostonce effect a; exit 1'");
     let mut command = project.command(&["run", "pay.toml"]);
     command.env("PGPASSWORD", "postgres").env("TOKENIZERS_PARALLELISM", "false").env("MAX_TOKENS", "100");
-    project.finish(command.env("SSH_AUTH_SOCK", "/run/agent.1234")).says("postgres false 100 /run/agent.1234");
+    command.env("MYSQL_USER", "payments").env("MYSQL_PASSWORD", "payments");
+    project.finish(command.env("SSH_AUTH_SOCK", "/run/agent.1234")).says("postgres payments false 100 /run/agent.1234");
 }

@@ -14,7 +14,7 @@ fn hearing(name: &str, value: &str) -> Redactor {
 fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed() {
     let names = "Authorization X-Api-Key apikey PRIVATE-TOKEN X-Vault-Token Ocp-Apim-Subscription-Key api_key apiKey2 key \
         client_secret user[password] PGPASSWORD MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature \
-        AWS_SECRET_ACCESS_KEY refresh_token REDISCLI_AUTH GITHUB_PAT";
+        AWS_SECRET_ACCESS_KEY refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY";
     for name in names.split_whitespace() {
         assert_eq!(hearing(name, "Zk39dLq7").text("with Zk39dLq7."), "with [redacted].", "{name}");
     }
@@ -23,7 +23,7 @@ fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed()
 #[test]
 fn ordinary_names_and_values_are_not_hidden() {
     let names = "PWD OLDPWD SSH_AUTH_SOCK PATH max_tokens Idempotency-Key idempotency_key ClientToken pageToken \
-        next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard Sec-WebSocket-Key WWW-Authenticate ORDER_KEY";
+        next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard Sec-WebSocket-Key WWW-Authenticate order_key";
     for name in names.split_whitespace() {
         assert_eq!(hearing(name, "Zk39dLq7").text("Zk39dLq7"), "Zk39dLq7", "{name}");
     }

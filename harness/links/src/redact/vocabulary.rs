@@ -25,10 +25,13 @@ const SECRET_KEYS: &str = "api secret access private subscription signing encryp
     application auth consumer functions service account admin ssh hmac jwt session shared deploy honeycomb";
 
 /// A `key` or a `token` after one of these is none.
-const PLAIN_KINDS: &str = "idempotency idempotence idempotent dedupe dedup deduplication request page next prev previous \
-    continuation pagination paging cursor sync resume start starting change version fencing fence lock lease creation \
-    max min stop eos bos pad per partition sort range hash primary foreign unique cache routing object s3 public \
-    publishable websocket socket order message event job task row shard";
+const PLAIN_KINDS: &str = "idempotency idempotence idempotent dedupe dedup deduplication request page next prev \
+    previous continuation pagination paging cursor resume start starting change version fencing fence lock lease \
+    creation max min stop eos bos pad per public publishable";
+
+/// A field's `key` after one of these is none. A variable's may be: some providers call their keys so.
+const RECORD_KEYS: &str =
+    "partition sort range hash primary foreign unique cache routing object s3 socket order message event job task row";
 
 /// A name that ends with one of these says something about a credential, and does not hold it.
 const DESCRIPTIONS: &str = "file path dir url uri endpoint host id ids name type kind ttl expires expiry expiration at in \
@@ -84,6 +87,9 @@ pub(super) fn confidence(name: &str) -> Option<Confidence> {
         let glued = ["token", "key"].iter().find_map(|ending| word.strip_suffix(ending));
         if is_client_token || glued.is_some_and(|kind| is_plain(if kind.is_empty() { before } else { kind })) {
             return None;
+        }
+        if word == "key" && is_in(RECORD_KEYS, before) {
+            return is_variable.then_some(Confidence::Possible);
         }
         let is_certain = ENDINGS.split(' ').any(|ending| word.ends_with(ending))
             || is_in(WORDS, word)
