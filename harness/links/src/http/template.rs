@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::head::RequestHead;
 use super::multipart;
-use crate::Redactor;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Template {
@@ -72,11 +71,6 @@ impl Fields<'_> {
         match source {
             Source::Path => self.path.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone()),
             Source::Query => form_field(urlencoded(self.head.query().as_bytes()), name),
-            // Two credentials must stay two names, and neither may reach a report.
-            Source::Header if Redactor::is_credential(name) => {
-                let hash = crate::fingerprint(&[self.head.headers.get(name)?.as_bytes()]);
-                Some(format!("[redacted {:04x}]", hash as u16))
-            }
             Source::Header => self.head.headers.get(name).map(Cow::into_owned),
             Source::Body if name.is_empty() => Some(String::from_utf8_lossy(self.body?).trim().to_owned()),
             Source::Body => match self.json {
