@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{
     Context, Failed, Fault, Hook, Plugin, Scheduler, budget::Budgets, context::Contexts, isolate::Isolated, lock,
-    retry::merge,
+    retry::merge, webhook::Webhook,
 };
 
 /// How long things may take.
@@ -51,6 +51,17 @@ pub enum Ending {
     Unknown,
     /// The same, because the caller cancelled.
     Cancelled,
+    /// No connection to the agent could be made, so an attempt was not sent. The output is that of the one before.
+    Unreachable {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        output: Option<String>,
+    },
+}
+
+/// Why an attempt gave no output.
+pub(crate) enum NoOutput {
+    Unsent,
+    Unknown,
 }
 
 /// A hook that went wrong. It does not change how the run ends.
@@ -125,11 +136,37 @@ impl Host {
     pub async fn run_until<F>(
         &self,
         id: &str,
-        agent: impl FnMut(Attempt) -> F,
+        mut agent: impl FnMut(Attempt) -> F,
         cancel: impl Future<Output = ()>,
     ) -> Result<Report, AlreadyRunning>
     where
         F: Future<Output = Result<String, Failed>>,
+    {
+        let agent = |attempt| {
+            let output = agent(attempt);
+            async { output.await.map_err(|Failed| NoOutput::Unknown) }
+        };
+        self.drive(id, agent, cancel).await
+    }
+
+    /// Like [`run_until`](Self::run_until) for an agent in another process, which can be [`Ending::Unreachable`].
+    pub async fn run_remote(
+        &self,
+        id: &str,
+        agent: &Webhook,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Report, AlreadyRunning> {
+        self.drive(id, |attempt| agent.send_attempt(attempt), cancel).await
+    }
+
+    async fn drive<F>(
+        &self,
+        id: &str,
+        agent: impl FnMut(Attempt) -> F,
+        cancel: impl Future<Output = ()>,
+    ) -> Result<Report, AlreadyRunning>
+    where
+        F: Future<Output = Result<String, NoOutput>>,
     {
         let run = OpenRun { host: self, context: self.contexts.open(id).ok_or(AlreadyRunning)? };
         let mut report = Report { ending: Ending::Cancelled, attempts: 0, problems: Vec::new() };
@@ -155,14 +192,20 @@ impl Host {
     /// The loop ends because every turn spends from a budget.
     async fn attempts<F>(&self, context: &Context, mut agent: impl FnMut(Attempt) -> F, report: &mut Report) -> Ending
     where
-        F: Future<Output = Result<String, Failed>>,
+        F: Future<Output = Result<String, NoOutput>>,
     {
         let mut instruction = None;
+        let mut last_output = None;
         loop {
             report.attempts += 1;
             let attempt = agent(Attempt { context: context.clone(), number: report.attempts, instruction });
-            let Ok(Ok(output)) = tokio::time::timeout(self.limits.attempt, attempt).await else {
-                return Ending::Unknown;
+            let output = match tokio::time::timeout(self.limits.attempt, attempt).await {
+                Ok(Ok(output)) => output,
+                Ok(Err(NoOutput::Unsent)) => {
+                    report.attempts -= 1;
+                    return Ending::Unreachable { output: last_output };
+                }
+                Ok(Err(NoOutput::Unknown)) | Err(_) => return Ending::Unknown,
             };
             self.announce(context.clone(), output.clone());
 
@@ -177,6 +220,7 @@ impl Host {
                 Some((_, retry)) => instruction = Some(retry.instruction),
                 None => return Ending::Exhausted { output },
             }
+            last_output = Some(output);
         }
     }
 

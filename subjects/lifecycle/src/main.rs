@@ -7,7 +7,8 @@ use subject_http::Client;
 use subject_lifecycle::{Ending, Host, Limits, Report, webhook::Webhook};
 use tokio::signal::unix::{SignalKind, signal};
 
-const EXITS: &str = "Exit codes: 0 the run gave an output, 2 bad usage, 3 the outcome is unknown.";
+const EXITS: &str =
+    "Exit codes: 0 the run gave an output, 1 no attempt was sent, 2 bad usage, 3 the outcome is unknown.";
 
 /// Has an agent make one run, with plugins' hooks around its end, and prints a report as JSON.
 #[derive(Parser)]
@@ -32,6 +33,7 @@ struct Arguments {
 #[derive(Clone, Copy)]
 enum Exit {
     Output = 0,
+    NotSent = 1,
     Usage = 2,
     Unknown = 3,
 }
@@ -50,12 +52,12 @@ async fn main() -> ExitCode {
 
 async fn run(arguments: Arguments) -> Result<Report, Box<dyn Error>> {
     let client = Client::tcp();
-    let agent = webhook(&client, &arguments.agent).map_err(|error| format!("--agent: {error}"))?;
+    let agent = Webhook::new(client.clone(), &arguments.agent).map_err(|error| format!("--agent: {error}"))?;
     let limits = Limits { attempt: arguments.attempt_timeout, hook: arguments.hook_timeout, ..Limits::default() };
     let mut host = Host::new().limits(limits);
     for plugin in &arguments.plugin {
         let (name, url) = plugin.split_once('=').ok_or("--plugin: write NAME=URL")?;
-        host = host.plugin(name, webhook(&client, url).map_err(|error| format!("--plugin: {error}"))?);
+        host = host.plugin(name, Webhook::new(client.clone(), url).map_err(|error| format!("--plugin: {error}"))?);
     }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let interruption = async {
@@ -64,21 +66,17 @@ async fn run(arguments: Arguments) -> Result<Report, Box<dyn Error>> {
             _ = interrupt.recv() => {}
         }
     };
-    Ok(host.run_until(&arguments.run, |attempt| agent.attempt(attempt), interruption).await?)
-}
-
-fn webhook(client: &Client, url: &str) -> Result<Webhook, Box<dyn Error>> {
-    if url.to_ascii_lowercase().starts_with("https:") {
-        return Err("this command speaks plain HTTP; put a TLS proxy on this host in between".into());
-    }
-    Ok(Webhook::new(client.clone(), url)?)
+    Ok(host.run_remote(&arguments.run, &agent, interruption).await?)
 }
 
 fn print(report: &Report) -> Exit {
     let mut line = serde_json::json!(report);
     line["format"] = 1.into();
     match (writeln!(std::io::stdout(), "{line}"), &report.ending) {
-        (Ok(()), Ending::Finished { .. } | Ending::Exhausted { .. }) => Exit::Output,
+        (Ok(()), Ending::Finished { .. } | Ending::Exhausted { .. } | Ending::Unreachable { output: Some(_) }) => {
+            Exit::Output
+        }
+        (_, Ending::Unreachable { output: None }) => Exit::NotSent,
         _ => Exit::Unknown,
     }
 }

@@ -9,7 +9,7 @@ use subject_http::{
     http::{Request, StatusCode, Uri},
 };
 
-use crate::{Attempt, Context, Ending, Failed, Hook, Plugin, Retry};
+use crate::{Attempt, Context, Ending, Failed, Hook, Plugin, Retry, host::NoOutput};
 
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
 
@@ -43,21 +43,26 @@ impl Webhook {
     }
 
     /// Has the agent make one attempt. Its output is the body of its reply.
-    pub async fn attempt(&self, Attempt { context, number, instruction }: Attempt) -> Result<String, Failed> {
+    pub async fn attempt(&self, attempt: Attempt) -> Result<String, Failed> {
+        self.send_attempt(attempt).await.map_err(|_| Failed)
+    }
+
+    pub(crate) async fn send_attempt(&self, attempt: Attempt) -> Result<String, NoOutput> {
+        let Attempt { context, number, instruction } = attempt;
         let body = json!({ "run": context.run(), "attempt": number, "instruction": instruction });
-        let output = self.post("attempts", body).await?.ok_or(Failed)?;
-        String::from_utf8(output.into()).map_err(|_| Failed)
+        let output = self.post("attempts", body).await?.ok_or(NoOutput::Unknown)?;
+        String::from_utf8(output.into()).map_err(|_| NoOutput::Unknown)
     }
 
     /// `None` for a 404.
-    async fn post(&self, path: &str, body: Value) -> Result<Option<Bytes>, Failed> {
+    async fn post(&self, path: &str, body: Value) -> Result<Option<Bytes>, NoOutput> {
         let request = Request::post(format!("{}/{path}", self.base)).header("content-type", "application/json");
-        let request = request.body(body.to_string().into()).map_err(|_| Failed)?;
-        let response = self.client.send(request, MAX_REPLY_BYTES).await.map_err(|_| Failed)?;
-        match response.status() {
-            StatusCode::NOT_FOUND => Ok(None),
-            status if status.is_success() => Ok(Some(response.into_body())),
-            _ => Err(Failed),
+        let request = request.body(body.to_string().into()).map_err(|_| NoOutput::Unsent)?;
+        match self.client.send(request, MAX_REPLY_BYTES).await {
+            Ok(response) if response.status() == StatusCode::NOT_FOUND => Ok(None),
+            Ok(response) if response.status().is_success() => Ok(Some(response.into_body())),
+            Err(error) if error.is_unsent() => Err(NoOutput::Unsent),
+            _ => Err(NoOutput::Unknown),
         }
     }
 
@@ -65,7 +70,7 @@ impl Webhook {
     async fn exchange(self, hook: &str, context: Context, mut body: Value) -> Result<Option<Retry>, Failed> {
         body["run"] = context.run().into();
         body["context"] = json!(context.values().map_err(|_| Failed)?);
-        let reply = self.post(hook, body).await?.unwrap_or_default();
+        let reply = self.post(hook, body).await.map_err(|_| Failed)?.unwrap_or_default();
         let reply: Reply = match reply.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&reply).trim_ascii() {
             [] => Reply::default(),
             text => serde_json::from_slice(text).map_err(|_| Failed)?,
@@ -92,6 +97,6 @@ impl Plugin for Webhook {
 
     fn cleanup(&self, run: String) -> Hook {
         let webhook = self.clone();
-        Box::pin(async move { webhook.post("cleanup", json!({ "run": run })).await.map(drop) })
+        Box::pin(async move { webhook.post("cleanup", json!({ "run": run })).await.map(drop).map_err(|_| Failed) })
     }
 }

@@ -1,13 +1,25 @@
-use std::process::{Command, Output};
+use std::{
+    io::Write,
+    process::{Command, Output},
+};
 
 use serde_json::{Value, json};
 
-use crate::peer::{Peer, listen};
+use crate::{
+    peer::{Peer, listen, read_request},
+    tls::Authority,
+};
 
 /// The command is killed if it does not end, so that a missing bound fails a test and does not hang it.
-fn lifecycle(arguments: &[&str]) -> Output {
+fn command(arguments: &[&str]) -> Command {
     let bound = ["--signal=KILL", "30", env!("CARGO_BIN_EXE_lifecycle"), "run-1"];
-    Command::new("timeout").args(bound).args(arguments).output().unwrap()
+    let mut command = Command::new("timeout");
+    command.args(bound).args(arguments);
+    command
+}
+
+fn lifecycle(arguments: &[&str]) -> Output {
+    command(arguments).output().unwrap()
 }
 
 /// The exit code and the report.
@@ -23,10 +35,9 @@ fn agent() -> Peer {
 #[test]
 fn bad_usage_names_the_fix_and_does_not_repeat_a_password() {
     let agent = "http://127.0.0.1:0";
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 4] = [
         (&["--agent", "127.0.0.1"], "--agent: write a URL such as"),
         (&["--agent", "http://me:hunter2@127.0.0.1:0"], "no query, user or password"),
-        (&["--agent", "https://127.0.0.1:0"], "TLS proxy"),
         (&["--agent", agent, "--plugin", agent], "write NAME=URL"),
         (&["--agent", agent, "--hook-timeout", "0s"], "such as 250ms"),
     ];
@@ -75,4 +86,47 @@ fn a_silent_agent_and_silent_hooks_are_cut_off_at_the_timeouts_that_are_given() 
     let problems = ["ended", "cleanup"].map(|hook| json!({"name": "a", "hook": hook, "fault": "timed-out"}));
     assert_eq!((code, &report["ending"], &report["problems"]), (3, &json!("unknown"), &json!(problems)));
     assert!(began.elapsed() < 2 * subject_lifecycle::Limits::default().hook, "both hooks had the default timeout");
+}
+
+#[test]
+fn an_output_reaches_the_hooks_and_the_report_exactly() {
+    let output = "{\"z\": 20000000000000000001,\r\n\"a\": [1e400, \"\0\u{feff}\"]} ";
+    let agent = Peer::answering(&[("/attempts", 200, output)]);
+    let plugin = Peer::answering(&[]);
+    let (_, report) = run(&agent.url, &["--plugin", &format!("a={}", plugin.url), "--hook-timeout", "1m"]);
+    assert_eq!([&report["output"], &plugin.asked("/ended")[0]["output"]], [output; 2]);
+}
+
+#[test]
+fn an_attempt_whose_connection_is_refused_is_known_not_to_have_been_sent() {
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let report = json!({"format": 1, "ending": "unreachable", "attempts": 0, "problems": []});
+    assert_eq!(run(&format!("http://{}", closed.local_addr().unwrap()), &[]), (1, report));
+}
+
+#[test]
+fn a_run_whose_second_attempt_is_not_sent_keeps_the_output_of_its_first() {
+    let (listener, agent) = listen();
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept().unwrap();
+        drop(listener);
+        read_request(&socket);
+        socket.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\ndraft").unwrap();
+    });
+    let critic = Peer::answering(&[("/finalize", 200, r#"{"retry": {"instruction": "cite"}}"#)]);
+    let report = json!({"format": 1, "ending": "unreachable", "output": "draft", "attempts": 1, "problems": []});
+    assert_eq!(run(&agent, &["--plugin", &format!("a={}", critic.url), "--hook-timeout", "1m"]), (0, report));
+}
+
+#[test]
+fn an_agent_is_reached_over_tls_only_if_it_is_trusted() {
+    let agent = agent();
+    let authority = Authority::new();
+    let url = format!("https://localhost:{}", authority.front(agent.url.rsplit(':').next().unwrap().parse().unwrap()));
+    for (trusted, code, attempts) in [(&Authority::new(), 1, 0), (&authority, 0, 1)] {
+        let mut command = command(&["--agent", &url]);
+        let output = command.env("SSL_CERT_FILE", trusted.certificate()).env_remove("SSL_CERT_DIR").output().unwrap();
+        assert_eq!((output.status.code(), agent.asked("/attempts").len()), (Some(code), attempts));
+    }
 }

@@ -5,6 +5,8 @@ mod command;
 mod contexts;
 mod hooks;
 mod peer;
+#[path = "../../../http/tests/support/tls.rs"]
+mod tls;
 
 use subject_lifecycle::{Attempt, Failed};
 

@@ -46,7 +46,7 @@ pub fn listen() -> (TcpListener, String) {
     (listener, url)
 }
 
-fn read_request(socket: &TcpStream) -> Option<(String, Value)> {
+pub fn read_request(socket: &TcpStream) -> Option<(String, Value)> {
     let mut reader = BufReader::new(socket);
     let head = Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())?;
