@@ -1,9 +1,9 @@
 //! Writes that are sent once, and whose outcome is never guessed.
 
 use crate::{
-    Change, Clock, Id, Journal, Receipt, Refusal, Remote,
+    Change, Clock, Id, Journal, Receipt, Refusal, Remote, Unsettled,
     journal::Intent,
-    protocol::{Answer, MAX_BODY, MAX_ITEMS, Write, json},
+    protocol::{Answer, MAX_BODY, Write, json},
     remote::BUDGET,
 };
 
@@ -27,7 +27,7 @@ pub enum WriteError {
     #[error("the run is held by a write whose outcome is unknown; run `runs close`")]
     Held,
     /// This call sent nothing. What an earlier one with this request id did could not be read.
-    #[error("storage failure: the journal cannot be used")]
+    #[error("storage failure: the journal cannot be used, or has a damaged row; see `runs attention`")]
     Journal,
 }
 
@@ -50,11 +50,17 @@ pub struct Client {
     pub(crate) remote: Remote,
     pub(crate) clock: Clock,
     journal: Journal,
+    /// Sent with a claim.
+    turns_digest: Option<String>,
 }
 
 impl Client {
     pub fn new(remote: Remote, journal: Journal, clock: Clock) -> Self {
-        Self { remote, clock, journal }
+        Self { remote, clock, journal, turns_digest: None }
+    }
+
+    pub(crate) fn for_turns(&self, turns_digest: String) -> Self {
+        Self { turns_digest: Some(turns_digest), ..self.clone() }
     }
 
     /// Sends one write, unless the journal shows that this request id has been used: then it returns that outcome.
@@ -63,7 +69,9 @@ impl Client {
     pub async fn write(&self, owner: &Owner, request: &Id, change: Change) -> Result<(), WriteError> {
         let expected = Receipt::of(&owner.run, owner.generation, request, &change);
         let deadline_ms = self.clock.after(BUDGET);
-        let body = json(&Write { generation: owner.generation, request: request.clone(), deadline_ms, change });
+        let turns_digest = self.turns_digest.clone().filter(|_| matches!(change, Change::Claim { .. }));
+        let body =
+            json(&Write { generation: owner.generation, request: request.clone(), deadline_ms, change, turns_digest });
         if body.len() > MAX_BODY {
             return Err(WriteError::Failed(Failure::Refused(Refusal::TooLarge)));
         }
@@ -111,20 +119,14 @@ impl Client {
 
     /// Closes every unknown write of one run, or of all runs, and stops at the first that stays unknown.
     pub async fn close_all(&self, run: Option<&Id>) -> Result<(), WriteError> {
-        // The loop ends because a write that has been closed is on no later page.
-        loop {
-            let page = self.journal.unknown(run).await.map_err(|_| WriteError::Journal)?;
-            let is_last = page.len() < MAX_ITEMS;
-            for write in page {
-                match self.close(write).await {
-                    Ok(()) | Err(WriteError::Failed(_)) => {}
-                    Err(unsettled) => return Err(unsettled),
-                }
-            }
-            if is_last {
-                return Ok(());
+        let Unsettled { unknown, damaged } = self.journal.unsettled(run).await.map_err(|_| WriteError::Journal)?;
+        for write in unknown {
+            match self.close(write).await {
+                Ok(()) | Err(WriteError::Failed(_)) => {}
+                Err(unsettled) => return Err(unsettled),
             }
         }
+        if damaged.is_empty() { Ok(()) } else { Err(WriteError::Journal) }
     }
 
     /// [`write`](Self::write), and then [`close`](Self::close) if it is unknown.

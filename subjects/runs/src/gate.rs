@@ -64,7 +64,7 @@ impl Gate {
                 Ok(body) => Verdict::Forwarded { status: reply.status().as_u16(), body },
                 Err(_) => Verdict::ProviderSilent,
             },
-            Ok(Err(subject_http::Error::NotSent)) => Verdict::ProviderUnreachable,
+            Ok(Err(error)) if error.is_unsent() => Verdict::ProviderUnreachable,
             _ => Verdict::ProviderSilent,
         }
     }

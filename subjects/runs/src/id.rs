@@ -31,6 +31,14 @@ impl Id {
     pub(crate) fn read(row: &Row, index: usize) -> Result<Self, Error> {
         row.get(index).map(Self)
     }
+
+    /// A valid id that is as like a damaged one as can be.
+    pub(crate) fn salvage(row: &Row, index: usize) -> Self {
+        let bytes = || String::from_utf8_lossy(&row.get::<Vec<u8>>(index).unwrap_or_default()).into_owned();
+        let text = row.get(index).unwrap_or_else(|_| bytes()).replace(char::is_control, "\u{fffd}");
+        let text: String = text.chars().take(MAX_KEY_CHARS).collect();
+        text.try_into().unwrap_or_else(|_| Self("\u{fffd}".into()))
+    }
 }
 
 impl TryFrom<String> for Id {

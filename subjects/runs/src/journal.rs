@@ -2,7 +2,7 @@
 
 use subject_store::{Error, Row, Schema, Store, params};
 
-use crate::{Id, Receipt, protocol::MAX_ITEMS};
+use crate::{Id, Receipt};
 
 /// The table of a [`Journal`]. A write's state is `unknown`, `done` or `failed`.
 pub const JOURNAL_SCHEMA: Schema = Schema {
@@ -22,6 +22,15 @@ const SELECT: &str =
 #[derive(Clone)]
 pub struct Journal(Store);
 
+/// The writes that are neither done nor failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unsettled {
+    /// The receipts that they would have.
+    pub unknown: Vec<Receipt>,
+    /// The run and the request id of each row that cannot be read.
+    pub damaged: Vec<(Id, Id)>,
+}
+
 /// What the journal makes of a write that is about to be sent.
 pub(crate) enum Intent {
     New,
@@ -40,11 +49,26 @@ impl Journal {
         Self(store)
     }
 
-    /// The receipts that the unknown writes would have, for one run or for all. At most 1,000 at a time.
+    /// The receipts that the unknown writes would have, for one run or for all. A damaged row makes it an error.
     pub async fn unknown(&self, run: Option<&Id>) -> Result<Vec<Receipt>, Error> {
+        let Unsettled { unknown, damaged } = self.unsettled(run).await?;
+        if damaged.is_empty() { Ok(unknown) } else { Err(Error::NotCommitted("a row is damaged".into())) }
+    }
+
+    /// The unknown writes and the damaged rows, for one run or for all.
+    pub async fn unsettled(&self, run: Option<&Id>) -> Result<Unsettled, Error> {
         let (filter, values) = run.map_or(("", params![]), |run| ("AND run = ?", params![run]));
-        let sql = format!("{SELECT} WHERE state = 'unknown' {filter} ORDER BY run, request LIMIT {MAX_ITEMS}");
-        self.0.read("unknown", |tx| async move { tx.all(&sql, values).await?.iter().map(receipt_of).collect() }).await
+        let sql = format!("{SELECT} WHERE state NOT IN ('done', 'failed') {filter} ORDER BY run, request");
+        let mut unsettled = Unsettled::default();
+        for row in self.0.read("unknown", |tx| async move { tx.all(&sql, values).await }).await? {
+            match receipt_of(&row) {
+                Ok(write) if row.get::<String>(7).is_ok_and(|state| state == "unknown") => {
+                    unsettled.unknown.push(write)
+                }
+                _ => unsettled.damaged.push((Id::salvage(&row, 0), Id::salvage(&row, 2))),
+            }
+        }
+        Ok(unsettled)
     }
 
     pub(crate) async fn is_empty(&self) -> Result<bool, Error> {

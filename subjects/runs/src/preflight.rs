@@ -1,7 +1,7 @@
 //! Whether it is safe to deploy now.
 
 use crate::{
-    Id, Journal, Remote,
+    Id, Journal, Remote, Unsettled,
     protocol::{REGISTRY_FORMAT, Registry},
 };
 
@@ -12,6 +12,8 @@ pub enum Obstacle {
     Run(Id),
     #[error("write `{request}` of run `{run}` is unknown; settle it with `runs close`")]
     Write { run: Id, request: Id },
+    #[error("write `{request}` of run `{run}` is damaged in its journal; restore it from a backup")]
+    DamagedWrite { run: Id, request: Id },
     #[error("the store's registry could not be read")]
     UnreadableRegistry,
     #[error("the store's registry lists no run, and does not say that it is empty")]
@@ -26,11 +28,13 @@ pub enum Obstacle {
 pub async fn preflight(store: &Remote, journals: &[Journal], allow_empty_journals: bool) -> Vec<Obstacle> {
     let mut obstacles = store.registry().await.map_or_else(|_| vec![Obstacle::UnreadableRegistry], in_registry);
     for (number, journal) in (1..).zip(journals) {
-        match (journal.is_empty().await, journal.unknown(None).await) {
+        match (journal.is_empty().await, journal.unsettled(None).await) {
             (Ok(true), Ok(_)) if !allow_empty_journals => obstacles.push(Obstacle::EmptyJournal(number)),
-            (Ok(_), Ok(writes)) => {
-                obstacles
-                    .extend(writes.into_iter().map(|write| Obstacle::Write { run: write.run, request: write.request }));
+            (Ok(_), Ok(Unsettled { unknown, damaged })) => {
+                obstacles.extend(
+                    unknown.into_iter().map(|write| Obstacle::Write { run: write.run, request: write.request }),
+                );
+                obstacles.extend(damaged.into_iter().map(|(run, request)| Obstacle::DamagedWrite { run, request }));
             }
             _ => obstacles.push(Obstacle::UnreadableJournal(number)),
         }

@@ -79,6 +79,9 @@ pub(crate) struct Write {
     /// When the caller stops waiting.
     pub deadline_ms: i64,
     pub change: Change,
+    /// With a worker's claim: see [`RunState::turns_digest`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns_digest: Option<String>,
 }
 
 /// The proof that one write was applied.
@@ -207,6 +210,19 @@ pub struct RunState {
     /// The length of the log at the last checkpoint.
     pub checkpoint: i64,
     pub ending: Option<Ending>,
+    /// SHA-256 of the turns that the run's first worker was given, in hex.
+    pub turns_digest: Option<String>,
+    /// Whether the log has been deleted for its age.
+    #[serde(default)]
+    pub pruned: bool,
+}
+
+/// A run that will not end without a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stuck {
+    pub run: Id,
+    /// `None` if its row is damaged.
+    pub state: Option<RunState>,
 }
 
 /// One row or attachment of a run's log.
@@ -217,6 +233,9 @@ pub struct Entry {
     /// The name of an attachment; a row has none.
     pub name: Option<String>,
     pub content: String,
+    /// What is stored is not the text that was written, and `content` is empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub damaged: bool,
 }
 
 /// The result of a source check.

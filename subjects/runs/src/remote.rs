@@ -5,12 +5,15 @@ use std::{str::FromStr, time::Duration};
 use serde::de::DeserializeOwned;
 use subject_http::{
     Bytes,
-    http::{Method, Request, Response, StatusCode, Uri, header::CONTENT_TYPE},
+    http::{
+        Method, Request, Response, StatusCode, Uri,
+        header::{AUTHORIZATION, CONTENT_TYPE},
+    },
 };
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    Access, Entry, Id, RunState,
+    Access, Entry, Id, RunState, Stuck, Token,
     protocol::{Answer, Grant, MAX_BODY, Registry, json},
 };
 
@@ -20,13 +23,13 @@ const READ_ATTEMPT: Duration = Duration::from_secs(2);
 /// After each attempt but the last.
 const READ_PAUSES_MS: [u64; 4] = [100, 200, 400, 800];
 
-/// A URL to which paths are added. `https` needs an HTTP client with a TLS connector.
+/// A URL to which paths are added.
 #[derive(Clone)]
 pub struct Endpoint(String);
 
 /// Text that cannot be an [`Endpoint`].
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("write the URL as http://HOST[:PORT][/PATH], with no query and no password")]
+#[error("write the URL as http://HOST[:PORT][/PATH] or https://..., with no query and no password")]
 pub struct InvalidUrl;
 
 impl FromStr for Endpoint {
@@ -41,6 +44,10 @@ impl FromStr for Endpoint {
 }
 
 impl Endpoint {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub(crate) fn request(
         &self,
         method: Method,
@@ -54,19 +61,39 @@ impl Endpoint {
 
 /// The store gave no usable answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("storage failure: the run store gave no usable answer")]
+#[error("storage failure: the run store gave no usable answer; check its URL, its token and its certificate")]
 pub struct Unavailable;
+
+/// A source is not known to have been allowed or revoked. It is safe to ask again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GrantError {
+    #[error("storage failure: {0}")]
+    NotSent(subject_http::Error),
+    #[error(transparent)]
+    Unknown(#[from] Unavailable),
+}
 
 /// The store service, as seen from another process. Writes to runs go through [`Client`](crate::Client).
 #[derive(Clone)]
 pub struct Remote {
     http: subject_http::Client,
     store: Endpoint,
+    token: Option<Token>,
 }
 
 impl Remote {
     pub fn new(http: subject_http::Client, store: Endpoint) -> Self {
-        Self { http, store }
+        Self { http, store, token: None }
+    }
+
+    /// Sends `token` with every request.
+    pub fn with_token(self, token: Token) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// The runs that are in doubt, that have no ending and no live owner, or whose row is damaged.
+    pub async fn stuck(&self) -> Result<Vec<Stuck>, Unavailable> {
+        self.read("/stuck").await
     }
 
     /// Where the run stands, if there is such a run.
@@ -84,11 +111,13 @@ impl Remote {
         self.read(&format!("/runs/{}/access/{generation}", run.in_path())).await
     }
 
-    /// Allows or revokes a source. After an error it may or may not have been done, and is safe to ask for again.
-    pub async fn grant(&self, source: &Id, allowed: bool) -> Result<(), Unavailable> {
+    /// Allows or revokes a source.
+    pub async fn grant(&self, source: &Id, allowed: bool) -> Result<(), GrantError> {
         let path = format!("/sources/{}", source.in_path());
-        let reply = self.once(Method::PUT, &path, json(&Grant { allowed }), BUDGET).await;
-        parse::<Grant>(reply).filter(|grant| grant.allowed == allowed).map(drop).ok_or(Unavailable)
+        match self.once(Method::PUT, &path, json(&Grant { allowed }), BUDGET).await {
+            Err(error) if error.is_unsent() => Err(GrantError::NotSent(error)),
+            reply => Ok(parse::<Grant>(reply).filter(|grant| grant.allowed == allowed).map(drop).ok_or(Unavailable)?),
+        }
     }
 
     pub(crate) async fn receipt(&self, run: &Id, request: &Id) -> Result<Option<Answer>, Unavailable> {
@@ -102,7 +131,7 @@ impl Remote {
     /// Sends a write once. `Ok(None)` means that it may have arrived.
     pub(crate) async fn post(&self, path: &str, body: Vec<u8>) -> Result<Option<Answer>, Unavailable> {
         match self.once(Method::POST, path, body, BUDGET).await {
-            Err(subject_http::Error::NotSent) => Err(Unavailable),
+            Err(error) if error.is_unsent() => Err(Unavailable),
             Ok(reply) if reply.status() == StatusCode::CONFLICT => Ok(serde_json::from_slice(reply.body()).ok()),
             reply => Ok(parse(reply)),
         }
@@ -123,7 +152,9 @@ impl Remote {
     }
 
     async fn once(&self, method: Method, path: &str, body: Vec<u8>, limit: Duration) -> Reply {
-        let sending = self.http.send(self.store.request(method, path, body)?, MAX_BODY);
+        let mut request = self.store.request(method, path, body)?;
+        request.headers_mut().extend(self.token.clone().map(|Token(value)| (AUTHORIZATION, value)));
+        let sending = self.http.send(request, MAX_BODY);
         timeout(limit, sending).await.unwrap_or(Err(subject_http::Error::NoResponse))
     }
 }

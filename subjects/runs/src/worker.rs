@@ -2,15 +2,16 @@
 
 use std::{pin::pin, time::Duration};
 
+use sha2::{Digest, Sha256};
 use subject_http::http::{HeaderValue, Method};
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    Batch, Change, Client, Ending, Endpoint, Id, Key, Owner, Unavailable, WriteError,
+    Batch, Change, Client, Ending, Endpoint, Id, Key, Owner, RunState, Unavailable, WriteError,
     clock::millis,
     gate::PROVIDER_TIMEOUT,
     hold::{Cancelled, Limit, store_returns},
-    protocol::MAX_BODY,
+    protocol::{MAX_BODY, json},
     remote::BUDGET,
     seal::{Attempt, Call, Decision, SIGNATURE_HEADER, Verdict},
 };
@@ -40,6 +41,16 @@ pub struct Assignment {
     pub deadline: Duration,
 }
 
+impl Assignment {
+    fn turns_digest(&self) -> String {
+        hex::encode(Sha256::digest(json(&Vec::from_iter(self.turns.iter().map(|turn| &turn.context)))))
+    }
+
+    fn differs_from(&self, run: &RunState) -> bool {
+        run.source != self.source || run.turns_digest.as_ref().is_some_and(|stored| *stored != self.turns_digest())
+    }
+}
+
 /// The worker stopped before the run's end was stored. Working on the run again is safe.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stopped {
@@ -49,6 +60,8 @@ pub enum Stopped {
     Write(#[from] WriteError),
     #[error("the run ended as `{0}`, and that could not be stored: {1}")]
     Unrecorded(Ending, WriteError),
+    #[error("this id belongs to a run with other turns or another source; give a new run a new id")]
+    Conflict,
 }
 
 /// Carries out runs.
@@ -66,6 +79,7 @@ pub struct Worker {
 /// A run that this worker owns.
 struct Tenure<'a> {
     worker: &'a Worker,
+    client: Client,
     owner: Owner,
     cancelled: Cancelled<'a>,
     deadline: Limit,
@@ -80,12 +94,16 @@ impl Worker {
         let deadline = Limit { at: Instant::now() + job.deadline.min(LONGEST), ending: Ending::Deadline };
         self.client.close_all(Some(&job.run)).await?;
         let seen = self.client.remote.state(&job.run).await?;
+        if seen.as_ref().is_some_and(|run| job.differs_from(run)) {
+            return Err(Stopped::Conflict);
+        }
         if let Some(ending) = seen.as_ref().and_then(|run| run.ending) {
             return Ok(ending);
         }
         let owner = Owner { run: job.run.clone(), generation: seen.as_ref().map_or(0, |run| run.generation) + 1 };
         let (lease, cancelled) = (job.lease.min(LONGEST), pin!(cancelled));
-        let mut tenure = Tenure { worker: self, owner, cancelled, deadline, lease_end: Instant::now() + lease };
+        let client = self.client.for_turns(job.turns_digest());
+        let mut tenure = Tenure { worker: self, client, owner, cancelled, deadline, lease_end: Instant::now() + lease };
         let claim = Change::Claim { owner: self.name.clone(), source: job.source.clone(), lease_ms: millis(lease) };
         tenure.write(0, claim).await?;
 
@@ -105,7 +123,7 @@ impl Worker {
         };
         request.headers_mut().insert(SIGNATURE_HEADER, HeaderValue::try_from(signature).ok()?);
         let reply = match timeout(GATE_TIMEOUT, self.http.send(request, MAX_BODY)).await.ok()? {
-            Err(subject_http::Error::NotSent) => return Some(Verdict::ProviderUnreachable),
+            Err(error) if error.is_unsent() => return Some(Verdict::ProviderUnreachable),
             reply => reply.ok()?,
         };
         let decision: Decision = self.key.open(reply.headers(), reply.body())?;
@@ -135,7 +153,7 @@ impl Tenure<'_> {
     /// The provider's answer. The turn is sent again only after the gate has sworn that it did not forward it.
     async fn send(&mut self, turn: i64, context: &str) -> Result<String, Ending> {
         let mut limit = self.deadline.or_sooner(self.lease_end, Ending::LeaseLost);
-        let (client, Owner { run, generation }) = (&self.worker.client, self.owner.clone());
+        let (client, Owner { run, generation }) = (&self.client, self.owner.clone());
         let mut attempt = Attempt { run, generation, turn, number: 0 };
         // The limit ends this loop: every hold waits before it checks.
         loop {
@@ -161,7 +179,7 @@ impl Tenure<'_> {
 
     fn write(&self, turn: i64, change: Change) -> impl Future<Output = Result<(), WriteError>> + Send {
         let request = Id::composed(format!("{:x}-{turn}-{}", self.worker.instance, change.operation()));
-        let (client, owner) = (&self.worker.client, &self.owner);
+        let (client, owner) = (&self.client, &self.owner);
         async move { client.write_or_close(owner, &request, change).await }
     }
 }

@@ -2,6 +2,7 @@
 
 mod rules;
 mod tables;
+mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,6 +17,7 @@ use serde::Serialize;
 use subject_store::{Error, Store, Tx};
 pub use tables::STORE_SCHEMA;
 use tokio::{sync::Semaphore, time::timeout};
+pub use upkeep::prune;
 
 use crate::{
     Clock, Id, Refusal,
@@ -43,6 +45,7 @@ pub fn store_service(store: Store, clock: Clock) -> Router {
     Router::new()
         .route("/health", get(health))
         .route("/registry", get(registry))
+        .route("/stuck", get(stuck))
         .route("/sources/{source}", put(grant))
         .route("/runs/{run}", get(state))
         .route("/runs/{run}/{operation}", post(write))
@@ -127,6 +130,11 @@ async fn access(State(service): State<Service>, Path((run, generation)): Path<(I
 
 async fn registry(State(service): State<Service>) -> Response {
     service.read("registry", |tx| async move { tables::registry(&tx).await }).await
+}
+
+async fn stuck(State(service): State<Service>) -> Response {
+    let now_ms = service.clock.now_ms();
+    service.read("stuck", move |tx| async move { upkeep::stuck(&tx, now_ms).await }).await
 }
 
 /// Green means that the database answered just now. It says nothing of any write.

@@ -22,6 +22,8 @@ pub(super) fn decide(
             entries: 0,
             checkpoint: 0,
             ending: None,
+            turns_digest: None,
+            pruned: false,
         },
         (None, _) => return Err(Refusal::NoSuchRun),
     };

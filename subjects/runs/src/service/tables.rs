@@ -23,17 +23,23 @@ pub const STORE_SCHEMA: Schema = Schema {
         "CREATE TABLE run_receipts (run {key} NOT NULL, request {key} NOT NULL, generation BIGINT, operation {key}, \
          digest {key}, row_count BIGINT, attachment_count BIGINT, PRIMARY KEY (run, request))",
         "CREATE TABLE run_sources (id {key} PRIMARY KEY, allowed BIGINT NOT NULL)",
+        "ALTER TABLE runs ADD COLUMN turns_digest {key}",
+        "ALTER TABLE runs ADD COLUMN ended_ms BIGINT",
+        "ALTER TABLE runs ADD COLUMN pruned BIGINT NOT NULL DEFAULT 0",
     ],
 };
 
-const SELECT_RUN: &str = "SELECT generation, owner, source, lease_until_ms, begun, continued, settled, entries, \
-    checkpoint, ending FROM runs WHERE id = ?";
+pub(super) const RUN_COLUMNS: &str = "generation, owner, source, lease_until_ms, begun, continued, settled, entries, \
+    checkpoint, ending, turns_digest, pruned";
+/// The endings that need nobody. Any other, a damaged one too, leaves its run unresolved.
+pub(super) const SETTLED: &str = "('answered', 'provider_refused', 'unreachable', 'storage_failure', 'revoked', \
+    'lease_lost', 'deadline', 'cancelled', 'resolved')";
 /// JSON can make a byte six bytes long.
 const PAGE_BYTES: i64 = MAX_BODY as i64 / 8;
 
 pub(super) async fn apply(tx: &Tx, id: &Id, write: &Write, now_ms: i64) -> Result<Answer, Error> {
     let receipt = Receipt::of(id, write.generation, &write.request, &write.change);
-    let before = tx.lock(SELECT_RUN, params![id]).await?.as_ref().map(run_of).transpose()?;
+    let before = tx.lock(&select_run(), params![id]).await?.as_ref().map(run_of).transpose()?;
     let exists = before.is_some();
     let mut run = match rules::decide(before, write.generation, &write.change, now_ms) {
         Ok(run) => run,
@@ -51,7 +57,8 @@ pub(super) async fn apply(tx: &Tx, id: &Id, write: &Write, now_ms: i64) -> Resul
             tx.execute("INSERT INTO run_entries VALUES (?, ?, ?, ?, ?, ?)", values).await?;
         }
     }
-    save(tx, id, &run, exists).await?;
+    run.turns_digest = run.turns_digest.or_else(|| write.turns_digest.clone());
+    save(tx, id, &run, exists, now_ms).await?;
     Ok(Answer::Applied(receipt))
 }
 
@@ -72,17 +79,18 @@ async fn not_applied(tx: &Tx, wanted: Receipt, reason: Refusal) -> Result<Answer
     })
 }
 
-async fn save(tx: &Tx, id: &Id, run: &RunState, exists: bool) -> Result<(), Error> {
+async fn save(tx: &Tx, id: &Id, run: &RunState, exists: bool, now_ms: i64) -> Result<(), Error> {
     // Of two first claims, the second breaks the primary key here and rolls back with its receipt.
     let sql = if exists {
         "UPDATE runs SET generation = ?, owner = ?, source = ?, lease_until_ms = ?, begun = ?, continued = ?, \
-         settled = ?, entries = ?, checkpoint = ?, ending = ? WHERE id = ?"
+         settled = ?, entries = ?, checkpoint = ?, ending = ?, turns_digest = ?, ended_ms = ? WHERE id = ?"
     } else {
         "INSERT INTO runs (generation, owner, source, lease_until_ms, begun, continued, settled, entries, checkpoint, \
-         ending, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+         ending, turns_digest, ended_ms, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     };
     let mut values = params![run.generation, &run.owner, &run.source, run.lease_until_ms, run.begun, run.continued];
-    values.extend(params![run.settled, run.entries, run.checkpoint, run.ending.map(|end| end.to_string()), id]);
+    values.extend(params![run.settled, run.entries, run.checkpoint, run.ending.map(|end| end.to_string())]);
+    values.extend(params![run.turns_digest.as_ref(), run.ending.map(|_| now_ms), id]);
     tx.execute(sql, values).await.map(drop)
 }
 
@@ -105,10 +113,14 @@ pub(super) async fn receipt(tx: &Tx, run: &Id, request: &Id) -> Result<Option<An
 }
 
 pub(super) async fn state(tx: &Tx, id: &Id) -> Result<Option<RunState>, Error> {
-    tx.optional(SELECT_RUN, params![id]).await?.as_ref().map(run_of).transpose()
+    tx.optional(&select_run(), params![id]).await?.as_ref().map(run_of).transpose()
 }
 
-fn run_of(row: &Row) -> Result<RunState, Error> {
+fn select_run() -> String {
+    format!("SELECT {RUN_COLUMNS} FROM runs WHERE id = ?")
+}
+
+pub(super) fn run_of(row: &Row) -> Result<RunState, Error> {
     let unknown = || Error::NotCommitted("a run has an ending that this version does not know".into());
     Ok(RunState {
         generation: row.get(0)?,
@@ -121,6 +133,8 @@ fn run_of(row: &Row) -> Result<RunState, Error> {
         entries: row.get(7)?,
         checkpoint: row.get(8)?,
         ending: row.get::<Option<String>>(9)?.map(|name| Ending::parse(&name).ok_or_else(unknown)).transpose()?,
+        turns_digest: row.get(10)?,
+        pruned: row.get::<i64>(11)? != 0,
     })
 }
 
@@ -129,17 +143,21 @@ pub(super) async fn entries(tx: &Tx, run: &Id, after: i64) -> Result<Vec<Entry>,
     let sql = "SELECT position, size FROM run_entries WHERE run = ? AND position > ? ORDER BY position LIMIT ?";
     let (mut last, mut bytes) = (after, 0);
     for row in tx.all(sql, params![run, after, MAX_ITEMS as i64]).await? {
-        bytes += row.get::<i64>(1)?;
+        bytes = row.get::<i64>(1).unwrap_or(PAGE_BYTES).saturating_add(bytes);
         if bytes > PAGE_BYTES && last > after {
             break;
         }
         last = row.get(0)?;
     }
-    let sql = "SELECT position, name, content FROM run_entries WHERE run = ? AND position > ? AND position <= ? \
+    let sql = "SELECT position, name, content, size FROM run_entries WHERE run = ? AND position > ? AND position <= ? \
         ORDER BY position";
     let entry = |row: &Row| {
-        let content = String::from_utf8_lossy(&row.get::<Vec<u8>>(2)?).into_owned();
-        Ok(Entry { position: row.get(0)?, name: row.get(1)?, content })
+        let content = row.get::<Vec<u8>>(2).ok().filter(|bytes| row.get(3) == Ok(bytes.len() as i64));
+        let content = content.and_then(|bytes| String::from_utf8(bytes).ok());
+        let name = row.get(1);
+        let damaged = content.is_none() || name.is_err();
+        let content = content.filter(|_| !damaged).unwrap_or_default();
+        Ok(Entry { position: row.get(0)?, name: name.unwrap_or_default(), content, damaged })
     };
     tx.all(sql, params![run, after, last]).await?.iter().map(entry).collect()
 }
@@ -161,8 +179,8 @@ pub(super) async fn grant(tx: &Tx, source: &Id, allowed: bool) -> Result<(), Err
 
 pub(super) async fn registry(tx: &Tx) -> Result<Registry, Error> {
     let runs = tx.one("SELECT COUNT(*) FROM runs", params![]).await?.get(0)?;
-    let sql = "SELECT id FROM runs WHERE ending IS NULL OR ending = 'in_doubt' ORDER BY id LIMIT ?";
-    let rows = tx.all(sql, params![MAX_ITEMS as i64]).await?;
-    let unresolved = rows.iter().map(|row| Id::read(row, 0)).collect::<Result<_, _>>()?;
+    let sql = format!("SELECT id FROM runs WHERE ending IS NULL OR ending NOT IN {SETTLED} ORDER BY id LIMIT ?");
+    let rows = tx.all(&sql, params![MAX_ITEMS as i64]).await?;
+    let unresolved = rows.iter().map(|row| Id::salvage(row, 0)).collect();
     Ok(Registry { format: REGISTRY_FORMAT, runs, empty: runs == 0, unresolved })
 }

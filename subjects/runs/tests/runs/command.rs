@@ -8,14 +8,15 @@ use serde_json::json;
 
 use crate::serve;
 
-fn runs(folder: &Path, arguments: &str) -> Command {
+pub fn runs(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_runs"));
     command.args(arguments.split(' ')).current_dir(folder).env_clear().env("GATE_KEY", "sixteen bytes or more");
+    command.env("HOME", folder);
     command
 }
 
 /// The exit code, and all that was printed.
-fn outcome(command: &mut Command) -> (i32, String) {
+pub fn outcome(command: &mut Command) -> (i32, String) {
     let said = tempfile::NamedTempFile::new().unwrap();
     let command = command.stdout(said.as_file().try_clone().unwrap()).stderr(said.as_file().try_clone().unwrap());
     let mut process = Process(command.spawn().unwrap());
@@ -35,10 +36,10 @@ fn wait_for<T>(mut event: impl FnMut() -> Option<T>) -> T {
 }
 
 /// Killed when dropped.
-struct Process(Child);
+pub struct Process(Child);
 
 /// The service, and its URL.
-fn start(mut command: Command) -> (Process, String) {
+pub fn start(mut command: Command) -> (Process, String) {
     let said = tempfile::NamedTempFile::new().unwrap();
     let service = Process(command.args(["--port", "0"]).stderr(said.reopen().unwrap()).spawn().unwrap());
     let line = wait_for(|| std::fs::read_to_string(&said).ok().filter(|line| line.ends_with('\n')));
@@ -60,7 +61,7 @@ async fn a_run_goes_through_the_gate_once_and_only_while_its_source_is_allowed()
         "hello"
     };
     let provider = serve(Router::new().route("/v1", post(answer))).await;
-    let (_store, store) = start(runs(folder.path(), "store"));
+    let (_store, store) = start(runs(folder.path(), "store --database sqlite:runs.db"));
     let (_gate, gate) = start(runs(folder.path(), &format!("gate --store {store} --provider {provider}/v1")));
     let run = |arguments: &str| outcome(runs(folder.path(), arguments).env("STORE_URL", &store).env("GATE_URL", &gate));
 
@@ -76,9 +77,9 @@ async fn a_run_goes_through_the_gate_once_and_only_while_its_source_is_allowed()
 
     assert_eq!(run("claim c --source inbox --owner me"), (0, "1\n".into()));
     assert_eq!(run("append c row --generation 1 --request first").0, 0);
-    let (code, said) = run("preflight --journal sqlite:runs-journal.db");
+    let (code, said) = run("preflight");
     assert!(code == 1 && said.contains("run `c` is unresolved"), "{said}");
-    assert_eq!([run("resolve c").0, run("preflight --journal sqlite:runs-journal.db").0], [0, 0]);
+    assert_eq!([run("resolve c").0, run("preflight").0], [0, 0]);
 }
 
 #[test]

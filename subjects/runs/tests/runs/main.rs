@@ -2,8 +2,11 @@
 
 mod client;
 mod command;
+mod operator;
 mod preflight;
 mod store;
+#[path = "../../../http/tests/support/tls.rs"]
+mod tls;
 mod turns;
 
 use std::time::Duration;

@@ -1,11 +1,15 @@
 //! The command line.
 
-use std::{net::IpAddr, time::Duration};
+use std::{fs::File, io::Read, net::IpAddr, time::Duration};
 
 use clap::{Args, Parser};
 use subject_runs::{Endpoint, Id};
 
+const MAX_TURN_BYTES: u64 = 16 << 20;
+
 /// Keeps the state of long runs, and sends each of their turns to a model provider at most once.
+///
+/// With STORE_TOKEN set, the store demands that token and the other commands send it.
 ///
 /// Exit codes: 0 done, 1 failed (nothing takes effect), 2 bad usage or set-up, 3 unknown.
 #[derive(Parser)]
@@ -13,9 +17,8 @@ use subject_runs::{Endpoint, Id};
 pub enum Command {
     /// Serve the run store
     Store {
-        /// sqlite:FILE, postgres://... or mysql://...
-        #[arg(long, env = "DATABASE_URL", hide_env_values = true, default_value = "sqlite:runs.db")]
-        database: String,
+        #[command(flatten)]
+        database: Database,
         #[command(flatten)]
         listen: Listen,
     },
@@ -24,7 +27,7 @@ pub enum Command {
         #[command(flatten)]
         store: StoreUrl,
         /// Where each turn is posted
-        #[arg(long, env = "PROVIDER_URL", value_parser = plain_url)]
+        #[arg(long, env = "PROVIDER_URL")]
         provider: Endpoint,
         #[command(flatten)]
         listen: Listen,
@@ -66,13 +69,36 @@ pub enum Command {
     Preflight {
         #[command(flatten)]
         store: StoreUrl,
-        /// A worker's journal; repeat it for each worker
-        #[arg(long = "journal", env = "JOURNAL_URL", hide_env_values = true, required = true)]
+        /// A worker's journal, in place of the default one; repeat it for each worker
+        #[arg(long = "journal", env = "JOURNAL_URL", hide_env_values = true)]
         journals: Vec<String>,
         /// Accept a journal that has no write at all
         #[arg(long)]
         allow_empty: bool,
     },
+    /// Print the runs and the writes that need a person, one JSON object a line
+    Attention {
+        #[command(flatten)]
+        store: StoreUrl,
+        /// A worker's journal, in place of the default one; repeat it for each worker
+        #[arg(long = "journal", env = "JOURNAL_URL", hide_env_values = true)]
+        journals: Vec<String>,
+    },
+    /// Delete the logs of runs that ended long ago; the runs stay ended, and are never sent again
+    Prune {
+        #[command(flatten)]
+        database: Database,
+        /// Such as 30d
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Duration,
+    },
+}
+
+#[derive(Args)]
+pub struct Database {
+    /// sqlite:FILE, postgres://... or mysql://...; the variable keeps a password out of the list of processes
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
+    pub database: Option<String>,
 }
 
 #[derive(Args)]
@@ -86,7 +112,7 @@ pub struct Listen {
 #[derive(Args)]
 pub struct StoreUrl {
     /// The store service
-    #[arg(long = "store", env = "STORE_URL", value_parser = plain_url)]
+    #[arg(long = "store", env = "STORE_URL")]
     pub url: Endpoint,
 }
 
@@ -108,9 +134,10 @@ pub struct Reader {
 pub struct Writer {
     #[command(flatten)]
     pub store: StoreUrl,
-    /// Where this machine notes its writes: sqlite:FILE, postgres://... or mysql://...
-    #[arg(long, env = "JOURNAL_URL", hide_env_values = true, default_value = "sqlite:runs-journal.db")]
-    pub journal: String,
+    /// Where this machine notes its writes: sqlite:FILE, postgres://... or mysql://... [default: a file in
+    /// ~/.local/state/runs]
+    #[arg(long, env = "JOURNAL_URL", hide_env_values = true)]
+    pub journal: Option<String>,
 }
 
 #[derive(Args)]
@@ -133,25 +160,29 @@ pub struct Claim {
 pub struct Work {
     #[command(flatten)]
     pub claim: Claim,
-    /// The JSON body of one request to the provider; repeat it for each turn
+    /// The JSON body of one request to the provider, or @FILE to keep it out of the list of processes; repeat it for
+    /// each turn
     #[arg(long = "turn", required = true, value_parser = json)]
     pub turns: Vec<String>,
     /// The gate
-    #[arg(long, env = "GATE_URL", value_parser = plain_url)]
+    #[arg(long, env = "GATE_URL")]
     pub gate: Endpoint,
     /// Send no turn later than this
     #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
     pub deadline: Duration,
 }
 
-fn json(text: &str) -> Result<String, serde_json::Error> {
-    let text = text.trim_start_matches('\u{feff}');
-    serde_json::from_str::<serde::de::IgnoredAny>(text).map(|_| text.to_owned())
-}
-
-fn plain_url(text: &str) -> Result<Endpoint, String> {
-    if text.trim_start().to_lowercase().starts_with("https:") {
-        return Err("this program speaks no TLS; put a local proxy in front, and give its http:// URL".into());
+fn json(argument: &str) -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
+    let mut text = String::new();
+    match argument.strip_prefix('@') {
+        Some(path) => _ = File::open(path)?.take(MAX_TURN_BYTES + 1).read_to_string(&mut text)?,
+        None => text.push_str(argument),
     }
-    text.parse().map_err(|error: subject_runs::InvalidUrl| error.to_string())
+    // As a JSON string it goes to the gate, which takes no more than this. Too long a turn would end in doubt.
+    if serde_json::to_string(&text)?.len() as u64 > MAX_TURN_BYTES - 4096 {
+        return Err("a turn must be under 16 MiB".into());
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str::<serde::de::IgnoredAny>(text)?;
+    Ok(text.to_owned())
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, process::ExitCode};
 
-use subject_runs::{Ending, WriteError};
+use subject_runs::{Ending, GrantError, Stopped, WriteError};
 
 /// Why the command did not end with 0.
 pub struct Exit {
@@ -43,6 +43,21 @@ impl Exit {
     pub fn report(self) -> ExitCode {
         eprintln!("runs: {}", self.message);
         self.code.into()
+    }
+}
+
+impl From<GrantError> for Exit {
+    fn from(error: GrantError) -> Self {
+        match error {
+            GrantError::NotSent(_) => Self::failed(error),
+            GrantError::Unknown(_) => Self::unknown(error),
+        }
+    }
+}
+
+impl From<Stopped> for Exit {
+    fn from(error: Stopped) -> Self {
+        if error == Stopped::Conflict { Self::usage(error) } else { Self::unknown(error) }
     }
 }
 

@@ -1,19 +1,19 @@
 //! The `runs` command.
 
 mod arguments;
+mod databases;
 mod exit;
+mod operator;
 mod serve;
 
 use std::{env, io::Write as _, process::ExitCode};
 
-use arguments::{Claim, Command, Reader, StoreUrl, Work, Writer};
+use arguments::{Claim, Command, StoreUrl, Work, Writer};
 use clap::Parser;
 use exit::Exit;
 use subject_runs::{
-    Assignment, Batch, Change, Client, Clock, Ending, Id, JOURNAL_SCHEMA, Journal, Key, Owner, Remote, RunState, Turn,
-    Worker, preflight,
+    Assignment, Batch, Change, Client, Clock, Ending, Id, Key, Owner, Remote, RunState, Token, Turn, Worker,
 };
-use subject_store::Store;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -22,10 +22,10 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<(), Exit> {
     match command {
-        Command::Store { database, listen } => serve::store(&database, &listen).await,
-        Command::Gate { store, provider, listen } => serve::gate(remote(&store), provider, key()?, &listen).await,
-        Command::Allow(it) => remote(&it.store).grant(&it.source, true).await.map_err(Exit::unknown),
-        Command::Revoke(it) => remote(&it.store).grant(&it.source, false).await.map_err(Exit::unknown),
+        Command::Store { database, listen } => serve::store(database.url()?, token()?, &listen).await,
+        Command::Gate { store, provider, listen } => serve::gate(remote(&store)?, provider, key()?, &listen).await,
+        Command::Allow(it) => remote(&it.store)?.grant(&it.source, true).await.map_err(Exit::from),
+        Command::Revoke(it) => remote(&it.store)?.grant(&it.source, false).await.map_err(Exit::from),
         Command::Work(it) => work(it).await,
         Command::Claim(it) => claim(it).await,
         Command::Append { run, rows, generation, request, writer } => {
@@ -33,13 +33,18 @@ async fn run(command: Command) -> Result<(), Exit> {
             Ok(client(&writer).await?.write_or_close(&Owner { run, generation }, &request, change).await?)
         }
         Command::State(it) => print(&state(&it.store, &it.run).await?),
-        Command::Log(it) => log(it).await,
-        Command::Close(writer) => Ok(client(&writer).await?.close_all(None).await?),
+        Command::Log(it) => operator::log(it).await,
+        Command::Close(writer) => {
+            let client = Client::new(remote(&writer.store)?, writer.existing_journal().await?, Clock::system());
+            Ok(client.close_all(None).await?)
+        }
         Command::Resolve { run, writer } => {
             let owner = Owner { generation: state(&writer.store, &run).await?.generation, run };
             Ok(client(&writer).await?.write_or_close(&owner, &fresh_id()?, Change::End(Ending::Resolved)).await?)
         }
-        Command::Preflight { store, journals, allow_empty } => check(&store, &journals, allow_empty).await,
+        Command::Preflight { store, journals, allow_empty } => operator::check(&store, journals, allow_empty).await,
+        Command::Attention { store, journals } => operator::attention(&store, journals).await,
+        Command::Prune { database, older_than } => operator::prune(&database, older_than).await,
     }
 }
 
@@ -49,7 +54,7 @@ async fn work(Work { claim, turns, gate, deadline }: Work) -> Result<(), Exit> {
     let worker = Worker { client, http, gate, key, name: claim.owner, instance: random()? };
     let turns = turns.into_iter().map(|context| Turn { context, effects: Batch::default() }).collect();
     let job = Assignment { run: claim.run, source: claim.source, turns, lease: claim.lease, deadline };
-    let ending = worker.work(&job, cancelled).await.map_err(Exit::unknown)?;
+    let ending = worker.work(&job, cancelled).await?;
     print(&ending)?;
     Exit::of_ending(ending)
 }
@@ -57,50 +62,33 @@ async fn work(Work { claim, turns, gate, deadline }: Work) -> Result<(), Exit> {
 async fn claim(Claim { run, source, owner, lease, writer }: Claim) -> Result<(), Exit> {
     let client = client(&writer).await?;
     client.close_all(Some(&run)).await?;
-    let seen = remote(&writer.store).state(&run).await.map_err(Exit::failed)?;
+    let seen = remote(&writer.store)?.state(&run).await.map_err(Exit::failed)?;
     let generation = seen.map_or(0, |run| run.generation) + 1;
     let change = Change::Claim { owner, source, lease_ms: i64::try_from(lease.as_millis()).unwrap_or(i64::MAX) };
     client.write_or_close(&Owner { run, generation }, &fresh_id()?, change).await?;
     print(&generation)
 }
 
-async fn log(Reader { run, store }: Reader) -> Result<(), Exit> {
-    let (length, store, mut after) = (state(&store, &run).await?.entries, remote(&store), 0);
-    while after < length {
-        let page = store.entries(&run, after).await.map_err(Exit::failed)?;
-        page.iter().try_for_each(print)?;
-        let last = page.last().map(|entry| entry.position).filter(|last| *last > after);
-        after = last.ok_or_else(|| Exit::failed("the store's log ends before its stated length"))?;
-    }
-    Ok(())
-}
-
-async fn check(store: &StoreUrl, urls: &[String], allow_empty: bool) -> Result<(), Exit> {
-    let mut journals = Vec::new();
-    for url in urls {
-        journals.push(journal(url).await?);
-    }
-    let obstacles: Vec<_> = preflight(&remote(store), &journals, allow_empty).await;
-    let lines: Vec<_> = obstacles.iter().map(ToString::to_string).collect();
-    if lines.is_empty() { Ok(()) } else { Err(Exit::failed(format!("do not deploy:\n  {}", lines.join("\n  ")))) }
-}
-
 async fn state(store: &StoreUrl, run: &Id) -> Result<RunState, Exit> {
-    let state = remote(store).state(run).await.map_err(Exit::failed)?;
+    let state = remote(store)?.state(run).await.map_err(Exit::failed)?;
     state.ok_or_else(|| Exit::failed(format!("there is no run `{run}`")))
 }
 
-fn remote(store: &StoreUrl) -> Remote {
-    Remote::new(subject_http::Client::tcp(), store.url.clone())
-}
-
-async fn journal(url: &str) -> Result<Journal, Exit> {
-    let opened = Store::open(url, &JOURNAL_SCHEMA).await;
-    opened.map(Journal::new).map_err(|error| Exit::usage(format!("the journal: {error}")))
+fn remote(store: &StoreUrl) -> Result<Remote, Exit> {
+    let remote = Remote::new(subject_http::Client::tcp(), store.url.clone());
+    Ok(match token()? {
+        Some(token) => remote.with_token(token),
+        None => remote,
+    })
 }
 
 async fn client(writer: &Writer) -> Result<Client, Exit> {
-    Ok(Client::new(remote(&writer.store), journal(&writer.journal).await?, Clock::system()))
+    Ok(Client::new(remote(&writer.store)?, writer.journal().await?, Clock::system()))
+}
+
+fn token() -> Result<Option<Token>, Exit> {
+    let secret = env::var_os("STORE_TOKEN");
+    secret.map(|secret| Token::new(secret.to_string_lossy().trim())).transpose().map_err(Exit::usage)
 }
 
 /// The key has no flag, because any user of the machine can read a command line.

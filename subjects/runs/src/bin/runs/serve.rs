@@ -3,7 +3,7 @@
 use std::{env, time::Duration};
 
 use axum::{Router, http::HeaderValue, serve::ListenerExt};
-use subject_runs::{Clock, Endpoint, Gate, Key, Provider, Remote, STORE_SCHEMA, store_service};
+use subject_runs::{Clock, Endpoint, Gate, Key, Provider, Remote, STORE_SCHEMA, Token, store_service};
 use subject_store::Store;
 use tokio::{
     net::TcpListener,
@@ -15,9 +15,13 @@ use crate::{arguments::Listen, exit::Exit};
 /// Longer than any one request, so only a peer that never finishes its request is cut off.
 const DRAIN: Duration = Duration::from_secs(140);
 
-pub async fn store(database: &str, listen: &Listen) -> Result<(), Exit> {
+pub async fn store(database: &str, token: Option<Token>, listen: &Listen) -> Result<(), Exit> {
     let store = Store::open(database, &STORE_SCHEMA).await.map_err(Exit::usage)?;
-    serve(store_service(store, Clock::system()), listen).await
+    let routes = store_service(store, Clock::system());
+    match token {
+        Some(token) => serve(token.guard(routes), listen).await,
+        None => serve(routes, listen).await,
+    }
 }
 
 pub async fn gate(store: Remote, url: Endpoint, key: Key, listen: &Listen) -> Result<(), Exit> {
