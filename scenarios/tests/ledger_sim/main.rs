@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod exploration;
+mod refused;
 mod settling;
 mod unknown;
 mod world;

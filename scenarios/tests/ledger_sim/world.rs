@@ -130,8 +130,12 @@ pub fn endpoint(url: &str) -> Endpoint {
 }
 
 pub fn ledger(shop: &Shop) -> Ledger {
+    ledger_with(shop, simulated::client(shop))
+}
+
+pub fn ledger_with(shop: &Shop, client: subject_http::Client) -> Ledger {
     let (store, clock) = (simulated::store(shop, &shop.state().store), shop.clone());
-    Ledger::new(store, simulated::client(shop)).with_timeout(TIMEOUT).with_clock(move || UNIX_EPOCH + clock.elapsed())
+    Ledger::new(store, client).with_timeout(TIMEOUT).with_clock(move || UNIX_EPOCH + clock.elapsed())
 }
 
 pub async fn call(shop: Shop, provider: Provider) -> Exit {
@@ -145,6 +149,7 @@ pub fn hear(shop: &Shop, answer: Result<Outcome, Error>) -> Exit {
             diagnostics.iter().fold(record.state.as_str().to_owned(), |line, next| format!("{line}, {next}"))
         }
         Err(Error::Store(diagnostic)) => diagnostic.to_string(),
+        Err(Error::NotSent(diagnostic)) => format!("not sent, {diagnostic}"),
         Err(refusal) => format!("{refusal:?}"),
     };
     shop.state().tell(line.clone());

@@ -1,6 +1,11 @@
 //! The subjects' store behaves the same on SQLite, Postgres and MySQL.
 
 mod migrations;
+mod opening;
+mod stored;
+#[allow(dead_code, reason = "the servers speak TLS themselves")]
+#[path = "../../../subjects/http/tests/support/tls.rs"]
+mod tls;
 mod transactions;
 
 /// Makes one test for each database from a function that takes a URL.

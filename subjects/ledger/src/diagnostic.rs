@@ -44,6 +44,7 @@ closed_list! {
         Lookup = "lookup",
         Read = "read",
         Resolve = "resolve",
+        Prune = "prune",
     }
 }
 
@@ -52,7 +53,10 @@ closed_list! {
     Category {
         Timeout = "timeout",
         Cancelled = "cancelled",
+        /// No connection could be made, or the server's program could not be started.
         Unreachable = "unreachable",
+        /// The TLS handshake was refused, as a rule because of the server's certificate.
+        Untrusted = "untrusted",
         /// The connection ended before the whole response had come.
         Lost = "lost",
         /// Status 408, 429 or 5xx.
@@ -85,6 +89,11 @@ impl Stage {
 }
 
 impl Category {
+    /// Whether this proves that the other side saw nothing of the request.
+    pub(crate) fn is_unsent(self) -> bool {
+        matches!(self, Self::Unreachable | Self::Untrusted)
+    }
+
     /// `Ok` for a success.
     pub(crate) fn check_status(status: subject_http::http::StatusCode) -> Result<(), Self> {
         match status.as_u16() {
@@ -100,7 +109,8 @@ impl Category {
 impl From<subject_http::Error> for Category {
     fn from(error: subject_http::Error) -> Self {
         match error {
-            subject_http::Error::NotSent | subject_http::Error::Untrusted => Self::Unreachable,
+            subject_http::Error::NotSent => Self::Unreachable,
+            subject_http::Error::Untrusted => Self::Untrusted,
             subject_http::Error::NoResponse | subject_http::Error::Cut => Self::Lost,
             subject_http::Error::TooLarge => Self::TooLarge,
         }

@@ -7,8 +7,15 @@ use crate::{Diagnostic, Stage};
 pub enum Error {
     #[error("the store failed ({0}); it is safe to ask again with the same id")]
     Store(Diagnostic),
+    #[error("nothing was sent ({0}), and the id is still free")]
+    NotSent(Diagnostic),
     #[error("this id belongs to a call with other arguments; give a new call a new id")]
     Conflict,
+    #[error(
+        "this id belongs to a call that an earlier version sent with its numbers rounded; \
+         see what the provider got before you give this one a new id"
+    )]
+    Rounded,
     #[error("no call has this id")]
     NoSuchCall,
     #[error("the stored call is damaged or does not match its digest; restore it from a backup")]

@@ -69,7 +69,9 @@ impl Ledger {
         request: &Request,
         cancel: impl Future<Output = ()>,
     ) -> Result<Outcome, Error> {
-        let (deadline, now) = (Instant::now() + self.timeout, (self.clock)());
+        let deadline = Instant::now() + self.timeout;
+        let now = (self.clock)();
+        let request = &request.with_request_id(id, millis(now));
         let admission = table::admit(&self.store, id, request, millis(now), millis(now + self.timeout)).await?;
         let intent = match admission {
             Admission::First(intent) => intent,
@@ -85,6 +87,13 @@ impl Ledger {
             answer = session.exchange() => answer,
         };
         let answer = answer.map_err(|category| session.stage().failed(category));
+        if let Err(diagnostic) = answer
+            && diagnostic.category.is_unsent()
+        {
+            let outcome = self.release(intent, diagnostic).await;
+            session.close().await;
+            return outcome;
+        }
 
         // The answer is stored before cleanup starts, so nothing that happens to the cleanup can reach it.
         let mut outcome = self.settle(intent, answer).await;
@@ -92,10 +101,19 @@ impl Ledger {
         Ok(outcome)
     }
 
+    /// Nothing more is written after this: once the release may have landed, the id may be another caller's.
+    async fn release(&self, intent: Record, cause: Diagnostic) -> Result<Outcome, Error> {
+        match table::release(&self.store, &intent.id).await {
+            Ok(true) => Err(Error::NotSent(cause)),
+            Ok(false) => Ok(Outcome { record: self.get(&intent.id).await?, diagnostics: vec![cause] }),
+            Err(error) => Ok(Outcome { record: intent, diagnostics: vec![cause, Stage::Receipt.failed(error)] }),
+        }
+    }
+
     async fn settle(&self, intent: Record, answer: Result<Answer, Diagnostic>) -> Outcome {
         let mut diagnostics = Vec::new();
         let stored = match answer {
-            Ok(answer) => table::keep_result(&self.store, &intent.id, answer, false).await,
+            Ok(answer) => table::keep_result(&self.store, &intent.id, answer, false, self.now_ms()).await,
             Err(diagnostic) => {
                 diagnostics.push(diagnostic);
                 table::keep_diagnostic(&self.store, &intent.id, diagnostic).await
@@ -119,7 +137,7 @@ impl Ledger {
         }
         let category = match self.look_up(&lookup.request).await {
             Ok(answer) if lookup.matches(&answer.body) => {
-                let record = table::keep_result(&self.store, id, answer, true).await?;
+                let record = table::keep_result(&self.store, id, answer, true, self.now_ms()).await?;
                 return Ok(Outcome { record, diagnostics: Vec::new() });
             }
             Ok(_) => Category::Mismatch,
@@ -149,14 +167,34 @@ impl Ledger {
         table::get(&self.store, id).await
     }
 
-    /// Up to `limit` unknown calls in the order of their ids, starting after `after`. Calls in flight are among them.
+    /// Up to `limit` unknown calls in the order of their ids, starting after `after`. Calls in flight are among them,
+    /// and so are [damaged](Record::damaged) rows that may be unknown calls.
     pub async fn unknown(&self, after: Option<&CallId>, limit: u32) -> Result<Vec<Record>, Error> {
         table::unknown(&self.store, after, limit).await
     }
 
     /// Settles an unknown call on an operator's word, once. Sending the same resolution again changes nothing.
     pub async fn resolve(&self, id: &CallId, resolution: Resolution) -> Result<Record, Error> {
-        table::resolve(&self.store, id, resolution, millis((self.clock)())).await
+        table::resolve(&self.store, id, resolution, self.now_ms()).await
+    }
+
+    /// Deletes the results that were stored at least `age` ago, and says how many. Their calls stay settled, and are
+    /// never sent again.
+    pub async fn prune(&self, age: Duration) -> Result<usize, Error> {
+        let now_ms = self.now_ms();
+        let cutoff_ms = now_ms.saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
+        let mut pruned = 0;
+        let mut after = String::new();
+        loop {
+            let mut ids = table::prune(&self.store, after, cutoff_ms, now_ms).await?;
+            pruned += ids.len();
+            let Some(last) = ids.pop() else { return Ok(pruned) };
+            after = last;
+        }
+    }
+
+    fn now_ms(&self) -> i64 {
+        millis((self.clock)())
     }
 }
 

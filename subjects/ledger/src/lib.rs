@@ -9,7 +9,7 @@
 //! use subject_ledger::{CallId, Endpoint, Ledger, Request, SCHEMA, State};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let store = subject_store::Store::open("sqlite:calls.db", &SCHEMA).await?;
+//! let store = subject_store::Store::open("sqlite:/var/lib/shop/calls.db", &SCHEMA).await?;
 //! let ledger = Ledger::new(store, subject_http::Client::tcp());
 //! let request = Request::tool(Endpoint::new("http://127.0.0.1:8000/mcp")?, "charge", r#"{"order": 42}"#)?;
 //! let outcome = ledger.call(&CallId::new("charge-42")?, &request).await?;
@@ -21,12 +21,15 @@
 
 mod diagnostic;
 mod error;
+mod json;
 mod ledger;
 mod lookup;
 mod mcp;
 mod plain;
 mod record;
 mod request;
+mod row;
+mod server;
 mod session;
 mod table;
 
@@ -35,5 +38,6 @@ pub use error::{Error, Invalid};
 pub use ledger::{Ledger, Outcome};
 pub use lookup::Lookup;
 pub use record::{Record, Resolution, State, Verdict};
-pub use request::{CallId, Endpoint, Request};
+pub use request::{CallId, Request};
+pub use server::{Endpoint, Program, Server};
 pub use table::SCHEMA;

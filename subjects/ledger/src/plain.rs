@@ -38,13 +38,16 @@ pub(crate) fn without_bom(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
+/// A body that ends only because its connection does is whole unless it can be seen not to be.
 fn is_valid(response: &Response<Bytes>) -> bool {
-    let (headers, body) = (response.headers(), response.body());
+    let headers = response.headers();
     let media_type = media_type(headers);
-    if !body.is_empty() && (media_type == "application/json" || media_type.ends_with("+json")) {
-        return serde_json::from_slice::<IgnoredAny>(without_bom(body)).is_ok();
+    if media_type != "application/json" && !media_type.ends_with("+json") {
+        return true;
     }
-    // A body that ends only because the connection does looks the same when it is cut.
+    if !response.body().is_empty() {
+        return serde_json::from_slice::<IgnoredAny>(without_bom(response.body())).is_ok();
+    }
     response.status() == StatusCode::NO_CONTENT
         || headers.contains_key(header::CONTENT_LENGTH)
         || headers.contains_key(header::TRANSFER_ENCODING)
@@ -60,8 +63,9 @@ mod tests {
     }
 
     #[test]
-    fn a_body_with_no_length_is_valid_only_if_it_is_whole_json() {
-        assert!(!valid(&[], "half a recei"));
+    fn a_body_that_says_that_it_is_json_must_be_whole_json() {
+        assert!(!valid(&[("content-type", "application/json")], ""));
+        assert!(valid(&[("content-type", "application/json"), ("content-length", "0")], ""));
         assert!(valid(&[("content-length", "7")], "receipt"));
         assert!(valid(&[("content-type", "Application/JSON; charset=utf-8")], "\u{feff}{}"));
         assert!(!valid(&[("content-type", "application/ld+json"), ("content-length", "5")], r#"{"id""#));

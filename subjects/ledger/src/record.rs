@@ -37,14 +37,48 @@ pub struct Record {
     pub state: State,
     /// Milliseconds since 1970.
     pub created_ms: i64,
+    /// When its caller stops waiting. It was sent between these two times, if at all.
+    pub deadline_ms: i64,
+    /// See [`Server::provider`](crate::Server::provider). The first schema's rows have none.
+    pub provider: Option<String>,
+    /// What was sent as the header `X-Request-Id`, and to an MCP server as `ledger/request-id` in `_meta`.
+    pub request_id: Option<String>,
+    /// See [`Request::reference`](crate::Request::reference).
+    pub reference: Option<String>,
     /// The body of an HTTP response, or an MCP result as JSON. It has been checked against its digest.
     #[serde(skip)]
     pub result: Option<Bytes>,
     /// Whether the result is the answer to a lookup, and not to the call itself.
     pub reconciled: bool,
+    /// Whether it had a result, which has been deleted for its age.
+    pub pruned: bool,
+    /// Only in the list of unknown calls: the row is damaged, and this is what could be read of it.
+    pub damaged: bool,
     /// Why the caller gave up, if it lived to say so.
     pub diagnostic: Option<Diagnostic>,
     pub resolution: Option<Resolution>,
+}
+
+impl Record {
+    /// A call of which only the id is known.
+    pub(crate) fn unknown(id: CallId) -> Self {
+        Self {
+            id,
+            operation: String::new(),
+            state: State::Unknown,
+            created_ms: 0,
+            deadline_ms: 0,
+            provider: None,
+            request_id: None,
+            reference: None,
+            result: None,
+            reconciled: false,
+            pruned: false,
+            damaged: false,
+            diagnostic: None,
+            resolution: None,
+        }
+    }
 }
 
 /// An operator's word on an unknown call.

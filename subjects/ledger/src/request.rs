@@ -1,18 +1,19 @@
 //! What to call, checked before any intent is stored.
 
+use std::sync::Arc;
+
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Value, value::RawValue};
 use sha2::{Digest, Sha256};
 use subject_http::{
     Bytes,
-    http::{HeaderMap, HeaderName, HeaderValue, Method, Uri},
+    http::{HeaderName, Method},
 };
 use subject_store::MAX_KEY_CHARS;
 
-use crate::Invalid;
+use crate::{Endpoint, Invalid, Server, json};
 
-/// Headers that frame a request or belong to an MCP session.
-const RESERVED_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "mcp-session-id", "mcp-protocol-version"];
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// The caller's name for one effect. Derive it from the work, so that it is the same after a restart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -20,10 +21,15 @@ pub struct CallId(String);
 
 impl CallId {
     pub fn new(id: &str) -> Result<Self, Invalid> {
-        if !(1..=MAX_KEY_CHARS).contains(&id.chars().count()) || id.contains(char::is_control) {
+        if !is_label(id) {
             return Err(Invalid("a call id has 1 to 191 characters, and no control character"));
         }
         Ok(Self(id.to_owned()))
+    }
+
+    /// The id of a damaged row, which need not be valid.
+    pub(crate) fn damaged(id: String) -> Self {
+        Self(id)
     }
 
     pub fn as_str(&self) -> &str {
@@ -31,100 +37,128 @@ impl CallId {
     }
 }
 
-/// A URL, and the headers that go with every request to it. It has no `Debug`, since both may hold credentials.
-#[derive(Clone)]
-pub struct Endpoint {
-    pub(crate) uri: Uri,
-    pub(crate) headers: HeaderMap,
-}
-
-impl Endpoint {
-    pub fn new(url: &str) -> Result<Self, Invalid> {
-        let unusable = Invalid("a URL starts with http:// or https:// and a host, and has its spaces escaped");
-        let uri: Uri = url.parse().map_err(|_| unusable)?;
-        let (Some("http" | "https"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
-            return Err(unusable);
-        };
-        if authority.as_str().contains('@') {
-            return Err(Invalid("a URL cannot hold a user or password; send an Authorization header"));
-        }
-        Ok(Self { uri, headers: HeaderMap::new() })
-    }
-
-    /// Headers are no part of a call's identity, so that a credential can be renewed between a call and its recovery.
-    pub fn header(mut self, name: &str, value: &str) -> Result<Self, Invalid> {
-        let name = HeaderName::try_from(name).map_err(|_| Invalid("a header's name is one ASCII word"))?;
-        if RESERVED_HEADERS.contains(&name.as_str()) {
-            return Err(Invalid("the ledger sets the framing and MCP session headers itself; leave them out"));
-        }
-        let mut value = HeaderValue::try_from(value).map_err(|_| Invalid("a header's value is one line of text"))?;
-        value.set_sensitive(true);
-        self.headers.try_insert(name, value).map_err(|_| Invalid("there are too many headers"))?;
-        Ok(self)
-    }
+fn is_label(text: &str) -> bool {
+    (1..=MAX_KEY_CHARS).contains(&text.chars().count()) && !text.contains(char::is_control)
 }
 
 /// One call.
 #[derive(Clone)]
 pub struct Request {
-    pub(crate) endpoint: Endpoint,
     pub(crate) action: Action,
+    pub(crate) reference: Option<String>,
+    pub(crate) request_id: Option<String>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Action {
-    Http { method: Method, body: Bytes },
-    Mcp(McpAction),
+    Http { endpoint: Endpoint, method: Method, body: Bytes },
+    Mcp(Server, McpAction),
 }
 
 #[derive(Clone)]
 pub(crate) enum McpAction {
-    Tool { name: String, arguments: Map<String, Value> },
+    Tool { name: String, arguments: Arc<Arguments> },
     Resource { uri: String },
 }
 
+pub(crate) struct Arguments {
+    /// What is sent.
+    pub(crate) written: Box<RawValue>,
+    /// What identifies the call.
+    canonical: String,
+}
+
 impl Request {
+    pub(crate) fn new(action: Action) -> Self {
+        Self { action, reference: None, request_id: None }
+    }
+
     /// A plain HTTP request.
     pub fn http(endpoint: Endpoint, method: &str, body: impl Into<Bytes>) -> Result<Self, Invalid> {
         let method = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE]
             .into_iter()
             .find(|known| known.as_str().eq_ignore_ascii_case(method))
             .ok_or(Invalid("the method is GET, POST, PUT, PATCH or DELETE"))?;
-        Ok(Self { endpoint, action: Action::Http { method, body: body.into() } })
+        Ok(Self::new(Action::Http { endpoint, method, body: body.into() }))
     }
 
-    /// A call to an MCP tool. `arguments` is a JSON object, whose spacing and order of keys do not matter.
-    pub fn tool(endpoint: Endpoint, name: &str, arguments: &str) -> Result<Self, Invalid> {
+    /// A call to an MCP tool. `arguments` is a JSON object, and is sent as it is written. Its spacing and order of keys
+    /// are no part of the call's identity.
+    pub fn tool(server: impl Into<Server>, name: &str, arguments: &str) -> Result<Self, Invalid> {
         if name.is_empty() || name.contains(char::is_control) {
             return Err(Invalid("a tool's name is one line of text"));
         }
-        let mut arguments = serde_json::from_str(arguments.trim_start_matches('\u{feff}')).unwrap_or(Value::Null);
-        arguments.sort_all_objects();
-        let Value::Object(arguments) = arguments else { return Err(Invalid("a tool's arguments are a JSON object")) };
-        Ok(Self { endpoint, action: Action::Mcp(McpAction::Tool { name: name.to_owned(), arguments }) })
+        let unusable = Invalid("a tool's arguments are a JSON object, with no key twice and up to 128 levels");
+        let written = serde_json::from_str::<Box<RawValue>>(arguments.trim_start_matches('\u{feff}'));
+        let written = written.ok().filter(|value| value.get().starts_with('{')).ok_or(unusable)?;
+        let arguments = Arc::new(Arguments { canonical: json::canonical(&written).ok_or(unusable)?, written });
+        Ok(Self::new(Action::Mcp(server.into(), McpAction::Tool { name: name.to_owned(), arguments })))
     }
 
     /// A read of an MCP resource.
-    pub fn resource(endpoint: Endpoint, uri: &str) -> Self {
-        Self { endpoint, action: Action::Mcp(McpAction::Resource { uri: uri.to_owned() }) }
+    pub fn resource(server: impl Into<Server>, uri: &str) -> Self {
+        Self::new(Action::Mcp(server.into(), McpAction::Resource { uri: uri.to_owned() }))
+    }
+
+    /// Words by which an operator can find the call at its provider. They are stored and shown, and are neither sent
+    /// nor part of the call's identity.
+    pub fn reference(self, reference: &str) -> Result<Self, Invalid> {
+        if !is_label(reference) {
+            return Err(Invalid("a reference has 1 to 191 characters, and no control character"));
+        }
+        Ok(Self { reference: Some(reference.to_owned()), ..self })
+    }
+
+    /// The request with an id for the provider's logs, unless the caller has given it one in a header.
+    pub(crate) fn with_request_id(&self, id: &CallId, now_ms: i64) -> Self {
+        let mut request = self.clone();
+        let hash = digest(&[id.as_str().as_bytes(), &now_ms.to_be_bytes()]);
+        let request_id = hash[hash.len() - 32..].to_owned();
+        if let Action::Http { endpoint, .. } | Action::Mcp(Server::Http(endpoint), _) = &mut request.action {
+            if endpoint.headers.contains_key(REQUEST_ID) {
+                return request;
+            }
+            endpoint.headers.extend(request_id.parse().ok().map(|value| (REQUEST_ID, value)));
+        }
+        Self { request_id: Some(request_id), ..request }
     }
 
     /// What an operator is shown. It leaves out URLs and arguments.
     pub(crate) fn operation(&self) -> String {
         match &self.action {
             Action::Http { method, .. } => format!("http {method}"),
-            Action::Mcp(McpAction::Tool { name, .. }) => format!("tool {name}"),
-            Action::Mcp(McpAction::Resource { .. }) => "resource".to_owned(),
+            Action::Mcp(_, McpAction::Tool { name, .. }) => format!("tool {name}"),
+            Action::Mcp(_, McpAction::Resource { .. }) => "resource".to_owned(),
+        }
+    }
+
+    pub(crate) fn provider(&self) -> String {
+        match &self.action {
+            Action::Http { endpoint, .. } => endpoint.provider(),
+            Action::Mcp(server, _) => server.provider(),
         }
     }
 
     pub(crate) fn digest(&self) -> String {
-        let payload = match &self.action {
-            Action::Http { body, .. } => body.clone(),
-            Action::Mcp(McpAction::Tool { arguments, .. }) => Value::Object(arguments.clone()).to_string().into(),
-            Action::Mcp(McpAction::Resource { uri }) => uri.clone().into(),
-        };
-        digest(&[self.endpoint.uri.to_string().as_bytes(), self.operation().as_bytes(), &payload])
+        match &self.action {
+            Action::Http { endpoint, body, .. } => self.digest_of(&endpoint.uri.to_string(), body),
+            Action::Mcp(server, McpAction::Resource { uri }) => self.digest_of(&server.identity(), uri.as_bytes()),
+            Action::Mcp(server, McpAction::Tool { arguments, .. }) => {
+                self.digest_of(&server.identity(), arguments.canonical.as_bytes())
+            }
+        }
+    }
+
+    /// The digest of a tool call with its numbers rounded to 64 bits, which is what the first schema's rows hold.
+    pub(crate) fn rounded_digest(&self) -> Option<String> {
+        let Action::Mcp(server, McpAction::Tool { arguments, .. }) = &self.action else { return None };
+        let mut rounded: Value = serde_json::from_str(arguments.written.get()).ok()?;
+        rounded.sort_all_objects();
+        Some(self.digest_of(&server.identity(), rounded.to_string().as_bytes()))
+    }
+
+    fn digest_of(&self, place: &str, payload: &[u8]) -> String {
+        digest(&[place.as_bytes(), self.operation().as_bytes(), payload])
     }
 }
 

@@ -23,18 +23,19 @@ impl<'a> Session<'a> {
     /// How far [`exchange`](Self::exchange) has come.
     pub(crate) fn stage(&self) -> Stage {
         match (&self.request.action, &self.mcp) {
-            (Action::Mcp(_), None) => Stage::Open,
+            (Action::Mcp(..), None) => Stage::Open,
             _ => Stage::Dispatch,
         }
     }
 
     pub(crate) async fn exchange(&mut self) -> Result<Answer, Category> {
-        let Request { endpoint, action } = self.request;
-        match action {
-            Action::Http { method, body } => plain::exchange(self.client, endpoint, method.clone(), body.clone()).await,
-            Action::Mcp(action) => {
-                let opened = Box::pin(mcp::Session::open(self.client, endpoint)).await?;
-                Box::pin(self.mcp.insert(opened).dispatch(action)).await
+        match &self.request.action {
+            Action::Http { endpoint, method, body } => {
+                plain::exchange(self.client, endpoint, method.clone(), body.clone()).await
+            }
+            Action::Mcp(server, action) => {
+                let opening = mcp::Session::open(self.client, server, action.clone(), self.request.request_id.clone());
+                Box::pin(self.mcp.insert(Box::pin(opening).await?).dispatch()).await
             }
         }
     }

@@ -3,9 +3,13 @@
 use subject_store::{Row, Schema, Store, Tx, params};
 
 use crate::{
-    CallId, Category, Diagnostic, Error, Record, Request, Resolution, Stage, State, Verdict, record::Answer,
-    request::digest,
+    CallId, Category, Diagnostic, Error, Record, Request, Resolution, Stage, State,
+    record::Answer,
+    row::{SELECT, Stored, decode, result_digest, salvage},
 };
+
+/// Small enough that a call does not wait long for SQLite's one write lock.
+const PRUNE_BATCH: u32 = 100;
 
 /// Open the ledger's store with this.
 pub const SCHEMA: Schema = Schema {
@@ -18,20 +22,16 @@ pub const SCHEMA: Schema = Schema {
             stage {key}, category {key},
             verdict {key}, operator {text}, evidence {text}, resolved_ms BIGINT)",
         "CREATE INDEX ledger_calls_by_state ON ledger_calls (state, id)",
+        "ALTER TABLE ledger_calls ADD COLUMN provider {key}",
+        "ALTER TABLE ledger_calls ADD COLUMN request_id {key}",
+        "ALTER TABLE ledger_calls ADD COLUMN reference {key}",
+        "ALTER TABLE ledger_calls ADD COLUMN settled_ms BIGINT",
+        "ALTER TABLE ledger_calls ADD COLUMN pruned_ms BIGINT",
     ],
 };
 
-const SELECT: &str = "SELECT id, operation, state, created_ms, result, result_digest, reconciled, stage, category, \
-    verdict, operator, evidence, request_digest, deadline_ms FROM ledger_calls";
-
-/// A row, decoded. `Err` means that it is damaged.
+/// A row, decoded. `Err` means that it is missing or damaged.
 type Loaded = Result<Stored, Error>;
-
-struct Stored {
-    record: Record,
-    request_digest: String,
-    deadline_ms: i64,
-}
 
 pub(crate) enum Admission {
     /// This caller, and no other, may dispatch.
@@ -46,27 +46,46 @@ pub(crate) async fn admit(
     now_ms: i64,
     deadline_ms: i64,
 ) -> Result<Admission, Error> {
-    let (key, request_digest) = (id.clone(), request.digest());
-    let values = params![id.as_str(), request.operation(), &request_digest, now_ms, deadline_ms];
+    let key = id.clone();
+    let request_digest = request.digest();
+    let mut values = params![id.as_str(), request.operation(), &request_digest, now_ms, deadline_ms];
+    values.extend(params![request.provider(), request.request_id.as_ref(), request.reference.as_ref()]);
     let intent = store.transaction("record intent", |tx| async move {
-        let sql = "INSERT INTO ledger_calls (id, operation, request_digest, state, created_ms, deadline_ms) \
-            VALUES (?, ?, ?, 'unknown', ?, ?)";
+        let sql = "INSERT INTO ledger_calls \
+            (id, operation, request_digest, state, created_ms, deadline_ms, provider, request_id, reference) \
+            VALUES (?, ?, ?, 'unknown', ?, ?, ?, ?, ?)";
         Ok((tx.insert_if_absent(sql, values).await?, load(&tx, &key).await?))
     });
     let (first, stored) = intent.await.map_err(Error::at(Stage::Intent))?;
-    let stored = stored?;
+    // The row that was in the way has been released since.
+    let vanished = Error::Store(Stage::Intent.failed(Category::NotStored));
+    let stored = stored.map_err(|error| if error == Error::NoSuchCall { vanished } else { error })?;
     if stored.request_digest != request_digest {
-        return Err(Error::Conflict);
+        let was_rounded = stored.record.provider.is_none() && request.rounded_digest() == Some(stored.request_digest);
+        return Err(if was_rounded { Error::Rounded } else { Error::Conflict });
     }
     Ok(if first { Admission::First(stored.record) } else { Admission::Repeat(stored.record) })
 }
 
-/// The first result stays for ever. It outranks an operator's verdict, which stays on record beside it.
-pub(crate) async fn keep_result(store: &Store, id: &CallId, answer: Answer, reconciled: bool) -> Result<Record, Error> {
+/// Forgets the intent of a call that is known not to have been sent, unless somebody has settled it meanwhile.
+pub(crate) async fn release(store: &Store, id: &CallId) -> Result<bool, subject_store::Error> {
+    let values = params![id.as_str()];
+    let sql = "DELETE FROM ledger_calls WHERE id = ? AND state = 'unknown'";
+    store.transaction("release intent", move |tx| async move { Ok(tx.execute(sql, values).await? > 0) }).await
+}
+
+/// The first result is never replaced. It outranks an operator's verdict, which stays on record beside it.
+pub(crate) async fn keep_result(
+    store: &Store,
+    id: &CallId,
+    answer: Answer,
+    reconciled: bool,
+    now_ms: i64,
+) -> Result<Record, Error> {
     let (id, sealed) = (id.clone(), result_digest(id, answer.state, &answer.body));
-    let values = params![answer.state.as_str(), &answer.body[..], sealed, i64::from(reconciled), id.as_str()];
+    let values = params![answer.state.as_str(), &answer.body[..], sealed, i64::from(reconciled), now_ms, id.as_str()];
     let receipt = store.transaction("record result", |tx| async move {
-        let sql = "UPDATE ledger_calls SET state = ?, result = ?, result_digest = ?, reconciled = ? \
+        let sql = "UPDATE ledger_calls SET state = ?, result = ?, result_digest = ?, reconciled = ?, settled_ms = ? \
             WHERE id = ? AND result_digest IS NULL";
         tx.execute(sql, values).await?;
         load(&tx, &id).await
@@ -88,7 +107,7 @@ pub(crate) async fn resolve(store: &Store, id: &CallId, resolution: Resolution, 
     let id = id.clone();
     let resolving = store.transaction("resolve call", move |tx| async move {
         let row = tx.lock(&format!("{SELECT} WHERE id = ?"), params![id.as_str()]).await?;
-        match decode(row).and_then(|stored| needs_resolving(&stored, &resolution, now_ms)) {
+        match decode(row.as_ref()).and_then(|stored| needs_resolving(&stored.record, &resolution, now_ms)) {
             Err(refusal) => return Ok(Err(refusal)),
             Ok(false) => return load(&tx, &id).await,
             Ok(true) => {}
@@ -103,15 +122,14 @@ pub(crate) async fn resolve(store: &Store, id: &CallId, resolution: Resolution, 
 }
 
 /// `false` for a repeat of the recorded resolution, which is what an operator sends after a lost reply.
-fn needs_resolving(stored: &Stored, resolution: &Resolution, now_ms: i64) -> Result<bool, Error> {
-    let Stored { record, deadline_ms, .. } = stored;
+fn needs_resolving(record: &Record, resolution: &Resolution, now_ms: i64) -> Result<bool, Error> {
     if record.resolution.as_ref() == Some(resolution) {
         return Ok(false);
     }
     if record.state != State::Unknown {
         return Err(Error::Settled);
     }
-    if record.diagnostic.is_none() && now_ms <= *deadline_ms {
+    if record.diagnostic.is_none() && now_ms <= record.deadline_ms {
         return Err(Error::InFlight);
     }
     Ok(true)
@@ -123,54 +141,34 @@ pub(crate) async fn get(store: &Store, id: &CallId) -> Result<Record, Error> {
     Ok(read.await.map_err(Error::at(Stage::Read))??.record)
 }
 
+/// A row with no known state, or that nothing has settled, is listed too: it may be an unknown call that was damaged.
 pub(crate) async fn unknown(store: &Store, after: Option<&CallId>, limit: u32) -> Result<Vec<Record>, Error> {
-    let values = params![after.map_or("", CallId::as_str), limit];
-    let read = store.read("list unknown", |tx| async move {
-        tx.all(&format!("{SELECT} WHERE state = 'unknown' AND id > ? ORDER BY id LIMIT ?"), values).await
+    let unsettled = "state NOT IN ('done', 'errored', 'failed') \
+        OR (result IS NULL AND verdict IS NULL AND pruned_ms IS NULL)";
+    let (later, values) = after.map_or(("", params![limit]), |id| ("AND id > ?", params![id.as_str(), limit]));
+    let sql = format!("{SELECT} WHERE ({unsettled}) {later} ORDER BY id LIMIT ?");
+    let rows = store.read("list unknown", |tx| async move { tx.all(&sql, values).await }).await;
+    let record = |row: &Row| decode(Some(row)).map_or_else(|_| salvage(row), |stored| stored.record);
+    Ok(rows.map_err(Error::at(Stage::Read))?.iter().map(record).collect())
+}
+
+/// Deletes the next few results that were stored by `cutoff_ms`, and returns the ids of their calls.
+pub(crate) async fn prune(store: &Store, after: String, cutoff_ms: i64, now_ms: i64) -> Result<Vec<String>, Error> {
+    let pruning = store.transaction("prune", move |tx| async move {
+        let sql = "SELECT id FROM ledger_calls WHERE id > ? AND state IN ('done', 'errored') AND result IS NOT NULL \
+            AND COALESCE(settled_ms, created_ms) <= ? ORDER BY id LIMIT ?";
+        let rows = tx.all(sql, params![after, cutoff_ms, PRUNE_BATCH]).await?;
+        // A damaged id must not keep the rest from being pruned.
+        let ids = Vec::from_iter(rows.iter().filter_map(|row| row.get::<String>(0).ok()));
+        for id in &ids {
+            tx.execute("UPDATE ledger_calls SET result = NULL, pruned_ms = ? WHERE id = ?", params![now_ms, id])
+                .await?;
+        }
+        Ok(ids)
     });
-    read.await.map_err(Error::at(Stage::Read))?.into_iter().map(|row| Ok(decode(Some(row))?.record)).collect()
+    pruning.await.map_err(Error::at(Stage::Prune))
 }
 
 async fn load(tx: &Tx, id: &CallId) -> Result<Loaded, subject_store::Error> {
-    Ok(decode(tx.optional(&format!("{SELECT} WHERE id = ?"), params![id.as_str()]).await?))
-}
-
-/// The id and the state are sealed too, so a result that was copied to another row does not pass.
-fn result_digest(id: &CallId, state: State, body: &[u8]) -> String {
-    digest(&[id.as_str().as_bytes(), state.as_str().as_bytes(), body])
-}
-
-fn decode(row: Option<Row>) -> Loaded {
-    let (stored, sealed) = columns(&row.ok_or(Error::NoSuchCall)?).ok_or(Error::Corrupt)?;
-    let Record { id, state, result, resolution, .. } = &stored.record;
-    if sealed != result.as_ref().map(|body| result_digest(id, *state, body)) {
-        return Err(Error::Corrupt);
-    }
-    let settled_by_nothing = *state != State::Unknown && result.is_none() && resolution.is_none();
-    if settled_by_nothing { Err(Error::Corrupt) } else { Ok(stored) }
-}
-
-fn columns(row: &Row) -> Option<(Stored, Option<String>)> {
-    let text = |index| row.get::<String>(index).ok();
-    let diagnostic = match text(7) {
-        Some(stage) => Some(Stage::from_word(&stage)?.failed(Category::from_word(&text(8)?)?)),
-        None => None,
-    };
-    let resolution = match text(9) {
-        Some(word) => {
-            Some(Resolution { verdict: Verdict::from_word(&word)?, operator: text(10)?, evidence: text(11)? })
-        }
-        None => None,
-    };
-    let record = Record {
-        id: CallId::new(&text(0)?).ok()?,
-        operation: text(1)?,
-        state: State::from_word(&text(2)?)?,
-        created_ms: row.get(3).ok()?,
-        result: row.get::<Option<Vec<u8>>>(4).ok()?.map(Into::into),
-        reconciled: row.get::<i64>(6).ok()? != 0,
-        diagnostic,
-        resolution,
-    };
-    Some((Stored { record, request_digest: text(12)?, deadline_ms: row.get(13).ok()? }, text(5)))
+    Ok(decode(tx.optional(&format!("{SELECT} WHERE id = ?"), params![id.as_str()]).await?.as_ref()))
 }

@@ -1,29 +1,27 @@
 //! The command line, and the requests that it describes.
 
-use std::{io::Read, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use subject_ledger::{CallId, Endpoint, Lookup, Request, Verdict};
+use subject_ledger::{CallId, Lookup, Request, Verdict};
+use subject_store::Unnamed;
 
-use super::Failure;
+use super::{
+    Failure,
+    target::{Target, read_file},
+};
 
-const MAX_BODY_BYTES: u64 = 16 * 1024 * 1024;
+const DATABASE_VARIABLE: &str = "LEDGER_DATABASE_URL";
 const EXITS: &str = "Exit codes: 0 done, 1 the ledger could not answer, 2 bad usage, 3 unknown, 4 refused, \
-    5 the tool reported an error, 6 failed.";
+    5 the tool reported an error, 6 failed, 7 not sent (the id is still free).";
 
 /// Makes one MCP or HTTP call at most once, and keeps what came back.
 #[derive(Parser)]
 #[command(name = "ledger", version, after_help = EXITS)]
 pub struct Arguments {
-    /// sqlite:FILE, postgres://... or mysql://...
-    #[arg(
-        long,
-        global = true,
-        env = "LEDGER_DATABASE_URL",
-        hide_env_values = true,
-        default_value = "sqlite:ledger.db"
-    )]
-    pub database: String,
+    /// sqlite:FILE, postgres://... or mysql://...; the variable keeps a password out of the list of processes
+    #[arg(long, global = true, env = DATABASE_VARIABLE, hide_env_values = true)]
+    database: Option<String>,
     /// How long to wait for an answer
     #[arg(long, global = true, default_value = "60s", value_parser = timeout)]
     pub timeout: Duration,
@@ -48,7 +46,11 @@ pub enum Command {
         id: CallId,
     },
     /// Print the record of each unknown call, one a line
-    Unknown,
+    Unknown {
+        /// Leave out the calls that went to another host or port than this URL's
+        #[arg(long, value_name = "URL")]
+        at: Option<String>,
+    },
     /// Settle an unknown call, once, with evidence
     Resolve {
         #[arg(value_parser = CallId::new)]
@@ -61,7 +63,13 @@ pub enum Command {
         #[arg(long)]
         evidence: String,
     },
-    /// Bring the schema up to date, as every command does, and stop
+    /// Delete old results; their calls stay settled, and are never sent again
+    Prune {
+        /// Such as 30d
+        #[arg(long, value_name = "AGE", value_parser = humantime::parse_duration)]
+        older_than: Duration,
+    },
+    /// Make the database or bring its schema up to date, as `call` does, and stop
     Migrate,
 }
 
@@ -78,19 +86,6 @@ impl From<VerdictName> for Verdict {
             VerdictName::Failed => Self::Failed,
         }
     }
-}
-
-/// URLs and headers are checked after clap has run, because its errors repeat the value that they refuse.
-#[derive(Args)]
-pub struct Target {
-    /// The HTTP endpoint or the MCP server
-    url: String,
-    /// A header, as "Name: value"
-    #[arg(long, short = 'H')]
-    header: Vec<String>,
-    /// A bearer token; the variable keeps it out of the list of processes
-    #[arg(long, env = "LEDGER_TOKEN", hide_env_values = true)]
-    token: Option<String>,
 }
 
 #[derive(Args)]
@@ -115,6 +110,9 @@ pub struct Call {
     /// The same from a file
     #[arg(long, group = "input", value_name = "FILE")]
     data_file: Option<PathBuf>,
+    /// Words by which to find the call at its provider; `ledger unknown` shows them
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<String>,
 }
 
 #[derive(Args)]
@@ -131,57 +129,46 @@ pub struct Reconcile {
     expect: String,
 }
 
-impl Target {
-    fn endpoint(&self, content_type: Option<&str>) -> Result<Endpoint, Failure> {
-        let mut endpoint = Endpoint::new(&self.url)?;
-        if let Some(content_type) = content_type {
-            endpoint = endpoint.header("content-type", content_type)?;
-        }
-        if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
-            endpoint = endpoint.header("authorization", &format!("Bearer {token}"))?;
-        }
-        for header in &self.header {
-            let (name, value) = header.split_once(':').ok_or(Failure::usage("write a header as \"Name: value\""))?;
-            endpoint = endpoint.header(name.trim(), value.trim())?;
-        }
-        Ok(endpoint)
+impl Arguments {
+    /// There is no default: one that differed between two callers would let each of them send the same call.
+    pub fn database(&self) -> Result<&str, Failure> {
+        let unnamed = || Failure::usage(Unnamed::new(DATABASE_VARIABLE, "ledger.db").to_string());
+        self.database.as_deref().ok_or_else(unnamed)
     }
 }
 
 impl Call {
     pub fn request(&self) -> Result<Request, Failure> {
-        let data = self.data()?;
-        let endpoint = self.target.endpoint(data.is_some().then_some("application/json"))?;
-        Ok(match (&self.tool, &self.resource) {
+        let data = match &self.data_file {
+            Some(path) => Some(read_file("--data-file", path)?),
+            None => self.data.clone().map(String::into_bytes),
+        };
+        let content_type = data.is_some().then_some("application/json");
+        let request = match (&self.tool, &self.resource) {
             (Some(tool), _) => {
                 let arguments = str::from_utf8(data.as_deref().unwrap_or(b"{}"));
-                Request::tool(endpoint, tool, arguments.map_err(|_| Failure::usage("save the arguments as UTF-8"))?)?
+                let arguments = arguments.map_err(|_| Failure::usage("save the arguments as UTF-8"))?;
+                Request::tool(self.target.server(content_type)?, tool, arguments)?
             }
-            (_, Some(uri)) => Request::resource(endpoint, uri),
-            _ => Request::http(endpoint, self.method.as_deref().unwrap_or("POST"), data.unwrap_or_default())?,
+            (_, Some(uri)) => Request::resource(self.target.server(content_type)?, uri),
+            _ => {
+                let method = self.method.as_deref().unwrap_or("POST");
+                Request::http(self.target.endpoint(content_type)?, method, data.unwrap_or_default())?
+            }
+        };
+        Ok(match &self.reference {
+            Some(reference) => request.reference(reference)?,
+            None => request,
         })
-    }
-
-    fn data(&self) -> Result<Option<Vec<u8>>, Failure> {
-        let Some(path) = &self.data_file else { return Ok(self.data.clone().map(String::into_bytes)) };
-        let mut data = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BODY_BYTES + 1).read_to_end(&mut data))
-            .map_err(|error| Failure::usage(format!("--data-file {path:?} cannot be read: {error}")))?;
-        if data.len() as u64 > MAX_BODY_BYTES {
-            return Err(Failure::usage("--data-file is over the limit of 16 MiB"));
-        }
-        Ok(Some(data))
     }
 }
 
 impl Reconcile {
     pub fn lookup(&self) -> Result<Lookup, Failure> {
         let (pointer, value) = self.expect.split_once('=').ok_or(Failure::usage("write --expect as /order=42"))?;
-        let endpoint = self.target.endpoint(None)?;
         Ok(match &self.resource {
-            Some(uri) => Lookup::resource(endpoint, uri, pointer, value)?,
-            None => Lookup::http(endpoint, pointer, value)?,
+            Some(uri) => Lookup::resource(self.target.server(None)?, uri, pointer, value)?,
+            None => Lookup::http(self.target.endpoint(None)?, pointer, value)?,
         })
     }
 }

@@ -14,6 +14,7 @@ pub enum Exit {
     Refused = 4,
     Errored = 5,
     Failed = 6,
+    NotSent = 7,
 }
 
 pub struct Failure {
@@ -24,6 +25,10 @@ pub struct Failure {
 impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
         Self { exit: Exit::Usage, message: message.into() }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self { exit: Exit::Refused, message: message.into() }
     }
 
     pub fn trouble(message: impl Into<String>) -> Self {
@@ -39,7 +44,11 @@ impl From<Invalid> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let exit = if matches!(error, Error::Store(_) | Error::Corrupt) { Exit::Trouble } else { Exit::Refused };
+        let exit = match error {
+            Error::Store(_) | Error::Corrupt => Exit::Trouble,
+            Error::NotSent(_) => Exit::NotSent,
+            _ => Exit::Refused,
+        };
         Self { exit, message: error.to_string() }
     }
 }
@@ -66,13 +75,19 @@ pub fn outcome(Outcome { record, diagnostics }: Outcome) -> Result<Exit, Failure
         State::Unknown => (Exit::Unknown, "; it will not be sent again, so `ledger reconcile` or `ledger resolve` it"),
     };
     diagnostics.iter().for_each(note);
+    if record.pruned {
+        note("the result has been pruned");
+    }
     note(format!("{}{advice}", record.state.as_str()));
     print(&record.result.unwrap_or_default())?;
     Ok(exit)
 }
 
 pub fn record(record: &Record) -> Result<(), Failure> {
-    let mut line = serde_json::json!(record);
+    line(serde_json::json!(record))
+}
+
+pub fn line(mut line: serde_json::Value) -> Result<(), Failure> {
     line["format"] = 1.into();
     print(format!("{line}\n").as_bytes())
 }

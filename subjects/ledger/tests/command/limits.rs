@@ -45,7 +45,7 @@ fn evidence_has_up_to_64_kib() {
 #[tokio::test]
 async fn every_unknown_call_is_listed_once_however_many_there_are() {
     let desk = Desk::new();
-    let store = Store::open(&format!("sqlite:{}/ledger.db", desk.0.path().display()), &SCHEMA).await.unwrap();
+    let store = Store::open(&desk.database(), &SCHEMA).await.unwrap();
     let sql = "WITH RECURSIVE ids (id) AS (SELECT 1000 UNION ALL SELECT id + 1 FROM ids WHERE id < 2000) \
         INSERT INTO ledger_calls (id, operation, request_digest, state, created_ms, deadline_ms) \
         SELECT id, 'http POST', '', 'unknown', 0, 0 FROM ids";

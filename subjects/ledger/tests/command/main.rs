@@ -1,9 +1,14 @@
 //! The `ledger` command as an operator uses it, on a SQLite file and against a server that answers with fixed bytes.
 
+mod database;
 mod limits;
 mod mcp;
 mod provider;
 mod responses;
+mod secure;
+mod stdio;
+#[path = "../../../http/tests/support/tls.rs"]
+mod tls;
 
 use std::process::{Command, Stdio};
 
@@ -22,28 +27,42 @@ struct Run {
     stderr: String,
 }
 
+impl Run {
+    fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            exit: output.status.code().expect("it never ended"),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
 impl Desk {
     fn new() -> Self {
         Self(tempfile::Builder::new().prefix("台帳 of calls").tempdir().unwrap())
     }
 
-    /// It is killed if it does not end, so that a missing bound fails a test and does not hang it.
+    fn database(&self) -> String {
+        subject_store::sqlite_url(&self.0.path().canonicalize().unwrap().join("ledger.db"))
+    }
+
     fn command(&self, arguments: &[&str]) -> Command {
+        self.command_under(&[], arguments)
+    }
+
+    /// It is killed if it does not end, so that a missing bound fails a test and does not hang it.
+    fn command_under(&self, wrapper: &[&str], arguments: &[&str]) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--signal=KILL", "30", env!("CARGO_BIN_EXE_ledger")]);
-        command.args(arguments).current_dir(&self.0).env_remove("LEDGER_DATABASE_URL").env("LEDGER_TOKEN", SECRET);
+        command.args(["--signal=KILL", "30"]).args(wrapper).arg(env!("CARGO_BIN_EXE_ledger")).args(arguments);
+        command.current_dir(&self.0).env("LEDGER_DATABASE_URL", self.database()).env("LEDGER_TOKEN", SECRET);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
     fn run(&self, arguments: &[&str]) -> Run {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run {
-            exit: output.status.code().expect("it never ended"),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+        Run::of(&mut self.command(arguments))
     }
 
     fn show(&self, id: &str) -> Value {
@@ -115,7 +134,7 @@ fn diagnostics_repeat_no_url_credential_argument_or_error_text() {
         desk.run(&["call", "mcp", &url, "--tool", "pay", "--data", &data]),
         desk.run(&["reconcile", "http", &url, "--expect", "/card=hunter2"]),
         desk.run(&["unknown"]),
-        desk.run(&["unknown", "--database", "sqlite:hunter2/missing/ledger.db"]),
+        desk.run(&["call", "a", &url, "--database", "sqlite:/"]),
     ];
     assert_eq!(runs.each_ref().map(|run| run.exit), [3, 3, 3, 0, 1]);
     for said in runs.map(|run| run.stdout + &run.stderr) {
@@ -131,13 +150,18 @@ fn diagnostics_repeat_no_url_credential_argument_or_error_text() {
 #[test]
 fn bad_usage_names_the_fix_and_stores_nothing() {
     let (desk, url) = (Desk::new(), "http://127.0.0.1:0/");
-    let cases: [(&[&str], &str); 12] = [
+    let cases: [(&[&str], &str); 17] = [
         (&["call", "", url], "1 to 191 characters"),
         (&["call", "a", "127.0.0.1:0/hunter2"], "starts with http://"),
         (&["call", "a", "http://me:hunter2@127.0.0.1:0/"], "Authorization header"),
         (&["call", "a", url, "-H", "hunter2"], "Name: value"),
         (&["call", "a", url, "--method", "CONNECT"], "GET, POST"),
         (&["call", "a", url, "--tool", "pay", "--data", "[\"hunter2\"]"], "a JSON object"),
+        (&["call", "a", url, "--tool", "pay", "--data", r#"{"a": 1, "a": 2}"#], "no key twice"),
+        (&["call", "a", "--", "server"], "give either a URL"),
+        (&["call", "a", url, "--tool", "pay", "--", "server"], "give either a URL"),
+        (&["call", "a", "--tool", "pay", "--env", "KEY=hunter2", "--", "server"], "the name of a variable"),
+        (&["call", "a", url, "--reference", ""], "1 to 191 characters"),
         (&["call", "a", url, "--tool", ""], "one line of text"),
         (&["call", "a", url, "--timeout", "0s"], "such as 250ms"),
         (&["call", "a", url, "--data-file", "missing.json"], "cannot be read"),
@@ -152,11 +176,26 @@ fn bad_usage_names_the_fix_and_stores_nothing() {
     assert_eq!(desk.0.path().read_dir().unwrap().count(), 0);
 }
 
-#[cfg(not(feature = "tls"))]
 #[test]
-fn a_build_without_tls_refuses_an_https_url_before_it_stores_an_intent() {
-    let (desk, provider) = (Desk::new(), Provider::answering(PAID));
-    let run = desk.run(&["call", "a", &provider.url.replace("http", "https")]);
-    assert!(run.exit == 2 && run.stderr.contains("--features tls"), "{}", run.stderr);
-    assert_eq!(desk.0.path().read_dir().unwrap().count(), 0);
+fn an_unknown_call_is_listed_with_what_finds_it_at_its_provider() {
+    let desk = Desk::new();
+    let [bank, post] = [Provider::answering(""), Provider::answering("")];
+    desk.run(&["call", "pay", &format!("{}/v1/pay", bank.url), "--reference", "invoice 7"]);
+    desk.run(&["call", "mail", &post.url, "-H", "X-Request-Id: mine"]);
+    let listed: Value = serde_json::from_str(&desk.run(&["unknown", "--at", &bank.url]).stdout).unwrap();
+    assert_eq!((&listed["id"], &listed["reference"]), (&json!("pay"), &json!("invoice 7")));
+    assert_eq!(listed["deadline_ms"].as_i64().unwrap() - listed["created_ms"].as_i64().unwrap(), 60_000);
+    let header = format!("x-request-id: {}\r\n", listed["request_id"].as_str().unwrap());
+    assert!(bank.requests.recv().unwrap().contains(&header));
+    assert!(post.requests.recv().unwrap().contains("x-request-id: mine\r\n"));
+}
+
+#[test]
+fn headers_can_come_from_a_file() {
+    let desk = Desk::new();
+    let provider = Provider::answering(PAID);
+    std::fs::write(desk.0.path().join("headers"), "\u{feff}X-Key: one\r\n\r\nX-Other: two").unwrap();
+    assert_eq!(desk.run(&["call", "a", &provider.url, "-H", "@headers"]).exit, 0);
+    let sent = provider.requests.recv().unwrap();
+    assert!(sent.contains("x-key: one\r\n") && sent.contains("x-other: two\r\n"), "{sent}");
 }

@@ -7,31 +7,45 @@ use crate::{
     provider::{Provider, response},
 };
 
-fn plain(reply: &Value) -> String {
-    response(200, "content-type: application/json\r\nmcp-session-id: one\r\n", &reply.to_string())
+#[derive(serde::Deserialize)]
+struct Message {
+    id: Option<Value>,
+    method: String,
 }
 
-fn streamed(reply: &Value) -> String {
+fn plain(reply: &str) -> String {
+    response(200, "content-type: application/json\r\nmcp-session-id: one\r\n", reply)
+}
+
+pub fn streamed(reply: &str) -> String {
     response(200, "content-type: text/event-stream\r\nmcp-session-id: one\r\n", &format!("data: {reply}\n\n"))
 }
 
-/// A server that answers with these JSON-RPC members, and to the session's end with `closing`.
-fn server(answer: Value, wrap: fn(&Value) -> String, closing: u16) -> Provider {
-    Provider::new(move |request| {
-        let Ok(message) = serde_json::from_str::<Value>(request.split_once("\r\n\r\n").unwrap().1) else {
-            return response(closing, "", "");
-        };
-        let mut reply = match message["method"].as_str().unwrap() {
-            "initialize" => {
-                let (version, server) = (&message["params"]["protocolVersion"], json!({"name": "a", "version": "1"}));
-                json!({"result": {"protocolVersion": version, "capabilities": {}, "serverInfo": server}})
-            }
-            "resources/read" | "tools/call" => answer.clone(),
+/// A server that answers with this JSON-RPC member, and to the session's end with `closing`.
+pub fn server(answer: Value, wrap: fn(&str) -> String, closing: u16) -> Provider {
+    let members = answer.as_object().unwrap().iter().map(|(name, value)| format!("{name:?}: {value}"));
+    server_writing(members.collect(), wrap, closing)
+}
+
+/// The same with a member's exact text.
+fn server_writing(member: String, wrap: fn(&str) -> String, closing: u16) -> Provider {
+    Provider::new(answering(member, wrap, closing))
+}
+
+fn answering(member: String, wrap: fn(&str) -> String, closing: u16) -> impl Fn(&str) -> String {
+    move |request| {
+        let body = request.split_once("\r\n\r\n").unwrap().1;
+        let Ok(message) = serde_json::from_str::<Message>(body) else { return response(closing, "", "") };
+        let hello =
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "serverInfo": {"name": "a", "version": "1"}});
+        let member = match message.method.as_str() {
+            "initialize" => format!(r#", "result": {hello}"#),
+            "resources/read" | "tools/call" if member.is_empty() => String::new(),
+            "resources/read" | "tools/call" => format!(", {member}"),
             _ => return response(202, "", ""),
         };
-        (reply["jsonrpc"], reply["id"]) = ("2.0".into(), message["id"].clone());
-        wrap(&reply)
-    })
+        wrap(&format!(r#"{{"jsonrpc": "2.0", "id": {}{member}}}"#, message.id.unwrap()))
+    }
 }
 
 fn read_resource(answer: Value, closing: u16) -> Run {
@@ -80,5 +94,44 @@ fn an_answer_that_is_no_result_leaves_the_call_unknown_and_is_named_by_its_categ
     for (answer, category) in answers {
         let run = read_resource(answer.clone(), 200);
         assert!(run.exit == 3 && run.stderr.contains(&format!("dispatch: {category}\n")), "{answer}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn arguments_and_results_pass_as_they_are_written() {
+    const EXACT: &str = r#"{"z": 20000000000000000001, "a": [0.10000000000000000001, 1.50, 1e400, "\u00e9"]}"#;
+    let result = format!(r#"{{"structuredContent": {EXACT}, "content": [{{"type": "new"}}], "extra": 1}}"#);
+    for wrap in [plain, streamed] {
+        let desk = Desk::new();
+        let server = server_writing(format!(r#""result": {result}"#), wrap, 200);
+        let pay = |data: &str| desk.run(&["call", "a", &server.url, "--tool", "pay", "--data", data]);
+        let run = pay(EXACT);
+        assert_eq!(run.stdout, result, "{}", run.stderr);
+        assert_eq!(pay(&EXACT.replace("20000000000000000001", "20000000000000000999")).exit, 4);
+        assert_eq!(pay(&EXACT.replace("0.10000000000000000001", "0.1")).exit, 4);
+        let sent = Vec::from_iter(server.requests.try_iter().filter(|request| request.contains("tools/call")));
+        assert!(sent.len() == 1 && sent[0].contains(EXACT), "{sent:?}");
+    }
+}
+
+#[test]
+fn a_result_that_asks_for_more_input_leaves_the_call_unknown() {
+    let server = server(json!({"result": {"resultType": "input_required", "content": []}}), plain, 200);
+    assert_eq!(Desk::new().run(&["call", "a", &server.url, "--tool", "pay"]).exit, 3);
+}
+
+#[test]
+fn a_server_that_stops_listening_leaves_the_id_free_only_if_it_was_never_sent_the_call() {
+    let hello = answering(String::new(), plain, 200);
+    let before_the_call = Provider::closing_after(2, hello);
+    let hello = answering(String::new(), plain, 200);
+    let before_the_stream_is_resumed =
+        Provider::closing_after(3, move |request| match request.contains("tools/call") {
+            true => response(200, "content-type: text/event-stream\r\n", "id: 1\nretry: 1\ndata:\n\n"),
+            false => hello(request),
+        });
+    for (server, exit) in [(before_the_call, 7), (before_the_stream_is_resumed, 3)] {
+        let run = Desk::new().run(&["call", "a", &server.url, "--tool", "pay"]);
+        assert_eq!(run.exit, exit, "{}", run.stderr);
     }
 }

@@ -2,8 +2,12 @@
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
+    iter::repeat_n,
     net::TcpListener,
-    sync::mpsc::{Receiver, channel},
+    sync::{
+        Arc,
+        mpsc::{Receiver, channel},
+    },
 };
 
 const MAX_REQUESTS: usize = 16;
@@ -21,12 +25,19 @@ impl Provider {
     }
 
     pub fn new(answer: impl Fn(&str) -> String + Send + 'static) -> Self {
+        Self::closing_after(MAX_REQUESTS, answer)
+    }
+
+    /// It has stopped listening by the time that it answers the last of `count` requests.
+    pub fn closing_after(count: usize, answer: impl Fn(&str) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (seen, requests) = channel();
         std::thread::spawn(move || {
-            for socket in listener.incoming().take(MAX_REQUESTS) {
-                let (mut socket, mut request) = (BufReader::new(socket.unwrap()), String::new());
+            for listener in repeat_n(Arc::new(listener), count) {
+                let mut socket = BufReader::new(listener.accept().unwrap().0);
+                drop(listener);
+                let mut request = String::new();
                 while !request.ends_with("\r\n\r\n") && socket.read_line(&mut request).unwrap() > 0 {}
                 let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 socket.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use http_body_util::{BodyExt, Limited};
 use rmcp::{
     model::{ClientJsonRpcMessage, JsonRpcMessage},
@@ -20,6 +20,7 @@ use subject_http::{
     read_body,
 };
 
+use super::exact::Call;
 use crate::{
     Category, Endpoint,
     plain::{self, MAX_RESPONSE_BYTES, media_type, without_bom},
@@ -38,13 +39,14 @@ type Events = BoxStream<'static, Result<Sse, SseError>>;
 pub(super) struct Transport {
     client: Client,
     endpoint: Arc<Endpoint>,
+    call: Arc<Call>,
     /// rmcp only logs a failure to delete the session.
     deletion_failure: Arc<OnceLock<Category>>,
 }
 
 impl Transport {
-    pub(super) fn new(client: Client, endpoint: Endpoint) -> Self {
-        Self { client, endpoint: Arc::new(endpoint), deletion_failure: Arc::default() }
+    pub(super) fn new(client: Client, endpoint: Endpoint, call: Arc<Call>) -> Self {
+        Self { client, endpoint: Arc::new(endpoint), call, deletion_failure: Arc::default() }
     }
 
     pub(super) fn deletion(&self) -> Result<(), Category> {
@@ -60,6 +62,13 @@ impl Transport {
             headers.insert(SESSION_ID, header_value(session)?);
         }
         Ok(request)
+    }
+
+    /// The limit is on the whole stream, which carries the answer to one request.
+    fn events(&self, body: Incoming) -> Events {
+        let call = self.call.clone();
+        let decode = move |event: Sse| Sse { data: event.data.map(|data| call.decode(&data).into_owned()), ..event };
+        SseStream::new(Limited::new(body, MAX_RESPONSE_BYTES).map_err(std::io::Error::other)).map_ok(decode).boxed()
     }
 
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
@@ -85,17 +94,22 @@ impl StreamableHttpClient for Transport {
     ) -> Result<StreamableHttpPostResponse, Failure> {
         let mut request = self.request(Method::POST, session.as_deref(), extra)?;
         request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
-        *request.body_mut() = serde_json::to_vec(&message)?.into();
-        let (head, body) = self.send(request).await?.into_parts();
+        *request.body_mut() = self.call.encode(&message).map_err(failure)?.into();
+        let sent = self.send(request).await;
+        if Call::is(&message) && matches!(sent, Err(StreamableHttpError::Client(cause)) if cause.is_unsent()) {
+            self.call.mark_unsent();
+        }
+        let (head, body) = sent?.into_parts();
         if !matches!(message, JsonRpcMessage::Request(_)) {
             return Ok(StreamableHttpPostResponse::Accepted);
         }
         let session = head.headers.get(SESSION_ID).and_then(|id| id.to_str().ok()).map(str::to_owned);
         match media_type(&head.headers).as_str() {
-            EVENT_STREAM => Ok(StreamableHttpPostResponse::Sse(events(body), session)),
+            EVENT_STREAM => Ok(StreamableHttpPostResponse::Sse(self.events(body), session)),
             JSON => {
                 let body = read_body(body, MAX_RESPONSE_BYTES).await.map_err(failure)?;
-                Ok(StreamableHttpPostResponse::Json(serde_json::from_slice(without_bom(&body))?, session))
+                let text = str::from_utf8(without_bom(&body)).map_err(|_| failure(Category::Invalid))?;
+                Ok(StreamableHttpPostResponse::Json(serde_json::from_str(&self.call.decode(text))?, session))
             }
             _ => Err(failure(Category::Invalid)),
         }
@@ -133,13 +147,8 @@ impl StreamableHttpClient for Transport {
         if media_type(response.headers()) != EVENT_STREAM {
             return Err(StreamableHttpError::ServerDoesNotSupportSse);
         }
-        Ok(events(response.into_body()))
+        Ok(self.events(response.into_body()))
     }
-}
-
-/// The limit is on the whole stream, which carries the answer to one request.
-fn events(body: Incoming) -> Events {
-    SseStream::new(Limited::new(body, MAX_RESPONSE_BYTES).map_err(std::io::Error::other)).boxed()
 }
 
 fn header_value(text: &str) -> Result<HeaderValue, Failure> {
