@@ -138,3 +138,40 @@ fn a_retry_is_found_at_a_view_that_writes_and_at_a_copy_in_the_middle_of_others(
         .finds("at-most-once", "late at db COPY payments #3")
         .finds("at-most-once", "late at db SELECT paying #1");
 }
+
+#[test]
+fn a_pools_goodbyes_are_not_retries_and_connecting_again_and_again_is() {
+    let plan = "outage at cache SET #1";
+    let run = |twin: &str| {
+        let scenario = format!(
+            "job.pay.command = ['python3', {:?}, '{twin}']
+             redis.cache.env = 'REDIS_URL'
+             effects.command = 'redis-cli -u $REDIS_URL keys payment'
+             checks.max_attempts = 3",
+            fixture("databases/programs/pool.py")
+        );
+        explore(&scenario, &["--fault", plan])
+    };
+    run("fixed").exits(0).holds(plan);
+    run("wrong").finds("bounded-retries", plan).says("\"connect\" was tried more than 3 times");
+}
+
+#[test]
+fn a_service_has_a_plan_for_each_payment_and_two_for_its_polls() {
+    let scenario = format!(
+        "service.poller.command = ['python3', {:?}]
+         job.wait.command = 'cd \"$TRIAL_DIR\"; touch go; until [ -e done ]; do sleep 0.02; done'
+         postgres.db = {{ env = 'DATABASE_URL', schema = {:?} }}
+         effects.sql = {PAYMENTS:?}
+         linger = '1ms'
+         action.nothing.command = 'true'",
+        fixture("databases/programs/poller.py"),
+        fixture("databases/routines/postgres.sql"),
+    );
+    let ran = explore(&scenario, &["--faults", "nothing"]);
+    let trials = ran.exits(0).scenario()["trials"].as_array().unwrap();
+    let points = trials.iter().filter_map(|trial| trial["faults"][0].as_str()?.strip_prefix("nothing at poller:db "));
+    let payments = (1..=5).map(|number| format!("INSERT payments #{number}"));
+    let expected = ["connect #1", "DELETE log #1", "DELETE log #2"].map(String::from).into_iter().chain(payments);
+    assert_eq!(Vec::from_iter(points), Vec::from_iter(expected));
+}

@@ -50,7 +50,7 @@ pub(super) struct Transaction {
 
 impl Transaction {
     /// `None` if the command is not a point.
-    pub fn describe(&mut self, name: &str, command: &Value) -> Option<Described> {
+    pub fn describe(&mut self, name: &str, command: &Value, subcommand: Option<String>) -> Option<Described> {
         if command.count == 0 || SETUP.contains(&name) {
             return None;
         }
@@ -58,7 +58,7 @@ impl Transaction {
             write: is_write(name, command),
             shape: hash((name, command.count)),
             values: command.values.clone(),
-            ..Described::named(name)
+            ..Described::named(subcommand.map_or_else(|| name.to_owned(), |word| format!("{name} {word}")))
         };
         match &mut self.written {
             Some(first) if name == "EXEC" => {

@@ -4,6 +4,7 @@ mod command;
 mod refusal;
 mod replies;
 mod resp;
+mod scripts;
 #[cfg(test)]
 mod tests;
 
@@ -15,12 +16,13 @@ use self::command::Transaction;
 use self::refusal::Rewording;
 use self::replies::Replies;
 use self::resp::{Reader, Value};
+pub use self::scripts::Scripts;
 use crate::relay::{self, Awaits, Described, Protocol, Queue, Refusal, Request, Unspoken, hash};
 use crate::{Gate, Stream, Upstream};
 
 /// Serves one connection, until either side closes it.
-pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream) {
-    relay::serve(Redis::new(), gate, client, upstream).await;
+pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, scripts: Scripts) {
+    relay::serve(Redis::new(scripts), gate, client, upstream).await;
 }
 
 struct Redis {
@@ -31,6 +33,7 @@ struct Redis {
     name: String,
     /// The number that SELECT gave last.
     database: Vec<u8>,
+    scripts: Scripts,
     transaction: Transaction,
     replies: Replies,
     rewording: Option<Rewording>,
@@ -39,13 +42,14 @@ struct Redis {
 }
 
 impl Redis {
-    fn new() -> Self {
+    fn new(scripts: Scripts) -> Self {
         Redis {
             from_caller: Reader::of_commands(),
             from_server: Reader::default(),
             command: Value::default(),
             name: String::new(),
             database: b"0".to_vec(),
+            scripts,
             transaction: Transaction::default(),
             replies: Replies::default(),
             rewording: None,
@@ -69,7 +73,8 @@ impl Protocol for Redis {
         if self.name == "SELECT" {
             self.database = self.command.word(1).to_vec();
         }
-        let point = self.transaction.describe(&self.name, &self.command);
+        let subcommand = self.scripts.subcommand(&self.name, &self.command);
+        let point = self.transaction.describe(&self.name, &self.command, subcommand);
         let point = point.map(|point| Described { shape: hash((point.shape, &self.database)), ..point });
         Ok((used, Request::Whole(point)))
     }

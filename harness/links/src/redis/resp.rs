@@ -2,12 +2,14 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
+use super::scripts::is_about_scripts;
 use crate::relay::{HEAD, Unspoken, Values};
 
 /// The server's own limit on an inline command. Longer lines pass, and only this much of them is kept.
 const LINE: usize = 64 << 10;
 const WORDS: usize = 3;
 const WORD: usize = 256;
+const SCRIPT_ARGUMENTS: usize = 32;
 
 /// What is kept of a value.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub(super) struct Value {
     pub length: u64,
     /// A command's strings.
     pub values: Values,
+    /// The first few after its name, if it loads or runs a script.
+    pub script_arguments: Vec<Vec<u8>>,
 }
 
 impl Value {
@@ -97,7 +101,12 @@ impl Reader {
             self.rest.get_or_insert_default().write(rest);
         }
         if self.bulk == 0 {
-            self.value.values.add(self.string.strip_suffix(b"\r\n").unwrap_or(&self.string));
+            let string = self.string.strip_suffix(b"\r\n").unwrap_or(&self.string);
+            self.value.values.add(string);
+            let has_room = self.value.script_arguments.len() < SCRIPT_ARGUMENTS;
+            if self.value.words.len() > 1 && has_room && is_about_scripts(self.value.word(0)) {
+                self.value.script_arguments.push(string.to_vec());
+            }
             self.string.clear();
             if let Some(rest) = self.rest.take() {
                 self.value.values.add_hashed(rest.finish());

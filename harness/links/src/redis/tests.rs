@@ -3,6 +3,10 @@ use proptest::prelude::*;
 use super::*;
 use crate::relay::testing::{Bench, cuts, fuzz, seeded};
 
+fn redis() -> Redis {
+    Redis::new(Scripts::default())
+}
+
 fn command(words: &str) -> Vec<u8> {
     let strings = words.split(' ').map(|word| format!("${}\r\n{word}\r\n", word.len()));
     format!("*{}\r\n{}", words.split(' ').count(), strings.collect::<String>()).into_bytes()
@@ -50,7 +54,7 @@ proptest! {
 
     #[test]
     fn however_a_conversation_is_split_it_has_the_same_points_and_no_byte_changes(cuts in cuts()) {
-        let mut bench = Bench::new(Redis::new(), cuts);
+        let mut bench = Bench::new(redis(), cuts);
         for (request, reply, _) in CONVERSATION {
             bench.exchange(&command(request), &lines(reply));
         }
@@ -59,14 +63,14 @@ proptest! {
         let (caller, server) = streams();
         prop_assert_eq!((bench.to_server.drain(), &bench.to_caller), (caller.clone(), &server));
 
-        let mut unsplit = Bench::new(Redis::new(), Vec::new());
+        let mut unsplit = Bench::new(redis(), Vec::new());
         unsplit.endure(&caller, &server, false).unwrap();
         prop_assert_eq!(bench.points, unsplit.points);
     }
 
     #[test]
     fn inline_commands_are_points_and_empty_ones_get_no_reply(cuts in cuts()) {
-        let mut bench = Bench::new(Redis::new(), cuts);
+        let mut bench = Bench::new(redis(), cuts);
         bench.exchange(b"\r\n", b"");
         bench.exchange(b"*0\r\n", b"");
         bench.exchange(b"incr  a\n", b":1\r\n");
@@ -75,7 +79,7 @@ proptest! {
 
     #[test]
     fn a_refused_script_is_reworded_only_if_it_tried_to_write(cuts in cuts()) {
-        let mut bench = Bench::new(Redis::new(), cuts);
+        let mut bench = Bench::new(redis(), cuts);
         let push = ">2|$10|invalidate|_|";
         let wrote = "-ERR Write commands are not allowed from read-only scripts. script: x";
         let refused = "-READONLY You can't write against a read only replica.";
@@ -91,12 +95,12 @@ proptest! {
 
 #[test]
 fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
-    fuzz(Redis::new, vec![streams()]);
+    fuzz(redis, vec![streams()]);
 }
 
 #[test]
 fn a_command_is_a_write_unless_it_is_known_not_to_be() {
-    let mut bench = Bench::new(Redis::new(), Vec::new());
+    let mut bench = Bench::new(redis(), Vec::new());
     for name in ["GET", "CONFIG", "MULTI", "EXEC", "BLPOP", "EVAL", "MY.MODULE"] {
         bench.exchange(&command(name), b"+OK\r\n");
     }
@@ -108,7 +112,7 @@ fn a_command_is_a_write_unless_it_is_known_not_to_be() {
 fn commands_are_repeats_only_with_the_same_script_arguments_and_database() {
     let long = "x".repeat(crate::relay::HEAD);
     let [long_a, long_b] = ["a", "b"].map(|end| format!("SET k {long}{end}"));
-    let mut bench = Bench::new(Redis::new(), Vec::new());
+    let mut bench = Bench::new(redis(), Vec::new());
     for words in ["EVALSHA a1 0 get", "EVALSHA a2 0 get", "EVALSHA a1 0 ack", &long_a, &long_b, "GET 1", "GET 2"] {
         bench.exchange(&command(words), b"+OK\r\n");
     }
@@ -119,8 +123,18 @@ fn commands_are_repeats_only_with_the_same_script_arguments_and_database() {
 }
 
 #[test]
+fn a_script_that_holds_several_commands_is_named_for_the_one_that_its_first_argument_picks() {
+    let mut bench = Bench::new(redis(), Vec::new());
+    let load = "SCRIPT LOAD if(c=='fetch')then\nelseif(c==\t\"ack\")then\nend";
+    for words in [load, "EVALSHA a1 1 key ack 7", "EVALSHA a1 1 ack token", "EVAL return(s=='paid') 0 paid"] {
+        bench.exchange(&command(words), b"+OK\r\n");
+    }
+    assert_eq!(bench.names(), ["SCRIPT", "EVALSHA ack", "EVALSHA", "EVAL"]);
+}
+
+#[test]
 fn enormous_counts_are_only_counted() {
-    let mut bench = Bench::new(Redis::new(), Vec::new());
+    let mut bench = Bench::new(redis(), Vec::new());
     bench.request(&command("GET a"));
     bench.reply(&lines("%9223372036854775807|%9223372036854775807|$9223372036854775807|x"));
     assert_eq!(bench.protocol.awaits(), Awaits::Server);
@@ -128,8 +142,8 @@ fn enormous_counts_are_only_counted() {
 
 #[test]
 fn other_protocols_are_rejected_by_their_first_line() {
-    assert_eq!(Redis::new().read_request(b"\x16"), Err(Unspoken::Tls));
+    assert_eq!(redis().read_request(b"\x16"), Err(Unspoken::Tls));
     for start in [&b"GET / HTTP/1.1\r\n"[..], b"\0", &[b'x'; 70_000]] {
-        assert!(matches!(Redis::new().read_request(start), Err(Unspoken::Other(_))));
+        assert!(matches!(redis().read_request(start), Err(Unspoken::Other(_))));
     }
 }

@@ -49,6 +49,6 @@ pub(super) async fn carry_to_replica<P: Protocol>(
 
 fn count_try(gate: &Gate, operation: &Operation) {
     if let Some(process) = gate.watched() {
-        gate.try_while_down(process, &operation.name, operation);
+        gate.try_while_down(process, &gate.printable(&operation.name), operation);
     }
 }

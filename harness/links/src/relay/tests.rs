@@ -38,7 +38,7 @@ async fn connect(trial: &Rc<Conductor>, link: &str, peers: impl AsyncFnOnce(Dupl
         if link == "db" {
             postgres::serve(gate, client, &upstream, postgres::Catalog::default()).await
         } else {
-            redis::serve(gate, client, &upstream).await
+            redis::serve(gate, client, &upstream, redis::Scripts::default()).await
         }
     };
     timeout(Duration::from_secs(3600), async { tokio::join!(serve, peers(caller, server)) }).await.expect("a deadlock");
