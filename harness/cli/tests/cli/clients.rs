@@ -52,7 +52,7 @@ fn a_copy_and_its_rows_are_one_point() {
 #[test]
 fn psql_logs_in_by_scram_copies_listens_and_cancels() {
     let ran = run("postgres", &["psql"]);
-    let mut operations = operations(&ran, "psql", 0);
+    let mut operations = operations(&ran, "psql", 1);
     operations.sort_unstable();
     let expected =
         ["COPY payments", "CREATE ROLE", "DO", "DROP ROLE", "NOTIFY", "SELECT pay", "SELECT pg_sleep", "connect"];
@@ -62,13 +62,13 @@ fn psql_logs_in_by_scram_copies_listens_and_cancels() {
 #[test]
 fn pgbench_runs_in_each_mode_with_no_error() {
     let ran = run("postgres", &["pgbench"]);
-    assert!(operations(&ran, "pgbench", 0).contains(&"COMMIT (UPDATE pgbench_accounts)"));
+    assert!(operations(&ran, "pgbench", 1).contains(&"COMMIT (UPDATE pgbench_accounts)"));
 }
 
 #[test]
 fn jdbc_runs_a_batch_and_a_cursor() {
     let ran = run("postgres", &["jdbc"]);
-    let mut operations = operations(&ran, "jdbc", 0);
+    let mut operations = operations(&ran, "jdbc", 1);
     // Some releases send BEGIN in one unit with the first statement.
     operations.retain(|operation| *operation != "BEGIN");
     assert_eq!(operations, ["connect", INSERT, "SELECT payments", COMMIT]);
@@ -77,7 +77,7 @@ fn jdbc_runs_a_batch_and_a_cursor() {
 #[test]
 fn node_postgres_flushes_a_portal_and_is_notified_while_idle() {
     let ran = run("postgres", &["node"]);
-    assert_eq!(operations(&ran, "node", 0), ["connect", "BEGIN", INSERT, "SELECT payments", "NOTIFY", COMMIT]);
+    assert_eq!(operations(&ran, "node", 1), ["connect", "BEGIN", INSERT, "SELECT payments", "NOTIFY", COMMIT]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn mysql_logs_in_by_sha2_and_sends_several_statements_a_file_and_a_huge_packet()
     let ran = run("mysql", &["mysql"]);
     let expected =
         ["connect", "CREATE USER", "DROP USER", INSERT, "LOAD log", "SELECT log", "UPDATE payments", "SELECT payments"];
-    assert_eq!(operations(&ran, "mysql", 0), expected);
+    assert_eq!(operations(&ran, "mysql", 1), expected);
 }
 
 #[test]
@@ -105,5 +105,5 @@ fn in_redis_an_exec_whose_reply_is_lost_has_run_and_a_replica_refuses_only_write
 fn redis_cli_runs_scripts_blocks_subscribes_and_pipelines() {
     let ran = run("redis", &["redis-cli"]);
     let expected = ["EVAL", "HGETALL", "BLPOP", "RPUSH", "SUBSCRIBE", "PUBLISH", "INCR", "ECHO"];
-    assert_eq!(operations(&ran, "redis-cli", 0), expected);
+    assert_eq!(operations(&ran, "redis-cli", 1), expected);
 }
