@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::env;
 
 use atmostonce_links::Redactor;
-use atmostonce_live::{hide_outcome, learn_from_toml, redactor};
+use atmostonce_links::{hide_outcome, redactor};
+use atmostonce_live::learn_from_toml;
 use atmostonce_report::text::shell_word;
 use atmostonce_report::{Record, Source};
 use toml::{Table, Value};

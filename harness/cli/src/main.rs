@@ -39,7 +39,7 @@ fn main() -> ExitCode {
 fn parse() -> Result<Command, Failure> {
     Cli::try_parse().map(|cli| cli.command).map_err(|error| {
         let message = error.to_string();
-        if !error.use_stderr() || atmostonce_live::redactor().find(&message).is_empty() {
+        if !error.use_stderr() || atmostonce_links::redactor().find(&message).is_empty() {
             error.exit();
         }
         Failure(message.trim_start_matches("error: ").to_owned())

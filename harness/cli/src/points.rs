@@ -2,7 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use atmostonce_live::{Live, Marks, hide_outcome};
+use atmostonce_links::{Marks, hide_outcome, reveal};
+use atmostonce_live::Live;
 use atmostonce_model::words::count;
 use atmostonce_model::{
     Baseline, Kind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict, World, explore,
@@ -26,9 +27,9 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
         if several {
             print(&run::heading(&settings.name, &loaded.source));
         }
-        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(|(live, baseline)| {
+        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(|(mut live, baseline)| {
             print(&describe(&baseline, &settings.rules));
-            forecast(&baseline, &live.reveal(&baseline, &settings))
+            forecast(&baseline, &reveal(&mut live, &baseline, &settings))
         });
         let (text, verdict) = match forecast {
             Ok(total) => (status(Tone::Plain, "Run", &format!("would make {total}.")), Verdict::Holds),

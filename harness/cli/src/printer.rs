@@ -3,7 +3,8 @@
 use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use atmostonce_live::{Progress, redactor};
+use atmostonce_links::redactor;
+use atmostonce_live::Progress;
 use atmostonce_report::terminal::{Tone, status};
 use indicatif::{ProgressBar, ProgressStyle};
 

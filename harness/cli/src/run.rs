@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use atmostonce_live::{Live, Options, Session, redactor};
+use atmostonce_links::redactor;
+use atmostonce_live::{Live, Options, Session};
 use atmostonce_model::{Outcome, Stop, Verdict};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Record, Replay, ReplayNames, Source, markdown};

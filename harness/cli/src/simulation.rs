@@ -36,6 +36,6 @@ pub fn replay(args: &ReplayArgs, saved: &Simulation) -> Result<Exit, Failure> {
         )));
     }
     let Replayed { verdict, text, .. } = Replayed::read(&answer)?;
-    print(&atmostonce_live::redactor().text(&text));
+    print(&atmostonce_links::redactor().text(&text));
     Ok(Exit::of([verdict]))
 }

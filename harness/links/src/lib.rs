@@ -40,7 +40,7 @@ mod trouble;
 pub use carry::{Close, Exchange, Flow, Forgery, carry};
 pub use conductor::Conductor;
 pub use gate::{Caller, Gate, Operation, Peer, Ticket};
-pub use redact::Redactor;
+pub use redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
 pub use stage::{Blow, LocalFuture, Stage};
 pub use stream::{Stream, Upstream};
 

@@ -13,18 +13,17 @@ mod capture;
 mod clock;
 mod contents;
 mod databases;
-mod hiding;
 mod names;
 mod pool;
-mod revealing;
 mod scenario;
 mod session;
 mod stir;
 mod trial;
 mod world;
 
-pub use hiding::{Marks, hide_outcome, learn_from_toml, redactor};
-pub use scenario::{ClockChoice, OneLine, Scenario, ScenarioError, TomlFile, find_scenarios, json_schema};
+pub use scenario::{
+    ClockChoice, OneLine, Scenario, ScenarioError, TomlFile, find_scenarios, json_schema, learn_from_toml,
+};
 pub use session::{DbChoice, Halt, Options, Session};
 pub use trial::SCRIPT_VARIABLE;
 pub use world::{Live, Progress};

@@ -74,9 +74,10 @@ impl<'a> Live<'a> {
         }
     }
 
-    /// The outcome has real names in it, until [`hide_outcome`](crate::hide_outcome).
+    /// The outcome has real names in it, until [`hide_outcome`](atmostonce_links::hide_outcome).
     pub fn explore(mut self, baseline: &Baseline) -> Outcome {
-        let settings = self.reveal(baseline, &self.rig.scenario.settings);
+        let scenario = self.rig.scenario.clone();
+        let settings = atmostonce_links::reveal(&mut self, baseline, &scenario.settings);
         let outcome = explore(&mut self, baseline, &settings);
         self.notes.extend(self.rig.templates.notes());
         Outcome { notes: self.notes, seconds: self.started.elapsed().as_secs_f64(), ..outcome }

@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::Instant;
 
+use atmostonce_links::{hide_outcome, redactor, reveal};
 use atmostonce_model::{
-    self as model, Accept, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, World, explore,
+    self as model, Accept, Baseline, Event, Problem, Rules, Search, Settings, Stop, Trace, TrialVerdict, World, explore,
 };
 use atmostonce_report::Replay;
 use atmostonce_report::terminal::{self, Tone};
@@ -91,7 +92,10 @@ fn search_once(scenario: &Rc<Scenario>, seed: u64, pinned: Option<&[String]>, ke
     };
     let mut world = Simulated { scenario: scenario.clone(), seed, trials: 0, leak: None };
     let (mut judged, baseline) = match Baseline::learn(world.twice(&model::Plan::default()), &settings.rules) {
-        Ok(baseline) => (explore(&mut world, &baseline, &settings), terminal::baseline(&baseline, &settings.rules)),
+        Ok(baseline) => {
+            let settings = reveal(&mut world, &baseline, &settings);
+            (explore(&mut world, &baseline, &settings), terminal::baseline(&baseline, &settings.rules))
+        }
         Err(problem) => (model::Outcome::of_problem(&settings, *problem), String::new()),
     };
     match world.leak {
@@ -158,18 +162,27 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
 fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
     let plan = site.wanted()?;
     let Searched { judged, seed, baseline } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
-    let text = heading(&judged, seed) + &baseline + &terminal::replayed(&judged);
+    let text = heading(&judged, seed) + &baseline + &terminal::replayed(&hide_outcome(judged.clone()));
     site.answer(judged.verdict(), &text);
     Some(Outcome { judged, seed, text: unstyled(&text), replays: Vec::new() })
 }
 
-fn report(Searched { mut judged, seed, baseline }: Searched, site: &Site) -> Outcome {
-    let replays = site.save(&judged, seed).unwrap_or_else(|error| {
-        judged.notes.push(format!("No replay file was written: {error}."));
+fn report(Searched { judged, seed, baseline }: Searched, site: &Site) -> Outcome {
+    // The test reads real names, and what is printed or saved has no credentials. A large search that has nothing to
+    // show is not copied for that.
+    let tells_a_story = judged.problem.is_some()
+        || judged.trials.iter().any(|trial| matches!(trial.verdict, TrialVerdict::Failed | TrialVerdict::Error));
+    if !tells_a_story {
+        let text = heading(&judged, seed) + &baseline + &terminal::outcome(&judged, &[]);
+        return Outcome { judged, seed, text: redactor().text(&unstyled(&text)), replays: Vec::new() };
+    }
+    let mut shown = hide_outcome(judged.clone());
+    let replays = site.save(&shown, seed).unwrap_or_else(|error| {
+        shown.notes.push(format!("No replay file was written: {error}."));
         Vec::new()
     });
     let commands: Vec<String> = replays.iter().map(|path| Replay::command(path)).collect();
-    let text = heading(&judged, seed) + &baseline + &terminal::outcome(&judged, &commands);
+    let text = heading(&shown, seed) + &baseline + &terminal::outcome(&shown, &commands);
     Outcome { judged, seed, text: unstyled(&text), replays }
 }
 

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use atmostonce_live::redactor;
+use atmostonce_links::redactor;
 use atmostonce_model::{Printed, Story, words};
 use atmostonce_os::{Daemon, Exit, Launch};
 use atmostonce_report::audit::{Judgement, Verdict};

@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use atmostonce_live::{Live, Scenario, hide_outcome};
+use atmostonce_links::{hide_outcome, reveal, reveal_plan};
+use atmostonce_live::{Live, Scenario};
 use atmostonce_model::{self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World};
 use atmostonce_report::audit::{Catcher, Judgement, Verdict};
 use atmostonce_report::{Replay, Source};
@@ -38,13 +39,14 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
     let mut judgement = match (Live::prepare(&bench.session, scenario.clone(), &mut meter), code) {
         (Err(outcome), _) => unnoticed(&hide_outcome(*outcome)),
         (Ok((mut live, baseline)), Code::Unchanged) => {
-            let settings = live.reveal(&baseline, &settings);
+            let settings = reveal(&mut live, &baseline, &settings);
             unchanged(&explore(&mut live, &baseline, &settings))
         }
         (Ok((live, baseline)), Code::Changed { limit, last_time }) => {
             // The plan is one that this scenario explores only so long as the scenario is the same.
-            let plan = last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| live.reveal_plan(&baseline, plan));
-            let settings = live.reveal(&baseline, &settings);
+            let plan =
+                last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| reveal_plan(&mut live, &baseline, plan));
+            let settings = reveal(&mut live, &baseline, &settings);
             let mut world = Limited { live, until: started + limit, overran: false };
             let judgement = changed(&mut world, &baseline, &settings, plan.as_ref());
             let cut_short = world.overran && judgement.verdict != Verdict::Caught;

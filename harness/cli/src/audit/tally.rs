@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use atmostonce_links::fingerprint;
-use atmostonce_live::redactor;
+use atmostonce_links::redactor;
 use atmostonce_model::{Plan, words};
 use atmostonce_report::Folder;
 use atmostonce_report::audit::{Audit, Change, Guard, Judgement, Memory, Verdict, terminal};

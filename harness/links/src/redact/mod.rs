@@ -9,9 +9,11 @@
 //! [`Redactor::name`] gives, and the rest is hidden in their outcome.
 
 mod decode;
+mod hiding;
 mod known;
 mod parts;
 mod patterns;
+mod revealing;
 #[cfg(test)]
 mod tests;
 mod vocabulary;
@@ -20,7 +22,9 @@ use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use self::decode::Decoded;
+pub use self::hiding::{Marks, hide_outcome, redactor};
 use self::known::Known;
+pub use self::revealing::{reveal, reveal_plan};
 use self::vocabulary::Confidence;
 
 /// A clone shares what is known, with every thread.
@@ -67,6 +71,19 @@ impl Redactor {
     /// Whether this went through a link as a credential.
     pub fn was_sent(&self, value: &str) -> bool {
         self.known().sent.contains(value)
+    }
+
+    /// Remembers the credentials among names and their values. A test database's password is often its name or its
+    /// user's, and to hide that word everywhere would give it away.
+    pub fn learn_from_settings(&self, settings: &[(String, String)]) {
+        let is_public =
+            |name: &str| ["USER", "USERNAME", "DB", "DATABASE", "NAME"].iter().any(|end| name.ends_with(end));
+        for (name, value) in settings {
+            let is_word = value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+            if !is_word || !settings.iter().any(|(other, same)| same == value && is_public(other)) {
+                self.learn_from_setting(name, value);
+            }
+        }
     }
 
     /// Remembers the credentials in the value of a variable, or of a scenario's key.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use atmostonce_model::words;
 
-use crate::redactor;
+use atmostonce_links::redactor;
 
 /// A scenario that cannot be used. The text is complete: the cause, the line and the fix.
 #[derive(Debug, thiserror::Error)]

@@ -22,6 +22,7 @@ use atmostonce_links::http;
 use atmostonce_model::{Claim, Settings, Unreadable};
 pub use error::ScenarioError;
 pub use one_line::OneLine;
+pub use secrets::learn_from_toml;
 pub use source::find_scenarios;
 pub use syntax::json_schema;
 pub use toml_file::TomlFile;

@@ -1,6 +1,6 @@
 //! What a scenario says is secret.
 
-use atmostonce_links::Redactor;
+use atmostonce_links::{Redactor, redactor};
 
 use super::build::variable;
 use super::error::Flaw;
@@ -12,15 +12,14 @@ pub(crate) type Secrets = Vec<(String, String)>;
 
 impl Scenario {
     pub(crate) fn redactor(&self) -> Redactor {
-        crate::redactor().declaring(self.secrets.iter().map(|(_, value)| value.clone()))
+        redactor().declaring(self.secrets.iter().map(|(_, value)| value.clone()))
     }
 
     /// The harness's own variables that hold this scenario's secrets, or credentials that have been sent.
     pub fn credential_variables(&self) -> Vec<String> {
         let inherited = std::env::vars_os();
         let inherited = inherited.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let needed =
-            inherited.filter(|variable| self.secrets.contains(variable) || crate::redactor().was_sent(&variable.1));
+        let needed = inherited.filter(|variable| self.secrets.contains(variable) || redactor().was_sent(&variable.1));
         needed.map(|(name, _)| name).collect()
     }
 }
@@ -41,6 +40,25 @@ pub(super) fn declared(names: Vec<At<String>>, jobs: &[Job], services: &[Service
         }
     }
     // From here on they are hidden in errors too, and in the run's other scenarios.
-    crate::redactor().declaring(secrets.iter().map(|(_, value)| value.clone()));
+    redactor().declaring(secrets.iter().map(|(_, value)| value.clone()));
     Ok(secrets)
+}
+
+/// Remembers the credentials in the commands, variables and URLs of a scenario or a guards file.
+pub fn learn_from_toml(table: &toml::Table) {
+    let mut settings = Vec::new();
+    for (key, value) in table {
+        match value {
+            toml::Value::Table(table) => learn_from_toml(table),
+            toml::Value::Array(items) => {
+                let words: Vec<&str> = items.iter().filter_map(toml::Value::as_str).collect();
+                redactor().learn_from_command(&words.join("\0"));
+                items.iter().filter_map(toml::Value::as_table).for_each(learn_from_toml);
+            }
+            toml::Value::String(text) => settings.push((key.clone(), text.clone())),
+            toml::Value::Integer(number) => settings.push((key.clone(), number.to_string())),
+            _ => {}
+        }
+    }
+    redactor().learn_from_settings(&settings);
 }

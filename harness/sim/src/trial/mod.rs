@@ -21,7 +21,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_links::{Conductor, LocalFuture, Redactor};
+use atmostonce_links::{Conductor, LocalFuture, redactor};
 use atmostonce_model::{Event, Kind, Plan, Printed, Trace};
 use tokio::sync::{Notify, mpsc};
 
@@ -100,7 +100,7 @@ impl Trial {
                 plan: plan.clone(),
                 state,
                 clock,
-                conductor: Conductor::new(plan, stage, processes > 1, Redactor::new([])),
+                conductor: Conductor::new(plan, stage, processes > 1, redactor().clone()),
                 random: RefCell::new(random),
                 link_names: scenario.links.iter().map(|link| link.name.clone()).collect(),
                 requests,

@@ -120,3 +120,20 @@ fn a_case_must_match_and_an_accept_must_be_needed() {
     retrying().accept("at-most-once", "*", "known").check();
     assert_eq!(sim.accept("at-most-once", "*", "known").run().verdict(), Verdict::Fails);
 }
+
+#[test]
+fn a_credential_in_a_name_is_hidden_in_what_is_printed_and_saved_and_the_hidden_plan_runs() {
+    let route = atmostonce_sim::Route::new("POST /login").effect("login {body.password}").point("{body.password}");
+    let sim =
+        Sim::new("login").stub("api", Stub::new().route(route)).faults(&["drop-reply"]).job("job", |host| async move {
+            let log_in = async || host.http_client("api").post("/login", r#"{"password":"hunter2-xyz"}"#).await;
+            if log_in().await.is_ok() { Exit::done() } else { log_in().await.into() }
+        });
+    let outcome = sim.run();
+    let saved = std::fs::read_to_string(outcome.findings()[0].replay.as_ref().unwrap()).unwrap();
+    let hidden = "drop-reply at api POST /login [redacted] #1";
+    for text in [outcome.to_string(), saved] {
+        assert!(text.contains(hidden) && !text.contains("hunter2"), "{text}");
+    }
+    assert_eq!(found(&sim.run_plan(&atmostonce_sim::Plan::new([hidden]))), found(&outcome));
+}

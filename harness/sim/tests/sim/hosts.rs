@@ -219,7 +219,7 @@ fn work_that_a_service_does_after_its_reply_is_seen_unless_linger_cuts_it_off() 
 
 #[test]
 fn a_second_copy_that_sleeps_before_it_looks_is_not_taken_for_blocked() {
-    let sim = Sim::with_state("slow start", async || Arc::new(AtomicBool::new(false)))
+    let sim = Sim::with_state("slow start", async || AtomicBool::new(false))
         .job("job", |host| async move {
             sleep(2 * SECOND).await;
             if !host.state().load(Relaxed) {

@@ -7,11 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::LazyLock;
 
-use atmostonce_links::Redactor;
 use atmostonce_model::{Baseline, Fault, Outcome, Plan, Point, Problem, Trial};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+use super::Redactor;
 
 /// The fields of an outcome that hold the harness's own words, or that are hidden part by part.
 const NOT_TEXT: [&str; 9] = ["verdict", "check", "coverage", "stop", "kinds", "shard", "plan", "shrunk_to", "faults"];
@@ -24,40 +25,10 @@ pub fn redactor() -> &'static Redactor {
         let redactor = Redactor::default();
         let text = |text: OsString| text.to_string_lossy().into_owned();
         let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-        learn_from_settings(&redactor, &Vec::from_iter(variables));
+        redactor.learn_from_settings(&Vec::from_iter(variables));
         redactor
     });
     &REDACTOR
-}
-
-/// Remembers the credentials in the commands, variables and URLs of a scenario or a guards file.
-pub fn learn_from_toml(table: &toml::Table) {
-    let mut settings = Vec::new();
-    for (key, value) in table {
-        match value {
-            toml::Value::Table(table) => learn_from_toml(table),
-            toml::Value::Array(items) => {
-                let words: Vec<&str> = items.iter().filter_map(toml::Value::as_str).collect();
-                redactor().learn_from_command(&words.join("\0"));
-                items.iter().filter_map(toml::Value::as_table).for_each(learn_from_toml);
-            }
-            toml::Value::String(text) => settings.push((key.clone(), text.clone())),
-            toml::Value::Integer(number) => settings.push((key.clone(), number.to_string())),
-            _ => {}
-        }
-    }
-    learn_from_settings(redactor(), &settings);
-}
-
-/// A test database's password is often its name or its user's. To hide that word everywhere would give it away.
-fn learn_from_settings(redactor: &Redactor, settings: &[(String, String)]) {
-    let is_public = |name: &str| ["USER", "USERNAME", "DB", "DATABASE", "NAME"].iter().any(|end| name.ends_with(end));
-    for (name, value) in settings {
-        let is_word = value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        if !is_word || !settings.iter().any(|(other, same)| same == value && is_public(other)) {
-            redactor.learn_from_setting(name, value);
-        }
-    }
 }
 
 /// A mark of its own for each credential in the names of points and effects, so that two names stay two. They are
@@ -69,7 +40,7 @@ impl Marks {
         Marks::of_names(names_in(baseline).iter().map(String::as_str))
     }
 
-    pub(crate) fn of_names<'a>(names: impl Iterator<Item = &'a str>) -> Marks {
+    pub(super) fn of_names<'a>(names: impl Iterator<Item = &'a str>) -> Marks {
         let mut seen = HashSet::new();
         let names: Vec<&str> = names.filter(|name| seen.insert(*name)).collect();
         names.iter().for_each(|name| redactor().learn_from_output(name));
@@ -87,13 +58,13 @@ impl Marks {
     }
 
     /// The text with the credentials in place of their marks.
-    pub(crate) fn reveal(&self, text: &str) -> String {
+    pub(super) fn reveal(&self, text: &str) -> String {
         self.0.iter().fold(text.to_owned(), |text, (secret, mark)| text.replace(mark, secret))
     }
 }
 
 /// In the order in which an outcome has them.
-pub(crate) fn names_in(baseline: &Baseline) -> Vec<String> {
+pub(super) fn names_in(baseline: &Baseline) -> Vec<String> {
     let operations = baseline.points().into_iter().map(|point| point.operation);
     operations.chain(baseline.effects().keys().cloned()).collect()
 }
