@@ -6,6 +6,8 @@ use crate::sql::Session;
 use crate::sql::account::{Account, Accounts};
 
 const EXTENSIONS: &str = include_str!("extensions.sql");
+const DROP_EXTENSIONS_TRIGGER: &str =
+    "drop routine information_schema.atmostonce_install, information_schema.atmostonce_hand_over cascade";
 
 impl Accounts for Postgres {
     fn create(&self, admin: &mut Session, name: &str, password: &str) -> Result<()> {
@@ -48,6 +50,6 @@ impl Accounts for Postgres {
             admin.run(&EXTENSIONS.replace("{account}", name))?;
         }
         admin.close();
-        Ok(is_superuser.then(|| "drop schema atmostonce_setup cascade".into()))
+        Ok(is_superuser.then(|| DROP_EXTENSIONS_TRIGGER.into()))
     }
 }

@@ -1,9 +1,8 @@
 -- Run by a superuser in a template on a user's server, and dropped once that is built. It lets the link's account have
 -- the extensions that only a superuser may create: each is installed just before `CREATE EXTENSION IF NOT EXISTS` looks.
+-- The routines are in `information_schema`, where a migration tool that insists on an empty database does not look.
 
-create schema atmostonce_setup;
-
-create procedure atmostonce_setup.hand_over() language plpgsql as $$
+create procedure information_schema.atmostonce_hand_over() language plpgsql as $$
 declare
     command text;
 begin
@@ -27,7 +26,7 @@ begin
 end
 $$;
 
-create function atmostonce_setup.install() returns event_trigger language plpgsql security definer as $$
+create function information_schema.atmostonce_install() returns event_trigger language plpgsql security definer as $$
 declare
     pattern text := 'create\s+extension\s+if\s+not\s+exists\s+("[^"]+"|\w+)(?:\s+with)?(?:\s+schema\s+("[^"]+"|\w+))?';
     wanted record;
@@ -49,13 +48,13 @@ begin
         if exists (select from pg_authid where xmin::text::int8 = txid_current() % 4294967296) then
             raise 'the extension % makes roles, which would stay on your server; leave out `url`', wanted.name;
         end if;
-        call atmostonce_setup.hand_over();
+        call information_schema.atmostonce_hand_over();
     end loop;
     perform set_config('atmostonce.installing', 'off', true);
 end
 $$;
 
-call atmostonce_setup.hand_over();
+call information_schema.atmostonce_hand_over();
 
-create event trigger atmostonce_setup on ddl_command_start when tag in ('CREATE EXTENSION')
-    execute function atmostonce_setup.install();
+create event trigger atmostonce_install on ddl_command_start when tag in ('CREATE EXTENSION')
+    execute function information_schema.atmostonce_install();
