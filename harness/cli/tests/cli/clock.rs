@@ -29,11 +29,7 @@ fn time_does_not_jump_while_a_request_is_on_its_way() {
     let split = format!("python3 '{}' ", fixture("clock/programs/split.py"));
     let large = "head -c 30000000 /dev/zero | curl -fsS --max-time 60 --data-binary @- $API_URL/refunds";
     for command in [split.as_str(), large] {
-        explore(
-            &format!("depth = 0\n[[case]]\nname = 'plain'\nfaults = []\n{}", scenario(command)),
-            &["--clock", "skip"],
-        )
-        .exits(0);
+        explore(&scenario(command), &["--clock", "skip", "--faults", "crash"]).exits(0).holds("");
     }
 }
 

@@ -237,7 +237,7 @@ fn setup_ready_and_effects_can_each_call_a_service_through_its_link() {
     let plan = "drop-reply at pay:shop POST /orders #1";
     explore(&orders("", "ready = 'curl -fsS $SHOP_URL/orders'"), &["--fault", plan]).finds("at-most-once", plan);
     let seeded = explore(&orders("setup = 'curl -fsS -d 1 $SHOP_URL/orders'", ""), &["--fault", plan]);
-    assert_eq!(seeded.trial(plan)["effects"], json!({ "1": 1, "42": 2 }));
+    assert_eq!(seeded.trial(plan)["effects"], json!({ "42": 2 }), "what `setup` made does not count");
 }
 
 #[test]

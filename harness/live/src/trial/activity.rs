@@ -111,7 +111,6 @@ fn merge_polls(events: &mut [Event], is_beat: &[bool], jobs_ended: usize) {
         *count += 1;
         if is_beat[at] || *count > KEPT {
             visit.shape = fingerprint(&[visit.point.operation.as_bytes()]);
-            visit.content = visit.shape;
             visit.values.clear();
         }
     }

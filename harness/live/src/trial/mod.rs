@@ -55,7 +55,6 @@ pub(crate) struct Trial {
     untimed: Rc<()>,
     /// The longest `for` in the plan.
     longest_fault: Duration,
-    heartbeats: Arc<Heartbeats>,
     user_files: Rc<UserFiles>,
     clock: Rc<Clock>,
     conductor: Rc<Conductor>,
@@ -143,7 +142,6 @@ impl Trial {
                 timeout: timeout(rig, plan, &clock),
                 untimed: Rc::default(),
                 longest_fault: plan.faults().filter_map(|fault| fault.lasting).max().unwrap_or_default(),
-                heartbeats: rig.heartbeats.clone(),
                 user_files: Rc::new(user_files),
                 clock,
                 conductor: Conductor::new(plan, stage, several, scenario.redactor()),
@@ -178,7 +176,7 @@ impl Trial {
         }
         let mut events = self.conductor.take_events();
         if self.rig.scenario.linger.is_none() {
-            self.heartbeats.discount(&mut events, self.is_baseline);
+            self.rig.heartbeats.discount(&mut events, self.is_baseline);
         }
         let mut output = self.output.take();
         for running in self.runs.take() {

@@ -103,9 +103,8 @@ impl Trial {
     async fn until_idle(&self, has_fired: &impl Fn() -> bool) -> Result<(), Unfinished> {
         let _untimed = self.stop_timeout();
         let skips = self.clock.skips();
-        let infers = contents::links(&self.rig.scenario).next().is_some();
-        let setting = Setting { is_baseline: self.is_baseline, skips, infers };
-        let mut activity = Activity::new(&self.heartbeats, setting, &self.conductor.events());
+        let setting = Setting { is_baseline: self.is_baseline, skips, infers: self.infers() };
+        let mut activity = Activity::new(&self.rig.heartbeats, setting, &self.conductor.events());
         let mut total = Spell::default();
         let mut idle = Spell::default();
         self.services.expect_ends_from(self.clock.now() + SHORT_BACK_OFF);
@@ -154,10 +153,14 @@ impl Trial {
         !self.rig.scenario.services.is_empty() || !self.background_probes().is_empty()
     }
 
-    /// What `setup` and actions leave running makes no points, so only `[effects]` can show its work.
+    fn infers(&self) -> bool {
+        contents::links(&self.rig.scenario).next().is_some()
+    }
+
+    /// What `setup` and actions leave running makes no points, so only a reading of effects can show its work.
     fn background_probes(&self) -> Vec<Probe> {
-        let counts =
-            |running: &&Rc<Running>| lives(running) && (running.of.is_some() || self.rig.scenario.effects.is_some());
+        let is_read = self.rig.scenario.effects.is_some() || self.infers();
+        let counts = |running: &&Rc<Running>| lives(running) && (running.of.is_some() || is_read);
         self.runs.borrow().iter().filter(counts).map(|running| running.run.probe()).collect()
     }
 
