@@ -9,12 +9,13 @@ mod startup;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::io;
 
 use atmostonce_model::{Answer, Medium};
 
 use self::message::{Framer, Message};
-use self::refusal::Disguise;
+use self::refusal::{Disguise, Step};
 use self::replies::{End, Expected, Replies};
 use self::requests::{Place, Requests};
 use self::startup::Startup;
@@ -48,8 +49,8 @@ struct Postgres {
     /// The transaction has failed, and waits for ROLLBACK.
     failed: bool,
     disguise: Disguise,
-    /// The statement that ends an abort inside a procedure.
-    undo: Option<String>,
+    /// What is left of the refusal under way.
+    steps: VecDeque<Step>,
     /// The process id of the session.
     backend: i32,
     /// Whether the server's current message is kept from the caller.
@@ -68,13 +69,15 @@ impl Postgres {
             unit: None,
             failed: false,
             disguise: Disguise::None,
-            undo: None,
+            steps: VecDeque::new(),
             backend: 0,
             hidden: false,
         }
     }
 
-    fn accept(&mut self, unit: Option<Unit<Place>>) -> Request {
+    fn accept(&mut self, unit: Option<Unit<Place>>, expected: Expected) -> Request {
+        let follows_flush = std::mem::replace(&mut self.expected, expected).end == End::Flush;
+        self.steps.clear();
         self.disguise = Disguise::None;
         // What the server is going to skip executes nothing.
         self.unit = unit.filter(|_| !self.replies.skipping);
@@ -87,6 +90,10 @@ impl Postgres {
         // What the link does to a procedure can be undone only if the session is sure to be idle after it.
         if unit.statements > 1 || self.expected.end == End::Flush {
             unit.retain_aborts(|target| !matches!(target.moment, Moment::Midway | Moment::Inside(_)));
+        }
+        // Changing a procedure takes a Sync, which would end what the Flush left open.
+        if follows_flush {
+            unit.retain_aborts(|target| !matches!(target.moment, Moment::Inside(_)));
         }
         Request::Whole(Some(unit.described.clone()))
     }
@@ -111,8 +118,7 @@ impl Protocol for Postgres {
         let Some((unit, expected)) = message.and_then(|message| self.requests.add(&message, &bytes[used..])) else {
             return Ok((used, Request::Partial));
         };
-        self.expected = expected;
-        Ok((used, self.accept(unit)))
+        Ok((used, self.accept(unit, expected)))
     }
 
     fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
@@ -121,10 +127,7 @@ impl Protocol for Postgres {
     }
 
     fn refuse(&mut self, why: Refusal, _: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
-        match self.undo.take() {
-            Some(sql) => self.run_hidden(&sql, server).map(|()| false),
-            None => self.raise(why, request, server).map(|()| self.undo.is_some()),
-        }
+        self.raise(why, request, server)
     }
 
     fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken> {

@@ -14,7 +14,7 @@ use super::message::{HEADER, Message, build};
 use super::replies::{End, Expected, sqlstate};
 use super::requests::{Form, Place};
 use crate::relay::{Queue, Refusal};
-use crate::sql::{Moment, Procedure, Replica, Target, Unit};
+use crate::sql::{Moment, Replica, Target, Unit};
 
 /// The link's own statement and portal. The unnamed ones are the caller's.
 const OURS: &[u8] = b"atmostonce\0";
@@ -25,6 +25,13 @@ const READ_ONLY: &str = "SET transaction_read_only = on";
 /// The transaction that has begun stays as it is, so a procedure can write until its first COMMIT.
 const READ_ONLY_AFTER_COMMIT: &str = "SET default_transaction_read_only = on";
 const WRITABLE_AGAIN: &str = "RESET default_transaction_read_only";
+
+pub(super) enum Step {
+    /// A statement of the link's, with a Sync of its own.
+    Hidden(String),
+    /// The caller's unit, with statements of the link's before these places.
+    Request { statements: Vec<(Place, String)>, is_midway: bool },
+}
 
 /// What the caller is not to see of the server's replies.
 #[derive(Default)]
@@ -53,7 +60,8 @@ impl Disguise {
 
     /// The body of the error to show for one that was hidden.
     pub fn reword(error: &Message) -> Vec<u8> {
-        if sqlstate(error.head) == "25006" {
+        // Postgres 18 makes a pipeline a transaction block, so there the procedure's COMMIT fails and rolls back.
+        if matches!(&*sqlstate(error.head), "25006" | "2D000") {
             format!("SERROR\0VERROR\0C40001\0M{CONFLICT}\0\0").into_bytes()
         } else {
             error.head.to_vec()
@@ -62,44 +70,56 @@ impl Disguise {
 }
 
 impl Postgres {
-    pub(super) fn raise(&mut self, why: Refusal, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
-        let (statements, is_midway) = match (why, self.unit.take()) {
+    /// Takes the next step of refusing the unit that was read, and says whether more follow.
+    pub(super) fn raise(&mut self, why: Refusal, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+        if self.steps.is_empty() {
+            self.steps = self.plan(why).into();
+        }
+        match self.steps.pop_front() {
+            Some(Step::Hidden(sql)) => {
+                self.disguise = Disguise::All(self.replies.answer());
+                self.replies.expect(Expected { replies: REPLIES, end: End::Sync });
+                server.push(&[extended(&sql), build(b'S', &[])].concat())?;
+            }
+            Some(Step::Request { statements, is_midway }) => {
+                let mut splice = Splice { request, server, sent: 0, replies: 0, ours: Vec::new() };
+                splice.all(&statements)?;
+                self.replies.expect(Expected { replies: self.expected.replies + splice.replies, ..self.expected });
+                self.disguise = if is_midway { Disguise::Midway(splice.ours) } else { Disguise::Replies(splice.ours) };
+            }
+            None => {}
+        }
+        Ok(!self.steps.is_empty())
+    }
+
+    fn plan(&mut self, why: Refusal) -> Vec<Step> {
+        let request = |statements| Step::Request { statements, is_midway: false };
+        let (unit, target) = match (why, self.unit.take()) {
             (Refusal::Abort(number), Some(unit)) if number < unit.aborts.len() => {
                 let target = unit.aborts[number];
-                (self.aborting(target, unit.procedure.as_deref()), target.moment == Moment::Midway)
+                (unit, target)
             }
             (Refusal::ReadOnly, Some(unit)) => {
                 self.requests.session.went_to_replica();
-                (as_replica(&unit), false)
+                return vec![request(as_replica(&unit))];
             }
-            _ => (Vec::new(), false),
+            _ => return vec![request(Vec::new())],
         };
-        let mut splice = Splice { request, server, sent: 0, replies: 0, ours: Vec::new() };
-        splice.all(&statements)?;
-        self.replies.expect(Expected { replies: self.expected.replies + splice.replies, ..self.expected });
-        self.disguise = if is_midway { Disguise::Midway(splice.ours) } else { Disguise::Replies(splice.ours) };
-        Ok(())
-    }
-
-    fn aborting(&mut self, target: Target<Place>, procedure: Option<&Procedure>) -> Vec<(Place, String)> {
-        let (sql, undo) = match (target.moment, procedure) {
-            (Moment::Midway, _) => (READ_ONLY_AFTER_COMMIT.to_owned(), WRITABLE_AGAIN.to_owned()),
+        match (target.moment, unit.procedure) {
+            (Moment::Midway, _) => {
+                // In the text of a Query it would make a transaction block, where a procedure may not commit.
+                let place = Place { form: Form::Extended, ..target.place };
+                let statements = vec![(place, READ_ONLY_AFTER_COMMIT.to_owned())];
+                vec![Step::Request { statements, is_midway: true }, Step::Hidden(WRITABLE_AGAIN.to_owned())]
+            }
             (Moment::Inside(write), Some(procedure)) => {
                 let raise = format!("RAISE serialization_failure USING MESSAGE = $atmostonce${CONFLICT}$atmostonce$;");
                 let raise = format!("IF pg_catalog.pg_backend_pid() = {} THEN {raise} END IF;", self.backend);
-                (replacing(&procedure.with_before(write, &raise)), replacing(procedure.definition()))
+                let change = Step::Hidden(replacing(&procedure.with_before(write, &raise)));
+                vec![change, request(Vec::new()), Step::Hidden(replacing(procedure.definition()))]
             }
-            _ => return failing(target, "40001", CONFLICT),
-        };
-        self.undo = Some(undo);
-        // In the text of a Query it would make a transaction block, where a procedure may not commit.
-        vec![(Place { form: Form::Extended, ..target.place }, sql)]
-    }
-
-    pub(super) fn run_hidden(&mut self, sql: &str, server: &mut Queue) -> io::Result<()> {
-        self.disguise = Disguise::All(self.replies.answer());
-        self.replies.expect(Expected { replies: REPLIES, end: End::Sync });
-        server.push(&[extended(sql), build(b'S', &[])].concat())
+            _ => vec![request(failing(target, "40001", CONFLICT))],
+        }
     }
 }
 

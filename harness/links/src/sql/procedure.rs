@@ -64,8 +64,7 @@ impl Procedure {
     /// The writes at which a conflict leaves more done than one at an earlier write does.
     pub(super) fn later_writes(&self, dialect: Dialect, is_open: bool, autocommit: bool) -> Vec<usize> {
         let is_later = |(index, write): &(usize, &Write)| match dialect {
-            // The write after the first commit is reached without changing the code.
-            Dialect::Postgres => !is_open && write.follows_commit && write.commits > 1,
+            Dialect::Postgres => !is_open && write.follows_commit,
             Dialect::Mysql if is_open => write.follows_commit || (autocommit && write.commits > 0 && !write.in_block),
             Dialect::Mysql => *index > 0 && (write.follows_commit || (autocommit && !write.in_block)),
         };

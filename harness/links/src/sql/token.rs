@@ -63,7 +63,7 @@ impl<'a> Tokens<'a> {
         let mut tokens: Vec<Token> = Vec::new();
         let mut depth = 0_usize;
         let mut blocks = 0_usize;
-        while let Some(token) = self.next() {
+        for token in self.by_ref() {
             let defines = tokens.first().is_some_and(|first| first.is("create"));
             let follows_end = tokens.last().is_some_and(|last| last.is("end"));
             match token {
