@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::claims::final_claims;
 use crate::checks::{self, Evidence};
 use crate::history::History;
-use crate::{Baseline, Case, Check, Claim, Fault, Plan, Rules, Story, Trace, Violation, words};
+use crate::{Baseline, Case, Check, Claim, Fault, Kind, Plan, Rules, Story, Trace, Violation, Visit, words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -129,7 +129,13 @@ impl Trial {
 
 /// Whether all that the plan says came about.
 pub(crate) fn was_made(plan: &Plan, trace: &Trace) -> bool {
-    unfired(plan, trace).is_none() && trace.failed_actions().next().is_none()
+    // A procedure may end without coming to the transaction that was to be aborted.
+    let escaped = |visit: &Visit| {
+        visit.kinds().any(|kind| *kind == Kind::Abort) && visit.answer.as_ref().is_some_and(|answer| answer.success)
+    };
+    unfired(plan, trace).is_none()
+        && trace.failed_actions().next().is_none()
+        && !trace.visits().any(|(_, visit)| escaped(visit))
 }
 
 /// The first fault of the plan that did not fire.

@@ -42,7 +42,7 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
             let settings = reveal(&mut live, &baseline, &settings);
             unchanged(&explore(&mut live, &baseline, &settings))
         }
-        (Ok((live, baseline)), Code::Changed { limit, last_time }) => {
+        (Ok((mut live, baseline)), Code::Changed { limit, last_time }) => {
             // The plan is one that this scenario explores only so long as the scenario is the same.
             let plan =
                 last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| reveal_plan(&mut live, &baseline, plan));

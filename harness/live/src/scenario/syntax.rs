@@ -175,7 +175,7 @@ pub(super) struct Redis {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table of its own, as in [files.NAME]")]
 pub(super) struct Files {
-    /// It may use $TRIAL_DIR.
+    /// It may use $TRIAL_DIR. A folder outside that needs `parallel = false` and a `setup`.
     pub path: At<String>,
     /// Changes that need no judging, such as "write out/log".
     pub harmless: Option<Vec<At<String>>>,

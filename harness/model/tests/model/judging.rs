@@ -174,3 +174,16 @@ fn a_plan_may_name_operations_by_their_first_words_and_counts_all_that_begin_so(
         ["503 at api POST /graphql query order #1; drop-idle at api POST /graphql mutation charge #1"]
     );
 }
+
+#[test]
+fn an_abort_that_the_server_never_raised_is_not_held() {
+    let verdict = |succeeds| {
+        let program = |plan: &Plan| {
+            let mut tape = Tape::under(plan);
+            tape.medium = Medium::Sql;
+            tape.job().cause("x").answer("", succeeds).exit(0).done()
+        };
+        run(program, &settings(1, &[Kind::Abort])).trials[1].verdict
+    };
+    assert_eq!([true, false].map(verdict), [TrialVerdict::Unreached, TrialVerdict::Held]);
+}
