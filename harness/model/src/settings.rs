@@ -24,6 +24,8 @@ pub struct Settings {
     pub shard: Option<Shard>,
     /// The run was asked for less than the scenario describes, so an unused accept proves nothing.
     pub narrowed: bool,
+    /// A case with no fault is enough to run, as it is in a test that asserts what its baseline does.
+    pub baseline_suffices: bool,
     /// Keep the timeline and output of trials that held, too.
     pub keep_stories: bool,
 }
@@ -44,6 +46,7 @@ impl Settings {
             fail_fast: false,
             shard: None,
             narrowed: false,
+            baseline_suffices: false,
             keep_stories: false,
         }
     }

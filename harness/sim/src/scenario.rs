@@ -152,6 +152,7 @@ impl Scenario {
             accepts: self.accepts.clone(),
             prune: self.prune,
             fail_fast: self.fail_fast,
+            baseline_suffices: true,
             ..Settings::new(&self.name, Rules { jobs: jobs(|_| true), ..self.rules.clone() })
         })
     }

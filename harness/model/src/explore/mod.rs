@@ -108,10 +108,11 @@ impl Explorer<'_> {
         self.outcome.trials.push(trial);
 
         let mut pinned: Vec<Plan> = self.cases.iter().map(|case| case.plan.clone()).collect();
+        let nothing_is_pinned = !pinned.iter().any(|plan| plan.depth() > 0 || settings.baseline_suffices);
         match &settings.search {
             _ if !sound => return Ok(()),
             Search::Pinned(_) => pinned.extend(only),
-            _ if settings.depth == 0 && pinned.iter().all(|plan| plan.depth() == 0) => {
+            _ if settings.depth == 0 && nothing_is_pinned => {
                 return Err(
                     "the depth is 0 and no [[case]] has a fault, so no fault would be tried. Raise the depth, or \
                             add a case"
@@ -121,7 +122,7 @@ impl Explorer<'_> {
             _ if settings.depth == 0 => {}
             search => {
                 let candidates = first_faults(baseline, settings);
-                if candidates.faults.is_empty() && pinned.iter().all(|plan| plan.depth() == 0) {
+                if candidates.faults.is_empty() && nothing_is_pinned {
                     return Err(nothing_to_try(baseline));
                 }
                 let walks = match *search {
