@@ -14,7 +14,7 @@ use subject_http::{Client, http::Uri};
 use subject_store::Dialect;
 use tower_service::Service;
 
-use crate::world::{Provider::Http, World, call, expect, hear, id, ledger_with};
+use crate::world::{Provider::Http, SLOW_INTENT, World, call, expect, hear, id, ledger_with};
 
 /// The simulation's outages take the connection and then drop it.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ fn refused_at_first() -> Sim<World> {
 
 #[test]
 fn a_refused_call_is_sent_by_the_next_try_unless_its_intent_could_not_be_deleted() {
-    expect(refused_at_first(), &[], 1, Done, &["not sent, dispatch: unreachable", "done"]);
+    expect(refused_at_first(), &[SLOW_INTENT], 1, Done, &["not sent, dispatch: unreachable", "done"]);
     let told = &["unknown, dispatch: unreachable, receipt: not-stored", "unknown"];
     expect(refused_at_first(), &["abort at db release intent #1"], 0, Unknown, told);
 }

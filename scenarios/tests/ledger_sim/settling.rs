@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::world::{
     CHARGE,
     Provider::{Http, Mcp},
-    RECEIPT, Shop, TIMEOUT, World, api, call, endpoint, expect, hear, id, ledger, without_provider,
+    RECEIPT, SLOW_INTENT, Shop, TIMEOUT, World, api, call, endpoint, expect, hear, id, ledger, without_provider,
 };
 
 async fn reconcile(shop: Shop, lookup: Lookup) -> Exit {
@@ -136,7 +136,7 @@ fn a_call_is_resolved_once_on_the_database_servers() {
     for dialect in [Dialect::Postgres, Dialect::MySql] {
         expect(
             two_operators(dialect),
-            &[],
+            &[SLOW_INTENT],
             1,
             Done,
             &["unknown, dispatch: unavailable", "ada: Ok(Done)", "bob: Err(Settled)"],

@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use crate::world::{
     CHARGE,
     Provider::{Http, Mcp},
-    call, endpoint, expect, hear, id, ledger,
+    SLOW_INTENT, call, endpoint, expect, hear, id, ledger,
 };
 
 const CUT_STREAM: &str = "cut-reply at shop:mcp POST /mcp tools/call charge #1";
@@ -43,7 +43,7 @@ fn the_same_id_with_other_arguments_is_refused() {
         hear(&shop, ledger(&shop).call(&id(), &other).await);
         ().into()
     });
-    expect(sim.clone(), &[], 1, Done, &["done", "Conflict"]);
+    expect(sim.clone(), &[SLOW_INTENT], 1, Done, &["done", "Conflict"]);
     expect(sim, &["drop-request at api POST /v1/charges #1"], 0, Unknown, &["unknown, dispatch: lost", "Conflict"]);
 }
 
@@ -118,5 +118,5 @@ fn a_resource_is_kept_and_the_error_of_a_tool_is_kept_without_being_called_done(
         }
         charged
     });
-    expect(sim, &[], 1, Done, &["done"]);
+    expect(sim, &[SLOW_INTENT], 1, Done, &["done"]);
 }

@@ -16,6 +16,8 @@ use subject_store::{Dialect, Store};
 /// The call's id, and the name of its effect.
 pub const CHARGE: &str = "charge 42";
 pub const RECEIPT: &str = r#"{"order":42}"#;
+/// A fault that must change nothing.
+pub const SLOW_INTENT: &str = "delay at shop:db record intent #1 for 1s";
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct World {

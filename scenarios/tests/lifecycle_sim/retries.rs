@@ -11,9 +11,10 @@ use crate::{World, act, acts, sim};
 #[test]
 fn endless_retries_end_with_the_budget() {
     let again = Route::new("POST /finalize").reply(200, r#"{"retry": {"instruction": "do better"}}"#);
+    let other_hooks = ["POST /attempted", "POST /ended", "POST /cleanup"].map(|hook| Route::new(hook).reply(404, ""));
     sim("endless-retries")
         .stub("agent", Stub::new().effect("POST /attempts", "attempt {body.attempt}"))
-        .stub("critic", Stub::new().route(again))
+        .stub("critic", other_hooks.into_iter().fold(Stub::new().route(again), Stub::route))
         .job("host", |world| async move {
             let agent = Webhook::new(client(&world), "http://agent").unwrap();
             let host = Host::new().plugin("critic", Webhook::new(client(&world), "http://critic").unwrap());
