@@ -60,7 +60,8 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
     let mut lines: Vec<String> = stop(outcome).into_iter().collect();
     if !outcome.unjudged.is_empty() {
         lines.push(format!(
-            "Not judged, as no effect is known to come of them: {}. Name their effects, or list them as `harmless`.",
+            "Not judged, as no effect is known to come of them: {}. Unless [effects] lists what they do, name \
+             their effects or list them as `harmless`.",
             quoted(&outcome.unjudged)
         ));
     }

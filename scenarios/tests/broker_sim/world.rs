@@ -51,6 +51,7 @@ pub fn bare(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
         publishers: Mutex::default(),
     };
     Sim::with_state(name, setup)
+        .linger(Duration::ZERO)
         .stub("model", Stub::new().effect("POST /", "ask {body.session}"))
         .effects(async |world| world.effects().await)
         .verify(async |world, _| world.verify().await)

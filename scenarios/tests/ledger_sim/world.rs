@@ -75,7 +75,7 @@ pub fn without_provider(name: &str, dialect: Dialect) -> Sim<World> {
     let stores = Stores::new(dialect, SCHEMA, &["ledger_calls"]);
     let world =
         async move || World { store: stores.emptied().await, charges: Mutex::default(), told: Mutex::default() };
-    Sim::with_state(name, world).claims(stored_claim).strict()
+    Sim::with_state(name, world).linger(Duration::ZERO).claims(stored_claim).strict()
 }
 
 /// An HTTP provider that charges, and then answers with this status.

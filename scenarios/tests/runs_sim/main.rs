@@ -38,7 +38,7 @@ fn with_databases(name: &str, dialect: Dialect, seed: &'static str, transactions
         execute(&store, seed).await;
         State { store, journal: journals.emptied().await, transactions, stop: watch::Sender::new(false) }
     };
-    Sim::with_state(name, setup).strict()
+    Sim::with_state(name, setup).linger(Duration::ZERO).strict()
 }
 
 fn with_store_service(sim: Sim<State>) -> Sim<State> {
