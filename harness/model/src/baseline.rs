@@ -98,7 +98,7 @@ impl Baseline {
         let likeness =
             assumed.map(|name| (name.clone(), Likeness::learn(&first.fields(name), &second.fields(name)))).collect();
         let is_target =
-            |name| first.happenings(name).iter().all(|each| matches!(each.counted, Some((Counting::Target, _))));
+            |name| first.happenings(name).iter().all(|each| matches!(each.counted, Some((Counting::Target(_), _))));
         let incidental = effects.keys().filter(|name| is_target(name) || inference.link_of(name).is_some());
         let incidental = incidental.cloned().collect();
         let contents = traces.iter().flat_map(Trace::visits).map(|(_, visit)| visit.content).collect();

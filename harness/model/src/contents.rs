@@ -17,6 +17,8 @@ pub struct Collection {
     /// The start of the names of the effects of moving a number, such as `UPDATE accounts`.
     pub moving: String,
     pub keys: Keys,
+    /// It is read only so that a change to it can be listed as not judged.
+    pub passing: bool,
     pub size: usize,
     /// Empty if there are too many to read.
     pub rows: Vec<Row>,
@@ -36,6 +38,8 @@ pub enum Keys {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Row {
     pub key: u64,
+    /// The same for rows that differ only in their keys, times and numbers.
+    pub likeness: u64,
     pub fields: Vec<Field>,
     /// Amounts, and the lengths of lists, by their columns.
     pub numbers: Vec<(Arc<str>, f64)>,
@@ -54,7 +58,7 @@ pub(crate) enum Measure {
 pub(crate) struct Added<'a> {
     pub count: u32,
     pub rows: Vec<&'a [Field]>,
-    /// The numbers of new rows with natural keys. An upsert that is repeated adds no row, and doubles one of these.
+    /// The numbers of the new rows, by likeness and by natural key. An upsert that is repeated adds no row, and doubles one of these.
     pub numbers: BTreeMap<(u64, &'a str), f64>,
 }
 
@@ -94,6 +98,11 @@ impl<'a> Changes<'a> {
         let added = self.added.entry(name.to_owned()).or_default();
         added.count += count as u32;
         added.rows.extend(rows.iter().map(|row| row.fields.as_slice()));
+        for row in rows {
+            for (column, number) in &row.numbers {
+                *added.numbers.entry((row.likeness, &**column)).or_default() += number;
+            }
+        }
         if place.keys == Keys::Natural {
             added.numbers.extend(numbers(rows.iter().copied()));
         }

@@ -117,7 +117,7 @@ impl<'a> History<'a> {
     /// The requests that were taken for this effect.
     pub fn assumptions(&self, name: &str) -> impl Iterator<Item = &'a Assumption> {
         self.happenings(name).iter().filter_map(|each| match each.counted? {
-            (Counting::Assumed(assumption), _) => Some(assumption),
+            (Counting::Assumed(assumption) | Counting::Target(assumption), _) => Some(assumption),
             _ => None,
         })
     }

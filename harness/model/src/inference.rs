@@ -8,10 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::contents::{Added, Changes, Collection, Measure};
 use crate::likeness::Likeness;
-use crate::{Event, Exit, Role, Rules, Trace};
+use crate::{Event, Exit, Role, Rules, Trace, words};
 
 #[derive(Debug, Clone, Default)]
-pub struct Inference(BTreeMap<String, Inferred>);
+pub struct Inference {
+    effects: BTreeMap<String, Inferred>,
+    /// The link and the name of each change that the baseline made, be it an effect or not.
+    changes: BTreeSet<(String, String)>,
+}
 
 #[derive(Debug, Clone)]
 struct Inferred {
@@ -22,7 +26,7 @@ struct Inferred {
 
 #[derive(Debug, Clone)]
 enum Usual {
-    Added { rows: Likeness, numbers: BTreeMap<(u64, String), f64> },
+    Added { count: u32, rows: Likeness, numbers: BTreeMap<(u64, String), f64> },
     Moved(BTreeMap<Measure, f64>),
 }
 
@@ -34,38 +38,53 @@ impl Inference {
             let other = second.added.get(name).filter(|other| other.count == one.count)?;
             let numbers = agreed(&one.numbers, &other.numbers);
             let numbers = numbers.map(|((key, column), number)| ((key, column.to_owned()), number)).collect();
-            Some((name, Usual::Added { rows: Likeness::learn(&one.rows, &other.rows), numbers }))
+            Some((name, Usual::Added { count: one.count, rows: Likeness::learn(&one.rows, &other.rows), numbers }))
         });
         let moved = first.moved.iter().filter_map(|(name, one)| {
             let measures: BTreeMap<_, _> = agreed(one, second.moved.get(name)?).collect();
             (!measures.is_empty()).then_some((name, Usual::Moved(measures)))
         });
         let inferred = added.chain(moved).filter_map(|(name, usual)| {
-            let places = first.places[name].iter().filter(|place| !rules.is_harmless(&place.link, name));
+            let places =
+                first.places[name].iter().filter(|place| !place.passing && !rules.is_harmless(&place.link, name));
             let places: BTreeSet<_> = places.map(|place| (place.link.clone(), place.name.clone())).collect();
             (!places.is_empty()).then(|| (name.clone(), Inferred { places, usual }))
         });
-        Inference(inferred.collect())
+        let changes = first
+            .places
+            .iter()
+            .flat_map(|(name, places)| places.iter().map(|place| (place.link.clone(), name.clone())));
+        Inference { effects: inferred.collect(), changes: changes.collect() }
+    }
+
+    /// Whether the baseline was seen to change what this statement or command writes to.
+    pub(crate) fn has_seen(&self, link: &str, operation: &str) -> bool {
+        self.changes.iter().any(|(on, name)| on == link && words::starts_with(name, &as_a_change(operation)))
+    }
+
+    /// The changes of the baseline that are no effects, each with its link.
+    pub(crate) fn passed_over(&self) -> impl Iterator<Item = &(String, String)> {
+        self.changes.iter().filter(|(_, name)| !self.effects.contains_key(name))
     }
 
     /// The links and names of the collections that trials have to read.
     pub fn places(&self) -> BTreeSet<(String, String)> {
-        self.0.values().flat_map(|inferred| inferred.places.iter().cloned()).collect()
+        self.effects.values().flat_map(|inferred| inferred.places.iter().cloned()).collect()
     }
 
     /// The link on which this effect was inferred, if it was.
     pub(crate) fn link_of(&self, effect: &str) -> Option<&str> {
-        self.0.get(effect)?.places.first().map(|(link, _)| link.as_str())
+        self.effects.get(effect)?.places.first().map(|(link, _)| link.as_str())
     }
 
     pub(crate) fn effects_on<'a>(&'a self, link: &'a str) -> impl Iterator<Item = &'a str> {
         let is_here = move |inferred: &Inferred| inferred.places.iter().any(|(other, _)| other == link);
-        self.0.iter().filter(move |(_, inferred)| is_here(inferred)).map(|(name, _)| name.as_str())
+        self.effects.iter().filter(move |(_, inferred)| is_here(inferred)).map(|(name, _)| name.as_str())
     }
 
     /// The trace, with the inferred effects in its readings.
     pub(crate) fn apply<'a>(&self, trace: &'a Trace, rules: &Rules) -> Cow<'a, Trace> {
-        if self.0.is_empty() {
+        if self.effects.is_empty() {
             return Cow::Borrowed(trace);
         }
         let finished = jobs_finished(trace, rules);
@@ -83,17 +102,33 @@ impl Inference {
 
     /// The count and the limit, if a trial ended with more rows of one sort than the baseline.
     pub(crate) fn excess(&self, effect: &str, trace: &Trace) -> Option<(u32, u32)> {
-        let Usual::Added { rows, .. } = &self.0.get(effect)?.usual else { return None };
+        let Usual::Added { rows, .. } = &self.effects.get(effect)?.usual else { return None };
         rows.excess(&final_changes(trace).added.get(effect)?.rows)
     }
 
     fn counts(&self, changes: &Changes, finished: bool) -> BTreeMap<&str, u32> {
         let count = |name: &String, usual: &Usual| match usual {
-            Usual::Added { numbers, .. } => changes.added.get(name).map_or(0, |added| times_added(added, numbers)),
+            Usual::Added { count, numbers, .. } => changes
+                .added
+                .get(name)
+                .map_or(0, |added| if added.count == *count { times_added(added, numbers) } else { added.count }),
             Usual::Moved(usual) => changes.moved.get(name).map_or(0, |moved| times_moved(moved, usual, finished)),
         };
-        self.0.iter().map(|(name, inferred)| (name.as_str(), count(name, &inferred.usual))).collect()
+        self.effects.iter().map(|(name, inferred)| (name.as_str(), count(name, &inferred.usual))).collect()
     }
+}
+
+/// Commands that make the same change share the name of one of them. Which was used cannot be read from the data.
+pub(crate) fn as_a_change(operation: &str) -> String {
+    let (verb, rest) = operation.split_once(' ').unwrap_or((operation, ""));
+    let verb = match verb.to_uppercase().as_str() {
+        "INCR" | "DECR" | "DECRBY" | "INCRBYFLOAT" => "INCRBY",
+        "HINCRBYFLOAT" => "HINCRBY",
+        "LPUSH" | "LPUSHX" | "RPUSHX" => "RPUSH",
+        "COPY" => "INSERT",
+        _ => verb,
+    };
+    format!("{verb} {rest}")
 }
 
 fn times_added(added: &Added, usual: &BTreeMap<(u64, String), f64>) -> u32 {

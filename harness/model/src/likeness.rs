@@ -102,11 +102,6 @@ impl Likeness {
         likeness
     }
 
-    /// Whether the baselines had requests that differ in more than their times and ids.
-    pub fn has_several_sorts(&self) -> bool {
-        self.usual.len() > 1
-    }
-
     /// The count and the limit, if there are more of one sort than in the baseline. A sort that the baseline did not
     /// have is held to its most frequent one.
     pub fn excess(&self, all: &[&[Field]]) -> Option<(u32, u32)> {

@@ -178,7 +178,7 @@ pub enum Counting {
     /// A link with no routes takes every POST for an effect. The baseline sets the limit.
     Assumed(Assumption),
     /// Such a link counts each target of a PUT or a DELETE once. The baseline sets the limit.
-    Target,
+    Target(Assumption),
 }
 
 /// A request that was taken for an effect. It may be one call of a batch.

@@ -22,13 +22,15 @@ impl Baseline {
                 unjudged.insert(format!("{link} {operation}"));
             }
         }
+        let changes = self.inference.passed_over().filter(|(link, name)| !rules.is_harmless(link, name));
+        unjudged.extend(changes.map(|(link, name)| format!("{link} {name}")));
         unjudged.into_iter().collect()
     }
 
     /// Whether what this statement or command writes to is known to be read for effects.
     fn is_read_back(&self, visit: &Visit, rules: &Rules) -> bool {
         let Point { link, operation, .. } = &visit.point;
-        let is_inferred = self.inference.effects_on(link).any(|effect| words::starts_with(effect, operation));
+        let is_inferred = self.inference.has_seen(link, operation);
         let table = operation.split_once(' ').filter(|(verb, _)| ["INSERT", "COPY"].contains(verb));
         let is_queried = rules.effects_sql.as_ref().zip(table).is_some_and(|((on, sql), (_, table))| {
             let mut names = sql.split(|c: char| !c.is_alphanumeric() && c != '_');

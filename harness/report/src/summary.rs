@@ -1,5 +1,7 @@
 //! What a run covered and what it left out, in sentences.
 
+use std::collections::BTreeSet;
+
 use atmostonce_model::words::{count, list, quoted};
 use atmostonce_model::{Accept, Coverage, Finding, Kind, Outcome, Stop, TrialVerdict};
 
@@ -28,8 +30,12 @@ fn coverage(outcome: &Outcome) -> String {
     let depth = outcome.depth;
     let baseline_failed = outcome.trials.len() == 1 && !outcome.trials[0].violations.is_empty();
     let defaults = Kind::defaults(&[]).iter().all(|kind| outcome.kinds.contains(&kind.to_string()));
-    let faults = if defaults { "Every fault was".to_owned() } else { format!("Only {} were", list(&outcome.kinds)) };
-    let faults = if outcome.kinds.len() == 1 { faults.replace(" were", " was") } else { faults };
+    let tried: BTreeSet<&Kind> =
+        outcome.trials.iter().flat_map(|trial| trial.plan.faults()).map(|it| &it.kind).collect();
+    let tried: Vec<&String> =
+        outcome.kinds.iter().filter(|name| tried.iter().any(|it| it.to_string() == **name)).collect();
+    let faults = if defaults { "Every fault was".to_owned() } else { format!("Only {} were", list(&tried)) };
+    let faults = if tried.len() == 1 { faults.replace(" were", " was") } else { faults };
     let whole = outcome.pruned() + outcome.twins() + outcome.count(TrialVerdict::Unreached) == 0;
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),

@@ -62,6 +62,9 @@ fn a_retried_increment_or_push_is_found_on_redis_and_a_retried_set_is_not() {
     let commands = ["incrby credits:42 5", "rpush mail ann", "xadd log * a b", "hincrby stock pens -1", "set paid 1"];
     let ran = retry("--redis", &commands, &[]);
     assert_eq!(repeated(&ran), ["INCRBY credits:{id}", "RPUSH mail", "XADD log", "HINCRBY stock"]);
+    let ran =
+        retry("--redis", &["set paid 1", "lpush log a", "incr hits", "expire hits 99"], &["--harmless", "LPUSH log"]);
+    ran.exits(0).says("of them: \"db EXPIRE\", \"db INCRBY hits\" and \"db SET\".");
 }
 
 #[test]

@@ -31,6 +31,8 @@ const MCP_READS: [&str; 21] = [
     "tools/list",
 ];
 
+const AWS_READS: [&str; 7] = ["Describe", "Get", "List", "Lookup", "Query", "Receive", "Search"];
+
 /// One thing that a request asks for. A batch has several.
 pub(super) struct Call<'a> {
     /// What tells it from other calls to the same path.
@@ -39,6 +41,8 @@ pub(super) struct Call<'a> {
     pub access: Access,
     /// `None` if the body is too long to be looked into.
     pub document: Option<Document<'a>>,
+    /// An idempotency key in the text of a GraphQL operation.
+    pub inline_key: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -77,7 +81,11 @@ pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> V
         let qualifier = aws_action(head, document);
         let is_signed = head.headers.get("authorization").is_some_and(|value| value.starts_with("AWS4-"));
         let dialect = if qualifier.is_some() || is_signed { Dialect::Aws } else { Dialect::Plain };
-        vec![Call { qualifier, dialect, access: Access::Unstated, document }]
+        // The query protocol takes any action by GET too.
+        let reads = |action: &String| AWS_READS.iter().any(|verb| action.starts_with(verb));
+        let writes = head.method == "GET" && qualifier.as_ref().is_some_and(|action| !reads(action));
+        let access = if writes { Access::Write } else { Access::Unstated };
+        vec![Call { qualifier, dialect, access, document, inline_key: None }]
     })
 }
 
@@ -86,8 +94,11 @@ fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {
         return Some(target.into_owned());
     }
     let forms = [body.filter(|body| matches!(body, Document::Form(_))), Some(head.query_document())];
-    let form = forms.into_iter().flatten().find(|form| form.get("Version").is_some())?;
-    form.get("Action").map(|action| action.into_owned())
+    forms.into_iter().flatten().find_map(|form| {
+        let action = form.get("Action")?;
+        let looks_right = head.path() == "/" && action.starts_with(char::is_uppercase);
+        (looks_right || form.get("Version").is_some()).then(|| action.into_owned())
+    })
 }
 
 fn json_rpc(json: &Value) -> Option<Call<'_>> {
@@ -107,6 +118,7 @@ fn json_rpc(json: &Value) -> Option<Call<'_>> {
         dialect: Dialect::JsonRpc(json.get("id").cloned()),
         access,
         document: Some(Document::Json(json)),
+        inline_key: None,
     })
 }
 
@@ -127,6 +139,7 @@ fn graphql_call<'a>(text: &str, wanted: Option<&str>, document: Document<'a>) ->
         dialect: Dialect::GraphQl,
         access: if operation.kind == graphql::MUTATION { Access::Write } else { Access::Read },
         document: Some(document),
+        inline_key: operation.key,
     })
 }
 

@@ -35,9 +35,11 @@ pub(super) fn json(body: &[u8]) -> Option<Value> {
 }
 
 impl<'a> Document<'a> {
-    /// A body that is not JSON. Clients call anything a form, as curl's `-d` does, and some name no type.
+    /// A body that is not JSON. Clients call anything a form, as curl's `-d` does, and a form anything, as `fetch` does.
     pub fn of(head: &RequestHead, body: &'a [u8], delimiter: Option<&'a [u8]>) -> Document<'a> {
-        let may_be_form = head.headers.get("content-type").is_none_or(|kind| kind.contains("urlencoded"));
+        let is_one_word = head.has_type("text/plain") && !body.iter().any(u8::is_ascii_whitespace);
+        let may_be_form =
+            is_one_word || head.headers.get("content-type").is_none_or(|kind| kind.contains("urlencoded"));
         match delimiter {
             Some(delimiter) => Document::Multipart(body, delimiter),
             None if may_be_form && body.contains(&b'=') && str::from_utf8(body).is_ok() => Document::Form(body),
@@ -65,9 +67,14 @@ impl<'a> Document<'a> {
     /// Has the credentials among its values kept out of reports.
     pub fn tell_credentials(self, gate: &Gate) {
         self.each(&mut |path, value| {
-            let name = path.rsplit(['.', '[']).next().unwrap_or_default().trim_end_matches([']', '#']);
-            if let Ok(value) = str::from_utf8(value) {
-                gate.conductor.redactor.borrow_mut().overhear(name, value);
+            let Ok(value) = str::from_utf8(value) else { return };
+            let mut names = path.rsplit(['.', '[', ']', '#']).filter(|name| name.contains(char::is_alphabetic));
+            let name = names.next().unwrap_or_default();
+            let mut redactor = gate.conductor.redactor.borrow_mut();
+            redactor.overhear(name, value);
+            // As in `"secrets": {"stripe": ...}`.
+            if let Some(parent) = names.next() {
+                redactor.overhear(&format!("{parent}.{name}"), value);
             }
         });
     }

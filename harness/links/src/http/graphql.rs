@@ -1,6 +1,8 @@
 //! Which operation a GraphQL document runs. The only module that uses graphql-parser.
 
-use graphql_parser::query::{Definition, OperationDefinition, Selection, SelectionSet, parse_query};
+use graphql_parser::query::{Definition, Field, OperationDefinition, Selection, SelectionSet, Value, parse_query};
+
+use super::key;
 
 pub(super) const MUTATION: &str = "mutation";
 
@@ -11,6 +13,8 @@ pub(super) struct Operation {
     pub kind: &'static str,
     /// Its own, or else that of its first field.
     pub name: String,
+    /// The idempotency key among the arguments of its first field.
+    pub key: Option<String>,
 }
 
 /// `None` if the text is not GraphQL, or does not say which of its operations is meant.
@@ -21,8 +25,21 @@ pub(super) fn operation(text: &str, wanted: Option<&str>) -> Option<Operation> {
         operations.retain(|(_, name, _)| *name == wanted);
     }
     let [(kind, name, selections)] = operations[..] else { return None };
-    let name = name.or_else(|| first_field(selections, &document.definitions))?;
-    Some(Operation { kind, name: name.to_owned() })
+    let field = first_field(selections, &document.definitions)?;
+    let key = field.arguments.iter().find_map(|(name, value)| key_in(name, value));
+    Some(Operation { kind, name: name.unwrap_or(field.name).to_owned(), key })
+}
+
+/// A key is an argument, or a field of one.
+fn key_in<'a>(name: &str, value: &Value<'a, &'a str>) -> Option<String> {
+    let as_key = |name: &str, value: &Value<'a, &'a str>| match value {
+        Value::String(text) if key::is_field(name) => Some(text.clone()),
+        _ => None,
+    };
+    match value {
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| as_key(name, value)),
+        _ => as_key(name, value),
+    }
 }
 
 type Selections<'a> = SelectionSet<'a, &'a str>;
@@ -39,10 +56,13 @@ fn parts<'d, 'a>(
     })
 }
 
-fn first_field<'d, 'a>(mut selections: &'d Selections<'a>, all: &'d [Definition<'a, &'a str>]) -> Option<&'a str> {
+fn first_field<'d, 'a>(
+    mut selections: &'d Selections<'a>,
+    all: &'d [Definition<'a, &'a str>],
+) -> Option<&'d Field<'a, &'a str>> {
     for _ in 0..DEEPEST {
         selections = match selections.items.first()? {
-            Selection::Field(field) => return Some(field.name),
+            Selection::Field(field) => return Some(field),
             Selection::InlineFragment(fragment) => &fragment.selection_set,
             Selection::FragmentSpread(spread) => all.iter().find_map(|definition| match definition {
                 Definition::Fragment(fragment) if fragment.name == spread.fragment_name => {

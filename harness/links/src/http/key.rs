@@ -15,7 +15,7 @@ const AWS_FIELDS: [&str; 5] =
     ["ClientToken", "clientToken", "ClientRequestToken", "clientRequestToken", "IdempotencyToken"];
 
 /// Where a call has its arguments. A key deeper down, as among metadata, is only data.
-const ARGUMENTS: [&str; 4] = ["/params", "/params/arguments", "/variables", "/variables/input"];
+const ARGUMENTS: [&str; 4] = ["/params", "/params/arguments", "/params/_meta", "/variables"];
 
 #[derive(Debug, Clone)]
 pub(super) struct Key {
@@ -39,7 +39,8 @@ pub(super) enum Scope {
 
 /// The key in one of the usual places, for the call at this index of its batch.
 pub(super) fn usual(head: &RequestHead, call: &Call, index: usize) -> Option<Key> {
-    let key = in_header(head, index).or_else(|| in_arguments(head, call)).or_else(|| of_queue(call))?;
+    let inline = || Some(Key { value: call.inline_key.clone()?, place: "the key argument".into(), scope: Scope::Link });
+    let key = in_header(head, index).or_else(|| in_arguments(head, call)).or_else(inline).or_else(|| of_queue(call))?;
     (!key.value.is_empty()).then_some(key)
 }
 
@@ -62,6 +63,9 @@ fn in_arguments(head: &RequestHead, call: &Call) -> Option<Key> {
     if let (Some(Document::Json(json)), Dialect::JsonRpc(_) | Dialect::GraphQl) = (call.document, &call.dialect) {
         places.extend(ARGUMENTS.iter().filter_map(|path| json.pointer(path)).map(Document::Json));
     }
+    if let (Some(Document::Json(json)), Dialect::GraphQl) = (call.document, &call.dialect) {
+        places.extend(json["variables"].as_object().into_iter().flat_map(|inputs| inputs.values()).map(Document::Json));
+    }
     let aws = AWS_FIELDS.iter().filter(|_| call.dialect == Dialect::Aws);
     FIELDS.iter().chain(aws).find_map(|name| {
         let value = places.iter().find_map(|place| place.get(name))?.into_owned();
@@ -73,7 +77,13 @@ fn of_queue(call: &Call) -> Option<Key> {
     const NAME: &str = "MessageDeduplicationId";
     let body = call.document.filter(|_| call.dialect == Dialect::Aws)?;
     let queue = body.get("QueueUrl").or_else(|| body.get("TopicArn")).unwrap_or_default().into_owned();
-    Some(Key { value: body.get(NAME)?.into_owned(), place: format!("the field {NAME}"), scope: Scope::Queue(queue) })
+    let of_batch = || {
+        let Document::Json(json) = body else { return None };
+        let ids: Option<Vec<&str>> = json["Entries"].as_array()?.iter().map(|entry| entry[NAME].as_str()).collect();
+        Some(ids?.join("\n"))
+    };
+    let value = body.get(NAME).map(|id| id.into_owned()).or_else(of_batch)?;
+    Some(Key { value, place: format!("the field {NAME}"), scope: Scope::Queue(queue) })
 }
 
 /// Whether the field at this path holds a key, so that a retry under a new one is still the same request.

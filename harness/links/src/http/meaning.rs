@@ -53,7 +53,9 @@ impl<'a> Meaning<'a> {
                 complain(gate, &format!("{} {}: {missing}", gate.link, joined(&address, &call.qualifier)));
             })
         };
-        let key = match route.map(|route| (route, &route.dedupe)) {
+        // A route for all of an address is about its writes, and not about the queries that go there too.
+        let acting = route.filter(|route| call.access != Access::Read || route.request.qualifier.is_some());
+        let key = match acting.map(|route| (route, &route.dedupe)) {
             Some((route, Dedupe::By(template))) => {
                 let value = render(Some(template)).ok().flatten().filter(|value| !value.is_empty());
                 let place = format!("the idempotency key {template}");
@@ -65,9 +67,10 @@ impl<'a> Meaning<'a> {
         let only_reads = match &call.access {
             Access::Read => true,
             Access::Tool(tool) => link.provider.borrow().is_read_only(tool),
-            Access::Write | Access::Unstated => ["GET", "HEAD", "OPTIONS"].contains(&head.method.as_str()),
+            Access::Write => false,
+            Access::Unstated => ["GET", "HEAD", "OPTIONS"].contains(&head.method.as_str()),
         };
-        let effect = render(route.and_then(|route| route.effect.as_ref()));
+        let effect = render(acting.and_then(|route| route.effect.as_ref()));
         let point = render(route.and_then(|route| route.point.as_ref())).ok().flatten();
         let lookup = render(route.and_then(|route| route.lookup.as_ref()));
         Meaning {
@@ -128,7 +131,8 @@ impl<'a> Meaning<'a> {
             Some(body) => fields.extend(&body.fields),
             None => fields.push(Field::new("", &streamed.to_le_bytes())),
         }
-        let certain = self.access == Access::Write || self.key.is_some();
+        // GraphQL that could not be read, as a persisted query cannot, may be a mutation.
+        let certain = self.access == Access::Write || self.key.is_some() || head.path().contains("graphql");
         Assumption { content: self.content(head, streamed), fields, certain }
     }
 }

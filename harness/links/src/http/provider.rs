@@ -1,9 +1,10 @@
 //! What the server behind a link is taken to remember: its effects, its idempotency keys and its read-only tools.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use atmostonce_model::Counting;
+use atmostonce_model::{Assumption, Counting, Field};
 use serde_json::Value;
 
 use super::dialect::{self, Access};
@@ -11,19 +12,20 @@ use super::head::RequestHead;
 use super::key::{Key, Scope};
 use super::meaning::{self, Meaning};
 use super::{Config, Reply};
-use crate::Ticket;
+use crate::{Ticket, fingerprint};
 
 #[derive(Default)]
 pub(super) struct Provider {
     keys: HashMap<(Scope, String), Keyed>,
     happened: HashSet<String>,
-    /// Those of PUT and DELETE.
-    targets: HashSet<u64>,
+    /// Those of PUT and DELETE, each with the first request to it.
+    targets: HashMap<u64, u64>,
     read_only_tools: HashSet<String>,
 }
 
 /// The first request under a key.
 pub(super) struct Keyed {
+    /// What a repeat must share with it: on a stub the request, and behind an upstream its effect.
     pub content: u64,
     pub reply: Reply,
     pub setback: Option<Setback>,
@@ -76,10 +78,16 @@ impl Provider {
             let address = Scope::Address(format!("{} {}", call.operation(), head.path()));
             let scope = if key.scope == Scope::Link { address } else { key.scope.clone() };
             let key = Key { scope, ..key.clone() };
-            if self.under(&key).is_some() {
-                return note_reliance(call, &key, ticket);
+            let effect = fingerprint(&[call.effect.iter().flatten().next().map_or(&[], String::as_bytes)]);
+            match self.under(&key) {
+                None => self.remember(&key, effect, Reply::default()),
+                Some(first) if first.content == effect => return note_reliance(call, &key, ticket),
+                Some(_) => {
+                    let what = format!("On `{}`, two effects of `{}`", ticket.gate.link(), call.operation());
+                    let message = format!("{what} have one value in {}. Give each a key of its own.", key.place);
+                    return meaning::complain(ticket.gate, &message);
+                }
             }
-            self.remember(&key, 0, Reply::default());
         }
         self.act(accepted, config, ticket);
     }
@@ -95,11 +103,24 @@ impl Provider {
             return;
         }
         match head.method.as_str() {
-            "POST" | "PATCH" => ticket.effect(&call.operation(), Counting::Assumed(call.assumption(head, *streamed))),
+            "POST" | "PATCH" | "GET" => {
+                ticket.effect(&call.operation(), Counting::Assumed(call.assumption(head, *streamed)));
+            }
             // It only ends an MCP session.
             "DELETE" if head.headers.get("mcp-session-id").is_some() => {}
-            "PUT" | "DELETE" if self.targets.insert(meaning::target(head)) => {
-                ticket.effect(&call.operation(), Counting::Target);
+            "PUT" | "DELETE" => {
+                let request = call.assumption(head, *streamed);
+                let values = Field::digest(&request.fields);
+                match self.targets.entry(meaning::target(head)) {
+                    Entry::Vacant(first) => {
+                        first.insert(values);
+                        ticket.effect(&call.operation(), Counting::Target(Assumption { certain: true, ..request }));
+                    }
+                    Entry::Occupied(first) if *first.get() != values => ticket.amend(|visit| {
+                        visit.unjudged.push(format!("{} (another body for the same target)", visit.point.operation));
+                    }),
+                    Entry::Occupied(_) => {}
+                }
             }
             _ => {}
         }

@@ -173,12 +173,15 @@ fn calls<'a>(json: Option<&Value>, context: &Context<'a, '_>) -> Vec<Meaning<'a>
 fn wanted_up_front(head: &RequestHead, config: &Config, has_upstream: bool) -> u64 {
     let mut routes =
         config.routes.iter().filter(|route| route.request.matches_path(&head.method, head.path()).is_some());
-    let is_json = head.has_type("application/json") || head.has_type("application/graphql");
+    let has_fields = head.headers.get("content-type").is_some_and(|kind| {
+        let kind = kind.to_ascii_lowercase();
+        ["/json", "+json", "amz-json", "graphql", "urlencoded"].iter().any(|name| kind.contains(name))
+    });
     match head.framing {
         _ if routes.any(|route| route.templates().any(Template::reads_body)) => TEMPLATE_BODY,
         _ if encoding::is_compressed(&head.headers) => TEMPLATE_BODY,
-        Framing::Length(length) if length > SHORT_BODY && !is_json => 0,
-        Framing::Chunked(_) if has_upstream && !is_json => 0,
+        Framing::Length(length) if length > SHORT_BODY && !has_fields => 0,
+        Framing::Chunked(_) if has_upstream && !has_fields => 0,
         _ => SHORT_BODY,
     }
 }

@@ -14,7 +14,7 @@ use super::Template;
 pub struct Pattern {
     pub(super) method: String,
     pub(super) path: String,
-    qualifier: Option<String>,
+    pub(super) qualifier: Option<String>,
 }
 
 impl Pattern {

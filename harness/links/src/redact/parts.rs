@@ -15,6 +15,9 @@ pub(super) fn of(name: &str, value: &str) -> Vec<String> {
     let (scheme, token) = value.split_at(vocabulary::scheme_length(value));
     let has_parameters = !scheme.is_empty() && token.trim_end_matches('=').contains('=');
     let mut parts = if vocabulary::is_cookie(name) || has_parameters { pairs(token) } else { vec![token.to_owned()] };
+    if name.ends_with(['s', 'S']) && token.contains([',', ' ', ';']) {
+        parts.extend(token.split([',', ' ', ';']).map(str::to_owned));
+    }
     if scheme.trim().eq_ignore_ascii_case("basic") {
         parts.extend(login(token).unwrap_or_default());
     }

@@ -8,17 +8,17 @@ pub(super) enum Confidence {
 }
 
 /// One of these is in every name that could be a credential's.
-const STEMS: &str = "key token pass pw secret auth cookie cred jwt bearer sig sessionid assertion otp cvc cvv pat";
+const STEMS: &str = "key token pass pw secret auth cookie cred jwt bearer sig session assertion otp cvc cvv pat pin";
 
 /// Words that name a credential, also at the end of a longer one, as in `PGPASSWORD`.
 const ENDINGS: &str = "password passwd passphrase passcode secret token apikey secretkey accesskey privatekey sshpass";
 
-const WORDS: &str = "authorization cookie credential credentials jwt bearer otp totp cvc cvv";
+const WORDS: &str = "authorization cookie credential credentials secrets passwords jwt bearer otp totp cvc cvv";
 
 /// These are credentials in a longer name, as in `DB_PASS`.
 const ABBREVIATIONS: &str = "pass pwd pw auth pat";
 
-const POSSIBLE_WORDS: &str = "key signature sig sessionid assertion";
+const POSSIBLE_WORDS: &str = "key keys apikeys tokens signature sig session sessionid assertion pin";
 
 /// A `key` after one of these is a credential.
 const SECRET_KEYS: &str = "api secret access private subscription signing encryption master license licence app \
@@ -84,18 +84,19 @@ pub(super) fn confidence(name: &str) -> Option<Confidence> {
         let before = index.checked_sub(1).map_or("", |before| words[before].as_str());
         let is_client_token = word == "token" && before == "client" && !is_variable;
         let is_plain = |kind: &str| is_in(PLAIN_KINDS, kind);
-        let glued = ["token", "key"].iter().find_map(|ending| word.strip_suffix(ending));
+        let glued = ["token", "key", "tokens", "keys"].iter().find_map(|ending| word.strip_suffix(ending));
         if is_client_token || glued.is_some_and(|kind| is_plain(if kind.is_empty() { before } else { kind })) {
             return None;
         }
-        if word == "key" && is_in(RECORD_KEYS, before) {
+        if matches!(word, "key" | "keys") && is_in(RECORD_KEYS, before) {
             return is_variable.then_some(Confidence::Possible);
         }
         let is_certain = ENDINGS.split(' ').any(|ending| word.ends_with(ending))
             || is_in(WORDS, word)
             || (word == "key" && !before.is_empty() && (is_variable || is_in(SECRET_KEYS, before)))
             || (is_in(ABBREVIATIONS, word) && (!before.is_empty() || word.starts_with("pw")));
-        let is_possible = is_in(ABBREVIATIONS, word) || is_in(POSSIBLE_WORDS, word);
+        let is_possible =
+            is_in(ABBREVIATIONS, word) || is_in(POSSIBLE_WORDS, word) || (before == "session" && word == "id");
         is_certain.then_some(Confidence::Certain).or(is_possible.then_some(Confidence::Possible))
     };
     let last = words.len().checked_sub(1)?;
@@ -107,9 +108,15 @@ pub(super) fn confidence(name: &str) -> Option<Confidence> {
 pub(super) fn holds_credential(name: &str, value: &str) -> bool {
     match confidence(name) {
         Some(Confidence::Certain) => !is_absent(value) && !is_path(value),
-        Some(Confidence::Possible) => is_opaque(value) && !is_uuid(value),
+        Some(Confidence::Possible) => is_opaque(value) && (!is_uuid(value) || is_key_header(name)),
         None => false,
     }
+}
+
+/// Elsewhere a key that is a UUID names a record.
+fn is_key_header(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.starts_with("x-") && name.ends_with("-key")
 }
 
 pub(super) fn is_cookie(name: &str) -> bool {

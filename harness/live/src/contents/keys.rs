@@ -50,6 +50,7 @@ fn database(server: &mut Connection, link: &str, number: &str) -> RedisResult<Ve
             adding: None,
             moving: String::new(),
             keys: Keys::Natural,
+            passing: false,
             size: 0,
             rows: Vec::new(),
             name,
@@ -57,8 +58,9 @@ fn database(server: &mut Connection, link: &str, number: &str) -> RedisResult<Ve
         match kind.as_str() {
             "list" => list(server, &key, &general, &mut collection)?,
             "stream" => stream(server, &key, &general, &mut collection)?,
-            // A number that expires is a lock, a cached value or a rate limit.
-            "string" | "hash" | "zset" if lifetime < 0 && names_an_amount(&text) => {
+            "string" | "hash" | "zset" => {
+                // A number that expires is a lock, a cached value or a rate limit.
+                collection.passing = lifetime >= 0 || !names_an_amount(&text);
                 numbers(server, &key, (&kind, &general), &mut collection)?;
             }
             _ => continue,
@@ -145,5 +147,5 @@ fn numbers(
 
 fn row(key: &[u8], id: &[u8], mut fields: Vec<Field>) -> Row {
     fields.push(Field::new(":key", key));
-    Row { key: fingerprint(&[key, id]), fields, numbers: Vec::new() }
+    Row { key: fingerprint(&[key, id]), likeness: 0, fields, numbers: Vec::new() }
 }

@@ -17,8 +17,8 @@ const MOST_ROWS: usize = 20_000;
 
 /// The last words of the names of numbers that are no amounts: they name something, or keep a program's own books.
 const NO_AMOUNTS: &str = "at attempt attempts code deadline duration elapsed epoch expires expiry fence generation id \
-    kind latency ms phase pid port priority retries retry revision seconds stage state status step time timestamp token \
-    tries ts type until version";
+    kind latency ms no number phase pid port position priority ref retries retry revision seconds seq sequence stage \
+    state status step time timestamp token tries ts type until version";
 
 /// What trials read beside `[claims]` and `[effects]` themselves. The baseline reads everything, and shows what the
 /// other trials can do without.
@@ -66,7 +66,7 @@ fn names_an_amount(name: &str) -> bool {
     let word = name.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
     let is_hump = |(at, c): &(usize, char)| c.is_uppercase() && word[..*at].ends_with(char::is_lowercase);
     let last = &word[word.char_indices().rfind(is_hump).map_or(0, |(at, _)| at)..];
-    let counts_tries = ["attempt", "retr"].iter().any(|stem| name.to_lowercase().contains(stem));
+    let counts_tries = ["attempt", "retry", "retries"].iter().any(|stem| name.to_lowercase().contains(stem));
     !counts_tries && !NO_AMOUNTS.split_whitespace().any(|other| other.eq_ignore_ascii_case(last))
 }
 

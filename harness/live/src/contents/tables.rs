@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use atmostonce_links::fingerprint;
 use atmostonce_model::{Collection, Field, Keys, Row};
+use serde_json::Value;
 
 use super::{MOST_ROWS, Readings, amount, names_an_amount};
 use crate::databases::Databases;
@@ -33,7 +34,8 @@ const POSTGRES_COLUMNS: &str = "
 const MYSQL_COLUMNS: &str = "
     select concat('`', replace(c.table_name, '`', '``'), '`'), c.table_name, c.column_name,
         concat('`', replace(c.column_name, '`', '``'), '`'),
-        case when c.data_type in ('smallint', 'mediumint', 'int', 'bigint', 'decimal', 'float', 'double') then 'number'
+        case when c.data_type in ('smallint', 'mediumint', 'int', 'bigint', 'decimal', 'float', 'double')
+            or (c.data_type = 'tinyint' and c.column_type <> 'tinyint(1)') then 'number'
             when c.data_type = 'json' then 'json' else 'other' end,
         c.column_key = 'PRI', c.extra like '%auto_increment%'
     from information_schema.columns c
@@ -89,6 +91,7 @@ pub(crate) async fn tables(
             rows: rows.iter().map(|values| table.row(values, keys)).collect(),
             name,
             keys,
+            passing: false,
             size,
         });
     }
@@ -111,6 +114,13 @@ fn described(catalog: Vec<Vec<Option<String>>>) -> BTreeMap<String, Table> {
         table.bare_name = bare_name;
         table.columns.push(Column { name: name.into(), selected, holds, is_key, is_serial });
     }
+    // Tables of one name in two schemas are two effects.
+    let names: Vec<String> = tables.values().map(|table| table.bare_name.clone()).collect();
+    for (whole_name, table) in &mut tables {
+        if names.iter().filter(|name| **name == table.bare_name).count() > 1 {
+            table.bare_name = whole_name.clone();
+        }
+    }
     tables
 }
 
@@ -125,38 +135,43 @@ impl Table {
     }
 
     fn row(&self, values: &[Option<String>], keys: Keys) -> Row {
-        let mut row = Row { key: fingerprint(&[self.bare_name.as_bytes()]), fields: Vec::new(), numbers: Vec::new() };
+        let table = fingerprint(&[self.bare_name.as_bytes()]);
+        let mut row = Row { key: table, likeness: !table, fields: Vec::new(), numbers: Vec::new() };
         for (column, value) in self.columns.iter().zip(values) {
             let text = value.as_deref().unwrap_or("\0");
-            let is_in_key = match keys {
-                // A row without a key is known by what does not change when its numbers move.
-                Keys::None => {
-                    column.holds == Holds::Other
-                        && Field::lasting(&column.name, text.as_bytes()).is_some()
-                        && value.is_some()
-                }
-                _ => column.is_key,
-            };
-            if is_in_key {
+            let field = Field::lasting(&column.name, text.as_bytes()).filter(|_| !column.is_serial);
+            if column.is_key {
                 row.key = fingerprint(&[&row.key.to_le_bytes(), text.as_bytes()]);
+            } else if column.holds == Holds::Other && field.is_some() && value.is_some() {
+                row.likeness = fingerprint(&[&row.likeness.to_le_bytes(), text.as_bytes()]);
             }
-            row.fields.extend(Field::lasting(&column.name, text.as_bytes()).filter(|_| !column.is_serial));
-            let number = match column.holds {
-                Holds::Amount => amount(text),
-                Holds::Json => serde_json::from_str(text).ok().map(|json| items_in(&json) as f64),
-                Holds::Other => None,
-            };
-            row.numbers.extend(number.map(|number| (column.name.clone(), number)));
+            row.fields.extend(field);
+            match column.holds {
+                Holds::Amount => row.numbers.extend(amount(text).map(|number| (column.name.clone(), number))),
+                Holds::Json => {
+                    let json = serde_json::from_str(text).unwrap_or_default();
+                    numbers_in(&json, &column.name, &mut row.numbers);
+                }
+                Holds::Other => {}
+            }
+        }
+        if keys == Keys::None {
+            row.key = row.likeness;
         }
         row
     }
 }
 
-/// The items of an array, or of the arrays in an object.
-fn items_in(json: &serde_json::Value) -> usize {
+/// The lengths of its arrays, and its amounts, each by its path.
+fn numbers_in(json: &Value, path: &str, numbers: &mut Vec<(Arc<str>, f64)>) {
     match json {
-        serde_json::Value::Array(items) => items.len(),
-        serde_json::Value::Object(fields) => fields.values().map(items_in).sum(),
-        _ => 0,
+        Value::Array(items) => numbers.push((path.into(), items.len() as f64)),
+        Value::Number(number) if names_an_amount(path) => {
+            numbers.extend(amount(&number.to_string()).map(|number| (path.into(), number)));
+        }
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, inner)| numbers_in(inner, &format!("{path}.{name}"), numbers));
+        }
+        _ => {}
     }
 }

@@ -165,10 +165,10 @@ impl Trial {
     }
 
     fn note_short_wait(&self, idle: Spell) {
-        if self.is_baseline && self.clock.skips() && idle.time < USUAL_BACK_OFF {
+        if self.is_baseline && idle.time < USUAL_BACK_OFF {
+            let why = if self.clock.skips() { "A program polls so fast that" } else { "On the real clock," };
             self.conductor.note(format!(
-                "A program polls so fast that work which comes more than {} after the last may be missed. `linger` \
-                 sets a longer wait.",
+                "{why} work which comes more than {} after the last may be missed. `linger` sets a longer wait.",
                 words::duration(SHORT_BACK_OFF)
             ));
         }

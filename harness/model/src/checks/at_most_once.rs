@@ -44,7 +44,7 @@ fn excess(evidence: &Evidence, name: &str, happenings: &[Happening]) -> Option<S
     };
     let limit = happenings.iter().map(limit).max()? as usize;
     let count = happenings.len();
-    if count > limit && matches!(happenings[0].counted, Some((Counting::Target, _))) {
+    if count > limit && matches!(happenings[0].counted, Some((Counting::Target(_), _))) {
         return Some(format!("\"{name}\" had {count} targets; the baseline has {limit}"));
     }
     if count > limit {

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Evidence, Violation};
-use crate::history::Happening;
+use crate::history::{Happening, History};
 use crate::{Counting, Medium, Visit, words};
 
 pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
@@ -51,7 +51,7 @@ fn requests<'a>(name: &str, Evidence { history, .. }: &Evidence<'a>) -> Vec<&'a 
 }
 
 fn keys(name: &str, evidence: &Evidence) -> Option<String> {
-    if matches!(evidence.history.happenings(name).first()?.counted, Some((Counting::Target, _))) {
+    if matches!(evidence.history.happenings(name).first()?.counted, Some((Counting::Target(_), _))) {
         return Some("A repeat is safe only if it has the same address.".to_owned());
     }
     let requests = requests(name, evidence);
@@ -73,17 +73,16 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
     let link = &requests(name, evidence).first()?.point.link;
     let mut others = history.effects().map(|(other, _)| other).chain(baseline.effects.keys().map(String::as_str));
     let covers_more = others.any(|other| other != name && covers(name, other))
-        || baseline.likeness.get(name).is_some_and(|likeness| likeness.has_several_sorts());
+        // Requests that differ may be a look-up and a charge at one address.
+        || History::of(&baseline.traces[0]).repeats(name).len() > 1;
     Some(if covers_more {
         format!(
             "This takes every POST and PATCH for an effect. If only some of these are, give [http.{link}] routes that \
              name their effects."
         )
     } else {
-        format!(
-            "This takes every POST and PATCH for an effect. If this one is safe to repeat, pass\n  \
-             --harmless {name:?}\nor put under [http.{link}]\n  harmless = [{name:?}]"
-        )
+        let how = lines(name, &format!("[http.{link}]"));
+        format!("This takes every POST and PATCH for an effect. If this one is safe to repeat, {how}")
     })
 }
 
@@ -102,9 +101,12 @@ fn harmless_change(name: &str, Evidence { baseline, .. }: &Evidence) -> Option<S
     Some(if baseline.inference.effects_on(link).any(|other| other != name && words::starts_with(other, name)) {
         format!("{why} If this is no effect, list those that are under [effects].")
     } else {
-        format!(
-            "{why} If this is safe to repeat and to lose, pass\n  --harmless {name:?}\nor put under the table of the \
-             link `{link}`\n  harmless = [{name:?}]"
-        )
+        format!("{why} If this is safe to repeat and to lose, {}", lines(name, &format!("the table of `{link}`")))
     })
+}
+
+fn lines(name: &str, table: &str) -> String {
+    let is_plain = !name.contains(['$', '`', '\\', '"', '!']);
+    let word = if is_plain { format!("\"{name}\"") } else { format!("'{}'", name.replace('\'', r"'\''")) };
+    format!("pass\n  --harmless {word}\nor, in a scenario file, put under {table}\n  harmless = [{name:?}]")
 }

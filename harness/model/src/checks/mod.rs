@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Baseline;
 use crate::history::History;
+use crate::inference::as_a_change;
 use crate::words::{self, Unreadable, stored_as_text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -98,7 +99,9 @@ impl Rules {
     }
 
     pub(crate) fn is_harmless(&self, link: &str, operation: &str) -> bool {
-        self.harmless.iter().any(|(on, first)| on == link && words::starts_with(operation, first))
+        self.harmless
+            .iter()
+            .any(|(on, first)| on == link && words::starts_with(&as_a_change(operation), &as_a_change(first)))
     }
 }
 

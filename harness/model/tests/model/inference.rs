@@ -8,6 +8,7 @@ use crate::toy::*;
 fn table(keys: Keys, rows: &[(u64, &str, f64)]) -> Vec<Collection> {
     let row = |(key, name, amount): &(u64, &str, f64)| Row {
         key: *key,
+        likeness: name.len() as u64,
         fields: vec![Field::new("name", name.as_bytes())],
         numbers: vec![("amount".into(), *amount)],
     };
@@ -17,6 +18,7 @@ fn table(keys: Keys, rows: &[(u64, &str, f64)]) -> Vec<Collection> {
         adding: Some("INSERT t".into()),
         moving: "UPDATE t".into(),
         keys,
+        passing: false,
         size: rows.len(),
         rows: rows.iter().map(row).collect(),
     }]
@@ -69,9 +71,11 @@ fn a_transfer_that_moves_its_numbers_twice_is_found_with_or_without_a_key() {
 
 #[test]
 fn an_upsert_that_adds_its_amount_twice_is_found() {
-    let ends = |amount| trial(Keys::Natural, &[&[], &[(1, "a", amount)]], 0);
-    assert_eq!(found(&ends(10.0), &ends(20.0)), ["at-most-once INSERT t"]);
-    assert_eq!(found(&ends(10.0), &ends(11.0)), NOTHING);
+    for keys in [Keys::Natural, Keys::Generated, Keys::None] {
+        let ends = |key, amount| trial(keys, &[&[], &[(key, "a", amount)]], 0);
+        assert_eq!(found(&ends(7, 10.0), &ends(8, 20.0)), ["at-most-once INSERT t"]);
+        assert_eq!(found(&ends(7, 10.0), &ends(7, 11.0)), NOTHING);
+    }
 }
 
 #[test]

@@ -54,7 +54,10 @@ fn only_dates_with_a_time_and_recent_epoch_numbers_are_times() {
 
 fn puts(targets: usize) -> Tape {
     let mut tape = job();
-    (0..targets).for_each(|_| _ = tape.call("PUT /a/{id}", 0).counted("PUT /a/{id}", Counting::Target));
+    for content in 0..targets as u64 {
+        tape.call("PUT /a/{id}", 0)
+            .counted("PUT /a/{id}", Counting::Target(Assumption { content, ..Assumption::default() }));
+    }
     tape
 }
 

@@ -34,8 +34,8 @@ fn a_double_charge_says_what_became_of_the_idempotency_key() {
 fn an_effect_that_was_only_assumed_comes_with_the_way_to_call_it_harmless() {
     let mut twice = posts(&[1, 1]);
     twice.last_visit().fired = plan("drop-reply at api POST /x #2").faults().cloned().collect();
-    let said = said(posts(&[1, 2]).exit(0), &mut twice, rules());
-    assert_eq!(said[0], "\"POST /x\" happened 2 times with the same body; the limit is 1");
+    let said = said(posts(&[1]).exit(0), &mut twice, rules());
+    assert_eq!(said[0], "\"POST /x\" happened 2 times; the limit is 1");
     assert!(said[2].contains("--harmless \"POST /x\""), "{said:?}");
 }
 

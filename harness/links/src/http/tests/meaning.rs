@@ -69,7 +69,11 @@ fn an_aws_action_is_read_from_a_form_or_a_query() {
     scenario(async {
         assert_eq!(taken_for(&post("/", "", "Action=Publish&Version=2010-03-31")).await.0, "POST / Publish");
         assert_eq!(taken_for(&post("/?Version=1&Action=Send", "", "")).await.0, "POST / Send");
+        assert_eq!(taken_for(&post("/", "", "Action=Send")).await.0, "POST / Send");
         assert_eq!(taken_for(&post("/", "", "Action=save")).await.0, "POST /");
+        for (action, is_effect) in [("SendMessage", true), ("ListQueues", false)] {
+            assert_eq!(taken_for(&format!("GET /?Action={action} HTTP/1.1\r\n\r\n")).await.1, is_effect);
+        }
     });
 }
 
@@ -177,5 +181,39 @@ fn a_write_that_matches_no_route_spoils_a_baseline_and_a_read_does_not() {
             assert_eq!(bench.status(&format!("{method} /b HTTP/1.1\r\n\r\n")).await, 404);
             assert_eq!(bench.trace().events.iter().any(|event| matches!(event, Event::Malformed(_))), spoils);
         }
+    });
+}
+
+#[test]
+fn a_route_for_a_whole_address_gives_no_effect_to_its_queries() {
+    scenario(async {
+        let bench = Bench::stub("", routes([route("POST /g", "pay {body.variables.order}")]));
+        for body in [r#"{"query":"{ a }"}"#, r#"{"query":"mutation { a }","variables":{"order":7}}"#] {
+            assert_eq!(bench.status(&post_json("/g", body)).await, 200);
+        }
+        assert_eq!(bench.effects(), ["pay 7"]);
+    });
+}
+
+#[test]
+fn another_body_for_the_same_target_is_listed_as_not_judged() {
+    scenario(async {
+        let bench = Bench::stub("", Config::default());
+        for body in ["state=new", "state=new", "state=paid"] {
+            bench.ask(&post("/a", "", body).replace("POST", "PUT")).await;
+        }
+        assert_eq!(Vec::from_iter(bench.trace().visits().map(|(_, visit)| visit.unjudged.len())), [0, 0, 1]);
+    });
+}
+
+#[test]
+fn credentials_are_learnt_from_lists_and_from_inside_what_is_named_like_one() {
+    scenario(async {
+        let bench = Bench::stub("", Config::default());
+        let body = r#"{"api_keys":["aaa111aaa"],"secrets":{"stripe":"bbb222bbb"},"order":{"sku":"plain999x"}}"#;
+        let header = "X-Algolia-Key: 3fa85f64-5717-4562-b3fc-2c963f66afa6\r\n";
+        bench.ask(&post("/a?tokens=ccc333ccc,ddd444ddd&session=eee555eee", header, body)).await;
+        let printed = "aaa111aaa bbb222bbb ddd444ddd eee555eee 3fa85f64-5717-4562-b3fc-2c963f66afa6 plain999x";
+        assert_eq!(bench.conductor.redactor().text(printed), "[redacted] ".repeat(5) + "plain999x");
     });
 }

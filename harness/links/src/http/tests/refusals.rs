@@ -98,3 +98,17 @@ fn a_fault_in_the_reply_strikes_a_chunked_body_that_never_ends() {
         }
     });
 }
+
+#[test]
+fn two_effects_under_one_key_spoil_a_baseline() {
+    scenario(async {
+        let mut bench = Bench::proxy("", routes([route("POST /a", "{body.order}")]));
+        for body in ["order=1", "order=2"] {
+            let mut client = bench.send(&post("/a", "Idempotency-Key: k\r\n", body)).await;
+            let mut server = bench.accept().await;
+            server.say(EMPTY_OK).await;
+            client.hear().await;
+        }
+        assert!(matches!(bench.trace().events.last(), Some(Event::Malformed(why)) if why.contains("key of its own")));
+    });
+}
