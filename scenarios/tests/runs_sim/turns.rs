@@ -93,9 +93,15 @@ fn any_one_fault_leaves_a_turn_sent_once_at_most_and_told_truly() {
     running("turn", assignment(1), Transactions::ArePoints).overlap().check();
 }
 
+/// The default faults, but for those that would add minutes: `500-after`, `502-after`, `504-after` and `slow-reply`.
+/// The searches of one fault try those, and so does that of a write under two.
+const PAIRED: &str = "drop-request drop-reply cut-reply drop-idle 503 503-after stall-request stall-reply in-flight late \
+    outage outage-after abort duplicate crash crash-after cancel cancel-after overlap revoke stop";
+
 /// An outage outlasts a read's retries and so starts a hold, but does not fill a minute with them.
 fn under_two_faults(transactions: Transactions) {
-    running("turn", assignment(1), transactions).stall(3 * SECOND).overlap().depth(2).fail_fast().check();
+    let sim = running("turn", assignment(1), transactions).stall(3 * SECOND).overlap();
+    sim.faults(&Vec::from_iter(PAIRED.split_whitespace())).depth(2).fail_fast().check();
 }
 
 /// Most transactions belong to a write, and `writes` tries each pair of faults in one of those.
