@@ -31,10 +31,16 @@ fn follow(page: &[Block]) {
     assert!(page.iter().all(|block| block.text.starts_with("$ ")), "a session starts with a command");
     let (project, own_port, stand_in) = (Project::new(), Port::reserve().unwrap(), stand_in());
     let session = with_free_ports(&session.replace("\\\n", ""), own_port.number(), stand_in.address().port());
+    // Some pages keep a database in the home folder.
+    let home = tempfile::tempdir().unwrap();
     let (mut exports, mut servers) = (String::new(), Vec::new());
     for step in session.split("\n$ ").skip(1) {
         let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
-        let shell = |command: &str| project.shell(&format!("{exports}{command}"));
+        let shell = |command: &str| {
+            let mut shell = project.shell(&format!("{exports}{command}"));
+            shell.env("HOME", home.path()).env_remove("XDG_STATE_HOME");
+            shell
+        };
         if let Some(server) = command.strip_suffix('&') {
             servers.push(Server(shell(&format!("exec {server}")).stdout(Stdio::null()).spawn().unwrap()));
             wait_for(own_port.number());
