@@ -13,12 +13,12 @@ const STEMS: &str = "key token pass pw secret auth cookie cred jwt bearer sig se
 /// Words that name a credential, also at the end of a longer one, as in `PGPASSWORD`.
 const ENDINGS: &str = "password passwd passphrase passcode secret token apikey secretkey accesskey privatekey sshpass";
 
-const WORDS: &str = "authorization cookie credential credentials secrets passwords jwt bearer otp totp cvc cvv";
+const WORDS: &str = "authorization cookie credential credentials jwt bearer otp totp cvc cvv";
 
 /// These are credentials in a longer name, as in `DB_PASS`.
 const ABBREVIATIONS: &str = "pass pwd pw auth pat";
 
-const POSSIBLE_WORDS: &str = "key keys apikeys tokens signature sig session sessionid assertion pin";
+const POSSIBLE_WORDS: &str = "key keys apikeys tokens secrets passwords signature sig session sessionid assertion pin";
 
 /// A `key` after one of these is a credential.
 const SECRET_KEYS: &str = "api secret access private subscription signing encryption master license licence app \
@@ -100,8 +100,9 @@ pub(super) fn confidence(name: &str) -> Option<Confidence> {
         is_certain.then_some(Confidence::Certain).or(is_possible.then_some(Confidence::Possible))
     };
     let last = words.len().checked_sub(1)?;
-    // As in `SECRET_KEY_BASE` and `token_for_ci`.
-    let is_inside = !is_in(DESCRIPTIONS, &words[last]) && (0..last).any(|at| of_word(at) == Some(Confidence::Certain));
+    // As in `SECRET_KEY_BASE`, `token_for_ci` and `secrets.stripe`.
+    let holds_some = |at: usize| of_word(at) == Some(Confidence::Certain) || is_in("secrets passwords", &words[at]);
+    let is_inside = !is_in(DESCRIPTIONS, &words[last]) && (0..last).any(holds_some);
     of_word(last).or(is_inside.then_some(Confidence::Possible))
 }
 
