@@ -195,6 +195,11 @@ impl Baseline {
         self.traces.iter().all(|trace| trace.visits().any(|(_, visit)| visit.point == *point))
     }
 
+    /// How many different requests were taken for this effect in the first run.
+    pub(crate) fn distinct_requests(&self, effect: &str) -> usize {
+        self.repeats.get(effect).map_or(0, |repeats| repeats.known.len())
+    }
+
     /// How often this very request may cause this effect: as often as in the baseline, and at least once.
     pub(crate) fn repeats_allowed(&self, effect: &str, content: u64) -> u32 {
         self.repeats.get(effect).map_or(1, |repeats| *repeats.known.get(&content).unwrap_or(&repeats.generated))

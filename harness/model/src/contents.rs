@@ -58,7 +58,8 @@ pub(crate) enum Measure {
 pub(crate) struct Added<'a> {
     pub count: u32,
     pub rows: Vec<&'a [Field]>,
-    /// The numbers of the new rows, by likeness and by natural key. An upsert that is repeated adds no row, and doubles one of these.
+    /// The numbers of the new rows, by likeness and by natural key. An upsert that is repeated adds no row,
+    /// and doubles one of these.
     pub numbers: BTreeMap<(u64, &'a str), f64>,
 }
 

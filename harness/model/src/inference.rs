@@ -4,6 +4,7 @@
 //! A world only reads its databases. Here those readings become counts of effects, as if `[effects]` had listed them.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::contents::{Added, Changes, Collection, Measure};
@@ -100,10 +101,14 @@ impl Inference {
         Cow::Owned(applied)
     }
 
-    /// The count and the limit, if a trial ended with more rows of one sort than the baseline.
-    pub(crate) fn excess(&self, effect: &str, trace: &Trace) -> Option<(u32, u32)> {
-        let Usual::Added { rows, .. } = &self.effects.get(effect)?.usual else { return None };
-        rows.excess(&final_changes(trace).added.get(effect)?.rows)
+    /// The effects of which a trial ended with more rows of one sort than the baseline, with the count and the limit.
+    pub(crate) fn excesses(&self, trace: &Trace) -> BTreeMap<&str, (u32, u32)> {
+        let changes = LazyCell::new(|| final_changes(trace));
+        let excesses = self.effects.iter().filter_map(|(name, inferred)| {
+            let Usual::Added { rows, .. } = &inferred.usual else { return None };
+            Some((name.as_str(), rows.excess(&changes.added.get(name)?.rows)?))
+        });
+        excesses.collect()
     }
 
     fn counts(&self, changes: &Changes, finished: bool) -> BTreeMap<&str, u32> {

@@ -8,8 +8,9 @@ use crate::{Counting, words};
 
 pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     let mut violations: Vec<Violation> = Vec::new();
+    let same_rows = evidence.baseline.inference.excesses(evidence.history.trace);
     for (name, happenings) in evidence.history.effects() {
-        if let Some(message) = excess(evidence, name, happenings) {
+        if let Some(message) = excess(evidence, name, happenings, same_rows.get(name).copied()) {
             violations.push(Violation::new(Check::AtMostOnce, Some(name), message));
         }
     }
@@ -31,7 +32,7 @@ pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     violations
 }
 
-fn excess(evidence: &Evidence, name: &str, happenings: &[Happening]) -> Option<String> {
+fn excess(evidence: &Evidence, name: &str, happenings: &[Happening], same_rows: Option<(u32, u32)>) -> Option<String> {
     let Evidence { history, baseline, rules } = evidence;
     let usual = baseline.count(name);
     let is_inferred = baseline.inference.link_of(name).is_some();
@@ -63,5 +64,5 @@ fn excess(evidence: &Evidence, name: &str, happenings: &[Happening]) -> Option<S
     if let Some(excess) = baseline.likeness.get(name).and_then(|likeness| likeness.excess(&history.fields(name))) {
         return Some(same("the same body but for its times and ids", excess));
     }
-    baseline.inference.excess(name, history.trace).map(|excess| same("the same values", excess))
+    same_rows.map(|excess| same("the same values", excess))
 }

@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Evidence, Violation};
-use crate::history::{Happening, History};
+use crate::history::Happening;
 use crate::{Counting, Medium, Visit, words};
 
 pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
@@ -74,7 +74,7 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
     let mut others = history.effects().map(|(other, _)| other).chain(baseline.effects.keys().map(String::as_str));
     let covers_more = others.any(|other| other != name && covers(name, other))
         // Requests that differ may be a look-up and a charge at one address.
-        || History::of(&baseline.traces[0]).repeats(name).len() > 1;
+        || baseline.distinct_requests(name) > 1;
     Some(if covers_more {
         format!(
             "This takes every POST and PATCH for an effect. If only some of these are, give [http.{link}] routes that \
