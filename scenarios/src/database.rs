@@ -20,8 +20,13 @@ pub struct Database {
 }
 
 enum Held {
-    Folder { _folder: TempDir },
-    Server { database: Box<atmostonce_servers::Database>, _own_template: Option<Box<Template>> },
+    Folder {
+        _folder: TempDir,
+    },
+    Server {
+        database: Box<atmostonce_servers::Database>,
+        _own_template: Option<Box<Template>>,
+    },
 }
 
 impl Database {
@@ -35,8 +40,15 @@ impl Database {
             Dialect::Postgres => (Kind::Postgres, &POSTGRES),
             Dialect::MySql => (Kind::Mysql, &MYSQL),
         };
-        let template = template.get_or_init(|| SERVERS.template(&Spec::new(kind)).expect("the server starts"));
-        Self::on_server(template.checkout().expect("the server gives a database"), None)
+        let template = template.get_or_init(|| {
+            SERVERS
+                .template(&Spec::new(kind))
+                .expect("the server starts")
+        });
+        Self::on_server(
+            template.checkout().expect("the server gives a database"),
+            None,
+        )
     }
 
     /// A copy of a SQLite file, or what a server makes of a dump.
@@ -49,20 +61,39 @@ impl Database {
         let mut spec = Spec::new(kind);
         spec.schema = Some(backup.to_owned());
         let template = SERVERS.template(&spec).expect("the dump loads");
-        Self::on_server(template.checkout().expect("the server gives a database"), Some(template.into()))
+        Self::on_server(
+            template.checkout().expect("the server gives a database"),
+            Some(template.into()),
+        )
     }
 
-    fn on_server(database: atmostonce_servers::Database, _own_template: Option<Box<Template>>) -> Self {
-        Self { url: database.url(), held: Held::Server { database: database.into(), _own_template } }
+    fn on_server(
+        database: atmostonce_servers::Database,
+        _own_template: Option<Box<Template>>,
+    ) -> Self {
+        Self {
+            url: database.url(),
+            held: Held::Server {
+                database: database.into(),
+                _own_template,
+            },
+        }
     }
 
     fn file(original: Option<&Path>) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder can be made");
         let path = folder.path().join(SQLITE_FILE);
         if let Some(original) = original {
-            std::fs::write(&path, std::fs::read(original).expect("the backup can be read")).expect("it can be copied");
+            std::fs::write(
+                &path,
+                std::fs::read(original).expect("the backup can be read"),
+            )
+            .expect("it can be copied");
         }
-        Self { url: sqlite_url(&path), held: Held::Folder { _folder: folder } }
+        Self {
+            url: sqlite_url(&path),
+            held: Held::Folder { _folder: folder },
+        }
     }
 
     pub fn url(&self) -> &str {
@@ -71,7 +102,9 @@ impl Database {
 
     /// Runs a statement on a server, outside any transaction.
     pub fn execute(&self, sql: &str) {
-        let Held::Server { database, .. } = &self.held else { panic!("a SQLite file has no server") };
+        let Held::Server { database, .. } = &self.held else {
+            panic!("a SQLite file has no server")
+        };
         database.query(sql).expect("the statement runs");
     }
 }

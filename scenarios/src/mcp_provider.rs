@@ -6,12 +6,14 @@ use axum::Router;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ReadResourceRequestParams,
-        ReadResourceResponse, ReadResourceResult, ResourceContents, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
+        ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceContents,
+        ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
     transport::{
-        StreamableHttpServerConfig, StreamableHttpService, streamable_http_server::session::local::LocalSessionManager,
+        StreamableHttpServerConfig, StreamableHttpService,
+        streamable_http_server::session::local::LocalSessionManager,
     },
 };
 use serde_json::json;
@@ -27,7 +29,10 @@ pub fn router(host: &str, till: impl Till) -> Router {
     let provider = Provider(Arc::new(till));
     let config = StreamableHttpServerConfig::default().with_allowed_hosts([host]);
     let sessions = Arc::new(LocalSessionManager::default());
-    Router::new().route_service("/mcp", StreamableHttpService::new(move || Ok(provider.clone()), sessions, config))
+    Router::new().route_service(
+        "/mcp",
+        StreamableHttpService::new(move || Ok(provider.clone()), sessions, config),
+    )
 }
 
 #[derive(Clone)]
@@ -35,7 +40,12 @@ struct Provider(Arc<dyn Till>);
 
 impl ServerHandler for Provider {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_resources().build())
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_resources()
+                .build(),
+        )
     }
 
     async fn call_tool(
@@ -46,7 +56,10 @@ impl ServerHandler for Provider {
         if request.name != "charge" {
             return Err(ErrorData::invalid_params("no such tool", None));
         }
-        let Some(order) = request.arguments.and_then(|arguments| arguments.get("order")?.as_u64()) else {
+        let Some(order) = request
+            .arguments
+            .and_then(|arguments| arguments.get("order")?.as_u64())
+        else {
             return Ok(CallToolResult::error(vec![ContentBlock::text("name an order")]).into());
         };
         self.0.charge(order);
@@ -58,7 +71,10 @@ impl ServerHandler for Provider {
         request: ReadResourceRequestParams,
         _context: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let order = request.uri.strip_prefix("charge://").and_then(|order| order.parse().ok());
+        let order = request
+            .uri
+            .strip_prefix("charge://")
+            .and_then(|order| order.parse().ok());
         let order = order.filter(|order| self.0.has_charged(*order));
         let order = order.ok_or_else(|| ErrorData::resource_not_found("no such charge", None))?;
         let receipt = ResourceContents::text(json!({ "order": order }).to_string(), request.uri);

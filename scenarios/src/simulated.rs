@@ -34,10 +34,12 @@ impl<S: Send + Sync + 'static> Runner for HandOver<S> {
             Access::Write => atmostonce_sim::Access::Write,
         };
         Box::pin(async move {
-            host.transaction("db", name, access, work).await.map_err(|cause| match cause {
-                Interrupted::Aborted => Error::NotCommitted(cause.to_string()),
-                _ => Error::Unknown(cause.to_string()),
-            })?
+            host.transaction("db", name, access, work)
+                .await
+                .map_err(|cause| match cause {
+                    Interrupted::Aborted => Error::NotCommitted(cause.to_string()),
+                    _ => Error::Unknown(cause.to_string()),
+                })?
         })
     }
 }
@@ -54,17 +56,30 @@ impl Stores {
     /// `tables` are emptied in this order.
     pub fn new(dialect: Dialect, schema: Schema, tables: &'static [&'static str]) -> Self {
         let database = (dialect != Dialect::Sqlite).then(|| Database::new(dialect));
-        Self { database, schema, tables, store: OnceCell::new() }
+        Self {
+            database,
+            schema,
+            tables,
+            store: OnceCell::new(),
+        }
     }
 
     /// The store with no rows, for a trial's set-up. Its transactions are not points, so observers can use it.
     pub async fn emptied(&self) -> Store {
-        let url = self.database.as_ref().map_or("sqlite::memory:", Database::url);
-        let store = self.store.get_or_try_init(|| Store::open(url, &self.schema)).await.expect("the store opens");
+        let url = self
+            .database
+            .as_ref()
+            .map_or("sqlite::memory:", Database::url);
+        let store = self
+            .store
+            .get_or_try_init(|| Store::open(url, &self.schema))
+            .await
+            .expect("the store opens");
         let tables = self.tables;
         let emptying = store.transaction("empty", move |tx| async move {
             for table in tables {
-                tx.execute(&format!("DELETE FROM {table}"), params![]).await?;
+                tx.execute(&format!("DELETE FROM {table}"), params![])
+                    .await?;
             }
             Ok(())
         });

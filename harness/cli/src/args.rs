@@ -216,7 +216,11 @@ impl TrialArgs {
 
 fn duration(text: &str) -> Result<Duration, Unreadable> {
     let length = words::parse_duration(text)?;
-    if length.is_zero() { Err(Unreadable("it must be longer than nothing".into())) } else { Ok(length) }
+    if length.is_zero() {
+        Err(Unreadable("it must be longer than nothing".into()))
+    } else {
+        Ok(length)
+    }
 }
 
 #[derive(Args)]

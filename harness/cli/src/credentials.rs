@@ -26,12 +26,18 @@ impl Variables {
         if let Some((_, name)) = self.chosen.iter().find(|(known, _)| known == secret) {
             return name.clone();
         }
-        let holders =
-            env::vars_os().filter(|(_, value)| value == secret).filter_map(|(name, _)| name.into_string().ok());
+        let holders = env::vars_os()
+            .filter(|(_, value)| value == secret)
+            .filter_map(|(name, _)| name.into_string().ok());
         // `USER` may be `root` by chance.
-        let holders = holders.filter(|name| is_variable(name) && (Redactor::is_credential(name) || secret.len() >= 8));
+        let holders = holders.filter(|name| {
+            is_variable(name) && (Redactor::is_credential(name) || secret.len() >= 8)
+        });
         let mut new = (1..).map(|number| format!("ATMOSTONCE_SECRET_{number}"));
-        let name = holders.min().or_else(|| new.find(|name| !self.taken.contains(name))).unwrap_or_default();
+        let name = holders
+            .min()
+            .or_else(|| new.find(|name| !self.taken.contains(name)))
+            .unwrap_or_default();
         self.taken.insert(name.clone());
         self.chosen.push((secret.to_owned(), name.clone()));
         name
@@ -39,28 +45,43 @@ impl Variables {
 }
 
 fn is_variable(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// The record with no credential in it, by all that is known so far.
 pub fn hide_record(mut record: Record) -> Record {
     if let Source::Text(text) = &mut record.source {
         *text = hide_scenario(text);
-        record.variables.extend(placeholders(text).map(|(_, name)| name.to_owned()));
+        record
+            .variables
+            .extend(placeholders(text).map(|(_, name)| name.to_owned()));
     }
     record.variables.sort();
     record.variables.dedup();
-    Record { outcome: hide_outcome(record.outcome), ..record }
+    Record {
+        outcome: hide_outcome(record.outcome),
+        ..record
+    }
 }
 
 /// A scenario's text with placeholders for its credentials, and no comments.
 pub fn hide_scenario(text: &str) -> String {
-    let Ok(mut table) = text.parse::<Table>() else { return redactor().text(text) };
+    let Ok(mut table) = text.parse::<Table>() else {
+        return redactor().text(text);
+    };
     learn_from_toml(&table);
-    let taken = placeholders(text).map(|(_, name)| name.to_owned()).collect();
-    let mut variables = Variables { taken, ..Variables::default() };
+    let taken = placeholders(text)
+        .map(|(_, name)| name.to_owned())
+        .collect();
+    let mut variables = Variables {
+        taken,
+        ..Variables::default()
+    };
     rewrite(&mut table, &mut |text| {
-        redactor().replace(text, |secret| format!("{PLACEHOLDER}{}]", variables.holding(secret)))
+        redactor().replace(text, |secret| {
+            format!("{PLACEHOLDER}{}]", variables.holding(secret))
+        })
     });
     table.to_string()
 }
@@ -68,7 +89,9 @@ pub fn hide_scenario(text: &str) -> String {
 /// A saved scenario with the variables' values in it, and the variables that are not set. Those get made-up values,
 /// which a stub takes as well as any.
 pub fn fill_scenario(text: &str) -> (String, Vec<String>) {
-    let Ok(mut table) = text.parse::<Table>() else { return (text.to_owned(), Vec::new()) };
+    let Ok(mut table) = text.parse::<Table>() else {
+        return (text.to_owned(), Vec::new());
+    };
     let mut unset: Vec<String> = Vec::new();
     let mut value_of = |name: &str| {
         let value = value(name).unwrap_or_else(|| {
@@ -81,7 +104,9 @@ pub fn fill_scenario(text: &str) -> (String, Vec<String>) {
         value
     };
     rewrite(&mut table, &mut |text| {
-        placeholders(text).fold(text.to_owned(), |filled, (mark, name)| filled.replace(mark, &value_of(name)))
+        placeholders(text).fold(text.to_owned(), |filled, (mark, name)| {
+            filled.replace(mark, &value_of(name))
+        })
     });
     (table.to_string(), unset)
 }
@@ -103,12 +128,20 @@ fn rewrite(table: &mut Table, change: &mut dyn FnMut(&str) -> String) {
         match value {
             Value::String(text) => *text = change(text),
             Value::Table(table) => rewrite(table, change),
-            Value::Array(items) => match items.iter().map(Value::as_str).collect::<Option<Vec<_>>>() {
-                Some(words) if !words.is_empty() => {
-                    *items = change(&words.join("\0")).split('\0').map(Value::from).collect()
+            Value::Array(items) => {
+                match items.iter().map(Value::as_str).collect::<Option<Vec<_>>>() {
+                    Some(words) if !words.is_empty() => {
+                        *items = change(&words.join("\0"))
+                            .split('\0')
+                            .map(Value::from)
+                            .collect()
+                    }
+                    _ => items
+                        .iter_mut()
+                        .filter_map(Value::as_table_mut)
+                        .for_each(|table| rewrite(table, change)),
                 }
-                _ => items.iter_mut().filter_map(Value::as_table_mut).for_each(|table| rewrite(table, change)),
-            },
+            }
             _ => {}
         }
     }
@@ -119,7 +152,13 @@ pub fn from_variables(command: &[String]) -> Option<(Vec<String>, Vec<String>)> 
     let words = command.join("\0");
     redactor().learn_from_command(&words);
     let quoted = |text: &str| {
-        let words = text.split('\0').map(|word| if word.is_empty() { "''".to_owned() } else { shell_word(word) });
+        let words = text.split('\0').map(|word| {
+            if word.is_empty() {
+                "''".to_owned()
+            } else {
+                shell_word(word)
+            }
+        });
         words.collect::<Vec<_>>().join(" ")
     };
     let mut variables = Variables::default();
@@ -131,5 +170,10 @@ pub fn from_variables(command: &[String]) -> Option<(Vec<String>, Vec<String>)> 
         script += &format!("\"${{{}:?}}\"", variables.holding(&words[secret]));
     }
     script += &quoted(&words[done..]);
-    (done > 0).then(|| (vec!["sh".to_owned(), "-c".to_owned(), script], variables.taken.into_iter().collect()))
+    (done > 0).then(|| {
+        (
+            vec!["sh".to_owned(), "-c".to_owned(), script],
+            variables.taken.into_iter().collect(),
+        )
+    })
 }

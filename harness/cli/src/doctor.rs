@@ -12,17 +12,36 @@ use crate::printer;
 
 /// What is missing is no failure: most scenarios need only a part of all this.
 pub fn doctor() -> Exit {
-    show("File points", atmostonce_os::tracing_works().map(|()| "`[files.X]` links can trace programs".into()));
+    show(
+        "File points",
+        atmostonce_os::tracing_works().map(|()| "`[files.X]` links can trace programs".into()),
+    );
     let real = |why| format!("{why}\nTrials wait in real time instead.");
-    show("Skipping clock", clock_skips().map(|()| "idle time is skipped".into()).map_err(real));
+    show(
+        "Skipping clock",
+        clock_skips()
+            .map(|()| "idle time is skipped".into())
+            .map_err(real),
+    );
     let docker = servers::docker_version();
-    show("Docker", docker.as_ref().map(|version| format!("engine {version}")).map_err(ToString::to_string));
+    show(
+        "Docker",
+        docker
+            .as_ref()
+            .map(|version| format!("engine {version}"))
+            .map_err(ToString::to_string),
+    );
     for kind in Kind::ALL {
-        show(&format!("{kind}, native"), servers::native_version(kind).map_err(|error| error.to_string()));
+        show(
+            &format!("{kind}, native"),
+            servers::native_version(kind).map_err(|error| error.to_string()),
+        );
         let image = kind.image();
         let container = match docker {
             Ok(_) if servers::has_image(&image) => Ok(format!("the image {image} is here")),
-            Ok(_) => Err(format!("the image {image} is not here yet\nGet it with `docker pull {image}`.")),
+            Ok(_) => Err(format!(
+                "the image {image} is not here yet\nGet it with `docker pull {image}`."
+            )),
             Err(_) => Err("it needs Docker".into()),
         };
         show(&format!("{kind}, container"), container);
@@ -42,18 +61,29 @@ fn clock_skips() -> Result<(), String> {
     const LIMIT: Duration = Duration::from_secs(20);
     let start = || {
         let clock = Clock::new()?;
-        let mut launch = Launch { argv: vec!["/bin/sleep".into(), "3600".into()], ..Launch::default() };
+        let mut launch = Launch {
+            argv: vec!["/bin/sleep".into(), "3600".into()],
+            ..Launch::default()
+        };
         clock.prepare(&mut launch);
-        Ok((Daemon::start(&launch, File::options().write(true).open("/dev/null")?)?, clock))
+        Ok((
+            Daemon::start(&launch, File::options().write(true).open("/dev/null")?)?,
+            clock,
+        ))
     };
     let (sleeper, clock) = start().map_err(|error: std::io::Error| error.to_string())?;
     let (probes, started) = ([sleeper.probe()], Instant::now());
     while sleeper.exit().is_none() && started.elapsed() < LIMIT {
-        if let Some(Skip::Unreachable(why)) = clock.look(&probes).map(|quiet| clock.skip(&probes, quiet, None)) {
+        if let Some(Skip::Unreachable(why)) = clock
+            .look(&probes)
+            .map(|quiet| clock.skip(&probes, quiet, None))
+        {
             return Err(why);
         }
         std::thread::sleep(Duration::from_millis(2));
     }
     let slept = sleeper.exit().is_some() && !clock.skipped().is_zero();
-    slept.then_some(()).ok_or_else(|| "the clock could not shorten a `sleep`".into())
+    slept
+        .then_some(())
+        .ok_or_else(|| "the clock could not shorten a `sleep`".into())
 }

@@ -40,7 +40,10 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
     let mut found = Vec::new();
     if args.one_line.command.is_empty() {
         for path in scenario_files(&args.paths)? {
-            found.push((Scenario::load(&path, allow_remote)?, Source::File(from_here(&path))));
+            found.push((
+                Scenario::load(&path, allow_remote)?,
+                Source::File(from_here(&path)),
+            ));
         }
     } else {
         let text = args.one_line.one_line().text(None)?;
@@ -53,9 +56,16 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
     let apply = |(mut scenario, source): (Scenario, Source)| {
         choose_search(&mut scenario, &args.search)?;
         let options = choose_timing(&mut scenario, &args.trial);
-        Ok(Loaded { scenario, source, options })
+        Ok(Loaded {
+            scenario,
+            source,
+            options,
+        })
     };
-    let all = found.into_iter().map(apply).collect::<Result<Vec<_>, Failure>>()?;
+    let all = found
+        .into_iter()
+        .map(apply)
+        .collect::<Result<Vec<_>, Failure>>()?;
     usage::check_search(&args.search, &all)?;
     Ok(all)
 }
@@ -71,7 +81,10 @@ fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     }
     let mut files = Vec::new();
     for path in if paths.is_empty() { &default } else { paths } {
-        let new: Vec<PathBuf> = find_scenarios(path)?.into_iter().filter(|file| !files.contains(file)).collect();
+        let new: Vec<PathBuf> = find_scenarios(path)?
+            .into_iter()
+            .filter(|file| !files.contains(file))
+            .collect();
         files.extend(new);
     }
     Ok(files)
@@ -89,7 +102,10 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
     if !args.faults.is_empty() {
         let mut kinds = Vec::new();
         for word in args.faults.iter().filter(|word| !word.trim().is_empty()) {
-            kinds.extend(Kind::parse_group(word, &actions).map_err(|error| Failure(format!("--faults: {error}")))?);
+            kinds.extend(
+                Kind::parse_group(word, &actions)
+                    .map_err(|error| Failure(format!("--faults: {error}")))?,
+            );
         }
         kinds.sort();
         kinds.dedup();
@@ -101,14 +117,21 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
         settings.depth = depth;
     }
     if let Some(plans) = args.random {
-        settings.search = Search::Random { plans: plans as usize, seed: args.seed.unwrap_or(0) };
+        settings.search = Search::Random {
+            plans: plans as usize,
+            seed: args.seed.unwrap_or(0),
+        };
     }
     if !args.fault.is_empty() {
         let texts = args.fault.iter().flat_map(|plan| faults_of(plan));
-        let plan = texts.map(|text| Fault::parse(&text, &actions)).collect::<Result<_, _>>();
-        settings.search = Search::Pinned(plan.map_err(|error| Failure(format!("--fault: {error}")))?);
+        let plan = texts
+            .map(|text| Fault::parse(&text, &actions))
+            .collect::<Result<_, _>>();
+        settings.search =
+            Search::Pinned(plan.map_err(|error| Failure(format!("--fault: {error}")))?);
     }
-    (settings.prune, settings.fail_fast, settings.shard) = (!args.no_prune, args.fail_fast, args.shard);
+    (settings.prune, settings.fail_fast, settings.shard) =
+        (!args.no_prune, args.fail_fast, args.shard);
     Ok(())
 }
 

@@ -58,7 +58,9 @@ fn dispatch(command: Command) -> Result<Exit, Failure> {
         Command::Doctor => Ok(doctor::doctor()),
         Command::Effect { name } => script::send(&Request::Effect(script::name(&name)?)),
         Command::Point { name } => script::send(&Request::Point(script::name(&name)?)),
-        Command::Claim { name, state } => script::send(&Request::Claim(script::name(&[name])?, state)),
+        Command::Claim { name, state } => {
+            script::send(&Request::Claim(script::name(&[name])?, state))
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "atmostonce", &mut script);

@@ -6,7 +6,8 @@ use atmostonce_links::{Marks, hide_outcome, reveal};
 use atmostonce_live::Live;
 use atmostonce_model::words::count;
 use atmostonce_model::{
-    Baseline, Kind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict, World, explore,
+    Baseline, Kind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict, World,
+    explore,
 };
 use atmostonce_report::terminal::{self, Tone, status};
 
@@ -17,7 +18,10 @@ use crate::printer::{Meter, print};
 use crate::{run, usage};
 
 pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
-    let idle = [("--fail-fast", args.search.fail_fast), ("--stall", args.trial.stall.is_some())];
+    let idle = [
+        ("--fail-fast", args.search.fail_fast),
+        ("--stall", args.trial.stall.is_some()),
+    ];
     usage::refuse(&idle, "for `points`, which tries no fault; leave it out")?;
     let all = load(args)?;
     let session = run::start_session(&args.trial)?;
@@ -27,12 +31,17 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
         if several {
             print(&run::heading(&settings.name, &loaded.source));
         }
-        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(|(mut live, baseline)| {
-            print(&describe(&baseline, &settings.rules));
-            forecast(&baseline, &reveal(&mut live, &baseline, &settings))
-        });
+        let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(
+            |(mut live, baseline)| {
+                print(&describe(&baseline, &settings.rules));
+                forecast(&baseline, &reveal(&mut live, &baseline, &settings))
+            },
+        );
         let (text, verdict) = match forecast {
-            Ok(total) => (status(Tone::Plain, "Run", &format!("would make {total}.")), Verdict::Holds),
+            Ok(total) => (
+                status(Tone::Plain, "Run", &format!("would make {total}.")),
+                Verdict::Holds,
+            ),
             Err(outcome) => {
                 let outcome = hide_outcome(*outcome);
                 (terminal::outcome(&outcome, &[]), outcome.verdict())
@@ -48,14 +57,24 @@ fn describe(baseline: &Baseline, rules: &Rules) -> String {
     let marks = Marks::of(baseline);
     let mut out = marks.hide(&terminal::baseline(baseline, rules));
     for point in baseline.points() {
-        let point = Point { operation: marks.hide(&point.operation), ..point };
+        let point = Point {
+            operation: marks.hide(&point.operation),
+            ..point
+        };
         out += &status(Tone::Plain, "Point", &point.to_string());
     }
     let claims = baseline.claims(rules);
     for (name, times) in baseline.effects() {
-        let claim = claims.get(name).map(|claim| format!(", claimed {claim}")).unwrap_or_default();
+        let claim = claims
+            .get(name)
+            .map(|claim| format!(", claimed {claim}"))
+            .unwrap_or_default();
         let name = marks.hide(name);
-        out += &status(Tone::Plain, "Effect", &format!("\"{name}\", {}{claim}", count(*times as usize, "time")));
+        out += &status(
+            Tone::Plain,
+            "Effect",
+            &format!("\"{name}\", {}{claim}", count(*times as usize, "time")),
+        );
     }
     out
 }
@@ -64,7 +83,11 @@ fn describe(baseline: &Baseline, rules: &Rules) -> String {
 struct FirstWave(Vec<Plan>);
 
 impl World for FirstWave {
-    fn run(&mut self, plans: &[Plan], _: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+    fn run(
+        &mut self,
+        plans: &[Plan],
+        _: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+    ) -> Option<Stop> {
         self.0 = plans.to_vec();
         Some(Stop::Budget)
     }
@@ -78,16 +101,32 @@ fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outc
         return Err(Box::new(outcome));
     }
     let ends_late = |plan: &Plan| plan.last().is_some_and(|fault| fault.kind == Kind::Late);
-    let more = match outcome.findings().iter().find(|finding| finding.accepted.is_none()) {
-        Some(finding) => format!(". It already fails {}: {}", finding.violation.check, finding.violation.message),
+    let more = match outcome
+        .findings()
+        .iter()
+        .find(|finding| finding.accepted.is_none())
+    {
+        Some(finding) => format!(
+            ". It already fails {}: {}",
+            finding.violation.check, finding.violation.message
+        ),
         None if matches!(settings.search, Search::Pinned(_)) => String::new(),
         None if settings.depth > 1 => {
-            format!(", at depth 1. Depth {} adds the points that those faults bring about", settings.depth)
+            format!(
+                ", at depth 1. Depth {} adds the points that those faults bring about",
+                settings.depth
+            )
         }
-        None if settings.depth == 1 && settings.search == Search::Exhaustive && wave.0.iter().any(ends_late) => {
+        None if settings.depth == 1
+            && settings.search == Search::Exhaustive
+            && wave.0.iter().any(ends_late) =>
+        {
             ". Each `late` adds up to 3, if the program calls that link again".to_owned()
         }
         None => String::new(),
     };
-    Ok(format!("{}, the baseline included{more}", count(1 + wave.0.len(), "trial")))
+    Ok(format!(
+        "{}, the baseline included{more}",
+        count(1 + wave.0.len(), "trial")
+    ))
 }

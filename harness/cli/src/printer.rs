@@ -17,13 +17,18 @@ pub fn print(text: &str) {
 }
 
 pub fn error(message: &str) {
-    let _ = anstream::stderr().write_all(status(Tone::Bad, "ERROR", &redactor().text(message)).as_bytes());
+    let _ = anstream::stderr()
+        .write_all(status(Tone::Bad, "ERROR", &redactor().text(message)).as_bytes());
 }
 
 /// The verdict does not depend on a CI page, so a failure to write to it is only a note.
 pub fn step_summary(markdown: impl FnOnce() -> String) {
     if let Err(error) = atmostonce_report::markdown::append_to_step_summary(markdown) {
-        print(&status(Tone::Doubtful, "Note", &format!("cannot write to GITHUB_STEP_SUMMARY: {error}")));
+        print(&status(
+            Tone::Doubtful,
+            "Note",
+            &format!("cannot write to GITHUB_STEP_SUMMARY: {error}"),
+        ));
     }
 }
 
@@ -37,7 +42,12 @@ pub struct Meter {
 
 impl Meter {
     pub fn new() -> Meter {
-        Meter { bar: None, planned: 0, finished: 0, last_line: Instant::now() }
+        Meter {
+            bar: None,
+            planned: 0,
+            finished: 0,
+            last_line: Instant::now(),
+        }
     }
 }
 
@@ -46,8 +56,11 @@ impl Progress for Meter {
         self.planned += trials;
         if std::io::stderr().is_terminal() && std::env::var_os("CI").is_none() {
             let bar = self.bar.get_or_insert_with(|| {
-                let style = ProgressStyle::with_template("     Running  [{bar:30}] {pos}/{len} trials, {elapsed}");
-                let bar = ProgressBar::no_length().with_style(style.expect("a valid template").progress_chars("=> "));
+                let style = ProgressStyle::with_template(
+                    "     Running  [{bar:30}] {pos}/{len} trials, {elapsed}",
+                );
+                let bar = ProgressBar::no_length()
+                    .with_style(style.expect("a valid template").progress_chars("=> "));
                 bar.enable_steady_tick(Duration::from_millis(500));
                 bar
             });
@@ -61,7 +74,11 @@ impl Progress for Meter {
             bar.inc(1);
         } else if self.last_line.elapsed() >= LINE_EVERY {
             self.last_line = Instant::now();
-            let line = status(Tone::Plain, "Running", &format!("{} of {} trials so far", self.finished, self.planned));
+            let line = status(
+                Tone::Plain,
+                "Running",
+                &format!("{} of {} trials so far", self.finished, self.planned),
+            );
             let _ = anstream::stderr().write_all(line.as_bytes());
         }
     }

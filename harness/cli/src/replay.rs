@@ -13,7 +13,10 @@ use crate::{credentials, run, usage};
 
 pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let saved = Replay::read(&args.file)?;
-    usage::refuse(&[("--jobs", args.trial.jobs.is_some())], "for `replay`, which runs one trial; leave it out")?;
+    usage::refuse(
+        &[("--jobs", args.trial.jobs.is_some())],
+        "for `replay`, which runs one trial; leave it out",
+    )?;
     let mut made_up = Vec::new();
     let mut scenario = match &saved.source {
         Source::File(path) if !path.is_file() => {
@@ -30,9 +33,16 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
             Scenario::from_text(&text, args.trial.allow_remote)?
         }
     };
-    let unset: Vec<&String> = saved.variables.iter().filter(|name| credentials::value(name).is_none()).collect();
+    let unset: Vec<&String> = saved
+        .variables
+        .iter()
+        .filter(|name| credentials::value(name).is_none())
+        .collect();
     if !unset.is_empty() {
-        let note = format!("The run had credentials that this file leaves out. Set {}.", words::list(&unset));
+        let note = format!(
+            "The run had credentials that this file leaves out. Set {}.",
+            words::list(&unset)
+        );
         print(&status(Tone::Doubtful, "Note", &note));
     }
     let actions = scenario.action_names();
@@ -43,18 +53,30 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
 
     let length = |text: &Option<String>| text.as_deref().map(words::parse_duration).transpose();
     let timing = TrialArgs {
-        clock: args.trial.clock.or(saved.options.clock.as_deref().map(str::parse).transpose()?),
+        clock: args
+            .trial
+            .clock
+            .or(saved.options.clock.as_deref().map(str::parse).transpose()?),
         stall: args.trial.stall.or(length(&saved.options.stall)?),
         timeout: args.trial.timeout.or(length(&saved.options.timeout)?),
         ..TrialArgs::default()
     };
     let options = choose_timing(&mut scenario, &timing);
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
-    let mut record =
-        run::explore(&run::start_session(&args.trial)?, &Loaded { scenario, source: saved.source, options });
+    let mut record = run::explore(
+        &run::start_session(&args.trial)?,
+        &Loaded {
+            scenario,
+            source: saved.source,
+            options,
+        },
+    );
     // A failure is one with any credential. A pass may be only because the program turned this one down.
     if !made_up.is_empty() && record.outcome.verdict() == Verdict::Holds {
-        let why = format!("it held with made-up credentials, which proves nothing; set {}", words::list(&made_up));
+        let why = format!(
+            "it held with made-up credentials, which proves nothing; set {}",
+            words::list(&made_up)
+        );
         record.outcome.problem = Some(Problem::new(why));
     }
     print(&terminal::replayed(&record.outcome));

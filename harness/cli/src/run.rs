@@ -25,8 +25,15 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
     let (several, mut names) = (all.len() > 1, ReplayNames::default());
     let mut records: Vec<Record> = Vec::new();
     for loaded in all {
-        if args.search.fail_fast && records.iter().any(|record| record.outcome.verdict() == Verdict::Fails) {
-            let outcome = Outcome { stop: Some(Stop::FailFast), ..Outcome::new(&loaded.scenario.settings) };
+        if args.search.fail_fast
+            && records
+                .iter()
+                .any(|record| record.outcome.verdict() == Verdict::Fails)
+        {
+            let outcome = Outcome {
+                stop: Some(Stop::FailFast),
+                ..Outcome::new(&loaded.scenario.settings)
+            };
             records.push(loaded.record(outcome));
             continue;
         }
@@ -34,8 +41,15 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
             print(&heading(&loaded.scenario.settings.name, &loaded.source));
         }
         let record = explore(&session, &loaded);
-        let flags = if args.trial.allow_remote { " --allow-remote" } else { "" };
-        print(&terminal::outcome(&record.outcome, &replay_commands(&mut names, &record.outcome, &folder, flags)));
+        let flags = if args.trial.allow_remote {
+            " --allow-remote"
+        } else {
+            ""
+        };
+        print(&terminal::outcome(
+            &record.outcome,
+            &replay_commands(&mut names, &record.outcome, &folder, flags),
+        ));
         records.push(record);
     }
     if several {
@@ -50,7 +64,10 @@ pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
     let mut meter = Meter::new();
     let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
-            print(&redactor().text(&terminal::baseline(&baseline, &loaded.scenario.settings.rules)));
+            print(&redactor().text(&terminal::baseline(
+                &baseline,
+                &loaded.scenario.settings.rules,
+            )));
             live.explore(&baseline)
         }
         Err(outcome) => *outcome,
@@ -59,17 +76,36 @@ pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
 }
 
 pub fn heading(name: &str, source: &Source) -> String {
-    let place = if let Source::File(path) = source { format!(" ({})", path.display()) } else { String::new() };
-    format!("\n{}", status(Tone::Plain, "Scenario", &format!("{name}{place}")))
+    let place = if let Source::File(path) = source {
+        format!(" ({})", path.display())
+    } else {
+        String::new()
+    };
+    format!(
+        "\n{}",
+        status(Tone::Plain, "Scenario", &format!("{name}{place}"))
+    )
 }
 
-pub fn replay_commands(names: &mut ReplayNames, outcome: &Outcome, folder: &Folder, flags: &str) -> Vec<String> {
-    names.next(outcome).iter().map(|saved| Replay::command(&folder.path().join(&saved.path)) + flags).collect()
+pub fn replay_commands(
+    names: &mut ReplayNames,
+    outcome: &Outcome,
+    folder: &Folder,
+    flags: &str,
+) -> Vec<String> {
+    names
+        .next(outcome)
+        .iter()
+        .map(|saved| Replay::command(&folder.path().join(&saved.path)) + flags)
+        .collect()
 }
 
 /// Writes the reports, and gives the exit code of the worst scenario.
 pub fn conclude(records: &[Record], folder: &Folder) -> Exit {
-    let mut verdicts: Vec<Verdict> = records.iter().map(|record| record.outcome.verdict()).collect();
+    let mut verdicts: Vec<Verdict> = records
+        .iter()
+        .map(|record| record.outcome.verdict())
+        .collect();
     if records.len() > 1 {
         print(&format!("\n{}", terminal::total(&verdicts)));
     }
@@ -90,5 +126,9 @@ pub fn start_session(args: &TrialArgs) -> Result<Arc<Session>, Failure> {
         allow_remote: args.allow_remote,
     };
     let session = signals::halt_on_signals().and_then(|halt| Session::start(options, halt));
-    session.map(Arc::new).map_err(|error| Failure(format!("cannot prepare a run: {error}. Is TMPDIR writable?")))
+    session.map(Arc::new).map_err(|error| {
+        Failure(format!(
+            "cannot prepare a run: {error}. Is TMPDIR writable?"
+        ))
+    })
 }

@@ -21,10 +21,12 @@ pub fn halt_on_signals() -> io::Result<Halt> {
         flag::register(signal, halt.clone())?;
     }
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    thread::Builder::new().name("signals".into()).spawn(move || {
-        signals.forever().next();
-        thread::sleep(ECHO);
-        impatient.store(true, Ordering::Relaxed);
-    })?;
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || {
+            signals.forever().next();
+            thread::sleep(ECHO);
+            impatient.store(true, Ordering::Relaxed);
+        })?;
     Ok(halt)
 }

@@ -11,25 +11,41 @@ use crate::load::Loaded;
 /// Each flag comes with whether it was given. `why` follows "FLAG does nothing".
 pub fn refuse(flags: &[(&str, bool)], why: &str) -> Result<(), Failure> {
     let given = flags.iter().find(|(_, is_given)| *is_given);
-    given.map_or(Ok(()), |(flag, _)| Err(Failure(format!("{flag} does nothing {why}"))))
+    given.map_or(Ok(()), |(flag, _)| {
+        Err(Failure(format!("{flag} does nothing {why}")))
+    })
 }
 
 /// What the flags alone show.
 pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
     let search = &args.search;
     if args.one_line.command.is_empty() {
-        refuse(&args.one_line.flags(), "with scenario files; put it in the file, or give a command after `--`")?;
+        refuse(
+            &args.one_line.flags(),
+            "with scenario files; put it in the file, or give a command after `--`",
+        )?;
     }
     if search.random.is_none() {
-        refuse(&[("--seed", search.seed.is_some())], "without --random; add --random N, or leave it out")?;
+        refuse(
+            &[("--seed", search.seed.is_some())],
+            "without --random; add --random N, or leave it out",
+        )?;
     }
     if !search.fault.is_empty() {
         let why = "with --fault, which runs just that plan; leave one of them out";
         refuse(&exploring(search), why)?;
-        refuse(&[("--depth", search.depth.is_some()), ("--shard", search.shard.is_some())], why)?;
+        refuse(
+            &[
+                ("--depth", search.depth.is_some()),
+                ("--shard", search.shard.is_some()),
+            ],
+            why,
+        )?;
     }
     if !search.faults.is_empty() && search.faults.iter().all(|word| word.trim().is_empty()) {
-        return Err(Failure("--faults names no kind of fault; is a variable unset?".into()));
+        return Err(Failure(
+            "--faults names no kind of fault; is a variable unset?".into(),
+        ));
     }
     Ok(())
 }
@@ -42,19 +58,34 @@ pub fn check_search(args: &SearchArgs, all: &[Loaded]) -> Result<(), Failure> {
         return refuse(&[("--fail-fast", args.fail_fast && all.len() == 1)], why);
     }
     if settings().all(|each| each.depth == 0) {
-        refuse(&exploring(args), "at depth 0, where only the cases run; pass --depth 1 or more")?;
+        refuse(
+            &exploring(args),
+            "at depth 0, where only the cases run; pass --depth 1 or more",
+        )?;
     }
-    for kind in args.faults.iter().filter_map(|word| Kind::parse(word, &[]).ok()) {
-        let lacking: Option<Vec<&str>> = settings().map(|each| lacking_key(&kind, &each.offers)).collect();
+    for kind in args
+        .faults
+        .iter()
+        .filter_map(|word| Kind::parse(word, &[]).ok())
+    {
+        let lacking: Option<Vec<&str>> = settings()
+            .map(|each| lacking_key(&kind, &each.offers))
+            .collect();
         if let Some([key, ..]) = lacking.as_deref() {
-            return Err(Failure(format!("--faults {kind} does nothing unless the scenario has {key}")));
+            return Err(Failure(format!(
+                "--faults {kind} does nothing unless the scenario has {key}"
+            )));
         }
     }
     Ok(())
 }
 
 fn exploring(args: &SearchArgs) -> [(&'static str, bool); 3] {
-    [("--faults", !args.faults.is_empty()), ("--random", args.random.is_some()), ("--no-prune", args.no_prune)]
+    [
+        ("--faults", !args.faults.is_empty()),
+        ("--random", args.random.is_some()),
+        ("--no-prune", args.no_prune),
+    ]
 }
 
 /// The key that a scenario needs for this kind of fault, if it does not have it.

@@ -46,7 +46,10 @@ pub trait Exchange {
 
     /// The faults that only a protocol can make. Each is asked only of the media that it suits.
     async fn forge(&mut self, forgery: Forgery, _ticket: &Ticket<'_>) -> io::Result<Flow> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, format!("{forgery:?} on this link")))
+        Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            format!("{forgery:?} on this link"),
+        ))
     }
 }
 
@@ -82,19 +85,36 @@ pub enum Forgery {
 }
 
 /// Takes an operation through its point. After `Flow::Closed` or an error, drop both sides of the connection.
-pub async fn carry(gate: &Gate, operation: Operation, exchange: &mut impl Exchange) -> io::Result<Flow> {
+pub async fn carry(
+    gate: &Gate,
+    operation: Operation,
+    exchange: &mut impl Exchange,
+) -> io::Result<Flow> {
     let ticket = gate.arrive(&operation).await;
-    let under_way =
-        gate.watched().filter(|_| operation.write || ticket.is_faulted()).map(|who| gate.conductor.begin(who));
-    let mut carrier = Carrier { gate, ticket: &ticket, operation: &operation, exchange };
+    let under_way = gate
+        .watched()
+        .filter(|_| operation.write || ticket.is_faulted())
+        .map(|who| gate.conductor.begin(who));
+    let mut carrier = Carrier {
+        gate,
+        ticket: &ticket,
+        operation: &operation,
+        exchange,
+    };
     for action in &ticket.actions {
         carrier.strike(Blow::Action(action.clone())).await;
     }
-    let Some(kind) = &ticket.kind else { return carrier.pass().await };
+    let Some(kind) = &ticket.kind else {
+        return carrier.pass().await;
+    };
     carrier.exchange.retain(&ticket).await?;
     if let (Kind::Late, Some(fault), Some(visit)) = (kind, &ticket.fault, ticket.visit) {
-        let held =
-            gate.conductor.hold(fault, visit, gate.caller.process.as_deref().unwrap_or_default(), operation.medium);
+        let held = gate.conductor.hold(
+            fault,
+            visit,
+            gate.caller.process.as_deref().unwrap_or_default(),
+            operation.medium,
+        );
         drop(under_way);
         carrier.close().await?;
         return held.land(carrier.deliver()).await.map(|()| Flow::Closed);
@@ -112,9 +132,13 @@ struct Carrier<'a, E> {
 impl<E: Exchange> Carrier<'_, E> {
     async fn inject(&mut self, kind: &Kind) -> io::Result<Flow> {
         use Kind::*;
-        let after = matches!(kind, DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Duplicate)
-            || matches!(kind, CrashAfter | CancelAfter | RestartAfter | Reset | GarbleReply | Delay)
-            || matches!(kind, SlowReply | InFlight);
+        let after = matches!(
+            kind,
+            DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Duplicate
+        ) || matches!(
+            kind,
+            CrashAfter | CancelAfter | RestartAfter | Reset | GarbleReply | Delay
+        ) || matches!(kind, SlowReply | InFlight);
         if after {
             self.deliver().await?;
         }
@@ -169,26 +193,44 @@ impl<E: Exchange> Carrier<'_, E> {
             CancelAfter => self.release().await,
             Overlap => self.strike_and_go_on(Blow::Overlap).await,
             Pause => {
-                self.strike_and_go_on(Blow::Pause(self.ticket.fault.as_ref().and_then(|fault| fault.lasting))).await
+                self.strike_and_go_on(Blow::Pause(
+                    self.ticket.fault.as_ref().and_then(|fault| fault.lasting),
+                ))
+                .await
             }
             Cancel | ReadOnly | Action(_) => self.pass().await,
         }
     }
 
     async fn pass(&mut self) -> io::Result<Flow> {
-        with_server(self.gate, self.operation, self.exchange.pass(self.ticket)).await.map(|()| Flow::Open)
+        with_server(self.gate, self.operation, self.exchange.pass(self.ticket))
+            .await
+            .map(|()| Flow::Open)
     }
 
     async fn deliver(&mut self) -> io::Result<()> {
-        with_server(self.gate, self.operation, self.exchange.deliver(self.ticket)).await
+        with_server(
+            self.gate,
+            self.operation,
+            self.exchange.deliver(self.ticket),
+        )
+        .await
     }
 
     async fn forge(&mut self, forgery: Forgery) -> io::Result<Flow> {
-        with_server(self.gate, self.operation, self.exchange.forge(forgery, self.ticket)).await
+        with_server(
+            self.gate,
+            self.operation,
+            self.exchange.forge(forgery, self.ticket),
+        )
+        .await
     }
 
     async fn release(&mut self) -> io::Result<Flow> {
-        self.exchange.release(self.ticket).await.map(|()| Flow::Open)
+        self.exchange
+            .release(self.ticket)
+            .await
+            .map(|()| Flow::Open)
     }
 
     async fn close(&mut self) -> io::Result<Flow> {
@@ -197,7 +239,11 @@ impl<E: Exchange> Carrier<'_, E> {
     }
 
     async fn strike(&self, blow: Blow) -> bool {
-        self.gate.conductor.stage.strike(blow, &self.gate.caller, &self.gate.link).await
+        self.gate
+            .conductor
+            .stage
+            .strike(blow, &self.gate.caller, &self.gate.link)
+            .await
     }
 
     async fn strike_and_close(&mut self, blow: Blow) -> io::Result<Flow> {
@@ -215,7 +261,12 @@ impl<E: Exchange> Carrier<'_, E> {
     /// Says nothing until the caller has given up. Returns whether the time ran out first.
     async fn stall(&mut self, given_up: impl AsyncFnOnce(&mut E)) -> bool {
         let conductor = &self.gate.conductor;
-        let length = self.ticket.fault.as_ref().and_then(|fault| fault.lasting).unwrap_or(conductor.stage.stall());
+        let length = self
+            .ticket
+            .fault
+            .as_ref()
+            .and_then(|fault| fault.lasting)
+            .unwrap_or(conductor.stage.stall());
         let lifts = conductor.troubles.lifts();
         tokio::select! {
             biased;
@@ -227,7 +278,12 @@ impl<E: Exchange> Carrier<'_, E> {
 
     fn note_patient_caller(&self) {
         let conductor = &self.gate.conductor;
-        if self.ticket.fault.as_ref().is_some_and(|fault| fault.lasting.is_none()) {
+        if self
+            .ticket
+            .fault
+            .as_ref()
+            .is_some_and(|fault| fault.lasting.is_none())
+        {
             conductor.note(format!(
                 "Nobody hung up on a stall of `{}` within {}, so no timeout of the program's was tested there. A \
                  longer `stall` (--stall) waits for one; a job's `deadline` demands one.",
@@ -239,9 +295,14 @@ impl<E: Exchange> Carrier<'_, E> {
 }
 
 /// Runs work that waits for the link's server.
-pub(crate) async fn with_server<T>(gate: &Gate, operation: &Operation, work: impl Future<Output = T>) -> T {
+pub(crate) async fn with_server<T>(
+    gate: &Gate,
+    operation: &Operation,
+    work: impl Future<Output = T>,
+) -> T {
     let _in_flight = gate.conductor.stage.in_flight(&gate.link);
-    let has_locks = matches!(operation.medium, Medium::Sql | Medium::Redis) && gate.caller.process.is_some();
+    let has_locks =
+        matches!(operation.medium, Medium::Sql | Medium::Redis) && gate.caller.process.is_some();
     tokio::select! {
         biased;
         result = work => result,

@@ -34,7 +34,12 @@ pub struct Conductor {
 }
 
 impl Conductor {
-    pub fn new(plan: &Plan, stage: Rc<dyn Stage>, several_processes: bool, redactor: Redactor) -> Rc<Conductor> {
+    pub fn new(
+        plan: &Plan,
+        stage: Rc<dyn Stage>,
+        several_processes: bool,
+        redactor: Redactor,
+    ) -> Rc<Conductor> {
         Rc::new(Conductor {
             stage,
             several_processes,
@@ -70,8 +75,13 @@ impl Conductor {
     pub fn record(&self, event: Event) -> usize {
         match &event {
             Event::Error(_) => self.broken.set(true),
-            Event::Started { process, role: Role::Service } => self.lates.add_service(process),
-            Event::Ended { process, role, .. } if *role != Role::Copy => self.troubles.end_outages_of(process),
+            Event::Started {
+                process,
+                role: Role::Service,
+            } => self.lates.add_service(process),
+            Event::Ended { process, role, .. } if *role != Role::Copy => {
+                self.troubles.end_outages_of(process)
+            }
             _ => {}
         }
         let mut events = self.events.borrow_mut();
@@ -87,7 +97,14 @@ impl Conductor {
 
     pub(crate) fn record_once(&self, event: Event) {
         // Looking back a short way is enough to keep a loop from filling the trace.
-        if !self.events.borrow().iter().rev().take(100).any(|earlier| *earlier == event) {
+        if !self
+            .events
+            .borrow()
+            .iter()
+            .rev()
+            .take(100)
+            .any(|earlier| *earlier == event)
+        {
             self.record(event);
         }
     }
@@ -118,7 +135,13 @@ impl Conductor {
     /// Ends once the links are done with every write and fault of this process, or of all. Late requests don't count.
     pub async fn drained(&self, process: Option<&str>) {
         let of_interest = |name: &str| process.is_none_or(|process| process == name);
-        self.until(|| self.under_way.borrow().iter().all(|(name, count)| *count == 0 || !of_interest(name))).await;
+        self.until(|| {
+            self.under_way
+                .borrow()
+                .iter()
+                .all(|(name, count)| *count == 0 || !of_interest(name))
+        })
+        .await;
     }
 
     /// How long the outages and lasting faults that are under way have left to run.
@@ -148,20 +171,36 @@ impl Conductor {
 
     /// Counts an operation of this process as under way, for as long as the value lives.
     pub(crate) fn begin<'a>(&'a self, process: &'a str) -> UnderWay<'a> {
-        *self.under_way.borrow_mut().entry(process.to_owned()).or_default() += 1;
-        UnderWay { conductor: self, process }
+        *self
+            .under_way
+            .borrow_mut()
+            .entry(process.to_owned())
+            .or_default() += 1;
+        UnderWay {
+            conductor: self,
+            process,
+        }
     }
 
     pub(crate) fn next_point(&self, process: &str, link: &str, operation: &str) -> Point {
         if self.points.replace(self.points.get() + 1) == MOST_POINTS {
-            let message = format!("the trial has more than {MOST_POINTS} points; give the program less work to do");
+            let message = format!(
+                "the trial has more than {MOST_POINTS} points; give the program less work to do"
+            );
             self.record(Event::Error(message));
         }
         let mut occurrences = self.occurrences.borrow_mut();
-        let count = occurrences.entry((process.to_owned(), link.to_owned(), operation.to_owned())).or_default();
+        let count = occurrences
+            .entry((process.to_owned(), link.to_owned(), operation.to_owned()))
+            .or_default();
         *count += 1;
         let process = self.several_processes.then(|| process.to_owned());
-        Point { process, link: link.to_owned(), operation: operation.to_owned(), occurrence: *count }
+        Point {
+            process,
+            link: link.to_owned(),
+            operation: operation.to_owned(),
+            occurrence: *count,
+        }
     }
 
     /// Describes a visit, with the faults that fire there: any number of actions, then one other.

@@ -47,7 +47,16 @@ impl Operation {
     /// An operation that has nothing to it but its name.
     pub fn new(medium: Medium, name: String, write: bool) -> Operation {
         let content = crate::fingerprint(&[name.as_bytes()]);
-        Operation { name, medium, write, declines: &[], shape: content, values: Vec::new(), content, key: None }
+        Operation {
+            name,
+            medium,
+            write,
+            declines: &[],
+            shape: content,
+            values: Vec::new(),
+            content,
+            key: None,
+        }
     }
 }
 
@@ -72,7 +81,11 @@ pub struct Ticket<'a> {
 
 impl Gate {
     pub(crate) fn new(conductor: Rc<Conductor>, link: &str, caller: Caller) -> Gate {
-        Gate { conductor, link: link.into(), caller }
+        Gate {
+            conductor,
+            link: link.into(),
+            caller,
+        }
     }
 
     pub fn link(&self) -> &str {
@@ -85,7 +98,8 @@ impl Gate {
 
     /// Ends the trial with an error, as when a caller speaks another protocol.
     pub fn refuse(&self, why: &str) {
-        self.conductor.record_once(Event::Error(format!("link `{}`: {why}", self.link)));
+        self.conductor
+            .record_once(Event::Error(format!("link `{}`: {why}", self.link)));
     }
 
     /// Notes what a client did, unless the link has served one: a process that is killed or stopped can look the same.
@@ -97,43 +111,70 @@ impl Gate {
             _ => false,
         };
         if !self.conductor.events().iter().any(served) {
-            self.conductor.note(format!("A client of `{}` {conduct}.", self.link));
+            self.conductor
+                .note(format!("A client of `{}` {conduct}.", self.link));
         }
     }
 
     /// Runs beside the wait for a client that should speak first, and ends if that is overdue.
     pub(crate) async fn hint_at_silence(&self, protocol: &str) {
         self.conductor.stage.sleep(SILENCE).await;
-        self.hint(&format!("said nothing, as MySQL's clients do at first; this link speaks {protocol}"));
+        self.hint(&format!(
+            "said nothing, as MySQL's clients do at first; this link speaks {protocol}"
+        ));
     }
 
     /// The process whose operations are points just now.
     pub(crate) fn watched(&self) -> Option<&str> {
-        self.caller.process.as_deref().filter(|_| self.conductor.is_watching())
+        self.caller
+            .process
+            .as_deref()
+            .filter(|_| self.conductor.is_watching())
     }
 
     pub(crate) async fn arrive(&self, operation: &Operation) -> Ticket<'_> {
-        let Gate { conductor, link, .. } = self;
-        let mut ticket = Ticket { gate: self, visit: None, actions: Vec::new(), kind: None, fault: None };
-        let Some(process) = self.watched() else { return ticket };
+        let Gate {
+            conductor, link, ..
+        } = self;
+        let mut ticket = Ticket {
+            gate: self,
+            visit: None,
+            actions: Vec::new(),
+            kind: None,
+            fault: None,
+        };
+        let Some(process) = self.watched() else {
+            return ticket;
+        };
         let name = self.printable(&operation.name);
 
         if let Some(downtime) = self.try_while_down(process, &name, operation) {
             if let Downtime::Refuse { read_only, .. } = downtime {
-                ticket.kind = Some(if read_only { Kind::ReadOnly } else { Kind::Outage });
+                ticket.kind = Some(if read_only {
+                    Kind::ReadOnly
+                } else {
+                    Kind::Outage
+                });
             }
             return ticket;
         }
 
         let point = conductor.next_point(process, link, &name);
-        conductor.land_before(process, &point, operation.content).await;
+        conductor
+            .land_before(process, &point, operation.content)
+            .await;
         let visit = conductor.visit(process, point, operation);
         ticket.kind = visit.also_hit.clone();
         for fault in &visit.fired {
             if let Kind::Action(name) = &fault.kind {
                 ticket.actions.push(name.clone());
             } else {
-                conductor.troubles.begin(fault, process, conductor.stage.now(), conductor.stage.stall());
+                conductor.troubles.begin(
+                    fault,
+                    process,
+                    conductor.stage.now(),
+                    conductor.stage.stall(),
+                );
                 (ticket.kind, ticket.fault) = (Some(fault.kind.clone()), Some(fault.clone()));
             }
         }
@@ -142,12 +183,28 @@ impl Gate {
     }
 
     /// What becomes of this operation if the link is down for the process. A refusal is recorded.
-    pub(crate) fn try_while_down(&self, process: &str, name: &str, operation: &Operation) -> Option<Downtime> {
-        let Gate { conductor, link, .. } = self;
-        let downtime = conductor.troubles.downtime(process, link, operation.write, conductor.stage.now())?;
+    pub(crate) fn try_while_down(
+        &self,
+        process: &str,
+        name: &str,
+        operation: &Operation,
+    ) -> Option<Downtime> {
+        let Gate {
+            conductor, link, ..
+        } = self;
+        let downtime =
+            conductor
+                .troubles
+                .downtime(process, link, operation.write, conductor.stage.now())?;
         if let Downtime::Refuse { record: true, .. } = downtime {
-            let (process, link, content) = (process.to_owned(), link.to_string(), operation.content);
-            conductor.record(Event::Refused { process, link, operation: name.to_owned(), content });
+            let (process, link, content) =
+                (process.to_owned(), link.to_string(), operation.content);
+            conductor.record(Event::Refused {
+                process,
+                link,
+                operation: name.to_owned(),
+                content,
+            });
         }
         Some(downtime)
     }
@@ -156,23 +213,40 @@ impl Gate {
     pub(crate) fn printable(&self, name: &str) -> String {
         const LONGEST: usize = 300;
         let name = self.conductor.redactor().name(name);
-        let words: Vec<&str> =
-            name.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()).collect();
-        words.join(" ").chars().take(LONGEST).collect::<String>().trim_end().to_owned()
+        let words: Vec<&str> = name
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|word| !word.is_empty())
+            .collect();
+        words
+            .join(" ")
+            .chars()
+            .take(LONGEST)
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
     }
 }
 
 impl Ticket<'_> {
     /// Records what the server said, in a few words.
     pub fn answer(&self, text: impl Into<String>, success: bool) {
-        self.amend(|visit| visit.answer = visit.answer.take().or(Some(Answer { text: text.into(), success })));
+        self.amend(|visit| {
+            visit.answer = visit.answer.take().or(Some(Answer {
+                text: text.into(),
+                success,
+            }))
+        });
     }
 
     /// Counts an effect of this operation, if it is a point.
     pub fn effect(&self, name: &str, counting: Counting) {
         if let Some(visit) = self.visit {
             let name = self.gate.conductor.redactor().name(name);
-            self.gate.conductor.record(Event::Effect(Effect { name, visit, counting }));
+            self.gate.conductor.record(Event::Effect(Effect {
+                name,
+                visit,
+                counting,
+            }));
         }
     }
 
@@ -190,13 +264,19 @@ impl Ticket<'_> {
     /// Whether the request may be delivered after [`Exchange::retain`](crate::Exchange::retain), or only dropped.
     pub(crate) fn needs_request(&self) -> bool {
         use Kind::*;
-        !matches!(self.kind, Some(DropRequest | Status(_) | StallRequest | Outage | Crash | CrashOne | Restart))
+        !matches!(
+            self.kind,
+            Some(DropRequest | Status(_) | StallRequest | Outage | Crash | CrashOne | Restart)
+        )
     }
 
     /// Whether any of the reply may reach the caller after [`Exchange::deliver`](crate::Exchange::deliver).
     pub(crate) fn needs_reply(&self) -> bool {
         use Kind::*;
-        let lost = matches!(self.kind, Some(DropReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late));
+        let lost = matches!(
+            self.kind,
+            Some(DropReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late)
+        );
         !lost && !matches!(self.kind, Some(InFlight | CrashAfter | RestartAfter))
     }
 }

@@ -52,13 +52,21 @@ impl Lates {
     }
 
     fn held(&self) -> Vec<Rc<Late>> {
-        self.all.borrow().iter().filter(|late| late.progress.get() != Progress::Landed).cloned().collect()
+        self.all
+            .borrow()
+            .iter()
+            .filter(|late| late.progress.get() != Progress::Landed)
+            .cloned()
+            .collect()
     }
 
     /// Whether this process may be at work on the request, which then cannot finish while the process waits for it.
     fn may_be_serving(&self, process: &str, late: &Late) -> bool {
         let is_landing = late.progress.get() == Progress::Called;
-        is_landing && late.medium == Medium::Http && late.sender != process && self.services.borrow().contains(process)
+        is_landing
+            && late.medium == Medium::Http
+            && late.sender != process
+            && self.services.borrow().contains(process)
     }
 }
 
@@ -81,9 +89,17 @@ impl Conductor {
         !self.lates.held().is_empty()
     }
 
-    pub(crate) fn hold(&self, fault: &Fault, visit: usize, sender: &str, medium: Medium) -> Held<'_> {
+    pub(crate) fn hold(
+        &self,
+        fault: &Fault,
+        visit: usize,
+        sender: &str,
+        medium: Medium,
+    ) -> Held<'_> {
         let routine = |event: &Event| match event {
-            Event::Reached(visit) if self.lates.services.borrow().contains(&visit.process) => Some(visit.content),
+            Event::Reached(visit) if self.lates.services.borrow().contains(&visit.process) => {
+                Some(visit.content)
+            }
             _ => None,
         };
         let late = Rc::new(Late {
@@ -94,23 +110,49 @@ impl Conductor {
             since: self.stage.now(),
             progress: Cell::new(Progress::Held),
             polls: RefCell::default(),
-            routine: self.events().iter().take(visit).filter_map(routine).collect(),
+            routine: self
+                .events()
+                .iter()
+                .take(visit)
+                .filter_map(routine)
+                .collect(),
         });
         self.lates.all.borrow_mut().push(late.clone());
-        Held { conductor: self, late, visit }
+        Held {
+            conductor: self,
+            late,
+            visit,
+        }
     }
 
     /// Lands the requests that are due before this point: by their plan, or because the caller is polling for them.
     pub(crate) async fn land_before(&self, process: &str, point: &Point, content: u64) {
-        for late in self.lates.held().into_iter().filter(|late| !self.lates.may_be_serving(process, late)) {
-            let polls = *late.polls.borrow_mut().entry(content).and_modify(|polls| *polls += 1).or_insert(1);
+        for late in self
+            .lates
+            .held()
+            .into_iter()
+            .filter(|late| !self.lates.may_be_serving(process, late))
+        {
+            let polls = *late
+                .polls
+                .borrow_mut()
+                .entry(content)
+                .and_modify(|polls| *polls += 1)
+                .or_insert(1);
             let slow = self.stage.now().saturating_sub(late.since) >= self.stage.stall();
             let enough = match slow {
-                _ if late.routine.contains(&content) && self.lates.services.borrow().contains(process) => ROUTINE_POLLS,
+                _ if late.routine.contains(&content)
+                    && self.lates.services.borrow().contains(process) =>
+                {
+                    ROUTINE_POLLS
+                }
                 true => SLOW_POLLS,
                 false => POLLS,
             };
-            if late.until.as_ref() == Some(point) || polls >= enough || late.progress.get() == Progress::Called {
+            if late.until.as_ref() == Some(point)
+                || polls >= enough
+                || late.progress.get() == Progress::Called
+            {
                 self.call(&late).await;
             }
         }
@@ -119,8 +161,10 @@ impl Conductor {
     /// Runs beside a request to a server that has locks, and lands what that request turns out to be waiting for.
     pub(crate) async fn land_when_blocking(&self, link: &str) -> ! {
         loop {
-            let holds_locks = |late: &Rc<Late>| late.link == link && late.progress.get() == Progress::Held;
-            self.until(|| self.lates.held().iter().any(holds_locks)).await;
+            let holds_locks =
+                |late: &Rc<Late>| late.link == link && late.progress.get() == Progress::Held;
+            self.until(|| self.lates.held().iter().any(holds_locks))
+                .await;
             self.stage.blocked(link).await;
             if let Some(late) = self.lates.held().iter().find(|late| holds_locks(late)) {
                 self.call(late).await;

@@ -46,5 +46,7 @@ pub use stream::{Stream, Upstream};
 
 /// The hash behind [`Operation::shape`] and [`Operation::content`]. It is the same on every machine.
 pub fn fingerprint(parts: &[&[u8]]) -> u64 {
-    parts.iter().fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, seed))
+    parts.iter().fold(0, |seed, part| {
+        xxhash_rust::xxh3::xxh3_64_with_seed(part, seed)
+    })
 }

@@ -37,7 +37,9 @@ impl Request {
         match serde_json::from_str::<Vec<String>>(line).ok()?.as_slice() {
             [verb, name] if verb == "effect" => Some(Request::Effect(name.clone())),
             [verb, name] if verb == "point" => Some(Request::Point(name.clone())),
-            [verb, name, claim] if verb == "claim" => Some(Request::Claim(name.clone(), claim.parse().ok()?)),
+            [verb, name, claim] if verb == "claim" => {
+                Some(Request::Claim(name.clone(), claim.parse().ok()?))
+            }
             _ => None,
         }
     }
@@ -47,7 +49,12 @@ impl Request {
 pub async fn serve(gate: Gate, client: impl Stream, limit: u32) -> io::Result<()> {
     let mut client = BufReader::new(client);
     let mut line = String::new();
-    if (&mut client).take(LONGEST_LINE).read_line(&mut line).await? == 0 {
+    if (&mut client)
+        .take(LONGEST_LINE)
+        .read_line(&mut line)
+        .await?
+        == 0
+    {
         return Ok(());
     }
     let (name, effect) = match Request::decode(&line) {
@@ -63,7 +70,17 @@ pub async fn serve(gate: Gate, client: impl Stream, limit: u32) -> io::Result<()
         }
     };
     let operation = Operation::new(Medium::Script, name, effect.is_some());
-    carry(&gate, operation, &mut Call { client: client.into_inner(), effect, limit }).await.map(drop)
+    carry(
+        &gate,
+        operation,
+        &mut Call {
+            client: client.into_inner(),
+            effect,
+            limit,
+        },
+    )
+    .await
+    .map(drop)
 }
 
 /// Records a claim that a program makes, and the effects that it is to be judged by.
@@ -71,7 +88,11 @@ pub async fn state(gate: &Gate, effect: &str, claim: Claim) {
     if let Some(process) = gate.watched() {
         gate.conductor.stage.observe_effects().await;
         let effect = gate.conductor.redactor().name(effect);
-        gate.conductor.record(Event::Claimed { process: process.to_owned(), effect, claim });
+        gate.conductor.record(Event::Claimed {
+            process: process.to_owned(),
+            effect,
+            claim,
+        });
     }
 }
 
@@ -84,7 +105,13 @@ struct Call<C> {
 impl<C: Stream> Exchange for Call<C> {
     async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         if let Some(name) = &self.effect {
-            ticket.effect(name, Counting::Named { limit: self.limit, route: None });
+            ticket.effect(
+                name,
+                Counting::Named {
+                    limit: self.limit,
+                    route: None,
+                },
+            );
         }
         Ok(())
     }

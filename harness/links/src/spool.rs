@@ -20,7 +20,11 @@ pub(crate) struct Spool {
 impl Spool {
     /// The contents of a file, to be read only.
     pub fn of_file(file: File) -> io::Result<Spool> {
-        Ok(Spool { memory: Vec::new(), len: file.metadata()?.len(), file: Some(file) })
+        Ok(Spool {
+            memory: Vec::new(),
+            len: file.metadata()?.len(),
+            file: Some(file),
+        })
     }
 
     pub fn len(&self) -> u64 {
@@ -29,7 +33,9 @@ impl Spool {
 
     pub fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         match &mut self.file {
-            None if self.memory.len() + bytes.len() <= IN_MEMORY => self.memory.extend_from_slice(bytes),
+            None if self.memory.len() + bytes.len() <= IN_MEMORY => {
+                self.memory.extend_from_slice(bytes)
+            }
             None => self.file.insert(tempfile::tempfile()?).write_all(bytes)?,
             Some(file) => file.write_all(bytes)?,
         }
@@ -37,10 +43,17 @@ impl Spool {
         Ok(())
     }
 
-    pub async fn write_part(&self, range: Range<u64>, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    pub async fn write_part(
+        &self,
+        range: Range<u64>,
+        out: &mut (impl AsyncWrite + Unpin),
+    ) -> io::Result<()> {
         let (held, end) = (self.memory.len() as u64, range.end.min(self.len));
-        out.write_all(&self.memory[range.start.min(held) as usize..end.min(held) as usize]).await?;
-        let Some(file) = &self.file else { return Ok(()) };
+        out.write_all(&self.memory[range.start.min(held) as usize..end.min(held) as usize])
+            .await?;
+        let Some(file) = &self.file else {
+            return Ok(());
+        };
         let mut block = vec![0; 64 * 1024];
         for start in (range.start.max(held)..end).step_by(block.len()) {
             let length = (end - start).min(block.len() as u64) as usize;
@@ -53,7 +66,11 @@ impl Spool {
 
 impl From<Vec<u8>> for Spool {
     fn from(memory: Vec<u8>) -> Spool {
-        Spool { len: memory.len() as u64, memory, file: None }
+        Spool {
+            len: memory.len() as u64,
+            memory,
+            file: None,
+        }
     }
 }
 
@@ -65,10 +82,20 @@ mod tests {
     async fn any_part_reads_back_across_memory_and_file() {
         let bytes: Vec<u8> = (0..IN_MEMORY * 2).map(|at| (at % 251) as u8).collect();
         let mut spool = Spool::default();
-        bytes.chunks(10_000).for_each(|chunk| spool.push(chunk).unwrap());
-        for range in [0..bytes.len(), 5..10, 100..IN_MEMORY + 70_000, IN_MEMORY + 1..IN_MEMORY + 2] {
+        bytes
+            .chunks(10_000)
+            .for_each(|chunk| spool.push(chunk).unwrap());
+        for range in [
+            0..bytes.len(),
+            5..10,
+            100..IN_MEMORY + 70_000,
+            IN_MEMORY + 1..IN_MEMORY + 2,
+        ] {
             let mut out = Vec::new();
-            spool.write_part(range.start as u64..range.end as u64, &mut out).await.unwrap();
+            spool
+                .write_part(range.start as u64..range.end as u64, &mut out)
+                .await
+                .unwrap();
             assert!(out == bytes[range]);
         }
     }

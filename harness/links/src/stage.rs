@@ -40,7 +40,8 @@ pub trait Stage {
     }
 
     /// Deals a blow, and says when it is over whether the process that made the call lives on.
-    fn strike<'a>(&'a self, blow: Blow, caller: &'a Caller, link: &'a str) -> LocalFuture<'a, bool>;
+    fn strike<'a>(&'a self, blow: Blow, caller: &'a Caller, link: &'a str)
+    -> LocalFuture<'a, bool>;
 
     /// Ends once a request that is now with this link's server must be taken to be waiting for something.
     fn blocked<'a>(&'a self, _link: &'a str) -> LocalFuture<'a> {

@@ -37,8 +37,14 @@ impl Stage for Paused {
 
 /// A trial of this plan whose jobs have started.
 pub(crate) fn begin(plan: &str) -> (Rc<Conductor>, Rc<Paused>) {
-    let plan = plan.split_terminator("; ").map(|fault| fault.parse().unwrap()).collect();
-    let stage = Rc::new(Paused { started: Instant::now(), blows: RefCell::default() });
+    let plan = plan
+        .split_terminator("; ")
+        .map(|fault| fault.parse().unwrap())
+        .collect();
+    let stage = Rc::new(Paused {
+        started: Instant::now(),
+        blows: RefCell::default(),
+    });
     let conductor = Conductor::new(&plan, stage.clone(), false, Redactor::default());
     conductor.watch(true);
     (conductor, stage)

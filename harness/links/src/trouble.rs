@@ -42,7 +42,10 @@ pub(crate) struct Down {
 
 impl Outage {
     fn hits(&self, process: &str, link: &str, now: Duration) -> bool {
-        self.process == process && self.link == link && now < self.until && self.tries < self.most_tries
+        self.process == process
+            && self.link == link
+            && now < self.until
+            && self.tries < self.most_tries
     }
 }
 
@@ -58,14 +61,21 @@ impl Troubles {
     /// Starts whatever part of this fault outlasts its point.
     pub fn begin(&self, fault: &Fault, process: &str, now: Duration, stall: Duration) {
         let until = now + fault.lasting.unwrap_or(stall);
-        if matches!(fault.kind, Kind::Outage | Kind::OutageAfter | Kind::ReadOnly) {
+        if matches!(
+            fault.kind,
+            Kind::Outage | Kind::OutageAfter | Kind::ReadOnly
+        ) {
             self.outages.borrow_mut().push(Outage {
                 process: process.to_owned(),
                 link: fault.at.link.clone(),
                 read_only: fault.kind == Kind::ReadOnly,
                 until,
                 tries: 0,
-                most_tries: if fault.lasting.is_some() { u32::MAX } else { MOST_TRIES },
+                most_tries: if fault.lasting.is_some() {
+                    u32::MAX
+                } else {
+                    MOST_TRIES
+                },
             });
         } else if fault.kind.repeats() && fault.lasting.is_some() {
             self.repeating.borrow_mut().push((fault.clone(), until));
@@ -76,35 +86,60 @@ impl Troubles {
     #[cfg(feature = "databases")]
     pub fn down(&self, process: &str, link: &str, now: Duration) -> Option<Down> {
         let outages = self.outages.borrow();
-        let outage = outages.iter().find(|outage| outage.hits(process, link, now))?;
-        Some(Down { read_only: outage.read_only, tries: outage.tries })
+        let outage = outages
+            .iter()
+            .find(|outage| outage.hits(process, link, now))?;
+        Some(Down {
+            read_only: outage.read_only,
+            tries: outage.tries,
+        })
     }
 
-    pub fn downtime(&self, process: &str, link: &str, write: bool, now: Duration) -> Option<Downtime> {
+    pub fn downtime(
+        &self,
+        process: &str,
+        link: &str,
+        write: bool,
+        now: Duration,
+    ) -> Option<Downtime> {
         let mut outages = self.outages.borrow_mut();
         outages.retain(|outage| now < outage.until && outage.tries < outage.most_tries);
-        let outage = outages.iter_mut().find(|outage| outage.hits(process, link, now))?;
+        let outage = outages
+            .iter_mut()
+            .find(|outage| outage.hits(process, link, now))?;
         if outage.read_only && !write {
             return Some(Downtime::Pass);
         }
         outage.tries += 1;
-        Some(Downtime::Refuse { read_only: outage.read_only, record: outage.tries <= MOST_RECORDED })
+        Some(Downtime::Refuse {
+            read_only: outage.read_only,
+            record: outage.tries <= MOST_RECORDED,
+        })
     }
 
     pub fn repeating(&self, point: &Point, now: Duration) -> Option<Kind> {
         let hits = |(fault, until): &&(Fault, Duration)| {
             now < *until && fault.at.same_operation(point) && fault.at.process == point.process
         };
-        self.repeating.borrow().iter().find(hits).map(|(fault, _)| fault.kind.clone())
+        self.repeating
+            .borrow()
+            .iter()
+            .find(hits)
+            .map(|(fault, _)| fault.kind.clone())
     }
 
     pub fn end_outages_of(&self, process: &str) {
-        self.outages.borrow_mut().retain(|outage| outage.process != process);
+        self.outages
+            .borrow_mut()
+            .retain(|outage| outage.process != process);
     }
 
     pub fn left(&self, now: Duration) -> Duration {
         let (outages, repeating) = (self.outages.borrow(), self.repeating.borrow());
-        let ends = outages.iter().map(|outage| outage.until).chain(repeating.iter().map(|(_, until)| *until));
+        let ends = outages
+            .iter()
+            .map(|outage| outage.until)
+            .chain(repeating.iter().map(|(_, until)| *until));
         ends.max().unwrap_or_default().saturating_sub(now)
     }
 

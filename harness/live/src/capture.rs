@@ -29,9 +29,16 @@ pub(crate) struct Captured {
 }
 
 impl Captured {
-    pub async fn read(mut pipe: impl AsyncRead + Unpin, secrets: Vec<(String, String)>) -> Captured {
+    pub async fn read(
+        mut pipe: impl AsyncRead + Unpin,
+        secrets: Vec<(String, String)>,
+    ) -> Captured {
         let values: Vec<&str> = secrets.iter().map(|(_, value)| value.as_str()).collect();
-        let overlap = values.iter().map(|value| value.len() * MOST_GROWTH).max().unwrap_or(0);
+        let overlap = values
+            .iter()
+            .map(|value| value.len() * MOST_GROWTH)
+            .max()
+            .unwrap_or(0);
         let mut captured = Captured::default();
         let mut window = Vec::with_capacity(WINDOW + overlap);
         let mut is_open = true;
@@ -42,8 +49,13 @@ impl Captured {
             if values.is_empty() {
                 window.clear();
             } else if !is_open || window.len() >= WINDOW + overlap {
-                let printed = secrets.iter().zip(Redactor::disclosed(&window, &values)).filter(|(_, found)| *found);
-                captured.disclosed.extend(printed.map(|((variable, _), _)| variable.clone()));
+                let printed = secrets
+                    .iter()
+                    .zip(Redactor::disclosed(&window, &values))
+                    .filter(|(_, found)| *found);
+                captured
+                    .disclosed
+                    .extend(printed.map(|((variable, _), _)| variable.clone()));
                 window.drain(..window.len().saturating_sub(overlap));
             }
         }
@@ -63,7 +75,8 @@ impl Captured {
         self.head.extend(head);
         self.tail.extend(rest);
         self.has_gap |= self.tail.len() > END + MARGIN;
-        self.tail.drain(..self.tail.len().saturating_sub(END + MARGIN));
+        self.tail
+            .drain(..self.tail.len().saturating_sub(END + MARGIN));
     }
 
     /// The two ends, with no credential in them.
@@ -88,30 +101,52 @@ impl Captured {
 }
 
 fn shared_length(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
-    one.zip(other).take_while(|(a, b)| a == b).map(|(shared, _)| shared.len_utf8()).sum()
+    one.zip(other)
+        .take_while(|(a, b)| a == b)
+        .map(|(shared, _)| shared.len_utf8())
+        .sum()
 }
 
 fn trim(text: &str) -> String {
     if text.len() <= 2 * END {
         return text.to_owned();
     }
-    with_gap(&text[..text.floor_char_boundary(END)], &text[text.ceil_char_boundary(text.len() - END)..])
+    with_gap(
+        &text[..text.floor_char_boundary(END)],
+        &text[text.ceil_char_boundary(text.len() - END)..],
+    )
 }
 
 /// A word that the gap cuts goes too. A later trial may show it to be a credential, and a scrap would not be known.
 fn with_gap(head: &str, tail: &str) -> String {
     const LONGEST_SCRAP: usize = 64;
     let is_in_word = |c: char| c.is_ascii_alphanumeric() || "+/=_-.%".contains(c);
-    let ends = [(head, head.trim_end_matches(is_in_word)), (tail, tail.trim_start_matches(is_in_word))];
-    ends.map(|(end, trimmed)| if end.len() - trimmed.len() <= LONGEST_SCRAP { trimmed } else { end }).join(GAP)
+    let ends = [
+        (head, head.trim_end_matches(is_in_word)),
+        (tail, tail.trim_start_matches(is_in_word)),
+    ];
+    ends.map(|(end, trimmed)| {
+        if end.len() - trimmed.len() <= LONGEST_SCRAP {
+            trimmed
+        } else {
+            end
+        }
+    })
+    .join(GAP)
 }
 
 /// The end of what a command printed, quoted to follow a message.
 pub(crate) fn last_lines(shown: &str) -> String {
     const LINES: usize = 8;
     const LONGEST: usize = 1000;
-    let lines: Vec<&str> = shown.lines().filter(|line| !line.trim().is_empty() && line.len() < LONGEST).collect();
-    lines[lines.len().saturating_sub(LINES)..].iter().flat_map(|line| ["\n| ", line]).collect()
+    let lines: Vec<&str> = shown
+        .lines()
+        .filter(|line| !line.trim().is_empty() && line.len() < LONGEST)
+        .collect();
+    lines[lines.len().saturating_sub(LINES)..]
+        .iter()
+        .flat_map(|line| ["\n| ", line])
+        .collect()
 }
 
 #[cfg(test)]
@@ -121,8 +156,12 @@ mod tests {
     #[tokio::test]
     async fn a_secret_is_seen_across_reads_in_the_part_that_is_not_kept() {
         let filler = vec![b'.'; 100_000];
-        let pipe =
-            b"first".chain(&filler[..]).chain(&b"hun"[..]).chain(&b"ter2"[..]).chain(&filler[..]).chain(&b"last"[..]);
+        let pipe = b"first"
+            .chain(&filler[..])
+            .chain(&b"hun"[..])
+            .chain(&b"ter2"[..])
+            .chain(&filler[..])
+            .chain(&b"last"[..]);
         let captured = Captured::read(pipe, vec![("TOKEN".into(), "hunter2".into())]).await;
         let text = captured.shown(&Redactor::default());
         assert_eq!(Vec::from_iter(captured.disclosed), ["TOKEN"]);

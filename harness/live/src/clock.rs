@@ -24,11 +24,18 @@ const LONGEST_REAL_STALL: Duration = Duration::from_secs(20);
 const LONG_JUMP: Duration = Duration::from_millis(200);
 
 /// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count milliseconds, can tell.
-const SHORT_PAUSES: [Duration; 4] =
-    [Duration::from_micros(20), Duration::from_micros(60), Duration::from_micros(150), Duration::from_micros(400)];
+const SHORT_PAUSES: [Duration; 4] = [
+    Duration::from_micros(20),
+    Duration::from_micros(60),
+    Duration::from_micros(150),
+    Duration::from_micros(400),
+];
 const LONGEST_PAUSE_MS: u64 = 4;
 
-const REFUSAL: [&str; 2] = ["time cannot be skipped, because ", ". Use --clock auto or --clock real"];
+const REFUSAL: [&str; 2] = [
+    "time cannot be skipped, because ",
+    ". Use --clock auto or --clock real",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Skipping {
@@ -80,10 +87,14 @@ pub(crate) struct Hold(Rc<Cell<usize>>);
 impl Clock {
     pub fn new(rig: &Rig) -> std::io::Result<Clock> {
         let (scenario, skips) = (&rig.scenario, rig.skipping != Skipping::Never);
-        let longest_stall = scenario.timeout.map_or(LONGEST_REAL_STALL, |timeout| LONGEST_REAL_STALL.min(timeout / 2));
+        let longest_stall = scenario.timeout.map_or(LONGEST_REAL_STALL, |timeout| {
+            LONGEST_REAL_STALL.min(timeout / 2)
+        });
         Ok(Clock {
             started: Instant::now(),
-            stall: scenario.stall.unwrap_or(if skips { SKIPPING_STALL } else { REAL_STALL }),
+            stall: scenario
+                .stall
+                .unwrap_or(if skips { SKIPPING_STALL } else { REAL_STALL }),
             longest_stall: scenario.stall.is_none().then_some(longest_stall),
             skipping: skips.then(atmostonce_os::Clock::new).transpose()?,
             probes: RefCell::default(),
@@ -122,7 +133,9 @@ impl Clock {
     }
 
     pub fn skipped(&self) -> Duration {
-        self.skipping.as_ref().map_or(Duration::ZERO, atmostonce_os::Clock::skipped)
+        self.skipping
+            .as_ref()
+            .map_or(Duration::ZERO, atmostonce_os::Clock::skipped)
     }
 
     pub fn jumps(&self) -> usize {
@@ -132,7 +145,9 @@ impl Clock {
     pub async fn sleep(&self, length: Duration) {
         let end = self.now().saturating_add(length);
         let timer = Timer(self, (end, self.sleeps.replace(self.sleeps.get() + 1)));
-        self.timers.borrow_mut().insert(timer.1, (length == self.stall).then(Instant::now));
+        self.timers
+            .borrow_mut()
+            .insert(timer.1, (length == self.stall).then(Instant::now));
         while let Some(left) = end.checked_sub(self.now()).filter(|left| !left.is_zero()) {
             let _ = tokio::time::timeout(left, self.jumped.notified()).await;
         }
@@ -176,7 +191,9 @@ impl Clock {
     }
 
     async fn drive(&self) -> String {
-        let Some(clock) = &self.skipping else { return std::future::pending().await };
+        let Some(clock) = &self.skipping else {
+            return std::future::pending().await;
+        };
         let (mut misses, mut unreachable) = (SHORT_PAUSES.len(), Duration::ZERO);
         let mut last_long_jump = Instant::now();
         loop {
@@ -203,24 +220,35 @@ impl Clock {
                 }
             }
             if self.a_stall_drags(last_long_jump) {
-                return clock.out_of_reach().unwrap_or_else(|| "a program hardly sleeps while it waits".to_owned());
+                return clock
+                    .out_of_reach()
+                    .unwrap_or_else(|| "a program hardly sleeps while it waits".to_owned());
             }
         }
     }
 
     /// All that the programs sent before they fell asleep must have been dealt with, or the answer to it would be late.
     async fn try_to_skip(&self, clock: &atmostonce_os::Clock) -> Skip {
-        let Some(quiet) = clock.look(&self.probes.borrow()) else { return Skip::Busy };
+        let Some(quiet) = clock.look(&self.probes.borrow()) else {
+            return Skip::Busy;
+        };
         if self.holds.get() > 0 || !self.stirs.are_over().await {
             return Skip::Busy;
         }
-        let next = self.timers.borrow().keys().next().map(|(end, _)| end.saturating_sub(self.now()));
+        let next = self
+            .timers
+            .borrow()
+            .keys()
+            .next()
+            .map(|(end, _)| end.saturating_sub(self.now()));
         clock.skip(&self.probes.borrow(), quiet, next)
     }
 
     fn a_stall_drags(&self, last_long_jump: Instant) -> bool {
-        let drags =
-            |began: &Instant| self.longest_stall.is_some_and(|limit| last_long_jump.max(*began).elapsed() > limit);
+        let drags = |began: &Instant| {
+            self.longest_stall
+                .is_some_and(|limit| last_long_jump.max(*began).elapsed() > limit)
+        };
         self.timers.borrow().values().flatten().any(drags)
     }
 }
@@ -232,7 +260,12 @@ async fn pause(misses: usize) {
             std::thread::sleep(*length);
             tokio::task::yield_now().await;
         }
-        None => tokio::time::sleep(Duration::from_millis((misses as u64 / 8).clamp(1, LONGEST_PAUSE_MS))).await,
+        None => {
+            tokio::time::sleep(Duration::from_millis(
+                (misses as u64 / 8).clamp(1, LONGEST_PAUSE_MS),
+            ))
+            .await
+        }
     }
 }
 

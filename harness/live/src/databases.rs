@@ -31,14 +31,21 @@ pub(crate) struct Templates(BTreeMap<String, (Engine, Template)>);
 pub(crate) struct Databases(BTreeMap<String, (Engine, Arc<Database>)>);
 
 pub(crate) fn restarts(plan: &Plan) -> bool {
-    plan.faults().any(|fault| matches!(fault.kind, Kind::Restart | Kind::RestartAfter))
+    plan.faults()
+        .any(|fault| matches!(fault.kind, Kind::Restart | Kind::RestartAfter))
 }
 
 impl Templates {
-    pub fn prepare(session: &Session, scenario: &Scenario, notes: &mut Vec<String>) -> Result<Templates, String> {
+    pub fn prepare(
+        session: &Session,
+        scenario: &Scenario,
+        notes: &mut Vec<String>,
+    ) -> Result<Templates, String> {
         let mut templates = BTreeMap::new();
         for link in &scenario.links {
-            let LinkKind::Database(database) = &link.kind else { continue };
+            let LinkKind::Database(database) = &link.kind else {
+                continue;
+            };
             let spec = Spec {
                 kind: match database.engine {
                     Engine::Postgres => servers::Kind::Postgres,
@@ -50,12 +57,14 @@ impl Templates {
                 allow_remote: session.options.allow_remote,
                 image: database.image.clone(),
             };
-            let template = session.servers.migrated_template(&spec, |url| match &database.migrate {
-                Some(command) => {
-                    migrate::run(session, scenario, command, (&link.env, url)).map_err(servers::Error::new)
-                }
-                None => Ok(()),
-            });
+            let template =
+                session
+                    .servers
+                    .migrated_template(&spec, |url| match &database.migrate {
+                        Some(command) => migrate::run(session, scenario, command, (&link.env, url))
+                            .map_err(servers::Error::new),
+                        None => Ok(()),
+                    });
             notes.extend(session.servers.take_notes());
             let template = template.map_err(|error| format!("link `{}`: {error}", link.name))?;
             templates.insert(link.name.clone(), (database.engine, template));
@@ -65,19 +74,32 @@ impl Templates {
 
     pub fn checkout(&self, plan: &Plan) -> Result<Databases, String> {
         let templates: Vec<_> = self.0.values().map(|(_, template)| template).collect();
-        let company = if restarts(plan) { Company::Alone } else { Company::Shared };
-        let databases = Template::checkout_all(&templates, company).map_err(|error| error.to_string())?;
+        let company = if restarts(plan) {
+            Company::Alone
+        } else {
+            Company::Shared
+        };
+        let databases =
+            Template::checkout_all(&templates, company).map_err(|error| error.to_string())?;
         let named = self.0.iter().zip(databases);
-        Ok(Databases(named.map(|((link, (engine, _)), database)| (link.clone(), (*engine, database.into()))).collect()))
+        Ok(Databases(
+            named
+                .map(|((link, (engine, _)), database)| (link.clone(), (*engine, database.into())))
+                .collect(),
+        ))
     }
 
     /// What the summary should say about how trials shared the servers.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.0.iter().flat_map(|(link, (_, template))| {
-            let turns = template
-                .server_wide_use()
-                .map(|what| format!("Trials ran one at a time, because {what} on `{link}` reaches the whole server."));
-            turns.into_iter().chain(template.refusal().map(|why| format!("On `{link}`, {why}.")))
+            let turns = template.server_wide_use().map(|what| {
+                format!(
+                    "Trials ran one at a time, because {what} on `{link}` reaches the whole server."
+                )
+            });
+            turns
+                .into_iter()
+                .chain(template.refusal().map(|why| format!("On `{link}`, {why}.")))
         })
     }
 }
@@ -95,7 +117,9 @@ impl Databases {
     }
 
     pub async fn restart(&self, link: &str) -> Result<(), String> {
-        self.ask(link, Database::restart).await.map_err(|why| format!("link `{link}`: {why}"))
+        self.ask(link, Database::restart)
+            .await
+            .map_err(|why| format!("link `{link}`: {why}"))
     }
 
     /// Ends once a session of this link's database waits for another. The server is asked, because on a busy
@@ -104,13 +128,19 @@ impl Databases {
         let (started, mut stuck) = (Instant::now(), 0);
         while stuck < LOOKS && started.elapsed() < BLOCKED_ANYWAY {
             tokio::time::sleep(LOOK_EVERY).await;
-            stuck = if self.ask(link, Database::is_stuck).await == Ok(true) { stuck + 1 } else { 0 };
+            stuck = if self.ask(link, Database::is_stuck).await == Ok(true) {
+                stuck + 1
+            } else {
+                0
+            };
         }
     }
 
     /// Whether the trial ran beside others that may have got in its way, and so must be run again.
     pub fn were_disturbed(&self) -> bool {
-        self.0.values().any(|(_, database)| database.was_disturbed())
+        self.0
+            .values()
+            .any(|(_, database)| database.was_disturbed())
     }
 
     /// The links go on working meanwhile.
@@ -119,8 +149,15 @@ impl Databases {
         link: &str,
         call: impl FnOnce(&Database) -> Result<T, servers::Error> + Send + 'static,
     ) -> Result<T, String> {
-        let database = self.0.get(link).ok_or_else(|| format!("there is no database `{link}`"))?.1.clone();
+        let database = self
+            .0
+            .get(link)
+            .ok_or_else(|| format!("there is no database `{link}`"))?
+            .1
+            .clone();
         let answer = tokio::task::spawn_blocking(move || call(&database)).await;
-        answer.map_err(|error| error.to_string())?.map_err(|error| error.to_string())
+        answer
+            .map_err(|error| error.to_string())?
+            .map_err(|error| error.to_string())
     }
 }

@@ -22,7 +22,8 @@ mod trial;
 mod world;
 
 pub use scenario::{
-    ClockChoice, OneLine, Scenario, ScenarioError, TomlFile, find_scenarios, json_schema, learn_from_toml,
+    ClockChoice, OneLine, Scenario, ScenarioError, TomlFile, find_scenarios, json_schema,
+    learn_from_toml,
 };
 pub use session::{DbChoice, Halt, Options, Session};
 pub use trial::SCRIPT_VARIABLE;

@@ -24,7 +24,11 @@ impl Default for Naming {
 impl Naming {
     pub fn of<'a>(&self, name: &'a str) -> &'a str {
         match self {
-            Naming::Learning(seen) => drop(seen.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned())),
+            Naming::Learning(seen) => drop(
+                seen.lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(name.to_owned()),
+            ),
             Naming::Learnt(names) if names.is_generated(name) => return ID,
             Naming::Learnt(_) => {}
         }
@@ -53,17 +57,48 @@ type Mould = (usize, Option<String>, Option<String>);
 
 impl Names {
     pub fn learn(first: &BTreeSet<String>, second: &BTreeSet<String>) -> Names {
-        let stable: BTreeSet<String> = first.intersection(second).filter(|name| !holds_a_time(name)).cloned().collect();
-        let varying: BTreeSet<String> = first.union(second).filter(|name| !stable.contains(*name)).cloned().collect();
-        let stable_words = stable.iter().flat_map(|name| words(name)).map(str::to_owned).collect();
-        let second_words: BTreeSet<&str> = second.difference(first).flat_map(|name| words(name)).collect();
-        let fixed = |word: Option<&str>| word.filter(|word| second_words.contains(word)).map(str::to_owned);
+        let stable: BTreeSet<String> = first
+            .intersection(second)
+            .filter(|name| !holds_a_time(name))
+            .cloned()
+            .collect();
+        let varying: BTreeSet<String> = first
+            .union(second)
+            .filter(|name| !stable.contains(*name))
+            .cloned()
+            .collect();
+        let stable_words = stable
+            .iter()
+            .flat_map(|name| words(name))
+            .map(str::to_owned)
+            .collect();
+        let second_words: BTreeSet<&str> = second
+            .difference(first)
+            .flat_map(|name| words(name))
+            .collect();
+        let fixed = |word: Option<&str>| {
+            word.filter(|word| second_words.contains(word))
+                .map(str::to_owned)
+        };
         // The length of a name with a process id in it varies, and its digits give it away in any case.
-        let lettered = first
-            .difference(second)
-            .filter(|name| words(name).any(|word| !second_words.contains(word) && !is_number(word)));
-        let moulds = lettered.map(|name| (name.len(), fixed(words(name).next()), fixed(words(name).last()))).collect();
-        Names { stable, stable_words, varying, moulds }
+        let lettered = first.difference(second).filter(|name| {
+            words(name).any(|word| !second_words.contains(word) && !is_number(word))
+        });
+        let moulds = lettered
+            .map(|name| {
+                (
+                    name.len(),
+                    fixed(words(name).next()),
+                    fixed(words(name).last()),
+                )
+            })
+            .collect();
+        Names {
+            stable,
+            stable_words,
+            varying,
+            moulds,
+        }
     }
 
     /// Whether the baselines' own points would have other names.
@@ -82,12 +117,16 @@ impl Names {
             *length == name.len() && is(first, words(name).next()) && is(last, words(name).last())
         };
         let is_plain = |word: &str| self.stable_words.contains(word) || looks_plain(word);
-        self.varying.contains(name) || self.moulds.iter().any(fits) || is_temporary(name) || !words(name).all(is_plain)
+        self.varying.contains(name)
+            || self.moulds.iter().any(fits)
+            || is_temporary(name)
+            || !words(name).all(is_plain)
     }
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+    name.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
 }
 
 fn is_number(word: &str) -> bool {
@@ -96,18 +135,30 @@ fn is_number(word: &str) -> bool {
 
 /// Letters only, in one case or capitalised.
 fn looks_plain(word: &str) -> bool {
-    let is_one_case = !word.chars().skip(1).any(char::is_uppercase) || !word.chars().any(char::is_lowercase);
+    let is_one_case =
+        !word.chars().skip(1).any(char::is_uppercase) || !word.chars().any(char::is_lowercase);
     word.chars().all(char::is_alphabetic) && is_one_case
 }
 
 /// As Python, Rust and `mktemp` name them, whose random letters are now and then all in one case.
 fn is_temporary(name: &str) -> bool {
-    let stem = |rest: &str| rest.strip_prefix('.').unwrap_or(rest).split('.').next().map_or(0, str::len);
-    name.trim_start_matches('.').strip_prefix("tmp").is_some_and(|rest| stem(rest) >= 6)
+    let stem = |rest: &str| {
+        rest.strip_prefix('.')
+            .unwrap_or(rest)
+            .split('.')
+            .next()
+            .map_or(0, str::len)
+    };
+    name.trim_start_matches('.')
+        .strip_prefix("tmp")
+        .is_some_and(|rest| stem(rest) >= 6)
 }
 
 fn holds_a_time(name: &str) -> bool {
-    let shape: String = name.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
+    let shape: String = name
+        .chars()
+        .map(|c| if c.is_ascii_digit() { '0' } else { c })
+        .collect();
     shape.contains(&"0".repeat(DIGITS_OF_A_TIME)) || shape.contains("0000-00-00")
 }
 
@@ -122,18 +173,45 @@ mod tests {
 
     #[test]
     fn a_name_that_differs_between_the_baselines_is_an_id_and_so_are_its_like() {
-        let naming = naming(&["result", "part.k3j9x2.new"], &["result", "part.a81bq0.new"]);
-        let names = ["result", "part.k3j9x2.new", "part.a81bq0.new", "part.qwerty.new", "part.backup.old"];
-        assert_eq!(names.map(|name| naming.of(name)), ["result", ID, ID, ID, "part.backup.old"]);
+        let naming = naming(
+            &["result", "part.k3j9x2.new"],
+            &["result", "part.a81bq0.new"],
+        );
+        let names = [
+            "result",
+            "part.k3j9x2.new",
+            "part.a81bq0.new",
+            "part.qwerty.new",
+            "part.backup.old",
+        ];
+        assert_eq!(
+            names.map(|name| naming.of(name)),
+            ["result", ID, ID, ID, "part.backup.old"]
+        );
     }
 
     #[test]
     fn a_name_that_only_a_fault_brings_about_is_kept_if_it_looks_plain() {
         let naming = naming(&["task-17", "lock.4021"], &["task-17", "lock.4033"]);
-        for name in ["failed", "task-17.error", "README", "Größe.txt", "結果", "result.tmp", "lock.lost"] {
+        for name in [
+            "failed",
+            "task-17.error",
+            "README",
+            "Größe.txt",
+            "結果",
+            "result.tmp",
+            "lock.lost",
+        ] {
             assert_eq!(naming.of(name), name);
         }
-        for name in ["retry.9", "tmpabcdefgh", ".tmpqwerty", "tmp.abcdefghij", "undo.xYzAbc", "0b9f-4e1c"] {
+        for name in [
+            "retry.9",
+            "tmpabcdefgh",
+            ".tmpqwerty",
+            "tmp.abcdefghij",
+            "undo.xYzAbc",
+            "0b9f-4e1c",
+        ] {
             assert_eq!(naming.of(name), ID, "{name}");
         }
     }

@@ -34,13 +34,22 @@ impl Tether {
     /// Called on the trial's thread.
     pub fn watch(&self, probe: Probe) {
         self.thread.get_or_init(OwnThread::current);
-        self.probes.lock().unwrap_or_else(PoisonError::into_inner).push(probe);
+        self.probes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(probe);
     }
 
     fn is_asleep(&self) -> bool {
-        let probes = self.probes.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let probes = self
+            .probes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         let waits_for_nobody = self.in_flight.load(Ordering::Relaxed) == 0;
-        waits_for_nobody && self.thread.get().is_some_and(|own| own.is_asleep()) && atmostonce_os::are_asleep(&probes)
+        waits_for_nobody
+            && self.thread.get().is_some_and(|own| own.is_asleep())
+            && atmostonce_os::are_asleep(&probes)
     }
 }
 
@@ -51,7 +60,11 @@ struct Running {
     naps: u32,
 }
 
-pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+pub(crate) fn run(
+    rig: &Rig,
+    plans: &[Plan],
+    done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+) -> Option<Stop> {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let (most_awake, most) = match rig.session.options.jobs {
         _ if !rig.scenario.parallel => (1, 1),
@@ -73,7 +86,13 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
                 break Some(stop);
             }
             if looked.elapsed() >= TICK && due.len() > 0 && running.len() < most {
-                running.iter_mut().for_each(|each| each.naps = if each.tether.is_asleep() { each.naps + 1 } else { 0 });
+                running.iter_mut().for_each(|each| {
+                    each.naps = if each.tether.is_asleep() {
+                        each.naps + 1
+                    } else {
+                        0
+                    }
+                });
                 looked = Instant::now();
             }
             while running.len() < most {
@@ -81,12 +100,27 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
                 if running.iter().filter(|each| each.naps < 2).count() >= most_awake + extra {
                     break;
                 }
-                let Some((index, plan)) = due.next() else { break };
+                let Some((index, plan)) = due.next() else {
+                    break;
+                };
                 let (tether, result) = (Arc::<Tether>::default(), sender.clone());
-                running.push(Running { index, tether: tether.clone(), naps: 0 });
-                let work = move || drop(result.send((index, guarded(|| trial::run(rig, plan, &tether)))));
-                if let Err(error) = thread::Builder::new().name("trial".into()).spawn_scoped(scope, work) {
-                    let _ = sender.send((index, Some(broken(format!("cannot start a thread: {error}; lower --jobs")))));
+                running.push(Running {
+                    index,
+                    tether: tether.clone(),
+                    naps: 0,
+                });
+                let work =
+                    move || drop(result.send((index, guarded(|| trial::run(rig, plan, &tether)))));
+                if let Err(error) = thread::Builder::new()
+                    .name("trial".into())
+                    .spawn_scoped(scope, work)
+                {
+                    let _ = sender.send((
+                        index,
+                        Some(broken(format!(
+                            "cannot start a thread: {error}; lower --jobs"
+                        ))),
+                    ));
                 }
             }
             if running.is_empty() {
@@ -99,7 +133,9 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
                 }
             }
         };
-        running.iter().for_each(|each| each.tether.abandon.notify_one());
+        running
+            .iter()
+            .for_each(|each| each.tether.abandon.notify_one());
         stop
     })
 }
@@ -107,9 +143,16 @@ pub(crate) fn run(rig: &Rig, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) 
 /// A bug in one trial must not leave the pool waiting for ever, nor pass for a result.
 fn guarded(trial: impl FnOnce() -> Option<Trace>) -> Option<Trace> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(trial));
-    outcome.unwrap_or_else(|_| Some(broken("atmostonce itself failed in this trial; please report it".into())))
+    outcome.unwrap_or_else(|_| {
+        Some(broken(
+            "atmostonce itself failed in this trial; please report it".into(),
+        ))
+    })
 }
 
 pub(crate) fn broken(why: String) -> Trace {
-    Trace { events: vec![Event::Error(why)], ..Trace::default() }
+    Trace {
+        events: vec![Event::Error(why)],
+        ..Trace::default()
+    }
 }

@@ -60,14 +60,19 @@ pub struct Session {
 impl Session {
     pub fn start(options: Options, halt: Halt) -> io::Result<Session> {
         atmostonce_os::raise_file_limit();
-        let scratch = tempfile::Builder::new().prefix("atmostonce-").tempdir()?.keep().canonicalize()?;
+        let scratch = tempfile::Builder::new()
+            .prefix("atmostonce-")
+            .tempdir()?
+            .keep()
+            .canonicalize()?;
         let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
 
         // Scripts call `atmostonce`, and must get this very one, whatever it is called and wherever it is.
         let bin = scratch.join("bin");
         std::fs::create_dir(&bin)?;
         std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("atmostonce"))?;
-        let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+        let inherited =
+            std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
         let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)));
         let mut env = vec![("PATH".into(), path.map_err(io::Error::other)?)];
         env.extend(proxy_exceptions());
@@ -76,15 +81,32 @@ impl Session {
             DbChoice::Native => Mode::Native,
             DbChoice::Container => Mode::Container,
         });
-        Ok(Session { options, started: Instant::now(), halt, scratch, env, servers, _janitor: janitor })
+        Ok(Session {
+            options,
+            started: Instant::now(),
+            halt,
+            scratch,
+            env,
+            servers,
+            _janitor: janitor,
+        })
     }
 
     /// Gives every command these variables too. `atmostonce` stays first on a `PATH` among them.
     pub fn add_env(&mut self, variables: &[(OsString, OsString)]) -> io::Result<()> {
         for (name, value) in variables {
-            let own_first =
-                || std::env::join_paths([self.scratch.join("bin")].into_iter().chain(std::env::split_paths(value)));
-            let value = if name == "PATH" { own_first().map_err(io::Error::other)? } else { value.clone() };
+            let own_first = || {
+                std::env::join_paths(
+                    [self.scratch.join("bin")]
+                        .into_iter()
+                        .chain(std::env::split_paths(value)),
+                )
+            };
+            let value = if name == "PATH" {
+                own_first().map_err(io::Error::other)?
+            } else {
+                value.clone()
+            };
             self.env.retain(|(other, _)| other != name);
             self.env.push((name.clone(), value));
         }
@@ -96,7 +118,10 @@ impl Session {
         if self.halt.load(Ordering::Relaxed) {
             return Some(Stop::Interrupted);
         }
-        self.options.budget.filter(|budget| self.started.elapsed() >= *budget).map(|_| Stop::Budget)
+        self.options
+            .budget
+            .filter(|budget| self.started.elapsed() >= *budget)
+            .map(|_| Stop::Budget)
     }
 
     /// A folder that is removed when the run ends, however it ends.
@@ -108,7 +133,10 @@ impl Session {
 /// Behind a company proxy, clients would send even loopback requests to it, and never reach a link.
 fn proxy_exceptions() -> Vec<(OsString, OsString)> {
     let value = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].into_iter().all(|name| value(name).is_none()) {
+    if ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"]
+        .into_iter()
+        .all(|name| value(name).is_none())
+    {
         return Vec::new();
     }
     let exceptions = match value("no_proxy").or_else(|| value("NO_PROXY")) {
@@ -116,5 +144,7 @@ fn proxy_exceptions() -> Vec<(OsString, OsString)> {
         Some(others) => format!("{others},127.0.0.1"),
         None => "127.0.0.1".to_owned(),
     };
-    ["no_proxy", "NO_PROXY"].map(|name| (name.into(), exceptions.clone().into())).into()
+    ["no_proxy", "NO_PROXY"]
+        .map(|name| (name.into(), exceptions.clone().into()))
+        .into()
 }

@@ -37,7 +37,10 @@ impl Stirs {
     /// Runs the work. It must be polled from one task, and there before [`Stirs::are_over`] is.
     pub async fn watch<T>(&self, work: impl Future<Output = T>) -> T {
         let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-        let relay = Arc::new(Relay { woken: AtomicBool::new(true), task });
+        let relay = Arc::new(Relay {
+            woken: AtomicBool::new(true),
+            task,
+        });
         let (waker, mut work) = (Waker::from(relay.clone()), pin!(work));
         let counted = poll_fn(|_| {
             if !relay.woken.swap(false, Ordering::SeqCst) {
@@ -95,7 +98,10 @@ mod tests {
     #[test]
     fn stirs_are_not_over_until_all_that_was_sent_has_been_read() {
         const SENT: usize = 20_000;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         let (stirs, local, read) = (Stirs::default(), LocalSet::new(), Rc::new(Cell::new(0)));
         let (mut sender, receiver) = std::os::unix::net::UnixStream::pair().unwrap();
         receiver.set_nonblocking(true).unwrap();

@@ -52,22 +52,49 @@ impl<'a> Live<'a> {
         let ended = |problem: Problem, notes: Vec<String>| {
             let seconds = started.elapsed().as_secs_f64();
             let stop = session.stop();
-            let why = if stop == Some(Stop::Budget) { "the budget ran out" } else { "the run was interrupted" };
-            let stopped = Problem { inconclusive: true, ..Problem::new(format!("{why} before the baseline was done")) };
+            let why = if stop == Some(Stop::Budget) {
+                "the budget ran out"
+            } else {
+                "the run was interrupted"
+            };
+            let stopped = Problem {
+                inconclusive: true,
+                ..Problem::new(format!("{why} before the baseline was done"))
+            };
             let problem = if stop.is_some() { stopped } else { problem };
-            Box::new(Outcome { notes, seconds, stop, ..Outcome::of_problem(&settings, problem) })
+            Box::new(Outcome {
+                notes,
+                seconds,
+                stop,
+                ..Outcome::of_problem(&settings, problem)
+            })
         };
         if session.stop().is_some() {
             return Err(ended(Problem::new(""), Vec::new()));
         }
         let mut notes = Vec::new();
-        let templates =
-            Templates::prepare(session, &scenario, &mut notes).map_err(|why| ended(Problem::new(why), Vec::new()))?;
-        let (session, scenario, templates) = (session.clone(), Arc::new(scenario), Arc::new(templates));
+        let templates = Templates::prepare(session, &scenario, &mut notes)
+            .map_err(|why| ended(Problem::new(why), Vec::new()))?;
+        let (session, scenario, templates) =
+            (session.clone(), Arc::new(scenario), Arc::new(templates));
         let (timeout, skipping, naming) = (calibrate::TIMEOUT, Skipping::Never, Arc::default());
-        let rig = Rig { session, scenario, templates, timeout, skipping, naming, heartbeats: Arc::default() };
-        let mut live = Live { rig, notes, progress, started };
-        let traces = calibrate::baseline(&mut live).map_err(|why| ended(Problem::new(why), Vec::new()))?;
+        let rig = Rig {
+            session,
+            scenario,
+            templates,
+            timeout,
+            skipping,
+            naming,
+            heartbeats: Arc::default(),
+        };
+        let mut live = Live {
+            rig,
+            notes,
+            progress,
+            started,
+        };
+        let traces =
+            calibrate::baseline(&mut live).map_err(|why| ended(Problem::new(why), Vec::new()))?;
         match Baseline::learn(traces, &settings.rules) {
             Ok(baseline) => Ok((live, baseline)),
             Err(problem) => Err(ended(*problem, live.notes)),
@@ -80,12 +107,20 @@ impl<'a> Live<'a> {
         let settings = atmostonce_links::reveal(&mut self, baseline, &scenario.settings);
         let outcome = explore(&mut self, baseline, &settings);
         self.notes.extend(self.rig.templates.notes());
-        Outcome { notes: self.notes, seconds: self.started.elapsed().as_secs_f64(), ..outcome }
+        Outcome {
+            notes: self.notes,
+            seconds: self.started.elapsed().as_secs_f64(),
+            ..outcome
+        }
     }
 }
 
 impl World for Live<'_> {
-    fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+    fn run(
+        &mut self,
+        plans: &[Plan],
+        done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+    ) -> Option<Stop> {
         self.progress.planned(plans.len());
         pool::run(&self.rig, plans, &mut |index, trace| {
             self.progress.finished();

@@ -9,7 +9,9 @@ use crate::history::{Counts, History};
 use crate::likeness::Likeness;
 use crate::polls::Polls;
 use crate::repeats::RepeatRule;
-use crate::{Cause, Claim, Counting, Event, Exit, Inference, Point, Role, Rules, Story, Trace, words};
+use crate::{
+    Cause, Claim, Counting, Event, Exit, Inference, Point, Role, Rules, Story, Trace, words,
+};
 
 /// Why a scenario ended before any check was judged.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,13 +25,27 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Problem {
-        Problem { message: message.into(), inconclusive: false, notes: Vec::new(), story: None }
+        Problem {
+            message: message.into(),
+            inconclusive: false,
+            notes: Vec::new(),
+            story: None,
+        }
     }
 
     fn shown_by(trace: &Trace, message: String) -> Problem {
         let (inconclusive, story) = (trace.gave_up_after().is_some(), Some(Story::of(trace)));
-        let notes = trace.notes().into_iter().filter(|note| *note != message).collect();
-        Problem { message, inconclusive, notes, story }
+        let notes = trace
+            .notes()
+            .into_iter()
+            .filter(|note| *note != message)
+            .collect();
+        Problem {
+            message,
+            inconclusive,
+            notes,
+            story,
+        }
     }
 }
 
@@ -56,14 +72,20 @@ pub struct Baseline {
 impl Baseline {
     pub fn learn(traces: [Trace; 2], rules: &Rules) -> Result<Baseline, Box<Problem>> {
         let inference = Inference::learn(&traces, rules);
-        let traces = traces.each_ref().map(|trace| inference.apply(trace, rules).into_owned());
+        let traces = traces
+            .each_ref()
+            .map(|trace| inference.apply(trace, rules).into_owned());
         for trace in &traces {
             if let Some(message) = flaw(trace, rules) {
                 return Err(Problem::shown_by(trace, message).into());
             }
         }
         let baseline = Baseline::from_sound(traces, inference);
-        match baseline.difference().or_else(|| baseline.leftovers()).or_else(|| baseline.idle_rule(rules)) {
+        match baseline
+            .difference()
+            .or_else(|| baseline.leftovers())
+            .or_else(|| baseline.idle_rule(rules))
+        {
             Some(message) => Err(Problem::shown_by(&baseline.traces[0], message).into()),
             None => Ok(baseline),
         }
@@ -76,36 +98,77 @@ impl Baseline {
         let mut unowned = Counts::new();
         for (name, total) in &effects {
             let caused = |history: &History, job| {
-                history.happenings(name).iter().filter(|each| each.owner == Some(job)).count() as u32
+                history
+                    .happenings(name)
+                    .iter()
+                    .filter(|each| each.owner == Some(job))
+                    .count() as u32
             };
             let mut rest = *total;
-            for job in first.happenings(name).iter().filter_map(|each| each.owner).collect::<BTreeSet<_>>() {
+            for job in first
+                .happenings(name)
+                .iter()
+                .filter_map(|each| each.owner)
+                .collect::<BTreeSet<_>>()
+            {
                 let count = caused(&first, job).min(caused(&second, job));
                 if count > 0 {
-                    owned.entry(job.to_owned()).or_default().insert(name.clone(), count);
+                    owned
+                        .entry(job.to_owned())
+                        .or_default()
+                        .insert(name.clone(), count);
                     rest -= count;
                 }
             }
             unowned.extend((rest > 0).then(|| (name.clone(), rest)));
         }
-        let route_totals =
-            first.route_totals().iter().map(|(route, all)| (route.to_string(), all.len() as u32)).collect();
+        let route_totals = first
+            .route_totals()
+            .iter()
+            .map(|(route, all)| (route.to_string(), all.len() as u32))
+            .collect();
         let repeats = effects
             .keys()
-            .map(|name| (name.clone(), Repeats::of(first.repeats(name), &second.repeats(name))))
+            .map(|name| {
+                (
+                    name.clone(),
+                    Repeats::of(first.repeats(name), &second.repeats(name)),
+                )
+            })
             .collect();
-        let assumed = effects.keys().filter(|name| first.assumptions(name).next().is_some());
-        let likeness =
-            assumed.map(|name| (name.clone(), Likeness::learn(&first.fields(name), &second.fields(name)))).collect();
-        let is_target =
-            |name| first.happenings(name).iter().all(|each| matches!(each.counted, Some((Counting::Target(_), _))));
-        let incidental = effects.keys().filter(|name| is_target(name) || inference.link_of(name).is_some());
+        let assumed = effects
+            .keys()
+            .filter(|name| first.assumptions(name).next().is_some());
+        let likeness = assumed
+            .map(|name| {
+                (
+                    name.clone(),
+                    Likeness::learn(&first.fields(name), &second.fields(name)),
+                )
+            })
+            .collect();
+        let is_target = |name| {
+            first
+                .happenings(name)
+                .iter()
+                .all(|each| matches!(each.counted, Some((Counting::Target(_), _))))
+        };
+        let incidental = effects
+            .keys()
+            .filter(|name| is_target(name) || inference.link_of(name).is_some());
         let incidental = incidental.cloned().collect();
-        let contents = traces.iter().flat_map(Trace::visits).map(|(_, visit)| visit.content).collect();
-        let leaks = traces.iter().flat_map(|trace| &trace.events).filter_map(|event| match event {
-            Event::Leaked { process, .. } => Some(process.clone()),
-            _ => None,
-        });
+        let contents = traces
+            .iter()
+            .flat_map(Trace::visits)
+            .map(|(_, visit)| visit.content)
+            .collect();
+        let leaks = traces
+            .iter()
+            .flat_map(|trace| &trace.events)
+            .filter_map(|event| match event {
+                Event::Leaked { process, .. } => Some(process.clone()),
+                _ => None,
+            });
         let leaky = leaks.collect();
         Baseline {
             traces,
@@ -125,7 +188,12 @@ impl Baseline {
     fn difference(&self) -> Option<String> {
         let second = History::of(&self.traces[1]).counts();
         let show = |counts: &Counts| {
-            words::list(&counts.iter().map(|(name, count)| format!("\"{name}\" x{count}")).collect::<Vec<_>>())
+            words::list(
+                &counts
+                    .iter()
+                    .map(|(name, count)| format!("\"{name}\" x{count}"))
+                    .collect::<Vec<_>>(),
+            )
         };
         (second != self.effects).then(|| {
             format!(
@@ -139,7 +207,11 @@ impl Baseline {
 
     /// What one run leaves for the next would also pass between trials.
     fn leftovers(&self) -> Option<String> {
-        let seeded = |trace: &Trace| trace.seeded().map_or(0, |seeded| seeded.effects.values().sum::<u32>() as usize);
+        let seeded = |trace: &Trace| {
+            trace
+                .seeded()
+                .map_or(0, |seeded| seeded.effects.values().sum::<u32>() as usize)
+        };
         let [first, second] = self.traces.each_ref().map(seeded);
         (first != second).then(|| {
             format!(
@@ -154,9 +226,14 @@ impl Baseline {
     fn idle_rule(&self, rules: &Rules) -> Option<String> {
         let effects = words::quoted(self.effects.keys());
         let claims = self.claims(rules);
-        let matched = claims.iter().any(|(name, claim)| *claim == Claim::Done && self.effects.contains_key(name));
+        let matched = claims
+            .iter()
+            .any(|(name, claim)| *claim == Claim::Done && self.effects.contains_key(name));
         if rules.claims_given && !matched && self.traces[0].ran_to_its_end() {
-            let seen: Vec<_> = claims.iter().map(|(name, claim)| format!("\"{name}\" {claim}")).collect();
+            let seen: Vec<_> = claims
+                .iter()
+                .map(|(name, claim)| format!("\"{name}\" {claim}"))
+                .collect();
             return Some(format!(
                 "no `done` claim matches an effect, so the claims would never be checked. Claims: {}. Effects: \
                  {effects}. Make the names agree, and `map` the program's own states to done and failed",
@@ -164,15 +241,26 @@ impl Baseline {
             ));
         }
         let pairs = rules.before.iter().map(|pair| ("before", pair.as_slice()));
-        let mut groups = rules.atomic.iter().map(|group| ("atomic", group.as_slice())).chain(pairs);
-        let (key, group) = groups.find(|(_, group)| !group.iter().any(|name| self.effects.contains_key(name)))?;
-        Some(format!("`{key}` names {}, but the baseline's effects are {effects}", words::quoted(group)))
+        let mut groups = rules
+            .atomic
+            .iter()
+            .map(|group| ("atomic", group.as_slice()))
+            .chain(pairs);
+        let (key, group) =
+            groups.find(|(_, group)| !group.iter().any(|name| self.effects.contains_key(name)))?;
+        Some(format!(
+            "`{key}` names {}, but the baseline's effects are {effects}",
+            words::quoted(group)
+        ))
     }
 
     /// The points of the first run, each process's in the order in which it reached them, with only the first of a
     /// service's polls.
     pub fn points(&self) -> Vec<Point> {
-        let mut points: Vec<Point> = self.traces[0].visits().map(|(_, visit)| visit.point.clone()).collect();
+        let mut points: Vec<Point> = self.traces[0]
+            .visits()
+            .map(|(_, visit)| visit.point.clone())
+            .collect();
         let polls = Polls::among(&self.traces[0], &RepeatRule::of(self));
         points.retain(|point| !polls.is_later(point));
         points.sort_by(|a, b| a.process.cmp(&b.process));
@@ -192,17 +280,23 @@ impl Baseline {
     }
 
     pub(crate) fn reached_twice(&self, point: &Point) -> bool {
-        self.traces.iter().all(|trace| trace.visits().any(|(_, visit)| visit.point == *point))
+        self.traces
+            .iter()
+            .all(|trace| trace.visits().any(|(_, visit)| visit.point == *point))
     }
 
     /// How many different requests were taken for this effect in the first run.
     pub(crate) fn distinct_requests(&self, effect: &str) -> usize {
-        self.repeats.get(effect).map_or(0, |repeats| repeats.known.len())
+        self.repeats
+            .get(effect)
+            .map_or(0, |repeats| repeats.known.len())
     }
 
     /// How often this very request may cause this effect: as often as in the baseline, and at least once.
     pub(crate) fn repeats_allowed(&self, effect: &str, content: u64) -> u32 {
-        self.repeats.get(effect).map_or(1, |repeats| *repeats.known.get(&content).unwrap_or(&repeats.generated))
+        self.repeats.get(effect).map_or(1, |repeats| {
+            *repeats.known.get(&content).unwrap_or(&repeats.generated)
+        })
     }
 }
 
@@ -216,15 +310,24 @@ struct Repeats {
 
 impl Repeats {
     fn of(first: BTreeMap<u64, u32>, second: &BTreeMap<u64, u32>) -> Repeats {
-        let generated = first.iter().filter(|(content, _)| !second.contains_key(content)).map(|(_, count)| *count);
-        Repeats { generated: generated.max().unwrap_or(1), known: first }
+        let generated = first
+            .iter()
+            .filter(|(content, _)| !second.contains_key(content))
+            .map(|(_, count)| *count);
+        Repeats {
+            generated: generated.max().unwrap_or(1),
+            known: first,
+        }
     }
 }
 
 /// What makes one run useless as a baseline.
 fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
     if let Some(after) = trace.gave_up_after() {
-        return Some(format!("the baseline did not end within {}; raise `timeout`", words::duration(after)));
+        return Some(format!(
+            "the baseline did not end within {}; raise `timeout`",
+            words::duration(after)
+        ));
     }
     let malformed = trace.events.iter().find_map(|event| match event {
         Event::Malformed(message) => Some(message.as_str()),
@@ -235,24 +338,45 @@ fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
     }
     let failed = trace.events.iter().find_map(|event| match event {
         Event::Error(message) => Some(message.clone()),
-        Event::Ended { process, role: Role::Service, exit, .. } => {
-            Some(format!("service `{process}` ended by itself ({exit}) with no fault injected"))
-        }
-        Event::Ended { exit: Exit::Code(code), .. } if rules.is_success(*code) => None,
-        Event::Ended { process, exit, cause: Cause::Itself, .. } => {
-            Some(format!("job `{process}` failed ({exit}) with no fault injected"))
-        }
+        Event::Ended {
+            process,
+            role: Role::Service,
+            exit,
+            ..
+        } => Some(format!(
+            "service `{process}` ended by itself ({exit}) with no fault injected"
+        )),
+        Event::Ended {
+            exit: Exit::Code(code),
+            ..
+        } if rules.is_success(*code) => None,
+        Event::Ended {
+            process,
+            exit,
+            cause: Cause::Itself,
+            ..
+        } => Some(format!(
+            "job `{process}` failed ({exit}) with no fault injected"
+        )),
         _ => None,
     });
     failed.or_else(|| nothing_happened(trace))
 }
 
 fn nothing_happened(trace: &Trace) -> Option<String> {
-    let started = trace.events.iter().any(|event| matches!(event, Event::Started { .. }));
+    let started = trace
+        .events
+        .iter()
+        .any(|event| matches!(event, Event::Started { .. }));
     if !started || !History::of(trace).counts().is_empty() {
         return None;
     }
-    let cause = match (trace.seeded().is_none_or(|seeded| seeded.effects.is_empty()), trace.visits().next()) {
+    let cause = match (
+        trace
+            .seeded()
+            .is_none_or(|seeded| seeded.effects.is_empty()),
+        trace.visits().next(),
+    ) {
         (false, _) => "All that [effects] lists was there before the jobs started",
         (true, None) => "No program used a link: check that it reads the link's variable",
         (true, Some(_)) => {
@@ -260,5 +384,7 @@ fn nothing_happened(trace: &Trace) -> Option<String> {
              one with a route's `effect`, [effects] (`--effects`) or `atmostonce effect NAME`"
         }
     };
-    Some(format!("the baseline had no effect, so there is nothing to check. {cause}"))
+    Some(format!(
+        "the baseline had no effect, so there is nothing to check. {cause}"
+    ))
 }

@@ -22,13 +22,24 @@ pub struct Candidates {
 
 /// The faults of depth 1. Twins are cheap here, and are all tried.
 pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
-    let [first, second] = baseline.traces.each_ref().map(|trace| trace.visits().map(|(_, visit)| visit));
+    let [first, second] = baseline
+        .traces
+        .each_ref()
+        .map(|trace| trace.visits().map(|(_, visit)| visit));
     let mut visits: Vec<&Visit> = first.collect();
     let once: HashSet<&Point> = visits.iter().map(|visit| &visit.point).collect();
-    let (twice, only_second): (Vec<&Visit>, Vec<&Visit>) = second.partition(|visit| once.contains(&visit.point));
+    let (twice, only_second): (Vec<&Visit>, Vec<&Visit>) =
+        second.partition(|visit| once.contains(&visit.point));
     let twice: HashSet<&Point> = twice.iter().map(|visit| &visit.point).collect();
     visits.extend(only_second);
-    plan_at(visits, &baseline.traces, &RepeatRule::of(baseline), settings, |point| twice.contains(point), Twins::None)
+    plan_at(
+        visits,
+        &baseline.traces,
+        &RepeatRule::of(baseline),
+        settings,
+        |point| twice.contains(point),
+        Twins::None,
+    )
 }
 
 /// The faults that can follow this plan: those at the points reached after its last one.
@@ -36,24 +47,53 @@ pub fn next_faults(plan: &Plan, trace: &Trace, settings: &Settings) -> Candidate
     faults_after(plan, trace, &RepeatRule::default(), settings)
 }
 
-pub(crate) fn faults_after(plan: &Plan, trace: &Trace, rule: &RepeatRule, settings: &Settings) -> Candidates {
-    let last = plan.faults().filter_map(|fault| trace.fired_at(fault)).max();
-    let later = trace.visits().filter(|(at, visit)| Some(*at) > last && visit.also_hit.is_none());
+pub(crate) fn faults_after(
+    plan: &Plan,
+    trace: &Trace,
+    rule: &RepeatRule,
+    settings: &Settings,
+) -> Candidates {
+    let last = plan
+        .faults()
+        .filter_map(|fault| trace.fired_at(fault))
+        .max();
+    let later = trace
+        .visits()
+        .filter(|(at, visit)| Some(*at) > last && visit.also_hit.is_none());
     let later = later.map(|(_, visit)| visit).collect();
-    plan_at(later, std::slice::from_ref(trace), rule, settings, |_| true, Twins::after(trace, settings))
+    plan_at(
+        later,
+        std::slice::from_ref(trace),
+        rule,
+        settings,
+        |_| true,
+        Twins::after(trace, settings),
+    )
 }
 
 /// The variants of a plan that ends in a plain `late`, each landing just before a later point on that link.
 pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Plan> {
-    let Some(late) = plan.last().filter(|fault| fault.kind == Kind::Late && fault.until.is_none()) else {
+    let Some(late) = plan
+        .last()
+        .filter(|fault| fault.kind == Kind::Late && fault.until.is_none())
+    else {
         return Vec::new();
     };
-    let Some(sent) = trace.fired_at(late) else { return Vec::new() };
-    let later = trace.visits().filter(|(at, visit)| *at > sent && visit.point.link == late.at.link);
+    let Some(sent) = trace.fired_at(late) else {
+        return Vec::new();
+    };
+    let later = trace
+        .visits()
+        .filter(|(at, visit)| *at > sent && visit.point.link == late.at.link);
     let polls = Polls::among(trace, rule);
     let later = later.filter(|(_, visit)| !polls.has(&visit.point));
     let earlier = plan.without(plan.depth() - 1);
-    let until = |(_, visit): (usize, &Visit)| earlier.then(Fault { until: Some(visit.point.clone()), ..late.clone() });
+    let until = |(_, visit): (usize, &Visit)| {
+        earlier.then(Fault {
+            until: Some(visit.point.clone()),
+            ..late.clone()
+        })
+    };
     later.take(LANDINGS).map(until).collect()
 }
 
@@ -68,16 +108,25 @@ fn plan_at(
     // Which of two processes gets to a point first is chance, and must not reorder the plans.
     visits.sort_by(|a, b| a.process.cmp(&b.process));
     let repetitions = Repetitions::of(&visits, rule);
-    let polls = LazyCell::new(|| Vec::from_iter(traces.iter().map(|trace| Polls::among(trace, rule))));
+    let polls =
+        LazyCell::new(|| Vec::from_iter(traces.iter().map(|trace| Polls::among(trace, rule))));
     let mut candidates = Candidates::default();
     for visit in visits {
-        let kinds = settings.kinds.iter().filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));
+        let kinds = settings
+            .kinds
+            .iter()
+            .filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));
         // A service polls for as long as it is left running, so its later polls have no stable names.
         let is_stable = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
         if !settings.prune || !repetitions.is_in_the_middle(visit, is_stable) {
-            let (twins, planned): (Vec<_>, Vec<_>) = kinds.partition(|kind| twins.include(kind, visit));
+            let (twins, planned): (Vec<_>, Vec<_>) =
+                kinds.partition(|kind| twins.include(kind, visit));
             candidates.twins += twins.len();
-            candidates.faults.extend(planned.into_iter().map(|kind| Fault::new(kind.clone(), visit.point.clone())));
+            candidates.faults.extend(
+                planned
+                    .into_iter()
+                    .map(|kind| Fault::new(kind.clone(), visit.point.clone())),
+            );
         } else if !polls.iter().any(|polls| polls.is_surplus(&visit.point)) {
             candidates.pruned += kinds.count();
         }

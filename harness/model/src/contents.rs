@@ -73,14 +73,27 @@ pub(crate) struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     pub fn between(before: &'a [Collection], after: &'a [Collection]) -> Changes<'a> {
-        let earlier: HashMap<_, _> = before.iter().map(|each| ((&each.link, &each.name), each)).collect();
+        let earlier: HashMap<_, _> = before
+            .iter()
+            .map(|each| ((&each.link, &each.name), each))
+            .collect();
         let mut changes = Changes::default();
         for now in after {
-            let (size, rows) = earlier.get(&(&now.link, &now.name)).map_or((0, &[][..]), |old| (old.size, &old.rows));
+            let (size, rows) = earlier
+                .get(&(&now.link, &now.name))
+                .map_or((0, &[][..]), |old| (old.size, &old.rows));
             let is_whole = rows.len() == size && now.rows.len() == now.size;
             if let Some(name) = &now.adding {
-                let new = if is_whole { new_rows(rows, now) } else { Vec::new() };
-                let count = if is_whole && now.keys != Keys::None { new.len() } else { now.size.saturating_sub(size) };
+                let new = if is_whole {
+                    new_rows(rows, now)
+                } else {
+                    Vec::new()
+                };
+                let count = if is_whole && now.keys != Keys::None {
+                    new.len()
+                } else {
+                    now.size.saturating_sub(size)
+                };
                 changes.add(name, now, count, &new);
             }
             // Without unique keys, a row that was added cannot be told from one whose number has moved.
@@ -98,7 +111,9 @@ impl<'a> Changes<'a> {
         self.places.entry(name.to_owned()).or_default().push(place);
         let added = self.added.entry(name.to_owned()).or_default();
         added.count += count as u32;
-        added.rows.extend(rows.iter().map(|row| row.fields.as_slice()));
+        added
+            .rows
+            .extend(rows.iter().map(|row| row.fields.as_slice()));
         for row in rows {
             for (column, number) in &row.numbers {
                 *added.numbers.entry((row.likeness, &**column)).or_default() += number;
@@ -112,7 +127,10 @@ impl<'a> Changes<'a> {
     fn move_numbers(&mut self, before: &'a [Row], now: &'a Collection) {
         let old_keys: HashSet<u64> = before.iter().map(|row| row.key).collect();
         let old_numbers = numbers(before);
-        let lasting = now.rows.iter().filter(|row| now.adding.is_none() || old_keys.contains(&row.key));
+        let lasting = now
+            .rows
+            .iter()
+            .filter(|row| now.adding.is_none() || old_keys.contains(&row.key));
         for ((key, column), number) in numbers(lasting) {
             let distance = number - old_numbers.get(&(key, column)).unwrap_or(&0.0);
             if distance == 0.0 {
@@ -121,7 +139,11 @@ impl<'a> Changes<'a> {
             let name = format!("{} {column}", now.moving).trim_end().to_owned();
             self.places.entry(name.clone()).or_default().push(now);
             let measures = self.moved.entry(name).or_default();
-            let sum = if distance > 0.0 { Measure::Increase } else { Measure::Decrease };
+            let sum = if distance > 0.0 {
+                Measure::Increase
+            } else {
+                Measure::Decrease
+            };
             for measure in [Measure::Row(key), sum] {
                 *measures.entry(measure).or_default() += distance;
             }
@@ -130,7 +152,13 @@ impl<'a> Changes<'a> {
 }
 
 fn new_rows<'a>(before: &[Row], now: &'a Collection) -> Vec<&'a Row> {
-    let identity = |row: &Row| if now.keys == Keys::None { Field::digest(&row.fields) } else { row.key };
+    let identity = |row: &Row| {
+        if now.keys == Keys::None {
+            Field::digest(&row.fields)
+        } else {
+            row.key
+        }
+    };
     let mut old: HashMap<u64, usize> = HashMap::new();
     for row in before {
         *old.entry(identity(row)).or_default() += 1;

@@ -22,7 +22,12 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(kind: Kind, at: Point) -> Fault {
-        Fault { kind, at, until: None, lasting: None }
+        Fault {
+            kind,
+            at,
+            until: None,
+            lasting: None,
+        }
     }
 
     /// Reads a fault that a user wrote, for a scenario with these actions.
@@ -37,32 +42,49 @@ impl Fault {
     ) -> Result<Fault, Unreadable> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let (name, rest) = text.split_once(" at ").ok_or_else(|| {
-            Unreadable(format!("{text:?} is not `KIND at POINT`, as in `drop-reply at api POST /v1/charges #1`"))
+            Unreadable(format!(
+                "{text:?} is not `KIND at POINT`, as in `drop-reply at api POST /v1/charges #1`"
+            ))
         })?;
         let kind = kind(name)?;
         let (rest, lasting) = split_length(rest)?;
         if lasting.is_some() && !kind.can_last() {
-            return Err(Unreadable(format!("`{kind}` has no length; take `for ...` off {text:?}")));
+            return Err(Unreadable(format!(
+                "`{kind}` has no length; take `for ...` off {text:?}"
+            )));
         }
         // An operation's name may hold the word, so an `until` that follows an occurrence is preferred. People
         // leave occurrences out; stored faults never do.
-        let mut splits = rest.match_indices(" until ").map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));
+        let mut splits = rest
+            .match_indices(" until ")
+            .map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));
         let split = splits.clone().find(|(at, _)| ends_with_occurrence(at));
-        let (at, until) = match split.or_else(|| splits.next().filter(|_| lenient && kind == Kind::Late)) {
-            Some(_) if kind != Kind::Late => return Err(Unreadable(format!("only `late` takes `until`: {text:?}"))),
-            Some((at, until)) => (at, Some(until.parse()?)),
-            None => (rest, None),
-        };
-        Ok(Fault { kind, at: at.parse()?, until, lasting })
+        let (at, until) =
+            match split.or_else(|| splits.next().filter(|_| lenient && kind == Kind::Late)) {
+                Some(_) if kind != Kind::Late => {
+                    return Err(Unreadable(format!("only `late` takes `until`: {text:?}")));
+                }
+                Some((at, until)) => (at, Some(until.parse()?)),
+                None => (rest, None),
+            };
+        Ok(Fault {
+            kind,
+            at: at.parse()?,
+            until,
+            lasting,
+        })
     }
 }
 
 fn ends_with_occurrence(text: &str) -> bool {
-    text.rsplit_once('#').is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+    text.rsplit_once('#')
+        .is_some_and(|(_, number)| number.parse::<u32>().is_ok())
 }
 
 fn split_length(text: &str) -> Result<(&str, Option<Duration>), Unreadable> {
-    let Some((point, length)) = text.rsplit_once(" for ") else { return Ok((text, None)) };
+    let Some((point, length)) = text.rsplit_once(" for ") else {
+        return Ok((text, None));
+    };
     match words::parse_duration(length) {
         Ok(length) => Ok((point, Some(length))),
         Err(error) if ends_with_occurrence(point) && !ends_with_occurrence(text) => Err(error),
@@ -75,7 +97,9 @@ impl FromStr for Fault {
     type Err = Unreadable;
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
-        Fault::parse_with(text, false, |name| Ok(Kind::built_in(name).unwrap_or_else(|| Kind::Action(name.to_owned()))))
+        Fault::parse_with(text, false, |name| {
+            Ok(Kind::built_in(name).unwrap_or_else(|| Kind::Action(name.to_owned())))
+        })
     }
 }
 
@@ -85,7 +109,9 @@ impl fmt::Display for Fault {
         if let Some(until) = &self.until {
             write!(f, " until {until}")?;
         }
-        self.lasting.map_or(Ok(()), |length| write!(f, " for {}", words::duration(length)))
+        self.lasting.map_or(Ok(()), |length| {
+            write!(f, " for {}", words::duration(length))
+        })
     }
 }
 
@@ -113,7 +139,14 @@ impl Plan {
     }
 
     pub fn without(&self, index: usize) -> Plan {
-        Plan(self.0.iter().enumerate().filter(|(at, _)| *at != index).map(|(_, fault)| fault.clone()).collect())
+        Plan(
+            self.0
+                .iter()
+                .enumerate()
+                .filter(|(at, _)| *at != index)
+                .map(|(_, fault)| fault.clone())
+                .collect(),
+        )
     }
 
     pub fn texts(&self) -> Vec<String> {
@@ -129,6 +162,10 @@ impl FromIterator<Fault> for Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() { f.write_str("no fault") } else { f.write_str(&self.texts().join("; ")) }
+        if self.0.is_empty() {
+            f.write_str("no fault")
+        } else {
+            f.write_str(&self.texts().join("; "))
+        }
     }
 }

@@ -17,7 +17,11 @@ pub struct Accept {
 }
 
 impl Accept {
-    pub(crate) fn covers<'a>(&self, check: Check, mut plans: impl Iterator<Item = &'a Plan>) -> bool {
+    pub(crate) fn covers<'a>(
+        &self,
+        check: Check,
+        mut plans: impl Iterator<Item = &'a Plan>,
+    ) -> bool {
         let glob = WildMatch::new(self.faults.as_deref().unwrap_or("*"));
         self.check == check && plans.all(|plan| glob.matches(&plan.texts().join("; ")))
     }
@@ -35,7 +39,9 @@ pub struct Finding<'a> {
 
 impl<'a> Finding<'a> {
     pub fn plans(&self) -> impl Iterator<Item = &'a Plan> {
-        std::iter::once(self.trial).chain(self.others.iter().copied()).map(|trial| &trial.plan)
+        std::iter::once(self.trial)
+            .chain(self.others.iter().copied())
+            .map(|trial| &trial.plan)
     }
 
     pub fn confirmed(&self) -> bool {
@@ -53,25 +59,45 @@ pub(crate) fn group<'a>(trials: &'a [Trial], accepts: &'a [Accept]) -> Vec<Findi
         for violation in &trial.violations {
             let root = root_of(trial, violation, &by_plan);
             let points: Vec<_> = root.plan.faults().map(|fault| &fault.at).collect();
-            let place = *places.entry((violation.check, &violation.effect, points)).or_insert(findings.len());
+            let place = *places
+                .entry((violation.check, &violation.effect, points))
+                .or_insert(findings.len());
             match findings.get_mut(place) {
                 Some(finding) => finding.others.push(trial),
-                None => findings.push(Finding { trial, violation, others: Vec::new(), accepted: None }),
+                None => findings.push(Finding {
+                    trial,
+                    violation,
+                    others: Vec::new(),
+                    accepted: None,
+                }),
             }
         }
     }
     for finding in &mut findings {
-        finding.accepted = accepts.iter().find(|accept| accept.covers(finding.violation.check, finding.plans()));
+        finding.accepted = accepts
+            .iter()
+            .find(|accept| accept.covers(finding.violation.check, finding.plans()));
     }
     findings
 }
 
 /// A plan that only adds faults to one that already fails in the same way tells nothing new.
-fn root_of<'a>(trial: &'a Trial, violation: &Violation, by_plan: &HashMap<&Plan, &'a Trial>) -> &'a Trial {
+fn root_of<'a>(
+    trial: &'a Trial,
+    violation: &Violation,
+    by_plan: &HashMap<&Plan, &'a Trial>,
+) -> &'a Trial {
     let shorter = (0..trial.plan.depth()).map(|index| trial.plan.without(index));
-    let mut known = trial.shrunk_to.clone().into_iter().chain(shorter).filter_map(|plan| by_plan.get(&plan).copied());
+    let mut known = trial
+        .shrunk_to
+        .clone()
+        .into_iter()
+        .chain(shorter)
+        .filter_map(|plan| by_plan.get(&plan).copied());
     match known.find(|shorter| shorter.breaks(violation)) {
-        Some(shorter) if shorter.plan.depth() < trial.plan.depth() => root_of(shorter, violation, by_plan),
+        Some(shorter) if shorter.plan.depth() < trial.plan.depth() => {
+            root_of(shorter, violation, by_plan)
+        }
         _ => trial,
     }
 }

@@ -27,23 +27,44 @@ pub(crate) struct History<'a> {
 
 impl<'a> History<'a> {
     pub fn of(trace: &'a Trace) -> History<'a> {
-        let mut history = History { trace, effects: BTreeMap::new(), observations: Vec::new(), seeded: None };
+        let mut history = History {
+            trace,
+            effects: BTreeMap::new(),
+            observations: Vec::new(),
+            seeded: None,
+        };
         let mut jobs = BTreeSet::new();
         let mut landing = None;
         for (at, event) in trace.events.iter().enumerate() {
             match event {
-                Event::Started { process, role: Role::Job } => drop(jobs.insert(process.as_str())),
+                Event::Started {
+                    process,
+                    role: Role::Job,
+                } => drop(jobs.insert(process.as_str())),
                 Event::Landing { visit } => landing = Some(*visit),
                 Event::Landed => landing = None,
                 Event::Effect(effect) => {
-                    let caller = trace.visit(effect.visit).map(|visit| visit.process.as_str());
+                    let caller = trace
+                        .visit(effect.visit)
+                        .map(|visit| visit.process.as_str());
                     let owner = caller.filter(|caller| jobs.contains(caller));
                     let sent = landing.filter(|_| owner.is_none()).unwrap_or(effect.visit);
-                    let happening = Happening { at, sent, owner, counted: Some((&effect.counting, effect.visit)) };
-                    history.effects.entry(&effect.name).or_default().push(happening);
+                    let happening = Happening {
+                        at,
+                        sent,
+                        owner,
+                        counted: Some((&effect.counting, effect.visit)),
+                    };
+                    history
+                        .effects
+                        .entry(&effect.name)
+                        .or_default()
+                        .push(happening);
                 }
                 Event::Seeded(seeded) => history.seeded = Some(seeded),
-                Event::Observed(observation) => history.observe(at, landing.unwrap_or(at), observation),
+                Event::Observed(observation) => {
+                    history.observe(at, landing.unwrap_or(at), observation)
+                }
                 _ => {}
             }
         }
@@ -55,25 +76,40 @@ impl<'a> History<'a> {
         for (name, count) in &observation.effects {
             let count = count.saturating_sub(self.seeded(name));
             let known = self.effects.entry(name).or_default();
-            let seen = known.iter().filter(|happening| happening.counted.is_none()).count();
-            known.extend((seen..count as usize).map(|_| Happening { at, sent, owner: None, counted: None }));
+            let seen = known
+                .iter()
+                .filter(|happening| happening.counted.is_none())
+                .count();
+            known.extend((seen..count as usize).map(|_| Happening {
+                at,
+                sent,
+                owner: None,
+                counted: None,
+            }));
         }
     }
 
     /// Every effect that ever happened, even if `[effects]` no longer lists it.
     pub fn effects(&self) -> impl Iterator<Item = (&'a str, &[Happening<'a>])> {
-        let all = self.effects.iter().map(|(name, happenings)| (*name, happenings.as_slice()));
+        let all = self
+            .effects
+            .iter()
+            .map(|(name, happenings)| (*name, happenings.as_slice()));
         all.filter(|(_, happenings)| !happenings.is_empty())
     }
 
     /// How often `[effects]` listed it before the jobs started. Those are not among its happenings.
     pub fn seeded(&self, name: &str) -> u32 {
-        self.seeded.and_then(|seeded| seeded.effects.get(name)).copied().unwrap_or(0)
+        self.seeded
+            .and_then(|seeded| seeded.effects.get(name))
+            .copied()
+            .unwrap_or(0)
     }
 
     /// Whether the stored state said that it was done before the jobs started.
     pub fn was_done_before(&self, name: &str) -> bool {
-        self.seeded.is_some_and(|seeded| seeded.claims.get(name) == Some(&Claim::Done))
+        self.seeded
+            .is_some_and(|seeded| seeded.claims.get(name) == Some(&Claim::Done))
     }
 
     pub fn happenings(&self, name: &str) -> &[Happening<'a>] {
@@ -86,9 +122,15 @@ impl<'a> History<'a> {
 
     /// How often the effect stood in the world just after that event.
     pub fn count_at(&self, name: &str, at: usize) -> u32 {
-        let counted = self.happenings(name).iter().filter(|each| each.counted.is_some() && each.at <= at).count();
+        let counted = self
+            .happenings(name)
+            .iter()
+            .filter(|each| each.counted.is_some() && each.at <= at)
+            .count();
         let latest = self.observations.iter().rev().find(|(read, _)| *read <= at);
-        let listed = latest.and_then(|(_, observation)| observation.effects.get(name)).unwrap_or(&0);
+        let listed = latest
+            .and_then(|(_, observation)| observation.effects.get(name))
+            .unwrap_or(&0);
         counted as u32 + listed.saturating_sub(self.seeded(name))
     }
 
@@ -98,7 +140,11 @@ impl<'a> History<'a> {
 
     /// The effects that stand at the end.
     pub fn counts(&self) -> Counts {
-        self.effects.keys().map(|name| (name.to_string(), self.count(name))).filter(|(_, count)| *count > 0).collect()
+        self.effects
+            .keys()
+            .map(|name| (name.to_string(), self.count(name)))
+            .filter(|(_, count)| *count > 0)
+            .collect()
     }
 
     /// The number of effects of each route.
@@ -106,8 +152,18 @@ impl<'a> History<'a> {
         let mut totals: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (name, happenings) in &self.effects {
             for happening in happenings {
-                if let Some((Counting::Named { limit, route: Some(route) }, _)) = happening.counted {
-                    totals.entry(route.as_str()).or_default().push((*name, *limit));
+                if let Some((
+                    Counting::Named {
+                        limit,
+                        route: Some(route),
+                    },
+                    _,
+                )) = happening.counted
+                {
+                    totals
+                        .entry(route.as_str())
+                        .or_default()
+                        .push((*name, *limit));
                 }
             }
         }
@@ -116,14 +172,20 @@ impl<'a> History<'a> {
 
     /// The requests that were taken for this effect.
     pub fn assumptions(&self, name: &str) -> impl Iterator<Item = &'a Assumption> {
-        self.happenings(name).iter().filter_map(|each| match each.counted? {
-            (Counting::Assumed(assumption) | Counting::Target(assumption), _) => Some(assumption),
-            _ => None,
-        })
+        self.happenings(name)
+            .iter()
+            .filter_map(|each| match each.counted? {
+                (Counting::Assumed(assumption) | Counting::Target(assumption), _) => {
+                    Some(assumption)
+                }
+                _ => None,
+            })
     }
 
     pub fn fields(&self, name: &str) -> Vec<&'a [Field]> {
-        self.assumptions(name).map(|assumption| assumption.fields.as_slice()).collect()
+        self.assumptions(name)
+            .map(|assumption| assumption.fields.as_slice())
+            .collect()
     }
 
     /// For one assumed effect, how often each distinct request caused it.

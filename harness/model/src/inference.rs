@@ -27,7 +27,11 @@ struct Inferred {
 
 #[derive(Debug, Clone)]
 enum Usual {
-    Added { count: u32, rows: Likeness, numbers: BTreeMap<(u64, String), f64> },
+    Added {
+        count: u32,
+        rows: Likeness,
+        numbers: BTreeMap<(u64, String), f64>,
+    },
     Moved(BTreeMap<Measure, f64>),
 }
 
@@ -36,51 +40,85 @@ impl Inference {
     pub fn learn(traces: &[Trace; 2], rules: &Rules) -> Inference {
         let [first, second] = traces.each_ref().map(final_changes);
         let added = first.added.iter().filter_map(|(name, one)| {
-            let other = second.added.get(name).filter(|other| other.count == one.count)?;
+            let other = second
+                .added
+                .get(name)
+                .filter(|other| other.count == one.count)?;
             let numbers = agreed(&one.numbers, &other.numbers);
-            let numbers = numbers.map(|((key, column), number)| ((key, column.to_owned()), number)).collect();
-            Some((name, Usual::Added { count: one.count, rows: Likeness::learn(&one.rows, &other.rows), numbers }))
+            let numbers = numbers
+                .map(|((key, column), number)| ((key, column.to_owned()), number))
+                .collect();
+            Some((
+                name,
+                Usual::Added {
+                    count: one.count,
+                    rows: Likeness::learn(&one.rows, &other.rows),
+                    numbers,
+                },
+            ))
         });
         let moved = first.moved.iter().filter_map(|(name, one)| {
             let measures: BTreeMap<_, _> = agreed(one, second.moved.get(name)?).collect();
             (!measures.is_empty()).then_some((name, Usual::Moved(measures)))
         });
         let inferred = added.chain(moved).filter_map(|(name, usual)| {
-            let places =
-                first.places[name].iter().filter(|place| !place.passing && !rules.is_harmless(&place.link, name));
-            let places: BTreeSet<_> = places.map(|place| (place.link.clone(), place.name.clone())).collect();
+            let places = first.places[name]
+                .iter()
+                .filter(|place| !place.passing && !rules.is_harmless(&place.link, name));
+            let places: BTreeSet<_> = places
+                .map(|place| (place.link.clone(), place.name.clone()))
+                .collect();
             (!places.is_empty()).then(|| (name.clone(), Inferred { places, usual }))
         });
-        let changes = first
-            .places
-            .iter()
-            .flat_map(|(name, places)| places.iter().map(|place| (place.link.clone(), name.clone())));
-        Inference { effects: inferred.collect(), changes: changes.collect() }
+        let changes = first.places.iter().flat_map(|(name, places)| {
+            places
+                .iter()
+                .map(|place| (place.link.clone(), name.clone()))
+        });
+        Inference {
+            effects: inferred.collect(),
+            changes: changes.collect(),
+        }
     }
 
     /// Whether the baseline was seen to change what this statement or command writes to.
     pub(crate) fn has_seen(&self, link: &str, operation: &str) -> bool {
-        self.changes.iter().any(|(on, name)| on == link && words::starts_with(name, &as_a_change(operation)))
+        self.changes
+            .iter()
+            .any(|(on, name)| on == link && words::starts_with(name, &as_a_change(operation)))
     }
 
     /// The changes of the baseline that are no effects, each with its link.
     pub(crate) fn passed_over(&self) -> impl Iterator<Item = &(String, String)> {
-        self.changes.iter().filter(|(_, name)| !self.effects.contains_key(name))
+        self.changes
+            .iter()
+            .filter(|(_, name)| !self.effects.contains_key(name))
     }
 
     /// The links and names of the collections that trials have to read.
     pub fn places(&self) -> BTreeSet<(String, String)> {
-        self.effects.values().flat_map(|inferred| inferred.places.iter().cloned()).collect()
+        self.effects
+            .values()
+            .flat_map(|inferred| inferred.places.iter().cloned())
+            .collect()
     }
 
     /// The link on which this effect was inferred, if it was.
     pub(crate) fn link_of(&self, effect: &str) -> Option<&str> {
-        self.effects.get(effect)?.places.first().map(|(link, _)| link.as_str())
+        self.effects
+            .get(effect)?
+            .places
+            .first()
+            .map(|(link, _)| link.as_str())
     }
 
     pub(crate) fn effects_on<'a>(&'a self, link: &'a str) -> impl Iterator<Item = &'a str> {
-        let is_here = move |inferred: &Inferred| inferred.places.iter().any(|(other, _)| other == link);
-        self.effects.iter().filter(move |(_, inferred)| is_here(inferred)).map(|(name, _)| name.as_str())
+        let is_here =
+            move |inferred: &Inferred| inferred.places.iter().any(|(other, _)| other == link);
+        self.effects
+            .iter()
+            .filter(move |(_, inferred)| is_here(inferred))
+            .map(|(name, _)| name.as_str())
     }
 
     /// The trace, with the inferred effects in its readings.
@@ -92,11 +130,20 @@ impl Inference {
         let at_the_end = self.counts(&final_changes(trace), finished);
         let mut applied = trace.clone();
         for event in &mut applied.events {
-            let Event::Observed(observation) = event else { continue };
-            let now = self.counts(&Changes::between(seeded(trace), &observation.contents), finished);
+            let Event::Observed(observation) = event else {
+                continue;
+            };
+            let now = self.counts(
+                &Changes::between(seeded(trace), &observation.contents),
+                finished,
+            );
             // What was taken back before the end, as by a recovery that starts over, has not happened.
-            let lasting = now.into_iter().map(|(name, count)| (name.to_owned(), count.min(at_the_end[name])));
-            observation.effects.extend(lasting.filter(|(_, count)| *count > 0));
+            let lasting = now
+                .into_iter()
+                .map(|(name, count)| (name.to_owned(), count.min(at_the_end[name])));
+            observation
+                .effects
+                .extend(lasting.filter(|(_, count)| *count > 0));
         }
         Cow::Owned(applied)
     }
@@ -105,7 +152,9 @@ impl Inference {
     pub(crate) fn excesses(&self, trace: &Trace) -> BTreeMap<&str, (u32, u32)> {
         let changes = LazyCell::new(|| final_changes(trace));
         let excesses = self.effects.iter().filter_map(|(name, inferred)| {
-            let Usual::Added { rows, .. } = &inferred.usual else { return None };
+            let Usual::Added { rows, .. } = &inferred.usual else {
+                return None;
+            };
             Some((name.as_str(), rows.excess(&changes.added.get(name)?.rows)?))
         });
         excesses.collect()
@@ -113,13 +162,22 @@ impl Inference {
 
     fn counts(&self, changes: &Changes, finished: bool) -> BTreeMap<&str, u32> {
         let count = |name: &String, usual: &Usual| match usual {
-            Usual::Added { count, numbers, .. } => changes
-                .added
+            Usual::Added { count, numbers, .. } => changes.added.get(name).map_or(0, |added| {
+                if added.count == *count {
+                    times_added(added, numbers)
+                } else {
+                    added.count
+                }
+            }),
+            Usual::Moved(usual) => changes
+                .moved
                 .get(name)
-                .map_or(0, |added| if added.count == *count { times_added(added, numbers) } else { added.count }),
-            Usual::Moved(usual) => changes.moved.get(name).map_or(0, |moved| times_moved(moved, usual, finished)),
+                .map_or(0, |moved| times_moved(moved, usual, finished)),
         };
-        self.effects.iter().map(|(name, inferred)| (name.as_str(), count(name, &inferred.usual))).collect()
+        self.effects
+            .iter()
+            .map(|(name, inferred)| (name.as_str(), count(name, &inferred.usual)))
+            .collect()
     }
 }
 
@@ -137,15 +195,21 @@ pub(crate) fn as_a_change(operation: &str) -> String {
 }
 
 fn times_added(added: &Added, usual: &BTreeMap<(u64, String), f64>) -> u32 {
-    let multiples = usual
-        .iter()
-        .filter_map(|((key, column), usual)| whole_number(added.numbers.get(&(*key, column.as_str()))? / usual));
-    added.count.saturating_add(multiples.max().unwrap_or(0).saturating_sub(1))
+    let multiples = usual.iter().filter_map(|((key, column), usual)| {
+        whole_number(added.numbers.get(&(*key, column.as_str()))? / usual)
+    });
+    added
+        .count
+        .saturating_add(multiples.max().unwrap_or(0).saturating_sub(1))
 }
 
 /// A run that was cut short may have made a move and not the one that takes a part of it back. So only a whole
 /// multiple of the usual distance is a repeat there.
-fn times_moved(moved: &BTreeMap<Measure, f64>, usual: &BTreeMap<Measure, f64>, finished: bool) -> u32 {
+fn times_moved(
+    moved: &BTreeMap<Measure, f64>,
+    usual: &BTreeMap<Measure, f64>,
+    finished: bool,
+) -> u32 {
     let times = usual.iter().map(|(measure, usual)| {
         let ratio = moved.get(measure).unwrap_or(&0.0) / usual;
         whole_number(ratio).unwrap_or(match ratio {
@@ -155,7 +219,11 @@ fn times_moved(moved: &BTreeMap<Measure, f64>, usual: &BTreeMap<Measure, f64>, f
         })
     });
     let most = times.clone().max().unwrap_or(0);
-    if most > 1 { most } else { times.min().unwrap_or(0) }
+    if most > 1 {
+        most
+    } else {
+        times.min().unwrap_or(0)
+    }
 }
 
 /// Sums of decimal fractions are not exact.
@@ -163,9 +231,18 @@ fn whole_number(ratio: f64) -> Option<u32> {
     ((ratio - ratio.round()).abs() < 1e-6).then_some(ratio.round() as u32)
 }
 
-fn agreed<K: Ord + Copy>(one: &BTreeMap<K, f64>, other: &BTreeMap<K, f64>) -> impl Iterator<Item = (K, f64)> {
-    let same = |key: &K, number: f64| other.get(key).is_some_and(|theirs| whole_number(theirs / number) == Some(1));
-    one.iter().map(|(key, number)| (*key, *number)).filter(move |(key, number)| same(key, *number))
+fn agreed<K: Ord + Copy>(
+    one: &BTreeMap<K, f64>,
+    other: &BTreeMap<K, f64>,
+) -> impl Iterator<Item = (K, f64)> {
+    let same = |key: &K, number: f64| {
+        other
+            .get(key)
+            .is_some_and(|theirs| whole_number(theirs / number) == Some(1))
+    };
+    one.iter()
+        .map(|(key, number)| (*key, *number))
+        .filter(move |(key, number)| same(key, *number))
 }
 
 fn seeded(trace: &Trace) -> &[Collection] {
@@ -183,9 +260,17 @@ fn final_changes(trace: &Trace) -> Changes<'_> {
 fn jobs_finished(trace: &Trace, rules: &Rules) -> bool {
     let mut last_exits = BTreeMap::new();
     for event in &trace.events {
-        if let Event::Ended { process, role: Role::Job | Role::Recovery, exit, .. } = event {
+        if let Event::Ended {
+            process,
+            role: Role::Job | Role::Recovery,
+            exit,
+            ..
+        } = event
+        {
             last_exits.insert(process, exit);
         }
     }
-    last_exits.into_values().all(|exit| matches!(exit, Exit::Code(code) if rules.is_success(*code)))
+    last_exits
+        .into_values()
+        .all(|exit| matches!(exit, Exit::Code(code) if rules.is_success(*code)))
 }

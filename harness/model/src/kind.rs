@@ -97,12 +97,21 @@ fn named() -> impl Iterator<Item = (&'static str, Kind)> {
 impl Kind {
     /// The kinds that are tried when none is named. They include the scenario's actions.
     pub fn defaults(actions: &[String]) -> Vec<Kind> {
-        DEFAULT.into_iter().map(|(_, kind)| kind).chain(actions.iter().cloned().map(Kind::Action)).collect()
+        DEFAULT
+            .into_iter()
+            .map(|(_, kind)| kind)
+            .chain(actions.iter().cloned().map(Kind::Action))
+            .collect()
     }
 
     pub fn built_in(text: &str) -> Option<Kind> {
         let word = words::keyword(text);
-        let status = |digits: &str| digits.parse().ok().filter(|status| (200..600).contains(status));
+        let status = |digits: &str| {
+            digits
+                .parse()
+                .ok()
+                .filter(|status| (200..600).contains(status))
+        };
         named()
             .find_map(|(name, kind)| (name == word).then_some(kind))
             .or_else(|| status(&word).map(Kind::Status))
@@ -111,12 +120,21 @@ impl Kind {
 
     pub fn parse(text: &str, actions: &[String]) -> Result<Kind, Unreadable> {
         let text = text.trim();
-        let action = || actions.iter().find(|action| words::keyword(action) == words::keyword(text));
-        Kind::built_in(text).or_else(|| action().cloned().map(Kind::Action)).ok_or_else(|| {
-            let mut choices: Vec<&str> = named().map(|(name, _)| name).collect();
-            choices.extend(actions.iter().map(String::as_str));
-            Unreadable(format!("`{text}` is not a fault; {}", words::suggest(text, &choices)))
-        })
+        let action = || {
+            actions
+                .iter()
+                .find(|action| words::keyword(action) == words::keyword(text))
+        };
+        Kind::built_in(text)
+            .or_else(|| action().cloned().map(Kind::Action))
+            .ok_or_else(|| {
+                let mut choices: Vec<&str> = named().map(|(name, _)| name).collect();
+                choices.extend(actions.iter().map(String::as_str));
+                Unreadable(format!(
+                    "`{text}` is not a fault; {}",
+                    words::suggest(text, &choices)
+                ))
+            })
     }
 
     /// Like [`Kind::parse`], but `default` stands for the default kinds.
@@ -135,7 +153,9 @@ impl Kind {
         let remote = network || medium == Medium::Transaction;
         match self {
             DropRequest | DropReply => medium != Medium::Files,
-            CutReply | Status(_) | StatusAfter(_) | GarbleReply | Duplicate => medium == Medium::Http,
+            CutReply | Status(_) | StatusAfter(_) | GarbleReply | Duplicate => {
+                medium == Medium::Http
+            }
             InFlight => medium == Medium::Http && write,
             DropIdle | Reset | SlowReply => network,
             StallRequest | StallReply | Outage | OutageAfter | Delay => remote,
@@ -144,7 +164,9 @@ impl Kind {
             ReadOnly => matches!(medium, Medium::Sql | Medium::Redis),
             Restart | RestartAfter => medium == Medium::Sql,
             IoError => medium == Medium::Files,
-            Crash | CrashAfter | Cancel | CancelAfter | Overlap | Pause | CrashOne | Action(_) => true,
+            Crash | CrashAfter | Cancel | CancelAfter | Overlap | Pause | CrashOne | Action(_) => {
+                true
+            }
         }
     }
 
@@ -158,16 +180,29 @@ impl Kind {
     /// Whether `for DURATION` makes it hit every repeat of its operation.
     pub fn repeats(&self) -> bool {
         use Kind::*;
-        matches!(self, DropRequest | DropReply | CutReply | Reset | Status(_) | StatusAfter(_))
+        matches!(
+            self,
+            DropRequest | DropReply | CutReply | Reset | Status(_) | StatusAfter(_)
+        )
     }
 
     /// Whether the operation takes effect and its caller cannot tell, which is where most findings are.
     pub(crate) fn leaves_doubt(&self) -> bool {
         use Kind::*;
-        let lost = matches!(self, DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late);
+        let lost = matches!(
+            self,
+            DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late
+        );
         lost || matches!(
             self,
-            SlowReply | InFlight | CrashAfter | CancelAfter | RestartAfter | Duplicate | Overlap | Pause
+            SlowReply
+                | InFlight
+                | CrashAfter
+                | CancelAfter
+                | RestartAfter
+                | Duplicate
+                | Overlap
+                | Pause
         )
     }
 }
@@ -178,7 +213,9 @@ impl fmt::Display for Kind {
             Kind::Status(status) => write!(f, "{status}"),
             Kind::StatusAfter(status) => write!(f, "{status}-after"),
             Kind::Action(name) => f.write_str(name),
-            _ => named().filter(|(_, kind)| kind == self).try_for_each(|(name, _)| f.write_str(name)),
+            _ => named()
+                .filter(|(_, kind)| kind == self)
+                .try_for_each(|(name, _)| f.write_str(name)),
         }
     }
 }

@@ -53,7 +53,8 @@ pub use shrink::shrink;
 pub use story::Story;
 pub use timeline::Step;
 pub use trace::{
-    Answer, Assumption, Cause, Claim, Counting, Effect, Event, Exit, Observation, Printed, Role, Trace, Visit,
+    Answer, Assumption, Cause, Claim, Counting, Effect, Event, Exit, Observation, Printed, Role,
+    Trace, Visit,
 };
 pub use trial::{Trial, TrialVerdict};
 pub use words::Unreadable;

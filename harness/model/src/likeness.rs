@@ -38,26 +38,36 @@ pub struct Field {
 
 impl Field {
     pub fn new(name: &str, value: &[u8]) -> Field {
-        Field { name: xxh3_64(name.as_bytes()), value: xxh3_64(value) }
+        Field {
+            name: xxh3_64(name.as_bytes()),
+            value: xxh3_64(value),
+        }
     }
 
     /// The field, unless it is a time or tells one try from the next. Two quick baselines can share such a value.
     pub fn lasting(name: &str, value: &[u8]) -> Option<Field> {
         let last = name.rsplit('.').next().unwrap_or_default();
-        let passes = (!last.is_empty() && describes_a_try(last)) || str::from_utf8(value).is_ok_and(is_a_time);
+        let passes = (!last.is_empty() && describes_a_try(last))
+            || str::from_utf8(value).is_ok_and(is_a_time);
         (!passes).then(|| Field::new(name, value))
     }
 
     /// One hash for these fields, in any order.
     pub fn digest<'a>(fields: impl IntoIterator<Item = &'a Field>) -> u64 {
-        let hashes = fields.into_iter().map(|field| xxh3_64_with_seed(&field.value.to_le_bytes(), field.name));
+        let hashes = fields
+            .into_iter()
+            .map(|field| xxh3_64_with_seed(&field.value.to_le_bytes(), field.name));
         hashes.fold(0, u64::wrapping_add)
     }
 }
 
 /// Whether a value of this name is made anew for each try, as a signature or a cache-buster (`_`) is.
 pub fn describes_a_try(name: &str) -> bool {
-    let letters = || name.bytes().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase());
+    let letters = || {
+        name.bytes()
+            .filter(|byte| !b"_-".contains(byte))
+            .map(|byte| byte.to_ascii_lowercase())
+    };
     OF_A_TRY.iter().any(|known| known.bytes().eq(letters()))
 }
 
@@ -72,7 +82,8 @@ pub fn is_a_time(text: &str) -> bool {
     const DATE: &str = "0000-00-00T00:00";
     let is_date = text.len() >= DATE.len() && text.bytes().zip(DATE.bytes()).all(fits);
     let whole = text.split('.').next().unwrap_or_default();
-    let is_number = [10, 13, 16, 19].contains(&whole.len()) && whole.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number =
+        [10, 13, 16, 19].contains(&whole.len()) && whole.bytes().all(|byte| byte.is_ascii_digit());
     is_date || (is_number && ("16".."22").contains(&&whole[..2]))
 }
 
@@ -93,9 +104,20 @@ impl Likeness {
                 *balance.entry(*field).or_default() += weight;
             }
         }
-        let varying = balance.into_iter().filter(|(_, surplus)| *surplus != 0).map(|(field, _)| field.name).collect();
-        let mut likeness = Likeness { varying, usual: BTreeMap::new() };
-        for (sort, count) in likeness.sorts(first).into_iter().chain(likeness.sorts(second)) {
+        let varying = balance
+            .into_iter()
+            .filter(|(_, surplus)| *surplus != 0)
+            .map(|(field, _)| field.name)
+            .collect();
+        let mut likeness = Likeness {
+            varying,
+            usual: BTreeMap::new(),
+        };
+        for (sort, count) in likeness
+            .sorts(first)
+            .into_iter()
+            .chain(likeness.sorts(second))
+        {
             let usual = likeness.usual.entry(sort).or_default();
             *usual = count.max(*usual);
         }
@@ -107,14 +129,19 @@ impl Likeness {
     pub fn excess(&self, all: &[&[Field]]) -> Option<(u32, u32)> {
         let most = self.usual.values().copied().max().unwrap_or(1);
         let limit = |sort| self.usual.get(&sort).copied().unwrap_or(most);
-        self.sorts(all).into_iter().map(|(sort, count)| (count, limit(sort))).find(|(count, limit)| count > limit)
+        self.sorts(all)
+            .into_iter()
+            .map(|(sort, count)| (count, limit(sort)))
+            .find(|(count, limit)| count > limit)
     }
 
     fn sorts(&self, all: &[&[Field]]) -> BTreeMap<u64, u32> {
         let mut counts = BTreeMap::new();
         // With no fields nothing is known of it, so it is like no other.
         for fields in all.iter().filter(|fields| !fields.is_empty()) {
-            let steady = fields.iter().filter(|field| !self.varying.contains(&field.name));
+            let steady = fields
+                .iter()
+                .filter(|field| !self.varying.contains(&field.name));
             *counts.entry(Field::digest(steady)).or_default() += 1;
         }
         counts

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Accept, Finding, Kind, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict, finding};
+use crate::{
+    Accept, Finding, Kind, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict, finding,
+};
 
 /// Ordered by rank: the worst verdict of a run is its greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -93,7 +95,10 @@ impl Outcome {
 
     /// The outcome of a scenario that ended before any check was judged.
     pub fn of_problem(settings: &Settings, problem: Problem) -> Outcome {
-        Outcome { problem: Some(problem), ..Outcome::new(settings) }
+        Outcome {
+            problem: Some(problem),
+            ..Outcome::new(settings)
+        }
     }
 
     pub fn findings(&self) -> Vec<Finding<'_>> {
@@ -102,26 +107,47 @@ impl Outcome {
 
     /// Whether every plan that the run set out to try was tried to its end.
     pub fn complete(&self) -> bool {
-        let cut_short = self.trials.iter().any(|trial| trial.doubt.is_some() || trial.error.is_some());
+        let cut_short = self
+            .trials
+            .iter()
+            .any(|trial| trial.doubt.is_some() || trial.error.is_some());
         self.stop.is_none() && self.problem.is_none() && !cut_short
     }
 
     /// The accepts that no finding needs, if this run was full enough to tell.
     pub fn stale_accepts(&self) -> Vec<&Accept> {
         let findings = self.findings();
-        let explored = self.trials.first().is_some_and(|baseline| baseline.violations.is_empty())
+        let explored = self
+            .trials
+            .first()
+            .is_some_and(|baseline| baseline.violations.is_empty())
             || findings.iter().all(|finding| finding.accepted.is_some());
-        let full = self.coverage == Coverage::Whole && self.shard.is_none() && self.complete() && explored;
-        let needed = |accept: &Accept| findings.iter().any(|each| accept.covers(each.violation.check, each.plans()));
-        self.accepts.iter().filter(|accept| full && !needed(accept)).collect()
+        let full =
+            self.coverage == Coverage::Whole && self.shard.is_none() && self.complete() && explored;
+        let needed = |accept: &Accept| {
+            findings
+                .iter()
+                .any(|each| accept.covers(each.violation.check, each.plans()))
+        };
+        self.accepts
+            .iter()
+            .filter(|accept| full && !needed(accept))
+            .collect()
     }
 
     pub fn verdict(&self) -> Verdict {
         let any = |test: fn(&Trial) -> bool| self.trials.iter().any(test);
-        let found = self.findings().iter().any(|finding| finding.accepted.is_none());
+        let found = self
+            .findings()
+            .iter()
+            .any(|finding| finding.accepted.is_none());
         if found || any(|trial| !trial.mismatches.is_empty()) || !self.stale_accepts().is_empty() {
             Verdict::Fails
-        } else if self.problem.as_ref().is_some_and(|problem| !problem.inconclusive) || any(|each| each.error.is_some())
+        } else if self
+            .problem
+            .as_ref()
+            .is_some_and(|problem| !problem.inconclusive)
+            || any(|each| each.error.is_some())
         {
             Verdict::Error
         } else if self.complete() {
@@ -132,7 +158,10 @@ impl Outcome {
     }
 
     pub fn count(&self, verdict: TrialVerdict) -> usize {
-        self.trials.iter().filter(|trial| trial.verdict == verdict).count()
+        self.trials
+            .iter()
+            .filter(|trial| trial.verdict == verdict)
+            .count()
     }
 
     pub fn pruned(&self) -> usize {
@@ -168,10 +197,15 @@ impl Outcome {
             self.points = other.points;
             self.unjudged = other.unjudged;
         }
-        let new_notes: Vec<String> = other.notes.into_iter().filter(|note| !self.notes.contains(note)).collect();
+        let new_notes: Vec<String> = other
+            .notes
+            .into_iter()
+            .filter(|note| !self.notes.contains(note))
+            .collect();
         self.notes.extend(new_notes);
         // Every shard has the baseline. Should they disagree about a plan, the failure is what counts.
-        self.trials.sort_by_key(|trial| (trial.mismatches.is_empty(), trial.violations.is_empty()));
+        self.trials
+            .sort_by_key(|trial| (trial.mismatches.is_empty(), trial.violations.is_empty()));
         let mut seen = HashSet::new();
         self.trials.retain(|trial| seen.insert(trial.plan.clone()));
         self.sort();
@@ -182,18 +216,35 @@ impl Outcome {
     pub(crate) fn futile_action(&self) -> Option<Problem> {
         let worked = |action: &String| {
             let kind = Kind::Action(action.clone());
-            let ran = self.trials.iter().filter(|trial| trial.verdict != TrialVerdict::Unreached);
-            ran.filter(|trial| trial.failed_actions.iter().all(|(failed, _)| failed != action))
-                .any(|trial| trial.plan.faults().any(|fault| fault.kind == kind))
+            let ran = self
+                .trials
+                .iter()
+                .filter(|trial| trial.verdict != TrialVerdict::Unreached);
+            ran.filter(|trial| {
+                trial
+                    .failed_actions
+                    .iter()
+                    .all(|(failed, _)| failed != action)
+            })
+            .any(|trial| trial.plan.faults().any(|fault| fault.kind == kind))
         };
-        let failures: BTreeMap<_, _> = self.trials.iter().flat_map(|trial| &trial.failed_actions).cloned().collect();
+        let failures: BTreeMap<_, _> = self
+            .trials
+            .iter()
+            .flat_map(|trial| &trial.failed_actions)
+            .cloned()
+            .collect();
         let (_, said) = failures.into_iter().find(|(action, _)| !worked(action))?;
         (self.shard.is_none() && self.stop.is_none()).then(|| {
-            Problem::new(format!("in every trial, {said}\nSo that fault was never made. Have its command exit 0."))
+            Problem::new(format!(
+                "in every trial, {said}\nSo that fault was never made. Have its command exit 0."
+            ))
         })
     }
 
     pub(crate) fn sort(&mut self) {
-        self.trials.sort_by(|a, b| (a.plan.depth(), &a.rank, &a.plan).cmp(&(b.plan.depth(), &b.rank, &b.plan)));
+        self.trials.sort_by(|a, b| {
+            (a.plan.depth(), &a.rank, &a.plan).cmp(&(b.plan.depth(), &b.rank, &b.plan))
+        });
     }
 }

@@ -36,11 +36,22 @@ impl FromStr for Point {
     type Err = Unreadable;
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
-        let wrong = |why| Unreadable(format!("{text:?} is not a point: {why}, as in `api POST /v1/charges #1`"));
+        let wrong = |why| {
+            Unreadable(format!(
+                "{text:?} is not a point: {why}, as in `api POST /v1/charges #1`"
+            ))
+        };
         let (name, occurrence) = match text.trim().rsplit_once('#') {
             Some((name, number)) if number.trim().bytes().all(|byte| byte.is_ascii_digit()) => {
-                let occurrence = number.trim().parse().ok().filter(|occurrence| *occurrence > 0);
-                (name, occurrence.ok_or_else(|| wrong("occurrences count from 1"))?)
+                let occurrence = number
+                    .trim()
+                    .parse()
+                    .ok()
+                    .filter(|occurrence| *occurrence > 0);
+                (
+                    name,
+                    occurrence.ok_or_else(|| wrong("occurrences count from 1"))?,
+                )
             }
             _ => (text, 1),
         };
@@ -55,7 +66,12 @@ impl FromStr for Point {
         if operation.is_empty() || process == Some("") {
             return Err(wrong("it needs a link and an operation"));
         }
-        Ok(Point { process: process.map(str::to_owned), link: link.to_owned(), operation, occurrence })
+        Ok(Point {
+            process: process.map(str::to_owned),
+            link: link.to_owned(),
+            operation,
+            occurrence,
+        })
     }
 }
 

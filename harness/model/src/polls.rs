@@ -19,20 +19,35 @@ impl<'a> Polls<'a> {
     /// For a timeline, which has no baseline to tell it which values were generated, and so ignores those of a read.
     pub fn of(trace: &'a Trace) -> Polls<'a> {
         let exact = RepeatRule::default();
-        Polls::by(
-            trace,
-            |visit| if visit.write { exact.repetition(visit) } else { Repetition::whatever_its_values(visit) },
-        )
+        Polls::by(trace, |visit| {
+            if visit.write {
+                exact.repetition(visit)
+            } else {
+                Repetition::whatever_its_values(visit)
+            }
+        })
     }
 
     fn by(trace: &'a Trace, repetition: impl Fn(&'a Visit) -> Repetition<'a>) -> Polls<'a> {
         let services = services(trace);
         let mut repetitions: HashMap<_, Vec<&Point>> = HashMap::new();
-        for (_, visit) in trace.visits().filter(|(_, visit)| services.contains(&*visit.process)) {
-            repetitions.entry(repetition(visit)).or_default().push(&visit.point);
+        for (_, visit) in trace
+            .visits()
+            .filter(|(_, visit)| services.contains(&*visit.process))
+        {
+            repetitions
+                .entry(repetition(visit))
+                .or_default()
+                .push(&visit.point);
         }
-        let polls = repetitions.into_values().filter(|points| points.len() > EARLY);
-        Polls(polls.flat_map(|points| points.into_iter().zip(0..)).collect())
+        let polls = repetitions
+            .into_values()
+            .filter(|points| points.len() > EARLY);
+        Polls(
+            polls
+                .flat_map(|points| points.into_iter().zip(0..))
+                .collect(),
+        )
     }
 
     pub fn has(&self, point: &Point) -> bool {

@@ -22,13 +22,22 @@ pub(crate) struct Repetitions<'a> {
 impl<'a> Repetitions<'a> {
     /// The visits of each process are in order.
     pub fn of(visits: &[&'a Visit], rule: &'a RepeatRule) -> Repetitions<'a> {
-        let mut all = Repetitions { rule, points: HashMap::new(), fresh: HashSet::new() };
+        let mut all = Repetitions {
+            rule,
+            points: HashMap::new(),
+            fresh: HashSet::new(),
+        };
         let mut last_writes: HashMap<&str, Repetition> = HashMap::new();
         let mut seen = HashSet::new();
         for visit in visits {
             let this = rule.repetition(visit);
-            all.points.entry(this.clone()).or_default().push(&visit.point);
-            let other_write = last_writes.get(&*visit.process).filter(|write| **write != this);
+            all.points
+                .entry(this.clone())
+                .or_default()
+                .push(&visit.point);
+            let other_write = last_writes
+                .get(&*visit.process)
+                .filter(|write| **write != this);
             if other_write.is_some_and(|write| seen.insert((this.clone(), write.clone()))) {
                 all.fresh.insert(&visit.point);
             }
@@ -44,7 +53,10 @@ impl<'a> Repetitions<'a> {
     /// same, and one of them follows the charge. So these are planned too, if their names are stable.
     pub fn is_in_the_middle(&self, visit: &'a Visit, is_stable: bool) -> bool {
         let points = &self.points[&self.rule.repetition(visit)];
-        let is_early = points.iter().take(EARLY).any(|point| **point == visit.point);
+        let is_early = points
+            .iter()
+            .take(EARLY)
+            .any(|point| **point == visit.point);
         let differs = points.last() == Some(&&visit.point) || self.fresh.contains(&visit.point);
         !(is_early || is_stable && differs)
     }
@@ -62,10 +74,17 @@ pub(crate) enum Twins<'a> {
 impl<'a> Twins<'a> {
     /// What follows a twin is tried after the other of the two, which only an exhaustive search is sure to get to.
     pub fn after(trace: &Trace, settings: &'a Settings) -> Twins<'a> {
-        let is_twin = |visit: &Visit| visit.fired.iter().any(|fault| has_twin(&fault.kind, visit, &settings.kinds));
+        let is_twin = |visit: &Visit| {
+            visit
+                .fired
+                .iter()
+                .any(|fault| has_twin(&fault.kind, visit, &settings.kinds))
+        };
         if !settings.prune {
             Twins::None
-        } else if settings.search == Search::Exhaustive && trace.visits().any(|(_, visit)| is_twin(visit)) {
+        } else if settings.search == Search::Exhaustive
+            && trace.visits().any(|(_, visit)| is_twin(visit))
+        {
             Twins::All
         } else {
             Twins::Of(&settings.kinds)
@@ -96,5 +115,7 @@ fn has_twin(kind: &Kind, visit: &Visit, kinds: &[Kind]) -> bool {
         Kind::CrashAfter => Kind::Crash,
         _ => return false,
     };
-    !visit.write && matches!(visit.medium, Medium::Script | Medium::Transaction) && kinds.contains(&before)
+    !visit.write
+        && matches!(visit.medium, Medium::Script | Medium::Transaction)
+        && kinds.contains(&before)
 }

@@ -28,10 +28,16 @@ pub(crate) struct RepeatRule<'a> {
 impl<'a> RepeatRule<'a> {
     pub fn of(baseline: &'a Baseline) -> RepeatRule<'a> {
         let values = |trace: &Trace| -> HashSet<u64> {
-            trace.visits().flat_map(|(_, visit)| visit.values.iter().copied()).collect()
+            trace
+                .visits()
+                .flat_map(|(_, visit)| visit.values.iter().copied())
+                .collect()
         };
         let [first, second] = baseline.traces.each_ref().map(values);
-        RepeatRule { services: services(&baseline.traces[0]), fixed: &first & &second }
+        RepeatRule {
+            services: services(&baseline.traces[0]),
+            fixed: &first & &second,
+        }
     }
 
     pub fn repetition<'v>(&self, visit: &'v Visit) -> Repetition<'v> {
@@ -39,20 +45,37 @@ impl<'a> RepeatRule<'a> {
         if self.services.contains(&*visit.process) {
             values.retain(|value| self.fixed.contains(value));
         }
-        Repetition { values, ..Repetition::whatever_its_values(visit) }
+        Repetition {
+            values,
+            ..Repetition::whatever_its_values(visit)
+        }
     }
 }
 
 impl Repetition<'_> {
     pub fn whatever_its_values(visit: &Visit) -> Repetition<'_> {
-        let Visit { process, point, shape, .. } = visit;
-        Repetition { process, link: &point.link, operation: &point.operation, shape: *shape, values: Vec::new() }
+        let Visit {
+            process,
+            point,
+            shape,
+            ..
+        } = visit;
+        Repetition {
+            process,
+            link: &point.link,
+            operation: &point.operation,
+            shape: *shape,
+            values: Vec::new(),
+        }
     }
 }
 
 pub(crate) fn services(trace: &Trace) -> HashSet<&str> {
     let started = trace.events.iter().filter_map(|event| match event {
-        Event::Started { process, role: Role::Service } => Some(process.as_str()),
+        Event::Started {
+            process,
+            role: Role::Service,
+        } => Some(process.as_str()),
         _ => None,
     });
     started.collect()

@@ -22,14 +22,28 @@ impl Baseline {
             if is_known || !self.known().any(|visit| is_short_for(&point, &visit.point)) {
                 return Ok(point);
             }
-            let trace = if so_far.depth() == 0 { None } else { run(so_far) };
+            let trace = if so_far.depth() == 0 {
+                None
+            } else {
+                run(so_far)
+            };
             Ok(lengthened(&point, trace.as_ref().unwrap_or(&self.traces[0])).unwrap_or(point))
         };
         let mut resolved = Plan::default();
         for written in plan.faults() {
-            let mut fault = Fault { at: in_full(&written.at, &resolved)?, until: None, ..written.clone() };
-            if self.known().any(|visit| visit.point == fault.at && !visit.admits(&fault.kind)) {
-                return Err(Unreadable(format!("`{}` does not apply at {}", fault.kind, fault.at)));
+            let mut fault = Fault {
+                at: in_full(&written.at, &resolved)?,
+                until: None,
+                ..written.clone()
+            };
+            if self
+                .known()
+                .any(|visit| visit.point == fault.at && !visit.admits(&fault.kind))
+            {
+                return Err(Unreadable(format!(
+                    "`{}` does not apply at {}",
+                    fault.kind, fault.at
+                )));
             }
             if let Some(until) = &written.until {
                 fault.until = Some(in_full(until, &resolved.then(fault.clone()))?);
@@ -43,20 +57,33 @@ impl Baseline {
     pub(crate) fn nearest_point(&self, point: &Point) -> Option<String> {
         let names: Vec<String> = self.known().map(|visit| visit.point.to_string()).collect();
         let wanted = point.to_string();
-        words::nearest(&wanted, names.iter().map(String::as_str)).filter(|name| *name != wanted).map(str::to_owned)
+        words::nearest(&wanted, names.iter().map(String::as_str))
+            .filter(|name| *name != wanted)
+            .map(str::to_owned)
     }
 
     fn known(&self) -> impl Iterator<Item = &Visit> {
-        self.traces.iter().flat_map(|trace| trace.visits()).map(|(_, visit)| visit)
+        self.traces
+            .iter()
+            .flat_map(|trace| trace.visits())
+            .map(|(_, visit)| visit)
     }
 
     fn resolve_point(&self, written: &Point) -> Result<Point, Unreadable> {
-        let on_link: Vec<&Visit> = self.known().filter(|visit| visit.point.link == written.link).collect();
-        let Some(any) = on_link.first() else { return Ok(written.clone()) };
+        let on_link: Vec<&Visit> = self
+            .known()
+            .filter(|visit| visit.point.link == written.link)
+            .collect();
+        let Some(any) = on_link.first() else {
+            return Ok(written.clone());
+        };
         let operations = || on_link.iter().map(|visit| &visit.point.operation);
         let known = operations().find(|known| **known == written.operation);
-        let known = known.or_else(|| operations().find(|known| known.eq_ignore_ascii_case(&written.operation)));
-        let operation = known.cloned().unwrap_or_else(|| capitalised(&written.operation, any.medium));
+        let known = known
+            .or_else(|| operations().find(|known| known.eq_ignore_ascii_case(&written.operation)));
+        let operation = known
+            .cloned()
+            .unwrap_or_else(|| capitalised(&written.operation, any.medium));
 
         let is_short = operations().any(|other| words::starts_with(other, &operation));
         let is_meant = |other: &String| match known {
@@ -76,11 +103,21 @@ impl Baseline {
             (None, _) if any.point.process.is_none() => None,
             (None, [only]) => Some((*only).to_owned()),
             (None, several) => {
-                let choices: Vec<_> = several.iter().map(|name| format!("`{name}:{written}`")).collect();
-                return Err(Unreadable(format!("say whose point is meant: {}", choices.join(" or "))));
+                let choices: Vec<_> = several
+                    .iter()
+                    .map(|name| format!("`{name}:{written}`"))
+                    .collect();
+                return Err(Unreadable(format!(
+                    "say whose point is meant: {}",
+                    choices.join(" or ")
+                )));
             }
         };
-        Ok(Point { process, operation, ..written.clone() })
+        Ok(Point {
+            process,
+            operation,
+            ..written.clone()
+        })
     }
 }
 
@@ -96,7 +133,10 @@ fn lengthened(written: &Point, trace: &Trace) -> Option<Point> {
     if points().any(|point| point == written) {
         return None;
     }
-    points().filter(|point| is_short_for(written, point)).nth(written.occurrence as usize - 1).cloned()
+    points()
+        .filter(|point| is_short_for(written, point))
+        .nth(written.occurrence as usize - 1)
+        .cloned()
 }
 
 /// Methods, statements and commands are named in capitals.

@@ -13,8 +13,11 @@ pub(crate) struct Walk {
 impl Walk {
     /// Which of `choices` to take at this step.
     pub fn choose(self, step: usize, choices: usize) -> Option<usize> {
-        let draw =
-            xxh3_64_with_seed([self.number.to_le_bytes(), (step as u64).to_le_bytes()].as_flattened(), self.seed);
-        draw.checked_rem(choices as u64).map(|choice| choice as usize)
+        let draw = xxh3_64_with_seed(
+            [self.number.to_le_bytes(), (step as u64).to_le_bytes()].as_flattened(),
+            self.seed,
+        );
+        draw.checked_rem(choices as u64)
+            .map(|choice| choice as usize)
     }
 }

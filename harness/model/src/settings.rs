@@ -108,7 +108,11 @@ impl Shard {
     /// A plan goes by its first fault, so that all that follows from a trial stays with it. A hash, unlike a
     /// position, is the same on machines whose baselines differ by a poll.
     pub(crate) fn has(self, plan: &Plan) -> bool {
-        let first = plan.faults().next().map(|fault| format!("{} {}", fault.kind, fault.at)).unwrap_or_default();
+        let first = plan
+            .faults()
+            .next()
+            .map(|fault| format!("{} {}", fault.kind, fault.at))
+            .unwrap_or_default();
         xxh3_64(first.as_bytes()) % u64::from(self.of) == u64::from(self.index - 1)
     }
 }
@@ -117,10 +121,14 @@ impl FromStr for Shard {
     type Err = Unreadable;
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
-        let numbers = text.split_once('/').and_then(|(k, n)| Some((k.trim().parse().ok()?, n.trim().parse().ok()?)));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(k, n)| Some((k.trim().parse().ok()?, n.trim().parse().ok()?)));
         match numbers {
             Some((index, of)) if (1..=of).contains(&index) => Ok(Shard { index, of }),
-            _ => Err(Unreadable(format!("{text:?} is not a shard; write K/N with K from 1 to N, as in 2/4"))),
+            _ => Err(Unreadable(format!(
+                "{text:?} is not a shard; write K/N with K from 1 to N, as in 2/4"
+            ))),
         }
     }
 }

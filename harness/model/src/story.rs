@@ -29,8 +29,12 @@ impl Story {
     /// A run can have thousands of trials of thousands of points each, so long timelines lose their quiet parts.
     fn shortened(all: &[Step], trace: &Trace) -> Story {
         const CONTEXT: usize = 20;
-        let near_fault =
-            |at: usize| all[at.saturating_sub(CONTEXT)..].iter().take(2 * CONTEXT + 1).any(|step| step.fault);
+        let near_fault = |at: usize| {
+            all[at.saturating_sub(CONTEXT)..]
+                .iter()
+                .take(2 * CONTEXT + 1)
+                .any(|step| step.fault)
+        };
         let mut steps = Vec::new();
         let mut hidden = 0;
         for (at, step) in all.iter().enumerate() {
@@ -40,11 +44,17 @@ impl Story {
                 continue;
             }
             if hidden > 0 {
-                steps.push(Step { what: format!("... {} ...", words::count(hidden, "more step")), ..Step::default() });
+                steps.push(Step {
+                    what: format!("... {} ...", words::count(hidden, "more step")),
+                    ..Step::default()
+                });
             }
             hidden = 0;
             steps.push(step.clone());
         }
-        Story { steps, output: trace.output.clone() }
+        Story {
+            steps,
+            output: trace.output.clone(),
+        }
     }
 }

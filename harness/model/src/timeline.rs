@@ -37,22 +37,35 @@ struct Writer<'a> {
 
 /// `exit_claims` has what each run's exit code claimed, by the index of its end.
 pub(crate) fn timeline(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Vec<Step> {
-    let mut writer = Writer { exit_claims, dull: dull_polls(trace), ..Writer::default() };
+    let mut writer = Writer {
+        exit_claims,
+        dull: dull_polls(trace),
+        ..Writer::default()
+    };
     for (at, event) in trace.events.iter().enumerate() {
         writer.add(trace, at, event);
-        writer.refusals = if matches!(event, Event::Refused { .. }) { writer.refusals + 1 } else { 0 };
+        writer.refusals = if matches!(event, Event::Refused { .. }) {
+            writer.refusals + 1
+        } else {
+            0
+        };
     }
     for (step, effects) in writer.shown_on.into_values() {
         let result = &mut writer.steps[step].result;
-        *result =
-            effects.into_iter().chain((!result.is_empty()).then(|| result.clone())).collect::<Vec<_>>().join(", ");
+        *result = effects
+            .into_iter()
+            .chain((!result.is_empty()).then(|| result.clone()))
+            .collect::<Vec<_>>()
+            .join(", ");
     }
     writer.steps
 }
 
 fn dull_polls(trace: &Trace) -> BTreeSet<usize> {
     let polls = Polls::of(trace);
-    let unharmed = trace.visits().filter(|(_, visit)| polls.has(&visit.point) && visit.kinds().next().is_none());
+    let unharmed = trace
+        .visits()
+        .filter(|(_, visit)| polls.has(&visit.point) && visit.kinds().next().is_none());
     let mut dull: BTreeSet<usize> = unharmed.map(|(at, _)| at).collect();
     for event in &trace.events {
         if let Event::Effect(effect) = event {
@@ -65,35 +78,69 @@ fn dull_polls(trace: &Trace) -> BTreeSet<usize> {
 impl<'a> Writer<'a> {
     fn add(&mut self, trace: &'a Trace, at: usize, event: &'a Event) {
         match event {
-            Event::Started { process, role: Role::Recovery } => self.say(process, "`recover` starts".into()),
-            Event::Started { process, role: Role::Copy } => self.say(process, "a second copy starts".into()),
-            Event::Ended { process, role, exit, cause } => {
-                let who = if *role == Role::Copy { "second copy: " } else { "" };
+            Event::Started {
+                process,
+                role: Role::Recovery,
+            } => self.say(process, "`recover` starts".into()),
+            Event::Started {
+                process,
+                role: Role::Copy,
+            } => self.say(process, "a second copy starts".into()),
+            Event::Ended {
+                process,
+                role,
+                exit,
+                cause,
+            } => {
+                let who = if *role == Role::Copy {
+                    "second copy: "
+                } else {
+                    ""
+                };
                 let how = match cause {
-                    Cause::Itself => {
-                        self.exit_claims.get(&at).map_or(exit.to_string(), |claim| format!("{exit}: {claim}"))
-                    }
+                    Cause::Itself => self
+                        .exit_claims
+                        .get(&at)
+                        .map_or(exit.to_string(), |claim| format!("{exit}: {claim}")),
                     Cause::Crashed => "killed".to_owned(),
                     Cause::Cancelled => format!("cancelled, {exit}"),
-                    Cause::Deadline(deadline) => format!("killed at its deadline of {}", words::duration(*deadline)),
+                    Cause::Deadline(deadline) => {
+                        format!("killed at its deadline of {}", words::duration(*deadline))
+                    }
                 };
                 self.say(process, format!("{who}{how}"));
             }
             Event::Reached(visit) if self.dull.contains(&at) => self.poll(at, visit),
             Event::Reached(visit) => {
-                self.polling.retain(|(process, _), _| *process != visit.process);
+                self.polling
+                    .retain(|(process, _), _| *process != visit.process);
                 self.call(at, visit, outcome(visit));
             }
             Event::Landing { visit: at } => {
-                trace.visit(*at).into_iter().for_each(|visit| self.call(*at, visit, "lands now".into()));
+                trace
+                    .visit(*at)
+                    .into_iter()
+                    .for_each(|visit| self.call(*at, visit, "lands now".into()));
             }
-            Event::Refused { process, link, operation, .. } => {
+            Event::Refused {
+                process,
+                link,
+                operation,
+                ..
+            } => {
                 if self.refusals > 0 {
                     self.steps.pop();
                 }
                 let result = format!("link down, {}", words::count(self.refusals + 1, "attempt"));
-                let (process, link, what) = (process.clone(), Some(link.clone()), operation.clone());
-                self.steps.push(Step { process, link, what, result, fault: true });
+                let (process, link, what) =
+                    (process.clone(), Some(link.clone()), operation.clone());
+                self.steps.push(Step {
+                    process,
+                    link,
+                    what,
+                    result,
+                    fault: true,
+                });
             }
             Event::Effect(effect) => {
                 let count = self.tally.entry(&effect.name).or_default();
@@ -104,17 +151,28 @@ impl<'a> Writer<'a> {
             }
             Event::Seeded(seeded) => self.seeded = Some(seeded),
             Event::Observed(observation) => self.observe(observation),
-            Event::Claimed { process, effect, claim } => self.say(process, format!("claims \"{effect}\" {claim}")),
+            Event::Claimed {
+                process,
+                effect,
+                claim,
+            } => self.say(process, format!("claims \"{effect}\" {claim}")),
             Event::Leaked { process, programs } => {
                 self.say(process, format!("left {} running", words::quoted(programs)))
             }
-            Event::TimedOut { after, .. } => self.say("trial", format!("timed out after {}", words::duration(*after))),
+            Event::TimedOut { after, .. } => self.say(
+                "trial",
+                format!("timed out after {}", words::duration(*after)),
+            ),
             _ => {}
         }
     }
 
     fn say(&mut self, process: &str, what: String) {
-        self.steps.push(Step { process: process.to_owned(), what, ..Step::default() });
+        self.steps.push(Step {
+            process: process.to_owned(),
+            what,
+            ..Step::default()
+        });
     }
 
     fn call(&mut self, at: usize, visit: &Visit, result: String) {
@@ -133,10 +191,14 @@ impl<'a> Writer<'a> {
         let (key, result) = ((&*visit.process, &*visit.point.operation), outcome(visit));
         match self.polling.get(&key) {
             Some(&(step, first)) if self.steps[step].result == result => {
-                self.steps[step].what = format!("{} #{first} to #{}", visit.point.operation, visit.point.occurrence);
+                self.steps[step].what = format!(
+                    "{} #{first} to #{}",
+                    visit.point.operation, visit.point.occurrence
+                );
             }
             _ => {
-                self.polling.insert(key, (self.steps.len(), visit.point.occurrence));
+                self.polling
+                    .insert(key, (self.steps.len(), visit.point.occurrence));
                 self.call(at, visit, result);
             }
         }
@@ -144,13 +206,32 @@ impl<'a> Writer<'a> {
 
     fn observe(&mut self, now: &Observation) {
         let before = std::mem::replace(&mut self.observed, now.clone());
-        for (name, claim) in now.claims.iter().filter(|(name, claim)| before.claims.get(*name) != Some(claim)) {
+        for (name, claim) in now
+            .claims
+            .iter()
+            .filter(|(name, claim)| before.claims.get(*name) != Some(claim))
+        {
             self.say("stored", format!("\"{name}\" is {claim}"));
         }
-        for (name, count) in now.effects.iter().filter(|(name, count)| before.effects.get(*name) != Some(count)) {
-            let count = count.saturating_sub(*self.seeded.and_then(|seeded| seeded.effects.get(name)).unwrap_or(&0));
+        for (name, count) in now
+            .effects
+            .iter()
+            .filter(|(name, count)| before.effects.get(*name) != Some(count))
+        {
+            let count = count.saturating_sub(
+                *self
+                    .seeded
+                    .and_then(|seeded| seeded.effects.get(name))
+                    .unwrap_or(&0),
+            );
             if count > 0 {
-                self.say("seen", format!("\"{name}\" has happened {}", words::count(count as usize, "time")));
+                self.say(
+                    "seen",
+                    format!(
+                        "\"{name}\" has happened {}",
+                        words::count(count as usize, "time")
+                    ),
+                );
             }
         }
     }

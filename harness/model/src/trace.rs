@@ -157,7 +157,10 @@ impl Visit {
 
     /// The kinds that struck here, in order.
     pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
-        self.fired.iter().map(|fault| &fault.kind).chain(&self.also_hit)
+        self.fired
+            .iter()
+            .map(|fault| &fault.kind)
+            .chain(&self.also_hit)
     }
 }
 
@@ -221,10 +224,13 @@ pub struct Printed {
 
 impl Trace {
     pub fn visits(&self) -> impl DoubleEndedIterator<Item = (usize, &Visit)> {
-        self.events.iter().enumerate().filter_map(|(at, event)| match event {
-            Event::Reached(visit) => Some((at, &**visit)),
-            _ => None,
-        })
+        self.events
+            .iter()
+            .enumerate()
+            .filter_map(|(at, event)| match event {
+                Event::Reached(visit) => Some((at, &**visit)),
+                _ => None,
+            })
     }
 
     pub fn visit(&self, at: usize) -> Option<&Visit> {
@@ -236,8 +242,13 @@ impl Trace {
 
     /// The index of the visit at which this fault fired. A `late` must also have met its `until`.
     pub fn fired_at(&self, fault: &Fault) -> Option<usize> {
-        let (at, _) = self.visits().find(|(_, visit)| visit.fired.contains(fault))?;
-        let met = |until: &Point| self.visits().any(|(later, visit)| later > at && visit.point == *until);
+        let (at, _) = self
+            .visits()
+            .find(|(_, visit)| visit.fired.contains(fault))?;
+        let met = |until: &Point| {
+            self.visits()
+                .any(|(later, visit)| later > at && visit.point == *until)
+        };
         fault.until.as_ref().is_none_or(met).then_some(at)
     }
 
@@ -266,15 +277,26 @@ impl Trace {
     /// The default timeout, if the trial outran it.
     pub(crate) fn gave_up_after(&self) -> Option<Duration> {
         self.events.iter().find_map(|event| match event {
-            Event::TimedOut { after, set_by_user: false } => Some(*after),
+            Event::TimedOut {
+                after,
+                set_by_user: false,
+            } => Some(*after),
             _ => None,
         })
     }
 
     /// Whether the programs were left to finish, so that the end state is theirs.
     pub(crate) fn ran_to_its_end(&self) -> bool {
-        let cut =
-            |event: &Event| matches!(event, Event::TimedOut { .. } | Event::Ended { cause: Cause::Deadline(_), .. });
+        let cut = |event: &Event| {
+            matches!(
+                event,
+                Event::TimedOut { .. }
+                    | Event::Ended {
+                        cause: Cause::Deadline(_),
+                        ..
+                    }
+            )
+        };
         !self.events.iter().any(cut)
     }
 
@@ -284,7 +306,10 @@ impl Trace {
             Event::ActionFailed { complaint, .. } => Some(format!("In some trials, {complaint}")),
             _ => None,
         });
-        notes.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        notes
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 }
 
@@ -315,7 +340,9 @@ impl FromStr for Claim {
             "done" => Ok(Claim::Done),
             "failed" => Ok(Claim::Failed),
             "unknown" => Ok(Claim::Unknown),
-            _ => Err(Unreadable(format!("`{text}` is not a claim; write done, failed or unknown"))),
+            _ => Err(Unreadable(format!(
+                "`{text}` is not a claim; write done, failed or unknown"
+            ))),
         }
     }
 }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::checks::claims::final_claims;
 use crate::checks::{self, Evidence};
 use crate::history::History;
-use crate::{Baseline, Case, Check, Claim, Fault, Kind, Plan, Rules, Story, Trace, Violation, Visit, words};
+use crate::{
+    Baseline, Case, Check, Claim, Fault, Kind, Plan, Rules, Story, Trace, Violation, Visit, words,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -58,7 +60,11 @@ impl Trial {
         let error = trace.error().map(str::to_owned);
         // With a reading missing, a check would take "not seen" for "did not happen".
         let violations = match error {
-            None => checks::judge(&Evidence { history: &history, baseline, rules }),
+            None => checks::judge(&Evidence {
+                history: &history,
+                baseline,
+                rules,
+            }),
             Some(_) => Vec::new(),
         };
         let doubt = trace.gave_up_after().filter(|_| violations.is_empty()).map(|after| {
@@ -79,7 +85,9 @@ impl Trial {
             rank: Vec::new(),
             verdict,
             effects: history.counts().into_iter().collect(),
-            claims: final_claims(&history, baseline, rules).into_iter().collect(),
+            claims: final_claims(&history, baseline, rules)
+                .into_iter()
+                .collect(),
             violations,
             mismatches: Vec::new(),
             error,
@@ -89,18 +97,27 @@ impl Trial {
             shrunk_to: None,
             pruned: 0,
             twins: 0,
-            failed_actions: trace.failed_actions().map(|(name, said)| (name.clone(), said.clone())).collect(),
+            failed_actions: trace
+                .failed_actions()
+                .map(|(name, said)| (name.clone(), said.clone()))
+                .collect(),
             story: (verdict != TrialVerdict::Held).then(|| Story::judged(&history, rules)),
             seconds: trace.took.as_secs_f64(),
         }
     }
 
     pub fn breaks(&self, like: &Violation) -> bool {
-        self.violations.iter().any(|violation| violation.is_like(like))
+        self.violations
+            .iter()
+            .any(|violation| violation.is_like(like))
     }
 
     pub(crate) fn is_only_slow(&self) -> bool {
-        !self.violations.is_empty() && self.violations.iter().all(|violation| violation.check == Check::Settles)
+        !self.violations.is_empty()
+            && self
+                .violations
+                .iter()
+                .all(|violation| violation.check == Check::Settles)
     }
 
     /// How this trial differs from what a case expects.
@@ -115,8 +132,12 @@ impl Trial {
         let claims: BTreeMap<_, _> = self.claims.iter().cloned().collect();
         let wrong_effects = case.effects.iter().filter_map(|(name, wanted)| {
             let count = effects.get(name).unwrap_or(&0);
-            (count != wanted)
-                .then(|| format!("\"{name}\" happened {}, not {wanted}", words::count(*count as usize, "time")))
+            (count != wanted).then(|| {
+                format!(
+                    "\"{name}\" happened {}, not {wanted}",
+                    words::count(*count as usize, "time")
+                )
+            })
         });
         let wrong_claims = case.claims.iter().filter_map(|(name, wanted)| {
             let claim = claims.get(name).unwrap_or(&Claim::Unknown);
@@ -131,7 +152,8 @@ impl Trial {
 pub(crate) fn was_made(plan: &Plan, trace: &Trace) -> bool {
     // A procedure may end without coming to the transaction that was to be aborted.
     let escaped = |visit: &Visit| {
-        visit.kinds().any(|kind| *kind == Kind::Abort) && visit.answer.as_ref().is_some_and(|answer| answer.success)
+        visit.kinds().any(|kind| *kind == Kind::Abort)
+            && visit.answer.as_ref().is_some_and(|answer| answer.success)
     };
     unfired(plan, trace).is_none()
         && trace.failed_actions().next().is_none()

@@ -13,13 +13,19 @@ const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub fn parse_duration(text: &str) -> Result<Duration, Unreadable> {
     match humantime::parse_duration(text.trim()) {
         Ok(duration) if duration <= LONGEST => Ok(duration),
-        Ok(_) => Err(Unreadable(format!("{text:?} is too long; the most is 10 years"))),
-        Err(_) => Err(Unreadable(format!("{text:?} is not a duration; write a number and a unit: 250ms, 10s or 2m"))),
+        Ok(_) => Err(Unreadable(format!(
+            "{text:?} is too long; the most is 10 years"
+        ))),
+        Err(_) => Err(Unreadable(format!(
+            "{text:?} is not a duration; write a number and a unit: 250ms, 10s or 2m"
+        ))),
     }
 }
 
 pub fn duration(length: Duration) -> String {
-    humantime::format_duration(length).to_string().replace(' ', "")
+    humantime::format_duration(length)
+        .to_string()
+        .replace(' ', "")
 }
 
 /// The candidate that `word` is most likely a misspelling of.
@@ -27,7 +33,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let word = word.to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(likeness, _)| *likeness >= 0.5)
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
         .map(|(_, candidate)| candidate)
@@ -50,7 +61,11 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `a, b and c`. A long list ends with the number left off.
 pub fn list(items: &[impl AsRef<str>]) -> String {
     const MOST: usize = 30;
-    let mut shown: Vec<String> = items.iter().take(MOST).map(|item| item.as_ref().to_owned()).collect();
+    let mut shown: Vec<String> = items
+        .iter()
+        .take(MOST)
+        .map(|item| item.as_ref().to_owned())
+        .collect();
     if items.len() > MOST {
         shown.push(format!("{} more", items.len() - MOST));
     }
@@ -63,13 +78,22 @@ pub fn list(items: &[impl AsRef<str>]) -> String {
 
 /// Like [`list`], with each item in quotes.
 pub fn quoted<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    list(&items.into_iter().map(|item| format!("\"{}\"", item.as_ref())).collect::<Vec<_>>())
+    list(
+        &items
+            .into_iter()
+            .map(|item| format!("\"{}\"", item.as_ref()))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Whether these are the first words of the text, or all of them. Case does not matter.
 pub fn starts_with(text: &str, first: &str) -> bool {
     let mut words = text.split_whitespace();
-    first.split_whitespace().all(|wanted| words.next().is_some_and(|word| word.eq_ignore_ascii_case(wanted)))
+    first.split_whitespace().all(|wanted| {
+        words
+            .next()
+            .is_some_and(|word| word.eq_ignore_ascii_case(wanted))
+    })
 }
 
 /// Keywords are read without regard to case, and with `_` for `-`.
@@ -88,7 +112,9 @@ macro_rules! stored_as_text {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                String::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
     };

@@ -18,7 +18,10 @@ const SLEEPS: u32 = 2000;
 
 fn main() {
     atmostonce_os::serve_if_keeper();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(async {
         starting().await;
         writing().await;
@@ -27,16 +30,29 @@ fn main() {
 }
 
 fn command(argv: &[&str]) -> Launch {
-    Launch { argv: argv.iter().map(Into::into).collect(), ..Launch::default() }
+    Launch {
+        argv: argv.iter().map(Into::into).collect(),
+        ..Launch::default()
+    }
 }
 
 /// The nursery is a child that has not been waited for, so it is counted apart.
 fn cpu_time() -> Duration {
-    let usages = [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(|who| getrusage(who).unwrap());
-    let micros = usages.iter().map(|usage| (usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs());
+    let usages =
+        [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(|who| getrusage(who).unwrap());
+    let micros = usages.iter().map(|usage| {
+        (usage.user_time() + usage.system_time())
+            .num_microseconds()
+            .unsigned_abs()
+    });
     let children = std::fs::read_to_string("/proc/thread-self/children").unwrap();
-    let clocks = children.split_whitespace().map(|pid| clock_getcpuclockid(Pid::from_raw(pid.parse().unwrap())));
-    Duration::from_micros(micros.sum()) + clocks.map(|clock| Duration::from(clock.unwrap().now().unwrap())).sum()
+    let clocks = children
+        .split_whitespace()
+        .map(|pid| clock_getcpuclockid(Pid::from_raw(pid.parse().unwrap())));
+    Duration::from_micros(micros.sum())
+        + clocks
+            .map(|clock| Duration::from(clock.unwrap().now().unwrap()))
+            .sum()
 }
 
 async fn time(work: impl Future<Output = ()>) -> Duration {
@@ -53,7 +69,10 @@ async fn kept(launch: &Launch) {
 async fn starting() {
     let mut rounds = Vec::new();
     let plain = command(&["/bin/true"]);
-    let traced = Launch { watch: vec!["/nothing".into()], ..plain.clone() };
+    let traced = Launch {
+        watch: vec!["/nothing".into()],
+        ..plain.clone()
+    };
     for _ in 0..RUNS {
         let clocked = async {
             let (clock, mut launch) = (Clock::new().unwrap(), plain.clone());
@@ -61,37 +80,72 @@ async fn starting() {
             kept(&launch).await;
         };
         let bare = async { assert!(Command::new("/bin/true").status().unwrap().success()) };
-        rounds.push([time(bare).await, time(kept(&plain)).await, time(clocked).await, time(kept(&traced)).await]);
+        rounds.push([
+            time(bare).await,
+            time(kept(&plain)).await,
+            time(clocked).await,
+            time(kept(&traced)).await,
+        ]);
     }
-    for (index, name) in ["bare", "under a keeper", "on the skipping clock", "traced"].into_iter().enumerate() {
+    for (index, name) in ["bare", "under a keeper", "on the skipping clock", "traced"]
+        .into_iter()
+        .enumerate()
+    {
         rounds.sort_by_key(|round| round[index]);
-        println!("/bin/true {name}: {:.2?} (median of {RUNS})", rounds[RUNS / 2][index]);
+        println!(
+            "/bin/true {name}: {:.2?} (median of {RUNS})",
+            rounds[RUNS / 2][index]
+        );
     }
 }
 
 async fn writing() {
     let dir = tempfile::tempdir().unwrap();
     let count = format!("count={WRITES}");
-    let dd = Launch { dir: dir.path().into(), ..command(&["dd", "if=/dev/zero", "of=file", "bs=1", &count]) };
-    for (name, watch) in [("untraced", None), ("outside the folder", Some("other")), ("in the folder", Some("."))] {
-        let launch = Launch { watch: watch.into_iter().map(Into::into).collect(), ..dd.clone() };
-        println!("a write {name}: {:.1?} (mean of {WRITES})", time(kept(&launch)).await / WRITES);
+    let dd = Launch {
+        dir: dir.path().into(),
+        ..command(&["dd", "if=/dev/zero", "of=file", "bs=1", &count])
+    };
+    for (name, watch) in [
+        ("untraced", None),
+        ("outside the folder", Some("other")),
+        ("in the folder", Some(".")),
+    ] {
+        let launch = Launch {
+            watch: watch.into_iter().map(Into::into).collect(),
+            ..dd.clone()
+        };
+        println!(
+            "a write {name}: {:.1?} (mean of {WRITES})",
+            time(kept(&launch)).await / WRITES
+        );
     }
 }
 
 async fn jumping() {
     let clock = Clock::new().unwrap();
-    let mut launch = command(&["perl", "-e", &format!("select(undef, undef, undef, 0.05) for 1..{SLEEPS}")]);
+    let mut launch = command(&[
+        "perl",
+        "-e",
+        &format!("select(undef, undef, undef, 0.05) for 1..{SLEEPS}"),
+    ]);
     clock.prepare(&mut launch);
     let before = cpu_time();
     let (run, _output) = Run::start(&launch).await.unwrap();
     let probes = [run.probe()];
     while run.exit().is_none() {
-        if clock.look(&probes).map(|quiet| clock.skip(&probes, quiet, None)) != Some(Skip::Jumped) {
+        if clock
+            .look(&probes)
+            .map(|quiet| clock.skip(&probes, quiet, None))
+            != Some(Skip::Jumped)
+        {
             std::thread::sleep(Duration::from_micros(20));
             tokio::task::yield_now().await;
         }
     }
     drop(run);
-    println!("a sleep of 50 ms: {:.1?} (mean of {SLEEPS})", (cpu_time() - before) / SLEEPS);
+    println!(
+        "a sleep of 50 ms: {:.1?} (mean of {SLEEPS})",
+        (cpu_time() - before) / SLEEPS
+    );
 }

@@ -19,11 +19,16 @@ pub struct Timespec {
 impl Timespec {
     /// Negative times become zero.
     pub fn from_nanos(nanos: i64) -> Timespec {
-        Timespec { seconds: nanos.max(0) / SECOND, nanos: nanos.max(0) % SECOND }
+        Timespec {
+            seconds: nanos.max(0) / SECOND,
+            nanos: nanos.max(0) % SECOND,
+        }
     }
 
     pub fn to_nanos(self) -> i64 {
-        self.seconds.saturating_mul(SECOND).saturating_add(self.nanos)
+        self.seconds
+            .saturating_mul(SECOND)
+            .saturating_add(self.nanos)
     }
 
     pub fn is_valid(&self) -> bool {
@@ -42,11 +47,18 @@ impl Timeval {
     /// Rounds up, so that a wait is never cut short and a timer is never disarmed.
     pub fn from_nanos(nanos: i64) -> Timeval {
         let time = Timespec::from_nanos(nanos.saturating_add(999));
-        Timeval { seconds: time.seconds, micros: time.nanos / 1000 }
+        Timeval {
+            seconds: time.seconds,
+            micros: time.nanos / 1000,
+        }
     }
 
     pub fn to_nanos(self) -> i64 {
-        Timespec { seconds: self.seconds, nanos: self.micros.saturating_mul(1000) }.to_nanos()
+        Timespec {
+            seconds: self.seconds,
+            nanos: self.micros.saturating_mul(1000),
+        }
+        .to_nanos()
     }
 }
 
@@ -64,7 +76,10 @@ pub fn now(clock: c_int) -> i64 {
 pub unsafe fn read(clock: c_int, time: *mut Timespec) -> c_int {
     // An allocator may ask while it starts, when `dlsym` must not call it back.
     let result = if address::clock_gettime.load(Relaxed).is_null() {
-        kernel::with_errno(kernel::call(kernel::CLOCK_GETTIME, [clock.into(), time as i64])) as c_int
+        kernel::with_errno(kernel::call(
+            kernel::CLOCK_GETTIME,
+            [clock.into(), time as i64],
+        )) as c_int
     } else {
         next::clock_gettime(clock, time)
     };

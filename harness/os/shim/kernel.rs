@@ -9,7 +9,11 @@ pub const ENOSYS: c_int = 38;
 pub const EINPROGRESS: c_int = 115;
 
 const fn number(x86_64: i64, aarch64: i64) -> i64 {
-    if cfg!(target_arch = "x86_64") { x86_64 } else { aarch64 }
+    if cfg!(target_arch = "x86_64") {
+        x86_64
+    } else {
+        aarch64
+    }
 }
 
 pub const CLOCK_GETTIME: i64 = number(228, 113);
@@ -54,13 +58,22 @@ pub unsafe fn call<const N: usize>(number: i64, given: [i64; N]) -> i64 {
 
 /// From the kernel's way of failing to the C library's.
 pub fn with_errno(result: i64) -> i64 {
-    if (-4095..0).contains(&result) { crate::fail(-result as c_int).into() } else { result }
+    if (-4095..0).contains(&result) {
+        crate::fail(-result as c_int).into()
+    } else {
+        result
+    }
 }
 
 /// Returns the mask as it was.
 pub fn mask_signals(how: i64, set: u64) -> u64 {
     let mut old = 0_u64;
-    unsafe { call(RT_SIGPROCMASK, [how, &raw const set as i64, &raw mut old as i64, 8]) };
+    unsafe {
+        call(
+            RT_SIGPROCMASK,
+            [how, &raw const set as i64, &raw mut old as i64, 8],
+        )
+    };
     old
 }
 

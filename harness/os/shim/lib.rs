@@ -7,7 +7,10 @@
 //! allocators, signal handlers and children of `vfork`, so they allocate nothing. No value here has a destructor,
 //! because `pthread_cancel` and `longjmp` leave through them.
 #![no_std]
-#![allow(unsafe_op_in_unsafe_fn, reason = "every line here is foreign calls, under the one contract above")]
+#![allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "every line here is foreign calls, under the one contract above"
+)]
 
 #[macro_use]
 mod next;
@@ -50,7 +53,14 @@ static START: unsafe extern "C" fn() = start;
 
 unsafe extern "C" fn start() {
     let saved = errno();
-    for find in [clocks::find, programs::find, sockets::find, stamps::find, timers::find, waits::find] {
+    for find in [
+        clocks::find,
+        programs::find,
+        sockets::find,
+        stamps::find,
+        timers::find,
+        waits::find,
+    ] {
         find();
     }
     if page().is_some() {
@@ -66,7 +76,11 @@ fn page() -> Option<&'static Page> {
     const NONE: *mut c_void = core::ptr::dangling_mut();
     if PAGE.load(SeqCst).is_null() {
         let path = unsafe { getenv(page::VARIABLE.as_ptr()) };
-        let mapped = if path.is_null() { None } else { unsafe { kernel::map_shared(path, size_of::<Page>()) } };
+        let mapped = if path.is_null() {
+            None
+        } else {
+            unsafe { kernel::map_shared(path, size_of::<Page>()) }
+        };
         let _ = PAGE.compare_exchange(null_mut(), mapped.unwrap_or(NONE), SeqCst, SeqCst);
     }
     let page = PAGE.load(SeqCst);
@@ -82,13 +96,19 @@ fn note(kind: u32, number: u32, text: &[u8]) -> bool {
     let Some(page) = page() else { return true };
     let text = &text[..text.len().min(NOTE_TEXT)];
     let same = |note: &Note| {
-        (note.kind.load(SeqCst), note.number.load(SeqCst)) == (kind, number) && note.text().eq(text.iter().copied())
+        (note.kind.load(SeqCst), note.number.load(SeqCst)) == (kind, number)
+            && note.text().eq(text.iter().copied())
     };
     if page.notes.used().iter().any(same) {
         return true;
     }
-    let Some(note) = page.notes.grow() else { return false };
-    note.text.iter().zip(text).for_each(|(cell, byte)| cell.store(*byte, SeqCst));
+    let Some(note) = page.notes.grow() else {
+        return false;
+    };
+    note.text
+        .iter()
+        .zip(text)
+        .for_each(|(cell, byte)| cell.store(*byte, SeqCst));
     note.length.store(text.len(), SeqCst);
     note.number.store(number, SeqCst);
     note.kind.store(kind, SeqCst);

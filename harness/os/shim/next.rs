@@ -23,7 +23,10 @@ pub unsafe fn look_up(name: &str) -> *mut c_void {
     } {
         return forget_error(dlvsym(RTLD_NEXT, name.as_ptr().cast(), version.as_ptr()));
     }
-    forget_error(dlsym(RTLD_NEXT, CStr::from_bytes_with_nul_unchecked(name.as_bytes()).as_ptr()))
+    forget_error(dlsym(
+        RTLD_NEXT,
+        CStr::from_bytes_with_nul_unchecked(name.as_bytes()).as_ptr(),
+    ))
 }
 
 unsafe fn forget_error(address: *mut c_void) -> *mut c_void {

@@ -16,8 +16,11 @@ unsafe extern "C" {
 
 unsafe fn has_shim(environment: Texts) -> bool {
     let has = |name: &[u8]| {
-        let entries = (0..).map(|index| *environment.add(index)).take_while(|entry| !entry.is_null());
-        let mut rests = entries.filter_map(|entry| CStr::from_ptr(entry).to_bytes().strip_prefix(name));
+        let entries = (0..)
+            .map(|index| *environment.add(index))
+            .take_while(|entry| !entry.is_null());
+        let mut rests =
+            entries.filter_map(|entry| CStr::from_ptr(entry).to_bytes().strip_prefix(name));
         rests.any(|rest| matches!(rest, [b'=', _, ..]))
     };
     !environment.is_null() && has(b"LD_PRELOAD") && has(VARIABLE.to_bytes())
@@ -34,13 +37,26 @@ unsafe fn note_in(dir: &[u8], name: &[u8], environment: Texts) -> bool {
     for part in [dir, name].into_iter().filter(|part| !part.is_empty()) {
         let slash = (part.first() != Some(&b'/')).then_some(&b'/');
         for byte in slash.into_iter().chain(part) {
-            let Some([cell, _]) = path.get_mut(length..length + 2) else { return false };
+            let Some([cell, _]) = path.get_mut(length..length + 2) else {
+                return false;
+            };
             (*cell, length) = (*byte, length + 1);
         }
     }
-    let found = kernel::call(kernel::FACCESSAT, [kernel::AT_FDCWD, &raw const path as i64, X_OK]) == 0;
+    let found = kernel::call(
+        kernel::FACCESSAT,
+        [kernel::AT_FDCWD, &raw const path as i64, X_OK],
+    ) == 0;
     if let (true, Some(path)) = (found, path.get(..length)) {
-        crate::note(if has_shim(environment) { Note::EXECUTES } else { Note::EXECUTES_BARE }, 0, path);
+        crate::note(
+            if has_shim(environment) {
+                Note::EXECUTES
+            } else {
+                Note::EXECUTES_BARE
+            },
+            0,
+            path,
+        );
     }
     found
 }
@@ -56,7 +72,11 @@ unsafe fn note_name(name: Text, environment: Texts) {
         return note_path(name, environment);
     }
     let dirs = crate::getenv(c"PATH".as_ptr());
-    let dirs = if dirs.is_null() { c"/bin:/usr/bin" } else { CStr::from_ptr(dirs) };
+    let dirs = if dirs.is_null() {
+        c"/bin:/usr/bin"
+    } else {
+        CStr::from_ptr(dirs)
+    };
     let _ = dirs
         .to_bytes()
         .split(|byte| *byte == b':')

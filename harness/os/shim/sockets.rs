@@ -30,7 +30,9 @@ static OPENS_STREAMS: AtomicBool = AtomicBool::new(false);
 
 fn note_limit_on_stream(done: &AtomicBool) {
     done.store(true, Relaxed);
-    if let Some(page) = crate::page().filter(|_| SETS_LIMITS.load(Relaxed) && OPENS_STREAMS.load(Relaxed)) {
+    if let Some(page) =
+        crate::page().filter(|_| SETS_LIMITS.load(Relaxed) && OPENS_STREAMS.load(Relaxed))
+    {
         page.has_limited_streams.store(true, Relaxed);
     }
 }
@@ -39,7 +41,13 @@ unsafe fn setting<T: Default>(fd: c_int, (level, name): Setting) -> T {
     let (mut value, mut size) = (T::default(), size_of::<T>() as u32);
     kernel::call(
         kernel::GETSOCKOPT,
-        [fd.into(), level.into(), name.into(), &raw mut value as i64, &raw mut size as i64],
+        [
+            fd.into(),
+            level.into(),
+            name.into(),
+            &raw mut value as i64,
+            &raw mut size as i64,
+        ],
     );
     value
 }
@@ -48,14 +56,29 @@ unsafe fn setting<T: Default>(fd: c_int, (level, name): Setting) -> T {
 /// look idle with a request in flight.
 unsafe fn send_at_once(fd: c_int) {
     let (on, (level, name)) = (1 as c_int, TCP_NODELAY);
-    kernel::call(kernel::SETSOCKOPT, [fd.into(), level.into(), name.into(), &raw const on as i64, 4]);
+    kernel::call(
+        kernel::SETSOCKOPT,
+        [
+            fd.into(),
+            level.into(),
+            name.into(),
+            &raw const on as i64,
+            4,
+        ],
+    );
 }
 
 unsafe fn limited<R: Into<i64>>(fd: c_int, limit: Setting, mut call: impl FnMut() -> R) -> i64 {
     let has_limits = crate::page().is_some_and(|page| page.has_socket_limits.load(Relaxed));
-    match if has_limits { setting::<Timeval>(fd, limit).to_nanos() } else { 0 } {
+    match if has_limits {
+        setting::<Timeval>(fd, limit).to_nanos()
+    } else {
+        0
+    } {
         0 => call().into(),
-        nanos => Limit::after(nanos).wait_once(|_| call().into()).unwrap_or_else(|| crate::fail(EAGAIN).into()),
+        nanos => Limit::after(nanos)
+            .wait_once(|_| call().into())
+            .unwrap_or_else(|| crate::fail(EAGAIN).into()),
     }
 }
 
@@ -84,8 +107,15 @@ unsafe fn note_peer(fd: c_int, address: &[u8]) {
         }
         Some(Address::Unix(path)) if !is_datagram => {
             // A path ends at a zero byte, but an abstract name starts with one.
-            let name = path.split(|byte| *byte == 0).find(|part| !part.is_empty()).unwrap_or_default();
-            crate::note(Note::CONNECTS_TO_PROCESS, setting::<[u32; 3]>(fd, SO_PEERCRED)[0], name)
+            let name = path
+                .split(|byte| *byte == 0)
+                .find(|part| !part.is_empty())
+                .unwrap_or_default();
+            crate::note(
+                Note::CONNECTS_TO_PROCESS,
+                setting::<[u32; 3]>(fd, SO_PEERCRED)[0],
+                name,
+            )
         }
         _ => true,
     };
@@ -96,10 +126,17 @@ unsafe fn note_peer(fd: c_int, address: &[u8]) {
 
 unsafe fn note_listener(fd: c_int) {
     let (mut address, mut size) = ([0_u8; 128], 128_u32);
-    kernel::call(kernel::GETSOCKNAME, [fd.into(), &raw mut address as i64, &raw mut size as i64]);
+    kernel::call(
+        kernel::GETSOCKNAME,
+        [fd.into(), &raw mut address as i64, &raw mut size as i64],
+    );
     match parse(&address) {
         Some(Address::Ip(_, port)) => crate::note(Note::LISTENS_ON_PORT, port, &[]),
-        _ => crate::note(Note::LISTENS_AS_PROCESS, kernel::call(kernel::GETPID, []) as u32, &[]),
+        _ => crate::note(
+            Note::LISTENS_AS_PROCESS,
+            kernel::call(kernel::GETPID, []) as u32,
+            &[],
+        ),
     };
 }
 

@@ -18,11 +18,16 @@ const STATX_TIMES: usize = 64;
 struct StatxTime(i64, u32, u32);
 
 fn on_trial_clock(stamp: Timespec, changed: Timespec) -> Timespec {
-    let (jumps, nanos) = (crate::page().map_or(&[][..], |page| page.jumps.used()), stamp.to_nanos());
+    let (jumps, nanos) = (
+        crate::page().map_or(&[][..], |page| page.jumps.used()),
+        stamp.to_nanos(),
+    );
     let before = jumps.partition_point(|jump| jump.since.load(SeqCst) <= nanos);
     match jumps.get(before.wrapping_sub(1)) {
         // A time later than the last change was set by the program, and so is on the trial's clock already.
-        Some(jump) if nanos <= changed.to_nanos() => Timespec::from_nanos(nanos + jump.offset.load(SeqCst)),
+        Some(jump) if nanos <= changed.to_nanos() => {
+            Timespec::from_nanos(nanos + jump.offset.load(SeqCst))
+        }
         _ => stamp,
     }
 }
@@ -38,7 +43,10 @@ unsafe fn correct(result: c_int, stat: Any) -> c_int {
 pub unsafe fn correct_statx(result: c_int, statx: Any) -> c_int {
     if result == 0 && crate::offset() > 0 {
         let times = &mut *statx.byte_add(STATX_TIMES).cast::<[StatxTime; 4]>();
-        let read = |time: &StatxTime| Timespec { seconds: time.0, nanos: time.1.into() };
+        let read = |time: &StatxTime| Timespec {
+            seconds: time.0,
+            nanos: time.1.into(),
+        };
         let changed = read(&times[2]);
         for time in times {
             let corrected = on_trial_clock(read(time), changed);
@@ -91,7 +99,13 @@ old_names! {
 }
 
 unsafe fn stat_at(dir: i64, path: Any, out: Any, flags: c_int) -> c_int {
-    direct(kernel::call(kernel::FSTATAT, [dir, path as i64, out as i64, flags.into()]), out)
+    direct(
+        kernel::call(
+            kernel::FSTATAT,
+            [dir, path as i64, out as i64, flags.into()],
+        ),
+        out,
+    )
 }
 
 unsafe fn direct(result: i64, out: Any) -> c_int {

@@ -23,8 +23,18 @@ const MAX_TIMERS: usize = 256;
 const ALL_SIGNALS: u64 = !(0b11 << 31);
 
 unsafe extern "C" {
-    fn pthread_create(id: *mut usize, how: *const c_void, run: unsafe extern "C" fn(usize) -> !, with: usize) -> c_int;
-    fn __register_atfork(before: usize, parent: usize, child: unsafe extern "C" fn(), library: usize) -> c_int;
+    fn pthread_create(
+        id: *mut usize,
+        how: *const c_void,
+        run: unsafe extern "C" fn(usize) -> !,
+        with: usize,
+    ) -> c_int;
+    fn __register_atfork(
+        before: usize,
+        parent: usize,
+        child: unsafe extern "C" fn(),
+        library: usize,
+    ) -> c_int;
     fn pthread_atfork(before: usize, parent: usize, child: unsafe extern "C" fn()) -> c_int;
 }
 
@@ -45,19 +55,31 @@ enum Timer {
 impl Timer {
     /// `None` if it no longer exists.
     unsafe fn get(self) -> Option<Setting<i64>> {
-        let (mut fine, mut coarse) = (Setting::<Timespec>::default(), Setting::<Timeval>::default());
+        let (mut fine, mut coarse) = (
+            Setting::<Timespec>::default(),
+            Setting::<Timeval>::default(),
+        );
         let result = match self {
             Timer::Alarm => next::getitimer(ITIMER_REAL, &mut coarse),
             Timer::Posix(id) => next::timer_gettime(id, &mut fine),
             Timer::Fd(fd) => next::timerfd_gettime(fd, &mut fine),
         };
         let interval = fine.interval.to_nanos().max(coarse.interval.to_nanos());
-        (result == 0).then(|| Setting { interval, value: fine.value.to_nanos().max(coarse.value.to_nanos()) })
+        (result == 0).then(|| Setting {
+            interval,
+            value: fine.value.to_nanos().max(coarse.value.to_nanos()),
+        })
     }
 
     unsafe fn set(self, Setting { interval, value }: Setting<i64>) {
-        let fine = Setting { interval: Timespec::from_nanos(interval), value: Timespec::from_nanos(value) };
-        let coarse = Setting { interval: Timeval::from_nanos(interval), value: Timeval::from_nanos(value) };
+        let fine = Setting {
+            interval: Timespec::from_nanos(interval),
+            value: Timespec::from_nanos(value),
+        };
+        let coarse = Setting {
+            interval: Timeval::from_nanos(interval),
+            value: Timeval::from_nanos(value),
+        };
         match self {
             Timer::Alarm => next::setitimer(ITIMER_REAL, &coarse, null_mut()),
             Timer::Posix(id) => next::timer_settime(id, 0, &fine, null_mut()),
@@ -76,7 +98,11 @@ struct Timers {
 }
 
 impl Timers {
-    const NONE: Timers = Timers { known: [None; MAX_TIMERS], offset: 0, has_minder: false };
+    const NONE: Timers = Timers {
+        known: [None; MAX_TIMERS],
+        offset: 0,
+        has_minder: false,
+    };
 
     unsafe fn catch_up(&mut self) {
         let skipped = crate::offset() - self.offset;
@@ -84,7 +110,10 @@ impl Timers {
         for entry in self.known.iter_mut().filter(|_| skipped > 0) {
             let Some(timer) = *entry else { continue };
             match timer.get() {
-                Some(old) if old.value > 0 => timer.set(Setting { value: (old.value - skipped).max(1), ..old }),
+                Some(old) if old.value > 0 => timer.set(Setting {
+                    value: (old.value - skipped).max(1),
+                    ..old
+                }),
                 Some(_) => {}
                 None => *entry = None,
             }
@@ -94,13 +123,21 @@ impl Timers {
     unsafe fn earliest(&self) -> i64 {
         let settings = self.known.iter().flatten().filter_map(|timer| timer.get());
         // A repeating alarm reads as zero until its signal has been taken.
-        let left = settings.map(|setting| if setting.value > 0 { setting.value } else { setting.interval });
+        let left = settings.map(|setting| {
+            if setting.value > 0 {
+                setting.value
+            } else {
+                setting.interval
+            }
+        });
         left.filter(|left| *left > 0).min().unwrap_or(i64::MAX)
     }
 
     unsafe fn mind(&mut self, timer: Timer) {
         let is_spent = |known: &Option<Timer>| {
-            known.and_then(|timer| timer.get()).is_none_or(|it| it.value == 0 && it.interval == 0)
+            known
+                .and_then(|timer| timer.get())
+                .is_none_or(|it| it.value == 0 && it.interval == 0)
         };
         if crate::page().is_none() || is_spent(&Some(timer)) {
             return;
@@ -117,7 +154,10 @@ impl Timers {
             crate::overflow();
         }
         CHANGES.fetch_add(1, SeqCst);
-        kernel::call(kernel::FUTEX, [CHANGES.as_ptr() as i64, FUTEX_WAKE_PRIVATE, 1]);
+        kernel::call(
+            kernel::FUTEX,
+            [CHANGES.as_ptr() as i64, FUTEX_WAKE_PRIVATE, 1],
+        );
     }
 }
 
@@ -148,7 +188,15 @@ unsafe extern "C" fn minder(_: usize) -> ! {
         let seen = CHANGES.load(SeqCst);
         let limit = locked(|timers| Limit::after(timers.earliest()).or_any_jump());
         limit.wait_once(|length| {
-            kernel::call(kernel::FUTEX, [CHANGES.as_ptr() as i64, FUTEX_WAIT_PRIVATE, seen.into(), length as i64])
+            kernel::call(
+                kernel::FUTEX,
+                [
+                    CHANGES.as_ptr() as i64,
+                    FUTEX_WAIT_PRIVATE,
+                    seen.into(),
+                    length as i64,
+                ],
+            )
         });
     }
 }
@@ -182,7 +230,10 @@ unsafe fn arm(timer: Timer, call: impl FnOnce() -> c_int) -> c_int {
 unsafe fn arm_at(timer: Timer, flags: c_int, new: Fine, call: impl FnOnce(Fine) -> c_int) -> c_int {
     arm(timer, || match new.as_ref() {
         Some(new) if flags & ABSOLUTE != 0 && new.value.is_valid() && new.value.to_nanos() > 0 => {
-            call(&Setting { value: Timespec::from_nanos((new.value.to_nanos() - crate::offset()).max(1)), ..*new })
+            call(&Setting {
+                value: Timespec::from_nanos((new.value.to_nanos() - crate::offset()).max(1)),
+                ..*new
+            })
         }
         _ => call(new),
     })

@@ -31,11 +31,21 @@ pub fn handle_wake_signal() -> bool {
     const SIG_IGN: usize = 1;
     const SA_RESTART_ONSTACK: c_int = 0x1800_0000;
     let mut current = [0_usize; 4];
-    unsafe { kernel::call(kernel::RT_SIGACTION, [WAKE_SIGNAL.into(), 0, &raw mut current as i64, 8]) };
+    unsafe {
+        kernel::call(
+            kernel::RT_SIGACTION,
+            [WAKE_SIGNAL.into(), 0, &raw mut current as i64, 8],
+        )
+    };
     if current[0] > SIG_IGN {
         return current[0] == interrupt as *const () as usize;
     }
-    let action = Sigaction { handler: interrupt, mask: [0; 16], flags: SA_RESTART_ONSTACK, restorer: 0 };
+    let action = Sigaction {
+        handler: interrupt,
+        mask: [0; 16],
+        flags: SA_RESTART_ONSTACK,
+        restorer: 0,
+    };
     unsafe { sigaction(WAKE_SIGNAL, &action, null_mut()) == 0 }
 }
 
@@ -50,16 +60,26 @@ pub struct Limit {
 impl Limit {
     pub fn after(nanos: i64) -> Limit {
         let deadline = clocks::now(MONOTONIC).saturating_add(nanos);
-        Limit { deadline, real: Timespec::from_nanos(nanos), minds_timers: false }
+        Limit {
+            deadline,
+            real: Timespec::from_nanos(nanos),
+            minds_timers: false,
+        }
     }
 
     pub fn at(clock: c_int, nanos: i64) -> Limit {
         let real = Timespec::from_nanos(nanos - crate::offset());
-        Limit { real, ..Limit::after(nanos - clocks::now(clock)) }
+        Limit {
+            real,
+            ..Limit::after(nanos - clocks::now(clock))
+        }
     }
 
     pub fn or_any_jump(self) -> Limit {
-        Limit { minds_timers: true, ..self }
+        Limit {
+            minds_timers: true,
+            ..self
+        }
     }
 
     pub fn left(&self) -> i64 {
@@ -69,13 +89,16 @@ impl Limit {
     /// Makes the call. If the harness cuts it short, makes it again with no time left, so that it ends as it would
     /// have by itself.
     pub fn wait(&self, mut call: impl FnMut(*const Timespec) -> i64) -> i64 {
-        self.wait_once(&mut call).unwrap_or_else(|| call(&Timespec::default()))
+        self.wait_once(&mut call)
+            .unwrap_or_else(|| call(&Timespec::default()))
     }
 
     /// `None` if the harness cut the call short.
     pub fn wait_once(&self, mut call: impl FnMut(*const Timespec) -> i64) -> Option<i64> {
         // A wait that is not published is still safe: the harness sees it in `/proc`, and does not jump.
-        let Some((slot, thread)) = self.publish() else { return Some(call(&self.real)) };
+        let Some((slot, thread)) = self.publish() else {
+            return Some(call(&self.real));
+        };
         let was_blocked = kernel::mask_signals(SIG_UNBLOCK, WAKE_BIT) & WAKE_BIT;
         let result = call(slot.timeout.as_ptr().cast());
         let woken = withdraw(slot, thread);
@@ -93,9 +116,15 @@ impl Limit {
             return None;
         }
         let thread = unsafe { kernel::call(kernel::GETTID, []) } as u32;
-        let earlier = slots.used().iter().filter(|slot| slot.owner.load(SeqCst) & !Slot::LOCKED == thread);
+        let earlier = slots
+            .used()
+            .iter()
+            .filter(|slot| slot.owner.load(SeqCst) & !Slot::LOCKED == thread);
         earlier.for_each(|slot| slot.abandoned.store(true, SeqCst));
-        let mut candidates = slots.used().iter().chain(core::iter::from_fn(|| slots.grow()));
+        let mut candidates = slots
+            .used()
+            .iter()
+            .chain(core::iter::from_fn(|| slots.grow()));
         let slot = candidates.find(|slot| slot.pass(Slot::FREE, thread | Slot::LOCKED))?;
         slot.wakes.store(0, SeqCst);
         slot.abandoned.store(false, SeqCst);

@@ -25,14 +25,24 @@ unsafe fn within_millis(millis: c_int, mut call: impl FnMut(c_int) -> c_int) -> 
     if millis <= 0 {
         return call(millis);
     }
-    within(&Timespec::from_nanos(i64::from(millis) * MILLISECOND), |left| {
-        call((left.read_volatile().to_nanos() / MILLISECOND) as c_int)
-    })
+    within(
+        &Timespec::from_nanos(i64::from(millis) * MILLISECOND),
+        |left| call((left.read_volatile().to_nanos() / MILLISECOND) as c_int),
+    )
 }
 
-unsafe fn until<R: Into<i64>>(clock: c_int, moment: Time, mut call: impl FnMut(Time) -> R) -> c_int {
-    match moment.as_ref().filter(|moment| moment.is_valid() && clocks::is_skipping(clock)) {
-        Some(moment) => Limit::at(clock, moment.to_nanos()).wait(|moment| call(moment).into()) as c_int,
+unsafe fn until<R: Into<i64>>(
+    clock: c_int,
+    moment: Time,
+    mut call: impl FnMut(Time) -> R,
+) -> c_int {
+    match moment
+        .as_ref()
+        .filter(|moment| moment.is_valid() && clocks::is_skipping(clock))
+    {
+        Some(moment) => {
+            Limit::at(clock, moment.to_nanos()).wait(|moment| call(moment).into()) as c_int
+        }
         None => call(moment).into() as c_int,
     }
 }
@@ -40,7 +50,14 @@ unsafe fn until<R: Into<i64>>(clock: c_int, moment: Time, mut call: impl FnMut(T
 /// A condition variable does not tell which clock it is on, but the two are decades apart.
 unsafe fn clock_of(moment: Time) -> c_int {
     let yesterday = clocks::now(REALTIME) / SECOND - 24 * 3600;
-    if moment.as_ref().is_some_and(|moment| moment.seconds > yesterday) { REALTIME } else { MONOTONIC }
+    if moment
+        .as_ref()
+        .is_some_and(|moment| moment.seconds > yesterday)
+    {
+        REALTIME
+    } else {
+        MONOTONIC
+    }
 }
 
 /// For calls that set a signal mask of their own while they wait.
@@ -63,7 +80,10 @@ unsafe fn sleep_on(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) 
     if flags & TIMER_ABSTIME != 0 {
         return until(clock, time, |time| call(time, rest));
     }
-    let Some(length) = time.as_ref().filter(|time| time.is_valid() && clocks::is_skipping(clock)) else {
+    let Some(length) = time
+        .as_ref()
+        .filter(|time| time.is_valid() && clocks::is_skipping(clock))
+    else {
         return call(time, rest);
     };
     let limit = Limit::after(length.to_nanos());
@@ -85,7 +105,16 @@ unsafe fn futex(mut arguments: [i64; 6]) -> i64 {
     };
     match operation & 0x7f {
         WAIT => within(time, call).into(),
-        WAIT_BITSET => until(if operation & ON_REALTIME == 0 { MONOTONIC } else { REALTIME }, time, call).into(),
+        WAIT_BITSET => until(
+            if operation & ON_REALTIME == 0 {
+                MONOTONIC
+            } else {
+                REALTIME
+            },
+            time,
+            call,
+        )
+        .into(),
         _ => call(time),
     }
 }

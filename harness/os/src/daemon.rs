@@ -15,7 +15,11 @@ pub struct Daemon(Arc<Leash>);
 impl Daemon {
     /// Starts the command with both its outputs going to `log`. A failure of `exec` is the error.
     pub fn start(launch: &Launch, log: File) -> io::Result<Daemon> {
-        let daemon = Daemon(Leash::new(&Order::Start(launch.into()), log.as_fd(), log.as_fd())?);
+        let daemon = Daemon(Leash::new(
+            &Order::Start(launch.into()),
+            log.as_fd(),
+            log.as_fd(),
+        )?);
         daemon.0.block_until(State::has_started);
         daemon.0.state().start_result()?;
         Ok(daemon)
@@ -30,7 +34,8 @@ impl Daemon {
     /// Blocks until the first process has ended, and every other thread that uses this with it. The error is a call
     /// that the tracer could not read.
     pub(crate) fn wait(&self) -> Result<Option<Exit>, String> {
-        self.0.block_until(|state| state.exit.is_some() || state.unreadable.is_some());
+        self.0
+            .block_until(|state| state.exit.is_some() || state.unreadable.is_some());
         let state = self.0.state();
         state.unreadable.clone().map_or(Ok(state.exit), Err)
     }

@@ -11,7 +11,9 @@ use crate::{Probe, tree};
 /// The longest time limit under which such a loop of this command is now waiting.
 pub fn deaf_loop_wait(probe: &Probe) -> Option<Duration> {
     let processes = tree::family(probe.keeper()?);
-    let threads = processes.iter().flat_map(|(pid, threads)| threads.iter().map(move |tid| (*pid, *tid)));
+    let threads = processes
+        .iter()
+        .flat_map(|(pid, threads)| threads.iter().map(move |tid| (*pid, *tid)));
     let waits = threads.filter_map(|(pid, tid)| {
         let (epoll, limit) = epoll_wait(&tree::read(&format!("/proc/{pid}/task/{tid}/syscall"))?)?;
         (!has_waker(pid, epoll)?).then_some(limit)
@@ -28,7 +30,8 @@ fn epoll_wait(line: &str) -> Option<(u64, Duration)> {
         libc::SYS_epoll_pwait => {}
         _ => return None,
     }
-    let argument = |index: usize| u64::from_str_radix(words.get(index + 1)?.strip_prefix("0x")?, 16).ok();
+    let argument =
+        |index: usize| u64::from_str_radix(words.get(index + 1)?.strip_prefix("0x")?, 16).ok();
     let millis = u64::try_from(argument(3)? as i32).ok()?;
     Some((argument(0)?, Duration::from_millis(millis)))
 }
@@ -36,12 +39,24 @@ fn epoll_wait(line: &str) -> Option<(u64, Duration)> {
 fn has_waker(pid: i32, epoll: u64) -> Option<bool> {
     let members = tree::read(&format!("/proc/{pid}/fdinfo/{epoll}"))?;
     let unix_sockets = tree::read(&format!("/proc/{pid}/net/unix"))?;
-    let is_unix = |inode: &str| unix_sockets.lines().any(|row| row.split_ascii_whitespace().nth(6) == Some(inode));
-    for fd in members.lines().filter_map(|line| line.strip_prefix("tfd:")?.split_ascii_whitespace().next()) {
+    let is_unix = |inode: &str| {
+        unix_sockets
+            .lines()
+            .any(|row| row.split_ascii_whitespace().nth(6) == Some(inode))
+    };
+    for fd in members
+        .lines()
+        .filter_map(|line| line.strip_prefix("tfd:")?.split_ascii_whitespace().next())
+    {
         let target = fs::read_link(format!("/proc/{pid}/fd/{fd}")).unwrap_or_default();
         let target = target.to_string_lossy();
-        let socket = target.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']'));
-        if target.ends_with("[eventfd]") || target.ends_with("[signalfd]") || socket.is_some_and(is_unix) {
+        let socket = target
+            .strip_prefix("socket:[")
+            .and_then(|rest| rest.strip_suffix(']'));
+        if target.ends_with("[eventfd]")
+            || target.ends_with("[signalfd]")
+            || socket.is_some_and(is_unix)
+        {
             return Some(true);
         }
     }

@@ -23,15 +23,29 @@ pub struct FileCall {
 
 impl FileCall {
     pub(crate) fn new(id: CallId, pid: i32, change: Change, listener: Listener) -> FileCall {
-        let Change { operation, folder, path, targets } = change;
+        let Change {
+            operation,
+            folder,
+            path,
+            targets,
+        } = change;
         let targets = targets.into_iter().map(PathBuf::from).collect();
-        FileCall { operation, folder, path: path.into(), targets, pid: pid.cast_unsigned(), id, listener }
+        FileCall {
+            operation,
+            folder,
+            path: path.into(),
+            targets,
+            pid: pid.cast_unsigned(),
+            id,
+            listener,
+        }
     }
 
     /// Makes the call, and keeps the caller waiting. Returns false if the caller died before the call returned.
     pub async fn run(&self) -> bool {
         self.decide(Verdict::RunAndHold);
-        self.until(|call| (call.returned || call.caller_gone).then_some(call.returned)).await
+        self.until(|call| (call.returned || call.caller_gone).then_some(call.returned))
+            .await
     }
 
     /// Unless it has been run, the call is not made, and fails with "no space left on device".
@@ -54,7 +68,9 @@ impl FileCall {
     }
 
     async fn until<T>(&self, wanted: impl Fn(leash::Call) -> Option<T>) -> T {
-        self.listener.until(|state| wanted(state.call(self.id))).await
+        self.listener
+            .until(|state| wanted(state.call(self.id)))
+            .await
     }
 }
 
@@ -68,9 +84,16 @@ impl Drop for FileCall {
 /// Tries tracing on a small command. The error says why it does not work here, and what to do.
 pub fn tracing_works() -> Result<(), String> {
     let argv = ["/bin/sh", "-c", "echo"].map(Into::into).into();
-    let launch = Launch { argv, watch: vec!["/proc/self/nothing".into()], ..Launch::default() };
+    let launch = Launch {
+        argv,
+        watch: vec!["/proc/self/nothing".into()],
+        ..Launch::default()
+    };
     let null = std::fs::File::options().write(true).open("/dev/null");
-    match null.and_then(|null| Daemon::start(&launch, null)).map(|daemon| daemon.wait()) {
+    match null
+        .and_then(|null| Daemon::start(&launch, null))
+        .map(|daemon| daemon.wait())
+    {
         Ok(Ok(Some(Exit::Code(0)))) => Ok(()),
         Ok(Err(why)) => Err(why),
         Ok(Ok(_)) => Err("a traced program cannot write; tracing needs Linux 5.3 or later".into()),

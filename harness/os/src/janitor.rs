@@ -18,12 +18,19 @@ impl Janitor {
     /// `command` may be empty.
     pub fn start(remove_dirs: &[PathBuf], command: &[OsString]) -> io::Result<Janitor> {
         let dirs = remove_dirs.iter().map(Into::into).collect();
-        Janitor::with(Chore::Sweep { dirs, command: command.to_vec() })
+        Janitor::with(Chore::Sweep {
+            dirs,
+            command: command.to_vec(),
+        })
     }
 
     pub(crate) fn with(chore: Chore) -> io::Result<Janitor> {
         let null = File::options().write(true).open("/dev/null")?;
-        let janitor = Janitor(Leash::new(&Order::AtEnd(chore), null.as_fd(), null.as_fd())?);
+        let janitor = Janitor(Leash::new(
+            &Order::AtEnd(chore),
+            null.as_fd(),
+            null.as_fd(),
+        )?);
         janitor.0.block_until(State::has_started);
         janitor.0.state().start_result()?;
         Ok(janitor)

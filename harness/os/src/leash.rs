@@ -66,7 +66,10 @@ impl State {
 
     pub fn call(&self, id: CallId) -> Call {
         let call = self.calls.get(&id).copied().unwrap_or_default();
-        Call { caller_gone: call.caller_gone || self.gone, ..call }
+        Call {
+            caller_gone: call.caller_gone || self.gone,
+            ..call
+        }
     }
 
     fn learn(&mut self, news: News) {
@@ -82,15 +85,25 @@ impl State {
                 self.new_calls.push_back((id, pid, change));
             }
             News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
-            News::Returned(id) => drop(self.calls.entry(id).and_modify(|call| call.returned = true)),
-            News::CallerGone(id) => drop(self.calls.entry(id).and_modify(|call| call.caller_gone = true)),
+            News::Returned(id) => {
+                drop(self.calls.entry(id).and_modify(|call| call.returned = true))
+            }
+            News::CallerGone(id) => drop(
+                self.calls
+                    .entry(id)
+                    .and_modify(|call| call.caller_gone = true),
+            ),
         }
     }
 
     /// If somebody killed the keeper, its group is all that can still be found.
     fn close(&mut self) {
         self.signal_group(Signal::SIGKILL);
-        self.first.get_or_insert_with(|| Err(Failure::Other("the process that keeps the command was killed".into())));
+        self.first.get_or_insert_with(|| {
+            Err(Failure::Other(
+                "the process that keeps the command was killed".into(),
+            ))
+        });
         self.exit.get_or_insert(Exit::Signal(libc::SIGKILL));
         (self.group_gone, self.gone, self.closed) = (true, true, true);
     }
@@ -107,7 +120,10 @@ impl Leash {
         let (socket, theirs) = UnixStream::pair()?;
         nursery::order_keeper(theirs.as_fd(), stdout, stderr)?;
         drop(theirs);
-        let leash = Leash { socket, state: Mutex::default() };
+        let leash = Leash {
+            socket,
+            state: Mutex::default(),
+        };
         leash.order(order);
         Ok(Arc::new(leash))
     }

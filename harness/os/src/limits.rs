@@ -19,5 +19,6 @@ pub(crate) fn original_file_limit() -> Option<u64> {
 }
 
 pub(crate) fn set_file_limit(soft: u64) {
-    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard));
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard));
 }

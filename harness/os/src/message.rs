@@ -71,20 +71,33 @@ pub(crate) enum Order {
 /// What a janitor does once the harness has hung up.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Chore {
-    Sweep { dirs: Vec<OsString>, command: Vec<OsString> },
-    Undo { log: OsString },
+    Sweep {
+        dirs: Vec<OsString>,
+        command: Vec<OsString>,
+    },
+    Undo {
+        log: OsString,
+    },
 }
 
 /// From a keeper to the harness.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum News {
-    Born { keeper: i32 },
-    Started { first: i32 },
+    Born {
+        keeper: i32,
+    },
+    Started {
+        first: i32,
+    },
     Failed(Failure),
     Exited(Exit),
     GroupGone,
     Gone,
-    Called { id: CallId, pid: i32, change: Change },
+    Called {
+        id: CallId,
+        pid: i32,
+        change: Change,
+    },
     Returned(CallId),
     CallerGone(CallId),
     Unreadable(String),
@@ -130,7 +143,9 @@ pub(crate) enum Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Failure {
-        error.raw_os_error().map_or_else(|| Failure::Other(error.to_string()), Failure::Os)
+        error
+            .raw_os_error()
+            .map_or_else(|| Failure::Other(error.to_string()), Failure::Os)
     }
 }
 
@@ -166,7 +181,11 @@ impl Outbox {
 
     pub fn flush(&mut self, socket: &UnixStream, wait: Wait) {
         while !self.is_empty() {
-            match socket::send(socket.as_raw_fd(), &self.0, wait.flags() | MsgFlags::MSG_NOSIGNAL) {
+            match socket::send(
+                socket.as_raw_fd(),
+                &self.0,
+                wait.flags() | MsgFlags::MSG_NOSIGNAL,
+            ) {
                 Ok(sent) => drop(self.0.drain(..sent)),
                 Err(Errno::EINTR) => {}
                 Err(Errno::EAGAIN) => return,
@@ -184,7 +203,11 @@ pub(crate) enum Wait {
 
 impl Wait {
     fn flags(self) -> MsgFlags {
-        if self == Wait::Yes { MsgFlags::empty() } else { MsgFlags::MSG_DONTWAIT }
+        if self == Wait::Yes {
+            MsgFlags::empty()
+        } else {
+            MsgFlags::MSG_DONTWAIT
+        }
     }
 }
 

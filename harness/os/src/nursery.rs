@@ -44,11 +44,21 @@ static BEFORE_MAIN: extern "C" fn() = {
 };
 
 /// Asks for a keeper that listens on `control`, and whose command writes to `stdout` and `stderr`.
-pub(crate) fn order_keeper(control: BorrowedFd, stdout: BorrowedFd, stderr: BorrowedFd) -> io::Result<()> {
+pub(crate) fn order_keeper(
+    control: BorrowedFd,
+    stdout: BorrowedFd,
+    stderr: BorrowedFd,
+) -> io::Result<()> {
     let fds = [control, stdout, stderr].map(|fd| fd.as_raw_fd());
     let ask = |socket: &UnixStream| loop {
         let rights = [ControlMessage::ScmRights(&fds)];
-        match sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None) {
+        match sendmsg::<()>(
+            socket.as_raw_fd(),
+            &[IoSlice::new(&[0])],
+            &rights,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        ) {
             Err(Errno::EINTR) => {}
             result => break result.map(drop),
         }
@@ -66,7 +76,9 @@ pub(crate) fn order_keeper(control: BorrowedFd, stdout: BorrowedFd, stderr: Borr
 
 fn start() -> io::Result<(Child, UnixStream)> {
     if !CAN_SERVE.load(Ordering::Relaxed) {
-        return Err(io::Error::other("this program cannot start commands: its main() must call serve_if_keeper()"));
+        return Err(io::Error::other(
+            "this program cannot start commands: its main() must call serve_if_keeper()",
+        ));
     }
     let (ours, theirs) = UnixStream::pair()?;
     // In a group of its own, so that Ctrl-C at the terminal reaches the harness alone.
@@ -77,7 +89,11 @@ fn start() -> io::Result<(Child, UnixStream)> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .spawn()
-        .map_err(|error| io::Error::other(format!("cannot start /proc/self/exe (is /proc mounted?): {error}")))?;
+        .map_err(|error| {
+            io::Error::other(format!(
+                "cannot start /proc/self/exe (is /proc mounted?): {error}"
+            ))
+        })?;
     Ok((child, ours))
 }
 
@@ -97,10 +113,22 @@ fn serve() -> ! {
 fn next_request() -> Option<[OwnedFd; 3]> {
     let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 3]));
     let mut buffers = [IoSliceMut::new(&mut byte)];
-    let request = recvmsg::<()>(libc::STDIN_FILENO, &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC).ok()?;
-    let ControlMessageOwned::ScmRights(fds) = request.cmsgs().ok()?.next()? else { return None };
+    let request = recvmsg::<()>(
+        libc::STDIN_FILENO,
+        &mut buffers,
+        Some(&mut space),
+        MsgFlags::MSG_CMSG_CLOEXEC,
+    )
+    .ok()?;
+    let ControlMessageOwned::ScmRights(fds) = request.cmsgs().ok()?.next()? else {
+        return None;
+    };
     // SAFETY: the kernel has just made these descriptors, and nothing else owns them.
-    Some(<[RawFd; 3]>::try_from(fds).ok()?.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }))
+    Some(
+        <[RawFd; 3]>::try_from(fds)
+            .ok()?
+            .map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }),
+    )
 }
 
 /// Forks a child of the harness, so that the harness can wait for it and is charged its programs' CPU time.

@@ -40,7 +40,10 @@ impl Port {
                 result => return result,
             }
         }
-        Err(io::Error::new(ErrorKind::AddrInUse, format!("found no free loopback port in {TRIES} tries")))
+        Err(io::Error::new(
+            ErrorKind::AddrInUse,
+            format!("found no free loopback port in {TRIES} tries"),
+        ))
     }
 
     pub fn number(&self) -> u16 {
@@ -48,11 +51,21 @@ impl Port {
     }
 
     fn claim(number: u16) -> io::Result<Port> {
-        let lock = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("atmostonce-port-{number}"))?)?;
+        let lock = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!(
+            "atmostonce-port-{number}"
+        ))?)?;
         // Without SO_REUSEADDR, unlike `TcpListener`: the program may not set it either.
-        let trial = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        let trial = socket(
+            AddressFamily::Inet,
+            SockType::Stream,
+            SockFlag::SOCK_CLOEXEC,
+            None,
+        )?;
         bind(trial.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, number))?;
-        Ok(Port { number, _lock: lock })
+        Ok(Port {
+            number,
+            _lock: lock,
+        })
     }
 }
 
@@ -69,13 +82,21 @@ mod tests {
     #[test]
     fn a_reserved_port_can_be_listened_on_and_not_reserved_again() {
         let port = Port::reserve().unwrap();
-        assert_eq!(Port::claim(port.number()).unwrap_err().kind(), ErrorKind::AddrInUse);
+        assert_eq!(
+            Port::claim(port.number()).unwrap_err().kind(),
+            ErrorKind::AddrInUse
+        );
         std::net::TcpListener::bind(("127.0.0.1", port.number())).unwrap();
     }
 
     #[test]
     fn a_port_in_use_is_not_reserved() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        assert_eq!(Port::claim(listener.local_addr().unwrap().port()).unwrap_err().kind(), ErrorKind::AddrInUse);
+        assert_eq!(
+            Port::claim(listener.local_addr().unwrap().port())
+                .unwrap_err()
+                .kind(),
+            ErrorKind::AddrInUse
+        );
     }
 }

@@ -21,7 +21,10 @@ impl Probe {
 /// Whether no thread of these commands is runnable or waits for a disk. Threads are read one after another, so this is
 /// a sample and no proof.
 pub fn are_asleep(probes: &[Probe]) -> bool {
-    let mut processes = probes.iter().filter_map(Probe::keeper).flat_map(tree::family);
+    let mut processes = probes
+        .iter()
+        .filter_map(Probe::keeper)
+        .flat_map(tree::family);
     processes.all(|(pid, threads)| threads.into_iter().all(|tid| is_asleep(pid, tid)))
 }
 
@@ -42,5 +45,7 @@ impl OwnThread {
 /// A thread that cannot be read has just ended, which is activity too.
 fn is_asleep(pid: i32, tid: i32) -> bool {
     let line = tree::read(&format!("/proc/{pid}/task/{tid}/stat"));
-    line.as_deref().and_then(Stat::parse).is_some_and(|stat| stat.is_asleep())
+    line.as_deref()
+        .and_then(Stat::parse)
+        .is_some_and(|stat| stat.is_asleep())
 }

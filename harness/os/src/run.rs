@@ -43,17 +43,39 @@ impl Run {
     pub async fn start(launch: &Launch) -> io::Result<(Run, Output)> {
         let (stdout, stdout_end) = io::pipe()?;
         let (stderr, stderr_end) = io::pipe()?;
-        let errors = if launch.merge_output { &stdout_end } else { &stderr_end };
-        let leash = Leash::new(&Order::Start(launch.into()), stdout_end.as_fd(), errors.as_fd())?;
-        let run = Run(Listener { leash, changes: watch::Sender::new(()) });
+        let errors = if launch.merge_output {
+            &stdout_end
+        } else {
+            &stderr_end
+        };
+        let leash = Leash::new(
+            &Order::Start(launch.into()),
+            stdout_end.as_fd(),
+            errors.as_fd(),
+        )?;
+        let run = Run(Listener {
+            leash,
+            changes: watch::Sender::new(()),
+        });
         drop((stdout_end, stderr_end));
 
         // SAFETY: `Socket` shares the leash, which never closes or replaces its descriptor.
-        let socket = unsafe { AsyncFd::register_with_interest(Socket(run.0.leash.clone()), Interest::READABLE) }?;
+        let socket = unsafe {
+            AsyncFd::register_with_interest(Socket(run.0.leash.clone()), Interest::READABLE)
+        }?;
         tokio::spawn(listen(socket, run.0.changes.clone()));
-        run.0.until(|state| state.has_started().then(|| state.start_result())).await?;
-        let [stdout, stderr] = [stdout, stderr].map(|pipe| Receiver::from_owned_fd(OwnedFd::from(pipe)));
-        Ok((run, Output { stdout: stdout?, stderr: stderr? }))
+        run.0
+            .until(|state| state.has_started().then(|| state.start_result()))
+            .await?;
+        let [stdout, stderr] =
+            [stdout, stderr].map(|pipe| Receiver::from_owned_fd(OwnedFd::from(pipe)));
+        Ok((
+            run,
+            Output {
+                stdout: stdout?,
+                stderr: stderr?,
+            },
+        ))
     }
 
     /// Waits for the first process to end.
@@ -82,8 +104,15 @@ impl Run {
 
     /// The next change under [`Launch::watch`], or `None` once every descendant has ended.
     pub async fn next_file_call(&self) -> Option<FileCall> {
-        let next = self.0.until(|state| if state.gone { Some(None) } else { state.new_calls.pop_front().map(Some) });
-        next.await.map(|(id, pid, change)| FileCall::new(id, pid, change, self.0.clone()))
+        let next = self.0.until(|state| {
+            if state.gone {
+                Some(None)
+            } else {
+                state.new_calls.pop_front().map(Some)
+            }
+        });
+        next.await
+            .map(|(id, pid, change)| FileCall::new(id, pid, change, self.0.clone()))
     }
 
     /// Ends, with the reason, if the tracer meets a call that it cannot read. That call is never made.
@@ -122,14 +151,28 @@ impl Run {
 
     /// The live descendants, parents first.
     pub fn processes(&self) -> Vec<Process> {
-        self.0.leash.descendants().into_iter().filter_map(tree::live_process).collect()
+        self.0
+            .leash
+            .descendants()
+            .into_iter()
+            .filter_map(tree::live_process)
+            .collect()
     }
 
     /// The descendant that holds the TCP socket with this local address. Of a parent and its child, it is the child.
     pub fn owner_of(&self, client: SocketAddr) -> Option<u32> {
         let inodes = sockets::inodes_at(client);
-        let holds = |pid: &i32| sockets::inodes_of(*pid).iter().any(|inode| inodes.contains(inode));
-        self.0.leash.descendants().into_iter().rfind(holds).map(i32::cast_unsigned)
+        let holds = |pid: &i32| {
+            sockets::inodes_of(*pid)
+                .iter()
+                .any(|inode| inodes.contains(inode))
+        };
+        self.0
+            .leash
+            .descendants()
+            .into_iter()
+            .rfind(holds)
+            .map(i32::cast_unsigned)
     }
 
     pub fn probe(&self) -> Probe {

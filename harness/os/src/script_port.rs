@@ -22,7 +22,10 @@ const MOST_WALKS: usize = 10;
 
 /// Called in a keeper, with the variables that its command gets.
 pub(crate) fn publish(env: &[(OsString, OsString)]) {
-    let value = env.iter().rfind(|(name, _)| name == SCRIPT_VARIABLE).and_then(|(_, value)| value.to_str());
+    let value = env
+        .iter()
+        .rfind(|(name, _)| name == SCRIPT_VARIABLE)
+        .and_then(|(_, value)| value.to_str());
     if let Some(address) = value.and_then(parse)
         && let Ok(name) = CString::new(format!("{PREFIX}{:04x}", address.port()))
     {
@@ -32,12 +35,26 @@ pub(crate) fn publish(env: &[(OsString, OsString)]) {
 
 /// The address of this process's `script` link. `None` outside a trial.
 pub fn script_address() -> Option<SocketAddr> {
-    let given = std::env::var(SCRIPT_VARIABLE).ok().as_deref().and_then(parse);
-    given.or_else(|| Some((Ipv4Addr::LOCALHOST, (0..MOST_WALKS).find_map(|_| walk_up())??).into()))
+    let given = std::env::var(SCRIPT_VARIABLE)
+        .ok()
+        .as_deref()
+        .and_then(parse);
+    given.or_else(|| {
+        Some(
+            (
+                Ipv4Addr::LOCALHOST,
+                (0..MOST_WALKS).find_map(|_| walk_up())??,
+            )
+                .into(),
+        )
+    })
 }
 
 fn parse(address: &str) -> Option<SocketAddr> {
-    address.parse::<SocketAddr>().ok().filter(|address| address.ip().is_loopback())
+    address
+        .parse::<SocketAddr>()
+        .ok()
+        .filter(|address| address.ip().is_loopback())
 }
 
 /// The port of the nearest keeper that has one. The outer `None` says that the walk failed.
@@ -46,7 +63,11 @@ fn walk_up() -> Option<Option<u16>> {
     while pid != 0 {
         let line = tree::read(&format!("/proc/{pid}/stat"))?;
         let stat = Stat::parse(&line)?;
-        if let Some(port) = stat.name.strip_prefix(PREFIX).and_then(|port| u16::from_str_radix(port, 16).ok()) {
+        if let Some(port) = stat
+            .name
+            .strip_prefix(PREFIX)
+            .and_then(|port| u16::from_str_radix(port, 16).ok())
+        {
             return Some(Some(port));
         }
         pid = stat.parent()?;

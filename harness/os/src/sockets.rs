@@ -4,7 +4,9 @@ use std::fs;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 
-use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
+use nix::sys::socket::{
+    AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
+};
 
 use crate::tree;
 
@@ -22,34 +24,77 @@ pub fn cork(socket: &tokio::net::TcpStream) {
     let on: libc::c_int = 1;
     let size = size_of_val(&on) as libc::socklen_t;
     // SAFETY: the pointer and the size describe `on`. A failure leaves the socket as it was.
-    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_CORK, (&raw const on).cast(), size) };
+    unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_CORK,
+            (&raw const on).cast(),
+            size,
+        )
+    };
 }
 
 /// The inodes of the sockets that a process has open.
 pub(crate) fn inodes_of(pid: i32) -> Vec<u64> {
-    let fds = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let fds = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let targets = fds.filter_map(|fd| fs::read_link(fd.path()).ok());
-    targets.filter_map(|target| target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()).collect()
+    targets
+        .filter_map(|target| {
+            target
+                .to_str()?
+                .strip_prefix("socket:[")?
+                .strip_suffix(']')?
+                .parse()
+                .ok()
+        })
+        .collect()
 }
 
 /// The inodes of the TCP sockets with this local address. Java reaches IPv4 addresses through IPv6 sockets.
 pub(crate) fn inodes_at(local: SocketAddr) -> Vec<u64> {
-    let asked = [libc::AF_INET, libc::AF_INET6].map(|family| ask_kernel(family as u8, local.port()));
-    let rows = if asked[0].is_some() { asked.into_iter().flatten().flatten().collect() } else { read_tables() };
+    let asked =
+        [libc::AF_INET, libc::AF_INET6].map(|family| ask_kernel(family as u8, local.port()));
+    let rows = if asked[0].is_some() {
+        asked.into_iter().flatten().flatten().collect()
+    } else {
+        read_tables()
+    };
     let wanted = (local.ip().to_canonical(), local.port());
-    rows.into_iter().filter(|(address, _)| *address == wanted).map(|(_, inode)| inode).collect()
+    rows.into_iter()
+        .filter(|(address, _)| *address == wanted)
+        .map(|(_, inode)| inode)
+        .collect()
 }
 
 /// The sockets with this local port, by sock_diag(7). `None` if the kernel lacks it.
 fn ask_kernel(family: u8, port: u16) -> Option<Vec<Row>> {
     let (kind, protocol) = (SockType::Datagram, SockProtocol::NetlinkSockDiag);
-    let kernel = socket(AddressFamily::Netlink, kind, SockFlag::SOCK_CLOEXEC, protocol).ok()?;
+    let kernel = socket(
+        AddressFamily::Netlink,
+        kind,
+        SockFlag::SOCK_CLOEXEC,
+        protocol,
+    )
+    .ok()?;
     // The header, then `inet_diag_req_v2`: the family, the protocol, every state, and the port.
     let mut request = [0_u8; HEADER + 56];
     request[..4].copy_from_slice(&(HEADER as u32 + 56).to_ne_bytes());
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
     request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
-    request[HEADER..][..8].copy_from_slice(&[family, libc::IPPROTO_TCP as u8, 0, 0, 0xff, 0xff, 0xff, 0xff]);
+    request[HEADER..][..8].copy_from_slice(&[
+        family,
+        libc::IPPROTO_TCP as u8,
+        0,
+        0,
+        0xff,
+        0xff,
+        0xff,
+        0xff,
+    ]);
     request[HEADER + 8..][..2].copy_from_slice(&port.to_be_bytes());
     send(kernel.as_raw_fd(), &request, MsgFlags::empty()).ok()?;
 
@@ -57,12 +102,18 @@ fn ask_kernel(family: u8, port: u16) -> Option<Vec<Row>> {
     for _ in 0..MOST_REPLIES {
         let length = recv(kernel.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT).ok()?;
         let mut rest = &buffer[..length];
-        while let Some(size) = rest.first_chunk().map(|size| u32::from_ne_bytes(*size) as usize) {
+        while let Some(size) = rest
+            .first_chunk()
+            .map(|size| u32::from_ne_bytes(*size) as usize)
+        {
             let (header, body) = rest.get(..size)?.split_at_checked(HEADER)?;
             match u16::from_ne_bytes([header[4], header[5]]) {
                 SOCK_DIAG_BY_FAMILY => rows.push(parse_reply(body)?),
                 // The end carries an error, or zero.
-                kind => return (i32::from(kind) == libc::NLMSG_DONE && body.starts_with(&[0; 4])).then_some(rows),
+                kind => {
+                    return (i32::from(kind) == libc::NLMSG_DONE && body.starts_with(&[0; 4]))
+                        .then_some(rows);
+                }
             }
             rest = rest.get(size.next_multiple_of(4)..).unwrap_or_default();
         }
@@ -78,12 +129,18 @@ fn parse_reply(body: &[u8]) -> Option<Row> {
         _ => IpAddr::from(*address.first_chunk::<16>()?).to_canonical(),
     };
     let port = u16::from_be_bytes(*body.get(4..)?.first_chunk()?);
-    Some(((address, port), u32::from_ne_bytes(*body.get(68..)?.first_chunk()?).into()))
+    Some((
+        (address, port),
+        u32::from_ne_bytes(*body.get(68..)?.first_chunk()?).into(),
+    ))
 }
 
 /// Every TCP socket on the machine. This takes about ten times as long as asking.
 fn read_tables() -> Vec<Row> {
-    let tables: String = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().filter_map(tree::read).collect();
+    let tables: String = ["/proc/net/tcp", "/proc/net/tcp6"]
+        .into_iter()
+        .filter_map(tree::read)
+        .collect();
     tables.lines().filter_map(parse_row).collect()
 }
 
@@ -92,13 +149,20 @@ fn parse_row(row: &str) -> Option<Row> {
     let (address, port) = fields.nth(1)?.split_once(':')?;
     let mut bytes = Vec::new();
     for start in (0..address.len()).step_by(8) {
-        bytes.extend(u32::from_str_radix(address.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
+        bytes.extend(
+            u32::from_str_radix(address.get(start..start + 8)?, 16)
+                .ok()?
+                .to_ne_bytes(),
+        );
     }
     let address = match <[u8; 4]>::try_from(bytes) {
         Ok(four) => IpAddr::from(four),
         Err(bytes) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),
     };
-    Some(((address, u16::from_str_radix(port, 16).ok()?), fields.nth(7)?.parse().ok()?))
+    Some((
+        (address, u16::from_str_radix(port, 16).ok()?),
+        fields.nth(7)?.parse().ok()?,
+    ))
 }
 
 #[cfg(test)]
@@ -111,12 +175,21 @@ mod tests {
     #[test]
     fn both_ways_find_a_socket_of_either_family_by_its_address() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        for (family, host) in [(libc::AF_INET, "127.0.0.1"), (libc::AF_INET6, "::ffff:127.0.0.1")] {
+        for (family, host) in [
+            (libc::AF_INET, "127.0.0.1"),
+            (libc::AF_INET6, "::ffff:127.0.0.1"),
+        ] {
             let client = TcpStream::connect((host, listener.local_addr().unwrap().port())).unwrap();
             let (_server, peer) = listener.accept().unwrap();
-            let inode = fs::metadata(format!("/proc/self/fd/{}", client.as_raw_fd())).unwrap().ino();
+            let inode = fs::metadata(format!("/proc/self/fd/{}", client.as_raw_fd()))
+                .unwrap()
+                .ino();
             let row = ((peer.ip(), peer.port()), inode);
-            assert!(ask_kernel(family as u8, peer.port()).unwrap().contains(&row));
+            assert!(
+                ask_kernel(family as u8, peer.port())
+                    .unwrap()
+                    .contains(&row)
+            );
             // A table that changes while it is read can leave a row out.
             assert!((0..10).any(|_| read_tables().contains(&row)));
             assert!(inodes_at(peer).contains(&inode));

@@ -9,7 +9,11 @@ pub(crate) struct Stat<'a> {
 impl<'a> Stat<'a> {
     pub fn parse(line: &'a str) -> Option<Stat<'a>> {
         let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
-        Some(Stat { name, state: rest.get(1..2)?, rest })
+        Some(Stat {
+            name,
+            state: rest.get(1..2)?,
+            rest,
+        })
     }
 
     pub fn is_asleep(&self) -> bool {
@@ -39,7 +43,11 @@ impl<'a> Stat<'a> {
 
     /// Numbered as in proc_pid_stat(5).
     fn field<T: std::str::FromStr>(&self, number: usize) -> Option<T> {
-        self.rest.split_ascii_whitespace().nth(number - 3)?.parse().ok()
+        self.rest
+            .split_ascii_whitespace()
+            .nth(number - 3)?
+            .parse()
+            .ok()
     }
 }
 
@@ -50,13 +58,21 @@ mod tests {
     #[test]
     fn a_name_may_hold_brackets_and_spaces() {
         let stat = Stat::parse("7 (a) Z (b) S 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0").unwrap();
-        assert_eq!((stat.name, stat.lives(), stat.parent(), stat.group()), ("a) Z (b", true, Some(3), Some(5)));
+        assert_eq!(
+            (stat.name, stat.lives(), stat.parent(), stat.group()),
+            ("a) Z (b", true, Some(3), Some(5))
+        );
     }
 
     #[test]
     fn a_zombie_lives_while_it_has_other_threads() {
-        let lives =
-            |threads| Stat::parse(&format!("7 (a) Z 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0")).unwrap().lives();
+        let lives = |threads| {
+            Stat::parse(&format!(
+                "7 (a) Z 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0"
+            ))
+            .unwrap()
+            .lives()
+        };
         assert_eq!((lives(1), lives(2)), (false, true));
     }
 }

@@ -33,7 +33,9 @@ pub(crate) fn read(path: &str) -> Option<String> {
 
 pub(crate) fn numbered_entries(dir: impl AsRef<Path>) -> Vec<i32> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
 }
 
 /// `root` and its descendants, parents first, each with its threads. Zombies are included.
@@ -51,12 +53,19 @@ pub(crate) fn family(root: i32) -> Vec<(i32, Vec<i32>)> {
 
 /// On a kernel that does not say which thread has which child, the first has them all.
 pub(crate) fn children_of_thread(pid: i32, tid: i32) -> Vec<i32> {
-    static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    static LISTS_CHILDREN: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
     if *LISTS_CHILDREN {
         let list = read(&format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default();
-        list.split_ascii_whitespace().filter_map(|child| child.parse().ok()).collect()
+        list.split_ascii_whitespace()
+            .filter_map(|child| child.parse().ok())
+            .collect()
     } else if tid == pid {
-        all_parents().into_iter().filter(|(_, parent)| *parent == pid).map(|(child, _)| child).collect()
+        all_parents()
+            .into_iter()
+            .filter(|(_, parent)| *parent == pid)
+            .map(|(child, _)| child)
+            .collect()
     } else {
         Vec::new()
     }
@@ -78,15 +87,27 @@ pub(crate) fn thread_exists_anywhere(tid: i32) -> bool {
 
 /// Each process on the machine with its parent, for kernels built without the `children` files.
 fn all_parents() -> Vec<(i32, i32)> {
-    numbered_entries("/proc").into_iter().filter_map(|pid| from_stat(pid, |stat| Some((pid, stat.parent()?)))).collect()
+    numbered_entries("/proc")
+        .into_iter()
+        .filter_map(|pid| from_stat(pid, |stat| Some((pid, stat.parent()?))))
+        .collect()
 }
 
 pub(crate) fn descendants(root: i32) -> Vec<i32> {
-    family(root).into_iter().skip(1).map(|(pid, _)| pid).collect()
+    family(root)
+        .into_iter()
+        .skip(1)
+        .map(|(pid, _)| pid)
+        .collect()
 }
 
 pub(crate) fn live_process(pid: i32) -> Option<Process> {
-    from_stat(pid, |stat| stat.lives().then(|| Process { pid: pid.cast_unsigned(), name: stat.name.to_owned() }))
+    from_stat(pid, |stat| {
+        stat.lives().then(|| Process {
+            pid: pid.cast_unsigned(),
+            name: stat.name.to_owned(),
+        })
+    })
 }
 
 /// Whether the group has a member other than zombies that a parent outside it neglects.
@@ -94,8 +115,13 @@ pub(crate) fn group_lives(keeper: i32, group: Pid) -> bool {
     if killpg(group, None) == Err(Errno::ESRCH) {
         return false;
     }
-    let counts = |stat: Stat| (stat.group()? == group.as_raw()).then(|| stat.lives() || stat.parent() == Some(keeper));
-    let members: Vec<bool> = descendants(keeper).into_iter().filter_map(|pid| from_stat(pid, counts)).collect();
+    let counts = |stat: Stat| {
+        (stat.group()? == group.as_raw()).then(|| stat.lives() || stat.parent() == Some(keeper))
+    };
+    let members: Vec<bool> = descendants(keeper)
+        .into_iter()
+        .filter_map(|pid| from_stat(pid, counts))
+        .collect();
     members.is_empty() || members.contains(&true)
 }
 
@@ -104,19 +130,25 @@ fn from_stat<T>(pid: i32, take: impl FnOnce(Stat) -> Option<T>) -> Option<T> {
 }
 
 fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(":\t"))
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(":\t"))
 }
 
 /// The process that a thread is part of.
 pub(crate) fn process_of(tid: i32) -> i32 {
-    read(&format!("/proc/{tid}/status")).and_then(|status| status_field(&status, "Tgid")?.parse().ok()).unwrap_or(tid)
+    read(&format!("/proc/{tid}/status"))
+        .and_then(|status| status_field(&status, "Tgid")?.parse().ok())
+        .unwrap_or(tid)
 }
 
 /// Whether the thread neither blocks, ignores nor handles the signal.
 pub(crate) fn dies_of(tid: i32, signal: i32) -> bool {
     let status = read(&format!("/proc/{tid}/status")).unwrap_or_default();
     let mask = |name| u64::from_str_radix(status_field(&status, name)?, 16).ok();
-    ["SigBlk", "SigIgn", "SigCgt"].into_iter().all(|name| mask(name).is_some_and(|set| set >> (signal - 1) & 1 == 0))
+    ["SigBlk", "SigIgn", "SigCgt"]
+        .into_iter()
+        .all(|name| mask(name).is_some_and(|set| set >> (signal - 1) & 1 == 0))
 }
 
 #[cfg(test)]
@@ -125,6 +157,9 @@ mod tests {
 
     #[test]
     fn the_slow_way_finds_our_own_parent() {
-        assert!(all_parents().contains(&(nix::unistd::getpid().as_raw(), nix::unistd::getppid().as_raw())));
+        assert!(all_parents().contains(&(
+            nix::unistd::getpid().as_raw(),
+            nix::unistd::getppid().as_raw()
+        )));
     }
 }

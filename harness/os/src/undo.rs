@@ -26,8 +26,15 @@ pub struct UndoLog {
 impl UndoLog {
     /// Takes an empty folder, which is removed once all is back in place.
     pub fn start(dir: PathBuf) -> io::Result<UndoLog> {
-        let janitor = Janitor::with(Chore::Undo { log: dir.clone().into() })?;
-        Ok(UndoLog { dir, saved: HashSet::new(), janitor, claimed: HashMap::new() })
+        let janitor = Janitor::with(Chore::Undo {
+            log: dir.clone().into(),
+        })?;
+        Ok(UndoLog {
+            dir,
+            saved: HashSet::new(),
+            janitor,
+            claimed: HashMap::new(),
+        })
     }
 
     /// Keeps other logs from this folder, since each would save what the other's trial had broken. The error is
@@ -36,7 +43,8 @@ impl UndoLog {
         if !self.claimed.contains_key(folder) {
             let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(folder);
             let name = SocketAddr::from_abstract_name(format!("atmostonce-folder-{hash:x}"))?;
-            self.claimed.insert(folder.to_owned(), UnixDatagram::bind_addr(&name)?);
+            self.claimed
+                .insert(folder.to_owned(), UnixDatagram::bind_addr(&name)?);
         }
         Ok(())
     }
@@ -59,7 +67,11 @@ impl UndoLog {
     /// Puts everything back. If some of it cannot be, the error is the folder in which the copies stay.
     pub fn roll_back(self) -> Result<(), PathBuf> {
         drop(self.janitor);
-        if self.dir.exists() { Err(self.dir) } else { Ok(()) }
+        if self.dir.exists() {
+            Err(self.dir)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -67,7 +79,11 @@ impl UndoLog {
 pub(crate) fn roll_back(log: &Path) {
     let mut entries = tree::numbered_entries(log);
     entries.sort_unstable();
-    let failures = entries.iter().rev().filter(|number| restore(&log.join(number.to_string())).is_err()).count();
+    let failures = entries
+        .iter()
+        .rev()
+        .filter(|number| restore(&log.join(number.to_string())).is_err())
+        .count();
     if failures == 0 {
         crate::keeper::remove_dir(log);
     }
@@ -81,13 +97,20 @@ fn restore(entry: &Path) -> io::Result<()> {
     let saved = entry.join("copy");
     let before = kind_of(&saved)?;
     // With a link in place of a folder above it, the path would lead to some other file.
-    if path.parent().is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real != parent)) {
+    if path
+        .parent()
+        .is_some_and(|parent| parent.canonicalize().is_ok_and(|real| real != parent))
+    {
         return Err(ErrorKind::InvalidInput.into());
     }
     match kind_of(&path)? {
         Some(now) if now.is_dir() => fs::remove_dir_all(&path)?,
         // In place, so that it keeps what a copy lacks. A file that has gained a name may be another's.
-        Some(now) if now.is_file() && now.nlink() == 1 && before.as_ref().is_some_and(Metadata::is_file) => {
+        Some(now)
+            if now.is_file()
+                && now.nlink() == 1
+                && before.as_ref().is_some_and(Metadata::is_file) =>
+        {
             if copy(&saved, &path).is_ok() {
                 return Ok(());
             }
@@ -106,7 +129,9 @@ fn restore(entry: &Path) -> io::Result<()> {
 /// What is at a path, without following a link there.
 fn kind_of(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::symlink_metadata(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -129,7 +154,9 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
     let _ = lchown(to, Some(original.uid()), Some(original.gid()));
     if !original.is_symlink() {
-        let times = FileTimes::new().set_accessed(original.accessed()?).set_modified(original.modified()?);
+        let times = FileTimes::new()
+            .set_accessed(original.accessed()?)
+            .set_modified(original.modified()?);
         File::open(to)?.set_times(times)?;
         fs::set_permissions(to, original.permissions())?;
     }

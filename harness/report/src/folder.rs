@@ -37,9 +37,14 @@ impl Folder {
     /// Makes the folder, and checks now, before any work is spent, that reports can be written to it.
     pub fn prepare(path: &Path) -> Result<Folder, Error> {
         let writable = fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));
-        writable.map_err(|source| Error::Write { path: path.to_owned(), source })?;
+        writable.map_err(|source| Error::Write {
+            path: path.to_owned(),
+            source,
+        })?;
         let folder = Folder(path.to_owned());
-        [REPORT, JUNIT, PAGE, DETAILS].iter().try_for_each(|name| folder.check_is_ours(name))?;
+        [REPORT, JUNIT, PAGE, DETAILS]
+            .iter()
+            .try_for_each(|name| folder.check_is_ours(name))?;
         Ok(folder)
     }
 
@@ -49,9 +54,17 @@ impl Folder {
 
     /// The records of an earlier run.
     pub fn read(path: &Path) -> Result<Vec<Record>, Error> {
-        let folder = if path.is_file() { path.parent().unwrap_or(path) } else { path };
-        stored::read::<Details<Vec<Record>>>(&folder.join(DETAILS), "the details of a run", u64::MAX)
-            .map(|all| all.records)
+        let folder = if path.is_file() {
+            path.parent().unwrap_or(path)
+        } else {
+            path
+        };
+        stored::read::<Details<Vec<Record>>>(
+            &folder.join(DETAILS),
+            "the details of a run",
+            u64::MAX,
+        )
+        .map(|all| all.records)
     }
 
     /// Keeps `merge` from taking an earlier run's shard for that of a run that never gets to write its own.
@@ -61,21 +74,36 @@ impl Folder {
             return Ok(());
         }
         Folder(path.to_owned()).check_is_ours(DETAILS)?;
-        fs::remove_file(&details).map_err(|source| Error::Write { path: details, source })
+        fs::remove_file(&details).map_err(|source| Error::Write {
+            path: details,
+            source,
+        })
     }
 
     pub fn write(&self, records: &[Record]) -> Result<(), Error> {
         self.remove_earlier_replays();
         let mut names = ReplayNames::default();
-        let replays: Vec<Vec<Saved>> = records.iter().map(|record| names.next(&record.outcome)).collect();
+        let replays: Vec<Vec<Saved>> = records
+            .iter()
+            .map(|record| names.next(&record.outcome))
+            .collect();
         for (record, saved) in records.iter().zip(&replays) {
-            saved.iter().try_for_each(|each| self.put_json(&each.path, &record.replay(each.plan, each.check)))?;
+            saved.iter().try_for_each(|each| {
+                self.put_json(&each.path, &record.replay(each.plan, each.check))
+            })?;
         }
         let outcomes = || records.iter().map(|record| &record.outcome);
-        self.put_json(REPORT, &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))))?;
+        self.put_json(
+            REPORT,
+            &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))),
+        )?;
         self.put(JUNIT, |out| junit::write(out, outcomes().map(junit::suite)))?;
         self.put(PAGE, |out| html::run(out, records, &replays, &self.0))?;
-        let details = Details { format: FORMAT, generator: GENERATOR.to_owned(), records };
+        let details = Details {
+            format: FORMAT,
+            generator: GENERATOR.to_owned(),
+            records,
+        };
         self.put(DETAILS, |out| Ok(serde_json::to_writer(out, &details)?))
     }
 
@@ -87,19 +115,28 @@ impl Folder {
     }
 
     /// Writes one file, whole or not at all. One of the [`MARKS`] must be near its start.
-    pub(crate) fn put(&self, name: &str, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
+    pub(crate) fn put(
+        &self,
+        name: &str,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
         self.check_is_ours(name)?;
         let path = self.0.join(name);
         let write = || {
             let folder = path.parent().unwrap_or(&self.0);
             fs::create_dir_all(folder)?;
-            let file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            let file = tempfile::Builder::new()
+                .permissions(fs::Permissions::from_mode(0o666))
+                .tempfile_in(folder)?;
             let mut out = BufWriter::new(file);
             contents(&mut out)?;
             out.into_inner()?.persist(&path)?;
             io::Result::Ok(())
         };
-        write().map_err(|source| Error::Write { path: path.clone(), source })
+        write().map_err(|source| Error::Write {
+            path: path.clone(),
+            source,
+        })
     }
 
     fn check_is_ours(&self, name: &str) -> Result<(), Error> {
@@ -108,16 +145,27 @@ impl Folder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             // Nothing is lost with an empty file.
             Ok(0) => Ok(()),
-            Ok(_) if MARKS.iter().any(|mark| String::from_utf8_lossy(&start).contains(mark)) => Ok(()),
+            Ok(_)
+                if MARKS
+                    .iter()
+                    .any(|mark| String::from_utf8_lossy(&start).contains(mark)) =>
+            {
+                Ok(())
+            }
             _ => Err(Error::Foreign(path)),
         }
     }
 
     /// A replay that a user has kept under another name is in no report, and stays.
     fn remove_earlier_replays(&self) {
-        let Ok(earlier) = stored::read::<json::Earlier>(&self.0.join(REPORT), "a report", u64::MAX) else { return };
+        let Ok(earlier) = stored::read::<json::Earlier>(&self.0.join(REPORT), "a report", u64::MAX)
+        else {
+            return;
+        };
         for name in earlier.replays() {
-            if Path::new(&name).parent() == Some(Path::new("replays")) && self.check_is_ours(&name).is_ok() {
+            if Path::new(&name).parent() == Some(Path::new("replays"))
+                && self.check_is_ours(&name).is_ok()
+            {
                 // One that stays behind does no harm.
                 let _ = fs::remove_file(self.0.join(name));
             }

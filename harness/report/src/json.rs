@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use atmostonce_model::{Check, Claim, Finding, Outcome, Plan, Point, Shard, Stop, Trial, TrialVerdict, Verdict};
+use atmostonce_model::{
+    Check, Claim, Finding, Outcome, Plan, Point, Shard, Stop, Trial, TrialVerdict, Verdict,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{FORMAT, GENERATOR};
@@ -74,16 +76,37 @@ struct Mismatch<'a> {
 impl<'a> Report<'a> {
     /// Each outcome comes with its replay files.
     pub fn of(outcomes: impl Iterator<Item = (&'a Outcome, &'a [Saved<'a>])>) -> Report<'a> {
-        Report { format: FORMAT, generator: GENERATOR, scenarios: outcomes.map(scenario).collect() }
+        Report {
+            format: FORMAT,
+            generator: GENERATOR,
+            scenarios: outcomes.map(scenario).collect(),
+        }
     }
 }
 
 fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<'a> {
     let mut replays = replays.iter().map(|saved| &saved.path);
-    let findings = outcome.findings().into_iter().zip(&mut replays).map(finding).collect();
-    let mismatched = outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty()).zip(replays);
+    let findings = outcome
+        .findings()
+        .into_iter()
+        .zip(&mut replays)
+        .map(finding)
+        .collect();
+    let mismatched = outcome
+        .trials
+        .iter()
+        .filter(|trial| !trial.mismatches.is_empty())
+        .zip(replays);
     let mismatches = |(trial, replay): (&'a Trial, &'a String)| {
-        trial.mismatches.iter().map(move |(name, message)| Mismatch { name, faults: &trial.plan, message, replay })
+        trial
+            .mismatches
+            .iter()
+            .map(move |(name, message)| Mismatch {
+                name,
+                faults: &trial.plan,
+                message,
+                replay,
+            })
     };
     Scenario {
         name: &outcome.name,
@@ -91,26 +114,48 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         depth: outcome.depth,
         complete: outcome.complete(),
         shard: outcome.shard,
-        error: outcome.problem.as_ref().map(|problem| problem.message.as_str()),
+        error: outcome
+            .problem
+            .as_ref()
+            .map(|problem| problem.message.as_str()),
         stopped: outcome.stop,
-        left_out: LeftOut { unreached: outcome.count(TrialVerdict::Unreached), untried: outcome.untried },
+        left_out: LeftOut {
+            unreached: outcome.count(TrialVerdict::Unreached),
+            untried: outcome.untried,
+        },
         points: &outcome.points,
         trials: outcome.trials.iter().map(trial).collect(),
         findings,
         mismatched_cases: mismatched.flat_map(mismatches).collect(),
-        unneeded_accepts: outcome.stale_accepts().into_iter().map(summary::accept).collect(),
+        unneeded_accepts: outcome
+            .stale_accepts()
+            .into_iter()
+            .map(summary::accept)
+            .collect(),
         duration_s: milliseconds(outcome.seconds),
     }
 }
 
 fn trial(trial: &Trial) -> TrialEntry<'_> {
-    let mut violations: Vec<Check> = trial.violations.iter().map(|violation| violation.check).collect();
+    let mut violations: Vec<Check> = trial
+        .violations
+        .iter()
+        .map(|violation| violation.check)
+        .collect();
     violations.dedup();
     TrialEntry {
         faults: &trial.plan,
         verdict: trial.verdict,
-        effects: trial.effects.iter().map(|(name, count)| (name.as_str(), *count)).collect(),
-        claims: trial.claims.iter().map(|(name, claim)| (name.as_str(), *claim)).collect(),
+        effects: trial
+            .effects
+            .iter()
+            .map(|(name, count)| (name.as_str(), *count))
+            .collect(),
+        claims: trial
+            .claims
+            .iter()
+            .map(|(name, claim)| (name.as_str(), *claim))
+            .collect(),
         violations,
         error: trial.error.as_deref().or(trial.doubt.as_deref()),
         duration_s: milliseconds(trial.seconds),
@@ -153,8 +198,10 @@ struct WithReplay {
 
 impl Earlier {
     pub fn replays(self) -> impl Iterator<Item = String> {
-        let entries =
-            self.scenarios.into_iter().flat_map(|each| each.findings.into_iter().chain(each.mismatched_cases));
+        let entries = self
+            .scenarios
+            .into_iter()
+            .flat_map(|each| each.findings.into_iter().chain(each.mismatched_cases));
         entries.map(|entry| entry.replay)
     }
 }

@@ -16,21 +16,39 @@ const MOST_ITEMS: usize = 20;
 
 /// Adds to the file that `GITHUB_STEP_SUMMARY` names, if it is set.
 pub fn append_to_step_summary(markdown: impl FnOnce() -> String) -> io::Result<()> {
-    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else { return Ok(()) };
+    let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
     let mut markdown = markdown();
     if markdown.len() > LONGEST {
-        markdown.truncate(markdown[..markdown.floor_char_boundary(LONGEST)].rfind('\n').unwrap_or(0));
+        markdown.truncate(
+            markdown[..markdown.floor_char_boundary(LONGEST)]
+                .rfind('\n')
+                .unwrap_or(0),
+        );
         markdown += "\n\nThe rest is in the reports.\n";
     }
-    File::options().append(true).create(true).open(path)?.write_all(format!("\n{markdown}\n").as_bytes())
+    File::options()
+        .append(true)
+        .create(true)
+        .open(path)?
+        .write_all(format!("\n{markdown}\n").as_bytes())
 }
 
 pub fn run(records: &[Record]) -> String {
-    let mut outcomes: Vec<(Verdict, &Outcome)> =
-        records.iter().map(|each| (each.outcome.verdict(), &each.outcome)).collect();
+    let mut outcomes: Vec<(Verdict, &Outcome)> = records
+        .iter()
+        .map(|each| (each.outcome.verdict(), &each.outcome))
+        .collect();
     outcomes.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
-    let held = outcomes.iter().filter(|(verdict, _)| *verdict == Verdict::Holds).count();
-    let heading = format!("### atmostonce: {held} of {} held\n\n", count(records.len(), "scenario"));
+    let held = outcomes
+        .iter()
+        .filter(|(verdict, _)| *verdict == Verdict::Holds)
+        .count();
+    let heading = format!(
+        "### atmostonce: {held} of {} held\n\n",
+        count(records.len(), "scenario")
+    );
     heading + &outcomes.into_iter().map(scenario).collect::<String>()
 }
 
@@ -41,26 +59,59 @@ fn scenario((verdict, outcome): (Verdict, &Outcome)) -> String {
         Verdict::Error => "**Error**",
         Verdict::Fails => "**Fails**",
     };
-    let mut items: Vec<String> = outcome.problem.iter().map(|problem| code(&problem.message)).collect();
+    let mut items: Vec<String> = outcome
+        .problem
+        .iter()
+        .map(|problem| code(&problem.message))
+        .collect();
     let mut findings = outcome.findings();
     findings.sort_by_key(|finding| finding.accepted.is_some());
     for finding in findings {
         let (violation, plan) = (finding.violation, code(&finding.trial.plan.to_string()));
-        let accepted = if finding.accepted.is_some() { "Accepted: " } else { "" };
-        items.push(format!("{accepted}{} with {plan}: {}", violation.check, code(&violation.message)));
+        let accepted = if finding.accepted.is_some() {
+            "Accepted: "
+        } else {
+            ""
+        };
+        items.push(format!(
+            "{accepted}{} with {plan}: {}",
+            violation.check,
+            code(&violation.message)
+        ));
     }
     for trial in &outcome.trials {
         items.extend(
-            trial.mismatches.iter().map(|(name, why)| format!("Case {} did not match: {}", code(name), code(why))),
+            trial
+                .mismatches
+                .iter()
+                .map(|(name, why)| format!("Case {} did not match: {}", code(name), code(why))),
         );
         let unjudged = trial.error.iter().chain(&trial.doubt);
-        items.extend(unjudged.map(|why| format!("Not judged: {}: {}", code(&trial.plan.to_string()), code(why))));
+        items.extend(unjudged.map(|why| {
+            format!(
+                "Not judged: {}: {}",
+                code(&trial.plan.to_string()),
+                code(why)
+            )
+        }));
     }
     let stale = outcome.stale_accepts().into_iter().map(summary::accept);
-    items.extend(stale.map(|accept| format!("No finding needs this accept any more: {}", code(&accept))));
-    items.extend(summary::left_out(outcome).iter().map(|line| format!("Left out: {}", code(line))));
-    let closing = summary::closing(outcome).map(|sentence| format!(" {}", code(&sentence))).unwrap_or_default();
-    format!("- {word}: {}.{closing}\n{}", code(&outcome.name), list("  ", &items))
+    items.extend(
+        stale.map(|accept| format!("No finding needs this accept any more: {}", code(&accept))),
+    );
+    items.extend(
+        summary::left_out(outcome)
+            .iter()
+            .map(|line| format!("Left out: {}", code(line))),
+    );
+    let closing = summary::closing(outcome)
+        .map(|sentence| format!(" {}", code(&sentence)))
+        .unwrap_or_default();
+    format!(
+        "- {word}: {}.{closing}\n{}",
+        code(&outcome.name),
+        list("  ", &items)
+    )
 }
 
 pub fn audit(audit: &Audit) -> String {
@@ -76,16 +127,33 @@ pub fn audit(audit: &Audit) -> String {
         .collect();
     uncaught.sort_by_key(|guard| guard.judgement.verdict);
     let item = |guard: &audit::Guard| {
-        let (name, place, why) = (code(&guard.name), code(&guard.change.place()), guard.judgement.reasons().join(". "));
-        format!("**{}**: {name} at {place}: {}", guard.judgement.verdict, code(&why))
+        let (name, place, why) = (
+            code(&guard.name),
+            code(&guard.change.place()),
+            guard.judgement.reasons().join(". "),
+        );
+        format!(
+            "**{}**: {name} at {place}: {}",
+            guard.judgement.verdict,
+            code(&why)
+        )
     };
     let items: Vec<String> = uncaught.into_iter().map(item).collect();
-    format!("### atmostonce audit\n\n{}\n\n{}", audit.summary(), list("", &items))
+    format!(
+        "### atmostonce audit\n\n{}\n\n{}",
+        audit.summary(),
+        list("", &items)
+    )
 }
 
 fn list(indent: &str, items: &[String]) -> String {
     let more = (items.len() > MOST_ITEMS).then(|| format!("and {} more", items.len() - MOST_ITEMS));
-    items.iter().take(MOST_ITEMS).chain(&more).map(|item| format!("{indent}- {item}\n")).collect()
+    items
+        .iter()
+        .take(MOST_ITEMS)
+        .chain(&more)
+        .map(|item| format!("{indent}- {item}\n"))
+        .collect()
 }
 
 /// Nothing in a code span is markup, and only as many backticks as opened it can close it.
@@ -95,7 +163,11 @@ fn code(written: &str) -> String {
         line.replace_range(line.floor_char_boundary(LONGEST_SPAN).., "...");
     }
     let fence = "`".repeat(line.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
-    let padding = if fence.len() > 1 || line.is_empty() { " " } else { "" };
+    let padding = if fence.len() > 1 || line.is_empty() {
+        " "
+    } else {
+        ""
+    };
     format!("{fence}{padding}{line}{padding}{fence}")
 }
 
@@ -105,6 +177,9 @@ mod tests {
 
     #[test]
     fn no_text_can_close_its_code_span_or_start_a_block() {
-        assert_eq!([code("<b>*x*"), code("`` <b>\n\n# x`"), code("")], ["`<b>*x*`", "``` `` <b>  # x` ```", "`  `"]);
+        assert_eq!(
+            [code("<b>*x*"), code("`` <b>\n\n# x`"), code("")],
+            ["`<b>*x*`", "``` `` <b>  # x` ```", "`  `"]
+        );
     }
 }

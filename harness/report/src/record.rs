@@ -23,16 +23,35 @@ pub struct Record {
 
 impl Record {
     pub fn replay(&self, plan: &Plan, check: Option<Check>) -> Replay {
-        let mut replay =
-            Replay::new(&self.outcome.name, self.source.clone(), plan.clone(), check, self.options.clone());
+        let mut replay = Replay::new(
+            &self.outcome.name,
+            self.source.clone(),
+            plan.clone(),
+            check,
+            self.options.clone(),
+        );
         replay.variables.clone_from(&self.variables);
         replay
     }
 
     /// What shards of one run have in common.
     fn identity(&self) -> impl PartialEq {
-        let Outcome { name, depth, coverage, kinds, .. } = &self.outcome;
-        (&self.digest, &self.options, self.no_prune, name, depth, coverage, kinds)
+        let Outcome {
+            name,
+            depth,
+            coverage,
+            kinds,
+            ..
+        } = &self.outcome;
+        (
+            &self.digest,
+            &self.options,
+            self.no_prune,
+            name,
+            depth,
+            coverage,
+            kinds,
+        )
     }
 }
 
@@ -41,8 +60,13 @@ pub(crate) fn unaccepted<'a>(findings: &[Finding<'a>]) -> HashMap<&'a Plan, &'a 
     let mut violations = HashMap::new();
     for finding in findings.iter().filter(|finding| finding.accepted.is_none()) {
         for trial in [finding.trial].iter().chain(&finding.others) {
-            let own = trial.violations.iter().find(|violation| violation.is_like(finding.violation));
-            violations.entry(&trial.plan).or_insert(own.unwrap_or(finding.violation));
+            let own = trial
+                .violations
+                .iter()
+                .find(|violation| violation.is_like(finding.violation));
+            violations
+                .entry(&trial.plan)
+                .or_insert(own.unwrap_or(finding.violation));
         }
     }
     violations
@@ -54,16 +78,27 @@ pub fn merge(mut parts: Vec<(String, Vec<Record>)>) -> Result<Vec<Record>, Error
     parts.sort_by_key(|(_, records)| shard_of(records));
     let described: Vec<_> = parts
         .iter()
-        .map(|(name, records)| (name.as_str(), shard_of(records), Vec::from_iter(records.iter().map(Record::identity))))
+        .map(|(name, records)| {
+            (
+                name.as_str(),
+                shard_of(records),
+                Vec::from_iter(records.iter().map(Record::identity)),
+            )
+        })
         .collect();
     shards::check_whole(&described, "scenarios")?;
     drop(described);
 
     let mut parts = parts.into_iter().map(|(_, records)| records);
     let mut merged = parts.next().unwrap_or_default();
-    merged.iter_mut().for_each(|record| record.outcome.shard = None);
+    merged
+        .iter_mut()
+        .for_each(|record| record.outcome.shard = None);
     for records in parts {
-        merged.iter_mut().zip(records).for_each(|(whole, part)| whole.outcome.absorb(part.outcome));
+        merged
+            .iter_mut()
+            .zip(records)
+            .for_each(|(whole, part)| whole.outcome.absorb(part.outcome));
     }
     Ok(merged)
 }

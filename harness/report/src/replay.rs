@@ -50,7 +50,13 @@ pub struct ReplayOptions {
 }
 
 impl Replay {
-    pub fn new(name: &str, source: Source, faults: Plan, check: Option<Check>, options: ReplayOptions) -> Replay {
+    pub fn new(
+        name: &str,
+        source: Source,
+        faults: Plan,
+        check: Option<Check>,
+        options: ReplayOptions,
+    ) -> Replay {
         Replay {
             format: FORMAT,
             generator: GENERATOR.to_owned(),
@@ -69,7 +75,10 @@ impl Replay {
 
     /// The command that runs the replay file at this path.
     pub fn command(path: &Path) -> String {
-        format!("atmostonce replay {}", text::shell_word(&path.to_string_lossy()))
+        format!(
+            "atmostonce replay {}",
+            text::shell_word(&path.to_string_lossy())
+        )
     }
 }
 
@@ -91,17 +100,43 @@ impl ReplayNames {
     /// The trial of each finding, and then each trial with a case that did not match.
     pub fn next<'a>(&mut self, outcome: &'a Outcome) -> Vec<Saved<'a>> {
         let stem = self.stem(&outcome.name);
-        let found = outcome.findings().into_iter().map(|each| (&each.trial.plan, Some(each.violation.check)));
-        let mismatched = outcome.trials.iter().filter(|trial| !trial.mismatches.is_empty());
-        let all = found.chain(mismatched.map(|trial| (&trial.plan, None))).zip(1..);
-        all.map(|((plan, check), number)| Saved { path: format!("replays/{stem}-{number}.json"), plan, check })
-            .collect()
+        let found = outcome
+            .findings()
+            .into_iter()
+            .map(|each| (&each.trial.plan, Some(each.violation.check)));
+        let mismatched = outcome
+            .trials
+            .iter()
+            .filter(|trial| !trial.mismatches.is_empty());
+        let all = found
+            .chain(mismatched.map(|trial| (&trial.plan, None)))
+            .zip(1..);
+        all.map(|((plan, check), number)| Saved {
+            path: format!("replays/{stem}-{number}.json"),
+            plan,
+            check,
+        })
+        .collect()
     }
 
     fn stem(&mut self, name: &str) -> String {
-        let safe: String = name.chars().take(50).map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
-        let base = Some(safe.trim_matches('-')).filter(|base| !base.is_empty()).unwrap_or("scenario");
-        let mut candidates = (1..).map(|copy| if copy == 1 { base.to_owned() } else { format!("{base}.{copy}") });
-        candidates.find(|stem| self.0.insert(stem.to_lowercase())).unwrap_or_default()
+        let safe: String = name
+            .chars()
+            .take(50)
+            .map(|c| if c.is_alphanumeric() { c } else { '-' })
+            .collect();
+        let base = Some(safe.trim_matches('-'))
+            .filter(|base| !base.is_empty())
+            .unwrap_or("scenario");
+        let mut candidates = (1..).map(|copy| {
+            if copy == 1 {
+                base.to_owned()
+            } else {
+                format!("{base}.{copy}")
+            }
+        });
+        candidates
+            .find(|stem| self.0.insert(stem.to_lowercase()))
+            .unwrap_or_default()
     }
 }

@@ -5,27 +5,47 @@ use atmostonce_model::{Shard, words};
 use crate::Error;
 
 /// Each part is a folder's name, its shard, and what shards of one run have in common. `what` is what they ran.
-pub(crate) fn check_whole<T: PartialEq>(parts: &[(&str, Option<Shard>, T)], what: &str) -> Result<(), Error> {
+pub(crate) fn check_whole<T: PartialEq>(
+    parts: &[(&str, Option<Shard>, T)],
+    what: &str,
+) -> Result<(), Error> {
     let refuse = |why: String| Err(Error::Unmergeable(why));
-    let Some((first_name, _, first)) = parts.first() else { return refuse("there is nothing to merge".into()) };
+    let Some((first_name, _, first)) = parts.first() else {
+        return refuse("there is nothing to merge".into());
+    };
     let mut shards: Vec<Shard> = Vec::new();
     for (name, shard, identity) in parts {
-        let Some(shard) = shard else { return refuse(format!("{name} is not a shard: it was not run with --shard")) };
+        let Some(shard) = shard else {
+            return refuse(format!(
+                "{name} is not a shard: it was not run with --shard"
+            ));
+        };
         if identity != first || shards.first().is_some_and(|other| other.of != shard.of) {
             return refuse(format!(
                 "{name} and {first_name} are from different {what} or options; run every shard with the same ones"
             ));
         }
         if shards.contains(shard) {
-            return refuse(format!("shard {shard} is repeated ({name}); give each shard once"));
+            return refuse(format!(
+                "shard {shard} is repeated ({name}); give each shard once"
+            ));
         }
         shards.push(*shard);
     }
-    let all = (1..=shards[0].of).map(|index| Shard { index, of: shards[0].of });
-    let missing: Vec<String> =
-        all.filter(|shard| !shards.contains(shard)).take(100).map(|shard| shard.to_string()).collect();
+    let all = (1..=shards[0].of).map(|index| Shard {
+        index,
+        of: shards[0].of,
+    });
+    let missing: Vec<String> = all
+        .filter(|shard| !shards.contains(shard))
+        .take(100)
+        .map(|shard| shard.to_string())
+        .collect();
     if missing.is_empty() {
         return Ok(());
     }
-    refuse(format!("missing: shard {}; give the folder of every shard", words::list(&missing)))
+    refuse(format!(
+        "missing: shard {}; give the folder of every shard",
+        words::list(&missing)
+    ))
 }

@@ -38,7 +38,11 @@ pub struct Replayed {
 
 impl Replayed {
     pub fn new(verdict: Verdict, text: &str) -> Replayed {
-        Replayed { format: FORMAT, verdict, text: text.to_owned() }
+        Replayed {
+            format: FORMAT,
+            verdict,
+            text: text.to_owned(),
+        }
     }
 
     pub fn write(&self, path: &Path) -> std::io::Result<()> {

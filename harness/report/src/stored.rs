@@ -20,7 +20,11 @@ pub enum Error {
     #[error("cannot write {}: {source}. Choose another folder with --out", path.display())]
     Write { path: PathBuf, source: io::Error },
     #[error("{} is not {what}: {why}", path.display())]
-    Malformed { path: PathBuf, what: &'static str, why: String },
+    Malformed {
+        path: PathBuf,
+        what: &'static str,
+        why: String,
+    },
     #[error("{} has format {format}, and this release reads format {FORMAT}; upgrade atmostonce", path.display())]
     Newer { path: PathBuf, format: u32 },
     #[error("{} was not written by atmostonce, and would be overwritten. Choose another folder with --out", .0.display())]
@@ -29,7 +33,11 @@ pub enum Error {
     Unmergeable(String),
 }
 
-pub(crate) fn read<T: DeserializeOwned>(path: &Path, what: &'static str, longest: u64) -> Result<T, Error> {
+pub(crate) fn read<T: DeserializeOwned>(
+    path: &Path,
+    what: &'static str,
+    longest: u64,
+) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Version {
         format: u32,
@@ -37,11 +45,24 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path, what: &'static str, longest
 
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(longest).read_to_end(&mut bytes));
-    read.map_err(|source| Error::Read { path: path.to_owned(), source })?;
+    read.map_err(|source| Error::Read {
+        path: path.to_owned(),
+        source,
+    })?;
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let malformed = |error: serde_json::Error| Error::Malformed { path: path.to_owned(), what, why: error.to_string() };
-    match serde_json::from_slice::<Version>(bytes).map_err(malformed)?.format {
-        format if format > FORMAT => Err(Error::Newer { path: path.to_owned(), format }),
+    let malformed = |error: serde_json::Error| Error::Malformed {
+        path: path.to_owned(),
+        what,
+        why: error.to_string(),
+    };
+    match serde_json::from_slice::<Version>(bytes)
+        .map_err(malformed)?
+        .format
+    {
+        format if format > FORMAT => Err(Error::Newer {
+            path: path.to_owned(),
+            format,
+        }),
         _ => serde_json::from_slice(bytes).map_err(malformed),
     }
 }

@@ -6,7 +6,9 @@ use std::fmt::Write;
 pub fn line(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}') {
+        if c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        {
             let _ = write!(clean, "{}", c.escape_default());
         } else {
             clean.push(c);
@@ -17,7 +19,9 @@ pub fn line(text: &str) -> String {
 
 /// Like [`line`], but line ends and tabs stay what they are.
 pub(crate) fn block(text: &str) -> String {
-    let lines = text.lines().map(|each| each.split('\t').map(line).collect::<Vec<_>>().join("\t"));
+    let lines = text
+        .lines()
+        .map(|each| each.split('\t').map(line).collect::<Vec<_>>().join("\t"));
     lines.collect::<Vec<_>>().join("\n")
 }
 
@@ -36,11 +40,17 @@ mod tests {
 
     #[test]
     fn escape_sequences_are_shown_and_other_scripts_are_kept() {
-        assert_eq!(block("\u{1b}[2Jお金\r\n\ta\rb\u{202e}"), "\\u{1b}[2Jお金\n\ta\\rb\\u{202e}");
+        assert_eq!(
+            block("\u{1b}[2Jお金\r\n\ta\rb\u{202e}"),
+            "\\u{1b}[2Jお金\n\ta\\rb\\u{202e}"
+        );
     }
 
     #[test]
     fn only_words_that_need_quotes_get_them() {
-        assert_eq!([shell_word("out/é-1.json"), shell_word("my out/$x")], ["out/é-1.json", "'my out/$x'"]);
+        assert_eq!(
+            [shell_word("out/é-1.json"), shell_word("my out/$x")],
+            ["out/é-1.json", "'my out/$x'"]
+        );
     }
 }

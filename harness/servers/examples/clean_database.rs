@@ -9,11 +9,18 @@ use std::time::{Duration, Instant};
 use atmostonce_servers::{Kind, Mode, Servers, Spec};
 
 const TRIALS: u32 = 100;
-const WRITES: &str = "insert into t0 (state) values ('new'); update t1 set state = 'paid' where id = 1";
+const WRITES: &str =
+    "insert into t0 (state) values ('new'); update t1 set state = 'paid' where id = 1";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let in_containers = std::env::args().nth(1).is_some_and(|mode| mode == "container");
-    let servers = Servers::new(if in_containers { Mode::Container } else { Mode::Native });
+    let in_containers = std::env::args()
+        .nth(1)
+        .is_some_and(|mode| mode == "container");
+    let servers = Servers::new(if in_containers {
+        Mode::Container
+    } else {
+        Mode::Native
+    });
     println!(
         "| Server | Tables | A trial that writes to two | One that also creates a table | Ratio |\n|---|---|---|---|---|"
     );
@@ -21,10 +28,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         for tables in [5, 50] {
             let file = tempfile::NamedTempFile::new()?;
             std::fs::write(&file, schema(kind, tables))?;
-            let spec = Spec { schema: Some(file.path().into()), ..Spec::new(kind) };
+            let spec = Spec {
+                schema: Some(file.path().into()),
+                ..Spec::new(kind)
+            };
             let reset = cost_ms(&servers, &spec, WRITES)?;
-            let copied = cost_ms(&servers, &spec, &format!("{WRITES}; create table more (a int)"))?;
-            println!("| {kind} | {tables} | {reset:.1} ms | {copied:.1} ms | {:.1} |", copied / reset);
+            let copied = cost_ms(
+                &servers,
+                &spec,
+                &format!("{WRITES}; create table more (a int)"),
+            )?;
+            println!(
+                "| {kind} | {tables} | {reset:.1} ms | {copied:.1} ms | {:.1} |",
+                copied / reset
+            );
         }
     }
     Ok(())
@@ -32,10 +49,19 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// Every fifth table, starting with `t1`, has 20 seeded rows.
 fn schema(kind: Kind, tables: u32) -> String {
-    let id = if kind == Kind::Postgres { "serial" } else { "int auto_increment" };
+    let id = if kind == Kind::Postgres {
+        "serial"
+    } else {
+        "int auto_increment"
+    };
     let table = |n| {
-        let create = format!("create table t{n} (id {id} primary key, state varchar(16), parent int unique);\n");
-        let seed = format!("insert into t{n} (state) values {};\n", ["('new')"; 20].join(","));
+        let create = format!(
+            "create table t{n} (id {id} primary key, state varchar(16), parent int unique);\n"
+        );
+        let seed = format!(
+            "insert into t{n} (state) values {};\n",
+            ["('new')"; 20].join(",")
+        );
         if n % 5 == 1 { create + &seed } else { create }
     };
     (0..tables).map(table).collect()

@@ -10,7 +10,16 @@ use crate::spec::Kind;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// With these, a client would go round the link or leave the trial's database.
-const REDIRECTS: &[&str] = &["host", "hostaddr", "port", "socket", "unix_socket", "dbname", "database", "service"];
+const REDIRECTS: &[&str] = &[
+    "host",
+    "hostaddr",
+    "port",
+    "socket",
+    "unix_socket",
+    "dbname",
+    "database",
+    "service",
+];
 /// With these, a client would log in as another account than the one before the `@`.
 const LOGIN: &[&str] = &["user", "username", "password", "passwd", "passfile"];
 
@@ -29,8 +38,16 @@ impl Endpoint {
             Kind::Mysql => (format!("root:{password}@"), ""),
             Kind::Redis => (String::new(), "0"),
         };
-        let url = Url::parse(&format!("{}://{login}127.0.0.1:{port}/{path}", kind.schemes()[0])).map_err(Error::new)?;
-        Ok(Endpoint { kind, address: (Ipv4Addr::LOCALHOST, port).into(), url })
+        let url = Url::parse(&format!(
+            "{}://{login}127.0.0.1:{port}/{path}",
+            kind.schemes()[0]
+        ))
+        .map_err(Error::new)?;
+        Ok(Endpoint {
+            kind,
+            address: (Ipv4Addr::LOCALHOST, port).into(),
+            url,
+        })
     }
 
     /// A server of the user's, which must be listening.
@@ -39,7 +56,10 @@ impl Endpoint {
         let (host, port) = (host(&url), url.port().unwrap_or(kind.usual_port()));
         let addresses: Vec<SocketAddr> = match loopback(host) {
             Some(ips) => ips.into_iter().map(|ip| (ip, port).into()).collect(),
-            None if allow_remote => (host, port).to_socket_addrs().context(format!("cannot find {host}"))?.collect(),
+            None if allow_remote => (host, port)
+                .to_socket_addrs()
+                .context(format!("cannot find {host}"))?
+                .collect(),
             None => {
                 return Err(Error::new(format!("the {kind} server {host} is remote: it is not on this machine"))
                     .hint("A fault run repeats writes on purpose. If that is safe there, pass --allow-remote."));
@@ -53,8 +73,10 @@ impl Endpoint {
             }
         }
         let cause = refusal.map_or("it has no address".into(), |error| error.to_string());
-        Err(Error::new(format!("cannot reach the {kind} server at {host}:{port}: {cause}"))
-            .hint("Start it, or leave its URL out to get a throw-away server."))
+        Err(Error::new(format!(
+            "cannot reach the {kind} server at {host}:{port}: {cause}"
+        ))
+        .hint("Start it, or leave its URL out to get a throw-away server."))
     }
 
     pub fn database(&self, name: &str) -> Endpoint {
@@ -74,10 +96,26 @@ impl Endpoint {
         // Both fail only on a URL with no host.
         let _ = endpoint.url.set_username(name);
         let _ = endpoint.url.set_password(Some(password));
-        let is_login =
-            |pair: &&str| LOGIN.contains(&pair.split('=').next().unwrap_or_default().to_lowercase().as_str());
-        let kept: Vec<_> = self.url.query().unwrap_or_default().split('&').filter(|pair| !is_login(pair)).collect();
-        endpoint.url.set_query(Some(&*kept.join("&")).filter(|query| !query.is_empty()));
+        let is_login = |pair: &&str| {
+            LOGIN.contains(
+                &pair
+                    .split('=')
+                    .next()
+                    .unwrap_or_default()
+                    .to_lowercase()
+                    .as_str(),
+            )
+        };
+        let kept: Vec<_> = self
+            .url
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter(|pair| !is_login(pair))
+            .collect();
+        endpoint
+            .url
+            .set_query(Some(&*kept.join("&")).filter(|query| !query.is_empty()));
         endpoint
     }
 
@@ -94,37 +132,63 @@ impl Endpoint {
 fn parse(kind: Kind, text: &str) -> Result<Url> {
     let wrong = |what: String| {
         let (scheme, port) = (kind.schemes()[0], kind.usual_port());
-        Error::new(format!("the {kind} URL {what}"))
-            .hint(format!("Write it as {scheme}://USER:PASSWORD@localhost:{port}."))
+        Error::new(format!("the {kind} URL {what}")).hint(format!(
+            "Write it as {scheme}://USER:PASSWORD@localhost:{port}."
+        ))
     };
     let url = Url::parse(text.trim()).map_err(|error| wrong(format!("cannot be read: {error}")))?;
     // SQLAlchemy names its driver after a plus sign.
-    if !kind.schemes().contains(&url.scheme().split('+').next().unwrap_or_default()) {
-        return Err(wrong(format!("does not start with {}://", kind.schemes()[0])));
+    if !kind
+        .schemes()
+        .contains(&url.scheme().split('+').next().unwrap_or_default())
+    {
+        return Err(wrong(format!(
+            "does not start with {}://",
+            kind.schemes()[0]
+        )));
     }
     if host(&url).is_empty() || host(&url).contains(['%', ',']) {
         return Err(wrong("must name one host, to be reached by TCP".into()));
     }
-    if let Some((key, _)) = url.query_pairs().find(|(key, _)| REDIRECTS.contains(&key.to_lowercase().as_str())) {
+    if let Some((key, _)) = url
+        .query_pairs()
+        .find(|(key, _)| REDIRECTS.contains(&key.to_lowercase().as_str()))
+    {
         return Err(wrong(format!("may not have the parameter `{key}`")));
     }
-    let insists = |value: &str| ["require", "verify"].iter().any(|word| value.to_lowercase().starts_with(word));
-    if url.query_pairs().any(|(key, value)| key.starts_with("ssl") && insists(&value)) {
+    let insists = |value: &str| {
+        ["require", "verify"]
+            .iter()
+            .any(|word| value.to_lowercase().starts_with(word))
+    };
+    if url
+        .query_pairs()
+        .any(|(key, value)| key.starts_with("ssl") && insists(&value))
+    {
         return Err(wrong("requires TLS, which links do not speak".into()));
     }
     Ok(url)
 }
 
 fn host(url: &Url) -> &str {
-    url.host_str().unwrap_or_default().trim_start_matches('[').trim_end_matches(']')
+    url.host_str()
+        .unwrap_or_default()
+        .trim_start_matches('[')
+        .trim_end_matches(']')
 }
 
 /// Asks no resolver, not even about `localhost`.
 fn loopback(host: &str) -> Option<Vec<IpAddr>> {
     if host.eq_ignore_ascii_case("localhost") {
-        return Some(vec![Ipv4Addr::LOCALHOST.into(), std::net::Ipv6Addr::LOCALHOST.into()]);
+        return Some(vec![
+            Ipv4Addr::LOCALHOST.into(),
+            std::net::Ipv6Addr::LOCALHOST.into(),
+        ]);
     }
-    host.parse::<IpAddr>().ok().filter(|ip| ip.to_canonical().is_loopback()).map(|ip| vec![ip])
+    host.parse::<IpAddr>()
+        .ok()
+        .filter(|ip| ip.to_canonical().is_loopback())
+        .map(|ip| vec![ip])
 }
 
 #[cfg(test)]
@@ -133,10 +197,24 @@ mod tests {
 
     #[test]
     fn only_localhost_and_loopback_addresses_are_this_machine() {
-        for host in ["localhost", "LOCALHOST", "127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1"] {
+        for host in [
+            "localhost",
+            "LOCALHOST",
+            "127.0.0.1",
+            "127.9.9.9",
+            "::1",
+            "::ffff:127.0.0.1",
+        ] {
             assert!(loopback(host).is_some(), "{host}");
         }
-        for host in ["localhost.invalid", "127.0.0.1.invalid", "192.0.2.1", "0.0.0.0", "::", "127.1"] {
+        for host in [
+            "localhost.invalid",
+            "127.0.0.1.invalid",
+            "192.0.2.1",
+            "0.0.0.0",
+            "::",
+            "127.1",
+        ] {
             assert!(loopback(host).is_none(), "{host}");
         }
     }
@@ -144,30 +222,63 @@ mod tests {
     #[test]
     fn a_url_that_cannot_work_is_refused_without_showing_its_password() {
         for (url, cause) in [
-            ("mysql://u:hunter2@localhost", "does not start with postgresql://"),
+            (
+                "mysql://u:hunter2@localhost",
+                "does not start with postgresql://",
+            ),
             ("postgres://u:hunter2@localhost:port", "cannot be read"),
             ("postgres://u:hunter2@%2Frun%2Fpostgresql/db", "one host"),
-            ("postgres://u:hunter2@localhost/db?hostaddr=192.0.2.1", "`hostaddr`"),
-            ("postgres://u:hunter2@localhost/db?sslmode=verify-full", "TLS"),
+            (
+                "postgres://u:hunter2@localhost/db?hostaddr=192.0.2.1",
+                "`hostaddr`",
+            ),
+            (
+                "postgres://u:hunter2@localhost/db?sslmode=verify-full",
+                "TLS",
+            ),
         ] {
             let error = parse(Kind::Postgres, url).unwrap_err().to_string();
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+            assert!(
+                error.contains(cause) && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 
     #[test]
     fn another_account_gets_nothing_of_the_users_login() {
-        let url = parse(Kind::Postgres, "postgres://u:p@localhost/a?user=u&options=-c%20x=1&password=p").unwrap();
-        let endpoint = Endpoint { kind: Kind::Postgres, address: ([127, 0, 0, 1], 1).into(), url };
-        assert_eq!(endpoint.account("ours", "key").url.as_str(), "postgres://ours:key@localhost/a?options=-c%20x=1");
+        let url = parse(
+            Kind::Postgres,
+            "postgres://u:p@localhost/a?user=u&options=-c%20x=1&password=p",
+        )
+        .unwrap();
+        let endpoint = Endpoint {
+            kind: Kind::Postgres,
+            address: ([127, 0, 0, 1], 1).into(),
+            url,
+        };
+        assert_eq!(
+            endpoint.account("ours", "key").url.as_str(),
+            "postgres://ours:key@localhost/a?options=-c%20x=1"
+        );
     }
 
     #[test]
     fn a_url_through_a_link_keeps_the_login_and_the_parameters() {
-        let url = parse(Kind::Postgres, "postgresql+psycopg://u:p%40ss@[::1]/app?sslmode=disable").unwrap();
-        let endpoint = Endpoint { kind: Kind::Postgres, address: ([127, 0, 0, 1], 1).into(), url };
+        let url = parse(
+            Kind::Postgres,
+            "postgresql+psycopg://u:p%40ss@[::1]/app?sslmode=disable",
+        )
+        .unwrap();
+        let endpoint = Endpoint {
+            kind: Kind::Postgres,
+            address: ([127, 0, 0, 1], 1).into(),
+            url,
+        };
         assert_eq!(
-            endpoint.database("own").url_at(([127, 0, 0, 1], 7000).into()),
+            endpoint
+                .database("own")
+                .url_at(([127, 0, 0, 1], 7000).into()),
             "postgresql+psycopg://u:p%40ss@127.0.0.1:7000/own?sslmode=disable"
         );
     }

@@ -14,11 +14,17 @@ pub struct Error {
 
 impl Error {
     pub fn new(message: impl Display) -> Error {
-        Error { message: message.to_string(), hint: None }
+        Error {
+            message: message.to_string(),
+            hint: None,
+        }
     }
 
     pub(crate) fn hint(self, hint: impl Display) -> Error {
-        Error { hint: Some(hint.to_string()), ..self }
+        Error {
+            hint: Some(hint.to_string()),
+            ..self
+        }
     }
 }
 
@@ -38,7 +44,10 @@ pub(crate) trait Context<T> {
 
 impl<T> Context<T> for Result<T> {
     fn context(self, doing: impl Display) -> Result<T> {
-        self.map_err(|error| Error { message: format!("{doing}: {}", error.message), ..error })
+        self.map_err(|error| Error {
+            message: format!("{doing}: {}", error.message),
+            ..error
+        })
     }
 }
 

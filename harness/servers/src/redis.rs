@@ -40,13 +40,20 @@ pub(crate) struct Loan {
 impl Pool {
     /// Starts the first server now, so that a failure shows before any trial.
     pub fn start(source: Source) -> Result<Pool> {
-        Ok(Pool { idle: Mutex::new(vec![Server::start(&source)?]), source })
+        Ok(Pool {
+            idle: Mutex::new(vec![Server::start(&source)?]),
+            source,
+        })
     }
 
     pub fn lend(self: &Arc<Self>) -> Result<Loan> {
         let idle = lock(&self.idle).pop();
         let server = idle.map_or_else(|| Server::start(&self.source), Ok)?;
-        Ok(Loan { endpoint: server.running.endpoint.clone(), server: Some(server), pool: self.clone() })
+        Ok(Loan {
+            endpoint: server.running.endpoint.clone(),
+            server: Some(server),
+            pool: self.clone(),
+        })
     }
 }
 
@@ -68,7 +75,11 @@ impl Server {
 impl Drop for Loan {
     /// A server whose settings or users were changed is not used again.
     fn drop(&mut self) {
-        if let Some(server) = self.server.take().filter(|server| server.wipe().unwrap_or(false)) {
+        if let Some(server) = self
+            .server
+            .take()
+            .filter(|server| server.wipe().unwrap_or(false))
+        {
             lock(&self.pool.idle).push(server);
         }
     }

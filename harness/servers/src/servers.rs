@@ -28,7 +28,13 @@ type SqlServers = BTreeMap<(Kind, Source), Arc<sql::Server>>;
 impl Servers {
     pub fn new(mode: Mode) -> Servers {
         let (turns, sql, redis, notes) = Default::default();
-        Servers { mode, turns, sql, redis, notes }
+        Servers {
+            mode,
+            turns,
+            sql,
+            redis,
+            notes,
+        }
     }
 
     pub fn template(&self, spec: &Spec) -> Result<Template> {
@@ -36,16 +42,30 @@ impl Servers {
     }
 
     /// Calls `migrate` once, after the schema is loaded, with the URL of the database that trials get copies of.
-    pub fn migrated_template(&self, spec: &Spec, migrate: impl FnOnce(&str) -> Result<()>) -> Result<Template> {
+    pub fn migrated_template(
+        &self,
+        spec: &Spec,
+        migrate: impl FnOnce(&str) -> Result<()>,
+    ) -> Result<Template> {
         let sighting = Sighting::default();
         let stock = match (spec.kind, &spec.url) {
-            (Kind::Redis, Some(url)) => Stock::UsersRedis(Endpoint::find(Kind::Redis, url, spec.allow_remote)?),
+            (Kind::Redis, Some(url)) => {
+                Stock::UsersRedis(Endpoint::find(Kind::Redis, url, spec.allow_remote)?)
+            }
             (Kind::Redis, None) => Stock::Redis(self.redis(spec)?),
             (Kind::Postgres | Kind::Mysql, _) => {
-                let schema = spec.schema.as_deref().map(|path| sql::Schema::read(spec.kind, path)).transpose()?;
+                let schema = spec
+                    .schema
+                    .as_deref()
+                    .map(|path| sql::Schema::read(spec.kind, path))
+                    .transpose()?;
                 let mut own = lock(&self.sql);
                 let server = match &spec.url {
-                    Some(url) => Arc::new(sql::Server::join(Endpoint::find(spec.kind, url, spec.allow_remote)?)?),
+                    Some(url) => Arc::new(sql::Server::join(Endpoint::find(
+                        spec.kind,
+                        url,
+                        spec.allow_remote,
+                    )?)?),
                     None => self.own_sql(&mut own, spec)?,
                 };
                 let _turn = self.turns.take(Company::Shared);
@@ -65,7 +85,9 @@ impl Servers {
     /// A server that is as it was at its start. One that is not stays with the templates that are on it.
     fn own_sql(&self, own: &mut SqlServers, spec: &Spec) -> Result<Arc<sql::Server>> {
         let key = (spec.kind, self.choose(spec)?);
-        let fit = own.remove(&key).filter(|server| server.is_fit_for_another_template(Arc::strong_count(server) > 1));
+        let fit = own
+            .remove(&key)
+            .filter(|server| server.is_fit_for_another_template(Arc::strong_count(server) > 1));
         let server = fit.map_or_else(|| sql::Server::start(spec.kind, &key.1).map(Arc::new), Ok)?;
         own.insert(key, server.clone());
         Ok(server)
@@ -86,11 +108,15 @@ impl Servers {
         let kind = spec.kind;
         let image = spec.image.clone().unwrap_or_else(|| kind.image());
         let instead = |installed, why: &str| {
-            lock(&self.notes).push(format!("{kind} runs natively, not in a container of {image}: {why}."));
+            lock(&self.notes).push(format!(
+                "{kind} runs natively, not in a container of {image}: {why}."
+            ));
             Ok(Source::Native(installed))
         };
         match (self.mode, Installed::find(kind)) {
-            (Mode::Native, Ok(installed)) if spec.image.is_some() => instead(installed, "--db native asks for that"),
+            (Mode::Native, Ok(installed)) if spec.image.is_some() => {
+                instead(installed, "--db native asks for that")
+            }
             (Mode::Native, installed) => installed.map(Source::Native),
             (Mode::Auto, Ok(installed)) if spec.image.is_none() => Ok(Source::Native(installed)),
             (Mode::Auto, Ok(installed)) if process::docker_version().is_err() => {
@@ -98,10 +124,17 @@ impl Servers {
             }
             (Mode::Auto, Err(missing)) => match process::docker_version() {
                 Ok(_) => Ok(Source::Image(image)),
-                Err(docker) => Err(Error::new(format!("{}, and {}", missing.message, docker.message))
-                    .hint(format!("{} Or start Docker.", missing.hint.unwrap_or_default()))),
+                Err(docker) => {
+                    Err(
+                        Error::new(format!("{}, and {}", missing.message, docker.message)).hint(
+                            format!("{} Or start Docker.", missing.hint.unwrap_or_default()),
+                        ),
+                    )
+                }
             },
-            (Mode::Container, Ok(installed)) if kind == Kind::Redis && !process::has_image(&image) => {
+            (Mode::Container, Ok(installed))
+                if kind == Kind::Redis && !process::has_image(&image) =>
+            {
                 instead(installed, "that image is not on this machine")
             }
             (Mode::Auto | Mode::Container, _) => Ok(Source::Image(image)),

@@ -20,7 +20,10 @@ impl Kind {
             Kind::Mysql => "mysql:8.4",
             Kind::Redis => "redis:7",
         };
-        std::env::var(self.image_variable()).ok().filter(|image| !image.is_empty()).unwrap_or(official.into())
+        std::env::var(self.image_variable())
+            .ok()
+            .filter(|image| !image.is_empty())
+            .unwrap_or(official.into())
     }
 
     pub(crate) fn image_variable(self) -> &'static str {
@@ -84,6 +87,12 @@ pub struct Spec {
 
 impl Spec {
     pub fn new(kind: Kind) -> Spec {
-        Spec { kind, schema: None, url: None, allow_remote: false, image: None }
+        Spec {
+            kind,
+            schema: None,
+            url: None,
+            allow_remote: false,
+            image: None,
+        }
     }
 }

@@ -35,11 +35,21 @@ impl Sweeper {
     /// A program that cannot be its own sweeper, such as a test, relies on the `docker` command.
     #[cfg(feature = "containers")]
     pub fn of_container(name: &str) -> Result<Sweeper> {
-        Sweeper::start(&["container", name], &["docker", "rm", "--force", "--volumes", name])
+        Sweeper::start(
+            &["container", name],
+            &["docker", "rm", "--force", "--volumes", name],
+        )
     }
 
     pub fn of_account(endpoint: &Endpoint, name: &str) -> Result<Sweeper> {
-        Sweeper::start(&[&endpoint.kind.to_string(), &endpoint.url_at(endpoint.address), name], &[])
+        Sweeper::start(
+            &[
+                &endpoint.kind.to_string(),
+                &endpoint.url_at(endpoint.address),
+                name,
+            ],
+            &[],
+        )
     }
 
     fn start(lines: &[&str], otherwise: &[&str]) -> Result<Sweeper> {
@@ -53,7 +63,10 @@ impl Sweeper {
         let janitor = Janitor::start(&[folder.path().into()], &command).context(doing)?;
         let _ = folder.keep();
         std::fs::write(&order, lines.join("\n")).context(doing)?;
-        Ok(Sweeper { order, _janitor: janitor })
+        Ok(Sweeper {
+            order,
+            _janitor: janitor,
+        })
     }
 }
 
@@ -70,7 +83,10 @@ fn sweep(order: &Path) -> Result<()> {
         #[cfg(feature = "containers")]
         ["container", name] => crate::process::remove_container(name),
         [kind, url, name] => {
-            let kind = Kind::ALL.into_iter().find(|known| known.to_string() == kind).ok_or(Error::new("no kind"))?;
+            let kind = Kind::ALL
+                .into_iter()
+                .find(|known| known.to_string() == kind)
+                .ok_or(Error::new("no kind"))?;
             crate::sql::remove_account(&Endpoint::find(kind, url, true)?, name)
         }
         _ => Err(Error::new("the order cannot be read")),

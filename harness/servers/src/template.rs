@@ -42,7 +42,11 @@ enum Loan {
 
 impl Template {
     pub(crate) fn new(stock: Stock, turns: Arc<Turns>, sighting: Sighting) -> Template {
-        Template { stock, turns, sighting }
+        Template {
+            stock,
+            turns,
+            sighting,
+        }
     }
 
     /// A clean database, beside any others.
@@ -53,10 +57,21 @@ impl Template {
     /// A database of each template, for one trial. The templates are of one [`Servers`](crate::Servers).
     /// [`Company::Alone`] waits until all its other databases have been dropped, so the caller must hold none.
     pub fn checkout_all(templates: &[&Template], company: Company) -> Result<Vec<Database>> {
-        let Some(first) = templates.first() else { return Ok(Vec::new()) };
-        let alone = templates.iter().any(|template| template.company() == Company::Alone);
-        let turn = Arc::new(first.turns.take(if alone { Company::Alone } else { company }));
-        templates.iter().map(|template| template.lend(turn.clone())).collect()
+        let Some(first) = templates.first() else {
+            return Ok(Vec::new());
+        };
+        let alone = templates
+            .iter()
+            .any(|template| template.company() == Company::Alone);
+        let turn = Arc::new(
+            first
+                .turns
+                .take(if alone { Company::Alone } else { company }),
+        );
+        templates
+            .iter()
+            .map(|template| template.lend(turn.clone()))
+            .collect()
     }
 
     /// What showed that its trials use something of the whole server's. From then on they take turns.
@@ -74,7 +89,11 @@ impl Template {
 
     fn company(&self) -> Company {
         let shares = matches!(self.stock, Stock::UsersRedis(_)) || self.server_wide_use().is_some();
-        if shares { Company::Alone } else { Company::Shared }
+        if shares {
+            Company::Alone
+        } else {
+            Company::Shared
+        }
     }
 
     fn lend(&self, turn: Arc<Turn>) -> Result<Database> {
@@ -85,11 +104,21 @@ impl Template {
             }
             Stock::Redis(pool) => {
                 let loan = pool.lend()?;
-                (loan.endpoint.clone(), Loan::Redis { _server: Some(Box::new(loan)) })
+                (
+                    loan.endpoint.clone(),
+                    Loan::Redis {
+                        _server: Some(Box::new(loan)),
+                    },
+                )
             }
             Stock::UsersRedis(endpoint) => (endpoint.clone(), Loan::Redis { _server: None }),
         };
-        Ok(Database { endpoint, loan, sighting: self.sighting.clone(), turn })
+        Ok(Database {
+            endpoint,
+            loan,
+            sighting: self.sighting.clone(),
+            turn,
+        })
     }
 }
 
@@ -129,14 +158,20 @@ impl Database {
     /// Kills the server, starts it again, and returns when it takes connections. It needs [`Company::Alone`].
     pub fn restart(&self) -> Result<()> {
         if self.turn.company == Company::Shared {
-            return Err(Error::new("a server that other trials may be using cannot be restarted"));
+            return Err(Error::new(
+                "a server that other trials may be using cannot be restarted",
+            ));
         }
         self.sql()?.restart()
     }
 
     /// A reader for what a program sends on one connection.
     pub fn watcher(&self) -> Watcher {
-        Watcher::new(self.endpoint.kind, self.endpoint.database_name(), self.sighting.clone())
+        Watcher::new(
+            self.endpoint.kind,
+            self.endpoint.database_name(),
+            self.sighting.clone(),
+        )
     }
 
     /// Whether this trial ran beside others although it should not have, as a [`Watcher`] has seen or the server's

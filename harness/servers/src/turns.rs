@@ -38,13 +38,21 @@ impl Turns {
         let ticket = state.tickets;
         state.tickets += 1;
         let alone = company == Company::Alone;
-        let must_wait = |state: &mut State| state.admitted != ticket || (state.inside > 0 && (alone || state.alone));
-        let mut state = self.changed.wait_while(state, must_wait).unwrap_or_else(PoisonError::into_inner);
+        let must_wait = |state: &mut State| {
+            state.admitted != ticket || (state.inside > 0 && (alone || state.alone))
+        };
+        let mut state = self
+            .changed
+            .wait_while(state, must_wait)
+            .unwrap_or_else(PoisonError::into_inner);
         state.admitted += 1;
         state.inside += 1;
         state.alone = alone;
         self.changed.notify_all();
-        Turn { turns: self.clone(), company }
+        Turn {
+            turns: self.clone(),
+            company,
+        }
     }
 }
 

@@ -13,9 +13,14 @@ pub(crate) fn check(kind: Kind, text: &str) -> Result<()> {
         Kind::Redis => return Ok(()),
     };
     let text = without_path(text);
-    let other = OTHER_PRODUCTS.iter().find(|product| text.to_lowercase().contains(&product.to_lowercase()));
+    let other = OTHER_PRODUCTS
+        .iter()
+        .find(|product| text.to_lowercase().contains(&product.to_lowercase()));
     let number = number(text).unwrap_or_default();
-    let major = number.split(|c: char| !c.is_ascii_digit()).next().and_then(|major| major.parse::<u32>().ok());
+    let major = number
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .and_then(|major| major.parse::<u32>().ok());
     let name = match other {
         Some(product) => product.to_string(),
         None if major.is_some_and(|major| major < oldest) => format!("{kind} {number}"),
@@ -25,7 +30,9 @@ pub(crate) fn check(kind: Kind, text: &str) -> Result<()> {
 }
 
 pub(crate) fn number(text: &str) -> Option<&str> {
-    without_path(text).split([' ', '=', '\n']).find(|word| word.starts_with(|first: char| first.is_ascii_digit()))
+    without_path(text)
+        .split([' ', '=', '\n'])
+        .find(|word| word.starts_with(|first: char| first.is_ascii_digit()))
 }
 
 /// `mysqld` prints its own path first.
@@ -42,11 +49,26 @@ mod tests {
         for (kind, text, name) in [
             (Kind::Mysql, "10.11.6-MariaDB-0+deb12u1", "MariaDB"),
             (Kind::Mysql, "8.0.11-TiDB-v7.5.0", "TiDB"),
-            (Kind::Mysql, "/opt/my 9/mysqld  Ver 5.7.44 for Linux on x86_64", "MySQL 5.7.44"),
-            (Kind::Postgres, "postgres (PostgreSQL) 12.20", "Postgres 12.20"),
-            (Kind::Postgres, "PostgreSQL 9.6.24 on x86_64-pc-linux-gnu", "Postgres 9.6.24"),
+            (
+                Kind::Mysql,
+                "/opt/my 9/mysqld  Ver 5.7.44 for Linux on x86_64",
+                "MySQL 5.7.44",
+            ),
+            (
+                Kind::Postgres,
+                "postgres (PostgreSQL) 12.20",
+                "Postgres 12.20",
+            ),
+            (
+                Kind::Postgres,
+                "PostgreSQL 9.6.24 on x86_64-pc-linux-gnu",
+                "Postgres 9.6.24",
+            ),
         ] {
-            assert_eq!(check(kind, text).unwrap_err().message, format!("{name} is not supported"));
+            assert_eq!(
+                check(kind, text).unwrap_err().message,
+                format!("{name} is not supported")
+            );
         }
         for (kind, text) in [
             (Kind::Mysql, "/opt/not-mariadb/mysqld  Ver 8.0.33 for Linux"),

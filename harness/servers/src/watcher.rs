@@ -15,7 +15,12 @@ const BOTH: &[&str] = &[
     "drop user ",
     "drop database ",
 ];
-const POSTGRES: &[&str] = &["prepare transaction", "alter system ", "replication_slot", "dblink"];
+const POSTGRES: &[&str] = &[
+    "prepare transaction",
+    "alter system ",
+    "replication_slot",
+    "dblink",
+];
 const MYSQL: &[&str] = &[
     "get_lock",
     "xa start",
@@ -52,7 +57,13 @@ impl Watcher {
             Kind::Redis => Vec::new(),
         };
         let startup = (kind == Kind::Postgres).then(Vec::new);
-        Watcher { words, sighting, recent: String::new(), database: database.into(), startup }
+        Watcher {
+            words,
+            sighting,
+            recent: String::new(),
+            database: database.into(),
+            startup,
+        }
     }
 
     /// Takes the next bytes on their way to the server.
@@ -68,20 +79,34 @@ impl Watcher {
                 self.recent.push(' ');
             }
         }
-        if let Some(words) = self.words.iter().find(|words| self.recent.contains(**words)) {
+        if let Some(words) = self
+            .words
+            .iter()
+            .find(|words| self.recent.contains(**words))
+        {
             let _ = self.sighting.set(words.trim_end().to_uppercase());
         }
-        self.recent.drain(..self.recent.len().saturating_sub(LONGEST));
+        self.recent
+            .drain(..self.recent.len().saturating_sub(LONGEST));
     }
 
     fn read_startup(&mut self, bytes: &[u8]) {
-        let Some(packet) = &mut self.startup else { return };
+        let Some(packet) = &mut self.startup else {
+            return;
+        };
         packet.extend_from_slice(bytes);
-        let Some(length) = packet.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) else { return };
+        let Some(length) = packet
+            .first_chunk()
+            .map(|length| u32::from_be_bytes(*length) as usize)
+        else {
+            return;
+        };
         if packet.len() < length.min(Startup::LONGEST) {
             return;
         }
-        let database = packet.get(4..length).and_then(|body| Startup(body).database());
+        let database = packet
+            .get(4..length)
+            .and_then(|body| Startup(body).database());
         if database.is_some_and(|database| database != self.database.as_bytes()) {
             let _ = self.sighting.set("a login to another database".into());
         }
@@ -104,22 +129,35 @@ mod tests {
     fn words_are_seen_in_any_case_and_spacing_wherever_the_bytes_are_split() {
         let sent = b"Q\0\0\0\xffPREPARE \r\n\t Transaction 'a'\0";
         for at in 0..sent.len() {
-            assert_eq!(sighted(Kind::Postgres, &[&sent[..at], &sent[at..]]), Some("PREPARE TRANSACTION".into()));
+            assert_eq!(
+                sighted(Kind::Postgres, &[&sent[..at], &sent[at..]]),
+                Some("PREPARE TRANSACTION".into())
+            );
         }
     }
 
     #[test]
     fn a_login_to_another_database_is_seen_wherever_the_bytes_are_split() {
         for (database, is_other) in [("own", false), ("two", true)] {
-            let sent = format!("\0\0\0\x1d\0\x03\0\0user\0u\0database\0{database}\0\0").into_bytes();
+            let sent =
+                format!("\0\0\0\x1d\0\x03\0\0user\0u\0database\0{database}\0\0").into_bytes();
             for at in 0..sent.len() {
-                assert_eq!(sighted(Kind::Postgres, &[&sent[..at], &sent[at..]]).is_some(), is_other);
+                assert_eq!(
+                    sighted(Kind::Postgres, &[&sent[..at], &sent[at..]]).is_some(),
+                    is_other
+                );
             }
         }
     }
 
     #[test]
     fn ordinary_statements_are_no_sighting() {
-        assert_eq!(sighted(Kind::Mysql, &[b"create table users (id int); select * from locks for update"]), None);
+        assert_eq!(
+            sighted(
+                Kind::Mysql,
+                &[b"create table users (id int); select * from locks for update"]
+            ),
+            None
+        );
     }
 }

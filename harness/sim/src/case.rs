@@ -17,7 +17,12 @@ pub struct Case {
 impl Case {
     /// A case with no fault yet.
     pub fn new(name: &str) -> Case {
-        Case { name: name.to_owned(), faults: Vec::new(), effects: Vec::new(), claims: Vec::new() }
+        Case {
+            name: name.to_owned(),
+            faults: Vec::new(),
+            effects: Vec::new(),
+            claims: Vec::new(),
+        }
     }
 
     /// Adds a fault: `"drop-reply at api POST /v1/charges #1"`. The case fails if it never fires.
@@ -41,9 +46,15 @@ impl Case {
     pub(crate) fn to_model(&self, scenario: &Scenario) -> Result<model::Case, Unreadable> {
         Ok(model::Case {
             name: self.name.clone(),
-            plan: scenario.plan(&self.faults).map_err(|error| Unreadable(format!("case {:?}: {error}", self.name)))?,
+            plan: scenario
+                .plan(&self.faults)
+                .map_err(|error| Unreadable(format!("case {:?}: {error}", self.name)))?,
             effects: self.effects.iter().cloned().collect(),
-            claims: self.claims.iter().map(|(name, claim)| (name.clone(), claim.to_model())).collect(),
+            claims: self
+                .claims
+                .iter()
+                .map(|(name, claim)| (name.clone(), claim.to_model()))
+                .collect(),
         })
     }
 }

@@ -47,17 +47,26 @@ pub struct Exit {
 impl Exit {
     /// The effects have happened. No recovery follows.
     pub fn done() -> Exit {
-        Exit { code: 0, message: None }
+        Exit {
+            code: 0,
+            message: None,
+        }
     }
 
     /// The run did not finish, and claims nothing.
     pub fn unknown(why: impl fmt::Display) -> Exit {
-        Exit { code: 1, message: Some(why.to_string()) }
+        Exit {
+            code: 1,
+            message: Some(why.to_string()),
+        }
     }
 
     /// Nothing that was sent takes effect. This is false if all the job's effects happened.
     pub fn failed(why: impl fmt::Display) -> Exit {
-        Exit { code: FAILED_EXIT, message: Some(why.to_string()) }
+        Exit {
+            code: FAILED_EXIT,
+            message: Some(why.to_string()),
+        }
     }
 }
 
@@ -69,6 +78,9 @@ impl From<()> for Exit {
 
 impl<T, E: fmt::Debug> From<Result<T, E>> for Exit {
     fn from(result: Result<T, E>) -> Exit {
-        result.map_or_else(|error| Exit::unknown(format_args!("{error:?}")), |_| Exit::done())
+        result.map_or_else(
+            |error| Exit::unknown(format_args!("{error:?}")),
+            |_| Exit::done(),
+        )
     }
 }

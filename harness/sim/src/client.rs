@@ -30,7 +30,11 @@ impl tower_service::Service<Uri> for Connector {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let line = self.0.clone();
-        Box::pin(async move { line.connect(uri.host().unwrap_or_default()).await.map(TokioIo::new) })
+        Box::pin(async move {
+            line.connect(uri.host().unwrap_or_default())
+                .await
+                .map(TokioIo::new)
+        })
     }
 }
 
@@ -51,26 +55,49 @@ pub struct HttpClient {
 
 impl HttpClient {
     pub(crate) fn new(connector: Connector, link: &str) -> HttpClient {
-        HttpClient { client: Client::builder(TokioExecutor::new()).build(connector), link: link.to_owned() }
+        HttpClient {
+            client: Client::builder(TokioExecutor::new()).build(connector),
+            link: link.to_owned(),
+        }
     }
 
     /// Gets `path`, which starts with a slash.
     pub async fn get(&self, path: &str) -> io::Result<Response<Bytes>> {
-        self.send(Request::get(path).body("").map_err(io::Error::other)?).await
+        self.send(Request::get(path).body("").map_err(io::Error::other)?)
+            .await
     }
 
     /// Posts JSON text to `path`.
     pub async fn post(&self, path: &str, json: impl Into<Bytes>) -> io::Result<Response<Bytes>> {
-        self.send(Request::post(path).header(CONTENT_TYPE, "application/json").body(json).map_err(io::Error::other)?)
-            .await
+        self.send(
+            Request::post(path)
+                .header(CONTENT_TYPE, "application/json")
+                .body(json)
+                .map_err(io::Error::other)?,
+        )
+        .await
     }
 
     /// Sends any request. Only the path and query of its URI are used.
-    pub async fn send(&self, mut request: Request<impl Into<Bytes>>) -> io::Result<Response<Bytes>> {
-        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("http://{}{path}", self.link).parse().map_err(io::Error::other)?;
-        let response = self.client.request(request.map(|body| Full::new(body.into()))).await;
+    pub async fn send(
+        &self,
+        mut request: Request<impl Into<Bytes>>,
+    ) -> io::Result<Response<Bytes>> {
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
+        *request.uri_mut() = format!("http://{}{path}", self.link)
+            .parse()
+            .map_err(io::Error::other)?;
+        let response = self
+            .client
+            .request(request.map(|body| Full::new(body.into())))
+            .await;
         let (head, body) = response.map_err(io::Error::other)?.into_parts();
-        Ok(Response::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes()))
+        Ok(Response::from_parts(
+            head,
+            body.collect().await.map_err(io::Error::other)?.to_bytes(),
+        ))
     }
 }

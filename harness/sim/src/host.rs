@@ -20,7 +20,12 @@ pub(crate) enum Request {
     Point(String),
     Effect(String),
     Claim(String, Claim),
-    Transaction { link: String, name: String, access: Access, work: Pin<Box<dyn Future<Output = Value> + Send>> },
+    Transaction {
+        link: String,
+        name: String,
+        access: Access,
+        work: Pin<Box<dyn Future<Output = Value> + Send>>,
+    },
     Log(String),
     NoSuchLink(String),
 }
@@ -49,9 +54,16 @@ impl Line {
     }
 
     pub async fn connect(&self, link: &str) -> io::Result<Stream> {
-        let Some(index) = self.links.iter().position(|name| name.eq_ignore_ascii_case(link)) else {
+        let Some(index) = self
+            .links
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(link))
+        else {
             self.send(Request::NoSuchLink(link.to_owned()));
-            return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no link `{link}`")));
+            return Err(io::Error::new(
+                io::ErrorKind::NotFound,
+                format!("there is no link `{link}`"),
+            ));
         };
         Stream::connect(Node::of_link(index)).await
     }
@@ -95,7 +107,10 @@ pub struct Host<S = ()> {
 
 impl<S> Clone for Host<S> {
     fn clone(&self) -> Self {
-        Host { line: self.line.clone(), state: self.state.clone() }
+        Host {
+            line: self.line.clone(),
+            state: self.state.clone(),
+        }
     }
 }
 
@@ -132,18 +147,27 @@ impl<S> Host<S> {
 
     /// Passes the point `script point NAME`, where a crash, a cancellation or an action can strike.
     pub async fn point(&self, name: &str) -> Result<(), Interrupted> {
-        self.line.ask(Request::Point(name.to_owned())).await.map(drop)
+        self.line
+            .ask(Request::Point(name.to_owned()))
+            .await
+            .map(drop)
     }
 
     /// Makes this effect happen, at the point `script effect NAME`.
     pub async fn effect(&self, name: &str) -> Result<(), Interrupted> {
-        self.line.ask(Request::Effect(name.to_owned())).await.map(drop)
+        self.line
+            .ask(Request::Effect(name.to_owned()))
+            .await
+            .map(drop)
     }
 
     /// States what the program believes of an effect. It is judged at once, and overrides the job's [`Exit`](crate::Exit).
     pub async fn claim(&self, effect: &str, claim: Claim) {
         // It is no point, so it is lost only to a run that is over.
-        let _ = self.line.ask(Request::Claim(effect.to_owned(), claim)).await;
+        let _ = self
+            .line
+            .ask(Request::Claim(effect.to_owned(), claim))
+            .await;
     }
 
     /// Hands a whole transaction to a real runtime, at the point `LINK NAME`. Virtual time stands still until it ends.
@@ -157,8 +181,18 @@ impl<S> Host<S> {
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, Interrupted> {
         let work = Box::pin(async { Box::new(work.await) as Value });
-        let request = Request::Transaction { link: link.to_owned(), name: name.to_owned(), access, work };
-        self.line.ask(request).await?.downcast().map(|value| *value).map_err(|_| Interrupted::Lost)
+        let request = Request::Transaction {
+            link: link.to_owned(),
+            name: name.to_owned(),
+            access,
+            work,
+        };
+        self.line
+            .ask(request)
+            .await?
+            .downcast()
+            .map(|value| *value)
+            .map_err(|_| Interrupted::Lost)
     }
 
     /// Adds a line to the output that is shown with a failing trial.

@@ -62,7 +62,16 @@ impl Machine {
         let runtime = builder(&signals, seed).build()?;
         let marker = runtime.block_on(spawn_marker(signals.clone()));
         let (metrics, local) = (runtime.metrics(), LocalSet::new());
-        Ok(Machine { runtime, metrics, local, local_is_empty: true, signals, marker, now, interrupted: false })
+        Ok(Machine {
+            runtime,
+            metrics,
+            local,
+            local_is_empty: true,
+            signals,
+            marker,
+            now,
+            interrupted: false,
+        })
     }
 
     pub fn spawn<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> JoinHandle<T> {
@@ -72,7 +81,9 @@ impl Machine {
 
     /// Whether a task has been woken since the last [`run`](Self::run).
     pub fn is_woken(&self) -> bool {
-        self.interrupted || self.signals.local_woken.load(Relaxed) || self.metrics.global_queue_depth() > 0
+        self.interrupted
+            || self.signals.local_woken.load(Relaxed)
+            || self.metrics.global_queue_depth() > 0
     }
 
     pub fn has_tasks(&self) -> bool {
@@ -104,12 +115,20 @@ impl Machine {
 
     /// Sets the clock to `now`, and runs tasks until all of them wait. Returns how many times one was polled.
     pub fn run(&mut self, now: Duration) -> u32 {
-        let Machine { runtime, local, local_is_empty, signals, marker, .. } = self;
+        let Machine {
+            runtime,
+            local,
+            local_is_empty,
+            signals,
+            marker,
+            ..
+        } = self;
         let mut jump = now.checked_sub(self.now).filter(|jump| !jump.is_zero());
         self.now = self.now.max(now);
         let local_waker = Waker::from(signals.clone());
         // Timers fire and yielded tasks come back only after a task has run, so a jump needs two quiet rounds.
-        let (mut polls, mut quiet_rounds_due, mut asked) = (0, 1 + u32::from(jump.is_some()), false);
+        let (mut polls, mut quiet_rounds_due, mut asked) =
+            (0, 1 + u32::from(jump.is_some()), false);
         self.interrupted = runtime.block_on(poll_fn(|cx| {
             if let Some(jump) = jump.take() {
                 // It moves the clock at its first poll, and then only yields.
@@ -122,7 +141,9 @@ impl Machine {
                 (polls, quiet_rounds_due) = (polls + 1, 2);
             }
             if signals.local_woken.swap(false, Relaxed) {
-                *local_is_empty = Pin::new(&mut *local).poll(&mut Context::from_waker(&local_waker)).is_ready();
+                *local_is_empty = Pin::new(&mut *local)
+                    .poll(&mut Context::from_waker(&local_waker))
+                    .is_ready();
                 // A task that yields comes back behind the marker's next turn.
                 (polls, quiet_rounds_due) = (polls + 1, 2);
             }
@@ -156,7 +177,11 @@ impl Machine {
 #[cfg_attr(not(tokio_unstable), expect(unused_variables))]
 fn builder(signals: &Arc<Signals>, seed: u64) -> Builder {
     let mut builder = Builder::new_current_thread();
-    builder.enable_time().start_paused(true).event_interval(1).global_queue_interval(1);
+    builder
+        .enable_time()
+        .start_paused(true)
+        .event_interval(1)
+        .global_queue_interval(1);
     #[cfg(tokio_unstable)]
     builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&seed.to_le_bytes()));
     let (on_start, on_unpark) = (signals.clone(), signals.clone());
@@ -166,7 +191,10 @@ fn builder(signals: &Arc<Signals>, seed: u64) -> Builder {
         "simulated-blocking".to_owned()
     });
     builder.on_thread_unpark(move || {
-        if let Some((_, waker)) = on_unpark.waiting().take_if(|(start, _)| Instant::now() > *start) {
+        if let Some((_, waker)) = on_unpark
+            .waiting()
+            .take_if(|(start, _)| Instant::now() > *start)
+        {
             waker.wake();
         }
     });

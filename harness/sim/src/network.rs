@@ -35,12 +35,19 @@ impl Node {
     }
 
     pub fn address(self, port: u16) -> SocketAddr {
-        SocketAddr::new(Ipv4Addr::from_bits(FIRST_ADDRESS + self.0 as u32).into(), port)
+        SocketAddr::new(
+            Ipv4Addr::from_bits(FIRST_ADDRESS + self.0 as u32).into(),
+            port,
+        )
     }
 
     pub fn of(address: SocketAddr) -> Option<Node> {
-        let IpAddr::V4(ip) = address.ip() else { return None };
-        ip.to_bits().checked_sub(FIRST_ADDRESS).map(|index| Node(index as usize))
+        let IpAddr::V4(ip) = address.ip() else {
+            return None;
+        };
+        ip.to_bits()
+            .checked_sub(FIRST_ADDRESS)
+            .map(|index| Node(index as usize))
     }
 }
 
@@ -70,10 +77,18 @@ pub(crate) struct Network {
 impl Network {
     pub fn new(nodes: usize, latency_ms: RangeInclusive<u64>, seed: u64) -> Network {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let config = KernelConfig::default().mtu(65_535).recv_buf_cap(RECEIVE_BUFFER).retx_threshold(u32::MAX);
+        let config = KernelConfig::default()
+            .mtu(65_535)
+            .recv_buf_cap(RECEIVE_BUFFER)
+            .retx_threshold(u32::MAX);
         let mut net = Net::with_config(config);
-        let hosts = (0..nodes).map(|node| net.add_host(Node(node).address(0).ip())).collect();
-        let (id, random) = (COUNT.fetch_add(1, Ordering::Relaxed), fastrand::Rng::with_seed(seed));
+        let hosts = (0..nodes)
+            .map(|node| net.add_host(Node(node).address(0).ip()))
+            .collect();
+        let (id, random) = (
+            COUNT.fetch_add(1, Ordering::Relaxed),
+            fastrand::Rng::with_seed(seed),
+        );
         Network {
             id,
             net: net.enter(),
@@ -103,7 +118,11 @@ impl Network {
 
     /// Delivers what is due, and takes in what has been sent.
     pub fn carry(&mut self, now: Duration) {
-        while let Some(due) = self.in_flight.first_entry().filter(|first| first.key().0 <= now) {
+        while let Some(due) = self
+            .in_flight
+            .first_entry()
+            .filter(|first| first.key().0 <= now)
+        {
             self.net.deliver(due.remove().1);
             WRITTEN.set(true);
         }
@@ -126,13 +145,20 @@ impl Network {
 
     fn send(&mut self, mut packet: Packet, now: Duration) {
         let (from, to) = ends(&packet);
-        let Transport::Tcp(segment) = &mut packet.payload else { return };
+        let Transport::Tcp(segment) = &mut packet.payload else {
+            return;
+        };
         if segment.payload.is_empty() && !segment.flags.fin && !segment.flags.rst {
             return self.net.deliver(packet);
         }
         segment.flags.rst |= segment.flags.fin && self.resets.contains(&to);
         let drawn = now + Duration::from_millis(self.random.u64(self.latency_ms.clone()));
-        let arrival = match self.in_flight.iter().rev().find(|(_, (_, other))| ends(other) == (from, to)) {
+        let arrival = match self
+            .in_flight
+            .iter()
+            .rev()
+            .find(|(_, (_, other))| ends(other) == (from, to))
+        {
             // What is sent at one instant arrives at one instant, as a reply and the close behind it must.
             Some(((earlier, _), (sent, _))) if *sent == now => *earlier,
             Some(((earlier, _), _)) => drawn.max(*earlier),
@@ -154,7 +180,10 @@ fn ends(packet: &Packet) -> (SocketAddr, SocketAddr) {
         Transport::Tcp(segment) => (segment.src_port, segment.dst_port),
         Transport::Udp(datagram) => (datagram.src_port, datagram.dst_port),
     };
-    (SocketAddr::new(packet.src, from), SocketAddr::new(packet.dst, to))
+    (
+        SocketAddr::new(packet.src, from),
+        SocketAddr::new(packet.dst, to),
+    )
 }
 
 /// Whether this thread is in the middle of a trial.
@@ -163,7 +192,9 @@ pub(crate) fn is_simulated() -> bool {
 }
 
 fn here() -> io::Result<Place> {
-    HERE.get().ok_or_else(|| io::Error::other("the simulated network can be used only from a job or a service"))
+    HERE.get().ok_or_else(|| {
+        io::Error::other("the simulated network can be used only from a job or a service")
+    })
 }
 
 /// A socket that is safe to keep, in a test's own state, beyond the host or the trial that opened it.
@@ -173,7 +204,12 @@ struct Placed<T>(Option<T>, Place);
 impl<T> Placed<T> {
     fn get(&mut self) -> io::Result<&mut T> {
         let socket = self.0.as_mut().filter(|_| HERE.get() == Some(self.1));
-        socket.ok_or_else(|| io::Error::new(io::ErrorKind::NotConnected, "the socket belongs to another host or trial"))
+        socket.ok_or_else(|| {
+            io::Error::new(
+                io::ErrorKind::NotConnected,
+                "the socket belongs to another host or trial",
+            )
+        })
     }
 }
 
@@ -202,13 +238,21 @@ impl Stream {
 }
 
 impl AsyncRead for Stream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(self.0.get()?).poll_read(cx, buf)
     }
 }
 
 impl AsyncWrite for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         WRITTEN.set(true);
         Pin::new(self.0.get()?).poll_write(cx, buf)
     }
@@ -230,7 +274,9 @@ pub struct Listener(Placed<TcpListener>, SocketAddr);
 impl Listener {
     pub(crate) fn bind(address: SocketAddr) -> io::Result<Listener> {
         let place = here()?;
-        let listener = TcpListener::bind(address).now_or_never().ok_or(io::ErrorKind::WouldBlock)??;
+        let listener = TcpListener::bind(address)
+            .now_or_never()
+            .ok_or(io::ErrorKind::WouldBlock)??;
         Ok(Listener(Placed(Some(listener), place), address))
     }
 

@@ -82,7 +82,12 @@ impl Outcome {
 
     /// The findings that are not accepted, simplest first.
     pub fn findings(&self) -> Vec<Finding> {
-        let news = self.judged.findings().into_iter().enumerate().filter(|(_, finding)| finding.accepted.is_none());
+        let news = self
+            .judged
+            .findings()
+            .into_iter()
+            .enumerate()
+            .filter(|(_, finding)| finding.accepted.is_none());
         let describe = |(index, finding): (usize, model::Finding)| Finding {
             check: finding.violation.check.to_string(),
             message: finding.violation.message.clone(),
@@ -108,8 +113,16 @@ impl Outcome {
                 TrialVerdict::Unreached | TrialVerdict::Error => Verdict::Inconclusive,
             },
             effects: trial.effects.iter().cloned().collect(),
-            claims: trial.claims.iter().map(|(name, claim)| (name.clone(), Claim::of_model(*claim))).collect(),
-            violations: trial.violations.iter().map(|violation| violation.check.to_string()).collect(),
+            claims: trial
+                .claims
+                .iter()
+                .map(|(name, claim)| (name.clone(), Claim::of_model(*claim)))
+                .collect(),
+            violations: trial
+                .violations
+                .iter()
+                .map(|violation| violation.check.to_string())
+                .collect(),
         })
     }
 

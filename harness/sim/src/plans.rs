@@ -22,7 +22,10 @@ pub struct Plan {
 impl Plan {
     /// A plan under the seed 0: `Plan::new(["drop-reply at api POST /v1/charges #1"])`.
     pub fn new(faults: impl IntoIterator<Item: Into<String>>) -> Plan {
-        Plan { faults: faults.into_iter().map(Into::into).collect(), seed: 0 }
+        Plan {
+            faults: faults.into_iter().map(Into::into).collect(),
+            seed: 0,
+        }
     }
 
     /// The same faults under another seed.
@@ -60,7 +63,8 @@ impl Plans {
     fn walk(&self, settings: &Settings, seed: u64, choices: &[Index]) -> model::Plan {
         let mut plan = model::Plan::default();
         for choice in choices {
-            let faults = next_faults(&plan, &trial::run(&self.0, &plan, seed).trace, settings).faults;
+            let faults =
+                next_faults(&plan, &trial::run(&self.0, &plan, seed).trace, settings).faults;
             if faults.is_empty() {
                 break;
             }
@@ -81,9 +85,17 @@ impl Strategy for Plans {
         let failing = (self.walk(&settings, seed, &choices), seed);
         // Plans with no fault would all pass, and prove nothing.
         if failing.0.depth() == 0 && !choices.is_empty() {
-            return Err("no chosen fault applies at any point that the baseline reached; `check` says why".into());
+            return Err(
+                "no chosen fault applies at any point that the baseline reached; `check` says why"
+                    .into(),
+            );
         }
-        Ok(Shrinker { scenario: self.0.clone(), current: failing.clone(), failing, untried: Vec::new() })
+        Ok(Shrinker {
+            scenario: self.0.clone(),
+            current: failing.clone(),
+            failing,
+            untried: Vec::new(),
+        })
     }
 }
 

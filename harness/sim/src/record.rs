@@ -27,8 +27,16 @@ impl Record {
             }
         }
         let mut effects = observed.cloned().unwrap_or_default();
-        counted.into_iter().for_each(|name| *effects.entry(name.clone()).or_default() += 1);
-        Record { faults: plan.texts(), events: events.iter().filter_map(describe).collect(), points, effects, elapsed }
+        counted
+            .into_iter()
+            .for_each(|name| *effects.entry(name.clone()).or_default() += 1);
+        Record {
+            faults: plan.texts(),
+            events: events.iter().filter_map(describe).collect(),
+            points,
+            effects,
+            elapsed,
+        }
     }
 
     /// The faults of its plan.
@@ -63,15 +71,31 @@ fn describe(event: &Event) -> Option<String> {
         Event::Started { process, .. } => format!("{process} starts"),
         Event::Ended { process, exit, .. } => format!("{process} ends with {exit}"),
         Event::Reached(visit) => {
-            let answer = visit.answer.as_ref().map(|answer| format!(", {}", answer.text)).unwrap_or_default();
+            let answer = visit
+                .answer
+                .as_ref()
+                .map(|answer| format!(", {}", answer.text))
+                .unwrap_or_default();
             let faults: String = visit.kinds().map(|kind| format!(", {kind}")).collect();
             format!("{}{answer}{faults}", visit.point)
         }
-        Event::Refused { process, link, operation, .. } => format!("{process}:{link} {operation} is refused"),
+        Event::Refused {
+            process,
+            link,
+            operation,
+            ..
+        } => format!("{process}:{link} {operation} is refused"),
         Event::Effect(effect) => format!("effect {:?}", effect.name),
         Event::Landing { .. } => "a late request lands".to_owned(),
-        Event::Observed(seen) => format!("stored claims {:?}, effects {:?}", seen.claims, seen.effects),
-        Event::Claimed { process, effect, claim } => format!("{process} claims {effect:?} {claim}"),
+        Event::Observed(seen) => format!(
+            "stored claims {:?}, effects {:?}",
+            seen.claims, seen.effects
+        ),
+        Event::Claimed {
+            process,
+            effect,
+            claim,
+        } => format!("{process} claims {effect:?} {claim}"),
         Event::TimedOut { after, .. } => format!("timed out after {}", words::duration(*after)),
         _ => return None,
     })
@@ -83,10 +107,15 @@ pub(crate) fn first_difference(plan: &Plan, first: &[Event], second: &[Event]) -
         return None;
     }
     let lines = |events: &[Event]| -> Vec<String> {
-        let named = events.iter().filter_map(describe).map(|line| format!("`{line}`"));
+        let named = events
+            .iter()
+            .filter_map(describe)
+            .map(|line| format!("`{line}`"));
         named.chain(["the end".to_owned()]).collect()
     };
-    let (number, (one, other)) = (1..).zip(lines(first).into_iter().zip(lines(second))).find(|(_, (a, b))| a != b)?;
+    let (number, (one, other)) = (1..)
+        .zip(lines(first).into_iter().zip(lines(second)))
+        .find(|(_, (a, b))| a != b)?;
     Some(format!(
         "The simulation is not deterministic. Two runs with {plan} differ at event {number}: first {one}, then {other}. \
          Look for state that outlives a trial, random numbers, the real clock, the order of a HashMap, and an unbiased \

@@ -5,7 +5,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use atmostonce_model::{Outcome, Verdict};
-use atmostonce_report::{Error, Folder, Replay, ReplayNames, ReplayOptions, Replayed, Saved, Simulation, Source};
+use atmostonce_report::{
+    Error, Folder, Replay, ReplayNames, ReplayOptions, Replayed, Saved, Simulation, Source,
+};
 
 use crate::Plan;
 
@@ -25,12 +27,19 @@ impl Site {
     /// The next search of this test.
     pub fn next(name: &str) -> Site {
         SEARCHES.set(SEARCHES.get() + 1);
-        Site { search: Some(SEARCHES.get()), ..Site::any(name) }
+        Site {
+            search: Some(SEARCHES.get()),
+            ..Site::any(name)
+        }
     }
 
     /// A plan that is run on its own, as proptest does a varying number of times.
     pub fn any(name: &str) -> Site {
-        Site { name: name.to_owned(), test: std::thread::current().name().unwrap_or_default().to_owned(), search: None }
+        Site {
+            name: name.to_owned(),
+            test: std::thread::current().name().unwrap_or_default().to_owned(),
+            search: None,
+        }
     }
 
     /// The plan that this process was started to replay here.
@@ -40,9 +49,13 @@ impl Site {
     /// If the file cannot be read: a search that passes in its place would look like a replay that passes.
     pub fn wanted(&self) -> Option<Plan> {
         let path = PathBuf::from(env::var_os(Simulation::REPLAY_VARIABLE)?);
-        let replay = Replay::read(&path).unwrap_or_else(|error| panic!("{}: {error}", Simulation::REPLAY_VARIABLE));
-        let Source::Simulation(saved) = &replay.source else { return None };
-        let is_here = replay.name == self.name && saved.test == self.test && saved.search == self.search;
+        let replay = Replay::read(&path)
+            .unwrap_or_else(|error| panic!("{}: {error}", Simulation::REPLAY_VARIABLE));
+        let Source::Simulation(saved) = &replay.source else {
+            return None;
+        };
+        let is_here =
+            replay.name == self.name && saved.test == self.test && saved.search == self.search;
         is_here.then(|| Plan::new(replay.faults.texts()).with_seed(saved.seed))
     }
 
@@ -60,26 +73,61 @@ impl Site {
             return Ok(Vec::new());
         }
         let (package, target) = (env::var("CARGO_PKG_NAME").ok(), test_target());
-        let place = [package.clone(), target.clone(), Some(self.test.clone()), self.search.map(|n| n.to_string())];
+        let place = [
+            package.clone(),
+            target.clone(),
+            Some(self.test.clone()),
+            self.search.map(|n| n.to_string()),
+        ];
         let place: Vec<String> = place.into_iter().flatten().collect();
-        let place = place.join("-").replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        let folder = Folder::prepare(&out().join(&place[place.ceil_char_boundary(place.len().saturating_sub(200))..]))?;
-        let source =
-            Source::Simulation(Simulation { package, target, test: self.test.clone(), search: self.search, seed });
+        let place = place
+            .join("-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        let folder = Folder::prepare(
+            &out().join(&place[place.ceil_char_boundary(place.len().saturating_sub(200))..]),
+        )?;
+        let source = Source::Simulation(Simulation {
+            package,
+            target,
+            test: self.test.clone(),
+            search: self.search,
+            seed,
+        });
 
         let save = |Saved { path, plan, check }: Saved| {
-            let replay = Replay::new(&self.name, source.clone(), plan.clone(), check, ReplayOptions::default());
-            folder.put_json(&path, &replay).map(|()| folder.path().join(path))
+            let replay = Replay::new(
+                &self.name,
+                source.clone(),
+                plan.clone(),
+                check,
+                ReplayOptions::default(),
+            );
+            folder
+                .put_json(&path, &replay)
+                .map(|()| folder.path().join(path))
         };
-        ReplayNames::default().next(outcome).into_iter().map(save).collect()
+        ReplayNames::default()
+            .next(outcome)
+            .into_iter()
+            .map(save)
+            .collect()
     }
 }
 
 /// Tests run as `target/PROFILE/deps/NAME-HASH`, and what they write belongs beside that.
 fn out() -> PathBuf {
-    let in_target =
-        |exe: PathBuf| exe.ancestors().find(|folder| folder.join("CACHEDIR.TAG").is_file()).map(Path::to_owned);
-    let default = || env::current_exe().ok().and_then(in_target).unwrap_or_else(env::temp_dir).join("atmostonce");
+    let in_target = |exe: PathBuf| {
+        exe.ancestors()
+            .find(|folder| folder.join("CACHEDIR.TAG").is_file())
+            .map(Path::to_owned)
+    };
+    let default = || {
+        env::current_exe()
+            .ok()
+            .and_then(in_target)
+            .unwrap_or_else(env::temp_dir)
+            .join("atmostonce")
+    };
     env::var_os("ATMOSTONCE_OUT").map_or_else(default, PathBuf::from)
 }
 
@@ -87,12 +135,21 @@ fn out() -> PathBuf {
 fn test_target() -> Option<String> {
     let exe = env::current_exe().ok()?;
     let (built_as, _hash) = exe.file_stem()?.to_str()?.rsplit_once('-')?;
-    let tests = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?).join("tests").read_dir().ok()?;
-    let is_target = |path: &PathBuf| path.extension().is_some_and(|it| it == "rs") || path.join("main.rs").is_file();
-    let targets = tests.filter_map(|entry| Some(entry.ok()?.path())).filter(is_target);
+    let tests = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?)
+        .join("tests")
+        .read_dir()
+        .ok()?;
+    let is_target = |path: &PathBuf| {
+        path.extension().is_some_and(|it| it == "rs") || path.join("main.rs").is_file()
+    };
+    let targets = tests
+        .filter_map(|entry| Some(entry.ok()?.path()))
+        .filter(is_target);
     let name = targets
         .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()))
         .find(|name| name.replace('-', "_") == built_as);
     // A package's own unit tests are built under its name, which an integration test may share.
-    name.filter(|_| env::var("CARGO_PKG_NAME").is_ok_and(|package| package.replace('-', "_") != built_as))
+    name.filter(|_| {
+        env::var("CARGO_PKG_NAME").is_ok_and(|package| package.replace('-', "_") != built_as)
+    })
 }

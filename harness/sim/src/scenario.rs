@@ -15,7 +15,8 @@ use crate::host::Line;
 use crate::{Case, Claim, Exit, Listener, Record};
 
 /// A job's command, or with a listener a service's.
-pub(crate) type Program = Rc<dyn Fn(Line, &dyn Any, Option<Listener>) -> LocalFuture<'static, Exit>>;
+pub(crate) type Program =
+    Rc<dyn Fn(Line, &dyn Any, Option<Listener>) -> LocalFuture<'static, Exit>>;
 /// Something that runs outside the simulation, on the trial's state.
 pub(crate) type Observer<T> = Rc<dyn Fn(&dyn Any) -> Result<T, String>>;
 pub(crate) type Verifier = Rc<dyn Fn(&dyn Any, &Record) -> Result<Result<(), String>, String>>;
@@ -41,7 +42,14 @@ pub(crate) struct Job {
 
 impl Default for Job {
     fn default() -> Job {
-        Job { recover: None, attempts: 3, after: None, deadline: None, overlap: false, pause: None }
+        Job {
+            recover: None,
+            attempts: 3,
+            after: None,
+            deadline: None,
+            overlap: false,
+            pause: None,
+        }
     }
 }
 
@@ -93,7 +101,10 @@ impl Scenario {
             claims: None,
             effects: None,
             verifiers: Vec::new(),
-            rules: Rules { failed_exit: vec![FAILED_EXIT], ..Rules::default() },
+            rules: Rules {
+                failed_exit: vec![FAILED_EXIT],
+                ..Rules::default()
+            },
             cases: Vec::new(),
             accepts: Vec::new(),
             depth: 1,
@@ -112,7 +123,10 @@ impl Scenario {
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = (usize, &str, &Job)> {
-        self.processes.iter().enumerate().filter_map(|(at, each)| Some((at, each.name.as_str(), each.job.as_ref()?)))
+        self.processes
+            .iter()
+            .enumerate()
+            .filter_map(|(at, each)| Some((at, each.name.as_str(), each.job.as_ref()?)))
     }
 
     fn action_names(&self) -> Vec<String> {
@@ -121,7 +135,10 @@ impl Scenario {
 
     pub fn plan(&self, faults: &[String]) -> Result<Plan, Unreadable> {
         let actions = self.action_names();
-        faults.iter().map(|text| Fault::parse(text, &actions)).collect()
+        faults
+            .iter()
+            .map(|text| Fault::parse(text, &actions))
+            .collect()
     }
 
     pub fn settings(&self, seed: u64) -> Result<Settings, Unreadable> {
@@ -130,16 +147,28 @@ impl Scenario {
         }
         let (actions, mut kinds) = (self.action_names(), Vec::new());
         for group in &self.kinds {
-            let group: Vec<_> =
-                Kind::parse_group(group, &actions)?.into_iter().filter(|kind| !kinds.contains(kind)).collect();
+            let group: Vec<_> = Kind::parse_group(group, &actions)?
+                .into_iter()
+                .filter(|kind| !kinds.contains(kind))
+                .collect();
             kinds.extend(group);
         }
         let jobs = |wanted: fn(&Job) -> bool| {
-            self.jobs().filter(|each| wanted(each.2)).map(|each| each.1.to_owned()).collect()
+            self.jobs()
+                .filter(|each| wanted(each.2))
+                .map(|each| each.1.to_owned())
+                .collect()
         };
-        let duplicate = self.links.iter().filter(|link| link.duplicate).map(|link| link.name.clone()).collect();
+        let duplicate = self
+            .links
+            .iter()
+            .filter(|link| link.duplicate)
+            .map(|link| link.name.clone())
+            .collect();
         Ok(Settings {
-            search: self.random.map_or(Search::Exhaustive, |plans| Search::Random { plans, seed }),
+            search: self
+                .random
+                .map_or(Search::Exhaustive, |plans| Search::Random { plans, seed }),
             depth: self.depth,
             kinds,
             offers: Offers {
@@ -148,12 +177,22 @@ impl Scenario {
                 overlap: jobs(|job| job.overlap),
                 pause: jobs(|job| job.pause.is_some()),
             },
-            cases: self.cases.iter().map(|case| case.to_model(self)).collect::<Result<_, _>>()?,
+            cases: self
+                .cases
+                .iter()
+                .map(|case| case.to_model(self))
+                .collect::<Result<_, _>>()?,
             accepts: self.accepts.clone(),
             prune: self.prune,
             fail_fast: self.fail_fast,
             baseline_suffices: true,
-            ..Settings::new(&self.name, Rules { jobs: jobs(|_| true), ..self.rules.clone() })
+            ..Settings::new(
+                &self.name,
+                Rules {
+                    jobs: jobs(|_| true),
+                    ..self.rules.clone()
+                },
+            )
         })
     }
 
@@ -161,16 +200,39 @@ impl Scenario {
         if self.jobs().next().is_none() {
             return Some("the simulation has no job; add one with `job`".into());
         }
-        if self.seeds.is_empty() || self.random == Some(0) || (self.depth == 0 && self.cases.is_empty()) {
-            return Some("nothing would be tried: give at least one seed, and a depth, a sample or a case".into());
+        if self.seeds.is_empty()
+            || self.random == Some(0)
+            || (self.depth == 0 && self.cases.is_empty())
+        {
+            return Some(
+                "nothing would be tried: give at least one seed, and a depth, a sample or a case"
+                    .into(),
+            );
         }
-        if let Some((name, _)) = self.actions.iter().find(|(name, _)| Kind::built_in(name).is_some()) {
-            return Some(format!("`{name}` is a fault already; give the action another name"));
+        if let Some((name, _)) = self
+            .actions
+            .iter()
+            .find(|(name, _)| Kind::built_in(name).is_some())
+        {
+            return Some(format!(
+                "`{name}` is a fault already; give the action another name"
+            ));
         }
-        let names = bad_name("job or service", self.processes.iter().map(|process| process.name.as_str()))
-            .or_else(|| bad_name("stub or service", self.links.iter().map(|link| link.name.as_str())))
-            .or_else(|| bad_name("action", self.actions.iter().map(|(name, _)| name.as_str())));
-        names.or_else(|| self.jobs().find_map(|(_, name, job)| self.endless_wait(name, job)))
+        let names = bad_name(
+            "job or service",
+            self.processes.iter().map(|process| process.name.as_str()),
+        )
+        .or_else(|| {
+            bad_name(
+                "stub or service",
+                self.links.iter().map(|link| link.name.as_str()),
+            )
+        })
+        .or_else(|| bad_name("action", self.actions.iter().map(|(name, _)| name.as_str())));
+        names.or_else(|| {
+            self.jobs()
+                .find_map(|(_, name, job)| self.endless_wait(name, job))
+        })
     }
 
     fn endless_wait<'a>(&'a self, name: &str, mut job: &'a Job) -> Option<String> {
@@ -178,20 +240,32 @@ impl Scenario {
             let after = job.after.as_deref()?;
             let Some((.., earlier)) = self.jobs().find(|(_, other, _)| *other == after) else {
                 let names: Vec<&str> = self.jobs().map(|(_, name, _)| name).collect();
-                return Some(format!("`after` names `{after}`, which is not a job; {}", words::suggest(after, &names)));
+                return Some(format!(
+                    "`after` names `{after}`, which is not a job; {}",
+                    words::suggest(after, &names)
+                ));
             };
             job = earlier;
         }
-        Some(format!("job `{name}` would never start: its `after` leads round in a circle"))
+        Some(format!(
+            "job `{name}` would never start: its `after` leads round in a circle"
+        ))
     }
 }
 
 pub(crate) fn bad_name<'a>(what: &str, mut names: impl Iterator<Item = &'a str>) -> Option<String> {
     let mut seen = BTreeSet::new();
     names.find_map(|name| {
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
-            return Some(format!("{name:?} cannot name a {what}; use letters, digits, `-`, `_` and `.`"));
+        if name.is_empty()
+            || !name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        {
+            return Some(format!(
+                "{name:?} cannot name a {what}; use letters, digits, `-`, `_` and `.`"
+            ));
         }
-        (!seen.insert(name.to_lowercase())).then(|| format!("more than one {what} is named `{name}`"))
+        (!seen.insert(name.to_lowercase()))
+            .then(|| format!("more than one {what} is named `{name}`"))
     })
 }

@@ -45,8 +45,16 @@ impl Stub {
 
     pub(crate) fn config(&self) -> Result<Config, Unreadable> {
         Ok(Config {
-            routes: self.routes.iter().map(Route::parse).collect::<Result<_, _>>()?,
-            harmless: self.harmless.iter().map(|request| request.parse()).collect::<Result<_, _>>()?,
+            routes: self
+                .routes
+                .iter()
+                .map(Route::parse)
+                .collect::<Result<_, _>>()?,
+            harmless: self
+                .harmless
+                .iter()
+                .map(|request| request.parse())
+                .collect::<Result<_, _>>()?,
             ..Config::default()
         })
     }
@@ -85,7 +93,10 @@ impl Route {
 
     /// Names the request's effect.
     pub fn effect(self, template: &str) -> Route {
-        Route { effect: Some(template.to_owned()), ..self }
+        Route {
+            effect: Some(template.to_owned()),
+            ..self
+        }
     }
 
     /// How often each effect may happen. The default is 1.
@@ -95,17 +106,27 @@ impl Route {
 
     /// Takes this for the idempotency key, in place of the header.
     pub fn dedupe(self, template: &str) -> Route {
-        Route { key: Some(template.to_owned()), dedupes: true, ..self }
+        Route {
+            key: Some(template.to_owned()),
+            dedupes: true,
+            ..self
+        }
     }
 
     /// Honours no idempotency key.
     pub fn no_dedupe(self) -> Route {
-        Route { dedupes: false, ..self }
+        Route {
+            dedupes: false,
+            ..self
+        }
     }
 
     /// Answers with this status and body: as JSON if it is JSON, and otherwise as text.
     pub fn reply(self, status: u16, body: &str) -> Route {
-        Route { reply: Some((status, body.to_owned())), ..self }
+        Route {
+            reply: Some((status, body.to_owned())),
+            ..self
+        }
     }
 
     /// Adds a header to the reply.
@@ -116,18 +137,28 @@ impl Route {
 
     /// Answers 404 until this effect has happened.
     pub fn lookup(self, template: &str) -> Route {
-        Route { lookup: Some(template.to_owned()), ..self }
+        Route {
+            lookup: Some(template.to_owned()),
+            ..self
+        }
     }
 
     /// Adds this to the point's name, to tell concurrent calls apart.
     pub fn point(self, template: &str) -> Route {
-        Route { point: Some(template.to_owned()), ..self }
+        Route {
+            point: Some(template.to_owned()),
+            ..self
+        }
     }
 
     fn parse(&self) -> Result<http::Route, Unreadable> {
-        let template = |text: &Option<String>| text.as_deref().map(http::Template::from_str).transpose();
-        let dedupe =
-            if self.dedupes { template(&self.key)?.map_or(Dedupe::IdempotencyKey, Dedupe::By) } else { Dedupe::Never };
+        let template =
+            |text: &Option<String>| text.as_deref().map(http::Template::from_str).transpose();
+        let dedupe = if self.dedupes {
+            template(&self.key)?.map_or(Dedupe::IdempotencyKey, Dedupe::By)
+        } else {
+            Dedupe::Never
+        };
         let route = http::Route {
             effect: template(&self.effect)?,
             limit: self.limit,
@@ -137,21 +168,41 @@ impl Route {
             point: template(&self.point)?,
             ..http::Route::new(self.request.parse()?)
         };
-        route.templates().try_for_each(|template| route.request.check(template))?;
+        route
+            .templates()
+            .try_for_each(|template| route.request.check(template))?;
         Ok(route)
     }
 
     fn parse_reply(&self) -> Result<Option<Reply>, Unreadable> {
-        self.headers.iter().try_for_each(|(name, value)| Reply::check_header(name, value))?;
-        let mut reply = Reply { headers: self.headers.clone(), ..Reply::default() };
-        let Some((status, text)) = &self.reply else { return Ok((!self.headers.is_empty()).then_some(reply)) };
+        self.headers
+            .iter()
+            .try_for_each(|(name, value)| Reply::check_header(name, value))?;
+        let mut reply = Reply {
+            headers: self.headers.clone(),
+            ..Reply::default()
+        };
+        let Some((status, text)) = &self.reply else {
+            return Ok((!self.headers.is_empty()).then_some(reply));
+        };
         if !(200..600).contains(status) {
-            return Err(Unreadable(format!("{status} is not a final status; use one from 200 to 599")));
+            return Err(Unreadable(format!(
+                "{status} is not a final status; use one from 200 to 599"
+            )));
         }
-        let is_typed = self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let is_typed = self
+            .headers
+            .iter()
+            .any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         if !is_typed && serde_json::from_str::<serde_json::Value>(text).is_ok() {
-            reply.headers.push(("Content-Type".into(), "application/json".into()));
+            reply
+                .headers
+                .push(("Content-Type".into(), "application/json".into()));
         }
-        Ok(Some(Reply { status: *status, body: Body::Text(text.clone()), ..reply }))
+        Ok(Some(Reply {
+            status: *status,
+            body: Body::Text(text.clone()),
+            ..reply
+        }))
     }
 }

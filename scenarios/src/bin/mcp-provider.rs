@@ -12,7 +12,9 @@ struct Book {
 
 impl Till for Book {
     fn charge(&self, order: u64) {
-        (&self.file).write_all(format!("charge {order}\n").as_bytes()).expect("the book can be written");
+        (&self.file)
+            .write_all(format!("charge {order}\n").as_bytes())
+            .expect("the book can be written");
     }
 
     fn has_charged(&self, order: u64) -> bool {
@@ -25,7 +27,10 @@ impl Till for Book {
 async fn main() -> Result<(), Box<dyn Error>> {
     let [port, path] = <[String; 2]>::try_from(Vec::from_iter(std::env::args().skip(1)))
         .map_err(|_| "usage: mcp-provider PORT FILE")?;
-    let book = Book { file: File::options().create(true).append(true).open(&path)?, path };
+    let book = Book {
+        file: File::options().create(true).append(true).open(&path)?,
+        path,
+    };
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port.parse()?)).await?;
     // An event stream is many small writes, each of which would otherwise wait for a delayed acknowledgement.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));

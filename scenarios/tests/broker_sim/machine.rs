@@ -40,9 +40,13 @@ impl Machine for Simulated {
     /// The command is the number of milliseconds that it takes.
     async fn launch(&self, id: &Digest, order: &Order) -> io::Result<()> {
         self.0.point("launch").await.map_err(io::Error::other)?;
-        let end = self.0.elapsed() + Duration::from_millis(order.arguments.command.parse().unwrap());
+        let end =
+            self.0.elapsed() + Duration::from_millis(order.arguments.command.parse().unwrap());
         self.0.state().mark(&order.workspace);
-        self.0.state().workers().insert(id.clone(), Worker::RunsUntil(end));
+        self.0
+            .state()
+            .workers()
+            .insert(id.clone(), Worker::RunsUntil(end));
         Ok(())
     }
 
@@ -52,13 +56,28 @@ impl Machine for Simulated {
             match self.worker(id) {
                 None => return Ok(Ending::not_started("no worker was launched")),
                 Some(Worker::RunsUntil(end)) if end <= self.0.elapsed() => {
-                    return Ok(Ending { outcome: Outcome::Exited { code: 0 }, stdout, stderr, contained: true });
+                    return Ok(Ending {
+                        outcome: Outcome::Exited { code: 0 },
+                        stdout,
+                        stderr,
+                        contained: true,
+                    });
                 }
                 Some(Worker::RunsUntil(end)) => sleep(end - self.0.elapsed()).await,
                 Some(Worker::Stopped) => sleep(Duration::from_secs(5)).await,
                 Some(Worker::Dead | Worker::Discarded) => {
-                    let stdout = Capture { extent: Extent::Partial { open_from: stdout.length }, ..stdout };
-                    return Ok(Ending { outcome: Outcome::Unknown, stdout, stderr, contained: false });
+                    let stdout = Capture {
+                        extent: Extent::Partial {
+                            open_from: stdout.length,
+                        },
+                        ..stdout
+                    };
+                    return Ok(Ending {
+                        outcome: Outcome::Unknown,
+                        stdout,
+                        stderr,
+                        contained: false,
+                    });
                 }
             }
         }
@@ -77,13 +96,28 @@ impl Machine for Simulated {
         Ok(Vec::new())
     }
 
-    async fn read(&self, id: &Digest, stream: Stream, offset: u64, size: usize) -> io::Result<Option<Vec<u8>>> {
-        let spooled = stream == Stream::Stdout && self.worker(id).is_some_and(|worker| worker != Worker::Discarded);
-        Ok(OUTPUT.get(offset as usize..offset as usize + size).filter(|_| spooled).map(Vec::from))
+    async fn read(
+        &self,
+        id: &Digest,
+        stream: Stream,
+        offset: u64,
+        size: usize,
+    ) -> io::Result<Option<Vec<u8>>> {
+        let spooled = stream == Stream::Stdout
+            && self
+                .worker(id)
+                .is_some_and(|worker| worker != Worker::Discarded);
+        Ok(OUTPUT
+            .get(offset as usize..offset as usize + size)
+            .filter(|_| spooled)
+            .map(Vec::from))
     }
 
     async fn discard(&self, id: &Digest) -> io::Result<()> {
-        self.0.state().workers().insert(id.clone(), Worker::Discarded);
+        self.0
+            .state()
+            .workers()
+            .insert(id.clone(), Worker::Discarded);
         Ok(())
     }
 }

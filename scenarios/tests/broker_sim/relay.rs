@@ -35,8 +35,14 @@ impl Listen for Relayed {
     async fn listen(&self, router: Router) -> io::Result<(String, Serving)> {
         // A client that recovers gets its predecessor's address, as with a fixed port, and has another token.
         let name = self.session.to_owned();
-        self.host.state().publishers().insert(name.clone(), Router::new().nest(&format!("/{name}"), router));
-        let (url, listening) = (format!("http://publisher/{name}"), Listening(self.host.clone(), name));
+        self.host.state().publishers().insert(
+            name.clone(),
+            Router::new().nest(&format!("/{name}"), router),
+        );
+        let (url, listening) = (
+            format!("http://publisher/{name}"),
+            Listening(self.host.clone(), name),
+        );
         let serving = async move {
             let _until_dropped = listening;
             std::future::pending().await

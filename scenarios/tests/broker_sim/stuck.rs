@@ -18,9 +18,12 @@ async fn serve(host: Host<World>, listener: Listener) -> std::io::Result<()> {
     host.state().mark(&"w".parse().unwrap());
     let poll = async move || {
         sleep(MINUTE / 2).await;
-        json!({ "pending": { "published": [host.elapsed().min(5 * MINUTE).as_secs(), 0] } }).to_string()
+        json!({ "pending": { "published": [host.elapsed().min(5 * MINUTE).as_secs(), 0] } })
+            .to_string()
     };
-    let router = Router::new().route("/executions/{id}/poll", post(poll)).fallback(async || "null");
+    let router = Router::new()
+        .route("/executions/{id}/poll", post(poll))
+        .fallback(async || "null");
     axum::serve(listener, router).await
 }
 
@@ -31,10 +34,15 @@ fn a_client_gives_up_ten_minutes_after_the_last_progress() {
         let _ = timeout(30 * MINUTE, turn(host, "w", 100)).await;
         Exit::done()
     };
-    let sim = bare("broker-stuck", Dialect::Sqlite, MINUTE).service("broker", serve).job("w", client);
+    let sim = bare("broker-stuck", Dialect::Sqlite, MINUTE)
+        .service("broker", serve)
+        .job("w", client);
     let sim = sim.verify(async |_, record| match record.elapsed().as_secs() / 60 {
         15 | 16 => Ok(()),
         minutes => Err(format!("it ended after {minutes} minutes")),
     });
-    sim.timeout(60 * MINUTE).depth(0).case(Case::new("no fault").effect("x in w", 1).effect("ask w", 0)).check();
+    sim.timeout(60 * MINUTE)
+        .depth(0)
+        .case(Case::new("no fault").effect("x in w", 1).effect("ask w", 0))
+        .check();
 }

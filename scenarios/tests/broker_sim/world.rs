@@ -8,7 +8,8 @@ use atmostonce_sim::{Claim, Exit, Host, Listener, Sim, Stub};
 use axum::Router;
 use scenarios::simulated::{Stores, client, store};
 use subject_broker::{
-    Broker, Call, Captures, Digest, Endpoint, Identity, Limits, Name, SCHEMA, Stream, Turn, TurnClient,
+    Broker, Call, Captures, Digest, Endpoint, Identity, Limits, Name, SCHEMA, Stream, Turn,
+    TurnClient,
 };
 use subject_store::{Dialect, Store, params};
 
@@ -16,8 +17,17 @@ use crate::machine::{OUTPUT, Simulated, Worker};
 use crate::relay::{self, Relayed};
 
 const TOKEN: &str = "simulation";
-const TABLES: &[&str] =
-    &["executions", "leases", "quotas", "sessions", "turns", "history", "chunks", "seals", "abandoned"];
+const TABLES: &[&str] = &[
+    "executions",
+    "leases",
+    "quotas",
+    "sessions",
+    "turns",
+    "history",
+    "chunks",
+    "seals",
+    "abandoned",
+];
 
 pub struct World {
     store: Store,
@@ -83,15 +93,31 @@ pub async fn turn(host: Host<World>, session: &'static str, millis: u32) -> Exit
         listen: Relayed { host, session },
         patience,
     };
-    let arguments = serde_json::json!({ "command": millis.to_string(), "timeout_ms": millis + 1000 });
-    let [session, id, workspace, call] = [session, "t", session, "1"].map(|name| name.parse().unwrap());
-    let turn = Turn { session, id, workspace, calls: vec![Call { id: call, arguments }] };
-    client.run(&turn, tokio::sync::watch::channel(false).1).await.into()
+    let arguments =
+        serde_json::json!({ "command": millis.to_string(), "timeout_ms": millis + 1000 });
+    let [session, id, workspace, call] =
+        [session, "t", session, "1"].map(|name| name.parse().unwrap());
+    let turn = Turn {
+        session,
+        id,
+        workspace,
+        calls: vec![Call {
+            id: call,
+            arguments,
+        }],
+    };
+    client
+        .run(&turn, tokio::sync::watch::channel(false).1)
+        .await
+        .into()
 }
 
 impl World {
     pub fn mark(&self, workspace: &Name) {
-        self.markers.lock().unwrap().push(format!("x in {workspace}"));
+        self.markers
+            .lock()
+            .unwrap()
+            .push(format!("x in {workspace}"));
     }
 
     pub fn workers(&self) -> MutexGuard<'_, BTreeMap<Digest, Worker>> {
@@ -105,22 +131,41 @@ impl World {
     /// Strikes the workers whose output is still in the spool.
     pub fn strike_workers(&self, fate: Worker) {
         let mut workers = self.workers();
-        workers.values_mut().filter(|worker| matches!(worker, Worker::RunsUntil(_))).for_each(|worker| *worker = fate);
+        workers
+            .values_mut()
+            .filter(|worker| matches!(worker, Worker::RunsUntil(_)))
+            .for_each(|worker| *worker = fate);
     }
 
     /// The rows of a query for two columns of text.
     pub async fn pairs(&self, sql: &'static str) -> Vec<(String, String)> {
-        let rows = self.store.read("observe", move |tx| async move { tx.all(sql, params![]).await }).await.unwrap();
-        rows.iter().map(|row| (row.get(0).unwrap(), row.get(1).unwrap())).collect()
+        let rows = self
+            .store
+            .read(
+                "observe",
+                move |tx| async move { tx.all(sql, params![]).await },
+            )
+            .await
+            .unwrap();
+        rows.iter()
+            .map(|row| (row.get(0).unwrap(), row.get(1).unwrap()))
+            .collect()
     }
 
     pub async fn statuses(&self) -> Vec<(String, String)> {
-        self.pairs("SELECT session_id, status FROM history ORDER BY session_id").await
+        self.pairs("SELECT session_id, status FROM history ORDER BY session_id")
+            .await
     }
 
     async fn effects(&self) -> Vec<String> {
-        let admitted = self.statuses().await.into_iter().map(|(session, _)| format!("admit {session}"));
-        admitted.chain(self.markers.lock().unwrap().clone()).collect()
+        let admitted = self
+            .statuses()
+            .await
+            .into_iter()
+            .map(|(session, _)| format!("admit {session}"));
+        admitted
+            .chain(self.markers.lock().unwrap().clone())
+            .collect()
     }
 
     async fn claims(&self) -> Vec<(String, Claim)> {
@@ -129,15 +174,32 @@ impl World {
             "not-started" => Claim::Failed,
             _ => Claim::Unknown,
         };
-        self.statuses().await.iter().map(|(session, status)| (format!("x in {session}"), claim(status))).collect()
+        self.statuses()
+            .await
+            .iter()
+            .map(|(session, status)| (format!("x in {session}"), claim(status)))
+            .collect()
     }
 
     /// What was admitted as exited reads back whole.
     async fn verify(&self) -> Result<(), String> {
-        for (session, _) in self.statuses().await.iter().filter(|(_, status)| status == "exited") {
+        for (session, _) in self
+            .statuses()
+            .await
+            .iter()
+            .filter(|(_, status)| status == "exited")
+        {
             let [session, turn, call] = [session, "t", "1"].map(|name| name.parse().unwrap());
-            let id = Identity { session, turn, call }.execution();
-            let mut reader = Captures::new(self.store.clone()).read(&id, Stream::Stdout).await.unwrap();
+            let id = Identity {
+                session,
+                turn,
+                call,
+            }
+            .execution();
+            let mut reader = Captures::new(self.store.clone())
+                .read(&id, Stream::Stdout)
+                .await
+                .unwrap();
             let read = (reader.next().await, reader.next().await);
             if read != (Ok(Some(OUTPUT.to_vec())), Ok(None)) {
                 return Err(format!("the output reads back as {read:?}"));

@@ -38,11 +38,15 @@ async fn the_store_bears_out_what_was_said(world: &World, trial: &Record) -> Res
         return Err("a caller was told `done`, and no result is stored".into());
     }
     let is_receipt = |result: Value| {
-        [&result, &result["structuredContent"]].iter().any(|receipt| receipt["order"] == 42)
+        [&result, &result["structuredContent"]]
+            .iter()
+            .any(|receipt| receipt["order"] == 42)
             || result["contents"][0]["uri"] == "charge://42"
     };
     match result {
-        Some(bytes) if !serde_json::from_slice(&bytes).is_ok_and(is_receipt) => Err(format!("{bytes:?} is no receipt")),
+        Some(bytes) if !serde_json::from_slice(&bytes).is_ok_and(is_receipt) => {
+            Err(format!("{bytes:?} is no receipt"))
+        }
         _ => Ok(()),
     }
 }

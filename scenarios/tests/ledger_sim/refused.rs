@@ -35,19 +35,36 @@ impl<Connector: Service<Uri>> Service<Uri> for Refusing<Connector> {
 }
 
 fn refused_at_first() -> Sim<World> {
-    let sim = Http.sim("refused", Dialect::Sqlite).job("shop", |shop| async move {
-        let ledger = ledger_with(&shop, Client::new(Refusing(shop.connector())));
-        hear(&shop, ledger.call(&id(), &Http.charge()).await);
-        call(shop, Http).await
-    });
+    let sim = Http
+        .sim("refused", Dialect::Sqlite)
+        .job("shop", |shop| async move {
+            let ledger = ledger_with(&shop, Client::new(Refusing(shop.connector())));
+            hear(&shop, ledger.call(&id(), &Http.charge()).await);
+            call(shop, Http).await
+        });
     sim.recover(|shop| call(shop, Http)).attempts(1)
 }
 
 #[test]
 fn a_refused_call_is_sent_by_the_next_try_unless_its_intent_could_not_be_deleted() {
-    expect(refused_at_first(), &[SLOW_INTENT], 1, Done, &["not sent, dispatch: unreachable", "done"]);
-    let told = &["unknown, dispatch: unreachable, receipt: not-stored", "unknown"];
-    expect(refused_at_first(), &["abort at db release intent #1"], 0, Unknown, told);
+    expect(
+        refused_at_first(),
+        &[SLOW_INTENT],
+        1,
+        Done,
+        &["not sent, dispatch: unreachable", "done"],
+    );
+    let told = &[
+        "unknown, dispatch: unreachable, receipt: not-stored",
+        "unknown",
+    ];
+    expect(
+        refused_at_first(),
+        &["abort at db release intent #1"],
+        0,
+        Unknown,
+        told,
+    );
 }
 
 #[test]

@@ -31,18 +31,27 @@ fn a_cleanup_hook_that_hangs_or_panics_does_not_hold_up_the_others() {
         .stub("lease", acts())
         .stub("sandbox", acts())
         .job("host", |world| async move {
-            let host = Host::new().plugin("panics", Panics).plugin("lease", Releases(world.clone(), "lease"));
+            let host = Host::new()
+                .plugin("panics", Panics)
+                .plugin("lease", Releases(world.clone(), "lease"));
             let host = host.plugin("sandbox", Releases(world, "sandbox"));
-            host.run("run", |_| async { Ok(String::new()) }).await.into()
+            host.run("run", |_| async { Ok(String::new()) })
+                .await
+                .into()
         })
         .deadline(SECOND * 6)
         .verify(async |_, trial| {
             let may_miss = |link: &str| {
-                let stops =
-                    |fault: &String| fault.contains(link) || fault.starts_with("crash") || fault.starts_with("cancel");
+                let stops = |fault: &String| {
+                    fault.contains(link)
+                        || fault.starts_with("crash")
+                        || fault.starts_with("cancel")
+                };
                 trial.faults().iter().any(stops)
             };
-            let missed = ["lease", "sandbox"].into_iter().find(|link| trial.count(link) == 0 && !may_miss(link));
+            let missed = ["lease", "sandbox"]
+                .into_iter()
+                .find(|link| trial.count(link) == 0 && !may_miss(link));
             missed.map_or(Ok(()), |link| Err(format!("the {link} was not released")))
         })
         .check();
@@ -74,12 +83,20 @@ fn a_sweep_keeps_live_jobs_and_a_stale_cleanup_spares_the_job_that_replaced_its_
                 Ok(String::new())
             };
             tokio::join!(host.run("run", agent), replace).0.unwrap();
-            world.state().expect("jobs after the sweep", scheduler.jobs(), vec!["live".into(), "sync".into()]);
+            world.state().expect(
+                "jobs after the sweep",
+                scheduler.jobs(),
+                vec!["live".into(), "sync".into()],
+            );
             Exit::done()
         })
         .verify(async |_, trial| {
-            let early = ["release live", "release new sync"].into_iter().find(|name| trial.count(name) > 0);
-            early.map_or(Ok(()), |name| Err(format!("{name:?} happened while its job was live")))
+            let early = ["release live", "release new sync"]
+                .into_iter()
+                .find(|name| trial.count(name) > 0);
+            early.map_or(Ok(()), |name| {
+                Err(format!("{name:?} happened while its job was live"))
+            })
         })
         .check();
 }

@@ -41,7 +41,9 @@ impl Plugin for Archiver {
     fn ended(&self, context: Context, ending: Ending) -> Hook {
         let Self(world, archive) = self.clone();
         Box::pin(async move {
-            let Ending::Finished { output } = ending else { return Err(Failed) };
+            let Ending::Finished { output } = ending else {
+                return Err(Failed);
+            };
             let _archived = act(world, "archive", &format!("archive {output}")).await;
             sleep(SECOND * 2).await;
             let _written = context.set("archived", "yes");
@@ -61,10 +63,20 @@ async fn run(host: &Host, archiver: &Archiver, output: &str, length: Duration) {
     let Ok(report) = host.run("run", agent).await else {
         return archiver.0.state().expect("the run", "refused", "started");
     };
-    let was_cut_off = report.problems.iter().any(|problem| problem.fault == Fault::TimedOut);
-    let expected = Values::from([("output".into(), output.into()), ("archived".into(), "yes".into())]);
+    let was_cut_off = report
+        .problems
+        .iter()
+        .any(|problem| problem.fault == Fault::TimedOut);
+    let expected = Values::from([
+        ("output".into(), output.into()),
+        ("archived".into(), "yes".into()),
+    ]);
     let read = archiver.1.lock().unwrap().pop();
-    archiver.0.state().expect("what the subscriber read", read, (!was_cut_off).then_some(Some(expected)));
+    archiver.0.state().expect(
+        "what the subscriber read",
+        read,
+        (!was_cut_off).then_some(Some(expected)),
+    );
 }
 
 #[test]
@@ -76,7 +88,10 @@ fn a_context_is_readable_until_its_subscribers_have_settled_within_a_bound() {
             let host = Host::new().plugin("archiver", archiver.clone());
             for output in ["first", "second"] {
                 run(&host, &archiver, output, Duration::ZERO).await;
-                archiver.0.state().expect("runs with a context", host.open_runs(), Vec::new());
+                archiver
+                    .0
+                    .state()
+                    .expect("runs with a context", host.open_runs(), Vec::new());
             }
             Exit::done()
         })
@@ -99,7 +114,10 @@ fn late_handlers_do_not_revive_a_closed_run() {
                 .plugin("in the next run with its id", Indexer(15, None));
             run(&host, &archiver, "first", Duration::ZERO).await;
             sleep(SECOND * 6).await;
-            archiver.0.state().expect("runs with a context", host.open_runs(), Vec::new());
+            archiver
+                .0
+                .state()
+                .expect("runs with a context", host.open_runs(), Vec::new());
             run(&host, &archiver, "second", SECOND * 10).await;
             Exit::done()
         })

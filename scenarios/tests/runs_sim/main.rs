@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use atmostonce_sim::{Claim, Host, Listener, Record, Route, Sim, Stub};
 use scenarios::simulated::{self, Stores};
-use subject_runs::{Client, Clock, Id, JOURNAL_SCHEMA, Journal, Remote, STORE_SCHEMA, store_service};
+use subject_runs::{
+    Client, Clock, Id, JOURNAL_SCHEMA, Journal, Remote, STORE_SCHEMA, store_service,
+};
 use subject_store::{Dialect, Store, params};
 use tokio::sync::watch;
 
@@ -30,23 +32,46 @@ enum Transactions {
 }
 
 /// A simulation whose store starts with the rows that `seed` inserts.
-fn with_databases(name: &str, dialect: Dialect, seed: &'static str, transactions: Transactions) -> Sim<State> {
-    let stores = Stores::new(dialect, STORE_SCHEMA, &["runs", "run_entries", "run_receipts", "run_sources"]);
+fn with_databases(
+    name: &str,
+    dialect: Dialect,
+    seed: &'static str,
+    transactions: Transactions,
+) -> Sim<State> {
+    let stores = Stores::new(
+        dialect,
+        STORE_SCHEMA,
+        &["runs", "run_entries", "run_receipts", "run_sources"],
+    );
     let journals = Stores::new(dialect, JOURNAL_SCHEMA, &["run_writes"]);
     let setup = async move || {
         let store = stores.emptied().await;
         execute(&store, seed).await;
-        State { store, journal: journals.emptied().await, transactions, stop: watch::Sender::new(false) }
+        State {
+            store,
+            journal: journals.emptied().await,
+            transactions,
+            stop: watch::Sender::new(false),
+        }
     };
     Sim::with_state(name, setup).linger(Duration::ZERO).strict()
 }
 
 fn with_store_service(sim: Sim<State>) -> Sim<State> {
     let serve = |host: Host<State>, listener: Listener| {
-        axum::serve(listener, store_service(reach(&host, &host.state().store), clock(&host)))
+        axum::serve(
+            listener,
+            store_service(reach(&host, &host.state().store), clock(&host)),
+        )
     };
-    let named = ["GET /runs/a/receipts/{request}", "POST /runs/a/receipts/{request}/close"];
-    let routes = named.into_iter().map(Route::new).fold(Stub::new().duplicate(), Stub::route);
+    let named = [
+        "GET /runs/a/receipts/{request}",
+        "POST /runs/a/receipts/{request}/close",
+    ];
+    let routes = named
+        .into_iter()
+        .map(Route::new)
+        .fold(Stub::new().duplicate(), Stub::route);
     sim.service_behind("store", routes, serve)
 }
 
@@ -71,17 +96,31 @@ fn remote(host: &Host<State>) -> Remote {
 }
 
 fn client(host: &Host<State>) -> Client {
-    Client::new(remote(host), Journal::new(reach(host, &host.state().journal)), clock(host))
+    Client::new(
+        remote(host),
+        Journal::new(reach(host, &host.state().journal)),
+        clock(host),
+    )
 }
 
 async fn execute(store: &Store, sql: &'static str) {
-    store.transaction("test", move |tx| async move { tx.execute(sql, params![]).await }).await.unwrap();
+    store
+        .transaction(
+            "test",
+            move |tx| async move { tx.execute(sql, params![]).await },
+        )
+        .await
+        .unwrap();
 }
 
 /// The first column of each row.
 async fn column(store: &Store, sql: &'static str) -> Vec<String> {
     let rows = move |tx: subject_store::Tx| async move {
-        tx.all(sql, params![]).await?.iter().map(|row| row.get(0)).collect()
+        tx.all(sql, params![])
+            .await?
+            .iter()
+            .map(|row| row.get(0))
+            .collect()
     };
     store.read("test", rows).await.unwrap()
 }
@@ -96,7 +135,11 @@ fn claim(word: &str) -> Claim {
 
 /// How often a point with this text in its name was reached.
 fn tries(trial: &Record, operation: &str) -> usize {
-    trial.points().iter().filter(|point| point.contains(operation)).count()
+    trial
+        .points()
+        .iter()
+        .filter(|point| point.contains(operation))
+        .count()
 }
 
 /// The store would ignore a second copy, so only the link can tell that one was sent.

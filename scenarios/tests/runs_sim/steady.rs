@@ -5,8 +5,13 @@ use std::sync::{LazyLock, mpsc};
 use subject_store::{Access, Runner, Store, Work};
 use tokio::runtime::{Builder, Runtime};
 
-static REAL: LazyLock<Runtime> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
+static REAL: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 pub fn store(real: &Store) -> Store {
     real.with_runner(Blocking)

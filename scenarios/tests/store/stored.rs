@@ -8,8 +8,8 @@ use std::{
 use scenarios::Database;
 use subject_ledger::{CallId, Endpoint, Error, Ledger, Request, SCHEMA, State};
 use subject_runs::{
-    Assignment, Batch, Change, Client, Clock, Failure, Id, JOURNAL_SCHEMA, Journal, Key, Owner, Remote, STORE_SCHEMA,
-    Turn, Worker, WriteError, prune, store_service,
+    Assignment, Batch, Change, Client, Clock, Failure, Id, JOURNAL_SCHEMA, Journal, Key, Owner,
+    Remote, STORE_SCHEMA, Turn, Worker, WriteError, prune, store_service,
 };
 use subject_store::{Dialect, Store};
 
@@ -23,7 +23,12 @@ fn restored(dialect: Dialect, subject: &str, sqlite_file: &str) -> Database {
         Dialect::Postgres => "postgres.sql",
         Dialect::MySql => "mysql.sql",
     };
-    let stored = PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "../fixtures/stored/607c7df", subject, file]);
+    let stored = PathBuf::from_iter([
+        env!("CARGO_MANIFEST_DIR"),
+        "../fixtures/stored/607c7df",
+        subject,
+        file,
+    ]);
     Database::restored(dialect, &stored)
 }
 
@@ -38,12 +43,37 @@ async fn a_ledger_opens_whole(dialect: Dialect) {
     let arguments = r#"{"b": [1.50, 1e3, -0, 0.1, 18446744073709551615, 1e300], "a": {"é": "\u00e9\n", "Z": null}}"#;
     let note = br#"{"contents":[{"uri":"note://1","text":"hello"}]}"#;
     let calls: [(_, _, _, &[u8]); 11] = [
-        ("done", post("1/pay", "{}"), State::Done, r#"{"paid":"注文"}"#.as_bytes()),
+        (
+            "done",
+            post("1/pay", "{}"),
+            State::Done,
+            r#"{"paid":"注文"}"#.as_bytes(),
+        ),
         ("bytes", post("1/bytes", ""), State::Done, b"\x00\xff\r\n"),
-        ("tool", tool("pay", arguments), State::Done, br#"{"content":[],"isError":false}"#),
-        ("errored", tool("break", "{}"), State::Errored, br#"{"content":[],"isError":true}"#),
-        ("resource", Request::resource(at("1/mcp"), "note://1"), State::Done, note),
-        ("reconciled", post("1/busy", ""), State::Done, br#"{"order":42}"#),
+        (
+            "tool",
+            tool("pay", arguments),
+            State::Done,
+            br#"{"content":[],"isError":false}"#,
+        ),
+        (
+            "errored",
+            tool("break", "{}"),
+            State::Errored,
+            br#"{"content":[],"isError":true}"#,
+        ),
+        (
+            "resource",
+            Request::resource(at("1/mcp"), "note://1"),
+            State::Done,
+            note,
+        ),
+        (
+            "reconciled",
+            post("1/busy", ""),
+            State::Done,
+            br#"{"order":42}"#,
+        ),
         ("resolved done", post("1/busy", ""), State::Done, b""),
         ("resolved failed", post("1/busy", ""), State::Failed, b""),
         ("unknown", post("1/busy", ""), State::Unknown, b""),
@@ -52,21 +82,48 @@ async fn a_ledger_opens_whole(dialect: Dialect) {
     ];
     for (name, request, state, result) in &calls {
         let record = ledger.call(&id(name), request).await.expect(name).record;
-        assert_eq!((record.state, &record.result.unwrap_or_default()[..]), (*state, *result), "{name}");
+        assert_eq!(
+            (record.state, &record.result.unwrap_or_default()[..]),
+            (*state, *result),
+            "{name}"
+        );
     }
-    assert_eq!(ledger.get(&id("resolved failed")).await.unwrap().resolution.unwrap().evidence, "the export");
+    assert_eq!(
+        ledger
+            .get(&id("resolved failed"))
+            .await
+            .unwrap()
+            .resolution
+            .unwrap()
+            .evidence,
+        "the export"
+    );
     assert_eq!(ledger.get(&id("rounded")).await.unwrap().state, State::Done);
-    let rounded = ledger.call(&id("rounded"), &tool("pay", r#"{"amount": 20000000000000000001}"#)).await;
+    let rounded = ledger
+        .call(
+            &id("rounded"),
+            &tool("pay", r#"{"amount": 20000000000000000001}"#),
+        )
+        .await;
     assert_eq!(rounded, Err(Error::Rounded));
 
-    assert_eq!([ledger.prune(NOW).await, ledger.prune(YEAR).await], [Ok(0), Ok(7)]);
+    assert_eq!(
+        [ledger.prune(NOW).await, ledger.prune(YEAR).await],
+        [Ok(0), Ok(7)]
+    );
     for (name, request, state, _) in &calls {
         let record = ledger.call(&id(name), request).await.expect(name).record;
         assert_eq!((record.state, record.result), (*state, None), "{name}");
     }
     let unknown = ledger.unknown(None, 10).await.unwrap();
-    assert_eq!(Vec::from_iter(unknown.iter().map(|call| call.id.as_str())), ["killed", "refused", "unknown"]);
-    assert_eq!(ledger.unknown(Some(&id("killed")), 1).await.unwrap(), unknown[1..2]);
+    assert_eq!(
+        Vec::from_iter(unknown.iter().map(|call| call.id.as_str())),
+        ["killed", "refused", "unknown"]
+    );
+    assert_eq!(
+        ledger.unknown(Some(&id("killed")), 1).await.unwrap(),
+        unknown[1..2]
+    );
 
     let new = ledger.call(&id("new"), &post("1/pay", "{}")).await;
     assert!(matches!(new, Err(Error::NotSent(_))), "{new:?}");
@@ -75,8 +132,12 @@ async fn a_ledger_opens_whole(dialect: Dialect) {
 async fn a_run_store_and_its_journal_open_whole(dialect: Dialect) {
     let database = restored(dialect, "runs", "runs.db");
     let apart = (dialect == Dialect::Sqlite).then(|| restored(dialect, "runs", "runs-journal.db"));
-    let store = Store::open_existing(database.url(), &STORE_SCHEMA).await.unwrap();
-    let journal = Store::open_existing(apart.as_ref().unwrap_or(&database).url(), &JOURNAL_SCHEMA).await.unwrap();
+    let store = Store::open_existing(database.url(), &STORE_SCHEMA)
+        .await
+        .unwrap();
+    let journal = Store::open_existing(apart.as_ref().unwrap_or(&database).url(), &JOURNAL_SCHEMA)
+        .await
+        .unwrap();
     let journal = Journal::new(journal);
     let clock = Clock::new(|| NOW);
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -86,34 +147,101 @@ async fn a_run_store_and_its_journal_open_whole(dialect: Dialect) {
     let remote = Remote::new(http.clone(), url.parse().unwrap());
     let client = Client::new(remote.clone(), journal.clone(), clock.clone());
     let id = |text: &str| text.parse::<Id>().unwrap();
-    let log = async |run| Vec::from_iter(remote.entries(&id(run), 0).await.unwrap().into_iter().map(|it| it.content));
+    let log = async |run| {
+        Vec::from_iter(
+            remote
+                .entries(&id(run), 0)
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|it| it.content),
+        )
+    };
 
     assert_eq!(log("answered").await, [r#"{"paid":"注文"}"#; 2]);
     let stuck = remote.stuck().await.unwrap();
-    assert_eq!(Vec::from_iter(stuck.into_iter().map(|stuck| stuck.run)), [id("in_doubt"), id("open")]);
+    assert_eq!(
+        Vec::from_iter(stuck.into_iter().map(|stuck| stuck.run)),
+        [id("in_doubt"), id("open")]
+    );
     let unknown = journal.unknown(None).await.unwrap();
-    assert_eq!(Vec::from_iter(unknown.into_iter().map(|write| write.request)), [id("unknown")]);
+    assert_eq!(
+        Vec::from_iter(unknown.into_iter().map(|write| write.request)),
+        [id("unknown")]
+    );
 
     client.close_all(None).await.unwrap();
-    let owner = Owner { run: id("open"), generation: 1 };
+    let owner = Owner {
+        run: id("open"),
+        generation: 1,
+    };
     let append = async |request| {
-        let row = Change::Append(Batch { rows: vec!["row".into()], attachments: Vec::new() });
+        let row = Change::Append(Batch {
+            rows: vec!["row".into()],
+            attachments: Vec::new(),
+        });
         client.write(&owner, &id(request), row).await
     };
-    assert_eq!([append("done").await, append("new").await], [Ok(()), Ok(())]);
+    assert_eq!(
+        [append("done").await, append("new").await],
+        [Ok(()), Ok(())]
+    );
     for request in ["failed", "barred", "unknown"] {
-        assert_eq!(append(request).await, Err(WriteError::Failed(Failure::Earlier)), "{request}");
+        assert_eq!(
+            append(request).await,
+            Err(WriteError::Failed(Failure::Earlier)),
+            "{request}"
+        );
     }
 
-    assert_eq!([prune(&store, &clock, NOW).await, prune(&store, &clock, YEAR).await], [Ok(0), Ok(1)]);
-    assert_eq!([log("answered").await, log("open").await], [vec![], vec!["row"; 2]]);
+    assert_eq!(
+        [
+            prune(&store, &clock, NOW).await,
+            prune(&store, &clock, YEAR).await
+        ],
+        [Ok(0), Ok(1)]
+    );
+    assert_eq!(
+        [log("answered").await, log("open").await],
+        [vec![], vec!["row"; 2]]
+    );
     let gate = "http://127.0.0.1:1".parse().unwrap();
-    let worker = Worker { client, http, gate, key: Key::new(&[7; 16]).unwrap(), name: id("me"), instance: 1 };
-    for ending in "answered provider_refused in_doubt resolved revoked unreachable deadline lease_lost".split(' ') {
-        let source = id(if ending == "revoked" { "outbox" } else { "inbox" });
-        let turns = vec![Turn { context: "1".into(), effects: Batch::default() }];
-        let job = Assignment { run: id(ending), source, turns, lease: YEAR, deadline: YEAR };
-        assert_eq!(worker.work(&job, std::future::pending()).await.unwrap().to_string(), ending);
+    let worker = Worker {
+        client,
+        http,
+        gate,
+        key: Key::new(&[7; 16]).unwrap(),
+        name: id("me"),
+        instance: 1,
+    };
+    for ending in
+        "answered provider_refused in_doubt resolved revoked unreachable deadline lease_lost"
+            .split(' ')
+    {
+        let source = id(if ending == "revoked" {
+            "outbox"
+        } else {
+            "inbox"
+        });
+        let turns = vec![Turn {
+            context: "1".into(),
+            effects: Batch::default(),
+        }];
+        let job = Assignment {
+            run: id(ending),
+            source,
+            turns,
+            lease: YEAR,
+            deadline: YEAR,
+        };
+        assert_eq!(
+            worker
+                .work(&job, std::future::pending())
+                .await
+                .unwrap()
+                .to_string(),
+            ending
+        );
     }
 }
 

@@ -37,15 +37,19 @@ impl Arguments {
     }
 
     pub(crate) fn check(&self) -> Result<(), Problem> {
-        let inside =
-            Path::new(&self.cwd).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        let inside = Path::new(&self.cwd)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         let why = if self.background {
             "a command cannot run in the background, since no process outlives its call"
         } else if !inside {
             "`cwd` must be relative to the workspace, with no `..`"
         } else if self.cwd.len() > MAX_CWD || self.cwd.contains('\0') {
             "`cwd` must be at most 1 KiB, with no NUL"
-        } else if self.command.trim().is_empty() || self.command.len() > MAX_COMMAND || self.command.contains('\0') {
+        } else if self.command.trim().is_empty()
+            || self.command.len() > MAX_COMMAND
+            || self.command.contains('\0')
+        {
             "`command` must be 1 byte to 32 KiB, with no NUL"
         } else if !(1..=MAX_TIMEOUT_MS).contains(&self.timeout_ms) {
             "`timeout_ms` must be from 1 to 86400000"

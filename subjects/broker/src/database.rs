@@ -11,7 +11,11 @@ use crate::{Problem, SCHEMA};
 /// Creates or updates the tables, and waits for `patience` for a server that is away.
 pub async fn open_database(url: &str, patience: Duration) -> Result<Store, Problem> {
     // A file does not come by waiting, and SQLite waits for its own locks.
-    let patience = if url.starts_with("sqlite:") { Duration::ZERO } else { patience };
+    let patience = if url.starts_with("sqlite:") {
+        Duration::ZERO
+    } else {
+        patience
+    };
     let warning = Once::new();
     let open = || async {
         let opened = Store::open(url, &SCHEMA).await.map_err(Problem::from);
@@ -21,7 +25,10 @@ pub async fn open_database(url: &str, patience: Duration) -> Result<Store, Probl
         {
             // A wrong password looks the same, and should not be a minute of silence.
             warning.call_once(|| {
-                eprintln!("broker: {}; trying again", problem.to_string().replace(char::is_control, " "))
+                eprintln!(
+                    "broker: {}; trying again",
+                    problem.to_string().replace(char::is_control, " ")
+                )
             });
         }
         opened

@@ -39,7 +39,8 @@ pub struct Endpoint {
 impl Token {
     pub(crate) fn random() -> Result<Self, Problem> {
         let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes).map_err(|error| Problem::Unavailable(format!("no randomness: {error}")))?;
+        getrandom::fill(&mut bytes)
+            .map_err(|error| Problem::Unavailable(format!("no randomness: {error}")))?;
         Ok(Self(hex::encode(bytes)))
     }
 
@@ -56,7 +57,11 @@ impl Token {
 /// Comparing digests keeps the time taken from telling how much of a guess was right.
 async fn authorize(State(expected): State<Digest>, request: Request, next: Next) -> Response {
     let given = request.headers().get(AUTHORIZATION).map(Digest::of);
-    if given == Some(expected) { next.run(request).await } else { Problem::Unauthorized.into_response() }
+    if given == Some(expected) {
+        next.run(request).await
+    } else {
+        Problem::Unauthorized.into_response()
+    }
 }
 
 impl FromStr for Token {
@@ -65,7 +70,8 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let text = text.trim();
         let fits = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
-        fits.then(|| Self(text.into())).ok_or_else(|| Problem::invalid("a token is printable ASCII with no spaces"))
+        fits.then(|| Self(text.into()))
+            .ok_or_else(|| Problem::invalid("a token is printable ASCII with no spaces"))
     }
 }
 
@@ -77,29 +83,60 @@ impl fmt::Debug for Token {
 
 impl Endpoint {
     pub fn new(url: &str, token: Option<Token>) -> Result<Self, Problem> {
-        let absolute = url.parse::<Uri>().is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some());
-        let endpoint = Self { url: url.trim_end_matches('/').to_owned(), token };
-        absolute
-            .then_some(endpoint)
-            .ok_or_else(|| Problem::invalid("a URL is written http://HOST:PORT or https://HOST:PORT"))
+        let absolute = url
+            .parse::<Uri>()
+            .is_ok_and(|uri| uri.scheme().is_some() && uri.host().is_some());
+        let endpoint = Self {
+            url: url.trim_end_matches('/').to_owned(),
+            token,
+        };
+        absolute.then_some(endpoint).ok_or_else(|| {
+            Problem::invalid("a URL is written http://HOST:PORT or https://HOST:PORT")
+        })
     }
 
     /// Asks the broker at this endpoint to free a blocked workspace.
     pub async fn recover(&self, http: &Client, workspace: &Name) -> Result<(), Problem> {
-        ask(http, self.post(&format!("/workspaces/{workspace}/recover"), &())?, Duration::from_secs(60)).await
+        ask(
+            http,
+            self.post(&format!("/workspaces/{workspace}/recover"), &())?,
+            Duration::from_secs(60),
+        )
+        .await
     }
 
     /// Tells the broker at this endpoint that nobody will ask for the output of these turns.
-    pub async fn abandon(&self, http: &Client, session: &Name, turns: &[Name]) -> Result<(), Problem> {
-        ask(http, self.post(&format!("/sessions/{session}/abandon"), &turns)?, Duration::from_secs(60)).await
+    pub async fn abandon(
+        &self,
+        http: &Client,
+        session: &Name,
+        turns: &[Name],
+    ) -> Result<(), Problem> {
+        ask(
+            http,
+            self.post(&format!("/sessions/{session}/abandon"), &turns)?,
+            Duration::from_secs(60),
+        )
+        .await
     }
 
-    pub(crate) fn request(&self, method: Method, path: &str, kind: &str, body: Bytes) -> Result<Outgoing, Problem> {
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+    pub(crate) fn request(
+        &self,
+        method: Method,
+        path: &str,
+        kind: &str,
+        body: Bytes,
+    ) -> Result<Outgoing, Problem> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, token.header());
         }
-        request.header(CONTENT_TYPE, kind).body(body).map_err(Problem::invalid)
+        request
+            .header(CONTENT_TYPE, kind)
+            .body(body)
+            .map_err(Problem::invalid)
     }
 
     pub(crate) fn post(&self, path: &str, body: &impl Serialize) -> Result<Outgoing, Problem> {
@@ -119,19 +156,28 @@ pub(crate) async fn send(
 }
 
 /// Sends one request, once, and reads its JSON reply or its problem.
-pub(crate) async fn ask<T: DeserializeOwned>(http: &Client, request: Outgoing, limit: Duration) -> Result<T, Problem> {
-    let reply = send(http, request, limit).await.map_err(|error| match error {
-        subject_http::Error::Untrusted => Problem::invalid(error),
-        _ => Problem::Unanswered(error.to_string()),
-    })?;
+pub(crate) async fn ask<T: DeserializeOwned>(
+    http: &Client,
+    request: Outgoing,
+    limit: Duration,
+) -> Result<T, Problem> {
+    let reply = send(http, request, limit)
+        .await
+        .map_err(|error| match error {
+            subject_http::Error::Untrusted => Problem::invalid(error),
+            _ => Problem::Unanswered(error.to_string()),
+        })?;
     let status = reply.status();
     if status.is_success() {
-        return serde_json::from_slice(reply.body()).map_err(|_| Problem::Unanswered("the reply is garbled".into()));
+        return serde_json::from_slice(reply.body())
+            .map_err(|_| Problem::Unanswered("the reply is garbled".into()));
     }
-    Err(serde_json::from_slice(reply.body()).unwrap_or_else(|_| match status {
-        StatusCode::NOT_FOUND => Problem::invalid("the peer has no such route; check its URL"),
-        _ => Problem::Unavailable(format!("the peer answered {status}")),
-    }))
+    Err(
+        serde_json::from_slice(reply.body()).unwrap_or_else(|_| match status {
+            StatusCode::NOT_FOUND => Problem::invalid("the peer has no such route; check its URL"),
+            _ => Problem::Unavailable(format!("the peer answered {status}")),
+        }),
+    )
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
@@ -173,7 +219,9 @@ async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin, router: R
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new());
     // A connection that fails is its client's to try again.
-    let _ = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)).await;
+    let _ = builder
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+        .await;
 }
 
 async fn accept_all<Task>(listener: TcpListener, handle: impl Fn(TcpStream) -> Task)

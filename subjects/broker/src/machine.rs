@@ -34,7 +34,8 @@ pub trait Machine: Send + Sync + 'static {
     }
 
     /// Makes room for an execution. From here on, [`wait`](Self::wait) can prove that it never began.
-    fn reserve(&self, id: &Digest, workspace: &Name) -> impl Future<Output = io::Result<()>> + Send;
+    fn reserve(&self, id: &Digest, workspace: &Name)
+    -> impl Future<Output = io::Result<()>> + Send;
 
     /// Starts a worker. The broker calls this at most once for an id.
     fn launch(&self, id: &Digest, order: &Order) -> impl Future<Output = io::Result<()>> + Send;
@@ -49,7 +50,11 @@ pub trait Machine: Send + Sync + 'static {
     fn kill(&self, id: &Digest) -> impl Future<Output = io::Result<()>> + Send;
 
     /// The ids of the processes that may belong to this execution.
-    fn survivors(&self, id: &Digest, workspace: &Name) -> impl Future<Output = io::Result<Vec<i32>>> + Send;
+    fn survivors(
+        &self,
+        id: &Digest,
+        workspace: &Name,
+    ) -> impl Future<Output = io::Result<Vec<i32>>> + Send;
 
     /// Exactly `size` bytes of output from `offset` on, or `None` if there are not that many.
     fn read(

@@ -47,11 +47,15 @@ impl TryFrom<String> for Name {
     type Error = Problem;
 
     fn try_from(text: String) -> Result<Self, Problem> {
-        let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        let plain = text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
         if plain && (1..=128).contains(&text.len()) && !text.starts_with('.') {
             return Ok(Self(text));
         }
-        Err(Problem::invalid("a name is 1 to 128 of A-Z, a-z, 0-9, `.`, `_` and `-`, and does not start with `.`"))
+        Err(Problem::invalid(
+            "a name is 1 to 128 of A-Z, a-z, 0-9, `.`, `_` and `-`, and does not start with `.`",
+        ))
     }
 }
 
@@ -59,8 +63,13 @@ impl TryFrom<String> for Digest {
     type Error = Problem;
 
     fn try_from(text: String) -> Result<Self, Problem> {
-        let well_formed = text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        well_formed.then_some(Self(text)).ok_or_else(|| Problem::invalid("a digest is 64 lower-case hex digits"))
+        let well_formed = text.len() == 64
+            && text
+                .bytes()
+                .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        well_formed
+            .then_some(Self(text))
+            .ok_or_else(|| Problem::invalid("a digest is 64 lower-case hex digits"))
     }
 }
 

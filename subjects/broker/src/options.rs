@@ -118,7 +118,12 @@ pub struct Turn {
     #[arg(long)]
     pub workspace: Option<Name>,
     /// One call, with the id 1
-    #[arg(short, long, required_unless_present = "calls", conflicts_with = "calls")]
+    #[arg(
+        short,
+        long,
+        required_unless_present = "calls",
+        conflicts_with = "calls"
+    )]
     pub command: Option<String>,
     /// A JSON file: [{"id": "a", "arguments": {"command": "ls", "cwd": "src", "timeout_ms": 1000}}]
     #[arg(long)]
@@ -157,12 +162,17 @@ pub struct Read {
 fn period(text: &str) -> Result<Duration, String> {
     let period = parse_duration(text).map_err(|error| error.to_string())?;
     let sensible = Duration::from_millis(10)..=Duration::from_hours(24);
-    sensible.contains(&period).then_some(period).ok_or_else(|| "choose a time from 10ms to 24h".into())
+    sensible
+        .contains(&period)
+        .then_some(period)
+        .ok_or_else(|| "choose a time from 10ms to 24h".into())
 }
 
 fn variable(name: &str) -> Result<String, &'static str> {
     if name.is_empty() || name.contains('=') {
-        return Err("give only a name, since any user can see a command line; the value is the service's own");
+        return Err(
+            "give only a name, since any user can see a command line; the value is the service's own",
+        );
     }
     if SECRETS.contains(&name) {
         return Err("commands never get the broker's credentials");

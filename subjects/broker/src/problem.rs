@@ -51,7 +51,10 @@ impl Problem {
     }
 
     pub(crate) fn may_pass(&self) -> bool {
-        matches!(self, Self::Busy | Self::Unavailable(_) | Self::Unanswered(_))
+        matches!(
+            self,
+            Self::Busy | Self::Unavailable(_) | Self::Unanswered(_)
+        )
     }
 }
 
@@ -68,14 +71,19 @@ impl From<io::Error> for Problem {
 }
 
 /// Repeats a step that is safe to repeat, for `patience` after its first passing problem.
-pub(crate) async fn persist<T, Step>(patience: Duration, mut step: impl FnMut() -> Step) -> Result<T, Problem>
+pub(crate) async fn persist<T, Step>(
+    patience: Duration,
+    mut step: impl FnMut() -> Step,
+) -> Result<T, Problem>
 where
     Step: Future<Output = Result<T, Problem>>,
 {
     let (mut since, mut pause) = (None, Duration::from_millis(20));
     loop {
         match step().await {
-            Err(problem) if problem.may_pass() && since.get_or_insert_with(Instant::now).elapsed() < patience => {}
+            Err(problem)
+                if problem.may_pass()
+                    && since.get_or_insert_with(Instant::now).elapsed() < patience => {}
             result => return result,
         }
         sleep(pause).await;

@@ -31,14 +31,22 @@ pub struct Pruned {
 pub async fn prune(store: &Store, age: Duration) -> Result<Pruned, Problem> {
     let now = now();
     date_undated_rows(store, now).await?;
-    let mut pass = Pass { store, cutoff: now.saturating_sub(int(age.as_millis())), failures: Vec::new() };
+    let mut pass = Pass {
+        store,
+        cutoff: now.saturating_sub(int(age.as_millis())),
+        failures: Vec::new(),
+    };
     let sql = "SELECT session_id, id, calls FROM turns WHERE state IN ('answered', 'abandoned') AND changed_at <= ? \
                ORDER BY session_id, id LIMIT ? OFFSET ?";
     let turns = pass.over(sql, 2, prune_turn).await?;
     let sql = "SELECT id, request, receipt FROM executions WHERE state = 'acknowledged' AND settled_at <= ? \
                ORDER BY id LIMIT ? OFFSET ?";
     let executions = pass.over(sql, 1, prune_execution).await?;
-    Ok(Pruned { turns, executions, failures: pass.failures })
+    Ok(Pruned {
+        turns,
+        executions,
+        failures: pass.failures,
+    })
 }
 
 /// The age of a row that has no time counts from the first pass that sees it.
@@ -70,7 +78,13 @@ impl Pass<'_> {
         let mut kept = 0_i64;
         loop {
             let values = params![self.cutoff, PAGE, kept];
-            let rows = self.store.read("list old", move |tx| async move { tx.all(sql, values).await }).await?;
+            let rows = self
+                .store
+                .read(
+                    "list old",
+                    move |tx| async move { tx.all(sql, values).await },
+                )
+                .await?;
             if rows.is_empty() {
                 return Ok(pruned);
             }
@@ -79,7 +93,8 @@ impl Pass<'_> {
                     Ok(true) => pruned += 1,
                     Ok(false) => kept += 1,
                     Err(error) => {
-                        self.failures.push(format!("{}: {error}", row_name(row, keys)));
+                        self.failures
+                            .push(format!("{}: {error}", row_name(row, keys)));
                         kept += 1;
                     }
                 }
@@ -91,10 +106,18 @@ impl Pass<'_> {
 async fn prune_turn(store: &Store, row: &Row) -> Result<bool, Error> {
     let session = name_in(row, 0)?;
     let turn = name_in(row, 1)?;
-    let listed = if row.get::<Option<String>>(2)?.is_some() { from_json(row, 2)? } else { BTreeSet::new() };
+    let listed = if row.get::<Option<String>>(2)?.is_some() {
+        from_json(row, 2)?
+    } else {
+        BTreeSet::new()
+    };
     let key = (session.clone(), turn.clone());
-    let marking = store.transaction("mark pruned", |tx| async move { mark_pruned(&tx, key.0, key.1, listed).await });
-    let Some(executions) = marking.await? else { return Ok(false) };
+    let marking = store.transaction("mark pruned", |tx| async move {
+        mark_pruned(&tx, key.0, key.1, listed).await
+    });
+    let Some(executions) = marking.await? else {
+        return Ok(false);
+    };
     for id in &executions {
         for stream in Stream::BOTH {
             while delete_chunks(store, id, stream).await? {}
@@ -102,7 +125,13 @@ async fn prune_turn(store: &Store, row: &Row) -> Result<bool, Error> {
     }
     let sql = "UPDATE turns SET state = 'pruned', reply = NULL WHERE session_id = ? AND id = ?";
     let key = params![&session, &turn];
-    Ok(store.transaction("prune turn", move |tx| async move { tx.execute(sql, key).await }).await? > 0)
+    Ok(store
+        .transaction(
+            "prune turn",
+            move |tx| async move { tx.execute(sql, key).await },
+        )
+        .await?
+        > 0)
 }
 
 /// Empties the turn's records and closes its output to readers. Returns its executions, or `None` if one is unknown.
@@ -118,7 +147,14 @@ async fn mark_pruned(
         records.push((name_in(&row, 0)?, from_json::<Map<String, Value>>(&row, 1)?));
     }
     calls.extend(records.iter().map(|(call, _)| call.clone()));
-    let execution = |call| Identity { session: session.clone(), turn: turn.clone(), call }.execution();
+    let execution = |call| {
+        Identity {
+            session: session.clone(),
+            turn: turn.clone(),
+            call,
+        }
+        .execution()
+    };
     let executions: Vec<_> = calls.into_iter().map(execution).collect();
     for id in &executions {
         if seal_of(tx, id).await?.as_ref().is_some_and(is_unknown) {
@@ -128,11 +164,17 @@ async fn mark_pruned(
     for (call, mut record) in records {
         record.remove("command");
         record.insert("text".into(), "[pruned]".into());
-        let sql = "UPDATE history SET record = ? WHERE session_id = ? AND turn_id = ? AND call_id = ?";
-        tx.execute(sql, params![to_json(&record), &session, &turn, &call]).await?;
+        let sql =
+            "UPDATE history SET record = ? WHERE session_id = ? AND turn_id = ? AND call_id = ?";
+        tx.execute(sql, params![to_json(&record), &session, &turn, &call])
+            .await?;
     }
     for id in &executions {
-        tx.execute("UPDATE seals SET pruned_at = ? WHERE execution = ?", params![now(), id]).await?;
+        tx.execute(
+            "UPDATE seals SET pruned_at = ? WHERE execution = ?",
+            params![now(), id],
+        )
+        .await?;
     }
     Ok(Some(executions))
 }
@@ -142,11 +184,21 @@ async fn delete_chunks(store: &Store, id: &Digest, stream: Stream) -> Result<boo
     let id = id.clone();
     let delete = move |tx: Tx| async move {
         let sql = "SELECT start_at FROM chunks WHERE execution = ? AND kind = ? ORDER BY start_at LIMIT ?";
-        let Some(last) = tx.all(sql, params![&id, stream.name(), CHUNKS_AT_ONCE]).await?.pop() else {
+        let Some(last) = tx
+            .all(sql, params![&id, stream.name(), CHUNKS_AT_ONCE])
+            .await?
+            .pop()
+        else {
             return Ok(false);
         };
         let values = params![&id, stream.name(), last.get::<i64>(0)?];
-        Ok(tx.execute("DELETE FROM chunks WHERE execution = ? AND kind = ? AND start_at <= ?", values).await? > 0)
+        Ok(tx
+            .execute(
+                "DELETE FROM chunks WHERE execution = ? AND kind = ? AND start_at <= ?",
+                values,
+            )
+            .await?
+            > 0)
     };
     store.transaction("delete chunks", delete).await
 }
@@ -160,7 +212,12 @@ async fn prune_execution(store: &Store, row: &Row) -> Result<bool, Error> {
     request.arguments.cwd.clear();
     let sql = "UPDATE executions SET state = 'pruned', request = ? WHERE id = ?";
     let values = params![to_json(&request), row.get::<String>(0)?];
-    Ok(store.transaction("prune execution", move |tx| async move { tx.execute(sql, values).await }).await? > 0)
+    Ok(store
+        .transaction("prune execution", move |tx| async move {
+            tx.execute(sql, values).await
+        })
+        .await?
+        > 0)
 }
 
 fn is_unknown(receipt: &Receipt) -> bool {

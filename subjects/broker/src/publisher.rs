@@ -19,7 +19,11 @@ struct Publisher {
     hashes: BTreeMap<Digest, Mutex<[Prefix; 2]>>,
 }
 
-pub(crate) fn router(captures: Captures, token: &Token, executions: impl Iterator<Item = Digest>) -> Router {
+pub(crate) fn router(
+    captures: Captures,
+    token: &Token,
+    executions: impl Iterator<Item = Digest>,
+) -> Router {
     let hashes = executions.map(|id| (id, Mutex::default())).collect();
     let routes = Router::new()
         .route("/captures/{id}/{kind}/{offset}", put(write))
@@ -30,7 +34,9 @@ pub(crate) fn router(captures: Captures, token: &Token, executions: impl Iterato
 
 impl Publisher {
     fn hashes(&self, id: &Digest) -> Result<&Mutex<[Prefix; 2]>, Problem> {
-        self.hashes.get(id).ok_or_else(|| Problem::conflict("this execution belongs to another turn"))
+        self.hashes
+            .get(id)
+            .ok_or_else(|| Problem::conflict("this execution belongs to another turn"))
     }
 }
 
@@ -43,7 +49,10 @@ async fn write(
     if bytes.is_empty() {
         return Err(Problem::invalid("a raw write needs at least one byte"));
     }
-    publisher.captures.write(&id, stream, offset, bytes.to_vec()).await?;
+    publisher
+        .captures
+        .write(&id, stream, offset, bytes.to_vec())
+        .await?;
     let prefix = &mut hashes.lock().await[stream as usize];
     if prefix.length == offset {
         prefix.extend(&bytes);

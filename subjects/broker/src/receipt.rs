@@ -95,14 +95,25 @@ impl FromStr for Stream {
 
 impl Capture {
     pub fn complete(bytes: &[u8]) -> Self {
-        Self { length: bytes.len() as u64, sha256: Digest::of(bytes), extent: Extent::Complete }
+        Self {
+            length: bytes.len() as u64,
+            sha256: Digest::of(bytes),
+            extent: Extent::Complete,
+        }
     }
 }
 
 impl Ending {
     pub fn not_started(reason: impl ToString) -> Self {
-        let outcome = Outcome::NotStarted { reason: reason.to_string() };
-        Self { outcome, stdout: Capture::complete(b""), stderr: Capture::complete(b""), contained: true }
+        let outcome = Outcome::NotStarted {
+            reason: reason.to_string(),
+        };
+        Self {
+            outcome,
+            stdout: Capture::complete(b""),
+            stderr: Capture::complete(b""),
+            contained: true,
+        }
     }
 
     pub fn capture(&self, stream: Stream) -> &Capture {

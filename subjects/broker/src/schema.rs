@@ -52,7 +52,10 @@ pub(crate) fn name_in(row: &Row, column: usize) -> Result<Name, Error> {
 
 /// Milliseconds on the wall clock.
 pub(crate) fn now() -> i64 {
-    int(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis())
+    int(SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_millis())
 }
 
 pub(crate) fn unreadable(why: impl std::fmt::Display) -> Error {

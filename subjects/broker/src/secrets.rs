@@ -29,24 +29,41 @@ const VARIABLES: usize = 47;
 /// Erases every variable that is not harmless and does not start with `spared`, and each argument that is a URL with a
 /// user or a query. Read them first.
 pub fn erase(spared: Option<&str>) {
-    let is_kept = |entry: &[u8]| HARMLESS.into_iter().chain(spared).any(|start| entry.starts_with(start.as_bytes()));
-    let erased = overwrite(VARIABLES, 0, |entry| !is_kept(entry)).and(overwrite(ARGUMENTS, b'*', may_hold_password));
+    let is_kept = |entry: &[u8]| {
+        HARMLESS
+            .into_iter()
+            .chain(spared)
+            .any(|start| entry.starts_with(start.as_bytes()))
+    };
+    let erased = overwrite(VARIABLES, 0, |entry| !is_kept(entry)).and(overwrite(
+        ARGUMENTS,
+        b'*',
+        may_hold_password,
+    ));
     if let Err(error) = erased {
         eprintln!("broker: cannot hide this process's variables and arguments from /proc: {error}");
     }
 }
 
 fn may_hold_password(argument: &[u8]) -> bool {
-    argument.windows(3).any(|part| part == b"://") && argument.iter().any(|byte| b"@?".contains(byte))
+    argument.windows(3).any(|part| part == b"://")
+        && argument.iter().any(|byte| b"@?".contains(byte))
 }
 
 fn overwrite(field: usize, filler: u8, is_secret: impl Fn(&[u8]) -> bool) -> io::Result<()> {
     let stat = fs::read("/proc/self/stat")?;
-    let (start, end) = bounds(&String::from_utf8_lossy(&stat), field).ok_or(io::ErrorKind::Unsupported)?;
-    let memory = File::options().read(true).write(true).open("/proc/self/mem")?;
+    let (start, end) =
+        bounds(&String::from_utf8_lossy(&stat), field).ok_or(io::ErrorKind::Unsupported)?;
+    let memory = File::options()
+        .read(true)
+        .write(true)
+        .open("/proc/self/mem")?;
     let mut area = vec![0; end.saturating_sub(start)];
     memory.read_exact_at(&mut area, start as u64)?;
-    for entry in area.split_mut(|byte| *byte == 0).filter(|entry| is_secret(entry)) {
+    for entry in area
+        .split_mut(|byte| *byte == 0)
+        .filter(|entry| is_secret(entry))
+    {
         entry.fill(filler);
     }
     memory.write_all_at(&area, start as u64)

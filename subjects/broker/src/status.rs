@@ -46,33 +46,51 @@ async fn examine(
     keys: usize,
     judge: fn(&Row) -> Result<Finding, Error>,
 ) -> Result<Vec<Concern>, Problem> {
-    let rows = store.read("list concerns", move |tx| async move { tx.all(sql, params![]).await }).await?;
+    let rows = store
+        .read("list concerns", move |tx| async move {
+            tx.all(sql, params![]).await
+        })
+        .await?;
     let concern = |row: &Row| {
-        let (kind, advice) = judge(row).unwrap_or_else(|_| Some(("damaged", "its row cannot be read".into())))?;
-        Some(Concern { kind, name: row_name(row, keys), advice })
+        let (kind, advice) =
+            judge(row).unwrap_or_else(|_| Some(("damaged", "its row cannot be read".into())))?;
+        Some(Concern {
+            kind,
+            name: row_name(row, keys),
+            advice,
+        })
     };
     Ok(rows.iter().filter_map(concern).collect())
 }
 
 /// The row's first `keys` columns, with `?` for one that holds no name.
 pub(crate) fn row_name(row: &Row, keys: usize) -> String {
-    let part = |column| name_in(row, column).map_or_else(|_| "?".to_owned(), |name| name.to_string());
+    let part =
+        |column| name_in(row, column).map_or_else(|_| "?".to_owned(), |name| name.to_string());
     (0..keys).map(part).collect::<Vec<_>>().join("/")
 }
 
 fn lease(row: &Row) -> Result<Finding, Error> {
     let workspace = name_in(row, 0)?;
     let root = name_in(row, 3)?;
-    let Identity { session, turn, call } = from_json::<Request>(row, 4)?.identity;
+    let Identity {
+        session,
+        turn,
+        call,
+    } = from_json::<Request>(row, 4)?.identity;
     let call = format!("{session}/{turn}/{call}");
     Ok(match row.get::<String>(1)?.as_str() {
         "blocked" => {
-            let advice = format!("{call} may have left processes; run `broker recover {workspace}` on the root {root}");
+            let advice = format!(
+                "{call} may have left processes; run `broker recover {workspace}` on the root {root}"
+            );
             Some(("blocked", advice))
         }
         "started" if row.get::<i64>(2)? > now() => None,
         "started" => {
-            let advice = format!("no broker watches {call}; start its own, or another with `--take-over {root}`");
+            let advice = format!(
+                "no broker watches {call}; start its own, or another with `--take-over {root}`"
+            );
             Some(("unwatched", advice))
         }
         other => return Err(unreadable(other)),
@@ -81,17 +99,34 @@ fn lease(row: &Row) -> Result<Finding, Error> {
 
 fn turn(row: &Row) -> Result<Finding, Error> {
     let session = name_in(row, 0)?;
-    let begun = row.get::<Option<i64>>(3)?.map(|at| format!("begun at {}; ", date(at))).unwrap_or_default();
+    let begun = row
+        .get::<Option<i64>>(3)?
+        .map(|at| format!("begun at {}; ", date(at)))
+        .unwrap_or_default();
     Ok(Some(match row.get::<String>(2)?.as_str() {
-        "open" => ("unfinished", format!("{begun}unless it is running, run it again or `broker abandon {session}`")),
-        "sending" => ("unknown-request", format!("{begun}look for this session and turn in the model's requests")),
+        "open" => (
+            "unfinished",
+            format!("{begun}unless it is running, run it again or `broker abandon {session}`"),
+        ),
+        "sending" => (
+            "unknown-request",
+            format!("{begun}look for this session and turn in the model's requests"),
+        ),
         other => return Err(unreadable(other)),
     }))
 }
 
 fn call(row: &Row) -> Result<Finding, Error> {
-    let identity = Identity { session: name_in(row, 0)?, turn: name_in(row, 1)?, call: name_in(row, 2)? };
-    let Identity { session, turn, call } = &identity;
+    let identity = Identity {
+        session: name_in(row, 0)?,
+        turn: name_in(row, 1)?,
+        call: name_in(row, 2)?,
+    };
+    let Identity {
+        session,
+        turn,
+        call,
+    } = &identity;
     let advice = format!(
         "any part of the execution {} may have run; see `broker read {session} {turn} {call} stdout`",
         identity.execution()

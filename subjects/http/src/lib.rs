@@ -67,27 +67,41 @@ impl Client {
         let secure = LazyLock::new(move || tls::connector(connector).map(Self::new));
         let send = move |request: Request<_>| {
             let is_https = request.uri().scheme() == Some(&Scheme::HTTPS);
-            let client = if is_https { secure.as_ref().ok_or(Error::Untrusted)? } else { &plain };
+            let client = if is_https {
+                secure.as_ref().ok_or(Error::Untrusted)?
+            } else {
+                &plain
+            };
             (client.send)(request)
         };
-        Self { send: Arc::new(send) }
+        Self {
+            send: Arc::new(send),
+        }
     }
 
     /// Connects through `connector`: a Unix socket, a tunnel. Connections run as tasks of the current runtime.
     pub fn new<C: Connect + Clone + Send + Sync + 'static>(connector: C) -> Self {
         let client = legacy::Client::builder(TokioExecutor::new()).build(connector);
-        Self { send: Arc::new(move |request| Ok(client.request(request))) }
+        Self {
+            send: Arc::new(move |request| Ok(client.request(request))),
+        }
     }
 
     /// Sends a request to an absolute URI and reads the whole response, whatever its status.
-    pub async fn send(&self, request: Request<Bytes>, limit: usize) -> Result<Response<Bytes>, Error> {
+    pub async fn send(
+        &self,
+        request: Request<Bytes>,
+        limit: usize,
+    ) -> Result<Response<Bytes>, Error> {
         let (head, body) = self.stream(request).await?.into_parts();
         Ok(Response::from_parts(head, read_body(body, limit).await?))
     }
 
     /// Like [`send`](Self::send), but returns as soon as the response's head has come.
     pub async fn stream(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
-        (self.send)(request.map(Full::new))?.await.map_err(|error| Error::of(&error))
+        (self.send)(request.map(Full::new))?
+            .await
+            .map_err(|error| Error::of(&error))
     }
 }
 

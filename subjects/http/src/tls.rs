@@ -7,10 +7,15 @@ use hyper_util::client::legacy::connect::HttpConnector;
 
 /// Trusts the system's certificates, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. `None` if there is not one.
 pub(crate) fn connector(mut tcp: HttpConnector) -> Option<HttpsConnector<HttpConnector>> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     tcp.enforce_http(false);
-    let trusting = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider).ok()?;
+    let trusting = HttpsConnectorBuilder::new()
+        .with_provider_and_native_roots(provider)
+        .ok()?;
     Some(trusting.https_only().enable_http1().wrap_connector(tcp))
 }
 

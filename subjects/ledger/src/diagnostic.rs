@@ -84,7 +84,10 @@ pub struct Diagnostic {
 
 impl Stage {
     pub(crate) fn failed(self, category: impl Into<Category>) -> Diagnostic {
-        Diagnostic { stage: self, category: category.into() }
+        Diagnostic {
+            stage: self,
+            category: category.into(),
+        }
     }
 }
 

@@ -22,16 +22,38 @@ fn canonical_within(value: &RawValue, depth: usize) -> Option<String> {
     let inner = |item| canonical_within(item, depth.checked_sub(1)?);
     Some(match text.bytes().next()? {
         b'{' => {
-            let member = |(key, item)| Some(format!("{}:{}", serde_json::to_string(&key).ok()?, inner(item)?));
-            format!("{{{}}}", members(value)?.into_iter().map(member).collect::<Option<Vec<_>>>()?.join(","))
+            let member = |(key, item)| {
+                Some(format!(
+                    "{}:{}",
+                    serde_json::to_string(&key).ok()?,
+                    inner(item)?
+                ))
+            };
+            format!(
+                "{{{}}}",
+                members(value)?
+                    .into_iter()
+                    .map(member)
+                    .collect::<Option<Vec<_>>>()?
+                    .join(",")
+            )
         }
-        b'[' => format!("[{}]", items(value)?.into_iter().map(inner).collect::<Option<Vec<_>>>()?.join(",")),
+        b'[' => format!(
+            "[{}]",
+            items(value)?
+                .into_iter()
+                .map(inner)
+                .collect::<Option<Vec<_>>>()?
+                .join(",")
+        ),
         b'"' => serde_json::to_string(&serde_json::from_str::<String>(text).ok()?).ok()?,
         b't' | b'f' | b'n' => text.to_owned(),
         _ => {
             let exact = decimal(text)?;
             let usual = text.parse::<Number>().ok().map(|number| number.to_string());
-            usual.filter(|usual| decimal(usual).as_ref() == Some(&exact)).unwrap_or(exact)
+            usual
+                .filter(|usual| decimal(usual).as_ref() == Some(&exact))
+                .unwrap_or(exact)
         }
     })
 }
@@ -47,7 +69,8 @@ pub(crate) fn decimal(number: &str) -> Option<String> {
         return None;
     }
     let trailing_zeros = digits.len() - digits.trim_end_matches('0').len();
-    let exponent = i128::from(exponent.parse::<i64>().ok()?) + trailing_zeros as i128 - fraction.len() as i128;
+    let exponent =
+        i128::from(exponent.parse::<i64>().ok()?) + trailing_zeros as i128 - fraction.len() as i128;
     Some(match digits.trim_matches('0') {
         "" => "0".to_owned(),
         significant => format!("{sign}{significant}e{exponent}"),
@@ -56,10 +79,13 @@ pub(crate) fn decimal(number: &str) -> Option<String> {
 
 /// The value at a JSON pointer (RFC 6901).
 pub(crate) fn at<'a>(document: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
-    pointer.split('/').skip(1).try_fold(document, |parent, token| match items(parent) {
-        Some(items) => items.get(token.parse::<usize>().ok()?).copied(),
-        None => members(parent)?.remove(&token.replace("~1", "/").replace("~0", "~")),
-    })
+    pointer
+        .split('/')
+        .skip(1)
+        .try_fold(document, |parent, token| match items(parent) {
+            Some(items) => items.get(token.parse::<usize>().ok()?).copied(),
+            None => members(parent)?.remove(&token.replace("~1", "/").replace("~0", "~")),
+        })
 }
 
 pub(crate) fn items(array: &RawValue) -> Option<Vec<&RawValue>> {
@@ -68,7 +94,9 @@ pub(crate) fn items(array: &RawValue) -> Option<Vec<&RawValue>> {
 
 /// `None` too if a key is repeated, since parsers differ in which of its values they take.
 pub(crate) fn members(object: &RawValue) -> Option<BTreeMap<String, &RawValue>> {
-    serde_json::Deserializer::from_str(object.get()).deserialize_map(DistinctMembers).ok()
+    serde_json::Deserializer::from_str(object.get())
+        .deserialize_map(DistinctMembers)
+        .ok()
 }
 
 struct DistinctMembers;
@@ -108,20 +136,34 @@ mod tests {
             ("1e400", "2e400"),
             ("1e-400", "0.0"),
         ] {
-            assert_ne!(spelled(&format!("[{a}]")).unwrap(), spelled(&format!("[{b}]")).unwrap());
+            assert_ne!(
+                spelled(&format!("[{a}]")).unwrap(),
+                spelled(&format!("[{b}]")).unwrap()
+            );
         }
-        assert_eq!(spelled("20000000000000000001.0"), spelled("2.0000000000000000001E+19"));
+        assert_eq!(
+            spelled("20000000000000000001.0"),
+            spelled("2.0000000000000000001E+19")
+        );
     }
 
     #[test]
     fn what_a_value_can_hold_is_spelled_as_serde_json_spells_it() {
         let text = r#"{"b": [1.50, 1e3, -0, 10, -7, 1e300, true, null, {}], "a": {"é": "\u00e9\/\n", "Z": []}}"#;
-        assert_eq!(spelled(text).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap().to_string());
+        assert_eq!(
+            spelled(text).unwrap(),
+            serde_json::from_str::<serde_json::Value>(text)
+                .unwrap()
+                .to_string()
+        );
     }
 
     #[test]
     fn a_repeated_key_and_endless_nesting_are_refused() {
         assert_eq!(spelled(r#"[{"a": 1, "\u0061": 2}]"#), None);
-        assert_eq!(spelled(&format!("{}{}", "[".repeat(1000), "]".repeat(1000))), None);
+        assert_eq!(
+            spelled(&format!("{}{}", "[".repeat(1000), "]".repeat(1000))),
+            None
+        );
     }
 }

@@ -41,17 +41,28 @@ pub struct Ledger {
 impl Ledger {
     /// `store` was opened with [`SCHEMA`](crate::SCHEMA).
     pub fn new(store: Store, client: Client) -> Self {
-        Self { store, client, timeout: DEFAULT_TIMEOUT, clock: Arc::new(SystemTime::now) }
+        Self {
+            store,
+            client,
+            timeout: DEFAULT_TIMEOUT,
+            clock: Arc::new(SystemTime::now),
+        }
     }
 
     /// How long a call or a reconciliation waits for its answer: by default a minute, and at most a week.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(LONGEST_TIMEOUT), ..self }
+        Self {
+            timeout: timeout.min(LONGEST_TIMEOUT),
+            ..self
+        }
     }
 
     /// The clock that dates records, and so decides when a call is no longer in flight.
     pub fn with_clock(self, clock: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        Self { clock: Arc::new(clock), ..self }
+        Self {
+            clock: Arc::new(clock),
+            ..self
+        }
     }
 
     /// Makes the call if `id` is new, and otherwise says where it stands. Recovery is this same call again.
@@ -72,10 +83,22 @@ impl Ledger {
         let deadline = Instant::now() + self.timeout;
         let now = (self.clock)();
         let request = &request.with_request_id(id, millis(now));
-        let admission = table::admit(&self.store, id, request, millis(now), millis(now + self.timeout)).await?;
+        let admission = table::admit(
+            &self.store,
+            id,
+            request,
+            millis(now),
+            millis(now + self.timeout),
+        )
+        .await?;
         let intent = match admission {
             Admission::First(intent) => intent,
-            Admission::Repeat(record) => return Ok(Outcome { record, diagnostics: Vec::new() }),
+            Admission::Repeat(record) => {
+                return Ok(Outcome {
+                    record,
+                    diagnostics: Vec::new(),
+                });
+            }
         };
 
         let mut session = Session::new(&self.client, request);
@@ -105,15 +128,23 @@ impl Ledger {
     async fn release(&self, intent: Record, cause: Diagnostic) -> Result<Outcome, Error> {
         match table::release(&self.store, &intent.id).await {
             Ok(true) => Err(Error::NotSent(cause)),
-            Ok(false) => Ok(Outcome { record: self.get(&intent.id).await?, diagnostics: vec![cause] }),
-            Err(error) => Ok(Outcome { record: intent, diagnostics: vec![cause, Stage::Receipt.failed(error)] }),
+            Ok(false) => Ok(Outcome {
+                record: self.get(&intent.id).await?,
+                diagnostics: vec![cause],
+            }),
+            Err(error) => Ok(Outcome {
+                record: intent,
+                diagnostics: vec![cause, Stage::Receipt.failed(error)],
+            }),
         }
     }
 
     async fn settle(&self, intent: Record, answer: Result<Answer, Diagnostic>) -> Outcome {
         let mut diagnostics = Vec::new();
         let stored = match answer {
-            Ok(answer) => table::keep_result(&self.store, &intent.id, answer, false, self.now_ms()).await,
+            Ok(answer) => {
+                table::keep_result(&self.store, &intent.id, answer, false, self.now_ms()).await
+            }
             Err(diagnostic) => {
                 diagnostics.push(diagnostic);
                 table::keep_diagnostic(&self.store, &intent.id, diagnostic).await
@@ -126,24 +157,37 @@ impl Ledger {
             });
             intent
         });
-        Outcome { record, diagnostics }
+        Outcome {
+            record,
+            diagnostics,
+        }
     }
 
     /// Looks an unknown call up. A match settles it. Anything else leaves it unknown: the request may still land.
     pub async fn reconcile(&self, id: &CallId, lookup: &Lookup) -> Result<Outcome, Error> {
         let record = self.get(id).await?;
         if record.state != State::Unknown {
-            return Ok(Outcome { record, diagnostics: Vec::new() });
+            return Ok(Outcome {
+                record,
+                diagnostics: Vec::new(),
+            });
         }
         let category = match self.look_up(&lookup.request).await {
             Ok(answer) if lookup.matches(&answer.body) => {
-                let record = table::keep_result(&self.store, id, answer, true, self.now_ms()).await?;
-                return Ok(Outcome { record, diagnostics: Vec::new() });
+                let record =
+                    table::keep_result(&self.store, id, answer, true, self.now_ms()).await?;
+                return Ok(Outcome {
+                    record,
+                    diagnostics: Vec::new(),
+                });
             }
             Ok(_) => Category::Mismatch,
             Err(category) => category,
         };
-        Ok(Outcome { record, diagnostics: vec![Stage::Lookup.failed(category)] })
+        Ok(Outcome {
+            record,
+            diagnostics: vec![Stage::Lookup.failed(category)],
+        })
     }
 
     async fn look_up(&self, read: &Request) -> Result<Answer, Category> {
@@ -151,9 +195,14 @@ impl Ledger {
         let mut retries = 0;
         loop {
             let mut session = Session::new(&self.client, read);
-            let answer = timeout_at(deadline, session.exchange()).await.unwrap_or(Err(Category::Timeout));
+            let answer = timeout_at(deadline, session.exchange())
+                .await
+                .unwrap_or(Err(Category::Timeout));
             session.close().await;
-            let passing = matches!(answer, Err(Category::Unreachable | Category::Lost | Category::Unavailable));
+            let passing = matches!(
+                answer,
+                Err(Category::Unreachable | Category::Lost | Category::Unavailable)
+            );
             if !passing || retries == LOOKUP_RETRIES {
                 return answer;
             }
@@ -188,7 +237,9 @@ impl Ledger {
         loop {
             let mut ids = table::prune(&self.store, after, cutoff_ms, now_ms).await?;
             pruned += ids.len();
-            let Some(last) = ids.pop() else { return Ok(pruned) };
+            let Some(last) = ids.pop() else {
+                return Ok(pruned);
+            };
             after = last;
         }
     }
@@ -199,5 +250,6 @@ impl Ledger {
 }
 
 fn millis(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX))
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis().try_into().unwrap_or(i64::MAX))
 }

@@ -11,13 +11,23 @@ use crate::{Category, Endpoint, State, record::Answer};
 /// The largest response that is read, and so the largest result that is stored.
 pub(crate) const MAX_RESPONSE_BYTES: usize = 16 * 1024 * 1024;
 
-pub(crate) async fn exchange(client: &Client, to: &Endpoint, method: Method, body: Bytes) -> Result<Answer, Category> {
-    let response = client.send(request(to, method, body), MAX_RESPONSE_BYTES).await?;
+pub(crate) async fn exchange(
+    client: &Client,
+    to: &Endpoint,
+    method: Method,
+    body: Bytes,
+) -> Result<Answer, Category> {
+    let response = client
+        .send(request(to, method, body), MAX_RESPONSE_BYTES)
+        .await?;
     Category::check_status(response.status())?;
     if !is_valid(&response) {
         return Err(Category::Invalid);
     }
-    Ok(Answer { state: State::Done, body: response.into_body() })
+    Ok(Answer {
+        state: State::Done,
+        body: response.into_body(),
+    })
 }
 
 pub(crate) fn request(to: &Endpoint, method: Method, body: Bytes) -> http::Request<Bytes> {
@@ -30,8 +40,16 @@ pub(crate) fn request(to: &Endpoint, method: Method, body: Bytes) -> http::Reque
 
 /// The content type without its parameters, in lower case.
 pub(crate) fn media_type(headers: &HeaderMap) -> String {
-    let value = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+    let value = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    value
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_ascii_lowercase()
 }
 
 pub(crate) fn without_bom(body: &[u8]) -> &[u8] {
@@ -58,16 +76,35 @@ mod tests {
     use super::*;
 
     fn valid(headers: &[(&str, &str)], body: &'static str) -> bool {
-        let head = headers.iter().fold(Response::builder(), |head, (name, value)| head.header(*name, *value));
+        let head = headers
+            .iter()
+            .fold(Response::builder(), |head, (name, value)| {
+                head.header(*name, *value)
+            });
         is_valid(&head.body(body.into()).unwrap())
     }
 
     #[test]
     fn a_body_that_says_that_it_is_json_must_be_whole_json() {
         assert!(!valid(&[("content-type", "application/json")], ""));
-        assert!(valid(&[("content-type", "application/json"), ("content-length", "0")], ""));
+        assert!(valid(
+            &[
+                ("content-type", "application/json"),
+                ("content-length", "0")
+            ],
+            ""
+        ));
         assert!(valid(&[("content-length", "7")], "receipt"));
-        assert!(valid(&[("content-type", "Application/JSON; charset=utf-8")], "\u{feff}{}"));
-        assert!(!valid(&[("content-type", "application/ld+json"), ("content-length", "5")], r#"{"id""#));
+        assert!(valid(
+            &[("content-type", "Application/JSON; charset=utf-8")],
+            "\u{feff}{}"
+        ));
+        assert!(!valid(
+            &[
+                ("content-type", "application/ld+json"),
+                ("content-length", "5")
+            ],
+            r#"{"id""#
+        ));
     }
 }

@@ -92,11 +92,19 @@ pub struct Resolution {
 
 impl Resolution {
     pub fn new(verdict: Verdict, operator: &str, evidence: &str) -> Result<Self, Invalid> {
-        let usable = |text: &str| !text.trim().is_empty() && text.len() <= MAX_EVIDENCE_BYTES && !text.contains('\0');
+        let usable = |text: &str| {
+            !text.trim().is_empty() && text.len() <= MAX_EVIDENCE_BYTES && !text.contains('\0')
+        };
         if !usable(operator) || !usable(evidence) {
-            return Err(Invalid("a resolution names its operator and gives evidence, each in up to 64 KiB of text"));
+            return Err(Invalid(
+                "a resolution names its operator and gives evidence, each in up to 64 KiB of text",
+            ));
         }
-        Ok(Self { verdict, operator: operator.to_owned(), evidence: evidence.to_owned() })
+        Ok(Self {
+            verdict,
+            operator: operator.to_owned(),
+            evidence: evidence.to_owned(),
+        })
     }
 }
 

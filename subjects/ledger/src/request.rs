@@ -22,7 +22,9 @@ pub struct CallId(String);
 impl CallId {
     pub fn new(id: &str) -> Result<Self, Invalid> {
         if !is_label(id) {
-            return Err(Invalid("a call id has 1 to 191 characters, and no control character"));
+            return Err(Invalid(
+                "a call id has 1 to 191 characters, and no control character",
+            ));
         }
         Ok(Self(id.to_owned()))
     }
@@ -51,14 +53,23 @@ pub struct Request {
 
 #[derive(Clone)]
 pub(crate) enum Action {
-    Http { endpoint: Endpoint, method: Method, body: Bytes },
+    Http {
+        endpoint: Endpoint,
+        method: Method,
+        body: Bytes,
+    },
     Mcp(Server, McpAction),
 }
 
 #[derive(Clone)]
 pub(crate) enum McpAction {
-    Tool { name: String, arguments: Arc<Arguments> },
-    Resource { uri: String },
+    Tool {
+        name: String,
+        arguments: Arc<Arguments>,
+    },
+    Resource {
+        uri: String,
+    },
 }
 
 pub(crate) struct Arguments {
@@ -70,16 +81,30 @@ pub(crate) struct Arguments {
 
 impl Request {
     pub(crate) fn new(action: Action) -> Self {
-        Self { action, reference: None, request_id: None }
+        Self {
+            action,
+            reference: None,
+            request_id: None,
+        }
     }
 
     /// A plain HTTP request.
     pub fn http(endpoint: Endpoint, method: &str, body: impl Into<Bytes>) -> Result<Self, Invalid> {
-        let method = [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE]
-            .into_iter()
-            .find(|known| known.as_str().eq_ignore_ascii_case(method))
-            .ok_or(Invalid("the method is GET, POST, PUT, PATCH or DELETE"))?;
-        Ok(Self::new(Action::Http { endpoint, method, body: body.into() }))
+        let method = [
+            Method::GET,
+            Method::POST,
+            Method::PUT,
+            Method::PATCH,
+            Method::DELETE,
+        ]
+        .into_iter()
+        .find(|known| known.as_str().eq_ignore_ascii_case(method))
+        .ok_or(Invalid("the method is GET, POST, PUT, PATCH or DELETE"))?;
+        Ok(Self::new(Action::Http {
+            endpoint,
+            method,
+            body: body.into(),
+        }))
     }
 
     /// A call to an MCP tool. `arguments` is a JSON object, and is sent as it is written. Its spacing and order of keys
@@ -88,25 +113,49 @@ impl Request {
         if name.is_empty() || name.contains(char::is_control) {
             return Err(Invalid("a tool's name is one line of text"));
         }
-        let unusable = Invalid("a tool's arguments are a JSON object, with no key twice and up to 128 levels");
-        let written = serde_json::from_str::<Box<RawValue>>(arguments.trim_start_matches('\u{feff}'));
-        let written = written.ok().filter(|value| value.get().starts_with('{')).ok_or(unusable)?;
-        let arguments = Arc::new(Arguments { canonical: json::canonical(&written).ok_or(unusable)?, written });
-        Ok(Self::new(Action::Mcp(server.into(), McpAction::Tool { name: name.to_owned(), arguments })))
+        let unusable =
+            Invalid("a tool's arguments are a JSON object, with no key twice and up to 128 levels");
+        let written =
+            serde_json::from_str::<Box<RawValue>>(arguments.trim_start_matches('\u{feff}'));
+        let written = written
+            .ok()
+            .filter(|value| value.get().starts_with('{'))
+            .ok_or(unusable)?;
+        let arguments = Arc::new(Arguments {
+            canonical: json::canonical(&written).ok_or(unusable)?,
+            written,
+        });
+        Ok(Self::new(Action::Mcp(
+            server.into(),
+            McpAction::Tool {
+                name: name.to_owned(),
+                arguments,
+            },
+        )))
     }
 
     /// A read of an MCP resource.
     pub fn resource(server: impl Into<Server>, uri: &str) -> Self {
-        Self::new(Action::Mcp(server.into(), McpAction::Resource { uri: uri.to_owned() }))
+        Self::new(Action::Mcp(
+            server.into(),
+            McpAction::Resource {
+                uri: uri.to_owned(),
+            },
+        ))
     }
 
     /// Words by which an operator can find the call at its provider. They are stored and shown, and are neither sent
     /// nor part of the call's identity.
     pub fn reference(self, reference: &str) -> Result<Self, Invalid> {
         if !is_label(reference) {
-            return Err(Invalid("a reference has 1 to 191 characters, and no control character"));
+            return Err(Invalid(
+                "a reference has 1 to 191 characters, and no control character",
+            ));
         }
-        Ok(Self { reference: Some(reference.to_owned()), ..self })
+        Ok(Self {
+            reference: Some(reference.to_owned()),
+            ..self
+        })
     }
 
     /// The request with an id for the provider's logs, unless the caller has given it one in a header.
@@ -114,13 +163,20 @@ impl Request {
         let mut request = self.clone();
         let hash = digest(&[id.as_str().as_bytes(), &now_ms.to_be_bytes()]);
         let request_id = hash[hash.len() - 32..].to_owned();
-        if let Action::Http { endpoint, .. } | Action::Mcp(Server::Http(endpoint), _) = &mut request.action {
+        if let Action::Http { endpoint, .. } | Action::Mcp(Server::Http(endpoint), _) =
+            &mut request.action
+        {
             if endpoint.headers.contains_key(REQUEST_ID) {
                 return request;
             }
-            endpoint.headers.extend(request_id.parse().ok().map(|value| (REQUEST_ID, value)));
+            endpoint
+                .headers
+                .extend(request_id.parse().ok().map(|value| (REQUEST_ID, value)));
         }
-        Self { request_id: Some(request_id), ..request }
+        Self {
+            request_id: Some(request_id),
+            ..request
+        }
     }
 
     /// What an operator is shown. It leaves out URLs and arguments.
@@ -142,7 +198,9 @@ impl Request {
     pub(crate) fn digest(&self) -> String {
         match &self.action {
             Action::Http { endpoint, body, .. } => self.digest_of(&endpoint.uri.to_string(), body),
-            Action::Mcp(server, McpAction::Resource { uri }) => self.digest_of(&server.identity(), uri.as_bytes()),
+            Action::Mcp(server, McpAction::Resource { uri }) => {
+                self.digest_of(&server.identity(), uri.as_bytes())
+            }
             Action::Mcp(server, McpAction::Tool { arguments, .. }) => {
                 self.digest_of(&server.identity(), arguments.canonical.as_bytes())
             }
@@ -151,7 +209,9 @@ impl Request {
 
     /// The digest of a tool call with its numbers rounded to 64 bits, which is what the first schema's rows hold.
     pub(crate) fn rounded_digest(&self) -> Option<String> {
-        let Action::Mcp(server, McpAction::Tool { arguments, .. }) = &self.action else { return None };
+        let Action::Mcp(server, McpAction::Tool { arguments, .. }) = &self.action else {
+            return None;
+        };
         let mut rounded: Value = serde_json::from_str(arguments.written.get()).ok()?;
         rounded.sort_all_objects();
         Some(self.digest_of(&server.identity(), rounded.to_string().as_bytes()))
@@ -177,22 +237,43 @@ mod tests {
     use super::*;
 
     fn tool(url: &str, name: &str, arguments: &str) -> String {
-        Request::tool(Endpoint::new(url).unwrap(), name, arguments).unwrap().digest()
+        Request::tool(Endpoint::new(url).unwrap(), name, arguments)
+            .unwrap()
+            .digest()
     }
 
     #[test]
     fn a_call_is_identified_by_its_url_tool_and_arguments_however_they_are_spelled() {
         let call = tool("http://a/mcp", "pay", r#"{"a":{"x":1,"y":2},"b":2}"#);
-        assert_eq!(call, tool("http://a/mcp", "pay", "\u{feff}{ \"b\": 2,\r\n \"a\": {\"y\":2, \"x\":1} }"));
-        assert_ne!(call, tool("http://b/mcp", "pay", r#"{"a":{"x":1,"y":2},"b":2}"#));
-        assert_ne!(call, tool("http://a/mcp", "refund", r#"{"a":{"x":1,"y":2},"b":2}"#));
-        assert_ne!(call, tool("http://a/mcp", "pay", r#"{"a":{"x":1,"y":3},"b":2}"#));
+        assert_eq!(
+            call,
+            tool(
+                "http://a/mcp",
+                "pay",
+                "\u{feff}{ \"b\": 2,\r\n \"a\": {\"y\":2, \"x\":1} }"
+            )
+        );
+        assert_ne!(
+            call,
+            tool("http://b/mcp", "pay", r#"{"a":{"x":1,"y":2},"b":2}"#)
+        );
+        assert_ne!(
+            call,
+            tool("http://a/mcp", "refund", r#"{"a":{"x":1,"y":2},"b":2}"#)
+        );
+        assert_ne!(
+            call,
+            tool("http://a/mcp", "pay", r#"{"a":{"x":1,"y":3},"b":2}"#)
+        );
     }
 
     #[test]
     fn a_renewed_credential_does_not_make_another_call() {
         let with = |token| {
-            let endpoint = Endpoint::new("http://a/pay").unwrap().header("authorization", token).unwrap();
+            let endpoint = Endpoint::new("http://a/pay")
+                .unwrap()
+                .header("authorization", token)
+                .unwrap();
             Request::http(endpoint, "post", "{}").unwrap().digest()
         };
         assert_eq!(with("old"), with("new"));

@@ -20,22 +20,40 @@ pub(crate) fn result_digest(id: &CallId, state: State, body: &[u8]) -> String {
 
 pub(crate) fn decode(row: Option<&Row>) -> Result<Stored, Error> {
     let (stored, sealed) = columns(row.ok_or(Error::NoSuchCall)?).ok_or(Error::Corrupt)?;
-    let Record { id, state, result, resolution, pruned, .. } = &stored.record;
+    let Record {
+        id,
+        state,
+        result,
+        resolution,
+        pruned,
+        ..
+    } = &stored.record;
     if *pruned {
-        let had_result = matches!(state, State::Done | State::Errored) && sealed.is_some() && result.is_none();
-        return if had_result { Ok(stored) } else { Err(Error::Corrupt) };
+        let had_result =
+            matches!(state, State::Done | State::Errored) && sealed.is_some() && result.is_none();
+        return if had_result {
+            Ok(stored)
+        } else {
+            Err(Error::Corrupt)
+        };
     }
     if sealed != result.as_ref().map(|body| result_digest(id, *state, body)) {
         return Err(Error::Corrupt);
     }
     let settled_by_nothing = *state != State::Unknown && result.is_none() && resolution.is_none();
-    if settled_by_nothing { Err(Error::Corrupt) } else { Ok(stored) }
+    if settled_by_nothing {
+        Err(Error::Corrupt)
+    } else {
+        Ok(stored)
+    }
 }
 
 /// What can still be read of a damaged row. Nothing that it says of an outcome is believed.
 pub(crate) fn salvage(row: &Row) -> Record {
     let text = |index| row.get::<String>(index).ok();
-    let id = text(0).unwrap_or_else(|| String::from_utf8_lossy(&row.get::<Vec<u8>>(0).unwrap_or_default()).into());
+    let id = text(0).unwrap_or_else(|| {
+        String::from_utf8_lossy(&row.get::<Vec<u8>>(0).unwrap_or_default()).into()
+    });
     Record {
         operation: text(1).unwrap_or_default(),
         created_ms: row.get(3).unwrap_or_default(),
@@ -54,9 +72,11 @@ fn columns(row: &Row) -> Option<(Stored, Option<String>)> {
         None => None,
     };
     let resolution = match text(9) {
-        Some(word) => {
-            Some(Resolution { verdict: Verdict::from_word(&word)?, operator: text(10)?, evidence: text(11)? })
-        }
+        Some(word) => Some(Resolution {
+            verdict: Verdict::from_word(&word)?,
+            operator: text(10)?,
+            evidence: text(11)?,
+        }),
         None => None,
     };
     let record = Record {
@@ -75,5 +95,11 @@ fn columns(row: &Row) -> Option<(Stored, Option<String>)> {
         diagnostic,
         resolution,
     };
-    Some((Stored { record, request_digest: text(12)? }, text(5)))
+    Some((
+        Stored {
+            record,
+            request_digest: text(12)?,
+        },
+        text(5),
+    ))
 }

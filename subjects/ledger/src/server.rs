@@ -7,7 +7,12 @@ use subject_http::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use crate::{Invalid, request::digest};
 
 /// Headers that frame a request or belong to an MCP session.
-const RESERVED_HEADERS: [&str; 4] = ["content-length", "transfer-encoding", "mcp-session-id", "mcp-protocol-version"];
+const RESERVED_HEADERS: [&str; 4] = [
+    "content-length",
+    "transfer-encoding",
+    "mcp-session-id",
+    "mcp-protocol-version",
+];
 /// What a program needs in order to start, and what is nobody's secret.
 const INHERITED_VARIABLES: [&str; 3] = ["PATH", "HOME", "LANG"];
 
@@ -20,33 +25,52 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(url: &str) -> Result<Self, Invalid> {
-        let unusable = Invalid("a URL starts with http:// or https:// and a host, and has its spaces escaped");
+        let unusable =
+            Invalid("a URL starts with http:// or https:// and a host, and has its spaces escaped");
         let uri: Uri = url.parse().map_err(|_| unusable)?;
         let (Some("http" | "https"), Some(authority)) = (uri.scheme_str(), uri.authority()) else {
             return Err(unusable);
         };
         if authority.as_str().contains('@') {
-            return Err(Invalid("a URL cannot hold a user or password; send an Authorization header"));
+            return Err(Invalid(
+                "a URL cannot hold a user or password; send an Authorization header",
+            ));
         }
-        Ok(Self { uri, headers: HeaderMap::new() })
+        Ok(Self {
+            uri,
+            headers: HeaderMap::new(),
+        })
     }
 
     /// Headers are no part of a call's identity, so that a credential can be renewed between a call and its recovery.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, Invalid> {
-        let name = HeaderName::try_from(name).map_err(|_| Invalid("a header's name is one ASCII word"))?;
+        let name =
+            HeaderName::try_from(name).map_err(|_| Invalid("a header's name is one ASCII word"))?;
         if RESERVED_HEADERS.contains(&name.as_str()) {
-            return Err(Invalid("the ledger sets the framing and MCP session headers itself; leave them out"));
+            return Err(Invalid(
+                "the ledger sets the framing and MCP session headers itself; leave them out",
+            ));
         }
-        let mut value = HeaderValue::try_from(value).map_err(|_| Invalid("a header's value is one line of text"))?;
+        let mut value = HeaderValue::try_from(value)
+            .map_err(|_| Invalid("a header's value is one line of text"))?;
         value.set_sensitive(true);
-        self.headers.try_insert(name, value).map_err(|_| Invalid("there are too many headers"))?;
+        self.headers
+            .try_insert(name, value)
+            .map_err(|_| Invalid("there are too many headers"))?;
         Ok(self)
     }
 
     pub(crate) fn provider(&self) -> String {
-        let usual_port = if self.uri.scheme_str() == Some("https") { 443 } else { 80 };
+        let usual_port = if self.uri.scheme_str() == Some("https") {
+            443
+        } else {
+            80
+        };
         let host = self.uri.host().unwrap_or_default().to_ascii_lowercase();
-        digest(&[host.as_bytes(), &self.uri.port_u16().unwrap_or(usual_port).to_be_bytes()])
+        digest(&[
+            host.as_bytes(),
+            &self.uri.port_u16().unwrap_or(usual_port).to_be_bytes(),
+        ])
     }
 }
 
@@ -61,7 +85,10 @@ pub struct Program {
 
 impl Program {
     /// Of this process's environment it gets `PATH`, `HOME` and `LANG`, and nothing else.
-    pub fn new(name: impl Into<OsString>, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+    pub fn new(
+        name: impl Into<OsString>,
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
         let inherited = |name: &&str| Some((name.into(), std::env::var_os(name)?));
         Self {
             name: name.into(),
@@ -79,7 +106,10 @@ impl Program {
 
     /// Keeps its standard error, which is otherwise dropped because it may quote arguments and credentials.
     pub fn log(self, file: File) -> Self {
-        Self { log: Some(Arc::new(file)), ..self }
+        Self {
+            log: Some(Arc::new(file)),
+            ..self
+        }
     }
 }
 
@@ -107,9 +137,14 @@ impl Server {
     pub(crate) fn identity(&self) -> String {
         match self {
             Self::Http(endpoint) => endpoint.uri.to_string(),
-            Self::Stdio(Program { name, arguments, .. }) => {
-                digest(&Vec::from_iter([name].into_iter().chain(arguments).map(|word| word.as_encoded_bytes())))
-            }
+            Self::Stdio(Program {
+                name, arguments, ..
+            }) => digest(&Vec::from_iter(
+                [name]
+                    .into_iter()
+                    .chain(arguments)
+                    .map(|word| word.as_encoded_bytes()),
+            )),
         }
     }
 

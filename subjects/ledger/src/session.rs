@@ -17,7 +17,11 @@ pub(crate) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub(crate) fn new(client: &'a Client, request: &'a Request) -> Self {
-        Self { client, request, mcp: None }
+        Self {
+            client,
+            request,
+            mcp: None,
+        }
     }
 
     /// How far [`exchange`](Self::exchange) has come.
@@ -30,11 +34,18 @@ impl<'a> Session<'a> {
 
     pub(crate) async fn exchange(&mut self) -> Result<Answer, Category> {
         match &self.request.action {
-            Action::Http { endpoint, method, body } => {
-                plain::exchange(self.client, endpoint, method.clone(), body.clone()).await
-            }
+            Action::Http {
+                endpoint,
+                method,
+                body,
+            } => plain::exchange(self.client, endpoint, method.clone(), body.clone()).await,
             Action::Mcp(server, action) => {
-                let opening = mcp::Session::open(self.client, server, action.clone(), self.request.request_id.clone());
+                let opening = mcp::Session::open(
+                    self.client,
+                    server,
+                    action.clone(),
+                    self.request.request_id.clone(),
+                );
                 Box::pin(self.mcp.insert(Box::pin(opening).await?).dispatch()).await
             }
         }
@@ -43,6 +54,9 @@ impl<'a> Session<'a> {
     /// What went wrong, if anything did.
     pub(crate) async fn close(&mut self) -> Option<Diagnostic> {
         let closed = tokio::time::timeout(CLEANUP_TIMEOUT, self.mcp.take()?.close()).await;
-        closed.unwrap_or(Err(Category::Timeout)).err().map(|category| Stage::Cleanup.failed(category))
+        closed
+            .unwrap_or(Err(Category::Timeout))
+            .err()
+            .map(|category| Stage::Cleanup.failed(category))
     }
 }

@@ -48,8 +48,18 @@ pub(crate) async fn admit(
 ) -> Result<Admission, Error> {
     let key = id.clone();
     let request_digest = request.digest();
-    let mut values = params![id.as_str(), request.operation(), &request_digest, now_ms, deadline_ms];
-    values.extend(params![request.provider(), request.request_id.as_ref(), request.reference.as_ref()]);
+    let mut values = params![
+        id.as_str(),
+        request.operation(),
+        &request_digest,
+        now_ms,
+        deadline_ms
+    ];
+    values.extend(params![
+        request.provider(),
+        request.request_id.as_ref(),
+        request.reference.as_ref()
+    ]);
     let intent = store.transaction("record intent", |tx| async move {
         let sql = "INSERT INTO ledger_calls \
             (id, operation, request_digest, state, created_ms, deadline_ms, provider, request_id, reference) \
@@ -59,19 +69,38 @@ pub(crate) async fn admit(
     let (first, stored) = intent.await.map_err(Error::at(Stage::Intent))?;
     // The row that was in the way has been released since.
     let vanished = Error::Store(Stage::Intent.failed(Category::NotStored));
-    let stored = stored.map_err(|error| if error == Error::NoSuchCall { vanished } else { error })?;
+    let stored = stored.map_err(|error| {
+        if error == Error::NoSuchCall {
+            vanished
+        } else {
+            error
+        }
+    })?;
     if stored.request_digest != request_digest {
-        let was_rounded = stored.record.provider.is_none() && request.rounded_digest() == Some(stored.request_digest);
-        return Err(if was_rounded { Error::Rounded } else { Error::Conflict });
+        let was_rounded = stored.record.provider.is_none()
+            && request.rounded_digest() == Some(stored.request_digest);
+        return Err(if was_rounded {
+            Error::Rounded
+        } else {
+            Error::Conflict
+        });
     }
-    Ok(if first { Admission::First(stored.record) } else { Admission::Repeat(stored.record) })
+    Ok(if first {
+        Admission::First(stored.record)
+    } else {
+        Admission::Repeat(stored.record)
+    })
 }
 
 /// Forgets the intent of a call that is known not to have been sent, unless somebody has settled it meanwhile.
 pub(crate) async fn release(store: &Store, id: &CallId) -> Result<bool, subject_store::Error> {
     let values = params![id.as_str()];
     let sql = "DELETE FROM ledger_calls WHERE id = ? AND state = 'unknown'";
-    store.transaction("release intent", move |tx| async move { Ok(tx.execute(sql, values).await? > 0) }).await
+    store
+        .transaction("release intent", move |tx| async move {
+            Ok(tx.execute(sql, values).await? > 0)
+        })
+        .await
 }
 
 /// The first result is never replaced. It outranks an operator's verdict, which stays on record beside it.
@@ -83,7 +112,14 @@ pub(crate) async fn keep_result(
     now_ms: i64,
 ) -> Result<Record, Error> {
     let (id, sealed) = (id.clone(), result_digest(id, answer.state, &answer.body));
-    let values = params![answer.state.as_str(), &answer.body[..], sealed, i64::from(reconciled), now_ms, id.as_str()];
+    let values = params![
+        answer.state.as_str(),
+        &answer.body[..],
+        sealed,
+        i64::from(reconciled),
+        now_ms,
+        id.as_str()
+    ];
     let receipt = store.transaction("record result", |tx| async move {
         let sql = "UPDATE ledger_calls SET state = ?, result = ?, result_digest = ?, reconciled = ?, settled_ms = ? \
             WHERE id = ? AND result_digest IS NULL";
@@ -93,17 +129,34 @@ pub(crate) async fn keep_result(
     Ok(receipt.await.map_err(Error::at(Stage::Receipt))??.record)
 }
 
-pub(crate) async fn keep_diagnostic(store: &Store, id: &CallId, diagnostic: Diagnostic) -> Result<Record, Error> {
+pub(crate) async fn keep_diagnostic(
+    store: &Store,
+    id: &CallId,
+    diagnostic: Diagnostic,
+) -> Result<Record, Error> {
     let id = id.clone();
     let note = store.transaction("record diagnostic", move |tx| async move {
-        let values = params![diagnostic.stage.as_str(), diagnostic.category.as_str(), id.as_str()];
-        tx.execute("UPDATE ledger_calls SET stage = ?, category = ? WHERE id = ?", values).await?;
+        let values = params![
+            diagnostic.stage.as_str(),
+            diagnostic.category.as_str(),
+            id.as_str()
+        ];
+        tx.execute(
+            "UPDATE ledger_calls SET stage = ?, category = ? WHERE id = ?",
+            values,
+        )
+        .await?;
         load(&tx, &id).await
     });
     Ok(note.await.map_err(Error::at(Stage::Receipt))??.record)
 }
 
-pub(crate) async fn resolve(store: &Store, id: &CallId, resolution: Resolution, now_ms: i64) -> Result<Record, Error> {
+pub(crate) async fn resolve(
+    store: &Store,
+    id: &CallId,
+    resolution: Resolution,
+    now_ms: i64,
+) -> Result<Record, Error> {
     let id = id.clone();
     let resolving = store.transaction("resolve call", move |tx| async move {
         let row = tx.lock(&format!("{SELECT} WHERE id = ?"), params![id.as_str()]).await?;
@@ -142,18 +195,39 @@ pub(crate) async fn get(store: &Store, id: &CallId) -> Result<Record, Error> {
 }
 
 /// A row with no known state, or that nothing has settled, is listed too: it may be an unknown call that was damaged.
-pub(crate) async fn unknown(store: &Store, after: Option<&CallId>, limit: u32) -> Result<Vec<Record>, Error> {
+pub(crate) async fn unknown(
+    store: &Store,
+    after: Option<&CallId>,
+    limit: u32,
+) -> Result<Vec<Record>, Error> {
     let unsettled = "state NOT IN ('done', 'errored', 'failed') \
         OR (result IS NULL AND verdict IS NULL AND pruned_ms IS NULL)";
-    let (later, values) = after.map_or(("", params![limit]), |id| ("AND id > ?", params![id.as_str(), limit]));
+    let (later, values) = after.map_or(("", params![limit]), |id| {
+        ("AND id > ?", params![id.as_str(), limit])
+    });
     let sql = format!("{SELECT} WHERE ({unsettled}) {later} ORDER BY id LIMIT ?");
-    let rows = store.read("list unknown", |tx| async move { tx.all(&sql, values).await }).await;
-    let record = |row: &Row| decode(Some(row)).map_or_else(|_| salvage(row), |stored| stored.record);
-    Ok(rows.map_err(Error::at(Stage::Read))?.iter().map(record).collect())
+    let rows = store
+        .read(
+            "list unknown",
+            |tx| async move { tx.all(&sql, values).await },
+        )
+        .await;
+    let record =
+        |row: &Row| decode(Some(row)).map_or_else(|_| salvage(row), |stored| stored.record);
+    Ok(rows
+        .map_err(Error::at(Stage::Read))?
+        .iter()
+        .map(record)
+        .collect())
 }
 
 /// Deletes the next few results that were stored by `cutoff_ms`, and returns the ids of their calls.
-pub(crate) async fn prune(store: &Store, after: String, cutoff_ms: i64, now_ms: i64) -> Result<Vec<String>, Error> {
+pub(crate) async fn prune(
+    store: &Store,
+    after: String,
+    cutoff_ms: i64,
+    now_ms: i64,
+) -> Result<Vec<String>, Error> {
     let pruning = store.transaction("prune", move |tx| async move {
         let sql = "SELECT id FROM ledger_calls WHERE id > ? AND state IN ('done', 'errored') AND result IS NOT NULL \
             AND COALESCE(settled_ms, created_ms) <= ? ORDER BY id LIMIT ?";
@@ -170,5 +244,9 @@ pub(crate) async fn prune(store: &Store, after: String, cutoff_ms: i64, now_ms: 
 }
 
 async fn load(tx: &Tx, id: &CallId) -> Result<Loaded, subject_store::Error> {
-    Ok(decode(tx.optional(&format!("{SELECT} WHERE id = ?"), params![id.as_str()]).await?.as_ref()))
+    Ok(decode(
+        tx.optional(&format!("{SELECT} WHERE id = ?"), params![id.as_str()])
+            .await?
+            .as_ref(),
+    ))
 }

@@ -43,8 +43,20 @@ impl Contexts {
         }
         table.generations += 1;
         let generation = table.generations;
-        table.runs.insert(run.to_owned(), Entry { generation, ended: false, values: BTreeMap::new() });
-        Some(Context { contexts: self.clone(), run: run.to_owned(), generation, terminal: false })
+        table.runs.insert(
+            run.to_owned(),
+            Entry {
+                generation,
+                ended: false,
+                values: BTreeMap::new(),
+            },
+        );
+        Some(Context {
+            contexts: self.clone(),
+            run: run.to_owned(),
+            generation,
+            terminal: false,
+        })
     }
 
     pub(crate) fn runs(&self) -> Vec<String> {
@@ -93,14 +105,20 @@ impl Context {
         if let Some(entry) = lock(&self.contexts.0).runs.get_mut(&self.run) {
             entry.ended = true;
         }
-        Self { terminal: true, ..self.clone() }
+        Self {
+            terminal: true,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn close(&self) {
         lock(&self.contexts.0).runs.remove(&self.run);
     }
 
-    fn with_entry<T>(&self, act: impl FnOnce(&mut Entry) -> Result<T, ContextError>) -> Result<T, ContextError> {
+    fn with_entry<T>(
+        &self,
+        act: impl FnOnce(&mut Entry) -> Result<T, ContextError>,
+    ) -> Result<T, ContextError> {
         let mut table = lock(&self.contexts.0);
         let entry = table.runs.get_mut(&self.run).ok_or(ContextError::Closed)?;
         if entry.generation != self.generation {

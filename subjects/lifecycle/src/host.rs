@@ -9,8 +9,8 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    Context, Failed, Fault, Hook, Plugin, Scheduler, budget::Budgets, context::Contexts, isolate::Isolated, lock,
-    retry::merge, webhook::Webhook,
+    Context, Failed, Fault, Hook, Plugin, Scheduler, budget::Budgets, context::Contexts,
+    isolate::Isolated, lock, retry::merge, webhook::Webhook,
 };
 
 /// How long things may take.
@@ -25,7 +25,11 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { attempt: Duration::from_secs(600), hook: Duration::from_secs(5), background: Duration::from_secs(60) }
+        Self {
+            attempt: Duration::from_secs(600),
+            hook: Duration::from_secs(5),
+            background: Duration::from_secs(60),
+        }
     }
 }
 
@@ -125,7 +129,11 @@ impl Host {
     ///
     /// Dropping the future closes the context and clears the budgets, but calls no more hooks.
     /// [`run_until`](Self::run_until) cancels a run and still calls them.
-    pub async fn run<F>(&self, id: &str, agent: impl FnMut(Attempt) -> F) -> Result<Report, AlreadyRunning>
+    pub async fn run<F>(
+        &self,
+        id: &str,
+        agent: impl FnMut(Attempt) -> F,
+    ) -> Result<Report, AlreadyRunning>
     where
         F: Future<Output = Result<String, Failed>>,
     {
@@ -156,7 +164,8 @@ impl Host {
         agent: &Webhook,
         cancel: impl Future<Output = ()>,
     ) -> Result<Report, AlreadyRunning> {
-        self.drive(id, |attempt| agent.send_attempt(attempt), cancel).await
+        self.drive(id, |attempt| agent.send_attempt(attempt), cancel)
+            .await
     }
 
     async fn drive<F>(
@@ -168,8 +177,15 @@ impl Host {
     where
         F: Future<Output = Result<String, NoOutput>>,
     {
-        let run = OpenRun { host: self, context: self.contexts.open(id).ok_or(AlreadyRunning)? };
-        let mut report = Report { ending: Ending::Cancelled, attempts: 0, problems: Vec::new() };
+        let run = OpenRun {
+            host: self,
+            context: self.contexts.open(id).ok_or(AlreadyRunning)?,
+        };
+        let mut report = Report {
+            ending: Ending::Cancelled,
+            attempts: 0,
+            problems: Vec::new(),
+        };
         report.ending = tokio::select! {
             biased;
             () = pin!(cancel) => Ending::Cancelled,
@@ -177,7 +193,9 @@ impl Host {
         };
 
         let (terminal, ending) = (run.context.end(), report.ending.clone());
-        let subscribers = self.start(self.limits.hook, move |plugin| plugin.ended(terminal.clone(), ending.clone()));
+        let subscribers = self.start(self.limits.hook, move |plugin| {
+            plugin.ended(terminal.clone(), ending.clone())
+        });
         self.settle("ended", subscribers, &mut report).await;
         drop(run);
 
@@ -185,12 +203,23 @@ impl Host {
         let cleanups = self.start(self.limits.hook, move |plugin| plugin.cleanup(id.clone()));
         self.settle("cleanup", cleanups, &mut report).await;
         let jobs = self.scheduler.sweep(self.limits.hook).await;
-        report.problems.extend(jobs.into_iter().map(|(name, fault)| Problem { name, hook: "job-cleanup", fault }));
+        report
+            .problems
+            .extend(jobs.into_iter().map(|(name, fault)| Problem {
+                name,
+                hook: "job-cleanup",
+                fault,
+            }));
         Ok(report)
     }
 
     /// The loop ends because every turn spends from a budget.
-    async fn attempts<F>(&self, context: &Context, mut agent: impl FnMut(Attempt) -> F, report: &mut Report) -> Ending
+    async fn attempts<F>(
+        &self,
+        context: &Context,
+        mut agent: impl FnMut(Attempt) -> F,
+        report: &mut Report,
+    ) -> Ending
     where
         F: Future<Output = Result<String, NoOutput>>,
     {
@@ -198,25 +227,36 @@ impl Host {
         let mut last_output = None;
         loop {
             report.attempts += 1;
-            let attempt = agent(Attempt { context: context.clone(), number: report.attempts, instruction });
+            let attempt = agent(Attempt {
+                context: context.clone(),
+                number: report.attempts,
+                instruction,
+            });
             let output = match tokio::time::timeout(self.limits.attempt, attempt).await {
                 Ok(Ok(output)) => output,
                 Ok(Err(NoOutput::Unsent)) => {
                     report.attempts -= 1;
-                    return Ending::Unreachable { output: last_output };
+                    return Ending::Unreachable {
+                        output: last_output,
+                    };
                 }
                 Ok(Err(NoOutput::Unknown)) | Err(_) => return Ending::Unknown,
             };
             self.announce(context.clone(), output.clone());
 
             let (shared, text) = (context.clone(), output.clone());
-            let hooks = self.start(self.limits.hook, move |plugin| plugin.finalize(shared.clone(), text.clone()));
+            let hooks = self.start(self.limits.hook, move |plugin| {
+                plugin.finalize(shared.clone(), text.clone())
+            });
             let requests = merge(self.settle("finalize", hooks, report).await);
             if requests.is_empty() {
                 return Ending::Finished { output };
             }
             let mut budgets = lock(&self.budgets);
-            match requests.into_iter().find(|(plugin, retry)| budgets.spend(context.run(), *plugin, retry)) {
+            match requests
+                .into_iter()
+                .find(|(plugin, retry)| budgets.spend(context.run(), *plugin, retry))
+            {
                 Some((_, retry)) => instruction = Some(retry.instruction),
                 None => return Ending::Exhausted { output },
             }
@@ -225,8 +265,9 @@ impl Host {
     }
 
     fn announce(&self, context: Context, output: String) {
-        let started =
-            self.start(self.limits.background, move |plugin| plugin.attempted(context.clone(), output.clone()));
+        let started = self.start(self.limits.background, move |plugin| {
+            plugin.attempted(context.clone(), output.clone())
+        });
         let mut background = lock(&self.background);
         background.retain(|hook| !hook.is_finished());
         background.extend(started);
@@ -246,14 +287,23 @@ impl Host {
     }
 
     /// One value for each plugin. A hook that went wrong counts as if the plugin had none.
-    async fn settle<T>(&self, hook: &'static str, started: Vec<Isolated<T>>, report: &mut Report) -> Vec<T>
+    async fn settle<T>(
+        &self,
+        hook: &'static str,
+        started: Vec<Isolated<T>>,
+        report: &mut Report,
+    ) -> Vec<T>
     where
         T: Default + Send + 'static,
     {
         let mut values = Vec::new();
         for ((name, _), running) in self.plugins.iter().zip(started) {
             values.push(running.settled().await.unwrap_or_else(|fault| {
-                report.problems.push(Problem { name: name.clone(), hook, fault });
+                report.problems.push(Problem {
+                    name: name.clone(),
+                    hook,
+                    fault,
+                });
                 T::default()
             }));
         }

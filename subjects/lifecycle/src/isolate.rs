@@ -39,8 +39,16 @@ impl<T> Drop for Task<T> {
 pub(crate) type Isolated<T> = Task<Result<T, Fault>>;
 
 impl<T: Send + 'static> Isolated<T> {
-    pub(crate) fn start(limit: Duration, hook: impl Future<Output = Result<T, Failed>> + Send + 'static) -> Self {
-        Self::spawn(async move { timeout(limit, hook).await.map_err(|_| Fault::TimedOut)?.map_err(|_| Fault::Failed) })
+    pub(crate) fn start(
+        limit: Duration,
+        hook: impl Future<Output = Result<T, Failed>> + Send + 'static,
+    ) -> Self {
+        Self::spawn(async move {
+            timeout(limit, hook)
+                .await
+                .map_err(|_| Fault::TimedOut)?
+                .map_err(|_| Fault::Failed)
+        })
     }
 
     pub(crate) async fn settled(mut self) -> Result<T, Fault> {

@@ -43,5 +43,7 @@ pub use scheduler::Scheduler;
 
 /// Locks state that is valid between any two statements, and so is still valid after a panic.
 fn lock<T>(state: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    state
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -35,11 +35,19 @@ struct Reply {
 impl Webhook {
     pub fn new(client: Client, url: &str) -> Result<Self, BadUrl> {
         let uri: Uri = url.parse().map_err(|_| BadUrl)?;
-        let plain_host = uri.authority().is_some_and(|host| !host.as_str().contains('@'));
-        if !plain_host || !matches!(uri.scheme_str(), Some("http" | "https")) || url.contains(['?', '#']) {
+        let plain_host = uri
+            .authority()
+            .is_some_and(|host| !host.as_str().contains('@'));
+        if !plain_host
+            || !matches!(uri.scheme_str(), Some("http" | "https"))
+            || url.contains(['?', '#'])
+        {
             return Err(BadUrl);
         }
-        Ok(Self { client, base: url.trim_end_matches('/').to_owned() })
+        Ok(Self {
+            client,
+            base: url.trim_end_matches('/').to_owned(),
+        })
     }
 
     /// Has the agent make one attempt. Its output is the body of its reply.
@@ -48,16 +56,26 @@ impl Webhook {
     }
 
     pub(crate) async fn send_attempt(&self, attempt: Attempt) -> Result<String, NoOutput> {
-        let Attempt { context, number, instruction } = attempt;
+        let Attempt {
+            context,
+            number,
+            instruction,
+        } = attempt;
         let body = json!({ "run": context.run(), "attempt": number, "instruction": instruction });
-        let output = self.post("attempts", body).await?.ok_or(NoOutput::Unknown)?;
+        let output = self
+            .post("attempts", body)
+            .await?
+            .ok_or(NoOutput::Unknown)?;
         String::from_utf8(output.into()).map_err(|_| NoOutput::Unknown)
     }
 
     /// `None` for a 404.
     async fn post(&self, path: &str, body: Value) -> Result<Option<Bytes>, NoOutput> {
-        let request = Request::post(format!("{}/{path}", self.base)).header("content-type", "application/json");
-        let request = request.body(body.to_string().into()).map_err(|_| NoOutput::Unsent)?;
+        let request = Request::post(format!("{}/{path}", self.base))
+            .header("content-type", "application/json");
+        let request = request
+            .body(body.to_string().into())
+            .map_err(|_| NoOutput::Unsent)?;
         match self.client.send(request, MAX_REPLY_BYTES).await {
             Ok(response) if response.status() == StatusCode::NOT_FOUND => Ok(None),
             Ok(response) if response.status().is_success() => Ok(Some(response.into_body())),
@@ -67,27 +85,49 @@ impl Webhook {
     }
 
     /// Sends the context with `body`, and writes back what the reply sets.
-    async fn exchange(self, hook: &str, context: Context, mut body: Value) -> Result<Option<Retry>, Failed> {
+    async fn exchange(
+        self,
+        hook: &str,
+        context: Context,
+        mut body: Value,
+    ) -> Result<Option<Retry>, Failed> {
         body["run"] = context.run().into();
         body["context"] = json!(context.values().map_err(|_| Failed)?);
-        let reply = self.post(hook, body).await.map_err(|_| Failed)?.unwrap_or_default();
-        let reply: Reply = match reply.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&reply).trim_ascii() {
+        let reply = self
+            .post(hook, body)
+            .await
+            .map_err(|_| Failed)?
+            .unwrap_or_default();
+        let reply: Reply = match reply
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&reply)
+            .trim_ascii()
+        {
             [] => Reply::default(),
             text => serde_json::from_slice(text).map_err(|_| Failed)?,
         };
-        reply.set.iter().try_for_each(|(key, value)| context.set(key, value)).map_err(|_| Failed)?;
+        reply
+            .set
+            .iter()
+            .try_for_each(|(key, value)| context.set(key, value))
+            .map_err(|_| Failed)?;
         Ok(reply.retry)
     }
 }
 
 impl Plugin for Webhook {
     fn attempted(&self, context: Context, output: String) -> Hook {
-        let exchange = self.clone().exchange("attempted", context, json!({ "output": output }));
+        let exchange = self
+            .clone()
+            .exchange("attempted", context, json!({ "output": output }));
         Box::pin(async { exchange.await.map(drop) })
     }
 
     fn finalize(&self, context: Context, output: String) -> Hook<Option<Retry>> {
-        Box::pin(self.clone().exchange("finalize", context, json!({ "output": output })))
+        Box::pin(
+            self.clone()
+                .exchange("finalize", context, json!({ "output": output })),
+        )
     }
 
     fn ended(&self, context: Context, ending: Ending) -> Hook {
@@ -97,6 +137,12 @@ impl Plugin for Webhook {
 
     fn cleanup(&self, run: String) -> Hook {
         let webhook = self.clone();
-        Box::pin(async move { webhook.post("cleanup", json!({ "run": run })).await.map(drop).map_err(|_| Failed) })
+        Box::pin(async move {
+            webhook
+                .post("cleanup", json!({ "run": run }))
+                .await
+                .map(drop)
+                .map_err(|_| Failed)
+        })
     }
 }

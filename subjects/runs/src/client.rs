@@ -27,7 +27,9 @@ pub enum WriteError {
     #[error("the run is held by a write whose outcome is unknown; run `runs close`")]
     Held,
     /// This call sent nothing. What an earlier one with this request id did could not be read.
-    #[error("storage failure: the journal cannot be used, or has a damaged row; see `runs attention`")]
+    #[error(
+        "storage failure: the journal cannot be used, or has a damaged row; see `runs attention`"
+    )]
     Journal,
 }
 
@@ -56,26 +58,52 @@ pub struct Client {
 
 impl Client {
     pub fn new(remote: Remote, journal: Journal, clock: Clock) -> Self {
-        Self { remote, clock, journal, turns_digest: None }
+        Self {
+            remote,
+            clock,
+            journal,
+            turns_digest: None,
+        }
     }
 
     pub(crate) fn for_turns(&self, turns_digest: String) -> Self {
-        Self { turns_digest: Some(turns_digest), ..self.clone() }
+        Self {
+            turns_digest: Some(turns_digest),
+            ..self.clone()
+        }
     }
 
     /// Sends one write, unless the journal shows that this request id has been used: then it returns that outcome.
     ///
     /// Writes to one run go one at a time. Dropping the future leaves the write unknown.
-    pub async fn write(&self, owner: &Owner, request: &Id, change: Change) -> Result<(), WriteError> {
+    pub async fn write(
+        &self,
+        owner: &Owner,
+        request: &Id,
+        change: Change,
+    ) -> Result<(), WriteError> {
         let expected = Receipt::of(&owner.run, owner.generation, request, &change);
         let deadline_ms = self.clock.after(BUDGET);
-        let turns_digest = self.turns_digest.clone().filter(|_| matches!(change, Change::Claim { .. }));
-        let body =
-            json(&Write { generation: owner.generation, request: request.clone(), deadline_ms, change, turns_digest });
+        let turns_digest = self
+            .turns_digest
+            .clone()
+            .filter(|_| matches!(change, Change::Claim { .. }));
+        let body = json(&Write {
+            generation: owner.generation,
+            request: request.clone(),
+            deadline_ms,
+            change,
+            turns_digest,
+        });
         if body.len() > MAX_BODY {
             return Err(WriteError::Failed(Failure::Refused(Refusal::TooLarge)));
         }
-        match self.journal.intend(&expected).await.map_err(|_| WriteError::Journal)? {
+        match self
+            .journal
+            .intend(&expected)
+            .await
+            .map_err(|_| WriteError::Journal)?
+        {
             Intent::New => {}
             Intent::Unknown => return self.read_back(expected).await,
             Intent::Done => return Ok(()),
@@ -105,10 +133,16 @@ impl Client {
 
     /// Settles an unknown write: the store returns its receipt, or bars its request id for ever.
     pub async fn close(&self, write: Receipt) -> Result<(), WriteError> {
-        let path = format!("/runs/{}/receipts/{}/close", write.run.in_path(), write.request.in_path());
+        let path = format!(
+            "/runs/{}/receipts/{}/close",
+            write.run.in_path(),
+            write.request.in_path()
+        );
         let outcome = match self.remote.post(&path, Vec::new()).await.ok().flatten() {
             // A request id has one receipt for ever. If it is another write's, this one can never land.
-            Some(Answer::Applied(other)) if other.is_rival_of(&write) => Some(Err(Failure::Refused(Refusal::Reused))),
+            Some(Answer::Applied(other)) if other.is_rival_of(&write) => {
+                Some(Err(Failure::Refused(Refusal::Reused)))
+            }
             answer => proven(answer, &write),
         };
         match outcome {
@@ -119,18 +153,31 @@ impl Client {
 
     /// Closes every unknown write of one run, or of all runs, and stops at the first that stays unknown.
     pub async fn close_all(&self, run: Option<&Id>) -> Result<(), WriteError> {
-        let Unsettled { unknown, damaged } = self.journal.unsettled(run).await.map_err(|_| WriteError::Journal)?;
+        let Unsettled { unknown, damaged } = self
+            .journal
+            .unsettled(run)
+            .await
+            .map_err(|_| WriteError::Journal)?;
         for write in unknown {
             match self.close(write).await {
                 Ok(()) | Err(WriteError::Failed(_)) => {}
                 Err(unsettled) => return Err(unsettled),
             }
         }
-        if damaged.is_empty() { Ok(()) } else { Err(WriteError::Journal) }
+        if damaged.is_empty() {
+            Ok(())
+        } else {
+            Err(WriteError::Journal)
+        }
     }
 
     /// [`write`](Self::write), and then [`close`](Self::close) if it is unknown.
-    pub async fn write_or_close(&self, owner: &Owner, request: &Id, change: Change) -> Result<(), WriteError> {
+    pub async fn write_or_close(
+        &self,
+        owner: &Owner,
+        request: &Id,
+        change: Change,
+    ) -> Result<(), WriteError> {
         match self.write(owner, request, change).await {
             Err(WriteError::Unknown(write)) => self.close(*write).await,
             settled => settled,

@@ -40,11 +40,18 @@ pub struct Gate {
 impl Gate {
     /// Serves `POST /turns`.
     pub fn into_router(self) -> Router {
-        Router::new().route("/turns", post(turn)).layer(DefaultBodyLimit::max(MAX_BODY)).with_state(Arc::new(self))
+        Router::new()
+            .route("/turns", post(turn))
+            .layer(DefaultBodyLimit::max(MAX_BODY))
+            .with_state(Arc::new(self))
     }
 
     async fn decide(&self, call: Call) -> Verdict {
-        match self.store.access(&call.attempt.run, call.attempt.generation).await {
+        match self
+            .store
+            .access(&call.attempt.run, call.attempt.generation)
+            .await
+        {
             Err(_) => Verdict::StorageFailure,
             Ok(Access::Revoked) => Verdict::Revoked,
             Ok(Access::Fenced) => Verdict::Fenced,
@@ -54,14 +61,25 @@ impl Gate {
     }
 
     async fn forward(&self, context: String) -> Verdict {
-        let Provider { http, url, authorization } = &self.provider;
+        let Provider {
+            http,
+            url,
+            authorization,
+        } = &self.provider;
         let Ok(mut request) = url.request(Method::POST, "", context.into()) else {
             return Verdict::ProviderUnreachable;
         };
-        request.headers_mut().extend(authorization.clone().map(|value| (header::AUTHORIZATION, value)));
+        request.headers_mut().extend(
+            authorization
+                .clone()
+                .map(|value| (header::AUTHORIZATION, value)),
+        );
         match timeout(PROVIDER_TIMEOUT, http.send(request, MAX_ANSWER)).await {
             Ok(Ok(reply)) => match String::from_utf8(reply.body().to_vec()) {
-                Ok(body) => Verdict::Forwarded { status: reply.status().as_u16(), body },
+                Ok(body) => Verdict::Forwarded {
+                    status: reply.status().as_u16(),
+                    body,
+                },
                 Err(_) => Verdict::ProviderSilent,
             },
             Ok(Err(error)) if error.is_unsent() => Verdict::ProviderUnreachable,
@@ -72,7 +90,11 @@ impl Gate {
 
 async fn turn(State(gate): State<Arc<Gate>>, headers: HeaderMap, body: Bytes) -> Response {
     let Some(call) = gate.key.open::<Call>(&headers, &body) else {
-        return (StatusCode::UNAUTHORIZED, "the call is not signed with this gate's key").into_response();
+        return (
+            StatusCode::UNAUTHORIZED,
+            "the call is not signed with this gate's key",
+        )
+            .into_response();
     };
     let attempt = call.attempt.clone();
     let verdict = gate.decide(call).await;
@@ -84,5 +106,13 @@ async fn turn(State(gate): State<Arc<Gate>>, headers: HeaderMap, body: Bytes) ->
         Verdict::ProviderUnreachable | Verdict::ProviderSilent => StatusCode::BAD_GATEWAY,
     };
     let (body, signature) = gate.key.seal(&Decision { attempt, verdict });
-    (status, [(SIGNATURE_HEADER, signature.as_str()), ("content-type", "application/json")], body).into_response()
+    (
+        status,
+        [
+            (SIGNATURE_HEADER, signature.as_str()),
+            ("content-type", "application/json"),
+        ],
+        body,
+    )
+        .into_response()
 }

@@ -21,7 +21,11 @@ pub(crate) struct Limit {
 
 impl Limit {
     pub(crate) fn or_sooner(self, at: Instant, ending: Ending) -> Self {
-        if at < self.at { Self { at, ending } } else { self }
+        if at < self.at {
+            Self { at, ending }
+        } else {
+            self
+        }
     }
 
     /// The limit of a hold that starts now.

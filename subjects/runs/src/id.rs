@@ -34,8 +34,12 @@ impl Id {
 
     /// A valid id that is as like a damaged one as can be.
     pub(crate) fn salvage(row: &Row, index: usize) -> Self {
-        let bytes = || String::from_utf8_lossy(&row.get::<Vec<u8>>(index).unwrap_or_default()).into_owned();
-        let text = row.get(index).unwrap_or_else(|_| bytes()).replace(char::is_control, "\u{fffd}");
+        let bytes =
+            || String::from_utf8_lossy(&row.get::<Vec<u8>>(index).unwrap_or_default()).into_owned();
+        let text = row
+            .get(index)
+            .unwrap_or_else(|_| bytes())
+            .replace(char::is_control, "\u{fffd}");
         let text: String = text.chars().take(MAX_KEY_CHARS).collect();
         text.try_into().unwrap_or_else(|_| Self("\u{fffd}".into()))
     }
@@ -46,7 +50,9 @@ impl TryFrom<String> for Id {
 
     fn try_from(text: String) -> Result<Self, InvalidId> {
         let fits = (1..=MAX_KEY_CHARS).contains(&text.chars().count());
-        (fits && !text.contains(char::is_control)).then_some(Self(text)).ok_or(InvalidId)
+        (fits && !text.contains(char::is_control))
+            .then_some(Self(text))
+            .ok_or(InvalidId)
     }
 }
 
@@ -76,7 +82,10 @@ mod tests {
 
     #[test]
     fn an_id_in_any_script_is_one_path_segment() {
-        assert_eq!("é /..".parse::<Id>().unwrap().in_path().to_string(), "%C3%A9%20%2F%2E%2E");
+        assert_eq!(
+            "é /..".parse::<Id>().unwrap().in_path().to_string(),
+            "%C3%A9%20%2F%2E%2E"
+        );
     }
 
     #[test]

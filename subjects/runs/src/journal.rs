@@ -15,8 +15,7 @@ pub const JOURNAL_SCHEMA: Schema = Schema {
     ],
 };
 
-const SELECT: &str =
-    "SELECT run, generation, request, operation, digest, row_count, attachment_count, state FROM run_writes";
+const SELECT: &str = "SELECT run, generation, request, operation, digest, row_count, attachment_count, state FROM run_writes";
 
 /// A database opened with [`JOURNAL_SCHEMA`].
 #[derive(Clone)]
@@ -52,20 +51,32 @@ impl Journal {
     /// The receipts that the unknown writes would have, for one run or for all. A damaged row makes it an error.
     pub async fn unknown(&self, run: Option<&Id>) -> Result<Vec<Receipt>, Error> {
         let Unsettled { unknown, damaged } = self.unsettled(run).await?;
-        if damaged.is_empty() { Ok(unknown) } else { Err(Error::NotCommitted("a row is damaged".into())) }
+        if damaged.is_empty() {
+            Ok(unknown)
+        } else {
+            Err(Error::NotCommitted("a row is damaged".into()))
+        }
     }
 
     /// The unknown writes and the damaged rows, for one run or for all.
     pub async fn unsettled(&self, run: Option<&Id>) -> Result<Unsettled, Error> {
         let (filter, values) = run.map_or(("", params![]), |run| ("AND run = ?", params![run]));
-        let sql = format!("{SELECT} WHERE state NOT IN ('done', 'failed') {filter} ORDER BY run, request");
+        let sql = format!(
+            "{SELECT} WHERE state NOT IN ('done', 'failed') {filter} ORDER BY run, request"
+        );
         let mut unsettled = Unsettled::default();
-        for row in self.0.read("unknown", |tx| async move { tx.all(&sql, values).await }).await? {
+        for row in self
+            .0
+            .read("unknown", |tx| async move { tx.all(&sql, values).await })
+            .await?
+        {
             match receipt_of(&row) {
                 Ok(write) if row.get::<String>(7).is_ok_and(|state| state == "unknown") => {
                     unsettled.unknown.push(write)
                 }
-                _ => unsettled.damaged.push((Id::salvage(&row, 0), Id::salvage(&row, 2))),
+                _ => unsettled
+                    .damaged
+                    .push((Id::salvage(&row, 0), Id::salvage(&row, 2))),
             }
         }
         Ok(unsettled)
@@ -73,13 +84,25 @@ impl Journal {
 
     pub(crate) async fn is_empty(&self) -> Result<bool, Error> {
         let sql = "SELECT run FROM run_writes LIMIT 1";
-        self.0.read("any", move |tx| async move { Ok(tx.optional(sql, params![]).await?.is_none()) }).await
+        self.0
+            .read("any", move |tx| async move {
+                Ok(tx.optional(sql, params![]).await?.is_none())
+            })
+            .await
     }
 
     pub(crate) async fn intend(&self, write: &Receipt) -> Result<Intent, Error> {
         let write = write.clone();
         let body = |tx: subject_store::Tx| async move {
-            let Receipt { run, generation, request, operation, digest, rows, attachments } = &write;
+            let Receipt {
+                run,
+                generation,
+                request,
+                operation,
+                digest,
+                rows,
+                attachments,
+            } = &write;
             let sql = format!("{SELECT} WHERE run = ? AND request = ?");
             if let Some(row) = tx.optional(&sql, params![run, request]).await? {
                 return Ok(match row.get::<String>(7)?.as_str() {
@@ -93,17 +116,41 @@ impl Journal {
             if tx.optional(sql, params![run]).await?.is_some() {
                 return Ok(Intent::Held);
             }
-            let values = params![run, *generation, request, operation, digest, *rows, *attachments];
-            let new = tx.insert_if_absent("INSERT INTO run_writes VALUES (?, ?, ?, ?, ?, ?, ?, 'unknown')", values);
-            Ok(if new.await? { Intent::New } else { Intent::Held })
+            let values = params![
+                run,
+                *generation,
+                request,
+                operation,
+                digest,
+                *rows,
+                *attachments
+            ];
+            let new = tx.insert_if_absent(
+                "INSERT INTO run_writes VALUES (?, ?, ?, ?, ?, ?, ?, 'unknown')",
+                values,
+            );
+            Ok(if new.await? {
+                Intent::New
+            } else {
+                Intent::Held
+            })
         };
         self.0.transaction("intend", body).await
     }
 
     pub(crate) async fn record(&self, write: &Receipt, applied: bool) -> Result<(), Error> {
-        let sql = "UPDATE run_writes SET state = ? WHERE run = ? AND request = ? AND state = 'unknown'";
-        let values = params![if applied { "done" } else { "failed" }, &write.run, &write.request];
-        self.0.transaction("record", move |tx| async move { tx.execute(sql, values).await.map(drop) }).await
+        let sql =
+            "UPDATE run_writes SET state = ? WHERE run = ? AND request = ? AND state = 'unknown'";
+        let values = params![
+            if applied { "done" } else { "failed" },
+            &write.run,
+            &write.request
+        ];
+        self.0
+            .transaction("record", move |tx| async move {
+                tx.execute(sql, values).await.map(drop)
+            })
+            .await
     }
 }
 

@@ -31,7 +31,9 @@ pub use gate::{Gate, Provider};
 pub use id::{Id, InvalidId};
 pub use journal::{JOURNAL_SCHEMA, Journal, Unsettled};
 pub use preflight::{Obstacle, preflight};
-pub use protocol::{Access, Attachment, Batch, Change, Ending, Entry, Receipt, Refusal, RunState, Stuck};
+pub use protocol::{
+    Access, Attachment, Batch, Change, Ending, Entry, Receipt, Refusal, RunState, Stuck,
+};
 pub use remote::{Endpoint, GrantError, InvalidUrl, Remote, Unavailable};
 pub use seal::{Key, ShortKey};
 pub use service::{STORE_SCHEMA, prune, store_service};

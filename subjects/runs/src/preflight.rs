@@ -20,21 +20,37 @@ pub enum Obstacle {
     SilentRegistry,
     #[error("journal {0} could not be read")]
     UnreadableJournal(usize),
-    #[error("journal {0} has no write at all; check its URL, or pass --allow-empty if the worker is new")]
+    #[error(
+        "journal {0} has no write at all; check its URL, or pass --allow-empty if the worker is new"
+    )]
     EmptyJournal(usize),
 }
 
 /// Everything that stands in the way of a deployment. Journals are numbered from 1.
-pub async fn preflight(store: &Remote, journals: &[Journal], allow_empty_journals: bool) -> Vec<Obstacle> {
-    let mut obstacles = store.registry().await.map_or_else(|_| vec![Obstacle::UnreadableRegistry], in_registry);
+pub async fn preflight(
+    store: &Remote,
+    journals: &[Journal],
+    allow_empty_journals: bool,
+) -> Vec<Obstacle> {
+    let mut obstacles = store
+        .registry()
+        .await
+        .map_or_else(|_| vec![Obstacle::UnreadableRegistry], in_registry);
     for (number, journal) in (1..).zip(journals) {
         match (journal.is_empty().await, journal.unsettled(None).await) {
-            (Ok(true), Ok(_)) if !allow_empty_journals => obstacles.push(Obstacle::EmptyJournal(number)),
+            (Ok(true), Ok(_)) if !allow_empty_journals => {
+                obstacles.push(Obstacle::EmptyJournal(number))
+            }
             (Ok(_), Ok(Unsettled { unknown, damaged })) => {
+                obstacles.extend(unknown.into_iter().map(|write| Obstacle::Write {
+                    run: write.run,
+                    request: write.request,
+                }));
                 obstacles.extend(
-                    unknown.into_iter().map(|write| Obstacle::Write { run: write.run, request: write.request }),
+                    damaged
+                        .into_iter()
+                        .map(|(run, request)| Obstacle::DamagedWrite { run, request }),
                 );
-                obstacles.extend(damaged.into_iter().map(|(run, request)| Obstacle::DamagedWrite { run, request }));
             }
             _ => obstacles.push(Obstacle::UnreadableJournal(number)),
         }

@@ -32,7 +32,11 @@ pub struct Attachment {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// Creates the run or takes it over, as the next generation.
-    Claim { owner: Id, source: Id, lease_ms: i64 },
+    Claim {
+        owner: Id,
+        source: Id,
+        lease_ms: i64,
+    },
     /// Renews the lease.
     Heartbeat { lease_ms: i64 },
     /// Adds to the run's log.
@@ -108,7 +112,9 @@ impl Receipt {
             operation: change.operation().to_owned(),
             digest: hex::encode(Sha256::digest(json(change))),
             rows: change.batch().map_or(0, |batch| count(batch.rows.len())),
-            attachments: change.batch().map_or(0, |batch| count(batch.attachments.len())),
+            attachments: change
+                .batch()
+                .map_or(0, |batch| count(batch.attachments.len())),
         }
     }
 }

@@ -57,7 +57,11 @@ pub(crate) enum Verdict {
 
 impl Key {
     pub fn new(secret: &[u8]) -> Result<Self, ShortKey> {
-        Hmac::new_from_slice(secret).ok().filter(|_| secret.len() >= SHORTEST_KEY).map(Self).ok_or(ShortKey)
+        Hmac::new_from_slice(secret)
+            .ok()
+            .filter(|_| secret.len() >= SHORTEST_KEY)
+            .map(Self)
+            .ok_or(ShortKey)
     }
 
     /// The message's body and its signature.
@@ -67,9 +71,17 @@ impl Key {
         (body, signature)
     }
 
-    pub(crate) fn open<T: DeserializeOwned>(&self, headers: &subject_http::http::HeaderMap, body: &[u8]) -> Option<T> {
+    pub(crate) fn open<T: DeserializeOwned>(
+        &self,
+        headers: &subject_http::http::HeaderMap,
+        body: &[u8],
+    ) -> Option<T> {
         let signature = hex::decode(headers.get(SIGNATURE_HEADER)?).ok()?;
-        self.0.clone().chain_update(body).verify_slice(&signature).ok()?;
+        self.0
+            .clone()
+            .chain_update(body)
+            .verify_slice(&signature)
+            .ok()?;
         serde_json::from_slice(body).ok()
     }
 }

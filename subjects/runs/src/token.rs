@@ -16,13 +16,17 @@ pub struct Token(pub(crate) HeaderValue);
 
 /// Text that cannot be a [`Token`].
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("the store's token is one line of at least {SHORTEST_TOKEN} bytes; make one with `openssl rand -hex 32`")]
+#[error(
+    "the store's token is one line of at least {SHORTEST_TOKEN} bytes; make one with `openssl rand -hex 32`"
+)]
 pub struct InvalidToken;
 
 impl Token {
     pub fn new(secret: &str) -> Result<Self, InvalidToken> {
         let header = HeaderValue::try_from(format!("Bearer {secret}")).ok();
-        let mut header = header.filter(|_| secret.len() >= SHORTEST_TOKEN).ok_or(InvalidToken)?;
+        let mut header = header
+            .filter(|_| secret.len() >= SHORTEST_TOKEN)
+            .ok_or(InvalidToken)?;
         header.set_sensitive(true);
         Ok(Self(header))
     }
@@ -34,7 +38,11 @@ impl Token {
         routes.layer(map_request(move |request: Request| async move {
             let given = request.headers().get(AUTHORIZATION).map(Sha256::digest);
             let admitted = given == Some(expected) || request.uri().path() == "/health";
-            if admitted { Ok(request) } else { Err(StatusCode::UNAUTHORIZED) }
+            if admitted {
+                Ok(request)
+            } else {
+                Err(StatusCode::UNAUTHORIZED)
+            }
         }))
     }
 }

@@ -16,7 +16,9 @@ use crate::{
     seal::{Attempt, Call, Decision, SIGNATURE_HEADER, Verdict},
 };
 
-const GATE_TIMEOUT: Duration = PROVIDER_TIMEOUT.saturating_add(BUDGET).saturating_add(Duration::from_secs(5));
+const GATE_TIMEOUT: Duration = PROVIDER_TIMEOUT
+    .saturating_add(BUDGET)
+    .saturating_add(Duration::from_secs(5));
 /// Keeps "now plus a length" from overflowing.
 const LONGEST: Duration = Duration::from_hours(365 * 24);
 
@@ -43,11 +45,17 @@ pub struct Assignment {
 
 impl Assignment {
     fn turns_digest(&self) -> String {
-        hex::encode(Sha256::digest(json(&Vec::from_iter(self.turns.iter().map(|turn| &turn.context)))))
+        hex::encode(Sha256::digest(json(&Vec::from_iter(
+            self.turns.iter().map(|turn| &turn.context),
+        ))))
     }
 
     fn differs_from(&self, run: &RunState) -> bool {
-        run.source != self.source || run.turns_digest.as_ref().is_some_and(|stored| *stored != self.turns_digest())
+        run.source != self.source
+            || run
+                .turns_digest
+                .as_ref()
+                .is_some_and(|stored| *stored != self.turns_digest())
     }
 }
 
@@ -90,8 +98,15 @@ impl Worker {
     /// Claims the run, sends each turn that has not been sent, and stores how the run ended.
     ///
     /// When `cancelled` resolves, no further turn is sent. One that is with the provider is awaited and stored.
-    pub async fn work(&self, job: &Assignment, cancelled: impl Future<Output = ()> + Send) -> Result<Ending, Stopped> {
-        let deadline = Limit { at: Instant::now() + job.deadline.min(LONGEST), ending: Ending::Deadline };
+    pub async fn work(
+        &self,
+        job: &Assignment,
+        cancelled: impl Future<Output = ()> + Send,
+    ) -> Result<Ending, Stopped> {
+        let deadline = Limit {
+            at: Instant::now() + job.deadline.min(LONGEST),
+            ending: Ending::Deadline,
+        };
         self.client.close_all(Some(&job.run)).await?;
         let seen = self.client.remote.state(&job.run).await?;
         if seen.as_ref().is_some_and(|run| job.differs_from(run)) {
@@ -100,18 +115,43 @@ impl Worker {
         if let Some(ending) = seen.as_ref().and_then(|run| run.ending) {
             return Ok(ending);
         }
-        let owner = Owner { run: job.run.clone(), generation: seen.as_ref().map_or(0, |run| run.generation) + 1 };
+        let owner = Owner {
+            run: job.run.clone(),
+            generation: seen.as_ref().map_or(0, |run| run.generation) + 1,
+        };
         let (lease, cancelled) = (job.lease.min(LONGEST), pin!(cancelled));
         let client = self.client.for_turns(job.turns_digest());
-        let mut tenure = Tenure { worker: self, client, owner, cancelled, deadline, lease_end: Instant::now() + lease };
-        let claim = Change::Claim { owner: self.name.clone(), source: job.source.clone(), lease_ms: millis(lease) };
+        let mut tenure = Tenure {
+            worker: self,
+            client,
+            owner,
+            cancelled,
+            deadline,
+            lease_end: Instant::now() + lease,
+        };
+        let claim = Change::Claim {
+            owner: self.name.clone(),
+            source: job.source.clone(),
+            lease_ms: millis(lease),
+        };
         tenure.write(0, claim).await?;
 
         // Until the claim fenced it, the last owner could still write. What was seen before may be out of date.
-        let stood = if seen.is_some() { self.client.remote.state(&job.run).await? } else { None };
+        let stood = if seen.is_some() {
+            self.client.remote.state(&job.run).await?
+        } else {
+            None
+        };
         let (begun, settled) = stood.map_or((0, 0), |run| (run.begun, run.settled));
-        let ending = if begun > settled { Ending::InDoubt } else { tenure.turns(job, lease, settled).await? };
-        tenure.write(0, Change::End(ending)).await.map_err(|error| Stopped::Unrecorded(ending, error))?;
+        let ending = if begun > settled {
+            Ending::InDoubt
+        } else {
+            tenure.turns(job, lease, settled).await?
+        };
+        tenure
+            .write(0, Change::End(ending))
+            .await
+            .map_err(|error| Stopped::Unrecorded(ending, error))?;
         Ok(ending)
     }
 
@@ -121,8 +161,13 @@ impl Worker {
         let Ok(mut request) = self.gate.request(Method::POST, "/turns", body) else {
             return Some(Verdict::ProviderUnreachable);
         };
-        request.headers_mut().insert(SIGNATURE_HEADER, HeaderValue::try_from(signature).ok()?);
-        let reply = match timeout(GATE_TIMEOUT, self.http.send(request, MAX_BODY)).await.ok()? {
+        request
+            .headers_mut()
+            .insert(SIGNATURE_HEADER, HeaderValue::try_from(signature).ok()?);
+        let reply = match timeout(GATE_TIMEOUT, self.http.send(request, MAX_BODY))
+            .await
+            .ok()?
+        {
             Err(error) if error.is_unsent() => return Some(Verdict::ProviderUnreachable),
             reply => reply.ok()?,
         };
@@ -132,11 +177,25 @@ impl Worker {
 }
 
 impl Tenure<'_> {
-    async fn turns(&mut self, job: &Assignment, lease: Duration, settled: i64) -> Result<Ending, WriteError> {
-        for (number, turn) in (1..).zip(&job.turns).filter(|(number, _)| *number > settled) {
+    async fn turns(
+        &mut self,
+        job: &Assignment,
+        lease: Duration,
+        settled: i64,
+    ) -> Result<Ending, WriteError> {
+        for (number, turn) in (1..)
+            .zip(&job.turns)
+            .filter(|(number, _)| *number > settled)
+        {
             if number > settled + 1 {
                 self.lease_end = Instant::now() + lease;
-                self.write(number, Change::Heartbeat { lease_ms: millis(lease) }).await?;
+                self.write(
+                    number,
+                    Change::Heartbeat {
+                        lease_ms: millis(lease),
+                    },
+                )
+                .await?;
             }
             self.write(number, Change::Begin { turn: number }).await?;
             let answer = match self.send(number, &turn.context).await {
@@ -145,7 +204,14 @@ impl Tenure<'_> {
             };
             let mut batch = turn.effects.clone();
             batch.rows.insert(0, answer);
-            self.write(number, Change::Session { turn: number, batch }).await?;
+            self.write(
+                number,
+                Change::Session {
+                    turn: number,
+                    batch,
+                },
+            )
+            .await?;
         }
         Ok(Ending::Answered)
     }
@@ -154,31 +220,64 @@ impl Tenure<'_> {
     async fn send(&mut self, turn: i64, context: &str) -> Result<String, Ending> {
         let mut limit = self.deadline.or_sooner(self.lease_end, Ending::LeaseLost);
         let (client, Owner { run, generation }) = (&self.client, self.owner.clone());
-        let mut attempt = Attempt { run, generation, turn, number: 0 };
+        let mut attempt = Attempt {
+            run,
+            generation,
+            turn,
+            number: 0,
+        };
         // The limit ends this loop: every hold waits before it checks.
         loop {
             limit.guard(&mut self.cancelled, async {}).await?;
             attempt.number += 1;
-            let deadline_ms = client.clock.after(limit.at.saturating_duration_since(Instant::now()));
-            let call = Call { attempt: attempt.clone(), deadline_ms, context: context.to_owned() };
+            let deadline_ms = client
+                .clock
+                .after(limit.at.saturating_duration_since(Instant::now()));
+            let call = Call {
+                attempt: attempt.clone(),
+                deadline_ms,
+                context: context.to_owned(),
+            };
             match self.worker.ask_gate(&call).await {
-                Some(Verdict::Forwarded { status: 200..300, body }) => return Ok(body),
-                Some(Verdict::Forwarded { status: 400..500, .. }) => return Err(Ending::ProviderRefused),
-                Some(Verdict::Forwarded { .. } | Verdict::ProviderSilent) | None => return Err(Ending::InDoubt),
+                Some(Verdict::Forwarded {
+                    status: 200..300,
+                    body,
+                }) => return Ok(body),
+                Some(Verdict::Forwarded {
+                    status: 400..500, ..
+                }) => return Err(Ending::ProviderRefused),
+                Some(Verdict::Forwarded { .. } | Verdict::ProviderSilent) | None => {
+                    return Err(Ending::InDoubt);
+                }
                 Some(Verdict::ProviderUnreachable) => return Err(Ending::Unreachable),
                 Some(Verdict::Revoked) => return Err(Ending::Revoked),
                 Some(Verdict::Fenced) => return Err(Ending::LeaseLost),
                 Some(Verdict::Expired) => return Err(limit.ending),
                 Some(Verdict::StorageFailure) => limit = limit.of_hold(),
             }
-            limit.guard(&mut self.cancelled, store_returns(&client.remote, &self.owner)).await??;
+            limit
+                .guard(
+                    &mut self.cancelled,
+                    store_returns(&client.remote, &self.owner),
+                )
+                .await??;
             // A turn that is held again has the same request id, which the journal answers without sending.
-            self.write(turn, Change::Continue { turn }).await.map_err(|_| Ending::StorageFailure)?;
+            self.write(turn, Change::Continue { turn })
+                .await
+                .map_err(|_| Ending::StorageFailure)?;
         }
     }
 
-    fn write(&self, turn: i64, change: Change) -> impl Future<Output = Result<(), WriteError>> + Send {
-        let request = Id::composed(format!("{:x}-{turn}-{}", self.worker.instance, change.operation()));
+    fn write(
+        &self,
+        turn: i64,
+        change: Change,
+    ) -> impl Future<Output = Result<(), WriteError>> + Send {
+        let request = Id::composed(format!(
+            "{:x}-{turn}-{}",
+            self.worker.instance,
+            change.operation()
+        ));
         let (client, owner) = (&self.client, &self.owner);
         async move { client.write_or_close(owner, &request, change).await }
     }

@@ -46,7 +46,10 @@ impl Address {
         match url.split_once(':') {
             // With no file name, each connection would get a temporary database of its own.
             Some(("sqlite", "" | "//")) => Err(OpenError::Url),
-            Some(("sqlite", _)) => Ok(Self::durable_file(url.parse().map_err(|_| OpenError::Url)?, opening)),
+            Some(("sqlite", _)) => Ok(Self::durable_file(
+                url.parse().map_err(|_| OpenError::Url)?,
+                opening,
+            )),
             Some(("postgres" | "postgresql", _)) => tls::postgres(&server()?).map(Self::Postgres),
             Some(("mysql", _)) => tls::mysql(&server()?).map(Self::MySql),
             _ => Err(OpenError::Url),
@@ -55,7 +58,9 @@ impl Address {
 
     /// No connection creates the file: one that is deleted under a running program must not come back empty.
     fn durable_file(options: SqliteConnectOptions, opening: Opening) -> Self {
-        let durable = options.synchronous(SqliteSynchronous::Full).busy_timeout(SQLITE_LOCK_WAIT);
+        let durable = options
+            .synchronous(SqliteSynchronous::Full)
+            .busy_timeout(SQLITE_LOCK_WAIT);
         let durable = durable.create_if_missing(false);
         Self::Sqlite(match opening {
             Opening::Create => durable.journal_mode(SqliteJournalMode::Wal),
@@ -66,7 +71,9 @@ impl Address {
 
     /// The database's file, if `url`, from which this was parsed, names one.
     pub(crate) fn file(&self, url: &str) -> Option<PathBuf> {
-        let Self::Sqlite(options) = self else { return None };
+        let Self::Sqlite(options) = self else {
+            return None;
+        };
         let name = options.get_filename().to_str()?;
         let in_memory = url.contains(":memory:") || url.contains("mode=memory");
         (!in_memory).then(|| name.strip_prefix("file:").unwrap_or(name).into())
@@ -77,7 +84,11 @@ impl Address {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let name = format!("/store-{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let options = SqliteConnectOptions::new().filename(name).vfs("memdb");
-        Self::Sqlite(options.create_if_missing(true).busy_timeout(SQLITE_LOCK_WAIT))
+        Self::Sqlite(
+            options
+                .create_if_missing(true)
+                .busy_timeout(SQLITE_LOCK_WAIT),
+        )
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
@@ -94,7 +105,9 @@ impl Address {
             Self::Postgres(options) => Connection::Postgres(options.connect().await?),
             Self::MySql(options) => {
                 let mut connection = options.connect().await?;
-                connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+                connection
+                    .execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                    .await?;
                 Connection::MySql(connection)
             }
         })
@@ -113,12 +126,19 @@ async fn open_sqlite(options: &SqliteConnectOptions) -> sqlx::Result<SqliteConne
 }
 
 fn is_sqlite_busy(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+    let code = error
+        .as_database_error()
+        .and_then(|error| error.code()?.parse::<i32>().ok());
     code.is_some_and(|extended| extended & 0xff == SQLITE_BUSY)
 }
 
 pub(crate) fn mysql_error_number(error: &sqlx::Error) -> Option<u16> {
-    Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+    Some(
+        error
+            .as_database_error()?
+            .try_downcast_ref::<MySqlDatabaseError>()?
+            .number(),
+    )
 }
 
 pub(crate) enum Connection {
@@ -144,11 +164,13 @@ macro_rules! with_driver {
 
 macro_rules! bound {
     ($sql:expr, $values:expr) => {
-        $values.into_iter().fold(sqlx::query($sql), |query, value| match value {
-            Value::Int(value) => query.bind(value),
-            Value::Text(value) => query.bind(value),
-            Value::Blob(value) => query.bind(value),
-        })
+        $values
+            .into_iter()
+            .fold(sqlx::query($sql), |query, value| match value {
+                Value::Int(value) => query.bind(value),
+                Value::Text(value) => query.bind(value),
+                Value::Blob(value) => query.bind(value),
+            })
     };
 }
 
@@ -169,13 +191,22 @@ impl Connection {
 
     pub(crate) async fn execute(&mut self, sql: &str, values: Vec<Value>) -> sqlx::Result<u64> {
         let sql = AssertSqlSafe(self.dialect().spell(sql));
-        with_driver!(self, |native, _row| Ok(bound!(sql, values).execute(native).await?.rows_affected()))
+        with_driver!(self, |native, _row| Ok(bound!(sql, values)
+            .execute(native)
+            .await?
+            .rows_affected()))
     }
 
     pub(crate) async fn fetch(&mut self, sql: &str, values: Vec<Value>) -> sqlx::Result<Vec<Row>> {
         let sql = AssertSqlSafe(self.dialect().spell(sql));
         with_driver!(self, |native, row| {
-            Ok(bound!(sql, values).fetch_all(native).await?.into_iter().map(row).map(Row).collect())
+            Ok(bound!(sql, values)
+                .fetch_all(native)
+                .await?
+                .into_iter()
+                .map(row)
+                .map(Row)
+                .collect())
         })
     }
 }

@@ -26,7 +26,10 @@ impl Dialect {
                 spelled.push_str(&format!("${parameters}"));
             } else if next == '{'
                 && !quoted
-                && let Some((name, native)) = self.types().into_iter().find(|(name, _)| rest.starts_with(name))
+                && let Some((name, native)) = self
+                    .types()
+                    .into_iter()
+                    .find(|(name, _)| rest.starts_with(name))
             {
                 spelled.push_str(native);
                 taken = name.len();
@@ -43,11 +46,19 @@ impl Dialect {
             Self::Sqlite => ["TEXT", "TEXT", "BLOB", "INTEGER"],
             Self::Postgres => ["TEXT COLLATE \"C\"", "TEXT", "BYTEA", "BIGINT"],
             // MySQL's default collation would make "a" and "A" one id, and `utf8mb4_bin` "a" and "a ".
-            Self::MySql => {
-                ["VARCHAR(191) COLLATE utf8mb4_0900_bin", "LONGTEXT COLLATE utf8mb4_0900_bin", "LONGBLOB", "SIGNED"]
-            }
+            Self::MySql => [
+                "VARCHAR(191) COLLATE utf8mb4_0900_bin",
+                "LONGTEXT COLLATE utf8mb4_0900_bin",
+                "LONGBLOB",
+                "SIGNED",
+            ],
         };
-        [("{key}", key), ("{text}", text), ("{blob}", blob), ("{integer}", integer)]
+        [
+            ("{key}", key),
+            ("{text}", text),
+            ("{blob}", blob),
+            ("{integer}", integer),
+        ]
     }
 
     pub(crate) fn begin(self, access: Access) -> &'static str {

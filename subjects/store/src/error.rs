@@ -19,18 +19,31 @@ impl Error {
     /// Only a rollback (SQLSTATE class 40, bar "completion unknown") or a broken constraint (class 23) is a clear no.
     /// A server that is shutting down also answers with an error, and may have committed first.
     pub(crate) fn at_commit(cause: &sqlx::Error) -> Self {
-        let code = cause.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        let refused = code.len() == 5 && code != "40003" && (code.starts_with("40") || code.starts_with("23"));
-        if refused { Self::NotCommitted(cause.to_string()) } else { Self::Unknown(cause.to_string()) }
+        let code = cause
+            .as_database_error()
+            .and_then(|error| error.code())
+            .unwrap_or_default();
+        let refused = code.len() == 5
+            && code != "40003"
+            && (code.starts_with("40") || code.starts_with("23"));
+        if refused {
+            Self::NotCommitted(cause.to_string())
+        } else {
+            Self::Unknown(cause.to_string())
+        }
     }
 }
 
 /// A store could not be opened. No variant repeats the URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("the database URL is not valid; write sqlite:FILE, postgres://USER@HOST/NAME or mysql://USER@HOST/NAME")]
+    #[error(
+        "the database URL is not valid; write sqlite:FILE, postgres://USER@HOST/NAME or mysql://USER@HOST/NAME"
+    )]
     Url,
-    #[error("there is no `{name}` database at this URL, and this command makes none; check the URL")]
+    #[error(
+        "there is no `{name}` database at this URL, and this command makes none; check the URL"
+    )]
     Missing { name: &'static str },
     #[error(
         "TLS to the database failed ({0}); name its authority with ?ssl-ca=FILE, or do without TLS with \
@@ -39,13 +52,23 @@ pub enum OpenError {
     Tls(String),
     #[error("the database could not be reached or migrated: {0}")]
     Unavailable(String),
-    #[error("the `{name}` schema is at version {found} and this program knows up to {known}; upgrade the program")]
-    NewerSchema { name: &'static str, found: i64, known: usize },
+    #[error(
+        "the `{name}` schema is at version {found} and this program knows up to {known}; upgrade the program"
+    )]
+    NewerSchema {
+        name: &'static str,
+        found: i64,
+        known: usize,
+    },
 }
 
 impl From<sqlx::Error> for OpenError {
     fn from(cause: sqlx::Error) -> Self {
-        if crate::tls::caused(&cause) { Self::Tls(cause.to_string()) } else { Self::Unavailable(cause.to_string()) }
+        if crate::tls::caused(&cause) {
+            Self::Tls(cause.to_string())
+        } else {
+            Self::Unavailable(cause.to_string())
+        }
     }
 }
 

@@ -36,7 +36,10 @@ struct Progress {
 }
 
 /// Whether this program has ever been started on the database. It only reads.
-pub(crate) async fn is_present(connection: &mut Connection, schema: &Schema) -> Result<bool, OpenError> {
+pub(crate) async fn is_present(
+    connection: &mut Connection,
+    schema: &Schema,
+) -> Result<bool, OpenError> {
     match connection.fetch(PROGRESS, params![schema.name]).await {
         Ok(rows) => Ok(!rows.is_empty()),
         Err(error) if is_missing_table(&error) => Ok(false),
@@ -45,7 +48,9 @@ pub(crate) async fn is_present(connection: &mut Connection, schema: &Schema) -> 
 }
 
 fn is_missing_table(error: &sqlx::Error) -> bool {
-    let Some(refusal) = error.as_database_error() else { return false };
+    let Some(refusal) = error.as_database_error() else {
+        return false;
+    };
     mysql_error_number(error) == Some(MYSQL_NO_SUCH_TABLE)
         || refusal.code().is_some_and(|code| code == POSTGRES_NO_SUCH_TABLE)
         // SQLite has no code for it.
@@ -55,39 +60,66 @@ fn is_missing_table(error: &sqlx::Error) -> bool {
 pub(crate) async fn migrate(connection: &mut Connection, schema: &Schema) -> Result<(), OpenError> {
     // The usual start costs one read and takes no lock. The read fails in a new database, which has no such table.
     match connection.fetch(PROGRESS, params![schema.name]).await {
-        Ok(rows) if read_progress(&rows, schema)?.is_some_and(|found| found.version == schema.steps.len()) => {
+        Ok(rows)
+            if read_progress(&rows, schema)?
+                .is_some_and(|found| found.version == schema.steps.len()) =>
+        {
             return Ok(());
         }
         // Any other refusal says nothing of the schema, and is no reason to wait for a lock that spans the server.
-        Err(error) if mysql_error_number(&error).is_some_and(|code| code != MYSQL_NO_SUCH_TABLE) => {
+        Err(error)
+            if mysql_error_number(&error).is_some_and(|code| code != MYSQL_NO_SUCH_TABLE) =>
+        {
             return Err(error.into());
         }
         _ => {}
     }
     lock(connection).await?;
     connection.command(CREATE_VERSIONS).await?;
-    let found = read_progress(&connection.fetch(PROGRESS, params![schema.name]).await?, schema)?;
+    let found = read_progress(
+        &connection.fetch(PROGRESS, params![schema.name]).await?,
+        schema,
+    )?;
     if found.is_none() {
-        connection.execute("INSERT INTO schema_versions VALUES (?, 0, 0)", params![schema.name]).await?;
+        connection
+            .execute(
+                "INSERT INTO schema_versions VALUES (?, 0, 0)",
+                params![schema.name],
+            )
+            .await?;
     }
-    let Progress { version, started } = found.unwrap_or(Progress { version: 0, started: 0 });
+    let Progress { version, started } = found.unwrap_or(Progress {
+        version: 0,
+        started: 0,
+    });
     for (number, step) in (1..).zip(schema.steps).skip(version) {
         match connection.dialect() {
-            Dialect::MySql => apply_on_mysql(connection, schema, step, number, number == started).await?,
+            Dialect::MySql => {
+                apply_on_mysql(connection, schema, step, number, number == started).await?
+            }
             _ => {
                 connection.command(step).await?;
                 record(connection, schema, number, number).await?;
             }
         }
     }
-    let unlock = if connection.dialect() == Dialect::MySql { "DO RELEASE_ALL_LOCKS()" } else { "COMMIT" };
+    let unlock = if connection.dialect() == Dialect::MySql {
+        "DO RELEASE_ALL_LOCKS()"
+    } else {
+        "COMMIT"
+    };
     Ok(connection.command(unlock).await?)
 }
 
 async fn lock(connection: &mut Connection) -> Result<(), OpenError> {
     let dialect = connection.dialect();
     if dialect == Dialect::MySql {
-        let granted = connection.fetch(MYSQL_LOCK, params![]).await?.first().map(|row| row.get(0)).transpose()?;
+        let granted = connection
+            .fetch(MYSQL_LOCK, params![])
+            .await?
+            .first()
+            .map(|row| row.get(0))
+            .transpose()?;
         let refused = || OpenError::Unavailable("the migration lock was not granted".into());
         return (granted == Some(1_i64)).then_some(()).ok_or_else(refused);
     }
@@ -99,11 +131,20 @@ async fn lock(connection: &mut Connection) -> Result<(), OpenError> {
 }
 
 fn read_progress(rows: &[Row], schema: &Schema) -> Result<Option<Progress>, OpenError> {
-    let Some(row) = rows.first() else { return Ok(None) };
+    let Some(row) = rows.first() else {
+        return Ok(None);
+    };
     let (found, known) = (row.get::<i64>(0)?, schema.steps.len());
     match usize::try_from(found) {
-        Ok(version) if version <= known => Ok(Some(Progress { version, started: row.get(1)? })),
-        _ => Err(OpenError::NewerSchema { name: schema.name, found, known }),
+        Ok(version) if version <= known => Ok(Some(Progress {
+            version,
+            started: row.get(1)?,
+        })),
+        _ => Err(OpenError::NewerSchema {
+            name: schema.name,
+            found,
+            known,
+        }),
     }
 }
 
@@ -118,7 +159,8 @@ async fn apply_on_mysql(
     connection.command("BEGIN").await?;
     record(connection, schema, number - 1, number).await?;
     if let Err(error) = connection.command(step).await {
-        let already_done = mysql_error_number(&error).is_some_and(|code| MYSQL_ALREADY_DONE.contains(&code));
+        let already_done =
+            mysql_error_number(&error).is_some_and(|code| MYSQL_ALREADY_DONE.contains(&code));
         if already_done && !interrupted {
             // Someone else's table has this name. Without its mark, the next start will not adopt it either.
             record(connection, schema, number - 1, number - 1).await?;
@@ -132,7 +174,15 @@ async fn apply_on_mysql(
     Ok(connection.command("COMMIT").await?)
 }
 
-async fn record(connection: &mut Connection, schema: &Schema, version: i64, started: i64) -> sqlx::Result<()> {
+async fn record(
+    connection: &mut Connection,
+    schema: &Schema,
+    version: i64,
+    started: i64,
+) -> sqlx::Result<()> {
     let sql = "UPDATE schema_versions SET version = ?, started = ? WHERE name = ?";
-    connection.execute(sql, params![version, started, schema.name]).await.map(drop)
+    connection
+        .execute(sql, params![version, started, schema.name])
+        .await
+        .map(drop)
 }

@@ -28,7 +28,11 @@ pub(crate) struct Pool {
 impl Pool {
     pub(crate) fn new(address: Address, first: Connection, anchor: Option<Connection>) -> Self {
         // SQLite's own wait for its one write lock is a sleep in a loop. A queue is fair, and quicker.
-        let writers = if address.dialect() == Dialect::Sqlite { 1 } else { SERVER_WRITERS };
+        let writers = if address.dialect() == Dialect::Sqlite {
+            1
+        } else {
+            SERVER_WRITERS
+        };
         Self {
             address,
             idle: Mutex::new(vec![first]),
@@ -43,8 +47,15 @@ impl Pool {
     }
 
     /// A connection with an open transaction.
-    pub(crate) async fn begin(&self, access: Access) -> Result<(Connection, SemaphorePermit<'_>), Error> {
-        let queue = if access == Access::Read { &self.readers } else { &self.writers };
+    pub(crate) async fn begin(
+        &self,
+        access: Access,
+    ) -> Result<(Connection, SemaphorePermit<'_>), Error> {
+        let queue = if access == Access::Read {
+            &self.readers
+        } else {
+            &self.writers
+        };
         let permit = queue.acquire().await.map_err(Error::before_commit)?;
         let begin = self.dialect().begin(access);
         // The server may have closed a kept connection. Nothing has been written yet, so a new one is safe to try.
@@ -55,7 +66,10 @@ impl Pool {
             return Ok((connection, permit));
         }
         let mut connection = self.address.connect().await.map_err(Error::before_commit)?;
-        connection.command(begin).await.map_err(Error::before_commit)?;
+        connection
+            .command(begin)
+            .await
+            .map_err(Error::before_commit)?;
         Ok((connection, permit))
     }
 

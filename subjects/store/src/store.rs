@@ -48,11 +48,17 @@ impl Store {
         let unusable = |error| OpenError::Unavailable(format!("its file cannot be used: {error}"));
         match (&path, opening) {
             (Some(path), Opening::Create) => file::create(path).map_err(unusable)?,
-            (Some(path), Opening::Existing) if !path.try_exists().map_err(unusable)? => return Err(missing()),
+            (Some(path), Opening::Existing) if !path.try_exists().map_err(unusable)? => {
+                return Err(missing());
+            }
             _ => {}
         }
         let connecting = Box::pin(async {
-            let anchor = if url == Address::MEMORY { Some(address.connect().await?) } else { None };
+            let anchor = if url == Address::MEMORY {
+                Some(address.connect().await?)
+            } else {
+                None
+            };
             let mut connection = address.connect().await?;
             if opening == Opening::Existing && !is_present(&mut connection, schema).await? {
                 return Err(missing());
@@ -60,23 +66,34 @@ impl Store {
             migrate(&mut connection, schema).await?;
             Ok((connection, anchor))
         });
-        let silent = |_| OpenError::Unavailable(format!("no answer in {} s", OPEN_TIMEOUT.as_secs()));
+        let silent =
+            |_| OpenError::Unavailable(format!("no answer in {} s", OPEN_TIMEOUT.as_secs()));
         let (connection, anchor) = timeout(OPEN_TIMEOUT, connecting).await.map_err(silent)??;
         if let Some(path) = &path {
             file::make_private(path);
         }
         let pool = Arc::new(Pool::new(address, connection, anchor));
-        Ok(Self { pool, runner: Arc::new(InPlace), timeout: DEFAULT_TIMEOUT })
+        Ok(Self {
+            pool,
+            runner: Arc::new(InPlace),
+            timeout: DEFAULT_TIMEOUT,
+        })
     }
 
     /// The same database, with every transaction handed to `runner`.
     pub fn with_runner(&self, runner: impl Runner) -> Self {
-        Self { runner: Arc::new(runner), ..self.clone() }
+        Self {
+            runner: Arc::new(runner),
+            ..self.clone()
+        }
     }
 
     /// The same database, with another bound on one whole transaction. The default is 30 s.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(LONGEST_TIMEOUT), ..self.clone() }
+        Self {
+            timeout: timeout.min(LONGEST_TIMEOUT),
+            ..self.clone()
+        }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -108,23 +125,35 @@ impl Store {
         self.hand_over(name, Access::Read, body).await
     }
 
-    async fn hand_over<T, F, Body>(&self, name: &'static str, access: Access, body: F) -> Result<T, Error>
+    async fn hand_over<T, F, Body>(
+        &self,
+        name: &'static str,
+        access: Access,
+        body: F,
+    ) -> Result<T, Error>
     where
         T: Send + 'static,
         F: FnOnce(Tx) -> Body + Send + 'static,
         Body: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let erased: ErasedBody = Box::new(|tx| Box::pin(async { Ok(Output(Box::new(body(tx).await?))) }));
+        let erased: ErasedBody =
+            Box::new(|tx| Box::pin(async { Ok(Output(Box::new(body(tx).await?))) }));
         let work = Box::pin(run(self.pool.clone(), access, self.timeout, erased));
         let Output(output) = self.runner.run(name, access, work).await?;
-        let mixed_up = |_| Error::Unknown("the runner returned another transaction's output".into());
+        let mixed_up =
+            |_| Error::Unknown("the runner returned another transaction's output".into());
         output.downcast().map(|value| *value).map_err(mixed_up)
     }
 }
 
 type ErasedBody = Box<dyn FnOnce(Tx) -> crate::Work + Send>;
 
-async fn run(pool: Arc<Pool>, access: Access, limit: Duration, body: ErasedBody) -> Result<Output, Error> {
+async fn run(
+    pool: Arc<Pool>,
+    access: Access,
+    limit: Duration,
+    body: ErasedBody,
+) -> Result<Output, Error> {
     let deadline = Instant::now() + limit;
     let statements = async {
         let (connection, permit) = pool.begin(access).await?;
@@ -135,12 +164,15 @@ async fn run(pool: Arc<Pool>, access: Access, limit: Duration, body: ErasedBody)
             Err(broken) => Err(output.err().unwrap_or(broken)),
         }
     };
-    let (output, mut connection, _permit) =
-        timeout_at(deadline, statements).await.map_err(|_| Error::before_commit("it timed out"))??;
+    let (output, mut connection, _permit) = timeout_at(deadline, statements)
+        .await
+        .map_err(|_| Error::before_commit("it timed out"))??;
 
     if output.is_ok() && access == Access::Write {
         let answer = timeout_at(deadline, connection.command("COMMIT")).await;
-        answer.map_err(|_| Error::Unknown("the commit timed out".into()))?.map_err(|error| Error::at_commit(&error))?;
+        answer
+            .map_err(|_| Error::Unknown("the commit timed out".into()))?
+            .map_err(|error| Error::at_commit(&error))?;
         pool.keep(connection);
     } else if let Ok(Ok(())) = timeout_at(deadline, connection.command("ROLLBACK")).await {
         pool.keep(connection);

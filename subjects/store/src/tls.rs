@@ -20,10 +20,16 @@ const MYSQL_AUTHORITY: [&str; 2] = ["sslca", "ssl-ca"];
 pub(crate) fn postgres(url: &Url) -> Result<PgConnectOptions, OpenError> {
     let options = PgConnectOptions::from_url(url).map_err(|_| OpenError::Url)?;
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let has_mode = has(url, &MODE) || variable("PGSSLMODE").is_some_and(|mode| mode.parse::<PgSslMode>().is_ok());
+    let has_mode = has(url, &MODE)
+        || variable("PGSSLMODE").is_some_and(|mode| mode.parse::<PgSslMode>().is_ok());
     let has_authority = has(url, &POSTGRES_AUTHORITY) || variable("PGSSLROOTCERT").is_some();
-    let address = url.query_pairs().find(|(key, _)| key == "hostaddr").map(|(_, address)| address.into_owned());
-    let host = address.or_else(|| variable("PGHOSTADDR")).unwrap_or_else(|| options.get_host().to_owned());
+    let address = url
+        .query_pairs()
+        .find(|(key, _)| key == "hostaddr")
+        .map(|(_, address)| address.into_owned());
+    let host = address
+        .or_else(|| variable("PGHOSTADDR"))
+        .unwrap_or_else(|| options.get_host().to_owned());
     let is_local = options.get_socket().is_some() || is_this_machine(&host);
     let mode = match options.get_ssl_mode() {
         PgSslMode::Require if has_authority => PgSslMode::VerifyCa,
@@ -50,7 +56,9 @@ pub(crate) fn mysql(url: &Url) -> Result<MySqlConnectOptions, OpenError> {
 pub(crate) fn caused(error: &sqlx::Error) -> bool {
     match error {
         sqlx::Error::Tls(_) => true,
-        sqlx::Error::Io(error) => error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()),
+        sqlx::Error::Io(error) => error
+            .get_ref()
+            .is_some_and(|cause| cause.is::<rustls::Error>()),
         _ => false,
     }
 }
@@ -67,7 +75,9 @@ fn mentions_tls(url: &Url) -> bool {
 
 fn is_this_machine(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.starts_with('/') || host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|it| it.is_loopback())
+    host.starts_with('/')
+        || host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|it| it.is_loopback())
 }
 
 #[cfg(test)]
@@ -77,12 +87,20 @@ mod tests {
     fn modes(rest: &str) -> String {
         let url = |scheme| Url::parse(&format!("{scheme}://user@{rest}")).unwrap();
         let postgres = postgres(&url("postgres")).unwrap().get_ssl_mode();
-        format!("{postgres:?} {:?}", mysql(&url("mysql")).unwrap().get_ssl_mode())
+        format!(
+            "{postgres:?} {:?}",
+            mysql(&url("mysql")).unwrap().get_ssl_mode()
+        )
     }
 
     #[test]
     fn a_server_on_another_machine_must_prove_its_name() {
-        for rest in ["db.example/app", "192.0.2.1/app", "localhost.example/app", "localhost/app?ssl=true"] {
+        for rest in [
+            "db.example/app",
+            "192.0.2.1/app",
+            "localhost.example/app",
+            "localhost/app?ssl=true",
+        ] {
             assert_eq!(modes(rest), "VerifyFull VerifyIdentity", "{rest}");
         }
         for rest in ["localhost/app", "127.0.0.1:7000/app", "[::1]/app"] {

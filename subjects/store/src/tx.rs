@@ -25,7 +25,18 @@ impl Tx {
     pub(crate) fn pair(connection: Connection, access: Access) -> (Self, Self) {
         let dialect = connection.dialect();
         let slot = Arc::new(Mutex::new(Some(connection)));
-        (Self { slot: slot.clone(), dialect, access }, Self { slot, dialect, access })
+        (
+            Self {
+                slot: slot.clone(),
+                dialect,
+                access,
+            },
+            Self {
+                slot,
+                dialect,
+                access,
+            },
+        )
     }
 
     pub(crate) async fn into_connection(self) -> Result<Connection, Error> {
@@ -45,7 +56,10 @@ impl Tx {
         let inserted = match self.dialect {
             // INSERT IGNORE would also turn an overlong or missing value into a warning.
             Dialect::MySql => self.write(sql, values, Some(MYSQL_DUPLICATE_KEY)).await?,
-            _ => self.write(&format!("{sql} ON CONFLICT DO NOTHING"), values, None).await?,
+            _ => {
+                self.write(&format!("{sql} ON CONFLICT DO NOTHING"), values, None)
+                    .await?
+            }
         };
         Ok(inserted > 0)
     }
@@ -53,7 +67,10 @@ impl Tx {
     /// Every row of a query.
     pub async fn all(&self, sql: &str, values: Vec<Value>) -> Result<Vec<Row>, Error> {
         let (mut slot, mut connection) = self.take(&values).await?;
-        let rows = connection.fetch(sql, values).await.map_err(Error::before_commit)?;
+        let rows = connection
+            .fetch(sql, values)
+            .await
+            .map_err(Error::before_commit)?;
         *slot = Some(connection);
         Ok(rows)
     }
@@ -65,7 +82,9 @@ impl Tx {
 
     /// The first row of a query that always has one.
     pub async fn one(&self, sql: &str, values: Vec<Value>) -> Result<Row, Error> {
-        self.optional(sql, values).await?.ok_or_else(|| Error::before_commit("a query returned no row"))
+        self.optional(sql, values)
+            .await?
+            .ok_or_else(|| Error::before_commit("a query returned no row"))
     }
 
     /// Like [`optional`](Self::optional), and nobody else can lock or change the row until this transaction ends.
@@ -78,11 +97,21 @@ impl Tx {
         }
     }
 
-    async fn write(&self, sql: &str, values: Vec<Value>, harmless_mysql_error: Option<u16>) -> Result<u64, Error> {
+    async fn write(
+        &self,
+        sql: &str,
+        values: Vec<Value>,
+        harmless_mysql_error: Option<u16>,
+    ) -> Result<u64, Error> {
         let (mut slot, mut connection) = self.take(&values).await?;
         self.require_write()?;
         let matched = match connection.execute(sql, values).await {
-            Err(error) if harmless_mysql_error.is_some() && mysql_error_number(&error) == harmless_mysql_error => 0,
+            Err(error)
+                if harmless_mysql_error.is_some()
+                    && mysql_error_number(&error) == harmless_mysql_error =>
+            {
+                0
+            }
             outcome => outcome.map_err(Error::before_commit)?,
         };
         *slot = Some(connection);
@@ -92,16 +121,28 @@ impl Tx {
     fn require_write(&self) -> Result<(), Error> {
         match self.access {
             Access::Write => Ok(()),
-            Access::Read => Err(Error::before_commit("a read cannot write or lock; use `Store::transaction`")),
+            Access::Read => Err(Error::before_commit(
+                "a read cannot write or lock; use `Store::transaction`",
+            )),
         }
     }
 
-    async fn take(&self, values: &[Value]) -> Result<(MutexGuard<'_, Option<Connection>>, Connection), Error> {
+    async fn take(
+        &self,
+        values: &[Value],
+    ) -> Result<(MutexGuard<'_, Option<Connection>>, Connection), Error> {
         let mut slot = self.slot.lock().await;
-        let connection = slot.take().ok_or_else(|| Error::before_commit("an earlier statement did not succeed"))?;
+        let connection = slot
+            .take()
+            .ok_or_else(|| Error::before_commit("an earlier statement did not succeed"))?;
         // Postgres cannot store a NUL, so no database may.
-        if values.iter().any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0'))) {
-            return Err(Error::before_commit("text cannot hold a NUL; store it as a blob"));
+        if values
+            .iter()
+            .any(|value| matches!(value, Value::Text(Some(text)) if text.contains('\0')))
+        {
+            return Err(Error::before_commit(
+                "text cannot hold a NUL; store it as a blob",
+            ));
         }
         Ok((slot, connection))
     }

@@ -17,10 +17,23 @@ const JOURNAL_LIMIT: u64 = 64 * 1024;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Entry {
-    Started { format: u32, run: u32, task: Option<Fingerprint> },
-    Finished { run: u32, outcome: Outcome },
-    Decided { run: u32, outcome: Outcome, decision: Decision },
-    HoldStuck { error: String },
+    Started {
+        format: u32,
+        run: u32,
+        task: Option<Fingerprint>,
+    },
+    Finished {
+        run: u32,
+        outcome: Outcome,
+    },
+    Decided {
+        run: u32,
+        outcome: Outcome,
+        decision: Decision,
+    },
+    HoldStuck {
+        error: String,
+    },
 }
 
 pub(crate) struct Claim {
@@ -40,7 +53,13 @@ pub(crate) struct Journal {
 impl Claim {
     /// `None` if a living watcher has the claim.
     pub fn acquire(path: &Path) -> io::Result<Option<Self>> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).mode(PRIVATE).open(path);
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(PRIVATE)
+            .open(path);
         let file = file.map_err(failed("create", path))?;
         match file.try_lock() {
             Ok(()) => {}
@@ -53,7 +72,11 @@ impl Claim {
             return Ok(None);
         }
         let journal = Journal::read(&file).map_err(failed("read the journal", path))?;
-        Ok(Some(Self { path: path.to_owned(), file, journal }))
+        Ok(Some(Self {
+            path: path.to_owned(),
+            file,
+            journal,
+        }))
     }
 
     pub fn last(&self) -> Option<&Entry> {
@@ -69,7 +92,10 @@ impl Claim {
         let mut line = serde_json::to_vec(&entry)?;
         line.push(b'\n');
         // Writing at a known offset overwrites what an interrupted attempt left.
-        let written = self.file.write_all_at(&line, self.journal.length).and_then(|()| self.file.sync_data());
+        let written = self
+            .file
+            .write_all_at(&line, self.journal.length)
+            .and_then(|()| self.file.sync_data());
         written.map_err(failed("write the journal", &self.path))?;
         self.journal.add(entry, &line);
         Ok(())
@@ -86,13 +112,22 @@ impl Journal {
         let mut bytes = Vec::new();
         file.take(JOURNAL_LIMIT).read_to_end(&mut bytes)?;
         let mut journal = Self::default();
-        for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+        for line in bytes
+            .split_inclusive(|&byte| byte == b'\n')
+            .filter(|line| line.ends_with(b"\n"))
+        {
             match serde_json::from_slice(line) {
                 Ok(Entry::Started { format, .. }) if format != FORMAT => {
-                    return Err(unreadable(&format!("it has format {format}; use the watcher that wrote it")));
+                    return Err(unreadable(&format!(
+                        "it has format {format}; use the watcher that wrote it"
+                    )));
                 }
                 Ok(entry) => journal.add(entry, line),
-                Err(_) => return Err(unreadable("it is damaged; remove it once you know that the task may run")),
+                Err(_) => {
+                    return Err(unreadable(
+                        "it is damaged; remove it once you know that the task may run",
+                    ));
+                }
             }
         }
         Ok(journal)

@@ -23,10 +23,17 @@ pub(crate) struct Fingerprint {
 impl Fingerprint {
     /// `None` unless there is a regular file at `path`.
     pub fn of(path: &Path) -> io::Result<Option<Self>> {
-        let Some(file) = open_regular(path)? else { return Ok(None) };
+        let Some(file) = open_regular(path)? else {
+            return Ok(None);
+        };
         let metadata = file.metadata().map_err(failed("inspect", path))?;
         let sha256 = hash(file).map_err(failed("read", path))?;
-        Ok(Some(Self { inode: metadata.ino(), created: created(&metadata), sha256, mode: metadata.mode() & 0o777 }))
+        Ok(Some(Self {
+            inode: metadata.ino(),
+            created: created(&metadata),
+            sha256,
+            mode: metadata.mode() & 0o777,
+        }))
     }
 
     pub fn is_at(&self, path: &Path) -> io::Result<bool> {

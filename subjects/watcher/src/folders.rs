@@ -14,8 +14,17 @@ use rustix::io::Errno;
 /// The mode of a file that only its owner may read.
 pub(crate) const PRIVATE: u32 = 0o600;
 const LONGEST_NAME: usize = 255;
-const FOLDERS: [&str; 9] =
-    ["inbox", "claims", "holds", "drafts", "taken", "results", "receipts", "fallthrough", "duplicates"];
+const FOLDERS: [&str; 9] = [
+    "inbox",
+    "claims",
+    "holds",
+    "drafts",
+    "taken",
+    "results",
+    "receipts",
+    "fallthrough",
+    "duplicates",
+];
 
 pub(crate) struct Folders {
     root: PathBuf,
@@ -46,7 +55,11 @@ pub(crate) struct Scan {
 impl Folders {
     pub fn create(root: &Path) -> io::Result<Self> {
         let root = std::path::absolute(root)?;
-        let missing: Vec<_> = FOLDERS.iter().map(|name| root.join(name)).filter(|path| !path.is_dir()).collect();
+        let missing: Vec<_> = FOLDERS
+            .iter()
+            .map(|name| root.join(name))
+            .filter(|path| !path.is_dir())
+            .collect();
         for path in &missing {
             create_folder(path)?;
         }
@@ -59,9 +72,14 @@ impl Folders {
     /// Changes nothing, so that a mistyped path is not taken for a root with nothing in it.
     pub fn existing(root: &Path) -> io::Result<Self> {
         if !root.join("inbox").is_dir() {
-            return Err(io::Error::new(ErrorKind::NotFound, format!("{root:?} has no inbox; check the path")));
+            return Err(io::Error::new(
+                ErrorKind::NotFound,
+                format!("{root:?} has no inbox; check the path"),
+            ));
         }
-        Ok(Self { root: std::path::absolute(root)? })
+        Ok(Self {
+            root: std::path::absolute(root)?,
+        })
     }
 
     /// The names in one of the folders. One that was never made is empty.
@@ -71,9 +89,28 @@ impl Folders {
     }
 
     pub fn places(&self, task: &OsStr) -> Places {
-        let [inbox, claim, hold, draft, taken, result, receipts, fallthrough, duplicate] =
-            FOLDERS.map(|name| self.root.join(name).join(task));
-        Places { inbox, claim, hold, draft, taken, result, receipts, fallthrough, duplicate }
+        let [
+            inbox,
+            claim,
+            hold,
+            draft,
+            taken,
+            result,
+            receipts,
+            fallthrough,
+            duplicate,
+        ] = FOLDERS.map(|name| self.root.join(name).join(task));
+        Places {
+            inbox,
+            claim,
+            hold,
+            draft,
+            taken,
+            result,
+            receipts,
+            fallthrough,
+            duplicate,
+        }
     }
 
     pub fn scan(&self) -> io::Result<Scan> {
@@ -92,7 +129,9 @@ impl Folders {
 
 /// Leaves out names that start with a dot, which are files still being written.
 pub(crate) fn list(folder: &Path) -> io::Result<Vec<DirEntry>> {
-    let mut entries: Vec<_> = fs::read_dir(folder).and_then(Iterator::collect).map_err(failed("list", folder))?;
+    let mut entries: Vec<_> = fs::read_dir(folder)
+        .and_then(Iterator::collect)
+        .map_err(failed("list", folder))?;
     entries.retain(|entry: &DirEntry| !entry.file_name().as_bytes().starts_with(b"."));
     Ok(entries)
 }
@@ -110,20 +149,34 @@ pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
 }
 
 pub(crate) fn exists(path: &Path) -> io::Result<bool> {
-    Ok(unless_missing(path.symlink_metadata()).map_err(failed("inspect", path))?.is_some())
+    Ok(unless_missing(path.symlink_metadata())
+        .map_err(failed("inspect", path))?
+        .is_some())
 }
 
 pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed("sync", folder))
+    File::open(folder)
+        .and_then(|folder| folder.sync_all())
+        .map_err(failed("sync", folder))
 }
 
 pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed("create the folder", path))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(failed("create the folder", path))
 }
 
 pub(crate) fn create_file(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(PRIVATE).open(path).map_err(failed("create", path))
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(PRIVATE)
+        .open(path)
+        .map_err(failed("create", path))
 }
 
 /// `None` for anything but a regular file. It follows no link, and does not wait for a pipe's writer.
@@ -133,7 +186,11 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<Option<File>> {
         Err(Errno::NOENT | Errno::LOOP | Errno::NXIO) => return Ok(None),
         opened => File::from(opened.map_err(|error| failed("open", path)(error.into()))?),
     };
-    Ok(file.metadata().map_err(failed("inspect", path))?.is_file().then_some(file))
+    Ok(file
+        .metadata()
+        .map_err(failed("inspect", path))?
+        .is_file()
+        .then_some(file))
 }
 
 pub(crate) fn write_durably(path: &Path, mut content: impl Read, mode: u32) -> io::Result<()> {
@@ -142,7 +199,9 @@ pub(crate) fn write_durably(path: &Path, mut content: impl Read, mode: u32) -> i
     if file.metadata()?.permissions().mode() & 0o777 != mode {
         let _ = file.set_permissions(Permissions::from_mode(mode));
     }
-    io::copy(&mut content, &mut file).and_then(|_| file.sync_all()).map_err(failed("write", path))
+    io::copy(&mut content, &mut file)
+        .and_then(|_| file.sync_all())
+        .map_err(failed("write", path))
 }
 
 /// Moves a file if it is there. Repeating this is harmless.

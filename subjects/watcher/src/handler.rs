@@ -38,13 +38,16 @@ pub(crate) struct Run {
 impl Handler {
     /// An error means that the handler did not start.
     pub(crate) fn run(&self, name: &OsStr, task: File) -> io::Result<Run> {
-        let output = tempfile::tempfile().map_err(failed("create a file in", &std::env::temp_dir()))?;
+        let output =
+            tempfile::tempfile().map_err(failed("create a file in", &std::env::temp_dir()))?;
         let (stdout, stdout_writer) = io::pipe()?;
         let (stderr, stderr_writer) = io::pipe()?;
         let (stop, stop_writer) = io::pipe()?;
         let (copied, answer) = mpsc::channel();
         let outcome = thread::scope(|scope| {
-            thread::Builder::new().spawn_scoped(scope, || copied.send(relay(&stdout, &stop, &output)).is_ok())?;
+            thread::Builder::new().spawn_scoped(scope, || {
+                copied.send(relay(&stdout, &stop, &output)).is_ok()
+            })?;
             thread::Builder::new().spawn_scoped(scope, || relay(&stderr, &stop, io::stderr()))?;
             let group = Group::new()?;
             let mut child = Command::new(&self.program)
@@ -57,14 +60,23 @@ impl Handler {
                 .spawn()
                 .map_err(failed("start the handler", Path::new(&self.program)))?;
             let outcome = self.await_outcome(&mut child);
-            let drained = (outcome == Outcome::Answered).then(|| answer.recv_timeout(DRAIN_TIME).ok()).flatten();
+            let drained = (outcome == Outcome::Answered)
+                .then(|| answer.recv_timeout(DRAIN_TIME).ok())
+                .flatten();
             drop(group);
             // The closure owns this, so an early return also drops it and ends both threads.
             drop(stop_writer);
             let kept = matches!(drained.or_else(|| answer.recv().ok()), Some(Ok(())));
-            io::Result::Ok(if outcome == Outcome::Answered && !kept { Outcome::Unknown } else { outcome })
+            io::Result::Ok(if outcome == Outcome::Answered && !kept {
+                Outcome::Unknown
+            } else {
+                outcome
+            })
         })?;
-        Ok(Run { outcome, output: (outcome == Outcome::Answered).then_some(output) })
+        Ok(Run {
+            outcome,
+            output: (outcome == Outcome::Answered).then_some(output),
+        })
     }
 
     fn await_outcome(&self, child: &mut Child) -> Outcome {
@@ -105,7 +117,9 @@ impl Group {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn();
-        Ok(Self { leader: leader.map_err(failed("start", Path::new("/bin/sh")))? })
+        Ok(Self {
+            leader: leader.map_err(failed("start", Path::new("/bin/sh")))?,
+        })
     }
 
     fn id(&self) -> Pid {

@@ -55,12 +55,19 @@ enum Upkeep {
 }
 
 fn mode(text: &str) -> Result<u32, &'static str> {
-    u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= 0o777).ok_or("give a mode in octal, such as 640")
+    u32::from_str_radix(text, 8)
+        .ok()
+        .filter(|mode| *mode <= 0o777)
+        .ok_or("give a mode in octal, such as 640")
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
     let length = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if length.is_zero() { Err("every task would time out; give a length such as 10m".into()) } else { Ok(length) }
+    if length.is_zero() {
+        Err("every task would time out; give a length such as 10m".into())
+    } else {
+        Ok(length)
+    }
 }
 
 fn main() -> ExitCode {
@@ -74,7 +81,9 @@ fn main() -> ExitCode {
         },
         _ => watch(Arguments::parse()),
     };
-    result.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    result
+        .inspect_err(report)
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn report(error: &io::Error) {
@@ -83,7 +92,11 @@ fn report(error: &io::Error) {
 
 fn status(root: &Path) -> io::Result<()> {
     for Concern { kind, path, advice } in subject_watcher::status(root)? {
-        writeln!(io::stdout(), "{kind}\t{path:?}\t{}", advice.replace(char::is_control, " "))?;
+        writeln!(
+            io::stdout(),
+            "{kind}\t{path:?}\t{}",
+            advice.replace(char::is_control, " ")
+        )?;
     }
     Ok(())
 }
@@ -95,7 +108,13 @@ fn prune(root: &Path, age: Duration) -> io::Result<()> {
         failures += 1;
     })?;
     writeln!(io::stdout(), "pruned results: {pruned}")?;
-    if failures == 0 { Ok(()) } else { Err(io::Error::other(format!("results that could not be pruned: {failures}"))) }
+    if failures == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!(
+            "results that could not be pruned: {failures}"
+        )))
+    }
 }
 
 fn watch(mut arguments: Arguments) -> io::Result<()> {
@@ -104,11 +123,22 @@ fn watch(mut arguments: Arguments) -> io::Result<()> {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
     let program = arguments.handler.remove(0);
-    let handler = Handler { program, arguments: arguments.handler, timeout: arguments.timeout };
-    let until = if arguments.once { Until::Idle } else { Until::Stopped };
-    let watcher = Watcher::open(&arguments.root, handler, arguments.jobs)?.with_result_mode(arguments.result_mode);
+    let handler = Handler {
+        program,
+        arguments: arguments.handler,
+        timeout: arguments.timeout,
+    };
+    let until = if arguments.once {
+        Until::Idle
+    } else {
+        Until::Stopped
+    };
+    let watcher = Watcher::open(&arguments.root, handler, arguments.jobs)?
+        .with_result_mode(arguments.result_mode);
     match watcher.run(until, &stop, report)? {
         0 => Ok(()),
-        unsettled => Err(io::Error::other(format!("unsettled tasks: {unsettled}; the next run goes on with them"))),
+        unsettled => Err(io::Error::other(format!(
+            "unsettled tasks: {unsettled}; the next run goes on with them"
+        ))),
     }
 }

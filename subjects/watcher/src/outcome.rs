@@ -75,17 +75,31 @@ pub(crate) struct Header {
 
 impl Header {
     pub fn new(outcome: Outcome, run: u32) -> Self {
-        Self { format: FORMAT, outcome, run, was: None, task: None }
+        Self {
+            format: FORMAT,
+            outcome,
+            run,
+            was: None,
+            task: None,
+        }
     }
 
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> io::Result<Option<Self>> {
-        let Some(file) = open_regular(path)? else { return Ok(None) };
+        let Some(file) = open_regular(path)? else {
+            return Ok(None);
+        };
         let mut line = Vec::new();
-        BufReader::new(file.take(LONGEST_HEADER)).read_until(b'\n', &mut line).map_err(failed("read", path))?;
-        let header = serde_json::from_slice::<Self>(&line).ok().filter(|header| header.format == FORMAT);
+        BufReader::new(file.take(LONGEST_HEADER))
+            .read_until(b'\n', &mut line)
+            .map_err(failed("read", path))?;
+        let header = serde_json::from_slice::<Self>(&line)
+            .ok()
+            .filter(|header| header.format == FORMAT);
         let damaged = || io::Error::other("its first line is damaged, or has another format");
-        header.map(Some).ok_or_else(|| failed("read", path)(damaged()))
+        header
+            .map(Some)
+            .ok_or_else(|| failed("read", path)(damaged()))
     }
 
     pub fn line(&self) -> io::Result<String> {

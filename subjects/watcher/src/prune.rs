@@ -29,16 +29,24 @@ fn prune_task(places: &Places, age: Duration) -> io::Result<bool> {
         return Ok(false);
     }
     // A journal with an entry belongs to a run that is not settled.
-    let Some(claim) = Claim::acquire(&places.claim)?.filter(|claim| claim.last().is_none()) else { return Ok(false) };
+    let Some(claim) = Claim::acquire(&places.claim)?.filter(|claim| claim.last().is_none()) else {
+        return Ok(false);
+    };
     // Until the claim was ours, the name could have been freed and used again.
-    let pruned = due(&places.result, age).and_then(|due| due.map(|header| empty(places, &header)).transpose());
+    let pruned = due(&places.result, age)
+        .and_then(|due| due.map(|header| empty(places, &header)).transpose());
     claim.release()?;
     Ok(pruned?.is_some())
 }
 
 fn due(result: &Path, age: Duration) -> io::Result<Option<Header>> {
-    let Some(header) = Header::read(result)? else { return Ok(None) };
-    let published = result.metadata().and_then(|file| file.modified()).map_err(failed("inspect", result))?;
+    let Some(header) = Header::read(result)? else {
+        return Ok(None);
+    };
+    let published = result
+        .metadata()
+        .and_then(|file| file.modified())
+        .map_err(failed("inspect", result))?;
     let old = published.elapsed().unwrap_or_default() >= age;
     let settled = !matches!(header.outcome, Outcome::Unknown | Outcome::Pruned);
     Ok((old && settled).then_some(header))
@@ -51,8 +59,17 @@ fn empty(places: &Places, header: &Header) -> io::Result<()> {
         write_durably(&places.draft, io::empty(), PRIVATE)?;
         move_durably(&places.draft, &places.taken)?;
     }
-    let mode = places.result.metadata().map_err(failed("inspect", &places.result))?.permissions().mode() & 0o777;
-    let pruned = Header { was: Some(header.outcome), ..Header::new(Outcome::Pruned, header.run) };
+    let mode = places
+        .result
+        .metadata()
+        .map_err(failed("inspect", &places.result))?
+        .permissions()
+        .mode()
+        & 0o777;
+    let pruned = Header {
+        was: Some(header.outcome),
+        ..Header::new(Outcome::Pruned, header.run)
+    };
     write_durably(&places.draft, pruned.line()?.as_bytes(), mode)?;
     move_durably(&places.draft, &places.result)
 }

@@ -14,7 +14,10 @@ pub(crate) fn relay(pipe: &PipeReader, stop: &PipeReader, mut sink: impl Write) 
     let mut written = Ok(());
     let mut bytes = Vec::new();
     loop {
-        let mut sources = [PollFd::new(pipe, PollFlags::IN), PollFd::new(stop, PollFlags::IN)];
+        let mut sources = [
+            PollFd::new(pipe, PollFlags::IN),
+            PollFd::new(stop, PollFlags::IN),
+        ];
         match poll(&mut sources, None) {
             Err(Errno::INTR) => continue,
             polled => polled?,

@@ -9,7 +9,8 @@ use crate::claim::{Entry, Journal};
 use crate::folders::{Folders, list, open_regular};
 use crate::outcome::{Header, Outcome};
 
-pub(crate) const NO_TASK: &str = "only a regular file is a task; replace this with one, or move it out of the inbox";
+pub(crate) const NO_TASK: &str =
+    "only a regular file is a task; replace this with one, or move it out of the inbox";
 
 /// A file that no watcher will deal with by itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,20 +37,33 @@ pub fn status(root: &Path) -> io::Result<Vec<Concern>> {
     for name in folders.names("receipts")? {
         let places = folders.places(&name);
         match sorted_paths(&places.receipts) {
-            Ok(receipts) => concerns.extend(receipts.iter().filter_map(|receipt| examine(receipt, unknown))),
+            Ok(receipts) => concerns.extend(
+                receipts
+                    .iter()
+                    .filter_map(|receipt| examine(receipt, unknown)),
+            ),
             Err(error) => concerns.push(Concern::new("damaged", &places.receipts, error)),
         }
     }
     for name in folders.names("duplicates")? {
-        let advice = "its name was in use, so it has not run; give it a new name in the inbox, or remove it";
-        concerns.push(Concern::new("duplicate", &folders.places(&name).duplicate, advice));
+        let advice =
+            "its name was in use, so it has not run; give it a new name in the inbox, or remove it";
+        concerns.push(Concern::new(
+            "duplicate",
+            &folders.places(&name).duplicate,
+            advice,
+        ));
     }
     Ok(concerns)
 }
 
 impl Concern {
     fn new(kind: &'static str, path: &Path, advice: impl ToString) -> Self {
-        Self { kind, path: path.to_owned(), advice: advice.to_string() }
+        Self {
+            kind,
+            path: path.to_owned(),
+            advice: advice.to_string(),
+        }
     }
 }
 
@@ -58,8 +72,12 @@ fn examine(path: &Path, look: fn(&Path) -> io::Result<Option<Concern>>) -> Optio
 }
 
 fn stuck(claim: &Path) -> io::Result<Option<Concern>> {
-    let Some(file) = open_regular(claim)? else { return Ok(None) };
-    let Some(Entry::HoldStuck { error }) = Journal::read(&file)?.last else { return Ok(None) };
+    let Some(file) = open_regular(claim)? else {
+        return Ok(None);
+    };
+    let Some(Entry::HoldStuck { error }) = Journal::read(&file)?.last else {
+        return Ok(None);
+    };
     Ok(Some(Concern::new("stuck", claim, error)))
 }
 

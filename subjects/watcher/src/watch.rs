@@ -36,33 +36,54 @@ pub struct Watcher {
 impl Watcher {
     /// Creates the folders under `root` that are missing. `jobs` is the most handlers that run at once.
     pub fn open(root: &Path, handler: Handler, jobs: NonZeroUsize) -> io::Result<Self> {
-        Ok(Self { folders: Folders::create(root)?, handler, jobs, result_mode: PRIVATE })
+        Ok(Self {
+            folders: Folders::create(root)?,
+            handler,
+            jobs,
+            result_mode: PRIVATE,
+        })
     }
 
     /// Lets others read results and receipts, as far as they could read the task. The default is `0o600`.
     pub fn with_result_mode(self, mode: u32) -> Self {
-        Self { result_mode: mode & 0o666, ..self }
+        Self {
+            result_mode: mode & 0o666,
+            ..self
+        }
     }
 
     /// Settles tasks, and returns the number that an error left unsettled. Each such error goes to `report`, and
     /// so does each entry of the inbox that is not a regular file, which counts too.
     /// Once `stop` is set it takes no new task, and finishes those that it has.
-    pub fn run(&self, until: Until, stop: &AtomicBool, mut report: impl FnMut(&io::Error)) -> io::Result<usize> {
+    pub fn run(
+        &self,
+        until: Until,
+        stop: &AtomicBool,
+        mut report: impl FnMut(&io::Error),
+    ) -> io::Result<usize> {
         let (ended, endings) = mpsc::channel();
         let mut queue = Queue::default();
         std::thread::scope(|scope| {
             loop {
                 let stopping = stop.load(Ordering::Relaxed);
                 while !stopping && queue.running.len() < self.jobs.get() {
-                    let Some(name) = queue.next(&self.folders, until, &mut report)? else { break };
+                    let Some(name) = queue.next(&self.folders, until, &mut report)? else {
+                        break;
+                    };
                     let ended = ended.clone();
                     std::thread::Builder::new().spawn_scoped(scope, move || {
-                        let progress = settle(&name, self.folders.places(&name), &self.handler, self.result_mode);
+                        let progress = settle(
+                            &name,
+                            self.folders.places(&name),
+                            &self.handler,
+                            self.result_mode,
+                        );
                         let _ = ended.send((name, progress));
                     })?;
                 }
                 if queue.running.is_empty() && (stopping || until == Until::Idle) {
-                    return Ok(queue.resting.values().filter(|rest| rest.failed).count() + queue.irregular.len());
+                    return Ok(queue.resting.values().filter(|rest| rest.failed).count()
+                        + queue.irregular.len());
                 }
                 if let Ok((name, progress)) = endings.recv_timeout(SCAN_EVERY) {
                     queue.end(name, progress.inspect_err(&mut report));
@@ -102,8 +123,11 @@ impl Queue {
             }
             self.irregular = scan.irregular;
             self.waiting = scan.tasks;
-            self.resting.retain(|name, rest| self.waiting.contains(name) && (until == Until::Idle || rest.until > now));
-            self.waiting.retain(|name| !self.running.contains(name) && !self.resting.contains_key(name));
+            self.resting.retain(|name, rest| {
+                self.waiting.contains(name) && (until == Until::Idle || rest.until > now)
+            });
+            self.waiting
+                .retain(|name| !self.running.contains(name) && !self.resting.contains_key(name));
         }
         let name = self.waiting.pop_first();
         self.running.extend(name.clone());
@@ -117,6 +141,12 @@ impl Queue {
             Ok(Progress::ClaimedElsewhere) => (SCAN_EVERY, false),
             Err(_) => (RETRY_AFTER, true),
         };
-        self.resting.insert(name, Rest { until: Instant::now() + wait, failed });
+        self.resting.insert(
+            name,
+            Rest {
+                until: Instant::now() + wait,
+                failed,
+            },
+        );
     }
 }

@@ -44,11 +44,23 @@ pub struct AuditArgs {
 impl AuditArgs {
     /// The command that audits one guard.
     pub(super) fn command_for(&self, name: &str) -> String {
-        let file = self.file.as_ref().map(|file| shell_word(&file.to_string_lossy()));
-        let flags = [("--cargo-mutants", self.cargo_mutants), ("--allow-remote", self.trial.allow_remote)];
-        let flags = flags.into_iter().filter(|(_, given)| *given).map(|(flag, _)| flag.to_owned());
-        let words: Vec<String> =
-            file.into_iter().chain(flags).chain([format!("--only={}", shell_word(name))]).collect();
+        let file = self
+            .file
+            .as_ref()
+            .map(|file| shell_word(&file.to_string_lossy()));
+        let flags = [
+            ("--cargo-mutants", self.cargo_mutants),
+            ("--allow-remote", self.trial.allow_remote),
+        ];
+        let flags = flags
+            .into_iter()
+            .filter(|(_, given)| *given)
+            .map(|(flag, _)| flag.to_owned());
+        let words: Vec<String> = file
+            .into_iter()
+            .chain(flags)
+            .chain([format!("--only={}", shell_word(name))])
+            .collect();
         format!("atmostonce audit {}", words.join(" "))
     }
 }

@@ -76,14 +76,28 @@ impl<'a> Bench<'a> {
             Ok(copy) => copy,
             Err(_) if session.stop().is_some() => return Ok(None),
             Err(why) => {
-                return Err(Failure(format!("cannot copy the project: {why}. List what is not needed in `exclude`")));
+                return Err(Failure(format!(
+                    "cannot copy the project: {why}. List what is not needed in `exclude`"
+                )));
             }
         };
         let env = copy.env(project)?;
-        Arc::get_mut(&mut session).expect("nothing shares the session yet").add_env(&env)?;
+        Arc::get_mut(&mut session)
+            .expect("nothing shares the session yet")
+            .add_env(&env)?;
         let (proofs, tainted, last_catcher) = Default::default();
         let (root, trial, last_ran) = (&project.root, &args.trial, Cell::new(SystemTime::now()));
-        Ok(Some(Bench { session, copy, env, root, trial, proofs, tainted, last_ran, last_catcher }))
+        Ok(Some(Bench {
+            session,
+            copy,
+            env,
+            root,
+            trial,
+            proofs,
+            tainted,
+            last_ran,
+            last_catcher,
+        }))
     }
 
     /// Runs on the unchanged copy what has not been run on it yet. Returns why it does not hold, if it does not.
@@ -112,7 +126,8 @@ impl<'a> Bench<'a> {
             Some(Witness::Test(command)) => (test::build_of(command), Some(quoted(command))),
             Some(Witness::Scenario(path)) => (None, Some(path.display().to_string())),
         };
-        name.iter().for_each(|name| print(&status(Tone::Plain, "Unchanged", name)));
+        name.iter()
+            .for_each(|name| print(&status(Tone::Plain, "Unchanged", name)));
         if let Some(failure) = self.build(build.as_deref())? {
             return Ok(Err(failure.into()));
         }
@@ -120,21 +135,34 @@ impl<'a> Bench<'a> {
         let judgement = match witness {
             None => return Ok(Ok(Duration::ZERO)),
             Some(Witness::Scenario(path)) => scenario::judge(self, path, Code::Unchanged),
-            Some(Witness::Test(command)) => {
-                test::judge(self, command, suite.timeout.unwrap_or(LONGEST).max(SHORTEST_FIRST_LIMIT))?
-            }
+            Some(Witness::Test(command)) => test::judge(
+                self,
+                command,
+                suite.timeout.unwrap_or(LONGEST).max(SHORTEST_FIRST_LIMIT),
+            )?,
         };
-        Ok(if judgement.verdict == Verdict::Survived { Ok(started.elapsed()) } else { Err(judgement.into()) })
+        Ok(if judgement.verdict == Verdict::Survived {
+            Ok(started.elapsed())
+        } else {
+            Err(judgement.into())
+        })
     }
 
     fn blame_unchanged(&self, why: &Judgement) -> Judgement {
         if self.session.stop().is_some() {
             return Judgement::new(Verdict::Inconclusive, "the audit was stopped");
         }
-        let finding =
-            why.check.as_ref().filter(|check| *check != "test").map(|check| format!("{check} with {}", why.faults));
+        let finding = why
+            .check
+            .as_ref()
+            .filter(|check| *check != "test")
+            .map(|check| format!("{check} with {}", why.faults));
         let lead = "the unchanged copy does not hold, so a failure would prove nothing".to_owned();
-        let parts = [lead].into_iter().chain(finding).chain([why.message.clone()]).filter(|part| !part.is_empty());
+        let parts = [lead]
+            .into_iter()
+            .chain(finding)
+            .chain([why.message.clone()])
+            .filter(|part| !part.is_empty());
         let message = parts.collect::<Vec<_>>().join(": ");
         Judgement {
             witness: why.witness.clone(),
@@ -146,9 +174,12 @@ impl<'a> Bench<'a> {
     fn witnesses(&self, suite: &Suite) -> Result<Vec<Witness>, String> {
         let mut all = Vec::new();
         for place in &suite.scenarios {
-            let found =
-                find_scenarios(&self.copy.dir.join(place)).map_err(|why| self.copy.without_path(&why.to_string()))?;
-            for path in found.iter().filter_map(|path| path.strip_prefix(&self.copy.dir).ok()) {
+            let found = find_scenarios(&self.copy.dir.join(place))
+                .map_err(|why| self.copy.without_path(&why.to_string()))?;
+            for path in found
+                .iter()
+                .filter_map(|path| path.strip_prefix(&self.copy.dir).ok())
+            {
                 if !self.copy.holds(path.parent().unwrap_or(path)) {
                     return Err(leaves_the_copy(path));
                 }
@@ -161,14 +192,21 @@ impl<'a> Bench<'a> {
 
     /// Returns why it failed, if it did.
     fn build(&self, command: Option<&str>) -> io::Result<Option<Judgement>> {
-        let Some(command) = command else { return Ok(None) };
-        Ok(Running::start(self, in_shell(command), &[], LONGEST)?.finish()?.failed_build(command))
+        let Some(command) = command else {
+            return Ok(None);
+        };
+        Ok(Running::start(self, in_shell(command), &[], LONGEST)?
+            .finish()?
+            .failed_build(command))
     }
 
     /// To be called before a change is made. Another build need not replace all that the last one made of the last
     /// change, so that one is run again first. Returns why it failed, if it did.
     pub fn clear_for(&self, suite: &Suite) -> io::Result<Option<Judgement>> {
-        let tainted = self.tainted.replace(suite.build.clone()).filter(|build| Some(build) != suite.build.as_ref());
+        let tainted = self
+            .tainted
+            .replace(suite.build.clone())
+            .filter(|build| Some(build) != suite.build.as_ref());
         let failure = self.build(tainted.as_deref())?;
         if tainted.is_some() {
             self.last_ran.set(SystemTime::now());
@@ -177,7 +215,11 @@ impl<'a> Bench<'a> {
     }
 
     /// Takes a guard out, runs its suite, and puts it back. The suite has been proved.
-    pub fn audit(&self, guard: &NamedGuard, last_time: Option<&(String, Plan)>) -> io::Result<Judgement> {
+    pub fn audit(
+        &self,
+        guard: &NamedGuard,
+        last_time: Option<&(String, Plan)>,
+    ) -> io::Result<Judgement> {
         if let Some(failure) = self.clear_for(&guard.suite)? {
             return Ok(failure);
         }
@@ -190,38 +232,60 @@ impl<'a> Bench<'a> {
             Ok(edit) => edit,
             Err(why) => return Ok(Judgement::new(Verdict::Invalid, why)),
         };
-        self.copy.rewrite(&guard.file, &edit.after, self.last_ran.get())?;
+        self.copy
+            .rewrite(&guard.file, &edit.after, self.last_ran.get())?;
         let judgement = match self.build(guard.suite.build.as_deref())? {
             Some(failure) => failure,
             None => self.judge(&guard.suite, last_time, Origin::Named)?,
         };
         self.last_ran.set(SystemTime::now());
-        self.copy.rewrite(&guard.file, &edit.before, self.last_ran.get())?;
+        self.copy
+            .rewrite(&guard.file, &edit.before, self.last_ran.get())?;
         Ok(judgement)
     }
 
     /// Runs a suite on the copy as it is, changed and built, until something catches the change.
-    pub fn judge(&self, suite: &Suite, last_time: Option<&(String, Plan)>, origin: Origin) -> io::Result<Judgement> {
+    pub fn judge(
+        &self,
+        suite: &Suite,
+        last_time: Option<&(String, Plan)>,
+        origin: Origin,
+    ) -> io::Result<Judgement> {
         let took = |witness: &Witness| {
             let proofs = self.proofs.borrow();
-            proofs.get(&(suite.build.clone(), Some(witness.clone()))).and_then(|proof| proof.as_ref().ok().copied())
+            proofs
+                .get(&(suite.build.clone(), Some(witness.clone())))
+                .and_then(|proof| proof.as_ref().ok().copied())
         };
         let mut witnesses = match self.witnesses(suite) {
             Ok(witnesses) => witnesses,
             Err(why) => return Ok(Judgement::new(Verdict::Invalid, why)),
         };
         witnesses.sort_by_cached_key(|witness| {
-            let guess = (self.last_catcher.borrow().as_ref() != Some(witness), took(witness));
-            (!self.caught_last_time(witness, last_time), (origin == Origin::Generated).then_some(guess))
+            let guess = (
+                self.last_catcher.borrow().as_ref() != Some(witness),
+                took(witness),
+            );
+            (
+                !self.caught_last_time(witness, last_time),
+                (origin == Origin::Generated).then_some(guess),
+            )
         });
         let (mut worst, mut missed_by) = (Judgement::new(Verdict::Survived, ""), Vec::new());
         for witness in &witnesses {
-            let usual = Duration::from_secs(10 * took(witness).unwrap_or_default().as_secs()).max(SHORTEST_LIMIT);
+            let usual = Duration::from_secs(10 * took(witness).unwrap_or_default().as_secs())
+                .max(SHORTEST_LIMIT);
             let limit = suite.timeout.unwrap_or(usual);
             let mut judgement = match witness {
-                Witness::Scenario(path) => scenario::judge(self, path, Code::Changed { limit, last_time }),
+                Witness::Scenario(path) => {
+                    scenario::judge(self, path, Code::Changed { limit, last_time })
+                }
                 // A test would fail too, and only because the program is broken.
-                Witness::Test(_) if origin == Origin::Named && worst.verdict == Verdict::Invalid => break,
+                Witness::Test(_)
+                    if origin == Origin::Named && worst.verdict == Verdict::Invalid =>
+                {
+                    break;
+                }
                 Witness::Test(command) => match self.build(test::build_of(command).as_deref())? {
                     Some(failure) => failure,
                     None => test::judge(self, command, limit)?,
@@ -238,12 +302,18 @@ impl<'a> Bench<'a> {
     }
 
     fn caught_last_time(&self, witness: &Witness, last_time: Option<&(String, Plan)>) -> bool {
-        let (Witness::Scenario(path), Some((digest, _))) = (witness, last_time) else { return false };
-        let scenario = atmostonce_live::Scenario::load(&self.copy.dir.join(path), self.trial.allow_remote);
+        let (Witness::Scenario(path), Some((digest, _))) = (witness, last_time) else {
+            return false;
+        };
+        let scenario =
+            atmostonce_live::Scenario::load(&self.copy.dir.join(path), self.trial.allow_remote);
         scenario.is_ok_and(|scenario| scenario.digest == *digest)
     }
 }
 
 fn leaves_the_copy(path: &Path) -> String {
-    format!("a symbolic link takes {} out of the copy; make `root` a folder that holds it", path.display())
+    format!(
+        "a symbolic link takes {} out of the copy; make `root` a folder that holds it",
+        path.display()
+    )
 }

@@ -36,14 +36,23 @@ pub struct Cache {
 impl Cache {
     /// `None` if there is nowhere to keep anything.
     pub fn claim(root: &Path) -> Option<Cache> {
-        let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let folder = |name| {
+            std::env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
         let home = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?;
         let project = fingerprint(&[root.as_os_str().as_encoded_bytes()]);
         let cache = (1..=MOST_AT_ONCE).find_map(|number| {
             let place = home.join(format!("atmostonce/audit/{project:016x}-{number}"));
             fs::create_dir_all(&place).ok()?;
-            let lock = File::create(place.join("lock")).ok().filter(|lock| lock.try_lock().is_ok())?;
-            Some(Cache { place: place.canonicalize().ok()?, _lock: lock })
+            let lock = File::create(place.join("lock"))
+                .ok()
+                .filter(|lock| lock.try_lock().is_ok())?;
+            Some(Cache {
+                place: place.canonicalize().ok()?,
+                _lock: lock,
+            })
         })?;
         let started = Instant::now();
         while cache.work().exists() && started.elapsed() < SWEEP {
@@ -63,16 +72,26 @@ impl Cache {
         if fs::rename(self.place.join("kept"), &taken).is_err() {
             return Ok(Stamps::new());
         }
-        for folder in folders.iter().filter(|folder| taken.join("folders").join(folder).is_dir()) {
+        for folder in folders
+            .iter()
+            .filter(|folder| taken.join("folders").join(folder).is_dir())
+        {
             relocate(&taken.join("folders").join(folder), &copy.join(folder))?;
         }
-        let stamps = fs::read(taken.join(STAMPS)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let stamps = fs::read(taken.join(STAMPS))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Ok(stamps.unwrap_or_default())
     }
 
     /// Keeps all of it or nothing.
     pub fn keep(&self, copy: &Path, folders: &[PathBuf], sources: &[PathBuf]) -> io::Result<()> {
-        let stamp = |path: &PathBuf| Some((key(path), (hash(path).ok()?, fs::metadata(path).ok()?.modified().ok()?)));
+        let stamp = |path: &PathBuf| {
+            Some((
+                key(path),
+                (hash(path).ok()?, fs::metadata(path).ok()?.modified().ok()?),
+            ))
+        };
         let stamps: Stamps = sources.iter().filter_map(stamp).collect();
         let ready = self.work().join("to-keep");
         fs::create_dir(&ready)?;
@@ -87,7 +106,9 @@ impl Cache {
 /// Sources come oldest first, and the new ones keep that order.
 pub fn restamp(sources: &[PathBuf], stamps: &Stamps) -> io::Result<()> {
     for path in sources {
-        let known = stamps.get(&key(path)).filter(|(known, _)| hash(path).is_ok_and(|now| now == *known));
+        let known = stamps
+            .get(&key(path))
+            .filter(|(known, _)| hash(path).is_ok_and(|now| now == *known));
         File::open(path)?.set_modified(known.map_or_else(SystemTime::now, |(_, time)| *time))?;
     }
     Ok(())
@@ -99,14 +120,21 @@ fn relocate(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 fn key(path: &Path) -> String {
-    path.as_os_str().as_encoded_bytes().escape_ascii().to_string()
+    path.as_os_str()
+        .as_encoded_bytes()
+        .escape_ascii()
+        .to_string()
 }
 
 fn hash(path: &Path) -> io::Result<u64> {
     if path.is_dir() {
-        let mut names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        let mut names = fs::read_dir(path)?
+            .map(|entry| Ok(entry?.file_name()))
+            .collect::<io::Result<Vec<_>>>()?;
         names.sort();
-        return Ok(fingerprint(&Vec::from_iter(names.iter().map(|name| name.as_encoded_bytes()))));
+        return Ok(fingerprint(&Vec::from_iter(
+            names.iter().map(|name| name.as_encoded_bytes()),
+        )));
     }
     let (mut file, mut chunk, mut hash) = (File::open(path)?, Vec::new(), 0u64);
     while file.by_ref().take(1 << 20).read_to_end(&mut chunk)? > 0 {

@@ -55,12 +55,25 @@ impl<'a> Running<'a> {
         env: &[(&str, PathBuf)],
         limit: Duration,
     ) -> io::Result<Running<'a>> {
-        let log = tempfile::Builder::new().append(true).tempfile_in(&bench.copy.scratch)?;
+        let log = tempfile::Builder::new()
+            .append(true)
+            .tempfile_in(&bench.copy.scratch)?;
         let env = env.iter().map(|(name, value)| (name.into(), value.into()));
         let env = bench.env.iter().cloned().chain(env).collect();
-        let launch = Launch { argv, env, dir: bench.copy.dir.clone(), ..Launch::default() };
+        let launch = Launch {
+            argv,
+            env,
+            dir: bench.copy.dir.clone(),
+            ..Launch::default()
+        };
         let daemon = Daemon::start(&launch, log.as_file().try_clone()?)?;
-        Ok(Running { bench, daemon, log, started: Instant::now(), limit })
+        Ok(Running {
+            bench,
+            daemon,
+            log,
+            started: Instant::now(),
+            limit,
+        })
     }
 
     /// Gives it its whole time limit again.
@@ -90,7 +103,9 @@ impl<'a> Running<'a> {
         let end = self.wait_for(|| false).unwrap_or(End::Stopped);
         drop(self.daemon);
         let (mut log, mut bytes) = (File::open(self.log.path())?, Vec::new());
-        log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(READ_OUTPUT)))?;
+        log.seek(SeekFrom::Start(
+            log.metadata()?.len().saturating_sub(READ_OUTPUT),
+        ))?;
         log.take(READ_OUTPUT).read_to_end(&mut bytes)?;
         Ok(Ran::of(self.bench, end, &bytes))
     }
@@ -99,7 +114,10 @@ impl<'a> Running<'a> {
 impl Ran {
     pub fn of(bench: &Bench, end: End, printed: &[u8]) -> Ran {
         let output = anstream::adapter::strip_str(&String::from_utf8_lossy(printed)).to_string();
-        Ran { end, output: bench.copy.without_path(&output) }
+        Ran {
+            end,
+            output: bench.copy.without_path(&output),
+        }
     }
 
     pub fn passed(&self) -> bool {
@@ -107,16 +125,35 @@ impl Ran {
     }
 
     /// A judgement with the end of the output as its evidence.
-    pub fn judgement(&self, verdict: Verdict, command: &str, message: impl Into<String>) -> Judgement {
+    pub fn judgement(
+        &self,
+        verdict: Verdict,
+        command: &str,
+        message: impl Into<String>,
+    ) -> Judgement {
         // Credentials go before the last cut, so that it leaves no half of one.
         let longer = last(&self.output, 4 * SHOWN_OUTPUT);
         redactor().learn_from_output(longer);
         let hidden = redactor().text(longer);
         let shown = last(&hidden, SHOWN_OUTPUT);
-        let cut = if longer.len() < self.output.len() || shown.len() < hidden.len() { GAP } else { "" };
-        let printed = Printed { source: "it".into(), text: format!("{cut}{shown}") };
-        let story = (!self.output.trim().is_empty()).then(|| Story { steps: Vec::new(), output: vec![printed] });
-        Judgement { witness: Some(quoted(command)), story, ..Judgement::new(verdict, message) }
+        let cut = if longer.len() < self.output.len() || shown.len() < hidden.len() {
+            GAP
+        } else {
+            ""
+        };
+        let printed = Printed {
+            source: "it".into(),
+            text: format!("{cut}{shown}"),
+        };
+        let story = (!self.output.trim().is_empty()).then(|| Story {
+            steps: Vec::new(),
+            output: vec![printed],
+        });
+        Judgement {
+            witness: Some(quoted(command)),
+            story,
+            ..Judgement::new(verdict, message)
+        }
     }
 
     /// The judgement on a command that did not come to an end of its own.
@@ -124,12 +161,16 @@ impl Ran {
         const SIGKILL: i32 = 9;
         let (verdict, message) = match self.end {
             End::Overran(limit) => (Verdict::Timeout, overran(limit)),
-            End::Flooded => (Verdict::Timeout, "it printed 256 MiB, and had not ended".to_owned()),
+            End::Flooded => (
+                Verdict::Timeout,
+                "it printed 256 MiB, and had not ended".to_owned(),
+            ),
             End::Stopped => (Verdict::Inconclusive, "the audit was stopped".to_owned()),
             // A shell adds 128 to the signal that killed its child.
-            End::Exited(Exit::Signal(SIGKILL) | Exit::Code(137)) => {
-                (Verdict::Inconclusive, "it was killed, perhaps for lack of memory".to_owned())
-            }
+            End::Exited(Exit::Signal(SIGKILL) | Exit::Code(137)) => (
+                Verdict::Inconclusive,
+                "it was killed, perhaps for lack of memory".to_owned(),
+            ),
             End::Exited(_) => return None,
         };
         Some(self.judgement(verdict, command, message))
@@ -137,7 +178,9 @@ impl Ran {
 
     /// Why a build gave nothing to run, if it did not.
     pub fn failed_build(&self, command: &str) -> Option<Judgement> {
-        let failed = || (!self.passed()).then(|| self.judgement(Verdict::Invalid, command, "it does not build"));
+        let failed = || {
+            (!self.passed()).then(|| self.judgement(Verdict::Invalid, command, "it does not build"))
+        };
         self.cut_short(command).or_else(failed)
     }
 }
@@ -147,7 +190,10 @@ fn last(text: &str, bytes: usize) -> &str {
 }
 
 pub fn overran(limit: Duration) -> String {
-    format!("it did not end within {}. Set the guard's `timeout` to wait longer", words::duration(limit))
+    format!(
+        "it did not end within {}. Set the guard's `timeout` to wait longer",
+        words::duration(limit)
+    )
 }
 
 /// A command as reports name it.

@@ -23,28 +23,62 @@ impl Edit {
         if !metadata.is_file() || metadata.len() > LONGEST {
             return Err(format!("{name} is not a source file of up to 64 MiB"));
         }
-        Edit::in_bytes(fs::read(&path).map_err(unreadable)?, &guard.find, &guard.replace)
+        Edit::in_bytes(
+            fs::read(&path).map_err(unreadable)?,
+            &guard.find,
+            &guard.replace,
+        )
     }
 
     fn in_bytes(before: Vec<u8>, find: &str, replace: &str) -> Result<Edit, String> {
         let (find, replace) = (find.replace("\r\n", "\n"), replace.replace("\r\n", "\n"));
         if find.is_empty() || find == replace {
-            return Err("`find` is empty or the same as `replace`, so no guard is taken out".into());
+            return Err(
+                "`find` is empty or the same as `replace`, so no guard is taken out".into(),
+            );
         }
-        let line_at = |start: usize| before[..start].iter().filter(|byte| **byte == b'\n').count() + 1;
-        let mut found = (0..before.len()).filter_map(|start| Some(start..match_at(&before, start, find.as_bytes())?));
+        let line_at = |start: usize| {
+            before[..start]
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count()
+                + 1
+        };
+        let mut found = (0..before.len())
+            .filter_map(|start| Some(start..match_at(&before, start, find.as_bytes())?));
         let Some(place) = found.next() else {
-            return Err(format!("`find` does not occur in the file{}", near_miss(&before, &find)));
+            return Err(format!(
+                "`find` does not occur in the file{}",
+                near_miss(&before, &find)
+            ));
         };
         if let Some(second) = found.next() {
             let (first, second) = (line_at(place.start), line_at(second.start));
-            return Err(format!("`find` occurs more than once, on lines {first} and {second}; make it longer"));
+            return Err(format!(
+                "`find` occurs more than once, on lines {first} and {second}; make it longer"
+            ));
         }
-        let line_end = before[place.start..].iter().position(|byte| *byte == b'\n').map(|at| place.start + at);
+        let line_end = before[place.start..]
+            .iter()
+            .position(|byte| *byte == b'\n')
+            .map(|at| place.start + at);
         let crlf = before[..line_end.map_or(before.len(), |at| at + 1)].ends_with(b"\r\n");
-        let replace = if crlf { replace.replace('\n', "\r\n") } else { replace };
-        let after = [&before[..place.start], replace.as_bytes(), &before[place.end..]].concat();
-        Ok(Edit { line: line_at(place.start), before, after })
+        let replace = if crlf {
+            replace.replace('\n', "\r\n")
+        } else {
+            replace
+        };
+        let after = [
+            &before[..place.start],
+            replace.as_bytes(),
+            &before[place.end..],
+        ]
+        .concat();
+        Ok(Edit {
+            line: line_at(place.start),
+            before,
+            after,
+        })
     }
 }
 
@@ -79,14 +113,24 @@ mod tests {
 
     #[test]
     fn a_file_keeps_its_line_ends_and_its_encoding() {
-        assert_eq!(edited(b"\xe9\r\nb\r\nc\r\n", "b\nc\n", "x\ny\n"), Ok((2, b"\xe9\r\nx\r\ny\r\n".to_vec())));
+        assert_eq!(
+            edited(b"\xe9\r\nb\r\nc\r\n", "b\nc\n", "x\ny\n"),
+            Ok((2, b"\xe9\r\nx\r\ny\r\n".to_vec()))
+        );
         assert_eq!(edited(b"a\r\nb\r\n", "\nb", ""), Ok((1, b"a\r\n".to_vec())));
-        assert_eq!(edited(b"a\nb\n", "a\r\nb", "c\r\nd"), Ok((1, b"c\nd\n".to_vec())));
+        assert_eq!(
+            edited(b"a\nb\n", "a\r\nb", "c\r\nd"),
+            Ok((1, b"c\nd\n".to_vec()))
+        );
     }
 
     #[test]
     fn occurrences_that_overlap_are_two() {
-        assert!(edited(b"aaa", "aa", "").unwrap_err().contains("more than once"));
+        assert!(
+            edited(b"aaa", "aa", "")
+                .unwrap_err()
+                .contains("more than once")
+        );
     }
 
     #[test]
@@ -96,6 +140,10 @@ mod tests {
 
     #[test]
     fn reformatted_code_is_pointed_out() {
-        assert!(edited(b"f(\n  a)", "f(a)", "").unwrap_err().contains("other white space"));
+        assert!(
+            edited(b"f(\n  a)", "f(a)", "")
+                .unwrap_err()
+                .contains("other white space")
+        );
     }
 }

@@ -109,11 +109,21 @@ impl Project {
             }
         };
         if !args.cargo_mutants {
-            let empty = format!("{} has no [[guard]], so an audit would prove nothing", path.display());
-            return if project.guards.is_empty() { Err(Failure(empty)) } else { Ok(project) };
+            let empty = format!(
+                "{} has no [[guard]], so an audit would prove nothing",
+                path.display()
+            );
+            return if project.guards.is_empty() {
+                Err(Failure(empty))
+            } else {
+                Ok(project)
+            };
         }
         if project.mutants.is_empty() {
-            project.mutants.push(Mutants { args: Vec::new(), suite: project.every_suite(None, None) });
+            project.mutants.push(Mutants {
+                args: Vec::new(),
+                suite: project.every_suite(None, None),
+            });
         }
         if project.path.is_empty() {
             project.path.push("target/debug".into());
@@ -124,33 +134,70 @@ impl Project {
     fn at(root: PathBuf) -> Project {
         let cache = Vec::from_iter(root.join("Cargo.toml").is_file().then(|| "target".into()));
         let (path, exclude, guards, mutants) = Default::default();
-        Project { root, path, cache, exclude, guards, mutants, text: String::new() }
+        Project {
+            root,
+            path,
+            cache,
+            exclude,
+            guards,
+            mutants,
+            text: String::new(),
+        }
     }
 
     /// All that the named guards run, or else the folder `scenarios`.
     fn every_suite(&self, build: Option<String>, timeout: Option<Duration>) -> Suite {
         fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-            items.collect::<std::collections::BTreeSet<T>>().into_iter().collect()
+            items
+                .collect::<std::collections::BTreeSet<T>>()
+                .into_iter()
+                .collect()
         }
-        let mut scenarios = distinct(self.guards.iter().flat_map(|guard| guard.suite.scenarios.clone()));
-        let tests = distinct(self.guards.iter().flat_map(|guard| guard.suite.tests.clone()));
+        let mut scenarios = distinct(
+            self.guards
+                .iter()
+                .flat_map(|guard| guard.suite.scenarios.clone()),
+        );
+        let tests = distinct(
+            self.guards
+                .iter()
+                .flat_map(|guard| guard.suite.tests.clone()),
+        );
         scenarios.extend(self.guards.is_empty().then(|| "scenarios".into()));
-        Suite { build: build.or(Some("cargo build".into())), scenarios, tests, timeout }
+        Suite {
+            build: build.or(Some("cargo build".into())),
+            scenarios,
+            tests,
+            timeout,
+        }
     }
 
     pub fn has_scenarios(&self, for_mutants: bool) -> bool {
         if for_mutants {
-            self.mutants.iter().any(|table| !table.suite.scenarios.is_empty())
+            self.mutants
+                .iter()
+                .any(|table| !table.suite.scenarios.is_empty())
         } else {
-            self.guards.iter().any(|guard| !guard.suite.scenarios.is_empty())
+            self.guards
+                .iter()
+                .any(|guard| !guard.suite.scenarios.is_empty())
         }
     }
 
     /// The files that an audit changes, and the scenarios whose folders its commands run in.
     pub fn touched(&self) -> Vec<PathBuf> {
-        let suites = self.guards.iter().map(|guard| &guard.suite).chain(self.mutants.iter().map(|each| &each.suite));
+        let suites = self
+            .guards
+            .iter()
+            .map(|guard| &guard.suite)
+            .chain(self.mutants.iter().map(|each| &each.suite));
         let scenarios = suites.flat_map(|suite| &suite.scenarios);
-        self.guards.iter().map(|guard| &guard.file).chain(scenarios).cloned().collect()
+        self.guards
+            .iter()
+            .map(|guard| &guard.file)
+            .chain(scenarios)
+            .cloned()
+            .collect()
     }
 }
 
@@ -174,21 +221,40 @@ impl Reader {
         project.exclude = self.paths(&file.exclude)?;
         if let Some(cache) = &file.cache {
             project.cache = self.paths(cache)?;
-            if let Some((root, _)) = cache.iter().zip(&project.cache).find(|(_, path)| path.as_os_str().is_empty()) {
-                return Err(self.0.error(root.span(), "this is `root` itself; name a folder of build output").into());
+            if let Some((root, _)) = cache
+                .iter()
+                .zip(&project.cache)
+                .find(|(_, path)| path.as_os_str().is_empty())
+            {
+                return Err(self
+                    .0
+                    .error(
+                        root.span(),
+                        "this is `root` itself; name a folder of build output",
+                    )
+                    .into());
             }
         }
         let timeout = self.duration(file.timeout.as_ref())?;
         for guard in file.guard {
             let (name, at) = (guard.name.get_ref().trim().to_owned(), guard.name.span());
             if name.is_empty() || project.guards.iter().any(|other| other.name == name) {
-                return Err(self.0.error(at, "each guard needs a name of its own").into());
+                return Err(self
+                    .0
+                    .error(at, "each guard needs a name of its own")
+                    .into());
             }
             let build = guard.build.or(file.build.clone());
             let timeout = self.duration(guard.timeout.as_ref())?.or(timeout);
             let suite = self.suite(at, &guard.scenarios, guard.test, build, timeout)?;
             let (file, find, replace) = (self.path(&guard.file)?, guard.find, guard.replace);
-            project.guards.push(NamedGuard { name, file, find, replace, suite });
+            project.guards.push(NamedGuard {
+                name,
+                file,
+                find,
+                replace,
+                suite,
+            });
         }
         for table in file.mutants {
             let (at, table) = (table.span(), table.into_inner());
@@ -196,23 +262,43 @@ impl Reader {
             let build = table.build.or(file.build.clone()).or(by_default);
             let timeout = self.duration(table.timeout.as_ref())?.or(timeout);
             let suite = self.suite(at, &table.scenarios, table.test, build, timeout)?;
-            project.mutants.push(Mutants { args: table.args, suite });
+            project.mutants.push(Mutants {
+                args: table.args,
+                suite,
+            });
         }
         if for_mutants && project.mutants.is_empty() {
-            project.mutants.push(Mutants { args: Vec::new(), suite: project.every_suite(file.build, timeout) });
+            project.mutants.push(Mutants {
+                args: Vec::new(),
+                suite: project.every_suite(file.build, timeout),
+            });
         }
-        Ok(Project { text: self.0.text, ..project })
+        Ok(Project {
+            text: self.0.text,
+            ..project
+        })
     }
 
     fn root(&self, file: &Path, written: Option<&Text>) -> Result<PathBuf, Failure> {
-        let folder = std::path::absolute(file)?.parent().map(Path::to_owned).unwrap_or_default();
+        let folder = std::path::absolute(file)?
+            .parent()
+            .map(Path::to_owned)
+            .unwrap_or_default();
         let root = folder.join(written.map_or(".", |root| root.get_ref()));
         let Some(root) = root.canonicalize().ok().filter(|root| root.is_dir()) else {
-            let message = format!("there is no folder {}; `root` starts at this file's folder", root.display());
-            return Err(self.0.error(written.map(Spanned::span).unwrap_or_default(), message).into());
+            let message = format!(
+                "there is no folder {}; `root` starts at this file's folder",
+                root.display()
+            );
+            return Err(self
+                .0
+                .error(written.map(Spanned::span).unwrap_or_default(), message)
+                .into());
         };
         let here = std::env::current_dir()?;
-        Ok(root.strip_prefix(here).map_or(root.clone(), |below| Path::new(".").join(below)))
+        Ok(root
+            .strip_prefix(here)
+            .map_or(root.clone(), |below| Path::new(".").join(below)))
     }
 
     fn suite(
@@ -229,7 +315,12 @@ impl Reader {
             let message = "nothing could notice this change; add `scenarios = [\"FILE\"]` or `test = \"COMMAND\"`";
             return Err(self.0.error(at, message).into());
         }
-        Ok(Suite { build: build.filter(given), scenarios, tests, timeout })
+        Ok(Suite {
+            build: build.filter(given),
+            scenarios,
+            tests,
+            timeout,
+        })
     }
 
     fn paths(&self, written: &[Text]) -> Result<Vec<PathBuf>, Failure> {
@@ -255,7 +346,9 @@ impl Reader {
     }
 
     fn duration(&self, written: Option<&Text>) -> Result<Option<Duration>, Failure> {
-        let read = |text: &Text| words::parse_duration(text.get_ref()).map_err(|why| self.0.error(text.span(), why.0));
+        let read = |text: &Text| {
+            words::parse_duration(text.get_ref()).map_err(|why| self.0.error(text.span(), why.0))
+        };
         Ok(written.map(read).transpose()?)
     }
 }

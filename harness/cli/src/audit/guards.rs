@@ -23,7 +23,11 @@ pub fn audit<'a>(project: &Project, args: &'a AuditArgs) -> Result<Tally<'a>, Fa
     }
     // Going from one build to another costs a build.
     let build = |at: usize| &project.guards[at].suite.build;
-    chosen.sort_by_cached_key(|at| (0..*at).find(|earlier| build(*earlier) == build(*at)).unwrap_or(*at));
+    chosen.sort_by_cached_key(|at| {
+        (0..*at)
+            .find(|earlier| build(*earlier) == build(*at))
+            .unwrap_or(*at)
+    });
 
     let Some(bench) = Bench::set_up(project, args)? else {
         for (at, guard) in chosen.into_iter().map(|at| (at, &project.guards[at])) {
@@ -66,15 +70,31 @@ pub fn check(project: &Project, args: &AuditArgs) -> Result<Exit, Failure> {
     for guard in chosen.iter().map(|at| &project.guards[*at]) {
         let loads = |place| -> Result<(), ScenarioError> {
             let found = find_scenarios(&project.root.join(place))?;
-            found.iter().try_for_each(|path| Scenario::load(path, args.trial.allow_remote).map(drop))
+            found
+                .iter()
+                .try_for_each(|path| Scenario::load(path, args.trial.allow_remote).map(drop))
         };
-        let unloadable = || guard.suite.scenarios.iter().find_map(|place| Some(loads(place).err()?.to_string()));
+        let unloadable = || {
+            guard
+                .suite
+                .scenarios
+                .iter()
+                .find_map(|place| Some(loads(place).err()?.to_string()))
+        };
         if let Some(why) = Edit::of(guard, &project.root).err().or_else(unloadable) {
-            print(&status(Tone::Bad, "INVALID", &format!("{}\n{}: {why}", guard.name, guard.file.display())));
+            print(&status(
+                Tone::Bad,
+                "INVALID",
+                &format!("{}\n{}: {why}", guard.name, guard.file.display()),
+            ));
             invalid += 1;
         }
     }
-    let (tone, exit) = if invalid == 0 { (Tone::Good, Exit::Held) } else { (Tone::Bad, Exit::Error) };
+    let (tone, exit) = if invalid == 0 {
+        (Tone::Good, Exit::Held)
+    } else {
+        (Tone::Bad, Exit::Error)
+    };
     let (all, applying) = (count(chosen.len(), "guard"), chosen.len() - invalid);
     print(&status(
         tone,
@@ -85,7 +105,11 @@ pub fn check(project: &Project, args: &AuditArgs) -> Result<Exit, Failure> {
 }
 
 fn names(project: &Project) -> Vec<&str> {
-    project.guards.iter().map(|guard| guard.name.as_str()).collect()
+    project
+        .guards
+        .iter()
+        .map(|guard| guard.name.as_str())
+        .collect()
 }
 
 fn change(guard: &NamedGuard, line: Option<usize>) -> Change {

@@ -43,9 +43,16 @@ pub fn audit(args: &AuditArgs) -> Result<Exit, Failure> {
         return guards::check(&project, args);
     }
     if !project.has_scenarios(args.cargo_mutants) {
-        usage::refuse(&args.trial.flags(), "in an audit of tests alone: it is for scenarios' trials. Leave it out")?;
+        usage::refuse(
+            &args.trial.flags(),
+            "in an audit of tests alone: it is for scenarios' trials. Leave it out",
+        )?;
     }
-    let tally = if args.cargo_mutants { mutants::audit(&project, args)? } else { guards::audit(&project, args)? };
+    let tally = if args.cargo_mutants {
+        mutants::audit(&project, args)?
+    } else {
+        guards::audit(&project, args)?
+    };
     let (audit, folder) = tally.finish();
     Ok(conclude(&audit, &folder))
 }
@@ -63,14 +70,19 @@ pub fn merge(args: &MergeArgs) -> Result<Exit, Failure> {
         parts.push((name, part));
     }
     let audit = audit::merge(parts)?;
-    audit.guards.iter().for_each(|guard| print(&terminal::guard(guard, false)));
+    audit
+        .guards
+        .iter()
+        .for_each(|guard| print(&terminal::guard(guard, false)));
     Ok(conclude(&audit, &Folder::prepare(&args.out)?))
 }
 
 fn conclude(audit: &Audit, folder: &Folder) -> Exit {
     print(&terminal::summary(audit));
     // A survivor outranks this error, as it does any other.
-    let written = audit.write(folder).inspect_err(|unwritten| error(&unwritten.to_string()));
+    let written = audit
+        .write(folder)
+        .inspect_err(|unwritten| error(&unwritten.to_string()));
     step_summary(|| markdown::audit(audit));
     if audit.count(Verdict::Survived) > 0 {
         Exit::Found

@@ -18,13 +18,25 @@ sys.stdout.buffer.write(b"\0".join(map(os.fsencode, folders)))
 
 /// The folders that the Python on the `PATH`, or that of the project's own environment, has been told to import from.
 pub fn import_folders(root: &Path) -> Vec<PathBuf> {
-    let pythons = [PathBuf::from("python3"), root.join(".venv/bin/python"), root.join("venv/bin/python")];
+    let pythons = [
+        PathBuf::from("python3"),
+        root.join(".venv/bin/python"),
+        root.join("venv/bin/python"),
+    ];
     let ask = |python: &PathBuf| {
         let mut command = Command::new(python);
-        command.args(["-B", "-c", PROGRAM]).env_remove("PYTHONPATH").stdin(Stdio::null());
+        command
+            .args(["-B", "-c", PROGRAM])
+            .env_remove("PYTHONPATH")
+            .stdin(Stdio::null());
         Some(command.output().ok()?.stdout)
     };
     let answers: Vec<Vec<u8>> = pythons.iter().filter_map(ask).collect();
-    let folders = answers.iter().flat_map(|answer| answer.split(|byte| *byte == 0));
-    folders.filter(|folder| !folder.is_empty()).map(|folder| OsStr::from_bytes(folder).into()).collect()
+    let folders = answers
+        .iter()
+        .flat_map(|answer| answer.split(|byte| *byte == 0));
+    folders
+        .filter(|folder| !folder.is_empty())
+        .map(|folder| OsStr::from_bytes(folder).into())
+        .collect()
 }

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use atmostonce_links::{hide_outcome, reveal, reveal_plan};
 use atmostonce_live::{Live, Scenario};
-use atmostonce_model::{self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World};
+use atmostonce_model::{
+    self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World,
+};
 use atmostonce_report::audit::{Catcher, Judgement, Verdict};
 use atmostonce_report::{Replay, Source};
 
@@ -30,13 +32,25 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
     let name = path.to_string_lossy().into_owned();
     let mut scenario = match Scenario::load(&bench.copy.dir.join(path), bench.trial.allow_remote) {
         Ok(scenario) => scenario,
-        Err(error) => return Judgement::new(Verdict::Invalid, bench.copy.without_path(&error.to_string())),
+        Err(error) => {
+            return Judgement::new(
+                Verdict::Invalid,
+                bench.copy.without_path(&error.to_string()),
+            );
+        }
     };
     let options = choose_timing(&mut scenario, bench.trial);
     let (digest, settings) = (scenario.digest.clone(), scenario.settings.clone());
-    let settings = Settings { fail_fast: true, keep_stories: false, ..settings };
+    let settings = Settings {
+        fail_fast: true,
+        keep_stories: false,
+        ..settings
+    };
     let (mut meter, started) = (Meter::new(), Instant::now());
-    let mut judgement = match (Live::prepare(&bench.session, scenario.clone(), &mut meter), code) {
+    let mut judgement = match (
+        Live::prepare(&bench.session, scenario.clone(), &mut meter),
+        code,
+    ) {
         (Err(outcome), _) => unnoticed(&hide_outcome(*outcome)),
         (Ok((mut live, baseline)), Code::Unchanged) => {
             let settings = reveal(&mut live, &baseline, &settings);
@@ -44,29 +58,60 @@ pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
         }
         (Ok((mut live, baseline)), Code::Changed { limit, last_time }) => {
             // The plan is one that this scenario explores only so long as the scenario is the same.
-            let plan =
-                last_time.filter(|(then, _)| *then == digest).map(|(_, plan)| reveal_plan(&mut live, &baseline, plan));
+            let plan = last_time
+                .filter(|(then, _)| *then == digest)
+                .map(|(_, plan)| reveal_plan(&mut live, &baseline, plan));
             let settings = reveal(&mut live, &baseline, &settings);
-            let mut world = Limited { live, until: started + limit, overran: false };
+            let mut world = Limited {
+                live,
+                until: started + limit,
+                overran: false,
+            };
             let judgement = changed(&mut world, &baseline, &settings, plan.as_ref());
             let cut_short = world.overran && judgement.verdict != Verdict::Caught;
-            if cut_short { Judgement::new(Verdict::Timeout, overran(limit)) } else { judgement }
+            if cut_short {
+                Judgement::new(Verdict::Timeout, overran(limit))
+            } else {
+                judgement
+            }
         }
     };
     if judgement.verdict == Verdict::Survived {
-        return Judgement { missed_by: vec![name], ..judgement };
+        return Judgement {
+            missed_by: vec![name],
+            ..judgement
+        };
     }
     if judgement.verdict == Verdict::Caught {
         let source = bench.root.join(path);
         let source = Source::File(source.strip_prefix(".").unwrap_or(&source).to_owned());
-        let check = judgement.check.as_ref().and_then(|check| check.parse::<Check>().ok());
-        let mut replay = Replay::new(&settings.name, source, judgement.faults.clone(), check, options);
+        let check = judgement
+            .check
+            .as_ref()
+            .and_then(|check| check.parse::<Check>().ok());
+        let mut replay = Replay::new(
+            &settings.name,
+            source,
+            judgement.faults.clone(),
+            check,
+            options,
+        );
         replay.variables = scenario.credential_variables();
         judgement.trial = Some(replay);
     }
-    let printed = judgement.story.iter_mut().flat_map(|story| &mut story.output).map(|printed| &mut printed.text);
-    printed.chain([&mut judgement.message]).for_each(|text| *text = bench.copy.without_path(text));
-    Judgement { witness: Some(name), scenario_digest: Some(digest), ..judgement }
+    let printed = judgement
+        .story
+        .iter_mut()
+        .flat_map(|story| &mut story.output)
+        .map(|printed| &mut printed.text);
+    printed
+        .chain([&mut judgement.message])
+        .for_each(|text| *text = bench.copy.without_path(text));
+    Judgement {
+        witness: Some(name),
+        scenario_digest: Some(digest),
+        ..judgement
+    }
 }
 
 fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
@@ -74,17 +119,37 @@ fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> O
 }
 
 fn unchanged(outcome: &Outcome) -> Judgement {
-    let stale = || Judgement::new(Verdict::Invalid, "no finding needs one of its accepts any more");
+    let stale = || {
+        Judgement::new(
+            Verdict::Invalid,
+            "no finding needs one of its accepts any more",
+        )
+    };
     noticed(outcome, Catcher::Exploration)
         .or((!outcome.stale_accepts().is_empty()).then(stale))
         .unwrap_or_else(|| unnoticed(outcome))
 }
 
 /// Exploration comes before the cases, so that the report can say whether it is enough by itself.
-fn changed(world: &mut dyn World, baseline: &Baseline, settings: &Settings, last_time: Option<&Plan>) -> Judgement {
-    let exploring = Settings { cases: Vec::new(), ..settings.clone() };
+fn changed(
+    world: &mut dyn World,
+    baseline: &Baseline,
+    settings: &Settings,
+    last_time: Option<&Plan>,
+) -> Judgement {
+    let exploring = Settings {
+        cases: Vec::new(),
+        ..settings.clone()
+    };
     if let Some(plan) = last_time {
-        let outcome = explore(world, baseline, &Settings { search: Search::Pinned(plan.clone()), ..exploring.clone() });
+        let outcome = explore(
+            world,
+            baseline,
+            &Settings {
+                search: Search::Pinned(plan.clone()),
+                ..exploring.clone()
+            },
+        );
         if let Some(caught) = noticed(&outcome, Catcher::Exploration) {
             return caught;
         }
@@ -96,11 +161,23 @@ fn changed(world: &mut dyn World, baseline: &Baseline, settings: &Settings, last
     if settings.cases.is_empty() {
         return unnoticed(&explored);
     }
-    let cases = explore(world, baseline, &Settings { depth: 0, ..settings.clone() });
+    let cases = explore(
+        world,
+        baseline,
+        &Settings {
+            depth: 0,
+            ..settings.clone()
+        },
+    );
     // With cases to run, it is no error that exploration has no fault to try.
-    let explored = if explored.problem.is_some() { &cases } else { &explored };
-    noticed(&cases, Catcher::Case)
-        .unwrap_or_else(|| std::cmp::max_by_key(unnoticed(explored), unnoticed(&cases), |each| each.verdict))
+    let explored = if explored.problem.is_some() {
+        &cases
+    } else {
+        &explored
+    };
+    noticed(&cases, Catcher::Case).unwrap_or_else(|| {
+        std::cmp::max_by_key(unnoticed(explored), unnoticed(&cases), |each| each.verdict)
+    })
 }
 
 /// A finding that is accepted is no news, and nor is an accept that is no longer needed.
@@ -114,12 +191,29 @@ fn noticed(outcome: &Outcome, by: Catcher) -> Option<Judgement> {
     };
     let findings = outcome.findings();
     if let Some(finding) = findings.iter().find(|finding| finding.accepted.is_none()) {
-        let doubt = if finding.trial.confirmed == Some(false) { " (it did not repeat on its own)" } else { "" };
+        let doubt = if finding.trial.confirmed == Some(false) {
+            " (it did not repeat on its own)"
+        } else {
+            ""
+        };
         let message = format!("{}{doubt}", finding.violation.message);
-        return Some(caught(finding.trial, by, finding.violation.check.to_string(), message));
+        return Some(caught(
+            finding.trial,
+            by,
+            finding.violation.check.to_string(),
+            message,
+        ));
     }
-    let (trial, (name, why)) = outcome.trials.iter().find_map(|trial| Some((trial, trial.mismatches.first()?)))?;
-    Some(caught(trial, Catcher::Case, "case".into(), format!("case \"{name}\" did not match: {why}")))
+    let (trial, (name, why)) = outcome
+        .trials
+        .iter()
+        .find_map(|trial| Some((trial, trial.mismatches.first()?)))?;
+    Some(caught(
+        trial,
+        Catcher::Case,
+        "case".into(),
+        format!("case \"{name}\" did not match: {why}"),
+    ))
 }
 
 fn unnoticed(outcome: &Outcome) -> Judgement {
@@ -127,17 +221,37 @@ fn unnoticed(outcome: &Outcome) -> Judgement {
         story: trial.story.as_deref().cloned(),
         ..Judgement::new(verdict, format!("with {}: {why}", trial.plan))
     };
-    let find = |why: fn(&Trial) -> Option<&String>| outcome.trials.iter().find_map(|trial| Some((trial, why(trial)?)));
+    let find = |why: fn(&Trial) -> Option<&String>| {
+        outcome
+            .trials
+            .iter()
+            .find_map(|trial| Some((trial, why(trial)?)))
+    };
     if outcome.stop.is_some() {
         Judgement::new(Verdict::Inconclusive, "the audit was stopped")
     } else if let Some(problem) = &outcome.problem {
-        let verdict = if problem.inconclusive { Verdict::Timeout } else { Verdict::Invalid };
-        Judgement { story: problem.story.clone(), ..Judgement::new(verdict, &problem.message) }
+        let verdict = if problem.inconclusive {
+            Verdict::Timeout
+        } else {
+            Verdict::Invalid
+        };
+        Judgement {
+            story: problem.story.clone(),
+            ..Judgement::new(verdict, &problem.message)
+        }
     } else if let Some((trial, why)) = find(|trial| trial.error.as_ref()) {
         of_trial(Verdict::Invalid, trial, why)
     } else if let Some((trial, why)) = find(|trial| trial.doubt.as_ref()) {
         let never_fired = trial.verdict == model::TrialVerdict::Unreached;
-        of_trial(if never_fired { Verdict::Inconclusive } else { Verdict::Timeout }, trial, why)
+        of_trial(
+            if never_fired {
+                Verdict::Inconclusive
+            } else {
+                Verdict::Timeout
+            },
+            trial,
+            why,
+        )
     } else {
         Judgement::new(Verdict::Survived, "")
     }
@@ -151,14 +265,22 @@ struct Limited<'a> {
 }
 
 impl World for Limited<'_> {
-    fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+    fn run(
+        &mut self,
+        plans: &[Plan],
+        done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+    ) -> Option<Stop> {
         let (until, mut left) = (self.until, plans.len());
         let mut stop = None;
         if Instant::now() < until {
             stop = self.live.run(plans, &mut |index, trace| {
                 left -= 1;
                 done(index, trace)?;
-                if Instant::now() < until { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                if Instant::now() < until {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
             });
         }
         self.overran |= left > 0 && Instant::now() >= until;

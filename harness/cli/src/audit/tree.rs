@@ -31,7 +31,13 @@ impl Copier<'_> {
         Ok(files.into_iter().map(|(_, path)| path).collect())
     }
 
-    fn folder(&self, from: &Path, to: &Path, depth: usize, files: &mut Vec<(SystemTime, PathBuf)>) -> io::Result<()> {
+    fn folder(
+        &self,
+        from: &Path,
+        to: &Path,
+        depth: usize,
+        files: &mut Vec<(SystemTime, PathBuf)>,
+    ) -> io::Result<()> {
         if depth > DEEPEST {
             return Err(at(from, io::Error::other("its folders nest too deeply")));
         }
@@ -57,24 +63,36 @@ impl Copier<'_> {
                 other => other.map(drop),
             };
             // An editor's or a build's file may be gone by now.
-            copied.or_else(
-                |error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(at(&source, error)) },
-            )?;
+            copied.or_else(|error| {
+                if error.kind() == io::ErrorKind::NotFound {
+                    Ok(())
+                } else {
+                    Err(at(&source, error))
+                }
+            })?;
         }
         // A build script that watches a folder goes by its time.
         if let Ok(metadata) = fs::metadata(from) {
-            files.push((take_time(to, &metadata).map_err(|error| at(to, error))?, to.to_owned()));
+            files.push((
+                take_time(to, &metadata).map_err(|error| at(to, error))?,
+                to.to_owned(),
+            ));
         }
         Ok(())
     }
 
     fn is_left_out(&self, path: &Path) -> bool {
-        let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let name = path
+            .file_name()
+            .and_then(|name| name.to_str())
+            .unwrap_or_default();
         let beside = |other: &str| path.with_file_name(other).exists();
         // Cargo's test programs hold the paths that they were built at, and rustc's increments are of no use elsewhere.
-        let cargo_output =
-            (name == "target" && beside("Cargo.toml")) || (name == "incremental" && beside(".fingerprint"));
-        NEVER_COPIED.contains(&name) || cargo_output || self.skip.iter().any(|skipped| skipped == path)
+        let cargo_output = (name == "target" && beside("Cargo.toml"))
+            || (name == "incremental" && beside(".fingerprint"));
+        NEVER_COPIED.contains(&name)
+            || cargo_output
+            || self.skip.iter().any(|skipped| skipped == path)
     }
 
     /// Makes the copy of a link. For anything else, returns what there is to copy.
@@ -87,7 +105,10 @@ impl Copier<'_> {
         let target = resolve(&written);
         match target.strip_prefix(self.root) {
             Ok(inside) => symlink(self.copy.join(inside), copy)?,
-            Err(_) if self.touched.iter().any(|path| path.starts_with(copy)) && !self.root.starts_with(&target) => {
+            Err(_)
+                if self.touched.iter().any(|path| path.starts_with(copy))
+                    && !self.root.starts_with(&target) =>
+            {
                 return Ok(Some((target.clone(), fs::metadata(target)?)));
             }
             Err(_) => symlink(written, copy)?,
@@ -98,13 +119,25 @@ impl Copier<'_> {
 
 /// Where a path leads, even if its end does not exist yet.
 pub fn resolve(path: &Path) -> PathBuf {
-    let known = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    path.ancestors().find_map(known).map_or_else(|| path.to_owned(), |path| path.components().collect())
+    let known = |start: &Path| {
+        Some(
+            start
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(start).ok()?),
+        )
+    };
+    path.ancestors()
+        .find_map(known)
+        .map_or_else(|| path.to_owned(), |path| path.components().collect())
 }
 
 fn file(source: &Path, copy: &Path, metadata: &Metadata) -> io::Result<SystemTime> {
     fs::copy(source, copy)?;
-    fs::set_permissions(copy, Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600))?;
+    fs::set_permissions(
+        copy,
+        Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600),
+    )?;
     take_time(copy, metadata)
 }
 

@@ -21,7 +21,9 @@ fn queue(top: &str, work: &str, link: &str) -> String {
 }
 
 fn unfaulted(scenario: &str) -> Ran {
-    Project::new().write("a.toml", scenario).run(&["points", "a.toml"])
+    Project::new()
+        .write("a.toml", scenario)
+        .run(&["points", "a.toml"])
 }
 
 #[test]
@@ -33,14 +35,19 @@ fn a_retry_three_minutes_after_the_job_has_ended_is_seen() {
 #[test]
 fn a_retry_in_the_background_is_seen_on_the_real_clock_and_the_wait_is_no_overrun() {
     let work = format!("{CHARGE} || {{ sleep 1; {CHARGE}; }}");
-    let ran = explore(&queue("clock = 'real'\ntimeout = '6s'", &work, API), &["--fault", LOST]);
+    let ran = explore(
+        &queue("clock = 'real'\ntimeout = '6s'", &work, API),
+        &["--fault", LOST],
+    );
     ran.finds("at-most-once", LOST);
 }
 
 #[test]
 fn linger_ends_a_trial_at_a_set_time() {
     let work = format!("{CHARGE} || {{ sleep 30; {CHARGE}; }}");
-    explore(&queue("linger = '10s'", &work, API), &["--fault", LOST]).exits(0).holds(LOST);
+    explore(&queue("linger = '10s'", &work, API), &["--fault", LOST])
+        .exits(0)
+        .holds(LOST);
 }
 
 #[test]
@@ -53,7 +60,9 @@ fn a_services_timeout_fires_in_a_stall_that_begins_after_the_jobs() {
 #[test]
 fn a_service_that_looks_before_it_sends_again_meets_a_late_request() {
     let late = "late at worker:api POST /v1/charges #1";
-    let lookup = format!("{API}[[http.api.route]]\nrequest = 'GET /v1/charges/{{id}}'\nlookup = 'charge {{path.id}}'");
+    let lookup = format!(
+        "{API}[[http.api.route]]\nrequest = 'GET /v1/charges/{{id}}'\nlookup = 'charge {{path.id}}'"
+    );
     let work = format!("{CHARGE} || {{ sleep 5; curl -fsS $API_URL/v1/charges/42 || {CHARGE}; }}");
     explore(&queue("", &work, &lookup), &["--fault", late]).finds("at-most-once", late);
 }
@@ -88,7 +97,9 @@ fn a_worker_that_setup_starts_is_waited_for() {
 #[test]
 fn what_a_job_leaves_in_the_background_is_seen_to_its_end() {
     let plan = "drop-reply at api POST /v1/charges #1";
-    let job = format!("[job.pay]\ncommand = '(sleep 20; {CHARGE} || {{ sleep 60; {CHARGE}; }}) &'\n{API}");
+    let job = format!(
+        "[job.pay]\ncommand = '(sleep 20; {CHARGE} || {{ sleep 60; {CHARGE}; }}) &'\n{API}"
+    );
     explore(&job, &["--fault", plan]).finds("at-most-once", plan);
 }
 
@@ -97,9 +108,16 @@ fn a_heartbeat_is_listed_and_neither_judged_nor_waited_for() {
     for body in ["alive", "$((n += 1))"] {
         let work = format!("{CHARGE}; while sleep 50; do curl -fsS -d {body} $API_URL/beat; done");
         let ran = explore(&queue("", &work, STUB), &["--faults", "503-after"]);
-        ran.exits(0).says("\"POST /beat\" is sent again and again").holds("503-after at worker:api POST /beat #2");
+        ran.exits(0)
+            .says("\"POST /beat\" is sent again and again")
+            .holds("503-after at worker:api POST /beat #2");
         assert_eq!(ran.trial("")["effects"], json!({ "POST /v1/charges": 1 }));
-        assert_eq!(ran.scenario()["trials"].as_array().unwrap().len(), 4, "{}", ran.text);
+        assert_eq!(
+            ran.scenario()["trials"].as_array().unwrap().len(),
+            4,
+            "{}",
+            ran.text
+        );
     }
 }
 
@@ -117,21 +135,30 @@ fn an_effect_that_repeats_for_ever_with_no_fault_is_a_finding() {
 
 #[test]
 fn a_trial_whose_service_never_settles_is_not_held() {
-    let work = format!("{CHARGE} || while sleep 150; do curl -fsS -X PATCH -d $((n += 1)) $API_URL/state; done");
+    let work = format!(
+        "{CHARGE} || while sleep 150; do curl -fsS -X PATCH -d $((n += 1)) $API_URL/state; done"
+    );
     let link = format!("{API}[[http.api.route]]\nrequest = 'PATCH /state'");
-    explore(&queue("", &work, &link), &["--fault", LOST]).exits(3).says("never settled").says("PATCH /state");
+    explore(&queue("", &work, &link), &["--fault", LOST])
+        .exits(3)
+        .says("never settled")
+        .says("PATCH /state");
 }
 
 #[test]
 fn a_fast_poller_shortens_the_wait_and_the_summary_says_so() {
     let poll = "python3 -c 'import time\nwhile True: time.sleep(0.01)'";
-    let ran = explore(&queue("", &format!("{CHARGE}; {poll}"), API), &["--fault", LOST]);
+    let ran = explore(
+        &queue("", &format!("{CHARGE}; {poll}"), API),
+        &["--fault", LOST],
+    );
     ran.says("polls so fast");
 }
 
 #[test]
 fn a_service_whose_last_sleep_runs_out_has_not_failed() {
-    let scenario = format!("[job.pay]\ncommand = '{CHARGE}'\n[service.idle]\ncommand = 'sleep 100'\n{API}");
+    let scenario =
+        format!("[job.pay]\ncommand = '{CHARGE}'\n[service.idle]\ncommand = 'sleep 100'\n{API}");
     unfaulted(&scenario).exits(0).says("1 effect");
 }
 
@@ -179,7 +206,12 @@ fn a_copy_that_sleeps_before_it_looks_is_not_blocked() {
 fn a_copy_that_polls_for_a_lock_is_blocked_before_it_takes_the_lock_for_stale() {
     for poll in ["sleep 1", "atmostonce point poll; sleep 1"] {
         let lock = format!("until mkdir $TRIAL_DIR/lock || [ $((n += 1)) = 30 ]; do {poll}; done");
-        overlap(&format!("{lock}; {}; rmdir $TRIAL_DIR/lock", pay_once()), &[]).exits(0).holds(OVERLAP);
+        overlap(
+            &format!("{lock}; {}; rmdir $TRIAL_DIR/lock", pay_once()),
+            &[],
+        )
+        .exits(0)
+        .holds(OVERLAP);
     }
 }
 
@@ -187,7 +219,8 @@ fn a_copy_that_polls_for_a_lock_is_blocked_before_it_takes_the_lock_for_stale() 
 fn a_recovery_that_sleeps_at_first_still_meets_the_paused_run() {
     let pause = "pause at api POST /v1/charges #1";
     let pay = pay_once();
-    let scenario = format!("[job.pay]\ncommand = '{pay}'\nrecover = 'sleep 40; {pay}'\npause = '2s'\n{API}");
+    let scenario =
+        format!("[job.pay]\ncommand = '{pay}'\nrecover = 'sleep 40; {pay}'\npause = '2s'\n{API}");
     explore(&scenario, &["--fault", pause]).finds("at-most-once", pause);
 }
 
@@ -200,5 +233,10 @@ fn a_counter_that_a_heartbeat_moves_is_not_inferred_as_an_effect() {
         [redis.store]
         env = 'REDIS_URL'";
     let ran = explore(scenario, &["--clock", "skip", "--faults", "drop-request"]);
-    assert_eq!(ran.exits(0).trial("")["effects"].as_object().unwrap().len(), 1, "{}", ran.text);
+    assert_eq!(
+        ran.exits(0).trial("")["effects"].as_object().unwrap().len(),
+        1,
+        "{}",
+        ran.text
+    );
 }

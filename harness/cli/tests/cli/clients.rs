@@ -12,7 +12,9 @@ const COMMIT: &str = "COMMIT (INSERT payments)";
 /// Runs these scenarios against one server.
 fn run(server: &str, names: &[&str]) -> Ran {
     let project = Project::new();
-    let files = names.iter().map(|name| fixture(&format!("clients/{server}/{name}.toml")));
+    let files = names
+        .iter()
+        .map(|name| fixture(&format!("clients/{server}/{name}.toml")));
     project.finish(project.command(&["run"]).args(files))
 }
 
@@ -20,18 +22,38 @@ fn run(server: &str, names: &[&str]) -> Ran {
 #[track_caller]
 pub fn operations<'a>(ran: &'a Ran, name: &str, cases: usize) -> Vec<&'a str> {
     let mut scenarios = ran.report["scenarios"].as_array().into_iter().flatten();
-    let scenario = scenarios.find(|scenario| scenario["name"] == name).unwrap_or(&Value::Null);
+    let scenario = scenarios
+        .find(|scenario| scenario["name"] == name)
+        .unwrap_or(&Value::Null);
     assert_eq!(scenario["verdict"], "holds", "{name}:\n{}", ran.text);
-    let verdicts: Vec<_> = scenario["trials"].as_array().unwrap().iter().map(|trial| &trial["verdict"]).collect();
+    let verdicts: Vec<_> = scenario["trials"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|trial| &trial["verdict"])
+        .collect();
     assert_eq!(verdicts, vec!["held"; 1 + cases], "{name}:\n{}", ran.text);
-    let points = scenario["points"].as_array().unwrap().iter().filter_map(|point| point.as_str()?.split_once(' '));
-    points.filter(|(link, _)| *link != "script").filter_map(|(_, point)| point.strip_suffix(" #1")).collect()
+    let points = scenario["points"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|point| point.as_str()?.split_once(' '));
+    points
+        .filter(|(link, _)| *link != "script")
+        .filter_map(|(_, point)| point.strip_suffix(" #1"))
+        .collect()
 }
 
 #[test]
 fn in_postgres_a_commit_whose_reply_is_lost_has_committed_and_an_abort_has_aborted() {
-    let ran = run("postgres", &["transaction", "pipeline", "one-query", "autocommit"]);
-    assert_eq!(operations(&ran, "transaction", 6), ["connect", "BEGIN", "SELECT payments", INSERT, COMMIT]);
+    let ran = run(
+        "postgres",
+        &["transaction", "pipeline", "one-query", "autocommit"],
+    );
+    assert_eq!(
+        operations(&ran, "transaction", 6),
+        ["connect", "BEGIN", "SELECT payments", INSERT, COMMIT]
+    );
     assert_eq!(operations(&ran, "pipeline", 3), ["connect", INSERT, COMMIT]);
     assert_eq!(operations(&ran, "one-query", 1), ["connect", "SELECT pay"]);
     assert_eq!(operations(&ran, "autocommit", 2), ["connect", INSERT]);
@@ -54,8 +76,16 @@ fn psql_logs_in_by_scram_copies_listens_and_cancels() {
     let ran = run("postgres", &["psql"]);
     let mut operations = operations(&ran, "psql", 1);
     operations.sort_unstable();
-    let expected =
-        ["COPY payments", "CREATE ROLE", "DO", "DROP ROLE", "NOTIFY", "SELECT pay", "SELECT pg_sleep", "connect"];
+    let expected = [
+        "COPY payments",
+        "CREATE ROLE",
+        "DO",
+        "DROP ROLE",
+        "NOTIFY",
+        "SELECT pay",
+        "SELECT pg_sleep",
+        "connect",
+    ];
     assert_eq!(operations, expected);
 }
 
@@ -77,33 +107,69 @@ fn jdbc_runs_a_batch_and_a_cursor() {
 #[test]
 fn node_postgres_flushes_a_portal_and_is_notified_while_idle() {
     let ran = run("postgres", &["node"]);
-    assert_eq!(operations(&ran, "node", 1), ["connect", "BEGIN", INSERT, "SELECT payments", "NOTIFY", COMMIT]);
+    assert_eq!(
+        operations(&ran, "node", 1),
+        [
+            "connect",
+            "BEGIN",
+            INSERT,
+            "SELECT payments",
+            "NOTIFY",
+            COMMIT
+        ]
+    );
 }
 
 #[test]
 fn in_mysql_a_commit_whose_reply_is_lost_has_committed_and_an_abort_has_rolled_back() {
     let ran = run("mysql", &["transaction", "autocommit"]);
-    assert_eq!(operations(&ran, "transaction", 6), ["connect", INSERT, "INSERT log", COMMIT]);
-    assert_eq!(operations(&ran, "autocommit", 2), ["connect", INSERT, "INSERT log", "COMMIT"]);
+    assert_eq!(
+        operations(&ran, "transaction", 6),
+        ["connect", INSERT, "INSERT log", COMMIT]
+    );
+    assert_eq!(
+        operations(&ran, "autocommit", 2),
+        ["connect", INSERT, "INSERT log", "COMMIT"]
+    );
 }
 
 #[test]
 fn mysql_logs_in_by_sha2_and_sends_several_statements_a_file_and_a_huge_packet() {
     let ran = run("mysql", &["mysql"]);
-    let expected =
-        ["connect", "CREATE USER", "DROP USER", INSERT, "LOAD log", "SELECT log", "UPDATE payments", "SELECT payments"];
+    let expected = [
+        "connect",
+        "CREATE USER",
+        "DROP USER",
+        INSERT,
+        "LOAD log",
+        "SELECT log",
+        "UPDATE payments",
+        "SELECT payments",
+    ];
     assert_eq!(operations(&ran, "mysql", 1), expected);
 }
 
 #[test]
 fn in_redis_an_exec_whose_reply_is_lost_has_run_and_a_replica_refuses_only_writes() {
     let ran = run("redis", &["transaction"]);
-    assert_eq!(operations(&ran, "transaction", 4), ["MULTI", "RPUSH", "EXEC (RPUSH)", "EVAL"]);
+    assert_eq!(
+        operations(&ran, "transaction", 4),
+        ["MULTI", "RPUSH", "EXEC (RPUSH)", "EVAL"]
+    );
 }
 
 #[test]
 fn redis_cli_runs_scripts_blocks_subscribes_and_pipelines() {
     let ran = run("redis", &["redis-cli"]);
-    let expected = ["EVAL", "HGETALL", "BLPOP", "RPUSH", "SUBSCRIBE", "PUBLISH", "INCR", "ECHO"];
+    let expected = [
+        "EVAL",
+        "HGETALL",
+        "BLPOP",
+        "RPUSH",
+        "SUBSCRIBE",
+        "PUBLISH",
+        "INCR",
+        "ECHO",
+    ];
     assert_eq!(operations(&ran, "redis-cli", 1), expected);
 }

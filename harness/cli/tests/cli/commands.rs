@@ -30,14 +30,19 @@ fn a_finding_says_what_happened_why_it_is_wrong_and_how_to_replay_it() {
     let project = retrying();
     let ran = run(&project, &[]);
     let replay = project.read("reports/latest/replays/charge-1.json");
-    let replayed = retrying().write("kept.json", &replay).run(&["replay", "kept.json"]);
+    let replayed = retrying()
+        .write("kept.json", &replay)
+        .run(&["replay", "kept.json"]);
     without_times(|| {
         assert_snapshot!("run", ran.exits(1).text);
         assert_snapshot!("replay_file", replay);
         assert_snapshot!("replay", replayed.exits(1).text);
     });
     project.write("charge.sh", "curl -fsS -d order=42 $API_URL/v1/charges");
-    project.run(&["replay", "reports/latest/replays/charge-1.json"]).exits(0).says("every check held");
+    project
+        .run(&["replay", "reports/latest/replays/charge-1.json"])
+        .exits(0)
+        .says("every check held");
 }
 
 #[test]
@@ -53,7 +58,12 @@ fn the_stored_reports_have_their_promised_shape() {
 #[test]
 fn the_report_is_the_same_at_any_number_of_jobs_and_from_four_shards() {
     let project = retrying();
-    let options = ["--depth", "2", "--faults", "drop-request,drop-reply,late,crash,cancel"];
+    let options = [
+        "--depth",
+        "2",
+        "--faults",
+        "drop-request,drop-reply,late,crash,cancel",
+    ];
     let report = |more: &[&str]| timeless(&run(&project, &[&options, more].concat()).report);
     let whole = report(&["--jobs", "1"]);
     assert_eq!(report(&["--jobs", "8"]), whole);
@@ -62,26 +72,75 @@ fn the_report_is_the_same_at_any_number_of_jobs_and_from_four_shards() {
         report(&["--shard", &format!("{shard}/4"), "--out", shard]);
     }
     fs::remove_dir_all(project.path("reports")).unwrap();
-    assert_eq!(timeless(&project.run(&["merge", "3", "1", "4", "2"]).exits(1).report), whole);
-    project.run(&["merge", "1", "2", "4"]).exits(2).says("missing: shard 3/4");
-    project.run(&["merge", "1", "2", "2", "3", "4"]).exits(2).says("shard 2/4 is repeated");
-    project.run(&["merge", "reports/latest"]).exits(2).says("is not a shard");
-    run(&project, &["--shard", "3/4", "--out", "3", "--faults", "503"]);
-    project.run(&["merge", "1", "2", "3", "4"]).exits(2).says("different scenarios or options");
+    assert_eq!(
+        timeless(&project.run(&["merge", "3", "1", "4", "2"]).exits(1).report),
+        whole
+    );
+    project
+        .run(&["merge", "1", "2", "4"])
+        .exits(2)
+        .says("missing: shard 3/4");
+    project
+        .run(&["merge", "1", "2", "2", "3", "4"])
+        .exits(2)
+        .says("shard 2/4 is repeated");
+    project
+        .run(&["merge", "reports/latest"])
+        .exits(2)
+        .says("is not a shard");
+    run(
+        &project,
+        &["--shard", "3/4", "--out", "3", "--faults", "503"],
+    );
+    project
+        .run(&["merge", "1", "2", "3", "4"])
+        .exits(2)
+        .says("different scenarios or options");
 }
 
 #[test]
 fn a_shard_that_pruned_is_not_merged_with_one_that_did_not() {
     let project = retrying();
-    run(&project, &["--faults", "503", "--shard", "1/2", "--out", "1", "--no-prune"]).exits(0);
-    run(&project, &["--faults", "503", "--shard", "2/2", "--out", "2"]).exits(0);
-    project.run(&["merge", "1", "2"]).exits(2).says("different scenarios or options");
+    run(
+        &project,
+        &[
+            "--faults",
+            "503",
+            "--shard",
+            "1/2",
+            "--out",
+            "1",
+            "--no-prune",
+        ],
+    )
+    .exits(0);
+    run(
+        &project,
+        &["--faults", "503", "--shard", "2/2", "--out", "2"],
+    )
+    .exits(0);
+    project
+        .run(&["merge", "1", "2"])
+        .exits(2)
+        .says("different scenarios or options");
 }
 
 #[test]
 fn a_random_run_shrinks_what_fails() {
     let project = retrying();
-    let ran = run(&project, &["--random", "20", "--seed", "3", "--depth", "2", "--faults", "drop-request,drop-reply"]);
+    let ran = run(
+        &project,
+        &[
+            "--random",
+            "20",
+            "--seed",
+            "3",
+            "--depth",
+            "2",
+            "--faults",
+            "drop-request,drop-reply",
+        ],
+    );
     ran.finds("at-most-once", "drop-reply at api POST /v1/charges #1")
         .says("20 plans sampled at depth 2, with --seed 3");
 }
@@ -91,37 +150,64 @@ fn a_pinned_fault_runs_alone_and_is_inconclusive_if_it_never_fires() {
     let project = retrying();
     let ran = run(
         &project,
-        &["--fault", "drop_request at api post /v1/charges", "--fault", "429 at api POST /v1/charges #2"],
+        &[
+            "--fault",
+            "drop_request at api post /v1/charges",
+            "--fault",
+            "429 at api POST /v1/charges #2",
+        ],
     );
-    assert_eq!(ran.exits(0).scenario()["trials"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        ran.exits(0).scenario()["trials"].as_array().unwrap().len(),
+        2
+    );
     run(&project, &["--fault", "crash at api POST /v1/charge #1"])
         .exits(3)
         .says("The baseline has `api POST /v1/charges #1`");
-    run(&project, &["--fault", "abort at api POST /v1/charges #1"]).exits(2).says("`abort` does not apply");
+    run(&project, &["--fault", "abort at api POST /v1/charges #1"])
+        .exits(2)
+        .says("`abort` does not apply");
 }
 
 #[test]
 fn a_plan_can_be_pasted_as_it_is_printed_even_with_a_semicolon_in_a_point() {
     let plan = "drop-request at script point a; b #1; crash at script effect c #1";
-    let ran = explore("[job.a]\ncommand = 'atmostonce point \"a; b\"; atmostonce effect c'", &["--fault", plan]);
-    assert_eq!(ran.exits(0).scenario()["trials"][1]["faults"][0], "drop-request at script point a; b #1");
+    let ran = explore(
+        "[job.a]\ncommand = 'atmostonce point \"a; b\"; atmostonce effect c'",
+        &["--fault", plan],
+    );
+    assert_eq!(
+        ran.exits(0).scenario()["trials"][1]["faults"][0],
+        "drop-request at script point a; b #1"
+    );
 }
 
 #[test]
 fn a_pinned_fault_is_not_said_to_be_tried_when_the_baseline_already_fails() {
-    explore(FAILS_AT_ONCE, &["--fault", "crash at script effect a"]).exits(1).says("No fault was tried");
+    explore(FAILS_AT_ONCE, &["--fault", "crash at script effect a"])
+        .exits(1)
+        .says("No fault was tried");
 }
 
 #[test]
 fn a_name_of_any_length_fits_in_a_timeline() {
-    let job = format!("[job.{}]\ncommand = 'atmostonce effect a || true'", "a".repeat(70_000));
+    let job = format!(
+        "[job.{}]\ncommand = 'atmostonce effect a || true'",
+        "a".repeat(70_000)
+    );
     explore(&job, &["--faults", "drop-request"]).exits(1);
 }
 
 #[test]
 fn a_spent_budget_is_inconclusive() {
-    let ran = explore("[job.a]\ncommand = 'atmostonce effect a || while :; do :; done'", &["--budget", "2s"]);
-    assert_eq!(ran.exits(3).says("budget ran out").scenario()["complete"], false);
+    let ran = explore(
+        "[job.a]\ncommand = 'atmostonce effect a || while :; do :; done'",
+        &["--budget", "2s"],
+    );
+    assert_eq!(
+        ran.exits(3).says("budget ran out").scenario()["complete"],
+        false
+    );
 }
 
 #[test]
@@ -129,18 +215,30 @@ fn cases_and_accepts_decide_the_exit_code_and_a_failed_case_replays() {
     let project = retrying();
     let with = |tables: &str| {
         project
-            .write("pay.toml", format!("faults = ['503-after']\n[job.pay]\ncommand = 'sh charge.sh'\n{API}{tables}"))
+            .write(
+                "pay.toml",
+                format!(
+                    "faults = ['503-after']\n[job.pay]\ncommand = 'sh charge.sh'\n{API}{tables}"
+                ),
+            )
             .run(&["run", "pay.toml"])
     };
     let accept = "[[accept]]\ncheck = 'at-most-once'\nreason = 'refunded nightly'\n";
     with(accept).exits(0).says("Reason: refunded nightly");
-    with(&format!("{accept}[[accept]]\ncheck = 'intact'\nreason = 'old'")).exits(1).says("remove it: intact (old)");
+    with(&format!(
+        "{accept}[[accept]]\ncheck = 'intact'\nreason = 'old'"
+    ))
+    .exits(1)
+    .says("remove it: intact (old)");
     with(&format!(
         "{accept}[[case]]\nname = 'lost'\nfaults = ['503 at api POST /v1/charges']\neffects = {{ 'charge 42' = 0 }}"
     ))
     .exits(1)
     .says("case \"lost\" did not match: \"charge 42\" happened 1 time, not 0");
-    project.run(&["replay", "reports/latest/replays/pay-2.json"]).exits(1).says("case \"lost\" did not match");
+    project
+        .run(&["replay", "reports/latest/replays/pay-2.json"])
+        .exits(1)
+        .says("case \"lost\" did not match");
 }
 
 #[test]
@@ -149,11 +247,27 @@ fn init_writes_the_scenario_that_the_flags_stand_for() {
     let init = [&["init", "--rerun"], &ONE_LINE[..]].concat();
     project.run(&init).exits(0);
     assert_snapshot!("init", project.read("scenarios/charge.toml"));
-    assert_snapshot!("points", project.run(&["points", "scenarios/charge.toml"]).exits(0).text);
+    assert_snapshot!(
+        "points",
+        project
+            .run(&["points", "scenarios/charge.toml"])
+            .exits(0)
+            .text
+    );
     let from_file = project.run(&["run", "--faults", "crash-after"]).report;
-    assert_eq!(timeless(&from_file), timeless(&run(&project, &["--rerun", "--faults", "crash-after"]).exits(1).report));
+    assert_eq!(
+        timeless(&from_file),
+        timeless(
+            &run(&project, &["--rerun", "--faults", "crash-after"])
+                .exits(1)
+                .report
+        )
+    );
     project.run(&init).exits(2).says("exists already");
-    project.run(&["init", "charge.sh/a.toml"]).exits(2).says("cannot make the folder charge.sh");
+    project
+        .run(&["init", "charge.sh/a.toml"])
+        .exits(2)
+        .says("cannot make the folder charge.sh");
 }
 
 #[test]
@@ -170,11 +284,20 @@ fn points_counts_the_trials_that_run_makes_with_the_same_options() {
         &["sound.toml", "--fault", "crash at script effect a"],
         &["failing.toml"],
     ] {
-        let trials = project.run(&[&["run"], options].concat()).scenario()["trials"].as_array().unwrap().len();
-        project.run(&[&["points"], options].concat()).exits(0).says(&format!("would make {trials} trial"));
+        let trials = project.run(&[&["run"], options].concat()).scenario()["trials"]
+            .as_array()
+            .unwrap()
+            .len();
+        project
+            .run(&[&["points"], options].concat())
+            .exits(0)
+            .says(&format!("would make {trials} trial"));
     }
     let pointless = project.run(&["points", "sound.toml", "--faults", "abort"]);
-    pointless.exits(2).says("Point  script effect a #1").says("none of the chosen faults applies");
+    pointless
+        .exits(2)
+        .says("Point  script effect a #1")
+        .says("none of the chosen faults applies");
 }
 
 #[test]
@@ -182,17 +305,31 @@ fn out_keeps_every_file_that_the_harness_did_not_write() {
     let project = retrying();
     run(&project, &["--faults", "503-after"]).exits(1);
     let replay = project.read("reports/latest/replays/charge-1.json");
-    project.write("reports/latest/replays/kept.json", &replay).write("reports/latest/notes.txt", "mine");
+    project
+        .write("reports/latest/replays/kept.json", &replay)
+        .write("reports/latest/notes.txt", "mine");
     run(&project, &["--faults", "503"]).exits(0);
-    assert!(!project.path("reports/latest/replays/charge-1.json").exists());
+    assert!(
+        !project
+            .path("reports/latest/replays/charge-1.json")
+            .exists()
+    );
     assert_eq!(
-        [project.read("reports/latest/replays/kept.json"), project.read("reports/latest/notes.txt")],
+        [
+            project.read("reports/latest/replays/kept.json"),
+            project.read("reports/latest/notes.txt")
+        ],
         [replay, "mine".into()]
     );
 
-    for (folder, file, text) in [("data", "report.json", "{}"), ("site", "index.html", r#"<a href="atmostonce">"#)] {
+    for (folder, file, text) in [
+        ("data", "report.json", "{}"),
+        ("site", "index.html", r#"<a href="atmostonce">"#),
+    ] {
         project.write(&format!("{folder}/{file}"), text);
-        run(&project, &["--out", folder]).exits(2).says("was not written by atmostonce");
+        run(&project, &["--out", folder])
+            .exits(2)
+            .says("was not written by atmostonce");
         assert_eq!(project.read(&format!("{folder}/{file}")), text);
     }
 }
@@ -201,10 +338,17 @@ fn out_keeps_every_file_that_the_harness_did_not_write() {
 fn a_finding_outranks_a_report_that_cannot_be_written() {
     let project = retrying();
     project.write("reports/latest/replays/charge-1.json", "mine");
-    run(&project, &["--faults", "503-after"]).exits(1).says("was not written by atmostonce");
+    run(&project, &["--faults", "503-after"])
+        .exits(1)
+        .says("was not written by atmostonce");
 
     let spoil = "echo mine >out/junit.xml; atmostonce effect a";
-    project.run(&["run", "--out", "out", "--faults", "crash", "--", "sh", "-c", spoil]).exits(2).says("2 held");
+    project
+        .run(&[
+            "run", "--out", "out", "--faults", "crash", "--", "sh", "-c", spoil,
+        ])
+        .exits(2)
+        .says("2 held");
 }
 
 #[test]
@@ -212,12 +356,32 @@ fn credentials_reach_no_report() {
     let project = Project::new();
     let pay = "pay() { curl -vfsS -H 'Authorization: Bearer tok_12345' -b sid=cookie_$((400+56)) -d order=42 $API_URL/v1/charges; }; \
                echo postgres://me:hunter2@db/x cookie_$((400+56)); pay || pay";
-    let ran = project.run(&["run", "--faults", "503-after", "--http", "API_URL", "--", "sh", "-c", pay]);
+    let ran = project.run(&[
+        "run",
+        "--faults",
+        "503-after",
+        "--http",
+        "API_URL",
+        "--",
+        "sh",
+        "-c",
+        pay,
+    ]);
     let replayed = project.run(&["replay", "reports/latest/replays/sh-1.json"]);
-    let files = ["report.json", "details.json", "junit.xml", "index.html", "replays/sh-1.json"]
-        .map(|name| project.read(&format!("reports/latest/{name}")));
-    let everything =
-        [files.concat(), ran.exits(1).text.clone(), replayed.exits(1).says("[redacted]").text.clone()].concat();
+    let files = [
+        "report.json",
+        "details.json",
+        "junit.xml",
+        "index.html",
+        "replays/sh-1.json",
+    ]
+    .map(|name| project.read(&format!("reports/latest/{name}")));
+    let everything = [
+        files.concat(),
+        ran.exits(1).text.clone(),
+        replayed.exits(1).says("[redacted]").text.clone(),
+    ]
+    .concat();
     for secret in ["tok_12345", "cookie_456", "hunter2"] {
         assert!(!everything.contains(secret), "{secret}");
     }
@@ -226,14 +390,31 @@ fn credentials_reach_no_report() {
 #[test]
 fn a_replay_from_a_later_release_or_of_something_else_is_refused() {
     let project = Project::new();
-    project.write("new.json", r#"{"format": 99}"#).run(&["replay", "new.json"]).exits(2).says("upgrade atmostonce");
-    project.write("other.json", "<html>").run(&["replay", "other.json"]).exits(2).says("is not a replay file");
+    project
+        .write("new.json", r#"{"format": 99}"#)
+        .run(&["replay", "new.json"])
+        .exits(2)
+        .says("upgrade atmostonce");
+    project
+        .write("other.json", "<html>")
+        .run(&["replay", "other.json"])
+        .exits(2)
+        .says("is not a replay file");
 }
 
 #[test]
 fn the_published_schema_and_completions_come_from_the_code() {
-    let printed: Value = serde_json::from_str(&Project::new().run(&["schema"]).exits(0).text).unwrap();
-    let published: Value = serde_json::from_slice(&fs::read(fixture("../docs/scenario.schema.json")).unwrap()).unwrap();
-    assert_eq!(printed, published, "run: atmostonce schema > docs/scenario.schema.json");
-    Project::new().run(&["completions", "bash"]).exits(0).says("--fail-fast");
+    let printed: Value =
+        serde_json::from_str(&Project::new().run(&["schema"]).exits(0).text).unwrap();
+    let published: Value =
+        serde_json::from_slice(&fs::read(fixture("../docs/scenario.schema.json")).unwrap())
+            .unwrap();
+    assert_eq!(
+        printed, published,
+        "run: atmostonce schema > docs/scenario.schema.json"
+    );
+    Project::new()
+        .run(&["completions", "bash"])
+        .exits(0)
+        .says("--fail-fast");
 }

@@ -23,17 +23,33 @@ fn retry(engine: &str, statements: &[&str], more: &[&str]) -> Ran {
         _ => r#"redis-cli -e -u "$DB_URL" $each"#,
     };
     let script = format!("set -f; for each; do {client} || {client} || exit 1; done");
-    let schema: &[&str] = if engine == "--redis" { &[] } else { &["--schema", "schema.sql"] };
+    let schema: &[&str] = if engine == "--redis" {
+        &[]
+    } else {
+        &["--schema", "schema.sql"]
+    };
     let flags = ["run", "--faults", "drop-reply", engine, "DB_URL"];
     let project = Project::new();
-    project.write("schema.sql", SCHEMA).write("send.py", PYTHON).write("pay.sh", script);
+    project
+        .write("schema.sql", SCHEMA)
+        .write("send.py", PYTHON)
+        .write("pay.sh", script);
     project.run(&[&flags, schema, more, &["--", "sh", "pay.sh"], statements].concat())
 }
 
 fn repeated(ran: &Ran) -> Vec<&str> {
     let findings = ran.exits(1).scenario()["findings"].as_array().unwrap();
-    assert!(findings.iter().all(|finding| finding["check"] == "at-most-once"), "{}", ran.text);
-    findings.iter().map(|finding| finding["effect"].as_str().unwrap()).collect()
+    assert!(
+        findings
+            .iter()
+            .all(|finding| finding["check"] == "at-most-once"),
+        "{}",
+        ran.text
+    );
+    findings
+        .iter()
+        .map(|finding| finding["effect"].as_str().unwrap())
+        .collect()
 }
 
 const INSERT: &str = "insert into payments (order_id) values (42)";
@@ -41,17 +57,43 @@ const CREDIT: &str = "update wallets set balance = balance + 0.1, attempts = att
 
 #[test]
 fn a_retried_insert_credit_or_append_is_found_on_postgres_and_mysql() {
-    for (engine, append) in [("--postgres", "tags::jsonb || '1'"), ("--mysql", "json_array_append(tags, '$', 1)")] {
-        let ran = retry(engine, &[INSERT, CREDIT, &format!("update wallets set tags = {append}")], &[]);
-        assert_eq!(repeated(&ran), ["INSERT payments", "UPDATE wallets balance", "UPDATE wallets tags"]);
+    for (engine, append) in [
+        ("--postgres", "tags::jsonb || '1'"),
+        ("--mysql", "json_array_append(tags, '$', 1)"),
+    ] {
+        let ran = retry(
+            engine,
+            &[
+                INSERT,
+                CREDIT,
+                &format!("update wallets set tags = {append}"),
+            ],
+            &[],
+        );
+        assert_eq!(
+            repeated(&ran),
+            [
+                "INSERT payments",
+                "UPDATE wallets balance",
+                "UPDATE wallets tags"
+            ]
+        );
         ran.says("--harmless \"INSERT payments\"");
     }
 }
 
 #[test]
 fn what_is_harmless_or_safe_to_repeat_holds_and_what_is_neither_counted_nor_harmless_is_listed() {
-    let statements = [INSERT, "update wallets set balance = 20", "delete from payments where order_id = 7"];
-    let ran = retry("--postgres", &statements, &["--harmless", "INSERT payments"]);
+    let statements = [
+        INSERT,
+        "update wallets set balance = 20",
+        "delete from payments where order_id = 7",
+    ];
+    let ran = retry(
+        "--postgres",
+        &statements,
+        &["--harmless", "INSERT payments"],
+    );
     ran.exits(0)
         .holds("drop-reply at db UPDATE wallets #1")
         .says("no effect is known to come of them: \"db DELETE payments\".");
@@ -59,17 +101,39 @@ fn what_is_harmless_or_safe_to_repeat_holds_and_what_is_neither_counted_nor_harm
 
 #[test]
 fn a_retried_increment_or_push_is_found_on_redis_and_a_retried_set_is_not() {
-    let commands = ["incrby credits:42 5", "rpush mail ann", "xadd log * a b", "hincrby stock pens -1", "set paid 1"];
+    let commands = [
+        "incrby credits:42 5",
+        "rpush mail ann",
+        "xadd log * a b",
+        "hincrby stock pens -1",
+        "set paid 1",
+    ];
     let ran = retry("--redis", &commands, &[]);
-    assert_eq!(repeated(&ran), ["INCRBY credits:{id}", "RPUSH mail", "XADD log", "HINCRBY stock"]);
-    let ran =
-        retry("--redis", &["set paid 1", "lpush log a", "incr hits", "expire hits 99"], &["--harmless", "LPUSH log"]);
-    ran.exits(0).says("of them: \"db EXPIRE\", \"db INCRBY hits\" and \"db SET\".");
+    assert_eq!(
+        repeated(&ran),
+        [
+            "INCRBY credits:{id}",
+            "RPUSH mail",
+            "XADD log",
+            "HINCRBY stock"
+        ]
+    );
+    let ran = retry(
+        "--redis",
+        &["set paid 1", "lpush log a", "incr hits", "expire hits 99"],
+        &["--harmless", "LPUSH log"],
+    );
+    ran.exits(0)
+        .says("of them: \"db EXPIRE\", \"db INCRBY hits\" and \"db SET\".");
 }
 
 #[test]
 fn rows_from_the_schema_are_not_the_programs_and_a_declared_effect_ends_inference() {
     let once = "insert into payments (id, order_id) values (9, 42) on conflict do nothing";
-    let ran = retry("--postgres", &[once, CREDIT], &["--effects", "select order_id from payments"]);
+    let ran = retry(
+        "--postgres",
+        &[once, CREDIT],
+        &["--effects", "select order_id from payments"],
+    );
     ran.exits(0).says("1 effect").says("\"db UPDATE wallets\"");
 }

@@ -7,7 +7,11 @@ use crate::project::*;
 const JOB: &str = "[job.pay]\ncommand = 'curl -fsS -d order=42 $API_URL/v1/charges'\n";
 
 fn errors(scenarios: &[String]) -> String {
-    scenarios.iter().map(|scenario| explore(scenario, &[]).exits(2).text.clone()).collect::<Vec<_>>().join("\n")
+    scenarios
+        .iter()
+        .map(|scenario| explore(scenario, &[]).exits(2).text.clone())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[test]
@@ -76,17 +80,31 @@ fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
     let windows = format!("\u{feff}{}", loose.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let report = |bytes: &[u8]| {
-        timeless(&Project::new().write("счета 1/pay.toml", bytes).run(&["run", "счета 1"]).exits(0).report)
+        timeless(
+            &Project::new()
+                .write("счета 1/pay.toml", bytes)
+                .run(&["run", "счета 1"])
+                .exits(0)
+                .report,
+        )
     };
     let expected = report(clean.as_bytes());
-    for saved in [windows.as_bytes(), &utf16, loose.replace('\n', "\r").as_bytes()] {
+    for saved in [
+        windows.as_bytes(),
+        &utf16,
+        loose.replace('\n', "\r").as_bytes(),
+    ] {
         assert_eq!(report(saved), expected);
     }
 }
 
 #[test]
 fn a_file_that_is_not_text_is_refused() {
-    Project::new().write("pay.toml", b"name = '\xe9'").run(&["run", "pay.toml"]).exits(2).says("save it as UTF-8");
+    Project::new()
+        .write("pay.toml", b"name = '\xe9'")
+        .run(&["run", "pay.toml"])
+        .exits(2)
+        .says("save it as UTF-8");
 }
 
 #[test]
@@ -98,9 +116,15 @@ fn a_folder_is_searched_for_scenarios_and_an_empty_one_is_no_pass() {
         .run(&["run"])
         .exits(2)
         .says("has no *.toml scenario");
-    project.write("scenarios/a/pay.toml", "[job.a]\ncommand = 'atmostonce effect a || true'");
+    project.write(
+        "scenarios/a/pay.toml",
+        "[job.a]\ncommand = 'atmostonce effect a || true'",
+    );
     project.write("scenarios/b/pay.toml", "[job.b]\ncommand = 'false'");
-    project.run(&["run"]).exits(1).says("2 scenarios: 1 failed, 1 with an error.");
+    project
+        .run(&["run"])
+        .exits(1)
+        .says("2 scenarios: 1 failed, 1 with an error.");
 }
 
 #[test]
@@ -111,8 +135,12 @@ fn a_reading_may_have_any_line_ends_and_empty_lines_and_its_header_row_is_pointe
         [effects]
         command = '''printf '\357\273\277name\r'; cat $TRIAL_DIR/sent || true'''";
     let ran = explore(scenario, &["--faults", "crash"]);
-    ran.exits(0).says("[effects] listed \"name\" before any job ran");
-    assert_eq!(ran.trial("")["effects"], serde_json::json!({ "mail": 1, "text": 1 }));
+    ran.exits(0)
+        .says("[effects] listed \"name\" before any job ran");
+    assert_eq!(
+        ran.trial("")["effects"],
+        serde_json::json!({ "mail": 1, "text": 1 })
+    );
 }
 
 #[test]
@@ -126,13 +154,17 @@ fn a_command_on_the_command_line_may_span_several_lines() {
 
 #[test]
 fn a_no_break_space_from_a_web_page_is_named() {
-    explore(&JOB.replace(" = ", "\u{a0}= "), &[]).exits(2).says("no-break space");
+    explore(&JOB.replace(" = ", "\u{a0}= "), &[])
+        .exits(2)
+        .says("no-break space");
 }
 
 #[test]
 fn a_scenario_with_a_capital_in_its_only_table_is_not_passed_over() {
     let project = Project::new();
-    project.write("scenarios/a.toml", JOB).write("scenarios/b.toml", JOB.replace("job", "Job"));
+    project
+        .write("scenarios/a.toml", JOB)
+        .write("scenarios/b.toml", JOB.replace("job", "Job"));
     project.run(&["run"]).exits(2).says("unknown key `Job`");
 }
 
@@ -146,23 +178,71 @@ fn a_flag_that_would_do_nothing_is_refused_before_anything_runs() {
         {"simulation": {"package": null, "target": null, "test": "a", "search": 1, "seed": 0}}}"#;
     project.write("simulated.json", replay);
     for (arguments, why) in [
-        ("run a.toml --seed 7", "--seed does nothing without --random"),
-        ("run a.toml --http API_URL", "--http does nothing with scenario files"),
-        ("points a.toml --rerun", "--rerun does nothing with scenario files"),
-        ("run a.toml --fault PLAN --depth 2", "--depth does nothing with --fault"),
-        ("run a.toml --fault PLAN --faults crash", "--faults does nothing with --fault"),
-        ("run a.toml --fault PLAN --random 5", "--random does nothing with --fault"),
-        ("run a.toml --fault PLAN --no-prune", "--no-prune does nothing with --fault"),
-        ("run a.toml --fault PLAN --shard 1/2", "--shard does nothing with --fault"),
-        ("run a.toml --fault PLAN --fail-fast", "--fail-fast does nothing with --fault"),
+        (
+            "run a.toml --seed 7",
+            "--seed does nothing without --random",
+        ),
+        (
+            "run a.toml --http API_URL",
+            "--http does nothing with scenario files",
+        ),
+        (
+            "points a.toml --rerun",
+            "--rerun does nothing with scenario files",
+        ),
+        (
+            "run a.toml --fault PLAN --depth 2",
+            "--depth does nothing with --fault",
+        ),
+        (
+            "run a.toml --fault PLAN --faults crash",
+            "--faults does nothing with --fault",
+        ),
+        (
+            "run a.toml --fault PLAN --random 5",
+            "--random does nothing with --fault",
+        ),
+        (
+            "run a.toml --fault PLAN --no-prune",
+            "--no-prune does nothing with --fault",
+        ),
+        (
+            "run a.toml --fault PLAN --shard 1/2",
+            "--shard does nothing with --fault",
+        ),
+        (
+            "run a.toml --fault PLAN --fail-fast",
+            "--fail-fast does nothing with --fault",
+        ),
         ("run a.toml --faults=", "--faults names no kind"),
-        ("run a.toml --faults crash,overlap", "unless the scenario has `overlap = true`"),
-        ("run cases.toml --random 5", "--random does nothing at depth 0"),
-        ("points a.toml --stall 1s", "--stall does nothing for `points`"),
-        ("replay simulated.json --jobs 2", "--jobs does nothing for `replay`"),
-        ("replay simulated.json --clock real", "--clock does nothing for a simulated trial"),
+        (
+            "run a.toml --faults crash,overlap",
+            "unless the scenario has `overlap = true`",
+        ),
+        (
+            "run cases.toml --random 5",
+            "--random does nothing at depth 0",
+        ),
+        (
+            "points a.toml --stall 1s",
+            "--stall does nothing for `points`",
+        ),
+        (
+            "replay simulated.json --jobs 2",
+            "--jobs does nothing for `replay`",
+        ),
+        (
+            "replay simulated.json --clock real",
+            "--clock does nothing for a simulated trial",
+        ),
     ] {
-        let words = arguments.split(' ').map(|word| if word == "PLAN" { "crash at script effect a" } else { word });
+        let words = arguments.split(' ').map(|word| {
+            if word == "PLAN" {
+                "crash at script effect a"
+            } else {
+                word
+            }
+        });
         project.run(&Vec::from_iter(words)).exits(2).says(why);
     }
     assert!(!project.path("ran").exists());
@@ -171,10 +251,17 @@ fn a_flag_that_would_do_nothing_is_refused_before_anything_runs() {
 #[test]
 fn a_shard_that_could_not_run_leaves_no_earlier_result_to_be_merged() {
     let project = Project::new();
-    let shard = || project.run(&["run", "a.toml", "--faults", "crash", "--shard", "1/1", "--out", "shard"]);
+    let shard = || {
+        project.run(&[
+            "run", "a.toml", "--faults", "crash", "--shard", "1/1", "--out", "shard",
+        ])
+    };
     project.write("a.toml", "[job.a]\ncommand = 'atmostonce effect a'");
     shard().exits(0);
     project.write("a.toml", "[job.a");
     shard().exits(2);
-    project.run(&["merge", "shard"]).exits(2).says("details.json");
+    project
+        .run(&["merge", "shard"])
+        .exits(2)
+        .says("details.json");
 }

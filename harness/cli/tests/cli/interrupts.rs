@@ -26,13 +26,24 @@ fn eventually(condition: impl Fn() -> bool) {
 
 fn interrupt(signal: &str) -> (Project, Option<i32>) {
     let project = Project::new();
-    let mut harness = project.write("a.toml", HANGS).command(&["run", "a.toml"]).stdout(Stdio::null()).spawn().unwrap();
+    let mut harness = project
+        .write("a.toml", HANGS)
+        .command(&["run", "a.toml"])
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     eventually(|| project.path("alive").exists());
     let alive = project.read("alive");
     let places = || alive.trim().splitn(3, ' ').map(Path::new);
     assert!(places().all(Path::exists));
 
-    assert!(Command::new("sh").args(["-c", &format!("kill -{signal} {}", harness.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", harness.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
     let code = harness.wait().unwrap().code();
     eventually(|| !places().any(Path::exists));
     (project, code)
@@ -42,7 +53,8 @@ fn interrupt(signal: &str) -> (Project, Option<i32>) {
 fn ctrl_c_and_sigterm_leave_a_partial_report_and_nothing_else() {
     for signal in ["INT", "TERM"] {
         let (project, code) = interrupt(signal);
-        let report: serde_json::Value = serde_json::from_str(&project.read("reports/latest/report.json")).unwrap();
+        let report: serde_json::Value =
+            serde_json::from_str(&project.read("reports/latest/report.json")).unwrap();
         let scenario = &report["scenarios"][0];
         assert_eq!(
             (code, &scenario["complete"], &scenario["stopped"]),
@@ -55,7 +67,15 @@ fn ctrl_c_and_sigterm_leave_a_partial_report_and_nothing_else() {
 #[test]
 fn sigkill_leaves_no_program_and_no_folder() {
     let (project, code) = interrupt("KILL");
-    assert_eq!((code, fs::read_dir(project.path("reports/latest")).unwrap().count()), (None, 0));
+    assert_eq!(
+        (
+            code,
+            fs::read_dir(project.path("reports/latest"))
+                .unwrap()
+                .count()
+        ),
+        (None, 0)
+    );
 }
 
 #[test]
@@ -63,11 +83,20 @@ fn a_shared_folder_is_put_back_after_sigkill() {
     let scenario = "parallel = false\nsetup = 'true'\nclock = 'real'\n[files.disk]\npath = 'data'\n\
                     [job.a]\ncommand = ': >data/ledger; touch alive; sleep 600'";
     let project = Project::new();
-    project.write("data/ledger", "precious").write("a.toml", scenario);
-    let mut harness = project.command(&["run", "a.toml"]).stdout(Stdio::null()).spawn().unwrap();
+    project
+        .write("data/ledger", "precious")
+        .write("a.toml", scenario);
+    let mut harness = project
+        .command(&["run", "a.toml"])
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     eventually(|| project.path("alive").exists());
     assert_eq!(project.read("data/ledger"), "");
-    project.run(&["run", "a.toml", "--out", "second"]).exits(2).says("another run");
+    project
+        .run(&["run", "a.toml", "--out", "second"])
+        .exits(2)
+        .says("another run");
 
     harness.kill().unwrap();
     harness.wait().unwrap();

@@ -12,13 +12,26 @@ fn job(command: &str, keys: &str) -> String {
 
 #[test]
 fn recover_runs_after_a_crash_and_points_count_across_runs() {
-    let ran =
-        explore(&job(CHARGE, &format!("recover = '{CHARGE}'")), &["--depth", "3", "--faults", "crash,crash-after"]);
-    let crashes =
-        |last| (1..=last).map(|n| format!("crash at api POST /v1/charges #{n}")).collect::<Vec<_>>().join("; ");
+    let ran = explore(
+        &job(CHARGE, &format!("recover = '{CHARGE}'")),
+        &["--depth", "3", "--faults", "crash,crash-after"],
+    );
+    let crashes = |last| {
+        (1..=last)
+            .map(|n| format!("crash at api POST /v1/charges #{n}"))
+            .collect::<Vec<_>>()
+            .join("; ")
+    };
     ran.finds("at-most-once", "crash-after at api POST /v1/charges #1");
-    assert_eq!(ran.trial(&crashes(2))["claims"], json!({ "charge 42": "done" }));
-    assert_eq!(ran.trial(&crashes(3))["effects"], json!({}), "three attempts in all");
+    assert_eq!(
+        ran.trial(&crashes(2))["claims"],
+        json!({ "charge 42": "done" })
+    );
+    assert_eq!(
+        ran.trial(&crashes(3))["effects"],
+        json!({}),
+        "three attempts in all"
+    );
 }
 
 #[test]
@@ -28,7 +41,10 @@ fn a_cancelled_call_goes_on_only_if_its_process_lives() {
         ran.exits(0).trial("cancel at api POST /v1/charges #1")["effects"].clone()
     };
     assert_eq!(effects(CHARGE), json!({}));
-    assert_eq!(effects(&format!("python3 {}; true", fixture("http/drain.py"))), json!({ "charge 42": 1 }));
+    assert_eq!(
+        effects(&format!("python3 {}; true", fixture("http/drain.py"))),
+        json!({ "charge 42": 1 })
+    );
 }
 
 #[test]
@@ -43,18 +59,27 @@ fn what_ignores_sigterm_after_the_first_process_has_ended_is_a_leak() {
 #[test]
 fn crash_one_kills_the_caller_and_spares_its_parent() {
     let ran = explore(
-        &job(&format!("{CHARGE}; [ $? = 137 ] && atmostonce effect noticed; true"), ""),
+        &job(
+            &format!("{CHARGE}; [ $? = 137 ] && atmostonce effect noticed; true"),
+            "",
+        ),
         &["--faults", "crash-one"],
     );
-    assert_eq!(ran.trial("crash-one at api POST /v1/charges #1")["effects"], json!({ "noticed": 1 }));
+    assert_eq!(
+        ran.trial("crash-one at api POST /v1/charges #1")["effects"],
+        json!({ "noticed": 1 })
+    );
 }
 
 #[test]
 fn a_second_copy_finds_a_check_before_an_act_and_waits_at_a_lock() {
     let unlocked = "[ -e $TRIAL_DIR/sent ] || { atmostonce effect mail && touch $TRIAL_DIR/sent; }";
-    let overlap = |command: &str| explore(&job(command, "overlap = true"), &["--faults", "overlap"]);
+    let overlap =
+        |command: &str| explore(&job(command, "overlap = true"), &["--faults", "overlap"]);
     overlap(unlocked).finds("at-most-once", "overlap at script effect mail #1");
-    overlap(&format!("exec 9>$TRIAL_DIR/lock; flock 9; {unlocked}")).exits(0).holds("overlap at script effect mail #1");
+    overlap(&format!("exec 9>$TRIAL_DIR/lock; flock 9; {unlocked}"))
+        .exits(0)
+        .holds("overlap at script effect mail #1");
 }
 
 #[test]
@@ -62,22 +87,38 @@ fn a_job_waits_for_the_one_it_is_after_and_points_name_their_process() {
     let scenario = "[job.a]\nafter = 'b'\ncommand = 'atmostonce effect second'\n[job.b]\ncommand = 'sleep 0.1; atmostonce effect first'\n\
                     [checks]\nbefore = [['first', 'second']]";
     let ran = explore(scenario, &["--faults", "drop-reply"]);
-    assert_eq!(ran.exits(0).scenario()["points"], json!(["a:script effect second #1", "b:script effect first #1"]));
+    assert_eq!(
+        ran.exits(0).scenario()["points"],
+        json!(["a:script effect second #1", "b:script effect first #1"])
+    );
 }
 
 #[test]
 fn a_claim_stored_too_soon_is_seen_although_recovery_repairs_it() {
-    let pay =
-        format!("printf '\\357\\273\\277name\\tstate\\r\\n\\r\\ncharge 42\\tpaid\\r\\n' >$TRIAL_DIR/ledger; {CHARGE}");
+    let pay = format!(
+        "printf '\\357\\273\\277name\\tstate\\r\\n\\r\\ncharge 42\\tpaid\\r\\n' >$TRIAL_DIR/ledger; {CHARGE}"
+    );
     let claims = "[claims]\ncommand = 'cat $TRIAL_DIR/ledger'\nmap = { paid = 'done' }";
-    let ran = explore(&(job(&pay, &format!("recover = '{CHARGE}'")) + claims), &["--faults", "crash"]);
-    ran.finds("no-false-success", "crash at api POST /v1/charges #1").says("The state \"state\" is not in");
-    assert_eq!(ran.trial("crash at api POST /v1/charges #1")["effects"], json!({ "charge 42": 1 }));
+    let ran = explore(
+        &(job(&pay, &format!("recover = '{CHARGE}'")) + claims),
+        &["--faults", "crash"],
+    );
+    ran.finds("no-false-success", "crash at api POST /v1/charges #1")
+        .says("The state \"state\" is not in");
+    assert_eq!(
+        ran.trial("crash at api POST /v1/charges #1")["effects"],
+        json!({ "charge 42": 1 })
+    );
 }
 
 #[test]
 fn a_script_can_state_its_claims_and_does_nothing_outside_a_trial() {
-    let says = |state| job(&format!("atmostonce effect mail || atmostonce claim mail {state}"), "");
+    let says = |state| {
+        job(
+            &format!("atmostonce effect mail || atmostonce claim mail {state}"),
+            "",
+        )
+    };
     explore(&says("failed"), &[]).finds("no-false-failure", "drop-reply at script effect mail #1");
     explore(&says("unknown"), &[]).exits(0);
     assert_eq!(Project::new().run(&["effect", "mail"]).exits(0).text, "");
@@ -91,8 +132,15 @@ fn a_script_finds_its_trial_and_its_job_from_a_cleared_environment() {
         [job.b]
         command = 'setsid -f env -i PATH="$PATH" sh -c "atmostonce point start; atmostonce effect second" | cat'"#
     );
-    let points = ["a:script effect first #1", "b:script point start #1", "b:script effect second #1"];
-    assert_eq!(explore(&scenario, &["--faults", "crash-one"]).scenario()["points"], json!(points));
+    let points = [
+        "a:script effect first #1",
+        "b:script point start #1",
+        "b:script effect second #1",
+    ];
+    assert_eq!(
+        explore(&scenario, &["--faults", "crash-one"]).scenario()["points"],
+        json!(points)
+    );
 }
 
 #[test]
@@ -101,8 +149,16 @@ fn a_cancelled_loop_sees_its_flag_before_the_reply_comes() {
     let plan = "cancel-after at api POST /v1/charges #1";
     for clock in ["skip", "real"] {
         let ran = explore(&job(&command, ""), &["--fault", plan, "--clock", clock]);
-        assert_eq!(ran.trial(plan)["effects"], json!({ "charge 42": 1 }), "{}", ran.text);
-        assert_eq!(ran.trial("")["effects"], json!({ "charge 42": 1, "reply read": 1 }));
+        assert_eq!(
+            ran.trial(plan)["effects"],
+            json!({ "charge 42": 1 }),
+            "{}",
+            ran.text
+        );
+        assert_eq!(
+            ran.trial("")["effects"],
+            json!({ "charge 42": 1, "reply read": 1 })
+        );
     }
 }
 
@@ -121,10 +177,14 @@ fn a_popped_task_is_held_until_a_cancelled_loop_has_turned() {
 fn setup_has_the_links_but_no_points_and_an_action_is_tried_before_each_point() {
     let scenario = format!(
         "setup = 'curl -fsS -d order=1 $API_URL/v1/charges && touch $TRIAL_DIR/task'\n{}[action.vanish]\ncommand = 'rm $TRIAL_DIR/task'",
-        job("atmostonce point start; [ -e $TRIAL_DIR/task ] && atmostonce effect handled; true", "")
+        job(
+            "atmostonce point start; [ -e $TRIAL_DIR/task ] && atmostonce effect handled; true",
+            ""
+        )
     );
     let ran = explore(&scenario, &["--faults", "vanish"]);
-    ran.finds("no-false-success", "vanish at script point start #1").holds("vanish at script effect handled #1");
+    ran.finds("no-false-success", "vanish at script point start #1")
+        .holds("vanish at script effect handled #1");
     assert_eq!(ran.trial("")["effects"], json!({ "handled": 1 }));
 }
 
@@ -134,31 +194,54 @@ fn a_service_is_started_again_and_is_given_each_request_twice() {
         let scenario = format!(
             "[service.shop]\ncommand = 'exec python3 {} {flag}'\n[http.hook]\nenv = 'HOOK_URL'\nupstream = 'shop'\nduplicate = true\n{}",
             fixture("http/shop.py"),
-            job("curl -fsS -d order=42 $HOOK_URL/paid || curl -fsS -d order=42 $HOOK_URL/paid", "")
+            job(
+                "curl -fsS -d order=42 $HOOK_URL/paid || curl -fsS -d order=42 $HOOK_URL/paid",
+                ""
+            )
         );
         explore(&scenario, &["--faults", "duplicate,crash-after"])
     };
     let crash = "crash-after at shop:api POST /v1/charges #1";
-    run("").finds("at-most-once", "duplicate at pay:hook POST /paid #1").finds("at-most-once", crash);
-    assert_eq!(run("--keyed").exits(0).trial(crash)["claims"], json!({ "charge 42": "done" }));
+    run("")
+        .finds("at-most-once", "duplicate at pay:hook POST /paid #1")
+        .finds("at-most-once", crash);
+    assert_eq!(
+        run("--keyed").exits(0).trial(crash)["claims"],
+        json!({ "charge 42": "done" })
+    );
 }
 
 #[test]
 fn a_reset_is_a_reset() {
     let ran = explore(
-        &job(&format!("{CHARGE} || atmostonce effect \"curl $?\"; exit 0"), ""),
+        &job(
+            &format!("{CHARGE} || atmostonce effect \"curl $?\"; exit 0"),
+            "",
+        ),
         &["--faults", "reset,drop-reply"],
     );
-    assert_eq!(ran.trial("reset at api POST /v1/charges #1")["effects"]["curl 56"], 1);
-    assert_eq!(ran.trial("drop-reply at api POST /v1/charges #1")["effects"]["curl 52"], 1);
+    assert_eq!(
+        ran.trial("reset at api POST /v1/charges #1")["effects"]["curl 56"],
+        1
+    );
+    assert_eq!(
+        ran.trial("drop-reply at api POST /v1/charges #1")["effects"]["curl 52"],
+        1
+    );
 }
 
 #[test]
 fn a_lone_program_that_outlasts_its_grace_is_no_leak_of_the_shell_that_started_it() {
     let project = Project::new();
     project.write("slow.sh", format!("trap '' TERM; {CHARGE}; sleep 60"));
-    project.write("pay.toml", job("NOTE='a; b' sh slow.sh 2>&1", "grace = '1s'"));
-    project.run(&["run", "pay.toml", "--faults", "cancel"]).exits(0).holds("cancel at api POST /v1/charges #1");
+    project.write(
+        "pay.toml",
+        job("NOTE='a; b' sh slow.sh 2>&1", "grace = '1s'"),
+    );
+    project
+        .run(&["run", "pay.toml", "--faults", "cancel"])
+        .exits(0)
+        .holds("cancel at api POST /v1/charges #1");
 }
 
 #[test]
@@ -174,10 +257,17 @@ fn a_string_means_what_it_does_in_sh_whether_or_not_it_is_a_lone_program() {
         ("! sh -c 'sh say.sh 8; false'", "8"),
         (". ./dot.sh", "9"),
     ];
-    let jobs = lines.iter().enumerate().map(|(n, (line, _))| format!("[job.j{n}]\ncommand = {line:?}\n"));
+    let jobs = lines
+        .iter()
+        .enumerate()
+        .map(|(n, (line, _))| format!("[job.j{n}]\ncommand = {line:?}\n"));
     let project = Project::new();
-    project.write("say.sh", "atmostonce effect $1 $A $B").write("dot.sh", "sh say.sh 9");
-    let ran = project.write("a.toml", jobs.collect::<String>()).run(&["points", "a.toml"]);
+    project
+        .write("say.sh", "atmostonce effect $1 $A $B")
+        .write("dot.sh", "sh say.sh 9");
+    let ran = project
+        .write("a.toml", jobs.collect::<String>())
+        .run(&["points", "a.toml"]);
     for (_, effect) in lines {
         ran.exits(0).says(&format!("script effect {effect} #1"));
     }
@@ -198,7 +288,11 @@ fn requests_that_a_job_sent_just_before_it_ended_are_all_counted() {
             kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat)
             for _ in {1..300}; do printf 'POST /a HTTP/1.1\r\n\r\n' >/dev/tcp/127.0.0.1/${API_URL##*:}; done
             : >$TRIAL_DIR/sent''']"#;
-    Project::new().write("a.toml", scenario).run(&["points", "a.toml"]).exits(0).says("300 points, 300 effects");
+    Project::new()
+        .write("a.toml", scenario)
+        .run(&["points", "a.toml"])
+        .exits(0)
+        .says("300 points, 300 effects");
 }
 
 #[test]
@@ -211,7 +305,9 @@ fn the_children_that_crash_one_spares_are_no_leak() {
             sleep 600 &
             exec 3<>/dev/tcp/127.0.0.1/${API_URL##*:}; printf 'POST /a HTTP/1.1\r\n\r\n' >&3; read <&3
             kill -9 $!; wait''']"#;
-    explore(scenario, &["--faults", "crash-one"]).exits(0).holds("crash-one at api POST /a #1");
+    explore(scenario, &["--faults", "crash-one"])
+        .exits(0)
+        .holds("crash-one at api POST /a #1");
 }
 
 /// A job that posts one order to a service, which is the only one to know its effects.
@@ -235,9 +331,20 @@ fn orders(top: &str, service: &str) -> String {
 #[test]
 fn setup_ready_and_effects_can_each_call_a_service_through_its_link() {
     let plan = "drop-reply at pay:shop POST /orders #1";
-    explore(&orders("", "ready = 'curl -fsS $SHOP_URL/orders'"), &["--fault", plan]).finds("at-most-once", plan);
-    let seeded = explore(&orders("setup = 'curl -fsS -d 1 $SHOP_URL/orders'", ""), &["--fault", plan]);
-    assert_eq!(seeded.trial(plan)["effects"], json!({ "42": 2 }), "what `setup` made does not count");
+    explore(
+        &orders("", "ready = 'curl -fsS $SHOP_URL/orders'"),
+        &["--fault", plan],
+    )
+    .finds("at-most-once", plan);
+    let seeded = explore(
+        &orders("setup = 'curl -fsS -d 1 $SHOP_URL/orders'", ""),
+        &["--fault", plan],
+    );
+    assert_eq!(
+        seeded.trial(plan)["effects"],
+        json!({ "42": 2 }),
+        "what `setup` made does not count"
+    );
 }
 
 #[test]
@@ -248,5 +355,9 @@ fn a_late_request_to_a_slow_service_is_waited_for() {
 
 #[test]
 fn a_links_variable_wins_over_a_jobs_own() {
-    explore(&job(CHARGE, "env = { API_URL = 'file:///nothing' }"), &["--faults", "503"]).exits(0);
+    explore(
+        &job(CHARGE, "env = { API_URL = 'file:///nothing' }"),
+        &["--faults", "503"],
+    )
+    .exits(0);
 }

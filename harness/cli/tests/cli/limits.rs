@@ -12,11 +12,25 @@ const FLOOD: u64 = 4 * CAP;
 /// more than is needed, so that load fails no test.
 fn capped(project: &Project, bytes: u64, command: &[&str]) -> Ran {
     let mut timeout = project.program("timeout");
-    project.finish(timeout.args(["--signal=KILL", "300", "prlimit", &format!("--data={bytes}"), "--"]).args(command))
+    project.finish(
+        timeout
+            .args([
+                "--signal=KILL",
+                "300",
+                "prlimit",
+                &format!("--data={bytes}"),
+                "--",
+            ])
+            .args(command),
+    )
 }
 
 fn run(project: &Project, bytes: u64, options: &[&str]) -> Ran {
-    capped(project, bytes, &[&[BINARY, "run", "--jobs", "1"], options].concat())
+    capped(
+        project,
+        bytes,
+        &[&[BINARY, "run", "--jobs", "1"], options].concat(),
+    )
 }
 
 fn run_scenario(bytes: u64, scenario: &str) -> Ran {
@@ -26,7 +40,9 @@ fn run_scenario(bytes: u64, scenario: &str) -> Ran {
 #[test]
 fn the_cap_stops_a_program_that_holds_a_flood_in_memory() {
     let hold = format!("bytearray({FLOOD})");
-    capped(&Project::new(), CAP, &["python3", "-S", "-c", &hold]).exits(1).says("MemoryError");
+    capped(&Project::new(), CAP, &["python3", "-S", "-c", &hold])
+        .exits(1)
+        .says("MemoryError");
 }
 
 /// Notes the length of each body, and answers with as many bytes.
@@ -69,9 +85,28 @@ route = [{ request = "PUT /{name}", effect = "upload" }]
 
 fn upload(more: &[&str]) -> Project {
     let project = Project::new();
-    project.write("a.toml", UPLOAD).write("mirror.py", MIRROR).write("small", "x");
-    File::create(project.path("large")).unwrap().set_len(FLOOD).unwrap();
-    run(&project, CAP, &[&["a.toml", "--fault", "drop-request at job:script point small"], more].concat()).exits(0);
+    project
+        .write("a.toml", UPLOAD)
+        .write("mirror.py", MIRROR)
+        .write("small", "x");
+    File::create(project.path("large"))
+        .unwrap()
+        .set_len(FLOOD)
+        .unwrap();
+    run(
+        &project,
+        CAP,
+        &[
+            &[
+                "a.toml",
+                "--fault",
+                "drop-request at job:script point small",
+            ],
+            more,
+        ]
+        .concat(),
+    )
+    .exits(0);
     assert_eq!(project.read("received"), FLOOD.to_string());
     project
 }
@@ -83,34 +118,52 @@ fn a_body_far_larger_than_the_cap_passes_whole_in_both_directions() {
 
 #[test]
 fn a_body_far_larger_than_the_cap_is_held_by_late_and_lands_whole() {
-    assert_eq!(upload(&["--fault", "late at job:api PUT /{name}"]).read("downloaded"), "0");
+    assert_eq!(
+        upload(&["--fault", "late at job:api PUT /{name}"]).read("downloaded"),
+        "0"
+    );
 }
 
 #[test]
 fn a_job_that_prints_without_end_times_out_and_leaves_a_small_report() {
     let project = Project::new();
     let ran = run(&project, CAP, &["--timeout", "1s", "--", "yes"]);
-    ran.exits(2).says("timed out after 1s").says("output left out");
+    ran.exits(2)
+        .says("timed out after 1s")
+        .says("output left out");
     assert!(project.read("reports/latest/details.json").len() < 64 * 1024);
 }
 
 #[test]
 fn both_ends_of_a_flood_of_output_are_kept() {
     let job = format!("echo first; head -c {FLOOD} /dev/zero >&2; echo; echo last; exit 1");
-    let ran = run(&Project::new(), CAP, &["--clock", "real", "--", "sh", "-c", &job]);
-    ran.exits(2).says("| first").says("output left out").says("| last");
+    let ran = run(
+        &Project::new(),
+        CAP,
+        &["--clock", "real", "--", "sh", "-c", &job],
+    );
+    ran.exits(2)
+        .says("| first")
+        .says("output left out")
+        .says("| last");
 }
 
 #[test]
 fn an_observer_that_prints_without_end_is_an_error() {
     let scenario = "[job.a]\ncommand = 'atmostonce effect a'\n[effects]\ncommand = 'yes'";
-    run_scenario(2 * CAP, scenario).exits(2).says("printed more than 16 MiB");
+    run_scenario(2 * CAP, scenario)
+        .exits(2)
+        .says("printed more than 16 MiB");
 }
 
 #[test]
 fn a_huge_or_endless_scenario_is_refused() {
-    run_scenario(CAP, &"# padding\n".repeat(110_000)).exits(2).says("over 1 MiB");
-    run(&Project::new(), CAP, &["/dev/zero"]).exits(2).says("over 1 MiB");
+    run_scenario(CAP, &"# padding\n".repeat(110_000))
+        .exits(2)
+        .says("over 1 MiB");
+    run(&Project::new(), CAP, &["/dev/zero"])
+        .exits(2)
+        .says("over 1 MiB");
 }
 
 #[test]
@@ -118,8 +171,19 @@ fn a_trial_with_too_many_points_is_an_error() {
     let flood = "import os,socket,threading; s=socket.create_connection(os.environ['API_URL'][7:].split(':')); \
                  threading.Thread(target=s.sendall, args=(b'GET / HTTP/1.1\\r\\n\\r\\n'*100001,)).start(); \
                  [0 for _ in iter(lambda: s.recv(1<<20), b'')]";
-    let options = ["--timeout", "4m", "--http", "API_URL", "--", "python3", "-c", flood];
-    run(&Project::new(), 8 * CAP, &options).exits(2).says("more than 100000 points");
+    let options = [
+        "--timeout",
+        "4m",
+        "--http",
+        "API_URL",
+        "--",
+        "python3",
+        "-c",
+        flood,
+    ];
+    run(&Project::new(), 8 * CAP, &options)
+        .exits(2)
+        .says("more than 100000 points");
 }
 
 #[test]
@@ -127,14 +191,36 @@ fn a_client_that_speaks_another_protocol_is_told_so() {
     let http = ["--http", "URL"];
     for (link, client, why) in [
         (http, "curl -fsS https${URL#http}", "began a TLS handshake"),
-        (http, "curl -fsS --http2-prior-knowledge $URL", "insists on HTTP/2"),
+        (
+            http,
+            "curl -fsS --http2-prior-knowledge $URL",
+            "insists on HTTP/2",
+        ),
         (http, "redis-cli -p ${URL##*:} ping", "does not speak HTTP"),
-        (http, "timeout 11 socat -u TCP:${URL#http://} -", "said nothing, as MySQL's clients do at first"),
-        (http, "tr '\\0' A </dev/zero | socat -u - TCP:${URL#http://}", "head is longer than"),
-        (["--redis", "URL"], "curl -fsS http${URL#redis}", "does not speak Redis"),
+        (
+            http,
+            "timeout 11 socat -u TCP:${URL#http://} -",
+            "said nothing, as MySQL's clients do at first",
+        ),
+        (
+            http,
+            "tr '\\0' A </dev/zero | socat -u - TCP:${URL#http://}",
+            "head is longer than",
+        ),
+        (
+            ["--redis", "URL"],
+            "curl -fsS http${URL#redis}",
+            "does not speak Redis",
+        ),
     ] {
         // The harness's own Redis server needs more than the harness does.
         let cap = if link == http { CAP } else { 8 * CAP };
-        run(&Project::new(), cap, &[&link[..], &["--", "sh", "-c", client]].concat()).exits(2).says(why);
+        run(
+            &Project::new(),
+            cap,
+            &[&link[..], &["--", "sh", "-c", client]].concat(),
+        )
+        .exits(2)
+        .says(why);
     }
 }

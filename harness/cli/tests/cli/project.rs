@@ -22,7 +22,10 @@ reply = { json = { id = "ch_1" } }
 
 /// A path below the repository's `fixtures`.
 pub fn fixture(path: &str) -> String {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures").canonicalize().unwrap();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../fixtures")
+        .canonicalize()
+        .unwrap();
     fixtures.join(path).to_str().unwrap().to_owned()
 }
 
@@ -30,7 +33,12 @@ pub struct Project(TempDir);
 
 impl Project {
     pub fn new() -> Project {
-        Project(tempfile::Builder::new().prefix("my projekt é ").tempdir().unwrap())
+        Project(
+            tempfile::Builder::new()
+                .prefix("my projekt é ")
+                .tempdir()
+                .unwrap(),
+        )
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -55,7 +63,11 @@ impl Project {
 
     /// A script, with `atmostonce` and whatever else was built beside it on the `PATH`.
     pub fn shell(&self, script: &str) -> Command {
-        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            Path::new(BINARY).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let mut command = self.program("/bin/sh");
         command.args(["-c", script]).env("PATH", path);
         command
@@ -64,7 +76,10 @@ impl Project {
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).stdin(Stdio::null());
-        command.env("PYTHONDONTWRITEBYTECODE", "1").env("NO_COLOR", "1").env_remove("GITHUB_STEP_SUMMARY");
+        command
+            .env("PYTHONDONTWRITEBYTECODE", "1")
+            .env("NO_COLOR", "1")
+            .env_remove("GITHUB_STEP_SUMMARY");
         command
     }
 
@@ -76,14 +91,22 @@ impl Project {
         let output = command.output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         let report = fs::read(self.path("reports/latest/report.json")).ok();
-        let report = report.map(|bytes| serde_json::from_slice(&bytes).unwrap()).unwrap_or_default();
-        Ran { code: output.status.code().unwrap_or(-1), text, report }
+        let report = report
+            .map(|bytes| serde_json::from_slice(&bytes).unwrap())
+            .unwrap_or_default();
+        Ran {
+            code: output.status.code().unwrap_or(-1),
+            text,
+            report,
+        }
     }
 }
 
 /// Runs a scenario that is given as text, with more arguments after it.
 pub fn explore(scenario: &str, more: &[&str]) -> Ran {
-    Project::new().write("pay.toml", scenario).run(&[&["run", "pay.toml"], more].concat())
+    Project::new()
+        .write("pay.toml", scenario)
+        .run(&[&["run", "pay.toml"], more].concat())
 }
 
 /// Runs a scenario below `fixtures`.
@@ -108,7 +131,11 @@ impl Ran {
 
     #[track_caller]
     pub fn says(&self, text: &str) -> &Ran {
-        assert!(self.text.contains(text), "{text:?} is not in:\n{}", self.text);
+        assert!(
+            self.text.contains(text),
+            "{text:?} is not in:\n{}",
+            self.text
+        );
         self
     }
 
@@ -121,16 +148,27 @@ impl Ran {
     pub fn trial(&self, plan: &str) -> &Value {
         let faults: Vec<&str> = plan.split("; ").filter(|fault| !fault.is_empty()).collect();
         let trials = self.scenario()["trials"].as_array().into_iter().flatten();
-        let found = trials.into_iter().find(|trial| trial["faults"] == Value::from(faults.clone()));
+        let found = trials
+            .into_iter()
+            .find(|trial| trial["faults"] == Value::from(faults.clone()));
         found.unwrap_or_else(|| panic!("`{plan}` was not tried:\n{}", self.text))
     }
 
     /// The run fails, this plan breaks this check, and no finding is of another check.
     #[track_caller]
     pub fn finds(&self, check: &str, plan: &str) -> &Ran {
-        assert_eq!(self.exits(1).trial(plan)["violations"], Value::from([check]), "{}", self.text);
+        assert_eq!(
+            self.exits(1).trial(plan)["violations"],
+            Value::from([check]),
+            "{}",
+            self.text
+        );
         let findings = self.scenario()["findings"].as_array().unwrap();
-        assert!(findings.iter().all(|finding| finding["check"] == check), "{}", self.text);
+        assert!(
+            findings.iter().all(|finding| finding["check"] == check),
+            "{}",
+            self.text
+        );
         self
     }
 

@@ -15,19 +15,33 @@ const COMMIT: &str = "COMMIT (INSERT payments)";
 /// `pay` must store payment 1, and try again after an abort.
 fn through_a_link(test: &str, kind: &str, expected: &[&str], pay: impl AsyncFnOnce(&str)) {
     if let Ok(url) = std::env::var("LINKED_URL") {
-        return tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(pay(&url));
+        return tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(pay(&url));
     }
-    let (program, schema) = (std::env::current_exe().unwrap(), fixture(&format!("clients/{kind}/schema.sql")));
+    let (program, schema) = (
+        std::env::current_exe().unwrap(),
+        fixture(&format!("clients/{kind}/schema.sql")),
+    );
     let mut scenario = format!(
         "depth = 0
          job.pay.command = [{program:?}, '--exact', 'rust_clients::{test}']
          {kind}.db = {{ env = 'LINKED_URL', schema = {schema:?} }}
          effects.sql = \"select 'payment' from payments where id = 1\"\n"
     );
-    for fault in [format!("abort at db {INSERT} #1"), format!("abort at db {COMMIT} #1")] {
-        scenario += &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\neffects.payment = 1\n");
+    for fault in [
+        format!("abort at db {INSERT} #1"),
+        format!("abort at db {COMMIT} #1"),
+    ] {
+        scenario +=
+            &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\neffects.payment = 1\n");
     }
-    assert_eq!(operations(explore(&scenario, &[]).exits(0), "pay", 2), expected);
+    assert_eq!(
+        operations(explore(&scenario, &[]).exits(0), "pay", 2),
+        expected
+    );
 }
 
 /// The two drivers share their method names, and no type short of a page of bounds.
@@ -38,13 +52,24 @@ macro_rules! pay_with_sqlx {
             let mut pay = async || {
                 db.ping().await?;
                 let mut transaction = db.begin().await?;
-                sqlx::query($insert).bind(1).execute(&mut *transaction).await?;
-                let ids: Vec<i32> = sqlx::query_scalar("select id from payments").fetch_all(&mut *transaction).await?;
+                sqlx::query($insert)
+                    .bind(1)
+                    .execute(&mut *transaction)
+                    .await?;
+                let ids: Vec<i32> = sqlx::query_scalar("select id from payments")
+                    .fetch_all(&mut *transaction)
+                    .await?;
                 assert_eq!(ids, [1]);
                 transaction.commit().await
             };
             if let Err(error) = pay().await {
-                assert_eq!(error.as_database_error().and_then(|error| error.code()).as_deref(), Some("40001"));
+                assert_eq!(
+                    error
+                        .as_database_error()
+                        .and_then(|error| error.code())
+                        .as_deref(),
+                    Some("40001")
+                );
                 pay().await.unwrap();
             }
         }
@@ -56,7 +81,12 @@ const SQLX: [&str; 5] = ["connect", "BEGIN", INSERT, "SELECT payments", COMMIT];
 #[test]
 fn sqlx_recovers_from_a_postgres_abort() {
     let pay = pay_with_sqlx!(PgConnection, "insert into payments values ($1)");
-    through_a_link("sqlx_recovers_from_a_postgres_abort", "postgres", &SQLX, pay);
+    through_a_link(
+        "sqlx_recovers_from_a_postgres_abort",
+        "postgres",
+        &SQLX,
+        pay,
+    );
 }
 
 #[test]
@@ -68,24 +98,32 @@ fn sqlx_recovers_from_a_mysql_abort() {
 #[test]
 fn tokio_postgres_pipelines_copies_and_recovers_from_an_abort() {
     let test = "tokio_postgres_pipelines_copies_and_recovers_from_an_abort";
-    through_a_link(test, "postgres", &["connect", "BEGIN", INSERT, "COPY payments", COMMIT], async |url| {
-        let (mut db, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-        tokio::spawn(connection);
-        if let Err(error) = pipeline_and_copy(&mut db).await {
-            assert_eq!(error.code(), Some(&SqlState::T_R_SERIALIZATION_FAILURE));
-            pipeline_and_copy(&mut db).await.unwrap();
-        }
-    });
+    through_a_link(
+        test,
+        "postgres",
+        &["connect", "BEGIN", INSERT, "COPY payments", COMMIT],
+        async |url| {
+            let (mut db, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+            tokio::spawn(connection);
+            if let Err(error) = pipeline_and_copy(&mut db).await {
+                assert_eq!(error.code(), Some(&SqlState::T_R_SERIALIZATION_FAILURE));
+                pipeline_and_copy(&mut db).await.unwrap();
+            }
+        },
+    );
 }
 
 async fn pipeline_and_copy(db: &mut Client) -> Result<(), tokio_postgres::Error> {
     let transaction = db.transaction().await?;
-    let insert = transaction.prepare("insert into payments values ($1)").await?;
-    let (first, second) =
-        tokio::join!(biased; transaction.execute(&insert, &[&1]), transaction.execute(&insert, &[&2]));
+    let insert = transaction
+        .prepare("insert into payments values ($1)")
+        .await?;
+    let (first, second) = tokio::join!(biased; transaction.execute(&insert, &[&1]), transaction.execute(&insert, &[&2]));
     assert_eq!((first?, second?), (1, 1));
 
-    let sink = transaction.copy_in("copy payments (id) from stdin binary").await?;
+    let sink = transaction
+        .copy_in("copy payments (id) from stdin binary")
+        .await?;
     let mut rows = std::pin::pin!(BinaryCopyInWriter::new(sink, &[Type::INT4]));
     rows.as_mut().write(&[&3]).await?;
     assert_eq!(rows.finish().await?, 1);

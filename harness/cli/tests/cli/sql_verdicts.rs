@@ -23,14 +23,22 @@ fn assert_effects(engine: &str, commands: &[&str], faults: &[(&str, Value)]) {
     }
     let ran = explore(&scenario, &[]);
     for (fault, effects) in faults {
-        assert_eq!(&ran.trial(fault)["effects"], effects, "{fault}:\n{}", ran.text);
+        assert_eq!(
+            &ran.trial(fault)["effects"],
+            effects,
+            "{fault}:\n{}",
+            ran.text
+        );
     }
 }
 
 /// The rows of these orders, and errors written as the number of their command and their code.
 fn effects(orders: &[u32], errors: &[&str]) -> Value {
     let payments = orders.iter().map(|order| format!("payment {order}"));
-    payments.chain(errors.iter().map(|error| error.to_string())).map(|name| (name, 1)).collect()
+    payments
+        .chain(errors.iter().map(|error| error.to_string()))
+        .map(|name| (name, 1))
+        .collect()
 }
 
 #[test]
@@ -41,10 +49,22 @@ fn in_postgres_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_t
         "insert into payments values (3); commit; insert into payments values (4)",
     ];
     let faults = [
-        ("abort at db CALL pay #1", effects(&[2, 3, 4], &["1: 40001"])),
-        ("abort at db CALL pay (after a commit) #1", effects(&[1, 2, 3, 4], &["1: 40001"])),
-        ("abort at db DO (after a commit) #1", effects(&[1, 2, 3, 4], &["2: 40001"])),
-        ("abort at db INSERT payments (then INSERT payments) #1", effects(&[1, 2, 3], &["3: 40001"])),
+        (
+            "abort at db CALL pay #1",
+            effects(&[2, 3, 4], &["1: 40001"]),
+        ),
+        (
+            "abort at db CALL pay (after a commit) #1",
+            effects(&[1, 2, 3, 4], &["1: 40001"]),
+        ),
+        (
+            "abort at db DO (after a commit) #1",
+            effects(&[1, 2, 3, 4], &["2: 40001"]),
+        ),
+        (
+            "abort at db INSERT payments (then INSERT payments) #1",
+            effects(&[1, 2, 3], &["3: 40001"]),
+        ),
     ];
     assert_effects("postgres", &commands, &faults);
 }
@@ -61,26 +81,57 @@ fn in_mysql_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_that
     ];
     let faults = [
         ("abort at db CALL pay #1", effects(&[2, 3, 4], &["1: 1213"])),
-        ("abort at db CALL pay (after a commit) #1", effects(&[1, 2, 3, 4], &["1: 1213"])),
-        ("abort at db INSERT payments (then INSERT payments) #1", effects(&[1, 2, 4], &["2: 1213"])),
-        ("abort at db TRUNCATE log (commits INSERT payments) #1", effects(&[1, 2, 3, 4], &["5: 1213"])),
+        (
+            "abort at db CALL pay (after a commit) #1",
+            effects(&[1, 2, 3, 4], &["1: 1213"]),
+        ),
+        (
+            "abort at db INSERT payments (then INSERT payments) #1",
+            effects(&[1, 2, 4], &["2: 1213"]),
+        ),
+        (
+            "abort at db TRUNCATE log (commits INSERT payments) #1",
+            effects(&[1, 2, 3, 4], &["5: 1213"]),
+        ),
     ];
     assert_effects("mysql", &commands, &faults);
 }
 
 #[test]
 fn each_later_transaction_of_a_postgres_procedure_can_be_aborted_and_the_next_call_is_whole() {
-    let fault = ("abort at db CALL log_and_pay (at UPDATE orders) #1", effects(&[1, 2], &["1: 40001"]));
-    assert_effects("postgres", &["call log_and_pay(1)", "call log_and_pay(%s + 1)"], &[fault]);
+    let fault = (
+        "abort at db CALL log_and_pay (at UPDATE orders) #1",
+        effects(&[1, 2], &["1: 40001"]),
+    );
+    assert_effects(
+        "postgres",
+        &["call log_and_pay(1)", "call log_and_pay(%s + 1)"],
+        &[fault],
+    );
 }
 
 #[test]
 fn each_later_transaction_of_a_mysql_procedure_can_be_aborted_even_one_that_commits_the_callers() {
-    let commands = ["call log_and_pay(1)", "begin", "insert into payments values (2)", "call settle()", "rollback"];
+    let commands = [
+        "call log_and_pay(1)",
+        "begin",
+        "insert into payments values (2)",
+        "call settle()",
+        "rollback",
+    ];
     let faults = [
-        ("abort at db CALL log_and_pay (at INSERT payments) #1", effects(&[2], &["1: 1213"])),
-        ("abort at db CALL log_and_pay (at UPDATE orders) #1", effects(&[1, 2], &["1: 1213"])),
-        ("abort at db CALL settle (at UPDATE orders) #1", effects(&[1, 2], &["4: 1213"])),
+        (
+            "abort at db CALL log_and_pay (at INSERT payments) #1",
+            effects(&[2], &["1: 1213"]),
+        ),
+        (
+            "abort at db CALL log_and_pay (at UPDATE orders) #1",
+            effects(&[1, 2], &["1: 1213"]),
+        ),
+        (
+            "abort at db CALL settle (at UPDATE orders) #1",
+            effects(&[1, 2], &["4: 1213"]),
+        ),
     ];
     assert_effects("mysql", &commands, &faults);
 }
@@ -100,7 +151,11 @@ fn a_postgres_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest(
         "select is_paid(1); commit; select translate(4)",
     ];
     let refused = effects(&[1], &["2: 25006", "5: 25006", "6: 25006", "10: 25006"]);
-    assert_effects("postgres", &commands, &[("read-only at db SELECT orders #1", refused)]);
+    assert_effects(
+        "postgres",
+        &commands,
+        &[("read-only at db SELECT orders #1", refused)],
+    );
 }
 
 #[test]
@@ -118,7 +173,11 @@ fn a_mysql_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest() {
         "commit",
     ];
     let refused = effects(&[1], &["2: 1290", "5: 1290", "9: 1290"]);
-    assert_effects("mysql", &commands, &[("read-only at db SELECT orders #1", refused)]);
+    assert_effects(
+        "mysql",
+        &commands,
+        &[("read-only at db SELECT orders #1", refused)],
+    );
 }
 
 #[test]
@@ -131,10 +190,24 @@ fn a_retry_is_found_at_a_view_that_writes_and_at_a_copy_in_the_middle_of_others(
            copy 2 && copy 3 && { copy 4 || copy 4; } && copy 5 && copy 6 && { view || view; }"#,
     );
     let schema = fixture("databases/routines/postgres.sql");
-    let link = ["--postgres", "DB", "--schema", &schema, "--effects", PAYMENTS];
+    let link = [
+        "--postgres",
+        "DB",
+        "--schema",
+        &schema,
+        "--effects",
+        PAYMENTS,
+    ];
     // Only writes can be late.
     project
-        .run(&[&["run", "--faults", "late"], &link[..], &["--", "sh", "pay.sh"]].concat())
+        .run(
+            &[
+                &["run", "--faults", "late"],
+                &link[..],
+                &["--", "sh", "pay.sh"],
+            ]
+            .concat(),
+        )
         .finds("at-most-once", "late at db COPY payments #3")
         .finds("at-most-once", "late at db SELECT paying #1");
 }
@@ -153,7 +226,9 @@ fn a_pools_goodbyes_are_not_retries_and_connecting_again_and_again_is() {
         explore(&scenario, &["--fault", plan])
     };
     run("fixed").exits(0).holds(plan);
-    run("wrong").finds("bounded-retries", plan).says("\"connect\" was tried more than 3 times");
+    run("wrong")
+        .finds("bounded-retries", plan)
+        .says("\"connect\" was tried more than 3 times");
 }
 
 #[test]
@@ -170,8 +245,15 @@ fn a_service_has_a_plan_for_each_payment_and_two_for_its_polls() {
     );
     let ran = explore(&scenario, &["--faults", "nothing"]);
     let trials = ran.exits(0).scenario()["trials"].as_array().unwrap();
-    let points = trials.iter().filter_map(|trial| trial["faults"][0].as_str()?.strip_prefix("nothing at poller:db "));
+    let points = trials.iter().filter_map(|trial| {
+        trial["faults"][0]
+            .as_str()?
+            .strip_prefix("nothing at poller:db ")
+    });
     let payments = (1..=5).map(|number| format!("INSERT payments #{number}"));
-    let expected = ["connect #1", "DELETE log #1", "DELETE log #2"].map(String::from).into_iter().chain(payments);
+    let expected = ["connect #1", "DELETE log #1", "DELETE log #2"]
+        .map(String::from)
+        .into_iter()
+        .chain(payments);
     assert_eq!(Vec::from_iter(points), Vec::from_iter(expected));
 }

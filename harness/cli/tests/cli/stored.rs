@@ -14,7 +14,9 @@ const FAULTS: &str = "drop-request,drop-reply,503-after,late,crash-after";
 fn stored() -> Project {
     let project = Project::new();
     let from = fixture("stored/607c7df/harness/.");
-    project.finish(project.program("cp").args(["-R", &from, "."])).exits(0);
+    project
+        .finish(project.program("cp").args(["-R", &from, "."]))
+        .exits(0);
     project
 }
 
@@ -30,9 +32,17 @@ fn assert_kept(old: &Value, new: &Value, ignored: &[&str], place: &str) {
             if place.ends_with("/effects") || place.ends_with("/claims") {
                 assert_eq!(fields, now, "{place}");
             }
-            for (key, value) in fields.iter().filter(|(key, _)| !ignored.contains(&key.as_str())) {
+            for (key, value) in fields
+                .iter()
+                .filter(|(key, _)| !ignored.contains(&key.as_str()))
+            {
                 let place = format!("{place}/{key}");
-                assert_kept(value, now.get(key).unwrap_or_else(|| panic!("{place} is missing")), ignored, &place);
+                assert_kept(
+                    value,
+                    now.get(key).unwrap_or_else(|| panic!("{place} is missing")),
+                    ignored,
+                    &place,
+                );
             }
         }
         (Value::Array(items), Value::Array(now)) if items.len() == now.len() => {
@@ -52,32 +62,80 @@ fn assert_file_kept(project: &Project, old: &str, new: &str, ignored: &[&str]) {
 const RUN_REPLAYS: [&str; 3] = ["charge-1", "hidden-name-1", "hidden-name-2"];
 
 fn audit(project: &Project, more: &[&str]) -> Ran {
-    project.finish(project.command(&["audit"]).args(more).env("XDG_CACHE_HOME", project.path("written/cache")))
+    project.finish(
+        project
+            .command(&["audit"])
+            .args(more)
+            .env("XDG_CACHE_HOME", project.path("written/cache")),
+    )
 }
 
 #[test]
 fn stored_scenarios_give_the_stored_report_in_the_stored_folder() {
     let project = stored();
     let old = read(&project, "written/run/report.json");
-    project.run(&["run", "--faults", FAULTS, "--out", "written/run", "scenarios", "hidden-name.toml"]).exits(1);
-    assert_kept(&old, &read(&project, "written/run/report.json"), &["duration_s", "message"], "");
+    project
+        .run(&[
+            "run",
+            "--faults",
+            FAULTS,
+            "--out",
+            "written/run",
+            "scenarios",
+            "hidden-name.toml",
+        ])
+        .exits(1);
+    assert_kept(
+        &old,
+        &read(&project, "written/run/report.json"),
+        &["duration_s", "message"],
+        "",
+    );
 }
 
 #[test]
 fn a_scenario_with_every_key_gives_the_stored_report() {
     let project = stored();
-    project.run(&["run", "every-key.toml", "--out", "new"]).exits(0);
-    assert_file_kept(&project, "written/every-key/report.json", "new/report.json", &["duration_s", "message"]);
-    audit(&project, &["--check", "mutants/own-servers.toml"]).exits(0).says("1 can be taken out");
+    project
+        .run(&["run", "every-key.toml", "--out", "new"])
+        .exits(0);
+    assert_file_kept(
+        &project,
+        "written/every-key/report.json",
+        "new/report.json",
+        &["duration_s", "message"],
+    );
+    audit(&project, &["--check", "mutants/own-servers.toml"])
+        .exits(0)
+        .says("1 can be taken out");
 }
 
 #[test]
 fn stored_shards_merge_into_the_stored_report_with_their_timelines_and_replay_files() {
     let project = stored();
-    let merged = project.run(&["merge", "written/shard-1", "written/shard-2", "--out", "new"]);
-    merged.exits(1).says("reply dropped").says("a lost request is made up for");
-    assert_file_kept(&project, "written/run/report.json", "new/report.json", &["duration_s"]);
-    assert_file_kept(&project, "written/run/details.json", "new/details.json", &["seconds"]);
+    let merged = project.run(&[
+        "merge",
+        "written/shard-1",
+        "written/shard-2",
+        "--out",
+        "new",
+    ]);
+    merged
+        .exits(1)
+        .says("reply dropped")
+        .says("a lost request is made up for");
+    assert_file_kept(
+        &project,
+        "written/run/report.json",
+        "new/report.json",
+        &["duration_s"],
+    );
+    assert_file_kept(
+        &project,
+        "written/run/details.json",
+        "new/details.json",
+        &["seconds"],
+    );
     for name in RUN_REPLAYS {
         assert_file_kept(
             &project,
@@ -92,13 +150,21 @@ fn stored_shards_merge_into_the_stored_report_with_their_timelines_and_replay_fi
 fn each_stored_replay_file_fails_as_it_did() {
     let project = stored();
     let of_run = RUN_REPLAYS.map(|name| format!("written/run/replays/{name}.json"));
-    let others = ["options", "late", "credential", "graphql"].map(|name| format!("written/replays/{name}.json"));
+    let others = ["options", "late", "credential", "graphql"]
+        .map(|name| format!("written/replays/{name}.json"));
     for file in of_run.iter().chain(&others) {
         let saved = read(&project, file);
         let ran = project.run(&["replay", file, "--out", "reports/latest"]);
-        let failure = if saved["check"].is_null() { "mismatched_cases" } else { "findings" };
+        let failure = if saved["check"].is_null() {
+            "mismatched_cases"
+        } else {
+            "findings"
+        };
         let failure = &ran.exits(1).scenario()[failure][0];
-        let again = read(&project, &format!("reports/latest/{}", failure["replay"].as_str().unwrap()));
+        let again = read(
+            &project,
+            &format!("reports/latest/{}", failure["replay"].as_str().unwrap()),
+        );
         assert_kept(&saved, &again, &["faults"], file);
         // A point's name may have gained words.
         let faults = |replay: &Value| replay["faults"].to_string().replace(" mutation charge", "");
@@ -110,31 +176,68 @@ fn each_stored_replay_file_fails_as_it_did() {
 fn the_stored_guards_get_the_stored_verdicts_and_the_stored_audit_names_its_survivor() {
     let project = stored();
     audit(&project, &["--out", "new"]).exits(1);
-    assert_file_kept(&project, "written/audit/audit.json", "new/audit.json", &["duration_s", "message", "story"]);
+    assert_file_kept(
+        &project,
+        "written/audit/audit.json",
+        "new/audit.json",
+        &["duration_s", "message", "story"],
+    );
 
     audit(&project, &["--survivors", "--out", "written/audit"]).exits(1);
     let again = read(&project, "written/audit/audit.json");
     assert_eq!(again["guards"].as_array().unwrap().len(), 1);
     assert_eq!(again["guards"][0]["name"], "it is logged");
-    assert_eq!(again["earlier"]["no retry"]["plan"][1], json!(["drop-reply at script effect charge #1"]));
+    assert_eq!(
+        again["earlier"]["no retry"]["plan"][1],
+        json!(["drop-reply at script effect charge #1"])
+    );
 }
 
 #[test]
-fn stored_audit_shards_merge_into_the_stored_audit_whose_replay_file_fails_once_the_change_is_made() {
+fn stored_audit_shards_merge_into_the_stored_audit_whose_replay_file_fails_once_the_change_is_made()
+{
     let project = stored();
-    project.run(&["merge", "written/audit-shard-1", "written/audit-shard-2", "--out", "new"]).exits(1);
-    assert_file_kept(&project, "written/audit/audit.json", "new/audit.json", &["duration_s"]);
-    assert_file_kept(&project, "written/audit/replays/guard.1.json", "new/replays/guard.1.json", &[]);
+    project
+        .run(&[
+            "merge",
+            "written/audit-shard-1",
+            "written/audit-shard-2",
+            "--out",
+            "new",
+        ])
+        .exits(1);
+    assert_file_kept(
+        &project,
+        "written/audit/audit.json",
+        "new/audit.json",
+        &["duration_s"],
+    );
+    assert_file_kept(
+        &project,
+        "written/audit/replays/guard.1.json",
+        "new/replays/guard.1.json",
+        &[],
+    );
 
     let replay = || project.run(&["replay", "written/audit/replays/guard.1.json"]);
     replay().exits(0);
-    project.write("careful.sh", project.read("careful.sh").replace("exit 1", "atmostonce effect charge"));
+    project.write(
+        "careful.sh",
+        project
+            .read("careful.sh")
+            .replace("exit 1", "atmostonce effect charge"),
+    );
     replay().exits(1).says("at-most-once");
 }
 
 async fn charge_until_it_works(host: Host) -> Exit {
     for _ in 0..2 {
-        if host.http_client("api").post("/v1/charges", r#"{"order": 42}"#).await.is_ok() {
+        if host
+            .http_client("api")
+            .post("/v1/charges", r#"{"order": 42}"#)
+            .await
+            .is_ok()
+        {
             return Exit::done();
         }
     }
@@ -145,7 +248,11 @@ async fn charge_until_it_works(host: Host) -> Exit {
 #[test]
 fn a_stored_simulated_trial_replays() {
     let stub = Stub::new().effect("POST /v1/charges", "charge {body.order}");
-    let outcome = Sim::new("pay").stub("api", stub).job("job", charge_until_it_works).faults(&["drop-reply"]).run();
+    let outcome = Sim::new("pay")
+        .stub("api", stub)
+        .job("job", charge_until_it_works)
+        .faults(&["drop-reply"])
+        .run();
     if std::env::var_os("ATMOSTONCE_REPLAY").is_some() {
         return;
     }
@@ -155,6 +262,12 @@ fn a_stored_simulated_trial_replays() {
     project.write("cargo", "#!/bin/sh\nshift 4\nexec \"$TESTS\" \"$@\"\n");
     set_permissions(project.path("cargo"), Permissions::from_mode(0o755)).unwrap();
     let mut command = project.command(&["replay", "simulation.json"]);
-    command.env("CARGO", project.path("cargo")).env("TESTS", std::env::current_exe().unwrap());
-    project.finish(&mut command).exits(1).says("drop-reply at api POST /v1/charges #1").says("at-most-once");
+    command
+        .env("CARGO", project.path("cargo"))
+        .env("TESTS", std::env::current_exe().unwrap());
+    project
+        .finish(&mut command)
+        .exits(1)
+        .says("drop-reply at api POST /v1/charges #1")
+        .says("at-most-once");
 }

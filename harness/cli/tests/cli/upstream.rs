@@ -35,13 +35,28 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
         .finds("at-most-once", "drop-reply at api POST /v1/charges #1");
 
     let log = server.received_requests().await.unwrap();
-    let details: serde_json::Value = serde_json::from_str(&project.read("reports/latest/details.json")).unwrap();
-    let trials = details["records"][0]["outcome"]["trials"].as_array().unwrap();
+    let details: serde_json::Value =
+        serde_json::from_str(&project.read("reports/latest/details.json")).unwrap();
+    let trials = details["records"][0]["outcome"]["trials"]
+        .as_array()
+        .unwrap();
     assert_eq!(trials.len(), 22);
     for trial in trials {
-        let tag = trial["story"]["output"][0]["text"].as_str().unwrap().lines().next().unwrap();
-        let logged =
-            log.iter().filter(|request| request.headers["x-trial"] == tag && request.body == b"order=42").count();
-        assert_eq!(trial["effects"][0][1].as_u64().unwrap_or(0), logged as u64, "{}", trial["plan"]);
+        let tag = trial["story"]["output"][0]["text"]
+            .as_str()
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap();
+        let logged = log
+            .iter()
+            .filter(|request| request.headers["x-trial"] == tag && request.body == b"order=42")
+            .count();
+        assert_eq!(
+            trial["effects"][0][1].as_u64().unwrap_or(0),
+            logged as u64,
+            "{}",
+            trial["plan"]
+        );
     }
 }

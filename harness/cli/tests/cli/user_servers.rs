@@ -26,8 +26,17 @@ struct Shop {
 
 impl Shop {
     fn shell(&self, script: &str) -> String {
-        let output = self.project.shell(script).env("OWN", &self.url).output().unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        let output = self
+            .project
+            .shell(script)
+            .env("OWN", &self.url)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{script}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -44,11 +53,17 @@ impl Shop {
 
     /// `link` has the link's keys. The server must be unchanged afterwards.
     fn run(&self, link: &str, job: &str, effects: &str) -> Ran {
-        let engine = if self.url.starts_with("mysql") { "mysql" } else { "postgres" };
+        let engine = if self.url.starts_with("mysql") {
+            "mysql"
+        } else {
+            "postgres"
+        };
         self.project.write("job.sh", job);
-        let scenario =
-            format!("job.pay.command = 'sh job.sh'\neffects.sql = \"{effects}\"\n[{engine}.db]\nenv = 'DB'\n");
-        self.project.write("pay.toml", scenario + &link.replace("OWN", &self.url));
+        let scenario = format!(
+            "job.pay.command = 'sh job.sh'\neffects.sql = \"{effects}\"\n[{engine}.db]\nenv = 'DB'\n"
+        );
+        self.project
+            .write("pay.toml", scenario + &link.replace("OWN", &self.url));
         let ran = self.project.run(&["run", "pay.toml", "--fault", PLAN]);
         assert_eq!(self.ask(self.state), self.before, "{}", ran.text);
         ran
@@ -56,7 +71,11 @@ impl Shop {
 }
 
 fn postgres_shop() -> (Shop, Database) {
-    let server = Servers::new(Mode::Native).template(&Spec::new(Kind::Postgres)).unwrap().checkout().unwrap();
+    let server = Servers::new(Mode::Native)
+        .template(&Spec::new(Kind::Postgres))
+        .unwrap()
+        .checkout()
+        .unwrap();
     let shop = Shop {
         project: Project::new(),
         url: server.url().rsplit_once('/').unwrap().0.into(),
@@ -93,8 +112,14 @@ fn a_dump_with_its_database_owners_grants_and_extensions_loads_into_the_copy_on_
                    from payments, normal_rand(1, 0, 1) where order_id > 1";
     for link in ["url = 'OWN'\nschema = 'dump.sql'", "schema = 'dump.sql'"] {
         let ran = shop.run(link, &format!("{PSQL_PAY} || {PSQL_PAY}"), effects);
-        assert_eq!(ran.finds("at-most-once", PLAN).trial(PLAN)["effects"]["42 7MB east"], 2);
-        assert_eq!(ran.text.contains("Statements about roles and privileges"), link.contains("url"));
+        assert_eq!(
+            ran.finds("at-most-once", PLAN).trial(PLAN)["effects"]["42 7MB east"],
+            2
+        );
+        assert_eq!(
+            ran.text.contains("Statements about roles and privileges"),
+            link.contains("url")
+        );
     }
 }
 
@@ -113,31 +138,57 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
         own = shop.url,
         login = shop.url.split_once('@').unwrap().0,
     );
-    shop.project.write("schema.sql", "create table payments (order_id int); create table guestbook (a int)");
-    shop.project.write("migrate.sh", format!("psql -X $DB -c 'create extension if not exists dblink'\n{trespass}"));
+    shop.project.write(
+        "schema.sql",
+        "create table payments (order_id int); create table guestbook (a int)",
+    );
+    shop.project.write(
+        "migrate.sh",
+        format!("psql -X $DB -c 'create extension if not exists dblink'\n{trespass}"),
+    );
     let link = "url = 'OWN'\nschema = 'schema.sql'\nmigrate = 'sh migrate.sh'";
-    shop.run(link, &format!("{trespass}{PSQL_PAY}"), PAYMENTS).exits(0).holds(PLAN).says("a login as \"postgres\"");
-    assert!(shop.project.read("refusals").contains("permission denied for function dblink_exec"));
+    shop.run(link, &format!("{trespass}{PSQL_PAY}"), PAYMENTS)
+        .exits(0)
+        .holds(PLAN)
+        .says("a login as \"postgres\"");
+    assert!(
+        shop.project
+            .read("refusals")
+            .contains("permission denied for function dblink_exec")
+    );
 
-    shop.run(link, PSQL_PAY, "drop role dev").exits(2).says("permission denied");
+    shop.run(link, PSQL_PAY, "drop role dev")
+        .exits(2)
+        .says("permission denied");
     shop.project.write("schema.sql", "drop database shop");
-    shop.run(link, PSQL_PAY, PAYMENTS).exits(2).says("line 1: must be owner of database shop").says("leave out `url`");
+    shop.run(link, PSQL_PAY, PAYMENTS)
+        .exits(2)
+        .says("line 1: must be owner of database shop")
+        .says("leave out `url`");
 }
 
 #[test]
 fn a_postgres_account_that_is_no_superuser_is_told_what_it_lacks_and_then_works() {
     let (shop, server) = postgres_shop();
-    let link = format!("url = 'postgres://dev:p%40ss@{}'\nschema = 'schema.sql'", server.address());
+    let link = format!(
+        "url = 'postgres://dev:p%40ss@{}'\nschema = 'schema.sql'",
+        server.address()
+    );
     let schema = "create extension citext; create table payments (order_id int); alter table payments owner to keeper;";
     shop.project.write("schema.sql", schema);
-    shop.run(&link, PSQL_PAY, PAYMENTS).exits(2).says("ALTER ROLE dev CREATEDB CREATEROLE;");
+    shop.run(&link, PSQL_PAY, PAYMENTS)
+        .exits(2)
+        .says("ALTER ROLE dev CREATEDB CREATEROLE;");
     let shop = shop.fill("alter role dev createrole");
     shop.run(&link, PSQL_PAY, PAYMENTS).exits(0).holds(PLAN);
 
     let hidden = "alter table payments enable row level security, force row level security;
                   create policy only_in on payments for insert to keeper with check (true)";
-    shop.project.write("schema.sql", format!("{schema}{hidden}"));
-    shop.run(&link, PSQL_PAY, PAYMENTS).exits(2).says("row-level security");
+    shop.project
+        .write("schema.sql", format!("{schema}{hidden}"));
+    shop.run(&link, PSQL_PAY, PAYMENTS)
+        .exits(2)
+        .says("row-level security");
 }
 
 /// As packages set it up: with a binary log, and with TLS.
@@ -154,8 +205,11 @@ fn mysql_shop() -> (Shop, Daemon) {
         mysqld.display(),
         port.number()
     );
-    let launch =
-        Launch { argv: vec!["sh".into(), "-c".into(), start.into()], dir: project.path(""), ..Launch::default() };
+    let launch = Launch {
+        argv: vec!["sh".into(), "-c".into(), start.into()],
+        dir: project.path(""),
+        ..Launch::default()
+    };
     let server = Daemon::start(&launch, File::create(project.path("log")).unwrap()).unwrap();
     wait_until("MySQL listened", || {
         assert!(server.exit().is_none(), "{}", project.read("log"));
@@ -195,19 +249,34 @@ fn mysql_shop() -> (Shop, Daemon) {
 fn a_users_mysql_gives_dumps_that_load_and_is_out_of_every_scenarios_reach() {
     let (shop, _server) = mysql_shop();
     let pay = "sh my -e 'insert into payments values (42)'";
-    let dump = shop.client.replacen("/mysql --no-defaults -N", "/mysqldump --no-defaults", 1);
-    shop.shell(&format!("{dump} --routines --add-drop-database --databases shop >whole.sql"));
-    shop.shell(&format!("{dump} --routines --set-gtid-purged=off shop >plain.sql"));
+    let dump = shop
+        .client
+        .replacen("/mysql --no-defaults -N", "/mysqldump --no-defaults", 1);
+    shop.shell(&format!(
+        "{dump} --routines --add-drop-database --databases shop >whole.sql"
+    ));
+    shop.shell(&format!(
+        "{dump} --routines --set-gtid-purged=off shop >plain.sql"
+    ));
     assert!(
         ["GTID_PURGED", "DROP DATABASE", "DEFINER=`keeper`"]
             .iter()
             .all(|it| shop.project.read("whole.sql").contains(it))
     );
-    for link in
-        ["url = 'OWN'\nschema = 'whole.sql'", "url = 'OWN'\nmigrate = 'sh my <plain.sql'", "schema = 'whole.sql'"]
-    {
-        let ran = shop.run(link, &format!("{pay} || {pay}"), "select concat('logged ', n) from a");
-        assert_eq!(ran.finds("at-most-once", PLAN).trial(PLAN)["effects"]["logged 84"], 2);
+    for link in [
+        "url = 'OWN'\nschema = 'whole.sql'",
+        "url = 'OWN'\nmigrate = 'sh my <plain.sql'",
+        "schema = 'whole.sql'",
+    ] {
+        let ran = shop.run(
+            link,
+            &format!("{pay} || {pay}"),
+            "select concat('logged ', n) from a",
+        );
+        assert_eq!(
+            ran.finds("at-most-once", PLAN).trial(PLAN)["effects"]["logged 84"],
+            2
+        );
     }
 
     shop.project.write(
@@ -237,20 +306,35 @@ db._read_packet()
         python3 change_user.py 2>changed && exit 1
         grep -q 'a login as "root" was refused' changed || exit 1
     "#;
-    shop.project.write("migrate.sh", trespass).write("schema.sql", "create table payments (order_id int);");
+    shop.project
+        .write("migrate.sh", trespass)
+        .write("schema.sql", "create table payments (order_id int);");
     let link = "url = 'OWN'\nschema = 'schema.sql'\nmigrate = 'sh migrate.sh'";
-    shop.run(link, &format!("{trespass}{pay}"), PAYMENTS).exits(0).holds(PLAN);
+    shop.run(link, &format!("{trespass}{pay}"), PAYMENTS)
+        .exits(0)
+        .holds(PLAN);
     let link = "url = 'OWN'\nschema = 'schema.sql'";
-    shop.run(link, pay, "delete from shop.payments").exits(2).says("DELETE command denied");
+    shop.run(link, pay, "delete from shop.payments")
+        .exits(2)
+        .says("DELETE command denied");
 
     let as_dev = link.replace("OWN", &shop.url.replace("root", "dev:secret"));
-    shop.run(&as_dev, pay, PAYMENTS).exits(2).says("GRANT CREATE USER ON *.* TO 'dev'@'%';");
-    let shop = shop.fill("grant create user on *.* to dev; grant all on `atmostonce\\_%`.* to dev with grant option");
+    shop.run(&as_dev, pay, PAYMENTS)
+        .exits(2)
+        .says("GRANT CREATE USER ON *.* TO 'dev'@'%';");
+    let shop = shop.fill(
+        "grant create user on *.* to dev; grant all on `atmostonce\\_%`.* to dev with grant option",
+    );
     shop.run(&as_dev, pay, PAYMENTS).exits(0).holds(PLAN);
 
     shop.project.write("schema.sql", "drop table shop.payments");
-    shop.run(link, pay, PAYMENTS).exits(2).says("line 1: DROP command denied").says("leave out `url`");
+    shop.run(link, pay, PAYMENTS)
+        .exits(2)
+        .says("line 1: DROP command denied")
+        .says("leave out `url`");
     let shop =
         shop.fill("create role everyone; grant all on shop.* to everyone; set global mandatory_roles = 'everyone'");
-    shop.run(link, pay, PAYMENTS).exits(2).says("gives every account");
+    shop.run(link, pay, PAYMENTS)
+        .exits(2)
+        .says("gives every account");
 }

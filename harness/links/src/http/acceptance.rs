@@ -36,8 +36,20 @@ struct Reading {
 }
 
 impl<'a> Acceptance<'a> {
-    pub fn new(link: &'a Link, ticket: &'a Ticket<'a>, head: &'a RequestHead, calls: &'a [Meaning<'a>]) -> Self {
-        Acceptance { link, ticket, head, calls, undecided: Vec::new(), reading: None }
+    pub fn new(
+        link: &'a Link,
+        ticket: &'a Ticket<'a>,
+        head: &'a RequestHead,
+        calls: &'a [Meaning<'a>],
+    ) -> Self {
+        Acceptance {
+            link,
+            ticket,
+            head,
+            calls,
+            undecided: Vec::new(),
+            reading: None,
+        }
     }
 
     pub fn begin(&mut self, reply: &ReplyHead) {
@@ -53,26 +65,44 @@ impl<'a> Acceptance<'a> {
                 self.accept(call);
             }
         }
-        let kind = reply.headers.get("content-type").unwrap_or_default().to_ascii_lowercase();
-        let is_short_json = kind.contains("json") && matches!(reply.framing, Framing::Length(..=SHORT));
+        let kind = reply
+            .headers
+            .get("content-type")
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let is_short_json =
+            kind.contains("json") && matches!(reply.framing, Framing::Length(..=SHORT));
         if !self.undecided.is_empty() || is_short_json {
-            let has_events = kind.contains("event-stream") && !encoding::is_compressed(&reply.headers);
-            self.reading = Some(Reading { headers: reply.headers.clone(), has_events, bytes: Vec::new() });
+            let has_events =
+                kind.contains("event-stream") && !encoding::is_compressed(&reply.headers);
+            self.reading = Some(Reading {
+                headers: reply.headers.clone(),
+                has_events,
+                bytes: Vec::new(),
+            });
         }
     }
 
     /// Takes the next of the body's own bytes, before the caller gets them.
     pub fn add(&mut self, payload: &[u8]) {
-        let Some(reading) = &mut self.reading else { return };
+        let Some(reading) = &mut self.reading else {
+            return;
+        };
         let mut searched = reading.bytes.len().saturating_sub(1);
         if reading.has_events {
-            reading.bytes.extend(payload.iter().filter(|byte| **byte != b'\r'));
+            reading
+                .bytes
+                .extend(payload.iter().filter(|byte| **byte != b'\r'));
         } else {
             reading.bytes.extend(payload);
         }
         let mut events = Vec::new();
-        while let Some(end) = memchr::memmem::find(&reading.bytes[searched..], b"\n\n").filter(|_| reading.has_events) {
-            events.extend(data_of(reading.bytes.drain(..searched + end + 2).as_slice()));
+        while let Some(end) =
+            memchr::memmem::find(&reading.bytes[searched..], b"\n\n").filter(|_| reading.has_events)
+        {
+            events.extend(data_of(
+                reading.bytes.drain(..searched + end + 2).as_slice(),
+            ));
             searched = 0;
         }
         if reading.bytes.len() > LONGEST {
@@ -84,7 +114,8 @@ impl<'a> Acceptance<'a> {
     /// Called once the body has ended, before the caller gets its last bytes.
     pub fn end(&mut self) {
         if let Some(Reading { headers, bytes, .. }) = self.reading.take()
-            && let Some(json) = encoding::decoded(&headers, &bytes).and_then(|plain| document::json(&plain))
+            && let Some(json) =
+                encoding::decoded(&headers, &bytes).and_then(|plain| document::json(&plain))
         {
             self.hear(&json);
         }
@@ -95,7 +126,9 @@ impl<'a> Acceptance<'a> {
 
     fn hear(&mut self, json: &Value) {
         Document::Json(json).tell_credentials(self.ticket.gate);
-        let messages = json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice);
+        let messages = json
+            .as_array()
+            .map_or(std::slice::from_ref(json), Vec::as_slice);
         for (place, message) in messages.iter().enumerate() {
             self.link.provider.borrow_mut().hear(message);
             for index in std::mem::take(&mut self.undecided) {
@@ -115,8 +148,16 @@ impl<'a> Acceptance<'a> {
     }
 
     fn accept(&self, call: &Meaning) {
-        let accepted = Accepted { call, head: self.head, streamed: 0 };
-        self.link.provider.borrow_mut().accepted_upstream(&accepted, &self.link.config, self.ticket);
+        let accepted = Accepted {
+            call,
+            head: self.head,
+            streamed: 0,
+        };
+        self.link.provider.borrow_mut().accepted_upstream(
+            &accepted,
+            &self.link.config,
+            self.ticket,
+        );
     }
 }
 
@@ -127,6 +168,8 @@ impl Drop for Acceptance<'_> {
 }
 
 fn data_of(event: &[u8]) -> Option<Value> {
-    let lines = event.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
+    let lines = event
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.strip_prefix(b"data:"));
     document::json(&lines.collect::<Vec<_>>().join(&b'\n'))
 }

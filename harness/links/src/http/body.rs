@@ -23,12 +23,18 @@ pub(super) struct Outline {
 
 impl Outline {
     pub fn new(head: &RequestHead) -> Outline {
-        Outline { multipart: multipart::delimiter(head).map(Stripper::new), ..Outline::default() }
+        Outline {
+            multipart: multipart::delimiter(head).map(Stripper::new),
+            ..Outline::default()
+        }
     }
 
     pub fn add(&mut self, bytes: &[u8]) {
         let mut starts = Vec::new();
-        let stripped = self.multipart.as_mut().map(|stripper| stripper.strip(bytes, |at| starts.push(at)));
+        let stripped = self
+            .multipart
+            .as_mut()
+            .map(|stripper| stripper.strip(bytes, |at| starts.push(at)));
         if let Some(stripped) = &stripped {
             let mut done = 0;
             for start in starts {
@@ -41,7 +47,8 @@ impl Outline {
         let bytes = stripped.as_deref().unwrap_or(bytes);
         self.length += bytes.len() as u64;
         self.hasher.update(bytes);
-        self.head.extend(&bytes[..bytes.len().min(END - self.head.len())]);
+        self.head
+            .extend(&bytes[..bytes.len().min(END - self.head.len())]);
         if self.recent.len() >= 2 * END {
             self.recent.drain(..self.recent.len() - END);
         }
@@ -61,24 +68,39 @@ impl Outline {
             return false;
         }
         let within = self.length <= END as u64 && memmem::find(&whole.head, &self.head).is_some();
-        within || self.fits(whole, 0) || self.fits(whole, whole.length - self.length) || self.is_emptied(whole)
+        within
+            || self.fits(whole, 0)
+            || self.fits(whole, whole.length - self.length)
+            || self.is_emptied(whole)
     }
 
     /// Whether the two agree in all that was kept of both, if this one starts at that offset of the whole.
     fn fits(&self, whole: &Outline, offset: u64) -> bool {
         let agree = |(at, ours): (u64, &[u8]), (other, theirs): (u64, &[u8])| {
             let start = (at + offset).max(other);
-            let ours = ours.get((start - at - offset) as usize..).unwrap_or_default();
+            let ours = ours
+                .get((start - at - offset) as usize..)
+                .unwrap_or_default();
             let theirs = theirs.get((start - other) as usize..).unwrap_or_default();
             ours.starts_with(theirs) || theirs.starts_with(ours)
         };
-        self.ends().into_iter().all(|ours| whole.ends().into_iter().all(|theirs| agree(ours, theirs)))
+        self.ends()
+            .into_iter()
+            .all(|ours| whole.ends().into_iter().all(|theirs| agree(ours, theirs)))
     }
 
     /// A client that builds a multipart body around a spent file sends all but a stretch in the middle.
     fn is_emptied(&self, whole: &Outline) -> bool {
-        let before = self.head.iter().zip(&whole.head).take_while(|(ours, theirs)| ours == theirs).count();
-        let tails = end_of(&self.recent).iter().rev().zip(end_of(&whole.recent).iter().rev());
+        let before = self
+            .head
+            .iter()
+            .zip(&whole.head)
+            .take_while(|(ours, theirs)| ours == theirs)
+            .count();
+        let tails = end_of(&self.recent)
+            .iter()
+            .rev()
+            .zip(end_of(&whole.recent).iter().rev());
         let after = tails.take_while(|(ours, theirs)| ours == theirs).count();
         self.multipart.is_some() && (before + after) as u64 >= self.length
     }
@@ -111,7 +133,14 @@ mod tests {
     #[test]
     fn a_start_an_end_or_nothing_is_a_part_and_the_whole_or_another_body_is_not() {
         let whole = long_body();
-        for part in [&whole[..0], &whole[..10], &whole[..300_000], &whole[100_001..], &whole[1..], &whole[50..90]] {
+        for part in [
+            &whole[..0],
+            &whole[..10],
+            &whole[..300_000],
+            &whole[100_001..],
+            &whole[1..],
+            &whole[50..90],
+        ] {
             assert!(outline(part).is_part_of(&outline(&whole)));
         }
         assert!(!outline(&whole).is_part_of(&outline(&whole)));
@@ -122,8 +151,12 @@ mod tests {
     fn a_body_that_is_shorter_only_by_a_digit_of_its_time_is_not_a_part() {
         for rest in [&long_body()[..1000], &long_body()[..]] {
             let (first, retry): (&[u8], &[u8]) = (b"at=17.125&", b"at=18.25&");
-            assert!(!outline(&[retry, rest].concat()).is_part_of(&outline(&[first, rest].concat())));
-            assert!(!outline(&[rest, retry].concat()).is_part_of(&outline(&[rest, first].concat())));
+            assert!(
+                !outline(&[retry, rest].concat()).is_part_of(&outline(&[first, rest].concat()))
+            );
+            assert!(
+                !outline(&[rest, retry].concat()).is_part_of(&outline(&[rest, first].concat()))
+            );
         }
     }
 }

@@ -31,7 +31,9 @@ const MCP_READS: [&str; 21] = [
     "tools/list",
 ];
 
-const AWS_READS: [&str; 7] = ["Describe", "Get", "List", "Lookup", "Query", "Receive", "Search"];
+const AWS_READS: [&str; 7] = [
+    "Describe", "Get", "List", "Lookup", "Query", "Receive", "Search",
+];
 
 /// One thing that a request asks for. A batch has several.
 pub(super) struct Call<'a> {
@@ -69,7 +71,9 @@ pub(super) enum Access {
 pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> Vec<Call<'a>> {
     let of_json = |json| json_rpc(json).or_else(|| graphql_in(Document::Json(json)));
     let recognised = match document {
-        Some(Document::Json(Value::Array(batch))) if !batch.is_empty() => batch.iter().map(of_json).collect(),
+        Some(Document::Json(Value::Array(batch))) if !batch.is_empty() => {
+            batch.iter().map(of_json).collect()
+        }
         Some(Document::Json(json)) => of_json(json).map(|call| vec![call]),
         Some(form @ Document::Form(_)) => graphql_in(form).map(|call| vec![call]),
         Some(whole @ Document::Other(text)) if head.has_type("application/graphql") => {
@@ -79,13 +83,31 @@ pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> V
     };
     recognised.unwrap_or_else(|| {
         let qualifier = aws_action(head, document);
-        let is_signed = head.headers.get("authorization").is_some_and(|value| value.starts_with("AWS4-"));
-        let dialect = if qualifier.is_some() || is_signed { Dialect::Aws } else { Dialect::Plain };
+        let is_signed = head
+            .headers
+            .get("authorization")
+            .is_some_and(|value| value.starts_with("AWS4-"));
+        let dialect = if qualifier.is_some() || is_signed {
+            Dialect::Aws
+        } else {
+            Dialect::Plain
+        };
         // The query protocol takes any action by GET too.
         let reads = |action: &String| AWS_READS.iter().any(|verb| action.starts_with(verb));
-        let writes = head.method == "GET" && qualifier.as_ref().is_some_and(|action| !reads(action));
-        let access = if writes { Access::Write } else { Access::Unstated };
-        vec![Call { qualifier, dialect, access, document, inline_key: None }]
+        let writes =
+            head.method == "GET" && qualifier.as_ref().is_some_and(|action| !reads(action));
+        let access = if writes {
+            Access::Write
+        } else {
+            Access::Unstated
+        };
+        vec![Call {
+            qualifier,
+            dialect,
+            access,
+            document,
+            inline_key: None,
+        }]
     })
 }
 
@@ -93,7 +115,10 @@ fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {
     if let Some(target) = head.headers.get("x-amz-target") {
         return Some(target.into_owned());
     }
-    let forms = [body.filter(|body| matches!(body, Document::Form(_))), Some(head.query_document())];
+    let forms = [
+        body.filter(|body| matches!(body, Document::Form(_))),
+        Some(head.query_document()),
+    ];
     forms.into_iter().flatten().find_map(|form| {
         let action = form.get("Action")?;
         let looks_right = head.path() == "/" && action.starts_with(char::is_uppercase);
@@ -104,7 +129,10 @@ fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {
 fn json_rpc(json: &Value) -> Option<Call<'_>> {
     json.get("jsonrpc")?;
     let method = json.get("method").and_then(Value::as_str);
-    let tool = json.pointer("/params/name").and_then(Value::as_str).filter(|_| method == Some("tools/call"));
+    let tool = json
+        .pointer("/params/name")
+        .and_then(Value::as_str)
+        .filter(|_| method == Some("tools/call"));
     let access = match (method, tool) {
         (_, Some(tool)) => Access::Tool(tool.to_owned()),
         // With no method, it answers a request of the server's.
@@ -114,7 +142,9 @@ fn json_rpc(json: &Value) -> Option<Call<'_>> {
         _ => Access::Unstated,
     };
     Some(Call {
-        qualifier: method.map(|method| tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}"))),
+        qualifier: method.map(|method| {
+            tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}"))
+        }),
         dialect: Dialect::JsonRpc(json.get("id").cloned()),
         access,
         document: Some(Document::Json(json)),
@@ -124,12 +154,20 @@ fn json_rpc(json: &Value) -> Option<Call<'_>> {
 
 /// Another protocol's `initialize` may well make something.
 fn is_handshake(params: &Value) -> bool {
-    let is_ours = |name: &String| ["protocolVersion", "capabilities", "clientInfo"].contains(&name.as_str());
-    params.is_null() || params.as_object().is_some_and(|params| params.is_empty() || params.keys().any(is_ours))
+    let is_ours =
+        |name: &String| ["protocolVersion", "capabilities", "clientInfo"].contains(&name.as_str());
+    params.is_null()
+        || params
+            .as_object()
+            .is_some_and(|params| params.is_empty() || params.keys().any(is_ours))
 }
 
 fn graphql_in(document: Document<'_>) -> Option<Call<'_>> {
-    graphql_call(&document.get("query")?, document.get("operationName").as_deref(), document)
+    graphql_call(
+        &document.get("query")?,
+        document.get("operationName").as_deref(),
+        document,
+    )
 }
 
 fn graphql_call<'a>(text: &str, wanted: Option<&str>, document: Document<'a>) -> Option<Call<'a>> {
@@ -137,7 +175,11 @@ fn graphql_call<'a>(text: &str, wanted: Option<&str>, document: Document<'a>) ->
     Some(Call {
         qualifier: Some(format!("{} {}", operation.kind, operation.name)),
         dialect: Dialect::GraphQl,
-        access: if operation.kind == graphql::MUTATION { Access::Write } else { Access::Read },
+        access: if operation.kind == graphql::MUTATION {
+            Access::Write
+        } else {
+            Access::Read
+        },
         document: Some(document),
         inline_key: operation.key,
     })
@@ -147,7 +189,8 @@ impl Dialect {
     /// Whether the field at this path is part of what is asked for. A retry must have a new JSON-RPC id.
     pub fn counts(&self, path: &str) -> bool {
         let path = path.trim_end_matches('#');
-        !(matches!(self, Dialect::JsonRpc(_)) && (path == ".id" || path.starts_with(".params._meta.")))
+        !(matches!(self, Dialect::JsonRpc(_))
+            && (path == ".id" || path.starts_with(".params._meta.")))
     }
 
     pub fn has_batches(&self) -> bool {
@@ -170,8 +213,15 @@ impl Dialect {
                 (is_ours && is_answer).then(|| failed || message["result"]["isError"] == true)
             }
             Dialect::GraphQl => {
-                let has_data = message["data"].as_object().is_some_and(|data| data.values().any(|it| !it.is_null()));
-                Some(!has_data && message["errors"].as_array().is_some_and(|errors| !errors.is_empty()))
+                let has_data = message["data"]
+                    .as_object()
+                    .is_some_and(|data| data.values().any(|it| !it.is_null()));
+                Some(
+                    !has_data
+                        && message["errors"]
+                            .as_array()
+                            .is_some_and(|errors| !errors.is_empty()),
+                )
             }
             _ => None,
         }
@@ -181,5 +231,7 @@ impl Dialect {
 /// The tools that an answer to `tools/list` marks as read-only.
 pub(super) fn read_only_tools(message: &Value) -> impl Iterator<Item = &str> {
     let tools = message["result"]["tools"].as_array().into_iter().flatten();
-    tools.filter(|tool| tool["annotations"]["readOnlyHint"] == true).filter_map(|tool| tool["name"].as_str())
+    tools
+        .filter(|tool| tool["annotations"]["readOnlyHint"] == true)
+        .filter_map(|tool| tool["name"].as_str())
 }

@@ -30,7 +30,10 @@ pub(super) struct Digest {
 }
 
 pub(super) fn json(body: &[u8]) -> Option<Value> {
-    let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+    let text = body
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(body)
+        .trim_ascii_start();
     matches!(text.first(), Some(b'{' | b'[')).then(|| serde_json::from_slice(text).ok())?
 }
 
@@ -38,11 +41,16 @@ impl<'a> Document<'a> {
     /// A body that is not JSON. Clients call anything a form, as curl's `-d` does, and a form anything, as `fetch` does.
     pub fn of(head: &RequestHead, body: &'a [u8], delimiter: Option<&'a [u8]>) -> Document<'a> {
         let is_one_word = head.has_type("text/plain") && !body.iter().any(u8::is_ascii_whitespace);
-        let may_be_form =
-            is_one_word || head.headers.get("content-type").is_none_or(|kind| kind.contains("urlencoded"));
+        let may_be_form = is_one_word
+            || head
+                .headers
+                .get("content-type")
+                .is_none_or(|kind| kind.contains("urlencoded"));
         match delimiter {
             Some(delimiter) => Document::Multipart(body, delimiter),
-            None if may_be_form && body.contains(&b'=') && str::from_utf8(body).is_ok() => Document::Form(body),
+            None if may_be_form && body.contains(&b'=') && str::from_utf8(body).is_ok() => {
+                Document::Form(body)
+            }
             None => Document::Other(body),
         }
     }
@@ -55,9 +63,13 @@ impl<'a> Document<'a> {
                 Value::Number(number) => Some(number.to_string().into()),
                 _ => None,
             },
-            Document::Form(form) => form_urlencoded::parse(form).find(|(key, _)| key == name).map(|(_, value)| value),
+            Document::Form(form) => form_urlencoded::parse(form)
+                .find(|(key, _)| key == name)
+                .map(|(_, value)| value),
             Document::Multipart(body, delimiter) => {
-                let (_, value) = multipart::fields(body, delimiter).into_iter().find(|(key, _)| *key == name)?;
+                let (_, value) = multipart::fields(body, delimiter)
+                    .into_iter()
+                    .find(|(key, _)| *key == name)?;
                 Some(String::from_utf8_lossy(value))
             }
             Document::Other(_) => None,
@@ -67,8 +79,12 @@ impl<'a> Document<'a> {
     /// Has the credentials among its values kept out of reports.
     pub fn tell_credentials(self, gate: &Gate) {
         self.each(&mut |path, value| {
-            let Ok(value) = str::from_utf8(value) else { return };
-            let mut names = path.rsplit(['.', '[', ']', '#']).filter(|name| name.contains(char::is_alphabetic));
+            let Ok(value) = str::from_utf8(value) else {
+                return;
+            };
+            let mut names = path
+                .rsplit(['.', '[', ']', '#'])
+                .filter(|name| name.contains(char::is_alphabetic));
             let name = names.next().unwrap_or_default();
             let mut redactor = gate.conductor.redactor.borrow_mut();
             redactor.overhear(name, value);
@@ -87,14 +103,18 @@ impl<'a> Document<'a> {
             if !counts(path) {
                 return;
             }
-            digest.hash = digest.hash.wrapping_add(fingerprint(&[path.as_bytes(), value]));
+            digest.hash = digest
+                .hash
+                .wrapping_add(fingerprint(&[path.as_bytes(), value]));
             match Field::lasting(path.trim_end_matches('#'), value) {
                 Some(field) if digest.fields.len() < MOST_FIELDS => digest.fields.push(field),
                 Some(field) => rest = rest.wrapping_add(Field::digest([&field])),
                 None => {}
             }
         });
-        digest.fields.extend((rest != 0).then(|| Field::new("...", &rest.to_le_bytes())));
+        digest
+            .fields
+            .extend((rest != 0).then(|| Field::new("...", &rest.to_le_bytes())));
         digest
     }
 
@@ -103,14 +123,20 @@ impl<'a> Document<'a> {
         match self {
             Document::Json(json) => walk(json, &mut String::new(), visit),
             Document::Form(form) => {
-                form_urlencoded::parse(form).for_each(|(name, value)| visit(&name, value.as_bytes()));
+                form_urlencoded::parse(form)
+                    .for_each(|(name, value)| visit(&name, value.as_bytes()));
             }
             Document::Multipart(body, delimiter) => {
                 let fields = multipart::fields(body, delimiter);
                 if fields.is_empty() {
-                    visit("", &multipart::Stripper::new(delimiter.to_vec()).strip(body, |_| ()));
+                    visit(
+                        "",
+                        &multipart::Stripper::new(delimiter.to_vec()).strip(body, |_| ()),
+                    );
                 }
-                fields.into_iter().for_each(|(name, value)| visit(name, value));
+                fields
+                    .into_iter()
+                    .for_each(|(name, value)| visit(name, value));
             }
             Document::Other(body) => visit("", body),
         }
@@ -125,9 +151,14 @@ fn walk(json: &Value, path: &mut String, visit: &mut dyn FnMut(&str, &[u8])) {
         path.truncate(length);
     };
     match json {
-        Value::Object(fields) if !fields.is_empty() => fields.iter().for_each(|(name, inner)| descend(name, inner)),
+        Value::Object(fields) if !fields.is_empty() => {
+            fields.iter().for_each(|(name, inner)| descend(name, inner))
+        }
         Value::Array(items) if !items.is_empty() => {
-            items.iter().enumerate().for_each(|(index, inner)| descend(&index.to_string(), inner));
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(index, inner)| descend(&index.to_string(), inner));
         }
         Value::String(text) => visit(path, text.as_bytes()),
         other => {

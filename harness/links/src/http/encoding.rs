@@ -9,12 +9,17 @@ use super::head::Headers;
 const LONGEST: u64 = 16 * 1024 * 1024;
 
 pub(super) fn is_compressed(headers: &Headers) -> bool {
-    ["gzip", "x-gzip", "deflate", "br", "zstd"].iter().any(|coding| headers.lists("content-encoding", coding))
+    ["gzip", "x-gzip", "deflate", "br", "zstd"]
+        .iter()
+        .any(|coding| headers.lists("content-encoding", coding))
 }
 
 /// The body as its sender wrote it. `None` if it is damaged or inflates past 16 MiB.
 pub(super) fn decoded<'a>(headers: &Headers, body: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-    let codings = headers.get("content-encoding").unwrap_or_default().to_ascii_lowercase();
+    let codings = headers
+        .get("content-encoding")
+        .unwrap_or_default()
+        .to_ascii_lowercase();
     let mut body = Cow::Borrowed(body);
     for coding in codings.rsplit(',') {
         let decoder: Box<dyn Read> = match coding.trim() {
@@ -25,7 +30,11 @@ pub(super) fn decoded<'a>(headers: &Headers, body: &'a [u8]) -> Option<Cow<'a, [
             _ => continue,
         };
         let mut plain = Vec::new();
-        decoder.take(LONGEST + 1).read_to_end(&mut plain).ok().filter(|length| *length as u64 <= LONGEST)?;
+        decoder
+            .take(LONGEST + 1)
+            .read_to_end(&mut plain)
+            .ok()
+            .filter(|length| *length as u64 <= LONGEST)?;
         body = Cow::Owned(plain);
     }
     Some(body)

@@ -38,7 +38,17 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     ) -> Self {
         let upstream = upstream.filter(|_| !request.is_stubbed());
         let keeps_alive = request.head.keeps_alive();
-        HttpExchange { link, gate, request, client, upstream, server, held: None, keeps_alive, described: false }
+        HttpExchange {
+            link,
+            gate,
+            request,
+            client,
+            upstream,
+            server,
+            held: None,
+            keeps_alive,
+            described: false,
+        }
     }
 
     pub fn keeps_alive(&self) -> bool {
@@ -50,14 +60,26 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         if std::mem::replace(&mut self.described, true) || !self.request.is_write() {
             return;
         }
-        let (write, body) = (Write::of(self.gate, &self.request.head), &self.request.body.outline);
+        let (write, body) = (
+            Write::of(self.gate, &self.request.head),
+            &self.request.body.outline,
+        );
         let mut struck = self.link.struck.borrow_mut();
         let (remnant, content) = (struck.compare(write, body), self.request.content());
-        ticket.amend(|visit| (visit.shape, visit.content, visit.remnant) = (content, content, remnant));
+        ticket.amend(|visit| {
+            (visit.shape, visit.content, visit.remnant) = (content, content, remnant)
+        });
         if self.request.is_batch && !self.link.config.routes.is_empty() {
-            let unjudged = self.request.calls.iter().filter(|call| call.write && call.effect == Ok(None));
-            ticket
-                .amend(|visit| visit.unjudged = unjudged.map(|call| self.gate.printable(&call.operation())).collect());
+            let unjudged = self
+                .request
+                .calls
+                .iter()
+                .filter(|call| call.write && call.effect == Ok(None));
+            ticket.amend(|visit| {
+                visit.unjudged = unjudged
+                    .map(|call| self.gate.printable(&call.operation()))
+                    .collect()
+            });
         }
         if ticket.is_faulted() {
             struck.add(write, body);
@@ -69,7 +91,10 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
             return Ok(server);
         }
         let stream = upstream.connect().await.inspect_err(|error| {
-            self.gate.conductor.note(format!("The upstream of `{}` could not be reached: {error}.", self.gate.link));
+            self.gate.conductor.note(format!(
+                "The upstream of `{}` could not be reached: {error}.",
+                self.gate.link
+            ));
         });
         Ok(Wire::new(stream?))
     }
@@ -84,19 +109,40 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     async fn obtain(&mut self, ticket: &Ticket<'_>) -> io::Result<Held> {
         let Some(upstream) = self.upstream else {
             let provider = &mut self.link.provider.borrow_mut();
-            let reply = Stub { provider, config: &self.link.config, request: &self.request, ticket }.answer();
+            let reply = Stub {
+                provider,
+                config: &self.link.config,
+                request: &self.request,
+                ticket,
+            }
+            .answer();
             let held = Held::of(&reply, &self.request.head);
-            let held =
-                held.inspect_err(|error| self.gate.refuse(&format!("a reply's file cannot be read: {error}")))?;
+            let held = held.inspect_err(|error| {
+                self.gate
+                    .refuse(&format!("a reply's file cannot be read: {error}"))
+            })?;
             held.head.report(ticket);
             return Ok(held);
         };
         let mut server = self.connect(upstream).await?;
-        let Request { head, body, calls, .. } = &self.request;
-        let request = (head.for_upstream(&self.link.config), head.method.as_str(), body);
+        let Request {
+            head, body, calls, ..
+        } = &self.request;
+        let request = (
+            head.for_upstream(&self.link.config),
+            head.method.as_str(),
+            body,
+        );
         let needs = (self.request.is_write(), ticket.needs_reply());
         let mut acceptance = Acceptance::new(self.link, ticket, head, calls);
-        let held = relay::deliver(&mut server, request, needs, &*self.gate.conductor.stage, &mut acceptance).await;
+        let held = relay::deliver(
+            &mut server,
+            request,
+            needs,
+            &*self.gate.conductor.stage,
+            &mut acceptance,
+        )
+        .await;
         let held = held.inspect_err(|error| self.complain(error))?;
         let reusable = held.head.keeps_alive && head.keeps_alive();
         *self.server = Some(server).filter(|_| reusable || held.is_unfinished());
@@ -104,17 +150,28 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     }
 
     async fn send(&mut self, reply: &Reply) -> io::Result<Flow> {
-        if self.held.take().is_some_and(|held| held.is_unfinished() || !held.head.keeps_alive) {
+        if self
+            .held
+            .take()
+            .is_some_and(|held| held.is_unfinished() || !held.head.keeps_alive)
+        {
             *self.server = None;
         }
-        Held::of(reply, &self.request.head)?.write(&mut self.client.stream).await.map(|()| Flow::Open)
+        Held::of(reply, &self.request.head)?
+            .write(&mut self.client.stream)
+            .await
+            .map(|()| Flow::Open)
     }
 
     /// Goes on after the reply's head and body have reached the caller.
     async fn finish(&mut self, head: &ReplyHead, ticket: &Ticket<'_>) -> io::Result<()> {
         self.keeps_alive &= head.keeps_alive;
         if head.status == 101 {
-            ticket.amend(|visit| visit.unjudged.push(format!("{} (its messages)", visit.point.operation)));
+            ticket.amend(|visit| {
+                visit
+                    .unjudged
+                    .push(format!("{} (its messages)", visit.point.operation))
+            });
         }
         match self.server.as_mut().filter(|_| head.status == 101) {
             Some(server) => relay::tunnel(self.client, server).await,
@@ -131,15 +188,27 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
             return self.release(ticket).await;
         };
         let mut server = self.connect(upstream).await?;
-        let Request { head, body, calls, .. } = &mut self.request;
-        let request = (head.for_upstream(&self.link.config), head.method.as_str(), body);
-        let reply =
-            relay::pass(self.client, &mut server, request, &mut Acceptance::new(self.link, ticket, head, calls)).await;
+        let Request {
+            head, body, calls, ..
+        } = &mut self.request;
+        let request = (
+            head.for_upstream(&self.link.config),
+            head.method.as_str(),
+            body,
+        );
+        let reply = relay::pass(
+            self.client,
+            &mut server,
+            request,
+            &mut Acceptance::new(self.link, ticket, head, calls),
+        )
+        .await;
         if self.request.body.framing.is_done() {
             self.describe(ticket);
         }
         *self.server = Some(server);
-        self.finish(&reply.inspect_err(|error| self.complain(error))?, ticket).await
+        self.finish(&reply.inspect_err(|error| self.complain(error))?, ticket)
+            .await
     }
 
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
@@ -150,8 +219,14 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         if matches!(ticket.kind, Some(Kind::Late | Kind::Overlap | Kind::Pause)) {
             *self.server = None;
         }
-        let (body, keep) = (&mut self.request.body, self.upstream.is_some() && ticket.needs_request());
-        while let Some(bytes) = body.take(&mut self.client.stream, &mut self.client.buffer).await? {
+        let (body, keep) = (
+            &mut self.request.body,
+            self.upstream.is_some() && ticket.needs_request(),
+        );
+        while let Some(bytes) = body
+            .take(&mut self.client.stream, &mut self.client.buffer)
+            .await?
+        {
             if keep {
                 body.kept.push(&bytes)?;
             }
@@ -166,10 +241,18 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
     }
 
     async fn release(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
-        let Some(held) = self.held.take() else { return Ok(()) };
+        let Some(held) = self.held.take() else {
+            return Ok(());
+        };
         held.write(&mut self.client.stream).await?;
         if let Some(server) = self.server.as_mut() {
-            relay::stream_body(held.rest, &mut server.stream, &mut server.buffer, &mut self.client.stream).await?;
+            relay::stream_body(
+                held.rest,
+                &mut server.stream,
+                &mut server.buffer,
+                &mut self.client.stream,
+            )
+            .await?;
         }
         self.finish(&held.head, ticket).await
     }
@@ -195,8 +278,14 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
 
     async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
         match (forgery, &self.held) {
-            (Forgery::Status(status), _) => self.send(&Reply::error(status, "a fault injected by atmostonce")).await,
-            (Forgery::Cut, Some(held)) => held.write_cut(&mut self.client.stream).await.map(|()| Flow::Closed),
+            (Forgery::Status(status), _) => {
+                self.send(&Reply::error(status, "a fault injected by atmostonce"))
+                    .await
+            }
+            (Forgery::Cut, Some(held)) => held
+                .write_cut(&mut self.client.stream)
+                .await
+                .map(|()| Flow::Closed),
             (Forgery::Garble, Some(held)) => self.send(&held.garbled()).await,
             (Forgery::Duplicate, Some(held)) => {
                 // The second delivery has a connection of its own, and nobody hears how it went. The first is kept only

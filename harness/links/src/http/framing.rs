@@ -35,13 +35,19 @@ impl Framing {
 
     /// Moves over as much of `input` as belongs to the body, and returns how much that is. `payload` is given each
     /// run of the body's own bytes, with its offset in `input`.
-    pub fn advance(&mut self, input: &[u8], mut payload: impl FnMut(usize, &[u8])) -> io::Result<usize> {
+    pub fn advance(
+        &mut self,
+        input: &[u8],
+        mut payload: impl FnMut(usize, &[u8]),
+    ) -> io::Result<usize> {
         let mut used = 0;
         while used < input.len() && !self.is_done() {
             let rest = &input[used..];
             let step = match *self {
                 Framing::UntilClose => rest.len(),
-                Framing::Length(left) | Framing::Chunked(Chunk::Data(left)) => left.min(rest.len() as u64) as usize,
+                Framing::Length(left) | Framing::Chunked(Chunk::Data(left)) => {
+                    left.min(rest.len() as u64) as usize
+                }
                 Framing::Chunked(expected) => match memchr::memchr(b'\n', rest) {
                     Some(end) if end <= LONGEST_LINE => {
                         *self = after_line(expected, &rest[..end])?;
@@ -56,8 +62,12 @@ impl Framing {
             used += step;
             *self = match *self {
                 Framing::Length(left) => Framing::Length(left - step as u64),
-                Framing::Chunked(Chunk::Data(left)) if left == step as u64 => Framing::Chunked(Chunk::DataEnd),
-                Framing::Chunked(Chunk::Data(left)) => Framing::Chunked(Chunk::Data(left - step as u64)),
+                Framing::Chunked(Chunk::Data(left)) if left == step as u64 => {
+                    Framing::Chunked(Chunk::DataEnd)
+                }
+                Framing::Chunked(Chunk::Data(left)) => {
+                    Framing::Chunked(Chunk::Data(left - step as u64))
+                }
                 other => other,
             };
         }
@@ -76,7 +86,11 @@ impl Framing {
             if used > 0 || self.is_done() {
                 return Ok((used > 0).then(|| buffer.split_to(used).freeze()));
             }
-            let room = if let Framing::Length(left) = *self { left.min(256 * 1024) as usize } else { 64 * 1024 };
+            let room = if let Framing::Length(left) = *self {
+                left.min(256 * 1024) as usize
+            } else {
+                64 * 1024
+            };
             if !fill(stream, buffer, room).await? {
                 if *self != Framing::UntilClose {
                     return Err(io::ErrorKind::UnexpectedEof.into());
@@ -91,8 +105,14 @@ fn after_line(expected: Chunk, line: &[u8]) -> io::Result<Framing> {
     let line = line.trim_ascii();
     Ok(match expected {
         Chunk::Size => {
-            let digits = line.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
-            let size = str::from_utf8(digits).ok().and_then(|digits| u64::from_str_radix(digits, 16).ok());
+            let digits = line
+                .split(|byte| *byte == b';')
+                .next()
+                .unwrap_or_default()
+                .trim_ascii();
+            let size = str::from_utf8(digits)
+                .ok()
+                .and_then(|digits| u64::from_str_radix(digits, 16).ok());
             Framing::Chunked(match size.ok_or_else(malformed)? {
                 0 => Chunk::Trailer,
                 size => Chunk::Data(size),

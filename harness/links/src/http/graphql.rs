@@ -1,6 +1,8 @@
 //! Which operation a GraphQL document runs. The only module that uses graphql-parser.
 
-use graphql_parser::query::{Definition, Field, OperationDefinition, Selection, SelectionSet, Value, parse_query};
+use graphql_parser::query::{
+    Definition, Field, OperationDefinition, Selection, SelectionSet, Value, parse_query,
+};
 
 use super::key;
 
@@ -24,10 +26,19 @@ pub(super) fn operation(text: &str, wanted: Option<&str>) -> Option<Operation> {
     if operations.len() > 1 {
         operations.retain(|(_, name, _)| *name == wanted);
     }
-    let [(kind, name, selections)] = operations[..] else { return None };
+    let [(kind, name, selections)] = operations[..] else {
+        return None;
+    };
     let field = first_field(selections, &document.definitions)?;
-    let key = field.arguments.iter().find_map(|(name, value)| key_in(name, value));
-    Some(Operation { kind, name: name.unwrap_or(field.name).to_owned(), key })
+    let key = field
+        .arguments
+        .iter()
+        .find_map(|(name, value)| key_in(name, value));
+    Some(Operation {
+        kind,
+        name: name.unwrap_or(field.name).to_owned(),
+        key,
+    })
 }
 
 /// A key is an argument, or a field of one.
@@ -47,12 +58,18 @@ type Selections<'a> = SelectionSet<'a, &'a str>;
 fn parts<'d, 'a>(
     definition: &'d Definition<'a, &'a str>,
 ) -> Option<(&'static str, Option<&'a str>, &'d Selections<'a>)> {
-    let Definition::Operation(operation) = definition else { return None };
+    let Definition::Operation(operation) = definition else {
+        return None;
+    };
     Some(match operation {
         OperationDefinition::SelectionSet(selections) => ("query", None, selections),
         OperationDefinition::Query(query) => ("query", query.name, &query.selection_set),
-        OperationDefinition::Mutation(mutation) => (MUTATION, mutation.name, &mutation.selection_set),
-        OperationDefinition::Subscription(stream) => ("subscription", stream.name, &stream.selection_set),
+        OperationDefinition::Mutation(mutation) => {
+            (MUTATION, mutation.name, &mutation.selection_set)
+        }
+        OperationDefinition::Subscription(stream) => {
+            ("subscription", stream.name, &stream.selection_set)
+        }
     })
 }
 
@@ -64,12 +81,14 @@ fn first_field<'d, 'a>(
         selections = match selections.items.first()? {
             Selection::Field(field) => return Some(field),
             Selection::InlineFragment(fragment) => &fragment.selection_set,
-            Selection::FragmentSpread(spread) => all.iter().find_map(|definition| match definition {
-                Definition::Fragment(fragment) if fragment.name == spread.fragment_name => {
-                    Some(&fragment.selection_set)
-                }
-                _ => None,
-            })?,
+            Selection::FragmentSpread(spread) => {
+                all.iter().find_map(|definition| match definition {
+                    Definition::Fragment(fragment) if fragment.name == spread.fragment_name => {
+                        Some(&fragment.selection_set)
+                    }
+                    _ => None,
+                })?
+            }
         };
     }
     None

@@ -19,23 +19,38 @@ pub(super) struct Headers(Vec<(String, Vec<u8>)>);
 
 impl Headers {
     fn of(parsed: &[httparse::Header]) -> Headers {
-        Headers(parsed.iter().map(|header| (header.name.to_owned(), header.value.to_vec())).collect())
+        Headers(
+            parsed
+                .iter()
+                .map(|header| (header.name.to_owned(), header.value.to_vec()))
+                .collect(),
+        )
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, std::borrow::Cow<'_, str>)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value)))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value)))
     }
 
     pub fn get(&self, name: &str) -> Option<std::borrow::Cow<'_, str>> {
-        let (_, value) = self.0.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
+        let (_, value) = self
+            .0
+            .iter()
+            .find(|(other, _)| other.eq_ignore_ascii_case(name))?;
         Some(String::from_utf8_lossy(value))
     }
 
     /// Whether a header that is a list has this item.
     pub fn lists(&self, name: &str, item: &str) -> bool {
-        let mut values = self.0.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name));
+        let mut values = self
+            .0
+            .iter()
+            .filter(|(other, _)| other.eq_ignore_ascii_case(name));
         values.any(|(_, value)| {
-            value.split(|byte| *byte == b',').any(|each| each.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
+            value
+                .split(|byte| *byte == b',')
+                .any(|each| each.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
         })
     }
 
@@ -50,11 +65,17 @@ impl Headers {
         if self.lists("transfer-encoding", "chunked") {
             return Ok(Some(Framing::Chunked(Chunk::Size)));
         }
-        self.get("content-length").map(|length| length.trim().parse().map(Framing::Length)).transpose()
+        self.get("content-length")
+            .map(|length| length.trim().parse().map(Framing::Length))
+            .transpose()
     }
 
     fn keeps_alive(&self, minor_version: u8) -> bool {
-        if minor_version == 0 { self.lists("connection", "keep-alive") } else { !self.lists("connection", "close") }
+        if minor_version == 0 {
+            self.lists("connection", "keep-alive")
+        } else {
+            !self.lists("connection", "close")
+        }
     }
 }
 
@@ -83,7 +104,10 @@ impl RequestHead {
                 client.buffer.advance(head.raw.len());
                 return Ok(head);
             }
-            if !matches!(fill(&mut client.stream, &mut client.buffer, 4096).await, Ok(true)) {
+            if !matches!(
+                fill(&mut client.stream, &mut client.buffer, 4096).await,
+                Ok(true)
+            ) {
                 return Err(NoRequest::Closed);
             }
         }
@@ -103,17 +127,29 @@ impl RequestHead {
         let length = match request.parse(input) {
             Ok(httparse::Status::Complete(length)) => length,
             Ok(httparse::Status::Partial) if input.len() <= LONGEST_HEAD => return Ok(None),
-            Ok(httparse::Status::Partial) => return Err("a request's head is longer than 256 KiB".into()),
+            Ok(httparse::Status::Partial) => {
+                return Err("a request's head is longer than 256 KiB".into());
+            }
             Err(error) => {
-                return Err(format!("the caller does not speak HTTP/1.1 ({error}). Is this the right kind of link?"));
+                return Err(format!(
+                    "the caller does not speak HTTP/1.1 ({error}). Is this the right kind of link?"
+                ));
             }
         };
-        let (method, target) = (request.method.unwrap_or_default(), request.path.unwrap_or_default());
+        let (method, target) = (
+            request.method.unwrap_or_default(),
+            request.path.unwrap_or_default(),
+        );
         if method == "CONNECT" {
-            return Err("the caller asked for a tunnel, as of a proxy. Give it the link as its base URL".into());
+            return Err(
+                "the caller asked for a tunnel, as of a proxy. Give it the link as its base URL"
+                    .into(),
+            );
         }
         let headers = Headers::of(request.headers);
-        let framing = headers.framing().map_err(|_| "a request's Content-Length is not a number")?;
+        let framing = headers
+            .framing()
+            .map_err(|_| "a request's Content-Length is not a number")?;
         Ok(Some(RequestHead {
             method: method.to_owned(),
             target: without_origin(target).to_owned(),
@@ -137,7 +173,9 @@ impl RequestHead {
     }
 
     pub fn has_type(&self, wanted: &str) -> bool {
-        self.headers.get("content-type").is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted))
+        self.headers
+            .get("content-type")
+            .is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted))
     }
 
     pub fn keeps_alive(&self) -> bool {
@@ -154,7 +192,10 @@ impl RequestHead {
         if !offers_http2 && config.host.is_none() && config.base_path.is_empty() {
             return self.raw.clone();
         }
-        let line = format!("{} {}{} HTTP/1.{}\r\n", self.method, config.base_path, self.target, self.minor_version);
+        let line = format!(
+            "{} {}{} HTTP/1.{}\r\n",
+            self.method, config.base_path, self.target, self.minor_version
+        );
         let mut head = line.into_bytes();
         for (name, value) in &self.headers.0 {
             let value = match (name.to_ascii_lowercase().as_str(), &config.host) {
@@ -170,7 +211,9 @@ impl RequestHead {
 }
 
 fn without_origin(target: &str) -> &str {
-    target.strip_prefix("http://").map_or(target, |rest| rest.find('/').map_or("/", |path| &rest[path..]))
+    target.strip_prefix("http://").map_or(target, |rest| {
+        rest.find('/').map_or("/", |path| &rest[path..])
+    })
 }
 
 #[derive(Debug, Clone)]
@@ -200,7 +243,12 @@ impl ReplyHead {
     }
 
     pub fn parse(input: &[u8], method: &str) -> io::Result<Option<ReplyHead>> {
-        let foreign = || io::Error::new(io::ErrorKind::InvalidData, "the upstream does not speak HTTP/1.1");
+        let foreign = || {
+            io::Error::new(
+                io::ErrorKind::InvalidData,
+                "the upstream does not speak HTTP/1.1",
+            )
+        };
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
         let mut reply = httparse::Response::new(&mut headers);
         let length = match reply.parse(input) {
@@ -213,10 +261,20 @@ impl ReplyHead {
             101 => Framing::UntilClose,
             100..200 | 204 | 304 => Framing::DONE,
             _ if method == "HEAD" => Framing::DONE,
-            _ => headers.framing().map_err(|_| foreign())?.unwrap_or(Framing::UntilClose),
+            _ => headers
+                .framing()
+                .map_err(|_| foreign())?
+                .unwrap_or(Framing::UntilClose),
         };
-        let keeps_alive = headers.keeps_alive(reply.version.unwrap_or(1)) && framing != Framing::UntilClose;
-        Ok(Some(ReplyHead { status, headers, framing, keeps_alive, raw: input[..length].to_vec() }))
+        let keeps_alive =
+            headers.keeps_alive(reply.version.unwrap_or(1)) && framing != Framing::UntilClose;
+        Ok(Some(ReplyHead {
+            status,
+            headers,
+            framing,
+            keeps_alive,
+            raw: input[..length].to_vec(),
+        }))
     }
 
     /// Records what the server said.
@@ -232,7 +290,14 @@ impl ReplyHead {
 
     /// Whether the body is a series of messages, which may never end.
     pub fn is_stream(&self) -> bool {
-        let kind = self.headers.get("content-type").unwrap_or_default().to_ascii_lowercase();
-        self.status == 101 || ["event-stream", "ndjson", "jsonl"].iter().any(|name| kind.contains(name))
+        let kind = self
+            .headers
+            .get("content-type")
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        self.status == 101
+            || ["event-stream", "ndjson", "jsonl"]
+                .iter()
+                .any(|name| kind.contains(name))
     }
 }

@@ -64,11 +64,20 @@ pub struct Link {
 
 impl Link {
     pub fn new(config: Config) -> Rc<Link> {
-        Rc::new(Link { config, provider: RefCell::default(), struck: RefCell::default() })
+        Rc::new(Link {
+            config,
+            provider: RefCell::default(),
+            struck: RefCell::default(),
+        })
     }
 
     /// Serves one connection until either side closes it. Without an upstream the link is a stub.
-    pub async fn serve<U: Upstream>(&self, gate: Gate, client: impl Stream, upstream: Option<&U>) -> io::Result<()> {
+    pub async fn serve<U: Upstream>(
+        &self,
+        gate: Gate,
+        client: impl Stream,
+        upstream: Option<&U>,
+    ) -> io::Result<()> {
         let mut client = Wire::new(client);
         let mut server: Option<Wire<U::Stream>> = None;
         // An HTTP client may open a connection long before it needs it, so silence is only noted.
@@ -94,9 +103,17 @@ impl Link {
                 }
             };
             let is_repeat = self.struck.borrow().has(Write::of(&gate, &head));
-            let request = Request::read(head, &mut client, self, (upstream.is_some(), is_repeat), &gate).await?;
+            let request = Request::read(
+                head,
+                &mut client,
+                self,
+                (upstream.is_some(), is_repeat),
+                &gate,
+            )
+            .await?;
             let operation = request.operation(upstream.is_some());
-            let mut exchange = HttpExchange::new(self, &gate, request, &mut client, upstream, &mut server);
+            let mut exchange =
+                HttpExchange::new(self, &gate, request, &mut client, upstream, &mut server);
             if carry(&gate, operation, &mut exchange).await? == Flow::Closed {
                 return Ok(());
             }

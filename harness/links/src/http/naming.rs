@@ -4,7 +4,9 @@
 pub fn general_path(path: &str) -> String {
     let general = |segment: &str| {
         let (stem, extension) = match segment.rsplit_once('.') {
-            Some((stem, extension)) if extension.bytes().all(|byte| byte.is_ascii_alphabetic()) => (stem, extension),
+            Some((stem, extension)) if extension.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
+                (stem, extension)
+            }
             _ => (segment, ""),
         };
         match (looks_generated(stem), extension) {
@@ -22,8 +24,13 @@ fn looks_generated(segment: &str) -> bool {
     let is_number = digits(&segment) > 0 && !segment.chars().any(char::is_alphabetic);
     // As in `ch_1` and `cus_NffrFeUfNV2Hib`, but not `payment_intents` or `charges_v2`.
     let is_prefixed = segment.split_once('_').is_some_and(|(prefix, rest)| {
-        let is_version = rest.strip_prefix('v').is_some_and(|number| digits(number) == number.len());
-        prefix.len() <= 6 && !is_version && !rest.contains('_') && (digits(rest) > 0 || is_jumble(rest))
+        let is_version = rest
+            .strip_prefix('v')
+            .is_some_and(|number| digits(number) == number.len());
+        prefix.len() <= 6
+            && !is_version
+            && !rest.contains('_')
+            && (digits(rest) > 0 || is_jumble(rest))
     });
     let is_token = |word: &str| {
         let is_hex = word.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -33,20 +40,34 @@ fn looks_generated(segment: &str) -> bool {
     };
     // URL-safe base 64 has dashes and underscores anywhere, which leave only short words.
     let is_base64 = segment.len() >= 16
-        && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && segment
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         && segment.bytes().filter(u8::is_ascii_lowercase).count() >= 3
         && is_jumble(&segment.replace(['-', '_'], ""));
-    is_number || is_prefixed || is_base64 || segment.split(|c: char| !c.is_ascii_alphanumeric()).any(is_token)
+    is_number
+        || is_prefixed
+        || is_base64
+        || segment
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .any(is_token)
 }
 
 fn digit_runs(word: &str) -> usize {
-    word.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty()).count()
+    word.split(|c: char| !c.is_ascii_digit())
+        .filter(|run| !run.is_empty())
+        .count()
 }
 
 /// Long, and with more capitals and digits than any name in camel case has.
 fn is_jumble(word: &str) -> bool {
-    let unusual = word.bytes().filter(|byte| !byte.is_ascii_lowercase()).count();
-    word.len() >= 12 && unusual * 3 >= word.len() && !word.bytes().all(|byte| byte.is_ascii_uppercase())
+    let unusual = word
+        .bytes()
+        .filter(|byte| !byte.is_ascii_lowercase())
+        .count();
+    word.len() >= 12
+        && unusual * 3 >= word.len()
+        && !word.bytes().all(|byte| byte.is_ascii_uppercase())
 }
 
 #[cfg(test)]
@@ -68,7 +89,11 @@ mod tests {
             "Drmhze6EPc-v0fN_Bj-nAx",
         ];
         for segment in generated {
-            assert_eq!(general_path(&format!("/v1/{segment}/pay")), "/v1/{id}/pay", "{segment}");
+            assert_eq!(
+                general_path(&format!("/v1/{segment}/pay")),
+                "/v1/{id}/pay",
+                "{segment}"
+            );
         }
         assert_eq!(general_path("/orders/42.json"), "/orders/{id}.json");
     }
@@ -76,7 +101,10 @@ mod tests {
     #[test]
     fn ordinary_segments_stay() {
         let path = "/v1/v2beta1/v1alpha2/oauth2/payment_intents/charges_v2/s3/batchGetDocuments/sha256/report.pdf/";
-        for path in [path, "/Create-Payment-Intent/SEND_INVOICE_REMINDER_v2/send-SMS-to-customer"] {
+        for path in [
+            path,
+            "/Create-Payment-Intent/SEND_INVOICE_REMINDER_v2/send-SMS-to-customer",
+        ] {
             assert_eq!(general_path(path), path);
         }
     }

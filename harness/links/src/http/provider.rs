@@ -34,7 +34,11 @@ pub(super) struct Keyed {
 /// What a fault has left under a key, for the tries that follow.
 pub(super) enum Setback {
     InFlight,
-    Stored500 { until: Duration, lifts: u32, tries_left: u32 },
+    Stored500 {
+        until: Duration,
+        lifts: u32,
+        tries_left: u32,
+    },
 }
 
 /// A call that the server has accepted.
@@ -56,7 +60,8 @@ impl Provider {
 
     /// Learns from a message of the server's.
     pub fn hear(&mut self, message: &Value) {
-        self.read_only_tools.extend(dialect::read_only_tools(message).map(str::to_owned));
+        self.read_only_tools
+            .extend(dialect::read_only_tools(message).map(str::to_owned));
     }
 
     pub fn under(&mut self, key: &Key) -> Option<&mut Keyed> {
@@ -64,27 +69,55 @@ impl Provider {
     }
 
     pub fn remember(&mut self, key: &Key, content: u64, reply: Reply) {
-        self.keys.insert((key.scope.clone(), key.value.clone()), Keyed { content, reply, setback: None });
+        self.keys.insert(
+            (key.scope.clone(), key.value.clone()),
+            Keyed {
+                content,
+                reply,
+                setback: None,
+            },
+        );
     }
 
     /// Counts the effect of a call that an upstream has accepted, unless it has seen its key.
     pub fn accepted_upstream(&mut self, accepted: &Accepted, config: &Config, ticket: &Ticket) {
         let Accepted { call, head, .. } = accepted;
-        let is_tool = config.counts_tools && config.routes.is_empty() && matches!(call.access, Access::Tool(_));
+        let is_tool = config.counts_tools
+            && config.routes.is_empty()
+            && matches!(call.access, Access::Tool(_));
         if !is_tool && !matches!(call.effect, Ok(Some(_))) {
             return;
         }
         if let Some(key) = call.honoured_key() {
             let address = Scope::Address(format!("{} {}", call.operation(), head.path()));
-            let scope = if key.scope == Scope::Link { address } else { key.scope.clone() };
-            let key = Key { scope, ..key.clone() };
-            let effect = fingerprint(&[call.effect.iter().flatten().next().map_or(&[], String::as_bytes)]);
+            let scope = if key.scope == Scope::Link {
+                address
+            } else {
+                key.scope.clone()
+            };
+            let key = Key {
+                scope,
+                ..key.clone()
+            };
+            let effect = fingerprint(&[call
+                .effect
+                .iter()
+                .flatten()
+                .next()
+                .map_or(&[], String::as_bytes)]);
             match self.under(&key) {
                 None => self.remember(&key, effect, Reply::default()),
                 Some(first) if first.content == effect => return note_reliance(call, &key, ticket),
                 Some(_) => {
-                    let what = format!("On `{}`, two effects of `{}`", ticket.gate.link(), call.operation());
-                    let message = format!("{what} have one value in {}. Give each a key of its own.", key.place);
+                    let what = format!(
+                        "On `{}`, two effects of `{}`",
+                        ticket.gate.link(),
+                        call.operation()
+                    );
+                    let message = format!(
+                        "{what} have one value in {}. Give each a key of its own.",
+                        key.place
+                    );
                     return meaning::complain(ticket.gate, &message);
                 }
             }
@@ -93,10 +126,25 @@ impl Provider {
     }
 
     /// Counts the effect that the call's route names, or with no routes the one that it is taken to have.
-    pub fn act(&mut self, Accepted { call, head, streamed }: &Accepted, config: &Config, ticket: &Ticket) {
+    pub fn act(
+        &mut self,
+        Accepted {
+            call,
+            head,
+            streamed,
+        }: &Accepted,
+        config: &Config,
+        ticket: &Ticket,
+    ) {
         if let (Some(route), Ok(Some(name))) = (call.route, &call.effect) {
             let of_route = format!("{} {}", ticket.gate.link(), route.request);
-            ticket.effect(name, Counting::Named { limit: route.limit, route: Some(of_route) });
+            ticket.effect(
+                name,
+                Counting::Named {
+                    limit: route.limit,
+                    route: Some(of_route),
+                },
+            );
             self.happened.insert(name.clone());
         }
         if !config.routes.is_empty() || !call.write || ticket.visit.is_none() {
@@ -104,7 +152,10 @@ impl Provider {
         }
         match head.method.as_str() {
             "POST" | "PATCH" | "GET" => {
-                ticket.effect(&call.operation(), Counting::Assumed(call.assumption(head, *streamed)));
+                ticket.effect(
+                    &call.operation(),
+                    Counting::Assumed(call.assumption(head, *streamed)),
+                );
             }
             // It only ends an MCP session.
             "DELETE" if head.headers.get("mcp-session-id").is_some() => {}
@@ -114,10 +165,19 @@ impl Provider {
                 match self.targets.entry(meaning::target(head)) {
                     Entry::Vacant(first) => {
                         first.insert(values);
-                        ticket.effect(&call.operation(), Counting::Target(Assumption { certain: true, ..request }));
+                        ticket.effect(
+                            &call.operation(),
+                            Counting::Target(Assumption {
+                                certain: true,
+                                ..request
+                            }),
+                        );
                     }
                     Entry::Occupied(first) if *first.get() != values => ticket.amend(|visit| {
-                        visit.unjudged.push(format!("{} (another body for the same target)", visit.point.operation));
+                        visit.unjudged.push(format!(
+                            "{} (another body for the same target)",
+                            visit.point.operation
+                        ));
                     }),
                     Entry::Occupied(_) => {}
                 }

@@ -58,7 +58,11 @@ pub(super) async fn pass(
             }
         };
         acceptance.begin(&head);
-        let mut framing = if head.status == 101 { Framing::DONE } else { head.framing };
+        let mut framing = if head.status == 101 {
+            Framing::DONE
+        } else {
+            head.framing
+        };
         let at_hand = framing.advance(&server.buffer, |_, payload| acceptance.add(payload))?;
         let mut bytes = Bytes::from([&head.raw, &server.buffer.split_to(at_hand)[..]].concat());
         loop {
@@ -66,7 +70,12 @@ pub(super) async fn pass(
                 acceptance.end();
             }
             to_client.write_all(&bytes).await?;
-            match framing.take(&mut from_server, &mut server.buffer, |_, payload| acceptance.add(payload)).await? {
+            match framing
+                .take(&mut from_server, &mut server.buffer, |_, payload| {
+                    acceptance.add(payload)
+                })
+                .await?
+            {
                 Some(next) => bytes = next,
                 None => break,
             }
@@ -103,7 +112,8 @@ pub(super) async fn deliver(
             }
         };
         acceptance.begin(&held.head);
-        let is_open_ended = held.head.is_stream() || !matches!(held.head.framing, Framing::Length(_));
+        let is_open_ended =
+            held.head.is_stream() || !matches!(held.head.framing, Framing::Length(_));
         let mut patience = pin!(match (is_open_ended, write) {
             (true, true) => stage.sleep(stage.stall()),
             (true, false) => stage.sleep(READ_STREAM),
@@ -129,7 +139,11 @@ pub(super) async fn deliver(
                 None => break,
             }
         }
-        held.rest = if held.head.status == 101 { Framing::DONE } else { rest };
+        held.rest = if held.head.status == 101 {
+            Framing::DONE
+        } else {
+            rest
+        };
         Ok(held)
     };
     tokio::select! {
@@ -139,12 +153,18 @@ pub(super) async fn deliver(
     }
 }
 
-async fn send_kept(mut head: Vec<u8>, body: &Incoming, to_server: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+async fn send_kept(
+    mut head: Vec<u8>,
+    body: &Incoming,
+    to_server: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<()> {
     const TOGETHER: u64 = 16 * 1024;
     let together = body.kept.len().min(TOGETHER);
     body.kept.write_part(0..together, &mut head).await?;
     to_server.write_all(&head).await?;
-    body.kept.write_part(together..body.kept.len(), to_server).await
+    body.kept
+        .write_part(together..body.kept.len(), to_server)
+        .await
 }
 
 pub(super) async fn stream_body(
@@ -160,8 +180,13 @@ pub(super) async fn stream_body(
 }
 
 /// After an upgrade, as to WebSocket, the bytes are no longer HTTP and have no points.
-pub(super) async fn tunnel(client: &mut Wire<impl Stream>, server: &mut Wire<impl Stream>) -> io::Result<()> {
+pub(super) async fn tunnel(
+    client: &mut Wire<impl Stream>,
+    server: &mut Wire<impl Stream>,
+) -> io::Result<()> {
     server.stream.write_all(&client.buffer.split()).await?;
     client.stream.write_all(&server.buffer.split()).await?;
-    tokio::io::copy_bidirectional(&mut client.stream, &mut server.stream).await.map(drop)
+    tokio::io::copy_bidirectional(&mut client.stream, &mut server.stream)
+        .await
+        .map(drop)
 }

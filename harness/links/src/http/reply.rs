@@ -34,27 +34,55 @@ struct Marks {
 
 impl Held {
     pub fn new(head: ReplyHead) -> Held {
-        let marks = Marks { between_messages: true, ..Marks::default() };
-        Held { rest: head.framing, head, body: Spool::default(), marks }
+        let marks = Marks {
+            between_messages: true,
+            ..Marks::default()
+        };
+        Held {
+            rest: head.framing,
+            head,
+            body: Spool::default(),
+            marks,
+        }
     }
 
     /// A stub's reply, or one that a fault puts in place of the real one.
     pub fn of(reply: &Reply, request: &RequestHead) -> io::Result<Held> {
         let (kind, body): (&str, Spool) = match &reply.body {
             Body::Json(json) => ("application/json", json.to_string().into_bytes().into()),
-            Body::Text(text) => ("text/plain; charset=utf-8", text.clone().into_bytes().into()),
-            Body::File(path) if path.extension().is_some_and(|extension| extension == "json") => {
+            Body::Text(text) => (
+                "text/plain; charset=utf-8",
+                text.clone().into_bytes().into(),
+            ),
+            Body::File(path)
+                if path
+                    .extension()
+                    .is_some_and(|extension| extension == "json") =>
+            {
                 ("application/json", Spool::of_file(File::open(path)?)?)
             }
-            Body::File(path) => ("application/octet-stream", Spool::of_file(File::open(path)?)?),
+            Body::File(path) => (
+                "application/octet-stream",
+                Spool::of_file(File::open(path)?)?,
+            ),
         };
-        let reason = http::StatusCode::from_u16(reply.status).ok().and_then(|status| status.canonical_reason());
-        let mut head = format!("HTTP/1.1 {} {}\r\n", reply.status, reason.unwrap_or("Unknown"));
+        let reason = http::StatusCode::from_u16(reply.status)
+            .ok()
+            .and_then(|status| status.canonical_reason());
+        let mut head = format!(
+            "HTTP/1.1 {} {}\r\n",
+            reply.status,
+            reason.unwrap_or("Unknown")
+        );
         for (name, value) in &reply.headers {
             head += &format!("{name}: {value}\r\n");
         }
         if ![204, 304].contains(&reply.status) {
-            if !reply.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type")) {
+            if !reply
+                .headers
+                .iter()
+                .any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
+            {
                 head += &format!("Content-Type: {kind}\r\n");
             }
             head += &format!("Content-Length: {}\r\n", body.len());
@@ -64,8 +92,12 @@ impl Held {
             (true, 0) => "Connection: keep-alive\r\n\r\n",
             (true, _) => "\r\n",
         };
-        let head = ReplyHead::parse(head.as_bytes(), &request.method)?.ok_or(io::ErrorKind::InvalidData)?;
-        let mut held = Held { rest: Framing::DONE, ..Held::new(head) };
+        let head = ReplyHead::parse(head.as_bytes(), &request.method)?
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let mut held = Held {
+            rest: Framing::DONE,
+            ..Held::new(head)
+        };
         if !held.head.framing.is_done() {
             match &reply.body {
                 Body::Text(text) => held.mark(0, text.as_bytes()),
@@ -90,7 +122,11 @@ impl Held {
             return;
         }
         // Events end with an empty line, and the messages of other streams with their line.
-        let is_events = self.head.headers.get("content-type").is_some_and(|kind| kind.contains("event-stream"));
+        let is_events = self
+            .head
+            .headers
+            .get("content-type")
+            .is_some_and(|kind| kind.contains("event-stream"));
         for (at, byte) in (start..).zip(payload).filter(|(_, byte)| **byte != b'\r') {
             if *byte == b'\n' {
                 marks.newlines = marks.newlines.saturating_add(1);
@@ -123,7 +159,10 @@ impl Held {
     /// to cut, and half a head would read as a whole one to some clients, so nothing is written.
     pub async fn write_cut(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         let message = Some(self.marks.message.clone()).filter(|message| !message.is_empty());
-        match message.or(self.marks.payload.clone()).filter(|part| !part.is_empty()) {
+        match message
+            .or(self.marks.payload.clone())
+            .filter(|part| !part.is_empty())
+        {
             Some(part) => self.write_up_to(part.start.midpoint(part.end), out).await,
             None => Ok(()),
         }
@@ -133,7 +172,9 @@ impl Held {
         const TOGETHER: u64 = 16 * 1024;
         // One write for a short reply, so that it travels as one packet.
         let mut start = self.head.raw.clone();
-        self.body.write_part(0..end.min(TOGETHER), &mut start).await?;
+        self.body
+            .write_part(0..end.min(TOGETHER), &mut start)
+            .await?;
         out.write_all(&start).await?;
         self.body.write_part(end.min(TOGETHER)..end, out).await?;
         out.flush().await
@@ -141,10 +182,29 @@ impl Held {
 
     /// The same status and headers around a body that no parser accepts.
     pub fn garbled(&self) -> Reply {
-        let own = ["content-length", "transfer-encoding", "content-encoding", "connection"];
-        let kept = self.head.headers.iter().filter(|(name, _)| !own.iter().any(|own| own.eq_ignore_ascii_case(name)));
-        let text = if self.head.is_stream() { "data: {\"garbled\": <\u{fffd}\n\n" } else { "{\"garbled\": <\u{fffd}" };
-        let headers = kept.map(|(name, value)| (name.to_owned(), value.into_owned())).collect();
-        Reply { status: self.head.status.max(200), headers, body: Body::Text(text.to_owned()) }
+        let own = [
+            "content-length",
+            "transfer-encoding",
+            "content-encoding",
+            "connection",
+        ];
+        let kept = self
+            .head
+            .headers
+            .iter()
+            .filter(|(name, _)| !own.iter().any(|own| own.eq_ignore_ascii_case(name)));
+        let text = if self.head.is_stream() {
+            "data: {\"garbled\": <\u{fffd}\n\n"
+        } else {
+            "{\"garbled\": <\u{fffd}"
+        };
+        let headers = kept
+            .map(|(name, value)| (name.to_owned(), value.into_owned()))
+            .collect();
+        Reply {
+            status: self.head.status.max(200),
+            headers,
+            body: Body::Text(text.to_owned()),
+        }
     }
 }

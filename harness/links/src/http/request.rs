@@ -53,7 +53,9 @@ impl Incoming {
         if self.abandoned {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        self.framing.take(stream, buffer, |_, payload| self.outline.add(payload)).await
+        self.framing
+            .take(stream, buffer, |_, payload| self.outline.add(payload))
+            .await
     }
 }
 
@@ -68,13 +70,20 @@ impl<'a> Request<'a> {
         head.headers.tell_credentials(gate);
         head.query_document().tell_credentials(gate);
         if head.expects_continue() && !head.framing.is_done() {
-            client.stream.write_all(b"HTTP/1.1 100 Continue\r\n\r\n").await?;
+            client
+                .stream
+                .write_all(b"HTTP/1.1 100 Continue\r\n\r\n")
+                .await?;
         }
         let wanted = wanted_up_front(&head, &link.config, has_upstream);
         // However long it is, only its end shows whether it keeps the promise of its length.
         let wants_all = repeats_struck_write && matches!(head.framing, Framing::Length(_));
-        let mut body =
-            Incoming { framing: head.framing, outline: Outline::new(&head), kept: Spool::default(), abandoned: false };
+        let mut body = Incoming {
+            framing: head.framing,
+            outline: Outline::new(&head),
+            kept: Spool::default(),
+            abandoned: false,
+        };
         let (mut payload, mut length, stage) = (Vec::new(), 0, &gate.conductor.stage);
         while wants_all || (wanted > 0 && length <= wanted) {
             let keep = |_, bytes: &[u8]| {
@@ -106,15 +115,33 @@ impl<'a> Request<'a> {
         }
         // A longer body may have come whole too, but its name must not depend on how it was split on the way.
         let is_at_hand = body.framing.is_done() && length <= wanted;
-        let plain = is_at_hand.then(|| encoding::decoded(&head.headers, &payload)).flatten();
-        if let Some(plain) = plain.as_ref().filter(|_| encoding::is_compressed(&head.headers)) {
+        let plain = is_at_hand
+            .then(|| encoding::decoded(&head.headers, &payload))
+            .flatten();
+        if let Some(plain) = plain
+            .as_ref()
+            .filter(|_| encoding::is_compressed(&head.headers))
+        {
             body.outline = Outline::new(&head);
             body.outline.add(plain);
         }
         let json = plain.as_deref().and_then(document::json);
-        let calls = calls(json.as_ref(), &Context { link, gate, head: &head, body: plain.as_deref() });
+        let calls = calls(
+            json.as_ref(),
+            &Context {
+                link,
+                gate,
+                head: &head,
+                body: plain.as_deref(),
+            },
+        );
         let is_batch = json.is_some_and(|json| json.is_array()) && calls[0].dialect.has_batches();
-        Ok(Request { head, calls, is_batch, body })
+        Ok(Request {
+            head,
+            calls,
+            is_batch,
+            body,
+        })
     }
 
     pub fn is_write(&self) -> bool {
@@ -126,9 +153,13 @@ impl<'a> Request<'a> {
     }
 
     pub fn operation(&self, has_upstream: bool) -> Operation {
-        let keys: Vec<_> = self.calls.iter().filter_map(|call| Some(call.key.as_ref()?.value.as_bytes())).collect();
-        let stub_has_key =
-            (!has_upstream || self.is_stubbed()) && self.calls.iter().any(|call| call.honoured_key().is_some());
+        let keys: Vec<_> = self
+            .calls
+            .iter()
+            .filter_map(|call| Some(call.key.as_ref()?.value.as_bytes()))
+            .collect();
+        let stub_has_key = (!has_upstream || self.is_stubbed())
+            && self.calls.iter().any(|call| call.honoured_key().is_some());
         let content = self.content();
         Operation {
             shape: content,
@@ -143,39 +174,64 @@ impl<'a> Request<'a> {
     fn name(&self) -> String {
         let mut names: Vec<String> = Vec::new();
         for call in &self.calls {
-            let name = call.qualifier.iter().chain(&call.point).map(String::as_str).collect::<Vec<_>>().join(" ");
+            let name = call
+                .qualifier
+                .iter()
+                .chain(&call.point)
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(" ");
             if !name.is_empty() && !names.contains(&name) && names.len() < MOST_NAMED {
                 names.push(name);
             }
         }
-        format!("{} {}", self.calls[0].address, names.join(" + ")).trim_end().to_owned()
+        format!("{} {}", self.calls[0].address, names.join(" + "))
+            .trim_end()
+            .to_owned()
     }
 
     /// The fingerprint of the request, as far as it has been read.
     pub fn content(&self) -> u64 {
-        let contents = self.calls.iter().map(|call| call.content(&self.head, self.body.outline.hash()));
+        let contents = self
+            .calls
+            .iter()
+            .map(|call| call.content(&self.head, self.body.outline.hash()));
         contents.fold(0, u64::wrapping_add)
     }
 }
 
 fn calls<'a>(json: Option<&Value>, context: &Context<'a, '_>) -> Vec<Meaning<'a>> {
     let delimiter = multipart::delimiter(context.head);
-    let other = || context.body.map(|body| Document::of(context.head, body, delimiter.as_deref()));
+    let other = || {
+        context
+            .body
+            .map(|body| Document::of(context.head, body, delimiter.as_deref()))
+    };
     let document = json.map(Document::Json).or_else(other);
     if let Some(document) = document {
         document.tell_credentials(context.gate);
     }
-    let calls = dialect::calls(context.head, document).into_iter().enumerate();
-    calls.map(|(index, call)| Meaning::of(call, index, context)).collect()
+    let calls = dialect::calls(context.head, document)
+        .into_iter()
+        .enumerate();
+    calls
+        .map(|(index, call)| Meaning::of(call, index, context))
+        .collect()
 }
 
 /// How much of the body to wait for before the request is named. Whatever is not waited for streams.
 fn wanted_up_front(head: &RequestHead, config: &Config, has_upstream: bool) -> u64 {
-    let mut routes =
-        config.routes.iter().filter(|route| route.request.matches_path(&head.method, head.path()).is_some());
+    let mut routes = config.routes.iter().filter(|route| {
+        route
+            .request
+            .matches_path(&head.method, head.path())
+            .is_some()
+    });
     let has_fields = head.headers.get("content-type").is_some_and(|kind| {
         let kind = kind.to_ascii_lowercase();
-        ["/json", "+json", "amz-json", "graphql", "urlencoded"].iter().any(|name| kind.contains(name))
+        ["/json", "+json", "amz-json", "graphql", "urlencoded"]
+            .iter()
+            .any(|name| kind.contains(name))
     });
     match head.framing {
         _ if routes.any(|route| route.templates().any(Template::reads_body)) => TEMPLATE_BODY,

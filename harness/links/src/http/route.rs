@@ -19,13 +19,21 @@ pub struct Pattern {
 
 impl Pattern {
     /// The values of the path's `{names}`, if the request matches.
-    pub(super) fn matches(&self, method: &str, path: &str, qualifier: Option<&str>) -> Option<Vec<(String, String)>> {
+    pub(super) fn matches(
+        &self,
+        method: &str,
+        path: &str,
+        qualifier: Option<&str>,
+    ) -> Option<Vec<(String, String)>> {
         let qualified = |wanted: &String| {
             qualifier.is_some_and(|actual| {
-                actual == wanted || actual.starts_with(&format!("{wanted} ")) || actual.ends_with(&format!(".{wanted}"))
+                actual == wanted
+                    || actual.starts_with(&format!("{wanted} "))
+                    || actual.ends_with(&format!(".{wanted}"))
             })
         };
-        self.matches_path(method, path).filter(|_| self.qualifier.as_ref().is_none_or(qualified))
+        self.matches_path(method, path)
+            .filter(|_| self.qualifier.as_ref().is_none_or(qualified))
     }
 
     pub(super) fn matches_path(&self, method: &str, path: &str) -> Option<Vec<(String, String)>> {
@@ -37,7 +45,10 @@ impl Pattern {
             let decoded = percent_decode_str(actual).decode_utf8_lossy();
             match placeholder(wanted) {
                 Some((before, name, after)) => {
-                    let value = decoded.strip_prefix(before)?.strip_suffix(after).filter(|value| !value.is_empty())?;
+                    let value = decoded
+                        .strip_prefix(before)?
+                        .strip_suffix(after)
+                        .filter(|value| !value.is_empty())?;
                     fields.push((name.to_owned(), value.to_owned()));
                 }
                 None if wanted == actual || wanted == decoded => {}
@@ -49,9 +60,16 @@ impl Pattern {
 
     /// Refuses a template that names a part of the path which this pattern does not have.
     pub fn check(&self, template: &Template) -> Result<(), Unreadable> {
-        let has = |name: &&str| self.path.split('/').filter_map(placeholder).any(|(_, other, _)| other == *name);
+        let has = |name: &&str| {
+            self.path
+                .split('/')
+                .filter_map(placeholder)
+                .any(|(_, other, _)| other == *name)
+        };
         match template.path_fields().find(|name| !has(name)) {
-            Some(name) => Err(Unreadable(format!("`{{path.{name}}}` needs a `{{{name}}}` in the request \"{self}\""))),
+            Some(name) => Err(Unreadable(format!(
+                "`{{path.{name}}}` needs a `{{{name}}}` in the request \"{self}\""
+            ))),
             None => Ok(()),
         }
     }
@@ -68,9 +86,18 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
         let mut words = text.split_whitespace();
-        let (method, path) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-        if !path.starts_with('/') || !method.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
-            return Err(Unreadable(format!("{text:?} is not a method and a path, as in \"POST /v1/charges\"")));
+        let (method, path) = (
+            words.next().unwrap_or_default(),
+            words.next().unwrap_or_default(),
+        );
+        if !path.starts_with('/')
+            || !method
+                .bytes()
+                .all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+        {
+            return Err(Unreadable(format!(
+                "{text:?} is not a method and a path, as in \"POST /v1/charges\""
+            )));
         }
         if path.contains('?') {
             return Err(Unreadable(format!(
@@ -78,14 +105,20 @@ impl FromStr for Pattern {
             )));
         }
         let qualifier = Some(words.collect::<Vec<_>>().join(" ")).filter(|words| !words.is_empty());
-        Ok(Pattern { method: method.to_uppercase(), path: path.to_owned(), qualifier })
+        Ok(Pattern {
+            method: method.to_uppercase(),
+            path: path.to_owned(),
+            qualifier,
+        })
     }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.method, self.path)?;
-        self.qualifier.as_ref().map_or(Ok(()), |qualifier| write!(f, " {qualifier}"))
+        self.qualifier
+            .as_ref()
+            .map_or(Ok(()), |qualifier| write!(f, " {qualifier}"))
     }
 }
 
@@ -106,12 +139,31 @@ pub struct Route {
 impl Route {
     /// A route that only answers.
     pub fn new(request: Pattern) -> Route {
-        Route { request, effect: None, limit: 1, dedupe: Dedupe::default(), reply: None, lookup: None, point: None }
+        Route {
+            request,
+            effect: None,
+            limit: 1,
+            dedupe: Dedupe::default(),
+            reply: None,
+            lookup: None,
+            point: None,
+        }
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        let key = if let Dedupe::By(template) = &self.dedupe { Some(template) } else { None };
-        [self.effect.as_ref(), self.lookup.as_ref(), self.point.as_ref(), key].into_iter().flatten()
+        let key = if let Dedupe::By(template) = &self.dedupe {
+            Some(template)
+        } else {
+            None
+        };
+        [
+            self.effect.as_ref(),
+            self.lookup.as_ref(),
+            self.point.as_ref(),
+            key,
+        ]
+        .into_iter()
+        .flatten()
     }
 }
 
@@ -140,17 +192,28 @@ pub enum Body {
 
 impl Default for Reply {
     fn default() -> Reply {
-        Reply { status: 200, headers: Vec::new(), body: Body::Json(serde_json::json!({})) }
+        Reply {
+            status: 200,
+            headers: Vec::new(),
+            body: Body::Json(serde_json::json!({})),
+        }
     }
 }
 
 impl Reply {
     /// Refuses a header that would break the reply's head.
     pub fn check_header(name: &str, value: &str) -> Result<(), Unreadable> {
-        if ["content-length", "transfer-encoding"].iter().any(|own| own.eq_ignore_ascii_case(name)) {
-            return Err(Unreadable(format!("the link sets `{name}` itself; take it out")));
+        if ["content-length", "transfer-encoding"]
+            .iter()
+            .any(|own| own.eq_ignore_ascii_case(name))
+        {
+            return Err(Unreadable(format!(
+                "the link sets `{name}` itself; take it out"
+            )));
         }
-        if http::HeaderName::from_str(name).is_err() || http::HeaderValue::from_bytes(value.as_bytes()).is_err() {
+        if http::HeaderName::from_str(name).is_err()
+            || http::HeaderValue::from_bytes(value.as_bytes()).is_err()
+        {
             return Err(Unreadable(format!(
                 "{name:?} is not a valid header: no spaces in a name, no line ends in a value"
             )));
@@ -159,6 +222,10 @@ impl Reply {
     }
 
     pub(super) fn error(status: u16, message: &str) -> Reply {
-        Reply { status, headers: Vec::new(), body: Body::Json(serde_json::json!({ "error": { "message": message } })) }
+        Reply {
+            status,
+            headers: Vec::new(),
+            body: Body::Json(serde_json::json!({ "error": { "message": message } })),
+        }
     }
 }

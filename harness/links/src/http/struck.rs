@@ -17,9 +17,20 @@ pub(super) struct Write(u64);
 
 impl Write {
     pub fn of(gate: &Gate, head: &RequestHead) -> Write {
-        let [range, offset, action] = HEADERS.map(|name| head.headers.get(name).unwrap_or_default());
+        let [range, offset, action] =
+            HEADERS.map(|name| head.headers.get(name).unwrap_or_default());
         let process = gate.caller.process.as_deref().unwrap_or_default();
-        Write(fingerprint(&[process, &head.method, &head.target, &range, &offset, &action].map(str::as_bytes)))
+        Write(fingerprint(
+            &[
+                process,
+                &head.method,
+                &head.target,
+                &range,
+                &offset,
+                &action,
+            ]
+            .map(str::as_bytes),
+        ))
     }
 }
 
@@ -40,7 +51,10 @@ impl Struck {
     /// Takes note of a write, and says whether it is only a remnant of one that was hit.
     pub fn compare(&mut self, write: Write, body: &Outline) -> bool {
         // A write that has been repeated whole is settled. What comes after it is a new one.
-        self.0.retain(|(other, whole)| *other != write || whole.hash() != body.hash());
-        self.0.iter().any(|(other, whole)| *other == write && body.is_part_of(whole))
+        self.0
+            .retain(|(other, whole)| *other != write || whole.hash() != body.hash());
+        self.0
+            .iter()
+            .any(|(other, whole)| *other == write && body.is_part_of(whole))
     }
 }

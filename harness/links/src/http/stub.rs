@@ -30,7 +30,11 @@ impl Stub<'_> {
         let mut setbacks: Vec<Reply> = calls.iter().filter_map(|call| self.setback(call)).collect();
         let reply = setbacks.pop().unwrap_or_else(|| {
             let mut replies: Vec<Reply> = calls.iter().map(|call| self.answer_call(call)).collect();
-            if self.request.is_batch { combined(calls, replies) } else { replies.swap_remove(0) }
+            if self.request.is_batch {
+                combined(calls, replies)
+            } else {
+                replies.swap_remove(0)
+            }
         });
         calls.iter().for_each(|call| self.leave_setback(call));
         reply
@@ -39,12 +43,17 @@ impl Stub<'_> {
     fn answer_call(&mut self, call: &Meaning) -> Reply {
         let gate = self.ticket.gate;
         if call.route.is_none() && !self.config.routes.is_empty() && !call.harmless {
-            let why =
-                format!("The stub `{}` answered 404 to `{}`: no route matches it.", gate.link(), call.operation());
+            let why = format!(
+                "The stub `{}` answered 404 to `{}`: no route matches it.",
+                gate.link(),
+                call.operation()
+            );
             if call.write && gate.watched().is_some() {
                 complain(
                     gate,
-                    &format!("{why} That write would go unjudged, so give it a route or list it as `harmless`."),
+                    &format!(
+                        "{why} That write would go unjudged, so give it a route or list it as `harmless`."
+                    ),
                 );
             } else {
                 gate.conductor.note(why.clone());
@@ -53,11 +62,20 @@ impl Stub<'_> {
         }
         match (&call.effect, &call.lookup) {
             (Err(missing), _) | (_, Err(missing)) => return Reply::error(400, missing),
-            (_, Ok(Some(effect))) if !self.provider.has_happened(effect) => return Reply::error(404, "not found"),
+            (_, Ok(Some(effect))) if !self.provider.has_happened(effect) => {
+                return Reply::error(404, "not found");
+            }
             _ => {}
         }
-        let accepted = Accepted { call, head: &self.request.head, streamed: self.request.body.outline.hash() };
-        let reply = call.route.and_then(|route| route.reply.clone()).unwrap_or_default();
+        let accepted = Accepted {
+            call,
+            head: &self.request.head,
+            streamed: self.request.body.outline.hash(),
+        };
+        let reply = call
+            .route
+            .and_then(|route| route.reply.clone())
+            .unwrap_or_default();
         if let Some(key) = call.honoured_key() {
             let content = call.content_of_any_try(accepted.head, accepted.streamed);
             match self.provider.under(key) {
@@ -68,8 +86,15 @@ impl Stub<'_> {
                 }
                 Some(_) => {
                     let why = format!("{} was used before, with another path or body", key.place);
-                    let refusal = format!("The stub `{}` answered 422 to `{}`", gate.link(), call.operation());
-                    complain(gate, &format!("{refusal}: {why}. Give each request a key of its own."));
+                    let refusal = format!(
+                        "The stub `{}` answered 422 to `{}`",
+                        gate.link(),
+                        call.operation()
+                    );
+                    complain(
+                        gate,
+                        &format!("{refusal}: {why}. Give each request a key of its own."),
+                    );
                     return Reply::error(422, &why);
                 }
             }
@@ -87,18 +112,35 @@ impl Stub<'_> {
         let conductor = &self.ticket.gate.conductor;
         let slot = &mut self.provider.under(call.honoured_key()?)?.setback;
         match slot.take()? {
-            Setback::InFlight => Some(Reply::error(409, "a request with this idempotency key is still under way")),
-            Setback::Stored500 { until, lifts, tries_left } => {
-                let lasts = conductor.stage.now() < until && conductor.troubles.lifts() == lifts && tries_left > 0;
-                *slot = lasts.then(|| Setback::Stored500 { until, lifts, tries_left: tries_left - 1 });
-                lasts.then(|| Reply::error(500, "the first request with this idempotency key failed"))
+            Setback::InFlight => Some(Reply::error(
+                409,
+                "a request with this idempotency key is still under way",
+            )),
+            Setback::Stored500 {
+                until,
+                lifts,
+                tries_left,
+            } => {
+                let lasts = conductor.stage.now() < until
+                    && conductor.troubles.lifts() == lifts
+                    && tries_left > 0;
+                *slot = lasts.then(|| Setback::Stored500 {
+                    until,
+                    lifts,
+                    tries_left: tries_left - 1,
+                });
+                lasts.then(|| {
+                    Reply::error(500, "the first request with this idempotency key failed")
+                })
             }
         }
     }
 
     fn leave_setback(&mut self, call: &Meaning) {
         let conductor = &self.ticket.gate.conductor;
-        let Some(fault) = &self.ticket.fault else { return };
+        let Some(fault) = &self.ticket.fault else {
+            return;
+        };
         let setback = match fault.kind {
             Kind::InFlight => Setback::InFlight,
             Kind::StatusAfter(500) => Setback::Stored500 {
@@ -118,7 +160,9 @@ impl Stub<'_> {
 fn combined(calls: &[Meaning], replies: Vec<Reply>) -> Reply {
     let mut answers = Vec::new();
     for (call, reply) in calls.iter().zip(replies) {
-        let Body::Json(Value::Object(fields)) = &reply.body else { return reply };
+        let Body::Json(Value::Object(fields)) = &reply.body else {
+            return reply;
+        };
         let mut answer = Value::Object(fields.clone());
         match &call.dialect {
             Dialect::JsonRpc(None) => continue,
@@ -133,5 +177,8 @@ fn combined(calls: &[Meaning], replies: Vec<Reply>) -> Reply {
         }
         answers.push(answer);
     }
-    Reply { body: Body::Json(answers.into()), ..Reply::default() }
+    Reply {
+        body: Body::Json(answers.into()),
+        ..Reply::default()
+    }
 }

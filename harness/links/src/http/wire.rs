@@ -17,7 +17,10 @@ pub(super) struct Wire<S> {
 
 impl<S: Stream> Wire<S> {
     pub fn new(stream: S) -> Wire<S> {
-        Wire { stream, buffer: BytesMut::new() }
+        Wire {
+            stream,
+            buffer: BytesMut::new(),
+        }
     }
 
     pub async fn close(&mut self) {

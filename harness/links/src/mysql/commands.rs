@@ -53,7 +53,13 @@ pub(super) struct Commands {
 impl Commands {
     pub fn new(catalog: Catalog) -> Self {
         let session = Session::new(Dialect::Mysql, catalog);
-        Commands { session, prepared: HashMap::new(), preparing: None, executing: None, status: 0 }
+        Commands {
+            session,
+            prepared: HashMap::new(),
+            preparing: None,
+            executing: None,
+            status: 0,
+        }
     }
 
     pub fn read(&mut self, payload: &Payload, agreed: Capabilities) -> Next {
@@ -67,7 +73,9 @@ impl Commands {
             SEND_LONG_DATA => {
                 if let Some(prepared) = self.prepared.get_mut(&id) {
                     // The statement's id differs from connection to connection.
-                    prepared.sent_ahead.add_hashed(hash((rest.get(4..), payload.rest)));
+                    prepared
+                        .sent_ahead
+                        .add_hashed(hash((rest.get(4..), payload.rest)));
                 }
             }
             CLOSE => _ = self.prepared.remove(&id),
@@ -85,18 +93,27 @@ impl Commands {
     }
 
     fn query(&mut self, payload: &Payload, agreed: Capabilities) {
-        let Some(text) = query_text(payload.head, agreed) else { return self.execute_unread("SQL") };
+        let Some(text) = query_text(payload.head, agreed) else {
+            return self.execute_unread("SQL");
+        };
         let start = payload.head.len() - text.len();
         for statement in self.session.parser.parse(text, payload.rest) {
-            let place = if statement.offset == 0 { 0 } else { start + statement.offset };
+            let place = if statement.offset == 0 {
+                0
+            } else {
+                start + statement.offset
+            };
             self.session.execute(&statement, &Values::default(), place);
         }
     }
 
     fn execute(&mut self, id: u32, payload: &Payload, agreed: Capabilities) {
-        let Some(prepared) = self.prepared.get_mut(&id) else { return self.execute_unread("EXECUTE") };
+        let Some(prepared) = self.prepared.get_mut(&id) else {
+            return self.execute_unread("EXECUTE");
+        };
         let mut values = std::mem::take(&mut prepared.sent_ahead);
-        if let Some(parameters) = Parameters::of_execute(payload.head, prepared.parameters, agreed) {
+        if let Some(parameters) = Parameters::of_execute(payload.head, prepared.parameters, agreed)
+        {
             if parameters.has_types() {
                 prepared.kinds = parameters.kinds(agreed);
             }
@@ -109,7 +126,11 @@ impl Commands {
     }
 
     fn execute_unread(&mut self, name: &str) {
-        self.session.execute(&Statement::unread(name, Replica::Decides), &Values::default(), 0);
+        self.session.execute(
+            &Statement::unread(name, Replica::Decides),
+            &Values::default(),
+            0,
+        );
     }
 
     /// The server's last word on that.
@@ -134,7 +155,8 @@ impl Commands {
                     sent_ahead: Values::default(),
                     owed_types: None,
                 });
-                self.prepared.extend(prepared.map(|prepared| (id, prepared)));
+                self.prepared
+                    .extend(prepared.map(|prepared| (id, prepared)));
             }
         }
     }
@@ -148,7 +170,8 @@ impl Commands {
     /// Takes note of a command that the server will not see. If it is an execution, returns its statement's id.
     pub fn withhold(&mut self, request: &Queue, agreed: Capabilities) -> Option<u32> {
         let prepared = self.prepared.get_mut(&self.executing?)?;
-        let parameters = Parameters::of_execute(request.front().get(HEADER..)?, prepared.parameters, agreed);
+        let parameters =
+            Parameters::of_execute(request.front().get(HEADER..)?, prepared.parameters, agreed);
         if let Some(parameters) = parameters.filter(Parameters::has_types) {
             prepared.owed_types = Some(parameters.types.to_vec());
         }
@@ -156,13 +179,24 @@ impl Commands {
     }
 
     /// If the request relies on types that the server never saw, sends its start with those types put in.
-    pub fn repay_types(&mut self, request: &mut Queue, server: &mut Queue, agreed: Capabilities) -> io::Result<()> {
-        let Some(prepared) = self.executing.and_then(|id| self.prepared.get_mut(&id)) else { return Ok(()) };
-        let Some(types) = prepared.owed_types.take() else { return Ok(()) };
+    pub fn repay_types(
+        &mut self,
+        request: &mut Queue,
+        server: &mut Queue,
+        agreed: Capabilities,
+    ) -> io::Result<()> {
+        let Some(prepared) = self.executing.and_then(|id| self.prepared.get_mut(&id)) else {
+            return Ok(());
+        };
+        let Some(types) = prepared.owed_types.take() else {
+            return Ok(());
+        };
         let payload = request.front().get(HEADER..).unwrap_or_default();
         let length = request.len() as usize - HEADER + types.len() - 1;
         let parameters = Parameters::of_execute(payload, prepared.parameters, agreed);
-        let Some(parameters) = parameters.filter(|parameters| !parameters.has_types() && length < FULL) else {
+        let Some(parameters) =
+            parameters.filter(|parameters| !parameters.has_types() && length < FULL)
+        else {
             return Ok(());
         };
         let flag = payload.len() - parameters.values.len() - 1;

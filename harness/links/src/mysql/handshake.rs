@@ -36,7 +36,10 @@ impl Capabilities {
     /// Takes what the link declines out of the server's greeting, and returns what is left.
     pub fn offer(greeting: &mut [u8]) -> Result<Self, Unspoken> {
         // After the version come a connection id and 9 bytes for authentication.
-        let version_end = greeting.iter().position(|&byte| byte == 0).filter(|_| greeting[0] == 10);
+        let version_end = greeting
+            .iter()
+            .position(|&byte| byte == 0)
+            .filter(|_| greeting[0] == 10);
         let Some([low_0, low_1, _, _, _, high_0, high_1, rest @ ..]) =
             version_end.and_then(|end| greeting.get_mut(end + 14..))
         else {
@@ -56,9 +59,13 @@ impl Capabilities {
         if asked & TLS != 0 {
             Err(Unspoken::Tls)
         } else if asked & PROTOCOL_41 == 0 {
-            Err(Unspoken::Other("it asks for the protocol of before MySQL 4.1"))
+            Err(Unspoken::Other(
+                "it asks for the protocol of before MySQL 4.1",
+            ))
         } else if asked & DECLINED != 0 {
-            Err(Unspoken::Other("it insists on compression, or on optional result set metadata"))
+            Err(Unspoken::Other(
+                "it insists on compression, or on optional result set metadata",
+            ))
         } else {
             Ok(Capabilities(self.0 & asked))
         }

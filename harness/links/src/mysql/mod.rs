@@ -97,7 +97,9 @@ impl Protocol for Mysql {
             return Ok((0, Request::Whole(Some(Described::named("connect")))));
         }
         let (used, payload) = self.from_caller.feed(bytes);
-        let Some(payload) = payload else { return Ok((used, Request::Partial)) };
+        let Some(payload) = payload else {
+            return Ok((used, Request::Partial));
+        };
         self.sequence = payload.sequence.wrapping_add(1);
         self.expected = Some(self.commands.read(&payload, self.agreed));
         self.showing = Showing::All;
@@ -105,10 +107,17 @@ impl Protocol for Mysql {
         self.unit = self.commands.session.end_unit();
         // Only a CALL that comes as text, by itself, can be sent to a copy of its procedure.
         let is_text = payload.head.first() == Some(&commands::QUERY) && payload.rest.is_none();
-        if let Some(unit) = self.unit.as_mut().filter(|unit| !is_text || unit.statements > 1) {
+        if let Some(unit) = self
+            .unit
+            .as_mut()
+            .filter(|unit| !is_text || unit.statements > 1)
+        {
             unit.retain_aborts(|target| !matches!(target.moment, Moment::Inside(_)));
         }
-        Ok((used, Request::Whole(self.unit.as_ref().map(|unit| unit.described.clone()))))
+        Ok((
+            used,
+            Request::Whole(self.unit.as_ref().map(|unit| unit.described.clone())),
+        ))
     }
 
     fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
@@ -117,7 +126,13 @@ impl Protocol for Mysql {
         request.move_all(server)
     }
 
-    fn refuse(&mut self, why: Refusal, step: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+    fn refuse(
+        &mut self,
+        why: Refusal,
+        step: usize,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<bool> {
         self.signal(why, step, request, server)
     }
 
@@ -129,21 +144,38 @@ impl Protocol for Mysql {
         }
         if let Showing::Reworded(error) = self.showing {
             self.kept_back.extend_from_slice(&bytes[..used]);
-            match payload.as_ref().filter(|payload| replies::error_of(payload) == Some(IN_READ_ONLY_TRANSACTION)) {
-                Some(refusal) => self.kept_back = packet::build(refusal.sequence, &[&error.payload()]),
-                None if payload.is_none() && self.kept_back.len() < LONGEST_ERROR => return Ok(used),
+            match payload
+                .as_ref()
+                .filter(|payload| replies::error_of(payload) == Some(IN_READ_ONLY_TRANSACTION))
+            {
+                Some(refusal) => {
+                    self.kept_back = packet::build(refusal.sequence, &[&error.payload()])
+                }
+                None if payload.is_none() && self.kept_back.len() < LONGEST_ERROR => {
+                    return Ok(used);
+                }
                 None => {}
             }
             caller.append(&mut self.kept_back);
         }
         let Some(payload) = payload else {
-            let foreign = is_greeting && self.from_server.first_header().is_some_and(|(_, sequence)| sequence != 0);
-            return if foreign { Err(Unspoken::Other("it does not begin with a greeting")) } else { Ok(used) };
+            let foreign = is_greeting
+                && self
+                    .from_server
+                    .first_header()
+                    .is_some_and(|(_, sequence)| sequence != 0);
+            return if foreign {
+                Err(Unspoken::Other("it does not begin with a greeting"))
+            } else {
+                Ok(used)
+            };
         };
         if let Some(news) = self.replies.server_said(&payload, self.agreed)? {
             self.commands.learn(news);
         }
-        if let (Showing::Reworded(error), Some(IN_READ_ONLY_TRANSACTION)) = (self.showing, self.replies.error) {
+        if let (Showing::Reworded(error), Some(IN_READ_ONLY_TRANSACTION)) =
+            (self.showing, self.replies.error)
+        {
             self.replies.error = Some(error.code);
         }
         if is_greeting {
@@ -176,7 +208,9 @@ impl Protocol for Mysql {
                 self.replies.caller_said(&payload);
             }
             None => {
-                if let Some((length, sequence)) = self.from_caller.first_header().filter(|_| is_response) {
+                if let Some((length, sequence)) =
+                    self.from_caller.first_header().filter(|_| is_response)
+                {
                     handshake::check_response_header(length, sequence)?;
                 }
             }
@@ -203,6 +237,14 @@ impl Protocol for Mysql {
             Next::Response => 2,
             _ => self.sequence,
         };
-        packet::build(sequence, &[&[0xFF], &BAD_HANDSHAKE.to_le_bytes(), b"#08S01", error.as_bytes()])
+        packet::build(
+            sequence,
+            &[
+                &[0xFF],
+                &BAD_HANDSHAKE.to_le_bytes(),
+                b"#08S01",
+                error.as_bytes(),
+            ],
+        )
     }
 }

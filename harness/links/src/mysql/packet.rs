@@ -74,7 +74,12 @@ impl Framer {
         self.have = 0;
         self.continued = self.packet_length() == FULL;
         let rest = self.rest.as_ref().map(Hasher::finish);
-        let payload = Payload { head: &self.head, length: self.length, sequence: self.header[3], rest };
+        let payload = Payload {
+            head: &self.head,
+            length: self.length,
+            sequence: self.header[3],
+            rest,
+        };
         (used, (!self.continued).then_some(payload))
     }
 }
@@ -82,7 +87,12 @@ impl Framer {
 /// One packet. The payload must be shorter than `FULL`.
 pub(super) fn build(sequence: u8, parts: &[&[u8]]) -> Vec<u8> {
     let payload = parts.concat();
-    [&(payload.len() as u32).to_le_bytes()[..3], &[sequence], &payload].concat()
+    [
+        &(payload.len() as u32).to_le_bytes()[..3],
+        &[sequence],
+        &payload,
+    ]
+    .concat()
 }
 
 /// The unread part of a payload. Each method gives `None` if it is too short.
@@ -94,7 +104,12 @@ impl<'a> Fields<'a> {
     }
 
     pub fn integer(&mut self, width: usize) -> Option<usize> {
-        Some(self.bytes(width)?.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+        Some(
+            self.bytes(width)?
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | usize::from(byte)),
+        )
     }
 
     /// An integer whose first byte says how wide it is.

@@ -42,7 +42,11 @@ impl<'a> Parameters<'a> {
             }
         }
         let (types, values) = rest.split_at(rest.len() - fields.0.len());
-        Some(Parameters { nulls, types, values })
+        Some(Parameters {
+            nulls,
+            types,
+            values,
+        })
     }
 
     pub fn has_types(&self) -> bool {
@@ -66,8 +70,14 @@ impl<'a> Parameters<'a> {
         values.add(self.nulls);
         let mut fields = Fields(self.values);
         for (index, &kind) in kinds.iter().enumerate() {
-            if self.nulls.get(index / 8).is_some_and(|nulls| nulls >> (index % 8) & 1 == 0) {
-                let Some(value) = value(&mut fields, kind) else { break };
+            if self
+                .nulls
+                .get(index / 8)
+                .is_some_and(|nulls| nulls >> (index % 8) & 1 == 0)
+            {
+                let Some(value) = value(&mut fields, kind) else {
+                    break;
+                };
                 values.add_binary(value, time(value, kind).as_slice());
             }
         }
@@ -111,12 +121,22 @@ fn value<'a>(values: &mut Fields<'a>, kind: u8) -> Option<&'a [u8]> {
 /// The time that a value may stand for.
 fn time(value: &[u8], kind: u8) -> Option<f64> {
     match (kind, value) {
-        (3 | 8, _) => Fields(value).integer(value.len()).map(|integer| integer as f64), // LONG, LONGLONG
-        (5, _) => value.try_into().ok().map(f64::from_le_bytes),                        // DOUBLE
+        (3 | 8, _) => Fields(value)
+            .integer(value.len())
+            .map(|integer| integer as f64), // LONG, LONGLONG
+        (5, _) => value.try_into().ok().map(f64::from_le_bytes), // DOUBLE
         // TIMESTAMP, DATETIME
         (7 | 12, &[low, high, month, day, hour, minute, second, ..]) => {
-            let date = NaiveDate::from_ymd_opt(u16::from_le_bytes([low, high]).into(), month.into(), day.into())?;
-            Some(date.and_hms_opt(hour.into(), minute.into(), second.into())?.and_utc().timestamp() as f64)
+            let date = NaiveDate::from_ymd_opt(
+                u16::from_le_bytes([low, high]).into(),
+                month.into(),
+                day.into(),
+            )?;
+            Some(
+                date.and_hms_opt(hour.into(), minute.into(), second.into())?
+                    .and_utc()
+                    .timestamp() as f64,
+            )
         }
         _ => None,
     }

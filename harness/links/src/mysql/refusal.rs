@@ -48,13 +48,24 @@ const REPLICA: Error = Error {
 
 impl Error {
     fn signal(self) -> String {
-        let Error { code, state, message } = self;
+        let Error {
+            code,
+            state,
+            message,
+        } = self;
         format!("SIGNAL SQLSTATE '{state}' SET MYSQL_ERRNO = {code}, MESSAGE_TEXT = '{message}'")
     }
 
     pub fn payload(self) -> Vec<u8> {
         let code = (self.code as u16).to_le_bytes();
-        [&[0xFF][..], &code, b"#", self.state.as_bytes(), self.message.as_bytes()].concat()
+        [
+            &[0xFF][..],
+            &code,
+            b"#",
+            self.state.as_bytes(),
+            self.message.as_bytes(),
+        ]
+        .concat()
     }
 }
 
@@ -80,8 +91,11 @@ pub(super) enum Step {
 /// ROLLBACK is refused inside XA. Ending the session is the only other way to abort.
 const END_XA: Step = Step::After(IN_XA, "KILL CONNECTION_ID()");
 /// A read-only transaction that the link has caused must not outlast the command.
-const WRITABLE_AGAIN: [Step; 3] =
-    [Step::Hidden(PROBE), Step::After(IN_READ_ONLY_TRANSACTION, COMMIT), Step::Hidden(WRITABLE)];
+const WRITABLE_AGAIN: [Step; 3] = [
+    Step::Hidden(PROBE),
+    Step::After(IN_READ_ONLY_TRANSACTION, COMMIT),
+    Step::Hidden(WRITABLE),
+];
 
 impl Mysql {
     pub(super) fn signal(
@@ -92,32 +106,52 @@ impl Mysql {
         server: &mut Queue,
     ) -> io::Result<bool> {
         if number == 0 {
-            self.steps = self.unit.take().map(|unit| self.plan(why, &unit)).unwrap_or_default();
+            self.steps = self
+                .unit
+                .take()
+                .map(|unit| self.plan(why, &unit))
+                .unwrap_or_default();
         }
-        let Some(step) = self.steps.get(number).cloned() else { return self.send(request, server).map(|()| false) };
-        if number > 0 && matches!(self.steps[number - 1], Step::Signal(..) | Step::Request(_) | Step::CallCopy) {
+        let Some(step) = self.steps.get(number).cloned() else {
+            return self.send(request, server).map(|()| false);
+        };
+        if number > 0
+            && matches!(
+                self.steps[number - 1],
+                Step::Signal(..) | Step::Request(_) | Step::CallCopy
+            )
+        {
             self.shown = Some(self.replies.answer());
         }
         self.showing = Showing::Nothing;
         let command = match step {
-            Step::Withhold => {
-                self.commands.withhold(request, self.agreed).map(|id| packet::build(0, &[&[RESET], &id.to_le_bytes()]))
-            }
+            Step::Withhold => self
+                .commands
+                .withhold(request, self.agreed)
+                .map(|id| packet::build(0, &[&[RESET], &id.to_le_bytes()])),
             Step::Hidden(text) => Some(self.query(text)),
-            Step::After(error, text) => (self.replies.error == Some(error)).then(|| self.query(text)),
+            Step::After(error, text) => {
+                (self.replies.error == Some(error)).then(|| self.query(text))
+            }
             Step::Signal(error, 0) => {
                 self.showing = Showing::Renumbered;
                 Some(self.query(&error.signal()))
             }
             Step::Signal(error, kept) => {
                 self.showing = Showing::All;
-                let before = request.front().get(HEADER..HEADER + kept).unwrap_or(&[QUERY]);
+                let before = request
+                    .front()
+                    .get(HEADER..HEADER + kept)
+                    .unwrap_or(&[QUERY]);
                 Some(packet::build(0, &[before, error.signal().as_bytes()]))
             }
             Step::MakeCopy(text) => Some(self.query(&text)),
             Step::CallCopy => {
                 self.showing = Showing::All;
-                match self.call_of_copy(request).filter(|_| self.replies.error.is_none()) {
+                match self
+                    .call_of_copy(request)
+                    .filter(|_| self.replies.error.is_none())
+                {
                     None => return self.send(request, server).map(|()| true),
                     call => call,
                 }
@@ -128,7 +162,11 @@ impl Mysql {
                 return self.send(request, server).map(|()| true);
             }
         };
-        self.replies.expect(if command.is_some() { Next::Result } else { Next::Nothing });
+        self.replies.expect(if command.is_some() {
+            Next::Result
+        } else {
+            Next::Nothing
+        });
         server.push(&command.unwrap_or_default())?;
         Ok(number + 1 < self.steps.len())
     }
@@ -139,16 +177,26 @@ impl Mysql {
             Refusal::Abort(number) => number,
             Refusal::ReadOnly => return self.plan_as_replica(unit),
         };
-        let Some(&target) = unit.aborts.get(number) else { return Vec::new() };
+        let Some(&target) = unit.aborts.get(number) else {
+            return Vec::new();
+        };
         match target.moment {
             Moment::Statement | Moment::Commit => self.failing(target, CONFLICT, Some(ROLLBACK)),
             Moment::AfterImplicitCommit => self.failing(target, CONFLICT, Some(COMMIT)),
             // Only the first transaction may write. The next write fails, and has nothing to roll back.
             Moment::Midway => {
-                let steps = [Step::Hidden(READ_ONLY), Step::Hidden(WRITABLE_ONCE), Step::Request(CONFLICT)];
+                let steps = [
+                    Step::Hidden(READ_ONLY),
+                    Step::Hidden(WRITABLE_ONCE),
+                    Step::Request(CONFLICT),
+                ];
                 [&steps[..], &WRITABLE_AGAIN].concat()
             }
-            Moment::Inside(write) => unit.procedure.as_ref().map(|it| failing_inside(it, write)).unwrap_or_default(),
+            Moment::Inside(write) => unit
+                .procedure
+                .as_ref()
+                .map(|it| failing_inside(it, write))
+                .unwrap_or_default(),
         }
     }
 
@@ -159,13 +207,17 @@ impl Mysql {
         let mut failures = unit.on_replica.iter();
         match failures.find(|failure| failure.replica == Replica::Refuses || failure.stores) {
             None => Vec::new(),
-            Some(failure) if failure.replica == Replica::Decides && server_decides => {
-                [&[Step::Hidden(READ_ONLY), Step::Request(REPLICA)][..], &WRITABLE_AGAIN].concat()
-            }
+            Some(failure) if failure.replica == Replica::Decides && server_decides => [
+                &[Step::Hidden(READ_ONLY), Step::Request(REPLICA)][..],
+                &WRITABLE_AGAIN,
+            ]
+            .concat(),
             // A replica refuses a write and leaves its transaction open, but a COMMIT that it refuses is over.
-            Some(failure) => {
-                self.failing(failure.target, REPLICA, (failure.target.moment == Moment::Commit).then_some(ROLLBACK))
-            }
+            Some(failure) => self.failing(
+                failure.target,
+                REPLICA,
+                (failure.target.moment == Moment::Commit).then_some(ROLLBACK),
+            ),
         }
     }
 
@@ -175,26 +227,58 @@ impl Mysql {
         let kept = if self.sequence == 1 { target.place } else { 0 };
         match (kept, end) {
             (_, None) => vec![Step::Withhold, Step::Signal(error, kept)],
-            (0, Some(end)) => vec![Step::Withhold, Step::Hidden(end), END_XA, Step::Signal(error, 0)],
-            (_, Some(end)) => vec![Step::Signal(error, kept), Step::After(error.code, end), END_XA],
+            (0, Some(end)) => vec![
+                Step::Withhold,
+                Step::Hidden(end),
+                END_XA,
+                Step::Signal(error, 0),
+            ],
+            (_, Some(end)) => vec![
+                Step::Signal(error, kept),
+                Step::After(error.code, end),
+                END_XA,
+            ],
         }
     }
 
     fn call_of_copy(&self, request: &Queue) -> Option<Vec<u8>> {
         let payload = request.front().get(HEADER..)?;
         let text = query_text(payload, self.agreed)?;
-        Some(packet::build(0, &[&payload[..payload.len() - text.len()], &redirect(text, COPY)?]))
+        Some(packet::build(
+            0,
+            &[
+                &payload[..payload.len() - text.len()],
+                &redirect(text, COPY)?,
+            ],
+        ))
     }
 
     fn query(&self, text: &str) -> Vec<u8> {
-        let no_attributes: &[u8] = if self.agreed.query_attributes() { &[0, 1] } else { &[] };
+        let no_attributes: &[u8] = if self.agreed.query_attributes() {
+            &[0, 1]
+        } else {
+            &[]
+        };
         packet::build(0, &[&[QUERY], no_attributes, text.as_bytes()])
     }
 }
 
 /// Making the copy commits an open transaction, as the procedure itself does before it comes to that write.
 fn failing_inside(procedure: &Procedure, write: usize) -> Vec<Step> {
-    let end = if procedure.commits_before(write) { COMMIT } else { ROLLBACK };
-    let copy = procedure.copy_with(COPY, write, &format!("BEGIN {end}; {}; END", CONFLICT.signal()));
-    vec![Step::Hidden(DROP_COPY), Step::MakeCopy(format!("CREATE PROCEDURE {copy}")), Step::CallCopy, Step::DropCopy]
+    let end = if procedure.commits_before(write) {
+        COMMIT
+    } else {
+        ROLLBACK
+    };
+    let copy = procedure.copy_with(
+        COPY,
+        write,
+        &format!("BEGIN {end}; {}; END", CONFLICT.signal()),
+    );
+    vec![
+        Step::Hidden(DROP_COPY),
+        Step::MakeCopy(format!("CREATE PROCEDURE {copy}")),
+        Step::CallCopy,
+        Step::DropCopy,
+    ]
 }

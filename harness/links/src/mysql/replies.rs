@@ -64,8 +64,14 @@ impl Replies {
         }
     }
 
-    pub fn server_said(&mut self, payload: &Payload, agreed: Capabilities) -> Result<Option<News>, Unspoken> {
-        let step = self.step(payload, agreed).ok_or(Unspoken::Other("a reply is cut short"))?;
+    pub fn server_said(
+        &mut self,
+        payload: &Payload,
+        agreed: Capabilities,
+    ) -> Result<Option<News>, Unspoken> {
+        let step = self
+            .step(payload, agreed)
+            .ok_or(Unspoken::Other("a reply is cut short"))?;
         self.next = step.0;
         if let Some(News::Error(code)) = step.1 {
             self.error = Some(code);
@@ -77,7 +83,14 @@ impl Replies {
         let mut fields = Fields(payload.head.get(1..).unwrap_or_default());
         let eof = usize::from(!agreed.deprecate_eof());
         let ended = |status: usize| {
-            (if status & MORE_RESULTS == 0 { Next::Nothing } else { Next::Result }, Some(News::Status(status)))
+            (
+                if status & MORE_RESULTS == 0 {
+                    Next::Nothing
+                } else {
+                    Next::Result
+                },
+                Some(News::Status(status)),
+            )
         };
         Some(match (self.next, payload.head.first()) {
             (_, Some(0xFF)) => (Next::Nothing, Some(News::Error(fields.integer(2)?))),
@@ -89,24 +102,54 @@ impl Replies {
             (Next::Result, Some(0xFB)) => (Next::File, None),
             // A row can begin with this byte too, but only if its first value fills a packet.
             (Next::Result | Next::Rows, Some(0xFE)) if payload.length < FULL => {
-                ended(if eof == 1 { eof_status(fields)? } else { ok_status(fields)? })
+                ended(if eof == 1 {
+                    eof_status(fields)?
+                } else {
+                    ok_status(fields)?
+                })
             }
             (Next::Result, _) => (Next::Columns(Fields(payload.head).encoded()?), None),
-            (Next::Columns(0 | 1), _) => (if eof == 1 { Next::EndOfColumns } else { Next::Rows }, None),
+            (Next::Columns(0 | 1), _) => (
+                if eof == 1 {
+                    Next::EndOfColumns
+                } else {
+                    Next::Rows
+                },
+                None,
+            ),
             (Next::Columns(left), _) => (Next::Columns(left - 1), None),
             (Next::EndOfColumns, _) => match eof_status(fields)? {
                 status if status & CURSOR_EXISTS != 0 => ended(status),
                 _ => (Next::Rows, None),
             },
             (Next::Prepared, _) => {
-                let (id, columns, parameters) = (fields.integer(4)? as u32, fields.integer(2)?, fields.integer(2)?);
-                let packets = [columns, parameters].iter().filter(|&&count| count > 0).map(|count| count + eof).sum();
-                let next = if packets == 0 { Next::Nothing } else { Next::Packets(packets) };
+                let (id, columns, parameters) = (
+                    fields.integer(4)? as u32,
+                    fields.integer(2)?,
+                    fields.integer(2)?,
+                );
+                let packets = [columns, parameters]
+                    .iter()
+                    .filter(|&&count| count > 0)
+                    .map(|count| count + eof)
+                    .sum();
+                let next = if packets == 0 {
+                    Next::Nothing
+                } else {
+                    Next::Packets(packets)
+                };
                 (next, Some(News::Prepared { id, parameters }))
             }
             (Next::Packets(0 | 1), _) => (Next::Nothing, None),
             (Next::Packets(left), _) => (Next::Packets(left - 1), None),
-            (next @ (Next::Nothing | Next::Response | Next::Credentials | Next::File | Next::Rows), _) => (next, None),
+            (
+                next @ (Next::Nothing
+                | Next::Response
+                | Next::Credentials
+                | Next::File
+                | Next::Rows),
+                _,
+            ) => (next, None),
         })
     }
 
@@ -120,7 +163,9 @@ impl Replies {
 
     pub fn answer(&self) -> Answer {
         Answer {
-            text: self.error.map_or("ok".to_owned(), |code| format!("error {code}")),
+            text: self
+                .error
+                .map_or("ok".to_owned(), |code| format!("error {code}")),
             success: self.error.is_none(),
         }
     }

@@ -16,7 +16,17 @@ const COLUMN: &[u8] = b"\x03def";
 
 fn greeting(capabilities: u32) -> Vec<u8> {
     let bits = capabilities.to_le_bytes();
-    build(0, &[b"\x0a8.4.0\0id..scramble\0", &bits[..2], b"\xff\x02\0", &bits[2..], &[0; 11], b"rest\0"])
+    build(
+        0,
+        &[
+            b"\x0a8.4.0\0id..scramble\0",
+            &bits[..2],
+            b"\xff\x02\0",
+            &bits[2..],
+            &[0; 11],
+            b"rest\0",
+        ],
+    )
 }
 
 fn response(capabilities: u32) -> Vec<u8> {
@@ -24,7 +34,11 @@ fn response(capabilities: u32) -> Vec<u8> {
 }
 
 fn reply(payloads: &[&[u8]]) -> Vec<u8> {
-    payloads.iter().zip(1..).flat_map(|(payload, sequence)| build(sequence, &[payload])).collect()
+    payloads
+        .iter()
+        .zip(1..)
+        .flat_map(|(payload, sequence)| build(sequence, &[payload]))
+        .collect()
 }
 
 fn ok(status: u8) -> [u8; 9] {
@@ -32,19 +46,52 @@ fn ok(status: u8) -> [u8; 9] {
 }
 
 fn query(capabilities: u32, text: &str) -> Vec<u8> {
-    build(0, &[if capabilities == NEW { b"\x03\0\x01" } else { b"\x03" }, text.as_bytes()])
+    build(
+        0,
+        &[
+            if capabilities == NEW {
+                b"\x03\0\x01"
+            } else {
+                b"\x03"
+            },
+            text.as_bytes(),
+        ],
+    )
 }
 
 /// Executes statement 7 with one parameter.
 fn execute(capabilities: u32, with_types: bool, value: u8) -> Vec<u8> {
-    let (count, types): (&[u8], &[u8]) = if capabilities == NEW { (&[1], &[1, 1, 0, 0]) } else { (&[], &[1, 1, 0]) };
-    build(0, &[b"\x17\x07\0\0\0\0\x01\0\0\0", count, &[0], if with_types { types } else { &[0] }, &[value]])
+    let (count, types): (&[u8], &[u8]) = if capabilities == NEW {
+        (&[1], &[1, 1, 0, 0])
+    } else {
+        (&[], &[1, 1, 0])
+    };
+    build(
+        0,
+        &[
+            b"\x17\x07\0\0\0\0\x01\0\0\0",
+            count,
+            &[0],
+            if with_types { types } else { &[0] },
+            &[value],
+        ],
+    )
 }
 
 fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
     let new = capabilities == NEW;
-    let end = |status| if new { vec![0xFE, 0, 0, status, 0, 0, 0] } else { vec![0xFE, 0, 0, status, 0] };
-    let eof = if new { Vec::new() } else { build(0, &[&end(0)]) };
+    let end = |status| {
+        if new {
+            vec![0xFE, 0, 0, status, 0, 0, 0]
+        } else {
+            vec![0xFE, 0, 0, status, 0]
+        }
+    };
+    let eof = if new {
+        Vec::new()
+    } else {
+        build(0, &[&end(0)])
+    };
     let query = |text| query(capabilities, text);
     let prepared = reply(&[b"\0\x07\0\0\0\x01\0\x01\0\0\0\0", COLUMN]);
     vec![
@@ -59,13 +106,28 @@ fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
             .concat(),
         ),
         (build(0, &[b"\x0e"]), reply(&[&ok(IN_TRANSACTION)])),
-        (query("update orders set a = 1"), reply(&[b"\xff\x26\x04#23000duplicate"])),
+        (
+            query("update orders set a = 1"),
+            reply(&[b"\xff\x26\x04#23000duplicate"]),
+        ),
         (query("COMMIT"), reply(&[&ok(0)])),
-        (build(0, &[b"\x16call pay(?)"]), [prepared, eof.clone(), reply(&[COLUMN]), eof].concat()),
+        (
+            build(0, &[b"\x16call pay(?)"]),
+            [prepared, eof.clone(), reply(&[COLUMN]), eof].concat(),
+        ),
         (build(0, &[b"\x18\x07\0\0\0\0\0data"]), Vec::new()),
-        (execute(capabilities, true, 1), reply(&[&[1], COLUMN, &end(CURSOR | IN_TRANSACTION)])),
-        (build(0, &[b"\x1c\x07\0\0\0\x09\0\0\0"]), reply(&[b"\0\0\x01", &end(IN_TRANSACTION)])),
-        (query("delete from jobs"), reply(&[b"\xff\xbd\x04#40001deadlock"])),
+        (
+            execute(capabilities, true, 1),
+            reply(&[&[1], COLUMN, &end(CURSOR | IN_TRANSACTION)]),
+        ),
+        (
+            build(0, &[b"\x1c\x07\0\0\0\x09\0\0\0"]),
+            reply(&[b"\0\0\x01", &end(IN_TRANSACTION)]),
+        ),
+        (
+            query("delete from jobs"),
+            reply(&[b"\xff\xbd\x04#40001deadlock"]),
+        ),
         (query("COMMIT"), reply(&[&ok(0)])),
     ]
 }
@@ -85,7 +147,10 @@ fn connected(capabilities: u32, cuts: Vec<usize>) -> Bench<Mysql> {
 
 fn streams(capabilities: u32) -> (Vec<u8>, Vec<u8>) {
     let (requests, replies): (Vec<_>, Vec<_>) = conversation(capabilities).into_iter().unzip();
-    ([response(capabilities), requests.concat()].concat(), [greeting(NEW), reply(&[&ok(0)]), replies.concat()].concat())
+    (
+        [response(capabilities), requests.concat()].concat(),
+        [greeting(NEW), reply(&[&ok(0)]), replies.concat()].concat(),
+    )
 }
 
 fn old_or_new() -> impl Strategy<Value = u32> {
@@ -176,7 +241,10 @@ fn a_payload_goes_on_after_a_full_packet() {
     let eof = build(0, &[b"\xfe\0\0\0\0"]);
     // The row begins as an EOF packet does, and its second packet as an error does.
     let row = [full(0, b"\xfe"), build(0, &[b"\xff"])].concat();
-    bench.exchange(&request, &[reply(&[&[1], COLUMN]), eof.clone(), row, eof].concat());
+    bench.exchange(
+        &request,
+        &[reply(&[&[1], COLUMN]), eof.clone(), row, eof].concat(),
+    );
     assert_eq!(bench.names(), ["connect", "INSERT blobs"]);
 }
 
@@ -197,16 +265,28 @@ fn executions_are_repeats_only_with_the_same_parameters_whether_or_not_their_typ
 fn a_querys_attributes_are_not_taken_for_its_text() {
     let mut bench = connected(NEW, Vec::new());
     let attributes = b"\x03\x03\x01\x04\x01\xfe\0\x01a\x08\0\x01b\xfe\0\x01c\x04drop12345678";
-    bench.exchange(&build(0, &[attributes, b"delete from jobs"]), &reply(&[&ok(0)]));
+    bench.exchange(
+        &build(0, &[attributes, b"delete from jobs"]),
+        &reply(&[&ok(0)]),
+    );
     assert_eq!(bench.names(), ["connect", "DELETE jobs"]);
 }
 
 #[test]
 fn a_client_that_insists_on_tls_or_speaks_another_protocol_is_rejected_at_once() {
-    let rejection = |bytes: &[u8]| Bench::new(mysql(), Vec::new()).endure(bytes, &greeting(NEW), false);
+    let rejection =
+        |bytes: &[u8]| Bench::new(mysql(), Vec::new()).endure(bytes, &greeting(NEW), false);
     assert_eq!(rejection(&response(NEW | 1 << 11)), Err(Unspoken::Tls));
     assert_eq!(rejection(b"\x16\x03\x01\x01"), Err(Unspoken::Tls));
-    for other in [&response(NEW | 1 << 5)[..], b"GET ", b"*1\r\n", b"\0\0\0\x08"] {
-        assert!(matches!(rejection(other), Err(Unspoken::Other(_))), "{other:?}");
+    for other in [
+        &response(NEW | 1 << 5)[..],
+        b"GET ",
+        b"*1\r\n",
+        b"\0\0\0\x08",
+    ] {
+        assert!(
+            matches!(rejection(other), Err(Unspoken::Other(_))),
+            "{other:?}"
+        );
     }
 }

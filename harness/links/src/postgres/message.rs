@@ -34,7 +34,11 @@ impl Framer {
     }
 
     /// Uses bytes up to the end of a message, whose tag must be one of `tags`.
-    pub fn feed(&mut self, bytes: &[u8], tags: &[u8]) -> Result<(usize, Option<Message<'_>>), Unspoken> {
+    pub fn feed(
+        &mut self,
+        bytes: &[u8],
+        tags: &[u8],
+    ) -> Result<(usize, Option<Message<'_>>), Unspoken> {
         let mut used = 0;
         if self.have < HEADER {
             used = bytes.len().min(HEADER - self.have);
@@ -47,7 +51,9 @@ impl Framer {
             if self.have < HEADER {
                 return Ok((used, None));
             }
-            let length = usize::try_from(i32::from_be_bytes(length)).ok().and_then(|length| length.checked_sub(4));
+            let length = usize::try_from(i32::from_be_bytes(length))
+                .ok()
+                .and_then(|length| length.checked_sub(4));
             self.length = length.ok_or(Unspoken::Other("a message's length is impossible"))?;
             self.left = self.length;
             self.head.clear();
@@ -68,13 +74,24 @@ impl Framer {
         }
         self.have = 0;
         let rest = self.rest.take().map(|hasher| hasher.finish());
-        Ok((used + body.len(), Some(Message { tag, head: &self.head, length: self.length, rest })))
+        Ok((
+            used + body.len(),
+            Some(Message {
+                tag,
+                head: &self.head,
+                length: self.length,
+                rest,
+            }),
+        ))
     }
 }
 
 /// Splits off a string that ends with a zero byte, or with the input.
 pub(super) fn string(bytes: &[u8]) -> (&[u8], &[u8]) {
-    let end = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
+    let end = bytes
+        .iter()
+        .position(|&byte| byte == 0)
+        .unwrap_or(bytes.len());
     (&bytes[..end], bytes.get(end + 1..).unwrap_or_default())
 }
 

@@ -30,7 +30,10 @@ pub(super) enum Step {
     /// A statement of the link's, with a Sync of its own.
     Hidden(String),
     /// The caller's unit, with statements of the link's before these places.
-    Request { statements: Vec<(Place, String)>, is_midway: bool },
+    Request {
+        statements: Vec<(Place, String)>,
+        is_midway: bool,
+    },
 }
 
 /// What the caller is not to see of the server's replies.
@@ -71,21 +74,45 @@ impl Disguise {
 
 impl Postgres {
     /// Takes the next step of refusing the unit that was read, and says whether more follow.
-    pub(super) fn raise(&mut self, why: Refusal, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+    pub(super) fn raise(
+        &mut self,
+        why: Refusal,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<bool> {
         if self.steps.is_empty() {
             self.steps = self.plan(why).into();
         }
         match self.steps.pop_front() {
             Some(Step::Hidden(sql)) => {
                 self.disguise = Disguise::All(self.replies.answer());
-                self.replies.expect(Expected { replies: REPLIES, end: End::Sync });
+                self.replies.expect(Expected {
+                    replies: REPLIES,
+                    end: End::Sync,
+                });
                 server.push(&[extended(&sql), build(b'S', &[])].concat())?;
             }
-            Some(Step::Request { statements, is_midway }) => {
-                let mut splice = Splice { request, server, sent: 0, replies: 0, ours: Vec::new() };
+            Some(Step::Request {
+                statements,
+                is_midway,
+            }) => {
+                let mut splice = Splice {
+                    request,
+                    server,
+                    sent: 0,
+                    replies: 0,
+                    ours: Vec::new(),
+                };
                 splice.all(&statements)?;
-                self.replies.expect(Expected { replies: self.expected.replies + splice.replies, ..self.expected });
-                self.disguise = if is_midway { Disguise::Midway(splice.ours) } else { Disguise::Replies(splice.ours) };
+                self.replies.expect(Expected {
+                    replies: self.expected.replies + splice.replies,
+                    ..self.expected
+                });
+                self.disguise = if is_midway {
+                    Disguise::Midway(splice.ours)
+                } else {
+                    Disguise::Replies(splice.ours)
+                };
             }
             None => {}
         }
@@ -93,7 +120,10 @@ impl Postgres {
     }
 
     fn plan(&mut self, why: Refusal) -> Vec<Step> {
-        let request = |statements| Step::Request { statements, is_midway: false };
+        let request = |statements| Step::Request {
+            statements,
+            is_midway: false,
+        };
         let (unit, target) = match (why, self.unit.take()) {
             (Refusal::Abort(number), Some(unit)) if number < unit.aborts.len() => {
                 let target = unit.aborts[number];
@@ -108,15 +138,33 @@ impl Postgres {
         match (target.moment, unit.procedure) {
             (Moment::Midway, _) => {
                 // In the text of a Query it would make a transaction block, where a procedure may not commit.
-                let place = Place { form: Form::Extended, ..target.place };
+                let place = Place {
+                    form: Form::Extended,
+                    ..target.place
+                };
                 let statements = vec![(place, READ_ONLY_AFTER_COMMIT.to_owned())];
-                vec![Step::Request { statements, is_midway: true }, Step::Hidden(WRITABLE_AGAIN.to_owned())]
+                vec![
+                    Step::Request {
+                        statements,
+                        is_midway: true,
+                    },
+                    Step::Hidden(WRITABLE_AGAIN.to_owned()),
+                ]
             }
             (Moment::Inside(write), Some(procedure)) => {
-                let raise = format!("RAISE serialization_failure USING MESSAGE = $atmostonce${CONFLICT}$atmostonce$;");
-                let raise = format!("IF pg_catalog.pg_backend_pid() = {} THEN {raise} END IF;", self.backend);
+                let raise = format!(
+                    "RAISE serialization_failure USING MESSAGE = $atmostonce${CONFLICT}$atmostonce$;"
+                );
+                let raise = format!(
+                    "IF pg_catalog.pg_backend_pid() = {} THEN {raise} END IF;",
+                    self.backend
+                );
                 let change = Step::Hidden(replacing(&procedure.with_before(write, &raise)));
-                vec![change, request(Vec::new()), Step::Hidden(replacing(procedure.definition()))]
+                vec![
+                    change,
+                    request(Vec::new()),
+                    Step::Hidden(replacing(procedure.definition())),
+                ]
             }
             _ => vec![request(failing(target, "40001", CONFLICT))],
         }
@@ -125,16 +173,25 @@ impl Postgres {
 
 /// If the procedure may not be replaced, it runs as it is: the caller must not get an error that is the link's.
 fn replacing(definition: &str) -> String {
-    let replace = format!("EXECUTE $atmostonce_1$CREATE OR REPLACE PROCEDURE {definition} $atmostonce_1$");
+    let replace =
+        format!("EXECUTE $atmostonce_1$CREATE OR REPLACE PROCEDURE {definition} $atmostonce_1$");
     format!("DO $atmostonce_2$BEGIN {replace}; EXCEPTION WHEN OTHERS THEN NULL; END$atmostonce_2$")
 }
 
 /// The statements that fail the target, each with the place that it goes before.
-fn failing(Target { place, moment }: Target<Place>, code: &str, message: &str) -> Vec<(Place, String)> {
+fn failing(
+    Target { place, moment }: Target<Place>,
+    code: &str,
+    message: &str,
+) -> Vec<(Place, String)> {
     let raise = format!("DO $$BEGIN RAISE EXCEPTION '{message}' USING ERRCODE = '{code}'; END$$");
     // A real COMMIT that fails leaves no transaction to roll back.
     let rollback = (moment == Moment::Commit).then(|| "ROLLBACK".to_owned());
-    rollback.into_iter().chain([raise]).map(|sql| (place, sql)).collect()
+    rollback
+        .into_iter()
+        .chain([raise])
+        .map(|sql| (place, sql))
+        .collect()
 }
 
 fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {
@@ -142,7 +199,11 @@ fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {
     for failure in &unit.on_replica {
         if failure.replica == Replica::Refuses {
             // Only letters are taken, so nothing of the caller's can end the string.
-            let verb: String = failure.name.chars().take_while(char::is_ascii_alphabetic).collect();
+            let verb: String = failure
+                .name
+                .chars()
+                .take_while(char::is_ascii_alphabetic)
+                .collect();
             let message = format!("cannot execute {verb} in a read-only transaction");
             statements.extend(failing(failure.target, "25006", &message));
             break;
@@ -166,7 +227,10 @@ struct Splice<'a> {
 impl Splice<'_> {
     /// A Query or a function call can only be the last message of its unit.
     fn all(&mut self, statements: &[(Place, String)]) -> io::Result<()> {
-        let in_messages = statements.iter().take_while(|(place, _)| place.form == Form::Extended).count();
+        let in_messages = statements
+            .iter()
+            .take_while(|(place, _)| place.form == Form::Extended)
+            .count();
         for (place, sql) in &statements[..in_messages] {
             self.send_up_to(place.bytes)?;
             self.server.push(&extended(sql))?;
@@ -179,18 +243,24 @@ impl Splice<'_> {
     }
 
     fn in_query(&mut self, statements: &[(Place, String)]) -> io::Result<()> {
-        let Some((query, sql)) = statements.first() else { return Ok(()) };
+        let Some((query, sql)) = statements.first() else {
+            return Ok(());
+        };
         self.send_up_to(query.bytes)?;
         if query.form == Form::FunctionCall {
             self.request.clear();
             return self.server.push(&build(b'Q', &[sql.as_bytes(), b"\0"]));
         }
-        self.request.move_some(HEADER as u64, &mut Queue::default())?;
+        self.request
+            .move_some(HEADER as u64, &mut Queue::default())?;
         let added: usize = statements.iter().map(|(_, sql)| sql.len() + 1).sum();
         let length = (self.request.len() + added as u64 + 4) as u32;
-        self.server.push(&[&b"Q"[..], &length.to_be_bytes()].concat())?;
+        self.server
+            .push(&[&b"Q"[..], &length.to_be_bytes()].concat())?;
         for (earlier, (place, sql)) in statements.iter().enumerate() {
-            let Form::Text { offset, index } = place.form else { continue };
+            let Form::Text { offset, index } = place.form else {
+                continue;
+            };
             self.send_up_to(query.bytes + offset as u64)?;
             self.server.push(format!("{sql};").as_bytes())?;
             let reply = query.replies + self.replies + earlier + index;

@@ -71,11 +71,15 @@ impl Replies {
     }
 
     pub fn server_said(&mut self, message: &Message) {
-        let Some(expected) = &mut self.expected else { return };
+        let Some(expected) = &mut self.expected else {
+            return;
+        };
         let mut over = false;
         match message.tag {
             // AuthenticationOk and the last message of SASL want no answer.
-            b'R' if !matches!(message.head, [0, 0, 0, 0 | 12, ..]) => self.input = Some(Input::Password),
+            b'R' if !matches!(message.head, [0, 0, 0, 0 | 12, ..]) => {
+                self.input = Some(Input::Password)
+            }
             b'G' | b'W' => self.input = Some(Input::Rows),
             b'1' | b'2' | b'3' | b'T' | b'n' | b'C' | b'I' | b's' => {
                 if message.tag == b'C' {
@@ -102,7 +106,9 @@ impl Replies {
     }
 
     pub fn caller_said(&mut self, tag: u8) {
-        let (Some(expected), Some(input)) = (&mut self.expected, self.input) else { return };
+        let (Some(expected), Some(input)) = (&mut self.expected, self.input) else {
+            return;
+        };
         self.input = match (input, tag) {
             (Input::Password, _) => None,
             (Input::Rows, b'c' | b'f') => (expected.replies > 0).then_some(Input::SyncOrFlush),
@@ -123,11 +129,17 @@ impl Replies {
             (None, []) => "ok".to_owned(),
             (None, tag) => tag[..tag.len().min(40)].escape_ascii().to_string(),
         };
-        Answer { text, success: self.error.is_none() }
+        Answer {
+            text,
+            success: self.error.is_none(),
+        }
     }
 }
 
 pub(super) fn sqlstate(fields: &[u8]) -> String {
-    let code = fields.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(b"C")).unwrap_or_default();
+    let code = fields
+        .split(|&byte| byte == 0)
+        .find_map(|field| field.strip_prefix(b"C"))
+        .unwrap_or_default();
     code[..code.len().min(5)].escape_ascii().to_string()
 }

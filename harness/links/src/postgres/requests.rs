@@ -45,37 +45,72 @@ pub(super) struct Requests {
     next: Place,
 }
 
-const START: Place = Place { bytes: 0, replies: 0, form: Form::Extended };
+const START: Place = Place {
+    bytes: 0,
+    replies: 0,
+    form: Form::Extended,
+};
 
 impl Requests {
     pub fn new(catalog: Catalog) -> Self {
-        Requests { session: Session::new(Dialect::Postgres, catalog), portals: HashMap::new(), next: START }
+        Requests {
+            session: Session::new(Dialect::Postgres, catalog),
+            portals: HashMap::new(),
+            next: START,
+        }
     }
 
     /// Adds a message to the unit. If that ends it, says what it is and which replies it gets. `following`
     /// is what has arrived behind the message.
-    pub fn add(&mut self, message: &Message, following: &[u8]) -> Option<(Option<Unit<Place>>, Expected)> {
+    pub fn add(
+        &mut self,
+        message: &Message,
+        following: &[u8],
+    ) -> Option<(Option<Unit<Place>>, Expected)> {
         let place = self.next;
         self.next.bytes += (HEADER + message.length) as u64;
         let end = match message.tag {
             b'Q' => {
-                let statements = self.session.parser.parse(string(message.head).0, message.rest);
+                let statements = self
+                    .session
+                    .parser
+                    .parse(string(message.head).0, message.rest);
                 for (index, statement) in statements.iter().enumerate() {
-                    let form = Form::Text { offset: statement.offset, index };
-                    self.session.execute(statement, &Values::default(), Place { form, ..place });
+                    let form = Form::Text {
+                        offset: statement.offset,
+                        index,
+                    };
+                    self.session
+                        .execute(statement, &Values::default(), Place { form, ..place });
                 }
                 End::Query
             }
             // Large objects are read and written this way. Only a number says which function is called.
             b'F' => {
-                let reads = READING_FUNCTIONS.iter().any(|id| message.head.starts_with(&id.to_be_bytes()));
-                let statement = Statement::unread("FUNCTION", if reads { Replica::Runs } else { Replica::Refuses });
+                let reads = READING_FUNCTIONS
+                    .iter()
+                    .any(|id| message.head.starts_with(&id.to_be_bytes()));
+                let statement = Statement::unread(
+                    "FUNCTION",
+                    if reads {
+                        Replica::Runs
+                    } else {
+                        Replica::Refuses
+                    },
+                );
                 let mut parameters = Values::default();
                 parameters.add(message.head);
                 if let Some(rest) = message.rest {
                     parameters.add_hashed(rest);
                 }
-                self.session.execute(&statement, &parameters, Place { form: Form::FunctionCall, ..place });
+                self.session.execute(
+                    &statement,
+                    &parameters,
+                    Place {
+                        form: Form::FunctionCall,
+                        ..place
+                    },
+                );
                 End::Query
             }
             b'S' => {
@@ -96,7 +131,13 @@ impl Requests {
             }
         };
         self.next = START;
-        Some((self.session.end_unit(), Expected { replies: place.replies, end }))
+        Some((
+            self.session.end_unit(),
+            Expected {
+                replies: place.replies,
+                end,
+            },
+        ))
     }
 
     fn extended(&mut self, message: &Message, place: Place) {
@@ -115,13 +156,18 @@ impl Requests {
                 if let Some(rest) = message.rest {
                     parameters.add_hashed(rest);
                 }
-                self.portals.insert(name.to_vec(), (self.session.parser.prepared(statement), parameters));
+                self.portals.insert(
+                    name.to_vec(),
+                    (self.session.parser.prepared(statement), parameters),
+                );
             }
             (b'E', _) => match self.portals.get(name) {
                 Some((statement, parameters)) => self.session.execute(statement, parameters, place),
-                None => {
-                    self.session.execute(&Statement::unread("EXECUTE", Replica::Decides), &Values::default(), place)
-                }
+                None => self.session.execute(
+                    &Statement::unread("EXECUTE", Replica::Decides),
+                    &Values::default(),
+                    place,
+                ),
             },
             (b'C', [b'S', name @ ..]) => self.session.parser.forget(name),
             (b'C', [b'P', name @ ..]) => _ = self.portals.remove(name),

@@ -20,18 +20,26 @@ pub(super) struct Startup {
 impl Startup {
     /// A whole request that is not a point is a cancel request.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
-        self.header.extend_from_slice(&bytes[..bytes.len().min(HEADER - self.header.len())]);
+        self.header
+            .extend_from_slice(&bytes[..bytes.len().min(HEADER - self.header.len())]);
         let (length, code) = match self.header[..] {
             [0x16, ..] => return Err(Unspoken::Tls),
-            [1..=u8::MAX, ..] => return Err(Unspoken::Other("it does not begin with a startup packet")),
-            [a, b, c, d, e, f, g, h] => (u32::from_be_bytes([a, b, c, d]) as usize, u32::from_be_bytes([e, f, g, h])),
+            [1..=u8::MAX, ..] => {
+                return Err(Unspoken::Other("it does not begin with a startup packet"));
+            }
+            [a, b, c, d, e, f, g, h] => (
+                u32::from_be_bytes([a, b, c, d]) as usize,
+                u32::from_be_bytes([e, f, g, h]),
+            ),
             _ => {
                 self.have += bytes.len();
                 return Ok((bytes.len(), Request::Partial));
             }
         };
         let request = match code {
-            _ if !(HEADER..=LONGEST).contains(&length) => Err("its startup packet's length is impossible"),
+            _ if !(HEADER..=LONGEST).contains(&length) => {
+                Err("its startup packet's length is impossible")
+            }
             TLS | GSS_ENCRYPTION => Ok(Request::Declined(b"N")),
             CANCEL => Ok(Request::Whole(None)),
             _ if code >> 16 == 3 => Ok(Request::Whole(Some(Described::named("connect")))),
@@ -43,7 +51,10 @@ impl Startup {
         if self.have < length {
             return Ok((used, Request::Partial));
         }
-        *self = Startup { declined: code == TLS, ..Startup::default() };
+        *self = Startup {
+            declined: code == TLS,
+            ..Startup::default()
+        };
         Ok((used, request))
     }
 

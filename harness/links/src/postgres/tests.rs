@@ -10,7 +10,10 @@ const STARTUP: &[u8] = b"\0\0\0\x10\0\x03\0\0user\0a\0\0";
 
 /// Messages written as their tag and body, apart by `|`.
 fn messages(script: &str) -> Vec<u8> {
-    script.split_terminator('|').flat_map(|message| build(message.as_bytes()[0], &[&message.as_bytes()[1..]])).collect()
+    script
+        .split_terminator('|')
+        .flat_map(|message| build(message.as_bytes()[0], &[&message.as_bytes()[1..]]))
+        .collect()
 }
 
 fn postgres() -> Postgres {
@@ -29,9 +32,18 @@ fn connected(cuts: Vec<usize>) -> Bench<Postgres> {
 /// Requests and their replies. An empty reply is none.
 const CONVERSATION: [(&str, &str); 14] = [
     ("QSET a = 1\0", "CSET\0|ZI"),
-    ("Qselect * from orders; select 1\0", "Tx|Dx|CSELECT 1\0|Nx|Tx|Dx|CSELECT 1\0|ZI"),
-    ("Ppay\0insert into payments values ($1)\0\0\0|DSpay\0|H", "1|tx|n"),
-    ("P\0BEGIN\0\0\0|B\0\0|E\0|B\0pay\0one|DP\0|E\0|S", "1|2|CBEGIN\0|2|n|CINSERT 0 1\0|ZT"),
+    (
+        "Qselect * from orders; select 1\0",
+        "Tx|Dx|CSELECT 1\0|Nx|Tx|Dx|CSELECT 1\0|ZI",
+    ),
+    (
+        "Ppay\0insert into payments values ($1)\0\0\0|DSpay\0|H",
+        "1|tx|n",
+    ),
+    (
+        "P\0BEGIN\0\0\0|B\0\0|E\0|B\0pay\0one|DP\0|E\0|S",
+        "1|2|CBEGIN\0|2|n|CINSERT 0 1\0|ZT",
+    ),
     ("Bc\0pay\0two|Ec\0|H", "2|Dx|s"),
     ("CPc\0|S", "3|ZT"),
     ("QCOMMIT\0", "CCOMMIT\0|Ajobs\0|ZI"),
@@ -137,7 +149,9 @@ fn parameters_change_the_content_and_a_statements_name_does_not() {
         let request = format!("P{name}\0delete from t where id = $1\0|B\0{name}\0{value}|E\0|S");
         bench.exchange(&messages(&request), &messages("1|2|CDELETE 1\0|ZI"));
     }
-    let [a, b, c] = &bench.points[..] else { panic!("{:?}", bench.points) };
+    let [a, b, c] = &bench.points[..] else {
+        panic!("{:?}", bench.points)
+    };
     assert!(a == b && a.shape == c.shape && a.values.words != c.values.words);
 }
 
@@ -156,8 +170,20 @@ fn binary_parameters_that_differ_only_in_the_current_time_are_repeats() {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as i64 - 946_684_800_000_000;
     let mut bench = connected(Vec::new());
     for value in [now, now + 1000, 1, 2] {
-        let bind = build(b'B', &[b"\0\0\0\x01\0\x01\0\x01\0\0\0\x08", &value.to_be_bytes(), b"\0\0"]);
-        let request = [messages("P\0delete from t where at < $1\0"), bind, messages("E\0|S")].concat();
+        let bind = build(
+            b'B',
+            &[
+                b"\0\0\0\x01\0\x01\0\x01\0\0\0\x08",
+                &value.to_be_bytes(),
+                b"\0\0",
+            ],
+        );
+        let request = [
+            messages("P\0delete from t where at < $1\0"),
+            bind,
+            messages("E\0|S"),
+        ]
+        .concat();
         bench.exchange(&request, &messages("1|2|CDELETE 0\0|ZI"));
     }
     assert_eq!(bench.repeats(), [1]);
@@ -174,7 +200,10 @@ fn a_flush_that_is_sent_together_with_a_sync_does_not_end_the_unit() {
 #[test]
 fn a_huge_statement_is_named_from_its_start() {
     let mut bench = connected(vec![60_000]);
-    let request = messages(&format!("Qinsert into blobs values ('{}')\0", "x".repeat(8 * HEAD)));
+    let request = messages(&format!(
+        "Qinsert into blobs values ('{}')\0",
+        "x".repeat(8 * HEAD)
+    ));
     bench.exchange(&request, &messages("CINSERT 0 1\0|ZI"));
     assert_eq!(bench.names(), ["INSERT blobs"]);
     assert!(bench.to_server.drain() == request);
@@ -182,15 +211,24 @@ fn a_huge_statement_is_named_from_its_start() {
 
 #[test]
 fn a_cancel_request_passes_and_is_not_a_point() {
-    let (mut bench, cancel) = (Bench::new(postgres(), Vec::new()), b"\0\0\0\x10\x04\xd2\x16\x2epid.key.");
+    let (mut bench, cancel) = (
+        Bench::new(postgres(), Vec::new()),
+        b"\0\0\0\x10\x04\xd2\x16\x2epid.key.",
+    );
     bench.request(cancel);
-    assert_eq!((bench.to_server.drain(), bench.points), (cancel.to_vec(), Vec::new()));
+    assert_eq!(
+        (bench.to_server.drain(), bench.points),
+        (cancel.to_vec(), Vec::new())
+    );
 }
 
 #[test]
 fn other_protocols_are_rejected_at_their_first_byte() {
     assert_eq!(postgres().read_request(b"\x16"), Err(Unspoken::Tls));
     for start in [b"G", b"*"] {
-        assert!(matches!(postgres().read_request(start), Err(Unspoken::Other(_))));
+        assert!(matches!(
+            postgres().read_request(start),
+            Err(Unspoken::Other(_))
+        ));
     }
 }

@@ -30,12 +30,20 @@ impl Decoded {
 type Escape = fn(&[u8]) -> Option<(usize, Vec<u8>)>;
 
 /// Each with the bytes that can start it. They are undone apart, since a credential may hold what looks like another.
-const ESCAPES: [(&[u8], Escape); 4] = [(b"%", percent), (b"%+", form), (b"\\'", backslash), (b"&", entity)];
+const ESCAPES: [(&[u8], Escape); 4] = [
+    (b"%", percent),
+    (b"%+", form),
+    (b"\\'", backslash),
+    (b"&", entity),
+];
 
 /// The text itself, and what is left when one or two layers of escapes are undone.
 pub(super) fn unescaped(text: &[u8]) -> Vec<Decoded> {
     const LAYERS: usize = 2;
-    let mut forms = vec![Decoded { bytes: text.to_vec(), places: None }];
+    let mut forms = vec![Decoded {
+        bytes: text.to_vec(),
+        places: None,
+    }];
     let mut done = 0;
     for _ in 0..LAYERS {
         let layer = done..forms.len();
@@ -43,7 +51,8 @@ pub(super) fn unescaped(text: &[u8]) -> Vec<Decoded> {
         for index in layer {
             for (starts, escape) in ESCAPES {
                 let decoded = unescape(&forms[index], starts, escape);
-                forms.extend(decoded.filter(|new| forms.iter().all(|form| form.bytes != new.bytes)));
+                forms
+                    .extend(decoded.filter(|new| forms.iter().all(|form| form.bytes != new.bytes)));
             }
         }
     }
@@ -51,23 +60,37 @@ pub(super) fn unescaped(text: &[u8]) -> Vec<Decoded> {
 }
 
 fn unescape(text: &Decoded, starts: &[u8], escape: Escape) -> Option<Decoded> {
-    let may_start = starts.iter().flat_map(|start| memchr::memchr_iter(*start, &text.bytes));
-    may_start.into_iter().find_map(|at| escape(&text.bytes[at..]))?;
+    let may_start = starts
+        .iter()
+        .flat_map(|start| memchr::memchr_iter(*start, &text.bytes));
+    may_start
+        .into_iter()
+        .find_map(|at| escape(&text.bytes[at..]))?;
     let mut bytes = Vec::new();
     let mut places = Vec::new();
     let mut at = 0;
     while at < text.bytes.len() {
-        let (length, meaning) = escape(&text.bytes[at..]).unwrap_or_else(|| (1, vec![text.bytes[at]]));
+        let (length, meaning) =
+            escape(&text.bytes[at..]).unwrap_or_else(|| (1, vec![text.bytes[at]]));
         places.extend(meaning.iter().map(|_| text.source(at..at + length)));
         bytes.extend(meaning);
         at += length;
     }
-    Some(Decoded { bytes, places: Some(places) })
+    Some(Decoded {
+        bytes,
+        places: Some(places),
+    })
 }
 
 fn number(digits: &[u8], radix: u32) -> Option<u32> {
-    let add = |sum: u32, digit: &u8| sum.checked_mul(radix)?.checked_add(char::from(*digit).to_digit(radix)?);
-    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+    let add = |sum: u32, digit: &u8| {
+        sum.checked_mul(radix)?
+            .checked_add(char::from(*digit).to_digit(radix)?)
+    };
+    digits
+        .iter()
+        .try_fold(0, add)
+        .filter(|_| !digits.is_empty())
 }
 
 fn byte(digits: &[u8], radix: u32) -> Option<Vec<u8>> {
@@ -79,7 +102,11 @@ fn percent(text: &[u8]) -> Option<(usize, Vec<u8>)> {
 }
 
 fn form(text: &[u8]) -> Option<(usize, Vec<u8>)> {
-    if text.starts_with(b"+") { Some((1, b" ".to_vec())) } else { percent(text) }
+    if text.starts_with(b"+") {
+        Some((1, b" ".to_vec()))
+    } else {
+        percent(text)
+    }
 }
 
 /// As JSON, shells and most languages write strings.
@@ -93,15 +120,22 @@ fn backslash(text: &[u8]) -> Option<(usize, Vec<u8>)> {
         [b'\\', b'n', ..] => Some((2, b"\n".to_vec())),
         [b'\\', b'r', ..] => Some((2, b"\r".to_vec())),
         [b'\\', b't', ..] => Some((2, b"\t".to_vec())),
-        [b'\\', other, ..] if other.is_ascii_punctuation() || *other == b' ' => Some((2, vec![*other])),
+        [b'\\', other, ..] if other.is_ascii_punctuation() || *other == b' ' => {
+            Some((2, vec![*other]))
+        }
         _ => None,
     }
 }
 
 fn utf16(text: &[u8]) -> Option<(usize, Vec<u8>)> {
     let unit = |escape: &[u8]| u16::try_from(number(escape.strip_prefix(b"\\u")?, 16)?).ok();
-    let character = char::decode_utf16(text.chunks_exact(6).take(2).map_while(unit)).next()?.ok()?;
-    Some((6 * character.len_utf16(), character.to_string().into_bytes()))
+    let character = char::decode_utf16(text.chunks_exact(6).take(2).map_while(unit))
+        .next()?
+        .ok()?;
+    Some((
+        6 * character.len_utf16(),
+        character.to_string().into_bytes(),
+    ))
 }
 
 /// As HTML and XML have them.
@@ -126,7 +160,9 @@ pub(super) fn binary(text: &Decoded) -> Vec<Decoded> {
     let digits = unwrapped(&text.bytes);
     let from = |skipped: usize| digits.get(skipped..).unwrap_or_default();
     let base64 = (0..4).map(|skipped| base64(text, from(skipped)));
-    base64.chain((0..2).map(|skipped| hex(text, from(skipped)))).collect()
+    base64
+        .chain((0..2).map(|skipped| hex(text, from(skipped))))
+        .collect()
 }
 
 /// The index of each byte, but for the ends of lines that are long enough to have been wrapped.
@@ -135,7 +171,15 @@ fn unwrapped(text: &[u8]) -> Vec<usize> {
     let mut start = 0;
     for line in text.split_inclusive(|byte| *byte == b'\n') {
         let is_wrapped = line.len() > SHORTEST_WRAPPED_LINE;
-        kept.extend(start..start + if is_wrapped { line.trim_ascii_end().len() } else { line.len() });
+        kept.extend(
+            start
+                ..start
+                    + if is_wrapped {
+                        line.trim_ascii_end().len()
+                    } else {
+                        line.len()
+                    },
+        );
         start += line.len();
     }
     kept
@@ -150,16 +194,27 @@ fn base64(text: &Decoded, digits: &[usize]) -> Decoded {
     };
     let mut encoded: Vec<u8> = digits.iter().map(standard).collect();
     encoded.resize(digits.len().next_multiple_of(4), b'A');
-    let mut bytes = STANDARD_NO_PAD.decode(encoded).expect("whole groups of the alphabet's digits");
+    let mut bytes = STANDARD_NO_PAD
+        .decode(encoded)
+        .expect("whole groups of the alphabet's digits");
     bytes.truncate(digits.len() * 3 / 4);
     // A byte has bits of two digits.
-    let places = (0..bytes.len()).map(|index| text.source(digits[index * 4 / 3]..digits[index * 4 / 3 + 1] + 1));
-    Decoded { places: Some(places.collect()), bytes }
+    let places = (0..bytes.len())
+        .map(|index| text.source(digits[index * 4 / 3]..digits[index * 4 / 3 + 1] + 1));
+    Decoded {
+        places: Some(places.collect()),
+        bytes,
+    }
 }
 
 fn hex(text: &Decoded, digits: &[usize]) -> Decoded {
     let pairs = digits.as_chunks::<2>().0;
-    let bytes = pairs.iter().map(|pair| number(&pair.map(|at| text.bytes[at]), 16).unwrap_or(0) as u8);
+    let bytes = pairs
+        .iter()
+        .map(|pair| number(&pair.map(|at| text.bytes[at]), 16).unwrap_or(0) as u8);
     let places = pairs.iter().map(|[high, low]| text.source(*high..low + 1));
-    Decoded { bytes: bytes.collect(), places: Some(places.collect()) }
+    Decoded {
+        bytes: bytes.collect(),
+        places: Some(places.collect()),
+    }
 }

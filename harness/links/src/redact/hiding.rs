@@ -15,7 +15,17 @@ use serde_json::Value;
 use super::Redactor;
 
 /// The fields of an outcome that hold the harness's own words, or that are hidden part by part.
-const NOT_TEXT: [&str; 9] = ["verdict", "check", "coverage", "stop", "kinds", "shard", "plan", "shrunk_to", "faults"];
+const NOT_TEXT: [&str; 9] = [
+    "verdict",
+    "check",
+    "coverage",
+    "stop",
+    "kinds",
+    "shard",
+    "plan",
+    "shrunk_to",
+    "faults",
+];
 
 const CLAIMS: [&str; 3] = ["done", "failed", "unknown"];
 
@@ -43,41 +53,74 @@ impl Marks {
     pub(super) fn of_names<'a>(names: impl Iterator<Item = &'a str>) -> Marks {
         let mut seen = HashSet::new();
         let names: Vec<&str> = names.filter(|name| seen.insert(*name)).collect();
-        names.iter().for_each(|name| redactor().learn_from_output(name));
-        let taken: HashSet<&str> = names.iter().flat_map(|name| Redactor::marks(name).map(|at| &name[at])).collect();
-        let mut free = (1..).map(Redactor::mark).filter(|mark| !taken.contains(mark.as_str()));
+        names
+            .iter()
+            .for_each(|name| redactor().learn_from_output(name));
+        let taken: HashSet<&str> = names
+            .iter()
+            .flat_map(|name| Redactor::marks(name).map(|at| &name[at]))
+            .collect();
+        let mut free = (1..)
+            .map(Redactor::mark)
+            .filter(|mark| !taken.contains(mark.as_str()));
         let mut marks = HashMap::new();
-        for secret in names.iter().flat_map(|name| redactor().find(name).into_iter().map(|at| &name[at])) {
-            marks.entry(secret.to_owned()).or_insert_with(|| free.next().unwrap_or_default());
+        for secret in names
+            .iter()
+            .flat_map(|name| redactor().find(name).into_iter().map(|at| &name[at]))
+        {
+            marks
+                .entry(secret.to_owned())
+                .or_insert_with(|| free.next().unwrap_or_default());
         }
         Marks(marks)
     }
 
     pub fn hide(&self, text: &str) -> String {
-        redactor().replace(text, |secret| self.0.get(secret).cloned().unwrap_or_else(|| Redactor::mark(1)))
+        redactor().replace(text, |secret| {
+            self.0
+                .get(secret)
+                .cloned()
+                .unwrap_or_else(|| Redactor::mark(1))
+        })
     }
 
     /// The text with the credentials in place of their marks.
     pub(super) fn reveal(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, (secret, mark)| text.replace(mark, secret))
+        self.0.iter().fold(text.to_owned(), |text, (secret, mark)| {
+            text.replace(mark, secret)
+        })
     }
 }
 
 /// In the order in which an outcome has them.
 pub(super) fn names_in(baseline: &Baseline) -> Vec<String> {
     let operations = baseline.points().into_iter().map(|point| point.operation);
-    operations.chain(baseline.effects().keys().cloned()).collect()
+    operations
+        .chain(baseline.effects().keys().cloned())
+        .collect()
 }
 
 /// The outcome with no credential in any of its text.
 pub fn hide_outcome(mut outcome: Outcome) -> Outcome {
     let operations = outcome.points.iter().map(|point| point.operation.as_str());
     let marks = Marks::of_names(operations.chain(outcome.trials.iter().flat_map(names_of)));
-    let mut hider = Hider { marks, done: HashMap::new() };
+    let mut hider = Hider {
+        marks,
+        done: HashMap::new(),
+    };
     if hider.outcome(&mut outcome).is_err() {
-        let problem = Problem::new("a credential could not be taken out of the report; please report this");
-        let bare = Outcome { points: Vec::new(), trials: Vec::new(), notes: Vec::new(), ..outcome };
-        return Outcome { problem: Some(problem), ..bare };
+        let problem =
+            Problem::new("a credential could not be taken out of the report; please report this");
+        let bare = Outcome {
+            points: Vec::new(),
+            trials: Vec::new(),
+            notes: Vec::new(),
+            ..outcome
+        };
+        return Outcome {
+            problem: Some(problem),
+            ..bare
+        };
     }
     outcome
 }
@@ -85,8 +128,14 @@ pub fn hide_outcome(mut outcome: Outcome) -> Outcome {
 fn names_of(trial: &Trial) -> impl Iterator<Item = &str> {
     let effects = trial.effects.iter().map(|(name, _)| name);
     let claims = trial.claims.iter().map(|(name, _)| name);
-    let points = trial.plan.faults().flat_map(|fault| [&fault.at].into_iter().chain(&fault.until));
-    effects.chain(claims).chain(points.map(|point| &point.operation)).map(String::as_str)
+    let points = trial
+        .plan
+        .faults()
+        .flat_map(|fault| [&fault.at].into_iter().chain(&fault.until));
+    effects
+        .chain(claims)
+        .chain(points.map(|point| &point.operation))
+        .map(String::as_str)
 }
 
 struct Hider {
@@ -106,8 +155,16 @@ impl Hider {
             trial.plan = self.plan(&trial.plan);
             trial.shrunk_to = trial.shrunk_to.as_ref().map(|plan| self.plan(plan));
         }
-        for glob in outcome.accepts.iter_mut().filter_map(|accept| accept.faults.as_mut()) {
-            *glob = glob.split('*').map(|part| self.text(part)).collect::<Vec<_>>().join("*");
+        for glob in outcome
+            .accepts
+            .iter_mut()
+            .filter_map(|accept| accept.faults.as_mut())
+        {
+            *glob = glob
+                .split('*')
+                .map(|part| self.text(part))
+                .collect::<Vec<_>>()
+                .join("*");
         }
         outcome.trials = trials;
         outcome.points = points.iter().map(|point| self.point(point)).collect();
@@ -115,7 +172,10 @@ impl Hider {
     }
 
     /// Goes through what is stored, so that a field cannot be forgotten.
-    fn all_text<T: Serialize + DeserializeOwned>(&mut self, part: &mut T) -> serde_json::Result<()> {
+    fn all_text<T: Serialize + DeserializeOwned>(
+        &mut self,
+        part: &mut T,
+    ) -> serde_json::Result<()> {
         let mut stored = serde_json::to_value(&*part)?;
         if self.value(&mut stored) {
             *part = serde_json::from_value(stored)?;
@@ -131,26 +191,43 @@ impl Hider {
                 return std::mem::replace(text, hidden) != *text;
             }
             Value::Array(items) => items.iter_mut().collect(),
-            Value::Object(fields) => {
-                fields.iter_mut().filter(|(key, _)| !NOT_TEXT.contains(&key.as_str())).map(|(_, part)| part).collect()
-            }
+            Value::Object(fields) => fields
+                .iter_mut()
+                .filter(|(key, _)| !NOT_TEXT.contains(&key.as_str()))
+                .map(|(_, part)| part)
+                .collect(),
             _ => Vec::new(),
         };
-        parts.into_iter().map(|part| usize::from(self.value(part))).sum::<usize>() > 0
+        parts
+            .into_iter()
+            .map(|part| usize::from(self.value(part)))
+            .sum::<usize>()
+            > 0
     }
 
     fn plan(&mut self, plan: &Plan) -> Plan {
         let hide = |fault: &Fault| {
             let until = fault.until.as_ref().map(|until| self.point(until));
-            Fault { at: self.point(&fault.at), until, ..fault.clone() }
+            Fault {
+                at: self.point(&fault.at),
+                until,
+                ..fault.clone()
+            }
         };
         let hidden: Plan = plan.faults().map(hide).collect();
         // The original shares its faults with other plans.
-        if hidden == *plan { plan.clone() } else { hidden }
+        if hidden == *plan {
+            plan.clone()
+        } else {
+            hidden
+        }
     }
 
     fn point(&mut self, point: &Point) -> Point {
-        Point { operation: self.text(&point.operation), ..point.clone() }
+        Point {
+            operation: self.text(&point.operation),
+            ..point.clone()
+        }
     }
 
     fn text(&mut self, text: &str) -> String {

@@ -38,8 +38,15 @@ impl Known {
         if on_one_line.len() >= SHORTEST {
             self.add(on_one_line.as_bytes());
         }
-        let room = ROOM_FOR_FRAGMENTS.saturating_sub(self.values.len()).min(ROOM_FOR_FRAGMENTS / 20);
-        for fragment in value.as_bytes().windows(FRAGMENT).filter(|fragment| is_telling(fragment)).take(room) {
+        let room = ROOM_FOR_FRAGMENTS
+            .saturating_sub(self.values.len())
+            .min(ROOM_FOR_FRAGMENTS / 20);
+        for fragment in value
+            .as_bytes()
+            .windows(FRAGMENT)
+            .filter(|fragment| is_telling(fragment))
+            .take(room)
+        {
             self.add(fragment);
         }
     }
@@ -59,14 +66,21 @@ impl Known {
         if self.is_empty() {
             return Vec::new();
         }
-        let may_start = |at: &usize| self.starts[start(text[*at], text.get(at + 1).copied().unwrap_or(0))];
-        (0..text.len()).filter(may_start).filter_map(|at| Some(at..at + self.longest_prefix(&text[at..])?)).collect()
+        let may_start =
+            |at: &usize| self.starts[start(text[*at], text.get(at + 1).copied().unwrap_or(0))];
+        (0..text.len())
+            .filter(may_start)
+            .filter_map(|at| Some(at..at + self.longest_prefix(&text[at..])?))
+            .collect()
     }
 
     /// A prefix of the text sorts before it, and is also a prefix of whatever sorts between them.
     fn longest_prefix(&self, mut text: &[u8]) -> Option<usize> {
         loop {
-            let before = self.values.range::<[u8], _>((Bound::Unbounded, Bound::Included(text))).next_back()?;
+            let before = self
+                .values
+                .range::<[u8], _>((Bound::Unbounded, Bound::Included(text)))
+                .next_back()?;
             let shared = before.iter().zip(text).take_while(|(a, b)| a == b).count();
             if shared == before.len() {
                 return Some(shared);
@@ -82,8 +96,11 @@ fn start(first: u8, second: u8) -> usize {
 
 /// A credential may have plain words or an address in it, which also stand in ordinary text.
 fn is_telling(fragment: &[u8]) -> bool {
-    let has_capital_inside =
-        fragment.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-    fragment.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(byte))
+    let has_capital_inside = fragment
+        .windows(2)
+        .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+    fragment
+        .iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(byte))
         && (has_capital_inside || fragment.iter().any(u8::is_ascii_digit))
 }

@@ -49,7 +49,10 @@ impl Redactor {
                 declared.push(secret);
             }
         }
-        Redactor { declared, known: self.known.clone() }
+        Redactor {
+            declared,
+            known: self.known.clone(),
+        }
     }
 
     /// Whether a header, variable, parameter or field with this name holds a credential, whatever its value.
@@ -76,11 +79,20 @@ impl Redactor {
     /// Remembers the credentials among names and their values. A test database's password is often its name or its
     /// user's, and to hide that word everywhere would give it away.
     pub fn learn_from_settings(&self, settings: &[(String, String)]) {
-        let is_public =
-            |name: &str| ["USER", "USERNAME", "DB", "DATABASE", "NAME"].iter().any(|end| name.ends_with(end));
+        let is_public = |name: &str| {
+            ["USER", "USERNAME", "DB", "DATABASE", "NAME"]
+                .iter()
+                .any(|end| name.ends_with(end))
+        };
         for (name, value) in settings {
-            let is_word = value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-            if !is_word || !settings.iter().any(|(other, same)| same == value && is_public(other)) {
+            let is_word = value
+                .bytes()
+                .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+            if !is_word
+                || !settings
+                    .iter()
+                    .any(|(other, same)| same == value && is_public(other))
+            {
                 self.learn_from_setting(name, value);
             }
         }
@@ -132,11 +144,20 @@ impl Redactor {
     /// For the names of points and effects. It hides only the declared secrets, each with a mark of its own, so that a
     /// name is the same in every trial and on every machine, and two names stay two.
     pub fn name(&self, text: &str) -> String {
-        let places = |secret| text.match_indices(secret).map(|(at, found): (usize, &str)| at..at + found.len());
+        let places = |secret| {
+            text.match_indices(secret)
+                .map(|(at, found): (usize, &str)| at..at + found.len())
+        };
         let ranges = joined(text, self.declared.iter().flat_map(places).collect());
         replace_ranges(text, ranges, |hidden| {
-            let holders = (1..).zip(&self.declared).filter(|(_, secret)| hidden.contains(*secret));
-            Redactor::mark(holders.max_by_key(|(_, secret)| secret.len()).map_or(1, |(number, _)| number))
+            let holders = (1..)
+                .zip(&self.declared)
+                .filter(|(_, secret)| hidden.contains(*secret));
+            Redactor::mark(
+                holders
+                    .max_by_key(|(_, secret)| secret.len())
+                    .map_or(1, |(number, _)| number),
+            )
         })
     }
 
@@ -155,13 +176,22 @@ impl Redactor {
         let known = self.known();
         let mut ranges = Vec::new();
         for form in decode::unescaped(text.as_bytes()) {
-            let by_pattern = patterns::find(&form.bytes).into_iter().map(|found| found.value);
-            ranges.extend(by_pattern.chain(known.find(&form.bytes)).map(|range| form.source(range)));
+            let by_pattern = patterns::find(&form.bytes)
+                .into_iter()
+                .map(|found| found.value);
+            ranges.extend(
+                by_pattern
+                    .chain(known.find(&form.bytes))
+                    .map(|range| form.source(range)),
+            );
             if known.is_empty() {
                 continue;
             }
             for binary in decode::binary(&form) {
-                let found = known.find(&binary.bytes).into_iter().filter(|range| range.len() >= known::SHORTEST);
+                let found = known
+                    .find(&binary.bytes)
+                    .into_iter()
+                    .filter(|range| range.len() >= known::SHORTEST);
                 ranges.extend(found.map(|range| binary.source(range)));
             }
         }
@@ -174,7 +204,9 @@ impl Redactor {
         let binary: Vec<Decoded> = escaped.iter().flat_map(decode::binary).collect();
         let is_disclosed = |secret: &&str| {
             // A few bytes turn up by chance in whatever is read as base 64.
-            let mut forms = escaped.iter().chain(binary.iter().filter(|_| secret.len() >= known::SHORTEST));
+            let mut forms = escaped
+                .iter()
+                .chain(binary.iter().filter(|_| secret.len() >= known::SHORTEST));
             forms.any(|form| memchr::memmem::find(&form.bytes, secret.as_bytes()).is_some())
         };
         secrets.iter().map(is_disclosed).collect()
@@ -182,7 +214,11 @@ impl Redactor {
 
     /// What stands for a credential: `[redacted]`, and from the second on `[redacted 2]`.
     pub fn mark(number: usize) -> String {
-        if number == 1 { "[redacted]".to_owned() } else { format!("[redacted {number}]") }
+        if number == 1 {
+            "[redacted]".to_owned()
+        } else {
+            format!("[redacted {number}]")
+        }
     }
 
     /// Where the text has `[redacted]`, or `[redacted WORD]`.
@@ -190,7 +226,9 @@ impl Redactor {
         text.match_indices("[redacted").filter_map(|(at, start)| {
             let rest = &text[at + start.len()..];
             let is_word = |c: char| c.is_ascii_alphanumeric() || "$_".contains(c);
-            let end = rest.strip_prefix(' ').map_or(rest, |word| word.trim_start_matches(is_word));
+            let end = rest
+                .strip_prefix(' ')
+                .map_or(rest, |word| word.trim_start_matches(is_word));
             end.starts_with(']').then(|| at..text.len() - end.len() + 1)
         })
     }
@@ -212,11 +250,19 @@ fn joined(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
             _ => whole.push(range),
         }
     }
-    whole.retain(|range| marks.binary_search_by_key(&(range.start, range.end), |mark| (mark.start, mark.end)).is_err());
+    whole.retain(|range| {
+        marks
+            .binary_search_by_key(&(range.start, range.end), |mark| (mark.start, mark.end))
+            .is_err()
+    });
     whole
 }
 
-fn replace_ranges(text: &str, ranges: Vec<Range<usize>>, mut by: impl FnMut(&str) -> String) -> String {
+fn replace_ranges(
+    text: &str,
+    ranges: Vec<Range<usize>>,
+    mut by: impl FnMut(&str) -> String,
+) -> String {
     let mut clean = String::new();
     let mut done = 0;
     for range in ranges {

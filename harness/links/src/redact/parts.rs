@@ -14,14 +14,19 @@ pub(super) fn of(name: &str, value: &str) -> Vec<String> {
     let value = value.trim();
     let (scheme, token) = value.split_at(vocabulary::scheme_length(value));
     let has_parameters = !scheme.is_empty() && token.trim_end_matches('=').contains('=');
-    let mut parts = if vocabulary::is_cookie(name) || has_parameters { pairs(token) } else { vec![token.to_owned()] };
+    let mut parts = if vocabulary::is_cookie(name) || has_parameters {
+        pairs(token)
+    } else {
+        vec![token.to_owned()]
+    };
     if name.ends_with(['s', 'S']) && token.contains([',', ' ', ';']) {
         parts.extend(token.split([',', ' ', ';']).map(str::to_owned));
     }
     if scheme.trim().eq_ignore_ascii_case("basic") {
         parts.extend(login(token).unwrap_or_default());
     }
-    parts.retain(|part| part.len() >= SHORTEST && !is_ordinary(part) && !part.contains("[redacted"));
+    parts
+        .retain(|part| part.len() >= SHORTEST && !is_ordinary(part) && !part.contains("[redacted"));
     parts
 }
 
@@ -30,7 +35,10 @@ fn login(encoded: &str) -> Option<Vec<String>> {
     let login = STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')).ok()?;
     let login = String::from_utf8_lossy(&login);
     let (user, password) = login.split_once(':')?;
-    let parts = [(password != user).then_some(password), (password.is_empty() || is_opaque(user)).then_some(user)];
+    let parts = [
+        (password != user).then_some(password),
+        (password.is_empty() || is_opaque(user)).then_some(user),
+    ];
     Some(parts.into_iter().flatten().map(str::to_owned).collect())
 }
 
@@ -43,8 +51,11 @@ fn pairs(text: &str) -> Vec<String> {
         let (name, value) = pair.split_once('=')?;
         let name = name.trim().to_ascii_lowercase();
         let value = value.trim().trim_matches('"');
-        let is_named = name.contains("sess") || name.contains("sid") || vocabulary::holds_credential(&name, value);
-        let is_secret = !COOKIE_ATTRIBUTES.contains(&name.as_str()) && (is_named || !vocabulary::is_identifier(value));
+        let is_named = name.contains("sess")
+            || name.contains("sid")
+            || vocabulary::holds_credential(&name, value);
+        let is_secret = !COOKIE_ATTRIBUTES.contains(&name.as_str())
+            && (is_named || !vocabulary::is_identifier(value));
         is_secret.then(|| value.to_owned())
     };
     text.split([';', ',']).filter_map(secret).collect()

@@ -14,7 +14,10 @@ const WRAPPERS: [&str; 3] = ["[", "Some(", "String("];
 /// How well-known tokens start, and the least that follows.
 const PREFIXES: [(&str, usize); 6] = [
     ("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", 1),
-    ("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- xoxp- xoxa- xoxr- xapp- shpat_ shpss_ dop_v1_", 8),
+    (
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- xoxp- xoxa- xoxr- xapp- shpat_ shpss_ dop_v1_",
+        8,
+    ),
     ("AKIA ASIA", 16),
     ("sk- hvs. ya29. SG. npm_ pypi- hf_", 20),
     ("AIza", 30),
@@ -42,14 +45,28 @@ struct Word<'a> {
 
 pub(super) fn find(bytes: &[u8]) -> Vec<Found> {
     // Only ASCII has a meaning here, and this way every index is the same as in the bytes.
-    let text: String = bytes.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { 'x' }).collect();
+    let text: String = bytes
+        .iter()
+        .map(|byte| {
+            if byte.is_ascii() {
+                char::from(*byte)
+            } else {
+                'x'
+            }
+        })
+        .collect();
     let is_in_word = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
     let mut found = Vec::new();
     let mut rest = text.as_str();
     while let Some(start) = rest.find(is_in_word) {
         let before = &text[..text.len() - rest.len() + start];
         rest = rest[start..].trim_start_matches(is_in_word);
-        let word = Word { text: &text, before, word: &text[before.len()..text.len() - rest.len()], after: rest };
+        let word = Word {
+            text: &text,
+            before,
+            word: &text[before.len()..text.len() - rest.len()],
+            after: rest,
+        };
         let rules = [
             Word::pair,
             Word::long_flag,
@@ -59,7 +76,10 @@ pub(super) fn find(bytes: &[u8]) -> Vec<Found> {
             Word::token,
             Word::private_key,
         ];
-        let values = rules.iter().filter_map(|rule| rule(&word)).filter(|value| !is_reference(value));
+        let values = rules
+            .iter()
+            .filter_map(|rule| rule(&word))
+            .filter(|value| !is_reference(value));
         found.extend(values.map(|value| Found {
             name: word.name().to_owned(),
             value: word.place(value),
@@ -79,33 +99,59 @@ impl<'a> Word<'a> {
     }
 
     fn name(&self) -> &'a str {
-        if self.word == "-b" { "cookie" } else { self.word }
+        if self.word == "-b" {
+            "cookie"
+        } else {
+            self.word
+        }
     }
 
     /// `name=value`, `name: value`, `"name": "value"`, `('name', 'value')` or `<name>value`.
     fn pair(&self) -> Option<&'a str> {
-        let after = self.after.strip_prefix(']').or(self.after.strip_prefix("%5D")).unwrap_or(self.after);
-        let unquoted = after.strip_prefix(QUOTES).map(|rest| rest.strip_prefix(']').unwrap_or(rest));
+        let after = self
+            .after
+            .strip_prefix(']')
+            .or(self.after.strip_prefix("%5D"))
+            .unwrap_or(self.after);
+        let unquoted = after
+            .strip_prefix(QUOTES)
+            .map(|rest| rest.strip_prefix(']').unwrap_or(rest));
         let spaced = unquoted.unwrap_or(after).trim_start_matches(' ');
-        let divider = ["=>", ":=", "=", ":", ",", ">"].into_iter().find(|divider| spaced.starts_with(divider))?;
+        let divider = ["=>", ":=", "=", ":", ",", ">"]
+            .into_iter()
+            .find(|divider| spaced.starts_with(divider))?;
         vocabulary::confidence(self.word)?;
         let tight = &spaced[divider.len()..];
         let rest = tight.trim_start_matches([' ', '\t']);
-        let unwrapped = WRAPPERS.iter().find_map(|wrapper| rest.strip_prefix(wrapper));
-        let rest = unwrapped.filter(|rest| !rest.starts_with("redacted")).unwrap_or(rest);
+        let unwrapped = WRAPPERS
+            .iter()
+            .find_map(|wrapper| rest.strip_prefix(wrapper));
+        let rest = unwrapped
+            .filter(|rest| !rest.starts_with("redacted"))
+            .unwrap_or(rest);
         let quoted = quoted(rest);
         let value = match quoted {
             Some(value) => &value[vocabulary::scheme_length(value)..],
-            None if self.word.starts_with("--") && self.before.ends_with('\0') => until(tight, &['\0']),
+            None if self.word.starts_with("--") && self.before.ends_with('\0') => {
+                until(tight, &['\0'])
+            }
             None => self.unquoted_value(rest),
         };
         let is_value = match divider {
-            "," => unquoted.is_some() && quoted.is_some() && (self.word.starts_with("--") || !is_identifier(value)),
+            "," => {
+                unquoted.is_some()
+                    && quoted.is_some()
+                    && (self.word.starts_with("--") || !is_identifier(value))
+            }
             ">" => self.before.ends_with('<'),
-            _ if rest.starts_with(['=', ':', '/']) && divider != "=" || rest.starts_with('=') => false,
+            _ if rest.starts_with(['=', ':', '/']) && divider != "=" || rest.starts_with('=') => {
+                false
+            }
             _ if quoted.is_some() => true,
             ":" if unquoted.is_none() => !is_identifier(value) || self.is_whole_field(rest, value),
-            "=" if rest.len() == tight.len() => !is_code(value) && !value.eq_ignore_ascii_case(self.word),
+            "=" if rest.len() == tight.len() => {
+                !is_code(value) && !value.eq_ignore_ascii_case(self.word)
+            }
             _ => !is_identifier(value) && !is_code(value),
         };
         (is_value && holds_credential(self.word, value)).then_some(value)
@@ -114,15 +160,15 @@ impl<'a> Word<'a> {
     fn unquoted_value(&self, rest: &'a str) -> &'a str {
         let line = until(rest, &['\r', '\n', '\0', '\'', '\\']);
         // Double quotes end the header, unless they are around one of its parameters.
-        let closing = line
-            .match_indices('"')
-            .map(|(at, _)| at)
-            .find(|at| !line[..*at].ends_with('=') && line[..*at].matches('"').count().is_multiple_of(2));
+        let closing = line.match_indices('"').map(|(at, _)| at).find(|at| {
+            !line[..*at].ends_with('=') && line[..*at].matches('"').count().is_multiple_of(2)
+        });
         let line = &line[..closing.unwrap_or(line.len())];
         let scheme = vocabulary::scheme_length(line);
         let first = bare(&rest[scheme..]);
         let has_parameters = scheme > 0 || vocabulary::is_cookie(self.word);
-        if has_parameters && first.contains('=') && (!first.ends_with('=') || line.contains("=\"")) {
+        if has_parameters && first.contains('=') && (!first.ends_with('=') || line.contains("=\""))
+        {
             line[scheme..].trim_end()
         } else {
             first
@@ -131,7 +177,10 @@ impl<'a> Word<'a> {
 
     /// Tells `password: swordfish` and `Authorization: Bearer abc` from `invalid token: expired`.
     fn is_whole_field(&self, rest: &str, value: &str) -> bool {
-        let follows_a_word = self.before.strip_suffix(' ').is_some_and(|it| it.ends_with(|c: char| c.is_alphabetic()));
+        let follows_a_word = self
+            .before
+            .strip_suffix(' ')
+            .is_some_and(|it| it.ends_with(|c: char| c.is_alphabetic()));
         let is_last = !self.text[self.place(value).end..].starts_with(' ');
         let has_scheme = self.place(value).start > self.place(rest).start;
         let is_header = self.word.contains(['-', '_']);
@@ -144,16 +193,24 @@ impl<'a> Word<'a> {
             return Some(until(rest, &['\0']));
         }
         // As a language prints a list.
-        if let Some(rest) = self.after.strip_prefix(QUOTES).and_then(|rest| rest.strip_prefix(',')) {
+        if let Some(rest) = self
+            .after
+            .strip_prefix(QUOTES)
+            .and_then(|rest| rest.strip_prefix(','))
+        {
             return quoted(rest.trim_start_matches(' '));
         }
         let rest = self.after.strip_prefix([' ', '='])?.trim_start_matches(' ');
-        Some(quoted(rest).unwrap_or_else(|| shell_word(rest))).filter(|value| !PROSE.split(' ').any(|it| it == *value))
+        Some(quoted(rest).unwrap_or_else(|| shell_word(rest)))
+            .filter(|value| !PROSE.split(' ').any(|it| it == *value))
     }
 
     /// `--password x`, or `--user name:x`.
     fn long_flag(&self) -> Option<&'a str> {
-        let name = self.word.strip_prefix('-').filter(|name| name.len() > 1 && !name.starts_with("-no-"))?;
+        let name = self
+            .word
+            .strip_prefix('-')
+            .filter(|name| name.len() > 1 && !name.starts_with("-no-"))?;
         let value = self.argument().filter(|value| !value.starts_with('-'))?;
         if ["-user", "-proxy-user", "-auth"].contains(&name) && value.contains(':') {
             return self.login(value);
@@ -164,7 +221,10 @@ impl<'a> Word<'a> {
 
     /// What a letter means depends on the program, unless the value leaves no doubt.
     fn short_flag(&self) -> Option<&'a str> {
-        let letters = self.word.strip_prefix('-').filter(|letters| !letters.starts_with('-'))?;
+        let letters = self
+            .word
+            .strip_prefix('-')
+            .filter(|letters| !letters.starts_with('-'))?;
         let attached = || {
             let rest = self.text.get(self.before.len() + 2..)?;
             let value = match quoted(rest) {
@@ -175,12 +235,17 @@ impl<'a> Word<'a> {
         };
         let argument = || attached().or_else(|| self.argument());
         match letters.as_bytes() {
-            [b'p', ..] if self.is_for(&["sshpass", "docker login", "docker\0login", "mongosh"]) => argument(),
+            [b'p', ..] if self.is_for(&["sshpass", "docker login", "docker\0login", "mongosh"]) => {
+                argument()
+            }
             [b'p', ..] => attached().filter(|value| {
-                self.is_for(&["mysql", "mariadb"]) || (is_opaque(value) && !value.contains([':', '=', '/']))
+                self.is_for(&["mysql", "mariadb"])
+                    || (is_opaque(value) && !value.contains([':', '=', '/']))
             }),
             b"a" if self.is_for(&["redis-cli", "valkey-cli"]) => self.argument(),
-            b"b" if self.is_for(&["curl"]) => self.argument().filter(|cookies| cookies.contains('=')),
+            b"b" if self.is_for(&["curl"]) => {
+                self.argument().filter(|cookies| cookies.contains('='))
+            }
             [b'u' | b'U', ..] => self.login(argument()?),
             [.., b'u'] | b"a" => self.login(self.argument()?),
             _ => None,
@@ -195,15 +260,24 @@ impl<'a> Word<'a> {
             _ if password.len() == 1 && is_opaque(user) => user,
             _ => password,
         };
-        let is_account = user.chars().all(|c| c.is_ascii_alphanumeric() || "$_-.@/\\{}".contains(c));
-        (is_account && !password.starts_with("//") && (self.is_for(&["curl"]) || is_opaque(secret))).then_some(secret)
+        let is_account = user
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "$_-.@/\\{}".contains(c));
+        (is_account && !password.starts_with("//") && (self.is_for(&["curl"]) || is_opaque(secret)))
+            .then_some(secret)
     }
 
     /// Whether this word is an argument of one of these programs.
     fn is_for(&self, programs: &[&str]) -> bool {
         const LONGEST_COMMAND: usize = 4000;
         let near = &self.before[self.before.len().saturating_sub(LONGEST_COMMAND)..];
-        let Some(start) = programs.iter().filter_map(|program| near.rfind(program)).max() else { return false };
+        let Some(start) = programs
+            .iter()
+            .filter_map(|program| near.rfind(program))
+            .max()
+        else {
+            return false;
+        };
         let is_argument_list = self.before.ends_with('\0');
         let mut quote = None;
         let mut previous = ' ';
@@ -211,7 +285,11 @@ impl<'a> Word<'a> {
             match c {
                 '"' | '\'' if quote.is_none() => quote = Some(c),
                 _ if quote == Some(c) => quote = None,
-                ';' | '|' | '&' | '\n' if quote.is_none() && previous != '\\' && !is_argument_list => return false,
+                ';' | '|' | '&' | '\n'
+                    if quote.is_none() && previous != '\\' && !is_argument_list =>
+                {
+                    return false;
+                }
                 _ => {}
             }
             previous = c;
@@ -226,7 +304,10 @@ impl<'a> Word<'a> {
         if is("identified") {
             return quoted(rest.strip_prefix("BY ").or(rest.strip_prefix("by "))?);
         }
-        let is_api_key = is("key") && ["api ", "API ", "secret "].iter().any(|word| self.before.ends_with(word));
+        let is_api_key = is("key")
+            && ["api ", "API ", "secret "]
+                .iter()
+                .any(|word| self.before.ends_with(word));
         let is_named = is_api_key || is("bearer") || is("password");
         let in_sentence = || Some(bare(rest)).filter(|value| is_named && is_opaque(value));
         quoted(rest).filter(|_| is("password")).or_else(in_sentence)
@@ -238,9 +319,13 @@ impl<'a> Word<'a> {
             return self.after.strip_prefix("/services/").map(bare);
         }
         let rest = bare(self.after.strip_prefix(':')?);
-        let bot = self.word.strip_prefix("bot").filter(|number| number.parse::<u64>().is_ok());
+        let bot = self
+            .word
+            .strip_prefix("bot")
+            .filter(|number| number.parse::<u64>().is_ok());
         let login = rest.split_once("@tcp(").or(rest.split_once("@unix("));
-        bot.map(|_| until(rest, &['/'])).or(login.map(|(password, _)| password))
+        bot.map(|_| until(rest, &['/']))
+            .or(login.map(|(password, _)| password))
     }
 
     fn token(&self) -> Option<&'a str> {
@@ -248,9 +333,13 @@ impl<'a> Word<'a> {
         let fits = |prefix: &str, least: usize| {
             let rest = word.strip_prefix(prefix).filter(|rest| rest.len() >= least);
             // Any JSON in base 64 starts as a JWT does.
-            rest.is_some_and(|rest| (least < 16 || is_opaque(rest)) && (prefix != "eyJ" || rest.contains(".eyJ")))
+            rest.is_some_and(|rest| {
+                (least < 16 || is_opaque(rest)) && (prefix != "eyJ" || rest.contains(".eyJ"))
+            })
         };
-        let is_token = |(prefixes, least): &(&str, usize)| prefixes.split(' ').any(|prefix| fits(prefix, *least));
+        let is_token = |(prefixes, least): &(&str, usize)| {
+            prefixes.split(' ').any(|prefix| fits(prefix, *least))
+        };
         (word.len() >= 9 && PREFIXES.iter().any(is_token)).then_some(word)
     }
 
@@ -272,13 +361,28 @@ impl<'a> Word<'a> {
         let authority = until(url, &['/', '?', '#']);
         // People leave a password's `/` or `#` unescaped. Then what follows the colon is no port.
         let is_cut = authority.rsplit_once(':').is_some_and(|(user, port)| {
-            !user.contains(['@', '[']) && !port.contains('@') && !port.bytes().all(|byte| byte.is_ascii_digit())
+            !user.contains(['@', '['])
+                && !port.contains('@')
+                && !port.bytes().all(|byte| byte.is_ascii_digit())
         });
-        let (login, place) = if is_cut { url.split_once('@')? } else { url.split_at(authority.rfind('@')?) };
+        let (login, place) = if is_cut {
+            url.split_once('@')?
+        } else {
+            url.split_at(authority.rfind('@')?)
+        };
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let secret = if password.len() <= 1 && is_opaque(user) { user } else { password };
-        let is_private = secret != password || (password != user && !place.split(['/', '?']).any(|it| it == password));
-        let found = || Found { name: String::new(), value: self.place(secret), is_private };
+        let secret = if password.len() <= 1 && is_opaque(user) {
+            user
+        } else {
+            password
+        };
+        let is_private = secret != password
+            || (password != user && !place.split(['/', '?']).any(|it| it == password));
+        let found = || Found {
+            name: String::new(),
+            value: self.place(secret),
+            is_private,
+        };
         (!secret.is_empty() && !is_reference(secret)).then(found)
     }
 }
@@ -289,31 +393,58 @@ fn until<'a>(text: &'a str, ends: &[char]) -> &'a str {
 
 /// What is between the quotes that the text starts with. A quote before a space or a comma ends a string instead.
 fn quoted(text: &str) -> Option<&str> {
-    let text = text.strip_prefix(['b', 'f', 'r', 'u']).filter(|rest| rest.starts_with(QUOTES)).unwrap_or(text);
+    let text = text
+        .strip_prefix(['b', 'f', 'r', 'u'])
+        .filter(|rest| rest.starts_with(QUOTES))
+        .unwrap_or(text);
     let quote = text.chars().next().filter(|first| QUOTES.contains(first))?;
     let line = until(&text[1..], &['\r', '\n', '\0']);
-    let end = line.match_indices(quote).map(|(at, _)| at).find(|at| !line[..*at].ends_with('\\'));
-    Some(if line.starts_with([' ', ',', ')', ';']) { &line[..0] } else { &line[..end.unwrap_or(line.len())] })
+    let end = line
+        .match_indices(quote)
+        .map(|(at, _)| at)
+        .find(|at| !line[..*at].ends_with('\\'));
+    Some(if line.starts_with([' ', ',', ')', ';']) {
+        &line[..0]
+    } else {
+        &line[..end.unwrap_or(line.len())]
+    })
 }
 
 fn shell_word(text: &str) -> &str {
-    until(text, &[' ', '\t', '\r', '\n', '\0', '"', '\'', '&', ';', '|', '<', '>', ')'])
+    until(
+        text,
+        &[
+            ' ', '\t', '\r', '\n', '\0', '"', '\'', '&', ';', '|', '<', '>', ')',
+        ],
+    )
 }
 
 /// A value with no quotes, without the punctuation that follows it.
 fn bare(text: &str) -> &str {
-    let word = until(text, &[' ', '\t', '\r', '\n', '\0', '"', '\'', '&', '<', '>', '\\']);
-    let next_pair = word.find([';', ',']).filter(|at| word[*at..].contains(['=', ':']));
+    let word = until(
+        text,
+        &[' ', '\t', '\r', '\n', '\0', '"', '\'', '&', '<', '>', '\\'],
+    );
+    let next_pair = word
+        .find([';', ','])
+        .filter(|at| word[*at..].contains(['=', ':']));
     word[..next_pair.unwrap_or(word.len())].trim_end_matches([',', ';', ':', '.', ')', '}', ']'])
 }
 
 /// A variable, a template or a mark, which stands for a credential and is none.
 fn is_reference(value: &str) -> bool {
     let is_expansion = |rest: &str| {
-        rest.starts_with(['(', '{']) || rest.bytes().take_while(|it| it.is_ascii_uppercase() || *it == b'_').count() > 1
+        rest.starts_with(['(', '{'])
+            || rest
+                .bytes()
+                .take_while(|it| it.is_ascii_uppercase() || *it == b'_')
+                .count()
+                > 1
     };
     value.starts_with(['$', '`', '{', '[', '<', '('])
-        || ["%s", "%(", "#{"].iter().any(|start| value.starts_with(start))
+        || ["%s", "%(", "#{"]
+            .iter()
+            .any(|start| value.starts_with(start))
         || value.contains("=$")
         || value.split('$').skip(1).any(is_expansion)
 }

@@ -18,13 +18,27 @@ pub fn reveal(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -
     }
     let marks = Marks::of(baseline);
     let effects: Vec<&str> = baseline.effects().keys().map(String::as_str).collect();
-    let effect = |name: &String| meant(name, &effects, &marks).map_or_else(|| marks.reveal(name), str::to_owned);
+    let effect = |name: &String| {
+        meant(name, &effects, &marks).map_or_else(|| marks.reveal(name), str::to_owned)
+    };
     for case in &mut settings.cases {
         case.plan = reveal_plan(world, baseline, &case.plan);
-        case.effects = case.effects.iter().map(|(name, count)| (effect(name), *count)).collect();
-        case.claims = case.claims.iter().map(|(name, claim)| (effect(name), *claim)).collect();
+        case.effects = case
+            .effects
+            .iter()
+            .map(|(name, count)| (effect(name), *count))
+            .collect();
+        case.claims = case
+            .claims
+            .iter()
+            .map(|(name, claim)| (effect(name), *claim))
+            .collect();
     }
-    for glob in settings.accepts.iter_mut().filter_map(|accept| accept.faults.as_mut()) {
+    for glob in settings
+        .accepts
+        .iter_mut()
+        .filter_map(|accept| accept.faults.as_mut())
+    {
         *glob = marks.reveal(glob);
     }
     settings
@@ -35,15 +49,27 @@ pub fn reveal_plan(world: &mut dyn World, baseline: &Baseline, written: &Plan) -
     let mut plan = Plan::default();
     for fault in written.faults() {
         let at = reveal_point(world, baseline, &plan, &fault.at);
-        let begun = Fault { at, until: None, ..fault.clone() };
-        let until = fault.until.as_ref().map(|until| reveal_point(world, baseline, &plan.then(begun.clone()), until));
+        let begun = Fault {
+            at,
+            until: None,
+            ..fault.clone()
+        };
+        let until = fault
+            .until
+            .as_ref()
+            .map(|until| reveal_point(world, baseline, &plan.then(begun.clone()), until));
         plan = plan.then(Fault { until, ..begun });
     }
     plan
 }
 
 /// The point may be one that only the faults before it bring about, so those are tried.
-fn reveal_point(world: &mut dyn World, baseline: &Baseline, before: &Plan, written: &Point) -> Point {
+fn reveal_point(
+    world: &mut dyn World,
+    baseline: &Baseline,
+    before: &Plan,
+    written: &Point,
+) -> Point {
     if !has_mark(&written.operation) {
         return written.clone();
     }
@@ -65,9 +91,19 @@ fn reveal_point(world: &mut dyn World, baseline: &Baseline, before: &Plan, writt
     operations.sort_unstable();
     operations.dedup();
     // What the run hid may be a credential that only another of its trials showed to be one.
-    let by_looks = || only(operations.iter().copied().filter(|name| fits(&written.operation, name)));
+    let by_looks = || {
+        only(
+            operations
+                .iter()
+                .copied()
+                .filter(|name| fits(&written.operation, name)),
+        )
+    };
     let operation = meant(&written.operation, &operations, &marks).or_else(by_looks);
-    Point { operation: operation.unwrap_or(&written.operation).to_owned(), ..written.clone() }
+    Point {
+        operation: operation.unwrap_or(&written.operation).to_owned(),
+        ..written.clone()
+    }
 }
 
 fn has_mark(name: &str) -> bool {
@@ -81,7 +117,13 @@ fn meant<'a>(written: &str, names: &[&'a str], marks: &Marks) -> Option<&'a str>
     }
     let hidden: Vec<(&str, String)> = names.iter().map(|name| (*name, marks.hide(name))).collect();
     let same = hidden.iter().find(|(_, hidden)| hidden == written);
-    let alike = || only(hidden.iter().filter(|(_, hidden)| has_mark(hidden) && fits(written, hidden)));
+    let alike = || {
+        only(
+            hidden
+                .iter()
+                .filter(|(_, hidden)| has_mark(hidden) && fits(written, hidden)),
+        )
+    };
     same.or_else(alike).map(|(name, _)| *name)
 }
 
@@ -92,12 +134,19 @@ fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
 /// Whether the name is `written` with something in place of each mark.
 fn fits(written: &str, name: &str) -> bool {
     let mut marks = Redactor::marks(written).peekable();
-    let Some(mut rest) = marks.peek().and_then(|first| name.strip_prefix(&written[..first.start])) else {
+    let Some(mut rest) = marks
+        .peek()
+        .and_then(|first| name.strip_prefix(&written[..first.start]))
+    else {
         return false;
     };
     while let Some(mark) = marks.next() {
-        let Some(next) = marks.peek() else { return rest.ends_with(&written[mark.end..]) };
-        let Some((_, after)) = rest.split_once(&written[mark.end..next.start]) else { return false };
+        let Some(next) = marks.peek() else {
+            return rest.ends_with(&written[mark.end..]);
+        };
+        let Some((_, after)) = rest.split_once(&written[mark.end..next.start]) else {
+            return false;
+        };
         rest = after;
     }
     false

@@ -16,7 +16,11 @@ fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed()
         client_secret user[password] PGPASSWORD MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature \
         AWS_SECRET_ACCESS_KEY refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY";
     for name in names.split_whitespace() {
-        assert_eq!(hearing(name, "Zk39dLq7").text("with Zk39dLq7."), "with [redacted].", "{name}");
+        assert_eq!(
+            hearing(name, "Zk39dLq7").text("with Zk39dLq7."),
+            "with [redacted].",
+            "{name}"
+        );
     }
 }
 
@@ -25,7 +29,11 @@ fn ordinary_names_and_values_are_not_hidden() {
     let names = "PWD OLDPWD SSH_AUTH_SOCK PATH max_tokens Idempotency-Key idempotency_key ClientToken pageToken \
         next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard Sec-WebSocket-Key WWW-Authenticate order_key";
     for name in names.split_whitespace() {
-        assert_eq!(hearing(name, "Zk39dLq7").text("Zk39dLq7"), "Zk39dLq7", "{name}");
+        assert_eq!(
+            hearing(name, "Zk39dLq7").text("Zk39dLq7"),
+            "Zk39dLq7",
+            "{name}"
+        );
     }
     for (name, value) in [
         ("TOKENIZERS_PARALLELISM", "false"),
@@ -36,18 +44,39 @@ fn ordinary_names_and_values_are_not_hidden() {
     ] {
         assert_eq!(hearing(name, value).text(value), value);
     }
-    assert_eq!(hearing("DATABASE_URL", "mysql://payments:payments@db/x").text("payments"), "payments");
+    assert_eq!(
+        hearing("DATABASE_URL", "mysql://payments:payments@db/x").text("payments"),
+        "payments"
+    );
 }
 
 #[test]
 fn a_header_is_taken_apart() {
-    assert_eq!(hearing("Authorization", "Bearer tok_12345").text("Bearer of tok_12345"), "Bearer of [redacted]");
-    let basic = hearing("Authorization", &format!("Basic {}", STANDARD.encode("alice:swordfish")));
+    assert_eq!(
+        hearing("Authorization", "Bearer tok_12345").text("Bearer of tok_12345"),
+        "Bearer of [redacted]"
+    );
+    let basic = hearing(
+        "Authorization",
+        &format!("Basic {}", STANDARD.encode("alice:swordfish")),
+    );
     assert_eq!(basic.text("alice has swordfish"), "alice has [redacted]");
-    let cookie = hearing("Set-Cookie", "theme=bright; session=s3cr3t; Path=/orders; Domain=localhost");
-    assert_eq!(cookie.text("bright s3cr3t for localhost/orders"), "bright [redacted] for localhost/orders");
-    let signed = hearing("Authorization", "AWS4-HMAC-SHA256 SignedHeaders=content-type;host, Signature=5d672d79c1");
-    assert_eq!(signed.text("content-type 5d672d79c1"), "content-type [redacted]");
+    let cookie = hearing(
+        "Set-Cookie",
+        "theme=bright; session=s3cr3t; Path=/orders; Domain=localhost",
+    );
+    assert_eq!(
+        cookie.text("bright s3cr3t for localhost/orders"),
+        "bright [redacted] for localhost/orders"
+    );
+    let signed = hearing(
+        "Authorization",
+        "AWS4-HMAC-SHA256 SignedHeaders=content-type;host, Signature=5d672d79c1",
+    );
+    assert_eq!(
+        signed.text("content-type 5d672d79c1"),
+        "content-type [redacted]"
+    );
 }
 
 #[test]
@@ -72,7 +101,12 @@ fn a_credential_is_hidden_by_where_it_stands() {
         "-----BEGIN RSA PRIVATE KEY-----\n«MIIB\nAAAA»\n-----END RSA PRIVATE KEY-----",
     ] {
         let parts: Vec<&str> = text.split(['«', '»']).collect();
-        let hidden = parts.iter().step_by(2).copied().collect::<Vec<_>>().join("[redacted]");
+        let hidden = parts
+            .iter()
+            .step_by(2)
+            .copied()
+            .collect::<Vec<_>>()
+            .join("[redacted]");
         assert_eq!(Redactor::default().text(&parts.concat()), hidden);
         assert_eq!(Redactor::default().text(&hidden), hidden);
     }
@@ -118,30 +152,50 @@ fn a_secret_is_found_in_its_encodings() {
     }
     for form in forms {
         let text = format!("sent {form} today");
-        assert_eq!(Redactor::disclosed(text.as_bytes(), &[secret, "another"]), [true, false], "{form}");
+        assert_eq!(
+            Redactor::disclosed(text.as_bytes(), &[secret, "another"]),
+            [true, false],
+            "{form}"
+        );
         let hidden = Redactor::new([secret.to_owned()]).text(&text);
-        assert!(hidden.starts_with("sent ") && hidden.ends_with(" today") && hidden.contains("[redacted]"), "{hidden}");
-        assert!(hidden.len() - "[redacted]".len() + secret.len() <= text.len(), "{hidden}");
+        assert!(
+            hidden.starts_with("sent ")
+                && hidden.ends_with(" today")
+                && hidden.contains("[redacted]"),
+            "{hidden}"
+        );
+        assert!(
+            hidden.len() - "[redacted]".len() + secret.len() <= text.len(),
+            "{hidden}"
+        );
     }
 }
 
 #[test]
 fn a_piece_of_a_credential_is_hidden_but_not_the_plain_words_in_it() {
     let redactor = hearing("token", "payment-service-9f8e7d6c5b4a39281706");
-    assert_eq!(redactor.text("payment-service sent 8e7d6c5b4a392817"), "payment-service sent [redacted]");
+    assert_eq!(
+        redactor.text("payment-service sent 8e7d6c5b4a392817"),
+        "payment-service sent [redacted]"
+    );
 }
 
 #[test]
 fn names_do_not_change_with_what_is_learnt_and_two_stay_two() {
     let mut redactor = Redactor::new(["one".to_owned(), "one more".to_owned()]);
     redactor.overhear("token", "a1b2c3d4");
-    assert_eq!(redactor.name("one, one more, a1b2c3d4"), "[redacted], [redacted 2], a1b2c3d4");
+    assert_eq!(
+        redactor.name("one, one more, a1b2c3d4"),
+        "[redacted], [redacted 2], a1b2c3d4"
+    );
 }
 
 #[test]
 fn what_one_clone_learns_the_others_know() {
     let first = Redactor::default();
-    first.declaring([]).learn_from_output("Authorization: Bearer tok_12345\ntoken: expired");
+    first
+        .declaring([])
+        .learn_from_output("Authorization: Bearer tok_12345\ntoken: expired");
     assert_eq!(first.text("tok_12345 expired"), "[redacted] expired");
 }
 

@@ -18,7 +18,8 @@ const WORDS: &str = "authorization cookie credential credentials jwt bearer otp 
 /// These are credentials in a longer name, as in `DB_PASS`.
 const ABBREVIATIONS: &str = "pass pwd pw auth pat";
 
-const POSSIBLE_WORDS: &str = "key keys apikeys tokens secrets passwords signature sig session sessionid assertion pin";
+const POSSIBLE_WORDS: &str =
+    "key keys apikeys tokens secrets passwords signature sig session sessionid assertion pin";
 
 /// A `key` after one of these is a credential.
 const SECRET_KEYS: &str = "api secret access private subscription signing encryption master license licence app \
@@ -30,19 +31,18 @@ const PLAIN_KINDS: &str = "idempotency idempotence idempotent dedupe dedup dedup
     creation max min stop eos bos pad per public publishable";
 
 /// A field's `key` after one of these is none. A variable's may be: some providers call their keys so.
-const RECORD_KEYS: &str =
-    "partition sort range hash primary foreign unique cache routing object s3 socket order message event job task row";
+const RECORD_KEYS: &str = "partition sort range hash primary foreign unique cache routing object s3 socket order message event job task row";
 
 /// A name that ends with one of these says something about a credential, and does not hold it.
 const DESCRIPTIONS: &str = "file path dir url uri endpoint host id ids name type kind ttl expires expiry expiration at in \
     length size count limit header sock mode method enabled required stdin version prefix hint arn region scope policy";
 
 /// The schemes of `Authorization`.
-const SCHEMES: &str =
-    "bearer basic token digest apikey api-key key bot oauth negotiate ntlm ssws dpop aws4-hmac-sha256";
+const SCHEMES: &str = "bearer basic token digest apikey api-key key bot oauth negotiate ntlm ssws dpop aws4-hmac-sha256";
 
 /// What stands where a credential could, and says that there is none.
-const ABSENT: &str = "true false yes no on off none null nil undefined unset empty missing required string str";
+const ABSENT: &str =
+    "true false yes no on off none null nil undefined unset empty missing required string str";
 
 /// The passwords of examples and test servers. They are hidden beside their name, and nowhere else.
 const PLACEHOLDERS: &str = "postgres postgresql mysql mariadb redis atmostonce password passwd secret token admin guest \
@@ -61,7 +61,11 @@ fn words(name: &str) -> Vec<String> {
         if previous.is_ascii_lowercase() && c.is_ascii_uppercase() {
             spaced.push(' ');
         }
-        spaced.push(if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
+        spaced.push(if c.is_ascii_alphanumeric() {
+            c.to_ascii_lowercase()
+        } else {
+            ' '
+        });
         previous = c;
     }
     let mut words: Vec<String> = spaced.split_whitespace().map(str::to_owned).collect();
@@ -81,11 +85,17 @@ pub(super) fn confidence(name: &str) -> Option<Confidence> {
     let words = words(name);
     let of_word = |index: usize| {
         let word = words[index].as_str();
-        let before = index.checked_sub(1).map_or("", |before| words[before].as_str());
+        let before = index
+            .checked_sub(1)
+            .map_or("", |before| words[before].as_str());
         let is_client_token = word == "token" && before == "client" && !is_variable;
         let is_plain = |kind: &str| is_in(PLAIN_KINDS, kind);
-        let glued = ["token", "key", "tokens", "keys"].iter().find_map(|ending| word.strip_suffix(ending));
-        if is_client_token || glued.is_some_and(|kind| is_plain(if kind.is_empty() { before } else { kind })) {
+        let glued = ["token", "key", "tokens", "keys"]
+            .iter()
+            .find_map(|ending| word.strip_suffix(ending));
+        if is_client_token
+            || glued.is_some_and(|kind| is_plain(if kind.is_empty() { before } else { kind }))
+        {
             return None;
         }
         if matches!(word, "key" | "keys") && is_in(RECORD_KEYS, before) {
@@ -95,13 +105,18 @@ pub(super) fn confidence(name: &str) -> Option<Confidence> {
             || is_in(WORDS, word)
             || (word == "key" && !before.is_empty() && (is_variable || is_in(SECRET_KEYS, before)))
             || (is_in(ABBREVIATIONS, word) && (!before.is_empty() || word.starts_with("pw")));
-        let is_possible =
-            is_in(ABBREVIATIONS, word) || is_in(POSSIBLE_WORDS, word) || (before == "session" && word == "id");
-        is_certain.then_some(Confidence::Certain).or(is_possible.then_some(Confidence::Possible))
+        let is_possible = is_in(ABBREVIATIONS, word)
+            || is_in(POSSIBLE_WORDS, word)
+            || (before == "session" && word == "id");
+        is_certain
+            .then_some(Confidence::Certain)
+            .or(is_possible.then_some(Confidence::Possible))
     };
     let last = words.len().checked_sub(1)?;
     // As in `SECRET_KEY_BASE`, `token_for_ci` and `secrets.stripe`.
-    let holds_some = |at: usize| of_word(at) == Some(Confidence::Certain) || is_in("secrets passwords", &words[at]);
+    let holds_some = |at: usize| {
+        of_word(at) == Some(Confidence::Certain) || is_in("secrets passwords", &words[at])
+    };
     let is_inside = !is_in(DESCRIPTIONS, &words[last]) && (0..last).any(holds_some);
     of_word(last).or(is_inside.then_some(Confidence::Possible))
 }
@@ -126,10 +141,17 @@ pub(super) fn is_cookie(name: &str) -> bool {
 
 /// The length of `Bearer `, or of what else stands before the credential in an `Authorization` header.
 pub(super) fn scheme_length(value: &str) -> usize {
-    let Some((first, rest)) = value.split_once(' ') else { return 0 };
+    let Some((first, rest)) = value.split_once(' ') else {
+        return 0;
+    };
     let is_name = first.starts_with(|c: char| c.is_ascii_uppercase()) && is_identifier(first);
-    let is_scheme = is_in(SCHEMES, first) || (is_name && rest.split(' ').next().is_some_and(is_opaque));
-    if is_scheme { value.len() - rest.trim_start_matches(' ').len() } else { 0 }
+    let is_scheme =
+        is_in(SCHEMES, first) || (is_name && rest.split(' ').next().is_some_and(is_opaque));
+    if is_scheme {
+        value.len() - rest.trim_start_matches(' ').len()
+    } else {
+        0
+    }
 }
 
 pub(super) fn is_absent(value: &str) -> bool {
@@ -144,23 +166,33 @@ pub(super) fn is_ordinary(value: &str) -> bool {
 }
 
 fn is_path(value: &str) -> bool {
-    ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)) && !is_opaque(value)
+    ["/", "./", "../", "~/"]
+        .iter()
+        .any(|start| value.starts_with(start))
+        && !is_opaque(value)
 }
 
 /// A word, or a name in a program.
 pub(super) fn is_identifier(value: &str) -> bool {
     let is_short = value.split(['_', '.', '-']).all(|word| word.len() < 16);
-    is_short && !is_opaque(value) && value.chars().all(|c| c.is_ascii_alphabetic() || "_.-".contains(c))
+    is_short
+        && !is_opaque(value)
+        && value
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || "_.-".contains(c))
 }
 
 /// Whether it has a stretch that looks generated: letters among digits, or more capitals than any name has.
 pub(super) fn is_opaque(value: &str) -> bool {
-    value.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| {
-        let count = |test: fn(&u8) -> bool| word.bytes().filter(test).count();
-        let is_mixed = (1..word.len()).contains(&count(u8::is_ascii_digit));
-        let is_jumble = count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase)) * 3 >= word.len();
-        word.len() >= 7 && (is_mixed || is_jumble)
-    })
+    value
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .any(|word| {
+            let count = |test: fn(&u8) -> bool| word.bytes().filter(test).count();
+            let is_mixed = (1..word.len()).contains(&count(u8::is_ascii_digit));
+            let is_jumble =
+                count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase)) * 3 >= word.len();
+            word.len() >= 7 && (is_mixed || is_jumble)
+        })
 }
 
 fn is_uuid(value: &str) -> bool {

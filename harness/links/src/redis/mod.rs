@@ -65,7 +65,9 @@ impl Protocol for Redis {
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
         let (used, command) = self.from_caller.feed(bytes)?;
-        let Some(command) = command else { return Ok((used, Request::Partial)) };
+        let Some(command) = command else {
+            return Ok((used, Request::Partial));
+        };
         (self.name, self.command) = (command::name(&command), command);
         if matches!(&*self.name, "SYNC" | "PSYNC") {
             return Err(Unspoken::Other("it asks for replication"));
@@ -74,8 +76,13 @@ impl Protocol for Redis {
             self.database = self.command.word(1).to_vec();
         }
         let subcommand = self.scripts.subcommand(&self.name, &self.command);
-        let point = self.transaction.describe(&self.name, &self.command, subcommand);
-        let point = point.map(|point| Described { shape: hash((point.shape, &self.database)), ..point });
+        let point = self
+            .transaction
+            .describe(&self.name, &self.command, subcommand);
+        let point = point.map(|point| Described {
+            shape: hash((point.shape, &self.database)),
+            ..point
+        });
         Ok((used, Request::Whole(point)))
     }
 
@@ -84,7 +91,13 @@ impl Protocol for Redis {
         request.move_all(server)
     }
 
-    fn refuse(&mut self, _: Refusal, _: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool> {
+    fn refuse(
+        &mut self,
+        _: Refusal,
+        _: usize,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<bool> {
         self.refuse_write(request, server).map(|()| false)
     }
 
@@ -121,7 +134,11 @@ impl Protocol for Redis {
     }
 
     fn awaits(&self) -> Awaits {
-        if self.replies.left > 0 { Awaits::Server } else { Awaits::Nobody }
+        if self.replies.left > 0 {
+            Awaits::Server
+        } else {
+            Awaits::Nobody
+        }
     }
 
     fn blocks(&self) -> bool {

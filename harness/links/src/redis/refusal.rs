@@ -24,9 +24,15 @@ pub(super) enum Rewording {
 }
 
 impl Redis {
-    pub(super) fn refuse_write(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
+    pub(super) fn refuse_write(
+        &mut self,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<()> {
         let rewording = match &*self.name {
-            name if !self.transaction.is_refused_by_replica(name, &self.command) => return self.send(request, server),
+            name if !self.transaction.is_refused_by_replica(name, &self.command) => {
+                return self.send(request, server);
+            }
             "EXEC" => {
                 server.push(DISCARD)?;
                 Rewording::Always(EXEC_ABORTED)
@@ -66,8 +72,15 @@ impl Rewording {
             return true;
         }
         // Before Redis 7 there are no read-only forms, and every script is refused.
-        let signs = ["not allowed from read-only scripts", "with write flag using", "ERR unknown command"];
-        let wrote = is_error && signs.iter().any(|sign| String::from_utf8_lossy(kept).contains(sign));
+        let signs = [
+            "not allowed from read-only scripts",
+            "with write flag using",
+            "ERR unknown command",
+        ];
+        let wrote = is_error
+            && signs
+                .iter()
+                .any(|sign| String::from_utf8_lossy(kept).contains(sign));
         caller.extend_from_slice(if wrote { READ_ONLY } else { kept });
         false
     }

@@ -38,7 +38,11 @@ pub(super) struct Replies {
 
 impl Replies {
     pub fn expect(&mut self, name: &str, command: &Value) {
-        let Subscriptions { channels, patterns, shards } = self.subscriptions;
+        let Subscriptions {
+            channels,
+            patterns,
+            shards,
+        } = self.subscriptions;
         let all = match name {
             "UNSUBSCRIBE" => Some(channels),
             "PUNSUBSCRIBE" => Some(patterns),
@@ -75,9 +79,14 @@ impl Replies {
 
     /// Says whether this value was the last that the command `name` gets.
     pub fn server_said(&mut self, value: &Value, name: &str) -> bool {
-        let Subscriptions { channels, patterns, shards } = self.subscriptions;
+        let Subscriptions {
+            channels,
+            patterns,
+            shards,
+        } = self.subscriptions;
         let subscribed = channels > 0 || patterns > 0 || shards > 0;
-        let pushed = value.kind == b'>' || (value.kind == b'*' && !self.pushes && (subscribed || self.confirmations));
+        let pushed = value.kind == b'>'
+            || (value.kind == b'*' && !self.pushes && (subscribed || self.confirmations));
         if pushed && self.confirm(value) {
             self.pushes = value.kind == b'>';
             let counts = self.confirmations && self.left > 0;
@@ -85,7 +94,9 @@ impl Replies {
             return counts && self.left == 0;
         }
         let message = value.kind == b'>' || (pushed && value.word(0).ends_with(b"message"));
-        let monitored = self.monitoring && value.kind == b'+' && value.word(0).first().is_some_and(u8::is_ascii_digit);
+        let monitored = self.monitoring
+            && value.kind == b'+'
+            && value.word(0).first().is_some_and(u8::is_ascii_digit);
         if message || monitored || self.left == 0 {
             return false;
         }
@@ -102,7 +113,10 @@ impl Replies {
 
     /// Scripts choose their own errors, so only what looks like a code is kept.
     pub fn fail(&mut self, error: &[u8]) {
-        let code = error.iter().take_while(|byte| byte.is_ascii_uppercase()).take(16);
+        let code = error
+            .iter()
+            .take_while(|byte| byte.is_ascii_uppercase())
+            .take(16);
         self.error = Some(code.map(|&byte| char::from(byte)).collect());
     }
 
@@ -110,8 +124,12 @@ impl Replies {
     fn confirm(&mut self, value: &Value) -> bool {
         let (counts, total) = (&mut self.subscriptions, value.last_integer);
         match value.word(0) {
-            b"subscribe" | b"unsubscribe" => counts.channels = total.saturating_sub(counts.patterns),
-            b"psubscribe" | b"punsubscribe" => counts.patterns = total.saturating_sub(counts.channels),
+            b"subscribe" | b"unsubscribe" => {
+                counts.channels = total.saturating_sub(counts.patterns)
+            }
+            b"psubscribe" | b"punsubscribe" => {
+                counts.patterns = total.saturating_sub(counts.channels)
+            }
             b"ssubscribe" | b"sunsubscribe" => counts.shards = total,
             _ => return false,
         }
@@ -119,7 +137,12 @@ impl Replies {
     }
 
     pub fn answer(&self) -> Answer {
-        let text = self.error.as_ref().map_or("ok".to_owned(), |code| format!("error {code}").trim_end().to_owned());
-        Answer { text, success: self.error.is_none() }
+        let text = self.error.as_ref().map_or("ok".to_owned(), |code| {
+            format!("error {code}").trim_end().to_owned()
+        });
+        Answer {
+            text,
+            success: self.error.is_none(),
+        }
     }
 }

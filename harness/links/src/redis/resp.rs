@@ -55,7 +55,10 @@ pub(super) struct Reader {
 
 impl Reader {
     pub fn of_commands() -> Self {
-        Reader { commands: true, ..Reader::default() }
+        Reader {
+            commands: true,
+            ..Reader::default()
+        }
     }
 
     pub fn is_between_values(&self) -> bool {
@@ -70,7 +73,11 @@ impl Reader {
         if self.is_between_values() {
             self.elements = 1;
         }
-        let used = if self.bulk > 0 { self.feed_bulk(bytes) } else { self.feed_line(bytes)? };
+        let used = if self.bulk > 0 {
+            self.feed_bulk(bytes)
+        } else {
+            self.feed_line(bytes)?
+        };
         self.value.length += used as u64;
         if self.elements > 0 || self.bulk > 0 {
             return Ok((used, None));
@@ -117,13 +124,16 @@ impl Reader {
     fn feed_line(&mut self, bytes: &[u8]) -> Result<usize, Unspoken> {
         let end = bytes.iter().position(|&byte| byte == b'\n');
         let used = end.map_or(bytes.len(), |end| end + 1);
-        self.line.extend_from_slice(&bytes[..used.min(LINE - self.line.len())]);
+        self.line
+            .extend_from_slice(&bytes[..used.min(LINE - self.line.len())]);
         let is_first = self.value.kind == 0;
         match self.line[0] {
             0x16 if is_first => return Err(Unspoken::Tls),
             b'*' if self.commands && is_first => {}
             b'$' if self.commands && !is_first => {}
-            _ if self.commands && !is_first => return Err(Unspoken::Other("a command holds more than strings")),
+            _ if self.commands && !is_first => {
+                return Err(Unspoken::Other("a command holds more than strings"));
+            }
             b'\t' | b'\n' | b'\r' | b' '..=b'~' if self.commands => {}
             kind if !self.commands && b"+-:$*_#,(!=%~>|".contains(&kind) => {}
             _ => return Err(Unspoken::Other("a value is of no known type")),
@@ -144,19 +154,30 @@ impl Reader {
     }
 
     fn inline(&mut self, line: &[u8]) -> Result<(), Unspoken> {
-        let words: Vec<_> = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = line
+            .split(u8::is_ascii_whitespace)
+            .filter(|word| !word.is_empty())
+            .collect();
         if matches!(words[..], [_, _, version] if version.starts_with(b"HTTP/")) {
             return Err(Unspoken::Other("it is HTTP"));
         }
         self.value.count = words.len() as u64;
         words.iter().for_each(|word| self.value.values.add(word));
-        self.value.words = words.iter().take(WORDS).map(|word| word[..word.len().min(WORD)].to_vec()).collect();
+        self.value.words = words
+            .iter()
+            .take(WORDS)
+            .map(|word| word[..word.len().min(WORD)].to_vec())
+            .collect();
         Ok(())
     }
 
     fn element(&mut self, kind: u8, text: &[u8]) -> Result<(), Unspoken> {
-        let number = str::from_utf8(text).ok().and_then(|text| text.parse::<i64>().ok());
-        let size = number.map(|number| u64::try_from(number).ok()).ok_or(Unspoken::Other("a length is not a number"));
+        let number = str::from_utf8(text)
+            .ok()
+            .and_then(|text| text.parse::<i64>().ok());
+        let size = number
+            .map(|number| u64::try_from(number).ok())
+            .ok_or(Unspoken::Other("a length is not a number"));
         self.keeping = self.value.words.len() < WORDS;
         match kind {
             b'$' | b'!' | b'=' => {
@@ -164,15 +185,23 @@ impl Reader {
                 self.value.words.extend(self.keeping.then(Vec::new));
             }
             b'*' | b'~' | b'>' | b'%' | b'|' => {
-                let count = size?.unwrap_or(0).saturating_mul(if matches!(kind, b'%' | b'|') { 2 } else { 1 });
+                let count = size?
+                    .unwrap_or(0)
+                    .saturating_mul(if matches!(kind, b'%' | b'|') { 2 } else { 1 });
                 // An attribute comes before the element that it describes, and is not one itself.
-                self.elements = self.elements.saturating_add(count).saturating_add(u64::from(kind == b'|'));
+                self.elements = self
+                    .elements
+                    .saturating_add(count)
+                    .saturating_add(u64::from(kind == b'|'));
                 if self.value.kind == 0 {
                     self.value.count = count;
                 }
             }
             b':' => self.value.last_integer = size.ok().flatten().unwrap_or(0),
-            _ => self.value.words.extend(self.keeping.then(|| text[..text.len().min(WORD)].to_vec())),
+            _ => self
+                .value
+                .words
+                .extend(self.keeping.then(|| text[..text.len().min(WORD)].to_vec())),
         }
         if self.value.kind == 0 {
             self.value.kind = kind;

@@ -17,8 +17,19 @@ pub struct Scripts(Rc<RefCell<HashSet<Vec<u8>>>>);
 
 /// Whether the command of this name loads or runs a script.
 pub(super) fn is_about_scripts(name: &[u8]) -> bool {
-    let names = ["EVAL", "EVAL_RO", "EVALSHA", "EVALSHA_RO", "FCALL", "FCALL_RO", "SCRIPT", "FUNCTION"];
-    names.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
+    let names = [
+        "EVAL",
+        "EVAL_RO",
+        "EVALSHA",
+        "EVALSHA_RO",
+        "FCALL",
+        "FCALL_RO",
+        "SCRIPT",
+        "FUNCTION",
+    ];
+    names
+        .iter()
+        .any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
 }
 
 impl Scripts {
@@ -26,13 +37,22 @@ impl Scripts {
     pub(super) fn subcommand(&self, name: &str, command: &Value) -> Option<String> {
         let arguments = &command.script_arguments;
         let loads = matches!(name, "SCRIPT" | "FUNCTION");
-        let code = if loads { arguments.last() } else { arguments.first() };
+        let code = if loads {
+            arguments.last()
+        } else {
+            arguments.first()
+        };
         let words = compared_words(code?);
         if words.len() > 1 {
             self.0.borrow_mut().extend(words);
         }
-        let keys: usize = str::from_utf8(arguments.get(1).filter(|_| !loads)?).ok()?.parse().ok()?;
-        let first = arguments.get(keys.checked_add(2)?).filter(|word| self.0.borrow().contains(*word))?;
+        let keys: usize = str::from_utf8(arguments.get(1).filter(|_| !loads)?)
+            .ok()?
+            .parse()
+            .ok()?;
+        let first = arguments
+            .get(keys.checked_add(2)?)
+            .filter(|word| self.0.borrow().contains(*word))?;
         String::from_utf8(first.clone()).ok()
     }
 }
@@ -40,10 +60,17 @@ impl Scripts {
 /// The `ack` of each `== "ack"`.
 fn compared_words(code: &[u8]) -> HashSet<Vec<u8>> {
     let word = |at: usize| {
-        let (quote, rest) =
-            code[at + 2..].trim_ascii_start().split_first().filter(|(quote, _)| b"'\"".contains(quote))?;
-        let length = rest.iter().position(|byte| !byte.is_ascii_alphabetic() && !b"_-".contains(byte))?;
-        (rest[length] == *quote && (1..=LONGEST_WORD).contains(&length)).then(|| rest[..length].to_vec())
+        let (quote, rest) = code[at + 2..]
+            .trim_ascii_start()
+            .split_first()
+            .filter(|(quote, _)| b"'\"".contains(quote))?;
+        let length = rest
+            .iter()
+            .position(|byte| !byte.is_ascii_alphabetic() && !b"_-".contains(byte))?;
+        (rest[length] == *quote && (1..=LONGEST_WORD).contains(&length))
+            .then(|| rest[..length].to_vec())
     };
-    memchr::memmem::find_iter(code, "==").filter_map(word).collect()
+    memchr::memmem::find_iter(code, "==")
+        .filter_map(word)
+        .collect()
 }

@@ -84,7 +84,9 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
             }
             let bytes = self.caller.inbox.front();
             let (used, request) = self.protocol.read_request(bytes).map_err(Broken::Caller)?;
-            self.caller.inbox.move_some(used as u64, &mut self.request)?;
+            self.caller
+                .inbox
+                .move_some(used as u64, &mut self.request)?;
             match request {
                 Request::Whole(point) => return Ok(Some(point)),
                 Request::Declined(reply) => {
@@ -100,7 +102,9 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
 
     pub async fn send(&mut self) -> Result<(), Broken> {
         self.connect().await;
-        Ok(self.protocol.send(&mut self.request, &mut self.server.outbox)?)
+        Ok(self
+            .protocol
+            .send(&mut self.request, &mut self.server.outbox)?)
     }
 
     /// Sends what `Reply::HeldWithInput` kept.
@@ -112,7 +116,9 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     pub async fn refuse(&mut self, why: Refusal) -> Result<(), Broken> {
         self.connect().await;
         for step in 0.. {
-            let more = self.protocol.refuse(why, step, &mut self.request, &mut self.server.outbox)?;
+            let more =
+                self.protocol
+                    .refuse(why, step, &mut self.request, &mut self.server.outbox)?;
             if !self.await_reply(Reply::Streams).await? || !more {
                 break;
             }
@@ -156,7 +162,10 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     fn hear_server(&mut self, wanted: impl Fn(&P) -> bool) -> Result<(), Broken> {
         let mut shown = Vec::new();
         while !self.server.inbox.is_empty() && wanted(&self.protocol) {
-            let used = self.protocol.read_reply(self.server.inbox.front(), &mut shown).map_err(Broken::Server)?;
+            let used = self
+                .protocol
+                .read_reply(self.server.inbox.front(), &mut shown)
+                .map_err(Broken::Server)?;
             self.server.inbox.consume(used)?;
         }
         Ok(self.held.push(&shown)?)
@@ -164,9 +173,16 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
 
     fn hear_caller(&mut self, reply: Reply) -> Result<(), Broken> {
         while !self.caller.inbox.is_empty() && self.protocol.awaits() == Awaits::Caller {
-            let used = self.protocol.read_input(self.caller.inbox.front()).map_err(Broken::Caller)?;
+            let used = self
+                .protocol
+                .read_input(self.caller.inbox.front())
+                .map_err(Broken::Caller)?;
             self.input.write(&self.caller.inbox.front()[..used]);
-            let to = if reply == Reply::HeldWithInput { &mut self.request } else { &mut self.server.outbox };
+            let to = if reply == Reply::HeldWithInput {
+                &mut self.request
+            } else {
+                &mut self.server.outbox
+            };
             self.caller.inbox.move_some(used as u64, to)?;
         }
         Ok(())
@@ -202,7 +218,10 @@ impl<'a, P: Protocol, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         }
         // The caller is read ahead: that shows a hang-up, and it may read nothing until it has written everything.
         let awaits = self.protocol.awaits();
-        if awaits != Awaits::Caller || self.server.outbox.len() < WINDOW || !self.caller.outbox.is_empty() {
+        if awaits != Awaits::Caller
+            || self.server.outbox.len() < WINDOW
+            || !self.caller.outbox.is_empty()
+        {
             moved |= self.caller.try_read(cx, &mut self.scratch)?;
         }
         if !moved && self.server_should_see_hang_up(awaits) {

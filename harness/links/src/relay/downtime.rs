@@ -8,7 +8,9 @@ use crate::{Flow, Gate, Operation, Stream, Upstream};
 
 /// The outage that the gate's caller is in.
 pub(super) fn outage(gate: &Gate) -> Option<Down> {
-    gate.conductor.troubles.down(gate.watched()?, gate.link(), gate.conductor.stage.now())
+    gate.conductor
+        .troubles
+        .down(gate.watched()?, gate.link(), gate.conductor.stage.now())
 }
 
 /// A ping or a goodbye fails like anything else while the link is down. It is no retry, since a pool sends one on
@@ -21,7 +23,10 @@ pub(super) async fn carry_setup<P: Protocol>(
     if let Some(outage) = outage(gate).filter(|outage| !outage.read_only) {
         // A client that connects again after each failure never gets past its greeting, so that stands for its try.
         if connection.protocol.greets() && opened_in == Some(outage) {
-            count_try(gate, &Operation::new(P::MEDIUM, "connect".to_owned(), false));
+            count_try(
+                gate,
+                &Operation::new(P::MEDIUM, "connect".to_owned(), false),
+            );
         }
         return Ok(Flow::Closed);
     }
@@ -30,7 +35,13 @@ pub(super) async fn carry_setup<P: Protocol>(
         connection.await_reply(Reply::Streams).await?;
         connection.hurry().await
     };
-    with_server(gate, &Operation::new(P::MEDIUM, "set-up".to_owned(), false), work).await.map(|()| Flow::Open)
+    with_server(
+        gate,
+        &Operation::new(P::MEDIUM, "set-up".to_owned(), false),
+        work,
+    )
+    .await
+    .map(|()| Flow::Open)
 }
 
 /// Only the server's reply shows whether a function, a script or a lock is refused, so a try is counted after it.
@@ -39,10 +50,19 @@ pub(super) async fn carry_to_replica<P: Protocol>(
     gate: &Gate,
     operation: Operation,
 ) -> Result<Flow, Broken> {
-    let _under_way = gate.watched().filter(|_| operation.write).map(|process| gate.conductor.begin(process));
+    let _under_way = gate
+        .watched()
+        .filter(|_| operation.write)
+        .map(|process| gate.conductor.begin(process));
     with_server(gate, &operation, connection.refuse(Refusal::ReadOnly)).await?;
     if !connection.protocol.answer().success {
-        count_try(gate, &Operation { write: true, ..operation });
+        count_try(
+            gate,
+            &Operation {
+                write: true,
+                ..operation
+            },
+        );
     }
     Ok(Flow::Open)
 }

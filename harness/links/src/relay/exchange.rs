@@ -20,7 +20,13 @@ pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
 
 impl<'c, 'a, P: Protocol, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
     pub fn new(connection: &'c mut Connection<'a, P, C, U>, request: Described) -> Self {
-        Relayed { connection, request, input_retained: false, corked: false, broken: None }
+        Relayed {
+            connection,
+            request,
+            input_retained: false,
+            corked: false,
+            broken: None,
+        }
     }
 
     pub async fn carry(mut self, gate: &Gate) -> Result<Flow, Broken> {
@@ -28,11 +34,20 @@ impl<'c, 'a, P: Protocol, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
         if downtime::outage(gate).is_some_and(|outage| outage.read_only) {
             return downtime::carry_to_replica(self.connection, gate, operation).await;
         }
-        carry(gate, operation, &mut self).await.or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
+        carry(gate, operation, &mut self)
+            .await
+            .or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
     }
 
     fn operation(&self) -> Operation {
-        let Described { name, write, abortable, shape, values, .. } = &self.request;
+        let Described {
+            name,
+            write,
+            abortable,
+            shape,
+            values,
+            ..
+        } = &self.request;
         Operation {
             declines: if *abortable { &[] } else { &[Kind::Abort] },
             shape: *shape,

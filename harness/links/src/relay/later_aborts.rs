@@ -19,10 +19,18 @@ static ALL_BUT_ABORT: LazyLock<Vec<Kind>> = LazyLock::new(|| {
 });
 
 /// Takes a request through those points before it is sent. Returns the abort that the plan has at one of them.
-pub(super) async fn planned(gate: &Gate, request: &Described, whole: &Operation) -> io::Result<Option<Refusal>> {
+pub(super) async fn planned(
+    gate: &Gate,
+    request: &Described,
+    whole: &Operation,
+) -> io::Result<Option<Refusal>> {
     for (place, number) in request.later_aborts.iter().zip(1..) {
         let name = format!("{} ({place})", request.name);
-        let operation = Operation { name, declines: &ALL_BUT_ABORT, ..whole.clone() };
+        let operation = Operation {
+            name,
+            declines: &ALL_BUT_ABORT,
+            ..whole.clone()
+        };
         let mut point = LaterPoint { aborted: false };
         carry(gate, operation, &mut point).await?;
         if point.aborted {

@@ -21,7 +21,9 @@ pub(crate) mod testing;
 mod tests;
 mod values;
 
-pub(crate) use self::protocol::{Awaits, Described, HEAD, Protocol, Refusal, Request, Unspoken, hash};
+pub(crate) use self::protocol::{
+    Awaits, Described, HEAD, Protocol, Refusal, Request, Unspoken, hash,
+};
 pub(crate) use self::queue::Queue;
 pub(crate) use self::values::Values;
 
@@ -29,14 +31,22 @@ use self::connection::{Broken, Connection};
 use self::exchange::Relayed;
 use crate::{Close, Flow, Gate, Stream, Upstream};
 
-pub(crate) async fn serve<P: Protocol>(protocol: P, gate: Gate, client: impl Stream, upstream: &impl Upstream) {
+pub(crate) async fn serve<P: Protocol>(
+    protocol: P,
+    gate: Gate,
+    client: impl Stream,
+    upstream: &impl Upstream,
+) {
     let mut connection = Connection::new(protocol, client, upstream);
     if let Err(broken) = relay(&mut connection, &gate).await {
         let error = explain::<P>(&broken);
         gate.refuse(&error);
         connection.say_farewell(&format!("atmostonce: {error}"));
     } else if connection.protocol.has_just_declined_tls() {
-        gate.hint(&format!("left before logging in. If it insists on TLS, which links decline, {}", P::WITHOUT_TLS));
+        gate.hint(&format!(
+            "left before logging in. If it insists on TLS, which links decline, {}",
+            P::WITHOUT_TLS
+        ));
     }
     connection.close_server();
     connection.close_caller(Close::Clean).await;
@@ -70,12 +80,21 @@ async fn relay<P: Protocol>(
 fn explain<P: Protocol>(broken: &Broken) -> String {
     let name = P::NAME;
     match broken {
-        Broken::Caller(Unspoken::Tls) => format!("the client insists on TLS, which links decline; {}", P::WITHOUT_TLS),
+        Broken::Caller(Unspoken::Tls) => format!(
+            "the client insists on TLS, which links decline; {}",
+            P::WITHOUT_TLS
+        ),
         Broken::Caller(Unspoken::Other(why)) => format!(
             "the client does not speak {name} as this link does: {why}; check the kind of link and the client's options"
         ),
-        Broken::Server(Unspoken::Tls) => "the server speaks TLS, which links do not; give a plain address".to_owned(),
-        Broken::Server(Unspoken::Other(why)) => format!("the server does not speak {name}: {why}; check its address"),
-        Broken::Queue(error) => format!("cannot hold data in a temporary file: {error}; check TMPDIR"),
+        Broken::Server(Unspoken::Tls) => {
+            "the server speaks TLS, which links do not; give a plain address".to_owned()
+        }
+        Broken::Server(Unspoken::Other(why)) => {
+            format!("the server does not speak {name}: {why}; check its address")
+        }
+        Broken::Queue(error) => {
+            format!("cannot hold data in a temporary file: {error}; check TMPDIR")
+        }
     }
 }

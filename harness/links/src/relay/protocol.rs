@@ -33,7 +33,10 @@ pub(crate) struct Described {
 
 impl Described {
     pub fn named(name: impl Into<String>) -> Self {
-        Described { name: name.into(), ..Described::default() }
+        Described {
+            name: name.into(),
+            ..Described::default()
+        }
     }
 }
 
@@ -90,7 +93,13 @@ pub(crate) trait Protocol {
 
     /// In place of `send`, has the server fail the request. It is called with step 0, 1 and so on, each after the
     /// reply to the one before, for as long as it returns true.
-    fn refuse(&mut self, why: Refusal, step: usize, request: &mut Queue, server: &mut Queue) -> io::Result<bool>;
+    fn refuse(
+        &mut self,
+        why: Refusal,
+        step: usize,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<bool>;
 
     /// Reads what the server says, asked or not, and adds to `caller` what the caller is to see of it.
     fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken>;

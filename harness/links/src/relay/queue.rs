@@ -24,7 +24,11 @@ struct Overflow {
 
 impl Queue {
     pub fn len(&self) -> u64 {
-        self.front().len() as u64 + self.overflow.as_ref().map_or(0, |overflow| overflow.written - overflow.read)
+        self.front().len() as u64
+            + self
+                .overflow
+                .as_ref()
+                .map_or(0, |overflow| overflow.written - overflow.read)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,10 +54,17 @@ impl Queue {
         }
         let overflow = match &mut self.overflow {
             Some(overflow) => overflow,
-            none => none.insert(Overflow { file: tempfile::tempfile()?, read: 0, written: 0 }),
+            none => none.insert(Overflow {
+                file: tempfile::tempfile()?,
+                read: 0,
+                written: 0,
+            }),
         };
         if overflow.written > ON_DISK {
-            return Err(io::Error::other(format!("more than {} GiB are waiting", ON_DISK >> 30)));
+            return Err(io::Error::other(format!(
+                "more than {} GiB are waiting",
+                ON_DISK >> 30
+            )));
         }
         overflow.file.seek(SeekFrom::Start(overflow.written))?;
         overflow.file.write_all(bytes)?;
@@ -71,7 +82,9 @@ impl Queue {
         self.start = 0;
         if let Some(mut overflow) = self.overflow.take() {
             overflow.file.seek(SeekFrom::Start(overflow.read))?;
-            overflow.read += (&overflow.file).take(IN_MEMORY as u64).read_to_end(&mut self.memory)? as u64;
+            overflow.read += (&overflow.file)
+                .take(IN_MEMORY as u64)
+                .read_to_end(&mut self.memory)? as u64;
             self.overflow = Some(overflow).filter(|overflow| overflow.read < overflow.written);
         }
         Ok(())

@@ -21,7 +21,13 @@ pub(super) struct Side<S> {
 
 impl<S: Stream> Side<S> {
     pub fn new(stream: Option<S>) -> Self {
-        Side { stream, inbox: Queue::default(), outbox: Queue::default(), ended: false, deaf: false }
+        Side {
+            stream,
+            inbox: Queue::default(),
+            outbox: Queue::default(),
+            ended: false,
+            deaf: false,
+        }
     }
 
     pub fn is_open(&self) -> bool {
@@ -46,11 +52,15 @@ impl<S: Stream> Side<S> {
 
     /// Reads if it can, and says whether anything changed. An error is the queue's; the stream's only ends it.
     pub fn try_read(&mut self, cx: &mut Context, scratch: &mut [u8]) -> io::Result<bool> {
-        let Some(stream) = self.stream.as_mut().filter(|_| !self.ended) else { return Ok(false) };
+        let Some(stream) = self.stream.as_mut().filter(|_| !self.ended) else {
+            return Ok(false);
+        };
         let mut buffer = ReadBuf::new(scratch);
         match Pin::new(stream).poll_read(cx, &mut buffer) {
             Poll::Pending => return Ok(false),
-            Poll::Ready(Ok(())) if !buffer.filled().is_empty() => self.inbox.push(buffer.filled())?,
+            Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
+                self.inbox.push(buffer.filled())?
+            }
             Poll::Ready(_) => self.ended = true,
         }
         Ok(true)
@@ -78,7 +88,13 @@ impl<S: Stream> Side<S> {
 
     /// Tells the peer that nothing more is coming, once the outbox is empty. It can still be heard.
     pub fn try_finish(&mut self, cx: &mut Context) -> bool {
-        let Some(stream) = self.stream.as_mut().filter(|_| !self.deaf && self.outbox.is_empty()) else { return false };
+        let Some(stream) = self
+            .stream
+            .as_mut()
+            .filter(|_| !self.deaf && self.outbox.is_empty())
+        else {
+            return false;
+        };
         self.deaf = Pin::new(stream).poll_shutdown(cx).is_ready();
         self.deaf
     }

@@ -6,7 +6,12 @@ use proptest::test_runner::RngSeed;
 use super::{Awaits, Described, Protocol, Queue, Refusal, Request, Unspoken};
 
 pub(crate) fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 /// The sizes of the pieces that a stream arrives in, used round and round.
@@ -16,7 +21,14 @@ pub(crate) fn cuts() -> impl Strategy<Value = Vec<usize>> {
 
 /// `bytes` with some of them overwritten.
 fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
-    let byte = prop_oneof![any::<u8>(), Just(0), Just(0xFE), Just(0xFF), Just(b'9'), Just(b'-')];
+    let byte = prop_oneof![
+        any::<u8>(),
+        Just(0),
+        Just(0xFE),
+        Just(0xFF),
+        Just(b'9'),
+        Just(b'-')
+    ];
     prop::collection::vec((0..bytes.len(), byte), 0..4).prop_map(move |changes| {
         let mut bytes = bytes.clone();
         changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
@@ -27,7 +39,8 @@ fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
 /// What a caller and its server say: mostly one of these conversations, damaged, and else any bytes.
 fn noise(conversations: Vec<(Vec<u8>, Vec<u8>)>) -> impl Strategy<Value = (Vec<u8>, Vec<u8>)> {
     let either = |bytes| prop_oneof![4 => damaged(bytes), 1 => any::<Vec<u8>>()];
-    prop::sample::select(conversations).prop_flat_map(move |(caller, server)| (either(caller), either(server)))
+    prop::sample::select(conversations)
+        .prop_flat_map(move |(caller, server)| (either(caller), either(server)))
 }
 
 /// Fails if noise makes the protocol panic, loop, or give a name that no plan can hold.
@@ -70,7 +83,10 @@ impl<P: Protocol> Bench<P> {
         loop {
             let piece = self.piece(bytes);
             let (used, request) = self.protocol.read_request(piece)?;
-            assert!(used > 0 || piece.is_empty() || request != Request::Partial, "no progress");
+            assert!(
+                used > 0 || piece.is_empty() || request != Request::Partial,
+                "no progress"
+            );
             self.request.push(bytes.split_off(..used).unwrap()).unwrap();
             match &request {
                 Request::Partial if !bytes.is_empty() => continue,
@@ -89,20 +105,31 @@ impl<P: Protocol> Bench<P> {
     pub fn receive(&mut self, bytes: &[u8]) -> Request {
         assert_eq!(self.protocol.awaits(), Awaits::Nobody);
         let (request, rest) = self.read(bytes).unwrap();
-        assert!(request != Request::Partial && rest.is_empty(), "{request:?} with {} bytes left", rest.len());
+        assert!(
+            request != Request::Partial && rest.is_empty(),
+            "{request:?} with {} bytes left",
+            rest.len()
+        );
         request
     }
 
     pub fn request(&mut self, bytes: &[u8]) {
         if let Request::Whole(_) = self.receive(bytes) {
-            self.protocol.send(&mut self.request, &mut self.to_server).unwrap();
+            self.protocol
+                .send(&mut self.request, &mut self.to_server)
+                .unwrap();
         }
     }
 
     /// The server says this, and must be awaited up to its last byte.
     pub fn reply(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            assert_ne!(self.protocol.awaits(), Awaits::Nobody, "over with {} bytes left", bytes.len());
+            assert_ne!(
+                self.protocol.awaits(),
+                Awaits::Nobody,
+                "over with {} bytes left",
+                bytes.len()
+            );
             self.hear(&mut bytes).unwrap();
         }
     }
@@ -111,7 +138,12 @@ impl<P: Protocol> Bench<P> {
     pub fn exchange(&mut self, request: &[u8], reply: &[u8]) {
         self.request(request);
         self.reply(reply);
-        assert_eq!(self.protocol.awaits(), Awaits::Nobody, "not over after {}", reply.escape_ascii());
+        assert_eq!(
+            self.protocol.awaits(),
+            Awaits::Nobody,
+            "not over after {}",
+            reply.escape_ascii()
+        );
     }
 
     /// The server says this unasked.
@@ -141,14 +173,19 @@ impl<P: Protocol> Bench<P> {
         let piece = self.piece(bytes);
         let used = self.protocol.read_input(piece)?;
         assert!(used > 0, "no progress");
-        self.to_server.push(bytes.split_off(..used).unwrap()).unwrap();
+        self.to_server
+            .push(bytes.split_off(..used).unwrap())
+            .unwrap();
         Ok(())
     }
 
     /// One step of refusing the request that was received. Returns what it sends, and whether more steps follow.
     pub fn refuse(&mut self, why: Refusal, step: usize) -> (Vec<u8>, bool) {
         let mut sent = Queue::default();
-        let more = self.protocol.refuse(why, step, &mut self.request, &mut sent).unwrap();
+        let more = self
+            .protocol
+            .refuse(why, step, &mut self.request, &mut sent)
+            .unwrap();
         if !more {
             self.request.clear();
         }
@@ -161,13 +198,24 @@ impl<P: Protocol> Bench<P> {
 
     /// The indexes of the points that repeat an earlier one.
     pub fn repeats(&self) -> Vec<usize> {
-        let all: Vec<_> = self.points.iter().map(|point| (point.shape, &point.values.words)).collect();
-        (0..all.len()).filter(|&at| all[..at].contains(&all[at])).collect()
+        let all: Vec<_> = self
+            .points
+            .iter()
+            .map(|point| (point.shape, &point.values.words))
+            .collect();
+        (0..all.len())
+            .filter(|&at| all[..at].contains(&all[at]))
+            .collect()
     }
 
     /// Gives any bytes to whichever decoder is due, until they run out or are rejected. With `refusing`, every
     /// write is refused.
-    pub fn endure(&mut self, mut caller: &[u8], mut server: &[u8], refusing: bool) -> Result<(), Unspoken> {
+    pub fn endure(
+        &mut self,
+        mut caller: &[u8],
+        mut server: &[u8],
+        refusing: bool,
+    ) -> Result<(), Unspoken> {
         let mut step = None;
         loop {
             match (self.protocol.awaits(), step) {
@@ -185,7 +233,9 @@ impl<P: Protocol> Bench<P> {
                         if refusing && point.is_some_and(|point| point.write) {
                             step = Some(0);
                         } else {
-                            self.protocol.send(&mut self.request, &mut self.to_server).unwrap();
+                            self.protocol
+                                .send(&mut self.request, &mut self.to_server)
+                                .unwrap();
                         }
                     }
                 },
@@ -199,7 +249,10 @@ impl<P: Protocol> Bench<P> {
         for name in self.names() {
             let point: atmostonce_model::Point = format!("db {name} #1").parse().unwrap();
             assert_eq!(point.operation, name);
-            assert!(name.len() < 500 && !name.contains(char::is_control), "{name:?}");
+            assert!(
+                name.len() < 500 && !name.contains(char::is_control),
+                "{name:?}"
+            );
         }
     }
 }

@@ -25,8 +25,12 @@ pub(crate) struct Values {
 impl Values {
     pub fn add(&mut self, value: &[u8]) {
         self.exact = hash((self.exact, value));
-        let is_text = |text: &&str| !text.is_empty() && !text.contains(|c: char| c.is_control() && !c.is_whitespace());
-        let Some(mut rest) = str::from_utf8(value).ok().filter(is_text) else { return self.push(hash(value)) };
+        let is_text = |text: &&str| {
+            !text.is_empty() && !text.contains(|c: char| c.is_control() && !c.is_whitespace())
+        };
+        let Some(mut rest) = str::from_utf8(value).ok().filter(is_text) else {
+            return self.push(hash(value));
+        };
         let mut is_first = true;
         while !rest.is_empty() {
             if self.words.len() == MOST_WORDS {
@@ -42,7 +46,9 @@ impl Values {
 
     /// Adds a binary value that may be one of these times, each in seconds or a fraction of one since 1970.
     pub fn add_binary(&mut self, value: &[u8], times: &[f64]) {
-        let Some(word) = times.iter().find_map(|&time| present(time)) else { return self.add(value) };
+        let Some(word) = times.iter().find_map(|&time| present(time)) else {
+            return self.add(value);
+        };
         self.exact = hash((self.exact, value));
         self.push(word);
     }
@@ -75,7 +81,8 @@ fn first_word(text: &str) -> (u64, &str) {
     let (word, rest) = text.split_at(text.find(|c| !is_in_word(c)).unwrap_or(text.len()));
     let date_and_time = || {
         let mut forms = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"].into_iter();
-        let (time, rest) = forms.find_map(|form| NaiveDateTime::parse_and_remainder(text, form).ok())?;
+        let (time, rest) =
+            forms.find_map(|form| NaiveDateTime::parse_and_remainder(text, form).ok())?;
         Some((present(time.and_utc().timestamp() as f64)?, rest))
     };
     let time = match word.as_bytes() {
@@ -91,8 +98,14 @@ fn present(time: f64) -> Option<u64> {
     if time < 1e9 {
         return None;
     }
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_secs_f64();
-    let ahead = [1.0, 1e3, 1e6, 1e9].into_iter().map(|unit| time / unit - now).find(|ahead| ahead.abs() < DAY)?;
+    let now = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .ok()?
+        .as_secs_f64();
+    let ahead = [1.0, 1e3, 1e6, 1e9]
+        .into_iter()
+        .map(|unit| time / unit - now)
+        .find(|ahead| ahead.abs() < DAY)?;
     Some(hash(("now", (ahead / QUARTER_HOUR).round() as i64)))
 }
 
@@ -110,13 +123,27 @@ mod tests {
 
     #[test]
     fn the_present_is_one_value_in_each_of_its_spellings_and_other_times_are_not() {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap()
+            .as_secs() as i64;
         let spellings = |seconds| {
             let time = DateTime::from_timestamp(seconds, 5000).unwrap().naive_utc();
-            let numbers = [format!("{seconds}"), format!("{seconds}.25"), format!(r#"{{"at":{seconds}123}}"#)];
-            [format!("{time}+00:00"), format!("{time:?}Z")].into_iter().chain(numbers).map(|text| values(&[&text]))
+            let numbers = [
+                format!("{seconds}"),
+                format!("{seconds}.25"),
+                format!(r#"{{"at":{seconds}123}}"#),
+            ];
+            [format!("{time}+00:00"), format!("{time:?}Z")]
+                .into_iter()
+                .chain(numbers)
+                .map(|text| values(&[&text]))
         };
-        for (first, second, same) in [(now, now + 2, true), (now, now + 3600, false), (1 << 30, (1 << 30) + 2, false)] {
+        for (first, second, same) in [
+            (now, now + 2, true),
+            (now, now + 3600, false),
+            (1 << 30, (1 << 30) + 2, false),
+        ] {
             for (first, second) in spellings(first).zip(spellings(second)) {
                 assert_eq!(first.words == second.words, same);
                 assert_ne!(first.exact, second.exact);
@@ -136,7 +163,8 @@ mod tests {
             &[&long, "a"],
             &[&long, "b"],
         ];
-        let distinct: std::collections::HashSet<_> = all.iter().map(|texts| values(texts).words).collect();
+        let distinct: std::collections::HashSet<_> =
+            all.iter().map(|texts| values(texts).words).collect();
         assert_eq!(distinct.len(), all.len());
         assert!(distinct.iter().all(|words| words.len() <= MOST_WORDS));
     }

@@ -13,8 +13,10 @@ type Words = LazyLock<HashSet<&'static str>>;
 /// Keywords that a parenthesis may follow.
 static KEYWORDS: Words = LazyLock::new(|| words(include_str!("words/keywords.txt")));
 static MYSQL_FUNCTIONS: Words = LazyLock::new(|| words(include_str!("words/mysql-functions.txt")));
-static POSTGRES_FUNCTIONS: Words = LazyLock::new(|| words(include_str!("words/postgres-functions.txt")));
-static POSTGRES_CATALOGS: Words = LazyLock::new(|| words(include_str!("words/postgres-catalogs.txt")));
+static POSTGRES_FUNCTIONS: Words =
+    LazyLock::new(|| words(include_str!("words/postgres-functions.txt")));
+static POSTGRES_CATALOGS: Words =
+    LazyLock::new(|| words(include_str!("words/postgres-catalogs.txt")));
 
 static WRITING: Words = LazyLock::new(|| {
     words(
@@ -25,7 +27,9 @@ static WRITING: Words = LazyLock::new(|| {
 });
 
 static WAITING: Words = LazyLock::new(|| {
-    words("pg_advisory_lock pg_advisory_lock_shared pg_advisory_xact_lock pg_advisory_xact_lock_shared")
+    words(
+        "pg_advisory_lock pg_advisory_lock_shared pg_advisory_xact_lock pg_advisory_xact_lock_shared",
+    )
 });
 
 // A deadlock in GET_LOCK has an error of its own, which leaves the transaction alone.
@@ -76,7 +80,11 @@ pub(super) fn function(path: Path, dialect: Dialect) -> Function {
         (&READING, Function::Reads),
     ];
     let listed = lists.into_iter().find(|(list, _)| list.contains(&*name));
-    if own { listed.map_or(Function::Plain, |(_, function)| function) } else { Function::Users }
+    if own {
+        listed.map_or(Function::Plain, |(_, function)| function)
+    } else {
+        Function::Users
+    }
 }
 
 fn is_builtin(name: &str, dialect: Dialect) -> bool {
@@ -84,7 +92,9 @@ fn is_builtin(name: &str, dialect: Dialect) -> bool {
         Dialect::Mysql => MYSQL_FUNCTIONS.contains(name) || name.starts_with("st_"),
         Dialect::Postgres => {
             POSTGRES_FUNCTIONS.contains(name)
-                || ["pg_get_", "pg_stat_", "pg_ls_", "pg_control_", "txid_"].iter().any(|start| name.starts_with(start))
+                || ["pg_get_", "pg_stat_", "pg_ls_", "pg_control_", "txid_"]
+                    .iter()
+                    .any(|start| name.starts_with(start))
                 || (name.starts_with("pg_") && name.ends_with("_is_visible"))
                 || (name.starts_with("has_") && name.ends_with("_privilege"))
         }
@@ -99,7 +109,9 @@ pub(super) fn is_catalog(path: Path, dialect: Dialect) -> bool {
     let name = path.lowercase();
     match (path.schema, dialect) {
         (Some(schema), _) => is_system_schema(schema, dialect),
-        (None, Dialect::Postgres) => POSTGRES_CATALOGS.contains(&*name) || name.starts_with("pg_stat"),
+        (None, Dialect::Postgres) => {
+            POSTGRES_CATALOGS.contains(&*name) || name.starts_with("pg_stat")
+        }
         (None, Dialect::Mysql) => name == "dual",
     }
 }

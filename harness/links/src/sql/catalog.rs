@@ -12,8 +12,8 @@ use super::token::{Dialect, Path, Token, Tokens};
 
 const OPEN: Token = Token::Symbol(b'(');
 const WRITES: [&str; 14] = [
-    "insert", "update", "delete", "replace", "merge", "truncate", "create", "alter", "drop", "rename", "refresh",
-    "copy", "notify", "execute",
+    "insert", "update", "delete", "replace", "merge", "truncate", "create", "alter", "drop",
+    "rename", "refresh", "copy", "notify", "execute",
 ];
 
 /// One database's definitions, shared by its connections.
@@ -62,7 +62,8 @@ impl Catalog {
     pub(crate) fn of(definitions: impl IntoIterator<Item = String>, dialect: Dialect) -> Catalog {
         let catalog = Catalog::default();
         for text in definitions {
-            let tokens: Vec<_> = Tokens::new(text.as_bytes(), dialect, dialect == Dialect::Mysql).collect();
+            let tokens: Vec<_> =
+                Tokens::new(text.as_bytes(), dialect, dialect == Dialect::Mysql).collect();
             catalog.learn(text.as_bytes(), &tokens, dialect);
         }
         catalog
@@ -70,7 +71,9 @@ impl Catalog {
 
     /// Takes note of what this statement defines, if anything.
     pub(super) fn learn(&self, text: &[u8], tokens: &[Token], dialect: Dialect) {
-        let Some((what, rest)) = created(tokens) else { return };
+        let Some((what, rest)) = created(tokens) else {
+            return;
+        };
         let mut definitions = self.0.borrow_mut();
         if what.is("operator") {
             return definitions.operators.extend(operator(rest));
@@ -79,12 +82,24 @@ impl Catalog {
         let rest = &rest[name.length..];
         let (class, body) = match what {
             _ if what.is("view") => (Class::View, Body::of_query(rest, dialect)),
-            _ if what.is_any(&["function", "procedure"]) => (Class::Routine, Body::of_routine(rest, dialect)),
+            _ if what.is_any(&["function", "procedure"]) => {
+                (Class::Routine, Body::of_routine(rest, dialect))
+            }
             _ => return,
         };
-        definitions.named.entry((class, name.lowercase())).or_default().push(body);
-        if let Some(procedure) = what.is("procedure").then(|| Procedure::read(text, dialect)).flatten() {
-            definitions.procedures.insert(name.lowercase(), Rc::new(procedure));
+        definitions
+            .named
+            .entry((class, name.lowercase()))
+            .or_default()
+            .push(body);
+        if let Some(procedure) = what
+            .is("procedure")
+            .then(|| Procedure::read(text, dialect))
+            .flatten()
+        {
+            definitions
+                .procedures
+                .insert(name.lowercase(), Rc::new(procedure));
         }
     }
 
@@ -100,16 +115,29 @@ impl Catalog {
 
     /// Of Postgres's DO.
     pub(super) fn conduct_of_block(&self, tokens: &[Token]) -> Conduct {
-        self.0.borrow().conduct(&[Body::of_routine(tokens, Dialect::Postgres)])
+        self.0
+            .borrow()
+            .conduct(&[Body::of_routine(tokens, Dialect::Postgres)])
     }
 
     /// The function behind an operator of this statement that may write.
     pub(super) fn writing_operator(&self, tokens: &[Token]) -> Option<String> {
         let definitions = self.0.borrow();
-        let symbols = if definitions.operators.is_empty() { HashSet::new() } else { symbols(tokens) };
-        let writes =
-            |name: &(Class, String)| definitions.named.get(name).is_some_and(|all| definitions.conduct(all).writes);
-        definitions.behind_operators(&symbols).find(writes).map(|(_, name)| name)
+        let symbols = if definitions.operators.is_empty() {
+            HashSet::new()
+        } else {
+            symbols(tokens)
+        };
+        let writes = |name: &(Class, String)| {
+            definitions
+                .named
+                .get(name)
+                .is_some_and(|all| definitions.conduct(all).writes)
+        };
+        definitions
+            .behind_operators(&symbols)
+            .find(writes)
+            .map(|(_, name)| name)
     }
 }
 
@@ -123,28 +151,66 @@ impl Definitions {
             conduct.writes |= body.writes > 0;
             conduct.commits |= body.commits > 0;
             steps += body.writes + body.commits + usize::from(body.repeats);
-            for name in body.mentions.iter().cloned().chain(self.behind_operators(&body.symbols)) {
-                due.extend(self.named.get(&name).filter(|_| seen.insert(name)).into_iter().flatten());
+            for name in body
+                .mentions
+                .iter()
+                .cloned()
+                .chain(self.behind_operators(&body.symbols))
+            {
+                due.extend(
+                    self.named
+                        .get(&name)
+                        .filter(|_| seen.insert(name))
+                        .into_iter()
+                        .flatten(),
+                );
             }
         }
-        Conduct { has_steps: conduct.writes && steps > 1, ..conduct }
+        Conduct {
+            has_steps: conduct.writes && steps > 1,
+            ..conduct
+        }
     }
 
-    fn behind_operators(&self, symbols: &HashSet<Vec<u8>>) -> impl Iterator<Item = (Class, String)> {
-        let is_used = |operator: &[u8]| symbols.iter().any(|run| memchr::memmem::find(run, operator).is_some());
-        let used = self.operators.iter().filter(move |(operator, _)| is_used(operator));
+    fn behind_operators(
+        &self,
+        symbols: &HashSet<Vec<u8>>,
+    ) -> impl Iterator<Item = (Class, String)> {
+        let is_used = |operator: &[u8]| {
+            symbols
+                .iter()
+                .any(|run| memchr::memmem::find(run, operator).is_some())
+        };
+        let used = self
+            .operators
+            .iter()
+            .filter(move |(operator, _)| is_used(operator));
         used.map(|(_, function)| (Class::Routine, function.clone()))
     }
 }
 
 impl Body {
     fn of_query(tokens: &[Token], dialect: Dialect) -> Body {
-        let mut body = Body { symbols: symbols(tokens), ..Body::default() };
+        let mut body = Body {
+            symbols: symbols(tokens),
+            ..Body::default()
+        };
         for at in 0..tokens.len() {
-            let Some(path) = Path::read(&tokens[at..]) else { continue };
-            let is_called = tokens.get(at + path.length) == Some(&OPEN) || (at > 0 && tokens[at - 1].is("call"));
-            body.writes += usize::from(is_called && builtin::function(path, dialect) == Function::Writes);
-            body.mentions.insert((if is_called { Class::Routine } else { Class::View }, path.lowercase()));
+            let Some(path) = Path::read(&tokens[at..]) else {
+                continue;
+            };
+            let is_called = tokens.get(at + path.length) == Some(&OPEN)
+                || (at > 0 && tokens[at - 1].is("call"));
+            body.writes +=
+                usize::from(is_called && builtin::function(path, dialect) == Function::Writes);
+            body.mentions.insert((
+                if is_called {
+                    Class::Routine
+                } else {
+                    Class::View
+                },
+                path.lowercase(),
+            ));
         }
         body
     }
@@ -154,7 +220,9 @@ impl Body {
         for token in header {
             match token {
                 // Postgres's code is written as a string.
-                Token::Value(code) if dialect == Dialect::Postgres => tokens.extend(Tokens::new(code, dialect, false)),
+                Token::Value(code) if dialect == Dialect::Postgres => {
+                    tokens.extend(Tokens::new(code, dialect, false))
+                }
                 other => tokens.push(*other),
             }
         }
@@ -166,8 +234,13 @@ impl Body {
             body.commits += usize::from(token.is("commit"));
             body.repeats |= token.is_any(&["loop", "while", "repeat", "call"]);
         }
-        let is_foreign = |pair: &[Token]| pair[0].is("language") && !pair[1].is_any(&["sql", "plpgsql"]);
-        if header.windows(2).any(is_foreign) && !header.iter().any(|token| token.is_any(&["stable", "immutable"])) {
+        let is_foreign =
+            |pair: &[Token]| pair[0].is("language") && !pair[1].is_any(&["sql", "plpgsql"]);
+        if header.windows(2).any(is_foreign)
+            && !header
+                .iter()
+                .any(|token| token.is_any(&["stable", "immutable"]))
+        {
             body.writes += 1;
         }
         body
@@ -176,25 +249,46 @@ impl Body {
 
 /// The word that says what a CREATE statement makes, and what follows it and any IF NOT EXISTS.
 pub(super) fn created<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Token<'a>, &'t [Token<'a>])> {
-    const OBJECTS: [&str; 8] = ["function", "procedure", "view", "operator", "trigger", "event", "table", "index"];
+    const OBJECTS: [&str; 8] = [
+        "function",
+        "procedure",
+        "view",
+        "operator",
+        "trigger",
+        "event",
+        "table",
+        "index",
+    ];
     // MySQL's definer and algorithm come first, and are shorter than this.
     const LATEST: usize = 20;
     tokens.first().filter(|first| first.is("create"))?;
-    let at = tokens.iter().take(LATEST).position(|token| token.is_any(&OBJECTS))?;
+    let at = tokens
+        .iter()
+        .take(LATEST)
+        .position(|token| token.is_any(&OBJECTS))?;
     let has_condition = tokens.get(at + 1).is_some_and(|token| token.is("if"));
-    Some((tokens[at], tokens.get(at + if has_condition { 4 } else { 1 }..)?))
+    Some((
+        tokens[at],
+        tokens.get(at + if has_condition { 4 } else { 1 }..)?,
+    ))
 }
 
 /// Reads `<+> (function = pay, ...)`.
 fn operator(tokens: &[Token]) -> Option<(Vec<u8>, String)> {
     let name = tokens.iter().take_while(|token| **token != OPEN);
-    let symbols: Vec<u8> = name.filter_map(|token| token.symbol()).filter(|&symbol| symbol != b'.').collect();
-    let at = tokens.iter().position(|token| token.is_any(&["function", "procedure"]))?;
+    let symbols: Vec<u8> = name
+        .filter_map(|token| token.symbol())
+        .filter(|&symbol| symbol != b'.')
+        .collect();
+    let at = tokens
+        .iter()
+        .position(|token| token.is_any(&["function", "procedure"]))?;
     let function = Path::read(tokens.get(at + 2..)?)?;
     (!symbols.is_empty()).then(|| (symbols, function.lowercase()))
 }
 
 fn symbols(tokens: &[Token]) -> HashSet<Vec<u8>> {
     let runs = tokens.split(|token| token.symbol().is_none());
-    runs.map(|run| run.iter().filter_map(|token| token.symbol()).collect()).collect()
+    runs.map(|run| run.iter().filter_map(|token| token.symbol()).collect())
+        .collect()
 }

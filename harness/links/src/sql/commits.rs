@@ -37,7 +37,9 @@ pub(super) fn in_mysql(tokens: &[Token]) -> Commits {
         "stop",
         "import",
     ];
-    let [verb, next, ..] = tokens else { return Commits::Never };
+    let [verb, next, ..] = tokens else {
+        return Commits::Never;
+    };
     let is_first = verb.is_any(&ALWAYS)
         || (verb.is_any(&["create", "drop"]) && !next.is_any(&["temporary", "prepare"]))
         || (verb.is("set") && next.is("password"))
@@ -54,7 +56,9 @@ pub(super) fn in_mysql(tokens: &[Token]) -> Commits {
 
 /// A prepared transaction has been promised its commit, and the other statements here wait for no lock.
 pub(super) fn cannot_conflict(tokens: &[Token]) -> bool {
-    let [verb, next, rest @ ..] = tokens else { return false };
+    let [verb, next, rest @ ..] = tokens else {
+        return false;
+    };
     let is_one_phase = rest.last().is_some_and(|last| last.is("phase"));
     (verb.is_any(&["commit", "rollback"]) && next.is("prepared"))
         || (verb.is("xa") && !next.is("prepare") && !is_one_phase)

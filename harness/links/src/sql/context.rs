@@ -21,22 +21,39 @@ pub(super) struct ContextUse {
 impl ContextUse {
     pub fn of(tokens: &[Token], kind: Kind) -> ContextUse {
         let at_signs = tokens.split(|token| *token == Token::Symbol(b'@')).skip(1);
-        let variables = at_signs.filter_map(Path::read).map(Path::lowercase).collect();
-        let scope = setting(tokens).filter(|_| kind == Kind::Setup).map(|setting| {
-            let mut values = Values::default();
-            tokens.iter().filter_map(|token| token.name()).for_each(|name| values.add(name));
-            (setting, values)
-        });
+        let variables = at_signs
+            .filter_map(Path::read)
+            .map(Path::lowercase)
+            .collect();
+        let scope = setting(tokens)
+            .filter(|_| kind == Kind::Setup)
+            .map(|setting| {
+                let mut values = Values::default();
+                tokens
+                    .iter()
+                    .filter_map(|token| token.name())
+                    .for_each(|name| values.add(name));
+                (setting, values)
+            });
         ContextUse { scope, variables }
     }
 }
 
 fn setting(tokens: &[Token]) -> Option<String> {
-    let is_scope = |name: &String| name.contains('.') || ["search_path", "schema", "role"].contains(&&**name);
+    let is_scope =
+        |name: &String| name.contains('.') || ["search_path", "schema", "role"].contains(&&**name);
     let name = match tokens {
         [verb, rest @ ..] if verb.is("set") => {
-            let path = Path::read(&rest[rest.iter().position(|token| !token.is_any(&["local", "session"]))?..])?;
-            format!("{}{}", if path.schema.is_some() { "." } else { "" }, path.lowercase())
+            let path = Path::read(
+                &rest[rest
+                    .iter()
+                    .position(|token| !token.is_any(&["local", "session"]))?..],
+            )?;
+            format!(
+                "{}{}",
+                if path.schema.is_some() { "." } else { "" },
+                path.lowercase()
+            )
         }
         _ => match tokens[tokens.iter().position(|token| token.is("set_config"))?..] {
             [_, _, Token::Value(name), ..] => String::from_utf8_lossy(name).into_owned(),
@@ -62,11 +79,21 @@ impl Context {
             words.extend(values);
             self.scope.insert(setting, words);
         }
-        self.variables.extend(used.variables.iter().map(|name| (name.clone(), values.clone())));
+        self.variables.extend(
+            used.variables
+                .iter()
+                .map(|name| (name.clone(), values.clone())),
+        );
     }
 
     pub fn add_to(&self, values: &mut Values, used: &ContextUse) {
-        let variables = used.variables.iter().filter_map(|name| self.variables.get(name));
-        self.scope.values().chain(variables).for_each(|each| values.extend(each));
+        let variables = used
+            .variables
+            .iter()
+            .filter_map(|name| self.variables.get(name));
+        self.scope
+            .values()
+            .chain(variables)
+            .for_each(|each| values.extend(each));
     }
 }

@@ -23,7 +23,13 @@ pub(crate) struct Parser {
 impl Parser {
     pub fn new(dialect: Dialect, catalog: Catalog) -> Self {
         let backslashes = dialect == Dialect::Mysql;
-        Parser { dialect, catalog, backslashes, prepared: HashMap::new(), temporary: HashSet::new() }
+        Parser {
+            dialect,
+            catalog,
+            backslashes,
+            prepared: HashMap::new(),
+            temporary: HashSet::new(),
+        }
     }
 
     /// The statements of `text`. If it is only the start of what was sent, the rest has this hash and may hold a write.
@@ -34,25 +40,40 @@ impl Parser {
             let offset = reader.offset();
             let tokens = reader.statement();
             if !tokens.is_empty() {
-                self.catalog.learn(&text[offset..reader.offset()], &tokens, self.dialect);
-                statements.push(Statement { offset, ..self.resolve(&tokens) });
+                self.catalog
+                    .learn(&text[offset..reader.offset()], &tokens, self.dialect);
+                statements.push(Statement {
+                    offset,
+                    ..self.resolve(&tokens)
+                });
             }
         }
         if let Some(rest) = rest {
-            let mut last = statements.pop().unwrap_or_else(|| Statement::named(Kind::Setup, ""));
+            let mut last = statements
+                .pop()
+                .unwrap_or_else(|| Statement::named(Kind::Setup, ""));
             if last.name.is_empty() {
                 last.name = "SQL".to_owned();
             }
             last.values.add_hashed(rest);
             let replica = last.replica.max(Replica::Decides);
-            statements.push(Statement { kind: Kind::Write, stores: true, may_conflict: true, replica, ..last });
+            statements.push(Statement {
+                kind: Kind::Write,
+                stores: true,
+                may_conflict: true,
+                replica,
+                ..last
+            });
         }
         statements
     }
 
     /// Like `parse`, for text that the server accepts only if it is one statement.
     pub fn parse_one(&mut self, text: &[u8], rest: Option<u64>) -> Statement {
-        self.parse(text, rest).into_iter().next().unwrap_or_else(|| Statement::named(Kind::Setup, ""))
+        self.parse(text, rest)
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| Statement::named(Kind::Setup, ""))
     }
 
     fn statement(&mut self, tokens: &[Token]) -> Statement {
@@ -65,7 +86,9 @@ impl Parser {
 
     /// MySQL's replicas let a session write to its temporary tables.
     fn follow_temporary_tables(&mut self, tokens: &[Token], statement: &mut Statement) {
-        let Some((verb, table)) = statement.name.rsplit_once(' ') else { return };
+        let Some((verb, table)) = statement.name.rsplit_once(' ') else {
+            return;
+        };
         if verb == "CREATE TABLE" && tokens[1].is("temporary") {
             self.temporary.insert(table.to_owned());
         } else if self.temporary.contains(table) && !matches!(verb, "SELECT" | "CALL") {
@@ -80,7 +103,9 @@ impl Parser {
     /// Follows PREPARE and EXECUTE written in SQL.
     fn resolve(&mut self, tokens: &[Token]) -> Statement {
         let statement = self.statement(tokens);
-        let [verb, name, rest @ ..] = tokens else { return statement };
+        let [verb, name, rest @ ..] = tokens else {
+            return statement;
+        };
         let name = match *name {
             Token::Word(name) if verb.is_any(&["prepare", "execute"]) => name.to_ascii_lowercase(),
             Token::Quoted(name) if verb.is_any(&["prepare", "execute"]) => name.to_vec(),
@@ -98,7 +123,10 @@ impl Parser {
             [from, Token::Value(text) | Token::Quoted(text)] if from.is("from") => {
                 Some(Tokens::new(text, self.dialect, self.backslashes).collect())
             }
-            _ => rest.iter().position(|token| token.is("as")).map(|at| rest[at + 1..].to_vec()),
+            _ => rest
+                .iter()
+                .position(|token| token.is("as"))
+                .map(|at| rest[at + 1..].to_vec()),
         };
         match body.map(|body| self.statement(&body)) {
             Some(body) => self.prepare(&name, body),
@@ -115,7 +143,10 @@ impl Parser {
     }
 
     pub fn prepared(&self, name: &[u8]) -> Statement {
-        self.prepared.get(name).cloned().unwrap_or_else(|| Statement::unread("EXECUTE", Replica::Decides))
+        self.prepared
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| Statement::unread("EXECUTE", Replica::Decides))
     }
 
     pub fn forget(&mut self, name: &[u8]) {

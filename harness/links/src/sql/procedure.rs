@@ -14,8 +14,8 @@ const END: Token = Token::Symbol(b';');
 /// A statement that follows one of these starts there.
 const OPENERS: [&str; 6] = ["begin", "then", "else", "do", "loop", "repeat"];
 const VERBS: [&str; 15] = [
-    "insert", "update", "delete", "replace", "merge", "with", "call", "perform", "execute", "truncate", "create",
-    "alter", "drop", "commit", "start",
+    "insert", "update", "delete", "replace", "merge", "with", "call", "perform", "execute",
+    "truncate", "create", "alter", "drop", "commit", "start",
 ];
 
 #[derive(Debug)]
@@ -51,24 +51,46 @@ impl Procedure {
         let code = match dialect {
             Dialect::Mysql => places[last].end..text.len(),
             Dialect::Postgres => {
-                let at = tokens.windows(2).position(|pair| pair[0].is("as") && matches!(pair[1], Token::Value(_)))?;
-                let Token::Value(code) = tokens[at + 1] else { return None };
+                let at = tokens
+                    .windows(2)
+                    .position(|pair| pair[0].is("as") && matches!(pair[1], Token::Value(_)))?;
+                let Token::Value(code) = tokens[at + 1] else {
+                    return None;
+                };
                 let start = code.as_ptr().addr() - text.as_ptr().addr();
                 start..start + code.len()
             }
         };
         let name = places[first].start..places[last].end;
-        Some(Procedure { writes: writes(text, code, dialect), name, text: text.to_owned() })
+        Some(Procedure {
+            writes: writes(text, code, dialect),
+            name,
+            text: text.to_owned(),
+        })
     }
 
     /// The writes at which a conflict leaves more done than one at an earlier write does.
-    pub(super) fn later_writes(&self, dialect: Dialect, is_open: bool, autocommit: bool) -> Vec<usize> {
+    pub(super) fn later_writes(
+        &self,
+        dialect: Dialect,
+        is_open: bool,
+        autocommit: bool,
+    ) -> Vec<usize> {
         let is_later = |(index, write): &(usize, &Write)| match dialect {
             Dialect::Postgres => !is_open && write.follows_commit,
-            Dialect::Mysql if is_open => write.follows_commit || (autocommit && write.commits > 0 && !write.in_block),
-            Dialect::Mysql => *index > 0 && (write.follows_commit || (autocommit && !write.in_block)),
+            Dialect::Mysql if is_open => {
+                write.follows_commit || (autocommit && write.commits > 0 && !write.in_block)
+            }
+            Dialect::Mysql => {
+                *index > 0 && (write.follows_commit || (autocommit && !write.in_block))
+            }
         };
-        self.writes.iter().enumerate().filter(is_later).map(|(index, _)| index).collect()
+        self.writes
+            .iter()
+            .enumerate()
+            .filter(is_later)
+            .map(|(index, _)| index)
+            .collect()
     }
 
     /// Its name and all that follows that.
@@ -79,13 +101,21 @@ impl Procedure {
     /// The same, with `code` before that write.
     pub fn with_before(&self, write: usize, code: &str) -> String {
         let at = self.writes[write].place.start;
-        format!("{}{code} {}", &self.text[self.name.start..at], &self.text[at..])
+        format!(
+            "{}{code} {}",
+            &self.text[self.name.start..at],
+            &self.text[at..]
+        )
     }
 
     /// The same under another name, with `code` in place of that write.
     pub fn copy_with(&self, name: &str, write: usize, code: &str) -> String {
         let place = &self.writes[write].place;
-        format!("{name}{}{code}{}", &self.text[self.name.end..place.start], &self.text[place.end..])
+        format!(
+            "{name}{}{code}{}",
+            &self.text[self.name.end..place.start],
+            &self.text[place.end..]
+        )
     }
 
     pub fn commits_before(&self, write: usize) -> bool {
@@ -96,13 +126,22 @@ impl Procedure {
 /// MySQL's `CALL old(...)` as `CALL name(...)`.
 pub(crate) fn redirect(call: &[u8], name: &str) -> Option<Vec<u8>> {
     let mut reader = Tokens::new(call, Dialect::Mysql, true);
-    let length = Path::read(Vec::from_iter(Tokens::new(call, Dialect::Mysql, true)).get(1..)?)?.length;
+    let length =
+        Path::read(Vec::from_iter(Tokens::new(call, Dialect::Mysql, true)).get(1..)?)?.length;
     reader.nth(length)?;
     Some([b"CALL ", name.as_bytes(), &call[reader.offset()..]].concat())
 }
 
-fn tokenize(text: &str, part: Range<usize>, dialect: Dialect) -> (Vec<Token<'_>>, Vec<Range<usize>>) {
-    let mut reader = Tokens::new(&text.as_bytes()[part.clone()], dialect, dialect == Dialect::Mysql);
+fn tokenize(
+    text: &str,
+    part: Range<usize>,
+    dialect: Dialect,
+) -> (Vec<Token<'_>>, Vec<Range<usize>>) {
+    let mut reader = Tokens::new(
+        &text.as_bytes()[part.clone()],
+        dialect,
+        dialect == Dialect::Mysql,
+    );
     let next = || {
         reader.skip_blanks_and_comments();
         let start = part.start + reader.offset();
@@ -125,7 +164,11 @@ fn writes(text: &str, code: Range<usize>, dialect: Dialect) -> Vec<Write> {
         if !starts || !tokens[at].is_any(&VERBS) || tokens[at + 1] == Token::Symbol(b'(') {
             continue;
         }
-        next = at + tokens[at..].iter().take_while(|token| **token != END).count();
+        next = at
+            + tokens[at..]
+                .iter()
+                .take_while(|token| **token != END)
+                .count();
         let statement = naming::unwrapped(&tokens[at..next]);
         match naming::classify(statement, dialect) {
             Named::Other(kind @ (Kind::Commit | Kind::Begin), _) => {
@@ -133,12 +176,20 @@ fn writes(text: &str, code: Range<usize>, dialect: Dialect) -> Vec<Write> {
                 in_block = kind == Kind::Begin;
             }
             Named::Other(Kind::Write, name) => {
-                let commits_first = dialect == Dialect::Mysql && commits::in_mysql(statement) != Commits::Never;
+                let commits_first =
+                    dialect == Dialect::Mysql && commits::in_mysql(statement) != Commits::Never;
                 commits += usize::from(commits_first);
                 in_block &= !commits_first;
                 let follows_commit = commits > writes.last().map_or(0, |last| last.commits);
                 let place = places[at].start..places[next - 1].end;
-                writes.push(Write { name, place, commits, follows_commit, in_block, commits_first });
+                writes.push(Write {
+                    name,
+                    place,
+                    commits,
+                    follows_commit,
+                    in_block,
+                    commits_first,
+                });
                 commits += usize::from(commits_first);
             }
             _ => {}

@@ -51,7 +51,11 @@ impl<'a> Touched<'a> {
         let parts = with_names(tokens);
         let mut touched = Touched::default();
         touched.find_row_locks(tokens, dialect);
-        let writes = |class, path| catalog.conduct(class, path).is_some_and(|conduct| conduct.writes);
+        let writes = |class, path| {
+            catalog
+                .conduct(class, path)
+                .is_some_and(|conduct| conduct.writes)
+        };
         let (mut level, mut outer) = (Level::default(), Vec::new());
         let (mut at, mut table_next) = (0, false);
         while let Some(&token) = tokens.get(at) {
@@ -62,7 +66,13 @@ impl<'a> Touched<'a> {
             let is_part = |path: Path| path.schema.is_none() && parts.contains(&path.lowercase());
             match (token, path) {
                 (OPEN, _) => {
-                    outer.push(std::mem::replace(&mut level, Level { is_query: is_table, in_from_list: is_table }));
+                    outer.push(std::mem::replace(
+                        &mut level,
+                        Level {
+                            is_query: is_table,
+                            in_from_list: is_table,
+                        },
+                    ));
                     table_next = is_table;
                 }
                 (CLOSE, _) => level = outer.pop().unwrap_or_default(),
@@ -70,7 +80,9 @@ impl<'a> Touched<'a> {
                 (_, None) => {}
                 // The user's function may have the name of a built-in one, or be called `next`.
                 (_, Some(path))
-                    if tokens.get(at) == Some(&OPEN) && path.schema.is_none() && writes(Class::Routine, path) =>
+                    if tokens.get(at) == Some(&OPEN)
+                        && path.schema.is_none()
+                        && writes(Class::Routine, path) =>
                 {
                     touched.call(path, Function::Users, catalog);
                 }
@@ -80,15 +92,20 @@ impl<'a> Touched<'a> {
                         && builtin::is_keyword(token)
                         && (!is_table || token.is_any(&BEFORE_TABLES)) =>
                 {
-                    table_next = level.follow(token, before) || (is_table && token.is_any(&["only", "lateral"]));
+                    table_next = level.follow(token, before)
+                        || (is_table && token.is_any(&["only", "lateral"]));
                 }
                 (_, Some(path)) if tokens.get(at) == Some(&OPEN) => {
                     if is_call(before, is_table, level) && !is_part(path) {
                         touched.call(path, builtin::function(path, dialect), catalog);
                     }
                 }
-                (_, Some(path)) if before.is("into") => touched.select_into(path, &tokens[at..], dialect),
-                (_, Some(path)) if is_table && !is_part(path) && !builtin::is_catalog(path, dialect) => {
+                (_, Some(path)) if before.is("into") => {
+                    touched.select_into(path, &tokens[at..], dialect)
+                }
+                (_, Some(path))
+                    if is_table && !is_part(path) && !builtin::is_catalog(path, dialect) =>
+                {
                     touched.may_conflict = true;
                     if writes(Class::View, path) {
                         touched.write_unseen();
@@ -116,7 +133,11 @@ impl<'a> Touched<'a> {
     }
 
     fn find_row_locks(&mut self, tokens: &[Token], dialect: Dialect) {
-        let locks = |modes| tokens.windows(2).any(|pair| pair[0].is("for") && pair[1].is_any(modes));
+        let locks = |modes| {
+            tokens
+                .windows(2)
+                .any(|pair| pair[0].is("for") && pair[1].is_any(modes))
+        };
         self.locks_rows = locks(&["update", "share", "no", "key"]);
         self.replica = match dialect {
             Dialect::Postgres if self.locks_rows => Replica::Decides,
@@ -134,7 +155,12 @@ impl<'a> Touched<'a> {
             }
             Function::Signals | Function::Waits => (Replica::Runs, false),
             Function::Writes => (Replica::Refuses, true),
-            Function::Users => (Replica::Decides, catalog.conduct(Class::Routine, path).is_none_or(|it| it.writes)),
+            Function::Users => (
+                Replica::Decides,
+                catalog
+                    .conduct(Class::Routine, path)
+                    .is_none_or(|it| it.writes),
+            ),
         };
         self.written.get_or_insert(path);
         self.stores |= stores;
@@ -144,9 +170,12 @@ impl<'a> Touched<'a> {
 
     fn select_into(&mut self, path: Path<'a>, rest: &[Token<'a>], dialect: Dialect) {
         let mut path = Some(path);
-        if dialect == Dialect::Postgres && path.is_some_and(|path| path.last.is_any(&["temp", "temporary", "unlogged"]))
+        if dialect == Dialect::Postgres
+            && path.is_some_and(|path| path.last.is_any(&["temp", "temporary", "unlogged"]))
         {
-            path = Path::read(&rest[usize::from(rest.first().is_some_and(|token| token.is("table")))..]);
+            path = Path::read(
+                &rest[usize::from(rest.first().is_some_and(|token| token.is("table")))..],
+            );
         }
         self.written = self.written.or(path);
         self.stores = true;
@@ -158,11 +187,16 @@ impl Level {
     /// Takes note of a keyword, and says whether a table's name comes next.
     fn follow(&mut self, keyword: Token, before: Token) -> bool {
         if keyword.is_any(&["select", "with", "values"]) {
-            *self = Level { is_query: true, in_from_list: false };
+            *self = Level {
+                is_query: true,
+                in_from_list: false,
+            };
         } else if keyword.is("from") && self.is_query && !before.is("distinct") {
             self.in_from_list = true;
             return true;
-        } else if keyword.is_any(&["where", "group", "order", "having", "limit", "window", "for", "into"]) {
+        } else if keyword.is_any(&[
+            "where", "group", "order", "having", "limit", "window", "for", "into",
+        ]) {
             self.in_from_list = false;
         }
         keyword.is_any(&["join", "table"]) || (keyword.is("straight_join") && self.in_from_list)
@@ -178,7 +212,8 @@ fn is_call(before: Token, in_place_of_a_table: bool, level: Level) -> bool {
         CLOSE => !level.in_from_list,
         Token::Symbol(_) => true,
         Token::Word(_) => {
-            in_place_of_a_table || (!before.is("as") && (builtin::is_keyword(before) || before.is_any(&MODIFIERS)))
+            in_place_of_a_table
+                || (!before.is("as") && (builtin::is_keyword(before) || before.is_any(&MODIFIERS)))
         }
     }
 }
@@ -187,15 +222,24 @@ fn is_call(before: Token, in_place_of_a_table: bool, level: Level) -> bool {
 fn with_names(tokens: &[Token]) -> HashSet<String> {
     let mut names = HashSet::new();
     for (at, window) in tokens.windows(2).enumerate() {
-        if !window[0].is("as") || !(window[1] == OPEN || window[1].is_any(&["not", "materialized"])) {
+        if !window[0].is("as") || !(window[1] == OPEN || window[1].is_any(&["not", "materialized"]))
+        {
             continue;
         }
         let mut before = &tokens[..at];
         if let [columns @ .., CLOSE] = before {
             let is_column = |token: &Token| token.name().is_some() || *token == Token::Symbol(b',');
-            before = &columns[..columns.iter().rposition(|token| !is_column(token)).unwrap_or(0)];
+            before = &columns[..columns
+                .iter()
+                .rposition(|token| !is_column(token))
+                .unwrap_or(0)];
         }
-        names.extend(before.last().and_then(|name| Path::read(&[*name])).map(Path::lowercase));
+        names.extend(
+            before
+                .last()
+                .and_then(|name| Path::read(&[*name]))
+                .map(Path::lowercase),
+        );
     }
     names
 }

@@ -15,13 +15,19 @@ pub(crate) enum Replica {
 
 /// For a statement that is named as a write.
 pub(super) fn of_write(tokens: &[Token], dialect: Dialect) -> Replica {
-    let [verb, rest @ ..] = tokens else { return Replica::Decides };
+    let [verb, rest @ ..] = tokens else {
+        return Replica::Decides;
+    };
     let has = |words: &[&str]| rest.iter().any(|token| token.is_any(words));
     let next_is = |words: &[&str]| rest.first().is_some_and(|token| token.is_any(words));
     let runs = match dialect {
         _ if verb.is_any(&["call", "do"]) => return Replica::Decides,
         // A standby grants the three weakest modes.
-        Dialect::Postgres if verb.is("lock") => match rest.rsplit(|token| token.is("in")).next().unwrap_or_default() {
+        Dialect::Postgres if verb.is("lock") => match rest
+            .rsplit(|token| token.is("in"))
+            .next()
+            .unwrap_or_default()
+        {
             [first, second, ..] => {
                 (first.is("row") && second.is_any(&["share", "exclusive"]))
                     || (first.is("access") && second.is("share"))
@@ -30,8 +36,16 @@ pub(super) fn of_write(tokens: &[Token], dialect: Dialect) -> Replica {
         },
         Dialect::Postgres => verb.is_any(&["checkpoint", "load"]),
         Dialect::Mysql if verb.is("lock") => !has(&["write"]),
-        Dialect::Mysql if verb.is("xa") => next_is(&["start", "begin", "end", "recover", "rollback"]),
-        Dialect::Mysql => verb.is_any(&["unlock", "flush", "check", "checksum"]) || next_is(&["temporary"]),
+        Dialect::Mysql if verb.is("xa") => {
+            next_is(&["start", "begin", "end", "recover", "rollback"])
+        }
+        Dialect::Mysql => {
+            verb.is_any(&["unlock", "flush", "check", "checksum"]) || next_is(&["temporary"])
+        }
     };
-    if runs { Replica::Runs } else { Replica::Refuses }
+    if runs {
+        Replica::Runs
+    } else {
+        Replica::Refuses
+    }
 }

@@ -62,7 +62,10 @@ impl<P: Copy> Session<P> {
         if !self.open && self.written.is_some() {
             let may_conflict = self.stored.by_earlier_units;
             self.run(
-                &Statement { may_conflict, ..Statement::named(Kind::Commit, "COMMIT") },
+                &Statement {
+                    may_conflict,
+                    ..Statement::named(Kind::Commit, "COMMIT")
+                },
                 &Values::default(),
                 place,
             );
@@ -85,9 +88,18 @@ impl<P: Copy> Session<P> {
 
         let commits = self.is_committed_by(statement);
         let committed = self.written.take_if(|_| commits);
-        let rank = if committed.is_some() { Some(Rank::Write) } else { self.rank(statement) };
+        let rank = if committed.is_some() {
+            Some(Rank::Write)
+        } else {
+            self.rank(statement)
+        };
         if let Some(rank) = rank {
-            let mut step = Step { name: statement.name.clone(), rank, shape: statement.shape, values };
+            let mut step = Step {
+                name: statement.name.clone(),
+                rank,
+                shape: statement.shape,
+                values,
+            };
             if let Some(written) = &committed {
                 step.name = name_of_commit(statement, &written.name);
                 step.join(written);
@@ -151,12 +163,19 @@ impl<P: Copy> Session<P> {
             self.draft.may_abort_inside(procedure, writes, place);
         }
         let (replica, moment) = match statement.replica {
-            Replica::Runs if commits && self.stored.by_earlier_units => (Replica::Refuses, Moment::Commit),
+            Replica::Runs if commits && self.stored.by_earlier_units => {
+                (Replica::Refuses, Moment::Commit)
+            }
             Replica::Runs => return,
             replica => (replica, Moment::Statement),
         };
         let target = Target { place, moment };
-        self.draft.on_replica.push(Failure { target, replica, stores: statement.stores, name: step.name.clone() });
+        self.draft.on_replica.push(Failure {
+            target,
+            replica,
+            stores: statement.stores,
+            name: step.name.clone(),
+        });
     }
 
     fn write(&mut self, step: Step, stores: bool) {

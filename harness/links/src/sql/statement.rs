@@ -57,13 +57,17 @@ impl Statement {
         let running = naming::unwrapped(tokens);
         let mut statement = match naming::classify(running, dialect) {
             Named::Query => Statement::of_query(running, dialect, catalog),
-            Named::Other(Kind::Write, name) => Statement::of_write(&name, running, dialect, catalog),
+            Named::Other(Kind::Write, name) => {
+                Statement::of_write(&name, running, dialect, catalog)
+            }
             Named::Other(kind, name) => Statement::named(kind, &name),
         };
         if dialect == Dialect::Mysql && statement.commits == Commits::Never {
             statement.commits = commits::in_mysql(running);
-            statement.autocommit =
-                running.first().filter(|verb| verb.is("set")).and_then(|_| naming::autocommit(running));
+            statement.autocommit = running
+                .first()
+                .filter(|verb| verb.is("set"))
+                .and_then(|_| naming::autocommit(running));
         }
         statement.context = ContextUse::of(tokens, statement.kind);
         let mut shape = DefaultHasher::new();
@@ -76,9 +80,14 @@ impl Statement {
             }
         }
         let reads = |verb, source| {
-            tokens.first().is_some_and(|first| first.is(verb)) && tokens.iter().any(|token| token.is(source))
+            tokens.first().is_some_and(|first| first.is(verb))
+                && tokens.iter().any(|token| token.is(source))
         };
-        Statement { shape: shape.finish(), takes_input: reads("copy", "stdin") || reads("load", "local"), ..statement }
+        Statement {
+            shape: shape.finish(),
+            takes_input: reads("copy", "stdin") || reads("load", "local"),
+            ..statement
+        }
     }
 
     pub(super) fn named(kind: Kind, name: &str) -> Self {
@@ -95,7 +104,11 @@ impl Statement {
             locks_rows: false,
             commits: Commits::Never,
             autocommit: None,
-            replica: if stores { Replica::Refuses } else { Replica::Runs },
+            replica: if stores {
+                Replica::Refuses
+            } else {
+                Replica::Runs
+            },
             procedure: None,
             offset: 0,
         }
@@ -103,7 +116,11 @@ impl Statement {
 
     /// Stands for something that the link cannot read, which may therefore write.
     pub(crate) fn unread(name: &str, replica: Replica) -> Self {
-        Statement { replica, stores: replica != Replica::Runs, ..Statement::named(Kind::Write, name) }
+        Statement {
+            replica,
+            stores: replica != Replica::Runs,
+            ..Statement::named(Kind::Write, name)
+        }
     }
 
     fn of_query(tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
@@ -112,15 +129,33 @@ impl Statement {
         if operator.is_some() {
             touched.write_unseen();
         }
-        let operator = operator.as_ref().and_then(|function| Path::read(&[Token::Quoted(function.as_bytes())]));
+        let operator = operator
+            .as_ref()
+            .and_then(|function| Path::read(&[Token::Quoted(function.as_bytes())]));
         let kind = match touched.read() {
             _ if touched.written.is_some() || touched.writes_unseen => Kind::Write,
             Some(_) => Kind::Read,
             None => Kind::Setup,
         };
-        let name = naming::name("SELECT", touched.written.or(touched.read()).or(operator), dialect);
-        let Touched { stores, may_conflict, locks_rows, replica, .. } = touched;
-        Statement { stores, may_conflict, locks_rows, replica, ..Statement::named(kind, &name) }
+        let name = naming::name(
+            "SELECT",
+            touched.written.or(touched.read()).or(operator),
+            dialect,
+        );
+        let Touched {
+            stores,
+            may_conflict,
+            locks_rows,
+            replica,
+            ..
+        } = touched;
+        Statement {
+            stores,
+            may_conflict,
+            locks_rows,
+            replica,
+            ..Statement::named(kind, &name)
+        }
     }
 
     fn of_write(name: &str, tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
@@ -136,12 +171,18 @@ impl Statement {
         };
         statement.stores = conduct.is_none_or(|conduct| conduct.writes);
         // In MySQL each statement of a procedure may commit by itself.
-        if conduct.is_none_or(|conduct| conduct.has_steps && (conduct.commits || dialect == Dialect::Mysql)) {
+        if conduct.is_none_or(|conduct| {
+            conduct.has_steps && (conduct.commits || dialect == Dialect::Mysql)
+        }) {
             statement.commits = Commits::Midway;
         }
         if dialect == Dialect::Postgres && conduct.is_some_and(|conduct| conduct.commits) {
             // Its COMMIT would end the read-only transaction, so its own words must decide.
-            statement.replica = if statement.stores { Replica::Refuses } else { Replica::Runs };
+            statement.replica = if statement.stores {
+                Replica::Refuses
+            } else {
+                Replica::Runs
+            };
         }
         statement
     }

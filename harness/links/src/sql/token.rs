@@ -27,7 +27,11 @@ impl<'a> Token<'a> {
     }
 
     pub fn symbol(self) -> Option<u8> {
-        if let Token::Symbol(symbol) = self { Some(symbol) } else { None }
+        if let Token::Symbol(symbol) = self {
+            Some(symbol)
+        } else {
+            None
+        }
     }
 
     pub fn name(self) -> Option<&'a [u8]> {
@@ -50,7 +54,13 @@ pub(super) struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a [u8], dialect: Dialect, backslashes: bool) -> Self {
-        Tokens { text, at: 0, dialect, backslashes, in_executable_comment: false }
+        Tokens {
+            text,
+            at: 0,
+            dialect,
+            backslashes,
+            in_executable_comment: false,
+        }
     }
 
     /// How much of the text has been read.
@@ -74,7 +84,9 @@ impl<'a> Tokens<'a> {
                 _ if depth > 0 => {}
                 _ if token.is("end") => blocks = blocks.saturating_sub(1),
                 // The start of these was not counted, because IF and REPEAT are also functions.
-                _ if follows_end => blocks += usize::from(token.is_any(&["if", "loop", "while", "repeat"])),
+                _ if follows_end => {
+                    blocks += usize::from(token.is_any(&["if", "loop", "while", "repeat"]))
+                }
                 _ => blocks += usize::from(token.is_any(&["begin", "case"])),
             }
             tokens.push(token);
@@ -92,7 +104,10 @@ impl<'a> Tokens<'a> {
 
     fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &'a [u8] {
         let rest = self.rest();
-        let count = rest.iter().position(|&byte| !wanted(byte)).unwrap_or(rest.len());
+        let count = rest
+            .iter()
+            .position(|&byte| !wanted(byte))
+            .unwrap_or(rest.len());
         self.at += count;
         &rest[..count]
     }
@@ -105,7 +120,9 @@ impl<'a> Tokens<'a> {
                 [0xEF, 0xBB, 0xBF, ..] => self.advance(3),
                 // MySQL reads `5--1` as arithmetic.
                 [b'-', b'-', b'!'..=u8::MAX, ..] if mysql => return,
-                [b'-', b'-', ..] => _ = self.take_while(|byte| byte != b'\n' && (mysql || byte != b'\r')),
+                [b'-', b'-', ..] => {
+                    _ = self.take_while(|byte| byte != b'\n' && (mysql || byte != b'\r'))
+                }
                 [b'#', ..] if mysql => _ = self.take_while(|byte| byte != b'\n'),
                 [b'/', b'*', b'!', ..] if mysql => {
                     self.advance(3);
@@ -166,7 +183,8 @@ impl<'a> Tokens<'a> {
         }
         self.advance(1);
         let (delimiter, rest) = (&self.text[start..self.at], self.rest());
-        let length = (0..rest.len()).find(|&at| rest[at] == b'$' && rest[at..].starts_with(delimiter));
+        let length =
+            (0..rest.len()).find(|&at| rest[at] == b'$' && rest[at..].starts_with(delimiter));
         let length = length.unwrap_or(rest.len());
         self.advance(length + delimiter.len());
         Token::Value(&rest[..length])
@@ -193,7 +211,9 @@ impl<'a> Iterator for Tokens<'a> {
             [b'"', ..] => Token::Quoted(self.quoted(b'"', !postgres && self.backslashes)),
             [b'`', ..] if !postgres => Token::Quoted(self.quoted(b'`', false)),
             [b'$', ..] if postgres => self.dollar(),
-            [b'0'..=b'9', ..] => Token::Value(self.take_while(|byte| byte == b'.' || is_word(byte))),
+            [b'0'..=b'9', ..] => {
+                Token::Value(self.take_while(|byte| byte == b'.' || is_word(byte)))
+            }
             [byte, ..] if is_word(byte) => Token::Word(self.take_while(is_word)),
             [byte, ..] => {
                 self.advance(1);
@@ -216,9 +236,22 @@ impl<'a> Path<'a> {
     /// The name that `tokens` start with, if they do.
     pub fn read(tokens: &[Token<'a>]) -> Option<Self> {
         let first = tokens.first().filter(|token| token.name().is_some())?;
-        let mut path = Path { schema: None, last: *first, length: 1 };
-        while let [Token::Symbol(b'.'), next @ (Token::Word(_) | Token::Quoted(_)), ..] = tokens[path.length..] {
-            path = Path { schema: path.last.name(), last: next, length: path.length + 2 };
+        let mut path = Path {
+            schema: None,
+            last: *first,
+            length: 1,
+        };
+        while let [
+            Token::Symbol(b'.'),
+            next @ (Token::Word(_) | Token::Quoted(_)),
+            ..,
+        ] = tokens[path.length..]
+        {
+            path = Path {
+                schema: path.last.name(),
+                last: next,
+                length: path.length + 2,
+            };
         }
         Some(path)
     }
@@ -235,9 +268,18 @@ impl<'a> Path<'a> {
             _ => String::from_utf8_lossy(self.last.name().unwrap_or_default()).into_owned(),
         };
         // A plan is written `KIND at POINT #N; ...`, so a name must not look like any of that.
-        let plain = |c: char| if c.is_control() || c.is_whitespace() || "#;".contains(c) { '_' } else { c };
+        let plain = |c: char| {
+            if c.is_control() || c.is_whitespace() || "#;".contains(c) {
+                '_'
+            } else {
+                c
+            }
+        };
         let name: String = name.chars().take(LONGEST).map(plain).collect();
-        name.split('_').map(|part| if is_generated(part) { "{id}" } else { part }).collect::<Vec<_>>().join("_")
+        name.split('_')
+            .map(|part| if is_generated(part) { "{id}" } else { part })
+            .collect::<Vec<_>>()
+            .join("_")
     }
 }
 

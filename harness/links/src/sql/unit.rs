@@ -52,7 +52,9 @@ pub(crate) struct Unit<P> {
 impl<P> Unit<P> {
     pub fn retain_aborts(&mut self, keep: impl Fn(&Target<P>) -> bool) {
         let mut later = self.aborts.iter().skip(1);
-        self.described.later_aborts.retain(|_| later.next().is_some_and(&keep));
+        self.described
+            .later_aborts
+            .retain(|_| later.next().is_some_and(&keep));
         self.aborts.retain(keep);
         self.described.abortable = !self.aborts.is_empty();
     }
@@ -134,13 +136,27 @@ impl<P: Copy> Draft<P> {
     }
 
     pub fn may_abort_midway(&mut self, place: P) {
-        self.aborts.push((Rank::Write, "after a commit".to_owned(), Target { place, moment: Moment::Midway }));
+        self.aborts.push((
+            Rank::Write,
+            "after a commit".to_owned(),
+            Target {
+                place,
+                moment: Moment::Midway,
+            },
+        ));
     }
 
     pub fn may_abort_inside(&mut self, procedure: &Rc<Procedure>, writes: Vec<usize>, place: P) {
         for write in writes {
             let name = format!("at {}", procedure.writes[write].name);
-            self.aborts.push((Rank::Write, name, Target { place, moment: Moment::Inside(write) }));
+            self.aborts.push((
+                Rank::Write,
+                name,
+                Target {
+                    place,
+                    moment: Moment::Inside(write),
+                },
+            ));
         }
         self.procedure = Some(procedure.clone());
     }
@@ -152,9 +168,17 @@ impl<P: Copy> Draft<P> {
     /// `None` if it is not a point.
     pub fn finish(self) -> Option<Unit<P>> {
         self.best?;
-        let (names, aborts): (Vec<_>, Vec<_>) = self.aborts.into_iter().map(|(_, name, target)| (name, target)).unzip();
+        let (names, aborts): (Vec<_>, Vec<_>) = self
+            .aborts
+            .into_iter()
+            .map(|(_, name, target)| (name, target))
+            .unzip();
         let later_aborts = names.into_iter().skip(1).collect();
-        let described = Described { abortable: !aborts.is_empty(), later_aborts, ..self.described };
+        let described = Described {
+            abortable: !aborts.is_empty(),
+            later_aborts,
+            ..self.described
+        };
         Some(Unit {
             described,
             aborts,

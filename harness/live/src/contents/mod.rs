@@ -56,22 +56,35 @@ impl Readings {
 /// The links whose databases are read.
 pub(crate) fn links(scenario: &Scenario) -> impl Iterator<Item = (&Link, &Database)> {
     scenario.links.iter().filter_map(|link| match &link.kind {
-        LinkKind::Database(database) if scenario.readings.has_link(&link.name) => Some((link, database)),
+        LinkKind::Database(database) if scenario.readings.has_link(&link.name) => {
+            Some((link, database))
+        }
         _ => None,
     })
 }
 
 /// Whether a number of this name can be an amount, which doing something twice would move twice.
 fn names_an_amount(name: &str) -> bool {
-    let word = name.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-    let is_hump = |(at, c): &(usize, char)| c.is_uppercase() && word[..*at].ends_with(char::is_lowercase);
+    let word = name
+        .rsplit(|c: char| !c.is_alphanumeric())
+        .next()
+        .unwrap_or_default();
+    let is_hump =
+        |(at, c): &(usize, char)| c.is_uppercase() && word[..*at].ends_with(char::is_lowercase);
     let last = &word[word.char_indices().rfind(is_hump).map_or(0, |(at, _)| at)..];
-    let counts_tries = ["attempt", "retry", "retries"].iter().any(|stem| name.to_lowercase().contains(stem));
-    !counts_tries && !NO_AMOUNTS.split_whitespace().any(|other| other.eq_ignore_ascii_case(last))
+    let counts_tries = ["attempt", "retry", "retries"]
+        .iter()
+        .any(|stem| name.to_lowercase().contains(stem));
+    !counts_tries
+        && !NO_AMOUNTS
+            .split_whitespace()
+            .any(|other| other.eq_ignore_ascii_case(last))
 }
 
 fn amount(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() && !is_a_time(text))
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && !is_a_time(text))
 }
 
 #[cfg(test)]
@@ -80,10 +93,26 @@ mod tests {
 
     #[test]
     fn ids_states_and_counts_of_tries_are_no_amounts() {
-        for name in ["balance", "paid", "stock_left", "totalAmount", "credits:42", "format"] {
+        for name in [
+            "balance",
+            "paid",
+            "stock_left",
+            "totalAmount",
+            "credits:42",
+            "format",
+        ] {
             assert!(names_an_amount(name), "{name}");
         }
-        for name in ["id", "order_id", "orderId", "STATUS", "retry_count", "lock_version", "createdAt", "job:state"] {
+        for name in [
+            "id",
+            "order_id",
+            "orderId",
+            "STATUS",
+            "retry_count",
+            "lock_version",
+            "createdAt",
+            "job:state",
+        ] {
             assert!(!names_an_amount(name), "{name}");
         }
     }

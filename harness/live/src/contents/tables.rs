@@ -71,17 +71,42 @@ pub(crate) async fn tables(
     databases: &Databases,
     readings: &Readings,
 ) -> Result<Vec<Collection>, String> {
-    let catalog = databases.query(link, if engine == Engine::Postgres { POSTGRES_COLUMNS } else { MYSQL_COLUMNS });
+    let catalog = databases.query(
+        link,
+        if engine == Engine::Postgres {
+            POSTGRES_COLUMNS
+        } else {
+            MYSQL_COLUMNS
+        },
+    );
     let mut collections = Vec::new();
-    for (name, table) in described(catalog.await?).into_iter().filter(|(name, _)| readings.has_table(link, name)) {
-        let selected: Vec<&str> = table.columns.iter().map(|column| column.selected.as_str()).collect();
-        let query = format!("select {} from {name} limit {}", selected.join(", "), MOST_ROWS + 1);
+    for (name, table) in described(catalog.await?)
+        .into_iter()
+        .filter(|(name, _)| readings.has_table(link, name))
+    {
+        let selected: Vec<&str> = table
+            .columns
+            .iter()
+            .map(|column| column.selected.as_str())
+            .collect();
+        let query = format!(
+            "select {} from {name} limit {}",
+            selected.join(", "),
+            MOST_ROWS + 1
+        );
         let mut rows = databases.query(link, &query).await?;
         let mut size = rows.len();
         if size > MOST_ROWS {
             rows.clear();
-            let count = databases.query(link, &format!("select count(*) from {name}")).await?.concat();
-            size = count.into_iter().flatten().find_map(|count| count.parse().ok()).ok_or("a count is no number")?;
+            let count = databases
+                .query(link, &format!("select count(*) from {name}"))
+                .await?
+                .concat();
+            size = count
+                .into_iter()
+                .flatten()
+                .find_map(|count| count.parse().ok())
+                .ok_or("a count is no number")?;
         }
         let keys = table.keys();
         collections.push(Collection {
@@ -112,12 +137,26 @@ fn described(catalog: Vec<Vec<Option<String>>>) -> BTreeMap<String, Table> {
         };
         let table = tables.entry(table).or_default();
         table.bare_name = bare_name;
-        table.columns.push(Column { name: name.into(), selected, holds, is_key, is_serial });
+        table.columns.push(Column {
+            name: name.into(),
+            selected,
+            holds,
+            is_key,
+            is_serial,
+        });
     }
     // Tables of one name in two schemas are two effects.
-    let names: Vec<String> = tables.values().map(|table| table.bare_name.clone()).collect();
+    let names: Vec<String> = tables
+        .values()
+        .map(|table| table.bare_name.clone())
+        .collect();
     for (whole_name, table) in &mut tables {
-        if names.iter().filter(|name| **name == table.bare_name).count() > 1 {
+        if names
+            .iter()
+            .filter(|name| **name == table.bare_name)
+            .count()
+            > 1
+        {
             table.bare_name = whole_name.clone();
         }
     }
@@ -136,7 +175,12 @@ impl Table {
 
     fn row(&self, values: &[Option<String>], keys: Keys) -> Row {
         let table = fingerprint(&[self.bare_name.as_bytes()]);
-        let mut row = Row { key: table, likeness: !table, fields: Vec::new(), numbers: Vec::new() };
+        let mut row = Row {
+            key: table,
+            likeness: !table,
+            fields: Vec::new(),
+            numbers: Vec::new(),
+        };
         for (column, value) in self.columns.iter().zip(values) {
             let text = value.as_deref().unwrap_or("\0");
             let field = Field::lasting(&column.name, text.as_bytes()).filter(|_| !column.is_serial);
@@ -147,7 +191,9 @@ impl Table {
             }
             row.fields.extend(field);
             match column.holds {
-                Holds::Amount => row.numbers.extend(amount(text).map(|number| (column.name.clone(), number))),
+                Holds::Amount => row
+                    .numbers
+                    .extend(amount(text).map(|number| (column.name.clone(), number))),
                 Holds::Json => {
                     let json = serde_json::from_str(text).unwrap_or_default();
                     numbers_in(&json, &column.name, &mut row.numbers);
@@ -170,7 +216,9 @@ fn numbers_in(json: &Value, path: &str, numbers: &mut Vec<(Arc<str>, f64)>) {
             numbers.extend(amount(&number.to_string()).map(|number| (path.into(), number)));
         }
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, inner)| numbers_in(inner, &format!("{path}.{name}"), numbers));
+            fields
+                .iter()
+                .for_each(|(name, inner)| numbers_in(inner, &format!("{path}.{name}"), numbers));
         }
         _ => {}
     }

@@ -28,7 +28,12 @@ impl DatabaseLinks {
     pub async fn serve(&self, databases: &Databases, gate: Gate, client: Socket) -> io::Result<()> {
         let (engine, database) = &databases.0[gate.link()];
         let upstream = watched::Route(database);
-        let shared = self.0.borrow_mut().entry(gate.link().to_owned()).or_default().clone();
+        let shared = self
+            .0
+            .borrow_mut()
+            .entry(gate.link().to_owned())
+            .or_default()
+            .clone();
         let query = async |sql: &str| databases.query(gate.link(), sql).await;
         let read = async || match engine {
             Engine::Postgres => postgres::catalog(&query).await,
@@ -36,10 +41,16 @@ impl DatabaseLinks {
             Engine::Redis => Ok(Catalog::default()),
         };
         match (engine, shared.catalog.get_or_try_init(read).await.cloned()) {
-            (_, Err(error)) => gate.refuse(&format!("cannot read the database's routines and views: {error}")),
-            (Engine::Postgres, Ok(catalog)) => postgres::serve(gate, client, &upstream, catalog).await,
+            (_, Err(error)) => gate.refuse(&format!(
+                "cannot read the database's routines and views: {error}"
+            )),
+            (Engine::Postgres, Ok(catalog)) => {
+                postgres::serve(gate, client, &upstream, catalog).await
+            }
             (Engine::Mysql, Ok(catalog)) => mysql::serve(gate, client, &upstream, catalog).await,
-            (Engine::Redis, Ok(_)) => redis::serve(gate, client, &upstream, shared.scripts.clone()).await,
+            (Engine::Redis, Ok(_)) => {
+                redis::serve(gate, client, &upstream, shared.scripts.clone()).await
+            }
         }
         Ok(())
     }

@@ -22,20 +22,31 @@ impl Upstream for Route<'_> {
     type Stream = Watched;
 
     async fn connect(&self) -> io::Result<Watched> {
-        Ok(Watched { socket: Socket::new(TcpStream::connect(self.0.address()).await?), watcher: self.0.watcher() })
+        Ok(Watched {
+            socket: Socket::new(TcpStream::connect(self.0.address()).await?),
+            watcher: self.0.watcher(),
+        })
     }
 }
 
 impl Stream for Watched {}
 
 impl AsyncRead for Watched {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.socket).poll_read(context, buffer)
     }
 }
 
 impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.socket).poll_write(context, bytes))?;
         self.watcher.read(&bytes[..written]);
         Poll::Ready(Ok(written))

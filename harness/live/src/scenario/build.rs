@@ -8,7 +8,10 @@ use atmostonce_model::{Accept, Case, Fault, Kind, Offers, Rules, Settings, words
 use super::error::Flaw;
 use super::syntax::{self, Tables};
 use super::values::{At, Word};
-use super::{Command, Engine, GRACE, Job, Link, LinkKind, Query, Scenario, Service, Upstream, folders, links, secrets};
+use super::{
+    Command, Engine, GRACE, Job, Link, LinkKind, Query, Scenario, Service, Upstream, folders,
+    links, secrets,
+};
 use crate::contents::{Extent, Readings};
 
 pub(super) fn scenario(
@@ -22,23 +25,45 @@ pub(super) fn scenario(
     let folders = folders::all(&file)?;
     let mut jobs = jobs(file.job.take().unwrap_or_default(), &mut offers)?;
     let mut services = services(file.service.take().unwrap_or_default(), &jobs)?;
-    let links = links::all(&file, &links::Context { dir: &dir, services: &services, allow_remote }, &mut offers)?;
+    let links = links::all(
+        &file,
+        &links::Context {
+            dir: &dir,
+            services: &services,
+            allow_remote,
+        },
+        &mut offers,
+    )?;
     let actions = actions(file.action.take().unwrap_or_default())?;
     let action_names: Vec<String> = actions.keys().cloned().collect();
 
     let effects = file.effects.as_ref().map(|table| {
-        let query = query(table, table.sql.as_ref(), table.command.as_ref(), table.db.as_ref(), &links)?;
+        let query = query(
+            table,
+            table.sql.as_ref(),
+            table.command.as_ref(),
+            table.db.as_ref(),
+            &links,
+        )?;
         if query.is_none() && table.limit.is_none() {
             Err(table.flaw("[effects] needs `sql` or `command`"))
         } else {
             Ok(query)
         }
     });
-    let claims = file
-        .claims
-        .as_ref()
-        .map(|table| query(table, table.sql.as_ref(), table.command.as_ref(), table.db.as_ref(), &links));
-    let (effects, claims) = (effects.transpose()?.flatten(), claims.transpose()?.flatten());
+    let claims = file.claims.as_ref().map(|table| {
+        query(
+            table,
+            table.sql.as_ref(),
+            table.command.as_ref(),
+            table.db.as_ref(),
+            &links,
+        )
+    });
+    let (effects, claims) = (
+        effects.transpose()?.flatten(),
+        claims.transpose()?.flatten(),
+    );
 
     let checks = file.checks.take().unwrap_or_default();
     let mut rules = rules(&file, &checks, &jobs, claims.is_some())?;
@@ -48,7 +73,12 @@ pub(super) fn scenario(
     let settings = Settings {
         depth: file.depth.as_ref().map_or(1, |depth| **depth),
         kinds: kinds(file.faults.as_ref(), &action_names)?,
-        cases: file.case.iter().flatten().map(|each| case(each, &action_names)).collect::<Result<_, _>>()?,
+        cases: file
+            .case
+            .iter()
+            .flatten()
+            .map(|each| case(each, &action_names))
+            .collect::<Result<_, _>>()?,
         accepts: file.accept.iter().flatten().map(accept).collect(),
         offers,
         keep_stories: true,
@@ -56,14 +86,22 @@ pub(super) fn scenario(
     };
     let secrets = secrets::declared(file.secrets.unwrap_or_default(), &jobs, &services)?;
     // No `env` may lead a program past a link to the real thing.
-    for env in jobs.iter_mut().map(|job| &mut job.env).chain(services.iter_mut().map(|service| &mut service.env)) {
+    for env in jobs
+        .iter_mut()
+        .map(|job| &mut job.env)
+        .chain(services.iter_mut().map(|service| &mut service.env))
+    {
         env.retain(|name, _| links.iter().all(|link| link.env != *name));
     }
     let map = file.claims.as_ref().and_then(|claims| claims.map.as_ref());
     let names_effects = |link: &Link| matches!(&link.kind, LinkKind::Http { config, .. } if config.routes.iter().any(|route| route.effect.is_some()));
     let declares_effects = effects.is_some() || links.iter().any(names_effects);
     let mut scenario = Scenario {
-        readings: Readings { seeded_claims: true, seeded_effects: true, contents: Extent::Everything },
+        readings: Readings {
+            seeded_claims: true,
+            seeded_effects: true,
+            contents: Extent::Everything,
+        },
         settings,
         digest,
         timeout: file.timeout.map(|length| length.0),
@@ -75,7 +113,11 @@ pub(super) fn scenario(
         linger: file.linger.map(|length| length.0),
         secrets,
         folders,
-        claim_map: map.map(|map| map.iter().map(|(state, claim)| (state.clone(), claim.0)).collect()),
+        claim_map: map.map(|map| {
+            map.iter()
+                .map(|(state, claim)| (state.clone(), claim.0))
+                .collect()
+        }),
         check: checks.command,
         jobs,
         services,
@@ -98,42 +140,71 @@ fn is_shared(link: &Link) -> bool {
 
 /// A name goes into points, where spaces and colons have a meaning.
 pub(super) fn name(name: &At<String>) -> Result<String, Flaw> {
-    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
-        return Err(name.flaw(format!("{:?} cannot be a name; use letters, digits, `-` and `_`", **name)));
+    if name.is_empty()
+        || !name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    {
+        return Err(name.flaw(format!(
+            "{:?} cannot be a name; use letters, digits, `-` and `_`",
+            **name
+        )));
     }
     Ok(name.to_string())
 }
 
 pub(super) fn variable(name: &At<String>) -> Result<String, Flaw> {
     if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "=$/:\0".contains(c)) {
-        return Err(name.flaw(format!("{:?} is not the name of a variable; write it bare, as in API_URL", **name)));
+        return Err(name.flaw(format!(
+            "{:?} is not the name of a variable; write it bare, as in API_URL",
+            **name
+        )));
     }
     Ok(name.to_string())
 }
 
 fn environment(table: Option<Tables<Word>>) -> Result<BTreeMap<String, String>, Flaw> {
-    table.into_iter().flatten().map(|(name, value)| Ok((variable(&name)?, value.0))).collect()
+    table
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| Ok((variable(&name)?, value.0)))
+        .collect()
 }
 
 fn jobs(tables: Tables<syntax::Job>, offers: &mut Offers) -> Result<Vec<Job>, Flaw> {
     if tables.is_empty() {
-        return Err(Flaw::general("a scenario needs a job: add [job.NAME] with a `command`"));
+        return Err(Flaw::general(
+            "a scenario needs a job: add [job.NAME] with a `command`",
+        ));
     }
-    let waits: BTreeMap<&str, Option<&At<String>>> =
-        tables.iter().map(|(name, job)| (name.as_str(), job.after.as_ref())).collect();
-    for (name, after) in waits.iter().filter_map(|(name, after)| Some((name, (*after)?))) {
+    let waits: BTreeMap<&str, Option<&At<String>>> = tables
+        .iter()
+        .map(|(name, job)| (name.as_str(), job.after.as_ref()))
+        .collect();
+    for (name, after) in waits
+        .iter()
+        .filter_map(|(name, after)| Some((name, (*after)?)))
+    {
         if !waits.contains_key(after.as_str()) {
             let names: Vec<&str> = waits.keys().copied().collect();
-            return Err(after.flaw(format!("there is no job `{}`; {}", **after, words::suggest(after, &names))));
+            return Err(after.flaw(format!(
+                "there is no job `{}`; {}",
+                **after,
+                words::suggest(after, &names)
+            )));
         }
         let chain = std::iter::successors(Some(after), |after| *waits.get(after.as_str())?);
         if chain.take(waits.len()).any(|other| other.as_str() == *name) {
-            return Err(after.flaw(format!("`{name}` would wait for itself; take out one `after`")));
+            return Err(after.flaw(format!(
+                "`{name}` would wait for itself; take out one `after`"
+            )));
         }
     }
     let job = |(key, job): (At<String>, syntax::Job)| {
         let name = name(&key)?;
-        offers.overlap.extend((job.overlap == Some(true)).then(|| name.clone()));
+        offers
+            .overlap
+            .extend((job.overlap == Some(true)).then(|| name.clone()));
         offers.pause.extend(job.pause.map(|_| name.clone()));
         Ok(Job {
             name,
@@ -153,10 +224,22 @@ fn jobs(tables: Tables<syntax::Job>, offers: &mut Offers) -> Result<Vec<Job>, Fl
 fn services(tables: Tables<syntax::Service>, jobs: &[Job]) -> Result<Vec<Service>, Flaw> {
     let service = |(key, service): (At<String>, syntax::Service)| {
         if jobs.iter().any(|job| job.name == *key) {
-            return Err(key.flaw(format!("`{}` is already the name of a job; choose another", *key)));
+            return Err(key.flaw(format!(
+                "`{}` is already the name of a job; choose another",
+                *key
+            )));
         }
-        let (env, grace) = (environment(service.env)?, service.grace.map_or(GRACE, |length| length.0));
-        Ok(Service { name: name(&key)?, command: service.command, env, ready: service.ready, grace })
+        let (env, grace) = (
+            environment(service.env)?,
+            service.grace.map_or(GRACE, |length| length.0),
+        );
+        Ok(Service {
+            name: name(&key)?,
+            command: service.command,
+            env,
+            ready: service.ready,
+            grace,
+        })
     };
     tables.into_iter().map(service).collect()
 }
@@ -164,7 +247,10 @@ fn services(tables: Tables<syntax::Service>, jobs: &[Job]) -> Result<Vec<Service
 fn actions(tables: Tables<syntax::Action>) -> Result<BTreeMap<String, Command>, Flaw> {
     let action = |(key, action): (At<String>, syntax::Action)| {
         if Kind::built_in(&key).is_some() || *key == "default" {
-            return Err(key.flaw(format!("`{}` is already the name of a fault; choose another", *key)));
+            return Err(key.flaw(format!(
+                "`{}` is already the name of a fault; choose another",
+                *key
+            )));
         }
         Ok((name(&key)?, action.command))
     };
@@ -183,57 +269,107 @@ fn query<T>(
         (None, command) => return Ok(command.cloned().map(Query::Command)),
         (Some(sql), None) => sql.clone(),
     };
-    let speaks_sql =
-        |link: &&Link| matches!(&link.kind, LinkKind::Database(database) if database.engine != Engine::Redis);
-    let names: Vec<&str> = links.iter().filter(speaks_sql).map(|link| link.name.as_str()).collect();
+    let speaks_sql = |link: &&Link| matches!(&link.kind, LinkKind::Database(database) if database.engine != Engine::Redis);
+    let names: Vec<&str> = links
+        .iter()
+        .filter(speaks_sql)
+        .map(|link| link.name.as_str())
+        .collect();
     let link = match (db, names.as_slice()) {
-        (_, []) => return Err(table.flaw("SQL needs a Postgres or MySQL link to run on; add one, or use `command`")),
+        (_, []) => {
+            return Err(table
+                .flaw("SQL needs a Postgres or MySQL link to run on; add one, or use `command`"));
+        }
         (Some(db), _) if names.contains(&db.as_str()) => db.to_string(),
         (Some(db), _) => {
-            return Err(db.flaw(format!("there is no database link `{}`; {}", **db, words::suggest(db, &names))));
+            return Err(db.flaw(format!(
+                "there is no database link `{}`; {}",
+                **db,
+                words::suggest(db, &names)
+            )));
         }
         (None, [only]) => (*only).to_owned(),
         (None, _) => {
-            return Err(table.flaw(format!("say with `db` which link the SQL runs on: {}", names.join(" or "))));
+            return Err(table.flaw(format!(
+                "say with `db` which link the SQL runs on: {}",
+                names.join(" or ")
+            )));
         }
     };
     Ok(Some(Query::Sql { link, sql }))
 }
 
-fn rules(file: &syntax::File, checks: &syntax::Checks, jobs: &[Job], stored_claims: bool) -> Result<Rules, Flaw> {
+fn rules(
+    file: &syntax::File,
+    checks: &syntax::Checks,
+    jobs: &[Job],
+    stored_claims: bool,
+) -> Result<Rules, Flaw> {
     let claims = file.claims.as_ref();
-    let codes = |codes: &Vec<u8>| codes.iter().map(|code| i32::from(*code)).collect::<Vec<_>>();
+    let codes = |codes: &Vec<u8>| {
+        codes
+            .iter()
+            .map(|code| i32::from(*code))
+            .collect::<Vec<_>>()
+    };
     let failed = claims.and_then(|claims| claims.failed_exit.as_ref());
     let failed_exit = failed.map(|failed| codes(failed)).unwrap_or_default();
-    let by_default = if stored_claims || failed_exit.contains(&0) { Vec::new() } else { vec![0] };
-    let done_exit = claims.and_then(|claims| claims.done_exit.as_ref()).map_or(by_default, codes);
-    if let Some((failed, code)) = failed.zip(failed_exit.iter().find(|code| done_exit.contains(code))) {
+    let by_default = if stored_claims || failed_exit.contains(&0) {
+        Vec::new()
+    } else {
+        vec![0]
+    };
+    let done_exit = claims
+        .and_then(|claims| claims.done_exit.as_ref())
+        .map_or(by_default, codes);
+    if let Some((failed, code)) =
+        failed.zip(failed_exit.iter().find(|code| done_exit.contains(code)))
+    {
         return Err(failed.flaw(format!("exit {code} cannot claim both done and failed")));
     }
     let group = |group: &At<Vec<String>>| match group.len() {
         0 | 1 => Err(group.flaw("an `atomic` group needs two effects or more")),
         _ => Ok(group.to_vec()),
     };
-    let pair =
-        |pair: &At<Vec<String>>| pair.to_vec().try_into().map_err(|_| pair.flaw("`before` takes pairs of effects"));
+    let pair = |pair: &At<Vec<String>>| {
+        pair.to_vec()
+            .try_into()
+            .map_err(|_| pair.flaw("`before` takes pairs of effects"))
+    };
     Ok(Rules {
         jobs: jobs.iter().map(|job| job.name.clone()).collect(),
         claims_given: claims.is_some() && (stored_claims || !done_exit.is_empty()),
         done_exit,
         failed_exit,
-        observed_limit: file.effects.as_ref().and_then(|effects| effects.limit).unwrap_or(1),
+        observed_limit: file
+            .effects
+            .as_ref()
+            .and_then(|effects| effects.limit)
+            .unwrap_or(1),
         effects_sql: None,
         harmless: links::harmless(file)?,
         at_least_once: checks.at_least_once.unwrap_or(false),
-        atomic: checks.atomic.iter().flatten().map(group).collect::<Result<_, _>>()?,
-        before: checks.before.iter().flatten().map(pair).collect::<Result<_, _>>()?,
+        atomic: checks
+            .atomic
+            .iter()
+            .flatten()
+            .map(group)
+            .collect::<Result<_, _>>()?,
+        before: checks
+            .before
+            .iter()
+            .flatten()
+            .map(pair)
+            .collect::<Result<_, _>>()?,
         max_attempts: checks.max_attempts.map(u32::from),
         skip: checks.skip.iter().flatten().map(|check| check.0).collect(),
     })
 }
 
 fn kinds(list: Option<&At<Vec<At<Word>>>>, actions: &[String]) -> Result<Vec<Kind>, Flaw> {
-    let Some(list) = list else { return Ok(Kind::defaults(actions)) };
+    let Some(list) = list else {
+        return Ok(Kind::defaults(actions));
+    };
     let mut kinds = Vec::new();
     for word in list.iter() {
         kinds.extend(Kind::parse_group(&(**word).0, actions).map_err(|error| word.flaw(error))?);
@@ -247,12 +383,26 @@ fn case(case: &syntax::Case, actions: &[String]) -> Result<Case, Flaw> {
     let fault = |text: &At<String>| Fault::parse(text, actions).map_err(|error| text.flaw(error));
     Ok(Case {
         name: case.name.clone(),
-        plan: case.faults.iter().flatten().map(fault).collect::<Result<_, _>>()?,
+        plan: case
+            .faults
+            .iter()
+            .flatten()
+            .map(fault)
+            .collect::<Result<_, _>>()?,
         effects: case.effects.clone().unwrap_or_default(),
-        claims: case.claims.iter().flatten().map(|(name, claim)| (name.clone(), claim.0)).collect(),
+        claims: case
+            .claims
+            .iter()
+            .flatten()
+            .map(|(name, claim)| (name.clone(), claim.0))
+            .collect(),
     })
 }
 
 fn accept(accept: &syntax::Accept) -> Accept {
-    Accept { check: accept.check.0, reason: accept.reason.clone(), faults: accept.faults.clone() }
+    Accept {
+        check: accept.check.0,
+        reason: accept.reason.clone(),
+        faults: accept.faults.clone(),
+    }
 }

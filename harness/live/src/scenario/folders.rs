@@ -24,5 +24,8 @@ pub(super) fn all(file: &syntax::File) -> Result<Vec<(String, String)>, Flaw> {
 /// By its spelling. Where links lead is checked in each trial.
 fn is_the_trials_own(path: &str) -> bool {
     let rests = ["$TRIAL_DIR", "${TRIAL_DIR}"].map(|top| Path::new(path).strip_prefix(top));
-    rests.iter().flatten().any(|rest| rest.components().all(|part| part != Component::ParentDir))
+    rests
+        .iter()
+        .flatten()
+        .any(|rest| rest.components().all(|part| part != Component::ParentDir))
 }

@@ -74,7 +74,11 @@ impl Scenario {
     }
 
     pub(crate) fn infer_effects(&mut self, infers: bool) {
-        self.readings.contents = if infers { Extent::Everything } else { Extent::Only(Default::default()) };
+        self.readings.contents = if infers {
+            Extent::Everything
+        } else {
+            Extent::Only(Default::default())
+        };
         for link in &mut self.links {
             if let LinkKind::Http { config, .. } = &mut link.kind {
                 config.counts_tools = infers;
@@ -99,7 +103,9 @@ impl FromStr for ClockChoice {
             "auto" => Ok(ClockChoice::Auto),
             "skip" => Ok(ClockChoice::Skip),
             "real" => Ok(ClockChoice::Real),
-            _ => Err(Unreadable(format!("`{text}` is not a clock; write auto, skip or real"))),
+            _ => Err(Unreadable(format!(
+                "`{text}` is not a clock; write auto, skip or real"
+            ))),
         }
     }
 }
@@ -156,7 +162,10 @@ impl Link {
 
 #[derive(Debug, Clone)]
 pub(crate) enum LinkKind {
-    Http { config: http::Config, upstream: Option<Upstream> },
+    Http {
+        config: http::Config,
+        upstream: Option<Upstream>,
+    },
     Database(Database),
 }
 

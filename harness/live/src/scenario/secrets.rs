@@ -18,18 +18,30 @@ impl Scenario {
     /// The harness's own variables that hold this scenario's secrets, or credentials that have been sent.
     pub fn credential_variables(&self) -> Vec<String> {
         let inherited = std::env::vars_os();
-        let inherited = inherited.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let needed = inherited.filter(|variable| self.secrets.contains(variable) || redactor().was_sent(&variable.1));
+        let inherited = inherited
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let needed = inherited
+            .filter(|variable| self.secrets.contains(variable) || redactor().was_sent(&variable.1));
         needed.map(|(name, _)| name).collect()
     }
 }
 
-pub(super) fn declared(names: Vec<At<String>>, jobs: &[Job], services: &[Service]) -> Result<Secrets, Flaw> {
+pub(super) fn declared(
+    names: Vec<At<String>>,
+    jobs: &[Job],
+    services: &[Service],
+) -> Result<Secrets, Flaw> {
     let mut secrets = Vec::new();
     for name in names {
-        let own = jobs.iter().map(|job| &job.env).chain(services.iter().map(|service| &service.env));
+        let own = jobs
+            .iter()
+            .map(|job| &job.env)
+            .chain(services.iter().map(|service| &service.env));
         let inherited = std::env::var(variable(&name)?).ok();
-        let values = own.filter_map(|env| env.get(&*name).cloned()).chain(inherited).filter(|value| !value.is_empty());
+        let values = own
+            .filter_map(|env| env.get(&*name).cloned())
+            .chain(inherited)
+            .filter(|value| !value.is_empty());
         let before = secrets.len();
         secrets.extend(values.map(|value| (name.to_string(), value)));
         if secrets.len() == before {
@@ -53,7 +65,10 @@ pub fn learn_from_toml(table: &toml::Table) {
             toml::Value::Array(items) => {
                 let words: Vec<&str> = items.iter().filter_map(toml::Value::as_str).collect();
                 redactor().learn_from_command(&words.join("\0"));
-                items.iter().filter_map(toml::Value::as_table).for_each(learn_from_toml);
+                items
+                    .iter()
+                    .filter_map(toml::Value::as_table)
+                    .for_each(learn_from_toml);
             }
             toml::Value::String(text) => settings.push((key.clone(), text.clone())),
             toml::Value::Integer(number) => settings.push((key.clone(), number.to_string())),

@@ -8,9 +8,12 @@ const NOT_FOR_EXEC: &str = ". alias bg break cd command continue echo eval exec 
 /// A line that only starts one program gets an `exec`, as some shells add by themselves. Under the others, the job's
 /// first process would be a shell that dies of SIGTERM at once, and a program that drains slowly would be its leak.
 pub(super) fn script(line: &str) -> String {
-    let start = word_starts(line.trim_end()).and_then(|starts| starts.into_iter().find(|at| !assigns(&line[*at..])));
+    let start = word_starts(line.trim_end())
+        .and_then(|starts| starts.into_iter().find(|at| !assigns(&line[*at..])));
     match start.map(|at| line.split_at(at)) {
-        Some((assignments, rest)) if starts_with_program(rest) => format!("{assignments}exec {rest}"),
+        Some((assignments, rest)) if starts_with_program(rest) => {
+            format!("{assignments}exec {rest}")
+        }
         _ => line.to_owned(),
     }
 }
@@ -18,7 +21,9 @@ pub(super) fn script(line: &str) -> String {
 /// `None` if the line may be more than one simple command.
 fn word_starts(line: &str) -> Option<Vec<usize>> {
     let (mut starts, mut quote, mut previous) = (Vec::new(), None, ' ');
-    let mut characters = line.char_indices().skip_while(|(_, c)| c.is_ascii_whitespace());
+    let mut characters = line
+        .char_indices()
+        .skip_while(|(_, c)| c.is_ascii_whitespace());
     while let Some((at, c)) = characters.next() {
         if quote.is_none() && previous.is_ascii_whitespace() && !c.is_ascii_whitespace() {
             starts.push(at);
@@ -42,13 +47,19 @@ fn word_starts(line: &str) -> Option<Vec<usize>> {
 }
 
 fn assigns(rest: &str) -> bool {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
     rest.split_once('=').is_some_and(|(name, _)| is_name(name))
 }
 
 fn starts_with_program(rest: &str) -> bool {
     let word = rest.split_ascii_whitespace().next().unwrap_or_default();
-    let is_name = word.chars().all(|c| c.is_alphanumeric() || "._+-".contains(c));
+    let is_name = word
+        .chars()
+        .all(|c| c.is_alphanumeric() || "._+-".contains(c));
     let is_path = word.contains('/') && !word.contains(['<', '>', '=']);
-    (is_name || is_path) && !word.starts_with('-') && !NOT_FOR_EXEC.split(' ').any(|other| other == word)
+    (is_name || is_path)
+        && !word.starts_with('-')
+        && !NOT_FOR_EXEC.split(' ').any(|other| other == word)
 }

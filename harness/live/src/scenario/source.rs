@@ -15,13 +15,18 @@ impl Scenario {
     pub fn load(path: &Path, allow_remote: bool) -> Result<Scenario, ScenarioError> {
         let text = read_text(path)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        parse(&text, &name, dir, allow_remote).map_err(|flaw| flaw.in_text(Some(&path.to_string_lossy()), &text))
+        let dir = path
+            .parent()
+            .filter(|dir| !dir.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        parse(&text, &name, dir, allow_remote)
+            .map_err(|flaw| flaw.in_text(Some(&path.to_string_lossy()), &text))
     }
 
     /// A scenario that has no file. Its commands run in the current folder.
     pub fn from_text(text: &str, allow_remote: bool) -> Result<Scenario, ScenarioError> {
-        parse(text, "scenario", Path::new("."), allow_remote).map_err(|flaw| flaw.in_text(None, text))
+        parse(text, "scenario", Path::new("."), allow_remote)
+            .map_err(|flaw| flaw.in_text(None, text))
     }
 }
 
@@ -36,7 +41,8 @@ fn parse(text: &str, name: &str, dir: &Path, allow_remote: bool) -> Result<Scena
         )));
     }
     let file: syntax::File = toml::from_str(text)?;
-    let dir = std::path::absolute(dir).map_err(|error| Flaw::general(format!("cannot find its folder: {error}")))?;
+    let dir = std::path::absolute(dir)
+        .map_err(|error| Flaw::general(format!("cannot find its folder: {error}")))?;
     let digest = format!("{:016x}", atmostonce_links::fingerprint(&[text.as_bytes()]));
     build::scenario(file, name, dir, digest, allow_remote)
 }
@@ -47,10 +53,21 @@ pub(super) fn read_text(path: &Path) -> Result<String, ScenarioError> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(LONGEST + 1).read_to_end(&mut bytes));
     if read.map_err(|error| refuse(error.to_string()))? as u64 > LONGEST {
-        return Err(refuse("it is over 1 MiB. Put large replies in files of their own, with `reply.file`".into()));
+        return Err(refuse(
+            "it is over 1 MiB. Put large replies in files of their own, with `reply.file`".into(),
+        ));
     }
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+        String::from_utf16(
+            &rest
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
+        .ok()
     };
     let text = match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
@@ -58,7 +75,10 @@ pub(super) fn read_text(path: &Path) -> Result<String, ScenarioError> {
         _ => String::from_utf8(bytes).ok(),
     };
     let text = text.ok_or_else(|| refuse("it is not UTF-8 text; save it as UTF-8".into()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 /// The scenario files at a path: the file itself, or those anywhere in the folder, in the order of their names.
@@ -70,23 +90,30 @@ pub fn find_scenarios(path: &Path) -> Result<Vec<PathBuf>, ScenarioError> {
     search(path, 0, &mut found)?;
     if found.is_empty() {
         let path = path.display();
-        return Err(ScenarioError(format!("{path} has no *.toml scenario; `atmostonce init` writes one")));
+        return Err(ScenarioError(format!(
+            "{path} has no *.toml scenario; `atmostonce init` writes one"
+        )));
     }
     Ok(found)
 }
 
 fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), ScenarioError> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.collect::<Result<Vec<_>, _>>());
-    let mut entries = entries.map_err(|error| ScenarioError(format!("cannot read {}: {error}", folder.display())))?;
+    let mut entries = entries
+        .map_err(|error| ScenarioError(format!("cannot read {}: {error}", folder.display())))?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let (path, name) = (
+            entry.path(),
+            entry.file_name().to_string_lossy().into_owned(),
+        );
         if name.starts_with('.') || ["target", "node_modules"].contains(&name.as_str()) {
             continue;
         }
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) && depth < DEEPEST {
             search(&path, depth + 1, found)?;
-        } else if name.to_lowercase().ends_with(".toml") && path.is_file() && may_be_scenario(&path) {
+        } else if name.to_lowercase().ends_with(".toml") && path.is_file() && may_be_scenario(&path)
+        {
             found.push(path);
         }
     }
@@ -96,9 +123,15 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), S
 /// Other tools' TOML is passed over. A file that cannot be read is kept, so that its error is seen.
 fn may_be_scenario(path: &Path) -> bool {
     const OURS: [&str; 12] = [
-        "job", "jobs", "service", "http", "postgres", "mysql", "effects", "claims", "case", "checks", "accept",
-        "faults",
+        "job", "jobs", "service", "http", "postgres", "mysql", "effects", "claims", "case",
+        "checks", "accept", "faults",
     ];
-    let table = read_text(path).ok().and_then(|text| text.parse::<toml::Table>().ok());
-    table.is_none_or(|table| table.keys().any(|key| OURS.contains(&key.to_lowercase().as_str())))
+    let table = read_text(path)
+        .ok()
+        .and_then(|text| text.parse::<toml::Table>().ok());
+    table.is_none_or(|table| {
+        table
+            .keys()
+            .any(|key| OURS.contains(&key.to_lowercase().as_str()))
+    })
 }

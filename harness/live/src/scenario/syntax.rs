@@ -63,7 +63,10 @@ pub(super) struct File {
 
 /// A program that runs to its end.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [job.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [job.NAME]"
+)]
 pub(super) struct Job {
     /// A string runs in sh; an array runs as it is.
     pub command: Command,
@@ -86,7 +89,10 @@ pub(super) struct Job {
 
 /// A long-running program, started before the jobs and again whenever it ends.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [service.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [service.NAME]"
+)]
 pub(super) struct Service {
     pub command: Command,
     pub env: Option<Tables<Word>>,
@@ -98,7 +104,10 @@ pub(super) struct Service {
 
 /// An HTTP link.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [http.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [http.NAME]"
+)]
 pub(super) struct Http {
     /// The variable that gets this link's address.
     pub env: At<String>,
@@ -130,7 +139,10 @@ pub(super) struct Route {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table such as { status = 200, json = { id = 1 } }")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { status = 200, json = { id = 1 } }"
+)]
 pub(super) struct Reply {
     pub status: Option<At<u16>>,
     pub headers: Option<Tables<Word>>,
@@ -142,7 +154,10 @@ pub(super) struct Reply {
 
 /// A link to a database that is clean in each trial.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [postgres.NAME] or [mysql.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [postgres.NAME] or [mysql.NAME]"
+)]
 pub(super) struct Sql {
     /// The variable that gets this link's URL.
     pub env: At<String>,
@@ -161,7 +176,10 @@ pub(super) struct Sql {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [redis.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [redis.NAME]"
+)]
 pub(super) struct Redis {
     /// The variable that gets this link's URL.
     pub env: At<String>,
@@ -173,7 +191,10 @@ pub(super) struct Redis {
 
 /// A folder under which every change is a point.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [files.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [files.NAME]"
+)]
 pub(super) struct Files {
     /// It may use $TRIAL_DIR. A folder outside that needs `parallel = false` and a `setup`.
     pub path: At<String>,
@@ -230,7 +251,10 @@ pub(super) struct Checks {
 
 /// Something that the world does, tried before every point.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of its own, as in [action.NAME]")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [action.NAME]"
+)]
 pub(super) struct Action {
     pub command: Command,
 }

@@ -22,7 +22,10 @@ pub(super) struct At<T>(Spanned<T>);
 
 impl<T> At<T> {
     pub fn flaw(&self, message: impl fmt::Display) -> Flaw {
-        Flaw { span: Some(self.0.span()), message: message.to_string() }
+        Flaw {
+            span: Some(self.0.span()),
+            message: message.to_string(),
+        }
     }
 }
 
@@ -72,7 +75,10 @@ pub(super) struct Parsed<T>(pub T);
 
 impl<'de, T: FromStr<Err = Unreadable>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Parsed).map_err(D::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map(Parsed)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -84,7 +90,9 @@ pub(super) struct Word(pub String);
 
 fn word(value: Value) -> Result<String, String> {
     match value {
-        Value::String(text) if text.contains('\0') => Err("a NUL character cannot be passed to a program".to_owned()),
+        Value::String(text) if text.contains('\0') => {
+            Err("a NUL character cannot be passed to a program".to_owned())
+        }
         Value::String(text) => Ok(text),
         Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => Ok(value.to_string()),
         other => Err(format!("expected a string, not this {}", other.type_str())),
@@ -93,7 +101,9 @@ fn word(value: Value) -> Result<String, String> {
 
 impl<'de> Deserialize<'de> for Word {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        word(Value::deserialize(deserializer)?).map(Word).map_err(D::Error::custom)
+        word(Value::deserialize(deserializer)?)
+            .map(Word)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -104,7 +114,9 @@ pub(super) struct Length(pub Duration);
 
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        words::parse_duration(&Word::deserialize(deserializer)?.0).map(Length).map_err(D::Error::custom)
+        words::parse_duration(&Word::deserialize(deserializer)?.0)
+            .map(Length)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -123,7 +135,11 @@ impl<'de> Deserialize<'de> for Command {
                 ));
             }
         };
-        argv.into_iter().map(word).collect::<Result<_, _>>().map(Command).map_err(D::Error::custom)
+        argv.into_iter()
+            .map(word)
+            .collect::<Result<_, _>>()
+            .map(Command)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -139,10 +155,13 @@ impl<'de> Deserialize<'de> for Dedupe {
         match Value::deserialize(deserializer)? {
             Value::Boolean(on) => Ok(Dedupe(if on { IdempotencyKey } else { Never })),
             // A key with no field in it would make all requests one, and hide every duplicate.
-            Value::String(text) if text.contains('{') => {
-                text.parse().map(|key| Dedupe(By(key))).map_err(D::Error::custom)
-            }
-            _ => Err(D::Error::custom("`dedupe` is false, or a template such as \"{header.X-Request-Id}\"")),
+            Value::String(text) if text.contains('{') => text
+                .parse()
+                .map(|key| Dedupe(By(key)))
+                .map_err(D::Error::custom),
+            _ => Err(D::Error::custom(
+                "`dedupe` is false, or a template such as \"{header.X-Request-Id}\"",
+            )),
         }
     }
 }
@@ -161,7 +180,10 @@ fn json(value: Value) -> serde_json::Value {
         Value::Boolean(truth) => truth.into(),
         Value::Datetime(time) => time.to_string().into(),
         Value::Array(items) => items.into_iter().map(json).collect(),
-        Value::Table(table) => table.into_iter().map(|(key, value)| (key, json(value))).collect(),
+        Value::Table(table) => table
+            .into_iter()
+            .map(|(key, value)| (key, json(value)))
+            .collect(),
     }
 }
 

@@ -31,15 +31,25 @@ type Source = (String, String, String);
 /// A file goes by the verb alone, since a baseline's generated names are not yet known for what they are.
 fn source(visit: &Visit) -> Source {
     let operation = &visit.point.operation;
-    let operation =
-        if visit.medium == Medium::Files { operation.split(' ').next().unwrap_or_default() } else { operation };
-    (visit.process.clone(), visit.point.link.clone(), operation.to_owned())
+    let operation = if visit.medium == Medium::Files {
+        operation.split(' ').next().unwrap_or_default()
+    } else {
+        operation
+    };
+    (
+        visit.process.clone(),
+        visit.point.link.clone(),
+        operation.to_owned(),
+    )
 }
 
 /// A Redis command that waits for work. It counts as a write, and is a way to sleep.
 pub(super) fn is_blocking_pop(visit: &Visit) -> bool {
     let operation = &visit.point.operation;
-    visit.medium == Medium::Redis && ["BL", "BR", "BZ", "XREAD"].iter().any(|start| operation.starts_with(start))
+    visit.medium == Medium::Redis
+        && ["BL", "BR", "BZ", "XREAD"]
+            .iter()
+            .any(|start| operation.starts_with(start))
 }
 
 fn visit_at(events: &[Event], at: usize) -> Option<&Visit> {
@@ -59,19 +69,25 @@ impl Heartbeats {
     }
 
     fn has(&self, visit: &Visit) -> bool {
-        self.all().get(&source(visit)).is_some_and(|content| content.is_none_or(|content| content == visit.content))
+        self.all()
+            .get(&source(visit))
+            .is_some_and(|content| content.is_none_or(|content| content == visit.content))
     }
 
     /// Takes out of a trace what depends only on how long its services were watched. Events refer to one another by
     /// index, so a note takes the place of each that goes.
     pub(super) fn discount(&self, events: &mut [Event], is_baseline: bool) {
-        let is_beat: Vec<bool> =
-            (0..events.len()).map(|at| visit_at(events, at).is_some_and(|visit| self.has(visit))).collect();
-        let is_jobs_end = |event: &Event| matches!(event, Event::Ended { role, .. } if *role != Role::Service);
+        let is_beat: Vec<bool> = (0..events.len())
+            .map(|at| visit_at(events, at).is_some_and(|visit| self.has(visit)))
+            .collect();
+        let is_jobs_end =
+            |event: &Event| matches!(event, Event::Ended { role, .. } if *role != Role::Service);
         let jobs_ended = events.iter().rposition(is_jobs_end).unwrap_or(events.len());
         let mut counts: HashMap<String, u32> = HashMap::new();
         for (at, event) in events.iter_mut().enumerate() {
-            let Event::Effect(effect) = event else { continue };
+            let Event::Effect(effect) = event else {
+                continue;
+            };
             let count = counts.entry(effect.name.clone()).or_default();
             *count += 1;
             let name = &effect.name;
@@ -80,7 +96,9 @@ impl Heartbeats {
                 Counting::Named { limit, .. }
                     if is_baseline && at > jobs_ended && *count > limit.saturating_add(SURPLUS) =>
                 {
-                    *event = Event::Note(format!("\"{name}\" went on happening, and was not counted further."));
+                    *event = Event::Note(format!(
+                        "\"{name}\" went on happening, and was not counted further."
+                    ));
                 }
                 Counting::Named { .. } => {}
                 _ if is_beat[effect.visit] => {
@@ -99,11 +117,17 @@ impl Heartbeats {
 /// A poll or a heartbeat with the time in it differs from every other. Made alike, only the first few are planned.
 fn merge_polls(events: &mut [Event], is_beat: &[bool], jobs_ended: usize) {
     const KEPT: usize = 2;
-    let last_effect = events.iter().rposition(|event| matches!(event, Event::Effect(_))).unwrap_or_default();
+    let last_effect = events
+        .iter()
+        .rposition(|event| matches!(event, Event::Effect(_)))
+        .unwrap_or_default();
     let mut counts: HashMap<Source, usize> = HashMap::new();
     for (at, event) in events.iter_mut().enumerate() {
-        let Event::Reached(visit) = event else { continue };
-        let is_poll = visit.medium == Medium::Http && !visit.write && at > jobs_ended.max(last_effect);
+        let Event::Reached(visit) = event else {
+            continue;
+        };
+        let is_poll =
+            visit.medium == Medium::Http && !visit.write && at > jobs_ended.max(last_effect);
         if !is_poll && !is_beat[at] {
             continue;
         }
@@ -172,7 +196,10 @@ impl<'a> Activity<'a> {
             let cause = match &events[at] {
                 Event::Reached(visit) => self.is_work(events, at, visit).then_some(at),
                 Event::Effect(effect) => self.is_new_effect(events, at).then_some(effect.visit),
-                Event::Started { .. } | Event::Ended { .. } | Event::Refused { .. } | Event::Landed => {
+                Event::Started { .. }
+                | Event::Ended { .. }
+                | Event::Refused { .. }
+                | Event::Landed => {
                     any = true;
                     None
                 }
@@ -180,7 +207,10 @@ impl<'a> Activity<'a> {
             };
             any |= cause.is_some();
             self.latest = cause.or(self.latest);
-            if let Some(visit) = cause.filter(|_| cause != counted).and_then(|cause| visit_at(events, cause)) {
+            if let Some(visit) = cause
+                .filter(|_| cause != counted)
+                .and_then(|cause| visit_at(events, cause))
+            {
                 self.learn(visit, now);
                 counted = cause;
             }
@@ -190,33 +220,55 @@ impl<'a> Activity<'a> {
 
     /// The processes that have a write with a server that has not answered it.
     pub fn awaiting<'e>(&mut self, events: &'e [Event]) -> Vec<&'e str> {
-        self.unanswered.retain(|at| visit_at(events, *at).is_some_and(|visit| visit.answer.is_none()));
-        self.unanswered.iter().filter_map(|at| Some(visit_at(events, *at)?.process.as_str())).collect()
+        self.unanswered
+            .retain(|at| visit_at(events, *at).is_some_and(|visit| visit.answer.is_none()));
+        self.unanswered
+            .iter()
+            .filter_map(|at| Some(visit_at(events, *at)?.process.as_str()))
+            .collect()
     }
 
     fn is_work(&mut self, events: &[Event], at: usize, visit: &Visit) -> bool {
         if !visit.write {
             return self.reads.insert(source(visit)) || !visit.fired.is_empty();
         }
-        let earlier = self.writes.insert((source(visit), visit.content), at).and_then(|at| visit_at(events, at));
+        let earlier = self
+            .writes
+            .insert((source(visit), visit.content), at)
+            .and_then(|at| visit_at(events, at));
         let succeeded = |earlier: &Visit| {
-            earlier.kinds().next().is_none() && earlier.answer.as_ref().is_none_or(|answer| answer.success)
+            earlier.kinds().next().is_none()
+                && earlier.answer.as_ref().is_none_or(|answer| answer.success)
         };
         // A repeat may move a number each time. If it is a heartbeat, the first baseline learns so and runs for longer
         // than the second, and a number on which they differ is not taken for an effect.
         let is_database = matches!(visit.medium, Medium::Sql | Medium::Redis);
-        let may_add_up = self.setting.is_baseline && self.setting.infers && is_database && !is_blocking_pop(visit);
-        let is_work = (may_add_up || !earlier.is_some_and(succeeded)) && !self.heartbeats.has(visit);
-        if is_work && matches!(visit.medium, Medium::Http | Medium::Sql) && visit.kinds().next().is_none() {
+        let may_add_up = self.setting.is_baseline
+            && self.setting.infers
+            && is_database
+            && !is_blocking_pop(visit);
+        let is_work =
+            (may_add_up || !earlier.is_some_and(succeeded)) && !self.heartbeats.has(visit);
+        if is_work
+            && matches!(visit.medium, Medium::Http | Medium::Sql)
+            && visit.kinds().next().is_none()
+        {
             self.unanswered.push(at);
         }
         is_work || !visit.fired.is_empty()
     }
 
     fn is_new_effect(&mut self, events: &[Event], at: usize) -> bool {
-        let Event::Effect(effect) = &events[at] else { return false };
-        let Some(visit) = visit_at(events, effect.visit) else { return false };
-        let count = self.effects.entry((effect.name.clone(), visit.content)).or_default();
+        let Event::Effect(effect) = &events[at] else {
+            return false;
+        };
+        let Some(visit) = visit_at(events, effect.visit) else {
+            return false;
+        };
+        let count = self
+            .effects
+            .entry((effect.name.clone(), visit.content))
+            .or_default();
         *count += 1;
         match effect.counting {
             Counting::Named { limit, .. } => *count <= limit.saturating_add(SURPLUS),
@@ -228,14 +280,18 @@ impl<'a> Activity<'a> {
         if !self.setting.is_baseline || !visit.write {
             return;
         }
-        let series = self.series.entry(source(visit)).or_insert(Series { began: now, contents: Vec::new() });
+        let series = self.series.entry(source(visit)).or_insert(Series {
+            began: now,
+            contents: Vec::new(),
+        });
         series.contents.push(visit.content);
         if let Some(last) = series.contents.last_chunk::<BEATS>()
             && ((now - series.began) / BACK_OFFS).outlasts_a_back_off(self.setting.skips)
         {
             let is_constant = last.iter().all(|content| *content == visit.content);
             let mut heartbeats = self.heartbeats.all();
-            let content = (is_constant && !heartbeats.contains_key(&source(visit))).then_some(visit.content);
+            let content =
+                (is_constant && !heartbeats.contains_key(&source(visit))).then_some(visit.content);
             heartbeats.insert(source(visit), content);
         }
     }

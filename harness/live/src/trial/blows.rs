@@ -22,18 +22,32 @@ const LONGEST_LOOP_TURN: Duration = Duration::from_secs(12);
 
 impl Trial {
     /// Returns whether the process that made the call lives on.
-    pub(super) async fn strike(self: &Rc<Self>, blow: Blow, caller: &Caller, link: &str) -> Result<bool, Broken> {
+    pub(super) async fn strike(
+        self: &Rc<Self>,
+        blow: Blow,
+        caller: &Caller,
+        link: &str,
+    ) -> Result<bool, Broken> {
         match &blow {
             Blow::Action(name) => return self.act(name).await.map(|()| true),
             Blow::Restart => {
-                let (_waiting, _outside) = (self.waiting(format!("the server of `{link}` to restart")), self.outside());
+                let (_waiting, _outside) = (
+                    self.waiting(format!("the server of `{link}` to restart")),
+                    self.outside(),
+                );
                 return self.databases.restart(link).await.map(|()| true);
             }
             _ => {}
         }
         let process = caller.process.as_deref().unwrap_or_default();
         let (running, pid) = self.find_caller(process, caller, &blow).await?;
-        let is_alive = || running.run.processes().iter().any(|each| pid.is_none_or(|pid| each.pid == pid));
+        let is_alive = || {
+            running
+                .run
+                .processes()
+                .iter()
+                .any(|each| pid.is_none_or(|pid| each.pid == pid))
+        };
         match blow {
             Blow::Crash => {
                 self.mark(process, &running, Cause::Crashed);
@@ -47,17 +61,32 @@ impl Trial {
                     running.orphaned.set(true);
                 }
                 running.run.kill_one(pid);
-                self.while_alive(&running, is_alive, self.rest(&[running.run.probe()], SETTLED)).await;
+                self.while_alive(
+                    &running,
+                    is_alive,
+                    self.rest(&[running.run.probe()], SETTLED),
+                )
+                .await;
             }
             Blow::Cancel => {
                 self.mark(process, &running, Cause::Cancelled);
                 running.run.signal_group(Signal::Term);
-                self.while_alive(&running, is_alive, self.until_handled(process, &running)).await;
+                self.while_alive(&running, is_alive, self.until_handled(process, &running))
+                    .await;
                 // The grace starts here, as the program could not finish while its reply was held.
                 running.cancelled.notify_one();
             }
-            Blow::Overlap => self.holding(&running, self.overlap(self.job(process, "overlap")?, &running)).await?,
-            Blow::Pause(length) => self.holding(&running, self.pause(process, &running, length)).await?,
+            Blow::Overlap => {
+                self.holding(
+                    &running,
+                    self.overlap(self.job(process, "overlap")?, &running),
+                )
+                .await?
+            }
+            Blow::Pause(length) => {
+                self.holding(&running, self.pause(process, &running, length))
+                    .await?
+            }
             Blow::Action(_) | Blow::Restart => {}
         }
         Ok(is_alive())
@@ -80,10 +109,20 @@ impl Trial {
         // A quick program can call before its start has been reported.
         drop(self.starting.write().await);
         let mut runs = self.runs_of(process);
-        runs.retain(|running| running.of.as_ref().is_some_and(|(_, role)| (*role == Role::Copy) == caller.copy));
+        runs.retain(|running| {
+            running
+                .of
+                .as_ref()
+                .is_some_and(|(_, role)| (*role == Role::Copy) == caller.copy)
+        });
         let pid_in = |running: &Running| match caller.peer {
             Peer::Socket(address) => running.run.owner_of(address),
-            Peer::Pid(pid) => running.run.processes().iter().any(|each| each.pid == pid).then_some(pid),
+            Peer::Pid(pid) => running
+                .run
+                .processes()
+                .iter()
+                .any(|each| each.pid == pid)
+                .then_some(pid),
             Peer::Unknown => None,
         };
         // The search reads much of `/proc`, and meanwhile the caller's own timeout is running.
@@ -96,7 +135,12 @@ impl Trial {
     }
 
     /// Waits until the caller has died, or `lives_on` shows that it is not going to.
-    async fn while_alive(&self, running: &Running, is_alive: impl Fn() -> bool, lives_on: impl Future<Output = ()>) {
+    async fn while_alive(
+        &self,
+        running: &Running,
+        is_alive: impl Fn() -> bool,
+        lives_on: impl Future<Output = ()>,
+    ) {
         let died = async {
             while is_alive() {
                 self.clock.sleep(Duration::from_millis(5)).await;
@@ -113,7 +157,11 @@ impl Trial {
     /// Ends once a run has done all that it does about a signal while its call is held.
     async fn until_handled(&self, process: &str, running: &Running) {
         let _untimed = self.stop_timeout();
-        self.until_slept_or_stuck(running, LOOP_TURN.min(self.grace_of(process) / 2).max(SETTLED)).await;
+        self.until_slept_or_stuck(
+            running,
+            LOOP_TURN.min(self.grace_of(process) / 2).max(SETTLED),
+        )
+        .await;
         if self.is_cancelled_at_a_pop()
             && let Some(turn) = atmostonce_os::deaf_loop_wait(&running.run.probe())
             && turn <= LONGEST_LOOP_TURN
@@ -135,7 +183,8 @@ impl Trial {
             let sleep = sampler.sample(&probes);
             if let Some((earlier, now)) = before.zip(sleep) {
                 slept += step.time;
-                let only_the_reply_can_wake_it = !now.has_timer && self.tether.in_flight.load(Ordering::Relaxed) == 0;
+                let only_the_reply_can_wake_it =
+                    !now.has_timer && self.tether.in_flight.load(Ordering::Relaxed) == 0;
                 if earlier == now && slept >= SETTLED && only_the_reply_can_wake_it {
                     return;
                 }
@@ -146,18 +195,32 @@ impl Trial {
 
     fn is_cancelled_at_a_pop(&self) -> bool {
         let is_cancel = |kind: &Kind| matches!(kind, Kind::Cancel | Kind::CancelAfter);
-        let latest = self.conductor.events().iter().rev().find_map(|event| match event {
-            Event::Reached(visit) if visit.kinds().any(is_cancel) => Some(is_blocking_pop(visit)),
-            _ => None,
-        });
+        let latest = self
+            .conductor
+            .events()
+            .iter()
+            .rev()
+            .find_map(|event| match event {
+                Event::Reached(visit) if visit.kinds().any(is_cancel) => {
+                    Some(is_blocking_pop(visit))
+                }
+                _ => None,
+            });
         latest == Some(true)
     }
 
     fn grace_of(&self, process: &str) -> Duration {
         let scenario = &self.rig.scenario;
         let jobs = scenario.jobs.iter().map(|job| (&job.name, job.grace));
-        let mut graces = jobs.chain(scenario.services.iter().map(|service| (&service.name, service.grace)));
-        graces.find(|(name, _)| *name == process).map_or(Duration::MAX, |(_, grace)| grace)
+        let mut graces = jobs.chain(
+            scenario
+                .services
+                .iter()
+                .map(|service| (&service.name, service.grace)),
+        );
+        graces
+            .find(|(name, _)| *name == process)
+            .map_or(Duration::MAX, |(_, grace)| grace)
     }
 
     async fn holding<T>(&self, running: &Running, work: impl Future<Output = T>) -> T {
@@ -165,25 +228,42 @@ impl Trial {
         running.held_since.set(Some(since));
         let result = work.await;
         running.held_since.set(None);
-        running.excused.set(running.excused.get() + (self.clock.now() - since));
+        running
+            .excused
+            .set(running.excused.get() + (self.clock.now() - since));
         result
     }
 
     fn job(&self, process: &str, fault: &str) -> Result<&Job, Broken> {
-        let job = self.rig.scenario.jobs.iter().find(|job| job.name == process);
+        let job = self
+            .rig
+            .scenario
+            .jobs
+            .iter()
+            .find(|job| job.name == process);
         job.ok_or_else(|| format!("`{fault}` applies to jobs, and `{process}` is a service"))
     }
 
     async fn act(self: &Rc<Self>, name: &str) -> Result<(), Broken> {
         let what = format!("action `{name}`");
-        let command = self.rig.scenario.actions.get(name).ok_or_else(|| format!("the scenario has no {what}"))?;
+        let command = self
+            .rig
+            .scenario
+            .actions
+            .get(name)
+            .ok_or_else(|| format!("the scenario has no {what}"))?;
         let finished = self.arrange(&what, command).await?;
         if finished.never_ran() {
             return Err(finished.complaint(&what));
         }
         if !finished.succeeded() {
-            let complaint = finished.complaint(&what).replace(&*self.dir.to_string_lossy(), "$TRIAL_DIR");
-            self.conductor.record(Event::ActionFailed { action: name.to_owned(), complaint });
+            let complaint = finished
+                .complaint(&what)
+                .replace(&*self.dir.to_string_lossy(), "$TRIAL_DIR");
+            self.conductor.record(Event::ActionFailed {
+                action: name.to_owned(),
+                complaint,
+            });
         }
         Ok(())
     }

@@ -36,7 +36,11 @@ impl Finished {
 
     /// `WHAT failed (exit 1)`, and the last lines that it printed.
     pub fn complaint(&self, what: &str) -> String {
-        format!("{what} failed ({}){}", super::running::exit(self.exit), capture::last_lines(&self.shown))
+        format!(
+            "{what} failed ({}){}",
+            super::running::exit(self.exit),
+            capture::last_lines(&self.shown)
+        )
     }
 }
 
@@ -79,7 +83,9 @@ impl Trial {
         };
         self.clock.prepare(&mut launch);
         let _starting = self.clock.hold();
-        let (run, output) = Run::start(&launch).await.map_err(|error| cannot_start(&command.0[0], &error))?;
+        let (run, output) = Run::start(&launch)
+            .await
+            .map_err(|error| cannot_start(&command.0[0], &error))?;
         self.clock.watch(run.probe());
         self.tether.watch(run.probe());
         Ok((run, output))
@@ -93,11 +99,17 @@ impl Trial {
         env: &BTreeMap<String, String>,
     ) -> Result<Finished, Broken> {
         let _waiting = self.waiting(what.to_owned());
-        let (run, output) =
-            self.launch(command, &Caller::default(), env).await.map_err(|why| format!("{what}: {why}"))?;
+        let (run, output) = self
+            .launch(command, &Caller::default(), env)
+            .await
+            .map_err(|why| format!("{what}: {why}"))?;
         let mut stdout = Vec::new();
         let read = async {
-            let _ = output.stdout.take(LONGEST_READING + 1).read_to_end(&mut stdout).await;
+            let _ = output
+                .stdout
+                .take(LONGEST_READING + 1)
+                .read_to_end(&mut stdout)
+                .await;
         };
         let end = async {
             let exit = run.exited().await;
@@ -106,23 +118,46 @@ impl Trial {
         };
         let (exit, (), stderr) = tokio::join!(end, read, Captured::read(output.stderr, Vec::new()));
         if stdout.len() as u64 > LONGEST_READING {
-            return Err(format!("{what} printed more than 16 MiB; have it print less"));
+            return Err(format!(
+                "{what} printed more than 16 MiB; have it print less"
+            ));
         }
         let mut shown = String::new();
         if exit != Exit::Code(0) {
             let outputs = [Captured::read_blocking(stdout.as_slice()), stderr];
-            shown = outputs.map(|output| output.shown(&self.conductor.redactor())).join("\n");
+            shown = outputs
+                .map(|output| output.shown(&self.conductor.redactor()))
+                .join("\n");
         }
-        Ok(Finished { exit, stdout: String::from_utf8_lossy(&stdout).into_owned(), shown })
+        Ok(Finished {
+            exit,
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            shown,
+        })
     }
 
     /// Runs set-up or an action. What it starts in the background is part of the world, and lives on.
-    pub(super) async fn arrange(self: &Rc<Self>, what: &str, command: &Command) -> Result<Finished, Broken> {
+    pub(super) async fn arrange(
+        self: &Rc<Self>,
+        what: &str,
+        command: &Command,
+    ) -> Result<Finished, Broken> {
         let _waiting = self.waiting(what.to_owned());
-        let running = self.start_aside(what, command).await.map_err(|why| format!("{what}: {why}"))?;
+        let running = self
+            .start_aside(what, command)
+            .await
+            .map_err(|why| format!("{what}: {why}"))?;
         let exit = running.run.exited().await;
-        let printed = if exit == Exit::Code(0) { None } else { self.finish(&running).await.0 };
-        Ok(Finished { exit, stdout: String::new(), shown: printed.map(|all| all.text).unwrap_or_default() })
+        let printed = if exit == Exit::Code(0) {
+            None
+        } else {
+            self.finish(&running).await.0
+        };
+        Ok(Finished {
+            exit,
+            stdout: String::new(),
+            shown: printed.map(|all| all.text).unwrap_or_default(),
+        })
     }
 
     pub(super) async fn set_up(self: &Rc<Self>) -> Result<(), Broken> {
@@ -152,15 +187,21 @@ impl Trial {
 
     pub(super) async fn run_check(self: &Rc<Self>) -> Result<(), Broken> {
         const WHAT: &str = "the [checks] command";
-        let Some(check) = &self.rig.scenario.check else { return Ok(()) };
+        let Some(check) = &self.rig.scenario.check else {
+            return Ok(());
+        };
         let finished = self.help(WHAT, check, &BTreeMap::new()).await?;
         if finished.never_ran() {
             return Err(finished.complaint(WHAT));
         }
         if !finished.succeeded() {
-            self.conductor.record(Event::Rejected(finished.complaint(WHAT)));
+            self.conductor
+                .record(Event::Rejected(finished.complaint(WHAT)));
             let text = finished.shown.trim_matches('\n');
-            let printed = (!text.trim().is_empty()).then(|| Printed { source: WHAT.to_owned(), text: text.to_owned() });
+            let printed = (!text.trim().is_empty()).then(|| Printed {
+                source: WHAT.to_owned(),
+                text: text.to_owned(),
+            });
             self.output.borrow_mut().extend(printed);
         }
         Ok(())

@@ -16,7 +16,9 @@ use crate::names::ID;
 
 /// The path of a `[files.X]` in one trial.
 pub(super) fn folder(scenario: &Scenario, trial_dir: &Path, written: &str) -> PathBuf {
-    let expanded = written.replace("${TRIAL_DIR}", "$TRIAL_DIR").replace("$TRIAL_DIR", &trial_dir.to_string_lossy());
+    let expanded = written
+        .replace("${TRIAL_DIR}", "$TRIAL_DIR")
+        .replace("$TRIAL_DIR", &trial_dir.to_string_lossy());
     let path = scenario.dir.join(expanded);
     std::path::absolute(&path).unwrap_or(path)
 }
@@ -24,7 +26,11 @@ pub(super) fn folder(scenario: &Scenario, trial_dir: &Path, written: &str) -> Pa
 impl Trial {
     /// The folders to watch for this caller.
     pub(super) fn watched_folders(&self, caller: &Caller) -> Vec<PathBuf> {
-        if caller.process.is_some() { self.user_files.watched() } else { Vec::new() }
+        if caller.process.is_some() {
+            self.user_files.watched()
+        } else {
+            Vec::new()
+        }
     }
 
     pub(super) async fn serve_files(self: Rc<Self>, running: Rc<Running>, caller: Caller) {
@@ -49,24 +55,50 @@ impl Trial {
             return call.fail();
         }
         let scenario = &self.rig.scenario;
-        let Some((link, written)) = scenario.folders.get(call.folder) else { return };
+        let Some((link, written)) = scenario.folders.get(call.folder) else {
+            return;
+        };
         let Some(verb) = verb(call.operation) else {
-            let note = format!("A program writes under [files.{link}] through `mmap`. Those writes are not points.");
+            let note = format!(
+                "A program writes under [files.{link}] through `mmap`. Those writes are not points."
+            );
             return self.conductor.note(note);
         };
-        let gate = self.conductor.gate(link, Caller { peer: Peer::Pid(call.pid), ..caller.clone() });
+        let gate = self.conductor.gate(
+            link,
+            Caller {
+                peer: Peer::Pid(call.pid),
+                ..caller.clone()
+            },
+        );
         let name = format!("{verb} {}", self.point_path(written, &call.path));
         // Nothing that a held call does can fail.
-        spawn_local(async move { carry(&gate, Operation::new(Medium::Files, name, true), &mut Held(call)).await });
+        spawn_local(async move {
+            carry(
+                &gate,
+                Operation::new(Medium::Files, name, true),
+                &mut Held(call),
+            )
+            .await
+        });
     }
 
     fn point_path(&self, written: &str, within: &Path) -> String {
-        let top = match Path::new(written).file_name().and_then(|name| name.to_str()) {
+        let top = match Path::new(written)
+            .file_name()
+            .and_then(|name| name.to_str())
+        {
             Some("$TRIAL_DIR" | "${TRIAL_DIR}") => ID,
             name => name.unwrap_or("."),
         };
-        let parts = within.iter().map(|part| self.rig.naming.of(&part.to_string_lossy()).to_owned());
-        [top.to_owned()].into_iter().chain(parts).collect::<Vec<_>>().join("/")
+        let parts = within
+            .iter()
+            .map(|part| self.rig.naming.of(&part.to_string_lossy()).to_owned());
+        [top.to_owned()]
+            .into_iter()
+            .chain(parts)
+            .collect::<Vec<_>>()
+            .join("/")
     }
 }
 

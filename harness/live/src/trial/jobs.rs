@@ -20,8 +20,10 @@ const LEAK_IN_BASELINE: Duration = Duration::from_millis(200);
 impl Trial {
     pub(super) async fn run_jobs(self: &Rc<Self>) {
         let jobs = &self.rig.scenario.jobs;
-        let ends: HashMap<&str, watch::Sender<bool>> =
-            jobs.iter().map(|job| (&*job.name, watch::Sender::new(false))).collect();
+        let ends: HashMap<&str, watch::Sender<bool>> = jobs
+            .iter()
+            .map(|job| (&*job.name, watch::Sender::new(false)))
+            .collect();
         for job in jobs {
             let mut other = job.after.as_deref().map(|other| ends[other].subscribe());
             let (trial, job, end) = (self.clone(), job.clone(), ends[&*job.name].clone());
@@ -39,9 +41,22 @@ impl Trial {
     }
 
     async fn run_job(self: &Rc<Self>, job: &Job) -> Result<(), Broken> {
-        let attempts = if job.recover.is_some() && !self.is_baseline { job.attempts } else { 1 };
+        let attempts = if job.recover.is_some() && !self.is_baseline {
+            job.attempts
+        } else {
+            1
+        };
         for attempt in 1..=attempts {
-            let running = self.start_run(job, if attempt == 1 { Role::Job } else { Role::Recovery }).await?;
+            let running = self
+                .start_run(
+                    job,
+                    if attempt == 1 {
+                        Role::Job
+                    } else {
+                        Role::Recovery
+                    },
+                )
+                .await?;
             let wants_recovery = self.see_through(job, &running).await;
             // The last reading of the trial follows at once, and would find the same.
             let is_last = (!wants_recovery || attempt == attempts) && self.is_all_that_is_left();
@@ -57,12 +72,27 @@ impl Trial {
 
     fn is_all_that_is_left(&self) -> bool {
         let scenario = &self.rig.scenario;
-        let all_gone = self.runs.borrow().iter().all(|running| running.run.processes().is_empty());
-        scenario.jobs.len() == 1 && scenario.services.is_empty() && all_gone && !self.conductor.has_late_requests()
+        let all_gone = self
+            .runs
+            .borrow()
+            .iter()
+            .all(|running| running.run.processes().is_empty());
+        scenario.jobs.len() == 1
+            && scenario.services.is_empty()
+            && all_gone
+            && !self.conductor.has_late_requests()
     }
 
-    pub(super) async fn start_run(self: &Rc<Self>, job: &Job, role: Role) -> Result<Rc<Running>, Broken> {
-        let command = job.recover.as_ref().filter(|_| role == Role::Recovery).unwrap_or(&job.command);
+    pub(super) async fn start_run(
+        self: &Rc<Self>,
+        job: &Job,
+        role: Role,
+    ) -> Result<Rc<Running>, Broken> {
+        let command = job
+            .recover
+            .as_ref()
+            .filter(|_| role == Role::Recovery)
+            .unwrap_or(&job.command);
         self.start((&job.name, role), command, &job.env).await
     }
 
@@ -74,9 +104,16 @@ impl Trial {
             programs = self.leaked(job, running).await;
         }
         if !programs.is_empty() {
-            self.conductor.record(Event::Leaked { process: job.name.clone(), programs });
+            self.conductor.record(Event::Leaked {
+                process: job.name.clone(),
+                programs,
+            });
         }
-        if self.runs_of(&job.name).iter().all(|other| other.run.exit().is_some()) {
+        if self
+            .runs_of(&job.name)
+            .iter()
+            .all(|other| other.run.exit().is_some())
+        {
             self.drain(Some(&job.name)).await;
         }
         match (cause, exit) {
@@ -99,24 +136,35 @@ impl Trial {
             () = self.rest(&probes, if self.is_baseline { LEAK_IN_BASELINE } else { LEAK }) => return running.programs(),
         }
         // A job that hands its work to the background does so on purpose, and a fault only makes that work slow.
-        let is_call = |event: &Event| matches!(event, Event::Reached(visit) if visit.process == job.name);
+        let is_call =
+            |event: &Event| matches!(event, Event::Reached(visit) if visit.process == job.name);
         let worked_on = self.is_baseline && self.conductor.events().iter().skip(since).any(is_call);
         if worked_on { at_first } else { Vec::new() }
     }
 
     pub(super) fn a_job_runs(&self) -> bool {
-        let mut runs = self.rig.scenario.jobs.iter().flat_map(|job| self.runs_of(&job.name));
+        let mut runs = self
+            .rig
+            .scenario
+            .jobs
+            .iter()
+            .flat_map(|job| self.runs_of(&job.name));
         runs.any(|running| running.run.exit().is_none())
     }
 
     pub(super) fn runs_of(&self, process: &str) -> Vec<Rc<Running>> {
         let runs = self.runs.borrow();
-        runs.iter().filter(|running| running.of.as_ref().is_some_and(|(name, _)| name == process)).cloned().collect()
+        runs.iter()
+            .filter(|running| running.of.as_ref().is_some_and(|(name, _)| name == process))
+            .cloned()
+            .collect()
     }
 
     pub(super) async fn join_extra_runs(&self) {
         loop {
-            let Some(run) = self.extra_runs.borrow_mut().pop() else { return };
+            let Some(run) = self.extra_runs.borrow_mut().pop() else {
+                return;
+            };
             let _ = run.await;
         }
     }

@@ -33,12 +33,17 @@ pub(super) struct Links {
 impl Links {
     pub fn new(scenario: &Scenario) -> Links {
         let http = scenario.links.iter().filter_map(|link| match &link.kind {
-            LinkKind::Http { config, upstream } => {
-                Some((link.name.clone(), (http::Link::new(config.clone()), upstream.clone())))
-            }
+            LinkKind::Http { config, upstream } => Some((
+                link.name.clone(),
+                (http::Link::new(config.clone()), upstream.clone()),
+            )),
             LinkKind::Database(_) => None,
         });
-        Links { http: http.collect(), databases: DatabaseLinks::default(), addresses: RefCell::default() }
+        Links {
+            http: http.collect(),
+            databases: DatabaseLinks::default(),
+            addresses: RefCell::default(),
+        }
     }
 
     /// Whether the link's server is a process that the trial cannot see.
@@ -62,9 +67,13 @@ impl Trial {
             return Ok(known.clone());
         }
         let listen = |link| {
-            self.listen(link, caller).map_err(|error| format!("link `{link}` cannot listen on loopback: {error}"))
+            self.listen(link, caller)
+                .map_err(|error| format!("link `{link}` cannot listen on loopback: {error}"))
         };
-        let mut variables = vec![(SCRIPT_VARIABLE.to_owned(), format!("127.0.0.1:{}", listen(script::LINK)?))];
+        let mut variables = vec![(
+            SCRIPT_VARIABLE.to_owned(),
+            format!("127.0.0.1:{}", listen(script::LINK)?),
+        )];
         for link in &self.rig.scenario.links {
             let port = listen(&link.name)?;
             let url = match link.kind {
@@ -73,7 +82,10 @@ impl Trial {
             };
             variables.push((link.env.clone(), url));
         }
-        self.links.addresses.borrow_mut().insert(key, variables.clone());
+        self.links
+            .addresses
+            .borrow_mut()
+            .insert(key, variables.clone());
         Ok(variables)
     }
 
@@ -83,25 +95,47 @@ impl Trial {
         let listener = socket.listen(1024)?;
         let port = listener.local_addr()?.port();
         self.clock.own_port(port);
-        spawn_local(self.clone().accept(listener, link.to_owned(), caller.clone()));
+        spawn_local(
+            self.clone()
+                .accept(listener, link.to_owned(), caller.clone()),
+        );
         Ok(port)
     }
 
     async fn accept(self: Rc<Self>, listener: TcpListener, link: String, caller: Caller) {
         loop {
             match listener.accept().await {
-                Ok((stream, peer)) => drop(spawn_local(self.clone().serve(stream, peer, link.clone(), caller.clone()))),
+                Ok((stream, peer)) => drop(spawn_local(self.clone().serve(
+                    stream,
+                    peer,
+                    link.clone(),
+                    caller.clone(),
+                ))),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    self.conductor.record(Event::Error(format!("link `{link}` cannot take a connection: {error}")));
+                    self.conductor.record(Event::Error(format!(
+                        "link `{link}` cannot take a connection: {error}"
+                    )));
                     return;
                 }
             }
         }
     }
 
-    async fn serve(self: Rc<Self>, stream: TcpStream, peer: SocketAddr, link: String, caller: Caller) {
-        let gate = self.conductor.gate(&link, Caller { peer: Peer::Socket(peer), ..caller });
+    async fn serve(
+        self: Rc<Self>,
+        stream: TcpStream,
+        peer: SocketAddr,
+        link: String,
+        caller: Caller,
+    ) {
+        let gate = self.conductor.gate(
+            &link,
+            Caller {
+                peer: Peer::Socket(peer),
+                ..caller
+            },
+        );
         let client = Socket::new(stream);
         let served = match self.links.http.get(&link) {
             Some((http, upstream)) => {
@@ -109,15 +143,27 @@ impl Trial {
                 http.serve(gate.clone(), client, upstream.as_ref()).await
             }
             None if link == script::LINK => {
-                script::serve(gate.clone(), client, self.rig.scenario.settings.rules.observed_limit).await
+                script::serve(
+                    gate.clone(),
+                    client,
+                    self.rig.scenario.settings.rules.observed_limit,
+                )
+                .await
             }
-            None => self.links.databases.serve(&self.databases, gate.clone(), client).await,
+            None => {
+                self.links
+                    .databases
+                    .serve(&self.databases, gate.clone(), client)
+                    .await
+            }
         };
         // Connections break all the time in a fault run. Only the harness's own trouble is worth a word.
         if let Err(error) = served
             && matches!(
                 error.kind(),
-                io::ErrorKind::StorageFull | io::ErrorKind::Unsupported | io::ErrorKind::OutOfMemory
+                io::ErrorKind::StorageFull
+                    | io::ErrorKind::Unsupported
+                    | io::ErrorKind::OutOfMemory
             )
         {
             gate.refuse(&error.to_string());
@@ -136,13 +182,25 @@ impl atmostonce_links::Upstream for Route<'_> {
 
     async fn connect(&self) -> io::Result<Socket> {
         let stream = match self.to {
-            Upstream::Service(name) => services::connect(self.trial.services.port_when_ready(name).await).await,
-            Upstream::Server { host: Host::Domain(name), port } if name == "localhost" => {
-                services::connect(*port).await
+            Upstream::Service(name) => {
+                services::connect(self.trial.services.port_when_ready(name).await).await
             }
-            Upstream::Server { host: Host::Domain(name), port } => TcpStream::connect((name.as_str(), *port)).await,
-            Upstream::Server { host: Host::Ipv4(address), port } => TcpStream::connect((*address, *port)).await,
-            Upstream::Server { host: Host::Ipv6(address), port } => TcpStream::connect((*address, *port)).await,
+            Upstream::Server {
+                host: Host::Domain(name),
+                port,
+            } if name == "localhost" => services::connect(*port).await,
+            Upstream::Server {
+                host: Host::Domain(name),
+                port,
+            } => TcpStream::connect((name.as_str(), *port)).await,
+            Upstream::Server {
+                host: Host::Ipv4(address),
+                port,
+            } => TcpStream::connect((*address, *port)).await,
+            Upstream::Server {
+                host: Host::Ipv6(address),
+                port,
+            } => TcpStream::connect((*address, *port)).await,
         };
         stream.map(Socket::new)
     }
@@ -180,7 +238,11 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(context, bytes)
     }
 

@@ -78,11 +78,21 @@ pub(crate) struct Trial {
 /// Runs a plan on this thread. `None` if the pool abandoned it.
 pub(crate) fn run(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
     let trace = run_once(rig, plan, tether)?;
-    let Some(reason) = clock::refusal(&trace).filter(|_| rig.skipping == Skipping::WhereSound) else {
+    let Some(reason) = clock::refusal(&trace).filter(|_| rig.skipping == Skipping::WhereSound)
+    else {
         return Some(trace);
     };
-    let mut again = run_once(&Rig { skipping: Skipping::Never, ..rig.clone() }, plan, tether)?;
-    again.events.push(Event::Note(format!("Some trials ran on the real clock, because {reason}.")));
+    let mut again = run_once(
+        &Rig {
+            skipping: Skipping::Never,
+            ..rig.clone()
+        },
+        plan,
+        tether,
+    )?;
+    again.events.push(Event::Note(format!(
+        "Some trials ran on the real clock, because {reason}."
+    )));
     Some(again)
 }
 
@@ -90,14 +100,24 @@ fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
     let attempt = |databases: &Rc<Databases>| -> Result<Option<Trace>, Broken> {
         let cannot = |error: std::io::Error| format!("cannot prepare a trial: {error}");
         let started = Instant::now();
-        let dir = tempfile::Builder::new().prefix("trial-").tempdir_in(rig.session.scratch()).map_err(cannot)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?;
-        let trial = Trial::new(rig, plan, tether, dir.path().to_owned(), databases.clone()).map_err(cannot)?;
+        let dir = tempfile::Builder::new()
+            .prefix("trial-")
+            .tempdir_in(rig.session.scratch())
+            .map_err(cannot)?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(cannot)?;
+        let trial = Trial::new(rig, plan, tether, dir.path().to_owned(), databases.clone())
+            .map_err(cannot)?;
         let clock = trial.clock.clone();
         let user_files = trial.user_files.clone();
         let trace = runtime.block_on(clock.run(LocalSet::new().run_until(trial.conduct())));
         user_files.put_back()?;
-        Ok(trace.map(|trace| Trace { took: started.elapsed(), ..trace }))
+        Ok(trace.map(|trace| Trace {
+            took: started.elapsed(),
+            ..trace
+        }))
     };
     let undisturbed = || loop {
         let databases = Rc::new(rig.templates.checkout(plan)?);
@@ -113,10 +133,20 @@ fn run_once(rig: &Rig, plan: &Plan, tether: &Arc<Tether>) -> Option<Trace> {
 /// The default timeout does not count the waits that the scenario itself asks for.
 fn timeout(rig: &Rig, plan: &Plan, clock: &Clock) -> Duration {
     let scenario = &rig.scenario;
-    let pause = scenario.jobs.iter().filter_map(|job| job.pause).max().unwrap_or_default();
+    let pause = scenario
+        .jobs
+        .iter()
+        .filter_map(|job| job.pause)
+        .max()
+        .unwrap_or_default();
     let longest_wait = clock.stall().max(pause).saturating_sub(REAL_STALL);
-    let waits: Duration = plan.faults().map(|fault| fault.lasting.unwrap_or(longest_wait)).sum();
-    scenario.timeout.unwrap_or(rig.timeout + if clock.skips() { Duration::ZERO } else { waits })
+    let waits: Duration = plan
+        .faults()
+        .map(|fault| fault.lasting.unwrap_or(longest_wait))
+        .sum();
+    scenario
+        .timeout
+        .unwrap_or(rig.timeout + if clock.skips() { Duration::ZERO } else { waits })
 }
 
 impl Trial {
@@ -130,10 +160,21 @@ impl Trial {
         let scenario = &rig.scenario;
         let (clock, services) = (Rc::new(Clock::new(rig)?), Services::new(scenario)?);
         let several = scenario.jobs.len() + scenario.services.len() > 1;
-        let folders = scenario.folders.iter().map(|(_, written)| files::folder(scenario, &dir, written)).collect();
-        let user_files = UserFiles::new(dir.clone(), folders, !scenario.parallel && scenario.setup.is_some());
+        let folders = scenario
+            .folders
+            .iter()
+            .map(|(_, written)| files::folder(scenario, &dir, written))
+            .collect();
+        let user_files = UserFiles::new(
+            dir.clone(),
+            folders,
+            !scenario.parallel && scenario.setup.is_some(),
+        );
         Ok(Rc::new_cyclic(|trial: &Weak<Trial>| {
-            let stage = Rc::new(stage::LiveStage { trial: trial.clone(), clock: clock.clone() });
+            let stage = Rc::new(stage::LiveStage {
+                trial: trial.clone(),
+                clock: clock.clone(),
+            });
             Trial {
                 rig: rig.clone(),
                 is_baseline: plan.depth() == 0,
@@ -141,7 +182,11 @@ impl Trial {
                 dir,
                 timeout: timeout(rig, plan, &clock),
                 untimed: Rc::default(),
-                longest_fault: plan.faults().filter_map(|fault| fault.lasting).max().unwrap_or_default(),
+                longest_fault: plan
+                    .faults()
+                    .filter_map(|fault| fault.lasting)
+                    .max()
+                    .unwrap_or_default(),
                 user_files: Rc::new(user_files),
                 clock,
                 conductor: Conductor::new(plan, stage, several, scenario.redactor()),
@@ -171,7 +216,11 @@ impl Trial {
             } => {}
             reason = self.clock.gives_up() => self.record_failure(Err(clock::refuse(reason))),
         }
-        if let Some(reason) = self.is_baseline.then(|| self.clock.out_of_reach()).flatten() {
+        if let Some(reason) = self
+            .is_baseline
+            .then(|| self.clock.out_of_reach())
+            .flatten()
+        {
             self.record_failure(Err(clock::refuse(&reason)));
         }
         let mut events = self.conductor.take_events();
@@ -191,7 +240,11 @@ impl Trial {
                 *text = redactor.text(&text.replace(&*dir, "$TRIAL_DIR"));
             }
         }
-        Some(Trace { events, output, took: Duration::ZERO })
+        Some(Trace {
+            events,
+            output,
+            took: Duration::ZERO,
+        })
     }
 
     /// The timeout does not run while the value lives. Such a wait must have a bound of its own.
@@ -213,10 +266,14 @@ impl Trial {
 
     fn record_timeout(&self, after: Duration) {
         let event = match self.waiting_for.borrow().last() {
-            Some(what) => {
-                Event::Error(format!("after {}, the trial was still waiting for {what}", words::duration(after)))
-            }
-            None => Event::TimedOut { after, set_by_user: self.rig.scenario.timeout.is_some() },
+            Some(what) => Event::Error(format!(
+                "after {}, the trial was still waiting for {what}",
+                words::duration(after)
+            )),
+            None => Event::TimedOut {
+                after,
+                set_by_user: self.rig.scenario.timeout.is_some(),
+            },
         };
         self.conductor.record(event);
     }

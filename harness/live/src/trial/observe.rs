@@ -25,33 +25,56 @@ impl Trial {
     /// Records what `setup` has left. In the baseline it may well not be readable yet.
     pub(super) async fn observe_seeds(self: &Rc<Self>) -> Result<(), Broken> {
         let readings = &self.rig.scenario.readings;
-        let mut seeded = Observation { contents: self.read_contents().await?, ..Observation::default() };
+        let mut seeded = Observation {
+            contents: self.read_contents().await?,
+            ..Observation::default()
+        };
         if readings.seeded_claims {
-            let states = self.read_states().await.or_else(|why| self.unless_baseline(why))?;
-            let done = states.into_iter().filter(|(_, state)| self.mapped(state) == Some(Claim::Done));
+            let states = self
+                .read_states()
+                .await
+                .or_else(|why| self.unless_baseline(why))?;
+            let done = states
+                .into_iter()
+                .filter(|(_, state)| self.mapped(state) == Some(Claim::Done));
             seeded.claims = done.map(|(name, _)| (name, Claim::Done)).collect();
         }
         if readings.seeded_effects {
-            seeded.effects = self.read_effects().await.or_else(|why| self.unless_baseline(why))?;
+            seeded.effects = self
+                .read_effects()
+                .await
+                .or_else(|why| self.unless_baseline(why))?;
         }
         self.conductor.record(Event::Seeded(seeded));
         Ok(())
     }
 
     fn unless_baseline<T: Default>(&self, why: Broken) -> Result<T, Broken> {
-        if self.is_baseline { Ok(T::default()) } else { Err(why) }
+        if self.is_baseline {
+            Ok(T::default())
+        } else {
+            Err(why)
+        }
     }
 
     /// A late request may hold a lock on a whole table. A reading that waits for that is left out, since another
     /// follows once the request has landed.
-    async fn unless_locked_out(&self, reading: impl Future<Output = Result<(), Broken>>) -> Result<(), Broken> {
+    async fn unless_locked_out(
+        &self,
+        reading: impl Future<Output = Result<(), Broken>>,
+    ) -> Result<(), Broken> {
         let scenario = &self.rig.scenario;
-        let queried = [&scenario.effects, &scenario.claims].into_iter().filter_map(|query| match query {
-            Some(Query::Sql { link, .. }) => Some(link.as_str()),
-            _ => None,
-        });
-        let tables = contents::links(scenario).filter(|(_, database)| database.engine != Engine::Redis);
-        let links: Vec<&str> = queried.chain(tables.map(|(link, _)| link.name.as_str())).collect();
+        let queried = [&scenario.effects, &scenario.claims]
+            .into_iter()
+            .filter_map(|query| match query {
+                Some(Query::Sql { link, .. }) => Some(link.as_str()),
+                _ => None,
+            });
+        let tables =
+            contents::links(scenario).filter(|(_, database)| database.engine != Engine::Redis);
+        let links: Vec<&str> = queried
+            .chain(tables.map(|(link, _)| link.name.as_str()))
+            .collect();
         let blocked = async |link| {
             if self.conductor.has_late_requests() {
                 self.databases.blocked(link).await;
@@ -80,14 +103,27 @@ impl Trial {
         let effects = self.read_effects().await?;
         let contents = self.read_contents().await?;
         // A program that is still running may have withdrawn a `failed` before it caused what was just read.
-        let any_running = self.runs.borrow().iter().any(|running| !running.run.processes().is_empty());
-        if any_running && !effects.is_empty() && claims.values().any(|claim| *claim == Claim::Failed) {
+        let any_running = self
+            .runs
+            .borrow()
+            .iter()
+            .any(|running| !running.run.processes().is_empty());
+        if any_running
+            && !effects.is_empty()
+            && claims.values().any(|claim| *claim == Claim::Failed)
+        {
             let again = self.read_claims().await?;
-            let withdrawn =
-                claims.iter_mut().filter(|(name, claim)| **claim == Claim::Failed && again.get(*name) != Some(claim));
+            let withdrawn = claims.iter_mut().filter(|(name, claim)| {
+                **claim == Claim::Failed && again.get(*name) != Some(claim)
+            });
             withdrawn.for_each(|(_, claim)| *claim = Claim::Unknown);
         }
-        self.conductor.record(Event::Observed(Observation { since, claims, effects, contents }));
+        self.conductor.record(Event::Observed(Observation {
+            since,
+            claims,
+            effects,
+            contents,
+        }));
         Ok(())
     }
 
@@ -97,7 +133,12 @@ impl Trial {
             let since = self.conductor.events().len();
             let effects = self.read_effects().await?;
             let contents = self.read_contents().await?;
-            self.conductor.record(Event::Observed(Observation { since, claims: BTreeMap::new(), effects, contents }));
+            self.conductor.record(Event::Observed(Observation {
+                since,
+                claims: BTreeMap::new(),
+                effects,
+                contents,
+            }));
         }
         Ok(())
     }
@@ -115,14 +156,23 @@ impl Trial {
             let _outside = self.outside();
             let read = if database.engine == Engine::Redis {
                 let addresses = self.addresses(&Caller::default())?;
-                let url = addresses.into_iter().find(|(variable, _)| *variable == link.env).map(|(_, url)| url);
+                let url = addresses
+                    .into_iter()
+                    .find(|(variable, _)| *variable == link.env)
+                    .map(|(_, url)| url);
                 contents::keys(&link.name, url.unwrap_or_default(), database.url.is_none()).await
             } else {
-                contents::tables(&link.name, database.engine, &self.databases, &scenario.readings).await
+                contents::tables(
+                    &link.name,
+                    database.engine,
+                    &self.databases,
+                    &scenario.readings,
+                )
+                .await
             };
-            all.extend(
-                read.map_err(|why| format!("{what} failed: {why}\nDeclare [effects] to have only those read."))?,
-            );
+            all.extend(read.map_err(|why| {
+                format!("{what} failed: {why}\nDeclare [effects] to have only those read.")
+            })?);
         }
         let redactor = self.conductor.redactor();
         for collection in &mut all {
@@ -134,29 +184,47 @@ impl Trial {
 
     async fn read_effects(self: &Rc<Self>) -> Result<BTreeMap<String, u32>, Broken> {
         let mut effects = BTreeMap::new();
-        for row in
-            self.rows("[effects]", self.rig.scenario.effects.as_ref(), |line| vec![Some(line.to_owned())]).await?
+        for row in self
+            .rows("[effects]", self.rig.scenario.effects.as_ref(), |line| {
+                vec![Some(line.to_owned())]
+            })
+            .await?
         {
-            let name = row.iter().map(|value| value.as_deref().unwrap_or("NULL").trim()).collect::<Vec<_>>().join(" ");
-            *effects.entry(self.conductor.redactor().name(&name)).or_default() += 1;
+            let name = row
+                .iter()
+                .map(|value| value.as_deref().unwrap_or("NULL").trim())
+                .collect::<Vec<_>>()
+                .join(" ");
+            *effects
+                .entry(self.conductor.redactor().name(&name))
+                .or_default() += 1;
         }
         Ok(effects)
     }
 
     async fn read_claims(self: &Rc<Self>) -> Result<BTreeMap<String, Claim>, Broken> {
-        Ok(self.read_states().await?.into_iter().map(|(name, state)| (name, self.claim_of(&state))).collect())
+        Ok(self
+            .read_states()
+            .await?
+            .into_iter()
+            .map(|(name, state)| (name, self.claim_of(&state)))
+            .collect())
     }
 
     async fn read_states(self: &Rc<Self>) -> Result<BTreeMap<String, String>, Broken> {
         let mut claims = BTreeMap::new();
-        for row in self.rows("[claims]", self.rig.scenario.claims.as_ref(), split_claim).await? {
+        for row in self
+            .rows("[claims]", self.rig.scenario.claims.as_ref(), split_claim)
+            .await?
+        {
             let [name, state] = row.as_slice() else {
                 return Err(format!(
                     "[claims] must give two columns, an effect's name and its state, not {}",
                     row.len()
                 ));
             };
-            let [name, state] = [name, state].map(|value| value.as_deref().unwrap_or("NULL").trim());
+            let [name, state] =
+                [name, state].map(|value| value.as_deref().unwrap_or("NULL").trim());
             claims.insert(self.conductor.redactor().name(name), state.to_owned());
         }
         Ok(claims)
@@ -172,9 +240,16 @@ impl Trial {
     fn claim_of(&self, state: &str) -> Claim {
         self.mapped(state).unwrap_or_else(|| {
             if state != "unknown" {
-                let state: String = self.conductor.redactor().text(state).chars().take(80).collect();
-                self.conductor
-                    .note(format!("The state \"{state}\" is not in [claims] `map`, so it counts as unknown."));
+                let state: String = self
+                    .conductor
+                    .redactor()
+                    .text(state)
+                    .chars()
+                    .take(80)
+                    .collect();
+                self.conductor.note(format!(
+                    "The state \"{state}\" is not in [claims] `map`, so it counts as unknown."
+                ));
             }
             Claim::Unknown
         })
@@ -189,20 +264,28 @@ impl Trial {
         match query {
             None => Ok(Vec::new()),
             Some(Query::Sql { link, sql }) => {
-                let (_waiting, _outside) = (self.waiting(format!("the {table} query")), self.outside());
-                self.databases.query(link, sql).await.map_err(|why| format!("the {table} query failed: {why}"))
+                let (_waiting, _outside) =
+                    (self.waiting(format!("the {table} query")), self.outside());
+                self.databases
+                    .query(link, sql)
+                    .await
+                    .map_err(|why| format!("the {table} query failed: {why}"))
             }
             Some(Query::Command(command)) => {
                 let what = format!("the {table} command");
                 let finished = self.help(&what, command, &BTreeMap::new()).await?;
                 if !finished.succeeded() {
-                    return Err(finished.complaint(&what) + "\nIt must exit 0 even when there is nothing to list yet.");
+                    return Err(finished.complaint(&what)
+                        + "\nIt must exit 0 even when there is nothing to list yet.");
                 }
                 let lines = finished
                     .stdout
                     .split(['\r', '\n'])
                     .map(|line| line.trim_start_matches('\u{feff}').trim_matches(' '));
-                Ok(lines.filter(|line| !line.trim().is_empty()).map(split).collect())
+                Ok(lines
+                    .filter(|line| !line.trim().is_empty())
+                    .map(split)
+                    .collect())
             }
         }
     }
@@ -210,6 +293,9 @@ impl Trial {
 
 /// A tab divides the name from the state. Without one, so does a `|`, as database shells print it, or the last space.
 fn split_claim(line: &str) -> Row {
-    let (name, state) = ['\t', '|', ' '].iter().find_map(|divider| line.rsplit_once(*divider)).unwrap_or((line, ""));
+    let (name, state) = ['\t', '|', ' ']
+        .iter()
+        .find_map(|divider| line.rsplit_once(*divider))
+        .unwrap_or((line, ""));
     vec![Some(name.to_owned()), Some(state.to_owned())]
 }

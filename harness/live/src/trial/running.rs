@@ -51,7 +51,12 @@ pub(super) fn exit(exit: atmostonce_os::Exit) -> Exit {
 
 impl Running {
     pub fn programs(&self) -> Vec<String> {
-        let mut names: Vec<String> = self.run.processes().into_iter().map(|process| process.name).collect();
+        let mut names: Vec<String> = self
+            .run
+            .processes()
+            .into_iter()
+            .map(|process| process.name)
+            .collect();
         names.sort();
         names.dedup();
         names
@@ -66,24 +71,50 @@ impl Trial {
         env: &BTreeMap<String, String>,
     ) -> Result<Rc<Running>, Broken> {
         let _starting = self.starting.read().await;
-        self.conductor.record(Event::Started { process: process.to_owned(), role });
-        let caller = Caller { process: Some(process.to_owned()), copy: role == Role::Copy, ..Caller::default() };
+        self.conductor.record(Event::Started {
+            process: process.to_owned(),
+            role,
+        });
+        let caller = Caller {
+            process: Some(process.to_owned()),
+            copy: role == Role::Copy,
+            ..Caller::default()
+        };
         let label = match role {
             Role::Job | Role::Service => process.to_owned(),
             Role::Recovery => format!("{process} (recover)"),
             Role::Copy => format!("{process} (second copy)"),
         };
-        let (run, output) = self.launch(command, &caller, env).await.map_err(|why| format!("`{process}`: {why}"))?;
-        let running = self.keep(run, vec![output.stdout], Some((process.to_owned(), role)), label);
+        let (run, output) = self
+            .launch(command, &caller, env)
+            .await
+            .map_err(|why| format!("`{process}`: {why}"))?;
+        let running = self.keep(
+            run,
+            vec![output.stdout],
+            Some((process.to_owned(), role)),
+            label,
+        );
         if !self.rig.scenario.folders.is_empty() {
             spawn_local(self.clone().serve_files(running.clone(), caller));
         }
         Ok(running)
     }
 
-    pub(super) async fn start_aside(self: &Rc<Self>, label: &str, command: &Command) -> Result<Rc<Running>, Broken> {
-        let (run, output) = self.launch(command, &Caller::default(), &BTreeMap::new()).await?;
-        Ok(self.keep(run, vec![output.stdout, output.stderr], None, label.to_owned()))
+    pub(super) async fn start_aside(
+        self: &Rc<Self>,
+        label: &str,
+        command: &Command,
+    ) -> Result<Rc<Running>, Broken> {
+        let (run, output) = self
+            .launch(command, &Caller::default(), &BTreeMap::new())
+            .await?;
+        Ok(self.keep(
+            run,
+            vec![output.stdout, output.stderr],
+            None,
+            label.to_owned(),
+        ))
     }
 
     fn keep(
@@ -94,7 +125,12 @@ impl Trial {
         label: String,
     ) -> Rc<Running> {
         let is_start = |event: &Event| matches!(event, Event::Started { .. });
-        let earlier_events = self.conductor.events().iter().rposition(is_start).unwrap_or_default();
+        let earlier_events = self
+            .conductor
+            .events()
+            .iter()
+            .rposition(is_start)
+            .unwrap_or_default();
         let read = |pipe| spawn_local(Captured::read(pipe, self.rig.scenario.secrets.clone()));
         let running = Rc::new(Running {
             run,
@@ -119,15 +155,26 @@ impl Trial {
         let (mut text, mut disclosed) = (String::new(), Vec::new());
         for reader in running.output.take() {
             // Only a pipe that was handed to a process outside the trial can stay open.
-            let Ok(Ok(captured)) = tokio::time::timeout(Duration::from_secs(10), reader).await else { continue };
+            let Ok(Ok(captured)) = tokio::time::timeout(Duration::from_secs(10), reader).await
+            else {
+                continue;
+            };
             text += &captured.shown(&self.conductor.redactor());
             if let Some((process, _)) = &running.of {
-                let event =
-                    |variable: &String| Event::Disclosed { process: process.clone(), variable: variable.clone() };
+                let event = |variable: &String| Event::Disclosed {
+                    process: process.clone(),
+                    variable: variable.clone(),
+                };
                 disclosed.extend(captured.disclosed.iter().map(event));
             }
         }
-        ((!text.trim().is_empty()).then(|| Printed { source: running.label.clone(), text }), disclosed)
+        (
+            (!text.trim().is_empty()).then(|| Printed {
+                source: running.label.clone(),
+                text,
+            }),
+            disclosed,
+        )
     }
 
     /// Waits for a run to end, and records that. Returns how it ended, and what had to be killed after its grace
@@ -163,7 +210,12 @@ impl Trial {
         }
         let exit = exit(running.run.exited().await);
         if let Some((process, role)) = running.of.clone() {
-            self.conductor.record(Event::Ended { process, role, exit, cause: running.cause.get() });
+            self.conductor.record(Event::Ended {
+                process,
+                role,
+                exit,
+                cause: running.cause.get(),
+            });
         }
         (exit, left_behind)
     }
@@ -178,7 +230,9 @@ impl Trial {
     }
 
     async fn outrun(&self, running: &Running, deadline: Option<Duration>) -> Duration {
-        let Some(deadline) = deadline else { return std::future::pending().await };
+        let Some(deadline) = deadline else {
+            return std::future::pending().await;
+        };
         let started = self.clock.now();
         loop {
             let counted_to = running.held_since.get().unwrap_or(self.clock.now());
@@ -187,7 +241,13 @@ impl Trial {
             if spent >= deadline && running.cause.get() == Cause::Itself {
                 return deadline;
             }
-            self.clock.sleep(deadline.saturating_sub(spent).max(Duration::from_millis(20))).await;
+            self.clock
+                .sleep(
+                    deadline
+                        .saturating_sub(spent)
+                        .max(Duration::from_millis(20)),
+                )
+                .await;
         }
     }
 

@@ -37,8 +37,15 @@ impl Trial {
         running: &Running,
         length: Option<Duration>,
     ) -> Result<(), Broken> {
-        let job = self.rig.scenario.jobs.iter().find(|job| job.name == process);
-        let length = length.or(job.and_then(|job| job.pause)).unwrap_or(REAL_STALL);
+        let job = self
+            .rig
+            .scenario
+            .jobs
+            .iter()
+            .find(|job| job.name == process);
+        let length = length
+            .or(job.and_then(|job| job.pause))
+            .unwrap_or(REAL_STALL);
         running.run.signal_group(Signal::Stop);
         let job = job.filter(|job| job.recover.is_some());
         let first = match job {
@@ -74,7 +81,12 @@ impl Trial {
         Ok((running, ended))
     }
 
-    async fn until_ended_or_blocked(&self, held: &Running, second: &Running, ended: oneshot::Receiver<()>) {
+    async fn until_ended_or_blocked(
+        &self,
+        held: &Running,
+        second: &Running,
+        ended: oneshot::Receiver<()>,
+    ) {
         tokio::select! {
             biased;
             _ = ended => {}
@@ -87,10 +99,17 @@ impl Trial {
         let untimed = self.stop_timeout();
         let process = second.of.as_ref().map_or("", |(process, _)| process);
         // The held run shows how long the way to this point takes, sleeps included.
-        let way = held.held_since.get().unwrap_or_default().saturating_sub(held.started + held.excused.get());
+        let way = held
+            .held_since
+            .get()
+            .unwrap_or_default()
+            .saturating_sub(held.started + held.excused.get());
         let probes = [second.run.probe()];
         let mut sampler = SleepSampler::default();
-        let mut progress = Progress { read: second.earlier_events, ..Progress::default() };
+        let mut progress = Progress {
+            read: second.earlier_events,
+            ..Progress::default()
+        };
         let mut total = Spell::default();
         loop {
             let step = self.step(total.time).await;
@@ -101,7 +120,11 @@ impl Trial {
             let sleep = sampler.sample(&probes);
             progress.add(step.time, sleep, process, &self.conductor.events());
             let has_had_time = self.clock.now() - second.started >= way * 2;
-            let patience = if progress.is_starting() { LONGEST_START } else { BUSY_AT_MOST };
+            let patience = if progress.is_starting() {
+                LONGEST_START
+            } else {
+                BUSY_AT_MOST
+            };
             let is_overdue = total.real >= patience + (way * 2).min(self.timeout)
                 || total.time >= way * 2 + self.clock.stall().max(LONGEST_START);
             if is_overdue && progress.is_starting() {
@@ -110,7 +133,9 @@ impl Trial {
                      one. Shorten that sleep."
                 ));
             }
-            if is_overdue || (sleep.is_some() || progress.repeats > 0) && progress.is_blocked(has_had_time) {
+            if is_overdue
+                || (sleep.is_some() || progress.repeats > 0) && progress.is_blocked(has_had_time)
+            {
                 return;
             }
         }
@@ -138,11 +163,16 @@ impl Progress {
         let mut is_new = false;
         let mut is_repeat = false;
         for event in &events[std::mem::replace(&mut self.read, events.len())..] {
-            let Event::Reached(visit) = event else { continue };
+            let Event::Reached(visit) = event else {
+                continue;
+            };
             if visit.process != process || visit.point.operation == "connect" {
                 continue;
             }
-            let shapes = self.calls.entry((visit.point.link.clone(), visit.point.operation.clone())).or_default();
+            let shapes = self
+                .calls
+                .entry((visit.point.link.clone(), visit.point.operation.clone()))
+                .or_default();
             if shapes.len() < MOST_FORMS && shapes.insert(visit.shape) {
                 is_new = true;
             } else {
@@ -165,11 +195,15 @@ impl Progress {
 
     /// It is in a sleep that will end by itself, and has not yet learnt of the held run through any link.
     fn is_starting(&self) -> bool {
-        self.calls.is_empty() && self.wakes < POLLS && self.sleep.is_some_and(|sleep| sleep.has_timer)
+        self.calls.is_empty()
+            && self.wakes < POLLS
+            && self.sleep.is_some_and(|sleep| sleep.has_timer)
     }
 
     fn is_blocked(&self, has_had_time: bool) -> bool {
-        let waits_for_a_lock = self.calls.is_empty() && self.sleep.is_some_and(|sleep| !sleep.has_timer);
-        self.idle >= BLOCKED && (self.repeats >= POLLS || waits_for_a_lock || (has_had_time && !self.is_starting()))
+        let waits_for_a_lock =
+            self.calls.is_empty() && self.sleep.is_some_and(|sleep| !sleep.has_timer);
+        self.idle >= BLOCKED
+            && (self.repeats >= POLLS || waits_for_a_lock || (has_had_time && !self.is_starting()))
     }
 }

@@ -36,9 +36,19 @@ struct State {
 impl Services {
     pub fn new(scenario: &Scenario) -> io::Result<Services> {
         let state = |service: &Service| {
-            Ok((service.name.clone(), State { port: Port::reserve()?, ready: watch::Sender::new(false) }))
+            Ok((
+                service.name.clone(),
+                State {
+                    port: Port::reserve()?,
+                    ready: watch::Sender::new(false),
+                },
+            ))
         };
-        let states = scenario.services.iter().map(state).collect::<io::Result<_>>()?;
+        let states = scenario
+            .services
+            .iter()
+            .map(state)
+            .collect::<io::Result<_>>()?;
         Ok(Services {
             states,
             started: Cell::new(false),
@@ -50,7 +60,8 @@ impl Services {
     /// A service that exits 0 after this time has finished, as one does whose last line is `sleep 100`. It is only seen
     /// to end because the trial waits so long.
     pub fn expect_ends_from(&self, time: Duration) {
-        self.ends_expected_from.set(self.ends_expected_from.get().or(Some(time)));
+        self.ends_expected_from
+            .set(self.ends_expected_from.get().or(Some(time)));
     }
 
     /// Ends when a request is waiting for services that nobody has started.
@@ -91,8 +102,15 @@ impl Trial {
 
     pub(super) async fn until_services_are_ready(&self) {
         for service in &self.rig.scenario.services {
-            let sign = if service.ready.is_some() { "its `ready` command to exit 0" } else { "it to listen on $PORT" };
-            let _waiting = self.waiting(format!("service `{}` to be ready, that is for {sign}", service.name));
+            let sign = if service.ready.is_some() {
+                "its `ready` command to exit 0"
+            } else {
+                "it to listen on $PORT"
+            };
+            let _waiting = self.waiting(format!(
+                "service `{}` to be ready, that is for {sign}",
+                service.name
+            ));
             self.services.port_when_ready(&service.name).await;
         }
     }
@@ -103,15 +121,23 @@ impl Trial {
         env.insert("PORT".to_owned(), state.port.number().to_string());
         self.clock.own_port(state.port.number());
         for _ in 0..MOST_STARTS {
-            let running = self.start((&service.name, Role::Service), &service.command, &env).await?;
+            let running = self
+                .start((&service.name, Role::Service), &service.command, &env)
+                .await?;
             let become_ready = async {
                 self.wait_ready(service, &running, &env).await?;
-                state.ready.send_replace(running.cause.get() == Cause::Itself);
+                state
+                    .ready
+                    .send_replace(running.cause.get() == Cause::Itself);
                 std::future::pending().await
             };
             let has_finished = async {
                 let exit = running.run.exited().await;
-                let is_expected = self.services.ends_expected_from.get().is_some_and(|from| self.clock.now() >= from);
+                let is_expected = self
+                    .services
+                    .ends_expected_from
+                    .get()
+                    .is_some_and(|from| self.clock.now() >= from);
                 if !is_expected || exit != Exit::Code(0) || running.cause.get() != Cause::Itself {
                     std::future::pending().await
                 }
@@ -124,10 +150,16 @@ impl Trial {
             };
             state.ready.send_replace(false);
             if self.is_baseline {
-                return Err(format!("service `{}` ended by itself ({exit}) with no fault injected", service.name));
+                return Err(format!(
+                    "service `{}` ended by itself ({exit}) with no fault injected",
+                    service.name
+                ));
             }
         }
-        Err(format!("service `{}` ended {MOST_STARTS} times in one trial, and was not started again", service.name))
+        Err(format!(
+            "service `{}` ended {MOST_STARTS} times in one trial, and was not started again",
+            service.name
+        ))
     }
 
     async fn wait_ready(
@@ -137,10 +169,20 @@ impl Trial {
         env: &BTreeMap<String, String>,
     ) -> Result<(), Broken> {
         let port = self.services.states[&service.name].port.number();
-        let links: Vec<_> = self.rig.scenario.links.iter().filter(|link| link.leads_to(&service.name)).collect();
+        let links: Vec<_> = self
+            .rig
+            .scenario
+            .links
+            .iter()
+            .filter(|link| link.leads_to(&service.name))
+            .collect();
         // These links hold every request until the service is ready, so its `ready` command must go around them.
         let mut env = env.clone();
-        env.extend(links.iter().map(|link| (link.env.clone(), format!("http://127.0.0.1:{port}"))));
+        env.extend(
+            links
+                .iter()
+                .map(|link| (link.env.clone(), format!("http://127.0.0.1:{port}"))),
+        );
         let what = format!("the `ready` command of service `{}`", service.name);
         let mut pause = Duration::from_millis(2);
         loop {
@@ -155,7 +197,11 @@ impl Trial {
                 None => {}
             }
             self.clock.sleep(pause).await;
-            pause = (pause * 3 / 2).min(Duration::from_millis(if service.ready.is_some() { 50 } else { 10 }));
+            pause = (pause * 3 / 2).min(Duration::from_millis(if service.ready.is_some() {
+                50
+            } else {
+                10
+            }));
         }
         // With no sign to go by, a service is ready when it first has nothing to do.
         self.until_asleep(&[running.run.probe()]).await;
@@ -166,7 +212,12 @@ impl Trial {
     pub(super) async fn until_asleep(&self, probes: &[atmostonce_os::Probe]) {
         for _ in 0..20 {
             self.rest(probes, SETTLED).await;
-            if self.tether.in_flight.load(std::sync::atomic::Ordering::Relaxed) == 0 {
+            if self
+                .tether
+                .in_flight
+                .load(std::sync::atomic::Ordering::Relaxed)
+                == 0
+            {
                 return;
             }
         }
@@ -176,7 +227,9 @@ impl Trial {
 /// A service that listens on `localhost` may have taken only one of its two addresses.
 pub(super) async fn connect(port: u16) -> io::Result<TcpStream> {
     match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {
-        Err(error) => TcpStream::connect((std::net::Ipv6Addr::LOCALHOST, port)).await.map_err(|_| error),
+        Err(error) => TcpStream::connect((std::net::Ipv6Addr::LOCALHOST, port))
+            .await
+            .map_err(|_| error),
         connected => connected,
     }
 }

@@ -55,8 +55,14 @@ impl Trial {
         self.conductor.lift_troubles();
         self.until_services_are_ready().await;
         self.clock.sleep(linger).await;
-        let runs = self.rig.scenario.services.iter().flat_map(|service| self.runs_of(&service.name));
-        self.until_asleep(&runs.map(|running| running.run.probe()).collect::<Vec<_>>()).await;
+        let runs = self
+            .rig
+            .scenario
+            .services
+            .iter()
+            .flat_map(|service| self.runs_of(&service.name));
+        self.until_asleep(&runs.map(|running| running.run.probe()).collect::<Vec<_>>())
+            .await;
     }
 
     async fn settle(&self, has_fired: &impl Fn() -> bool) -> Result<(), Unfinished> {
@@ -90,8 +96,8 @@ impl Trial {
         let mut spent = Spell::default();
         while !self.is_baseline && self.any_in_background() {
             let is_over = self.conductor.trouble_left().is_zero() && self.is_drained(None).await;
-            let is_dear =
-                spent.time >= REAL_STALL && (spent.turns >= MOST_TURNS_OF_A_FAULT || spent.real >= SHORT_BACK_OFF);
+            let is_dear = spent.time >= REAL_STALL
+                && (spent.turns >= MOST_TURNS_OF_A_FAULT || spent.real >= SHORT_BACK_OFF);
             if is_over || (spent.time >= self.longest_fault && (spent.time >= longest || is_dear)) {
                 return;
             }
@@ -103,11 +109,16 @@ impl Trial {
     async fn until_idle(&self, has_fired: &impl Fn() -> bool) -> Result<(), Unfinished> {
         let _untimed = self.stop_timeout();
         let skips = self.clock.skips();
-        let setting = Setting { is_baseline: self.is_baseline, skips, infers: self.infers() };
+        let setting = Setting {
+            is_baseline: self.is_baseline,
+            skips,
+            infers: self.infers(),
+        };
         let mut activity = Activity::new(&self.rig.heartbeats, setting, &self.conductor.events());
         let mut total = Spell::default();
         let mut idle = Spell::default();
-        self.services.expect_ends_from(self.clock.now() + SHORT_BACK_OFF);
+        self.services
+            .expect_ends_from(self.clock.now() + SHORT_BACK_OFF);
         while self.any_in_background() && !has_fired() {
             let skipped = self.clock.skipped();
             let events = self.conductor.events().len();
@@ -117,14 +128,20 @@ impl Trial {
             let polled = self.conductor.events().len() > events;
             if worked || self.awaits_an_answer(&mut activity).await {
                 idle = Spell::default();
-            } else if polled || self.clock.skipped() > skipped || atmostonce_os::are_asleep(&self.background_probes()) {
+            } else if polled
+                || self.clock.skipped() > skipped
+                || atmostonce_os::are_asleep(&self.background_probes())
+            {
                 idle = idle + step;
             }
             if idle.outlasts_a_back_off(skips) {
                 self.note_short_wait(idle);
                 break;
             }
-            if total.time >= LONGEST_WORK || total.turns >= MOST_TURNS || total.real >= self.timeout + SPARE_TIME {
+            if total.time >= LONGEST_WORK
+                || total.turns >= MOST_TURNS
+                || total.real >= self.timeout + SPARE_TIME
+            {
                 return Err(self.never_settled(&activity));
             }
         }
@@ -132,8 +149,15 @@ impl Trial {
     }
 
     async fn awaits_an_answer(&self, activity: &mut Activity<'_>) -> bool {
-        let awaiting: Vec<String> = activity.awaiting(&self.conductor.events()).into_iter().map(Into::into).collect();
-        for process in awaiting.iter().filter(|process| self.runs_of(process).iter().any(|run| lives(run))) {
+        let awaiting: Vec<String> = activity
+            .awaiting(&self.conductor.events())
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        for process in awaiting
+            .iter()
+            .filter(|process| self.runs_of(process).iter().any(|run| lives(run)))
+        {
             if !self.is_drained(Some(process)).await {
                 return true;
             }
@@ -161,12 +185,21 @@ impl Trial {
     fn background_probes(&self) -> Vec<Probe> {
         let is_read = self.rig.scenario.effects.is_some() || self.infers();
         let counts = |running: &&Rc<Running>| lives(running) && (running.of.is_some() || is_read);
-        self.runs.borrow().iter().filter(counts).map(|running| running.run.probe()).collect()
+        self.runs
+            .borrow()
+            .iter()
+            .filter(counts)
+            .map(|running| running.run.probe())
+            .collect()
     }
 
     fn note_short_wait(&self, idle: Spell) {
         if self.is_baseline && idle.time < USUAL_BACK_OFF {
-            let why = if self.clock.skips() { "A program polls so fast that" } else { "On the real clock," };
+            let why = if self.clock.skips() {
+                "A program polls so fast that"
+            } else {
+                "On the real clock,"
+            };
             self.conductor.note(format!(
                 "{why} work which comes more than {} after the last may be missed. `linger` sets a longer wait.",
                 words::duration(SHORT_BACK_OFF)
@@ -175,12 +208,15 @@ impl Trial {
     }
 
     fn never_settled(&self, activity: &Activity) -> Unfinished {
-        let latest = activity.latest.and_then(|at| match &self.conductor.events()[at] {
-            Event::Reached(visit) => {
-                Some(format!(" The last work was `{}` by `{}`.", visit.point.operation, visit.process))
-            }
-            _ => None,
-        });
+        let latest = activity
+            .latest
+            .and_then(|at| match &self.conductor.events()[at] {
+                Event::Reached(visit) => Some(format!(
+                    " The last work was `{}` by `{}`.",
+                    visit.point.operation, visit.process
+                )),
+                _ => None,
+            });
         self.give_up(format!(
             "What runs in the background never settled into polling or sleeping.{} `linger` ends each trial a set time \
              after its jobs.",
@@ -192,12 +228,20 @@ impl Trial {
     async fn drain_jobs(&self) -> Result<(), Unfinished> {
         self.drain(None).await;
         for job in &self.rig.scenario.jobs {
-            let unanswered = self.conductor.events().iter().rev().find_map(|event| match event {
-                Event::Reached(visit) if visit.process == job.name && visit.write && visit.answer.is_none() => {
-                    matches!(visit.medium, Medium::Http | Medium::Sql).then(|| visit.point.operation.clone())
-                }
-                _ => None,
-            });
+            let unanswered = self
+                .conductor
+                .events()
+                .iter()
+                .rev()
+                .find_map(|event| match event {
+                    Event::Reached(visit)
+                        if visit.process == job.name && visit.write && visit.answer.is_none() =>
+                    {
+                        matches!(visit.medium, Medium::Http | Medium::Sql)
+                            .then(|| visit.point.operation.clone())
+                    }
+                    _ => None,
+                });
             if let Some(operation) = unanswered
                 && !self.is_drained(Some(&job.name)).await
             {
@@ -214,7 +258,10 @@ impl Trial {
     fn give_up(&self, why: String) -> Unfinished {
         self.conductor.note(why);
         let set_by_user = self.rig.scenario.timeout.is_some();
-        self.conductor.record(Event::TimedOut { after: self.timeout, set_by_user });
+        self.conductor.record(Event::TimedOut {
+            after: self.timeout,
+            set_by_user,
+        });
         Unfinished
     }
 }

@@ -13,7 +13,11 @@ const LONG_BACK_OFF: Duration = Duration::from_secs(200);
 
 /// Idle time is free on the skipping clock only while nothing polls. So a wait there ends at any of these lengths, if
 /// it has taken that many turns. Unlike a limit in real time, this means the same under any load.
-const SKIPPED_WAITS: [(Duration, u32); 3] = [(LONG_BACK_OFF, 0), (USUAL_BACK_OFF, 300), (SHORT_BACK_OFF, 1000)];
+const SKIPPED_WAITS: [(Duration, u32); 3] = [
+    (LONG_BACK_OFF, 0),
+    (USUAL_BACK_OFF, 300),
+    (SHORT_BACK_OFF, 1000),
+];
 
 /// For a program whose sleeps are too short to skip.
 const LONGEST_REAL_WAIT: Duration = Duration::from_secs(15);
@@ -31,7 +35,8 @@ impl Spell {
     /// Whether a program that had more to do would have done it by now.
     pub fn outlasts_a_back_off(self, skips: bool) -> bool {
         let is_dear = !skips || self.real >= LONGEST_REAL_WAIT;
-        let is_enough = |(time, turns): &(Duration, u32)| self.time >= *time && self.turns >= *turns;
+        let is_enough =
+            |(time, turns): &(Duration, u32)| self.time >= *time && self.turns >= *turns;
         (is_dear && self.time >= SHORT_BACK_OFF) || SKIPPED_WAITS.iter().any(is_enough)
     }
 }
@@ -40,7 +45,11 @@ impl Add for Spell {
     type Output = Spell;
 
     fn add(self, other: Spell) -> Spell {
-        Spell { time: self.time + other.time, turns: self.turns + other.turns, real: self.real + other.real }
+        Spell {
+            time: self.time + other.time,
+            turns: self.turns + other.turns,
+            real: self.real + other.real,
+        }
     }
 }
 
@@ -48,7 +57,11 @@ impl Sub for Spell {
     type Output = Spell;
 
     fn sub(self, earlier: Spell) -> Spell {
-        Spell { time: self.time - earlier.time, turns: self.turns - earlier.turns, real: self.real - earlier.real }
+        Spell {
+            time: self.time - earlier.time,
+            turns: self.turns - earlier.turns,
+            real: self.real - earlier.real,
+        }
     }
 }
 
@@ -56,7 +69,11 @@ impl Div<u32> for Spell {
     type Output = Spell;
 
     fn div(self, parts: u32) -> Spell {
-        Spell { time: self.time / parts, turns: self.turns / parts, real: self.real / parts }
+        Spell {
+            time: self.time / parts,
+            turns: self.turns / parts,
+            real: self.real / parts,
+        }
     }
 }
 
@@ -68,8 +85,18 @@ impl Trial {
         let real = Instant::now();
         let jumps = self.clock.jumps();
         let events = self.conductor.events().len();
-        self.clock.sleep(if self.clock.skips() { SHORTEST.max(so_far / 4) } else { SHORTEST }).await;
+        self.clock
+            .sleep(if self.clock.skips() {
+                SHORTEST.max(so_far / 4)
+            } else {
+                SHORTEST
+            })
+            .await;
         let turns = (self.clock.jumps() - jumps).max(self.conductor.events().len() - events);
-        Spell { time: self.clock.now() - began, turns: turns as u32, real: real.elapsed() }
+        Spell {
+            time: self.clock.now() - began,
+            turns: turns as u32,
+            real: real.elapsed(),
+        }
     }
 }

@@ -27,7 +27,10 @@ pub(super) struct Outside {
 impl Trial {
     pub(super) fn outside(&self) -> Outside {
         self.tether.in_flight.fetch_add(1, Ordering::Relaxed);
-        Outside { tether: self.tether.clone(), _hold: self.clock.hold() }
+        Outside {
+            tether: self.tether.clone(),
+            _hold: self.clock.hold(),
+        }
     }
 }
 
@@ -52,16 +55,33 @@ impl Stage for LiveStage {
 
     /// As long as possible, so that the request is truly late, but never so long that waiting for it is a finding.
     fn patience(&self) -> Duration {
-        let Some(trial) = self.trial.upgrade() else { return Duration::ZERO };
+        let Some(trial) = self.trial.upgrade() else {
+            return Duration::ZERO;
+        };
         let scenario = &trial.rig.scenario;
-        let of_trial =
-            if self.clock.skips() { self.stall() } else { scenario.timeout.unwrap_or(trial.rig.timeout) / 2 };
-        scenario.jobs.iter().filter_map(|job| job.deadline).map(|deadline| deadline / 2).fold(of_trial, Duration::min)
+        let of_trial = if self.clock.skips() {
+            self.stall()
+        } else {
+            scenario.timeout.unwrap_or(trial.rig.timeout) / 2
+        };
+        scenario
+            .jobs
+            .iter()
+            .filter_map(|job| job.deadline)
+            .map(|deadline| deadline / 2)
+            .fold(of_trial, Duration::min)
     }
 
-    fn strike<'a>(&'a self, blow: Blow, caller: &'a Caller, link: &'a str) -> LocalFuture<'a, bool> {
+    fn strike<'a>(
+        &'a self,
+        blow: Blow,
+        caller: &'a Caller,
+        link: &'a str,
+    ) -> LocalFuture<'a, bool> {
         Box::pin(async move {
-            let Some(trial) = self.trial.upgrade() else { return false };
+            let Some(trial) = self.trial.upgrade() else {
+                return false;
+            };
             let lives = trial.strike(blow, caller, link).await;
             lives.unwrap_or_else(|why| {
                 trial.record_failure(Err(why));
@@ -72,13 +92,24 @@ impl Stage for LiveStage {
 
     fn blocked<'a>(&'a self, link: &'a str) -> LocalFuture<'a> {
         Box::pin(async move {
-            let Some(trial) = self.trial.upgrade() else { return };
+            let Some(trial) = self.trial.upgrade() else {
+                return;
+            };
             if !trial.links.is_http(link) {
                 return trial.databases.blocked(link).await;
             }
-            let probes: Vec<_> = trial.runs.borrow().iter().map(|running| running.run.probe()).collect();
+            let probes: Vec<_> = trial
+                .runs
+                .borrow()
+                .iter()
+                .map(|running| running.run.probe())
+                .collect();
             // With no job left to wait for, a silent server is only slow, and the last reading must not miss its effect.
-            let length = if trial.a_job_runs() { Duration::from_secs(1) } else { LONGEST_DRAIN };
+            let length = if trial.a_job_runs() {
+                Duration::from_secs(1)
+            } else {
+                LONGEST_DRAIN
+            };
             trial.rest(&probes, length).await;
         })
     }
@@ -93,7 +124,10 @@ impl Stage for LiveStage {
     }
 
     fn in_flight(&self, link: &str) -> Option<Box<dyn Any>> {
-        let trial = self.trial.upgrade().filter(|trial| trial.links.leads_outside(link, &trial.rig.scenario))?;
+        let trial = self
+            .trial
+            .upgrade()
+            .filter(|trial| trial.links.leads_outside(link, &trial.rig.scenario))?;
         Some(Box::new(trial.outside()))
     }
 }

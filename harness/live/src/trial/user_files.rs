@@ -41,7 +41,11 @@ impl UserFiles {
 
     /// The scenario's folders, and then the places in which changes are guarded but are no points.
     pub fn watched(&self) -> Vec<PathBuf> {
-        self.folders.iter().chain(&*self.link_targets.borrow()).cloned().collect()
+        self.folders
+            .iter()
+            .chain(&*self.link_targets.borrow())
+            .cloned()
+            .collect()
     }
 
     /// Looks for symbolic links that lead out. Programs that start after this are watched there too.
@@ -49,17 +53,29 @@ impl UserFiles {
         let folders = self.real_folders();
         let system = ["/dev", "/proc"].map(PathBuf::from);
         let is_outside = |target: &PathBuf| {
-            !folders.iter().chain(&system).chain([&self.trial_dir]).any(|known| target.starts_with(known))
+            !folders
+                .iter()
+                .chain(&system)
+                .chain([&self.trial_dir])
+                .any(|known| target.starts_with(known))
         };
         let mut targets = self.link_targets.borrow_mut();
-        for link in walk(folders.clone()).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let new = target_of(&link.path()).filter(|target| is_outside(target) && !targets.contains(target));
+        for link in walk(folders.clone())
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        {
+            let new = target_of(&link.path())
+                .filter(|target| is_outside(target) && !targets.contains(target));
             targets.extend(new);
         }
     }
 
     /// Says whether a held call may change this real path, and saves it if it must be put back.
-    pub fn admit(&self, operation: FileOperation, folder: usize, path: &Path) -> Result<(), Broken> {
+    pub fn admit(
+        &self,
+        operation: FileOperation,
+        folder: usize,
+        path: &Path,
+    ) -> Result<(), Broken> {
         use FileOperation::{Create, Map, Remove, Rename, Sync, Write};
         if matches!(operation, Create | Write | Map) && self.has_a_name_outside(path) {
             return Err(format!(
@@ -71,7 +87,10 @@ impl UserFiles {
         let changes_nothing = match operation {
             Sync => true,
             Rename => false,
-            Remove => !path.is_symlink() && fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()),
+            Remove => {
+                !path.is_symlink()
+                    && fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())
+            }
             _ => path.is_dir(),
         };
         if path.starts_with(&self.trial_dir) || changes_nothing {
@@ -87,9 +106,15 @@ impl UserFiles {
         }
         self.save(folder, path).map_err(|error| match error.kind() {
             ErrorKind::AddrInUse => {
-                format!("another run is injecting faults beside {}; run one at a time", path.display())
+                format!(
+                    "another run is injecting faults beside {}; run one at a time",
+                    path.display()
+                )
             }
-            _ => format!("cannot save a copy of {} before a program changes it: {error}", path.display()),
+            _ => format!(
+                "cannot save a copy of {} before a program changes it: {error}",
+                path.display()
+            ),
         })
     }
 
@@ -108,7 +133,12 @@ impl UserFiles {
         let undo = match &mut *slot {
             Some(undo) => undo,
             // Not in the run's scratch folder, which is removed at the same moment if the harness is killed.
-            None => slot.insert(UndoLog::start(tempfile::Builder::new().prefix("atmostonce-undo-").tempdir()?.keep())?),
+            None => slot.insert(UndoLog::start(
+                tempfile::Builder::new()
+                    .prefix("atmostonce-undo-")
+                    .tempdir()?
+                    .keep(),
+            )?),
         };
         let folder = self.watched().swap_remove(folder);
         undo.claim(&folder.canonicalize().unwrap_or(folder))?;
@@ -116,36 +146,63 @@ impl UserFiles {
     }
 
     fn has_a_name_outside(&self, path: &Path) -> bool {
-        let Some(file) = fs::metadata(path).ok().filter(|file| file.is_file() && file.nlink() > 1) else {
+        let Some(file) = fs::metadata(path)
+            .ok()
+            .filter(|file| file.is_file() && file.nlink() > 1)
+        else {
             return false;
         };
-        if self.own_hard_links.borrow().contains(&(file.ino(), file.nlink())) {
+        if self
+            .own_hard_links
+            .borrow()
+            .contains(&(file.ino(), file.nlink()))
+        {
             return false;
         }
-        let places = self.real_folders().into_iter().chain([self.trial_dir.clone()]).collect();
+        let places = self
+            .real_folders()
+            .into_iter()
+            .chain([self.trial_dir.clone()])
+            .collect();
         let is_this_file = |entry: &DirEntry| {
-            entry.metadata().is_ok_and(|other| (other.dev(), other.ino()) == (file.dev(), file.ino()))
+            entry
+                .metadata()
+                .is_ok_and(|other| (other.dev(), other.ino()) == (file.dev(), file.ino()))
         };
-        let names: BTreeSet<PathBuf> = walk(places).filter(is_this_file).map(|entry| entry.path()).collect();
+        let names: BTreeSet<PathBuf> = walk(places)
+            .filter(is_this_file)
+            .map(|entry| entry.path())
+            .collect();
         // Another process may have removed a name during the search.
         let links = fs::metadata(path).map_or(0, |now| now.nlink().min(file.nlink()));
         if (names.len() as u64) < links {
             return true;
         }
-        self.own_hard_links.borrow_mut().insert((file.ino(), file.nlink()));
+        self.own_hard_links
+            .borrow_mut()
+            .insert((file.ino(), file.nlink()));
         false
     }
 
     fn real_folders(&self) -> Vec<PathBuf> {
-        self.folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect()
+        self.folders
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect()
     }
 }
 
 /// All that is under these folders, without following links.
 fn walk(mut folders: Vec<PathBuf>) -> impl Iterator<Item = DirEntry> {
     let listings = std::iter::from_fn(move || {
-        let entries: Vec<DirEntry> = fs::read_dir(folders.pop()?).into_iter().flatten().flatten().collect();
-        let inner = entries.iter().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let entries: Vec<DirEntry> = fs::read_dir(folders.pop()?)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
+        let inner = entries
+            .iter()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         folders.extend(inner.map(DirEntry::path));
         Some(entries)
     });
@@ -159,5 +216,13 @@ fn target_of(link: &Path) -> Option<PathBuf> {
         // `/dev/stdout` would resolve to the harness's own.
         return Some(target);
     }
-    target.canonicalize().ok().or_else(|| Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?)))
+    target.canonicalize().ok().or_else(|| {
+        Some(
+            target
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(target.file_name()?),
+        )
+    })
 }

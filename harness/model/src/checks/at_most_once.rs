@@ -16,15 +16,24 @@ pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     }
     for (route, effects) in evidence.history.route_totals() {
         // A route that only recovery uses has no number in the baseline to be held to.
-        let (Some(usual), Some((_, limit))) = (evidence.baseline.route_totals.get(route), effects.first()) else {
+        let (Some(usual), Some((_, limit))) =
+            (evidence.baseline.route_totals.get(route), effects.first())
+        else {
             continue;
         };
         let names: BTreeSet<&str> = effects.iter().map(|(name, _)| *name).collect();
-        let reported = violations.iter().any(|each| each.effect.as_deref().is_some_and(|name| names.contains(name)));
+        let reported = violations.iter().any(|each| {
+            each.effect
+                .as_deref()
+                .is_some_and(|name| names.contains(name))
+        });
         let limit = usual.saturating_mul(*limit);
         if effects.len() > limit as usize && !reported {
-            let message =
-                format!("\"{route}\" had {} effects ({}); the limit is {limit}", effects.len(), words::quoted(names));
+            let message = format!(
+                "\"{route}\" had {} effects ({}); the limit is {limit}",
+                effects.len(),
+                words::quoted(names)
+            );
             let hint = "Each has its own name, as when a retry makes up a new id.";
             violations.push(Violation::new(Check::AtMostOnce, Some(route), message).hint(hint));
         }
@@ -32,8 +41,17 @@ pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     violations
 }
 
-fn excess(evidence: &Evidence, name: &str, happenings: &[Happening], same_rows: Option<(u32, u32)>) -> Option<String> {
-    let Evidence { history, baseline, rules } = evidence;
+fn excess(
+    evidence: &Evidence,
+    name: &str,
+    happenings: &[Happening],
+    same_rows: Option<(u32, u32)>,
+) -> Option<String> {
+    let Evidence {
+        history,
+        baseline,
+        rules,
+    } = evidence;
     let usual = baseline.count(name);
     let is_inferred = baseline.inference.link_of(name).is_some();
     let limit = |happening: &Happening| match happening.counted {
@@ -46,22 +64,37 @@ fn excess(evidence: &Evidence, name: &str, happenings: &[Happening], same_rows: 
     let limit = happenings.iter().map(limit).max()? as usize;
     let count = happenings.len();
     if count > limit && matches!(happenings[0].counted, Some((Counting::Target(_), _))) {
-        return Some(format!("\"{name}\" had {count} targets; the baseline has {limit}"));
+        return Some(format!(
+            "\"{name}\" had {count} targets; the baseline has {limit}"
+        ));
     }
     if count > limit {
-        return Some(format!("\"{name}\" happened {}; the limit is {limit}", words::count(count, "time")));
+        return Some(format!(
+            "\"{name}\" happened {}; the limit is {limit}",
+            words::count(count, "time")
+        ));
     }
     // The baseline left it alone, since it had been done.
     if usual == 0 && history.seeded(name) > 0 && count + history.seeded(name) as usize > limit {
-        return Some(format!("\"{name}\" had happened before the jobs started, and happened again"));
+        return Some(format!(
+            "\"{name}\" had happened before the jobs started, and happened again"
+        ));
     }
-    let same = |what, (count, limit)| format!("\"{name}\" happened {count} times with {what}; the limit is {limit}");
-    let mut repeats =
-        history.repeats(name).into_iter().map(|(content, count)| (count, baseline.repeats_allowed(name, content)));
+    let same = |what, (count, limit)| {
+        format!("\"{name}\" happened {count} times with {what}; the limit is {limit}")
+    };
+    let mut repeats = history
+        .repeats(name)
+        .into_iter()
+        .map(|(content, count)| (count, baseline.repeats_allowed(name, content)));
     if let Some(excess) = repeats.find(|(count, limit)| count > limit) {
         return Some(same("the same body", excess));
     }
-    if let Some(excess) = baseline.likeness.get(name).and_then(|likeness| likeness.excess(&history.fields(name))) {
+    if let Some(excess) = baseline
+        .likeness
+        .get(name)
+        .and_then(|likeness| likeness.excess(&history.fields(name)))
+    {
         return Some(same("the same body but for its times and ids", excess));
     }
     same_rows.map(|excess| same("the same values", excess))

@@ -19,15 +19,32 @@ fn endings<'a>(history: &History<'a>, rules: &Rules) -> Vec<Ending<'a>> {
     let mut endings = Vec::new();
     for (at, event) in history.trace.events.iter().enumerate() {
         match event {
-            Event::Started { process, role: Role::Copy } => drop(overlapped.insert(process)),
-            Event::Ended { process, role: Role::Job | Role::Recovery, exit, cause } => {
+            Event::Started {
+                process,
+                role: Role::Copy,
+            } => drop(overlapped.insert(process)),
+            Event::Ended {
+                process,
+                role: Role::Job | Role::Recovery,
+                exit,
+                cause,
+            } => {
                 let claim = match (exit, cause) {
                     _ if overlapped.contains(process) => Claim::Unknown,
-                    (Exit::Code(code), Cause::Itself) if rules.failed_exit.contains(code) => Claim::Failed,
-                    (Exit::Code(code), Cause::Itself) if rules.done_exit.contains(code) => Claim::Done,
+                    (Exit::Code(code), Cause::Itself) if rules.failed_exit.contains(code) => {
+                        Claim::Failed
+                    }
+                    (Exit::Code(code), Cause::Itself) if rules.done_exit.contains(code) => {
+                        Claim::Done
+                    }
                     _ => Claim::Unknown,
                 };
-                endings.push(Ending { at, job: process, exit: *exit, claim });
+                endings.push(Ending {
+                    at,
+                    job: process,
+                    exit: *exit,
+                    claim,
+                });
             }
             _ => {}
         }
@@ -37,32 +54,64 @@ fn endings<'a>(history: &History<'a>, rules: &Rules) -> Vec<Ending<'a>> {
 
 /// The claims that exit codes make, by the index of the run's end.
 pub(crate) fn exit_claims(history: &History, rules: &Rules) -> BTreeMap<usize, Claim> {
-    let counts = (!rules.done_exit.is_empty() || !rules.failed_exit.is_empty()) && stated(history).next().is_none();
-    endings(history, rules).iter().filter(|_| counts).map(|ending| (ending.at, ending.claim)).collect()
+    let counts = (!rules.done_exit.is_empty() || !rules.failed_exit.is_empty())
+        && stated(history).next().is_none();
+    endings(history, rules)
+        .iter()
+        .filter(|_| counts)
+        .map(|ending| (ending.at, ending.claim))
+        .collect()
 }
 
 /// The claim that the last runs of all the jobs agree on.
 fn joint_claim(endings: &[Ending], rules: &Rules) -> Claim {
-    let last = |job: &String| endings.iter().rfind(|ending| ending.job == job).map(|ending| ending.claim);
-    let agreed = |claim: &Claim| !rules.jobs.is_empty() && rules.jobs.iter().all(|job| last(job) == Some(*claim));
-    [Claim::Done, Claim::Failed].into_iter().find(agreed).unwrap_or(Claim::Unknown)
+    let last = |job: &String| {
+        endings
+            .iter()
+            .rfind(|ending| ending.job == job)
+            .map(|ending| ending.claim)
+    };
+    let agreed = |claim: &Claim| {
+        !rules.jobs.is_empty() && rules.jobs.iter().all(|job| last(job) == Some(*claim))
+    };
+    [Claim::Done, Claim::Failed]
+        .into_iter()
+        .find(agreed)
+        .unwrap_or(Claim::Unknown)
 }
 
 /// The claims that programs stated themselves. For its effect, such a claim overrides any exit code.
 fn stated<'a>(history: &History<'a>) -> impl Iterator<Item = (usize, &'a str, Claim)> {
-    history.trace.events.iter().enumerate().filter_map(|(at, event)| match event {
-        Event::Claimed { effect, claim, .. } => Some((at, effect.as_str(), *claim)),
-        _ => None,
-    })
+    history
+        .trace
+        .events
+        .iter()
+        .enumerate()
+        .filter_map(|(at, event)| match event {
+            Event::Claimed { effect, claim, .. } => Some((at, effect.as_str(), *claim)),
+            _ => None,
+        })
 }
 
 /// What is claimed of each effect at the end of the trial.
-pub(crate) fn final_claims(history: &History, baseline: &Baseline, rules: &Rules) -> BTreeMap<String, Claim> {
+pub(crate) fn final_claims(
+    history: &History,
+    baseline: &Baseline,
+    rules: &Rules,
+) -> BTreeMap<String, Claim> {
     let mut claims = BTreeMap::new();
     if !rules.done_exit.is_empty() || !rules.failed_exit.is_empty() {
         let endings = endings(history, rules);
-        let last = |job| endings.iter().rfind(|ending| ending.job == job).map_or(Claim::Unknown, |ending| ending.claim);
-        let owned = baseline.owned.iter().map(|(job, effects)| (effects, last(job)));
+        let last = |job| {
+            endings
+                .iter()
+                .rfind(|ending| ending.job == job)
+                .map_or(Claim::Unknown, |ending| ending.claim)
+        };
+        let owned = baseline
+            .owned
+            .iter()
+            .map(|(job, effects)| (effects, last(job)));
         for (effects, claim) in owned.chain([(&baseline.unowned, joint_claim(&endings, rules))]) {
             for name in effects.keys() {
                 let agreed = claims.get(name).is_none_or(|other| *other == claim);
@@ -70,28 +119,48 @@ pub(crate) fn final_claims(history: &History, baseline: &Baseline, rules: &Rules
             }
         }
     }
-    claims.extend(history.observations().last().into_iter().flat_map(|(_, last)| last.claims.clone()));
+    claims.extend(
+        history
+            .observations()
+            .last()
+            .into_iter()
+            .flat_map(|(_, last)| last.claims.clone()),
+    );
     claims.extend(stated(history).map(|(_, name, claim)| (name.to_owned(), claim)));
     claims
 }
 
 pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
-    let Evidence { history, baseline, .. } = evidence;
+    let Evidence {
+        history, baseline, ..
+    } = evidence;
     let mut violations = Vec::new();
     let mut judge = |name: &str, at: usize, wanted: u32, how: &str| {
         let truth = match history.count_at(name, at) {
             count if count >= wanted => return,
             _ if baseline.count(name) == 0 && history.seeded(name) > 0 => return,
             0 => "it had not happened".to_owned(),
-            count => format!("it had happened {}, not {wanted}", words::count(count as usize, "time")),
+            count => format!(
+                "it had happened {}, not {wanted}",
+                words::count(count as usize, "time")
+            ),
         };
         let message = format!("\"{name}\" was claimed done ({how}), but {truth}");
         violations.push(Violation::new(Check::NoFalseSuccess, Some(name), message));
     };
     for (at, observation) in history.observations() {
-        for (name, _) in observation.claims.iter().filter(|(_, claim)| **claim == Claim::Done) {
+        for (name, _) in observation
+            .claims
+            .iter()
+            .filter(|(_, claim)| **claim == Claim::Done)
+        {
             if !history.was_done_before(name) {
-                judge(name, *at, baseline.count(name).max(1), "in the stored state");
+                judge(
+                    name,
+                    *at,
+                    baseline.count(name).max(1),
+                    "in the stored state",
+                );
             }
         }
     }
@@ -106,10 +175,24 @@ pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
     violations
 }
 
-fn done_by_exit(Evidence { history, baseline, rules }: &Evidence) -> Counts {
+fn done_by_exit(
+    Evidence {
+        history,
+        baseline,
+        rules,
+    }: &Evidence,
+) -> Counts {
     let endings = endings(history, rules);
-    let done = |job: &str| endings.iter().any(|ending| ending.job == job && ending.claim == Claim::Done);
-    let owned = baseline.owned.iter().filter(|(job, _)| done(job)).map(|(_, effects)| effects);
+    let done = |job: &str| {
+        endings
+            .iter()
+            .any(|ending| ending.job == job && ending.claim == Claim::Done)
+    };
+    let owned = baseline
+        .owned
+        .iter()
+        .filter(|(job, _)| done(job))
+        .map(|(_, effects)| effects);
     let unowned = (joint_claim(&endings, rules) == Claim::Done).then_some(&baseline.unowned);
     let mut wanted = Counts::new();
     for (name, count) in owned.chain(unowned).flatten() {
@@ -125,8 +208,16 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
     let history = evidence.history;
     let mut violations = Vec::new();
     for (at, observation) in history.observations() {
-        for (name, _) in observation.claims.iter().filter(|(_, claim)| **claim == Claim::Failed) {
-            if history.happenings(name).iter().any(|each| each.sent < observation.since || each.sent == *at) {
+        for (name, _) in observation
+            .claims
+            .iter()
+            .filter(|(_, claim)| **claim == Claim::Failed)
+        {
+            if history
+                .happenings(name)
+                .iter()
+                .any(|each| each.sent < observation.since || each.sent == *at)
+            {
                 violations.push(false_failure(name, "in the stored state"));
             }
         }
@@ -137,7 +228,11 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
         }
     }
     let endings = endings(history, evidence.rules);
-    for (index, ending) in endings.iter().enumerate().filter(|(_, ending)| ending.claim == Claim::Failed) {
+    for (index, ending) in endings
+        .iter()
+        .enumerate()
+        .filter(|(_, ending)| ending.claim == Claim::Failed)
+    {
         let jointly = joint_claim(&endings[..=index], evidence.rules) == Claim::Failed;
         let name = failed_by_exit(evidence, ending, jointly);
         violations.extend(name.map(|name| false_failure(name, &format!("by {}", ending.exit))));
@@ -147,27 +242,59 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
 
 /// The first of the effects that this exit denied, if they all happened.
 fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -> Option<&'a str> {
-    let Evidence { history, baseline, rules } = evidence;
+    let Evidence {
+        history,
+        baseline,
+        rules,
+    } = evidence;
     let cutoff = next_job_activity(history, ending.at);
     let overridden: BTreeSet<&str> = stated(history).map(|(_, name, _)| name).collect();
     // A charge that went through makes `failed` false, even if the lock was not released or the row not written.
-    let only_incidental = |effects: &Counts| effects.keys().all(|name| baseline.incidental.contains(name));
-    let has_nothing_else =
-        only_incidental(&baseline.unowned) && baseline.owned.get(ending.job).is_none_or(only_incidental);
+    let only_incidental = |effects: &Counts| {
+        effects
+            .keys()
+            .all(|name| baseline.incidental.contains(name))
+    };
+    let has_nothing_else = only_incidental(&baseline.unowned)
+        && baseline.owned.get(ending.job).is_none_or(only_incidental);
     let is_the_work = |name: &String| has_nothing_else || !baseline.incidental.contains(name);
     let denied = |effects: &'a Counts, owner: Option<&str>| -> Vec<(&'a str, bool)> {
-        let unstated = effects.iter().filter(|(name, _)| !overridden.contains(name.as_str()) && is_the_work(name));
+        let unstated = effects
+            .iter()
+            .filter(|(name, _)| !overridden.contains(name.as_str()) && is_the_work(name));
         let happened = |(name, wanted): (&'a String, &u32)| {
-            let sent = history.happenings(name).iter().filter(|each| each.sent < cutoff);
-            (name.as_str(), sent.filter(|each| owner.is_none() || each.owner == owner).count() >= *wanted as usize)
+            let sent = history
+                .happenings(name)
+                .iter()
+                .filter(|each| each.sent < cutoff);
+            (
+                name.as_str(),
+                sent.filter(|each| owner.is_none() || each.owner == owner)
+                    .count()
+                    >= *wanted as usize,
+            )
         };
         unstated.map(happened).collect()
     };
-    let owned = baseline.owned.get(ending.job).map(|effects| denied(effects, Some(ending.job))).unwrap_or_default();
-    let unowned = if jointly { denied(&baseline.unowned, None) } else { Vec::new() };
+    let owned = baseline
+        .owned
+        .get(ending.job)
+        .map(|effects| denied(effects, Some(ending.job)))
+        .unwrap_or_default();
+    let unowned = if jointly {
+        denied(&baseline.unowned, None)
+    } else {
+        Vec::new()
+    };
     // A lone job caused everything, so its failure is true as long as any part is missing.
-    let groups = if rules.jobs.len() == 1 { vec![[owned, unowned].concat()] } else { vec![owned, unowned] };
-    let whole = groups.iter().filter(|group| group.iter().all(|(_, happened)| *happened));
+    let groups = if rules.jobs.len() == 1 {
+        vec![[owned, unowned].concat()]
+    } else {
+        vec![owned, unowned]
+    };
+    let whole = groups
+        .iter()
+        .filter(|group| group.iter().all(|(_, happened)| *happened));
     whole.flatten().map(|(name, _)| *name).next()
 }
 
@@ -177,7 +304,9 @@ fn next_job_activity(history: &History, at: usize) -> usize {
     for (index, event) in history.trace.events.iter().enumerate() {
         match event {
             Event::Started { role, .. } if *role != Role::Service => running += 1,
-            Event::Ended { role, .. } if *role != Role::Service => running = running.saturating_sub(1),
+            Event::Ended { role, .. } if *role != Role::Service => {
+                running = running.saturating_sub(1)
+            }
             _ => {}
         }
         if index >= at && running > 0 {

@@ -3,14 +3,28 @@
 use super::{Check, Evidence, Violation};
 use crate::{Cause, Event, words};
 
-fn each(evidence: &Evidence, check: Check, message: impl Fn(&Event) -> Option<String>) -> Vec<Violation> {
-    evidence.history.trace.events.iter().filter_map(message).map(|text| Violation::new(check, None, text)).collect()
+fn each(
+    evidence: &Evidence,
+    check: Check,
+    message: impl Fn(&Event) -> Option<String>,
+) -> Vec<Violation> {
+    evidence
+        .history
+        .trace
+        .events
+        .iter()
+        .filter_map(message)
+        .map(|text| Violation::new(check, None, text))
+        .collect()
 }
 
 pub(super) fn no_leaks(evidence: &Evidence) -> Vec<Violation> {
     each(evidence, Check::NoLeaks, |event| match event {
         Event::Leaked { process, programs } if !evidence.baseline.leaky.contains(process) => {
-            Some(format!("`{process}` ended and left {} running", words::quoted(programs)))
+            Some(format!(
+                "`{process}` ended and left {} running",
+                words::quoted(programs)
+            ))
         }
         _ => None,
     })
@@ -18,19 +32,30 @@ pub(super) fn no_leaks(evidence: &Evidence) -> Vec<Violation> {
 
 pub(super) fn settles(evidence: &Evidence) -> Vec<Violation> {
     each(evidence, Check::Settles, |event| match event {
-        Event::Ended { process, cause: Cause::Deadline(deadline), .. } => {
-            Some(format!("`{process}` was still running at its deadline of {}", words::duration(*deadline)))
-        }
-        Event::TimedOut { after, set_by_user: true } => {
-            Some(format!("the trial was still running at its timeout of {}", words::duration(*after)))
-        }
+        Event::Ended {
+            process,
+            cause: Cause::Deadline(deadline),
+            ..
+        } => Some(format!(
+            "`{process}` was still running at its deadline of {}",
+            words::duration(*deadline)
+        )),
+        Event::TimedOut {
+            after,
+            set_by_user: true,
+        } => Some(format!(
+            "the trial was still running at its timeout of {}",
+            words::duration(*after)
+        )),
         _ => None,
     })
 }
 
 pub(super) fn no_secrets(evidence: &Evidence) -> Vec<Violation> {
     each(evidence, Check::NoSecrets, |event| match event {
-        Event::Disclosed { process, variable } => Some(format!("`{process}` printed the value of {variable}")),
+        Event::Disclosed { process, variable } => {
+            Some(format!("`{process}` printed the value of {variable}"))
+        }
         _ => None,
     })
 }

@@ -3,27 +3,56 @@
 use super::{Check, Evidence, Violation};
 use crate::words;
 
-pub(super) fn atomic(Evidence { history, baseline, rules }: &Evidence) -> Vec<Violation> {
+pub(super) fn atomic(
+    Evidence {
+        history,
+        baseline,
+        rules,
+    }: &Evidence,
+) -> Vec<Violation> {
     let torn = |group: &Vec<String>| {
-        let (some, mut rest): (Vec<_>, Vec<_>) = group.iter().partition(|name| history.count(name) > 0);
+        let (some, mut rest): (Vec<_>, Vec<_>) =
+            group.iter().partition(|name| history.count(name) > 0);
         rest.retain(|name| baseline.count(name) > 0 || history.seeded(name) == 0);
-        let message = format!("{} happened, but {} did not", words::quoted(&some), words::quoted(&rest));
-        Some(Violation::new(Check::Atomic, Some(rest.first().filter(|_| !some.is_empty())?), message))
+        let message = format!(
+            "{} happened, but {} did not",
+            words::quoted(&some),
+            words::quoted(&rest)
+        );
+        Some(Violation::new(
+            Check::Atomic,
+            Some(rest.first().filter(|_| !some.is_empty())?),
+            message,
+        ))
     };
-    rules.atomic.iter().filter(|_| history.trace.ran_to_its_end()).filter_map(torn).collect()
+    rules
+        .atomic
+        .iter()
+        .filter(|_| history.trace.ran_to_its_end())
+        .filter_map(torn)
+        .collect()
 }
 
-pub(super) fn in_order(Evidence { history, baseline, rules }: &Evidence) -> Vec<Violation> {
+pub(super) fn in_order(
+    Evidence {
+        history,
+        baseline,
+        rules,
+    }: &Evidence,
+) -> Vec<Violation> {
     let inverted = |[first, second]: &[String; 2]| {
         let later = history.happenings(second).first()?;
-        let in_time = history.happenings(first).first().is_some_and(|earlier| match earlier.counted {
-            Some(_) => earlier.at <= later.at,
-            // `[effects]` is read only now and then, so the first reading afterwards has to do.
-            None => history
-                .observations()
-                .iter()
-                .all(|(at, read)| *at >= earlier.at || (read.since <= later.at && *at != later.at)),
-        });
+        let in_time =
+            history
+                .happenings(first)
+                .first()
+                .is_some_and(|earlier| match earlier.counted {
+                    Some(_) => earlier.at <= later.at,
+                    // `[effects]` is read only now and then, so the first reading afterwards has to do.
+                    None => history.observations().iter().all(|(at, read)| {
+                        *at >= earlier.at || (read.since <= later.at && *at != later.at)
+                    }),
+                });
         let message = format!("\"{second}\" happened when \"{first}\" had not");
         let was_there = baseline.count(first) == 0 && history.seeded(first) > 0;
         (!in_time && !was_there).then(|| Violation::new(Check::InOrder, Some(second), message))
@@ -31,15 +60,29 @@ pub(super) fn in_order(Evidence { history, baseline, rules }: &Evidence) -> Vec<
     rules.before.iter().filter_map(inverted).collect()
 }
 
-pub(super) fn at_least_once(Evidence { history, baseline, rules }: &Evidence) -> Vec<Violation> {
+pub(super) fn at_least_once(
+    Evidence {
+        history,
+        baseline,
+        rules,
+    }: &Evidence,
+) -> Vec<Violation> {
     let missing = |(name, usual): (&String, &u32)| {
         let message = match history.count(name) {
             count if count >= *usual => return None,
             0 => format!("\"{name}\" never happened"),
-            count => format!("\"{name}\" happened {}, not {usual}", words::count(count as usize, "time")),
+            count => format!(
+                "\"{name}\" happened {}, not {usual}",
+                words::count(count as usize, "time")
+            ),
         };
         Some(Violation::new(Check::AtLeastOnce, Some(name), message))
     };
     let judged = rules.at_least_once && history.trace.ran_to_its_end();
-    baseline.effects.iter().filter(|_| judged).filter_map(missing).collect()
+    baseline
+        .effects
+        .iter()
+        .filter(|_| judged)
+        .filter_map(missing)
+        .collect()
 }

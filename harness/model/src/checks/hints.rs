@@ -9,11 +9,21 @@ use crate::history::Happening;
 use crate::{Counting, Medium, Visit, words};
 
 pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
-    let Some(name) = violation.effect.as_deref() else { return violation };
+    let Some(name) = violation.effect.as_deref() else {
+        return violation;
+    };
     let mut hints = Vec::new();
     if violation.check == Check::AtMostOnce {
-        let is_baseline = evidence.history.trace.visits().all(|(_, visit)| visit.fired.is_empty());
-        hints.extend(if is_baseline { higher_limit(name, evidence) } else { keys(name, evidence) });
+        let is_baseline = evidence
+            .history
+            .trace
+            .visits()
+            .all(|(_, visit)| visit.fired.is_empty());
+        hints.extend(if is_baseline {
+            higher_limit(name, evidence)
+        } else {
+            keys(name, evidence)
+        });
         hints.extend(harmless_request(name, evidence));
     }
     hints.extend(harmless_change(name, evidence));
@@ -36,42 +46,72 @@ fn has_a_limit(happening: &Happening) -> bool {
 fn higher_limit(name: &str, Evidence { history, .. }: &Evidence) -> Option<String> {
     let happenings = history.happenings(name);
     let own = route(happenings.first().filter(|first| has_a_limit(first))?);
-    let mut sharing = history.effects().filter(|(_, others)| has_a_limit(&others[0]) && route(&others[0]) == own);
-    let table = if own.is_some() { "its route" } else { "[effects]" };
-    Some(if sharing.all(|(_, others)| others.len() == happenings.len()) {
-        format!("If that is meant, put `limit = {}` under {table}.", happenings.len())
+    let mut sharing = history
+        .effects()
+        .filter(|(_, others)| has_a_limit(&others[0]) && route(&others[0]) == own);
+    let table = if own.is_some() {
+        "its route"
     } else {
-        "If these are different effects, put what tells them apart in their names.".to_owned()
-    })
+        "[effects]"
+    };
+    Some(
+        if sharing.all(|(_, others)| others.len() == happenings.len()) {
+            format!(
+                "If that is meant, put `limit = {}` under {table}.",
+                happenings.len()
+            )
+        } else {
+            "If these are different effects, put what tells them apart in their names.".to_owned()
+        },
+    )
 }
 
 fn requests<'a>(name: &str, Evidence { history, .. }: &Evidence<'a>) -> Vec<&'a Visit> {
-    let visits = history.happenings(name).iter().filter_map(|each| history.trace.visit(each.counted?.1));
-    visits.filter(|visit| visit.medium == Medium::Http).collect()
+    let visits = history
+        .happenings(name)
+        .iter()
+        .filter_map(|each| history.trace.visit(each.counted?.1));
+    visits
+        .filter(|visit| visit.medium == Medium::Http)
+        .collect()
 }
 
 fn keys(name: &str, evidence: &Evidence) -> Option<String> {
-    if matches!(evidence.history.happenings(name).first()?.counted, Some((Counting::Target(_), _))) {
+    if matches!(
+        evidence.history.happenings(name).first()?.counted,
+        Some((Counting::Target(_), _))
+    ) {
         return Some("A repeat is safe only if it has the same address.".to_owned());
     }
     let requests = requests(name, evidence);
-    let [first, _, ..] = requests.as_slice() else { return None };
+    let [first, _, ..] = requests.as_slice() else {
+        return None;
+    };
     let keys: BTreeSet<_> = requests.iter().map(|visit| visit.key).collect();
     let hint = match (keys.len(), first.key) {
         (1, None) => "The requests carried no idempotency key.",
-        (1, Some(_)) => "The requests carried the same idempotency key, but this route does not honour it.",
+        (1, Some(_)) => {
+            "The requests carried the same idempotency key, but this route does not honour it."
+        }
         _ => "The requests did not carry the same idempotency key.",
     };
     Some(hint.to_owned())
 }
 
 fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
-    let Evidence { history, baseline, .. } = evidence;
-    if history.assumptions(name).next().is_none() || history.assumptions(name).any(|request| request.certain) {
+    let Evidence {
+        history, baseline, ..
+    } = evidence;
+    if history.assumptions(name).next().is_none()
+        || history.assumptions(name).any(|request| request.certain)
+    {
         return None;
     }
     let link = &requests(name, evidence).first()?.point.link;
-    let mut others = history.effects().map(|(other, _)| other).chain(baseline.effects.keys().map(String::as_str));
+    let mut others = history
+        .effects()
+        .map(|(other, _)| other)
+        .chain(baseline.effects.keys().map(String::as_str));
     let covers_more = others.any(|other| other != name && covers(name, other))
         // Requests that differ may be a look-up and a charge at one address.
         || baseline.distinct_requests(name) > 1;
@@ -82,7 +122,9 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
         )
     } else {
         let how = lines(name, &format!("[http.{link}]"));
-        format!("This takes every POST and PATCH for an effect. If this one is safe to repeat, {how}")
+        format!(
+            "This takes every POST and PATCH for an effect. If this one is safe to repeat, {how}"
+        )
     })
 }
 
@@ -90,23 +132,40 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
 fn covers(pattern: &str, operation: &str) -> bool {
     let same = |(wanted, actual): (&str, &str)| {
         let fits = |(wanted, actual): (&str, &str)| wanted == actual || wanted.contains('{');
-        wanted.split('/').count() == actual.split('/').count() && wanted.split('/').zip(actual.split('/')).all(fits)
+        wanted.split('/').count() == actual.split('/').count()
+            && wanted.split('/').zip(actual.split('/')).all(fits)
     };
-    pattern.split(' ').count() <= operation.split(' ').count() && pattern.split(' ').zip(operation.split(' ')).all(same)
+    pattern.split(' ').count() <= operation.split(' ').count()
+        && pattern.split(' ').zip(operation.split(' ')).all(same)
 }
 
 fn harmless_change(name: &str, Evidence { baseline, .. }: &Evidence) -> Option<String> {
     let link = baseline.inference.link_of(name)?;
     let why = "No effect is declared, so what the baseline changed in its databases counts.";
-    Some(if baseline.inference.effects_on(link).any(|other| other != name && words::starts_with(other, name)) {
-        format!("{why} If this is no effect, list those that are under [effects].")
-    } else {
-        format!("{why} If this is safe to repeat and to lose, {}", lines(name, &format!("the table of `{link}`")))
-    })
+    Some(
+        if baseline
+            .inference
+            .effects_on(link)
+            .any(|other| other != name && words::starts_with(other, name))
+        {
+            format!("{why} If this is no effect, list those that are under [effects].")
+        } else {
+            format!(
+                "{why} If this is safe to repeat and to lose, {}",
+                lines(name, &format!("the table of `{link}`"))
+            )
+        },
+    )
 }
 
 fn lines(name: &str, table: &str) -> String {
     let is_plain = !name.contains(['$', '`', '\\', '"', '!']);
-    let word = if is_plain { format!("\"{name}\"") } else { format!("'{}'", name.replace('\'', r"'\''")) };
-    format!("pass\n  --harmless {word}\nor, in a scenario file, put under {table}\n  harmless = [{name:?}]")
+    let word = if is_plain {
+        format!("\"{name}\"")
+    } else {
+        format!("'{}'", name.replace('\'', r"'\''"))
+    };
+    format!(
+        "pass\n  --harmless {word}\nor, in a scenario file, put under {table}\n  harmless = [{name:?}]"
+    )
 }

@@ -38,15 +38,27 @@ type Judge = fn(&Evidence) -> Vec<Violation>;
 /// A check is added here, and nowhere else.
 const CHECKS: [(Check, &str, Judge); 12] = [
     (Check::AtMostOnce, "at-most-once", at_most_once::judge),
-    (Check::NoFalseSuccess, "no-false-success", claims::no_false_success),
-    (Check::NoFalseFailure, "no-false-failure", claims::no_false_failure),
+    (
+        Check::NoFalseSuccess,
+        "no-false-success",
+        claims::no_false_success,
+    ),
+    (
+        Check::NoFalseFailure,
+        "no-false-failure",
+        claims::no_false_failure,
+    ),
     (Check::Intact, "intact", requests::intact),
     (Check::NoLeaks, "no-leaks", conduct::no_leaks),
     (Check::Settles, "settles", conduct::settles),
     (Check::Atomic, "atomic", effects::atomic),
     (Check::InOrder, "in-order", effects::in_order),
     (Check::AtLeastOnce, "at-least-once", effects::at_least_once),
-    (Check::BoundedRetries, "bounded-retries", requests::bounded_retries),
+    (
+        Check::BoundedRetries,
+        "bounded-retries",
+        requests::bounded_retries,
+    ),
     (Check::NoSecrets, "no-secrets", conduct::no_secrets),
     (Check::Custom, "custom", conduct::custom),
 ];
@@ -99,9 +111,9 @@ impl Rules {
     }
 
     pub(crate) fn is_harmless(&self, link: &str, operation: &str) -> bool {
-        self.harmless
-            .iter()
-            .any(|(on, first)| on == link && words::starts_with(&as_a_change(operation), &as_a_change(first)))
+        self.harmless.iter().any(|(on, first)| {
+            on == link && words::starts_with(&as_a_change(operation), &as_a_change(first))
+        })
     }
 }
 
@@ -117,7 +129,12 @@ pub struct Violation {
 
 impl Violation {
     fn new(check: Check, effect: Option<&str>, message: String) -> Violation {
-        Violation { check, effect: effect.map(str::to_owned), message, hints: Vec::new() }
+        Violation {
+            check,
+            effect: effect.map(str::to_owned),
+            message,
+            hints: Vec::new(),
+        }
     }
 
     fn hint(mut self, hint: impl Into<String>) -> Violation {
@@ -139,16 +156,23 @@ pub(crate) struct Evidence<'a> {
 
 /// The first violation of each check for each effect.
 pub(crate) fn judge(evidence: &Evidence) -> Vec<Violation> {
-    let active = CHECKS.iter().filter(|(check, ..)| !evidence.rules.skip.contains(check));
+    let active = CHECKS
+        .iter()
+        .filter(|(check, ..)| !evidence.rules.skip.contains(check));
     let mut seen = std::collections::BTreeSet::new();
     let all = active.flat_map(|(_, _, judge)| judge(evidence));
     let first = all.filter(|violation| seen.insert((violation.check, violation.effect.clone())));
-    first.map(|violation| hints::add(violation, evidence)).collect()
+    first
+        .map(|violation| hints::add(violation, evidence))
+        .collect()
 }
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        CHECKS.iter().filter(|(check, ..)| check == self).try_for_each(|(_, name, _)| f.write_str(name))
+        CHECKS
+            .iter()
+            .filter(|(check, ..)| check == self)
+            .try_for_each(|(_, name, _)| f.write_str(name))
     }
 }
 
@@ -156,9 +180,14 @@ impl FromStr for Check {
     type Err = Unreadable;
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
-        let found = CHECKS.iter().find(|(_, name, _)| *name == words::keyword(text));
+        let found = CHECKS
+            .iter()
+            .find(|(_, name, _)| *name == words::keyword(text));
         found.map(|(check, ..)| *check).ok_or_else(|| {
-            Unreadable(format!("`{text}` is not a check; {}", words::suggest(text, &CHECKS.map(|(_, name, _)| name))))
+            Unreadable(format!(
+                "`{text}` is not a check; {}",
+                words::suggest(text, &CHECKS.map(|(_, name, _)| name))
+            ))
         })
     }
 }

@@ -5,11 +5,20 @@ use std::collections::BTreeMap;
 use super::{Check, Evidence, Violation};
 use crate::{Event, Kind, Visit};
 
-pub(super) fn intact(Evidence { history, baseline, .. }: &Evidence) -> Vec<Violation> {
-    let remnants =
-        history.trace.visits().filter(|(_, visit)| visit.remnant && !baseline.contents.contains(&visit.content));
+pub(super) fn intact(
+    Evidence {
+        history, baseline, ..
+    }: &Evidence,
+) -> Vec<Violation> {
+    let remnants = history
+        .trace
+        .visits()
+        .filter(|(_, visit)| visit.remnant && !baseline.contents.contains(&visit.content));
     let violation = |(_, visit): (usize, &Visit)| {
-        let message = format!("\"{}\" was sent again with only a part of its body, or none", visit.point.operation);
+        let message = format!(
+            "\"{}\" was sent again with only a part of its body, or none",
+            visit.point.operation
+        );
         Violation::new(Check::Intact, Some(&visit.point.operation), message)
             .hint("A stream or file that the first attempt had read was probably not rewound.")
     };
@@ -17,20 +26,40 @@ pub(super) fn intact(Evidence { history, baseline, .. }: &Evidence) -> Vec<Viola
 }
 
 /// What a pool sends once on each connection that it gives up. None can be sent again on a connection that failed.
-const GOODBYES: [&str; 6] = ["ROLLBACK", "DISCARD", "UNWATCH", "UNSUBSCRIBE", "PUNSUBSCRIBE", "SUNSUBSCRIBE"];
+const GOODBYES: [&str; 6] = [
+    "ROLLBACK",
+    "DISCARD",
+    "UNWATCH",
+    "UNSUBSCRIBE",
+    "PUNSUBSCRIBE",
+    "SUNSUBSCRIBE",
+];
 
 pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
-    let Some(most) = rules.max_attempts else { return Vec::new() };
+    let Some(most) = rules.max_attempts else {
+        return Vec::new();
+    };
     let mut streaks: BTreeMap<(&str, &str, &str, u64), u32> = BTreeMap::new();
     for event in &history.trace.events {
         let (request, succeeded) = match event {
             Event::Reached(visit) => {
                 let point = &visit.point;
-                ((&*visit.process, &*point.link, &*point.operation, visit.content), succeeded(visit))
+                (
+                    (
+                        &*visit.process,
+                        &*point.link,
+                        &*point.operation,
+                        visit.content,
+                    ),
+                    succeeded(visit),
+                )
             }
-            Event::Refused { process, link, operation, content } => {
-                ((&**process, &**link, &**operation, *content), false)
-            }
+            Event::Refused {
+                process,
+                link,
+                operation,
+                content,
+            } => ((&**process, &**link, &**operation, *content), false),
             // A new run cannot know how often the last one tried.
             Event::Started { process, .. } => {
                 streaks.retain(|(caller, ..), _| caller != process);
@@ -44,12 +73,18 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
         }
         if succeeded {
             // On Redis, connecting is no point, so only a command shows that it worked.
-            streaks.retain(|other, _| *other == request || (other.0, other.1, other.2) != (process, link, "connect"));
+            streaks.retain(|other, _| {
+                *other == request || (other.0, other.1, other.2) != (process, link, "connect")
+            });
         }
         let tries = streaks.remove(&request).unwrap_or(0) + 1;
         if tries > most {
             let message = format!("\"{operation}\" was tried more than {most} times in a row");
-            return vec![Violation::new(Check::BoundedRetries, Some(operation), message)];
+            return vec![Violation::new(
+                Check::BoundedRetries,
+                Some(operation),
+                message,
+            )];
         }
         // Asking again after an answer is polling, not retrying.
         if !succeeded {
@@ -61,6 +96,8 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
 
 fn succeeded(visit: &Visit) -> bool {
     use Kind::*;
-    let heard = visit.kinds().all(|kind| matches!(kind, DropIdle | Duplicate | Overlap | Pause | Action(_)));
+    let heard = visit
+        .kinds()
+        .all(|kind| matches!(kind, DropIdle | Duplicate | Overlap | Pause | Action(_)));
     heard && visit.answer.as_ref().is_none_or(|answer| answer.success)
 }

@@ -11,8 +11,8 @@ use crate::repeats::RepeatRule;
 use crate::sample::Walk;
 use crate::trial::{unfired, was_made};
 use crate::{
-    Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace, Trial, TrialVerdict,
-    Violation,
+    Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace,
+    Trial, TrialVerdict, Violation,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -22,7 +22,11 @@ const TRIES: u32 = 3;
 pub trait World {
     /// Runs each plan from a clean state, in any order or at once, and hands over its index and trace. Starts no
     /// more once `done` breaks. Returns why it left plans untried, if it had a reason of its own.
-    fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop>;
+    fn run(
+        &mut self,
+        plans: &[Plan],
+        done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+    ) -> Option<Stop>;
 }
 
 /// A plan that is due.
@@ -52,7 +56,11 @@ struct Explorer<'a> {
 
 pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
     let unjudged = baseline.unjudged(&settings.rules);
-    let outcome = Outcome { points: baseline.points(), unjudged, ..Outcome::new(settings) };
+    let outcome = Outcome {
+        points: baseline.points(),
+        unjudged,
+        ..Outcome::new(settings)
+    };
     let mut explorer = Explorer {
         baseline,
         settings,
@@ -64,7 +72,10 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         outcome,
     };
     if let Err(problem) = explorer.begin(world) {
-        return Outcome { problem: Some(Problem::new(problem)), ..explorer.outcome };
+        return Outcome {
+            problem: Some(Problem::new(problem)),
+            ..explorer.outcome
+        };
     }
     // Withdrawing a finding can bring more plans, and takes away the reason to have failed fast.
     loop {
@@ -76,13 +87,21 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         }
         explorer.confirm(world);
         if explorer.outcome.stop == Some(Stop::FailFast)
-            && !explorer.outcome.trials.iter().any(|trial| explorer.fails(trial))
+            && !explorer
+                .outcome
+                .trials
+                .iter()
+                .any(|trial| explorer.fails(trial))
         {
             explorer.outcome.stop = None;
         }
         if !explorer.has_work() {
             let problem = explorer.outcome.futile_action();
-            return Outcome { untried: explorer.due.len(), problem, ..explorer.outcome };
+            return Outcome {
+                untried: explorer.due.len(),
+                problem,
+                ..explorer.outcome
+            };
         }
     }
 }
@@ -90,25 +109,47 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
 impl Explorer<'_> {
     fn begin(&mut self, world: &mut dyn World) -> Result<(), String> {
         let (baseline, settings) = (self.baseline, self.settings);
-        let mut resolve = |plan| baseline.resolve_by(plan, |start| trace_of(world, start)).map_err(|error| error.0);
-        let only = if let Search::Pinned(plan) = &settings.search { Some(resolve(plan)?) } else { None };
+        let mut resolve = |plan| {
+            baseline
+                .resolve_by(plan, |start| trace_of(world, start))
+                .map_err(|error| error.0)
+        };
+        let only = if let Search::Pinned(plan) = &settings.search {
+            Some(resolve(plan)?)
+        } else {
+            None
+        };
         for case in &settings.cases {
-            let plan = resolve(&case.plan).map_err(|error| format!("case \"{}\": {error}", case.name))?;
+            let plan =
+                resolve(&case.plan).map_err(|error| format!("case \"{}\": {error}", case.name))?;
             if only.as_ref().is_none_or(|only| *only == plan) {
-                self.cases.push(Case { plan, ..case.clone() });
+                self.cases.push(Case {
+                    plan,
+                    ..case.clone()
+                });
             }
         }
 
-        let [first, second] = baseline.traces.each_ref().map(|trace| self.judge(&Plan::default(), trace));
-        let repeats = first.violations.iter().all(|each| second.breaks(each)) && !first.violations.is_empty();
-        let mut trial = if first.violations.is_empty() && !second.violations.is_empty() { second } else { first };
+        let [first, second] = baseline
+            .traces
+            .each_ref()
+            .map(|trace| self.judge(&Plan::default(), trace));
+        let repeats =
+            first.violations.iter().all(|each| second.breaks(each)) && !first.violations.is_empty();
+        let mut trial = if first.violations.is_empty() && !second.violations.is_empty() {
+            second
+        } else {
+            first
+        };
         trial.confirmed = Some(repeats);
         self.inherited = trial.violations.clone();
         let sound = !self.is_news(&trial);
         self.outcome.trials.push(trial);
 
         let mut pinned: Vec<Plan> = self.cases.iter().map(|case| case.plan.clone()).collect();
-        let nothing_is_pinned = !pinned.iter().any(|plan| plan.depth() > 0 || settings.baseline_suffices);
+        let nothing_is_pinned = !pinned
+            .iter()
+            .any(|plan| plan.depth() > 0 || settings.baseline_suffices);
         match &settings.search {
             _ if !sound => return Ok(()),
             Search::Pinned(_) => pinned.extend(only),
@@ -126,12 +167,20 @@ impl Explorer<'_> {
                     return Err(nothing_to_try(baseline));
                 }
                 let walks = match *search {
-                    Search::Random { plans, seed } => (0..plans as u64).map(|number| Walk { seed, number }).collect(),
+                    Search::Random { plans, seed } => (0..plans as u64)
+                        .map(|number| Walk { seed, number })
+                        .collect(),
                     _ => Vec::new(),
                 };
                 self.outcome.trials[0].pruned = candidates.pruned;
                 self.extend(
-                    &Task { plan: Plan::default(), rank: Vec::new(), walks, explored: true, tries: 0 },
+                    &Task {
+                        plan: Plan::default(),
+                        rank: Vec::new(),
+                        walks,
+                        explored: true,
+                        tries: 0,
+                    },
                     candidates,
                 );
             }
@@ -147,7 +196,8 @@ impl Explorer<'_> {
                 });
             }
         }
-        self.due.retain(|task| settings.shard.is_none_or(|shard| shard.has(&task.plan)));
+        self.due
+            .retain(|task| settings.shard.is_none_or(|shard| shard.has(&task.plan)));
         Ok(())
     }
 
@@ -157,27 +207,48 @@ impl Explorer<'_> {
 
     fn wave(&mut self, world: &mut dyn World) {
         let mut tasks = std::mem::take(&mut self.due);
-        tasks.sort_by_key(|task| !task.plan.last().is_some_and(|fault| fault.kind.leaves_doubt()));
+        tasks.sort_by_key(|task| {
+            !task
+                .plan
+                .last()
+                .is_some_and(|fault| fault.kind.leaves_doubt())
+        });
         let plans: Vec<Plan> = tasks.iter().map(|task| task.plan.clone()).collect();
         let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
         let mut failed_fast = false;
         let stop = world.run(&plans, &mut |index, trace| {
-            let news = tasks[index].take().is_some_and(|task| self.record(task, &trace));
+            let news = tasks[index]
+                .take()
+                .is_some_and(|task| self.record(task, &trace));
             failed_fast |= news && self.settings.fail_fast;
-            if failed_fast { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            if failed_fast {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
         });
         self.due.extend(tasks.into_iter().flatten());
-        self.outcome.stop = stop.or(failed_fast.then_some(Stop::FailFast)).filter(|_| !self.due.is_empty());
+        self.outcome.stop = stop
+            .or(failed_fast.then_some(Stop::FailFast))
+            .filter(|_| !self.due.is_empty());
     }
 
     fn judge(&self, plan: &Plan, trace: &Trace) -> Trial {
         let mut trial = Trial::judge(plan, trace, self.baseline, &self.settings.rules);
-        trial.violations.retain(|violation| !self.inherited.iter().any(|known| known.is_like(violation)));
+        trial
+            .violations
+            .retain(|violation| !self.inherited.iter().any(|known| known.is_like(violation)));
         if trial.verdict == TrialVerdict::Failed && trial.violations.is_empty() {
-            trial.verdict = if was_made(plan, trace) { TrialVerdict::Held } else { TrialVerdict::Unreached };
+            trial.verdict = if was_made(plan, trace) {
+                TrialVerdict::Held
+            } else {
+                TrialVerdict::Unreached
+            };
         }
         let cases = self.cases.iter().filter(|case| case.plan == *plan);
-        trial.mismatches = cases.filter_map(|case| Some((case.name.clone(), trial.mismatch(case, trace)?))).collect();
+        trial.mismatches = cases
+            .filter_map(|case| Some((case.name.clone(), trial.mismatch(case, trace)?)))
+            .collect();
         if !trial.mismatches.is_empty() && trial.verdict == TrialVerdict::Held {
             trial.verdict = TrialVerdict::Failed;
         }
@@ -194,33 +265,58 @@ impl Explorer<'_> {
 
     /// Whether a trial breaks a check in a way that no accept covers.
     fn is_news(&self, trial: &Trial) -> bool {
-        let accepted =
-            |check| self.settings.accepts.iter().any(|accept| accept.covers(check, [&trial.plan].into_iter()));
-        trial.violations.iter().any(|violation| !accepted(violation.check))
+        let accepted = |check| {
+            self.settings
+                .accepts
+                .iter()
+                .any(|accept| accept.covers(check, [&trial.plan].into_iter()))
+        };
+        trial
+            .violations
+            .iter()
+            .any(|violation| !accepted(violation.check))
     }
 
     /// Judges a trace and plans what follows from it. Returns whether it fails the run.
     fn record(&mut self, task: Task, trace: &Trace) -> bool {
-        let mut trial = Trial { rank: task.rank.clone(), ..self.judge(&task.plan, trace) };
-        let missed = trial.verdict == TrialVerdict::Unreached && unfired(&task.plan, trace).is_some();
+        let mut trial = Trial {
+            rank: task.rank.clone(),
+            ..self.judge(&task.plan, trace)
+        };
+        let missed =
+            trial.verdict == TrialVerdict::Unreached && unfired(&task.plan, trace).is_some();
         if missed && (!task.explored || self.ought_to_fire(&task.plan, trace)) {
             if task.tries + 1 < TRIES {
-                self.due.push(Task { tries: task.tries + 1, ..task });
+                self.due.push(Task {
+                    tries: task.tries + 1,
+                    ..task
+                });
                 return false;
             }
             trial.doubt = self.never_fired(&task.plan, trace);
         }
         if task.explored && self.settings.search == Search::Exhaustive {
-            for (index, plan) in landings(&task.plan, trace, &RepeatRule::of(self.baseline)).into_iter().enumerate() {
+            for (index, plan) in landings(&task.plan, trace, &RepeatRule::of(self.baseline))
+                .into_iter()
+                .enumerate()
+            {
                 let rank = [task.rank.as_slice(), &[u32::MAX, index as u32]].concat();
-                self.due.push(Task { plan, rank, walks: Vec::new(), explored: true, tries: 0 });
+                self.due.push(Task {
+                    plan,
+                    rank,
+                    walks: Vec::new(),
+                    explored: true,
+                    tries: 0,
+                });
             }
         }
         self.go_deeper(&task, &mut trial, trace);
         let fails = self.fails(&trial);
         // A case's plan may come up again in the search, deeper down. It is one trial in the report.
         if task.explored && self.cases.iter().any(|case| case.plan == trial.plan) {
-            self.outcome.trials.retain(|earlier| earlier.plan != trial.plan);
+            self.outcome
+                .trials
+                .retain(|earlier| earlier.plan != trial.plan);
         }
         if trial.is_only_slow() {
             self.slow.insert(task.plan.clone(), task);
@@ -230,8 +326,16 @@ impl Explorer<'_> {
     }
 
     fn go_deeper(&mut self, task: &Task, trial: &mut Trial, trace: &Trace) {
-        if task.explored && trial.verdict == TrialVerdict::Held && task.plan.depth() < self.settings.depth {
-            let candidates = faults_after(&task.plan, trace, &RepeatRule::of(self.baseline), self.settings);
+        if task.explored
+            && trial.verdict == TrialVerdict::Held
+            && task.plan.depth() < self.settings.depth
+        {
+            let candidates = faults_after(
+                &task.plan,
+                trace,
+                &RepeatRule::of(self.baseline),
+                self.settings,
+            );
             (trial.pruned, trial.twins) = (candidates.pruned, candidates.twins);
             self.extend(task, candidates);
         }
@@ -248,14 +352,25 @@ impl Explorer<'_> {
             let walks = walks.remove(&index).unwrap_or_default();
             if self.settings.search == Search::Exhaustive || !walks.is_empty() {
                 let rank = [parent.rank.as_slice(), &[index as u32]].concat();
-                self.due.push(Task { plan: parent.plan.then(fault), rank, walks, explored: true, tries: 0 });
+                self.due.push(Task {
+                    plan: parent.plan.then(fault),
+                    rank,
+                    walks,
+                    explored: true,
+                    tries: 0,
+                });
             }
         }
     }
 
     /// Later occurrences depend on timing, and another job may win a race. The first of a steady operation does not.
     fn ought_to_fire(&self, plan: &Plan, trace: &Trace) -> bool {
-        let Some(fault) = plan.last().filter(|fault| plan.depth() == 1 && fault.until.is_none()) else { return false };
+        let Some(fault) = plan
+            .last()
+            .filter(|fault| plan.depth() == 1 && fault.until.is_none())
+        else {
+            return false;
+        };
         let lost_race = trace.visits().any(|(_, visit)| {
             visit.point.same_operation(&fault.at)
                 && visit.point.process != fault.at.process
@@ -266,8 +381,14 @@ impl Explorer<'_> {
 
     fn never_fired(&self, plan: &Plan, trace: &Trace) -> Option<String> {
         let fault = unfired(plan, trace)?;
-        let nearest = self.baseline.nearest_point(&fault.at).map(|point| format!(". The baseline has `{point}`"));
-        Some(format!("`{fault}` never fired in {TRIES} tries{}", nearest.unwrap_or_default()))
+        let nearest = self
+            .baseline
+            .nearest_point(&fault.at)
+            .map(|point| format!(". The baseline has `{point}`"));
+        Some(format!(
+            "`{fault}` never fired in {TRIES} tries{}",
+            nearest.unwrap_or_default()
+        ))
     }
 }
 

@@ -12,23 +12,35 @@ impl Explorer<'_> {
 
     pub(super) fn shrink_failures(&mut self, world: &mut dyn World) {
         self.outcome.sort();
-        let mut known: HashMap<Plan, usize> =
-            self.outcome.trials.iter().enumerate().map(|(at, trial)| (trial.plan.clone(), at)).collect();
+        let mut known: HashMap<Plan, usize> = self
+            .outcome
+            .trials
+            .iter()
+            .enumerate()
+            .map(|(at, trial)| (trial.plan.clone(), at))
+            .collect();
         for at in 0..self.outcome.trials.len() {
             let plan = self.outcome.trials[at].plan.clone();
-            let Some(violation) = self.outcome.trials[at].violations.first().cloned() else { continue };
+            let Some(violation) = self.outcome.trials[at].violations.first().cloned() else {
+                continue;
+            };
             if !self.shrunk.insert(plan.clone()) {
                 continue;
             }
             let shrunk = shrink(&plan, |shorter| {
                 if !known.contains_key(shorter) {
-                    let Some((trial, _)) = self.run_alone(world, shorter) else { return false };
+                    let Some((trial, _)) = self.run_alone(world, shorter) else {
+                        return false;
+                    };
                     // A guess whose faults did not all fire is no plan that anybody asked for.
                     if trial.verdict == TrialVerdict::Unreached {
                         return false;
                     }
                     known.insert(shorter.clone(), self.outcome.trials.len());
-                    self.outcome.trials.push(Trial { rank: vec![u32::MAX], ..trial });
+                    self.outcome.trials.push(Trial {
+                        rank: vec![u32::MAX],
+                        ..trial
+                    });
                 }
                 self.outcome.trials[known[shorter]].breaks(&violation)
             });
@@ -42,9 +54,14 @@ impl Explorer<'_> {
         let mut tried = HashSet::new();
         loop {
             let findings = self.outcome.findings();
-            let shown = findings.iter().map(|finding| finding.trial).filter(|trial| trial.confirmed.is_none());
-            let fresh: HashSet<Plan> =
-                shown.map(|trial| trial.plan.clone()).filter(|plan| tried.insert(plan.clone())).collect();
+            let shown = findings
+                .iter()
+                .map(|finding| finding.trial)
+                .filter(|trial| trial.confirmed.is_none());
+            let fresh: HashSet<Plan> = shown
+                .map(|trial| trial.plan.clone())
+                .filter(|plan| tried.insert(plan.clone()))
+                .collect();
             if fresh.is_empty() {
                 return;
             }
@@ -57,9 +74,16 @@ impl Explorer<'_> {
     }
 
     fn confirm_one(&mut self, world: &mut dyn World, at: usize) {
-        let Some((mut again, trace)) = self.run_alone(world, &self.outcome.trials[at].plan) else { return };
+        let Some((mut again, trace)) = self.run_alone(world, &self.outcome.trials[at].plan) else {
+            return;
+        };
         let trial = &mut self.outcome.trials[at];
-        trial.confirmed = Some(trial.violations.iter().all(|violation| again.breaks(violation)));
+        trial.confirmed = Some(
+            trial
+                .violations
+                .iter()
+                .all(|violation| again.breaks(violation)),
+        );
         // An overrun among other trials that does not repeat alone was our load, not the program's fault.
         if trial.is_only_slow() && again.verdict == TrialVerdict::Held {
             again.rank = trial.rank.clone();

@@ -12,7 +12,10 @@ struct Judge(Baseline, Rules);
 
 impl Judge {
     fn of(baseline: &mut Tape, rules: Rules) -> Judge {
-        Judge(Baseline::learn([baseline.done(), baseline.done()], &rules).unwrap(), rules)
+        Judge(
+            Baseline::learn([baseline.done(), baseline.done()], &rules).unwrap(),
+            rules,
+        )
     }
 
     fn charge(rules: Rules) -> Judge {
@@ -22,13 +25,24 @@ impl Judge {
     #[track_caller]
     fn finds(&self, tape: &mut Tape, checks: &[Check]) -> &Judge {
         let trial = Trial::judge(&Plan::default(), &tape.done(), &self.0, &self.1);
-        assert_eq!(trial.violations.iter().map(|each| each.check).collect::<Vec<_>>(), checks, "{trial:#?}");
+        assert_eq!(
+            trial
+                .violations
+                .iter()
+                .map(|each| each.check)
+                .collect::<Vec<_>>(),
+            checks,
+            "{trial:#?}"
+        );
         self
     }
 }
 
 fn seven_fails() -> Rules {
-    Rules { failed_exit: vec![7], ..rules() }
+    Rules {
+        failed_exit: vec![7],
+        ..rules()
+    }
 }
 
 #[test]
@@ -36,16 +50,34 @@ fn a_named_effect_may_happen_once() {
     Judge::charge(rules())
         .finds(job().cause("charge").cause("charge").exit(0), &[AtMostOnce])
         .finds(job().cause("charge").cause("refund").exit(0), &[])
-        .finds(job().cause("charge").observe(&[], &[("row", 2)]).exit(0).observe(&[], &[("row", 1)]), &[AtMostOnce]);
-    Judge::charge(Rules { skip: vec![AtMostOnce], ..rules() })
-        .finds(job().cause("charge").cause("charge").exit(0), &[]);
+        .finds(
+            job()
+                .cause("charge")
+                .observe(&[], &[("row", 2)])
+                .exit(0)
+                .observe(&[], &[("row", 1)]),
+            &[AtMostOnce],
+        );
+    Judge::charge(Rules {
+        skip: vec![AtMostOnce],
+        ..rules()
+    })
+    .finds(job().cause("charge").cause("charge").exit(0), &[]);
 }
 
 #[test]
 fn a_new_name_for_each_retry_is_caught_by_its_routes_total() {
     let of_route = |names: &[&str], route: &str| {
-        let (mut tape, counting) = (job(), Counting::Named { limit: 1, route: Some(route.into()) });
-        names.iter().fold(&mut tape, |tape, name| tape.call("POST /x", 0).counted(name, counting.clone()));
+        let (mut tape, counting) = (
+            job(),
+            Counting::Named {
+                limit: 1,
+                route: Some(route.into()),
+            },
+        );
+        names.iter().fold(&mut tape, |tape, name| {
+            tape.call("POST /x", 0).counted(name, counting.clone())
+        });
         tape
     };
     Judge::of(of_route(&["a", "b"], "charges").exit(0), rules())
@@ -63,9 +95,14 @@ fn an_assumed_effect_is_held_to_the_baselines_count_and_bodies() {
         .finds(posts(&[9, 9]).exit(1), &[AtMostOnce])
         .finds(posts(&[2, 2]).exit(1), &[])
         .finds(posts(&[1, 2]).exit(0), &[NoFalseSuccess]);
-    Judge::charge(rules()).finds(posts(&[1, 2]).exit(1), &[]).finds(posts(&[1, 1]).exit(1), &[AtMostOnce]);
+    Judge::charge(rules())
+        .finds(posts(&[1, 2]).exit(1), &[])
+        .finds(posts(&[1, 1]).exit(1), &[AtMostOnce]);
 
-    let generated = Baseline::learn([posts(&[1, 1]).exit(0).done(), posts(&[2, 2]).exit(0).done()], &rules());
+    let generated = Baseline::learn(
+        [posts(&[1, 1]).exit(0).done(), posts(&[2, 2]).exit(0).done()],
+        &rules(),
+    );
     Judge(generated.unwrap(), rules()).finds(posts(&[3, 3]).exit(0), &[]);
 }
 
@@ -82,12 +119,18 @@ fn exit_zero_claims_done_unless_the_run_was_cancelled_or_overlapped() {
 
 #[test]
 fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
-    let rules = Rules { jobs: vec!["a".into(), "b".into()], ..seven_fails() };
+    let rules = Rules {
+        jobs: vec!["a".into(), "b".into()],
+        ..seven_fails()
+    };
     let run = |a: (&[u64], i32), b: (&[u64], i32), rows| {
         let mut tape = Tape::new();
         for (name, (bodies, code)) in [("a", a), ("b", b)] {
             let tape = tape.start(name, Role::Job);
-            bodies.iter().fold(tape, |tape, body| tape.call("POST /x", *body).assumed(&[])).exit(code);
+            bodies
+                .iter()
+                .fold(tape, |tape, body| tape.call("POST /x", *body).assumed(&[]))
+                .exit(code);
         }
         tape.observe(&[], &[("row", rows)]);
         tape
@@ -105,10 +148,19 @@ fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
 fn a_failure_is_false_if_what_was_already_sent_takes_effect() {
     Judge::charge(seven_fails())
         .finds(job().cause("charge").exit(7), &[NoFalseFailure])
-        .finds(job().call("POST /charge", 0).exit(7).recover().effect("charge").exit(1), &[NoFalseFailure])
+        .finds(
+            job()
+                .call("POST /charge", 0)
+                .exit(7)
+                .recover()
+                .effect("charge")
+                .exit(1),
+            &[NoFalseFailure],
+        )
         .finds(job().exit(7).recover().cause("charge").exit(0), &[])
         .finds(job().cause("charge").exit(1), &[]);
-    Judge::of(job().cause("a").cause("b").exit(0), seven_fails()).finds(job().cause("a").exit(7), &[]);
+    Judge::of(job().cause("a").cause("b").exit(0), seven_fails())
+        .finds(job().cause("a").exit(7), &[]);
 }
 
 #[test]
@@ -120,33 +172,88 @@ fn a_row_that_a_late_request_writes_counts_as_sent_when_it_was_sent() {
     };
     let (row, landing) = ([("row", 1)], Event::Landing { visit: 1 });
     Judge::of(job().exit(0).observe(&[], &row), seven_fails())
-        .finds(recovering().exit(1).add(landing.clone()).observe(&[], &row).add(Event::Landed), &[NoFalseFailure])
-        .finds(recovering().add(landing).add(Event::Landed).exit(0).observe(&[], &row), &[]);
+        .finds(
+            recovering()
+                .exit(1)
+                .add(landing.clone())
+                .observe(&[], &row)
+                .add(Event::Landed),
+            &[NoFalseFailure],
+        )
+        .finds(
+            recovering()
+                .add(landing)
+                .add(Event::Landed)
+                .exit(0)
+                .observe(&[], &row),
+            &[],
+        );
 }
 
 #[test]
 fn stored_claims_are_judged_when_they_are_read() {
     let (done, failed) = ([("charge", Done)], [("charge", Failed)]);
-    Judge::of(job().cause("charge").exit(0).observe(&done, &[]), Rules { done_exit: vec![], ..rules() })
-        .finds(
-            job().exit(1).observe(&done, &[]).recover().cause("charge").exit(0).observe(&done, &[]),
-            &[NoFalseSuccess],
-        )
-        .finds(job().exit(1).observe(&failed, &[]).recover().cause("charge").exit(0).observe(&done, &[]), &[])
-        .finds(job().cause("charge").exit(1).observe(&failed, &[]), &[NoFalseFailure])
-        .finds(job().exit(1).observe(&failed, &[("charge", 1)]), &[NoFalseFailure])
-        .finds(job().exit(0).observe(&[], &[]), &[]);
+    Judge::of(
+        job().cause("charge").exit(0).observe(&done, &[]),
+        Rules {
+            done_exit: vec![],
+            ..rules()
+        },
+    )
+    .finds(
+        job()
+            .exit(1)
+            .observe(&done, &[])
+            .recover()
+            .cause("charge")
+            .exit(0)
+            .observe(&done, &[]),
+        &[NoFalseSuccess],
+    )
+    .finds(
+        job()
+            .exit(1)
+            .observe(&failed, &[])
+            .recover()
+            .cause("charge")
+            .exit(0)
+            .observe(&done, &[]),
+        &[],
+    )
+    .finds(
+        job().cause("charge").exit(1).observe(&failed, &[]),
+        &[NoFalseFailure],
+    )
+    .finds(
+        job().exit(1).observe(&failed, &[("charge", 1)]),
+        &[NoFalseFailure],
+    )
+    .finds(job().exit(0).observe(&[], &[]), &[]);
 }
 
 #[test]
 fn a_claim_that_a_script_states_overrides_its_exit_code() {
-    let says = |claim| Event::Claimed { process: "job".into(), effect: "charge".into(), claim };
+    let says = |claim| Event::Claimed {
+        process: "job".into(),
+        effect: "charge".into(),
+        claim,
+    };
     Judge::charge(seven_fails())
         .finds(job().add(says(Claim::Unknown)).exit(0), &[])
         .finds(job().cause("charge").add(says(Claim::Unknown)).exit(7), &[])
         .finds(job().add(says(Done)).exit(1), &[NoFalseSuccess])
-        .finds(job().cause("charge").add(says(Failed)).exit(1), &[NoFalseFailure])
-        .finds(job().add(says(Failed)).cause("charge").add(says(Done)).exit(0), &[]);
+        .finds(
+            job().cause("charge").add(says(Failed)).exit(1),
+            &[NoFalseFailure],
+        )
+        .finds(
+            job()
+                .add(says(Failed))
+                .cause("charge")
+                .add(says(Done))
+                .exit(0),
+            &[],
+        );
 }
 
 #[test]
@@ -156,16 +263,30 @@ fn a_remnant_breaks_intact_unless_the_baseline_sends_the_same() {
         tape.call("PUT /x", content).last_visit().remnant = true;
         tape
     };
-    Judge::charge(rules()).finds(&mut remnant(5), &[Intact]).finds(&mut remnant(0), &[]);
+    Judge::charge(rules())
+        .finds(&mut remnant(5), &[Intact])
+        .finds(&mut remnant(0), &[]);
 }
 
 #[test]
 fn what_the_world_saw_is_reported_under_its_check() {
-    let leak = Event::Leaked { process: "job".into(), programs: vec!["sleep".into()] };
+    let leak = Event::Leaked {
+        process: "job".into(),
+        programs: vec!["sleep".into()],
+    };
     Judge::charge(rules())
         .finds(job().add(leak.clone()), &[NoLeaks])
-        .finds(job().end(0, Cause::Deadline(Duration::from_secs(1))), &[Settles])
-        .finds(job().add(Event::Disclosed { process: "job".into(), variable: "KEY".into() }), &[NoSecrets])
+        .finds(
+            job().end(0, Cause::Deadline(Duration::from_secs(1))),
+            &[Settles],
+        )
+        .finds(
+            job().add(Event::Disclosed {
+                process: "job".into(),
+                variable: "KEY".into(),
+            }),
+            &[NoSecrets],
+        )
         .finds(job().add(Event::Rejected("no".into())), &[Custom])
         .finds(job().exit(0).add(Event::Error("cannot read".into())), &[]);
     Judge::of(job().cause("charge").exit(0).add(leak.clone()), rules()).finds(job().add(leak), &[]);
@@ -175,41 +296,113 @@ fn what_the_world_saw_is_reported_under_its_check() {
 fn effects_can_be_required_together_in_order_and_at_all() {
     let both = || job().cause("a").cause("b").exit(0).done();
     let judge = |rules: Rules| Judge(Baseline::learn([both(), both()], &rules).unwrap(), rules);
-    judge(Rules { atomic: vec![vec!["a".into(), "b".into()]], ..rules() })
-        .finds(job().cause("a").exit(1), &[Atomic])
-        .finds(job().cause("a").add(Event::TimedOut { after: Duration::ZERO, set_by_user: false }), &[])
-        .finds(job().exit(1), &[]);
-    judge(Rules { before: vec![["a".into(), "b".into()]], ..rules() })
-        .finds(job().cause("b").cause("a").exit(0), &[InOrder])
-        .finds(job().cause("b").exit(1).observe(&[], &[]).recover().exit(1).observe(&[], &[("a", 1)]), &[InOrder])
-        .finds(
-            job().exit(1).observe(&[], &[("b", 1)]).recover().exit(1).observe(&[], &[("a", 1), ("b", 1)]),
-            &[InOrder],
-        )
-        .finds(job().cause("b").exit(1).observe(&[], &[("a", 1)]), &[])
-        .finds(job().cause("a").cause("b").exit(0), &[]);
-    judge(Rules { at_least_once: true, ..rules() })
-        .finds(job().cause("a").exit(1), &[AtLeastOnce])
-        .finds(job().cause("a").cause("b").exit(1), &[]);
+    judge(Rules {
+        atomic: vec![vec!["a".into(), "b".into()]],
+        ..rules()
+    })
+    .finds(job().cause("a").exit(1), &[Atomic])
+    .finds(
+        job().cause("a").add(Event::TimedOut {
+            after: Duration::ZERO,
+            set_by_user: false,
+        }),
+        &[],
+    )
+    .finds(job().exit(1), &[]);
+    judge(Rules {
+        before: vec![["a".into(), "b".into()]],
+        ..rules()
+    })
+    .finds(job().cause("b").cause("a").exit(0), &[InOrder])
+    .finds(
+        job()
+            .cause("b")
+            .exit(1)
+            .observe(&[], &[])
+            .recover()
+            .exit(1)
+            .observe(&[], &[("a", 1)]),
+        &[InOrder],
+    )
+    .finds(
+        job()
+            .exit(1)
+            .observe(&[], &[("b", 1)])
+            .recover()
+            .exit(1)
+            .observe(&[], &[("a", 1), ("b", 1)]),
+        &[InOrder],
+    )
+    .finds(job().cause("b").exit(1).observe(&[], &[("a", 1)]), &[])
+    .finds(job().cause("a").cause("b").exit(0), &[]);
+    judge(Rules {
+        at_least_once: true,
+        ..rules()
+    })
+    .finds(job().cause("a").exit(1), &[AtLeastOnce])
+    .finds(job().cause("a").cause("b").exit(1), &[]);
 }
 
 #[test]
 fn retries_are_counted_in_one_run_and_polls_are_not_retries() {
-    let refused =
-        |content| Event::Refused { process: "job".into(), link: "api".into(), operation: "GET /x".into(), content };
+    let refused = |content| Event::Refused {
+        process: "job".into(),
+        link: "api".into(),
+        operation: "GET /x".into(),
+        content,
+    };
     let faulted = || Tape::under(&plan("outage at api GET /x #1"));
-    Judge::charge(Rules { max_attempts: Some(2), ..rules() })
-        .finds(faulted().job().call("GET /x", 0).add(refused(0)).call("GET /x", 0), &[BoundedRetries])
-        .finds(faulted().job().call("GET /x", 0).add(refused(0)).add(refused(1)), &[])
-        .finds(faulted().job().call("GET /x", 0).add(refused(0)).exit(1).recover().call("GET /x", 0), &[])
-        .finds(job().call("GET /x", 0).call("GET /x", 0).call("GET /x", 0), &[]);
+    Judge::charge(Rules {
+        max_attempts: Some(2),
+        ..rules()
+    })
+    .finds(
+        faulted()
+            .job()
+            .call("GET /x", 0)
+            .add(refused(0))
+            .call("GET /x", 0),
+        &[BoundedRetries],
+    )
+    .finds(
+        faulted()
+            .job()
+            .call("GET /x", 0)
+            .add(refused(0))
+            .add(refused(1)),
+        &[],
+    )
+    .finds(
+        faulted()
+            .job()
+            .call("GET /x", 0)
+            .add(refused(0))
+            .exit(1)
+            .recover()
+            .call("GET /x", 0),
+        &[],
+    )
+    .finds(
+        job().call("GET /x", 0).call("GET /x", 0).call("GET /x", 0),
+        &[],
+    );
 }
 
 #[test]
 fn an_answer_that_is_a_refusal_does_not_end_a_run_of_retries() {
-    let tries = |success| (0..3).fold(&mut job(), |tape, _| tape.call("GET /x", 0).answer("", success)).done();
-    let judge = Judge::charge(Rules { max_attempts: Some(2), ..rules() });
-    let found = [false, true].map(|success| Trial::judge(&Plan::default(), &tries(success), &judge.0, &judge.1));
+    let tries = |success| {
+        (0..3)
+            .fold(&mut job(), |tape, _| {
+                tape.call("GET /x", 0).answer("", success)
+            })
+            .done()
+    };
+    let judge = Judge::charge(Rules {
+        max_attempts: Some(2),
+        ..rules()
+    });
+    let found = [false, true]
+        .map(|success| Trial::judge(&Plan::default(), &tries(success), &judge.0, &judge.1));
     assert_eq!(found.map(|trial| trial.violations.len()), [1, 0]);
 }
 
@@ -222,14 +415,32 @@ fn what_a_service_does_after_the_last_job_has_failed_makes_that_failure_false() 
     };
     let row = [("row", 1)];
     Judge::of(beside_a_worker().exit(0).observe(&[], &row), seven_fails())
-        .finds(beside_a_worker().exit(7).start("worker", Role::Service).observe(&[], &row), &[NoFalseFailure])
-        .finds(beside_a_worker().exit(7).observe(&[], &[]).recover().exit(0).observe(&[], &row), &[]);
+        .finds(
+            beside_a_worker()
+                .exit(7)
+                .start("worker", Role::Service)
+                .observe(&[], &row),
+            &[NoFalseFailure],
+        )
+        .finds(
+            beside_a_worker()
+                .exit(7)
+                .observe(&[], &[])
+                .recover()
+                .exit(0)
+                .observe(&[], &row),
+            &[],
+        );
 }
 
 #[test]
 fn a_stored_failure_is_not_false_for_what_was_sent_while_it_was_read() {
     let reading = |since| {
-        Event::Observed(Observation { since, claims: [("charge".into(), Failed)].into(), ..Observation::default() })
+        Event::Observed(Observation {
+            since,
+            claims: [("charge".into(), Failed)].into(),
+            ..Observation::default()
+        })
     };
     Judge::charge(rules())
         .finds(job().cause("charge").add(reading(1)), &[])

@@ -8,12 +8,25 @@ use atmostonce_model::*;
 use crate::toy::*;
 
 fn pinned(text: &str) -> Settings {
-    let case = Case { name: "pinned".into(), plan: plan(text), effects: BTreeMap::new(), claims: BTreeMap::new() };
-    Settings { cases: vec![case], ..settings(0, &[]) }
+    let case = Case {
+        name: "pinned".into(),
+        plan: plan(text),
+        effects: BTreeMap::new(),
+        claims: BTreeMap::new(),
+    };
+    Settings {
+        cases: vec![case],
+        ..settings(0, &[])
+    }
 }
 
 fn charge_and_read(plan: &Plan) -> Trace {
-    Tape::under(plan).job().cause("charge").call("GET /x", 0).exit(0).done()
+    Tape::under(plan)
+        .job()
+        .cause("charge")
+        .call("GET /x", 0)
+        .exit(0)
+        .done()
 }
 
 #[test]
@@ -34,32 +47,70 @@ fn a_second_fault_may_go_unreached_even_at_a_steady_point() {
         _ => charge_and_read(plan),
     };
     let outcome = run(program, &settings(2, &[Kind::DropIdle]));
-    assert_eq!((outcome.count(TrialVerdict::Unreached), outcome.verdict()), (1, Verdict::Holds));
+    assert_eq!(
+        (outcome.count(TrialVerdict::Unreached), outcome.verdict()),
+        (1, Verdict::Holds)
+    );
 }
 
 #[test]
 fn of_two_baselines_that_fail_the_first_is_reported() {
     let mut words = ["first", "second"].into_iter();
-    let program = |_: &Plan| job().cause("x").exit(0).add(Event::Rejected(words.next().unwrap().into())).done();
+    let program = |_: &Plan| {
+        job()
+            .cause("x")
+            .exit(0)
+            .add(Event::Rejected(words.next().unwrap().into()))
+            .done()
+    };
     let outcome = run(program, &settings(1, &[Kind::Crash]));
-    assert!(outcome.findings()[0].violation.message.contains("first"), "{outcome:?}");
+    assert!(
+        outcome.findings()[0].violation.message.contains("first"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn an_effect_that_either_job_may_cause_is_not_denied_by_the_one_that_lost() {
     let race = |[loser, winner]: [&str; 2], code| {
-        Tape::new().start(loser, Role::Job).exit(code).start(winner, Role::Job).cause("x").exit(0).done()
+        Tape::new()
+            .start(loser, Role::Job)
+            .exit(code)
+            .start(winner, Role::Job)
+            .cause("x")
+            .exit(0)
+            .done()
     };
-    let rules = Rules { jobs: vec!["a".into(), "b".into()], failed_exit: vec![7], ..rules() };
+    let rules = Rules {
+        jobs: vec!["a".into(), "b".into()],
+        failed_exit: vec![7],
+        ..rules()
+    };
     let baseline = Baseline::learn([race(["b", "a"], 0), race(["a", "b"], 0)], &rules).unwrap();
-    assert_eq!(Trial::judge(&Plan::default(), &race(["a", "b"], 7), &baseline, &rules).violations, []);
+    assert_eq!(
+        Trial::judge(&Plan::default(), &race(["a", "b"], 7), &baseline, &rules).violations,
+        []
+    );
 }
 
 #[test]
 fn a_needless_accept_is_named_beside_a_finding() {
-    let accepts = vec![Accept { check: Check::Intact, reason: "known".into(), faults: None }];
-    let outcome = run(blind_retry, &Settings { accepts, ..settings(1, &[Kind::DropReply]) });
-    assert_eq!((outcome.findings().len(), outcome.stale_accepts().len()), (1, 1));
+    let accepts = vec![Accept {
+        check: Check::Intact,
+        reason: "known".into(),
+        faults: None,
+    }];
+    let outcome = run(
+        blind_retry,
+        &Settings {
+            accepts,
+            ..settings(1, &[Kind::DropReply])
+        },
+    );
+    assert_eq!(
+        (outcome.findings().len(), outcome.stale_accepts().len()),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -71,21 +122,36 @@ fn a_stored_trial_that_was_shrunk_to_itself_is_its_own_finding() {
 
 #[test]
 fn a_trial_that_could_not_be_judged_or_did_not_end_has_not_held() {
-    let gave_up = Event::TimedOut { after: Duration::from_secs(60), set_by_user: false };
+    let gave_up = Event::TimedOut {
+        after: Duration::from_secs(60),
+        set_by_user: false,
+    };
     for event in [Event::Error("no table".into()), gave_up] {
         let program = |plan: &Plan| {
             let mut trace = charge_and_read(plan);
             trace.events.extend(plan.last().map(|_| event.clone()));
             trace
         };
-        assert_eq!(run(program, &settings(1, &[Kind::DropIdle])).count(TrialVerdict::Error), 2, "{event:?}");
+        assert_eq!(
+            run(program, &settings(1, &[Kind::DropIdle])).count(TrialVerdict::Error),
+            2,
+            "{event:?}"
+        );
     }
 }
 
 fn violations_if_it_fails(jobs: &[&str], program: impl Fn(i32) -> Trace) -> Vec<Check> {
-    let rules = Rules { jobs: jobs.iter().map(|job| job.to_string()).collect(), failed_exit: vec![7], ..rules() };
+    let rules = Rules {
+        jobs: jobs.iter().map(|job| job.to_string()).collect(),
+        failed_exit: vec![7],
+        ..rules()
+    };
     let baseline = Baseline::learn([program(0), program(0)], &rules).unwrap();
-    Trial::judge(&Plan::default(), &program(7), &baseline, &rules).violations.iter().map(|each| each.check).collect()
+    Trial::judge(&Plan::default(), &program(7), &baseline, &rules)
+        .violations
+        .iter()
+        .map(|each| each.check)
+        .collect()
 }
 
 #[test]
@@ -95,7 +161,10 @@ fn a_failure_is_false_if_a_service_goes_on_to_cause_the_effect() {
         tape.start("relay", Role::Service).job().exit(code).process = "relay".into();
         tape.cause("x").done()
     };
-    assert_eq!(violations_if_it_fails(&["job"], program), [Check::NoFalseFailure]);
+    assert_eq!(
+        violations_if_it_fails(&["job"], program),
+        [Check::NoFalseFailure]
+    );
 }
 
 #[test]
@@ -105,7 +174,11 @@ fn a_service_that_ends_is_not_taken_for_the_job_that_still_runs() {
         tape.start("a", Role::Job).start("b", Role::Job);
         if code != 0 {
             tape.exit(code).start("b", Role::Job);
-            tape.start("relay", Role::Service).end_as(Role::Service, Exit::Signal(9), Cause::Crashed);
+            tape.start("relay", Role::Service).end_as(
+                Role::Service,
+                Exit::Signal(9),
+                Cause::Crashed,
+            );
         }
         tape.start("relay", Role::Service);
         tape.process = "a".into();

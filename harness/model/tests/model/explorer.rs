@@ -18,7 +18,9 @@ impl Machine {
         let (mut tape, mut state) = (Tape::under(plan), 0);
         tape.job();
         for step in 0..STEPS {
-            let Some((operation, next)) = self.0.get(state) else { break };
+            let Some((operation, next)) = self.0.get(state) else {
+                break;
+            };
             let fault = tape.call(OPERATIONS[*operation], step.into()).fault();
             if fault != Some(Kind::DropRequest) {
                 tape.effect(&format!("effect {state}"));
@@ -33,22 +35,36 @@ impl Machine {
     }
 
     fn fails(&self, plan: &Plan) -> bool {
-        let baseline = Baseline::learn([self.run(&Plan::default()), self.run(&Plan::default())], &rules()).unwrap();
-        !Trial::judge(plan, &self.run(plan), &baseline, &rules()).violations.is_empty()
+        let baseline = Baseline::learn(
+            [self.run(&Plan::default()), self.run(&Plan::default())],
+            &rules(),
+        )
+        .unwrap();
+        !Trial::judge(plan, &self.run(plan), &baseline, &rules())
+            .violations
+            .is_empty()
     }
 
     /// Writes down every plan there is, and keeps those that fire in order and do not extend a failure.
     fn brute_force(&self, depth: usize) -> BTreeSet<Plan> {
-        let points = OPERATIONS.iter().flat_map(|operation| (1..=STEPS).map(move |n| format!("api {operation} #{n}")));
-        let faults: Vec<Fault> =
-            points.flat_map(|point| KINDS.map(|kind| Fault::new(kind, point.parse().unwrap()))).collect();
+        let points = OPERATIONS
+            .iter()
+            .flat_map(|operation| (1..=STEPS).map(move |n| format!("api {operation} #{n}")));
+        let faults: Vec<Fault> = points
+            .flat_map(|point| KINDS.map(|kind| Fault::new(kind, point.parse().unwrap())))
+            .collect();
         let mut plans = BTreeSet::from([Plan::default()]);
         for _ in 0..depth {
             let open = plans.iter().filter(|plan| !self.fails(plan));
-            let longer: Vec<Plan> = open.flat_map(|plan| faults.iter().map(|fault| plan.then(fault.clone()))).collect();
+            let longer: Vec<Plan> = open
+                .flat_map(|plan| faults.iter().map(|fault| plan.then(fault.clone())))
+                .collect();
             plans.extend(longer.into_iter().filter(|plan| {
                 let trace = self.run(plan);
-                trace.visits().flat_map(|(_, visit)| &visit.fired).eq(plan.faults())
+                trace
+                    .visits()
+                    .flat_map(|(_, visit)| &visit.fired)
+                    .eq(plan.faults())
             }));
         }
         plans
@@ -60,7 +76,11 @@ fn machine() -> impl Strategy<Value = Machine> {
 }
 
 fn plans(outcome: &Outcome) -> Vec<Plan> {
-    outcome.trials.iter().map(|trial| trial.plan.clone()).collect()
+    outcome
+        .trials
+        .iter()
+        .map(|trial| trial.plan.clone())
+        .collect()
 }
 
 proptest! {
@@ -110,9 +130,18 @@ proptest! {
 #[test]
 fn shrinking_renumbers_a_retry_that_the_removed_fault_brought_about() {
     let long = plan("drop-request at api POST /charge #1; drop-reply at api POST /charge #2");
-    let twice =
-        |plan: &Plan| blind_retry(plan).events.iter().filter(|event| matches!(event, Event::Effect(_))).count() > 1;
-    assert_eq!(shrink(&long, twice), plan("drop-reply at api POST /charge #1"));
+    let twice = |plan: &Plan| {
+        blind_retry(plan)
+            .events
+            .iter()
+            .filter(|event| matches!(event, Event::Effect(_)))
+            .count()
+            > 1
+    };
+    assert_eq!(
+        shrink(&long, twice),
+        plan("drop-reply at api POST /charge #1")
+    );
 }
 
 #[test]
@@ -122,7 +151,10 @@ fn a_sampled_failure_names_its_shorter_plan_which_is_listed_after_the_samples_of
     let other = plan("drop-request at api POST /charge #1");
     let sample = |seed| {
         let mut ran = Vec::new();
-        let settings = Settings { search: Search::Random { plans: 2, seed }, ..settings(2, &KINDS) };
+        let settings = Settings {
+            search: Search::Random { plans: 2, seed },
+            ..settings(2, &KINDS)
+        };
         let outcome = run(
             |plan| {
                 ran.push(plan.clone());
@@ -134,8 +166,13 @@ fn a_sampled_failure_names_its_shorter_plan_which_is_listed_after_the_samples_of
         (before_short.contains(&long) && before_short.contains(&other)).then_some(outcome)
     };
     let outcome = (0..100).find_map(sample).unwrap();
-    let listed = outcome.trials[1..].iter().map(|trial| (&trial.plan, trial.shrunk_to.as_ref()));
-    assert_eq!(Vec::from_iter(listed), [(&other, None), (&short, None), (&long, Some(&short))]);
+    let listed = outcome.trials[1..]
+        .iter()
+        .map(|trial| (&trial.plan, trial.shrunk_to.as_ref()));
+    assert_eq!(
+        Vec::from_iter(listed),
+        [(&other, None), (&short, None), (&long, Some(&short))]
+    );
 }
 
 #[test]
@@ -156,9 +193,15 @@ fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
 
 #[test]
 fn one_point_gets_the_default_faults_that_suit_http() {
-    let outcome = run(|plan| Tape::under(plan).job().cause("x").exit(0).done(), &Settings::new("toy", rules()));
-    let kinds: Vec<String> =
-        outcome.trials.iter().filter_map(|trial| Some(trial.plan.last()?.kind.to_string())).collect();
+    let outcome = run(
+        |plan| Tape::under(plan).job().cause("x").exit(0).done(),
+        &Settings::new("toy", rules()),
+    );
+    let kinds: Vec<String> = outcome
+        .trials
+        .iter()
+        .filter_map(|trial| Some(trial.plan.last()?.kind.to_string()))
+        .collect();
     let expected = "drop-request drop-reply cut-reply drop-idle 503 503-after 500-after 502-after 504-after \
                     stall-request stall-reply slow-reply late outage outage-after crash crash-after cancel cancel-after";
     assert_eq!(kinds.join(" "), expected);
@@ -169,14 +212,29 @@ fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
     let program = |plan: &Plan| Tape::under(plan).job().cause("x").exit(0).done();
     let kinds = [Kind::Duplicate, Kind::Overlap, Kind::Pause];
     let problem = run(program, &settings(1, &kinds)).problem.unwrap();
-    assert!(problem.message.starts_with("none of the chosen faults applies"));
+    assert!(
+        problem
+            .message
+            .starts_with("none of the chosen faults applies")
+    );
     let offers = Offers {
         duplicate: vec!["api".into()],
         overlap: vec!["job".into()],
         pause: vec!["job".into()],
         restart: vec![],
     };
-    assert_eq!(run(program, &Settings { offers, ..settings(1, &kinds) }).trials.len(), 4);
+    assert_eq!(
+        run(
+            program,
+            &Settings {
+                offers,
+                ..settings(1, &kinds)
+            }
+        )
+        .trials
+        .len(),
+        4
+    );
 }
 
 #[test]
@@ -187,16 +245,33 @@ fn each_medium_gets_the_faults_that_suit_it() {
             tape.medium = medium;
             tape.job().cause("x").exit(0).done()
         };
-        let offers = Offers { restart: vec!["api".into()], ..Offers::default() };
-        let tried = texts(&run(program, &Settings { offers, ..Settings::new("toy", rules()) }));
-        tried.join(" ").replace(" at api POST /x #1", "").replace("crash crash-after cancel cancel-after", "*")
+        let offers = Offers {
+            restart: vec!["api".into()],
+            ..Offers::default()
+        };
+        let tried = texts(&run(
+            program,
+            &Settings {
+                offers,
+                ..Settings::new("toy", rules())
+            },
+        ));
+        tried
+            .join(" ")
+            .replace(" at api POST /x #1", "")
+            .replace("crash crash-after cancel cancel-after", "*")
     };
     let silences = "stall-request stall-reply slow-reply late outage outage-after";
     assert_eq!(
         kinds(Medium::Sql),
-        format!("drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after")
+        format!(
+            "drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after"
+        )
     );
-    assert_eq!(kinds(Medium::Redis), format!("drop-request drop-reply drop-idle {silences} read-only *"));
+    assert_eq!(
+        kinds(Medium::Redis),
+        format!("drop-request drop-reply drop-idle {silences} read-only *")
+    );
     assert_eq!(
         kinds(Medium::Transaction),
         "drop-request drop-reply stall-request stall-reply late outage outage-after abort *"
@@ -213,7 +288,11 @@ fn a_fault_is_offered_only_on_its_own_link_or_job_and_only_if_the_operation_take
         tape.job().cause("x").last_visit().declines = &[Kind::Abort];
         tape.exit(0).done()
     };
-    assert!(run(program, &settings(1, &[Kind::Restart, Kind::Abort])).problem.is_some());
+    assert!(
+        run(program, &settings(1, &[Kind::Restart, Kind::Abort]))
+            .problem
+            .is_some()
+    );
 }
 
 #[test]
@@ -223,9 +302,28 @@ fn plans_that_leave_the_caller_in_doubt_go_first() {
         order.extend(plan.last().map(|fault| fault.kind.clone()));
         Tape::under(plan).job().cause("x").exit(0).done()
     };
-    run(program, &settings(1, &[Kind::DropRequest, Kind::DropReply, Kind::Crash, Kind::CrashAfter]));
+    run(
+        program,
+        &settings(
+            1,
+            &[
+                Kind::DropRequest,
+                Kind::DropReply,
+                Kind::Crash,
+                Kind::CrashAfter,
+            ],
+        ),
+    );
     // The toy world runs the last plan first.
-    assert_eq!(order, [Kind::Crash, Kind::DropRequest, Kind::CrashAfter, Kind::DropReply]);
+    assert_eq!(
+        order,
+        [
+            Kind::Crash,
+            Kind::DropRequest,
+            Kind::CrashAfter,
+            Kind::DropReply
+        ]
+    );
 }
 
 #[test]
@@ -244,11 +342,27 @@ fn a_late_request_is_landed_only_before_points_of_its_own_link() {
 
 #[test]
 fn every_shard_gets_a_share_of_a_large_run() {
-    let program =
-        |plan: &Plan| (0..20).fold(Tape::under(plan).job(), |tape, n| tape.cause(&n.to_string())).exit(0).done();
+    let program = |plan: &Plan| {
+        (0..20)
+            .fold(Tape::under(plan).job(), |tape, n| {
+                tape.cause(&n.to_string())
+            })
+            .exit(0)
+            .done()
+    };
     for index in 1..=3 {
-        let outcome = run(program, &Settings { shard: Some(Shard { index, of: 3 }), ..settings(1, &KINDS) });
-        assert!((5..25).contains(&outcome.trials.len()), "shard {index} has {}", outcome.trials.len());
+        let outcome = run(
+            program,
+            &Settings {
+                shard: Some(Shard { index, of: 3 }),
+                ..settings(1, &KINDS)
+            },
+        );
+        assert!(
+            (5..25).contains(&outcome.trials.len()),
+            "shard {index} has {}",
+            outcome.trials.len()
+        );
     }
 }
 
@@ -262,18 +376,26 @@ fn merged_shards_keep_each_note_once_and_add_up_what_was_not_tried() {
     };
     let mut merged = stopped(2, ["a", "b"]);
     merged.absorb(stopped(3, ["b", "c"]));
-    assert_eq!((merged.untried, merged.notes.concat(), merged.trials.len()), (5, "abc".into(), 1));
+    assert_eq!(
+        (merged.untried, merged.notes.concat(), merged.trials.len()),
+        (5, "abc".into(), 1)
+    );
 }
 
 #[test]
 fn shrinking_renumbers_only_the_faults_after_the_one_that_it_removes() {
-    let long = plan("crash at api A #2; crash at api B #1; crash at api B #2; crash at api C #2; crash at api D #1");
+    let long = plan(
+        "crash at api A #2; crash at api B #1; crash at api B #2; crash at api C #2; crash at api D #1",
+    );
     for short in [
         "crash at api A #2; crash at api B #1; crash at api C #2; crash at api D #1",
         "crash at api A #2; crash at api B #1; crash at api C #1; crash at api D #1",
         "crash at api B #1; crash at api B #1; crash at api C #1; crash at api D #1",
     ] {
-        assert_eq!(shrink(&long, |shorter| *shorter == plan(short)), plan(short));
+        assert_eq!(
+            shrink(&long, |shorter| *shorter == plan(short)),
+            plan(short)
+        );
     }
     let retried = plan("503 at api A #1; crash at api A #2; crash at api B #2");
     let short = plan("crash at api A #1; crash at api B #2");

@@ -6,11 +6,20 @@ use atmostonce_model::*;
 use crate::toy::*;
 
 fn violations(baselines: [Trace; 2], trial: &mut Tape, rules: &Rules) -> Vec<Violation> {
-    Trial::judge(&Plan::default(), &trial.done(), &Baseline::learn(baselines, rules).unwrap(), rules).violations
+    Trial::judge(
+        &Plan::default(),
+        &trial.done(),
+        &Baseline::learn(baselines, rules).unwrap(),
+        rules,
+    )
+    .violations
 }
 
 fn broken(baseline: &mut Tape, trial: &mut Tape, rules: &Rules) -> Vec<Check> {
-    violations([baseline.done(), baseline.done()], trial, rules).iter().map(|violation| violation.check).collect()
+    violations([baseline.done(), baseline.done()], trial, rules)
+        .iter()
+        .map(|violation| violation.check)
+        .collect()
 }
 
 /// A charge for each order, each with an id and a time of its own.
@@ -18,7 +27,11 @@ fn charges(orders: &[&str], first_id: u64) -> Tape {
     let mut tape = job();
     for (id, order) in (first_id..).zip(orders) {
         let time = (1_800_000_000 + id / 100).to_string();
-        tape.call("POST /x", id).assumed(&[("order", order), ("id", &id.to_string()), ("at", &time)]);
+        tape.call("POST /x", id).assumed(&[
+            ("order", order),
+            ("id", &id.to_string()),
+            ("at", &time),
+        ]);
     }
     tape
 }
@@ -31,23 +44,48 @@ fn a_retry_with_a_new_id_and_time_is_a_duplicate_even_within_the_baselines_total
         found[0].message,
         "\"POST /x\" happened 2 times with the same body but for its times and ids; the limit is 1"
     );
-    assert_eq!(violations(baselines(), charges(&["1", "2"], 99).exit(1), &rules()), []);
-    assert_eq!(violations(baselines(), charges(&["7", "7"], 99).exit(1), &rules()).len(), 1);
+    assert_eq!(
+        violations(baselines(), charges(&["1", "2"], 99).exit(1), &rules()),
+        []
+    );
+    assert_eq!(
+        violations(baselines(), charges(&["7", "7"], 99).exit(1), &rules()).len(),
+        1
+    );
 }
 
 #[test]
 fn requests_that_differ_only_in_generated_fields_are_held_to_the_baselines_number() {
     let baselines = || [10, 20].map(|id| charges(&["1", "1"], id).exit(0).done());
-    assert_eq!(violations(baselines(), charges(&["1", "1"], 30).exit(0), &rules()), []);
-    assert_eq!(violations(baselines(), charges(&["1", "1", "1"], 30).exit(0), &rules()).len(), 1);
+    assert_eq!(
+        violations(baselines(), charges(&["1", "1"], 30).exit(0), &rules()),
+        []
+    );
+    assert_eq!(
+        violations(baselines(), charges(&["1", "1", "1"], 30).exit(0), &rules()).len(),
+        1
+    );
 }
 
 #[test]
 fn only_dates_with_a_time_and_recent_epoch_numbers_are_times() {
-    for time in ["2026-12-30T04:11:44Z", "2026-12-30 04:11:44.5+00", "1798603904", "1798603904.25", "1798603904000"] {
+    for time in [
+        "2026-12-30T04:11:44Z",
+        "2026-12-30 04:11:44.5+00",
+        "1798603904",
+        "1798603904.25",
+        "1798603904000",
+    ] {
         assert!(is_a_time(time), "{time}");
     }
-    for other in ["2026-12-30", "42", "4242424242", "17986039040", "", "é798603904"] {
+    for other in [
+        "2026-12-30",
+        "42",
+        "4242424242",
+        "17986039040",
+        "",
+        "é798603904",
+    ] {
         assert!(!is_a_time(other), "{other}");
     }
 }
@@ -55,31 +93,61 @@ fn only_dates_with_a_time_and_recent_epoch_numbers_are_times() {
 fn puts(targets: usize) -> Tape {
     let mut tape = job();
     for content in 0..targets as u64 {
-        tape.call("PUT /a/{id}", 0)
-            .counted("PUT /a/{id}", Counting::Target(Assumption { content, ..Assumption::default() }));
+        tape.call("PUT /a/{id}", 0).counted(
+            "PUT /a/{id}",
+            Counting::Target(Assumption {
+                content,
+                ..Assumption::default()
+            }),
+        );
     }
     tape
 }
 
 #[test]
 fn more_targets_than_in_the_baseline_are_too_many_and_fewer_are_not_done() {
-    assert_eq!(broken(puts(2).exit(0), puts(3).exit(0), &rules()), [AtMostOnce]);
-    assert_eq!(broken(puts(2).exit(0), puts(1).exit(0), &rules()), [NoFalseSuccess]);
+    assert_eq!(
+        broken(puts(2).exit(0), puts(3).exit(0), &rules()),
+        [AtMostOnce]
+    );
+    assert_eq!(
+        broken(puts(2).exit(0), puts(1).exit(0), &rules()),
+        [NoFalseSuccess]
+    );
     assert_eq!(broken(puts(2).exit(0), puts(1).exit(1), &rules()), []);
 }
 
 #[test]
 fn a_missing_put_does_not_excuse_calling_a_charge_failed() {
-    let rules = Rules { failed_exit: vec![7], ..rules() };
-    assert_eq!(broken(puts(1).cause("charge").exit(0), job().cause("charge").exit(7), &rules), [NoFalseFailure]);
-    assert_eq!(broken(puts(1).cause("charge").exit(0), puts(1).exit(7), &rules), []);
-    assert_eq!(broken(puts(1).exit(0), puts(1).exit(7), &rules), [NoFalseFailure]);
+    let rules = Rules {
+        failed_exit: vec![7],
+        ..rules()
+    };
+    assert_eq!(
+        broken(
+            puts(1).cause("charge").exit(0),
+            job().cause("charge").exit(7),
+            &rules
+        ),
+        [NoFalseFailure]
+    );
+    assert_eq!(
+        broken(puts(1).cause("charge").exit(0), puts(1).exit(7), &rules),
+        []
+    );
+    assert_eq!(
+        broken(puts(1).exit(0), puts(1).exit(7), &rules),
+        [NoFalseFailure]
+    );
 }
 
 /// Order 7 was paid twice long ago, and order 8 is marked paid.
 fn after_old_orders(claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> Tape {
     let mut tape = Tape::new();
-    tape.observe(&[("8", Claim::Done)], &[("7", 2)]).job().exit(0).observe(claims, effects);
+    tape.observe(&[("8", Claim::Done)], &[("7", 2)])
+        .job()
+        .exit(0)
+        .observe(claims, effects);
     tape
 }
 
@@ -87,56 +155,132 @@ fn after_old_orders(claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> Tape {
 fn what_was_there_before_the_jobs_is_not_theirs_unless_they_do_it_again() {
     let claims = [("7", Claim::Done), ("8", Claim::Done)];
     let sound = || after_old_orders(&claims, &[("7", 2), ("42", 1)]);
-    let ordered =
-        Rules { before: vec![["7".into(), "42".into()]], atomic: vec![vec!["7".into(), "42".into()]], ..rules() };
+    let ordered = Rules {
+        before: vec![["7".into(), "42".into()]],
+        atomic: vec![vec!["7".into(), "42".into()]],
+        ..rules()
+    };
     assert_eq!(broken(&mut sound(), &mut sound(), &ordered), []);
-    assert_eq!(broken(&mut sound(), &mut after_old_orders(&claims, &[("7", 3), ("42", 1)]), &rules()), [AtMostOnce]);
+    assert_eq!(
+        broken(
+            &mut sound(),
+            &mut after_old_orders(&claims, &[("7", 3), ("42", 1)]),
+            &rules()
+        ),
+        [AtMostOnce]
+    );
     let unpaid = [("9", Claim::Done)];
-    assert_eq!(broken(&mut sound(), &mut after_old_orders(&unpaid, &[("42", 1)]), &rules()), [NoFalseSuccess]);
+    assert_eq!(
+        broken(
+            &mut sound(),
+            &mut after_old_orders(&unpaid, &[("42", 1)]),
+            &rules()
+        ),
+        [NoFalseSuccess]
+    );
 }
 
 #[test]
 fn effects_that_one_baseline_leaves_for_the_next_are_an_error() {
-    let run =
-        |before| Tape::new().observe(&[], &[("x", before)]).job().exit(0).observe(&[], &[("x", before + 1)]).done();
-    assert!(Baseline::learn([run(0), run(1)], &rules()).unwrap_err().message.contains("before their jobs started"));
+    let run = |before| {
+        Tape::new()
+            .observe(&[], &[("x", before)])
+            .job()
+            .exit(0)
+            .observe(&[], &[("x", before + 1)])
+            .done()
+    };
+    assert!(
+        Baseline::learn([run(0), run(1)], &rules())
+            .unwrap_err()
+            .message
+            .contains("before their jobs started")
+    );
 }
 
 #[test]
 fn no_hint_offers_a_line_that_would_also_hide_another_effect() {
     let hints = |baseline: &mut Tape, trial: &mut Tape| {
-        violations([baseline.done(), baseline.done()], trial, &rules())[0].hints.join("\n")
+        violations([baseline.done(), baseline.done()], trial, &rules())[0]
+            .hints
+            .join("\n")
     };
     let rows = |twice| job().exit(0).observe(&[], &[("a", 2), ("b", twice)]).done();
-    let limit =
-        |twice| violations([rows(twice), rows(twice)], job().exit(0).observe(&[], &[("a", 2), ("b", twice)]), &rules());
+    let limit = |twice| {
+        violations(
+            [rows(twice), rows(twice)],
+            job().exit(0).observe(&[], &[("a", 2), ("b", twice)]),
+            &rules(),
+        )
+    };
     assert!(limit(2)[0].hints[0].contains("limit = 2") && !limit(1)[0].hints[0].contains("limit"));
 
     let calls = |operations: &[&str]| {
         let mut tape = job();
-        operations.iter().for_each(|operation| _ = tape.call(operation, 0).assumed(&[("a", "b")]));
+        operations
+            .iter()
+            .for_each(|operation| _ = tape.call(operation, 0).assumed(&[("a", "b")]));
         tape.exit(0);
         tape
     };
-    for (other, is_offered) in [("POST /b/{id}", true), ("POST /a/{id} pay", false), ("POST /a/pay", false)] {
-        let said = hints(&mut calls(&["POST /a/{id}", other]), &mut calls(&["POST /a/{id}", "POST /a/{id}", other]));
+    for (other, is_offered) in [
+        ("POST /b/{id}", true),
+        ("POST /a/{id} pay", false),
+        ("POST /a/pay", false),
+    ] {
+        let said = hints(
+            &mut calls(&["POST /a/{id}", other]),
+            &mut calls(&["POST /a/{id}", "POST /a/{id}", other]),
+        );
         assert_eq!(said.contains("--harmless"), is_offered, "{other}: {said}");
     }
-    assert!(!hints(charges(&["1", "2"], 0).exit(0), charges(&["1", "2", "2"], 0).exit(0)).contains("harmless"));
+    assert!(
+        !hints(
+            charges(&["1", "2"], 0).exit(0),
+            charges(&["1", "2", "2"], 0).exit(0)
+        )
+        .contains("harmless")
+    );
 }
 
 #[test]
 fn a_write_that_is_neither_an_effect_nor_harmless_is_listed() {
     let program = |plan: &Plan| {
-        Tape::under(plan).job().cause("x").call("PUT /a", 0).call("GET /b", 0).call("PUT /log", 0).exit(0).done()
+        Tape::under(plan)
+            .job()
+            .cause("x")
+            .call("PUT /a", 0)
+            .call("GET /b", 0)
+            .call("PUT /log", 0)
+            .exit(0)
+            .done()
     };
-    let rules = Rules { harmless: vec![("api".into(), "put /log".into())], ..rules() };
-    assert_eq!(run(program, &Settings { rules, ..settings(1, &[Kind::DropIdle]) }).unjudged, ["api PUT /a"]);
+    let rules = Rules {
+        harmless: vec![("api".into(), "put /log".into())],
+        ..rules()
+    };
+    assert_eq!(
+        run(
+            program,
+            &Settings {
+                rules,
+                ..settings(1, &[Kind::DropIdle])
+            }
+        )
+        .unjudged,
+        ["api PUT /a"]
+    );
 }
 
 #[test]
 fn a_run_at_depth_0_with_no_fault_in_a_case_is_an_error() {
-    assert!(run(blind_retry, &settings(0, &[])).problem.unwrap().message.contains("no fault would be tried"));
+    assert!(
+        run(blind_retry, &settings(0, &[]))
+            .problem
+            .unwrap()
+            .message
+            .contains("no fault would be tried")
+    );
 }
 
 #[test]
@@ -145,20 +289,41 @@ fn an_action_that_fails_is_not_held_and_one_that_always_does_is_an_error() {
         let program = |plan: &Plan| {
             let mut tape = Tape::under(plan);
             if plan.faults().any(|fault| fault.at.operation != works_at) {
-                tape.add(Event::ActionFailed { action: "vanish".into(), complaint: "it failed".into() });
+                tape.add(Event::ActionFailed {
+                    action: "vanish".into(),
+                    complaint: "it failed".into(),
+                });
             }
             tape.job().cause("a").cause("b").cause("c").exit(0).done()
         };
         let shard = shard.map(|shard| shard.parse().unwrap());
-        run(program, &Settings { shard, ..settings(1, &[Kind::Action("vanish".into())]) })
+        run(
+            program,
+            &Settings {
+                shard,
+                ..settings(1, &[Kind::Action("vanish".into())])
+            },
+        )
     };
     let sometimes = search("POST /b", None);
-    assert_eq!((sometimes.verdict(), sometimes.count(TrialVerdict::Unreached)), (Verdict::Holds, 2));
+    assert_eq!(
+        (
+            sometimes.verdict(),
+            sometimes.count(TrialVerdict::Unreached)
+        ),
+        (Verdict::Holds, 2)
+    );
     assert_eq!(search("", None).verdict(), Verdict::Error);
     for works_at in ["POST /a", "POST /b", "POST /c", ""] {
         let mut merged = search(works_at, Some("1/3"));
-        ["2/3", "3/3"].into_iter().for_each(|shard| merged.absorb(search(works_at, Some(shard))));
-        assert_eq!(merged.verdict(), search(works_at, None).verdict(), "{works_at}");
+        ["2/3", "3/3"]
+            .into_iter()
+            .for_each(|shard| merged.absorb(search(works_at, Some(shard))));
+        assert_eq!(
+            merged.verdict(),
+            search(works_at, None).verdict(),
+            "{works_at}"
+        );
     }
 }
 
@@ -168,13 +333,29 @@ fn a_plan_may_name_operations_by_their_first_words_and_counts_all_that_begin_so(
         let mut tape = Tape::under(plan);
         tape.job();
         while tape.call("POST /graphql query order", 0).fault().is_some() {}
-        tape.call("POST /graphql mutation charge", 0).effect("charge").exit(0).done()
+        tape.call("POST /graphql mutation charge", 0)
+            .effect("charge")
+            .exit(0)
+            .done()
     };
-    let tried = |text| texts(&run(program, &Settings { search: Search::Pinned(plan(text)), ..settings(1, &[]) }));
-    assert_eq!(tried("drop-idle at api POST /graphql #2"), ["drop-idle at api POST /graphql mutation charge #1"]);
+    let tried = |text| {
+        texts(&run(
+            program,
+            &Settings {
+                search: Search::Pinned(plan(text)),
+                ..settings(1, &[])
+            },
+        ))
+    };
+    assert_eq!(
+        tried("drop-idle at api POST /graphql #2"),
+        ["drop-idle at api POST /graphql mutation charge #1"]
+    );
     assert_eq!(
         tried("503 at api POST /graphql #1; drop-idle at api post /graphql #3"),
-        ["503 at api POST /graphql query order #1; drop-idle at api POST /graphql mutation charge #1"]
+        [
+            "503 at api POST /graphql query order #1; drop-idle at api POST /graphql mutation charge #1"
+        ]
     );
 }
 
@@ -188,5 +369,8 @@ fn an_abort_that_the_server_never_raised_is_not_held() {
         };
         run(program, &settings(1, &[Kind::Abort])).trials[1].verdict
     };
-    assert_eq!([true, false].map(verdict), [TrialVerdict::Unreached, TrialVerdict::Held]);
+    assert_eq!(
+        [true, false].map(verdict),
+        [TrialVerdict::Unreached, TrialVerdict::Held]
+    );
 }

@@ -16,5 +16,10 @@ mod words;
 
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
-    proptest::test_runner::Config { rng_seed, cases: 64, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        rng_seed,
+        cases: 64,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

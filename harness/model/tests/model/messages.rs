@@ -8,32 +8,57 @@ use crate::toy::*;
 fn said(baseline: &mut Tape, tape: &mut Tape, rules: Rules) -> Vec<String> {
     let baseline = Baseline::learn([baseline.done(), baseline.done()], &rules).unwrap();
     let trial = Trial::judge(&Plan::default(), &tape.done(), &baseline, &rules);
-    let [violation] = &trial.violations[..] else { panic!("{trial:#?}") };
-    [violation.message.clone()].into_iter().chain(violation.hints.clone()).collect()
+    let [violation] = &trial.violations[..] else {
+        panic!("{trial:#?}")
+    };
+    [violation.message.clone()]
+        .into_iter()
+        .chain(violation.hints.clone())
+        .collect()
 }
 
 fn of_a_charge(tape: &mut Tape) -> Vec<String> {
-    said(job().cause("charge").exit(0), tape, Rules { failed_exit: vec![7], ..rules() })
+    said(
+        job().cause("charge").exit(0),
+        tape,
+        Rules {
+            failed_exit: vec![7],
+            ..rules()
+        },
+    )
 }
 
 #[test]
 fn a_double_charge_says_what_became_of_the_idempotency_key() {
     for (keys, hint) in [
         ([None, None], "The requests carried no idempotency key."),
-        ([Some(1), Some(1)], "The requests carried the same idempotency key, but this route does not honour it."),
-        ([Some(1), Some(2)], "The requests did not carry the same idempotency key."),
+        (
+            [Some(1), Some(1)],
+            "The requests carried the same idempotency key, but this route does not honour it.",
+        ),
+        (
+            [Some(1), Some(2)],
+            "The requests did not carry the same idempotency key.",
+        ),
     ] {
         let mut tape = Tape::under(&plan("drop-reply at api POST /charge #1"));
         tape.job();
-        keys.into_iter().for_each(|key| tape.cause("charge").last_visit().key = key);
-        assert_eq!(of_a_charge(&mut tape), ["\"charge\" happened 2 times; the limit is 1", hint]);
+        keys.into_iter()
+            .for_each(|key| tape.cause("charge").last_visit().key = key);
+        assert_eq!(
+            of_a_charge(&mut tape),
+            ["\"charge\" happened 2 times; the limit is 1", hint]
+        );
     }
 }
 
 #[test]
 fn an_effect_that_was_only_assumed_comes_with_the_way_to_call_it_harmless() {
     let mut twice = posts(&[1, 1]);
-    twice.last_visit().fired = plan("drop-reply at api POST /x #2").faults().cloned().collect();
+    twice.last_visit().fired = plan("drop-reply at api POST /x #2")
+        .faults()
+        .cloned()
+        .collect();
     let said = said(posts(&[1]).exit(0), &mut twice, rules());
     assert_eq!(said[0], "\"POST /x\" happened 2 times; the limit is 1");
     assert!(said[2].contains("--harmless \"POST /x\""), "{said:?}");
@@ -41,15 +66,32 @@ fn an_effect_that_was_only_assumed_comes_with_the_way_to_call_it_harmless() {
 
 #[test]
 fn an_excess_with_no_fault_comes_with_the_limit_that_would_allow_it() {
-    let counting = Counting::Named { limit: 1, route: Some("POST /x".into()) };
-    let routed = of_a_charge(job().call("POST /x", 0).counted("x", counting.clone()).counted("x", counting));
-    assert_eq!(routed[1], "If that is meant, put `limit = 2` under its route.");
-    assert_eq!(of_a_charge(job().observe(&[], &[("row", 3)]))[1], "If that is meant, put `limit = 3` under [effects].");
+    let counting = Counting::Named {
+        limit: 1,
+        route: Some("POST /x".into()),
+    };
+    let routed = of_a_charge(
+        job()
+            .call("POST /x", 0)
+            .counted("x", counting.clone())
+            .counted("x", counting),
+    );
+    assert_eq!(
+        routed[1],
+        "If that is meant, put `limit = 2` under its route."
+    );
+    assert_eq!(
+        of_a_charge(job().observe(&[], &[("row", 3)]))[1],
+        "If that is meant, put `limit = 3` under [effects]."
+    );
 }
 
 #[test]
 fn a_false_claim_names_its_effect_and_how_it_was_made() {
-    assert_eq!(of_a_charge(job().exit(0)), ["\"charge\" was claimed done (by the exit code), but it had not happened"]);
+    assert_eq!(
+        of_a_charge(job().exit(0)),
+        ["\"charge\" was claimed done (by the exit code), but it had not happened"]
+    );
     assert_eq!(
         of_a_charge(job().cause("charge").exit(7))[0],
         "\"charge\" was claimed failed (by exit 7), but it happened"
@@ -62,7 +104,14 @@ fn a_false_claim_names_its_effect_and_how_it_was_made() {
 
 #[test]
 fn a_torn_group_says_which_of_its_effects_is_missing() {
-    let rules = Rules { atomic: vec![vec!["a".into(), "b".into()]], ..rules() };
-    let said = said(job().cause("a").cause("b").exit(0), job().cause("a").exit(1), rules);
+    let rules = Rules {
+        atomic: vec![vec!["a".into(), "b".into()]],
+        ..rules()
+    };
+    let said = said(
+        job().cause("a").cause("b").exit(0),
+        job().cause("a").exit(1),
+        rules,
+    );
     assert_eq!(said, ["\"a\" happened, but \"b\" did not"]);
 }

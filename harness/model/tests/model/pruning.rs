@@ -9,16 +9,30 @@ use crate::toy::*;
 fn poller(polls: usize, plan: &Plan) -> Trace {
     let mut tape = Tape::under(plan);
     tape.job().cause("x");
-    (0..polls).fold(&mut tape, |tape, _| tape.call("GET /x", 0)).exit(0).done()
+    (0..polls)
+        .fold(&mut tape, |tape, _| tape.call("GET /x", 0))
+        .exit(0)
+        .done()
 }
 
 #[test]
 fn of_a_repeated_request_the_first_two_and_the_last_are_planned() {
     let pruned = run(|plan| poller(6, plan), &settings(1, &[Kind::DropIdle]));
-    assert_eq!(texts(&pruned)[1..], [1, 2, 6].map(|n| format!("drop-idle at api GET /x #{n}")));
+    assert_eq!(
+        texts(&pruned)[1..],
+        [1, 2, 6].map(|n| format!("drop-idle at api GET /x #{n}"))
+    );
     assert_eq!(pruned.pruned(), 3);
     assert_eq!(
-        run(|plan| poller(6, plan), &Settings { prune: false, ..settings(1, &[Kind::DropIdle]) }).trials.len(),
+        run(
+            |plan| poller(6, plan),
+            &Settings {
+                prune: false,
+                ..settings(1, &[Kind::DropIdle])
+            }
+        )
+        .trials
+        .len(),
         8
     );
 }
@@ -35,7 +49,9 @@ fn a_repeat_is_planned_the_first_time_that_it_follows_each_write() {
         tape.exit(0).done()
     };
     let tried = texts(&run(program, &settings(1, &[Kind::DropIdle])));
-    let polls = tried.iter().filter_map(|plan| plan.strip_prefix("drop-idle at api GET /x #"));
+    let polls = tried
+        .iter()
+        .filter_map(|plan| plan.strip_prefix("drop-idle at api GET /x #"));
     assert_eq!(Vec::from_iter(polls), ["1", "2", "4", "7", "12"]);
 }
 
@@ -43,10 +59,16 @@ fn a_repeat_is_planned_the_first_time_that_it_follows_each_write() {
 fn a_run_of_the_same_write_is_pruned_as_a_poll_is() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        (0..6).fold(tape.job().cause("x"), |tape, _| tape.call("PUT /chunk", 0)).exit(0).done()
+        (0..6)
+            .fold(tape.job().cause("x"), |tape, _| tape.call("PUT /chunk", 0))
+            .exit(0)
+            .done()
     };
     let tried = texts(&run(program, &settings(1, &[Kind::DropIdle])));
-    assert_eq!(tried[1..], [1, 2, 6].map(|n| format!("drop-idle at api PUT /chunk #{n}")));
+    assert_eq!(
+        tried[1..],
+        [1, 2, 6].map(|n| format!("drop-idle at api PUT /chunk #{n}"))
+    );
 }
 
 #[test]
@@ -56,32 +78,54 @@ fn a_last_poll_that_the_baselines_disagree_on_is_not_planned() {
         polls += 1;
         poller(polls, plan)
     };
-    assert_eq!(texts(&run(program, &settings(1, &[Kind::DropIdle]))).len(), 3);
+    assert_eq!(
+        texts(&run(program, &settings(1, &[Kind::DropIdle]))).len(),
+        3
+    );
 }
 
 #[test]
 fn a_late_request_is_also_landed_before_each_of_the_next_three_points() {
     let tried = texts(&run(|plan| poller(5, plan), &settings(1, &[Kind::Late])));
     assert_eq!(tried[0], "late at api POST /x #1");
-    assert_eq!(tried[1..], [1, 2, 3].map(|n| format!("late at api POST /x #1 until api GET /x #{n}")));
+    assert_eq!(
+        tried[1..],
+        [1, 2, 3].map(|n| format!("late at api POST /x #1 until api GET /x #{n}"))
+    );
 }
 
 #[test]
 fn plans_points_and_what_is_left_out_do_not_depend_on_how_often_a_service_polls() {
     let [slow, quick] = [3, 40].map(|polls| {
-        let outcome = run(|plan| beside_a_service(polls, plan), &settings(1, &[Kind::Late, Kind::DropIdle]));
+        let outcome = run(
+            |plan| beside_a_service(polls, plan),
+            &settings(1, &[Kind::Late, Kind::DropIdle]),
+        );
         (texts(&outcome), outcome.pruned(), outcome.points)
     });
     assert_eq!(slow, quick);
-    assert!(slow.0.contains(&"late at job:api POST /order #1 until job:api GET /order #1".into()), "{slow:?}");
-    assert!(slow.0.contains(&"drop-idle at relay:api GET /queue #2".into()), "{slow:?}");
+    assert!(
+        slow.0
+            .contains(&"late at job:api POST /order #1 until job:api GET /order #1".into()),
+        "{slow:?}"
+    );
+    assert!(
+        slow.0
+            .contains(&"drop-idle at relay:api GET /queue #2".into()),
+        "{slow:?}"
+    );
 }
 
 #[test]
 fn requests_that_differ_are_not_repeats() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        (0..5).fold(tape.job().cause("x"), |tape, page| tape.call("GET /x", page)).exit(0).done()
+        (0..5)
+            .fold(tape.job().cause("x"), |tape, page| {
+                tape.call("GET /x", page)
+            })
+            .exit(0)
+            .done()
     };
     let outcome = run(program, &settings(1, &[Kind::DropIdle]));
     assert_eq!((texts(&outcome).len(), outcome.pruned()), (6, 0));
@@ -99,7 +143,11 @@ fn a_jobs_statements_with_other_values_are_not_repeats_even_if_the_values_are_ge
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
         tape.job().cause("x");
-        ids.by_ref().take(5).fold(&mut tape, |tape, id| send(tape, "INSERT payments", &[id])).exit(0).done()
+        ids.by_ref()
+            .take(5)
+            .fold(&mut tape, |tape, id| send(tape, "INSERT payments", &[id]))
+            .exit(0)
+            .done()
     };
     let outcome = run(program, &settings(1, &[Kind::DropIdle]));
     assert_eq!((texts(&outcome).len(), outcome.pruned()), (6, 0));
@@ -112,9 +160,15 @@ fn a_services_work_is_planned_whole_and_its_polls_are_not_though_each_has_a_gene
         let program = |plan: &Plan| {
             let mut tape = Tape::under(plan);
             tape.named = true;
-            tape.job().call("PUT /order", 0).effect("order").exit(0).start("relay", Role::Service);
+            tape.job()
+                .call("PUT /order", 0)
+                .effect("order")
+                .exit(0)
+                .start("relay", Role::Service);
             for order in 1..=5 {
-                ids.by_ref().take(polls).fold(&mut tape, |tape, id| send(tape, "UPDATE leases", &[0, id]));
+                ids.by_ref()
+                    .take(polls)
+                    .fold(&mut tape, |tape, id| send(tape, "UPDATE leases", &[0, id]));
                 send(&mut tape, "INSERT payments", &[order, ids.next().unwrap()]);
             }
             tape.done()
@@ -126,20 +180,34 @@ fn a_services_work_is_planned_whole_and_its_polls_are_not_though_each_has_a_gene
     let (tried, ..) = search(3, 2);
     for before in ["", "late at job:api PUT /order #1; "] {
         let has = |point: &str| tried.contains(&format!("{before}late at relay:api {point}"));
-        assert!(has("INSERT payments #3") && has("UPDATE leases #2") && !has("UPDATE leases #3"), "{tried:?}");
+        assert!(
+            has("INSERT payments #3") && has("UPDATE leases #2") && !has("UPDATE leases #3"),
+            "{tried:?}"
+        );
     }
 }
 
 #[test]
 fn the_tries_after_a_fault_are_planned_however_many_came_before() {
-    let tried = texts(&run(|plan| poller(8, plan), &settings(2, &[Kind::DropIdle])));
-    let after_the_second = tried.iter().filter_map(|plan| plan.strip_prefix("drop-idle at api GET /x #2; "));
-    assert_eq!(Vec::from_iter(after_the_second), [3, 4, 8].map(|n| format!("drop-idle at api GET /x #{n}")));
+    let tried = texts(&run(
+        |plan| poller(8, plan),
+        &settings(2, &[Kind::DropIdle]),
+    ));
+    let after_the_second = tried
+        .iter()
+        .filter_map(|plan| plan.strip_prefix("drop-idle at api GET /x #2; "));
+    assert_eq!(
+        Vec::from_iter(after_the_second),
+        [3, 4, 8].map(|n| format!("drop-idle at api GET /x #{n}"))
+    );
 }
 
 #[test]
 fn a_services_further_polls_count_as_one_point_that_was_left_out() {
-    let outcome = run(|plan| beside_a_service(3, plan), &settings(1, &[Kind::DropIdle, Kind::Crash]));
+    let outcome = run(
+        |plan| beside_a_service(3, plan),
+        &settings(1, &[Kind::DropIdle, Kind::Crash]),
+    );
     assert_eq!((outcome.pruned(), outcome.points.len()), (2, 4));
 }
 
@@ -148,8 +216,13 @@ fn reader(medium: Medium, plan: &Plan) -> Trace {
     let mut tape = Tape::under(plan);
     tape.medium = medium;
     tape.job();
-    let lost = (0..2).take_while(|_| tape.call("GET /x", 0).fault().is_some()).count();
-    (0..lost.max(1)).fold(&mut tape, |tape, _| tape.cause("x")).exit(0).done()
+    let lost = (0..2)
+        .take_while(|_| tape.call("GET /x", 0).fault().is_some())
+        .count();
+    (0..lost.max(1))
+        .fold(&mut tape, |tape, _| tape.cause("x"))
+        .exit(0)
+        .done()
 }
 
 const TWINS: [[Kind; 2]; 4] = [
@@ -162,22 +235,46 @@ const TWINS: [[Kind; 2]; 4] = [
 #[test]
 fn twins_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_search() {
     for kinds in TWINS {
-        let search = |prune| run(|plan| reader(Medium::Transaction, plan), &Settings { prune, ..settings(2, &kinds) });
+        let search = |prune| {
+            run(
+                |plan| reader(Medium::Transaction, plan),
+                &Settings {
+                    prune,
+                    ..settings(2, &kinds)
+                },
+            )
+        };
         let (pruned, whole) = (search(true), search(false));
-        let found = |outcome: &Outcome| Vec::from_iter(outcome.findings().iter().map(|each| each.trial.plan.clone()));
+        let found = |outcome: &Outcome| {
+            Vec::from_iter(
+                outcome
+                    .findings()
+                    .iter()
+                    .map(|each| each.trial.plan.clone()),
+            )
+        };
         assert_eq!((found(&pruned), found(&whole).len()), (found(&whole), 1));
 
         let left_out = &BTreeSet::from_iter(texts(&whole)) - &BTreeSet::from_iter(texts(&pruned));
         assert_eq!((left_out.len(), pruned.twins(), whole.twins()), (5, 5, 0));
         let twin = format!("{} at api GET /x", kinds[1]);
-        assert!(left_out.iter().all(|plan| plan.contains("; ") && plan.contains(&twin)), "{left_out:?}");
+        assert!(
+            left_out
+                .iter()
+                .all(|plan| plan.contains("; ") && plan.contains(&twin)),
+            "{left_out:?}"
+        );
     }
 }
 
 #[test]
 fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
-    let twins = |medium, kinds: &[Kind]| run(|plan| reader(medium, plan), &settings(2, kinds)).twins();
-    assert_eq!([Medium::Http, Medium::Sql, Medium::Redis].map(|medium| twins(medium, &TWINS[0])), [0; 3]);
+    let twins =
+        |medium, kinds: &[Kind]| run(|plan| reader(medium, plan), &settings(2, kinds)).twins();
+    assert_eq!(
+        [Medium::Http, Medium::Sql, Medium::Redis].map(|medium| twins(medium, &TWINS[0])),
+        [0; 3]
+    );
     assert_eq!(twins(Medium::Script, &TWINS[0]), 5);
     assert_eq!(twins(Medium::Script, &[Kind::DropReply]), 0);
     assert_eq!(twins(Medium::Script, &[Kind::Cancel, Kind::CancelAfter]), 0);
@@ -185,7 +282,15 @@ fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
 
 #[test]
 fn a_sampled_plan_goes_on_after_a_twin() {
-    let settings = Settings { search: Search::Random { plans: 40, seed: 0 }, ..settings(2, &TWINS[0]) };
+    let settings = Settings {
+        search: Search::Random { plans: 40, seed: 0 },
+        ..settings(2, &TWINS[0])
+    };
     let tried = texts(&run(|plan| reader(Medium::Transaction, plan), &settings));
-    assert!(tried.iter().any(|plan| plan.starts_with("drop-reply at api GET /x #1; ")), "{tried:?}");
+    assert!(
+        tried
+            .iter()
+            .any(|plan| plan.starts_with("drop-reply at api GET /x #1; ")),
+        "{tried:?}"
+    );
 }

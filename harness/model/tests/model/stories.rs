@@ -8,10 +8,25 @@ use crate::toy::*;
 
 fn lines(story: &Story) -> Vec<String> {
     let line = |step: &Step| {
-        let link = step.link.as_ref().map(|link| format!(" -> {link}")).unwrap_or_default();
-        format!("{}{link}: {} | {}{}", step.process, step.what, step.result, if step.fault { " !" } else { "" })
+        let link = step
+            .link
+            .as_ref()
+            .map(|link| format!(" -> {link}"))
+            .unwrap_or_default();
+        format!(
+            "{}{link}: {} | {}{}",
+            step.process,
+            step.what,
+            step.result,
+            if step.fault { " !" } else { "" }
+        )
     };
-    story.steps.iter().map(line).map(|line| line.trim_end_matches([' ', '|']).to_owned()).collect()
+    story
+        .steps
+        .iter()
+        .map(line)
+        .map(|line| line.trim_end_matches([' ', '|']).to_owned())
+        .collect()
 }
 
 fn told(tape: &mut Tape) -> Vec<String> {
@@ -20,9 +35,20 @@ fn told(tape: &mut Tape) -> Vec<String> {
 
 #[test]
 fn a_call_shows_its_effects_and_its_fault_or_else_its_answer() {
-    let mut tape = Tape::under(&plan("drop-reply at api POST /x #1; vanish at api GET /y #1"));
-    tape.job().cause("x").answer("200", true).cause("x").answer("201", true).cause("z");
-    tape.call("GET /y", 0).answer("404", false).call("PUT /y", 0).last_visit().remnant = true;
+    let mut tape = Tape::under(&plan(
+        "drop-reply at api POST /x #1; vanish at api GET /y #1",
+    ));
+    tape.job()
+        .cause("x")
+        .answer("200", true)
+        .cause("x")
+        .answer("201", true)
+        .cause("z");
+    tape.call("GET /y", 0)
+        .answer("404", false)
+        .call("PUT /y", 0)
+        .last_visit()
+        .remnant = true;
     assert_eq!(
         told(&mut tape),
         [
@@ -38,7 +64,12 @@ fn a_call_shows_its_effects_and_its_fault_or_else_its_answer() {
 #[test]
 fn a_late_requests_effect_is_shown_where_it_lands() {
     let mut tape = Tape::under(&plan("late at api POST /x #1"));
-    tape.job().call("POST /x", 0).exit(1).add(Event::Landing { visit: 1 }).effect("x").add(Event::Landed);
+    tape.job()
+        .call("POST /x", 0)
+        .exit(1)
+        .add(Event::Landing { visit: 1 })
+        .effect("x")
+        .add(Event::Landed);
     assert_eq!(
         told(&mut tape),
         [
@@ -51,10 +82,22 @@ fn a_late_requests_effect_is_shown_where_it_lands() {
 
 #[test]
 fn tries_in_a_row_on_a_link_that_is_down_share_a_line() {
-    let refused =
-        || Event::Refused { process: "job".into(), link: "api".into(), operation: "GET /x".into(), content: 0 };
+    let refused = || Event::Refused {
+        process: "job".into(),
+        link: "api".into(),
+        operation: "GET /x".into(),
+        content: 0,
+    };
     assert_eq!(
-        told(job().exit(1).add(refused()).add(refused()).add(refused()).recover().add(refused())),
+        told(
+            job()
+                .exit(1)
+                .add(refused())
+                .add(refused())
+                .add(refused())
+                .recover()
+                .add(refused())
+        ),
         [
             "job: exit 1",
             "job -> api: GET /x | link down, 3 attempts !",
@@ -68,11 +111,20 @@ fn tries_in_a_row_on_a_link_that_is_down_share_a_line() {
 fn each_way_for_a_run_to_end_has_its_words() {
     let second = Duration::from_secs(1);
     let mut tape = job();
-    tape.start("job", Role::Copy).end_as(Role::Copy, Exit::Code(0), Cause::Itself).end(0, Cause::Crashed);
-    tape.end_as(Role::Job, Exit::Signal(15), Cause::Cancelled).end(0, Cause::Deadline(second));
-    tape.add(Event::Leaked { process: "job".into(), programs: vec!["sleep".into()] });
+    tape.start("job", Role::Copy)
+        .end_as(Role::Copy, Exit::Code(0), Cause::Itself)
+        .end(0, Cause::Crashed);
+    tape.end_as(Role::Job, Exit::Signal(15), Cause::Cancelled)
+        .end(0, Cause::Deadline(second));
+    tape.add(Event::Leaked {
+        process: "job".into(),
+        programs: vec!["sleep".into()],
+    });
     assert_eq!(
-        told(tape.add(Event::TimedOut { after: second, set_by_user: true })),
+        told(tape.add(Event::TimedOut {
+            after: second,
+            set_by_user: true
+        })),
         [
             "job: a second copy starts",
             "job: second copy: exit 0",
@@ -87,10 +139,23 @@ fn each_way_for_a_run_to_end_has_its_words() {
 
 #[test]
 fn a_reading_of_the_stored_state_shows_only_what_has_changed() {
-    let (unknown, done, row) = ([("row", Claim::Unknown)], [("row", Claim::Done)], [("row", 1)]);
+    let (unknown, done, row) = (
+        [("row", Claim::Unknown)],
+        [("row", Claim::Done)],
+        [("row", 1)],
+    );
     assert_eq!(
-        told(job().observe(&unknown, &[]).observe(&unknown, &row).observe(&done, &row)),
-        ["stored: \"row\" is unknown", "seen: \"row\" has happened 1 time", "stored: \"row\" is done"]
+        told(
+            job()
+                .observe(&unknown, &[])
+                .observe(&unknown, &row)
+                .observe(&done, &row)
+        ),
+        [
+            "stored: \"row\" is unknown",
+            "seen: \"row\" has happened 1 time",
+            "stored: \"row\" is done"
+        ]
     );
 }
 
@@ -102,27 +167,74 @@ fn an_exit_code_is_shown_with_its_claim_if_it_makes_one() {
             tape.cause("x").trace.events.extend(stated.clone());
             tape.exit(0).done()
         };
-        let outcome = run(program, &Settings { rules, keep_stories: true, ..settings(0, &[]) });
+        let outcome = run(
+            program,
+            &Settings {
+                rules,
+                keep_stories: true,
+                ..settings(0, &[])
+            },
+        );
         lines(outcome.trials[0].story.as_ref().unwrap()).split_off(1)
     };
     assert_eq!(ending(rules(), None), ["job: exit 0: done"]);
-    assert_eq!(ending(Rules { done_exit: vec![], failed_exit: vec![7], ..rules() }, None), ["job: exit 0: unknown"]);
-    assert_eq!(ending(Rules { done_exit: vec![], ..rules() }, None), ["job: exit 0"]);
-    let stated = Event::Claimed { process: "job".into(), effect: "x".into(), claim: Claim::Done };
-    assert_eq!(ending(rules(), Some(stated)), ["job: claims \"x\" done", "job: exit 0"]);
+    assert_eq!(
+        ending(
+            Rules {
+                done_exit: vec![],
+                failed_exit: vec![7],
+                ..rules()
+            },
+            None
+        ),
+        ["job: exit 0: unknown"]
+    );
+    assert_eq!(
+        ending(
+            Rules {
+                done_exit: vec![],
+                ..rules()
+            },
+            None
+        ),
+        ["job: exit 0"]
+    );
+    let stated = Event::Claimed {
+        process: "job".into(),
+        effect: "x".into(),
+        claim: Claim::Done,
+    };
+    assert_eq!(
+        ending(rules(), Some(stated)),
+        ["job: claims \"x\" done", "job: exit 0"]
+    );
 }
 
 #[test]
 fn only_trials_that_did_not_hold_keep_their_stories_unless_all_are_asked_for() {
-    let outcome = run(blind_retry, &settings(1, &[Kind::DropRequest, Kind::DropReply]));
-    assert_eq!(Vec::from_iter(outcome.trials.iter().map(|trial| trial.story.is_some())), [false, false, true]);
+    let outcome = run(
+        blind_retry,
+        &settings(1, &[Kind::DropRequest, Kind::DropReply]),
+    );
+    assert_eq!(
+        Vec::from_iter(outcome.trials.iter().map(|trial| trial.story.is_some())),
+        [false, false, true]
+    );
 }
 
 #[test]
 fn a_services_polls_take_one_line_of_a_timeline() {
     let steps = Story::of(&beside_a_service(40, &Plan::default())).steps;
     let lines: Vec<_> = steps.iter().map(|step| &*step.what).collect();
-    assert_eq!(lines, ["GET /queue #1 to #80", "POST /order #1", "GET /order #1", "exit 0"]);
+    assert_eq!(
+        lines,
+        [
+            "GET /queue #1 to #80",
+            "POST /order #1",
+            "GET /order #1",
+            "exit 0"
+        ]
+    );
 }
 
 #[test]
@@ -146,18 +258,36 @@ fn a_poll_gets_a_line_of_its_own_after_a_new_answer_a_fault_or_an_effect() {
 
 #[test]
 fn a_request_that_a_service_makes_twice_is_not_yet_a_poll() {
-    assert_eq!(told(Tape::new().start("relay", Role::Service).call("GET /x", 0).call("GET /x", 0)).len(), 2);
+    assert_eq!(
+        told(
+            Tape::new()
+                .start("relay", Role::Service)
+                .call("GET /x", 0)
+                .call("GET /x", 0)
+        )
+        .len(),
+        2
+    );
 }
 
 #[test]
 fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
     let mut tape = Tape::under(&plan("crash at api GET /x #500"));
-    let story = Story::of(&(0..1000).fold(tape.job(), |tape, _| tape.call("GET /x", 0)).done());
+    let story = Story::of(
+        &(0..1000)
+            .fold(tape.job(), |tape, _| tape.call("GET /x", 0))
+            .done(),
+    );
     let whats: Vec<&str> = story.steps.iter().map(|step| step.what.as_str()).collect();
     assert_eq!(whats.len(), 20 + 1 + 41 + 1 + 20);
     assert_eq!(
         [whats[0], whats[20], whats[41], whats[82]],
-        ["GET /x #1", "... 459 more steps ...", "GET /x #500", "GET /x #1000"]
+        [
+            "GET /x #1",
+            "... 459 more steps ...",
+            "GET /x #500",
+            "GET /x #1000"
+        ]
     );
 }
 

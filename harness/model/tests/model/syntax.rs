@@ -14,22 +14,44 @@ fn point() -> impl Strategy<Value = Point> {
         Just("at".into()),
         Just("5s".into())
     ];
-    (prop::option::of("[a-z]{1,5}"), "[a-z-]{1,5}", prop::collection::vec(word, 1..4), 1..200_u32)
-        .prop_map(|(process, link, words, occurrence)| Point { process, link, operation: words.join(" "), occurrence })
+    (
+        prop::option::of("[a-z]{1,5}"),
+        "[a-z-]{1,5}",
+        prop::collection::vec(word, 1..4),
+        1..200_u32,
+    )
+        .prop_map(|(process, link, words, occurrence)| Point {
+            process,
+            link,
+            operation: words.join(" "),
+            occurrence,
+        })
 }
 
 fn fault() -> impl Strategy<Value = Fault> {
-    let named =
-        [Kind::Reset, Kind::GarbleReply, Kind::Delay, Kind::CrashOne, Kind::Status(429), Kind::StatusAfter(500)];
+    let named = [
+        Kind::Reset,
+        Kind::GarbleReply,
+        Kind::Delay,
+        Kind::CrashOne,
+        Kind::Status(429),
+        Kind::StatusAfter(500),
+    ];
     let kinds = [Kind::defaults(&["vanish".into()]), named.into()].concat();
-    (prop::sample::select(kinds), point(), prop::option::of(point()), prop::option::of(1..10_000_000_u64)).prop_map(
-        |(kind, at, until, length)| Fault {
+    (
+        prop::sample::select(kinds),
+        point(),
+        prop::option::of(point()),
+        prop::option::of(1..10_000_000_u64),
+    )
+        .prop_map(|(kind, at, until, length)| Fault {
             until: until.filter(|_| kind == Kind::Late),
-            lasting: length.map(Duration::from_millis).filter(|_| kind.repeats() || kind == Kind::Outage),
+            lasting: length
+                .map(Duration::from_millis)
+                .filter(|_| kind.repeats() || kind == Kind::Outage),
             kind,
             at,
-        },
-    )
+        })
 }
 
 proptest! {
@@ -53,12 +75,25 @@ proptest! {
 
 #[test]
 fn faults_as_people_write_them_mean_the_clean_ones() {
-    let baseline = Baseline::learn([blind_retry(&plan("")), blind_retry(&plan(""))], &rules()).unwrap();
+    let baseline =
+        Baseline::learn([blind_retry(&plan("")), blind_retry(&plan(""))], &rules()).unwrap();
     for (written, meant) in [
-        ("Drop_Reply  at api post /charge", "drop-reply at api POST /charge #1"),
-        ("drop reply at job: api POST /charge # 2", "drop-reply at api POST /charge #2"),
-        ("503 at api get /other for 10 s", "503 at api GET /other #1 for 10s"),
-        ("late at api POST /charge until api post /charge #2", "late at api POST /charge #1 until api POST /charge #2"),
+        (
+            "Drop_Reply  at api post /charge",
+            "drop-reply at api POST /charge #1",
+        ),
+        (
+            "drop reply at job: api POST /charge # 2",
+            "drop-reply at api POST /charge #2",
+        ),
+        (
+            "503 at api get /other for 10 s",
+            "503 at api GET /other #1 for 10s",
+        ),
+        (
+            "late at api POST /charge until api post /charge #2",
+            "late at api POST /charge #1 until api POST /charge #2",
+        ),
     ] {
         let written = Plan::from_iter([Fault::parse(written, &[]).unwrap()]);
         assert_eq!(baseline.resolve(&written).unwrap().to_string(), meant);
@@ -68,8 +103,14 @@ fn faults_as_people_write_them_mean_the_clean_ones() {
 #[test]
 fn a_fault_that_means_nothing_says_why() {
     for (written, why) in [
-        ("drop-replay at api POST /x #1", "did you mean `drop-reply`?"),
-        ("zzz at api POST /x", "the choices are drop-request, drop-reply"),
+        (
+            "drop-replay at api POST /x #1",
+            "did you mean `drop-reply`?",
+        ),
+        (
+            "zzz at api POST /x",
+            "the choices are drop-request, drop-reply",
+        ),
         ("99 at api POST /x", "is not a fault"),
         ("drop-reply", "is not `KIND at POINT`"),
         ("drop-reply at api", "needs a link and an operation"),
@@ -98,27 +139,51 @@ fn a_point_needs_its_process_only_when_two_could_be_meant() {
         .exit(0)
         .done();
     let baseline = Baseline::learn([trace.clone(), trace], &Rules::default()).unwrap();
-    let resolve = |text| baseline.resolve(&plan(text)).map(|plan| plan.to_string()).map_err(|error| error.0);
-    assert_eq!(resolve("crash at api POST /x"), Ok("crash at a:api POST /x #1".into()));
+    let resolve = |text| {
+        baseline
+            .resolve(&plan(text))
+            .map(|plan| plan.to_string())
+            .map_err(|error| error.0)
+    };
+    assert_eq!(
+        resolve("crash at api POST /x"),
+        Ok("crash at a:api POST /x #1".into())
+    );
     assert_eq!(
         resolve("crash at api GET /y"),
         Err("say whose point is meant: `a:api GET /y #1` or `b:api GET /y #1`".into())
     );
-    assert_eq!(resolve("late at b:api GET /y"), Err("`late` does not apply at b:api GET /y #1".into()));
+    assert_eq!(
+        resolve("late at b:api GET /y"),
+        Err("`late` does not apply at b:api GET /y #1".into())
+    );
 }
 
 #[test]
 fn shards_count_from_one() {
     assert_eq!(" 2 / 4".parse::<Shard>().unwrap().to_string(), "2/4");
-    assert!(["0/4", "5/4", "1/0", "1"].iter().all(|text| text.parse::<Shard>().is_err()));
+    assert!(
+        ["0/4", "5/4", "1/0", "1"]
+            .iter()
+            .all(|text| text.parse::<Shard>().is_err())
+    );
 }
 
 #[test]
 fn words_of_the_syntax_may_be_part_of_an_operations_name() {
     let operation = |text| Fault::parse(text, &[]).unwrap().at.operation;
-    assert_eq!(operation("crash at script point wait until ready"), "point wait until ready");
-    assert_eq!(operation("crash at script point ask for help"), "point ask for help");
-    assert_eq!(operation("crash at script point #1 for all #2"), "point #1 for all");
+    assert_eq!(
+        operation("crash at script point wait until ready"),
+        "point wait until ready"
+    );
+    assert_eq!(
+        operation("crash at script point ask for help"),
+        "point ask for help"
+    );
+    assert_eq!(
+        operation("crash at script point #1 for all #2"),
+        "point #1 for all"
+    );
     assert_eq!(operation("crash at api GET /x#top"), "GET /x#top");
 }
 
@@ -128,10 +193,26 @@ fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
         let mut tape = Tape::new();
         tape.medium = medium;
         let trace = tape.job().cause("x").exit(0).done();
-        Baseline::learn([trace.clone(), trace], &rules()).unwrap().resolve(&plan(text)).unwrap().to_string()
+        Baseline::learn([trace.clone(), trace], &rules())
+            .unwrap()
+            .resolve(&plan(text))
+            .unwrap()
+            .to_string()
     };
-    assert_eq!(resolved(Medium::Sql, "crash at api update orders"), "crash at api UPDATE orders #1");
-    assert_eq!(resolved(Medium::Sql, "crash at api connect"), "crash at api connect #1");
-    assert_eq!(resolved(Medium::Files, "crash at api write out"), "crash at api write out #1");
-    assert_eq!(resolved(Medium::Http, "crash at other:api POST /x"), "crash at other:api POST /x #1");
+    assert_eq!(
+        resolved(Medium::Sql, "crash at api update orders"),
+        "crash at api UPDATE orders #1"
+    );
+    assert_eq!(
+        resolved(Medium::Sql, "crash at api connect"),
+        "crash at api connect #1"
+    );
+    assert_eq!(
+        resolved(Medium::Files, "crash at api write out"),
+        "crash at api write out #1"
+    );
+    assert_eq!(
+        resolved(Medium::Http, "crash at other:api POST /x"),
+        "crash at other:api POST /x #1"
+    );
 }

@@ -41,7 +41,10 @@ impl Tape {
 
     pub fn start(&mut self, process: &str, role: Role) -> &mut Tape {
         self.process = process.to_owned();
-        self.add(Event::Started { process: process.to_owned(), role })
+        self.add(Event::Started {
+            process: process.to_owned(),
+            role,
+        })
     }
 
     pub fn job(&mut self) -> &mut Tape {
@@ -57,7 +60,12 @@ impl Tape {
     }
 
     pub fn end_as(&mut self, role: Role, exit: Exit, cause: Cause) -> &mut Tape {
-        self.add(Event::Ended { process: self.process.clone(), role, exit, cause })
+        self.add(Event::Ended {
+            process: self.process.clone(),
+            role,
+            exit,
+            cause,
+        })
     }
 
     pub fn exit(&mut self, code: i32) -> &mut Tape {
@@ -66,13 +74,27 @@ impl Tape {
 
     /// Reaches a point of the link. A GET is a read.
     pub fn call(&mut self, operation: &str, content: u64) -> &mut Tape {
-        let occurrence = self.occurrences.entry((self.process.clone(), operation.to_owned())).or_default();
+        let occurrence = self
+            .occurrences
+            .entry((self.process.clone(), operation.to_owned()))
+            .or_default();
         *occurrence += 1;
         let process = self.named.then(|| self.process.clone());
-        let point = Point { process, link: self.link.into(), operation: operation.into(), occurrence: *occurrence };
+        let point = Point {
+            process,
+            link: self.link.into(),
+            operation: operation.into(),
+            occurrence: *occurrence,
+        };
         let visit = Visit {
             process: self.process.clone(),
-            fired: self.plan.faults().filter(|fault| fault.at == point).take(1).cloned().collect(),
+            fired: self
+                .plan
+                .faults()
+                .filter(|fault| fault.at == point)
+                .take(1)
+                .cloned()
+                .collect(),
             point,
             medium: self.medium,
             write: !operation.starts_with("GET"),
@@ -90,16 +112,23 @@ impl Tape {
     }
 
     pub fn last_visit(&mut self) -> &mut Visit {
-        let visits = self.trace.events.iter_mut().filter_map(|event| match event {
-            Event::Reached(visit) => Some(&mut **visit),
-            _ => None,
-        });
+        let visits = self
+            .trace
+            .events
+            .iter_mut()
+            .filter_map(|event| match event {
+                Event::Reached(visit) => Some(&mut **visit),
+                _ => None,
+            });
         visits.last().unwrap()
     }
 
     /// The server answered the last call like this.
     pub fn answer(&mut self, text: &str, success: bool) -> &mut Tape {
-        self.last_visit().answer = Some(Answer { text: text.into(), success });
+        self.last_visit().answer = Some(Answer {
+            text: text.into(),
+            success,
+        });
         self
     }
 
@@ -110,19 +139,39 @@ impl Tape {
 
     pub fn counted(&mut self, name: &str, counting: Counting) -> &mut Tape {
         let (visit, _) = self.trace.visits().next_back().unwrap();
-        self.add(Event::Effect(Effect { name: name.into(), visit, counting }))
+        self.add(Event::Effect(Effect {
+            name: name.into(),
+            visit,
+            counting,
+        }))
     }
 
     /// The last call is taken for an effect, and has these fields.
     pub fn assumed(&mut self, fields: &[(&str, &str)]) -> &mut Tape {
         let Visit { point, content, .. } = self.last_visit().clone();
-        let fields = fields.iter().filter_map(|(name, value)| Field::lasting(name, value.as_bytes())).collect();
-        self.counted(&point.operation, Counting::Assumed(Assumption { content, fields, certain: false }))
+        let fields = fields
+            .iter()
+            .filter_map(|(name, value)| Field::lasting(name, value.as_bytes()))
+            .collect();
+        self.counted(
+            &point.operation,
+            Counting::Assumed(Assumption {
+                content,
+                fields,
+                certain: false,
+            }),
+        )
     }
 
     /// The last call has this effect.
     pub fn effect(&mut self, name: &str) -> &mut Tape {
-        self.counted(name, Counting::Named { limit: 1, route: None })
+        self.counted(
+            name,
+            Counting::Named {
+                limit: 1,
+                route: None,
+            },
+        )
     }
 
     /// A call with an effect of that name.
@@ -131,13 +180,27 @@ impl Tape {
     }
 
     pub fn observe(&mut self, claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> &mut Tape {
-        let has_begun = self.trace.events.iter().any(|event| matches!(event, Event::Started { .. }));
-        let event = if has_begun { Event::Observed } else { Event::Seeded };
+        let has_begun = self
+            .trace
+            .events
+            .iter()
+            .any(|event| matches!(event, Event::Started { .. }));
+        let event = if has_begun {
+            Event::Observed
+        } else {
+            Event::Seeded
+        };
         self.add(event(Observation {
             contents: Vec::new(),
             since: self.trace.events.len(),
-            claims: claims.iter().map(|(name, claim)| (name.to_string(), *claim)).collect(),
-            effects: effects.iter().map(|(name, count)| (name.to_string(), *count)).collect(),
+            claims: claims
+                .iter()
+                .map(|(name, claim)| (name.to_string(), *claim))
+                .collect(),
+            effects: effects
+                .iter()
+                .map(|(name, count)| (name.to_string(), *count))
+                .collect(),
         }))
     }
 
@@ -147,11 +210,17 @@ impl Tape {
 }
 
 pub fn rules() -> Rules {
-    Rules { jobs: vec!["job".into()], ..Rules::default() }
+    Rules {
+        jobs: vec!["job".into()],
+        ..Rules::default()
+    }
 }
 
 pub fn plan(text: &str) -> Plan {
-    text.split("; ").filter(|fault| !fault.is_empty()).map(|fault| fault.parse().unwrap()).collect()
+    text.split("; ")
+        .filter(|fault| !fault.is_empty())
+        .map(|fault| fault.parse().unwrap())
+        .collect()
 }
 
 /// Runs a function for each plan, last plan first, until its fuel is gone.
@@ -161,10 +230,16 @@ pub struct Toy<F> {
 }
 
 impl<F: FnMut(&Plan) -> Trace> World for Toy<F> {
-    fn run(&mut self, plans: &[Plan], done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>) -> Option<Stop> {
+    fn run(
+        &mut self,
+        plans: &[Plan],
+        done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+    ) -> Option<Stop> {
         assert!(!plans.is_empty(), "a wave has no plans");
         for (index, plan) in plans.iter().enumerate().rev() {
-            let Some(fuel) = self.fuel.checked_sub(1) else { return Some(Stop::Budget) };
+            let Some(fuel) = self.fuel.checked_sub(1) else {
+                return Some(Stop::Budget);
+            };
             self.fuel = fuel;
             if done(index, (self.program)(plan)).is_break() {
                 break;
@@ -174,8 +249,15 @@ impl<F: FnMut(&Plan) -> Trace> World for Toy<F> {
     }
 }
 
-pub fn run_with(fuel: usize, mut program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome {
-    match Baseline::learn([program(&Plan::default()), program(&Plan::default())], &settings.rules) {
+pub fn run_with(
+    fuel: usize,
+    mut program: impl FnMut(&Plan) -> Trace,
+    settings: &Settings,
+) -> Outcome {
+    match Baseline::learn(
+        [program(&Plan::default()), program(&Plan::default())],
+        &settings.rules,
+    ) {
         Ok(baseline) => explore(&mut Toy { program, fuel }, &baseline, settings),
         Err(problem) => Outcome::of_problem(settings, *problem),
     }
@@ -183,12 +265,20 @@ pub fn run_with(fuel: usize, mut program: impl FnMut(&Plan) -> Trace, settings: 
 
 pub fn run(program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome {
     let outcome = run_with(2000, program, settings);
-    assert_eq!(outcome.stop.filter(|stop| *stop == Stop::Budget), None, "the search does not end");
+    assert_eq!(
+        outcome.stop.filter(|stop| *stop == Stop::Budget),
+        None,
+        "the search does not end"
+    );
     outcome
 }
 
 pub fn settings(depth: usize, kinds: &[Kind]) -> Settings {
-    Settings { depth, kinds: kinds.to_vec(), ..Settings::new("toy", rules()) }
+    Settings {
+        depth,
+        kinds: kinds.to_vec(),
+        ..Settings::new("toy", rules())
+    }
 }
 
 /// Charges, and tries again after any fault, up to three times in all.
@@ -216,13 +306,20 @@ pub fn job() -> Tape {
 /// A job whose POSTs, with these bodies, are assumed to be effects.
 pub fn posts(bodies: &[u64]) -> Tape {
     let mut tape = job();
-    bodies.iter().fold(&mut tape, |tape, body| tape.call("POST /x", *body).assumed(&[]));
+    bodies.iter().fold(&mut tape, |tape, body| {
+        tape.call("POST /x", *body).assumed(&[])
+    });
     tape
 }
 
 /// The plans that were tried, but for the baseline's.
 pub fn texts(outcome: &Outcome) -> Vec<String> {
-    outcome.trials.iter().skip(1).map(|trial| trial.plan.to_string()).collect()
+    outcome
+        .trials
+        .iter()
+        .skip(1)
+        .map(|trial| trial.plan.to_string())
+        .collect()
 }
 
 /// A service polls `polls` times before the job's write and as often after it.

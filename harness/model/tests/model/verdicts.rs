@@ -8,7 +8,11 @@ use crate::toy::*;
 const KINDS: [Kind; 3] = [Kind::DropRequest, Kind::DropReply, Kind::StatusAfter(503)];
 
 fn accept(check: Check, faults: Option<&str>) -> Vec<Accept> {
-    vec![Accept { check, reason: "known".into(), faults: faults.map(str::to_owned) }]
+    vec![Accept {
+        check,
+        reason: "known".into(),
+        faults: faults.map(str::to_owned),
+    }]
 }
 
 fn sound(plan: &Plan) -> Tape {
@@ -20,9 +24,17 @@ fn sound(plan: &Plan) -> Tape {
 #[test]
 fn failures_at_one_point_are_one_confirmed_finding_with_the_plainest_fault() {
     let outcome = run(blind_retry, &settings(1, &KINDS));
-    let [finding] = &outcome.findings()[..] else { panic!("{outcome:?}") };
-    assert_eq!(finding.trial.plan, plan("drop-reply at api POST /charge #1"));
-    assert_eq!((finding.others.len(), finding.confirmed(), outcome.verdict()), (1, true, Verdict::Fails));
+    let [finding] = &outcome.findings()[..] else {
+        panic!("{outcome:?}")
+    };
+    assert_eq!(
+        finding.trial.plan,
+        plan("drop-reply at api POST /charge #1")
+    );
+    assert_eq!(
+        (finding.others.len(), finding.confirmed(), outcome.verdict()),
+        (1, true, Verdict::Fails)
+    );
 }
 
 #[test]
@@ -35,22 +47,63 @@ fn a_longer_plan_that_adds_nothing_joins_the_shorter_ones_finding() {
         tape.exit(0).done()
     };
     let outcome = run(program, &settings(2, &[Kind::DropReply]));
-    assert_eq!((outcome.count(TrialVerdict::Failed), outcome.findings().len()), (2, 1));
+    assert_eq!(
+        (
+            outcome.count(TrialVerdict::Failed),
+            outcome.findings().len()
+        ),
+        (2, 1)
+    );
 }
 
 #[test]
 fn an_accept_must_cover_every_plan_of_a_finding_and_must_be_needed() {
-    let verdict = |accepts| run(blind_retry, &Settings { accepts, ..settings(1, &KINDS) }).verdict();
+    let verdict = |accepts| {
+        run(
+            blind_retry,
+            &Settings {
+                accepts,
+                ..settings(1, &KINDS)
+            },
+        )
+        .verdict()
+    };
     assert_eq!(verdict(accept(Check::AtMostOnce, None)), Verdict::Holds);
-    assert_eq!(verdict(accept(Check::AtMostOnce, Some("* at api POST *"))), Verdict::Holds);
-    assert_eq!(verdict(accept(Check::AtMostOnce, Some("drop-reply *"))), Verdict::Fails);
+    assert_eq!(
+        verdict(accept(Check::AtMostOnce, Some("* at api POST *"))),
+        Verdict::Holds
+    );
+    assert_eq!(
+        verdict(accept(Check::AtMostOnce, Some("drop-reply *"))),
+        Verdict::Fails
+    );
     assert_eq!(verdict(accept(Check::Intact, None)), Verdict::Fails);
 
-    let unneeded = Settings { accepts: accept(Check::AtMostOnce, None), ..settings(1, &[Kind::DropRequest]) };
+    let unneeded = Settings {
+        accepts: accept(Check::AtMostOnce, None),
+        ..settings(1, &[Kind::DropRequest])
+    };
     assert_eq!(run(blind_retry, &unneeded).stale_accepts().len(), 1);
-    assert_eq!(run(blind_retry, &Settings { narrowed: true, ..unneeded.clone() }).verdict(), Verdict::Holds);
     assert_eq!(
-        run(blind_retry, &Settings { shard: Some(Shard { index: 1, of: 1 }), ..unneeded }).verdict(),
+        run(
+            blind_retry,
+            &Settings {
+                narrowed: true,
+                ..unneeded.clone()
+            }
+        )
+        .verdict(),
+        Verdict::Holds
+    );
+    assert_eq!(
+        run(
+            blind_retry,
+            &Settings {
+                shard: Some(Shard { index: 1, of: 1 }),
+                ..unneeded
+            }
+        )
+        .verdict(),
         Verdict::Holds
     );
 }
@@ -59,22 +112,55 @@ fn an_accept_must_cover_every_plan_of_a_finding_and_must_be_needed() {
 fn a_failing_baseline_is_one_finding_and_is_explored_only_if_accepted() {
     let program = |plan: &Plan| sound(plan).cause("charge").exit(0).done();
     let outcome = run(program, &settings(1, &KINDS));
-    assert_eq!((outcome.trials.len(), outcome.findings().len(), outcome.findings()[0].confirmed()), (1, 1, true));
-
-    let accepted = run(program, &Settings { accepts: accept(Check::AtMostOnce, None), ..settings(1, &KINDS) });
     assert_eq!(
-        (accepted.count(TrialVerdict::Held), accepted.findings().len(), accepted.verdict()),
+        (
+            outcome.trials.len(),
+            outcome.findings().len(),
+            outcome.findings()[0].confirmed()
+        ),
+        (1, 1, true)
+    );
+
+    let accepted = run(
+        program,
+        &Settings {
+            accepts: accept(Check::AtMostOnce, None),
+            ..settings(1, &KINDS)
+        },
+    );
+    assert_eq!(
+        (
+            accepted.count(TrialVerdict::Held),
+            accepted.findings().len(),
+            accepted.verdict()
+        ),
         (6, 1, Verdict::Holds)
     );
 }
 
 #[test]
 fn a_spent_budget_is_inconclusive_and_fail_fast_stops_at_a_finding() {
-    let spent = run_with(1, blind_retry, &settings(1, &[Kind::DropRequest, Kind::Status(503)]));
-    assert_eq!((spent.verdict(), spent.stop, spent.untried), (Verdict::Inconclusive, Some(Stop::Budget), 1));
+    let spent = run_with(
+        1,
+        blind_retry,
+        &settings(1, &[Kind::DropRequest, Kind::Status(503)]),
+    );
+    assert_eq!(
+        (spent.verdict(), spent.stop, spent.untried),
+        (Verdict::Inconclusive, Some(Stop::Budget), 1)
+    );
 
-    let fast = run(blind_retry, &Settings { fail_fast: true, ..settings(1, &KINDS) });
-    assert_eq!((fast.count(TrialVerdict::Failed), fast.stop, fast.complete()), (1, Some(Stop::FailFast), false));
+    let fast = run(
+        blind_retry,
+        &Settings {
+            fail_fast: true,
+            ..settings(1, &KINDS)
+        },
+    );
+    assert_eq!(
+        (fast.count(TrialVerdict::Failed), fast.stop, fast.complete()),
+        (1, Some(Stop::FailFast), false)
+    );
 }
 
 #[test]
@@ -85,7 +171,14 @@ fn a_fault_that_ought_to_fire_gets_three_tries_and_then_makes_the_run_inconclusi
         sound(&Plan::default()).exit(0).done()
     };
     let outcome = run(program, &settings(1, &[Kind::Crash]));
-    assert_eq!((outcome.verdict(), outcome.count(TrialVerdict::Unreached), tries), (Verdict::Inconclusive, 1, 3));
+    assert_eq!(
+        (
+            outcome.verdict(),
+            outcome.count(TrialVerdict::Unreached),
+            tries
+        ),
+        (Verdict::Inconclusive, 1, 3)
+    );
 }
 
 #[test]
@@ -93,17 +186,35 @@ fn a_fault_that_did_not_fire_because_another_job_won_is_only_unreached() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
         tape.named = true;
-        tape.start(if plan.depth() == 0 { "a" } else { "b" }, Role::Job).cause("charge").exit(0).done()
+        tape.start(if plan.depth() == 0 { "a" } else { "b" }, Role::Job)
+            .cause("charge")
+            .exit(0)
+            .done()
     };
     let outcome = run(program, &settings(1, &[Kind::Crash]));
-    assert_eq!((outcome.verdict(), outcome.count(TrialVerdict::Unreached)), (Verdict::Holds, 1));
+    assert_eq!(
+        (outcome.verdict(), outcome.count(TrialVerdict::Unreached)),
+        (Verdict::Holds, 1)
+    );
 }
 
 #[test]
 fn a_pinned_fault_that_never_fires_names_the_nearest_point() {
     let search = Search::Pinned(plan("crash at api POST /charges #1"));
-    let outcome = run(blind_retry, &Settings { search, ..settings(1, &KINDS) });
-    assert!(outcome.trials[1].doubt.as_ref().unwrap().ends_with("The baseline has `api POST /charge #1`"));
+    let outcome = run(
+        blind_retry,
+        &Settings {
+            search,
+            ..settings(1, &KINDS)
+        },
+    );
+    assert!(
+        outcome.trials[1]
+            .doubt
+            .as_ref()
+            .unwrap()
+            .ends_with("The baseline has `api POST /charge #1`")
+    );
 }
 
 #[test]
@@ -115,35 +226,73 @@ fn a_case_is_one_trial_and_says_how_it_differs() {
         claims: BTreeMap::from([("charge".into(), claim)]),
     };
     let mismatches = |depth, case| {
-        let outcome = run(blind_retry, &Settings { cases: vec![case], ..settings(depth, &[Kind::DropRequest]) });
+        let outcome = run(
+            blind_retry,
+            &Settings {
+                cases: vec![case],
+                ..settings(depth, &[Kind::DropRequest])
+            },
+        );
         assert_eq!(outcome.trials.len(), 1 + depth.max(1));
-        assert_eq!(outcome.verdict() == Verdict::Holds, outcome.trials[1].mismatches.is_empty());
-        outcome.trials.into_iter().flat_map(|trial| trial.mismatches).map(|(_, why)| why).collect::<String>()
+        assert_eq!(
+            outcome.verdict() == Verdict::Holds,
+            outcome.trials[1].mismatches.is_empty()
+        );
+        outcome
+            .trials
+            .into_iter()
+            .flat_map(|trial| trial.mismatches)
+            .map(|(_, why)| why)
+            .collect::<String>()
     };
     let lost = "drop-request at api POST /charge #1";
     assert_eq!(mismatches(1, case(lost, 1, Claim::Done)), "");
-    assert_eq!(mismatches(2, case(&format!("{lost}; drop-request at api POST /charge #2"), 1, Claim::Done)), "");
+    assert_eq!(
+        mismatches(
+            2,
+            case(
+                &format!("{lost}; drop-request at api POST /charge #2"),
+                1,
+                Claim::Done
+            )
+        ),
+        ""
+    );
     assert_eq!(
         mismatches(0, case(lost, 0, Claim::Unknown)),
         "\"charge\" happened 1 time, not 0; \"charge\" was claimed done, not unknown"
     );
-    assert_eq!(mismatches(0, case("crash at api GET /x #1", 1, Claim::Done)), "`crash at api GET /x #1` never fired");
+    assert_eq!(
+        mismatches(0, case("crash at api GET /x #1", 1, Claim::Done)),
+        "`crash at api GET /x #1` never fired"
+    );
 }
 
 #[test]
 fn errors_outrank_doubts_and_neither_is_a_pass() {
     let with = |events: &[Event]| {
-        let program =
-            |plan: &Plan| match plan.last().and_then(|fault| events.get(usize::from(fault.kind == Kind::Crash))) {
-                Some(event) => sound(plan).add(event.clone()).done(),
-                None => sound(plan).exit(0).done(),
-            };
+        let program = |plan: &Plan| match plan
+            .last()
+            .and_then(|fault| events.get(usize::from(fault.kind == Kind::Crash)))
+        {
+            Some(event) => sound(plan).add(event.clone()).done(),
+            None => sound(plan).exit(0).done(),
+        };
         run(program, &settings(1, &[Kind::Cancel, Kind::Crash])).verdict()
     };
-    let timed_out = |set_by_user| Event::TimedOut { after: Duration::from_secs(60), set_by_user };
+    let timed_out = |set_by_user| Event::TimedOut {
+        after: Duration::from_secs(60),
+        set_by_user,
+    };
     assert_eq!(with(&[timed_out(false)]), Verdict::Inconclusive);
-    assert_eq!(with(&[timed_out(false), Event::Error("no table".into())]), Verdict::Error);
-    assert_eq!(with(&[timed_out(true), Event::Error("no table".into())]), Verdict::Fails);
+    assert_eq!(
+        with(&[timed_out(false), Event::Error("no table".into())]),
+        Verdict::Error
+    );
+    assert_eq!(
+        with(&[timed_out(true), Event::Error("no table".into())]),
+        Verdict::Fails
+    );
 }
 
 #[test]
@@ -154,16 +303,35 @@ fn what_fails_only_once_is_unconfirmed_unless_it_was_merely_slow() {
             Some(event) => sound(plan).add(event).exit(0).done(),
             None => sound(plan).exit(0).done(),
         };
-        run(program, &settings(1, &[Kind::Crash])).findings().iter().map(Finding::confirmed).collect::<Vec<_>>()
+        run(program, &settings(1, &[Kind::Crash]))
+            .findings()
+            .iter()
+            .map(Finding::confirmed)
+            .collect::<Vec<_>>()
     };
     assert_eq!(once(Event::Rejected("no".into())), [false]);
-    assert!(once(Event::TimedOut { after: Duration::from_secs(1), set_by_user: true }).is_empty());
+    assert!(
+        once(Event::TimedOut {
+            after: Duration::from_secs(1),
+            set_by_user: true
+        })
+        .is_empty()
+    );
 }
 
 #[test]
 fn an_accepted_finding_does_not_stop_a_run_that_fails_fast_and_a_case_that_differs_does() {
-    let fast = Settings { fail_fast: true, ..settings(1, &KINDS) };
-    let accepted = run(blind_retry, &Settings { accepts: accept(Check::AtMostOnce, None), ..fast.clone() });
+    let fast = Settings {
+        fail_fast: true,
+        ..settings(1, &KINDS)
+    };
+    let accepted = run(
+        blind_retry,
+        &Settings {
+            accepts: accept(Check::AtMostOnce, None),
+            ..fast.clone()
+        },
+    );
     assert_eq!((accepted.trials.len(), accepted.stop), (4, None));
 
     let wrong = |kind: &str| Case {
@@ -172,9 +340,22 @@ fn an_accepted_finding_does_not_stop_a_run_that_fails_fast_and_a_case_that_diffe
         effects: BTreeMap::from([("charge".into(), 0)]),
         claims: BTreeMap::new(),
     };
-    let cases = run(blind_retry, &Settings { depth: 0, cases: vec![wrong("drop-request"), wrong("503")], ..fast });
-    assert_eq!((cases.count(TrialVerdict::Failed), cases.stop), (1, Some(Stop::FailFast)));
-    assert!(cases.trials[1].mismatches[0].1.contains("happened 1 time") && cases.trials[1].story.is_some());
+    let cases = run(
+        blind_retry,
+        &Settings {
+            depth: 0,
+            cases: vec![wrong("drop-request"), wrong("503")],
+            ..fast
+        },
+    );
+    assert_eq!(
+        (cases.count(TrialVerdict::Failed), cases.stop),
+        (1, Some(Stop::FailFast))
+    );
+    assert!(
+        cases.trials[1].mismatches[0].1.contains("happened 1 time")
+            && cases.trials[1].story.is_some()
+    );
 }
 
 #[test]
@@ -185,11 +366,20 @@ fn a_pinned_plan_is_held_to_its_own_case_and_runs_no_other() {
         effects: BTreeMap::from([("charge".into(), 0)]),
         claims: BTreeMap::new(),
     };
-    let (lost, refused) = ("drop-request at api POST /charge #1", "503 at api POST /charge #1");
-    let pinned =
-        Settings { search: Search::Pinned(plan(lost)), cases: vec![case(lost), case(refused)], ..settings(2, &KINDS) };
+    let (lost, refused) = (
+        "drop-request at api POST /charge #1",
+        "503 at api POST /charge #1",
+    );
+    let pinned = Settings {
+        search: Search::Pinned(plan(lost)),
+        cases: vec![case(lost), case(refused)],
+        ..settings(2, &KINDS)
+    };
     let outcome = run(blind_retry, &pinned);
-    assert_eq!((texts(&outcome), outcome.trials[1].mismatches.len()), (vec![lost.to_owned()], 1));
+    assert_eq!(
+        (texts(&outcome), outcome.trials[1].mismatches.len()),
+        (vec![lost.to_owned()], 1)
+    );
 }
 
 #[test]
@@ -206,9 +396,19 @@ fn a_fault_whose_point_is_a_matter_of_timing_may_go_unreached() {
         tape.exit(0).done()
     };
     let outcome = run(program, &settings(1, &[Kind::DropIdle]));
-    let doubts = outcome.trials.iter().filter(|trial| trial.verdict == TrialVerdict::Unreached);
+    let doubts = outcome
+        .trials
+        .iter()
+        .filter(|trial| trial.verdict == TrialVerdict::Unreached);
     let doubts = Vec::from_iter(doubts.map(|trial| trial.doubt.as_deref()));
-    assert_eq!(doubts, [Some("`drop-idle at api GET /x #1` never fired in 3 tries"), None, None]);
+    assert_eq!(
+        doubts,
+        [
+            Some("`drop-idle at api GET /x #1` never fired in 3 tries"),
+            None,
+            None
+        ]
+    );
 }
 
 #[test]
@@ -216,38 +416,97 @@ fn another_jobs_usual_call_is_no_excuse_for_a_fault_that_did_not_fire() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
         tape.named = true;
-        tape.start("a", Role::Job).cause("charge").call("GET /x", 0).exit(0).start("b", Role::Job);
-        tape.call(if plan.depth() == 0 { "GET /x" } else { "GET /y" }, 0).exit(0).done()
+        tape.start("a", Role::Job)
+            .cause("charge")
+            .call("GET /x", 0)
+            .exit(0)
+            .start("b", Role::Job);
+        tape.call(
+            if plan.depth() == 0 {
+                "GET /x"
+            } else {
+                "GET /y"
+            },
+            0,
+        )
+        .exit(0)
+        .done()
     };
-    assert_eq!(run(program, &settings(1, &[Kind::DropIdle])).verdict(), Verdict::Inconclusive);
+    assert_eq!(
+        run(program, &settings(1, &[Kind::DropIdle])).verdict(),
+        Verdict::Inconclusive
+    );
 }
 
 #[test]
 fn a_late_request_whose_landing_point_never_came_after_it_did_not_fire() {
     let verdict = |until| {
-        let search = Search::Pinned(plan(&format!("late at api POST /charge #1 until api {until}")));
-        let program =
-            |plan: &Plan| Tape::under(plan).job().call("GET /a", 0).cause("charge").call("GET /b", 0).exit(0).done();
-        run(program, &Settings { search, ..settings(1, &[]) }).trials[1].verdict
+        let search = Search::Pinned(plan(&format!(
+            "late at api POST /charge #1 until api {until}"
+        )));
+        let program = |plan: &Plan| {
+            Tape::under(plan)
+                .job()
+                .call("GET /a", 0)
+                .cause("charge")
+                .call("GET /b", 0)
+                .exit(0)
+                .done()
+        };
+        run(
+            program,
+            &Settings {
+                search,
+                ..settings(1, &[])
+            },
+        )
+        .trials[1]
+            .verdict
     };
     assert_eq!(verdict("GET /b #1"), TrialVerdict::Held);
-    assert_eq!(["GET /a #1", "GET /b #2", "POST /charge #1"].map(verdict), [TrialVerdict::Unreached; 3]);
+    assert_eq!(
+        ["GET /a #1", "GET /b #2", "POST /charge #1"].map(verdict),
+        [TrialVerdict::Unreached; 3]
+    );
 }
 
 #[test]
 fn a_trial_that_breaks_a_check_for_another_effect_than_the_baseline_is_news() {
     let program = |plan: &Plan| {
         let mut tape = sound(plan);
-        (0..plan.depth()).fold(tape.cause("charge").cause("mail"), |tape, _| tape.cause("mail")).exit(0).done()
+        (0..plan.depth())
+            .fold(tape.cause("charge").cause("mail"), |tape, _| {
+                tape.cause("mail")
+            })
+            .exit(0)
+            .done()
     };
     let accepts = accept(Check::AtMostOnce, Some(""));
-    assert_eq!(run(program, &Settings { accepts, ..settings(1, &[Kind::DropIdle]) }).verdict(), Verdict::Fails);
+    assert_eq!(
+        run(
+            program,
+            &Settings {
+                accepts,
+                ..settings(1, &[Kind::DropIdle])
+            }
+        )
+        .verdict(),
+        Verdict::Fails
+    );
 }
 
 #[test]
 fn the_trials_notes_are_counted() {
-    let program = |plan: &Plan| sound(plan).add(Event::Note("assumed".into())).exit(0).done();
-    assert_eq!(run(program, &settings(1, &KINDS)).trial_notes(), BTreeMap::from([("assumed", 4)]));
+    let program = |plan: &Plan| {
+        sound(plan)
+            .add(Event::Note("assumed".into()))
+            .exit(0)
+            .done()
+    };
+    assert_eq!(
+        run(program, &settings(1, &KINDS)).trial_notes(),
+        BTreeMap::from([("assumed", 4)])
+    );
 }
 
 #[test]
@@ -256,14 +515,29 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
         let both = |codes: [i32; 2]| {
             let mut tape = Tape::new();
             for (name, code) in ["a", "b"].into_iter().zip(codes) {
-                tape.start(name, Role::Job).cause(name).call("POST /both", code as u64).assumed(&[]).exit(code);
+                tape.start(name, Role::Job)
+                    .cause(name)
+                    .call("POST /both", code as u64)
+                    .assumed(&[])
+                    .exit(code);
             }
             tape.done()
         };
-        let rules = Rules { jobs: vec!["a".into(), "b".into()], done_exit: vec![], failed_exit: vec![7], ..rules() };
+        let rules = Rules {
+            jobs: vec!["a".into(), "b".into()],
+            done_exit: vec![],
+            failed_exit: vec![7],
+            ..rules()
+        };
         let baseline = Baseline::learn([both([0, 0]), both([0, 0])], &rules).unwrap();
         let trial = Trial::judge(&Plan::default(), &both(codes), &baseline, &rules);
-        Vec::from_iter(trial.claims.iter().map(|(name, claim)| format!("{name} {claim}"))).join(", ")
+        Vec::from_iter(
+            trial
+                .claims
+                .iter()
+                .map(|(name, claim)| format!("{name} {claim}")),
+        )
+        .join(", ")
     };
     assert_eq!(claims([7, 1]), "POST /both unknown, a failed, b unknown");
     assert_eq!(claims([7, 7]), "POST /both failed, a failed, b failed");
@@ -272,13 +546,23 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
 #[test]
 fn a_search_goes_on_from_an_overrun_that_does_not_repeat_as_if_it_had_held() {
     for fail_fast in [false, true] {
-        let settings = Settings { fail_fast, ..settings(2, &[Kind::DropRequest, Kind::Status(503)]) };
-        let mut overrun = Some(Event::TimedOut { after: Duration::from_secs(1), set_by_user: true });
+        let settings = Settings {
+            fail_fast,
+            ..settings(2, &[Kind::DropRequest, Kind::Status(503)])
+        };
+        let mut overrun = Some(Event::TimedOut {
+            after: Duration::from_secs(1),
+            set_by_user: true,
+        });
         let slow_once = |plan: &Plan| {
             let mut trace = blind_retry(plan);
             trace.events.extend(overrun.take_if(|_| plan.depth() > 0));
             trace
         };
-        assert_eq!(run(slow_once, &settings), run(blind_retry, &settings), "fail_fast = {fail_fast}");
+        assert_eq!(
+            run(slow_once, &settings),
+            run(blind_retry, &settings),
+            "fail_fast = {fail_fast}"
+        );
     }
 }

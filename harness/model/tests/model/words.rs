@@ -5,9 +5,15 @@ use atmostonce_model::*;
 
 #[test]
 fn a_misspelt_word_gets_the_first_of_its_nearest_choices_or_else_all_of_them() {
-    assert_eq!(suggest("cart", &["tart", "card", "carton"]), "did you mean `tart`?");
+    assert_eq!(
+        suggest("cart", &["tart", "card", "carton"]),
+        "did you mean `tart`?"
+    );
     assert_eq!(suggest("cart", &["carton", "card"]), "did you mean `card`?");
-    assert_eq!(suggest("x", &["one", "two", "three"]), "the choices are one, two and three");
+    assert_eq!(
+        suggest("x", &["one", "two", "three"]),
+        "the choices are one, two and three"
+    );
     assert_eq!(suggest("x", &[]), "there are none");
 }
 
@@ -26,8 +32,17 @@ fn a_duration_may_be_as_long_as_ten_years() {
 
 #[test]
 fn checks_and_claims_read_back_as_they_are_written_in_any_case() {
-    assert_eq!("No_False_Success".parse::<Check>().unwrap().to_string(), "no-false-success");
-    assert!("at-most-one".parse::<Check>().unwrap_err().0.ends_with("did you mean `at-most-once`?"));
+    assert_eq!(
+        "No_False_Success".parse::<Check>().unwrap().to_string(),
+        "no-false-success"
+    );
+    assert!(
+        "at-most-one"
+            .parse::<Check>()
+            .unwrap_err()
+            .0
+            .ends_with("did you mean `at-most-once`?")
+    );
     for claim in [Claim::Done, Claim::Failed, Claim::Unknown] {
         assert_eq!(claim.to_string().to_uppercase().parse(), Ok(claim));
     }

@@ -18,14 +18,24 @@ pub(super) enum Blocked {
 impl Blocked {
     pub fn parse(line: &str) -> Blocked {
         let mut words = line.split_ascii_whitespace();
-        let Some(number) = words.next().and_then(|number| number.parse::<c_long>().ok()) else {
+        let Some(number) = words
+            .next()
+            .and_then(|number| number.parse::<c_long>().ok())
+        else {
             return Blocked::Hidden;
         };
         let argument = |index| {
-            let word = words.clone().nth(index).and_then(|word| word.strip_prefix("0x"));
-            word.and_then(|word| u64::from_str_radix(word, 16).ok()).unwrap_or(0)
+            let word = words
+                .clone()
+                .nth(index)
+                .and_then(|word| word.strip_prefix("0x"));
+            word.and_then(|word| u64::from_str_radix(word, 16).ok())
+                .unwrap_or(0)
         };
-        let (pointer, millis) = (|index| argument(index) != 0, |index| argument(index) as i32 >= 0);
+        let (pointer, millis) = (
+            |index| argument(index) != 0,
+            |index| argument(index) as i32 >= 0,
+        );
         let is_timed = match number {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_io_uring_enter => true,
             #[cfg(target_arch = "x86_64")]
@@ -36,12 +46,19 @@ impl Blocked {
             libc::SYS_select => pointer(4),
             libc::SYS_epoll_pwait => millis(3),
             libc::SYS_ppoll | libc::SYS_rt_sigtimedwait => pointer(2),
-            libc::SYS_futex | libc::SYS_futex_waitv | libc::SYS_epoll_pwait2 | libc::SYS_semtimedop => pointer(3),
+            libc::SYS_futex
+            | libc::SYS_futex_waitv
+            | libc::SYS_epoll_pwait2
+            | libc::SYS_semtimedop => pointer(3),
             libc::SYS_pselect6 | libc::SYS_mq_timedsend | libc::SYS_mq_timedreceive => pointer(4),
             libc::SYS_io_getevents | libc::SYS_recvmmsg => pointer(4),
             _ => return Blocked::PerhapsTimed,
         };
-        if is_timed { Blocked::Timed } else { Blocked::Untimed }
+        if is_timed {
+            Blocked::Timed
+        } else {
+            Blocked::Untimed
+        }
     }
 }
 
@@ -51,12 +68,18 @@ mod tests {
 
     #[test]
     fn a_wait_is_timed_only_if_its_arguments_give_a_limit() {
-        let blocked =
-            |number, fourth| Blocked::parse(&format!("{number} 0x3 0x80 0x1 {fourth} 0x0 0x0 0x7ffc 0x7f8a\n"));
+        let blocked = |number, fourth| {
+            Blocked::parse(&format!(
+                "{number} 0x3 0x80 0x1 {fourth} 0x0 0x0 0x7ffc 0x7f8a\n"
+            ))
+        };
         assert_eq!(blocked(libc::SYS_futex, "0x7ffc10"), Blocked::Timed);
         assert_eq!(blocked(libc::SYS_futex, "0x0"), Blocked::Untimed);
         assert_eq!(blocked(libc::SYS_epoll_pwait, "0x3e8"), Blocked::Timed);
-        assert_eq!(blocked(libc::SYS_epoll_pwait, "0xffffffff"), Blocked::Untimed);
+        assert_eq!(
+            blocked(libc::SYS_epoll_pwait, "0xffffffff"),
+            Blocked::Untimed
+        );
         assert_eq!(blocked(libc::SYS_read, "0x0"), Blocked::PerhapsTimed);
     }
 }

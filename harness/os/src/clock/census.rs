@@ -45,7 +45,11 @@ pub(super) struct Census {
 
 impl Census {
     /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it costs more.
-    pub fn take(&mut self, keepers: &[i32], mut sleepers: Option<&mut Vec<Sleeper>>) -> Option<Quiet> {
+    pub fn take(
+        &mut self,
+        keepers: &[i32],
+        mut sleepers: Option<&mut Vec<Sleeper>>,
+    ) -> Option<Quiet> {
         let (mut pids, mut token, mut buffer) = (keepers.to_vec(), DefaultHasher::new(), [0; 1024]);
         if self.is_still_at_work(&mut buffer) {
             return None;
@@ -67,7 +71,9 @@ impl Census {
                 }
                 pids.extend(thread.children(pid)?);
             }
-            let cpu_time = clock_getcpuclockid(Pid::from_raw(pid)).and_then(|clock| clock.now()).ok()?;
+            let cpu_time = clock_getcpuclockid(Pid::from_raw(pid))
+                .and_then(|clock| clock.now())
+                .ok()?;
             (pid, threads.len(), cpu_time).hash(&mut token);
         }
         self.processes.retain(|pid, _| pids.contains(pid));
@@ -76,40 +82,78 @@ impl Census {
 
     /// The process of a thread that the last census saw.
     pub fn process_of(&self, tid: i32) -> Option<i32> {
-        self.processes.iter().find(|(_, threads)| threads.iter().any(|thread| thread.tid == tid)).map(|(pid, _)| *pid)
+        self.processes
+            .iter()
+            .find(|(_, threads)| threads.iter().any(|thread| thread.tid == tid))
+            .map(|(pid, _)| *pid)
     }
 
     fn is_still_at_work(&self, buffer: &mut [u8]) -> bool {
         let (pid, tid) = self.at_work;
-        let thread = self.processes.get(&pid).and_then(|threads| threads.iter().find(|thread| thread.tid == tid));
-        thread.and_then(|thread| Stat::parse(read(&thread.stat, buffer)?)).is_some_and(|stat| !stat.is_asleep())
+        let thread = self
+            .processes
+            .get(&pid)
+            .and_then(|threads| threads.iter().find(|thread| thread.tid == tid));
+        thread
+            .and_then(|thread| Stat::parse(read(&thread.stat, buffer)?))
+            .is_some_and(|stat| !stat.is_asleep())
     }
 
     fn threads_of(&mut self, pid: i32, buffer: &mut [u8]) -> Option<&[Thread]> {
         let is_current = |threads: &Vec<Thread>, buffer: &mut [u8]| {
-            let count = threads.first().and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
-            count == Some(threads.len()) && threads.iter().all(|thread| tree::thread_exists(pid, thread.tid))
+            let count = threads
+                .first()
+                .and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
+            count == Some(threads.len())
+                && threads
+                    .iter()
+                    .all(|thread| tree::thread_exists(pid, thread.tid))
         };
-        if !self.processes.get(&pid).is_some_and(|threads| is_current(threads, buffer)) {
+        if !self
+            .processes
+            .get(&pid)
+            .is_some_and(|threads| is_current(threads, buffer))
+        {
             // A trial that is never quiet must not pile up the files of processes that have ended.
-            self.processes.retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
+            self.processes
+                .retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
             let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
-            self.processes.insert(pid, tids.into_iter().map(|tid| Thread::open(pid, tid)).collect::<Option<_>>()?);
+            self.processes.insert(
+                pid,
+                tids.into_iter()
+                    .map(|tid| Thread::open(pid, tid))
+                    .collect::<Option<_>>()?,
+            );
         }
-        self.processes.get(&pid).map(Vec::as_slice).filter(|threads| !threads.is_empty())
+        self.processes
+            .get(&pid)
+            .map(Vec::as_slice)
+            .filter(|threads| !threads.is_empty())
     }
 }
 
 impl Thread {
     fn open(pid: i32, tid: i32) -> Option<Thread> {
         let open = |name| File::open(format!("/proc/{pid}/task/{tid}/{name}")).ok();
-        Some(Thread { tid, stat: open("stat")?, children: open("children"), syscall: open("syscall") })
+        Some(Thread {
+            tid,
+            stat: open("stat")?,
+            children: open("children"),
+            syscall: open("syscall"),
+        })
     }
 
     fn children(&self, pid: i32) -> Option<Vec<i32>> {
         let mut buffer = [0; 256];
-        match self.children.as_ref().and_then(|file| read(file, &mut buffer)) {
-            Some(list) if list.len() < 200 => list.split_ascii_whitespace().map(|child| child.parse().ok()).collect(),
+        match self
+            .children
+            .as_ref()
+            .and_then(|file| read(file, &mut buffer))
+        {
+            Some(list) if list.len() < 200 => list
+                .split_ascii_whitespace()
+                .map(|child| child.parse().ok())
+                .collect(),
             _ => Some(tree::children_of_thread(pid, self.tid)),
         }
     }
@@ -118,14 +162,24 @@ impl Thread {
     /// in that moment; but the kernel answers a read of `syscall` only for one that is off the run queue.
     fn describe(&self, pid: i32, stat: &Stat) -> Option<Sleeper> {
         let mut buffer = [0; 256];
-        let blocked = match self.syscall.as_ref().and_then(|file| read(file, &mut buffer)) {
+        let blocked = match self
+            .syscall
+            .as_ref()
+            .and_then(|file| read(file, &mut buffer))
+        {
             _ if stat.state != "S" => Blocked::Stopped,
             Some("running\n") => return None,
             Some(line) => Blocked::parse(line),
             None => Blocked::Hidden,
         };
         let handles_wake_signal = stat.handles(WAKE_SIGNAL)?;
-        Some(Sleeper { pid, tid: self.tid, name: stat.name.to_owned(), handles_wake_signal, blocked })
+        Some(Sleeper {
+            pid,
+            tid: self.tid,
+            name: stat.name.to_owned(),
+            handles_wake_signal,
+            blocked,
+        })
     }
 }
 
@@ -134,7 +188,9 @@ fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
     let text = &mut buffer[..length];
     // A name is cut at 15 bytes, even within a character.
     if !text.is_ascii() {
-        text.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+        text.iter_mut()
+            .filter(|byte| !byte.is_ascii())
+            .for_each(|byte| *byte = b'?');
     }
     str::from_utf8(text).ok()
 }

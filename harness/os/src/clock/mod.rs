@@ -93,7 +93,11 @@ struct State {
 
 impl Clock {
     pub fn new() -> io::Result<Clock> {
-        Ok(Clock { shim: memory::shim_path()?, page: SharedPage::new()?, state: RefCell::default() })
+        Ok(Clock {
+            shim: memory::shim_path()?,
+            page: SharedPage::new()?,
+            state: RefCell::default(),
+        })
     }
 
     /// Puts a command on this clock. Call it last, when the command's environment is complete.
@@ -102,8 +106,14 @@ impl Clock {
         let mut preload = reach::variable(launch, "LD_PRELOAD").unwrap_or_default();
         preload.extend([if preload.is_empty() { "" } else { ":" }, &self.shim].map(OsString::from));
         launch.env.push(("LD_PRELOAD".into(), preload));
-        launch.env.push((page::VARIABLE.to_string_lossy().as_ref().into(), self.page.path().into()));
-        self.state.borrow_mut().launched.extend(reach::program_of(launch));
+        launch.env.push((
+            page::VARIABLE.to_string_lossy().as_ref().into(),
+            self.page.path().into(),
+        ));
+        self.state
+            .borrow_mut()
+            .launched
+            .extend(reach::program_of(launch));
     }
 
     /// Says that the harness answers on this loopback port. A connection to an unknown peer stops all jumps.
@@ -127,7 +137,9 @@ impl Clock {
     pub fn look(&self, probes: &[Probe]) -> Option<Quiet> {
         let mut state = self.state.borrow_mut();
         if self.offset() > 0 {
-            self.wake(&state.census, |slot| slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0);
+            self.wake(&state.census, |slot| {
+                slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0
+            });
         }
         state.census.take(&keepers(probes), None)
     }
@@ -136,28 +148,45 @@ impl Clock {
     /// `quiet`, jumps to the earliest of the programs' timers and the harness's own.
     pub fn skip(&self, probes: &[Probe], quiet: Quiet, own_timer: Option<Duration>) -> Skip {
         let (state, mut sleepers) = (&mut *self.state.borrow_mut(), Vec::new());
-        let own_timer = own_timer.and_then(|left| self.now().checked_add(left.as_nanos().try_into().ok()?));
+        let own_timer =
+            own_timer.and_then(|left| self.now().checked_add(left.as_nanos().try_into().ok()?));
         if state.census.take(&keepers(probes), Some(&mut sleepers)) != Some(quiet) {
             return Skip::Busy;
         }
-        let since = state.quiet.filter(|(known, _)| *known == quiet).map_or_else(real_time, |(_, since)| since);
+        let since = state
+            .quiet
+            .filter(|(known, _)| *known == quiet)
+            .map_or_else(real_time, |(_, since)| since);
         state.quiet = Some((quiet, since));
-        let blame = |reason| if real_time() - since < BLAME_AFTER { Skip::Idle } else { Skip::Unreachable(reason) };
+        let blame = |reason| {
+            if real_time() - since < BLAME_AFTER {
+                Skip::Idle
+            } else {
+                Skip::Unreachable(reason)
+            }
+        };
 
         let waits = self.waits_of(&sleepers);
-        if let Some(reason) =
-            unpublished(&sleepers, &waits).or_else(|| reach::outside_peer(&self.page, &state.own_ports))
+        if let Some(reason) = unpublished(&sleepers, &waits)
+            .or_else(|| reach::outside_peer(&self.page, &state.own_ports))
         {
             return blame(reason);
         }
-        let matter = waits.iter().filter(|(sleeper, slot)| match sleeper.name.as_str() {
-            "VM Thread" if self.left(slot) <= EXIT_POLL => true,
-            name => !HOUSEKEEPERS.contains(&name),
-        });
-        let deadline = matter.map(|(_, slot)| slot.deadline.load(SeqCst)).chain(own_timer).min();
+        let matter = waits
+            .iter()
+            .filter(|(sleeper, slot)| match sleeper.name.as_str() {
+                "VM Thread" if self.left(slot) <= EXIT_POLL => true,
+                name => !HOUSEKEEPERS.contains(&name),
+            });
+        let deadline = matter
+            .map(|(_, slot)| slot.deadline.load(SeqCst))
+            .chain(own_timer)
+            .min();
         let by = deadline.map_or(i64::MAX, |deadline| deadline.saturating_sub(self.now()));
         if by < SHORTEST_JUMP {
-            self.wake(&state.census, |slot| is_among(slot, &waits) && self.left(slot) <= 0);
+            self.wake(&state.census, |slot| {
+                is_among(slot, &waits) && self.left(slot) <= 0
+            });
             return Skip::Busy;
         }
         if by > MAX_OFFSET - self.offset() || must_wait_for_tick(by, state.jumps, since) {
@@ -193,11 +222,18 @@ impl Clock {
         let mut waits = Vec::new();
         for slot in self.page.slots.used() {
             let owner = slot.owner.load(SeqCst);
-            match sleepers.iter().find(|sleeper| sleeper.tid.cast_unsigned() == owner) {
-                Some(sleeper) if matches!(sleeper.blocked, Blocked::Timed | Blocked::PerhapsTimed) => {
+            match sleepers
+                .iter()
+                .find(|sleeper| sleeper.tid.cast_unsigned() == owner)
+            {
+                Some(sleeper)
+                    if matches!(sleeper.blocked, Blocked::Timed | Blocked::PerhapsTimed) =>
+                {
                     waits.extend(is_current(slot).then_some((sleeper, slot)));
                 }
-                None if owner != Slot::FREE && !tree::thread_exists_anywhere((owner & !Slot::LOCKED).cast_signed()) => {
+                None if owner != Slot::FREE
+                    && !tree::thread_exists_anywhere((owner & !Slot::LOCKED).cast_signed()) =>
+                {
                     slot.pass(owner, Slot::FREE);
                 }
                 _ => {}
@@ -208,10 +244,20 @@ impl Clock {
 
     fn advance(&self, by: i64) {
         let (offset, since) = (self.offset() + by, nanos(ClockId::CLOCK_REALTIME_COARSE));
-        if self.page.jumps.used().last().is_none_or(|last| last.since.load(SeqCst) < since) {
+        if self
+            .page
+            .jumps
+            .used()
+            .last()
+            .is_none_or(|last| last.since.load(SeqCst) < since)
+        {
             self.page.jumps.push(|jump| jump.since.store(since, SeqCst));
         }
-        self.page.jumps.used().last().inspect(|jump| jump.offset.store(offset, SeqCst));
+        self.page
+            .jumps
+            .used()
+            .last()
+            .inspect(|jump| jump.offset.store(offset, SeqCst));
         self.page.offset.store(offset, SeqCst);
     }
 
@@ -250,7 +296,9 @@ fn is_among(slot: &Slot, waits: &[Wait]) -> bool {
 fn unpublished(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
     sleepers.iter().find_map(|sleeper| {
         let trouble = match sleeper.blocked {
-            _ if !sleeper.handles_wake_signal && !reach::has_page(sleeper.pid) => "has not loaded the clock's library",
+            _ if !sleeper.handles_wake_signal && !reach::has_page(sleeper.pid) => {
+                "has not loaded the clock's library"
+            }
             Blocked::Hidden => "cannot be inspected through /proc",
             Blocked::Timed if !waits.iter().any(|(waiter, _)| waiter.tid == sleeper.tid) => {
                 "waits in a way that the clock cannot shorten"
@@ -262,17 +310,24 @@ fn unpublished(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
 }
 
 fn unknown_timer(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
-    let is_minded = |pid| waits.iter().any(|(waiter, slot)| waiter.pid == pid && slot.minds_timers.load(SeqCst));
-    let mut processes =
-        sleepers.iter().filter(|sleeper| sleeper.tid == sleeper.pid && sleeper.blocked != Blocked::Stopped);
-    let process = processes.find(|process| !is_minded(process.pid) && reach::has_armed_timerfd(process.pid))?;
+    let is_minded = |pid| {
+        waits
+            .iter()
+            .any(|(waiter, slot)| waiter.pid == pid && slot.minds_timers.load(SeqCst))
+    };
+    let mut processes = sleepers
+        .iter()
+        .filter(|sleeper| sleeper.tid == sleeper.pid && sleeper.blocked != Blocked::Stopped);
+    let process = processes
+        .find(|process| !is_minded(process.pid) && reach::has_armed_timerfd(process.pid))?;
     Some(blame(process, "sets timers without the C library"))
 }
 
 fn blame(sleeper: &Sleeper, trouble: &str) -> String {
     format!(
         "`{}` {trouble}",
-        tree::live_process(sleeper.pid).map_or_else(|| sleeper.name.clone(), |process| process.name)
+        tree::live_process(sleeper.pid)
+            .map_or_else(|| sleeper.name.clone(), |process| process.name)
     )
 }
 
@@ -280,7 +335,8 @@ fn blame(sleeper: &Sleeper, trouble: &str) -> String {
 /// jump, a file from before the jump passes for one from after it. Waiting for every jump would make a program that
 /// polls crawl, so later short jumps go without, and a file may then look a few seconds younger than it is.
 fn must_wait_for_tick(by: i64, jumps: u64, quiet_since: i64) -> bool {
-    (by >= 2 * SECOND || (jumps < 16 && by >= 10 * MILLISECOND)) && nanos(ClockId::CLOCK_REALTIME_COARSE) <= quiet_since
+    (by >= 2 * SECOND || (jumps < 16 && by >= 10 * MILLISECOND))
+        && nanos(ClockId::CLOCK_REALTIME_COARSE) <= quiet_since
 }
 
 fn keepers(probes: &[Probe]) -> Vec<i32> {

@@ -78,7 +78,9 @@ impl Slot {
     pub const LOCKED: u32 = 1 << 31;
 
     pub fn pass(&self, from: u32, to: u32) -> bool {
-        self.owner.compare_exchange(from, to, SeqCst, SeqCst).is_ok()
+        self.owner
+            .compare_exchange(from, to, SeqCst, SeqCst)
+            .is_ok()
     }
 }
 
@@ -107,7 +109,10 @@ impl Note {
     pub const CONNECTS_TO_PROCESS: u32 = 6;
 
     pub fn text(&self) -> impl Iterator<Item = u8> {
-        self.text.iter().take(self.length.load(SeqCst)).map(|byte| byte.load(SeqCst))
+        self.text
+            .iter()
+            .take(self.length.load(SeqCst))
+            .map(|byte| byte.load(SeqCst))
     }
 }
 

@@ -20,7 +20,9 @@ impl SleepSampler {
     pub fn sample(&mut self, probes: &[Probe]) -> Option<Sleep> {
         let mut sleepers = Vec::new();
         let quiet = self.0.take(&super::keepers(probes), Some(&mut sleepers))?;
-        let has_timer = sleepers.iter().any(|sleeper| matches!(sleeper.blocked, Blocked::Timed | Blocked::Hidden));
+        let has_timer = sleepers
+            .iter()
+            .any(|sleeper| matches!(sleeper.blocked, Blocked::Timed | Blocked::Hidden));
         Some(Sleep { quiet, has_timer })
     }
 }

@@ -34,15 +34,21 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
     let _ = setsid();
     // Input is the nursery's socket. A copy here would hide the nursery's death from the harness.
     let _ = nix::unistd::dup2_stdin(io::stdout());
-    tell(News::Born { keeper: getpid().as_raw() });
+    tell(News::Born {
+        keeper: getpid().as_raw(),
+    });
     let mut inbox = Inbox::default();
     match inbox.receive(&control, Wait::Yes) {
-        Received::Message(Order::Start(start)) => match Keeper::start(&control, inbox, &start, stdout, stderr) {
-            Ok(keeper) => keeper.keep(),
-            Err(error) => tell(News::Failed(error.into())),
-        },
+        Received::Message(Order::Start(start)) => {
+            match Keeper::start(&control, inbox, &start, stdout, stderr) {
+                Ok(keeper) => keeper.keep(),
+                Err(error) => tell(News::Failed(error.into())),
+            }
+        }
         Received::Message(Order::AtEnd(chore)) => {
-            tell(News::Started { first: getpid().as_raw() });
+            tell(News::Started {
+                first: getpid().as_raw(),
+            });
             tell(News::GroupGone);
             let _ = inbox.receive::<Order>(&control, Wait::Yes);
             match chore {
@@ -75,31 +81,60 @@ struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    fn start(control: &'a UnixStream, inbox: Inbox, start: &Start, out: OwnedFd, err: OwnedFd) -> io::Result<Self> {
+    fn start(
+        control: &'a UnixStream,
+        inbox: Inbox,
+        start: &Start,
+        out: OwnedFd,
+        err: OwnedFd,
+    ) -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
         // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be lost.
         unsafe { signal::signal(signal::SIGCHLD, SigHandler::SigDfl) }?;
-        let signals = SignalFd::with_flags(&signal::SIGCHLD.into(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        let signals = SignalFd::with_flags(
+            &signal::SIGCHLD.into(),
+            SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
+        )?;
         script_port::publish(&start.env);
         let first = spawn::spawn(start, out, err)?;
         let (exited, group_gone, hung_up, killing_since) = (false, false, false, None);
         let (outbox, tracer) = (Outbox::default(), Tracer::new(start));
-        Ok(Keeper { control, inbox, outbox, tracer, signals, first, exited, group_gone, hung_up, killing_since })
+        Ok(Keeper {
+            control,
+            inbox,
+            outbox,
+            tracer,
+            signals,
+            first,
+            exited,
+            group_gone,
+            hung_up,
+            killing_since,
+        })
     }
 
     fn keep(mut self) {
-        self.outbox.push(&News::Started { first: self.first.as_raw() });
+        self.outbox.push(&News::Started {
+            first: self.first.as_raw(),
+        });
         loop {
             self.read_orders();
             if self.killing_since.is_some() {
                 self.kill_all();
             }
             let any_left = self.reap();
-            if self.exited && !self.group_gone && !(any_left && tree::group_lives(getpid().as_raw(), self.first)) {
+            if self.exited
+                && !self.group_gone
+                && !(any_left && tree::group_lives(getpid().as_raw(), self.first))
+            {
                 self.group_gone = true;
                 self.outbox.push(&News::GroupGone);
             }
-            if !any_left || self.killing_since.is_some_and(|since| since.elapsed() > KILL_LIMIT) {
+            if !any_left
+                || self
+                    .killing_since
+                    .is_some_and(|since| since.elapsed() > KILL_LIMIT)
+            {
                 self.outbox.push(&News::Gone);
                 return self.outbox.flush(self.control, Wait::Yes);
             }
@@ -116,7 +151,9 @@ impl<'a> Keeper<'a> {
                 Received::Message(Order::SigtermSent) => self.tracer.let_sigterm_in(self.first),
                 Received::Message(Order::Decide(id, verdict)) => self.tracer.decide(id, verdict),
                 Received::Message(Order::KillAll) => self.killing_since = Some(Instant::now()),
-                Received::Closed => (self.hung_up, self.killing_since) = (true, Some(Instant::now())),
+                Received::Closed => {
+                    (self.hung_up, self.killing_since) = (true, Some(Instant::now()))
+                }
             }
         }
     }
@@ -163,10 +200,28 @@ impl<'a> Keeper<'a> {
 
     fn wait(&self) {
         let must_look = self.killing_since.is_some() || (self.exited && !self.group_gone);
-        let timeout = if must_look { LOOK_AGAIN_MS.into() } else { PollTimeout::NONE };
-        let room = if self.outbox.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
+        let timeout = if must_look {
+            LOOK_AGAIN_MS.into()
+        } else {
+            PollTimeout::NONE
+        };
+        let room = if self.outbox.is_empty() {
+            PollFlags::empty()
+        } else {
+            PollFlags::POLLOUT
+        };
         let signals = PollFd::new(self.signals.as_fd(), PollFlags::POLLIN);
-        let mut fds = [signals, PollFd::new(self.control.as_fd(), PollFlags::POLLIN | room)];
-        let _ = poll(if self.hung_up { &mut fds[..1] } else { &mut fds }, timeout);
+        let mut fds = [
+            signals,
+            PollFd::new(self.control.as_fd(), PollFlags::POLLIN | room),
+        ];
+        let _ = poll(
+            if self.hung_up {
+                &mut fds[..1]
+            } else {
+                &mut fds
+            },
+            timeout,
+        );
     }
 }

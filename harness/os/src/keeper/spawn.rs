@@ -21,7 +21,8 @@ pub(super) fn spawn(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Resu
     // SAFETY: a keeper has one thread, so the child may do anything.
     let ForkResult::Parent { child } = unsafe { fork() }? else {
         drop(ours);
-        let Err(error) = submit_to_tracing(start, &theirs).and_then(|()| become_command(start, stdout, stderr));
+        let Err(error) =
+            submit_to_tracing(start, &theirs).and_then(|()| become_command(start, stdout, stderr));
         message::send(&theirs, &Failure::from(error));
         super::exit();
     };
@@ -48,14 +49,22 @@ fn submit_to_tracing(start: &Start, keeper: &UnixStream) -> io::Result<()> {
     if start.watch.is_empty() {
         return Ok(());
     }
-    let Received::Message(()) = Inbox::default().receive(keeper, Wait::Yes) else { super::exit() };
+    let Received::Message(()) = Inbox::default().receive(keeper, Wait::Yes) else {
+        super::exit()
+    };
     trace::filter::install().map_err(|error| trace::unavailable("seccomp", &error))
 }
 
 fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Infallible> {
-    let (program, arguments) = start.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+    let (program, arguments) = start
+        .argv
+        .split_first()
+        .ok_or_else(|| io::Error::other("the command is empty"))?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(start.env.iter().cloned()).process_group(0);
+    command
+        .args(arguments)
+        .envs(start.env.iter().cloned())
+        .process_group(0);
     command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
     if !start.dir.is_empty() {
         command.current_dir(&start.dir);
@@ -67,7 +76,12 @@ fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result
         limits::set_file_limit(limit);
     }
     // A trial must not depend on whether the harness was started by `nohup` or in the background.
-    for ignored in [signal::SIGHUP, signal::SIGINT, signal::SIGQUIT, signal::SIGTERM] {
+    for ignored in [
+        signal::SIGHUP,
+        signal::SIGINT,
+        signal::SIGQUIT,
+        signal::SIGTERM,
+    ] {
         // SAFETY: the default action is not a handler.
         unsafe { signal::signal(ignored, SigHandler::SigDfl) }?;
     }

@@ -53,7 +53,13 @@ fn unlock(top: PathBuf) {
     while let Some(dir) = dirs.pop() {
         if fs::symlink_metadata(&dir).is_ok_and(|metadata| metadata.is_dir()) {
             let _ = fs::set_permissions(&dir, Permissions::from_mode(0o700));
-            dirs.extend(fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path()));
+            dirs.extend(
+                fs::read_dir(&dir)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path()),
+            );
         }
     }
 }

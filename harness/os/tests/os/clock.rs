@@ -36,12 +36,19 @@ struct Outcome {
 
 async fn drive(launch: Launch) -> Outcome {
     let (clock, dir) = (Clock::new().unwrap(), tempfile::tempdir().unwrap());
-    let mut launch = Launch { dir: dir.path().into(), merge_output: true, ..launch };
+    let mut launch = Launch {
+        dir: dir.path().into(),
+        merge_output: true,
+        ..launch
+    };
     clock.prepare(&mut launch);
     let (run, mut output) = Run::start(&launch).await.unwrap();
     let (probes, mut jumps, mut unreachable) = ([run.probe()], 0, None);
     while run.exit().is_none() && unreachable.is_none() {
-        match clock.look(&probes).map(|quiet| clock.skip(&probes, quiet, None)) {
+        match clock
+            .look(&probes)
+            .map(|quiet| clock.skip(&probes, quiet, None))
+        {
             Some(Skip::Jumped) => jumps += 1,
             Some(Skip::Unreachable(reason)) => unreachable = Some(reason),
             _ => tokio::time::sleep(Duration::from_millis(1)).await,
@@ -50,23 +57,46 @@ async fn drive(launch: Launch) -> Outcome {
     let exit = run.exit();
     drop(run);
     let printed = rest(&mut output.stdout).await;
-    assert!(exit == Some(Exit::Code(0)) || unreachable.is_some(), "{exit:?}: {printed}");
-    Outcome { printed, skipped: clock.skipped().as_secs(), jumps, unreachable, out_of_reach: clock.out_of_reach() }
+    assert!(
+        exit == Some(Exit::Code(0)) || unreachable.is_some(),
+        "{exit:?}: {printed}"
+    );
+    Outcome {
+        printed,
+        skipped: clock.skipped().as_secs(),
+        jumps,
+        unreachable,
+        out_of_reach: clock.out_of_reach(),
+    }
 }
 
 /// The program prints how many seconds it took by its own clock. Real time counts too, and the machine may be slow.
 async fn takes(seconds: u64, launch: Launch) -> Outcome {
     let outcome = drive(launch).await;
-    assert_eq!((&outcome.unreachable, &outcome.out_of_reach), (&None, &None));
-    let took: f64 = outcome.printed.trim().parse().unwrap_or_else(|_| panic!("{}", outcome.printed));
-    assert!((seconds..seconds + 100).contains(&(took as u64)), "it took {took} s");
+    assert_eq!(
+        (&outcome.unreachable, &outcome.out_of_reach),
+        (&None, &None)
+    );
+    let took: f64 = outcome
+        .printed
+        .trim()
+        .parse()
+        .unwrap_or_else(|_| panic!("{}", outcome.printed));
+    assert!(
+        (seconds..seconds + 100).contains(&(took as u64)),
+        "it took {took} s"
+    );
     outcome
 }
 
 fn c_program(flags: &str, source: &str) -> Launch {
-    let script =
-        format!("printf %s \"$SOURCE\" | cc -w -std=gnu17 -Wno-implicit-function-declaration {flags} -xc - && ./a.out");
-    Launch { env: vec![("SOURCE".into(), source.into())], ..sh(&script) }
+    let script = format!(
+        "printf %s \"$SOURCE\" | cc -w -std=gnu17 -Wno-implicit-function-declaration {flags} -xc - && ./a.out"
+    );
+    Launch {
+        env: vec![("SOURCE".into(), source.into())],
+        ..sh(&script)
+    }
 }
 
 async fn every_wait_of_c_is_skipped() {
@@ -90,7 +120,14 @@ except TimeoutError: print(time.time() - started)";
 async fn node_is_skipped() {
     let code = "const started = Date.now(); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300e3);
         setTimeout(() => console.log((Date.now() - started) / 1e3), 600e3)";
-    takes(900, Launch { argv: ["node", "-e", code].map(Into::into).into(), ..Launch::default() }).await;
+    takes(
+        900,
+        Launch {
+            argv: ["node", "-e", code].map(Into::into).into(),
+            ..Launch::default()
+        },
+    )
+    .await;
 }
 
 async fn java_is_skipped_without_stopping_for_its_housekeeping() {
@@ -118,16 +155,33 @@ pub fn act_as_rust_program_if_asked() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = TcpStream::connect(server.local_addr().unwrap()).unwrap();
     client.set_read_timeout(Some(wait)).unwrap();
-    assert_eq!(client.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    assert_eq!(
+        client.read(&mut [0]).unwrap_err().kind(),
+        std::io::ErrorKind::WouldBlock
+    );
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(async { tokio::time::sleep(wait).await });
     println!("{}", started.elapsed().as_secs());
     std::process::exit(0);
 }
 
 async fn rust_and_tokio_are_skipped() {
-    let (argv, env) = (vec![std::env::current_exe().unwrap().into()], vec![(RUST_PROGRAM.into(), "1".into())]);
-    takes(1200, Launch { argv, env, ..Launch::default() }).await;
+    let (argv, env) = (
+        vec![std::env::current_exe().unwrap().into()],
+        vec![(RUST_PROGRAM.into(), "1".into())],
+    );
+    takes(
+        1200,
+        Launch {
+            argv,
+            env,
+            ..Launch::default()
+        },
+    )
+    .await;
 }
 
 async fn processes_of_a_shell_share_one_clock() {
@@ -172,34 +226,60 @@ async fn files_age_on_the_trials_clock() {
 }
 
 async fn a_stopped_process_does_not_hold_time_back() {
-    let script = "started=$(date +%s); sleep 300 & sleep 1; kill -STOP $!; sleep 600; kill -CONT $!; wait
+    let script =
+        "started=$(date +%s); sleep 300 & sleep 1; kill -STOP $!; sleep 600; kill -CONT $!; wait
         echo $(($(date +%s) - started))";
     takes(600, sh(script)).await;
 }
 
 async fn a_traced_program_is_skipped() {
     let script = "started=$(date +%s); sleep 300 & timeout 600 sleep infinity; echo $(($(date +%s) - started))";
-    takes(600, Launch { watch: vec!["out".into()], ..sh(script) }).await;
+    takes(
+        600,
+        Launch {
+            watch: vec!["out".into()],
+            ..sh(script)
+        },
+    )
+    .await;
 }
 
 async fn what_the_shim_misses_stops_the_clock_and_is_named() {
     let raw_sleep = "int main() { long time[2] = {1000, 0}; syscall(SYS_nanosleep, time, 0); }";
     let raw_timer = "int main() { long time[4] = {0, 0, 1000, 0}; syscall(SYS_timerfd_settime, timerfd_create(1, 0), 0, time, 0); sleep(2000); }";
     for (launch, reason) in [
-        (sh("env -i sleep 1000"), "`sleep` has not loaded the clock's library"),
-        (c_program("-static", "int main() { alarm(1000); pause(); }"), "`a.out` has not loaded the clock's library"),
-        (c_program("-include sys/syscall.h", raw_sleep), "`a.out` waits in a way that the clock cannot shorten"),
-        (c_program("-include sys/syscall.h", raw_timer), "`a.out` sets timers without the C library"),
+        (
+            sh("env -i sleep 1000"),
+            "`sleep` has not loaded the clock's library",
+        ),
+        (
+            c_program("-static", "int main() { alarm(1000); pause(); }"),
+            "`a.out` has not loaded the clock's library",
+        ),
+        (
+            c_program("-include sys/syscall.h", raw_sleep),
+            "`a.out` waits in a way that the clock cannot shorten",
+        ),
+        (
+            c_program("-include sys/syscall.h", raw_timer),
+            "`a.out` sets timers without the C library",
+        ),
     ] {
         let outcome = drive(launch).await;
-        assert_eq!((outcome.unreachable.as_deref(), outcome.skipped), (Some(reason), 0));
+        assert_eq!(
+            (outcome.unreachable.as_deref(), outcome.skipped),
+            (Some(reason), 0)
+        );
     }
 }
 
 async fn a_peer_outside_the_trial_stops_the_clock() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap();
-    let code = format!("import socket; socket.create_connection(('127.0.0.1', {}), 1000).recv(1)", address.port());
+    let code = format!(
+        "import socket; socket.create_connection(('127.0.0.1', {}), 1000).recv(1)",
+        address.port()
+    );
     let outcome = drive(python(&code)).await;
     let reason = format!("a program connects to {address}, which is outside the trial");
     assert_eq!((outcome.unreachable, outcome.skipped), (Some(reason), 0));
@@ -210,9 +290,18 @@ async fn a_program_out_of_reach_is_noticed_however_briefly_it_lives() {
     let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note; .balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
     for (launch, reason) in [
         (sh("env -i true"), "`true` is started without LD_PRELOAD"),
-        (c_program("-static", "int main() {}"), "`a.out` is statically linked"),
-        (c_program("", stream), "a program waits for a socket with a time limit through"),
-        (c_program("", &format!("{go_note} int main() {{}}")), "`a.out` is a Go program"),
+        (
+            c_program("-static", "int main() {}"),
+            "`a.out` is statically linked",
+        ),
+        (
+            c_program("", stream),
+            "a program waits for a socket with a time limit through",
+        ),
+        (
+            c_program("", &format!("{go_note} int main() {{}}")),
+            "`a.out` is a Go program",
+        ),
     ] {
         let found = drive(launch).await.out_of_reach.unwrap_or_default();
         assert!(found.starts_with(reason), "{found}");

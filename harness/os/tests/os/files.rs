@@ -27,7 +27,12 @@ tests![
 async fn start(launch: Launch) -> (Run, Output, TempDir) {
     let dir = tempfile::tempdir().unwrap();
     fs::create_dir(dir.path().join("out")).unwrap();
-    let launch = Launch { dir: dir.path().into(), watch: vec!["out".into()], merge_output: true, ..launch };
+    let launch = Launch {
+        dir: dir.path().into(),
+        watch: vec!["out".into()],
+        merge_output: true,
+        ..launch
+    };
     let (run, output) = Run::start(&launch).await.unwrap();
     (run, output, dir)
 }
@@ -38,7 +43,12 @@ async fn changes(launch: Launch) -> String {
     while let Some(call) = run.next_file_call().await {
         seen.push(format!("{:?} {}", call.operation, call.path.display()).to_lowercase());
     }
-    assert_eq!(run.exit(), Some(Exit::Code(0)), "{}", rest(&mut output.stdout).await);
+    assert_eq!(
+        run.exit(),
+        Some(Exit::Code(0)),
+        "{}",
+        rest(&mut output.stdout).await
+    );
     seen.join(", ")
 }
 
@@ -63,8 +73,7 @@ async fn a_shell_and_its_children_are_seen_by_any_path() {
     let script = "set -e; echo > outside; echo > out-too; ln -s out alias; ln -s out/c dangling
         echo 1 > alias/a; cat out/a; mkdir out/sub; cd out/sub; ln ../a 'ü b'; rm \"$PWD/ü b\"; cd ../..
         : > dangling; mv outside out/in; mv out/a gone; rmdir out/sub/";
-    let expected =
-        "create a, write a, create sub, link sub/ü b, remove sub/ü b, create c, rename in, rename a, remove sub";
+    let expected = "create a, write a, create sub, link sub/ü b, remove sub/ü b, create c, rename in, rename a, remove sub";
     assert_eq!(changes(sh(script)).await, expected);
 }
 
@@ -98,7 +107,10 @@ async fn a_failed_call_says_no_space_and_changes_nothing() {
 async fn a_call_can_be_held_before_and_after() {
     let (run, _output, dir) = start(sh("echo x > out/a")).await;
     let call = first_write(&run).await;
-    assert_eq!((content(&dir).as_str(), call.pid), ("", run.processes()[0].pid));
+    assert_eq!(
+        (content(&dir).as_str(), call.pid),
+        ("", run.processes()[0].pid)
+    );
     assert!(call.run().await);
     assert_eq!((content(&dir).as_str(), run.processes().len()), ("x\n", 1));
     drop(call);
@@ -120,7 +132,10 @@ async fn sigterm_ends_a_held_caller_before_its_call() {
         let call = first_write(&run).await;
         run.signal_group(Signal::Term);
         assert!(!call.run().await);
-        assert_eq!((run.exited().await, content(&dir).as_str()), (Exit::Signal(15), ""));
+        assert_eq!(
+            (run.exited().await, content(&dir).as_str()),
+            (Exit::Signal(15), "")
+        );
     }
 }
 
@@ -130,7 +145,10 @@ async fn sigterm_ends_a_held_caller_after_its_call() {
     call.run().await;
     run.signal_group(Signal::Term);
     call.caller_gone().await;
-    assert_eq!((run.exited().await, content(&dir).as_str()), (Exit::Signal(15), "x\n"));
+    assert_eq!(
+        (run.exited().await, content(&dir).as_str()),
+        (Exit::Signal(15), "x\n")
+    );
 }
 
 async fn a_caller_that_handles_sigterm_makes_its_call_once() {
@@ -140,7 +158,10 @@ async fn a_caller_that_handles_sigterm_makes_its_call_once() {
     assert!(call.run().await);
     drop(call);
     assert!(run.next_file_call().await.is_none());
-    assert_eq!((line(&mut output).await.as_str(), content(&dir).as_str()), ("handled", "x\n"));
+    assert_eq!(
+        (line(&mut output).await.as_str(), content(&dir).as_str()),
+        ("handled", "x\n")
+    );
 }
 
 async fn a_traced_program_stops_and_continues() {
@@ -171,12 +192,22 @@ for n in range(700): t.Thread(target=lambda n=n: (os.mkdir(f'out/{n}'), os.rmdir
 }
 
 async fn a_missing_program_is_not_found_under_tracing() {
-    let launch = Launch { argv: vec!["no-such-program".into()], watch: vec!["/tmp".into()], ..Launch::default() };
-    assert_eq!(Run::start(&launch).await.err().unwrap().kind(), std::io::ErrorKind::NotFound);
+    let launch = Launch {
+        argv: vec!["no-such-program".into()],
+        watch: vec!["/tmp".into()],
+        ..Launch::default()
+    };
+    assert_eq!(
+        Run::start(&launch).await.err().unwrap().kind(),
+        std::io::ErrorKind::NotFound
+    );
 }
 
 async fn a_32_bit_call_is_unreadable() {
-    let (run, _output, _dir) = start(python("import ctypes; ctypes.CDLL(None).syscall(0x4000_0027)")).await;
+    let (run, _output, _dir) = start(python(
+        "import ctypes; ctypes.CDLL(None).syscall(0x4000_0027)",
+    ))
+    .await;
     assert!(run.unreadable_call().await.contains("32-bit"));
 }
 

@@ -25,21 +25,37 @@ fn main() {
     atmostonce_os::serve_if_keeper();
     clock::act_as_rust_program_if_asked();
     processes::act_as_harness_if_asked();
-    let tests = [processes::tests(), files::tests(), clock::tests()].into_iter().flatten().collect();
+    let tests = [processes::tests(), files::tests(), clock::tests()]
+        .into_iter()
+        .flatten()
+        .collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 
 fn block_on(test: impl Future<Output = ()>) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(120), test).await.expect("the test hangs") });
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
+    runtime.block_on(async {
+        tokio::time::timeout(Duration::from_secs(120), test)
+            .await
+            .expect("the test hangs")
+    });
 }
 
 fn sh(script: &str) -> Launch {
-    Launch { argv: ["sh", "-c", script].map(Into::into).into(), ..Launch::default() }
+    Launch {
+        argv: ["sh", "-c", script].map(Into::into).into(),
+        ..Launch::default()
+    }
 }
 
 fn python(code: &str) -> Launch {
-    Launch { argv: ["python3", "-c", code].map(Into::into).into(), ..Launch::default() }
+    Launch {
+        argv: ["python3", "-c", code].map(Into::into).into(),
+        ..Launch::default()
+    }
 }
 
 async fn line(output: &mut Output) -> String {

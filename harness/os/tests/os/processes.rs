@@ -32,7 +32,11 @@ fn exists(pid: &str) -> bool {
 
 async fn a_command_gets_its_variables_and_folder_and_no_input() {
     let env = vec![("WORD".into(), "größe".into())];
-    let launch = Launch { env, dir: "/usr".into(), ..sh("cat; echo $WORD $(pwd); echo oops >&2; exit 3") };
+    let launch = Launch {
+        env,
+        dir: "/usr".into(),
+        ..sh("cat; echo $WORD $(pwd); echo oops >&2; exit 3")
+    };
     let (run, mut output) = Run::start(&launch).await.unwrap();
     assert_eq!(rest(&mut output.stdout).await, "größe /usr\n");
     assert_eq!(rest(&mut output.stderr).await, "oops\n");
@@ -41,27 +45,45 @@ async fn a_command_gets_its_variables_and_folder_and_no_input() {
 }
 
 async fn merged_output_keeps_its_order() {
-    let launch = Launch { merge_output: true, ..sh("echo 1; echo 2 >&2; echo 3") };
+    let launch = Launch {
+        merge_output: true,
+        ..sh("echo 1; echo 2 >&2; echo 3")
+    };
     let (_run, mut output) = Run::start(&launch).await.unwrap();
     assert_eq!(rest(&mut output.stdout).await, "1\n2\n3\n");
     assert_eq!(rest(&mut output.stderr).await, "");
 }
 
 async fn a_missing_program_is_not_found() {
-    let launch = Launch { argv: vec!["no-such-program".into()], ..Launch::default() };
-    assert_eq!(Run::start(&launch).await.err().unwrap().kind(), ErrorKind::NotFound);
+    let launch = Launch {
+        argv: vec!["no-such-program".into()],
+        ..Launch::default()
+    };
+    assert_eq!(
+        Run::start(&launch).await.err().unwrap().kind(),
+        ErrorKind::NotFound
+    );
 }
 
 async fn the_given_path_finds_the_program() {
     let dir = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink("/bin/sh", dir.path().join("only-here")).unwrap();
     let argv = ["only-here", "-c", "exit 7"].map(Into::into).into();
-    let launch = Launch { argv, env: vec![("PATH".into(), dir.path().into())], ..Launch::default() };
-    assert_eq!(Run::start(&launch).await.unwrap().0.exited().await, Exit::Code(7));
+    let launch = Launch {
+        argv,
+        env: vec![("PATH".into(), dir.path().into())],
+        ..Launch::default()
+    };
+    assert_eq!(
+        Run::start(&launch).await.unwrap().0.exited().await,
+        Exit::Code(7)
+    );
 }
 
 async fn a_signal_reaches_the_whole_group() {
-    let (run, mut output) = Run::start(&sh("sleep 600 & echo ready; wait")).await.unwrap();
+    let (run, mut output) = Run::start(&sh("sleep 600 & echo ready; wait"))
+        .await
+        .unwrap();
     line(&mut output).await;
     run.signal_group(Signal::Term);
     run.gone().await;
@@ -71,21 +93,31 @@ async fn a_signal_reaches_the_whole_group() {
 async fn a_descendant_in_its_own_session_outlives_the_group_and_is_seen() {
     let (run, _output) = Run::start(&sh("setsid sleep 600 &")).await.unwrap();
     run.group_gone().await;
-    eventually(|| run.processes().iter().map(|process| &process.name).eq(["sleep"])).await;
+    eventually(|| {
+        run.processes()
+            .iter()
+            .map(|process| &process.name)
+            .eq(["sleep"])
+    })
+    .await;
     run.kill_all();
     run.gone().await;
     assert_eq!(run.processes(), []);
 }
 
 async fn dropping_a_run_kills_stopped_and_detached_descendants() {
-    let (run, mut output) = Run::start(&sh("setsid sh -c 'echo $PPID $$; kill -STOP $$' & wait")).await.unwrap();
+    let (run, mut output) = Run::start(&sh("setsid sh -c 'echo $PPID $$; kill -STOP $$' & wait"))
+        .await
+        .unwrap();
     let pids = line(&mut output).await;
     drop(run);
     assert!(!pids.split(' ').any(exists));
 }
 
 async fn only_a_descendant_can_be_killed() {
-    let (run, mut output) = Run::start(&sh("sleep 600 & echo $!; wait $!; echo $?")).await.unwrap();
+    let (run, mut output) = Run::start(&sh("sleep 600 & echo $!; wait $!; echo $?"))
+        .await
+        .unwrap();
     let (other, _) = Run::start(&sh("exec sleep 600")).await.unwrap();
     run.kill_one(other.processes()[0].pid);
     run.kill_one(line(&mut output).await.parse().unwrap());
@@ -97,15 +129,23 @@ async fn only_a_descendant_can_be_killed() {
 async fn the_owner_of_a_connection_is_the_child_that_made_it() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let script = format!("bash -c 'echo $$; read < /dev/tcp/127.0.0.1/{}'; true", address.port());
+    let script = format!(
+        "bash -c 'echo $$; read < /dev/tcp/127.0.0.1/{}'; true",
+        address.port()
+    );
     let (run, mut output) = Run::start(&sh(&script)).await.unwrap();
     let (_connection, client) = listener.accept().await.unwrap();
-    assert_eq!(run.owner_of(client), Some(line(&mut output).await.parse().unwrap()));
+    assert_eq!(
+        run.owner_of(client),
+        Some(line(&mut output).await.parse().unwrap())
+    );
     assert_eq!(run.owner_of(address), None);
 }
 
 async fn a_probe_tells_sleep_from_work() {
-    let (run, mut output) = Run::start(&sh("kill -STOP $$; echo working; while :; do :; done")).await.unwrap();
+    let (run, mut output) = Run::start(&sh("kill -STOP $$; echo working; while :; do :; done"))
+        .await
+        .unwrap();
     let probes = [run.probe()];
     let stat = format!("/proc/{}/stat", run.processes()[0].pid);
     eventually(|| fs::read_to_string(&stat).unwrap().contains(") T ")).await;
@@ -120,12 +160,18 @@ async fn a_probe_tells_sleep_from_work() {
 async fn a_thread_of_the_harness_is_asleep_only_while_it_waits() {
     let thread = OwnThread::current();
     assert!(!thread.is_asleep());
-    std::thread::spawn(move || while !thread.is_asleep() {}).join().unwrap();
+    std::thread::spawn(move || while !thread.is_asleep() {})
+        .join()
+        .unwrap();
 }
 
 async fn a_daemon_logs_and_dies_whole() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let daemon = Daemon::start(&sh("setsid sleep 600 & echo $! >&2; wait"), log.reopen().unwrap()).unwrap();
+    let daemon = Daemon::start(
+        &sh("setsid sleep 600 & echo $! >&2; wait"),
+        log.reopen().unwrap(),
+    )
+    .unwrap();
     eventually(|| fs::read_to_string(&log).unwrap().ends_with('\n')).await;
     assert_eq!(daemon.exit(), None);
     daemon.kill();
@@ -138,7 +184,11 @@ async fn a_janitor_cleans_up_when_dropped() {
     let (scratch, mark) = (dir.path().join("scratch"), dir.path().join("mark"));
     fs::create_dir_all(scratch.join("locked/inner")).unwrap();
     fs::set_permissions(scratch.join("locked"), fs::Permissions::from_mode(0o500)).unwrap();
-    let janitor = Janitor::start(std::slice::from_ref(&scratch), &["touch".into(), mark.clone().into()]).unwrap();
+    let janitor = Janitor::start(
+        std::slice::from_ref(&scratch),
+        &["touch".into(), mark.clone().into()],
+    )
+    .unwrap();
     assert!(scratch.exists() && !mark.exists());
     drop(janitor);
     assert!(!scratch.exists() && mark.exists());
@@ -147,10 +197,16 @@ async fn a_janitor_cleans_up_when_dropped() {
 const HARNESS_DIR: &str = "ACT_AS_HARNESS_IN";
 
 pub fn act_as_harness_if_asked() {
-    let Some(dir) = std::env::var_os(HARNESS_DIR).map(PathBuf::from) else { return };
+    let Some(dir) = std::env::var_os(HARNESS_DIR).map(PathBuf::from) else {
+        return;
+    };
     let _janitor = Janitor::start(std::slice::from_ref(&dir), &[]).unwrap();
     let log = File::create(dir.join("pids")).unwrap();
-    let _daemon = Daemon::start(&sh("trap '' TERM HUP; setsid sleep 600 & echo $$ $!; wait"), log).unwrap();
+    let _daemon = Daemon::start(
+        &sh("trap '' TERM HUP; setsid sleep 600 & echo $$ $!; wait"),
+        log,
+    )
+    .unwrap();
     std::thread::sleep(std::time::Duration::from_secs(600));
 }
 
@@ -165,12 +221,21 @@ async fn nothing_survives_sigterm_to_the_harness_and_its_keepers() {
 /// `ending` is a script that gets the harness's id.
 async fn nothing_survives(ending: &str) {
     let dir = tempfile::tempdir().unwrap();
-    let mut harness = Command::new(std::env::current_exe().unwrap()).env(HARNESS_DIR, dir.path()).spawn().unwrap();
+    let mut harness = Command::new(std::env::current_exe().unwrap())
+        .env(HARNESS_DIR, dir.path())
+        .spawn()
+        .unwrap();
     let read_pids = || fs::read_to_string(dir.path().join("pids")).unwrap_or_default();
     eventually(|| read_pids().ends_with('\n')).await;
     let pids = read_pids();
     assert!(pids.split(' ').all(exists));
-    assert!(Command::new("sh").args(["-c", ending, &harness.id().to_string()]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", ending, &harness.id().to_string()])
+            .status()
+            .unwrap()
+            .success()
+    );
     harness.wait().unwrap();
     eventually(|| !pids.split(' ').any(exists) && !dir.path().exists()).await;
 }

@@ -15,16 +15,34 @@ pub(super) fn suite(audit: &Audit) -> TestSuite {
 }
 
 fn case(guard: &Guard, invalid_fails: bool) -> TestCase {
-    let (verdict, reasons) = (guard.judgement.verdict, guard.judgement.reasons().join(". "));
-    let story = guard.judgement.story.as_ref().map(terminal::plain_story).unwrap_or_default();
-    let details = text::block(&format!("{}\n{}\n{story}", guard.change.place(), guard.change.diff()));
+    let (verdict, reasons) = (
+        guard.judgement.verdict,
+        guard.judgement.reasons().join(". "),
+    );
+    let story = guard
+        .judgement
+        .story
+        .as_ref()
+        .map(terminal::plain_story)
+        .unwrap_or_default();
+    let details = text::block(&format!(
+        "{}\n{}\n{story}",
+        guard.change.place(),
+        guard.change.diff()
+    ));
     let status = match verdict {
         Verdict::Caught => TestCaseStatus::success(),
         Verdict::Survived => not_passed(NonSuccessKind::Failure, "survived", &reasons, &details),
         Verdict::Invalid if !invalid_fails => skipped(&reasons),
-        _ => not_passed(NonSuccessKind::Error, &verdict.to_string(), &reasons, &details),
+        _ => not_passed(
+            NonSuccessKind::Error,
+            &verdict.to_string(),
+            &reasons,
+            &details,
+        ),
     };
     let mut case = TestCase::new(text::line(&guard.name), status);
-    case.set_classname(text::line(&guard.change.file)).set_time(seconds(guard.duration_s));
+    case.set_classname(text::line(&guard.change.file))
+        .set_time(seconds(guard.duration_s));
     case
 }

@@ -5,7 +5,10 @@ use crate::{Error, shards};
 
 /// Each part is a folder's name and its audit.
 pub fn merge(parts: Vec<(String, Audit)>) -> Result<Audit, Error> {
-    let described: Vec<_> = parts.iter().map(|(name, part)| (name.as_str(), part.shard, &part.digest)).collect();
+    let described: Vec<_> = parts
+        .iter()
+        .map(|(name, part)| (name.as_str(), part.shard, &part.digest))
+        .collect();
     shards::check_whole(&described, "guards")?;
     let (_, first) = &parts[0];
     let mut whole = Audit::new(first.digest.clone(), None, first.cargo_mutants.clone());

@@ -122,16 +122,26 @@ impl fmt::Display for Verdict {
 impl Change {
     /// `src/pay.py:12`
     pub(crate) fn place(&self) -> String {
-        self.line.map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file))
+        self.line
+            .map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file))
     }
 
     /// The lines that go, each after a `-`, and those that come, each after a `+`.
     pub(crate) fn diff(&self) -> String {
         const MOST: usize = 12;
         let side = |sign: char, text: &str| {
-            let shown = text.lines().take(MOST).map(|line| format!("{sign} {line}\n"));
-            let more = text.lines().count().checked_sub(MOST).filter(|more| *more > 0);
-            shown.chain(more.map(|more| format!("{sign} ... {}\n", count(more, "more line")))).collect::<String>()
+            let shown = text
+                .lines()
+                .take(MOST)
+                .map(|line| format!("{sign} {line}\n"));
+            let more = text
+                .lines()
+                .count()
+                .checked_sub(MOST)
+                .filter(|more| *more > 0);
+            shown
+                .chain(more.map(|more| format!("{sign} ... {}\n", count(more, "more line"))))
+                .collect::<String>()
         };
         side('-', &self.find) + &side('+', &self.replace)
     }
@@ -158,16 +168,33 @@ impl Judgement {
         let witness = self.witness.as_deref().unwrap_or_default();
         let mut lines = match (self.caught_by, &self.check) {
             (Some(Catcher::Test), _) => vec![format!("By the test {witness}")],
-            (Some(Catcher::Case), _) => vec![format!("By a pinned case of {witness}, with {}", self.faults)],
-            (Some(Catcher::Exploration), _) => vec![format!("By exploring {witness}, with {}", self.faults)],
-            (None, _) => self.witness.iter().map(|witness| format!("In {witness}")).collect(),
+            (Some(Catcher::Case), _) => vec![format!(
+                "By a pinned case of {witness}, with {}",
+                self.faults
+            )],
+            (Some(Catcher::Exploration), _) => {
+                vec![format!("By exploring {witness}, with {}", self.faults)]
+            }
+            (None, _) => self
+                .witness
+                .iter()
+                .map(|witness| format!("In {witness}"))
+                .collect(),
         };
-        match self.check.as_ref().filter(|check| !["test", "case"].contains(&check.as_str())) {
+        match self
+            .check
+            .as_ref()
+            .filter(|check| !["test", "case"].contains(&check.as_str()))
+        {
             Some(check) => lines.push(format!("{check}: {}", self.message)),
             None => lines.extend((!self.message.is_empty()).then(|| self.message.clone())),
         }
         if self.verdict != Verdict::Caught {
-            lines.extend(self.missed_by.iter().map(|witness| format!("Missed by {witness}")));
+            lines.extend(
+                self.missed_by
+                    .iter()
+                    .map(|witness| format!("Missed by {witness}")),
+            );
         }
         lines
     }
@@ -182,12 +209,25 @@ impl Guard {
 impl Audit {
     pub fn new(digest: String, shard: Option<Shard>, cargo_mutants: Option<String>) -> Audit {
         let (generator, guards, earlier) = (GENERATOR.to_owned(), Vec::new(), BTreeMap::new());
-        Audit { format: FORMAT, generator, cargo_mutants, digest, shard, duration_s: 0.0, guards, earlier }
+        Audit {
+            format: FORMAT,
+            generator,
+            cargo_mutants,
+            digest,
+            shard,
+            duration_s: 0.0,
+            guards,
+            earlier,
+        }
     }
 
     /// Whether the latest thing that was written to this folder is an audit, and not a run.
     pub fn is_in(folder: &Path) -> bool {
-        let written = |name| fs::metadata(folder.join(name)).and_then(|file| file.modified()).ok();
+        let written = |name| {
+            fs::metadata(folder.join(name))
+                .and_then(|file| file.modified())
+                .ok()
+        };
         written(AUDIT) > written(DETAILS)
     }
 
@@ -196,10 +236,20 @@ impl Audit {
         if !folder.join(AUDIT).exists() {
             return Ok(None);
         }
-        let mut audit: Audit = stored::read(&folder.join(AUDIT), "the report of an audit", u64::MAX)?;
-        for guard in audit.guards.iter_mut().filter(|guard| guard.replay.is_some()) {
-            guard.judgement.trial = Replay::read(&folder.join(Guard::replay_path(guard.number))).ok();
-            guard.replay = guard.judgement.trial.as_ref().map(|_| Guard::replay_path(guard.number));
+        let mut audit: Audit =
+            stored::read(&folder.join(AUDIT), "the report of an audit", u64::MAX)?;
+        for guard in audit
+            .guards
+            .iter_mut()
+            .filter(|guard| guard.replay.is_some())
+        {
+            guard.judgement.trial =
+                Replay::read(&folder.join(Guard::replay_path(guard.number))).ok();
+            guard.replay = guard
+                .judgement
+                .trial
+                .as_ref()
+                .map(|_| Guard::replay_path(guard.number));
         }
         Ok(Some(audit))
     }
@@ -207,47 +257,105 @@ impl Audit {
     /// The latest that is known of each guard, by name.
     pub fn memories(&self) -> BTreeMap<String, Memory> {
         let remember = |guard: &Guard| {
-            let Judgement { verdict, caught_by, scenario_digest, faults, .. } = &guard.judgement;
-            let digest = scenario_digest.clone().filter(|_| *caught_by == Some(Catcher::Exploration));
-            (guard.name.clone(), Memory { verdict: *verdict, plan: digest.map(|digest| (digest, faults.clone())) })
+            let Judgement {
+                verdict,
+                caught_by,
+                scenario_digest,
+                faults,
+                ..
+            } = &guard.judgement;
+            let digest = scenario_digest
+                .clone()
+                .filter(|_| *caught_by == Some(Catcher::Exploration));
+            (
+                guard.name.clone(),
+                Memory {
+                    verdict: *verdict,
+                    plan: digest.map(|digest| (digest, faults.clone())),
+                },
+            )
         };
-        self.guards.iter().map(remember).chain(self.earlier.clone()).collect()
+        self.guards
+            .iter()
+            .map(remember)
+            .chain(self.earlier.clone())
+            .collect()
     }
 
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.guards.iter().filter(|guard| guard.judgement.verdict == verdict).count()
+        self.guards
+            .iter()
+            .filter(|guard| guard.judgement.verdict == verdict)
+            .count()
     }
 
     /// cargo-mutants always makes some mutants that do not build, so they fail an audit only if there are no others.
     pub fn fails_for_invalid(&self) -> bool {
         let invalid = self.count(Verdict::Invalid);
-        invalid > 0 && (self.cargo_mutants.is_none() || (invalid == self.guards.len() && self.shard.is_none()))
+        invalid > 0
+            && (self.cargo_mutants.is_none()
+                || (invalid == self.guards.len() && self.shard.is_none()))
     }
 
     /// `3 guards in 1.2 s: 2 caught, 1 survived.`
     pub(crate) fn summary(&self) -> String {
-        let noun = if self.cargo_mutants.is_some() { "mutant" } else { "guard" };
-        let verdicts = [Verdict::Caught, Verdict::Survived, Verdict::Invalid, Verdict::Timeout, Verdict::Inconclusive];
-        let present = verdicts.into_iter().filter(|verdict| self.count(*verdict) > 0);
-        let parts: Vec<String> = present.map(|verdict| format!("{} {verdict}", self.count(verdict))).collect();
-        let parts = if parts.is_empty() { "nothing to do".to_owned() } else { parts.join(", ") };
-        let mut text = format!("{} in {:.1} s: {parts}.", count(self.guards.len(), noun), self.duration_s);
+        let noun = if self.cargo_mutants.is_some() {
+            "mutant"
+        } else {
+            "guard"
+        };
+        let verdicts = [
+            Verdict::Caught,
+            Verdict::Survived,
+            Verdict::Invalid,
+            Verdict::Timeout,
+            Verdict::Inconclusive,
+        ];
+        let present = verdicts
+            .into_iter()
+            .filter(|verdict| self.count(*verdict) > 0);
+        let parts: Vec<String> = present
+            .map(|verdict| format!("{} {verdict}", self.count(verdict)))
+            .collect();
+        let parts = if parts.is_empty() {
+            "nothing to do".to_owned()
+        } else {
+            parts.join(", ")
+        };
+        let mut text = format!(
+            "{} in {:.1} s: {parts}.",
+            count(self.guards.len(), noun),
+            self.duration_s
+        );
         let viable = self.guards.len() - self.count(Verdict::Invalid);
         if let Some(version) = self.cargo_mutants.as_ref().filter(|_| viable > 0) {
             let tenths = self.count(Verdict::Caught) * 1000 / viable;
-            text += &format!(" {}.{}% of the viable were caught (cargo-mutants {version}).", tenths / 10, tenths % 10);
+            text += &format!(
+                " {}.{}% of the viable were caught (cargo-mutants {version}).",
+                tenths / 10,
+                tenths % 10
+            );
         }
-        text + &self.shard.map(|shard| format!(" This is shard {shard}.")).unwrap_or_default()
+        text + &self
+            .shard
+            .map(|shard| format!(" This is shard {shard}."))
+            .unwrap_or_default()
     }
 
     pub fn write(&self, folder: &Folder) -> Result<(), Error> {
-        let earlier = Audit::read(folder.path()).ok().flatten().map(|audit| audit.guards).unwrap_or_default();
+        let earlier = Audit::read(folder.path())
+            .ok()
+            .flatten()
+            .map(|audit| audit.guards)
+            .unwrap_or_default();
         for path in earlier.into_iter().filter_map(|guard| guard.replay) {
             // One that stays behind does no harm.
             let _ = fs::remove_file(folder.path().join(path));
         }
-        for (path, trial) in
-            self.guards.iter().filter_map(|each| each.replay.as_ref().zip(each.judgement.trial.as_ref()))
+        for (path, trial) in self
+            .guards
+            .iter()
+            .filter_map(|each| each.replay.as_ref().zip(each.judgement.trial.as_ref()))
         {
             folder.put_json(path, trial)?;
         }

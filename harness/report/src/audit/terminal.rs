@@ -14,7 +14,11 @@ pub fn guard(guard: &Guard, in_full: bool) -> String {
         Verdict::Inconclusive => (Tone::Doubtful, "Inconclusive"),
     };
     let mut out = status(tone, label, &guard.name);
-    out += &detail(&format!("{}\n{}", guard.change.place(), guard.change.diff()));
+    out += &detail(&format!(
+        "{}\n{}",
+        guard.change.place(),
+        guard.change.diff()
+    ));
     out += &detail(&judgement.reasons().join("\n"));
     if in_full || judgement.verdict != Verdict::Caught {
         out.extend(judgement.story.as_ref().map(story));

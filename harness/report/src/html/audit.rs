@@ -31,8 +31,15 @@ struct GuardEntry {
 
 pub(crate) fn audit(out: &mut dyn Write, audit: &Audit, folder: &Path) -> io::Result<()> {
     let mut tables = Tables::default();
-    let guards = audit.guards.iter().map(|each| guard(each, folder, &mut tables)).collect();
-    let report = Report { summary: tables.text(&audit.summary()), guards };
+    let guards = audit
+        .guards
+        .iter()
+        .map(|each| guard(each, folder, &mut tables))
+        .collect();
+    let report = Report {
+        summary: tables.text(&audit.summary()),
+        guards,
+    };
     page(out, &report, &tables, &[include_str!("audit.js")])
 }
 
@@ -45,9 +52,16 @@ fn guard(guard: &Guard, folder: &Path, tables: &mut Tables) -> GuardEntry {
         check: judgement.check.as_ref().map(|check| tables.text(check)),
         place: tables.text(&guard.change.place()),
         diff: tables.text(&guard.change.diff()),
-        reasons: judgement.reasons().iter().map(|reason| tables.text(reason)).collect(),
+        reasons: judgement
+            .reasons()
+            .iter()
+            .map(|reason| tables.text(reason))
+            .collect(),
         story: judgement.story.as_ref().map(|story| tables.story(story)),
         command: tables.text(&guard.command),
-        replay: guard.replay.as_ref().map(|path| tables.text(&Replay::command(&folder.join(path)))),
+        replay: guard
+            .replay
+            .as_ref()
+            .map(|path| tables.text(&Replay::command(&folder.join(path)))),
     }
 }

@@ -20,7 +20,12 @@ const HEAD: &str = include_str!("head.html");
 const STYLE: &str = include_str!("style.css");
 const PARTS: &str = include_str!("parts.js");
 
-fn page(out: &mut dyn Write, report: &impl Serialize, tables: &Tables, scripts: &[&str]) -> io::Result<()> {
+fn page(
+    out: &mut dyn Write,
+    report: &impl Serialize,
+    tables: &Tables,
+    scripts: &[&str],
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Data<'a, R> {
         report: &'a R,
@@ -29,10 +34,21 @@ fn page(out: &mut dyn Write, report: &impl Serialize, tables: &Tables, scripts: 
     }
 
     // `<` can only be inside a JSON string, and without it nothing can end the element.
-    let data =
-        serde_json::to_string(&Data { report, texts: &tables.texts, steps: &tables.steps })?.replace('<', "\\u003c");
-    write!(out, "{HEAD}<style>\n{STYLE}</style>\n<script type=\"application/json\" id=\"data\">{data}</script>\n")?;
-    write!(out, "<script>\n{PARTS}{}</script>\n</html>\n", scripts.concat())
+    let data = serde_json::to_string(&Data {
+        report,
+        texts: &tables.texts,
+        steps: &tables.steps,
+    })?
+    .replace('<', "\\u003c");
+    write!(
+        out,
+        "{HEAD}<style>\n{STYLE}</style>\n<script type=\"application/json\" id=\"data\">{data}</script>\n"
+    )?;
+    write!(
+        out,
+        "<script>\n{PARTS}{}</script>\n</html>\n",
+        scripts.concat()
+    )
 }
 
 /// A place in [`Tables::texts`].
@@ -61,7 +77,8 @@ impl Tables {
             return *place;
         }
         self.bytes += written.len();
-        self.text_places.insert(written.to_owned(), self.texts.len());
+        self.text_places
+            .insert(written.to_owned(), self.texts.len());
         self.texts.push(text::block(written));
         self.texts.len() - 1
     }
@@ -71,12 +88,25 @@ impl Tables {
         let mut steps = Vec::new();
         for step in &story.steps {
             let link = step.link.as_ref().map(|link| self.text(link));
-            let entry = (self.text(&step.process), link, self.text(&step.what), self.text(&step.result), step.fault);
+            let entry = (
+                self.text(&step.process),
+                link,
+                self.text(&step.what),
+                self.text(&step.result),
+                step.fault,
+            );
             steps.push(*self.step_places.entry(entry).or_insert_with(|| {
                 self.steps.push(entry);
                 self.steps.len() - 1
             }));
         }
-        (steps, story.output.iter().map(|printed| (self.text(&printed.source), self.text(&printed.text))).collect())
+        (
+            steps,
+            story
+                .output
+                .iter()
+                .map(|printed| (self.text(&printed.source), self.text(&printed.text)))
+                .collect(),
+        )
     }
 }

@@ -49,21 +49,43 @@ struct TrialEntry {
 }
 
 /// Each record comes with its replay files, which are in `folder`.
-pub(crate) fn run(out: &mut dyn Write, records: &[Record], replays: &[Vec<Saved>], folder: &Path) -> io::Result<()> {
+pub(crate) fn run(
+    out: &mut dyn Write,
+    records: &[Record],
+    replays: &[Vec<Saved>],
+    folder: &Path,
+) -> io::Result<()> {
     let mut tables = Tables::default();
-    let each = |(record, replays): (&Record, &Vec<Saved>)| scenario(record, replays, folder, &mut tables);
+    let each =
+        |(record, replays): (&Record, &Vec<Saved>)| scenario(record, replays, folder, &mut tables);
     let scenarios: Vec<Scenario> = records.iter().zip(replays).map(each).collect();
-    page(out, &scenarios, &tables, &[include_str!("grid.js"), include_str!("run.js")])
+    page(
+        out,
+        &scenarios,
+        &tables,
+        &[include_str!("grid.js"), include_str!("run.js")],
+    )
 }
 
 fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tables) -> Scenario {
     let outcome = &record.outcome;
     let findings = outcome.findings();
-    let saved: HashMap<&Plan, &String> = replays.iter().map(|saved| (saved.plan, &saved.path)).collect();
+    let saved: HashMap<&Plan, &String> = replays
+        .iter()
+        .map(|saved| (saved.plan, &saved.path))
+        .collect();
     let news = unaccepted(&findings);
-    let places: HashMap<&Plan, usize> = outcome.trials.iter().map(|trial| &trial.plan).zip(0..).collect();
+    let places: HashMap<&Plan, usize> = outcome
+        .trials
+        .iter()
+        .map(|trial| &trial.plan)
+        .zip(0..)
+        .collect();
 
-    let mut entries: Vec<_> = findings.iter().map(|each| finding(each, places[&each.trial.plan], tables)).collect();
+    let mut entries: Vec<_> = findings
+        .iter()
+        .map(|each| finding(each, places[&each.trial.plan], tables))
+        .collect();
     for trial in &outcome.trials {
         let entry = |message: String| FindingEntry {
             trial: places[&trial.plan],
@@ -83,10 +105,23 @@ fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tabl
     let trials = trials.collect();
 
     let stale = outcome.stale_accepts().into_iter().map(summary::accept);
-    let stale = stale.map(|accept| (format!("No finding needs this accept any more, so remove it: {accept}"), None));
-    let problem = outcome.problem.iter().map(|problem| (problem.message.clone(), problem.story.as_ref()));
-    let left_out = summary::left_out(outcome).into_iter().map(|line| format!("Left out: {line}"));
-    let hints = outcome.problem.iter().flat_map(|problem| problem.notes.clone());
+    let stale = stale.map(|accept| {
+        (
+            format!("No finding needs this accept any more, so remove it: {accept}"),
+            None,
+        )
+    });
+    let problem = outcome
+        .problem
+        .iter()
+        .map(|problem| (problem.message.clone(), problem.story.as_ref()));
+    let left_out = summary::left_out(outcome)
+        .into_iter()
+        .map(|line| format!("Left out: {line}"));
+    let hints = outcome
+        .problem
+        .iter()
+        .flat_map(|problem| problem.notes.clone());
     Scenario {
         name: tables.text(&outcome.name),
         verdict: outcome.verdict(),
@@ -95,8 +130,16 @@ fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tabl
             .chain(stale)
             .map(|(why, story)| (tables.text(&why), story.map(|it| tables.story(it))))
             .collect(),
-        notes: left_out.chain(hints).chain(summary::notes(outcome)).map(|note| tables.text(&note)).collect(),
-        points: outcome.points.iter().map(|point| tables.text(&point.to_string())).collect(),
+        notes: left_out
+            .chain(hints)
+            .chain(summary::notes(outcome))
+            .map(|note| tables.text(&note))
+            .collect(),
+        points: outcome
+            .points
+            .iter()
+            .map(|point| tables.text(&point.to_string()))
+            .collect(),
         kinds: outcome.kinds.iter().map(|kind| tables.text(kind)).collect(),
         findings: entries,
         trials,
@@ -105,19 +148,33 @@ fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tabl
 
 fn finding(finding: &Finding, trial: usize, tables: &mut Tables) -> FindingEntry {
     let violation = finding.violation;
-    let accepted = finding.accepted.map(|accept| format!("Accepted: {}", accept.reason));
-    let doubt = (finding.trial.confirmed == Some(false)).then(|| "It did not repeat on its own.".to_owned());
-    let more = accepted.into_iter().chain(summary::also(finding)).chain(violation.hints.iter().cloned()).chain(doubt);
+    let accepted = finding
+        .accepted
+        .map(|accept| format!("Accepted: {}", accept.reason));
+    let doubt = (finding.trial.confirmed == Some(false))
+        .then(|| "It did not repeat on its own.".to_owned());
+    let more = accepted
+        .into_iter()
+        .chain(summary::also(finding))
+        .chain(violation.hints.iter().cloned())
+        .chain(doubt);
     FindingEntry {
         trial,
-        mark: if finding.accepted.is_some() { "accepted" } else { "failed" },
+        mark: if finding.accepted.is_some() {
+            "accepted"
+        } else {
+            "failed"
+        },
         message: tables.text(&format!("{}: {}", violation.check, violation.message)),
         more: more.map(|line| tables.text(&line)).collect(),
     }
 }
 
 fn mismatches(trial: &Trial) -> impl Iterator<Item = String> {
-    trial.mismatches.iter().map(|(name, why)| format!("case \"{name}\" did not match: {why}"))
+    trial
+        .mismatches
+        .iter()
+        .map(|(name, why)| format!("case \"{name}\" did not match: {why}"))
 }
 
 fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -> TrialEntry {
@@ -128,18 +185,48 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
         TrialVerdict::Unreached => "unreached",
         TrialVerdict::Error => "error",
     };
-    let violations = trial.violations.iter().map(|violation| format!("{}: {}", violation.check, violation.message));
-    let effects = trial.effects.iter().map(|(name, count)| format!("Effect \"{name}\": {count}"));
-    let claims = trial.claims.iter().map(|(name, claim)| format!("Claim \"{name}\": {claim}"));
-    let said = trial.error.iter().chain(&trial.doubt).chain(&trial.notes).cloned();
-    let remarks = violations.chain(mismatches(trial)).chain(said).chain(effects.take(20)).chain(claims.take(20));
-    let faults = trial.plan.faults().map(|fault| [fault.to_string(), fault.kind.to_string(), fault.at.to_string()]);
+    let violations = trial
+        .violations
+        .iter()
+        .map(|violation| format!("{}: {}", violation.check, violation.message));
+    let effects = trial
+        .effects
+        .iter()
+        .map(|(name, count)| format!("Effect \"{name}\": {count}"));
+    let claims = trial
+        .claims
+        .iter()
+        .map(|(name, claim)| format!("Claim \"{name}\": {claim}"));
+    let said = trial
+        .error
+        .iter()
+        .chain(&trial.doubt)
+        .chain(&trial.notes)
+        .cloned();
+    let remarks = violations
+        .chain(mismatches(trial))
+        .chain(said)
+        .chain(effects.take(20))
+        .chain(claims.take(20));
+    let faults = trial.plan.faults().map(|fault| {
+        [
+            fault.to_string(),
+            fault.kind.to_string(),
+            fault.at.to_string(),
+        ]
+    });
     let fits = mark != "held" || tables.bytes < ROOM;
     TrialEntry {
-        faults: faults.map(|texts| texts.map(|text| tables.text(&text))).collect(),
+        faults: faults
+            .map(|texts| texts.map(|text| tables.text(&text)))
+            .collect(),
         mark,
         remarks: remarks.map(|remark| tables.text(&remark)).collect(),
-        story: trial.story.as_ref().filter(|_| fits).map(|story| tables.story(story)),
+        story: trial
+            .story
+            .as_ref()
+            .filter(|_| fits)
+            .map(|story| tables.story(story)),
         replay: replay.iter().map(|word| tables.text(word)).collect(),
     }
 }
@@ -147,18 +234,43 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
 /// Replays a trial that has no replay file. It comes in pieces, most of which the other trials share.
 fn command(record: &Record, plan: &Plan) -> Vec<String> {
     if let (Source::File(path), 1..) = (&record.source, plan.depth()) {
-        let ReplayOptions { clock, stall, timeout } = &record.options;
-        let options = [("--clock", clock), ("--stall", stall), ("--timeout", timeout)];
-        let options =
-            options.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", shell_word(value.as_ref()?))));
-        let faults = plan.texts().into_iter().map(|fault| format!("--fault {}", shell_word(&fault)));
+        let ReplayOptions {
+            clock,
+            stall,
+            timeout,
+        } = &record.options;
+        let options = [
+            ("--clock", clock),
+            ("--stall", stall),
+            ("--timeout", timeout),
+        ];
+        let options = options
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!("{flag} {}", shell_word(value.as_ref()?))));
+        let faults = plan
+            .texts()
+            .into_iter()
+            .map(|fault| format!("--fault {}", shell_word(&fault)));
         let start = format!("atmostonce run {}", shell_word(&path.to_string_lossy()));
-        return [start].into_iter().chain(faults).chain(options).chain(["--out reports/replay".into()]).collect();
+        return [start]
+            .into_iter()
+            .chain(faults)
+            .chain(options)
+            .chain(["--out reports/replay".into()])
+            .collect();
     }
     // There is no file to name, so the replay itself goes on the command line.
     let replay = serde_json::to_string(&record.replay(&Plan::default(), None)).unwrap_or_default();
     let (before, after) = replay.split_once("\"faults\":[]").unwrap_or_default();
-    let faults = format!("\"faults\":{}", serde_json::to_string(plan).unwrap_or_default());
-    let [before, faults, after] = [before, &faults, after].map(|text| format!("'{}'", text.replace('\'', "'\\''")));
-    vec![format!("printf %s {before}"), faults, format!("{after} | atmostonce replay /dev/stdin")]
+    let faults = format!(
+        "\"faults\":{}",
+        serde_json::to_string(plan).unwrap_or_default()
+    );
+    let [before, faults, after] =
+        [before, &faults, after].map(|text| format!("'{}'", text.replace('\'', "'\\''")));
+    vec![
+        format!("printf %s {before}"),
+        faults,
+        format!("{after} | atmostonce replay /dev/stdin"),
+    ]
 }

@@ -8,7 +8,9 @@ use atmostonce_os::Port;
 use futures_util::TryStreamExt;
 use testcontainers::bollard::Docker;
 use testcontainers::bollard::models::{HostConfig, PortBinding};
-use testcontainers::bollard::query_parameters::{KillContainerOptions, LogsOptions, RemoveContainerOptions};
+use testcontainers::bollard::query_parameters::{
+    KillContainerOptions, LogsOptions, RemoveContainerOptions,
+};
 use testcontainers::core::IntoContainerPort;
 use testcontainers::core::client::docker_client_instance;
 use testcontainers::runners::AsyncRunner;
@@ -48,14 +50,19 @@ pub fn docker_version() -> Result<String> {
     let hint = "Start Docker, and check that this user may use its socket (DOCKER_HOST names another one).";
     // Ports are mapped to the engine's own loopback, which is of use only if that is this machine's.
     if std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !is_local(&host)) {
-        return Err(Error::new("DOCKER_HOST names another machine").hint("Containers must run on this one."));
+        return Err(Error::new("DOCKER_HOST names another machine")
+            .hint("Containers must run on this one."));
     }
     let version = ask(async |docker| docker.version().await).context("Docker does not answer");
-    Ok(version.map_err(|error| error.hint(hint))?.version.unwrap_or_default())
+    Ok(version
+        .map_err(|error| error.hint(hint))?
+        .version
+        .unwrap_or_default())
 }
 
 fn is_local(host: &str) -> bool {
-    let loopback = |url: url::Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let loopback =
+        |url: url::Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     host.starts_with("unix:") || url::Url::parse(host).is_ok_and(loopback)
 }
 
@@ -65,16 +72,28 @@ pub fn has_image(image: &str) -> bool {
 }
 
 pub(crate) fn remove(name: &str) -> Result<()> {
-    let options = RemoveContainerOptions { force: true, v: true, link: false };
+    let options = RemoveContainerOptions {
+        force: true,
+        v: true,
+        link: false,
+    };
     ask(async |docker| docker.remove_container(name, Some(options)).await)
 }
 
 pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn Process>> {
     docker_version()?;
-    let command = command_of(image).or_else(|_| pull(kind, image).and_then(|()| command_of(image)))?;
-    let name = format!("atmostonce-{}-{}", kind.to_string().to_lowercase(), random_word());
+    let command =
+        command_of(image).or_else(|_| pull(kind, image).and_then(|()| command_of(image)))?;
+    let name = format!(
+        "atmostonce-{}-{}",
+        kind.to_string().to_lowercase(),
+        random_word()
+    );
     let network = match own_container() {
-        Some(container) => Network::Joined { container, port: Port::reserve().context("cannot find a port")? },
+        Some(container) => Network::Joined {
+            container,
+            port: Port::reserve().context("cannot find a port")?,
+        },
         None => Network::Published,
     };
     let request = request(kind, image, command, password, &network).with_container_name(&name);
@@ -83,13 +102,24 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
         Network::Published => None,
     };
     let _sweeper = Sweeper::of_container(&name)?;
-    let mut container =
-        Container { name, port: 0, kills: AtomicU32::new(0), handle: None, _network: network, _sweeper };
+    let mut container = Container {
+        name,
+        port: 0,
+        kills: AtomicU32::new(0),
+        handle: None,
+        _network: network,
+        _sweeper,
+    };
     let started = block_on(START_LIMIT, async {
-        let handle = container.handle.insert(request.start().await.map_err(Error::new)?);
+        let handle = container
+            .handle
+            .insert(request.start().await.map_err(Error::new)?);
         match own_port {
             Some(port) => Ok(port),
-            None => handle.get_host_port_ipv4(kind.usual_port()).await.map_err(Error::new),
+            None => handle
+                .get_host_port_ipv4(kind.usual_port())
+                .await
+                .map_err(Error::new),
         }
     });
     let what = format!("{kind} could not start in a container of {image}");
@@ -104,10 +134,13 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
 fn own_container() -> Option<String> {
     // An engine mounts `/etc/hostname` from a folder that is named after the container.
     let mounts = std::fs::read_to_string("/proc/self/mountinfo").ok()?;
-    let lines = mounts.lines().filter(|line| line.split(' ').nth(4) == Some("/etc/hostname"));
+    let lines = mounts
+        .lines()
+        .filter(|line| line.split(' ').nth(4) == Some("/etc/hostname"));
     let mut ids = lines.flat_map(|line| line.split(['/', ' ']));
     let is_id = |word: &str| word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
-    ids.find(|id| is_id(id) && ask(async |docker| docker.inspect_container(id, None).await).is_ok()).map(String::from)
+    ids.find(|id| is_id(id) && ask(async |docker| docker.inspect_container(id, None).await).is_ok())
+        .map(String::from)
 }
 
 fn request(
@@ -130,11 +163,20 @@ fn request(
                 ("POSTGRES_INITDB_ARGS", &initdb),
             ],
         ),
-        Kind::Mysql => ("/var/lib/mysql", &[("MYSQL_ROOT_PASSWORD", password), ("MYSQL_INITDB_SKIP_TZINFO", "1")]),
+        Kind::Mysql => (
+            "/var/lib/mysql",
+            &[
+                ("MYSQL_ROOT_PASSWORD", password),
+                ("MYSQL_INITDB_SKIP_TZINFO", "1"),
+            ],
+        ),
         Kind::Redis => ("/data", &[]),
     };
     let supervisor = ["-c", SUPERVISOR, "supervise"].map(String::from);
-    let mut options: Vec<_> = settings::options(kind).iter().map(|option| option.to_string()).collect();
+    let mut options: Vec<_> = settings::options(kind)
+        .iter()
+        .map(|option| option.to_string())
+        .collect();
     let usual_port = kind.usual_port().tcp();
     let (image, joined) = match network {
         Network::Published => (named(image).with_exposed_port(usual_port), None),
@@ -148,32 +190,57 @@ fn request(
         .with_cmd(supervisor.into_iter().chain(command).chain(options))
         .with_label("atmostonce.pid", std::process::id().to_string())
         .with_host_config_modifier(move |host: &mut HostConfig| {
-            let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
+            let loopback = PortBinding {
+                host_ip: Some("127.0.0.1".into()),
+                host_port: None,
+            };
             let published = HashMap::from([(usual_port.to_string(), Some(vec![loopback]))]);
             host.publish_all_ports = Some(false);
             host.port_bindings = joined.is_none().then_some(published);
             host.network_mode.clone_from(&joined);
             host.tmpfs = Some(HashMap::from([(data.into(), "rw,mode=1777".into())]));
         });
-    variables.iter().fold(request, |request, (name, value)| request.with_env_var(*name, *value))
+    variables.iter().fold(request, |request, (name, value)| {
+        request.with_env_var(*name, *value)
+    })
 }
 
 fn named(image: &str) -> GenericImage {
-    let (name, tag) = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((image, "latest"));
+    let (name, tag) = image
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .unwrap_or((image, "latest"));
     GenericImage::new(name, tag)
 }
 
 fn pull(kind: Kind, image: &str) -> Result<()> {
-    let pulled = block_on(PULL_LIMIT, async { named(image).pull_image().await.map(drop).map_err(Error::new) });
+    let pulled = block_on(PULL_LIMIT, async {
+        named(image)
+            .pull_image()
+            .await
+            .map(drop)
+            .map_err(Error::new)
+    });
     let variable = kind.image_variable();
-    let hint = format!("Name an image that is here with `image` or {variable}, or use --db native.");
-    pulled.context(format!("the image {image} is not on this machine, and cannot be pulled")).map_err(|e| e.hint(hint))
+    let hint =
+        format!("Name an image that is here with `image` or {variable}, or use --db native.");
+    pulled
+        .context(format!(
+            "the image {image} is not on this machine, and cannot be pulled"
+        ))
+        .map_err(|e| e.hint(hint))
 }
 
 /// What the image runs by default.
 fn command_of(image: &str) -> Result<Vec<String>> {
-    let config = ask(async |docker| docker.inspect_image(image).await)?.config.unwrap_or_default();
-    Ok([config.entrypoint.unwrap_or_default(), config.cmd.unwrap_or_default()].concat())
+    let config = ask(async |docker| docker.inspect_image(image).await)?
+        .config
+        .unwrap_or_default();
+    Ok([
+        config.entrypoint.unwrap_or_default(),
+        config.cmd.unwrap_or_default(),
+    ]
+    .concat())
 }
 
 fn ask<T: Send, F>(question: impl FnOnce(Docker) -> F + Send) -> Result<T>
@@ -181,14 +248,27 @@ where
     F: Future<Output = std::result::Result<T, testcontainers::bollard::errors::Error>> + Send,
 {
     block_on(ANSWER_LIMIT, async {
-        question(docker_client_instance().await.map_err(Error::new)?).await.map_err(Error::new)
+        question(docker_client_instance().await.map_err(Error::new)?)
+            .await
+            .map_err(Error::new)
     })
 }
 
 impl Container {
     fn last_lines(&self, count: &str) -> Result<String> {
-        let options = LogsOptions { stdout: true, stderr: true, tail: count.into(), ..Default::default() };
-        ask(async |docker| docker.logs(&self.name, Some(options)).map_ok(|line| line.to_string()).try_collect().await)
+        let options = LogsOptions {
+            stdout: true,
+            stderr: true,
+            tail: count.into(),
+            ..Default::default()
+        };
+        ask(async |docker| {
+            docker
+                .logs(&self.name, Some(options))
+                .map_ok(|line| line.to_string())
+                .try_collect()
+                .await
+        })
     }
 }
 
@@ -207,12 +287,20 @@ impl Process for Container {
     }
 
     fn kill_and_start(&self) -> Result<()> {
-        let done = format!("{KILLED} ({})", self.kills.fetch_add(1, Ordering::Relaxed) + 1);
-        let signal = KillContainerOptions { signal: "SIGUSR1".into() };
+        let done = format!(
+            "{KILLED} ({})",
+            self.kills.fetch_add(1, Ordering::Relaxed) + 1
+        );
+        let signal = KillContainerOptions {
+            signal: "SIGUSR1".into(),
+        };
         ask(async |docker| docker.kill_container(&self.name, Some(signal)).await)?;
         match poll(ANSWER_LIMIT, || Ok(self.last_lines("500")?.contains(&done)))? {
             true => Ok(()),
-            false => Err(with_log("the server in the container could not be killed", &self.log())),
+            false => Err(with_log(
+                "the server in the container could not be killed",
+                &self.log(),
+            )),
         }
     }
 }
@@ -221,7 +309,9 @@ impl Drop for Container {
     fn drop(&mut self) {
         // A start that failed halfway leaves a container with no handle.
         let _ = match self.handle.take() {
-            Some(handle) => block_on(ANSWER_LIMIT, async { handle.rm().await.map_err(Error::new) }),
+            Some(handle) => block_on(ANSWER_LIMIT, async {
+                handle.rm().await.map_err(Error::new)
+            }),
             None => remove(&self.name),
         };
     }

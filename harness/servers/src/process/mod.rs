@@ -56,7 +56,10 @@ impl Running {
             Source::Native(installed) => native::start(installed, &password)?,
             Source::Image(image) => container::start(kind, image, &password)?,
         };
-        Ok(Running { endpoint: Endpoint::own(kind, process.port(), &password)?, process })
+        Ok(Running {
+            endpoint: Endpoint::own(kind, process.port(), &password)?,
+            process,
+        })
     }
 
     /// Tries `greet` until the server answers it.
@@ -65,12 +68,20 @@ impl Running {
         poll(START_LIMIT, || {
             last = greet();
             if last.is_err() && self.process.has_ended() {
-                return Err(with_log(&format!("{} could not start", self.endpoint.kind), &self.process.log()));
+                return Err(with_log(
+                    &format!("{} could not start", self.endpoint.kind),
+                    &self.process.log(),
+                ));
             }
             Ok(last.is_ok())
         })?;
         let (kind, limit) = (self.endpoint.kind, START_LIMIT.as_secs());
-        last.map_err(|error| with_log(&format!("{kind} was not ready in {limit} s ({error})"), &self.process.log()))
+        last.map_err(|error| {
+            with_log(
+                &format!("{kind} was not ready in {limit} s ({error})"),
+                &self.process.log(),
+            )
+        })
     }
 
     pub fn kill_and_start(&self) -> Result<()> {
@@ -80,7 +91,10 @@ impl Running {
     /// If the server has ended, that is the real cause of any error.
     pub fn explain(&self, error: Error) -> Error {
         match self.process.has_ended() {
-            true => with_log(&format!("{} has stopped", self.endpoint.kind), &self.process.log()),
+            true => with_log(
+                &format!("{} has stopped", self.endpoint.kind),
+                &self.process.log(),
+            ),
             false => error,
         }
     }
@@ -100,7 +114,10 @@ pub(crate) fn random_word() -> String {
 }
 
 pub(crate) fn private_folder(parent: &Path) -> std::io::Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("atmostonce-db-").permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent)
+    tempfile::Builder::new()
+        .prefix("atmostonce-db-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir_in(parent)
 }
 
 #[cfg(not(feature = "containers"))]

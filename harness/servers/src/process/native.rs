@@ -46,17 +46,42 @@ pub(super) fn start(installed: &Installed, password: &str) -> Result<Box<dyn Pro
         Kind::Mysql => prepare_mysql(&installed.program, &folder, password)?,
         Kind::Redis => folder.launch(&installed.program, settings::options(kind)),
     };
-    launch.argv.extend(settings::on_loopback(kind, port.number()).into_iter().map(Into::into));
-    Ok(Box::new(Native { daemon: Mutex::new(folder.start(&launch)?), launch, port, folder }))
+    launch.argv.extend(
+        settings::on_loopback(kind, port.number())
+            .into_iter()
+            .map(Into::into),
+    );
+    Ok(Box::new(Native {
+        daemon: Mutex::new(folder.start(&launch)?),
+        launch,
+        port,
+        folder,
+    }))
 }
 
 fn prepare_postgres(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
     folder.write("password", password)?;
-    let locale = if Path::new("/usr/lib/locale/C.utf8").exists() { "--locale=C.UTF-8" } else { "--locale=C" };
-    let own = ["--pgdata=data", "--username=postgres", "--pwfile=password", "--auth-local=reject", locale];
-    folder.initialise(Kind::Postgres, &folder.launch(&initdb(program), &[settings::INITDB, &own].concat()))?;
+    let locale = if Path::new("/usr/lib/locale/C.utf8").exists() {
+        "--locale=C.UTF-8"
+    } else {
+        "--locale=C"
+    };
+    let own = [
+        "--pgdata=data",
+        "--username=postgres",
+        "--pwfile=password",
+        "--auth-local=reject",
+        locale,
+    ];
+    folder.initialise(
+        Kind::Postgres,
+        &folder.launch(&initdb(program), &[settings::INITDB, &own].concat()),
+    )?;
     let place = ["-D", "data", "-k", ""];
-    Ok(folder.launch(program, &[&place, settings::options(Kind::Postgres)].concat()))
+    Ok(folder.launch(
+        program,
+        &[&place, settings::options(Kind::Postgres)].concat(),
+    ))
 }
 
 fn prepare_mysql(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
@@ -67,13 +92,22 @@ fn prepare_mysql(program: &Path, folder: &Folder, password: &str) -> Result<Laun
     folder.write("accounts.sql", &accounts)?;
     let path = folder.path.display();
     let (data, scratch) = (format!("--datadir={path}/data"), format!("--tmpdir={path}"));
-    let mut base =
-        [&["--no-defaults", &data, &scratch, "--secure-file-priv=NULL"], settings::options(Kind::Mysql)].concat();
+    let mut base = [
+        &["--no-defaults", &data, &scratch, "--secure-file-priv=NULL"],
+        settings::options(Kind::Mysql),
+    ]
+    .concat();
     if nix::unistd::geteuid().is_root() {
         base.push("--user=root");
     }
-    let once = ["--initialize-insecure", &format!("--init-file={path}/accounts.sql")];
-    folder.initialise(Kind::Mysql, &folder.launch(program, &[&base[..], &once].concat()))?;
+    let once = [
+        "--initialize-insecure",
+        &format!("--init-file={path}/accounts.sql"),
+    ];
+    folder.initialise(
+        Kind::Mysql,
+        &folder.launch(program, &[&base[..], &once].concat()),
+    )?;
     // The socket's path is relative, because a whole one may be too long.
     let place = ["--socket=mysqld.sock"];
     Ok(folder.launch(program, &[&base[..], &place].concat()))
@@ -81,8 +115,13 @@ fn prepare_mysql(program: &Path, folder: &Folder, password: &str) -> Result<Laun
 
 impl Folder {
     fn new(kind: Kind) -> std::io::Result<Folder> {
-        let in_memory = fits_in_memory(kind).then(|| private_folder(Path::new(MEMORY)).ok()).flatten();
-        let folder = in_memory.map_or_else(|| private_folder(&std::path::absolute(std::env::temp_dir())?), Ok)?;
+        let in_memory = fits_in_memory(kind)
+            .then(|| private_folder(Path::new(MEMORY)).ok())
+            .flatten();
+        let folder = in_memory.map_or_else(
+            || private_folder(&std::path::absolute(std::env::temp_dir())?),
+            Ok,
+        )?;
         let command: Vec<OsString> = match kind {
             Kind::Postgres => {
                 vec![
@@ -97,23 +136,34 @@ impl Folder {
         let janitor = Janitor::start(&[folder.path().into()], &command)?;
         // Postgres refuses to run as root.
         let user = (kind == Kind::Postgres && nix::unistd::geteuid().is_root()).then_some(NOBODY);
-        let folder = Folder { path: folder.keep(), user, _janitor: janitor };
+        let folder = Folder {
+            path: folder.keep(),
+            user,
+            _janitor: janitor,
+        };
         folder.hand_over(&folder.path)?;
         Ok(folder)
     }
 
     fn hand_over(&self, path: &Path) -> std::io::Result<()> {
-        self.user.map_or(Ok(()), |(user, group)| std::os::unix::fs::chown(path, Some(user), Some(group)))
+        self.user.map_or(Ok(()), |(user, group)| {
+            std::os::unix::fs::chown(path, Some(user), Some(group))
+        })
     }
 
     fn write(&self, name: &str, text: &str) -> Result<()> {
         let path = self.path.join(name);
-        std::fs::write(&path, text).and_then(|()| self.hand_over(&path)).context(format!("cannot write {path:?}"))
+        std::fs::write(&path, text)
+            .and_then(|()| self.hand_over(&path))
+            .context(format!("cannot write {path:?}"))
     }
 
     fn launch(&self, program: &Path, arguments: &[&str]) -> Launch {
         Launch {
-            argv: [program.into()].into_iter().chain(arguments.iter().map(Into::into)).collect(),
+            argv: [program.into()]
+                .into_iter()
+                .chain(arguments.iter().map(Into::into))
+                .collect(),
             env: vec![("LC_ALL".into(), "C".into()), ("TZ".into(), "UTC".into())],
             dir: self.path.clone(),
             user: self.user,
@@ -124,7 +174,11 @@ impl Folder {
     /// The log holds only the latest start.
     fn start(&self, launch: &Launch) -> Result<Daemon> {
         let program = launch.argv.first().cloned().unwrap_or_default();
-        let who = if self.user.is_some() { " as the user nobody" } else { "" };
+        let who = if self.user.is_some() {
+            " as the user nobody"
+        } else {
+            ""
+        };
         let log = File::create(self.path.join("log")).context("cannot make a log")?;
         Daemon::start(launch, log).context(format!("cannot run {}{who}", program.display()))
     }
@@ -134,14 +188,19 @@ impl Folder {
         poll(START_LIMIT, || Ok(daemon.exit().is_some()))?;
         match daemon.exit() {
             Some(Exit::Code(0)) => Ok(()),
-            _ => Err(with_log(&format!("{kind} could not start: making its data folder failed"), &self.log())),
+            _ => Err(with_log(
+                &format!("{kind} could not start: making its data folder failed"),
+                &self.log(),
+            )),
         }
     }
 
     fn log(&self) -> String {
         let mut bytes = Vec::new();
         let _ = File::open(self.path.join("log")).and_then(|mut file| {
-            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_BYTES)))?;
+            file.seek(SeekFrom::Start(
+                file.metadata()?.len().saturating_sub(LOG_BYTES),
+            ))?;
             file.take(LOG_BYTES).read_to_end(&mut bytes)
         });
         String::from_utf8_lossy(&bytes).into()
@@ -151,7 +210,8 @@ impl Folder {
 fn fits_in_memory(kind: Kind) -> bool {
     // Ubuntu's AppArmor profile does not let MySQL write there.
     let confined = kind == Kind::Mysql && Path::new("/etc/apparmor.d/usr.sbin.mysqld").exists();
-    let room = nix::sys::statvfs::statvfs(MEMORY).map(|space| space.blocks_available() * space.fragment_size());
+    let room = nix::sys::statvfs::statvfs(MEMORY)
+        .map(|space| space.blocks_available() * space.fragment_size());
     !confined && room.is_ok_and(|room| room >= ROOM_NEEDED)
 }
 

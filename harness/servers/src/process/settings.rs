@@ -6,7 +6,12 @@
 use crate::spec::Kind;
 
 /// SCRAM costs each connection several milliseconds at both ends, on purpose.
-pub(super) const INITDB: &[&str] = &["--auth-host=md5", "--encoding=UTF8", "--no-sync", "--wal-segsize=1"];
+pub(super) const INITDB: &[&str] = &[
+    "--auth-host=md5",
+    "--encoding=UTF8",
+    "--no-sync",
+    "--wal-segsize=1",
+];
 
 const POSTGRES: &[&str] = &[
     "--fsync=off",
@@ -57,8 +62,16 @@ pub(super) fn options(kind: Kind) -> &'static [&'static str] {
 /// The options that make a server listen on this port of 127.0.0.1, and on no other.
 pub(super) fn on_loopback(kind: Kind, port: u16) -> Vec<String> {
     match kind {
-        Kind::Postgres => vec!["--listen_addresses=127.0.0.1".into(), format!("--port={port}")],
+        Kind::Postgres => vec![
+            "--listen_addresses=127.0.0.1".into(),
+            format!("--port={port}"),
+        ],
         Kind::Mysql => vec!["--bind-address=127.0.0.1".into(), format!("--port={port}")],
-        Kind::Redis => vec!["--bind".into(), "127.0.0.1".into(), "--port".into(), port.to_string()],
+        Kind::Redis => vec![
+            "--bind".into(),
+            "127.0.0.1".into(),
+            "--port".into(),
+            port.to_string(),
+        ],
     }
 }

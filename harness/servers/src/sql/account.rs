@@ -24,7 +24,13 @@ pub(super) trait Accounts: Sync {
     fn remove(&self, admin: &mut Session, name: &str) -> Result<()>;
 
     /// Creates a database that is the account's to use. `options` follow its name.
-    fn create_database(&self, admin: &mut Session, name: &str, database: &str, options: &str) -> Result<()>;
+    fn create_database(
+        &self,
+        admin: &mut Session,
+        name: &str,
+        database: &str,
+        options: &str,
+    ) -> Result<()>;
 
     /// Checks that the account can log in to its first database, and gives it what a schema needs beyond owning that.
     /// Returns the statement that takes this back.
@@ -36,10 +42,16 @@ impl Account {
         // The first characters satisfy a server that insists on every class of them.
         let password = format!("Aa1-{}{}", random_word(), random_word());
         let _sweeper = Sweeper::of_account(admin, name)?;
-        let account =
-            Account { name: name.into(), login: admin.account(name, &password), admin: admin.clone(), _sweeper };
+        let account = Account {
+            name: name.into(),
+            login: admin.account(name, &password),
+            admin: admin.clone(),
+            _sweeper,
+        };
         let mut session = Session::new(admin.clone());
-        let created = dialect(admin.kind).accounts().create(&mut session, name, &password);
+        let created = dialect(admin.kind)
+            .accounts()
+            .create(&mut session, name, &password);
         session.close();
         created.context("cannot make the account that keeps a run away from your databases")?;
         Ok(account)
@@ -69,9 +81,17 @@ pub(crate) fn remove_account(endpoint: &Endpoint, name: &str) -> Result<()> {
     let dialect = dialect(endpoint.kind);
     let mut admin = Session::new(endpoint.clone());
     let prefix = format!("{name}_");
-    let is_ours = |database: &String| database.strip_prefix(&prefix).is_some_and(|rest| rest.parse::<u64>().is_ok());
+    let is_ours = |database: &String| {
+        database
+            .strip_prefix(&prefix)
+            .is_some_and(|rest| rest.parse::<u64>().is_ok())
+    };
     let mut result = Ok(());
-    for database in admin.column(dialect.databases())?.into_iter().filter(is_ours) {
+    for database in admin
+        .column(dialect.databases())?
+        .into_iter()
+        .filter(is_ours)
+    {
         let session = Session::new(endpoint.database(&database));
         result = result.and(drop_database(endpoint.kind, &mut admin, session, &database));
     }

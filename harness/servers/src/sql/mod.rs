@@ -61,7 +61,13 @@ trait Dialect: Sync {
     fn adapt(&self, sql: &str, destination: &Destination) -> Adapted;
 
     /// Learns how to copy the session's database, which will not change again. `watcher` reads its stored code.
-    fn capture(&self, server: &Server, session: Session, name: &str, watcher: Watcher) -> Result<Box<dyn Mould>>;
+    fn capture(
+        &self,
+        server: &Server,
+        session: Session,
+        name: &str,
+        watcher: Watcher,
+    ) -> Result<Box<dyn Mould>>;
 
     fn accounts(&self) -> &'static dyn account::Accounts;
 }
@@ -72,11 +78,20 @@ trait Mould: Send + Sync {
     fn cast(&self, server: &Server, session: &mut Session, name: &str) -> Result<Vec<String>>;
 
     /// Makes a copy, on which no other session is left, as good as new. Returns false if it cannot.
-    fn reset(&self, session: &mut Session, name: &str, when_clean: &mut Vec<String>) -> Result<bool>;
+    fn reset(
+        &self,
+        session: &mut Session,
+        name: &str,
+        when_clean: &mut Vec<String>,
+    ) -> Result<bool>;
 }
 
 fn dialect(kind: Kind) -> &'static dyn Dialect {
-    if kind == Kind::Mysql { &mysql::Mysql } else { &postgres::Postgres }
+    if kind == Kind::Mysql {
+        &mysql::Mysql
+    } else {
+        &postgres::Postgres
+    }
 }
 
 /// `session` is on that database.

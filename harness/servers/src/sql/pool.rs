@@ -16,7 +16,14 @@ use crate::watcher::{Sighting, Watcher};
 const MOST_USES: u32 = 200;
 
 /// How the servers say that a privilege is missing.
-const DENIALS: &[&str] = &["denied", "must be owner", "must be superuser", "must be member", "must have", "privilege"];
+const DENIALS: &[&str] = &[
+    "denied",
+    "must be owner",
+    "must be superuser",
+    "must be member",
+    "must have",
+    "privilege",
+];
 const CONFINED: &str = "On a server of yours, this runs as an account that can use its own database and nothing else. \
                         Take out what reaches beyond that, or leave out `url` to get a throw-away server.";
 
@@ -66,39 +73,71 @@ impl Pool {
         sighting: &Sighting,
     ) -> Result<Pool> {
         let kind = server.endpoint.kind;
-        let original = Original { name: server.new_name(), server: server.clone() };
+        let original = Original {
+            name: server.new_name(),
+            server: server.clone(),
+        };
         let name = &original.name;
-        let created = server.create_database(name, "").context(format!("cannot create a database on {kind}"));
+        let created = server
+            .create_database(name, "")
+            .context(format!("cannot create a database on {kind}"));
         created.map_err(|error| server.explain(error))?;
         let refusal = Refusal::default();
         let note = original.build(schema, migrate, &refusal)?;
         let changes = server.accept_changes()?;
         // A MySQL program reaches another database through the same connection, and all trials would share it.
-        let other = changes.iter().find_map(|subject| subject.strip_prefix(mysql::DATABASE));
+        let other = changes
+            .iter()
+            .find_map(|subject| subject.strip_prefix(mysql::DATABASE));
         if let Some(other) = other.filter(|_| kind == Kind::Mysql) {
-            return Err(Error::new(format!("the schema or the migration made a second database, {other}"))
-                .hint("Only one is copied for each trial. Give each database a link of its own."));
+            return Err(Error::new(format!(
+                "the schema or the migration made a second database, {other}"
+            ))
+            .hint("Only one is copied for each trial. Give each database a link of its own."));
         }
         let watcher = Watcher::new(kind, name, sighting.clone());
-        let mould = server.dialect().capture(&server, server.cleaner(name), name, watcher);
+        let mould = server
+            .dialect()
+            .capture(&server, server.cleaner(name), name, watcher);
         let mould = mould.context("cannot read the schema back")?;
-        Ok(Pool { mould, idle: Mutex::default(), original, refusal, note })
+        Ok(Pool {
+            mould,
+            idle: Mutex::default(),
+            original,
+            refusal,
+            note,
+        })
     }
 
     pub fn lend(self: &Arc<Self>, company: Company) -> Result<Loan> {
         let server = &self.original.server;
-        let restored = if company == Company::Alone { server.restore() } else { Ok(()) };
+        let restored = if company == Company::Alone {
+            server.restore()
+        } else {
+            Ok(())
+        };
         let copy = restored.and_then(|()| {
             let idle = lock(&self.idle).pop();
             idle.map_or_else(|| self.cast(), Ok)
         });
-        let copy = copy.context("cannot make a clean database").map_err(|error| server.explain(error))?;
+        let copy = copy
+            .context("cannot make a clean database")
+            .map_err(|error| server.explain(error))?;
         let endpoint = server.login(&copy.name);
-        let mut loan = Loan { endpoint, copy: Mutex::new(Some(copy)), confined: None, company, pool: self.clone() };
+        let mut loan = Loan {
+            endpoint,
+            copy: Mutex::new(Some(copy)),
+            confined: None,
+            company,
+            pool: self.clone(),
+        };
         if !server.is_own() {
             let proxy = Proxy::start(server, loan.endpoint.database_name(), &self.refusal)?;
             let direct = std::mem::replace(&mut loan.endpoint, proxy.endpoint.clone());
-            loan.confined = Some(Confined { _proxy: proxy, observer: Mutex::new(Session::new(direct)) });
+            loan.confined = Some(Confined {
+                _proxy: proxy,
+                observer: Mutex::new(Session::new(direct)),
+            });
         }
         Ok(loan)
     }
@@ -113,14 +152,22 @@ impl Pool {
         let name = server.new_name();
         let mut session = server.cleaner(&name);
         let when_clean = self.mould.cast(server, &mut session, &name)?;
-        Ok(Copy { name, session, when_clean, uses: 0 })
+        Ok(Copy {
+            name,
+            session,
+            when_clean,
+            uses: 0,
+        })
     }
 
     fn take_back(&self, mut copy: Copy, company: Company) {
         let server = &self.original.server;
         copy.uses += 1;
         copy.session.refresh();
-        let is_vacant = server.dialect().evict(&mut copy.session, &copy.name).is_ok();
+        let is_vacant = server
+            .dialect()
+            .evict(&mut copy.session, &copy.name)
+            .is_ok();
         let is_restored = company == Company::Shared || server.restore().is_ok();
         if is_vacant && is_restored && self.reset(&mut copy).unwrap_or(false) {
             return lock(&self.idle).push(copy);
@@ -134,7 +181,10 @@ impl Pool {
 
     fn reset(&self, copy: &mut Copy) -> Result<bool> {
         copy.session.refresh();
-        Ok(copy.uses < MOST_USES && self.mould.reset(&mut copy.session, &copy.name, &mut copy.when_clean)?)
+        Ok(copy.uses < MOST_USES
+            && self
+                .mould
+                .reset(&mut copy.session, &copy.name, &mut copy.when_clean)?)
     }
 
     /// If this fails, the copy goes when the run ends.
@@ -163,12 +213,19 @@ impl Original {
             let note = schema.map_or(Ok(None), |schema| schema.load(server, login))?;
             migrate(&login.url_at(login.address)).map(|()| note)
         };
-        let Some(account) = server.account() else { return fill(&server.login(&self.name)) };
-        let granted = server.dialect().accounts().begin_build(account, &self.name)?;
+        let Some(account) = server.account() else {
+            return fill(&server.login(&self.name));
+        };
+        let granted = server
+            .dialect()
+            .accounts()
+            .begin_build(account, &self.name)?;
         let built = fill(&Proxy::start(server, &self.name, refusal)?.endpoint);
-        let note = built.map_err(|error| match DENIALS.iter().any(|words| error.message.contains(words)) {
-            true => error.hint(CONFINED),
-            false => error,
+        let note = built.map_err(|error| {
+            match DENIALS.iter().any(|words| error.message.contains(words)) {
+                true => error.hint(CONFINED),
+                false => error,
+            }
         })?;
         if let Some(withdrawal) = granted {
             let mut admin = account.admin_on(&self.name);
@@ -181,7 +238,9 @@ impl Original {
 
 impl Drop for Original {
     fn drop(&mut self) {
-        let _ = self.server.drop_database(self.server.cleaner(&self.name), &self.name);
+        let _ = self
+            .server
+            .drop_database(self.server.cleaner(&self.name), &self.name);
     }
 }
 
@@ -201,7 +260,10 @@ impl Loan {
         };
         let rows = match &self.confined {
             Some(confined) => run(&mut lock(&confined.observer)),
-            None => run(&mut lock(&self.copy).as_mut().ok_or_else(|| Error::new("the trial is over"))?.session),
+            None => run(&mut lock(&self.copy)
+                .as_mut()
+                .ok_or_else(|| Error::new("the trial is over"))?
+                .session),
         };
         rows.map_err(|error| server.explain(error))
     }
@@ -209,14 +271,21 @@ impl Loan {
     pub fn is_stuck(&self) -> Result<bool> {
         let server = &self.pool.original.server;
         let _up = server.hold_up();
-        let waits = server.admin(|admin| server.dialect().waits(admin, self.endpoint.database_name()))?;
+        let waits =
+            server.admin(|admin| server.dialect().waits(admin, self.endpoint.database_name()))?;
         Ok(!waits.is_empty() && waits.iter().all(|waits| *waits))
     }
 
     /// Something outside the run's databases that is not as trials should find it.
     pub fn change_to_server(&self) -> Option<String> {
         // A change can be what keeps the harness from looking.
-        self.pool.original.server.changes().map_or(Some("the server".into()), |changes| changes.into_iter().next())
+        self.pool
+            .original
+            .server
+            .changes()
+            .map_or(Some("the server".into()), |changes| {
+                changes.into_iter().next()
+            })
     }
 
     pub fn restart(&self) -> Result<()> {

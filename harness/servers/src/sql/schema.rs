@@ -47,7 +47,10 @@ pub(super) enum Adapted {
 
 impl Adapted {
     pub fn to(sql: String) -> Adapted {
-        Adapted::Run { sql, roles: Vec::new() }
+        Adapted::Run {
+            sql,
+            roles: Vec::new(),
+        }
     }
 }
 
@@ -55,14 +58,21 @@ impl Schema {
     pub fn read(kind: Kind, path: &Path) -> Result<Schema> {
         let text = text_of(path).context(format!("cannot read the schema {}", path.display()))?;
         let script = split(kind, &text).map_err(|(line, error)| at(path, line, error))?;
-        Ok(Schema { path: path.into(), script })
+        Ok(Schema {
+            path: path.into(),
+            script,
+        })
     }
 
     /// Returns a note for the user, if statements about roles were left out.
     pub(super) fn load(&self, server: &Server, login: &Endpoint) -> Result<Option<String>> {
         let database = login.database_name();
         let alias = self.script.database.as_deref();
-        let destination = Destination { database, alias, is_confined: !server.is_own() };
+        let destination = Destination {
+            database,
+            alias,
+            is_confined: !server.is_own(),
+        };
         let mut session = Session::new(login.clone());
         let mut left_out = Vec::new();
         for statement in &self.script.statements {
@@ -72,7 +82,9 @@ impl Schema {
             let result = match server.dialect().adapt(&statement.sql, &destination) {
                 Adapted::Unchanged => run(&mut session, &statement.sql, statement),
                 Adapted::Run { sql, roles } => {
-                    roles.iter().try_for_each(|role| super::postgres::provide_role(server, &mut session, role))?;
+                    roles.iter().try_for_each(|role| {
+                        super::postgres::provide_role(server, &mut session, role)
+                    })?;
                     run(&mut session, &sql, statement)
                 }
                 Adapted::Privileged(sql) => server.admin(|admin| admin.run(&sql).map(drop)),
@@ -104,17 +116,31 @@ fn run(session: &mut Session, sql: &str, statement: &Statement) -> Result<()> {
 }
 
 fn at(path: &Path, line: usize, error: Error) -> Error {
-    Error { message: format!("the schema {}, line {line}: {}", path.display(), error.message), ..error }
+    Error {
+        message: format!(
+            "the schema {}, line {line}: {}",
+            path.display(),
+            error.message
+        ),
+        ..error
+    }
 }
 
 fn text_of(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?
+        .take(MOST_BYTES + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MOST_BYTES {
-        return Err(std::io::Error::other(format!("it is over {} MiB; load it with `migrate`", MOST_BYTES >> 20)));
+        return Err(std::io::Error::other(format!(
+            "it is over {} MiB; load it with `migrate`",
+            MOST_BYTES >> 20
+        )));
     }
     let not_text = "it is not UTF-8 text; dump with `pg_dump --format=plain --encoding=UTF8` or `mysqldump --hex-blob`";
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| std::io::Error::other(not_text))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

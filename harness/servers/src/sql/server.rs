@@ -37,11 +37,17 @@ enum Owner {
 impl Server {
     pub fn start(kind: Kind, source: &Source) -> Result<Server> {
         let running = Running::start(kind, source)?;
-        let server = Server::new(running.endpoint.clone(), &account::new_name(), Owner::Harness(running));
+        let server = Server::new(
+            running.endpoint.clone(),
+            &account::new_name(),
+            Owner::Harness(running),
+        );
         server.wait_until_ready()?;
         server.admin(|admin| check_version(kind, admin))?;
         if kind == Kind::Mysql {
-            server.admin(mysql::load_time_zones).context("cannot load MySQL's time zones")?;
+            server
+                .admin(mysql::load_time_zones)
+                .context("cannot load MySQL's time zones")?;
         }
         server.take_snapshot()?;
         Ok(server)
@@ -51,7 +57,10 @@ impl Server {
         if endpoint.kind == Kind::Postgres && endpoint.url.path().len() <= 1 {
             endpoint = endpoint.database("postgres");
         }
-        let doing = format!("cannot use the {} server at {}", endpoint.kind, endpoint.address);
+        let doing = format!(
+            "cannot use the {} server at {}",
+            endpoint.kind, endpoint.address
+        );
         let mut admin = Session::new(endpoint.clone());
         check_version(endpoint.kind, &mut admin).context(&doing)?;
         admin.close();
@@ -92,7 +101,9 @@ impl Server {
 
     /// The login for all SQL that is not the harness's own.
     pub(super) fn login(&self, database: &str) -> Endpoint {
-        self.account().map_or(&self.endpoint, |account| &account.login).database(database)
+        self.account()
+            .map_or(&self.endpoint, |account| &account.login)
+            .database(database)
     }
 
     /// A session for copying and cleaning a database. On Postgres that takes more than owning it. On MySQL, owning it
@@ -111,7 +122,11 @@ impl Server {
 
     /// All have one length, so that none is the start of another.
     pub(super) fn new_name(&self) -> String {
-        format!("{}{:07}", self.prefix, self.named.fetch_add(1, Ordering::Relaxed))
+        format!(
+            "{}{:07}",
+            self.prefix,
+            self.named.fetch_add(1, Ordering::Relaxed)
+        )
     }
 
     /// Lends a session that is on none of the harness's databases.
@@ -127,8 +142,14 @@ impl Server {
     /// `options` follow its name.
     pub(super) fn create_database(&self, name: &str, options: &str) -> Result<()> {
         self.admin(|admin| match self.account() {
-            Some(account) => self.dialect().accounts().create_database(admin, &account.name, name, options),
-            None => admin.run(&format!("create database {name} {options}")).map(drop),
+            Some(account) => {
+                self.dialect()
+                    .accounts()
+                    .create_database(admin, &account.name, name, options)
+            }
+            None => admin
+                .run(&format!("create database {name} {options}"))
+                .map(drop),
         })
     }
 
@@ -143,7 +164,8 @@ impl Server {
 
     pub(super) fn restart(&self) -> Result<()> {
         let Owner::Harness(running) = &self.owner else {
-            return Err(Error::new("a server of the user's cannot be restarted").hint("Leave out `url` or `restart`."));
+            return Err(Error::new("a server of the user's cannot be restarted")
+                .hint("Leave out `url` or `restart`."));
         };
         let _down = self.up.write().unwrap_or_else(PoisonError::into_inner);
         self.has_restarted.store(true, Ordering::Relaxed);
@@ -154,7 +176,9 @@ impl Server {
     /// Logging in also fills MySQL's `caching_sha2_password` cache, without which a client that has no TLS would
     /// need the server's RSA key.
     fn wait_until_ready(&self) -> Result<()> {
-        let Owner::Harness(running) = &self.owner else { return Ok(()) };
+        let Owner::Harness(running) = &self.owner else {
+            return Ok(());
+        };
         lock(&self.admins).clear();
         running.wait_for(|| self.admin(|admin| admin.run("select 1").map(drop)))
     }
@@ -172,7 +196,9 @@ impl Server {
         if is_in_use {
             return matches!(&snapshots[..], [first] if first.matches(self).unwrap_or(false));
         }
-        snapshots.drain(1..).for_each(|snapshot| snapshot.discard(self));
+        snapshots
+            .drain(1..)
+            .for_each(|snapshot| snapshot.discard(self));
         drop(snapshots);
         self.restore().is_ok()
     }
@@ -197,7 +223,10 @@ impl Server {
     pub(super) fn restore(&self) -> Result<()> {
         let had_changed = self.with_snapshot(|snapshot| snapshot.restore(self))?;
         // Some of Postgres's settings are read only at a start, so a restart may have put a trial's into effect.
-        if self.has_restarted.load(Ordering::Relaxed) && had_changed && self.endpoint.kind == Kind::Postgres {
+        if self.has_restarted.load(Ordering::Relaxed)
+            && had_changed
+            && self.endpoint.kind == Kind::Postgres
+        {
             self.restart()?;
         }
         self.has_restarted.store(false, Ordering::Relaxed);
@@ -206,13 +235,18 @@ impl Server {
     }
 
     fn take_snapshot(&self) -> Result<()> {
-        let snapshot = Snapshot::take(self).context("cannot read the server's settings and roles")?;
+        let snapshot =
+            Snapshot::take(self).context("cannot read the server's settings and roles")?;
         lock(&self.snapshots).push(snapshot);
         Ok(())
     }
 
     fn with_snapshot<T>(&self, work: impl FnOnce(&mut Snapshot) -> Result<T>) -> Result<T> {
-        work(lock(&self.snapshots).last_mut().ok_or_else(|| Error::new("the server has not started"))?)
+        work(
+            lock(&self.snapshots)
+                .last_mut()
+                .ok_or_else(|| Error::new("the server has not started"))?,
+        )
     }
 }
 

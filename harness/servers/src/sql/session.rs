@@ -34,7 +34,10 @@ enum Connection {
 
 impl Session {
     pub fn new(endpoint: Endpoint) -> Session {
-        Session { endpoint, connection: None }
+        Session {
+            endpoint,
+            connection: None,
+        }
     }
 
     /// Runs any number of statements, and gives all their rows.
@@ -94,15 +97,23 @@ impl Session {
     /// The next statement gets a new connection, with nothing of this one's state.
     pub fn close(&mut self) {
         let _ = match self.connection.take() {
-            Some(Connection::Postgres(open)) => block_on(CONNECT_LIMIT, async { open.close().await.map_err(describe) }),
-            Some(Connection::Mysql(open)) => block_on(CONNECT_LIMIT, async { open.close().await.map_err(describe) }),
+            Some(Connection::Postgres(open)) => block_on(CONNECT_LIMIT, async {
+                open.close().await.map_err(describe)
+            }),
+            Some(Connection::Mysql(open)) => block_on(CONNECT_LIMIT, async {
+                open.close().await.map_err(describe)
+            }),
             None => Ok(()),
         };
     }
 
     fn take_connection(&mut self) -> Result<Connection> {
         let endpoint = &self.endpoint;
-        let connect = || block_on(CONNECT_LIMIT, async { connect(endpoint).await.map_err(describe) });
+        let connect = || {
+            block_on(CONNECT_LIMIT, async {
+                connect(endpoint).await.map_err(describe)
+            })
+        };
         self.connection.take().map_or_else(connect, Ok)
     }
 }
@@ -121,17 +132,38 @@ impl Connection {
 async fn connect(endpoint: &Endpoint) -> sqlx::Result<Connection> {
     let (ip, port) = (endpoint.address.ip(), endpoint.address.port());
     if endpoint.kind == Kind::Postgres {
-        let options = PgConnectOptions::from_url(&endpoint.url)?.hostaddr(ip).port(port).ssl_mode(PgSslMode::Disable);
+        let options = PgConnectOptions::from_url(&endpoint.url)?
+            .hostaddr(ip)
+            .port(port)
+            .ssl_mode(PgSslMode::Disable);
         // A schema or a trial may have changed the server's defaults.
-        let options = options.options([("default_transaction_read_only", "off"), ("statement_timeout", "0")]);
-        return Ok(Connection::Postgres(options.application_name("atmostonce").connect().await?));
+        let options = options.options([
+            ("default_transaction_read_only", "off"),
+            ("statement_timeout", "0"),
+        ]);
+        return Ok(Connection::Postgres(
+            options.application_name("atmostonce").connect().await?,
+        ));
     }
-    let host = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
-    let options = MySqlConnectOptions::from_url(&endpoint.url)?.host(&host).port(port).ssl_mode(MySqlSslMode::Disabled);
-    let options = options.pipes_as_concat(false).no_engine_substitution(false).timezone(None).set_names(false);
+    let host = if ip.is_ipv6() {
+        format!("[{ip}]")
+    } else {
+        ip.to_string()
+    };
+    let options = MySqlConnectOptions::from_url(&endpoint.url)?
+        .host(&host)
+        .port(port)
+        .ssl_mode(MySqlSslMode::Disabled);
+    let options = options
+        .pipes_as_concat(false)
+        .no_engine_substitution(false)
+        .timezone(None)
+        .set_names(false);
     let mut connection = options.connect().await?;
     // The user's SQL must mean what it does in the `mysql` client, and sqlx's handshake turns IGNORE_SPACE on.
-    sqlx::raw_sql("set names utf8mb4, sql_mode = @@global.sql_mode, autocommit = 1").execute(&mut connection).await?;
+    sqlx::raw_sql("set names utf8mb4, sql_mode = @@global.sql_mode, autocommit = 1")
+        .execute(&mut connection)
+        .await?;
     Ok(Connection::Mysql(connection))
 }
 
@@ -141,10 +173,17 @@ async fn collect<R: Row>(
 ) -> Result<Rows> {
     let (mut rows, mut bytes) = (Rows::new(), 0);
     while let Some(row) = stream.try_next().await.map_err(describe)? {
-        let row: Vec<_> = (0..row.len()).map(|i| text(&row, i)).collect::<sqlx::Result<_>>().map_err(describe)?;
-        bytes += VALUE_BYTES * (row.len() + 1) + row.iter().flatten().map(String::len).sum::<usize>();
+        let row: Vec<_> = (0..row.len())
+            .map(|i| text(&row, i))
+            .collect::<sqlx::Result<_>>()
+            .map_err(describe)?;
+        bytes +=
+            VALUE_BYTES * (row.len() + 1) + row.iter().flatten().map(String::len).sum::<usize>();
         if bytes > MOST_BYTES {
-            return Err(Error::new(format!("the query gives more than {} MiB of rows", MOST_BYTES >> 20)));
+            return Err(Error::new(format!(
+                "the query gives more than {} MiB of rows",
+                MOST_BYTES >> 20
+            )));
         }
         rows.push(row);
     }
@@ -157,14 +196,28 @@ fn postgres_text(row: &PgRow, index: usize) -> sqlx::Result<Option<String>> {
 }
 
 fn mysql_text(row: &MySqlRow, index: usize) -> sqlx::Result<Option<String>> {
-    let hex = |bytes: &[u8]| bytes.iter().fold("0x".to_string(), |text, byte| text + &format!("{byte:02x}"));
+    let hex = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold("0x".to_string(), |text, byte| text + &format!("{byte:02x}"))
+    };
     let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
     Ok(bytes.map(|bytes| str::from_utf8(bytes).map_or_else(|_| hex(bytes), String::from)))
 }
 
 fn describe(error: sqlx::Error) -> Error {
-    let Some(refusal) = error.as_database_error() else { return Error::new(error) };
-    let Some(refusal) = refusal.try_downcast_ref::<PgDatabaseError>() else { return Error::new(refusal.message()) };
-    let detail = refusal.detail().map(|detail| format!(" ({detail})")).unwrap_or_default();
-    Error { message: format!("{}{detail}", refusal.message()), hint: refusal.hint().map(String::from) }
+    let Some(refusal) = error.as_database_error() else {
+        return Error::new(error);
+    };
+    let Some(refusal) = refusal.try_downcast_ref::<PgDatabaseError>() else {
+        return Error::new(refusal.message());
+    };
+    let detail = refusal
+        .detail()
+        .map(|detail| format!(" ({detail})"))
+        .unwrap_or_default();
+    Error {
+        message: format!("{}{detail}", refusal.message()),
+        hint: refusal.hint().map(String::from),
+    }
 }

@@ -30,25 +30,39 @@ pub(super) struct Snapshot {
 
 impl From<[String; 3]> for Fact {
     fn from([subject, make_true, make_false]: [String; 3]) -> Fact {
-        Fact { subject, make_true, make_false }
+        Fact {
+            subject,
+            make_true,
+            make_false,
+        }
     }
 }
 
 impl Snapshot {
     pub fn take(server: &Server) -> Result<Snapshot> {
-        let others =
-            if has_other_databases(server) { OtherDatabases::save(server)? } else { OtherDatabases::default() };
-        Ok(Snapshot { facts: server.dialect().facts(server)?, others })
+        let others = if has_other_databases(server) {
+            OtherDatabases::save(server)?
+        } else {
+            OtherDatabases::default()
+        };
+        Ok(Snapshot {
+            facts: server.dialect().facts(server)?,
+            others,
+        })
     }
 
     /// The subjects of the facts that have changed. It does not look inside other databases, which takes longer.
     pub fn changes(&self, server: &Server) -> Result<Vec<String>> {
         let now = server.dialect().facts(server)?;
-        Ok(now.symmetric_difference(&self.facts).map(|fact| fact.subject.clone()).collect())
+        Ok(now
+            .symmetric_difference(&self.facts)
+            .map(|fact| fact.subject.clone())
+            .collect())
     }
 
     pub fn matches(&self, server: &Server) -> Result<bool> {
-        Ok(self.changes(server)?.is_empty() && (!has_other_databases(server) || self.others.are_unchanged(server)?))
+        Ok(self.changes(server)?.is_empty()
+            && (!has_other_databases(server) || self.others.are_unchanged(server)?))
     }
 
     /// No trial may be running. Returns whether any fact had changed.
@@ -63,8 +77,12 @@ impl Snapshot {
         self.restore_facts(server)?;
         match self.changes(server)?.first() {
             None => Ok(had_changed),
-            Some(subject) => Err(Error::new(format!("a trial changed {subject}, and that cannot be undone"))
-                .hint("Later trials would not start alike. Make that change in `schema` or `migrate`.")),
+            Some(subject) => Err(Error::new(format!(
+                "a trial changed {subject}, and that cannot be undone"
+            ))
+            .hint(
+                "Later trials would not start alike. Make that change in `schema` or `migrate`.",
+            )),
         }
     }
 
@@ -84,8 +102,14 @@ impl Snapshot {
             if now == self.facts {
                 return Ok(round > 0);
             }
-            self.facts.difference(&now).for_each(|fact| run(&fact.make_true));
-            server.dialect().facts(server)?.difference(&self.facts).for_each(|fact| run(&fact.make_false));
+            self.facts
+                .difference(&now)
+                .for_each(|fact| run(&fact.make_true));
+            server
+                .dialect()
+                .facts(server)?
+                .difference(&self.facts)
+                .for_each(|fact| run(&fact.make_false));
         }
         Ok(true)
     }

@@ -41,8 +41,10 @@ const MYSQL_SHOP: &str = r#"
     create function total() returns int reads sql data return (select count(*) from payments);
 "#;
 
-const EVERYTHING: &str = "select * from orders; select * from payments; select * from log; select total()";
-const ITEMS: &str = "create table items (id int primary key, n int); insert into items values (1, 0)";
+const EVERYTHING: &str =
+    "select * from orders; select * from payments; select * from log; select total()";
+const ITEMS: &str =
+    "create table items (id int primary key, n int); insert into items values (1, 0)";
 
 #[test]
 fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back() {
@@ -58,8 +60,18 @@ fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back(
         let work = "insert into orders (state) values ('new'); insert into payments (order_id) values (3); \
                     delete from orders where id = 1";
         let first = trial(work);
-        assert!(first.1.contains("it's \"é\" \\ \n") && first.1.ends_with(";1,1;1,INSERT;2,INSERT;1"), "{}", first.1);
-        assert!(first.2.ends_with(";2,3;1,INSERT;2,INSERT;3,INSERT;4,DELETE;1"), "{}", first.2);
+        assert!(
+            first.1.contains("it's \"é\" \\ \n") && first.1.ends_with(";1,1;1,INSERT;2,INSERT;1"),
+            "{}",
+            first.1
+        );
+        assert!(
+            first
+                .2
+                .ends_with(";2,3;1,INSERT;2,INSERT;3,INSERT;4,DELETE;1"),
+            "{}",
+            first.2
+        );
         for change in [
             "update orders set f = 0.1000001 where id = 1",
             "update orders set t = '' where id = 2",
@@ -77,12 +89,20 @@ fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back(
 fn what_a_trial_creates_alters_or_drops_is_undone() {
     let shared = native();
     for kind in SQL {
-        let template = template(&shared.servers, kind, &format!("{ITEMS}; create view seen as select 1 as a"));
+        let template = template(
+            &shared.servers,
+            kind,
+            &format!("{ITEMS}; create view seen as select 1 as a"),
+        );
         let (routine, trigger) = match kind {
-            Kind::Postgres => {
-                ("create procedure p() language sql as ''", "create rule r as on update to items do instead nothing")
-            }
-            _ => ("create procedure p() do 1", "create trigger t before update on items for each row set new.n = 9"),
+            Kind::Postgres => (
+                "create procedure p() language sql as ''",
+                "create rule r as on update to items do instead nothing",
+            ),
+            _ => (
+                "create procedure p() do 1",
+                "create trigger t before update on items for each row set new.n = 9",
+            ),
         };
         // Each of the first five fails if it is still there from last time.
         for change in [
@@ -97,7 +117,11 @@ fn what_a_trial_creates_alters_or_drops_is_undone() {
         ] {
             for _ in 0..2 {
                 let database = template.checkout().unwrap();
-                assert_eq!(ask(&database, "select * from items, seen"), "1,0,1", "{kind}, after {change}");
+                assert_eq!(
+                    ask(&database, "select * from items, seen"),
+                    "1,0,1",
+                    "{kind}, after {change}"
+                );
                 ask(&database, change);
             }
         }
@@ -108,19 +132,35 @@ fn what_a_trial_creates_alters_or_drops_is_undone() {
 fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
     let shared = native();
     for (kind, lock, is_free) in [
-        (Kind::Postgres, "select pg_advisory_lock(7)", "select pg_try_advisory_lock(7)::int"),
-        (Kind::Mysql, "select get_lock('seven', 0)", "select get_lock('seven', 0)"),
+        (
+            Kind::Postgres,
+            "select pg_advisory_lock(7)",
+            "select pg_try_advisory_lock(7)::int",
+        ),
+        (
+            Kind::Mysql,
+            "select get_lock('seven', 0)",
+            "select get_lock('seven', 0)",
+        ),
     ] {
         let template = template(&shared.servers, kind, ITEMS);
         let first = template.checkout().unwrap();
         let mut client = Client::connect(&first.url());
-        client.run(&format!("{lock}; begin; update items set n = 1")).unwrap();
+        client
+            .run(&format!("{lock}; begin; update items set n = 1"))
+            .unwrap();
         assert_eq!(ask(&first, is_free), "0");
         drop(first);
 
         let second = template.checkout().unwrap();
         assert!(client.run("commit").is_err());
-        assert_eq!(ask(&second, &format!("{is_free}; select n from items for update nowait")), "1;0");
+        assert_eq!(
+            ask(
+                &second,
+                &format!("{is_free}; select n from items for update nowait")
+            ),
+            "1;0"
+        );
     }
 }
 
@@ -128,8 +168,20 @@ fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
 fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
     let shared = native();
     for (kind, statements) in [
-        (Kind::Postgres, ["create role clerk", "begin; update items set n = 1; prepare transaction 'x'"]),
-        (Kind::Mysql, ["create user clerk", "xa start 'x'; update items set n = 1; xa end 'x'; xa prepare 'x'"]),
+        (
+            Kind::Postgres,
+            [
+                "create role clerk",
+                "begin; update items set n = 1; prepare transaction 'x'",
+            ],
+        ),
+        (
+            Kind::Mysql,
+            [
+                "create user clerk",
+                "xa start 'x'; update items set n = 1; xa end 'x'; xa prepare 'x'",
+            ],
+        ),
     ] {
         let template = template(&shared.servers, kind, ITEMS);
         let unaware = template.checkout().unwrap();
@@ -144,7 +196,9 @@ fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
             assert!(!database.was_disturbed());
             assert_eq!(ask(&database, "select n from items for update nowait"), "0");
             let mut client = Client::connect(&database.url());
-            statements.iter().for_each(|statement| client.run(statement).unwrap());
+            statements
+                .iter()
+                .for_each(|statement| client.run(statement).unwrap());
         }
         drop(Template::checkout_all(&[&template], Company::Alone));
     }
@@ -153,16 +207,28 @@ fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
 #[test]
 fn a_named_lock_in_a_stored_routine_makes_trials_take_turns() {
     let shared = native();
-    let template = template(&shared.servers, Kind::Mysql, "create procedure p() do GET_LOCK('a', 1)");
+    let template = template(
+        &shared.servers,
+        Kind::Mysql,
+        "create procedure p() do GET_LOCK('a', 1)",
+    );
     assert_eq!(template.server_wide_use(), Some("GET_LOCK"));
 }
 
 #[test]
 fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
     let shared = native();
-    let made =
-        try_template(&shared.servers, Spec::new(Kind::Mysql), "create database shop; create table shop.t (a int)");
-    assert!(made.err().unwrap().message.contains("a second database, `shop`"));
+    let made = try_template(
+        &shared.servers,
+        Spec::new(Kind::Mysql),
+        "create database shop; create table shop.t (a int)",
+    );
+    assert!(
+        made.err()
+            .unwrap()
+            .message
+            .contains("a second database, `shop`")
+    );
 }
 
 #[test]
@@ -196,7 +262,15 @@ fn roles_and_settings_that_a_schema_makes_reach_its_trials_and_not_the_next_scen
         do $$ begin execute format('alter database %I set search_path = "A b", public', current_database()); end $$"#;
     for _ in 0..2 {
         let template = template(&shared.servers, Kind::Postgres, schema);
-        let database = Template::checkout_all(&[&template], Company::Alone).unwrap().remove(0);
-        assert_eq!(ask(&database, "select count(*), has_table_privilege('clerk', 't', 'insert') from t"), "0,t");
+        let database = Template::checkout_all(&[&template], Company::Alone)
+            .unwrap()
+            .remove(0);
+        assert_eq!(
+            ask(
+                &database,
+                "select count(*), has_table_privilege('clerk', 't', 'insert') from t"
+            ),
+            "0,t"
+        );
     }
 }

@@ -23,10 +23,15 @@ fn native() -> Shared {
     static SERVERS: Mutex<Weak<Servers>> = Mutex::new(Weak::new());
     static TURN: Mutex<()> = Mutex::new(());
     let mut shared = SERVERS.lock().unwrap();
-    let servers = shared.upgrade().unwrap_or_else(|| Arc::new(Servers::new(Mode::Native)));
+    let servers = shared
+        .upgrade()
+        .unwrap_or_else(|| Arc::new(Servers::new(Mode::Native)));
     *shared = Arc::downgrade(&servers);
     drop(shared);
-    Shared { servers, _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
+    Shared {
+        servers,
+        _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+    }
 }
 
 /// The folder has the schema's file.
@@ -34,7 +39,13 @@ fn with_schema(spec: Spec, schema: &str) -> (Spec, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my schema.sql");
     std::fs::write(&path, schema).unwrap();
-    (Spec { schema: Some(path), ..spec }, folder)
+    (
+        Spec {
+            schema: Some(path),
+            ..spec
+        },
+        folder,
+    )
 }
 
 fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template, Error> {
@@ -48,9 +59,15 @@ fn template(servers: &Servers, kind: Kind, schema: &str) -> Template {
 
 /// Rows as `a,b;c,NULL`.
 fn ask(database: &Database, sql: &str) -> String {
-    let rows = database.query(sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
-    let row =
-        |row: &Vec<Option<String>>| row.iter().map(|v| v.as_deref().unwrap_or("NULL")).collect::<Vec<_>>().join(",");
+    let rows = database
+        .query(sql)
+        .unwrap_or_else(|error| panic!("{sql}: {error}"));
+    let row = |row: &Vec<Option<String>>| {
+        row.iter()
+            .map(|v| v.as_deref().unwrap_or("NULL"))
+            .collect::<Vec<_>>()
+            .join(",")
+    };
     rows.iter().map(row).collect::<Vec<_>>().join(";")
 }
 
@@ -59,7 +76,13 @@ fn name_of(database: &Database) -> String {
 }
 
 fn local_image(kind: Kind) -> Spec {
-    Spec { image: Some(format!("atmostonce-test-{}:local", kind.to_string().to_lowercase())), ..Spec::new(kind) }
+    Spec {
+        image: Some(format!(
+            "atmostonce-test-{}:local",
+            kind.to_string().to_lowercase()
+        )),
+        ..Spec::new(kind)
+    }
 }
 
 /// A program's connection, which stays open.
@@ -73,10 +96,19 @@ enum Connection {
 impl Client {
     fn connect(url: &str) -> Client {
         use sqlx::Connection as _;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         let connection = match url.starts_with("mysql") {
-            true => Connection::Mysql(runtime.block_on(sqlx::MySqlConnection::connect(url)).unwrap()),
-            false => Connection::Postgres(runtime.block_on(sqlx::PgConnection::connect(url)).unwrap()),
+            true => Connection::Mysql(
+                runtime
+                    .block_on(sqlx::MySqlConnection::connect(url))
+                    .unwrap(),
+            ),
+            false => {
+                Connection::Postgres(runtime.block_on(sqlx::PgConnection::connect(url)).unwrap())
+            }
         };
         Client(runtime, connection)
     }

@@ -10,39 +10,80 @@ use crate::{Client, Connection, SQL, ask, local_image, native, template, try_tem
 
 fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
     let template = try_template(servers, spec, "create table items (id int)").unwrap();
-    assert!(template.checkout().unwrap().restart().unwrap_err().message.contains("other trials"));
+    assert!(
+        template
+            .checkout()
+            .unwrap()
+            .restart()
+            .unwrap_err()
+            .message
+            .contains("other trials")
+    );
 
-    let database = Template::checkout_all(&[&template], Company::Alone).unwrap().remove(0);
+    let database = Template::checkout_all(&[&template], Company::Alone)
+        .unwrap()
+        .remove(0);
     for (id, kept) in [(1, "1"), (2, "1;2")] {
         let mut client = Client::connect(&database.url());
-        client.run(&format!("insert into items values ({id})")).unwrap();
+        client
+            .run(&format!("insert into items values ({id})"))
+            .unwrap();
         client.run("begin; insert into items values (0)").unwrap();
         database.restart().unwrap();
         assert!(client.run("commit").is_err());
         assert_eq!(ask(&database, "select id from items order by 1"), kept);
     }
     drop(database);
-    assert_eq!(ask(&template.checkout().unwrap(), "select count(*) from items"), "0");
+    assert_eq!(
+        ask(&template.checkout().unwrap(), "select count(*) from items"),
+        "0"
+    );
 }
 
 #[test]
 fn a_native_restart_keeps_what_was_committed_and_nothing_else() {
     let shared = native();
-    SQL.into_iter().for_each(|kind| assert_restart_keeps_only_what_was_committed(&shared.servers, Spec::new(kind)));
+    SQL.into_iter().for_each(|kind| {
+        assert_restart_keeps_only_what_was_committed(&shared.servers, Spec::new(kind))
+    });
 }
 
 #[test]
 fn a_container_listens_on_loopback_keeps_commits_over_a_restart_and_goes_at_the_end() {
     let ports = || {
         let filter = format!("label=atmostonce.pid={}", std::process::id());
-        let list = ["ps", "--all", "--filter", &filter, "--format", "{{.Image}} {{.Ports}}"];
-        let list = String::from_utf8(std::process::Command::new("docker").args(list).output().unwrap().stdout).unwrap();
-        list.lines().filter(|line| !line.contains("redis")).collect::<String>()
+        let list = [
+            "ps",
+            "--all",
+            "--filter",
+            &filter,
+            "--format",
+            "{{.Image}} {{.Ports}}",
+        ];
+        let list = String::from_utf8(
+            std::process::Command::new("docker")
+                .args(list)
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap();
+        list.lines()
+            .filter(|line| !line.contains("redis"))
+            .collect::<String>()
     };
     for kind in SQL {
         let servers = Servers::new(Mode::Container);
         assert_restart_keeps_only_what_was_committed(&servers, local_image(kind));
-        assert_eq!((ports().matches("->").count(), ports().matches("127.0.0.1:").count()), (1, 1), "{}", ports());
+        assert_eq!(
+            (
+                ports().matches("->").count(),
+                ports().matches("127.0.0.1:").count()
+            ),
+            (1, 1),
+            "{}",
+            ports()
+        );
         drop(servers);
         assert_eq!(ports(), "");
     }
@@ -55,30 +96,62 @@ fn an_image_that_cannot_be_pulled_is_named_in_the_error() {
     std::thread::spawn(move || {
         for mut stream in registry.incoming().flatten().take(20) {
             let _ = stream.read(&mut [0; 4096]);
-            let _ = stream.write_all(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+            let _ = stream.write_all(
+                b"HTTP/1.1 404 Not Found\r\nconnection: close\r\ncontent-length: 0\r\n\r\n",
+            );
         }
     });
-    let spec = Spec { image: Some(image.clone()), ..Spec::new(Kind::Postgres) };
-    let error = Servers::new(Mode::Container).template(&spec).err().unwrap().to_string();
-    assert!(error.contains(&format!("{image} is not on this machine")) && error.contains("--db native"), "{error}");
+    let spec = Spec {
+        image: Some(image.clone()),
+        ..Spec::new(Kind::Postgres)
+    };
+    let error = Servers::new(Mode::Container)
+        .template(&spec)
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        error.contains(&format!("{image} is not on this machine")) && error.contains("--db native"),
+        "{error}"
+    );
 }
 
 #[test]
 fn mysql_takes_a_login_without_rsa_after_a_restart() {
     let shared = native();
     let template = template(&shared.servers, Kind::Mysql, "");
-    let database = Template::checkout_all(&[&template], Company::Alone).unwrap().remove(0);
+    let database = Template::checkout_all(&[&template], Company::Alone)
+        .unwrap()
+        .remove(0);
     database.restart().unwrap();
     // This client neither uses TLS nor asks for the server's key, so it gets in only by the cache.
     let url = url::Url::parse(&database.url()).unwrap();
     let server = atmostonce_servers::native_version(Kind::Mysql).unwrap();
-    let home = std::path::Path::new(server.split_once(" at ").unwrap().1).ancestors().nth(2).unwrap();
+    let home = std::path::Path::new(server.split_once(" at ").unwrap().1)
+        .ancestors()
+        .nth(2)
+        .unwrap();
     let output = std::process::Command::new(home.join("bin/mysql"))
-        .args(["--no-defaults", "--ssl-mode=disabled", "-h127.0.0.1", "-uroot", "-Ne", "select 6 * 7"])
-        .args([format!("-P{}", url.port().unwrap()), format!("-p{}", url.password().unwrap())])
+        .args([
+            "--no-defaults",
+            "--ssl-mode=disabled",
+            "-h127.0.0.1",
+            "-uroot",
+            "-Ne",
+            "select 6 * 7",
+        ])
+        .args([
+            format!("-P{}", url.port().unwrap()),
+            format!("-p{}", url.password().unwrap()),
+        ])
         .output()
         .unwrap();
-    assert_eq!(output.stdout, b"42\n", "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        output.stdout,
+        b"42\n",
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 #[test]
@@ -101,9 +174,17 @@ fn a_query_gives_text_for_any_type_and_gives_up_in_time() {
         ),
     ] {
         let database = template(&shared.servers, kind, schema).checkout().unwrap();
-        let late = database.query_within(sleep, Duration::from_millis(100)).unwrap_err();
+        let late = database
+            .query_within(sleep, Duration::from_millis(100))
+            .unwrap_err();
         assert_eq!(late.message, "no answer in 0.1 s");
-        assert!(database.query("select * from nowhere").unwrap_err().message.contains("nowhere"));
+        assert!(
+            database
+                .query("select * from nowhere")
+                .unwrap_err()
+                .message
+                .contains("nowhere")
+        );
         assert_eq!(ask(&database, sql), text);
     }
 }
@@ -112,10 +193,18 @@ fn a_query_gives_text_for_any_type_and_gives_up_in_time() {
 fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only_slow() {
     let shared = native();
     for (kind, sleep, table_lock) in [
-        (Kind::Postgres, "select pg_sleep(0.3)", "begin; lock table t"),
+        (
+            Kind::Postgres,
+            "select pg_sleep(0.3)",
+            "begin; lock table t",
+        ),
         (Kind::Mysql, "select sleep(0.3)", "lock tables t write"),
     ] {
-        let template = template(&shared.servers, kind, "create table t (a int); insert into t values (1)");
+        let template = template(
+            &shared.servers,
+            kind,
+            "create table t (a int); insert into t values (1)",
+        );
         let (database, other) = (template.checkout().unwrap(), template.checkout().unwrap());
         std::thread::scope(|scope| {
             let slow = scope.spawn(|| ask(&database, sleep));
@@ -127,7 +216,10 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
                 holder.run(lock).unwrap();
                 let waiter = scope.spawn(|| ask(&database, "update t set a = 3"));
                 while !database.is_stuck().unwrap() {
-                    assert!(!waiter.is_finished(), "{kind} was never stuck behind {lock}");
+                    assert!(
+                        !waiter.is_finished(),
+                        "{kind} was never stuck behind {lock}"
+                    );
                 }
                 assert!(!other.is_stuck().unwrap());
                 drop(holder);
@@ -140,9 +232,15 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
 #[test]
 fn a_database_is_stuck_behind_a_copy_that_waits_for_its_rows() {
     let shared = native();
-    let database = template(&shared.servers, Kind::Postgres, "create table t (a int)").checkout().unwrap();
-    let Client(runtime, Connection::Postgres(mut holder)) = Client::connect(&database.url()) else { unreachable!() };
-    let copy = runtime.block_on(holder.copy_in_raw("copy t from stdin")).unwrap();
+    let database = template(&shared.servers, Kind::Postgres, "create table t (a int)")
+        .checkout()
+        .unwrap();
+    let Client(runtime, Connection::Postgres(mut holder)) = Client::connect(&database.url()) else {
+        unreachable!()
+    };
+    let copy = runtime
+        .block_on(holder.copy_in_raw("copy t from stdin"))
+        .unwrap();
     std::thread::scope(|scope| {
         let waiter = scope.spawn(|| ask(&database, "truncate t"));
         while !database.is_stuck().unwrap() {
@@ -157,11 +255,23 @@ fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_th
     let shared = native();
     for kind in SQL {
         let schema = "\u{feff}create table t (a text);\r\ninsert into t values ('x\r\ny');\r\n";
-        assert_eq!(ask(&template(&shared.servers, kind, schema).checkout().unwrap(), "select a from t"), "x\ny");
+        assert_eq!(
+            ask(
+                &template(&shared.servers, kind, schema).checkout().unwrap(),
+                "select a from t"
+            ),
+            "x\ny"
+        );
 
         let wrong = format!("{schema}\r\ninsert into nowhere values (1);");
-        let error = try_template(&shared.servers, Spec::new(kind), &wrong).err().unwrap().message;
-        assert!(error.contains("my schema.sql, line 5: ") && error.contains("nowhere"), "{error}");
+        let error = try_template(&shared.servers, Spec::new(kind), &wrong)
+            .err()
+            .unwrap()
+            .message;
+        assert!(
+            error.contains("my schema.sql, line 5: ") && error.contains("nowhere"),
+            "{error}"
+        );
     }
 }
 
@@ -171,21 +281,37 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
     for kind in SQL {
         let mut left_open = None;
         let template = shared.servers.migrated_template(&Spec::new(kind), |url| {
-            left_open.insert(Client::connect(url)).run("create table made (a int)").map_err(Error::new)
+            left_open
+                .insert(Client::connect(url))
+                .run("create table made (a int)")
+                .map_err(Error::new)
         });
-        assert_eq!(ask(&template.unwrap().checkout().unwrap(), "select count(*) from made"), "0");
+        assert_eq!(
+            ask(
+                &template.unwrap().checkout().unwrap(),
+                "select count(*) from made"
+            ),
+            "0"
+        );
 
-        let failed = shared.servers.migrated_template(&Spec::new(kind), |_| Err(Error::new("it broke")));
+        let failed = shared
+            .servers
+            .migrated_template(&Spec::new(kind), |_| Err(Error::new("it broke")));
         assert_eq!(failed.err().unwrap().message, "it broke");
     }
 }
 
 #[test]
 fn a_server_can_be_used_and_dropped_inside_an_async_task_and_then_is_gone() {
-    let address = tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        let database = template(&Servers::new(Mode::Native), Kind::Postgres, "").checkout().unwrap();
-        assert_eq!(ask(&database, "select 1"), "1");
-        database.address()
-    });
+    let address = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let database = template(&Servers::new(Mode::Native), Kind::Postgres, "")
+                .checkout()
+                .unwrap();
+            assert_eq!(ask(&database, "select 1"), "1");
+            database.address()
+        });
     assert!(TcpStream::connect(address).is_err());
 }

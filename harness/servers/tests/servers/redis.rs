@@ -10,7 +10,9 @@ use crate::local_image;
 /// The first line of the reply.
 fn say(database: &Database, command: &str) -> String {
     let mut stream = TcpStream::connect(database.address()).unwrap();
-    stream.write_all(format!("{command}\r\n").as_bytes()).unwrap();
+    stream
+        .write_all(format!("{command}\r\n").as_bytes())
+        .unwrap();
     BufReader::new(stream).lines().next().unwrap().unwrap()
 }
 
@@ -18,18 +20,31 @@ fn say(database: &Database, command: &str) -> String {
 fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
     for mode in [Mode::Native, Mode::Container] {
         let servers = Servers::new(mode);
-        let spec = if mode == Mode::Native { Spec::new(Kind::Redis) } else { local_image(Kind::Redis) };
+        let spec = if mode == Mode::Native {
+            Spec::new(Kind::Redis)
+        } else {
+            local_image(Kind::Redis)
+        };
         let template = servers.template(&spec).unwrap();
         assert_eq!(servers.take_notes(), [""; 0]);
         let (first, beside) = (template.checkout().unwrap(), template.checkout().unwrap());
-        assert_eq!([say(&first, "INCR n"), say(&beside, "INCR n")], [":1", ":1"]);
+        assert_eq!(
+            [say(&first, "INCR n"), say(&beside, "INCR n")],
+            [":1", ":1"]
+        );
 
         let script = "EVALSHA e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0";
-        assert_eq!([say(&first, "EVAL 'return 1' 0"), say(&first, script)], [":1", ":1"]);
+        assert_eq!(
+            [say(&first, "EVAL 'return 1' 0"), say(&first, script)],
+            [":1", ":1"]
+        );
         let address = first.address();
         drop(first);
         let later = template.checkout().unwrap();
-        assert_eq!((later.address(), say(&later, "INCR n")), (address, ":1".into()));
+        assert_eq!(
+            (later.address(), say(&later, "INCR n")),
+            (address, ":1".into())
+        );
         assert!(say(&later, script).starts_with("-NOSCRIPT"));
 
         assert_eq!(say(&later, "CONFIG SET maxmemory 1"), "+OK");
@@ -41,16 +56,32 @@ fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
 #[test]
 fn with_no_image_redis_runs_natively_and_says_so() {
     let servers = Servers::new(Mode::Container);
-    let template = servers.template(&Spec { image: Some("localhost/none".into()), ..Spec::new(Kind::Redis) }).unwrap();
+    let template = servers
+        .template(&Spec {
+            image: Some("localhost/none".into()),
+            ..Spec::new(Kind::Redis)
+        })
+        .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "PING"), "+PONG");
-    assert!(servers.take_notes()[0].starts_with("Redis runs natively, not in a container of localhost/none"));
+    assert!(
+        servers.take_notes()[0]
+            .starts_with("Redis runs natively, not in a container of localhost/none")
+    );
 }
 
 #[test]
 fn a_users_redis_is_left_as_it_is() {
-    let users = Servers::new(Mode::Native).template(&Spec::new(Kind::Redis)).unwrap().checkout().unwrap();
-    let template =
-        Servers::new(Mode::Auto).template(&Spec { url: Some(users.url()), ..Spec::new(Kind::Redis) }).unwrap();
+    let users = Servers::new(Mode::Native)
+        .template(&Spec::new(Kind::Redis))
+        .unwrap()
+        .checkout()
+        .unwrap();
+    let template = Servers::new(Mode::Auto)
+        .template(&Spec {
+            url: Some(users.url()),
+            ..Spec::new(Kind::Redis)
+        })
+        .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":1");
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":2");
 }

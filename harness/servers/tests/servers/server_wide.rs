@@ -5,13 +5,17 @@ use atmostonce_servers::{Company, Database, Kind, Spec, Template};
 use crate::{Client, ask, native, template, with_schema};
 
 fn alone(template: &Template) -> Database {
-    Template::checkout_all(&[template], Company::Alone).unwrap().remove(0)
+    Template::checkout_all(&[template], Company::Alone)
+        .unwrap()
+        .remove(0)
 }
 
 /// A program's statements, each on a new connection.
 fn run(url: &str, statements: &[&str]) {
     for statement in statements {
-        Client::connect(url).run(statement).unwrap_or_else(|error| panic!("{statement}: {error}"));
+        Client::connect(url)
+            .run(statement)
+            .unwrap_or_else(|error| panic!("{statement}: {error}"));
     }
 }
 
@@ -35,7 +39,10 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
                     alter role postgres set search_path = "A b", public; create database second"#;
     let (spec, _folder) = with_schema(Spec::new(Kind::Postgres), schema);
     let first = shared.servers.migrated_template(&spec, |url| {
-        run(&format!("{}/second", url.rsplit_once('/').unwrap().0), &["create table t as select 1 as a"]);
+        run(
+            &format!("{}/second", url.rsplit_once('/').unwrap().0),
+            &["create table t as select 1 as a"],
+        );
         Ok(())
     });
     let first = first.unwrap();
@@ -50,8 +57,14 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
         );
         assert_finds(&url_of(&database, "second"), "(select sum(a) from t) = 1");
         // Each of these fails if it is still there from last time.
-        run(&url_of(&database, "postgres"), &["create table mine (a int)"]);
-        run(&url_of(&database, "template1"), &["create table mine (a int)"]);
+        run(
+            &url_of(&database, "postgres"),
+            &["create table mine (a int)"],
+        );
+        run(
+            &url_of(&database, "template1"),
+            &["create table mine (a int)"],
+        );
         run(&url_of(&database, "second"), &["update t set a = 2"]);
         run(
             &database.url(),
@@ -81,7 +94,10 @@ fn a_template_that_changed_its_server_keeps_it_to_itself() {
     let first = template(&shared.servers, Kind::Postgres, "create role clerk");
     let second = template(&shared.servers, Kind::Postgres, "");
     let clerks = "select count(*) from pg_roles where rolname = 'clerk'";
-    assert_eq!([&first, &second].map(|template| ask(&alone(template), clerks)), ["1", "0"]);
+    assert_eq!(
+        [&first, &second].map(|template| ask(&alone(template), clerks)),
+        ["1", "0"]
+    );
 }
 
 #[test]
@@ -91,17 +107,27 @@ fn a_change_that_no_link_could_see_disturbs_the_trials_beside_it() {
     let changing = template.checkout().unwrap();
     let beside = template.checkout().unwrap();
     assert!(!beside.was_disturbed());
-    ask(&changing, "do $$ begin execute 'alter' || ' role postgres set work_mem = 77'; end $$");
+    ask(
+        &changing,
+        "do $$ begin execute 'alter' || ' role postgres set work_mem = 77'; end $$",
+    );
     assert!(beside.was_disturbed() && changing.was_disturbed());
-    assert_eq!(template.server_wide_use(), Some("a change to the setting work_mem"));
+    assert_eq!(
+        template.server_wide_use(),
+        Some("a change to the setting work_mem")
+    );
     drop((changing, beside));
-    assert_finds(&template.checkout().unwrap().url(), "current_setting('work_mem') = '4MB'");
+    assert_finds(
+        &template.checkout().unwrap().url(),
+        "current_setting('work_mem') = '4MB'",
+    );
 }
 
 #[test]
 fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
     let shared = native();
-    let schema = "create user clerk; grant process on *.* to clerk; set global time_zone = 'Asia/Tokyo'";
+    let schema =
+        "create user clerk; grant process on *.* to clerk; set global time_zone = 'Asia/Tokyo'";
     let first = template(&shared.servers, Kind::Mysql, schema);
     let beside = first.checkout().unwrap();
     assert!(!beside.was_disturbed());
@@ -126,7 +152,9 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
         );
     }
     drop(first);
-    let next = template(&shared.servers, Kind::Mysql, "").checkout().unwrap();
+    let next = template(&shared.servers, Kind::Mysql, "")
+        .checkout()
+        .unwrap();
     assert_finds(
         &next.url(),
         "@@global.time_zone = 'SYSTEM' and not exists (select 1 from mysql.user where user = 'clerk')",
@@ -135,14 +163,30 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
     for (utc, zone, local) in [
         ("2024-03-31 00:59:59", "Europe/Paris", "2024-03-31 01:59:59"),
         ("2024-03-31 01:00:00", "Europe/Paris", "2024-03-31 03:00:00"),
-        ("2037-01-01 00:00:00", "Australia/Sydney", "2037-01-01 11:00:00"),
+        (
+            "2037-01-01 00:00:00",
+            "Australia/Sydney",
+            "2037-01-01 11:00:00",
+        ),
         ("1970-01-02 00:00:00", "US/Eastern", "1970-01-01 19:00:00"),
-        ("2024-01-01 00:00:00", "Asia/Kathmandu", "2024-01-01 05:45:00"),
+        (
+            "2024-01-01 00:00:00",
+            "Asia/Kathmandu",
+            "2024-01-01 05:45:00",
+        ),
     ] {
-        let there = format!("select convert_tz('{utc}', 'UTC', '{zone}'), convert_tz('{local}', '{zone}', 'UTC')");
+        let there = format!(
+            "select convert_tz('{utc}', 'UTC', '{zone}'), convert_tz('{local}', '{zone}', 'UTC')"
+        );
         assert_eq!(ask(&next, &there), format!("{local},{utc}"));
     }
-    let unusable = "select name from mysql.time_zone_name where convert_tz('2024-01-01', 'UTC', name) is null";
+    let unusable =
+        "select name from mysql.time_zone_name where convert_tz('2024-01-01', 'UTC', name) is null";
     assert_eq!(ask(&next, unusable), "");
-    assert!(next.query("select 'payment ' || 7").unwrap_err().to_string().contains("concat()"));
+    assert!(
+        next.query("select 'payment ' || 7")
+            .unwrap_err()
+            .to_string()
+            .contains("concat()")
+    );
 }

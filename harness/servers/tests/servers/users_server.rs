@@ -7,19 +7,46 @@ use crate::{ask, native, template, try_template};
 #[test]
 fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_restarted() {
     let shared = native();
-    for (kind, list) in
-        [(Kind::Postgres, "select datname from pg_database order by 1"), (Kind::Mysql, "show databases")]
-    {
-        let users = template(&shared.servers, kind, "create table precious (a int); insert into precious values (1)");
+    for (kind, list) in [
+        (Kind::Postgres, "select datname from pg_database order by 1"),
+        (Kind::Mysql, "show databases"),
+    ] {
+        let users = template(
+            &shared.servers,
+            kind,
+            "create table precious (a int); insert into precious values (1)",
+        );
         let users = users.checkout().unwrap();
         let before = ask(&users, list);
         {
-            let spec = Spec { url: Some(users.url().replace("127.0.0.1", "localhost")), ..Spec::new(kind) };
-            let template = try_template(&Servers::new(Mode::Container), spec, "create table t (a int)").unwrap();
+            let spec = Spec {
+                url: Some(users.url().replace("127.0.0.1", "localhost")),
+                ..Spec::new(kind)
+            };
+            let template = try_template(
+                &Servers::new(Mode::Container),
+                spec,
+                "create table t (a int)",
+            )
+            .unwrap();
             for _ in 0..2 {
-                let database = Template::checkout_all(&[&template], Company::Alone).unwrap().remove(0);
-                assert_eq!(ask(&database, "insert into t values (1); select count(*) from t"), "1");
-                assert!(database.restart().unwrap_err().message.contains("cannot be restarted"));
+                let database = Template::checkout_all(&[&template], Company::Alone)
+                    .unwrap()
+                    .remove(0);
+                assert_eq!(
+                    ask(
+                        &database,
+                        "insert into t values (1); select count(*) from t"
+                    ),
+                    "1"
+                );
+                assert!(
+                    database
+                        .restart()
+                        .unwrap_err()
+                        .message
+                        .contains("cannot be restarted")
+                );
             }
             assert_ne!(ask(&users, list), before);
         }
@@ -37,15 +64,35 @@ fn a_user_who_may_only_create_databases_and_roles_gets_clean_ones_too() {
         "set password_encryption = md5; create role dev login createdb createrole password 'p@ss'",
     );
     let address = users.checkout().unwrap().address();
-    let spec =
-        |password| Spec { url: Some(format!("postgres://dev:{password}@{address}")), ..Spec::new(Kind::Postgres) };
+    let spec = |password| Spec {
+        url: Some(format!("postgres://dev:{password}@{address}")),
+        ..Spec::new(Kind::Postgres)
+    };
 
-    let error = Servers::new(Mode::Auto).template(&spec("hunter2")).err().unwrap().to_string();
-    assert!(error.contains("password authentication failed") && !error.contains("hunter2"), "{error}");
+    let error = Servers::new(Mode::Auto)
+        .template(&spec("hunter2"))
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        error.contains("password authentication failed") && !error.contains("hunter2"),
+        "{error}"
+    );
 
-    let template = try_template(&Servers::new(Mode::Auto), spec("p%40ss"), "create table t (id serial)").unwrap();
+    let template = try_template(
+        &Servers::new(Mode::Auto),
+        spec("p%40ss"),
+        "create table t (id serial)",
+    )
+    .unwrap();
     for _ in 0..2 {
-        assert_eq!(ask(&template.checkout().unwrap(), "insert into t default values; select id from t"), "1");
+        assert_eq!(
+            ask(
+                &template.checkout().unwrap(),
+                "insert into t default values; select id from t"
+            ),
+            "1"
+        );
     }
 }
 
@@ -55,13 +102,29 @@ fn a_host_that_is_not_known_to_be_loopback_is_refused_before_any_connection() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
-    let spec = |kind, scheme| Spec { url: Some(format!("{scheme}://127.1:{port}")), ..Spec::new(kind) };
-    for (kind, scheme) in [(Kind::Postgres, "postgres"), (Kind::Mysql, "mysql"), (Kind::Redis, "redis")] {
-        let error = Servers::new(Mode::Auto).template(&spec(kind, scheme)).err().unwrap().to_string();
+    let spec = |kind, scheme| Spec {
+        url: Some(format!("{scheme}://127.1:{port}")),
+        ..Spec::new(kind)
+    };
+    for (kind, scheme) in [
+        (Kind::Postgres, "postgres"),
+        (Kind::Mysql, "mysql"),
+        (Kind::Redis, "redis"),
+    ] {
+        let error = Servers::new(Mode::Auto)
+            .template(&spec(kind, scheme))
+            .err()
+            .unwrap()
+            .to_string();
         assert!(error.contains("--allow-remote"), "{error}");
     }
     assert!(listener.accept().is_err());
 
-    Servers::new(Mode::Auto).template(&Spec { allow_remote: true, ..spec(Kind::Redis, "redis") }).unwrap();
+    Servers::new(Mode::Auto)
+        .template(&Spec {
+            allow_remote: true,
+            ..spec(Kind::Redis, "redis")
+        })
+        .unwrap();
     assert!(listener.accept().is_ok());
 }

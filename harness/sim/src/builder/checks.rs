@@ -22,7 +22,11 @@ impl<S: 'static> Sim<S> {
 
     /// Checks that all of these effects happen, or none.
     pub fn atomic(self, effects: &[&str]) -> Self {
-        self.with(|it| it.rules.atomic.push(effects.iter().map(ToString::to_string).collect()))
+        self.with(|it| {
+            it.rules
+                .atomic
+                .push(effects.iter().map(ToString::to_string).collect())
+        })
     }
 
     /// Checks that `second` never happens unless `first` has.
@@ -37,8 +41,11 @@ impl<S: 'static> Sim<S> {
 
     /// Adds a check of your own, run at the end of each trial. An `Err` fails `custom`.
     pub fn verify(self, check: impl AsyncFn(&S, &Record) -> Result<(), String> + 'static) -> Self {
-        let verifier: Verifier =
-            Rc::new(move |state, record| outside::run("`verify`", async { check(state_of::<S>(state), record).await }));
+        let verifier: Verifier = Rc::new(move |state, record| {
+            outside::run("`verify`", async {
+                check(state_of::<S>(state), record).await
+            })
+        });
         self.with(|it| it.verifiers.push(verifier))
     }
 
@@ -50,7 +57,13 @@ impl<S: 'static> Sim<S> {
     /// Accepts the findings of `check` whose plans all match the glob `faults`. One that no seed needs fails the test.
     pub fn accept(self, check: &str, faults: &str, reason: &str) -> Self {
         let (reason, faults) = (reason.to_owned(), Some(faults.to_owned()));
-        self.with_check(check, |it, check| it.accepts.push(Accept { check, reason, faults }))
+        self.with_check(check, |it, check| {
+            it.accepts.push(Accept {
+                check,
+                reason,
+                faults,
+            })
+        })
     }
 
     /// Adds a pinned plan. At depth 0 only the cases run.

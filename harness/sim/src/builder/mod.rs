@@ -23,14 +23,20 @@ pub struct Sim<S = ()> {
 
 impl<S> Clone for Sim<S> {
     fn clone(&self) -> Self {
-        Sim { scenario: self.scenario.clone(), state: PhantomData }
+        Sim {
+            scenario: self.scenario.clone(),
+            state: PhantomData,
+        }
     }
 }
 
 impl Sim {
     /// A simulation whose trials have no state but the stubs'.
     pub fn new(name: &str) -> Sim {
-        Sim { scenario: Scenario::new(name, Rc::new(|| Ok(Box::new(Arc::new(()))))), state: PhantomData }
+        Sim {
+            scenario: Scenario::new(name, Rc::new(|| Ok(Box::new(Arc::new(()))))),
+            state: PhantomData,
+        }
     }
 }
 
@@ -44,7 +50,13 @@ where
 {
     let job = Rc::new(job);
     Rc::new(move |line, state, _| {
-        let (job, host) = (job.clone(), Host { line, state: state_of::<S>(state).clone() });
+        let (job, host) = (
+            job.clone(),
+            Host {
+                line,
+                state: state_of::<S>(state).clone(),
+            },
+        );
         // The closure itself runs on the host too, so that it may spawn.
         Box::pin(async move { job(host).await })
     })
@@ -59,8 +71,15 @@ impl<S: 'static> Sim<S> {
     ///
     /// Like observers and actions, `setup` runs on a real runtime, with no points and no faults.
     pub fn with_state(name: &str, setup: impl AsyncFn() -> S + 'static) -> Sim<S> {
-        let setup = move || outside::run("the set-up", async { Box::new(Arc::new(setup().await)) as Box<dyn Any> });
-        Sim { scenario: Scenario::new(name, Rc::new(setup)), state: PhantomData }
+        let setup = move || {
+            outside::run("the set-up", async {
+                Box::new(Arc::new(setup().await)) as Box<dyn Any>
+            })
+        };
+        Sim {
+            scenario: Scenario::new(name, Rc::new(setup)),
+            state: PhantomData,
+        }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Scenario)) -> Self {
@@ -70,7 +89,12 @@ impl<S: 'static> Sim<S> {
 
     fn link(self, name: &str, routes: &Stub, service: Option<usize>) -> Self {
         self.with(|it| match routes.config() {
-            Ok(config) => it.links.push(Link { name: name.to_owned(), config, duplicate: routes.duplicate, service }),
+            Ok(config) => it.links.push(Link {
+                name: name.to_owned(),
+                config,
+                duplicate: routes.duplicate,
+                service,
+            }),
             Err(error) => it.mistakes.push(format!("link `{name}`: {error}")),
         })
     }
@@ -90,18 +114,38 @@ impl<S: 'static> Sim<S> {
 
     /// Like [`service`](Self::service), with routes on its link. They name points and effects; a route that has a
     /// reply or a look-up is answered by the link.
-    pub fn service_behind<F>(self, name: &str, routes: Stub, service: impl Fn(Host<S>, Listener) -> F + 'static) -> Self
+    pub fn service_behind<F>(
+        self,
+        name: &str,
+        routes: Stub,
+        service: impl Fn(Host<S>, Listener) -> F + 'static,
+    ) -> Self
     where
         F: IntoFuture<Output: Into<Exit>> + 'static,
     {
         let service = Rc::new(service);
         let program: Program = Rc::new(move |line, state, listener| {
-            let (service, host) = (service.clone(), Host { line, state: state_of::<S>(state).clone() });
-            Box::pin(async move { service(host, listener.expect("a service is given a listener")).await.into() })
+            let (service, host) = (
+                service.clone(),
+                Host {
+                    line,
+                    state: state_of::<S>(state).clone(),
+                },
+            );
+            Box::pin(async move {
+                service(host, listener.expect("a service is given a listener"))
+                    .await
+                    .into()
+            })
         });
         let index = self.scenario.processes.len();
-        let process = Process { name: name.to_owned(), program, job: None };
-        self.with(|it| it.processes.push(process)).link(name, &routes, Some(index))
+        let process = Process {
+            name: name.to_owned(),
+            program,
+            job: None,
+        };
+        self.with(|it| it.processes.push(process))
+            .link(name, &routes, Some(index))
     }
 
     /// Adds a job. Jobs start together, and the trial ends when they have. A panic in `job` is a finding.
@@ -109,14 +153,24 @@ impl<S: 'static> Sim<S> {
     where
         F: Future<Output = Exit> + 'static,
     {
-        let process = Process { name: name.to_owned(), program: job_program(job), job: Some(Job::default()) };
+        let process = Process {
+            name: name.to_owned(),
+            program: job_program(job),
+            job: Some(Job::default()),
+        };
         self.with(|it| it.processes.push(process))
     }
 
     fn last_job(self, method: &str, change: impl FnOnce(&mut Job, &Program)) -> Self {
         self.with(|it| match it.processes.last_mut() {
-            Some(Process { program, job: Some(job), .. }) => change(job, program),
-            _ => it.mistakes.push(format!("`{method}` applies to a job; call it right after `job`")),
+            Some(Process {
+                program,
+                job: Some(job),
+                ..
+            }) => change(job, program),
+            _ => it.mistakes.push(format!(
+                "`{method}` applies to a job; call it right after `job`"
+            )),
         })
     }
 
@@ -161,7 +215,12 @@ impl<S: 'static> Sim<S> {
 
     /// Adds something that the world does. It is tried before every point, as the fault `name`.
     pub fn action(self, name: &str, action: impl AsyncFn(&S) + 'static) -> Self {
-        self.with(|it| it.actions.push((name.to_owned(), observer(format!("the action `{name}`"), action))))
+        self.with(|it| {
+            it.actions.push((
+                name.to_owned(),
+                observer(format!("the action `{name}`"), action),
+            ))
+        })
     }
 
     /// Reads effects from the state: one for each name returned. It runs after each run of a job, and at the end.

@@ -45,7 +45,8 @@ impl<S: 'static> Sim<S> {
         const MOST: usize = 1 << 20;
         self.with(|it| {
             it.seeds = seeds.into_iter().take(MOST + 1).collect();
-            it.mistakes.extend((it.seeds.len() > MOST).then(|| format!("give at most {MOST} seeds")));
+            it.mistakes
+                .extend((it.seeds.len() > MOST).then(|| format!("give at most {MOST} seeds")));
         })
     }
 
@@ -53,8 +54,11 @@ impl<S: 'static> Sim<S> {
     pub fn latency(self, range: RangeInclusive<Duration>) -> Self {
         self.with(|it| {
             it.latency_ms = whole_ms(*range.start())..=whole_ms(*range.end());
-            it.mistakes
-                .extend(range.is_empty().then(|| "the latency's range is empty; put the lower end first".into()));
+            it.mistakes.extend(
+                range
+                    .is_empty()
+                    .then(|| "the latency's range is empty; put the lower end first".into()),
+            );
         })
     }
 

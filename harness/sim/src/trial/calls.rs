@@ -22,9 +22,9 @@ pub(super) async fn serve(trial: Rc<Trial>, mut inbox: UnboundedReceiver<(usize,
             Request::NoSuchLink(link) => {
                 let names: Vec<&str> = trial.link_names.iter().map(String::as_str).collect();
                 let (who, hint) = (trial.name_of(&run), words::suggest(&link, &names));
-                trial
-                    .conductor
-                    .record(Event::Error(format!("`{who}` called `{link}`, which is no stub or service; {hint}")));
+                trial.conductor.record(Event::Error(format!(
+                    "`{who}` called `{link}`, which is no stub or service; {hint}"
+                )));
             }
             request => trial.spawn(answer(trial.clone(), run, request, reply)),
         }
@@ -38,15 +38,32 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
     }
     let gate = |link| trial.conductor.gate(link, trial.caller(&run));
     let (gate, operation) = match &request {
-        Request::Point(name) => (gate(script::LINK), Operation::new(Medium::Script, format!("point {name}"), false)),
-        Request::Effect(name) => (gate(script::LINK), Operation::new(Medium::Script, format!("effect {name}"), true)),
-        Request::Transaction { link, name, access, .. } => {
-            let unnamed = || name.trim().is_empty().then(|| "a transaction needs a name".to_owned());
-            if let Some(mistake) = bad_name("transaction's link", [link.as_str()].into_iter()).or_else(unnamed) {
+        Request::Point(name) => (
+            gate(script::LINK),
+            Operation::new(Medium::Script, format!("point {name}"), false),
+        ),
+        Request::Effect(name) => (
+            gate(script::LINK),
+            Operation::new(Medium::Script, format!("effect {name}"), true),
+        ),
+        Request::Transaction {
+            link, name, access, ..
+        } => {
+            let unnamed = || {
+                name.trim()
+                    .is_empty()
+                    .then(|| "a transaction needs a name".to_owned())
+            };
+            if let Some(mistake) =
+                bad_name("transaction's link", [link.as_str()].into_iter()).or_else(unnamed)
+            {
                 trial.conductor.record(Event::Error(mistake));
                 return;
             }
-            (gate(link), Operation::new(Medium::Transaction, name.clone(), *access == Access::Write))
+            (
+                gate(link),
+                Operation::new(Medium::Transaction, name.clone(), *access == Access::Write),
+            )
         }
         Request::Claim(effect, claim) => {
             script::state(&gate(script::LINK), effect, claim.to_model()).await;
@@ -54,7 +71,12 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
         }
         Request::Log(_) | Request::NoSuchLink(_) => return,
     };
-    let mut call = Call { trial: &trial, request: Some(request), result: None, reply: Some(reply) };
+    let mut call = Call {
+        trial: &trial,
+        request: Some(request),
+        result: None,
+        reply: Some(reply),
+    };
     // However it ends, a caller that has no answer yet learns so from the dropped sender.
     let _ = carry(&gate, operation, &mut call).await;
 }
@@ -87,10 +109,18 @@ impl Exchange for Call<'_> {
     async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         match self.request.take() {
             Some(Request::Effect(name)) => {
-                ticket.effect(&name, Counting::Named { limit: self.trial.scenario.rules.observed_limit, route: None });
+                ticket.effect(
+                    &name,
+                    Counting::Named {
+                        limit: self.trial.scenario.rules.observed_limit,
+                        route: None,
+                    },
+                );
             }
             Some(Request::Transaction { name, work, .. }) => {
-                let done = self.trial.or_break(outside::run(&format!("the transaction `{name}`"), work));
+                let done = self
+                    .trial
+                    .or_break(outside::run(&format!("the transaction `{name}`"), work));
                 self.result = Some(done.ok_or(io::ErrorKind::Other)?);
             }
             _ => {}

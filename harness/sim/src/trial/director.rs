@@ -27,7 +27,13 @@ pub(super) async fn direct(trial: Rc<Trial>) {
     if let Some(seeded) = trial.read(false) {
         trial.conductor.record(Event::Seeded(seeded));
     }
-    for (process, _) in trial.scenario.processes.iter().enumerate().filter(|(_, each)| each.job.is_none()) {
+    for (process, _) in trial
+        .scenario
+        .processes
+        .iter()
+        .enumerate()
+        .filter(|(_, each)| each.job.is_none())
+    {
         trial.spawn(keep_serving(trial.clone(), process));
     }
     let timeout = trial.scenario.timeout.unwrap_or(DEFAULT_TIMEOUT);
@@ -37,7 +43,10 @@ pub(super) async fn direct(trial: Rc<Trial>) {
         ended = trial.clock.within(timeout, play(&trial)) => ended.is_some(),
     };
     if !in_time {
-        trial.conductor.record(Event::TimedOut { after: timeout, set_by_user: trial.scenario.timeout.is_some() });
+        trial.conductor.record(Event::TimedOut {
+            after: timeout,
+            set_by_user: trial.scenario.timeout.is_some(),
+        });
     }
     trial.conductor.watch(false);
     trial.observe(true);
@@ -47,14 +56,27 @@ pub(super) async fn direct(trial: Rc<Trial>) {
 }
 
 async fn play(trial: &Trial) {
-    let ended: Vec<_> = trial.scenario.jobs().map(|(_, name, _)| (name, Cell::new(false))).collect();
-    let jobs = trial.scenario.jobs().zip(&ended).map(async |((process, name, job), (_, has_ended))| {
-        let is_over = |other: &String| ended.iter().any(|(name, has_ended)| name == other && has_ended.get());
-        trial.until(|| job.after.as_ref().is_none_or(is_over)).await;
-        run_job(trial, process, name, job).await;
-        has_ended.set(true);
-        trial.changed.notify_waiters();
-    });
+    let ended: Vec<_> = trial
+        .scenario
+        .jobs()
+        .map(|(_, name, _)| (name, Cell::new(false)))
+        .collect();
+    let jobs =
+        trial
+            .scenario
+            .jobs()
+            .zip(&ended)
+            .map(async |((process, name, job), (_, has_ended))| {
+                let is_over = |other: &String| {
+                    ended
+                        .iter()
+                        .any(|(name, has_ended)| name == other && has_ended.get())
+                };
+                trial.until(|| job.after.as_ref().is_none_or(is_over)).await;
+                run_job(trial, process, name, job).await;
+                has_ended.set(true);
+                trial.changed.notify_waiters();
+            });
     join_all(jobs).await;
     // Landing one request can make a service send another, which is late in its turn.
     for _ in 0..=trial.plan.depth() {
@@ -74,11 +96,29 @@ async fn play(trial: &Trial) {
 
 async fn run_job(trial: &Trial, process: usize, name: &str, job: &Job) {
     let first = (Role::Job, &trial.scenario.processes[process].program);
-    let recoveries = job.recover.iter().cycle().map(|recover| (Role::Recovery, recover));
-    for (role, program) in [first].into_iter().chain(recoveries).take(job.attempts as usize) {
-        let Some(started) = trial.start(process, role, program) else { return };
+    let recoveries = job
+        .recover
+        .iter()
+        .cycle()
+        .map(|recover| (Role::Recovery, recover));
+    for (role, program) in [first]
+        .into_iter()
+        .chain(recoveries)
+        .take(job.attempts as usize)
+    {
+        let Some(started) = trial.start(process, role, program) else {
+            return;
+        };
         let needs_recovery = trial.see_out(started).await;
-        trial.until(|| trial.runs.borrow().iter().all(|run| run.process != process || !run.is_alive())).await;
+        trial
+            .until(|| {
+                trial
+                    .runs
+                    .borrow()
+                    .iter()
+                    .all(|run| run.process != process || !run.is_alive())
+            })
+            .await;
         trial.drain(Some(name)).await;
         trial.observe(true);
         if !needs_recovery {
@@ -90,12 +130,17 @@ async fn run_job(trial: &Trial, process: usize, name: &str, job: &Job) {
 async fn keep_serving(trial: Rc<Trial>, process: usize) {
     let service = &trial.scenario.processes[process];
     for _ in 0..MOST_SERVICE_RUNS {
-        let Some(started) = trial.start(process, Role::Service, &service.program) else { return };
+        let Some(started) = trial.start(process, Role::Service, &service.program) else {
+            return;
+        };
         trial.see_out(started).await;
         trial.clock.sleep(TICK).await;
     }
     let times = words::count(MOST_SERVICE_RUNS, "time");
-    trial.conductor.record(Event::Error(format!("service `{}` ended {times} in one trial", service.name)));
+    trial.conductor.record(Event::Error(format!(
+        "service `{}` ended {times} in one trial",
+        service.name
+    )));
 }
 
 impl Trial {
@@ -103,18 +148,30 @@ impl Trial {
     async fn let_services_settle(&self) {
         let progress = || {
             let events = self.conductor.events();
-            let effects = events.iter().filter(|event| matches!(event, Event::Effect(_))).count();
+            let effects = events
+                .iter()
+                .filter(|event| matches!(event, Event::Effect(_)))
+                .count();
             let visits = events.iter().filter_map(|event| match event {
-                Event::Reached(visit) => Some((&visit.process, &visit.point.link, &visit.point.operation)),
+                Event::Reached(visit) => {
+                    Some((&visit.process, &visit.point.link, &visit.point.operation))
+                }
                 _ => None,
             });
             let kinds = visits.collect::<BTreeSet<_>>().len();
             drop(events);
-            (effects, kinds, self.conductor.unfired(), self.read(false).map(|stored| stored.effects))
+            (
+                effects,
+                kinds,
+                self.conductor.unfired(),
+                self.read(false).map(|stored| stored.effects),
+            )
         };
         for _ in 0..MOST_BACK_OFFS {
             let before = progress();
-            self.clock.sleep(self.conductor.trouble_left() + BACK_OFF).await;
+            self.clock
+                .sleep(self.conductor.trouble_left() + BACK_OFF)
+                .await;
             if progress() == before {
                 return;
             }
@@ -127,7 +184,9 @@ impl Trial {
     async fn drain(&self, process: Option<&str>) {
         self.quiet().await;
         let before = self.clock.now();
-        self.clock.within(self.scenario.stall, self.conductor.drained(process)).await;
+        self.clock
+            .within(self.scenario.stall, self.conductor.drained(process))
+            .await;
         if self.clock.now() > before {
             self.quiet().await;
         }
@@ -139,7 +198,9 @@ impl Trial {
             self.clock.sleep(TICK).await;
             while !self.was_quiet.get() {
                 let arrival = self.network.borrow().next_arrival().unwrap_or_default();
-                self.clock.sleep(arrival.saturating_sub(self.clock.now()).max(TICK)).await;
+                self.clock
+                    .sleep(arrival.saturating_sub(self.clock.now()).max(TICK))
+                    .await;
             }
         };
         self.clock.within(hop * QUIET_HOPS, silence).await;
@@ -153,18 +214,34 @@ impl Trial {
     }
 
     fn read(&self, with_claims: bool) -> Option<Observation> {
-        let (claims, effects) = (self.scenario.claims.as_ref().filter(|_| with_claims), self.scenario.effects.as_ref());
+        let (claims, effects) = (
+            self.scenario.claims.as_ref().filter(|_| with_claims),
+            self.scenario.effects.as_ref(),
+        );
         if claims.is_none() && effects.is_none() {
             return None;
         }
         let since = self.conductor.events().len();
-        let claims = claims.and_then(|read| self.or_break(read(&*self.state))).unwrap_or_default();
-        let claims = claims.into_iter().map(|(name, claim)| (name, claim.to_model())).collect();
+        let claims = claims
+            .and_then(|read| self.or_break(read(&*self.state)))
+            .unwrap_or_default();
+        let claims = claims
+            .into_iter()
+            .map(|(name, claim)| (name, claim.to_model()))
+            .collect();
         let mut counts = BTreeMap::new();
-        for name in effects.and_then(|read| self.or_break(read(&*self.state))).unwrap_or_default() {
+        for name in effects
+            .and_then(|read| self.or_break(read(&*self.state)))
+            .unwrap_or_default()
+        {
             *counts.entry(name).or_default() += 1;
         }
-        Some(Observation { since, claims, effects: counts, contents: Vec::new() })
+        Some(Observation {
+            since,
+            claims,
+            effects: counts,
+            contents: Vec::new(),
+        })
     }
 
     fn verify(&self) {

@@ -54,9 +54,19 @@ pub(super) fn drive(trial: &Trial, director: impl Future<Output = ()> + 'static)
         director.await;
         ends.set(true);
     });
-    let (tasks, woken) = (FuturesUnordered::new(), Arc::new(Flag(AtomicBool::new(true))));
-    let mut driver =
-        Driver { trial, tasks, woken, running: vec![], unsent: false, last_activity: Duration::ZERO, polls: 0 };
+    let (tasks, woken) = (
+        FuturesUnordered::new(),
+        Arc::new(Flag(AtomicBool::new(true))),
+    );
+    let mut driver = Driver {
+        trial,
+        tasks,
+        woken,
+        running: vec![],
+        unsent: false,
+        last_activity: Duration::ZERO,
+        polls: 0,
+    };
     loop {
         let settled = (0..ROUNDS_AT_ONE_INSTANT).any(|_| !driver.round() || over.get());
         if over.get() {
@@ -77,7 +87,10 @@ impl Driver<'_> {
     /// Gives everything that can run one turn. Returns whether anything did.
     fn round(&mut self) -> bool {
         if std::mem::take(&mut self.unsent) {
-            self.trial.network.borrow_mut().carry(self.trial.clock.now());
+            self.trial
+                .network
+                .borrow_mut()
+                .carry(self.trial.clock.now());
         }
         self.run_machines(|machine| machine.is_woken() && !machine.is_spinning());
         self.run_harness();
@@ -92,25 +105,41 @@ impl Driver<'_> {
         let waker = Waker::from(self.woken.clone());
         loop {
             self.tasks.extend(self.trial.spawned.take());
-            let finished_one = self.tasks.poll_next_unpin(&mut Context::from_waker(&waker)) == Poll::Ready(Some(()));
+            let finished_one = self.tasks.poll_next_unpin(&mut Context::from_waker(&waker))
+                == Poll::Ready(Some(()));
             if !finished_one && self.trial.spawned.borrow().is_empty() {
                 break;
             }
         }
         self.running.clear();
-        self.running.extend(self.trial.runs.borrow().iter().filter(|run| run.is_alive() && !run.paused.get()).cloned());
+        self.running.extend(
+            self.trial
+                .runs
+                .borrow()
+                .iter()
+                .filter(|run| run.is_alive() && !run.paused.get())
+                .cloned(),
+        );
         self.unsent = true;
     }
 
     /// Runs the chosen machines in a seeded order. Returns the ids of those in which a task ran.
     fn run_machines(&mut self, chosen: impl Fn(&Machine) -> bool) -> Vec<usize> {
         let (trial, mut active) = (self.trial, Vec::new());
-        if self.running.iter().filter(|run| run.machine.borrow().as_ref().is_some_and(&chosen)).count() > 1 {
+        if self
+            .running
+            .iter()
+            .filter(|run| run.machine.borrow().as_ref().is_some_and(&chosen))
+            .count()
+            > 1
+        {
             trial.random.borrow_mut().shuffle(&mut self.running);
         }
         for run in &self.running {
             let mut machine = run.machine.borrow_mut();
-            let Some(machine) = machine.as_mut().filter(|machine| chosen(machine)) else { continue };
+            let Some(machine) = machine.as_mut().filter(|machine| chosen(machine)) else {
+                continue;
+            };
             trial.network.borrow().enter(run.node);
             let polls = machine.run(trial.clock.now());
             self.polls += u64::from(polls);
@@ -127,8 +156,14 @@ impl Driver<'_> {
         let (trial, before) = (self.trial, self.trial.clock.now());
         let arrival = trial.network.borrow().next_arrival();
         trial.was_quiet.set(arrival.is_none() && settled);
-        let mut limit = [arrival, trial.clock.next_timer()].into_iter().flatten().min().unwrap_or_default();
-        let is_busy = |machine: &Machine| machine.is_woken() || (machine.has_threads() && before == self.last_activity);
+        let mut limit = [arrival, trial.clock.next_timer()]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or_default();
+        let is_busy = |machine: &Machine| {
+            machine.is_woken() || (machine.has_threads() && before == self.last_activity)
+        };
         let is_busy = |run: &Rc<Run>| run.machine.borrow().as_ref().is_some_and(is_busy);
         if !settled || self.running.iter().any(is_busy) {
             limit = before;
@@ -136,7 +171,11 @@ impl Driver<'_> {
             let stride = (before - self.last_activity) / STRIDES_IN_IDLE_TIME;
             limit = limit.min(before + Duration::from_millis(stride.as_millis() as u64));
         }
-        let leader = self.running.iter().min_by_key(|run| (run.role == Role::Service, run.id)).map(|run| run.id);
+        let leader = self
+            .running
+            .iter()
+            .min_by_key(|run| (run.role == Role::Service, run.id))
+            .map(|run| run.id);
         let now = self.wait(leader, limit.max(before + TICK));
 
         trial.clock.set(now);
@@ -144,7 +183,11 @@ impl Driver<'_> {
             trial.network.borrow_mut().carry(now);
             self.unsent = true;
         }
-        if self.run_machines(|_| true).into_iter().any(|id| Some(id) != leader) {
+        if self
+            .run_machines(|_| true)
+            .into_iter()
+            .any(|id| Some(id) != leader)
+        {
             trial.slack.set(trial.slack.get() + (now - before - TICK));
         }
     }
@@ -157,7 +200,9 @@ impl Driver<'_> {
         let (before, mut reached) = (self.trial.clock.now(), limit);
         for run in &self.running {
             let mut machine = run.machine.borrow_mut();
-            let Some(machine) = machine.as_mut() else { continue };
+            let Some(machine) = machine.as_mut() else {
+                continue;
+            };
             self.trial.network.borrow().enter(run.node);
             if before == self.last_activity && machine.has_threads() {
                 machine.wait(before + TICK);

@@ -15,7 +15,8 @@ use crate::{Listener, Stream};
 
 pub(super) fn open(trial: &Rc<Trial>) {
     for (index, link) in trial.scenario.links.iter().enumerate() {
-        let bound = Listener::bind(Node::of_link(index)).map_err(|error| format!("link `{}`: {error}", link.name));
+        let bound = Listener::bind(Node::of_link(index))
+            .map_err(|error| format!("link `{}`: {error}", link.name));
         if let Some(listener) = trial.or_break(bound) {
             trial.spawn(accept(trial.clone(), index, listener));
         }
@@ -26,11 +27,26 @@ async fn accept(trial: Rc<Trial>, index: usize, mut listener: Listener) {
     let described = &trial.scenario.links[index];
     let link = http::Link::new(described.config.clone());
     while let Ok((stream, peer)) = listener.accept().await {
-        let run = trial.runs.borrow().iter().rfind(|run| Some(run.node) == Node::of(peer)).cloned();
+        let run = trial
+            .runs
+            .borrow()
+            .iter()
+            .rfind(|run| Some(run.node) == Node::of(peer))
+            .cloned();
         let Some(run) = run else { continue };
-        let (gate, link) = (trial.conductor.gate(&described.name, trial.caller(&run)), link.clone());
-        let service = described.service.map(|process| Service { trial: trial.clone(), process });
-        let client = End { stream, trial: trial.clone(), peer };
+        let (gate, link) = (
+            trial.conductor.gate(&described.name, trial.caller(&run)),
+            link.clone(),
+        );
+        let service = described.service.map(|process| Service {
+            trial: trial.clone(),
+            process,
+        });
+        let client = End {
+            stream,
+            trial: trial.clone(),
+            peer,
+        };
         // An error only says how the connection ended.
         trial.spawn(async move { drop(link.serve(gate, client, service.as_ref()).await) });
     }
@@ -49,7 +65,11 @@ impl Upstream for Service {
         let address = || self.trial.addresses.borrow()[self.process];
         self.trial.until(|| address().is_some()).await;
         let peer = address().ok_or(io::ErrorKind::ConnectionRefused)?;
-        Ok(End { stream: Stream::connect(peer).await?, trial: self.trial.clone(), peer })
+        Ok(End {
+            stream: Stream::connect(peer).await?,
+            trial: self.trial.clone(),
+            peer,
+        })
     }
 }
 
@@ -67,13 +87,21 @@ impl atmostonce_links::Stream for End {
 }
 
 impl AsyncRead for End {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buf)
     }
 }
 
 impl AsyncWrite for End {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, buf)
     }
 

@@ -67,17 +67,34 @@ pub(crate) fn run(scenario: &Rc<Scenario>, plan: &Plan, seed: u64) -> Finished {
     let state = match (scenario.setup)() {
         Ok(state) => state,
         Err(error) => {
-            let trace = Trace { events: vec![Event::Error(error)], ..Trace::default() };
-            return Finished { trace, elapsed: Duration::ZERO };
+            let trace = Trace {
+                events: vec![Event::Error(error)],
+                ..Trace::default()
+            };
+            return Finished {
+                trace,
+                elapsed: Duration::ZERO,
+            };
         }
     };
     let (requests, inbox) = mpsc::unbounded_channel();
     let trial = Trial::new(scenario, plan, seed, state, requests);
     trial.spawn(calls::serve(trial.clone(), inbox));
     driver::drive(&trial, director::direct(trial.clone()));
-    let (events, output, elapsed) = (trial.conductor.take_events(), trial.output.take(), trial.clock.now());
+    let (events, output, elapsed) = (
+        trial.conductor.take_events(),
+        trial.output.take(),
+        trial.clock.now(),
+    );
     drop(trial);
-    Finished { trace: Trace { events, output, took: began.elapsed() }, elapsed }
+    Finished {
+        trace: Trace {
+            events,
+            output,
+            took: began.elapsed(),
+        },
+        elapsed,
+    }
 }
 
 impl Trial {
@@ -91,10 +108,22 @@ impl Trial {
         let (clock, processes) = (Rc::new(Clock::default()), scenario.processes.len());
         let mut random = fastrand::Rng::with_seed(seed);
         // The links have a node, and so has each process. A fault may start a run beside those, and a pause two.
-        let beside = plan.depth() + plan.faults().filter(|fault| fault.kind == Kind::Pause).count();
-        let network = Network::new(1 + processes + beside, scenario.latency_ms.clone(), random.u64(..));
+        let beside = plan.depth()
+            + plan
+                .faults()
+                .filter(|fault| fault.kind == Kind::Pause)
+                .count();
+        let network = Network::new(
+            1 + processes + beside,
+            scenario.latency_ms.clone(),
+            random.u64(..),
+        );
         Rc::new_cyclic(|trial: &Weak<Trial>| {
-            let stage = Rc::new(stage::Scene::new(trial.clone(), clock.clone(), scenario.stall));
+            let stage = Rc::new(stage::Scene::new(
+                trial.clone(),
+                clock.clone(),
+                scenario.stall,
+            ));
             Trial {
                 scenario: scenario.clone(),
                 plan: plan.clone(),
@@ -102,7 +131,11 @@ impl Trial {
                 clock,
                 conductor: Conductor::new(plan, stage, processes > 1, redactor().clone()),
                 random: RefCell::new(random),
-                link_names: scenario.links.iter().map(|link| link.name.clone()).collect(),
+                link_names: scenario
+                    .links
+                    .iter()
+                    .map(|link| link.name.clone())
+                    .collect(),
                 requests,
                 runs: RefCell::default(),
                 addresses: RefCell::new(vec![None; processes]),
@@ -133,22 +166,33 @@ impl Trial {
 
     /// Ends the trial with an error if `result` is one.
     fn or_break<T>(&self, result: Result<T, String>) -> Option<T> {
-        result.map_err(|error| self.conductor.record(Event::Error(error))).ok()
+        result
+            .map_err(|error| self.conductor.record(Event::Error(error)))
+            .ok()
     }
 
     fn print(&self, source: &str, line: &str) {
         const MOST_BYTES: usize = 16 * 1024;
         let mut output = self.output.borrow_mut();
-        let at = output.iter().position(|printed| printed.source == source).unwrap_or_else(|| {
-            output.push(Printed { source: source.to_owned(), text: String::new() });
-            output.len() - 1
-        });
+        let at = output
+            .iter()
+            .position(|printed| printed.source == source)
+            .unwrap_or_else(|| {
+                output.push(Printed {
+                    source: source.to_owned(),
+                    text: String::new(),
+                });
+                output.len() - 1
+            });
         let text = &mut output[at].text;
         text.push_str(&self.conductor.redactor().text(line));
         text.push('\n');
         if text.len() > MOST_BYTES {
             let (head, tail) = (MOST_BYTES / 4, text.len() - MOST_BYTES / 2);
-            text.replace_range(text.floor_char_boundary(head)..text.ceil_char_boundary(tail), "\n...\n");
+            text.replace_range(
+                text.floor_char_boundary(head)..text.ceil_char_boundary(tail),
+                "\n...\n",
+            );
         }
     }
 }

@@ -44,7 +44,10 @@ impl Run {
     }
 
     pub fn has_tasks(&self) -> bool {
-        self.machine.borrow().as_ref().is_some_and(Machine::has_tasks)
+        self.machine
+            .borrow()
+            .as_ref()
+            .is_some_and(Machine::has_tasks)
     }
 }
 
@@ -77,34 +80,76 @@ impl Trial {
             let runs = self.runs.borrow();
             let is_free = |node: &Node| runs.iter().all(|run| run.node != *node || !run.is_alive());
             // A dead run's last packets may still be on their way, so no other process ever gets its node.
-            let spare =
-                (self.scenario.processes.len() + 1..).map(Node).find(|node| runs.iter().all(|run| run.node != *node));
+            let spare = (self.scenario.processes.len() + 1..)
+                .map(Node)
+                .find(|node| runs.iter().all(|run| run.node != *node));
             let node = Some(Node(process + 1)).filter(is_free).or(spare)?;
-            (runs.len(), runs.iter().filter(|run| run.process == process).count() as u32, node)
+            (
+                runs.len(),
+                runs.iter().filter(|run| run.process == process).count() as u32,
+                node,
+            )
         };
-        let failed = |error| format!("`{}` could not be started: {error}", self.scenario.processes[process].name);
+        let failed = |error| {
+            format!(
+                "`{}` could not be started: {error}",
+                self.scenario.processes[process].name
+            )
+        };
         let mut listener = None;
         if role == Role::Service {
             // The last run's connections may linger on its port.
             let address = node.address(FIRST_PORT + earlier as u16);
-            listener = Some(self.or_break(self.on(node, || Listener::bind(address)).map_err(failed))?);
+            listener =
+                Some(self.or_break(self.on(node, || Listener::bind(address)).map_err(failed))?);
             self.addresses.borrow_mut()[process] = Some(address);
         }
-        let machine =
-            self.or_break(Machine::new(self.clock.now(), self.random.borrow_mut().u64(..)).map_err(failed))?;
-        let (dial, links, requests) = (self.clock.dial.clone(), self.link_names.clone(), self.requests.clone());
-        let root = machine.spawn(program(Line { run: id, earlier, dial, links, requests }, &*self.state, listener));
+        let machine = self.or_break(
+            Machine::new(self.clock.now(), self.random.borrow_mut().u64(..)).map_err(failed),
+        )?;
+        let (dial, links, requests) = (
+            self.clock.dial.clone(),
+            self.link_names.clone(),
+            self.requests.clone(),
+        );
+        let root = machine.spawn(program(
+            Line {
+                run: id,
+                earlier,
+                dial,
+                links,
+                requests,
+            },
+            &*self.state,
+            listener,
+        ));
         let (machine, (paused, holds, excused)) = (RefCell::new(Some(machine)), Default::default());
-        let run = Rc::new(Run { id, process, role, node, machine, paused, holds, excused, root: root.abort_handle() });
+        let run = Rc::new(Run {
+            id,
+            process,
+            role,
+            node,
+            machine,
+            paused,
+            holds,
+            excused,
+            root: root.abort_handle(),
+        });
         self.runs.borrow_mut().push(run.clone());
-        self.conductor.record(Event::Started { process: self.name_of(&run).to_owned(), role });
+        self.conductor.record(Event::Started {
+            process: self.name_of(&run).to_owned(),
+            role,
+        });
         self.changed.notify_waiters();
         Some(Started(run, root))
     }
 
     /// Waits for a run to end, and says whether it calls for recovery.
     pub(super) async fn see_out(&self, Started(run, root): Started) -> bool {
-        let deadline = self.scenario.processes[run.process].job.as_ref().and_then(|job| job.deadline);
+        let deadline = self.scenario.processes[run.process]
+            .job
+            .as_ref()
+            .and_then(|job| job.deadline);
         let ended = tokio::select! {
             biased;
             ended = root => ended,
@@ -121,12 +166,17 @@ impl Trial {
             }
             Err(Ok(panic)) => {
                 let message = self.conductor.redactor().text(panic_message(&*panic));
-                self.conductor.record(Event::Rejected(format!("`{}` panicked: {message}", self.name_of(&run))));
+                self.conductor.record(Event::Rejected(format!(
+                    "`{}` panicked: {message}",
+                    self.name_of(&run)
+                )));
                 self.end(&run, PANICKED, Cause::Itself);
                 true
             }
             Err(Err(_dropped)) => {
-                self.clock.within(GRACE, self.until(|| !run.has_tasks())).await;
+                self.clock
+                    .within(GRACE, self.until(|| !run.has_tasks()))
+                    .await;
                 self.end(&run, TERMINATED, Cause::Cancelled);
                 true
             }
@@ -136,12 +186,15 @@ impl Trial {
     /// Ends once the deadline has passed for certain. Time that a late timer may have cost is not the program's, nor
     /// is time for which it was held.
     async fn outrun(&self, run: &Run, deadline: Option<Duration>) -> Duration {
-        let Some(deadline) = deadline else { return pending().await };
+        let Some(deadline) = deadline else {
+            return pending().await;
+        };
         let (started, slack_before) = (self.clock.now(), self.slack.get());
         // Each extension for late timers is a fraction of the one before.
         loop {
             self.until(|| run.holds.get() == 0).await;
-            let allowed = deadline.saturating_add(self.slack.get() - slack_before + run.excused.get());
+            let allowed =
+                deadline.saturating_add(self.slack.get() - slack_before + run.excused.get());
             let left = allowed.saturating_sub(self.clock.now() - started);
             if left.is_zero() {
                 return deadline;
@@ -156,7 +209,8 @@ impl Trial {
         run.holds.set(run.holds.get() + 1);
         fault.await;
         run.holds.set(run.holds.get() - 1);
-        run.excused.set(run.excused.get() + (self.clock.now() - since));
+        run.excused
+            .set(run.excused.get() + (self.clock.now() - since));
         self.changed.notify_waiters();
     }
 
@@ -172,7 +226,12 @@ impl Trial {
 
     fn end(&self, run: &Run, exit: model::Exit, cause: Cause) {
         if self.halt(run) {
-            self.conductor.record(Event::Ended { process: self.name_of(run).to_owned(), role: run.role, exit, cause });
+            self.conductor.record(Event::Ended {
+                process: self.name_of(run).to_owned(),
+                role: run.role,
+                exit,
+                cause,
+            });
             self.changed.notify_waiters();
         }
     }
@@ -180,7 +239,10 @@ impl Trial {
     /// Drops every task of the run. Returns whether it was alive.
     pub(super) fn halt(&self, run: &Run) -> bool {
         self.stop_listening(run);
-        run.machine.take().map(|machine| self.on(run.node, || machine.halt())).is_some()
+        run.machine
+            .take()
+            .map(|machine| self.on(run.node, || machine.halt()))
+            .is_some()
     }
 
     fn stop_listening(&self, run: &Run) {

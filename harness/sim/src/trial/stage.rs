@@ -25,7 +25,11 @@ pub(super) struct Scene {
 
 impl Scene {
     pub fn new(trial: Weak<Trial>, clock: Rc<Clock>, stall: Duration) -> Scene {
-        Scene { trial, clock, stall }
+        Scene {
+            trial,
+            clock,
+            stall,
+        }
     }
 }
 
@@ -42,9 +46,16 @@ impl Stage for Scene {
         self.stall
     }
 
-    fn strike<'a>(&'a self, blow: Blow, caller: &'a Caller, _link: &'a str) -> LocalFuture<'a, bool> {
+    fn strike<'a>(
+        &'a self,
+        blow: Blow,
+        caller: &'a Caller,
+        _link: &'a str,
+    ) -> LocalFuture<'a, bool> {
         Box::pin(async move {
-            let (Some(trial), Peer::Pid(id)) = (self.trial.upgrade(), caller.peer) else { return false };
+            let (Some(trial), Peer::Pid(id)) = (self.trial.upgrade(), caller.peer) else {
+                return false;
+            };
             let run = trial.runs.borrow()[id as usize].clone();
             strike(&trial, blow, &run).await;
             run.is_alive()
@@ -54,12 +65,20 @@ impl Stage for Scene {
     /// Waiting costs nothing here, so a late request gets time to finish in a service that is slow.
     fn blocked<'a>(&'a self, _link: &'a str) -> LocalFuture<'a> {
         let is_job = |run: &Rc<Run>| run.role != Role::Service && run.is_alive();
-        let jobs_wait = self.trial.upgrade().is_some_and(|trial| trial.runs.borrow().iter().any(is_job));
+        let jobs_wait = self
+            .trial
+            .upgrade()
+            .is_some_and(|trial| trial.runs.borrow().iter().any(is_job));
         self.sleep(if jobs_wait { BLOCKED } else { self.stall })
     }
 
     fn observe_effects(&self) -> LocalFuture<'_> {
-        Box::pin(async { self.trial.upgrade().into_iter().for_each(|trial| trial.observe(false)) })
+        Box::pin(async {
+            self.trial
+                .upgrade()
+                .into_iter()
+                .for_each(|trial| trial.observe(false))
+        })
     }
 }
 
@@ -73,17 +92,31 @@ async fn strike(trial: &Rc<Trial>, blow: Blow, run: &Run) {
         }
         (Blow::Overlap, Some(_)) => {
             if let Some(copy) = start_beside(trial, run, Role::Copy, &process.program) {
-                trial.holding(run, until_ended_or_blocked(trial, &copy)).await;
+                trial
+                    .holding(run, until_ended_or_blocked(trial, &copy))
+                    .await;
             }
         }
-        (Blow::Pause(length), job) => trial.holding(run, pause(trial, run, job.as_ref(), length)).await,
+        (Blow::Pause(length), job) => {
+            trial
+                .holding(run, pause(trial, run, job.as_ref(), length))
+                .await
+        }
         (Blow::Action(name), _) => {
-            for (_, action) in trial.scenario.actions.iter().filter(|(other, _)| *other == name) {
+            for (_, action) in trial
+                .scenario
+                .actions
+                .iter()
+                .filter(|(other, _)| *other == name)
+            {
                 trial.or_break(action(&*trial.state));
             }
         }
         (Blow::Overlap | Blow::Restart, _) => {
-            trial.conductor.record(Event::Error(format!("that fault cannot strike the service `{}`", process.name)));
+            trial.conductor.record(Event::Error(format!(
+                "that fault cannot strike the service `{}`",
+                process.name
+            )));
         }
     }
 }
@@ -92,9 +125,18 @@ async fn pause(trial: &Rc<Trial>, run: &Run, job: Option<&Job>, length: Option<D
     let recover = || start_beside(trial, run, Role::Recovery, job?.recover.as_ref()?);
     run.paused.set(true);
     let mut recovery = recover();
-    trial.clock.sleep(length.or(job.and_then(|job| job.pause)).unwrap_or(DEFAULT_PAUSE)).await;
+    trial
+        .clock
+        .sleep(
+            length
+                .or(job.and_then(|job| job.pause))
+                .unwrap_or(DEFAULT_PAUSE),
+        )
+        .await;
     // A recovery that found the lease still held and left has shown nothing, so one more meets the expired lease.
-    if recovery.as_ref().is_some_and(|first| !first.is_alive()) && job.is_some_and(|job| job.attempts > 2) {
+    if recovery.as_ref().is_some_and(|first| !first.is_alive())
+        && job.is_some_and(|job| job.attempts > 2)
+    {
         recovery = recover();
     }
     if let Some(recovery) = recovery {
@@ -117,7 +159,10 @@ async fn until_ended_or_blocked(trial: &Trial, beside: &Run) {
     };
     for _ in 0..MOST_WAITS {
         let events = trial.conductor.events().len();
-        let ended = trial.clock.within(BLOCKED, trial.until(|| !beside.is_alive())).await;
+        let ended = trial
+            .clock
+            .within(BLOCKED, trial.until(|| !beside.is_alive()))
+            .await;
         if ended.is_some() || (trial.conductor.events().len() == events && awaits_an_answer()) {
             return;
         }
@@ -126,7 +171,9 @@ async fn until_ended_or_blocked(trial: &Trial, beside: &Run) {
 
 fn start_beside(trial: &Rc<Trial>, run: &Run, role: Role, program: &Program) -> Option<Rc<Run>> {
     // A request can outlive its run, and with it the job.
-    let started = run.is_alive().then(|| trial.start(run.process, role, program))??;
+    let started = run
+        .is_alive()
+        .then(|| trial.start(run.process, role, program))??;
     let (beside, watcher) = (started.0.clone(), trial.clone());
     trial.spawn(async move {
         watcher.see_out(started).await;

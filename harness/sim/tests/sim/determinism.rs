@@ -14,13 +14,23 @@ use crate::{MS, charge, provider};
 
 const TRIALS: u64 = 10_000;
 const CHILD: &str = "ATMOSTONCE_TEST_PRINT_DIGESTS";
-const KINDS: [&str; 7] = ["drop-reply", "cut-reply", "503-after", "stall-reply", "late", "crash-after", "cancel"];
+const KINDS: [&str; 7] = [
+    "drop-reply",
+    "cut-reply",
+    "503-after",
+    "stall-reply",
+    "late",
+    "crash-after",
+    "cancel",
+];
 
 /// A charge races with another job's effects.
 fn racing() -> Sim {
     Sim::new("race")
         .stub("api", provider())
-        .job("biller", |host| async move { timeout(8 * MS, charge(&host)).await.into() })
+        .job("biller", |host| async move {
+            timeout(8 * MS, charge(&host)).await.into()
+        })
         .job("mailer", |host| async move {
             sleep(2 * MS).await;
             host.effect("mail").await.into()
@@ -30,13 +40,17 @@ fn racing() -> Sim {
 /// The same, with a recovery, and a third job that charges through a service.
 fn crowded() -> Sim {
     racing()
-        .job(
-            "buyer",
-            |host| async move { timeout(20 * MS, host.http_client("shop").post("/orders", "{}")).await.into() },
-        )
+        .job("buyer", |host| async move {
+            timeout(20 * MS, host.http_client("shop").post("/orders", "{}"))
+                .await
+                .into()
+        })
         .rerun()
         .service("shop", |host, listener| {
-            axum::serve(listener, Router::new().route("/orders", post(move || async move { charge(&host).await })))
+            axum::serve(
+                listener,
+                Router::new().route("/orders", post(move || async move { charge(&host).await })),
+            )
         })
 }
 
@@ -48,7 +62,11 @@ fn digests() -> Vec<String> {
             1 => (&crowded, "shop:api POST /v1/charges"),
             _ => (&racing, "biller:api POST /v1/charges"),
         };
-        let plan = Plan::new([format!("{} at {point} #1", KINDS[seed as usize % KINDS.len()])]).with_seed(seed);
+        let plan = Plan::new([format!(
+            "{} at {point} #1",
+            KINDS[seed as usize % KINDS.len()]
+        )])
+        .with_seed(seed);
         let mut hasher = DefaultHasher::new();
         sim.record(&plan).unwrap().hash(&mut hasher);
         format!("digest {:x}", hasher.finish())
@@ -62,28 +80,64 @@ fn ten_thousand_seeded_trials_are_the_same_in_another_process() {
         return println!("\n{}", digests().join("\n"));
     }
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(CHILD, "1");
+    command
+        .args([
+            "--exact",
+            std::thread::current().name().unwrap(),
+            "--nocapture",
+        ])
+        .env(CHILD, "1");
     let child = command.stdout(Stdio::piped()).spawn().unwrap();
     let ours = digests();
     let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
-    let theirs: Vec<&str> = printed.lines().filter(|line| line.starts_with("digest ")).collect();
+    let theirs: Vec<&str> = printed
+        .lines()
+        .filter(|line| line.starts_with("digest "))
+        .collect();
     assert_eq!(theirs.len(), ours.len());
-    assert_eq!(ours.iter().zip(theirs).position(|(ours, theirs)| ours != theirs), None, "the first seed that differs");
-    assert!(BTreeSet::from_iter(ours).len() > 200, "the seeds hardly change anything");
+    assert_eq!(
+        ours.iter()
+            .zip(theirs)
+            .position(|(ours, theirs)| ours != theirs),
+        None,
+        "the first seed that differs"
+    );
+    assert!(
+        BTreeSet::from_iter(ours).len() > 200,
+        "the seeds hardly change anything"
+    );
 }
 
 fn unordered() -> Sim {
     Sim::new("order")
-        .job("writer", |host| async move { host.effect("write").await.into() })
-        .job("reader", |host| async move { host.effect("read").await.into() })
+        .job(
+            "writer",
+            |host| async move { host.effect("write").await.into() },
+        )
+        .job(
+            "reader",
+            |host| async move { host.effect("read").await.into() },
+        )
 }
 
 #[test]
 fn an_accept_is_needed_if_any_seed_needs_it() {
-    let sim = unordered().before("write", "read").faults(&["cancel-after"]);
-    let seed = |holds| (0..20).find(|seed| sim.clone().seeds([*seed]).run().holds() == holds).unwrap();
+    let sim = unordered()
+        .before("write", "read")
+        .faults(&["cancel-after"]);
+    let seed = |holds| {
+        (0..20)
+            .find(|seed| sim.clone().seeds([*seed]).run().holds() == holds)
+            .unwrap()
+    };
     let (quiet, racy) = (seed(true), seed(false));
-    let verdict = |seeds: [u64; 2]| sim.clone().accept("in-order", "*", "a known race").seeds(seeds).run().verdict();
+    let verdict = |seeds: [u64; 2]| {
+        sim.clone()
+            .accept("in-order", "*", "a known race")
+            .seeds(seeds)
+            .run()
+            .verdict()
+    };
     assert_eq!(
         [[quiet, racy], [racy, quiet], [quiet, quiet]].map(verdict),
         [Verdict::Holds, Verdict::Holds, Verdict::Fails]
@@ -93,9 +147,19 @@ fn an_accept_is_needed_if_any_seed_needs_it() {
 #[test]
 fn seeds_find_a_race_that_one_order_of_hosts_hides() {
     let sim = unordered();
-    let first = |seed| sim.record(&Plan::default().with_seed(seed)).unwrap().points()[0].clone();
+    let first = |seed| {
+        sim.record(&Plan::default().with_seed(seed))
+            .unwrap()
+            .points()[0]
+            .clone()
+    };
     assert_eq!((0..20).map(first).collect::<BTreeSet<_>>().len(), 2);
-    let outcome = sim.clone().before("write", "read").faults(&["cancel-after"]).seeds(0..20).run();
+    let outcome = sim
+        .clone()
+        .before("write", "read")
+        .faults(&["cancel-after"])
+        .seeds(0..20)
+        .run();
     let finding = outcome.findings().remove(0);
     assert_eq!(
         (finding.check.as_str(), first(finding.plan.seed())),
@@ -120,14 +184,25 @@ fn a_seed_settles_the_ties_of_select() {
 #[test]
 fn the_first_event_that_differs_is_named_and_in_strict_mode_is_an_error() {
     static TRIALS_SO_FAR: AtomicU32 = AtomicU32::new(0);
-    let sim = Sim::new("leak").faults(&["drop-request"]).job("job", |host| async move {
-        let sent = host.effect("send").await;
-        let _ = host.point(["even", "odd"][TRIALS_SO_FAR.fetch_add(1, Relaxed) as usize % 2]).await;
-        Exit::from(sent)
-    });
+    let sim = Sim::new("leak")
+        .faults(&["drop-request"])
+        .job("job", |host| async move {
+            let sent = host.effect("send").await;
+            let _ = host
+                .point(["even", "odd"][TRIALS_SO_FAR.fetch_add(1, Relaxed) as usize % 2])
+                .await;
+            Exit::from(sent)
+        });
     let (strict, lenient) = (sim.clone().strict().run(), sim.run());
     assert_eq!(strict.verdict(), Verdict::Error, "{strict}");
     assert_ne!(lenient.verdict(), Verdict::Error, "{lenient}");
-    assert!(strict.to_string().contains("differ at event 4: first `script point even #1`, then `script point odd #1`"));
-    assert!(lenient.to_string().contains("differ at event 4"), "{lenient}");
+    assert!(
+        strict.to_string().contains(
+            "differ at event 4: first `script point even #1`, then `script point odd #1`"
+        )
+    );
+    assert!(
+        lenient.to_string().contains("differ at event 4"),
+        "{lenient}"
+    );
 }

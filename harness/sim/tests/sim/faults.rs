@@ -13,7 +13,10 @@ use crate::{CHARGE, MS, SECOND, charge, provider, record};
 /// Speaks HTTP by hand, so that no client library tidies up what happened.
 async fn hear(host: &Host) -> String {
     let mut stream = host.connect("api").await.unwrap();
-    stream.write_all(b"POST /v1/charges HTTP/1.1\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+    stream
+        .write_all(b"POST /v1/charges HTTP/1.1\r\nContent-Length: 0\r\n\r\n")
+        .await
+        .unwrap();
     let mut bytes = Vec::new();
     let end = match timeout(60 * SECOND, stream.read_to_end(&mut bytes)).await {
         Err(_) => "open",
@@ -23,7 +26,11 @@ async fn hear(host: &Host) -> String {
     };
     let text = String::from_utf8(bytes).unwrap();
     match text.split_once("\r\n\r\n") {
-        Some((head, body)) => format!("{} {}, {end}", &head[9..12], body.chars().take(8).collect::<String>()),
+        Some((head, body)) => format!(
+            "{} {}, {end}",
+            &head[9..12],
+            body.chars().take(8).collect::<String>()
+        ),
         None => format!("nothing, {end}"),
     }
 }
@@ -56,30 +63,42 @@ fn every_fault_of_an_http_link_does_what_its_name_says() {
     for (kind, heard, effects) in table {
         let said = Rc::new(RefCell::new(String::new()));
         let kept = said.clone();
-        let route = Route::new("POST /v1/charges").effect("charge").reply(200, "12345678");
-        let sim = Sim::new("faults").stub("api", Stub::new().route(route)).job("job", move |host| {
-            let said = kept.clone();
-            async move {
-                said.replace(hear(&host).await);
-                ().into()
-            }
-        });
+        let route = Route::new("POST /v1/charges")
+            .effect("charge")
+            .reply(200, "12345678");
+        let sim = Sim::new("faults")
+            .stub("api", Stub::new().route(route))
+            .job("job", move |host| {
+                let said = kept.clone();
+                async move {
+                    said.replace(hear(&host).await);
+                    ().into()
+                }
+            });
         let happened = record(&sim, &[&format!("{kind} at {CHARGE} #1")]).count("charge");
-        assert_eq!((kind, said.borrow().as_str(), happened), (kind, heard, effects));
+        assert_eq!(
+            (kind, said.borrow().as_str(), happened),
+            (kind, heard, effects)
+        );
     }
 }
 
 #[test]
 fn a_fault_with_a_length_lasts_that_long() {
-    let sim = Sim::new("lengths").stub("api", provider()).job("job", |host| async move {
-        while charge(&host).await.is_err() {
-            tokio::time::sleep(100 * MS).await;
-        }
-        Exit::done()
-    });
+    let sim = Sim::new("lengths")
+        .stub("api", provider())
+        .job("job", |host| async move {
+            while charge(&host).await.is_err() {
+                tokio::time::sleep(100 * MS).await;
+            }
+            Exit::done()
+        });
     for kind in ["outage", "503", "stall-request", "delay"] {
         let trial = record(&sim, &[&format!("{kind} at {CHARGE} #1 for 10s")]);
-        assert!((10 * SECOND..10 * SECOND + 200 * MS).contains(&trial.elapsed()), "{kind}: {trial:?}");
+        assert!(
+            (10 * SECOND..10 * SECOND + 200 * MS).contains(&trial.elapsed()),
+            "{kind}: {trial:?}"
+        );
         assert_eq!(trial.count("charge"), 1);
     }
 }
@@ -87,15 +106,25 @@ fn a_fault_with_a_length_lasts_that_long() {
 #[test]
 fn a_late_request_lands_after_the_job_or_just_before_a_named_point() {
     let stub = provider().route(Route::new("GET /v1/charges").lookup("charge"));
-    let sim = Sim::new("late").stub("api", stub).job("job", |host| async move {
-        let _ = charge(&host).await;
-        host.http_client("api").get("/v1/charges").await.into()
-    });
+    let sim = Sim::new("late")
+        .stub("api", stub)
+        .job("job", |host| async move {
+            let _ = charge(&host).await;
+            host.http_client("api").get("/v1/charges").await.into()
+        });
     let look_up = |fault: String| {
         let trial = record(&sim, &[&fault]);
         assert_eq!(trial.count("charge"), 1);
-        trial.events().iter().find_map(|event| event.strip_prefix("api GET /v1/charges #1, ")).unwrap().to_owned()
+        trial
+            .events()
+            .iter()
+            .find_map(|event| event.strip_prefix("api GET /v1/charges #1, "))
+            .unwrap()
+            .to_owned()
     };
     assert_eq!(look_up(format!("late at {CHARGE} #1")), "404");
-    assert_eq!(look_up(format!("late at {CHARGE} #1 until api GET /v1/charges #1")), "200");
+    assert_eq!(
+        look_up(format!("late at {CHARGE} #1 until api GET /v1/charges #1")),
+        "200"
+    );
 }

@@ -24,8 +24,16 @@ fn provider() -> Stub {
 }
 
 async fn charge<S>(host: &Host<S>) -> Result<(), String> {
-    let reply = host.http_client("api").post("/v1/charges", "{}").await.map_err(|error| error.to_string())?;
-    if reply.status().is_success() { Ok(()) } else { Err(reply.status().to_string()) }
+    let reply = host
+        .http_client("api")
+        .post("/v1/charges", "{}")
+        .await
+        .map_err(|error| error.to_string())?;
+    if reply.status().is_success() {
+        Ok(())
+    } else {
+        Err(reply.status().to_string())
+    }
 }
 
 async fn charge_once<S>(host: Host<S>) -> Exit {
@@ -48,5 +56,9 @@ fn record<S: 'static>(sim: &Sim<S>, faults: &[&str]) -> Record {
 
 /// Each finding as `CHECK with PLAN`.
 fn found(outcome: &Outcome) -> Vec<String> {
-    outcome.findings().iter().map(|each| format!("{} with {}", each.check, each.plan.faults().join("; "))).collect()
+    outcome
+        .findings()
+        .iter()
+        .map(|each| format!("{} with {}", each.check, each.plan.faults().join("; ")))
+        .collect()
 }

@@ -24,7 +24,11 @@ fn a_transaction_that_is_tried_once_holds() {
     Sim::with_state("orders", async || empty_database().await)
         .job("job", |host| async move {
             let pool = host.state().clone();
-            host.transaction("db", "place order", Access::Write, async move { place_order(&pool).await }).await.into()
+            host.transaction("db", "place order", Access::Write, async move {
+                place_order(&pool).await
+            })
+            .await
+            .into()
         })
         .effects(async |pool| order_names(pool).await)
         .check();
@@ -32,7 +36,10 @@ fn a_transaction_that_is_tried_once_holds() {
 
 #[test]
 fn proptest_s_macro_takes_the_plans() {
-    let sim = Sim::new("mail").job("job", |host| async move { host.effect("mail").await.into() });
+    let sim = Sim::new("mail").job(
+        "job",
+        |host| async move { host.effect("mail").await.into() },
+    );
     proptest!(|(plan in sim.plans())| {
         let outcome = sim.run_plan(&plan);
         prop_assert!(outcome.holds(), "{outcome}");

@@ -12,14 +12,27 @@ fn padded(retries: bool) -> Sim {
         for step in ["a", "b"] {
             let _ = host.point(step).await;
         }
-        let exit: Exit = if retries { charge_until_it_works(host).await } else { charge_once(host).await };
+        let exit: Exit = if retries {
+            charge_until_it_works(host).await
+        } else {
+            charge_once(host).await
+        };
         exit
     };
-    Sim::new("padded").stub("api", provider()).job("job", job).faults(&["drop-request", "drop-reply"]).depth(4)
+    Sim::new("padded")
+        .stub("api", provider())
+        .job("job", job)
+        .faults(&["drop-request", "drop-reply"])
+        .depth(4)
 }
 
 fn property(sim: &Sim, seed: u64) -> Result<(), TestError<Plan>> {
-    let config = Config { cases: 100, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: 100,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    };
     TestRunner::new(config).run(&sim.plans(), |plan| {
         let outcome = sim.run_plan(&plan);
         prop_assert!(outcome.holds(), "{outcome}");
@@ -30,7 +43,9 @@ fn property(sim: &Sim, seed: u64) -> Result<(), TestError<Plan>> {
 #[test]
 fn proptest_shrinks_a_failing_plan_to_its_one_fault_and_the_seed_zero() {
     for seed in 0..10 {
-        let Err(TestError::Fail(_, plan)) = property(&padded(true), seed) else { panic!("seed {seed} found nothing") };
+        let Err(TestError::Fail(_, plan)) = property(&padded(true), seed) else {
+            panic!("seed {seed} found nothing")
+        };
         assert_eq!(plan, Plan::new([format!("drop-reply at {CHARGE} #1")]));
     }
 }
@@ -42,12 +57,17 @@ fn proptest_finds_nothing_in_a_sound_program() {
 
 #[test]
 fn proptest_does_not_pass_a_simulation_in_which_no_fault_applies() {
-    let Err(TestError::Abort(why)) = property(&padded(true).faults(&["abort"]), 0) else { panic!("it did not abort") };
+    let Err(TestError::Abort(why)) = property(&padded(true).faults(&["abort"]), 0) else {
+        panic!("it did not abort")
+    };
     assert!(why.message().contains("no chosen fault applies"), "{why}");
 }
 
 #[test]
 fn a_random_search_shrinks_what_it_finds() {
     let outcome = padded(true).random(30).run();
-    assert_eq!(found(&outcome), [format!("at-most-once with drop-reply at {CHARGE} #1")]);
+    assert_eq!(
+        found(&outcome),
+        [format!("at-most-once with drop-reply at {CHARGE} #1")]
+    );
 }

@@ -7,8 +7,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{CHARGE, MS, SECOND, charge, charge_once, found, provider, record};
 
-const LENGTHS: [Duration; 4] =
-    [Duration::from_secs(60), Duration::from_millis(7), Duration::from_millis(999), Duration::from_secs(3600)];
+const LENGTHS: [Duration; 4] = [
+    Duration::from_secs(60),
+    Duration::from_millis(7),
+    Duration::from_millis(999),
+    Duration::from_secs(3600),
+];
 
 /// Sleeps in a spawned task, and fails unless each timer fires within `1 / parts` of its length.
 async fn sleep_each(host: Host, parts: u32) -> Exit {
@@ -31,7 +35,9 @@ async fn sleep_each(host: Host, parts: u32) -> Exit {
 #[test]
 fn the_first_job_s_timers_are_exact_and_the_others_are_late_by_at_most_a_thirty_second() {
     let sim = Sim::new("timers")
-        .job("first", |host| async move { tokio::join!(sleep_each(host, u32::MAX), sleep(7200 * SECOND)).0 })
+        .job("first", |host| async move {
+            tokio::join!(sleep_each(host, u32::MAX), sleep(7200 * SECOND)).0
+        })
         .job("second", |host| async move {
             sleep(4321 * MS).await;
             sleep_each(host, 32).await
@@ -49,33 +55,50 @@ fn a_deadline_demands_a_timeout_and_is_not_missed_through_a_late_timer() {
                 ().into()
             })
             .job("job", move |host| async move {
-                timeout(patience, charge_once(host)).await.unwrap_or(Exit::unknown("slow"))
+                timeout(patience, charge_once(host))
+                    .await
+                    .unwrap_or(Exit::unknown("slow"))
             })
             .deadline(60 * SECOND)
             .faults(&["stall-reply"])
     };
     sim(60 * SECOND - MS).check();
-    assert_eq!(found(&sim(65 * SECOND).run()), [format!("settles with stall-reply at job:{CHARGE} #1")]);
+    assert_eq!(
+        found(&sim(65 * SECOND).run()),
+        [format!("settles with stall-reply at job:{CHARGE} #1")]
+    );
 }
 
 #[test]
 fn a_trial_that_never_ends_is_inconclusive_unless_a_timeout_makes_it_a_finding() {
-    let sim = Sim::new("hang").stub("api", provider()).faults(&["503"]).job("job", |host| async move {
-        if charge(&host).await.is_err() { std::future::pending().await } else { Exit::done() }
-    });
+    let sim = Sim::new("hang")
+        .stub("api", provider())
+        .faults(&["503"])
+        .job("job", |host| async move {
+            if charge(&host).await.is_err() {
+                std::future::pending().await
+            } else {
+                Exit::done()
+            }
+        });
     assert_eq!(sim.run().verdict(), Verdict::Inconclusive);
-    assert_eq!(found(&sim.timeout(SECOND).run()), [format!("settles with 503 at {CHARGE} #1")]);
+    assert_eq!(
+        found(&sim.timeout(SECOND).run()),
+        [format!("settles with 503 at {CHARGE} #1")]
+    );
 }
 
 #[test]
 fn a_task_that_only_yields_does_not_stop_the_world() {
-    let sim = Sim::new("spin").stub("api", provider()).job("job", |host| async move {
-        let charging = tokio::spawn(charge_once(host));
-        while !charging.is_finished() {
-            tokio::task::yield_now().await;
-        }
-        Exit::done()
-    });
+    let sim = Sim::new("spin")
+        .stub("api", provider())
+        .job("job", |host| async move {
+            let charging = tokio::spawn(charge_once(host));
+            while !charging.is_finished() {
+                tokio::task::yield_now().await;
+            }
+            Exit::done()
+        });
     assert_eq!(record(&sim, &[]).count("charge"), 1);
 }
 
@@ -83,7 +106,9 @@ fn a_task_that_only_yields_does_not_stop_the_world() {
 fn time_waits_for_blocking_tasks() {
     let block = |host: Host| async move {
         for _ in 0..3 {
-            tokio::task::spawn_blocking(|| std::thread::sleep(20 * MS)).await.unwrap();
+            tokio::task::spawn_blocking(|| std::thread::sleep(20 * MS))
+                .await
+                .unwrap();
             host.point("between").await.unwrap();
         }
         assert!(host.elapsed() < 10 * MS);

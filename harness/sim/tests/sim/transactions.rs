@@ -16,9 +16,12 @@ async fn insert(host: &Host<Rows>) -> Result<u32, Interrupted> {
         tokio::time::sleep(2 * MS).await;
         rows.fetch_add(1, Relaxed)
     };
-    tokio::time::timeout(SECOND, host.transaction("db", "insert", Access::Write, work))
-        .await
-        .unwrap_or(Err(Interrupted::Lost))
+    tokio::time::timeout(
+        SECOND,
+        host.transaction("db", "insert", Access::Write, work),
+    )
+    .await
+    .unwrap_or(Err(Interrupted::Lost))
 }
 
 fn with_rows() -> Sim<Rows> {
@@ -29,7 +32,14 @@ fn with_rows() -> Sim<Rows> {
 #[test]
 fn virtual_time_stands_still_during_a_transaction() {
     let sim = with_rows().job("job", |host| async move {
-        assert_eq!((insert(&host).await, insert(&host).await, host.elapsed().as_millis()), (Ok(0), Ok(1), 0));
+        assert_eq!(
+            (
+                insert(&host).await,
+                insert(&host).await,
+                host.elapsed().as_millis()
+            ),
+            (Ok(0), Ok(1), 0)
+        );
         host.effect("checked").await.into()
     });
     assert_eq!(record(&sim, &[]).count("checked"), 1);
@@ -37,8 +47,11 @@ fn virtual_time_stands_still_during_a_transaction() {
 
 #[test]
 fn every_fault_strikes_before_or_after_a_whole_transaction() {
-    let sim =
-        with_rows().job("job", |host| async move { host.effect(&format!("{:?}", insert(&host).await)).await.into() });
+    let sim = with_rows().job("job", |host| async move {
+        host.effect(&format!("{:?}", insert(&host).await))
+            .await
+            .into()
+    });
     let lost = Some("Err(Lost)");
     for (kind, heard, rows) in [
         ("drop-request", lost, 0),
@@ -56,7 +69,9 @@ fn every_fault_strikes_before_or_after_a_whole_transaction() {
         ("cancel-after", None, 1),
     ] {
         let trial = record(&sim, &[&format!("{kind} at db insert #1")]);
-        let said = ["Ok(0)", "Err(Lost)", "Err(Aborted)"].into_iter().find(|said| trial.count(said) > 0);
+        let said = ["Ok(0)", "Err(Lost)", "Err(Aborted)"]
+            .into_iter()
+            .find(|said| trial.count(said) > 0);
         assert_eq!((kind, said, trial.count("row")), (kind, heard, rows));
     }
 }
@@ -71,6 +86,12 @@ fn only_an_aborted_transaction_may_be_tried_again() {
             }
         })
     };
-    sim(|error| error == Interrupted::Aborted).depth(2).strict().check();
-    assert_eq!(found(&sim(|_| true).run()), ["at-most-once with drop-reply at db insert #1"]);
+    sim(|error| error == Interrupted::Aborted)
+        .depth(2)
+        .strict()
+        .check();
+    assert_eq!(
+        found(&sim(|_| true).run()),
+        ["at-most-once with drop-reply at db insert #1"]
+    );
 }

@@ -41,8 +41,13 @@ pub struct Isolation {
 
 impl Default for Isolation {
     fn default() -> Self {
-        let variables = USUAL_VARIABLES.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-        Self { variables: variables.collect(), namespace: true }
+        let variables = USUAL_VARIABLES
+            .iter()
+            .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        Self {
+            variables: variables.collect(),
+            namespace: true,
+        }
     }
 }
 
@@ -62,8 +67,16 @@ impl Host {
 
     pub fn open_with(root: &Path, program: PathBuf, isolation: Isolation) -> io::Result<Self> {
         let root = Root::open(root)?;
-        let namespace_refusal = isolation.namespace.then(|| namespace::probe(&program, &root.spools).err()).flatten();
-        Ok(Self { root, program, isolation, namespace_refusal })
+        let namespace_refusal = isolation
+            .namespace
+            .then(|| namespace::probe(&program, &root.spools).err())
+            .flatten();
+        Ok(Self {
+            root,
+            program,
+            isolation,
+            namespace_refusal,
+        })
     }
 
     /// Why commands get no PID namespace, although they were to have one.
@@ -72,12 +85,16 @@ impl Host {
     }
 
     fn spool(&self, id: &Digest) -> Spool {
-        Spool { folder: self.root.spools.join(id.as_str()) }
+        Spool {
+            folder: self.root.spools.join(id.as_str()),
+        }
     }
 
     fn worker(&self, id: &Digest) -> io::Result<Command> {
         let mut command = worker_command(&self.program, &self.spool(id).folder);
-        command.env_clear().envs(self.isolation.variables.iter().cloned());
+        command
+            .env_clear()
+            .envs(self.isolation.variables.iter().cloned());
         if self.isolation.namespace && self.namespace_refusal.is_none() {
             Role::Outer { probe: false }.give_to(&mut command)?;
         }
@@ -95,7 +112,11 @@ impl Host {
 
     /// The writing end of a worker's FIFO, or `None` if there is no worker.
     fn line(&self, id: &Digest) -> io::Result<Option<OwnedFd>> {
-        match open(self.spool(id).path("line"), OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()) {
+        match open(
+            self.spool(id).path("line"),
+            OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        ) {
             Err(Errno::NXIO | Errno::NOENT) => Ok(None),
             line => Ok(Some(line?)),
         }
@@ -136,13 +157,19 @@ impl Machine for Host {
     async fn launch(&self, id: &Digest, order: &Order) -> io::Result<()> {
         let mut command = tokio::process::Command::from(self.worker(id)?);
         // A group of its own lets the worker outlive the broker.
-        command.current_dir(self.root.workspaces.join(order.workspace.as_str())).process_group(0).stdout(Stdio::null());
+        command
+            .current_dir(self.root.workspaces.join(order.workspace.as_str()))
+            .process_group(0)
+            .stdout(Stdio::null());
         let order = order.clone();
         let launch = move |spool: Spool| {
             spool.save("order", &order)?;
             mkfifoat(CWD, spool.path("line"), Mode::RUSR | Mode::WUSR)?;
             // Open from before the worker exists, so there is no moment at which it is alive and looks gone.
-            let line = File::options().read(true).write(true).open(spool.path("line"))?;
+            let line = File::options()
+                .read(true)
+                .write(true)
+                .open(spool.path("line"))?;
             let log = create(&spool.path("log"))?;
             let mut worker = command.stdin(line).stderr(log).spawn()?;
             // The worker marks itself too. This covers one that is stopped before it gets that far.
@@ -158,7 +185,9 @@ impl Machine for Host {
     async fn wait(&self, id: &Digest) -> io::Result<Ending> {
         if let Some(line) = self.line(id)? {
             // A FIFO's writer gets an error event when its last reader has gone.
-            pipe::Sender::from_owned_fd(line)?.ready(Interest::ERROR).await?;
+            pipe::Sender::from_owned_fd(line)?
+                .ready(Interest::ERROR)
+                .await?;
         }
         self.in_spool(id, |spool| spool.ending()).await
     }
@@ -178,15 +207,30 @@ impl Machine for Host {
     async fn survivors(&self, id: &Digest, workspace: &Name) -> io::Result<Vec<i32>> {
         let workspace = self.root.workspaces.join(workspace.as_str());
         let workspace = workspace.canonicalize().unwrap_or(workspace);
-        let found = self.in_spool(id, move |spool| spool.mark().survivors(&workspace)).await?;
-        Ok(found.into_iter().map(|process| process.as_raw_nonzero().get()).collect())
+        let found = self
+            .in_spool(id, move |spool| spool.mark().survivors(&workspace))
+            .await?;
+        Ok(found
+            .into_iter()
+            .map(|process| process.as_raw_nonzero().get())
+            .collect())
     }
 
-    async fn read(&self, id: &Digest, stream: Stream, offset: u64, size: usize) -> io::Result<Option<Vec<u8>>> {
-        self.in_spool(id, move |spool| spool.read(stream, offset, size)).await
+    async fn read(
+        &self,
+        id: &Digest,
+        stream: Stream,
+        offset: u64,
+        size: usize,
+    ) -> io::Result<Option<Vec<u8>>> {
+        self.in_spool(id, move |spool| spool.read(stream, offset, size))
+            .await
     }
 
     async fn discard(&self, id: &Digest) -> io::Result<()> {
-        self.in_spool(id, |spool| unless_missing(fs::remove_dir_all(spool.folder)).map(drop)).await
+        self.in_spool(id, |spool| {
+            unless_missing(fs::remove_dir_all(spool.folder)).map(drop)
+        })
+        .await
     }
 }

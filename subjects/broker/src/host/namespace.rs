@@ -19,7 +19,9 @@ use nix::sched::{CloneFlags, unshare};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::process::{Signal, getegid, geteuid, getpid, set_parent_process_death_signal};
-use rustix::thread::{CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities};
+use rustix::thread::{
+    CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities,
+};
 use serde::{Deserialize, Serialize};
 
 use super::spool::Spool;
@@ -60,7 +62,9 @@ struct Init {
 impl Role {
     pub fn of_this_process() -> io::Result<Option<Self>> {
         let role = std::env::var_os(ROLE);
-        Ok(role.map(|role| serde_json::from_slice(role.as_encoded_bytes())).transpose()?)
+        Ok(role
+            .map(|role| serde_json::from_slice(role.as_encoded_bytes()))
+            .transpose()?)
     }
 
     pub fn give_to(&self, command: &mut Command) -> io::Result<()> {
@@ -80,7 +84,9 @@ impl Role {
 pub(super) fn probe(program: &Path, spools: &Path) -> Result<(), String> {
     let mut probe = worker_command(program, spools);
     let given = Role::Outer { probe: true }.give_to(probe.env_clear().stdin(Stdio::null()));
-    let output = given.and_then(|()| probe.output()).map_err(|error| error.to_string())?;
+    let output = given
+        .and_then(|()| probe.output())
+        .map_err(|error| error.to_string())?;
     let errors = String::from_utf8_lossy(&output.stderr);
     match errors.lines().next() {
         _ if output.status.success() => Ok(()),
@@ -96,7 +102,13 @@ pub(super) fn create(spool: &Spool, probe: bool) -> io::Result<Command> {
     if has_user_namespace {
         create_as_user()?;
     }
-    Role::Init(Handover { probe, outer: std::process::id(), outer_namespace, has_user_namespace }).next(spool)
+    Role::Init(Handover {
+        probe,
+        outer: std::process::id(),
+        outer_namespace,
+        has_user_namespace,
+    })
+    .next(spool)
 }
 
 /// A process without privileges needs a user namespace too. It keeps its own ids there.
@@ -109,7 +121,10 @@ fn create_as_user() -> io::Result<()> {
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     // `init` needs this to mount, and would lose it as it starts.
     set_inheritable(CapabilitySet::SYS_ADMIN)?;
-    Ok(configure_capability_in_ambient_set(CapabilitySet::SYS_ADMIN, true)?)
+    Ok(configure_capability_in_ambient_set(
+        CapabilitySet::SYS_ADMIN,
+        true,
+    )?)
 }
 
 /// What leaves the inheritable set leaves the ambient set too.
@@ -126,14 +141,31 @@ pub(super) fn set_up(spool: &Spool, handover: Handover) -> io::Result<Option<Com
     }
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // Until the mount, `/proc` gives the id that this process has outside.
-    let Some(Stat { pid, start_time, .. }) = Stat::read("self")? else {
+    let Some(Stat {
+        pid, start_time, ..
+    }) = Stat::read("self")?
+    else {
         return Err(io::Error::other("/proc does not show this process"));
     };
-    let init = Init { boot: fs::read_to_string(BOOT_ID)?, seen_from: handover.outer_namespace, pid, start_time };
+    let init = Init {
+        boot: fs::read_to_string(BOOT_ID)?,
+        seen_from: handover.outer_namespace,
+        pid,
+        start_time,
+    };
     unshare(CloneFlags::CLONE_NEWNS)?;
     // Mounts from outside still come in, and none goes out.
-    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
-    mount("proc", "/proc", "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?;
+    mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )?;
+    mount(
+        "proc",
+        "/proc",
+        "proc",
+        MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC,
+        None,
+    )?;
     if handover.has_user_namespace {
         set_inheritable(CapabilitySet::empty())?;
     }
@@ -141,12 +173,18 @@ pub(super) fn set_up(spool: &Spool, handover: Handover) -> io::Result<Option<Com
         return Ok(None);
     }
     spool.save_durably("namespace", &init)?;
-    Role::Inner { outer: handover.outer }.next(spool).map(Some)
+    Role::Inner {
+        outer: handover.outer,
+    }
+    .next(spool)
+    .map(Some)
 }
 
 /// Whether the command had a namespace, and that is proved to have ended.
 pub(super) fn has_ended(spool: &Spool) -> io::Result<bool> {
-    let Some(init) = spool.load::<Init>("namespace")? else { return Ok(false) };
+    let Some(init) = spool.load::<Init>("namespace")? else {
+        return Ok(false);
+    };
     if init.boot != fs::read_to_string(BOOT_ID)? {
         return Ok(true);
     }
@@ -156,7 +194,9 @@ pub(super) fn has_ended(spool: &Spool) -> io::Result<bool> {
     let began = Instant::now();
     while began.elapsed() < END_TIME {
         match Stat::read(&init.pid)? {
-            Some(found) if found.start_time == init.start_time && found.state != "Z" => std::thread::sleep(END_PAUSE),
+            Some(found) if found.start_time == init.start_time && found.state != "Z" => {
+                std::thread::sleep(END_PAUSE)
+            }
             _ => return Ok(true),
         }
     }
@@ -177,17 +217,29 @@ impl Stat {
     /// `None` only if there is no such process. Any other failure proves nothing.
     fn read(process: &str) -> io::Result<Option<Self>> {
         let bytes = match fs::read(format!("/proc/{process}/stat")) {
-            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::SRCH)) => return Ok(None),
+            Err(error)
+                if matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::NOENT | Errno::SRCH)
+                ) =>
+            {
+                return Ok(None);
+            }
             read => read?,
         };
         let stat = Self::parse(&String::from_utf8_lossy(&bytes));
-        stat.map(Some).ok_or_else(|| io::Error::other(format!("cannot understand /proc/{process}/stat")))
+        stat.map(Some)
+            .ok_or_else(|| io::Error::other(format!("cannot understand /proc/{process}/stat")))
     }
 
     fn parse(text: &str) -> Option<Self> {
         let pid = text.split_once(' ')?.0.to_owned();
         // The program's name, in brackets, may hold anything.
         let mut fields = text.rsplit_once(')')?.1.split_whitespace();
-        Some(Self { pid, state: fields.next()?.to_owned(), start_time: fields.nth(18)?.to_owned() })
+        Some(Self {
+            pid,
+            state: fields.next()?.to_owned(),
+            start_time: fields.nth(18)?.to_owned(),
+        })
     }
 }

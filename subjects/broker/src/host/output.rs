@@ -28,12 +28,19 @@ impl Output {
             // Fewer wake-ups for a command that writes a lot. The default size works too.
             let _ = rustix::pipe::fcntl_setpipe_size(pipe, CHUNK / 4);
         }
-        Self { pipe, file, kept: Prefix::default(), extent: None }
+        Self {
+            pipe,
+            file,
+            kept: Prefix::default(),
+            extent: None,
+        }
     }
 
     /// Reads once from a pipe that is ready, and takes what it keeps from `quota`.
     pub fn copy(&mut self, buffer: &mut [u8], quota: &mut u64) -> io::Result<Copied> {
-        let Some(pipe) = &mut self.pipe else { return Ok(Copied::Fine) };
+        let Some(pipe) = &mut self.pipe else {
+            return Ok(Copied::Fine);
+        };
         // A read that does not wait cannot be interrupted.
         let size = pipe.read(buffer)?;
         if size == 0 {
@@ -53,15 +60,23 @@ impl Output {
         if allowed.len() == size {
             return Ok(Copied::Fine);
         }
-        self.extent.get_or_insert(Extent::Partial { open_from: self.kept.length });
+        self.extent.get_or_insert(Extent::Partial {
+            open_from: self.kept.length,
+        });
         Ok(Copied::OverQuota)
     }
 
     /// Syncs the bytes that the capture declares.
     pub fn into_capture(self) -> Capture {
         let synced = self.kept.length == 0 || self.file.sync_data().is_ok();
-        let extent = self.extent.unwrap_or(Extent::Partial { open_from: self.kept.length });
+        let extent = self.extent.unwrap_or(Extent::Partial {
+            open_from: self.kept.length,
+        });
         let extent = if synced { extent } else { Extent::Failed };
-        Capture { length: self.kept.length, sha256: self.kept.digest(), extent }
+        Capture {
+            length: self.kept.length,
+            sha256: self.kept.digest(),
+            extent,
+        }
     }
 }

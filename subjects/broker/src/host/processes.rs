@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{
-    Pid, PidfdFlags, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process, pidfd_open,
-    pidfd_send_signal, prlimit, wait,
+    Pid, PidfdFlags, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, kill_process,
+    pidfd_open, pidfd_send_signal, prlimit, wait,
 };
 use sha2::{Digest as _, Sha256};
 
@@ -32,14 +32,21 @@ impl Mark {
     }
 
     pub fn put_on(self, process: Pid) -> io::Result<()> {
-        let limit = Rlimit { current: Some(self.0), maximum: getrlimit(Resource::Locks).maximum };
+        let limit = Rlimit {
+            current: Some(self.0),
+            maximum: getrlimit(Resource::Locks).maximum,
+        };
         prlimit(Some(process), Resource::Locks, limit)?;
         Ok(())
     }
 
     fn is_on(self, process: Pid) -> bool {
         let limits = read(process, "limits");
-        let soft = limits.lines().find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().next());
+        let soft = limits.lines().find_map(|line| {
+            line.strip_prefix("Max file locks")?
+                .split_whitespace()
+                .next()
+        });
         soft.and_then(|soft| soft.parse().ok()) == Some(self.0) && is_running(process)
     }
 
@@ -93,7 +100,8 @@ pub(super) fn end_descendants() -> io::Result<bool> {
 
 fn find(wanted: impl Fn(Pid) -> bool) -> io::Result<Vec<Pid>> {
     let entries = fs::read_dir("/proc")?.flatten();
-    let processes = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    let processes =
+        entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
     Ok(processes.filter(|&process| wanted(process)).collect())
 }
 
@@ -105,7 +113,14 @@ fn read(process: Pid, file: &str) -> String {
 
 /// Counted from after the program's name, which may hold anything.
 fn stat_field(process: Pid, index: usize) -> Option<String> {
-    Some(read(process, "stat").rsplit_once(')')?.1.split_whitespace().nth(index)?.to_owned())
+    Some(
+        read(process, "stat")
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .nth(index)?
+            .to_owned(),
+    )
 }
 
 /// A process whose first thread has exited shows as a zombie while its other threads run on.
@@ -116,6 +131,11 @@ fn is_running(process: Pid) -> bool {
 
 fn uses(process: Pid, folder: &Path) -> bool {
     let proc = Path::new("/proc").join(process.as_raw_nonzero().to_string());
-    let open = fs::read_dir(proc.join("fd")).into_iter().flatten().flatten().map(|entry| entry.path());
-    open.chain([proc.join("cwd")]).any(|link| fs::read_link(link).is_ok_and(|target| target.starts_with(folder)))
+    let open = fs::read_dir(proc.join("fd"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    open.chain([proc.join("cwd")])
+        .any(|link| fs::read_link(link).is_ok_and(|target| target.starts_with(folder)))
 }

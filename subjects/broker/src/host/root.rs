@@ -32,9 +32,14 @@ impl Root {
         let spools = private_folder(&root.join("spool"))?;
         let lock = lock(&spools)?;
         let label = root.join("root.json");
-        let id =
-            identify(&label, &spools).map_err(|error| io::Error::other(format!("cannot use {label:?}: {error}")))?;
-        Ok(Self { id, workspaces, spools, _lock: lock })
+        let id = identify(&label, &spools)
+            .map_err(|error| io::Error::other(format!("cannot use {label:?}: {error}")))?;
+        Ok(Self {
+            id,
+            workspaces,
+            spools,
+            _lock: lock,
+        })
     }
 }
 
@@ -64,13 +69,18 @@ fn lock(spools: &Path) -> io::Result<File> {
             locked => return Ok(locked.map(|()| folder)?),
         }
     }
-    Err(io::Error::other(format!("another broker is using {spools:?}; stop it, or choose another root")))
+    Err(io::Error::other(format!(
+        "another broker is using {spools:?}; stop it, or choose another root"
+    )))
 }
 
 /// A copy of a root gets an id of its own, since the original may still be in use.
 fn identify(path: &Path, spools: &Path) -> io::Result<Name> {
     let metadata = spools.metadata()?;
-    let created = metadata.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    let created = metadata
+        .created()
+        .ok()
+        .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     let folder = (metadata.ino(), created);
     if let Some(bytes) = unless_missing(fs::read(path))? {
         let damaged = |_| io::Error::other("it is damaged; remove it to give this root a new id");
@@ -82,7 +92,10 @@ fn identify(path: &Path, spools: &Path) -> io::Result<Name> {
     }
     let mut random = [0; 8];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-    let label = Label { id: hex::encode(random).parse().map_err(io::Error::other)?, folder };
+    let label = Label {
+        id: hex::encode(random).parse().map_err(io::Error::other)?,
+        folder,
+    };
     replace_durably(path, &serde_json::to_vec(&label)?)?;
     Ok(label.id)
 }
@@ -101,7 +114,12 @@ fn forget_unbegun(spools: &Path) -> io::Result<()> {
 pub(super) fn list_spools(spools: &Path) -> io::Result<Vec<Digest>> {
     let mut ids = Vec::new();
     for entry in fs::read_dir(spools)? {
-        ids.extend(entry?.file_name().to_str().and_then(|name| name.parse::<Digest>().ok()));
+        ids.extend(
+            entry?
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse::<Digest>().ok()),
+        );
     }
     ids.sort();
     Ok(ids)

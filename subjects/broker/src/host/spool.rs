@@ -49,12 +49,14 @@ impl Spool {
 
     /// `None` if it is missing, or if a power cut left it torn.
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
-        let Some(bytes) = unless_missing(fs::read(self.path(name)))? else { return Ok(None) };
+        let Some(bytes) = unless_missing(fs::read(self.path(name)))? else {
+            return Ok(None);
+        };
         match serde_json::from_slice::<(u32, serde_json::Value)>(&bytes) {
             Ok((FORMAT, value)) => Ok(Some(serde_json::from_value(value)?)),
-            Ok((other, _)) => {
-                Err(io::Error::other(format!("`{name}` has format {other}; use the broker that wrote it")))
-            }
+            Ok((other, _)) => Err(io::Error::other(format!(
+                "`{name}` has format {other}; use the broker that wrote it"
+            ))),
             Err(_) => Ok(None),
         }
     }
@@ -67,7 +69,9 @@ impl Spool {
     }
 
     pub fn read(&self, stream: Stream, offset: u64, size: usize) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = unless_missing(File::open(self.path(stream.name())))? else { return Ok(None) };
+        let Some(file) = unless_missing(File::open(self.path(stream.name())))? else {
+            return Ok(None);
+        };
         if file.metadata()?.len().saturating_sub(offset) < size as u64 {
             return Ok(None);
         }
@@ -87,13 +91,20 @@ impl Spool {
         }
         // A folder that has itself been lost proves nothing.
         if !self.path("began").try_exists()? && self.folder.try_exists()? {
-            return Ok(Ending::not_started("the broker or the worker was interrupted before the command began"));
+            return Ok(Ending::not_started(
+                "the broker or the worker was interrupted before the command began",
+            ));
         }
         self.mark().kill_all()?;
         let contained = namespace::has_ended(self)?;
         let stdout = self.salvage(Stream::Stdout)?;
         let stderr = self.salvage(Stream::Stderr)?;
-        Ok(Ending { outcome: Outcome::Unknown, stdout, stderr, contained })
+        Ok(Ending {
+            outcome: Outcome::Unknown,
+            stdout,
+            stderr,
+            contained,
+        })
     }
 
     fn salvage(&self, stream: Stream) -> io::Result<Capture> {
@@ -104,6 +115,12 @@ impl Spool {
             }
             file.sync_data()?;
         }
-        Ok(Capture { length: kept.length, sha256: kept.digest(), extent: Extent::Partial { open_from: kept.length } })
+        Ok(Capture {
+            length: kept.length,
+            sha256: kept.digest(),
+            extent: Extent::Partial {
+                open_from: kept.length,
+            },
+        })
     }
 }

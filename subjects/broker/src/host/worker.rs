@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, Signal, getpid, kill_process_group, pidfd_open, set_child_subreaper};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, getpid, kill_process_group, pidfd_open, set_child_subreaper,
+};
 use signal_hook::consts::SIGTERM;
 
 use super::files::create_new;
@@ -25,14 +27,18 @@ use crate::{Ending, Order, Outcome, Stream};
 ///
 /// This is the whole of a worker process: it adopts and kills every descendant of the caller.
 pub fn work(spool: &Path) -> io::Result<()> {
-    let spool = Spool { folder: spool.to_owned() };
+    let spool = Spool {
+        folder: spool.to_owned(),
+    };
     match Role::of_this_process()? {
         None => run(&spool, std::process::id()),
         Some(Role::Outer { probe }) => {
             cancel_on_sigterm()?;
             wait_for(&spool, probe, namespace::create(&spool, probe).map(Some))
         }
-        Some(Role::Init(handover)) => wait_for(&spool, handover.probe, namespace::set_up(&spool, handover)),
+        Some(Role::Init(handover)) => {
+            wait_for(&spool, handover.probe, namespace::set_up(&spool, handover))
+        }
         Some(Role::Inner { outer }) => run(&spool, outer),
     }
 }
@@ -42,11 +48,16 @@ fn wait_for(spool: &Spool, probe: bool, next: io::Result<Option<Command>>) -> io
     match next.and_then(|next| next.map(|mut next| next.spawn()).transpose()) {
         Ok(Some(mut next)) => match next.wait()? {
             status if status.success() => Ok(()),
-            status => Err(io::Error::other(format!("the worker's next process ended with {status}"))),
+            status => Err(io::Error::other(format!(
+                "the worker's next process ended with {status}"
+            ))),
         },
         Ok(None) => Ok(()),
         Err(error) if probe => Err(error),
-        Err(error) => spool.save_durably("ending", &Ending::not_started(format!("it got no PID namespace: {error}"))),
+        Err(error) => spool.save_durably(
+            "ending",
+            &Ending::not_started(format!("it got no PID namespace: {error}")),
+        ),
     }
 }
 
@@ -59,14 +70,18 @@ fn cancel_on_sigterm() -> io::Result<OwnedFd> {
 
 /// `pid` is the id by which the broker's side of any namespace knows the worker.
 fn run(spool: &Spool, pid: u32) -> io::Result<()> {
-    let order: Order = spool.load("order")?.ok_or_else(|| io::Error::other("the spool has no order"))?;
+    let order: Order = spool
+        .load("order")?
+        .ok_or_else(|| io::Error::other("the spool has no order"))?;
     let line = cancel_on_sigterm()?;
     let ending = match start(spool, &order, pid) {
         Ok(running) => running.finish(&order, line.as_fd())?,
         Err(error) => Ending::not_started(error),
     };
     // Without this file the outcome is unknown, so a passing error is worth a second try.
-    spool.save_durably("ending", &ending).or_else(|_| spool.save_durably("ending", &ending))
+    spool
+        .save_durably("ending", &ending)
+        .or_else(|_| spool.save_durably("ending", &ending))
 }
 
 struct Running {
@@ -105,8 +120,17 @@ fn start(spool: &Spool, order: &Order, pid: u32) -> io::Result<Running> {
         .stderr(Stdio::piped())
         .process_group(0)
         .spawn()?;
-    let outputs = [Output::new(shell.stdout.take(), stdout), Output::new(shell.stderr.take(), stderr)];
-    Ok(Running { shell, outputs, buffer: vec![0; CHUNK / 4], quota: order.quota, over_quota: false })
+    let outputs = [
+        Output::new(shell.stdout.take(), stdout),
+        Output::new(shell.stderr.take(), stderr),
+    ];
+    Ok(Running {
+        shell,
+        outputs,
+        buffer: vec![0; CHUNK / 4],
+        quota: order.quota,
+        over_quota: false,
+    })
 }
 
 impl Running {
@@ -132,21 +156,45 @@ impl Running {
             (Some(code), _) => Outcome::Exited { code },
             (None, Stop::Expired) if !exited => Outcome::TimedOut,
             (None, Stop::Cancelled) if !exited => Outcome::Cancelled,
-            (None, _) => Outcome::Signalled { signal: status.signal().unwrap_or_default() },
+            (None, _) => Outcome::Signalled {
+                signal: status.signal().unwrap_or_default(),
+            },
         };
         let [stdout, stderr] = self.outputs.map(Output::into_capture);
-        Ok(Ending { outcome, stdout, stderr, contained })
+        Ok(Ending {
+            outcome,
+            stdout,
+            stderr,
+            contained,
+        })
     }
 
     /// Copies output until `exit` is ready or, with no `exit`, until both pipes have ended.
-    fn copy(&mut self, exit: Option<&OwnedFd>, line: Option<BorrowedFd<'_>>, limit: Duration) -> io::Result<Stop> {
+    fn copy(
+        &mut self,
+        exit: Option<&OwnedFd>,
+        line: Option<BorrowedFd<'_>>,
+        limit: Duration,
+    ) -> io::Result<Stop> {
         let began = Instant::now();
         while exit.is_some() || self.outputs.iter().any(|output| output.pipe.is_some()) {
-            let [out, err] = self.outputs.each_ref().map(|output| output.pipe.as_ref().map(File::as_fd));
+            let [out, err] = self
+                .outputs
+                .each_ref()
+                .map(|output| output.pipe.as_ref().map(File::as_fd));
             let left = limit.saturating_sub(began.elapsed());
-            let [out, err, exited, cancelled] = ready([out, err, exit.map(OwnedFd::as_fd), line], left)?;
-            for (output, _) in self.outputs.iter_mut().zip([out, err]).filter(|(_, ready)| *ready) {
-                self.over_quota |= matches!(output.copy(&mut self.buffer, &mut self.quota)?, Copied::OverQuota);
+            let [out, err, exited, cancelled] =
+                ready([out, err, exit.map(OwnedFd::as_fd), line], left)?;
+            for (output, _) in self
+                .outputs
+                .iter_mut()
+                .zip([out, err])
+                .filter(|(_, ready)| *ready)
+            {
+                self.over_quota |= matches!(
+                    output.copy(&mut self.buffer, &mut self.quota)?,
+                    Copied::OverQuota
+                );
             }
             // Once the command is dead, which is when `line` no longer counts, the pipes are only being emptied.
             let stops = [
@@ -163,8 +211,15 @@ impl Running {
     }
 }
 
-fn ready<const N: usize>(sources: [Option<BorrowedFd<'_>>; N], limit: Duration) -> io::Result<[bool; N]> {
-    let mut polled: Vec<_> = sources.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+fn ready<const N: usize>(
+    sources: [Option<BorrowedFd<'_>>; N],
+    limit: Duration,
+) -> io::Result<[bool; N]> {
+    let mut polled: Vec<_> = sources
+        .iter()
+        .flatten()
+        .map(|fd| PollFd::new(fd, PollFlags::IN))
+        .collect();
     match poll(&mut polled, Timespec::try_from(limit).ok().as_ref()) {
         Err(Errno::INTR) => return Ok([false; N]),
         other => drop(other?),

@@ -19,7 +19,9 @@ impl<M: Machine> Broker<M> {
         // With this lock, no start can come between the reading and the settling.
         let slot = self.slot(id);
         let mut supervision = slot.supervision.lock().await;
-        let Some(execution) = self.leases.unwanted(id).await? else { return Ok(()) };
+        let Some(execution) = self.leases.unwanted(id).await? else {
+            return Ok(());
+        };
         if !self.owns(&execution).await? {
             return Ok(());
         }
@@ -27,7 +29,12 @@ impl<M: Machine> Broker<M> {
             Stage::Prepared => {
                 let ending = Ending::not_started("its turn was abandoned");
                 let identity = execution.request.identity;
-                let receipt = Receipt { format: FORMAT, execution: id.clone(), identity, ending };
+                let receipt = Receipt {
+                    format: FORMAT,
+                    execution: id.clone(),
+                    identity,
+                    ending,
+                };
                 self.leases.settle(receipt, self.machine.now()).await?
             }
             // Giving up its result is no reason to cut a command off half-way.

@@ -37,7 +37,13 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let seconds = Duration::from_secs;
-        Self { call_quota: 1 << 30, session_quota: 8 << 30, lease: seconds(30), drain: seconds(2), slack: seconds(30) }
+        Self {
+            call_quota: 1 << 30,
+            session_quota: 8 << 30,
+            lease: seconds(30),
+            drain: seconds(2),
+            slack: seconds(30),
+        }
     }
 }
 
@@ -77,7 +83,13 @@ impl<M: Machine> Broker<M> {
     /// `http` reaches the clients' publishers. Serve [`router`](Self::router), and run [`sweep`](Self::sweep) too.
     pub fn new(store: Store, machine: M, http: Client, limits: Limits) -> Arc<Self> {
         let leases = Leases::new(store, limits, machine.root_id().to_owned());
-        Arc::new(Self { leases, machine, http, limits, slots: Mutex::default() })
+        Arc::new(Self {
+            leases,
+            machine,
+            http,
+            limits,
+            slots: Mutex::default(),
+        })
     }
 
     /// Makes the executions of a root that is gone for good this broker's own, and returns their number. Those that
@@ -92,18 +104,29 @@ impl<M: Machine> Broker<M> {
             return Ok(execution.root == self.machine.root_id());
         }
         let needs_spool = matches!(execution.stage, Stage::Started | Stage::Settled(_));
-        Ok(!needs_spool || self.machine.reserved().await?.contains(&execution.request.identity.execution()))
+        Ok(!needs_spool
+            || self
+                .machine
+                .reserved()
+                .await?
+                .contains(&execution.request.identity.execution()))
     }
 
     async fn own_execution(&self, id: &Digest) -> Result<Execution, Problem> {
         let execution = self.leases.execution(id).await?;
-        if self.owns(&execution).await? { Ok(execution) } else { Err(execution.foreign()) }
+        if self.owns(&execution).await? {
+            Ok(execution)
+        } else {
+            Err(execution.foreign())
+        }
     }
 
     async fn prepare(&self, id: &Digest, request: Request) -> Result<(), Problem> {
         request.arguments.check()?;
         if request.identity.execution() != *id {
-            return Err(Problem::invalid("the execution's id is the SHA-256 of SESSION/TURN/CALL"));
+            return Err(Problem::invalid(
+                "the execution's id is the SHA-256 of SESSION/TURN/CALL",
+            ));
         }
         let workspace = request.workspace.clone();
         // Room made anew for a started execution whose files were lost would say that it never began.
@@ -122,8 +145,17 @@ impl<M: Machine> Broker<M> {
             return Err(execution.foreign());
         }
         if first {
-            let Request { workspace, arguments, .. } = execution.request.clone();
-            let order = Order { workspace, arguments, quota: execution.quota, drain: self.limits.drain };
+            let Request {
+                workspace,
+                arguments,
+                ..
+            } = execution.request.clone();
+            let order = Order {
+                workspace,
+                arguments,
+                quota: execution.quota,
+                drain: self.limits.drain,
+            };
             // The supervisor finds out whether anything began.
             if let Err(error) = self.machine.launch(&id, &order).await {
                 eprintln!("broker: cannot launch a worker for {id}: {error}");
@@ -146,7 +178,9 @@ impl<M: Machine> Broker<M> {
     }
 
     async fn recover(&self, workspace: &Name) -> Result<(), Problem> {
-        let Some(lease) = self.leases.lease(workspace).await? else { return Ok(()) };
+        let Some(lease) = self.leases.lease(workspace).await? else {
+            return Ok(());
+        };
         if lease.state != leases::BLOCKED {
             return Err(Problem::conflict("the workspace is in use, not blocked"));
         }
@@ -154,7 +188,9 @@ impl<M: Machine> Broker<M> {
         self.own_execution(&lease.execution).await?;
         let survivors = self.machine.survivors(&lease.execution, workspace).await?;
         if !survivors.is_empty() {
-            return Err(Problem::blocked(format!("end these processes first: {survivors:?}")));
+            return Err(Problem::blocked(format!(
+                "end these processes first: {survivors:?}"
+            )));
         }
         self.leases.unblock(workspace, &lease.execution).await
     }

@@ -23,7 +23,11 @@ const SEAL_TIME: Duration = Duration::from_secs(600);
 const RESENDS: usize = 2;
 
 impl<M: Machine> Broker<M> {
-    pub(super) async fn poll(self: &Arc<Self>, id: &Digest, mut poll: Poll) -> Result<Status, Problem> {
+    pub(super) async fn poll(
+        self: &Arc<Self>,
+        id: &Digest,
+        mut poll: Poll,
+    ) -> Result<Status, Problem> {
         let execution = self.own_execution(id).await?;
         let slot = self.slot(id);
         match execution.stage {
@@ -41,23 +45,37 @@ impl<M: Machine> Broker<M> {
                 continue;
             }
             if let Some(receipt) = receipt {
-                let seal = || poll.publisher.post(&format!("/captures/{id}/seal"), &receipt);
-                self.deliver(seal, SEAL_TIME).await.map_err(capture_failed)?;
+                let seal = || {
+                    poll.publisher
+                        .post(&format!("/captures/{id}/seal"), &receipt)
+                };
+                self.deliver(seal, SEAL_TIME)
+                    .await
+                    .map_err(capture_failed)?;
                 return Ok(Status::Sealed(Box::new(receipt)));
             }
             let _ = timeout(pause, settled.changed()).await;
             pause *= 2;
         }
-        Ok(Status::Pending { published: poll.published })
+        Ok(Status::Pending {
+            published: poll.published,
+        })
     }
 
     /// Sends one chunk of each stream that has one, and says whether any had. Until the command has ended only full
     /// chunks go, so chunks have the same bounds whoever sends them and whenever.
-    async fn publish_more(&self, id: &Digest, receipt: Option<&Receipt>, poll: &mut Poll) -> Result<bool, Problem> {
+    async fn publish_more(
+        &self,
+        id: &Digest,
+        receipt: Option<&Receipt>,
+        poll: &mut Poll,
+    ) -> Result<bool, Problem> {
         let mut sent = false;
         for stream in Stream::BOTH {
             let offset = poll.published[stream as usize];
-            let left = receipt.map_or(u64::MAX, |receipt| receipt.ending.capture(stream).length.saturating_sub(offset));
+            let left = receipt.map_or(u64::MAX, |receipt| {
+                receipt.ending.capture(stream).length.saturating_sub(offset)
+            });
             let size = left.min(CHUNK as u64);
             if size == 0 {
                 continue;
@@ -65,10 +83,21 @@ impl<M: Machine> Broker<M> {
             let bytes = match self.machine.read(id, stream, offset, size as usize).await? {
                 Some(bytes) => Bytes::from(bytes),
                 None if receipt.is_none() => continue,
-                None => return Err(capture_failed(Problem::conflict("the spooled output is shorter than it was"))),
+                None => {
+                    return Err(capture_failed(Problem::conflict(
+                        "the spooled output is shorter than it was",
+                    )));
+                }
             };
             let path = format!("/captures/{id}/{}/{offset}", stream.name());
-            let write = || poll.publisher.request(Method::PUT, &path, "application/octet-stream", bytes.clone());
+            let write = || {
+                poll.publisher.request(
+                    Method::PUT,
+                    &path,
+                    "application/octet-stream",
+                    bytes.clone(),
+                )
+            };
             poll.published[stream as usize] = match self.deliver(write, WRITE_TIME).await {
                 Ok(()) => offset + size,
                 Err(Problem::Offset(expected)) => expected,
@@ -80,7 +109,11 @@ impl<M: Machine> Broker<M> {
     }
 
     /// A request with no answer is sent again, since the publisher stores nothing twice. A refusal stands.
-    async fn deliver(&self, request: impl Fn() -> Result<Outgoing, Problem>, limit: Duration) -> Result<(), Problem> {
+    async fn deliver(
+        &self,
+        request: impl Fn() -> Result<Outgoing, Problem>,
+        limit: Duration,
+    ) -> Result<(), Problem> {
         for _ in 0..RESENDS {
             match ask(&self.http, request()?, limit).await {
                 Err(Problem::Unanswered(_)) => {}
@@ -96,5 +129,7 @@ fn capture_failed(cause: Problem) -> Problem {
     if let Problem::Unanswered(why) = cause {
         return Problem::Unavailable(format!("the broker cannot reach the publisher: {why}"));
     }
-    Problem::Blocked(format!("the output could not be published ({cause}); run the turn again to publish it"))
+    Problem::Blocked(format!(
+        "the output could not be published ({cause}); run the turn again to publish it"
+    ))
 }

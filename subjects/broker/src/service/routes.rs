@@ -30,37 +30,70 @@ impl<M: Machine> Broker<M> {
     }
 }
 
-async fn prepare<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, body: Bytes) -> Reply<()> {
+async fn prepare<M: Machine>(
+    State(broker): Shared<M>,
+    Path(id): Path<Digest>,
+    body: Bytes,
+) -> Reply<()> {
     broker.prepare(&id, parse(&body)?).await.map(Json)
 }
 
-async fn start<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, _: Bytes) -> Reply<()> {
+async fn start<M: Machine>(
+    State(broker): Shared<M>,
+    Path(id): Path<Digest>,
+    _: Bytes,
+) -> Reply<()> {
     // In a task of its own, so that a client that hangs up cannot part the commit from the launch.
     let started = tokio::spawn(broker.start(id)).await;
-    started.map_err(|error| Problem::Unavailable(error.to_string()))?.map(Json)
+    started
+        .map_err(|error| Problem::Unavailable(error.to_string()))?
+        .map(Json)
 }
 
-async fn poll<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, body: Bytes) -> Reply<Status> {
+async fn poll<M: Machine>(
+    State(broker): Shared<M>,
+    Path(id): Path<Digest>,
+    body: Bytes,
+) -> Reply<Status> {
     broker.poll(&id, parse(&body)?).await.map(Json)
 }
 
-async fn cancel<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, _: Bytes) -> Reply<()> {
+async fn cancel<M: Machine>(
+    State(broker): Shared<M>,
+    Path(id): Path<Digest>,
+    _: Bytes,
+) -> Reply<()> {
     broker.cancel(&id).await.map(Json)
 }
 
-async fn acknowledge<M: Machine>(State(broker): Shared<M>, Path(id): Path<Digest>, body: Bytes) -> Reply<()> {
+async fn acknowledge<M: Machine>(
+    State(broker): Shared<M>,
+    Path(id): Path<Digest>,
+    body: Bytes,
+) -> Reply<()> {
     broker.acknowledge(&id, parse(&body)?).await.map(Json)
 }
 
-async fn abandon<M: Machine>(State(broker): Shared<M>, Path(session): Path<Name>, body: Bytes) -> Reply<()> {
+async fn abandon<M: Machine>(
+    State(broker): Shared<M>,
+    Path(session): Path<Name>,
+    body: Bytes,
+) -> Reply<()> {
     broker.leases.abandon(session, parse(&body)?).await?;
     broker.clean_up().await.map(Json)
 }
 
-async fn lease<M: Machine>(State(broker): Shared<M>, Path(name): Path<Name>) -> Reply<Option<Lease>> {
+async fn lease<M: Machine>(
+    State(broker): Shared<M>,
+    Path(name): Path<Name>,
+) -> Reply<Option<Lease>> {
     broker.leases.lease(&name).await.map(Json)
 }
 
-async fn recover<M: Machine>(State(broker): Shared<M>, Path(name): Path<Name>, _: Bytes) -> Reply<()> {
+async fn recover<M: Machine>(
+    State(broker): Shared<M>,
+    Path(name): Path<Name>,
+    _: Bytes,
+) -> Reply<()> {
     broker.recover(&name).await.map(Json)
 }

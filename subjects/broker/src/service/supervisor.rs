@@ -39,7 +39,9 @@ impl<M: Machine> Broker<M> {
                 Ok(executions) => {
                     for execution in executions {
                         if let Err(problem) = self.adopt_if_own(execution).await {
-                            eprintln!("broker: cannot watch a started execution: {problem}; see `broker status`");
+                            eprintln!(
+                                "broker: cannot watch a started execution: {problem}; see `broker status`"
+                            );
                         }
                     }
                 }
@@ -52,7 +54,10 @@ impl<M: Machine> Broker<M> {
         }
     }
 
-    async fn adopt_if_own(self: &Arc<Self>, read: Result<Execution, subject_store::Error>) -> Result<(), Problem> {
+    async fn adopt_if_own(
+        self: &Arc<Self>,
+        read: Result<Execution, subject_store::Error>,
+    ) -> Result<(), Problem> {
         let execution = read?;
         if self.owns(&execution).await? {
             self.adopt(execution).await;
@@ -63,7 +68,10 @@ impl<M: Machine> Broker<M> {
     pub(super) fn slot(&self, id: &Digest) -> Arc<Slot> {
         let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
         slots.retain(|_, slot| slot.strong_count() > 0);
-        let slot = slots.get(id).and_then(|slot| slot.upgrade()).unwrap_or_default();
+        let slot = slots
+            .get(id)
+            .and_then(|slot| slot.upgrade())
+            .unwrap_or_default();
         slots.insert(id.clone(), Arc::downgrade(&slot));
         slot
     }
@@ -73,7 +81,12 @@ impl<M: Machine> Broker<M> {
         self.supervise(&slot, &mut *slot.supervision.lock().await, execution);
     }
 
-    pub(super) fn supervise(self: &Arc<Self>, slot: &Arc<Slot>, supervision: &mut Supervision, execution: Execution) {
+    pub(super) fn supervise(
+        self: &Arc<Self>,
+        slot: &Arc<Slot>,
+        supervision: &mut Supervision,
+        execution: Execution,
+    ) {
         if supervision.running || execution.stage != Stage::Started {
             return;
         }
@@ -101,7 +114,12 @@ impl<M: Machine> Broker<M> {
             never = self.kill_when_overdue(id, execution.due_at) => match never {},
         };
         let identity = execution.request.identity.clone();
-        let receipt = Receipt { format: FORMAT, execution: id.clone(), identity, ending };
+        let receipt = Receipt {
+            format: FORMAT,
+            execution: id.clone(),
+            identity,
+            ending,
+        };
         self.leases.settle(receipt, self.machine.now()).await
     }
 
@@ -109,7 +127,10 @@ impl<M: Machine> Broker<M> {
         loop {
             sleep(self.limits.lease / 3).await;
             // A started lease that lapses is not lost, so the next renewal will do.
-            let _ = self.leases.renew(&execution.request, self.machine.now()).await;
+            let _ = self
+                .leases
+                .renew(&execution.request, self.machine.now())
+                .await;
         }
     }
 

@@ -29,12 +29,18 @@ impl Attempt<'_> {
     ) -> Result<Vec<Record>, Problem> {
         let mut records = Vec::new();
         for request in requests {
-            let record = match admitted.iter().find(|record| record.identity == request.identity) {
+            let record = match admitted
+                .iter()
+                .find(|record| record.identity == request.identity)
+            {
                 Some(record) => record.clone(),
                 None => self.execute(request, publisher).await?,
             };
             let id = request.identity.execution();
-            persist(self.patience, || self.call::<()>(&id, "acknowledge", &record.receipt)).await?;
+            persist(self.patience, || {
+                self.call::<()>(&id, "acknowledge", &record.receipt)
+            })
+            .await?;
             records.push(record);
         }
         Ok(records)
@@ -64,26 +70,49 @@ impl Attempt<'_> {
             return Err(Problem::blocked("the broker's receipt is for another call"));
         }
         let command = &request.arguments.command;
-        let record = persist(self.patience, || Record::result(&self.captures, command, &receipt)).await?;
+        let record = persist(self.patience, || {
+            Record::result(&self.captures, command, &receipt)
+        })
+        .await?;
         self.admit(std::slice::from_ref(&record)).await?;
         Ok(record)
     }
 
-    async fn await_receipt(&self, id: &Digest, request: &Request, publisher: &Endpoint) -> Result<Receipt, Problem> {
-        let mut poll = Poll { publisher: publisher.clone(), published: [0, 0] };
+    async fn await_receipt(
+        &self,
+        id: &Digest,
+        request: &Request,
+        publisher: &Endpoint,
+    ) -> Result<Receipt, Problem> {
+        let mut poll = Poll {
+            publisher: publisher.clone(),
+            published: [0, 0],
+        };
         let mut progressed = Instant::now();
         while progressed.elapsed() < request.arguments.timeout() + OVERTIME {
             match persist(self.patience, || self.call(id, "poll", &poll)).await? {
                 Status::Sealed(receipt) => return Ok(*receipt),
-                Status::Pending { published } if published == poll.published => sleep(Duration::from_millis(10)).await,
-                Status::Pending { published } => (poll.published, progressed) = (published, Instant::now()),
+                Status::Pending { published } if published == poll.published => {
+                    sleep(Duration::from_millis(10)).await
+                }
+                Status::Pending { published } => {
+                    (poll.published, progressed) = (published, Instant::now())
+                }
             }
         }
-        Err(Problem::Unavailable("the broker has not settled the command long after its timeout".into()))
+        Err(Problem::Unavailable(
+            "the broker has not settled the command long after its timeout".into(),
+        ))
     }
 
     async fn pass_on_cancel(&self, id: &Digest) -> Infallible {
-        if self.cancel.clone().wait_for(|cancelled| *cancelled).await.is_ok() {
+        if self
+            .cancel
+            .clone()
+            .wait_for(|cancelled| *cancelled)
+            .await
+            .is_ok()
+        {
             // Ends with the poll that it runs beside.
             while self.call::<()>(id, "cancel", &()).await.is_err() {
                 sleep(CANCEL_EVERY).await;
@@ -92,7 +121,18 @@ impl Attempt<'_> {
         pending().await
     }
 
-    async fn call<T: DeserializeOwned>(&self, id: &Digest, verb: &str, body: &impl Serialize) -> Result<T, Problem> {
-        ask(self.http, self.broker.post(&format!("/executions/{id}/{verb}"), body)?, REQUEST_TIME).await
+    async fn call<T: DeserializeOwned>(
+        &self,
+        id: &Digest,
+        verb: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Problem> {
+        ask(
+            self.http,
+            self.broker
+                .post(&format!("/executions/{id}/{verb}"), body)?,
+            REQUEST_TIME,
+        )
+        .await
     }
 }

@@ -32,9 +32,17 @@ pub struct Tls {
 
 impl Tcp {
     async fn bind(&self, scheme: &str) -> io::Result<(String, TcpListener)> {
-        let cannot = |error| io::Error::other(format!("the publisher cannot listen on {}: {error}", self.address));
+        let cannot = |error| {
+            io::Error::other(format!(
+                "the publisher cannot listen on {}: {error}",
+                self.address
+            ))
+        };
         let listener = TcpListener::bind(self.address).await.map_err(cannot)?;
-        let url = self.url.clone().unwrap_or(format!("{scheme}://{}", listener.local_addr()?));
+        let url = self
+            .url
+            .clone()
+            .unwrap_or(format!("{scheme}://{}", listener.local_addr()?));
         Ok((url, listener))
     }
 }
@@ -49,6 +57,9 @@ impl Listen for Tcp {
 impl Listen for Tls {
     async fn listen(&self, router: Router) -> io::Result<(String, Serving)> {
         let (url, listener) = self.tcp.bind("https").await?;
-        Ok((url, Box::pin(crate::serve_tls(listener, router, self.certificate.clone()))))
+        Ok((
+            url,
+            Box::pin(crate::serve_tls(listener, router, self.certificate.clone())),
+        ))
     }
 }

@@ -70,18 +70,45 @@ impl<L: Listen> TurnClient<L> {
     /// Returns the model's reply. After a crash or a problem, running the same turn again goes on where it stood.
     ///
     /// Setting `cancel` ends the running command, admits its result and stops there.
-    pub async fn run(&self, turn: &Turn, cancel: watch::Receiver<bool>) -> Result<Vec<u8>, Problem> {
+    pub async fn run(
+        &self,
+        turn: &Turn,
+        cancel: watch::Receiver<bool>,
+    ) -> Result<Vec<u8>, Problem> {
         let distinct: BTreeSet<_> = turn.calls.iter().map(|call| &call.id).collect();
         if distinct.len() != turn.calls.len() || distinct.len() > MAX_CALLS {
-            return Err(Problem::invalid(format!("a turn has at most {MAX_CALLS} calls, each with an id of its own")));
+            return Err(Problem::invalid(format!(
+                "a turn has at most {MAX_CALLS} calls, each with an id of its own"
+            )));
         }
-        let (history, captures) = (History::new(self.store.clone()), Captures::new(self.store.clone()));
-        let (owner, admitted, check_size) = match persist(self.patience, || history.open(turn)).await? {
-            Opened::Owned { owner, admitted, check_size } => (owner, admitted, check_size),
-            Opened::Answered { reply } => return Ok(reply),
+        let (history, captures) = (
+            History::new(self.store.clone()),
+            Captures::new(self.store.clone()),
+        );
+        let (owner, admitted, check_size) =
+            match persist(self.patience, || history.open(turn)).await? {
+                Opened::Owned {
+                    owner,
+                    admitted,
+                    check_size,
+                } => (owner, admitted, check_size),
+                Opened::Answered { reply } => return Ok(reply),
+            };
+        let Self {
+            http,
+            broker,
+            patience,
+            ..
+        } = self;
+        let attempt = Attempt {
+            history,
+            captures,
+            http,
+            broker,
+            patience: *patience,
+            owner,
+            cancel,
         };
-        let Self { http, broker, patience, .. } = self;
-        let attempt = Attempt { history, captures, http, broker, patience: *patience, owner, cancel };
         let records = match turn.requests(check_size) {
             Ok(requests) => self.execute(&attempt, &requests, admitted).await?,
             Err(refusals) => attempt.admit(&refusals).await.map(|()| refusals)?,
@@ -96,9 +123,18 @@ impl<L: Listen> TurnClient<L> {
         requests: &[Request],
         admitted: Vec<Record>,
     ) -> Result<Vec<Record>, Problem> {
-        let (token, executions) = (Token::random()?, requests.iter().map(|request| request.identity.execution()));
-        let (url, serving) =
-            self.listen.listen(publisher::router(attempt.captures.clone(), &token, executions)).await?;
+        let (token, executions) = (
+            Token::random()?,
+            requests.iter().map(|request| request.identity.execution()),
+        );
+        let (url, serving) = self
+            .listen
+            .listen(publisher::router(
+                attempt.captures.clone(),
+                &token,
+                executions,
+            ))
+            .await?;
         let publisher = Endpoint::new(&url, Some(token))?;
         tokio::select! {
             biased;
@@ -111,17 +147,27 @@ impl<L: Listen> TurnClient<L> {
 impl Turn {
     /// The broker's request for each call, or else a refusal for each: later calls may build on the invalid one.
     fn requests(&self, check_size: bool) -> Result<Vec<Request>, Vec<Record>> {
-        let identity =
-            |call: &Call| Identity { session: self.session.clone(), turn: self.id.clone(), call: call.id.clone() };
+        let identity = |call: &Call| Identity {
+            session: self.session.clone(),
+            turn: self.id.clone(),
+            call: call.id.clone(),
+        };
         let request = |call: &Call| {
             let arguments = Arguments::parse(&call.arguments)?;
             if check_size {
                 Record::check_room(identity(call), &arguments.command)?;
             }
-            Ok::<_, Problem>(Request { identity: identity(call), workspace: self.workspace.clone(), arguments })
+            Ok::<_, Problem>(Request {
+                identity: identity(call),
+                workspace: self.workspace.clone(),
+                arguments,
+            })
         };
         let refusal = |call: &Call| match request(call) {
-            Ok(_) => Record::refusal(identity(call), "another call in this batch is invalid, so none was run"),
+            Ok(_) => Record::refusal(
+                identity(call),
+                "another call in this batch is invalid, so none was run",
+            ),
             Err(problem) => Record::refusal(identity(call), &problem.to_string()),
         };
         let requests: Result<_, _> = self.calls.iter().map(request).collect();
@@ -135,29 +181,48 @@ impl Attempt<'_> {
     }
 
     fn unless_cancelled(&self) -> Result<(), Problem> {
-        if *self.cancel.borrow() { Err(Problem::Cancelled) } else { Ok(()) }
+        if *self.cancel.borrow() {
+            Err(Problem::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 
-    async fn ask_model(&self, model: &Endpoint, turn: &Turn, results: &[Record]) -> Result<Vec<u8>, Problem> {
+    async fn ask_model(
+        &self,
+        model: &Endpoint,
+        turn: &Turn,
+        results: &[Record],
+    ) -> Result<Vec<u8>, Problem> {
         self.unless_cancelled()?;
-        let body = serde_json::json!({ "session": turn.session, "turn": turn.id, "results": results });
+        let body =
+            serde_json::json!({ "session": turn.session, "turn": turn.id, "results": results });
         persist(self.patience, || self.history.intend_request(&self.owner)).await?;
         let sent = persist(self.patience, || async {
             match send(self.http, model.post("", &body)?, MODEL_TIME).await {
                 Ok(reply) if reply.status().is_success() => Ok(reply.into_body()),
-                Err(subject_http::Error::NotSent) => Err(Problem::Unavailable("the model cannot be reached".into())),
-                Err(error) if error.is_unsent() => Err(Problem::Invalid(format!("the model: {error}"))),
+                Err(subject_http::Error::NotSent) => {
+                    Err(Problem::Unavailable("the model cannot be reached".into()))
+                }
+                Err(error) if error.is_unsent() => {
+                    Err(Problem::Invalid(format!("the model: {error}")))
+                }
                 Ok(_) | Err(_) => Err(Problem::ModelUnknown),
             }
         });
         match sent.await {
             Ok(reply) => {
                 // The reply is valid whether or not it can be stored. If not, a later run says unknown.
-                let _ = persist(self.patience, || self.history.keep_reply(&self.owner, &reply)).await;
+                let _ = persist(self.patience, || {
+                    self.history.keep_reply(&self.owner, &reply)
+                })
+                .await;
                 Ok(reply.into())
             }
             Err(Problem::ModelUnknown) => Err(Problem::ModelUnknown),
-            Err(unsent) => persist(self.patience, || self.history.withdraw_request(&self.owner)).await.and(Err(unsent)),
+            Err(unsent) => persist(self.patience, || self.history.withdraw_request(&self.owner))
+                .await
+                .and(Err(unsent)),
         }
     }
 }

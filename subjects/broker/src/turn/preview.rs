@@ -13,11 +13,24 @@ pub(super) struct Excerpt {
 }
 
 pub(super) fn preview(outcome: &Outcome, stdout: &Excerpt, stderr: &Excerpt) -> String {
-    let (status, out, err) = (format!("[{outcome}]"), stdout.title("stdout"), stderr.title("stderr"));
+    let (status, out, err) = (
+        format!("[{outcome}]"),
+        stdout.title("stdout"),
+        stderr.title("stderr"),
+    );
     let room = LIMIT - status.len() - out.len() - err.len();
     // Each stream gets half, and whatever the other does not need.
-    let for_stderr = stderr.need().min((room / 2).max(room.saturating_sub(stdout.need())));
-    [status, out, stdout.within(room - for_stderr), err, stderr.within(for_stderr)].concat()
+    let for_stderr = stderr
+        .need()
+        .min((room / 2).max(room.saturating_sub(stdout.need())));
+    [
+        status,
+        out,
+        stdout.within(room - for_stderr),
+        err,
+        stderr.within(for_stderr),
+    ]
+    .concat()
 }
 
 impl Excerpt {
@@ -25,7 +38,10 @@ impl Excerpt {
         match self.extent {
             Extent::Complete if self.length == 0 => String::new(),
             Extent::Complete => format!("\n[{name}]\n"),
-            _ => format!("\n[{name}, partial: it had not ended at byte {}]\n", self.length),
+            _ => format!(
+                "\n[{name}, partial: it had not ended at byte {}]\n",
+                self.length
+            ),
         }
     }
 
@@ -36,13 +52,17 @@ impl Excerpt {
     }
 
     fn within(&self, room: usize) -> String {
-        let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
+        let (head, tail) = (
+            String::from_utf8_lossy(&self.head),
+            String::from_utf8_lossy(&self.tail),
+        );
         if self.need() <= room {
             return head.into_owned();
         }
         let head = &head[..head.floor_char_boundary(room / 4)];
         let gap = format!("\n[... gap; the stream has {} bytes ...]\n", self.length);
-        let from = tail.ceil_char_boundary(tail.len().saturating_sub(room - head.len() - gap.len()));
+        let from =
+            tail.ceil_char_boundary(tail.len().saturating_sub(room - head.len() - gap.len()));
         [head, &gap, &tail[from..]].concat()
     }
 }
@@ -61,12 +81,19 @@ mod tests {
             length: bytes.len() as u64,
             extent: Extent::Complete,
         };
-        preview(&Outcome::Exited { code: 7 }, &excerpt(stdout), &excerpt(stderr))
+        preview(
+            &Outcome::Exited { code: 7 },
+            &excerpt(stdout),
+            &excerpt(stderr),
+        )
     }
 
     #[test]
     fn short_output_is_shown_whole_with_the_exit_code() {
-        assert_eq!(of(b"out", b"err"), "[exit code 7]\n[stdout]\nout\n[stderr]\nerr");
+        assert_eq!(
+            of(b"out", b"err"),
+            "[exit code 7]\n[stdout]\nout\n[stderr]\nerr"
+        );
     }
 
     proptest! {

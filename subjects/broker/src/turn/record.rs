@@ -26,26 +26,51 @@ pub(super) struct Record {
 impl Record {
     pub fn refusal(identity: Identity, why: &str) -> Self {
         let text = format!("[refused: {why:.500}]");
-        Self { format: FORMAT, identity, status: "refused".into(), command: None, text, receipt: None }
+        Self {
+            format: FORMAT,
+            identity,
+            status: "refused".into(),
+            command: None,
+            text,
+            receipt: None,
+        }
     }
 
     /// Refuses a command that would run and then block, because its record would not fit whatever it printed.
     pub fn check_room(identity: Identity, command: &str) -> Result<(), Problem> {
         let ending = Ending::not_started("");
-        let receipt = Receipt { format: FORMAT, execution: identity.execution(), identity: identity.clone(), ending };
-        let bare = Self { command: Some(command.into()), receipt: Some(receipt), ..Self::refusal(identity, "") };
+        let receipt = Receipt {
+            format: FORMAT,
+            execution: identity.execution(),
+            identity: identity.clone(),
+            ending,
+        };
+        let bare = Self {
+            command: Some(command.into()),
+            receipt: Some(receipt),
+            ..Self::refusal(identity, "")
+        };
         if to_json(&bare).len() + LEAST_ROOM > MAX_RECORD {
-            return Err(Problem::invalid("once escaped as JSON, `command` leaves no room in a record of 64 KiB"));
+            return Err(Problem::invalid(
+                "once escaped as JSON, `command` leaves no room in a record of 64 KiB",
+            ));
         }
         Ok(())
     }
 
-    pub async fn result(captures: &Captures, command: &str, receipt: &Receipt) -> Result<Self, Problem> {
+    pub async fn result(
+        captures: &Captures,
+        command: &str,
+        receipt: &Receipt,
+    ) -> Result<Self, Problem> {
         let stdout = excerpt(captures, receipt, Stream::Stdout).await?;
         let stderr = excerpt(captures, receipt, Stream::Stderr).await?;
         let status = match receipt.ending.outcome {
             Outcome::Exited { .. } => "exited",
-            Outcome::Signalled { .. } | Outcome::TimedOut | Outcome::Cancelled | Outcome::OverQuota => "cut-short",
+            Outcome::Signalled { .. }
+            | Outcome::TimedOut
+            | Outcome::Cancelled
+            | Outcome::OverQuota => "cut-short",
             Outcome::NotStarted { .. } => "not-started",
             Outcome::Unknown => "unknown",
         };
@@ -63,21 +88,42 @@ impl Record {
     pub fn encode(&self) -> Result<String, Problem> {
         let json = to_json(self);
         if json.len() > MAX_RECORD {
-            return Err(for_good(format!("the record of {} takes {} bytes of 65536", self.identity.call, json.len())));
+            return Err(for_good(format!(
+                "the record of {} takes {} bytes of 65536",
+                self.identity.call,
+                json.len()
+            )));
         }
         Ok(json)
     }
 }
 
-async fn excerpt(captures: &Captures, receipt: &Receipt, stream: Stream) -> Result<Excerpt, Problem> {
+async fn excerpt(
+    captures: &Captures,
+    receipt: &Receipt,
+    stream: Stream,
+) -> Result<Excerpt, Problem> {
     let (id, capture) = (&receipt.execution, receipt.ending.capture(stream));
     if capture.extent == Extent::Failed {
-        return Err(for_good(format!("the worker could not keep the {} of {}", stream.name(), receipt.identity.call)));
+        return Err(for_good(format!(
+            "the worker could not keep the {} of {}",
+            stream.name(),
+            receipt.identity.call
+        )));
     }
     let (length, most) = (capture.length, LIMIT as u64);
     let head = captures.range(id, stream, 0..length.min(most)).await?;
-    let tail = if length > most { captures.range(id, stream, length - most..length).await? } else { head.clone() };
-    Ok(Excerpt { head, tail, length, extent: capture.extent })
+    let tail = if length > most {
+        captures.range(id, stream, length - most..length).await?
+    } else {
+        head.clone()
+    };
+    Ok(Excerpt {
+        head,
+        tail,
+        length,
+        extent: capture.extent,
+    })
 }
 
 fn for_good(why: String) -> Problem {

@@ -35,7 +35,11 @@ async fn why_blocked(sealed: &Value, reported: &Value) -> String {
 async fn a_receipt_that_is_not_the_published_one_blocks() {
     let mut changed = receipt("");
     changed["ending"]["outcome"]["code"] = 1.into();
-    assert!(why_blocked(&receipt(""), &changed).await.contains("not the one that it published"));
+    assert!(
+        why_blocked(&receipt(""), &changed)
+            .await
+            .contains("not the one that it published")
+    );
 }
 
 #[tokio::test]
@@ -43,7 +47,11 @@ async fn a_receipt_with_another_identity_blocks() {
     for part in ["session", "turn", "call"] {
         let mut foreign = receipt("");
         foreign["identity"][part] = "other".into();
-        assert!(why_blocked(&foreign, &foreign).await.contains("for another call"));
+        assert!(
+            why_blocked(&foreign, &foreign)
+                .await
+                .contains("for another call")
+        );
     }
 }
 
@@ -51,7 +59,11 @@ async fn a_receipt_with_another_identity_blocks() {
 async fn a_capture_that_the_worker_could_not_keep_blocks() {
     let mut failed = receipt("");
     failed["ending"]["stderr"]["extent"]["kind"] = "failed".into();
-    assert!(why_blocked(&failed, &failed).await.contains("could not keep the stderr"));
+    assert!(
+        why_blocked(&failed, &failed)
+            .await
+            .contains("could not keep the stderr")
+    );
 }
 
 #[tokio::test]

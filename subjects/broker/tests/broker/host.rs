@@ -14,26 +14,43 @@ async fn outcome_after(change: impl FnOnce(&Path) -> io::Result<()>) -> io::Resu
     let host = Host::open(root.path(), env!("CARGO_BIN_EXE_broker").into())?;
     host.reserve(&id, &"w".parse().unwrap()).await?;
     change(&root.path().join("spool").join(id.as_str())).unwrap();
-    in_time(host.wait(&id)).await.map(|Ending { outcome, .. }| outcome)
+    in_time(host.wait(&id))
+        .await
+        .map(|Ending { outcome, .. }| outcome)
 }
 
 #[tokio::test]
 async fn a_spool_in_which_nothing_began_proves_that_the_command_did_not_start() {
-    assert!(matches!(outcome_after(|_| Ok(())).await, Ok(Outcome::NotStarted { .. })));
+    assert!(matches!(
+        outcome_after(|_| Ok(())).await,
+        Ok(Outcome::NotStarted { .. })
+    ));
 }
 
 #[tokio::test]
 async fn a_copy_of_that_spool_proves_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    let open = |root| Host::open(&folder.path().join(root), env!("CARGO_BIN_EXE_broker").into()).unwrap();
+    let open = |root| {
+        Host::open(
+            &folder.path().join(root),
+            env!("CARGO_BIN_EXE_broker").into(),
+        )
+        .unwrap()
+    };
     let id = execution("t");
     let original = open("original");
     original.reserve(&id, &"w".parse().unwrap()).await.unwrap();
-    let copying = Command::new("cp").args(["-a", "original", "copy"]).current_dir(&folder).status();
+    let copying = Command::new("cp")
+        .args(["-a", "original", "copy"])
+        .current_dir(&folder)
+        .status();
     assert!(copying.unwrap().success());
     let copy = open("copy");
     assert_ne!(copy.root_id(), original.root_id());
-    assert_eq!(in_time(copy.wait(&id)).await.unwrap().outcome, Outcome::Unknown);
+    assert_eq!(
+        in_time(copy.wait(&id)).await.unwrap().outcome,
+        Outcome::Unknown
+    );
 
     let root_id = original.root_id().to_owned();
     drop(original);
@@ -43,7 +60,11 @@ async fn a_copy_of_that_spool_proves_nothing() {
 
 #[tokio::test]
 async fn an_ending_that_cannot_be_read_is_an_error_and_no_outcome() {
-    assert!(outcome_after(|spool| fs::create_dir(spool.join("ending"))).await.is_err());
+    assert!(
+        outcome_after(|spool| fs::create_dir(spool.join("ending")))
+            .await
+            .is_err()
+    );
     let newer = outcome_after(|spool| fs::write(spool.join("ending"), "[2, null]")).await;
     assert!(newer.unwrap_err().to_string().contains("has format 2"));
 }

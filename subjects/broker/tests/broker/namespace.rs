@@ -10,14 +10,25 @@ use crate::rig::{Rig, expect_exit, signal};
 /// A user with no privileges, whoever runs the tests.
 pub const UNPRIVILEGED: [&str; 3] = ["unshare", "--map-user=1000", "--map-group=1000"];
 /// The limit is that of a new user namespace, and ends with it.
-const FORBIDDEN: [&str; 6] =
-    ["unshare", "--map-root-user", "sh", "-c", "echo 0 >/proc/sys/user/max_pid_namespaces && exec \"$@\"", "sh"];
+const FORBIDDEN: [&str; 6] = [
+    "unshare",
+    "--map-root-user",
+    "sh",
+    "-c",
+    "echo 0 >/proc/sys/user/max_pid_namespaces && exec \"$@\"",
+    "sh",
+];
 /// Starts a process that sheds the broker's mark, its session and its pipes, and holds a lock for as long as it lives.
 const FUGITIVE: &str = "setsid bash -c 'ulimit -S -x 9; exec 9>lock; flock 9; echo $$ >ready; cd /; exec sleep 100' \
                         >/dev/null 2>&1 & until [ -s ready ]; do sleep 0.02; done";
 
 async fn assert_freed(rig: &Rig) {
-    assert!(File::open(rig.root.path().join("workspaces/w/lock")).unwrap().try_lock().is_ok());
+    assert!(
+        File::open(rig.root.path().join("workspaces/w/lock"))
+            .unwrap()
+            .try_lock()
+            .is_ok()
+    );
     assert_eq!(rig.lease().await, Value::Null);
 }
 
@@ -37,7 +48,9 @@ async fn a_dead_workers_descendants_are_proved_gone_and_its_workspace_is_freed()
 #[tokio::test]
 async fn the_next_broker_has_the_same_proof() {
     let mut rig = Rig::new(&[]).await;
-    let command = rig.finish_unwatched(&format!("{FUGITIVE}; kill -KILL $PPID; sleep 100")).await;
+    let command = rig
+        .finish_unwatched(&format!("{FUGITIVE}; kill -KILL $PPID; sleep 100"))
+        .await;
     rig.start_broker(&[]).await;
     assert_eq!(rig.shell("t", &command).await["status"], "unknown");
     assert_freed(&rig).await;
@@ -47,7 +60,8 @@ async fn the_next_broker_has_the_same_proof() {
 async fn a_namespace_that_cannot_be_looked_for_proves_nothing() {
     let mut rig = Rig::new(&[]).await;
     let command = rig.finish_unwatched("kill -KILL $PPID").await;
-    rig.script("sed -i 's/pid:/another:/' spool/*/namespace").await;
+    rig.script("sed -i 's/pid:/another:/' spool/*/namespace")
+        .await;
     rig.start_broker(&[]).await;
     assert_eq!(rig.shell("t", &command).await["status"], "unknown");
     assert_eq!(rig.lease().await["state"], "blocked");
@@ -73,7 +87,10 @@ async fn a_namespace_whose_first_process_does_not_end_keeps_the_workspace_blocke
 async fn a_stopped_workers_namespace_ends_once_it_is_overdue() {
     let rig = Rig::new(&["--drain", "10ms", "--slack", "10ms"]).await;
     let call = json!({ "command": "kill -STOP $PPID", "timeout_ms": 3000 });
-    assert_eq!(rig.result_of(rig.start_turn("t", &[call])).await["status"], "unknown");
+    assert_eq!(
+        rig.result_of(rig.start_turn("t", &[call])).await["status"],
+        "unknown"
+    );
     assert_eq!(rig.lease().await, Value::Null);
 }
 
@@ -90,15 +107,26 @@ async fn sigterm_to_the_worker_cancels_the_command_in_its_namespace() {
 #[tokio::test]
 async fn a_user_without_privileges_gains_none_and_keeps_its_ids() {
     let rig = Rig::launched_by(&UNPRIVILEGED, &[]).await;
-    let result = rig.shell("t", "id -u; id -g; echo $PPID; grep -c '^Cap[IPEA].*:.0*$' /proc/self/status").await;
-    assert_eq!(result["text"], "[exit code 0]\n[stdout]\n1000\n1000\n2\n4\n");
+    let result = rig
+        .shell(
+            "t",
+            "id -u; id -g; echo $PPID; grep -c '^Cap[IPEA].*:.0*$' /proc/self/status",
+        )
+        .await;
+    assert_eq!(
+        result["text"],
+        "[exit code 0]\n[stdout]\n1000\n1000\n2\n4\n"
+    );
 }
 
 #[tokio::test]
 async fn a_broker_that_may_make_no_namespace_says_so_and_a_dead_worker_blocks() {
     let mut rig = Rig::launched_by(&FORBIDDEN, &[]).await;
     assert_eq!(rig.shell("fine", "true").await["status"], "exited");
-    assert_eq!(rig.shell("t", "kill -KILL $PPID").await["status"], "unknown");
+    assert_eq!(
+        rig.shell("t", "kill -KILL $PPID").await["status"],
+        "unknown"
+    );
     expect_exit(rig.start_shell("next", "true"), 3).await;
     let mut broker = rig.broker.take().unwrap();
     broker.start_kill().unwrap();

@@ -14,7 +14,15 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::rig::{Rig, expect_exit, listen, signal, wait_for};
 
-const TURN: [&str; 7] = ["turn", "w", "t", "-c", "printf x >>marker", "--patience", "100ms"];
+const TURN: [&str; 7] = [
+    "turn",
+    "w",
+    "t",
+    "-c",
+    "printf x >>marker",
+    "--patience",
+    "100ms",
+];
 
 /// The URL of a server that answers 503, and the number of its requests.
 async fn unavailable() -> (String, Arc<AtomicUsize>) {
@@ -32,7 +40,11 @@ async fn a_model_request_that_never_left_is_sent_by_the_next_run() {
     let (rig, closed) = (Rig::new(&[]).await, TcpSocket::new_v4().unwrap());
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let model = format!("http://{}", closed.local_addr().unwrap());
-    assert!(rig.errors_of(&[&TURN[..], &["--model", &model]].concat(), 1).await.contains("cannot be reached"));
+    assert!(
+        rig.errors_of(&[&TURN[..], &["--model", &model]].concat(), 1)
+            .await
+            .contains("cannot be reached")
+    );
     rig.errors_of(&TURN, 0).await;
     assert_eq!((rig.asked().len(), rig.read("marker").as_str()), (1, "x"));
 }
@@ -50,9 +62,18 @@ async fn a_model_request_that_may_have_arrived_is_never_sent_again() {
 #[tokio::test]
 async fn an_unavailable_broker_is_asked_again_after_growing_pauses_until_patience_ends() {
     let (broker, requests) = unavailable().await;
-    assert!(Rig::with_broker_at(broker).await.errors_of(&TURN, 1).await.contains("answered 503"));
+    assert!(
+        Rig::with_broker_at(broker)
+            .await
+            .errors_of(&TURN, 1)
+            .await
+            .contains("answered 503")
+    );
     // At 0, 20, 60 and 140 ms, or later on a busy machine.
-    assert!((2..=4).contains(&requests.load(Ordering::Relaxed)), "{requests:?} requests");
+    assert!(
+        (2..=4).contains(&requests.load(Ordering::Relaxed)),
+        "{requests:?} requests"
+    );
 }
 
 #[tokio::test]
@@ -64,7 +85,10 @@ async fn a_turn_that_is_cancelled_stops_waiting_for_a_busy_workspace() {
         (StatusCode::CONFLICT, Json(Problem::Busy))
     };
     let rig = Rig::with_broker_at(listen(Router::new().fallback(busy)).await).await;
-    let turn = rig.command(&["turn", "w", "t", "-c", "true", "--patience", "1h"]).spawn().unwrap();
+    let turn = rig
+        .command(&["turn", "w", "t", "-c", "true", "--patience", "1h"])
+        .spawn()
+        .unwrap();
     wait_for(async || requests.load(Ordering::Relaxed) > 0).await;
     signal(turn.id().unwrap(), Signal::TERM);
     assert!(expect_exit(turn, 1).await.contains("cancelled"));
@@ -73,8 +97,16 @@ async fn a_turn_that_is_cancelled_stops_waiting_for_a_busy_workspace() {
 #[tokio::test]
 async fn a_server_that_is_no_broker_is_bad_usage_and_a_database_that_is_away_is_not() {
     let rig = Rig::with_broker_at(listen(Router::new()).await).await;
-    assert!(rig.errors_of(&["recover", "w"], 2).await.contains("check its URL"));
-    assert!(rig.errors_of(&["migrate", "--database", "sqlite:missing/db"], 1).await.contains("could not be reached"));
+    assert!(
+        rig.errors_of(&["recover", "w"], 2)
+            .await
+            .contains("check its URL")
+    );
+    assert!(
+        rig.errors_of(&["migrate", "--database", "sqlite:missing/db"], 1)
+            .await
+            .contains("could not be reached")
+    );
 }
 
 #[tokio::test]
@@ -83,14 +115,23 @@ async fn a_turn_and_the_service_wait_for_a_database_that_is_starting() {
     let server = database.url().split(['@', '/']).nth(3).unwrap().to_owned();
     let door = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut rig = Rig::with_broker_at(String::new()).await;
-    rig.database = database.url().replace(&server, &door.local_addr().unwrap().to_string());
+    rig.database = database
+        .url()
+        .replace(&server, &door.local_addr().unwrap().to_string());
     let refusals = Arc::new(AtomicUsize::new(2));
     let left = Arc::clone(&refusals);
     tokio::spawn(async move {
         while let Ok((mut client, _)) = door.accept().await {
-            if left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1)).is_err() {
+            if left
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                    left.checked_sub(1)
+                })
+                .is_err()
+            {
                 let mut server = TcpStream::connect(&server).await.unwrap();
-                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+                tokio::spawn(async move {
+                    tokio::io::copy_bidirectional(&mut client, &mut server).await
+                });
             }
         }
     });
@@ -98,5 +139,9 @@ async fn a_turn_and_the_service_wait_for_a_database_that_is_starting() {
     assert_eq!(refusals.swap(2, Ordering::Relaxed), 0);
     assert_eq!(rig.output_of(&TURN[..5]).await, "the reply");
     assert_eq!(refusals.swap(usize::MAX, Ordering::Relaxed), 0);
-    assert!(rig.errors_of(&TURN, 1).await.contains("could not be reached"));
+    assert!(
+        rig.errors_of(&TURN, 1)
+            .await
+            .contains("could not be reached")
+    );
 }

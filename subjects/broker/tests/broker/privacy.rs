@@ -3,15 +3,38 @@
 use crate::namespace::UNPRIVILEGED;
 use crate::rig::{AWAIT_GO, Rig, TOKEN, expect_exit};
 
-const SECRETS: [&str; 4] = ["env", "CLOUD_KEY=hunter2", "PGPASSWORD=hunter2", "MODEL_TOKEN=hunter2"];
+const SECRETS: [&str; 4] = [
+    "env",
+    "CLOUD_KEY=hunter2",
+    "PGPASSWORD=hunter2",
+    "MODEL_TOKEN=hunter2",
+];
 
 #[tokio::test]
 async fn a_command_gets_only_the_variables_that_are_named_for_it() {
-    let launcher = ["env", "CLOUD_KEY=hunter2", "TMPDIR=/tmp", "WANTED=yes", "HOME=/home", "LANG=C", "TZ=UTC"];
-    for options in [&["--env", "WANTED,UNSET"][..], &["--env", "WANTED", "--no-namespace"]] {
+    let launcher = [
+        "env",
+        "CLOUD_KEY=hunter2",
+        "TMPDIR=/tmp",
+        "WANTED=yes",
+        "HOME=/home",
+        "LANG=C",
+        "TZ=UTC",
+    ];
+    for options in [
+        &["--env", "WANTED,UNSET"][..],
+        &["--env", "WANTED", "--no-namespace"],
+    ] {
         let rig = Rig::launched_by(&launcher, options).await;
-        rig.shell("t", r"tr '\0' '\n' </proc/$$/environ | sed 's/^PATH=.*/PATH/' | sort >seen").await;
-        assert_eq!(rig.read("seen"), "HOME=/home\nLANG=C\nPATH\nTZ=UTC\nWANTED=yes\n");
+        rig.shell(
+            "t",
+            r"tr '\0' '\n' </proc/$$/environ | sed 's/^PATH=.*/PATH/' | sort >seen",
+        )
+        .await;
+        assert_eq!(
+            rig.read("seen"),
+            "HOME=/home\nLANG=C\nPATH\nTZ=UTC\nWANTED=yes\n"
+        );
     }
 }
 
@@ -20,7 +43,10 @@ async fn a_command_sees_no_process_outside_its_namespace() {
     for launcher in [&[][..], &UNPRIVILEGED] {
         let rig = Rig::launched_by(launcher, &[]).await;
         let result = rig.shell("t", "echo /proc/[0-9]*").await;
-        assert_eq!(result["text"], "[exit code 0]\n[stdout]\n/proc/1 /proc/2 /proc/3\n");
+        assert_eq!(
+            result["text"],
+            "[exit code 0]\n[stdout]\n/proc/1 /proc/2 /proc/3\n"
+        );
     }
 }
 
@@ -29,15 +55,25 @@ async fn proc_shows_no_secret_of_the_service_or_the_client() {
     let rig = Rig::launched_by(&SECRETS, &["--no-namespace"]).await;
     let model = format!("{}/?key=hunter2", rig.model_url);
     let command = format!("echo $$ >shell; {AWAIT_GO}");
-    let turn = rig.command(&["turn", "w", "t", "-c", &command, "--model", &model]).spawn().unwrap();
+    let turn = rig
+        .command(&["turn", "w", "t", "-c", &command, "--model", &model])
+        .spawn()
+        .unwrap();
     rig.pid("shell").await;
-    let [service, client] = [rig.broker.as_ref().unwrap(), &turn].map(|process| process.id().unwrap());
-    let look = format!("for id in {service} {client}; do cat /proc/$id/environ /proc/$id/cmdline; done");
+    let [service, client] =
+        [rig.broker.as_ref().unwrap(), &turn].map(|process| process.id().unwrap());
+    let look =
+        format!("for id in {service} {client}; do cat /proc/$id/environ /proc/$id/cmdline; done");
     let shown = rig.script(&look).await;
     rig.go();
     expect_exit(turn, 0).await;
-    assert!(shown.contains("PATH=") && shown.contains("\0serve\0") && shown.contains("\0--model\0"));
-    assert_eq!(["hunter2", TOKEN, "sqlite:"].map(|secret| shown.contains(secret)), [false; 3]);
+    assert!(
+        shown.contains("PATH=") && shown.contains("\0serve\0") && shown.contains("\0--model\0")
+    );
+    assert_eq!(
+        ["hunter2", TOKEN, "sqlite:"].map(|secret| shown.contains(secret)),
+        [false; 3]
+    );
 }
 
 #[tokio::test]
@@ -47,6 +83,11 @@ async fn all_that_the_broker_makes_is_for_its_owner() {
     rig.script("mkdir -m 755 workspaces").await;
     rig.start_broker(&[]).await;
     let _other = rig.serve("new/root", &[]).await;
-    let result = rig.shell("t", "cd ../..; find db* root.json new spool workspaces -perm /077").await;
+    let result = rig
+        .shell(
+            "t",
+            "cd ../..; find db* root.json new spool workspaces -perm /077",
+        )
+        .await;
     assert_eq!(result["text"], "[exit code 0]");
 }

@@ -60,7 +60,15 @@ impl Rig {
         let model_url = listen(Router::new().route("/", model)).await;
         let root = tempfile::tempdir().unwrap();
         let database = format!("sqlite:{}/db", root.path().display());
-        Self { root, broker: None, url, model_url, database, launcher: Vec::new(), asked }
+        Self {
+            root,
+            broker: None,
+            url,
+            model_url,
+            database,
+            launcher: Vec::new(),
+            asked,
+        }
     }
 
     pub async fn start_broker(&mut self, options: &[&str]) {
@@ -71,7 +79,11 @@ impl Rig {
 
     /// Starts a broker on this folder, and returns it with its URL.
     pub async fn serve(&self, folder: &str, options: &[&str]) -> (Child, String) {
-        let mut broker = self.command(&["serve", folder, "--listen", "127.0.0.1:0"]).args(options).spawn().unwrap();
+        let mut broker = self
+            .command(&["serve", folder, "--listen", "127.0.0.1:0"])
+            .args(options)
+            .spawn()
+            .unwrap();
         let mut announced = BufReader::new(broker.stdout.as_mut().unwrap()).lines();
         match in_time(announced.next_line()).await.unwrap() {
             Some(url) => (broker, url),
@@ -101,9 +113,21 @@ impl Rig {
         let words = [&self.launcher[..], &[env!("CARGO_BIN_EXE_broker")]].concat();
         let mut command = Command::new(words[0]);
         command.args(&words[1..]);
-        let variables = [("BROKER_TOKEN", TOKEN), ("BROKER_URL", &self.url), ("MODEL_URL", &self.model_url)];
-        command.args(arguments).envs(variables).env("DATABASE_URL", &self.database).env_remove("PUBLISHER_URL");
-        command.current_dir(self.root.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        let variables = [
+            ("BROKER_TOKEN", TOKEN),
+            ("BROKER_URL", &self.url),
+            ("MODEL_URL", &self.model_url),
+        ];
+        command
+            .args(arguments)
+            .envs(variables)
+            .env("DATABASE_URL", &self.database)
+            .env_remove("PUBLISHER_URL");
+        command
+            .current_dir(self.root.path())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         command
     }
 
@@ -126,13 +150,20 @@ impl Rig {
     /// The kind and the name on each line of `broker status`.
     pub async fn status(&self) -> Vec<String> {
         let printed = self.output_of(&["status"]).await;
-        printed.lines().map(|line| line.rsplit_once('\t').unwrap().0.replace('\t', " ")).collect()
+        printed
+            .lines()
+            .map(|line| line.rsplit_once('\t').unwrap().0.replace('\t', " "))
+            .collect()
     }
 
     /// Runs a script of the test's own in the root, and returns what it prints.
     pub async fn script(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", script]).current_dir(self.root.path()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        shell
+            .args(["-ec", script])
+            .current_dir(self.root.path())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let output = finish(shell.spawn().unwrap()).await;
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
@@ -140,10 +171,27 @@ impl Rig {
 
     /// Starts a turn of the session `s`, whose calls have the ids 1, 2 and so on.
     pub fn start_turn(&self, turn: &str, arguments: &[Value]) -> Child {
-        let calls = (1..).zip(arguments).map(|(id, arguments)| json!({ "id": id.to_string(), "arguments": arguments }));
-        let (_, file) = tempfile::NamedTempFile::new_in(self.root.path()).unwrap().keep().unwrap();
+        let calls = (1..)
+            .zip(arguments)
+            .map(|(id, arguments)| json!({ "id": id.to_string(), "arguments": arguments }));
+        let (_, file) = tempfile::NamedTempFile::new_in(self.root.path())
+            .unwrap()
+            .keep()
+            .unwrap();
         std::fs::write(&file, format!("\u{feff}{}\r\n", calls.collect::<Value>())).unwrap();
-        self.command(&["turn", "s", turn, "--workspace", "w", "--patience", "1s", "--calls"]).arg(file).spawn().unwrap()
+        self.command(&[
+            "turn",
+            "s",
+            turn,
+            "--workspace",
+            "w",
+            "--patience",
+            "1s",
+            "--calls",
+        ])
+        .arg(file)
+        .spawn()
+        .unwrap()
     }
 
     pub fn start_shell(&self, turn: &str, command: &str) -> Child {
@@ -165,12 +213,18 @@ impl Rig {
     }
 
     pub async fn lease(&self) -> Value {
-        request("GET", &format!("{}/workspaces/w", self.url), TOKEN, "").await.unwrap().1
+        request("GET", &format!("{}/workspaces/w", self.url), TOKEN, "")
+            .await
+            .unwrap()
+            .1
     }
 
     pub async fn post(&self, turn: &str, verb: &str, body: &Value) -> u16 {
         let url = format!("{}/executions/{}/{verb}", self.url, execution(turn));
-        request("POST", &url, TOKEN, body.to_string()).await.unwrap().0
+        request("POST", &url, TOKEN, body.to_string())
+            .await
+            .unwrap()
+            .0
     }
 
     pub async fn store(&self) -> Store {
@@ -180,27 +234,45 @@ impl Rig {
     pub async fn sql(&self, sql: &'static str) {
         self.store()
             .await
-            .transaction("test", move |tx| async move { tx.execute(sql, params![]).await })
+            .transaction(
+                "test",
+                move |tx| async move { tx.execute(sql, params![]).await },
+            )
             .await
             .unwrap();
     }
 
     pub async fn count(&self, table: &str) -> i64 {
         let sql = format!("SELECT count(*) FROM {table}");
-        self.store().await.read("test", |tx| async move { tx.one(&sql, params![]).await?.get(0) }).await.unwrap()
+        self.store()
+            .await
+            .read(
+                "test",
+                |tx| async move { tx.one(&sql, params![]).await?.get(0) },
+            )
+            .await
+            .unwrap()
     }
 
     pub fn spool(&self, turn: &str) -> PathBuf {
-        self.root.path().join("spool").join(execution(turn).as_str())
+        self.root
+            .path()
+            .join("spool")
+            .join(execution(turn).as_str())
     }
 
     /// The process id of a worker whose command has begun.
     pub fn worker(&self, turn: &str) -> u32 {
-        std::fs::read_to_string(self.spool(turn).join("began")).unwrap().trim().parse().unwrap()
+        std::fs::read_to_string(self.spool(turn).join("began"))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
     }
 
     pub fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.root.path().join("workspaces/w").join(name)).unwrap_or_default()
+        std::fs::read_to_string(self.root.path().join("workspaces/w").join(name))
+            .unwrap_or_default()
     }
 
     pub fn go(&self) {
@@ -237,14 +309,22 @@ pub async fn request(
     token: &str,
     body: impl Into<subject_http::Bytes>,
 ) -> Result<(u16, Value), subject_http::Error> {
-    let request = http::Request::builder().method(method).uri(url).header("authorization", format!("Bearer {token}"));
+    let request = http::Request::builder()
+        .method(method)
+        .uri(url)
+        .header("authorization", format!("Bearer {token}"));
     let reply = in_time(Client::tcp().send(request.body(body.into()).unwrap(), 1 << 20)).await?;
-    Ok((reply.status().as_u16(), serde_json::from_slice(reply.body()).unwrap_or_default()))
+    Ok((
+        reply.status().as_u16(),
+        serde_json::from_slice(reply.body()).unwrap_or_default(),
+    ))
 }
 
 /// Fails the test if `work` does not end, so that a missing bound does not hang it.
 pub async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, work).await.expect("it never ended")
+    tokio::time::timeout(PATIENCE, work)
+        .await
+        .expect("it never ended")
 }
 
 async fn finish(child: Child) -> Output {

@@ -28,11 +28,19 @@ pub struct Publisher {
 impl StandIn {
     pub async fn start() -> (Self, Rig) {
         let (sender, requests) = mpsc::channel(1);
-        let handler = post(move |Path((_, verb)): Path<(String, String)>, body: Bytes| async move {
-            let (answer, answered) = oneshot::channel();
-            let _ = sender.send(Asked { verb, body: serde_json::from_slice(&body).unwrap(), answer }).await;
-            answered.await.unwrap_or_default()
-        });
+        let handler = post(
+            move |Path((_, verb)): Path<(String, String)>, body: Bytes| async move {
+                let (answer, answered) = oneshot::channel();
+                let _ = sender
+                    .send(Asked {
+                        verb,
+                        body: serde_json::from_slice(&body).unwrap(),
+                        answer,
+                    })
+                    .await;
+                answered.await.unwrap_or_default()
+            },
+        );
         let url = listen(Router::new().route("/executions/{id}/{verb}", handler)).await;
         (Self { requests }, Rig::with_broker_at(url).await)
     }
@@ -48,7 +56,10 @@ impl StandIn {
         self.expect("start").await.answer(Value::Null);
         let poll = self.expect("poll").await;
         let field = |name: &str| poll.body["publisher"][name].as_str().unwrap().to_owned();
-        let publisher = Publisher { url: field("url"), token: field("token") };
+        let publisher = Publisher {
+            url: field("url"),
+            token: field("token"),
+        };
         (poll, publisher)
     }
 
@@ -71,14 +82,22 @@ impl Publisher {
 
     pub async fn seal(&self, receipt: &Value) -> u16 {
         let url = format!("{}/captures/{}/seal", self.url, execution("t"));
-        request("POST", &url, &self.token, receipt.to_string()).await.unwrap().0
+        request("POST", &url, &self.token, receipt.to_string())
+            .await
+            .unwrap()
+            .0
     }
 }
 
 /// The receipt of the first call of the turn `t`.
 pub fn receipt(stdout: &str) -> Value {
     let (stdout, stderr) = (Capture::complete(stdout.as_bytes()), Capture::complete(b""));
-    let ending = Ending { outcome: Outcome::Exited { code: 0 }, stdout, stderr, contained: true };
+    let ending = Ending {
+        outcome: Outcome::Exited { code: 0 },
+        stdout,
+        stderr,
+        contained: true,
+    };
     let identity = json!({ "session": "s", "turn": "t", "call": "1" });
     json!({ "format": 1, "execution": execution("t"), "identity": identity, "ending": ending })
 }

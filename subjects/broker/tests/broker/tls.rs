@@ -8,7 +8,15 @@ use tokio::net::TcpListener;
 use crate::rig::Rig;
 
 const TLS: [&str; 4] = ["--tls-cert", "own.pem", "--tls-key", "own.key"];
-const TURN: [&str; 7] = ["turn", "w", "t", "-c", "printf x >>marker; printf out", "--patience", "1h"];
+const TURN: [&str; 7] = [
+    "turn",
+    "w",
+    "t",
+    "-c",
+    "printf x >>marker; printf out",
+    "--patience",
+    "1h",
+];
 
 /// Has two certificates for the loopback address, and trusts the one that is called `own`.
 async fn with_certificates() -> Rig {
@@ -28,7 +36,11 @@ async fn model(rig: &Rig, name: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     let router = Router::new().fallback(async |_: Bytes| "a private reply");
-    tokio::spawn(serve_tls(listener, router, Certificate::load(&chain, &key).unwrap()));
+    tokio::spawn(serve_tls(
+        listener,
+        router,
+        Certificate::load(&chain, &key).unwrap(),
+    ));
     url
 }
 
@@ -39,10 +51,17 @@ async fn a_whole_turn_runs_over_tls_and_an_untrusted_model_costs_it_nothing() {
     assert!(rig.url.starts_with("https://"));
     let turn = [&TURN[..], &TLS].concat();
     rig.model_url = model(&rig, "other").await;
-    assert!(rig.errors_of(&turn, 2).await.contains("the model: TLS failed"));
+    assert!(
+        rig.errors_of(&turn, 2)
+            .await
+            .contains("the model: TLS failed")
+    );
     rig.model_url = model(&rig, "own").await;
     assert_eq!(rig.output_of(&turn).await, "a private reply");
-    assert_eq!(rig.output_of(&["read", "w", "t", "1", "stdout"]).await, "out");
+    assert_eq!(
+        rig.output_of(&["read", "w", "t", "1", "stdout"]).await,
+        "out"
+    );
     assert_eq!(rig.read("marker"), "x");
 }
 
@@ -55,7 +74,11 @@ async fn an_untrusted_broker_gets_no_command_and_an_untrusted_publisher_no_outpu
     assert_eq!(rig.count("executions").await, 0);
     rig.kill_broker().await;
     rig.start_broker(&TLS).await;
-    assert!(rig.errors_of(&[&TURN[..], &untrusted].concat(), 3).await.contains("TLS failed"));
+    assert!(
+        rig.errors_of(&[&TURN[..], &untrusted].concat(), 3)
+            .await
+            .contains("TLS failed")
+    );
     assert_eq!(rig.count("chunks").await, 0);
 }
 
@@ -67,7 +90,16 @@ async fn a_certificate_that_cannot_be_used_is_named() {
         ("own.pem", "own.pem", "cannot read a key"),
         ("own.pem", "other.key", "is no certificate for the key"),
     ] {
-        let serve = ["serve", ".", "--listen", "127.0.0.1:0", "--tls-cert", chain, "--tls-key", key];
+        let serve = [
+            "serve",
+            ".",
+            "--listen",
+            "127.0.0.1:0",
+            "--tls-cert",
+            chain,
+            "--tls-key",
+            key,
+        ];
         assert!(rig.errors_of(&serve, 2).await.contains(why), "{why}");
     }
 }

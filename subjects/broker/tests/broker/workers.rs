@@ -11,7 +11,10 @@ async fn a_command_that_ends_while_client_and_broker_are_down_gets_its_true_outc
     let command = rig.finish_unwatched("printf done; exit 7").await;
     rig.start_broker(&[]).await;
     wait_for(async || rig.lease().await.is_null()).await;
-    assert_eq!(rig.shell("t", &command).await["text"], "[exit code 7]\n[stdout]\ndone");
+    assert_eq!(
+        rig.shell("t", &command).await["text"],
+        "[exit code 7]\n[stdout]\ndone"
+    );
     assert_eq!(rig.read("marker"), "x");
 }
 
@@ -28,7 +31,8 @@ async fn a_new_broker_can_cancel_the_worker_of_a_dead_one() {
 }
 
 #[tokio::test]
-async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks_until_its_processes_are_gone() {
+async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks_until_its_processes_are_gone()
+ {
     let rig = Rig::without_namespace(&[]).await;
     // Lowering the limit on file locks sheds the mark by which the broker finds a command's processes.
     let command = "printf x >>marker; printf so-far; setsid env -i sleep 100 & echo $! >marked; \
@@ -38,7 +42,10 @@ async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks
     wait_for(async || std::fs::read(rig.spool("t").join("stdout")).unwrap() == b"so-far").await;
     signal(worker, Signal::KILL);
     let result = rig.result_of(turn).await;
-    let (next, refused) = (expect_exit(rig.start_shell("next", "true"), 3).await, rig.run(&["recover", "w"]).await);
+    let (next, refused) = (
+        expect_exit(rig.start_shell("next", "true"), 3).await,
+        rig.run(&["recover", "w"]).await,
+    );
     signal(unmarked, Signal::KILL);
 
     assert_eq!(
@@ -50,16 +57,28 @@ async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks
     wait_for(async || !is_alive(unmarked)).await;
     assert_eq!(rig.lease().await["state"], "blocked");
     assert!(rig.run(&["recover", "w"]).await.status.success());
-    assert_eq!((&rig.shell("next", "true").await["status"], rig.read("marker").as_str()), (&json!("exited"), "x"));
+    assert_eq!(
+        (
+            &rig.shell("next", "true").await["status"],
+            rig.read("marker").as_str()
+        ),
+        (&json!("exited"), "x")
+    );
 }
 
 #[tokio::test]
 async fn a_stopped_worker_is_killed_once_it_is_overdue() {
     let rig = Rig::without_namespace(&["--drain", "10ms", "--slack", "10ms"]).await;
     let call = json!({ "command": "printf x >>marker; echo $PPID >worker; kill -STOP $PPID", "timeout_ms": 3000 });
-    assert_eq!(rig.result_of(rig.start_turn("t", &[call])).await["status"], "unknown");
+    assert_eq!(
+        rig.result_of(rig.start_turn("t", &[call])).await["status"],
+        "unknown"
+    );
     assert!(!is_alive(rig.pid("worker").await));
-    assert_eq!((rig.read("marker").as_str(), &rig.lease().await["state"]), ("x", &json!("blocked")));
+    assert_eq!(
+        (rig.read("marker").as_str(), &rig.lease().await["state"]),
+        ("x", &json!("blocked"))
+    );
 }
 
 #[tokio::test]
@@ -68,7 +87,13 @@ async fn a_lost_spool_is_unknown_rather_than_not_started() {
     let command = rig.finish_unwatched("true").await;
     std::fs::remove_dir_all(rig.spool("t")).unwrap();
     rig.start_broker(&[]).await;
-    assert_eq!((&rig.shell("t", &command).await["status"], rig.read("marker").as_str()), (&json!("unknown"), "x"));
+    assert_eq!(
+        (
+            &rig.shell("t", &command).await["status"],
+            rig.read("marker").as_str()
+        ),
+        (&json!("unknown"), "x")
+    );
 }
 
 #[tokio::test]
@@ -77,7 +102,11 @@ async fn spooled_output_that_has_shrunk_blocks_the_turn() {
     let command = rig.finish_unwatched("printf whole").await;
     std::fs::write(rig.spool("t").join("stdout"), "who").unwrap();
     rig.start_broker(&[]).await;
-    assert!(expect_exit(rig.start_shell("t", &command), 3).await.contains("shorter than it was"));
+    assert!(
+        expect_exit(rig.start_shell("t", &command), 3)
+            .await
+            .contains("shorter than it was")
+    );
     assert_eq!(rig.asked().len(), 0);
 }
 
@@ -86,7 +115,8 @@ async fn the_death_of_one_worker_does_not_touch_the_command_of_another() {
     let rig = Rig::without_namespace(&[]).await;
     let bystander = rig.start_shell("t", &format!("echo $$ >shell; {AWAIT_GO}"));
     rig.pid("shell").await;
-    rig.errors_of(&["turn", "other", "t", "-c", "kill -KILL $PPID"], 0).await;
+    rig.errors_of(&["turn", "other", "t", "-c", "kill -KILL $PPID"], 0)
+        .await;
     rig.go();
     assert_eq!(rig.result_of(bystander).await["status"], "exited");
     assert_eq!(rig.asked()[0]["results"][0]["status"], "unknown");

@@ -7,8 +7,13 @@ use tokio::{
 };
 
 async fn post(address: std::net::SocketAddr, limit: usize) -> Result<(u16, Bytes), Error> {
-    let request = Request::post(format!("http://{address}/")).body(Bytes::new()).unwrap();
-    Client::tcp().send(request, limit).await.map(|response| (response.status().as_u16(), response.into_body()))
+    let request = Request::post(format!("http://{address}/"))
+        .body(Bytes::new())
+        .unwrap();
+    Client::tcp()
+        .send(request, limit)
+        .await
+        .map(|response| (response.status().as_u16(), response.into_body()))
 }
 
 async fn exchange(reply: &'static str, limit: usize) -> Result<(u16, Bytes), Error> {
@@ -35,14 +40,20 @@ async fn a_body_is_read_up_to_the_limit_and_no_further() {
 #[tokio::test]
 async fn a_missing_or_cut_response_is_not_taken_for_an_unsent_request() {
     assert_eq!(exchange("", 9).await, Err(Error::NoResponse));
-    assert_eq!(exchange("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhe", 9).await, Err(Error::Cut));
+    assert_eq!(
+        exchange("HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nhe", 9).await,
+        Err(Error::Cut)
+    );
 }
 
 #[tokio::test]
 async fn a_refused_connection_proves_that_nothing_was_sent() {
     let not_listening = TcpSocket::new_v4().unwrap();
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    assert_eq!(post(not_listening.local_addr().unwrap(), 9).await, Err(Error::NotSent));
+    assert_eq!(
+        post(not_listening.local_addr().unwrap(), 9).await,
+        Err(Error::NotSent)
+    );
 }
 
 #[tokio::test]

@@ -26,9 +26,19 @@ impl Authority {
              -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
         ] {
             let mut openssl = Command::new("openssl");
-            openssl.args("req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '));
-            let made = openssl.args(particulars.split(' ')).current_dir(&folder).output().expect("openssl runs");
-            assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+            openssl.args(
+                "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '),
+            );
+            let made = openssl
+                .args(particulars.split(' '))
+                .current_dir(&folder)
+                .output()
+                .expect("openssl runs");
+            assert!(
+                made.status.success(),
+                "{}",
+                String::from_utf8_lossy(&made.stderr)
+            );
         }
         Self(folder)
     }
@@ -46,10 +56,18 @@ impl Authority {
     pub fn front(&self, plain_port: u16) -> u16 {
         let certificate = CertificateDer::from_pem_file(self.file("server.pem")).unwrap();
         let key = PrivateKeyDer::from_pem_file(self.file("server.key")).unwrap();
-        #[allow(deprecated, reason = "it is the provider that the subjects are built with")]
+        #[allow(
+            deprecated,
+            reason = "it is the provider that the subjects are built with"
+        )]
         let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
-        let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-        let config = config.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap();
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        let config = config
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key)
+            .unwrap();
         let acceptor = TlsAcceptor::from(Arc::new(config));
 
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -66,7 +84,10 @@ impl Authority {
                 });
             }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()
+            .unwrap();
         std::thread::spawn(move || runtime.block_on(serving));
         port
     }

@@ -147,13 +147,18 @@ impl Call {
         let request = match (&self.tool, &self.resource) {
             (Some(tool), _) => {
                 let arguments = str::from_utf8(data.as_deref().unwrap_or(b"{}"));
-                let arguments = arguments.map_err(|_| Failure::usage("save the arguments as UTF-8"))?;
+                let arguments =
+                    arguments.map_err(|_| Failure::usage("save the arguments as UTF-8"))?;
                 Request::tool(self.target.server(content_type)?, tool, arguments)?
             }
             (_, Some(uri)) => Request::resource(self.target.server(content_type)?, uri),
             _ => {
                 let method = self.method.as_deref().unwrap_or("POST");
-                Request::http(self.target.endpoint(content_type)?, method, data.unwrap_or_default())?
+                Request::http(
+                    self.target.endpoint(content_type)?,
+                    method,
+                    data.unwrap_or_default(),
+                )?
             }
         };
         Ok(match &self.reference {
@@ -165,7 +170,10 @@ impl Call {
 
 impl Reconcile {
     pub fn lookup(&self) -> Result<Lookup, Failure> {
-        let (pointer, value) = self.expect.split_once('=').ok_or(Failure::usage("write --expect as /order=42"))?;
+        let (pointer, value) = self
+            .expect
+            .split_once('=')
+            .ok_or(Failure::usage("write --expect as /order=42"))?;
         Ok(match &self.resource {
             Some(uri) => Lookup::resource(self.target.server(None)?, uri, pointer, value)?,
             None => Lookup::http(self.target.endpoint(None)?, pointer, value)?,
@@ -174,5 +182,8 @@ impl Reconcile {
 }
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or("write a time such as 250ms, 10s or 2m")
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| !time.is_zero())
+        .ok_or("write a time such as 250ms, 10s or 2m")
 }

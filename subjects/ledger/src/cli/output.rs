@@ -24,15 +24,24 @@ pub struct Failure {
 
 impl Failure {
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Usage, message: message.into() }
+        Self {
+            exit: Exit::Usage,
+            message: message.into(),
+        }
     }
 
     pub fn refused(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Refused, message: message.into() }
+        Self {
+            exit: Exit::Refused,
+            message: message.into(),
+        }
     }
 
     pub fn trouble(message: impl Into<String>) -> Self {
-        Self { exit: Exit::Trouble, message: message.into() }
+        Self {
+            exit: Exit::Trouble,
+            message: message.into(),
+        }
     }
 }
 
@@ -49,7 +58,10 @@ impl From<Error> for Failure {
             Error::NotSent(_) => Exit::NotSent,
             _ => Exit::Refused,
         };
-        Self { exit, message: error.to_string() }
+        Self {
+            exit,
+            message: error.to_string(),
+        }
     }
 }
 
@@ -57,22 +69,32 @@ impl From<OpenError> for Failure {
     fn from(error: OpenError) -> Self {
         match error {
             OpenError::Url => Self::usage(error.to_string()),
-            OpenError::NewerSchema { .. } | OpenError::Missing { .. } => Self::trouble(error.to_string()),
-            // The driver's words can name the host and the user.
-            OpenError::Unavailable(_) | OpenError::Tls(_) => {
-                Self::trouble("the database could not be opened; `ledger migrate` shows what its driver says")
+            OpenError::NewerSchema { .. } | OpenError::Missing { .. } => {
+                Self::trouble(error.to_string())
             }
+            // The driver's words can name the host and the user.
+            OpenError::Unavailable(_) | OpenError::Tls(_) => Self::trouble(
+                "the database could not be opened; `ledger migrate` shows what its driver says",
+            ),
         }
     }
 }
 
 /// The result goes to standard output, and the state and the diagnostics to standard error.
-pub fn outcome(Outcome { record, diagnostics }: Outcome) -> Result<Exit, Failure> {
+pub fn outcome(
+    Outcome {
+        record,
+        diagnostics,
+    }: Outcome,
+) -> Result<Exit, Failure> {
     let (exit, advice) = match record.state {
         State::Done => (Exit::Done, ""),
         State::Errored => (Exit::Errored, "; the tool reported an error"),
         State::Failed => (Exit::Failed, "; a new call needs a new id"),
-        State::Unknown => (Exit::Unknown, "; it will not be sent again, so `ledger reconcile` or `ledger resolve` it"),
+        State::Unknown => (
+            Exit::Unknown,
+            "; it will not be sent again, so `ledger reconcile` or `ledger resolve` it",
+        ),
     };
     diagnostics.iter().for_each(note);
     if record.pruned {
@@ -102,9 +124,16 @@ fn print(bytes: &[u8]) -> Result<(), Failure> {
     let mut stdout = std::io::stdout().lock();
     let written = if stdout.is_terminal() && !bytes.is_empty() {
         let text = String::from_utf8_lossy(bytes);
-        writeln!(stdout, "{}", text.trim_end().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"))
+        writeln!(
+            stdout,
+            "{}",
+            text.trim_end()
+                .replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+        )
     } else {
         stdout.write_all(bytes)
     };
-    written.and_then(|()| stdout.flush()).map_err(|error| Failure::trouble(format!("cannot print: {error}")))
+    written
+        .and_then(|()| stdout.flush())
+        .map_err(|error| Failure::trouble(format!("cannot print: {error}")))
 }

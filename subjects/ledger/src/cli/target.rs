@@ -47,19 +47,30 @@ impl Target {
 
     pub fn endpoint(&self, content_type: Option<&str>) -> Result<Endpoint, Failure> {
         let url = self.url.as_ref().filter(|_| self.command.is_empty());
-        let url = url.ok_or(Failure::usage("give either a URL, or --tool or --resource and then `-- COMMAND`"))?;
+        let url = url.ok_or(Failure::usage(
+            "give either a URL, or --tool or --resource and then `-- COMMAND`",
+        ))?;
         if !self.env.is_empty() || self.server_log.is_some() {
-            return Err(Failure::usage("--env and --server-log go with `-- COMMAND`, and not with a URL"));
+            return Err(Failure::usage(
+                "--env and --server-log go with `-- COMMAND`, and not with a URL",
+            ));
         }
         let mut endpoint = Endpoint::new(url)?;
         if let Some(content_type) = content_type {
             endpoint = endpoint.header("content-type", content_type)?;
         }
-        if let Some(token) = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
+        if let Some(token) = self
+            .token
+            .as_deref()
+            .map(str::trim)
+            .filter(|token| !token.is_empty())
+        {
             endpoint = endpoint.header("authorization", &format!("Bearer {token}"))?;
         }
         for header in self.headers()? {
-            let (name, value) = header.split_once(':').ok_or(Failure::usage("write a header as \"Name: value\""))?;
+            let (name, value) = header
+                .split_once(':')
+                .ok_or(Failure::usage("write a header as \"Name: value\""))?;
             endpoint = endpoint.header(name.trim(), value.trim())?;
         }
         Ok(endpoint)
@@ -75,23 +86,41 @@ impl Target {
             let text = String::from_utf8(read_file("--header", path.as_ref())?);
             let text = text.map_err(|_| Failure::usage("save the headers as UTF-8"))?;
             let lines = text.trim_start_matches('\u{feff}').lines();
-            headers.extend(lines.filter(|line| !line.trim().is_empty()).map(str::to_owned));
+            headers.extend(
+                lines
+                    .filter(|line| !line.trim().is_empty())
+                    .map(str::to_owned),
+            );
         }
         Ok(headers)
     }
 
     fn program(&self, name: &OsString, arguments: &[OsString]) -> Result<Program, Failure> {
         if !self.header.is_empty() {
-            return Err(Failure::usage("a command takes no header; pass it a variable with --env NAME"));
+            return Err(Failure::usage(
+                "a command takes no header; pass it a variable with --env NAME",
+            ));
         }
         let mut program = Program::new(name, arguments);
         for name in &self.env {
-            let value = Some(name).filter(|name| !name.contains('=')).and_then(std::env::var_os);
-            program = program.env(name, value.ok_or(Failure::usage("--env takes the name of a variable that is set"))?);
+            let value = Some(name)
+                .filter(|name| !name.contains('='))
+                .and_then(std::env::var_os);
+            program = program.env(
+                name,
+                value.ok_or(Failure::usage(
+                    "--env takes the name of a variable that is set",
+                ))?,
+            );
         }
         if let Some(path) = &self.server_log {
-            let file = File::options().append(true).create(true).mode(0o600).open(path);
-            let unusable = |error| Failure::usage(format!("--server-log {path:?} cannot be written: {error}"));
+            let file = File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(path);
+            let unusable =
+                |error| Failure::usage(format!("--server-log {path:?} cannot be written: {error}"));
             program = program.log(file.map_err(unusable)?);
         }
         #[cfg(target_os = "linux")]
@@ -104,8 +133,11 @@ impl Target {
 #[cfg(target_os = "linux")]
 fn hide_environment() -> Result<(), Failure> {
     use rustix::process::{DumpableBehavior, set_dumpable_behavior};
-    set_dumpable_behavior(DumpableBehavior::NotDumpable)
-        .map_err(|error| Failure::trouble(format!("cannot hide the environment from the server: {error}")))
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(|error| {
+        Failure::trouble(format!(
+            "cannot hide the environment from the server: {error}"
+        ))
+    })
 }
 
 pub fn read_file(flag: &str, path: &Path) -> Result<Vec<u8>, Failure> {
@@ -114,7 +146,9 @@ pub fn read_file(flag: &str, path: &Path) -> Result<Vec<u8>, Failure> {
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut data))
         .map_err(|error| Failure::usage(format!("{flag} {path:?} cannot be read: {error}")))?;
     if data.len() as u64 > MAX_FILE_BYTES {
-        return Err(Failure::usage(format!("{flag} is over the limit of 16 MiB")));
+        return Err(Failure::usage(format!(
+            "{flag} is over the limit of 16 MiB"
+        )));
     }
     Ok(data)
 }

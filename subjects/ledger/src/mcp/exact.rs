@@ -51,13 +51,24 @@ struct Shape {
 
 impl Call {
     pub(super) fn new(action: McpAction, request_id: Option<String>) -> Self {
-        Self { action, request_id, id: OnceLock::new(), unsent: AtomicBool::new(false), result: OnceLock::new() }
+        Self {
+            action,
+            request_id,
+            id: OnceLock::new(),
+            unsent: AtomicBool::new(false),
+            result: OnceLock::new(),
+        }
     }
 
     /// Whether `message` is the call, and not a part of the session around it.
     pub(super) fn is(message: &ClientJsonRpcMessage) -> bool {
-        let JsonRpcMessage::Request(message) = message else { return false };
-        matches!(message.request, ClientRequest::CallToolRequest(_) | ClientRequest::ReadResourceRequest(_))
+        let JsonRpcMessage::Request(message) = message else {
+            return false;
+        };
+        matches!(
+            message.request,
+            ClientRequest::CallToolRequest(_) | ClientRequest::ReadResourceRequest(_)
+        )
     }
 
     /// The message as one line of JSON.
@@ -70,8 +81,11 @@ impl Call {
         if let Some(request_id) = &self.request_id {
             value["params"]["_meta"][REQUEST_ID_KEY] = request_id.as_str().into();
         }
-        let McpAction::Tool { arguments, .. } = &self.action else { return Ok(value.to_string()) };
-        let params = with_member(&value["params"], "arguments", &arguments.written).ok_or(Category::Invalid)?;
+        let McpAction::Tool { arguments, .. } = &self.action else {
+            return Ok(value.to_string());
+        };
+        let params = with_member(&value["params"], "arguments", &arguments.written)
+            .ok_or(Category::Invalid)?;
         let whole = with_member(&value, "params", &params).ok_or(Category::Invalid)?;
         // In JSON a line break can only be spacing.
         Ok(whole.get().replace(['\n', '\r'], " "))
@@ -79,32 +93,54 @@ impl Call {
 
     /// What rmcp is given for a message of the server's. The call's result is kept here, and rmcp gets an empty one.
     pub(super) fn decode<'a>(&self, message: &'a str) -> Cow<'a, str> {
-        let Ok(Response { jsonrpc, id, result, error: None }) = serde_json::from_str(message) else {
+        let Ok(Response {
+            jsonrpc,
+            id,
+            result,
+            error: None,
+        }) = serde_json::from_str(message)
+        else {
             return message.into();
         };
-        let is_ours = self.id.get().is_some_and(|ours| ours == id.to_string().trim_matches('"'));
+        let is_ours = self
+            .id
+            .get()
+            .is_some_and(|ours| ours == id.to_string().trim_matches('"'));
         if !is_ours || jsonrpc != "2.0" {
             return message.into();
         }
         self.result.get_or_init(|| result.to_owned());
-        json!({ "jsonrpc": jsonrpc, "id": id, "result": {} }).to_string().into()
+        json!({ "jsonrpc": jsonrpc, "id": id, "result": {} })
+            .to_string()
+            .into()
     }
 
     /// The result as the server wrote it, if one has come and is a final answer to this kind of request.
     pub(super) fn answer(&self) -> Option<Answer> {
-        let result = self.result.get().map(|result| result.get()).filter(|text| text.starts_with('{'))?;
+        let result = self
+            .result
+            .get()
+            .map(|result| result.get())
+            .filter(|text| text.starts_with('{'))?;
         let shape: Shape = serde_json::from_str(result).ok()?;
         if shape.result_type.is_some_and(|kind| kind != "complete") {
             return None;
         }
         let state = match self.action {
             McpAction::Tool { .. } if shape.is_error == Some(true) => State::Errored,
-            McpAction::Tool { .. } if shape.content.is_some() || shape.structured_content.is_some() => State::Done,
+            McpAction::Tool { .. }
+                if shape.content.is_some() || shape.structured_content.is_some() =>
+            {
+                State::Done
+            }
             McpAction::Tool { .. } if shape.is_error.is_some() => State::Done,
             McpAction::Resource { .. } if shape.contents.is_some() => State::Done,
             _ => return None,
         };
-        Some(Answer { state, body: result.to_owned().into() })
+        Some(Answer {
+            state,
+            body: result.to_owned().into(),
+        })
     }
 
     pub(super) fn mark_unsent(&self) {

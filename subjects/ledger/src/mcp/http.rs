@@ -46,18 +46,31 @@ pub(super) struct Transport {
 
 impl Transport {
     pub(super) fn new(client: Client, endpoint: Endpoint, call: Arc<Call>) -> Self {
-        Self { client, endpoint: Arc::new(endpoint), call, deletion_failure: Arc::default() }
+        Self {
+            client,
+            endpoint: Arc::new(endpoint),
+            call,
+            deletion_failure: Arc::default(),
+        }
     }
 
     pub(super) fn deletion(&self) -> Result<(), Category> {
         self.deletion_failure.get().copied().map_or(Ok(()), Err)
     }
 
-    fn request(&self, method: Method, session: Option<&str>, extra: Headers) -> Result<Request<Bytes>, Failure> {
+    fn request(
+        &self,
+        method: Method,
+        session: Option<&str>,
+        extra: Headers,
+    ) -> Result<Request<Bytes>, Failure> {
         let mut request = plain::request(&self.endpoint, method, Bytes::new());
         let headers = request.headers_mut();
         headers.extend(extra);
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(
+            header::ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        );
         if let Some(session) = session {
             headers.insert(SESSION_ID, header_value(session)?);
         }
@@ -67,8 +80,13 @@ impl Transport {
     /// The limit is on the whole stream, which carries the answer to one request.
     fn events(&self, body: Incoming) -> Events {
         let call = self.call.clone();
-        let decode = move |event: Sse| Sse { data: event.data.map(|data| call.decode(&data).into_owned()), ..event };
-        SseStream::new(Limited::new(body, MAX_RESPONSE_BYTES).map_err(std::io::Error::other)).map_ok(decode).boxed()
+        let decode = move |event: Sse| Sse {
+            data: event.data.map(|data| call.decode(&data).into_owned()),
+            ..event
+        };
+        SseStream::new(Limited::new(body, MAX_RESPONSE_BYTES).map_err(std::io::Error::other))
+            .map_ok(decode)
+            .boxed()
     }
 
     async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
@@ -76,7 +94,9 @@ impl Transport {
         let response = self.client.stream(request).await.map_err(failure)?;
         match response.status() {
             StatusCode::NOT_FOUND if in_session => Err(StreamableHttpError::SessionExpired),
-            status => Category::check_status(status).map(|()| response).map_err(failure),
+            status => Category::check_status(status)
+                .map(|()| response)
+                .map_err(failure),
         }
     }
 }
@@ -93,23 +113,35 @@ impl StreamableHttpClient for Transport {
         extra: Headers,
     ) -> Result<StreamableHttpPostResponse, Failure> {
         let mut request = self.request(Method::POST, session.as_deref(), extra)?;
-        request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
+        request
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
         *request.body_mut() = self.call.encode(&message).map_err(failure)?.into();
         let sent = self.send(request).await;
-        if Call::is(&message) && matches!(sent, Err(StreamableHttpError::Client(cause)) if cause.is_unsent()) {
+        if Call::is(&message)
+            && matches!(sent, Err(StreamableHttpError::Client(cause)) if cause.is_unsent())
+        {
             self.call.mark_unsent();
         }
         let (head, body) = sent?.into_parts();
         if !matches!(message, JsonRpcMessage::Request(_)) {
             return Ok(StreamableHttpPostResponse::Accepted);
         }
-        let session = head.headers.get(SESSION_ID).and_then(|id| id.to_str().ok()).map(str::to_owned);
+        let session = head
+            .headers
+            .get(SESSION_ID)
+            .and_then(|id| id.to_str().ok())
+            .map(str::to_owned);
         match media_type(&head.headers).as_str() {
             EVENT_STREAM => Ok(StreamableHttpPostResponse::Sse(self.events(body), session)),
             JSON => {
                 let body = read_body(body, MAX_RESPONSE_BYTES).await.map_err(failure)?;
-                let text = str::from_utf8(without_bom(&body)).map_err(|_| failure(Category::Invalid))?;
-                Ok(StreamableHttpPostResponse::Json(serde_json::from_str(&self.call.decode(text))?, session))
+                let text =
+                    str::from_utf8(without_bom(&body)).map_err(|_| failure(Category::Invalid))?;
+                Ok(StreamableHttpPostResponse::Json(
+                    serde_json::from_str(&self.call.decode(text))?,
+                    session,
+                ))
             }
             _ => Err(failure(Category::Invalid)),
         }
@@ -122,7 +154,11 @@ impl StreamableHttpClient for Transport {
         _token: Option<String>,
         extra: Headers,
     ) -> Result<(), Failure> {
-        let deleted = match self.client.stream(self.request(Method::DELETE, Some(&session), extra)?).await {
+        let deleted = match self
+            .client
+            .stream(self.request(Method::DELETE, Some(&session), extra)?)
+            .await
+        {
             // The session is gone already, or the server ends sessions by itself.
             Ok(response) if [404, 405].contains(&response.status().as_u16()) => Ok(()),
             Ok(response) => Category::check_status(response.status()),
@@ -142,7 +178,9 @@ impl StreamableHttpClient for Transport {
         // One call has no use for the stream of messages that the server sends unasked.
         let last_event = last_event.ok_or(StreamableHttpError::ServerDoesNotSupportSse)?;
         let mut request = self.request(Method::GET, session.as_deref(), extra)?;
-        request.headers_mut().insert(LAST_EVENT_ID, header_value(&last_event)?);
+        request
+            .headers_mut()
+            .insert(LAST_EVENT_ID, header_value(&last_event)?);
         let response = self.send(request).await?;
         if media_type(response.headers()) != EVENT_STREAM {
             return Err(StreamableHttpError::ServerDoesNotSupportSse);

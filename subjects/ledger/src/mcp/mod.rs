@@ -9,8 +9,8 @@ use std::sync::Arc;
 use rmcp::{
     RoleClient, ServiceError, ServiceExt,
     model::{
-        CallToolRequest, CallToolRequestParams, ClientConfig, ClientRequest, ErrorCode, Implementation,
-        ProtocolVersion, ReadResourceRequest, ReadResourceRequestParams,
+        CallToolRequest, CallToolRequestParams, ClientConfig, ClientRequest, ErrorCode,
+        Implementation, ProtocolVersion, ReadResourceRequest, ReadResourceRequestParams,
     },
     service::{ClientInitializeError, RunningService},
     transport::{
@@ -53,8 +53,12 @@ impl Session {
         let call = Arc::new(Call::new(action, request_id));
         let (opened, link) = match server {
             Server::Http(endpoint) => {
-                let transport = http::Transport::new(client.clone(), endpoint.clone(), call.clone());
-                let streamable = StreamableHttpClientTransport::with_client(transport.clone(), http_config(endpoint));
+                let transport =
+                    http::Transport::new(client.clone(), endpoint.clone(), call.clone());
+                let streamable = StreamableHttpClientTransport::with_client(
+                    transport.clone(),
+                    http_config(endpoint),
+                );
                 (hello.serve(streamable).await, Link::Http(transport))
             }
             Server::Stdio(program) => {
@@ -63,8 +67,14 @@ impl Session {
             }
         };
         match opened {
-            Ok(service) => Ok(Self { service, call, link }),
-            Err(ClientInitializeError::TransportError { error, .. }) => Err(transport_category(&error)),
+            Ok(service) => Ok(Self {
+                service,
+                call,
+                link,
+            }),
+            Err(ClientInitializeError::TransportError { error, .. }) => {
+                Err(transport_category(&error))
+            }
             Err(ClientInitializeError::JsonRpcError(_)) => Err(Category::Rejected),
             Err(ClientInitializeError::ConnectionClosed(_)) => Err(Category::Lost),
             Err(_) => Err(Category::Invalid),
@@ -74,23 +84,34 @@ impl Session {
     /// rmcp's `call_tool` would send the request again when the server asks for more input, so it is not used.
     pub(crate) async fn dispatch(&self) -> Result<Answer, Category> {
         let request = match &self.call.action {
-            McpAction::Tool { name, .. } => {
-                ClientRequest::CallToolRequest(CallToolRequest::new(CallToolRequestParams::new(name.clone())))
-            }
-            McpAction::Resource { uri } => {
-                ClientRequest::ReadResourceRequest(ReadResourceRequest::new(ReadResourceRequestParams::new(uri)))
-            }
+            McpAction::Tool { name, .. } => ClientRequest::CallToolRequest(CallToolRequest::new(
+                CallToolRequestParams::new(name.clone()),
+            )),
+            McpAction::Resource { uri } => ClientRequest::ReadResourceRequest(
+                ReadResourceRequest::new(ReadResourceRequestParams::new(uri)),
+            ),
         };
-        match (self.service.send_request(request).await.map_err(service_category), &self.link) {
+        match (
+            self.service
+                .send_request(request)
+                .await
+                .map_err(service_category),
+            &self.link,
+        ) {
             (Ok(_), _) => self.call.answer().ok_or(Category::Invalid),
-            (Err(category), _) if category.is_unsent() && !self.call.is_unsent() => Err(Category::Lost),
+            (Err(category), _) if category.is_unsent() && !self.call.is_unsent() => {
+                Err(Category::Lost)
+            }
             (Err(category), Link::Stdio(process)) => Err(process.failure().unwrap_or(category)),
             (Err(category), Link::Http(_)) => Err(category),
         }
     }
 
     pub(crate) async fn close(self) -> Result<(), Category> {
-        self.service.cancel().await.map_err(|_| Category::Cancelled)?;
+        self.service
+            .cancel()
+            .await
+            .map_err(|_| Category::Cancelled)?;
         match self.link {
             Link::Http(transport) => transport.deletion(),
             Link::Stdio(process) => process.end().await,
@@ -110,7 +131,9 @@ fn http_config(endpoint: &Endpoint) -> StreamableHttpClientTransportConfig {
 
 fn service_category(error: ServiceError) -> Category {
     match error {
-        ServiceError::McpError(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => Category::NotFound,
+        ServiceError::McpError(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => {
+            Category::NotFound
+        }
         ServiceError::McpError(_) => Category::Rejected,
         ServiceError::TransportSend(error) => transport_category(&error),
         ServiceError::TransportClosed => Category::Lost,

@@ -44,16 +44,42 @@ pub(super) struct Pipes {
 }
 
 pub(super) fn start(program: &Program, call: Arc<Call>) -> Result<(Process, Pipes), Category> {
-    let log = program.log.as_ref().map(|file| file.try_clone()).transpose().map_err(|_| Category::Unreachable)?;
+    let log = program
+        .log
+        .as_ref()
+        .map(|file| file.try_clone())
+        .transpose()
+        .map_err(|_| Category::Unreachable)?;
     let mut command = Command::new(&program.name);
-    command.args(&program.arguments).env_clear().envs(program.variables.iter().cloned());
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.map_or_else(Stdio::null, Stdio::from));
+    command
+        .args(&program.arguments)
+        .env_clear()
+        .envs(program.variables.iter().cloned());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(log.map_or_else(Stdio::null, Stdio::from));
     // In a group of its own, its children can be ended with it, and a Ctrl-C does not cut its answer short.
-    let mut child = command.process_group(0).spawn().map_err(|_| Category::Unreachable)?;
+    let mut child = command
+        .process_group(0)
+        .spawn()
+        .map_err(|_| Category::Unreachable)?;
     let input = Arc::new(Mutex::new(child.stdin.take()));
     let output = BufReader::new(child.stdout.take().ok_or(Category::Lost)?);
     let failure = Arc::<OnceLock<_>>::default();
-    Ok((Process { child, failure: failure.clone() }, Pipes { call, input, output, line: Vec::new(), failure }))
+    Ok((
+        Process {
+            child,
+            failure: failure.clone(),
+        },
+        Pipes {
+            call,
+            input,
+            output,
+            line: Vec::new(),
+            failure,
+        },
+    ))
 }
 
 impl Process {
@@ -66,12 +92,20 @@ impl Process {
         if timeout(GRACE, self.child.wait()).await.is_err() {
             self.signal(Signal::TERM);
         }
-        self.child.wait().await.map(drop).map_err(|_| Category::Lost)
+        self.child
+            .wait()
+            .await
+            .map(drop)
+            .map_err(|_| Category::Lost)
     }
 
     /// A child that has been waited for has no id, so a number that was given to another process is never signalled.
     fn signal(&self, signal: Signal) {
-        if let Some(group) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(group) = self
+            .child
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        {
             let _ = kill_process_group(group, signal);
         }
     }
@@ -86,13 +120,21 @@ impl Drop for Process {
 impl rmcp::transport::Transport<RoleClient> for Pipes {
     type Error = Category;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Category>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), Category>> + Send + 'static {
         let line = self.call.encode(&message);
         let input = self.input.clone();
         async move {
             let line = line? + "\n";
             let mut input = input.lock().await;
-            input.as_mut().ok_or(Category::Lost)?.write_all(line.as_bytes()).await.map_err(|_| Category::Lost)
+            input
+                .as_mut()
+                .ok_or(Category::Lost)?
+                .write_all(line.as_bytes())
+                .await
+                .map_err(|_| Category::Lost)
         }
     }
 
@@ -100,7 +142,11 @@ impl rmcp::transport::Transport<RoleClient> for Pipes {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
             let room = MAX_RESPONSE_BYTES + 1 - self.line.len();
-            (&mut self.output).take(room as u64).read_until(b'\n', &mut self.line).await.ok()?;
+            (&mut self.output)
+                .take(room as u64)
+                .read_until(b'\n', &mut self.line)
+                .await
+                .ok()?;
             if self.line.len() > MAX_RESPONSE_BYTES {
                 self.failure.get_or_init(|| Category::TooLarge);
                 return None;

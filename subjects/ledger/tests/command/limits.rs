@@ -5,7 +5,9 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use subject_ledger::{CallId, Endpoint, Error, Ledger, Request, Resolution, SCHEMA, State, Verdict};
+use subject_ledger::{
+    CallId, Endpoint, Error, Ledger, Request, Resolution, SCHEMA, State, Verdict,
+};
 use subject_store::{Store, params};
 use tokio::time::{sleep, timeout};
 
@@ -21,18 +23,33 @@ fn a_data_file_of_16_mib_is_sent_whole_and_a_longer_one_not_at_all() {
     let (desk, provider) = (Desk::new(), Provider::answering(response(200, "", "")));
     for (id, size, exit) in [("fits", 16 * MIB, 0), ("too long", 16 * MIB + 1, 2)] {
         std::fs::write(desk.0.path().join("data"), "x".repeat(size)).unwrap();
-        assert_eq!(desk.run(&["call", id, &provider.url, "--data-file", "data"]).exit, exit, "{id}");
+        assert_eq!(
+            desk.run(&["call", id, &provider.url, "--data-file", "data"])
+                .exit,
+            exit,
+            "{id}"
+        );
     }
-    let bodies = provider.requests.try_iter().map(|request| request.split_once("\r\n\r\n").unwrap().1.len());
+    let bodies = provider
+        .requests
+        .try_iter()
+        .map(|request| request.split_once("\r\n\r\n").unwrap().1.len());
     assert_eq!(Vec::from_iter(bodies), [16 * MIB]);
 }
 
 #[test]
 fn a_response_of_16_mib_is_kept_and_a_longer_one_leaves_the_call_unknown() {
-    for (size, kept, said) in [(16 * MIB, 16 * MIB, "done"), (16 * MIB + 1, 0, "dispatch: too-large")] {
+    for (size, kept, said) in [
+        (16 * MIB, 16 * MIB, "done"),
+        (16 * MIB + 1, 0, "dispatch: too-large"),
+    ] {
         let provider = Provider::answering(response(200, "", &"x".repeat(size)));
         let run = Desk::new().run(&["call", "a", &provider.url, "--database", "sqlite::memory:"]);
-        assert!(run.stdout.len() == kept && run.stderr.contains(said), "{}", run.stderr);
+        assert!(
+            run.stdout.len() == kept && run.stderr.contains(said),
+            "{}",
+            run.stderr
+        );
     }
 }
 
@@ -49,19 +66,46 @@ async fn every_unknown_call_is_listed_once_however_many_there_are() {
     let sql = "WITH RECURSIVE ids (id) AS (SELECT 1000 UNION ALL SELECT id + 1 FROM ids WHERE id < 2000) \
         INSERT INTO ledger_calls (id, operation, request_digest, state, created_ms, deadline_ms) \
         SELECT id, 'http POST', '', 'unknown', 0, 0 FROM ids";
-    store.transaction("fill", move |tx| async move { tx.execute(sql, params![]).await }).await.unwrap();
-    let id = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["id"].as_str().unwrap().parse().unwrap();
+    store
+        .transaction(
+            "fill",
+            move |tx| async move { tx.execute(sql, params![]).await },
+        )
+        .await
+        .unwrap();
+    let id = |line| {
+        serde_json::from_str::<serde_json::Value>(line).unwrap()["id"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    };
     let listed = desk.run(&["unknown"]).stdout;
-    assert_eq!(listed.lines().map(id).collect::<Vec<u32>>(), Vec::from_iter(1000..=2000));
+    assert_eq!(
+        listed.lines().map(id).collect::<Vec<u32>>(),
+        Vec::from_iter(1000..=2000)
+    );
 }
 
 #[tokio::test]
 async fn a_caller_that_would_wait_for_ever_keeps_an_operator_out_for_a_week() {
     let never_answers = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = Endpoint::new(&format!("http://{}", never_answers.local_addr().unwrap())).unwrap();
-    let (id, request) = (CallId::new("a").unwrap(), Request::http(endpoint, "POST", "").unwrap());
-    let ledger = Ledger::new(Store::open("sqlite::memory:", &SCHEMA).await.unwrap(), subject_http::Client::tcp());
-    let at = |time: Duration| ledger.clone().with_timeout(Duration::MAX).with_clock(move || UNIX_EPOCH + time);
+    let endpoint =
+        Endpoint::new(&format!("http://{}", never_answers.local_addr().unwrap())).unwrap();
+    let (id, request) = (
+        CallId::new("a").unwrap(),
+        Request::http(endpoint, "POST", "").unwrap(),
+    );
+    let ledger = Ledger::new(
+        Store::open("sqlite::memory:", &SCHEMA).await.unwrap(),
+        subject_http::Client::tcp(),
+    );
+    let at = |time: Duration| {
+        ledger
+            .clone()
+            .with_timeout(Duration::MAX)
+            .with_clock(move || UNIX_EPOCH + time)
+    };
 
     let (caller, stored) = (at(Duration::ZERO), async {
         while ledger.get(&id).await.is_err() {
@@ -73,7 +117,20 @@ async fn a_caller_that_would_wait_for_ever_keeps_an_operator_out_for_a_week() {
         stored = timeout(Duration::from_secs(30), stored) => stored.expect("no intent was stored"),
     }
 
-    let (week, verdict) = (Duration::from_hours(7 * 24), Resolution::new(Verdict::Failed, "ada", "no trace").unwrap());
-    assert_eq!(at(week).resolve(&id, verdict.clone()).await, Err(Error::InFlight));
-    assert_eq!(at(week + Duration::from_millis(1)).resolve(&id, verdict).await.unwrap().state, State::Failed);
+    let (week, verdict) = (
+        Duration::from_hours(7 * 24),
+        Resolution::new(Verdict::Failed, "ada", "no trace").unwrap(),
+    );
+    assert_eq!(
+        at(week).resolve(&id, verdict.clone()).await,
+        Err(Error::InFlight)
+    );
+    assert_eq!(
+        at(week + Duration::from_millis(1))
+            .resolve(&id, verdict)
+            .await
+            .unwrap()
+            .state,
+        State::Failed
+    );
 }

@@ -38,9 +38,17 @@ impl Provider {
                 let mut socket = BufReader::new(listener.accept().unwrap().0);
                 drop(listener);
                 let mut request = String::new();
-                while !request.ends_with("\r\n\r\n") && socket.read_line(&mut request).unwrap() > 0 {}
-                let length = request.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-                socket.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
+                while !request.ends_with("\r\n\r\n") && socket.read_line(&mut request).unwrap() > 0
+                {
+                }
+                let length = request
+                    .lines()
+                    .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+                socket
+                    .by_ref()
+                    .take(length.unwrap_or(0))
+                    .read_to_string(&mut request)
+                    .unwrap();
                 let reply = answer(&request);
                 seen.send(request).unwrap();
                 // A caller may stop reading a reply that is too long.
@@ -53,5 +61,8 @@ impl Provider {
 
 /// A whole response. Each of `headers` ends with CRLF.
 pub fn response(status: u16, headers: &str, body: &str) -> String {
-    format!("HTTP/1.1 {status} Status\r\nconnection: close\r\n{headers}content-length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "HTTP/1.1 {status} Status\r\nconnection: close\r\n{headers}content-length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }

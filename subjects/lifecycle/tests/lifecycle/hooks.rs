@@ -50,17 +50,38 @@ async fn cleanup_hooks_that_hang_or_panic_are_cut_off_and_the_others_still_run()
     let host = Host::new()
         .plugin("hangs", Cleanup(|| -> Hook { Box::pin(pending()) }))
         .plugin("hangs too", Cleanup(|| -> Hook { Box::pin(pending()) }))
-        .plugin("panics at once", Cleanup(|| -> Hook { panic!("on purpose") }))
-        .plugin("panics later", Cleanup(|| -> Hook { Box::pin(async { panic!("on purpose") }) }))
+        .plugin(
+            "panics at once",
+            Cleanup(|| -> Hook { panic!("on purpose") }),
+        )
+        .plugin(
+            "panics later",
+            Cleanup(|| -> Hook { Box::pin(async { panic!("on purpose") }) }),
+        )
         .plugin("tidy", Cleanup(tidy));
 
     let start = Instant::now();
-    let report = timeout(Duration::from_secs(3600), host.run("run", agent)).await.unwrap().unwrap();
+    let report = timeout(Duration::from_secs(3600), host.run("run", agent))
+        .await
+        .unwrap()
+        .unwrap();
 
     assert_eq!(start.elapsed(), Limits::default().hook);
     assert_eq!(cleanups.try_recv(), Ok(()));
-    let faults: Vec<_> = report.problems.iter().map(|problem| problem.fault).collect();
-    assert_eq!(faults, [Fault::TimedOut, Fault::TimedOut, Fault::Panicked, Fault::Panicked]);
+    let faults: Vec<_> = report
+        .problems
+        .iter()
+        .map(|problem| problem.fault)
+        .collect();
+    assert_eq!(
+        faults,
+        [
+            Fault::TimedOut,
+            Fault::TimedOut,
+            Fault::Panicked,
+            Fault::Panicked
+        ]
+    );
     assert_eq!(report.ending, Ending::Finished { output: "1".into() });
 }
 
@@ -69,7 +90,11 @@ async fn no_hook_job_or_timer_outlives_its_host() {
     let (alive, mut all_gone) = unbounded_channel();
     let job = Sleeper(alive.clone()).sleep();
     let host = Host::new().plugin("sleeper", Sleeper(alive));
-    host.scheduler().schedule("nightly", async { job.await.unwrap() }, Box::pin(async { Ok(()) }));
+    host.scheduler().schedule(
+        "nightly",
+        async { job.await.unwrap() },
+        Box::pin(async { Ok(()) }),
+    );
     host.run("run", agent).await.unwrap();
 
     let start = Instant::now();
@@ -94,22 +119,39 @@ impl Plugin for Indexer {
 #[tokio::test(start_paused = true)]
 async fn an_attempted_hook_holds_nothing_up_and_goes_on_through_later_runs() {
     let (indexed, mut outputs) = unbounded_channel();
-    let (host, start) = (Host::new().plugin("indexer", Indexer(indexed)), Instant::now());
+    let (host, start) = (
+        Host::new().plugin("indexer", Indexer(indexed)),
+        Instant::now(),
+    );
     for id in ["a", "b"] {
         host.run(id, agent).await.unwrap();
     }
     assert_eq!(start.elapsed(), Duration::ZERO);
     for _ in 0..2 {
-        assert_eq!(timeout(Limits::default().background, outputs.recv()).await, Ok(Some("1".into())));
+        assert_eq!(
+            timeout(Limits::default().background, outputs.recv()).await,
+            Ok(Some("1".into()))
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_finished_job_is_cleaned_up_at_the_end_of_a_run_and_a_failed_cleanup_is_reported() {
     let host = Host::new();
-    host.scheduler().schedule("sync", async {}, Box::pin(async { Err(subject_lifecycle::Failed) }));
+    host.scheduler().schedule(
+        "sync",
+        async {},
+        Box::pin(async { Err(subject_lifecycle::Failed) }),
+    );
     sleep(Duration::from_secs(1)).await;
     let problems = host.run("run", agent).await.unwrap().problems;
-    assert_eq!(problems, [Problem { name: "sync".into(), hook: "job-cleanup", fault: Fault::Failed }]);
+    assert_eq!(
+        problems,
+        [Problem {
+            name: "sync".into(),
+            hook: "job-cleanup",
+            fault: Fault::Failed
+        }]
+    );
     assert!(host.scheduler().jobs().is_empty());
 }

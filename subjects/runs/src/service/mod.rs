@@ -54,16 +54,27 @@ pub fn store_service(store: Store, clock: Clock) -> Router {
         .route("/runs/{run}/receipts/{request}", get(receipt))
         .route("/runs/{run}/receipts/{request}/close", post(close))
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .with_state(Service { store, clock, reads, writes })
+        .with_state(Service {
+            store,
+            clock,
+            reads,
+            writes,
+        })
 }
 
 impl Service {
-    async fn read<T, Body>(&self, name: &'static str, body: impl FnOnce(Tx) -> Body + Send + 'static) -> Response
+    async fn read<T, Body>(
+        &self,
+        name: &'static str,
+        body: impl FnOnce(Tx) -> Body + Send + 'static,
+    ) -> Response
     where
         T: Serialize + Send + 'static,
         Body: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let Ok(Ok(_turn)) = timeout(LONGEST_QUEUE, self.reads.acquire()).await else { return storage_failure() };
+        let Ok(Ok(_turn)) = timeout(LONGEST_QUEUE, self.reads.acquire()).await else {
+            return storage_failure();
+        };
         reply(self.store.read(name, body).await)
     }
 }
@@ -74,7 +85,11 @@ fn reply(outcome: Result<impl Serialize, Error>) -> Response {
 
 /// The driver's own text may quote stored values, so it stays out of the reply.
 fn storage_failure() -> Response {
-    (StatusCode::SERVICE_UNAVAILABLE, Json(serde_json::json!({ "error": "storage_failure" }))).into_response()
+    (
+        StatusCode::SERVICE_UNAVAILABLE,
+        Json(serde_json::json!({ "error": "storage_failure" })),
+    )
+        .into_response()
 }
 
 async fn write(
@@ -82,62 +97,130 @@ async fn write(
     Path((run, operation)): Path<(Id, String)>,
     Json(write): Json<Write>,
 ) -> Response {
-    let refuse = |reason| answer(Answer::Refused { request: write.request.clone(), reason });
+    let refuse = |reason| {
+        answer(Answer::Refused {
+            request: write.request.clone(),
+            reason,
+        })
+    };
     if operation != write.change.operation() {
-        return (StatusCode::BAD_REQUEST, "the path names another operation than the body").into_response();
+        return (
+            StatusCode::BAD_REQUEST,
+            "the path names another operation than the body",
+        )
+            .into_response();
     }
-    if write.change.batch().is_some_and(|batch| batch.rows.len() + batch.attachments.len() > MAX_ITEMS) {
+    if write
+        .change
+        .batch()
+        .is_some_and(|batch| batch.rows.len() + batch.attachments.len() > MAX_ITEMS)
+    {
         return refuse(Refusal::TooLarge);
     }
-    let Ok(Ok(_turn)) = timeout(LONGEST_QUEUE, service.writes.acquire()).await else { return storage_failure() };
-    let Some(left) = service.clock.until(write.deadline_ms) else { return refuse(Refusal::Expired) };
-    let (store, now_ms) = (service.store.with_timeout(left.max(SHORTEST_WRITE)), service.clock.now_ms());
+    let Ok(Ok(_turn)) = timeout(LONGEST_QUEUE, service.writes.acquire()).await else {
+        return storage_failure();
+    };
+    let Some(left) = service.clock.until(write.deadline_ms) else {
+        return refuse(Refusal::Expired);
+    };
+    let (store, now_ms) = (
+        service.store.with_timeout(left.max(SHORTEST_WRITE)),
+        service.clock.now_ms(),
+    );
     let name = write.change.operation();
-    let applied = store.transaction(name, move |tx| async move { tables::apply(&tx, &run, &write, now_ms).await });
+    let applied = store.transaction(name, move |tx| async move {
+        tables::apply(&tx, &run, &write, now_ms).await
+    });
     applied.await.map_or_else(|_| storage_failure(), answer)
 }
 
 fn answer(answer: Answer) -> Response {
-    let status = if matches!(answer, Answer::Applied(_)) { StatusCode::OK } else { StatusCode::CONFLICT };
+    let status = if matches!(answer, Answer::Applied(_)) {
+        StatusCode::OK
+    } else {
+        StatusCode::CONFLICT
+    };
     (status, Json(answer)).into_response()
 }
 
 async fn close(State(service): State<Service>, Path((run, request)): Path<(Id, Id)>) -> Response {
-    reply(service.store.transaction("close", |tx| async move { tables::close(&tx, &run, &request).await }).await)
+    reply(
+        service
+            .store
+            .transaction("close", |tx| async move {
+                tables::close(&tx, &run, &request).await
+            })
+            .await,
+    )
 }
 
-async fn grant(State(service): State<Service>, Path(source): Path<Id>, Json(grant): Json<Grant>) -> Response {
-    let body = move |tx| async move { tables::grant(&tx, &source, grant.allowed).await.map(|()| grant) };
+async fn grant(
+    State(service): State<Service>,
+    Path(source): Path<Id>,
+    Json(grant): Json<Grant>,
+) -> Response {
+    let body = move |tx| async move {
+        tables::grant(&tx, &source, grant.allowed)
+            .await
+            .map(|()| grant)
+    };
     reply(service.store.transaction("grant", body).await)
 }
 
 async fn receipt(State(service): State<Service>, Path((run, request)): Path<(Id, Id)>) -> Response {
-    service.read("receipt", |tx| async move { tables::receipt(&tx, &run, &request).await }).await
+    service
+        .read("receipt", |tx| async move {
+            tables::receipt(&tx, &run, &request).await
+        })
+        .await
 }
 
 async fn state(State(service): State<Service>, Path(run): Path<Id>) -> Response {
-    service.read("state", |tx| async move { tables::state(&tx, &run).await }).await
+    service
+        .read("state", |tx| async move { tables::state(&tx, &run).await })
+        .await
 }
 
 async fn entries(State(service): State<Service>, Path((run, after)): Path<(Id, i64)>) -> Response {
-    service.read("entries", move |tx| async move { tables::entries(&tx, &run, after).await }).await
+    service
+        .read("entries", move |tx| async move {
+            tables::entries(&tx, &run, after).await
+        })
+        .await
 }
 
-async fn access(State(service): State<Service>, Path((run, generation)): Path<(Id, i64)>) -> Response {
+async fn access(
+    State(service): State<Service>,
+    Path((run, generation)): Path<(Id, i64)>,
+) -> Response {
     let now_ms = service.clock.now_ms();
-    service.read("access", move |tx| async move { tables::access(&tx, &run, generation, now_ms).await }).await
+    service
+        .read("access", move |tx| async move {
+            tables::access(&tx, &run, generation, now_ms).await
+        })
+        .await
 }
 
 async fn registry(State(service): State<Service>) -> Response {
-    service.read("registry", |tx| async move { tables::registry(&tx).await }).await
+    service
+        .read("registry", |tx| async move { tables::registry(&tx).await })
+        .await
 }
 
 async fn stuck(State(service): State<Service>) -> Response {
     let now_ms = service.clock.now_ms();
-    service.read("stuck", move |tx| async move { upkeep::stuck(&tx, now_ms).await }).await
+    service
+        .read("stuck", move |tx| async move {
+            upkeep::stuck(&tx, now_ms).await
+        })
+        .await
 }
 
 /// Green means that the database answered just now. It says nothing of any write.
 async fn health(State(service): State<Service>) -> Response {
-    service.read("health", |tx| async move { tx.one("SELECT 1", Vec::new()).await.map(|_| "ok") }).await
+    service
+        .read("health", |tx| async move {
+            tx.one("SELECT 1", Vec::new()).await.map(|_| "ok")
+        })
+        .await
 }

@@ -34,10 +34,17 @@ pub(super) fn decide(
 
     let open = |turn: i64| turn == run.begun && turn > run.settled;
     match change {
-        Change::Claim { owner, source, lease_ms } => {
+        Change::Claim {
+            owner,
+            source,
+            lease_ms,
+        } => {
             require(*source == run.source, Refusal::OtherSource)?;
             // An owner that has restarted need not wait for its own lease.
-            require(*owner == run.owner || run.lease_until_ms <= now_ms, Refusal::Leased)?;
+            require(
+                *owner == run.owner || run.lease_until_ms <= now_ms,
+                Refusal::Leased,
+            )?;
             (run.generation, run.owner) = (generation, owner.clone());
             run.lease_until_ms = now_ms.saturating_add(*lease_ms);
         }
@@ -45,7 +52,10 @@ pub(super) fn decide(
         Change::Append(_) => {}
         Change::Checkpoint => run.checkpoint = run.entries,
         Change::Begin { turn } => {
-            require(run.begun == run.settled && *turn == run.settled + 1, Refusal::OutOfTurn)?;
+            require(
+                run.begun == run.settled && *turn == run.settled + 1,
+                Refusal::OutOfTurn,
+            )?;
             run.begun = *turn;
         }
         Change::Continue { turn } => {
@@ -82,17 +92,30 @@ mod tests {
     use crate::Batch;
 
     fn claim(owner: &str) -> Change {
-        Change::Claim { owner: owner.parse().unwrap(), source: "inbox".parse().unwrap(), lease_ms: 100 }
+        Change::Claim {
+            owner: owner.parse().unwrap(),
+            source: "inbox".parse().unwrap(),
+            lease_ms: 100,
+        }
     }
 
     fn after(changes: &[Change]) -> Result<RunState, Refusal> {
-        changes.iter().try_fold(decide(None, 1, &claim("a"), 0)?, |run, change| decide(Some(run), 1, change, 0))
+        changes
+            .iter()
+            .try_fold(decide(None, 1, &claim("a"), 0)?, |run, change| {
+                decide(Some(run), 1, change, 0)
+            })
     }
 
     #[test]
     fn only_the_same_owner_can_take_over_before_the_lease_ends() {
-        let take = |owner, now_ms| decide(after(&[]).ok(), 2, &claim(owner), now_ms).map(|run| run.generation);
-        assert_eq!([take("b", 99), take("b", 100), take("a", 0)], [Err(Refusal::Leased), Ok(2), Ok(2)]);
+        let take = |owner, now_ms| {
+            decide(after(&[]).ok(), 2, &claim(owner), now_ms).map(|run| run.generation)
+        };
+        assert_eq!(
+            [take("b", 99), take("b", 100), take("a", 0)],
+            [Err(Refusal::Leased), Ok(2), Ok(2)]
+        );
     }
 
     #[test]
@@ -100,26 +123,44 @@ mod tests {
         let steps = [
             Change::Begin { turn: 1 },
             Change::Continue { turn: 1 },
-            Change::Session { turn: 1, batch: Batch::default() },
+            Change::Session {
+                turn: 1,
+                batch: Batch::default(),
+            },
         ];
         for last in 0..steps.len() {
             let run = after(&steps[..=last]).unwrap();
-            assert_eq!(decide(Some(run), 1, &steps[last], 0), Err(Refusal::OutOfTurn));
+            assert_eq!(
+                decide(Some(run), 1, &steps[last], 0),
+                Err(Refusal::OutOfTurn)
+            );
         }
     }
 
     #[test]
     fn only_a_run_in_doubt_can_be_resolved_after_its_end() {
-        let resolve = |ending| after(&[Change::End(ending), Change::End(Ending::Resolved)]).map(|run| run.ending);
+        let resolve = |ending| {
+            after(&[Change::End(ending), Change::End(Ending::Resolved)]).map(|run| run.ending)
+        };
         assert_eq!(resolve(Ending::InDoubt), Ok(Some(Ending::Resolved)));
         assert_eq!(resolve(Ending::Answered), Err(Refusal::Finished));
     }
 
     #[test]
     fn access_needs_the_grant_the_generation_the_lease_and_a_live_run() {
-        let (live, ended) = (after(&[]).unwrap(), after(&[Change::End(Ending::InDoubt)]).unwrap());
-        assert_eq!([access(&live, true, 1, 99), access(&live, false, 1, 99)], [Access::Allowed, Access::Revoked]);
-        let fenced = [access(&live, true, 0, 0), access(&live, true, 1, 100), access(&ended, true, 1, 0)];
+        let (live, ended) = (
+            after(&[]).unwrap(),
+            after(&[Change::End(Ending::InDoubt)]).unwrap(),
+        );
+        assert_eq!(
+            [access(&live, true, 1, 99), access(&live, false, 1, 99)],
+            [Access::Allowed, Access::Revoked]
+        );
+        let fenced = [
+            access(&live, true, 0, 0),
+            access(&live, true, 1, 100),
+            access(&ended, true, 1, 0),
+        ];
         assert_eq!(fenced, [Access::Fenced; 3]);
     }
 }

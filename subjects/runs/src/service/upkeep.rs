@@ -12,12 +12,20 @@ const PRUNE_BATCH: i64 = 20;
 
 /// The runs that are in doubt, that have no ending and no live owner, or whose row is damaged.
 pub(super) async fn stuck(tx: &Tx, now_ms: i64) -> Result<Vec<Stuck>, Error> {
-    let sql = format!("SELECT {RUN_COLUMNS}, id FROM runs WHERE ending IS NULL OR ending NOT IN {SETTLED} ORDER BY id");
+    let sql = format!(
+        "SELECT {RUN_COLUMNS}, id FROM runs WHERE ending IS NULL OR ending NOT IN {SETTLED} ORDER BY id"
+    );
     let mut stuck = Vec::new();
     for row in tx.all(&sql, params![]).await? {
         let state = run_of(&row).ok();
-        if !state.as_ref().is_some_and(|run| run.ending.is_none() && run.lease_until_ms > now_ms) {
-            stuck.push(Stuck { run: Id::salvage(&row, 12), state });
+        if !state
+            .as_ref()
+            .is_some_and(|run| run.ending.is_none() && run.lease_until_ms > now_ms)
+        {
+            stuck.push(Stuck {
+                run: Id::salvage(&row, 12),
+                state,
+            });
         }
     }
     Ok(stuck)
@@ -31,9 +39,13 @@ pub async fn prune(store: &Store, clock: &Clock, age: Duration) -> Result<usize,
     let mut pruned = 0;
     let mut after = String::new();
     loop {
-        let mut runs = store.transaction("prune", move |tx| prune_some(tx, after, cutoff_ms)).await?;
+        let mut runs = store
+            .transaction("prune", move |tx| prune_some(tx, after, cutoff_ms))
+            .await?;
         pruned += runs.len();
-        let Some(last) = runs.pop() else { return Ok(pruned) };
+        let Some(last) = runs.pop() else {
+            return Ok(pruned);
+        };
         after = last;
     }
 }
@@ -48,8 +60,10 @@ async fn prune_some(tx: Tx, after: String, cutoff_ms: i64) -> Result<Vec<String>
     // A damaged id must not keep the rest from being pruned.
     let runs = Vec::from_iter(rows.iter().filter_map(|row| row.get::<String>(0).ok()));
     for run in &runs {
-        tx.execute("UPDATE runs SET pruned = 1 WHERE id = ?", params![run]).await?;
-        tx.execute("DELETE FROM run_entries WHERE run = ?", params![run]).await?;
+        tx.execute("UPDATE runs SET pruned = 1 WHERE id = ?", params![run])
+            .await?;
+        tx.execute("DELETE FROM run_entries WHERE run = ?", params![run])
+            .await?;
     }
     Ok(runs)
 }

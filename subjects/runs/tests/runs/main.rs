@@ -12,7 +12,9 @@ mod turns;
 use std::time::Duration;
 
 use axum::Router;
-use subject_runs::{Client, Clock, Id, JOURNAL_SCHEMA, Journal, Remote, STORE_SCHEMA, store_service};
+use subject_runs::{
+    Client, Clock, Id, JOURNAL_SCHEMA, Journal, Remote, STORE_SCHEMA, store_service,
+};
 use subject_store::Store;
 
 fn id(text: &str) -> Id {
@@ -33,7 +35,9 @@ fn closed_port() -> (tokio::net::TcpSocket, String) {
 
 /// Fails the test if `work` does not end, so that a missing bound does not hang it.
 async fn in_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(30), work).await.expect("it never ended")
+    tokio::time::timeout(Duration::from_secs(30), work)
+        .await
+        .expect("it never ended")
 }
 
 /// Serves on a loopback port until the test's runtime ends, and returns the URL.
@@ -45,7 +49,10 @@ async fn serve(router: Router) -> String {
 }
 
 async fn remote(router: Router) -> Remote {
-    Remote::new(subject_http::Client::tcp(), serve(router).await.parse().unwrap())
+    Remote::new(
+        subject_http::Client::tcp(),
+        serve(router).await.parse().unwrap(),
+    )
 }
 
 async fn database() -> Store {
@@ -57,7 +64,11 @@ async fn real_store() -> Remote {
 }
 
 async fn journal() -> Journal {
-    Journal::new(Store::open("sqlite::memory:", &JOURNAL_SCHEMA).await.unwrap())
+    Journal::new(
+        Store::open("sqlite::memory:", &JOURNAL_SCHEMA)
+            .await
+            .unwrap(),
+    )
 }
 
 async fn client(store: &Remote) -> Client {

@@ -6,7 +6,8 @@ use crate::store::{claim, owner};
 use crate::{client, id, journal, real_store, remote};
 
 async fn with_registry(status: StatusCode, body: &'static str) -> Vec<Obstacle> {
-    let store = remote(Router::new().route("/registry", get(move || async move { (status, body) }))).await;
+    let store =
+        remote(Router::new().route("/registry", get(move || async move { (status, body) }))).await;
     preflight(&store, &[], false).await
 }
 
@@ -15,10 +16,16 @@ async fn a_run_blocks_a_deployment_until_it_is_resolved() {
     let store = real_store().await;
     let (client, blocked) = (client(&store).await, vec![Obstacle::Run(owner(1).run)]);
     assert_eq!(preflight(&store, &[], false).await, []);
-    let steps =
-        [(claim(), &blocked), (Change::End(Ending::InDoubt), &blocked), (Change::End(Ending::Resolved), &vec![])];
+    let steps = [
+        (claim(), &blocked),
+        (Change::End(Ending::InDoubt), &blocked),
+        (Change::End(Ending::Resolved), &vec![]),
+    ];
     for (number, (change, obstacles)) in steps.into_iter().enumerate() {
-        client.write(&owner(1), &id(&number.to_string()), change).await.unwrap();
+        client
+            .write(&owner(1), &id(&number.to_string()), change)
+            .await
+            .unwrap();
         assert_eq!(preflight(&store, &[], false).await, *obstacles);
     }
 }
@@ -28,8 +35,17 @@ async fn an_unknown_write_blocks_a_deployment_until_it_is_closed() {
     let (store, journals) = (real_store().await, [journal().await]);
     let broken = remote(Router::new().fallback(async || "null")).await;
     let through = |store| Client::new(store, journals[0].clone(), Clock::system());
-    through(broken).write(&owner(1), &id("a"), claim()).await.unwrap_err();
-    assert_eq!(preflight(&store, &journals, false).await, [Obstacle::Write { run: owner(1).run, request: id("a") }]);
+    through(broken)
+        .write(&owner(1), &id("a"), claim())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        preflight(&store, &journals, false).await,
+        [Obstacle::Write {
+            run: owner(1).run,
+            request: id("a")
+        }]
+    );
     through(store.clone()).close_all(None).await.unwrap();
     assert_eq!(preflight(&store, &journals, false).await, []);
 }
@@ -58,9 +74,22 @@ async fn a_registry_that_is_empty_without_saying_so_does_not_pass() {
 #[tokio::test]
 async fn an_empty_journal_passes_only_when_allowed_and_an_unreadable_one_never() {
     let store = real_store().await;
-    assert_eq!(preflight(&store, &[journal().await], false).await, [Obstacle::EmptyJournal(1)]);
+    assert_eq!(
+        preflight(&store, &[journal().await], false).await,
+        [Obstacle::EmptyJournal(1)]
+    );
     assert_eq!(preflight(&store, &[journal().await], true).await, []);
-    let broken = Store::open("sqlite::memory:", &JOURNAL_SCHEMA).await.unwrap();
-    broken.transaction("break", |tx| async move { tx.execute("DROP TABLE run_writes", vec![]).await }).await.unwrap();
-    assert_eq!(preflight(&store, &[Journal::new(broken)], true).await, [Obstacle::UnreadableJournal(1)]);
+    let broken = Store::open("sqlite::memory:", &JOURNAL_SCHEMA)
+        .await
+        .unwrap();
+    broken
+        .transaction("break", |tx| async move {
+            tx.execute("DROP TABLE run_writes", vec![]).await
+        })
+        .await
+        .unwrap();
+    assert_eq!(
+        preflight(&store, &[Journal::new(broken)], true).await,
+        [Obstacle::UnreadableJournal(1)]
+    );
 }

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::{Router, extract::Request, http::Method, http::StatusCode, middleware::map_request};
-use subject_runs::{Assignment, Batch, Client, Ending, Gate, Key, Provider, Remote, Turn, Worker, store_service};
+use subject_runs::{
+    Assignment, Batch, Client, Ending, Gate, Key, Provider, Remote, Turn, Worker, store_service,
+};
 
 use crate::{closed_port, database, id, in_time, journal, remote, serve, stopped_at};
 
@@ -17,26 +19,72 @@ struct Finished {
 
 /// Makes a run whose lease and deadline are as long as can be.
 async fn run(provider: &str, turns: usize) -> Finished {
-    let (clock, http, key) = (stopped_at(Duration::ZERO), subject_http::Client::tcp(), Key::new(&[7; 16]).unwrap());
+    let (clock, http, key) = (
+        stopped_at(Duration::ZERO),
+        subject_http::Client::tcp(),
+        Key::new(&[7; 16]).unwrap(),
+    );
     let writes = Arc::new(Mutex::new(Vec::new()));
     let seen = writes.clone();
     let note = move |request: Request| {
-        let operation = request.uri().path().strip_prefix("/runs/a/").filter(|_| request.method() == Method::POST);
+        let operation = request
+            .uri()
+            .path()
+            .strip_prefix("/runs/a/")
+            .filter(|_| request.method() == Method::POST);
         seen.lock().unwrap().extend(operation.map(str::to_owned));
         std::future::ready(request)
     };
-    let store = remote(store_service(database().await, clock.clone()).layer(map_request(note))).await;
+    let store =
+        remote(store_service(database().await, clock.clone()).layer(map_request(note))).await;
     store.grant(&id("inbox"), true).await.unwrap();
 
-    let provider = Provider { http: http.clone(), url: provider.parse().unwrap(), authorization: None };
-    let gate =
-        serve(Gate { store: store.clone(), provider, key: key.clone(), clock: clock.clone() }.into_router()).await;
+    let provider = Provider {
+        http: http.clone(),
+        url: provider.parse().unwrap(),
+        authorization: None,
+    };
+    let gate = serve(
+        Gate {
+            store: store.clone(),
+            provider,
+            key: key.clone(),
+            clock: clock.clone(),
+        }
+        .into_router(),
+    )
+    .await;
     let client = Client::new(store.clone(), journal().await, clock);
-    let worker = Worker { client, http, gate: gate.parse().unwrap(), key, name: id("worker"), instance: 1 };
-    let turns = vec![Turn { context: "{}".into(), effects: Batch::default() }; turns];
-    let job = Assignment { run: id("a"), source: id("inbox"), turns, lease: Duration::MAX, deadline: Duration::MAX };
-    let ending = in_time(worker.work(&job, std::future::pending())).await.unwrap();
-    Finished { ending, store, writes: writes.lock().unwrap().clone() }
+    let worker = Worker {
+        client,
+        http,
+        gate: gate.parse().unwrap(),
+        key,
+        name: id("worker"),
+        instance: 1,
+    };
+    let turns = vec![
+        Turn {
+            context: "{}".into(),
+            effects: Batch::default()
+        };
+        turns
+    ];
+    let job = Assignment {
+        run: id("a"),
+        source: id("inbox"),
+        turns,
+        lease: Duration::MAX,
+        deadline: Duration::MAX,
+    };
+    let ending = in_time(worker.work(&job, std::future::pending()))
+        .await
+        .unwrap();
+    Finished {
+        ending,
+        store,
+        writes: writes.lock().unwrap().clone(),
+    }
 }
 
 async fn answering(status: StatusCode, size: usize) -> String {
@@ -46,16 +94,31 @@ async fn answering(status: StatusCode, size: usize) -> String {
 #[tokio::test]
 async fn the_lease_is_renewed_between_turns_and_lasts_a_year_at_most() {
     let Finished { store, writes, .. } = run(&answering(StatusCode::OK, 1).await, 2).await;
-    assert_eq!(writes, ["claim", "begin", "session", "heartbeat", "begin", "session", "end"]);
+    assert_eq!(
+        writes,
+        [
+            "claim",
+            "begin",
+            "session",
+            "heartbeat",
+            "begin",
+            "session",
+            "end"
+        ]
+    );
     let lease_ms = store.state(&id("a")).await.unwrap().unwrap().lease_until_ms;
-    assert_eq!(Duration::from_millis(lease_ms.unsigned_abs()), Duration::from_hours(365 * 24));
+    assert_eq!(
+        Duration::from_millis(lease_ms.unsigned_abs()),
+        Duration::from_hours(365 * 24)
+    );
 }
 
 #[tokio::test]
 async fn only_a_4xx_from_the_provider_is_its_refusal() {
-    for (status, ending) in
-        [(StatusCode::FORBIDDEN, Ending::ProviderRefused), (StatusCode::BAD_GATEWAY, Ending::InDoubt)]
-    {
+    for (status, ending) in [
+        (StatusCode::FORBIDDEN, Ending::ProviderRefused),
+        (StatusCode::BAD_GATEWAY, Ending::InDoubt),
+    ] {
         assert_eq!(run(&answering(status, 1).await, 1).await.ending, ending);
     }
 }
@@ -68,5 +131,10 @@ async fn a_provider_that_takes_no_connection_is_unreachable_and_not_in_doubt() {
 
 #[tokio::test]
 async fn an_answer_over_2_mib_leaves_the_turn_in_doubt() {
-    assert_eq!(run(&answering(StatusCode::OK, (2 << 20) + 1).await, 1).await.ending, Ending::InDoubt);
+    assert_eq!(
+        run(&answering(StatusCode::OK, (2 << 20) + 1).await, 1)
+            .await
+            .ending,
+        Ending::InDoubt
+    );
 }

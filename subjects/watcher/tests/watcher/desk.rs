@@ -19,10 +19,16 @@ pub struct Running(Child);
 impl Desk {
     pub fn with_tasks(tasks: usize) -> Self {
         let root = tempfile::tempdir().unwrap();
-        let desk = Self { gate: File::create(root.path().join("gate")).unwrap(), root };
+        let desk = Self {
+            gate: File::create(root.path().join("gate")).unwrap(),
+            root,
+        };
         desk.gate.lock().unwrap();
-        ["inbox", "archive"].iter().for_each(|folder| fs::create_dir(desk.path(folder)).unwrap());
-        (0..tasks).for_each(|task| desk.write(&format!("inbox/t{task}"), &format!("task {task}\n")));
+        ["inbox", "archive"]
+            .iter()
+            .for_each(|folder| fs::create_dir(desk.path(folder)).unwrap());
+        (0..tasks)
+            .for_each(|task| desk.write(&format!("inbox/t{task}"), &format!("task {task}\n")));
         desk
     }
 
@@ -34,7 +40,13 @@ impl Desk {
 
     pub fn start(&self, options: &[&str], handler: &str) -> Running {
         let script = format!("echo \"$WATCHER_TASK\" >>runs; {handler}");
-        Running(self.command().args(options).args(["--", "sh", "-c", &script]).spawn().unwrap())
+        Running(
+            self.command()
+                .args(options)
+                .args(["--", "sh", "-c", &script])
+                .spawn()
+                .unwrap(),
+        )
     }
 
     pub fn run(&self, handler: &str) {
@@ -44,17 +56,30 @@ impl Desk {
     /// What a pass with this handler says before it exits with 1.
     pub fn errors_of(&self, handler: &[&str]) -> String {
         let errors = File::create(self.path("errors")).unwrap();
-        let watcher = Running(self.command().args(["--once", "--"]).args(handler).stderr(errors).spawn().unwrap());
+        let watcher = Running(
+            self.command()
+                .args(["--once", "--"])
+                .args(handler)
+                .stderr(errors)
+                .spawn()
+                .unwrap(),
+        );
         assert_eq!(watcher.exit_code(), Some(1));
         self.read("errors")
     }
 
     /// The exit code and the output of a script that can call `watcher`, under the usual umask.
     pub fn script(&self, script: &str) -> (i32, String) {
-        let script = format!("watcher() {{ \"$0\" \"$@\"; }}; umask 022; exec >output 2>&1; {script}");
+        let script =
+            format!("watcher() {{ \"$0\" \"$@\"; }}; umask 022; exec >output 2>&1; {script}");
         let mut shell = Command::new("bash");
-        shell.current_dir(self.root.path()).args(["-c", &script, env!("CARGO_BIN_EXE_watcher")]);
-        (Running(shell.spawn().unwrap()).exit_code().unwrap(), self.read("output"))
+        shell
+            .current_dir(self.root.path())
+            .args(["-c", &script, env!("CARGO_BIN_EXE_watcher")]);
+        (
+            Running(shell.spawn().unwrap()).exit_code().unwrap(),
+            self.read("output"),
+        )
     }
 
     /// The kind and the file of each line of `watcher status`.
@@ -62,8 +87,17 @@ impl Desk {
         let (code, output) = self.script("watcher status .");
         assert_eq!(code, 0, "{output}");
         let root = format!("{}/", self.root.path().canonicalize().unwrap().display());
-        let shorten = |line: &str| line.rsplit_once('\t').unwrap().0.replace(&root, "").replace('"', "");
-        output.lines().map(|line| shorten(line).replace('\t', " ")).collect()
+        let shorten = |line: &str| {
+            line.rsplit_once('\t')
+                .unwrap()
+                .0
+                .replace(&root, "")
+                .replace('"', "")
+        };
+        output
+            .lines()
+            .map(|line| shorten(line).replace('\t', " "))
+            .collect()
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -92,12 +126,20 @@ impl Desk {
 
     /// The kinds of the first task's entries.
     pub fn journal(&self) -> Vec<String> {
-        let kind = |line: &str| line.strip_prefix("{\"")?.split('"').next().map(str::to_owned);
+        let kind = |line: &str| {
+            line.strip_prefix("{\"")?
+                .split('"')
+                .next()
+                .map(str::to_owned)
+        };
         self.read("claims/t0").lines().filter_map(kind).collect()
     }
 
     pub fn assert_tidy(&self) {
-        assert_eq!(["claims", "holds", "drafts"].map(|folder| self.count(folder)), [0, 0, 0]);
+        assert_eq!(
+            ["claims", "holds", "drafts"].map(|folder| self.count(folder)),
+            [0, 0, 0]
+        );
     }
 }
 
@@ -123,11 +165,15 @@ impl Drop for Running {
 pub fn wait_for(mut event: impl FnMut() -> bool) {
     let started = Instant::now();
     while !event() {
-        assert!(started.elapsed() < Duration::from_secs(60), "the event never came");
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "the event never came"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 pub fn is_alive(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+    fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
 }

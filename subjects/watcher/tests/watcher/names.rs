@@ -14,9 +14,17 @@ fn on_first(first: &str) -> String {
 fn a_task_that_replaces_another_in_mid_run_gets_a_run_of_its_own() {
     for (away, code) in [(ARCHIVE, 4), (ARCHIVE, 1), ("rm inbox/t0", 4)] {
         let desk = Desk::with_tasks(1);
-        desk.run(&on_first(&format!("{away}; echo second >inbox/t0; exit {code}")));
-        assert_eq!(desk.read("results/t0"), "{\"format\":1,\"outcome\":\"answered\",\"run\":2}\nsecond\n");
-        assert_eq!((desk.count("receipts/t0"), desk.count("fallthrough")), (1, 0));
+        desk.run(&on_first(&format!(
+            "{away}; echo second >inbox/t0; exit {code}"
+        )));
+        assert_eq!(
+            desk.read("results/t0"),
+            "{\"format\":1,\"outcome\":\"answered\",\"run\":2}\nsecond\n"
+        );
+        assert_eq!(
+            (desk.count("receipts/t0"), desk.count("fallthrough")),
+            (1, 0)
+        );
         desk.assert_tidy();
     }
 }
@@ -24,9 +32,14 @@ fn a_task_that_replaces_another_in_mid_run_gets_a_run_of_its_own() {
 #[test]
 fn a_task_that_replaces_one_that_is_then_answered_is_kept_as_a_duplicate() {
     let desk = Desk::with_tasks(1);
-    desk.run(&on_first(&format!("{ARCHIVE}; echo second >inbox/t0; echo first")));
+    desk.run(&on_first(&format!(
+        "{ARCHIVE}; echo second >inbox/t0; echo first"
+    )));
     assert!(desk.read("results/t0").ends_with("first\n"));
-    assert_eq!((desk.read("duplicates/t0").as_str(), desk.count("taken")), ("second\n", 0));
+    assert_eq!(
+        (desk.read("duplicates/t0").as_str(), desk.count("taken")),
+        ("second\n", 0)
+    );
 }
 
 #[test]
@@ -34,17 +47,26 @@ fn what_is_written_over_a_task_in_mid_run_is_kept_as_a_duplicate() {
     let desk = Desk::with_tasks(1);
     desk.run("echo second >inbox/t0; exit 4");
     assert_eq!((desk.runs(), desk.read("results/t0").as_str()), (1, FAILED));
-    assert_eq!((desk.read("duplicates/t0").as_str(), desk.count("taken")), ("second\n", 0));
+    assert_eq!(
+        (desk.read("duplicates/t0").as_str(), desk.count("taken")),
+        ("second\n", 0)
+    );
 }
 
 #[test]
 fn an_unseen_run_bars_its_own_task_even_as_a_copy_and_no_other_of_that_name() {
     let desk = Desk::with_tasks(1);
-    let first = desk.start(&[], "cp inbox/t0 archive; rm inbox/t0; echo second >inbox/t0; touch ready; sleep 100");
+    let first = desk.start(
+        &[],
+        "cp inbox/t0 archive; rm inbox/t0; echo second >inbox/t0; touch ready; sleep 100",
+    );
     wait_for(|| desk.path("ready").exists());
     drop(first);
     desk.run("cat >ran; rm inbox/t0; exit 4");
-    assert_eq!((desk.read("ran").as_str(), desk.count("results")), ("second\n", 0));
+    assert_eq!(
+        (desk.read("ran").as_str(), desk.count("results")),
+        ("second\n", 0)
+    );
     desk.put_back();
     desk.run("echo again");
     assert_eq!(desk.runs(), 2);
@@ -75,9 +97,22 @@ fn a_link_a_folder_and_a_pipe_in_the_inbox_are_each_named_once_and_left_alone() 
     desk.script("cd inbox; ln -s ../gate link; mkdir folder .unfinished; mkfifo pipe");
     let errors = desk.errors_of(&["cat"]);
     for name in ["link", "folder", "pipe"] {
-        assert_eq!(errors.matches(&format!("inbox/{name}\": only a regular file")).count(), 1, "{errors}");
+        assert_eq!(
+            errors
+                .matches(&format!("inbox/{name}\": only a regular file"))
+                .count(),
+            1,
+            "{errors}"
+        );
     }
-    assert_eq!((errors.lines().count(), desk.count("results"), desk.count("inbox")), (4, 3, 4));
+    assert_eq!(
+        (
+            errors.lines().count(),
+            desk.count("results"),
+            desk.count("inbox")
+        ),
+        (4, 3, 4)
+    );
 }
 
 #[test]

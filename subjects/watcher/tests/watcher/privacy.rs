@@ -8,7 +8,10 @@ fn all_that_the_watcher_makes_is_for_its_owner() {
                   watcher . --once -- sh -c 'find claims holds -perm /077 >&2; [ $WATCHER_TASK = answered ] || \
                   { rm inbox/yielded; exit 4; }'; find . -perm /077; ls results/* receipts/*/*";
     // The task file keeps the mode that its writer gave it.
-    assert_eq!(Desk::with_tasks(0).script(script).1, "./taken/answered\nreceipts/yielded/1\nresults/answered\n");
+    assert_eq!(
+        Desk::with_tasks(0).script(script).1,
+        "./taken/answered\nreceipts/yielded/1\nresults/answered\n"
+    );
 }
 
 #[test]

@@ -4,20 +4,32 @@ use crate::UNKNOWN;
 use crate::desk::{Desk, wait_for};
 
 fn answer(desk: &Desk) -> String {
-    desk.read("results/t0").split_once('\n').unwrap().1.to_owned()
+    desk.read("results/t0")
+        .split_once('\n')
+        .unwrap()
+        .1
+        .to_owned()
 }
 
 #[test]
 fn an_answer_is_whole_when_the_handler_opens_its_stdout_by_name() {
     let desk = Desk::with_tasks(1);
-    desk.run("echo 1; echo 2 >/dev/stdout; echo 3 >>/dev/fd/1; seq 4 50000 >/proc/self/fd/1; echo 50001");
-    assert!(answer(&desk) == (1..=50001).map(|line| format!("{line}\n")).collect::<String>());
+    desk.run(
+        "echo 1; echo 2 >/dev/stdout; echo 3 >>/dev/fd/1; seq 4 50000 >/proc/self/fd/1; echo 50001",
+    );
+    assert!(
+        answer(&desk)
+            == (1..=50001)
+                .map(|line| format!("{line}\n"))
+                .collect::<String>()
+    );
 }
 
 #[test]
 fn the_watchers_log_is_whole_when_the_handler_opens_its_stderr_by_name() {
     let handler = "echo 2 >&2; echo 3 >/dev/stderr; echo 4 >&2";
-    let logged = Desk::with_tasks(1).script(&format!("echo 1; watcher . --once -- sh -c '{handler}'"));
+    let logged =
+        Desk::with_tasks(1).script(&format!("echo 1; watcher . --once -- sh -c '{handler}'"));
     assert_eq!(logged, (0, "1\n2\n3\n4\n".into()));
 }
 

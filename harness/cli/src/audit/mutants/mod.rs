@@ -72,18 +72,30 @@ pub fn audit<'a>(project: &Project, args: &'a AuditArgs) -> Result<Tally<'a>, Fa
     }
     let mut all = Vec::new();
     for (table, mutants) in &listed {
-        let listed =
-            |mutant: &Mutant| Listed { table, change: change(mutant, &bench.copy.dir), name: mutant.name.clone() };
+        let listed = |mutant: &Mutant| Listed {
+            table,
+            change: change(mutant, &bench.copy.dir),
+            name: mutant.name.clone(),
+        };
         all.extend(mutants.iter().map(listed));
     }
     let names: Vec<&str> = all.iter().map(|listed| listed.name.as_str()).collect();
     let chosen = tally.choose(&names, &project.text)?;
     for at in &chosen {
         // Mutants that are invalid do not fail an audit, so this cannot be left to their verdicts.
-        if let Some(why) = bench.prove(&all[*at].table.suite)?.filter(|why| why.verdict == Verdict::Invalid) {
-            let story = why.story.as_ref().map(atmostonce_report::terminal::story).unwrap_or_default();
+        if let Some(why) = bench
+            .prove(&all[*at].table.suite)?
+            .filter(|why| why.verdict == Verdict::Invalid)
+        {
+            let story = why
+                .story
+                .as_ref()
+                .map(atmostonce_report::terminal::story)
+                .unwrap_or_default();
             crate::printer::print(&story);
-            return Err(Failure(why.witness.map_or(why.message.clone(), |name| format!("{name}: {}", why.message))));
+            return Err(Failure(why.witness.map_or(why.message.clone(), |name| {
+                format!("{name}: {}", why.message)
+            })));
         }
     }
     let by_table = chosen.chunk_by(|a, b| std::ptr::eq(all[*a].table, all[*b].table));
@@ -94,12 +106,25 @@ pub fn audit<'a>(project: &Project, args: &'a AuditArgs) -> Result<Tally<'a>, Fa
 }
 
 fn version() -> Result<String, Failure> {
-    let asked = Command::new(PROGRAM).args(["mutants", "--version"]).stdin(Stdio::null()).output();
-    let output = asked.map_err(|error| Failure(format!("cannot run {PROGRAM}: {error}. Install it: {INSTALL}")))?;
+    let asked = Command::new(PROGRAM)
+        .args(["mutants", "--version"])
+        .stdin(Stdio::null())
+        .output();
+    let output = asked.map_err(|error| {
+        Failure(format!(
+            "cannot run {PROGRAM}: {error}. Install it: {INSTALL}"
+        ))
+    })?;
     let said = String::from_utf8_lossy(&output.stdout);
     let version = said.trim().strip_prefix(PROGRAM).unwrap_or_default().trim();
-    let mut numbers = version.split('.').map_while(|number| number.parse::<u32>().ok());
-    if numbers.next().zip(numbers.next()).is_some_and(|found| found >= OLDEST) {
+    let mut numbers = version
+        .split('.')
+        .map_while(|number| number.parse::<u32>().ok());
+    if numbers
+        .next()
+        .zip(numbers.next())
+        .is_some_and(|found| found >= OLDEST)
+    {
         return Ok(version.to_owned());
     }
     let (major, minor) = OLDEST;
@@ -113,9 +138,18 @@ fn argv(table: &Mutants, ours: &[&str]) -> Vec<OsString> {
     // This variable stands for `--jobs`, which cargo-mutants refuses beside `--in-place`.
     let start = ["env", "-u", "CARGO_MUTANTS_JOBS", PROGRAM, "mutants"];
     // It also refuses an option that is given twice.
-    let theirs =
-        table.args.iter().map(String::as_str).filter(|arg| !ours.contains(arg) && !batch::OPTIONS.contains(arg));
-    start.iter().chain(ours).copied().chain(theirs).map(OsString::from).collect()
+    let theirs = table
+        .args
+        .iter()
+        .map(String::as_str)
+        .filter(|arg| !ours.contains(arg) && !batch::OPTIONS.contains(arg));
+    start
+        .iter()
+        .chain(ours)
+        .copied()
+        .chain(theirs)
+        .map(OsString::from)
+        .collect()
 }
 
 /// Puts a script in this folder. Returns the variables that have cargo-mutants take it for cargo, and write there.
@@ -134,10 +168,19 @@ fn list(bench: &Bench, table: &Mutants) -> Result<Vec<Mutant>, Failure> {
     let ran = Running::start(bench, command, &[], LONGEST)?.finish()?;
     let mutants: Vec<Mutant> = read(&file, &ran.output)?;
     if mutants.is_empty() {
-        return Err(Failure(format!("{PROGRAM} finds nothing to mutate with {:?}\n{}", table.args, ran.output)));
+        return Err(Failure(format!(
+            "{PROGRAM} finds nothing to mutate with {:?}\n{}",
+            table.args, ran.output
+        )));
     }
-    if let Some(outside) = mutants.iter().find(|mutant| !bench.copy.holds(Path::new(&mutant.file))) {
-        return Err(Failure(format!("{} is outside `root`; make that a folder that holds it", outside.file)));
+    if let Some(outside) = mutants
+        .iter()
+        .find(|mutant| !bench.copy.holds(Path::new(&mutant.file)))
+    {
+        return Err(Failure(format!(
+            "{} is outside `root`; make that a folder that holds it",
+            outside.file
+        )));
     }
     Ok(mutants)
 }
@@ -146,17 +189,32 @@ fn list(bench: &Bench, table: &Mutants) -> Result<Vec<Mutant>, Failure> {
 fn read<T: DeserializeOwned>(path: &Path, output: &str) -> Result<T, Failure> {
     let bytes = fs::read(path).ok().filter(|bytes| !bytes.is_empty());
     let bytes = bytes.ok_or_else(|| Failure(format!("{PROGRAM} failed:\n{output}")))?;
-    serde_json::from_slice(&bytes)
-        .map_err(|error| Failure(format!("cannot read what {PROGRAM} wrote ({error}); upgrade atmostonce\n{output}")))
+    serde_json::from_slice(&bytes).map_err(|error| {
+        Failure(format!(
+            "cannot read what {PROGRAM} wrote ({error}); upgrade atmostonce\n{output}"
+        ))
+    })
 }
 
 fn change(mutant: &Mutant, dir: &Path) -> Change {
     let text = fs::read_to_string(dir.join(&mutant.file)).unwrap_or_default();
     let Span { start, end } = mutant.span;
     let mut find = String::new();
-    for (line, text) in (1..).zip(text.lines()).filter(|(line, _)| (start.line..=end.line).contains(line)) {
+    for (line, text) in (1..)
+        .zip(text.lines())
+        .filter(|(line, _)| (start.line..=end.line).contains(line))
+    {
         let chars = (1..).zip(text.chars().chain(['\n']));
-        find.extend(chars.filter(|&(column, _)| (start..end).contains(&Place { line, column })).map(|(_, c)| c));
+        find.extend(
+            chars
+                .filter(|&(column, _)| (start..end).contains(&Place { line, column }))
+                .map(|(_, c)| c),
+        );
     }
-    Change { file: mutant.file.clone(), line: Some(start.line), find, replace: mutant.replacement.clone() }
+    Change {
+        file: mutant.file.clone(),
+        line: Some(start.line),
+        find,
+        replace: mutant.replacement.clone(),
+    }
 }

@@ -25,11 +25,16 @@ pub fn adapt(bench: &mut Bench, table: &Mutants) -> Result<Mutants, Failure> {
     let env = stand_in(desk, STAND_IN)?;
     let ran = Running::start(bench, argv(table, &OPTIONS), &env, LONGEST)?.finish()?;
     let (Some(build), Some(test)) = (words(&desk.join("build")), words(&desk.join("test"))) else {
-        return Err(Failure(format!("{PROGRAM} did not get as far as calling cargo:\n{}", ran.output)));
+        return Err(Failure(format!(
+            "{PROGRAM} did not get as far as calling cargo:\n{}",
+            ran.output
+        )));
     };
     let rustflags = fs::read_to_string(desk.join("rustflags"))?;
     if !rustflags.is_empty() {
-        bench.env.push(("CARGO_ENCODED_RUSTFLAGS".into(), rustflags.into()));
+        bench
+            .env
+            .push(("CARGO_ENCODED_RUSTFLAGS".into(), rustflags.into()));
     }
     let args = CargoArgs::new(&build, &test);
     let mut commands = table.suite.build.iter().chain(&table.suite.tests);
@@ -40,9 +45,18 @@ pub fn adapt(bench: &mut Bench, table: &Mutants) -> Result<Mutants, Failure> {
         );
         print(&status(Tone::Doubtful, "Note", &note));
     }
-    Ok(Mutants { args: table.args.clone(), suite: args.apply(&table.suite) })
+    Ok(Mutants {
+        args: table.args.clone(),
+        suite: args.apply(&table.suite),
+    })
 }
 
 fn words(path: &Path) -> Option<Vec<String>> {
-    Some(fs::read_to_string(path).ok()?.split_terminator('\0').map(str::to_owned).collect())
+    Some(
+        fs::read_to_string(path)
+            .ok()?
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect(),
+    )
 }

@@ -9,17 +9,44 @@ use crate::exit::Failure;
 
 /// Flags, and why each is refused.
 const REFUSED: [(&[&str], &str); 6] = [
-    (&["--jobs", "-j"], "mutants take turns in the audit's one copy; `audit --shard` divides the work"),
+    (
+        &["--jobs", "-j"],
+        "mutants take turns in the audit's one copy; `audit --shard` divides the work",
+    ),
     (&["--shard", "--sharding"], "give --shard to the audit"),
-    (&["--timeout", "-t", "--timeout-multiplier", "--minimum-test-timeout"], "set the table's `timeout`"),
+    (
+        &[
+            "--timeout",
+            "-t",
+            "--timeout-multiplier",
+            "--minimum-test-timeout",
+        ],
+        "set the table's `timeout`",
+    ),
     (&["--output", "-o"], "give --out to the audit"),
-    (&["--copy-target", "--no-copy-target", "--gitignore"], "the audit makes the copy; see `exclude` and `cache`"),
-    (&["--baseline", "--test-tool", "--check", "--list", "--list-files"], "the audit runs the table's own commands"),
+    (
+        &["--copy-target", "--no-copy-target", "--gitignore"],
+        "the audit makes the copy; see `exclude` and `cache`",
+    ),
+    (
+        &[
+            "--baseline",
+            "--test-tool",
+            "--check",
+            "--list",
+            "--list-files",
+        ],
+        "the audit runs the table's own commands",
+    ),
 ];
 
 /// Each flag before `--`, and its value if it has one.
 fn flags(table: &Mutants) -> Vec<(&str, Option<&str>)> {
-    let words = table.args.iter().map(String::as_str).take_while(|word| *word != "--");
+    let words = table
+        .args
+        .iter()
+        .map(String::as_str)
+        .take_while(|word| *word != "--");
     let mut words = words.filter(|word| !OPTIONS.contains(word)).peekable();
     let mut flags = Vec::new();
     while let Some(word) = words.next() {
@@ -40,7 +67,9 @@ fn flags(table: &Mutants) -> Vec<(&str, Option<&str>)> {
 pub fn check(table: &Mutants) -> Result<(), Failure> {
     for (flag, _) in flags(table) {
         if let Some((_, why)) = REFUSED.iter().find(|(names, _)| names.contains(&flag)) {
-            return Err(Failure(format!("take {flag} out of `args` in [[mutants]]: {why}")));
+            return Err(Failure(format!(
+                "take {flag} out of `args` in [[mutants]]: {why}"
+            )));
         }
     }
     Ok(())
@@ -48,9 +77,16 @@ pub fn check(table: &Mutants) -> Result<(), Failure> {
 
 /// cargo-mutants changes files in place, so it must never be pointed at the project itself.
 pub fn check_folder(table: &Mutants, copy: &Copy) -> Result<(), Failure> {
-    let places = flags(table).into_iter().filter(|(flag, _)| ["--dir", "-d", "--manifest-path"].contains(flag));
-    match places.filter_map(|(_, place)| place).find(|place| !copy.holds(Path::new(place))) {
-        Some(place) => Err(Failure(format!("{place}, in `args`, is outside the copy; write the path from `root`"))),
+    let places = flags(table)
+        .into_iter()
+        .filter(|(flag, _)| ["--dir", "-d", "--manifest-path"].contains(flag));
+    match places
+        .filter_map(|(_, place)| place)
+        .find(|place| !copy.holds(Path::new(place)))
+    {
+        Some(place) => Err(Failure(format!(
+            "{place}, in `args`, is outside the copy; write the path from `root`"
+        ))),
         None => Ok(()),
     }
 }

@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::project::{Project, Ran};
 
 const SCRIPT: &str = "set -e\necho charging\natmostonce effect charge || exit 1\n";
-const SCENARIO: &str = "faults = ['drop-request', 'drop-reply']\n[job.pay]\ncommand = 'sh pay.sh'\n";
+const SCENARIO: &str =
+    "faults = ['drop-request', 'drop-reply']\n[job.pay]\ncommand = 'sh pay.sh'\n";
 const PLAN: &str = "drop-reply at script effect charge #1";
 
 const NO_RETRY: &str = "
@@ -37,7 +38,9 @@ scenarios = ['pay.toml']
 /// The project is in `shop`, so that reports and caches are outside it.
 fn shop(guards: &str) -> Project {
     let project = Project::new();
-    project.write("shop/pay.sh", SCRIPT).write("shop/pay.toml", SCENARIO);
+    project
+        .write("shop/pay.sh", SCRIPT)
+        .write("shop/pay.toml", SCENARIO);
     project.write("mutants/guards.toml", format!("root = '../shop'\n{guards}"));
     std::fs::create_dir(project.path("tmp")).unwrap();
     project
@@ -45,8 +48,12 @@ fn shop(guards: &str) -> Project {
 
 fn command(project: &Project, more: &[&str]) -> Command {
     let mut command = project.command(&[&["audit"], more].concat());
-    command.env("XDG_CACHE_HOME", project.path("cache")).env("TMPDIR", project.path("tmp"));
-    command.env_remove("PYTHONDONTWRITEBYTECODE").env_remove("CARGO_TARGET_DIR");
+    command
+        .env("XDG_CACHE_HOME", project.path("cache"))
+        .env("TMPDIR", project.path("tmp"));
+    command
+        .env_remove("PYTHONDONTWRITEBYTECODE")
+        .env_remove("CARGO_TARGET_DIR");
     command
 }
 
@@ -55,7 +62,8 @@ fn audit(project: &Project, more: &[&str]) -> Ran {
 }
 
 fn guards_in(project: &Project, folder: &str) -> Vec<Value> {
-    let report: Value = serde_json::from_str(&project.read(&format!("{folder}/audit.json"))).unwrap();
+    let report: Value =
+        serde_json::from_str(&project.read(&format!("{folder}/audit.json"))).unwrap();
     assert_eq!(report["format"], 1);
     report["guards"].as_array().unwrap().clone()
 }
@@ -66,10 +74,15 @@ fn guards(project: &Project) -> Vec<Value> {
 
 /// One field of each guard of the last audit.
 fn each(project: &Project, field: &str) -> Vec<String> {
-    guards(project).iter().map(|guard| guard[field].as_str().unwrap_or_default().to_owned()).collect()
+    guards(project)
+        .iter()
+        .map(|guard| guard[field].as_str().unwrap_or_default().to_owned())
+        .collect()
 }
 
 /// A guard that is judged by a test.
 fn tested(name: &str, file: &str, [find, replace]: [&str; 2], test: &str) -> String {
-    format!("[[guard]]\nname = {name:?}\nfile = {file:?}\nfind = {find:?}\nreplace = {replace:?}\ntest = {test:?}\n")
+    format!(
+        "[[guard]]\nname = {name:?}\nfile = {file:?}\nfind = {find:?}\nreplace = {replace:?}\ntest = {test:?}\n"
+    )
 }

@@ -8,20 +8,38 @@ use crate::project::fixture;
 fn crate_with(guards: &str) -> Project {
     let project = shop(guards);
     for file in ["Cargo.toml", "src/main.rs", "pay.toml"] {
-        project.write(&format!("shop/{file}"), std::fs::read(fixture(&format!("audit/{file}"))).unwrap());
+        project.write(
+            &format!("shop/{file}"),
+            std::fs::read(fixture(&format!("audit/{file}"))).unwrap(),
+        );
     }
     project
 }
 
 #[test]
 fn cargo_mutants_outcomes_become_the_same_report() {
-    let project = crate_with("[[mutants]]\nargs = ['--re', 'may_retry|greet|order']\nscenarios = ['pay.toml']\n");
-    audit(&project, &["--cargo-mutants"]).exits(1).says("of the viable were caught");
+    let project = crate_with(
+        "[[mutants]]\nargs = ['--re', 'may_retry|greet|order']\nscenarios = ['pay.toml']\n",
+    );
+    audit(&project, &["--cargo-mutants"])
+        .exits(1)
+        .says("of the viable were caught");
     let guards = guards(&project);
-    let named = |text: &str| guards.iter().find(|guard| guard["name"].as_str().unwrap().contains(text)).unwrap();
+    let named = |text: &str| {
+        guards
+            .iter()
+            .find(|guard| guard["name"].as_str().unwrap().contains(text))
+            .unwrap()
+    };
     let caught = named("may_retry -> bool with true");
-    assert_eq!([&caught["verdict"], &caught["check"], &caught["faults"][0]], ["caught", "at-most-once", PLAN]);
-    assert_eq!([&caught["change"]["find"], &caught["change"]["replace"]], ["never_sent", "true"]);
+    assert_eq!(
+        [&caught["verdict"], &caught["check"], &caught["faults"][0]],
+        ["caught", "at-most-once", PLAN]
+    );
+    assert_eq!(
+        [&caught["change"]["find"], &caught["change"]["replace"]],
+        ["never_sent", "true"]
+    );
     assert_eq!(named("replace greet")["verdict"], "survived");
     assert_eq!(named("replace order")["verdict"], "invalid");
     assert!(!project.path("shop/mutants.out").exists() && !project.path("shop/target").exists());
@@ -29,8 +47,9 @@ fn cargo_mutants_outcomes_become_the_same_report() {
 
 #[test]
 fn a_mutant_that_hangs_is_a_timeout() {
-    let project =
-        crate_with("[[mutants]]\nargs = ['--re', 'ready -> bool with false']\ntest = 'cargo test'\ntimeout = '10s'\n");
+    let project = crate_with(
+        "[[mutants]]\nargs = ['--re', 'ready -> bool with false']\ntest = 'cargo test'\ntimeout = '10s'\n",
+    );
     audit(&project, &["--cargo-mutants"]).exits(3);
     assert_eq!(each(&project, "verdict"), ["timeout"]);
 }
@@ -39,46 +58,91 @@ fn a_mutant_that_hangs_is_a_timeout() {
 fn a_cargo_test_that_does_not_compile_catches_nothing() {
     let guards = [("broken", "    nonsense\n"), ("wrong", "    true\n")];
     let project = crate_with(
-        &guards.map(|(name, new)| tested(name, "src/main.rs", ["    never_sent\n", new], "cargo test")).concat(),
+        &guards
+            .map(|(name, new)| tested(name, "src/main.rs", ["    never_sent\n", new], "cargo test"))
+            .concat(),
     );
-    audit(&project, &[]).exits(2).says("it does not build").says("a_lost_reply_is_not_retried failed");
+    audit(&project, &[])
+        .exits(2)
+        .says("it does not build")
+        .says("a_lost_reply_is_not_retried failed");
     assert_eq!(each(&project, "verdict"), ["invalid", "caught"]);
 }
 
 #[test]
 fn a_missing_or_old_cargo_mutants_is_named_with_the_way_to_get_it() {
     let project = crate_with("");
-    let with_only_bin = || project.finish(command(&project, &["--cargo-mutants"]).env("PATH", project.path("bin")));
-    with_only_bin().exits(2).says("cargo install --locked cargo-mutants");
-    project.write("bin/cargo-mutants", "#!/bin/sh\necho cargo-mutants 24.11.2\n");
-    std::fs::set_permissions(project.path("bin/cargo-mutants"), PermissionsExt::from_mode(0o755)).unwrap();
+    let with_only_bin =
+        || project.finish(command(&project, &["--cargo-mutants"]).env("PATH", project.path("bin")));
+    with_only_bin()
+        .exits(2)
+        .says("cargo install --locked cargo-mutants");
+    project.write(
+        "bin/cargo-mutants",
+        "#!/bin/sh\necho cargo-mutants 24.11.2\n",
+    );
+    std::fs::set_permissions(
+        project.path("bin/cargo-mutants"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     with_only_bin().exits(2).says("26.1 or later");
 }
 
 #[test]
 fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched() {
     let test = "cargo test --test program 2>&1 | tee -a \"$LOG\" | grep -q 'result: ok'";
-    let project = crate_with(&tested("greets", "src/main.rs", ["\"charging\"", "\"\""], test));
+    let project = crate_with(&tested(
+        "greets",
+        "src/main.rs",
+        ["\"charging\"", "\"\""],
+        test,
+    ));
     // The path of the program is compiled into this test, and must be that of the copy's.
     let reads_program = r#"#[test] fn greets() {
         assert!(std::process::Command::new(env!("CARGO_BIN_EXE_pay")).output().unwrap().stdout.starts_with(b"charging"));
     }"#;
-    project.write("shop/tests/program.rs", reads_program).write("dependency/src/lib.rs", "");
-    project.write("dependency/Cargo.toml", "[package]\nname = 'dependency'\nedition = '2021'\n");
-    let dependency = format!("[dependencies]\ndependency.path = '{}'\n", project.path("dependency").display());
-    project.write("shop/Cargo.toml", project.read("shop/Cargo.toml") + &dependency);
+    project
+        .write("shop/tests/program.rs", reads_program)
+        .write("dependency/src/lib.rs", "");
+    project.write(
+        "dependency/Cargo.toml",
+        "[package]\nname = 'dependency'\nedition = '2021'\n",
+    );
+    let dependency = format!(
+        "[dependencies]\ndependency.path = '{}'\n",
+        project.path("dependency").display()
+    );
+    project.write(
+        "shop/Cargo.toml",
+        project.read("shop/Cargo.toml") + &dependency,
+    );
     let mut cargo = Command::new("cargo");
-    cargo.args(["test", "--no-run", "--test", "program", "--target-dir", "target"]).current_dir(project.path("shop"));
+    cargo
+        .args([
+            "test",
+            "--no-run",
+            "--test",
+            "program",
+            "--target-dir",
+            "target",
+        ])
+        .current_dir(project.path("shop"));
     assert!(cargo.output().unwrap().status.success());
     let program = || std::fs::read(project.path("shop/target/debug/pay")).unwrap();
     let before = program();
 
     // The second audit starts from output that has the change in it.
     for _ in 0..2 {
-        project.finish(command(&project, &[]).env("LOG", project.path("log"))).exits(0);
+        project
+            .finish(command(&project, &[]).env("LOG", project.path("log")))
+            .exits(0);
     }
     let log = project.read("log");
-    assert!(log.contains("Compiling pay") && !log.contains("Compiling dependency"), "{log}");
+    assert!(
+        log.contains("Compiling pay") && !log.contains("Compiling dependency"),
+        "{log}"
+    );
     assert!(program() == before);
 }
 
@@ -89,7 +153,9 @@ fn only_the_chosen_mutants_are_tried_whatever_their_order() {
          test = 'grep changed src/main.rs >>\"$LOG\"; ! grep -q \"true /. ~ changed\" src/main.rs'\n",
     );
     let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
-    project.finish(audit.env("LOG", project.path("log"))).exits(1);
+    project
+        .finish(audit.env("LOG", project.path("log")))
+        .exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived"]);
     assert_eq!(project.read("log").matches("by cargo-mutants").count(), 2);
 }
@@ -97,13 +163,24 @@ fn only_the_chosen_mutants_are_tried_whatever_their_order() {
 #[test]
 fn the_test_that_caught_the_last_mutant_runs_first_although_it_is_slower() {
     let guard = |name, test: &str| {
-        tested(name, "src/main.rs", ["\"charging\"", "\"\""], &format!("echo {name} >>\"$LOG\"; {test}"))
+        tested(
+            name,
+            "src/main.rs",
+            ["\"charging\"", "\"\""],
+            &format!("echo {name} >>\"$LOG\"; {test}"),
+        )
     };
     let guards = guard("slow", "sleep 1; ! grep -q changed src/main.rs") + &guard("blind", "true");
     let project = crate_with(&format!("build = 'true'\n{guards}"));
     let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
-    project.finish(audit.env("LOG", project.path("log"))).exits(0);
-    assert!(project.read("log").ends_with("slow\nslow\n"), "{}", project.read("log"));
+    project
+        .finish(audit.env("LOG", project.path("log")))
+        .exits(0);
+    assert!(
+        project.read("log").ends_with("slow\nslow\n"),
+        "{}",
+        project.read("log")
+    );
 }
 
 #[test]
@@ -113,20 +190,39 @@ fn the_features_and_the_profile_that_cargo_mutants_is_given_reach_the_build_what
     );
     let manifest = project.read("shop/Cargo.toml")
         + "[features]\nretry = []\n[profile.quick]\ninherits = 'dev'\ndebug-assertions = false\n";
-    let only_then = "cfg!(all(feature = \"retry\", not(debug_assertions))) && may_retry(false) && send";
-    project.write("shop/Cargo.toml", manifest).write("shop/.cargo/mutants.toml", "profile = 'quick'");
-    project.write("shop/src/main.rs", project.read("shop/src/main.rs").replace("may_retry(false) && send", only_then));
-    project.finish(command(&project, &["--cargo-mutants"]).env("CARGO_MUTANTS_JOBS", "4")).exits(0);
+    let only_then =
+        "cfg!(all(feature = \"retry\", not(debug_assertions))) && may_retry(false) && send";
+    project
+        .write("shop/Cargo.toml", manifest)
+        .write("shop/.cargo/mutants.toml", "profile = 'quick'");
+    project.write(
+        "shop/src/main.rs",
+        project
+            .read("shop/src/main.rs")
+            .replace("may_retry(false) && send", only_then),
+    );
+    project
+        .finish(command(&project, &["--cargo-mutants"]).env("CARGO_MUTANTS_JOBS", "4"))
+        .exits(0);
     assert_eq!(each(&project, "check"), ["at-most-once"]);
 }
 
 #[test]
 fn arguments_that_an_audit_cannot_follow_are_refused_and_the_project_is_not_mutated() {
-    let table = |args: &str| format!("root = '../shop'\n[[mutants]]\nargs = [{args}]\ntest = 'true'\n");
+    let table =
+        |args: &str| format!("root = '../shop'\n[[mutants]]\nargs = [{args}]\ntest = 'true'\n");
     let project = crate_with("");
     let outside = format!("'--dir', '{}'", project.path("shop").display());
-    for (args, why) in [("'-j4'", "take -j out"), ("'--shard', '0/2'", "to the audit"), (&outside, "outside the copy")]
-    {
-        audit(project.write("mutants/guards.toml", table(args)), &["--cargo-mutants"]).exits(2).says(why);
+    for (args, why) in [
+        ("'-j4'", "take -j out"),
+        ("'--shard', '0/2'", "to the audit"),
+        (&outside, "outside the copy"),
+    ] {
+        audit(
+            project.write("mutants/guards.toml", table(args)),
+            &["--cargo-mutants"],
+        )
+        .exits(2)
+        .says(why);
     }
 }

@@ -7,28 +7,47 @@ use super::*;
 #[test]
 fn a_caught_guard_has_its_check_its_plan_and_a_replay_that_needs_the_change() {
     let project = shop(NO_RETRY);
-    audit(&project, &[]).exits(0).says("Caught  no retry").says(PLAN).says("1 caught");
+    audit(&project, &[])
+        .exits(0)
+        .says("Caught  no retry")
+        .says(PLAN)
+        .says("1 caught");
     let guard = &guards(&project)[0];
-    assert_eq!([&guard["verdict"], &guard["check"], &guard["caught_by"]], ["caught", "at-most-once", "exploration"]);
-    assert_eq!((&guard["faults"], &guard["change"]["line"]), (&json!([PLAN]), &json!(3)));
+    assert_eq!(
+        [&guard["verdict"], &guard["check"], &guard["caught_by"]],
+        ["caught", "at-most-once", "exploration"]
+    );
+    assert_eq!(
+        (&guard["faults"], &guard["change"]["line"]),
+        (&json!([PLAN]), &json!(3))
+    );
 
     let replay = format!("reports/latest/{}", guard["replay"].as_str().unwrap());
     project.run(&["replay", &replay]).exits(0);
-    project.write("shop/pay.sh", SCRIPT.replace("exit 1", "atmostonce effect charge"));
+    project.write(
+        "shop/pay.sh",
+        SCRIPT.replace("exit 1", "atmostonce effect charge"),
+    );
     project.run(&["replay", &replay]).exits(1);
 }
 
 #[test]
 fn a_survivor_names_the_scenarios_that_missed_it_and_outranks_an_invalid_guard() {
     let project = shop(&format!("{}{LOGGED}", NO_RETRY.replace("exit 1", "gone")));
-    audit(&project, &[]).exits(1).says("- echo charging").says("Missed by pay.toml").says("does not occur");
+    audit(&project, &[])
+        .exits(1)
+        .says("- echo charging")
+        .says("Missed by pay.toml")
+        .says("does not occur");
     assert_eq!(each(&project, "verdict"), ["invalid", "survived"]);
     assert_eq!(guards(&project)[1]["missed_by"], json!(["pay.toml"]));
 }
 
 #[test]
 fn a_change_that_breaks_the_baseline_or_the_build_is_invalid() {
-    let broken = NO_RETRY.replace("'exit 1'", "'set -e'").replace("'atmostonce effect charge'", "'exit 1'");
+    let broken = NO_RETRY
+        .replace("'exit 1'", "'set -e'")
+        .replace("'atmostonce effect charge'", "'exit 1'");
     let unbuildable = format!("{}build = 'sh -n pay.sh'", LOGGED.replace("''", "'if'"));
     let project = shop(&(broken + &unbuildable));
     audit(&project, &[]).exits(2).says("it does not build");
@@ -37,30 +56,57 @@ fn a_change_that_breaks_the_baseline_or_the_build_is_invalid() {
 
 #[test]
 fn nothing_is_caught_if_the_unchanged_copy_fails() {
-    let project = shop(&format!("{LOGGED}{}", tested("tested", "pay.sh", ["set -e", ""], "false")));
-    project.write("shop/pay.sh", SCRIPT.replace("exit 1", "atmostonce effect charge"));
-    audit(&project, &[]).exits(2).says("the unchanged copy does not hold").says("at-most-once");
+    let project = shop(&format!(
+        "{LOGGED}{}",
+        tested("tested", "pay.sh", ["set -e", ""], "false")
+    ));
+    project.write(
+        "shop/pay.sh",
+        SCRIPT.replace("exit 1", "atmostonce effect charge"),
+    );
+    audit(&project, &[])
+        .exits(2)
+        .says("the unchanged copy does not hold")
+        .says("at-most-once");
     assert_eq!(each(&project, "verdict"), ["invalid", "invalid"]);
 }
 
 #[test]
 fn a_pinned_case_gets_the_credit_only_where_exploration_is_not_enough() {
     let gives_up = LOGGED.replace("'echo charging'", "'atmostonce claim charge unknown'");
-    let project = shop(&format!("{NO_RETRY}{}", gives_up.replace("''", "'atmostonce claim charge done'")));
-    let case = format!("[[case]]\nname = 'lost'\nfaults = [{PLAN:?}]\nclaims = {{ charge = 'unknown' }}\n");
-    project.write("shop/pay.toml", format!("{}{case}", SCENARIO.replace("'drop-request', ", "")));
-    project.write("shop/pay.sh", "atmostonce effect charge || { atmostonce claim charge unknown; exit 1; }\n");
+    let project = shop(&format!(
+        "{NO_RETRY}{}",
+        gives_up.replace("''", "'atmostonce claim charge done'")
+    ));
+    let case = format!(
+        "[[case]]\nname = 'lost'\nfaults = [{PLAN:?}]\nclaims = {{ charge = 'unknown' }}\n"
+    );
+    project.write(
+        "shop/pay.toml",
+        format!("{}{case}", SCENARIO.replace("'drop-request', ", "")),
+    );
+    project.write(
+        "shop/pay.sh",
+        "atmostonce effect charge || { atmostonce claim charge unknown; exit 1; }\n",
+    );
     audit(&project, &[]).exits(0);
     assert_eq!(each(&project, "caught_by"), ["exploration", "case"]);
 }
 
 #[test]
 fn an_accepted_finding_and_a_stale_accept_catch_nothing() {
-    let mends =
-        NO_RETRY.replace("'exit 1'", "'|| atmostonce effect charge'").replace("'atmostonce effect charge'", "''");
+    let mends = NO_RETRY
+        .replace("'exit 1'", "'|| atmostonce effect charge'")
+        .replace("'atmostonce effect charge'", "''");
     let project = shop(&format!("{mends}{LOGGED}"));
-    project.write("shop/pay.sh", SCRIPT.replace("exit 1", "atmostonce effect charge"));
-    project.write("shop/pay.toml", format!("{SCENARIO}[[accept]]\ncheck = 'at-most-once'\nreason = 'known'\n"));
+    project.write(
+        "shop/pay.sh",
+        SCRIPT.replace("exit 1", "atmostonce effect charge"),
+    );
+    project.write(
+        "shop/pay.toml",
+        format!("{SCENARIO}[[accept]]\ncheck = 'at-most-once'\nreason = 'known'\n"),
+    );
     audit(&project, &[]).exits(1);
     assert_eq!(each(&project, "verdict"), ["survived", "survived"]);
 }
@@ -69,8 +115,16 @@ fn an_accepted_finding_and_a_stale_accept_catch_nothing() {
 fn a_test_catches_by_failing_but_not_by_a_syntax_error_and_python_sees_every_change() {
     let test = "python3 -c 'import limit; assert limit.TRIES == 1'";
     // Each change keeps the file's size, which with its time is all that Python's cache goes by.
-    let changes = [("more", ["= 1", "= 2"]), ("other", ["= 5", "= 6"]), ("unreadable", ["= 1", "= ("])];
-    let project = shop(&changes.map(|(name, change)| tested(name, "limit.py", change, test)).concat());
+    let changes = [
+        ("more", ["= 1", "= 2"]),
+        ("other", ["= 5", "= 6"]),
+        ("unreadable", ["= 1", "= ("]),
+    ];
+    let project = shop(
+        &changes
+            .map(|(name, change)| tested(name, "limit.py", change, test))
+            .concat(),
+    );
     project.write("shop/limit.py", "TRIES = 1\nWAIT = 5\n");
     audit(&project, &[]).exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived", "invalid"]);
@@ -79,7 +133,10 @@ fn a_test_catches_by_failing_but_not_by_a_syntax_error_and_python_sees_every_cha
 
 #[test]
 fn a_test_that_hangs_is_a_timeout() {
-    let project = shop(&format!("timeout = '3s'\n{}", tested("ends", "t.sh", ["true", "sleep 600"], "sh t.sh")));
+    let project = shop(&format!(
+        "timeout = '3s'\n{}",
+        tested("ends", "t.sh", ["true", "sleep 600"], "sh t.sh")
+    ));
     project.write("shop/t.sh", "true\n");
     audit(&project, &[]).exits(3).says("did not end within 3s");
     assert_eq!(each(&project, "verdict"), ["timeout"]);
@@ -95,7 +152,9 @@ fn an_audit_that_runs_out_of_budget_is_inconclusive() {
 #[test]
 fn what_one_guard_built_is_not_left_for_the_next() {
     let built = format!("{NO_RETRY}build = 'cp pay.sh bin/pay && chmod +x bin/pay'\n");
-    let unbuilt = LOGGED.replace("pay.sh", "notes").replace("echo charging", "note");
+    let unbuilt = LOGGED
+        .replace("pay.sh", "notes")
+        .replace("echo charging", "note");
     let project = shop(&format!("path = ['bin']\n{built}{unbuilt}"));
     project
         .write("shop/pay.toml", SCENARIO.replace("sh pay.sh", "pay"))
@@ -107,14 +166,22 @@ fn what_one_guard_built_is_not_left_for_the_next() {
 
 #[test]
 fn a_scenario_that_outlasts_the_guards_timeout_is_a_timeout() {
-    let project = shop(&format!("{}timeout = '500ms'\n", LOGGED.replace("''", "'sleep 0.6'")));
-    audit(&project, &["--clock", "real"]).exits(3).says("did not end within 500ms");
+    let project = shop(&format!(
+        "{}timeout = '500ms'\n",
+        LOGGED.replace("''", "'sleep 0.6'")
+    ));
+    audit(&project, &["--clock", "real"])
+        .exits(3)
+        .says("did not end within 500ms");
     assert_eq!(each(&project, "verdict"), ["timeout"]);
 }
 
 #[test]
 fn a_test_does_not_catch_a_change_that_breaks_the_baseline() {
-    let project = shop(&format!("{}test = 'grep charging pay.sh'\n", LOGGED.replace("''", "'exit 1'")));
+    let project = shop(&format!(
+        "{}test = 'grep charging pay.sh'\n",
+        LOGGED.replace("''", "'exit 1'")
+    ));
     audit(&project, &[]).exits(2);
     assert_eq!(each(&project, "verdict"), ["invalid"]);
 }

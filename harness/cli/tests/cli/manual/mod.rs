@@ -25,9 +25,16 @@ struct Block {
 fn files(path: &Path, extension: &str) -> Vec<(PathBuf, String)> {
     let whole = Path::new(&fixture("..")).join(path);
     if whole.is_dir() {
-        let mut names: Vec<_> = whole.read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+        let mut names: Vec<_> = whole
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name())
+            .collect();
         names.sort();
-        return names.iter().flat_map(|name| files(&path.join(name), extension)).collect();
+        return names
+            .iter()
+            .flat_map(|name| files(&path.join(name), extension))
+            .collect();
     }
     let is_wanted = path.extension().is_some_and(|it| it == extension);
     Vec::from_iter(is_wanted.then(|| (path.to_owned(), fs::read_to_string(whole).unwrap())))
@@ -36,12 +43,20 @@ fn files(path: &Path, extension: &str) -> Vec<(PathBuf, String)> {
 /// Every block in this language, page by page. There is at least one.
 fn blocks(language: &str) -> Vec<Block> {
     let mut blocks = Vec::new();
-    for (page, text) in ["README.md", "docs"].iter().flat_map(|path| files(Path::new(path), "md")) {
+    for (page, text) in ["README.md", "docs"]
+        .iter()
+        .flat_map(|path| files(Path::new(path), "md"))
+    {
         let mut lines = text.lines();
         while let Some((indent, info)) = lines.find_map(fence) {
             let inside = lines.by_ref().take_while(|line| fence(line).is_none());
-            let text: String = inside.flat_map(|line| [line.strip_prefix(indent).unwrap_or(line), "\n"]).collect();
-            blocks.extend((info == language).then(|| Block { page: page.clone(), text }));
+            let text: String = inside
+                .flat_map(|line| [line.strip_prefix(indent).unwrap_or(line), "\n"])
+                .collect();
+            blocks.extend((info == language).then(|| Block {
+                page: page.clone(),
+                text,
+            }));
         }
     }
     assert!(!blocks.is_empty(), "no page has a `{language}` block");
@@ -50,5 +65,6 @@ fn blocks(language: &str) -> Vec<Block> {
 
 /// The indentation and the language of a line that opens or closes a block.
 fn fence(line: &str) -> Option<(&str, &str)> {
-    line.split_once("```").filter(|(indent, _)| indent.trim().is_empty())
+    line.split_once("```")
+        .filter(|(indent, _)| indent.trim().is_empty())
 }

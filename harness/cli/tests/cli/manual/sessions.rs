@@ -27,10 +27,20 @@ fn every_session_works_as_written() {
 }
 
 fn follow(page: &[Block]) {
-    let session: String = page.iter().flat_map(|block| ["\n", block.text.trim_end()]).collect();
-    assert!(page.iter().all(|block| block.text.starts_with("$ ")), "a session starts with a command");
+    let session: String = page
+        .iter()
+        .flat_map(|block| ["\n", block.text.trim_end()])
+        .collect();
+    assert!(
+        page.iter().all(|block| block.text.starts_with("$ ")),
+        "a session starts with a command"
+    );
     let (project, own_port, stand_in) = (Project::new(), Port::reserve().unwrap(), stand_in());
-    let session = with_free_ports(&session.replace("\\\n", ""), own_port.number(), stand_in.address().port());
+    let session = with_free_ports(
+        &session.replace("\\\n", ""),
+        own_port.number(),
+        stand_in.address().port(),
+    );
     // Some pages keep a database in the home folder.
     let home = tempfile::tempdir().unwrap();
     let (mut exports, mut servers) = (String::new(), Vec::new());
@@ -42,12 +52,21 @@ fn follow(page: &[Block]) {
             shell
         };
         if let Some(server) = command.strip_suffix('&') {
-            servers.push(Server(shell(&format!("exec {server}")).stdout(Stdio::null()).spawn().unwrap()));
+            servers.push(Server(
+                shell(&format!("exec {server}"))
+                    .stdout(Stdio::null())
+                    .spawn()
+                    .unwrap(),
+            ));
             wait_for(own_port.number());
             continue;
         }
         let ran = project.finish(&mut shell(command));
-        assert_ne!(ran.code, 127, "$ {command}\n{}The subjects come from `cargo build --workspace`.", ran.text);
+        assert_ne!(
+            ran.code, 127,
+            "$ {command}\n{}The subjects come from `cargo build --workspace`.",
+            ran.text
+        );
         assert!(fits(expected, &ran.text), "$ {command}\n{}", ran.text);
         ran.exits(i32::from(expected.contains("FAIL")));
         if command.starts_with("export ") {
@@ -58,7 +77,10 @@ fn follow(page: &[Block]) {
 
 /// Whether `text` has the parts of `pattern` that its `...` separate, in order.
 fn fits(pattern: &str, mut text: &str) -> bool {
-    pattern.split("...").map(str::trim).all(|part| text.split_once(part).map(|(_, rest)| text = rest).is_some())
+    pattern
+        .split("...")
+        .map(str::trim)
+        .all(|part| text.split_once(part).map(|(_, rest)| text = rest).is_some())
 }
 
 /// The port that a command in the background names becomes `own`, and every other one `stand_in`.
@@ -66,22 +88,41 @@ fn with_free_ports(session: &str, own: u16, stand_in: u16) -> String {
     let mut parts = session.split(LOOPBACK);
     let first = parts.next().unwrap().to_owned();
     parts.fold(first, |done, part| {
-        let (port, rest) = part.split_at(part.find(|c: char| !c.is_ascii_digit()).unwrap_or(part.len()));
-        let is_served = session.lines().any(|line| line.ends_with('&') && line.contains(&format!("{LOOPBACK}{port}")));
-        format!("{done}{LOOPBACK}{}{rest}", if is_served { own } else { stand_in })
+        let (port, rest) = part.split_at(
+            part.find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(part.len()),
+        );
+        let is_served = session
+            .lines()
+            .any(|line| line.ends_with('&') && line.contains(&format!("{LOOPBACK}{port}")));
+        format!(
+            "{done}{LOOPBACK}{}{rest}",
+            if is_served { own } else { stand_in }
+        )
     })
 }
 
 /// The model, the agent and the plugin that the subjects' pages take for granted. The plugin asks for one retry.
 fn stand_in() -> MockServer {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let server = MockServer::start().await;
-        let reply = |body| ResponseTemplate::new(200).set_body_json(body);
-        let retry = reply(json!({ "retry": { "instruction": "cite your sources" } }));
-        Mock::given(path("/finalize")).respond_with(retry).up_to_n_times(1).mount(&server).await;
-        Mock::given(any()).respond_with(reply(json!({}))).mount(&server).await;
-        server
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let server = MockServer::start().await;
+            let reply = |body| ResponseTemplate::new(200).set_body_json(body);
+            let retry = reply(json!({ "retry": { "instruction": "cite your sources" } }));
+            Mock::given(path("/finalize"))
+                .respond_with(retry)
+                .up_to_n_times(1)
+                .mount(&server)
+                .await;
+            Mock::given(any())
+                .respond_with(reply(json!({})))
+                .mount(&server)
+                .await;
+            server
+        })
 }
 
 struct Server(Child);
@@ -95,7 +136,10 @@ impl Drop for Server {
 fn wait_for(port: u16) {
     let started = Instant::now();
     while TcpStream::connect(("127.0.0.1", port)).is_err() {
-        assert!(started.elapsed() < Duration::from_secs(60), "a command in the background must name its port");
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "a command in the background must name its port"
+        );
         thread::sleep(Duration::from_millis(10));
     }
 }

@@ -29,45 +29,82 @@ impl Browser {
             --disable-background-networking --disable-component-update --host-resolver-rules='MAP * ~NOTFOUND' \
             --no-proxy-server --remote-debugging-pipe --user-data-dir="$0" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
         let mut command = Command::new("sh");
-        command.args(["-c", script]).arg(profile.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .args(["-c", script])
+            .arg(profile.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let (sender, messages) = mpsc::channel();
-        let mut pipe = BufReader::new(child.stdout.take().unwrap()).split(0).map_while(Result::ok);
+        let mut pipe = BufReader::new(child.stdout.take().unwrap())
+            .split(0)
+            .map_while(Result::ok);
         std::thread::spawn(move || {
             pipe.try_for_each(|bytes| sender.send(serde_json::from_slice(&bytes).unwrap()).ok())
         });
 
-        let mut browser = Browser { child, messages, session: None, sent: 0, events: Vec::new(), _profile: profile };
-        let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
-        let mut attached = browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }));
+        let mut browser = Browser {
+            child,
+            messages,
+            session: None,
+            sent: 0,
+            events: Vec::new(),
+            _profile: profile,
+        };
+        let target =
+            browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
+        let mut attached = browser.call(
+            "Target.attachToTarget",
+            json!({ "targetId": target, "flatten": true }),
+        );
         browser.session = Some(attached["sessionId"].take());
         for domain in ["Page", "Runtime", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
+        browser.call(
+            "Emulation.setFocusEmulationEnabled",
+            json!({ "enabled": true }),
+        );
         browser.go(page, "");
         browser
     }
 
     pub fn go(&mut self, page: &Path, fragment: &str) {
-        self.events.retain(|event| event["method"] != "Page.loadEventFired");
-        self.call("Page.navigate", json!({ "url": format!("file://{}{fragment}", page.display()) }));
-        while self.events.iter().all(|event| event["method"] != "Page.loadEventFired") {
+        self.events
+            .retain(|event| event["method"] != "Page.loadEventFired");
+        self.call(
+            "Page.navigate",
+            json!({ "url": format!("file://{}{fragment}", page.display()) }),
+        );
+        while self
+            .events
+            .iter()
+            .all(|event| event["method"] != "Page.loadEventFired")
+        {
             let event = self.next();
             self.events.push(event);
         }
     }
 
     fn next(&self) -> Value {
-        self.messages.recv_timeout(PATIENCE).expect("Chromium does not answer; is it installed?")
+        self.messages
+            .recv_timeout(PATIENCE)
+            .expect("Chromium does not answer; is it installed?")
     }
 
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.sent += 1;
         let mut message = json!({ "id": self.sent, "method": method, "params": params });
-        self.session.iter().for_each(|session| message["sessionId"] = session.clone());
+        self.session
+            .iter()
+            .for_each(|session| message["sessionId"] = session.clone());
         // If it has gone, `next` says so.
-        let _ = self.child.stdin.as_ref().unwrap().write_all(format!("{message}\0").as_bytes());
+        let _ = self
+            .child
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(format!("{message}\0").as_bytes());
         loop {
             let mut message = self.next();
             if message["id"] == self.sent {
@@ -80,19 +117,30 @@ impl Browser {
 
     #[track_caller]
     pub fn eval(&mut self, expression: &str) -> Value {
-        let mut answer = self.call("Runtime.evaluate", json!({ "expression": expression, "returnByValue": true }));
-        assert!(answer["exceptionDetails"].is_null(), "{expression}: {answer}");
+        let mut answer = self.call(
+            "Runtime.evaluate",
+            json!({ "expression": expression, "returnByValue": true }),
+        );
+        assert!(
+            answer["exceptionDetails"].is_null(),
+            "{expression}: {answer}"
+        );
         answer["result"]["value"].take()
     }
 
     /// The text of the first element that matches.
     #[track_caller]
     pub fn text(&mut self, selector: &str) -> String {
-        self.eval(&format!("document.querySelector({selector:?}).textContent")).as_str().unwrap().to_owned()
+        self.eval(&format!("document.querySelector({selector:?}).textContent"))
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     pub fn count(&mut self, selector: &str) -> u64 {
-        self.eval(&format!("document.querySelectorAll({selector:?}).length")).as_u64().unwrap()
+        self.eval(&format!("document.querySelectorAll({selector:?}).length"))
+            .as_u64()
+            .unwrap()
     }
 
     #[track_caller]
@@ -101,10 +149,19 @@ impl Browser {
     }
 
     pub fn press(&mut self, key: &str) {
-        let codes = [("Tab", 9), ("Enter", 13), ("Escape", 27), ("ArrowLeft", 37), ("ArrowDown", 40)];
+        let codes = [
+            ("Tab", 9),
+            ("Enter", 13),
+            ("Escape", 27),
+            ("ArrowLeft", 37),
+            ("ArrowDown", 40),
+        ];
         let code = codes.into_iter().find(|(name, _)| *name == key).unwrap().1;
         for kind in ["rawKeyDown", "keyUp"] {
-            self.call("Input.dispatchKeyEvent", json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code }));
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code }),
+            );
         }
     }
 

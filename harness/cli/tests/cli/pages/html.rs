@@ -11,16 +11,26 @@ const FOCUSED: &str = "document.activeElement.ariaLabel";
 
 /// The exit code of the command that the open dialog shows, pasted into a shell.
 fn paste(browser: &mut Browser, project: &Project) -> Option<i32> {
-    project.shell(&browser.text("dialog .command")).output().unwrap().status.code()
+    project
+        .shell(&browser.text("dialog .command"))
+        .output()
+        .unwrap()
+        .status
+        .code()
 }
 
 #[test]
 fn a_run_can_be_read_by_keyboard_and_markup_stays_text() {
     let project = marked_up();
-    project.run(&["run", "pay.toml", "--depth", "2", "--no-prune"]).exits(1);
+    project
+        .run(&["run", "pay.toml", "--depth", "2", "--no-prune"])
+        .exits(1);
     let mut browser = Browser::open(&project.path(PAGE));
     assert!(browser.text("h2").contains(MARKUP));
-    assert_eq!(browser.text("tbody"), "script point start #1▼▼api POST /<i> #1✓✕");
+    assert_eq!(
+        browser.text("tbody"),
+        "script point start #1▼▼api POST /<i> #1✓✕"
+    );
 
     let reached = (0..20).any(|_| {
         browser.press("Tab");
@@ -28,25 +38,46 @@ fn a_run_can_be_read_by_keyboard_and_markup_stays_text() {
     });
     assert!(reached);
     browser.press("ArrowDown");
-    assert_eq!(browser.eval(FOCUSED), "drop-request at api POST /<i> #1: held");
+    assert_eq!(
+        browser.eval(FOCUSED),
+        "drop-request at api POST /<i> #1: held"
+    );
     browser.press("Enter");
     assert_eq!(paste(&mut browser, &project), Some(0));
     browser.press("Escape");
     assert_eq!(browser.count("dialog[open]"), 0);
-    assert_eq!(browser.eval(FOCUSED), "drop-request at api POST /<i> #1: held");
+    assert_eq!(
+        browser.eval(FOCUSED),
+        "drop-request at api POST /<i> #1: held"
+    );
 
     browser.click("main td.bad");
-    assert!(browser.text("dialog p").contains(&format!("\"charge {MARKUP}\" happened 2 times")));
-    assert!(browser.text("dialog pre").starts_with(&format!("{MARKUP}\\u{{1b}}[2J")));
+    assert!(
+        browser
+            .text("dialog p")
+            .contains(&format!("\"charge {MARKUP}\" happened 2 times"))
+    );
+    assert!(
+        browser
+            .text("dialog pre")
+            .starts_with(&format!("{MARKUP}\\u{{1b}}[2J"))
+    );
     assert_eq!(
-        (browser.count("dialog .call"), browser.text("dialog .struck").as_str()),
+        (
+            browser.count("dialog .call"),
+            browser.text("dialog .struck").as_str()
+        ),
         (3, "FAULT: effect 1, reply dropped")
     );
     assert_eq!(paste(&mut browser, &project), Some(1));
 
     browser.click("main td.deep");
     browser.click("dialog td.bad");
-    assert!(browser.text("dialog h2").ends_with("start #1; drop-reply at api POST /<i> #1"));
+    assert!(
+        browser
+            .text("dialog h2")
+            .ends_with("start #1; drop-reply at api POST /<i> #1")
+    );
     assert_eq!(paste(&mut browser, &project), Some(1));
     assert_eq!((browser.count("img, i"), browser.count("script")), (0, 2));
 
@@ -66,18 +97,52 @@ fn an_audit_a_one_line_run_and_a_broken_baseline_each_get_a_page() {
     let project = marked_up();
     project.run(&["audit", "guards.toml"]).exits(1);
     let mut browser = Browser::open(&project.path(PAGE));
-    assert!(browser.text("tbody tr").starts_with(&format!("✕ survivedmissed {MARKUP}")));
+    assert!(
+        browser
+            .text("tbody tr")
+            .starts_with(&format!("✕ survivedmissed {MARKUP}"))
+    );
     browser.click("tbody tr:last-child button");
     assert_eq!(browser.text("dialog pre"), format!("- <b>\n+ {MARKUP}"));
-    assert_eq!((browser.count("img, i, b"), paste(&mut browser, &project)), (0, Some(0)));
+    assert_eq!(
+        (browser.count("img, i, b"), paste(&mut browser, &project)),
+        (0, Some(0))
+    );
 
     let script = "atmostonce effect \"it's\" || atmostonce effect \"it's\"";
-    project.run(&["run", "--out", "line", "--faults", "drop-request", "--", "sh", "-c", script]).exits(0);
+    project
+        .run(&[
+            "run",
+            "--out",
+            "line",
+            "--faults",
+            "drop-request",
+            "--",
+            "sh",
+            "-c",
+            script,
+        ])
+        .exits(0);
     browser.go(&project.path("line/index.html"), "#0-1");
-    assert_eq!(browser.text("dialog h2"), "✓ held drop-request at script effect it's #1");
+    assert_eq!(
+        browser.text("dialog h2"),
+        "✓ held drop-request at script effect it's #1"
+    );
     assert_eq!(paste(&mut browser, &project), Some(0));
 
-    project.run(&["run", "--out", "broken", "--http", "API_URL", "--", "sh", "-c", "echo oops; exit 7"]).exits(2);
+    project
+        .run(&[
+            "run",
+            "--out",
+            "broken",
+            "--http",
+            "API_URL",
+            "--",
+            "sh",
+            "-c",
+            "echo oops; exit 7",
+        ])
+        .exits(2);
     browser.go(&project.path("broken/index.html"), "");
     assert_eq!(browser.text("main pre"), "oops");
     browser.stayed_quiet();
@@ -86,9 +151,13 @@ fn an_audit_a_one_line_run_and_a_broken_baseline_each_get_a_page() {
 #[test]
 fn the_one_failure_in_ten_thousand_trials_can_be_found() {
     let project = marked_up();
-    project.run(&["run", "pay.toml", "--shard", "1/1", "--out", "shard"]).exits(1);
+    project
+        .run(&["run", "pay.toml", "--shard", "1/1", "--out", "shard"])
+        .exits(1);
     let mut details: Value = serde_json::from_str(&project.read("shard/details.json")).unwrap();
-    let trials = details["records"][0]["outcome"]["trials"].as_array_mut().unwrap();
+    let trials = details["records"][0]["outcome"]["trials"]
+        .as_array_mut()
+        .unwrap();
     let held = trials[0].clone();
     for (number, kind) in (1..=1000).flat_map(|number| (500..510).map(move |kind| (number, kind))) {
         let mut trial = held.clone();
@@ -96,7 +165,10 @@ fn the_one_failure_in_ten_thousand_trials_can_be_found() {
         trials.push(trial);
     }
     let all = trials.len();
-    project.write("shard/details.json", details.to_string()).run(&["merge", "shard"]).exits(1);
+    project
+        .write("shard/details.json", details.to_string())
+        .run(&["merge", "shard"])
+        .exits(1);
     assert!(project.read(PAGE).len() < 400 * all);
 
     let mut browser = Browser::open(&project.path(PAGE));

@@ -24,6 +24,10 @@ fn marked_up() -> Project {
          [[guard]]\nname = 'missed {MARKUP}'\nfile = 'note'\nfind = '<b>'\nreplace = '<i>'\ntest = 'true'\n"
     );
     let project = Project::new();
-    project.write("pay.toml", scenario).write("pay.sh", script).write("guards.toml", guard).write("note", "<b>\n");
+    project
+        .write("pay.toml", scenario)
+        .write("pay.sh", script)
+        .write("guards.toml", guard)
+        .write("note", "<b>\n");
     project
 }

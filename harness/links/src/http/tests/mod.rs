@@ -44,12 +44,20 @@ struct Bench {
 impl Bench {
     fn stub(plan: &str, config: Config) -> Bench {
         let (conductor, stage) = begin(plan);
-        Bench { stage, conductor, link: Link::new(config), upstream: None }
+        Bench {
+            stage,
+            conductor,
+            link: Link::new(config),
+            upstream: None,
+        }
     }
 
     fn proxy(plan: &str, config: Config) -> Bench {
         let (sender, accepted) = mpsc::unbounded_channel();
-        Bench { upstream: Some((Pipes(sender), accepted)), ..Bench::stub(plan, config) }
+        Bench {
+            upstream: Some((Pipes(sender), accepted)),
+            ..Bench::stub(plan, config)
+        }
     }
 
     async fn send(&self, request: &str) -> End {
@@ -58,8 +66,17 @@ impl Bench {
 
     async fn send_as(&self, process: &str, request: &str) -> End {
         let (ours, theirs) = duplex(4096);
-        let gate = self.conductor.gate("api", Caller { process: Some(process.into()), ..Caller::default() });
-        let (link, upstream) = (self.link.clone(), self.upstream.as_ref().map(|(pipes, _)| pipes.clone()));
+        let gate = self.conductor.gate(
+            "api",
+            Caller {
+                process: Some(process.into()),
+                ..Caller::default()
+            },
+        );
+        let (link, upstream) = (
+            self.link.clone(),
+            self.upstream.as_ref().map(|(pipes, _)| pipes.clone()),
+        );
         spawn_local(async move { link.serve(gate, theirs, upstream.as_ref()).await });
         let mut client = End(ours);
         client.say(request).await;
@@ -71,27 +88,47 @@ impl Bench {
     }
 
     async fn status(&self, request: &str) -> u16 {
-        self.ask(request).await["HTTP/1.1 ".len()..][..3].parse().unwrap()
+        self.ask(request).await["HTTP/1.1 ".len()..][..3]
+            .parse()
+            .unwrap()
     }
 
     async fn accept(&mut self) -> End {
-        End(timeout(Duration::from_secs(1), self.upstream.as_mut().unwrap().1.recv()).await.unwrap().unwrap())
+        End(timeout(
+            Duration::from_secs(1),
+            self.upstream.as_mut().unwrap().1.recv(),
+        )
+        .await
+        .unwrap()
+        .unwrap())
     }
 
     fn effects(&self) -> Vec<String> {
         let events = self.conductor.events();
         events
             .iter()
-            .filter_map(|event| if let Event::Effect(effect) = event { Some(effect.name.clone()) } else { None })
+            .filter_map(|event| {
+                if let Event::Effect(effect) = event {
+                    Some(effect.name.clone())
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
     fn trace(&self) -> Trace {
-        Trace { events: self.conductor.events().clone(), ..Trace::default() }
+        Trace {
+            events: self.conductor.events().clone(),
+            ..Trace::default()
+        }
     }
 
     fn points(&self) -> Vec<String> {
-        self.trace().visits().map(|(_, visit)| visit.point.to_string()).collect()
+        self.trace()
+            .visits()
+            .map(|(_, visit)| visit.point.to_string())
+            .collect()
     }
 }
 
@@ -107,18 +144,27 @@ impl End {
     /// Everything that comes before all tasks are idle, and then [`CLOSED`] if the stream has ended.
     async fn hear(&mut self) -> String {
         let mut bytes = Vec::new();
-        let ended = timeout(Duration::from_millis(1), self.0.read_to_end(&mut bytes)).await.is_ok();
+        let ended = timeout(Duration::from_millis(1), self.0.read_to_end(&mut bytes))
+            .await
+            .is_ok();
         String::from_utf8(bytes).unwrap() + if ended { CLOSED } else { "" }
     }
 }
 
 fn scenario(test: impl Future<Output = ()>) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     LocalSet::new().block_on(&runtime, test);
 }
 
 fn post(path: &str, headers: &str, body: &str) -> String {
-    format!("POST {path} HTTP/1.1\r\nHost: link\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "POST {path} HTTP/1.1\r\nHost: link\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 fn post_json(path: &str, body: &str) -> String {
@@ -130,19 +176,33 @@ fn rpc(id: u32, method: &str, params: &str) -> String {
 }
 
 fn route(request: &str, effect: &str) -> Route {
-    Route { effect: effect.parse().ok(), ..Route::new(request.parse().unwrap()) }
+    Route {
+        effect: effect.parse().ok(),
+        ..Route::new(request.parse().unwrap())
+    }
 }
 
 fn routes(routes: impl Into<Vec<Route>>) -> Config {
-    Config { routes: routes.into(), ..Config::default() }
+    Config {
+        routes: routes.into(),
+        ..Config::default()
+    }
 }
 
-const EMPTY_OK: &str = "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}";
+const EMPTY_OK: &str =
+    "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{}";
 
 /// An order and a file, as a form.
 fn upload(headers: &str, boundary: &str, file: &str) -> String {
-    let part =
-        |name, contents| format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n{contents}\r\n");
-    let body = part("\"order\"", "42") + &part("\"file\"; filename=\"a\"", file) + &format!("--{boundary}--\r\n");
-    post("/a", &format!("{headers}Content-Type: multipart/form-data; boundary={boundary}\r\n"), &body)
+    let part = |name, contents| {
+        format!("--{boundary}\r\nContent-Disposition: form-data; name={name}\r\n\r\n{contents}\r\n")
+    };
+    let body = part("\"order\"", "42")
+        + &part("\"file\"; filename=\"a\"", file)
+        + &format!("--{boundary}--\r\n");
+    post(
+        "/a",
+        &format!("{headers}Content-Type: multipart/form-data; boundary={boundary}\r\n"),
+        &body,
+    )
 }

@@ -3,7 +3,10 @@
 use super::*;
 
 fn reply(status: u16, kind: &str, body: &str) -> String {
-    format!("HTTP/1.1 {status} X\r\nContent-Type: {kind}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+    format!(
+        "HTTP/1.1 {status} X\r\nContent-Type: {kind}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 fn json_reply(body: &str) -> String {
@@ -24,15 +27,33 @@ async fn effects(effect: &str, request: &str, reply: &str) -> Vec<String> {
         (bench.effects(), bench.points())
     };
     let (passed, points) = run("").await;
-    assert_eq!(run(&format!("drop-reply at {}", points[0])).await.0, passed, "{reply}");
+    assert_eq!(
+        run(&format!("drop-reply at {}", points[0])).await.0,
+        passed,
+        "{reply}"
+    );
     passed
 }
 
 #[test]
 fn a_redirect_is_no_effect_unless_it_says_see_other() {
     scenario(async {
-        for (status, count) in [(201, 1), (303, 1), (301, 0), (302, 0), (307, 0), (308, 0), (402, 0)] {
-            assert_eq!(effects("a", "{}", &reply(status, "text/plain", "moved")).await.len(), count, "{status}");
+        for (status, count) in [
+            (201, 1),
+            (303, 1),
+            (301, 0),
+            (302, 0),
+            (307, 0),
+            (308, 0),
+            (402, 0),
+        ] {
+            assert_eq!(
+                effects("a", "{}", &reply(status, "text/plain", "moved"))
+                    .await
+                    .len(),
+                count,
+                "{status}"
+            );
         }
     });
 }
@@ -41,22 +62,51 @@ fn a_redirect_is_no_effect_unless_it_says_see_other() {
 fn an_error_in_the_body_is_no_effect_and_an_unreadable_answer_is_one() {
     scenario(async {
         let call = rpc(7, "tools/call", r#"{"name":"pay"}"#);
-        let events =
-            |last| reply(200, "text/event-stream", &format!("data: {{\"method\":\"x\"}}\r\n\r\ndata: {last}\r\n\r\n"));
+        let events = |last| {
+            reply(
+                200,
+                "text/event-stream",
+                &format!("data: {{\"method\":\"x\"}}\r\n\r\ndata: {last}\r\n\r\n"),
+            )
+        };
         let mutation = r#"{"query":"mutation { pay }"}"#;
         for (request, answer, count) in [
-            (call.as_str(), json_reply(r#"{"id":7,"error":{"code":1}}"#), 0),
+            (
+                call.as_str(),
+                json_reply(r#"{"id":7,"error":{"code":1}}"#),
+                0,
+            ),
             (&call, json_reply(r#"{"id":null,"error":{"code":1}}"#), 0),
-            (&call, json_reply(r#"{"id":7,"result":{"isError":true}}"#), 0),
+            (
+                &call,
+                json_reply(r#"{"id":7,"result":{"isError":true}}"#),
+                0,
+            ),
             (&call, events(r#"{"id":7,"result":{"isError":true}}"#), 0),
             (&call, events(r#"{"id":7,"result":{"isError":false}}"#), 1),
-            (&call, json_reply(r#"{"id":7,"result":null,"error":null}"#), 1),
+            (
+                &call,
+                json_reply(r#"{"id":7,"result":null,"error":null}"#),
+                1,
+            ),
             (&call, json_reply("<html>"), 1),
-            (mutation, json_reply(r#"{"data":{"pay":null},"errors":[{}]}"#), 0),
-            (mutation, json_reply(r#"{"data":{"pay":{"id":null}},"errors":[{}]}"#), 1),
+            (
+                mutation,
+                json_reply(r#"{"data":{"pay":null},"errors":[{}]}"#),
+                0,
+            ),
+            (
+                mutation,
+                json_reply(r#"{"data":{"pay":{"id":null}},"errors":[{}]}"#),
+                1,
+            ),
             ("{}", json_reply(r#"{"error":"none"}"#), 1),
         ] {
-            assert_eq!(effects("a", request, &answer).await.len(), count, "{answer}");
+            assert_eq!(
+                effects("a", request, &answer).await.len(),
+                count,
+                "{answer}"
+            );
         }
     });
 }
@@ -73,12 +123,31 @@ fn each_call_of_a_batch_is_judged_by_its_own_answer() {
 #[test]
 fn a_tool_that_its_server_lists_as_read_only_is_no_effect() {
     scenario(async {
-        let mut bench = Bench::proxy("", Config { counts_tools: true, ..Config::default() });
+        let mut bench = Bench::proxy(
+            "",
+            Config {
+                counts_tools: true,
+                ..Config::default()
+            },
+        );
         let tools = r#"[{"name":"look","annotations":{"readOnlyHint":true}},{"name":"pay"}]"#;
-        for (method, tool) in [("tools/list", ""), ("tools/call", "look"), ("tools/call", "pay")] {
-            let mut client = bench.send(&post_json("/mcp", &rpc(1, method, &format!(r#"{{"name":"{tool}"}}"#)))).await;
+        for (method, tool) in [
+            ("tools/list", ""),
+            ("tools/call", "look"),
+            ("tools/call", "pay"),
+        ] {
+            let mut client = bench
+                .send(&post_json(
+                    "/mcp",
+                    &rpc(1, method, &format!(r#"{{"name":"{tool}"}}"#)),
+                ))
+                .await;
             let mut server = bench.accept().await;
-            server.say(&json_reply(&format!(r#"{{"id":1,"result":{{"tools":{tools}}}}}"#))).await;
+            server
+                .say(&json_reply(&format!(
+                    r#"{{"id":1,"result":{{"tools":{tools}}}}}"#
+                )))
+                .await;
             client.hear().await;
         }
         assert_eq!(bench.effects(), ["POST /mcp tools/call pay"]);
@@ -89,10 +158,15 @@ fn a_tool_that_its_server_lists_as_read_only_is_no_effect() {
 fn a_fault_in_the_reply_strikes_a_chunked_body_that_never_ends() {
     scenario(async {
         for (method, patience) in [("GET", Duration::from_secs(1)), ("POST", STALL)] {
-            let mut bench = Bench::proxy(&format!("drop-reply at api {method} /a #1"), Config::default());
+            let mut bench = Bench::proxy(
+                &format!("drop-reply at api {method} /a #1"),
+                Config::default(),
+            );
             let mut client = bench.send(&format!("{method} /a HTTP/1.1\r\n\r\n")).await;
             let mut server = bench.accept().await;
-            server.say("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n").await;
+            server
+                .say("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
+                .await;
             sleep(patience).await;
             assert_eq!(client.hear().await, CLOSED);
         }
@@ -104,11 +178,15 @@ fn two_effects_under_one_key_spoil_a_baseline() {
     scenario(async {
         let mut bench = Bench::proxy("", routes([route("POST /a", "{body.order}")]));
         for body in ["order=1", "order=2"] {
-            let mut client = bench.send(&post("/a", "Idempotency-Key: k\r\n", body)).await;
+            let mut client = bench
+                .send(&post("/a", "Idempotency-Key: k\r\n", body))
+                .await;
             let mut server = bench.accept().await;
             server.say(EMPTY_OK).await;
             client.hear().await;
         }
-        assert!(matches!(bench.trace().events.last(), Some(Event::Malformed(why)) if why.contains("key of its own")));
+        assert!(
+            matches!(bench.trace().events.last(), Some(Event::Malformed(why)) if why.contains("key of its own"))
+        );
     });
 }

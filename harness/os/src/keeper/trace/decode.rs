@@ -65,7 +65,11 @@ pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
     (libc::SYS_pwritev, OnFd(Write, 0), Always),
     (libc::SYS_pwritev2, OnFd(Write, 0), Always),
     // `sendfile`, which the libc crate does not name on every target.
-    (if cfg!(target_arch = "x86_64") { 40 } else { 71 }, OnFd(Write, 0), Always),
+    (
+        if cfg!(target_arch = "x86_64") { 40 } else { 71 },
+        OnFd(Write, 0),
+        Always,
+    ),
     (libc::SYS_copy_file_range, OnFd(Write, 2), Always),
     (libc::SYS_splice, OnFd(Write, 2), Always),
     (libc::SYS_ftruncate, OnFd(Write, 0), Always),
@@ -82,7 +86,15 @@ pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
     (libc::SYS_linkat, Named(Link, at(2)), Always),
     (libc::SYS_symlinkat, Named(Link, at(1)), Always),
     (libc::SYS_unlinkat, Named(Remove, at(0)), Always),
-    (if cfg!(target_arch = "x86_64") { 264 } else { 38 }, Rename(at(0), at(2)), Always), // `renameat`, likewise.
+    (
+        if cfg!(target_arch = "x86_64") {
+            264
+        } else {
+            38
+        },
+        Rename(at(0), at(2)),
+        Always,
+    ), // `renameat`, likewise.
     (libc::SYS_renameat2, Rename(at(0), at(2)), Always),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, Open(plain(0)), FlagsIn(1, CREATING)),
@@ -112,7 +124,9 @@ pub(super) enum Meaning {
 
 /// `None` if the call changes nothing under the folders.
 pub(super) fn decode(tracee: Tracee, call: &Syscall, folders: &[PathBuf]) -> Option<Meaning> {
-    let &(_, shape, _) = SYSCALLS.iter().find(|(number, ..)| *number == call.number)?;
+    let &(_, shape, _) = SYSCALLS
+        .iter()
+        .find(|(number, ..)| *number == call.number)?;
     let arguments = call.arguments;
     let named = |place| real_name(&path_in(tracee, &arguments, place)?);
     let followed = |place| follow(named(place)?);
@@ -128,22 +142,40 @@ pub(super) fn decode(tracee: Tracee, call: &Syscall, folders: &[PathBuf]) -> Opt
         Open(place) => (Create, vec![opened(place, arguments[place.1 + 1])?]),
         OpenHow => (Create, vec![opened(at(0), tracee.word_at(arguments[2])?)?]),
         // A file that leaves the folders has no new name in them, so it goes by its old one.
-        Rename(old, new) => (FileOperation::Rename, [new, old].into_iter().filter_map(named).collect()),
+        Rename(old, new) => (
+            FileOperation::Rename,
+            [new, old].into_iter().filter_map(named).collect(),
+        ),
         Mmap if arguments[2] as i32 & libc::PROT_WRITE == 0 => return None,
         Mmap => (FileOperation::Map, vec![file_behind(tracee, arguments[4])?]),
-        Reflink => return locate(&file_behind(tracee, arguments[0])?, folders).map(|_| Meaning::Reflink),
+        Reflink => {
+            return locate(&file_behind(tracee, arguments[0])?, folders).map(|_| Meaning::Reflink);
+        }
     };
     let watched = |target: PathBuf| Some((locate(&target, folders)?, target.into_os_string()));
     let (places, targets): (Vec<_>, _) = paths.into_iter().filter_map(watched).unzip();
     let (folder, path) = places.into_iter().next()?;
-    Some(Meaning::Change(Change { operation, folder, path, targets }))
+    Some(Meaning::Change(Change {
+        operation,
+        folder,
+        path,
+        targets,
+    }))
 }
 
 /// A path that leads the keeper where the argument leads the tracee.
 fn path_in(tracee: Tracee, arguments: &[u64; 6], PathIn(dir, path): PathIn) -> Option<PathBuf> {
-    let path = PathBuf::from(tracee.path_at(arguments[path]).filter(|path| !path.is_empty())?);
+    let path = PathBuf::from(
+        tracee
+            .path_at(arguments[path])
+            .filter(|path| !path.is_empty())?,
+    );
     let own = PathBuf::from(format!("/proc/{}", tracee.0));
-    for (prefix, meaning) in [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")] {
+    for (prefix, meaning) in [
+        ("/proc/self", ""),
+        ("/proc/thread-self", ""),
+        ("/dev/fd", "fd"),
+    ] {
         if let Ok(rest) = path.strip_prefix(prefix) {
             return Some(own.join(meaning).join(rest));
         }
@@ -151,10 +183,12 @@ fn path_in(tracee: Tracee, arguments: &[u64; 6], PathIn(dir, path): PathIn) -> O
     if let Ok(rest) = path.strip_prefix("/") {
         return Some(own.join("root").join(rest));
     }
-    Some(match dir.map_or(libc::AT_FDCWD, |dir| arguments[dir] as i32) {
-        libc::AT_FDCWD => own.join("cwd").join(path),
-        fd => own.join(format!("fd/{fd}")).join(path),
-    })
+    Some(
+        match dir.map_or(libc::AT_FDCWD, |dir| arguments[dir] as i32) {
+            libc::AT_FDCWD => own.join("cwd").join(path),
+            fd => own.join(format!("fd/{fd}")).join(path),
+        },
+    )
 }
 
 /// Resolves every part but the last, which need not exist.
@@ -168,7 +202,9 @@ fn real_name(path: &Path) -> Option<PathBuf> {
 /// Follows the last part too, even to a file that does not exist yet.
 fn follow(mut path: PathBuf) -> Option<PathBuf> {
     for _ in 0..MAX_LINKS {
-        let Ok(target) = fs::read_link(&path) else { return Some(path) };
+        let Ok(target) = fs::read_link(&path) else {
+            return Some(path);
+        };
         path = real_name(&path.parent()?.join(target))?;
     }
     None
@@ -176,8 +212,13 @@ fn follow(mut path: PathBuf) -> Option<PathBuf> {
 
 fn file_behind(tracee: Tracee, fd: u64) -> Option<PathBuf> {
     let link = format!("/proc/{}/fd/{}", tracee.0, fd as i32);
-    let path = fs::read_link(&link).ok().filter(|path| path.is_absolute())?;
-    let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(" (deleted)")) else {
+    let path = fs::read_link(&link)
+        .ok()
+        .filter(|path| path.is_absolute())?;
+    let Some(name) = path
+        .file_name()
+        .and_then(|name| name.to_str()?.strip_suffix(" (deleted)"))
+    else {
         return Some(path);
     };
     let file = fs::metadata(&link).ok()?;
@@ -185,14 +226,28 @@ fn file_behind(tracee: Tracee, fd: u64) -> Option<PathBuf> {
         return Some(path);
     }
     // The kernel calls a file made with `O_TMPFILE` by its inode.
-    Some(path.with_file_name(if name == format!("#{}", file.ino()) { NO_NAME } else { name }))
+    Some(path.with_file_name(if name == format!("#{}", file.ino()) {
+        NO_NAME
+    } else {
+        name
+    }))
 }
 
 /// The innermost folder that holds the path, and the rest of the path. Folders are resolved every time, because the
 /// program may create or replace them.
 fn locate(path: &Path, folders: &[PathBuf]) -> Option<(usize, OsString)> {
     let within = |(index, folder): (usize, &PathBuf)| {
-        Some((index, path.strip_prefix(follow(real_name(folder)?)?).ok()?.as_os_str().to_owned()))
+        Some((
+            index,
+            path.strip_prefix(follow(real_name(folder)?)?)
+                .ok()?
+                .as_os_str()
+                .to_owned(),
+        ))
     };
-    folders.iter().enumerate().filter_map(within).min_by_key(|(_, rest)| rest.len())
+    folders
+        .iter()
+        .enumerate()
+        .filter_map(within)
+        .min_by_key(|(_, rest)| rest.len())
 }

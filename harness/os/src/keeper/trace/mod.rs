@@ -22,7 +22,9 @@ const HIDDEN: &str = "is hidden from its tracer, as a program is that turns off 
                       has a file that cannot be read. Run atmostonce as root, and in a container with --cap-add SYS_PTRACE";
 
 pub(super) fn seize(child: Pid) -> io::Result<()> {
-    Tracee(child.as_raw()).seize().map_err(|error| unavailable("ptrace", &error.into()))
+    Tracee(child.as_raw())
+        .seize()
+        .map_err(|error| unavailable("ptrace", &error.into()))
 }
 
 pub(super) fn unavailable(what: &str, error: &io::Error) -> io::Error {
@@ -53,8 +55,13 @@ pub(super) struct Tracer {
 
 impl Tracer {
     pub fn new(start: &Start) -> Tracer {
-        let absolute = |folder| std::path::absolute(Path::new(&start.dir).join(folder)).unwrap_or_default();
-        Tracer { folders: start.watch.iter().map(absolute).collect(), held: Vec::new(), calls: 0 }
+        let absolute =
+            |folder| std::path::absolute(Path::new(&start.dir).join(folder)).unwrap_or_default();
+        Tracer {
+            folders: start.watch.iter().map(absolute).collect(),
+            held: Vec::new(),
+            calls: 0,
+        }
     }
 
     pub fn stopped(&mut self, tid: i32, status: i32, outbox: &mut Outbox) {
@@ -79,7 +86,9 @@ impl Tracer {
     }
 
     pub fn decide(&mut self, id: CallId, verdict: Verdict) {
-        let Some(index) = self.held.iter().position(|held| held.id == id) else { return };
+        let Some(index) = self.held.iter().position(|held| held.id == id) else {
+            return;
+        };
         let held = &mut self.held[index];
         match (held.stage, verdict) {
             (Stage::Away(_), _) => return held.stage = Stage::Away(Some(verdict)),
@@ -100,7 +109,9 @@ impl Tracer {
     pub fn let_sigterm_in(&mut self, group: Pid) {
         for held in &mut self.held {
             let tid = held.tracee.0;
-            if !matches!(held.stage, Stage::Before | Stage::After) || getpgid(Some(Pid::from_raw(tid))) != Ok(group) {
+            if !matches!(held.stage, Stage::Before | Stage::After)
+                || getpgid(Some(Pid::from_raw(tid))) != Ok(group)
+            {
                 continue;
             }
             // Another thread may have taken the group's signal, and not yet have brought the process down.
@@ -119,16 +130,28 @@ impl Tracer {
 
     fn called(&mut self, tracee: Tracee, outbox: &mut Outbox) {
         // Letting the call through unseen would be a false pass. This kernel is too old, and the program must say so.
-        let Ok(syscall) = tracee.syscall() else { return tracee.refuse(Errno::ENOSYS) };
-        for held in self.held.iter_mut().filter(|held| held.tracee == tracee && held.syscall == syscall) {
+        let Ok(syscall) = tracee.syscall() else {
+            return tracee.refuse(Errno::ENOSYS);
+        };
+        for held in self
+            .held
+            .iter_mut()
+            .filter(|held| held.tracee == tracee && held.syscall == syscall)
+        {
             if let Stage::Away(verdict) = held.stage {
                 held.stage = Stage::Before;
                 let id = held.id;
-                return verdict.into_iter().for_each(|verdict| self.decide(id, verdict));
+                return verdict
+                    .into_iter()
+                    .for_each(|verdict| self.decide(id, verdict));
             }
         }
         if syscall.is_32_bit {
-            return give_up(tracee, "makes 32-bit system calls. Use a 64-bit build of it", outbox);
+            return give_up(
+                tracee,
+                "makes 32-bit system calls. Use a 64-bit build of it",
+                outbox,
+            );
         }
         match decode(tracee, &syscall, &self.folders) {
             None if tracee.is_hidden(&syscall) => give_up(tracee, HIDDEN, outbox),
@@ -136,14 +159,27 @@ impl Tracer {
             Some(Meaning::Reflink) => tracee.refuse(Errno::EOPNOTSUPP),
             Some(Meaning::Change(change)) => {
                 self.calls += 1;
-                self.held.push(Held { id: self.calls, tracee, syscall, stage: Stage::Before });
-                outbox.push(&News::Called { id: self.calls, pid: tree::process_of(tracee.0), change });
+                self.held.push(Held {
+                    id: self.calls,
+                    tracee,
+                    syscall,
+                    stage: Stage::Before,
+                });
+                outbox.push(&News::Called {
+                    id: self.calls,
+                    pid: tree::process_of(tracee.0),
+                    change,
+                });
             }
         }
     }
 
     fn returned(&mut self, tracee: Tracee, outbox: &mut Outbox) {
-        match self.held.iter_mut().rfind(|held| held.tracee == tracee && held.stage == Stage::Running) {
+        match self
+            .held
+            .iter_mut()
+            .rfind(|held| held.tracee == tracee && held.stage == Stage::Running)
+        {
             Some(held) => {
                 held.stage = Stage::After;
                 outbox.push(&News::Returned(held.id));
@@ -155,6 +191,8 @@ impl Tracer {
 
 /// The thread is left stopped, since its call may be one that changes a watched file.
 fn give_up(tracee: Tracee, why: &str, outbox: &mut Outbox) {
-    let name = tree::live_process(tracee.0).map(|process| process.name).unwrap_or_default();
+    let name = tree::live_process(tracee.0)
+        .map(|process| process.name)
+        .unwrap_or_default();
     outbox.push(&News::Unreadable(format!("`{name}` {why}")));
 }

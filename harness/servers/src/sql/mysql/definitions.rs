@@ -37,7 +37,8 @@ pub(super) struct Stored {
 impl Definitions {
     pub fn read(server: &Server, session: &mut Session, database: &str) -> Result<Definitions> {
         // The queries below must be answered with quoted names, in MySQL's own syntax.
-        let collation = session.column("set sql_mode = '', sql_quote_show_create = 1; select @@collation_database")?;
+        let collation = session
+            .column("set sql_mode = '', sql_quote_show_create = 1; select @@collation_database")?;
         let (mut tables, mut views) = (Vec::new(), Vec::new());
         for [name, kind] in session.rows("show full tables")? {
             match kind.as_str() {
@@ -54,12 +55,24 @@ impl Definitions {
         }
         let creator = Creator::for_server(server)?;
         let collation = collation.concat();
-        Ok(Definitions { database: database.into(), collation, tables, routines, views, events, creator })
+        Ok(Definitions {
+            database: database.into(),
+            collation,
+            tables,
+            routines,
+            views,
+            events,
+            creator,
+        })
     }
 
     pub fn code(&self) -> impl Iterator<Item = &str> {
         let triggers = self.tables.iter().flat_map(|table| &table.triggers);
-        triggers.chain(&self.routines).chain(&self.views).chain(&self.events).map(|stored| &*stored.create)
+        triggers
+            .chain(&self.routines)
+            .chain(&self.views)
+            .chain(&self.events)
+            .map(|stored| &*stored.create)
     }
 }
 
@@ -75,11 +88,19 @@ impl Table {
              and event_object_table = {literal} order by action_order"
         );
         let name = quote(name);
-        let [_, create] = session.rows(&format!("show create table {name}"))?.pop().unwrap_or_default();
+        let [_, create] = session
+            .rows(&format!("show create table {name}"))?
+            .pop()
+            .unwrap_or_default();
         Ok(Table {
             create,
-            columns: columns.into_iter().map(|[column, kind]| (quote(&column), kind)).collect(),
-            has_rows: !session.run(&format!("select 1 from {name} limit 1"))?.is_empty(),
+            columns: columns
+                .into_iter()
+                .map(|[column, kind]| (quote(&column), kind))
+                .collect(),
+            has_rows: !session
+                .run(&format!("select 1 from {name} limit 1"))?
+                .is_empty(),
             triggers: Stored::read_all(session, &triggers)?,
             name,
         })
@@ -89,12 +110,19 @@ impl Table {
 impl Stored {
     /// `list` gives kinds and names.
     fn read_all(session: &mut Session, list: &str) -> Result<Vec<Stored>> {
-        session.rows(list)?.iter().map(|[kind, name]| Stored::read(session, kind, name)).collect()
+        session
+            .rows(list)?
+            .iter()
+            .map(|[kind, name]| Stored::read(session, kind, name))
+            .collect()
     }
 
     fn read(session: &mut Session, kind: &str, name: &str) -> Result<Stored> {
         let name = quote(name);
-        let row: [String; 6] = session.rows(&format!("show create {kind} {name}"))?.pop().unwrap_or_default();
+        let row: [String; 6] = session
+            .rows(&format!("show create {kind} {name}"))?
+            .pop()
+            .unwrap_or_default();
         let (mode, create, collation) = match (kind, row) {
             ("view", [_, create, _, collation, ..]) => (String::new(), create, collation),
             ("event", [_, mode, _, create, _, collation]) => (mode, create, collation),
@@ -102,6 +130,10 @@ impl Stored {
         };
         // A dump that `migrate` loaded may have named an account that the server lacks.
         let create = replace(&create, definers(&create), "");
-        Ok(Stored { name, settings: format!("set sql_mode = '{mode}', collation_connection = '{collation}'"), create })
+        Ok(Stored {
+            name,
+            settings: format!("set sql_mode = '{mode}', collation_connection = '{collation}'"),
+            create,
+        })
     }
 }

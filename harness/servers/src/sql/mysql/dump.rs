@@ -16,10 +16,20 @@ const REPLICATION: &[&str] = &[
 ];
 const PRIVILEGES: &[&str] = &["grant", "revoke", "flush privileges", "set default role"];
 /// The last word of `CREATE OR REPLACE ALGORITHM = MERGE`, wherever that is cut short.
-const BEFORE_DEFINER: &[&str] = &["create", "alter", "replace", "undefined", "merge", "temptable"];
+const BEFORE_DEFINER: &[&str] = &[
+    "create",
+    "alter",
+    "replace",
+    "undefined",
+    "merge",
+    "temptable",
+];
 
 pub(super) fn adapt(sql: &str, destination: &Destination) -> Adapted {
-    if tokens(Kind::Mysql, sql).next().is_none_or(|first| first.is_any(&["insert", "replace"])) {
+    if tokens(Kind::Mysql, sql)
+        .next()
+        .is_none_or(|first| first.is_any(&["insert", "replace"]))
+    {
         return Adapted::Unchanged;
     }
     let words: Vec<_> = tokens(Kind::Mysql, sql).collect();
@@ -27,22 +37,29 @@ pub(super) fn adapt(sql: &str, destination: &Destination) -> Adapted {
         return Adapted::Needless;
     }
     if destination.is_confined {
-        let is_about_account = words.get(1).is_some_and(|noun| noun.is_any(&["user", "role"]));
+        let is_about_account = words
+            .get(1)
+            .is_some_and(|noun| noun.is_any(&["user", "role"]));
         let manages_account = is_about_account && words[0].is_any(&["create", "alter", "drop"]);
         if manages_account || PRIVILEGES.iter().any(|start| begins(&words, start)) {
             return Adapted::AboutRoles;
         }
     }
-    about_own_database(sql, &words, destination).unwrap_or_else(|| Adapted::to(replace(sql, definers(sql), " ")))
+    about_own_database(sql, &words, destination)
+        .unwrap_or_else(|| Adapted::to(replace(sql, definers(sql), " ")))
 }
 
 /// `CREATE`, `ALTER` or `DROP DATABASE`, of the one that the file is a dump of.
 fn about_own_database(sql: &str, words: &[Token], destination: &Destination) -> Option<Adapted> {
-    let [verb, noun, rest @ ..] = words else { return None };
+    let [verb, noun, rest @ ..] = words else {
+        return None;
+    };
     if !verb.is_any(&["create", "alter", "drop"]) || !noun.is_any(&["database", "schema"]) {
         return None;
     }
-    let mut rest = rest.iter().skip_while(|word| word.is_any(&["if", "not", "exists"]));
+    let mut rest = rest
+        .iter()
+        .skip_while(|word| word.is_any(&["if", "not", "exists"]));
     let name = rest.next()?;
     let is_own = match destination.alias {
         Some(alias) => name.name(Kind::Mysql) == alias,
@@ -61,8 +78,17 @@ pub(in crate::sql) fn definers(sql: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     let mut words = tokens(Kind::Mysql, sql).peekable();
     while let Some(before) = words.next() {
-        let Some(keyword) = words.next_if(|word| word.is("definer") && before.is_any(BEFORE_DEFINER)) else { continue };
-        let Some(mut last) = words.next_if(|word| word.is("=")).and_then(|_| words.next()) else { continue };
+        let Some(keyword) =
+            words.next_if(|word| word.is("definer") && before.is_any(BEFORE_DEFINER))
+        else {
+            continue;
+        };
+        let Some(mut last) = words
+            .next_if(|word| word.is("="))
+            .and_then(|_| words.next())
+        else {
+            continue;
+        };
         // A host with no quotes, and `CURRENT_USER()`, are several tokens.
         while let Some(sign) = words.next_if(|word| word.is_any(&["@", ".", "-", "("])) {
             last = words.next().unwrap_or(sign);
@@ -89,10 +115,15 @@ pub(in crate::sql) fn check_no_xa(sql: &str) -> Result<()> {
 
 /// `'payment ' || id` is 0 or 1 in MySQL, which would give every effect the same name.
 pub(in crate::sql) fn joins_text_with_or(sql: &str) -> bool {
-    let selected: Vec<_> = tokens(Kind::Mysql, sql).take_while(|word| !word.is("from")).collect();
+    let selected: Vec<_> = tokens(Kind::Mysql, sql)
+        .take_while(|word| !word.is("from"))
+        .collect();
     let is_text = |word: &Token| word.text.starts_with(['\'', '"']);
-    let compares = selected.iter().any(|word| word.is_any(&["=", "<", ">", "like", "in", "is"]));
-    let joins = |four: &[Token]| begins(&four[1..], "| |") && (is_text(&four[0]) || is_text(&four[3]));
+    let compares = selected
+        .iter()
+        .any(|word| word.is_any(&["=", "<", ">", "like", "in", "is"]));
+    let joins =
+        |four: &[Token]| begins(&four[1..], "| |") && (is_text(&four[0]) || is_text(&four[3]));
     !compares && selected.windows(4).any(joins)
 }
 
@@ -111,8 +142,14 @@ mod tests {
                 "create algorithm=merge definer = a@10.0.0.1 sql security definer view",
                 "create algorithm=merge  sql security definer view",
             ),
-            ("do 1; CREATE /* x */ DEFINER=CURRENT_USER() PROCEDURE", "do 1; CREATE /* x */  PROCEDURE"),
-            ("update t set definer = 'create definer=a'", "update t set definer = 'create definer=a'"),
+            (
+                "do 1; CREATE /* x */ DEFINER=CURRENT_USER() PROCEDURE",
+                "do 1; CREATE /* x */  PROCEDURE",
+            ),
+            (
+                "update t set definer = 'create definer=a'",
+                "update t set definer = 'create definer=a'",
+            ),
         ] {
             assert_eq!(replace(sql, definers(sql), ""), without);
         }
@@ -120,8 +157,14 @@ mod tests {
 
     #[test]
     fn or_between_texts_is_told_from_or_between_conditions() {
-        assert!(joins_text_with_or("select 'payment ' || id from t where a = 1"));
-        assert!(!joins_text_with_or("select concat('a || ', id) from t where a = 'x' || b = 'y'"));
-        assert!(!joins_text_with_or("select id, if(a = 'x' || b, 'done', 'failed') from t"));
+        assert!(joins_text_with_or(
+            "select 'payment ' || id from t where a = 1"
+        ));
+        assert!(!joins_text_with_or(
+            "select concat('a || ', id) from t where a = 'x' || b = 'y'"
+        ));
+        assert!(!joins_text_with_or(
+            "select id, if(a = 'x' || b, 'done', 'failed') from t"
+        ));
     }
 }

@@ -19,7 +19,8 @@ const GRANT_TABLES: [&str; 9] = [
 ];
 
 /// Values must be read and written alike, whatever the server's defaults have become.
-const PLAIN: &str = "set sql_mode = '', time_zone = '+00:00', sql_safe_updates = 0, lock_wait_timeout = 5";
+const PLAIN: &str =
+    "set sql_mode = '', time_zone = '+00:00', sql_safe_updates = 0, lock_wait_timeout = 5";
 
 const PERSISTED_AND_INSTALLED: &str = "\
     select concat('the variable ', variable_name), '', concat('reset persist `', variable_name, '`') \
@@ -37,16 +38,43 @@ pub(super) fn read(server: &Server) -> Result<Facts> {
         return Ok(Facts::new());
     }
     server.admin(|admin| {
-        let mut facts: Facts =
-            admin.rows(&format!("{PLAIN}; {PERSISTED_AND_INSTALLED}"))?.into_iter().map(Fact::from).collect();
-        facts.extend(admin.rows("show global variables")?.into_iter().map(variable));
+        let mut facts: Facts = admin
+            .rows(&format!("{PLAIN}; {PERSISTED_AND_INSTALLED}"))?
+            .into_iter()
+            .map(Fact::from)
+            .collect();
+        facts.extend(
+            admin
+                .rows("show global variables")?
+                .into_iter()
+                .map(variable),
+        );
         facts.extend(accounts(admin)?);
-        facts.extend(admin.rows("xa recover convert xid")?.into_iter().filter_map(prepared));
-        for name in admin.column("show databases")?.iter().filter(|name| !name.starts_with(server.prefix())) {
-            facts.insert(made(format!("{DATABASE}{}", quote(name)), format!("drop database {}", quote(name))));
+        facts.extend(
+            admin
+                .rows("xa recover convert xid")?
+                .into_iter()
+                .filter_map(prepared),
+        );
+        for name in admin
+            .column("show databases")?
+            .iter()
+            .filter(|name| !name.starts_with(server.prefix()))
+        {
+            facts.insert(made(
+                format!("{DATABASE}{}", quote(name)),
+                format!("drop database {}", quote(name)),
+            ));
         }
-        for name in admin.column("show tables from mysql")?.iter().map(|name| quote(name)) {
-            facts.insert(made(format!("the table mysql.{name}"), format!("drop table mysql.{name}")));
+        for name in admin
+            .column("show tables from mysql")?
+            .iter()
+            .map(|name| quote(name))
+        {
+            facts.insert(made(
+                format!("the table mysql.{name}"),
+                format!("drop table mysql.{name}"),
+            ));
         }
         Ok(facts)
     })
@@ -54,11 +82,18 @@ pub(super) fn read(server: &Server) -> Result<Facts> {
 
 /// Something that can be removed, and not made again.
 fn made(subject: String, removal: String) -> Fact {
-    Fact { subject, make_true: String::new(), make_false: removal }
+    Fact {
+        subject,
+        make_true: String::new(),
+        make_false: removal,
+    }
 }
 
 fn variable([name, value]: [String; 2]) -> Fact {
-    let is_number = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte));
+    let is_number = !value.is_empty()
+        && value
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b".-".contains(&byte));
     let value = if is_number { value } else { literal(&value) };
     Fact {
         subject: format!("the variable {name}"),
@@ -68,17 +103,29 @@ fn variable([name, value]: [String; 2]) -> Fact {
 }
 
 fn accounts(admin: &mut Session) -> Result<Vec<Fact>> {
-    let rows = admin.run(&GRANT_TABLES.map(|table| format!("select '{table}', t.* from mysql.{table} t")).join(";"))?;
+    let rows = admin.run(
+        &GRANT_TABLES
+            .map(|table| format!("select '{table}', t.* from mysql.{table} t"))
+            .join(";"),
+    )?;
     let fact = |table: &str| {
-        let of_table = rows.iter().filter_map(|row| row.split_first()).filter(|(of, _)| of.as_deref() == Some(table));
+        let of_table = rows
+            .iter()
+            .filter_map(|row| row.split_first())
+            .filter(|(of, _)| of.as_deref() == Some(table));
         let inserts = of_table.map(|(_, row)| {
-            let values: Vec<_> = row.iter().map(|value| value.as_deref().map_or("null".into(), literal)).collect();
+            let values: Vec<_> = row
+                .iter()
+                .map(|value| value.as_deref().map_or("null".into(), literal))
+                .collect();
             format!("insert into mysql.{table} values ({});", values.join(","))
         });
         let inserts: String = inserts.collect();
         Fact {
             subject: "accounts or their privileges".into(),
-            make_true: format!("{PLAIN}; begin; delete from mysql.{table}; {inserts} commit; flush privileges"),
+            make_true: format!(
+                "{PLAIN}; begin; delete from mysql.{table}; {inserts} commit; flush privileges"
+            ),
             make_false: String::new(),
         }
     };
@@ -86,6 +133,11 @@ fn accounts(admin: &mut Session) -> Result<Vec<Fact>> {
 }
 
 fn prepared([format, length, _, data]: [String; 4]) -> Option<Fact> {
-    let (id, branch) = data.trim_start_matches("0x").split_at_checked(2 * length.parse::<usize>().ok()?)?;
-    Some(made("an XA transaction".into(), format!("xa rollback x'{id}', x'{branch}', {format}")))
+    let (id, branch) = data
+        .trim_start_matches("0x")
+        .split_at_checked(2 * length.parse::<usize>().ok()?)?;
+    Some(made(
+        "an XA transaction".into(),
+        format!("xa rollback x'{id}', x'{branch}', {format}"),
+    ))
 }

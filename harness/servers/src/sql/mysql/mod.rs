@@ -32,32 +32,52 @@ impl Dialect for Mysql {
     /// A session stays in the list until it has rolled back and let go of its locks.
     fn evict(&self, session: &mut Session, name: &str) -> Result<()> {
         let gone = poll(EVICTION_LIMIT, || {
-            let mut sessions = session.rows::<4>("select connection_id(); show processlist")?.into_iter();
+            let mut sessions = session
+                .rows::<4>("select connection_id(); show processlist")?
+                .into_iter();
             let [own, ..] = sessions.next().unwrap_or_default();
-            let others: Vec<_> = sessions.filter(|[id, _, _, database]| database == name && *id != own).collect();
+            let others: Vec<_> = sessions
+                .filter(|[id, _, _, database]| database == name && *id != own)
+                .collect();
             // It may have gone by itself.
-            others.iter().for_each(|[id, ..]| drop(session.run(&format!("kill {id}"))));
+            others
+                .iter()
+                .for_each(|[id, ..]| drop(session.run(&format!("kill {id}"))));
             Ok(others.is_empty())
         })?;
-        gone.then_some(()).ok_or_else(|| Error::new("sessions on the database do not end"))
+        gone.then_some(())
+            .ok_or_else(|| Error::new("sessions on the database do not end"))
     }
 
     /// `innodb_trx` would not do: it is a cache, which is not renewed while anybody reads it often.
     fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
-        let [_, _, status] = admin.rows("show engine innodb status")?.pop().unwrap_or_default();
-        let waiting: Vec<_> =
-            status.split("\n---TRANSACTION").skip(1).filter(|it| it.contains("\nLOCK WAIT")).collect();
+        let [_, _, status] = admin
+            .rows("show engine innodb status")?
+            .pop()
+            .unwrap_or_default();
+        let waiting: Vec<_> = status
+            .split("\n---TRANSACTION")
+            .skip(1)
+            .filter(|it| it.contains("\nLOCK WAIT"))
+            .collect();
         let sessions = admin.rows("show processlist")?.into_iter();
-        let running = sessions.filter(|[_, _, _, database, command, _, _]| database == name && command != "Sleep");
+        let running = sessions
+            .filter(|[_, _, _, database, command, _, _]| database == name && command != "Sleep");
         let waits = |[id, .., state]: [String; 7]| {
-            let for_a_row = waiting.iter().any(|it| it.contains(&format!("thread id {id},")));
-            for_a_row || state == "User lock" || (state.starts_with("Waiting for") && state.ends_with("lock"))
+            let for_a_row = waiting
+                .iter()
+                .any(|it| it.contains(&format!("thread id {id},")));
+            for_a_row
+                || state == "User lock"
+                || (state.starts_with("Waiting for") && state.ends_with("lock"))
         };
         Ok(running.map(waits).collect())
     }
 
     fn drop_database(&self, admin: &mut Session, name: &str) -> Result<()> {
-        admin.run(&format!("{IMPATIENT}; drop database if exists {name}")).map(drop)
+        admin
+            .run(&format!("{IMPATIENT}; drop database if exists {name}"))
+            .map(drop)
     }
 
     fn facts(&self, server: &Server) -> Result<Facts> {
@@ -89,7 +109,9 @@ impl Dialect for Mysql {
     ) -> Result<Box<dyn Mould>> {
         self.evict(&mut session, name)?;
         let definitions = definitions::Definitions::read(server, &mut session, name)?;
-        definitions.code().for_each(|code| watcher.read(code.as_bytes()));
+        definitions
+            .code()
+            .for_each(|code| watcher.read(code.as_bytes()));
         session.close();
         Ok(Box::new(definitions))
     }
@@ -97,8 +119,14 @@ impl Dialect for Mysql {
 
 /// Refuses a scenario's query that MySQL would answer, and not as its author meant.
 pub(super) fn check_query(session: &mut Session, sql: &str) -> Result<()> {
-    if dump::joins_text_with_or(sql) && !session.column("select @@sql_mode")?.concat().contains("PIPES_AS_CONCAT") {
-        return Err(Error::new("in MySQL, `||` means OR, and gives 0 or 1").hint("Join text with concat()."));
+    if dump::joins_text_with_or(sql)
+        && !session
+            .column("select @@sql_mode")?
+            .concat()
+            .contains("PIPES_AS_CONCAT")
+    {
+        return Err(Error::new("in MySQL, `||` means OR, and gives 0 or 1")
+            .hint("Join text with concat()."));
     }
     Ok(())
 }

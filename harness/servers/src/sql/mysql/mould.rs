@@ -9,25 +9,37 @@ use crate::error::Result;
 use crate::sql::{Mould, Server, Session};
 
 /// Rows are copied as they are, zeros and old dates included, and in any order.
-const LENIENT: &str = "set foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
+const LENIENT: &str =
+    "set foreign_key_checks = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'";
 
 impl Mould for Definitions {
     fn cast(&self, server: &Server, session: &mut Session, name: &str) -> Result<Vec<String>> {
         server.create_database(name, &format!("collate {}", self.collation))?;
         session.run(LENIENT)?;
         for table in &self.tables {
-            session.run(&format!("{}; {}", table.create.replace(&self.database, name), self.fill(table)))?;
+            session.run(&format!(
+                "{}; {}",
+                table.create.replace(&self.database, name),
+                self.fill(table)
+            ))?;
         }
         self.create(session, &self.routines, name)?;
         self.create_views(session, name)?;
-        self.tables.iter().try_for_each(|table| self.create(session, &table.triggers, name))?;
+        self.tables
+            .iter()
+            .try_for_each(|table| self.create(session, &table.triggers, name))?;
         let survey = self.survey(session, name)?;
         self.create(session, &self.events, name)?;
         session.close();
         Ok(survey)
     }
 
-    fn reset(&self, session: &mut Session, name: &str, when_clean: &mut Vec<String>) -> Result<bool> {
+    fn reset(
+        &self,
+        session: &mut Session,
+        name: &str,
+        when_clean: &mut Vec<String>,
+    ) -> Result<bool> {
         // Events would go on changing an idle copy.
         if !self.events.is_empty() {
             return Ok(false);
@@ -36,14 +48,24 @@ impl Mould for Definitions {
         session.close();
         session.run(&format!("{IMPATIENT}; {}", self.outwait_transactions()))?;
         let survey = self.survey(session, name)?;
-        let (Some((objects, now)), Some((clean_objects, clean))) = (survey.split_first(), when_clean.split_first())
+        let (Some((objects, now)), Some((clean_objects, clean))) =
+            (survey.split_first(), when_clean.split_first())
         else {
             return Ok(false);
         };
-        let tables = self.tables.iter().zip(now.as_chunks().0).zip(clean.as_chunks().0);
-        let changed: Vec<((_, &[String; 2]), &[String; 2])> = tables.filter(|((_, now), clean)| now != clean).collect();
+        let tables = self
+            .tables
+            .iter()
+            .zip(now.as_chunks().0)
+            .zip(clean.as_chunks().0);
+        let changed: Vec<((_, &[String; 2]), &[String; 2])> =
+            tables.filter(|((_, now), clean)| now != clean).collect();
         let altered = |now: &str, clean: &str| split_counter(now).0 != split_counter(clean).0;
-        if objects != clean_objects || changed.iter().any(|((_, now), clean)| altered(&now[0], &clean[0])) {
+        if objects != clean_objects
+            || changed
+                .iter()
+                .any(|((_, now), clean)| altered(&now[0], &clean[0]))
+        {
             return Ok(false);
         }
         for ((table, now), clean) in changed {
@@ -59,9 +81,17 @@ impl Mould for Definitions {
 
 impl Definitions {
     fn fill(&self, table: &Table) -> String {
-        let columns = table.columns.iter().map(|(column, _)| &**column).collect::<Vec<_>>().join(",");
+        let columns = table
+            .columns
+            .iter()
+            .map(|(column, _)| &**column)
+            .collect::<Vec<_>>()
+            .join(",");
         match table.has_rows {
-            true => format!("insert into {0} ({columns}) select {columns} from {1}.{0}", table.name, self.database),
+            true => format!(
+                "insert into {0} ({columns}) select {columns} from {1}.{0}",
+                table.name, self.database
+            ),
             false => "do 0".into(),
         }
     }
@@ -86,7 +116,9 @@ impl Definitions {
         while !left.is_empty() {
             let (before, mut failure) = (left.len(), Ok(()));
             left.retain(|view| {
-                self.create(session, std::slice::from_ref(view), name).map_err(|error| failure = Err(error)).is_err()
+                self.create(session, std::slice::from_ref(view), name)
+                    .map_err(|error| failure = Err(error))
+                    .is_err()
             });
             if left.len() == before {
                 return failure;
@@ -97,12 +129,24 @@ impl Definitions {
 
     /// A session that has left the database escapes eviction. If it has a transaction open here, this fails.
     fn outwait_transactions(&self) -> String {
-        let locks: Vec<_> = self.tables.iter().map(|table| format!("{} write", table.name)).collect();
-        if locks.is_empty() { "do 0".into() } else { format!("lock tables {}; unlock tables", locks.join(",")) }
+        let locks: Vec<_> = self
+            .tables
+            .iter()
+            .map(|table| format!("{} write", table.name))
+            .collect();
+        if locks.is_empty() {
+            "do 0".into()
+        } else {
+            format!("lock tables {}; unlock tables", locks.join(","))
+        }
     }
 
     fn survey(&self, session: &mut Session, name: &str) -> Result<Vec<String>> {
-        let views = self.views.iter().map(|view| format!("; show create view {}", view.name)).collect::<String>();
+        let views = self
+            .views
+            .iter()
+            .map(|view| format!("; show create view {}", view.name))
+            .collect::<String>();
         let objects = session.run(&format!(
             "{LENIENT}, names utf8mb4; show create database {name}; show full tables; \
              select trigger_name, event_object_table, event_manipulation, action_timing, action_order, \
@@ -111,7 +155,11 @@ impl Definitions {
                     where routine_schema = '{name}' order by 1, 2; \
              select event_name from information_schema.events where event_schema = '{name}'{views}"
         ))?;
-        Ok([vec![format!("{objects:?}")], survey_tables(session, &self.tables)?].concat())
+        Ok([
+            vec![format!("{objects:?}")],
+            survey_tables(session, &self.tables)?,
+        ]
+        .concat())
     }
 
     /// MySQL cannot turn triggers off, so they are dropped for the time.
@@ -124,32 +172,54 @@ impl Definitions {
         clean: &[String; 2],
     ) -> Result<()> {
         if now[1] != clean[1] {
-            let drops = table.triggers.iter().map(|trigger| format!("drop trigger {};", trigger.name));
+            let drops = table
+                .triggers
+                .iter()
+                .map(|trigger| format!("drop trigger {};", trigger.name));
             let (drops, fill) = (drops.collect::<String>(), self.fill(table));
             session.run(&format!("{drops} delete from {}; {fill}", table.name))?;
             self.create(session, &table.triggers, name)?;
             session.run(&format!("{LENIENT}, names utf8mb4"))?;
         }
         if now[0] != clean[0] {
-            session.run(&format!("alter table {} auto_increment = {}", table.name, split_counter(&clean[0]).1))?;
+            session.run(&format!(
+                "alter table {} auto_increment = {}",
+                table.name,
+                split_counter(&clean[0]).1
+            ))?;
         }
         Ok(())
     }
 }
 
 fn survey_tables(session: &mut Session, tables: &[Table]) -> Result<Vec<String>> {
-    let shows = tables.iter().map(|table| format!("show create table {};", table.name)).collect::<String>();
-    let digests =
-        tables.iter().enumerate().map(|(n, table)| format!("select {n}, {} from {}", digest(table), table.name));
-    let mut creates = session.rows::<2>(&format!("{shows} {} do 0", union(&digests.collect::<Vec<_>>())))?;
+    let shows = tables
+        .iter()
+        .map(|table| format!("show create table {};", table.name))
+        .collect::<String>();
+    let digests = tables
+        .iter()
+        .enumerate()
+        .map(|(n, table)| format!("select {n}, {} from {}", digest(table), table.name));
+    let mut creates = session.rows::<2>(&format!(
+        "{shows} {} do 0",
+        union(&digests.collect::<Vec<_>>())
+    ))?;
     let mut digests = creates.split_off(tables.len().min(creates.len()));
     digests.sort_by_key(|[n, _]| n.parse::<usize>().ok());
-    Ok(creates.into_iter().zip(digests).flat_map(|([_, create], [_, digest])| [create, digest]).collect())
+    Ok(creates
+        .into_iter()
+        .zip(digests)
+        .flat_map(|([_, create], [_, digest])| [create, digest])
+        .collect())
 }
 
 /// Joins queries into few statements, since each has a cost of its own, but none too deep for the server's parser.
 fn union(queries: &[String]) -> String {
-    queries.chunks(100).map(|chunk| chunk.join(" union all ") + ";").collect()
+    queries
+        .chunks(100)
+        .map(|chunk| chunk.join(" union all ") + ";")
+        .collect()
 }
 
 /// `CHECKSUM TABLE` would not do: it is a sum of CRCs, which can miss two rows that have swapped a value.
@@ -159,9 +229,20 @@ fn digest(table: &Table) -> String {
         "float" => format!("ifnull(sha2({column} + 0e0, 256), '')"),
         _ => format!("ifnull(sha2(cast({column} as binary), 256), '')"),
     };
-    let values = table.columns.iter().map(value).chain(["''".into()]).collect::<Vec<_>>().join(",");
-    let row = format!("cast(conv(left(sha2(concat_ws(',', {values}), 256), 15), 16, 10) as unsigned)");
-    if table.has_rows { format!("concat(count(*), ' ', sum({row}))") } else { "concat(count(*))".into() }
+    let values = table
+        .columns
+        .iter()
+        .map(value)
+        .chain(["''".into()])
+        .collect::<Vec<_>>()
+        .join(",");
+    let row =
+        format!("cast(conv(left(sha2(concat_ws(',', {values}), 256), 15), 16, 10) as unsigned)");
+    if table.has_rows {
+        format!("concat(count(*), ' ', sum({row}))")
+    } else {
+        "concat(count(*))".into()
+    }
 }
 
 /// A table's definition without the next `AUTO_INCREMENT` value, and that value.

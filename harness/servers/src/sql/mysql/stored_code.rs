@@ -21,20 +21,34 @@ pub(in crate::sql) struct Creator {
 impl Creator {
     /// `None` if the link's account can create them by itself.
     pub fn for_server(server: &Server) -> Result<Option<Creator>> {
-        let Some(account) = server.account().filter(|_| server.endpoint.kind == Kind::Mysql) else { return Ok(None) };
-        let is_needed =
-            server.admin(|admin| admin.column("select @@log_bin and not @@log_bin_trust_function_creators"))?;
-        Ok((is_needed == ["1"]).then(|| Creator { admin: server.endpoint.clone(), account: account.name.clone() }))
+        let Some(account) = server
+            .account()
+            .filter(|_| server.endpoint.kind == Kind::Mysql)
+        else {
+            return Ok(None);
+        };
+        let is_needed = server.admin(|admin| {
+            admin.column("select @@log_bin and not @@log_bin_trust_function_creators")
+        })?;
+        Ok((is_needed == ["1"]).then(|| Creator {
+            admin: server.endpoint.clone(),
+            account: account.name.clone(),
+        }))
     }
 
     /// Whether `sql` begins to create a trigger or a function in the session's own database.
     pub fn takes(sql: &str) -> bool {
-        if !tokens(Kind::Mysql, sql).next().is_some_and(|first| first.is("create")) {
+        if !tokens(Kind::Mysql, sql)
+            .next()
+            .is_some_and(|first| first.is("create"))
+        {
             return false;
         }
         let sql = replace(sql, definers(sql), " ");
-        let words: Vec<_> =
-            tokens(Kind::Mysql, &sql).filter(|word| !word.is_any(&["if", "not", "exists"])).take(4).collect();
+        let words: Vec<_> = tokens(Kind::Mysql, &sql)
+            .filter(|word| !word.is_any(&["if", "not", "exists"]))
+            .take(4)
+            .collect();
         // After a name that has a database comes a dot.
         matches!(&words[..], [_, noun, _name, next] if noun.is_any(&["trigger", "function"]) && next.is_any(&["before", "after", "("]))
     }
@@ -43,16 +57,24 @@ impl Creator {
     pub fn create(&self, database: &str, settings: &str, sql: &str) -> Result<()> {
         let sql = replace(sql, definers(sql), " ");
         let first = tokens(Kind::Mysql, &sql).next().map(|create| create.span());
-        let sql = replace(&sql, first, &format!("create definer = {}@'%' ", self.account));
+        let sql = replace(
+            &sql,
+            first,
+            &format!("create definer = {}@'%' ", self.account),
+        );
         let mut admin = Session::new(self.admin.database(database));
 
         // Only the server knows where the statement ends. It cannot prepare one of this kind, and says so; but if a
         // second statement follows, which must not run as this account, it finds a syntax error first.
         let hex: String = sql.bytes().map(|byte| format!("{byte:02x}")).collect();
-        match admin.run(&format!("{settings}; set @code = _utf8mb4 x'{hex}'; prepare code from @code")) {
+        match admin.run(&format!(
+            "{settings}; set @code = _utf8mb4 x'{hex}'; prepare code from @code"
+        )) {
             Err(error) if error.message.contains(NOT_PREPARABLE) => {}
             other => {
-                let cause = other.err().map_or("it is of another kind".into(), |error| error.message);
+                let cause = other
+                    .err()
+                    .map_or("it is of another kind".into(), |error| error.message);
                 return Err(Error::new(format!(
                     "on a server of yours that has a binary log, a trigger or a function must be sent as one statement: {cause}"
                 )));
@@ -71,9 +93,10 @@ mod tests {
 
     #[test]
     fn only_code_for_the_sessions_own_database_is_taken() {
-        for sql in
-            ["/*!50003 CREATE*/ /*!50017 DEFINER=a@b*/ /*!50003 TRIGGER `t` AFTER", "create function if not exists f()"]
-        {
+        for sql in [
+            "/*!50003 CREATE*/ /*!50017 DEFINER=a@b*/ /*!50003 TRIGGER `t` AFTER",
+            "create function if not exists f()",
+        ] {
             assert!(Creator::takes(sql), "{sql}");
         }
         for sql in [

@@ -23,7 +23,10 @@ type Transition = (i64, i32);
 
 /// An image may have filled the tables already.
 pub(in crate::sql) fn load(admin: &mut Session) -> Result<()> {
-    if admin.run("select 1 from mysql.time_zone_name limit 1")?.is_empty() {
+    if admin
+        .run("select 1 from mysql.time_zone_name limit 1")?
+        .is_empty()
+    {
         admin.run(&INSERTS)?;
     }
     Ok(())
@@ -34,7 +37,10 @@ fn inserts() -> String {
     let mut names_by_rules: BTreeMap<Vec<Transition>, Vec<String>> = BTreeMap::new();
     for name in database.available() {
         if let Ok(zone) = database.get(name.as_str()) {
-            names_by_rules.entry(transitions(&zone)).or_default().push(name.as_str().into());
+            names_by_rules
+                .entry(transitions(&zone))
+                .or_default()
+                .push(name.as_str().into());
         }
     }
     let [mut zones, mut names, mut types, mut times] = [const { Vec::new() }; 4];
@@ -43,7 +49,10 @@ fn inserts() -> String {
         names.extend(zone_names.iter().map(|name| format!("('{name}',{id})")));
         let mut offsets = Vec::new();
         for (second, offset) in transitions {
-            let index = offsets.iter().position(|known| known == offset).unwrap_or(offsets.len());
+            let index = offsets
+                .iter()
+                .position(|known| known == offset)
+                .unwrap_or(offsets.len());
             if index == offsets.len() {
                 offsets.push(*offset);
                 types.push(format!("({id},{index},{offset},0,'')"));
@@ -51,12 +60,34 @@ fn inserts() -> String {
             times.push(format!("({id},{second},{index})"));
         }
     }
-    let tables = [("", zones), ("_name", names), ("_transition_type", types), ("_transition", times)];
-    tables.map(|(table, rows)| format!("insert into mysql.time_zone{table} values {}", rows.join(","))).join(";")
+    let tables = [
+        ("", zones),
+        ("_name", names),
+        ("_transition_type", types),
+        ("_transition", times),
+    ];
+    tables
+        .map(|(table, rows)| {
+            format!(
+                "insert into mysql.time_zone{table} values {}",
+                rows.join(",")
+            )
+        })
+        .join(";")
 }
 
 fn transitions(zone: &TimeZone) -> Vec<Transition> {
-    let later = zone.following(FIRST).take_while(|transition| transition.timestamp() <= LAST);
-    let later = later.map(|transition| (transition.timestamp().as_second(), transition.offset().seconds()));
-    [(FIRST.as_second(), zone.to_offset(FIRST).seconds())].into_iter().chain(later).collect()
+    let later = zone
+        .following(FIRST)
+        .take_while(|transition| transition.timestamp() <= LAST);
+    let later = later.map(|transition| {
+        (
+            transition.timestamp().as_second(),
+            transition.offset().seconds(),
+        )
+    });
+    [(FIRST.as_second(), zone.to_offset(FIRST).seconds())]
+        .into_iter()
+        .chain(later)
+        .collect()
 }

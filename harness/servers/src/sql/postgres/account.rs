@@ -6,22 +6,24 @@ use crate::sql::Session;
 use crate::sql::account::{Account, Accounts};
 
 const EXTENSIONS: &str = include_str!("extensions.sql");
-const DROP_EXTENSIONS_TRIGGER: &str =
-    "drop routine information_schema.atmostonce_install, information_schema.atmostonce_hand_over cascade";
+const DROP_EXTENSIONS_TRIGGER: &str = "drop routine information_schema.atmostonce_install, information_schema.atmostonce_hand_over cascade";
 
 impl Accounts for Postgres {
     fn create(&self, admin: &mut Session, name: &str, password: &str) -> Result<()> {
         let powers = "select quote_ident(rolname), rolsuper, rolsuper or rolcreatedb and rolcreaterole, \
                              rolsuper or rolbypassrls and current_setting('server_version_num')::int >= 160000 \
                       from pg_roles where rolname = current_user";
-        let [user, is_superuser, may_create, may_bypass] = admin.rows(powers)?.pop().unwrap_or_default();
+        let [user, is_superuser, may_create, may_bypass] =
+            admin.rows(powers)?.pop().unwrap_or_default();
         if may_create != "t" {
             return Err(Error::new(format!("{user} may not create both databases and roles"))
                 .hint(format!("Run `ALTER ROLE {user} CREATEDB CREATEROLE;` as a superuser, or leave out `url`.")));
         }
         // Policies hide no more from it than from the account in the URL.
         let bypass = if may_bypass == "t" { "bypassrls" } else { "" };
-        admin.run(&format!("create role {name} login {bypass} password '{password}'"))?;
+        admin.run(&format!(
+            "create role {name} login {bypass} password '{password}'"
+        ))?;
         if is_superuser != "t" {
             admin.run(&format!("grant {name} to current_user"))?;
         }
@@ -32,8 +34,18 @@ impl Accounts for Postgres {
         admin.run(&format!("drop role if exists {name}")).map(drop)
     }
 
-    fn create_database(&self, admin: &mut Session, name: &str, database: &str, options: &str) -> Result<()> {
-        admin.run(&format!("create database {database} owner {name} {options}")).map(drop)
+    fn create_database(
+        &self,
+        admin: &mut Session,
+        name: &str,
+        database: &str,
+        options: &str,
+    ) -> Result<()> {
+        admin
+            .run(&format!(
+                "create database {database} owner {name} {options}"
+            ))
+            .map(drop)
     }
 
     fn begin_build(&self, account: &Account, database: &str) -> Result<Option<String>> {

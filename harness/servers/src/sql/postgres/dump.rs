@@ -8,14 +8,31 @@ use crate::sql::{Server, Session};
 
 /// Where rows are kept does not matter, and a dump sets the timeout to its default, on servers that have none too.
 const NEEDLESS: &[&str] = &["set default_tablespace", "set transaction_timeout = 0"];
-const PRIVILEGES: &[&str] =
-    &["grant", "revoke", "alter default privileges", "comment on role", "set role", "set session authorization"];
+const PRIVILEGES: &[&str] = &[
+    "grant",
+    "revoke",
+    "alter default privileges",
+    "comment on role",
+    "set role",
+    "set session authorization",
+];
 /// What may stand where the name of a role can.
-const NOT_NAMES: &[&str] =
-    &["public", "current_user", "current_role", "session_user", "user", "all", "none", "default"];
+const NOT_NAMES: &[&str] = &[
+    "public",
+    "current_user",
+    "current_role",
+    "session_user",
+    "user",
+    "all",
+    "none",
+    "default",
+];
 
 pub(super) fn adapt(sql: &str, destination: &Destination) -> Adapted {
-    if tokens(Kind::Postgres, sql).next().is_none_or(|first| first.is_any(&["insert", "copy"])) {
+    if tokens(Kind::Postgres, sql)
+        .next()
+        .is_none_or(|first| first.is_any(&["insert", "copy"]))
+    {
         return Adapted::Unchanged;
     }
     let words: Vec<_> = tokens(Kind::Postgres, sql).collect();
@@ -26,17 +43,39 @@ pub(super) fn adapt(sql: &str, destination: &Destination) -> Adapted {
     }
     let renamed = replace(sql, aliases.iter().map(Token::span), destination.database);
     if destination.is_confined {
-        return if sets_own_parameter(&words, &aliases) { Adapted::Privileged(renamed) } else { confine(&renamed) };
+        return if sets_own_parameter(&words, &aliases) {
+            Adapted::Privileged(renamed)
+        } else {
+            confine(&renamed)
+        };
     }
-    Adapted::Run { sql: renamed, roles: roles(&words).iter().map(|role| role.name(Kind::Postgres)).collect() }
+    Adapted::Run {
+        sql: renamed,
+        roles: roles(&words)
+            .iter()
+            .map(|role| role.name(Kind::Postgres))
+            .collect(),
+    }
 }
 
 /// Makes a role that a statement names, if the server lacks it. The schema's session may be in another role.
-pub(in crate::sql) fn provide_role(server: &Server, session: &mut Session, role: &str) -> Result<()> {
-    if session.column("select rolname from pg_catalog.pg_roles")?.iter().any(|known| known == role) {
+pub(in crate::sql) fn provide_role(
+    server: &Server,
+    session: &mut Session,
+    role: &str,
+) -> Result<()> {
+    if session
+        .column("select rolname from pg_catalog.pg_roles")?
+        .iter()
+        .any(|known| known == role)
+    {
         return Ok(());
     }
-    server.admin(|admin| admin.run(&format!("create role {}", super::quote(role))).map(drop))
+    server.admin(|admin| {
+        admin
+            .run(&format!("create role {}", super::quote(role)))
+            .map(drop)
+    })
 }
 
 /// Has the one account stand for every role.
@@ -52,31 +91,59 @@ fn confine(sql: &str) -> Adapted {
     if begins(&words, "create extension") && !begins(&words, "create extension if") {
         return Adapted::to(replace(sql, [words[1].span()], "extension if not exists"));
     }
-    Adapted::to(replace(sql, roles(&words).iter().map(Token::span), "current_user"))
+    Adapted::to(replace(
+        sql,
+        roles(&words).iter().map(Token::span),
+        "current_user",
+    ))
 }
 
 /// `ALTER DATABASE shop SET "app.region" TO 'east'`, which takes a superuser since the server does not know the name.
 fn sets_own_parameter(words: &[Token], aliases: &[Token]) -> bool {
-    let [_, _, database, set, name, to, value] = words else { return false };
-    let is_own =
-        begins(words, "alter database") && aliases.first().is_some_and(|alias| alias.span() == database.span());
-    is_own && set.is("set") && name.text.contains('.') && to.is("to") && value.text.starts_with('\'')
+    let [_, _, database, set, name, to, value] = words else {
+        return false;
+    };
+    let is_own = begins(words, "alter database")
+        && aliases
+            .first()
+            .is_some_and(|alias| alias.span() == database.span());
+    is_own
+        && set.is("set")
+        && name.text.contains('.')
+        && to.is("to")
+        && value.text.starts_with('\'')
 }
 
 /// The places where the file's own database is named.
 fn aliases<'a>(words: &[Token<'a>], destination: &Destination) -> Vec<Token<'a>> {
-    let is_about_database = words.get(1).is_some_and(|word| word.is_any(&["database", "role", "user"]))
+    let is_about_database = words
+        .get(1)
+        .is_some_and(|word| word.is_any(&["database", "role", "user"]))
         || words[0].is_any(&["grant", "revoke", "comment", "security"]);
     let names = (0..words.len())
         .filter(|at| is_about_database && words[*at].is("database"))
-        .filter_map(|at| words.get(at + if begins(&words[at..], "database if exists") { 3 } else { 1 }));
-    names.filter(|name| Some(&*name.name(Kind::Postgres)) == destination.alias).copied().collect()
+        .filter_map(|at| {
+            words.get(
+                at + if begins(&words[at..], "database if exists") {
+                    3
+                } else {
+                    1
+                },
+            )
+        });
+    names
+        .filter(|name| Some(&*name.name(Kind::Postgres)) == destination.alias)
+        .copied()
+        .collect()
 }
 
 /// The role that the statement creates, alters or drops, unless that is the session's own.
 fn managed_role<'a>(words: &[Token<'a>]) -> Option<Token<'a>> {
-    let [verb, noun, name, ..] = words else { return None };
-    let manages = verb.is_any(&["create", "alter", "drop"]) && noun.is_any(&["role", "user", "group"]);
+    let [verb, noun, name, ..] = words else {
+        return None;
+    };
+    let manages =
+        verb.is_any(&["create", "alter", "drop"]) && noun.is_any(&["role", "user", "group"]);
     Some(*name).filter(|name| manages && !name.is("mapping") && !name.is_any(NOT_NAMES))
 }
 
@@ -107,7 +174,10 @@ fn roles<'a>(words: &[Token<'a>]) -> Vec<Token<'a>> {
     let mut depth = 0;
     for (at, word) in words.iter().enumerate() {
         depth += i32::from(word.is("(")) - i32::from(word.is(")"));
-        if let Some(lead) = leads.iter().find(|lead| depth == 0 && begins(&words[at..], lead)) {
+        if let Some(lead) = leads
+            .iter()
+            .find(|lead| depth == 0 && begins(&words[at..], lead))
+        {
             roles.extend(list(&words[at + lead.split(' ').count()..]));
         }
     }
@@ -117,7 +187,9 @@ fn roles<'a>(words: &[Token<'a>]) -> Vec<Token<'a>> {
 /// The names in the list that `words` begins with.
 fn list<'a>(words: &[Token<'a>]) -> Vec<Token<'a>> {
     let mut names = Vec::new();
-    let mut words = words.iter().filter(|word| !word.is_any(&["group", "=", "to"]));
+    let mut words = words
+        .iter()
+        .filter(|word| !word.is_any(&["group", "=", "to"]));
     while let Some(name) = words.next() {
         names.extend(Some(name).filter(|name| !name.is_any(NOT_NAMES)));
         if !words.next().is_some_and(|next| next.is(",")) {
@@ -132,35 +204,62 @@ mod tests {
     use super::*;
 
     fn adapted(sql: &str, is_confined: bool) -> Adapted {
-        adapt(sql, &Destination { database: "ours", alias: Some("shop"), is_confined })
+        adapt(
+            sql,
+            &Destination {
+                database: "ours",
+                alias: Some("shop"),
+                is_confined,
+            },
+        )
     }
 
     #[test]
     fn roles_are_found_where_a_dump_names_them_and_nowhere_else() {
         for (sql, expected) in [
             (r#"ALTER FUNCTION f(a int) OWNER TO "A ""b""#, r#"A "b"#),
-            ("GRANT SELECT(a),UPDATE(b) ON TABLE t TO A, PUBLIC, b WITH GRANT OPTION", "a b"),
-            ("ALTER DEFAULT PRIVILEGES FOR ROLE a IN SCHEMA s REVOKE ALL ON TABLES FROM b", "a b"),
-            ("CREATE POLICY p ON t FOR SELECT TO a, b USING ((x similar to y))", "a b"),
+            (
+                "GRANT SELECT(a),UPDATE(b) ON TABLE t TO A, PUBLIC, b WITH GRANT OPTION",
+                "a b",
+            ),
+            (
+                "ALTER DEFAULT PRIVILEGES FOR ROLE a IN SCHEMA s REVOKE ALL ON TABLES FROM b",
+                "a b",
+            ),
+            (
+                "CREATE POLICY p ON t FOR SELECT TO a, b USING ((x similar to y))",
+                "a b",
+            ),
             ("SET SESSION AUTHORIZATION 'A'", "A"),
             ("grant a to b", "a b"),
             ("alter table t rename owner to keeper", ""),
             ("comment on table t is 'grant all to a'", ""),
         ] {
-            let Adapted::Run { roles, .. } = adapted(sql, false) else { panic!("{sql}") };
+            let Adapted::Run { roles, .. } = adapted(sql, false) else {
+                panic!("{sql}")
+            };
             assert_eq!(roles.join(" "), expected, "{sql}");
         }
     }
 
     #[test]
     fn only_the_files_own_database_becomes_the_template() {
-        for sql in ["DROP DATABASE IF EXISTS shop", "CREATE DATABASE \"shop\" WITH TEMPLATE = template0"] {
+        for sql in [
+            "DROP DATABASE IF EXISTS shop",
+            "CREATE DATABASE \"shop\" WITH TEMPLATE = template0",
+        ] {
             assert_eq!(adapted(sql, true), Adapted::Needless);
         }
         for (sql, expected) in [
-            ("ALTER DATABASE Shop OWNER TO clerk", "ALTER DATABASE ours OWNER TO current_user"),
+            (
+                "ALTER DATABASE Shop OWNER TO clerk",
+                "ALTER DATABASE ours OWNER TO current_user",
+            ),
             ("drop database other", "drop database other"),
-            ("create table t (database shop)", "create table t (database shop)"),
+            (
+                "create table t (database shop)",
+                "create table t (database shop)",
+            ),
         ] {
             assert_eq!(adapted(sql, true), Adapted::to(expected.into()));
         }

@@ -11,21 +11,34 @@ const OF_ROLES: &str = "\
     select format('role %s %s', coalesce(nullif(setrole, 0)::regrole::text, 'all'), 'in database ' || quote_ident(datname)), \
            split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1) \
     from pg_db_role_setting left join pg_database on setdatabase = pg_database.oid, unnest(setconfig) setting";
-const OF_SYSTEM: &str = "select 'system', name, setting from pg_file_settings where sourcefile like '%.auto.conf'";
+const OF_SYSTEM: &str =
+    "select 'system', name, setting from pg_file_settings where sourcefile like '%.auto.conf'";
 
 pub(super) fn read(server: &Server) -> Result<Facts> {
     let prefix = server.prefix();
-    let as_facts = |settings: String| format!("with settings (target, name, value) as ({settings})\n{SETTINGS}");
+    let as_facts = |settings: String| {
+        format!("with settings (target, name, value) as ({settings})\n{SETTINGS}")
+    };
     let sql = match server.account() {
         // All that an account with no privileges can change is its own settings.
-        Some(account) => {
-            as_facts(format!("{OF_ROLES} where datname is null and setrole = '{}'::regrole", account.name))
-        }
+        Some(account) => as_facts(format!(
+            "{OF_ROLES} where datname is null and setrole = '{}'::regrole",
+            account.name
+        )),
         None => {
-            let settings =
-                format!("{OF_ROLES} where starts_with(datname, '{prefix}') is not true union all {OF_SYSTEM}");
-            format!("{};\n{}", as_facts(settings), FACTS.replace("{prefix}", prefix))
+            let settings = format!(
+                "{OF_ROLES} where starts_with(datname, '{prefix}') is not true union all {OF_SYSTEM}"
+            );
+            format!(
+                "{};\n{}",
+                as_facts(settings),
+                FACTS.replace("{prefix}", prefix)
+            )
         }
     };
-    Ok(server.admin(|admin| admin.rows(&sql))?.into_iter().map(Fact::from).collect())
+    Ok(server
+        .admin(|admin| admin.rows(&sql))?
+        .into_iter()
+        .map(Fact::from)
+        .collect())
 }

@@ -31,15 +31,23 @@ impl Dialect for Postgres {
         }
         let prepared = "select format('rollback prepared %L', gid) from pg_prepared_xacts \
                         where database = current_database()";
-        session.column(prepared)?.iter().try_for_each(|rollback| session.run(rollback).map(drop))
+        session
+            .column(prepared)?
+            .iter()
+            .try_for_each(|rollback| session.run(rollback).map(drop))
     }
 
     fn drop_database(&self, admin: &mut Session, name: &str) -> Result<()> {
         // Its owner may have marked it as a template, which cannot be dropped.
-        if admin.column(&format!("select datistemplate from pg_database where datname = '{name}'"))? == ["t"] {
+        if admin.column(&format!(
+            "select datistemplate from pg_database where datname = '{name}'"
+        ))? == ["t"]
+        {
             admin.run(&format!("alter database {name} is_template false"))?;
         }
-        admin.run(&format!("drop database if exists {name} with (force)")).map(drop)
+        admin
+            .run(&format!("drop database if exists {name} with (force)"))
+            .map(drop)
     }
 
     fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
@@ -48,7 +56,11 @@ impl Dialect for Postgres {
             "select wait_event_type from pg_stat_activity \
              where datname = '{name}' and state = 'active' and wait_event is distinct from 'ClientRead'"
         );
-        Ok(admin.column(&sql)?.iter().map(|event| event == "Lock").collect())
+        Ok(admin
+            .column(&sql)?
+            .iter()
+            .map(|event| event == "Lock")
+            .collect())
     }
 
     fn facts(&self, server: &Server) -> Result<Facts> {
@@ -71,10 +83,17 @@ impl Dialect for Postgres {
         &Postgres
     }
 
-    fn capture(&self, server: &Server, mut session: Session, name: &str, _: Watcher) -> Result<Box<dyn Mould>> {
+    fn capture(
+        &self,
+        server: &Server,
+        mut session: Session,
+        name: &str,
+        _: Watcher,
+    ) -> Result<Box<dyn Mould>> {
         // A database can be copied only while nobody is connected to it.
         session.run("select 1")?;
-        server.admin(|admin| admin.run(&format!("alter database {name} allow_connections false")))?;
+        server
+            .admin(|admin| admin.run(&format!("alter database {name} allow_connections false")))?;
         self.evict(&mut session, name)?;
         let mould = mould::Template::read(&mut session, name, server)?;
         session.close();

@@ -58,16 +58,34 @@ impl Template {
              from pg_db_role_setting, unnest(setconfig) s where setdatabase = {THIS_DATABASE}"
         ))?;
         // Copying files is quicker than logging each page, but forces two checkpoints on everybody.
-        let has_choice = session.column("select current_setting('server_version_num')::int >= 150000")? == ["t"];
-        let strategy = if has_choice && server.is_own() { "strategy file_copy" } else { "" };
-        let owner = session.column(&format!("select datdba::regrole from pg_database where oid = {THIS_DATABASE}"))?;
+        let has_choice =
+            session.column("select current_setting('server_version_num')::int >= 150000")? == ["t"];
+        let strategy = if has_choice && server.is_own() {
+            "strategy file_copy"
+        } else {
+            ""
+        };
+        let owner = session.column(&format!(
+            "select datdba::regrole from pg_database where oid = {THIS_DATABASE}"
+        ))?;
         let privileges = session.rows(&format!(
             "select privilege_type, coalesce(nullif(grantee, 0)::regrole::text, 'public') \
              from pg_database, aclexplode(datacl) where oid = {THIS_DATABASE}"
         ))?;
         let filler = server.account().map_or("none", |account| &account.name);
-        let contents = if can_reset(session)? { Some(Contents::read(session, filler)?) } else { None };
-        Ok(Template { name: name.into(), strategy, settings, owner: owner.concat(), privileges, contents })
+        let contents = if can_reset(session)? {
+            Some(Contents::read(session, filler)?)
+        } else {
+            None
+        };
+        Ok(Template {
+            name: name.into(),
+            strategy,
+            settings,
+            owner: owner.concat(),
+            privileges,
+            contents,
+        })
     }
 }
 
@@ -103,20 +121,35 @@ impl Contents {
             seeded.push(Seeded { oid, counted: Counted { source: format!("only {table}"), rows }, refill });
         }
         let rewind_sequences = rewind_sequences(session)?;
-        Ok(Contents { catalogs: catalogs(session)?, seeded, empty, rewind_sequences, filler: filler.into() })
+        Ok(Contents {
+            catalogs: catalogs(session)?,
+            seeded,
+            empty,
+            rewind_sequences,
+            filler: filler.into(),
+        })
     }
 
     /// The object ids of the tables that differ, or `None` if anything else does.
     fn changed_tables(&self, session: &mut Session, since: &str) -> Result<Option<Vec<String>>> {
         let catalogs = [self.catalogs.if_changed("0", since)].into_iter();
-        let seeded = self.seeded.iter().map(|table| table.counted.if_changed(&table.oid, since));
-        let queries: Vec<_> = catalogs.chain(seeded).chain([with_size(&self.empty, "> 0")]).collect();
+        let seeded = self
+            .seeded
+            .iter()
+            .map(|table| table.counted.if_changed(&table.oid, since));
+        let queries: Vec<_> = catalogs
+            .chain(seeded)
+            .chain([with_size(&self.empty, "> 0")])
+            .collect();
         let changed = session.column(&queries.join(";"))?;
         Ok((!changed.iter().any(|oid| oid == "0")).then_some(changed))
     }
 
     fn refill(&self, session: &mut Session, changed: &[String]) -> Result<()> {
-        let names = session.column(&format!("select unnest('{{{}}}'::oid[])::regclass", changed.join(",")))?;
+        let names = session.column(&format!(
+            "select unnest('{{{}}}'::oid[])::regclass",
+            changed.join(",")
+        ))?;
         // Foreign keys may take more tables along.
         let seeded: Vec<_> = self.seeded.iter().map(|table| table.oid.clone()).collect();
         let emptied = session.column(&format!(
@@ -125,8 +158,14 @@ impl Contents {
             names.join(","),
             with_size(&seeded, "= 0")
         ))?;
-        let refills = self.seeded.iter().filter(|table| emptied.contains(&table.oid)).map(|table| &*table.refill);
-        session.run(&refills.chain(["commit"]).collect::<String>()).map(drop)
+        let refills = self
+            .seeded
+            .iter()
+            .filter(|table| emptied.contains(&table.oid))
+            .map(|table| &*table.refill);
+        session
+            .run(&refills.chain(["commit"]).collect::<String>())
+            .map(drop)
     }
 }
 
@@ -134,12 +173,17 @@ impl Counted {
     /// A query that gives `label` if any row was written or removed after the transaction `since`.
     fn if_changed(&self, label: &str, since: &str) -> String {
         let Counted { source, rows } = self;
-        format!("select {label} from {source} having count(*) <> {rows} or min(age(xmin)) < age('{since}'::xid)")
+        format!(
+            "select {label} from {source} having count(*) <> {rows} or min(age(xmin)) < age('{since}'::xid)"
+        )
     }
 }
 
 fn with_size(oids: &[String], condition: &str) -> String {
-    format!("select o from unnest('{{{}}}'::oid[]) o where pg_relation_size(o) {condition}", oids.join(","))
+    format!(
+        "select o from unnest('{{{}}}'::oid[]) o where pg_relation_size(o) {condition}",
+        oids.join(",")
+    )
 }
 
 /// Materialized views count as catalogs: they cannot be filled by hand.
@@ -155,21 +199,35 @@ fn catalogs(session: &mut Session) -> Result<Counted> {
         "pg_database where datname = current_database()".into(),
         format!("pg_db_role_setting where setdatabase = {THIS_DATABASE}"),
     ]);
-    let source = format!("(select xmin from {}) catalogs", sources.join(" union all select xmin from "));
-    Ok(Counted { rows: session.column(&format!("select count(*) from {source}"))?.concat(), source })
+    let source = format!(
+        "(select xmin from {}) catalogs",
+        sources.join(" union all select xmin from ")
+    );
+    Ok(Counted {
+        rows: session
+            .column(&format!("select count(*) from {source}"))?
+            .concat(),
+        source,
+    })
 }
 
 fn rewind_sequences(session: &mut Session) -> Result<String> {
-    let sequences = format!("select c.oid, format('%I.%I', nspname, relname) from {USER_RELATIONS} and relkind = 'S'");
+    let sequences = format!(
+        "select c.oid, format('%I.%I', nspname, relname) from {USER_RELATIONS} and relkind = 'S'"
+    );
     let mut values = Vec::new();
     for [oid, sequence] in session.rows(&sequences)? {
-        for [last, called] in session.rows(&format!("select last_value, is_called from {sequence}"))? {
+        for [last, called] in
+            session.rows(&format!("select last_value, is_called from {sequence}"))?
+        {
             values.push(format!("({oid}::oid, '{last}'::int8, '{called}'::bool)"));
         }
     }
     Ok(match values.join(",") {
         none if none.is_empty() => none,
-        values => format!("select count(setval(s, last, called)) from (values {values}) v (s, last, called);"),
+        values => format!(
+            "select count(setval(s, last, called)) from (values {values}) v (s, last, called);"
+        ),
     })
 }
 
@@ -196,14 +254,22 @@ impl Mould for Template {
     }
 
     fn reset(&self, session: &mut Session, _: &str, when_clean: &mut Vec<String>) -> Result<bool> {
-        let (Some(contents), [since]) = (&self.contents, &when_clean[..]) else { return Ok(false) };
+        let (Some(contents), [since]) = (&self.contents, &when_clean[..]) else {
+            return Ok(false);
+        };
         // Observers have used this session.
         session.run("discard all")?;
-        let Some(changed) = contents.changed_tables(session, since)? else { return Ok(false) };
+        let Some(changed) = contents.changed_tables(session, since)? else {
+            return Ok(false);
+        };
         if !changed.is_empty() {
             contents.refill(session, &changed)?;
         }
-        *when_clean = session.column(&format!("{}{NOW}", contents.rewind_sequences))?.pop().into_iter().collect();
+        *when_clean = session
+            .column(&format!("{}{NOW}", contents.rewind_sequences))?
+            .pop()
+            .into_iter()
+            .collect();
         Ok(true)
     }
 }

@@ -32,10 +32,17 @@ impl OtherDatabases {
         let mut saved = BTreeMap::new();
         for name in names(server)? {
             let digest = digest(server, &name).ok();
-            let copy = digest.as_ref().is_none_or(|digest| !digest.is_empty).then(|| server.new_name());
+            let copy = digest
+                .as_ref()
+                .is_none_or(|digest| !digest.is_empty)
+                .then(|| server.new_name());
             if let Some(copy) = &copy {
                 evict(server, &name);
-                beside(server, &name, &[format!("create database {copy} template {}", quote(&name))])?;
+                beside(
+                    server,
+                    &name,
+                    &[format!("create database {copy} template {}", quote(&name))],
+                )?;
             }
             saved.insert(name, Saved { digest, copy });
         }
@@ -43,7 +50,10 @@ impl OtherDatabases {
     }
 
     pub fn are_unchanged(&self, server: &Server) -> Result<bool> {
-        Ok(self.0.iter().all(|(name, saved)| digest(server, name).ok() == saved.digest))
+        Ok(self
+            .0
+            .iter()
+            .all(|(name, saved)| digest(server, name).ok() == saved.digest))
     }
 
     /// Returns whether it dropped or made any.
@@ -52,16 +62,28 @@ impl OtherDatabases {
         let present = names(server)?;
         for name in &present {
             evict(server, name);
-            if self.0.get(name).is_none_or(|saved| digest(server, name).ok() != saved.digest) {
+            if self
+                .0
+                .get(name)
+                .is_none_or(|saved| digest(server, name).ok() != saved.digest)
+            {
                 let quoted = quote(name);
-                let drop =
-                    [format!("alter database {quoted} is_template false"), format!("drop database {quoted} (force)")];
+                let drop = [
+                    format!("alter database {quoted} is_template false"),
+                    format!("drop database {quoted} (force)"),
+                ];
                 beside(server, name, &drop)?;
                 self.make_again(server, name)?;
                 has_changed = true;
             }
         }
-        for name in self.0.keys().filter(|name| !present.contains(name)).cloned().collect::<Vec<_>>() {
+        for name in self
+            .0
+            .keys()
+            .filter(|name| !present.contains(name))
+            .cloned()
+            .collect::<Vec<_>>()
+        {
             self.make_again(server, &name)?;
             has_changed = true;
         }
@@ -75,17 +97,32 @@ impl OtherDatabases {
     }
 
     fn make_again(&mut self, server: &Server, name: &str) -> Result<()> {
-        let Some(saved) = self.0.get_mut(name) else { return Ok(()) };
+        let Some(saved) = self.0.get_mut(name) else {
+            return Ok(());
+        };
         let template = saved.copy.as_deref().unwrap_or("template0");
-        beside(server, name, &[format!("create database {} template {template}", quote(name))])?;
-        saved.digest = saved.digest.as_ref().and_then(|_| digest(server, name).ok());
+        beside(
+            server,
+            name,
+            &[format!(
+                "create database {} template {template}",
+                quote(name)
+            )],
+        )?;
+        saved.digest = saved
+            .digest
+            .as_ref()
+            .and_then(|_| digest(server, name).ok());
         Ok(())
     }
 }
 
 fn names(server: &Server) -> Result<Vec<String>> {
     let all = server.admin(|admin| admin.column(Postgres.databases()))?;
-    Ok(all.into_iter().filter(|name| name != "template0" && !name.starts_with(server.prefix())).collect())
+    Ok(all
+        .into_iter()
+        .filter(|name| name != "template0" && !name.starts_with(server.prefix()))
+        .collect())
 }
 
 /// It fails on a database that takes no connections, and then has nothing to do.
@@ -97,9 +134,15 @@ fn evict(server: &Server, name: &str) {
 
 /// Runs statements about a database, from another one.
 fn beside(server: &Server, name: &str, statements: &[String]) -> Result<()> {
-    let other = if name == "postgres" { "template1" } else { "postgres" };
+    let other = if name == "postgres" {
+        "template1"
+    } else {
+        "postgres"
+    };
     let mut session = Session::new(server.endpoint.database(other));
-    statements.iter().try_for_each(|sql| session.run(sql).map(drop))?;
+    statements
+        .iter()
+        .try_for_each(|sql| session.run(sql).map(drop))?;
     session.close();
     Ok(())
 }
@@ -117,7 +160,13 @@ fn digest(server: &Server, name: &str) -> Result<Digest> {
         "select case relkind when 'S' then 'select last_value, is_called from' else '{sum}' end || ' ' || oid::regclass \
          from pg_class where oid >= {FIRST_USER_ID} and relkind in ('r', 'S') and relpersistence <> 't' order by oid"
     ))?;
-    let tables = session.rows(&format!("{sum} ({objects}) objects; {sum} pg_namespace; {}", of_tables.join(";")))?;
+    let tables = session.rows(&format!(
+        "{sum} ({objects}) objects; {sum} pg_namespace; {}",
+        of_tables.join(";")
+    ))?;
     session.close();
-    Ok(Digest { is_empty: tables.first().is_some_and(|[count, _]| count == "0"), tables })
+    Ok(Digest {
+        is_empty: tables.first().is_some_and(|[count, _]| count == "0"),
+        tables,
+    })
 }

@@ -45,7 +45,10 @@ impl Proxy {
         let doing = "cannot listen on loopback";
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context(doing)?;
         listener.set_nonblocking(true).context(doing)?;
-        let endpoint = Endpoint { address: listener.local_addr().context(doing)?, ..login.clone() };
+        let endpoint = Endpoint {
+            address: listener.local_addr().context(doing)?,
+            ..login.clone()
+        };
         let rules = Rules {
             server: login.address,
             account: login.url.username().into(),
@@ -53,7 +56,10 @@ impl Proxy {
             creator: Creator::for_server(server)?,
             refusal: refusal.clone(),
         };
-        Ok(Proxy { endpoint, listening: waiting::spawn(listen(listener, login.kind, Arc::new(rules)))? })
+        Ok(Proxy {
+            endpoint,
+            listening: waiting::spawn(listen(listener, login.kind, Arc::new(rules)))?,
+        })
     }
 }
 
@@ -64,7 +70,9 @@ impl Drop for Proxy {
 }
 
 async fn listen(listener: std::net::TcpListener, kind: Kind, rules: Arc<Rules>) {
-    let Ok(listener) = TcpListener::from_std(listener) else { return };
+    let Ok(listener) = TcpListener::from_std(listener) else {
+        return;
+    };
     let mut connections = JoinSet::new();
     loop {
         let client = match listener.accept().await {

@@ -45,13 +45,22 @@ pub(super) async fn serve(mut client: TcpStream, rules: &Rules) -> io::Result<()
     greeting.write(&mut client).await?;
 
     let response = Packet::read(&mut client).await?;
-    let asked = response.payload.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
+    let asked = response
+        .payload
+        .first_chunk()
+        .map_or(0, |bytes| u32::from_le_bytes(*bytes));
     if let Err(why) = check_login(asked, &response.payload, rules) {
-        return Packet::error(response.sequence, ACCESS_DENIED, &rules.refuse(why)).write(&mut client).await;
+        return Packet::error(response.sequence, ACCESS_DENIED, &rules.refuse(why))
+            .write(&mut client)
+            .await;
     }
     response.write(&mut server).await?;
 
-    let before_text = if asked & offered & QUERY_ATTRIBUTES == 0 { &[] } else { NO_ATTRIBUTES };
+    let before_text = if asked & offered & QUERY_ATTRIBUTES == 0 {
+        &[]
+    } else {
+        NO_ATTRIBUTES
+    };
     loop {
         let (mut from_client, mut to_client) = client.split();
         let (mut from_server, mut to_server) = server.split();
@@ -62,10 +71,15 @@ pub(super) async fn serve(mut client: TcpStream, rules: &Rules) -> io::Result<()
         };
         match held {
             Held::Refused { sequence, why } => {
-                return Packet::error(sequence, ACCESS_DENIED, &rules.refuse(why)).write(&mut client).await;
+                return Packet::error(sequence, ACCESS_DENIED, &rules.refuse(why))
+                    .write(&mut client)
+                    .await;
             }
             Held::StoredCode(creator, sql) => {
-                create(&mut server, before_text, creator, sql, rules).await?.write(&mut client).await?;
+                create(&mut server, before_text, creator, sql, rules)
+                    .await?
+                    .write(&mut client)
+                    .await?;
             }
         }
     }
@@ -82,10 +96,18 @@ async fn pass_requests(
     while let Ok(mut packet) = Packet::read(client).await {
         if packet.sequence == 0 && !has_wrapped {
             if let Err(why) = check_command(&mut packet.payload, rules) {
-                return Ok(Held::Refused { sequence: packet.sequence, why });
+                return Ok(Held::Refused {
+                    sequence: packet.sequence,
+                    why,
+                });
             }
-            let text = packet.payload.strip_prefix(&[QUERY]).and_then(|rest| rest.strip_prefix(before_text));
-            let code = text.and_then(|text| str::from_utf8(text).ok()).filter(|sql| Creator::takes(sql));
+            let text = packet
+                .payload
+                .strip_prefix(&[QUERY])
+                .and_then(|rest| rest.strip_prefix(before_text));
+            let code = text
+                .and_then(|text| str::from_utf8(text).ok())
+                .filter(|sql| Creator::takes(sql));
             if let Some((creator, sql)) = rules.creator.as_ref().zip(code) {
                 return Ok(Held::StoredCode(creator.clone(), sql.into()));
             }
@@ -106,28 +128,45 @@ async fn create(
     sql: String,
     rules: &Rules,
 ) -> io::Result<Packet> {
-    let query = |sql: &str| Packet { sequence: 0, payload: [&[QUERY], before_text, sql.as_bytes()].concat() };
+    let query = |sql: &str| Packet {
+        sequence: 0,
+        payload: [&[QUERY], before_text, sql.as_bytes()].concat(),
+    };
     // Like all DDL, the statement would have committed. This also fails if the client has not logged in.
-    query("commit and no chain no release").write(server).await?;
+    query("commit and no chain no release")
+        .write(server)
+        .await?;
     let committed = Packet::read(server).await?;
     if committed.payload.first() == Some(&ERROR) {
         return Ok(committed);
     }
-    query("select concat(@@sql_mode, ' ', @@collation_connection)").write(server).await?;
+    query("select concat(@@sql_mode, ' ', @@collation_connection)")
+        .write(server)
+        .await?;
     let value = read_value(server).await?;
     let (mode, collation) = value.split_once(' ').unwrap_or_default();
-    let settings = format!("set sql_mode = {}, collation_connection = {}", literal(mode), literal(collation));
+    let settings = format!(
+        "set sql_mode = {}, collation_connection = {}",
+        literal(mode),
+        literal(collation)
+    );
     let database = rules.database.clone();
-    Ok(match tokio::task::spawn_blocking(move || creator.create(&database, &settings, &sql)).await? {
-        Ok(()) => committed,
-        Err(error) => Packet::error(0, UNKNOWN_ERROR, &error.message),
-    })
+    Ok(
+        match tokio::task::spawn_blocking(move || creator.create(&database, &settings, &sql))
+            .await?
+        {
+            Ok(()) => committed,
+            Err(error) => Packet::error(0, UNKNOWN_ERROR, &error.message),
+        },
+    )
 }
 
 /// Reads a result of one row and one column, whose value is words with commas and spaces.
 async fn read_value(server: &mut TcpStream) -> io::Result<String> {
     let mut read = async || match Packet::read(server).await?.payload {
-        error if error.first() == Some(&ERROR) => Err(io::Error::other("the server refused a query")),
+        error if error.first() == Some(&ERROR) => {
+            Err(io::Error::other("the server refused a query"))
+        }
         payload => Ok(payload),
     };
     let _count = read().await?;
@@ -145,7 +184,9 @@ async fn read_value(server: &mut TcpStream) -> io::Result<String> {
 
 fn check_login(asked: u32, response: &[u8], rules: &Rules) -> Result<(), String> {
     if asked & OPAQUE != 0 || asked & PROTOCOL_41 == 0 {
-        return Err("a client that insists on TLS or compression was refused; turn those off".into());
+        return Err(
+            "a client that insists on TLS or compression was refused; turn those off".into(),
+        );
     }
     rules.check_account(up_to_nul(response.get(USER_AT..).unwrap_or_default()))
 }
@@ -155,10 +196,20 @@ fn check_command(command: &mut [u8], rules: &Rules) -> Result<(), String> {
         [CHANGE_USER, login @ ..] => rules.check_account(up_to_nul(login)),
         [QUERY | PREPARE, sql @ ..] => {
             // One letter for each byte, so that places in this are places in the packet. Keywords are all ASCII.
-            let letters: String =
-                sql.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { 'x' }).collect();
+            let letters: String = sql
+                .iter()
+                .map(|byte| {
+                    if byte.is_ascii() {
+                        char::from(*byte)
+                    } else {
+                        'x'
+                    }
+                })
+                .collect();
             // The account may name no other as the definer, and a dump does.
-            definers(&letters).into_iter().for_each(|span| sql[span].fill(b' '));
+            definers(&letters)
+                .into_iter()
+                .for_each(|span| sql[span].fill(b' '));
             check_no_xa(&letters).map_err(|error| error.message)
         }
         _ => Ok(()),
@@ -174,7 +225,9 @@ fn withdraw_opaque_offers(greeting: &mut [u8]) -> u32 {
     let [10, rest @ ..] = greeting else { return 0 };
     // After the version and its NUL come a connection id and 9 bytes for authentication.
     let capabilities_at = up_to_nul(rest).len() + 14;
-    let Some([low_0, low_1, _, _, _, high_0, high_1, ..]) = rest.get_mut(capabilities_at..) else { return 0 };
+    let Some([low_0, low_1, _, _, _, high_0, high_1, ..]) = rest.get_mut(capabilities_at..) else {
+        return 0;
+    };
     let offered = u32::from_le_bytes([*low_0, *low_1, *high_0, *high_1]) & !OPAQUE;
     [*low_0, *low_1, *high_0, *high_1] = offered.to_le_bytes();
     offered
@@ -183,8 +236,17 @@ fn withdraw_opaque_offers(greeting: &mut [u8]) -> u32 {
 impl Packet {
     /// The answer to the packet with this sequence number.
     fn error(answers: u8, code: u16, message: &str) -> Packet {
-        let payload = [&[ERROR], &code.to_le_bytes()[..], b"#HY000", message.as_bytes()].concat();
-        Packet { sequence: answers.wrapping_add(1), payload }
+        let payload = [
+            &[ERROR],
+            &code.to_le_bytes()[..],
+            b"#HY000",
+            message.as_bytes(),
+        ]
+        .concat();
+        Packet {
+            sequence: answers.wrapping_add(1),
+            payload,
+        }
     }
 
     async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Packet> {
@@ -196,6 +258,8 @@ impl Packet {
 
     async fn write(&self, stream: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         let length = (self.payload.len() as u32).to_le_bytes();
-        stream.write_all(&[&length[..3], &[self.sequence], &self.payload].concat()).await
+        stream
+            .write_all(&[&length[..3], &[self.sequence], &self.payload].concat())
+            .await
     }
 }

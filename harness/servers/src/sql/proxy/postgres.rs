@@ -21,7 +21,9 @@ impl<'a> Startup<'a> {
     pub const LONGEST: usize = 10_000;
 
     fn code(&self) -> u32 {
-        self.0.first_chunk().map_or(0, |code| u32::from_be_bytes(*code))
+        self.0
+            .first_chunk()
+            .map_or(0, |code| u32::from_be_bytes(*code))
     }
 
     fn is_login(&self) -> bool {
@@ -30,18 +32,28 @@ impl<'a> Startup<'a> {
 
     fn parameters(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {
         let mut fields = self.0.get(4..).unwrap_or_default().split(|byte| *byte == 0);
-        std::iter::from_fn(move || Some((fields.next().filter(|name| !name.is_empty())?, fields.next()?)))
+        std::iter::from_fn(move || {
+            Some((
+                fields.next().filter(|name| !name.is_empty())?,
+                fields.next()?,
+            ))
+        })
     }
 
     /// Of several, the server takes the last.
     fn parameter(&self, wanted: &str) -> Option<&'a [u8]> {
-        self.parameters().filter(|(name, _)| *name == wanted.as_bytes()).last().map(|(_, value)| value)
+        self.parameters()
+            .filter(|(name, _)| *name == wanted.as_bytes())
+            .last()
+            .map(|(_, value)| value)
     }
 
     /// The database that it logs in to, if it is a login.
     pub fn database(&self) -> Option<&'a [u8]> {
         let named = self.parameter("database").filter(|name| !name.is_empty());
-        named.or_else(|| self.parameter("user")).filter(|_| self.is_login())
+        named
+            .or_else(|| self.parameter("user"))
+            .filter(|_| self.is_login())
     }
 
     /// The whole packet, for another database.
@@ -74,14 +86,18 @@ pub(super) async fn serve(mut client: TcpStream, rules: &Rules) -> io::Result<()
                 Ok(()) => break startup.for_database(&rules.database),
                 Err(why) => {
                     let fields = format!("SFATAL\0VFATAL\0C28000\0M{}\0\0", rules.refuse(why));
-                    return client.write_all(&[b"E", &with_length(fields.as_bytes())[..]].concat()).await;
+                    return client
+                        .write_all(&[b"E", &with_length(fields.as_bytes())[..]].concat())
+                        .await;
                 }
             },
         }
     };
     let mut server = rules.connect().await?;
     server.write_all(&first).await?;
-    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+    tokio::io::copy_bidirectional(&mut client, &mut server)
+        .await
+        .map(drop)
 }
 
 fn with_length(body: &[u8]) -> Vec<u8> {

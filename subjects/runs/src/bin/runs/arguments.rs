@@ -175,7 +175,11 @@ pub struct Work {
 fn json(argument: &str) -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
     let mut text = String::new();
     match argument.strip_prefix('@') {
-        Some(path) => _ = File::open(path)?.take(MAX_TURN_BYTES + 1).read_to_string(&mut text)?,
+        Some(path) => {
+            _ = File::open(path)?
+                .take(MAX_TURN_BYTES + 1)
+                .read_to_string(&mut text)?
+        }
         None => text.push_str(argument),
     }
     // As a JSON string it goes to the gate, which takes no more than this. Too long a turn would end in doubt.

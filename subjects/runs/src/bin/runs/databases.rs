@@ -21,7 +21,9 @@ const JOURNAL_IN_FOLDER: &str = "runs-journal.db";
 impl Database {
     /// There is no default: a store that is started on another database takes every run for a new one.
     pub fn url(&self) -> Result<&str, Exit> {
-        self.database.as_deref().ok_or_else(|| Exit::usage(Unnamed::new("DATABASE_URL", "runs.db")))
+        self.database
+            .as_deref()
+            .ok_or_else(|| Exit::usage(Unnamed::new("DATABASE_URL", "runs.db")))
     }
 }
 
@@ -32,8 +34,11 @@ impl Writer {
             Some(url) => url.clone(),
             None => {
                 let path = self.store.default_journal()?;
-                let made = path.parent().map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder));
-                made.transpose().map_err(|error| Exit::usage(format!("the journal {path:?}: {error}")))?;
+                let made = path
+                    .parent()
+                    .map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder));
+                made.transpose()
+                    .map_err(|error| Exit::usage(format!("the journal {path:?}: {error}")))?;
                 sqlite_url(&path)
             }
         };
@@ -57,14 +62,22 @@ impl StoreUrl {
         if let Ok(path) = Path::new(JOURNAL_IN_FOLDER).canonicalize() {
             return Ok(path);
         }
-        let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
-        let state = state.ok_or_else(|| Exit::usage("there is no HOME to keep a journal in; set JOURNAL_URL"))?;
+        let absolute = |name| {
+            env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
+        let state =
+            absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
+        let state = state
+            .ok_or_else(|| Exit::usage("there is no HOME to keep a journal in; set JOURNAL_URL"))?;
         let store = hex::encode(&Sha256::digest(self.url.as_str())[..8]);
         Ok(state.join(format!("runs/journal-{store}.db")))
     }
 }
 
 fn opened(store: Result<Store, OpenError>) -> Result<Journal, Exit> {
-    store.map(Journal::new).map_err(|error| Exit::usage(format!("the journal: {error}")))
+    store
+        .map(Journal::new)
+        .map_err(|error| Exit::usage(format!("the journal: {error}")))
 }

@@ -12,28 +12,41 @@ pub struct Exit {
 
 impl Exit {
     pub fn failed(message: impl Display) -> Self {
-        Self { code: 1, message: message.to_string() }
+        Self {
+            code: 1,
+            message: message.to_string(),
+        }
     }
 
     pub fn usage(message: impl Display) -> Self {
-        Self { code: 2, message: message.to_string() }
+        Self {
+            code: 2,
+            message: message.to_string(),
+        }
     }
 
     pub fn unknown(message: impl Display) -> Self {
-        Self { code: 3, message: message.to_string() }
+        Self {
+            code: 3,
+            message: message.to_string(),
+        }
     }
 
     pub fn of_ending(ending: Ending) -> Result<(), Self> {
         Err(match ending {
             Ending::Answered => return Ok(()),
-            Ending::InDoubt => {
-                Self::unknown("the last turn may have reached the provider; look there, then `runs resolve`")
-            }
+            Ending::InDoubt => Self::unknown(
+                "the last turn may have reached the provider; look there, then `runs resolve`",
+            ),
             Ending::Resolved => Self::unknown("an operator ended the run"),
             Ending::ProviderRefused => Self::failed("the provider refused the last turn"),
-            Ending::Unreachable => Self::failed("the gate or the provider is unreachable; the last turn was not sent"),
+            Ending::Unreachable => {
+                Self::failed("the gate or the provider is unreachable; the last turn was not sent")
+            }
             Ending::StorageFailure => Self::failed("storage failure: the last turn was not sent"),
-            Ending::Revoked => Self::failed("the run may not read its source; the last turn was not sent"),
+            Ending::Revoked => {
+                Self::failed("the run may not read its source; the last turn was not sent")
+            }
             Ending::LeaseLost => Self::failed("the run lost its lease; the last turn was not sent"),
             Ending::Deadline => Self::failed("the deadline passed; the last turn was not sent"),
             Ending::Cancelled => Self::failed("the run was cancelled; the last turn was not sent"),
@@ -57,7 +70,11 @@ impl From<GrantError> for Exit {
 
 impl From<Stopped> for Exit {
     fn from(error: Stopped) -> Self {
-        if error == Stopped::Conflict { Self::usage(error) } else { Self::unknown(error) }
+        if error == Stopped::Conflict {
+            Self::usage(error)
+        } else {
+            Self::unknown(error)
+        }
     }
 }
 
