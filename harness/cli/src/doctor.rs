@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use atmostonce_os::{Clock, Daemon, Launch, Skip};
 use atmostonce_report::terminal::{Tone, status};
+use atmostonce_sandbox::{Clock, Daemon, Launch, Skip};
 use atmostonce_servers::{self as servers, Kind};
 
 use crate::exit::Exit;
@@ -14,7 +14,7 @@ use crate::printer;
 pub fn doctor() -> Exit {
     show(
         "File points",
-        atmostonce_os::tracing_works().map(|()| "`[files.X]` links can trace programs".into()),
+        atmostonce_sandbox::tracing_works().map(|()| "`[files.X]` links can trace programs".into()),
     );
     let real = |why| format!("{why}\nTrials wait in real time instead.");
     show(

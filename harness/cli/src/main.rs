@@ -26,7 +26,7 @@ use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
 
 fn main() -> ExitCode {
-    atmostonce_os::serve_if_keeper();
+    atmostonce_sandbox::serve_if_keeper();
     atmostonce_servers::serve_if_sweeper();
     let exit = parse().and_then(dispatch).unwrap_or_else(|failure| {
         printer::error(&failure.0);

@@ -18,7 +18,7 @@ pub fn name(words: &[String]) -> Result<String, Failure> {
 
 /// Outside a trial this does nothing, so that a script can keep its calls in production.
 pub fn send(request: &Request) -> Result<Exit, Failure> {
-    let Some(address) = atmostonce_os::script_address() else {
+    let Some(address) = atmostonce_sandbox::script_address() else {
         return Ok(Exit::Held);
     };
     let mut reply = [0; DONE.len()];

@@ -18,7 +18,7 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn baseline(live: &mut Live) -> Result<[Trace; 2], String> {
     if let Some((link, _)) = live.rig.scenario.folders.first() {
-        atmostonce_os::tracing_works()
+        atmostonce_sandbox::tracing_works()
             .map_err(|why| format!("[files.{link}] cannot be watched here: {why}"))?;
     }
     let mut first = first_run(live)?;

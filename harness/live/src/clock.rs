@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Event, Trace};
-use atmostonce_os::{Launch, Probe, Skip};
+use atmostonce_sandbox::{Launch, Probe, Skip};
 use tokio::sync::{Notify, SetOnce};
 
 use crate::stir::Stirs;
@@ -64,7 +64,7 @@ pub(crate) struct Clock {
     stall: Duration,
     /// The real time that a stall of the default length may take.
     longest_stall: Option<Duration>,
-    skipping: Option<atmostonce_os::Clock>,
+    skipping: Option<atmostonce_sandbox::Clock>,
     /// Every command of the trial.
     probes: RefCell<Vec<Probe>>,
     holds: Rc<Cell<usize>>,
@@ -96,7 +96,7 @@ impl Clock {
                 .stall
                 .unwrap_or(if skips { SKIPPING_STALL } else { REAL_STALL }),
             longest_stall: scenario.stall.is_none().then_some(longest_stall),
-            skipping: skips.then(atmostonce_os::Clock::new).transpose()?,
+            skipping: skips.then(atmostonce_sandbox::Clock::new).transpose()?,
             probes: RefCell::default(),
             holds: Rc::default(),
             timers: RefCell::default(),
@@ -135,7 +135,7 @@ impl Clock {
     pub fn skipped(&self) -> Duration {
         self.skipping
             .as_ref()
-            .map_or(Duration::ZERO, atmostonce_os::Clock::skipped)
+            .map_or(Duration::ZERO, atmostonce_sandbox::Clock::skipped)
     }
 
     pub fn jumps(&self) -> usize {
@@ -228,7 +228,7 @@ impl Clock {
     }
 
     /// All that the programs sent before they fell asleep must have been dealt with, or the answer to it would be late.
-    async fn try_to_skip(&self, clock: &atmostonce_os::Clock) -> Skip {
+    async fn try_to_skip(&self, clock: &atmostonce_sandbox::Clock) -> Skip {
         let Some(quiet) = clock.look(&self.probes.borrow()) else {
             return Skip::Busy;
         };

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Event, Plan, Stop, Trace};
-use atmostonce_os::{OwnThread, Probe};
+use atmostonce_sandbox::{OwnThread, Probe};
 use tokio::sync::Notify;
 
 use crate::world::Rig;
@@ -49,7 +49,7 @@ impl Tether {
         let waits_for_nobody = self.in_flight.load(Ordering::Relaxed) == 0;
         waits_for_nobody
             && self.thread.get().is_some_and(|own| own.is_asleep())
-            && atmostonce_os::are_asleep(&probes)
+            && atmostonce_sandbox::are_asleep(&probes)
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Stop, Unreadable};
-use atmostonce_os::Janitor;
+use atmostonce_sandbox::Janitor;
 use atmostonce_servers::{Mode, Servers};
 
 #[derive(Debug, Clone, Default)]
@@ -59,7 +59,7 @@ pub struct Session {
 
 impl Session {
     pub fn start(options: Options, halt: Halt) -> io::Result<Session> {
-        atmostonce_os::raise_file_limit();
+        atmostonce_sandbox::raise_file_limit();
         let scratch = tempfile::Builder::new()
             .prefix("atmostonce-")
             .tempdir()?

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use atmostonce_os::Janitor;
+use atmostonce_sandbox::Janitor;
 
 use crate::endpoint::Endpoint;
 use crate::error::{Context, Error, Result};

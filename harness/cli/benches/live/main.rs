@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use atmostonce_os::Port;
+use atmostonce_sandbox::Port;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use atmostonce_links::redactor;
 use atmostonce_model::{Printed, Story, words};
-use atmostonce_os::{Daemon, Exit, Launch};
 use atmostonce_report::audit::{Judgement, Verdict};
+use atmostonce_sandbox::{Daemon, Exit, Launch};
 
 use super::bench::Bench;
 

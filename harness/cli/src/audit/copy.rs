@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use atmostonce_os::Janitor;
+use atmostonce_sandbox::Janitor;
 
 use super::cache::{self, Cache};
 use super::file::Project;

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io};
 
-use atmostonce_os::Exit;
 use atmostonce_report::Replay;
 use atmostonce_report::audit::{Catcher, Judgement, Verdict};
+use atmostonce_sandbox::Exit;
 
 use super::bench::Bench;
 use super::command::{End, Ran, Running, in_shell, quoted};

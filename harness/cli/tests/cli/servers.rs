@@ -229,7 +229,7 @@ fn a_container_that_cannot_start_gives_the_end_of_its_log() {
 
 #[test]
 fn a_server_of_the_users_that_is_not_there_is_named() {
-    let port = atmostonce_os::Port::reserve().unwrap();
+    let port = atmostonce_sandbox::Port::reserve().unwrap();
     let url = format!("mysql://root:hunter2@127.0.0.1:{}", port.number());
     let ran = explore(
         &format!("job.pay.command = 'true'\nmysql.db = {{ env = 'DB', url = '{url}' }}"),

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use atmostonce_os::{Daemon, Launch, Port};
+use atmostonce_sandbox::{Daemon, Launch, Port};
 use atmostonce_servers::{Database, Kind, Mode, Servers, Spec};
 
 use crate::databases::PAYMENTS;

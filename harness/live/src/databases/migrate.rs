@@ -4,7 +4,7 @@ use std::io::{self, Seek};
 use std::time::{Duration, Instant};
 
 use atmostonce_model::words;
-use atmostonce_os::{Daemon, Exit, Launch, Port};
+use atmostonce_sandbox::{Daemon, Exit, Launch, Port};
 
 use crate::capture::{self, Captured};
 use crate::scenario::{Command, Engine, LinkKind};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use atmostonce_links::{Blow, Caller, Peer};
 use atmostonce_model::{Cause, Event, Kind, Role};
-use atmostonce_os::{Signal, SleepSampler};
+use atmostonce_sandbox::{Signal, SleepSampler};
 
 use super::activity::is_blocking_pop;
 use super::running::{BUSY_AT_MOST, Running, SETTLED};
@@ -163,7 +163,7 @@ impl Trial {
         )
         .await;
         if self.is_cancelled_at_a_pop()
-            && let Some(turn) = atmostonce_os::deaf_loop_wait(&running.run.probe())
+            && let Some(turn) = atmostonce_sandbox::deaf_loop_wait(&running.run.probe())
             && turn <= LONGEST_LOOP_TURN
         {
             self.until_slept_or_stuck(running, turn + SETTLED).await;

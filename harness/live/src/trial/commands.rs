@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use atmostonce_links::Caller;
 use atmostonce_model::{Event, Printed};
-use atmostonce_os::{Exit, Launch, Output, Run};
+use atmostonce_sandbox::{Exit, Launch, Output, Run};
 use tokio::io::AsyncReadExt;
 
 use super::{Broken, Trial};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use atmostonce_links::{Caller, Close, Exchange, Flow, Forgery, Operation, Peer, Ticket, carry};
 use atmostonce_model::Medium;
-use atmostonce_os::{FileCall, FileOperation};
+use atmostonce_sandbox::{FileCall, FileOperation};
 use tokio::task::spawn_local;
 
 use super::Trial;

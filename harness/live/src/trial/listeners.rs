@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 
 use atmostonce_links::{Caller, Peer, Stream, http, script};
 use atmostonce_model::Event;
-use atmostonce_os::SCRIPT_VARIABLE;
+use atmostonce_sandbox::SCRIPT_VARIABLE;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::spawn_local;
@@ -219,7 +219,7 @@ impl Socket {
 
 impl Stream for Socket {
     fn cork(&self) {
-        atmostonce_os::cork(&self.0);
+        atmostonce_sandbox::cork(&self.0);
     }
 
     fn reset_on_close(&self) {

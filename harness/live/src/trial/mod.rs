@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 pub(crate) use activity::Heartbeats;
 use atmostonce_links::Conductor;
 use atmostonce_model::{Event, Plan, Printed, Trace, words};
-pub use atmostonce_os::SCRIPT_VARIABLE;
+pub use atmostonce_sandbox::SCRIPT_VARIABLE;
 pub(crate) use listeners::Socket;
 use tokio::task::{JoinHandle, LocalSet};
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_links::Caller;
 use atmostonce_model::{Cause, Event, Exit, Printed, Role};
-use atmostonce_os::{Probe, Run, Signal};
+use atmostonce_sandbox::{Probe, Run, Signal};
 use tokio::sync::Notify;
 use tokio::task::{JoinHandle, spawn_local};
 
@@ -42,10 +42,10 @@ pub(super) struct Running {
     output: RefCell<Vec<JoinHandle<Captured>>>,
 }
 
-pub(super) fn exit(exit: atmostonce_os::Exit) -> Exit {
+pub(super) fn exit(exit: atmostonce_sandbox::Exit) -> Exit {
     match exit {
-        atmostonce_os::Exit::Code(code) => Exit::Code(code),
-        atmostonce_os::Exit::Signal(signal) => Exit::Signal(signal),
+        atmostonce_sandbox::Exit::Code(code) => Exit::Code(code),
+        atmostonce_sandbox::Exit::Signal(signal) => Exit::Signal(signal),
     }
 }
 
@@ -255,7 +255,7 @@ impl Trial {
     /// load. Processes that never sleep are given a few seconds.
     pub(super) async fn rest(&self, probes: &[Probe], length: Duration) {
         let (started, step) = (Instant::now(), (length / 5).min(Duration::from_millis(25)));
-        let is_asleep = || atmostonce_os::are_asleep(probes);
+        let is_asleep = || atmostonce_sandbox::are_asleep(probes);
         let (mut slept, mut was_asleep) = (Duration::ZERO, is_asleep());
         while slept < length && started.elapsed() < BUSY_AT_MOST + length {
             self.clock.sleep(step).await;

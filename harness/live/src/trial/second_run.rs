@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use atmostonce_model::{Event, Role};
-use atmostonce_os::{Signal, Sleep, SleepSampler};
+use atmostonce_sandbox::{Signal, Sleep, SleepSampler};
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use atmostonce_model::{Cause, Role};
-use atmostonce_os::{Exit, Port};
+use atmostonce_sandbox::{Exit, Port};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
@@ -209,7 +209,7 @@ impl Trial {
     }
 
     /// Waits until these processes are asleep, and not because a server has yet to answer them.
-    pub(super) async fn until_asleep(&self, probes: &[atmostonce_os::Probe]) {
+    pub(super) async fn until_asleep(&self, probes: &[atmostonce_sandbox::Probe]) {
         for _ in 0..20 {
             self.rest(probes, SETTLED).await;
             if self

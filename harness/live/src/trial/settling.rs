@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use atmostonce_model::{Event, Medium, words};
-use atmostonce_os::Probe;
+use atmostonce_sandbox::Probe;
 
 use super::Trial;
 use super::activity::{Activity, Setting};
@@ -130,7 +130,7 @@ impl Trial {
                 idle = Spell::default();
             } else if polled
                 || self.clock.skipped() > skipped
-                || atmostonce_os::are_asleep(&self.background_probes())
+                || atmostonce_sandbox::are_asleep(&self.background_probes())
             {
                 idle = idle + step;
             }

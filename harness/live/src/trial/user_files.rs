@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use atmostonce_os::{FileOperation, UndoLog};
+use atmostonce_sandbox::{FileOperation, UndoLog};
 
 use super::Broken;
 

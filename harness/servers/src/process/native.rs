@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use atmostonce_os::{Daemon, Exit, Janitor, Launch, Port};
+use atmostonce_sandbox::{Daemon, Exit, Janitor, Launch, Port};
 
 use super::installed::{Installed, initdb};
 use super::{Process, START_LIMIT, private_folder, settings, with_log};

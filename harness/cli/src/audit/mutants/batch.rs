@@ -16,8 +16,8 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use atmostonce_os::Exit;
 use atmostonce_report::audit::{Judgement, Verdict};
+use atmostonce_sandbox::Exit;
 use serde::Deserialize;
 
 use super::{Listed, Mutant, PROGRAM, argv, read, stand_in};

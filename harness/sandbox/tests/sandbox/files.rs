@@ -1,6 +1,8 @@
 use std::fs;
 
-use atmostonce_os::{Exit, FileCall, FileOperation, Launch, Output, Run, Signal, tracing_works};
+use atmostonce_sandbox::{
+    Exit, FileCall, FileOperation, Launch, Output, Run, Signal, tracing_works,
+};
 use tempfile::TempDir;
 
 use crate::{eventually, line, python, rest, sh};
@@ -171,7 +173,7 @@ async fn a_traced_program_stops_and_continues() {
     drop(call);
     eventually(|| content(&dir) == "x\n").await;
     let probes = [run.probe()];
-    eventually(|| atmostonce_os::are_asleep(&probes)).await;
+    eventually(|| atmostonce_sandbox::are_asleep(&probes)).await;
     assert!(!dir.path().join("woke").exists());
     run.signal_group(Signal::Continue);
     assert_eq!(run.exited().await, Exit::Code(0));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use atmostonce_os::{Launch, Output};
+use atmostonce_sandbox::{Launch, Output};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// Makes a list of tests out of async functions.
@@ -22,7 +22,7 @@ mod files;
 mod processes;
 
 fn main() {
-    atmostonce_os::serve_if_keeper();
+    atmostonce_sandbox::serve_if_keeper();
     clock::act_as_rust_program_if_asked();
     processes::act_as_harness_if_asked();
     let tests = [processes::tests(), files::tests(), clock::tests()]

@@ -1,12 +1,12 @@
 //! What a keeper, tracing and the skipping clock cost, each beside the same work without it.
 //! The figures are CPU time, of this process and all below it, which load changes far less than it does real time.
 //!
-//! `cargo run --release -p atmostonce-os --example costs`
+//! `cargo run --release -p atmostonce-sandbox --example costs`
 
 use std::process::Command;
 use std::time::Duration;
 
-use atmostonce_os::{Clock, Launch, Run, Skip};
+use atmostonce_sandbox::{Clock, Launch, Run, Skip};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::clock_getcpuclockid;
@@ -17,7 +17,7 @@ const WRITES: u32 = 2000;
 const SLEEPS: u32 = 2000;
 
 fn main() {
-    atmostonce_os::serve_if_keeper();
+    atmostonce_sandbox::serve_if_keeper();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

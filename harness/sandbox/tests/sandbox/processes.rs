@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use atmostonce_os::{Daemon, Exit, Janitor, Launch, OwnThread, Run, Signal, are_asleep};
+use atmostonce_sandbox::{Daemon, Exit, Janitor, Launch, OwnThread, Run, Signal, are_asleep};
 
 use crate::{eventually, line, rest, sh};
 

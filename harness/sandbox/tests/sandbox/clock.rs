@@ -2,7 +2,7 @@ use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use atmostonce_os::{Clock, Exit, Launch, Run, Skip};
+use atmostonce_sandbox::{Clock, Exit, Launch, Run, Skip};
 
 use crate::{python, rest, sh};
 
