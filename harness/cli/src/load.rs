@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use atmostonce_links::fingerprint;
 use atmostonce_live::{Scenario, find_scenarios};
-use atmostonce_model::{Fault, Kind, Outcome, Search, words};
+use atmostonce_model::{Fault, FaultKind, Outcome, Search, words};
 use atmostonce_report::{Record, ReplayOptions, Source};
 
 use crate::args::{RunArgs, SearchArgs, TrialArgs};
@@ -103,7 +103,7 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
         let mut kinds = Vec::new();
         for word in args.faults.iter().filter(|word| !word.trim().is_empty()) {
             kinds.extend(
-                Kind::parse_group(word, &actions)
+                FaultKind::parse_group(word, &actions)
                     .map_err(|error| Failure(format!("--faults: {error}")))?,
             );
         }

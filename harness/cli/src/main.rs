@@ -19,14 +19,14 @@ mod usage;
 
 use std::process::ExitCode;
 
-use atmostonce_links::script::Request;
+use atmostonce_links::protocols::script::Request;
 use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
 
 fn main() -> ExitCode {
-    atmostonce_sandbox::serve_if_keeper();
+    atmostonce_sandbox::serve_if_supervisor();
     atmostonce_servers::serve_if_sweeper();
     let exit = parse().and_then(dispatch).unwrap_or_else(|failure| {
         printer::error(&failure.0);

@@ -6,8 +6,8 @@ use atmostonce_links::{Marks, hide_outcome, reveal};
 use atmostonce_live::Live;
 use atmostonce_model::words::count;
 use atmostonce_model::{
-    Baseline, Kind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict, World,
-    explore,
+    Baseline, FaultKind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict,
+    World, explore,
 };
 use atmostonce_report::terminal::{self, Tone, status};
 
@@ -100,7 +100,10 @@ fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outc
     if outcome.problem.is_some() {
         return Err(Box::new(outcome));
     }
-    let ends_late = |plan: &Plan| plan.last().is_some_and(|fault| fault.kind == Kind::Late);
+    let ends_late = |plan: &Plan| {
+        plan.last()
+            .is_some_and(|fault| fault.kind == FaultKind::Late)
+    };
     let more = match outcome
         .findings()
         .iter()

@@ -1,7 +1,7 @@
 //! `replay`: one saved trial, with its timeline and output.
 
 use atmostonce_live::Scenario;
-use atmostonce_model::{Kind, Problem, Search, Verdict, words};
+use atmostonce_model::{FaultKind, Problem, Search, Verdict, words};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Replay, Source};
 
@@ -47,7 +47,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     }
     let actions = scenario.action_names();
     for fault in saved.faults.faults() {
-        Kind::parse(&fault.kind.to_string(), &actions)?;
+        FaultKind::parse(&fault.kind.to_string(), &actions)?;
     }
     scenario.settings.search = Search::Pinned(saved.faults.clone());
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use atmostonce_links::script::{DONE, Request};
+use atmostonce_links::protocols::script::{DONE, Request};
 
 use crate::exit::{Exit, Failure};
 

@@ -2,7 +2,7 @@
 //!
 //! `--out`, `--db` and `--allow-remote` only say where things may go, so a script can pass them to every command.
 
-use atmostonce_model::{Kind, Offers};
+use atmostonce_model::{FaultKind, Offers};
 
 use crate::args::{RunArgs, SearchArgs};
 use crate::exit::Failure;
@@ -66,7 +66,7 @@ pub fn check_search(args: &SearchArgs, all: &[Loaded]) -> Result<(), Failure> {
     for kind in args
         .faults
         .iter()
-        .filter_map(|word| Kind::parse(word, &[]).ok())
+        .filter_map(|word| FaultKind::parse(word, &[]).ok())
     {
         let lacking: Option<Vec<&str>> = settings()
             .map(|each| lacking_key(&kind, &each.offers))
@@ -89,12 +89,14 @@ fn exploring(args: &SearchArgs) -> [(&'static str, bool); 3] {
 }
 
 /// The key that a scenario needs for this kind of fault, if it does not have it.
-fn lacking_key(kind: &Kind, offers: &Offers) -> Option<&'static str> {
+fn lacking_key(kind: &FaultKind, offers: &Offers) -> Option<&'static str> {
     let (offered, key) = match kind {
-        Kind::Duplicate => (&offers.duplicate, "`duplicate = true` on a link"),
-        Kind::Restart | Kind::RestartAfter => (&offers.restart, "`restart = true` on a link"),
-        Kind::Overlap => (&offers.overlap, "`overlap = true` on a job"),
-        Kind::Pause => (&offers.pause, "`pause` on a job"),
+        FaultKind::Duplicate => (&offers.duplicate, "`duplicate = true` on a link"),
+        FaultKind::Restart | FaultKind::RestartAfter => {
+            (&offers.restart, "`restart = true` on a link")
+        }
+        FaultKind::Overlap => (&offers.overlap, "`overlap = true` on a job"),
+        FaultKind::Pause => (&offers.pause, "`pause` on a job"),
         _ => return None,
     };
     offered.is_empty().then_some(key)

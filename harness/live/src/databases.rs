@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_model::{Kind, Plan};
+use atmostonce_model::{FaultKind, Plan};
 use atmostonce_servers::{self as servers, Company, Database, Rows, Spec, Template};
 
 pub(crate) use self::serve::DatabaseLinks;
@@ -32,7 +32,7 @@ pub(crate) struct Databases(BTreeMap<String, (Engine, Arc<Database>)>);
 
 pub(crate) fn restarts(plan: &Plan) -> bool {
     plan.faults()
-        .any(|fault| matches!(fault.kind, Kind::Restart | Kind::RestartAfter))
+        .any(|fault| matches!(fault.kind, FaultKind::Restart | FaultKind::RestartAfter))
 }
 
 impl Templates {

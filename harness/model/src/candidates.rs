@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use crate::polls::Polls;
 use crate::prune::{Repetitions, Twins};
 use crate::repeats::RepeatRule;
-use crate::{Baseline, Fault, Kind, Plan, Point, Settings, Trace, Visit};
+use crate::{Baseline, Fault, FaultKind, Plan, Point, Settings, Trace, Visit};
 
 /// How many later points a `late` request is made to land before.
 const LANDINGS: usize = 3;
@@ -75,7 +75,7 @@ pub(crate) fn faults_after(
 pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Plan> {
     let Some(late) = plan
         .last()
-        .filter(|fault| fault.kind == Kind::Late && fault.until.is_none())
+        .filter(|fault| fault.kind == FaultKind::Late && fault.until.is_none())
     else {
         return Vec::new();
     };

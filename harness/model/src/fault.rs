@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::words::{self, Unreadable, stored_as_text};
-use crate::{Kind, Point};
+use crate::{FaultKind, Point};
 
 /// `KIND at POINT [until POINT] [for DURATION]`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Fault {
-    pub kind: Kind,
+    pub kind: FaultKind,
     pub at: Point,
     /// For `late`: the request lands just before this point.
     pub until: Option<Point>,
@@ -21,7 +21,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub fn new(kind: Kind, at: Point) -> Fault {
+    pub fn new(kind: FaultKind, at: Point) -> Fault {
         Fault {
             kind,
             at,
@@ -32,13 +32,13 @@ impl Fault {
 
     /// Reads a fault that a user wrote, for a scenario with these actions.
     pub fn parse(text: &str, actions: &[String]) -> Result<Fault, Unreadable> {
-        Fault::parse_with(text, true, |kind| Kind::parse(kind, actions))
+        Fault::parse_with(text, true, |kind| FaultKind::parse(kind, actions))
     }
 
     fn parse_with(
         text: &str,
         lenient: bool,
-        kind: impl Fn(&str) -> Result<Kind, Unreadable>,
+        kind: impl Fn(&str) -> Result<FaultKind, Unreadable>,
     ) -> Result<Fault, Unreadable> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         let (name, rest) = text.split_once(" at ").ok_or_else(|| {
@@ -60,8 +60,8 @@ impl Fault {
             .map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));
         let split = splits.clone().find(|(at, _)| ends_with_occurrence(at));
         let (at, until) =
-            match split.or_else(|| splits.next().filter(|_| lenient && kind == Kind::Late)) {
-                Some(_) if kind != Kind::Late => {
+            match split.or_else(|| splits.next().filter(|_| lenient && kind == FaultKind::Late)) {
+                Some(_) if kind != FaultKind::Late => {
                     return Err(Unreadable(format!("only `late` takes `until`: {text:?}")));
                 }
                 Some((at, until)) => (at, Some(until.parse()?)),
@@ -98,7 +98,7 @@ impl FromStr for Fault {
 
     fn from_str(text: &str) -> Result<Self, Unreadable> {
         Fault::parse_with(text, false, |name| {
-            Ok(Kind::built_in(name).unwrap_or_else(|| Kind::Action(name.to_owned())))
+            Ok(FaultKind::built_in(name).unwrap_or_else(|| FaultKind::Action(name.to_owned())))
         })
     }
 }

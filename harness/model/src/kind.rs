@@ -18,7 +18,7 @@ pub enum Medium {
 
 /// Declared from the plainest to the most exotic: a finding is shown with its plainest fault.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Kind {
+pub enum FaultKind {
     DropRequest,
     DropReply,
     CutReply,
@@ -52,59 +52,59 @@ pub enum Kind {
     Action(String),
 }
 
-const DEFAULT: [(&str, Kind); 28] = [
-    ("drop-request", Kind::DropRequest),
-    ("drop-reply", Kind::DropReply),
-    ("cut-reply", Kind::CutReply),
-    ("drop-idle", Kind::DropIdle),
-    ("503", Kind::Status(503)),
-    ("503-after", Kind::StatusAfter(503)),
-    ("500-after", Kind::StatusAfter(500)),
-    ("502-after", Kind::StatusAfter(502)),
-    ("504-after", Kind::StatusAfter(504)),
-    ("stall-request", Kind::StallRequest),
-    ("stall-reply", Kind::StallReply),
-    ("slow-reply", Kind::SlowReply),
-    ("in-flight", Kind::InFlight),
-    ("late", Kind::Late),
-    ("outage", Kind::Outage),
-    ("outage-after", Kind::OutageAfter),
-    ("abort", Kind::Abort),
-    ("read-only", Kind::ReadOnly),
-    ("duplicate", Kind::Duplicate),
-    ("io-error", Kind::IoError),
-    ("crash", Kind::Crash),
-    ("crash-after", Kind::CrashAfter),
-    ("cancel", Kind::Cancel),
-    ("cancel-after", Kind::CancelAfter),
-    ("overlap", Kind::Overlap),
-    ("pause", Kind::Pause),
-    ("restart", Kind::Restart),
-    ("restart-after", Kind::RestartAfter),
+const DEFAULT: [(&str, FaultKind); 28] = [
+    ("drop-request", FaultKind::DropRequest),
+    ("drop-reply", FaultKind::DropReply),
+    ("cut-reply", FaultKind::CutReply),
+    ("drop-idle", FaultKind::DropIdle),
+    ("503", FaultKind::Status(503)),
+    ("503-after", FaultKind::StatusAfter(503)),
+    ("500-after", FaultKind::StatusAfter(500)),
+    ("502-after", FaultKind::StatusAfter(502)),
+    ("504-after", FaultKind::StatusAfter(504)),
+    ("stall-request", FaultKind::StallRequest),
+    ("stall-reply", FaultKind::StallReply),
+    ("slow-reply", FaultKind::SlowReply),
+    ("in-flight", FaultKind::InFlight),
+    ("late", FaultKind::Late),
+    ("outage", FaultKind::Outage),
+    ("outage-after", FaultKind::OutageAfter),
+    ("abort", FaultKind::Abort),
+    ("read-only", FaultKind::ReadOnly),
+    ("duplicate", FaultKind::Duplicate),
+    ("io-error", FaultKind::IoError),
+    ("crash", FaultKind::Crash),
+    ("crash-after", FaultKind::CrashAfter),
+    ("cancel", FaultKind::Cancel),
+    ("cancel-after", FaultKind::CancelAfter),
+    ("overlap", FaultKind::Overlap),
+    ("pause", FaultKind::Pause),
+    ("restart", FaultKind::Restart),
+    ("restart-after", FaultKind::RestartAfter),
 ];
 
-const ONLY_WHEN_NAMED: [(&str, Kind); 4] = [
-    ("reset", Kind::Reset),
-    ("garble-reply", Kind::GarbleReply),
-    ("delay", Kind::Delay),
-    ("crash-one", Kind::CrashOne),
+const ONLY_WHEN_NAMED: [(&str, FaultKind); 4] = [
+    ("reset", FaultKind::Reset),
+    ("garble-reply", FaultKind::GarbleReply),
+    ("delay", FaultKind::Delay),
+    ("crash-one", FaultKind::CrashOne),
 ];
 
-fn named() -> impl Iterator<Item = (&'static str, Kind)> {
+fn named() -> impl Iterator<Item = (&'static str, FaultKind)> {
     DEFAULT.into_iter().chain(ONLY_WHEN_NAMED)
 }
 
-impl Kind {
+impl FaultKind {
     /// The kinds that are tried when none is named. They include the scenario's actions.
-    pub fn defaults(actions: &[String]) -> Vec<Kind> {
+    pub fn defaults(actions: &[String]) -> Vec<FaultKind> {
         DEFAULT
             .into_iter()
             .map(|(_, kind)| kind)
-            .chain(actions.iter().cloned().map(Kind::Action))
+            .chain(actions.iter().cloned().map(FaultKind::Action))
             .collect()
     }
 
-    pub fn built_in(text: &str) -> Option<Kind> {
+    pub fn built_in(text: &str) -> Option<FaultKind> {
         let word = words::keyword(text);
         let status = |digits: &str| {
             digits
@@ -114,19 +114,19 @@ impl Kind {
         };
         named()
             .find_map(|(name, kind)| (name == word).then_some(kind))
-            .or_else(|| status(&word).map(Kind::Status))
-            .or_else(|| status(word.strip_suffix("-after")?).map(Kind::StatusAfter))
+            .or_else(|| status(&word).map(FaultKind::Status))
+            .or_else(|| status(word.strip_suffix("-after")?).map(FaultKind::StatusAfter))
     }
 
-    pub fn parse(text: &str, actions: &[String]) -> Result<Kind, Unreadable> {
+    pub fn parse(text: &str, actions: &[String]) -> Result<FaultKind, Unreadable> {
         let text = text.trim();
         let action = || {
             actions
                 .iter()
                 .find(|action| words::keyword(action) == words::keyword(text))
         };
-        Kind::built_in(text)
-            .or_else(|| action().cloned().map(Kind::Action))
+        FaultKind::built_in(text)
+            .or_else(|| action().cloned().map(FaultKind::Action))
             .ok_or_else(|| {
                 let mut choices: Vec<&str> = named().map(|(name, _)| name).collect();
                 choices.extend(actions.iter().map(String::as_str));
@@ -137,18 +137,18 @@ impl Kind {
             })
     }
 
-    /// Like [`Kind::parse`], but `default` stands for the default kinds.
-    pub fn parse_group(text: &str, actions: &[String]) -> Result<Vec<Kind>, Unreadable> {
+    /// Like [`FaultKind::parse`], but `default` stands for the default kinds.
+    pub fn parse_group(text: &str, actions: &[String]) -> Result<Vec<FaultKind>, Unreadable> {
         if words::keyword(text) == "default" {
-            Ok(Kind::defaults(actions))
+            Ok(FaultKind::defaults(actions))
         } else {
-            Ok(vec![Kind::parse(text, actions)?])
+            Ok(vec![FaultKind::parse(text, actions)?])
         }
     }
 
     /// Whether this fault means anything for such an operation.
     pub fn suits(&self, medium: Medium, write: bool) -> bool {
-        use Kind::*;
+        use FaultKind::*;
         let network = matches!(medium, Medium::Http | Medium::Sql | Medium::Redis);
         let remote = network || medium == Medium::Transaction;
         match self {
@@ -172,14 +172,14 @@ impl Kind {
 
     /// Whether `for DURATION` means anything after it.
     pub(crate) fn can_last(&self) -> bool {
-        use Kind::*;
+        use FaultKind::*;
         let holds = matches!(self, StallRequest | StallReply | SlowReply | Delay | Pause);
         self.repeats() || holds || matches!(self, Outage | OutageAfter | ReadOnly)
     }
 
     /// Whether `for DURATION` makes it hit every repeat of its operation.
     pub fn repeats(&self) -> bool {
-        use Kind::*;
+        use FaultKind::*;
         matches!(
             self,
             DropRequest | DropReply | CutReply | Reset | Status(_) | StatusAfter(_)
@@ -188,7 +188,7 @@ impl Kind {
 
     /// Whether the operation takes effect and its caller cannot tell, which is where most findings are.
     pub(crate) fn leaves_doubt(&self) -> bool {
-        use Kind::*;
+        use FaultKind::*;
         let lost = matches!(
             self,
             DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late
@@ -207,12 +207,12 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Kind::Status(status) => write!(f, "{status}"),
-            Kind::StatusAfter(status) => write!(f, "{status}-after"),
-            Kind::Action(name) => f.write_str(name),
+            FaultKind::Status(status) => write!(f, "{status}"),
+            FaultKind::StatusAfter(status) => write!(f, "{status}-after"),
+            FaultKind::Action(name) => f.write_str(name),
             _ => named()
                 .filter(|(_, kind)| kind == self)
                 .try_for_each(|(name, _)| f.write_str(name)),

@@ -44,7 +44,7 @@ pub use explore::{World, explore};
 pub use fault::{Fault, Plan};
 pub use finding::{Accept, Finding};
 pub use inference::Inference;
-pub use kind::{Kind, Medium};
+pub use kind::{FaultKind, Medium};
 pub use likeness::{Field, describes_a_try, is_a_time};
 pub use outcome::{Coverage, Outcome, Stop, Verdict};
 pub use point::Point;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Accept, Finding, Kind, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict, finding,
+    Accept, FaultKind, Finding, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict,
+    finding,
 };
 
 /// Ordered by rank: the worst verdict of a run is its greatest.
@@ -215,7 +216,7 @@ impl Outcome {
     /// An action that failed wherever it was tried is a fault that was never made. A part of a run cannot tell.
     pub(crate) fn futile_action(&self) -> Option<Problem> {
         let worked = |action: &String| {
-            let kind = Kind::Action(action.clone());
+            let kind = FaultKind::Action(action.clone());
             let ran = self
                 .trials
                 .iter()

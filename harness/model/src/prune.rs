@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::repeats::{RepeatRule, Repetition};
-use crate::{Kind, Medium, Point, Search, Settings, Trace, Visit};
+use crate::{FaultKind, Medium, Point, Search, Settings, Trace, Visit};
 
 /// So many of a repetition are planned: the first, and one that comes after another.
 pub(crate) const EARLY: usize = 2;
@@ -67,7 +67,7 @@ impl<'a> Repetitions<'a> {
 pub(crate) enum Twins<'a> {
     None,
     /// Those that one of these kinds stands for.
-    Of(&'a [Kind]),
+    Of(&'a [FaultKind]),
     All,
 }
 
@@ -91,7 +91,7 @@ impl<'a> Twins<'a> {
         }
     }
 
-    pub fn include(self, kind: &Kind, visit: &Visit) -> bool {
+    pub fn include(self, kind: &FaultKind, visit: &Visit) -> bool {
         match self {
             Twins::None => false,
             Twins::Of(kinds) => has_twin(kind, visit, kinds),
@@ -107,12 +107,12 @@ impl<'a> Twins<'a> {
 ///
 /// That is not so for other reads: a GET may write, which only its server knows, and a SELECT may wait for a lock. Nor
 /// is it so for `cancel-after`, whose caller may live to hear the answer.
-fn has_twin(kind: &Kind, visit: &Visit, kinds: &[Kind]) -> bool {
+fn has_twin(kind: &FaultKind, visit: &Visit, kinds: &[FaultKind]) -> bool {
     let before = match kind {
-        Kind::DropReply => Kind::DropRequest,
-        Kind::StallReply => Kind::StallRequest,
-        Kind::OutageAfter => Kind::Outage,
-        Kind::CrashAfter => Kind::Crash,
+        FaultKind::DropReply => FaultKind::DropRequest,
+        FaultKind::StallReply => FaultKind::StallRequest,
+        FaultKind::OutageAfter => FaultKind::Outage,
+        FaultKind::CrashAfter => FaultKind::Crash,
         _ => return false,
     };
     !visit.write

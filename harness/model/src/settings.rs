@@ -7,14 +7,14 @@ use std::str::FromStr;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::words::{Unreadable, stored_as_text};
-use crate::{Accept, Claim, Kind, Plan, Rules, Visit};
+use crate::{Accept, Claim, FaultKind, Plan, Rules, Visit};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub name: String,
     pub search: Search,
     pub depth: usize,
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<FaultKind>,
     pub offers: Offers,
     pub rules: Rules,
     pub cases: Vec<Case>,
@@ -37,7 +37,7 @@ impl Settings {
             name: name.into(),
             search: Search::Exhaustive,
             depth: 1,
-            kinds: Kind::defaults(&[]),
+            kinds: FaultKind::defaults(&[]),
             offers: Offers::default(),
             rules,
             cases: Vec::new(),
@@ -75,14 +75,16 @@ pub struct Offers {
 }
 
 impl Offers {
-    pub(crate) fn include(&self, kind: &Kind, visit: &Visit) -> bool {
+    pub(crate) fn include(&self, kind: &FaultKind, visit: &Visit) -> bool {
         match kind {
-            Kind::Duplicate => self.duplicate.contains(&visit.point.link),
-            Kind::Restart | Kind::RestartAfter => self.restart.contains(&visit.point.link),
+            FaultKind::Duplicate => self.duplicate.contains(&visit.point.link),
+            FaultKind::Restart | FaultKind::RestartAfter => {
+                self.restart.contains(&visit.point.link)
+            }
             // At a read, `503-after` stands for the other failures of a gateway.
-            Kind::StatusAfter(500 | 502 | 504) => visit.write,
-            Kind::Overlap => self.overlap.contains(&visit.process),
-            Kind::Pause => self.pause.contains(&visit.process),
+            FaultKind::StatusAfter(500 | 502 | 504) => visit.write,
+            FaultKind::Overlap => self.overlap.contains(&visit.process),
+            FaultKind::Pause => self.pause.contains(&visit.process),
             _ => true,
         }
     }

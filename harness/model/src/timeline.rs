@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::polls::Polls;
-use crate::{Cause, Claim, Event, Kind, Observation, Role, Trace, Visit, words};
+use crate::{Cause, Claim, Event, FaultKind, Observation, Role, Trace, Visit, words};
 
 /// One line of a timeline: `job -> api  POST /v1/charges #1   effect 1, reply dropped`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -240,7 +240,10 @@ impl<'a> Writer<'a> {
 fn outcome(visit: &Visit) -> String {
     let answer = visit.answer.as_ref().map_or("", |answer| &answer.text);
     let mut parts: Vec<String> = visit.kinds().map(|kind| describe(kind, answer)).collect();
-    if visit.kinds().all(|kind| matches!(kind, Kind::Action(_))) {
+    if visit
+        .kinds()
+        .all(|kind| matches!(kind, FaultKind::Action(_)))
+    {
         parts.push(answer.to_owned());
     }
     parts.extend(visit.remnant.then(|| "body cut short".to_owned()));
@@ -248,37 +251,37 @@ fn outcome(visit: &Visit) -> String {
     parts.join(", ").trim_matches([',', ' ']).to_owned()
 }
 
-fn describe(kind: &Kind, answer: &str) -> String {
+fn describe(kind: &FaultKind, answer: &str) -> String {
     match kind {
-        Kind::DropRequest => "request dropped".into(),
-        Kind::DropReply => "reply dropped".into(),
-        Kind::CutReply => "reply cut in half".into(),
-        Kind::DropIdle => format!("{answer}, then the connection closed"),
-        Kind::Status(status) => format!("not delivered, {status}"),
-        Kind::StatusAfter(status) => format!("reply replaced by {status}"),
-        Kind::StallRequest => "not delivered, silence".into(),
-        Kind::StallReply => "silence in place of the reply".into(),
-        Kind::SlowReply => format!("reply held until the caller had given up, {answer}"),
-        Kind::InFlight => "reply dropped, its key still in use".into(),
-        Kind::Late => "connection closed, request still on its way".into(),
-        Kind::Outage => "link down".into(),
-        Kind::OutageAfter => "reply dropped, link down".into(),
-        Kind::Abort => "transaction aborted".into(),
-        Kind::ReadOnly => format!("server read-only, {answer}"),
-        Kind::Duplicate => format!("delivered twice, {answer}"),
-        Kind::IoError => "no space left".into(),
-        Kind::Crash => "crash before it".into(),
-        Kind::CrashAfter => "crash before the reply".into(),
-        Kind::Cancel => "cancelled before it".into(),
-        Kind::CancelAfter => "cancelled before the reply".into(),
-        Kind::Overlap => "held for a second copy".into(),
-        Kind::Pause => "held while the caller is paused".into(),
-        Kind::Restart => "server restarted before it".into(),
-        Kind::RestartAfter => "server restarted before the reply".into(),
-        Kind::Reset => "connection reset in place of the reply".into(),
-        Kind::GarbleReply => "reply garbled".into(),
-        Kind::Delay => format!("reply delayed, {answer}"),
-        Kind::CrashOne => "the calling process killed".into(),
-        Kind::Action(name) => format!("`{name}` just before"),
+        FaultKind::DropRequest => "request dropped".into(),
+        FaultKind::DropReply => "reply dropped".into(),
+        FaultKind::CutReply => "reply cut in half".into(),
+        FaultKind::DropIdle => format!("{answer}, then the connection closed"),
+        FaultKind::Status(status) => format!("not delivered, {status}"),
+        FaultKind::StatusAfter(status) => format!("reply replaced by {status}"),
+        FaultKind::StallRequest => "not delivered, silence".into(),
+        FaultKind::StallReply => "silence in place of the reply".into(),
+        FaultKind::SlowReply => format!("reply held until the caller had given up, {answer}"),
+        FaultKind::InFlight => "reply dropped, its key still in use".into(),
+        FaultKind::Late => "connection closed, request still on its way".into(),
+        FaultKind::Outage => "link down".into(),
+        FaultKind::OutageAfter => "reply dropped, link down".into(),
+        FaultKind::Abort => "transaction aborted".into(),
+        FaultKind::ReadOnly => format!("server read-only, {answer}"),
+        FaultKind::Duplicate => format!("delivered twice, {answer}"),
+        FaultKind::IoError => "no space left".into(),
+        FaultKind::Crash => "crash before it".into(),
+        FaultKind::CrashAfter => "crash before the reply".into(),
+        FaultKind::Cancel => "cancelled before it".into(),
+        FaultKind::CancelAfter => "cancelled before the reply".into(),
+        FaultKind::Overlap => "held for a second copy".into(),
+        FaultKind::Pause => "held while the caller is paused".into(),
+        FaultKind::Restart => "server restarted before it".into(),
+        FaultKind::RestartAfter => "server restarted before the reply".into(),
+        FaultKind::Reset => "connection reset in place of the reply".into(),
+        FaultKind::GarbleReply => "reply garbled".into(),
+        FaultKind::Delay => format!("reply delayed, {answer}"),
+        FaultKind::CrashOne => "the calling process killed".into(),
+        FaultKind::Action(name) => format!("`{name}` just before"),
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::words::{self, Unreadable};
-use crate::{Collection, Fault, Field, Kind, Medium, Point};
+use crate::{Collection, Fault, FaultKind, Field, Medium, Point};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trace {
@@ -120,7 +120,7 @@ pub struct Visit {
     pub medium: Medium,
     pub write: bool,
     /// Kinds that suit the medium but not this operation, as `abort` does not suit `connect`.
-    pub declines: &'static [Kind],
+    pub declines: &'static [FaultKind],
     /// Equal when the same request or statement repeats, whatever its parameters.
     pub shape: u64,
     /// A hash of each word of its parameters. It is empty if the shape holds them.
@@ -136,7 +136,7 @@ pub struct Visit {
     /// The faults of the plan that fired here.
     pub fired: Vec<Fault>,
     /// A fault from an earlier point that lasts, and hit this one too.
-    pub also_hit: Option<Kind>,
+    pub also_hit: Option<FaultKind>,
     /// What the server said, whether or not the caller heard it.
     pub answer: Option<Answer>,
 }
@@ -149,14 +149,14 @@ pub struct Answer {
 }
 
 impl Visit {
-    pub fn admits(&self, kind: &Kind) -> bool {
+    pub fn admits(&self, kind: &FaultKind) -> bool {
         kind.suits(self.medium, self.write)
             && !self.declines.contains(kind)
-            && (*kind != Kind::InFlight || self.key.is_some())
+            && (*kind != FaultKind::InFlight || self.key.is_some())
     }
 
     /// The kinds that struck here, in order.
-    pub fn kinds(&self) -> impl Iterator<Item = &Kind> {
+    pub fn kinds(&self) -> impl Iterator<Item = &FaultKind> {
         self.fired
             .iter()
             .map(|fault| &fault.kind)

@@ -8,7 +8,8 @@ use crate::checks::claims::final_claims;
 use crate::checks::{self, Evidence};
 use crate::history::History;
 use crate::{
-    Baseline, Case, Check, Claim, Fault, Kind, Plan, Rules, Story, Trace, Violation, Visit, words,
+    Baseline, Case, Check, Claim, Fault, FaultKind, Plan, Rules, Story, Trace, Violation, Visit,
+    words,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,7 +153,7 @@ impl Trial {
 pub(crate) fn was_made(plan: &Plan, trace: &Trace) -> bool {
     // A procedure may end without coming to the transaction that was to be aborted.
     let escaped = |visit: &Visit| {
-        visit.kinds().any(|kind| *kind == Kind::Abort)
+        visit.kinds().any(|kind| *kind == FaultKind::Abort)
             && visit.answer.as_ref().is_some_and(|answer| answer.success)
     };
     unfired(plan, trace).is_none()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use atmostonce_model::words::{count, list, quoted};
-use atmostonce_model::{Accept, Coverage, Finding, Kind, Outcome, Stop, TrialVerdict};
+use atmostonce_model::{Accept, Coverage, FaultKind, Finding, Outcome, Stop, TrialVerdict};
 
 /// The counts and the coverage, unless the scenario ended before any check was judged.
 pub(crate) fn closing(outcome: &Outcome) -> Option<String> {
@@ -38,10 +38,10 @@ fn counts(outcome: &Outcome) -> String {
 fn coverage(outcome: &Outcome) -> String {
     let depth = outcome.depth;
     let baseline_failed = outcome.trials.len() == 1 && !outcome.trials[0].violations.is_empty();
-    let defaults = Kind::defaults(&[])
+    let defaults = FaultKind::defaults(&[])
         .iter()
         .all(|kind| outcome.kinds.contains(&kind.to_string()));
-    let tried: BTreeSet<&Kind> = outcome
+    let tried: BTreeSet<&FaultKind> = outcome
         .trials
         .iter()
         .flat_map(|trial| trial.plan.faults())

@@ -1,4 +1,4 @@
-//! What a keeper, tracing and the skipping clock cost, each beside the same work without it.
+//! What a supervisor, tracing and the skipping clock cost, each beside the same work without it.
 //! The figures are CPU time, of this process and all below it, which load changes far less than it does real time.
 //!
 //! `cargo run --release -p atmostonce-sandbox --example costs`
@@ -17,7 +17,7 @@ const WRITES: u32 = 2000;
 const SLEEPS: u32 = 2000;
 
 fn main() {
-    atmostonce_sandbox::serve_if_keeper();
+    atmostonce_sandbox::serve_if_supervisor();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -36,7 +36,7 @@ fn command(argv: &[&str]) -> Launch {
     }
 }
 
-/// The nursery is a child that has not been waited for, so it is counted apart.
+/// The fork server is a child that has not been waited for, so it is counted apart.
 fn cpu_time() -> Duration {
     let usages =
         [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(|who| getrusage(who).unwrap());
@@ -87,9 +87,14 @@ async fn starting() {
             time(kept(&traced)).await,
         ]);
     }
-    for (index, name) in ["bare", "under a keeper", "on the skipping clock", "traced"]
-        .into_iter()
-        .enumerate()
+    for (index, name) in [
+        "bare",
+        "under a supervisor",
+        "on the skipping clock",
+        "traced",
+    ]
+    .into_iter()
+    .enumerate()
     {
         rounds.sort_by_key(|round| round[index]);
         println!(

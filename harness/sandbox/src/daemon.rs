@@ -5,17 +5,17 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use crate::leash::{Leash, State};
 use crate::message::{Exit, Launch, Order};
 use crate::probe::Probe;
+use crate::supervisor_handle::{State, SupervisorHandle};
 
 /// Dropping it kills every descendant, and waits until they are gone.
-pub struct Daemon(Arc<Leash>);
+pub struct Daemon(Arc<SupervisorHandle>);
 
 impl Daemon {
     /// Starts the command with both its outputs going to `log`. A failure of `exec` is the error.
     pub fn start(launch: &Launch, log: File) -> io::Result<Daemon> {
-        let daemon = Daemon(Leash::new(
+        let daemon = Daemon(SupervisorHandle::new(
             &Order::Start(launch.into()),
             log.as_fd(),
             log.as_fd(),

@@ -10,7 +10,7 @@ use crate::{Probe, tree};
 
 /// The longest time limit under which such a loop of this command is now waiting.
 pub fn deaf_loop_wait(probe: &Probe) -> Option<Duration> {
-    let processes = tree::family(probe.keeper()?);
+    let processes = tree::family(probe.supervisor()?);
     let threads = processes
         .iter()
         .flat_map(|(pid, threads)| threads.iter().map(move |tid| (*pid, *tid)));

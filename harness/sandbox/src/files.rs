@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::message::{CallId, Change, Exit, FileOperation, Launch, Order, Verdict};
 use crate::run::Listener;
-use crate::{Daemon, leash};
+use crate::{Daemon, handle};
 
 /// A system call that changes a file. The calling thread waits until this is dropped, and then goes on.
 pub struct FileCall {
@@ -64,10 +64,10 @@ impl FileCall {
     }
 
     fn decide(&self, verdict: Verdict) {
-        self.listener.leash.order(&Order::Decide(self.id, verdict));
+        self.listener.handle.order(&Order::Decide(self.id, verdict));
     }
 
-    async fn until<T>(&self, wanted: impl Fn(leash::Call) -> Option<T>) -> T {
+    async fn until<T>(&self, wanted: impl Fn(handle::Call) -> Option<T>) -> T {
         self.listener
             .until(|state| wanted(state.call(self.id)))
             .await
@@ -77,7 +77,7 @@ impl FileCall {
 impl Drop for FileCall {
     fn drop(&mut self) {
         self.release();
-        self.listener.leash.state().calls.remove(&self.id);
+        self.listener.handle.state().calls.remove(&self.id);
     }
 }
 

@@ -7,12 +7,12 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::leash::{Leash, State};
 use crate::message::{Chore, Order};
+use crate::supervisor_handle::{State, SupervisorHandle};
 
 /// A process that runs a command and then removes folders, when this is dropped or the harness dies.
 /// Dropping waits for it.
-pub struct Janitor(Arc<Leash>);
+pub struct Janitor(Arc<SupervisorHandle>);
 
 impl Janitor {
     /// `command` may be empty.
@@ -26,7 +26,7 @@ impl Janitor {
 
     pub(crate) fn with(chore: Chore) -> io::Result<Janitor> {
         let null = File::options().write(true).open("/dev/null")?;
-        let janitor = Janitor(Leash::new(
+        let janitor = Janitor(SupervisorHandle::new(
             &Order::AtEnd(chore),
             null.as_fd(),
             null.as_fd(),

@@ -1,31 +1,31 @@
 //! Internal to atmostonce: everything that is specific to Linux, and all `unsafe` code.
 //!
 //! ```text
-//! harness ─┬─ nursery                      this executable, started again, once; it forks the keepers
-//!          ├─ keeper ── command ── ...     one for each command; it adopts orphans, so it knows every descendant
-//!          └─ keeper                       a janitor: no command until the harness is gone
+//! harness ─┬─ fork server                      this executable, started again, once; it forks the supervisors
+//!          ├─ supervisor ── command ── ...     one for each command; it adopts orphans, so it knows every descendant
+//!          └─ supervisor                       a janitor: no command until the harness is gone
 //! ```
 //!
-//! Each keeper holds one end of a socket. When the harness's end closes, as it does however the harness dies, the
-//! keeper kills what it keeps.
+//! Each supervisor holds one end of a socket. When the harness's end closes, as it does however the harness dies, the
+//! supervisor kills what it keeps.
 #![allow(unsafe_code)]
 
 mod clock;
 mod daemon;
 mod event_loop;
 mod files;
+mod fork_server;
 mod janitor;
-mod keeper;
-mod leash;
 mod limits;
 mod message;
-mod nursery;
 mod port;
 mod probe;
 mod run;
 mod script_port;
 mod sockets;
 mod stat;
+mod supervisor;
+mod supervisor_handle;
 mod tree;
 mod undo;
 
@@ -38,10 +38,10 @@ pub use clock::{Clock, Quiet, Skip, Sleep, SleepSampler};
 pub use daemon::Daemon;
 pub use event_loop::deaf_loop_wait;
 pub use files::{FileCall, tracing_works};
+pub use fork_server::serve_if_supervisor;
 pub use janitor::Janitor;
 pub use limits::raise_file_limit;
 pub use message::{Exit, FileOperation, Launch};
-pub use nursery::serve_if_keeper;
 pub use port::Port;
 pub use probe::{OwnThread, Probe, are_asleep};
 pub use run::{Output, Run, Signal};

@@ -1,4 +1,4 @@
-//! What the harness and a keeper say to each other. Both are the same executable, so there is no version.
+//! What the harness and a supervisor say to each other. Both are the same executable, so there is no version.
 
 use std::ffi::OsString;
 use std::io;
@@ -58,7 +58,7 @@ impl From<&Launch> for Start {
     }
 }
 
-/// From the harness to a keeper.
+/// From the harness to a supervisor.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
     Start(Start),
@@ -80,11 +80,11 @@ pub(crate) enum Chore {
     },
 }
 
-/// From a keeper to the harness.
+/// From a supervisor to the harness.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum News {
     Born {
-        keeper: i32,
+        supervisor: i32,
     },
     Started {
         first: i32,

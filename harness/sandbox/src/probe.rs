@@ -4,17 +4,17 @@ use std::sync::Weak;
 
 use nix::unistd::{getpid, gettid};
 
-use crate::leash::Leash;
 use crate::stat::Stat;
+use crate::supervisor_handle::SupervisorHandle;
 use crate::tree;
 
 /// Names a command's processes. It may outlive the command, and then names none.
 #[derive(Clone)]
-pub struct Probe(pub(crate) Weak<Leash>);
+pub struct Probe(pub(crate) Weak<SupervisorHandle>);
 
 impl Probe {
-    pub(crate) fn keeper(&self) -> Option<i32> {
-        self.0.upgrade()?.state().busy_keeper()
+    pub(crate) fn supervisor(&self) -> Option<i32> {
+        self.0.upgrade()?.state().busy_supervisor()
     }
 }
 
@@ -23,7 +23,7 @@ impl Probe {
 pub fn are_asleep(probes: &[Probe]) -> bool {
     let mut processes = probes
         .iter()
-        .filter_map(Probe::keeper)
+        .filter_map(Probe::supervisor)
         .flat_map(tree::family);
     processes.all(|(pid, threads)| threads.into_iter().all(|tid| is_asleep(pid, tid)))
 }

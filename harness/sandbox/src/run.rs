@@ -13,10 +13,10 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::sync::watch;
 
 use crate::files::FileCall;
-use crate::leash::{Leash, State};
 use crate::message::{Exit, Launch, Order};
 use crate::probe::Probe;
 use crate::sockets;
+use crate::supervisor_handle::{State, SupervisorHandle};
 use crate::tree::{self, Process};
 
 /// What a command prints. Each pipe ends once the command's processes are gone.
@@ -48,20 +48,20 @@ impl Run {
         } else {
             &stderr_end
         };
-        let leash = Leash::new(
+        let handle = SupervisorHandle::new(
             &Order::Start(launch.into()),
             stdout_end.as_fd(),
             errors.as_fd(),
         )?;
         let run = Run(Listener {
-            leash,
+            handle,
             changes: watch::Sender::new(()),
         });
         drop((stdout_end, stderr_end));
 
-        // SAFETY: `Socket` shares the leash, which never closes or replaces its descriptor.
+        // SAFETY: `Socket` shares the handle, which never closes or replaces its descriptor.
         let socket = unsafe {
-            AsyncFd::register_with_interest(Socket(run.0.leash.clone()), Interest::READABLE)
+            AsyncFd::register_with_interest(Socket(run.0.handle.clone()), Interest::READABLE)
         }?;
         tokio::spawn(listen(socket, run.0.changes.clone()));
         run.0
@@ -85,7 +85,7 @@ impl Run {
 
     /// How the first process ended, if it has.
     pub fn exit(&self) -> Option<Exit> {
-        self.0.leash.state().exit
+        self.0.handle.state().exit
     }
 
     /// Waits until the first process and the rest of its group have ended.
@@ -99,7 +99,7 @@ impl Run {
     }
 
     pub fn is_gone(&self) -> bool {
-        self.0.leash.state().gone
+        self.0.handle.state().gone
     }
 
     /// The next change under [`Launch::watch`], or `None` once every descendant has ended.
@@ -122,37 +122,37 @@ impl Run {
 
     /// When this returns, the signal is pending in every process of the group.
     pub fn signal_group(&self, signal: Signal) {
-        self.0.leash.state().signal_group(match signal {
+        self.0.handle.state().signal_group(match signal {
             Signal::Kill => signal::SIGKILL,
             Signal::Term => signal::SIGTERM,
             Signal::Stop => signal::SIGSTOP,
             Signal::Continue => signal::SIGCONT,
         });
         if signal == Signal::Term {
-            self.0.leash.order(&Order::SigtermSent);
+            self.0.handle.order(&Order::SigtermSent);
         }
     }
 
     /// Whether this is the process that the command was started as.
     pub fn is_first(&self, pid: u32) -> bool {
-        self.0.leash.state().first() == Some(pid.cast_signed())
+        self.0.handle.state().first() == Some(pid.cast_signed())
     }
 
     /// Kills one process, if it is a descendant.
     pub fn kill_one(&self, pid: u32) {
-        if self.0.leash.descendants().contains(&pid.cast_signed()) {
+        if self.0.handle.descendants().contains(&pid.cast_signed()) {
             let _ = kill(Pid::from_raw(pid.cast_signed()), signal::SIGKILL);
         }
     }
 
     pub fn kill_all(&self) {
-        self.0.leash.kill_all();
+        self.0.handle.kill_all();
     }
 
     /// The live descendants, parents first.
     pub fn processes(&self) -> Vec<Process> {
         self.0
-            .leash
+            .handle
             .descendants()
             .into_iter()
             .filter_map(tree::live_process)
@@ -168,7 +168,7 @@ impl Run {
                 .any(|inode| inodes.contains(inode))
         };
         self.0
-            .leash
+            .handle
             .descendants()
             .into_iter()
             .rfind(holds)
@@ -176,20 +176,20 @@ impl Run {
     }
 
     pub fn probe(&self) -> Probe {
-        self.0.leash.probe()
+        self.0.handle.probe()
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.0.leash.release();
+        self.0.handle.release();
     }
 }
 
-/// A leash, and a way to wait for its news.
+/// A handle, and a way to wait for its news.
 #[derive(Clone)]
 pub(crate) struct Listener {
-    pub leash: Arc<Leash>,
+    pub handle: Arc<SupervisorHandle>,
     changes: watch::Sender<()>,
 }
 
@@ -197,7 +197,7 @@ impl Listener {
     pub async fn until<T>(&self, wanted: impl Fn(&mut State) -> Option<T>) -> T {
         let mut changes = self.changes.subscribe();
         loop {
-            if let Some(found) = wanted(&mut self.leash.state()) {
+            if let Some(found) = wanted(&mut self.handle.state()) {
                 return found;
             }
             // This cannot fail: `self` holds a sender.
@@ -206,7 +206,7 @@ impl Listener {
     }
 }
 
-struct Socket(Arc<Leash>);
+struct Socket(Arc<SupervisorHandle>);
 
 impl AsRawFd for Socket {
     fn as_raw_fd(&self) -> RawFd {
@@ -215,11 +215,11 @@ impl AsRawFd for Socket {
 }
 
 async fn listen(socket: AsyncFd<Socket>, changes: watch::Sender<()>) {
-    let leash = &socket.get_ref().0;
-    while !leash.state().closed
+    let handle = &socket.get_ref().0;
+    while !handle.state().closed
         && let Ok(mut ready) = socket.readable().await
     {
-        leash.catch_up();
+        handle.catch_up();
         ready.clear_ready();
         changes.send_replace(());
     }

@@ -1,6 +1,6 @@
 //! How a program finds its trial's `script` link, even with a cleared environment.
 //!
-//! A keeper adopts orphans, so it is an ancestor of all that its command starts. It puts the link's port in its own
+//! A supervisor adopts orphans, so it is an ancestor of all that its command starts. It puts the link's port in its own
 //! name, which `/proc` shows to every user.
 
 use std::ffi::{CString, OsString};
@@ -20,7 +20,7 @@ const PREFIX: &str = "atmostonce@";
 /// A walk fails when an ancestor ends under it, and each failure leaves one ancestor fewer.
 const MOST_WALKS: usize = 10;
 
-/// Called in a keeper, with the variables that its command gets.
+/// Called in a supervisor, with the variables that its command gets.
 pub(crate) fn publish(env: &[(OsString, OsString)]) {
     let value = env
         .iter()
@@ -57,7 +57,7 @@ fn parse(address: &str) -> Option<SocketAddr> {
         .filter(|address| address.ip().is_loopback())
 }
 
-/// The port of the nearest keeper that has one. The outer `None` says that the walk failed.
+/// The port of the nearest supervisor that has one. The outer `None` says that the walk failed.
 fn walk_up() -> Option<Option<u16>> {
     let mut pid = getppid().as_raw();
     while pid != 0 {

@@ -111,14 +111,14 @@ pub(crate) fn live_process(pid: i32) -> Option<Process> {
 }
 
 /// Whether the group has a member other than zombies that a parent outside it neglects.
-pub(crate) fn group_lives(keeper: i32, group: Pid) -> bool {
+pub(crate) fn group_lives(supervisor: i32, group: Pid) -> bool {
     if killpg(group, None) == Err(Errno::ESRCH) {
         return false;
     }
     let counts = |stat: Stat| {
-        (stat.group()? == group.as_raw()).then(|| stat.lives() || stat.parent() == Some(keeper))
+        (stat.group()? == group.as_raw()).then(|| stat.lives() || stat.parent() == Some(supervisor))
     };
-    let members: Vec<bool> = descendants(keeper)
+    let members: Vec<bool> = descendants(supervisor)
         .into_iter()
         .filter_map(|pid| from_stat(pid, counts))
         .collect();

@@ -85,7 +85,7 @@ pub(crate) fn roll_back(log: &Path) {
         .filter(|number| restore(&log.join(number.to_string())).is_err())
         .count();
     if failures == 0 {
-        crate::keeper::remove_dir(log);
+        crate::supervisor::remove_dir(log);
     }
 }
 

@@ -7,8 +7,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use atmostonce_links::LocalFuture;
-use atmostonce_links::http::Config;
-use atmostonce_model::{Fault, Kind, Offers, Plan, Rules, Search, Settings, Unreadable, words};
+use atmostonce_links::protocols::http::Config;
+use atmostonce_model::{
+    Fault, FaultKind, Offers, Plan, Rules, Search, Settings, Unreadable, words,
+};
 
 use crate::claim::FAILED_EXIT;
 use crate::host::Line;
@@ -147,7 +149,7 @@ impl Scenario {
         }
         let (actions, mut kinds) = (self.action_names(), Vec::new());
         for group in &self.kinds {
-            let group: Vec<_> = Kind::parse_group(group, &actions)?
+            let group: Vec<_> = FaultKind::parse_group(group, &actions)?
                 .into_iter()
                 .filter(|kind| !kinds.contains(kind))
                 .collect();
@@ -212,7 +214,7 @@ impl Scenario {
         if let Some((name, _)) = self
             .actions
             .iter()
-            .find(|(name, _)| Kind::built_in(name).is_some())
+            .find(|(name, _)| FaultKind::built_in(name).is_some())
         {
             return Some(format!(
                 "`{name}` is a fault already; give the action another name"

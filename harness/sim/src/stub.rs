@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use atmostonce_links::http::{self, Body, Config, Dedupe, Reply};
+use atmostonce_links::protocols::http::{self, Body, Config, Dedupe, Reply};
 use atmostonce_model::Unreadable;
 
 /// A provider that counts effects. With no routes it answers `200 {}`, and takes each POST and PATCH for an effect.

@@ -86,18 +86,18 @@ fn postgres_shop() -> (Shop, Database) {
         before: String::new(),
     };
     let shop = shop.fill(
-        r#"create role keeper; create role "The readers"; create role dev login createdb password 'p@ss';
-           create database shop owner keeper; alter database shop set work_mem = '7MB';
+        r#"create role supervisor; create role "The readers"; create role dev login createdb password 'p@ss';
+           create database shop owner supervisor; alter database shop set work_mem = '7MB';
            alter database shop set app.region = 'east'; grant temporary on database shop to "The readers";
            \c shop
            create extension citext; create extension tablefunc; create extension dblink;
            create table guestbook (a int); grant all on guestbook to public;
-           set role keeper;
+           set role supervisor;
            create table payments (order_id int, note citext); insert into payments values (1);
            grant select, update (note) on payments to "The readers";
            alter default privileges grant select on tables to "The readers";
            alter table payments enable row level security, force row level security;
-           create policy few on payments to keeper, "The readers" using (order_id < 5)"#,
+           create policy few on payments to supervisor, "The readers" using (order_id < 5)"#,
     );
     (shop, server)
 }
@@ -174,7 +174,7 @@ fn a_postgres_account_that_is_no_superuser_is_told_what_it_lacks_and_then_works(
         "url = 'postgres://dev:p%40ss@{}'\nschema = 'schema.sql'",
         server.address()
     );
-    let schema = "create extension citext; create table payments (order_id int); alter table payments owner to keeper;";
+    let schema = "create extension citext; create table payments (order_id int); alter table payments owner to supervisor;";
     shop.project.write("schema.sql", schema);
     shop.run(&link, PSQL_PAY, PAYMENTS)
         .exits(2)
@@ -183,7 +183,7 @@ fn a_postgres_account_that_is_no_superuser_is_told_what_it_lacks_and_then_works(
     shop.run(&link, PSQL_PAY, PAYMENTS).exits(0).holds(PLAN);
 
     let hidden = "alter table payments enable row level security, force row level security;
-                  create policy only_in on payments for insert to keeper with check (true)";
+                  create policy only_in on payments for insert to supervisor with check (true)";
     shop.project
         .write("schema.sql", format!("{schema}{hidden}"));
     shop.run(&link, PSQL_PAY, PAYMENTS)
@@ -233,13 +233,13 @@ fn mysql_shop() -> (Shop, Daemon) {
         before: String::new(),
     };
     let shop = shop.fill(
-        "create user keeper; create user dev identified by 'secret'; create database shop collate utf8mb4_bin; use shop;
-         grant all on shop.* to keeper; grant all on `atmostonce\\_%`.* to dev;
+        "create user supervisor; create user dev identified by 'secret'; create database shop collate utf8mb4_bin; use shop;
+         grant all on shop.* to supervisor; grant all on `atmostonce\\_%`.* to dev;
          create table payments (order_id int); create table log (order_id int); insert into payments values (1);
-         create definer = keeper function twice(n int) returns int deterministic return 2 * n;
-         create definer = keeper view b as select twice(order_id) as n from log;
-         create definer = keeper view a as select n from b;
-         create definer = keeper trigger logs after insert on payments for each row insert into log values (new.order_id)",
+         create definer = supervisor function twice(n int) returns int deterministic return 2 * n;
+         create definer = supervisor view b as select twice(order_id) as n from log;
+         create definer = supervisor view a as select n from b;
+         create definer = supervisor trigger logs after insert on payments for each row insert into log values (new.order_id)",
     );
     (shop, server)
 }
@@ -259,7 +259,7 @@ fn a_users_mysql_gives_dumps_that_load_and_is_out_of_every_scenarios_reach() {
         "{dump} --routines --set-gtid-purged=off shop >plain.sql"
     ));
     assert!(
-        ["GTID_PURGED", "DROP DATABASE", "DEFINER=`keeper`"]
+        ["GTID_PURGED", "DROP DATABASE", "DEFINER=`supervisor`"]
             .iter()
             .all(|it| shop.project.read("whole.sql").contains(it))
     );
@@ -292,7 +292,7 @@ db._read_packet()
     let trespass = r#"
         for sql in 'drop database shop' 'delete from shop.payments' 'use shop' 'create database more' 'drop user dev' \
             'set global max_connections = 7' "xa start 'x'; xa end 'x'; xa prepare 'x'" \
-            'create definer = keeper procedure p() delete from shop.payments; call p()'; do
+            'create definer = supervisor procedure p() delete from shop.payments; call p()'; do
             sh my -e "$sql" 2>>refusals && exit 1
         done
         for sql in 'create trigger shop.t before insert on shop.payments for each row do 1' \

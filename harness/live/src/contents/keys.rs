@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use atmostonce_links::fingerprint;
-use atmostonce_links::http::general_path;
+use atmostonce_links::protocols::http::general_path;
 use atmostonce_model::{Collection, Field, Keys, Row};
 use redis::{Client, Connection, RedisResult, cmd, pipe};
 

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
 
-use atmostonce_links::postgres::Catalog;
-use atmostonce_links::{Gate, mysql, postgres, redis};
+use atmostonce_links::Gate;
+use atmostonce_links::protocols::postgres::Catalog;
+use atmostonce_links::protocols::{mysql, postgres, redis};
 use tokio::sync::OnceCell;
 
 use super::{Databases, watched};

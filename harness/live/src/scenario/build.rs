@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use atmostonce_model::{Accept, Case, Fault, Kind, Offers, Rules, Settings, words};
+use atmostonce_model::{Accept, Case, Fault, FaultKind, Offers, Rules, Settings, words};
 
 use super::error::Flaw;
 use super::syntax::{self, Tables};
@@ -246,7 +246,7 @@ fn services(tables: Tables<syntax::Service>, jobs: &[Job]) -> Result<Vec<Service
 
 fn actions(tables: Tables<syntax::Action>) -> Result<BTreeMap<String, Command>, Flaw> {
     let action = |(key, action): (At<String>, syntax::Action)| {
-        if Kind::built_in(&key).is_some() || *key == "default" {
+        if FaultKind::built_in(&key).is_some() || *key == "default" {
             return Err(key.flaw(format!(
                 "`{}` is already the name of a fault; choose another",
                 *key
@@ -366,13 +366,15 @@ fn rules(
     })
 }
 
-fn kinds(list: Option<&At<Vec<At<Word>>>>, actions: &[String]) -> Result<Vec<Kind>, Flaw> {
+fn kinds(list: Option<&At<Vec<At<Word>>>>, actions: &[String]) -> Result<Vec<FaultKind>, Flaw> {
     let Some(list) = list else {
-        return Ok(Kind::defaults(actions));
+        return Ok(FaultKind::defaults(actions));
     };
     let mut kinds = Vec::new();
     for word in list.iter() {
-        kinds.extend(Kind::parse_group(&(**word).0, actions).map_err(|error| word.flaw(error))?);
+        kinds.extend(
+            FaultKind::parse_group(&(**word).0, actions).map_err(|error| word.flaw(error))?,
+        );
     }
     kinds.sort();
     kinds.dedup();

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use atmostonce_links::http::{self, Body, Reply, Route};
-use atmostonce_links::script;
+use atmostonce_links::protocols::http::{self, Body, Reply, Route};
+use atmostonce_links::protocols::script;
 use atmostonce_model::{Offers, words};
 use url::{Host, Url};
 

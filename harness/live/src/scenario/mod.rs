@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use atmostonce_links::http;
+use atmostonce_links::protocols::http;
 use atmostonce_model::{Claim, Settings, Unreadable};
 pub use error::ScenarioError;
 pub use one_line::OneLine;

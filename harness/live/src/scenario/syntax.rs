@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use atmostonce_links::http::{Pattern, Template};
+use atmostonce_links::protocols::http::{Pattern, Template};
 use atmostonce_model::{Check, Claim};
 use schemars::JsonSchema;
 use serde::Deserialize;

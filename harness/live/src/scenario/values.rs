@@ -147,11 +147,11 @@ schema!(Command, { "type": ["string", "array"], "items": { "type": ["string", "n
 
 /// A route's `dedupe`.
 #[derive(Debug, Clone)]
-pub(super) struct Dedupe(pub atmostonce_links::http::Dedupe);
+pub(super) struct Dedupe(pub atmostonce_links::protocols::http::Dedupe);
 
 impl<'de> Deserialize<'de> for Dedupe {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use atmostonce_links::http::Dedupe::{By, IdempotencyKey, Never};
+        use atmostonce_links::protocols::http::Dedupe::{By, IdempotencyKey, Never};
         match Value::deserialize(deserializer)? {
             Value::Boolean(on) => Ok(Dedupe(if on { IdempotencyKey } else { Never })),
             // A key with no field in it would make all requests one, and hide every duplicate.

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use atmostonce_links::{Blow, Caller, Peer};
-use atmostonce_model::{Cause, Event, Kind, Role};
+use atmostonce_links::{Caller, Peer, ProcessFault};
+use atmostonce_model::{Cause, Event, FaultKind, Role};
 use atmostonce_sandbox::{Signal, SleepSampler};
 
 use super::activity::is_blocking_pop;
@@ -24,13 +24,13 @@ impl Trial {
     /// Returns whether the process that made the call lives on.
     pub(super) async fn strike(
         self: &Rc<Self>,
-        blow: Blow,
+        blow: ProcessFault,
         caller: &Caller,
         link: &str,
     ) -> Result<bool, Broken> {
         match &blow {
-            Blow::Action(name) => return self.act(name).await.map(|()| true),
-            Blow::Restart => {
+            ProcessFault::Action(name) => return self.act(name).await.map(|()| true),
+            ProcessFault::Restart => {
                 let (_waiting, _outside) = (
                     self.waiting(format!("the server of `{link}` to restart")),
                     self.outside(),
@@ -49,12 +49,12 @@ impl Trial {
                 .any(|each| pid.is_none_or(|pid| each.pid == pid))
         };
         match blow {
-            Blow::Crash => {
+            ProcessFault::Crash => {
                 self.mark(process, &running, Cause::Crashed);
                 running.run.signal_group(Signal::Kill);
                 running.run.group_gone().await;
             }
-            Blow::CrashOne => {
+            ProcessFault::CrashOne => {
                 let pid = pid.ok_or("`crash-one` cannot tell which process made the call")?;
                 if running.run.is_first(pid) {
                     self.mark(process, &running, Cause::Crashed);
@@ -68,7 +68,7 @@ impl Trial {
                 )
                 .await;
             }
-            Blow::Cancel => {
+            ProcessFault::Cancel => {
                 self.mark(process, &running, Cause::Cancelled);
                 running.run.signal_group(Signal::Term);
                 self.while_alive(&running, is_alive, self.until_handled(process, &running))
@@ -76,18 +76,18 @@ impl Trial {
                 // The grace starts here, as the program could not finish while its reply was held.
                 running.cancelled.notify_one();
             }
-            Blow::Overlap => {
+            ProcessFault::Overlap => {
                 self.holding(
                     &running,
                     self.overlap(self.job(process, "overlap")?, &running),
                 )
                 .await?
             }
-            Blow::Pause(length) => {
+            ProcessFault::Pause(length) => {
                 self.holding(&running, self.pause(process, &running, length))
                     .await?
             }
-            Blow::Action(_) | Blow::Restart => {}
+            ProcessFault::Action(_) | ProcessFault::Restart => {}
         }
         Ok(is_alive())
     }
@@ -104,7 +104,7 @@ impl Trial {
         &self,
         process: &str,
         caller: &Caller,
-        blow: &Blow,
+        blow: &ProcessFault,
     ) -> Result<(Rc<Running>, Option<u32>), Broken> {
         // A quick program can call before its start has been reported.
         drop(self.starting.write().await);
@@ -126,7 +126,8 @@ impl Trial {
             Peer::Unknown => None,
         };
         // The search reads much of `/proc`, and meanwhile the caller's own timeout is running.
-        let must_search = runs.len() > 1 || matches!(blow, Blow::CrashOne | Blow::Cancel);
+        let must_search =
+            runs.len() > 1 || matches!(blow, ProcessFault::CrashOne | ProcessFault::Cancel);
         let mut searched = runs.iter().rev().filter(|_| must_search);
         let owner = searched.find_map(|running| Some((running.clone(), Some(pid_in(running)?))));
         owner
@@ -194,9 +195,10 @@ impl Trial {
     }
 
     fn is_cancelled_at_a_pop(&self) -> bool {
-        let is_cancel = |kind: &Kind| matches!(kind, Kind::Cancel | Kind::CancelAfter);
+        let is_cancel =
+            |kind: &FaultKind| matches!(kind, FaultKind::Cancel | FaultKind::CancelAfter);
         let latest = self
-            .conductor
+            .injector
             .events()
             .iter()
             .rev()
@@ -260,7 +262,7 @@ impl Trial {
             let complaint = finished
                 .complaint(&what)
                 .replace(&*self.dir.to_string_lossy(), "$TRIAL_DIR");
-            self.conductor.record(Event::ActionFailed {
+            self.injector.record(Event::ActionFailed {
                 action: name.to_owned(),
                 complaint,
             });

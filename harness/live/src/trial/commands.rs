@@ -126,7 +126,7 @@ impl Trial {
         if exit != Exit::Code(0) {
             let outputs = [Captured::read_blocking(stdout.as_slice()), stderr];
             shown = outputs
-                .map(|output| output.shown(&self.conductor.redactor()))
+                .map(|output| output.shown(&self.injector.redactor()))
                 .join("\n");
         }
         Ok(Finished {
@@ -195,7 +195,7 @@ impl Trial {
             return Err(finished.complaint(WHAT));
         }
         if !finished.succeeded() {
-            self.conductor
+            self.injector
                 .record(Event::Rejected(finished.complaint(WHAT)));
             let text = finished.shown.trim_matches('\n');
             let printed = (!text.trim().is_empty()).then(|| Printed {

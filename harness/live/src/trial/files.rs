@@ -62,9 +62,9 @@ impl Trial {
             let note = format!(
                 "A program writes under [files.{link}] through `mmap`. Those writes are not points."
             );
-            return self.conductor.note(note);
+            return self.injector.note(note);
         };
-        let gate = self.conductor.gate(
+        let gate = self.injector.gate(
             link,
             Caller {
                 peer: Peer::Pid(call.pid),

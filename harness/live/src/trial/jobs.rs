@@ -80,7 +80,7 @@ impl Trial {
         scenario.jobs.len() == 1
             && scenario.services.is_empty()
             && all_gone
-            && !self.conductor.has_late_requests()
+            && !self.injector.has_late_requests()
     }
 
     pub(super) async fn start_run(
@@ -104,7 +104,7 @@ impl Trial {
             programs = self.leaked(job, running).await;
         }
         if !programs.is_empty() {
-            self.conductor.record(Event::Leaked {
+            self.injector.record(Event::Leaked {
                 process: job.name.clone(),
                 programs,
             });
@@ -128,7 +128,7 @@ impl Trial {
         if at_first.is_empty() {
             return at_first;
         }
-        let since = self.conductor.events().len();
+        let since = self.injector.events().len();
         let probes = [running.run.probe()];
         tokio::select! {
             biased;
@@ -138,7 +138,7 @@ impl Trial {
         // A job that hands its work to the background does so on purpose, and a fault only makes that work slow.
         let is_call =
             |event: &Event| matches!(event, Event::Reached(visit) if visit.process == job.name);
-        let worked_on = self.is_baseline && self.conductor.events().iter().skip(since).any(is_call);
+        let worked_on = self.is_baseline && self.injector.events().iter().skip(since).any(is_call);
         if worked_on { at_first } else { Vec::new() }
     }
 

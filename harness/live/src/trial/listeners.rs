@@ -8,7 +8,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use atmostonce_links::{Caller, Peer, Stream, http, script};
+use atmostonce_links::protocols::script;
+use atmostonce_links::{Caller, Peer, Stream, http};
 use atmostonce_model::Event;
 use atmostonce_sandbox::SCRIPT_VARIABLE;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -113,7 +114,7 @@ impl Trial {
                 ))),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
-                    self.conductor.record(Event::Error(format!(
+                    self.injector.record(Event::Error(format!(
                         "link `{link}` cannot take a connection: {error}"
                     )));
                     return;
@@ -129,7 +130,7 @@ impl Trial {
         link: String,
         caller: Caller,
     ) {
-        let gate = self.conductor.gate(
+        let gate = self.injector.gate(
             &link,
             Caller {
                 peer: Peer::Socket(peer),

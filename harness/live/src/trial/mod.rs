@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use activity::Heartbeats;
-use atmostonce_links::Conductor;
+use atmostonce_links::Injector;
 use atmostonce_model::{Event, Plan, Printed, Trace, words};
 pub use atmostonce_sandbox::SCRIPT_VARIABLE;
 pub(crate) use listeners::Socket;
@@ -57,7 +57,7 @@ pub(crate) struct Trial {
     longest_fault: Duration,
     user_files: Rc<UserFiles>,
     clock: Rc<Clock>,
-    conductor: Rc<Conductor>,
+    injector: Rc<Injector>,
     databases: Rc<Databases>,
     links: Links,
     services: Services,
@@ -189,7 +189,7 @@ impl Trial {
                     .unwrap_or_default(),
                 user_files: Rc::new(user_files),
                 clock,
-                conductor: Conductor::new(plan, stage, several, scenario.redactor()),
+                injector: Injector::new(plan, stage, several, scenario.redactor()),
                 databases,
                 links: Links::new(scenario),
                 services,
@@ -207,7 +207,7 @@ impl Trial {
         tokio::select! {
             biased;
             () = self.tether.abandon.notified() => return None,
-            () = self.conductor.broken() => {}
+            () = self.injector.broken() => {}
             result = self.play() => self.record_failure(result),
             () = async {
                 self.outrun_timeout().await;
@@ -223,7 +223,7 @@ impl Trial {
         {
             self.record_failure(Err(clock::refuse(&reason)));
         }
-        let mut events = self.conductor.take_events();
+        let mut events = self.injector.take_events();
         if self.rig.scenario.linger.is_none() {
             self.rig.heartbeats.discount(&mut events, self.is_baseline);
         }
@@ -233,7 +233,7 @@ impl Trial {
             output.extend(printed);
             events.extend(disclosed);
         }
-        let redactor = self.conductor.redactor();
+        let redactor = self.injector.redactor();
         let dir = self.dir.to_string_lossy();
         for event in &mut events {
             if let Event::Error(text) | Event::Rejected(text) | Event::Note(text) = event {
@@ -275,32 +275,32 @@ impl Trial {
                 set_by_user: self.rig.scenario.timeout.is_some(),
             },
         };
-        self.conductor.record(event);
+        self.injector.record(event);
     }
 
     fn record_failure(&self, result: Result<(), Broken>) {
         if let Err(why) = result {
-            self.conductor.record(Event::Error(why));
+            self.injector.record(Event::Error(why));
         }
     }
 
     async fn play(self: &Rc<Self>) -> Result<(), Broken> {
         self.set_up().await?;
-        self.conductor.watch(true);
+        self.injector.watch(true);
         self.start_services();
         self.until_services_are_ready().await;
         self.run_jobs().await;
         // A fault can still fire in what the jobs set going, and then that needs its time too.
         loop {
-            let unfired = self.conductor.unfired();
+            let unfired = self.injector.unfired();
             self.join_extra_runs().await;
             let finished = self.let_background_finish().await;
             self.observe().await?;
-            if finished.is_err() || self.conductor.unfired() == unfired {
+            if finished.is_err() || self.injector.unfired() == unfired {
                 break;
             }
         }
-        self.conductor.watch(false);
+        self.injector.watch(false);
         self.run_check().await
     }
 
@@ -310,7 +310,7 @@ impl Trial {
         self.clock.catch_up().await;
         tokio::select! {
             biased;
-            () = self.conductor.drained(process) => {}
+            () = self.injector.drained(process) => {}
             () = self.clock.sleep(LONGEST_DRAIN) => {}
         }
     }

@@ -45,7 +45,7 @@ impl Trial {
                 .await
                 .or_else(|why| self.unless_baseline(why))?;
         }
-        self.conductor.record(Event::Seeded(seeded));
+        self.injector.record(Event::Seeded(seeded));
         Ok(())
     }
 
@@ -76,10 +76,10 @@ impl Trial {
             .chain(tables.map(|(link, _)| link.name.as_str()))
             .collect();
         let blocked = async |link| {
-            if self.conductor.has_late_requests() {
+            if self.injector.has_late_requests() {
                 self.databases.blocked(link).await;
             }
-            if !self.conductor.has_late_requests() {
+            if !self.injector.has_late_requests() {
                 std::future::pending::<()>().await;
             }
         };
@@ -98,7 +98,7 @@ impl Trial {
             return Ok(());
         }
         let _turn = self.observing.lock().await;
-        let since = self.conductor.events().len();
+        let since = self.injector.events().len();
         let mut claims = self.read_claims().await?;
         let effects = self.read_effects().await?;
         let contents = self.read_contents().await?;
@@ -118,7 +118,7 @@ impl Trial {
             });
             withdrawn.for_each(|(_, claim)| *claim = Claim::Unknown);
         }
-        self.conductor.record(Event::Observed(Observation {
+        self.injector.record(Event::Observed(Observation {
             since,
             claims,
             effects,
@@ -130,10 +130,10 @@ impl Trial {
     async fn observe_only_effects(self: &Rc<Self>) -> Result<(), Broken> {
         if self.reads_effects() {
             let _turn = self.observing.lock().await;
-            let since = self.conductor.events().len();
+            let since = self.injector.events().len();
             let effects = self.read_effects().await?;
             let contents = self.read_contents().await?;
-            self.conductor.record(Event::Observed(Observation {
+            self.injector.record(Event::Observed(Observation {
                 since,
                 claims: BTreeMap::new(),
                 effects,
@@ -174,7 +174,7 @@ impl Trial {
                 format!("{what} failed: {why}\nDeclare [effects] to have only those read.")
             })?);
         }
-        let redactor = self.conductor.redactor();
+        let redactor = self.injector.redactor();
         for collection in &mut all {
             collection.adding = collection.adding.as_ref().map(|name| redactor.name(name));
             collection.moving = redactor.name(&collection.moving);
@@ -196,7 +196,7 @@ impl Trial {
                 .collect::<Vec<_>>()
                 .join(" ");
             *effects
-                .entry(self.conductor.redactor().name(&name))
+                .entry(self.injector.redactor().name(&name))
                 .or_default() += 1;
         }
         Ok(effects)
@@ -225,7 +225,7 @@ impl Trial {
             };
             let [name, state] =
                 [name, state].map(|value| value.as_deref().unwrap_or("NULL").trim());
-            claims.insert(self.conductor.redactor().name(name), state.to_owned());
+            claims.insert(self.injector.redactor().name(name), state.to_owned());
         }
         Ok(claims)
     }
@@ -241,13 +241,13 @@ impl Trial {
         self.mapped(state).unwrap_or_else(|| {
             if state != "unknown" {
                 let state: String = self
-                    .conductor
+                    .injector
                     .redactor()
                     .text(state)
                     .chars()
                     .take(80)
                     .collect();
-                self.conductor.note(format!(
+                self.injector.note(format!(
                     "The state \"{state}\" is not in [claims] `map`, so it counts as unknown."
                 ));
             }

@@ -71,7 +71,7 @@ impl Trial {
         env: &BTreeMap<String, String>,
     ) -> Result<Rc<Running>, Broken> {
         let _starting = self.starting.read().await;
-        self.conductor.record(Event::Started {
+        self.injector.record(Event::Started {
             process: process.to_owned(),
             role,
         });
@@ -126,7 +126,7 @@ impl Trial {
     ) -> Rc<Running> {
         let is_start = |event: &Event| matches!(event, Event::Started { .. });
         let earlier_events = self
-            .conductor
+            .injector
             .events()
             .iter()
             .rposition(is_start)
@@ -159,7 +159,7 @@ impl Trial {
             else {
                 continue;
             };
-            text += &captured.shown(&self.conductor.redactor());
+            text += &captured.shown(&self.injector.redactor());
             if let Some((process, _)) = &running.of {
                 let event = |variable: &String| Event::Disclosed {
                     process: process.clone(),
@@ -210,7 +210,7 @@ impl Trial {
         }
         let exit = exit(running.run.exited().await);
         if let Some((process, role)) = running.of.clone() {
-            self.conductor.record(Event::Ended {
+            self.injector.record(Event::Ended {
                 process,
                 role,
                 exit,

@@ -118,7 +118,7 @@ impl Trial {
             }
             total = total + step;
             let sleep = sampler.sample(&probes);
-            progress.add(step.time, sleep, process, &self.conductor.events());
+            progress.add(step.time, sleep, process, &self.injector.events());
             let has_had_time = self.clock.now() - second.started >= way * 2;
             let patience = if progress.is_starting() {
                 LONGEST_START
@@ -128,7 +128,7 @@ impl Trial {
             let is_overdue = total.real >= patience + (way * 2).min(self.timeout)
                 || total.time >= way * 2 + self.clock.stall().max(LONGEST_START);
             if is_overdue && progress.is_starting() {
-                self.conductor.note(format!(
+                self.injector.note(format!(
                     "A second run of `{process}` slept for too long before its first call, so it did not meet the held \
                      one. Shorten that sleep."
                 ));

@@ -29,10 +29,10 @@ impl Trial {
     /// meanwhile, and must then be called again.
     pub(super) async fn let_background_finish(&self) -> Result<(), Unfinished> {
         let Some(linger) = self.rig.scenario.linger else {
-            let unfired = self.conductor.unfired();
-            return self.settle(&|| self.conductor.unfired() != unfired).await;
+            let unfired = self.injector.unfired();
+            return self.settle(&|| self.injector.unfired() != unfired).await;
         };
-        self.conductor.land_late_requests().await;
+        self.injector.land_late_requests().await;
         self.linger(linger).await;
         self.let_leftovers_finish(self.clock.now()).await;
         self.drain_jobs().await
@@ -41,18 +41,18 @@ impl Trial {
     /// Gives services the time to get over the faults that are under way, and then `linger`.
     async fn linger(&self, linger: Duration) {
         if self.rig.scenario.services.is_empty() {
-            return self.conductor.lift_troubles();
+            return self.injector.lift_troubles();
         }
         let ride_out = async {
-            self.conductor.drained(None).await;
-            self.clock.sleep(self.conductor.trouble_left()).await;
+            self.injector.drained(None).await;
+            self.clock.sleep(self.injector.trouble_left()).await;
         };
         tokio::select! {
             biased;
             () = ride_out => {}
             () = self.clock.sleep(linger.max(REAL_STALL)) => {}
         }
-        self.conductor.lift_troubles();
+        self.injector.lift_troubles();
         self.until_services_are_ready().await;
         self.clock.sleep(linger).await;
         let runs = self
@@ -71,7 +71,7 @@ impl Trial {
         if has_fired() {
             return Ok(());
         }
-        self.conductor.lift_troubles();
+        self.injector.lift_troubles();
         self.until_services_are_ready().await;
         loop {
             self.until_idle(has_fired).await?;
@@ -79,10 +79,10 @@ impl Trial {
                 return Ok(());
             }
             // Only now, so that a service which looks before it sends again finds nothing.
-            if !self.conductor.has_late_requests() {
+            if !self.injector.has_late_requests() {
                 break;
             }
-            self.conductor.land_late_requests().await;
+            self.injector.land_late_requests().await;
         }
         self.let_leftovers_finish(jobs_ended).await;
         self.drain_jobs().await
@@ -95,7 +95,7 @@ impl Trial {
         let longest = self.clock.stall().min(USUAL_BACK_OFF);
         let mut spent = Spell::default();
         while !self.is_baseline && self.any_in_background() {
-            let is_over = self.conductor.trouble_left().is_zero() && self.is_drained(None).await;
+            let is_over = self.injector.trouble_left().is_zero() && self.is_drained(None).await;
             let is_dear = spent.time >= REAL_STALL
                 && (spent.turns >= MOST_TURNS_OF_A_FAULT || spent.real >= SHORT_BACK_OFF);
             if is_over || (spent.time >= self.longest_fault && (spent.time >= longest || is_dear)) {
@@ -114,18 +114,18 @@ impl Trial {
             skips,
             infers: self.infers(),
         };
-        let mut activity = Activity::new(&self.rig.heartbeats, setting, &self.conductor.events());
+        let mut activity = Activity::new(&self.rig.heartbeats, setting, &self.injector.events());
         let mut total = Spell::default();
         let mut idle = Spell::default();
         self.services
             .expect_ends_from(self.clock.now() + SHORT_BACK_OFF);
         while self.any_in_background() && !has_fired() {
             let skipped = self.clock.skipped();
-            let events = self.conductor.events().len();
+            let events = self.injector.events().len();
             let step = self.step(idle.time).await;
             total = total + step;
-            let worked = activity.any_work(&self.conductor.events(), total);
-            let polled = self.conductor.events().len() > events;
+            let worked = activity.any_work(&self.injector.events(), total);
+            let polled = self.injector.events().len() > events;
             if worked || self.awaits_an_answer(&mut activity).await {
                 idle = Spell::default();
             } else if polled
@@ -150,7 +150,7 @@ impl Trial {
 
     async fn awaits_an_answer(&self, activity: &mut Activity<'_>) -> bool {
         let awaiting: Vec<String> = activity
-            .awaiting(&self.conductor.events())
+            .awaiting(&self.injector.events())
             .into_iter()
             .map(Into::into)
             .collect();
@@ -168,7 +168,7 @@ impl Trial {
     async fn is_drained(&self, process: Option<&str>) -> bool {
         tokio::select! {
             biased;
-            () = self.conductor.drained(process) => true,
+            () = self.injector.drained(process) => true,
             () = async {} => false,
         }
     }
@@ -200,7 +200,7 @@ impl Trial {
             } else {
                 "On the real clock,"
             };
-            self.conductor.note(format!(
+            self.injector.note(format!(
                 "{why} work which comes more than {} after the last may be missed. `linger` sets a longer wait.",
                 words::duration(SHORT_BACK_OFF)
             ));
@@ -210,7 +210,7 @@ impl Trial {
     fn never_settled(&self, activity: &Activity) -> Unfinished {
         let latest = activity
             .latest
-            .and_then(|at| match &self.conductor.events()[at] {
+            .and_then(|at| match &self.injector.events()[at] {
                 Event::Reached(visit) => Some(format!(
                     " The last work was `{}` by `{}`.",
                     visit.point.operation, visit.process
@@ -229,7 +229,7 @@ impl Trial {
         self.drain(None).await;
         for job in &self.rig.scenario.jobs {
             let unanswered = self
-                .conductor
+                .injector
                 .events()
                 .iter()
                 .rev()
@@ -256,9 +256,9 @@ impl Trial {
     }
 
     fn give_up(&self, why: String) -> Unfinished {
-        self.conductor.note(why);
+        self.injector.note(why);
         let set_by_user = self.rig.scenario.timeout.is_some();
-        self.conductor.record(Event::TimedOut {
+        self.injector.record(Event::TimedOut {
             after: self.timeout,
             set_by_user,
         });

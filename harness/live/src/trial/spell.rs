@@ -84,7 +84,7 @@ impl Trial {
         let began = self.clock.now();
         let real = Instant::now();
         let jumps = self.clock.jumps();
-        let events = self.conductor.events().len();
+        let events = self.injector.events().len();
         self.clock
             .sleep(if self.clock.skips() {
                 SHORTEST.max(so_far / 4)
@@ -92,7 +92,7 @@ impl Trial {
                 SHORTEST
             })
             .await;
-        let turns = (self.clock.jumps() - jumps).max(self.conductor.events().len() - events);
+        let turns = (self.clock.jumps() - jumps).max(self.injector.events().len() - events);
         Spell {
             time: self.clock.now() - began,
             turns: turns as u32,

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use atmostonce_links::{Blow, Caller, LocalFuture, Stage};
+use atmostonce_links::{Caller, LocalFuture, ProcessFault, TrialControl};
 
 use super::{LONGEST_DRAIN, Trial};
 use crate::clock::{Clock, Hold};
 use crate::pool::Tether;
 
-/// The trial owns the conductor that owns this, so the way back is weak.
+/// The trial owns the injector that owns this, so the way back is weak.
 pub(super) struct LiveStage {
     pub trial: Weak<Trial>,
     pub clock: Rc<Clock>,
@@ -40,7 +40,7 @@ impl Drop for Outside {
     }
 }
 
-impl Stage for LiveStage {
+impl TrialControl for LiveStage {
     fn now(&self) -> Duration {
         self.clock.now()
     }
@@ -74,7 +74,7 @@ impl Stage for LiveStage {
 
     fn strike<'a>(
         &'a self,
-        blow: Blow,
+        blow: ProcessFault,
         caller: &'a Caller,
         link: &'a str,
     ) -> LocalFuture<'a, bool> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Check, Evidence, Violation};
-use crate::{Event, Kind, Visit};
+use crate::{Event, FaultKind, Visit};
 
 pub(super) fn intact(
     Evidence {
@@ -95,7 +95,7 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
 }
 
 fn succeeded(visit: &Visit) -> bool {
-    use Kind::*;
+    use FaultKind::*;
     let heard = visit
         .kinds()
         .all(|kind| matches!(kind, DropIdle | Duplicate | Overlap | Pause | Action(_)));

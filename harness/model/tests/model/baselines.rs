@@ -142,7 +142,7 @@ fn a_job_may_succeed_with_any_code_that_claims_done() {
                     done_exit: vec![3],
                     ..rules()
                 },
-                ..settings(1, &[Kind::DropIdle])
+                ..settings(1, &[FaultKind::DropIdle])
             },
         )
         .verdict()
@@ -206,7 +206,7 @@ fn a_check_that_fails_in_only_one_baseline_is_an_unconfirmed_finding() {
                 .extend((runs.next() == Some(failing)).then(|| Event::Rejected("no".into())));
             tape.done()
         };
-        let outcome = run(program, &settings(1, &[Kind::Crash]));
+        let outcome = run(program, &settings(1, &[FaultKind::Crash]));
         assert_eq!(
             Vec::from_iter(outcome.findings().iter().map(Finding::confirmed)),
             [false],
@@ -219,7 +219,7 @@ fn a_check_that_fails_in_only_one_baseline_is_an_unconfirmed_finding() {
 fn a_program_that_reaches_no_point_is_told_to_use_a_link() {
     let outcome = run(
         |_| job().exit(0).observe(&[], &[("row", 1)]).done(),
-        &settings(1, &[Kind::Crash]),
+        &settings(1, &[FaultKind::Crash]),
     );
     assert!(
         outcome

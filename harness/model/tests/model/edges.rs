@@ -46,7 +46,7 @@ fn a_second_fault_may_go_unreached_even_at_a_steady_point() {
         2 => Tape::under(plan).job().cause("charge").exit(0).done(),
         _ => charge_and_read(plan),
     };
-    let outcome = run(program, &settings(2, &[Kind::DropIdle]));
+    let outcome = run(program, &settings(2, &[FaultKind::DropIdle]));
     assert_eq!(
         (outcome.count(TrialVerdict::Unreached), outcome.verdict()),
         (1, Verdict::Holds)
@@ -63,7 +63,7 @@ fn of_two_baselines_that_fail_the_first_is_reported() {
             .add(Event::Rejected(words.next().unwrap().into()))
             .done()
     };
-    let outcome = run(program, &settings(1, &[Kind::Crash]));
+    let outcome = run(program, &settings(1, &[FaultKind::Crash]));
     assert!(
         outcome.findings()[0].violation.message.contains("first"),
         "{outcome:?}"
@@ -104,7 +104,7 @@ fn a_needless_accept_is_named_beside_a_finding() {
         blind_retry,
         &Settings {
             accepts,
-            ..settings(1, &[Kind::DropReply])
+            ..settings(1, &[FaultKind::DropReply])
         },
     );
     assert_eq!(
@@ -115,7 +115,7 @@ fn a_needless_accept_is_named_beside_a_finding() {
 
 #[test]
 fn a_stored_trial_that_was_shrunk_to_itself_is_its_own_finding() {
-    let mut outcome = run(blind_retry, &settings(1, &[Kind::DropReply]));
+    let mut outcome = run(blind_retry, &settings(1, &[FaultKind::DropReply]));
     outcome.trials[1].shrunk_to = Some(outcome.trials[1].plan.clone());
     assert_eq!(outcome.findings().len(), 1);
 }
@@ -133,7 +133,7 @@ fn a_trial_that_could_not_be_judged_or_did_not_end_has_not_held() {
             trace
         };
         assert_eq!(
-            run(program, &settings(1, &[Kind::DropIdle])).count(TrialVerdict::Error),
+            run(program, &settings(1, &[FaultKind::DropIdle])).count(TrialVerdict::Error),
             2,
             "{event:?}"
         );

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use crate::toy::*;
 
-const KINDS: [Kind; 2] = [Kind::DropRequest, Kind::DropReply];
+const KINDS: [FaultKind; 2] = [FaultKind::DropRequest, FaultKind::DropReply];
 const OPERATIONS: [&str; 2] = ["POST /a", "POST /b"];
 const STEPS: u32 = 4;
 
@@ -22,13 +22,13 @@ impl Machine {
                 break;
             };
             let fault = tape.call(OPERATIONS[*operation], step.into()).fault();
-            if fault != Some(Kind::DropRequest) {
+            if fault != Some(FaultKind::DropRequest) {
                 tape.effect(&format!("effect {state}"));
             }
             state = if fault.is_none() {
                 next[0].max(state + 1)
             } else {
-                next[1 + usize::from(fault == Some(Kind::DropReply))]
+                next[1 + usize::from(fault == Some(FaultKind::DropReply))]
             };
         }
         tape.exit(i32::from(plan.depth() > 0)).done()
@@ -182,7 +182,7 @@ fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
             blind_retry,
             &Settings {
                 search: Search::Random { plans: 1, seed },
-                ..settings(2, &[Kind::DropRequest, Kind::Status(503)])
+                ..settings(2, &[FaultKind::DropRequest, FaultKind::Status(503)])
             },
         ))
     };
@@ -210,7 +210,7 @@ fn one_point_gets_the_default_faults_that_suit_http() {
 #[test]
 fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
     let program = |plan: &Plan| Tape::under(plan).job().cause("x").exit(0).done();
-    let kinds = [Kind::Duplicate, Kind::Overlap, Kind::Pause];
+    let kinds = [FaultKind::Duplicate, FaultKind::Overlap, FaultKind::Pause];
     let problem = run(program, &settings(1, &kinds)).problem.unwrap();
     assert!(
         problem
@@ -285,13 +285,16 @@ fn a_fault_is_offered_only_on_its_own_link_or_job_and_only_if_the_operation_take
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
         tape.medium = Medium::Sql;
-        tape.job().cause("x").last_visit().declines = &[Kind::Abort];
+        tape.job().cause("x").last_visit().declines = &[FaultKind::Abort];
         tape.exit(0).done()
     };
     assert!(
-        run(program, &settings(1, &[Kind::Restart, Kind::Abort]))
-            .problem
-            .is_some()
+        run(
+            program,
+            &settings(1, &[FaultKind::Restart, FaultKind::Abort])
+        )
+        .problem
+        .is_some()
     );
 }
 
@@ -307,10 +310,10 @@ fn plans_that_leave_the_caller_in_doubt_go_first() {
         &settings(
             1,
             &[
-                Kind::DropRequest,
-                Kind::DropReply,
-                Kind::Crash,
-                Kind::CrashAfter,
+                FaultKind::DropRequest,
+                FaultKind::DropReply,
+                FaultKind::Crash,
+                FaultKind::CrashAfter,
             ],
         ),
     );
@@ -318,10 +321,10 @@ fn plans_that_leave_the_caller_in_doubt_go_first() {
     assert_eq!(
         order,
         [
-            Kind::Crash,
-            Kind::DropRequest,
-            Kind::CrashAfter,
-            Kind::DropReply
+            FaultKind::Crash,
+            FaultKind::DropRequest,
+            FaultKind::CrashAfter,
+            FaultKind::DropReply
         ]
     );
 }
@@ -335,7 +338,7 @@ fn a_late_request_is_landed_only_before_points_of_its_own_link() {
         tape.call("GET /after", 0).exit(0).done()
     };
     assert_eq!(
-        texts(&run(program, &settings(1, &[Kind::Late])))[1..],
+        texts(&run(program, &settings(1, &[FaultKind::Late])))[1..],
         ["late at api POST /x #1 until api GET /after #1"]
     );
 }

@@ -264,7 +264,7 @@ fn a_write_that_is_neither_an_effect_nor_harmless_is_listed() {
             program,
             &Settings {
                 rules,
-                ..settings(1, &[Kind::DropIdle])
+                ..settings(1, &[FaultKind::DropIdle])
             }
         )
         .unjudged,
@@ -301,7 +301,7 @@ fn an_action_that_fails_is_not_held_and_one_that_always_does_is_an_error() {
             program,
             &Settings {
                 shard,
-                ..settings(1, &[Kind::Action("vanish".into())])
+                ..settings(1, &[FaultKind::Action("vanish".into())])
             },
         )
     };
@@ -367,7 +367,7 @@ fn an_abort_that_the_server_never_raised_is_not_held() {
             tape.medium = Medium::Sql;
             tape.job().cause("x").answer("", succeeds).exit(0).done()
         };
-        run(program, &settings(1, &[Kind::Abort])).trials[1].verdict
+        run(program, &settings(1, &[FaultKind::Abort])).trials[1].verdict
     };
     assert_eq!(
         [true, false].map(verdict),

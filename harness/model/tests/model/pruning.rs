@@ -17,7 +17,7 @@ fn poller(polls: usize, plan: &Plan) -> Trace {
 
 #[test]
 fn of_a_repeated_request_the_first_two_and_the_last_are_planned() {
-    let pruned = run(|plan| poller(6, plan), &settings(1, &[Kind::DropIdle]));
+    let pruned = run(|plan| poller(6, plan), &settings(1, &[FaultKind::DropIdle]));
     assert_eq!(
         texts(&pruned)[1..],
         [1, 2, 6].map(|n| format!("drop-idle at api GET /x #{n}"))
@@ -28,7 +28,7 @@ fn of_a_repeated_request_the_first_two_and_the_last_are_planned() {
             |plan| poller(6, plan),
             &Settings {
                 prune: false,
-                ..settings(1, &[Kind::DropIdle])
+                ..settings(1, &[FaultKind::DropIdle])
             }
         )
         .trials
@@ -48,7 +48,7 @@ fn a_repeat_is_planned_the_first_time_that_it_follows_each_write() {
         poll(tape.call("PUT /note", 0));
         tape.exit(0).done()
     };
-    let tried = texts(&run(program, &settings(1, &[Kind::DropIdle])));
+    let tried = texts(&run(program, &settings(1, &[FaultKind::DropIdle])));
     let polls = tried
         .iter()
         .filter_map(|plan| plan.strip_prefix("drop-idle at api GET /x #"));
@@ -64,7 +64,7 @@ fn a_run_of_the_same_write_is_pruned_as_a_poll_is() {
             .exit(0)
             .done()
     };
-    let tried = texts(&run(program, &settings(1, &[Kind::DropIdle])));
+    let tried = texts(&run(program, &settings(1, &[FaultKind::DropIdle])));
     assert_eq!(
         tried[1..],
         [1, 2, 6].map(|n| format!("drop-idle at api PUT /chunk #{n}"))
@@ -79,14 +79,17 @@ fn a_last_poll_that_the_baselines_disagree_on_is_not_planned() {
         poller(polls, plan)
     };
     assert_eq!(
-        texts(&run(program, &settings(1, &[Kind::DropIdle]))).len(),
+        texts(&run(program, &settings(1, &[FaultKind::DropIdle]))).len(),
         3
     );
 }
 
 #[test]
 fn a_late_request_is_also_landed_before_each_of_the_next_three_points() {
-    let tried = texts(&run(|plan| poller(5, plan), &settings(1, &[Kind::Late])));
+    let tried = texts(&run(
+        |plan| poller(5, plan),
+        &settings(1, &[FaultKind::Late]),
+    ));
     assert_eq!(tried[0], "late at api POST /x #1");
     assert_eq!(
         tried[1..],
@@ -99,7 +102,7 @@ fn plans_points_and_what_is_left_out_do_not_depend_on_how_often_a_service_polls(
     let [slow, quick] = [3, 40].map(|polls| {
         let outcome = run(
             |plan| beside_a_service(polls, plan),
-            &settings(1, &[Kind::Late, Kind::DropIdle]),
+            &settings(1, &[FaultKind::Late, FaultKind::DropIdle]),
         );
         (texts(&outcome), outcome.pruned(), outcome.points)
     });
@@ -127,7 +130,7 @@ fn requests_that_differ_are_not_repeats() {
             .exit(0)
             .done()
     };
-    let outcome = run(program, &settings(1, &[Kind::DropIdle]));
+    let outcome = run(program, &settings(1, &[FaultKind::DropIdle]));
     assert_eq!((texts(&outcome).len(), outcome.pruned()), (6, 0));
 }
 
@@ -149,7 +152,7 @@ fn a_jobs_statements_with_other_values_are_not_repeats_even_if_the_values_are_ge
             .exit(0)
             .done()
     };
-    let outcome = run(program, &settings(1, &[Kind::DropIdle]));
+    let outcome = run(program, &settings(1, &[FaultKind::DropIdle]));
     assert_eq!((texts(&outcome).len(), outcome.pruned()), (6, 0));
 }
 
@@ -173,7 +176,7 @@ fn a_services_work_is_planned_whole_and_its_polls_are_not_though_each_has_a_gene
             }
             tape.done()
         };
-        let outcome = run(program, &settings(depth, &[Kind::Late]));
+        let outcome = run(program, &settings(depth, &[FaultKind::Late]));
         (texts(&outcome), outcome.pruned(), outcome.points)
     };
     assert_eq!(search(3, 1), search(9, 1));
@@ -191,7 +194,7 @@ fn a_services_work_is_planned_whole_and_its_polls_are_not_though_each_has_a_gene
 fn the_tries_after_a_fault_are_planned_however_many_came_before() {
     let tried = texts(&run(
         |plan| poller(8, plan),
-        &settings(2, &[Kind::DropIdle]),
+        &settings(2, &[FaultKind::DropIdle]),
     ));
     let after_the_second = tried
         .iter()
@@ -206,7 +209,7 @@ fn the_tries_after_a_fault_are_planned_however_many_came_before() {
 fn a_services_further_polls_count_as_one_point_that_was_left_out() {
     let outcome = run(
         |plan| beside_a_service(3, plan),
-        &settings(1, &[Kind::DropIdle, Kind::Crash]),
+        &settings(1, &[FaultKind::DropIdle, FaultKind::Crash]),
     );
     assert_eq!((outcome.pruned(), outcome.points.len()), (2, 4));
 }
@@ -225,11 +228,11 @@ fn reader(medium: Medium, plan: &Plan) -> Trace {
         .done()
 }
 
-const TWINS: [[Kind; 2]; 4] = [
-    [Kind::DropRequest, Kind::DropReply],
-    [Kind::StallRequest, Kind::StallReply],
-    [Kind::Outage, Kind::OutageAfter],
-    [Kind::Crash, Kind::CrashAfter],
+const TWINS: [[FaultKind; 2]; 4] = [
+    [FaultKind::DropRequest, FaultKind::DropReply],
+    [FaultKind::StallRequest, FaultKind::StallReply],
+    [FaultKind::Outage, FaultKind::OutageAfter],
+    [FaultKind::Crash, FaultKind::CrashAfter],
 ];
 
 #[test]
@@ -270,14 +273,17 @@ fn twins_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_searc
 #[test]
 fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
     let twins =
-        |medium, kinds: &[Kind]| run(|plan| reader(medium, plan), &settings(2, kinds)).twins();
+        |medium, kinds: &[FaultKind]| run(|plan| reader(medium, plan), &settings(2, kinds)).twins();
     assert_eq!(
         [Medium::Http, Medium::Sql, Medium::Redis].map(|medium| twins(medium, &TWINS[0])),
         [0; 3]
     );
     assert_eq!(twins(Medium::Script, &TWINS[0]), 5);
-    assert_eq!(twins(Medium::Script, &[Kind::DropReply]), 0);
-    assert_eq!(twins(Medium::Script, &[Kind::Cancel, Kind::CancelAfter]), 0);
+    assert_eq!(twins(Medium::Script, &[FaultKind::DropReply]), 0);
+    assert_eq!(
+        twins(Medium::Script, &[FaultKind::Cancel, FaultKind::CancelAfter]),
+        0
+    );
 }
 
 #[test]

@@ -214,7 +214,7 @@ fn an_exit_code_is_shown_with_its_claim_if_it_makes_one() {
 fn only_trials_that_did_not_hold_keep_their_stories_unless_all_are_asked_for() {
     let outcome = run(
         blind_retry,
-        &settings(1, &[Kind::DropRequest, Kind::DropReply]),
+        &settings(1, &[FaultKind::DropRequest, FaultKind::DropReply]),
     );
     assert_eq!(
         Vec::from_iter(outcome.trials.iter().map(|trial| trial.story.is_some())),
@@ -295,7 +295,7 @@ fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
 fn a_timeline_that_is_full_of_faults_is_still_bounded() {
     let mut tape = job();
     for _ in 0..1000 {
-        tape.call("GET /x", 0).last_visit().also_hit = Some(Kind::Status(503));
+        tape.call("GET /x", 0).last_visit().also_hit = Some(FaultKind::Status(503));
     }
     assert_eq!(told(&mut tape).len(), 200 + 1 + 20);
 }

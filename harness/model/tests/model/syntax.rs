@@ -30,14 +30,14 @@ fn point() -> impl Strategy<Value = Point> {
 
 fn fault() -> impl Strategy<Value = Fault> {
     let named = [
-        Kind::Reset,
-        Kind::GarbleReply,
-        Kind::Delay,
-        Kind::CrashOne,
-        Kind::Status(429),
-        Kind::StatusAfter(500),
+        FaultKind::Reset,
+        FaultKind::GarbleReply,
+        FaultKind::Delay,
+        FaultKind::CrashOne,
+        FaultKind::Status(429),
+        FaultKind::StatusAfter(500),
     ];
-    let kinds = [Kind::defaults(&["vanish".into()]), named.into()].concat();
+    let kinds = [FaultKind::defaults(&["vanish".into()]), named.into()].concat();
     (
         prop::sample::select(kinds),
         point(),
@@ -45,10 +45,10 @@ fn fault() -> impl Strategy<Value = Fault> {
         prop::option::of(1..10_000_000_u64),
     )
         .prop_map(|(kind, at, until, length)| Fault {
-            until: until.filter(|_| kind == Kind::Late),
+            until: until.filter(|_| kind == FaultKind::Late),
             lasting: length
                 .map(Duration::from_millis)
-                .filter(|_| kind.repeats() || kind == Kind::Outage),
+                .filter(|_| kind.repeats() || kind == FaultKind::Outage),
             kind,
             at,
         })

@@ -133,7 +133,7 @@ impl Tape {
     }
 
     /// The fault that fired at the last point.
-    pub fn fault(&mut self) -> Option<Kind> {
+    pub fn fault(&mut self) -> Option<FaultKind> {
         self.last_visit().kinds().next().cloned()
     }
 
@@ -273,7 +273,7 @@ pub fn run(program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome 
     outcome
 }
 
-pub fn settings(depth: usize, kinds: &[Kind]) -> Settings {
+pub fn settings(depth: usize, kinds: &[FaultKind]) -> Settings {
     Settings {
         depth,
         kinds: kinds.to_vec(),
@@ -287,7 +287,10 @@ pub fn blind_retry(plan: &Plan) -> Trace {
     tape.job();
     for _ in 0..3 {
         let fault = tape.call("POST /charge", 0).fault();
-        if matches!(fault, None | Some(Kind::DropReply | Kind::StatusAfter(_))) {
+        if matches!(
+            fault,
+            None | Some(FaultKind::DropReply | FaultKind::StatusAfter(_))
+        ) {
             tape.effect("charge");
         }
         if fault.is_none() {

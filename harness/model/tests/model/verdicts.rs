@@ -5,7 +5,11 @@ use atmostonce_model::*;
 
 use crate::toy::*;
 
-const KINDS: [Kind; 3] = [Kind::DropRequest, Kind::DropReply, Kind::StatusAfter(503)];
+const KINDS: [FaultKind; 3] = [
+    FaultKind::DropRequest,
+    FaultKind::DropReply,
+    FaultKind::StatusAfter(503),
+];
 
 fn accept(check: Check, faults: Option<&str>) -> Vec<Accept> {
     vec![Accept {
@@ -41,12 +45,12 @@ fn failures_at_one_point_are_one_confirmed_finding_with_the_plainest_fault() {
 fn a_longer_plan_that_adds_nothing_joins_the_shorter_ones_finding() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        if tape.job().call("GET /ready", 0).cause("charge").fault() == Some(Kind::DropReply) {
+        if tape.job().call("GET /ready", 0).cause("charge").fault() == Some(FaultKind::DropReply) {
             tape.cause("charge");
         }
         tape.exit(0).done()
     };
-    let outcome = run(program, &settings(2, &[Kind::DropReply]));
+    let outcome = run(program, &settings(2, &[FaultKind::DropReply]));
     assert_eq!(
         (
             outcome.count(TrialVerdict::Failed),
@@ -81,7 +85,7 @@ fn an_accept_must_cover_every_plan_of_a_finding_and_must_be_needed() {
 
     let unneeded = Settings {
         accepts: accept(Check::AtMostOnce, None),
-        ..settings(1, &[Kind::DropRequest])
+        ..settings(1, &[FaultKind::DropRequest])
     };
     assert_eq!(run(blind_retry, &unneeded).stale_accepts().len(), 1);
     assert_eq!(
@@ -143,7 +147,7 @@ fn a_spent_budget_is_inconclusive_and_fail_fast_stops_at_a_finding() {
     let spent = run_with(
         1,
         blind_retry,
-        &settings(1, &[Kind::DropRequest, Kind::Status(503)]),
+        &settings(1, &[FaultKind::DropRequest, FaultKind::Status(503)]),
     );
     assert_eq!(
         (spent.verdict(), spent.stop, spent.untried),
@@ -170,7 +174,7 @@ fn a_fault_that_ought_to_fire_gets_three_tries_and_then_makes_the_run_inconclusi
         tries += plan.depth();
         sound(&Plan::default()).exit(0).done()
     };
-    let outcome = run(program, &settings(1, &[Kind::Crash]));
+    let outcome = run(program, &settings(1, &[FaultKind::Crash]));
     assert_eq!(
         (
             outcome.verdict(),
@@ -191,7 +195,7 @@ fn a_fault_that_did_not_fire_because_another_job_won_is_only_unreached() {
             .exit(0)
             .done()
     };
-    let outcome = run(program, &settings(1, &[Kind::Crash]));
+    let outcome = run(program, &settings(1, &[FaultKind::Crash]));
     assert_eq!(
         (outcome.verdict(), outcome.count(TrialVerdict::Unreached)),
         (Verdict::Holds, 1)
@@ -230,7 +234,7 @@ fn a_case_is_one_trial_and_says_how_it_differs() {
             blind_retry,
             &Settings {
                 cases: vec![case],
-                ..settings(depth, &[Kind::DropRequest])
+                ..settings(depth, &[FaultKind::DropRequest])
             },
         );
         assert_eq!(outcome.trials.len(), 1 + depth.max(1));
@@ -273,12 +277,16 @@ fn errors_outrank_doubts_and_neither_is_a_pass() {
     let with = |events: &[Event]| {
         let program = |plan: &Plan| match plan
             .last()
-            .and_then(|fault| events.get(usize::from(fault.kind == Kind::Crash)))
+            .and_then(|fault| events.get(usize::from(fault.kind == FaultKind::Crash)))
         {
             Some(event) => sound(plan).add(event.clone()).done(),
             None => sound(plan).exit(0).done(),
         };
-        run(program, &settings(1, &[Kind::Cancel, Kind::Crash])).verdict()
+        run(
+            program,
+            &settings(1, &[FaultKind::Cancel, FaultKind::Crash]),
+        )
+        .verdict()
     };
     let timed_out = |set_by_user| Event::TimedOut {
         after: Duration::from_secs(60),
@@ -303,7 +311,7 @@ fn what_fails_only_once_is_unconfirmed_unless_it_was_merely_slow() {
             Some(event) => sound(plan).add(event).exit(0).done(),
             None => sound(plan).exit(0).done(),
         };
-        run(program, &settings(1, &[Kind::Crash]))
+        run(program, &settings(1, &[FaultKind::Crash]))
             .findings()
             .iter()
             .map(Finding::confirmed)
@@ -395,7 +403,7 @@ fn a_fault_whose_point_is_a_matter_of_timing_may_go_unreached() {
         }
         tape.exit(0).done()
     };
-    let outcome = run(program, &settings(1, &[Kind::DropIdle]));
+    let outcome = run(program, &settings(1, &[FaultKind::DropIdle]));
     let doubts = outcome
         .trials
         .iter()
@@ -433,7 +441,7 @@ fn another_jobs_usual_call_is_no_excuse_for_a_fault_that_did_not_fire() {
         .done()
     };
     assert_eq!(
-        run(program, &settings(1, &[Kind::DropIdle])).verdict(),
+        run(program, &settings(1, &[FaultKind::DropIdle])).verdict(),
         Verdict::Inconclusive
     );
 }
@@ -487,7 +495,7 @@ fn a_trial_that_breaks_a_check_for_another_effect_than_the_baseline_is_news() {
             program,
             &Settings {
                 accepts,
-                ..settings(1, &[Kind::DropIdle])
+                ..settings(1, &[FaultKind::DropIdle])
             }
         )
         .verdict(),
@@ -548,7 +556,7 @@ fn a_search_goes_on_from_an_overrun_that_does_not_repeat_as_if_it_had_held() {
     for fail_fast in [false, true] {
         let settings = Settings {
             fail_fast,
-            ..settings(2, &[Kind::DropRequest, Kind::Status(503)])
+            ..settings(2, &[FaultKind::DropRequest, FaultKind::Status(503)])
         };
         let mut overrun = Some(Event::TimedOut {
             after: Duration::from_secs(1),

@@ -52,7 +52,13 @@ fn checks_and_claims_read_back_as_they_are_written_in_any_case() {
 #[test]
 fn default_stands_for_the_default_kinds_and_the_scenarios_actions() {
     let actions = ["vanish".to_owned()];
-    let defaults = Kind::parse_group("Default", &actions).unwrap();
-    assert!(defaults.contains(&Kind::Action("vanish".into())) && !defaults.contains(&Kind::Reset));
-    assert_eq!(Kind::parse_group("reset", &actions), Ok(vec![Kind::Reset]));
+    let defaults = FaultKind::parse_group("Default", &actions).unwrap();
+    assert!(
+        defaults.contains(&FaultKind::Action("vanish".into()))
+            && !defaults.contains(&FaultKind::Reset)
+    );
+    assert_eq!(
+        FaultKind::parse_group("reset", &actions),
+        Ok(vec![FaultKind::Reset])
+    );
 }

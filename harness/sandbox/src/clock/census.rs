@@ -20,7 +20,7 @@ use crate::tree;
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Quiet(u64);
 
-/// A thread of a program. Keepers' are left out.
+/// A thread of a program. Supervisors' are left out.
 pub(super) struct Sleeper {
     pub pid: i32,
     pub tid: i32,
@@ -47,16 +47,17 @@ impl Census {
     /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it costs more.
     pub fn take(
         &mut self,
-        keepers: &[i32],
+        supervisors: &[i32],
         mut sleepers: Option<&mut Vec<Sleeper>>,
     ) -> Option<Quiet> {
-        let (mut pids, mut token, mut buffer) = (keepers.to_vec(), DefaultHasher::new(), [0; 1024]);
+        let (mut pids, mut token, mut buffer) =
+            (supervisors.to_vec(), DefaultHasher::new(), [0; 1024]);
         if self.is_still_at_work(&mut buffer) {
             return None;
         }
         let mut next = 0;
         while let Some(&pid) = pids.get(next) {
-            let is_keeper = next < keepers.len();
+            let is_supervisor = next < supervisors.len();
             next += 1;
             let threads = self.threads_of(pid, &mut buffer)?;
             for thread in threads {
@@ -67,7 +68,7 @@ impl Census {
                 }
                 if let Some(sleepers) = sleepers.as_deref_mut().filter(|_| stat.state != "Z") {
                     let sleeper = thread.describe(pid, &stat)?;
-                    sleepers.extend((!is_keeper).then_some(sleeper));
+                    sleepers.extend((!is_supervisor).then_some(sleeper));
                 }
                 pids.extend(thread.children(pid)?);
             }

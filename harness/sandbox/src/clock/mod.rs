@@ -141,7 +141,7 @@ impl Clock {
                 slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0
             });
         }
-        state.census.take(&keepers(probes), None)
+        state.census.take(&supervisors(probes), None)
     }
 
     /// The second step, once the harness has dealt with all that the programs had sent. If nothing has run since
@@ -150,7 +150,7 @@ impl Clock {
         let (state, mut sleepers) = (&mut *self.state.borrow_mut(), Vec::new());
         let own_timer =
             own_timer.and_then(|left| self.now().checked_add(left.as_nanos().try_into().ok()?));
-        if state.census.take(&keepers(probes), Some(&mut sleepers)) != Some(quiet) {
+        if state.census.take(&supervisors(probes), Some(&mut sleepers)) != Some(quiet) {
             return Skip::Busy;
         }
         let since = state
@@ -339,8 +339,8 @@ fn must_wait_for_tick(by: i64, jumps: u64, quiet_since: i64) -> bool {
         && nanos(ClockId::CLOCK_REALTIME_COARSE) <= quiet_since
 }
 
-fn keepers(probes: &[Probe]) -> Vec<i32> {
-    probes.iter().filter_map(Probe::keeper).collect()
+fn supervisors(probes: &[Probe]) -> Vec<i32> {
+    probes.iter().filter_map(Probe::supervisor).collect()
 }
 
 fn real_time() -> i64 {

@@ -1,4 +1,4 @@
-//! Real processes under real keepers. This has its own `main`, because keepers are this executable.
+//! Real processes under real supervisors. This has its own `main`, because supervisors are this executable.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ mod files;
 mod processes;
 
 fn main() {
-    atmostonce_sandbox::serve_if_keeper();
+    atmostonce_sandbox::serve_if_supervisor();
     clock::act_as_rust_program_if_asked();
     processes::act_as_harness_if_asked();
     let tests = [processes::tests(), files::tests(), clock::tests()]

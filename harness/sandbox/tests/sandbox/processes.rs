@@ -23,7 +23,7 @@ tests![
     a_daemon_logs_and_dies_whole,
     a_janitor_cleans_up_when_dropped,
     nothing_survives_sigkill_of_the_harness,
-    nothing_survives_sigterm_to_the_harness_and_its_keepers,
+    nothing_survives_sigterm_to_the_harness_and_its_supervisors,
 ];
 
 fn exists(pid: &str) -> bool {
@@ -214,7 +214,7 @@ async fn nothing_survives_sigkill_of_the_harness() {
     nothing_survives("kill -KILL $0").await;
 }
 
-async fn nothing_survives_sigterm_to_the_harness_and_its_keepers() {
+async fn nothing_survives_sigterm_to_the_harness_and_its_supervisors() {
     nothing_survives("kill -TERM $(cat /proc/$0/task/*/children) $0").await;
 }
 

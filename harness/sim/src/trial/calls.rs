@@ -4,7 +4,8 @@ use std::future::pending;
 use std::io;
 use std::rc::Rc;
 
-use atmostonce_links::{Close, Exchange, Flow, Forgery, Operation, Ticket, carry, script};
+use atmostonce_links::protocols::script;
+use atmostonce_links::{Close, Exchange, Flow, Forgery, Operation, Ticket, carry};
 use atmostonce_model::{Counting, Event, Medium, words};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -22,7 +23,7 @@ pub(super) async fn serve(trial: Rc<Trial>, mut inbox: UnboundedReceiver<(usize,
             Request::NoSuchLink(link) => {
                 let names: Vec<&str> = trial.link_names.iter().map(String::as_str).collect();
                 let (who, hint) = (trial.name_of(&run), words::suggest(&link, &names));
-                trial.conductor.record(Event::Error(format!(
+                trial.injector.record(Event::Error(format!(
                     "`{who}` called `{link}`, which is no stub or service; {hint}"
                 )));
             }
@@ -36,7 +37,7 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
     if !run.is_alive() {
         return;
     }
-    let gate = |link| trial.conductor.gate(link, trial.caller(&run));
+    let gate = |link| trial.injector.gate(link, trial.caller(&run));
     let (gate, operation) = match &request {
         Request::Point(name) => (
             gate(script::LINK),
@@ -57,7 +58,7 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
             if let Some(mistake) =
                 bad_name("transaction's link", [link.as_str()].into_iter()).or_else(unnamed)
             {
-                trial.conductor.record(Event::Error(mistake));
+                trial.injector.record(Event::Error(mistake));
                 return;
             }
             (

@@ -23,9 +23,9 @@ const MOST_BACK_OFFS: usize = 20;
 
 pub(super) async fn direct(trial: Rc<Trial>) {
     links::open(&trial);
-    trial.conductor.watch(true);
+    trial.injector.watch(true);
     if let Some(seeded) = trial.read(false) {
-        trial.conductor.record(Event::Seeded(seeded));
+        trial.injector.record(Event::Seeded(seeded));
     }
     for (process, _) in trial
         .scenario
@@ -39,16 +39,16 @@ pub(super) async fn direct(trial: Rc<Trial>) {
     let timeout = trial.scenario.timeout.unwrap_or(DEFAULT_TIMEOUT);
     let in_time = tokio::select! {
         biased;
-        () = trial.conductor.broken() => return,
+        () = trial.injector.broken() => return,
         ended = trial.clock.within(timeout, play(&trial)) => ended.is_some(),
     };
     if !in_time {
-        trial.conductor.record(Event::TimedOut {
+        trial.injector.record(Event::TimedOut {
             after: timeout,
             set_by_user: trial.scenario.timeout.is_some(),
         });
     }
-    trial.conductor.watch(false);
+    trial.injector.watch(false);
     trial.observe(true);
     if in_time {
         trial.verify();
@@ -80,7 +80,7 @@ async fn play(trial: &Trial) {
     join_all(jobs).await;
     // Landing one request can make a service send another, which is late in its turn.
     for _ in 0..=trial.plan.depth() {
-        trial.conductor.land_late_requests().await;
+        trial.injector.land_late_requests().await;
         if trial.scenario.processes.len() > ended.len() {
             match trial.scenario.linger {
                 Some(linger) => trial.clock.sleep(linger).await,
@@ -88,7 +88,7 @@ async fn play(trial: &Trial) {
             }
             trial.drain(None).await;
         }
-        if !trial.conductor.has_late_requests() {
+        if !trial.injector.has_late_requests() {
             break;
         }
     }
@@ -137,7 +137,7 @@ async fn keep_serving(trial: Rc<Trial>, process: usize) {
         trial.clock.sleep(TICK).await;
     }
     let times = words::count(MOST_SERVICE_RUNS, "time");
-    trial.conductor.record(Event::Error(format!(
+    trial.injector.record(Event::Error(format!(
         "service `{}` ended {times} in one trial",
         service.name
     )));
@@ -147,7 +147,7 @@ impl Trial {
     /// Waits until a whole back-off has brought no fault, no effect and no request of a new kind.
     async fn let_services_settle(&self) {
         let progress = || {
-            let events = self.conductor.events();
+            let events = self.injector.events();
             let effects = events
                 .iter()
                 .filter(|event| matches!(event, Event::Effect(_)))
@@ -163,21 +163,21 @@ impl Trial {
             (
                 effects,
                 kinds,
-                self.conductor.unfired(),
+                self.injector.unfired(),
                 self.read(false).map(|stored| stored.effects),
             )
         };
         for _ in 0..MOST_BACK_OFFS {
             let before = progress();
             self.clock
-                .sleep(self.conductor.trouble_left() + BACK_OFF)
+                .sleep(self.injector.trouble_left() + BACK_OFF)
                 .await;
             if progress() == before {
                 return;
             }
         }
         let why = "the services go on having effects, so the trial has no end. Set `linger` to the time that they need";
-        self.conductor.record(Event::Error(why.to_owned()));
+        self.injector.record(Event::Error(why.to_owned()));
     }
 
     /// Waits for what this process, or any, has sent to take effect.
@@ -185,7 +185,7 @@ impl Trial {
         self.quiet().await;
         let before = self.clock.now();
         self.clock
-            .within(self.scenario.stall, self.conductor.drained(process))
+            .within(self.scenario.stall, self.injector.drained(process))
             .await;
         if self.clock.now() > before {
             self.quiet().await;
@@ -209,7 +209,7 @@ impl Trial {
     /// Records the stored claims, if they are wanted, and then the stored effects.
     pub(super) fn observe(&self, with_claims: bool) {
         if let Some(observation) = self.read(with_claims) {
-            self.conductor.record(Event::Observed(observation));
+            self.injector.record(Event::Observed(observation));
         }
     }
 
@@ -221,7 +221,7 @@ impl Trial {
         if claims.is_none() && effects.is_none() {
             return None;
         }
-        let since = self.conductor.events().len();
+        let since = self.injector.events().len();
         let claims = claims
             .and_then(|read| self.or_break(read(&*self.state)))
             .unwrap_or_default();
@@ -248,10 +248,10 @@ impl Trial {
         if self.scenario.verifiers.is_empty() {
             return;
         }
-        let record = Record::of(&self.plan, &self.conductor.events(), self.clock.now());
+        let record = Record::of(&self.plan, &self.injector.events(), self.clock.now());
         for verifier in &self.scenario.verifiers {
             if let Some(Err(why)) = self.or_break(verifier(&*self.state, &record)) {
-                self.conductor.record(Event::Rejected(why));
+                self.injector.record(Event::Rejected(why));
             }
         }
     }

@@ -74,7 +74,7 @@ pub(super) fn drive(trial: &Trial, director: impl Future<Output = ()> + 'static)
         }
         driver.advance(settled);
         if driver.polls > MOST_POLLS {
-            trial.conductor.record(Event::Error(format!(
+            trial.injector.record(Event::Error(format!(
                 "the trial polled tasks {MOST_POLLS} times and has not ended; look for a loop that never waits, or set \
                  a `timeout`"
             )));
@@ -217,7 +217,7 @@ impl Driver<'_> {
 
 impl Drop for Driver<'_> {
     fn drop(&mut self) {
-        self.trial.conductor.watch(false);
+        self.trial.injector.watch(false);
         for run in self.trial.runs.take() {
             self.trial.halt(&run);
         }

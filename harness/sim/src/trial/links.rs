@@ -6,7 +6,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use atmostonce_links::{Upstream, http};
+use atmostonce_links::Upstream;
+use atmostonce_links::protocols::http;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Trial;
@@ -35,7 +36,7 @@ async fn accept(trial: Rc<Trial>, index: usize, mut listener: Listener) {
             .cloned();
         let Some(run) = run else { continue };
         let (gate, link) = (
-            trial.conductor.gate(&described.name, trial.caller(&run)),
+            trial.injector.gate(&described.name, trial.caller(&run)),
             link.clone(),
         );
         let service = described.service.map(|process| Service {

@@ -21,8 +21,8 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_links::{Conductor, LocalFuture, redactor};
-use atmostonce_model::{Event, Kind, Plan, Printed, Trace};
+use atmostonce_links::{Injector, LocalFuture, redactor};
+use atmostonce_model::{Event, FaultKind, Plan, Printed, Trace};
 use tokio::sync::{Notify, mpsc};
 
 use self::runs::Run;
@@ -42,7 +42,7 @@ struct Trial {
     plan: Plan,
     state: Box<dyn Any>,
     clock: Rc<Clock>,
-    conductor: Rc<Conductor>,
+    injector: Rc<Injector>,
     random: RefCell<fastrand::Rng>,
     link_names: Arc<[String]>,
     requests: mpsc::UnboundedSender<(usize, Request, Reply)>,
@@ -82,7 +82,7 @@ pub(crate) fn run(scenario: &Rc<Scenario>, plan: &Plan, seed: u64) -> Finished {
     trial.spawn(calls::serve(trial.clone(), inbox));
     driver::drive(&trial, director::direct(trial.clone()));
     let (events, output, elapsed) = (
-        trial.conductor.take_events(),
+        trial.injector.take_events(),
         trial.output.take(),
         trial.clock.now(),
     );
@@ -111,7 +111,7 @@ impl Trial {
         let beside = plan.depth()
             + plan
                 .faults()
-                .filter(|fault| fault.kind == Kind::Pause)
+                .filter(|fault| fault.kind == FaultKind::Pause)
                 .count();
         let network = Network::new(
             1 + processes + beside,
@@ -129,7 +129,7 @@ impl Trial {
                 plan: plan.clone(),
                 state,
                 clock,
-                conductor: Conductor::new(plan, stage, processes > 1, redactor().clone()),
+                injector: Injector::new(plan, stage, processes > 1, redactor().clone()),
                 random: RefCell::new(random),
                 link_names: scenario
                     .links
@@ -167,7 +167,7 @@ impl Trial {
     /// Ends the trial with an error if `result` is one.
     fn or_break<T>(&self, result: Result<T, String>) -> Option<T> {
         result
-            .map_err(|error| self.conductor.record(Event::Error(error)))
+            .map_err(|error| self.injector.record(Event::Error(error)))
             .ok()
     }
 
@@ -185,7 +185,7 @@ impl Trial {
                 output.len() - 1
             });
         let text = &mut output[at].text;
-        text.push_str(&self.conductor.redactor().text(line));
+        text.push_str(&self.injector.redactor().text(line));
         text.push('\n');
         if text.len() > MOST_BYTES {
             let (head, tail) = (MOST_BYTES / 4, text.len() - MOST_BYTES / 2);

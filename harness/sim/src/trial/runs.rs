@@ -136,7 +136,7 @@ impl Trial {
             root: root.abort_handle(),
         });
         self.runs.borrow_mut().push(run.clone());
-        self.conductor.record(Event::Started {
+        self.injector.record(Event::Started {
             process: self.name_of(&run).to_owned(),
             role,
         });
@@ -165,8 +165,8 @@ impl Trial {
                 code != 0
             }
             Err(Ok(panic)) => {
-                let message = self.conductor.redactor().text(panic_message(&*panic));
-                self.conductor.record(Event::Rejected(format!(
+                let message = self.injector.redactor().text(panic_message(&*panic));
+                self.injector.record(Event::Rejected(format!(
                     "`{}` panicked: {message}",
                     self.name_of(&run)
                 )));
@@ -226,7 +226,7 @@ impl Trial {
 
     fn end(&self, run: &Run, exit: model::Exit, cause: Cause) {
         if self.halt(run) {
-            self.conductor.record(Event::Ended {
+            self.injector.record(Event::Ended {
                 process: self.name_of(run).to_owned(),
                 role: run.role,
                 exit,

@@ -3,7 +3,7 @@
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use atmostonce_links::{Blow, Caller, LocalFuture, Peer, Stage};
+use atmostonce_links::{Caller, LocalFuture, Peer, ProcessFault, TrialControl};
 use atmostonce_model::{Event, Medium, Role};
 
 use super::Trial;
@@ -33,7 +33,7 @@ impl Scene {
     }
 }
 
-impl Stage for Scene {
+impl TrialControl for Scene {
     fn now(&self) -> Duration {
         self.clock.now()
     }
@@ -48,7 +48,7 @@ impl Stage for Scene {
 
     fn strike<'a>(
         &'a self,
-        blow: Blow,
+        blow: ProcessFault,
         caller: &'a Caller,
         _link: &'a str,
     ) -> LocalFuture<'a, bool> {
@@ -82,27 +82,27 @@ impl Stage for Scene {
     }
 }
 
-async fn strike(trial: &Rc<Trial>, blow: Blow, run: &Run) {
+async fn strike(trial: &Rc<Trial>, blow: ProcessFault, run: &Run) {
     let process = &trial.scenario.processes[run.process];
     match (blow, &process.job) {
-        (Blow::Crash | Blow::CrashOne, _) => trial.crash(run),
-        (Blow::Cancel, _) => {
+        (ProcessFault::Crash | ProcessFault::CrashOne, _) => trial.crash(run),
+        (ProcessFault::Cancel, _) => {
             trial.cancel(run);
             trial.clock.sleep(TICK).await;
         }
-        (Blow::Overlap, Some(_)) => {
+        (ProcessFault::Overlap, Some(_)) => {
             if let Some(copy) = start_beside(trial, run, Role::Copy, &process.program) {
                 trial
                     .holding(run, until_ended_or_blocked(trial, &copy))
                     .await;
             }
         }
-        (Blow::Pause(length), job) => {
+        (ProcessFault::Pause(length), job) => {
             trial
                 .holding(run, pause(trial, run, job.as_ref(), length))
                 .await
         }
-        (Blow::Action(name), _) => {
+        (ProcessFault::Action(name), _) => {
             for (_, action) in trial
                 .scenario
                 .actions
@@ -112,8 +112,8 @@ async fn strike(trial: &Rc<Trial>, blow: Blow, run: &Run) {
                 trial.or_break(action(&*trial.state));
             }
         }
-        (Blow::Overlap | Blow::Restart, _) => {
-            trial.conductor.record(Event::Error(format!(
+        (ProcessFault::Overlap | ProcessFault::Restart, _) => {
+            trial.injector.record(Event::Error(format!(
                 "that fault cannot strike the service `{}`",
                 process.name
             )));
@@ -148,22 +148,22 @@ async fn pause(trial: &Rc<Trial>, run: &Run, job: Option<&Job>, length: Option<D
 }
 
 async fn until_ended_or_blocked(trial: &Trial, beside: &Run) {
-    let began = trial.conductor.events().len();
+    let began = trial.injector.events().len();
     let process = &trial.scenario.processes[beside.process].name;
     let awaits_an_answer = || {
         let is_unanswered = |event: &Event| {
             matches!(event, Event::Reached(visit)
                 if visit.process == *process && visit.medium == Medium::Http && visit.answer.is_none())
         };
-        trial.conductor.events()[began..].iter().any(is_unanswered)
+        trial.injector.events()[began..].iter().any(is_unanswered)
     };
     for _ in 0..MOST_WAITS {
-        let events = trial.conductor.events().len();
+        let events = trial.injector.events().len();
         let ended = trial
             .clock
             .within(BLOCKED, trial.until(|| !beside.is_alive()))
             .await;
-        if ended.is_some() || (trial.conductor.events().len() == events && awaits_an_answer()) {
+        if ended.is_some() || (trial.injector.events().len() == events && awaits_an_answer()) {
             return;
         }
     }

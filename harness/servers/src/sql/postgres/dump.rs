@@ -232,7 +232,7 @@ mod tests {
             ),
             ("SET SESSION AUTHORIZATION 'A'", "A"),
             ("grant a to b", "a b"),
-            ("alter table t rename owner to keeper", ""),
+            ("alter table t rename owner to supervisor", ""),
             ("comment on table t is 'grant all to a'", ""),
         ] {
             let Adapted::Run { roles, .. } = adapted(sql, false) else {

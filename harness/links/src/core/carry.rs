@@ -1,0 +1,311 @@
+//! What each fault does to an operation, whatever the protocol.
+
+use std::io;
+use std::time::Duration;
+
+use atmostonce_model::{FaultKind, Medium, words};
+
+use crate::{Gate, Operation, ProcessFault, Ticket};
+
+/// What a caller sends this soon after a request was sent along with it, and does not show that it has given up.
+const PIPELINING: Duration = Duration::from_millis(20);
+
+/// One operation in the hands of a protocol: read from the caller, and not yet sent to the server.
+pub trait Exchange {
+    /// Lets the request and its reply through, as they come.
+    async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        self.deliver(ticket).await?;
+        self.release(ticket).await
+    }
+
+    /// Reads what is left of the request, so that it no longer depends on the caller. Called before any fault.
+    async fn retain(&mut self, _ticket: &Ticket<'_>) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Sends the request, waits until it has wholly taken effect, and holds the reply back. The caller's side may
+    /// have been closed.
+    async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()>;
+
+    /// Hands the held reply to the caller.
+    async fn release(&mut self, ticket: &Ticket<'_>) -> io::Result<()>;
+
+    /// Ends when the caller has closed its side. May be dropped at any moment.
+    async fn hung_up(&mut self);
+
+    /// Ends when the caller has closed its side or has sent more. May be dropped at any moment.
+    async fn moved_on(&mut self) {
+        self.hung_up().await;
+    }
+
+    /// Closes the caller's side. The server's side stays open until the connection's task ends.
+    async fn close(&mut self, how: Close);
+
+    /// Holds back the next reply until the caller's side is closed. See [`Stream::cork`](crate::Stream::cork).
+    fn cork(&mut self) {}
+
+    /// The faults that only a protocol can make. Each is asked only of the media that it suits.
+    async fn forge(&mut self, forgery: Forgery, _ticket: &Ticket<'_>) -> io::Result<Flow> {
+        Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            format!("{forgery:?} on this link"),
+        ))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Close {
+    Clean,
+    Reset,
+}
+
+/// Whether the connection can carry another operation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Open,
+    Closed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Forgery {
+    /// Answer with this status, whether or not the request was delivered.
+    Status(u16),
+    /// After `deliver`: hand over half of the held reply.
+    Cut,
+    /// After `deliver`: hand over a reply that is well framed and invalid inside.
+    Garble,
+    /// After `deliver`: deliver again, then hand over the first reply.
+    Duplicate,
+    /// In place of `deliver`: have the server abort the transaction.
+    Abort,
+    /// In place of `deliver`: refuse a write as a replica does.
+    ReadOnly,
+    /// In place of `deliver`: fail for lack of space.
+    IoError,
+}
+
+/// Takes an operation through its point. After `Flow::Closed` or an error, drop both sides of the connection.
+pub async fn carry(
+    gate: &Gate,
+    operation: Operation,
+    exchange: &mut impl Exchange,
+) -> io::Result<Flow> {
+    let ticket = gate.arrive(&operation).await;
+    let under_way = gate
+        .watched()
+        .filter(|_| operation.write || ticket.is_faulted())
+        .map(|who| gate.injector.begin(who));
+    let mut carrier = Carrier {
+        gate,
+        ticket: &ticket,
+        operation: &operation,
+        exchange,
+    };
+    for action in &ticket.actions {
+        carrier.strike(ProcessFault::Action(action.clone())).await;
+    }
+    let Some(kind) = &ticket.kind else {
+        return carrier.pass().await;
+    };
+    carrier.exchange.retain(&ticket).await?;
+    if let (FaultKind::Late, Some(fault), Some(visit)) = (kind, &ticket.fault, ticket.visit) {
+        let held = gate.injector.hold(
+            fault,
+            visit,
+            gate.caller.process.as_deref().unwrap_or_default(),
+            operation.medium,
+        );
+        drop(under_way);
+        carrier.close().await?;
+        return held.land(carrier.deliver()).await.map(|()| Flow::Closed);
+    }
+    carrier.inject(kind).await
+}
+
+struct Carrier<'a, E> {
+    gate: &'a Gate,
+    ticket: &'a Ticket<'a>,
+    operation: &'a Operation,
+    exchange: &'a mut E,
+}
+
+impl<E: Exchange> Carrier<'_, E> {
+    async fn inject(&mut self, kind: &FaultKind) -> io::Result<Flow> {
+        use FaultKind::*;
+        let after = matches!(
+            kind,
+            DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Duplicate
+        ) || matches!(
+            kind,
+            CrashAfter | CancelAfter | RestartAfter | Reset | GarbleReply | Delay
+        ) || matches!(kind, SlowReply | InFlight);
+        if after {
+            self.deliver().await?;
+        }
+        match kind {
+            DropRequest | DropReply | Outage | OutageAfter | InFlight | Late => self.close().await,
+            Reset => {
+                self.exchange.close(Close::Reset).await;
+                Ok(Flow::Closed)
+            }
+            DropIdle => {
+                self.exchange.cork();
+                self.pass().await?;
+                self.close().await
+            }
+            StallRequest | StallReply => {
+                if self.stall(E::hung_up).await {
+                    self.note_patient_caller();
+                }
+                self.close().await
+            }
+            Delay => {
+                self.stall(E::hung_up).await;
+                self.release().await
+            }
+            SlowReply => {
+                let control = &self.gate.injector.control;
+                let given_up = async |exchange: &mut E| {
+                    tokio::select! {
+                        biased;
+                        () = exchange.hung_up() => return,
+                        () = control.sleep(PIPELINING) => {}
+                    }
+                    exchange.moved_on().await;
+                };
+                self.stall(given_up).await;
+                self.release().await
+            }
+            Status(status) | StatusAfter(status) => self.forge(Forgery::Status(*status)).await,
+            CutReply => {
+                self.forge(Forgery::Cut).await?;
+                self.close().await
+            }
+            GarbleReply => self.forge(Forgery::Garble).await,
+            Duplicate => self.forge(Forgery::Duplicate).await,
+            Abort => self.forge(Forgery::Abort).await,
+            ReadOnly if self.operation.write => self.forge(Forgery::ReadOnly).await,
+            IoError => self.forge(Forgery::IoError).await,
+            Crash | CrashAfter => self.strike_and_close(ProcessFault::Crash).await,
+            CrashOne => self.strike_and_close(ProcessFault::CrashOne).await,
+            Restart | RestartAfter => self.strike_and_close(ProcessFault::Restart).await,
+            Cancel | CancelAfter if !self.strike(ProcessFault::Cancel).await => self.close().await,
+            CancelAfter => self.release().await,
+            Overlap => self.strike_and_go_on(ProcessFault::Overlap).await,
+            Pause => {
+                self.strike_and_go_on(ProcessFault::Pause(
+                    self.ticket.fault.as_ref().and_then(|fault| fault.lasting),
+                ))
+                .await
+            }
+            Cancel | ReadOnly | Action(_) => self.pass().await,
+        }
+    }
+
+    async fn pass(&mut self) -> io::Result<Flow> {
+        with_server(self.gate, self.operation, self.exchange.pass(self.ticket))
+            .await
+            .map(|()| Flow::Open)
+    }
+
+    async fn deliver(&mut self) -> io::Result<()> {
+        with_server(
+            self.gate,
+            self.operation,
+            self.exchange.deliver(self.ticket),
+        )
+        .await
+    }
+
+    async fn forge(&mut self, forgery: Forgery) -> io::Result<Flow> {
+        with_server(
+            self.gate,
+            self.operation,
+            self.exchange.forge(forgery, self.ticket),
+        )
+        .await
+    }
+
+    async fn release(&mut self) -> io::Result<Flow> {
+        self.exchange
+            .release(self.ticket)
+            .await
+            .map(|()| Flow::Open)
+    }
+
+    async fn close(&mut self) -> io::Result<Flow> {
+        self.exchange.close(Close::Clean).await;
+        Ok(Flow::Closed)
+    }
+
+    async fn strike(&self, blow: ProcessFault) -> bool {
+        self.gate
+            .injector
+            .control
+            .strike(blow, &self.gate.caller, &self.gate.link)
+            .await
+    }
+
+    async fn strike_and_close(&mut self, blow: ProcessFault) -> io::Result<Flow> {
+        self.strike(blow).await;
+        self.close().await
+    }
+
+    /// The request was sent, so it lands even if its caller has given up meanwhile.
+    async fn strike_and_go_on(&mut self, blow: ProcessFault) -> io::Result<Flow> {
+        self.strike(blow).await;
+        self.deliver().await?;
+        self.release().await
+    }
+
+    /// Says nothing until the caller has given up. Returns whether the time ran out first.
+    async fn stall(&mut self, given_up: impl AsyncFnOnce(&mut E)) -> bool {
+        let injector = &self.gate.injector;
+        let length = self
+            .ticket
+            .fault
+            .as_ref()
+            .and_then(|fault| fault.lasting)
+            .unwrap_or(injector.control.stall());
+        let lifts = injector.troubles.lifts();
+        tokio::select! {
+            biased;
+            () = given_up(self.exchange) => false,
+            () = injector.until(|| injector.troubles.lifts() != lifts) => false,
+            () = injector.control.sleep(length) => true,
+        }
+    }
+
+    fn note_patient_caller(&self) {
+        let injector = &self.gate.injector;
+        if self
+            .ticket
+            .fault
+            .as_ref()
+            .is_some_and(|fault| fault.lasting.is_none())
+        {
+            injector.note(format!(
+                "Nobody hung up on a stall of `{}` within {}, so no timeout of the program's was tested there. A \
+                 longer `stall` (--stall) waits for one; a job's `deadline` demands one.",
+                self.gate.link,
+                words::duration(injector.control.stall())
+            ));
+        }
+    }
+}
+
+/// Runs work that waits for the link's server.
+pub(crate) async fn with_server<T>(
+    gate: &Gate,
+    operation: &Operation,
+    work: impl Future<Output = T>,
+) -> T {
+    let _in_flight = gate.injector.control.in_flight(&gate.link);
+    let has_locks =
+        matches!(operation.medium, Medium::Sql | Medium::Redis) && gate.caller.process.is_some();
+    tokio::select! {
+        biased;
+        result = work => result,
+        never = gate.injector.land_when_blocking(&gate.link), if has_locks => never,
+    }
+}

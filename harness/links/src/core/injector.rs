@@ -1,0 +1,257 @@
+//! The state that all the links of one trial share: its plan, its events, and the faults under way.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use atmostonce_model::{Event, Fault, FaultKind, Plan, Point, Role, Visit};
+use tokio::sync::Notify;
+
+use crate::core::late::Lates;
+use crate::core::trouble::Troubles;
+use crate::{Caller, Gate, Operation, Redactor, TrialControl};
+
+const MOST_POINTS: usize = 100_000;
+
+pub struct Injector {
+    pub(crate) control: Rc<dyn TrialControl>,
+    /// Points name their process only when the scenario has several.
+    several_processes: bool,
+    events: RefCell<Vec<Event>>,
+    unfired: RefCell<Vec<Fault>>,
+    occurrences: RefCell<HashMap<(String, String, String), u32>>,
+    points: Cell<usize>,
+    /// Before the jobs start and after the trial is over, operations pass and are not points.
+    watching: Cell<bool>,
+    broken: Cell<bool>,
+    pub(crate) troubles: Troubles,
+    pub(crate) lates: Lates,
+    /// For each process, the operations that a link is still working on.
+    under_way: RefCell<HashMap<String, usize>>,
+    pub(crate) redactor: RefCell<Redactor>,
+    changed: Notify,
+}
+
+impl Injector {
+    pub fn new(
+        plan: &Plan,
+        control: Rc<dyn TrialControl>,
+        several_processes: bool,
+        redactor: Redactor,
+    ) -> Rc<Injector> {
+        Rc::new(Injector {
+            control,
+            several_processes,
+            events: RefCell::default(),
+            unfired: RefCell::new(plan.faults().cloned().collect()),
+            occurrences: RefCell::default(),
+            points: Cell::new(0),
+            watching: Cell::new(false),
+            broken: Cell::new(false),
+            troubles: Troubles::default(),
+            lates: Lates::default(),
+            under_way: RefCell::default(),
+            redactor: RefCell::new(redactor),
+            changed: Notify::new(),
+        })
+    }
+
+    /// A caller's way into a link.
+    pub fn gate(self: &Rc<Self>, link: &str, caller: Caller) -> Gate {
+        Gate::new(self.clone(), link, caller)
+    }
+
+    /// Turns points and faults on, as the jobs start, or off, as the trial ends.
+    pub fn watch(&self, watching: bool) {
+        self.watching.set(watching);
+    }
+
+    pub(crate) fn is_watching(&self) -> bool {
+        self.watching.get() && !self.broken.get()
+    }
+
+    /// Adds an event to the trace, and returns its index.
+    pub fn record(&self, event: Event) -> usize {
+        match &event {
+            Event::Error(_) => self.broken.set(true),
+            Event::Started {
+                process,
+                role: Role::Service,
+            } => self.lates.add_service(process),
+            Event::Ended { process, role, .. } if *role != Role::Copy => {
+                self.troubles.end_outages_of(process)
+            }
+            _ => {}
+        }
+        let mut events = self.events.borrow_mut();
+        events.push(event);
+        self.wake();
+        events.len() - 1
+    }
+
+    /// Records a note, unless the trial has it already.
+    pub fn note(&self, note: String) {
+        self.record_once(Event::Note(self.redactor().text(&note)));
+    }
+
+    pub(crate) fn record_once(&self, event: Event) {
+        // Looking back a short way is enough to keep a loop from filling the trace.
+        if !self
+            .events
+            .borrow()
+            .iter()
+            .rev()
+            .take(100)
+            .any(|earlier| *earlier == event)
+        {
+            self.record(event);
+        }
+    }
+
+    pub fn events(&self) -> Ref<'_, Vec<Event>> {
+        self.events.borrow()
+    }
+
+    pub fn take_events(&self) -> Vec<Event> {
+        self.watch(false);
+        self.events.take()
+    }
+
+    pub fn redactor(&self) -> Ref<'_, Redactor> {
+        self.redactor.borrow()
+    }
+
+    /// The number of the plan's faults that have yet to fire.
+    pub fn unfired(&self) -> usize {
+        self.unfired.borrow().len()
+    }
+
+    /// Ends once the trial has an error, after which running on is pointless.
+    pub async fn broken(&self) {
+        self.until(|| self.broken.get()).await;
+    }
+
+    /// Ends once the links are done with every write and fault of this process, or of all. Late requests don't count.
+    pub async fn drained(&self, process: Option<&str>) {
+        let of_interest = |name: &str| process.is_none_or(|process| process == name);
+        self.until(|| {
+            self.under_way
+                .borrow()
+                .iter()
+                .all(|(name, count)| *count == 0 || !of_interest(name))
+        })
+        .await;
+    }
+
+    /// How long the outages and lasting faults that are under way have left to run.
+    pub fn trouble_left(&self) -> Duration {
+        self.troubles.left(self.control.now())
+    }
+
+    /// Ends the stalls, outages and lasting faults that are under way.
+    pub fn lift_troubles(&self) {
+        self.troubles.lift();
+        self.wake();
+    }
+
+    pub(crate) fn wake(&self) {
+        self.changed.notify_waiters();
+    }
+
+    pub(crate) async fn until(&self, condition: impl Fn() -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if condition() {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    /// Counts an operation of this process as under way, for as long as the value lives.
+    pub(crate) fn begin<'a>(&'a self, process: &'a str) -> UnderWay<'a> {
+        *self
+            .under_way
+            .borrow_mut()
+            .entry(process.to_owned())
+            .or_default() += 1;
+        UnderWay {
+            injector: self,
+            process,
+        }
+    }
+
+    pub(crate) fn next_point(&self, process: &str, link: &str, operation: &str) -> Point {
+        if self.points.replace(self.points.get() + 1) == MOST_POINTS {
+            let message = format!(
+                "the trial has more than {MOST_POINTS} points; give the program less work to do"
+            );
+            self.record(Event::Error(message));
+        }
+        let mut occurrences = self.occurrences.borrow_mut();
+        let count = occurrences
+            .entry((process.to_owned(), link.to_owned(), operation.to_owned()))
+            .or_default();
+        *count += 1;
+        let process = self.several_processes.then(|| process.to_owned());
+        Point {
+            process,
+            link: link.to_owned(),
+            operation: operation.to_owned(),
+            occurrence: *count,
+        }
+    }
+
+    /// Describes a visit, with the faults that fire there: any number of actions, then one other.
+    pub(crate) fn visit(&self, process: &str, point: Point, operation: &Operation) -> Visit {
+        let mut visit = Visit {
+            process: process.to_owned(),
+            point,
+            medium: operation.medium,
+            write: operation.write,
+            declines: operation.declines,
+            shape: operation.shape,
+            values: operation.values.clone(),
+            content: operation.content,
+            key: operation.key,
+            unjudged: Vec::new(),
+            remnant: false,
+            fired: Vec::new(),
+            also_hit: None,
+            answer: None,
+        };
+        let is_action = |fault: &Fault| matches!(fault.kind, FaultKind::Action(_));
+        self.unfired.borrow_mut().retain(|fault| {
+            let has_room = is_action(fault) || visit.fired.iter().all(is_action);
+            let fires = fault.at == visit.point && visit.admits(&fault.kind) && has_room;
+            visit.fired.extend(fires.then(|| fault.clone()));
+            !fires
+        });
+        visit.fired.sort_by_key(|fault| !is_action(fault));
+        if visit.fired.iter().all(is_action) {
+            visit.also_hit = self.troubles.repeating(&visit.point, self.control.now());
+        }
+        visit
+    }
+
+    pub(crate) fn amend(&self, at: usize, change: impl FnOnce(&mut Visit)) {
+        if let Some(Event::Reached(visit)) = self.events.borrow_mut().get_mut(at) {
+            change(visit);
+        }
+    }
+}
+
+pub(crate) struct UnderWay<'a> {
+    injector: &'a Injector,
+    process: &'a str,
+}
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        if let Some(count) = self.injector.under_way.borrow_mut().get_mut(self.process) {
+            *count -= 1;
+        }
+        self.injector.wake();
+    }
+}

@@ -1,0 +1,132 @@
+//! What the relay needs to know of a protocol. Nothing here does I/O on a connection.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+
+use atmostonce_model::{Answer, Medium};
+
+use super::{Queue, Values};
+
+/// How much of one message is looked at. The rest only passes through.
+pub(crate) const HEAD: usize = 256 << 10;
+
+pub(crate) fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// A request that is a point.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Described {
+    pub name: String,
+    pub write: bool,
+    /// Whether a conflict with another transaction could fail it.
+    pub abortable: bool,
+    /// The further places where one could, after a part of the request has committed.
+    pub later_aborts: Vec<String>,
+    /// Whether the server will ask the caller for rows.
+    pub takes_input: bool,
+    pub shape: u64,
+    pub values: Values,
+}
+
+impl Described {
+    pub fn named(name: impl Into<String>) -> Self {
+        Described {
+            name: name.into(),
+            ..Described::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    /// More of it is to come.
+    Partial,
+    /// It is whole, and is a point if it is described.
+    Whole(Option<Described>),
+    /// The link answers it, and the server never sees it.
+    Declined(&'static [u8]),
+}
+
+/// Who must speak before the request that was sent is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaits {
+    Nobody,
+    Server,
+    /// The server has asked for a password or for rows.
+    Caller,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// At the first place where a conflict could fail the request, or at that one of the later ones, from 1.
+    Abort(usize),
+    /// Only what a replica would refuse.
+    ReadOnly,
+}
+
+/// Bytes that the link cannot follow.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Unspoken {
+    Tls,
+    /// What is wrong with them.
+    Other(&'static str),
+}
+
+/// The decoders take any part of a stream, and say how many bytes they used: at least one if there were any, and
+/// never more than to the end of a message.
+pub(crate) trait Codec {
+    const NAME: &'static str;
+    const MEDIUM: Medium;
+    /// How a client is told not to use TLS.
+    const WITHOUT_TLS: &'static str;
+    /// Whether a client speaks as soon as it has connected.
+    const CLIENT_BEGINS: bool = false;
+
+    /// Also called with no bytes, since a server that speaks first needs none.
+    fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken>;
+
+    /// Moves the request that was read to the server, and expects its reply.
+    fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()>;
+
+    /// In place of `send`, has the server fail the request. It is called with step 0, 1 and so on, each after the
+    /// reply to the one before, for as long as it returns true.
+    fn refuse(
+        &mut self,
+        why: Refusal,
+        step: usize,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<bool>;
+
+    /// Reads what the server says, asked or not, and adds to `caller` what the caller is to see of it.
+    fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken>;
+
+    /// Reads what the caller says while it is awaited.
+    fn read_input(&mut self, bytes: &[u8]) -> Result<usize, Unspoken>;
+
+    fn awaits(&self) -> Awaits;
+
+    /// Whether the server holds the request that was sent for as long as its caller stays.
+    fn blocks(&self) -> bool {
+        false
+    }
+
+    /// Whether the request that was read is set-up that a client may open a connection with.
+    fn greets(&self) -> bool {
+        false
+    }
+
+    /// The last reply, in words that hold none of the user's data.
+    fn answer(&self) -> Answer;
+
+    /// A last message that makes a client show this error.
+    fn farewell(&self, error: &str) -> Vec<u8>;
+
+    /// Whether the link has declined TLS, and heard nothing since.
+    fn has_just_declined_tls(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,167 @@
+//! One request on a database link, as the faults see it.
+
+use std::io;
+
+use atmostonce_model::FaultKind;
+
+use super::connection::{Broken, Connection, Reply};
+use super::{Awaits, Codec, Described, Refusal, downtime, hash, later_aborts};
+use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Stream, Ticket, Upstream, carry};
+
+pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
+    connection: &'c mut Connection<'a, P, C, U>,
+    request: Described,
+    /// The request has been sent, and its rows have not.
+    input_retained: bool,
+    corked: bool,
+    /// What is behind the error that `carry` was given.
+    broken: Option<Broken>,
+}
+
+impl<'c, 'a, P: Codec, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
+    pub fn new(connection: &'c mut Connection<'a, P, C, U>, request: Described) -> Self {
+        Relayed {
+            connection,
+            request,
+            input_retained: false,
+            corked: false,
+            broken: None,
+        }
+    }
+
+    pub async fn carry(mut self, gate: &Gate) -> Result<Flow, Broken> {
+        let operation = self.operation();
+        if downtime::outage(gate).is_some_and(|outage| outage.read_only) {
+            return downtime::carry_to_replica(self.connection, gate, operation).await;
+        }
+        carry(gate, operation, &mut self)
+            .await
+            .or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
+    }
+
+    fn operation(&self) -> Operation {
+        let Described {
+            name,
+            write,
+            abortable,
+            shape,
+            values,
+            ..
+        } = &self.request;
+        Operation {
+            declines: if *abortable { &[] } else { &[FaultKind::Abort] },
+            shape: *shape,
+            values: values.words.clone(),
+            content: hash((shape, values.exact)),
+            ..Operation::new(P::MEDIUM, name.clone(), *write)
+        }
+    }
+
+    /// What is to be refused of a request that `carry` lets pass.
+    async fn refusal(&self, ticket: &Ticket<'_>) -> io::Result<Option<Refusal>> {
+        match ticket.kind {
+            // A replica also refuses some reads, such as one that locks rows.
+            Some(FaultKind::ReadOnly) => Ok(Some(Refusal::ReadOnly)),
+            None if !self.request.later_aborts.is_empty() => {
+                later_aborts::planned(ticket.gate, &self.request, &self.operation()).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn run(&mut self, reply: Reply) -> Result<(), Broken> {
+        if self.input_retained {
+            self.connection.send_input()?;
+        } else {
+            self.connection.send().await?;
+        }
+        self.connection.await_reply(reply).await?;
+        self.connection.hurry().await
+    }
+
+    fn report(&self, ticket: &Ticket<'_>) {
+        if self.request.takes_input {
+            ticket.amend(|visit| visit.values.push(self.connection.input()));
+        }
+        let protocol = &self.connection.codec;
+        let answer = protocol.answer();
+        if protocol.awaits() == Awaits::Nobody || !answer.success {
+            ticket.answer(answer.text, answer.success);
+        } else {
+            ticket.answer("closed", false);
+        }
+    }
+
+    fn keep<T>(&mut self, result: Result<T, Broken>) -> io::Result<T> {
+        result.map_err(|broken| {
+            self.broken = Some(broken);
+            io::ErrorKind::InvalidData.into()
+        })
+    }
+}
+
+impl<P: Codec, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> {
+    async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        // The cork goes in only after any challenge or request for rows has gone out.
+        if self.corked {
+            self.deliver(ticket).await?;
+            self.connection.cork();
+            return self.release(ticket).await;
+        }
+        let result = match self.refusal(ticket).await? {
+            Some(why) => self.connection.refuse(why).await,
+            None => self.run(Reply::Streams).await,
+        };
+        self.report(ticket);
+        self.keep(result)
+    }
+
+    /// A caller sends its rows only once the server has asked. So a late COPY begins now, and its rows are late.
+    async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        if !self.request.takes_input || ticket.kind != Some(FaultKind::Late) {
+            return Ok(());
+        }
+        let result = self.run(Reply::HeldWithInput).await;
+        self.input_retained = true;
+        self.keep(result)
+    }
+
+    async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        let result = self.run(Reply::Held).await;
+        self.report(ticket);
+        self.keep(result)
+    }
+
+    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+        let released = self.connection.release();
+        let result = released.and(self.connection.hurry().await);
+        self.keep(result)
+    }
+
+    async fn hung_up(&mut self) {
+        self.connection.hung_up().await;
+    }
+
+    async fn moved_on(&mut self) {
+        self.connection.moved_on().await;
+    }
+
+    async fn close(&mut self, how: Close) {
+        self.connection.close_caller(how).await;
+    }
+
+    fn cork(&mut self) {
+        self.corked = true;
+    }
+
+    async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
+        let why = match forgery {
+            Forgery::Abort => Refusal::Abort(0),
+            Forgery::ReadOnly => Refusal::ReadOnly,
+            _ => return Err(io::ErrorKind::Unsupported.into()),
+        };
+        let result = self.connection.refuse(why).await;
+        self.report(ticket);
+        self.keep(result).map(|()| Flow::Open)
+    }
+}

@@ -1,0 +1,304 @@
+//! One HTTP request on its way through a point.
+
+use std::io;
+
+use atmostonce_model::FaultKind;
+
+use super::acceptance::Acceptance;
+use super::faulted_writes::Write;
+use super::head::ReplyHead;
+use super::reply::Held;
+use super::request::Request;
+use super::stub::Stub;
+use super::wire::{self, Wire};
+use super::{Link, Reply, relay};
+use crate::{Close, Exchange, Flow, Forgery, Gate, Stream, Ticket, Upstream};
+
+pub(super) struct HttpExchange<'a, C, U: Upstream> {
+    link: &'a Link,
+    gate: &'a Gate,
+    request: Request<'a>,
+    client: &'a mut Wire<C>,
+    /// `None` if the stub answers this request.
+    upstream: Option<&'a U>,
+    server: &'a mut Option<Wire<U::Stream>>,
+    held: Option<Held>,
+    keeps_alive: bool,
+    described: bool,
+}
+
+impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
+    pub fn new(
+        link: &'a Link,
+        gate: &'a Gate,
+        request: Request<'a>,
+        client: &'a mut Wire<C>,
+        upstream: Option<&'a U>,
+        server: &'a mut Option<Wire<U::Stream>>,
+    ) -> Self {
+        let upstream = upstream.filter(|_| !request.is_stubbed());
+        let keeps_alive = request.head.keeps_alive();
+        HttpExchange {
+            link,
+            gate,
+            request,
+            client,
+            upstream,
+            server,
+            held: None,
+            keeps_alive,
+            described: false,
+        }
+    }
+
+    pub fn keeps_alive(&self) -> bool {
+        self.keeps_alive && self.request.body.framing.is_done()
+    }
+
+    /// Records what only the whole body tells: the request's fingerprint, and whether it is a remnant of another.
+    fn describe(&mut self, ticket: &Ticket) {
+        if std::mem::replace(&mut self.described, true) || !self.request.is_write() {
+            return;
+        }
+        let (write, body) = (
+            Write::of(self.gate, &self.request.head),
+            &self.request.body.outline,
+        );
+        let mut struck = self.link.faulted_writes.borrow_mut();
+        let (remnant, content) = (struck.compare(write, body), self.request.content());
+        ticket.amend(|visit| {
+            (visit.shape, visit.content, visit.remnant) = (content, content, remnant)
+        });
+        if self.request.is_batch && !self.link.config.routes.is_empty() {
+            let unjudged = self
+                .request
+                .calls
+                .iter()
+                .filter(|call| call.write && call.effect == Ok(None));
+            ticket.amend(|visit| {
+                visit.unjudged = unjudged
+                    .map(|call| self.gate.printable(&call.operation()))
+                    .collect()
+            });
+        }
+        if ticket.is_faulted() {
+            struck.add(write, body);
+        }
+    }
+
+    async fn connect(&mut self, upstream: &U) -> io::Result<Wire<U::Stream>> {
+        if let Some(server) = self.server.take() {
+            return Ok(server);
+        }
+        let stream = upstream.connect().await.inspect_err(|error| {
+            self.gate.injector.note(format!(
+                "The upstream of `{}` could not be reached: {error}.",
+                self.gate.link
+            ));
+        });
+        Ok(Wire::new(stream?))
+    }
+
+    fn complain(&self, error: &io::Error) {
+        if error.kind() == io::ErrorKind::InvalidData {
+            self.gate.refuse(&error.to_string());
+        }
+    }
+
+    /// Has the stub or the upstream act on the retained request.
+    async fn obtain(&mut self, ticket: &Ticket<'_>) -> io::Result<Held> {
+        let Some(upstream) = self.upstream else {
+            let provider = &mut self.link.provider.borrow_mut();
+            let reply = Stub {
+                provider,
+                config: &self.link.config,
+                request: &self.request,
+                ticket,
+            }
+            .answer();
+            let held = Held::of(&reply, &self.request.head);
+            let held = held.inspect_err(|error| {
+                self.gate
+                    .refuse(&format!("a reply's file cannot be read: {error}"))
+            })?;
+            held.head.report(ticket);
+            return Ok(held);
+        };
+        let mut server = self.connect(upstream).await?;
+        let Request {
+            head, body, calls, ..
+        } = &self.request;
+        let request = (
+            head.for_upstream(&self.link.config),
+            head.method.as_str(),
+            body,
+        );
+        let needs = (self.request.is_write(), ticket.needs_reply());
+        let mut acceptance = Acceptance::new(self.link, ticket, head, calls);
+        let held = relay::deliver(
+            &mut server,
+            request,
+            needs,
+            &*self.gate.injector.control,
+            &mut acceptance,
+        )
+        .await;
+        let held = held.inspect_err(|error| self.complain(error))?;
+        let reusable = held.head.keeps_alive && head.keeps_alive();
+        *self.server = Some(server).filter(|_| reusable || held.is_unfinished());
+        Ok(held)
+    }
+
+    async fn send(&mut self, reply: &Reply) -> io::Result<Flow> {
+        if self
+            .held
+            .take()
+            .is_some_and(|held| held.is_unfinished() || !held.head.keeps_alive)
+        {
+            *self.server = None;
+        }
+        Held::of(reply, &self.request.head)?
+            .write(&mut self.client.stream)
+            .await
+            .map(|()| Flow::Open)
+    }
+
+    /// Goes on after the reply's head and body have reached the caller.
+    async fn finish(&mut self, head: &ReplyHead, ticket: &Ticket<'_>) -> io::Result<()> {
+        self.keeps_alive &= head.keeps_alive;
+        if head.status == 101 {
+            ticket.amend(|visit| {
+                visit
+                    .unjudged
+                    .push(format!("{} (its messages)", visit.point.operation))
+            });
+        }
+        match self.server.as_mut().filter(|_| head.status == 101) {
+            Some(server) => relay::tunnel(self.client, server).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
+    async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        let Some(upstream) = self.upstream.filter(|_| !self.request.body.abandoned) else {
+            self.retain(ticket).await?;
+            self.deliver(ticket).await?;
+            return self.release(ticket).await;
+        };
+        let mut server = self.connect(upstream).await?;
+        let Request {
+            head, body, calls, ..
+        } = &mut self.request;
+        let request = (
+            head.for_upstream(&self.link.config),
+            head.method.as_str(),
+            body,
+        );
+        let reply = relay::pass(
+            self.client,
+            &mut server,
+            request,
+            &mut Acceptance::new(self.link, ticket, head, calls),
+        )
+        .await;
+        if self.request.body.framing.is_done() {
+            self.describe(ticket);
+        }
+        *self.server = Some(server);
+        self.finish(&reply.inspect_err(|error| self.complain(error))?, ticket)
+            .await
+    }
+
+    async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        if self.request.body.abandoned {
+            self.describe(ticket);
+        }
+        // While the request is held, the server may close an idle connection, or serve no other beside it.
+        if matches!(
+            ticket.kind,
+            Some(FaultKind::Late | FaultKind::Overlap | FaultKind::Pause)
+        ) {
+            *self.server = None;
+        }
+        let (body, keep) = (
+            &mut self.request.body,
+            self.upstream.is_some() && ticket.needs_request(),
+        );
+        while let Some(bytes) = body
+            .take(&mut self.client.stream, &mut self.client.buffer)
+            .await?
+        {
+            if keep {
+                body.kept.push(&bytes)?;
+            }
+        }
+        self.describe(ticket);
+        Ok(())
+    }
+
+    async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        self.held = Some(self.obtain(ticket).await?);
+        Ok(())
+    }
+
+    async fn release(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        let Some(held) = self.held.take() else {
+            return Ok(());
+        };
+        held.write(&mut self.client.stream).await?;
+        if let Some(server) = self.server.as_mut() {
+            relay::stream_body(
+                held.rest,
+                &mut server.stream,
+                &mut server.buffer,
+                &mut self.client.stream,
+            )
+            .await?;
+        }
+        self.finish(&held.head, ticket).await
+    }
+
+    async fn hung_up(&mut self) {
+        wire::hung_up(&mut self.client.stream, &mut self.client.buffer).await;
+    }
+
+    async fn moved_on(&mut self) {
+        let _ = wire::fill(&mut self.client.stream, &mut self.client.buffer, 1024).await;
+    }
+
+    async fn close(&mut self, how: Close) {
+        match how {
+            Close::Clean => self.client.close().await,
+            Close::Reset => self.client.stream.reset_on_close(),
+        }
+    }
+
+    fn cork(&mut self) {
+        self.client.stream.cork();
+    }
+
+    async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
+        match (forgery, &self.held) {
+            (Forgery::Status(status), _) => {
+                self.send(&Reply::error(status, "a fault injected by atmostonce"))
+                    .await
+            }
+            (Forgery::Cut, Some(held)) => held
+                .write_cut(&mut self.client.stream)
+                .await
+                .map(|()| Flow::Closed),
+            (Forgery::Garble, Some(held)) => self.send(&held.garbled()).await,
+            (Forgery::Duplicate, Some(held)) => {
+                // The second delivery has a connection of its own, and nobody hears how it went. The first is kept only
+                // if more is to come on it, since some servers serve one connection at a time.
+                let first = self.server.take().filter(|_| held.is_unfinished());
+                let _ = self.obtain(ticket).await;
+                *self.server = first;
+                self.release(ticket).await.map(|()| Flow::Open)
+            }
+            _ => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! The MySQL link: the classic client/server protocol, from version 4.1 on.
+
+mod commands;
+mod definitions;
+mod handshake;
+mod packet;
+mod parameters;
+mod refusal;
+mod replies;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+
+use atmostonce_model::{Answer, Medium};
+
+use self::commands::Commands;
+pub use self::definitions::catalog;
+use self::handshake::Capabilities;
+use self::packet::Framer;
+use self::refusal::{IN_READ_ONLY_TRANSACTION, Step};
+use self::replies::{Next, Replies};
+use crate::core::relay::{self, Awaits, Codec, Described, Queue, Refusal, Request, Unspoken};
+use crate::protocols::sql::{Catalog, Moment, Unit};
+use crate::{Gate, Stream, Upstream};
+
+/// Serves one connection, until either side closes it.
+pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
+    relay::serve(Mysql::new(catalog), gate, client, upstream).await;
+}
+
+/// An error is shorter than this.
+const LONGEST_ERROR: usize = 1024;
+
+struct Mysql {
+    from_caller: Framer,
+    from_server: Framer,
+    agreed: Capabilities,
+    commands: Commands,
+    replies: Replies,
+    /// How the reply to the request that was read last begins. `None` before the first.
+    expected: Option<Next>,
+    /// The sequence number that the caller expects of that reply.
+    sequence: u8,
+    /// That request, if it is a point.
+    unit: Option<Unit<usize>>,
+    /// How it is being refused.
+    steps: Vec<Step>,
+    showing: Showing,
+    /// The start of a packet that may have to be reworded.
+    kept_back: Vec<u8>,
+    /// The answer that the caller saw, once the link has sent more commands.
+    shown: Option<Answer>,
+    /// The caller has been greeted, with no offer of TLS, and has not answered.
+    greeted: bool,
+}
+
+/// What the caller sees of the server's packets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Showing {
+    All,
+    Nothing,
+    /// The next one, numbered as the reply to the caller's own command.
+    Renumbered,
+    /// All, with this in place of the error of a read-only transaction.
+    Reworded(refusal::Error),
+}
+
+impl Mysql {
+    fn new(catalog: Catalog) -> Self {
+        Mysql {
+            from_caller: Framer::default(),
+            from_server: Framer::default(),
+            agreed: Capabilities::default(),
+            commands: Commands::new(catalog),
+            replies: Replies::default(),
+            expected: None,
+            sequence: 0,
+            unit: None,
+            steps: Vec::new(),
+            showing: Showing::All,
+            kept_back: Vec::new(),
+            shown: None,
+            greeted: false,
+        }
+    }
+}
+
+impl Codec for Mysql {
+    const NAME: &'static str = "MySQL";
+    const MEDIUM: Medium = Medium::Sql;
+    const WITHOUT_TLS: &'static str = "set ssl-mode to DISABLED or PREFERRED";
+
+    fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
+        if self.expected.is_none() {
+            self.expected = Some(Next::Greeting);
+            return Ok((0, Request::Whole(Some(Described::named("connect")))));
+        }
+        let (used, payload) = self.from_caller.feed(bytes);
+        let Some(payload) = payload else {
+            return Ok((used, Request::Partial));
+        };
+        self.sequence = payload.sequence.wrapping_add(1);
+        self.expected = Some(self.commands.read(&payload, self.agreed));
+        self.showing = Showing::All;
+        self.shown = None;
+        self.unit = self.commands.session.end_unit();
+        // Only a CALL that comes as text, by itself, can be sent to a copy of its procedure.
+        let is_text = payload.head.first() == Some(&commands::QUERY) && payload.rest.is_none();
+        if let Some(unit) = self
+            .unit
+            .as_mut()
+            .filter(|unit| !is_text || unit.statements > 1)
+        {
+            unit.retain_aborts(|target| !matches!(target.moment, Moment::Inside(_)));
+        }
+        Ok((
+            used,
+            Request::Whole(self.unit.as_ref().map(|unit| unit.described.clone())),
+        ))
+    }
+
+    fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()> {
+        self.replies.expect(self.expected.unwrap_or_default());
+        self.commands.repay_types(request, server, self.agreed)?;
+        request.move_all(server)
+    }
+
+    fn refuse(
+        &mut self,
+        why: Refusal,
+        step: usize,
+        request: &mut Queue,
+        server: &mut Queue,
+    ) -> io::Result<bool> {
+        self.signal(why, step, request, server)
+    }
+
+    fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken> {
+        let is_greeting = self.replies.next == Next::Greeting;
+        let (used, payload) = self.from_server.feed(bytes);
+        if self.showing == Showing::All && !is_greeting {
+            caller.extend_from_slice(&bytes[..used]);
+        }
+        if let Showing::Reworded(error) = self.showing {
+            self.kept_back.extend_from_slice(&bytes[..used]);
+            match payload
+                .as_ref()
+                .filter(|payload| replies::error_of(payload) == Some(IN_READ_ONLY_TRANSACTION))
+            {
+                Some(refusal) => {
+                    self.kept_back = packet::build(refusal.sequence, &[&error.payload()])
+                }
+                None if payload.is_none() && self.kept_back.len() < LONGEST_ERROR => {
+                    return Ok(used);
+                }
+                None => {}
+            }
+            caller.append(&mut self.kept_back);
+        }
+        let Some(payload) = payload else {
+            let foreign = is_greeting
+                && self
+                    .from_server
+                    .first_header()
+                    .is_some_and(|(_, sequence)| sequence != 0);
+            return if foreign {
+                Err(Unspoken::Other("it does not begin with a greeting"))
+            } else {
+                Ok(used)
+            };
+        };
+        if let Some(news) = self.replies.server_said(&payload, self.agreed)? {
+            self.commands.learn(news);
+        }
+        if let (Showing::Reworded(error), Some(IN_READ_ONLY_TRANSACTION)) =
+            (self.showing, self.replies.error)
+        {
+            self.replies.error = Some(error.code);
+        }
+        if is_greeting {
+            let mut greeting = payload.head.to_vec();
+            if self.replies.error.is_none() {
+                self.agreed = Capabilities::offer(&mut greeting)?;
+                self.greeted = true;
+            }
+            caller.extend(packet::build(payload.sequence, &[&greeting]));
+        } else if self.showing == Showing::Renumbered {
+            caller.extend(packet::build(self.sequence, &[payload.head]));
+            self.showing = Showing::All;
+        }
+        if self.replies.next == Next::Nothing {
+            self.commands.settle();
+        }
+        Ok(used)
+    }
+
+    fn read_input(&mut self, bytes: &[u8]) -> Result<usize, Unspoken> {
+        self.greeted = false;
+        let is_response = self.replies.next == Next::Response;
+        let (used, payload) = self.from_caller.feed(bytes);
+        match payload {
+            Some(payload) => {
+                if is_response {
+                    handshake::check_response_header(payload.length, payload.sequence)?;
+                    self.agreed = self.agreed.accepted_by(payload.head)?;
+                }
+                self.replies.caller_said(&payload);
+            }
+            None => {
+                if let Some((length, sequence)) =
+                    self.from_caller.first_header().filter(|_| is_response)
+                {
+                    handshake::check_response_header(length, sequence)?;
+                }
+            }
+        }
+        Ok(used)
+    }
+
+    fn awaits(&self) -> Awaits {
+        self.replies.awaits()
+    }
+
+    fn answer(&self) -> Answer {
+        self.shown.clone().unwrap_or_else(|| self.replies.answer())
+    }
+
+    fn has_just_declined_tls(&self) -> bool {
+        self.greeted
+    }
+
+    fn farewell(&self, error: &str) -> Vec<u8> {
+        const BAD_HANDSHAKE: u16 = 1043;
+        let sequence = match self.replies.next {
+            Next::Greeting => 0,
+            Next::Response => 2,
+            _ => self.sequence,
+        };
+        packet::build(
+            sequence,
+            &[
+                &[0xFF],
+                &BAD_HANDSHAKE.to_le_bytes(),
+                b"#08S01",
+                error.as_bytes(),
+            ],
+        )
+    }
+}

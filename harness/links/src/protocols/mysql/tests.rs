@@ -1,0 +1,292 @@
+use proptest::prelude::*;
+
+use super::packet::{FULL, build};
+use super::*;
+use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
+
+/// Codec 4.1, with EOF packets and no query attributes.
+const OLD: u32 = 1 | 1 << 9;
+const NEW: u32 = OLD | 1 << 24 | 1 << 27;
+const TLS_AND_COMPRESSION: u32 = 1 << 11 | 1 << 5 | 1 << 26;
+
+const IN_TRANSACTION: u8 = 1;
+const MORE: u8 = 8;
+const CURSOR: u8 = 64;
+const COLUMN: &[u8] = b"\x03def";
+
+fn greeting(capabilities: u32) -> Vec<u8> {
+    let bits = capabilities.to_le_bytes();
+    build(
+        0,
+        &[
+            b"\x0a8.4.0\0id..scramble\0",
+            &bits[..2],
+            b"\xff\x02\0",
+            &bits[2..],
+            &[0; 11],
+            b"rest\0",
+        ],
+    )
+}
+
+fn response(capabilities: u32) -> Vec<u8> {
+    build(1, &[&capabilities.to_le_bytes(), &[0; 28], b"root\0\0"])
+}
+
+fn reply(payloads: &[&[u8]]) -> Vec<u8> {
+    payloads
+        .iter()
+        .zip(1..)
+        .flat_map(|(payload, sequence)| build(sequence, &[payload]))
+        .collect()
+}
+
+fn ok(status: u8) -> [u8; 9] {
+    [0, 0xFC, 1, 1, 0, status, 0, 0, 0]
+}
+
+fn query(capabilities: u32, text: &str) -> Vec<u8> {
+    build(
+        0,
+        &[
+            if capabilities == NEW {
+                b"\x03\0\x01"
+            } else {
+                b"\x03"
+            },
+            text.as_bytes(),
+        ],
+    )
+}
+
+/// Executes statement 7 with one parameter.
+fn execute(capabilities: u32, with_types: bool, value: u8) -> Vec<u8> {
+    let (count, types): (&[u8], &[u8]) = if capabilities == NEW {
+        (&[1], &[1, 1, 0, 0])
+    } else {
+        (&[], &[1, 1, 0])
+    };
+    build(
+        0,
+        &[
+            b"\x17\x07\0\0\0\0\x01\0\0\0",
+            count,
+            &[0],
+            if with_types { types } else { &[0] },
+            &[value],
+        ],
+    )
+}
+
+fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let new = capabilities == NEW;
+    let end = |status| {
+        if new {
+            vec![0xFE, 0, 0, status, 0, 0, 0]
+        } else {
+            vec![0xFE, 0, 0, status, 0]
+        }
+    };
+    let eof = if new {
+        Vec::new()
+    } else {
+        build(0, &[&end(0)])
+    };
+    let query = |text| query(capabilities, text);
+    let prepared = reply(&[b"\0\x07\0\0\0\x01\0\x01\0\0\0\0", COLUMN]);
+    vec![
+        (query("SET AUTOCOMMIT = 0"), reply(&[&ok(0)])),
+        (
+            query("select a, b from orders; insert into payments values (1)"),
+            [
+                reply(&[&[2], COLUMN, COLUMN]),
+                eof.clone(),
+                reply(&[b"\0\xfb", b"\xfb\0", &end(MORE), &ok(IN_TRANSACTION)]),
+            ]
+            .concat(),
+        ),
+        (build(0, &[b"\x0e"]), reply(&[&ok(IN_TRANSACTION)])),
+        (
+            query("update orders set a = 1"),
+            reply(&[b"\xff\x26\x04#23000duplicate"]),
+        ),
+        (query("COMMIT"), reply(&[&ok(0)])),
+        (
+            build(0, &[b"\x16call pay(?)"]),
+            [prepared, eof.clone(), reply(&[COLUMN]), eof].concat(),
+        ),
+        (build(0, &[b"\x18\x07\0\0\0\0\0data"]), Vec::new()),
+        (
+            execute(capabilities, true, 1),
+            reply(&[&[1], COLUMN, &end(CURSOR | IN_TRANSACTION)]),
+        ),
+        (
+            build(0, &[b"\x1c\x07\0\0\0\x09\0\0\0"]),
+            reply(&[b"\0\0\x01", &end(IN_TRANSACTION)]),
+        ),
+        (
+            query("delete from jobs"),
+            reply(&[b"\xff\xbd\x04#40001deadlock"]),
+        ),
+        (query("COMMIT"), reply(&[&ok(0)])),
+    ]
+}
+
+fn mysql() -> Mysql {
+    Mysql::new(Catalog::default())
+}
+
+fn connected(capabilities: u32, cuts: Vec<usize>) -> Bench<Mysql> {
+    let mut bench = Bench::new(mysql(), cuts);
+    bench.request(&[]);
+    bench.reply(&greeting(NEW));
+    bench.input(&response(capabilities));
+    bench.reply(&reply(&[&ok(0)]));
+    bench
+}
+
+fn streams(capabilities: u32) -> (Vec<u8>, Vec<u8>) {
+    let (requests, replies): (Vec<_>, Vec<_>) = conversation(capabilities).into_iter().unzip();
+    (
+        [response(capabilities), requests.concat()].concat(),
+        [greeting(NEW), reply(&[&ok(0)]), replies.concat()].concat(),
+    )
+}
+
+fn old_or_new() -> impl Strategy<Value = u32> {
+    prop_oneof![Just(OLD), Just(NEW)]
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn however_a_conversation_is_split_it_has_the_same_points_and_no_byte_changes(
+        capabilities in old_or_new(),
+        cuts in cuts(),
+    ) {
+        let mut bench = connected(capabilities, cuts);
+        for (request, reply) in conversation(capabilities) {
+            bench.exchange(&request, &reply);
+        }
+        let commit = "COMMIT (INSERT payments)";
+        let names = ["connect", "INSERT payments", "UPDATE orders", commit, "CALL pay", "DELETE jobs", "COMMIT"];
+        prop_assert_eq!(bench.names(), names);
+        prop_assert_eq!((bench.to_server.drain(), bench.to_caller), streams(capabilities));
+    }
+
+    #[test]
+    fn the_greeting_offers_no_tls_and_each_turn_of_authentication_is_awaited(cuts in cuts(), cached: bool) {
+        let mut bench = Bench::new(mysql(), cuts);
+        bench.request(&[]);
+        bench.reply(&greeting(NEW | TLS_AND_COMPRESSION));
+        prop_assert_eq!(&bench.to_caller, &greeting(NEW));
+        bench.input(&response(NEW));
+        let challenges: &[&[u8]] = if cached { &[] } else { &[b"\xfeplugin\0", b"\x01\x04", b"\x01public key"] };
+        for challenge in challenges {
+            bench.reply(&reply(&[challenge]));
+            bench.input(&reply(&[b"x"]));
+        }
+        bench.reply(&reply(&[&[1, 3][..], &ok(0)][usize::from(!cached)..]));
+        prop_assert_eq!(bench.codec.awaits(), Awaits::Nobody);
+    }
+
+    #[test]
+    fn a_local_file_is_part_of_its_statement(cuts in cuts()) {
+        let mut bench = connected(NEW, cuts);
+        bench.request(&query(NEW, "load data local infile 'a' into table payments"));
+        bench.reply(&reply(&[b"\xfba"]));
+        bench.input(&reply(&[b"1\n", b"2\n", b""]));
+        bench.reply(&reply(&[&ok(0)]));
+        prop_assert_eq!(bench.names(), ["connect", "LOAD payments"]);
+    }
+
+    #[test]
+    fn types_sent_with_an_aborted_execution_reach_the_server_with_the_next(
+        capabilities in old_or_new(),
+        cuts in cuts(),
+    ) {
+        let mut bench = connected(capabilities, cuts);
+        let (prepare, prepared) = &conversation(capabilities)[5];
+        bench.exchange(prepare, prepared);
+        bench.to_caller.clear();
+        bench.receive(&execute(capabilities, true, 1));
+        let deadlock = reply(&[b"\xff\xbd\x04#40001deadlock"]);
+        let steps = [("\x1a", reply(&[&ok(1)])), ("ROLLBACK", reply(&[&ok(0)])), ("", Vec::new()), ("1213", deadlock.clone())];
+        for (step, (sent, reply)) in steps.into_iter().enumerate() {
+            prop_assert!(String::from_utf8_lossy(&bench.refuse(Refusal::Abort(0), step).0).contains(sent));
+            bench.reply(&reply);
+        }
+        prop_assert_eq!(&bench.to_caller, &deadlock);
+
+        for sent_with_types in [true, false] {
+            bench.to_server.clear();
+            bench.exchange(&execute(capabilities, false, 1), &reply(&[&ok(0)]));
+            prop_assert_eq!(bench.to_server.drain(), execute(capabilities, sent_with_types, 1));
+        }
+        prop_assert_eq!(&bench.points[1], &bench.points[2]);
+    }
+}
+
+#[test]
+fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
+    fuzz(mysql, vec![streams(OLD), streams(NEW)]);
+}
+
+#[test]
+fn a_payload_goes_on_after_a_full_packet() {
+    let mut bench = connected(OLD, vec![1 << 20]);
+    let full = |sequence, start: &[u8]| build(sequence, &[start, &vec![b'x'; FULL - start.len()]]);
+    let request = [full(0, b"\x03insert into blobs values ('"), build(1, &[])].concat();
+    let eof = build(0, &[b"\xfe\0\0\0\0"]);
+    // The row begins as an EOF packet does, and its second packet as an error does.
+    let row = [full(0, b"\xfe"), build(0, &[b"\xff"])].concat();
+    bench.exchange(
+        &request,
+        &[reply(&[&[1], COLUMN]), eof.clone(), row, eof].concat(),
+    );
+    assert_eq!(bench.names(), ["connect", "INSERT blobs"]);
+}
+
+#[test]
+fn executions_are_repeats_only_with_the_same_parameters_whether_or_not_their_types_are_sent() {
+    let mut bench = connected(NEW, Vec::new());
+    let (prepare, prepared) = &conversation(NEW)[5];
+    bench.exchange(prepare, prepared);
+    for (with_types, value) in [(true, 1), (false, 2), (false, 1)] {
+        bench.exchange(&execute(NEW, with_types, value), &reply(&[&ok(0)]));
+    }
+    bench.exchange(&build(0, &[b"\x18\x07\0\0\0\0\0sent ahead"]), &[]);
+    bench.exchange(&execute(NEW, false, 1), &reply(&[&ok(0)]));
+    assert_eq!(bench.repeats(), [3]);
+}
+
+#[test]
+fn a_querys_attributes_are_not_taken_for_its_text() {
+    let mut bench = connected(NEW, Vec::new());
+    let attributes = b"\x03\x03\x01\x04\x01\xfe\0\x01a\x08\0\x01b\xfe\0\x01c\x04drop12345678";
+    bench.exchange(
+        &build(0, &[attributes, b"delete from jobs"]),
+        &reply(&[&ok(0)]),
+    );
+    assert_eq!(bench.names(), ["connect", "DELETE jobs"]);
+}
+
+#[test]
+fn a_client_that_insists_on_tls_or_speaks_another_protocol_is_rejected_at_once() {
+    let rejection =
+        |bytes: &[u8]| Bench::new(mysql(), Vec::new()).endure(bytes, &greeting(NEW), false);
+    assert_eq!(rejection(&response(NEW | 1 << 11)), Err(Unspoken::Tls));
+    assert_eq!(rejection(b"\x16\x03\x01\x01"), Err(Unspoken::Tls));
+    for other in [
+        &response(NEW | 1 << 5)[..],
+        b"GET ",
+        b"*1\r\n",
+        b"\0\0\0\x08",
+    ] {
+        assert!(
+            matches!(rejection(other), Err(Unspoken::Other(_))),
+            "{other:?}"
+        );
+    }
+}

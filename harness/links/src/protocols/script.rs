@@ -1,0 +1,131 @@
+//! The link behind `atmostonce effect`, `point` and `claim`: one line in, one line out.
+
+use std::io;
+
+use atmostonce_model::{Claim, Counting, Event, Medium};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use crate::{Close, Exchange, Gate, Operation, Stream, Ticket, carry};
+
+/// The name of this link in points.
+pub const LINK: &str = "script";
+
+/// What the link says when a request has gone through.
+pub const DONE: &[u8] = b"ok\n";
+
+const LONGEST_LINE: u64 = 64 * 1024;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Request {
+    Effect(String),
+    Point(String),
+    Claim(String, Claim),
+}
+
+impl Request {
+    /// The line that a script's helper sends.
+    pub fn encode(&self) -> String {
+        let words = match self {
+            Request::Effect(name) => serde_json::json!(["effect", name]),
+            Request::Point(name) => serde_json::json!(["point", name]),
+            Request::Claim(name, claim) => serde_json::json!(["claim", name, claim.to_string()]),
+        };
+        format!("{words}\n")
+    }
+
+    fn decode(line: &str) -> Option<Request> {
+        match serde_json::from_str::<Vec<String>>(line).ok()?.as_slice() {
+            [verb, name] if verb == "effect" => Some(Request::Effect(name.clone())),
+            [verb, name] if verb == "point" => Some(Request::Point(name.clone())),
+            [verb, name, claim] if verb == "claim" => {
+                Some(Request::Claim(name.clone(), claim.parse().ok()?))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Serves one connection. `limit` is how often each effect may happen.
+pub async fn serve(gate: Gate, client: impl Stream, limit: u32) -> io::Result<()> {
+    let mut client = BufReader::new(client);
+    let mut line = String::new();
+    if (&mut client)
+        .take(LONGEST_LINE)
+        .read_line(&mut line)
+        .await?
+        == 0
+    {
+        return Ok(());
+    }
+    let (name, effect) = match Request::decode(&line) {
+        Some(Request::Effect(name)) => (format!("effect {name}"), Some(name)),
+        Some(Request::Point(name)) => (format!("point {name}"), None),
+        Some(Request::Claim(effect, claim)) => {
+            state(&gate, &effect, claim).await;
+            return client.write_all(DONE).await;
+        }
+        None => {
+            gate.refuse("a request could not be read; a name must be shorter than 64 KiB");
+            return Ok(());
+        }
+    };
+    let operation = Operation::new(Medium::Script, name, effect.is_some());
+    carry(
+        &gate,
+        operation,
+        &mut Call {
+            client: client.into_inner(),
+            effect,
+            limit,
+        },
+    )
+    .await
+    .map(drop)
+}
+
+/// Records a claim that a program makes, and the effects that it is to be judged by.
+pub async fn state(gate: &Gate, effect: &str, claim: Claim) {
+    if let Some(process) = gate.watched() {
+        gate.injector.control.observe_effects().await;
+        let effect = gate.injector.redactor().name(effect);
+        gate.injector.record(Event::Claimed {
+            process: process.to_owned(),
+            effect,
+            claim,
+        });
+    }
+}
+
+struct Call<C> {
+    client: C,
+    effect: Option<String>,
+    limit: u32,
+}
+
+impl<C: Stream> Exchange for Call<C> {
+    async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        if let Some(name) = &self.effect {
+            ticket.effect(
+                name,
+                Counting::Named {
+                    limit: self.limit,
+                    route: None,
+                },
+            );
+        }
+        Ok(())
+    }
+
+    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+        self.client.write_all(DONE).await
+    }
+
+    async fn hung_up(&mut self) {
+        while self.client.read_u8().await.is_ok() {}
+    }
+
+    async fn close(&mut self, _: Close) {
+        // A caller that is gone needs no goodbye.
+        let _ = self.client.shutdown().await;
+    }
+}

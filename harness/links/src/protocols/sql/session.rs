@@ -1,0 +1,236 @@
+//! Follows one connection's transactions, and adds each statement to the unit that carries it.
+
+use super::catalog::Catalog;
+use super::commits::Commits;
+use super::context::Context;
+use super::parser::Parser;
+use super::replica::Replica;
+use super::statement::{Kind, Statement};
+use super::token::Dialect;
+use super::unit::{Draft, Failure, Moment, Rank, Step, Target, Unit};
+use crate::core::relay::Values;
+
+/// Whether the open transaction has stored anything, which would make a replica refuse its commit.
+#[derive(Clone, Copy, Default)]
+struct Stored {
+    by_earlier_units: bool,
+    /// By the last unit, or the one being read. That is not so if it goes to a replica.
+    by_this_unit: bool,
+}
+
+pub(crate) struct Session<P> {
+    dialect: Dialect,
+    pub parser: Parser,
+    context: Context,
+    /// The server's last word on whether a transaction is open, carried forward through the unit being read.
+    open: bool,
+    /// The same for MySQL's `autocommit`.
+    pub autocommit: bool,
+    /// MySQL's LOCK TABLES is in force.
+    locked: bool,
+    /// The writes of the open transaction, under the name of the first.
+    written: Option<Step>,
+    stored: Stored,
+    draft: Draft<P>,
+}
+
+impl<P: Copy> Session<P> {
+    pub fn new(dialect: Dialect, catalog: Catalog) -> Self {
+        Session {
+            dialect,
+            parser: Parser::new(dialect, catalog),
+            context: Context::default(),
+            open: false,
+            autocommit: false,
+            locked: false,
+            written: None,
+            stored: Stored::default(),
+            draft: Draft::new(),
+        }
+    }
+
+    /// Adds a statement to the unit being read.
+    pub fn execute(&mut self, statement: &Statement, parameters: &Values, place: P) {
+        self.begin_unit();
+        self.draft.statements += 1;
+        self.run(statement, parameters, place);
+    }
+
+    /// Postgres's Sync commits what was written outside a transaction block, even by an earlier unit.
+    pub fn commit_implicit(&mut self, place: P) {
+        self.begin_unit();
+        if !self.open && self.written.is_some() {
+            let may_conflict = self.stored.by_earlier_units;
+            self.run(
+                &Statement {
+                    may_conflict,
+                    ..Statement::named(Kind::Commit, "COMMIT")
+                },
+                &Values::default(),
+                place,
+            );
+        }
+    }
+
+    fn begin_unit(&mut self) {
+        if self.draft.statements == 0 {
+            self.stored.by_earlier_units |= std::mem::take(&mut self.stored.by_this_unit);
+        }
+    }
+
+    fn run(&mut self, statement: &Statement, parameters: &Values, place: P) {
+        let mut values = statement.values.clone();
+        values.extend(parameters);
+        if statement.kind == Kind::Setup {
+            self.context.set(&statement.context, &values);
+        }
+        self.context.add_to(&mut values, &statement.context);
+
+        let commits = self.is_committed_by(statement);
+        let committed = self.written.take_if(|_| commits);
+        let rank = if committed.is_some() {
+            Some(Rank::Write)
+        } else {
+            self.rank(statement)
+        };
+        if let Some(rank) = rank {
+            let mut step = Step {
+                name: statement.name.clone(),
+                rank,
+                shape: statement.shape,
+                values,
+            };
+            if let Some(written) = &committed {
+                step.name = name_of_commit(statement, &written.name);
+                step.join(written);
+            }
+            self.draft.add(&step, statement.takes_input);
+            self.find_failures(statement, &step, commits, place);
+            if statement.kind == Kind::Write && !commits {
+                self.write(step, statement.stores);
+            }
+        }
+        if committed.is_some() || (commits && statement.kind == Kind::Write) {
+            self.draft.commit();
+        }
+        self.follow(statement, commits);
+    }
+
+    /// Whether the statement commits the open transaction.
+    fn is_committed_by(&self, statement: &Statement) -> bool {
+        match (statement.kind, statement.commits) {
+            (Kind::Commit, _) | (_, Commits::First | Commits::Locking) => true,
+            (Kind::Autocommit, _) => !self.autocommit,
+            (Kind::Begin, _) => self.dialect == Dialect::Mysql,
+            (_, commits) => commits == Commits::Unlocking && self.locked,
+        }
+    }
+
+    /// Of a statement that commits no writes. `None` if it is not a point.
+    fn rank(&self, statement: &Statement) -> Option<Rank> {
+        match statement.kind {
+            Kind::Write => Some(Rank::Write),
+            Kind::Read => Some(Rank::Read),
+            Kind::Commit if self.open => Some(Rank::EmptyCommit),
+            // With no transaction, as under autocommit, no server would abort it.
+            Kind::Commit => Some(Rank::Control),
+            // Pools roll back each connection that is returned to them.
+            Kind::Rollback if !self.open && self.written.is_none() => None,
+            Kind::Begin | Kind::Rollback | Kind::Savepoint => Some(Rank::Control),
+            Kind::Setup | Kind::Autocommit => None,
+        }
+    }
+
+    fn find_failures(&mut self, statement: &Statement, step: &Step, commits: bool, place: P) {
+        let moment = match statement.commits {
+            Commits::First | Commits::Locking => Moment::AfterImplicitCommit,
+            _ if commits => Moment::Commit,
+            _ => Moment::Statement,
+        };
+        if moment == Moment::AfterImplicitCommit && self.stored.by_this_unit {
+            self.draft.commit();
+        }
+        if step.rank > Rank::Control && statement.may_conflict {
+            let locks = statement.stores || statement.locks_rows;
+            self.draft.may_abort(step, locks, Target { place, moment });
+        }
+        // Postgres lets nothing commit inside a transaction block.
+        if statement.commits == Commits::Midway && (self.dialect == Dialect::Mysql || !self.open) {
+            self.draft.may_abort_midway(place);
+        }
+        if let Some(procedure) = &statement.procedure {
+            let writes = procedure.later_writes(self.dialect, self.open, self.autocommit);
+            self.draft.may_abort_inside(procedure, writes, place);
+        }
+        let (replica, moment) = match statement.replica {
+            Replica::Runs if commits && self.stored.by_earlier_units => {
+                (Replica::Refuses, Moment::Commit)
+            }
+            Replica::Runs => return,
+            replica => (replica, Moment::Statement),
+        };
+        let target = Target { place, moment };
+        self.draft.on_replica.push(Failure {
+            target,
+            replica,
+            stores: statement.stores,
+            name: step.name.clone(),
+        });
+    }
+
+    fn write(&mut self, step: Step, stores: bool) {
+        if self.autocommit && !self.open {
+            return self.draft.commit();
+        }
+        self.open |= self.dialect == Dialect::Mysql;
+        self.stored.by_this_unit |= stores;
+        match &mut self.written {
+            Some(written) => written.join(&step),
+            None => self.written = Some(step),
+        }
+    }
+
+    fn follow(&mut self, statement: &Statement, commits: bool) {
+        if commits || statement.kind == Kind::Rollback {
+            self.set_open(false);
+        }
+        self.open |= statement.kind == Kind::Begin;
+        self.autocommit = statement.autocommit.unwrap_or(self.autocommit);
+        match (statement.kind, statement.commits) {
+            (_, Commits::Locking) => self.locked = true,
+            (Kind::Begin, _) | (_, Commits::Unlocking) => self.locked = false,
+            _ => {}
+        }
+    }
+
+    /// Ends the unit being read. `None` if it is not a point.
+    pub fn end_unit(&mut self) -> Option<Unit<P>> {
+        std::mem::replace(&mut self.draft, Draft::new()).finish()
+    }
+
+    /// The last unit goes to a replica, and so stores nothing.
+    pub fn went_to_replica(&mut self) {
+        self.stored.by_this_unit = false;
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open
+    }
+
+    /// Takes the server's word on whether a transaction is open.
+    pub fn set_open(&mut self, open: bool) {
+        self.open = open;
+        if !open {
+            self.written = None;
+            self.stored = Stored::default();
+        }
+    }
+}
+
+fn name_of_commit(statement: &Statement, first_write: &str) -> String {
+    match statement.kind {
+        Kind::Commit => format!("{} ({first_write})", statement.name),
+        Kind::Write => format!("{} (commits {first_write})", statement.name),
+        _ => format!("COMMIT ({first_write})"),
+    }
+}

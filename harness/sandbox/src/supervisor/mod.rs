@@ -1,0 +1,227 @@
+//! The process that keeps one command: it reaps the descendants, reports on them, and kills them at the end.
+
+mod spawn;
+mod sweep;
+mod trace;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{self, SigHandler, SigSet, kill, killpg};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, getpid, setsid};
+
+pub(crate) use self::sweep::remove_dir;
+use self::trace::Tracer;
+use crate::message::{self, Chore, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
+use crate::{script_port, tree, undo};
+
+/// A process in an uninterruptible wait, or one of another user, may never die.
+const KILL_LIMIT: Duration = Duration::from_secs(10);
+/// Nothing tells a supervisor that a process has left the group, or that a grandchild has ended. It has to look.
+const LOOK_AGAIN_MS: u8 = 10;
+/// Busy tracees stop again as fast as they are resumed, and must not keep a supervisor from its orders.
+const CHANGES_AT_ONCE: usize = 64;
+
+pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! {
+    let tell = |news| message::send(&control, &news);
+    // Only the harness's hanging up ends a supervisor. A program may well signal its parent, and a supervisor that stops the
+    // harness may signal all that descends from it.
+    let _ = SigSet::all().thread_block();
+    let _ = setsid();
+    // Input is the fork server's socket. A copy here would hide the fork server's death from the harness.
+    let _ = nix::unistd::dup2_stdin(io::stdout());
+    tell(News::Born {
+        supervisor: getpid().as_raw(),
+    });
+    let mut inbox = Inbox::default();
+    match inbox.receive(&control, Wait::Yes) {
+        Received::Message(Order::Start(start)) => {
+            match Supervisor::start(&control, inbox, &start, stdout, stderr) {
+                Ok(supervisor) => supervisor.keep(),
+                Err(error) => tell(News::Failed(error.into())),
+            }
+        }
+        Received::Message(Order::AtEnd(chore)) => {
+            tell(News::Started {
+                first: getpid().as_raw(),
+            });
+            tell(News::GroupGone);
+            let _ = inbox.receive::<Order>(&control, Wait::Yes);
+            match chore {
+                Chore::Sweep { dirs, command } => sweep::sweep(&dirs, &command),
+                Chore::Undo { log } => undo::roll_back(log.as_ref()),
+            }
+        }
+        _ => {}
+    }
+    exit()
+}
+
+fn exit() -> ! {
+    // SAFETY: `_exit` may be called at any time. A forked process must not run its parent's exit handlers.
+    unsafe { libc::_exit(0) }
+}
+
+struct Supervisor<'a> {
+    control: &'a UnixStream,
+    inbox: Inbox,
+    /// A supervisor never blocks on a send: the harness may be blocked on one too.
+    outbox: Outbox,
+    tracer: Tracer,
+    signals: SignalFd,
+    first: Pid,
+    exited: bool,
+    group_gone: bool,
+    hung_up: bool,
+    killing_since: Option<Instant>,
+}
+
+impl<'a> Supervisor<'a> {
+    fn start(
+        control: &'a UnixStream,
+        inbox: Inbox,
+        start: &Start,
+        out: OwnedFd,
+        err: OwnedFd,
+    ) -> io::Result<Self> {
+        nix::sys::prctl::set_child_subreaper(true)?;
+        // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be lost.
+        unsafe { signal::signal(signal::SIGCHLD, SigHandler::SigDfl) }?;
+        let signals = SignalFd::with_flags(
+            &signal::SIGCHLD.into(),
+            SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
+        )?;
+        script_port::publish(&start.env);
+        let first = spawn::spawn(start, out, err)?;
+        let (exited, group_gone, hung_up, killing_since) = (false, false, false, None);
+        let (outbox, tracer) = (Outbox::default(), Tracer::new(start));
+        Ok(Supervisor {
+            control,
+            inbox,
+            outbox,
+            tracer,
+            signals,
+            first,
+            exited,
+            group_gone,
+            hung_up,
+            killing_since,
+        })
+    }
+
+    fn keep(mut self) {
+        self.outbox.push(&News::Started {
+            first: self.first.as_raw(),
+        });
+        loop {
+            self.read_orders();
+            if self.killing_since.is_some() {
+                self.kill_all();
+            }
+            let any_left = self.reap();
+            if self.exited
+                && !self.group_gone
+                && !(any_left && tree::group_lives(getpid().as_raw(), self.first))
+            {
+                self.group_gone = true;
+                self.outbox.push(&News::GroupGone);
+            }
+            if !any_left
+                || self
+                    .killing_since
+                    .is_some_and(|since| since.elapsed() > KILL_LIMIT)
+            {
+                self.outbox.push(&News::Gone);
+                return self.outbox.flush(self.control, Wait::Yes);
+            }
+            self.outbox.flush(self.control, Wait::No);
+            self.wait();
+        }
+    }
+
+    fn read_orders(&mut self) {
+        while !self.hung_up {
+            match self.inbox.receive(self.control, Wait::No) {
+                Received::Nothing => return,
+                Received::Message(Order::Start(_) | Order::AtEnd(_)) => {}
+                Received::Message(Order::SigtermSent) => self.tracer.let_sigterm_in(self.first),
+                Received::Message(Order::Decide(id, verdict)) => self.tracer.decide(id, verdict),
+                Received::Message(Order::KillAll) => self.killing_since = Some(Instant::now()),
+                Received::Closed => {
+                    (self.hung_up, self.killing_since) = (true, Some(Instant::now()))
+                }
+            }
+        }
+    }
+
+    fn kill_all(&self) {
+        if !self.group_gone {
+            let _ = killpg(self.first, signal::SIGKILL);
+        }
+        for pid in tree::descendants(getpid().as_raw()) {
+            let _ = kill(Pid::from_raw(pid), signal::SIGKILL);
+        }
+    }
+
+    /// Returns whether any child is left. A subreaper with no child has no descendant.
+    fn reap(&mut self) -> bool {
+        while let Ok(Some(_)) = self.signals.read_signal() {}
+        for _ in 0..CHANGES_AT_ONCE {
+            let mut status = 0;
+            // SAFETY: `status` outlives the call. (nix's wrapper loses a death by a real-time signal.)
+            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) } {
+                0 => return true,
+                ..0 => return false,
+                pid => self.changed(pid, status),
+            }
+        }
+        let _ = kill(getpid(), signal::SIGCHLD);
+        true
+    }
+
+    fn changed(&mut self, pid: i32, status: i32) {
+        if libc::WIFSTOPPED(status) {
+            return self.tracer.stopped(pid, status, &mut self.outbox);
+        }
+        self.tracer.ended(pid, &mut self.outbox);
+        if pid == self.first.as_raw() && !self.exited {
+            self.exited = true;
+            self.outbox.push(&News::Exited(if libc::WIFEXITED(status) {
+                Exit::Code(libc::WEXITSTATUS(status))
+            } else {
+                Exit::Signal(libc::WTERMSIG(status))
+            }));
+        }
+    }
+
+    fn wait(&self) {
+        let must_look = self.killing_since.is_some() || (self.exited && !self.group_gone);
+        let timeout = if must_look {
+            LOOK_AGAIN_MS.into()
+        } else {
+            PollTimeout::NONE
+        };
+        let room = if self.outbox.is_empty() {
+            PollFlags::empty()
+        } else {
+            PollFlags::POLLOUT
+        };
+        let signals = PollFd::new(self.signals.as_fd(), PollFlags::POLLIN);
+        let mut fds = [
+            signals,
+            PollFd::new(self.control.as_fd(), PollFlags::POLLIN | room),
+        ];
+        let _ = poll(
+            if self.hung_up {
+                &mut fds[..1]
+            } else {
+                &mut fds
+            },
+            timeout,
+        );
+    }
+}

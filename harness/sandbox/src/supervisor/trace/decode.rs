@@ -1,0 +1,253 @@
+//! What a system call does, and to which file.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use libc::c_long;
+
+use self::Only::{Always, FlagsIn, Requests};
+use self::Shape::{Follows, Mmap, Named, OnFd, Open, OpenHow, Reflink, Rename};
+use super::tracee::{Syscall, Tracee};
+use crate::message::{Change, FileOperation};
+use FileOperation::{Create, Link, Remove, Sync, Write};
+
+/// `O_TMPFILE` includes `O_DIRECTORY`, which alone creates nothing.
+const UNNAMED: i32 = libc::O_TMPFILE & !libc::O_DIRECTORY;
+const CREATING: i32 = libc::O_CREAT | libc::O_TRUNC | UNNAMED;
+const FICLONE: u32 = 0x4004_9409;
+const FICLONERANGE: u32 = 0x4020_940d;
+/// The kernel's own limit on a chain of symbolic links.
+const MAX_LINKS: usize = 40;
+/// Stands for a file that has no name.
+const NO_NAME: &str = "{id}";
+
+/// Which argument holds a path, and which the descriptor of the folder that it starts from.
+#[derive(Clone, Copy)]
+pub(super) struct PathIn(Option<usize>, usize);
+
+const fn plain(path: usize) -> PathIn {
+    PathIn(None, path)
+}
+
+const fn at(dir: usize) -> PathIn {
+    PathIn(Some(dir), dir + 1)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    OnFd(FileOperation, usize),
+    /// Acts on a name, even if that is a symbolic link.
+    Named(FileOperation, PathIn),
+    Follows(FileOperation, PathIn),
+    /// The flags come after the path.
+    Open(PathIn),
+    OpenHow,
+    Rename(PathIn, PathIn),
+    Mmap,
+    Reflink,
+}
+
+/// When the filter stops a call.
+#[derive(Clone, Copy)]
+pub(super) enum Only {
+    Always,
+    /// That argument has any of these flags.
+    FlagsIn(u32, i32),
+    Requests([u32; 2]),
+}
+
+pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
+    (libc::SYS_write, OnFd(Write, 0), Always),
+    (libc::SYS_writev, OnFd(Write, 0), Always),
+    (libc::SYS_pwrite64, OnFd(Write, 0), Always),
+    (libc::SYS_pwritev, OnFd(Write, 0), Always),
+    (libc::SYS_pwritev2, OnFd(Write, 0), Always),
+    // `sendfile`, which the libc crate does not name on every target.
+    (
+        if cfg!(target_arch = "x86_64") { 40 } else { 71 },
+        OnFd(Write, 0),
+        Always,
+    ),
+    (libc::SYS_copy_file_range, OnFd(Write, 2), Always),
+    (libc::SYS_splice, OnFd(Write, 2), Always),
+    (libc::SYS_ftruncate, OnFd(Write, 0), Always),
+    (libc::SYS_fallocate, OnFd(Write, 0), Always),
+    (libc::SYS_truncate, Follows(Write, plain(0)), Always),
+    (libc::SYS_ioctl, Reflink, Requests([FICLONE, FICLONERANGE])),
+    (libc::SYS_mmap, Mmap, FlagsIn(3, libc::MAP_SHARED)),
+    (libc::SYS_fsync, OnFd(Sync, 0), Always),
+    (libc::SYS_fdatasync, OnFd(Sync, 0), Always),
+    (libc::SYS_openat, Open(at(0)), FlagsIn(2, CREATING)),
+    (libc::SYS_openat2, OpenHow, Always),
+    (libc::SYS_mkdirat, Named(Create, at(0)), Always),
+    (libc::SYS_mknodat, Named(Create, at(0)), Always),
+    (libc::SYS_linkat, Named(Link, at(2)), Always),
+    (libc::SYS_symlinkat, Named(Link, at(1)), Always),
+    (libc::SYS_unlinkat, Named(Remove, at(0)), Always),
+    (
+        if cfg!(target_arch = "x86_64") {
+            264
+        } else {
+            38
+        },
+        Rename(at(0), at(2)),
+        Always,
+    ), // `renameat`, likewise.
+    (libc::SYS_renameat2, Rename(at(0), at(2)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, Open(plain(0)), FlagsIn(1, CREATING)),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_creat, Follows(Create, plain(0)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mkdir, Named(Create, plain(0)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_mknod, Named(Create, plain(0)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_link, Named(Link, plain(1)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_symlink, Named(Link, plain(1)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_unlink, Named(Remove, plain(0)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rmdir, Named(Remove, plain(0)), Always),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_rename, Rename(plain(0), plain(1)), Always),
+];
+
+pub(super) enum Meaning {
+    Change(Change),
+    /// A copy that only some file systems can make. Refused, it becomes writes, so points are the same everywhere.
+    Reflink,
+}
+
+/// `None` if the call changes nothing under the folders.
+pub(super) fn decode(tracee: Tracee, call: &Syscall, folders: &[PathBuf]) -> Option<Meaning> {
+    let &(_, shape, _) = SYSCALLS
+        .iter()
+        .find(|(number, ..)| *number == call.number)?;
+    let arguments = call.arguments;
+    let named = |place| real_name(&path_in(tracee, &arguments, place)?);
+    let followed = |place| follow(named(place)?);
+    let opened = |place, flags: u64| match flags as i32 & CREATING {
+        0 => None,
+        flags if flags & UNNAMED != 0 => Some(followed(place)?.join(NO_NAME)),
+        _ => followed(place),
+    };
+    let (operation, paths) = match shape {
+        OnFd(operation, fd) => (operation, vec![file_behind(tracee, arguments[fd])?]),
+        Named(operation, place) => (operation, vec![named(place)?]),
+        Follows(operation, place) => (operation, vec![followed(place)?]),
+        Open(place) => (Create, vec![opened(place, arguments[place.1 + 1])?]),
+        OpenHow => (Create, vec![opened(at(0), tracee.word_at(arguments[2])?)?]),
+        // A file that leaves the folders has no new name in them, so it goes by its old one.
+        Rename(old, new) => (
+            FileOperation::Rename,
+            [new, old].into_iter().filter_map(named).collect(),
+        ),
+        Mmap if arguments[2] as i32 & libc::PROT_WRITE == 0 => return None,
+        Mmap => (FileOperation::Map, vec![file_behind(tracee, arguments[4])?]),
+        Reflink => {
+            return locate(&file_behind(tracee, arguments[0])?, folders).map(|_| Meaning::Reflink);
+        }
+    };
+    let watched = |target: PathBuf| Some((locate(&target, folders)?, target.into_os_string()));
+    let (places, targets): (Vec<_>, _) = paths.into_iter().filter_map(watched).unzip();
+    let (folder, path) = places.into_iter().next()?;
+    Some(Meaning::Change(Change {
+        operation,
+        folder,
+        path,
+        targets,
+    }))
+}
+
+/// A path that leads the supervisor where the argument leads the tracee.
+fn path_in(tracee: Tracee, arguments: &[u64; 6], PathIn(dir, path): PathIn) -> Option<PathBuf> {
+    let path = PathBuf::from(
+        tracee
+            .path_at(arguments[path])
+            .filter(|path| !path.is_empty())?,
+    );
+    let own = PathBuf::from(format!("/proc/{}", tracee.0));
+    for (prefix, meaning) in [
+        ("/proc/self", ""),
+        ("/proc/thread-self", ""),
+        ("/dev/fd", "fd"),
+    ] {
+        if let Ok(rest) = path.strip_prefix(prefix) {
+            return Some(own.join(meaning).join(rest));
+        }
+    }
+    if let Ok(rest) = path.strip_prefix("/") {
+        return Some(own.join("root").join(rest));
+    }
+    Some(
+        match dir.map_or(libc::AT_FDCWD, |dir| arguments[dir] as i32) {
+            libc::AT_FDCWD => own.join("cwd").join(path),
+            fd => own.join(format!("fd/{fd}")).join(path),
+        },
+    )
+}
+
+/// Resolves every part but the last, which need not exist.
+fn real_name(path: &Path) -> Option<PathBuf> {
+    match path.file_name() {
+        Some(name) => Some(path.parent()?.canonicalize().ok()?.join(name)),
+        None => path.canonicalize().ok(),
+    }
+}
+
+/// Follows the last part too, even to a file that does not exist yet.
+fn follow(mut path: PathBuf) -> Option<PathBuf> {
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            return Some(path);
+        };
+        path = real_name(&path.parent()?.join(target))?;
+    }
+    None
+}
+
+fn file_behind(tracee: Tracee, fd: u64) -> Option<PathBuf> {
+    let link = format!("/proc/{}/fd/{}", tracee.0, fd as i32);
+    let path = fs::read_link(&link)
+        .ok()
+        .filter(|path| path.is_absolute())?;
+    let Some(name) = path
+        .file_name()
+        .and_then(|name| name.to_str()?.strip_suffix(" (deleted)"))
+    else {
+        return Some(path);
+    };
+    let file = fs::metadata(&link).ok()?;
+    if fs::metadata(&path).is_ok_and(|named| named.ino() == file.ino()) {
+        return Some(path);
+    }
+    // The kernel calls a file made with `O_TMPFILE` by its inode.
+    Some(path.with_file_name(if name == format!("#{}", file.ino()) {
+        NO_NAME
+    } else {
+        name
+    }))
+}
+
+/// The innermost folder that holds the path, and the rest of the path. Folders are resolved every time, because the
+/// program may create or replace them.
+fn locate(path: &Path, folders: &[PathBuf]) -> Option<(usize, OsString)> {
+    let within = |(index, folder): (usize, &PathBuf)| {
+        Some((
+            index,
+            path.strip_prefix(follow(real_name(folder)?)?)
+                .ok()?
+                .as_os_str()
+                .to_owned(),
+        ))
+    };
+    folders
+        .iter()
+        .enumerate()
+        .filter_map(within)
+        .min_by_key(|(_, rest)| rest.len())
+}
