@@ -3,18 +3,7 @@
 use std::fmt;
 
 use crate::words::{self, Unreadable};
-
-/// What a link carries.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Medium {
-    Http,
-    Sql,
-    Redis,
-    Files,
-    Script,
-    /// A whole transaction that the simulation hands to a real database.
-    Transaction,
-}
+use crate::{Capabilities, Capability};
 
 /// Declared from the plainest to the most exotic: a finding is shown with its plainest fault.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -147,23 +136,23 @@ impl FaultKind {
     }
 
     /// Whether this fault means anything for such an operation.
-    pub fn suits(&self, medium: Medium, write: bool) -> bool {
+    pub fn suits(&self, link: &Capabilities, write: bool) -> bool {
         use FaultKind::*;
-        let network = matches!(medium, Medium::Http | Medium::Sql | Medium::Redis);
-        let remote = network || medium == Medium::Transaction;
         match self {
-            DropRequest | DropReply => medium != Medium::Files,
-            CutReply | Status(_) | StatusAfter(_) | GarbleReply | Duplicate => {
-                medium == Medium::Http
+            DropRequest | DropReply => link.have(Capability::Loss),
+            Status(_) | StatusAfter(_) => link.have(Capability::ErrorReplies),
+            CutReply | GarbleReply => link.have(Capability::DamagedReplies),
+            Duplicate => link.have(Capability::Redelivery),
+            InFlight => link.have(Capability::Keys) && write,
+            DropIdle | Reset | SlowReply => link.have(Capability::Connection),
+            StallRequest | StallReply | Outage | OutageAfter | Delay => {
+                link.have(Capability::Server)
             }
-            InFlight => medium == Medium::Http && write,
-            DropIdle | Reset | SlowReply => network,
-            StallRequest | StallReply | Outage | OutageAfter | Delay => remote,
-            Late => remote && write,
-            Abort => matches!(medium, Medium::Sql | Medium::Transaction),
-            ReadOnly => matches!(medium, Medium::Sql | Medium::Redis),
-            Restart | RestartAfter => medium == Medium::Sql,
-            IoError => medium == Medium::Files,
+            Late => link.have(Capability::Server) && write,
+            Abort => link.have(Capability::Transactions),
+            ReadOnly => link.have(Capability::Replicas),
+            Restart | RestartAfter => link.have(Capability::Restarts),
+            IoError => link.have(Capability::Disk),
             Crash | CrashAfter | Cancel | CancelAfter | Overlap | Pause | CrashOne | Action(_) => {
                 true
             }

@@ -11,6 +11,7 @@
 
 mod baseline;
 mod candidates;
+mod capabilities;
 mod checks;
 mod contents;
 mod explore;
@@ -38,13 +39,14 @@ pub mod words;
 
 pub use baseline::{Baseline, Problem};
 pub use candidates::{Candidates, next_faults};
+pub use capabilities::{Capabilities, Capability};
 pub use checks::{Check, Rules, Violation};
 pub use contents::{Collection, Keys, Row};
 pub use explore::{World, explore};
 pub use fault::{Fault, Plan};
 pub use finding::{Accept, Finding};
 pub use inference::Inference;
-pub use kind::{FaultKind, Medium};
+pub use kind::FaultKind;
 pub use likeness::{Field, describes_a_try, is_a_time};
 pub use outcome::{Coverage, Outcome, Stop, Verdict};
 pub use point::Point;

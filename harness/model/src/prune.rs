@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::repeats::{RepeatRule, Repetition};
-use crate::{FaultKind, Medium, Point, Search, Settings, Trace, Visit};
+use crate::{Capability, FaultKind, Point, Search, Settings, Trace, Visit};
 
 /// So many of a repetition are planned: the first, and one that comes after another.
 pub(crate) const EARLY: usize = 2;
@@ -115,7 +115,5 @@ fn has_twin(kind: &FaultKind, visit: &Visit, kinds: &[FaultKind]) -> bool {
         FaultKind::CrashAfter => FaultKind::Crash,
         _ => return false,
     };
-    !visit.write
-        && matches!(visit.medium, Medium::Script | Medium::Transaction)
-        && kinds.contains(&before)
+    !visit.write && visit.capabilities.have(Capability::InertReads) && kinds.contains(&before)
 }

@@ -1,7 +1,7 @@
 //! Turns a plan as someone wrote it into the plan that they meant.
 
 use crate::words::{self, Unreadable};
-use crate::{Baseline, Fault, Medium, Plan, Point, Trace, Visit};
+use crate::{Baseline, Capabilities, Capability, Fault, Plan, Point, Trace, Visit};
 
 impl Baseline {
     /// Corrects the case of operations, adds or drops `PROCESS:`, and refuses a fault that cannot strike there.
@@ -83,7 +83,7 @@ impl Baseline {
             .or_else(|| operations().find(|known| known.eq_ignore_ascii_case(&written.operation)));
         let operation = known
             .cloned()
-            .unwrap_or_else(|| capitalised(&written.operation, any.medium));
+            .unwrap_or_else(|| capitalised(&written.operation, any.capabilities));
 
         let is_short = operations().any(|other| words::starts_with(other, &operation));
         let is_meant = |other: &String| match known {
@@ -140,9 +140,9 @@ fn lengthened(written: &Point, trace: &Trace) -> Option<Point> {
 }
 
 /// Methods, statements and commands are named in capitals.
-fn capitalised(operation: &str, medium: Medium) -> String {
+fn capitalised(operation: &str, capabilities: &'static Capabilities) -> String {
     let verb = operation.split(' ').next().unwrap_or_default();
-    if matches!(medium, Medium::Http | Medium::Sql | Medium::Redis) && verb != "connect" {
+    if capabilities.have(Capability::Capitals) && verb != "connect" {
         verb.to_uppercase() + &operation[verb.len()..]
     } else {
         operation.to_owned()

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::words::{self, Unreadable};
-use crate::{Collection, Fault, FaultKind, Field, Medium, Point};
+use crate::{Capabilities, Collection, Fault, FaultKind, Field, Point};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trace {
@@ -117,7 +117,7 @@ pub enum Cause {
 pub struct Visit {
     pub process: String,
     pub point: Point,
-    pub medium: Medium,
+    pub capabilities: &'static Capabilities,
     pub write: bool,
     /// Kinds that suit the medium but not this operation, as `abort` does not suit `connect`.
     pub declines: &'static [FaultKind],
@@ -150,7 +150,7 @@ pub struct Answer {
 
 impl Visit {
     pub fn admits(&self, kind: &FaultKind) -> bool {
-        kind.suits(self.medium, self.write)
+        kind.suits(self.capabilities, self.write)
             && !self.declines.contains(kind)
             && (*kind != FaultKind::InFlight || self.key.is_some())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Baseline, Event, Medium, Point, Rules, Visit, words};
+use crate::{Baseline, Event, Point, Rules, Visit, words};
 
 impl Baseline {
     /// Each as `LINK OPERATION`: the writes that are neither an effect nor harmless.
@@ -62,8 +62,8 @@ impl Baseline {
 
 /// Such a write is judged, or not, by the statements that it commits.
 fn only_commits(visit: &Visit) -> bool {
-    matches!(visit.medium, Medium::Sql | Medium::Redis)
-        && ["COMMIT", "EXEC"]
-            .iter()
-            .any(|verb| words::starts_with(&visit.point.operation, verb))
+    let commits = visit.capabilities.commits;
+    commits
+        .iter()
+        .any(|verb| words::starts_with(&visit.point.operation, verb))
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use atmostonce_model::{FaultKind, Medium, words};
+use atmostonce_model::{Capability, FaultKind, words};
 
 use crate::{Gate, Operation, ProcessFault, Ticket};
 
@@ -113,7 +113,7 @@ pub async fn carry(
             fault,
             visit,
             gate.caller.process.as_deref().unwrap_or_default(),
-            operation.medium,
+            operation.capabilities,
         );
         drop(under_way);
         carrier.close().await?;
@@ -301,8 +301,7 @@ pub(crate) async fn with_server<T>(
     work: impl Future<Output = T>,
 ) -> T {
     let _in_flight = gate.injector.control.in_flight(&gate.link);
-    let has_locks =
-        matches!(operation.medium, Medium::Sql | Medium::Redis) && gate.caller.process.is_some();
+    let has_locks = operation.capabilities.have(Capability::Store) && gate.caller.process.is_some();
     tokio::select! {
         biased;
         result = work => result,

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Answer, Counting, Effect, Event, Fault, FaultKind, Medium, Visit};
+use atmostonce_model::{Answer, Capabilities, Counting, Effect, Event, Fault, FaultKind, Visit};
 
 use crate::Injector;
 use crate::core::trouble::Downtime;
@@ -34,7 +34,7 @@ pub enum Peer {
 #[derive(Debug, Clone)]
 pub struct Operation {
     pub name: String,
-    pub medium: Medium,
+    pub capabilities: &'static Capabilities,
     pub write: bool,
     pub declines: &'static [FaultKind],
     pub shape: u64,
@@ -45,11 +45,11 @@ pub struct Operation {
 
 impl Operation {
     /// An operation that has nothing to it but its name.
-    pub fn new(medium: Medium, name: String, write: bool) -> Operation {
+    pub fn new(capabilities: &'static Capabilities, name: String, write: bool) -> Operation {
         let content = crate::fingerprint(&[name.as_bytes()]);
         Operation {
             name,
-            medium,
+            capabilities,
             write,
             declines: &[],
             shape: content,

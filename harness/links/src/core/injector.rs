@@ -208,7 +208,7 @@ impl Injector {
         let mut visit = Visit {
             process: process.to_owned(),
             point,
-            medium: operation.medium,
+            capabilities: operation.capabilities,
             write: operation.write,
             declines: operation.declines,
             shape: operation.shape,

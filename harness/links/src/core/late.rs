@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Event, Fault, Medium, Point};
+use atmostonce_model::{Capabilities, Event, Fault, Point};
 
 use crate::Injector;
 
@@ -30,7 +30,7 @@ enum Progress {
 
 struct Late {
     sender: String,
-    medium: Medium,
+    capabilities: &'static Capabilities,
     link: String,
     until: Option<Point>,
     since: Duration,
@@ -64,7 +64,7 @@ impl Lates {
     fn may_be_serving(&self, process: &str, late: &Late) -> bool {
         let is_landing = late.progress.get() == Progress::Called;
         is_landing
-            && late.medium == Medium::Http
+            && late.capabilities.call_an_application()
             && late.sender != process
             && self.services.borrow().contains(process)
     }
@@ -94,7 +94,7 @@ impl Injector {
         fault: &Fault,
         visit: usize,
         sender: &str,
-        medium: Medium,
+        capabilities: &'static Capabilities,
     ) -> LateRequest<'_> {
         let routine = |event: &Event| match event {
             Event::Reached(visit) if self.lates.services.borrow().contains(&visit.process) => {
@@ -104,7 +104,7 @@ impl Injector {
         };
         let late = Rc::new(Late {
             sender: sender.to_owned(),
-            medium,
+            capabilities,
             link: fault.at.link.clone(),
             until: fault.until.clone(),
             since: self.control.now(),

@@ -2,10 +2,14 @@
 
 use std::io;
 
-use atmostonce_model::{Claim, Counting, Event, Medium};
+use atmostonce_model::{Claim, Counting, Event};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::{Close, Exchange, Gate, Operation, Stream, Ticket, carry};
+use atmostonce_model::{Capabilities, Capability};
+
+pub const CAPABILITIES: Capabilities =
+    Capabilities::new(&[Capability::Loss, Capability::InertReads]);
 
 /// The name of this link in points.
 pub const LINK: &str = "script";
@@ -69,7 +73,7 @@ pub async fn serve(gate: Gate, client: impl Stream, limit: u32) -> io::Result<()
             return Ok(());
         }
     };
-    let operation = Operation::new(Medium::Script, name, effect.is_some());
+    let operation = Operation::new(&CAPABILITIES, name, effect.is_some());
     carry(
         &gate,
         operation,

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use atmostonce_links::fingerprint;
-use atmostonce_model::{Counting, Event, Medium, Role, Visit};
+use atmostonce_model::{Capability, Counting, Event, Role, Visit};
 
 use super::spell::Spell;
 
@@ -31,7 +31,7 @@ type Source = (String, String, String);
 /// A file goes by the verb alone, since a baseline's generated names are not yet known for what they are.
 fn source(visit: &Visit) -> Source {
     let operation = &visit.point.operation;
-    let operation = if visit.medium == Medium::Files {
+    let operation = if visit.capabilities.have(Capability::GeneratedNames) {
         operation.split(' ').next().unwrap_or_default()
     } else {
         operation
@@ -43,13 +43,11 @@ fn source(visit: &Visit) -> Source {
     )
 }
 
-/// A Redis command that waits for work. It counts as a write, and is a way to sleep.
+/// An operation that waits for work. It counts as a write, and is a way to sleep.
 pub(super) fn is_blocking_pop(visit: &Visit) -> bool {
     let operation = &visit.point.operation;
-    visit.medium == Medium::Redis
-        && ["BL", "BR", "BZ", "XREAD"]
-            .iter()
-            .any(|start| operation.starts_with(start))
+    let waits = visit.capabilities.waits;
+    waits.iter().any(|start| operation.starts_with(start))
 }
 
 fn visit_at(events: &[Event], at: usize) -> Option<&Visit> {
@@ -126,8 +124,9 @@ fn merge_polls(events: &mut [Event], is_beat: &[bool], jobs_ended: usize) {
         let Event::Reached(visit) = event else {
             continue;
         };
-        let is_poll =
-            visit.medium == Medium::Http && !visit.write && at > jobs_ended.max(last_effect);
+        let is_poll = visit.capabilities.call_an_application()
+            && !visit.write
+            && at > jobs_ended.max(last_effect);
         if !is_poll && !is_beat[at] {
             continue;
         }
@@ -242,7 +241,7 @@ impl<'a> Activity<'a> {
         };
         // A repeat may move a number each time. If it is a heartbeat, the first baseline learns so and runs for longer
         // than the second, and a number on which they differ is not taken for an effect.
-        let is_database = matches!(visit.medium, Medium::Sql | Medium::Redis);
+        let is_database = visit.capabilities.have(Capability::Store);
         let may_add_up = self.setting.is_baseline
             && self.setting.infers
             && is_database
@@ -250,7 +249,7 @@ impl<'a> Activity<'a> {
         let is_work =
             (may_add_up || !earlier.is_some_and(succeeded)) && !self.heartbeats.has(visit);
         if is_work
-            && matches!(visit.medium, Medium::Http | Medium::Sql)
+            && visit.capabilities.have(Capability::PromptAnswers)
             && visit.kinds().next().is_none()
         {
             self.unanswered.push(at);

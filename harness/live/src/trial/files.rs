@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use atmostonce_links::{Caller, Close, Exchange, Flow, Forgery, Operation, Peer, Ticket, carry};
-use atmostonce_model::Medium;
 use atmostonce_sandbox::{FileCall, FileOperation};
 use tokio::task::spawn_local;
 
@@ -13,6 +12,10 @@ use super::Trial;
 use super::running::Running;
 use crate::Scenario;
 use crate::names::ID;
+use atmostonce_model::{Capabilities, Capability};
+
+const CAPABILITIES: Capabilities =
+    Capabilities::new(&[Capability::Disk, Capability::GeneratedNames]);
 
 /// The path of a `[files.X]` in one trial.
 pub(super) fn folder(scenario: &Scenario, trial_dir: &Path, written: &str) -> PathBuf {
@@ -76,7 +79,7 @@ impl Trial {
         spawn_local(async move {
             carry(
                 &gate,
-                Operation::new(Medium::Files, name, true),
+                Operation::new(&CAPABILITIES, name, true),
                 &mut Held(call),
             )
             .await

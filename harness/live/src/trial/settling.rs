@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Event, Medium, words};
+use atmostonce_model::{Capability, Event, words};
 use atmostonce_sandbox::Probe;
 
 use super::Trial;
@@ -237,7 +237,9 @@ impl Trial {
                     Event::Reached(visit)
                         if visit.process == job.name && visit.write && visit.answer.is_none() =>
                     {
-                        matches!(visit.medium, Medium::Http | Medium::Sql)
+                        visit
+                            .capabilities
+                            .have(Capability::PromptAnswers)
                             .then(|| visit.point.operation.clone())
                     }
                     _ => None,

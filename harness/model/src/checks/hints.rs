@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::{Check, Evidence, Violation};
 use crate::history::Happening;
-use crate::{Counting, Medium, Visit, words};
+use crate::{Capability, Counting, Visit, words};
 
 pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
     let Some(name) = violation.effect.as_deref() else {
@@ -72,7 +72,7 @@ fn requests<'a>(name: &str, Evidence { history, .. }: &Evidence<'a>) -> Vec<&'a 
         .iter()
         .filter_map(|each| history.trace.visit(each.counted?.1));
     visits
-        .filter(|visit| visit.medium == Medium::Http)
+        .filter(|visit| visit.capabilities.have(Capability::Keys))
         .collect()
 }
 

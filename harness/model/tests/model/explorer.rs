@@ -239,10 +239,10 @@ fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
 
 #[test]
 fn each_medium_gets_the_faults_that_suit_it() {
-    let kinds = |medium| {
+    let kinds = |capabilities| {
         let program = |plan: &Plan| {
             let mut tape = Tape::under(plan);
-            tape.medium = medium;
+            tape.capabilities = capabilities;
             tape.job().cause("x").exit(0).done()
         };
         let offers = Offers {
@@ -263,28 +263,28 @@ fn each_medium_gets_the_faults_that_suit_it() {
     };
     let silences = "stall-request stall-reply slow-reply late outage outage-after";
     assert_eq!(
-        kinds(Medium::Sql),
+        kinds(&crate::links::SQL),
         format!(
             "drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after"
         )
     );
     assert_eq!(
-        kinds(Medium::Redis),
+        kinds(&crate::links::REDIS),
         format!("drop-request drop-reply drop-idle {silences} read-only *")
     );
     assert_eq!(
-        kinds(Medium::Transaction),
+        kinds(&crate::links::TRANSACTION),
         "drop-request drop-reply stall-request stall-reply late outage outage-after abort *"
     );
-    assert_eq!(kinds(Medium::Files), "io-error *");
-    assert_eq!(kinds(Medium::Script), "drop-request drop-reply *");
+    assert_eq!(kinds(&crate::links::FILES), "io-error *");
+    assert_eq!(kinds(&crate::links::SCRIPT), "drop-request drop-reply *");
 }
 
 #[test]
 fn a_fault_is_offered_only_on_its_own_link_or_job_and_only_if_the_operation_takes_it() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        tape.medium = Medium::Sql;
+        tape.capabilities = &crate::links::SQL;
         tape.job().cause("x").last_visit().declines = &[FaultKind::Abort];
         tape.exit(0).done()
     };

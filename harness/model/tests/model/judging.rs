@@ -364,7 +364,7 @@ fn an_abort_that_the_server_never_raised_is_not_held() {
     let verdict = |succeeds| {
         let program = |plan: &Plan| {
             let mut tape = Tape::under(plan);
-            tape.medium = Medium::Sql;
+            tape.capabilities = &crate::links::SQL;
             tape.job().cause("x").answer("", succeeds).exit(0).done()
         };
         run(program, &settings(1, &[FaultKind::Abort])).trials[1].verdict

@@ -6,6 +6,7 @@ mod edges;
 mod explorer;
 mod inference;
 mod judging;
+mod links;
 mod messages;
 mod pruning;
 mod stories;

@@ -215,9 +215,9 @@ fn a_services_further_polls_count_as_one_point_that_was_left_out() {
 }
 
 /// Reads, and reads again after a fault. A program that lost two reads writes twice.
-fn reader(medium: Medium, plan: &Plan) -> Trace {
+fn reader(capabilities: &'static Capabilities, plan: &Plan) -> Trace {
     let mut tape = Tape::under(plan);
-    tape.medium = medium;
+    tape.capabilities = capabilities;
     tape.job();
     let lost = (0..2)
         .take_while(|_| tape.call("GET /x", 0).fault().is_some())
@@ -240,7 +240,7 @@ fn twins_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_searc
     for kinds in TWINS {
         let search = |prune| {
             run(
-                |plan| reader(Medium::Transaction, plan),
+                |plan| reader(&crate::links::TRANSACTION, plan),
                 &Settings {
                     prune,
                     ..settings(2, &kinds)
@@ -272,16 +272,25 @@ fn twins_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_searc
 
 #[test]
 fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
-    let twins =
-        |medium, kinds: &[FaultKind]| run(|plan| reader(medium, plan), &settings(2, kinds)).twins();
+    let twins = |capabilities, kinds: &[FaultKind]| {
+        run(|plan| reader(capabilities, plan), &settings(2, kinds)).twins()
+    };
     assert_eq!(
-        [Medium::Http, Medium::Sql, Medium::Redis].map(|medium| twins(medium, &TWINS[0])),
+        [
+            &crate::links::HTTP,
+            &crate::links::SQL,
+            &crate::links::REDIS
+        ]
+        .map(|capabilities| twins(capabilities, &TWINS[0])),
         [0; 3]
     );
-    assert_eq!(twins(Medium::Script, &TWINS[0]), 5);
-    assert_eq!(twins(Medium::Script, &[FaultKind::DropReply]), 0);
+    assert_eq!(twins(&crate::links::SCRIPT, &TWINS[0]), 5);
+    assert_eq!(twins(&crate::links::SCRIPT, &[FaultKind::DropReply]), 0);
     assert_eq!(
-        twins(Medium::Script, &[FaultKind::Cancel, FaultKind::CancelAfter]),
+        twins(
+            &crate::links::SCRIPT,
+            &[FaultKind::Cancel, FaultKind::CancelAfter]
+        ),
         0
     );
 }
@@ -292,7 +301,10 @@ fn a_sampled_plan_goes_on_after_a_twin() {
         search: Search::Random { plans: 40, seed: 0 },
         ..settings(2, &TWINS[0])
     };
-    let tried = texts(&run(|plan| reader(Medium::Transaction, plan), &settings));
+    let tried = texts(&run(
+        |plan| reader(&crate::links::TRANSACTION, plan),
+        &settings,
+    ));
     assert!(
         tried
             .iter()

@@ -189,9 +189,9 @@ fn words_of_the_syntax_may_be_part_of_an_operations_name() {
 
 #[test]
 fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
-    let resolved = |medium, text| {
+    let resolved = |capabilities, text| {
         let mut tape = Tape::new();
-        tape.medium = medium;
+        tape.capabilities = capabilities;
         let trace = tape.job().cause("x").exit(0).done();
         Baseline::learn([trace.clone(), trace], &rules())
             .unwrap()
@@ -200,19 +200,19 @@ fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
             .to_string()
     };
     assert_eq!(
-        resolved(Medium::Sql, "crash at api update orders"),
+        resolved(&crate::links::SQL, "crash at api update orders"),
         "crash at api UPDATE orders #1"
     );
     assert_eq!(
-        resolved(Medium::Sql, "crash at api connect"),
+        resolved(&crate::links::SQL, "crash at api connect"),
         "crash at api connect #1"
     );
     assert_eq!(
-        resolved(Medium::Files, "crash at api write out"),
+        resolved(&crate::links::FILES, "crash at api write out"),
         "crash at api write out #1"
     );
     assert_eq!(
-        resolved(Medium::Http, "crash at other:api POST /x"),
+        resolved(&crate::links::HTTP, "crash at other:api POST /x"),
         "crash at other:api POST /x #1"
     );
 }

@@ -12,7 +12,7 @@ pub struct Tape {
     pub process: String,
     pub named: bool,
     pub link: &'static str,
-    pub medium: Medium,
+    pub capabilities: &'static Capabilities,
     occurrences: BTreeMap<(String, String), u32>,
 }
 
@@ -29,7 +29,7 @@ impl Tape {
             process: String::new(),
             named: false,
             link: "api",
-            medium: Medium::Http,
+            capabilities: &crate::links::HTTP,
             occurrences,
         }
     }
@@ -96,7 +96,7 @@ impl Tape {
                 .cloned()
                 .collect(),
             point,
-            medium: self.medium,
+            capabilities: self.capabilities,
             write: !operation.starts_with("GET"),
             declines: &[],
             shape: content,

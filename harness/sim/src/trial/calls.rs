@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use atmostonce_links::protocols::script;
 use atmostonce_links::{Close, Exchange, Flow, Forgery, Operation, Ticket, carry};
-use atmostonce_model::{Counting, Event, Medium, words};
+use atmostonce_model::{Counting, Event, words};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Trial;
@@ -14,6 +14,15 @@ use super::runs::Run;
 use crate::host::{Reply, Request, Value};
 use crate::scenario::bad_name;
 use crate::{Access, Interrupted, outside};
+use atmostonce_model::{Capabilities, Capability};
+
+/// Of a whole transaction that the simulation hands to a real database.
+const TRANSACTIONS: Capabilities = Capabilities::new(&[
+    Capability::Loss,
+    Capability::Server,
+    Capability::Transactions,
+    Capability::InertReads,
+]);
 
 pub(super) async fn serve(trial: Rc<Trial>, mut inbox: UnboundedReceiver<(usize, Request, Reply)>) {
     while let Some((id, request, reply)) = inbox.recv().await {
@@ -41,11 +50,11 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
     let (gate, operation) = match &request {
         Request::Point(name) => (
             gate(script::LINK),
-            Operation::new(Medium::Script, format!("point {name}"), false),
+            Operation::new(&script::CAPABILITIES, format!("point {name}"), false),
         ),
         Request::Effect(name) => (
             gate(script::LINK),
-            Operation::new(Medium::Script, format!("effect {name}"), true),
+            Operation::new(&script::CAPABILITIES, format!("effect {name}"), true),
         ),
         Request::Transaction {
             link, name, access, ..
@@ -63,7 +72,7 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
             }
             (
                 gate(link),
-                Operation::new(Medium::Transaction, name.clone(), *access == Access::Write),
+                Operation::new(&TRANSACTIONS, name.clone(), *access == Access::Write),
             )
         }
         Request::Claim(effect, claim) => {

@@ -4,7 +4,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use atmostonce_links::{Caller, LocalFuture, Peer, ProcessFault, TrialControl};
-use atmostonce_model::{Event, Medium, Role};
+use atmostonce_model::{Event, Role};
 
 use super::Trial;
 use super::runs::Run;
@@ -153,7 +153,7 @@ async fn until_ended_or_blocked(trial: &Trial, beside: &Run) {
     let awaits_an_answer = || {
         let is_unanswered = |event: &Event| {
             matches!(event, Event::Reached(visit)
-                if visit.process == *process && visit.medium == Medium::Http && visit.answer.is_none())
+                if visit.process == *process && visit.capabilities.call_an_application() && visit.answer.is_none())
         };
         trial.injector.events()[began..].iter().any(is_unanswered)
     };

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
-use atmostonce_model::{Answer, Medium};
+use atmostonce_model::{Answer, Capabilities};
 
 use super::{Queue, Values};
 
@@ -79,7 +79,7 @@ pub(crate) enum Unspoken {
 /// never more than to the end of a message.
 pub(crate) trait Codec {
     const NAME: &'static str;
-    const MEDIUM: Medium;
+    const CAPABILITIES: &'static Capabilities;
     /// How a client is told not to use TLS.
     const WITHOUT_TLS: &'static str;
     /// Whether a client speaks as soon as it has connected.

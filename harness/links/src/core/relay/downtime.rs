@@ -25,7 +25,7 @@ pub(super) async fn carry_setup<P: Codec>(
         if connection.codec.greets() && opened_in == Some(outage) {
             count_try(
                 gate,
-                &Operation::new(P::MEDIUM, "connect".to_owned(), false),
+                &Operation::new(P::CAPABILITIES, "connect".to_owned(), false),
             );
         }
         return Ok(Flow::Closed);
@@ -37,7 +37,7 @@ pub(super) async fn carry_setup<P: Codec>(
     };
     with_server(
         gate,
-        &Operation::new(P::MEDIUM, "set-up".to_owned(), false),
+        &Operation::new(P::CAPABILITIES, "set-up".to_owned(), false),
         work,
     )
     .await

@@ -53,7 +53,7 @@ impl<'c, 'a, P: Codec, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
             shape: *shape,
             values: values.words.clone(),
             content: hash((shape, values.exact)),
-            ..Operation::new(P::MEDIUM, name.clone(), *write)
+            ..Operation::new(P::CAPABILITIES, name.clone(), *write)
         }
     }
 

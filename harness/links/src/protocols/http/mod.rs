@@ -40,6 +40,19 @@ use self::provider::Provider;
 use self::request::Request;
 use self::wire::Wire;
 use crate::{Flow, Gate, Stream, Upstream, carry};
+use atmostonce_model::{Capabilities, Capability};
+
+const CAPABILITIES: Capabilities = Capabilities::new(&[
+    Capability::Loss,
+    Capability::Server,
+    Capability::Connection,
+    Capability::ErrorReplies,
+    Capability::DamagedReplies,
+    Capability::Redelivery,
+    Capability::Keys,
+    Capability::PromptAnswers,
+    Capability::Capitals,
+]);
 
 /// What a scenario says about an HTTP link.
 #[derive(Debug, Clone, Default)]

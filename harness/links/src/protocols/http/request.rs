@@ -2,7 +2,7 @@
 
 use std::io;
 
-use atmostonce_model::{FaultKind, Medium};
+use atmostonce_model::FaultKind;
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWriteExt};
@@ -170,7 +170,7 @@ impl<'a> Request<'a> {
             } else {
                 &[FaultKind::InFlight]
             },
-            ..Operation::new(Medium::Http, self.name(), self.is_write())
+            ..Operation::new(&super::CAPABILITIES, self.name(), self.is_write())
         }
     }
 

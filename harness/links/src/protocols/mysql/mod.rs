@@ -12,7 +12,7 @@ mod tests;
 
 use std::io;
 
-use atmostonce_model::{Answer, Medium};
+use atmostonce_model::{Answer, Capabilities};
 
 use self::commands::Commands;
 pub use self::definitions::catalog;
@@ -88,7 +88,7 @@ impl Mysql {
 
 impl Codec for Mysql {
     const NAME: &'static str = "MySQL";
-    const MEDIUM: Medium = Medium::Sql;
+    const CAPABILITIES: &'static Capabilities = &crate::protocols::sql::CAPABILITIES;
     const WITHOUT_TLS: &'static str = "set ssl-mode to DISABLED or PREFERRED";
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {

@@ -12,7 +12,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::io;
 
-use atmostonce_model::{Answer, Medium};
+use atmostonce_model::{Answer, Capabilities};
 
 use self::message::{Framer, Message};
 use self::refusal::{Disguise, Step};
@@ -114,7 +114,7 @@ impl Postgres {
 
 impl Codec for Postgres {
     const NAME: &'static str = "Postgres";
-    const MEDIUM: Medium = Medium::Sql;
+    const CAPABILITIES: &'static Capabilities = &crate::protocols::sql::CAPABILITIES;
     const WITHOUT_TLS: &'static str = "set sslmode to disable or prefer";
     const CLIENT_BEGINS: bool = true;
 

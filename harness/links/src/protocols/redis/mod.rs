@@ -10,7 +10,7 @@ mod tests;
 
 use std::io;
 
-use atmostonce_model::{Answer, Medium};
+use atmostonce_model::Answer;
 
 use self::command::Transaction;
 use self::refusal::Rewording;
@@ -19,6 +19,20 @@ use self::resp::{Reader, Value};
 pub use self::scripts::Scripts;
 use crate::core::relay::{self, Awaits, Codec, Described, Queue, Refusal, Request, Unspoken, hash};
 use crate::{Gate, Stream, Upstream};
+use atmostonce_model::{Capabilities, Capability};
+
+const CAPABILITIES: Capabilities = Capabilities {
+    commits: &["EXEC"],
+    waits: &["BL", "BR", "BZ", "XREAD"],
+    ..Capabilities::new(&[
+        Capability::Loss,
+        Capability::Server,
+        Capability::Connection,
+        Capability::Replicas,
+        Capability::Store,
+        Capability::Capitals,
+    ])
+};
 
 /// Serves one connection, until either side closes it.
 pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, scripts: Scripts) {
@@ -60,7 +74,7 @@ impl Redis {
 
 impl Codec for Redis {
     const NAME: &'static str = "Redis";
-    const MEDIUM: Medium = Medium::Redis;
+    const CAPABILITIES: &'static Capabilities = &CAPABILITIES;
     const WITHOUT_TLS: &'static str = "use the redis:// address as it is given";
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {

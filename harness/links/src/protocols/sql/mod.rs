@@ -24,6 +24,7 @@ mod tests;
 mod token;
 mod unit;
 
+use atmostonce_model::{Capabilities, Capability};
 pub use catalog::Catalog;
 pub(crate) use procedure::{Procedure, redirect};
 pub(crate) use replica::Replica;
@@ -31,3 +32,18 @@ pub(crate) use session::Session;
 pub(crate) use statement::Statement;
 pub(crate) use token::Dialect;
 pub(crate) use unit::{Moment, Target, Unit};
+
+pub(crate) const CAPABILITIES: Capabilities = Capabilities {
+    commits: &["COMMIT"],
+    ..Capabilities::new(&[
+        Capability::Loss,
+        Capability::Server,
+        Capability::Connection,
+        Capability::Transactions,
+        Capability::Replicas,
+        Capability::Restarts,
+        Capability::Store,
+        Capability::PromptAnswers,
+        Capability::Capitals,
+    ])
+};
