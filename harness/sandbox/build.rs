@@ -1,4 +1,5 @@
-//! Compiles `shim/` into the library that the skipping clock preloads. Cargo cannot yet depend on such an artifact.
+//! Compiles `shim/` into the library that the skipping clock preloads. Cargo cannot yet depend on
+//! such an artifact.
 
 use std::env;
 use std::path::PathBuf;

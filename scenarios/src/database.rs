@@ -13,7 +13,8 @@ const SQLITE_FILE: &str = "store.db";
 
 static SERVERS: LazyLock<Servers> = LazyLock::new(|| Servers::new(Mode::Native));
 
-/// It lasts until it is dropped. A test program starts one Postgres and one MySQL, when it first needs each.
+/// It lasts until it is dropped. A test program starts one Postgres and one MySQL, when it first
+/// needs each.
 pub struct Database {
     url: String,
     held: Held,

@@ -1,4 +1,5 @@
-//! A payment provider that speaks MCP through rmcp's own server. It charges every time that it is asked.
+//! A payment provider that speaks MCP through rmcp's own server. It charges every time that it is
+//! asked.
 
 use std::sync::Arc;
 
@@ -24,7 +25,8 @@ pub trait Till: Send + Sync + 'static {
     fn has_charged(&self, order: u64) -> bool;
 }
 
-/// Serves the tool `charge` and the resources `charge://ORDER` at `/mcp`, to requests addressed to `host`.
+/// Serves the tool `charge` and the resources `charge://ORDER` at `/mcp`, to requests addressed to
+/// `host`.
 pub fn router(host: &str, till: impl Till) -> Router {
     let provider = Provider(Arc::new(till));
     let config = StreamableHttpServerConfig::default().with_allowed_hosts([host]);

@@ -64,7 +64,8 @@ impl Stores {
         }
     }
 
-    /// The store with no rows, for a trial's set-up. Its transactions are not points, so observers can use it.
+    /// The store with no rows, for a trial's set-up. Its transactions are not points, so observers
+    /// can use it.
     pub async fn emptied(&self) -> Store {
         let url = self
             .database

@@ -20,8 +20,8 @@ Exit codes:
 
 pub const DEFAULT_OUT: &str = "reports/latest";
 
-/// Tries every fault at every point of a program, and checks that each effect happens at most once and that an
-/// unknown stays unknown.
+/// Tries every fault at every point of a program, and checks that each effect happens at most once
+/// and that an unknown stays unknown.
 #[derive(Parser)]
 #[command(name = "atmostonce", version, after_help = AFTER_HELP)]
 pub struct Cli {
@@ -185,7 +185,8 @@ pub struct TrialArgs {
     /// Stop after this long; the run is then inconclusive
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub budget: Option<Duration>,
-    /// The longest that one trial may take, in real time; an overrun is then a finding [default: 60s]
+    /// The longest that one trial may take, in real time; an overrun is then a finding [default:
+    /// 60s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
     /// How long a stall or an outage lasts [default: 3s, or 15m on the skipping clock]

@@ -1,4 +1,5 @@
-//! Commands that are saved, in replay files and by `init`. A variable takes the place of each credential in them.
+//! Commands that are saved, in replay files and by `init`. A variable takes the place of each
+//! credential in them.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -86,8 +87,8 @@ pub fn hide_scenario(text: &str) -> String {
     table.to_string()
 }
 
-/// A saved scenario with the variables' values in it, and the variables that are not set. Those get made-up values,
-/// which a stub takes as well as any.
+/// A saved scenario with the variables' values in it, and the variables that are not set. Those get
+/// made-up values, which a stub takes as well as any.
 pub fn fill_scenario(text: &str) -> (String, Vec<String>) {
     let Ok(mut table) = text.parse::<Table>() else {
         return (text.to_owned(), Vec::new());
@@ -122,7 +123,8 @@ fn placeholders(text: &str) -> impl Iterator<Item = (&str, &str)> {
     marks.filter_map(|mark| Some((mark, mark.strip_prefix(PLACEHOLDER)?.strip_suffix(']')?)))
 }
 
-/// Changes every string. A list of words is given whole, with NULs between them, so that a flag has its value.
+/// Changes every string. A list of words is given whole, with NULs between them, so that a flag has
+/// its value.
 fn rewrite(table: &mut Table, change: &mut dyn FnMut(&str) -> String) {
     for (_, value) in table.iter_mut() {
         match value {
@@ -147,7 +149,8 @@ fn rewrite(table: &mut Table, change: &mut dyn FnMut(&str) -> String) {
     }
 }
 
-/// A command that takes this one's credentials from variables, and those variables. `None` if it has no credential.
+/// A command that takes this one's credentials from variables, and those variables. `None` if it
+/// has no credential.
 pub fn from_variables(command: &[String]) -> Option<(Vec<String>, Vec<String>)> {
     let words = command.join("\0");
     redactor().learn_from_command(&words);

@@ -79,7 +79,8 @@ pub fn init(args: &InitArgs) -> Result<Exit, Failure> {
     Ok(Exit::Held)
 }
 
-/// The scenario's text, and the variables that it takes credentials from: scenario files get committed.
+/// The scenario's text, and the variables that it takes credentials from: scenario files get
+/// committed.
 fn without_credentials(
     one_line: OneLine,
     to_here: Option<&str>,

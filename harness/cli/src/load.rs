@@ -33,7 +33,8 @@ impl Loaded {
     }
 }
 
-/// Every scenario is read before any is run, so that a typo in the last one does not cost the others' time.
+/// Every scenario is read before any is run, so that a typo in the last one does not cost the
+/// others' time.
 pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
     usage::check_run(args)?;
     let allow_remote = args.trial.allow_remote;
@@ -135,7 +136,8 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
     Ok(())
 }
 
-/// A plan is printed with `; ` between its faults, and may be pasted as it is. A point's name may have one in it too.
+/// A plan is printed with `; ` between its faults, and may be pasted as it is. A point's name may
+/// have one in it too.
 fn faults_of(plan: &str) -> Vec<String> {
     let mut faults: Vec<String> = Vec::new();
     for piece in plan.split("; ") {

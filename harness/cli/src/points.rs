@@ -93,7 +93,8 @@ impl World for FirstWave {
     }
 }
 
-/// The trials that `run` would make. The error is the outcome of a scenario that it could not explore.
+/// The trials that `run` would make. The error is the outcome of a scenario that it could not
+/// explore.
 fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outcome>> {
     let mut wave = FirstWave(Vec::new());
     let outcome = hide_outcome(explore(&mut wave, baseline, settings));

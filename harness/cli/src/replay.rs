@@ -71,7 +71,8 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
             options,
         },
     );
-    // A failure is one with any credential. A pass may be only because the program turned this one down.
+    // A failure is one with any credential. A pass may be only because the program turned this one
+    // down.
     if !made_up.is_empty() && record.outcome.verdict() == Verdict::Holds {
         let why = format!(
             "it held with made-up credentials, which proves nothing; set {}",

@@ -12,8 +12,9 @@ use signal_hook::iterator::Signals;
 /// `timeout -s INT` sends its signal twice in a row, which is not someone pressing again.
 const ECHO: Duration = Duration::from_millis(500);
 
-/// The signal ends the run in good order, with a partial report. A second Ctrl-C ends it at once; the supervisors still
-/// clean up. SIGTERM often arrives twice, from a parent and from its group, so a second one changes nothing.
+/// The signal ends the run in good order, with a partial report. A second Ctrl-C ends it at once;
+/// the supervisors still clean up. SIGTERM often arrives twice, from a parent and from its group,
+/// so a second one changes nothing.
 pub fn halt_on_signals() -> io::Result<Halt> {
     let (halt, impatient) = (Halt::default(), Halt::default());
     flag::register_conditional_default(SIGINT, impatient.clone())?;

@@ -1,6 +1,8 @@
-//! Refuses flags that would do nothing. Whoever gave one believes that something was tested, and it was not.
+//! Refuses flags that would do nothing. Whoever gave one believes that something was tested, and it
+//! was not.
 //!
-//! `--out`, `--db` and `--allow-remote` only say where things may go, so a script can pass them to every command.
+//! `--out`, `--db` and `--allow-remote` only say where things may go, so a script can pass them to
+//! every command.
 
 use atmostonce_model::{FaultKind, Offers};
 

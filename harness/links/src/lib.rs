@@ -6,8 +6,8 @@
 //!                              Exchange: deliver, release, close      TrialControl: sleep, crash, cancel
 //! ```
 //!
-//! Links are generic over the byte stream and know no clock, so they serve both worlds. A trial runs on one thread:
-//! nothing here is `Send`.
+//! Links are generic over the byte stream and know no clock, so they serve both worlds. A trial
+//! runs on one thread: nothing here is `Send`.
 //!
 //! This crate is internal to `atmostonce`: its items may change in any release.
 
@@ -23,7 +23,8 @@ pub use self::core::injector::Injector;
 pub use self::core::redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
 pub use self::core::stream::{Stream, Upstream};
 
-/// The hash behind [`Operation::shape`] and [`Operation::content`]. It is the same on every machine.
+/// The hash behind [`Operation::shape`] and [`Operation::content`]. It is the same on every
+/// machine.
 pub fn fingerprint(parts: &[&[u8]]) -> u64 {
     parts.iter().fold(0, |seed, part| {
         xxhash_rust::xxh3::xxh3_64_with_seed(part, seed)

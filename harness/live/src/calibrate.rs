@@ -1,4 +1,5 @@
-//! Runs the baseline, and settles from it how the other trials are run: their clock, their file names, their timeout.
+//! Runs the baseline, and settles from it how the other trials are run: their clock, their file
+//! names, their timeout.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -72,7 +73,8 @@ fn first_run(live: &mut Live) -> Result<Trace, String> {
     once(&live.rig)
 }
 
-/// The clock may be to blame: a program may refuse a preloaded library, or tell the time in a way that it misses.
+/// The clock may be to blame: a program may refuse a preloaded library, or tell the time in a way
+/// that it misses.
 fn retry_on_real_clock(live: &mut Live, failed: Trace) -> Result<Trace, String> {
     let rig = Rig {
         skipping: Skipping::Never,
@@ -122,8 +124,8 @@ fn a_job_failed(scenario: &Scenario, trace: &Trace) -> bool {
     })
 }
 
-/// The second run does not start until the first has ended. If the program keeps state outside its trial, the two
-/// then differ every time and say so, where a race would do so only now and then.
+/// The second run does not start until the first has ended. If the program keeps state outside its
+/// trial, the two then differ every time and say so, where a race would do so only now and then.
 fn second_run(rig: &mut Rig, first: Trace) -> Result<[Trace; 2], String> {
     let is_hopeless = |event: &Event| {
         matches!(

@@ -91,7 +91,8 @@ impl Captured {
         for end in [&self.head, &tail] {
             redactor.learn_from_output(&String::from_utf8_lossy(end));
         }
-        // An end read with its margin and without differs only from where the cut goes through a credential.
+        // An end read with its margin and without differs only from where the cut goes through a
+        // credential.
         let (head, longer) = (clean(&self.head[..END]), clean(&self.head));
         let head = &head[..shared_length(head.chars(), longer.chars())];
         let (tail, longer) = (clean(&tail[MARGIN..]), clean(&tail));
@@ -117,7 +118,8 @@ fn trim(text: &str) -> String {
     )
 }
 
-/// A word that the gap cuts goes too. A later trial may show it to be a credential, and a scrap would not be known.
+/// A word that the gap cuts goes too. A later trial may show it to be a credential, and a scrap
+/// would not be known.
 fn with_gap(head: &str, tail: &str) -> String {
     const LONGEST_SCRAP: usize = 64;
     let is_in_word = |c: char| c.is_ascii_alphanumeric() || "+/=_-.%".contains(c);

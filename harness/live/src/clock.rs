@@ -16,14 +16,17 @@ use crate::world::Rig;
 pub(crate) const REAL_STALL: Duration = Duration::from_secs(3);
 const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
 
-/// A trial that has spent this long waiting in ways that cannot be skipped does not belong on the skipping clock.
+/// A trial that has spent this long waiting in ways that cannot be skipped does not belong on the
+/// skipping clock.
 const MOST_UNREACHABLE: Duration = Duration::from_secs(1);
 /// Nor does one whose programs are too restless to get through a stall in this much real time.
 const LONGEST_REAL_STALL: Duration = Duration::from_secs(20);
-/// Jumps of this length get through a stall. If they take too long, the machine is to blame and not the program.
+/// Jumps of this length get through a stall. If they take too long, the machine is to blame and not
+/// the program.
 const LONG_JUMP: Duration = Duration::from_millis(200);
 
-/// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count milliseconds, can tell.
+/// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count
+/// milliseconds, can tell.
 const SHORT_PAUSES: [Duration; 4] = [
     Duration::from_micros(20),
     Duration::from_micros(60),
@@ -68,7 +71,8 @@ pub(crate) struct Clock {
     /// Every command of the trial.
     probes: RefCell<Vec<Probe>>,
     holds: Rc<Cell<usize>>,
-    /// The harness's own sleeps, by their end and a serial number. A stall has the real time at which it began.
+    /// The harness's own sleeps, by their end and a serial number. A stall has the real time at
+    /// which it began.
     timers: RefCell<BTreeMap<TimerKey, Option<Instant>>>,
     sleeps: Cell<u64>,
     jumps: Cell<usize>,
@@ -172,7 +176,8 @@ impl Clock {
         self.stirs.lull().await;
     }
 
-    /// Runs a trial, which must be one future with all its tasks in it, and skips the time in which it is idle.
+    /// Runs a trial, which must be one future with all its tasks in it, and skips the time in which
+    /// it is idle.
     pub async fn run<T>(&self, trial: impl Future<Output = T>) -> T {
         let drive = async {
             let _ = self.given_up.set(self.drive().await);
@@ -214,7 +219,8 @@ impl Clock {
                 Skip::Unreachable(reason) => {
                     unreachable += began.elapsed();
                     if unreachable > MOST_UNREACHABLE {
-                        // What is known of the program's file says more than what it was seen to do.
+                        // What is known of the program's file says more than what it was seen to
+                        // do.
                         return clock.out_of_reach().unwrap_or(reason);
                     }
                 }
@@ -227,7 +233,8 @@ impl Clock {
         }
     }
 
-    /// All that the programs sent before they fell asleep must have been dealt with, or the answer to it would be late.
+    /// All that the programs sent before they fell asleep must have been dealt with, or the answer
+    /// to it would be late.
     async fn try_to_skip(&self, clock: &atmostonce_sandbox::Clock) -> Skip {
         let Some(quiet) = clock.look(&self.probes.borrow()) else {
             return Skip::Busy;

@@ -21,13 +21,15 @@ const LOOK_EVERY: Duration = Duration::from_millis(15);
 /// One look may come just before the server reads a request that will set everything going again.
 const LOOKS: u32 = 3;
 
-/// A request that takes this long is taken to be blocked, whatever the server says, or if it will not say.
+/// A request that takes this long is taken to be blocked, whatever the server says, or if it will
+/// not say.
 const BLOCKED_ANYWAY: Duration = Duration::from_secs(5);
 
 /// For each database link of a scenario, what its trials start from.
 pub(crate) struct Templates(BTreeMap<String, (Engine, Template)>);
 
-/// One trial's databases. It is made and dropped on the trial's thread, outside its runtime and its timeout.
+/// One trial's databases. It is made and dropped on the trial's thread, outside its runtime and its
+/// timeout.
 pub(crate) struct Databases(BTreeMap<String, (Engine, Arc<Database>)>);
 
 pub(crate) fn restarts(plan: &Plan) -> bool {
@@ -122,8 +124,8 @@ impl Databases {
             .map_err(|why| format!("link `{link}`: {why}"))
     }
 
-    /// Ends once a session of this link's database waits for another. The server is asked, because on a busy
-    /// machine a request that is only slow would look the same.
+    /// Ends once a session of this link's database waits for another. The server is asked, because
+    /// on a busy machine a request that is only slow would look the same.
     pub async fn blocked(&self, link: &str) {
         let (started, mut stuck) = (Instant::now(), 0);
         while stuck < LOOKS && started.elapsed() < BLOCKED_ANYWAY {

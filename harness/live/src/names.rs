@@ -80,7 +80,8 @@ impl Names {
             word.filter(|word| second_words.contains(word))
                 .map(str::to_owned)
         };
-        // The length of a name with a process id in it varies, and its digits give it away in any case.
+        // The length of a name with a process id in it varies, and its digits give it away in any
+        // case.
         let lettered = first.difference(second).filter(|name| {
             words(name).any(|word| !second_words.contains(word) && !is_number(word))
         });
@@ -106,8 +107,8 @@ impl Names {
         !self.varying.is_empty()
     }
 
-    /// A name that only a fault brings about has to be judged by its looks. In doubt it is generated, because `{id}` is
-    /// the same in every trial either way.
+    /// A name that only a fault brings about has to be judged by its looks. In doubt it is
+    /// generated, because `{id}` is the same in every trial either way.
     fn is_generated(&self, name: &str) -> bool {
         if self.stable.contains(name) {
             return false;

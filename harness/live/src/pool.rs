@@ -1,4 +1,5 @@
-//! Runs trials on threads. Sleeping trials overlap, and busy ones outnumber the cores only at the very end.
+//! Runs trials on threads. Sleeping trials overlap, and busy ones outnumber the cores only at the
+//! very end.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -74,7 +75,8 @@ pub(crate) fn run(
     // The last few would leave most cores idle if they waited for their turn, so they start early.
     let last_few = cores / 2;
     let (sender, results) = mpsc::channel();
-    // Each restart waits until it has the server to itself, so they come last, when nothing else is left to wait for.
+    // Each restart waits until it has the server to itself, so they come last, when nothing else is
+    // left to wait for.
     let mut due: Vec<_> = plans.iter().enumerate().collect();
     due.sort_by_key(|(_, plan)| databases::restarts(plan));
     let mut due = due.into_iter();

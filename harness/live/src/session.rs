@@ -67,7 +67,8 @@ impl Session {
             .canonicalize()?;
         let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
 
-        // Scripts call `atmostonce`, and must get this very one, whatever it is called and wherever it is.
+        // Scripts call `atmostonce`, and must get this very one, whatever it is called and wherever
+        // it is.
         let bin = scratch.join("bin");
         std::fs::create_dir(&bin)?;
         std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("atmostonce"))?;

@@ -9,11 +9,12 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use tokio::sync::Notify;
 
-/// Far more than it takes to empty every socket. Only a program that never stops sending uses them all.
+/// Far more than it takes to empty every socket. Only a program that never stops sending uses them
+/// all.
 const MOST_TURNS: usize = 100;
 
-/// Counts the times that some work is woken. Tokio does not say when a runtime is idle, but a `LocalSet` is one future,
-/// which is woken whenever any of its tasks is.
+/// Counts the times that some work is woken. Tokio does not say when a runtime is idle, but a
+/// `LocalSet` is one future, which is woken whenever any of its tasks is.
 #[derive(Default)]
 pub(crate) struct Stirs {
     count: Cell<u64>,
@@ -78,7 +79,8 @@ impl Stirs {
     /// Whether the work stays asleep while the runtime looks for I/O that is ready.
     pub async fn are_over(&self) -> bool {
         let before = self.count.get();
-        // The first turn polls the sockets. The second runs the tasks outside the work that pass news on to it.
+        // The first turn polls the sockets. The second runs the tasks outside the work that pass
+        // news on to it.
         tokio::task::yield_now().await;
         tokio::task::yield_now().await;
         self.count.get() == before

@@ -20,7 +20,8 @@ pub trait Progress {
     fn finished(&mut self);
 }
 
-/// What every trial of a scenario is run with. The baseline settles it, and then it does not change.
+/// What every trial of a scenario is run with. The baseline settles it, and then it does not
+/// change.
 #[derive(Clone)]
 pub(crate) struct Rig {
     pub session: Arc<Session>,
@@ -42,7 +43,8 @@ pub struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
-    /// Starts what the scenario needs and runs its baseline. The error is the outcome of a scenario that ends here.
+    /// Starts what the scenario needs and runs its baseline. The error is the outcome of a scenario
+    /// that ends here.
     pub fn prepare(
         session: &Arc<Session>,
         scenario: Scenario,

@@ -62,7 +62,8 @@ pub struct Baseline {
     /// For each assumed effect, what makes its requests the same.
     pub(crate) likeness: BTreeMap<String, Likeness>,
     pub(crate) inference: Inference,
-    /// The effects that only come with a job's work: the targets of PUT and DELETE, and those that are inferred.
+    /// The effects that only come with a job's work: the targets of PUT and DELETE, and those that
+    /// are inferred.
     pub(crate) incidental: BTreeSet<String>,
     pub(crate) contents: BTreeSet<u64>,
     /// The jobs that leave a process behind even when all goes well.
@@ -254,8 +255,8 @@ impl Baseline {
         ))
     }
 
-    /// The points of the first run, each process's in the order in which it reached them, with only the first of a
-    /// service's polls.
+    /// The points of the first run, each process's in the order in which it reached them, with only
+    /// the first of a service's polls.
     pub fn points(&self) -> Vec<Point> {
         let mut points: Vec<Point> = self.traces[0]
             .visits()
@@ -292,7 +293,8 @@ impl Baseline {
             .map_or(0, |repeats| repeats.known.len())
     }
 
-    /// How often this very request may cause this effect: as often as in the baseline, and at least once.
+    /// How often this very request may cause this effect: as often as in the baseline, and at least
+    /// once.
     pub(crate) fn repeats_allowed(&self, effect: &str, content: u64) -> u32 {
         self.repeats.get(effect).map_or(1, |repeats| {
             *repeats.known.get(&content).unwrap_or(&repeats.generated)
@@ -304,7 +306,8 @@ impl Baseline {
 #[derive(Debug, Clone)]
 struct Repeats {
     known: BTreeMap<u64, u32>,
-    /// A body with a generated id is new in every trial, so it is held to the baseline's generated ones.
+    /// A body with a generated id is new in every trial, so it is held to the baseline's generated
+    /// ones.
     generated: u32,
 }
 

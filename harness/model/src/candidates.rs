@@ -14,7 +14,8 @@ const LANDINGS: usize = 3;
 #[derive(Debug, Default)]
 pub struct Candidates {
     pub faults: Vec<Fault>,
-    /// The faults left out in the middle of a repetition. All of a service's further polls count as one point.
+    /// The faults left out in the middle of a repetition. All of a service's further polls count as
+    /// one point.
     pub pruned: usize,
     /// The faults left out because nobody could tell them from others.
     pub twins: usize,
@@ -71,7 +72,8 @@ pub(crate) fn faults_after(
     )
 }
 
-/// The variants of a plan that ends in a plain `late`, each landing just before a later point on that link.
+/// The variants of a plan that ends in a plain `late`, each landing just before a later point on
+/// that link.
 pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Plan> {
     let Some(late) = plan
         .last()
@@ -116,7 +118,8 @@ fn plan_at(
             .kinds
             .iter()
             .filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));
-        // A service polls for as long as it is left running, so its later polls have no stable names.
+        // A service polls for as long as it is left running, so its later polls have no stable
+        // names.
         let is_stable = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
         if !settings.prune || !repetitions.is_in_the_middle(visit, is_stable) {
             let (twins, planned): (Vec<_>, Vec<_>) =

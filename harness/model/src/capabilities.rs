@@ -7,7 +7,8 @@ pub struct Capabilities {
     pub has: &'static [Capability],
     /// The first words of the operations that only commit what earlier ones wrote.
     pub commits: &'static [&'static str],
-    /// How the names start of the operations that wait for work. They write, and are a way to sleep.
+    /// How the names start of the operations that wait for work. They write, and are a way to
+    /// sleep.
     pub waits: &'static [&'static str],
 }
 

@@ -11,8 +11,8 @@ pub struct Collection {
     pub link: String,
     /// Its name on the server.
     pub name: String,
-    /// The name of the effect of adding a row or an item, such as `INSERT payments`. `None` if that is no effect, and
-    /// the numbers of a new row have moved from zero.
+    /// The name of the effect of adding a row or an item, such as `INSERT payments`. `None` if that
+    /// is no effect, and the numbers of a new row have moved from zero.
     pub adding: Option<String>,
     /// The start of the names of the effects of moving a number, such as `UPDATE accounts`.
     pub moving: String,
@@ -58,8 +58,8 @@ pub(crate) enum Measure {
 pub(crate) struct Added<'a> {
     pub count: u32,
     pub rows: Vec<&'a [Field]>,
-    /// The numbers of the new rows, by likeness and by natural key. An upsert that is repeated adds no row,
-    /// and doubles one of these.
+    /// The numbers of the new rows, by likeness and by natural key. An upsert that is repeated adds
+    /// no row, and doubles one of these.
     pub numbers: BTreeMap<(u64, &'a str), f64>,
 }
 
@@ -96,7 +96,8 @@ impl<'a> Changes<'a> {
                 };
                 changes.add(name, now, count, &new);
             }
-            // Without unique keys, a row that was added cannot be told from one whose number has moved.
+            // Without unique keys, a row that was added cannot be told from one whose number has
+            // moved.
             if is_whole && (now.keys != Keys::None || now.size == size) {
                 changes.move_numbers(rows, now);
             }

@@ -53,8 +53,8 @@ impl Fault {
                 "`{kind}` has no length; take `for ...` off {text:?}"
             )));
         }
-        // An operation's name may hold the word, so an `until` that follows an occurrence is preferred. People
-        // leave occurrences out; stored faults never do.
+        // An operation's name may hold the word, so an `until` that follows an occurrence is
+        // preferred. People leave occurrences out; stored faults never do.
         let mut splits = rest
             .match_indices(" until ")
             .map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));

@@ -1,7 +1,8 @@
-//! The effects of a scenario that declares none: the rows that its baseline added, the items that it appended and the
-//! numbers that it moved.
+//! The effects of a scenario that declares none: the rows that its baseline added, the items that
+//! it appended and the numbers that it moved.
 //!
-//! A world only reads its databases. Here those readings become counts of effects, as if `[effects]` had listed them.
+//! A world only reads its databases. Here those readings become counts of effects, as if
+//! `[effects]` had listed them.
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
@@ -36,7 +37,8 @@ enum Usual {
 }
 
 impl Inference {
-    /// Only what both baselines changed alike is an effect. The rest depends on timing or on chance.
+    /// Only what both baselines changed alike is an effect. The rest depends on timing or on
+    /// chance.
     pub fn learn(traces: &[Trace; 2], rules: &Rules) -> Inference {
         let [first, second] = traces.each_ref().map(final_changes);
         let added = first.added.iter().filter_map(|(name, one)| {
@@ -137,7 +139,8 @@ impl Inference {
                 &Changes::between(seeded(trace), &observation.contents),
                 finished,
             );
-            // What was taken back before the end, as by a recovery that starts over, has not happened.
+            // What was taken back before the end, as by a recovery that starts over, has not
+            // happened.
             let lasting = now
                 .into_iter()
                 .map(|(name, count)| (name.to_owned(), count.min(at_the_end[name])));
@@ -148,7 +151,8 @@ impl Inference {
         Cow::Owned(applied)
     }
 
-    /// The effects of which a trial ended with more rows of one sort than the baseline, with the count and the limit.
+    /// The effects of which a trial ended with more rows of one sort than the baseline, with the
+    /// count and the limit.
     pub(crate) fn excesses(&self, trace: &Trace) -> BTreeMap<&str, (u32, u32)> {
         let changes = LazyCell::new(|| final_changes(trace));
         let excesses = self.effects.iter().filter_map(|(name, inferred)| {
@@ -181,7 +185,8 @@ impl Inference {
     }
 }
 
-/// Commands that make the same change share the name of one of them. Which was used cannot be read from the data.
+/// Commands that make the same change share the name of one of them. Which was used cannot be read
+/// from the data.
 pub(crate) fn as_a_change(operation: &str) -> String {
     let (verb, rest) = operation.split_once(' ').unwrap_or((operation, ""));
     let verb = match verb.to_uppercase().as_str() {
@@ -203,8 +208,8 @@ fn times_added(added: &Added, usual: &BTreeMap<(u64, String), f64>) -> u32 {
         .saturating_add(multiples.max().unwrap_or(0).saturating_sub(1))
 }
 
-/// A run that was cut short may have made a move and not the one that takes a part of it back. So only a whole
-/// multiple of the usual distance is a repeat there.
+/// A run that was cut short may have made a move and not the one that takes a part of it back. So
+/// only a whole multiple of the usual distance is a repeat there.
 fn times_moved(
     moved: &BTreeMap<Measure, f64>,
     usual: &BTreeMap<Measure, f64>,

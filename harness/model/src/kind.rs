@@ -175,7 +175,8 @@ impl FaultKind {
         )
     }
 
-    /// Whether the operation takes effect and its caller cannot tell, which is where most findings are.
+    /// Whether the operation takes effect and its caller cannot tell, which is where most findings
+    /// are.
     pub(crate) fn leaves_doubt(&self) -> bool {
         use FaultKind::*;
         let lost = matches!(

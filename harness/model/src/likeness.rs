@@ -1,13 +1,14 @@
 //! When two requests, or two rows, are the same thing done twice.
 //!
-//! A retry often carries a new time or a new id. The two baselines show which fields those are, and duplicates are
-//! counted by the rest.
+//! A retry often carries a new time or a new id. The two baselines show which fields those are, and
+//! duplicates are counted by the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// Names of values that describe one try, and not what is being tried. They are compared without case, `_` and `-`.
+/// Names of values that describe one try, and not what is being tried. They are compared without
+/// case, `_` and `-`.
 const OF_A_TRY: [&str; 18] = [
     "",
     "attempt",
@@ -29,7 +30,8 @@ const OF_A_TRY: [&str; 18] = [
     "xamzsignature",
 ];
 
-/// One named value of a request or a row. Only hashes are kept, so it holds none of the user's data.
+/// One named value of a request or a row. Only hashes are kept, so it holds none of the user's
+/// data.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Field {
     name: u64,
@@ -44,7 +46,8 @@ impl Field {
         }
     }
 
-    /// The field, unless it is a time or tells one try from the next. Two quick baselines can share such a value.
+    /// The field, unless it is a time or tells one try from the next. Two quick baselines can share
+    /// such a value.
     pub fn lasting(name: &str, value: &[u8]) -> Option<Field> {
         let last = name.rsplit('.').next().unwrap_or_default();
         let passes = (!last.is_empty() && describes_a_try(last))
@@ -61,7 +64,8 @@ impl Field {
     }
 }
 
-/// Whether a value of this name is made anew for each try, as a signature or a cache-buster (`_`) is.
+/// Whether a value of this name is made anew for each try, as a signature or a cache-buster (`_`)
+/// is.
 pub fn describes_a_try(name: &str) -> bool {
     let letters = || {
         name.bytes()
@@ -71,8 +75,8 @@ pub fn describes_a_try(name: &str) -> bool {
     OF_A_TRY.iter().any(|known| known.bytes().eq(letters()))
 }
 
-/// A date with a time of day, or the seconds, milliseconds, microseconds or nanoseconds from 1970 to a day in the
-/// years 2020 to 2039.
+/// A date with a time of day, or the seconds, milliseconds, microseconds or nanoseconds from 1970
+/// to a day in the years 2020 to 2039.
 pub fn is_a_time(text: &str) -> bool {
     let fits = |(byte, wanted): (u8, u8)| match wanted {
         b'0' => byte.is_ascii_digit(),
@@ -124,8 +128,8 @@ impl Likeness {
         likeness
     }
 
-    /// The count and the limit, if there are more of one sort than in the baseline. A sort that the baseline did not
-    /// have is held to its most frequent one.
+    /// The count and the limit, if there are more of one sort than in the baseline. A sort that the
+    /// baseline did not have is held to its most frequent one.
     pub fn excess(&self, all: &[&[Field]]) -> Option<(u32, u32)> {
         let most = self.usual.values().copied().max().unwrap_or(1);
         let limit = |sort| self.usual.get(&sort).copied().unwrap_or(most);

@@ -204,7 +204,8 @@ impl Outcome {
             .filter(|note| !self.notes.contains(note))
             .collect();
         self.notes.extend(new_notes);
-        // Every shard has the baseline. Should they disagree about a plan, the failure is what counts.
+        // Every shard has the baseline. Should they disagree about a plan, the failure is what
+        // counts.
         self.trials
             .sort_by_key(|trial| (trial.mismatches.is_empty(), trial.violations.is_empty()));
         let mut seen = HashSet::new();
@@ -213,7 +214,8 @@ impl Outcome {
         self.problem = self.problem.take().or(self.futile_action());
     }
 
-    /// An action that failed wherever it was tried is a fault that was never made. A part of a run cannot tell.
+    /// An action that failed wherever it was tried is a fault that was never made. A part of a run
+    /// cannot tell.
     pub(crate) fn futile_action(&self) -> Option<Problem> {
         let worked = |action: &String| {
             let kind = FaultKind::Action(action.clone());

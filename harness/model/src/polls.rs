@@ -1,5 +1,5 @@
-//! A service's polls. How many there are, and which comes when, is a matter of timing, so neither plans nor reports
-//! may depend on it.
+//! A service's polls. How many there are, and which comes when, is a matter of timing, so neither
+//! plans nor reports may depend on it.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,7 +16,8 @@ impl<'a> Polls<'a> {
         Polls::by(trace, |visit| rule.repetition(visit))
     }
 
-    /// For a timeline, which has no baseline to tell it which values were generated, and so ignores those of a read.
+    /// For a timeline, which has no baseline to tell it which values were generated, and so ignores
+    /// those of a read.
     pub fn of(trace: &'a Trace) -> Polls<'a> {
         let exact = RepeatRule::default();
         Polls::by(trace, |visit| {

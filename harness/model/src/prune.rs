@@ -1,7 +1,7 @@
 //! The plans that are left out unless `--no-prune` is given, and why each is safe to leave out.
 //!
-//! A retry is never left out for looking like the first attempt. After a fault the repeats are counted afresh, so the
-//! first two tries that follow it are always planned.
+//! A retry is never left out for looking like the first attempt. After a fault the repeats are
+//! counted afresh, so the first two tries that follow it are always planned.
 
 use std::collections::{HashMap, HashSet};
 
@@ -48,9 +48,10 @@ impl<'a> Repetitions<'a> {
         all
     }
 
-    /// A fault in the middle of a poll or a run of chunks meets the code that one at the second point met. The last
-    /// differs in what follows it, and the first after another write in what is at stake: every `BEGIN` looks the
-    /// same, and one of them follows the charge. So these are planned too, if their names are stable.
+    /// A fault in the middle of a poll or a run of chunks meets the code that one at the second
+    /// point met. The last differs in what follows it, and the first after another write in what is
+    /// at stake: every `BEGIN` looks the same, and one of them follows the charge. So these are
+    /// planned too, if their names are stable.
     pub fn is_in_the_middle(&self, visit: &'a Visit, is_stable: bool) -> bool {
         let points = &self.points[&self.rule.repetition(visit)];
         let is_early = points
@@ -72,7 +73,8 @@ pub(crate) enum Twins<'a> {
 }
 
 impl<'a> Twins<'a> {
-    /// What follows a twin is tried after the other of the two, which only an exhaustive search is sure to get to.
+    /// What follows a twin is tried after the other of the two, which only an exhaustive search is
+    /// sure to get to.
     pub fn after(trace: &Trace, settings: &'a Settings) -> Twins<'a> {
         let is_twin = |visit: &Visit| {
             visit
@@ -102,11 +104,12 @@ impl<'a> Twins<'a> {
 
 /// Whether one of `kinds` does at this visit just what `kind` does.
 ///
-/// A named point does nothing, and a simulated transaction that only reads takes no time and leaves no row or lock
-/// behind. So if the caller never hears the answer, nobody can tell whether the operation was carried out first.
+/// A named point does nothing, and a simulated transaction that only reads takes no time and leaves
+/// no row or lock behind. So if the caller never hears the answer, nobody can tell whether the
+/// operation was carried out first.
 ///
-/// That is not so for other reads: a GET may write, which only its server knows, and a SELECT may wait for a lock. Nor
-/// is it so for `cancel-after`, whose caller may live to hear the answer.
+/// That is not so for other reads: a GET may write, which only its server knows, and a SELECT may
+/// wait for a lock. Nor is it so for `cancel-after`, whose caller may live to hear the answer.
 fn has_twin(kind: &FaultKind, visit: &Visit, kinds: &[FaultKind]) -> bool {
     let before = match kind {
         FaultKind::DropReply => FaultKind::DropRequest,

@@ -1,7 +1,8 @@
 //! Says when two requests of a process are repeats of each other.
 //!
-//! A job's must have the same values. A service polls for as long as it runs, and may put a new id in each poll. Its
-//! plans would then depend on timing, so of its values only those count that both baselines sent.
+//! A job's must have the same values. A service polls for as long as it runs, and may put a new id
+//! in each poll. Its plans would then depend on timing, so of its values only those count that both
+//! baselines sent.
 
 use std::collections::HashSet;
 

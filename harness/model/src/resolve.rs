@@ -4,13 +4,14 @@ use crate::words::{self, Unreadable};
 use crate::{Baseline, Capabilities, Capability, Fault, Plan, Point, Trace, Visit};
 
 impl Baseline {
-    /// Corrects the case of operations, adds or drops `PROCESS:`, and refuses a fault that cannot strike there.
+    /// Corrects the case of operations, adds or drops `PROCESS:`, and refuses a fault that cannot
+    /// strike there.
     pub fn resolve(&self, plan: &Plan) -> Result<Plan, Unreadable> {
         self.resolve_by(plan, |_| None)
     }
 
-    /// An operation that is named by its first words is counted among all that begin so. After a fault only a trial
-    /// shows which that is, so `run` is asked for the trace of the plan so far.
+    /// An operation that is named by its first words is counted among all that begin so. After a
+    /// fault only a trial shows which that is, so `run` is asked for the trace of the plan so far.
     pub(crate) fn resolve_by(
         &self,
         plan: &Plan,
@@ -127,7 +128,8 @@ fn is_short_for(written: &Point, point: &Point) -> bool {
         && words::starts_with(&point.operation, &written.operation)
 }
 
-/// The point that these first words stand for in a trace, unless an operation there has no more words than these.
+/// The point that these first words stand for in a trace, unless an operation there has no more
+/// words than these.
 fn lengthened(written: &Point, trace: &Trace) -> Option<Point> {
     let points = || trace.visits().map(|(_, visit)| &visit.point);
     if points().any(|point| point == written) {

@@ -2,8 +2,8 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-/// One sampled plan in the making. Its choices depend on nothing but the seed and its number, so that the sample is
-/// the same at any `--jobs` and across shards.
+/// One sampled plan in the making. Its choices depend on nothing but the seed and its number, so
+/// that the sample is the same at any `--jobs` and across shards.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Walk {
     pub seed: u64,

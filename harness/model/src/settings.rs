@@ -24,7 +24,8 @@ pub struct Settings {
     pub shard: Option<Shard>,
     /// The run was asked for less than the scenario describes, so an unused accept proves nothing.
     pub narrowed: bool,
-    /// A case with no fault is enough to run, as it is in a test that asserts what its baseline does.
+    /// A case with no fault is enough to run, as it is in a test that asserts what its baseline
+    /// does.
     pub baseline_suffices: bool,
     /// Keep the timeline and output of trials that held, too.
     pub keep_stories: bool,
@@ -107,8 +108,8 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// A plan goes by its first fault, so that all that follows from a trial stays with it. A hash, unlike a
-    /// position, is the same on machines whose baselines differ by a poll.
+    /// A plan goes by its first fault, so that all that follows from a trial stays with it. A hash,
+    /// unlike a position, is the same on machines whose baselines differ by a poll.
     pub(crate) fn has(self, plan: &Plan) -> bool {
         let first = plan
             .faults()

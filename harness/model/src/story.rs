@@ -26,7 +26,8 @@ impl Story {
         Box::new(Story::shortened(&steps, history.trace))
     }
 
-    /// A run can have thousands of trials of thousands of points each, so long timelines lose their quiet parts.
+    /// A run can have thousands of trials of thousands of points each, so long timelines lose their
+    /// quiet parts.
     fn shortened(all: &[Step], trace: &Trace) -> Story {
         const CONTEXT: usize = 20;
         let near_fault = |at: usize| {

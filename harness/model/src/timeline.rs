@@ -30,7 +30,8 @@ struct Writer<'a> {
     refusals: usize,
     /// The polls at which nothing happened.
     dull: BTreeSet<usize>,
-    /// By process and operation, the step that shows such polls, and the occurrence that it starts with.
+    /// By process and operation, the step that shows such polls, and the occurrence that it starts
+    /// with.
     polling: BTreeMap<(&'a str, &'a str), (usize, u32)>,
     exit_claims: BTreeMap<usize, Claim>,
 }

@@ -77,7 +77,8 @@ pub enum Event {
         action: String,
         complaint: String,
     },
-    /// A request lacked a field that a template needs, or a write matched no route. Only in the baseline is that an error.
+    /// A request lacked a field that a template needs, or a write matched no route. Only in the
+    /// baseline is that an error.
     Malformed(String),
     /// Something that the summary should say.
     Note(String),
@@ -127,7 +128,8 @@ pub struct Visit {
     pub values: Vec<u64>,
     /// Equal when the request means the same.
     pub content: u64,
-    /// What it carries that may write and is no effect: some calls of a batch, or the messages after an upgrade.
+    /// What it carries that may write and is no effect: some calls of a batch, or the messages
+    /// after an upgrade.
     pub unjudged: Vec<String>,
     /// The idempotency key's hash, if the request carried one.
     pub key: Option<u64>,

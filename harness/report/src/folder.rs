@@ -15,7 +15,8 @@ pub(crate) const JUNIT: &str = "junit.xml";
 pub(crate) const PAGE: &str = "index.html";
 pub(crate) const DETAILS: &str = "details.json";
 
-/// Near the start of each kind of file that the harness writes. Its name alone could be in a user's file too.
+/// Near the start of each kind of file that the harness writes. Its name alone could be in a user's
+/// file too.
 const MARKS: [&str; 4] = [
     r#""generator": "atmostonce""#,
     r#""generator":"atmostonce""#,
@@ -34,7 +35,8 @@ struct Details<R> {
 pub struct Folder(PathBuf);
 
 impl Folder {
-    /// Makes the folder, and checks now, before any work is spent, that reports can be written to it.
+    /// Makes the folder, and checks now, before any work is spent, that reports can be written to
+    /// it.
     pub fn prepare(path: &Path) -> Result<Folder, Error> {
         let writable = fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));
         writable.map_err(|source| Error::Write {
@@ -67,7 +69,8 @@ impl Folder {
         .map(|all| all.records)
     }
 
-    /// Keeps `merge` from taking an earlier run's shard for that of a run that never gets to write its own.
+    /// Keeps `merge` from taking an earlier run's shard for that of a run that never gets to write
+    /// its own.
     pub fn withdraw_shard(path: &Path) -> Result<(), Error> {
         let details = path.join(DETAILS);
         if !details.is_file() {

@@ -1,4 +1,5 @@
-//! `report.json`. Its fields are a promise, so they are spelt out here and not derived from the model.
+//! `report.json`. Its fields are a promise, so they are spelt out here and not derived from the
+//! model.
 
 use std::collections::BTreeMap;
 

@@ -17,7 +17,8 @@ pub(crate) fn write(
 ) -> io::Result<()> {
     let mut report = Report::new(GENERATOR);
     report.add_test_suites(suites);
-    // quick-junit always counts the skipped on the root element too, where xUnit refuses the attribute.
+    // quick-junit always counts the skipped on the root element too, where xUnit refuses the
+    // attribute.
     let xml = report.to_string().map_err(io::Error::other)?;
     out.write_all(
         xml.replacen(&format!(" skipped=\"{}\"", report.skipped), "", 1)

@@ -1,6 +1,7 @@
 //! Reports: for the terminal, and the files in `--out`.
 //!
-//! This crate is internal to `atmostonce`: its items may change in any release. The formats that it stores may not.
+//! This crate is internal to `atmostonce`: its items may change in any release. The formats that it
+//! stores may not.
 
 pub mod audit;
 mod folder;

@@ -1,4 +1,5 @@
-//! A short summary in Markdown, for a CI job's page. Whatever came from a user or a program is in a code span.
+//! A short summary in Markdown, for a CI job's page. Whatever came from a user or a program is in a
+//! code span.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,4 +1,5 @@
-//! A scenario's outcome with where it came from: what every report is made of, and what `merge` joins.
+//! A scenario's outcome with where it came from: what every report is made of, and what `merge`
+//! joins.
 
 use std::collections::HashMap;
 

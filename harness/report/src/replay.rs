@@ -31,7 +31,8 @@ pub struct Replay {
 pub enum Source {
     /// A scenario file, from the current folder.
     File(PathBuf),
-    /// The scenario that a one-line `run` stood for, as TOML. Its commands run in the current folder.
+    /// The scenario that a one-line `run` stood for, as TOML. Its commands run in the current
+    /// folder.
     Text(String),
     /// A simulation, which a Rust test describes.
     Simulation(Simulation),

@@ -4,7 +4,8 @@ use atmostonce_model::{Shard, words};
 
 use crate::Error;
 
-/// Each part is a folder's name, its shard, and what shards of one run have in common. `what` is what they ran.
+/// Each part is a folder's name, its shard, and what shards of one run have in common. `what` is
+/// what they ran.
 pub(crate) fn check_whole<T: PartialEq>(
     parts: &[(&str, Option<Shard>, T)],
     what: &str,

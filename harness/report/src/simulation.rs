@@ -1,7 +1,8 @@
 //! How `atmostonce replay` has a Rust test run one simulated trial.
 //!
-//! The command runs the test with two variables set: the replay file, and a file for the answer. The answer is needed
-//! because a test's own exit code cannot tell a finding from a failed build, or a trial that held from one never run.
+//! The command runs the test with two variables set: the replay file, and a file for the answer.
+//! The answer is needed because a test's own exit code cannot tell a finding from a failed build,
+//! or a trial that held from one never run.
 
 use std::path::Path;
 

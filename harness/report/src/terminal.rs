@@ -1,4 +1,5 @@
-//! What a run prints: aligned status lines, each with its details below. Styles are ANSI; the printer strips them.
+//! What a run prints: aligned status lines, each with its details below. Styles are ANSI; the
+//! printer strips them.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -81,8 +82,8 @@ pub fn baseline(baseline: &Baseline, rules: &Rules) -> String {
     )
 }
 
-/// Everything after the baseline's line. `replays` has a command for each finding, and then for each trial with a
-/// case that did not match.
+/// Everything after the baseline's line. `replays` has a command for each finding, and then for
+/// each trial with a case that did not match.
 pub fn outcome(outcome: &Outcome, replays: &[String]) -> String {
     let mut out = String::new();
     let mut replays = replays

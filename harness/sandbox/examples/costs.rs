@@ -1,5 +1,6 @@
 //! What a supervisor, tracing and the skipping clock cost, each beside the same work without it.
-//! The figures are CPU time, of this process and all below it, which load changes far less than it does real time.
+//! The figures are CPU time, of this process and all below it, which load changes far less than it
+//! does real time.
 //!
 //! `cargo run --release -p atmostonce-sandbox --example costs`
 

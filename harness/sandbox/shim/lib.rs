@@ -1,11 +1,13 @@
 //! The library that is preloaded into a trial's programs, to put them on the trial's clock.
 //!
-//! It adds the trial's offset to every reading of a clock, and publishes the deadline of every wait. It never decides
-//! to skip time: the harness does, and then signals the threads whose deadlines have passed.
+//! It adds the trial's offset to every reading of a clock, and publishes the deadline of every
+//! wait. It never decides to skip time: the harness does, and then signals the threads whose
+//! deadlines have passed.
 //!
-//! These functions stand in for the C library's, and have their contracts: a pointer is null or valid. They run inside
-//! allocators, signal handlers and children of `vfork`, so they allocate nothing. No value here has a destructor,
-//! because `pthread_cancel` and `longjmp` leave through them.
+//! These functions stand in for the C library's, and have their contracts: a pointer is null or
+//! valid. They run inside allocators, signal handlers and children of `vfork`, so they allocate
+//! nothing. No value here has a destructor, because `pthread_cancel` and `longjmp` leave through
+//! them.
 #![no_std]
 #![allow(
     unsafe_op_in_unsafe_fn,

@@ -13,7 +13,8 @@ unsafe extern "C" {
 
 /// `name` ends with a zero byte.
 pub unsafe fn look_up(name: &str) -> *mut c_void {
-    // These have an older version with another layout, which is the one that some releases of `dlsym` return.
+    // These have an older version with another layout, which is the one that some releases of
+    // `dlsym` return.
     #[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
     if let Some(version) = match name {
         "pthread_cond_timedwait\0" => Some(c"GLIBC_2.3.2"),
@@ -36,8 +37,8 @@ unsafe fn forget_error(address: *mut c_void) -> *mut c_void {
     address
 }
 
-/// Exports each function. In the module, `next::NAME` calls the one that it hides, and `find` looks them all up, which
-/// is done at the start because `dlsym` takes a lock.
+/// Exports each function. In the module, `next::NAME` calls the one that it hides, and `find` looks
+/// them all up, which is done at the start because `dlsym` takes a lock.
 macro_rules! stand_in {
     ($($(#[$attribute:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
         $(

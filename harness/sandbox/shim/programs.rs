@@ -1,5 +1,5 @@
-//! Tells the harness of each program that is started, so that it learns of those that the shim will not reach, however
-//! briefly they live.
+//! Tells the harness of each program that is started, so that it learns of those that the shim will
+//! not reach, however briefly they live.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 

@@ -24,7 +24,8 @@ const AF_INET6: u16 = 10;
 const SOCK_DGRAM: c_int = 2;
 const DNS_PORT: u32 = 53;
 
-/// What this process has done. With both, the C library may wait under a limit inside a stream's functions, unseen.
+/// What this process has done. With both, the C library may wait under a limit inside a stream's
+/// functions, unseen.
 static SETS_LIMITS: AtomicBool = AtomicBool::new(false);
 static OPENS_STREAMS: AtomicBool = AtomicBool::new(false);
 
@@ -52,8 +53,8 @@ unsafe fn setting<T: Default>(fd: c_int, (level, name): Setting) -> T {
     value
 }
 
-/// Nagle's algorithm holds data back until a timer in the kernel fires. Meanwhile everybody sleeps, and the trial would
-/// look idle with a request in flight.
+/// Nagle's algorithm holds data back until a timer in the kernel fires. Meanwhile everybody sleeps,
+/// and the trial would look idle with a request in flight.
 unsafe fn send_at_once(fd: c_int) {
     let (on, (level, name)) = (1 as c_int, TCP_NODELAY);
     kernel::call(
@@ -98,7 +99,8 @@ fn parse(address: &[u8]) -> Option<Address<'_>> {
     }
 }
 
-/// An answer from outside the trial takes real time, so the harness must know of every peer that may give one.
+/// An answer from outside the trial takes real time, so the harness must know of every peer that
+/// may give one.
 unsafe fn note_peer(fd: c_int, address: &[u8]) {
     let is_datagram = setting::<c_int>(fd, SO_TYPE) == SOCK_DGRAM;
     let noted = match parse(address) {

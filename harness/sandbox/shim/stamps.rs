@@ -1,4 +1,5 @@
-//! The times of files. The kernel stamps them with real time, so after a jump a new lock file would look stale.
+//! The times of files. The kernel stamps them with real time, so after a jump a new lock file would
+//! look stale.
 
 use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -24,7 +25,8 @@ fn on_trial_clock(stamp: Timespec, changed: Timespec) -> Timespec {
     );
     let before = jumps.partition_point(|jump| jump.since.load(SeqCst) <= nanos);
     match jumps.get(before.wrapping_sub(1)) {
-        // A time later than the last change was set by the program, and so is on the trial's clock already.
+        // A time later than the last change was set by the program, and so is on the trial's clock
+        // already.
         Some(jump) if nanos <= changed.to_nanos() => {
             Timespec::from_nanos(nanos + jump.offset.load(SeqCst))
         }
@@ -77,8 +79,8 @@ stand_in! {
     }
 }
 
-/// Programs that were built for glibc before 2.33 call these. Later releases hide them from `dlsym`, so they go straight
-/// to the kernel.
+/// Programs that were built for glibc before 2.33 call these. Later releases hide them from
+/// `dlsym`, so they go straight to the kernel.
 macro_rules! old_names {
     ($($($name:ident)|+: |$($argument:ident: $type:ty),*| $call:expr;)*) => {
         $(old_names!(@each [$($name)+] ($($argument: $type),*) $call);)*

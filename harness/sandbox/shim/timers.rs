@@ -1,7 +1,7 @@
 //! Timers that the kernel keeps: `alarm`, `setitimer`, `timer_settime` and timerfd.
 //!
-//! They stay the kernel's, so they fire in their usual way. A process that arms one gets an extra thread, the minder,
-//! which waits for the earliest of them, and shortens them all after each jump.
+//! They stay the kernel's, so they fire in their usual way. A process that arms one gets an extra
+//! thread, the minder, which waits for the earliest of them, and shortens them all after each jump.
 
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_uint, c_void};
@@ -169,7 +169,8 @@ static TIMERS: Shared = Shared(UnsafeCell::new(Timers::NONE));
 static LOCK: AtomicBool = AtomicBool::new(false);
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 
-/// Runs `work` once the kernel's timers are up to date. Signals wait, because a handler may call `alarm`.
+/// Runs `work` once the kernel's timers are up to date. Signals wait, because a handler may call
+/// `alarm`.
 unsafe fn locked<R>(work: impl FnOnce(&mut Timers) -> R) -> R {
     let mask = kernel::mask_signals(SIG_BLOCK, ALL_SIGNALS);
     while LOCK.swap(true, SeqCst) {

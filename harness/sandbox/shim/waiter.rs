@@ -86,8 +86,8 @@ impl Limit {
         self.deadline.saturating_sub(clocks::now(MONOTONIC)).max(0)
     }
 
-    /// Makes the call. If the harness cuts it short, makes it again with no time left, so that it ends as it would
-    /// have by itself.
+    /// Makes the call. If the harness cuts it short, makes it again with no time left, so that it
+    /// ends as it would have by itself.
     pub fn wait(&self, mut call: impl FnMut(*const Timespec) -> i64) -> i64 {
         self.wait_once(&mut call)
             .unwrap_or_else(|| call(&Timespec::default()))
@@ -95,7 +95,8 @@ impl Limit {
 
     /// `None` if the harness cut the call short.
     pub fn wait_once(&self, mut call: impl FnMut(*const Timespec) -> i64) -> Option<i64> {
-        // A wait that is not published is still safe: the harness sees it in `/proc`, and does not jump.
+        // A wait that is not published is still safe: the harness sees it in `/proc`, and does not
+        // jump.
         let Some((slot, thread)) = self.publish() else {
             return Some(call(&self.real));
         };
@@ -103,7 +104,8 @@ impl Limit {
         let result = call(slot.timeout.as_ptr().cast());
         let woken = withdraw(slot, thread);
         if woken || was_blocked != 0 {
-            // A signal that is still on its way arrives during this call, and not in one of the program's.
+            // A signal that is still on its way arrives during this call, and not in one of the
+            // program's.
             kernel::mask_signals(SIG_UNBLOCK, 0);
             kernel::mask_signals(SIG_BLOCK, was_blocked);
         }

@@ -31,8 +31,8 @@ impl Daemon {
         self.0.state().exit
     }
 
-    /// Blocks until the first process has ended, and every other thread that uses this with it. The error is a call
-    /// that the tracer could not read.
+    /// Blocks until the first process has ended, and every other thread that uses this with it. The
+    /// error is a call that the tracer could not read.
     pub(crate) fn wait(&self) -> Result<Option<Exit>, String> {
         self.0
             .block_until(|state| state.exit.is_some() || state.unreadable.is_some());

@@ -1,7 +1,8 @@
 //! Event loops that a signal handler cannot wake.
 //!
-//! Most loops watch an eventfd, a signalfd or a Unix socket through which a handler reaches them at once. One without
-//! goes back to sleep after the handler, and sees what that did only when its time is up or other news comes.
+//! Most loops watch an eventfd, a signalfd or a Unix socket through which a handler reaches them at
+//! once. One without goes back to sleep after the handler, and sees what that did only when its
+//! time is up or other news comes.
 
 use std::fs;
 use std::time::Duration;

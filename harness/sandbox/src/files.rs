@@ -6,7 +6,8 @@ use crate::message::{CallId, Change, Exit, FileOperation, Launch, Order, Verdict
 use crate::run::Listener;
 use crate::{Daemon, handle};
 
-/// A system call that changes a file. The calling thread waits until this is dropped, and then goes on.
+/// A system call that changes a file. The calling thread waits until this is dropped, and then goes
+/// on.
 pub struct FileCall {
     pub operation: FileOperation,
     /// An index into [`Launch::watch`].
@@ -41,7 +42,8 @@ impl FileCall {
         }
     }
 
-    /// Makes the call, and keeps the caller waiting. Returns false if the caller died before the call returned.
+    /// Makes the call, and keeps the caller waiting. Returns false if the caller died before the
+    /// call returned.
     pub async fn run(&self) -> bool {
         self.decide(Verdict::RunAndHold);
         self.until(|call| (call.returned || call.caller_gone).then_some(call.returned))

@@ -1,8 +1,9 @@
 //! The process that forks supervisors.
 //!
-//! The harness does not fork them itself, for two reasons. Starting the executable again costs several times what a
-//! fork of this small process does. And a child of the harness holds a copy of every socket of every trial until it
-//! calls `exec`, which would delay another trial's "the connection closes" by an amount that depends on the load.
+//! The harness does not fork them itself, for two reasons. Starting the executable again costs
+//! several times what a fork of this small process does. And a child of the harness holds a copy of
+//! every socket of every trial until it calls `exec`, which would delay another trial's "the
+//! connection closes" by an amount that depends on the load.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -31,8 +32,8 @@ pub fn serve_if_supervisor() {
     CAN_SERVE.store(true, Ordering::Relaxed);
 }
 
-/// A `#[test]` program has no `main` to call [`serve_if_supervisor`] from, so the loader calls it first. Only glibc
-/// makes the arguments known by then.
+/// A `#[test]` program has no `main` to call [`serve_if_supervisor`] from, so the loader calls it
+/// first. Only glibc makes the arguments known by then.
 #[cfg(target_env = "gnu")]
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -43,7 +44,8 @@ static BEFORE_MAIN: extern "C" fn() = {
     before_main
 };
 
-/// Asks for a supervisor that listens on `control`, and whose command writes to `stdout` and `stderr`.
+/// Asks for a supervisor that listens on `control`, and whose command writes to `stdout` and
+/// `stderr`.
 pub(crate) fn order_supervisor(
     control: BorrowedFd,
     stdout: BorrowedFd,
@@ -131,9 +133,11 @@ fn next_request() -> Option<[OwnedFd; 3]> {
     )
 }
 
-/// Forks a child of the harness, so that the harness can wait for it and is charged its programs' CPU time.
+/// Forks a child of the harness, so that the harness can wait for it and is charged its programs'
+/// CPU time.
 fn fork_sibling() -> nix::Result<libc::c_long> {
     let flags = libc::c_long::from(libc::CLONE_PARENT | libc::SIGCHLD);
-    // SAFETY: with no new stack this is `fork`. The process has one thread, so no lock is held in the copy.
+    // SAFETY: with no new stack this is `fork`. The process has one thread, so no lock is held in
+    // the copy.
     Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use crate::message::{Chore, Order};
 use crate::supervisor_handle::{State, SupervisorHandle};
 
-/// A process that runs a command and then removes folders, when this is dropped or the harness dies.
-/// Dropping waits for it.
+/// A process that runs a command and then removes folders, when this is dropped or the harness
+/// dies. Dropping waits for it.
 pub struct Janitor(Arc<SupervisorHandle>);
 
 impl Janitor {

@@ -6,8 +6,8 @@
 //!          └─ supervisor                       a janitor: no command until the harness is gone
 //! ```
 //!
-//! Each supervisor holds one end of a socket. When the harness's end closes, as it does however the harness dies, the
-//! supervisor kills what it keeps.
+//! Each supervisor holds one end of a socket. When the harness's end closes, as it does however the
+//! harness dies, the supervisor kills what it keeps.
 #![allow(unsafe_code)]
 
 mod clock;

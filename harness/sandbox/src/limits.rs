@@ -6,7 +6,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 static ORIGINAL: OnceLock<u64> = OnceLock::new();
 
-/// Lets the harness open as many files as it may. Commands still get the limit that it was started with.
+/// Lets the harness open as many files as it may. Commands still get the limit that it was started
+/// with.
 pub fn raise_file_limit() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         ORIGINAL.get_or_init(|| soft);

@@ -1,4 +1,5 @@
-//! What the harness and a supervisor say to each other. Both are the same executable, so there is no version.
+//! What the harness and a supervisor say to each other. Both are the same executable, so there is
+//! no version.
 
 use std::ffi::OsString;
 use std::io;
@@ -15,7 +16,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Default, Clone)]
 pub struct Launch {
     pub argv: Vec<OsString>,
-    /// Added to the harness's own, for the command only. A `PATH` here is the one that finds the command.
+    /// Added to the harness's own, for the command only. A `PATH` here is the one that finds the
+    /// command.
     pub env: Vec<(OsString, OsString)>,
     /// Where it runs. Empty means where the harness runs.
     pub dir: PathBuf,
@@ -34,7 +36,8 @@ pub enum Exit {
     Signal(i32),
 }
 
-/// A [`Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is not UTF-8.
+/// A [`Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is
+/// not UTF-8.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub argv: Vec<OsString>,
@@ -164,7 +167,8 @@ pub(crate) fn send(socket: &UnixStream, message: &impl Serialize) {
     outbox.flush(socket, Wait::Yes);
 }
 
-/// Messages that have not been sent yet. What cannot be sent is dropped: the peer has ended, as the next read shows.
+/// Messages that have not been sent yet. What cannot be sent is dropped: the peer has ended, as the
+/// next read shows.
 #[derive(Default)]
 pub(crate) struct Outbox(Vec<u8>);
 

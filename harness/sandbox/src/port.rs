@@ -10,11 +10,13 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, sock
 
 use crate::tree;
 
-/// Above the usual ports of servers, and above the last one that `fetch` refuses to connect to (10080).
+/// Above the usual ports of servers, and above the last one that `fetch` refuses to connect to
+/// (10080).
 const LOWEST: u16 = 10_100;
 const TRIES: u32 = 1000;
 
-/// A free loopback port. The kernel gives it to no outgoing connection, and no other harness takes it while this lives.
+/// A free loopback port. The kernel gives it to no outgoing connection, and no other harness takes
+/// it while this lives.
 #[derive(Debug)]
 pub struct Port {
     number: u16,

@@ -18,8 +18,8 @@ impl Probe {
     }
 }
 
-/// Whether no thread of these commands is runnable or waits for a disk. Threads are read one after another, so this is
-/// a sample and no proof.
+/// Whether no thread of these commands is runnable or waits for a disk. Threads are read one after
+/// another, so this is a sample and no proof.
 pub fn are_asleep(probes: &[Probe]) -> bool {
     let mut processes = probes
         .iter()

@@ -115,7 +115,8 @@ impl Run {
             .map(|(id, pid, change)| FileCall::new(id, pid, change, self.0.clone()))
     }
 
-    /// Ends, with the reason, if the tracer meets a call that it cannot read. That call is never made.
+    /// Ends, with the reason, if the tracer meets a call that it cannot read. That call is never
+    /// made.
     pub async fn unreadable_call(&self) -> String {
         self.0.until(|state| state.unreadable.clone()).await
     }
@@ -159,7 +160,8 @@ impl Run {
             .collect()
     }
 
-    /// The descendant that holds the TCP socket with this local address. Of a parent and its child, it is the child.
+    /// The descendant that holds the TCP socket with this local address. Of a parent and its child,
+    /// it is the child.
     pub fn owner_of(&self, client: SocketAddr) -> Option<u32> {
         let inodes = sockets::inodes_at(client);
         let holds = |pid: &i32| {

@@ -1,7 +1,7 @@
 //! How a program finds its trial's `script` link, even with a cleared environment.
 //!
-//! A supervisor adopts orphans, so it is an ancestor of all that its command starts. It puts the link's port in its own
-//! name, which `/proc` shows to every user.
+//! A supervisor adopts orphans, so it is an ancestor of all that its command starts. It puts the
+//! link's port in its own name, which `/proc` shows to every user.
 
 use std::ffi::{CString, OsString};
 use std::net::{Ipv4Addr, SocketAddr};

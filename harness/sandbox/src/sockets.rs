@@ -18,8 +18,8 @@ const MOST_REPLIES: usize = 1000;
 /// A socket's local address, and its inode.
 type Row = ((IpAddr, u16), u64);
 
-/// Holds back what is written until the socket is closed (200 ms at most), so that a reply and the end of the
-/// connection arrive together.
+/// Holds back what is written until the socket is closed (200 ms at most), so that a reply and the
+/// end of the connection arrive together.
 pub fn cork(socket: &tokio::net::TcpStream) {
     let on: libc::c_int = 1;
     let size = size_of_val(&on) as libc::socklen_t;
@@ -54,7 +54,8 @@ pub(crate) fn inodes_of(pid: i32) -> Vec<u64> {
         .collect()
 }
 
-/// The inodes of the TCP sockets with this local address. Java reaches IPv4 addresses through IPv6 sockets.
+/// The inodes of the TCP sockets with this local address. Java reaches IPv4 addresses through IPv6
+/// sockets.
 pub(crate) fn inodes_at(local: SocketAddr) -> Vec<u64> {
     let asked =
         [libc::AF_INET, libc::AF_INET6].map(|family| ask_kernel(family as u8, local.port()));

@@ -20,7 +20,8 @@ use crate::{fork_server, tree};
 #[derive(Default)]
 pub(crate) struct State {
     inbox: Inbox,
-    /// Set from the supervisor's first word until it is reaped: for that long the number cannot be another process's.
+    /// Set from the supervisor's first word until it is reaped: for that long the number cannot be
+    /// another process's.
     supervisor: Option<i32>,
     first: Option<Result<i32, Failure>>,
     pub exit: Option<Exit>,
@@ -165,7 +166,8 @@ impl SupervisorHandle {
         supervisor.map(tree::descendants).unwrap_or_default()
     }
 
-    /// Signals what can be seen now, so that it runs no further. The supervisor gets what a fork slips past that.
+    /// Signals what can be seen now, so that it runs no further. The supervisor gets what a fork
+    /// slips past that.
     pub fn kill_all(&self) {
         self.state().signal_group(Signal::SIGKILL);
         for pid in self.descendants() {

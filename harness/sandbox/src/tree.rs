@@ -20,7 +20,8 @@ pub struct Process {
     pub name: String,
 }
 
-/// Reads a file of `/proc`, in fewer calls than `fs::read`, which asks for a size that these files do not have.
+/// Reads a file of `/proc`, in fewer calls than `fs::read`, which asks for a size that these files
+/// do not have.
 pub(crate) fn read(path: &str) -> Option<String> {
     let (mut file, mut bytes, mut chunk) = (File::open(path).ok()?, Vec::new(), [0; 4096]);
     loop {

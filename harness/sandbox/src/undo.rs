@@ -1,7 +1,8 @@
 //! Puts files back as they were, however the harness ends.
 //!
-//! The log is a folder. Its entry `N` has `path`, a symbolic link that names a file, and `copy`, which is missing if that
-//! file was. `path` is made last, so an entry without it is of a change that was never allowed.
+//! The log is a folder. Its entry `N` has `path`, a symbolic link that names a file, and `copy`,
+//! which is missing if that file was. `path` is made last, so an entry without it is of a change
+//! that was never allowed.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, FileTimes, Metadata};
@@ -37,8 +38,9 @@ impl UndoLog {
         })
     }
 
-    /// Keeps other logs from this folder, since each would save what the other's trial had broken. The error is
-    /// `AddrInUse` if one has it. An abstract socket is a lock that leaves no file behind.
+    /// Keeps other logs from this folder, since each would save what the other's trial had broken.
+    /// The error is `AddrInUse` if one has it. An abstract socket is a lock that leaves no file
+    /// behind.
     pub fn claim(&mut self, folder: &Path) -> io::Result<()> {
         if !self.claimed.contains_key(folder) {
             let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(folder);
@@ -64,7 +66,8 @@ impl UndoLog {
         Ok(())
     }
 
-    /// Puts everything back. If some of it cannot be, the error is the folder in which the copies stay.
+    /// Puts everything back. If some of it cannot be, the error is the folder in which the copies
+    /// stay.
     pub fn roll_back(self) -> Result<(), PathBuf> {
         drop(self.janitor);
         if self.dir.exists() {
@@ -105,7 +108,8 @@ fn restore(entry: &Path) -> io::Result<()> {
     }
     match kind_of(&path)? {
         Some(now) if now.is_dir() => fs::remove_dir_all(&path)?,
-        // In place, so that it keeps what a copy lacks. A file that has gained a name may be another's.
+        // In place, so that it keeps what a copy lacks. A file that has gained a name may be
+        // another's.
         Some(now)
             if now.is_file()
                 && now.nlink() == 1
@@ -136,7 +140,8 @@ fn kind_of(path: &Path) -> io::Result<Option<Metadata>> {
     }
 }
 
-/// Copies with modes, times and, where that is allowed, owners. Sockets and pipes hold no data, and are left out.
+/// Copies with modes, times and, where that is allowed, owners. Sockets and pipes hold no data, and
+/// are left out.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let original = fs::symlink_metadata(from)?;
     if original.is_symlink() {

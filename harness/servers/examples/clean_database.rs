@@ -1,5 +1,6 @@
-//! Measures what a clean database costs a trial: the wall time of checking one out and giving it back, one trial at a
-//! time, with the first copy included. Starting the server and the trial's own work are left out.
+//! Measures what a clean database costs a trial: the wall time of checking one out and giving it
+//! back, one trial at a time, with the first copy included. Starting the server and the trial's own
+//! work are left out.
 //!
 //!     cargo run --release -p atmostonce-servers --example clean_database [native|container]
 

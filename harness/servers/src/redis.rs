@@ -1,4 +1,5 @@
-//! Redis: each trial has a whole server, since scripts, channels and settings belong to no one database.
+//! Redis: each trial has a whole server, since scripts, channels and settings belong to no one
+//! database.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
@@ -15,7 +16,8 @@ const REPLY_LIMIT: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
 const END: &str = "atmostonce-end";
 
-/// Clients go first, so that none writes afterwards. Redis before 7 has no functions, and says so harmlessly.
+/// Clients go first, so that none writes afterwards. Redis before 7 has no functions, and says so
+/// harmlessly.
 const WIPE: &str = "CLIENT KILL TYPE normal\r\nCLIENT KILL TYPE pubsub\r\nFLUSHALL\r\nSCRIPT FLUSH\r\n\
                     FUNCTION FLUSH\r\nCONFIG RESETSTAT\r\n";
 const SURVEY: &str = "INFO keyspace\r\nACL LIST\r\nCONFIG GET *\r\n";
@@ -90,7 +92,8 @@ pub(crate) fn has_blocked_clients(address: SocketAddr) -> Result<bool> {
     Ok(!String::from_utf8_lossy(&clients).contains("\nblocked_clients:0\r"))
 }
 
-/// The replies as they came. They are only compared and searched, so an echo that marks their end is all the parsing needed.
+/// The replies as they came. They are only compared and searched, so an echo that marks their end
+/// is all the parsing needed.
 fn ask(address: SocketAddr, commands: &str) -> io::Result<Vec<u8>> {
     let mut stream = TcpStream::connect_timeout(&address, REPLY_LIMIT)?;
     stream.set_read_timeout(Some(REPLY_LIMIT))?;

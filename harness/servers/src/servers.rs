@@ -13,7 +13,8 @@ use crate::waiting::lock;
 use crate::watcher::Sighting;
 use crate::{redis, sql};
 
-/// Starts each server when it is first needed. A server stops when this and all that came from it are dropped.
+/// Starts each server when it is first needed. A server stops when this and all that came from it
+/// are dropped.
 pub struct Servers {
     mode: Mode,
     turns: Arc<Turns>,
@@ -41,7 +42,8 @@ impl Servers {
         self.migrated_template(spec, |_| Ok(()))
     }
 
-    /// Calls `migrate` once, after the schema is loaded, with the URL of the database that trials get copies of.
+    /// Calls `migrate` once, after the schema is loaded, with the URL of the database that trials
+    /// get copies of.
     pub fn migrated_template(
         &self,
         spec: &Spec,
@@ -82,7 +84,8 @@ impl Servers {
         std::mem::take(&mut lock(&self.notes))
     }
 
-    /// A server that is as it was at its start. One that is not stays with the templates that are on it.
+    /// A server that is as it was at its start. One that is not stays with the templates that are
+    /// on it.
     fn own_sql(&self, own: &mut SqlServers, spec: &Spec) -> Result<Arc<sql::Server>> {
         let key = (spec.kind, self.choose(spec)?);
         let fit = own

@@ -1,5 +1,6 @@
-//! Removing, after the harness has been killed, what does not die with it: containers, and an account and its
-//! databases on a user's server. A janitor then starts this executable again, which reads its order from a private file.
+//! Removing, after the harness has been killed, what does not die with it: containers, and an
+//! account and its databases on a user's server. A janitor then starts this executable again, which
+//! reads its order from a private file.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -54,8 +54,9 @@ impl Template {
         self.lend(Arc::new(self.turns.take(self.company())))
     }
 
-    /// A database of each template, for one trial. The templates are of one [`Servers`](crate::Servers).
-    /// [`Company::Alone`] waits until all its other databases have been dropped, so the caller must hold none.
+    /// A database of each template, for one trial. The templates are of one
+    /// [`Servers`](crate::Servers). [`Company::Alone`] waits until all its other databases have
+    /// been dropped, so the caller must hold none.
     pub fn checkout_all(templates: &[&Template], company: Company) -> Result<Vec<Database>> {
         let Some(first) = templates.first() else {
             return Ok(Vec::new());
@@ -74,7 +75,8 @@ impl Template {
             .collect()
     }
 
-    /// What showed that its trials use something of the whole server's. From then on they take turns.
+    /// What showed that its trials use something of the whole server's. From then on they take
+    /// turns.
     pub fn server_wide_use(&self) -> Option<&str> {
         self.sighting.get().map(String::as_str)
     }
@@ -147,7 +149,8 @@ impl Database {
         self.sql()?.query(sql, limit)
     }
 
-    /// Whether, by the server's own account, a client is waiting for another and none is being worked for.
+    /// Whether, by the server's own account, a client is waiting for another and none is being
+    /// worked for.
     pub fn is_stuck(&self) -> Result<bool> {
         match &self.loan {
             Loan::Sql(loan) => loan.is_stuck(),
@@ -155,7 +158,8 @@ impl Database {
         }
     }
 
-    /// Kills the server, starts it again, and returns when it takes connections. It needs [`Company::Alone`].
+    /// Kills the server, starts it again, and returns when it takes connections. It needs
+    /// [`Company::Alone`].
     pub fn restart(&self) -> Result<()> {
         if self.turn.company == Company::Shared {
             return Err(Error::new(
@@ -174,8 +178,8 @@ impl Database {
         )
     }
 
-    /// Whether this trial ran beside others although it should not have, as a [`Watcher`] has seen or the server's
-    /// state now shows. If so it proves nothing, and must be run again.
+    /// Whether this trial ran beside others although it should not have, as a [`Watcher`] has seen
+    /// or the server's state now shows. If so it proves nothing, and must be run again.
     pub fn was_disturbed(&self) -> bool {
         if self.turn.company == Company::Alone {
             return false;

@@ -11,8 +11,8 @@ pub enum Company {
     Alone,
 }
 
-/// Turns are given in the order in which they were asked for, so nobody starves. Trials have time limits, and
-/// those bound the wait.
+/// Turns are given in the order in which they were asked for, so nobody starves. Trials have time
+/// limits, and those bound the wait.
 #[derive(Default)]
 pub(crate) struct Turns {
     state: Mutex<State>,

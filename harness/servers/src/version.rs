@@ -1,4 +1,5 @@
-//! Which servers are supported. Others answer to the same names and protocols, and would fail later and obscurely.
+//! Which servers are supported. Others answer to the same names and protocols, and would fail later
+//! and obscurely.
 
 use crate::error::{Error, Result};
 use crate::spec::Kind;

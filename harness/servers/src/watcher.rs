@@ -1,4 +1,5 @@
-//! Noticing that a program uses something that belongs to the whole server, which no database of its own isolates.
+//! Noticing that a program uses something that belongs to the whole server, which no database of
+//! its own isolates.
 
 use std::sync::{Arc, OnceLock};
 
@@ -37,8 +38,9 @@ const LONGEST: usize = 20;
 /// What first showed that a template's trials use the whole server, in words for the user.
 pub(crate) type Sighting = Arc<OnceLock<String>>;
 
-/// Reads one connection. It looks for words and does not parse: a false sighting only makes trials take turns. A change
-/// that lasts is found anyway, in the server's state, so the words are for what a trial takes back before it ends.
+/// Reads one connection. It looks for words and does not parse: a false sighting only makes trials
+/// take turns. A change that lasts is found anyway, in the server's state, so the words are for
+/// what a trial takes back before it ends.
 pub struct Watcher {
     words: Vec<&'static str>,
     sighting: Sighting,

@@ -1,4 +1,5 @@
-//! Trials a second of CPU time on one core, beside hand-written turmoil tests, and the memory of a large search.
+//! Trials a second of CPU time on one core, beside hand-written turmoil tests, and the memory of a
+//! large search.
 //!
 //! `cargo bench -p atmostonce-sim`. It exits with 1 if a target is missed.
 
@@ -62,7 +63,8 @@ fn simulated(label: &str, sim: &Sim, fault: Option<&str>) -> f64 {
     })
 }
 
-/// A client and a server, with no link between them and no check. Only the limit on its length is not a default.
+/// A client and a server, with no link between them and no check. Only the limit on its length is
+/// not a default.
 fn hand_written(answers: bool) {
     let mut sim = turmoil::Builder::new()
         .simulation_duration(2 * DEADLINE)

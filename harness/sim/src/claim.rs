@@ -37,7 +37,8 @@ impl Claim {
 
 /// How a run ends, which is its claim about the effects that its job has in the baseline.
 ///
-/// `()` and `Ok` convert to done, and `Err` to unknown. Timelines show done as exit 0, unknown as 1 and failed as 2.
+/// `()` and `Ok` convert to done, and `Err` to unknown. Timelines show done as exit 0, unknown as 1
+/// and failed as 2.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Exit {
     pub(crate) code: i32,

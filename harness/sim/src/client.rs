@@ -44,7 +44,8 @@ impl Connection for Stream {
     }
 }
 
-/// A small client for one link. It keeps connections alive, sets no deadline, and never sends a request twice.
+/// A small client for one link. It keeps connections alive, sets no deadline, and never sends a
+/// request twice.
 ///
 /// Any status is `Ok`. An error means that no whole response came.
 #[derive(Clone)]

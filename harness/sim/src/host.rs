@@ -115,17 +115,20 @@ impl<S> Clone for Host<S> {
 }
 
 impl<S> Host<S> {
-    /// What [`Sim::with_state`](crate::Sim::with_state) made for this trial. It survives crashes, as a disk does.
+    /// What [`Sim::with_state`](crate::Sim::with_state) made for this trial. It survives crashes,
+    /// as a disk does.
     pub fn state(&self) -> &S {
         &self.state
     }
 
-    /// Which run of this job or service this is, from 1. Restarts, recoveries and second copies all count.
+    /// Which run of this job or service this is, from 1. Restarts, recoveries and second copies all
+    /// count.
     pub fn run_number(&self) -> u32 {
         self.line.earlier + 1
     }
 
-    /// The virtual time since the trial began. Unlike an `Instant`, it can be compared between hosts and runs.
+    /// The virtual time since the trial began. Unlike an `Instant`, it can be compared between
+    /// hosts and runs.
     pub fn elapsed(&self) -> Duration {
         self.line.dial.now()
     }
@@ -135,7 +138,8 @@ impl<S> Host<S> {
         HttpClient::new(self.connector(), link)
     }
 
-    /// A connector for hyper-util's client. It takes a URL's host for the name of a link: `http://api/v1/charges`.
+    /// A connector for hyper-util's client. It takes a URL's host for the name of a link:
+    /// `http://api/v1/charges`.
     pub fn connector(&self) -> Connector {
         Connector(self.line.clone())
     }
@@ -161,7 +165,8 @@ impl<S> Host<S> {
             .map(drop)
     }
 
-    /// States what the program believes of an effect. It is judged at once, and overrides the job's [`Exit`](crate::Exit).
+    /// States what the program believes of an effect. It is judged at once, and overrides the job's
+    /// [`Exit`](crate::Exit).
     pub async fn claim(&self, effect: &str, claim: Claim) {
         // It is no point, so it is lost only to a run that is over.
         let _ = self
@@ -170,9 +175,11 @@ impl<S> Host<S> {
             .await;
     }
 
-    /// Hands a whole transaction to a real runtime, at the point `LINK NAME`. Virtual time stands still until it ends.
+    /// Hands a whole transaction to a real runtime, at the point `LINK NAME`. Virtual time stands
+    /// still until it ends.
     ///
-    /// A fault can keep `work` from running, lose its result, or run it later. `link` is any one word.
+    /// A fault can keep `work` from running, lose its result, or run it later. `link` is any one
+    /// word.
     pub async fn transaction<T: Send + 'static>(
         &self,
         link: &str,

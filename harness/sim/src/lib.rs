@@ -1,7 +1,8 @@
 //! Deterministic fault injection for async Rust, in virtual time, from a plain `#[test]`.
 //!
-//! A simulation runs your code with no faults, learns every point where something can go wrong, and then tries each
-//! fault at each point. It checks that every effect happens at most once, and that the code tells the truth about it.
+//! A simulation runs your code with no faults, learns every point where something can go wrong, and
+//! then tries each fault at each point. It checks that every effect happens at most once, and that
+//! the code tells the truth about it.
 //!
 //! ```text
 //!   job ──▶ link ──▶ stub: counts effects         each job and service is a host with a runtime of its own

@@ -1,7 +1,9 @@
-//! One run of one process: a paused tokio runtime of its own, so that a crash can drop every task that it spawned.
+//! One run of one process: a paused tokio runtime of its own, so that a crash can drop every task
+//! that it spawned.
 //!
-//! tokio does not say whether a runtime has work, so a marker task finds out. The queue is first in, first out, and
-//! the runtime is set to come back to us after every task: if the marker ran next, nothing was waiting before it.
+//! tokio does not say whether a runtime has work, so a marker task finds out. The queue is first
+//! in, first out, and the runtime is set to come back to us after every task: if the marker ran
+//! next, nothing was waiting before it.
 
 use std::future::{pending, poll_fn};
 use std::pin::{Pin, pin};
@@ -94,8 +96,8 @@ impl Machine {
         self.signals.has_threads.load(Relaxed)
     }
 
-    /// Lets the clock run towards `limit`, and stops it no later than this machine's next timer. Blocking tasks finish
-    /// first. Returns the time reached, which is later than before.
+    /// Lets the clock run towards `limit`, and stops it no later than this machine's next timer.
+    /// Blocking tasks finish first. Returns the time reached, which is later than before.
     pub fn wait(&mut self, limit: Duration) -> Duration {
         let (longest, signals) = (limit.saturating_sub(self.now), &self.signals);
         self.now += self.runtime.block_on(async {
@@ -113,7 +115,8 @@ impl Machine {
         self.now
     }
 
-    /// Sets the clock to `now`, and runs tasks until all of them wait. Returns how many times one was polled.
+    /// Sets the clock to `now`, and runs tasks until all of them wait. Returns how many times one
+    /// was polled.
     pub fn run(&mut self, now: Duration) -> u32 {
         let Machine {
             runtime,
@@ -126,7 +129,8 @@ impl Machine {
         let mut jump = now.checked_sub(self.now).filter(|jump| !jump.is_zero());
         self.now = self.now.max(now);
         let local_waker = Waker::from(signals.clone());
-        // Timers fire and yielded tasks come back only after a task has run, so a jump needs two quiet rounds.
+        // Timers fire and yielded tasks come back only after a task has run, so a jump needs two
+        // quiet rounds.
         let (mut polls, mut quiet_rounds_due, mut asked) =
             (0, 1 + u32::from(jump.is_some()), false);
         self.interrupted = runtime.block_on(poll_fn(|cx| {

@@ -1,5 +1,5 @@
-//! TCP between the hosts of one trial: turmoil-net's sockets, with seeded latency. No packet is lost or reordered
-//! within its connection; faults strike requests, on the links.
+//! TCP between the hosts of one trial: turmoil-net's sockets, with seeded latency. No packet is
+//! lost or reordered within its connection; faults strike requests, on the links.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -16,7 +16,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use turmoil_net::shim::tokio::net::{TcpListener, TcpStream};
 use turmoil_net::{EnterGuard, HostId, KernelConfig, Net, Packet, Transport};
 
-/// turmoil-net reopens a closed window only after one very large read, so the window never closes here.
+/// turmoil-net reopens a closed window only after one very large read, so the window never closes
+/// here.
 const RECEIVE_BUFFER: usize = usize::MAX / 2;
 pub(crate) const FIRST_PORT: u16 = 1000;
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(192, 0, 2, 1).to_bits();
@@ -159,7 +160,8 @@ impl Network {
             .rev()
             .find(|(_, (_, other))| ends(other) == (from, to))
         {
-            // What is sent at one instant arrives at one instant, as a reply and the close behind it must.
+            // What is sent at one instant arrives at one instant, as a reply and the close behind
+            // it must.
             Some(((earlier, _), (sent, _))) if *sent == now => *earlier,
             Some(((earlier, _), _)) => drawn.max(*earlier),
             None => drawn,
@@ -197,7 +199,8 @@ fn here() -> io::Result<Place> {
     })
 }
 
-/// A socket that is safe to keep, in a test's own state, beyond the host or the trial that opened it.
+/// A socket that is safe to keep, in a test's own state, beyond the host or the trial that opened
+/// it.
 #[derive(Debug)]
 struct Placed<T>(Option<T>, Place);
 
@@ -217,7 +220,8 @@ impl<T> Drop for Placed<T> {
     fn drop(&mut self) {
         WRITTEN.set(true);
         if HERE.get() != Some(self.1) {
-            // It is only a number, and closing it here would close another host's socket of that number.
+            // It is only a number, and closing it here would close another host's socket of that
+            // number.
             std::mem::forget(self.0.take());
         }
     }
@@ -267,7 +271,8 @@ impl AsyncWrite for Stream {
     }
 }
 
-/// Where a service accepts connections. Pass it to `axum::serve`, or call [`accept`](Self::accept) for hyper.
+/// Where a service accepts connections. Pass it to `axum::serve`, or call [`accept`](Self::accept)
+/// for hyper.
 #[derive(Debug)]
 pub struct Listener(Placed<TcpListener>, SocketAddr);
 

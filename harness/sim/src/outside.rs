@@ -1,4 +1,5 @@
-//! The real runtime, on which set-up, observers and transactions run while virtual time stands still.
+//! The real runtime, on which set-up, observers and transactions run while virtual time stands
+//! still.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,7 +10,8 @@ use tokio::runtime::{Builder, Runtime};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// One for the whole process, so that connections can be kept from trial to trial. Its worker drives their sockets.
+/// One for the whole process, so that connections can be kept from trial to trial. Its worker
+/// drives their sockets.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(1)

@@ -54,7 +54,8 @@ impl Record {
         self.effects.get(effect).copied().unwrap_or(0)
     }
 
-    /// A line for each start, point, effect, claim and exit. The wording may change: compare lines with each other.
+    /// A line for each start, point, effect, claim and exit. The wording may change: compare lines
+    /// with each other.
     pub fn events(&self) -> &[String] {
         &self.events
     }

@@ -46,7 +46,8 @@ impl Site {
     ///
     /// # Panics
     ///
-    /// If the file cannot be read: a search that passes in its place would look like a replay that passes.
+    /// If the file cannot be read: a search that passes in its place would look like a replay that
+    /// passes.
     pub fn wanted(&self) -> Option<Plan> {
         let path = PathBuf::from(env::var_os(Simulation::REPLAY_VARIABLE)?);
         let replay = Replay::read(&path)

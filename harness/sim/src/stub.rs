@@ -5,8 +5,8 @@ use std::str::FromStr;
 use atmostonce_links::protocols::http::{self, Body, Config, Dedupe, Reply};
 use atmostonce_model::Unreadable;
 
-/// A provider that counts effects. With no routes it answers `200 {}`, and takes each POST and PATCH for an effect.
-/// With routes it answers 404 to the rest. It honours `Idempotency-Key`.
+/// A provider that counts effects. With no routes it answers `200 {}`, and takes each POST and
+/// PATCH for an effect. With routes it answers 404 to the rest. It honours `Idempotency-Key`.
 #[derive(Debug, Clone, Default)]
 pub struct Stub {
     routes: Vec<Route>,
@@ -60,7 +60,8 @@ impl Stub {
     }
 }
 
-/// What one kind of request means. Templates may use `{path.id}`, `{query.q}`, `{header.h}` and `{body.a.b}`.
+/// What one kind of request means. Templates may use `{path.id}`, `{query.q}`, `{header.h}` and
+/// `{body.a.b}`.
 #[derive(Debug, Clone)]
 pub struct Route {
     request: String,

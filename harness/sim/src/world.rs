@@ -139,7 +139,8 @@ fn search_once(
             judged.problem = Some(Problem::new(leak))
         }
         Some(leak) => {
-            // The test runner hides what a passing test prints, but not what it writes to the stream itself.
+            // The test runner hides what a passing test prints, but not what it writes to the
+            // stream itself.
             let _ = writeln!(std::io::stderr(), "warning: {:?}: {leak}", scenario.name);
             judged.notes.push(leak);
         }
@@ -170,7 +171,8 @@ fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
             search_once(scenario, seed, None, false),
             earlier + 1 >= scenario.seeds.len(),
         );
-        // A race shows under some seeds only, so an accept is stale only if it is so under all of them.
+        // A race shows under some seeds only, so an accept is stale only if it is so under all of
+        // them.
         let stale: Vec<Accept> = searched
             .judged
             .stale_accepts()
@@ -228,7 +230,8 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
     }
 }
 
-/// Runs the saved trial in place of the search, if this process was started to replay one of this simulation.
+/// Runs the saved trial in place of the search, if this process was started to replay one of this
+/// simulation.
 fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
     let plan = site.wanted()?;
     let Searched {
@@ -255,8 +258,8 @@ fn report(
     }: Searched,
     site: &Site,
 ) -> Outcome {
-    // The test reads real names, and what is printed or saved has no credentials. A large search that has nothing to
-    // show is not copied for that.
+    // The test reads real names, and what is printed or saved has no credentials. A large search
+    // that has nothing to show is not copied for that.
     let tells_a_story = judged.problem.is_some()
         || judged
             .trials
@@ -296,7 +299,8 @@ fn heading(judged: &model::Outcome, seed: u64) -> String {
     )
 }
 
-/// A panic's message goes to logs as often as to terminals. The report has escaped every other escape character.
+/// A panic's message goes to logs as often as to terminals. The report has escaped every other
+/// escape character.
 fn unstyled(text: &str) -> String {
     let mut parts = text.split('\u{1b}');
     let first = parts.next().into_iter();

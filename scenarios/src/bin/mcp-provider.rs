@@ -1,4 +1,5 @@
-//! `mcp-provider PORT FILE` serves the MCP payment provider on loopback, and appends a line to FILE for each charge.
+//! `mcp-provider PORT FILE` serves the MCP payment provider on loopback, and appends a line to FILE
+//! for each charge.
 
 use std::{error::Error, fs::File, io::Write, net::Ipv4Addr};
 
@@ -32,7 +33,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
         path,
     };
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port.parse()?)).await?;
-    // An event stream is many small writes, each of which would otherwise wait for a delayed acknowledgement.
+    // An event stream is many small writes, each of which would otherwise wait for a delayed
+    // acknowledgement.
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     Ok(axum::serve(listener, router("127.0.0.1", book)).await?)
 }

@@ -1,4 +1,5 @@
-//! A machine whose workers are entries in the trial's state, so that they outlive a broker's crash as real ones do.
+//! A machine whose workers are entries in the trial's state, so that they outlive a broker's crash
+//! as real ones do.
 
 use std::io;
 use std::time::Duration;

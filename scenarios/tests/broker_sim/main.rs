@@ -1,5 +1,5 @@
-//! The broker's protocol in the simulated world: the real service, publisher and turn client on a real database, with
-//! a simulated machine in place of processes.
+//! The broker's protocol in the simulated world: the real service, publisher and turn client on a
+//! real database, with a simulated machine in place of processes.
 
 mod machine;
 mod relay;

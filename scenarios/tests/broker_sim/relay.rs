@@ -1,4 +1,5 @@
-//! Only services listen in a simulation, so one named `publisher` passes requests on to whichever client is listening.
+//! Only services listen in a simulation, so one named `publisher` passes requests on to whichever
+//! client is listening.
 
 use std::io;
 
@@ -33,7 +34,8 @@ struct Listening(Host<World>, String);
 
 impl Listen for Relayed {
     async fn listen(&self, router: Router) -> io::Result<(String, Serving)> {
-        // A client that recovers gets its predecessor's address, as with a fixed port, and has another token.
+        // A client that recovers gets its predecessor's address, as with a fixed port, and has
+        // another token.
         let name = self.session.to_owned();
         self.host.state().publishers().insert(
             name.clone(),

@@ -42,7 +42,8 @@ pub fn simulation(name: &str, dialect: Dialect) -> Sim<World> {
     with_lease(name, dialect, Limits::default().lease)
 }
 
-/// The same with another lease. A client's patience lasts for two leases, and a stall or an outage for three.
+/// The same with another lease. A client's patience lasts for two leases, and a stall or an outage
+/// for three.
 pub fn with_lease(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
     bare(name, dialect, lease)
         .service("broker", serve)
@@ -68,7 +69,8 @@ pub fn bare(name: &str, dialect: Dialect, lease: Duration) -> Sim<World> {
         .stall(3 * lease)
 }
 
-/// Adds a session whose one turn runs a command of this many milliseconds, in a workspace of the same name.
+/// Adds a session whose one turn runs a command of this many milliseconds, in a workspace of the
+/// same name.
 pub fn with_turn(sim: Sim<World>, session: &'static str, millis: u32) -> Sim<World> {
     sim.before(&format!("admit {session}"), &format!("ask {session}"))
         .job(session, move |host| turn(host, session, millis))

@@ -7,7 +7,8 @@ use subject_store::Dialect;
 
 use crate::world::{Provider::Mcp, expect, hear, id, ledger};
 
-/// The incident: a valid response had arrived, closing the session failed, and the response was thrown away.
+/// The incident: a valid response had arrived, closing the session failed, and the response was
+/// thrown away.
 #[test]
 fn a_response_is_not_lost_in_cleanup() {
     let sim = Mcp.checkout("response-lost-in-cleanup");

@@ -77,7 +77,8 @@ impl Provider {
         }
     }
 
-    /// The same on SQLite, with a job that makes the call, and makes it once more unless it is done.
+    /// The same on SQLite, with a job that makes the call, and makes it once more unless it is
+    /// done.
     pub fn checkout(self, name: &str) -> Sim<World> {
         self.sim(name, Dialect::Sqlite)
             .job("shop", move |shop| call(shop, self))
@@ -206,7 +207,8 @@ pub fn hear(shop: &Shop, answer: Result<Outcome, Error>) -> Exit {
     }
 }
 
-/// Under these faults the provider charges so often, the store ends with this claim, and the callers are told this.
+/// Under these faults the provider charges so often, the store ends with this claim, and the
+/// callers are told this.
 #[track_caller]
 pub fn expect(sim: Sim<World>, faults: &[&str], charges: u32, claim: Claim, told: &'static [&str]) {
     let case = faults

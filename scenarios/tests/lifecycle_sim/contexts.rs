@@ -14,7 +14,8 @@ const SECOND: Duration = Duration::from_secs(1);
 
 type Values = BTreeMap<String, String>;
 
-/// Writes to the context this many seconds after the attempt "first", and after its request if it has a world.
+/// Writes to the context this many seconds after the attempt "first", and after its request if it
+/// has a world.
 struct Indexer(u32, Option<World>);
 
 impl Plugin for Indexer {
@@ -53,7 +54,8 @@ impl Plugin for Archiver {
     }
 }
 
-/// Makes a run, and checks that its subscriber was cut off or read just what the run and the subscriber had written.
+/// Makes a run, and checks that its subscriber was cut off or read just what the run and the
+/// subscriber had written.
 async fn run(host: &Host, archiver: &Archiver, output: &str, length: Duration) {
     let agent = |Attempt { context, .. }| async move {
         context.set("output", output).unwrap();

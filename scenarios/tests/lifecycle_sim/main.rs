@@ -23,7 +23,8 @@ impl Notes {
         self.done.lock().unwrap().push(effect.to_owned());
     }
 
-    /// Unlike an assertion, this lets the job end, so that a rule that is broken with no fault is a finding too.
+    /// Unlike an assertion, this lets the job end, so that a rule that is broken with no fault is a
+    /// finding too.
     fn expect<T: PartialEq + Debug>(&self, what: &str, found: T, expected: T) {
         self.broken
             .lock()
@@ -32,7 +33,8 @@ impl Notes {
     }
 }
 
-/// A run can end well with fewer effects than the baseline's, so it claims each one, and its exit claims nothing.
+/// A run can end well with fewer effects than the baseline's, so it claims each one, and its exit
+/// claims nothing.
 fn sim(name: &str) -> Sim<Notes> {
     Sim::with_state(name, async || Notes::default())
         .claims(async |notes| {

@@ -97,7 +97,8 @@ fn each_run_has_its_own_budget_which_ends_with_it() {
         .stub("review", acts())
         .job("host", |world| async move {
             let host = Host::new().plugin("critic", Critic(world.clone()));
-            // The first short run ends while the long one is in its retry. The second then takes its id.
+            // The first short run ends while the long one is in its retry. The second then takes
+            // its id.
             let short = async {
                 [
                     run(&host, "a", "first", 2).await,

@@ -1,5 +1,5 @@
-//! The run ledger and its gate in the simulation. Effects are read from the store's tables and the provider's stub,
-//! and claims from the client's journal and the run's ending.
+//! The run ledger and its gate in the simulation. Effects are read from the store's tables and the
+//! provider's stub, and claims from the client's journal and the run's ending.
 
 mod steady;
 mod turns;

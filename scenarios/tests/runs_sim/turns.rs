@@ -89,7 +89,8 @@ async fn stored(state: &State) -> Vec<String> {
     column(&state.store, SQL).await
 }
 
-/// A settled turn is done. The one after it has failed if the run's ending says that it was not sent.
+/// A settled turn is done. The one after it has failed if the run's ending says that it was not
+/// sent.
 async fn claims(state: &State) -> Vec<(String, Claim)> {
     let run = column(
         &state.store,
@@ -157,8 +158,8 @@ fn any_one_fault_leaves_a_turn_sent_once_at_most_and_told_truly() {
         .check();
 }
 
-/// The default faults, but for those that would add minutes: `500-after`, `502-after`, `504-after` and `slow-reply`.
-/// The searches of one fault try those, and so does that of a write under two.
+/// The default faults, but for those that would add minutes: `500-after`, `502-after`, `504-after`
+/// and `slow-reply`. The searches of one fault try those, and so does that of a write under two.
 const PAIRED: &str = "drop-request drop-reply cut-reply drop-idle 503 503-after stall-request stall-reply in-flight late \
     outage outage-after abort duplicate crash crash-after cancel cancel-after overlap revoke stop";
 
@@ -215,7 +216,8 @@ fn checks_fail_for(length: &str) -> Vec<String> {
         .into()
 }
 
-/// The store times out and answers 500. Its health route stays green, since only these routes are hit.
+/// The store times out and answers 500. Its health route stays green, since only these routes are
+/// hit.
 #[test]
 fn the_incident_of_the_store_that_failed_behind_a_green_health_check() {
     let faults = [
@@ -350,7 +352,8 @@ fn after_a_restart_only_a_stored_answer_lets_the_run_go_on() {
     }
 }
 
-/// Whether a gate that answers every turn with this refusal makes the worker hold the turn and ask again.
+/// Whether a gate that answers every turn with this refusal makes the worker hold the turn and ask
+/// again.
 fn starts_a_hold(key: Option<&[u8]>, run: &str, number: u32) -> bool {
     let attempt = json!({ "run": run, "generation": 1, "turn": 1, "number": number });
     let body = json!({ "attempt": attempt, "verdict": "storage_failure" }).to_string();

@@ -1,4 +1,5 @@
-//! The databases that release 607c7df made open whole. Its peers were at 127.0.0.1:1, where nothing listens.
+//! The databases that release 607c7df made open whole. Its peers were at 127.0.0.1:1, where nothing
+//! listens.
 
 use std::{
     path::PathBuf,

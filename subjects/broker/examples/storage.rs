@@ -1,6 +1,8 @@
-//! Measures how fast the broker stores output, in how much memory, and how fast a cancellation frees a workspace.
+//! Measures how fast the broker stores output, in how much memory, and how fast a cancellation
+//! frees a workspace.
 //!
-//! `storage BROKER_BINARY DATABASE_URL...`, with empty databases. `scripts/bench-broker` sets that up.
+//! `storage BROKER_BINARY DATABASE_URL...`, with empty databases. `scripts/bench-broker` sets that
+//! up.
 
 use std::error::Error;
 use std::path::Path;

@@ -123,7 +123,8 @@ impl Captures {
         self.store.transaction("write chunk", write).await?
     }
 
-    /// Seals the capture if what is stored is what `receipt` declares. `known` spares reading back what it covers.
+    /// Seals the capture if what is stored is what `receipt` declares. `known` spares reading back
+    /// what it covers.
     pub(crate) async fn seal(&self, receipt: Receipt, known: [Prefix; 2]) -> Result<(), Problem> {
         for (stream, mut stored) in Stream::BOTH.into_iter().zip(known) {
             let declared = receipt.ending.capture(stream);
@@ -209,7 +210,8 @@ pub(crate) async fn seal_of(tx: &Tx, id: &Digest) -> Result<Option<Receipt>, Err
 }
 
 impl Reader {
-    /// The next bytes. `None` comes at the declared length, and only if what was read has the declared digest.
+    /// The next bytes. `None` comes at the declared length, and only if what was read has the
+    /// declared digest.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>, Problem> {
         if self.read.length >= self.end {
             let intact = self.read.digest() == self.sha256;

@@ -196,7 +196,8 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Serves until it is dropped. Unlike with `axum::serve`, that also closes the connections that are open.
+/// Serves until it is dropped. Unlike with `axum::serve`, that also closes the connections that are
+/// open.
 pub async fn serve(listener: TcpListener, router: Router) {
     accept_all(listener, |stream| serve_connection(stream, router.clone())).await;
 }

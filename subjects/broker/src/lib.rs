@@ -11,7 +11,8 @@
 //!   the next model request
 //! ```
 //!
-//! Only [`Host`] and [`work`] touch processes and files. The rest is protocol, and runs on any [`Machine`].
+//! Only [`Host`] and [`work`] touch processes and files. The rest is protocol, and runs on any
+//! [`Machine`].
 
 mod arguments;
 mod captures;

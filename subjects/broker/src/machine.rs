@@ -18,22 +18,26 @@ pub struct Order {
     pub drain: Duration,
 }
 
-/// Runs commands, and keeps their output and endings until told to discard them, also while no broker runs.
+/// Runs commands, and keeps their output and endings until told to discard them, also while no
+/// broker runs.
 pub trait Machine: Send + Sync + 'static {
     /// Milliseconds on a clock that outlasts the broker.
     fn now(&self) -> i64;
 
-    /// Tells this machine from the others whose brokers share a database. Each broker keeps to its own executions.
+    /// Tells this machine from the others whose brokers share a database. Each broker keeps to its
+    /// own executions.
     fn root_id(&self) -> &str {
         "only"
     }
 
-    /// The executions that have room here. The broker discards those of them that nobody will ask for.
+    /// The executions that have room here. The broker discards those of them that nobody will ask
+    /// for.
     fn reserved(&self) -> impl Future<Output = io::Result<Vec<Digest>>> + Send {
         async { Ok(Vec::new()) }
     }
 
-    /// Makes room for an execution. From here on, [`wait`](Self::wait) can prove that it never began.
+    /// Makes room for an execution. From here on, [`wait`](Self::wait) can prove that it never
+    /// began.
     fn reserve(&self, id: &Digest, workspace: &Name)
     -> impl Future<Output = io::Result<()>> + Send;
 

@@ -27,7 +27,8 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The execution's id. It is derived, so a client that has lost its memory asks for the same execution again.
+    /// The execution's id. It is derived, so a client that has lost its memory asks for the same
+    /// execution again.
     pub fn execution(&self) -> Digest {
         Digest::of(format!("{}/{}/{}", self.session, self.turn, self.call))
     }

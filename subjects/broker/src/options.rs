@@ -13,7 +13,8 @@ const SECRETS: [&str; 3] = ["DATABASE_URL", "BROKER_TOKEN", "MODEL_TOKEN"];
 
 /// Runs shell commands once, in leased workspaces, and keeps their whole output in a database.
 ///
-/// BROKER_TOKEN holds the token that the service demands. MODEL_TOKEN, if it is set, is sent to the model.
+/// BROKER_TOKEN holds the token that the service demands. MODEL_TOKEN, if it is set, is sent to the
+/// model.
 #[derive(Parser)]
 #[command(name = "broker", version)]
 pub enum Command {

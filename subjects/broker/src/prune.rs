@@ -1,4 +1,5 @@
-//! Deletes old commands, output and replies. Every row that stops an id from running again stays, with its receipt.
+//! Deletes old commands, output and replies. Every row that stops an id from running again stays,
+//! with its receipt.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -26,8 +27,8 @@ pub struct Pruned {
     pub failures: Vec<String>,
 }
 
-/// Prunes what ended at least `age` ago. A turn that is unfinished, or has anything unknown in it, is kept whole.
-/// An interrupted pass is finished by the next.
+/// Prunes what ended at least `age` ago. A turn that is unfinished, or has anything unknown in it,
+/// is kept whole. An interrupted pass is finished by the next.
 pub async fn prune(store: &Store, age: Duration) -> Result<Pruned, Problem> {
     let now = now();
     date_undated_rows(store, now).await?;
@@ -67,7 +68,8 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    /// Offers each row of `sql` to `prune`, and counts those that it takes, which the query then no longer finds.
+    /// Offers each row of `sql` to `prune`, and counts those that it takes, which the query then no
+    /// longer finds.
     async fn over(
         &mut self,
         sql: &'static str,
@@ -134,7 +136,8 @@ async fn prune_turn(store: &Store, row: &Row) -> Result<bool, Error> {
         > 0)
 }
 
-/// Empties the turn's records and closes its output to readers. Returns its executions, or `None` if one is unknown.
+/// Empties the turn's records and closes its output to readers. Returns its executions, or `None`
+/// if one is unknown.
 async fn mark_pruned(
     tx: &Tx,
     session: Name,

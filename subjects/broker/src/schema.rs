@@ -11,8 +11,8 @@ use crate::Name;
 /// The root of an execution whose row does not name one. The broker that has its spool owns it.
 pub(crate) const UNRECORDED: &str = "unrecorded";
 
-/// The service uses `executions`, `leases` and `quotas`, both use `abandoned`, and the turn client uses the rest. They
-/// need not share a database.
+/// The service uses `executions`, `leases` and `quotas`, both use `abandoned`, and the turn client
+/// uses the rest. They need not share a database.
 pub const SCHEMA: Schema = Schema {
     name: "broker",
     steps: &[

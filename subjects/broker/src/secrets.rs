@@ -1,7 +1,8 @@
 //! Takes secrets out of what `/proc` and `ps` show of this process.
 //!
-//! The kernel reads both from the process's own memory, where they lie as it was started, so removing a variable is not
-//! enough. This matters for commands that have no PID namespace, and for arguments, which every user can see.
+//! The kernel reads both from the process's own memory, where they lie as it was started, so
+//! removing a variable is not enough. This matters for commands that have no PID namespace, and for
+//! arguments, which every user can see.
 
 use std::fs::{self, File};
 use std::io;
@@ -22,12 +23,13 @@ const HARMLESS: [&str; 12] = [
     "LOCALDOMAIN=",
     "HOSTALIASES=",
 ];
-/// The fields of `/proc/self/stat`, counted from after the program's name, that hold the first of two bounds.
+/// The fields of `/proc/self/stat`, counted from after the program's name, that hold the first of
+/// two bounds.
 const ARGUMENTS: usize = 45;
 const VARIABLES: usize = 47;
 
-/// Erases every variable that is not harmless and does not start with `spared`, and each argument that is a URL with a
-/// user or a query. Read them first.
+/// Erases every variable that is not harmless and does not start with `spared`, and each argument
+/// that is a URL with a user or a query. Read them first.
 pub fn erase(spared: Option<&str>) {
     let is_kept = |entry: &[u8]| {
         HARMLESS

@@ -31,7 +31,8 @@ pub struct Concern {
 /// A concern's kind, and the advice for it.
 type Finding = Option<(&'static str, String)>;
 
-/// Everything in the database that needs a person. A row that cannot be read is one of them, and hides no other.
+/// Everything in the database that needs a person. A row that cannot be read is one of them, and
+/// hides no other.
 pub async fn status(store: &Store) -> Result<Vec<Concern>, Problem> {
     let mut concerns = examine(store, LEASES, 1, lease).await?;
     concerns.extend(examine(store, TURNS, 2, turn).await?);

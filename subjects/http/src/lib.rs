@@ -1,7 +1,8 @@
 //! An HTTP/1.1 client for callers who must know whether a request may have arrived.
 //!
-//! It follows no redirect, never repeats a request of which any byte was written, and reads a body only up to a limit.
-//! It sets no deadline: wrap a call in `tokio::time::timeout`, and take expiry as unknown.
+//! It follows no redirect, never repeats a request of which any byte was written, and reads a body
+//! only up to a limit. It sets no deadline: wrap a call in `tokio::time::timeout`, and take expiry
+//! as unknown.
 
 mod tls;
 
@@ -18,7 +19,8 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 
-/// Why there is no whole response. It holds no URL and nothing that the peer said, so it is safe to log.
+/// Why there is no whole response. It holds no URL and nothing that the peer said, so it is safe to
+/// log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("no connection could be made, so the request was not sent")]
@@ -57,8 +59,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects over TCP, with TLS for an `https://` URL. It trusts the system's certificates, or those that
-    /// `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+    /// Connects over TCP, with TLS for an `https://` URL. It trusts the system's certificates, or
+    /// those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
     pub fn tcp() -> Self {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
@@ -79,7 +81,8 @@ impl Client {
         }
     }
 
-    /// Connects through `connector`: a Unix socket, a tunnel. Connections run as tasks of the current runtime.
+    /// Connects through `connector`: a Unix socket, a tunnel. Connections run as tasks of the
+    /// current runtime.
     pub fn new<C: Connect + Clone + Send + Sync + 'static>(connector: C) -> Self {
         let client = legacy::Client::builder(TokioExecutor::new()).build(connector);
         Self {

@@ -5,7 +5,8 @@ use std::{error::Error, io, iter::successors};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 
-/// Trusts the system's certificates, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. `None` if there is not one.
+/// Trusts the system's certificates, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. `None` if
+/// there is not one.
 pub(crate) fn connector(mut tcp: HttpConnector) -> Option<HttpsConnector<HttpConnector>> {
     #[allow(
         deprecated,

@@ -1,12 +1,14 @@
 //! What went wrong, in words from closed lists.
 //!
-//! The types are `Copy` and hold no text, so a URL, a credential, an argument or a peer's message cannot get in.
+//! The types are `Copy` and hold no text, so a URL, a credential, an argument or a peer's message
+//! cannot get in.
 
 use std::fmt;
 
 use serde::Serialize;
 
-/// Declares an enum together with the one word that stands for each variant in the store and in output.
+/// Declares an enum together with the one word that stands for each variant in the store and in
+/// output.
 macro_rules! closed_list {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*

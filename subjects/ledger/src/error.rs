@@ -1,8 +1,10 @@
-//! Why the ledger did not do what it was asked. Like diagnostics, errors repeat nothing that they were given.
+//! Why the ledger did not do what it was asked. Like diagnostics, errors repeat nothing that they
+//! were given.
 
 use crate::{Diagnostic, Stage};
 
-/// After any of these, this operation has dispatched nothing. An earlier one with the same id may have.
+/// After any of these, this operation has dispatched nothing. An earlier one with the same id may
+/// have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("the store failed ({0}); it is safe to ask again with the same id")]

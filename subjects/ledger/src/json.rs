@@ -1,4 +1,5 @@
-//! JSON whose numbers are compared as they are written. `serde_json::Value` rounds those that need more than 64 bits.
+//! JSON whose numbers are compared as they are written. `serde_json::Value` rounds those that need
+//! more than 64 bits.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -10,9 +11,11 @@ use serde_json::{Number, value::RawValue};
 
 const MAX_DEPTH: usize = 128;
 
-/// One text for all the spellings of a value: no spacing, sorted keys, and one form of each string and number.
+/// One text for all the spellings of a value: no spacing, sorted keys, and one form of each string
+/// and number.
 ///
-/// Stored digests are made from it, so it must never change. `None` if a key is repeated or the nesting is too deep.
+/// Stored digests are made from it, so it must never change. `None` if a key is repeated or the
+/// nesting is too deep.
 pub(crate) fn canonical(value: &RawValue) -> Option<String> {
     canonical_within(value, MAX_DEPTH)
 }
@@ -58,7 +61,8 @@ fn canonical_within(value: &RawValue, depth: usize) -> Option<String> {
     })
 }
 
-/// A JSON number as `DIGITS e EXPONENT`, with no needless zero. Two are the same text only if they are the same number.
+/// A JSON number as `DIGITS e EXPONENT`, with no needless zero. Two are the same text only if they
+/// are the same number.
 pub(crate) fn decimal(number: &str) -> Option<String> {
     let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
     let sign = if mantissa.starts_with('-') { "-" } else { "" };

@@ -25,7 +25,8 @@ const LOOKUP_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub record: Record,
-    /// What went wrong in this operation, the first cause first. A call that is done can have a failed cleanup.
+    /// What went wrong in this operation, the first cause first. A call that is done can have a
+    /// failed cleanup.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -49,7 +50,8 @@ impl Ledger {
         }
     }
 
-    /// How long a call or a reconciliation waits for its answer: by default a minute, and at most a week.
+    /// How long a call or a reconciliation waits for its answer: by default a minute, and at most a
+    /// week.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self {
             timeout: timeout.min(LONGEST_TIMEOUT),
@@ -65,7 +67,8 @@ impl Ledger {
         }
     }
 
-    /// Makes the call if `id` is new, and otherwise says where it stands. Recovery is this same call again.
+    /// Makes the call if `id` is new, and otherwise says where it stands. Recovery is this same
+    /// call again.
     ///
     /// Dropping the future is safe, but can leave unknown a call whose answer had come.
     /// [`call_until`](Self::call_until) does not.
@@ -102,7 +105,8 @@ impl Ledger {
         };
 
         let mut session = Session::new(&self.client, request);
-        // In this order, a call that was cancelled or ran out of time while its intent was stored does not start.
+        // In this order, a call that was cancelled or ran out of time while its intent was stored
+        // does not start.
         let answer = tokio::select! {
             biased;
             () = cancel => Err(Category::Cancelled),
@@ -118,13 +122,15 @@ impl Ledger {
             return outcome;
         }
 
-        // The answer is stored before cleanup starts, so nothing that happens to the cleanup can reach it.
+        // The answer is stored before cleanup starts, so nothing that happens to the cleanup can
+        // reach it.
         let mut outcome = self.settle(intent, answer).await;
         outcome.diagnostics.extend(session.close().await);
         Ok(outcome)
     }
 
-    /// Nothing more is written after this: once the release may have landed, the id may be another caller's.
+    /// Nothing more is written after this: once the release may have landed, the id may be another
+    /// caller's.
     async fn release(&self, intent: Record, cause: Diagnostic) -> Result<Outcome, Error> {
         match table::release(&self.store, &intent.id).await {
             Ok(true) => Err(Error::NotSent(cause)),
@@ -163,7 +169,8 @@ impl Ledger {
         }
     }
 
-    /// Looks an unknown call up. A match settles it. Anything else leaves it unknown: the request may still land.
+    /// Looks an unknown call up. A match settles it. Anything else leaves it unknown: the request
+    /// may still land.
     pub async fn reconcile(&self, id: &CallId, lookup: &Lookup) -> Result<Outcome, Error> {
         let record = self.get(id).await?;
         if record.state != State::Unknown {
@@ -216,19 +223,20 @@ impl Ledger {
         table::get(&self.store, id).await
     }
 
-    /// Up to `limit` unknown calls in the order of their ids, starting after `after`. Calls in flight are among them,
-    /// and so are [damaged](Record::damaged) rows that may be unknown calls.
+    /// Up to `limit` unknown calls in the order of their ids, starting after `after`. Calls in
+    /// flight are among them, and so are [damaged](Record::damaged) rows that may be unknown calls.
     pub async fn unknown(&self, after: Option<&CallId>, limit: u32) -> Result<Vec<Record>, Error> {
         table::unknown(&self.store, after, limit).await
     }
 
-    /// Settles an unknown call on an operator's word, once. Sending the same resolution again changes nothing.
+    /// Settles an unknown call on an operator's word, once. Sending the same resolution again
+    /// changes nothing.
     pub async fn resolve(&self, id: &CallId, resolution: Resolution) -> Result<Record, Error> {
         table::resolve(&self.store, id, resolution, self.now_ms()).await
     }
 
-    /// Deletes the results that were stored at least `age` ago, and says how many. Their calls stay settled, and are
-    /// never sent again.
+    /// Deletes the results that were stored at least `age` ago, and says how many. Their calls stay
+    /// settled, and are never sent again.
     pub async fn prune(&self, age: Duration) -> Result<usize, Error> {
         let now_ms = self.now_ms();
         let cutoff_ms = now_ms.saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));

@@ -1,4 +1,5 @@
-//! Makes one call to an MCP tool, an MCP resource or an HTTP endpoint at most once, and keeps what came back.
+//! Makes one call to an MCP tool, an MCP resource or an HTTP endpoint at most once, and keeps what
+//! came back.
 //!
 //! ```text
 //! commit the intent ─▶ open a session ─▶ dispatch ─▶ validate ─▶ commit the result ─▶ close the session

@@ -5,7 +5,8 @@ use subject_http::{Bytes, http::Method};
 
 use crate::{Endpoint, Invalid, Request, Server, json, plain::without_bom, request::Action};
 
-/// A read, and a field by which its JSON answer is known to be about the call. No write can be expressed as one.
+/// A read, and a field by which its JSON answer is known to be about the call. No write can be
+/// expressed as one.
 #[derive(Clone)]
 pub struct Lookup {
     pub(crate) request: Request,
@@ -14,7 +15,8 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// A GET whose answer must have the string, number or boolean `expected` at the JSON pointer `pointer`.
+    /// A GET whose answer must have the string, number or boolean `expected` at the JSON pointer
+    /// `pointer`.
     pub fn http(endpoint: Endpoint, pointer: &str, expected: &str) -> Result<Self, Invalid> {
         Self::new(
             Request::new(Action::Http {

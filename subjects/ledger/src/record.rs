@@ -41,11 +41,13 @@ pub struct Record {
     pub deadline_ms: i64,
     /// See [`Server::provider`](crate::Server::provider). The first schema's rows have none.
     pub provider: Option<String>,
-    /// What was sent as the header `X-Request-Id`, and to an MCP server as `ledger/request-id` in `_meta`.
+    /// What was sent as the header `X-Request-Id`, and to an MCP server as `ledger/request-id` in
+    /// `_meta`.
     pub request_id: Option<String>,
     /// See [`Request::reference`](crate::Request::reference).
     pub reference: Option<String>,
-    /// The body of an HTTP response, or an MCP result as JSON. It has been checked against its digest.
+    /// The body of an HTTP response, or an MCP result as JSON. It has been checked against its
+    /// digest.
     #[serde(skip)]
     pub result: Option<Bytes>,
     /// Whether the result is the answer to a lookup, and not to the call itself.

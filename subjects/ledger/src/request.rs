@@ -15,7 +15,8 @@ use crate::{Endpoint, Invalid, Server, json};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
-/// The caller's name for one effect. Derive it from the work, so that it is the same after a restart.
+/// The caller's name for one effect. Derive it from the work, so that it is the same after a
+/// restart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct CallId(String);
 
@@ -107,8 +108,8 @@ impl Request {
         }))
     }
 
-    /// A call to an MCP tool. `arguments` is a JSON object, and is sent as it is written. Its spacing and order of keys
-    /// are no part of the call's identity.
+    /// A call to an MCP tool. `arguments` is a JSON object, and is sent as it is written. Its
+    /// spacing and order of keys are no part of the call's identity.
     pub fn tool(server: impl Into<Server>, name: &str, arguments: &str) -> Result<Self, Invalid> {
         if name.is_empty() || name.contains(char::is_control) {
             return Err(Invalid("a tool's name is one line of text"));
@@ -144,8 +145,8 @@ impl Request {
         ))
     }
 
-    /// Words by which an operator can find the call at its provider. They are stored and shown, and are neither sent
-    /// nor part of the call's identity.
+    /// Words by which an operator can find the call at its provider. They are stored and shown, and
+    /// are neither sent nor part of the call's identity.
     pub fn reference(self, reference: &str) -> Result<Self, Invalid> {
         if !is_label(reference) {
             return Err(Invalid(
@@ -158,7 +159,8 @@ impl Request {
         })
     }
 
-    /// The request with an id for the provider's logs, unless the caller has given it one in a header.
+    /// The request with an id for the provider's logs, unless the caller has given it one in a
+    /// header.
     pub(crate) fn with_request_id(&self, id: &CallId, now_ms: i64) -> Self {
         let mut request = self.clone();
         let hash = digest(&[id.as_str().as_bytes(), &now_ms.to_be_bytes()]);
@@ -207,7 +209,8 @@ impl Request {
         }
     }
 
-    /// The digest of a tool call with its numbers rounded to 64 bits, which is what the first schema's rows hold.
+    /// The digest of a tool call with its numbers rounded to 64 bits, which is what the first
+    /// schema's rows hold.
     pub(crate) fn rounded_digest(&self) -> Option<String> {
         let Action::Mcp(server, McpAction::Tool { arguments, .. }) = &self.action else {
             return None;
@@ -222,7 +225,8 @@ impl Request {
     }
 }
 
-/// Each part is hashed after its length, so that no byte can move from one part to the next unnoticed.
+/// Each part is hashed after its length, so that no byte can move from one part to the next
+/// unnoticed.
 pub(crate) fn digest(parts: &[&[u8]]) -> String {
     let mut hash = Sha256::new();
     for part in parts {

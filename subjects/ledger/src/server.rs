@@ -16,7 +16,8 @@ const RESERVED_HEADERS: [&str; 4] = [
 /// What a program needs in order to start, and what is nobody's secret.
 const INHERITED_VARIABLES: [&str; 3] = ["PATH", "HOME", "LANG"];
 
-/// A URL, and the headers that go with every request to it. It has no `Debug`, since both may hold credentials.
+/// A URL, and the headers that go with every request to it. It has no `Debug`, since both may hold
+/// credentials.
 #[derive(Clone)]
 pub struct Endpoint {
     pub(crate) uri: Uri,
@@ -42,7 +43,8 @@ impl Endpoint {
         })
     }
 
-    /// Headers are no part of a call's identity, so that a credential can be renewed between a call and its recovery.
+    /// Headers are no part of a call's identity, so that a credential can be renewed between a call
+    /// and its recovery.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, Invalid> {
         let name =
             HeaderName::try_from(name).map_err(|_| Invalid("a header's name is one ASCII word"))?;
@@ -74,7 +76,8 @@ impl Endpoint {
     }
 }
 
-/// An MCP server that speaks on its standard input and output. It is started for one call, and ended after it.
+/// An MCP server that speaks on its standard input and output. It is started for one call, and
+/// ended after it.
 #[derive(Clone)]
 pub struct Program {
     pub(crate) name: OsString,
@@ -104,7 +107,8 @@ impl Program {
         self
     }
 
-    /// Keeps its standard error, which is otherwise dropped because it may quote arguments and credentials.
+    /// Keeps its standard error, which is otherwise dropped because it may quote arguments and
+    /// credentials.
     pub fn log(self, file: File) -> Self {
         Self {
             log: Some(Arc::new(file)),
@@ -148,7 +152,8 @@ impl Server {
         }
     }
 
-    /// A digest of a URL's host and port, or of a program's name. It tells providers apart, and names none.
+    /// A digest of a URL's host and port, or of a program's name. It tells providers apart, and
+    /// names none.
     pub fn provider(&self) -> String {
         match self {
             Self::Http(endpoint) => endpoint.provider(),

@@ -8,7 +8,8 @@ use crate::{Category, Diagnostic, Request, Stage, mcp, plain, record::Answer, re
 
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// It lives outside the future that uses it, so that it can still be closed after that future has been cut off.
+/// It lives outside the future that uses it, so that it can still be closed after that future has
+/// been cut off.
 pub(crate) struct Session<'a> {
     client: &'a Client,
     request: &'a Request,

@@ -92,7 +92,8 @@ pub(crate) async fn admit(
     })
 }
 
-/// Forgets the intent of a call that is known not to have been sent, unless somebody has settled it meanwhile.
+/// Forgets the intent of a call that is known not to have been sent, unless somebody has settled it
+/// meanwhile.
 pub(crate) async fn release(store: &Store, id: &CallId) -> Result<bool, subject_store::Error> {
     let values = params![id.as_str()];
     let sql = "DELETE FROM ledger_calls WHERE id = ? AND state = 'unknown'";
@@ -103,7 +104,8 @@ pub(crate) async fn release(store: &Store, id: &CallId) -> Result<bool, subject_
         .await
 }
 
-/// The first result is never replaced. It outranks an operator's verdict, which stays on record beside it.
+/// The first result is never replaced. It outranks an operator's verdict, which stays on record
+/// beside it.
 pub(crate) async fn keep_result(
     store: &Store,
     id: &CallId,
@@ -174,7 +176,8 @@ pub(crate) async fn resolve(
     Ok(resolving.await.map_err(Error::at(Stage::Resolve))??.record)
 }
 
-/// `false` for a repeat of the recorded resolution, which is what an operator sends after a lost reply.
+/// `false` for a repeat of the recorded resolution, which is what an operator sends after a lost
+/// reply.
 fn needs_resolving(record: &Record, resolution: &Resolution, now_ms: i64) -> Result<bool, Error> {
     if record.resolution.as_ref() == Some(resolution) {
         return Ok(false);
@@ -194,7 +197,8 @@ pub(crate) async fn get(store: &Store, id: &CallId) -> Result<Record, Error> {
     Ok(read.await.map_err(Error::at(Stage::Read))??.record)
 }
 
-/// A row with no known state, or that nothing has settled, is listed too: it may be an unknown call that was damaged.
+/// A row with no known state, or that nothing has settled, is listed too: it may be an unknown call
+/// that was damaged.
 pub(crate) async fn unknown(
     store: &Store,
     after: Option<&CallId>,
@@ -221,7 +225,8 @@ pub(crate) async fn unknown(
         .collect())
 }
 
-/// Deletes the next few results that were stored by `cutoff_ms`, and returns the ids of their calls.
+/// Deletes the next few results that were stored by `cutoff_ms`, and returns the ids of their
+/// calls.
 pub(crate) async fn prune(
     store: &Store,
     after: String,

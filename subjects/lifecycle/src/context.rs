@@ -64,7 +64,8 @@ impl Contexts {
     }
 }
 
-/// A hook's way to the context of the one run for which it was called. It can be kept, and then goes stale.
+/// A hook's way to the context of the one run for which it was called. It can be kept, and then
+/// goes stale.
 #[derive(Clone)]
 pub struct Context {
     contexts: Contexts,

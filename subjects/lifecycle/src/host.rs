@@ -55,7 +55,8 @@ pub enum Ending {
     Unknown,
     /// The same, because the caller cancelled.
     Cancelled,
-    /// No connection to the agent could be made, so an attempt was not sent. The output is that of the one before.
+    /// No connection to the agent could be made, so an attempt was not sent. The output is that of
+    /// the one before.
     Unreachable {
         #[serde(skip_serializing_if = "Option::is_none")]
         output: Option<String>,
@@ -105,7 +106,8 @@ impl Host {
         Self::default()
     }
 
-    /// Adds a plugin. When several ask for another attempt, the first that has a budget left gets it.
+    /// Adds a plugin. When several ask for another attempt, the first that has a budget left gets
+    /// it.
     pub fn plugin(mut self, name: &str, plugin: impl Plugin) -> Self {
         self.plugins.push((name.to_owned(), Arc::new(plugin)));
         self
@@ -125,7 +127,8 @@ impl Host {
         self.contexts.runs()
     }
 
-    /// Runs `agent` until the plugins accept its output or have spent their budgets, and then ends the run.
+    /// Runs `agent` until the plugins accept its output or have spent their budgets, and then ends
+    /// the run.
     ///
     /// Dropping the future closes the context and clears the budgets, but calls no more hooks.
     /// [`run_until`](Self::run_until) cancels a run and still calls them.
@@ -157,7 +160,8 @@ impl Host {
         self.drive(id, agent, cancel).await
     }
 
-    /// Like [`run_until`](Self::run_until) for an agent in another process, which can be [`Ending::Unreachable`].
+    /// Like [`run_until`](Self::run_until) for an agent in another process, which can be
+    /// [`Ending::Unreachable`].
     pub async fn run_remote(
         &self,
         id: &str,
@@ -273,7 +277,8 @@ impl Host {
         background.extend(started);
     }
 
-    /// `hook` is called inside each task, since a plugin can panic before it has returned its future.
+    /// `hook` is called inside each task, since a plugin can panic before it has returned its
+    /// future.
     fn start<T, H>(&self, limit: Duration, hook: H) -> Vec<Isolated<T>>
     where
         T: Send + 'static,

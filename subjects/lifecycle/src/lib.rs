@@ -1,4 +1,5 @@
-//! Runs plugins' hooks around the end of a run, so that no plugin can keep a run going or bring one back.
+//! Runs plugins' hooks around the end of a run, so that no plugin can keep a run going or bring one
+//! back.
 //!
 //! ```text
 //!    ┌── a retry, while its budget lasts ──┐

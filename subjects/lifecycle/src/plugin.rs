@@ -9,12 +9,14 @@ use crate::{Context, Ending, Retry};
 #[error("it did not succeed")]
 pub struct Failed;
 
-/// The work of one hook. It runs as a task of its own and is dropped at its timeout, so it must not block its thread.
+/// The work of one hook. It runs as a task of its own and is dropped at its timeout, so it must not
+/// block its thread.
 pub type Hook<T = ()> = Pin<Box<dyn Future<Output = Result<T, Failed>> + Send>>;
 
 /// Every hook is optional. The same hook of all plugins runs at the same time.
 pub trait Plugin: Send + Sync + 'static {
-    /// An attempt has given its output. Nothing waits for this hook, so it may find that its run has ended.
+    /// An attempt has given its output. Nothing waits for this hook, so it may find that its run
+    /// has ended.
     fn attempted(&self, _context: Context, _output: String) -> Hook {
         Box::pin(async { Ok(()) })
     }

@@ -64,7 +64,8 @@ impl Scheduler {
         lock(&self.0).jobs.keys().cloned().collect()
     }
 
-    /// Cleans up after the jobs that are no longer live, each within `limit`, and names those that went wrong.
+    /// Cleans up after the jobs that are no longer live, each within `limit`, and names those that
+    /// went wrong.
     pub(crate) async fn sweep(&self, limit: Duration) -> Vec<(String, Fault)> {
         let start = |(name, generation, cleanup)| {
             (

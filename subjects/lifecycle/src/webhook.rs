@@ -1,4 +1,5 @@
-//! An agent and plugins that live in other processes, reached by JSON over HTTP. No request is ever sent twice.
+//! An agent and plugins that live in other processes, reached by JSON over HTTP. No request is ever
+//! sent twice.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +18,8 @@ const MAX_REPLY_BYTES: usize = 1024 * 1024;
 #[error("write a URL such as http://127.0.0.1:8000/hooks, with no query, user or password")]
 pub struct BadUrl;
 
-/// A base URL. As a plugin it gets `POST /attempted`, `/finalize`, `/ended` and `/cleanup`, and answers 404 for a hook
-/// that it does not have. As an agent it gets `POST /attempts`.
+/// A base URL. As a plugin it gets `POST /attempted`, `/finalize`, `/ended` and `/cleanup`, and
+/// answers 404 for a hook that it does not have. As an agent it gets `POST /attempts`.
 #[derive(Clone)]
 pub struct Webhook {
     client: Client,

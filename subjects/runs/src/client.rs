@@ -73,7 +73,8 @@ impl Client {
         }
     }
 
-    /// Sends one write, unless the journal shows that this request id has been used: then it returns that outcome.
+    /// Sends one write, unless the journal shows that this request id has been used: then it
+    /// returns that outcome.
     ///
     /// Writes to one run go one at a time. Dropping the future leaves the write unknown.
     pub async fn write(
@@ -114,7 +115,8 @@ impl Client {
         let path = format!("/runs/{}/{}", owner.run.in_path(), expected.operation);
         let outcome = match self.remote.post(&path, body).await {
             Err(_) => Some(Err(Failure::NotSent)),
-            // Only as the direct reply to the one delivery does a refusal say anything about this write.
+            // Only as the direct reply to the one delivery does a refusal say anything about this
+            // write.
             Ok(Some(Answer::Refused { request, reason })) if request == expected.request => {
                 Some(Err(Failure::Refused(reason)))
             }
@@ -126,7 +128,8 @@ impl Client {
         }
     }
 
-    /// Moves the checkpoint to the end of the log. Callers use it to learn where to resume, yet it is a write.
+    /// Moves the checkpoint to the end of the log. Callers use it to learn where to resume, yet it
+    /// is a write.
     pub async fn checkpoint(&self, owner: &Owner, request: &Id) -> Result<(), WriteError> {
         self.write(owner, request, Change::Checkpoint).await
     }
@@ -139,7 +142,8 @@ impl Client {
             write.request.in_path()
         );
         let outcome = match self.remote.post(&path, Vec::new()).await.ok().flatten() {
-            // A request id has one receipt for ever. If it is another write's, this one can never land.
+            // A request id has one receipt for ever. If it is another write's, this one can never
+            // land.
             Some(Answer::Applied(other)) if other.is_rival_of(&write) => {
                 Some(Err(Failure::Refused(Refusal::Reused)))
             }
@@ -151,7 +155,8 @@ impl Client {
         }
     }
 
-    /// Closes every unknown write of one run, or of all runs, and stops at the first that stays unknown.
+    /// Closes every unknown write of one run, or of all runs, and stops at the first that stays
+    /// unknown.
     pub async fn close_all(&self, run: Option<&Id>) -> Result<(), WriteError> {
         let Unsettled { unknown, damaged } = self
             .journal
@@ -192,7 +197,8 @@ impl Client {
         }
     }
 
-    /// An outcome that the journal could not keep leaves the run held, so the caller is told to close it.
+    /// An outcome that the journal could not keep leaves the run held, so the caller is told to
+    /// close it.
     async fn record(&self, write: Receipt, outcome: Result<(), Failure>) -> Result<(), WriteError> {
         match self.journal.record(&write, outcome.is_ok()).await {
             Ok(()) => outcome.map_err(WriteError::Failed),

@@ -5,7 +5,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-/// A wall clock. Skew between machines can refuse a write or end a lease early, and never repeats one.
+/// A wall clock. Skew between machines can refuse a write or end a lease early, and never repeats
+/// one.
 #[derive(Clone)]
 pub struct Clock(Arc<dyn Fn() -> Duration + Send + Sync>);
 

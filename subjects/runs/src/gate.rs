@@ -98,7 +98,8 @@ async fn turn(State(gate): State<Arc<Gate>>, headers: HeaderMap, body: Bytes) ->
     };
     let attempt = call.attempt.clone();
     let verdict = gate.decide(call).await;
-    // The status is for logs and dashboards. Anyone on the path can write one, so workers read only the signed body.
+    // The status is for logs and dashboards. Anyone on the path can write one, so workers read only
+    // the signed body.
     let status = match verdict {
         Verdict::Forwarded { .. } => StatusCode::OK,
         Verdict::StorageFailure => StatusCode::SERVICE_UNAVAILABLE,

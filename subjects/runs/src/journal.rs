@@ -48,7 +48,8 @@ impl Journal {
         Self(store)
     }
 
-    /// The receipts that the unknown writes would have, for one run or for all. A damaged row makes it an error.
+    /// The receipts that the unknown writes would have, for one run or for all. A damaged row makes
+    /// it an error.
     pub async fn unknown(&self, run: Option<&Id>) -> Result<Vec<Receipt>, Error> {
         let Unsettled { unknown, damaged } = self.unsettled(run).await?;
         if damaged.is_empty() {

@@ -7,9 +7,9 @@
 //!     └──────────────────────────▶   Gate ───────▶ provider
 //! ```
 //!
-//! Every write is noted in the client's [`Journal`] before it is sent, and stores a [`Receipt`] in the transaction that
-//! applies it. A write whose reply is lost is never sent again: it is unknown until its receipt is read, or until
-//! [`Client::close`] has barred it.
+//! Every write is noted in the client's [`Journal`] before it is sent, and stores a [`Receipt`] in
+//! the transaction that applies it. A write whose reply is lost is never sent again: it is unknown
+//! until its receipt is read, or until [`Client::close`] has barred it.
 
 mod client;
 mod clock;

@@ -7,7 +7,8 @@ use sha2::{Digest, Sha256};
 
 use crate::Id;
 
-/// The largest request or reply body. A page with one entry is shorter than the write that stored the entry.
+/// The largest request or reply body. A page with one entry is shorter than the write that stored
+/// the entry.
 pub(crate) const MAX_BODY: usize = 16 << 20;
 /// The most rows and attachments in one write.
 pub(crate) const MAX_ITEMS: usize = 1_000;

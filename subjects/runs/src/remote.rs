@@ -80,7 +80,8 @@ pub enum GrantError {
     Unknown(#[from] Unavailable),
 }
 
-/// The store service, as seen from another process. Writes to runs go through [`Client`](crate::Client).
+/// The store service, as seen from another process. Writes to runs go through
+/// [`Client`](crate::Client).
 #[derive(Clone)]
 pub struct Remote {
     http: subject_http::Client,

@@ -18,7 +18,8 @@ pub struct Key(Hmac<Sha256>);
 #[error("the gate's key needs at least {SHORTEST_KEY} bytes; make one with `openssl rand -hex 32`")]
 pub struct ShortKey;
 
-/// One sending of one turn. No two are equal, so an answer to one cannot pass for an answer to another.
+/// One sending of one turn. No two are equal, so an answer to one cannot pass for an answer to
+/// another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     pub run: Id,

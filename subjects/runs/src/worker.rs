@@ -80,7 +80,8 @@ pub struct Worker {
     pub key: Key,
     /// The same across restarts, so that the worker need not wait for its own lease.
     pub name: Id,
-    /// Different for every call to [`work`](Self::work) on a run, anywhere: request ids are made from it.
+    /// Different for every call to [`work`](Self::work) on a run, anywhere: request ids are made
+    /// from it.
     pub instance: u128,
 }
 
@@ -97,7 +98,8 @@ struct Tenure<'a> {
 impl Worker {
     /// Claims the run, sends each turn that has not been sent, and stores how the run ended.
     ///
-    /// When `cancelled` resolves, no further turn is sent. One that is with the provider is awaited and stored.
+    /// When `cancelled` resolves, no further turn is sent. One that is with the provider is awaited
+    /// and stored.
     pub async fn work(
         &self,
         job: &Assignment,
@@ -136,7 +138,8 @@ impl Worker {
         };
         tenure.write(0, claim).await?;
 
-        // Until the claim fenced it, the last owner could still write. What was seen before may be out of date.
+        // Until the claim fenced it, the last owner could still write. What was seen before may be
+        // out of date.
         let stood = if seen.is_some() {
             self.client.remote.state(&job.run).await?
         } else {
@@ -216,7 +219,8 @@ impl Tenure<'_> {
         Ok(Ending::Answered)
     }
 
-    /// The provider's answer. The turn is sent again only after the gate has sworn that it did not forward it.
+    /// The provider's answer. The turn is sent again only after the gate has sworn that it did not
+    /// forward it.
     async fn send(&mut self, turn: i64, context: &str) -> Result<String, Ending> {
         let mut limit = self.deadline.or_sooner(self.lease_end, Ending::LeaseLost);
         let (client, Owner { run, generation }) = (&self.client, self.owner.clone());
@@ -261,7 +265,8 @@ impl Tenure<'_> {
                     store_returns(&client.remote, &self.owner),
                 )
                 .await??;
-            // A turn that is held again has the same request id, which the journal answers without sending.
+            // A turn that is held again has the same request id, which the journal answers without
+            // sending.
             self.write(turn, Change::Continue { turn })
                 .await
                 .map_err(|_| Ending::StorageFailure)?;

@@ -56,7 +56,8 @@ impl Address {
         }
     }
 
-    /// No connection creates the file: one that is deleted under a running program must not come back empty.
+    /// No connection creates the file: one that is deleted under a running program must not come
+    /// back empty.
     fn durable_file(options: SqliteConnectOptions, opening: Opening) -> Self {
         let durable = options
             .synchronous(SqliteSynchronous::Full)
@@ -79,7 +80,8 @@ impl Address {
         (!in_memory).then(|| name.strip_prefix("file:").unwrap_or(name).into())
     }
 
-    /// The `memdb` file system lets several connections share one database under the ordinary locks.
+    /// The `memdb` file system lets several connections share one database under the ordinary
+    /// locks.
     fn fresh_memory() -> Self {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let name = format!("/store-{}", COUNT.fetch_add(1, Ordering::Relaxed));
@@ -114,7 +116,8 @@ impl Address {
     }
 }
 
-/// When two processes switch a new file to WAL together, SQLite refuses one without waiting for the lock.
+/// When two processes switch a new file to WAL together, SQLite refuses one without waiting for the
+/// lock.
 async fn open_sqlite(options: &SqliteConnectOptions) -> sqlx::Result<SqliteConnection> {
     for _ in 0..SQLITE_OPEN_RETRIES {
         match options.connect().await {

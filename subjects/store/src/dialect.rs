@@ -2,7 +2,8 @@
 
 use crate::Access;
 
-/// The longest `{key}`. Four of them fit in one MySQL index. Only MySQL enforces it, so check ids where they come in.
+/// The longest `{key}`. Four of them fit in one MySQL index. Only MySQL enforces it, so check ids
+/// where they come in.
 pub const MAX_KEY_CHARS: usize = 191;
 
 /// Which database a store runs on.
@@ -45,7 +46,8 @@ impl Dialect {
         let [key, text, blob, integer] = match self {
             Self::Sqlite => ["TEXT", "TEXT", "BLOB", "INTEGER"],
             Self::Postgres => ["TEXT COLLATE \"C\"", "TEXT", "BYTEA", "BIGINT"],
-            // MySQL's default collation would make "a" and "A" one id, and `utf8mb4_bin` "a" and "a ".
+            // MySQL's default collation would make "a" and "A" one id, and `utf8mb4_bin` "a" and "a
+            // ".
             Self::MySql => [
                 "VARCHAR(191) COLLATE utf8mb4_0900_bin",
                 "LONGTEXT COLLATE utf8mb4_0900_bin",

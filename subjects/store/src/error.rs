@@ -16,8 +16,9 @@ impl Error {
         Self::NotCommitted(cause.to_string())
     }
 
-    /// Only a rollback (SQLSTATE class 40, bar "completion unknown") or a broken constraint (class 23) is a clear no.
-    /// A server that is shutting down also answers with an error, and may have committed first.
+    /// Only a rollback (SQLSTATE class 40, bar "completion unknown") or a broken constraint (class
+    /// 23) is a clear no. A server that is shutting down also answers with an error, and may have
+    /// committed first.
     pub(crate) fn at_commit(cause: &sqlx::Error) -> Self {
         let code = cause
             .as_database_error()

@@ -13,9 +13,11 @@ const GROUP_WRITES: u32 = 0o020;
 const OTHERS: u32 = 0o007;
 const OTHERS_READ: u32 = 0o004;
 
-/// SQLite would let everyone read a file that it makes. It gives `-wal` and `-shm` the mode of the main file.
+/// SQLite would let everyone read a file that it makes. It gives `-wal` and `-shm` the mode of the
+/// main file.
 pub(crate) fn create(path: &Path) -> io::Result<()> {
-    // Closing a file drops every lock that this process has on it, so no connection may open it in between.
+    // Closing a file drops every lock that this process has on it, so no connection may open it in
+    // between.
     static CREATING: Mutex<()> = Mutex::new(());
     let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
     if !path.try_exists()? {
@@ -28,7 +30,8 @@ pub(crate) fn create(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Closes a database that everyone can read, as a default umask leaves one. Any other mode is somebody's choice.
+/// Closes a database that everyone can read, as a default umask leaves one. Any other mode is
+/// somebody's choice.
 pub(crate) fn make_private(path: &Path) {
     let Ok(path) = path.canonicalize() else {
         return;
@@ -45,7 +48,8 @@ pub(crate) fn make_private(path: &Path) {
             } else {
                 0o770
             };
-            // Only the owner may do this, and anyone else who can open the database may still use it.
+            // Only the owner may do this, and anyone else who can open the database may still use
+            // it.
             let _ = fs::set_permissions(&file, Permissions::from_mode(mode & kept));
         }
     }
@@ -61,7 +65,8 @@ pub fn sqlite_url(path: &Path) -> String {
     )
 }
 
-/// No database was named. A default in the working folder would make work new again when it is started from another.
+/// No database was named. A default in the working folder would make work new again when it is
+/// started from another.
 #[derive(Debug, thiserror::Error)]
 pub enum Unnamed {
     #[error(

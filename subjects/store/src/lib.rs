@@ -34,8 +34,8 @@
 //! | `{blob}` | Bytes. MySQL's default `max_allowed_packet` ends one statement at 64 MiB. |
 //! | `{integer}` | The target of a cast: `CAST(SUM(size) AS {integer})`. |
 //!
-//! Postgres and MySQL run at READ COMMITTED, so lock a row ([`Tx::lock`]) before deciding on it. SQLite has one writer
-//! at a time, and readers never wait for it.
+//! Postgres and MySQL run at READ COMMITTED, so lock a row ([`Tx::lock`]) before deciding on it.
+//! SQLite has one writer at a time, and readers never wait for it.
 
 mod connection;
 mod dialect;

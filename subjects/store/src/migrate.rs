@@ -1,8 +1,9 @@
 //! Versioned migrations that survive rivals and crashes.
 //!
-//! Rivals wait for a lock that dies with its connection. On SQLite and Postgres all steps are one transaction. MySQL
-//! commits around every change of schema, so each step is marked as started first: the one step that a crash may have
-//! left done and unrecorded is allowed to say that it is already done.
+//! Rivals wait for a lock that dies with its connection. On SQLite and Postgres all steps are one
+//! transaction. MySQL commits around every change of schema, so each step is marked as started
+//! first: the one step that a crash may have left done and unrecorded is allowed to say that it is
+//! already done.
 
 use crate::{
     Access, Dialect, OpenError, Row,
@@ -58,7 +59,8 @@ fn is_missing_table(error: &sqlx::Error) -> bool {
 }
 
 pub(crate) async fn migrate(connection: &mut Connection, schema: &Schema) -> Result<(), OpenError> {
-    // The usual start costs one read and takes no lock. The read fails in a new database, which has no such table.
+    // The usual start costs one read and takes no lock. The read fails in a new database, which has
+    // no such table.
     match connection.fetch(PROGRESS, params![schema.name]).await {
         Ok(rows)
             if read_progress(&rows, schema)?
@@ -66,7 +68,8 @@ pub(crate) async fn migrate(connection: &mut Connection, schema: &Schema) -> Res
         {
             return Ok(());
         }
-        // Any other refusal says nothing of the schema, and is no reason to wait for a lock that spans the server.
+        // Any other refusal says nothing of the schema, and is no reason to wait for a lock that
+        // spans the server.
         Err(error)
             if mysql_error_number(&error).is_some_and(|code| code != MYSQL_NO_SUCH_TABLE) =>
         {
@@ -162,7 +165,8 @@ async fn apply_on_mysql(
         let already_done =
             mysql_error_number(&error).is_some_and(|code| MYSQL_ALREADY_DONE.contains(&code));
         if already_done && !interrupted {
-            // Someone else's table has this name. Without its mark, the next start will not adopt it either.
+            // Someone else's table has this name. Without its mark, the next start will not adopt
+            // it either.
             record(connection, schema, number - 1, number - 1).await?;
             connection.command("COMMIT").await?;
         }

@@ -1,7 +1,8 @@
 //! Connections kept between transactions.
 //!
-//! sqlx's pool takes back the connection of a cancelled transaction and waits, with no deadline, for it to answer.
-//! Here only a transaction that ended cleanly gives its connection back. Any other is closed, which frees its locks.
+//! sqlx's pool takes back the connection of a cancelled transaction and waits, with no deadline,
+//! for it to answer. Here only a transaction that ended cleanly gives its connection back. Any
+//! other is closed, which frees its locks.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -27,7 +28,8 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(address: Address, first: Connection, anchor: Option<Connection>) -> Self {
-        // SQLite's own wait for its one write lock is a sleep in a loop. A queue is fair, and quicker.
+        // SQLite's own wait for its one write lock is a sleep in a loop. A queue is fair, and
+        // quicker.
         let writers = if address.dialect() == Dialect::Sqlite {
             1
         } else {
@@ -58,7 +60,8 @@ impl Pool {
         };
         let permit = queue.acquire().await.map_err(Error::before_commit)?;
         let begin = self.dialect().begin(access);
-        // The server may have closed a kept connection. Nothing has been written yet, so a new one is safe to try.
+        // The server may have closed a kept connection. Nothing has been written yet, so a new one
+        // is safe to try.
         let kept = self.idle().pop();
         if let Some(mut connection) = kept
             && connection.command(begin).await.is_ok()

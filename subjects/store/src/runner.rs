@@ -17,10 +17,11 @@ pub struct Output(pub(crate) Box<dyn Any + Send>);
 /// A whole transaction, from taking a connection to the commit. It does nothing until it is polled.
 pub type Work = Pin<Box<dyn Future<Output = Result<Output, Error>> + Send>>;
 
-/// Decides where and when each transaction runs: on a runtime of its own, under a meter, behind a circuit breaker.
+/// Decides where and when each transaction runs: on a runtime of its own, under a meter, behind a
+/// circuit breaker.
 ///
-/// A runner that returns an error of its own must be truthful: [`Error::NotCommitted`] only if `work` will never be
-/// polled, and otherwise [`Error::Unknown`].
+/// A runner that returns an error of its own must be truthful: [`Error::NotCommitted`] only if
+/// `work` will never be polled, and otherwise [`Error::Unknown`].
 pub trait Runner: Send + Sync + 'static {
     fn run(&self, name: &'static str, access: Access, work: Work) -> Work;
 }

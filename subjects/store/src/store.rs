@@ -29,14 +29,16 @@ pub struct Store {
 impl Store {
     /// Connects and brings `schema` up to date.
     ///
-    /// `url` is `sqlite:FILE`, `sqlite::memory:`, `postgres://...` or `mysql://...`. A missing file is created, for its
-    /// owner alone. A server on another machine must speak TLS and prove its name, unless `?sslmode=` says otherwise.
+    /// `url` is `sqlite:FILE`, `sqlite::memory:`, `postgres://...` or `mysql://...`. A missing file
+    /// is created, for its owner alone. A server on another machine must speak TLS and prove its
+    /// name, unless `?sslmode=` says otherwise.
     pub async fn open(url: &str, schema: &Schema) -> Result<Self, OpenError> {
         Self::connect(url, schema, Opening::Create).await
     }
 
     /// Like [`open`](Self::open), but where `schema` has never been it makes nothing, and says
-    /// [`OpenError::Missing`]. It is for commands that would take a mistyped URL for an empty database.
+    /// [`OpenError::Missing`]. It is for commands that would take a mistyped URL for an empty
+    /// database.
     pub async fn open_existing(url: &str, schema: &Schema) -> Result<Self, OpenError> {
         Self::connect(url, schema, Opening::Existing).await
     }
@@ -100,11 +102,11 @@ impl Store {
         self.pool.dialect()
     }
 
-    /// Runs `body` once, and commits if it returns `Ok`. To refuse a request, decide before writing and return the
-    /// refusal inside `Ok`.
+    /// Runs `body` once, and commits if it returns `Ok`. To refuse a request, decide before writing
+    /// and return the refusal inside `Ok`.
     ///
-    /// `body` may run on another thread and runtime, so it should use nothing but its `Tx`: read the clock beforehand.
-    /// Dropping the returned future leaves the outcome unknown.
+    /// `body` may run on another thread and runtime, so it should use nothing but its `Tx`: read
+    /// the clock beforehand. Dropping the returned future leaves the outcome unknown.
     pub async fn transaction<T, F, Body>(&self, name: &'static str, body: F) -> Result<T, Error>
     where
         T: Send + 'static,
@@ -114,8 +116,8 @@ impl Store {
         self.hand_over(name, Access::Write, body).await
     }
 
-    /// Like [`transaction`](Self::transaction) for a body that only reads, which is therefore safe to try again.
-    /// On a server, each statement sees what was committed before it began.
+    /// Like [`transaction`](Self::transaction) for a body that only reads, which is therefore safe
+    /// to try again. On a server, each statement sees what was committed before it began.
     pub async fn read<T, F, Body>(&self, name: &'static str, body: F) -> Result<T, Error>
     where
         T: Send + 'static,

@@ -1,6 +1,7 @@
 //! When a connection to a server uses TLS, and what it checks.
 //!
-//! The drivers' own default takes any certificate and falls back to plain text, so it protects against nobody.
+//! The drivers' own default takes any certificate and falls back to plain text, so it protects
+//! against nobody.
 
 use std::net::IpAddr;
 
@@ -67,7 +68,8 @@ fn has(url: &Url, keys: &[&str]) -> bool {
     url.query_pairs().any(|(key, _)| keys.contains(&&*key))
 }
 
-/// The drivers skip other clients' spellings, such as `ssl=true`. Whoever wrote one must not get plain text.
+/// The drivers skip other clients' spellings, such as `ssl=true`. Whoever wrote one must not get
+/// plain text.
 fn mentions_tls(url: &Url) -> bool {
     let mut keys = url.query_pairs().map(|(key, _)| key.to_ascii_lowercase());
     keys.any(|key| key.contains("ssl") || key.contains("tls"))

@@ -11,8 +11,9 @@ use crate::{
 
 const MYSQL_DUPLICATE_KEY: u16 = 1062;
 
-/// An open transaction. After a statement fails or is abandoned it can only roll back, even if the error is ignored:
-/// Postgres would otherwise answer COMMIT with a silent rollback, and MySQL would store the later statements alone.
+/// An open transaction. After a statement fails or is abandoned it can only roll back, even if the
+/// error is ignored: Postgres would otherwise answer COMMIT with a silent rollback, and MySQL would
+/// store the later statements alone.
 pub struct Tx {
     /// Empty while a statement runs, and for good once one has not succeeded.
     slot: Arc<Mutex<Option<Connection>>>,
@@ -48,10 +49,12 @@ impl Tx {
         self.write(sql, values, None).await
     }
 
-    /// Runs a plain `INSERT` of one row, and says whether it was new. It waits for a rival that has not yet committed.
+    /// Runs a plain `INSERT` of one row, and says whether it was new. It waits for a rival that has
+    /// not yet committed.
     ///
-    /// On MySQL a refused insert leaves a shared lock, and two holders that go on to write that row deadlock. Where
-    /// the row usually exists, [`lock`](Self::lock) it first, and insert only if it is missing.
+    /// On MySQL a refused insert leaves a shared lock, and two holders that go on to write that row
+    /// deadlock. Where the row usually exists, [`lock`](Self::lock) it first, and insert only if it
+    /// is missing.
     pub async fn insert_if_absent(&self, sql: &str, values: Vec<Value>) -> Result<bool, Error> {
         let inserted = match self.dialect {
             // INSERT IGNORE would also turn an overlong or missing value into a warning.
@@ -87,8 +90,8 @@ impl Tx {
             .ok_or_else(|| Error::before_commit("a query returned no row"))
     }
 
-    /// Like [`optional`](Self::optional), and nobody else can lock or change the row until this transaction ends.
-    /// A row that does not exist is not locked.
+    /// Like [`optional`](Self::optional), and nobody else can lock or change the row until this
+    /// transaction ends. A row that does not exist is not locked.
     pub async fn lock(&self, sql: &str, values: Vec<Value>) -> Result<Option<Row>, Error> {
         self.require_write()?;
         match self.dialect {

@@ -4,7 +4,8 @@ use sqlx::{Row as _, mysql::MySqlRow, postgres::PgRow, sqlite::SqliteRow};
 
 use crate::Error;
 
-/// A parameter. NULL has a type, because Postgres fixes a statement's types when it is first prepared.
+/// A parameter. NULL has a type, because Postgres fixes a statement's types when it is first
+/// prepared.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Int(Option<i64>),
@@ -60,7 +61,8 @@ pub trait Column: Sized {
     fn read(row: &Row, index: usize) -> Result<Self, Error>;
 }
 
-/// `$narrow` is the second type that Postgres may answer with: its literals and `length()` are 32 bits wide.
+/// `$narrow` is the second type that Postgres may answer with: its literals and `length()` are 32
+/// bits wide.
 macro_rules! column {
     ($type:ty $(, $narrow:ty)?) => {
         impl Column for Option<$type> {

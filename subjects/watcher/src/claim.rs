@@ -1,5 +1,5 @@
-//! A claim: a locked file that holds the journal of one run. The kernel drops the lock when its holder dies, so a
-//! takeover needs no timeout and never robs a watcher that is merely slow.
+//! A claim: a locked file that holds the journal of one run. The kernel drops the lock when its
+//! holder dies, so a takeover needs no timeout and never robs a watcher that is merely slow.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read};
@@ -83,7 +83,8 @@ impl Claim {
         self.journal.last.as_ref()
     }
 
-    /// The file that the run began with, if the journal says. If not, any file of the task's name is taken for it.
+    /// The file that the run began with, if the journal says. If not, any file of the task's name
+    /// is taken for it.
     pub fn task(&self) -> Option<&Fingerprint> {
         self.journal.task.as_ref()
     }

@@ -179,7 +179,8 @@ pub(crate) fn create_file(path: &Path) -> io::Result<File> {
         .map_err(failed("create", path))
 }
 
-/// `None` for anything but a regular file. It follows no link, and does not wait for a pipe's writer.
+/// `None` for anything but a regular file. It follows no link, and does not wait for a pipe's
+/// writer.
 pub(crate) fn open_regular(path: &Path) -> io::Result<Option<File>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {

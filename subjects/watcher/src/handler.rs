@@ -18,11 +18,12 @@ use crate::folders::failed;
 use crate::outcome::Outcome;
 use crate::relay::relay;
 
-/// How long a filter that the handler left behind, as with `exec > >(tee log)`, has to finish the answer.
+/// How long a filter that the handler left behind, as with `exec > >(tee log)`, has to finish the
+/// answer.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
 
-/// The program that handles a task. It reads the task on its standard input and writes the answer to its standard
-/// output. `WATCHER_TASK` holds the task's name.
+/// The program that handles a task. It reads the task on its standard input and writes the answer
+/// to its standard output. `WATCHER_TASK` holds the task's name.
 #[derive(Clone, Debug)]
 pub struct Handler {
     pub program: OsString,
@@ -81,7 +82,8 @@ impl Handler {
 
     fn await_outcome(&self, child: &mut Child) -> Outcome {
         let ended = ends_within(child, self.timeout);
-        // The handler itself may have left the group. It is not reaped yet, so its id is still its own.
+        // The handler itself may have left the group. It is not reaped yet, so its id is still its
+        // own.
         let _ = child.kill();
         match (ended, child.wait()) {
             (Ok(true), Ok(status)) => Outcome::of_exit(status.code()),

@@ -6,7 +6,8 @@
 //!                                                          release the claim ◀─ withdraw the hold ◀─┘
 //! ```
 //!
-//! The capitalised steps are entries in the claim's journal. Whoever holds the claim's lock goes on from the last one.
+//! The capitalised steps are entries in the claim's journal. Whoever holds the claim's lock goes on
+//! from the last one.
 
 mod claim;
 mod fingerprint;

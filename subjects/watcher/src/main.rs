@@ -17,7 +17,8 @@ const UPKEEP: &str = "Other commands:
   watcher status ROOT                   List what needs a person
   watcher prune ROOT --older-than AGE   Delete old answers and task files";
 
-/// Runs HANDLER on each file in ROOT/inbox, and publishes at most one result for it in ROOT/results.
+/// Runs HANDLER on each file in ROOT/inbox, and publishes at most one result for it in
+/// ROOT/results.
 #[derive(Parser)]
 #[command(name = "watcher", version, after_help = UPKEEP)]
 struct Arguments {
@@ -32,10 +33,12 @@ struct Arguments {
     /// How long a handler may run
     #[arg(long, default_value = "10m", value_parser = timeout)]
     timeout: Duration,
-    /// The mode of results and receipts, in octal. Others can never read one whose task they could not read
+    /// The mode of results and receipts, in octal. Others can never read one whose task they could
+    /// not read
     #[arg(long, default_value = "600", value_parser = mode)]
     result_mode: u32,
-    /// Reads the task on stdin. Exits 0 with the answer on stdout, 4 to fail, or otherwise to let the task fall through
+    /// Reads the task on stdin. Exits 0 with the answer on stdout, 4 to fail, or otherwise to let
+    /// the task fall through
     #[arg(last = true, required = true)]
     handler: Vec<OsString>,
 }

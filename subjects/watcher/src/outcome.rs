@@ -23,7 +23,8 @@ pub(crate) enum Outcome {
     TimedOut,
     /// The handler may have started, and nobody saw it end or its answer could not be kept.
     Unknown,
-    /// No run ends so. It stands in a result whose body was deleted, so that no reader takes it for an empty answer.
+    /// No run ends so. It stands in a result whose body was deleted, so that no reader takes it for
+    /// an empty answer.
     Pruned,
 }
 

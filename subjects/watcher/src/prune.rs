@@ -9,8 +9,8 @@ use crate::claim::Claim;
 use crate::folders::{Folders, PRIVATE, Places, exists, failed, move_durably, write_durably};
 use crate::outcome::{Header, Outcome};
 
-/// Prunes the results that are at least `age` old, and returns their number. An `unknown` is never pruned. A result
-/// that cannot be pruned goes to `report`, and holds up no other.
+/// Prunes the results that are at least `age` old, and returns their number. An `unknown` is never
+/// pruned. A result that cannot be pruned goes to `report`, and holds up no other.
 pub fn prune(root: &Path, age: Duration, mut report: impl FnMut(&io::Error)) -> io::Result<usize> {
     Folders::existing(root)?;
     let folders = Folders::create(root)?;
@@ -52,8 +52,8 @@ fn due(result: &Path, age: Duration) -> io::Result<Option<Header>> {
     Ok((old && settled).then_some(header))
 }
 
-/// Both files are replaced and never rewritten, so a reader sees each whole. The result goes last, so that the next
-/// pass finishes an interrupted one.
+/// Both files are replaced and never rewritten, so a reader sees each whole. The result goes last,
+/// so that the next pass finishes an interrupted one.
 fn empty(places: &Places, header: &Header) -> io::Result<()> {
     if exists(&places.taken)? {
         write_durably(&places.draft, io::empty(), PRIVATE)?;

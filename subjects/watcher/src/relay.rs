@@ -1,15 +1,15 @@
 //! Copies one of the handler's pipes.
 //!
-//! A handler gets pipes and never files: opening `/dev/stdout` by name would cut a file short and write it from the
-//! start.
+//! A handler gets pipes and never files: opening `/dev/stdout` by name would cut a file short and
+//! write it from the start.
 
 use std::io::{self, PipeReader, Read, Write};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, ioctl_fionread};
 
-/// Copies until the pipe ends, or until `stop` does and what was in the pipe by then is copied. So a process that has
-/// left the handler's group cannot hold the watcher up.
+/// Copies until the pipe ends, or until `stop` does and what was in the pipe by then is copied. So
+/// a process that has left the handler's group cannot hold the watcher up.
 pub(crate) fn relay(pipe: &PipeReader, stop: &PipeReader, mut sink: impl Write) -> io::Result<()> {
     let mut written = Ok(());
     let mut bytes = Vec::new();

@@ -21,7 +21,8 @@ pub struct Concern {
     pub advice: String,
 }
 
-/// Everything under `root` that needs a person. A file that cannot be read is one of them, and hides no other.
+/// Everything under `root` that needs a person. A file that cannot be read is one of them, and
+/// hides no other.
 pub fn status(root: &Path) -> io::Result<Vec<Concern>> {
     let folders = Folders::existing(root)?;
     let mut concerns = Vec::new();

@@ -1,4 +1,5 @@
-//! Takes one task from wherever its journal stands to the release of its claim. Every step can be repeated.
+//! Takes one task from wherever its journal stands to the release of its claim. Every step can be
+//! repeated.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -16,7 +17,8 @@ use crate::folders::{
 use crate::handler::{Handler, Run};
 use crate::outcome::{Decision, FORMAT, Header, Outcome};
 
-/// The waits before a failed step is tried again. After the last, the claim stays on disk for a later pass.
+/// The waits before a failed step is tried again. After the last, the claim stays on disk for a
+/// later pass.
 const RETRIES: [Duration; 3] = [
     Duration::from_millis(5),
     Duration::from_millis(50),
@@ -36,7 +38,8 @@ struct Task<'a> {
     result_mode: u32,
     claim: Claim,
     handling: Handling,
-    /// A journal entry whose sync failed may be on disk all the same, so the draft that it promises is never rewritten.
+    /// A journal entry whose sync failed may be on disk all the same, so the draft that it promises
+    /// is never rewritten.
     drafted: bool,
 }
 
@@ -68,7 +71,8 @@ pub(crate) fn settle(
     };
     let settled = with_retries(|| task.advance());
     if settled.is_err() && matches!(task.handling, Handling::Due) {
-        // The handler provably never started, so the task can wait in the inbox rather than become unknown.
+        // The handler provably never started, so the task can wait in the inbox rather than become
+        // unknown.
         task.close()?;
     }
     settled.map(|()| Progress::Settled)
@@ -213,7 +217,8 @@ impl Task<'_> {
             .map_or_else(|| exists(path), |task| task.is_at(path))
     }
 
-    /// Whether the task is ours. Looking and then publishing would leave a gap for a move; of two renames, one wins.
+    /// Whether the task is ours. Looking and then publishing would leave a gap for a move; of two
+    /// renames, one wins.
     fn take(&self) -> io::Result<bool> {
         let Places {
             inbox,
@@ -227,7 +232,8 @@ impl Task<'_> {
             move_durably(inbox, taken)?;
         }
         let ours = self.is_at(taken)?;
-        // Another task took the name between the look and the rename. It goes back, to wait for a run of its own.
+        // Another task took the name between the look and the rename. It goes back, to wait for a
+        // run of its own.
         if !ours && exists(taken)? && !move_unless_in_use(taken, inbox)? {
             move_to_free_name(taken, duplicate)?;
         }
@@ -246,7 +252,8 @@ impl Task<'_> {
 
     fn publish(&self) -> io::Result<()> {
         move_durably(&self.places.draft, &self.places.result)?;
-        // What was written over the task in mid-run has had no run, and must not lie among the tasks that have.
+        // What was written over the task in mid-run has had no run, and must not lie among the
+        // tasks that have.
         if self
             .claim
             .task()

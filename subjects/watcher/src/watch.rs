@@ -34,7 +34,8 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Creates the folders under `root` that are missing. `jobs` is the most handlers that run at once.
+    /// Creates the folders under `root` that are missing. `jobs` is the most handlers that run at
+    /// once.
     pub fn open(root: &Path, handler: Handler, jobs: NonZeroUsize) -> io::Result<Self> {
         Ok(Self {
             folders: Folders::create(root)?,
@@ -44,7 +45,8 @@ impl Watcher {
         })
     }
 
-    /// Lets others read results and receipts, as far as they could read the task. The default is `0o600`.
+    /// Lets others read results and receipts, as far as they could read the task. The default is
+    /// `0o600`.
     pub fn with_result_mode(self, mode: u32) -> Self {
         Self {
             result_mode: mode & 0o666,
@@ -52,8 +54,8 @@ impl Watcher {
         }
     }
 
-    /// Settles tasks, and returns the number that an error left unsettled. Each such error goes to `report`, and
-    /// so does each entry of the inbox that is not a regular file, which counts too.
+    /// Settles tasks, and returns the number that an error left unsettled. Each such error goes to
+    /// `report`, and so does each entry of the inbox that is not a regular file, which counts too.
     /// Once `stop` is set it takes no new task, and finishes those that it has.
     pub fn run(
         &self,

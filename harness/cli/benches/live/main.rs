@@ -1,4 +1,5 @@
-//! The live world's costs, each as a ratio or a difference measured in the same run. Needs `socat` and `python3`.
+//! The live world's costs, each as a ratio or a difference measured in the same run. Needs `socat`
+//! and `python3`.
 //!
 //! This executable is also the client under test: see [`peers`].
 
@@ -195,7 +196,8 @@ impl Bench<'_> {
         let program = "import os, urllib.request as u; u.urlopen(os.environ['API_URL'] + '/x', b'order=42').read()";
         let command = ["python3", "-c", program];
         let cores = std::thread::available_parallelism().unwrap().get() as f64;
-        // A virtual machine's speed drifts, so the bare runs come on both sides, and under the same load.
+        // A virtual machine's speed drifts, so the bare runs come on both sides, and under the same
+        // load.
         let bare_s = || self.bare(&command, 25, cores as usize).cpu_s;
         let (before_s, run) = (
             bare_s(),

@@ -28,7 +28,8 @@ pub struct AuditArgs {
     /// Audit the Kth of N parts, for `merge` to join
     #[arg(long, value_name = "K/N")]
     pub shard: Option<Shard>,
-    /// Only check that every change still applies and every scenario loads. Nothing is run or written
+    /// Only check that every change still applies and every scenario loads. Nothing is run or
+    /// written
     #[arg(long, conflicts_with_all = ["cargo_mutants", "survivors"])]
     pub check: bool,
     /// Audit the mutants that cargo-mutants generates, in place of the named guards

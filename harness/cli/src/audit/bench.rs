@@ -100,7 +100,8 @@ impl<'a> Bench<'a> {
         }))
     }
 
-    /// Runs on the unchanged copy what has not been run on it yet. Returns why it does not hold, if it does not.
+    /// Runs on the unchanged copy what has not been run on it yet. Returns why it does not hold, if
+    /// it does not.
     pub fn prove(&self, suite: &Suite) -> io::Result<Option<Judgement>> {
         let witnesses = match self.witnesses(suite) {
             Ok(witnesses) => witnesses,
@@ -200,8 +201,8 @@ impl<'a> Bench<'a> {
             .failed_build(command))
     }
 
-    /// To be called before a change is made. Another build need not replace all that the last one made of the last
-    /// change, so that one is run again first. Returns why it failed, if it did.
+    /// To be called before a change is made. Another build need not replace all that the last one
+    /// made of the last change, so that one is run again first. Returns why it failed, if it did.
     pub fn clear_for(&self, suite: &Suite) -> io::Result<Option<Judgement>> {
         let tainted = self
             .tainted

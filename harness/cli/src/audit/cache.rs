@@ -7,9 +7,9 @@
 //!     kept/          the cache folders and stamps.json, while none does
 //! ```
 //!
-//! Build tools go by the times of files. A source gets the time that it had at the end of the last audit if it has
-//! the same contents as then, and otherwise the present. A folder's contents are the names in it. An audit that is
-//! killed keeps nothing.
+//! Build tools go by the times of files. A source gets the time that it had at the end of the last
+//! audit if it has the same contents as then, and otherwise the present. A folder's contents are
+//! the names in it. An audit that is killed keeps nothing.
 
 use std::collections::HashMap;
 use std::fs::{self, File};

@@ -92,7 +92,8 @@ impl Copy {
         }
         let sources = copier.copy(&root, &dir)?;
         if !project.cache.is_empty() {
-            // What the user built has the user's paths in it, so all of the project's own code is built again.
+            // What the user built has the user's paths in it, so all of the project's own code is
+            // built again.
             cache::restamp(&sources, &if seeded { Default::default() } else { stamps })?;
         }
         Ok(Copy {
@@ -158,7 +159,8 @@ impl Copy {
                 variables.push((name.into(), self.dir.join("target").into()));
             }
         }
-        // insta could be set to accept whatever changed code prints, and a test's own runs are no part of the summary.
+        // insta could be set to accept whatever changed code prints, and a test's own runs are no
+        // part of the summary.
         let fixed = [
             ("INSTA_UPDATE", "no"),
             ("INSTA_FORCE_PASS", "0"),
@@ -173,7 +175,8 @@ impl Copy {
         resolve(&self.dir.join(path)).starts_with(&self.dir)
     }
 
-    /// Python and others compare times in whole seconds, so the file gets a second in which nothing has run yet.
+    /// Python and others compare times in whole seconds, so the file gets a second in which nothing
+    /// has run yet.
     pub fn rewrite(&self, path: &Path, contents: &[u8], last_ran: SystemTime) -> io::Result<()> {
         let whole = |time: SystemTime| {
             time.duration_since(SystemTime::UNIX_EPOCH)

@@ -207,7 +207,8 @@ impl Reader {
     fn project(self, path: &Path, for_mutants: bool) -> Result<Project, Failure> {
         let table = self.0.parse::<toml::Table>()?;
         learn_from_toml(&table);
-        // The version is looked at first: a newer file's keys would otherwise be reported as misspelt.
+        // The version is looked at first: a newer file's keys would otherwise be reported as
+        // misspelt.
         let format = table.get("format").and_then(toml::Value::as_integer);
         if let Some(format) = format.filter(|format| *format != FORMAT) {
             let path = path.display();

@@ -1,12 +1,14 @@
-//! Where Python imports from. An editable install (`pip install -e`) names the project by its absolute path, so the
-//! changed copy would never be imported, and every guard would seem to survive.
+//! Where Python imports from. An editable install (`pip install -e`) names the project by its
+//! absolute path, so the changed copy would never be imported, and every guard would seem to
+//! survive.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// Most installers add a folder to `sys.path`. setuptools may add a finder instead, which has each package's folder.
+/// Most installers add a folder to `sys.path`. setuptools may add a finder instead, which has each
+/// package's folder.
 const PROGRAM: &str = r#"
 import os, sys
 folders = [path for path in sys.path if os.path.isabs(path) and "site-packages" not in path and "/lib/python" not in path]
@@ -16,7 +18,8 @@ for name, module in list(sys.modules.items()):
 sys.stdout.buffer.write(b"\0".join(map(os.fsencode, folders)))
 "#;
 
-/// The folders that the Python on the `PATH`, or that of the project's own environment, has been told to import from.
+/// The folders that the Python on the `PATH`, or that of the project's own environment, has been
+/// told to import from.
 pub fn import_folders(root: &Path) -> Vec<PathBuf> {
     let pythons = [
         PathBuf::from("python3"),

@@ -11,7 +11,8 @@ use atmostonce_sandbox::Exit;
 use super::bench::Bench;
 use super::command::{End, Ran, Running, in_shell, quoted};
 
-/// What compilers and interpreters say of code that they cannot read, for tests that build it themselves.
+/// What compilers and interpreters say of code that they cannot read, for tests that build it
+/// themselves.
 const DOES_NOT_COMPILE: [&str; 14] = [
     "error: could not compile",
     "[build failed]",
@@ -29,7 +30,8 @@ const DOES_NOT_COMPILE: [&str; 14] = [
     ": syntax error: unexpected end of file",
 ];
 
-/// The command that only compiles a plain `cargo test`, so that compiling is neither judged nor timed as the test.
+/// The command that only compiles a plain `cargo test`, so that compiling is neither judged nor
+/// timed as the test.
 pub fn build_of(test: &str) -> Option<String> {
     let rest = test
         .trim()
@@ -185,7 +187,8 @@ fn failed_tests(output: &str) -> String {
     }
 }
 
-/// The shortest plan that a failed simulation saved. A test that expects a finding saves one too, and prints nothing.
+/// The shortest plan that a failed simulation saved. A test that expects a finding saves one too,
+/// and prints nothing.
 fn simulated_finding(folder: &Path, output: &str) -> Option<Replay> {
     let entries = |folder: &Path| {
         fs::read_dir(folder)

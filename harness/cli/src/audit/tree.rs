@@ -8,7 +8,8 @@ use std::time::SystemTime;
 
 const DEEPEST: usize = 200;
 
-/// History is not needed, and Python would run what it compiled before in place of a source that looks unchanged.
+/// History is not needed, and Python would run what it compiled before in place of a source that
+/// looks unchanged.
 const NEVER_COPIED: [&str; 5] = [".git", ".hg", ".svn", ".jj", "__pycache__"];
 
 pub struct Copier<'a> {
@@ -23,7 +24,8 @@ pub struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// Returns the files and folders that it made, the oldest first. Each has the time of its original.
+    /// Returns the files and folders that it made, the oldest first. Each has the time of its
+    /// original.
     pub fn copy(&self, from: &Path, to: &Path) -> io::Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         self.folder(from, to, 0, &mut files)?;
@@ -87,7 +89,8 @@ impl Copier<'_> {
             .and_then(|name| name.to_str())
             .unwrap_or_default();
         let beside = |other: &str| path.with_file_name(other).exists();
-        // Cargo's test programs hold the paths that they were built at, and rustc's increments are of no use elsewhere.
+        // Cargo's test programs hold the paths that they were built at, and rustc's increments are
+        // of no use elsewhere.
         let cargo_output = (name == "target" && beside("Cargo.toml"))
             || (name == "incremental" && beside(".fingerprint"));
         NEVER_COPIED.contains(&name)

@@ -1,6 +1,7 @@
 //! Real clients and real servers on either side of the database links.
 //!
-//! The scenarios in `fixtures/clients` pin their faults as cases, and read the effects from the server itself.
+//! The scenarios in `fixtures/clients` pin their faults as cases, and read the effects from the
+//! server itself.
 
 use serde_json::Value;
 
@@ -18,7 +19,8 @@ fn run(server: &str, names: &[&str]) -> Ran {
     project.finish(project.command(&["run"]).args(files))
 }
 
-/// Checks that a scenario and this many cases held. Returns its operations on the link, in the order first seen.
+/// Checks that a scenario and this many cases held. Returns its operations on the link, in the
+/// order first seen.
 #[track_caller]
 pub fn operations<'a>(ran: &'a Ran, name: &str, cases: usize) -> Vec<&'a str> {
     let mut scenarios = ran.report["scenarios"].as_array().into_iter().flatten();

@@ -1,4 +1,5 @@
-//! The skipping clock, and when it is not used. No test measures time: one that waited in real time would time out.
+//! The skipping clock, and when it is not used. No test measures time: one that waited in real time
+//! would time out.
 
 use crate::project::{API, Project, explore, explore_fixture, fixture};
 

@@ -1,4 +1,5 @@
-//! Scenarios on real Postgres, MySQL and Redis. They need `fixtures/databases/requirements.txt` and `scripts/images`.
+//! Scenarios on real Postgres, MySQL and Redis. They need `fixtures/databases/requirements.txt` and
+//! `scripts/images`.
 
 use std::process::Command;
 
@@ -16,7 +17,8 @@ pub fn with_local_images(command: &mut Command) -> &mut Command {
     command.envs(["postgres", "mysql", "redis"].map(image))
 }
 
-/// Runs a fixture and its fixed twin on one server. The twin must hold, and must have been put through `plan`.
+/// Runs a fixture and its fixed twin on one server. The twin must hold, and must have been put
+/// through `plan`.
 fn twins(name: &str, plan: &str, more: &[&str]) -> Ran {
     let project = Project::new();
     let [wrong, fixed] =

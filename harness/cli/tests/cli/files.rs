@@ -82,7 +82,8 @@ fn a_folder_in_which_nothing_changes_is_pointed_out() {
 const LEDGER: &str = "b\na\n";
 const SHARED: &str = "parallel = false\nsetup = 'touch data/ledger'";
 
-/// Runs a job that sorts a ledger in place, in a project whose `data/ledger` must come through unchanged.
+/// Runs a job that sorts a ledger in place, in a project whose `data/ledger` must come through
+/// unchanged.
 fn tidy(top: &str, watched: &str, ledger: &str) -> Ran {
     let job =
         format!(r#"lines=$(sort "{ledger}"); echo "$lines" >"{ledger}"; atmostonce effect tidied"#);
@@ -178,7 +179,8 @@ fn writes_through_mmap_are_pointed_out() {
         .says("through `mmap`");
 }
 
-/// Runs the report's scenario with the harness under a filter that refuses `process_vm_readv`, and perhaps more.
+/// Runs the report's scenario with the harness under a filter that refuses `process_vm_readv`, and
+/// perhaps more.
 fn report_under_filter(flags: &str) -> Ran {
     let build = format!(
         "cc {flags} -o refuse '{}'",

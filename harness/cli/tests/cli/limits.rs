@@ -8,8 +8,8 @@ const MIB: u64 = 1024 * 1024;
 const CAP: u64 = 32 * MIB;
 const FLOOD: u64 = 4 * CAP;
 
-/// `RLIMIT_DATA` counts the heap and the threads' stacks, and not address space that is only reserved. The time is far
-/// more than is needed, so that load fails no test.
+/// `RLIMIT_DATA` counts the heap and the threads' stacks, and not address space that is only
+/// reserved. The time is far more than is needed, so that load fails no test.
 fn capped(project: &Project, bytes: u64, command: &[&str]) -> Ran {
     let mut timeout = project.program("timeout");
     project.finish(

@@ -1,4 +1,5 @@
-//! Rust's database clients through the links. Each test runs itself as the job, which saves building a program.
+//! Rust's database clients through the links. Each test runs itself as the job, which saves
+//! building a program.
 
 use sqlx::{Connection, MySqlConnection, PgConnection};
 use tokio_postgres::binary_copy::BinaryCopyInWriter;

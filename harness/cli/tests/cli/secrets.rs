@@ -8,7 +8,8 @@ const SECRET: &str = "Zk39dLq7+w/Tn";
 const LOST_REPLY: &str = "drop-reply at api POST /v1/charges #1";
 const REPLAY: &str = "reports/latest/replays/sh-1.json";
 
-/// Runs with the secret in this variable. Neither the terminal nor any file that the run writes may have its start.
+/// Runs with the secret in this variable. Neither the terminal nor any file that the run writes may
+/// have its start.
 #[track_caller]
 fn run_with(project: &Project, variable: &str, args: &[&str]) -> Ran {
     let mut command = project.command(args);

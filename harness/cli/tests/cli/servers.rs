@@ -25,7 +25,8 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
-/// Starts a run on Postgres whose job writes down the server's data folder and port, and then waits.
+/// Starts a run on Postgres whose job writes down the server's data folder and port, and then
+/// waits.
 fn start_stuck(project: &Project, link: &str, mode: &str) -> (Child, String) {
     let job = "psql $DB -Atc 'show data_directory' -c 'show port' >t; mv t server; exec tail -f /dev/null";
     project.write(

@@ -12,7 +12,8 @@ use crate::project::Project;
 
 const FAULTS: [&str; 4] = ["default", "reset", "garble-reply", "429"];
 
-/// Charges, and after a failure looks the charge up before trying once more. That is sound but for `late`.
+/// Charges, and after a failure looks the charge up before trying once more. That is sound but for
+/// `late`.
 const PROGRAM: &str = r#"
 import http.client, os, sys
 

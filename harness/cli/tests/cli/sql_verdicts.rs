@@ -1,4 +1,5 @@
-//! What `abort`, `read-only` and pruning do on real servers, where a wrong step would be a wrong verdict.
+//! What `abort`, `read-only` and pruning do on real servers, where a wrong step would be a wrong
+//! verdict.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,5 @@
-//! What release 607c7df wrote, and what was written for it, opens whole. See the README beside those files.
+//! What release 607c7df wrote, and what was written for it, opens whole. See the README beside
+//! those files.
 
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;

@@ -12,7 +12,8 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
         .respond_with(ResponseTemplate::new(200).set_body_string("charged"))
         .mount(&server)
         .await;
-    // Trials on an upstream run one at a time, and each tags its requests with its own folder's name.
+    // Trials on an upstream run one at a time, and each tags its requests with its own folder's
+    // name.
     let scenario = format!(
         r#"
         stall = "200ms"

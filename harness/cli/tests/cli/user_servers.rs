@@ -1,4 +1,5 @@
-//! Scenarios on a server of the user's, which has a database that must not be touched, and on dumps of that database.
+//! Scenarios on a server of the user's, which has a database that must not be touched, and on dumps
+//! of that database.
 
 use std::fs::File;
 use std::path::PathBuf;

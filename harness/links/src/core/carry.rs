@@ -7,7 +7,8 @@ use atmostonce_model::{Capability, FaultKind, words};
 
 use crate::{Gate, Operation, ProcessFault, Ticket};
 
-/// What a caller sends this soon after a request was sent along with it, and does not show that it has given up.
+/// What a caller sends this soon after a request was sent along with it, and does not show that it
+/// has given up.
 const PIPELINING: Duration = Duration::from_millis(20);
 
 /// One operation in the hands of a protocol: read from the caller, and not yet sent to the server.
@@ -18,13 +19,14 @@ pub trait Exchange {
         self.release(ticket).await
     }
 
-    /// Reads what is left of the request, so that it no longer depends on the caller. Called before any fault.
+    /// Reads what is left of the request, so that it no longer depends on the caller. Called before
+    /// any fault.
     async fn retain(&mut self, _ticket: &Ticket<'_>) -> io::Result<()> {
         Ok(())
     }
 
-    /// Sends the request, waits until it has wholly taken effect, and holds the reply back. The caller's side may
-    /// have been closed.
+    /// Sends the request, waits until it has wholly taken effect, and holds the reply back. The
+    /// caller's side may have been closed.
     async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()>;
 
     /// Hands the held reply to the caller.
@@ -41,7 +43,8 @@ pub trait Exchange {
     /// Closes the caller's side. The server's side stays open until the connection's task ends.
     async fn close(&mut self, how: Close);
 
-    /// Holds back the next reply until the caller's side is closed. See [`Stream::cork`](crate::Stream::cork).
+    /// Holds back the next reply until the caller's side is closed. See
+    /// [`Stream::cork`](crate::Stream::cork).
     fn cork(&mut self) {}
 
     /// The faults that only a protocol can make. Each is asked only of the media that it suits.
@@ -84,7 +87,8 @@ pub enum Forgery {
     IoError,
 }
 
-/// Takes an operation through its point. After `Flow::Closed` or an error, drop both sides of the connection.
+/// Takes an operation through its point. After `Flow::Closed` or an error, drop both sides of the
+/// connection.
 pub async fn carry(
     gate: &Gate,
     operation: Operation,

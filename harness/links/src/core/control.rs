@@ -47,17 +47,20 @@ pub trait TrialControl {
         link: &'a str,
     ) -> LocalFuture<'a, bool>;
 
-    /// Ends once a request that is now with this link's server must be taken to be waiting for something.
+    /// Ends once a request that is now with this link's server must be taken to be waiting for
+    /// something.
     fn blocked<'a>(&'a self, _link: &'a str) -> LocalFuture<'a> {
         self.sleep(Duration::from_millis(300))
     }
 
-    /// Records `[effects]` as they are now, so that those of a late request can be told from the rest.
+    /// Records `[effects]` as they are now, so that those of a late request can be told from the
+    /// rest.
     fn observe_effects(&self) -> LocalFuture<'_> {
         Box::pin(async {})
     }
 
-    /// Called as a request goes to this link's server. The value is dropped when the server is done.
+    /// Called as a request goes to this link's server. The value is dropped when the server is
+    /// done.
     fn in_flight(&self, _link: &str) -> Option<Box<dyn Any>> {
         None
     }

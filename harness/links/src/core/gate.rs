@@ -14,7 +14,8 @@ const SILENCE: Duration = Duration::from_secs(10);
 /// Who is on the other end of a connection.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Caller {
-    /// The job or service. `None` for set-up, actions and observers, which have no points and see no faults.
+    /// The job or service. `None` for set-up, actions and observers, which have no points and see
+    /// no faults.
     pub process: Option<String>,
     /// It is the second copy of a job, under `overlap`.
     pub copy: bool,
@@ -102,7 +103,8 @@ impl Gate {
             .record_once(Event::Error(format!("link `{}`: {why}", self.link)));
     }
 
-    /// Notes what a client did, unless the link has served one: a process that is killed or stopped can look the same.
+    /// Notes what a client did, unless the link has served one: a process that is killed or stopped
+    /// can look the same.
     pub(crate) fn hint(&self, conduct: &str) {
         let served = |event: &Event| match event {
             Event::Reached(visit) if visit.point.link == self.link() => {
@@ -257,7 +259,8 @@ impl Ticket<'_> {
         self.kind.is_some()
     }
 
-    /// Whether the request may be delivered after [`Exchange::retain`](crate::Exchange::retain), or only dropped.
+    /// Whether the request may be delivered after [`Exchange::retain`](crate::Exchange::retain), or
+    /// only dropped.
     pub(crate) fn needs_request(&self) -> bool {
         use FaultKind::*;
         !matches!(
@@ -266,7 +269,8 @@ impl Ticket<'_> {
         )
     }
 
-    /// Whether any of the reply may reach the caller after [`Exchange::deliver`](crate::Exchange::deliver).
+    /// Whether any of the reply may reach the caller after
+    /// [`Exchange::deliver`](crate::Exchange::deliver).
     pub(crate) fn needs_reply(&self) -> bool {
         use FaultKind::*;
         let lost = matches!(

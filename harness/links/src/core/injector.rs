@@ -132,7 +132,8 @@ impl Injector {
         self.until(|| self.broken.get()).await;
     }
 
-    /// Ends once the links are done with every write and fault of this process, or of all. Late requests don't count.
+    /// Ends once the links are done with every write and fault of this process, or of all. Late
+    /// requests don't count.
     pub async fn drained(&self, process: Option<&str>) {
         let of_interest = |name: &str| process.is_none_or(|process| process == name);
         self.until(|| {

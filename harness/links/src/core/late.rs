@@ -9,15 +9,15 @@ use atmostonce_model::{Capabilities, Event, Fault, Point};
 
 use crate::Injector;
 
-/// A caller that asks the same thing this often is waiting for the late request. The number is high so that one
-/// which looks a few times and then sends again is caught doing so.
+/// A caller that asks the same thing this often is waiting for the late request. The number is high
+/// so that one which looks a few times and then sends again is caught doing so.
 const POLLS: u32 = 100;
 
 /// Fewer are enough once a whole stall has gone by.
 const SLOW_POLLS: u32 = 3;
 
-/// For a poll that a service was making already, which says nothing of who waits. This only keeps a fast one from
-/// filling the trial with points.
+/// For a poll that a service was making already, which says nothing of who waits. This only keeps a
+/// fast one from filling the trial with points.
 const ROUTINE_POLLS: u32 = 5000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,8 @@ impl Lates {
             .collect()
     }
 
-    /// Whether this process may be at work on the request, which then cannot finish while the process waits for it.
+    /// Whether this process may be at work on the request, which then cannot finish while the
+    /// process waits for it.
     fn may_be_serving(&self, process: &str, late: &Late) -> bool {
         let is_landing = late.progress.get() == Progress::Called;
         is_landing
@@ -78,7 +79,8 @@ pub(crate) struct LateRequest<'a> {
 }
 
 impl Injector {
-    /// Lands every late request, in the order in which they were sent, and ends once each has finished or is blocked.
+    /// Lands every late request, in the order in which they were sent, and ends once each has
+    /// finished or is blocked.
     pub async fn land_late_requests(&self) {
         for late in self.lates.held() {
             self.call(&late).await;
@@ -125,7 +127,8 @@ impl Injector {
         }
     }
 
-    /// Lands the requests that are due before this point: by their plan, or because the caller is polling for them.
+    /// Lands the requests that are due before this point: by their plan, or because the caller is
+    /// polling for them.
     pub(crate) async fn land_before(&self, process: &str, point: &Point, content: u64) {
         for late in self
             .lates
@@ -158,7 +161,8 @@ impl Injector {
         }
     }
 
-    /// Runs beside a request to a server that has locks, and lands what that request turns out to be waiting for.
+    /// Runs beside a request to a server that has locks, and lands what that request turns out to
+    /// be waiting for.
     pub(crate) async fn land_when_blocking(&self, link: &str) -> ! {
         loop {
             let holds_locks =

@@ -1,12 +1,13 @@
-//! Faults that outlast their point: outages, and those that hit every repeat of an operation for a while.
+//! Faults that outlast their point: outages, and those that hit every repeat of an operation for a
+//! while.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use atmostonce_model::{Fault, FaultKind, Point};
 
-/// An outage of the default length also ends after this many tries. A caller that retries without sleeping would
-/// otherwise keep a skipping clock from ever reaching its end.
+/// An outage of the default length also ends after this many tries. A caller that retries without
+/// sleeping would otherwise keep a skipping clock from ever reaching its end.
 const MOST_TRIES: u32 = 1000;
 
 /// Tries beyond this many are refused without being recorded.

@@ -16,7 +16,8 @@ const DIGITS: usize = 40;
 
 type Bytes = Vec<u8>;
 
-/// On a server of the harness's own, every database is the trial's. On another, only the one in the URL is.
+/// On a server of the harness's own, every database is the trial's. On another, only the one in the
+/// URL is.
 pub(crate) async fn keys(
     link: &str,
     url: String,

@@ -1,4 +1,5 @@
-//! Reads all that a trial's databases hold, for a scenario that declares no effect. The model infers effects from it.
+//! Reads all that a trial's databases hold, for a scenario that declares no effect. The model
+//! infers effects from it.
 
 mod keys;
 mod tables;
@@ -15,13 +16,14 @@ use crate::scenario::{Database, Link, LinkKind};
 /// The rows of a table, or the items of a key, that are read. Of a larger one, only the size is.
 const MOST_ROWS: usize = 20_000;
 
-/// The last words of the names of numbers that are no amounts: they name something, or keep a program's own books.
+/// The last words of the names of numbers that are no amounts: they name something, or keep a
+/// program's own books.
 const NO_AMOUNTS: &str = "at attempt attempts code deadline duration elapsed epoch expires expiry fence generation id \
     kind latency ms no number phase pid port position priority ref retries retry revision seconds seq sequence stage \
     state status step time timestamp token tries ts type until version";
 
-/// What trials read beside `[claims]` and `[effects]` themselves. The baseline reads everything, and shows what the
-/// other trials can do without.
+/// What trials read beside `[claims]` and `[effects]` themselves. The baseline reads everything,
+/// and shows what the other trials can do without.
 #[derive(Debug, Clone)]
 pub(crate) struct Readings {
     /// `[claims]` and `[effects]` are also read before the jobs start.

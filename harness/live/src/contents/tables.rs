@@ -11,8 +11,8 @@ use super::{MOST_ROWS, Readings, amount, names_an_amount};
 use crate::databases::Databases;
 use crate::scenario::Engine;
 
-/// For each column: its table as SQL names it and as a point does, its name, how it is selected, what it holds, whether
-/// it is in the primary key, and whether the server numbers it.
+/// For each column: its table as SQL names it and as a point does, its name, how it is selected,
+/// what it holds, whether it is in the primary key, and whether the server numbers it.
 const POSTGRES_COLUMNS: &str = "
     select format('%I.%I', n.nspname, c.relname), c.relname, a.attname,
         format(case when t.typcategory = 'A' then 'pg_catalog.to_json(%I)' when t.typname = 'money' then '%I::numeric'

@@ -25,7 +25,8 @@ pub(super) fn run(
         .tempdir_in(session.scratch())
         .map_err(cannot)?;
     let mut log = tempfile::tempfile_in(session.scratch()).map_err(cannot)?;
-    // The other links are not up yet, and their variables may name the real thing in the harness's environment.
+    // The other links are not up yet, and their variables may name the real thing in the harness's
+    // environment.
     let nowhere = Port::reserve().map_err(cannot)?;
     let mut env = session.env.clone();
     env.extend(scenario.links.iter().map(|link| {

@@ -26,7 +26,8 @@ impl Flaw {
         }
     }
 
-    /// `file` is `None` for a scenario that was made from flags, whose lines the user has never seen.
+    /// `file` is `None` for a scenario that was made from flags, whose lines the user has never
+    /// seen.
     pub fn in_text(self, file: Option<&str>, text: &str) -> ScenarioError {
         const LONGEST_LINE: usize = 500;
         let reason: String = redactor().text(&self.message).chars().take(2000).collect();

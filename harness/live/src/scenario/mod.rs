@@ -1,4 +1,5 @@
-//! A scenario, read and checked. Everything that can be wrong with one is found here, before anything runs.
+//! A scenario, read and checked. Everything that can be wrong with one is found here, before
+//! anything runs.
 
 mod build;
 mod error;
@@ -65,7 +66,8 @@ impl Scenario {
         self.actions.keys().cloned().collect()
     }
 
-    /// Whether effects are inferred from what databases and upstreams' tools do, since it declares none.
+    /// Whether effects are inferred from what databases and upstreams' tools do, since it declares
+    /// none.
     pub(crate) fn infers_effects(&self) -> bool {
         self.links.iter().any(|link| match &link.kind {
             LinkKind::Http { config, upstream } => config.counts_tools && upstream.is_some(),

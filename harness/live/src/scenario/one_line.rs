@@ -1,4 +1,5 @@
-//! The scenario that `run`'s flags stand for. `init` saves the same text, so the two cannot drift apart.
+//! The scenario that `run`'s flags stand for. `init` saves the same text, so the two cannot drift
+//! apart.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -22,7 +23,8 @@ pub struct OneLine {
 }
 
 impl OneLine {
-    /// The script's name if the command has one, as in `python charge.py`, and otherwise the program's.
+    /// The script's name if the command has one, as in `python charge.py`, and otherwise the
+    /// program's.
     pub fn name(&self) -> String {
         let is_script = |word: &&String| {
             let plain = word
@@ -40,7 +42,8 @@ impl OneLine {
             })
     }
 
-    /// A commented scenario file. `to_here` leads from the file's folder to the one where the command is to run.
+    /// A commented scenario file. `to_here` leads from the file's folder to the one where the
+    /// command is to run.
     pub fn text(&self, to_here: Option<&str>) -> Result<String, ScenarioError> {
         self.check()?;
         let enter =
@@ -123,7 +126,8 @@ impl OneLine {
         }
     }
 
-    /// Whether an operation is meant for the HTTP links. With no other link it is, and its error says so.
+    /// Whether an operation is meant for the HTTP links. With no other link it is, and its error
+    /// says so.
     fn is_request(&self, operation: &str) -> bool {
         let has_path = operation
             .split_whitespace()

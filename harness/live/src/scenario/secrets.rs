@@ -15,7 +15,8 @@ impl Scenario {
         redactor().declaring(self.secrets.iter().map(|(_, value)| value.clone()))
     }
 
-    /// The harness's own variables that hold this scenario's secrets, or credentials that have been sent.
+    /// The harness's own variables that hold this scenario's secrets, or credentials that have been
+    /// sent.
     pub fn credential_variables(&self) -> Vec<String> {
         let inherited = std::env::vars_os();
         let inherited = inherited

@@ -1,12 +1,14 @@
 //! How a command that is written as a string is given to `sh`.
 
-/// Commands that the shell runs itself, and `setsid`, which would fork and return if it led a process group.
+/// Commands that the shell runs itself, and `setsid`, which would fork and return if it led a
+/// process group.
 const NOT_FOR_EXEC: &str = ". alias bg break cd command continue echo eval exec exit export false fg getopts hash jobs \
     kill let local printf pwd read readonly return set setsid shift source test time times trap true type ulimit umask \
     unalias unset wait";
 
-/// A line that only starts one program gets an `exec`, as some shells add by themselves. Under the others, the job's
-/// first process would be a shell that dies of SIGTERM at once, and a program that drains slowly would be its leak.
+/// A line that only starts one program gets an `exec`, as some shells add by themselves. Under the
+/// others, the job's first process would be a shell that dies of SIGTERM at once, and a program
+/// that drains slowly would be its leak.
 pub(super) fn script(line: &str) -> String {
     let start = word_starts(line.trim_end())
         .and_then(|starts| starts.into_iter().find(|at| !assigns(&line[*at..])));

@@ -81,7 +81,8 @@ pub(super) fn read_text(path: &Path) -> Result<String, ScenarioError> {
         .replace('\r', "\n"))
 }
 
-/// The scenario files at a path: the file itself, or those anywhere in the folder, in the order of their names.
+/// The scenario files at a path: the file itself, or those anywhere in the folder, in the order of
+/// their names.
 pub fn find_scenarios(path: &Path) -> Result<Vec<PathBuf>, ScenarioError> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);

@@ -1,4 +1,5 @@
-//! The kinds of value in a scenario file. Each is parsed as it is read, so that its error points at its line.
+//! The kinds of value in a scenario file. Each is parsed as it is read, so that its error points at
+//! its line.
 
 use std::borrow::Cow;
 use std::fmt;

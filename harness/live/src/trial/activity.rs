@@ -7,8 +7,8 @@
 //! | an effect, a refused try, a restart | always |
 //! | a heartbeat | never |
 //!
-//! A heartbeat is a write that goes on for as long as the baseline is watched. Only the baseline can show one: what
-//! repeats for ever after a fault is a retry loop.
+//! A heartbeat is a write that goes on for as long as the baseline is watched. Only the baseline
+//! can show one: what repeats for ever after a fault is a retry loop.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -28,7 +28,8 @@ const SURPLUS: u32 = 10;
 /// A process, a link and an operation.
 type Source = (String, String, String);
 
-/// A file goes by the verb alone, since a baseline's generated names are not yet known for what they are.
+/// A file goes by the verb alone, since a baseline's generated names are not yet known for what
+/// they are.
 fn source(visit: &Visit) -> Source {
     let operation = &visit.point.operation;
     let operation = if visit.capabilities.have(Capability::GeneratedNames) {
@@ -72,8 +73,8 @@ impl Heartbeats {
             .is_some_and(|content| content.is_none_or(|content| content == visit.content))
     }
 
-    /// Takes out of a trace what depends only on how long its services were watched. Events refer to one another by
-    /// index, so a note takes the place of each that goes.
+    /// Takes out of a trace what depends only on how long its services were watched. Events refer
+    /// to one another by index, so a note takes the place of each that goes.
     pub(super) fn discount(&self, events: &mut [Event], is_baseline: bool) {
         let is_beat: Vec<bool> = (0..events.len())
             .map(|at| visit_at(events, at).is_some_and(|visit| self.has(visit)))
@@ -112,7 +113,8 @@ impl Heartbeats {
     }
 }
 
-/// A poll or a heartbeat with the time in it differs from every other. Made alike, only the first few are planned.
+/// A poll or a heartbeat with the time in it differs from every other. Made alike, only the first
+/// few are planned.
 fn merge_polls(events: &mut [Event], is_beat: &[bool], jobs_ended: usize) {
     const KEPT: usize = 2;
     let last_effect = events
@@ -187,7 +189,8 @@ impl<'a> Activity<'a> {
         activity
     }
 
-    /// Whether there was any work since the last call. `now` is how long the trial has been followed.
+    /// Whether there was any work since the last call. `now` is how long the trial has been
+    /// followed.
     pub fn any_work(&mut self, events: &[Event], now: Spell) -> bool {
         let mut any = false;
         let mut counted = None;
@@ -239,8 +242,9 @@ impl<'a> Activity<'a> {
             earlier.kinds().next().is_none()
                 && earlier.answer.as_ref().is_none_or(|answer| answer.success)
         };
-        // A repeat may move a number each time. If it is a heartbeat, the first baseline learns so and runs for longer
-        // than the second, and a number on which they differ is not taken for an effect.
+        // A repeat may move a number each time. If it is a heartbeat, the first baseline learns so
+        // and runs for longer than the second, and a number on which they differ is not taken for
+        // an effect.
         let is_database = visit.capabilities.have(Capability::Store);
         let may_add_up = self.setting.is_baseline
             && self.setting.infers

@@ -14,10 +14,11 @@ use super::spell::Spell;
 use super::{Broken, Trial};
 use crate::scenario::Job;
 
-/// A handler may only set a flag, which the program's loop acts on when it next turns. That is waited for this long,
-/// which is too short for a request's timeout to fire.
+/// A handler may only set a flag, which the program's loop acts on when it next turns. That is
+/// waited for this long, which is too short for a request's timeout to fire.
 const LOOP_TURN: Duration = Duration::from_millis(600);
-/// At a blocking pop, the timer of a loop that the handler could not wake is no such timeout. Celery's is ten seconds.
+/// At a blocking pop, the timer of a loop that the handler could not wake is no such timeout.
+/// Celery's is ten seconds.
 const LONGEST_LOOP_TURN: Duration = Duration::from_secs(12);
 
 impl Trial {

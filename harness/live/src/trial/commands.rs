@@ -91,7 +91,8 @@ impl Trial {
         Ok((run, output))
     }
 
-    /// Runs a command that has the links, with no points and no faults. What it leaves running is killed.
+    /// Runs a command that has the links, with no points and no faults. What it leaves running is
+    /// killed.
     pub(super) async fn help(
         self: &Rc<Self>,
         what: &str,
@@ -136,7 +137,8 @@ impl Trial {
         })
     }
 
-    /// Runs set-up or an action. What it starts in the background is part of the world, and lives on.
+    /// Runs set-up or an action. What it starts in the background is part of the world, and lives
+    /// on.
     pub(super) async fn arrange(
         self: &Rc<Self>,
         what: &str,

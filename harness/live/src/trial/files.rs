@@ -1,4 +1,5 @@
-//! `[files.X]`: each change under a folder is an operation, and the calling thread waits while it is carried.
+//! `[files.X]`: each change under a folder is an operation, and the calling thread waits while it
+//! is carried.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -139,7 +140,8 @@ impl Exchange for Held {
         self.0.caller_gone().await;
     }
 
-    /// A caller outside the process group lives through a crash or a cancel, and its call is no business of theirs.
+    /// A caller outside the process group lives through a crash or a cancel, and its call is no
+    /// business of theirs.
     async fn close(&mut self, _: Close) {
         self.0.release();
     }

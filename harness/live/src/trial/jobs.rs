@@ -12,8 +12,8 @@ use super::running::Running;
 use super::{Broken, Trial};
 use crate::scenario::Job;
 
-/// A process that sleeps this long after its job has ended is not on its way out. The baseline's shorter wait keeps a
-/// process near the limit from counting in a trial and not there.
+/// A process that sleeps this long after its job has ended is not on its way out. The baseline's
+/// shorter wait keeps a process near the limit from counting in a trial and not there.
 const LEAK: Duration = Duration::from_millis(600);
 const LEAK_IN_BASELINE: Duration = Duration::from_millis(200);
 
@@ -135,7 +135,8 @@ impl Trial {
             () = running.run.gone() => {}
             () = self.rest(&probes, if self.is_baseline { LEAK_IN_BASELINE } else { LEAK }) => return running.programs(),
         }
-        // A job that hands its work to the background does so on purpose, and a fault only makes that work slow.
+        // A job that hands its work to the background does so on purpose, and a fault only makes
+        // that work slow.
         let is_call =
             |event: &Event| matches!(event, Event::Reached(visit) if visit.process == job.name);
         let worked_on = self.is_baseline && self.injector.events().iter().skip(since).any(is_call);

@@ -1,4 +1,5 @@
-//! Puts links on loopback. Each process has ports of its own, which is how a link knows who is calling.
+//! Puts links on loopback. Each process has ports of its own, which is how a link knows who is
+//! calling.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -27,7 +28,8 @@ type Variables = Vec<(String, String)>;
 pub(super) struct Links {
     http: HashMap<String, (Rc<http::Link>, Option<Upstream>)>,
     databases: DatabaseLinks,
-    /// By process and copy. They last for the trial, so an address that a run has stored still works for the next.
+    /// By process and copy. They last for the trial, so an address that a run has stored still
+    /// works for the next.
     addresses: RefCell<HashMap<(Option<String>, bool), Variables>>,
 }
 
@@ -158,7 +160,8 @@ impl Trial {
                     .await
             }
         };
-        // Connections break all the time in a fault run. Only the harness's own trouble is worth a word.
+        // Connections break all the time in a fault run. Only the harness's own trouble is worth a
+        // word.
         if let Err(error) = served
             && matches!(
                 error.kind(),

@@ -71,7 +71,8 @@ pub(crate) struct Trial {
     extra_runs: RefCell<Vec<JoinHandle<()>>>,
     /// Readings are taken one at a time, so that their order in the trace is true.
     observing: tokio::sync::Mutex<()>,
-    /// What is being waited for, if it is not the programs under test. Then a timeout is no finding.
+    /// What is being waited for, if it is not the programs under test. Then a timeout is no
+    /// finding.
     waiting_for: RefCell<Vec<String>>,
 }
 

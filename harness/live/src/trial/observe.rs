@@ -57,8 +57,8 @@ impl Trial {
         }
     }
 
-    /// A late request may hold a lock on a whole table. A reading that waits for that is left out, since another
-    /// follows once the request has landed.
+    /// A late request may hold a lock on a whole table. A reading that waits for that is left out,
+    /// since another follows once the request has landed.
     async fn unless_locked_out(
         &self,
         reading: impl Future<Output = Result<(), Broken>>,
@@ -91,7 +91,8 @@ impl Trial {
         }
     }
 
-    /// Claims are read first. An effect that a `done` speaks of is then certain to be in the reading of effects.
+    /// Claims are read first. An effect that a `done` speaks of is then certain to be in the
+    /// reading of effects.
     async fn observe_both(self: &Rc<Self>) -> Result<(), Broken> {
         let scenario = &self.rig.scenario;
         if scenario.claims.is_none() && !self.reads_effects() {
@@ -102,7 +103,8 @@ impl Trial {
         let mut claims = self.read_claims().await?;
         let effects = self.read_effects().await?;
         let contents = self.read_contents().await?;
-        // A program that is still running may have withdrawn a `failed` before it caused what was just read.
+        // A program that is still running may have withdrawn a `failed` before it caused what was
+        // just read.
         let any_running = self
             .runs
             .borrow()
@@ -291,7 +293,8 @@ impl Trial {
     }
 }
 
-/// A tab divides the name from the state. Without one, so does a `|`, as database shells print it, or the last space.
+/// A tab divides the name from the state. Without one, so does a `|`, as database shells print it,
+/// or the last space.
 fn split_claim(line: &str) -> Row {
     let (name, state) = ['\t', '|', ' ']
         .iter()

@@ -177,8 +177,8 @@ impl Trial {
         )
     }
 
-    /// Waits for a run to end, and records that. Returns how it ended, and what had to be killed after its grace
-    /// although its first process had ended.
+    /// Waits for a run to end, and records that. Returns how it ended, and what had to be killed
+    /// after its grace although its first process had ended.
     pub(super) async fn supervise(
         &self,
         running: &Running,
@@ -251,8 +251,8 @@ impl Trial {
         }
     }
 
-    /// Ends once these processes have slept for that long in all. Unlike a plain wait, it means the same under any
-    /// load. Processes that never sleep are given a few seconds.
+    /// Ends once these processes have slept for that long in all. Unlike a plain wait, it means the
+    /// same under any load. Processes that never sleep are given a few seconds.
     pub(super) async fn rest(&self, probes: &[Probe], length: Duration) {
         let (started, step) = (Instant::now(), (length / 5).min(Duration::from_millis(25)));
         let is_asleep = || atmostonce_sandbox::are_asleep(probes);

@@ -1,4 +1,5 @@
-//! `overlap` and `pause`: another run of a job beside one that is held, and when to let the held one go on.
+//! `overlap` and `pause`: another run of a job beside one that is held, and when to let the held
+//! one go on.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -53,7 +54,8 @@ impl Trial {
             None => None,
         };
         self.clock.sleep(length).await;
-        // A recovery that found the lease still held and left has shown nothing, so one more meets the expired lease.
+        // A recovery that found the lease still held and left has shown nothing, so one more meets
+        // the expired lease.
         if let Some((job, (mut recovery, mut ended))) = job.zip(first) {
             if recovery.run.exit().is_some() && job.attempts > 2 {
                 (recovery, ended) = self.start_beside(job, Role::Recovery).await?;
@@ -64,7 +66,8 @@ impl Trial {
         Ok(())
     }
 
-    /// Starts another run of a job beside the one that is held. The trial waits for it before it ends.
+    /// Starts another run of a job beside the one that is held. The trial waits for it before it
+    /// ends.
     async fn start_beside(
         self: &Rc<Self>,
         job: &Job,
@@ -193,7 +196,8 @@ impl Progress {
         self.sleep = sleep.or(self.sleep);
     }
 
-    /// It is in a sleep that will end by itself, and has not yet learnt of the held run through any link.
+    /// It is in a sleep that will end by itself, and has not yet learnt of the held run through any
+    /// link.
     fn is_starting(&self) -> bool {
         self.calls.is_empty()
             && self.wakes < POLLS

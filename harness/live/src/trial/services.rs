@@ -57,8 +57,8 @@ impl Services {
         })
     }
 
-    /// A service that exits 0 after this time has finished, as one does whose last line is `sleep 100`. It is only seen
-    /// to end because the trial waits so long.
+    /// A service that exits 0 after this time has finished, as one does whose last line is `sleep
+    /// 100`. It is only seen to end because the trial waits so long.
     pub fn expect_ends_from(&self, time: Duration) {
         self.ends_expected_from
             .set(self.ends_expected_from.get().or(Some(time)));
@@ -76,8 +76,8 @@ impl Services {
         }
     }
 
-    /// Waits until the service is ready. A caller that retries after a crash then always finds it back, however
-    /// long it took to start on this machine.
+    /// Waits until the service is ready. A caller that retries after a crash then always finds it
+    /// back, however long it took to start on this machine.
     pub async fn port_when_ready(&self, name: &str) -> u16 {
         if !self.started.get() {
             self.early_call.notify_waiters();
@@ -176,7 +176,8 @@ impl Trial {
             .iter()
             .filter(|link| link.leads_to(&service.name))
             .collect();
-        // These links hold every request until the service is ready, so its `ready` command must go around them.
+        // These links hold every request until the service is ready, so its `ready` command must go
+        // around them.
         let mut env = env.clone();
         env.extend(
             links

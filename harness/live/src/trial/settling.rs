@@ -16,7 +16,8 @@ use crate::contents;
 /// Work that goes on for this long, or for this many turns, is not going to end.
 const LONGEST_WORK: Duration = Duration::from_secs(3600);
 const MOST_TURNS: u32 = 50_000;
-/// Added to the timeout: enough real time to tell a heartbeat, and then to see that nothing else happens.
+/// Added to the timeout: enough real time to tell a heartbeat, and then to see that nothing else
+/// happens.
 const SPARE_TIME: Duration = Duration::from_secs(40);
 /// What a fault that is under way may cost, where programs poll through it.
 const MOST_TURNS_OF_A_FAULT: u32 = 300;
@@ -25,8 +26,8 @@ const MOST_TURNS_OF_A_FAULT: u32 = 300;
 pub(super) struct Unfinished;
 
 impl Trial {
-    /// Lets late requests land, and services and what jobs left behind do their work. It may end early if a fault fires
-    /// meanwhile, and must then be called again.
+    /// Lets late requests land, and services and what jobs left behind do their work. It may end
+    /// early if a fault fires meanwhile, and must then be called again.
     pub(super) async fn let_background_finish(&self) -> Result<(), Unfinished> {
         let Some(linger) = self.rig.scenario.linger else {
             let unfired = self.injector.unfired();
@@ -88,8 +89,8 @@ impl Trial {
         self.drain_jobs().await
     }
 
-    /// Lets a stall or an outage go on for long enough to fire a timeout, but ends it while a back-off that has grown
-    /// through it is still shorter than the wait that follows.
+    /// Lets a stall or an outage go on for long enough to fire a timeout, but ends it while a
+    /// back-off that has grown through it is still shorter than the wait that follows.
     async fn ride_out_faults(&self) {
         let _untimed = self.stop_timeout();
         let longest = self.clock.stall().min(USUAL_BACK_OFF);
@@ -105,7 +106,8 @@ impl Trial {
         }
     }
 
-    /// Ends once the background has only polled or slept for longer than a back-off, or as soon as a fault fires.
+    /// Ends once the background has only polled or slept for longer than a back-off, or as soon as
+    /// a fault fires.
     async fn until_idle(&self, has_fired: &impl Fn() -> bool) -> Result<(), Unfinished> {
         let _untimed = self.stop_timeout();
         let skips = self.clock.skips();
@@ -181,7 +183,8 @@ impl Trial {
         contents::links(&self.rig.scenario).next().is_some()
     }
 
-    /// What `setup` and actions leave running makes no points, so only a reading of effects can show its work.
+    /// What `setup` and actions leave running makes no points, so only a reading of effects can
+    /// show its work.
     fn background_probes(&self) -> Vec<Probe> {
         let is_read = self.rig.scenario.effects.is_some() || self.infers();
         let counts = |running: &&Rc<Running>| lives(running) && (running.of.is_some() || is_read);

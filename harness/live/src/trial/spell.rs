@@ -5,14 +5,16 @@ use std::time::{Duration, Instant};
 
 use super::Trial;
 
-/// Longer than the first back-offs of most programs. On the real clock, every trial with a service waits this long.
+/// Longer than the first back-offs of most programs. On the real clock, every trial with a service
+/// waits this long.
 pub(super) const SHORT_BACK_OFF: Duration = Duration::from_secs(6);
 pub(super) const USUAL_BACK_OFF: Duration = Duration::from_secs(65);
 /// Longer than Celery's default of three minutes.
 const LONG_BACK_OFF: Duration = Duration::from_secs(200);
 
-/// Idle time is free on the skipping clock only while nothing polls. So a wait there ends at any of these lengths, if
-/// it has taken that many turns. Unlike a limit in real time, this means the same under any load.
+/// Idle time is free on the skipping clock only while nothing polls. So a wait there ends at any of
+/// these lengths, if it has taken that many turns. Unlike a limit in real time, this means the same
+/// under any load.
 const SKIPPED_WAITS: [(Duration, u32); 3] = [
     (LONG_BACK_OFF, 0),
     (USUAL_BACK_OFF, 300),
@@ -78,7 +80,8 @@ impl Div<u32> for Spell {
 }
 
 impl Trial {
-    /// One step of a wait that has lasted `so_far`. On the skipping clock steps grow, since each costs a jump.
+    /// One step of a wait that has lasted `so_far`. On the skipping clock steps grow, since each
+    /// costs a jump.
     pub(super) async fn step(&self, so_far: Duration) -> Spell {
         const SHORTEST: Duration = Duration::from_millis(25);
         let began = self.clock.now();

@@ -18,7 +18,8 @@ pub(super) struct LiveStage {
     pub clock: Rc<Clock>,
 }
 
-/// Work that a process outside the trial is doing for it. Meanwhile the trial is neither idle nor asleep.
+/// Work that a process outside the trial is doing for it. Meanwhile the trial is neither idle nor
+/// asleep.
 pub(super) struct Outside {
     tether: Arc<Tether>,
     _hold: Hold,
@@ -53,7 +54,8 @@ impl TrialControl for LiveStage {
         self.clock.stall()
     }
 
-    /// As long as possible, so that the request is truly late, but never so long that waiting for it is a finding.
+    /// As long as possible, so that the request is truly late, but never so long that waiting for
+    /// it is a finding.
     fn patience(&self) -> Duration {
         let Some(trial) = self.trial.upgrade() else {
             return Duration::ZERO;
@@ -104,7 +106,8 @@ impl TrialControl for LiveStage {
                 .iter()
                 .map(|running| running.run.probe())
                 .collect();
-            // With no job left to wait for, a silent server is only slow, and the last reading must not miss its effect.
+            // With no job left to wait for, a silent server is only slow, and the last reading must
+            // not miss its effect.
             let length = if trial.a_job_runs() {
                 Duration::from_secs(1)
             } else {
@@ -116,7 +119,8 @@ impl TrialControl for LiveStage {
 
     fn observe_effects(&self) -> LocalFuture<'_> {
         Box::pin(async move {
-            // In mid-run there may be nothing to read yet. The readings that follow each run do report errors.
+            // In mid-run there may be nothing to read yet. The readings that follow each run do
+            // report errors.
             if let Some(trial) = self.trial.upgrade() {
                 let _ = trial.observe_effects().await;
             }

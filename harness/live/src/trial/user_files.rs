@@ -1,8 +1,8 @@
 //! Keeps faults from harming the user's files.
 //!
-//! Every change under a watched folder is held before it is made. One that reaches outside `$TRIAL_DIR` is refused,
-//! unless the scenario says that trials share that folder. Then it is undone when the trial ends, so nothing depends on
-//! whether `setup` truly resets it.
+//! Every change under a watched folder is held before it is made. One that reaches outside
+//! `$TRIAL_DIR` is refused, unless the scenario says that trials share that folder. Then it is
+//! undone when the trial ends, so nothing depends on whether `setup` truly resets it.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
@@ -20,7 +20,8 @@ pub(super) struct UserFiles {
     /// The scenario's `[files.X]`, in its order.
     folders: Vec<PathBuf>,
     may_share: bool,
-    /// Where symbolic links in those folders lead out of the trial. The list only grows, as calls refer to it by index.
+    /// Where symbolic links in those folders lead out of the trial. The list only grows, as calls
+    /// refer to it by index.
     link_targets: RefCell<Vec<PathBuf>>,
     /// Files with several names, all of them the trial's: the inode, and how many.
     own_hard_links: RefCell<HashSet<(u64, u64)>>,
@@ -48,7 +49,8 @@ impl UserFiles {
             .collect()
     }
 
-    /// Looks for symbolic links that lead out. Programs that start after this are watched there too.
+    /// Looks for symbolic links that lead out. Programs that start after this are watched there
+    /// too.
     pub fn find_links(&self) {
         let folders = self.real_folders();
         let system = ["/dev", "/proc"].map(PathBuf::from);
@@ -132,7 +134,8 @@ impl UserFiles {
         let mut slot = self.undo.borrow_mut();
         let undo = match &mut *slot {
             Some(undo) => undo,
-            // Not in the run's scratch folder, which is removed at the same moment if the harness is killed.
+            // Not in the run's scratch folder, which is removed at the same moment if the harness
+            // is killed.
             None => slot.insert(UndoLog::start(
                 tempfile::Builder::new()
                     .prefix("atmostonce-undo-")

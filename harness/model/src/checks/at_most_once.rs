@@ -57,7 +57,8 @@ fn excess(
     let limit = |happening: &Happening| match happening.counted {
         Some((Counting::Named { limit, .. }, _)) => *limit,
         None if !is_inferred => rules.observed_limit,
-        // An operation that only recovery uses, such as a refund for each order, has no count to be held to.
+        // An operation that only recovery uses, such as a refund for each order, has no count to be
+        // held to.
         _ if usual == 0 => u32::MAX,
         _ => usual,
     };

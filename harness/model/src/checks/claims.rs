@@ -80,7 +80,8 @@ fn joint_claim(endings: &[Ending], rules: &Rules) -> Claim {
         .unwrap_or(Claim::Unknown)
 }
 
-/// The claims that programs stated themselves. For its effect, such a claim overrides any exit code.
+/// The claims that programs stated themselves. For its effect, such a claim overrides any exit
+/// code.
 fn stated<'a>(history: &History<'a>) -> impl Iterator<Item = (usize, &'a str, Claim)> {
     history
         .trace
@@ -249,7 +250,8 @@ fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -
     } = evidence;
     let cutoff = next_job_activity(history, ending.at);
     let overridden: BTreeSet<&str> = stated(history).map(|(_, name, _)| name).collect();
-    // A charge that went through makes `failed` false, even if the lock was not released or the row not written.
+    // A charge that went through makes `failed` false, even if the lock was not released or the row
+    // not written.
     let only_incidental = |effects: &Counts| {
         effects
             .keys()

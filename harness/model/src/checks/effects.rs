@@ -48,7 +48,8 @@ pub(super) fn in_order(
                 .first()
                 .is_some_and(|earlier| match earlier.counted {
                     Some(_) => earlier.at <= later.at,
-                    // `[effects]` is read only now and then, so the first reading afterwards has to do.
+                    // `[effects]` is read only now and then, so the first reading afterwards has to
+                    // do.
                     None => history.observations().iter().all(|(at, read)| {
                         *at >= earlier.at || (read.since <= later.at && *at != later.at)
                     }),

@@ -1,6 +1,7 @@
 //! What a violation may be owed to, and how to correct an assumption that it rests on.
 //!
-//! People paste what a hint offers. So a line is offered only if it would change the verdict on this effect alone.
+//! People paste what a hint offers. So a line is offered only if it would change the verdict on
+//! this effect alone.
 
 use std::collections::BTreeSet;
 
@@ -128,7 +129,8 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
     })
 }
 
-/// Whether an operation, read as a pattern, matches that other one. Its `{id}` stands for any segment.
+/// Whether an operation, read as a pattern, matches that other one. Its `{id}` stands for any
+/// segment.
 fn covers(pattern: &str, operation: &str) -> bool {
     let same = |(wanted, actual): (&str, &str)| {
         let fits = |(wanted, actual): (&str, &str)| wanted == actual || wanted.contains('{');

@@ -76,7 +76,8 @@ pub struct Rules {
     pub observed_limit: u32,
     /// The link and the text of `[effects] sql`.
     pub effects_sql: Option<(String, String)>,
-    /// Links, and the first words of operations or inferred effects on them that are safe to repeat or to lose.
+    /// Links, and the first words of operations or inferred effects on them that are safe to repeat
+    /// or to lose.
     pub harmless: Vec<(String, String)>,
     pub at_least_once: bool,
     pub atomic: Vec<Vec<String>>,

@@ -25,7 +25,8 @@ pub(super) fn intact(
     remnants.map(violation).collect()
 }
 
-/// What a pool sends once on each connection that it gives up. None can be sent again on a connection that failed.
+/// What a pool sends once on each connection that it gives up. None can be sent again on a
+/// connection that failed.
 const GOODBYES: [&str; 6] = [
     "ROLLBACK",
     "DISCARD",

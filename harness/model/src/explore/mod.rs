@@ -20,8 +20,9 @@ const TRIES: u32 = 3;
 
 /// Something that can run a trial.
 pub trait World {
-    /// Runs each plan from a clean state, in any order or at once, and hands over its index and trace. Starts no
-    /// more once `done` breaks. Returns why it left plans untried, if it had a reason of its own.
+    /// Runs each plan from a clean state, in any order or at once, and hands over its index and
+    /// trace. Starts no more once `done` breaks. Returns why it left plans untried, if it had a
+    /// reason of its own.
     fn run(
         &mut self,
         plans: &[Plan],
@@ -312,7 +313,8 @@ impl Explorer<'_> {
         }
         self.go_deeper(&task, &mut trial, trace);
         let fails = self.fails(&trial);
-        // A case's plan may come up again in the search, deeper down. It is one trial in the report.
+        // A case's plan may come up again in the search, deeper down. It is one trial in the
+        // report.
         if task.explored && self.cases.iter().any(|case| case.plan == trial.plan) {
             self.outcome
                 .trials
@@ -363,7 +365,8 @@ impl Explorer<'_> {
         }
     }
 
-    /// Later occurrences depend on timing, and another job may win a race. The first of a steady operation does not.
+    /// Later occurrences depend on timing, and another job may win a race. The first of a steady
+    /// operation does not.
     fn ought_to_fire(&self, plan: &Plan, trace: &Trace) -> bool {
         let Some(fault) = plan
             .last()

@@ -84,7 +84,8 @@ impl Explorer<'_> {
                 .iter()
                 .all(|violation| again.breaks(violation)),
         );
-        // An overrun among other trials that does not repeat alone was our load, not the program's fault.
+        // An overrun among other trials that does not repeat alone was our load, not the program's
+        // fault.
         if trial.is_only_slow() && again.verdict == TrialVerdict::Held {
             again.rank = trial.rank.clone();
             if let Some(task) = self.slow.remove(&again.plan) {

@@ -1,4 +1,5 @@
-//! The explorer at the edges of its rules: what is pinned, what differs between baselines, and what is damaged.
+//! The explorer at the edges of its rules: what is pinned, what differs between baselines, and what
+//! is damaged.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -9,7 +9,8 @@ const KINDS: [FaultKind; 2] = [FaultKind::DropRequest, FaultKind::DropReply];
 const OPERATIONS: [&str; 2] = ["POST /a", "POST /b"];
 const STEPS: u32 = 4;
 
-/// A program as a table. Each state makes a call, and goes on by what became of it; state 4 and beyond is the end.
+/// A program as a table. Each state makes a call, and goes on by what became of it; state 4 and
+/// beyond is the end.
 #[derive(Debug, Clone)]
 struct Machine(Vec<(usize, [usize; 3])>);
 
@@ -45,7 +46,8 @@ impl Machine {
             .is_empty()
     }
 
-    /// Writes down every plan there is, and keeps those that fire in order and do not extend a failure.
+    /// Writes down every plan there is, and keeps those that fire in order and do not extend a
+    /// failure.
     fn brute_force(&self, depth: usize) -> BTreeSet<Plan> {
         let points = OPERATIONS
             .iter()

@@ -1,4 +1,5 @@
-//! What counts as the program's effect, what is a repeat of it, and what a run that tried nothing says.
+//! What counts as the program's effect, what is a repeat of it, and what a run that tried nothing
+//! says.
 
 use atmostonce_model::Check::*;
 use atmostonce_model::*;

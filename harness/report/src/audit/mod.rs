@@ -289,7 +289,8 @@ impl Audit {
             .count()
     }
 
-    /// cargo-mutants always makes some mutants that do not build, so they fail an audit only if there are no others.
+    /// cargo-mutants always makes some mutants that do not build, so they fail an audit only if
+    /// there are no others.
     pub fn fails_for_invalid(&self) -> bool {
         let invalid = self.count(Verdict::Invalid);
         invalid > 0

@@ -3,7 +3,8 @@
 use super::{Audit, Guard, Verdict};
 use crate::terminal::{Tone, detail, status, story};
 
-/// `in_full` adds the timeline and output of a guard that was caught; those of the others are always shown.
+/// `in_full` adds the timeline and output of a guard that was caught; those of the others are
+/// always shown.
 pub fn guard(guard: &Guard, in_full: bool) -> String {
     let judgement = &guard.judgement;
     let (tone, label) = match judgement.verdict {

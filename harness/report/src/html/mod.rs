@@ -1,7 +1,7 @@
 //! `index.html`: one file that needs no network.
 //!
-//! Nothing that a user or a program wrote is ever put in markup. It travels as JSON, and the page's scripts show it
-//! as text nodes.
+//! Nothing that a user or a program wrote is ever put in markup. It travels as JSON, and the page's
+//! scripts show it as text nodes.
 
 mod audit;
 mod run;

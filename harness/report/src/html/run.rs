@@ -12,7 +12,8 @@ use crate::record::unaccepted;
 use crate::text::shell_word;
 use crate::{Record, Replay, ReplayOptions, Saved, Source, summary};
 
-/// Beyond this size, trials that held come without their timelines, so that a browser can still open the page.
+/// Beyond this size, trials that held come without their timelines, so that a browser can still
+/// open the page.
 const ROOM: usize = 32 * 1024 * 1024;
 
 #[derive(Serialize)]
@@ -231,7 +232,8 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
     }
 }
 
-/// Replays a trial that has no replay file. It comes in pieces, most of which the other trials share.
+/// Replays a trial that has no replay file. It comes in pieces, most of which the other trials
+/// share.
 fn command(record: &Record, plan: &Plan) -> Vec<String> {
     if let (Source::File(path), 1..) = (&record.source, plan.depth()) {
         let ReplayOptions {

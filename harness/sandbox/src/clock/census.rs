@@ -15,8 +15,8 @@ use super::page::WAKE_SIGNAL;
 use crate::stat::Stat;
 use crate::tree;
 
-/// Shows that every thread was seen asleep. It covers the CPU time of each process, so if a later census gives an
-/// equal one, all the threads slept from the first to the second.
+/// Shows that every thread was seen asleep. It covers the CPU time of each process, so if a later
+/// census gives an equal one, all the threads slept from the first to the second.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Quiet(u64);
 
@@ -39,12 +39,14 @@ struct Thread {
 #[derive(Default)]
 pub(super) struct Census {
     processes: BTreeMap<i32, Vec<Thread>>,
-    /// The process and thread that were last found at work. Usually they still are, and one read settles it.
+    /// The process and thread that were last found at work. Usually they still are, and one read
+    /// settles it.
     at_work: (i32, i32),
 }
 
 impl Census {
-    /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it costs more.
+    /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it
+    /// costs more.
     pub fn take(
         &mut self,
         supervisors: &[i32],
@@ -159,8 +161,9 @@ impl Thread {
         }
     }
 
-    /// `None` if it turns out to be running. A thread calls itself asleep a moment before it is, and may be preempted
-    /// in that moment; but the kernel answers a read of `syscall` only for one that is off the run queue.
+    /// `None` if it turns out to be running. A thread calls itself asleep a moment before it is,
+    /// and may be preempted in that moment; but the kernel answers a read of `syscall` only for one
+    /// that is off the run queue.
     fn describe(&self, pid: i32, stat: &Stat) -> Option<Sleeper> {
         let mut buffer = [0; 256];
         let blocked = match self

@@ -1,7 +1,8 @@
 //! The shim and the page, in files that exist only in memory.
 //!
-//! Programs open them through the harness's `/proc` entry. So there is nothing to clean up, a temporary folder that is
-//! mounted `noexec` does no harm, and the path has no space in it, which `LD_PRELOAD` could not express.
+//! Programs open them through the harness's `/proc` entry. So there is nothing to clean up, a
+//! temporary folder that is mounted `noexec` does no harm, and the path has no space in it, which
+//! `LD_PRELOAD` could not express.
 
 use std::ffi::CStr;
 use std::fs::File;
@@ -61,7 +62,8 @@ impl Deref for SharedPage {
     type Target = Page;
 
     fn deref(&self) -> &Page {
-        // SAFETY: it is mapped until `self` is dropped. A page is all atomics, for which zeros are valid.
+        // SAFETY: it is mapped until `self` is dropped. A page is all atomics, for which zeros are
+        // valid.
         unsafe { self.page.as_ref() }
     }
 }

@@ -1,4 +1,5 @@
-//! The skipping clock. Trial time is real time plus an offset, which grows only while every thread of the trial sleeps.
+//! The skipping clock. Trial time is real time plus an offset, which grows only while every thread
+//! of the trial sleeps.
 //!
 //! The programs' half is in `shim/`.
 
@@ -31,14 +32,16 @@ const MILLISECOND: i64 = SECOND / 1000;
 const SHORTEST_JUMP: i64 = MILLISECOND / 2;
 /// A wait that would take the offset past this is a way of saying "for ever".
 const MAX_OFFSET: i64 = 5 * 365 * 24 * 3600 * SECOND;
-/// A thread that sleeps on after this many signals is not in the wait that its slot describes: it left by `longjmp`.
+/// A thread that sleeps on after this many signals is not in the wait that its slot describes: it
+/// left by `longjmp`.
 const MAX_WAKES: u32 = 3;
-/// Waits of a few microseconds are not published, and must not be taken for waits that the shim has missed.
+/// Waits of a few microseconds are not published, and must not be taken for waits that the shim has
+/// missed.
 const BLAME_AFTER: i64 = 2 * MILLISECOND;
 
-/// Threads of the Java virtual machine that wake many times a second and run none of the program's code. A jump may
-/// pass over their timers, and they catch up after it. No other timer is ever passed over: a loop that counts its own
-/// short sleeps looks just the same from outside.
+/// Threads of the Java virtual machine that wake many times a second and run none of the program's
+/// code. A jump may pass over their timers, and they catch up after it. No other timer is ever
+/// passed over: a loop that counts its own short sleeps looks just the same from outside.
 const HOUSEKEEPERS: [&str; 14] = [
     "VM Periodic Tas",
     "VM Thread",
@@ -56,8 +59,8 @@ const HOUSEKEEPERS: [&str; 14] = [
     "Shenandoah Peri",
 ];
 
-/// As a Java virtual machine exits, its "VM Thread" counts waits of this length. Passing over them would make an exit
-/// of 0.3 s outlast any grace or deadline.
+/// As a Java virtual machine exits, its "VM Thread" counts waits of this length. Passing over them
+/// would make an exit of 0.3 s outlast any grace or deadline.
 const EXIT_POLL: i64 = 10 * MILLISECOND;
 
 /// What came of trying to skip.
@@ -116,7 +119,8 @@ impl Clock {
             .extend(reach::program_of(launch));
     }
 
-    /// Says that the harness answers on this loopback port. A connection to an unknown peer stops all jumps.
+    /// Says that the harness answers on this loopback port. A connection to an unknown peer stops
+    /// all jumps.
     pub fn own_port(&self, port: u16) {
         self.state.borrow_mut().own_ports.push(port);
     }
@@ -132,8 +136,8 @@ impl Clock {
             .or_else(|| reach::outside_peer(&self.page, &state.own_ports))
     }
 
-    /// The first step to a jump; `None` if a thread is at work. Call it every few milliseconds, because it also ends the
-    /// waits that earlier jumps have shortened.
+    /// The first step to a jump; `None` if a thread is at work. Call it every few milliseconds,
+    /// because it also ends the waits that earlier jumps have shortened.
     pub fn look(&self, probes: &[Probe]) -> Option<Quiet> {
         let mut state = self.state.borrow_mut();
         if self.offset() > 0 {
@@ -144,8 +148,8 @@ impl Clock {
         state.census.take(&supervisors(probes), None)
     }
 
-    /// The second step, once the harness has dealt with all that the programs had sent. If nothing has run since
-    /// `quiet`, jumps to the earliest of the programs' timers and the harness's own.
+    /// The second step, once the harness has dealt with all that the programs had sent. If nothing
+    /// has run since `quiet`, jumps to the earliest of the programs' timers and the harness's own.
     pub fn skip(&self, probes: &[Probe], quiet: Quiet, own_timer: Option<Duration>) -> Skip {
         let (state, mut sleepers) = (&mut *self.state.borrow_mut(), Vec::new());
         let own_timer =
@@ -261,7 +265,8 @@ impl Clock {
         self.page.offset.store(offset, SeqCst);
     }
 
-    /// The slot is locked while the signal is sent, so the thread cannot have moved on to another call.
+    /// The slot is locked while the signal is sent, so the thread cannot have moved on to another
+    /// call.
     fn wake(&self, census: &Census, wanted: impl Fn(&Slot) -> bool) {
         let wanted = |slot| is_current(slot) && wanted(slot);
         for slot in self.page.slots.used() {
@@ -331,9 +336,10 @@ fn blame(sleeper: &Sleeper, trouble: &str) -> String {
     )
 }
 
-/// Files are stamped from a clock that ticks every few milliseconds. Unless it ticks between the last write and the
-/// jump, a file from before the jump passes for one from after it. Waiting for every jump would make a program that
-/// polls crawl, so later short jumps go without, and a file may then look a few seconds younger than it is.
+/// Files are stamped from a clock that ticks every few milliseconds. Unless it ticks between the
+/// last write and the jump, a file from before the jump passes for one from after it. Waiting for
+/// every jump would make a program that polls crawl, so later short jumps go without, and a file
+/// may then look a few seconds younger than it is.
 fn must_wait_for_tick(by: i64, jumps: u64, quiet_since: i64) -> bool {
     (by >= 2 * SECOND || (jumps < 16 && by >= 10 * MILLISECOND))
         && nanos(ClockId::CLOCK_REALTIME_COARSE) <= quiet_since

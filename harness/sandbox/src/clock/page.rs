@@ -1,6 +1,8 @@
-//! The memory that the harness shares with every program of a trial. The shim compiles this file too.
+//! The memory that the harness shares with every program of a trial. The shim compiles this file
+//! too.
 //!
-//! It starts as zeros. Any process may die between two writes, so nothing here is a lock that others wait on for long.
+//! It starts as zeros. Any process may die between two writes, so nothing here is a lock that
+//! others wait on for long.
 #![allow(dead_code, reason = "the harness and the shim each use their own half")]
 
 use core::ffi::CStr;
@@ -21,7 +23,8 @@ pub struct Page {
     pub offset: AtomicI64,
     /// Set by a program with more timers or connections than can be followed.
     pub overflowed: AtomicBool,
-    /// Until a program sets a time limit on a socket, which any other may inherit, reads and writes cost nothing extra.
+    /// Until a program sets a time limit on a socket, which any other may inherit, reads and writes
+    /// cost nothing extra.
     pub has_socket_limits: AtomicBool,
     /// A program that sets such limits also puts a socket behind a `FILE` stream.
     pub has_limited_streams: AtomicBool,
@@ -58,18 +61,21 @@ impl<T, const N: usize> List<T, N> {
 /// A thread in a wait that has a time limit.
 #[repr(C)]
 pub struct Slot {
-    /// [`Slot::FREE`], the thread's id, or that with [`Slot::LOCKED`] while one side works on the slot.
+    /// [`Slot::FREE`], the thread's id, or that with [`Slot::LOCKED`] while one side works on the
+    /// slot.
     pub owner: AtomicU32,
     /// How often the harness has signalled this wait.
     pub wakes: AtomicU32,
     /// The thread looks after kernel timers, so every jump must wake it.
     pub minds_timers: AtomicBool,
-    /// The thread has begun another wait, so it has left this one by `longjmp` or `exec`, or for a signal handler.
+    /// The thread has begun another wait, so it has left this one by `longjmp` or `exec`, or for a
+    /// signal handler.
     pub abandoned: AtomicBool,
     /// On the trial's monotonic clock.
     pub deadline: AtomicI64,
-    /// The `timespec` that the C library was given. The harness zeroes it before it signals, so a function that starts
-    /// again after a signal, as `pthread_cond_timedwait` does, finds that its time is up.
+    /// The `timespec` that the C library was given. The harness zeroes it before it signals, so a
+    /// function that starts again after a signal, as `pthread_cond_timedwait` does, finds that its
+    /// time is up.
     pub timeout: [AtomicI64; 2],
 }
 
@@ -116,7 +122,8 @@ impl Note {
     }
 }
 
-/// The kernel stamps files with real time. A stamp from `since` on is behind the trial's clock by `offset`.
+/// The kernel stamps files with real time. A stamp from `since` on is behind the trial's clock by
+/// `offset`.
 #[repr(C)]
 pub struct Jump {
     pub since: AtomicI64,

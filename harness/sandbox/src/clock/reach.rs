@@ -1,4 +1,5 @@
-//! What keeps real time whatever the trial's clock does: programs without the shim, and peers outside the trial.
+//! What keeps real time whatever the trial's clock does: programs without the shim, and peers
+//! outside the trial.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -125,7 +126,8 @@ fn binary_obstacle(file: &File, head: &[u8; 256]) -> Option<&'static str> {
     (changes_user || changes_group).then_some("runs as another user or group")
 }
 
-/// The first peer, of those connected to so far, that is neither the harness nor one of the trial's programs.
+/// The first peer, of those connected to so far, that is neither the harness nor one of the trial's
+/// programs.
 pub(super) fn outside_peer(page: &Page, own_ports: &[u16]) -> Option<String> {
     if page.overflowed.load(SeqCst) {
         return Some("a program has more timers or peers than can be followed".into());

@@ -16,7 +16,8 @@ pub struct Sleep {
 pub struct SleepSampler(Census);
 
 impl SleepSampler {
-    /// `None` if a thread is at work. A thread with a signal to take is, from the moment that it is sent.
+    /// `None` if a thread is at work. A thread with a signal to take is, from the moment that it is
+    /// sent.
     pub fn sample(&mut self, probes: &[Probe]) -> Option<Sleep> {
         let mut sleepers = Vec::new();
         let quiet = self

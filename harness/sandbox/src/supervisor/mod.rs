@@ -1,4 +1,5 @@
-//! The process that keeps one command: it reaps the descendants, reports on them, and kills them at the end.
+//! The process that keeps one command: it reaps the descendants, reports on them, and kills them at
+//! the end.
 
 mod spawn;
 mod sweep;
@@ -21,18 +22,21 @@ use crate::{script_port, tree, undo};
 
 /// A process in an uninterruptible wait, or one of another user, may never die.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
-/// Nothing tells a supervisor that a process has left the group, or that a grandchild has ended. It has to look.
+/// Nothing tells a supervisor that a process has left the group, or that a grandchild has ended. It
+/// has to look.
 const LOOK_AGAIN_MS: u8 = 10;
-/// Busy tracees stop again as fast as they are resumed, and must not keep a supervisor from its orders.
+/// Busy tracees stop again as fast as they are resumed, and must not keep a supervisor from its
+/// orders.
 const CHANGES_AT_ONCE: usize = 64;
 
 pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! {
     let tell = |news| message::send(&control, &news);
-    // Only the harness's hanging up ends a supervisor. A program may well signal its parent, and a supervisor that stops the
-    // harness may signal all that descends from it.
+    // Only the harness's hanging up ends a supervisor. A program may well signal its parent, and a
+    // supervisor that stops the harness may signal all that descends from it.
     let _ = SigSet::all().thread_block();
     let _ = setsid();
-    // Input is the fork server's socket. A copy here would hide the fork server's death from the harness.
+    // Input is the fork server's socket. A copy here would hide the fork server's death from the
+    // harness.
     let _ = nix::unistd::dup2_stdin(io::stdout());
     tell(News::Born {
         supervisor: getpid().as_raw(),
@@ -62,7 +66,8 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
 }
 
 fn exit() -> ! {
-    // SAFETY: `_exit` may be called at any time. A forked process must not run its parent's exit handlers.
+    // SAFETY: `_exit` may be called at any time. A forked process must not run its parent's exit
+    // handlers.
     unsafe { libc::_exit(0) }
 }
 
@@ -89,7 +94,8 @@ impl<'a> Supervisor<'a> {
         err: OwnedFd,
     ) -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
-        // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be lost.
+        // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be
+        // lost.
         unsafe { signal::signal(signal::SIGCHLD, SigHandler::SigDfl) }?;
         let signals = SignalFd::with_flags(
             &signal::SIGCHLD.into(),
@@ -172,7 +178,8 @@ impl<'a> Supervisor<'a> {
         while let Ok(Some(_)) = self.signals.read_signal() {}
         for _ in 0..CHANGES_AT_ONCE {
             let mut status = 0;
-            // SAFETY: `status` outlives the call. (nix's wrapper loses a death by a real-time signal.)
+            // SAFETY: `status` outlives the call. (nix's wrapper loses a death by a real-time
+            // signal.)
             match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) } {
                 0 => return true,
                 ..0 => return false,

@@ -44,7 +44,8 @@ pub(super) fn spawn(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Resu
     }
 }
 
-/// From here until `exec` the child must make no call that the filter stops at, as the supervisor is not answering yet.
+/// From here until `exec` the child must make no call that the filter stops at, as the supervisor
+/// is not answering yet.
 fn submit_to_tracing(start: &Start, supervisor: &UnixStream) -> io::Result<()> {
     if start.watch.is_empty() {
         return Ok(());

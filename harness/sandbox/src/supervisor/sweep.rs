@@ -31,12 +31,14 @@ pub(super) fn sweep(dirs: &[OsString], command: &[OsString]) {
 
 fn start(program: &OsString, arguments: &[OsString]) -> io::Result<Child> {
     let mut command = Command::new(program);
-    // SAFETY: setting a mask is async-signal-safe. The janitor's own blocks every signal, and would be inherited.
+    // SAFETY: setting a mask is async-signal-safe. The janitor's own blocks every signal, and would
+    // be inherited.
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
     command.args(arguments).stdin(Stdio::null()).spawn()
 }
 
-/// Tries again, because programs that other supervisors are killing at this moment may still be adding files.
+/// Tries again, because programs that other supervisors are killing at this moment may still be
+/// adding files.
 pub(crate) fn remove_dir(dir: &Path) {
     for _ in 0..REMOVAL_TRIES {
         match fs::remove_dir_all(dir).map_err(|error| error.kind()) {

@@ -70,7 +70,8 @@ async fn drive(launch: Launch) -> Outcome {
     }
 }
 
-/// The program prints how many seconds it took by its own clock. Real time counts too, and the machine may be slow.
+/// The program prints how many seconds it took by its own clock. Real time counts too, and the
+/// machine may be slow.
 async fn takes(seconds: u64, launch: Launch) -> Outcome {
     let outcome = drive(launch).await;
     assert_eq!(

@@ -1,4 +1,5 @@
-//! Real processes under real supervisors. This has its own `main`, because supervisors are this executable.
+//! Real processes under real supervisors. This has its own `main`, because supervisors are this
+//! executable.
 
 use std::time::Duration;
 

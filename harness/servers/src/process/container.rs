@@ -40,15 +40,17 @@ struct Container {
 enum Network {
     /// The engine maps a port of this machine's loopback to it.
     Published,
-    /// The harness is itself in a container of the engine's, whose loopback is not the machine's. The server joins that
-    /// container's network. testcontainers would use the bridge's gateway, which takes a port that is open to others.
+    /// The harness is itself in a container of the engine's, whose loopback is not the machine's.
+    /// The server joins that container's network. testcontainers would use the bridge's gateway,
+    /// which takes a port that is open to others.
     Joined { container: String, port: Port },
 }
 
 /// The version of the Docker engine, if container mode can use it.
 pub fn docker_version() -> Result<String> {
     let hint = "Start Docker, and check that this user may use its socket (DOCKER_HOST names another one).";
-    // Ports are mapped to the engine's own loopback, which is of use only if that is this machine's.
+    // Ports are mapped to the engine's own loopback, which is of use only if that is this
+    // machine's.
     if std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !is_local(&host)) {
         return Err(Error::new("DOCKER_HOST names another machine")
             .hint("Containers must run on this one."));
@@ -130,7 +132,8 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
     Ok(Box::new(container))
 }
 
-/// The container that this process is in, if the engine knows it. An engine that runs inside that container does not.
+/// The container that this process is in, if the engine knows it. An engine that runs inside that
+/// container does not.
 fn own_container() -> Option<String> {
     // An engine mounts `/etc/hostname` from a folder that is named after the container.
     let mounts = std::fs::read_to_string("/proc/self/mountinfo").ok()?;

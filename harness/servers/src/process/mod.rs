@@ -108,7 +108,8 @@ fn with_log(what: &str, log: &str) -> Error {
     }
 }
 
-/// Sixteen hexadecimal digits. The standard library takes each hasher's key from the operating system.
+/// Sixteen hexadecimal digits. The standard library takes each hasher's key from the operating
+/// system.
 pub(crate) fn random_word() -> String {
     format!("{:016x}", RandomState::new().hash_one(0))
 }

@@ -19,7 +19,8 @@ const ROOM_NEEDED: u64 = 2 << 30;
 const NOBODY: (u32, u32) = (65534, 65534);
 const LOG_BYTES: u64 = 16 << 10;
 
-/// A killed Postgres leaves a System V segment, of which a machine may have only so many. Its pid file has the id.
+/// A killed Postgres leaves a System V segment, of which a machine may have only so many. Its pid
+/// file has the id.
 const FREE_SEGMENT: &str = r#"ipcrm -m "$(sed -n '7s/.* //p' "$0")""#;
 
 /// Fields are dropped in this order: the server is gone before its folder.

@@ -1,7 +1,7 @@
 //! How the harness's own servers are set up, natively and in containers alike.
 //!
-//! Nothing waits for a disk, but every commit reaches the operating system before it is acknowledged, so it
-//! survives SIGKILL. There are connections for 32 trials with 25 each.
+//! Nothing waits for a disk, but every commit reaches the operating system before it is
+//! acknowledged, so it survives SIGKILL. There are connections for 32 trials with 25 each.
 
 use crate::spec::Kind;
 
@@ -48,7 +48,8 @@ const MYSQL: &[&str] = &[
     "--loose-sha256-password-auto-generate-rsa-keys=OFF",
 ];
 
-/// Only loopback can reach it in either mode. It has no password, since many programs take only host and port.
+/// Only loopback can reach it in either mode. It has no password, since many programs take only
+/// host and port.
 const REDIS: &[&str] = &["--save", "", "--appendonly", "no", "--protected-mode", "no"];
 
 pub(super) fn options(kind: Kind) -> &'static [&'static str] {

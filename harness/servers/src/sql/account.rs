@@ -1,5 +1,6 @@
-//! The account that a link gets on a user's server. It owns the link's databases and has no other privilege, so the
-//! server itself refuses whatever would touch anything else. The account in the user's URL only makes and removes things.
+//! The account that a link gets on a user's server. It owns the link's databases and has no other
+//! privilege, so the server itself refuses whatever would touch anything else. The account in the
+//! user's URL only makes and removes things.
 
 use super::{Session, dialect, drop_database};
 use crate::endpoint::Endpoint;
@@ -32,8 +33,8 @@ pub(super) trait Accounts: Sync {
         options: &str,
     ) -> Result<()>;
 
-    /// Checks that the account can log in to its first database, and gives it what a schema needs beyond owning that.
-    /// Returns the statement that takes this back.
+    /// Checks that the account can log in to its first database, and gives it what a schema needs
+    /// beyond owning that. Returns the statement that takes this back.
     fn begin_build(&self, account: &Account, database: &str) -> Result<Option<String>>;
 }
 

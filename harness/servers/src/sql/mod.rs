@@ -1,11 +1,12 @@
 //! Postgres and MySQL: one server, a template database for each link, and copies of it for trials.
 //!
-//! Making a copy takes tens of milliseconds, so a copy is used again. After a trial its sessions are ended and it is
-//! compared with a new one. Tables that differ are filled again. After any other difference, or any error, it is
-//! dropped.
+//! Making a copy takes tens of milliseconds, so a copy is used again. After a trial its sessions
+//! are ended and it is compared with a new one. Tables that differ are filled again. After any
+//! other difference, or any error, it is dropped.
 //!
-//! On a user's server, everything that is not the harness's own SQL runs as an [`account`] that owns those databases
-//! and nothing else. What belongs to the whole server is kept in a [`snapshot`], and put back between trials.
+//! On a user's server, everything that is not the harness's own SQL runs as an [`account`] that
+//! owns those databases and nothing else. What belongs to the whole server is kept in a
+//! [`snapshot`], and put back between trials.
 
 mod account;
 mod mysql;
@@ -49,10 +50,12 @@ trait Dialect: Sync {
     /// No session of the harness's is on it.
     fn drop_database(&self, admin: &mut Session, name: &str) -> Result<()>;
 
-    /// For each session on this database that is running a statement, whether it is waiting for a lock.
+    /// For each session on this database that is running a statement, whether it is waiting for a
+    /// lock.
     fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>>;
 
-    /// What belongs to the server and to none of the run's databases, as far as the run can change it.
+    /// What belongs to the server and to none of the run's databases, as far as the run can change
+    /// it.
     fn facts(&self, server: &Server) -> Result<Facts>;
 
     /// Makes facts that were changed take effect.
@@ -60,7 +63,8 @@ trait Dialect: Sync {
 
     fn adapt(&self, sql: &str, destination: &Destination) -> Adapted;
 
-    /// Learns how to copy the session's database, which will not change again. `watcher` reads its stored code.
+    /// Learns how to copy the session's database, which will not change again. `watcher` reads its
+    /// stored code.
     fn capture(
         &self,
         server: &Server,

@@ -85,7 +85,8 @@ impl Pool {
         let refusal = Refusal::default();
         let note = original.build(schema, migrate, &refusal)?;
         let changes = server.accept_changes()?;
-        // A MySQL program reaches another database through the same connection, and all trials would share it.
+        // A MySQL program reaches another database through the same connection, and all trials
+        // would share it.
         let other = changes
             .iter()
             .find_map(|subject| subject.strip_prefix(mysql::DATABASE));
@@ -174,7 +175,8 @@ impl Pool {
         }
         self.discard(copy);
         if !is_restored {
-            // A role cannot go while it owns something in the copy. If this fails too, the next trial reports it.
+            // A role cannot go while it owns something in the copy. If this fails too, the next
+            // trial reports it.
             let _ = server.restore();
         }
     }

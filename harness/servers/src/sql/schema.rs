@@ -1,7 +1,9 @@
-//! A schema file, read as `psql` or `mysql` would read it. What `pg_dump` and `mysqldump` write loads as it is.
+//! A schema file, read as `psql` or `mysql` would read it. What `pg_dump` and `mysqldump` write
+//! loads as it is.
 //!
-//! A dump names things of the server that it came from: its database, its roles, its replication. Each dialect adapts
-//! such statements to the template. That is for convenience only: what protects a user's server is its own privileges.
+//! A dump names things of the server that it came from: its database, its roles, its replication.
+//! Each dialect adapts such statements to the template. That is for convenience only: what protects
+//! a user's server is its own privileges.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

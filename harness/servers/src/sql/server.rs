@@ -1,4 +1,5 @@
-//! One Postgres or MySQL server: the harness's own, which links share, or one link's use of a user's.
+//! One Postgres or MySQL server: the harness's own, which links share, or one link's use of a
+//! user's.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
@@ -24,7 +25,8 @@ pub(crate) struct Server {
     up: RwLock<()>,
     /// Since the last restore.
     has_restarted: AtomicBool,
-    /// The server as it was at first, and then as a template has left it, if that is different. Trials start from the last.
+    /// The server as it was at first, and then as a template has left it, if that is different.
+    /// Trials start from the last.
     snapshots: Mutex<Vec<Snapshot>>,
     owner: Owner,
 }
@@ -106,8 +108,9 @@ impl Server {
             .database(database)
     }
 
-    /// A session for copying and cleaning a database. On Postgres that takes more than owning it. On MySQL, owning it
-    /// is enough, and the account in a user's URL may not be allowed to end another's sessions.
+    /// A session for copying and cleaning a database. On Postgres that takes more than owning it.
+    /// On MySQL, owning it is enough, and the account in a user's URL may not be allowed to end
+    /// another's sessions.
     pub(super) fn cleaner(&self, database: &str) -> Session {
         Session::new(if self.endpoint.kind == Kind::Mysql {
             self.login(database)
@@ -173,8 +176,8 @@ impl Server {
         self.wait_until_ready()
     }
 
-    /// Logging in also fills MySQL's `caching_sha2_password` cache, without which a client that has no TLS would
-    /// need the server's RSA key.
+    /// Logging in also fills MySQL's `caching_sha2_password` cache, without which a client that has
+    /// no TLS would need the server's RSA key.
     fn wait_until_ready(&self) -> Result<()> {
         let Owner::Harness(running) = &self.owner else {
             return Ok(());
@@ -190,7 +193,8 @@ impl Server {
         }
     }
 
-    /// Whether a new template would find it as it was at first. If no other is on it, it is made so.
+    /// Whether a new template would find it as it was at first. If no other is on it, it is made
+    /// so.
     pub fn is_fit_for_another_template(&self, is_in_use: bool) -> bool {
         let mut snapshots = lock(&self.snapshots);
         if is_in_use {
@@ -203,7 +207,8 @@ impl Server {
         self.restore().is_ok()
     }
 
-    /// Takes what a template has done to the server for what its trials start from. Returns the subjects of that.
+    /// Takes what a template has done to the server for what its trials start from. Returns the
+    /// subjects of that.
     pub(super) fn accept_changes(&self) -> Result<Vec<String>> {
         if self.with_snapshot(|snapshot| snapshot.matches(self))? {
             return Ok(Vec::new());
@@ -222,7 +227,8 @@ impl Server {
     /// Undoes what trials did outside their databases. No trial may be running.
     pub(super) fn restore(&self) -> Result<()> {
         let had_changed = self.with_snapshot(|snapshot| snapshot.restore(self))?;
-        // Some of Postgres's settings are read only at a start, so a restart may have put a trial's into effect.
+        // Some of Postgres's settings are read only at a start, so a restart may have put a trial's
+        // into effect.
         if self.has_restarted.load(Ordering::Relaxed)
             && had_changed
             && self.endpoint.kind == Kind::Postgres

@@ -18,7 +18,8 @@ const MOST_BYTES: usize = 256 << 20;
 /// About what a value costs in memory apart from its text.
 const VALUE_BYTES: usize = 64;
 
-/// Each value as text, or `None` for NULL. Bytes that are not UTF-8 are written as `0x` and hexadecimal digits.
+/// Each value as text, or `None` for NULL. Bytes that are not UTF-8 are written as `0x` and
+/// hexadecimal digits.
 pub type Rows = Vec<Vec<Option<String>>>;
 
 /// It connects when it is first used, and again after a failure.
@@ -48,7 +49,8 @@ impl Session {
         Ok(rows)
     }
 
-    /// Runs statements that may fail, and keeps the connection if they do: it may not be possible to log in again.
+    /// Runs statements that may fail, and keeps the connection if they do: it may not be possible
+    /// to log in again.
     pub fn attempt(&mut self, sql: &str) -> Result<()> {
         let mut connection = self.take_connection()?;
         let result = block_on(STATEMENT_LIMIT, async { Ok(connection.fetch(sql).await) })?;
@@ -87,7 +89,8 @@ impl Session {
         Ok(())
     }
 
-    /// Ends a transaction that was left open, and finds out if the connection has died since it was last used.
+    /// Ends a transaction that was left open, and finds out if the connection has died since it was
+    /// last used.
     pub fn refresh(&mut self) {
         if self.connection.is_some() {
             let _ = self.run_within("rollback", CONNECT_LIMIT);
@@ -160,7 +163,8 @@ async fn connect(endpoint: &Endpoint) -> sqlx::Result<Connection> {
         .timezone(None)
         .set_names(false);
     let mut connection = options.connect().await?;
-    // The user's SQL must mean what it does in the `mysql` client, and sqlx's handshake turns IGNORE_SPACE on.
+    // The user's SQL must mean what it does in the `mysql` client, and sqlx's handshake turns
+    // IGNORE_SPACE on.
     sqlx::raw_sql("set names utf8mb4, sql_mode = @@global.sql_mode, autocommit = 1")
         .execute(&mut connection)
         .await?;

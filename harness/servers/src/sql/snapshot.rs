@@ -1,5 +1,6 @@
-//! What belongs to a whole server: its settings, its roles and its other databases. A copy of a database does not
-//! isolate those, so they are compared after every trial, and put back if one has changed them.
+//! What belongs to a whole server: its settings, its roles and its other databases. A copy of a
+//! database does not isolate those, so they are compared after every trial, and put back if one has
+//! changed them.
 
 use std::collections::BTreeSet;
 
@@ -51,7 +52,8 @@ impl Snapshot {
         })
     }
 
-    /// The subjects of the facts that have changed. It does not look inside other databases, which takes longer.
+    /// The subjects of the facts that have changed. It does not look inside other databases, which
+    /// takes longer.
     pub fn changes(&self, server: &Server) -> Result<Vec<String>> {
         let now = server.dialect().facts(server)?;
         Ok(now

@@ -1,5 +1,5 @@
-//! Splitting a script into statements. Sent whole, a Postgres script would be one transaction, which some statements
-//! refuse to be in, and an error would have no line.
+//! Splitting a script into statements. Sent whole, a Postgres script would be one transaction,
+//! which some statements refuse to be in, and an error would have no line.
 
 use super::tokens::{Lexer, through, tokens};
 use crate::error::Error;
@@ -98,7 +98,8 @@ impl Script {
     }
 }
 
-/// The database in `\connect shop`, or in `\connect -reuse-previous=on "dbname='my shop'"`. A dash keeps the present one.
+/// The database in `\connect shop`, or in `\connect -reuse-previous=on "dbname='my shop'"`. A dash
+/// keeps the present one.
 fn connected_to(command: &str) -> Option<String> {
     let arguments = command.split_once([' ', '\t'])?.1.trim_start();
     let arguments = arguments
@@ -207,7 +208,8 @@ impl Shape {
             (_, word) if self.first == "create" && STORED_CODE.contains(&word) => {
                 self.is_code = true
             }
-            // Of MySQL's blocks, only BEGIN and CASE were counted, so `END IF` and the like close none.
+            // Of MySQL's blocks, only BEGIN and CASE were counted, so `END IF` and the like close
+            // none.
             ("end", "if" | "loop" | "while" | "repeat") if mysql && self.is_code => {
                 self.blocks += 1
             }

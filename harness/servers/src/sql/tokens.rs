@@ -1,4 +1,5 @@
-//! SQL text as words, quotations and signs, so that what is inside a string or a comment is never taken for a keyword.
+//! SQL text as words, quotations and signs, so that what is inside a string or a comment is never
+//! taken for a keyword.
 
 use std::ops::Range;
 
@@ -147,7 +148,8 @@ impl Lexer {
     }
 }
 
-/// The length of `text` up to and with the first `end` after `from`. The server reports one that is missing.
+/// The length of `text` up to and with the first `end` after `from`. The server reports one that is
+/// missing.
 pub(super) fn through(text: &str, from: usize, end: &str) -> usize {
     text[from..]
         .find(end)

@@ -12,8 +12,8 @@ use atmostonce_servers::{Database, Error, Kind, Mode, Servers, Spec, Template};
 
 const SQL: [Kind; 2] = [Kind::Postgres, Kind::Mysql];
 
-/// Starting MySQL takes seconds, so tests that overlap share the native servers. They take turns, since some
-/// need a server to themselves.
+/// Starting MySQL takes seconds, so tests that overlap share the native servers. They take turns,
+/// since some need a server to themselves.
 struct Shared {
     _turn: MutexGuard<'static, ()>,
     servers: Arc<Servers>,

@@ -9,8 +9,8 @@ use crate::scenario::{Scenario, Verifier};
 use crate::{Case, Record, outside};
 
 impl<S: 'static> Sim<S> {
-    /// How often each effect from [`Host::effect`](crate::Host::effect) or [`effects`](Self::effects) may happen.
-    /// The default is 1.
+    /// How often each effect from [`Host::effect`](crate::Host::effect) or
+    /// [`effects`](Self::effects) may happen. The default is 1.
     pub fn limit(self, limit: u32) -> Self {
         self.with(|it| it.rules.observed_limit = limit)
     }
@@ -54,7 +54,8 @@ impl<S: 'static> Sim<S> {
         self.with_check(check, |it, check| it.rules.skip.push(check))
     }
 
-    /// Accepts the findings of `check` whose plans all match the glob `faults`. One that no seed needs fails the test.
+    /// Accepts the findings of `check` whose plans all match the glob `faults`. One that no seed
+    /// needs fails the test.
     pub fn accept(self, check: &str, faults: &str, reason: &str) -> Self {
         let (reason, faults) = (reason.to_owned(), Some(faults.to_owned()));
         self.with_check(check, |it, check| {

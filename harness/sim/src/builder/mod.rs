@@ -67,7 +67,8 @@ fn observer<S: 'static, T>(what: String, observe: impl AsyncFn(&S) -> T + 'stati
 }
 
 impl<S: 'static> Sim<S> {
-    /// A simulation in which `setup` makes each trial's state: a clean database, or a `Mutex` that stands for a disk.
+    /// A simulation in which `setup` makes each trial's state: a clean database, or a `Mutex` that
+    /// stands for a disk.
     ///
     /// Like observers and actions, `setup` runs on a real runtime, with no points and no faults.
     pub fn with_state(name: &str, setup: impl AsyncFn() -> S + 'static) -> Sim<S> {
@@ -112,8 +113,8 @@ impl<S: 'static> Sim<S> {
         self.service_behind(name, Stub::new(), service)
     }
 
-    /// Like [`service`](Self::service), with routes on its link. They name points and effects; a route that has a
-    /// reply or a look-up is answered by the link.
+    /// Like [`service`](Self::service), with routes on its link. They name points and effects; a
+    /// route that has a reply or a look-up is answered by the link.
     pub fn service_behind<F>(
         self,
         name: &str,
@@ -148,7 +149,8 @@ impl<S: 'static> Sim<S> {
             .link(name, &routes, Some(index))
     }
 
-    /// Adds a job. Jobs start together, and the trial ends when they have. A panic in `job` is a finding.
+    /// Adds a job. Jobs start together, and the trial ends when they have. A panic in `job` is a
+    /// finding.
     pub fn job<F>(self, name: &str, job: impl Fn(Host<S>) -> F + 'static) -> Self
     where
         F: Future<Output = Exit> + 'static,
@@ -174,7 +176,8 @@ impl<S: 'static> Sim<S> {
         })
     }
 
-    /// For the job added last: runs this after a crash, a cancellation, or an [`Exit`] that is not done.
+    /// For the job added last: runs this after a crash, a cancellation, or an [`Exit`] that is not
+    /// done.
     pub fn recover<F>(self, recover: impl Fn(Host<S>) -> F + 'static) -> Self
     where
         F: Future<Output = Exit> + 'static,
@@ -197,18 +200,20 @@ impl<S: 'static> Sim<S> {
         self.last_job("after", |job, _| job.after = Some(other.to_owned()))
     }
 
-    /// For the job added last: a run that takes longer, in virtual time, fails `settles`. The time for which
-    /// `overlap` or `pause` holds it does not count.
+    /// For the job added last: a run that takes longer, in virtual time, fails `settles`. The time
+    /// for which `overlap` or `pause` holds it does not count.
     pub fn deadline(self, deadline: Duration) -> Self {
         self.last_job("deadline", |job, _| job.deadline = Some(deadline))
     }
 
-    /// For the job added last: also explores `overlap`, which holds each operation while a second copy runs.
+    /// For the job added last: also explores `overlap`, which holds each operation while a second
+    /// copy runs.
     pub fn overlap(self) -> Self {
         self.last_job("overlap", |job, _| job.overlap = true)
     }
 
-    /// For the job added last: also explores `pause`, which stops it for this long while its recovery runs.
+    /// For the job added last: also explores `pause`, which stops it for this long while its
+    /// recovery runs.
     pub fn pause(self, length: Duration) -> Self {
         self.last_job("pause", |job, _| job.pause = Some(length))
     }
@@ -223,7 +228,8 @@ impl<S: 'static> Sim<S> {
         })
     }
 
-    /// Reads effects from the state: one for each name returned. It runs after each run of a job, and at the end.
+    /// Reads effects from the state: one for each name returned. It runs after each run of a job,
+    /// and at the end.
     pub fn effects(self, effects: impl AsyncFn(&S) -> Vec<String> + 'static) -> Self {
         self.with(|it| it.effects = Some(observer("`effects`".into(), effects)))
     }

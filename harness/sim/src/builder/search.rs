@@ -21,8 +21,8 @@ impl<S: 'static> Sim<S> {
         self.with(|it| it.kinds = kinds.iter().map(ToString::to_string).collect())
     }
 
-    /// Plans every repeat of an operation, not only the first two and the last, and both of two faults that nobody
-    /// could tell apart.
+    /// Plans every repeat of an operation, not only the first two and the last, and both of two
+    /// faults that nobody could tell apart.
     pub fn no_prune(self) -> Self {
         self.with(|it| it.prune = false)
     }
@@ -39,8 +39,8 @@ impl<S: 'static> Sim<S> {
 
     /// Searches under each of these seeds, until one does not hold. The default is the seed 0.
     ///
-    /// A seed sets the latencies, the order in which hosts run, the sample, and with `--cfg tokio_unstable` the ties
-    /// of `select!`.
+    /// A seed sets the latencies, the order in which hosts run, the sample, and with `--cfg
+    /// tokio_unstable` the ties of `select!`.
     pub fn seeds(self, seeds: impl IntoIterator<Item = u64>) -> Self {
         const MOST: usize = 1 << 20;
         self.with(|it| {
@@ -50,7 +50,8 @@ impl<S: 'static> Sim<S> {
         })
     }
 
-    /// The range from which each hop's latency is drawn, in whole milliseconds. The default is 1 to 3 ms.
+    /// The range from which each hop's latency is drawn, in whole milliseconds. The default is 1 to
+    /// 3 ms.
     pub fn latency(self, range: RangeInclusive<Duration>) -> Self {
         self.with(|it| {
             it.latency_ms = whole_ms(*range.start())..=whole_ms(*range.end());
@@ -62,22 +63,26 @@ impl<S: 'static> Sim<S> {
         })
     }
 
-    /// How long a stall, an outage or a delay lasts when its fault does not say. The default is 15 minutes.
+    /// How long a stall, an outage or a delay lasts when its fault does not say. The default is 15
+    /// minutes.
     pub fn stall(self, stall: Duration) -> Self {
         self.with(|it| it.stall = Duration::from_millis(whole_ms(stall)))
     }
 
-    /// Time for services to finish after the last job. By default they get it until they have settled.
+    /// Time for services to finish after the last job. By default they get it until they have
+    /// settled.
     pub fn linger(self, linger: Duration) -> Self {
         self.with(|it| it.linger = Some(linger))
     }
 
-    /// A trial that takes longer, in virtual time, fails `settles`. Without this, one of over 6 hours is inconclusive.
+    /// A trial that takes longer, in virtual time, fails `settles`. Without this, one of over 6
+    /// hours is inconclusive.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with(|it| it.timeout = Some(timeout))
     }
 
-    /// Makes it an error, not a warning, when two runs of one plan differ, and runs every plan of one fault twice.
+    /// Makes it an error, not a warning, when two runs of one plan differ, and runs every plan of
+    /// one fault twice.
     pub fn strict(self) -> Self {
         self.with(|it| it.strict = true)
     }
@@ -86,7 +91,8 @@ impl<S: 'static> Sim<S> {
     ///
     /// # Panics
     ///
-    /// Unless the verdict is that it holds. The message has each finding's timeline and the command that replays it.
+    /// Unless the verdict is that it holds. The message has each finding's timeline and the command
+    /// that replays it.
     #[track_caller]
     pub fn check(&self) {
         let outcome = self.run();
@@ -109,8 +115,8 @@ impl<S: 'static> Sim<S> {
         world::record(&self.scenario, plan)
     }
 
-    /// A proptest strategy for plans of up to [`depth`](Self::depth) faults that all fire, each with a seed of its
-    /// own. A plan shrinks to fewer faults, and to the seed 0.
+    /// A proptest strategy for plans of up to [`depth`](Self::depth) faults that all fire, each
+    /// with a seed of its own. A plan shrinks to fewer faults, and to the seed 0.
     pub fn plans(&self) -> impl Strategy<Value = Plan> + use<S> {
         Plans::new(self.scenario.clone())
     }

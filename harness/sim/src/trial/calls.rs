@@ -108,7 +108,8 @@ impl Call<'_> {
 
 impl Exchange for Call<'_> {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
-        // `cancel` has dropped the future that made this call, although other tasks of its run go on.
+        // `cancel` has dropped the future that made this call, although other tasks of its run go
+        // on.
         if ticket.is_faulted() && self.reply.as_ref().is_some_and(Reply::is_closed) {
             return Ok(());
         }

@@ -1,4 +1,5 @@
-//! The course of a trial: services, jobs and their recoveries, late requests, and the last observation.
+//! The course of a trial: services, jobs and their recoveries, late requests, and the last
+//! observation.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +16,8 @@ use crate::scenario::Job;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(6 * 60 * 60);
 const MOST_SERVICE_RUNS: usize = 100;
-/// Other hosts may never stop talking, so the wait for silence ends after this many hops of the longest latency.
+/// Other hosts may never stop talking, so the wait for silence ends after this many hops of the
+/// longest latency.
 const QUIET_HOPS: u32 = 20;
 /// Services have settled once they have only polled or slept for this long.
 const BACK_OFF: Duration = Duration::from_secs(35);

@@ -1,8 +1,9 @@
 //! Runs whatever can run at one instant, then moves the clock as far as is safe.
 //!
-//! tokio does not tell when a runtime's next timer is due, but it will run its own clock up to it. One machine, the
-//! leader, is left to do that. The others are then set to the same time, so a timer of theirs may fire late by one
-//! stride. The stride is a fraction of the time since any task last ran, and so of that timer's length.
+//! tokio does not tell when a runtime's next timer is due, but it will run its own clock up to it.
+//! One machine, the leader, is left to do that. The others are then set to the same time, so a
+//! timer of theirs may fire late by one stride. The stride is a fraction of the time since any task
+//! last ran, and so of that timer's length.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -194,8 +195,8 @@ impl Driver<'_> {
 
     /// Lets the leader's clock run towards `limit`, and returns the time reached.
     ///
-    /// tokio holds a clock still while blocking tasks run, but only a clock that it runs itself. So every machine that
-    /// may have started one takes the next tick that way.
+    /// tokio holds a clock still while blocking tasks run, but only a clock that it runs itself. So
+    /// every machine that may have started one takes the next tick that way.
     fn wait(&mut self, leader: Option<usize>, limit: Duration) -> Duration {
         let (before, mut reached) = (self.trial.clock.now(), limit);
         for run in &self.running {

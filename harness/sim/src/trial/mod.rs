@@ -107,7 +107,8 @@ impl Trial {
     ) -> Rc<Trial> {
         let (clock, processes) = (Rc::new(Clock::default()), scenario.processes.len());
         let mut random = fastrand::Rng::with_seed(seed);
-        // The links have a node, and so has each process. A fault may start a run beside those, and a pause two.
+        // The links have a node, and so has each process. A fault may start a run beside those, and
+        // a pause two.
         let beside = plan.depth()
             + plan
                 .faults()
@@ -153,7 +154,8 @@ impl Trial {
         self.spawned.borrow_mut().push(Box::pin(task));
     }
 
-    /// Ends once `condition` holds. It is asked again whenever a run has started, done something or ended.
+    /// Ends once `condition` holds. It is asked again whenever a run has started, done something or
+    /// ended.
     async fn until(&self, condition: impl Fn() -> bool) {
         loop {
             let changed = self.changed.notified();

@@ -79,7 +79,8 @@ impl Trial {
         let (id, earlier, node) = {
             let runs = self.runs.borrow();
             let is_free = |node: &Node| runs.iter().all(|run| run.node != *node || !run.is_alive());
-            // A dead run's last packets may still be on their way, so no other process ever gets its node.
+            // A dead run's last packets may still be on their way, so no other process ever gets
+            // its node.
             let spare = (self.scenario.processes.len() + 1..)
                 .map(Node)
                 .find(|node| runs.iter().all(|run| run.node != *node));
@@ -183,8 +184,8 @@ impl Trial {
         }
     }
 
-    /// Ends once the deadline has passed for certain. Time that a late timer may have cost is not the program's, nor
-    /// is time for which it was held.
+    /// Ends once the deadline has passed for certain. Time that a late timer may have cost is not
+    /// the program's, nor is time for which it was held.
     async fn outrun(&self, run: &Run, deadline: Option<Duration>) -> Duration {
         let Some(deadline) = deadline else {
             return pending().await;

@@ -133,7 +133,8 @@ async fn pause(trial: &Rc<Trial>, run: &Run, job: Option<&Job>, length: Option<D
                 .unwrap_or(DEFAULT_PAUSE),
         )
         .await;
-    // A recovery that found the lease still held and left has shown nothing, so one more meets the expired lease.
+    // A recovery that found the lease still held and left has shown nothing, so one more meets the
+    // expired lease.
     if recovery.as_ref().is_some_and(|first| !first.is_alive())
         && job.is_some_and(|job| job.attempts > 2)
     {

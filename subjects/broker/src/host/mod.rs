@@ -1,4 +1,5 @@
-//! The [`Machine`] that the broker itself runs on: workspaces are folders, and workers are processes.
+//! The [`Machine`] that the broker itself runs on: workspaces are folders, and workers are
+//! processes.
 
 mod files;
 mod namespace;
@@ -35,7 +36,8 @@ const USUAL_VARIABLES: [&str; 4] = ["PATH", "HOME", "LANG", "TZ"];
 pub struct Isolation {
     /// Their whole environment. The default is this process's `PATH`, `HOME`, `LANG` and `TZ`.
     pub variables: Vec<(OsString, OsString)>,
-    /// Whether each gets a PID namespace, where this process may make one. The default is that it does.
+    /// Whether each gets a PID namespace, where this process may make one. The default is that it
+    /// does.
     pub namespace: bool,
 }
 
@@ -59,8 +61,8 @@ pub struct Host {
 }
 
 impl Host {
-    /// Keeps workspaces in `root/workspaces` and output in `root/spool`. `program worker SPOOL` must call [`work`],
-    /// before it starts any thread.
+    /// Keeps workspaces in `root/workspaces` and output in `root/spool`. `program worker SPOOL`
+    /// must call [`work`], before it starts any thread.
     pub fn open(root: &Path, program: PathBuf) -> io::Result<Self> {
         Self::open_with(root, program, Isolation::default())
     }
@@ -165,7 +167,8 @@ impl Machine for Host {
         let launch = move |spool: Spool| {
             spool.save("order", &order)?;
             mkfifoat(CWD, spool.path("line"), Mode::RUSR | Mode::WUSR)?;
-            // Open from before the worker exists, so there is no moment at which it is alive and looks gone.
+            // Open from before the worker exists, so there is no moment at which it is alive and
+            // looks gone.
             let line = File::options()
                 .read(true)
                 .write(true)

@@ -5,9 +5,10 @@
 //!           └──── the namespace ──────────┘
 //! ```
 //!
-//! All three are `program worker SPOOL`, and the death of any one ends the others. When `init` ends, the kernel kills
-//! every other process in the namespace, and only then lets `init` become a zombie. That is the proof that a dead
-//! worker's descendants are gone. A command also sees no process outside, and so none of their variables or arguments.
+//! All three are `program worker SPOOL`, and the death of any one ends the others. When `init`
+//! ends, the kernel kills every other process in the namespace, and only then lets `init` become a
+//! zombie. That is the proof that a dead worker's descendants are gone. A command also sees no
+//! process outside, and so none of their variables or arguments.
 
 use std::fs;
 use std::io;
@@ -134,7 +135,8 @@ fn set_inheritable(inheritable: CapabilitySet) -> io::Result<()> {
     Ok(set_capabilities(None, sets)?)
 }
 
-/// In `init`: records the proof, mounts `/proc`, and returns the inner worker's command unless this is a probe.
+/// In `init`: records the proof, mounts `/proc`, and returns the inner worker's command unless this
+/// is a probe.
 pub(super) fn set_up(spool: &Spool, handover: Handover) -> io::Result<Option<Command>> {
     if !getpid().is_init() {
         return Err(io::Error::other(format!("{ROLE} is for the broker to set")));

@@ -50,7 +50,8 @@ impl Output {
         }
         let allowed = &buffer[..size.min(usize::try_from(*quota).unwrap_or(usize::MAX))];
         *quota -= allowed.len() as u64;
-        // After a failed write the rest is read and dropped: a full disk of ours is no reason to cut the command short.
+        // After a failed write the rest is read and dropped: a full disk of ours is no reason to
+        // cut the command short.
         if self.extent.is_none() {
             match self.file.write_all(allowed) {
                 Ok(()) => self.kept.extend(allowed),

@@ -15,9 +15,10 @@ use sha2::{Digest as _, Sha256};
 const KILL_TIME: Duration = Duration::from_secs(10);
 const KILL_PAUSE: Duration = Duration::from_millis(1);
 
-/// A number that a worker and its descendants carry as their soft limit on file locks. Linux has not enforced that
-/// limit since 2.4. It survives `setsid`, `env -i` and closed descriptors, and `/proc` shows it for every process.
-/// A process can still change it, so it finds processes but proves nothing.
+/// A number that a worker and its descendants carry as their soft limit on file locks. Linux has
+/// not enforced that limit since 2.4. It survives `setsid`, `env -i` and closed descriptors, and
+/// `/proc` shows it for every process. A process can still change it, so it finds processes but
+/// proves nothing.
 #[derive(Clone, Copy)]
 pub(super) struct Mark(u64);
 
@@ -58,7 +59,8 @@ impl Mark {
                 break;
             }
             for process in marked {
-                // Looking again once the descriptor pins the process rules out an id that was reused.
+                // Looking again once the descriptor pins the process rules out an id that was
+                // reused.
                 if let Ok(pinned) = pidfd_open(process, PidfdFlags::empty())
                     && self.is_on(process)
                 {
@@ -79,8 +81,8 @@ impl Mark {
     }
 }
 
-/// Kills every descendant of this process, which must be a subreaper, and says whether none is left. Orphans become its
-/// children, so "no children" from the kernel is proof.
+/// Kills every descendant of this process, which must be a subreaper, and says whether none is
+/// left. Orphans become its children, so "no children" from the kernel is proof.
 pub(super) fn end_descendants() -> io::Result<bool> {
     let (me, began) = (getpid().as_raw_nonzero().to_string(), Instant::now());
     while began.elapsed() < KILL_TIME {

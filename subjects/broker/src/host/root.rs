@@ -22,7 +22,8 @@ pub(super) struct Root {
 #[derive(Serialize, Deserialize)]
 struct Label {
     id: Name,
-    /// The inode and the creation time of the folder of spools, which a move keeps and a copy does not.
+    /// The inode and the creation time of the folder of spools, which a move keeps and a copy does
+    /// not.
     folder: (u64, Option<Duration>),
 }
 
@@ -59,7 +60,8 @@ fn private_folder(path: &Path) -> io::Result<PathBuf> {
     make().map_err(|error| io::Error::new(error.kind(), format!("cannot create {path:?}: {error}")))
 }
 
-/// A second broker could take a start that the first has committed, but not yet launched, for one that never began.
+/// A second broker could take a start that the first has committed, but not yet launched, for one
+/// that never began.
 fn lock(spools: &Path) -> io::Result<File> {
     let folder = File::open(spools)?;
     // A broker that was just killed may not have let go yet.
@@ -100,7 +102,8 @@ fn identify(path: &Path, spools: &Path) -> io::Result<Name> {
     Ok(label.id)
 }
 
-/// A spool in which nothing began proves that nothing did only in the original: it may have begun since the copy.
+/// A spool in which nothing began proves that nothing did only in the original: it may have begun
+/// since the copy.
 fn forget_unbegun(spools: &Path) -> io::Result<()> {
     for id in list_spools(spools)? {
         let spool = spools.join(id.as_str());

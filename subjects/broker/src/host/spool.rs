@@ -75,7 +75,8 @@ impl Spool {
         if file.metadata()?.len().saturating_sub(offset) < size as u64 {
             return Ok(None);
         }
-        // Bytes that were published and then lost in a power cut would fail the seal. An ending says that they are safe.
+        // Bytes that were published and then lost in a power cut would fail the seal. An ending
+        // says that they are safe.
         if !self.path("ending").try_exists()? {
             file.sync_data()?;
         }

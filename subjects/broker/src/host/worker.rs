@@ -23,7 +23,8 @@ use super::spool::Spool;
 use crate::captures::CHUNK;
 use crate::{Ending, Order, Outcome, Stream};
 
-/// Runs the order in `spool`, in the current folder, and leaves its ending there. Standard input is the spool's FIFO.
+/// Runs the order in `spool`, in the current folder, and leaves its ending there. Standard input is
+/// the spool's FIFO.
 ///
 /// This is the whole of a worker process: it adopts and kills every descendant of the caller.
 pub fn work(spool: &Path) -> io::Result<()> {
@@ -147,7 +148,8 @@ impl Running {
         let _ = self.shell.kill();
         let status = self.shell.wait()?;
         let contained = end_descendants()?;
-        // The end of a stream whose background writer we cut off is not its true end, so that one stays partial.
+        // The end of a stream whose background writer we cut off is not its true end, so that one
+        // stays partial.
         if !(exited && stop == Stop::Expired) {
             self.copy(None, None, order.drain.max(Duration::from_secs(1)))?;
         }
@@ -196,7 +198,8 @@ impl Running {
                     Copied::OverQuota
                 );
             }
-            // Once the command is dead, which is when `line` no longer counts, the pipes are only being emptied.
+            // Once the command is dead, which is when `line` no longer counts, the pipes are only
+            // being emptied.
             let stops = [
                 (self.over_quota && line.is_some(), Stop::OverQuota),
                 (exited, Stop::Finished),

@@ -1,4 +1,5 @@
-//! Discards the spools that no client will ask for: those of abandoned turns, and any that an acknowledgement left.
+//! Discards the spools that no client will ask for: those of abandoned turns, and any that an
+//! acknowledgement left.
 
 use super::Broker;
 use super::leases::Stage;
@@ -6,7 +7,8 @@ use crate::receipt::FORMAT;
 use crate::{Digest, Ending, Machine, Problem, Receipt};
 
 impl<M: Machine> Broker<M> {
-    /// Tries every spool, and then returns the first problem. One that the database does not know is left alone.
+    /// Tries every spool, and then returns the first problem. One that the database does not know
+    /// is left alone.
     pub(super) async fn clean_up(&self) -> Result<(), Problem> {
         let mut result = Ok(());
         for id in self.machine.reserved().await? {

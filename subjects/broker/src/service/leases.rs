@@ -18,7 +18,8 @@ pub(super) struct Lease {
     pub execution: Digest,
     /// `prepared`, `started` or `blocked`.
     pub state: String,
-    /// In milliseconds. Passing it frees a prepared workspace; for a started one it shows that no broker is watching.
+    /// In milliseconds. Passing it frees a prepared workspace; for a started one it shows that no
+    /// broker is watching.
     pub expires_at: i64,
     pub renewals: i64,
 }
@@ -264,7 +265,8 @@ impl Leases {
         Ok(self.store.read("read lease", read).await?)
     }
 
-    /// A row that cannot be read is an error of its own, so that it keeps no other execution from being watched.
+    /// A row that cannot be read is an error of its own, so that it keeps no other execution from
+    /// being watched.
     pub async fn started(&self) -> Result<Vec<Result<Execution, Error>>, Problem> {
         let sql = "SELECT request, executions.state, quota, due_at, receipt, root FROM leases \
                    JOIN executions ON id = execution WHERE leases.state = 'started' ORDER BY id";
@@ -380,7 +382,8 @@ async fn take_lease(
     Ok(taken.then_some(()).ok_or(Problem::Busy))
 }
 
-/// Counts a call's whole quota against its session until it settles, so that concurrent calls cannot overdraw it.
+/// Counts a call's whole quota against its session until it settles, so that concurrent calls
+/// cannot overdraw it.
 async fn reserve_quota(tx: &Tx, session: &Name, limits: Limits) -> Result<u64, Error> {
     let row = tx
         .lock(

@@ -55,7 +55,8 @@ pub(crate) struct Request {
     pub arguments: Arguments,
 }
 
-/// The body of `poll`. The broker remembers none of it, so either side can restart between two polls.
+/// The body of `poll`. The broker remembers none of it, so either side can restart between two
+/// polls.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Poll {
     pub publisher: Endpoint,
@@ -80,7 +81,8 @@ pub struct Broker<M> {
 }
 
 impl<M: Machine> Broker<M> {
-    /// `http` reaches the clients' publishers. Serve [`router`](Self::router), and run [`sweep`](Self::sweep) too.
+    /// `http` reaches the clients' publishers. Serve [`router`](Self::router), and run
+    /// [`sweep`](Self::sweep) too.
     pub fn new(store: Store, machine: M, http: Client, limits: Limits) -> Arc<Self> {
         let leases = Leases::new(store, limits, machine.root_id().to_owned());
         Arc::new(Self {
@@ -92,8 +94,8 @@ impl<M: Machine> Broker<M> {
         })
     }
 
-    /// Makes the executions of a root that is gone for good this broker's own, and returns their number. Those that
-    /// were running and have no spool here end as unknown.
+    /// Makes the executions of a root that is gone for good this broker's own, and returns their
+    /// number. Those that were running and have no spool here end as unknown.
     pub async fn take_over(&self, root_id: &Name) -> Result<u64, Problem> {
         self.leases.take_over(root_id, self.machine.now()).await
     }
@@ -129,14 +131,16 @@ impl<M: Machine> Broker<M> {
             ));
         }
         let workspace = request.workspace.clone();
-        // Room made anew for a started execution whose files were lost would say that it never began.
+        // Room made anew for a started execution whose files were lost would say that it never
+        // began.
         if self.leases.prepare(request, self.machine.now()).await? == Stage::Prepared {
             self.machine.reserve(id, &workspace).await?;
         }
         Ok(())
     }
 
-    /// Only the caller whose transaction moved the execution on from `prepared`, and knows it, launches the worker.
+    /// Only the caller whose transaction moved the execution on from `prepared`, and knows it,
+    /// launches the worker.
     async fn start(self: Arc<Self>, id: Digest) -> Result<(), Problem> {
         let slot = self.slot(&id);
         let mut supervision = slot.supervision.lock().await;

@@ -1,4 +1,5 @@
-//! A poll: moves spooled output to the client's publisher, and seals it once the execution has settled.
+//! A poll: moves spooled output to the client's publisher, and seals it once the execution has
+//! settled.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,8 +63,8 @@ impl<M: Machine> Broker<M> {
         })
     }
 
-    /// Sends one chunk of each stream that has one, and says whether any had. Until the command has ended only full
-    /// chunks go, so chunks have the same bounds whoever sends them and whenever.
+    /// Sends one chunk of each stream that has one, and says whether any had. Until the command has
+    /// ended only full chunks go, so chunks have the same bounds whoever sends them and whenever.
     async fn publish_more(
         &self,
         id: &Digest,
@@ -108,7 +109,8 @@ impl<M: Machine> Broker<M> {
         Ok(sent)
     }
 
-    /// A request with no answer is sent again, since the publisher stores nothing twice. A refusal stands.
+    /// A request with no answer is sent again, since the publisher stores nothing twice. A refusal
+    /// stands.
     async fn deliver(
         &self,
         request: impl Fn() -> Result<Outgoing, Problem>,

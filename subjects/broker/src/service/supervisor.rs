@@ -1,5 +1,5 @@
-//! One task for each started execution. It renews the lease, kills a stuck worker and records the ending, whether or
-//! not any client is asking.
+//! One task for each started execution. It renews the lease, kills a stuck worker and records the
+//! ending, whether or not any client is asking.
 
 use std::convert::Infallible;
 use std::sync::{Arc, PoisonError};
@@ -17,8 +17,8 @@ use crate::{Digest, Machine, Problem, Receipt};
 /// What the requests about one execution share.
 #[derive(Default)]
 pub(super) struct Slot {
-    /// Locked from before a start's transaction until after its launch. A supervisor that began in between would find
-    /// no worker, and record that the command never ran.
+    /// Locked from before a start's transaction until after its launch. A supervisor that began in
+    /// between would find no worker, and record that the command never ran.
     pub supervision: Mutex<Supervision>,
     pub receipt: watch::Sender<Option<Receipt>>,
 }
@@ -31,8 +31,8 @@ pub(super) struct Supervision {
 }
 
 impl<M: Machine> Broker<M> {
-    /// Takes over the executions that an earlier broker on this root, or a commit with no reply, left started, and
-    /// discards the spools of abandoned turns. Never returns.
+    /// Takes over the executions that an earlier broker on this root, or a commit with no reply,
+    /// left started, and discards the spools of abandoned turns. Never returns.
     pub async fn sweep(self: Arc<Self>) {
         loop {
             match persist(self.limits.lease, || self.leases.started()).await {

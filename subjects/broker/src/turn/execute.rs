@@ -49,10 +49,12 @@ impl Attempt<'_> {
     async fn execute(&self, request: &Request, publisher: &Endpoint) -> Result<Record, Problem> {
         self.unless_cancelled()?;
         let id = request.identity.execution();
-        // A lease that lapsed before its start is taken again by preparing again, so these are retried as one.
+        // A lease that lapsed before its start is taken again by preparing again, so these are
+        // retried as one.
         let start = || async {
             let prepared = self.call::<()>(&id, "prepare", request).await;
-            // While another has the lease this command is not running, so there is nothing to stay and cancel.
+            // While another has the lease this command is not running, so there is nothing to stay
+            // and cancel.
             if prepared == Err(Problem::Busy) {
                 self.unless_cancelled()?;
             }

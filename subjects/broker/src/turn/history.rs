@@ -25,8 +25,8 @@ pub(super) enum Opened {
     Owned {
         owner: Owner,
         admitted: Vec<Record>,
-        /// False for a turn whose row lists no calls. It began with no such check, so a call that would fail it may
-        /// have run, and must not be called refused.
+        /// False for a turn whose row lists no calls. It began with no such check, so a call that
+        /// would fail it may have run, and must not be called refused.
         check_size: bool,
     },
     Answered {
@@ -47,7 +47,8 @@ impl History {
         Self { store }
     }
 
-    /// Gives up a session's unfinished turn, so that the next can begin. Says whether there was one.
+    /// Gives up a session's unfinished turn, so that the next can begin. Says whether there was
+    /// one.
     pub async fn abandon(&self, session: &Name) -> Result<bool, Problem> {
         let session = session.clone();
         let now = now();
@@ -169,7 +170,8 @@ impl History {
         self.store.transaction("admit", admit).await?
     }
 
-    /// Records the intent to send the model request. No other client gets to open the turn after this.
+    /// Records the intent to send the model request. No other client gets to open the turn after
+    /// this.
     pub(super) async fn intend_request(&self, owner: &Owner) -> Result<(), Problem> {
         self.move_turn("intend request", owner, "sending").await
     }

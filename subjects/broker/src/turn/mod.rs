@@ -1,4 +1,5 @@
-//! The turn client: runs a turn's calls through the broker, admits their results, and only then asks the model.
+//! The turn client: runs a turn's calls through the broker, admits their results, and only then
+//! asks the model.
 
 mod execute;
 mod history;
@@ -67,7 +68,8 @@ struct Attempt<'a> {
 }
 
 impl<L: Listen> TurnClient<L> {
-    /// Returns the model's reply. After a crash or a problem, running the same turn again goes on where it stood.
+    /// Returns the model's reply. After a crash or a problem, running the same turn again goes on
+    /// where it stood.
     ///
     /// Setting `cancel` ends the running command, admits its result and stops there.
     pub async fn run(
@@ -145,7 +147,8 @@ impl<L: Listen> TurnClient<L> {
 }
 
 impl Turn {
-    /// The broker's request for each call, or else a refusal for each: later calls may build on the invalid one.
+    /// The broker's request for each call, or else a refusal for each: later calls may build on the
+    /// invalid one.
     fn requests(&self, check_size: bool) -> Result<Vec<Request>, Vec<Record>> {
         let identity = |call: &Call| Identity {
             session: self.session.clone(),
@@ -212,7 +215,8 @@ impl Attempt<'_> {
         });
         match sent.await {
             Ok(reply) => {
-                // The reply is valid whether or not it can be stored. If not, a later run says unknown.
+                // The reply is valid whether or not it can be stored. If not, a later run says
+                // unknown.
                 let _ = persist(self.patience, || {
                     self.history.keep_reply(&self.owner, &reply)
                 })

@@ -45,8 +45,8 @@ impl Excerpt {
         }
     }
 
-    /// Replacing invalid bytes makes text longer, so sizes are taken after decoding. The head of a longer stream is
-    /// already more than there is room for.
+    /// Replacing invalid bytes makes text longer, so sizes are taken after decoding. The head of a
+    /// longer stream is already more than there is room for.
     fn need(&self) -> usize {
         String::from_utf8_lossy(&self.head).len()
     }

@@ -36,7 +36,8 @@ impl Record {
         }
     }
 
-    /// Refuses a command that would run and then block, because its record would not fit whatever it printed.
+    /// Refuses a command that would run and then block, because its record would not fit whatever
+    /// it printed.
     pub fn check_room(identity: Identity, command: &str) -> Result<(), Problem> {
         let ending = Ending::not_started("");
         let receipt = Receipt {

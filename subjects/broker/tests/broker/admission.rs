@@ -18,7 +18,8 @@ async fn the_receipt_is_stored_before_it_is_acknowledged_or_the_model_is_asked()
     assert_eq!(rig.result_of(turn).await["receipt"], receipt(""));
 }
 
-/// Why the client blocks, with nothing admitted or sent, when a broker seals one receipt and reports one.
+/// Why the client blocks, with nothing admitted or sent, when a broker seals one receipt and
+/// reports one.
 async fn why_blocked(sealed: &Value, reported: &Value) -> String {
     let (mut broker, rig) = StandIn::start().await;
     let turn = rig.start_shell("t", "true");

@@ -1,4 +1,5 @@
-//! The broker, its workers and the turn client as real processes. Faults at every point are in `scenarios`.
+//! The broker, its workers and the turn client as real processes. Faults at every point are in
+//! `scenarios`.
 
 mod abandon;
 mod admission;

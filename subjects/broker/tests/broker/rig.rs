@@ -95,8 +95,8 @@ impl Rig {
         self.broker.take().unwrap().kill().await.unwrap();
     }
 
-    /// Starts the turn `t`, whose command adds to the marker, and runs `rest` once the client and the broker have been
-    /// killed. Returns the whole command when its worker has ended.
+    /// Starts the turn `t`, whose command adds to the marker, and runs `rest` once the client and
+    /// the broker have been killed. Returns the whole command when its worker has ended.
     pub async fn finish_unwatched(&mut self, rest: &str) -> String {
         let command = format!("printf x >>marker; echo $$ >shell; {AWAIT_GO}; {rest}");
         let mut turn = self.start_shell("t", &command);
@@ -279,7 +279,8 @@ impl Rig {
         std::fs::write(self.root.path().join("workspaces/w/go"), "").unwrap();
     }
 
-    /// Waits for a command to write a process id to this file. In a namespace it is no id to signal.
+    /// Waits for a command to write a process id to this file. In a namespace it is no id to
+    /// signal.
     pub async fn pid(&self, name: &str) -> u32 {
         wait_for(async || self.read(name).ends_with('\n')).await;
         self.read(name).trim().parse().unwrap()

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::rig::{AWAIT_GO, Rig, execution, expect_exit, preparation, wait_for};
 
-/// Starts a command at the rig's broker and a second broker, which is asked about it in every way while it runs.
+/// Starts a command at the rig's broker and a second broker, which is asked about it in every way
+/// while it runs.
 async fn assert_left_alone(rig: &mut Rig, meanwhile: impl AsyncFnOnce(&Rig)) {
     let command = format!("echo start; echo $$ >shell; {AWAIT_GO}; echo finished");
     let turn = rig.start_shell("t", &command);

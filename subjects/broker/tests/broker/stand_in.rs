@@ -1,4 +1,5 @@
-//! A broker whose every answer the test gives, to show what the client and its publisher do with a wrong one.
+//! A broker whose every answer the test gives, to show what the client and its publisher do with a
+//! wrong one.
 
 use axum::Router;
 use axum::body::Bytes;

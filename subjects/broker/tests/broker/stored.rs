@@ -1,4 +1,5 @@
-//! The databases and folders that an earlier release left, with a session in every state. `make`, beside them, says how.
+//! The databases and folders that an earlier release left, with a session in every state. `make`,
+//! beside them, says how.
 
 use scenarios::Database;
 use serde_json::Value;

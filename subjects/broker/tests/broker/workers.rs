@@ -34,7 +34,8 @@ async fn a_new_broker_can_cancel_the_worker_of_a_dead_one() {
 async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks_until_its_processes_are_gone()
  {
     let rig = Rig::without_namespace(&[]).await;
-    // Lowering the limit on file locks sheds the mark by which the broker finds a command's processes.
+    // Lowering the limit on file locks sheds the mark by which the broker finds a command's
+    // processes.
     let command = "printf x >>marker; printf so-far; setsid env -i sleep 100 & echo $! >marked; \
                    bash -c 'ulimit -S -x 9; echo $$ >unmarked; exec sleep 100' & echo $PPID >worker; wait";
     let turn = rig.start_shell("t", command);
@@ -125,7 +126,8 @@ async fn the_death_of_one_worker_does_not_touch_the_command_of_another() {
 #[tokio::test]
 async fn a_killed_process_that_nobody_has_reaped_does_not_keep_the_workspace_blocked() {
     let rig = Rig::without_namespace(&[]).await;
-    // The parent sheds the mark and leaves the workspace, so it lives on, and never waits for its marked child.
+    // The parent sheds the mark and leaves the workspace, so it lives on, and never waits for its
+    // marked child.
     let parent = "sleep 100 & ulimit -S -x 9; cd /; echo $$ >\"$OLDPWD/parent\"; exec sleep 100";
     let turn = rig.start_shell("t", &format!("echo $PPID >worker; bash -c '{parent}'"));
     let parent = rig.pid("parent").await;

@@ -1,4 +1,5 @@
-//! A certificate authority for one test, and TLS in front of a plain server. The subjects' tests include this file.
+//! A certificate authority for one test, and TLS in front of a plain server. The subjects' tests
+//! include this file.
 
 use std::{path::PathBuf, process::Command, sync::Arc};
 

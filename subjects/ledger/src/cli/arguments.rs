@@ -19,7 +19,8 @@ const EXITS: &str = "Exit codes: 0 done, 1 the ledger could not answer, 2 bad us
 #[derive(Parser)]
 #[command(name = "ledger", version, after_help = EXITS)]
 pub struct Arguments {
-    /// sqlite:FILE, postgres://... or mysql://...; the variable keeps a password out of the list of processes
+    /// sqlite:FILE, postgres://... or mysql://...; the variable keeps a password out of the list of
+    /// processes
     #[arg(long, global = true, env = DATABASE_VARIABLE, hide_env_values = true)]
     database: Option<String>,
     /// How long to wait for an answer
@@ -130,7 +131,8 @@ pub struct Reconcile {
 }
 
 impl Arguments {
-    /// There is no default: one that differed between two callers would let each of them send the same call.
+    /// There is no default: one that differed between two callers would let each of them send the
+    /// same call.
     pub fn database(&self) -> Result<&str, Failure> {
         let unnamed = || Failure::usage(Unnamed::new(DATABASE_VARIABLE, "ledger.db").to_string());
         self.database.as_deref().ok_or_else(unnamed)

@@ -110,7 +110,8 @@ async fn list_unknown(ledger: &Ledger, provider: Option<String>) -> Result<Exit,
     }
 }
 
-/// Completes on SIGTERM or SIGINT. Neither ends the process from now on, so an answer that has come is still stored.
+/// Completes on SIGTERM or SIGINT. Neither ends the process from now on, so an answer that has come
+/// is still stored.
 fn interruption() -> Result<impl Future<Output = ()>, Failure> {
     let listen = |kind| {
         signal(kind).map_err(|error| Failure::trouble(format!("cannot handle signals: {error}")))

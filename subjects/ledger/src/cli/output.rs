@@ -119,7 +119,8 @@ pub fn note(message: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "ledger: {message}");
 }
 
-/// A pipe or a file gets the exact bytes. A terminal gets text, since a peer's bytes could be its commands.
+/// A pipe or a file gets the exact bytes. A terminal gets text, since a peer's bytes could be its
+/// commands.
 fn print(bytes: &[u8]) -> Result<(), Failure> {
     let mut stdout = std::io::stdout().lock();
     let written = if stdout.is_terminal() && !bytes.is_empty() {

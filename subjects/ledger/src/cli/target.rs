@@ -15,12 +15,14 @@ use super::Failure;
 
 const MAX_FILE_BYTES: u64 = 16 * 1024 * 1024;
 
-/// URLs and headers are checked after clap has run, because its errors repeat the value that they refuse.
+/// URLs and headers are checked after clap has run, because its errors repeat the value that they
+/// refuse.
 #[derive(Args)]
 pub struct Target {
     /// The HTTP endpoint or the MCP server
     url: Option<String>,
-    /// A header, as "Name: value"; or @FILE with one a line, which keeps them out of the list of processes
+    /// A header, as "Name: value"; or @FILE with one a line, which keeps them out of the list of
+    /// processes
     #[arg(long, short = 'H')]
     header: Vec<String>,
     /// A bearer token; the variable keeps it out of the list of processes

@@ -1,4 +1,5 @@
-//! Carries a call's arguments and its result past rmcp, whose values round large numbers and drop unknown fields.
+//! Carries a call's arguments and its result past rmcp, whose values round large numbers and drop
+//! unknown fields.
 
 use std::{
     borrow::Cow,
@@ -91,7 +92,8 @@ impl Call {
         Ok(whole.get().replace(['\n', '\r'], " "))
     }
 
-    /// What rmcp is given for a message of the server's. The call's result is kept here, and rmcp gets an empty one.
+    /// What rmcp is given for a message of the server's. The call's result is kept here, and rmcp
+    /// gets an empty one.
     pub(super) fn decode<'a>(&self, message: &'a str) -> Cow<'a, str> {
         let Ok(Response {
             jsonrpc,
@@ -115,7 +117,8 @@ impl Call {
             .into()
     }
 
-    /// The result as the server wrote it, if one has come and is a final answer to this kind of request.
+    /// The result as the server wrote it, if one has come and is a final answer to this kind of
+    /// request.
     pub(super) fn answer(&self) -> Option<Answer> {
         let result = self
             .result
@@ -147,7 +150,8 @@ impl Call {
         self.unsent.store(true, Ordering::SeqCst);
     }
 
-    /// Whether the connection for the call itself was refused. That of a later request says nothing about the call.
+    /// Whether the connection for the call itself was refused. That of a later request says nothing
+    /// about the call.
     pub(super) fn is_unsent(&self) -> bool {
         self.unsent.load(Ordering::SeqCst)
     }

@@ -24,7 +24,8 @@ use subject_http::Client;
 use self::exact::Call;
 use crate::{Category, Endpoint, Server, record::Answer, request::McpAction};
 
-/// Tries at resuming a broken response stream. That is a GET: it asks for the answer, and repeats no request.
+/// Tries at resuming a broken response stream. That is a GET: it asks for the answer, and repeats
+/// no request.
 const RESUME_TRIES: usize = 2;
 
 pub(crate) struct Session {
@@ -81,7 +82,8 @@ impl Session {
         }
     }
 
-    /// rmcp's `call_tool` would send the request again when the server asks for more input, so it is not used.
+    /// rmcp's `call_tool` would send the request again when the server asks for more input, so it
+    /// is not used.
     pub(crate) async fn dispatch(&self) -> Result<Answer, Category> {
         let request = match &self.call.action {
             McpAction::Tool { name, .. } => ClientRequest::CallToolRequest(CallToolRequest::new(
@@ -124,7 +126,8 @@ fn http_config(endpoint: &Endpoint) -> StreamableHttpClientTransportConfig {
     resume.max_times = Some(RESUME_TRIES);
     let mut config = StreamableHttpClientTransportConfig::with_uri(endpoint.uri.to_string());
     config.retry_config = Arc::new(resume);
-    // Otherwise rmcp sends a request again after a 404, which a gateway may give for one that has run.
+    // Otherwise rmcp sends a request again after a 404, which a gateway may give for one that has
+    // run.
     config.reinit_on_expired_session = false;
     config
 }

@@ -59,7 +59,8 @@ pub(super) fn start(program: &Program, call: Arc<Call>) -> Result<(Process, Pipe
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(log.map_or_else(Stdio::null, Stdio::from));
-    // In a group of its own, its children can be ended with it, and a Ctrl-C does not cut its answer short.
+    // In a group of its own, its children can be ended with it, and a Ctrl-C does not cut its
+    // answer short.
     let mut child = command
         .process_group(0)
         .spawn()
@@ -99,7 +100,8 @@ impl Process {
             .map_err(|_| Category::Lost)
     }
 
-    /// A child that has been waited for has no id, so a number that was given to another process is never signalled.
+    /// A child that has been waited for has no id, so a number that was given to another process is
+    /// never signalled.
     fn signal(&self, signal: Signal) {
         if let Some(group) = self
             .child

@@ -1,4 +1,5 @@
-//! The `ledger` command as an operator uses it, on a SQLite file and against a server that answers with fixed bytes.
+//! The `ledger` command as an operator uses it, on a SQLite file and against a server that answers
+//! with fixed bytes.
 
 mod database;
 mod limits;

@@ -1,4 +1,5 @@
-//! MCP servers that answer with plain JSON, with an event stream, or with something that is no result.
+//! MCP servers that answer with plain JSON, with an event stream, or with something that is no
+//! result.
 
 use serde_json::{Value, json};
 

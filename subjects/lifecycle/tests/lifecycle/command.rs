@@ -10,7 +10,8 @@ use crate::{
     tls::Authority,
 };
 
-/// The command is killed if it does not end, so that a missing bound fails a test and does not hang it.
+/// The command is killed if it does not end, so that a missing bound fails a test and does not hang
+/// it.
 fn command(arguments: &[&str]) -> Command {
     let bound = [
         "--signal=KILL",

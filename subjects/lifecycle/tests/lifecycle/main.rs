@@ -1,4 +1,5 @@
-//! What no network fault can reach: budgets, panics, timers and the command line. `scenarios/` has the rest.
+//! What no network fault can reach: budgets, panics, timers and the command line. `scenarios/` has
+//! the rest.
 
 mod budgets;
 mod command;

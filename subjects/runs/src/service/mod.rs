@@ -33,7 +33,8 @@ const SHORTEST_WRITE: Duration = Duration::from_secs(2);
 struct Service {
     store: Store,
     clock: Clock,
-    /// Requests queue here and not in the pool, so that a write's deadline is judged when its turn comes.
+    /// Requests queue here and not in the pool, so that a write's deadline is judged when its turn
+    /// comes.
     reads: Arc<Semaphore>,
     writes: Arc<Semaphore>,
 }

@@ -1,7 +1,7 @@
 //! The store's transactions.
 //!
-//! The primary key of `run_receipts` decides every race over a request id: whichever of the write and its closing
-//! inserts that row first wins, and the other is told what the row says.
+//! The primary key of `run_receipts` decides every race over a request id: whichever of the write
+//! and its closing inserts that row first wins, and the other is told what the row says.
 
 use subject_store::{Error, Row, Schema, Tx, params};
 

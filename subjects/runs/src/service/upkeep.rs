@@ -31,7 +31,8 @@ pub(super) async fn stuck(tx: &Tx, now_ms: i64) -> Result<Vec<Stuck>, Error> {
     Ok(stuck)
 }
 
-/// Deletes the logs of the runs that ended at least `age` ago and are not in doubt, and says of how many.
+/// Deletes the logs of the runs that ended at least `age` ago and are not in doubt, and says of how
+/// many.
 ///
 /// The runs and their receipts stay, so nothing is sent or applied again.
 pub async fn prune(store: &Store, clock: &Clock, age: Duration) -> Result<usize, Error> {

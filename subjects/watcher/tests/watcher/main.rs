@@ -1,4 +1,5 @@
-//! The watcher as a real process, on real folders. Faults at every point are in `scenarios/watcher`.
+//! The watcher as a real process, on real folders. Faults at every point are in
+//! `scenarios/watcher`.
 
 use std::ffi::OsStr;
 use std::fs;

@@ -5,7 +5,8 @@ use std::fs;
 use crate::desk::{Desk, wait_for};
 use crate::{ARCHIVE, FAILED};
 
-/// A handler that does `first` on the task that the desk starts with, and answers any other with its text.
+/// A handler that does `first` on the task that the desk starts with, and answers any other with
+/// its text.
 fn on_first(first: &str) -> String {
     format!("read -r text; [ \"$text\" = 'task 0' ] || exec echo \"$text\"; {first}")
 }

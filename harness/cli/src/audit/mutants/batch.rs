@@ -1,7 +1,8 @@
 //! One run of cargo-mutants, over some mutants of one table.
 //!
-//! cargo-mutants knows no tests but `cargo test`, and takes its cargo from `$CARGO`. So it is run in the copy with a
-//! stand-in for cargo, which runs the suite's build and leaves the tests to this process:
+//! cargo-mutants knows no tests but `cargo test`, and takes its cargo from `$CARGO`. So it is run
+//! in the copy with a stand-in for cargo, which runs the suite's build and leaves the tests to this
+//! process:
 //!
 //! ```text
 //! cargo-mutants ── test --no-run ──▶ stand-in: the suite's `build`
@@ -168,7 +169,8 @@ impl Batch<'_> {
     fn prepare(&self, desk: &Path) -> std::io::Result<()> {
         fs::write(desk.join("build"), self.build)?;
         std::os::unix::fs::symlink(&self.bench.copy.dir, desk.join("root"))?;
-        // `--iterate` leaves out the mutants that this file names, whatever filters the user has given.
+        // `--iterate` leaves out the mutants that this file names, whatever filters the user has
+        // given.
         let wanted: HashSet<&str> = self
             .due
             .iter()

@@ -1,13 +1,15 @@
-//! What cargo-mutants would pass to cargo, from its arguments and its own settings file, put into a suite's commands.
+//! What cargo-mutants would pass to cargo, from its arguments and its own settings file, put into a
+//! suite's commands.
 //!
-//! Without its features, a mutant in code that they turn on is never compiled, and seems to survive.
+//! Without its features, a mutant in code that they turn on is never compiled, and seems to
+//! survive.
 
 use atmostonce_report::text::shell_word;
 
 use crate::audit::file::Suite;
 
-/// A suite chooses its own packages, since scenarios run programs that only depend on the mutated one. The audit
-/// chooses the folder.
+/// A suite chooses its own packages, since scenarios run programs that only depend on the mutated
+/// one. The audit chooses the folder.
 const DROPPED: [&str; 4] = ["--no-run", "--verbose", "--package", "--target-dir"];
 
 /// A build with one of these may leave out the programs that scenarios run.
@@ -101,7 +103,8 @@ impl CargoArgs {
             .filter(|_| !suite.scenarios.is_empty())
         {
             None => self.put_in(command),
-            // Scenarios find their programs in target/debug, and must not find those of an earlier build.
+            // Scenarios find their programs in target/debug, and must not find those of an earlier
+            // build.
             Some(folder) => format!(
                 "{} && mkdir -p target/debug && find {} -maxdepth 1 -type f -perm -u+x -exec ln -f {{}} target/debug ';'",
                 self.put_in(command).trim_end(),

@@ -28,7 +28,8 @@ const INSTALL: &str = "cargo install --locked cargo-mutants";
 /// The first version whose JSON names mutants.
 const OLDEST: (u32, u32) = (26, 1);
 
-/// cargo-mutants reads the whole package when it starts, and writes all its outcomes again after each mutant.
+/// cargo-mutants reads the whole package when it starts, and writes all its outcomes again after
+/// each mutant.
 const BATCH: usize = 100;
 
 #[derive(Deserialize)]
@@ -152,7 +153,8 @@ fn argv(table: &Mutants, ours: &[&str]) -> Vec<OsString> {
         .collect()
 }
 
-/// Puts a script in this folder. Returns the variables that have cargo-mutants take it for cargo, and write there.
+/// Puts a script in this folder. Returns the variables that have cargo-mutants take it for cargo,
+/// and write there.
 fn stand_in(desk: &Path, script: &str) -> std::io::Result<[(&'static str, PathBuf); 2]> {
     let cargo = desk.join("cargo");
     fs::write(&cargo, script)?;

@@ -1,6 +1,8 @@
-//! Asks cargo-mutants how it would call cargo, so that the unchanged copy is built and tested just as each mutant is.
+//! Asks cargo-mutants how it would call cargo, so that the unchanged copy is built and tested just
+//! as each mutant is.
 //!
-//! It is run with a stand-in for cargo whose tests fail, so it stops after its baseline and changes nothing.
+//! It is run with a stand-in for cargo whose tests fail, so it stops after its baseline and changes
+//! nothing.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +20,8 @@ use crate::printer::print;
 const STAND_IN: &str = include_str!("probe.sh");
 const OPTIONS: [&str; 3] = ["--in-place", "--baseline=run", "--test-tool=cargo"];
 
-/// The table with cargo-mutants' arguments for cargo in its commands. Its flags for rustc go in the bench's variables.
+/// The table with cargo-mutants' arguments for cargo in its commands. Its flags for rustc go in the
+/// bench's variables.
 pub fn adapt(bench: &mut Bench, table: &Mutants) -> Result<Mutants, Failure> {
     let desk = tempfile::tempdir_in(&bench.copy.scratch)?;
     let desk = desk.path();

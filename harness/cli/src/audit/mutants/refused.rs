@@ -1,4 +1,5 @@
-//! The arguments of cargo-mutants that cannot be had in an audit. They are refused before anything is built.
+//! The arguments of cargo-mutants that cannot be had in an audit. They are refused before anything
+//! is built.
 
 use std::path::Path;
 

@@ -49,7 +49,8 @@ fn load_guards(text: &str) -> Result<(), String> {
     if ran.code == 0 { Ok(()) } else { Err(ran.text) }
 }
 
-/// What follows `atmostonce` in each line that runs it, with a number for each of a workflow's expressions.
+/// What follows `atmostonce` in each line that runs it, with a number for each of a workflow's
+/// expressions.
 fn arguments(block: &str) -> Vec<String> {
     let of_line = |line: &str| {
         let starts_command = |before: &str| {
@@ -74,7 +75,8 @@ fn arguments(block: &str) -> Vec<String> {
         .collect()
 }
 
-/// With no programs on the `PATH`, no `TMPDIR` and no absolute path, a command ends soon after it has been parsed.
+/// With no programs on the `PATH`, no `TMPDIR` and no absolute path, a command ends soon after it
+/// has been parsed.
 fn is_understood(arguments: &str) -> Result<(), String> {
     let project = Project::new();
     project.write("schema.sql", "");

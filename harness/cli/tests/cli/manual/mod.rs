@@ -21,7 +21,8 @@ struct Block {
     text: String,
 }
 
-/// The files at or below a path from the repository's root whose names end like this, and their texts.
+/// The files at or below a path from the repository's root whose names end like this, and their
+/// texts.
 fn files(path: &Path, extension: &str) -> Vec<(PathBuf, String)> {
     let whole = Path::new(&fixture("..")).join(path);
     if whole.is_dir() {

@@ -102,7 +102,8 @@ fn with_free_ports(session: &str, own: u16, stand_in: u16) -> String {
     })
 }
 
-/// The model, the agent and the plugin that the subjects' pages take for granted. The plugin asks for one retry.
+/// The model, the agent and the plugin that the subjects' pages take for granted. The plugin asks
+/// for one retry.
 fn stand_in() -> MockServer {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

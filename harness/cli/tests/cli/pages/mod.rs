@@ -9,7 +9,8 @@ use crate::project::Project;
 /// Markup for each of the formats, and characters that XML cannot hold.
 const MARKUP: &str = "</script><img src=x onerror=alert(1)>]]><!-- & `x` **y**";
 
-/// A program that charges twice after a lost reply, with markup in its path, its body and its output.
+/// A program that charges twice after a lost reply, with markup in its path, its body and its
+/// output.
 fn marked_up() -> Project {
     let scenario = format!(
         "name = '{MARKUP}'\nfaults = ['drop-request', 'drop-reply']\n\

@@ -1,5 +1,5 @@
-//! The ways to read a text. There are too many ways to write one credential to search for each, so the text is
-//! decoded instead, and each byte remembers where it came from.
+//! The ways to read a text. There are too many ways to write one credential to search for each, so
+//! the text is decoded instead, and each byte remembers where it came from.
 
 use std::ops::Range;
 
@@ -29,7 +29,8 @@ impl Decoded {
 /// Reads the escape that the bytes start with. Gives its length and its meaning.
 type Escape = fn(&[u8]) -> Option<(usize, Vec<u8>)>;
 
-/// Each with the bytes that can start it. They are undone apart, since a credential may hold what looks like another.
+/// Each with the bytes that can start it. They are undone apart, since a credential may hold what
+/// looks like another.
 const ESCAPES: [(&[u8], Escape); 4] = [
     (b"%", percent),
     (b"%+", form),
@@ -155,7 +156,8 @@ fn entity(text: &[u8]) -> Option<(usize, Vec<u8>)> {
     Some((name.len() + 2, character.to_string().into_bytes()))
 }
 
-/// The whole text read as base 64 and as hex, from each place where a group could start. What is neither gives noise.
+/// The whole text read as base 64 and as hex, from each place where a group could start. What is
+/// neither gives noise.
 pub(super) fn binary(text: &Decoded) -> Vec<Decoded> {
     let digits = unwrapped(&text.bytes);
     let from = |skipped: usize| digits.get(skipped..).unwrap_or_default();

@@ -1,7 +1,8 @@
 //! Takes credentials out of an outcome.
 //!
-//! Trials are judged by their real names, so that hiding changes no verdict. It comes last, when every trial has shown
-//! what it can. `revealing` is the way back, for a plan that was copied from a report.
+//! Trials are judged by their real names, so that hiding changes no verdict. It comes last, when
+//! every trial has shown what it can. `revealing` is the way back, for a plan that was copied from
+//! a report.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -29,7 +30,8 @@ const NOT_TEXT: [&str; 9] = [
 
 const CLAIMS: [&str; 3] = ["done", "failed", "unknown"];
 
-/// All that this process knows to be a credential: from its environment, its scenarios and their trials.
+/// All that this process knows to be a credential: from its environment, its scenarios and their
+/// trials.
 pub fn redactor() -> &'static Redactor {
     static REDACTOR: LazyLock<Redactor> = LazyLock::new(|| {
         let redactor = Redactor::default();
@@ -41,8 +43,8 @@ pub fn redactor() -> &'static Redactor {
     &REDACTOR
 }
 
-/// A mark of its own for each credential in the names of points and effects, so that two names stay two. They are
-/// numbered as they come: a hash would let a reader try passwords.
+/// A mark of its own for each credential in the names of points and effects, so that two names stay
+/// two. They are numbered as they come: a hash would let a reader try passwords.
 pub struct Marks(HashMap<String, String>);
 
 impl Marks {

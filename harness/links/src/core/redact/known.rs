@@ -3,20 +3,24 @@
 use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 
-/// A credential that was only seen in passing is looked for from this length on. Hiding `x` would ruin every line.
+/// A credential that was only seen in passing is looked for from this length on. Hiding `x` would
+/// ruin every line.
 pub(super) const SHORTEST: usize = 5;
 
-/// This much of a credential is hidden without the rest, as where output is cut or a line is wrapped.
+/// This much of a credential is hidden without the rest, as where output is cut or a line is
+/// wrapped.
 const FRAGMENT: usize = 12;
 
-/// A program may get a new token for every request. Beyond this many entries, only whole values are added.
+/// A program may get a new token for every request. Beyond this many entries, only whole values are
+/// added.
 const ROOM_FOR_FRAGMENTS: usize = 200_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Known {
     /// Credentials, and their fragments.
     values: BTreeSet<Vec<u8>>,
-    /// Whether any value starts with these two bytes, which saves a search at nearly every place in a text.
+    /// Whether any value starts with these two bytes, which saves a search at nearly every place in
+    /// a text.
     starts: Vec<bool>,
     /// The credentials that went through a link.
     pub sent: BTreeSet<String>,
@@ -33,7 +37,8 @@ impl Known {
             return;
         }
         self.add(value.as_bytes());
-        // Names are put on one line, and a variable that was read from a file may end with a line end.
+        // Names are put on one line, and a variable that was read from a file may end with a line
+        // end.
         let on_one_line = value.split_whitespace().collect::<Vec<_>>().join(" ");
         if on_one_line.len() >= SHORTEST {
             self.add(on_one_line.as_bytes());

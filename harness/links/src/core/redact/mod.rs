@@ -5,8 +5,8 @@
 //!                                                                 ╰─▶ patterns: what stands where credentials do
 //! ```
 //!
-//! What is known grows during a run, so no verdict may rest on [`Redactor::text`]. Trials are judged by the names that
-//! [`Redactor::name`] gives, and the rest is hidden in their outcome.
+//! What is known grows during a run, so no verdict may rest on [`Redactor::text`]. Trials are
+//! judged by the names that [`Redactor::name`] gives, and the rest is hidden in their outcome.
 
 mod decode;
 mod hiding;
@@ -55,12 +55,14 @@ impl Redactor {
         }
     }
 
-    /// Whether a header, variable, parameter or field with this name holds a credential, whatever its value.
+    /// Whether a header, variable, parameter or field with this name holds a credential, whatever
+    /// its value.
     pub fn is_credential(name: &str) -> bool {
         vocabulary::confidence(name) == Some(Confidence::Certain)
     }
 
-    /// Hears of a header, parameter or field on a link, and remembers its value if it is a credential.
+    /// Hears of a header, parameter or field on a link, and remembers its value if it is a
+    /// credential.
     pub fn overhear(&mut self, name: &str, value: &str) {
         const LONGEST_URL: usize = 8 * 1024;
         if vocabulary::holds_credential(name, value) {
@@ -76,8 +78,8 @@ impl Redactor {
         self.known().sent.contains(value)
     }
 
-    /// Remembers the credentials among names and their values. A test database's password is often its name or its
-    /// user's, and to hide that word everywhere would give it away.
+    /// Remembers the credentials among names and their values. A test database's password is often
+    /// its name or its user's, and to hide that word everywhere would give it away.
     pub fn learn_from_settings(&self, settings: &[(String, String)]) {
         let is_public = |name: &str| {
             ["USER", "USERNAME", "DB", "DATABASE", "NAME"]
@@ -106,12 +108,14 @@ impl Redactor {
         self.learn_from_command(value);
     }
 
-    /// Remembers the credentials in a command or a connection string. A NUL divides the words of an argument list.
+    /// Remembers the credentials in a command or a connection string. A NUL divides the words of an
+    /// argument list.
     pub fn learn_from_command(&self, text: &str) {
         self.learn_from_patterns(text, |_| true);
     }
 
-    /// Remembers the credentials in what a program printed, where a word after `token:` may be prose or code.
+    /// Remembers the credentials in what a program printed, where a word after `token:` may be
+    /// prose or code.
     pub fn learn_from_output(&self, text: &str) {
         self.learn_from_patterns(text, |value| !vocabulary::is_identifier(value));
     }
@@ -141,8 +145,9 @@ impl Redactor {
         self.known.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For the names of points and effects. It hides only the declared secrets, each with a mark of its own, so that a
-    /// name is the same in every trial and on every machine, and two names stay two.
+    /// For the names of points and effects. It hides only the declared secrets, each with a mark of
+    /// its own, so that a name is the same in every trial and on every machine, and two names stay
+    /// two.
     pub fn name(&self, text: &str) -> String {
         let places = |secret| {
             text.match_indices(secret)
@@ -234,7 +239,8 @@ impl Redactor {
     }
 }
 
-/// Whole characters, in order, with those that overlap as one. What is hidden already stays as it is.
+/// Whole characters, in order, with those that overlap as one. What is hidden already stays as it
+/// is.
 fn joined(text: &str, mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     if ranges.is_empty() {
         return ranges;

@@ -6,7 +6,8 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use super::known::SHORTEST;
 use super::vocabulary::{self, is_opaque, is_ordinary};
 
-/// What `Set-Cookie` has beside its cookie. Hiding a path or a host would ruin the lines that name it.
+/// What `Set-Cookie` has beside its cookie. Hiding a path or a host would ruin the lines that name
+/// it.
 const COOKIE_ATTRIBUTES: [&str; 5] = ["path", "domain", "expires", "max-age", "samesite"];
 
 /// `value` is a credential, and `name` is what it stood beside.

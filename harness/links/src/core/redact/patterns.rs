@@ -1,6 +1,8 @@
-//! Finds credentials by where they stand, or by their form: after a name or a flag, in a URL, or with a known prefix.
+//! Finds credentials by where they stand, or by their form: after a name or a flag, in a URL, or
+//! with a known prefix.
 //!
-//! The text may be a command, a log, JSON or a traceback. A NUL divides the words of an argument list.
+//! The text may be a command, a log, JSON or a traceback. A NUL divides the words of an argument
+//! list.
 
 use std::ops::Range;
 
@@ -313,7 +315,8 @@ impl<'a> Word<'a> {
         quoted(rest).filter(|_| is("password")).or_else(in_sentence)
     }
 
-    /// Addresses with a credential in an unusual place: Slack's webhooks, Telegram's bots, and Go's MySQL driver's.
+    /// Addresses with a credential in an unusual place: Slack's webhooks, Telegram's bots, and Go's
+    /// MySQL driver's.
     fn address(&self) -> Option<&'a str> {
         if self.word == "hooks.slack.com" {
             return self.after.strip_prefix("/services/").map(bare);
@@ -391,7 +394,8 @@ fn until<'a>(text: &'a str, ends: &[char]) -> &'a str {
     &text[..text.find(ends).unwrap_or(text.len())]
 }
 
-/// What is between the quotes that the text starts with. A quote before a space or a comma ends a string instead.
+/// What is between the quotes that the text starts with. A quote before a space or a comma ends a
+/// string instead.
 fn quoted(text: &str) -> Option<&str> {
     let text = text
         .strip_prefix(['b', 'f', 'r', 'u'])

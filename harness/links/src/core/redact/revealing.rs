@@ -110,7 +110,8 @@ fn has_mark(name: &str) -> bool {
     Redactor::marks(name).next().is_some()
 }
 
-/// The name that a report gives as `written`, or else the only one with a credential in the same places.
+/// The name that a report gives as `written`, or else the only one with a credential in the same
+/// places.
 fn meant<'a>(written: &str, names: &[&'a str], marks: &Marks) -> Option<&'a str> {
     if !has_mark(written) {
         return None;

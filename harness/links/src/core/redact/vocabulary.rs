@@ -30,7 +30,8 @@ const PLAIN_KINDS: &str = "idempotency idempotence idempotent dedupe dedup dedup
     previous continuation pagination paging cursor resume start starting change version fencing fence lock lease \
     creation max min stop eos bos pad per public publishable";
 
-/// A field's `key` after one of these is none. A variable's may be: some providers call their keys so.
+/// A field's `key` after one of these is none. A variable's may be: some providers call their keys
+/// so.
 const RECORD_KEYS: &str = "partition sort range hash primary foreign unique cache routing object s3 socket order message event job task row";
 
 /// A name that ends with one of these says something about a credential, and does not hold it.
@@ -139,7 +140,8 @@ pub(super) fn is_cookie(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with("cookie")
 }
 
-/// The length of `Bearer `, or of what else stands before the credential in an `Authorization` header.
+/// The length of `Bearer `, or of what else stands before the credential in an `Authorization`
+/// header.
 pub(super) fn scheme_length(value: &str) -> usize {
     let Some((first, rest)) = value.split_once(' ') else {
         return 0;
@@ -182,7 +184,8 @@ pub(super) fn is_identifier(value: &str) -> bool {
             .all(|c| c.is_ascii_alphabetic() || "_.-".contains(c))
 }
 
-/// Whether it has a stretch that looks generated: letters among digits, or more capitals than any name has.
+/// Whether it has a stretch that looks generated: letters among digits, or more capitals than any
+/// name has.
 pub(super) fn is_opaque(value: &str) -> bool {
     value
         .split(|c: char| !c.is_ascii_alphanumeric())

@@ -61,7 +61,8 @@ pub(crate) enum Awaits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    /// At the first place where a conflict could fail the request, or at that one of the later ones, from 1.
+    /// At the first place where a conflict could fail the request, or at that one of the later
+    /// ones, from 1.
     Abort(usize),
     /// Only what a replica would refuse.
     ReadOnly,
@@ -75,8 +76,8 @@ pub(crate) enum Unspoken {
     Other(&'static str),
 }
 
-/// The decoders take any part of a stream, and say how many bytes they used: at least one if there were any, and
-/// never more than to the end of a message.
+/// The decoders take any part of a stream, and say how many bytes they used: at least one if there
+/// were any, and never more than to the end of a message.
 pub(crate) trait Codec {
     const NAME: &'static str;
     const CAPABILITIES: &'static Capabilities;
@@ -91,8 +92,8 @@ pub(crate) trait Codec {
     /// Moves the request that was read to the server, and expects its reply.
     fn send(&mut self, request: &mut Queue, server: &mut Queue) -> io::Result<()>;
 
-    /// In place of `send`, has the server fail the request. It is called with step 0, 1 and so on, each after the
-    /// reply to the one before, for as long as it returns true.
+    /// In place of `send`, has the server fail the request. It is called with step 0, 1 and so on,
+    /// each after the reply to the one before, for as long as it returns true.
     fn refuse(
         &mut self,
         why: Refusal,
@@ -101,7 +102,8 @@ pub(crate) trait Codec {
         server: &mut Queue,
     ) -> io::Result<bool>;
 
-    /// Reads what the server says, asked or not, and adds to `caller` what the caller is to see of it.
+    /// Reads what the server says, asked or not, and adds to `caller` what the caller is to see of
+    /// it.
     fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken>;
 
     /// Reads what the caller says while it is awaited.

@@ -72,7 +72,8 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         self.turn().await
     }
 
-    /// Reads the next request, while whatever the server says unasked passes. `None` once either side has closed.
+    /// Reads the next request, while whatever the server says unasked passes. `None` once either
+    /// side has closed.
     pub async fn next_request(&mut self) -> Result<Option<Option<Described>>, Broken> {
         self.request.clear();
         self.input = DefaultHasher::new();
@@ -216,7 +217,8 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         if self.server.inbox.is_empty() && self.caller.outbox.len() < WINDOW {
             moved |= self.server.try_read(cx, &mut self.scratch)?;
         }
-        // The caller is read ahead: that shows a hang-up, and it may read nothing until it has written everything.
+        // The caller is read ahead: that shows a hang-up, and it may read nothing until it has
+        // written everything.
         let awaits = self.codec.awaits();
         if awaits != Awaits::Caller
             || self.server.outbox.len() < WINDOW
@@ -230,13 +232,15 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         Ok(moved)
     }
 
-    /// The server learns that the caller has gone when it would without a link: after all that the caller had sent.
+    /// The server learns that the caller has gone when it would without a link: after all that the
+    /// caller had sent.
     fn server_should_see_hang_up(&self, awaits: Awaits) -> bool {
         let last = self.caller.inbox.is_empty() || self.codec.blocks();
         match awaits {
             Awaits::Nobody => false,
             Awaits::Caller => self.caller.ended,
-            // If the link has closed the caller's side, the request is late, and the server knows nothing of it.
+            // If the link has closed the caller's side, the request is late, and the server knows
+            // nothing of it.
             Awaits::Server => self.caller.ended && self.caller.is_open() && last,
         }
     }

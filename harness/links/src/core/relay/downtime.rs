@@ -13,15 +13,17 @@ pub(super) fn outage(gate: &Gate) -> Option<Down> {
         .down(gate.watched()?, gate.link(), gate.injector.control.now())
 }
 
-/// A ping or a goodbye fails like anything else while the link is down. It is no retry, since a pool sends one on
-/// each of its connections. `opened_in` is the outage as it was when this connection was made.
+/// A ping or a goodbye fails like anything else while the link is down. It is no retry, since a
+/// pool sends one on each of its connections. `opened_in` is the outage as it was when this
+/// connection was made.
 pub(super) async fn carry_setup<P: Codec>(
     connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
     gate: &Gate,
     opened_in: Option<Down>,
 ) -> Result<Flow, Broken> {
     if let Some(outage) = outage(gate).filter(|outage| !outage.read_only) {
-        // A client that connects again after each failure never gets past its greeting, so that stands for its try.
+        // A client that connects again after each failure never gets past its greeting, so that
+        // stands for its try.
         if connection.codec.greets() && opened_in == Some(outage) {
             count_try(
                 gate,
@@ -44,7 +46,8 @@ pub(super) async fn carry_setup<P: Codec>(
     .map(|()| Flow::Open)
 }
 
-/// Only the server's reply shows whether a function, a script or a lock is refused, so a try is counted after it.
+/// Only the server's reply shows whether a function, a script or a lock is refused, so a try is
+/// counted after it.
 pub(super) async fn carry_to_replica<P: Codec>(
     connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
     gate: &Gate,

@@ -116,7 +116,8 @@ impl<P: Codec, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> {
         self.keep(result)
     }
 
-    /// A caller sends its rows only once the server has asked. So a late COPY begins now, and its rows are late.
+    /// A caller sends its rows only once the server has asked. So a late COPY begins now, and its
+    /// rows are late.
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         if !self.request.takes_input || ticket.kind != Some(FaultKind::Late) {
             return Ok(());

@@ -1,7 +1,7 @@
 //! The further points of a request that commits more than once.
 //!
-//! A conflict can fail each of its transactions, and leaves the earlier ones done. No other fault can come between
-//! them, because the wire carries them as one.
+//! A conflict can fail each of its transactions, and leaves the earlier ones done. No other fault
+//! can come between them, because the wire carries them as one.
 
 use std::io;
 use std::sync::LazyLock;
@@ -18,7 +18,8 @@ static ALL_BUT_ABORT: LazyLock<Vec<FaultKind>> = LazyLock::new(|| {
     kinds
 });
 
-/// Takes a request through those points before it is sent. Returns the abort that the plan has at one of them.
+/// Takes a request through those points before it is sent. Returns the abort that the plan has at
+/// one of them.
 pub(super) async fn planned(
     gate: &Gate,
     request: &Described,

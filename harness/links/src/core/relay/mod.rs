@@ -1,12 +1,13 @@
-//! What the database links share: one connection's requests, taken through their points one at a time.
+//! What the database links share: one connection's requests, taken through their points one at a
+//! time.
 //!
 //! ```text
 //!   caller ─▶ inbox ─▶ request ─(point)─▶ outbox ─▶ server
 //!   caller ◀─ outbox ◀─────── held ◀─────── inbox ◀─ server
 //! ```
 //!
-//! A [`Codec`] only says where requests and replies end. All four directions move whenever the link waits for
-//! anything, so a caller that writes a long pipeline before it reads is never deadlocked.
+//! A [`Codec`] only says where requests and replies end. All four directions move whenever the link
+//! waits for anything, so a caller that writes a long pipeline before it reads is never deadlocked.
 
 mod codec;
 mod connection;

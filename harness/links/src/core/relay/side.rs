@@ -50,7 +50,8 @@ impl<S: Stream> Side<S> {
         self.stream.take()
     }
 
-    /// Reads if it can, and says whether anything changed. An error is the queue's; the stream's only ends it.
+    /// Reads if it can, and says whether anything changed. An error is the queue's; the stream's
+    /// only ends it.
     pub fn try_read(&mut self, cx: &mut Context, scratch: &mut [u8]) -> io::Result<bool> {
         let Some(stream) = self.stream.as_mut().filter(|_| !self.ended) else {
             return Ok(false);

@@ -36,7 +36,8 @@ fn damaged(bytes: Vec<u8>) -> impl Strategy<Value = Vec<u8>> {
     })
 }
 
-/// What a caller and its server say: mostly one of these conversations, damaged, and else any bytes.
+/// What a caller and its server say: mostly one of these conversations, damaged, and else any
+/// bytes.
 fn noise(conversations: Vec<(Vec<u8>, Vec<u8>)>) -> impl Strategy<Value = (Vec<u8>, Vec<u8>)> {
     let either = |bytes| prop_oneof![4 => damaged(bytes), 1 => any::<Vec<u8>>()];
     prop::sample::select(conversations)
@@ -101,7 +102,8 @@ impl<P: Codec> Bench<P> {
         }
     }
 
-    /// The caller says this, which must end a request with its last byte. The request is not sent yet.
+    /// The caller says this, which must end a request with its last byte. The request is not sent
+    /// yet.
     pub fn receive(&mut self, bytes: &[u8]) -> Request {
         assert_eq!(self.codec.awaits(), Awaits::Nobody);
         let (request, rest) = self.read(bytes).unwrap();
@@ -179,7 +181,8 @@ impl<P: Codec> Bench<P> {
         Ok(())
     }
 
-    /// One step of refusing the request that was received. Returns what it sends, and whether more steps follow.
+    /// One step of refusing the request that was received. Returns what it sends, and whether more
+    /// steps follow.
     pub fn refuse(&mut self, why: Refusal, step: usize) -> (Vec<u8>, bool) {
         let mut sent = Queue::default();
         let more = self
@@ -208,8 +211,8 @@ impl<P: Codec> Bench<P> {
             .collect()
     }
 
-    /// Gives any bytes to whichever decoder is due, until they run out or are rejected. With `refusing`, every
-    /// write is refused.
+    /// Gives any bytes to whichever decoder is due, until they run out or are rejected. With
+    /// `refusing`, every write is refused.
     pub fn endure(
         &mut self,
         mut caller: &[u8],

@@ -1,4 +1,5 @@
-//! The relay between in-memory pipes, on a paused clock: a test that could make no progress times out at once.
+//! The relay between in-memory pipes, on a paused clock: a test that could make no progress times
+//! out at once.
 
 use std::cell::RefCell;
 use std::io;
@@ -29,7 +30,8 @@ fn trial(plan: &str) -> Rc<Injector> {
     begin(plan).0
 }
 
-/// Runs `peers`, which play the caller and the server, until they and the link are done. The link `db` is Postgres.
+/// Runs `peers`, which play the caller and the server, until they and the link are done. The link
+/// `db` is Postgres.
 async fn connect(
     trial: &Rc<Injector>,
     link: &str,

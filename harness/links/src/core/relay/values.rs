@@ -1,6 +1,7 @@
 //! The values of a request, by which it is told from a repeat.
 //!
-//! They are hashed word by word, so that the order in `{"order": 3, "id": "9f3a"}` can count where the id does not.
+//! They are hashed word by word, so that the order in `{"order": 3, "id": "9f3a"}` can count where
+//! the id does not.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -18,7 +19,8 @@ const QUARTER_HOUR: f64 = 900.0;
 pub(crate) struct Values {
     /// A hash of every byte.
     pub exact: u64,
-    /// A time within a day of the present stands for how far off it is, so polls that say "now" are equal.
+    /// A time within a day of the present stands for how far off it is, so polls that say "now" are
+    /// equal.
     pub words: Vec<u64>,
 }
 
@@ -44,7 +46,8 @@ impl Values {
         }
     }
 
-    /// Adds a binary value that may be one of these times, each in seconds or a fraction of one since 1970.
+    /// Adds a binary value that may be one of these times, each in seconds or a fraction of one
+    /// since 1970.
     pub fn add_binary(&mut self, value: &[u8], times: &[f64]) {
         let Some(word) = times.iter().find_map(|&time| present(time)) else {
             return self.add(value);

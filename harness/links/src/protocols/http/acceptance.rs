@@ -1,4 +1,5 @@
-//! Reads an upstream's reply as it goes by, to learn which calls the server accepted. Only those are effects.
+//! Reads an upstream's reply as it goes by, to learn which calls the server accepted. Only those
+//! are effects.
 
 use serde_json::Value;
 
@@ -17,7 +18,8 @@ const LONGEST: usize = 4 * 1024 * 1024;
 /// A reply that hands out a token is no longer than this.
 const SHORT: u64 = 16 * 1024;
 
-/// A call whose answer never comes is counted when this is dropped, since the server may well have acted.
+/// A call whose answer never comes is counted when this is dropped, since the server may well have
+/// acted.
 pub(super) struct Acceptance<'a> {
     link: &'a Link,
     ticket: &'a Ticket<'a>,
@@ -133,7 +135,8 @@ impl<'a> Acceptance<'a> {
             self.link.provider.borrow_mut().hear(message);
             for index in std::mem::take(&mut self.undecided) {
                 let call = &self.calls[index];
-                // GraphQL answers a batch in order. In JSON-RPC's, an error with no id may be for any of the calls.
+                // GraphQL answers a batch in order. In JSON-RPC's, an error with no id may be for
+                // any of the calls.
                 let may_be_ours = match call.dialect {
                     Dialect::GraphQl => !json.is_array() || place == index,
                     _ => messages.len() == 1 || !message["id"].is_null(),

@@ -59,7 +59,8 @@ impl Outline {
         self.hasher.digest()
     }
 
-    /// Whether this body is a proper part of that one: its start, its end, something between, or nothing.
+    /// Whether this body is a proper part of that one: its start, its end, something between, or
+    /// nothing.
     pub fn is_part_of(&self, whole: &Outline) -> bool {
         if self.parts.are_spent(&whole.parts) {
             return true;
@@ -74,7 +75,8 @@ impl Outline {
             || self.is_emptied(whole)
     }
 
-    /// Whether the two agree in all that was kept of both, if this one starts at that offset of the whole.
+    /// Whether the two agree in all that was kept of both, if this one starts at that offset of the
+    /// whole.
     fn fits(&self, whole: &Outline, offset: u64) -> bool {
         let agree = |(at, ours): (u64, &[u8]), (other, theirs): (u64, &[u8])| {
             let start = (at + offset).max(other);
@@ -89,7 +91,8 @@ impl Outline {
             .all(|ours| whole.ends().into_iter().all(|theirs| agree(ours, theirs)))
     }
 
-    /// A client that builds a multipart body around a spent file sends all but a stretch in the middle.
+    /// A client that builds a multipart body around a spent file sends all but a stretch in the
+    /// middle.
     fn is_emptied(&self, whole: &Outline) -> bool {
         let before = self
             .head

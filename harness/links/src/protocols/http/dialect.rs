@@ -1,4 +1,5 @@
-//! Protocols on top of HTTP that send everything to one address: JSON-RPC and MCP, GraphQL, and AWS's.
+//! Protocols on top of HTTP that send everything to one address: JSON-RPC and MCP, GraphQL, and
+//! AWS's.
 
 use serde_json::Value;
 
@@ -186,7 +187,8 @@ fn graphql_call<'a>(text: &str, wanted: Option<&str>, document: Document<'a>) ->
 }
 
 impl Dialect {
-    /// Whether the field at this path is part of what is asked for. A retry must have a new JSON-RPC id.
+    /// Whether the field at this path is part of what is asked for. A retry must have a new
+    /// JSON-RPC id.
     pub fn counts(&self, path: &str) -> bool {
         let path = path.trim_end_matches('#');
         !(matches!(self, Dialect::JsonRpc(_))

@@ -1,4 +1,5 @@
-//! A body or a query, read as named values. Two that hold the same values are the same, however they were written.
+//! A body or a query, read as named values. Two that hold the same values are the same, however
+//! they were written.
 
 use std::borrow::Cow;
 
@@ -38,7 +39,8 @@ pub(super) fn json(body: &[u8]) -> Option<Value> {
 }
 
 impl<'a> Document<'a> {
-    /// A body that is not JSON. Clients call anything a form, as curl's `-d` does, and a form anything, as `fetch` does.
+    /// A body that is not JSON. Clients call anything a form, as curl's `-d` does, and a form
+    /// anything, as `fetch` does.
     pub fn of(head: &RequestHead, body: &'a [u8], delimiter: Option<&'a [u8]>) -> Document<'a> {
         let is_one_word = head.has_type("text/plain") && !body.iter().any(u8::is_ascii_whitespace);
         let may_be_form = is_one_word

@@ -55,7 +55,8 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         self.keeps_alive && self.request.body.framing.is_done()
     }
 
-    /// Records what only the whole body tells: the request's fingerprint, and whether it is a remnant of another.
+    /// Records what only the whole body tells: the request's fingerprint, and whether it is a
+    /// remnant of another.
     fn describe(&mut self, ticket: &Ticket) {
         if std::mem::replace(&mut self.described, true) || !self.request.is_write() {
             return;
@@ -215,7 +216,8 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         if self.request.body.abandoned {
             self.describe(ticket);
         }
-        // While the request is held, the server may close an idle connection, or serve no other beside it.
+        // While the request is held, the server may close an idle connection, or serve no other
+        // beside it.
         if matches!(
             ticket.kind,
             Some(FaultKind::Late | FaultKind::Overlap | FaultKind::Pause)
@@ -291,8 +293,9 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
                 .map(|()| Flow::Closed),
             (Forgery::Garble, Some(held)) => self.send(&held.garbled()).await,
             (Forgery::Duplicate, Some(held)) => {
-                // The second delivery has a connection of its own, and nobody hears how it went. The first is kept only
-                // if more is to come on it, since some servers serve one connection at a time.
+                // The second delivery has a connection of its own, and nobody hears how it went.
+                // The first is kept only if more is to come on it, since some servers serve one
+                // connection at a time.
                 let first = self.server.take().filter(|_| held.is_unfinished());
                 let _ = self.obtain(ticket).await;
                 *self.server = first;

@@ -7,8 +7,8 @@ use crate::{Gate, fingerprint};
 /// An outage can hit any number of writes, and the earliest are the first to be repeated.
 const MOST: usize = 200;
 
-/// With another value of one of these, a request to the same address is another write: the rest of a resumable
-/// upload, or another AWS action.
+/// With another value of one of these, a request to the same address is another write: the rest of
+/// a resumable upload, or another AWS action.
 const HEADERS: [&str; 3] = ["content-range", "upload-offset", "x-amz-target"];
 
 /// Who sends a write, and where to.

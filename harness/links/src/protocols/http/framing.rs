@@ -33,8 +33,8 @@ impl Framing {
         self == Framing::DONE
     }
 
-    /// Moves over as much of `input` as belongs to the body, and returns how much that is. `payload` is given each
-    /// run of the body's own bytes, with its offset in `input`.
+    /// Moves over as much of `input` as belongs to the body, and returns how much that is.
+    /// `payload` is given each run of the body's own bytes, with its offset in `input`.
     pub fn advance(
         &mut self,
         input: &[u8],
@@ -74,7 +74,8 @@ impl Framing {
         Ok(used)
     }
 
-    /// Takes the next bytes of the body as they were on the wire, waiting for them if need be. `None` at its end.
+    /// Takes the next bytes of the body as they were on the wire, waiting for them if need be.
+    /// `None` at its end.
     pub async fn take(
         &mut self,
         stream: &mut (impl AsyncRead + Unpin),

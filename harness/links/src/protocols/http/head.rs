@@ -186,7 +186,8 @@ impl RequestHead {
         self.headers.lists("expect", "100-continue") && self.minor_version > 0
     }
 
-    /// The head as the upstream gets it: as it came, but for an offer of HTTP/2 and the upstream's own address.
+    /// The head as the upstream gets it: as it came, but for an offer of HTTP/2 and the upstream's
+    /// own address.
     pub fn for_upstream(&self, config: &Config) -> Vec<u8> {
         let offers_http2 = self.headers.lists("upgrade", "h2c");
         if !offers_http2 && config.host.is_none() && config.base_path.is_empty() {

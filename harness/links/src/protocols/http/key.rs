@@ -4,7 +4,8 @@ use super::dialect::{Call, Dialect};
 use super::document::Document;
 use super::head::RequestHead;
 
-/// Beside those with `idempoten` in their names. `X-Request-Id` is not here: it is for tracing, and few honour it.
+/// Beside those with `idempoten` in their names. `X-Request-Id` is not here: it is for tracing, and
+/// few honour it.
 const HEADERS: [&str; 4] = [
     "paypal-request-id",
     "repeatability-request-id",
@@ -50,9 +51,11 @@ pub(super) enum Scope {
     Link,
     /// It is a route's own `dedupe`.
     Route(String),
-    /// A FIFO queue or topic of AWS's, which drops another message under the key and does not refuse it.
+    /// A FIFO queue or topic of AWS's, which drops another message under the key and does not
+    /// refuse it.
     Queue(String),
-    /// One operation at one address of an upstream, whose answers show whether it takes the key elsewhere too.
+    /// One operation at one address of an upstream, whose answers show whether it takes the key
+    /// elsewhere too.
     Address(String),
 }
 
@@ -164,7 +167,8 @@ fn of_queue(call: &Call) -> Option<Key> {
     })
 }
 
-/// Whether the field at this path holds a key, so that a retry under a new one is still the same request.
+/// Whether the field at this path holds a key, so that a retry under a new one is still the same
+/// request.
 pub(super) fn is_field(path: &str) -> bool {
     let name = path
         .trim_end_matches('#')

@@ -22,7 +22,8 @@ pub(super) struct Meaning<'a> {
     pub harmless: bool,
     pub write: bool,
     pub key: Option<Key>,
-    /// The names of the route's effect and of the one that it looks up, or the field that one of them lacks.
+    /// The names of the route's effect and of the one that it looks up, or the field that one of
+    /// them lacks.
     pub effect: Result<Option<String>, String>,
     pub lookup: Result<Option<String>, String>,
     /// `None` if the body was not looked into.
@@ -87,7 +88,8 @@ impl<'a> Meaning<'a> {
                     );
                 })
         };
-        // A route for all of an address is about its writes, and not about the queries that go there too.
+        // A route for all of an address is about its writes, and not about the queries that go
+        // there too.
         let acting =
             route.filter(|route| call.access != Access::Read || route.request.qualifier.is_some());
         let key = match acting.map(|route| (route, &route.dedupe)) {
@@ -157,12 +159,14 @@ impl<'a> Meaning<'a> {
             .is_some_and(|route| route.reply.is_some() || route.lookup.is_some())
     }
 
-    /// The same for requests that mean the same. `streamed` is the hash of a body that was not looked into.
+    /// The same for requests that mean the same. `streamed` is the hash of a body that was not
+    /// looked into.
     pub fn content(&self, head: &RequestHead, streamed: u64) -> u64 {
         self.hash(head, head.query_document().digest(|_| true).hash, streamed)
     }
 
-    /// Like [`Meaning::content`], but for what a client makes anew for each try, as it does a signature.
+    /// Like [`Meaning::content`], but for what a client makes anew for each try, as it does a
+    /// signature.
     pub fn content_of_any_try(&self, head: &RequestHead, streamed: u64) -> u64 {
         self.hash(head, lasting_query(head).hash, streamed)
     }

@@ -60,7 +60,8 @@ pub struct Config {
     pub routes: Vec<Route>,
     /// Operations that are reads, whatever their method.
     pub harmless: Vec<Pattern>,
-    /// With no routes, calls of an upstream's MCP tools are effects. For a scenario that declares none.
+    /// With no routes, calls of an upstream's MCP tools are effects. For a scenario that declares
+    /// none.
     pub counts_tools: bool,
     /// Put before each path on its way upstream. No trailing slash.
     pub base_path: String,

@@ -1,4 +1,5 @@
-//! Multipart bodies (RFC 7578). Clients make up a new boundary for each try, so it is no part of what was sent.
+//! Multipart bodies (RFC 7578). Clients make up a new boundary for each try, so it is no part of
+//! what was sent.
 
 use memchr::memmem;
 
@@ -131,7 +132,8 @@ impl Parts {
         }
     }
 
-    /// Whether these are those parts again, built around files of which some had been read to their ends.
+    /// Whether these are those parts again, built around files of which some had been read to their
+    /// ends.
     pub fn are_spent(&self, whole: &Parts) -> bool {
         let pairs = || self.ended.iter().zip(&whole.ended);
         let is_spent = |(ours, theirs): (&Part, &Part)| ours.length == 0 && theirs.length > 0;

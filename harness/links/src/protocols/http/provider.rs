@@ -1,4 +1,5 @@
-//! What the server behind a link is taken to remember: its effects, its idempotency keys and its read-only tools.
+//! What the server behind a link is taken to remember: its effects, its idempotency keys and its
+//! read-only tools.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -125,7 +126,8 @@ impl Provider {
         self.act(accepted, config, ticket);
     }
 
-    /// Counts the effect that the call's route names, or with no routes the one that it is taken to have.
+    /// Counts the effect that the call's route names, or with no routes the one that it is taken to
+    /// have.
     pub fn act(
         &mut self,
         Accepted {

@@ -15,15 +15,15 @@ use super::request::Incoming;
 use super::wire::{self, Wire};
 use crate::{Stream, TrialControl};
 
-/// A body with no length may never end. That of a read counts as complete once it has been open this long, and that of
-/// a write after a stall.
+/// A body with no length may never end. That of a read counts as complete once it has been open
+/// this long, and that of a write after a stall.
 const READ_STREAM: Duration = Duration::from_millis(500);
 
 /// So does either, once it is this long.
 const LONGEST_STREAM: u64 = 64 * 1024 * 1024;
 
-/// Streams both ways at once, since a server may answer before it has read everything. `acceptance` hears each
-/// part of the reply before the caller can.
+/// Streams both ways at once, since a server may answer before it has read everything. `acceptance`
+/// hears each part of the reply before the caller can.
 pub(super) async fn pass(
     client: &mut Wire<impl Stream>,
     server: &mut Wire<impl Stream>,
@@ -43,7 +43,8 @@ pub(super) async fn pass(
         if sent.await.is_ok() {
             wire::hung_up(&mut from_client, &mut client.buffer).await;
         }
-        // The server learns that the caller has gone, and may still answer one that only half closed.
+        // The server learns that the caller has gone, and may still answer one that only half
+        // closed.
         let _ = to_server.shutdown().await;
         std::future::pending().await
     };
@@ -90,7 +91,8 @@ pub(super) async fn pass(
     }
 }
 
-/// Sends a request that has been read to its end, and gathers the reply. Its body is dropped unless `keep` is set.
+/// Sends a request that has been read to its end, and gathers the reply. Its body is dropped unless
+/// `keep` is set.
 pub(super) async fn deliver(
     server: &mut Wire<impl Stream>,
     (head, method, body): (Vec<u8>, &str, &Incoming),

@@ -155,8 +155,9 @@ impl Held {
         self.write_up_to(self.body.len(), out).await
     }
 
-    /// Writes the reply up to the middle of its body, or of a stream's last message. With no body there is nothing
-    /// to cut, and half a head would read as a whole one to some clients, so nothing is written.
+    /// Writes the reply up to the middle of its body, or of a stream's last message. With no body
+    /// there is nothing to cut, and half a head would read as a whole one to some clients, so
+    /// nothing is written.
     pub async fn write_cut(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         let message = Some(self.marks.message.clone()).filter(|message| !message.is_empty());
         match message

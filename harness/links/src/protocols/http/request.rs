@@ -92,7 +92,8 @@ impl<'a> Request<'a> {
                     payload.extend_from_slice(bytes);
                 }
             };
-            // A caller that resends a spent stream under the old Content-Length waits for a reply that cannot come.
+            // A caller that resends a spent stream under the old Content-Length waits for a reply
+            // that cannot come.
             let raw = tokio::select! {
                 biased;
                 raw = body.framing.take(&mut client.stream, &mut client.buffer, keep) => raw,
@@ -113,7 +114,8 @@ impl<'a> Request<'a> {
                 Err(error) => return Err(error),
             }
         }
-        // A longer body may have come whole too, but its name must not depend on how it was split on the way.
+        // A longer body may have come whole too, but its name must not depend on how it was split
+        // on the way.
         let is_at_hand = body.framing.is_done() && length <= wanted;
         let plain = is_at_hand
             .then(|| encoding::decoded(&head.headers, &payload))
@@ -223,7 +225,8 @@ fn calls<'a>(json: Option<&Value>, context: &Context<'a, '_>) -> Vec<Meaning<'a>
         .collect()
 }
 
-/// How much of the body to wait for before the request is named. Whatever is not waited for streams.
+/// How much of the body to wait for before the request is named. Whatever is not waited for
+/// streams.
 fn wanted_up_front(head: &RequestHead, config: &Config, has_upstream: bool) -> u64 {
     let mut routes = config.routes.iter().filter(|route| {
         route

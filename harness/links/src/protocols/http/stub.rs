@@ -12,8 +12,8 @@ use super::request::Request;
 use super::{Body, Config, Reply};
 use crate::Ticket;
 
-/// A stored 500 is also forgotten after this many tries. A caller that retries without sleeping would otherwise keep
-/// a skipping clock from ever reaching its end.
+/// A stored 500 is also forgotten after this many tries. A caller that retries without sleeping
+/// would otherwise keep a skipping clock from ever reaching its end.
 const MOST_REPLAYS: u32 = 100;
 
 pub(super) struct Stub<'a> {

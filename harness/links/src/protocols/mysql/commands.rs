@@ -167,7 +167,8 @@ impl Commands {
         self.session.autocommit = self.status & AUTOCOMMIT != 0;
     }
 
-    /// Takes note of a command that the server will not see. If it is an execution, returns its statement's id.
+    /// Takes note of a command that the server will not see. If it is an execution, returns its
+    /// statement's id.
     pub fn withhold(&mut self, request: &Queue, agreed: Capabilities) -> Option<u32> {
         let prepared = self.prepared.get_mut(&self.executing?)?;
         let parameters =
@@ -178,7 +179,8 @@ impl Commands {
         self.executing
     }
 
-    /// If the request relies on types that the server never saw, sends its start with those types put in.
+    /// If the request relies on types that the server never saw, sends its start with those types
+    /// put in.
     pub fn repay_types(
         &mut self,
         request: &mut Queue,

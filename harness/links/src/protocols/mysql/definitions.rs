@@ -2,7 +2,8 @@
 
 use crate::protocols::sql::{Catalog, Dialect};
 
-/// Learns a database's routines and views. `query` gives the rows of any number of queries, as text.
+/// Learns a database's routines and views. `query` gives the rows of any number of queries, as
+/// text.
 pub async fn catalog<E>(
     query: impl AsyncFn(&str) -> Result<Vec<Vec<Option<String>>>, E>,
 ) -> Result<Catalog, E> {

@@ -33,7 +33,8 @@ pub(super) struct Framer {
 }
 
 impl Framer {
-    /// The length and sequence number of the payload's first packet, while the rest of that packet is awaited.
+    /// The length and sequence number of the payload's first packet, while the rest of that packet
+    /// is awaited.
     pub fn first_header(&self) -> Option<(usize, u8)> {
         (self.have == HEADER && !self.continued).then(|| (self.packet_length(), self.header[3]))
     }

@@ -1,7 +1,7 @@
 //! Has the server raise an error in place of a statement, or decide what a replica would refuse.
 //!
-//! After a deadlock InnoDB has rolled back the whole transaction, so the link rolls it back, and signals. Each
-//! refusal is a short series of commands, of which the caller sees the reply to one.
+//! After a deadlock InnoDB has rolled back the whole transaction, so the link rolls it back, and
+//! signals. Each refusal is a short series of commands, of which the caller sees the reply to one.
 
 use std::io;
 
@@ -183,7 +183,8 @@ impl Mysql {
         match target.moment {
             Moment::Statement | Moment::Commit => self.failing(target, CONFLICT, Some(ROLLBACK)),
             Moment::AfterImplicitCommit => self.failing(target, CONFLICT, Some(COMMIT)),
-            // Only the first transaction may write. The next write fails, and has nothing to roll back.
+            // Only the first transaction may write. The next write fails, and has nothing to roll
+            // back.
             Moment::Midway => {
                 let steps = [
                     Step::Hidden(READ_ONLY),
@@ -202,7 +203,8 @@ impl Mysql {
 
     fn plan_as_replica(&mut self, unit: &Unit<usize>) -> Vec<Step> {
         self.commands.session.went_to_replica();
-        // An open transaction cannot be made read-only, so there the definitions of what is called must decide.
+        // An open transaction cannot be made read-only, so there the definitions of what is called
+        // must decide.
         let server_decides = unit.statements == 1 && !self.commands.is_in_transaction();
         let mut failures = unit.on_replica.iter();
         match failures.find(|failure| failure.replica == Replica::Refuses || failure.stores) {
@@ -212,7 +214,8 @@ impl Mysql {
                 &WRITABLE_AGAIN,
             ]
             .concat(),
-            // A replica refuses a write and leaves its transaction open, but a COMMIT that it refuses is over.
+            // A replica refuses a write and leaves its transaction open, but a COMMIT that it
+            // refuses is over.
             Some(failure) => self.failing(
                 failure.target,
                 REPLICA,
@@ -223,7 +226,8 @@ impl Mysql {
 
     /// Signals in place of the target, and ends its transaction with `end`.
     fn failing(&self, target: Target<usize>, error: Error, end: Option<&'static str>) -> Vec<Step> {
-        // The replies to a shortened command would be numbered wrongly after one of several packets.
+        // The replies to a shortened command would be numbered wrongly after one of several
+        // packets.
         let kept = if self.sequence == 1 { target.place } else { 0 };
         match (kept, end) {
             (_, None) => vec![Step::Withhold, Step::Signal(error, kept)],
@@ -263,7 +267,8 @@ impl Mysql {
     }
 }
 
-/// Making the copy commits an open transaction, as the procedure itself does before it comes to that write.
+/// Making the copy commits an open transaction, as the procedure itself does before it comes to
+/// that write.
 fn failing_inside(procedure: &Procedure, write: usize) -> Vec<Step> {
     let end = if procedure.commits_before(write) {
         COMMIT

@@ -98,7 +98,8 @@ impl Postgres {
             unit.on_replica
                 .retain(|failure| failure.target.moment != Moment::Commit);
         }
-        // What the link does to a procedure can be undone only if the session is sure to be idle after it.
+        // What the link does to a procedure can be undone only if the session is sure to be idle
+        // after it.
         if unit.statements > 1 || self.expected.end == End::Flush {
             unit.retain_aborts(|target| {
                 !matches!(target.moment, Moment::Midway | Moment::Inside(_))

@@ -1,8 +1,9 @@
 //! Has the server raise an error in place of a statement, or decide what a replica would refuse.
 //!
-//! A forged ErrorResponse would leave the transaction alive, and a later COMMIT would succeed. So the link puts
-//! statements of its own among the caller's, and hides their replies. After a block that raises, the server does the
-//! rest: it fails the transaction, and skips what is left of the unit.
+//! A forged ErrorResponse would leave the transaction alive, and a later COMMIT would succeed. So
+//! the link puts statements of its own among the caller's, and hides their replies. After a block
+//! that raises, the server does the rest: it fails the transaction, and skips what is left of the
+//! unit.
 
 use std::io;
 use std::ops::Range;
@@ -63,7 +64,8 @@ impl Disguise {
 
     /// The body of the error to show for one that was hidden.
     pub fn reword(error: &Message) -> Vec<u8> {
-        // Postgres 18 makes a pipeline a transaction block, so there the procedure's COMMIT fails and rolls back.
+        // Postgres 18 makes a pipeline a transaction block, so there the procedure's COMMIT fails
+        // and rolls back.
         if matches!(&*sqlstate(error.head), "25006" | "2D000") {
             format!("SERROR\0VERROR\0C40001\0M{CONFLICT}\0\0").into_bytes()
         } else {
@@ -137,7 +139,8 @@ impl Postgres {
         };
         match (target.moment, unit.procedure) {
             (Moment::Midway, _) => {
-                // In the text of a Query it would make a transaction block, where a procedure may not commit.
+                // In the text of a Query it would make a transaction block, where a procedure may
+                // not commit.
                 let place = Place {
                     form: Form::Extended,
                     ..target.place
@@ -171,7 +174,8 @@ impl Postgres {
     }
 }
 
-/// If the procedure may not be replaced, it runs as it is: the caller must not get an error that is the link's.
+/// If the procedure may not be replaced, it runs as it is: the caller must not get an error that is
+/// the link's.
 fn replacing(definition: &str) -> String {
     let replace =
         format!("EXECUTE $atmostonce_1$CREATE OR REPLACE PROCEDURE {definition} $atmostonce_1$");

@@ -41,7 +41,8 @@ pub(super) struct Replies {
     input: Option<Input>,
     /// A message has failed, and the server ignores all up to the next Sync.
     pub skipping: bool,
-    /// How many of the unit's messages have been answered, and then how many statements of its Query.
+    /// How many of the unit's messages have been answered, and then how many statements of its
+    /// Query.
     pub answered: usize,
     /// The first error's SQLSTATE.
     error: Option<String>,

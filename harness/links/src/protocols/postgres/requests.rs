@@ -60,8 +60,8 @@ impl Requests {
         }
     }
 
-    /// Adds a message to the unit. If that ends it, says what it is and which replies it gets. `following`
-    /// is what has arrived behind the message.
+    /// Adds a message to the unit. If that ends it, says what it is and which replies it gets.
+    /// `following` is what has arrived behind the message.
     pub fn add(
         &mut self,
         message: &Message,
@@ -85,7 +85,8 @@ impl Requests {
                 }
                 End::Query
             }
-            // Large objects are read and written this way. Only a number says which function is called.
+            // Large objects are read and written this way. Only a number says which function is
+            // called.
             b'F' => {
                 let reads = READING_FUNCTIONS
                     .iter()
@@ -117,7 +118,8 @@ impl Requests {
                 self.session.commit_implicit(place);
                 End::Sync
             }
-            // pg8000 sends the two together, so no fault can come between its statement and the commit.
+            // pg8000 sends the two together, so no fault can come between its statement and the
+            // commit.
             b'H' if following.starts_with(SYNC) => return None,
             b'H' => End::Flush,
             b'X' => End::Close,

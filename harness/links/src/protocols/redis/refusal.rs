@@ -37,7 +37,8 @@ impl Redis {
                 server.push(DISCARD)?;
                 Rewording::Always(EXEC_ABORTED)
             }
-            // A replica runs a script up to its first write, and so do the read-only forms of these.
+            // A replica runs a script up to its first write, and so do the read-only forms of
+            // these.
             "EVAL" | "EVALSHA" | "FCALL" if !self.transaction.open && self.command.kind == b'*' => {
                 let (count, name) = (self.command.count, format!("{}_RO", self.name));
                 server.push(format!("*{count}\r\n${}\r\n{name}\r\n", name.len()).as_bytes())?;

@@ -120,7 +120,8 @@ impl Replies {
         self.error = Some(code.map(|&byte| char::from(byte)).collect());
     }
 
-    /// Follows a confirmation, which ends with the number of subscriptions left. False if the value is not one.
+    /// Follows a confirmation, which ends with the number of subscriptions left. False if the value
+    /// is not one.
     fn confirm(&mut self, value: &Value) -> bool {
         let (counts, total) = (&mut self.subscriptions, value.last_integer);
         match value.word(0) {

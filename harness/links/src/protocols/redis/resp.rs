@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hasher};
 use super::scripts::is_about_scripts;
 use crate::core::relay::{HEAD, Unspoken, Values};
 
-/// The server's own limit on an inline command. Longer lines pass, and only this much of them is kept.
+/// The server's own limit on an inline command. Longer lines pass, and only this much of them is
+/// kept.
 const LINE: usize = 64 << 10;
 const WORDS: usize = 3;
 const WORD: usize = 256;
@@ -41,7 +42,8 @@ pub(super) struct Reader {
     /// Commands are arrays of bulk strings, or plain lines.
     commands: bool,
     value: Value,
-    /// The first `HEAD` bytes of a command's current string, with its line end, and a hash of the rest.
+    /// The first `HEAD` bytes of a command's current string, with its line end, and a hash of the
+    /// rest.
     string: Vec<u8>,
     rest: Option<DefaultHasher>,
     line: Vec<u8>,

@@ -1,7 +1,8 @@
 //! Names the calls of a script that holds several commands, and picks one by its first argument.
 //!
-//! A queue's threads all call such a script, so a bare `EVALSHA #5` would be a poll in one trial and an
-//! acknowledgement in the next. Only a word from the script's own code is used, which is neither generated nor secret.
+//! A queue's threads all call such a script, so a bare `EVALSHA #5` would be a poll in one trial
+//! and an acknowledgement in the next. Only a word from the script's own code is used, which is
+//! neither generated nor secret.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -33,7 +34,8 @@ pub(super) fn is_about_scripts(name: &[u8]) -> bool {
 }
 
 impl Scripts {
-    /// Takes note of any code in the command. If it runs a script, returns the word that picks what that does.
+    /// Takes note of any code in the command. If it runs a script, returns the word that picks what
+    /// that does.
     pub(super) fn subcommand(&self, name: &str, command: &Value) -> Option<String> {
         let arguments = &command.script_arguments;
         let loads = matches!(name, "SCRIPT" | "FUNCTION");

@@ -1,7 +1,7 @@
 //! Tells the server's own functions and tables from the user's.
 //!
-//! A function that is missing here is taken for the user's, which makes its statement a write: more faults are
-//! tried, and none fewer.
+//! A function that is missing here is taken for the user's, which makes its statement a write: more
+//! faults are tried, and none fewer.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

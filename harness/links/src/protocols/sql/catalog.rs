@@ -1,6 +1,7 @@
 //! The user's routines, views and operators: which may write, and which commit in their middle.
 //!
-//! All is learnt from CREATE statements: those that the server gives for what it has, and those that pass later.
+//! All is learnt from CREATE statements: those that the server gives for what it has, and those
+//! that pass later.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};

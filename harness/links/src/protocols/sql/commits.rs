@@ -17,7 +17,8 @@ pub(super) enum Commits {
     Midway,
 }
 
-/// From "Statements That Cause an Implicit Commit" in MySQL's manual. BEGIN and `SET autocommit` are kinds of their own.
+/// From "Statements That Cause an Implicit Commit" in MySQL's manual. BEGIN and `SET autocommit`
+/// are kinds of their own.
 pub(super) fn in_mysql(tokens: &[Token]) -> Commits {
     const ALWAYS: [&str; 16] = [
         "alter",
@@ -54,7 +55,8 @@ pub(super) fn in_mysql(tokens: &[Token]) -> Commits {
     }
 }
 
-/// A prepared transaction has been promised its commit, and the other statements here wait for no lock.
+/// A prepared transaction has been promised its commit, and the other statements here wait for no
+/// lock.
 pub(super) fn cannot_conflict(tokens: &[Token]) -> bool {
     let [verb, next, rest @ ..] = tokens else {
         return false;

@@ -1,4 +1,5 @@
-//! The values that a statement gets from earlier set-up, and does not show: its schema, and variables.
+//! The values that a statement gets from earlier set-up, and does not show: its schema, and
+//! variables.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,8 @@ const MOST_VARIABLES: usize = 1000;
 /// What one statement has to do with them.
 #[derive(Clone, Debug, Default)]
 pub(super) struct ContextUse {
-    /// It sets the schema, the role, or a setting of the user's such as `app.tenant`, to these words.
+    /// It sets the schema, the role, or a setting of the user's such as `app.tenant`, to these
+    /// words.
     scope: Option<(String, Values)>,
     /// MySQL's `@name`.
     variables: Vec<String>,

@@ -4,9 +4,10 @@
 //! text ──token──▶ tokens ──parser──▶ statements ──session──▶ one unit: a point, or none
 //! ```
 //!
-//! There is no grammar here. Whatever the server accepts must get a name, so statements are told apart by a few
-//! words, and one that is not understood is a write named for its first word. What the
-//! words do not show, such as a view that writes, the `catalog` knows from the server's own definitions.
+//! There is no grammar here. Whatever the server accepts must get a name, so statements are told
+//! apart by a few words, and one that is not understood is a write named for its first word. What
+//! the words do not show, such as a view that writes, the `catalog` knows from the server's own
+//! definitions.
 
 mod builtin;
 mod catalog;

@@ -1,4 +1,5 @@
-//! Reads one connection's text into statements, and remembers what they leave behind for later ones.
+//! Reads one connection's text into statements, and remembers what they leave behind for later
+//! ones.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +8,8 @@ use super::replica::Replica;
 use super::statement::{Kind, Statement};
 use super::token::{Dialect, Token, Tokens};
 
-/// A client that prepares more than this without closing any is leaking. What is forgotten becomes `EXECUTE`.
+/// A client that prepares more than this without closing any is leaking. What is forgotten becomes
+/// `EXECUTE`.
 const MOST_PREPARED: usize = 50_000;
 
 pub(crate) struct Parser {
@@ -32,7 +34,8 @@ impl Parser {
         }
     }
 
-    /// The statements of `text`. If it is only the start of what was sent, the rest has this hash and may hold a write.
+    /// The statements of `text`. If it is only the start of what was sent, the rest has this hash
+    /// and may hold a write.
     pub fn parse(&mut self, text: &[u8], rest: Option<u64>) -> Vec<Statement> {
         let mut reader = Tokens::new(text, self.dialect, self.backslashes);
         let mut statements = Vec::new();

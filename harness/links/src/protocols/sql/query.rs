@@ -11,7 +11,8 @@ const OPEN: Token = Token::Symbol(b'(');
 const CLOSE: Token = Token::Symbol(b')');
 const BEFORE_TABLES: [&str; 6] = ["only", "lateral", "select", "with", "values", "table"];
 
-/// Where the first INSERT, UPDATE, DELETE or MERGE of a `WITH` statement starts: in a part, or after the parts.
+/// Where the first INSERT, UPDATE, DELETE or MERGE of a `WITH` statement starts: in a part, or
+/// after the parts.
 pub(super) fn first_write(tokens: &[Token]) -> Option<usize> {
     let starts = |window: &[Token]| {
         matches!(window[0], OPEN | CLOSE)
@@ -86,7 +87,8 @@ impl<'a> Touched<'a> {
                 {
                     touched.call(path, Function::Users, catalog);
                 }
-                // Most keywords are not reserved, and a table may well be called `member` or `zone`.
+                // Most keywords are not reserved, and a table may well be called `member` or
+                // `zone`.
                 (_, Some(path))
                     if path.length == 1
                         && builtin::is_keyword(token)
@@ -203,7 +205,8 @@ impl Level {
     }
 }
 
-/// Whether a name between `before` and a parenthesis is called. If not, it is a type, or an alias with its columns.
+/// Whether a name between `before` and a parenthesis is called. If not, it is a type, or an alias
+/// with its columns.
 fn is_call(before: Token, in_place_of_a_table: bool, level: Level) -> bool {
     const MODIFIERS: [&str; 4] = ["sql_no_cache", "sql_calc_found_rows", "high_priority", "do"];
     match before {
@@ -218,7 +221,8 @@ fn is_call(before: Token, in_place_of_a_table: bool, level: Level) -> bool {
     }
 }
 
-/// The names that `WITH` gives to parts of the statement: `name [(columns)] AS [NOT] [MATERIALIZED] (`.
+/// The names that `WITH` gives to parts of the statement: `name [(columns)] AS [NOT] [MATERIALIZED]
+/// (`.
 fn with_names(tokens: &[Token]) -> HashSet<String> {
     let mut names = HashSet::new();
     for (at, window) in tokens.windows(2).enumerate() {

@@ -22,7 +22,8 @@ pub(crate) struct Session<P> {
     dialect: Dialect,
     pub parser: Parser,
     context: Context,
-    /// The server's last word on whether a transaction is open, carried forward through the unit being read.
+    /// The server's last word on whether a transaction is open, carried forward through the unit
+    /// being read.
     open: bool,
     /// The same for MySQL's `autocommit`.
     pub autocommit: bool,
@@ -56,7 +57,8 @@ impl<P: Copy> Session<P> {
         self.run(statement, parameters, place);
     }
 
-    /// Postgres's Sync commits what was written outside a transaction block, even by an earlier unit.
+    /// Postgres's Sync commits what was written outside a transaction block, even by an earlier
+    /// unit.
     pub fn commit_implicit(&mut self, place: P) {
         self.begin_unit();
         if !self.open && self.written.is_some() {

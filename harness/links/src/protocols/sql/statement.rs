@@ -38,7 +38,8 @@ pub(crate) struct Statement {
     pub(super) context: ContextUse,
     /// It is COPY FROM STDIN, or LOAD DATA LOCAL.
     pub(super) takes_input: bool,
-    /// A write may store nothing: it may take a lock, or call a function that is known only to read.
+    /// A write may store nothing: it may take a lock, or call a function that is known only to
+    /// read.
     pub(super) stores: bool,
     pub(super) may_conflict: bool,
     pub(super) locks_rows: bool,

@@ -46,7 +46,8 @@ pub(super) struct Tokens<'a> {
     text: &'a [u8],
     at: usize,
     dialect: Dialect,
-    /// Whether a backslash escapes the next character of an ordinary string. The server's settings decide.
+    /// Whether a backslash escapes the next character of an ordinary string. The server's settings
+    /// decide.
     backslashes: bool,
     /// Inside MySQL's `/*! ... */`, which the server runs.
     in_executable_comment: bool,
@@ -68,7 +69,8 @@ impl<'a> Tokens<'a> {
         self.at
     }
 
-    /// The tokens up to the semicolon that ends a statement. A routine or a rule has others inside it.
+    /// The tokens up to the semicolon that ends a statement. A routine or a rule has others inside
+    /// it.
     pub fn statement(&mut self) -> Vec<Token<'a>> {
         let mut tokens: Vec<Token> = Vec::new();
         let mut depth = 0_usize;
@@ -260,7 +262,8 @@ impl<'a> Path<'a> {
         String::from_utf8_lossy(self.last.name().unwrap_or_default()).to_ascii_lowercase()
     }
 
-    /// The name as a point shows it. The schema is left out, since in MySQL it is the trial's database.
+    /// The name as a point shows it. The schema is left out, since in MySQL it is the trial's
+    /// database.
     pub fn shown(self, dialect: Dialect) -> String {
         const LONGEST: usize = 64;
         let name = match (self.last, dialect) {

@@ -123,7 +123,8 @@ impl<P: Copy> Draft<P> {
         }
     }
 
-    /// A conflict could fail this step. Only one that takes locks is aborted after a commit in the same unit.
+    /// A conflict could fail this step. Only one that takes locks is aborted after a commit in the
+    /// same unit.
     pub fn may_abort(&mut self, step: &Step, locks: bool, target: Target<P>) {
         let abort = (step.rank, format!("then {}", step.name), target);
         match self.aborts.last_mut() {

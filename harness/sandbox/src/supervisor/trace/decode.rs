@@ -118,7 +118,8 @@ pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
 
 pub(super) enum Meaning {
     Change(Change),
-    /// A copy that only some file systems can make. Refused, it becomes writes, so points are the same everywhere.
+    /// A copy that only some file systems can make. Refused, it becomes writes, so points are the
+    /// same everywhere.
     Reflink,
 }
 
@@ -233,8 +234,8 @@ fn file_behind(tracee: Tracee, fd: u64) -> Option<PathBuf> {
     }))
 }
 
-/// The innermost folder that holds the path, and the rest of the path. Folders are resolved every time, because the
-/// program may create or replace them.
+/// The innermost folder that holds the path, and the rest of the path. Folders are resolved every
+/// time, because the program may create or replace them.
 fn locate(path: &Path, folders: &[PathBuf]) -> Option<(usize, OsString)> {
     let within = |(index, folder): (usize, &PathBuf)| {
         Some((

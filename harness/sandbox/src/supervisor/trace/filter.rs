@@ -1,4 +1,5 @@
-//! The seccomp filter that stops a traced program at the calls that may change a file, and at no others.
+//! The seccomp filter that stops a traced program at the calls that may change a file, and at no
+//! others.
 
 use std::io;
 
@@ -37,7 +38,8 @@ fn program() -> Vec<sock_filter> {
         answer(libc::SECCOMP_RET_ALLOW),
         answer(libc::SECCOMP_RET_TRACE),
     );
-    // 32-bit calls have other numbers. They all stop, so that the tracer can say that it cannot read them.
+    // 32-bit calls have other numbers. They all stop, so that the tracer can say that it cannot
+    // read them.
     let mut program = vec![
         load(ARCHITECTURE),
         skip_unless(BPF_JEQ, ARCH, 1),
@@ -49,7 +51,8 @@ fn program() -> Vec<sock_filter> {
         program.push(skip_unless(BPF_JEQ, number as u32, body.len() as u8));
         program.extend(body);
     };
-    // What goes through a ring or a queue makes no call to stop at. Its users fall back on plain calls.
+    // What goes through a ring or a queue makes no call to stop at. Its users fall back on plain
+    // calls.
     for number in [libc::SYS_io_uring_setup, libc::SYS_io_setup] {
         on(
             number,

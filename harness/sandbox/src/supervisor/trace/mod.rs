@@ -34,7 +34,8 @@ pub(super) fn unavailable(what: &str, error: &io::Error) -> io::Error {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Before,
-    /// Let go to take a signal. It comes back to the same call, where a verdict given meanwhile awaits it.
+    /// Let go to take a signal. It comes back to the same call, where a verdict given meanwhile
+    /// awaits it.
     Away(Option<Verdict>),
     Running,
     After,
@@ -105,7 +106,8 @@ impl Tracer {
         self.held.remove(index);
     }
 
-    /// A thread that is stopped under ptrace takes no signal but SIGKILL, so SIGTERM needs its help.
+    /// A thread that is stopped under ptrace takes no signal but SIGKILL, so SIGTERM needs its
+    /// help.
     pub fn let_sigterm_in(&mut self, group: Pid) {
         for held in &mut self.held {
             let tid = held.tracee.0;
@@ -114,7 +116,8 @@ impl Tracer {
             {
                 continue;
             }
-            // Another thread may have taken the group's signal, and not yet have brought the process down.
+            // Another thread may have taken the group's signal, and not yet have brought the
+            // process down.
             if tree::dies_of(tid, libc::SIGTERM) {
                 tree::signal_thread(tree::process_of(tid), tid, libc::SIGTERM);
             }
@@ -129,7 +132,8 @@ impl Tracer {
     }
 
     fn called(&mut self, tracee: Tracee, outbox: &mut Outbox) {
-        // Letting the call through unseen would be a false pass. This kernel is too old, and the program must say so.
+        // Letting the call through unseen would be a false pass. This kernel is too old, and the
+        // program must say so.
         let Ok(syscall) = tracee.syscall() else {
             return tracee.refuse(Errno::ENOSYS);
         };

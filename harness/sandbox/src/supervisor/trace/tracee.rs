@@ -1,4 +1,5 @@
-//! A thread that is stopped under ptrace. It may be killed at any moment; then every request here does nothing.
+//! A thread that is stopped under ptrace. It may be killed at any moment; then every request here
+//! does nothing.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -72,13 +73,15 @@ impl Tracee {
         self.skip(|registers| machine::set_result(registers, -(error as i64)));
     }
 
-    /// Resumes it without making the call. It takes its pending signals, and if it lives it makes the call again.
+    /// Resumes it without making the call. It takes its pending signals, and if it lives it makes
+    /// the call again.
     pub fn step_back(self) {
         self.skip(machine::rewind);
     }
 
     pub fn syscall(self) -> nix::Result<Syscall> {
-        // `ptrace_syscall_info`, in words: a header, the instruction and stack pointers, the number, the arguments.
+        // `ptrace_syscall_info`, in words: a header, the instruction and stack pointers, the
+        // number, the arguments.
         let mut info = [0u64; 11];
         // SAFETY: the kernel writes no more than the size given.
         unsafe {
@@ -98,8 +101,8 @@ impl Tracee {
         })
     }
 
-    /// Whether the system hides its memory or its files from the tracer. If not, what cannot be read of a call is a bad
-    /// argument, which the kernel refuses too.
+    /// Whether the system hides its memory or its files from the tracer. If not, what cannot be
+    /// read of a call is a bad argument, which the kernel refuses too.
     pub fn is_hidden(self, call: &Syscall) -> bool {
         let files = std::fs::read_link(format!("/proc/{}/cwd", self.0));
         // Asked last, because a thread that has been killed meanwhile hides nothing.
@@ -135,8 +138,8 @@ impl Tracee {
             .skip((address % WORD) as usize)
     }
 
-    /// The aligned word that holds this address. `process_vm_readv` would be quicker, but Docker 20.10 refuses it where
-    /// it allows ptrace.
+    /// The aligned word that holds this address. `process_vm_readv` would be quicker, but Docker
+    /// 20.10 refuses it where it allows ptrace.
     fn peek(self, address: u64) -> nix::Result<u64> {
         let aligned = (address - address % WORD) as usize;
         let mut word = 0_u64;

@@ -45,7 +45,8 @@ impl Accounts for Mysql {
     }
 }
 
-/// A server can give privileges to every account: by `mandatory_roles`, or by a grant to the anonymous user.
+/// A server can give privileges to every account: by `mandatory_roles`, or by a grant to the
+/// anonymous user.
 fn check_confined(account: &Account, database: &str) -> Result<()> {
     let name = &account.name;
     let mut session = Session::new(account.login.database(database));

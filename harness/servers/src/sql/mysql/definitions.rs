@@ -1,4 +1,5 @@
-//! Everything in a MySQL database, as the statements that make it. MySQL cannot copy a database by itself.
+//! Everything in a MySQL database, as the statements that make it. MySQL cannot copy a database by
+//! itself.
 
 use super::{Creator, definers, literal, quote};
 use crate::error::Result;

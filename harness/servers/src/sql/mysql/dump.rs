@@ -63,7 +63,8 @@ fn about_own_database(sql: &str, words: &[Token], destination: &Destination) -> 
     let name = rest.next()?;
     let is_own = match destination.alias {
         Some(alias) => name.name(Kind::Mysql) == alias,
-        // A dump with no USE still names its database, around code that was stored under another collation.
+        // A dump with no USE still names its database, around code that was stored under another
+        // collation.
         None => verb.is("alter") && name.text.starts_with('`'),
     };
     let options: Vec<_> = rest.map(|word| &sql[word.span()]).collect();
@@ -98,8 +99,8 @@ pub(in crate::sql) fn definers(sql: &str) -> Vec<Range<usize>> {
     spans
 }
 
-/// Any account may commit or roll back any other's XA transaction, and one that is left prepared has no owner to tell
-/// it by. No privilege guards against either.
+/// Any account may commit or roll back any other's XA transaction, and one that is left prepared
+/// has no owner to tell it by. No privilege guards against either.
 pub(in crate::sql) fn check_no_xa(sql: &str) -> Result<()> {
     let mut after_xa = false;
     for word in tokens(Kind::Mysql, sql) {

@@ -1,7 +1,8 @@
 //! Copying a MySQL database, and making a used copy as good as new.
 //!
-//! A survey has one line for the database's objects, then two for each table: its definition, with the next
-//! `AUTO_INCREMENT` value, and a digest of its rows. A copy is clean when its survey is the one that it had when new.
+//! A survey has one line for the database's objects, then two for each table: its definition, with
+//! the next `AUTO_INCREMENT` value, and a digest of its rows. A copy is clean when its survey is
+//! the one that it had when new.
 
 use super::definitions::{Definitions, Stored, Table};
 use super::{Creator, IMPATIENT};
@@ -127,7 +128,8 @@ impl Definitions {
         Ok(())
     }
 
-    /// A session that has left the database escapes eviction. If it has a transaction open here, this fails.
+    /// A session that has left the database escapes eviction. If it has a transaction open here,
+    /// this fails.
     fn outwait_transactions(&self) -> String {
         let locks: Vec<_> = self
             .tables
@@ -214,7 +216,8 @@ fn survey_tables(session: &mut Session, tables: &[Table]) -> Result<Vec<String>>
         .collect())
 }
 
-/// Joins queries into few statements, since each has a cost of its own, but none too deep for the server's parser.
+/// Joins queries into few statements, since each has a cost of its own, but none too deep for the
+/// server's parser.
 fn union(queries: &[String]) -> String {
     queries
         .chunks(100)
@@ -222,7 +225,8 @@ fn union(queries: &[String]) -> String {
         .collect()
 }
 
-/// `CHECKSUM TABLE` would not do: it is a sum of CRCs, which can miss two rows that have swapped a value.
+/// `CHECKSUM TABLE` would not do: it is a sum of CRCs, which can miss two rows that have swapped a
+/// value.
 fn digest(table: &Table) -> String {
     let value = |(column, kind): &(String, String)| match kind.as_str() {
         // As text it would lose digits.

@@ -1,7 +1,8 @@
 //! Triggers and functions on a user's MySQL.
 //!
-//! A server that has a binary log lets only an account with `SUPER` create them, and that would also let it change the
-//! server's settings. So the account in the user's URL creates them, in the link's database, to run as the link's account.
+//! A server that has a binary log lets only an account with `SUPER` create them, and that would
+//! also let it change the server's settings. So the account in the user's URL creates them, in the
+//! link's database, to run as the link's account.
 
 use super::{IMPATIENT, definers};
 use crate::endpoint::Endpoint;
@@ -53,7 +54,8 @@ impl Creator {
         matches!(&words[..], [_, noun, _name, next] if noun.is_any(&["trigger", "function"]) && next.is_any(&["before", "after", "("]))
     }
 
-    /// `sql` is one that it [takes](Creator::takes). `settings` is a `SET` statement of the harness's own.
+    /// `sql` is one that it [takes](Creator::takes). `settings` is a `SET` statement of the
+    /// harness's own.
     pub fn create(&self, database: &str, settings: &str, sql: &str) -> Result<()> {
         let sql = replace(sql, definers(sql), " ");
         let first = tokens(Kind::Mysql, &sql).next().map(|create| create.span());
@@ -64,8 +66,9 @@ impl Creator {
         );
         let mut admin = Session::new(self.admin.database(database));
 
-        // Only the server knows where the statement ends. It cannot prepare one of this kind, and says so; but if a
-        // second statement follows, which must not run as this account, it finds a syntax error first.
+        // Only the server knows where the statement ends. It cannot prepare one of this kind, and
+        // says so; but if a second statement follows, which must not run as this account, it finds
+        // a syntax error first.
         let hex: String = sql.bytes().map(|byte| format!("{byte:02x}")).collect();
         match admin.run(&format!(
             "{settings}; set @code = _utf8mb4 x'{hex}'; prepare code from @code"

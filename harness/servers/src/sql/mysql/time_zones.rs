@@ -1,7 +1,8 @@
 //! Named time zones, which a new MySQL server lacks until its tables are filled.
 //!
-//! `mysql_tzinfo_to_sql` is not in every package, and its output takes seconds to load. These rows come from the zone
-//! database that is built into the harness, for the years that a `TIMESTAMP` can hold, with one copy of equal zones.
+//! `mysql_tzinfo_to_sql` is not in every package, and its output takes seconds to load. These rows
+//! come from the zone database that is built into the harness, for the years that a `TIMESTAMP` can
+//! hold, with one copy of equal zones.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -6,7 +6,8 @@ use crate::sql::schema::{Adapted, Destination};
 use crate::sql::tokens::{Token, begins, replace, tokens};
 use crate::sql::{Server, Session};
 
-/// Where rows are kept does not matter, and a dump sets the timeout to its default, on servers that have none too.
+/// Where rows are kept does not matter, and a dump sets the timeout to its default, on servers that
+/// have none too.
 const NEEDLESS: &[&str] = &["set default_tablespace", "set transaction_timeout = 0"];
 const PRIVILEGES: &[&str] = &[
     "grant",
@@ -58,7 +59,8 @@ pub(super) fn adapt(sql: &str, destination: &Destination) -> Adapted {
     }
 }
 
-/// Makes a role that a statement names, if the server lacks it. The schema's session may be in another role.
+/// Makes a role that a statement names, if the server lacks it. The schema's session may be in
+/// another role.
 pub(in crate::sql) fn provide_role(
     server: &Server,
     session: &mut Session,
@@ -84,7 +86,8 @@ fn confine(sql: &str) -> Adapted {
     if managed_role(&words).is_some() || PRIVILEGES.iter().any(|start| begins(&words, start)) {
         return Adapted::AboutRoles;
     }
-    // The account does not own an extension that takes a superuser. Such a one is there before the statement runs.
+    // The account does not own an extension that takes a superuser. Such a one is there before the
+    // statement runs.
     if begins(&words, "comment on extension") {
         return Adapted::Needless;
     }
@@ -98,7 +101,8 @@ fn confine(sql: &str) -> Adapted {
     ))
 }
 
-/// `ALTER DATABASE shop SET "app.region" TO 'east'`, which takes a superuser since the server does not know the name.
+/// `ALTER DATABASE shop SET "app.region" TO 'east'`, which takes a superuser since the server does
+/// not know the name.
 fn sets_own_parameter(words: &[Token], aliases: &[Token]) -> bool {
     let [_, _, database, set, name, to, value] = words else {
         return false;

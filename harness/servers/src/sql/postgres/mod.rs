@@ -51,7 +51,8 @@ impl Dialect for Postgres {
     }
 
     fn waits(&self, admin: &mut Session, name: &str) -> Result<Vec<bool>> {
-        // A session that waits for a Sync or for a COPY's rows is active too, and the server does no work for it.
+        // A session that waits for a Sync or for a COPY's rows is active too, and the server does
+        // no work for it.
         let sql = format!(
             "select wait_event_type from pg_stat_activity \
              where datname = '{name}' and state = 'active' and wait_event is distinct from 'ClientRead'"

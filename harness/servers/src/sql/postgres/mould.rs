@@ -1,13 +1,15 @@
 //! Copying a Postgres database, and making a used copy as good as new.
 //!
-//! Every row carries the id of the transaction that wrote it. A table or a catalog is therefore unchanged if it has
-//! as many rows as in the template, and none was written after the copy was last clean. Changed tables are truncated
-//! and not just emptied, so that later rows lie in the same order as in a new copy.
+//! Every row carries the id of the transaction that wrote it. A table or a catalog is therefore
+//! unchanged if it has as many rows as in the template, and none was written after the copy was
+//! last clean. Changed tables are truncated and not just emptied, so that later rows lie in the
+//! same order as in a new copy.
 
 use crate::error::Result;
 use crate::sql::{Mould, Server, Session};
 
-/// With more than this in its tables, a template is copied every time and no rows are kept in memory.
+/// With more than this in its tables, a template is copied every time and no rows are kept in
+/// memory.
 const MOST_SEED_BYTES: u64 = 64 << 20;
 
 const USER_RELATIONS: &str = "pg_class c join pg_namespace n on n.oid = c.relnamespace \
@@ -19,7 +21,8 @@ const NOW: &str = "select txid_current() % 4294967296";
 pub(super) struct Template {
     name: String,
     strategy: &'static str,
-    /// `CREATE DATABASE` does not copy these: the role, if any, the setting, and its value, all quoted.
+    /// `CREATE DATABASE` does not copy these: the role, if any, the setting, and its value, all
+    /// quoted.
     settings: Vec<[String; 3]>,
     /// Nor its owner, nor the privileges on it, if they were changed: each one, and who has it.
     owner: String,
@@ -34,7 +37,8 @@ struct Contents {
     /// The object ids of the tables with no rows. A copy has the same ids.
     empty: Vec<String>,
     rewind_sequences: String,
-    /// The role that fills tables. That can run the schema's code, which must not be a superuser on a user's server.
+    /// The role that fills tables. That can run the schema's code, which must not be a superuser on
+    /// a user's server.
     filler: String,
 }
 
@@ -89,7 +93,8 @@ impl Template {
     }
 }
 
-/// A reset plays the part of a replica, so that no trigger or rule fires. That takes a superuser, and some do fire.
+/// A reset plays the part of a replica, so that no trigger or rule fires. That takes a superuser,
+/// and some do fire.
 fn can_reset(session: &mut Session) -> Result<bool> {
     let sql = format!(
         "select current_setting('is_superuser') = 'on' \

@@ -1,5 +1,6 @@
-//! The databases on one of the harness's own Postgres servers that are not the run's: `postgres`, `template1`, and any
-//! that a schema or a migration made. A program can log in to them, so one that it has changed is made again.
+//! The databases on one of the harness's own Postgres servers that are not the run's: `postgres`,
+//! `template1`, and any that a schema or a migration made. A program can log in to them, so one
+//! that it has changed is made again.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +21,8 @@ struct Saved {
     copy: Option<String>,
 }
 
-/// The number of rows, and the sum of the transactions that wrote them, for the catalogs and for each table.
+/// The number of rows, and the sum of the transactions that wrote them, for the catalogs and for
+/// each table.
 #[derive(PartialEq)]
 struct Digest {
     is_empty: bool,

@@ -1,7 +1,8 @@
 //! The only way to a user's server that a schema, `migrate` or a program is given.
 //!
-//! The server's privileges confine the link's account, but not who logs in. A program may bring the user's own account
-//! from its settings, and Postgres lets every role into every database. So each login is read before the server sees it.
+//! The server's privileges confine the link's account, but not who logs in. A program may bring the
+//! user's own account from its settings, and Postgres lets every role into every database. So each
+//! login is read before the server sees it.
 
 mod mysql;
 mod postgres;

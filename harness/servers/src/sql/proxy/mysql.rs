@@ -13,7 +13,8 @@ const PROTOCOL_41: u32 = 1 << 9;
 const QUERY_ATTRIBUTES: u32 = 1 << 27;
 /// zlib, TLS and zstd. With any of them, the stream could not be read.
 const OPAQUE: u32 = 1 << 5 | 1 << 11 | 1 << 26;
-/// In the answer to the greeting, the user's name follows the capabilities, a limit, a character set and padding.
+/// In the answer to the greeting, the user's name follows the capabilities, a limit, a character
+/// set and padding.
 const USER_AT: usize = 32;
 
 const QUERY: u8 = 0x03;
@@ -64,7 +65,8 @@ pub(super) async fn serve(mut client: TcpStream, rules: &Rules) -> io::Result<()
     loop {
         let (mut from_client, mut to_client) = client.split();
         let (mut from_server, mut to_server) = server.split();
-        // A client sends a command when it has had the whole reply to the last, so no reply is cut short.
+        // A client sends a command when it has had the whole reply to the last, so no reply is cut
+        // short.
         let held = tokio::select! {
             held = pass_requests(&mut from_client, &mut to_server, before_text, rules) => held?,
             ended = tokio::io::copy(&mut from_server, &mut to_client) => return ended.map(drop),
@@ -91,7 +93,8 @@ async fn pass_requests(
     before_text: &[u8],
     rules: &Rules,
 ) -> io::Result<Held> {
-    // Every command starts at sequence 0, and so does every 256th packet of a file that is being loaded.
+    // Every command starts at sequence 0, and so does every 256th packet of a file that is being
+    // loaded.
     let mut has_wrapped = false;
     while let Ok(mut packet) = Packet::read(client).await {
         if packet.sequence == 0 && !has_wrapped {
@@ -120,7 +123,8 @@ async fn pass_requests(
     std::future::pending().await
 }
 
-/// Has `creator` run the statement as the client's session would have, and gives the reply for the client.
+/// Has `creator` run the statement as the client's session would have, and gives the reply for the
+/// client.
 async fn create(
     server: &mut TcpStream,
     before_text: &[u8],
@@ -132,7 +136,8 @@ async fn create(
         sequence: 0,
         payload: [&[QUERY], before_text, sql.as_bytes()].concat(),
     };
-    // Like all DDL, the statement would have committed. This also fails if the client has not logged in.
+    // Like all DDL, the statement would have committed. This also fails if the client has not
+    // logged in.
     query("commit and no chain no release")
         .write(server)
         .await?;
@@ -195,7 +200,8 @@ fn check_command(command: &mut [u8], rules: &Rules) -> Result<(), String> {
     match command {
         [CHANGE_USER, login @ ..] => rules.check_account(up_to_nul(login)),
         [QUERY | PREPARE, sql @ ..] => {
-            // One letter for each byte, so that places in this are places in the packet. Keywords are all ASCII.
+            // One letter for each byte, so that places in this are places in the packet. Keywords
+            // are all ASCII.
             let letters: String = sql
                 .iter()
                 .map(|byte| {
@@ -220,7 +226,8 @@ fn up_to_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }
 
-/// Returns what is left. A server that refuses the connection sends an error in place of the greeting.
+/// Returns what is left. A server that refuses the connection sends an error in place of the
+/// greeting.
 fn withdraw_opaque_offers(greeting: &mut [u8]) -> u32 {
     let [10, rest @ ..] = greeting else { return 0 };
     // After the version and its NUL come a connection id and 9 bytes for authentication.

@@ -68,7 +68,8 @@ impl<'a> Startup<'a> {
     }
 }
 
-/// Whatever database a client names, it gets the link's own. Tools look for theirs from `postgres`, and work this way.
+/// Whatever database a client names, it gets the link's own. Tools look for theirs from `postgres`,
+/// and work this way.
 pub(super) async fn serve(mut client: TcpStream, rules: &Rules) -> io::Result<()> {
     let first = loop {
         let length = client.read_u32().await? as usize;

@@ -96,7 +96,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Database {
-    /// sqlite:FILE, postgres://... or mysql://...; the variable keeps a password out of the list of processes
+    /// sqlite:FILE, postgres://... or mysql://...; the variable keeps a password out of the list of
+    /// processes
     #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
     pub database: Option<String>,
 }
@@ -134,8 +135,8 @@ pub struct Reader {
 pub struct Writer {
     #[command(flatten)]
     pub store: StoreUrl,
-    /// Where this machine notes its writes: sqlite:FILE, postgres://... or mysql://... [default: a file in
-    /// ~/.local/state/runs]
+    /// Where this machine notes its writes: sqlite:FILE, postgres://... or mysql://... [default: a
+    /// file in ~/.local/state/runs]
     #[arg(long, env = "JOURNAL_URL", hide_env_values = true)]
     pub journal: Option<String>,
 }
@@ -160,8 +161,8 @@ pub struct Claim {
 pub struct Work {
     #[command(flatten)]
     pub claim: Claim,
-    /// The JSON body of one request to the provider, or @FILE to keep it out of the list of processes; repeat it for
-    /// each turn
+    /// The JSON body of one request to the provider, or @FILE to keep it out of the list of
+    /// processes; repeat it for each turn
     #[arg(long = "turn", required = true, value_parser = json)]
     pub turns: Vec<String>,
     /// The gate
@@ -182,7 +183,8 @@ fn json(argument: &str) -> Result<String, Box<dyn std::error::Error + Send + Syn
         }
         None => text.push_str(argument),
     }
-    // As a JSON string it goes to the gate, which takes no more than this. Too long a turn would end in doubt.
+    // As a JSON string it goes to the gate, which takes no more than this. Too long a turn would
+    // end in doubt.
     if serde_json::to_string(&text)?.len() as u64 > MAX_TURN_BYTES - 4096 {
         return Err("a turn must be under 16 MiB".into());
     }

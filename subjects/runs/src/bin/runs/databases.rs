@@ -19,7 +19,8 @@ use crate::{
 const JOURNAL_IN_FOLDER: &str = "runs-journal.db";
 
 impl Database {
-    /// There is no default: a store that is started on another database takes every run for a new one.
+    /// There is no default: a store that is started on another database takes every run for a new
+    /// one.
     pub fn url(&self) -> Result<&str, Exit> {
         self.database
             .as_deref()

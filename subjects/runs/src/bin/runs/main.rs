@@ -204,7 +204,8 @@ fn fresh_id() -> Result<Id, Exit> {
     format!("{:032x}", random()?).parse().map_err(Exit::usage)
 }
 
-/// A closed output is no evidence about the work that was done, so it is not reported as its failure.
+/// A closed output is no evidence about the work that was done, so it is not reported as its
+/// failure.
 fn print(value: &impl serde::Serialize) -> Result<(), Exit> {
     let line = serde_json::to_string(value).map_err(Exit::unknown)?;
     writeln!(std::io::stdout(), "{line}").map_err(Exit::unknown)

@@ -141,7 +141,8 @@ impl End {
         self.0.write_all(text.as_bytes()).await.unwrap();
     }
 
-    /// Everything that comes before all tasks are idle, and then [`CLOSED`] if the stream has ended.
+    /// Everything that comes before all tasks are idle, and then [`CLOSED`] if the stream has
+    /// ended.
     async fn hear(&mut self) -> String {
         let mut bytes = Vec::new();
         let ended = timeout(Duration::from_millis(1), self.0.read_to_end(&mut bytes))
