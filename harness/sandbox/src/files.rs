@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::message::{CallId, Change, Exit, FileOperation, Launch, Order, Verdict};
 use crate::run::Listener;
-use crate::{Daemon, handle};
+use crate::{Daemon, supervisor_handle};
 
 /// A system call that changes a file. The calling thread waits until this is dropped, and then goes
 /// on.
@@ -69,7 +69,7 @@ impl FileCall {
         self.listener.handle.order(&Order::Decide(self.id, verdict));
     }
 
-    async fn until<T>(&self, wanted: impl Fn(handle::Call) -> Option<T>) -> T {
+    async fn until<T>(&self, wanted: impl Fn(supervisor_handle::Call) -> Option<T>) -> T {
         self.listener
             .until(|state| wanted(state.call(self.id)))
             .await

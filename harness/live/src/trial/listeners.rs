@@ -9,8 +9,9 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use atmostonce_links::protocols::http;
 use atmostonce_links::protocols::script;
-use atmostonce_links::{Caller, Peer, Stream, http};
+use atmostonce_links::{Caller, Peer, Stream};
 use atmostonce_model::Event;
 use atmostonce_sandbox::SCRIPT_VARIABLE;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};

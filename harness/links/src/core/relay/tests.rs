@@ -11,7 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::time::timeout;
 
 use crate::core::testing::begin;
-use crate::{Caller, Injector, Upstream, postgres, redis};
+use crate::protocols::{postgres, redis};
+use crate::{Caller, Injector, Upstream};
 
 const PIPE: usize = 4096;
 const INCR: &[u8] = b"INCR a\r\n";

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
-use super::handshake::Capabilities;
+use super::handshake::Flags;
 use super::packet::{self, FULL, Fields, HEADER, Payload};
 use super::parameters::{Parameters, query_text};
 use super::replies::{AUTOCOMMIT, IN_TRANSACTION, NO_BACKSLASH_ESCAPES, News, Next};
@@ -62,7 +62,7 @@ impl Commands {
         }
     }
 
-    pub fn read(&mut self, payload: &Payload, agreed: Capabilities) -> Next {
+    pub fn read(&mut self, payload: &Payload, agreed: Flags) -> Next {
         let (&command, rest) = payload.head.split_first().unwrap_or((&0, &[]));
         let id = Fields(rest).integer(4).unwrap_or(0) as u32;
         self.executing = (command == EXECUTE).then_some(id);
@@ -92,7 +92,7 @@ impl Commands {
         }
     }
 
-    fn query(&mut self, payload: &Payload, agreed: Capabilities) {
+    fn query(&mut self, payload: &Payload, agreed: Flags) {
         let Some(text) = query_text(payload.head, agreed) else {
             return self.execute_unread("SQL");
         };
@@ -107,7 +107,7 @@ impl Commands {
         }
     }
 
-    fn execute(&mut self, id: u32, payload: &Payload, agreed: Capabilities) {
+    fn execute(&mut self, id: u32, payload: &Payload, agreed: Flags) {
         let Some(prepared) = self.prepared.get_mut(&id) else {
             return self.execute_unread("EXECUTE");
         };
@@ -169,7 +169,7 @@ impl Commands {
 
     /// Takes note of a command that the server will not see. If it is an execution, returns its
     /// statement's id.
-    pub fn withhold(&mut self, request: &Queue, agreed: Capabilities) -> Option<u32> {
+    pub fn withhold(&mut self, request: &Queue, agreed: Flags) -> Option<u32> {
         let prepared = self.prepared.get_mut(&self.executing?)?;
         let parameters =
             Parameters::of_execute(request.front().get(HEADER..)?, prepared.parameters, agreed);
@@ -185,7 +185,7 @@ impl Commands {
         &mut self,
         request: &mut Queue,
         server: &mut Queue,
-        agreed: Capabilities,
+        agreed: Flags,
     ) -> io::Result<()> {
         let Some(prepared) = self.executing.and_then(|id| self.prepared.get_mut(&id)) else {
             return Ok(());

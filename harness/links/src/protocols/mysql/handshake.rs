@@ -20,9 +20,9 @@ const DECLINED: usize = COMPRESS | TLS | OPTIONAL_METADATA | ZSTD;
 const LONGEST_RESPONSE: usize = 66_000;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Capabilities(usize);
+pub(super) struct Flags(usize);
 
-impl Capabilities {
+impl Flags {
     /// Result sets end with an OK packet, and have no EOF packets.
     pub fn deprecate_eof(self) -> bool {
         self.0 & DEPRECATE_EOF != 0
@@ -50,7 +50,7 @@ impl Capabilities {
         if let Some(mariadb) = rest.get_mut(7..11).filter(|_| offered & IS_MYSQL == 0) {
             mariadb.fill(0);
         }
-        Ok(Capabilities(offered))
+        Ok(Flags(offered))
     }
 
     /// Those of the offer that the caller's response takes up.
@@ -67,7 +67,7 @@ impl Capabilities {
                 "it insists on compression, or on optional result set metadata",
             ))
         } else {
-            Ok(Capabilities(self.0 & asked))
+            Ok(Flags(self.0 & asked))
         }
     }
 }

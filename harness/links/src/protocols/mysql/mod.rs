@@ -16,7 +16,7 @@ use atmostonce_model::{Answer, Capabilities};
 
 use self::commands::Commands;
 pub use self::definitions::catalog;
-use self::handshake::Capabilities;
+use self::handshake::Flags;
 use self::packet::Framer;
 use self::refusal::{IN_READ_ONLY_TRANSACTION, Step};
 use self::replies::{Next, Replies};
@@ -35,7 +35,7 @@ const LONGEST_ERROR: usize = 1024;
 struct Mysql {
     from_caller: Framer,
     from_server: Framer,
-    agreed: Capabilities,
+    agreed: Flags,
     commands: Commands,
     replies: Replies,
     /// How the reply to the request that was read last begins. `None` before the first.
@@ -71,7 +71,7 @@ impl Mysql {
         Mysql {
             from_caller: Framer::default(),
             from_server: Framer::default(),
-            agreed: Capabilities::default(),
+            agreed: Flags::default(),
             commands: Commands::new(catalog),
             replies: Replies::default(),
             expected: None,
@@ -181,7 +181,7 @@ impl Codec for Mysql {
         if is_greeting {
             let mut greeting = payload.head.to_vec();
             if self.replies.error.is_none() {
-                self.agreed = Capabilities::offer(&mut greeting)?;
+                self.agreed = Flags::offer(&mut greeting)?;
                 self.greeted = true;
             }
             caller.extend(packet::build(payload.sequence, &[&greeting]));

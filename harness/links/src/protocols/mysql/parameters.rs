@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 
-use super::handshake::Capabilities;
+use super::handshake::Flags;
 use super::packet::Fields;
 use crate::core::relay::Values;
 
@@ -21,7 +21,7 @@ pub(super) struct Parameters<'a> {
 
 impl<'a> Parameters<'a> {
     /// `None` if there are none. `count` is the number that the statement was prepared with.
-    pub fn of_execute(payload: &'a [u8], mut count: usize, agreed: Capabilities) -> Option<Self> {
+    pub fn of_execute(payload: &'a [u8], mut count: usize, agreed: Flags) -> Option<Self> {
         let mut fields = Fields(payload);
         let flags = fields.bytes(EXECUTE_HEADER)?[5];
         if agreed.query_attributes() && (count > 0 || flags & PARAMETER_COUNT_AVAILABLE != 0) {
@@ -30,7 +30,7 @@ impl<'a> Parameters<'a> {
         Self::read(fields, count, agreed)
     }
 
-    fn read(mut fields: Fields<'a>, count: usize, agreed: Capabilities) -> Option<Self> {
+    fn read(mut fields: Fields<'a>, count: usize, agreed: Flags) -> Option<Self> {
         let nulls = fields.bytes(count.div_ceil(8)).filter(|_| count > 0)?;
         let rest = fields.0;
         if fields.integer(1)? != 0 {
@@ -54,7 +54,7 @@ impl<'a> Parameters<'a> {
     }
 
     /// Each one's type, if the types were sent.
-    pub fn kinds(&self, agreed: Capabilities) -> Vec<u8> {
+    pub fn kinds(&self, agreed: Flags) -> Vec<u8> {
         let mut types = Fields(&self.types[1..]);
         let next = || {
             let kind = types.bytes(2)?[0];
@@ -86,7 +86,7 @@ impl<'a> Parameters<'a> {
 }
 
 /// The text of COM_QUERY, which follows its attributes.
-pub(super) fn query_text(payload: &[u8], agreed: Capabilities) -> Option<&[u8]> {
+pub(super) fn query_text(payload: &[u8], agreed: Flags) -> Option<&[u8]> {
     let mut fields = Fields(payload.get(1..)?);
     if !agreed.query_attributes() {
         return Some(fields.0);

@@ -2,7 +2,7 @@
 
 use atmostonce_model::Answer;
 
-use super::handshake::Capabilities;
+use super::handshake::Flags;
 use super::packet::{FULL, Fields, Payload};
 use crate::core::relay::{Awaits, Unspoken};
 
@@ -67,7 +67,7 @@ impl Replies {
     pub fn server_said(
         &mut self,
         payload: &Payload,
-        agreed: Capabilities,
+        agreed: Flags,
     ) -> Result<Option<News>, Unspoken> {
         let step = self
             .step(payload, agreed)
@@ -79,7 +79,7 @@ impl Replies {
         Ok(step.1)
     }
 
-    fn step(&self, payload: &Payload, agreed: Capabilities) -> Option<(Next, Option<News>)> {
+    fn step(&self, payload: &Payload, agreed: Flags) -> Option<(Next, Option<News>)> {
         let mut fields = Fields(payload.head.get(1..).unwrap_or_default());
         let eof = usize::from(!agreed.deprecate_eof());
         let ended = |status: usize| {

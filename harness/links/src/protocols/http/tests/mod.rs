@@ -35,7 +35,7 @@ impl Upstream for Pipes {
 }
 
 struct Bench {
-    stage: Rc<Paused>,
+    control: Rc<Paused>,
     injector: Rc<Injector>,
     link: Rc<Link>,
     upstream: Option<(Pipes, mpsc::UnboundedReceiver<DuplexStream>)>,
@@ -43,9 +43,9 @@ struct Bench {
 
 impl Bench {
     fn stub(plan: &str, config: Config) -> Bench {
-        let (injector, stage) = begin(plan);
+        let (injector, control) = begin(plan);
         Bench {
-            stage,
+            control,
             injector,
             link: Link::new(config),
             upstream: None,
