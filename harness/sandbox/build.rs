@@ -13,30 +13,17 @@ fn main() {
     let wrapper = env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty());
     let mut rustc = Command::new(wrapper.clone().unwrap_or_else(|| variable("RUSTC")));
     rustc.args(wrapper.map(|_| variable("RUSTC")));
-    rustc.args([
-        "shim/lib.rs",
-        "--crate-name=atmostonce_clock",
-        "--crate-type=cdylib",
-        "--edition=2024",
-    ]);
-    rustc.args([
-        "-Copt-level=2",
-        "-Clto",
-        "-Cpanic=abort",
-        "-Cstrip=symbols",
-        "-Ctarget-feature=-crt-static",
-    ]);
+    rustc.args(["shim/lib.rs", "--crate-name=atmostonce_clock"]);
+    rustc.args(["--crate-type=cdylib", "--edition=2024", "-Cpanic=abort"]);
+    rustc.args(["-Copt-level=2", "-Clto", "-Cstrip=symbols"]);
+    rustc.arg("-Ctarget-feature=-crt-static");
     // `pthread_cancel` unwinds through the waits.
     rustc.arg("-Cforce-unwind-tables=yes");
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));
     }
     rustc.arg("--target").arg(variable("TARGET"));
-    rustc
-        .arg("-o")
-        .arg(PathBuf::from(variable("OUT_DIR")).join("shim.so"));
-    assert!(
-        rustc.status().expect("rustc starts").success(),
-        "the clock's shim does not compile"
-    );
+    let library = PathBuf::from(variable("OUT_DIR")).join("shim.so");
+    let status = rustc.arg("-o").arg(library).status().expect("rustc starts");
+    assert!(status.success(), "the clock's shim does not compile");
 }

@@ -76,7 +76,8 @@ async fn starting() {
     };
     for _ in 0..RUNS {
         let clocked = async {
-            let (clock, mut launch) = (Clock::new().unwrap(), plain.clone());
+            let clock = Clock::new().unwrap();
+            let mut launch = plain.clone();
             clock.prepare(&mut launch);
             kept(&launch).await;
         };

@@ -76,10 +76,7 @@ pub fn now(clock: c_int) -> i64 {
 pub unsafe fn read(clock: c_int, time: *mut Timespec) -> c_int {
     // An allocator may ask while it starts, when `dlsym` must not call it back.
     let result = if address::clock_gettime.load(Relaxed).is_null() {
-        kernel::with_errno(kernel::call(
-            kernel::CLOCK_GETTIME,
-            [clock.into(), time as i64],
-        )) as c_int
+        kernel::with_errno(system_call!(CLOCK_GETTIME, clock, time)) as c_int
     } else {
         next::clock_gettime(clock, time)
     };
@@ -122,6 +119,7 @@ stand_in! {
 
     fn timespec_get(time: *mut Timespec, base: c_int) -> c_int {
         const TIME_UTC: c_int = 1;
-        if base == TIME_UTC && read(REALTIME, time) == 0 { base } else { next::timespec_get(time, base) }
+        let is_read = base == TIME_UTC && read(REALTIME, time) == 0;
+        if is_read { base } else { next::timespec_get(time, base) }
     }
 }

@@ -15,10 +15,11 @@
 )]
 
 #[macro_use]
+mod kernel;
+#[macro_use]
 mod next;
 
 mod clocks;
-mod kernel;
 #[path = "../src/clock/page.rs"]
 mod page;
 mod programs;

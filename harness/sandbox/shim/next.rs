@@ -40,17 +40,16 @@ unsafe fn forget_error(address: *mut c_void) -> *mut c_void {
 /// Exports each function. In the module, `next::NAME` calls the one that it hides, and `find` looks
 /// them all up, which is done at the start because `dlsym` takes a lock.
 macro_rules! stand_in {
-    ($($(#[$attribute:meta])* fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
         $(
-            $(#[$attribute])*
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($argument: $type),*) -> $result $body
         )*
 
         #[allow(non_upper_case_globals)]
         mod address {
-            use core::sync::atomic::AtomicPtr;
-            $(pub static $name: AtomicPtr<core::ffi::c_void> = AtomicPtr::new(core::ptr::null_mut());)*
+            use core::{ffi::c_void, ptr::null_mut, sync::atomic::AtomicPtr};
+            $(pub static $name: AtomicPtr<c_void> = AtomicPtr::new(null_mut());)*
         }
 
         #[allow(dead_code)]
@@ -65,13 +64,15 @@ macro_rules! stand_in {
                 if address.is_null() {
                     return crate::fail(crate::kernel::ENOSYS) as $result;
                 }
-                core::mem::transmute::<*mut core::ffi::c_void, unsafe extern "C" fn($($type),*) -> $result>(address)($($argument),*)
+                type Function = unsafe extern "C" fn($($type),*) -> $result;
+                core::mem::transmute::<*mut core::ffi::c_void, Function>(address)($($argument),*)
             })*
         }
 
         pub unsafe fn find() {
             use core::sync::atomic::Ordering::Relaxed;
-            $(address::$name.store(crate::next::look_up(concat!(stringify!($name), "\0")), Relaxed);)*
+            use crate::next::look_up;
+            $(address::$name.store(look_up(concat!(stringify!($name), "\0")), Relaxed);)*
         }
     };
 }

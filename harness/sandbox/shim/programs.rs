@@ -3,7 +3,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 
-use crate::kernel;
+use crate::kernel::AT_FDCWD;
 use crate::page::{NOTE_TEXT, Note, VARIABLE};
 
 type Any = *const c_void;
@@ -29,9 +29,10 @@ unsafe fn has_shim(environment: Texts) -> bool {
 /// Returns whether `dir` has such a program.
 unsafe fn note_in(dir: &[u8], name: &[u8], environment: Texts) -> bool {
     const X_OK: i64 = 1;
-    let (mut path, mut length) = ([0_u8; NOTE_TEXT], 0);
+    let mut path = [0_u8; NOTE_TEXT];
+    let mut length = 0;
     if dir.first().or(name.first()) != Some(&b'/') {
-        let size = kernel::call(kernel::GETCWD, [&raw mut path as i64, NOTE_TEXT as i64]);
+        let size = system_call!(GETCWD, &raw mut path, NOTE_TEXT);
         length = (size - 1).max(0) as usize;
     }
     for part in [dir, name].into_iter().filter(|part| !part.is_empty()) {
@@ -40,23 +41,18 @@ unsafe fn note_in(dir: &[u8], name: &[u8], environment: Texts) -> bool {
             let Some([cell, _]) = path.get_mut(length..length + 2) else {
                 return false;
             };
-            (*cell, length) = (*byte, length + 1);
+            *cell = *byte;
+            length += 1;
         }
     }
-    let found = kernel::call(
-        kernel::FACCESSAT,
-        [kernel::AT_FDCWD, &raw const path as i64, X_OK],
-    ) == 0;
-    if let (true, Some(path)) = (found, path.get(..length)) {
-        crate::note(
-            if has_shim(environment) {
-                Note::EXECUTES
-            } else {
-                Note::EXECUTES_BARE
-            },
-            0,
-            path,
-        );
+    let found = system_call!(FACCESSAT, AT_FDCWD, &raw const path, X_OK) == 0;
+    if found && let Some(path) = path.get(..length) {
+        let kind = if has_shim(environment) {
+            Note::EXECUTES
+        } else {
+            Note::EXECUTES_BARE
+        };
+        crate::note(kind, 0, path);
     }
     found
 }
@@ -104,13 +100,13 @@ stand_in! {
         next::execvpe(name, arguments, environment)
     }
 
-    fn posix_spawn(pid: Any, path: Text, actions: Any, how: Any, arguments: Texts, environment: Texts) -> c_int {
-        note_path(path, environment);
-        next::posix_spawn(pid, path, actions, how, arguments, environment)
+    fn posix_spawn(pid: Any, path: Text, todo: Any, how: Any, argv: Texts, env: Texts) -> c_int {
+        note_path(path, env);
+        next::posix_spawn(pid, path, todo, how, argv, env)
     }
 
-    fn posix_spawnp(pid: Any, name: Text, actions: Any, how: Any, arguments: Texts, environment: Texts) -> c_int {
-        note_name(name, environment);
-        next::posix_spawnp(pid, name, actions, how, arguments, environment)
+    fn posix_spawnp(pid: Any, name: Text, todo: Any, how: Any, argv: Texts, env: Texts) -> c_int {
+        note_name(name, env);
+        next::posix_spawnp(pid, name, todo, how, argv, env)
     }
 }

@@ -39,43 +39,24 @@ fn note_limit_on_stream(done: &AtomicBool) {
 }
 
 unsafe fn setting<T: Default>(fd: c_int, (level, name): Setting) -> T {
-    let (mut value, mut size) = (T::default(), size_of::<T>() as u32);
-    kernel::call(
-        kernel::GETSOCKOPT,
-        [
-            fd.into(),
-            level.into(),
-            name.into(),
-            &raw mut value as i64,
-            &raw mut size as i64,
-        ],
-    );
+    let mut value = T::default();
+    let mut size = size_of::<T>() as u32;
+    system_call!(GETSOCKOPT, fd, level, name, &raw mut value, &raw mut size);
     value
 }
 
 /// Nagle's algorithm holds data back until a timer in the kernel fires. Meanwhile everybody sleeps,
 /// and the trial would look idle with a request in flight.
 unsafe fn send_at_once(fd: c_int) {
-    let (on, (level, name)) = (1 as c_int, TCP_NODELAY);
-    kernel::call(
-        kernel::SETSOCKOPT,
-        [
-            fd.into(),
-            level.into(),
-            name.into(),
-            &raw const on as i64,
-            4,
-        ],
-    );
+    let on: c_int = 1;
+    let (level, name) = TCP_NODELAY;
+    system_call!(SETSOCKOPT, fd, level, name, &raw const on, 4);
 }
 
 unsafe fn limited<R: Into<i64>>(fd: c_int, limit: Setting, mut call: impl FnMut() -> R) -> i64 {
     let has_limits = crate::page().is_some_and(|page| page.has_socket_limits.load(Relaxed));
-    match if has_limits {
-        setting::<Timeval>(fd, limit).to_nanos()
-    } else {
-        0
-    } {
+    let limit = has_limits.then(|| setting::<Timeval>(fd, limit));
+    match limit.map_or(0, Timeval::to_nanos) {
         0 => call().into(),
         nanos => Limit::after(nanos)
             .wait_once(|_| call().into())
@@ -113,11 +94,8 @@ unsafe fn note_peer(fd: c_int, address: &[u8]) {
                 .split(|byte| *byte == 0)
                 .find(|part| !part.is_empty())
                 .unwrap_or_default();
-            crate::note(
-                Note::CONNECTS_TO_PROCESS,
-                setting::<[u32; 3]>(fd, SO_PEERCRED)[0],
-                name,
-            )
+            let [pid, _, _] = setting::<[u32; 3]>(fd, SO_PEERCRED);
+            crate::note(Note::CONNECTS_TO_PROCESS, pid, name)
         }
         _ => true,
     };
@@ -127,18 +105,12 @@ unsafe fn note_peer(fd: c_int, address: &[u8]) {
 }
 
 unsafe fn note_listener(fd: c_int) {
-    let (mut address, mut size) = ([0_u8; 128], 128_u32);
-    kernel::call(
-        kernel::GETSOCKNAME,
-        [fd.into(), &raw mut address as i64, &raw mut size as i64],
-    );
+    let mut address = [0_u8; 128];
+    let mut size = 128_u32;
+    system_call!(GETSOCKNAME, fd, &raw mut address, &raw mut size);
     match parse(&address) {
         Some(Address::Ip(_, port)) => crate::note(Note::LISTENS_ON_PORT, port, &[]),
-        _ => crate::note(
-            Note::LISTENS_AS_PROCESS,
-            kernel::call(kernel::GETPID, []) as u32,
-            &[],
-        ),
+        _ => crate::note(Note::LISTENS_AS_PROCESS, system_call!(GETPID) as u32, &[]),
     };
 }
 
@@ -180,7 +152,8 @@ stand_in! {
         send_at_once(fd);
         let result = next::connect(fd, address, size);
         // On loopback, a refusal has already arrived.
-        if result == 0 || (crate::errno() == EINPROGRESS && !kernel::is_ready(fd, kernel::POLLERR)) {
+        let is_refused = || kernel::is_ready(fd, kernel::POLLERR);
+        if result == 0 || (crate::errno() == EINPROGRESS && !is_refused()) {
             note_peer(fd, core::slice::from_raw_parts(address, size as usize));
         }
         result
@@ -214,8 +187,8 @@ stand_in! {
         limited(fd, SO_RCVTIMEO, || next::__recv_chk(fd, buffer, size, room, flags))
     }
 
-    fn recvfrom(fd: c_int, buffer: Any, size: usize, flags: c_int, address: Any, length: Any) -> i64 {
-        limited(fd, SO_RCVTIMEO, || next::recvfrom(fd, buffer, size, flags, address, length))
+    fn recvfrom(fd: c_int, buffer: Any, size: usize, flags: c_int, from: Any, length: Any) -> i64 {
+        limited(fd, SO_RCVTIMEO, || next::recvfrom(fd, buffer, size, flags, from, length))
     }
 
     fn recvmsg(fd: c_int, message: Any, flags: c_int) -> i64 {

@@ -19,10 +19,8 @@ const STATX_TIMES: usize = 64;
 struct StatxTime(i64, u32, u32);
 
 fn on_trial_clock(stamp: Timespec, changed: Timespec) -> Timespec {
-    let (jumps, nanos) = (
-        crate::page().map_or(&[][..], |page| page.jumps.used()),
-        stamp.to_nanos(),
-    );
+    let jumps = crate::page().map_or(&[][..], |page| page.jumps.used());
+    let nanos = stamp.to_nanos();
     let before = jumps.partition_point(|jump| jump.since.load(SeqCst) <= nanos);
     match jumps.get(before.wrapping_sub(1)) {
         // A time later than the last change was set by the program, and so is on the trial's clock
@@ -96,18 +94,14 @@ macro_rules! old_names {
 old_names! {
     __xstat | __xstat64: |path: Any, out: Any| stat_at(AT_FDCWD, path, out, 0);
     __lxstat | __lxstat64: |path: Any, out: Any| stat_at(AT_FDCWD, path, out, AT_SYMLINK_NOFOLLOW);
-    __fxstat | __fxstat64: |fd: c_int, out: Any| direct(kernel::call(kernel::FSTAT, [fd.into(), out as i64]), out);
-    __fxstatat | __fxstatat64: |dir: c_int, path: Any, out: Any, flags: c_int| stat_at(dir.into(), path, out, flags);
+    __fxstat | __fxstat64: |fd: c_int, out: Any|
+        direct(system_call!(FSTAT, fd, out), out);
+    __fxstatat | __fxstatat64: |dir: c_int, path: Any, out: Any, flags: c_int|
+        stat_at(dir.into(), path, out, flags);
 }
 
 unsafe fn stat_at(dir: i64, path: Any, out: Any, flags: c_int) -> c_int {
-    direct(
-        kernel::call(
-            kernel::FSTATAT,
-            [dir, path as i64, out as i64, flags.into()],
-        ),
-        out,
-    )
+    direct(system_call!(FSTATAT, dir, path, out, flags), out)
 }
 
 unsafe fn direct(result: i64, out: Any) -> c_int {

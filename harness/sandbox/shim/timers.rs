@@ -1,7 +1,8 @@
 //! Timers that the kernel keeps: `alarm`, `setitimer`, `timer_settime` and timerfd.
 //!
 //! They stay the kernel's, so they fire in their usual way. A process that arms one gets an extra
-//! thread, the minder, which waits for the earliest of them, and shortens them all after each jump.
+//! thread, the watcher, which waits for the earliest of them, and shortens them all after each
+//! jump.
 
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_uint, c_void};
@@ -55,10 +56,8 @@ enum Timer {
 impl Timer {
     /// `None` if it no longer exists.
     unsafe fn get(self) -> Option<Setting<i64>> {
-        let (mut fine, mut coarse) = (
-            Setting::<Timespec>::default(),
-            Setting::<Timeval>::default(),
-        );
+        let mut fine = Setting::<Timespec>::default();
+        let mut coarse = Setting::<Timeval>::default();
         let result = match self {
             Timer::Alarm => next::getitimer(ITIMER_REAL, &mut coarse),
             Timer::Posix(id) => next::timer_gettime(id, &mut fine),
@@ -94,14 +93,14 @@ struct Timers {
     known: [Option<Timer>; MAX_TIMERS],
     /// The offset that the kernel's timers have been corrected for.
     offset: i64,
-    has_minder: bool,
+    has_watcher: bool,
 }
 
 impl Timers {
     const NONE: Timers = Timers {
         known: [None; MAX_TIMERS],
         offset: 0,
-        has_minder: false,
+        has_watcher: false,
     };
 
     unsafe fn catch_up(&mut self) {
@@ -133,7 +132,7 @@ impl Timers {
         left.filter(|left| *left > 0).min().unwrap_or(i64::MAX)
     }
 
-    unsafe fn mind(&mut self, timer: Timer) {
+    unsafe fn watch(&mut self, timer: Timer) {
         let is_spent = |known: &Option<Timer>| {
             known
                 .and_then(|timer| timer.get())
@@ -149,15 +148,12 @@ impl Timers {
             }
         }
         // It inherits the mask of `locked`, so it takes none of the program's signals.
-        self.has_minder = self.has_minder || pthread_create(&mut 0, null(), minder, 0) == 0;
-        if !self.has_minder {
+        self.has_watcher = self.has_watcher || pthread_create(&mut 0, null(), watcher, 0) == 0;
+        if !self.has_watcher {
             crate::overflow();
         }
         CHANGES.fetch_add(1, SeqCst);
-        kernel::call(
-            kernel::FUTEX,
-            [CHANGES.as_ptr() as i64, FUTEX_WAKE_PRIVATE, 1],
-        );
+        system_call!(FUTEX, CHANGES.as_ptr(), FUTEX_WAKE_PRIVATE, 1);
     }
 }
 
@@ -174,7 +170,7 @@ static CHANGES: AtomicU32 = AtomicU32::new(0);
 unsafe fn locked<R>(work: impl FnOnce(&mut Timers) -> R) -> R {
     let mask = kernel::mask_signals(SIG_BLOCK, ALL_SIGNALS);
     while LOCK.swap(true, SeqCst) {
-        kernel::call(kernel::SCHED_YIELD, []);
+        system_call!(SCHED_YIELD);
     }
     let timers = &mut *TIMERS.0.get();
     timers.catch_up();
@@ -184,21 +180,12 @@ unsafe fn locked<R>(work: impl FnOnce(&mut Timers) -> R) -> R {
     result
 }
 
-unsafe extern "C" fn minder(_: usize) -> ! {
+unsafe extern "C" fn watcher(_: usize) -> ! {
     loop {
         let seen = CHANGES.load(SeqCst);
         let limit = locked(|timers| Limit::after(timers.earliest()).or_any_jump());
-        limit.wait_once(|length| {
-            kernel::call(
-                kernel::FUTEX,
-                [
-                    CHANGES.as_ptr() as i64,
-                    FUTEX_WAIT_PRIVATE,
-                    seen.into(),
-                    length as i64,
-                ],
-            )
-        });
+        let word = CHANGES.as_ptr();
+        limit.wait_once(|length| system_call!(FUTEX, word, FUTEX_WAIT_PRIVATE, seen, length));
     }
 }
 
@@ -214,14 +201,14 @@ pub unsafe fn start() {
         pthread_atfork(0, 0, forget_after_fork);
     }
     // An alarm outlives `exec`.
-    locked(|timers| timers.mind(Timer::Alarm));
+    locked(|timers| timers.watch(Timer::Alarm));
 }
 
 unsafe fn arm(timer: Timer, call: impl FnOnce() -> c_int) -> c_int {
     locked(|timers| {
         let result = call();
         if result == 0 {
-            timers.mind(timer);
+            timers.watch(timer);
         }
         result
     })
@@ -246,7 +233,8 @@ stand_in! {
     fn alarm(seconds: c_uint) -> c_uint {
         let value = Timeval { seconds: seconds.into(), micros: 0 };
         let mut old = Setting::default();
-        arm(Timer::Alarm, || next::setitimer(ITIMER_REAL, &Setting { value, ..Setting::default() }, &mut old));
+        let new = Setting { value, ..old };
+        arm(Timer::Alarm, || next::setitimer(ITIMER_REAL, &new, &mut old));
         let left = old.value.to_nanos();
         (left.saturating_add(SECOND / 2) / SECOND).max(left.min(1)) as c_uint
     }
@@ -259,7 +247,7 @@ stand_in! {
         locked(|_| next::getitimer(which, setting))
     }
 
-    fn timer_settime(id: *mut c_void, flags: c_int, new: Fine, old: *mut Setting<Timespec>) -> c_int {
+    fn timer_settime(id: *mut c_void, flags: c_int, new: Fine, old: *mut c_void) -> c_int {
         arm_at(Timer::Posix(id), flags, new, |new| next::timer_settime(id, flags, new, old))
     }
 
@@ -269,7 +257,9 @@ stand_in! {
 
     fn timer_delete(id: *mut c_void) -> c_int {
         locked(|timers| {
-            timers.known.iter_mut().filter(|known| **known == Some(Timer::Posix(id))).for_each(|known| *known = None);
+            for known in &mut timers.known {
+                known.take_if(|timer| *timer == Timer::Posix(id));
+            }
             next::timer_delete(id)
         })
     }

@@ -31,12 +31,7 @@ pub fn handle_wake_signal() -> bool {
     const SIG_IGN: usize = 1;
     const SA_RESTART_ONSTACK: c_int = 0x1800_0000;
     let mut current = [0_usize; 4];
-    unsafe {
-        kernel::call(
-            kernel::RT_SIGACTION,
-            [WAKE_SIGNAL.into(), 0, &raw mut current as i64, 8],
-        )
-    };
+    unsafe { system_call!(RT_SIGACTION, WAKE_SIGNAL, 0, &raw mut current, 8) };
     if current[0] > SIG_IGN {
         return current[0] == interrupt as *const () as usize;
     }
@@ -54,7 +49,7 @@ pub struct Limit {
     deadline: i64,
     /// What the kernel is told: a length, or a moment on its own clock.
     real: Timespec,
-    minds_timers: bool,
+    watches_timers: bool,
 }
 
 impl Limit {
@@ -63,7 +58,7 @@ impl Limit {
         Limit {
             deadline,
             real: Timespec::from_nanos(nanos),
-            minds_timers: false,
+            watches_timers: false,
         }
     }
 
@@ -77,7 +72,7 @@ impl Limit {
 
     pub fn or_any_jump(self) -> Limit {
         Limit {
-            minds_timers: true,
+            watches_timers: true,
             ..self
         }
     }
@@ -117,7 +112,7 @@ impl Limit {
         if self.left() == 0 || !handle_wake_signal() {
             return None;
         }
-        let thread = unsafe { kernel::call(kernel::GETTID, []) } as u32;
+        let thread = unsafe { system_call!(GETTID) } as u32;
         let earlier = slots
             .used()
             .iter()
@@ -130,7 +125,7 @@ impl Limit {
         let slot = candidates.find(|slot| slot.pass(Slot::FREE, thread | Slot::LOCKED))?;
         slot.wakes.store(0, SeqCst);
         slot.abandoned.store(false, SeqCst);
-        slot.minds_timers.store(self.minds_timers, SeqCst);
+        slot.watches_timers.store(self.watches_timers, SeqCst);
         slot.deadline.store(self.deadline, SeqCst);
         slot.timeout[0].store(self.real.seconds, SeqCst);
         slot.timeout[1].store(self.real.nanos, SeqCst);
@@ -150,7 +145,7 @@ fn withdraw(slot: &Slot, thread: u32) -> bool {
         if slot.owner.load(SeqCst) & !Slot::LOCKED != thread {
             break;
         }
-        unsafe { kernel::call(kernel::SCHED_YIELD, []) };
+        unsafe { system_call!(SCHED_YIELD) };
     }
     false
 }

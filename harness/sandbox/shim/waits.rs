@@ -11,6 +11,7 @@ use crate::waiter::{Limit, WAKE_BIT};
 type Any = *mut c_void;
 type Time = *const Timespec;
 type Signals = [u64; 16];
+type Mask = *const Signals;
 
 const MILLISECOND: i64 = 1_000_000;
 
@@ -61,7 +62,7 @@ unsafe fn clock_of(moment: Time) -> c_int {
 }
 
 /// For calls that set a signal mask of their own while they wait.
-unsafe fn wakeable(mask: *const Signals, call: impl FnOnce(*const Signals) -> c_int) -> c_int {
+unsafe fn wakeable(mask: Mask, call: impl FnOnce(Mask) -> c_int) -> c_int {
     if mask.is_null() {
         return call(mask);
     }
@@ -88,7 +89,9 @@ unsafe fn sleep_on(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) 
     };
     let limit = Limit::after(length.to_nanos());
     let result = limit.wait(|time| call(time, null_mut()).into());
-    if let (-1, Some(rest)) = (result, rest.as_mut()) {
+    if result == -1
+        && let Some(rest) = rest.as_mut()
+    {
         *rest = Timespec::from_nanos(limit.left());
     }
     result as c_int
@@ -98,23 +101,17 @@ unsafe fn futex(mut arguments: [i64; 6]) -> i64 {
     const WAIT: i64 = 0;
     const WAIT_BITSET: i64 = 9;
     const ON_REALTIME: i64 = 256;
-    let (operation, time) = (arguments[1], arguments[3] as Time);
+    let operation = arguments[1];
+    let time = arguments[3] as Time;
+    let is_realtime = operation & ON_REALTIME != 0;
+    let clock = if is_realtime { REALTIME } else { MONOTONIC };
     let mut call = |time: Time| {
         arguments[3] = time as i64;
         kernel::with_errno(kernel::call(kernel::FUTEX, arguments))
     };
     match operation & 0x7f {
         WAIT => within(time, call).into(),
-        WAIT_BITSET => until(
-            if operation & ON_REALTIME == 0 {
-                MONOTONIC
-            } else {
-                REALTIME
-            },
-            time,
-            call,
-        )
-        .into(),
+        WAIT_BITSET => until(clock, time, call).into(),
         _ => call(time),
     }
 }
@@ -136,12 +133,12 @@ stand_in! {
         if sleep_on(clock, flags, time, rest) == 0 { 0 } else { crate::errno() }
     }
 
-    fn nanosleep(length: Time, rest: *mut Timespec) -> c_int {
-        sleep_on(MONOTONIC, 0, length, rest)
+    fn nanosleep(time: Time, rest: *mut Timespec) -> c_int {
+        sleep_on(MONOTONIC, 0, time, rest)
     }
 
-    fn thrd_sleep(length: Time, rest: *mut Timespec) -> c_int {
-        match sleep_on(MONOTONIC, 0, length, rest) {
+    fn thrd_sleep(time: Time, rest: *mut Timespec) -> c_int {
+        match sleep_on(MONOTONIC, 0, time, rest) {
             -1 if crate::errno() != EINTR => -2,
             result => result,
         }
@@ -157,121 +154,121 @@ stand_in! {
         rest.seconds as c_uint
     }
 
-    fn poll(fds: Any, count: usize, millis: c_int) -> c_int {
-        within_millis(millis, |millis| next::poll(fds, count, millis))
+    fn poll(fds: Any, n: usize, ms: c_int) -> c_int {
+        within_millis(ms, |ms| next::poll(fds, n, ms))
     }
 
-    fn __poll_chk(fds: Any, count: usize, millis: c_int, size: usize) -> c_int {
-        within_millis(millis, |millis| next::__poll_chk(fds, count, millis, size))
+    fn __poll_chk(fds: Any, n: usize, ms: c_int, size: usize) -> c_int {
+        within_millis(ms, |ms| next::__poll_chk(fds, n, ms, size))
     }
 
-    fn ppoll(fds: Any, count: usize, length: Time, mask: *const Signals) -> c_int {
-        wakeable(mask, |mask| within(length, |length| next::ppoll(fds, count, length, mask)))
+    fn ppoll(fds: Any, n: usize, time: Time, mask: Mask) -> c_int {
+        wakeable(mask, |mask| within(time, |time| next::ppoll(fds, n, time, mask)))
     }
 
-    fn __ppoll_chk(fds: Any, count: usize, length: Time, mask: *const Signals, size: usize) -> c_int {
-        wakeable(mask, |mask| within(length, |length| next::__ppoll_chk(fds, count, length, mask, size)))
+    fn __ppoll_chk(fds: Any, n: usize, time: Time, mask: Mask, size: usize) -> c_int {
+        wakeable(mask, |mask| within(time, |time| next::__ppoll_chk(fds, n, time, mask, size)))
     }
 
-    fn select(count: c_int, read: Any, write: Any, except: Any, length: *mut Timeval) -> c_int {
-        let Some(rest) = length.as_mut().filter(|length| length.seconds >= 0 && length.micros >= 0) else {
-            return next::select(count, read, write, except, length);
+    fn select(n: c_int, read: Any, write: Any, other: Any, time: *mut Timeval) -> c_int {
+        let Some(rest) = time.as_mut().filter(|time| time.seconds >= 0 && time.micros >= 0) else {
+            return next::select(n, read, write, other, time);
         };
         let limit = Limit::after(rest.to_nanos());
-        let result = limit.wait(|length| next::pselect(count, read, write, except, length, null()).into());
+        let result = limit.wait(|time| next::pselect(n, read, write, other, time, null()).into());
         *rest = Timeval::from_nanos(limit.left());
         result as c_int
     }
 
-    fn pselect(count: c_int, read: Any, write: Any, except: Any, length: Time, mask: *const Signals) -> c_int {
-        wakeable(mask, |mask| within(length, |length| next::pselect(count, read, write, except, length, mask)))
+    fn pselect(n: c_int, read: Any, write: Any, other: Any, time: Time, mask: Mask) -> c_int {
+        wakeable(mask, |mask| within(time, |time| next::pselect(n, read, write, other, time, mask)))
     }
 
-    fn epoll_wait(fd: c_int, events: Any, count: c_int, millis: c_int) -> c_int {
-        within_millis(millis, |millis| next::epoll_wait(fd, events, count, millis))
+    fn epoll_wait(fd: c_int, events: Any, n: c_int, ms: c_int) -> c_int {
+        within_millis(ms, |ms| next::epoll_wait(fd, events, n, ms))
     }
 
-    fn epoll_pwait(fd: c_int, events: Any, count: c_int, millis: c_int, mask: *const Signals) -> c_int {
-        wakeable(mask, |mask| within_millis(millis, |millis| next::epoll_pwait(fd, events, count, millis, mask)))
+    fn epoll_pwait(fd: c_int, events: Any, n: c_int, ms: c_int, mask: Mask) -> c_int {
+        wakeable(mask, |mask| within_millis(ms, |ms| next::epoll_pwait(fd, events, n, ms, mask)))
     }
 
-    fn epoll_pwait2(fd: c_int, events: Any, count: c_int, length: Time, mask: *const Signals) -> c_int {
-        wakeable(mask, |mask| within(length, |length| next::epoll_pwait2(fd, events, count, length, mask)))
+    fn epoll_pwait2(fd: c_int, events: Any, n: c_int, time: Time, mask: Mask) -> c_int {
+        wakeable(mask, |mask| within(time, |time| next::epoll_pwait2(fd, events, n, time, mask)))
     }
 
-    fn sigtimedwait(set: *const Signals, info: Any, length: Time) -> c_int {
-        within(length, |length| match next::sigtimedwait(set, info, length) {
+    fn sigtimedwait(set: Mask, info: Any, time: Time) -> c_int {
+        within(time, |time| match next::sigtimedwait(set, info, time) {
             // A wait for every signal takes the one that was meant to end it.
-            WAKE_SIGNAL if length.as_ref().is_some_and(|length| length.to_nanos() == 0) => crate::fail(EINTR),
+            WAKE_SIGNAL if !time.is_null() && (*time).to_nanos() == 0 => crate::fail(EINTR),
             result => result,
         })
     }
 
-    fn semtimedop(id: c_int, operations: Any, count: usize, length: Time) -> c_int {
-        within(length, |length| next::semtimedop(id, operations, count, length))
+    fn semtimedop(id: c_int, operations: Any, n: usize, time: Time) -> c_int {
+        within(time, |time| next::semtimedop(id, operations, n, time))
     }
 
-    fn pthread_cond_timedwait(condition: Any, mutex: Any, moment: Time) -> c_int {
-        until(clock_of(moment), moment, |moment| next::pthread_cond_timedwait(condition, mutex, moment))
+    fn pthread_cond_timedwait(cond: Any, mutex: Any, at: Time) -> c_int {
+        until(clock_of(at), at, |at| next::pthread_cond_timedwait(cond, mutex, at))
     }
 
-    fn pthread_cond_clockwait(condition: Any, mutex: Any, clock: c_int, moment: Time) -> c_int {
-        until(clock, moment, |moment| next::pthread_cond_clockwait(condition, mutex, clock, moment))
+    fn pthread_cond_clockwait(cond: Any, mutex: Any, clock: c_int, at: Time) -> c_int {
+        until(clock, at, |at| next::pthread_cond_clockwait(cond, mutex, clock, at))
     }
 
-    fn cnd_timedwait(condition: Any, mutex: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::cnd_timedwait(condition, mutex, moment))
+    fn cnd_timedwait(cond: Any, mutex: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::cnd_timedwait(cond, mutex, at))
     }
 
-    fn sem_timedwait(semaphore: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::sem_timedwait(semaphore, moment))
+    fn sem_timedwait(semaphore: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::sem_timedwait(semaphore, at))
     }
 
-    fn sem_clockwait(semaphore: Any, clock: c_int, moment: Time) -> c_int {
-        until(clock, moment, |moment| next::sem_clockwait(semaphore, clock, moment))
+    fn sem_clockwait(semaphore: Any, clock: c_int, at: Time) -> c_int {
+        until(clock, at, |at| next::sem_clockwait(semaphore, clock, at))
     }
 
-    fn pthread_mutex_timedlock(mutex: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::pthread_mutex_timedlock(mutex, moment))
+    fn pthread_mutex_timedlock(mutex: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::pthread_mutex_timedlock(mutex, at))
     }
 
-    fn pthread_mutex_clocklock(mutex: Any, clock: c_int, moment: Time) -> c_int {
-        until(clock, moment, |moment| next::pthread_mutex_clocklock(mutex, clock, moment))
+    fn pthread_mutex_clocklock(mutex: Any, clock: c_int, at: Time) -> c_int {
+        until(clock, at, |at| next::pthread_mutex_clocklock(mutex, clock, at))
     }
 
-    fn mtx_timedlock(mutex: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::mtx_timedlock(mutex, moment))
+    fn mtx_timedlock(mutex: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::mtx_timedlock(mutex, at))
     }
 
-    fn pthread_rwlock_timedrdlock(lock: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::pthread_rwlock_timedrdlock(lock, moment))
+    fn pthread_rwlock_timedrdlock(lock: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::pthread_rwlock_timedrdlock(lock, at))
     }
 
-    fn pthread_rwlock_timedwrlock(lock: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::pthread_rwlock_timedwrlock(lock, moment))
+    fn pthread_rwlock_timedwrlock(lock: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::pthread_rwlock_timedwrlock(lock, at))
     }
 
-    fn pthread_rwlock_clockrdlock(lock: Any, clock: c_int, moment: Time) -> c_int {
-        until(clock, moment, |moment| next::pthread_rwlock_clockrdlock(lock, clock, moment))
+    fn pthread_rwlock_clockrdlock(lock: Any, clock: c_int, at: Time) -> c_int {
+        until(clock, at, |at| next::pthread_rwlock_clockrdlock(lock, clock, at))
     }
 
-    fn pthread_rwlock_clockwrlock(lock: Any, clock: c_int, moment: Time) -> c_int {
-        until(clock, moment, |moment| next::pthread_rwlock_clockwrlock(lock, clock, moment))
+    fn pthread_rwlock_clockwrlock(lock: Any, clock: c_int, at: Time) -> c_int {
+        until(clock, at, |at| next::pthread_rwlock_clockwrlock(lock, clock, at))
     }
 
-    fn pthread_timedjoin_np(thread: usize, result: Any, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::pthread_timedjoin_np(thread, result, moment))
+    fn pthread_timedjoin_np(thread: usize, result: Any, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::pthread_timedjoin_np(thread, result, at))
     }
 
-    fn pthread_clockjoin_np(thread: usize, result: Any, clock: c_int, moment: Time) -> c_int {
-        until(clock, moment, |moment| next::pthread_clockjoin_np(thread, result, clock, moment))
+    fn pthread_clockjoin_np(thread: usize, result: Any, clock: c_int, at: Time) -> c_int {
+        until(clock, at, |at| next::pthread_clockjoin_np(thread, result, clock, at))
     }
 
-    fn mq_timedsend(queue: c_int, message: Any, size: usize, priority: c_uint, moment: Time) -> c_int {
-        until(REALTIME, moment, |moment| next::mq_timedsend(queue, message, size, priority, moment))
+    fn mq_timedsend(queue: c_int, message: Any, size: usize, rank: c_uint, at: Time) -> c_int {
+        until(REALTIME, at, |at| next::mq_timedsend(queue, message, size, rank, at))
     }
 
-    fn mq_timedreceive(queue: c_int, message: Any, size: usize, priority: Any, moment: Time) -> i64 {
-        until(REALTIME, moment, |moment| next::mq_timedreceive(queue, message, size, priority, moment)).into()
+    fn mq_timedreceive(queue: c_int, message: Any, size: usize, rank: Any, at: Time) -> i64 {
+        until(REALTIME, at, |at| next::mq_timedreceive(queue, message, size, rank, at)).into()
     }
 }

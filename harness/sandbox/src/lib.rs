@@ -1,15 +1,16 @@
 //! Internal to atmostonce: everything that is specific to Linux, and all `unsafe` code.
 //!
 //! ```text
-//! harness ─┬─ fork server                      this executable, started again, once; it forks the supervisors
-//!          ├─ supervisor ── command ── ...     one for each command; it adopts orphans, so it knows every descendant
-//!          └─ supervisor                       a janitor: no command until the harness is gone
+//! harness ─┬─ fork server                   this executable, started again; forks supervisors
+//!          ├─ supervisor ── command ── ...  adopts orphans, so it knows every descendant
+//!          └─ supervisor                    a janitor: no command until the harness is gone
 //! ```
 //!
 //! Each supervisor holds one end of a socket. When the harness's end closes, as it does however the
-//! harness dies, the supervisor kills what it keeps.
+//! harness dies, the supervisor kills its descendants.
 #![allow(unsafe_code)]
 
+mod backup;
 mod clock;
 mod daemon;
 mod event_loop;

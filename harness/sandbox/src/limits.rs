@@ -1,4 +1,4 @@
-//! The limit on open files.
+//! The limit on open files. The harness needs many, and programs that use `select` need few.
 
 use std::sync::OnceLock;
 

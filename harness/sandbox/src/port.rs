@@ -2,11 +2,11 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, socket};
+use socket2::{Domain, Socket, Type};
 
 use crate::tree;
 
@@ -42,10 +42,8 @@ impl Port {
                 result => return result,
             }
         }
-        Err(io::Error::new(
-            ErrorKind::AddrInUse,
-            format!("found no free loopback port in {TRIES} tries"),
-        ))
+        let message = format!("found no free loopback port in {TRIES} tries");
+        Err(io::Error::new(ErrorKind::AddrInUse, message))
     }
 
     pub fn number(&self) -> u16 {
@@ -53,21 +51,12 @@ impl Port {
     }
 
     fn claim(number: u16) -> io::Result<Port> {
-        let lock = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!(
-            "atmostonce-port-{number}"
-        ))?)?;
+        let name = SocketAddr::from_abstract_name(format!("atmostonce-port-{number}"))?;
+        let _lock = UnixDatagram::bind_addr(&name)?;
         // Without SO_REUSEADDR, unlike `TcpListener`: the program may not set it either.
-        let trial = socket(
-            AddressFamily::Inet,
-            SockType::Stream,
-            SockFlag::SOCK_CLOEXEC,
-            None,
-        )?;
-        bind(trial.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, number))?;
-        Ok(Port {
-            number,
-            _lock: lock,
-        })
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
+        socket.bind(&SocketAddrV4::new(Ipv4Addr::LOCALHOST, number).into())?;
+        Ok(Port { number, _lock })
     }
 }
 
@@ -84,21 +73,15 @@ mod tests {
     #[test]
     fn a_reserved_port_can_be_listened_on_and_not_reserved_again() {
         let port = Port::reserve().unwrap();
-        assert_eq!(
-            Port::claim(port.number()).unwrap_err().kind(),
-            ErrorKind::AddrInUse
-        );
+        let error = Port::claim(port.number()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::AddrInUse);
         std::net::TcpListener::bind(("127.0.0.1", port.number())).unwrap();
     }
 
     #[test]
     fn a_port_in_use_is_not_reserved() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        assert_eq!(
-            Port::claim(listener.local_addr().unwrap().port())
-                .unwrap_err()
-                .kind(),
-            ErrorKind::AddrInUse
-        );
+        let error = Port::claim(listener.local_addr().unwrap().port()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::AddrInUse);
     }
 }

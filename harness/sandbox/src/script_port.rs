@@ -22,11 +22,8 @@ const MOST_WALKS: usize = 10;
 
 /// Called in a supervisor, with the variables that its command gets.
 pub(crate) fn publish(env: &[(OsString, OsString)]) {
-    let value = env
-        .iter()
-        .rfind(|(name, _)| name == SCRIPT_VARIABLE)
-        .and_then(|(_, value)| value.to_str());
-    if let Some(address) = value.and_then(parse)
+    let variable = env.iter().rfind(|(name, _)| name == SCRIPT_VARIABLE);
+    if let Some(address) = variable.and_then(|(_, value)| parse(value.to_str()?))
         && let Ok(name) = CString::new(format!("{PREFIX}{:04x}", address.port()))
     {
         let _ = nix::sys::prctl::set_name(&name);
@@ -35,26 +32,16 @@ pub(crate) fn publish(env: &[(OsString, OsString)]) {
 
 /// The address of this process's `script` link. `None` outside a trial.
 pub fn script_address() -> Option<SocketAddr> {
-    let given = std::env::var(SCRIPT_VARIABLE)
-        .ok()
-        .as_deref()
-        .and_then(parse);
-    given.or_else(|| {
-        Some(
-            (
-                Ipv4Addr::LOCALHOST,
-                (0..MOST_WALKS).find_map(|_| walk_up())??,
-            )
-                .into(),
-        )
+    let given = std::env::var(SCRIPT_VARIABLE).unwrap_or_default();
+    parse(&given).or_else(|| {
+        let port = (0..MOST_WALKS).find_map(|_| walk_up())??;
+        Some((Ipv4Addr::LOCALHOST, port).into())
     })
 }
 
 fn parse(address: &str) -> Option<SocketAddr> {
-    address
-        .parse::<SocketAddr>()
-        .ok()
-        .filter(|address| address.ip().is_loopback())
+    let address: SocketAddr = address.parse().ok()?;
+    address.ip().is_loopback().then_some(address)
 }
 
 /// The port of the nearest supervisor that has one. The outer `None` says that the walk failed.
@@ -63,11 +50,8 @@ fn walk_up() -> Option<Option<u16>> {
     while pid != 0 {
         let line = tree::read(&format!("/proc/{pid}/stat"))?;
         let stat = Stat::parse(&line)?;
-        if let Some(port) = stat
-            .name
-            .strip_prefix(PREFIX)
-            .and_then(|port| u16::from_str_radix(port, 16).ok())
-        {
+        let digits = stat.name.strip_prefix(PREFIX).unwrap_or_default();
+        if let Ok(port) = u16::from_str_radix(digits, 16) {
             return Some(Some(port));
         }
         pid = stat.parent()?;

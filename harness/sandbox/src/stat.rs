@@ -1,4 +1,13 @@
-//! The line in a process's or a thread's `/proc` file `stat`.
+//! The lines in a thread's `/proc` files `stat` and `syscall`. The clock reads them for every
+//! thread at every jump, so they are parsed in place, and only the fields that are asked for.
+
+/// The number and the arguments of the call that a thread is in.
+pub(crate) fn parse_system_call(line: &str) -> Option<(libc::c_long, [u64; 6])> {
+    let mut words = line.split_ascii_whitespace();
+    let number = words.next()?.parse().ok()?;
+    let mut next = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+    Some((number, std::array::from_fn(|_| next().unwrap_or(0))))
+}
 
 pub(crate) struct Stat<'a> {
     pub name: &'a str,
@@ -43,11 +52,8 @@ impl<'a> Stat<'a> {
 
     /// Numbered as in proc_pid_stat(5).
     fn field<T: std::str::FromStr>(&self, number: usize) -> Option<T> {
-        self.rest
-            .split_ascii_whitespace()
-            .nth(number - 3)?
-            .parse()
-            .ok()
+        let mut fields = self.rest.split_ascii_whitespace();
+        fields.nth(number - 3)?.parse().ok()
     }
 }
 
@@ -67,11 +73,8 @@ mod tests {
     #[test]
     fn a_zombie_lives_while_it_has_other_threads() {
         let lives = |threads| {
-            Stat::parse(&format!(
-                "7 (a) Z 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0"
-            ))
-            .unwrap()
-            .lives()
+            let line = format!("7 (a) Z 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0");
+            Stat::parse(&line).unwrap().lives()
         };
         assert_eq!((lives(1), lives(2)), (false, true));
     }

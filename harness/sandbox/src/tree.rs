@@ -1,5 +1,7 @@
 //! Processes and threads, as `/proc` shows them. Any of them may end between two reads.
+//! Supervisors use this to find what to kill, and the harness to see what a command is doing.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
@@ -23,7 +25,9 @@ pub struct Process {
 /// Reads a file of `/proc`, in fewer calls than `fs::read`, which asks for a size that these files
 /// do not have.
 pub(crate) fn read(path: &str) -> Option<String> {
-    let (mut file, mut bytes, mut chunk) = (File::open(path).ok()?, Vec::new(), [0; 4096]);
+    let mut file = File::open(path).ok()?;
+    let mut bytes = Vec::new();
+    let mut chunk = [0; 4096];
     loop {
         match file.read(&mut chunk).ok()? {
             0 => return Some(String::from_utf8_lossy(&bytes).into_owned()),
@@ -39,9 +43,21 @@ pub(crate) fn numbered_entries(dir: impl AsRef<Path>) -> Vec<i32> {
         .collect()
 }
 
+/// What a process's descriptor is open on: a path, or such as `socket:[7]`.
+pub(crate) fn descriptor(pid: i32, fd: impl Display) -> Option<String> {
+    let target = fs::read_link(format!("/proc/{pid}/fd/{fd}")).ok()?;
+    Some(target.to_string_lossy().into_owned())
+}
+
+pub(crate) fn descriptors(pid: i32) -> impl Iterator<Item = (i32, String)> {
+    let fds = numbered_entries(format!("/proc/{pid}/fd")).into_iter();
+    fds.filter_map(move |fd| Some((fd, descriptor(pid, fd)?)))
+}
+
 /// `root` and its descendants, parents first, each with its threads. Zombies are included.
 pub(crate) fn family(root: i32) -> Vec<(i32, Vec<i32>)> {
-    let (mut pids, mut found) = (vec![root], Vec::new());
+    let mut pids = vec![root];
+    let mut found = Vec::new();
     while let Some(&pid) = pids.get(found.len())
         && found.len() < MAX_PROCESSES
     {
@@ -95,11 +111,7 @@ fn all_parents() -> Vec<(i32, i32)> {
 }
 
 pub(crate) fn descendants(root: i32) -> Vec<i32> {
-    family(root)
-        .into_iter()
-        .skip(1)
-        .map(|(pid, _)| pid)
-        .collect()
+    family(root)[1..].iter().map(|(pid, _)| *pid).collect()
 }
 
 pub(crate) fn live_process(pid: i32) -> Option<Process> {
@@ -158,9 +170,7 @@ mod tests {
 
     #[test]
     fn the_slow_way_finds_our_own_parent() {
-        assert!(all_parents().contains(&(
-            nix::unistd::getpid().as_raw(),
-            nix::unistd::getppid().as_raw()
-        )));
+        let parent = std::os::unix::process::parent_id().cast_signed();
+        assert!(all_parents().contains(&(std::process::id().cast_signed(), parent)));
     }
 }

@@ -1,6 +1,7 @@
-//! What a sleeping thread is waiting in, from its `/proc` file `syscall`.
+//! What a sleeping thread is waiting in, from its `/proc` file `syscall`. The census asks,
+//! since time may jump only over waits that the shim has published.
 
-use libc::c_long;
+use crate::stat::parse_system_call;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(super) enum Blocked {
@@ -17,25 +18,11 @@ pub(super) enum Blocked {
 
 impl Blocked {
     pub fn parse(line: &str) -> Blocked {
-        let mut words = line.split_ascii_whitespace();
-        let Some(number) = words
-            .next()
-            .and_then(|number| number.parse::<c_long>().ok())
-        else {
+        let Some((number, arguments)) = parse_system_call(line) else {
             return Blocked::Hidden;
         };
-        let argument = |index| {
-            let word = words
-                .clone()
-                .nth(index)
-                .and_then(|word| word.strip_prefix("0x"));
-            word.and_then(|word| u64::from_str_radix(word, 16).ok())
-                .unwrap_or(0)
-        };
-        let (pointer, millis) = (
-            |index| argument(index) != 0,
-            |index| argument(index) as i32 >= 0,
-        );
+        let pointer = |index: usize| arguments[index] != 0;
+        let millis = |index: usize| arguments[index] as i32 >= 0;
         let is_timed = match number {
             libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_io_uring_enter => true,
             #[cfg(target_arch = "x86_64")]
@@ -69,9 +56,8 @@ mod tests {
     #[test]
     fn a_wait_is_timed_only_if_its_arguments_give_a_limit() {
         let blocked = |number, fourth| {
-            Blocked::parse(&format!(
-                "{number} 0x3 0x80 0x1 {fourth} 0x0 0x0 0x7ffc 0x7f8a\n"
-            ))
+            let line = format!("{number} 0x3 0x80 0x1 {fourth} 0x0 0x0 0x7ffc 0x7f8a\n");
+            Blocked::parse(&line)
         };
         assert_eq!(blocked(libc::SYS_futex, "0x7ffc10"), Blocked::Timed);
         assert_eq!(blocked(libc::SYS_futex, "0x0"), Blocked::Untimed);

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use super::blocked::Blocked;
 use super::page::WAKE_SIGNAL;
 use crate::stat::Stat;
-use crate::tree;
+use crate::{Probe, tree};
 
 /// Shows that every thread was seen asleep. It covers the CPU time of each process, so if a later
 /// census gives an equal one, all the threads slept from the first to the second.
@@ -49,17 +49,19 @@ impl Census {
     /// costs more.
     pub fn take(
         &mut self,
-        supervisors: &[i32],
+        probes: &[Probe],
         mut sleepers: Option<&mut Vec<Sleeper>>,
     ) -> Option<Quiet> {
-        let (mut pids, mut token, mut buffer) =
-            (supervisors.to_vec(), DefaultHasher::new(), [0; 1024]);
+        let mut pids: Vec<i32> = probes.iter().filter_map(Probe::supervisor).collect();
+        let supervisors = pids.len();
+        let mut token = DefaultHasher::new();
+        let mut buffer = [0; 1024];
         if self.is_still_at_work(&mut buffer) {
             return None;
         }
         let mut next = 0;
         while let Some(&pid) = pids.get(next) {
-            let is_supervisor = next < supervisors.len();
+            let is_supervisor = next < supervisors;
             next += 1;
             let threads = self.threads_of(pid, &mut buffer)?;
             for thread in threads {
@@ -85,53 +87,35 @@ impl Census {
 
     /// The process of a thread that the last census saw.
     pub fn process_of(&self, tid: i32) -> Option<i32> {
-        self.processes
-            .iter()
-            .find(|(_, threads)| threads.iter().any(|thread| thread.tid == tid))
-            .map(|(pid, _)| *pid)
+        let has_it = |threads: &[Thread]| threads.iter().any(|thread| thread.tid == tid);
+        Some(*self.processes.iter().find(|(_, all)| has_it(all))?.0)
     }
 
     fn is_still_at_work(&self, buffer: &mut [u8]) -> bool {
         let (pid, tid) = self.at_work;
-        let thread = self
-            .processes
-            .get(&pid)
-            .and_then(|threads| threads.iter().find(|thread| thread.tid == tid));
-        thread
+        let mut threads = self.processes.get(&pid).into_iter().flatten();
+        threads
+            .find(|thread| thread.tid == tid)
             .and_then(|thread| Stat::parse(read(&thread.stat, buffer)?))
             .is_some_and(|stat| !stat.is_asleep())
     }
 
     fn threads_of(&mut self, pid: i32, buffer: &mut [u8]) -> Option<&[Thread]> {
-        let is_current = |threads: &Vec<Thread>, buffer: &mut [u8]| {
-            let count = threads
-                .first()
-                .and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
-            count == Some(threads.len())
-                && threads
-                    .iter()
-                    .all(|thread| tree::thread_exists(pid, thread.tid))
-        };
-        if !self
-            .processes
-            .get(&pid)
-            .is_some_and(|threads| is_current(threads, buffer))
-        {
+        let known = self.processes.get(&pid).map_or(&[][..], Vec::as_slice);
+        let count = known
+            .first()
+            .and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
+        let exists = |thread: &Thread| tree::thread_exists(pid, thread.tid);
+        if count != Some(known.len()) || !known.iter().all(exists) {
             // A trial that is never quiet must not pile up the files of processes that have ended.
             self.processes
                 .retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
             let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
-            self.processes.insert(
-                pid,
-                tids.into_iter()
-                    .map(|tid| Thread::open(pid, tid))
-                    .collect::<Option<_>>()?,
-            );
+            let threads = tids.into_iter().map(|tid| Thread::open(pid, tid));
+            self.processes.insert(pid, threads.collect::<Option<_>>()?);
         }
-        self.processes
-            .get(&pid)
-            .map(Vec::as_slice)
-            .filter(|threads| !threads.is_empty())
+        let threads = self.processes.get(&pid)?;
+        (!threads.is_empty()).then_some(threads)
     }
 }
 
@@ -148,11 +132,8 @@ impl Thread {
 
     fn children(&self, pid: i32) -> Option<Vec<i32>> {
         let mut buffer = [0; 256];
-        match self
-            .children
-            .as_ref()
-            .and_then(|file| read(file, &mut buffer))
-        {
+        let file = self.children.as_ref();
+        match file.and_then(|file| read(file, &mut buffer)) {
             Some(list) if list.len() < 200 => list
                 .split_ascii_whitespace()
                 .map(|child| child.parse().ok())
@@ -166,11 +147,8 @@ impl Thread {
     /// that is off the run queue.
     fn describe(&self, pid: i32, stat: &Stat) -> Option<Sleeper> {
         let mut buffer = [0; 256];
-        let blocked = match self
-            .syscall
-            .as_ref()
-            .and_then(|file| read(file, &mut buffer))
-        {
+        let file = self.syscall.as_ref();
+        let blocked = match file.and_then(|file| read(file, &mut buffer)) {
             _ if stat.state != "S" => Blocked::Stopped,
             Some("running\n") => return None,
             Some(line) => Blocked::parse(line),
@@ -191,10 +169,8 @@ fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
     let length = file.read_at(buffer, 0).ok()?;
     let text = &mut buffer[..length];
     // A name is cut at 15 bytes, even within a character.
-    if !text.is_ascii() {
-        text.iter_mut()
-            .filter(|byte| !byte.is_ascii())
-            .for_each(|byte| *byte = b'?');
+    for byte in text.iter_mut().filter(|byte| !byte.is_ascii()) {
+        *byte = b'?';
     }
     str::from_utf8(text).ok()
 }

@@ -1,10 +1,12 @@
 //! The skipping clock. Trial time is real time plus an offset, which grows only while every thread
 //! of the trial sleeps.
 //!
-//! The programs' half is in `shim/`.
+//! The programs' half is in `shim/`, and the two share `page`. `census` shows that all threads
+//! sleep, and `reach` finds what would keep real time regardless.
 
 mod blocked;
 mod census;
+mod executable;
 mod memory;
 mod page;
 mod reach;
@@ -109,14 +111,10 @@ impl Clock {
         let mut preload = reach::variable(launch, "LD_PRELOAD").unwrap_or_default();
         preload.extend([if preload.is_empty() { "" } else { ":" }, &self.shim].map(OsString::from));
         launch.env.push(("LD_PRELOAD".into(), preload));
-        launch.env.push((
-            page::VARIABLE.to_string_lossy().as_ref().into(),
-            self.page.path().into(),
-        ));
-        self.state
-            .borrow_mut()
-            .launched
-            .extend(reach::program_of(launch));
+        let variable = page::VARIABLE.to_string_lossy().into_owned();
+        launch.env.push((variable.into(), self.page.path().into()));
+        let program = reach::program_of(launch);
+        self.state.borrow_mut().launched.extend(program);
     }
 
     /// Says that the harness answers on this loopback port. A connection to an unknown peer stops
@@ -145,22 +143,21 @@ impl Clock {
                 slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0
             });
         }
-        state.census.take(&supervisors(probes), None)
+        state.census.take(probes, None)
     }
 
     /// The second step, once the harness has dealt with all that the programs had sent. If nothing
     /// has run since `quiet`, jumps to the earliest of the programs' timers and the harness's own.
     pub fn skip(&self, probes: &[Probe], quiet: Quiet, own_timer: Option<Duration>) -> Skip {
-        let (state, mut sleepers) = (&mut *self.state.borrow_mut(), Vec::new());
+        let state = &mut *self.state.borrow_mut();
+        let mut sleepers = Vec::new();
         let own_timer =
             own_timer.and_then(|left| self.now().checked_add(left.as_nanos().try_into().ok()?));
-        if state.census.take(&supervisors(probes), Some(&mut sleepers)) != Some(quiet) {
+        if state.census.take(probes, Some(&mut sleepers)) != Some(quiet) {
             return Skip::Busy;
         }
-        let since = state
-            .quiet
-            .filter(|(known, _)| *known == quiet)
-            .map_or_else(real_time, |(_, since)| since);
+        let same = state.quiet.filter(|(known, _)| *known == quiet);
+        let since = same.map_or_else(real_time, |(_, since)| since);
         state.quiet = Some((quiet, since));
         let blame = |reason| {
             if real_time() - since < BLAME_AFTER {
@@ -204,7 +201,7 @@ impl Clock {
         }
         state.jumps += 1;
         self.advance(by);
-        let is_due = |slot: &Slot| slot.minds_timers.load(SeqCst) || self.left(slot) <= 0;
+        let is_due = |slot: &Slot| slot.watches_timers.load(SeqCst) || self.left(slot) <= 0;
         self.wake(&state.census, |slot| is_due(slot) && is_among(slot, &waits));
         Skip::Jumped
     }
@@ -226,10 +223,8 @@ impl Clock {
         let mut waits = Vec::new();
         for slot in self.page.slots.used() {
             let owner = slot.owner.load(SeqCst);
-            match sleepers
-                .iter()
-                .find(|sleeper| sleeper.tid.cast_unsigned() == owner)
-            {
+            let tid = owner.cast_signed();
+            match sleepers.iter().find(|sleeper| sleeper.tid == tid) {
                 Some(sleeper)
                     if matches!(sleeper.blocked, Blocked::Timed | Blocked::PerhapsTimed) =>
                 {
@@ -247,21 +242,14 @@ impl Clock {
     }
 
     fn advance(&self, by: i64) {
-        let (offset, since) = (self.offset() + by, nanos(ClockId::CLOCK_REALTIME_COARSE));
-        if self
-            .page
-            .jumps
-            .used()
-            .last()
-            .is_none_or(|last| last.since.load(SeqCst) < since)
-        {
-            self.page.jumps.push(|jump| jump.since.store(since, SeqCst));
+        let offset = self.offset() + by;
+        let since = nanos(ClockId::CLOCK_REALTIME_COARSE);
+        let jumps = &self.page.jumps;
+        let last = || jumps.used().last();
+        if last().is_none_or(|last| last.since.load(SeqCst) < since) {
+            jumps.push(|jump| jump.since.store(since, SeqCst));
         }
-        self.page
-            .jumps
-            .used()
-            .last()
-            .inspect(|jump| jump.offset.store(offset, SeqCst));
+        last().inspect(|jump| jump.offset.store(offset, SeqCst));
         self.page.offset.store(offset, SeqCst);
     }
 
@@ -300,7 +288,7 @@ fn is_among(slot: &Slot, waits: &[Wait]) -> bool {
 /// A sleeper whose timers the shim does not show.
 fn unpublished(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
     sleepers.iter().find_map(|sleeper| {
-        let trouble = match sleeper.blocked {
+        let why = match sleeper.blocked {
             _ if !sleeper.handles_wake_signal && !reach::has_page(sleeper.pid) => {
                 "has not loaded the clock's library"
             }
@@ -310,30 +298,27 @@ fn unpublished(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
             }
             _ => return None,
         };
-        Some(blame(sleeper, trouble))
+        Some(blame(sleeper, why))
     })
 }
 
 fn unknown_timer(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
-    let is_minded = |pid| {
-        waits
-            .iter()
-            .any(|(waiter, slot)| waiter.pid == pid && slot.minds_timers.load(SeqCst))
-    };
+    let watchers = waits
+        .iter()
+        .filter(|(_, slot)| slot.watches_timers.load(SeqCst));
+    let is_watched = |pid| watchers.clone().any(|(waiter, _)| waiter.pid == pid);
     let mut processes = sleepers
         .iter()
         .filter(|sleeper| sleeper.tid == sleeper.pid && sleeper.blocked != Blocked::Stopped);
     let process = processes
-        .find(|process| !is_minded(process.pid) && reach::has_armed_timerfd(process.pid))?;
+        .find(|process| !is_watched(process.pid) && reach::has_armed_timerfd(process.pid))?;
     Some(blame(process, "sets timers without the C library"))
 }
 
-fn blame(sleeper: &Sleeper, trouble: &str) -> String {
-    format!(
-        "`{}` {trouble}",
-        tree::live_process(sleeper.pid)
-            .map_or_else(|| sleeper.name.clone(), |process| process.name)
-    )
+fn blame(sleeper: &Sleeper, why: &str) -> String {
+    let process = tree::live_process(sleeper.pid);
+    let name = process.as_ref().map_or(&sleeper.name, |it| &it.name);
+    format!("`{name}` {why}")
 }
 
 /// Files are stamped from a clock that ticks every few milliseconds. Unless it ticks between the
@@ -343,10 +328,6 @@ fn blame(sleeper: &Sleeper, trouble: &str) -> String {
 fn must_wait_for_tick(by: i64, jumps: u64, quiet_since: i64) -> bool {
     (by >= 2 * SECOND || (jumps < 16 && by >= 10 * MILLISECOND))
         && nanos(ClockId::CLOCK_REALTIME_COARSE) <= quiet_since
-}
-
-fn supervisors(probes: &[Probe]) -> Vec<i32> {
-    probes.iter().filter_map(Probe::supervisor).collect()
 }
 
 fn real_time() -> i64 {

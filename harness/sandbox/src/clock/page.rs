@@ -67,7 +67,7 @@ pub struct Slot {
     /// How often the harness has signalled this wait.
     pub wakes: AtomicU32,
     /// The thread looks after kernel timers, so every jump must wake it.
-    pub minds_timers: AtomicBool,
+    pub watches_timers: AtomicBool,
     /// The thread has begun another wait, so it has left this one by `longjmp` or `exec`, or for a
     /// signal handler.
     pub abandoned: AtomicBool,

@@ -1,4 +1,5 @@
-//! What a command's processes are waiting for, on either clock.
+//! What a command's processes are waiting for, on either clock. A trial asks this to
+//! tell a blocked program from a slow one.
 
 use super::blocked::Blocked;
 use super::census::{Census, Quiet};
@@ -20,9 +21,7 @@ impl SleepSampler {
     /// sent.
     pub fn sample(&mut self, probes: &[Probe]) -> Option<Sleep> {
         let mut sleepers = Vec::new();
-        let quiet = self
-            .0
-            .take(&super::supervisors(probes), Some(&mut sleepers))?;
+        let quiet = self.0.take(probes, Some(&mut sleepers))?;
         let has_timer = sleepers
             .iter()
             .any(|sleeper| matches!(sleeper.blocked, Blocked::Timed | Blocked::Hidden));

@@ -1,3 +1,5 @@
+//! Programs of several languages on the skipping clock, and what stops it.
+
 use std::io::Read;
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
@@ -35,7 +37,8 @@ struct Outcome {
 }
 
 async fn drive(launch: Launch) -> Outcome {
-    let (clock, dir) = (Clock::new().unwrap(), tempfile::tempdir().unwrap());
+    let clock = Clock::new().unwrap();
+    let dir = tempfile::tempdir().unwrap();
     let mut launch = Launch {
         dir: dir.path().into(),
         merge_output: true,
@@ -43,12 +46,12 @@ async fn drive(launch: Launch) -> Outcome {
     };
     clock.prepare(&mut launch);
     let (run, mut output) = Run::start(&launch).await.unwrap();
-    let (probes, mut jumps, mut unreachable) = ([run.probe()], 0, None);
+    let probes = [run.probe()];
+    let mut jumps = 0;
+    let mut unreachable = None;
     while run.exit().is_none() && unreachable.is_none() {
-        match clock
-            .look(&probes)
-            .map(|quiet| clock.skip(&probes, quiet, None))
-        {
+        let quiet = clock.look(&probes);
+        match quiet.map(|quiet| clock.skip(&probes, quiet, None)) {
             Some(Skip::Jumped) => jumps += 1,
             Some(Skip::Unreachable(reason)) => unreachable = Some(reason),
             _ => tokio::time::sleep(Duration::from_millis(1)).await,
@@ -74,26 +77,16 @@ async fn drive(launch: Launch) -> Outcome {
 /// machine may be slow.
 async fn takes(seconds: u64, launch: Launch) -> Outcome {
     let outcome = drive(launch).await;
-    assert_eq!(
-        (&outcome.unreachable, &outcome.out_of_reach),
-        (&None, &None)
-    );
-    let took: f64 = outcome
-        .printed
-        .trim()
-        .parse()
-        .unwrap_or_else(|_| panic!("{}", outcome.printed));
-    assert!(
-        (seconds..seconds + 100).contains(&(took as u64)),
-        "it took {took} s"
-    );
+    assert_eq!(outcome.unreachable, None);
+    assert_eq!(outcome.out_of_reach, None);
+    let took: f64 = outcome.printed.trim().parse().expect(&outcome.printed);
+    assert!((seconds..seconds + 100).contains(&(took as u64)), "{took}");
     outcome
 }
 
 fn c_program(flags: &str, source: &str) -> Launch {
-    let script = format!(
-        "printf %s \"$SOURCE\" | cc -w -std=gnu17 -Wno-implicit-function-declaration {flags} -xc - && ./a.out"
-    );
+    let compile = "cc -w -std=gnu17 -Wno-implicit-function-declaration";
+    let script = format!("printf %s \"$SOURCE\" | {compile} {flags} -xc - && ./a.out");
     Launch {
         env: vec![("SOURCE".into(), source.into())],
         ..sh(&script)
@@ -119,26 +112,24 @@ except TimeoutError: print(time.time() - started)";
 }
 
 async fn node_is_skipped() {
-    let code = "const started = Date.now(); Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300e3);
+    let code = "const started = Date.now();
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300e3);
         setTimeout(() => console.log((Date.now() - started) / 1e3), 600e3)";
-    takes(
-        900,
-        Launch {
-            argv: ["node", "-e", code].map(Into::into).into(),
-            ..Launch::default()
-        },
-    )
-    .await;
+    let mut launch = sh("exec node -e \"$0\"");
+    launch.argv.push(code.into());
+    takes(900, launch).await;
 }
 
 async fn java_is_skipped_without_stopping_for_its_housekeeping() {
     let script = "echo 'class A { public static void main(String[] a) throws Exception {
         long started = System.nanoTime();
         Thread.sleep(300_000);
-        new java.util.concurrent.CountDownLatch(1).await(300, java.util.concurrent.TimeUnit.SECONDS);
+        var latch = new java.util.concurrent.CountDownLatch(1);
+        latch.await(300, java.util.concurrent.TimeUnit.SECONDS);
         var server = new java.net.ServerSocket(0, 1, java.net.InetAddress.getLoopbackAddress());
-        server.setSoTimeout(300_000);
-        try { server.accept(); } catch (java.net.SocketTimeoutException e) { System.out.println((System.nanoTime() - started) / 1e9); }
+        server.setSoTimeout(300_000); var timedOut = false;
+        try { server.accept(); } catch (java.net.SocketTimeoutException e) { timedOut = true; }
+        if (timedOut) System.out.println((System.nanoTime() - started) / 1e9);
     } }' > A.java && java -XX:TieredStopAtLevel=1 A.java";
     assert!(takes(900, sh(script)).await.jumps < 100);
 }
@@ -149,44 +140,35 @@ pub fn act_as_rust_program_if_asked() {
     if std::env::var_os(RUST_PROGRAM).is_none() {
         return;
     }
-    let (started, wait) = (Instant::now(), Duration::from_secs(300));
+    let started = Instant::now();
+    let wait = Duration::from_secs(300);
     std::thread::sleep(wait);
     let (_sender, receiver) = std::sync::mpsc::channel::<()>();
     receiver.recv_timeout(wait).unwrap_err();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut client = TcpStream::connect(server.local_addr().unwrap()).unwrap();
     client.set_read_timeout(Some(wait)).unwrap();
-    assert_eq!(
-        client.read(&mut [0]).unwrap_err().kind(),
-        std::io::ErrorKind::WouldBlock
-    );
+    let error = client.read(&mut [0]).unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::WouldBlock);
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build()
-        .unwrap();
-    runtime.block_on(async { tokio::time::sleep(wait).await });
+        .build();
+    runtime
+        .unwrap()
+        .block_on(async { tokio::time::sleep(wait).await });
     println!("{}", started.elapsed().as_secs());
     std::process::exit(0);
 }
 
 async fn rust_and_tokio_are_skipped() {
-    let (argv, env) = (
-        vec![std::env::current_exe().unwrap().into()],
-        vec![(RUST_PROGRAM.into(), "1".into())],
-    );
-    takes(
-        1200,
-        Launch {
-            argv,
-            env,
-            ..Launch::default()
-        },
-    )
-    .await;
+    let mut launch = sh(&format!("{RUST_PROGRAM}=1 exec \"$0\""));
+    launch.argv.push(std::env::current_exe().unwrap().into());
+    takes(1200, launch).await;
 }
 
 async fn processes_of_a_shell_share_one_clock() {
-    let script = "started=$(date +%s); sleep 300 & sleep 200; wait; timeout 300 sleep infinity; [ $? = 124 ] || exit
+    let script = "started=$(date +%s); sleep 300 & sleep 200; wait
+        timeout 300 sleep infinity; [ $? = 124 ] || exit
         mkfifo never; bash -c 'read -t 300 <> never'; echo $(($(date +%s) - started))";
     takes(900, sh(script)).await;
 }
@@ -194,19 +176,16 @@ async fn processes_of_a_shell_share_one_clock() {
 async fn time_stands_while_a_thread_works() {
     let code = "import hashlib, threading, time
 started = time.time()
-worker = threading.Thread(target=hashlib.pbkdf2_hmac, args=('sha256', b'a', b'b', 300_000)); worker.start()
-worker.join(1000); print(time.time() - started)";
+worker = threading.Thread(target=hashlib.pbkdf2_hmac, args=('sha256', b'a', b'b', 300_000))
+worker.start(); worker.join(1000); print(time.time() - started)";
     assert_eq!(takes(0, python(code)).await.skipped, 0);
 }
 
 async fn a_loop_that_counts_its_sleeps_keeps_its_pace() {
-    takes(
-        200,
-        python(
-            "import time\nstarted = time.time()\nfor _ in range(400): time.sleep(0.5)\nprint(time.time() - started)",
-        ),
-    )
-    .await;
+    let code = "import time; started = time.time()
+for _ in range(400): time.sleep(0.5)
+print(time.time() - started)";
+    takes(200, python(code)).await;
 }
 
 async fn a_wait_that_a_jump_shortened_ends_though_the_trial_stays_busy() {
@@ -234,20 +213,17 @@ async fn a_stopped_process_does_not_hold_time_back() {
 }
 
 async fn a_traced_program_is_skipped() {
-    let script = "started=$(date +%s); sleep 300 & timeout 600 sleep infinity; echo $(($(date +%s) - started))";
-    takes(
-        600,
-        Launch {
-            watch: vec!["out".into()],
-            ..sh(script)
-        },
-    )
-    .await;
+    let script = "started=$(date +%s); sleep 300 & timeout 600 sleep infinity
+        echo $(($(date +%s) - started))";
+    let mut launch = sh(script);
+    launch.watch = vec!["out".into()];
+    takes(600, launch).await;
 }
 
 async fn what_the_shim_misses_stops_the_clock_and_is_named() {
     let raw_sleep = "int main() { long time[2] = {1000, 0}; syscall(SYS_nanosleep, time, 0); }";
-    let raw_timer = "int main() { long time[4] = {0, 0, 1000, 0}; syscall(SYS_timerfd_settime, timerfd_create(1, 0), 0, time, 0); sleep(2000); }";
+    let raw_timer = "int main() { long time[4] = {0, 0, 1000, 0};
+        syscall(SYS_timerfd_settime, timerfd_create(1, 0), 0, time, 0); sleep(2000); }";
     for (launch, reason) in [
         (
             sh("env -i sleep 1000"),
@@ -267,19 +243,18 @@ async fn what_the_shim_misses_stops_the_clock_and_is_named() {
         ),
     ] {
         let outcome = drive(launch).await;
-        assert_eq!(
-            (outcome.unreachable.as_deref(), outcome.skipped),
-            (Some(reason), 0)
-        );
+        assert_eq!(outcome.unreachable.as_deref(), Some(reason));
+        assert_eq!(outcome.skipped, 0);
     }
 }
 
 async fn a_peer_outside_the_trial_stops_the_clock() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap();
+    let port = address.port();
     let code = format!(
-        "import socket; socket.create_connection(('127.0.0.1', {}), 1000).recv(1)",
-        address.port()
+        "import socket
+socket.create_connection(('127.0.0.1', {port}), 1000).recv(1)"
     );
     let outcome = drive(python(&code)).await;
     let reason = format!("a program connects to {address}, which is outside the trial");
@@ -287,8 +262,10 @@ async fn a_peer_outside_the_trial_stops_the_clock() {
 }
 
 async fn a_program_out_of_reach_is_noticed_however_briefly_it_lives() {
-    let stream = r#"int main() { long limit[2] = {1}; setsockopt(dup2(socket(1, 1, 0), 9), 1, 20, limit, 16); fdopen(9, "r"); }"#;
-    let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note; .balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
+    let stream = r#"int main() { long limit[2] = {1};
+        setsockopt(dup2(socket(1, 1, 0), 9), 1, 20, limit, 16); fdopen(9, "r"); }"#;
+    let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note;"
+        ".balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
     for (launch, reason) in [
         (sh("env -i true"), "`true` is started without LD_PRELOAD"),
         (
