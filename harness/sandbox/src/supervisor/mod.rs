@@ -18,7 +18,7 @@ use nix::unistd::{Pid, getpid, setsid};
 pub(crate) use self::sweep::remove_dir;
 use self::trace::Tracer;
 use crate::message::{self, Chore, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
-use crate::{script_port, tree, undo};
+use crate::{backup, script_port, tree};
 
 /// A process in an uninterruptible wait, or one of another user, may never die.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
@@ -57,7 +57,8 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
             let _ = inbox.receive::<Order>(&control, Wait::Yes);
             match chore {
                 Chore::Sweep { dirs, command } => sweep::sweep(&dirs, &command),
-                Chore::Undo { log } => undo::roll_back(log.as_ref()),
+                Chore::Undo { log } if backup::roll_back(log.as_ref()) => remove_dir(log.as_ref()),
+                Chore::Undo { .. } => {}
             }
         }
         _ => {}
