@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_report::terminal::{Tone, status};
 use atmostonce_sandbox::{Clock, Daemon, Launch, Skip};
-use atmostonce_servers::{self as servers, Kind};
+use atmostonce_servers as servers;
 
 use crate::exit::Exit;
 use crate::printer;
@@ -31,12 +31,12 @@ pub fn doctor() -> Exit {
             .map(|version| format!("engine {version}"))
             .map_err(ToString::to_string),
     );
-    for kind in Kind::ALL {
+    for &engine in servers::engines() {
         show(
-            &format!("{kind}, native"),
-            servers::native_version(kind).map_err(|error| error.to_string()),
+            &format!("{engine}, native"),
+            servers::native_version(engine).map_err(|error| error.to_string()),
         );
-        let image = kind.image();
+        let image = engine.image();
         let container = match docker {
             Ok(_) if servers::has_image(&image) => Ok(format!("the image {image} is here")),
             Ok(_) => Err(format!(
@@ -44,7 +44,7 @@ pub fn doctor() -> Exit {
             )),
             Err(_) => Err("it needs Docker".into()),
         };
-        show(&format!("{kind}, container"), container);
+        show(&format!("{engine}, container"), container);
     }
     Exit::Held
 }

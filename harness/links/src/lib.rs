@@ -23,10 +23,4 @@ pub use self::core::injector::Injector;
 pub use self::core::redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
 pub use self::core::stream::{Stream, Upstream};
 
-/// The hash behind [`Operation::shape`] and [`Operation::content`]. It is the same on every
-/// machine.
-pub fn fingerprint(parts: &[&[u8]]) -> u64 {
-    parts.iter().fold(0, |seed, part| {
-        xxhash_rust::xxh3::xxh3_64_with_seed(part, seed)
-    })
-}
+pub use atmostonce_model::fingerprint;

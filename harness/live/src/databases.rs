@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_model::{FaultKind, Plan};
+use atmostonce_model::{Collection, FaultKind, Plan};
 use atmostonce_servers::{self as servers, Company, Database, Rows, Spec, Template};
 
 pub(crate) use self::serve::DatabaseLinks;
+use crate::contents::Readings;
 use crate::scenario::{Engine, LinkKind};
 use crate::{Scenario, Session};
 
@@ -49,11 +50,12 @@ impl Templates {
                 continue;
             };
             let spec = Spec {
-                kind: match database.engine {
-                    Engine::Postgres => servers::Kind::Postgres,
-                    Engine::Mysql => servers::Kind::Mysql,
-                    Engine::Redis => servers::Kind::Redis,
-                },
+                engine: servers::engine(match database.engine {
+                    Engine::Postgres => "postgres",
+                    Engine::Mysql => "mysql",
+                    Engine::Redis => "redis",
+                })
+                .ok_or("there is no such engine")?,
                 schema: database.schema.clone(),
                 url: database.url.clone(),
                 allow_remote: session.options.allow_remote,
@@ -116,6 +118,20 @@ impl Databases {
     pub async fn query(&self, link: &str, sql: &str) -> Result<Rows, String> {
         let sql = sql.to_owned();
         self.ask(link, move |database| database.query(&sql)).await
+    }
+
+    /// All that this link's database holds, or as much of it as `readings` asks for.
+    pub async fn contents(
+        &self,
+        link: &str,
+        readings: &Readings,
+    ) -> Result<Vec<Collection>, String> {
+        let name = link.to_owned();
+        let readings = readings.clone();
+        self.ask(link, move |database| {
+            database.contents(&name, &|table| readings.has_table(&name, table))
+        })
+        .await
     }
 
     pub async fn restart(&self, link: &str) -> Result<(), String> {

@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             std::fs::write(&file, schema(kind, tables))?;
             let spec = Spec {
                 schema: Some(file.path().into()),
-                ..Spec::new(kind)
+                ..Spec::new(kind.engine())
             };
             let reset = cost_ms(&servers, &spec, WRITES)?;
             let copied = cost_ms(

@@ -9,7 +9,7 @@
 //! use atmostonce_servers::{Kind, Mode, Servers, Spec};
 //!
 //! let servers = Servers::new(Mode::Auto);
-//! let template = servers.template(&Spec { schema: Some("schema.sql".into()), ..Spec::new(Kind::Postgres) })?;
+//! let template = servers.template(&Spec { schema: Some("schema.sql".into()), ..Spec::new(&Kind::Postgres) })?;
 //! let database = template.checkout()?;
 //! println!("{} has {:?}", database.url(), database.query("select id from orders")?);
 //! # Ok::<(), atmostonce_servers::Error>(())
@@ -17,8 +17,10 @@
 //!
 //! Every call blocks, and may be made from any thread, one that runs async tasks too.
 
+mod contents;
 mod endpoint;
 mod error;
+mod keys;
 mod process;
 mod redis;
 mod servers;
@@ -34,7 +36,7 @@ mod watcher;
 pub use error::Error;
 pub use process::{docker_version, has_image, native_version};
 pub use servers::Servers;
-pub use spec::{Kind, Mode, Spec};
+pub use spec::{Engine, Kind, Mode, Spec, engine, engines};
 pub use sql::Rows;
 pub use sweeper::serve_if_sweeper;
 pub use template::{Database, Template};

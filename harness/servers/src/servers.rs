@@ -50,7 +50,7 @@ impl Servers {
         migrate: impl FnOnce(&str) -> Result<()>,
     ) -> Result<Template> {
         let sighting = Sighting::default();
-        let stock = match (spec.kind, &spec.url) {
+        let stock = match (spec.engine.kind(), &spec.url) {
             (Kind::Redis, Some(url)) => {
                 Stock::UsersRedis(Endpoint::find(Kind::Redis, url, spec.allow_remote)?)
             }
@@ -59,12 +59,12 @@ impl Servers {
                 let schema = spec
                     .schema
                     .as_deref()
-                    .map(|path| sql::Schema::read(spec.kind, path))
+                    .map(|path| sql::Schema::read(spec.engine.kind(), path))
                     .transpose()?;
                 let mut own = lock(&self.sql);
                 let server = match &spec.url {
                     Some(url) => Arc::new(sql::Server::join(Endpoint::find(
-                        spec.kind,
+                        spec.engine.kind(),
                         url,
                         spec.allow_remote,
                     )?)?),
@@ -87,11 +87,14 @@ impl Servers {
     /// A server that is as it was at its start. One that is not stays with the templates that are
     /// on it.
     fn own_sql(&self, own: &mut SqlServers, spec: &Spec) -> Result<Arc<sql::Server>> {
-        let key = (spec.kind, self.choose(spec)?);
+        let key = (spec.engine.kind(), self.choose(spec)?);
         let fit = own
             .remove(&key)
             .filter(|server| server.is_fit_for_another_template(Arc::strong_count(server) > 1));
-        let server = fit.map_or_else(|| sql::Server::start(spec.kind, &key.1).map(Arc::new), Ok)?;
+        let server = fit.map_or_else(
+            || sql::Server::start(spec.engine.kind(), &key.1).map(Arc::new),
+            Ok,
+        )?;
         own.insert(key, server.clone());
         Ok(server)
     }
@@ -108,7 +111,7 @@ impl Servers {
     }
 
     fn choose(&self, spec: &Spec) -> Result<Source> {
-        let kind = spec.kind;
+        let kind = spec.engine.kind();
         let image = spec.image.clone().unwrap_or_else(|| kind.image());
         let instead = |installed, why: &str| {
             lock(&self.notes).push(format!(

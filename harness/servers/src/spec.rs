@@ -10,7 +10,44 @@ pub enum Kind {
     Redis,
 }
 
+/// A kind of server. It is displayed as its title in messages.
+pub trait Engine: fmt::Display + fmt::Debug + Sync {
+    /// The name of its table in a scenario.
+    fn name(&self) -> &'static str;
+    #[doc(hidden)]
+    fn kind(&self) -> Kind;
+    /// The image that a scenario gets if it names none.
+    fn image(&self) -> String {
+        Kind::image(self.kind())
+    }
+}
+
+impl Engine for Kind {
+    fn name(&self) -> &'static str {
+        ["postgres", "mysql", "redis"][*self as usize]
+    }
+
+    fn kind(&self) -> Kind {
+        *self
+    }
+}
+
+pub fn engines() -> &'static [&'static dyn Engine] {
+    &[&Kind::Postgres, &Kind::Mysql, &Kind::Redis]
+}
+
+pub fn engine(name: &str) -> Option<&'static dyn Engine> {
+    engines()
+        .iter()
+        .copied()
+        .find(|engine| engine.name() == name)
+}
+
 impl Kind {
+    pub fn engine(self) -> &'static dyn Engine {
+        engines()[self as usize]
+    }
+
     pub const ALL: [Kind; 3] = [Kind::Postgres, Kind::Mysql, Kind::Redis];
 
     /// The image that a scenario gets if it names none.
@@ -75,7 +112,7 @@ pub enum Mode {
 /// The database that each trial starts with.
 #[derive(Clone, Debug)]
 pub struct Spec {
-    pub kind: Kind,
+    pub engine: &'static dyn Engine,
     /// A SQL file.
     pub schema: Option<PathBuf>,
     /// A server of the user's.
@@ -86,9 +123,9 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub fn new(kind: Kind) -> Spec {
+    pub fn new(engine: &'static dyn Engine) -> Spec {
         Spec {
-            kind,
+            engine,
             schema: None,
             url: None,
             allow_remote: false,

@@ -149,6 +149,22 @@ impl Database {
         self.sql()?.query(sql, limit)
     }
 
+    /// All that it holds, for the link of this name. Tables that are not `wanted` may be left out.
+    pub fn contents(
+        &self,
+        link: &str,
+        wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<atmostonce_model::Collection>> {
+        let columns = match (&self.loan, self.endpoint.kind) {
+            (Loan::Redis { _server: own }, _) => {
+                return crate::keys::read(link, &self.url(), own.is_some()).map_err(Error::new);
+            }
+            (_, crate::Kind::Postgres) => sql::tables::POSTGRES_COLUMNS,
+            _ => sql::tables::MYSQL_COLUMNS,
+        };
+        sql::tables::read(link, columns, wanted, |sql| self.query(sql))
+    }
+
     /// Whether, by the server's own account, a client is waiting for another and none is being
     /// worked for.
     pub fn is_stuck(&self) -> Result<bool> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use atmostonce_servers::{Kind, Mode, Servers, Spec};
+use atmostonce_servers::{Mode, Servers, Spec, engine};
 
 use crate::databases::{PAYMENTS, with_local_images};
 use crate::project::{BINARY, Project, explore};
@@ -91,7 +91,7 @@ fn after_sigkill_no_container_is_left() {
 #[test]
 fn after_an_interrupt_or_sigkill_a_users_server_has_only_its_own_databases_and_roles() {
     let users = Servers::new(Mode::Native)
-        .template(&Spec::new(Kind::Postgres))
+        .template(&Spec::new(engine("postgres").unwrap()))
         .unwrap()
         .checkout()
         .unwrap();

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use atmostonce_sandbox::{Daemon, Launch, Port};
-use atmostonce_servers::{Database, Kind, Mode, Servers, Spec};
+use atmostonce_servers::{Database, Mode, Servers, Spec, engine};
 
 use crate::databases::PAYMENTS;
 use crate::project::{Project, Ran};
@@ -73,7 +73,7 @@ impl Shop {
 
 fn postgres_shop() -> (Shop, Database) {
     let server = Servers::new(Mode::Native)
-        .template(&Spec::new(Kind::Postgres))
+        .template(&Spec::new(engine("postgres").unwrap()))
         .unwrap()
         .checkout()
         .unwrap();
@@ -194,7 +194,7 @@ fn a_postgres_account_that_is_no_superuser_is_told_what_it_lacks_and_then_works(
 
 /// As packages set it up: with a binary log, and with TLS.
 fn mysql_shop() -> (Shop, Daemon) {
-    let found = atmostonce_servers::native_version(Kind::Mysql).unwrap();
+    let found = atmostonce_servers::native_version(engine("mysql").unwrap()).unwrap();
     let mysqld = PathBuf::from(found.split_once(" at ").unwrap().1);
     let clients = mysqld.ancestors().nth(2).unwrap().join("bin");
     let project = Project::new();

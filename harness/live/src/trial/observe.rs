@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use atmostonce_links::Caller;
 use atmostonce_model::{Claim, Collection, Event, Observation};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
@@ -152,26 +151,14 @@ impl Trial {
     async fn read_contents(self: &Rc<Self>) -> Result<Vec<Collection>, Broken> {
         let scenario = &self.rig.scenario;
         let mut all = Vec::new();
-        for (link, database) in contents::links(scenario) {
+        for (link, _) in contents::links(scenario) {
             let what = format!("a reading of `{}`", link.name);
             let _waiting = self.waiting(what.clone());
             let _outside = self.outside();
-            let read = if database.engine == Engine::Redis {
-                let addresses = self.addresses(&Caller::default())?;
-                let url = addresses
-                    .into_iter()
-                    .find(|(variable, _)| *variable == link.env)
-                    .map(|(_, url)| url);
-                contents::keys(&link.name, url.unwrap_or_default(), database.url.is_none()).await
-            } else {
-                contents::tables(
-                    &link.name,
-                    database.engine,
-                    &self.databases,
-                    &scenario.readings,
-                )
-                .await
-            };
+            let read = self
+                .databases
+                .contents(&link.name, &scenario.readings)
+                .await;
             all.extend(read.map_err(|why| {
                 format!("{what} failed: {why}\nDeclare [effects] to have only those read.")
             })?);

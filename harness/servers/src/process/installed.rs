@@ -15,7 +15,8 @@ pub(crate) struct Installed {
 }
 
 /// The version and path of the server that native mode would start.
-pub fn native_version(kind: Kind) -> Result<String> {
+pub fn native_version(engine: &'static dyn crate::Engine) -> Result<String> {
+    let kind = engine.kind();
     let program = Installed::find(kind)?.program;
     let said = version_text(&program)?;
     Ok(format!(

@@ -18,6 +18,7 @@ mod server;
 mod session;
 mod snapshot;
 mod statements;
+pub(crate) mod tables;
 mod tokens;
 
 use std::time::Duration;

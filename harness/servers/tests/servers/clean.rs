@@ -220,7 +220,7 @@ fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
     let shared = native();
     let made = try_template(
         &shared.servers,
-        Spec::new(Kind::Mysql),
+        Spec::new(&Kind::Mysql),
         "create database shop; create table shop.t (a int)",
     );
     assert!(

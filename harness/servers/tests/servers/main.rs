@@ -54,7 +54,7 @@ fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template,
 }
 
 fn template(servers: &Servers, kind: Kind, schema: &str) -> Template {
-    try_template(servers, Spec::new(kind), schema).unwrap()
+    try_template(servers, Spec::new(kind.engine()), schema).unwrap()
 }
 
 /// Rows as `a,b;c,NULL`.
@@ -81,7 +81,7 @@ fn local_image(kind: Kind) -> Spec {
             "atmostonce-test-{}:local",
             kind.to_string().to_lowercase()
         )),
-        ..Spec::new(kind)
+        ..Spec::new(kind.engine())
     }
 }
 

@@ -44,7 +44,7 @@ fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
 fn a_native_restart_keeps_what_was_committed_and_nothing_else() {
     let shared = native();
     SQL.into_iter().for_each(|kind| {
-        assert_restart_keeps_only_what_was_committed(&shared.servers, Spec::new(kind))
+        assert_restart_keeps_only_what_was_committed(&shared.servers, Spec::new(kind.engine()))
     });
 }
 
@@ -103,7 +103,7 @@ fn an_image_that_cannot_be_pulled_is_named_in_the_error() {
     });
     let spec = Spec {
         image: Some(image.clone()),
-        ..Spec::new(Kind::Postgres)
+        ..Spec::new(&Kind::Postgres)
     };
     let error = Servers::new(Mode::Container)
         .template(&spec)
@@ -126,7 +126,7 @@ fn mysql_takes_a_login_without_rsa_after_a_restart() {
     database.restart().unwrap();
     // This client neither uses TLS nor asks for the server's key, so it gets in only by the cache.
     let url = url::Url::parse(&database.url()).unwrap();
-    let server = atmostonce_servers::native_version(Kind::Mysql).unwrap();
+    let server = atmostonce_servers::native_version(&Kind::Mysql).unwrap();
     let home = std::path::Path::new(server.split_once(" at ").unwrap().1)
         .ancestors()
         .nth(2)
@@ -264,7 +264,7 @@ fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_th
         );
 
         let wrong = format!("{schema}\r\ninsert into nowhere values (1);");
-        let error = try_template(&shared.servers, Spec::new(kind), &wrong)
+        let error = try_template(&shared.servers, Spec::new(kind.engine()), &wrong)
             .err()
             .unwrap()
             .message;
@@ -280,12 +280,14 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
     let shared = native();
     for kind in SQL {
         let mut left_open = None;
-        let template = shared.servers.migrated_template(&Spec::new(kind), |url| {
-            left_open
-                .insert(Client::connect(url))
-                .run("create table made (a int)")
-                .map_err(Error::new)
-        });
+        let template = shared
+            .servers
+            .migrated_template(&Spec::new(kind.engine()), |url| {
+                left_open
+                    .insert(Client::connect(url))
+                    .run("create table made (a int)")
+                    .map_err(Error::new)
+            });
         assert_eq!(
             ask(
                 &template.unwrap().checkout().unwrap(),
@@ -296,7 +298,7 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
 
         let failed = shared
             .servers
-            .migrated_template(&Spec::new(kind), |_| Err(Error::new("it broke")));
+            .migrated_template(&Spec::new(kind.engine()), |_| Err(Error::new("it broke")));
         assert_eq!(failed.err().unwrap().message, "it broke");
     }
 }

@@ -21,7 +21,7 @@ fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
     for mode in [Mode::Native, Mode::Container] {
         let servers = Servers::new(mode);
         let spec = if mode == Mode::Native {
-            Spec::new(Kind::Redis)
+            Spec::new(&Kind::Redis)
         } else {
             local_image(Kind::Redis)
         };
@@ -59,7 +59,7 @@ fn with_no_image_redis_runs_natively_and_says_so() {
     let template = servers
         .template(&Spec {
             image: Some("localhost/none".into()),
-            ..Spec::new(Kind::Redis)
+            ..Spec::new(&Kind::Redis)
         })
         .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "PING"), "+PONG");
@@ -72,14 +72,14 @@ fn with_no_image_redis_runs_natively_and_says_so() {
 #[test]
 fn a_users_redis_is_left_as_it_is() {
     let users = Servers::new(Mode::Native)
-        .template(&Spec::new(Kind::Redis))
+        .template(&Spec::new(&Kind::Redis))
         .unwrap()
         .checkout()
         .unwrap();
     let template = Servers::new(Mode::Auto)
         .template(&Spec {
             url: Some(users.url()),
-            ..Spec::new(Kind::Redis)
+            ..Spec::new(&Kind::Redis)
         })
         .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":1");

@@ -37,7 +37,7 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
     let shared = native();
     let schema = r#"create role clerk; grant pg_monitor to clerk; alter system set work_mem = '5MB';
                     alter role postgres set search_path = "A b", public; create database second"#;
-    let (spec, _folder) = with_schema(Spec::new(Kind::Postgres), schema);
+    let (spec, _folder) = with_schema(Spec::new(&Kind::Postgres), schema);
     let first = shared.servers.migrated_template(&spec, |url| {
         run(
             &format!("{}/second", url.rsplit_once('/').unwrap().0),

@@ -21,7 +21,7 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
         {
             let spec = Spec {
                 url: Some(users.url().replace("127.0.0.1", "localhost")),
-                ..Spec::new(kind)
+                ..Spec::new(kind.engine())
             };
             let template = try_template(
                 &Servers::new(Mode::Container),
@@ -66,7 +66,7 @@ fn a_user_who_may_only_create_databases_and_roles_gets_clean_ones_too() {
     let address = users.checkout().unwrap().address();
     let spec = |password| Spec {
         url: Some(format!("postgres://dev:{password}@{address}")),
-        ..Spec::new(Kind::Postgres)
+        ..Spec::new(&Kind::Postgres)
     };
 
     let error = Servers::new(Mode::Auto)
@@ -102,9 +102,9 @@ fn a_host_that_is_not_known_to_be_loopback_is_refused_before_any_connection() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
-    let spec = |kind, scheme| Spec {
+    let spec = |kind: Kind, scheme| Spec {
         url: Some(format!("{scheme}://127.1:{port}")),
-        ..Spec::new(kind)
+        ..Spec::new(kind.engine())
     };
     for (kind, scheme) in [
         (Kind::Postgres, "postgres"),

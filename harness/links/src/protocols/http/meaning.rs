@@ -7,7 +7,7 @@ use super::document::{Digest, Document};
 use super::head::RequestHead;
 use super::key::{self, Key, Scope};
 use super::template::Fields;
-use super::{Dedupe, Link, Pattern, Route, Template, naming};
+use super::{Dedupe, Link, Pattern, Route, Template};
 use crate::{Gate, fingerprint};
 
 pub(super) struct Meaning<'a> {
@@ -57,7 +57,7 @@ impl<'a> Meaning<'a> {
             .find_map(|route| Some((route, matches(&route.request)?)))
             .unzip();
         let general = route.map_or_else(
-            || naming::general_path(head.path()),
+            || atmostonce_model::general_path(head.path()),
             |route| route.request.path.clone(),
         );
         let address = format!("{} {general}", head.method);

@@ -13,7 +13,6 @@ mod head;
 mod key;
 mod meaning;
 mod multipart;
-mod naming;
 mod provider;
 mod relay;
 mod reply;
@@ -29,7 +28,6 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-pub use naming::general_path;
 pub use route::{Body, Dedupe, Pattern, Reply, Route};
 pub use template::Template;
 

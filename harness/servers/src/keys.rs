@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use atmostonce_links::fingerprint;
-use atmostonce_links::protocols::http::general_path;
-use atmostonce_model::{Collection, Field, Keys, Row};
+use atmostonce_model::{Collection, Field, Keys, Row, fingerprint, general_path};
 use redis::{Client, Connection, RedisResult, cmd, pipe};
 
-use super::{MOST_ROWS, amount, names_an_amount};
+use crate::contents::{MOST_ROWS, amount, names_an_amount};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
@@ -18,18 +16,7 @@ type Bytes = Vec<u8>;
 
 /// On a server of the harness's own, every database is the trial's. On another, only the one in the
 /// URL is.
-pub(crate) async fn keys(
-    link: &str,
-    url: String,
-    whole_server: bool,
-) -> Result<Vec<Collection>, String> {
-    let link = link.to_owned();
-    let read = tokio::task::spawn_blocking(move || read(&link, &url, whole_server)).await;
-    read.map_err(|error| error.to_string())?
-        .map_err(|error| error.to_string())
-}
-
-fn read(link: &str, url: &str, whole_server: bool) -> RedisResult<Vec<Collection>> {
+pub(crate) fn read(link: &str, url: &str, whole_server: bool) -> RedisResult<Vec<Collection>> {
     let mut server = Client::open(url)?.get_connection_with_timeout(LIMIT)?;
     server.set_read_timeout(Some(LIMIT))?;
     if !whole_server {

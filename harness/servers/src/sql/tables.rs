@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use atmostonce_links::fingerprint;
-use atmostonce_model::{Collection, Field, Keys, Row};
+use atmostonce_model::{Collection, Field, Keys, Row, fingerprint};
 use serde_json::Value;
 
-use super::{MOST_ROWS, Readings, amount, names_an_amount};
-use crate::databases::Databases;
-use crate::scenario::Engine;
+use super::Rows;
+use crate::contents::{MOST_ROWS, amount, names_an_amount};
+use crate::error::{Error, Result};
 
 /// For each column: its table as SQL names it and as a point does, its name, how it is selected,
 /// what it holds, whether it is in the primary key, and whether the server numbers it.
-const POSTGRES_COLUMNS: &str = "
+pub(crate) const POSTGRES_COLUMNS: &str = "
     select format('%I.%I', n.nspname, c.relname), c.relname, a.attname,
         format(case when t.typcategory = 'A' then 'pg_catalog.to_json(%I)' when t.typname = 'money' then '%I::numeric'
             else '%I' end, a.attname),
@@ -31,7 +30,7 @@ const POSTGRES_COLUMNS: &str = "
         and has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
     order by c.oid, a.attnum";
 
-const MYSQL_COLUMNS: &str = "
+pub(crate) const MYSQL_COLUMNS: &str = "
     select concat('`', replace(c.table_name, '`', '``'), '`'), c.table_name, c.column_name,
         concat('`', replace(c.column_name, '`', '``'), '`'),
         case when c.data_type in ('smallint', 'mediumint', 'int', 'bigint', 'decimal', 'float', 'double')
@@ -65,25 +64,16 @@ enum Holds {
     Other,
 }
 
-pub(crate) async fn tables(
+pub(crate) fn read(
     link: &str,
-    engine: Engine,
-    databases: &Databases,
-    readings: &Readings,
-) -> Result<Vec<Collection>, String> {
-    let catalog = databases.query(
-        link,
-        if engine == Engine::Postgres {
-            POSTGRES_COLUMNS
-        } else {
-            MYSQL_COLUMNS
-        },
-    );
+    columns: &str,
+    wanted: &dyn Fn(&str) -> bool,
+    ask: impl Fn(&str) -> Result<Rows>,
+) -> Result<Vec<Collection>> {
+    let mut tables = described(ask(columns)?);
+    tables.retain(|name, _| wanted(name));
     let mut collections = Vec::new();
-    for (name, table) in described(catalog.await?)
-        .into_iter()
-        .filter(|(name, _)| readings.has_table(link, name))
-    {
+    for (name, table) in tables {
         let selected: Vec<&str> = table
             .columns
             .iter()
@@ -94,19 +84,16 @@ pub(crate) async fn tables(
             selected.join(", "),
             MOST_ROWS + 1
         );
-        let mut rows = databases.query(link, &query).await?;
+        let mut rows = ask(&query)?;
         let mut size = rows.len();
         if size > MOST_ROWS {
             rows.clear();
-            let count = databases
-                .query(link, &format!("select count(*) from {name}"))
-                .await?
-                .concat();
+            let count = ask(&format!("select count(*) from {name}"))?.concat();
             size = count
                 .into_iter()
                 .flatten()
                 .find_map(|count| count.parse().ok())
-                .ok_or("a count is no number")?;
+                .ok_or_else(|| Error::new("a count is no number"))?;
         }
         let keys = table.keys();
         collections.push(Collection {

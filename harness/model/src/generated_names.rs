@@ -1,4 +1,12 @@
-//! Names for requests that are the same on every run.
+//! Names and hashes that are the same on every run, although a path or a key may hold ids that a
+//! program has generated. Links name operations with them, and servers name what they hold.
+
+/// A hash that is the same on every machine.
+pub fn fingerprint(parts: &[&[u8]]) -> u64 {
+    parts.iter().fold(0, |seed, part| {
+        xxhash_rust::xxh3::xxh3_64_with_seed(part, seed)
+    })
+}
 
 /// The path, with `{id}` for each segment that looks generated.
 pub fn general_path(path: &str) -> String {
