@@ -4,9 +4,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use atmostonce_live::{ClockChoice, DbChoice, OneLine};
+use atmostonce_live::DbChoice;
 use atmostonce_model::{Claim, Shard, Unreadable, words};
+use atmostonce_scenario::{ClockChoice, OneLine};
 use clap::{Args, Parser, Subcommand};
+
+use crate::link_flags::LinkFlags;
 
 const AFTER_HELP: &str = "\
 Start with:
@@ -88,18 +91,8 @@ pub struct RunArgs {
 #[derive(Args)]
 #[command(next_help_heading = "A scenario in one line")]
 pub struct OneLineArgs {
-    /// Put the address of an HTTP stub in this variable
-    #[arg(long, value_name = "VAR", requires = "command")]
-    http: Vec<String>,
-    /// Put the URL of a clean Postgres database in this variable
-    #[arg(long, value_name = "VAR", requires = "command")]
-    postgres: Vec<String>,
-    /// Put the URL of a clean MySQL database in this variable
-    #[arg(long, value_name = "VAR", requires = "command")]
-    mysql: Vec<String>,
-    /// Put the URL of an empty Redis in this variable
-    #[arg(long, value_name = "VAR", requires = "command")]
-    redis: Vec<String>,
+    #[command(flatten)]
+    links: LinkFlags,
     /// Run the command again after a crash, a cancel or a non-zero exit
     #[arg(long, requires = "command")]
     rerun: bool,
@@ -119,26 +112,28 @@ pub struct OneLineArgs {
 
 impl OneLineArgs {
     /// Each flag, and whether it was given.
-    pub fn flags(&self) -> [(&'static str, bool); 8] {
-        [
-            ("--http", !self.http.is_empty()),
-            ("--postgres", !self.postgres.is_empty()),
-            ("--mysql", !self.mysql.is_empty()),
-            ("--redis", !self.redis.is_empty()),
-            ("--rerun", self.rerun),
-            ("--harmless", !self.harmless.is_empty()),
-            ("--schema", self.schema.is_some()),
-            ("--effects", self.effects.is_some()),
-        ]
+    pub fn flags(&self) -> Vec<(String, bool)> {
+        let links = self
+            .links
+            .0
+            .iter()
+            .map(|(protocol, _)| (protocol.about().table, true));
+        let others = [
+            ("rerun", self.rerun),
+            ("harmless", !self.harmless.is_empty()),
+            ("schema", self.schema.is_some()),
+            ("effects", self.effects.is_some()),
+        ];
+        links
+            .chain(others)
+            .map(|(flag, given)| (format!("--{flag}"), given))
+            .collect()
     }
 
     pub fn one_line(&self) -> OneLine {
         OneLine {
             command: self.command.clone(),
-            http: self.http.clone(),
-            postgres: self.postgres.clone(),
-            mysql: self.mysql.clone(),
-            redis: self.redis.clone(),
+            links: self.links.0.clone(),
             rerun: self.rerun,
             harmless: self.harmless.clone(),
             schema: self.schema.clone(),

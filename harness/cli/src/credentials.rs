@@ -6,9 +6,9 @@ use std::env;
 
 use atmostonce_links::Redactor;
 use atmostonce_links::{hide_outcome, redactor};
-use atmostonce_live::learn_from_toml;
 use atmostonce_report::text::shell_word;
 use atmostonce_report::{Record, Source};
+use atmostonce_scenario::learn_from_toml;
 use toml::{Table, Value};
 
 /// How a saved command says that a variable belongs there: `[redacted $API_KEY]`.

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use atmostonce_live::{OneLine, Scenario};
 use atmostonce_model::words;
 use atmostonce_report::terminal::{Tone, status};
 use atmostonce_report::text::shell_word;
+use atmostonce_scenario::{Loader, OneLine};
 
 use crate::args::InitArgs;
 use crate::credentials;
@@ -23,11 +23,14 @@ pub fn init(args: &InitArgs) -> Result<Exit, Failure> {
             .into();
         one_line = OneLine {
             command,
-            http: vec!["API_URL".to_owned()],
+            links: vec![(
+                atmostonce_links::protocols::registry().0[0],
+                "API_URL".to_owned(),
+            )],
             ..one_line
         };
     }
-    Scenario::from_text(&one_line.text(None)?, false)?;
+    Loader::new(false).text(&one_line.text(None)?)?;
     let name = if is_example {
         "example".to_owned()
     } else {

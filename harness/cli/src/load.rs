@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use atmostonce_links::fingerprint;
-use atmostonce_live::{Scenario, find_scenarios};
 use atmostonce_model::{Fault, FaultKind, Outcome, Search, words};
 use atmostonce_report::{Record, ReplayOptions, Source};
+use atmostonce_scenario::{Loader, Scenario, find_scenarios};
 
 use crate::args::{RunArgs, SearchArgs, TrialArgs};
 use crate::credentials::{hide_record, hide_scenario};
@@ -42,13 +42,13 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
     if args.one_line.command.is_empty() {
         for path in scenario_files(&args.paths)? {
             found.push((
-                Scenario::load(&path, allow_remote)?,
+                Loader::new(allow_remote).file(&path)?,
                 Source::File(from_here(&path)),
             ));
         }
     } else {
         let text = args.one_line.one_line().text(None)?;
-        let mut scenario = Scenario::from_text(&text, allow_remote)?;
+        let mut scenario = Loader::new(allow_remote).text(&text)?;
         let saved = hide_scenario(&text);
         // A hash of the real command would let a reader try passwords.
         scenario.digest = format!("{:016x}", fingerprint(&[saved.as_bytes()]));

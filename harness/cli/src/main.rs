@@ -6,6 +6,7 @@ mod credentials;
 mod doctor;
 mod exit;
 mod init;
+mod link_flags;
 mod load;
 mod merge;
 mod points;
@@ -68,7 +69,8 @@ fn dispatch(command: Command) -> Result<Exit, Failure> {
             Ok(Exit::Held)
         }
         Command::Schema => {
-            printer::print(&format!("{:#}\n", atmostonce_live::json_schema()));
+            let schema = atmostonce_scenario::json_schema(&atmostonce_links::protocols::registry());
+            printer::print(&format!("{schema:#}\n"));
             Ok(Exit::Held)
         }
     }

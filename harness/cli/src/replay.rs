@@ -1,9 +1,9 @@
 //! `replay`: one saved trial, with its timeline and output.
 
-use atmostonce_live::Scenario;
 use atmostonce_model::{FaultKind, Problem, Search, Verdict, words};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Replay, Source};
+use atmostonce_scenario::Loader;
 
 use crate::args::{ReplayArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
@@ -25,12 +25,12 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
                 "the scenario {path} is not here; replay from the folder where `run` was started"
             )));
         }
-        Source::File(path) => Scenario::load(path, args.trial.allow_remote)?,
+        Source::File(path) => Loader::new(args.trial.allow_remote).file(path)?,
         Source::Simulation(test) => return crate::simulation::replay(args, test),
         Source::Text(text) => {
             let (text, unset) = credentials::fill_scenario(text);
             made_up = unset;
-            Scenario::from_text(&text, args.trial.allow_remote)?
+            Loader::new(args.trial.allow_remote).text(&text)?
         }
     };
     let unset: Vec<&String> = saved

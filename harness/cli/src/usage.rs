@@ -11,7 +11,7 @@ use crate::exit::Failure;
 use crate::load::Loaded;
 
 /// Each flag comes with whether it was given. `why` follows "FLAG does nothing".
-pub fn refuse(flags: &[(&str, bool)], why: &str) -> Result<(), Failure> {
+pub fn refuse(flags: &[(impl std::fmt::Display, bool)], why: &str) -> Result<(), Failure> {
     let given = flags.iter().find(|(_, is_given)| *is_given);
     given.map_or(Ok(()), |(flag, _)| {
         Err(Failure(format!("{flag} does nothing {why}")))

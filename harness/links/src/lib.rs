@@ -22,5 +22,12 @@ pub use self::core::gate::{Caller, Gate, Operation, Peer, Ticket};
 pub use self::core::injector::Injector;
 pub use self::core::redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
 pub use self::core::stream::{Stream, Upstream};
+#[cfg(feature = "live")]
+pub use self::core::{
+    protocol::{
+        About, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry, Rows, Server,
+    },
+    table,
+};
 
 pub use atmostonce_model::fingerprint;

@@ -8,11 +8,11 @@ use std::time::Duration;
 use atmostonce_model::{Cause, Counting, Effect, Event, Exit, Inference, Plan, Trace, words};
 
 use crate::clock::{self, Skipping};
-use crate::contents::{Extent, Readings};
 use crate::names::{Names, Naming};
-use crate::scenario::{LinkKind, Upstream};
+use crate::pool;
 use crate::world::{Live, Rig};
-use crate::{ClockChoice, Scenario, pool};
+use atmostonce_scenario::{ClockChoice, Scenario};
+use atmostonce_scenario::{Extent, Readings};
 
 /// The default timeout, unless ten times the baseline is longer.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ pub(crate) fn baseline(live: &mut Live) -> Result<[Trace; 2], String> {
     let mut first = first_run(live)?;
     // Only a run shows that a script declares effects.
     if live.rig.scenario.infers_effects() && has_named_effect(&first) {
-        Arc::make_mut(&mut live.rig.scenario).infer_effects(false);
+        Arc::make_mut(&mut live.rig.scenario).infer_no_effects();
         first = once(&live.rig)?;
     }
     let traces = second_run(&mut live.rig, first)?;
@@ -96,20 +96,8 @@ fn real_clock_note(reason: &str) -> String {
 }
 
 fn outside_server(scenario: &Scenario) -> Option<String> {
-    let is_inside = |kind: &LinkKind| {
-        matches!(
-            kind,
-            LinkKind::Http {
-                upstream: None | Some(Upstream::Service(_)),
-                ..
-            }
-        )
-    };
-    scenario
-        .links
-        .iter()
-        .find(|link| !is_inside(&link.kind))
-        .map(|link| link.name.clone())
+    let outside = scenario.links.iter().find(|link| link.leads_outside());
+    outside.map(|link| link.name.clone())
 }
 
 fn a_job_failed(scenario: &Scenario, trace: &Trace) -> bool {

@@ -1,8 +1,6 @@
 //! Where database links join a trial.
 
 mod migrate;
-mod serve;
-mod watched;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,10 +9,8 @@ use std::time::{Duration, Instant};
 use atmostonce_model::{Collection, FaultKind, Plan};
 use atmostonce_servers::{self as servers, Company, Database, Rows, Spec, Template};
 
-pub(crate) use self::serve::DatabaseLinks;
-use crate::contents::Readings;
-use crate::scenario::{Engine, LinkKind};
-use crate::{Scenario, Session};
+use crate::Session;
+use atmostonce_scenario::{Readings, Scenario};
 
 /// How often a server is asked whether its clients are stuck.
 const LOOK_EVERY: Duration = Duration::from_millis(15);
@@ -27,11 +23,11 @@ const LOOKS: u32 = 3;
 const BLOCKED_ANYWAY: Duration = Duration::from_secs(5);
 
 /// For each database link of a scenario, what its trials start from.
-pub(crate) struct Templates(BTreeMap<String, (Engine, Template)>);
+pub(crate) struct Templates(BTreeMap<String, Template>);
 
 /// One trial's databases. It is made and dropped on the trial's thread, outside its runtime and its
 /// timeout.
-pub(crate) struct Databases(BTreeMap<String, (Engine, Arc<Database>)>);
+pub(crate) struct Databases(BTreeMap<String, Arc<Database>>);
 
 pub(crate) fn restarts(plan: &Plan) -> bool {
     plan.faults()
@@ -46,16 +42,13 @@ impl Templates {
     ) -> Result<Templates, String> {
         let mut templates = BTreeMap::new();
         for link in &scenario.links {
-            let LinkKind::Database(database) = &link.kind else {
+            let Some(database) = link.managed() else {
                 continue;
             };
+            let engine = servers::engine(link.about.table);
             let spec = Spec {
-                engine: servers::engine(match database.engine {
-                    Engine::Postgres => "postgres",
-                    Engine::Mysql => "mysql",
-                    Engine::Redis => "redis",
-                })
-                .ok_or("there is no such engine")?,
+                engine: engine
+                    .ok_or_else(|| format!("there is no server for {}", link.about.title))?,
                 schema: database.schema.clone(),
                 url: database.url.clone(),
                 allow_remote: session.options.allow_remote,
@@ -65,19 +58,21 @@ impl Templates {
                 session
                     .servers
                     .migrated_template(&spec, |url| match &database.migrate {
-                        Some(command) => migrate::run(session, scenario, command, (&link.env, url))
-                            .map_err(servers::Error::new),
+                        Some(command) => {
+                            migrate::run(session, scenario, command, (&link.spec.env, url))
+                                .map_err(servers::Error::new)
+                        }
                         None => Ok(()),
                     });
             notes.extend(session.servers.take_notes());
             let template = template.map_err(|error| format!("link `{}`: {error}", link.name))?;
-            templates.insert(link.name.clone(), (database.engine, template));
+            templates.insert(link.name.clone(), template);
         }
         Ok(Templates(templates))
     }
 
     pub fn checkout(&self, plan: &Plan) -> Result<Databases, String> {
-        let templates: Vec<_> = self.0.values().map(|(_, template)| template).collect();
+        let templates: Vec<_> = self.0.values().collect();
         let company = if restarts(plan) {
             Company::Alone
         } else {
@@ -85,17 +80,15 @@ impl Templates {
         };
         let databases =
             Template::checkout_all(&templates, company).map_err(|error| error.to_string())?;
-        let named = self.0.iter().zip(databases);
+        let links = self.0.keys().cloned();
         Ok(Databases(
-            named
-                .map(|((link, (engine, _)), database)| (link.clone(), (*engine, database.into())))
-                .collect(),
+            links.zip(databases.into_iter().map(Arc::new)).collect(),
         ))
     }
 
     /// What the summary should say about how trials shared the servers.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.0.iter().flat_map(|(link, (_, template))| {
+        self.0.iter().flat_map(|(link, template)| {
             let turns = template.server_wide_use().map(|what| {
                 format!(
                     "Trials ran one at a time, because {what} on `{link}` reaches the whole server."
@@ -109,9 +102,9 @@ impl Templates {
 }
 
 impl Databases {
-    /// The URL of this link's database, through the link that listens on `port`.
-    pub fn url(&self, link: &str, port: u16) -> String {
-        self.0[link].1.url_through(port)
+    /// The database of a link that has one.
+    pub fn of(&self, link: &str) -> &Database {
+        &self.0[link]
     }
 
     /// Rows of text, with NULL as `None`.
@@ -156,9 +149,7 @@ impl Databases {
 
     /// Whether the trial ran beside others that may have got in its way, and so must be run again.
     pub fn were_disturbed(&self) -> bool {
-        self.0
-            .values()
-            .any(|(_, database)| database.was_disturbed())
+        self.0.values().any(|database| database.was_disturbed())
     }
 
     /// The links go on working meanwhile.
@@ -171,7 +162,6 @@ impl Databases {
             .0
             .get(link)
             .ok_or_else(|| format!("there is no database `{link}`"))?
-            .1
             .clone();
         let answer = tokio::task::spawn_blocking(move || call(&database)).await;
         answer

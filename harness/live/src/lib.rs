@@ -11,20 +11,15 @@
 mod calibrate;
 mod capture;
 mod clock;
-mod contents;
 mod databases;
+mod links;
 mod names;
 mod pool;
-mod scenario;
 mod session;
 mod stir;
 mod trial;
 mod world;
 
-pub use scenario::{
-    ClockChoice, OneLine, Scenario, ScenarioError, TomlFile, find_scenarios, json_schema,
-    learn_from_toml,
-};
 pub use session::{DbChoice, Halt, Options, Session};
 pub use trial::SCRIPT_VARIABLE;
 pub use world::{Live, Progress};

@@ -10,7 +10,8 @@ use crate::clock::Skipping;
 use crate::databases::Templates;
 use crate::names::Naming;
 use crate::trial::Heartbeats;
-use crate::{Scenario, Session, calibrate, pool};
+use crate::{Session, calibrate, pool};
+use atmostonce_scenario::Scenario;
 
 /// Hears how far a scenario has got.
 pub trait Progress {

@@ -120,3 +120,9 @@ macro_rules! stored_as_text {
     };
 }
 pub(crate) use stored_as_text;
+
+/// The text of a file as people save it: UTF-8, or UTF-16 with its mark, and any line ends.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.replace("\r\n", "\n"))
+}

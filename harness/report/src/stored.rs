@@ -49,7 +49,8 @@ pub(crate) fn read<T: DeserializeOwned>(
         path: path.to_owned(),
         source,
     })?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let text = atmostonce_model::words::decode(&bytes).unwrap_or_default();
+    let bytes = text.as_bytes();
     let malformed = |error: serde_json::Error| Error::Malformed {
         path: path.to_owned(),
         what,

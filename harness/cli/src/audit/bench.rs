@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use atmostonce_live::{Session, find_scenarios};
+use atmostonce_live::Session;
 use atmostonce_model::Plan;
 use atmostonce_report::audit::{Judgement, Verdict};
 use atmostonce_report::terminal::{Tone, status};
+use atmostonce_scenario::{Loader, find_scenarios};
 
 use super::args::AuditArgs;
 use super::command::{LONGEST, Running, in_shell, quoted};
@@ -306,8 +307,7 @@ impl<'a> Bench<'a> {
         let (Witness::Scenario(path), Some((digest, _))) = (witness, last_time) else {
             return false;
         };
-        let scenario =
-            atmostonce_live::Scenario::load(&self.copy.dir.join(path), self.trial.allow_remote);
+        let scenario = Loader::new(self.trial.allow_remote).file(&self.copy.dir.join(path));
         scenario.is_ok_and(|scenario| scenario.digest == *digest)
     }
 }

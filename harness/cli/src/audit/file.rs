@@ -3,8 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use atmostonce_live::{TomlFile, learn_from_toml};
 use atmostonce_model::words;
+use atmostonce_scenario::{TomlFile, learn_from_toml};
 use serde::Deserialize;
 use toml::Spanned;
 

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use atmostonce_live::{Scenario, ScenarioError, find_scenarios};
 use atmostonce_model::words::count;
 use atmostonce_report::audit::{Change, Judgement, Verdict};
 use atmostonce_report::terminal::{Tone, status};
+use atmostonce_scenario::{Loader, ScenarioError, find_scenarios};
 
 use super::args::AuditArgs;
 use super::bench::Bench;
@@ -72,7 +72,7 @@ pub fn check(project: &Project, args: &AuditArgs) -> Result<Exit, Failure> {
             let found = find_scenarios(&project.root.join(place))?;
             found
                 .iter()
-                .try_for_each(|path| Scenario::load(path, args.trial.allow_remote).map(drop))
+                .try_for_each(|path| Loader::new(args.trial.allow_remote).file(path).map(drop))
         };
         let unloadable = || {
             guard

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use atmostonce_links::{hide_outcome, reveal, reveal_plan};
-use atmostonce_live::{Live, Scenario};
+use atmostonce_live::Live;
 use atmostonce_model::{
     self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World,
 };
 use atmostonce_report::audit::{Catcher, Judgement, Verdict};
 use atmostonce_report::{Replay, Source};
+use atmostonce_scenario::Loader;
 
 use super::bench::Bench;
 use super::command::overran;
@@ -30,7 +31,8 @@ pub enum Code<'a> {
 /// `path` is from the root. `Survived` means that the scenario holds.
 pub fn judge(bench: &Bench, path: &Path, code: Code) -> Judgement {
     let name = path.to_string_lossy().into_owned();
-    let mut scenario = match Scenario::load(&bench.copy.dir.join(path), bench.trial.allow_remote) {
+    let mut scenario = match Loader::new(bench.trial.allow_remote).file(&bench.copy.dir.join(path))
+    {
         Ok(scenario) => scenario,
         Err(error) => {
             return Judgement::new(

@@ -122,7 +122,7 @@ impl Gate {
     pub(crate) async fn hint_at_silence(&self, protocol: &str) {
         self.injector.control.sleep(SILENCE).await;
         self.hint(&format!(
-            "said nothing, as MySQL's clients do at first; this link speaks {protocol}"
+            "said nothing, as some protocols' clients do at first; this link speaks {protocol}"
         ));
     }
 

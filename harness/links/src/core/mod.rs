@@ -5,11 +5,15 @@ pub(crate) mod control;
 pub(crate) mod gate;
 pub(crate) mod injector;
 pub(crate) mod late;
+#[cfg(feature = "live")]
+pub(crate) mod protocol;
 pub(crate) mod redact;
-#[cfg(feature = "databases")]
+#[cfg(feature = "live")]
 pub(crate) mod relay;
 pub(crate) mod spool;
 pub(crate) mod stream;
+#[cfg(feature = "live")]
+pub mod table;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod trouble;

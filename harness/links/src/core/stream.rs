@@ -14,6 +14,16 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin {
 
 impl Stream for DuplexStream {}
 
+impl Stream for Box<dyn Stream> {
+    fn cork(&self) {
+        (**self).cork();
+    }
+
+    fn reset_on_close(&self) {
+        (**self).reset_on_close();
+    }
+}
+
 /// The server behind a link.
 pub trait Upstream {
     type Stream: Stream;

@@ -34,7 +34,7 @@ pub(crate) enum Downtime {
 }
 
 /// An outage at one moment.
-#[cfg(feature = "databases")]
+#[cfg(feature = "live")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Down {
     pub read_only: bool,
@@ -84,7 +84,7 @@ impl Troubles {
     }
 
     /// Like `downtime`, but it counts no try.
-    #[cfg(feature = "databases")]
+    #[cfg(feature = "live")]
     pub fn down(&self, process: &str, link: &str, now: Duration) -> Option<Down> {
         let outages = self.outages.borrow();
         let outage = outages

@@ -1,12 +1,23 @@
-//! The protocols, each in a folder of its own.
+//! The protocols, each in a folder of its own, and the registry: the one place that names them.
 
 pub mod http;
-#[cfg(feature = "databases")]
-pub mod mysql;
-#[cfg(feature = "databases")]
-pub mod postgres;
-#[cfg(feature = "databases")]
-pub mod redis;
+#[cfg(feature = "live")]
+mod mysql;
+#[cfg(feature = "live")]
+pub(crate) mod postgres;
+#[cfg(feature = "live")]
+pub(crate) mod redis;
 pub mod script;
-#[cfg(feature = "databases")]
+#[cfg(feature = "live")]
 mod sql;
+
+/// The protocols that have tables, in the order in which help and errors list them.
+#[cfg(feature = "live")]
+pub fn registry() -> crate::Registry {
+    crate::Registry(vec![
+        &http::HttpProtocol,
+        &postgres::PROTOCOL,
+        &mysql::PROTOCOL,
+        &redis::RedisProtocol,
+    ])
+}

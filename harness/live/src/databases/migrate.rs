@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use atmostonce_model::words;
 use atmostonce_sandbox::{Daemon, Exit, Launch, Port};
 
+use crate::Session;
 use crate::capture::{self, Captured};
-use crate::scenario::{Command, Engine, LinkKind};
-use crate::{Scenario, Session};
+use atmostonce_scenario::Command;
+use atmostonce_scenario::Scenario;
 
 const LIMIT: Duration = Duration::from_secs(600);
 
@@ -29,12 +30,11 @@ pub(super) fn run(
     // environment.
     let nowhere = Port::reserve().map_err(cannot)?;
     let mut env = session.env.clone();
-    env.extend(scenario.links.iter().map(|link| {
-        (
-            link.env.clone().into(),
-            dead_end(&link.kind, &nowhere).into(),
-        )
-    }));
+    let dead_ends = scenario
+        .links
+        .iter()
+        .map(|link| link.variable(nowhere.number()));
+    env.extend(dead_ends.map(|(name, url)| (name.into(), url.into())));
     env.extend([
         (own.0.into(), own.1.into()),
         ("TRIAL_DIR".into(), dir.path().into()),
@@ -71,16 +71,4 @@ pub(super) fn run(
         "`migrate` {what}{}",
         capture::last_lines(&printed.shown(&scenario.redactor()))
     ))
-}
-
-fn dead_end(kind: &LinkKind, nowhere: &Port) -> String {
-    let port = nowhere.number();
-    match kind {
-        LinkKind::Http { .. } => format!("http://127.0.0.1:{port}"),
-        LinkKind::Database(database) => match database.engine {
-            Engine::Postgres => format!("postgresql://nobody@127.0.0.1:{port}/nothing"),
-            Engine::Mysql => format!("mysql://nobody@127.0.0.1:{port}/nothing"),
-            Engine::Redis => format!("redis://127.0.0.1:{port}/0"),
-        },
-    }
 }

@@ -12,7 +12,7 @@ use super::activity::is_blocking_pop;
 use super::running::{BUSY_AT_MOST, Running, SETTLED};
 use super::spell::Spell;
 use super::{Broken, Trial};
-use crate::scenario::Job;
+use atmostonce_scenario::Job;
 
 /// A handler may only set a flag, which the program's loop acts on when it next turns. That is
 /// waited for this long, which is too short for a request's timeout to fire.

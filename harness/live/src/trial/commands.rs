@@ -11,7 +11,7 @@ use tokio::io::AsyncReadExt;
 
 use super::{Broken, Trial};
 use crate::capture::{self, Captured};
-use crate::scenario::Command;
+use atmostonce_scenario::Command;
 
 /// The most that `[effects]` or `[claims]` may print.
 const LONGEST_READING: u64 = 16 * 1024 * 1024;
@@ -71,7 +71,7 @@ impl Trial {
     ) -> Result<(Run, Output), Broken> {
         let mut env = self.rig.session.env.clone();
         env.push(("TRIAL_DIR".into(), self.dir.clone().into()));
-        let variables = self.addresses(caller)?.into_iter().chain(own.clone());
+        let variables = self.links.variables(caller)?.into_iter().chain(own.clone());
         env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         let mut launch = Launch {
             argv: command.0.iter().map(Into::into).collect(),

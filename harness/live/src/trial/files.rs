@@ -11,9 +11,9 @@ use tokio::task::spawn_local;
 
 use super::Trial;
 use super::running::Running;
-use crate::Scenario;
 use crate::names::ID;
 use atmostonce_model::{Capabilities, Capability};
+use atmostonce_scenario::Scenario;
 
 const CAPABILITIES: Capabilities =
     Capabilities::new(&[Capability::Disk, Capability::GeneratedNames]);

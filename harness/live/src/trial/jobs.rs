@@ -10,7 +10,7 @@ use tokio::task::spawn_local;
 
 use super::running::Running;
 use super::{Broken, Trial};
-use crate::scenario::Job;
+use atmostonce_scenario::Job;
 
 /// A process that sleeps this long after its job has ended is not on its way out. The baseline's
 /// shorter wait keeps a process near the limit from counting in a trial and not there.

@@ -5,7 +5,6 @@ mod blows;
 mod commands;
 mod files;
 mod jobs;
-mod listeners;
 mod observe;
 mod running;
 mod second_run;
@@ -25,15 +24,14 @@ pub(crate) use activity::Heartbeats;
 use atmostonce_links::Injector;
 use atmostonce_model::{Event, Plan, Printed, Trace, words};
 pub use atmostonce_sandbox::SCRIPT_VARIABLE;
-pub(crate) use listeners::Socket;
 use tokio::task::{JoinHandle, LocalSet};
 
-use self::listeners::Links;
 use self::running::Running;
 use self::services::Services;
 use self::user_files::UserFiles;
 use crate::clock::{self, Clock, REAL_STALL, Skipping};
 use crate::databases::Databases;
+use crate::links::{Backends, Links};
 use crate::pool::{self, Tether};
 use crate::world::Rig;
 
@@ -59,7 +57,7 @@ pub(crate) struct Trial {
     clock: Rc<Clock>,
     injector: Rc<Injector>,
     databases: Rc<Databases>,
-    links: Links,
+    links: Rc<Links>,
     services: Services,
     /// Every run of a job or service. What a run leaves behind lives on until the trial ends.
     runs: RefCell<Vec<Rc<Running>>>,
@@ -176,6 +174,19 @@ impl Trial {
                 trial: trial.clone(),
                 clock: clock.clone(),
             });
+            let injector = Injector::new(plan, stage, several, scenario.redactor());
+            let owner = trial.clone();
+            let backends = Backends {
+                databases: databases.clone(),
+                service_port: Box::new(move |name| {
+                    let trial = owner
+                        .upgrade()
+                        .expect("links serve only while their trial lives");
+                    let name = name.to_owned();
+                    Box::pin(async move { trial.services.port_when_ready(&name).await })
+                }),
+            };
+            let links = Links::new(scenario, &injector, &clock, backends);
             Trial {
                 rig: rig.clone(),
                 is_baseline: plan.depth() == 0,
@@ -190,9 +201,9 @@ impl Trial {
                     .unwrap_or_default(),
                 user_files: Rc::new(user_files),
                 clock,
-                injector: Injector::new(plan, stage, several, scenario.redactor()),
+                injector: injector.clone(),
                 databases,
-                links: Links::new(scenario),
+                links,
                 services,
                 runs: RefCell::default(),
                 starting: tokio::sync::RwLock::default(),

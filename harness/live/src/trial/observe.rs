@@ -7,8 +7,7 @@ use atmostonce_model::{Claim, Collection, Event, Observation};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use super::{Broken, Trial};
-use crate::contents;
-use crate::scenario::{Engine, Query};
+use atmostonce_scenario::Query;
 
 type Row = Vec<Option<String>>;
 
@@ -69,10 +68,9 @@ impl Trial {
                 Some(Query::Sql { link, .. }) => Some(link.as_str()),
                 _ => None,
             });
-        let tables =
-            contents::links(scenario).filter(|(_, database)| database.engine != Engine::Redis);
+        let tables = scenario.links_to_read().filter(|link| link.about.takes_sql);
         let links: Vec<&str> = queried
-            .chain(tables.map(|(link, _)| link.name.as_str()))
+            .chain(tables.map(|link| link.name.as_str()))
             .collect();
         let blocked = async |link| {
             if self.injector.has_late_requests() {
@@ -145,13 +143,13 @@ impl Trial {
     }
 
     fn reads_effects(&self) -> bool {
-        self.rig.scenario.effects.is_some() || contents::links(&self.rig.scenario).next().is_some()
+        self.rig.scenario.effects.is_some() || self.rig.scenario.links_to_read().next().is_some()
     }
 
     async fn read_contents(self: &Rc<Self>) -> Result<Vec<Collection>, Broken> {
         let scenario = &self.rig.scenario;
         let mut all = Vec::new();
-        for (link, _) in contents::links(scenario) {
+        for link in scenario.links_to_read() {
             let what = format!("a reading of `{}`", link.name);
             let _waiting = self.waiting(what.clone());
             let _outside = self.outside();

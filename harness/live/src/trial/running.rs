@@ -13,7 +13,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use super::{Broken, Trial};
 use crate::capture::Captured;
-use crate::scenario::Command;
+use atmostonce_scenario::Command;
 
 /// A process that has slept this long has done what it was about to do.
 pub(super) const SETTLED: Duration = Duration::from_millis(50);

@@ -14,7 +14,7 @@ use super::running::{BUSY_AT_MOST, Running};
 use super::spell::Spell;
 use super::{Broken, Trial};
 use crate::clock::REAL_STALL;
-use crate::scenario::Job;
+use atmostonce_scenario::Job;
 
 /// A second run is not taken for blocked until it has slept this long without trying anything new.
 const BLOCKED: Duration = Duration::from_millis(500);

@@ -3,20 +3,18 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io;
-use std::net::Ipv4Addr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use atmostonce_model::{Cause, Role};
 use atmostonce_sandbox::{Exit, Port};
-use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::task::spawn_local;
 
 use super::running::{Running, SETTLED};
 use super::{Broken, Trial};
-use crate::Scenario;
-use crate::scenario::Service;
+use atmostonce_scenario::Scenario;
+use atmostonce_scenario::Service;
 
 /// A service that ends more often than this in one trial is not going to recover.
 const MOST_STARTS: usize = 20;
@@ -179,11 +177,7 @@ impl Trial {
         // These links hold every request until the service is ready, so its `ready` command must go
         // around them.
         let mut env = env.clone();
-        env.extend(
-            links
-                .iter()
-                .map(|link| (link.env.clone(), format!("http://127.0.0.1:{port}"))),
-        );
+        env.extend(links.iter().map(|link| link.variable(port)));
         let what = format!("the `ready` command of service `{}`", service.name);
         let mut pause = Duration::from_millis(2);
         loop {
@@ -194,7 +188,7 @@ impl Trial {
                     _ => {}
                 },
                 None if links.is_empty() => break,
-                None if connect(port).await.is_ok() => return Ok(()),
+                None if crate::links::connect_locally(port).await.is_ok() => return Ok(()),
                 None => {}
             }
             self.clock.sleep(pause).await;
@@ -222,15 +216,5 @@ impl Trial {
                 return;
             }
         }
-    }
-}
-
-/// A service that listens on `localhost` may have taken only one of its two addresses.
-pub(super) async fn connect(port: u16) -> io::Result<TcpStream> {
-    match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {
-        Err(error) => TcpStream::connect((std::net::Ipv6Addr::LOCALHOST, port))
-            .await
-            .map_err(|_| error),
-        connected => connected,
     }
 }

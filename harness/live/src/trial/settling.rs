@@ -11,7 +11,6 @@ use super::activity::{Activity, Setting};
 use super::running::Running;
 use super::spell::{SHORT_BACK_OFF, Spell, USUAL_BACK_OFF};
 use crate::clock::REAL_STALL;
-use crate::contents;
 
 /// Work that goes on for this long, or for this many turns, is not going to end.
 const LONGEST_WORK: Duration = Duration::from_secs(3600);
@@ -180,7 +179,7 @@ impl Trial {
     }
 
     fn infers(&self) -> bool {
-        contents::links(&self.rig.scenario).next().is_some()
+        self.rig.scenario.links_to_read().next().is_some()
     }
 
     /// What `setup` and actions leave running makes no points, so only a reading of effects can

@@ -97,7 +97,12 @@ impl TrialControl for LiveStage {
             let Some(trial) = self.trial.upgrade() else {
                 return;
             };
-            if !trial.links.is_http(link) {
+            if trial
+                .links
+                .named(link)
+                .and_then(|link| link.managed())
+                .is_some()
+            {
                 return trial.databases.blocked(link).await;
             }
             let probes: Vec<_> = trial
@@ -128,10 +133,12 @@ impl TrialControl for LiveStage {
     }
 
     fn in_flight(&self, link: &str) -> Option<Box<dyn Any>> {
-        let trial = self
-            .trial
-            .upgrade()
-            .filter(|trial| trial.links.leads_outside(link, &trial.rig.scenario))?;
+        let trial = self.trial.upgrade().filter(|trial| {
+            trial
+                .links
+                .named(link)
+                .is_some_and(|link| link.leads_outside())
+        })?;
         Some(Box::new(trial.outside()))
     }
 }

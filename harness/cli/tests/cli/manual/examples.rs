@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use atmostonce_live::Scenario;
+use atmostonce_scenario::Loader;
 
 use super::{Block, blocks, files};
 use crate::project::{BINARY, Project};
@@ -31,7 +31,8 @@ fn load_scenario(text: &str) -> Result<(), String> {
     project
         .write("schema.sql", "")
         .write("a.toml", format!("{text}[job.added]\ncommand = 'true'"));
-    Scenario::load(&project.path("a.toml"), false)
+    Loader::new(false)
+        .file(&project.path("a.toml"))
         .map(drop)
         .map_err(|error| error.to_string())
 }

@@ -13,12 +13,16 @@ mod head;
 mod key;
 mod meaning;
 mod multipart;
+#[cfg(feature = "live")]
+mod protocol;
 mod provider;
 mod relay;
 mod reply;
 mod request;
 mod route;
 mod stub;
+#[cfg(feature = "live")]
+mod table;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -28,6 +32,8 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
+#[cfg(feature = "live")]
+pub(crate) use protocol::HttpProtocol;
 pub use route::{Body, Dedupe, Pattern, Reply, Route};
 pub use template::Template;
 

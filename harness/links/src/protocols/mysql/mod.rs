@@ -24,6 +24,20 @@ use crate::core::relay::{self, Awaits, Codec, Described, Queue, Refusal, Request
 use crate::protocols::sql::{Catalog, Moment, Unit};
 use crate::{Gate, Stream, Upstream};
 
+pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
+    about: crate::About {
+        table: "mysql",
+        title: "MySQL",
+        flag_help: "Put the URL of a clean MySQL database in this variable",
+        scheme: "mysql",
+        takes_sql: true,
+    },
+    catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
+    serve: |gate, client, backend, catalog| {
+        Box::pin(async move { serve(gate, client, &backend, catalog).await })
+    },
+};
+
 /// Serves one connection, until either side closes it.
 pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
     relay::serve(Mysql::new(catalog), gate, client, upstream).await;

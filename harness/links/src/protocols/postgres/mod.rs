@@ -24,6 +24,20 @@ pub use crate::protocols::sql::Catalog;
 use crate::protocols::sql::{Dialect, Moment, Unit};
 use crate::{Gate, Stream, Upstream};
 
+pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
+    about: crate::About {
+        table: "postgres",
+        title: "Postgres",
+        flag_help: "Put the URL of a clean Postgres database in this variable",
+        scheme: "postgresql",
+        takes_sql: true,
+    },
+    catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
+    serve: |gate, client, backend, catalog| {
+        Box::pin(async move { serve(gate, client, &backend, catalog).await })
+    },
+};
+
 /// Learns a database's routines and views. `query` gives a query's rows, as text.
 pub async fn catalog<E>(
     query: impl AsyncFn(&str) -> Result<Vec<Vec<Option<String>>>, E>,

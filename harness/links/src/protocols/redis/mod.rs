@@ -1,6 +1,7 @@
 //! The Redis link: RESP2 and RESP3.
 
 mod command;
+mod protocol;
 mod refusal;
 mod replies;
 mod resp;
@@ -13,6 +14,7 @@ use std::io;
 use atmostonce_model::Answer;
 
 use self::command::Transaction;
+pub(crate) use self::protocol::RedisProtocol;
 use self::refusal::Rewording;
 use self::replies::Replies;
 use self::resp::{Reader, Value};

@@ -16,6 +16,7 @@ mod context;
 mod naming;
 mod parser;
 mod procedure;
+mod protocol;
 mod query;
 mod replica;
 mod session;
@@ -24,6 +25,8 @@ mod statement;
 mod tests;
 mod token;
 mod unit;
+
+pub(crate) use self::protocol::SqlProtocol;
 
 use atmostonce_model::{Capabilities, Capability};
 pub use catalog::Catalog;

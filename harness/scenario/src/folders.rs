@@ -2,8 +2,9 @@
 
 use std::path::{Component, Path};
 
-use super::error::Flaw;
-use super::syntax;
+use atmostonce_links::table::Flaw;
+
+use crate::syntax;
 
 /// Each one's name, and its path as written.
 pub(super) fn all(file: &syntax::File) -> Result<Vec<(String, String)>, Flaw> {

@@ -3,19 +3,72 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use atmostonce_links::protocols::http::{Pattern, Template};
-use atmostonce_model::{Check, Claim};
-use schemars::JsonSchema;
+use atmostonce_links::table::{At, Command, Flaw, Length, Parsed, Tables, Word};
+use atmostonce_links::{Protocol, Registry};
+use atmostonce_model::{Check, Claim, words};
+use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
+use serde_json::json;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::values::{At, Dedupe, Json, Length, Parsed, Word};
-use super::{ClockChoice, Command};
-
-pub(super) type Tables<T> = BTreeMap<At<String>, T>;
+use crate::scenario::ClockChoice;
 
 /// A JSON Schema for scenario files.
-pub fn json_schema() -> serde_json::Value {
-    schemars::schema_for!(File).to_value()
+pub fn json_schema(registry: &Registry) -> serde_json::Value {
+    let mut generator = SchemaGenerator::default();
+    let tables = registry
+        .0
+        .iter()
+        .map(|protocol| (protocol.about().table, protocol.schema(&mut generator)));
+    let tables: Vec<_> = tables.collect();
+    let mut schema = generator.into_root_schema_for::<File>().to_value();
+    for (key, table) in tables {
+        schema["properties"][key] =
+            json!({ "additionalProperties": table, "type": ["object", "null"] });
+    }
+    schema
+}
+
+/// One `[TABLE.NAME]` that its protocol has yet to read.
+pub(super) struct LinkTable<'a> {
+    pub protocol: &'static dyn Protocol,
+    pub name: At<String>,
+    pub keys: ValueDeserializer<'a>,
+}
+
+pub(super) fn parse<'a>(
+    text: &'a str,
+    registry: &Registry,
+) -> Result<(File, Vec<LinkTable<'a>>), Flaw> {
+    let mut top = DeTable::parse(text)?;
+    let schema = json_schema(registry);
+    let known = schema["properties"].as_object().into_iter().flatten();
+    let known: Vec<&str> = known.map(|(key, _)| key.as_str()).collect();
+    if let Some(key) = top
+        .get_ref()
+        .keys()
+        .find(|key| !known.contains(&&**key.get_ref()))
+    {
+        let advice = words::suggest(key.get_ref(), &known);
+        return Err(At::from(key.clone()).flaw(format!("unknown key `{key}`; {advice}")));
+    }
+    let mut links = Vec::new();
+    for &protocol in &registry.0 {
+        let key = protocol.about().table;
+        let Some(tables) = top.get_mut().remove(key) else {
+            continue;
+        };
+        let DeValue::Table(tables) = tables.get_ref().clone() else {
+            return Err(At::from(tables).flaw(format!("expected a table, as in [{key}.NAME]")));
+        };
+        links.extend(tables.into_iter().map(|(name, keys)| LinkTable {
+            protocol,
+            name: Spanned::new(name.span(), name.into_inner().into_owned()).into(),
+            keys: keys.into(),
+        }));
+    }
+    Ok((File::deserialize(Deserializer::from(top))?, links))
 }
 
 /// An atmostonce scenario: the programs to run, and what surrounds them.
@@ -49,10 +102,6 @@ pub(super) struct File {
     pub secrets: Option<Vec<At<String>>>,
     pub job: Option<Tables<Job>>,
     pub service: Option<Tables<Service>>,
-    pub http: Option<Tables<Http>>,
-    pub postgres: Option<Tables<Sql>>,
-    pub mysql: Option<Tables<Sql>>,
-    pub redis: Option<Tables<Redis>>,
     pub files: Option<Tables<Files>>,
     pub effects: Option<At<Effects>>,
     pub claims: Option<At<Claims>>,
@@ -102,93 +151,6 @@ pub(super) struct Service {
     pub ready: Option<Command>,
     /// The time between SIGTERM and SIGKILL. 5s by default.
     pub grace: Option<Length>,
-}
-
-/// An HTTP link.
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of its own, as in [http.NAME]"
-)]
-pub(super) struct Http {
-    /// The variable that gets this link's address.
-    pub env: At<String>,
-    /// A URL or a service's name. Without it the link is a stub.
-    pub upstream: Option<At<String>>,
-    /// Operations that are reads, such as "POST /oauth/token".
-    pub harmless: Option<Vec<Parsed<Pattern>>>,
-    /// Try delivering each request twice.
-    pub duplicate: Option<bool>,
-    pub route: Option<Vec<Route>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Route {
-    /// A method and a path. `{id}` matches one segment.
-    pub request: At<Parsed<Pattern>>,
-    /// The effect's name, such as "charge {body.order}".
-    pub effect: Option<Parsed<Template>>,
-    /// How often each effect may happen. 1 by default.
-    pub limit: Option<At<u32>>,
-    /// The template of the idempotency key, or false if the provider has none.
-    pub dedupe: Option<Dedupe>,
-    pub reply: Option<At<Reply>>,
-    /// An effect's template. The route answers 404 until that effect has happened.
-    pub lookup: Option<Parsed<Template>>,
-    /// A template added to the point's name, to tell concurrent calls apart.
-    pub point: Option<Parsed<Template>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table such as { status = 200, json = { id = 1 } }"
-)]
-pub(super) struct Reply {
-    pub status: Option<At<u16>>,
-    pub headers: Option<Tables<Word>>,
-    pub json: Option<Json>,
-    pub text: Option<String>,
-    /// A file with the body, from the scenario's folder.
-    pub file: Option<At<String>>,
-}
-
-/// A link to a database that is clean in each trial.
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of its own, as in [postgres.NAME] or [mysql.NAME]"
-)]
-pub(super) struct Sql {
-    /// The variable that gets this link's URL.
-    pub env: At<String>,
-    /// A SQL file.
-    pub schema: Option<At<String>>,
-    /// A command that is run once.
-    pub migrate: Option<Command>,
-    /// A server of your own.
-    pub url: Option<At<String>>,
-    /// The container image.
-    pub image: Option<String>,
-    /// Writes that are safe to repeat and to lose, such as "INSERT audit_log".
-    pub harmless: Option<Vec<At<String>>>,
-    /// Try killing the server and starting it again.
-    pub restart: Option<At<bool>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of its own, as in [redis.NAME]"
-)]
-pub(super) struct Redis {
-    /// The variable that gets this link's URL.
-    pub env: At<String>,
-    /// A server of your own. Without it, each trial gets an empty one.
-    pub upstream: Option<At<String>>,
-    /// Writes that are safe to repeat and to lose, such as "INCRBY hits".
-    pub harmless: Option<Vec<At<String>>>,
 }
 
 /// A folder under which every change is a point.

@@ -1,21 +1,18 @@
 //! The scenario that `run`'s flags stand for. `init` saves the same text, so the two cannot drift
 //! apart.
 
-use std::fmt::Write;
 use std::path::Path;
 
+use atmostonce_links::{Protocol, protocols};
 use toml::Value;
 
-use super::ScenarioError;
+use crate::error::ScenarioError;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct OneLine {
     pub command: Vec<String>,
-    /// The variables of the links of each kind.
-    pub http: Vec<String>,
-    pub postgres: Vec<String>,
-    pub mysql: Vec<String>,
-    pub redis: Vec<String>,
+    /// Each link's protocol and variable.
+    pub links: Vec<(&'static dyn Protocol, String)>,
     pub rerun: bool,
     pub harmless: Vec<String>,
     pub schema: Option<String>,
@@ -72,28 +69,23 @@ impl OneLine {
             Value::from(self.name()),
             off(self.rerun),
         );
-        for variable in &self.http {
-            self.http_link(&mut text, variable);
-        }
-        for (kind, variables) in [("postgres", &self.postgres), ("mysql", &self.mysql)] {
-            for variable in variables {
-                let schema = Path::new(to_here.unwrap_or(""))
-                    .join(self.schema.as_deref().unwrap_or("schema.sql"));
+        for (protocol, variable) in &self.links {
+            let about = protocol.about();
+            let name = link_name(variable);
+            text += &format!("\n[{}.{name}]\nenv = \"{variable}\"\n", about.table);
+            if about.takes_sql {
+                let schema = self.schema.as_deref().unwrap_or("schema.sql");
+                let schema = Path::new(to_here.unwrap_or("")).join(schema);
                 let schema = Value::from(schema.to_string_lossy().as_ref());
-                let _ = writeln!(
-                    text,
-                    "{}{}schema = {schema}",
-                    heading(kind, variable),
-                    off(self.schema.is_some())
-                );
-                text += &self.harmless_line(false);
+                text += &format!("{}schema = {schema}\n", off(self.schema.is_some()));
             }
+            let mut harmless = self.harmless.clone();
+            harmless.retain(|operation| self.is_for(*protocol, operation));
+            if !harmless.is_empty() {
+                text += &format!("harmless = {}\n", Value::from(harmless));
+            }
+            text += &protocol.example(&name);
         }
-        text.extend(
-            self.redis
-                .iter()
-                .map(|variable| heading("redis", variable) + &self.harmless_line(false)),
-        );
         text += &match &self.effects {
             Some(sql) => {
                 format!(
@@ -112,84 +104,45 @@ impl OneLine {
                    # failed_exit = [7]             # the codes that claim that nothing happened\n")
     }
 
-    fn harmless_line(&self, of_http: bool) -> String {
-        let own: Vec<&str> = self
-            .harmless
-            .iter()
-            .map(String::as_str)
-            .filter(|it| self.is_request(it) == of_http)
-            .collect();
-        if own.is_empty() {
-            String::new()
-        } else {
-            format!("harmless = {}\n", Value::from(own))
+    /// Whether a `--harmless` is meant for the links of this protocol. One that no link could have
+    /// goes to them all, and their errors say how to write it.
+    fn is_for(&self, protocol: &dyn Protocol, operation: &str) -> bool {
+        let answer = |protocol: &dyn Protocol| protocol.is_own_operation(operation);
+        let registry = protocols::registry();
+        if registry.0.iter().any(|any| answer(*any) == Some(true)) {
+            return answer(protocol) == Some(true);
         }
-    }
-
-    /// Whether an operation is meant for the HTTP links. With no other link it is, and its error
-    /// says so.
-    fn is_request(&self, operation: &str) -> bool {
-        let has_path = operation
-            .split_whitespace()
-            .nth(1)
-            .is_some_and(|word| word.starts_with('/'));
-        has_path
-            || [&self.postgres, &self.mysql, &self.redis]
-                .iter()
-                .all(|links| links.is_empty())
-    }
-
-    fn http_link(&self, text: &mut String, variable: &str) {
-        *text += &heading("http", variable);
-        *text += &self.harmless_line(true);
-        let _ = write!(
-            text,
-            "# With no routes this stub answers `200 {{}}`, and takes each write for an effect.\n\
-             # [[http.{}.route]]\n\
-             # request = \"POST /v1/charges\"\n\
-             # effect = \"charge {{body.order}}\"\n\
-             # reply = {{ status = 200, json = {{ id = \"ch_1\" }} }}\n",
-            link_name(variable)
-        );
+        answer(protocol).is_none() || self.links.iter().all(|(link, _)| answer(*link).is_some())
     }
 
     fn check(&self) -> Result<(), ScenarioError> {
-        let databases = self.postgres.len() + self.mysql.len();
-        let variables = [&self.http, &self.postgres, &self.mysql, &self.redis]
-            .into_iter()
-            .flatten();
+        let links = || self.links.iter();
+        let databases = links().filter(|(link, _)| link.about().takes_sql).count();
         let is_variable = |text: &str| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        let mut names: Vec<String> = variables
-            .clone()
-            .map(|variable| link_name(variable))
-            .collect();
+        let mut names: Vec<String> = links().map(|(_, variable)| link_name(variable)).collect();
         names.sort();
-        let why = if variables.clone().any(|variable| !is_variable(variable)) {
-            "a link's flag takes the bare name of the variable that the program reads, as in --http API_URL"
+        let has_link = |operation: &String| links().any(|(link, _)| self.is_for(*link, operation));
+        let why = if links().any(|(_, variable)| !is_variable(variable)) {
+            "a link's flag takes the bare name of the variable that the program reads, as in \
+             --http API_URL"
         } else if names.windows(2).any(|pair| pair[0] == pair[1]) {
             "two links would have the same name; give each a variable of its own"
         } else if self.command.is_empty() {
             "there is no command; put it after `--`, as in: --http API_URL -- python charge.py"
-        } else if self
-            .harmless
-            .iter()
-            .any(|operation| self.is_request(operation))
-            && self.http.is_empty()
-        {
+        } else if !self.harmless.iter().all(has_link) {
             "--harmless needs --http for a request, or a database for a statement"
         } else if (self.schema.is_some() || self.effects.is_some()) && databases != 1 {
-            "--schema and --effects need exactly one --postgres or --mysql; for more, write a scenario file"
+            let flags = protocols::registry().taking_sql(|about| format!("--{}", about.table));
+            &format!(
+                "--schema and --effects need exactly one {flags}; for more, write a scenario file"
+            )
         } else {
             return Ok(());
         };
         Err(ScenarioError(why.to_owned()))
     }
-}
-
-fn heading(kind: &str, variable: &str) -> String {
-    format!("\n[{kind}.{}]\nenv = \"{variable}\"\n", link_name(variable))
 }
 
 /// `API_URL` gives `api`.

@@ -1,7 +1,8 @@
-//! The kinds of value in a scenario file. Each is parsed as it is read, so that its error points at
-//! its line.
+//! The kinds of value in a scenario file. Each is parsed as it is read, so that its error points
+//! at its line.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
@@ -13,13 +14,22 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use toml::{Spanned, Value};
 
-use super::error::Flaw;
-use super::{Command, shell};
+use super::flaw::Flaw;
+use super::shell;
+
+/// Tables by their names, as under `[job.NAME]`.
+pub type Tables<T> = BTreeMap<At<String>, T>;
 
 /// A value that remembers where it was written.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(transparent)]
-pub(super) struct At<T>(Spanned<T>);
+pub struct At<T>(Spanned<T>);
+
+impl<T> From<Spanned<T>> for At<T> {
+    fn from(value: Spanned<T>) -> At<T> {
+        At(value)
+    }
+}
 
 impl<T> At<T> {
     pub fn flaw(&self, message: impl fmt::Display) -> Flaw {
@@ -72,7 +82,7 @@ macro_rules! schema {
 
 /// A string with a syntax of its own.
 #[derive(Debug, Clone)]
-pub(super) struct Parsed<T>(pub T);
+pub struct Parsed<T>(pub T);
 
 impl<'de, T: FromStr<Err = Unreadable>> Deserialize<'de> for Parsed<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -87,7 +97,7 @@ schema!(Parsed<T>, { "type": "string" }, T);
 
 /// A string, or a number or a boolean that stands for one, as in `PORT = 80` or `faults = [503]`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Word(pub String);
+pub struct Word(pub String);
 
 fn word(value: Value) -> Result<String, String> {
     match value {
@@ -111,7 +121,7 @@ impl<'de> Deserialize<'de> for Word {
 schema!(Word, { "type": ["string", "number", "boolean"] });
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Length(pub Duration);
+pub struct Length(pub Duration);
 
 impl<'de> Deserialize<'de> for Length {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -122,6 +132,10 @@ impl<'de> Deserialize<'de> for Length {
 }
 
 schema!(Length, { "type": "string", "examples": ["250ms", "10s", "2m"] });
+
+/// A program and its arguments. A string in a scenario becomes `sh -c STRING`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Command(pub Vec<String>);
 
 impl<'de> Deserialize<'de> for Command {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -146,20 +160,21 @@ impl<'de> Deserialize<'de> for Command {
 
 schema!(Command, { "type": ["string", "array"], "items": { "type": ["string", "number", "boolean"] } });
 
-/// A route's `dedupe`.
+/// A route's `dedupe`: whether the usual keys count, or the template of the key.
 #[derive(Debug, Clone)]
-pub(super) struct Dedupe(pub atmostonce_links::protocols::http::Dedupe);
+pub enum FlagOr<T> {
+    Flag(bool),
+    Template(T),
+}
 
-impl<'de> Deserialize<'de> for Dedupe {
+impl<'de, T: FromStr<Err = Unreadable>> Deserialize<'de> for FlagOr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use atmostonce_links::protocols::http::Dedupe::{By, IdempotencyKey, Never};
         match Value::deserialize(deserializer)? {
-            Value::Boolean(on) => Ok(Dedupe(if on { IdempotencyKey } else { Never })),
+            Value::Boolean(on) => Ok(FlagOr::Flag(on)),
             // A key with no field in it would make all requests one, and hide every duplicate.
-            Value::String(text) if text.contains('{') => text
-                .parse()
-                .map(|key| Dedupe(By(key)))
-                .map_err(D::Error::custom),
+            Value::String(text) if text.contains('{') => {
+                text.parse().map(FlagOr::Template).map_err(D::Error::custom)
+            }
             _ => Err(D::Error::custom(
                 "`dedupe` is false, or a template such as \"{header.X-Request-Id}\"",
             )),
@@ -167,11 +182,11 @@ impl<'de> Deserialize<'de> for Dedupe {
     }
 }
 
-schema!(Dedupe, { "type": ["string", "boolean"] });
+schema!(FlagOr<T>, { "type": ["string", "boolean"] }, T);
 
 /// Any TOML value, as JSON.
 #[derive(Debug, Clone)]
-pub(super) struct Json(pub serde_json::Value);
+pub struct Json(pub serde_json::Value);
 
 fn json(value: Value) -> serde_json::Value {
     match value {

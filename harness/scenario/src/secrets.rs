@@ -1,37 +1,16 @@
 //! What a scenario says is secret.
 
-use atmostonce_links::{Redactor, redactor};
+use atmostonce_links::redactor;
+use atmostonce_links::table::{At, Flaw};
 
-use super::build::variable;
-use super::error::Flaw;
-use super::values::At;
-use super::{Job, Scenario, Service};
-
-/// The variables that `secrets` lists, and their values.
-pub(crate) type Secrets = Vec<(String, String)>;
-
-impl Scenario {
-    pub(crate) fn redactor(&self) -> Redactor {
-        redactor().declaring(self.secrets.iter().map(|(_, value)| value.clone()))
-    }
-
-    /// The harness's own variables that hold this scenario's secrets, or credentials that have been
-    /// sent.
-    pub fn credential_variables(&self) -> Vec<String> {
-        let inherited = std::env::vars_os();
-        let inherited = inherited
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let needed = inherited
-            .filter(|variable| self.secrets.contains(variable) || redactor().was_sent(&variable.1));
-        needed.map(|(name, _)| name).collect()
-    }
-}
+use crate::names::variable;
+use crate::scenario::{Job, Service};
 
 pub(super) fn declared(
     names: Vec<At<String>>,
     jobs: &[Job],
     services: &[Service],
-) -> Result<Secrets, Flaw> {
+) -> Result<Vec<(String, String)>, Flaw> {
     let mut secrets = Vec::new();
     for name in names {
         let own = jobs

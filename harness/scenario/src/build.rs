@@ -2,20 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use atmostonce_links::table::{At, Command, Context, Flaw, Tables, Word};
+use atmostonce_links::{Counted, Registry};
 use atmostonce_model::{Accept, Case, Fault, FaultKind, Offers, Rules, Settings, words};
 
-use super::error::Flaw;
-use super::syntax::{self, Tables};
-use super::values::{At, Word};
-use super::{
-    Command, Engine, GRACE, Job, Link, LinkKind, Query, Scenario, Service, Upstream, folders,
-    links, secrets,
-};
-use crate::contents::{Extent, Readings};
+use crate::names::{name, variable};
+use crate::scenario::{Extent, Job, Link, Query, Readings, Scenario, Service};
+use crate::syntax::{self, LinkTable};
+use crate::{folders, links, secrets};
+
+/// The time that a cancelled run has to end.
+const GRACE: Duration = Duration::from_secs(5);
 
 pub(super) fn scenario(
     mut file: syntax::File,
+    (tables, registry): (Vec<LinkTable>, &Registry),
     name: &str,
     dir: PathBuf,
     digest: String,
@@ -25,48 +28,31 @@ pub(super) fn scenario(
     let folders = folders::all(&file)?;
     let mut jobs = jobs(file.job.take().unwrap_or_default(), &mut offers)?;
     let mut services = services(file.service.take().unwrap_or_default(), &jobs)?;
-    let links = links::all(
-        &file,
-        &links::Context {
-            dir: &dir,
-            services: &services,
-            allow_remote,
-        },
-        &mut offers,
-    )?;
+    let context = Context {
+        dir: &dir,
+        services: services.iter().map(|service| &*service.name).collect(),
+        allow_remote,
+    };
+    let links = links::all(tables, &file, &context, &mut offers)?;
     let actions = actions(file.action.take().unwrap_or_default())?;
     let action_names: Vec<String> = actions.keys().cloned().collect();
 
-    let effects = file.effects.as_ref().map(|table| {
-        let query = query(
-            table,
-            table.sql.as_ref(),
-            table.command.as_ref(),
-            table.db.as_ref(),
-            &links,
-        )?;
-        if query.is_none() && table.limit.is_none() {
-            Err(table.flaw("[effects] needs `sql` or `command`"))
-        } else {
-            Ok(query)
+    let mut effects = None;
+    if let Some(table) = &file.effects {
+        let keys = (&table.sql, &table.command, &table.db);
+        effects = query(table, keys, &links, registry)?;
+        if effects.is_none() && table.limit.is_none() {
+            return Err(table.flaw("[effects] needs `sql` or `command`"));
         }
-    });
-    let claims = file.claims.as_ref().map(|table| {
-        query(
-            table,
-            table.sql.as_ref(),
-            table.command.as_ref(),
-            table.db.as_ref(),
-            &links,
-        )
-    });
-    let (effects, claims) = (
-        effects.transpose()?.flatten(),
-        claims.transpose()?.flatten(),
-    );
-
+    }
+    let mut claims = None;
+    if let Some(table) = &file.claims {
+        let keys = (&table.sql, &table.command, &table.db);
+        claims = query(table, keys, &links, registry)?;
+    }
     let checks = file.checks.take().unwrap_or_default();
     let mut rules = rules(&file, &checks, &jobs, claims.is_some())?;
+    rules.harmless = links::harmless(&links, &file)?;
     if let Some(Query::Sql { link, sql }) = &effects {
         rules.effects_sql = Some((link.clone(), sql.clone()));
     }
@@ -91,12 +77,12 @@ pub(super) fn scenario(
         .map(|job| &mut job.env)
         .chain(services.iter_mut().map(|service| &mut service.env))
     {
-        env.retain(|name, _| links.iter().all(|link| link.env != *name));
+        env.retain(|name, _| links.iter().all(|link| *link.spec.env != *name));
     }
     let map = file.claims.as_ref().and_then(|claims| claims.map.as_ref());
-    let names_effects = |link: &Link| matches!(&link.kind, LinkKind::Http { config, .. } if config.routes.iter().any(|route| route.effect.is_some()));
-    let declares_effects = effects.is_some() || links.iter().any(names_effects);
+    let declares_effects = effects.is_some() || links.iter().any(|link| link.spec.names_effects);
     let mut scenario = Scenario {
+        counted: Counted::Inferred,
         readings: Readings {
             seeded_claims: true,
             seeded_effects: true,
@@ -109,7 +95,7 @@ pub(super) fn scenario(
         clock: file.clock.map(|clock| clock.0).unwrap_or_default(),
         dir,
         setup: file.setup,
-        parallel: file.parallel.unwrap_or(!links.iter().any(is_shared)),
+        parallel: file.parallel.unwrap_or(!links.iter().any(Link::is_shared)),
         linger: file.linger.map(|length| length.0),
         secrets,
         folders,
@@ -126,41 +112,10 @@ pub(super) fn scenario(
         claims,
         actions,
     };
-    scenario.infer_effects(!declares_effects);
+    if declares_effects {
+        scenario.infer_no_effects();
+    }
     Ok(scenario)
-}
-
-/// Whether every trial would talk to the same state.
-fn is_shared(link: &Link) -> bool {
-    match &link.kind {
-        LinkKind::Http { upstream, .. } => matches!(upstream, Some(Upstream::Server { .. })),
-        LinkKind::Database(database) => database.engine == Engine::Redis && database.url.is_some(),
-    }
-}
-
-/// A name goes into points, where spaces and colons have a meaning.
-pub(super) fn name(name: &At<String>) -> Result<String, Flaw> {
-    if name.is_empty()
-        || !name
-            .chars()
-            .all(|c| c.is_alphanumeric() || "-_.".contains(c))
-    {
-        return Err(name.flaw(format!(
-            "{:?} cannot be a name; use letters, digits, `-` and `_`",
-            **name
-        )));
-    }
-    Ok(name.to_string())
-}
-
-pub(super) fn variable(name: &At<String>) -> Result<String, Flaw> {
-    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "=$/:\0".contains(c)) {
-        return Err(name.flaw(format!(
-            "{:?} is not the name of a variable; write it bare, as in API_URL",
-            **name
-        )));
-    }
-    Ok(name.to_string())
 }
 
 fn environment(table: Option<Tables<Word>>) -> Result<BTreeMap<String, String>, Flaw> {
@@ -259,26 +214,23 @@ fn actions(tables: Tables<syntax::Action>) -> Result<BTreeMap<String, Command>, 
 
 fn query<T>(
     table: &At<T>,
-    sql: Option<&String>,
-    command: Option<&Command>,
-    db: Option<&At<String>>,
+    (sql, command, db): (&Option<String>, &Option<Command>, &Option<At<String>>),
     links: &[Link],
+    registry: &Registry,
 ) -> Result<Option<Query>, Flaw> {
     let sql = match (sql, command) {
         (Some(_), Some(_)) => return Err(table.flaw("give `sql` or `command`, not both")),
-        (None, command) => return Ok(command.cloned().map(Query::Command)),
+        (None, command) => return Ok(command.clone().map(Query::Command)),
         (Some(sql), None) => sql.clone(),
     };
-    let speaks_sql = |link: &&Link| matches!(&link.kind, LinkKind::Database(database) if database.engine != Engine::Redis);
-    let names: Vec<&str> = links
-        .iter()
-        .filter(speaks_sql)
-        .map(|link| link.name.as_str())
-        .collect();
+    let taking_sql = links.iter().filter(|link| link.about.takes_sql);
+    let names: Vec<&str> = taking_sql.map(|link| link.name.as_str()).collect();
     let link = match (db, names.as_slice()) {
         (_, []) => {
-            return Err(table
-                .flaw("SQL needs a Postgres or MySQL link to run on; add one, or use `command`"));
+            let titles = registry.taking_sql(|about| about.title.to_owned());
+            return Err(table.flaw(format!(
+                "SQL needs a {titles} link to run on; add one, or use `command`"
+            )));
         }
         (Some(db), _) if names.contains(&db.as_str()) => db.to_string(),
         (Some(db), _) => {
@@ -347,7 +299,7 @@ fn rules(
             .and_then(|effects| effects.limit)
             .unwrap_or(1),
         effects_sql: None,
-        harmless: links::harmless(file)?,
+        harmless: Vec::new(),
         at_least_once: checks.at_least_once.unwrap_or(false),
         atomic: checks
             .atomic

@@ -1,0 +1,45 @@
+//! `--TABLE VAR`, a flag for each protocol of the registry.
+
+use atmostonce_links::{Protocol, protocols};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+
+/// Each link's protocol and variable.
+pub struct LinkFlags(pub Vec<(&'static dyn Protocol, String)>);
+
+impl Args for LinkFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(protocols::registry().0.iter().map(|protocol| {
+            let about = protocol.about();
+            Arg::new(about.table)
+                .long(about.table)
+                .help(about.flag_help)
+                .value_name("VAR")
+                .action(ArgAction::Append)
+                .requires("command")
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        LinkFlags::augment_args(command)
+    }
+}
+
+impl FromArgMatches for LinkFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<LinkFlags, clap::Error> {
+        let mut links = Vec::new();
+        for protocol in protocols::registry().0 {
+            let variables = matches.get_many::<String>(protocol.about().table);
+            links.extend(
+                variables
+                    .into_iter()
+                    .flatten()
+                    .map(|variable| (protocol, variable.clone())),
+            );
+        }
+        Ok(LinkFlags(links))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        LinkFlags::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}

@@ -1,0 +1,168 @@
+//! All that the rest of the harness knows of a protocol.
+//!
+//! ```text
+//! Protocol ──read(table)──▶ LinkSpec ──start──▶ Handler ──serve(connection)──▶ carry
+//! one in the registry       one for a table     one for a link in a trial
+//! ```
+
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use schemars::{Schema, SchemaGenerator};
+use toml::de::ValueDeserializer;
+
+use super::control::LocalFuture;
+use super::gate::Gate;
+use super::stream::{Stream, Upstream};
+use super::table::{At, Command, Context, Flaw};
+
+pub trait Protocol: Sync {
+    fn about(&self) -> About;
+
+    /// The JSON Schema of one `[TABLE.NAME]`.
+    fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
+
+    /// Reads and checks one `[TABLE.NAME]`.
+    fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw>;
+
+    /// Whether `--harmless` with this text means one of its operations. `None` if any text could.
+    fn is_own_operation(&self, _text: &str) -> Option<bool> {
+        None
+    }
+
+    /// Commented lines with which `init` ends the table of a link of this name.
+    fn example(&self, _link: &str) -> String {
+        String::new()
+    }
+}
+
+/// The fixed facts of a protocol.
+#[derive(Debug, Clone, Copy)]
+pub struct About {
+    /// The name of its tables and of its flag. Its server, if it has one, goes by the same.
+    pub table: &'static str,
+    /// Its name in messages.
+    pub title: &'static str,
+    /// The help of `--TABLE VAR`.
+    pub flag_help: &'static str,
+    /// The scheme of the URL in a link's variable.
+    pub scheme: &'static str,
+    /// Its table takes `schema`, and `[effects]` and `[claims]` can query its server.
+    pub takes_sql: bool,
+}
+
+/// What one table says.
+#[derive(Clone)]
+pub struct LinkSpec {
+    /// The variable that gets its address.
+    pub env: At<String>,
+    pub server: Server,
+    /// Writes that need no judging, by their names or first words.
+    pub harmless: Vec<At<String>>,
+    /// The `duplicate` fault is tried.
+    pub duplicate: bool,
+    /// It names effects, so none are inferred.
+    pub names_effects: bool,
+    pub start: Start,
+}
+
+/// Makes a link's state for one trial.
+pub type Start = Arc<dyn Fn(Counted) -> Rc<dyn Handler> + Send + Sync>;
+
+/// Which effects a trial counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Counted {
+    Declared,
+    /// The scenario declares none.
+    Inferred,
+}
+
+impl LinkSpec {
+    pub fn new<H: Handler + 'static>(
+        env: At<String>,
+        server: Server,
+        start: impl Fn(Counted) -> Rc<H> + Send + Sync + 'static,
+    ) -> LinkSpec {
+        LinkSpec {
+            env,
+            server,
+            harmless: Vec::new(),
+            duplicate: false,
+            names_effects: false,
+            start: Arc::new(move |counted| start(counted)),
+        }
+    }
+}
+
+/// Who answers behind a link.
+#[derive(Debug, Clone)]
+pub enum Server {
+    /// The link itself.
+    Stub,
+    /// One of the scenario's services, by its name.
+    Service(String),
+    /// A server that is running already.
+    Outside { host: url::Host, port: u16 },
+    /// One that the `servers` crate lends to each trial.
+    Managed(ManagedServer),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ManagedServer {
+    pub schema: Option<PathBuf>,
+    pub migrate: Option<Command>,
+    /// A server of the user's.
+    pub url: Option<String>,
+    pub image: Option<String>,
+    /// The `restart` faults are tried.
+    pub restart: bool,
+    /// Every trial talks to the same state.
+    pub is_shared: bool,
+}
+
+/// One link in one trial. All its connections share it.
+pub trait Handler {
+    /// Serves one connection until either side closes it. With no backend the link is a stub.
+    fn serve<'a>(
+        &'a self,
+        gate: Gate,
+        client: Box<dyn Stream>,
+        backend: Option<&'a dyn Backend>,
+    ) -> LocalFuture<'a, io::Result<()>>;
+}
+
+/// Rows of text, with NULL as `None`.
+pub type Rows = Vec<Vec<Option<String>>>;
+
+/// A link's way to its server.
+pub trait Backend {
+    fn connect(&self) -> LocalFuture<'_, io::Result<Box<dyn Stream>>>;
+
+    /// Asks a managed server directly, in a session of the harness's own.
+    fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>>;
+}
+
+impl Upstream for &dyn Backend {
+    type Stream = Box<dyn Stream>;
+
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        Backend::connect(*self).await
+    }
+}
+
+/// The protocols that a scenario may use.
+#[derive(Clone)]
+pub struct Registry(pub Vec<&'static dyn Protocol>);
+
+impl Registry {
+    /// Those whose servers can be queried, as in `A or B`.
+    pub fn taking_sql(&self, word: impl Fn(About) -> String) -> String {
+        let all = self.0.iter().map(|protocol| protocol.about());
+        all.filter(|about| about.takes_sql)
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" or ")
+    }
+}

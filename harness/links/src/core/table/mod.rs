@@ -1,0 +1,11 @@
+//! What a protocol reads its table of a scenario file with. The `scenario` crate reads the rest of
+//! the file with the same values, so every error looks alike.
+
+mod context;
+mod flaw;
+mod shell;
+mod values;
+
+pub use context::Context;
+pub use flaw::Flaw;
+pub use values::{At, Command, FlagOr, Json, Length, Parsed, Tables, Word};

@@ -1,0 +1,73 @@
+//! HTTP, as the registry knows it.
+
+use std::io;
+
+use schemars::{Schema, SchemaGenerator};
+use serde::Deserialize;
+use toml::de::ValueDeserializer;
+
+use super::table::Http;
+use super::{Config, Link};
+use crate::table::{Context, Flaw};
+use crate::{About, Backend, Counted, Gate, Handler, LinkSpec, LocalFuture, Protocol, Stream};
+
+pub(crate) struct HttpProtocol;
+
+impl Protocol for HttpProtocol {
+    fn about(&self) -> About {
+        About {
+            table: "http",
+            title: "HTTP",
+            flag_help: "Put the address of an HTTP stub in this variable",
+            scheme: "http",
+            takes_sql: false,
+        }
+    }
+
+    fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<Http>()
+    }
+
+    fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
+        let table = Http::deserialize(table)?;
+        let (config, server) = table.link(context)?;
+        let names_effects = config.routes.iter().any(|route| route.effect.is_some());
+        let start = move |counted| {
+            Link::new(Config {
+                counts_tools: counted == Counted::Inferred,
+                ..config.clone()
+            })
+        };
+        Ok(LinkSpec {
+            duplicate: table.duplicate == Some(true),
+            names_effects,
+            ..LinkSpec::new(table.env, server, start)
+        })
+    }
+
+    fn is_own_operation(&self, text: &str) -> Option<bool> {
+        let path = text.split_whitespace().nth(1);
+        Some(path.is_some_and(|path| path.starts_with('/')))
+    }
+
+    fn example(&self, link: &str) -> String {
+        format!(
+            "# With no routes this stub answers `200 {{}}`, and takes each write for an effect.\n\
+             # [[http.{link}.route]]\n\
+             # request = \"POST /v1/charges\"\n\
+             # effect = \"charge {{body.order}}\"\n\
+             # reply = {{ status = 200, json = {{ id = \"ch_1\" }} }}\n"
+        )
+    }
+}
+
+impl Handler for Link {
+    fn serve<'a>(
+        &'a self,
+        gate: Gate,
+        client: Box<dyn Stream>,
+        backend: Option<&'a dyn Backend>,
+    ) -> LocalFuture<'a, io::Result<()>> {
+        Box::pin(async move { Link::serve(self, gate, client, backend.as_ref()).await })
+    }
+}

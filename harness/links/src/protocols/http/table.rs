@@ -1,0 +1,170 @@
+//! `[http.X]`: its keys, and the link that they describe. The doc comments of the keys become the
+//! JSON Schema's descriptions.
+
+use atmostonce_model::words;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Position;
+
+use super::{Body, Config, Dedupe, Pattern, Reply, Route, Template};
+use crate::Server;
+use crate::table::{At, Context, FlagOr, Flaw, Json, Parsed, Tables, Word};
+
+/// An HTTP link.
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, as in [http.NAME]"
+)]
+pub(super) struct Http {
+    /// The variable that gets this link's address.
+    pub env: At<String>,
+    /// A URL or a service's name. Without it the link is a stub.
+    upstream: Option<At<String>>,
+    /// Operations that are reads, such as "POST /oauth/token".
+    harmless: Option<Vec<Parsed<Pattern>>>,
+    /// Try delivering each request twice.
+    pub duplicate: Option<bool>,
+    route: Option<Vec<RouteTable>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Route")]
+struct RouteTable {
+    /// A method and a path. `{id}` matches one segment.
+    request: At<Parsed<Pattern>>,
+    /// The effect's name, such as "charge {body.order}".
+    effect: Option<Parsed<Template>>,
+    /// How often each effect may happen. 1 by default.
+    limit: Option<At<u32>>,
+    /// The template of the idempotency key, or false if the provider has none.
+    dedupe: Option<FlagOr<Template>>,
+    reply: Option<At<ReplyTable>>,
+    /// An effect's template. The route answers 404 until that effect has happened.
+    lookup: Option<Parsed<Template>>,
+    /// A template added to the point's name, to tell concurrent calls apart.
+    point: Option<Parsed<Template>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { status = 200, json = { id = 1 } }"
+)]
+#[schemars(rename = "Reply")]
+struct ReplyTable {
+    status: Option<At<u16>>,
+    headers: Option<Tables<Word>>,
+    json: Option<Json>,
+    text: Option<String>,
+    /// A file with the body, from the scenario's folder.
+    file: Option<At<String>>,
+}
+
+impl Http {
+    pub fn link(&self, context: &Context) -> Result<(Config, Server), Flaw> {
+        let harmless = self.harmless.iter().flatten();
+        let mut config = Config {
+            harmless: harmless.map(|pattern| pattern.0.clone()).collect(),
+            ..Config::default()
+        };
+        for table in self.route.iter().flatten() {
+            let route = table.route(context)?;
+            if config
+                .routes
+                .iter()
+                .any(|earlier| earlier.request == route.request)
+            {
+                let why = "an earlier route has the same request, so this one would never match";
+                return Err(table.request.flaw(why));
+            }
+            config.routes.push(route);
+        }
+        let server = match &self.upstream {
+            Some(written) => upstream(written, &mut config, context)?,
+            None => Server::Stub,
+        };
+        Ok((config, server))
+    }
+}
+
+fn upstream(written: &At<String>, config: &mut Config, context: &Context) -> Result<Server, Flaw> {
+    let text = written.as_str();
+    if context.services.contains(&text) {
+        return Ok(Server::Service(text.to_owned()));
+    }
+    if !text.contains("://") {
+        let services = words::suggest(text, &context.services);
+        let why = format!("`{text}` is no http:// URL and no service; of services, {services}");
+        return Err(written.flaw(why));
+    }
+    let (url, host) = context.server_url(written)?;
+    if url.scheme() != "http" || url.password().is_some() || url.query().is_some() {
+        return Err(written.flaw(
+            "an upstream is a plain http:// URL with no password or query; links do not speak TLS",
+        ));
+    }
+    config.base_path = url.path().trim_end_matches('/').to_owned();
+    config.host = (!Context::is_this_machine(&host))
+        .then(|| url[Position::BeforeHost..Position::AfterPort].to_owned());
+    let port = url.port().unwrap_or(80);
+    Ok(Server::Outside { host, port })
+}
+
+impl RouteTable {
+    fn route(&self, context: &Context) -> Result<Route, Flaw> {
+        if let (Some(limit), None) = (&self.limit, &self.effect) {
+            return Err(
+                limit.flaw("`limit` needs an `effect`: a route has an effect only if it names one")
+            );
+        }
+        let reply = self.reply.as_ref().map(|table| reply(table, context));
+        let route = Route {
+            request: self.request.0.clone(),
+            effect: self.effect.clone().map(|template| template.0),
+            limit: self.limit.as_ref().map_or(1, |limit| **limit),
+            dedupe: match self.dedupe.clone() {
+                None | Some(FlagOr::Flag(true)) => Dedupe::IdempotencyKey,
+                Some(FlagOr::Flag(false)) => Dedupe::Never,
+                Some(FlagOr::Template(key)) => Dedupe::By(key),
+            },
+            reply: reply.transpose()?,
+            lookup: self.lookup.clone().map(|template| template.0),
+            point: self.point.clone().map(|template| template.0),
+        };
+        for template in route.templates() {
+            route
+                .request
+                .check(template)
+                .map_err(|error| self.request.flaw(error))?;
+        }
+        Ok(route)
+    }
+}
+
+fn reply(table: &At<ReplyTable>, context: &Context) -> Result<Reply, Flaw> {
+    let body = match (&table.json, &table.text, &table.file) {
+        (None, None, None) => Reply::default().body,
+        (Some(json), None, None) => Body::Json(json.0.clone()),
+        (None, Some(text), None) => Body::Text(text.clone()),
+        (None, None, Some(file)) => Body::File(context.existing_file(file)?),
+        _ => return Err(table.flaw("a reply has one body: `json`, `text` or `file`")),
+    };
+    let status = match &table.status {
+        Some(status) if !(200..600).contains(&**status) => {
+            return Err(status.flaw("a status is from 200 to 599"));
+        }
+        status => status.as_ref().map_or(200, |status| **status),
+    };
+    let mut headers = Vec::new();
+    for (name, value) in table.headers.iter().flatten() {
+        Reply::check_header(name, &value.0).map_err(|error| name.flaw(error))?;
+        headers.push((name.to_string(), value.0.clone()));
+    }
+    Ok(Reply {
+        status,
+        headers,
+        body,
+    })
+}

@@ -1,0 +1,112 @@
+//! What the protocols of SQL databases share: their table, and the reading of a database's routines
+//! before its first connection.
+
+use std::io;
+use std::rc::Rc;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+use toml::de::ValueDeserializer;
+
+use super::catalog::Catalog;
+use crate::table::{At, Command, Context, Flaw};
+use crate::{
+    About, Backend, Gate, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol, Server, Stream,
+};
+
+/// A link to a database that is clean in each trial.
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of its own, with the link's name in its heading"
+)]
+struct Sql {
+    /// The variable that gets this link's URL.
+    env: At<String>,
+    /// A SQL file.
+    schema: Option<At<String>>,
+    /// A command that is run once.
+    migrate: Option<Command>,
+    /// A server of your own.
+    url: Option<At<String>>,
+    /// The container image.
+    image: Option<String>,
+    /// Writes that are safe to repeat and to lose, such as "INSERT audit_log".
+    harmless: Option<Vec<At<String>>>,
+    /// Try killing the server and starting it again.
+    restart: Option<At<bool>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SqlProtocol {
+    pub about: About,
+    pub catalog: fn(&dyn Backend) -> LocalFuture<'_, Result<Catalog, String>>,
+    pub serve: fn(Gate, Box<dyn Stream>, &dyn Backend, Catalog) -> LocalFuture<'_>,
+}
+
+impl Protocol for SqlProtocol {
+    fn about(&self) -> About {
+        self.about
+    }
+
+    fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<Sql>()
+    }
+
+    fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
+        let table = Sql::deserialize(table)?;
+        let restart = table.restart.filter(|restart| **restart);
+        if let (Some(restart), Some(_)) = (&restart, &table.url) {
+            let why = "a server of your own (`url`) cannot be restarted; take out one of the two";
+            return Err(restart.flaw(why));
+        }
+        let schema = table.schema.map(|file| context.existing_file(&file));
+        let server = Server::Managed(ManagedServer {
+            schema: schema.transpose()?,
+            migrate: table.migrate,
+            url: context.users_server(table.url.as_ref())?,
+            image: table.image,
+            restart: restart.is_some(),
+            is_shared: false,
+        });
+        let protocol = *self;
+        let start = move |_| {
+            Rc::new(SqlLink {
+                protocol,
+                catalog: OnceCell::new(),
+            })
+        };
+        Ok(LinkSpec {
+            harmless: table.harmless.unwrap_or_default(),
+            ..LinkSpec::new(table.env, server, start)
+        })
+    }
+}
+
+struct SqlLink {
+    protocol: SqlProtocol,
+    /// It is read before the first connection is served, so no program's lock can be in its way.
+    catalog: OnceCell<Catalog>,
+}
+
+impl Handler for SqlLink {
+    fn serve<'a>(
+        &'a self,
+        gate: Gate,
+        client: Box<dyn Stream>,
+        backend: Option<&'a dyn Backend>,
+    ) -> LocalFuture<'a, io::Result<()>> {
+        Box::pin(async move {
+            let backend = backend.ok_or(io::ErrorKind::Unsupported)?;
+            let read = || (self.protocol.catalog)(backend);
+            match self.catalog.get_or_try_init(read).await {
+                Ok(catalog) => (self.protocol.serve)(gate, client, backend, catalog.clone()).await,
+                Err(error) => gate.refuse(&format!(
+                    "cannot read the database's routines and views: {error}"
+                )),
+            }
+            Ok(())
+        })
+    }
+}

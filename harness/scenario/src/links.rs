@@ -1,0 +1,71 @@
+//! From a file's link tables to links. Each protocol reads its own, and what is checked here holds
+//! for all.
+
+use atmostonce_links::protocols::script;
+use atmostonce_links::table::{Context, Flaw};
+use atmostonce_model::Offers;
+
+use crate::names::{name, variable};
+use crate::scenario::Link;
+use crate::syntax::{File, LinkTable};
+
+pub(super) fn all(
+    tables: Vec<LinkTable>,
+    file: &File,
+    context: &Context,
+    offers: &mut Offers,
+) -> Result<Vec<Link>, Flaw> {
+    let mut names = vec![script::LINK.to_owned()];
+    let folders = file.files.iter().flatten().map(|(key, _)| key);
+    for key in tables.iter().map(|table| &table.name).chain(folders) {
+        if names.contains(key) {
+            let why = format!("`{}` is already the name of a link; choose another", **key);
+            return Err(key.flaw(why));
+        }
+        names.push(name(key)?);
+    }
+    let mut links: Vec<Link> = Vec::new();
+    for table in tables {
+        let link = Link {
+            name: table.name.to_string(),
+            about: table.protocol.about(),
+            spec: table.protocol.read(table.keys, context)?,
+        };
+        let env = variable(&link.spec.env)?;
+        if links.iter().any(|other| *other.spec.env == env)
+            || ["PATH", "TRIAL_DIR"].contains(&&*env)
+        {
+            let why = format!("{env} is already in use; give each link a variable of its own");
+            return Err(link.spec.env.flaw(why));
+        }
+        if link.spec.duplicate {
+            offers.duplicate.extend([link.name.clone()]);
+        }
+        if link.managed().is_some_and(|server| server.restart) {
+            offers.restart.extend([link.name.clone()]);
+        }
+        links.push(link);
+    }
+    Ok(links)
+}
+
+/// What is `harmless` on the links whose operations are judged by their names alone.
+pub(super) fn harmless(links: &[Link], file: &File) -> Result<Vec<(String, String)>, Flaw> {
+    let of_links = links
+        .iter()
+        .map(|link| (&link.name, &link.spec.harmless[..]));
+    let folders = file.files.iter().flatten();
+    let of_folders =
+        folders.map(|(key, table)| (&**key, table.harmless.as_deref().unwrap_or_default()));
+    let mut all = Vec::new();
+    for (link, operations) in of_links.chain(of_folders) {
+        for operation in operations {
+            if operation.trim().is_empty() {
+                let why = "name an operation or its first words, as in \"INSERT audit_log\"";
+                return Err(operation.flaw(why));
+            }
+            all.push((link.clone(), operation.to_string()));
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,216 @@
+//! A scenario as trials use it: every name resolved, and every default filled in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use atmostonce_links::table::Command;
+use atmostonce_links::{About, Counted, LinkSpec, ManagedServer, Redactor, Server, redactor};
+use atmostonce_model::{Claim, Settings, Unreadable};
+
+#[derive(Clone)]
+pub struct Scenario {
+    /// What the explorer needs. Options of the command line are applied to it.
+    pub settings: Settings,
+    /// The same for the same text, however it was saved.
+    pub digest: String,
+    pub timeout: Option<Duration>,
+    pub stall: Option<Duration>,
+    pub clock: ClockChoice,
+    /// Where its commands run.
+    pub dir: PathBuf,
+    pub setup: Option<Command>,
+    pub parallel: bool,
+    pub linger: Option<Duration>,
+    /// The variables that `secrets` lists, and their values.
+    pub secrets: Vec<(String, String)>,
+    pub jobs: Vec<Job>,
+    pub services: Vec<Service>,
+    pub links: Vec<Link>,
+    /// Each `[files.X]`: its name, and its path as written.
+    pub folders: Vec<(String, String)>,
+    pub effects: Option<Query>,
+    pub claims: Option<Query>,
+    pub counted: Counted,
+    pub readings: Readings,
+    pub claim_map: Option<BTreeMap<String, Claim>>,
+    pub check: Option<Command>,
+    pub actions: BTreeMap<String, Command>,
+}
+
+impl Scenario {
+    pub fn action_names(&self) -> Vec<String> {
+        self.actions.keys().cloned().collect()
+    }
+
+    /// Whether effects are inferred from what databases and upstreams' tools do, since it declares
+    /// none.
+    pub fn infers_effects(&self) -> bool {
+        let has_server = |link: &Link| !matches!(link.spec.server, Server::Stub);
+        self.counted == Counted::Inferred && self.links.iter().any(has_server)
+    }
+
+    /// It turns out to declare effects.
+    pub fn infer_no_effects(&mut self) {
+        self.counted = Counted::Declared;
+        self.readings.contents = Extent::Only(BTreeSet::new());
+    }
+
+    /// The links whose servers' contents are read.
+    pub fn links_to_read(&self) -> impl Iterator<Item = &Link> {
+        let is_read = |link: &&Link| link.managed().is_some() && self.readings.has_link(&link.name);
+        self.links.iter().filter(is_read)
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        redactor().declaring(self.secrets.iter().map(|(_, value)| value.clone()))
+    }
+
+    /// The harness's own variables that hold this scenario's secrets, or credentials that have been
+    /// sent.
+    pub fn credential_variables(&self) -> Vec<String> {
+        let inherited = std::env::vars_os();
+        let inherited = inherited
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let needed = inherited
+            .filter(|variable| self.secrets.contains(variable) || redactor().was_sent(&variable.1));
+        needed.map(|(name, _)| name).collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ClockChoice {
+    #[default]
+    Auto,
+    Skip,
+    Real,
+}
+
+impl FromStr for ClockChoice {
+    type Err = Unreadable;
+
+    fn from_str(text: &str) -> Result<Self, Unreadable> {
+        match text.trim().to_lowercase().as_str() {
+            "auto" => Ok(ClockChoice::Auto),
+            "skip" => Ok(ClockChoice::Skip),
+            "real" => Ok(ClockChoice::Real),
+            _ => Err(Unreadable(format!(
+                "`{text}` is not a clock; write auto, skip or real"
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for ClockChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            ClockChoice::Auto => "auto",
+            ClockChoice::Skip => "skip",
+            ClockChoice::Real => "real",
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub name: String,
+    pub command: Command,
+    pub recover: Option<Command>,
+    pub attempts: u32,
+    pub env: BTreeMap<String, String>,
+    pub after: Option<String>,
+    pub deadline: Option<Duration>,
+    pub grace: Duration,
+    pub pause: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Service {
+    pub name: String,
+    pub command: Command,
+    pub env: BTreeMap<String, String>,
+    pub ready: Option<Command>,
+    pub grace: Duration,
+}
+
+#[derive(Clone)]
+pub struct Link {
+    pub name: String,
+    pub about: About,
+    pub spec: LinkSpec,
+}
+
+impl Link {
+    pub fn leads_to(&self, service: &str) -> bool {
+        matches!(&self.spec.server, Server::Service(name) if name == service)
+    }
+
+    /// Whether its server is a process that a trial cannot see.
+    pub fn leads_outside(&self) -> bool {
+        matches!(
+            self.spec.server,
+            Server::Outside { .. } | Server::Managed(_)
+        )
+    }
+
+    pub fn managed(&self) -> Option<&ManagedServer> {
+        match &self.spec.server {
+            Server::Managed(server) => Some(server),
+            _ => None,
+        }
+    }
+
+    /// Whether every trial would talk to the same state.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.spec.server, Server::Outside { .. })
+            || self.managed().is_some_and(|server| server.is_shared)
+    }
+
+    /// Its variable and the value, for a server on this loopback port that takes no login.
+    pub fn variable(&self, port: u16) -> (String, String) {
+        let url = format!("{}://127.0.0.1:{port}", self.about.scheme);
+        (self.spec.env.to_string(), url)
+    }
+}
+
+/// What trials read beside `[claims]` and `[effects]` themselves. The baseline reads everything,
+/// and shows what the other trials can do without.
+#[derive(Debug, Clone)]
+pub struct Readings {
+    /// `[claims]` and `[effects]` are also read before the jobs start.
+    pub seeded_claims: bool,
+    pub seeded_effects: bool,
+    pub contents: Extent,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Extent {
+    Everything,
+    /// Links, and the names of tables or keys there.
+    Only(BTreeSet<(String, String)>),
+}
+
+impl Readings {
+    fn has_link(&self, link: &str) -> bool {
+        match &self.contents {
+            Extent::Everything => true,
+            Extent::Only(places) => places.iter().any(|(other, _)| other == link),
+        }
+    }
+
+    pub fn has_table(&self, link: &str, table: &str) -> bool {
+        match &self.contents {
+            Extent::Everything => true,
+            Extent::Only(places) => places.contains(&(link.to_owned(), table.to_owned())),
+        }
+    }
+}
+
+/// How `[effects]` or `[claims]` is read.
+#[derive(Debug, Clone)]
+pub enum Query {
+    Command(Command),
+    Sql { link: String, sql: String },
+}
