@@ -4,7 +4,7 @@
 //! `--out`, `--db` and `--allow-remote` only say where things may go, so a script can pass them to
 //! every command.
 
-use atmostonce_model::{FaultKind, Offers};
+use atmostonce_model::FaultKind;
 
 use crate::args::{RunArgs, SearchArgs};
 use crate::exit::Failure;
@@ -71,7 +71,7 @@ pub fn check_search(args: &SearchArgs, all: &[Loaded]) -> Result<(), Failure> {
         .filter_map(|word| FaultKind::parse(word, &[]).ok())
     {
         let lacking: Option<Vec<&str>> = settings()
-            .map(|each| lacking_key(&kind, &each.offers))
+            .map(|each| each.offers.lacking_key(&kind))
             .collect();
         if let Some([key, ..]) = lacking.as_deref() {
             return Err(Failure(format!(
@@ -88,18 +88,4 @@ fn exploring(args: &SearchArgs) -> [(&'static str, bool); 3] {
         ("--random", args.random.is_some()),
         ("--no-prune", args.no_prune),
     ]
-}
-
-/// The key that a scenario needs for this kind of fault, if it does not have it.
-fn lacking_key(kind: &FaultKind, offers: &Offers) -> Option<&'static str> {
-    let (offered, key) = match kind {
-        FaultKind::Duplicate => (&offers.duplicate, "`duplicate = true` on a link"),
-        FaultKind::Restart | FaultKind::RestartAfter => {
-            (&offers.restart, "`restart = true` on a link")
-        }
-        FaultKind::Overlap => (&offers.overlap, "`overlap = true` on a job"),
-        FaultKind::Pause => (&offers.pause, "`pause` on a job"),
-        _ => return None,
-    };
-    offered.is_empty().then_some(key)
 }

@@ -18,8 +18,9 @@ pub mod protocols;
 
 pub use self::core::carry::{Close, Exchange, Flow, Forgery, carry};
 pub use self::core::control::{LocalFuture, ProcessFault, TrialControl};
-pub use self::core::gate::{Caller, Gate, Operation, Peer, Ticket};
+pub use self::core::gate::{Gate, Ticket};
 pub use self::core::injector::Injector;
+pub use self::core::operation::{Caller, Operation, Peer};
 pub use self::core::redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
 pub use self::core::stream::{Stream, Upstream};
 #[cfg(feature = "live")]

@@ -1,20 +1,21 @@
-//! What two runs without faults teach, and whether they prove anything.
+//! What two runs without faults teach, and whether they prove anything. Every trial is judged
+//! against this baseline, and the first faults are planned at its points.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use crate::checks::claims::final_claims;
+use crate::claimed::{endings, joint_claim, stated};
 use crate::history::{Counts, History};
 use crate::likeness::Likeness;
 use crate::polls::Polls;
 use crate::repeats::RepeatRule;
+use crate::resolve::Resolver;
+use crate::words::Unreadable;
 use crate::{
-    Cause, Claim, Counting, Event, Exit, Inference, Point, Role, Rules, Story, Trace, words,
+    Cause, Claim, Counting, Event, Exit, Inference, Plan, Point, Role, Rules, Story, Trace, words,
 };
 
 /// Why a scenario ended before any check was judged.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Problem {
     pub message: String,
     /// True if nothing is known to be wrong, as when the default timeout ran out.
@@ -34,7 +35,6 @@ impl Problem {
     }
 
     fn shown_by(trace: &Trace, message: String) -> Problem {
-        let (inconclusive, story) = (trace.gave_up_after().is_some(), Some(Story::of(trace)));
         let notes = trace
             .notes()
             .into_iter()
@@ -42,9 +42,9 @@ impl Problem {
             .collect();
         Problem {
             message,
-            inconclusive,
+            inconclusive: trace.gave_up_after().is_some(),
             notes,
-            story,
+            story: Some(Story::of(trace)),
         }
     }
 }
@@ -59,6 +59,7 @@ pub struct Baseline {
     pub(crate) unowned: Counts,
     pub(crate) route_totals: BTreeMap<String, u32>,
     repeats: BTreeMap<String, Repeats>,
+    pub(crate) repeat_rule: RepeatRule,
     /// For each assumed effect, what makes its requests the same.
     pub(crate) likeness: BTreeMap<String, Likeness>,
     pub(crate) inference: Inference,
@@ -172,6 +173,7 @@ impl Baseline {
             });
         let leaky = leaks.collect();
         Baseline {
+            repeat_rule: RepeatRule::learn(&traces),
             traces,
             effects,
             owned,
@@ -262,7 +264,7 @@ impl Baseline {
             .visits()
             .map(|(_, visit)| visit.point.clone())
             .collect();
-        let polls = Polls::among(&self.traces[0], &RepeatRule::of(self));
+        let polls = Polls::among(&self.traces[0], &self.repeat_rule);
         points.retain(|point| !polls.is_later(point));
         points.sort_by(|a, b| a.process.cmp(&b.process));
         points
@@ -273,7 +275,49 @@ impl Baseline {
     }
 
     pub fn claims(&self, rules: &Rules) -> BTreeMap<String, Claim> {
-        final_claims(&History::of(&self.traces[0]), self, rules)
+        self.final_claims(&History::of(&self.traces[0]), rules)
+    }
+
+    /// The links and names of the collections in which effects are inferred. Trials need read no
+    /// others.
+    pub fn inferred_places(&self) -> BTreeSet<(String, String)> {
+        self.inference.places()
+    }
+
+    /// Corrects the case of operations, adds or drops `PROCESS:`, and refuses a fault that cannot
+    /// strike there.
+    pub fn resolve(&self, plan: &Plan) -> Result<Plan, Unreadable> {
+        Resolver(&self.traces).resolve(plan, |_| None)
+    }
+
+    /// What is claimed of each effect at the end of the trial.
+    pub(crate) fn final_claims(&self, history: &History, rules: &Rules) -> BTreeMap<String, Claim> {
+        let mut claims = BTreeMap::new();
+        if rules.exits_claim() {
+            let endings = endings(history, rules);
+            let last = |job| {
+                endings
+                    .iter()
+                    .rfind(|ending| ending.job == job)
+                    .map_or(Claim::Unknown, |ending| ending.claim)
+            };
+            let owned = self.owned.iter().map(|(job, effects)| (effects, last(job)));
+            for (effects, claim) in owned.chain([(&self.unowned, joint_claim(&endings, rules))]) {
+                for name in effects.keys() {
+                    let agreed = claims.get(name).is_none_or(|other| *other == claim);
+                    claims.insert(name.clone(), if agreed { claim } else { Claim::Unknown });
+                }
+            }
+        }
+        claims.extend(
+            history
+                .observations()
+                .last()
+                .into_iter()
+                .flat_map(|(_, last)| last.claims.clone()),
+        );
+        claims.extend(stated(history).map(|(_, name, claim)| (name.to_owned(), claim)));
+        claims
     }
 
     pub(crate) fn count(&self, effect: &str) -> u32 {

@@ -1,10 +1,11 @@
-//! Which faults to try next, given the points that a trial reached.
+//! Which faults to try next, given the points that a trial reached. The order of the faults here is
+//! the order of the plans in every report, so it depends on nothing but the trace.
 
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
 use crate::polls::Polls;
-use crate::prune::{Repetitions, Twins};
+use crate::prune::{EquivalentFaults, Repetitions};
 use crate::repeats::RepeatRule;
 use crate::{Baseline, Fault, FaultKind, Plan, Point, Settings, Trace, Visit};
 
@@ -18,10 +19,10 @@ pub struct Candidates {
     /// one point.
     pub pruned: usize,
     /// The faults left out because nobody could tell them from others.
-    pub twins: usize,
+    pub equivalents: usize,
 }
 
-/// The faults of depth 1. Twins are cheap here, and are all tried.
+/// The faults of depth 1. Equivalent faults are cheap here, and are all tried.
 pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
     let [first, second] = baseline
         .traces
@@ -36,10 +37,10 @@ pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidat
     plan_at(
         visits,
         &baseline.traces,
-        &RepeatRule::of(baseline),
+        &baseline.repeat_rule,
         settings,
         |point| twice.contains(point),
-        Twins::None,
+        EquivalentFaults::None,
     )
 }
 
@@ -68,7 +69,7 @@ pub(crate) fn faults_after(
         rule,
         settings,
         |_| true,
-        Twins::after(trace, settings),
+        EquivalentFaults::after(trace, settings),
     )
 }
 
@@ -105,7 +106,7 @@ fn plan_at(
     rule: &RepeatRule,
     settings: &Settings,
     is_steady: impl Fn(&Point) -> bool,
-    twins: Twins,
+    equivalents: EquivalentFaults,
 ) -> Candidates {
     // Which of two processes gets to a point first is chance, and must not reorder the plans.
     visits.sort_by(|a, b| a.process.cmp(&b.process));
@@ -122,9 +123,9 @@ fn plan_at(
         // names.
         let is_stable = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
         if !settings.prune || !repetitions.is_in_the_middle(visit, is_stable) {
-            let (twins, planned): (Vec<_>, Vec<_>) =
-                kinds.partition(|kind| twins.include(kind, visit));
-            candidates.twins += twins.len();
+            let (left_out, planned): (Vec<_>, Vec<_>) =
+                kinds.partition(|kind| equivalents.include(kind, visit));
+            candidates.equivalents += left_out.len();
             candidates.faults.extend(
                 planned
                     .into_iter()

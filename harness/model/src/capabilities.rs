@@ -2,7 +2,7 @@
 //! trial knows one protocol from another.
 
 /// What can go wrong on a link, and how its operations behave.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub struct Capabilities {
     pub has: &'static [Capability],
     /// The first words of the operations that only commit what earlier ones wrote.
@@ -10,6 +10,32 @@ pub struct Capabilities {
     /// How the names start of the operations that wait for work. They write, and are a way to
     /// sleep.
     pub waits: &'static [&'static str],
+    /// The first words of the operations that add rows to the table that they go on to name.
+    pub inserts: &'static [&'static str],
+    /// What a pool sends once on each connection that it gives up. None is a retry, since none can
+    /// be sent again on a connection that failed.
+    pub goodbyes: &'static [&'static str],
+    /// Families of first words whose operations make the same change. Which was used cannot be read
+    /// from the data, so the change is named after the first of its family.
+    pub same_changes: &'static [&'static [&'static str]],
+    pub assumed: Option<AssumedEffects>,
+}
+
+/// What a hint needs to know of a link that, with no routes, takes requests for effects.
+#[derive(Debug, Clone, Copy)]
+pub struct AssumedEffects {
+    /// The first word of the link's table in a scenario file.
+    pub table: &'static str,
+    /// Which requests those are, in a few words.
+    pub requests: &'static str,
+    /// Whether one operation, listed as `harmless`, would match the other.
+    pub covers: fn(&str, &str) -> bool,
+}
+
+impl PartialEq for AssumedEffects {
+    fn eq(&self, other: &Self) -> bool {
+        self.table == other.table
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,6 +80,10 @@ impl Capabilities {
             has,
             commits: &[],
             waits: &[],
+            inserts: &[],
+            goodbyes: &[],
+            same_changes: &[],
+            assumed: None,
         }
     }
 

@@ -1,11 +1,12 @@
-//! What a database holds at one reading, and what has changed between two.
+//! What a database holds at one reading, and what has changed between two. A world does the
+//! reading, and `inference` turns the changes into effects.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::Field;
 
-/// A table, or a Redis key.
+/// A table, or what a store holds under one key.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Collection {
     pub link: String,

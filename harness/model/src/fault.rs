@@ -1,4 +1,5 @@
-//! Faults, plans, and their syntax.
+//! Faults and plans, and their syntax. People type this text and reports store it, so it must read
+//! back the same in every release.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::words::{self, Unreadable, stored_as_text};
-use crate::{FaultKind, Point};
+use crate::{FaultKind, Length, Point};
 
 /// `KIND at POINT [until POINT] [for DURATION]`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,7 +49,7 @@ impl Fault {
         })?;
         let kind = kind(name)?;
         let (rest, lasting) = split_length(rest)?;
-        if lasting.is_some() && !kind.can_last() {
+        if lasting.is_some() && kind.describe().length == Length::Instant {
             return Err(Unreadable(format!(
                 "`{kind}` has no length; take `for ...` off {text:?}"
             )));
@@ -119,6 +120,7 @@ stored_as_text!(Fault);
 
 /// The faults of one trial, in order. Plans share their faults, since deep runs hold very many.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Plan(Vec<Arc<Fault>>);
 
 impl Plan {

@@ -1,31 +1,9 @@
-//! Groups failing trials into findings.
+//! Groups failing trials into findings, so that one bug is reported once, with its simplest plan.
+//! Findings are never stored: every report groups the trials of its outcome again.
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
-
-use crate::{Check, Plan, Trial, Violation};
-
-/// A known finding, which is reported and does not fail the run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Accept {
-    pub check: Check,
-    pub reason: String,
-    /// A glob that all the finding's plans must match.
-    pub faults: Option<String>,
-}
-
-impl Accept {
-    pub(crate) fn covers<'a>(
-        &self,
-        check: Check,
-        mut plans: impl Iterator<Item = &'a Plan>,
-    ) -> bool {
-        let glob = WildMatch::new(self.faults.as_deref().unwrap_or("*"));
-        self.check == check && plans.all(|plan| glob.matches(&plan.texts().join("; ")))
-    }
-}
+use crate::{Accept, Plan, Trial, Violation};
 
 /// Failing trials that share a check, an effect and their points.
 #[derive(Debug, Clone)]

@@ -1,4 +1,5 @@
-//! A trace read as a history of effects: which happened, when, and at whose request.
+//! A trace read as a history of effects: which happened, when, and at whose request. The checks
+//! and the baseline count effects through it, whether a link saw them or a reading listed them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,6 +28,7 @@ pub(crate) struct History<'a> {
 
 impl<'a> History<'a> {
     pub fn of(trace: &'a Trace) -> History<'a> {
+        debug_assert!(trace.is_well_formed(), "{:#?}", trace.events);
         let mut history = History {
             trace,
             effects: BTreeMap::new(),

@@ -64,9 +64,9 @@ impl Inference {
             (!measures.is_empty()).then_some((name, Usual::Moved(measures)))
         });
         let inferred = added.chain(moved).filter_map(|(name, usual)| {
-            let places = first.places[name]
-                .iter()
-                .filter(|place| !place.passing && !rules.is_harmless(&place.link, name));
+            let places = first.places[name].iter().filter(|place| {
+                !place.passing && !rules.is_harmless(&traces[0], &place.link, name)
+            });
             let places: BTreeSet<_> = places
                 .map(|place| (place.link.clone(), place.name.clone()))
                 .collect();
@@ -83,11 +83,11 @@ impl Inference {
         }
     }
 
-    /// Whether the baseline was seen to change what this statement or command writes to.
-    pub(crate) fn has_seen(&self, link: &str, operation: &str) -> bool {
+    /// Whether the baseline was seen to make this change.
+    pub(crate) fn has_seen(&self, link: &str, change: &str) -> bool {
         self.changes
             .iter()
-            .any(|(on, name)| on == link && words::starts_with(name, &as_a_change(operation)))
+            .any(|(on, name)| on == link && words::starts_with(name, change))
     }
 
     /// The changes of the baseline that are no effects, each with its link.
@@ -183,20 +183,6 @@ impl Inference {
             .map(|(name, inferred)| (name.as_str(), count(name, &inferred.usual)))
             .collect()
     }
-}
-
-/// Commands that make the same change share the name of one of them. Which was used cannot be read
-/// from the data.
-pub(crate) fn as_a_change(operation: &str) -> String {
-    let (verb, rest) = operation.split_once(' ').unwrap_or((operation, ""));
-    let verb = match verb.to_uppercase().as_str() {
-        "INCR" | "DECR" | "DECRBY" | "INCRBYFLOAT" => "INCRBY",
-        "HINCRBYFLOAT" => "HINCRBY",
-        "LPUSH" | "LPUSHX" | "RPUSHX" => "RPUSH",
-        "COPY" => "INSERT",
-        _ => verb,
-    };
-    format!("{verb} {rest}")
 }
 
 fn times_added(added: &Added, usual: &BTreeMap<(u64, String), f64>) -> u32 {

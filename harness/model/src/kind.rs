@@ -1,12 +1,17 @@
-//! The kinds of fault, and where each can strike.
+//! The kinds of fault. [`FaultKind::describe`] holds every fact about each, and the parser, the
+//! planner, the checks, the timeline and the links all read it. To add a kind, add its variant: the
+//! compiler then asks for its description here, and for what it does in the links' `carry`.
 
 use std::fmt;
 
-use crate::words::{self, Unreadable};
-use crate::{Capabilities, Capability};
+use strum::{EnumIter, IntoEnumIterator};
 
-/// Declared from the plainest to the most exotic: a finding is shown with its plainest fault.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+use crate::Capability;
+use crate::words::{self, Unreadable};
+
+/// Declared from the plainest to the most exotic. Plans are made in this order, and a finding is
+/// shown with its plainest fault.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, EnumIter)]
 pub enum FaultKind {
     DropRequest,
     DropReply,
@@ -41,54 +46,361 @@ pub enum FaultKind {
     Action(String),
 }
 
-const DEFAULT: [(&str, FaultKind); 28] = [
-    ("drop-request", FaultKind::DropRequest),
-    ("drop-reply", FaultKind::DropReply),
-    ("cut-reply", FaultKind::CutReply),
-    ("drop-idle", FaultKind::DropIdle),
-    ("503", FaultKind::Status(503)),
-    ("503-after", FaultKind::StatusAfter(503)),
-    ("500-after", FaultKind::StatusAfter(500)),
-    ("502-after", FaultKind::StatusAfter(502)),
-    ("504-after", FaultKind::StatusAfter(504)),
-    ("stall-request", FaultKind::StallRequest),
-    ("stall-reply", FaultKind::StallReply),
-    ("slow-reply", FaultKind::SlowReply),
-    ("in-flight", FaultKind::InFlight),
-    ("late", FaultKind::Late),
-    ("outage", FaultKind::Outage),
-    ("outage-after", FaultKind::OutageAfter),
-    ("abort", FaultKind::Abort),
-    ("read-only", FaultKind::ReadOnly),
-    ("duplicate", FaultKind::Duplicate),
-    ("io-error", FaultKind::IoError),
-    ("crash", FaultKind::Crash),
-    ("crash-after", FaultKind::CrashAfter),
-    ("cancel", FaultKind::Cancel),
-    ("cancel-after", FaultKind::CancelAfter),
-    ("overlap", FaultKind::Overlap),
-    ("pause", FaultKind::Pause),
-    ("restart", FaultKind::Restart),
-    ("restart-after", FaultKind::RestartAfter),
-];
-
-const ONLY_WHEN_NAMED: [(&str, FaultKind); 4] = [
-    ("reset", FaultKind::Reset),
-    ("garble-reply", FaultKind::GarbleReply),
-    ("delay", FaultKind::Delay),
-    ("crash-one", FaultKind::CrashOne),
-];
-
-fn named() -> impl Iterator<Item = (&'static str, FaultKind)> {
-    DEFAULT.into_iter().chain(ONLY_WHEN_NAMED)
+/// Every fact about one kind of fault.
+#[derive(Debug, Clone, Copy)]
+pub struct Description {
+    /// `{}` stands for the kind's status or action.
+    name: &'static str,
+    /// What a timeline says. `{}` is as in `name`, or else stands for the server's answer.
+    words: &'static str,
+    /// What a link must be capable of.
+    pub needs: Option<Capability>,
+    pub(crate) target: Target,
+    pub(crate) tried: Tried,
+    pub request: RequestFate,
+    pub reply: ReplyFate,
+    pub length: Length,
+    /// The operation takes effect and its caller cannot tell. Most findings are here, so these
+    /// plans are run first.
+    pub(crate) leaves_doubt: bool,
+    /// The kind that does just the same to an operation that leaves nothing behind.
+    pub(crate) equivalent: Option<&'static FaultKind>,
 }
 
+/// The operations at which a kind means anything.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Target {
+    Any,
+    Writes,
+    /// Writes that carry an idempotency key.
+    KeyedWrites,
+}
+
+/// Where a search tries a kind. A pinned plan may have it at any of its targets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tried {
+    Everywhere,
+    AtWrites,
+    WhereOffered(Offer),
+    /// Everywhere, but it is not among the default kinds.
+    WhenNamed,
+}
+
+/// A key by which a scenario says that a link or a job can meet such a fault.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Offer {
+    Duplicate,
+    Restart,
+    Overlap,
+    Pause,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RequestFate {
+    /// It never reaches the server.
+    Lost,
+    /// It takes effect before the fault strikes.
+    DeliveredFirst,
+    /// It is delivered after a wait.
+    Held,
+    /// It goes on at once, unless the fault makes it fail.
+    PassedOn,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReplyFate {
+    /// None of the server's reply reaches the caller.
+    Lost,
+    /// It may come late, damaged or as a refusal, or find the caller gone.
+    Disturbed,
+    Heard,
+}
+
+/// How a fault lasts, and so what `for DURATION` means after it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    /// It takes no duration.
+    Instant,
+    /// Given a duration, it hits every repeat of its operation.
+    Repeats,
+    /// It holds up its own operation.
+    Holds,
+    /// The link refuses every operation of the process.
+    LinkDown,
+    WritesRefused,
+}
+
+// Each description starts from one of these five, which say what becomes of the operation.
+
+const PASSED_ON: Description = Description {
+    name: "",
+    words: "",
+    needs: None,
+    target: Target::Any,
+    tried: Tried::Everywhere,
+    request: RequestFate::PassedOn,
+    reply: ReplyFate::Disturbed,
+    length: Length::Instant,
+    leaves_doubt: false,
+    equivalent: None,
+};
+
+const REQUEST_LOST: Description = Description {
+    request: RequestFate::Lost,
+    reply: ReplyFate::Lost,
+    ..PASSED_ON
+};
+
+const REQUEST_HELD: Description = Description {
+    request: RequestFate::Held,
+    reply: ReplyFate::Heard,
+    leaves_doubt: true,
+    ..PASSED_ON
+};
+
+const REPLY_DISTURBED: Description = Description {
+    request: RequestFate::DeliveredFirst,
+    leaves_doubt: true,
+    ..PASSED_ON
+};
+
+const REPLY_LOST: Description = Description {
+    reply: ReplyFate::Lost,
+    ..REPLY_DISTURBED
+};
+
 impl FaultKind {
+    pub fn describe(&self) -> Description {
+        match self {
+            FaultKind::DropRequest => Description {
+                name: "drop-request",
+                words: "request dropped",
+                needs: Some(Capability::Loss),
+                length: Length::Repeats,
+                ..REQUEST_LOST
+            },
+            FaultKind::DropReply => Description {
+                name: "drop-reply",
+                words: "reply dropped",
+                needs: Some(Capability::Loss),
+                length: Length::Repeats,
+                equivalent: Some(&FaultKind::DropRequest),
+                ..REPLY_LOST
+            },
+            FaultKind::CutReply => Description {
+                name: "cut-reply",
+                words: "reply cut in half",
+                needs: Some(Capability::DamagedReplies),
+                length: Length::Repeats,
+                ..REPLY_DISTURBED
+            },
+            FaultKind::DropIdle => Description {
+                name: "drop-idle",
+                words: "{}, then the connection closed",
+                needs: Some(Capability::Connection),
+                reply: ReplyFate::Heard,
+                ..PASSED_ON
+            },
+            FaultKind::Status(_) => Description {
+                name: "{}",
+                words: "not delivered, {}",
+                needs: Some(Capability::ErrorReplies),
+                length: Length::Repeats,
+                ..REQUEST_LOST
+            },
+            FaultKind::StatusAfter(status) => Description {
+                name: "{}-after",
+                words: "reply replaced by {}",
+                needs: Some(Capability::ErrorReplies),
+                length: Length::Repeats,
+                // At a read, `503-after` stands for the other failures of a gateway.
+                tried: match status {
+                    500 | 502 | 504 => Tried::AtWrites,
+                    _ => Tried::Everywhere,
+                },
+                ..REPLY_LOST
+            },
+            FaultKind::StallRequest => Description {
+                name: "stall-request",
+                words: "not delivered, silence",
+                needs: Some(Capability::Server),
+                length: Length::Holds,
+                ..REQUEST_LOST
+            },
+            FaultKind::StallReply => Description {
+                name: "stall-reply",
+                words: "silence in place of the reply",
+                needs: Some(Capability::Server),
+                length: Length::Holds,
+                equivalent: Some(&FaultKind::StallRequest),
+                ..REPLY_LOST
+            },
+            FaultKind::SlowReply => Description {
+                name: "slow-reply",
+                words: "reply held until the caller had given up, {}",
+                needs: Some(Capability::Connection),
+                length: Length::Holds,
+                ..REPLY_DISTURBED
+            },
+            FaultKind::InFlight => Description {
+                name: "in-flight",
+                words: "reply dropped, its key still in use",
+                needs: Some(Capability::Keys),
+                target: Target::KeyedWrites,
+                ..REPLY_LOST
+            },
+            FaultKind::Late => Description {
+                name: "late",
+                words: "connection closed, request still on its way",
+                needs: Some(Capability::Server),
+                target: Target::Writes,
+                reply: ReplyFate::Lost,
+                ..REQUEST_HELD
+            },
+            FaultKind::Outage => Description {
+                name: "outage",
+                words: "link down",
+                needs: Some(Capability::Server),
+                length: Length::LinkDown,
+                ..REQUEST_LOST
+            },
+            FaultKind::OutageAfter => Description {
+                name: "outage-after",
+                words: "reply dropped, link down",
+                needs: Some(Capability::Server),
+                length: Length::LinkDown,
+                equivalent: Some(&FaultKind::Outage),
+                ..REPLY_LOST
+            },
+            FaultKind::Abort => Description {
+                name: "abort",
+                words: "transaction aborted",
+                needs: Some(Capability::Transactions),
+                ..PASSED_ON
+            },
+            FaultKind::ReadOnly => Description {
+                name: "read-only",
+                words: "server read-only, {}",
+                needs: Some(Capability::Replicas),
+                length: Length::WritesRefused,
+                ..PASSED_ON
+            },
+            FaultKind::Duplicate => Description {
+                name: "duplicate",
+                words: "delivered twice, {}",
+                needs: Some(Capability::Redelivery),
+                tried: Tried::WhereOffered(Offer::Duplicate),
+                reply: ReplyFate::Heard,
+                ..REPLY_DISTURBED
+            },
+            FaultKind::IoError => Description {
+                name: "io-error",
+                words: "no space left",
+                needs: Some(Capability::Disk),
+                ..PASSED_ON
+            },
+            FaultKind::Crash => Description {
+                name: "crash",
+                words: "crash before it",
+                ..REQUEST_LOST
+            },
+            FaultKind::CrashAfter => Description {
+                name: "crash-after",
+                words: "crash before the reply",
+                equivalent: Some(&FaultKind::Crash),
+                ..REPLY_LOST
+            },
+            FaultKind::Cancel => Description {
+                name: "cancel",
+                words: "cancelled before it",
+                ..PASSED_ON
+            },
+            FaultKind::CancelAfter => Description {
+                name: "cancel-after",
+                words: "cancelled before the reply",
+                ..REPLY_DISTURBED
+            },
+            FaultKind::Overlap => Description {
+                name: "overlap",
+                words: "held for a second copy",
+                tried: Tried::WhereOffered(Offer::Overlap),
+                ..REQUEST_HELD
+            },
+            FaultKind::Pause => Description {
+                name: "pause",
+                words: "held while the caller is paused",
+                tried: Tried::WhereOffered(Offer::Pause),
+                length: Length::Holds,
+                ..REQUEST_HELD
+            },
+            FaultKind::Restart => Description {
+                name: "restart",
+                words: "server restarted before it",
+                needs: Some(Capability::Restarts),
+                tried: Tried::WhereOffered(Offer::Restart),
+                ..REQUEST_LOST
+            },
+            FaultKind::RestartAfter => Description {
+                name: "restart-after",
+                words: "server restarted before the reply",
+                needs: Some(Capability::Restarts),
+                tried: Tried::WhereOffered(Offer::Restart),
+                ..REPLY_LOST
+            },
+            FaultKind::Reset => Description {
+                name: "reset",
+                words: "connection reset in place of the reply",
+                needs: Some(Capability::Connection),
+                tried: Tried::WhenNamed,
+                length: Length::Repeats,
+                ..REPLY_LOST
+            },
+            FaultKind::GarbleReply => Description {
+                name: "garble-reply",
+                words: "reply garbled",
+                needs: Some(Capability::DamagedReplies),
+                tried: Tried::WhenNamed,
+                leaves_doubt: false,
+                ..REPLY_DISTURBED
+            },
+            FaultKind::Delay => Description {
+                name: "delay",
+                words: "reply delayed, {}",
+                needs: Some(Capability::Server),
+                tried: Tried::WhenNamed,
+                length: Length::Holds,
+                leaves_doubt: false,
+                ..REPLY_DISTURBED
+            },
+            FaultKind::CrashOne => Description {
+                name: "crash-one",
+                words: "the calling process killed",
+                tried: Tried::WhenNamed,
+                ..REQUEST_LOST
+            },
+            FaultKind::Action(_) => Description {
+                name: "{}",
+                words: "`{}` just before",
+                reply: ReplyFate::Heard,
+                ..PASSED_ON
+            },
+        }
+    }
+
+    /// Every built-in kind, in order, with the statuses that are tried by default.
+    pub fn all() -> impl Iterator<Item = FaultKind> {
+        FaultKind::iter().flat_map(|kind| match kind {
+            FaultKind::Status(_) => vec![FaultKind::Status(503)],
+            FaultKind::StatusAfter(_) => [503, 500, 502, 504].map(FaultKind::StatusAfter).into(),
+            FaultKind::Action(_) => Vec::new(),
+            plain => vec![plain],
+        })
+    }
+
     /// The kinds that are tried when none is named. They include the scenario's actions.
     pub fn defaults(actions: &[String]) -> Vec<FaultKind> {
-        DEFAULT
-            .into_iter()
-            .map(|(_, kind)| kind)
+        FaultKind::all()
+            .filter(|kind| kind.describe().tried != Tried::WhenNamed)
             .chain(actions.iter().cloned().map(FaultKind::Action))
             .collect()
     }
@@ -101,8 +413,8 @@ impl FaultKind {
                 .ok()
                 .filter(|status| (200..600).contains(status))
         };
-        named()
-            .find_map(|(name, kind)| (name == word).then_some(kind))
+        FaultKind::iter()
+            .find(|kind| kind.parameter().is_none() && kind.describe().name == word)
             .or_else(|| status(&word).map(FaultKind::Status))
             .or_else(|| status(word.strip_suffix("-after")?).map(FaultKind::StatusAfter))
     }
@@ -117,8 +429,8 @@ impl FaultKind {
         FaultKind::built_in(text)
             .or_else(|| action().cloned().map(FaultKind::Action))
             .ok_or_else(|| {
-                let mut choices: Vec<&str> = named().map(|(name, _)| name).collect();
-                choices.extend(actions.iter().map(String::as_str));
+                let names: Vec<String> = FaultKind::all().map(|kind| kind.to_string()).collect();
+                let choices: Vec<&str> = names.iter().chain(actions).map(String::as_str).collect();
                 Unreadable(format!(
                     "`{text}` is not a fault; {}",
                     words::suggest(text, &choices)
@@ -135,77 +447,29 @@ impl FaultKind {
         }
     }
 
-    /// Whether this fault means anything for such an operation.
-    pub fn suits(&self, link: &Capabilities, write: bool) -> bool {
-        use FaultKind::*;
+    /// What a timeline says of this fault, at an operation to which the server gave this answer.
+    pub(crate) fn narrate(&self, answer: &str) -> String {
+        let detail = self.parameter();
+        self.describe()
+            .words
+            .replace("{}", detail.as_deref().unwrap_or(answer))
+    }
+
+    fn parameter(&self) -> Option<String> {
         match self {
-            DropRequest | DropReply => link.have(Capability::Loss),
-            Status(_) | StatusAfter(_) => link.have(Capability::ErrorReplies),
-            CutReply | GarbleReply => link.have(Capability::DamagedReplies),
-            Duplicate => link.have(Capability::Redelivery),
-            InFlight => link.have(Capability::Keys) && write,
-            DropIdle | Reset | SlowReply => link.have(Capability::Connection),
-            StallRequest | StallReply | Outage | OutageAfter | Delay => {
-                link.have(Capability::Server)
-            }
-            Late => link.have(Capability::Server) && write,
-            Abort => link.have(Capability::Transactions),
-            ReadOnly => link.have(Capability::Replicas),
-            Restart | RestartAfter => link.have(Capability::Restarts),
-            IoError => link.have(Capability::Disk),
-            Crash | CrashAfter | Cancel | CancelAfter | Overlap | Pause | CrashOne | Action(_) => {
-                true
-            }
+            FaultKind::Status(status) | FaultKind::StatusAfter(status) => Some(status.to_string()),
+            FaultKind::Action(name) => Some(name.clone()),
+            _ => None,
         }
-    }
-
-    /// Whether `for DURATION` means anything after it.
-    pub(crate) fn can_last(&self) -> bool {
-        use FaultKind::*;
-        let holds = matches!(self, StallRequest | StallReply | SlowReply | Delay | Pause);
-        self.repeats() || holds || matches!(self, Outage | OutageAfter | ReadOnly)
-    }
-
-    /// Whether `for DURATION` makes it hit every repeat of its operation.
-    pub fn repeats(&self) -> bool {
-        use FaultKind::*;
-        matches!(
-            self,
-            DropRequest | DropReply | CutReply | Reset | Status(_) | StatusAfter(_)
-        )
-    }
-
-    /// Whether the operation takes effect and its caller cannot tell, which is where most findings
-    /// are.
-    pub(crate) fn leaves_doubt(&self) -> bool {
-        use FaultKind::*;
-        let lost = matches!(
-            self,
-            DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late
-        );
-        lost || matches!(
-            self,
-            SlowReply
-                | InFlight
-                | CrashAfter
-                | CancelAfter
-                | RestartAfter
-                | Duplicate
-                | Overlap
-                | Pause
-        )
     }
 }
 
 impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            FaultKind::Status(status) => write!(f, "{status}"),
-            FaultKind::StatusAfter(status) => write!(f, "{status}-after"),
-            FaultKind::Action(name) => f.write_str(name),
-            _ => named()
-                .filter(|(_, kind)| kind == self)
-                .try_for_each(|(name, _)| f.write_str(name)),
+        let name = self.describe().name;
+        match self.parameter() {
+            Some(parameter) => f.write_str(&name.replace("{}", &parameter)),
+            None => f.write_str(name),
         }
     }
 }

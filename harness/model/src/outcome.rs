@@ -1,8 +1,7 @@
-//! Everything that a run of one scenario found out.
+//! Everything that a run of one scenario found out. The explorer fills it in, and every report and
+//! the exit code are worked out from it.
 
 use std::collections::{BTreeMap, HashSet};
-
-use serde::{Deserialize, Serialize};
 
 use crate::{
     Accept, FaultKind, Finding, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict,
@@ -10,8 +9,7 @@ use crate::{
 };
 
 /// Ordered by rank: the worst verdict of a run is its greatest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Holds,
     Inconclusive,
@@ -20,8 +18,7 @@ pub enum Verdict {
 }
 
 /// Why a run ended with plans untried.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
     Budget,
     Interrupted,
@@ -29,8 +26,7 @@ pub enum Stop {
 }
 
 /// Which plans a run set out to try.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Coverage {
     /// All that the scenario describes.
     Whole,
@@ -43,7 +39,7 @@ pub enum Coverage {
     Pinned,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
     pub name: String,
     pub depth: usize,
@@ -62,7 +58,6 @@ pub struct Outcome {
     /// What the world has to say about the whole run, such as which clock it used.
     pub notes: Vec<String>,
     /// The writes of the baseline that are neither an effect nor harmless.
-    #[serde(default)]
     pub unjudged: Vec<String>,
     pub seconds: f64,
 }
@@ -169,8 +164,8 @@ impl Outcome {
         self.trials.iter().map(|trial| trial.pruned).sum()
     }
 
-    pub fn twins(&self) -> usize {
-        self.trials.iter().map(|trial| trial.twins).sum()
+    pub fn equivalents(&self) -> usize {
+        self.trials.iter().map(|trial| trial.equivalents).sum()
     }
 
     /// Each note of the trials, with the number of trials that made it.

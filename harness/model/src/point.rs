@@ -1,4 +1,5 @@
-//! The name of one operation on a link.
+//! The name of one operation on a link. It is the same in every trial that gets there, which is
+//! what lets a plan that was made from one trace strike in the next.
 
 use std::fmt;
 use std::str::FromStr;

@@ -3,8 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::prune::EARLY;
-use crate::repeats::{RepeatRule, Repetition, services};
+use crate::repeats::{EARLY, RepeatRule, Repetition, services};
 use crate::{Point, Trace, Visit};
 
 /// For each visit that is a poll, how many like it came before.

@@ -5,14 +5,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::repeats::{RepeatRule, Repetition};
+use crate::repeats::{EARLY, RepeatRule, Repetition};
 use crate::{Capability, FaultKind, Point, Search, Settings, Trace, Visit};
 
-/// So many of a repetition are planned: the first, and one that comes after another.
-pub(crate) const EARLY: usize = 2;
-
 pub(crate) struct Repetitions<'a> {
-    rule: &'a RepeatRule<'a>,
+    rule: &'a RepeatRule,
     /// The points at which a process sent the same request or statement, in order.
     points: HashMap<Repetition<'a>, Vec<&'a Point>>,
     /// The points at which it did so for the first time after some other write of its.
@@ -63,41 +60,41 @@ impl<'a> Repetitions<'a> {
     }
 }
 
-/// Which of the faults that could come next would only make a twin of another plan.
+/// Which of the faults that could come next would only make a plan equivalent to another.
 #[derive(Clone, Copy)]
-pub(crate) enum Twins<'a> {
+pub(crate) enum EquivalentFaults<'a> {
     None,
     /// Those that one of these kinds stands for.
     Of(&'a [FaultKind]),
     All,
 }
 
-impl<'a> Twins<'a> {
-    /// What follows a twin is tried after the other of the two, which only an exhaustive search is
-    /// sure to get to.
-    pub fn after(trace: &Trace, settings: &'a Settings) -> Twins<'a> {
-        let is_twin = |visit: &Visit| {
+impl<'a> EquivalentFaults<'a> {
+    /// What follows such a fault is tried after the other of the two, which only an exhaustive
+    /// search is sure to get to.
+    pub fn after(trace: &Trace, settings: &'a Settings) -> EquivalentFaults<'a> {
+        let is_redundant = |visit: &Visit| {
             visit
                 .fired
                 .iter()
-                .any(|fault| has_twin(&fault.kind, visit, &settings.kinds))
+                .any(|fault| has_equivalent(&fault.kind, visit, &settings.kinds))
         };
         if !settings.prune {
-            Twins::None
+            EquivalentFaults::None
         } else if settings.search == Search::Exhaustive
-            && trace.visits().any(|(_, visit)| is_twin(visit))
+            && trace.visits().any(|(_, visit)| is_redundant(visit))
         {
-            Twins::All
+            EquivalentFaults::All
         } else {
-            Twins::Of(&settings.kinds)
+            EquivalentFaults::Of(&settings.kinds)
         }
     }
 
     pub fn include(self, kind: &FaultKind, visit: &Visit) -> bool {
         match self {
-            Twins::None => false,
-            Twins::Of(kinds) => has_twin(kind, visit, kinds),
-            Twins::All => true,
+            EquivalentFaults::None => false,
+            EquivalentFaults::Of(kinds) => has_equivalent(kind, visit, kinds),
+            EquivalentFaults::All => true,
         }
     }
 }
@@ -110,13 +107,9 @@ impl<'a> Twins<'a> {
 ///
 /// That is not so for other reads: a GET may write, which only its server knows, and a SELECT may
 /// wait for a lock. Nor is it so for `cancel-after`, whose caller may live to hear the answer.
-fn has_twin(kind: &FaultKind, visit: &Visit, kinds: &[FaultKind]) -> bool {
-    let before = match kind {
-        FaultKind::DropReply => FaultKind::DropRequest,
-        FaultKind::StallReply => FaultKind::StallRequest,
-        FaultKind::OutageAfter => FaultKind::Outage,
-        FaultKind::CrashAfter => FaultKind::Crash,
-        _ => return false,
-    };
-    !visit.write && visit.capabilities.have(Capability::InertReads) && kinds.contains(&before)
+fn has_equivalent(kind: &FaultKind, visit: &Visit, kinds: &[FaultKind]) -> bool {
+    let is_tried = |equivalent| kinds.contains(equivalent);
+    !visit.write
+        && visit.capabilities.have(Capability::InertReads)
+        && kind.describe().equivalent.is_some_and(is_tried)
 }

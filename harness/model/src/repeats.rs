@@ -6,7 +6,10 @@
 
 use std::collections::HashSet;
 
-use crate::{Baseline, Event, Role, Trace, Visit};
+use crate::{Event, Role, Trace, Visit};
+
+/// So many of a repetition are planned: the first, and one that comes after another.
+pub(crate) const EARLY: usize = 2;
 
 /// Equal for the visits that repeat each other.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -19,24 +22,27 @@ pub(crate) struct Repetition<'a> {
 }
 
 /// By default, every value counts.
-#[derive(Default)]
-pub(crate) struct RepeatRule<'a> {
-    services: HashSet<&'a str>,
+#[derive(Debug, Clone, Default)]
+pub(crate) struct RepeatRule {
+    services: HashSet<String>,
     /// The values that both baselines sent, and so were not generated.
     fixed: HashSet<u64>,
 }
 
-impl<'a> RepeatRule<'a> {
-    pub fn of(baseline: &'a Baseline) -> RepeatRule<'a> {
+impl RepeatRule {
+    pub fn learn(baselines: &[Trace; 2]) -> RepeatRule {
         let values = |trace: &Trace| -> HashSet<u64> {
             trace
                 .visits()
                 .flat_map(|(_, visit)| visit.values.iter().copied())
                 .collect()
         };
-        let [first, second] = baseline.traces.each_ref().map(values);
+        let [first, second] = baselines.each_ref().map(values);
         RepeatRule {
-            services: services(&baseline.traces[0]),
+            services: services(&baselines[0])
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
             fixed: &first & &second,
         }
     }
@@ -55,17 +61,11 @@ impl<'a> RepeatRule<'a> {
 
 impl Repetition<'_> {
     pub fn whatever_its_values(visit: &Visit) -> Repetition<'_> {
-        let Visit {
-            process,
-            point,
-            shape,
-            ..
-        } = visit;
         Repetition {
-            process,
-            link: &point.link,
-            operation: &point.operation,
-            shape: *shape,
+            process: &visit.process,
+            link: &visit.point.link,
+            operation: &visit.point.operation,
+            shape: visit.shape,
             values: Vec::new(),
         }
     }

@@ -1,18 +1,16 @@
-//! Turns a plan as someone wrote it into the plan that they meant.
+//! Turns a plan as someone wrote it into the plan that they meant. Pinned plans and cases go
+//! through here before they are run; the plans of a search are exact already.
 
 use crate::words::{self, Unreadable};
-use crate::{Baseline, Capabilities, Capability, Fault, Plan, Point, Trace, Visit};
+use crate::{Capabilities, Capability, Fault, Plan, Point, Trace, Visit};
 
-impl Baseline {
-    /// Corrects the case of operations, adds or drops `PROCESS:`, and refuses a fault that cannot
-    /// strike there.
-    pub fn resolve(&self, plan: &Plan) -> Result<Plan, Unreadable> {
-        self.resolve_by(plan, |_| None)
-    }
+/// The traces of the baseline, as the points that a written plan can mean.
+pub(crate) struct Resolver<'a>(pub &'a [Trace; 2]);
 
+impl Resolver<'_> {
     /// An operation that is named by its first words is counted among all that begin so. After a
     /// fault only a trial shows which that is, so `run` is asked for the trace of the plan so far.
-    pub(crate) fn resolve_by(
+    pub fn resolve(
         &self,
         plan: &Plan,
         mut run: impl FnMut(&Plan) -> Option<Trace>,
@@ -28,7 +26,7 @@ impl Baseline {
             } else {
                 run(so_far)
             };
-            Ok(lengthened(&point, trace.as_ref().unwrap_or(&self.traces[0])).unwrap_or(point))
+            Ok(lengthened(&point, trace.as_ref().unwrap_or(&self.0[0])).unwrap_or(point))
         };
         let mut resolved = Plan::default();
         for written in plan.faults() {
@@ -55,7 +53,7 @@ impl Baseline {
     }
 
     /// The baseline's point that is most like this one, if this one is not among them.
-    pub(crate) fn nearest_point(&self, point: &Point) -> Option<String> {
+    pub fn nearest_point(&self, point: &Point) -> Option<String> {
         let names: Vec<String> = self.known().map(|visit| visit.point.to_string()).collect();
         let wanted = point.to_string();
         words::nearest(&wanted, names.iter().map(String::as_str))
@@ -64,7 +62,7 @@ impl Baseline {
     }
 
     fn known(&self) -> impl Iterator<Item = &Visit> {
-        self.traces
+        self.0
             .iter()
             .flat_map(|trace| trace.visits())
             .map(|(_, visit)| visit)

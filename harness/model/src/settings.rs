@@ -1,13 +1,16 @@
-//! What to explore.
+//! What to explore. A scenario file and a simulation are both turned into these settings, which are
+//! all that the explorer knows of either.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use wildmatch::WildMatch;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::kind::{Offer, Tried};
 use crate::words::{Unreadable, stored_as_text};
-use crate::{Accept, Claim, FaultKind, Plan, Rules, Visit};
+use crate::{Check, Claim, FaultKind, Plan, Rules, Visit};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -76,18 +79,50 @@ pub struct Offers {
 }
 
 impl Offers {
+    /// Whether a search tries this kind at this visit.
     pub(crate) fn include(&self, kind: &FaultKind, visit: &Visit) -> bool {
-        match kind {
-            FaultKind::Duplicate => self.duplicate.contains(&visit.point.link),
-            FaultKind::Restart | FaultKind::RestartAfter => {
-                self.restart.contains(&visit.point.link)
-            }
-            // At a read, `503-after` stands for the other failures of a gateway.
-            FaultKind::StatusAfter(500 | 502 | 504) => visit.write,
-            FaultKind::Overlap => self.overlap.contains(&visit.process),
-            FaultKind::Pause => self.pause.contains(&visit.process),
-            _ => true,
+        match kind.describe().tried {
+            Tried::Everywhere | Tried::WhenNamed => true,
+            Tried::AtWrites => visit.write,
+            Tried::WhereOffered(Offer::Duplicate) => self.duplicate.contains(&visit.point.link),
+            Tried::WhereOffered(Offer::Restart) => self.restart.contains(&visit.point.link),
+            Tried::WhereOffered(Offer::Overlap) => self.overlap.contains(&visit.process),
+            Tried::WhereOffered(Offer::Pause) => self.pause.contains(&visit.process),
         }
+    }
+
+    /// The key that a scenario needs for this kind of fault, if it does not have it.
+    pub fn lacking_key(&self, kind: &FaultKind) -> Option<&'static str> {
+        let Tried::WhereOffered(offer) = kind.describe().tried else {
+            return None;
+        };
+        let (offered, key) = match offer {
+            Offer::Duplicate => (&self.duplicate, "`duplicate = true` on a link"),
+            Offer::Restart => (&self.restart, "`restart = true` on a link"),
+            Offer::Overlap => (&self.overlap, "`overlap = true` on a job"),
+            Offer::Pause => (&self.pause, "`pause` on a job"),
+        };
+        offered.is_empty().then_some(key)
+    }
+}
+
+/// A known finding, which is reported and does not fail the run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Accept {
+    pub check: Check,
+    pub reason: String,
+    /// A glob that all the finding's plans must match.
+    pub faults: Option<String>,
+}
+
+impl Accept {
+    pub(crate) fn covers<'a>(
+        &self,
+        check: Check,
+        mut plans: impl Iterator<Item = &'a Plan>,
+    ) -> bool {
+        let glob = WildMatch::new(self.faults.as_deref().unwrap_or("*"));
+        self.check == check && plans.all(|plan| glob.matches(&plan.texts().join("; ")))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Makes a failing plan as short as it can be.
+//! Makes a failing plan as short as it can be. A random search needs this, since it finds a deep
+//! plan without having tried the shorter ones.
 
 use crate::{Fault, Plan};
 

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use crate::checks::claims::exit_claims;
+use crate::claimed::exit_claims;
 use crate::history::History;
 use crate::timeline::timeline;
 use crate::{Printed, Rules, Step, Trace, words};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Story {
     pub steps: Vec<Step>,
     pub output: Vec<Printed>,

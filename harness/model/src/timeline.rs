@@ -1,14 +1,13 @@
-//! A trace as the few lines that tell a person what happened.
+//! A trace as the few lines that tell a person what happened. A story holds these steps, and each
+//! report lays them out in its own way.
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use serde::{Deserialize, Serialize};
 
 use crate::polls::Polls;
 use crate::{Cause, Claim, Event, FaultKind, Observation, Role, Trace, Visit, words};
 
 /// One line of a timeline: `job -> api  POST /v1/charges #1   effect 1, reply dropped`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Step {
     pub process: String,
     /// The link that was called, if this is a call.
@@ -133,12 +132,10 @@ impl<'a> Writer<'a> {
                     self.steps.pop();
                 }
                 let result = format!("link down, {}", words::count(self.refusals + 1, "attempt"));
-                let (process, link, what) =
-                    (process.clone(), Some(link.clone()), operation.clone());
                 self.steps.push(Step {
-                    process,
-                    link,
-                    what,
+                    process: process.clone(),
+                    link: Some(link.clone()),
+                    what: operation.clone(),
                     result,
                     fault: true,
                 });
@@ -189,7 +186,8 @@ impl<'a> Writer<'a> {
 
     /// Polls that get the same answer share a step, until their process does something else.
     fn poll(&mut self, at: usize, visit: &'a Visit) {
-        let (key, result) = ((&*visit.process, &*visit.point.operation), outcome(visit));
+        let key = (&*visit.process, &*visit.point.operation);
+        let result = outcome(visit);
         match self.polling.get(&key) {
             Some(&(step, first)) if self.steps[step].result == result => {
                 self.steps[step].what = format!(
@@ -240,7 +238,7 @@ impl<'a> Writer<'a> {
 
 fn outcome(visit: &Visit) -> String {
     let answer = visit.answer.as_ref().map_or("", |answer| &answer.text);
-    let mut parts: Vec<String> = visit.kinds().map(|kind| describe(kind, answer)).collect();
+    let mut parts: Vec<String> = visit.kinds().map(|kind| kind.narrate(answer)).collect();
     if visit
         .kinds()
         .all(|kind| matches!(kind, FaultKind::Action(_)))
@@ -250,39 +248,4 @@ fn outcome(visit: &Visit) -> String {
     parts.extend(visit.remnant.then(|| "body cut short".to_owned()));
     parts.retain(|part| !part.is_empty());
     parts.join(", ").trim_matches([',', ' ']).to_owned()
-}
-
-fn describe(kind: &FaultKind, answer: &str) -> String {
-    match kind {
-        FaultKind::DropRequest => "request dropped".into(),
-        FaultKind::DropReply => "reply dropped".into(),
-        FaultKind::CutReply => "reply cut in half".into(),
-        FaultKind::DropIdle => format!("{answer}, then the connection closed"),
-        FaultKind::Status(status) => format!("not delivered, {status}"),
-        FaultKind::StatusAfter(status) => format!("reply replaced by {status}"),
-        FaultKind::StallRequest => "not delivered, silence".into(),
-        FaultKind::StallReply => "silence in place of the reply".into(),
-        FaultKind::SlowReply => format!("reply held until the caller had given up, {answer}"),
-        FaultKind::InFlight => "reply dropped, its key still in use".into(),
-        FaultKind::Late => "connection closed, request still on its way".into(),
-        FaultKind::Outage => "link down".into(),
-        FaultKind::OutageAfter => "reply dropped, link down".into(),
-        FaultKind::Abort => "transaction aborted".into(),
-        FaultKind::ReadOnly => format!("server read-only, {answer}"),
-        FaultKind::Duplicate => format!("delivered twice, {answer}"),
-        FaultKind::IoError => "no space left".into(),
-        FaultKind::Crash => "crash before it".into(),
-        FaultKind::CrashAfter => "crash before the reply".into(),
-        FaultKind::Cancel => "cancelled before it".into(),
-        FaultKind::CancelAfter => "cancelled before the reply".into(),
-        FaultKind::Overlap => "held for a second copy".into(),
-        FaultKind::Pause => "held while the caller is paused".into(),
-        FaultKind::Restart => "server restarted before it".into(),
-        FaultKind::RestartAfter => "server restarted before the reply".into(),
-        FaultKind::Reset => "connection reset in place of the reply".into(),
-        FaultKind::GarbleReply => "reply garbled".into(),
-        FaultKind::Delay => format!("reply delayed, {answer}"),
-        FaultKind::CrashOne => "the calling process killed".into(),
-        FaultKind::Action(name) => format!("`{name}` just before"),
-    }
 }

@@ -1,12 +1,12 @@
-//! What happened in one trial, in order.
+//! What happened in one trial, in order. A world records a trace, and it is all that the checks and
+//! the explorer learn of that trial.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
+use crate::kind::{Description, Target};
 use crate::words::{self, Unreadable};
 use crate::{Capabilities, Collection, Fault, FaultKind, Field, Point};
 
@@ -120,7 +120,7 @@ pub struct Visit {
     pub point: Point,
     pub capabilities: &'static Capabilities,
     pub write: bool,
-    /// Kinds that suit the medium but not this operation, as `abort` does not suit `connect`.
+    /// Kinds that suit the link but not this operation, as `abort` does not suit `connect`.
     pub declines: &'static [FaultKind],
     /// Equal when the same request or statement repeats, whatever its parameters.
     pub shape: u64,
@@ -152,9 +152,15 @@ pub struct Answer {
 
 impl Visit {
     pub fn admits(&self, kind: &FaultKind) -> bool {
-        kind.suits(self.capabilities, self.write)
+        let Description { needs, target, .. } = kind.describe();
+        let is_target = match target {
+            Target::Any => true,
+            Target::Writes => self.write,
+            Target::KeyedWrites => self.write && self.key.is_some(),
+        };
+        is_target
+            && needs.is_none_or(|need| self.capabilities.have(need))
             && !self.declines.contains(kind)
-            && (*kind != FaultKind::InFlight || self.key.is_some())
     }
 
     /// The kinds that struck here, in order.
@@ -208,8 +214,7 @@ pub struct Observation {
 }
 
 /// What a program says of an effect.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Claim {
     Done,
     /// Nothing that was sent so far takes effect.
@@ -218,7 +223,7 @@ pub enum Claim {
 }
 
 /// What one run printed, capped and with credentials taken out.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Printed {
     pub source: String,
     pub text: String,
@@ -252,6 +257,40 @@ impl Trace {
                 .any(|(later, visit)| later > at && visit.point == *until)
         };
         fault.until.as_ref().is_none_or(met).then_some(at)
+    }
+
+    /// What the link can do, if any of its points was reached.
+    pub(crate) fn capabilities_of(&self, link: &str) -> Option<&'static Capabilities> {
+        let (_, visit) = self.visits().find(|(_, visit)| visit.point.link == link)?;
+        Some(visit.capabilities)
+    }
+
+    /// The operation, named as the change that it makes is. See [`Capabilities::same_changes`].
+    pub(crate) fn change_made_by(&self, link: &str, operation: &str) -> String {
+        let (verb, rest) = operation.split_once(' ').unwrap_or((operation, ""));
+        let families = self
+            .capabilities_of(link)
+            .map_or(&[][..], |link| link.same_changes);
+        let family = families.iter().find(|family| {
+            family
+                .iter()
+                .any(|member| member.eq_ignore_ascii_case(verb))
+        });
+        format!("{} {rest}", family.map_or(verb, |family| family[0]))
+    }
+
+    /// Whether each event refers only to earlier ones, of the right kind.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        self.events
+            .iter()
+            .enumerate()
+            .all(|(at, event)| match event {
+                Event::Effect(Effect { visit, .. }) | Event::Landing { visit } => {
+                    *visit < at && self.visit(*visit).is_some()
+                }
+                Event::Seeded(reading) | Event::Observed(reading) => reading.since <= at,
+                _ => true,
+            })
     }
 
     pub fn seeded(&self) -> Option<&Observation> {
@@ -308,10 +347,7 @@ impl Trace {
             Event::ActionFailed { complaint, .. } => Some(format!("In some trials, {complaint}")),
             _ => None,
         });
-        notes
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        Vec::from_iter(BTreeSet::from_iter(notes))
     }
 }
 

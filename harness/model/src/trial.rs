@@ -1,10 +1,8 @@
-//! One trial, judged.
+//! One trial, judged: what is kept of a trace once the checks have read it. An outcome is a list of
+//! these.
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use crate::checks::claims::final_claims;
 use crate::checks::{self, Evidence};
 use crate::history::History;
 use crate::{
@@ -12,8 +10,7 @@ use crate::{
     words,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TrialVerdict {
     Held,
     Failed,
@@ -22,7 +19,7 @@ pub enum TrialVerdict {
     Error,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Trial {
     pub plan: Plan,
     /// Its place among the plans of its depth, which no scheduling or sharding changes.
@@ -44,11 +41,9 @@ pub struct Trial {
     pub shrunk_to: Option<Plan>,
     /// The plans that would follow from this one, and were pruned as repeats.
     pub pruned: usize,
-    /// Those that were pruned as twins.
-    #[serde(default)]
-    pub twins: usize,
+    /// Those that were pruned as equivalent to others.
+    pub equivalents: usize,
     /// The actions whose commands failed, and what each said.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_actions: Vec<(String, String)>,
     pub story: Option<Box<Story>>,
     pub seconds: f64,
@@ -56,21 +51,30 @@ pub struct Trial {
 
 impl Trial {
     pub fn judge(plan: &Plan, trace: &Trace, baseline: &Baseline, rules: &Rules) -> Trial {
-        let trace = &*baseline.inference.apply(trace, rules);
-        let history = History::of(trace);
+        let trace = baseline.inference.apply(trace, rules);
+        Trial::of(plan, &History::of(&trace), baseline, rules)
+    }
+
+    /// The history must have the inferred effects in it already.
+    pub(crate) fn of(plan: &Plan, history: &History, baseline: &Baseline, rules: &Rules) -> Trial {
+        let trace = history.trace;
         let error = trace.error().map(str::to_owned);
         // With a reading missing, a check would take "not seen" for "did not happen".
         let violations = match error {
             None => checks::judge(&Evidence {
-                history: &history,
+                history,
                 baseline,
                 rules,
             }),
             Some(_) => Vec::new(),
         };
-        let doubt = trace.gave_up_after().filter(|_| violations.is_empty()).map(|after| {
+        let overrun = trace.gave_up_after().filter(|_| violations.is_empty());
+        let doubt = overrun.map(|after| {
             let after = words::duration(after);
-            format!("it did not end within {after}. Set `timeout` to wait longer, or to make this a finding")
+            format!(
+                "it did not end within {after}. Set `timeout` to wait longer, or to \
+                 make this a finding"
+            )
         });
         let verdict = if !violations.is_empty() {
             TrialVerdict::Failed
@@ -86,9 +90,7 @@ impl Trial {
             rank: Vec::new(),
             verdict,
             effects: history.counts().into_iter().collect(),
-            claims: final_claims(&history, baseline, rules)
-                .into_iter()
-                .collect(),
+            claims: baseline.final_claims(history, rules).into_iter().collect(),
             violations,
             mismatches: Vec::new(),
             error,
@@ -97,12 +99,12 @@ impl Trial {
             confirmed: None,
             shrunk_to: None,
             pruned: 0,
-            twins: 0,
+            equivalents: 0,
             failed_actions: trace
                 .failed_actions()
                 .map(|(name, said)| (name.clone(), said.clone()))
                 .collect(),
-            story: (verdict != TrialVerdict::Held).then(|| Story::judged(&history, rules)),
+            story: (verdict != TrialVerdict::Held).then(|| Story::judged(history, rules)),
             seconds: trace.took.as_secs_f64(),
         }
     }

@@ -1,63 +1,54 @@
-//! The writes of the baseline that no check would see repeated or lost.
+//! The writes of the baseline that no check would see repeated or lost. A summary lists them, so
+//! that a run which holds does not seem to vouch for them.
 
 use std::collections::BTreeSet;
 
 use crate::{Baseline, Event, Point, Rules, Visit, words};
 
-impl Baseline {
-    /// Each as `LINK OPERATION`: the writes that are neither an effect nor harmless.
-    pub(crate) fn unjudged(&self, rules: &Rules) -> Vec<String> {
-        let trace = &self.traces[0];
-        let causes = trace.events.iter().filter_map(|event| match event {
-            Event::Effect(effect) => trace.visit(effect.visit),
-            _ => None,
-        });
-        let judged: BTreeSet<_> = causes
-            .map(|visit| (&visit.point.link, &visit.point.operation))
-            .collect();
-        let mut unjudged = BTreeSet::new();
-        for (_, visit) in trace.visits() {
-            let Point {
-                link, operation, ..
-            } = &visit.point;
-            unjudged.extend(visit.unjudged.iter().map(|part| format!("{link} {part}")));
-            let is_covered = judged.contains(&(link, operation)) || self.is_read_back(visit, rules);
-            if visit.write
-                && !is_covered
-                && !rules.is_harmless(link, operation)
-                && !only_commits(visit)
-            {
-                unjudged.insert(format!("{link} {operation}"));
-            }
-        }
-        let changes = self
-            .inference
-            .passed_over()
-            .filter(|(link, name)| !rules.is_harmless(link, name));
-        unjudged.extend(changes.map(|(link, name)| format!("{link} {name}")));
-        unjudged.into_iter().collect()
-    }
-
-    /// Whether what this statement or command writes to is known to be read for effects.
-    fn is_read_back(&self, visit: &Visit, rules: &Rules) -> bool {
+/// Each as `LINK OPERATION`: the writes that are neither an effect nor harmless.
+pub(crate) fn unjudged(baseline: &Baseline, rules: &Rules) -> Vec<String> {
+    let trace = &baseline.traces[0];
+    let causes = trace.events.iter().filter_map(|event| match event {
+        Event::Effect(effect) => trace.visit(effect.visit),
+        _ => None,
+    });
+    let judged: BTreeSet<_> = causes
+        .map(|visit| (&visit.point.link, &visit.point.operation))
+        .collect();
+    let mut unjudged = BTreeSet::new();
+    for (_, visit) in trace.visits() {
         let Point {
             link, operation, ..
         } = &visit.point;
-        let is_inferred = self.inference.has_seen(link, operation);
-        let table = operation
-            .split_once(' ')
-            .filter(|(verb, _)| ["INSERT", "COPY"].contains(verb));
-        let is_queried =
-            rules
-                .effects_sql
-                .as_ref()
-                .zip(table)
-                .is_some_and(|((on, sql), (_, table))| {
-                    let mut names = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
-                    on == link && names.any(|name| name.eq_ignore_ascii_case(table))
-                });
-        is_inferred || is_queried
+        unjudged.extend(visit.unjudged.iter().map(|part| format!("{link} {part}")));
+        let is_covered = judged.contains(&(link, operation))
+            || baseline
+                .inference
+                .has_seen(link, &trace.change_made_by(link, operation))
+            || is_queried(visit, rules)
+            || only_commits(visit);
+        if visit.write && !is_covered && !rules.is_harmless(trace, link, operation) {
+            unjudged.insert(format!("{link} {operation}"));
+        }
     }
+    let changes = baseline
+        .inference
+        .passed_over()
+        .filter(|(link, name)| !rules.is_harmless(trace, link, name));
+    unjudged.extend(changes.map(|(link, name)| format!("{link} {name}")));
+    unjudged.into_iter().collect()
+}
+
+/// Whether it adds rows to a table that the query of `[effects]` names.
+fn is_queried(visit: &Visit, rules: &Rules) -> bool {
+    let words = visit.point.operation.split_once(' ');
+    let Some(((link, query), (verb, table))) = rules.effects_sql.as_ref().zip(words) else {
+        return false;
+    };
+    let mut names = query.split(|c: char| !c.is_alphanumeric() && c != '_');
+    *link == visit.point.link
+        && visit.capabilities.inserts.contains(&verb)
+        && names.any(|name| name.eq_ignore_ascii_case(table))
 }
 
 /// Such a write is judged, or not, by the statements that it commits.

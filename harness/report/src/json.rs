@@ -3,11 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use atmostonce_model::{
-    Check, Claim, Finding, Outcome, Plan, Point, Shard, Stop, Trial, TrialVerdict, Verdict,
-};
+use atmostonce_model::{Check, Finding, Outcome, Plan, Point, Shard, Trial, TrialVerdict};
 use serde::{Deserialize, Serialize};
 
+use crate::format::{self, Stored};
 use crate::stored::{FORMAT, GENERATOR};
 use crate::{Saved, summary};
 
@@ -21,12 +20,12 @@ pub(crate) struct Report<'a> {
 #[derive(Serialize)]
 struct Scenario<'a> {
     name: &'a str,
-    verdict: Verdict,
+    verdict: format::Verdict,
     depth: usize,
     complete: bool,
     shard: Option<Shard>,
     error: Option<&'a str>,
-    stopped: Option<Stop>,
+    stopped: Option<format::Stop>,
     left_out: LeftOut,
     points: &'a [Point],
     trials: Vec<TrialEntry<'a>>,
@@ -45,9 +44,9 @@ struct LeftOut {
 #[derive(Serialize)]
 struct TrialEntry<'a> {
     faults: &'a Plan,
-    verdict: TrialVerdict,
+    verdict: format::TrialVerdict,
     effects: BTreeMap<&'a str, u32>,
-    claims: BTreeMap<&'a str, Claim>,
+    claims: BTreeMap<&'a str, format::Claim>,
     violations: Vec<Check>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
@@ -111,7 +110,7 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
     };
     Scenario {
         name: &outcome.name,
-        verdict: outcome.verdict(),
+        verdict: outcome.verdict().store(),
         depth: outcome.depth,
         complete: outcome.complete(),
         shard: outcome.shard,
@@ -119,7 +118,7 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
             .problem
             .as_ref()
             .map(|problem| problem.message.as_str()),
-        stopped: outcome.stop,
+        stopped: outcome.stop.store(),
         left_out: LeftOut {
             unreached: outcome.count(TrialVerdict::Unreached),
             untried: outcome.untried,
@@ -146,7 +145,7 @@ fn trial(trial: &Trial) -> TrialEntry<'_> {
     violations.dedup();
     TrialEntry {
         faults: &trial.plan,
-        verdict: trial.verdict,
+        verdict: trial.verdict.store(),
         effects: trial
             .effects
             .iter()
@@ -155,7 +154,7 @@ fn trial(trial: &Trial) -> TrialEntry<'_> {
         claims: trial
             .claims
             .iter()
-            .map(|(name, claim)| (name.as_str(), *claim))
+            .map(|(name, claim)| (name.as_str(), claim.store()))
             .collect(),
         violations,
         error: trial.error.as_deref().or(trial.doubt.as_deref()),

@@ -5,6 +5,7 @@
 
 pub mod audit;
 mod folder;
+mod format;
 mod html;
 mod json;
 mod junit;

@@ -19,6 +19,7 @@ pub struct Record {
     /// The variables that a replay needs, because they hold credentials.
     #[serde(default)]
     pub variables: Vec<String>,
+    #[serde(with = "crate::format")]
     pub outcome: Outcome,
 }
 

@@ -32,6 +32,7 @@ impl Simulation {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replayed {
     format: u32,
+    #[serde(with = "crate::format")]
     pub verdict: Verdict,
     /// The report, for a terminal.
     pub text: String,

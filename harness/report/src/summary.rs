@@ -62,7 +62,8 @@ fn coverage(outcome: &Outcome) -> String {
     } else {
         faults
     };
-    let whole = outcome.pruned() + outcome.twins() + outcome.count(TrialVerdict::Unreached) == 0;
+    let whole =
+        outcome.pruned() + outcome.equivalents() + outcome.count(TrialVerdict::Unreached) == 0;
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
         _ if baseline_failed && depth > 0 => {
@@ -132,7 +133,7 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
             "in the middle of a repeated request or statement",
         ),
         (
-            outcome.twins(),
+            outcome.equivalents(),
             "that nobody could tell from one that was tried",
         ),
     ] {

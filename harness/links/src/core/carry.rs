@@ -1,11 +1,13 @@
-//! What each fault does to an operation, whatever the protocol.
+//! What each fault does to an operation, whatever the protocol. A protocol reads an operation and
+//! hands it to [`carry`] as an [`Exchange`], whose few steps are enough to make every fault.
 
 use std::io;
 use std::time::Duration;
 
-use atmostonce_model::{Capability, FaultKind, words};
+use atmostonce_model::{Capability, Event, Fault, FaultKind, RequestFate, words};
 
-use crate::{Gate, Operation, ProcessFault, Ticket};
+use crate::core::late::{LateRequest, Progress};
+use crate::{Gate, Injector, Operation, ProcessFault, Ticket};
 
 /// What a caller sends this soon after a request was sent along with it, and does not show that it
 /// has given up.
@@ -47,7 +49,8 @@ pub trait Exchange {
     /// [`Stream::cork`](crate::Stream::cork).
     fn cork(&mut self) {}
 
-    /// The faults that only a protocol can make. Each is asked only of the media that it suits.
+    /// The faults that only a protocol can make. Each is asked only of a link with the capability
+    /// that it needs.
     async fn forge(&mut self, forgery: Forgery, _ticket: &Ticket<'_>) -> io::Result<Flow> {
         Err(io::Error::new(
             io::ErrorKind::Unsupported,
@@ -112,16 +115,12 @@ pub async fn carry(
         return carrier.pass().await;
     };
     carrier.exchange.retain(&ticket).await?;
-    if let (FaultKind::Late, Some(fault), Some(visit)) = (kind, &ticket.fault, ticket.visit) {
-        let held = gate.injector.hold(
-            fault,
-            visit,
-            gate.caller.process.as_deref().unwrap_or_default(),
-            operation.capabilities,
-        );
-        drop(under_way);
-        carrier.close().await?;
-        return held.land(carrier.deliver()).await.map(|()| Flow::Closed);
+    if let Some((fault, visit)) = ticket.fault.as_ref().zip(ticket.visit) {
+        tracing::debug!(%kind, link = &*gate.link, visit, "injecting a fault");
+        if *kind == FaultKind::Late {
+            drop(under_way);
+            return carrier.deliver_late(fault, visit).await;
+        }
     }
     carrier.inject(kind).await
 }
@@ -136,14 +135,7 @@ struct Carrier<'a, E> {
 impl<E: Exchange> Carrier<'_, E> {
     async fn inject(&mut self, kind: &FaultKind) -> io::Result<Flow> {
         use FaultKind::*;
-        let after = matches!(
-            kind,
-            DropReply | CutReply | StatusAfter(_) | StallReply | OutageAfter | Duplicate
-        ) || matches!(
-            kind,
-            CrashAfter | CancelAfter | RestartAfter | Reset | GarbleReply | Delay
-        ) || matches!(kind, SlowReply | InFlight);
-        if after {
+        if kind.describe().request == RequestFate::DeliveredFirst {
             self.deliver().await?;
         }
         match kind {
@@ -197,13 +189,52 @@ impl<E: Exchange> Carrier<'_, E> {
             CancelAfter => self.release().await,
             Overlap => self.strike_and_go_on(ProcessFault::Overlap).await,
             Pause => {
-                self.strike_and_go_on(ProcessFault::Pause(
-                    self.ticket.fault.as_ref().and_then(|fault| fault.lasting),
-                ))
-                .await
+                let pause = ProcessFault::Pause(self.ticket.lasting());
+                self.strike_and_go_on(pause).await
             }
             Cancel | ReadOnly | Action(_) => self.pass().await,
         }
+    }
+
+    /// Closes the caller's side, and delivers the request once it is due.
+    async fn deliver_late(&mut self, fault: &Fault, visit: usize) -> io::Result<Flow> {
+        let injector = &*self.gate.injector;
+        let control = &injector.control;
+        let late = injector.late.hold(
+            fault,
+            self.gate.caller.process.as_deref().unwrap_or_default(),
+            self.operation.capabilities,
+            injector.events().get(..visit).unwrap_or_default(),
+            control.now(),
+        );
+        let landing = Landing {
+            injector,
+            late: &late,
+        };
+        self.close().await?;
+        tokio::select! {
+            biased;
+            () = injector.until(|| late.progress.get() == Progress::Called) => {}
+            () = control.sleep(control.patience()) => late.progress.set(Progress::Called),
+        }
+        control.observe_effects().await;
+        injector.record(Event::Landing { visit });
+        let mut deliver = std::pin::pin!(self.deliver());
+        let finished = tokio::select! {
+            biased;
+            result = &mut deliver => Some(result),
+            () = control.blocked(&late.link) => None,
+        };
+        control.observe_effects().await;
+        injector.record(Event::Landed);
+        // One that is blocked is like any other write that is still with its server.
+        let _under_way = injector.begin(&late.sender);
+        drop(landing);
+        match finished {
+            Some(result) => result?,
+            None => deliver.await?,
+        }
+        Ok(Flow::Closed)
     }
 
     async fn pass(&mut self) -> io::Result<Flow> {
@@ -213,21 +244,13 @@ impl<E: Exchange> Carrier<'_, E> {
     }
 
     async fn deliver(&mut self) -> io::Result<()> {
-        with_server(
-            self.gate,
-            self.operation,
-            self.exchange.deliver(self.ticket),
-        )
-        .await
+        let work = self.exchange.deliver(self.ticket);
+        with_server(self.gate, self.operation, work).await
     }
 
     async fn forge(&mut self, forgery: Forgery) -> io::Result<Flow> {
-        with_server(
-            self.gate,
-            self.operation,
-            self.exchange.forge(forgery, self.ticket),
-        )
-        .await
+        let work = self.exchange.forge(forgery, self.ticket);
+        with_server(self.gate, self.operation, work).await
     }
 
     async fn release(&mut self) -> io::Result<Flow> {
@@ -242,22 +265,22 @@ impl<E: Exchange> Carrier<'_, E> {
         Ok(Flow::Closed)
     }
 
-    async fn strike(&self, blow: ProcessFault) -> bool {
+    async fn strike(&self, fault: ProcessFault) -> bool {
         self.gate
             .injector
             .control
-            .strike(blow, &self.gate.caller, &self.gate.link)
+            .strike(fault, &self.gate.caller, &self.gate.link)
             .await
     }
 
-    async fn strike_and_close(&mut self, blow: ProcessFault) -> io::Result<Flow> {
-        self.strike(blow).await;
+    async fn strike_and_close(&mut self, fault: ProcessFault) -> io::Result<Flow> {
+        self.strike(fault).await;
         self.close().await
     }
 
     /// The request was sent, so it lands even if its caller has given up meanwhile.
-    async fn strike_and_go_on(&mut self, blow: ProcessFault) -> io::Result<Flow> {
-        self.strike(blow).await;
+    async fn strike_and_go_on(&mut self, fault: ProcessFault) -> io::Result<Flow> {
+        self.strike(fault).await;
         self.deliver().await?;
         self.release().await
     }
@@ -265,17 +288,12 @@ impl<E: Exchange> Carrier<'_, E> {
     /// Says nothing until the caller has given up. Returns whether the time ran out first.
     async fn stall(&mut self, given_up: impl AsyncFnOnce(&mut E)) -> bool {
         let injector = &self.gate.injector;
-        let length = self
-            .ticket
-            .fault
-            .as_ref()
-            .and_then(|fault| fault.lasting)
-            .unwrap_or(injector.control.stall());
-        let lifts = injector.troubles.lifts();
+        let length = self.ticket.lasting().unwrap_or(injector.control.stall());
+        let lifts = injector.lasting.lifts();
         tokio::select! {
             biased;
             () = given_up(self.exchange) => false,
-            () = injector.until(|| injector.troubles.lifts() != lifts) => false,
+            () = injector.until(|| injector.lasting.lifts() != lifts) => false,
             () = injector.control.sleep(length) => true,
         }
     }
@@ -295,6 +313,19 @@ impl<E: Exchange> Carrier<'_, E> {
                 words::duration(injector.control.stall())
             ));
         }
+    }
+}
+
+/// Dropping it says that the request has landed, so nobody waits for one whose task was ended.
+struct Landing<'a> {
+    injector: &'a Injector,
+    late: &'a LateRequest,
+}
+
+impl Drop for Landing<'_> {
+    fn drop(&mut self) {
+        self.late.progress.set(Progress::Landed);
+        self.injector.wake();
     }
 }
 

@@ -1,65 +1,17 @@
-//! How a protocol tells the trial about its operations.
+//! How a protocol tells the trial about its operations. Each connection has a gate, and each
+//! operation that arrives there gets a ticket, which names its fault and records what became of it.
 
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Answer, Capabilities, Counting, Effect, Event, Fault, FaultKind, Visit};
+use atmostonce_model::{
+    Answer, Counting, Effect, Event, Fault, FaultKind, ReplyFate, RequestFate, Visit,
+};
 
-use crate::Injector;
-use crate::core::trouble::Downtime;
+use crate::core::lasting::Downtime;
+use crate::{Caller, Injector, Operation};
 
 const SILENCE: Duration = Duration::from_secs(10);
-
-/// Who is on the other end of a connection.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Caller {
-    /// The job or service. `None` for set-up, actions and observers, which have no points and see
-    /// no faults.
-    pub process: Option<String>,
-    /// It is the second copy of a job, under `overlap`.
-    pub copy: bool,
-    pub peer: Peer,
-}
-
-/// What the world needs to find the very process that made a call.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Peer {
-    #[default]
-    Unknown,
-    Socket(SocketAddr),
-    Pid(u32),
-}
-
-/// One operation, as a protocol describes it. The fields are those of [`Visit`].
-#[derive(Debug, Clone)]
-pub struct Operation {
-    pub name: String,
-    pub capabilities: &'static Capabilities,
-    pub write: bool,
-    pub declines: &'static [FaultKind],
-    pub shape: u64,
-    pub values: Vec<u64>,
-    pub content: u64,
-    pub key: Option<u64>,
-}
-
-impl Operation {
-    /// An operation that has nothing to it but its name.
-    pub fn new(capabilities: &'static Capabilities, name: String, write: bool) -> Operation {
-        let content = crate::fingerprint(&[name.as_bytes()]);
-        Operation {
-            name,
-            capabilities,
-            write,
-            declines: &[],
-            shape: content,
-            values: Vec::new(),
-            content,
-            key: None,
-        }
-    }
-}
 
 /// One caller's way into one link.
 #[derive(Clone)]
@@ -81,9 +33,9 @@ pub struct Ticket<'a> {
 }
 
 impl Gate {
-    pub(crate) fn new(injector: Rc<Injector>, link: &str, caller: Caller) -> Gate {
+    pub fn new(injector: &Rc<Injector>, link: &str, caller: Caller) -> Gate {
         Gate {
-            injector,
+            injector: injector.clone(),
             link: link.into(),
             caller,
         }
@@ -169,13 +121,14 @@ impl Gate {
             if let FaultKind::Action(name) = &fault.kind {
                 ticket.actions.push(name.clone());
             } else {
-                injector.troubles.begin(
+                injector.lasting.begin(
                     fault,
                     process,
                     injector.control.now(),
                     injector.control.stall(),
                 );
-                (ticket.kind, ticket.fault) = (Some(fault.kind.clone()), Some(fault.clone()));
+                ticket.kind = Some(fault.kind.clone());
+                ticket.fault = Some(fault.clone());
             }
         }
         ticket.visit = Some(injector.record(Event::Reached(Box::new(visit))));
@@ -192,16 +145,14 @@ impl Gate {
         let Gate { injector, link, .. } = self;
         let downtime =
             injector
-                .troubles
+                .lasting
                 .downtime(process, link, operation.write, injector.control.now())?;
         if let Downtime::Refuse { record: true, .. } = downtime {
-            let (process, link, content) =
-                (process.to_owned(), link.to_string(), operation.content);
             injector.record(Event::Refused {
-                process,
-                link,
+                process: process.to_owned(),
+                link: link.to_string(),
                 operation: name.to_owned(),
-                content,
+                content: operation.content,
             });
         }
         Some(downtime)
@@ -262,21 +213,21 @@ impl Ticket<'_> {
     /// Whether the request may be delivered after [`Exchange::retain`](crate::Exchange::retain), or
     /// only dropped.
     pub(crate) fn needs_request(&self) -> bool {
-        use FaultKind::*;
-        !matches!(
-            self.kind,
-            Some(DropRequest | Status(_) | StallRequest | Outage | Crash | CrashOne | Restart)
-        )
+        self.kind
+            .iter()
+            .all(|kind| kind.describe().request != RequestFate::Lost)
     }
 
     /// Whether any of the reply may reach the caller after
     /// [`Exchange::deliver`](crate::Exchange::deliver).
     pub(crate) fn needs_reply(&self) -> bool {
-        use FaultKind::*;
-        let lost = matches!(
-            self.kind,
-            Some(DropReply | StatusAfter(_) | StallReply | OutageAfter | Reset | Late)
-        );
-        !lost && !matches!(self.kind, Some(InFlight | CrashAfter | RestartAfter))
+        self.kind
+            .iter()
+            .all(|kind| kind.describe().reply != ReplyFate::Lost)
+    }
+
+    /// The length that the plan gives the fault, if this is its own point.
+    pub(crate) fn lasting(&self) -> Option<Duration> {
+        self.fault.as_ref()?.lasting
     }
 }

@@ -1,4 +1,5 @@
 //! The state that all the links of one trial share: its plan, its events, and the faults under way.
+//! The trial makes one injector and steers it; links reach it through their gates.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::HashMap;
@@ -8,9 +9,9 @@ use std::time::Duration;
 use atmostonce_model::{Event, Fault, FaultKind, Plan, Point, Role, Visit};
 use tokio::sync::Notify;
 
-use crate::core::late::Lates;
-use crate::core::trouble::Troubles;
-use crate::{Caller, Gate, Operation, Redactor, TrialControl};
+use crate::core::lasting::LastingFaults;
+use crate::core::late::{LateRequest, LateRequests, Progress};
+use crate::{Operation, Redactor, TrialControl};
 
 const MOST_POINTS: usize = 100_000;
 
@@ -25,8 +26,8 @@ pub struct Injector {
     /// Before the jobs start and after the trial is over, operations pass and are not points.
     watching: Cell<bool>,
     broken: Cell<bool>,
-    pub(crate) troubles: Troubles,
-    pub(crate) lates: Lates,
+    pub(crate) lasting: LastingFaults,
+    pub(crate) late: LateRequests,
     /// For each process, the operations that a link is still working on.
     under_way: RefCell<HashMap<String, usize>>,
     pub(crate) redactor: RefCell<Redactor>,
@@ -49,17 +50,12 @@ impl Injector {
             points: Cell::new(0),
             watching: Cell::new(false),
             broken: Cell::new(false),
-            troubles: Troubles::default(),
-            lates: Lates::default(),
+            lasting: LastingFaults::default(),
+            late: LateRequests::default(),
             under_way: RefCell::default(),
             redactor: RefCell::new(redactor),
             changed: Notify::new(),
         })
-    }
-
-    /// A caller's way into a link.
-    pub fn gate(self: &Rc<Self>, link: &str, caller: Caller) -> Gate {
-        Gate::new(self.clone(), link, caller)
     }
 
     /// Turns points and faults on, as the jobs start, or off, as the trial ends.
@@ -78,9 +74,9 @@ impl Injector {
             Event::Started {
                 process,
                 role: Role::Service,
-            } => self.lates.add_service(process),
+            } => self.late.add_service(process),
             Event::Ended { process, role, .. } if *role != Role::Copy => {
-                self.troubles.end_outages_of(process)
+                self.lasting.end_outages_of(process)
             }
             _ => {}
         }
@@ -146,14 +142,58 @@ impl Injector {
     }
 
     /// How long the outages and lasting faults that are under way have left to run.
-    pub fn trouble_left(&self) -> Duration {
-        self.troubles.left(self.control.now())
+    pub fn lasting_faults_left(&self) -> Duration {
+        self.lasting.left(self.control.now())
     }
 
     /// Ends the stalls, outages and lasting faults that are under way.
-    pub fn lift_troubles(&self) {
-        self.troubles.lift();
+    pub fn lift_lasting_faults(&self) {
+        self.lasting.lift();
         self.wake();
+    }
+
+    pub fn has_late_requests(&self) -> bool {
+        !self.late.pending().is_empty()
+    }
+
+    /// Lands every late request, in the order in which they were sent, and ends once each has
+    /// finished or is blocked.
+    pub async fn land_late_requests(&self) {
+        for late in self.late.pending() {
+            self.call(&late).await;
+        }
+    }
+
+    /// Lands the late requests that are due before this point.
+    pub(crate) async fn land_before(&self, process: &str, point: &Point, content: u64) {
+        for late in self.late.pending() {
+            let slow = self.control.now().saturating_sub(late.since) >= self.control.stall();
+            if self.late.is_due(&late, process, point, content, slow) {
+                self.call(&late).await;
+            }
+        }
+    }
+
+    /// Runs beside a request to a server that has locks, and lands what that request turns out to
+    /// be waiting for.
+    pub(crate) async fn land_when_blocking(&self, link: &str) -> ! {
+        let lock_holder = || {
+            let mut pending = self.late.pending().into_iter();
+            pending.find(|late| late.link == link && late.progress.get() == Progress::Held)
+        };
+        loop {
+            self.until(|| lock_holder().is_some()).await;
+            self.control.blocked(link).await;
+            if let Some(late) = lock_holder() {
+                self.call(&late).await;
+            }
+        }
+    }
+
+    async fn call(&self, late: &LateRequest) {
+        late.progress.set(late.progress.get().max(Progress::Called));
+        self.wake();
+        self.until(|| late.progress.get() == Progress::Landed).await;
     }
 
     pub(crate) fn wake(&self) {
@@ -231,7 +271,7 @@ impl Injector {
         });
         visit.fired.sort_by_key(|fault| !is_action(fault));
         if visit.fired.iter().all(is_action) {
-            visit.also_hit = self.troubles.repeating(&visit.point, self.control.now());
+            visit.also_hit = self.lasting.repeating(&visit.point, self.control.now());
         }
         visit
     }

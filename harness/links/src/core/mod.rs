@@ -4,7 +4,9 @@ pub(crate) mod carry;
 pub(crate) mod control;
 pub(crate) mod gate;
 pub(crate) mod injector;
+pub(crate) mod lasting;
 pub(crate) mod late;
+pub(crate) mod operation;
 #[cfg(feature = "live")]
 pub(crate) mod protocol;
 pub(crate) mod redact;
@@ -16,4 +18,3 @@ pub(crate) mod stream;
 pub mod table;
 #[cfg(test)]
 pub(crate) mod testing;
-pub(crate) mod trouble;

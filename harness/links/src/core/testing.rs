@@ -13,7 +13,7 @@ pub(crate) const STALL: Duration = Duration::from_secs(100);
 pub(crate) struct Paused {
     started: Instant,
     /// They are only written down, so every caller lives on.
-    pub blows: RefCell<Vec<ProcessFault>>,
+    pub process_faults: RefCell<Vec<ProcessFault>>,
 }
 
 impl TrialControl for Paused {
@@ -31,11 +31,11 @@ impl TrialControl for Paused {
 
     fn strike<'a>(
         &'a self,
-        blow: ProcessFault,
+        fault: ProcessFault,
         _: &'a Caller,
         _: &'a str,
     ) -> LocalFuture<'a, bool> {
-        self.blows.borrow_mut().push(blow);
+        self.process_faults.borrow_mut().push(fault);
         Box::pin(async { true })
     }
 }
@@ -48,7 +48,7 @@ pub(crate) fn begin(plan: &str) -> (Rc<Injector>, Rc<Paused>) {
         .collect();
     let control = Rc::new(Paused {
         started: Instant::now(),
-        blows: RefCell::default(),
+        process_faults: RefCell::default(),
     });
     let injector = Injector::new(&plan, control.clone(), false, Redactor::default());
     injector.watch(true);

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use atmostonce_links::protocols::script;
-use atmostonce_links::{Backend, Caller, Handler, Injector, Peer, Server};
+use atmostonce_links::{Backend, Caller, Gate, Handler, Injector, Peer, Server};
 use atmostonce_model::Event;
 use atmostonce_sandbox::SCRIPT_VARIABLE;
 use atmostonce_scenario::{Link, Scenario};
@@ -124,7 +124,7 @@ impl Links {
     ) {
         tracing::debug!(link = &*name, process = caller.process, "connection");
         caller.peer = Peer::Socket(peer);
-        let gate = self.injector.gate(&name, caller);
+        let gate = Gate::new(&self.injector, &name, caller);
         let client = Socket::boxed(stream, None);
         let served = match self.named(&name) {
             Some(link) => {

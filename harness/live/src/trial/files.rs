@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use atmostonce_links::{Caller, Close, Exchange, Flow, Forgery, Operation, Peer, Ticket, carry};
+use atmostonce_links::{
+    Caller, Close, Exchange, Flow, Forgery, Gate, Operation, Peer, Ticket, carry,
+};
 use atmostonce_sandbox::{FileCall, FileOperation};
 use tokio::task::spawn_local;
 
@@ -68,7 +70,8 @@ impl Trial {
             );
             return self.injector.note(note);
         };
-        let gate = self.injector.gate(
+        let gate = Gate::new(
+            &self.injector,
             link,
             Caller {
                 peer: Peer::Pid(call.pid),

@@ -41,18 +41,18 @@ impl Trial {
     /// Gives services the time to get over the faults that are under way, and then `linger`.
     async fn linger(&self, linger: Duration) {
         if self.rig.scenario.services.is_empty() {
-            return self.injector.lift_troubles();
+            return self.injector.lift_lasting_faults();
         }
         let ride_out = async {
             self.injector.drained(None).await;
-            self.clock.sleep(self.injector.trouble_left()).await;
+            self.clock.sleep(self.injector.lasting_faults_left()).await;
         };
         tokio::select! {
             biased;
             () = ride_out => {}
             () = self.clock.sleep(linger.max(REAL_STALL)) => {}
         }
-        self.injector.lift_troubles();
+        self.injector.lift_lasting_faults();
         self.until_services_are_ready().await;
         self.clock.sleep(linger).await;
         let runs = self
@@ -71,7 +71,7 @@ impl Trial {
         if has_fired() {
             return Ok(());
         }
-        self.injector.lift_troubles();
+        self.injector.lift_lasting_faults();
         self.until_services_are_ready().await;
         loop {
             self.until_idle(has_fired).await?;
@@ -95,7 +95,8 @@ impl Trial {
         let longest = self.clock.stall().min(USUAL_BACK_OFF);
         let mut spent = Spell::default();
         while !self.is_baseline && self.any_in_background() {
-            let is_over = self.injector.trouble_left().is_zero() && self.is_drained(None).await;
+            let is_over =
+                self.injector.lasting_faults_left().is_zero() && self.is_drained(None).await;
             let is_dear = spent.time >= REAL_STALL
                 && (spent.turns >= MOST_TURNS_OF_A_FAULT || spent.real >= SHORT_BACK_OFF);
             if is_over || (spent.time >= self.longest_fault && (spent.time >= longest || is_dear)) {

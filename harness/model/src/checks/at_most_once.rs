@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Evidence, Violation};
+use super::Evidence;
 use crate::history::Happening;
-use crate::{Counting, words};
+use crate::{Check, Counting, Violation, words};
 
 pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     let mut violations: Vec<Violation> = Vec::new();
@@ -16,18 +16,17 @@ pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
     }
     for (route, effects) in evidence.history.route_totals() {
         // A route that only recovery uses has no number in the baseline to be held to.
-        let (Some(usual), Some((_, limit))) =
-            (evidence.baseline.route_totals.get(route), effects.first())
-        else {
+        let Some(usual) = evidence.baseline.route_totals.get(route) else {
             continue;
         };
+        let (_, limit) = effects[0];
         let names: BTreeSet<&str> = effects.iter().map(|(name, _)| *name).collect();
         let reported = violations.iter().any(|each| {
             each.effect
                 .as_deref()
                 .is_some_and(|name| names.contains(name))
         });
-        let limit = usual.saturating_mul(*limit);
+        let limit = usual.saturating_mul(limit);
         if effects.len() > limit as usize && !reported {
             let message = format!(
                 "\"{route}\" had {} effects ({}); the limit is {limit}",

@@ -1,7 +1,7 @@
 //! Checks of what a world saw for itself: leaks, overruns, secrets and the user's own check.
 
-use super::{Check, Evidence, Violation};
-use crate::{Cause, Event, words};
+use super::Evidence;
+use crate::{Cause, Check, Event, Violation, words};
 
 fn each(
     evidence: &Evidence,

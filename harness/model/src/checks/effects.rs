@@ -1,7 +1,7 @@
 //! Effects that belong together happen together, in order, and at all.
 
-use super::{Check, Evidence, Violation};
-use crate::words;
+use super::Evidence;
+use crate::{Check, Violation, words};
 
 pub(super) fn atomic(
     Evidence {

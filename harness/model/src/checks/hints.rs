@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Check, Evidence, Violation};
+use super::Evidence;
 use crate::history::Happening;
-use crate::{Capability, Counting, Visit, words};
+use crate::{Capability, Check, Counting, Violation, Visit, words};
 
 pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
     let Some(name) = violation.effect.as_deref() else {
@@ -108,37 +108,25 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
     {
         return None;
     }
-    let link = &requests(name, evidence).first()?.point.link;
+    let first = *requests(name, evidence).first()?;
+    let assumed = first.capabilities.assumed?;
     let mut others = history
         .effects()
         .map(|(other, _)| other)
         .chain(baseline.effects.keys().map(String::as_str));
-    let covers_more = others.any(|other| other != name && covers(name, other))
+    let covers_more = others.any(|other| other != name && (assumed.covers)(name, other))
         // Requests that differ may be a look-up and a charge at one address.
         || baseline.distinct_requests(name) > 1;
+    let why = format!("This takes every {} for an effect.", assumed.requests);
+    let table = format!("[{}.{}]", assumed.table, first.point.link);
     Some(if covers_more {
-        format!(
-            "This takes every POST and PATCH for an effect. If only some of these are, give [http.{link}] routes that \
-             name their effects."
-        )
+        format!("{why} If only some of these are, give {table} routes that name their effects.")
     } else {
-        let how = lines(name, &format!("[http.{link}]"));
         format!(
-            "This takes every POST and PATCH for an effect. If this one is safe to repeat, {how}"
+            "{why} If this one is safe to repeat, {}",
+            lines(name, &table)
         )
     })
-}
-
-/// Whether an operation, read as a pattern, matches that other one. Its `{id}` stands for any
-/// segment.
-fn covers(pattern: &str, operation: &str) -> bool {
-    let same = |(wanted, actual): (&str, &str)| {
-        let fits = |(wanted, actual): (&str, &str)| wanted == actual || wanted.contains('{');
-        wanted.split('/').count() == actual.split('/').count()
-            && wanted.split('/').zip(actual.split('/')).all(fits)
-    };
-    pattern.split(' ').count() <= operation.split(' ').count()
-        && pattern.split(' ').zip(operation.split(' ')).all(same)
 }
 
 fn harmless_change(name: &str, Evidence { baseline, .. }: &Evidence) -> Option<String> {
@@ -168,6 +156,7 @@ fn lines(name: &str, table: &str) -> String {
         format!("'{}'", name.replace('\'', r"'\''"))
     };
     format!(
-        "pass\n  --harmless {word}\nor, in a scenario file, put under {table}\n  harmless = [{name:?}]"
+        "pass\n  --harmless {word}\nor, in a scenario file, put under {table}\n  \
+         harmless = [{name:?}]"
     )
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Check, Evidence, Violation};
-use crate::{Event, FaultKind, Visit};
+use super::Evidence;
+use crate::{Check, Event, ReplyFate, Violation, Visit};
 
 pub(super) fn intact(
     Evidence {
@@ -24,17 +24,6 @@ pub(super) fn intact(
     };
     remnants.map(violation).collect()
 }
-
-/// What a pool sends once on each connection that it gives up. None can be sent again on a
-/// connection that failed.
-const GOODBYES: [&str; 6] = [
-    "ROLLBACK",
-    "DISCARD",
-    "UNWATCH",
-    "UNSUBSCRIBE",
-    "PUNSUBSCRIBE",
-    "SUNSUBSCRIBE",
-];
 
 pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec<Violation> {
     let Some(most) = rules.max_attempts else {
@@ -69,11 +58,12 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
             _ => continue,
         };
         let (process, link, operation, _) = request;
-        if GOODBYES.contains(&operation) {
+        let capabilities = history.trace.capabilities_of(link);
+        if capabilities.is_some_and(|link| link.goodbyes.contains(&operation)) {
             continue;
         }
         if succeeded {
-            // On Redis, connecting is no point, so only a command shows that it worked.
+            // Where connecting is no point, only a later operation shows that it worked.
             streaks.retain(|other, _| {
                 *other == request || (other.0, other.1, other.2) != (process, link, "connect")
             });
@@ -96,9 +86,8 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
 }
 
 fn succeeded(visit: &Visit) -> bool {
-    use FaultKind::*;
     let heard = visit
         .kinds()
-        .all(|kind| matches!(kind, DropIdle | Duplicate | Overlap | Pause | Action(_)));
+        .all(|kind| kind.describe().reply == ReplyFate::Heard);
     heard && visit.answer.as_ref().is_none_or(|answer| answer.success)
 }

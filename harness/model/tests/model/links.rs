@@ -1,18 +1,25 @@
 //! The kinds of link that these tests describe their operations on.
 
-use atmostonce_model::{Capabilities, Capability};
+use atmostonce_model::{AssumedEffects, Capabilities, Capability};
 
-pub const HTTP: Capabilities = Capabilities::new(&[
-    Capability::Loss,
-    Capability::Server,
-    Capability::Connection,
-    Capability::ErrorReplies,
-    Capability::DamagedReplies,
-    Capability::Redelivery,
-    Capability::Keys,
-    Capability::PromptAnswers,
-    Capability::Capitals,
-]);
+pub const HTTP: Capabilities = Capabilities {
+    assumed: Some(AssumedEffects {
+        table: "http",
+        requests: "POST and PATCH",
+        covers: |pattern, operation| operation.starts_with(pattern.trim_end_matches("{id}")),
+    }),
+    ..Capabilities::new(&[
+        Capability::Loss,
+        Capability::Server,
+        Capability::Connection,
+        Capability::ErrorReplies,
+        Capability::DamagedReplies,
+        Capability::Redelivery,
+        Capability::Keys,
+        Capability::PromptAnswers,
+        Capability::Capitals,
+    ])
+};
 
 pub const SQL: Capabilities = Capabilities {
     commits: &["COMMIT"],

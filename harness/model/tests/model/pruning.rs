@@ -228,7 +228,7 @@ fn reader(capabilities: &'static Capabilities, plan: &Plan) -> Trace {
         .done()
 }
 
-const TWINS: [[FaultKind; 2]; 4] = [
+const EQUIVALENTS: [[FaultKind; 2]; 4] = [
     [FaultKind::DropRequest, FaultKind::DropReply],
     [FaultKind::StallRequest, FaultKind::StallReply],
     [FaultKind::Outage, FaultKind::OutageAfter],
@@ -236,8 +236,8 @@ const TWINS: [[FaultKind; 2]; 4] = [
 ];
 
 #[test]
-fn twins_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_search() {
-    for kinds in TWINS {
+fn equivalent_faults_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_search() {
+    for kinds in EQUIVALENTS {
         let search = |prune| {
             run(
                 |plan| reader(&crate::links::TRANSACTION, plan),
@@ -259,21 +259,24 @@ fn twins_at_a_read_are_tried_alone_and_the_findings_are_those_of_the_whole_searc
         assert_eq!((found(&pruned), found(&whole).len()), (found(&whole), 1));
 
         let left_out = &BTreeSet::from_iter(texts(&whole)) - &BTreeSet::from_iter(texts(&pruned));
-        assert_eq!((left_out.len(), pruned.twins(), whole.twins()), (5, 5, 0));
-        let twin = format!("{} at api GET /x", kinds[1]);
+        assert_eq!(
+            (left_out.len(), pruned.equivalents(), whole.equivalents()),
+            (5, 5, 0)
+        );
+        let redundant = format!("{} at api GET /x", kinds[1]);
         assert!(
             left_out
                 .iter()
-                .all(|plan| plan.contains("; ") && plan.contains(&twin)),
+                .all(|plan| plan.contains("; ") && plan.contains(&redundant)),
             "{left_out:?}"
         );
     }
 }
 
 #[test]
-fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
-    let twins = |capabilities, kinds: &[FaultKind]| {
-        run(|plan| reader(capabilities, plan), &settings(2, kinds)).twins()
+fn a_fault_has_no_equivalent_where_a_server_could_tell_or_the_other_is_not_tried() {
+    let equivalents = |capabilities, kinds: &[FaultKind]| {
+        run(|plan| reader(capabilities, plan), &settings(2, kinds)).equivalents()
     };
     assert_eq!(
         [
@@ -281,13 +284,16 @@ fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
             &crate::links::SQL,
             &crate::links::REDIS
         ]
-        .map(|capabilities| twins(capabilities, &TWINS[0])),
+        .map(|capabilities| equivalents(capabilities, &EQUIVALENTS[0])),
         [0; 3]
     );
-    assert_eq!(twins(&crate::links::SCRIPT, &TWINS[0]), 5);
-    assert_eq!(twins(&crate::links::SCRIPT, &[FaultKind::DropReply]), 0);
+    assert_eq!(equivalents(&crate::links::SCRIPT, &EQUIVALENTS[0]), 5);
     assert_eq!(
-        twins(
+        equivalents(&crate::links::SCRIPT, &[FaultKind::DropReply]),
+        0
+    );
+    assert_eq!(
+        equivalents(
             &crate::links::SCRIPT,
             &[FaultKind::Cancel, FaultKind::CancelAfter]
         ),
@@ -296,10 +302,10 @@ fn a_fault_is_no_twin_where_a_server_could_tell_or_the_other_is_not_tried() {
 }
 
 #[test]
-fn a_sampled_plan_goes_on_after_a_twin() {
+fn a_sampled_plan_goes_on_after_a_redundant() {
     let settings = Settings {
         search: Search::Random { plans: 40, seed: 0 },
-        ..settings(2, &TWINS[0])
+        ..settings(2, &EQUIVALENTS[0])
     };
     let tried = texts(&run(
         |plan| reader(&crate::links::TRANSACTION, plan),

@@ -29,15 +29,8 @@ fn point() -> impl Strategy<Value = Point> {
 }
 
 fn fault() -> impl Strategy<Value = Fault> {
-    let named = [
-        FaultKind::Reset,
-        FaultKind::GarbleReply,
-        FaultKind::Delay,
-        FaultKind::CrashOne,
-        FaultKind::Status(429),
-        FaultKind::StatusAfter(500),
-    ];
-    let kinds = [FaultKind::defaults(&["vanish".into()]), named.into()].concat();
+    let others = [FaultKind::Status(429), FaultKind::Action("vanish".into())];
+    let kinds: Vec<FaultKind> = FaultKind::all().chain(others).collect();
     (
         prop::sample::select(kinds),
         point(),
@@ -48,7 +41,7 @@ fn fault() -> impl Strategy<Value = Fault> {
             until: until.filter(|_| kind == FaultKind::Late),
             lasting: length
                 .map(Duration::from_millis)
-                .filter(|_| kind.repeats() || kind == FaultKind::Outage),
+                .filter(|_| kind.describe().length != Length::Instant),
             kind,
             at,
         })

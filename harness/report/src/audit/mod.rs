@@ -74,6 +74,7 @@ pub struct Judgement {
     pub scenario_digest: Option<String>,
     /// The scenarios and tests that held.
     pub missed_by: Vec<String>,
+    #[serde(default, with = "crate::format")]
     pub story: Option<Story>,
     /// What goes in the replay file.
     #[serde(skip)]

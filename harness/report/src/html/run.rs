@@ -19,6 +19,7 @@ const ROOM: usize = 32 * 1024 * 1024;
 #[derive(Serialize)]
 struct Scenario {
     name: Text,
+    #[serde(with = "crate::format")]
     verdict: Verdict,
     summary: Option<Text>,
     /// What fails the run, but is in no trial.

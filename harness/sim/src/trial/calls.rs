@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 
 use atmostonce_links::protocols::script;
-use atmostonce_links::{Close, Exchange, Flow, Forgery, Operation, Ticket, carry};
+use atmostonce_links::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 use atmostonce_model::{Counting, Event, words};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -46,7 +46,7 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
     if !run.is_alive() {
         return;
     }
-    let gate = |link| trial.injector.gate(link, trial.caller(&run));
+    let gate = |link| Gate::new(&trial.injector, link, trial.caller(&run));
     let (gate, operation) = match &request {
         Request::Point(name) => (
             gate(script::LINK),

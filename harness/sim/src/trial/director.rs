@@ -172,7 +172,7 @@ impl Trial {
         for _ in 0..MOST_BACK_OFFS {
             let before = progress();
             self.clock
-                .sleep(self.injector.trouble_left() + BACK_OFF)
+                .sleep(self.injector.lasting_faults_left() + BACK_OFF)
                 .await;
             if progress() == before {
                 return;

@@ -6,8 +6,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use atmostonce_links::Upstream;
 use atmostonce_links::protocols::http;
+use atmostonce_links::{Gate, Upstream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Trial;
@@ -36,7 +36,7 @@ async fn accept(trial: Rc<Trial>, index: usize, mut listener: Listener) {
             .cloned();
         let Some(run) = run else { continue };
         let (gate, link) = (
-            trial.injector.gate(&described.name, trial.caller(&run)),
+            Gate::new(&trial.injector, &described.name, trial.caller(&run)),
             link.clone(),
         );
         let service = described.service.map(|process| Service {

@@ -8,27 +8,11 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::LazyLock;
 
-use atmostonce_model::{Baseline, Fault, Outcome, Plan, Point, Problem, Trial};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use atmostonce_model::{
+    Accept, Baseline, Fault, Outcome, Plan, Point, Printed, Problem, Step, Story, Trial, Violation,
+};
 
 use super::Redactor;
-
-/// The fields of an outcome that hold the harness's own words, or that are hidden part by part.
-const NOT_TEXT: [&str; 9] = [
-    "verdict",
-    "check",
-    "coverage",
-    "stop",
-    "kinds",
-    "shard",
-    "plan",
-    "shrunk_to",
-    "faults",
-];
-
-const CLAIMS: [&str; 3] = ["done", "failed", "unknown"];
 
 /// All that this process knows to be a credential: from its environment, its scenarios and their
 /// trials.
@@ -110,20 +94,7 @@ pub fn hide_outcome(mut outcome: Outcome) -> Outcome {
         marks,
         done: HashMap::new(),
     };
-    if hider.outcome(&mut outcome).is_err() {
-        let problem =
-            Problem::new("a credential could not be taken out of the report; please report this");
-        let bare = Outcome {
-            points: Vec::new(),
-            trials: Vec::new(),
-            notes: Vec::new(),
-            ..outcome
-        };
-        return Outcome {
-            problem: Some(problem),
-            ..bare
-        };
-    }
+    hider.outcome(&mut outcome);
     outcome
 }
 
@@ -140,6 +111,7 @@ fn names_of(trial: &Trial) -> impl Iterator<Item = &str> {
         .map(String::as_str)
 }
 
+/// It takes each part apart with no `..`, so that a new field cannot be forgotten.
 struct Hider {
     marks: Marks,
     /// Trials repeat one another's text.
@@ -147,64 +119,109 @@ struct Hider {
 }
 
 impl Hider {
-    fn outcome(&mut self, outcome: &mut Outcome) -> serde_json::Result<()> {
-        // These can be many, so they are not copied all at once.
-        let mut trials = std::mem::take(&mut outcome.trials);
-        let points = std::mem::take(&mut outcome.points);
-        self.all_text(outcome)?;
-        for trial in &mut trials {
-            self.all_text(trial)?;
-            trial.plan = self.plan(&trial.plan);
-            trial.shrunk_to = trial.shrunk_to.as_ref().map(|plan| self.plan(plan));
-        }
-        for glob in outcome
-            .accepts
-            .iter_mut()
-            .filter_map(|accept| accept.faults.as_mut())
+    fn outcome(&mut self, outcome: &mut Outcome) {
+        let Outcome {
+            name,
+            accepts,
+            points,
+            trials,
+            problem,
+            notes,
+            unjudged,
+            depth: _,
+            coverage: _,
+            kinds: _,
+            shard: _,
+            stop: _,
+            untried: _,
+            seconds: _,
+        } = outcome;
+        self.texts([name].into_iter().chain(notes).chain(unjudged));
+        for Accept {
+            reason,
+            faults,
+            check: _,
+        } in accepts
         {
-            *glob = glob
-                .split('*')
-                .map(|part| self.text(part))
-                .collect::<Vec<_>>()
-                .join("*");
-        }
-        outcome.trials = trials;
-        outcome.points = points.iter().map(|point| self.point(point)).collect();
-        Ok(())
-    }
-
-    /// Goes through what is stored, so that a field cannot be forgotten.
-    fn all_text<T: Serialize + DeserializeOwned>(
-        &mut self,
-        part: &mut T,
-    ) -> serde_json::Result<()> {
-        let mut stored = serde_json::to_value(&*part)?;
-        if self.value(&mut stored) {
-            *part = serde_json::from_value(stored)?;
-        }
-        Ok(())
-    }
-
-    /// Returns whether anything was hidden.
-    fn value(&mut self, value: &mut Value) -> bool {
-        let parts: Vec<&mut Value> = match value {
-            Value::String(text) if !CLAIMS.contains(&text.as_str()) => {
-                let hidden = self.text(text);
-                return std::mem::replace(text, hidden) != *text;
+            self.texts([reason]);
+            if let Some(glob) = faults {
+                *glob = Vec::from_iter(glob.split('*').map(|part| self.text(part))).join("*");
             }
-            Value::Array(items) => items.iter_mut().collect(),
-            Value::Object(fields) => fields
-                .iter_mut()
-                .filter(|(key, _)| !NOT_TEXT.contains(&key.as_str()))
-                .map(|(_, part)| part)
-                .collect(),
-            _ => Vec::new(),
-        };
-        parts
-            .into_iter()
-            .map(|part| usize::from(self.value(part)))
-            .sum::<usize>()
-            > 0
+        }
+        if let Some(Problem {
+            message,
+            notes,
+            story,
+            inconclusive: _,
+        }) = problem
+        {
+            self.texts(notes.iter_mut().chain([message]));
+            story.iter_mut().for_each(|story| self.story(story));
+        }
+        trials.iter_mut().for_each(|trial| self.trial(trial));
+        *points = points.iter().map(|point| self.point(point)).collect();
+    }
+
+    fn trial(&mut self, trial: &mut Trial) {
+        let Trial {
+            plan,
+            effects,
+            claims,
+            violations,
+            mismatches,
+            error,
+            doubt,
+            notes,
+            shrunk_to,
+            failed_actions,
+            story,
+            rank: _,
+            verdict: _,
+            confirmed: _,
+            pruned: _,
+            equivalents: _,
+            seconds: _,
+        } = trial;
+        *plan = self.plan(plan);
+        *shrunk_to = shrunk_to.as_ref().map(|plan| self.plan(plan));
+        self.texts(effects.iter_mut().map(|(name, _)| name));
+        self.texts(claims.iter_mut().map(|(name, _)| name));
+        self.texts(notes.iter_mut().chain(error).chain(doubt));
+        for (name, said) in mismatches.iter_mut().chain(failed_actions) {
+            self.texts([name, said]);
+        }
+        for Violation {
+            effect,
+            message,
+            hints,
+            check: _,
+        } in violations
+        {
+            self.texts(hints.iter_mut().chain(effect).chain([message]));
+        }
+        story.iter_mut().for_each(|story| self.story(story));
+    }
+
+    fn story(&mut self, Story { steps, output }: &mut Story) {
+        for Step {
+            process,
+            link,
+            what,
+            result,
+            fault: _,
+        } in steps
+        {
+            self.texts([process, what, result].into_iter().chain(link));
+        }
+        for Printed { source, text } in output {
+            self.texts([source, text]);
+        }
+    }
+
+    fn texts<'a>(&mut self, texts: impl IntoIterator<Item = &'a mut String>) {
+        for text in texts {
+            *text = self.text(text);
+        }
     }
 
     fn plan(&mut self, plan: &Plan) -> Plan {

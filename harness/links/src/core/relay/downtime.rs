@@ -3,13 +3,13 @@
 use super::connection::{Broken, Connection, Reply};
 use super::{Codec, Refusal};
 use crate::core::carry::with_server;
-use crate::core::trouble::Down;
+use crate::core::lasting::Down;
 use crate::{Flow, Gate, Operation, Stream, Upstream};
 
 /// The outage that the gate's caller is in.
 pub(super) fn outage(gate: &Gate) -> Option<Down> {
     gate.injector
-        .troubles
+        .lasting
         .down(gate.watched()?, gate.link(), gate.injector.control.now())
 }
 

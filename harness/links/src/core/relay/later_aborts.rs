@@ -12,10 +12,9 @@ use super::{Described, Refusal};
 use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 
 static ALL_BUT_ABORT: LazyLock<Vec<FaultKind>> = LazyLock::new(|| {
-    let mut kinds = FaultKind::defaults(&[]);
-    kinds.extend([FaultKind::Reset, FaultKind::Delay, FaultKind::CrashOne]);
-    kinds.retain(|kind| *kind != FaultKind::Abort);
-    kinds
+    FaultKind::all()
+        .filter(|kind| *kind != FaultKind::Abort)
+        .collect()
 });
 
 /// Takes a request through those points before it is sent. Returns the abort that the plan has at

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::core::testing::begin;
 use crate::protocols::{postgres, redis};
-use crate::{Caller, Injector, Upstream};
+use crate::{Caller, Gate, Injector, Upstream};
 
 const PIPE: usize = 4096;
 const INCR: &[u8] = b"INCR a\r\n";
@@ -39,7 +39,8 @@ async fn connect(
     peers: impl AsyncFnOnce(DuplexStream, DuplexStream),
 ) {
     let ((caller, client), (upstream, server)) = (duplex(PIPE), duplex(PIPE));
-    let gate = trial.gate(
+    let gate = Gate::new(
+        &trial,
         link,
         Caller {
             process: Some("job".to_owned()),

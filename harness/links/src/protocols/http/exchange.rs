@@ -2,7 +2,7 @@
 
 use std::io;
 
-use atmostonce_model::FaultKind;
+use atmostonce_model::RequestFate;
 
 use super::acceptance::Acceptance;
 use super::faulted_writes::Write;
@@ -218,10 +218,11 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         }
         // While the request is held, the server may close an idle connection, or serve no other
         // beside it.
-        if matches!(
-            ticket.kind,
-            Some(FaultKind::Late | FaultKind::Overlap | FaultKind::Pause)
-        ) {
+        if ticket
+            .kind
+            .iter()
+            .any(|kind| kind.describe().request == RequestFate::Held)
+        {
             *self.server = None;
         }
         let (body, keep) = (

@@ -46,17 +46,36 @@ use self::wire::Wire;
 use crate::{Flow, Gate, Stream, Upstream, carry};
 use atmostonce_model::{Capabilities, Capability};
 
-const CAPABILITIES: Capabilities = Capabilities::new(&[
-    Capability::Loss,
-    Capability::Server,
-    Capability::Connection,
-    Capability::ErrorReplies,
-    Capability::DamagedReplies,
-    Capability::Redelivery,
-    Capability::Keys,
-    Capability::PromptAnswers,
-    Capability::Capitals,
-]);
+const CAPABILITIES: Capabilities = Capabilities {
+    assumed: Some(atmostonce_model::AssumedEffects {
+        table: "http",
+        requests: "POST and PATCH",
+        covers,
+    }),
+    ..Capabilities::new(&[
+        Capability::Loss,
+        Capability::Server,
+        Capability::Connection,
+        Capability::ErrorReplies,
+        Capability::DamagedReplies,
+        Capability::Redelivery,
+        Capability::Keys,
+        Capability::PromptAnswers,
+        Capability::Capitals,
+    ])
+};
+
+/// Whether one operation's name, read as a pattern, matches that of another.
+fn covers(pattern: &str, operation: &str) -> bool {
+    // A name that is no pattern cannot be listed as harmless, so it must not be offered.
+    let Ok(pattern) = pattern.parse::<Pattern>() else {
+        return true;
+    };
+    let mut words = operation.splitn(3, ' ');
+    let method = words.next().unwrap_or_default();
+    let path = words.next().unwrap_or_default();
+    pattern.matches(method, path, words.next()).is_some()
+}
 
 /// What a scenario says about an HTTP link.
 #[derive(Debug, Clone, Default)]

@@ -122,7 +122,7 @@ impl Stub<'_> {
                 tries_left,
             } => {
                 let lasts = injector.control.now() < until
-                    && injector.troubles.lifts() == lifts
+                    && injector.lasting.lifts() == lifts
                     && tries_left > 0;
                 *slot = lasts.then(|| Setback::Stored500 {
                     until,
@@ -145,7 +145,7 @@ impl Stub<'_> {
             FaultKind::InFlight => Setback::InFlight,
             FaultKind::StatusAfter(500) => Setback::Stored500 {
                 until: injector.control.now() + fault.lasting.unwrap_or(injector.control.stall()),
-                lifts: injector.troubles.lifts(),
+                lifts: injector.lasting.lifts(),
                 tries_left: MOST_REPLAYS,
             },
             _ => return,

@@ -26,6 +26,18 @@ use atmostonce_model::{Capabilities, Capability};
 const CAPABILITIES: Capabilities = Capabilities {
     commits: &["EXEC"],
     waits: &["BL", "BR", "BZ", "XREAD"],
+    goodbyes: &[
+        "DISCARD",
+        "UNWATCH",
+        "UNSUBSCRIBE",
+        "PUNSUBSCRIBE",
+        "SUNSUBSCRIBE",
+    ],
+    same_changes: &[
+        &["INCRBY", "INCR", "DECR", "DECRBY", "INCRBYFLOAT"],
+        &["HINCRBY", "HINCRBYFLOAT"],
+        &["RPUSH", "RPUSHX", "LPUSH", "LPUSHX"],
+    ],
     ..Capabilities::new(&[
         Capability::Loss,
         Capability::Server,

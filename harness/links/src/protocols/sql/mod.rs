@@ -39,6 +39,9 @@ pub(crate) use unit::{Moment, Target, Unit};
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {
     commits: &["COMMIT"],
+    inserts: &["INSERT", "COPY"],
+    goodbyes: &["ROLLBACK", "DISCARD"],
+    same_changes: &[&["INSERT", "COPY"]],
     ..Capabilities::new(&[
         Capability::Loss,
         Capability::Server,

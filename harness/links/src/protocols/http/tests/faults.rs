@@ -63,7 +63,7 @@ fn each_fault_shows_the_caller_and_the_provider_what_it_should() {
             );
             assert_eq!(heard.ends_with(CLOSED), start.ends_with(CLOSED), "{kind}");
             assert_eq!(
-                (bench.effects().len(), bench.control.blows.take()),
+                (bench.effects().len(), bench.control.process_faults.take()),
                 (effects, Vec::from_iter(blow)),
                 "{kind}"
             );

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Config, Link, Route};
 use crate::core::testing::{Paused, STALL, begin};
-use crate::{Caller, Injector, Upstream};
+use crate::{Caller, Gate, Injector, Upstream};
 
 /// Hands the server's end of each connection to the test.
 #[derive(Clone)]
@@ -66,7 +66,8 @@ impl Bench {
 
     async fn send_as(&self, process: &str, request: &str) -> End {
         let (ours, theirs) = duplex(4096);
-        let gate = self.injector.gate(
+        let gate = Gate::new(
+            &self.injector,
             "api",
             Caller {
                 process: Some(process.into()),

@@ -1,10 +1,10 @@
 //! Faults that outlast their point: outages, and those that hit every repeat of an operation for a
-//! while.
+//! while. The injector asks here about each operation that arrives.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use atmostonce_model::{Fault, FaultKind, Point};
+use atmostonce_model::{Fault, FaultKind, Length, Point};
 
 /// An outage of the default length also ends after this many tries. A caller that retries without
 /// sleeping would otherwise keep a skipping clock from ever reaching its end.
@@ -51,35 +51,32 @@ impl Outage {
 }
 
 #[derive(Default)]
-pub(crate) struct Troubles {
+pub(crate) struct LastingFaults {
     outages: RefCell<Vec<Outage>>,
     repeating: RefCell<Vec<(Fault, Duration)>>,
-    /// Goes up each time that all troubles are lifted, so that a stall can tell.
+    /// Goes up each time that they are all lifted, so that a stall can tell.
     lifts: Cell<u32>,
 }
 
-impl Troubles {
+impl LastingFaults {
     /// Starts whatever part of this fault outlasts its point.
     pub fn begin(&self, fault: &Fault, process: &str, now: Duration, stall: Duration) {
         let until = now + fault.lasting.unwrap_or(stall);
-        if matches!(
-            fault.kind,
-            FaultKind::Outage | FaultKind::OutageAfter | FaultKind::ReadOnly
-        ) {
-            self.outages.borrow_mut().push(Outage {
-                process: process.to_owned(),
-                link: fault.at.link.clone(),
-                read_only: fault.kind == FaultKind::ReadOnly,
-                until,
-                tries: 0,
-                most_tries: if fault.lasting.is_some() {
-                    u32::MAX
-                } else {
-                    MOST_TRIES
-                },
-            });
-        } else if fault.kind.repeats() && fault.lasting.is_some() {
-            self.repeating.borrow_mut().push((fault.clone(), until));
+        match fault.kind.describe().length {
+            length @ (Length::LinkDown | Length::WritesRefused) => {
+                self.outages.borrow_mut().push(Outage {
+                    process: process.to_owned(),
+                    link: fault.at.link.clone(),
+                    read_only: length == Length::WritesRefused,
+                    until,
+                    tries: 0,
+                    most_tries: fault.lasting.map_or(MOST_TRIES, |_| u32::MAX),
+                });
+            }
+            Length::Repeats if fault.lasting.is_some() => {
+                self.repeating.borrow_mut().push((fault.clone(), until));
+            }
+            Length::Repeats | Length::Holds | Length::Instant => {}
         }
     }
 
@@ -136,7 +133,8 @@ impl Troubles {
     }
 
     pub fn left(&self, now: Duration) -> Duration {
-        let (outages, repeating) = (self.outages.borrow(), self.repeating.borrow());
+        let outages = self.outages.borrow();
+        let repeating = self.repeating.borrow();
         let ends = outages
             .iter()
             .map(|outage| outage.until)

@@ -1,22 +1,25 @@
-//! The explorer: tries plans in waves, and plans each wave from the traces of the one before.
-
-mod recheck;
+//! The explorer: tries plans in waves, and plans each wave from the traces of the one before. Then
+//! it runs the plan of each finding again, alone. It reaches the programs only through a [`World`].
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use crate::candidates::{faults_after, first_faults, landings};
 use crate::history::History;
-use crate::repeats::RepeatRule;
+use crate::resolve::Resolver;
 use crate::sample::Walk;
 use crate::trial::{unfired, was_made};
+use crate::unjudged::unjudged;
 use crate::{
     Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace,
-    Trial, TrialVerdict, Violation,
+    Trial, TrialVerdict, Violation, shrink,
 };
 
 /// How often a fault that ought to fire is given the chance.
 const TRIES: u32 = 3;
+
+/// The rank of the plans that shrinking came upon. They have no place in the search.
+const SHRUNK: [u32; 1] = [u32::MAX];
 
 /// Something that can run a trial.
 pub trait World {
@@ -41,6 +44,18 @@ struct Task {
     tries: u32,
 }
 
+impl Task {
+    fn new(plan: Plan, rank: Vec<u32>) -> Task {
+        Task {
+            plan,
+            rank,
+            walks: Vec::new(),
+            explored: true,
+            tries: 0,
+        }
+    }
+}
+
 struct Explorer<'a> {
     baseline: &'a Baseline,
     settings: &'a Settings,
@@ -56,10 +71,9 @@ struct Explorer<'a> {
 }
 
 pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
-    let unjudged = baseline.unjudged(&settings.rules);
     let outcome = Outcome {
         points: baseline.points(),
-        unjudged,
+        unjudged: unjudged(baseline, &settings.rules),
         ..Outcome::new(settings)
     };
     let mut explorer = Explorer {
@@ -97,6 +111,7 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
             explorer.outcome.stop = None;
         }
         if !explorer.has_work() {
+            debug_assert!(ranks_ascend(&explorer.outcome.trials));
             let problem = explorer.outcome.futile_action();
             return Outcome {
                 untried: explorer.due.len(),
@@ -109,10 +124,11 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
 
 impl Explorer<'_> {
     fn begin(&mut self, world: &mut dyn World) -> Result<(), String> {
-        let (baseline, settings) = (self.baseline, self.settings);
+        let baseline = self.baseline;
+        let settings = self.settings;
         let mut resolve = |plan| {
-            baseline
-                .resolve_by(plan, |start| trace_of(world, start))
+            Resolver(&baseline.traces)
+                .resolve(plan, |start| trace_of(world, start))
                 .map_err(|error| error.0)
         };
         let only = if let Search::Pinned(plan) = &settings.search {
@@ -173,27 +189,19 @@ impl Explorer<'_> {
                         .collect(),
                     _ => Vec::new(),
                 };
+                let root = Task {
+                    walks,
+                    ..Task::new(Plan::default(), Vec::new())
+                };
                 self.outcome.trials[0].pruned = candidates.pruned;
-                self.extend(
-                    &Task {
-                        plan: Plan::default(),
-                        rank: Vec::new(),
-                        walks,
-                        explored: true,
-                        tries: 0,
-                    },
-                    candidates,
-                );
+                self.extend(&root, candidates);
             }
         }
         for (index, plan) in pinned.into_iter().enumerate() {
             if plan.depth() > 0 && self.due.iter().all(|task| task.plan != plan) {
                 self.due.push(Task {
-                    plan,
-                    rank: vec![u32::MAX, index as u32],
-                    walks: Vec::new(),
                     explored: false,
-                    tries: 0,
+                    ..Task::new(plan, vec![u32::MAX, index as u32])
                 });
             }
         }
@@ -212,9 +220,10 @@ impl Explorer<'_> {
             !task
                 .plan
                 .last()
-                .is_some_and(|fault| fault.kind.leaves_doubt())
+                .is_some_and(|fault| fault.kind.describe().leaves_doubt)
         });
         let plans: Vec<Plan> = tasks.iter().map(|task| task.plan.clone()).collect();
+        tracing::debug!(plans = plans.len(), "starting a wave");
         let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
         let mut failed_fast = false;
         let stop = world.run(&plans, &mut |index, trace| {
@@ -235,7 +244,10 @@ impl Explorer<'_> {
     }
 
     fn judge(&self, plan: &Plan, trace: &Trace) -> Trial {
-        let mut trial = Trial::judge(plan, trace, self.baseline, &self.settings.rules);
+        let rules = &self.settings.rules;
+        let trace = &*self.baseline.inference.apply(trace, rules);
+        let history = History::of(trace);
+        let mut trial = Trial::of(plan, &history, self.baseline, rules);
         trial
             .violations
             .retain(|violation| !self.inherited.iter().any(|known| known.is_like(violation)));
@@ -254,8 +266,14 @@ impl Explorer<'_> {
             trial.verdict = TrialVerdict::Failed;
         }
         if trial.story.is_none() && (self.settings.keep_stories || !trial.mismatches.is_empty()) {
-            let trace = self.baseline.inference.apply(trace, &self.settings.rules);
-            trial.story = Some(Story::judged(&History::of(&trace), &self.settings.rules));
+            trial.story = Some(Story::judged(&history, rules));
+        }
+        if trial.verdict == TrialVerdict::Held {
+            assert!(
+                trial.violations.is_empty() && trial.error.is_none(),
+                "{trial:?}"
+            );
+            debug_assert!(was_made(plan, trace), "`{plan}` held, and was not made");
         }
         trial
     }
@@ -288,6 +306,7 @@ impl Explorer<'_> {
             trial.verdict == TrialVerdict::Unreached && unfired(&task.plan, trace).is_some();
         if missed && (!task.explored || self.ought_to_fire(&task.plan, trace)) {
             if task.tries + 1 < TRIES {
+                tracing::debug!(rank = ?task.rank, "a fault did not fire; trying its plan again");
                 self.due.push(Task {
                     tries: task.tries + 1,
                     ..task
@@ -297,18 +316,12 @@ impl Explorer<'_> {
             trial.doubt = self.never_fired(&task.plan, trace);
         }
         if task.explored && self.settings.search == Search::Exhaustive {
-            for (index, plan) in landings(&task.plan, trace, &RepeatRule::of(self.baseline))
+            for (index, plan) in landings(&task.plan, trace, &self.baseline.repeat_rule)
                 .into_iter()
                 .enumerate()
             {
                 let rank = [task.rank.as_slice(), &[u32::MAX, index as u32]].concat();
-                self.due.push(Task {
-                    plan,
-                    rank,
-                    walks: Vec::new(),
-                    explored: true,
-                    tries: 0,
-                });
+                self.due.push(Task::new(plan, rank));
             }
         }
         self.go_deeper(&task, &mut trial, trace);
@@ -332,13 +345,10 @@ impl Explorer<'_> {
             && trial.verdict == TrialVerdict::Held
             && task.plan.depth() < self.settings.depth
         {
-            let candidates = faults_after(
-                &task.plan,
-                trace,
-                &RepeatRule::of(self.baseline),
-                self.settings,
-            );
-            (trial.pruned, trial.twins) = (candidates.pruned, candidates.twins);
+            let candidates =
+                faults_after(&task.plan, trace, &self.baseline.repeat_rule, self.settings);
+            trial.pruned = candidates.pruned;
+            trial.equivalents = candidates.equivalents;
             self.extend(task, candidates);
         }
     }
@@ -355,13 +365,101 @@ impl Explorer<'_> {
             if self.settings.search == Search::Exhaustive || !walks.is_empty() {
                 let rank = [parent.rank.as_slice(), &[index as u32]].concat();
                 self.due.push(Task {
-                    plan: parent.plan.then(fault),
-                    rank,
                     walks,
-                    explored: true,
-                    tries: 0,
+                    ..Task::new(parent.plan.then(fault), rank)
                 });
             }
+        }
+    }
+
+    fn run_alone(&self, world: &mut dyn World, plan: &Plan) -> Option<(Trial, Trace)> {
+        trace_of(world, plan).map(|trace| (self.judge(plan, &trace), trace))
+    }
+
+    /// Runs shorter forms of each failing plan, one at a time.
+    fn shrink_failures(&mut self, world: &mut dyn World) {
+        self.outcome.sort();
+        let mut known: HashMap<Plan, usize> = self
+            .outcome
+            .trials
+            .iter()
+            .enumerate()
+            .map(|(at, trial)| (trial.plan.clone(), at))
+            .collect();
+        for at in 0..self.outcome.trials.len() {
+            let plan = self.outcome.trials[at].plan.clone();
+            let Some(violation) = self.outcome.trials[at].violations.first().cloned() else {
+                continue;
+            };
+            if !self.shrunk.insert(plan.clone()) {
+                continue;
+            }
+            let shrunk = shrink(&plan, |shorter| {
+                if !known.contains_key(shorter) {
+                    let Some((trial, _)) = self.run_alone(world, shorter) else {
+                        return false;
+                    };
+                    // A guess whose faults did not all fire is no plan that anybody asked for.
+                    if trial.verdict == TrialVerdict::Unreached {
+                        return false;
+                    }
+                    known.insert(shorter.clone(), self.outcome.trials.len());
+                    self.outcome.trials.push(Trial {
+                        rank: SHRUNK.to_vec(),
+                        ..trial
+                    });
+                }
+                self.outcome.trials[known[shorter]].breaks(&violation)
+            });
+            self.outcome.trials[at].shrunk_to = (shrunk != plan).then_some(shrunk);
+        }
+    }
+
+    /// Runs each finding's plan again on its own, unless that has been done.
+    fn confirm(&mut self, world: &mut dyn World) {
+        self.outcome.sort();
+        let mut tried = HashSet::new();
+        loop {
+            let findings = self.outcome.findings();
+            let shown = findings
+                .iter()
+                .map(|finding| finding.trial)
+                .filter(|trial| trial.confirmed.is_none());
+            let fresh: HashSet<Plan> = shown
+                .map(|trial| trial.plan.clone())
+                .filter(|plan| tried.insert(plan.clone()))
+                .collect();
+            if fresh.is_empty() {
+                return;
+            }
+            for at in 0..self.outcome.trials.len() {
+                if fresh.contains(&self.outcome.trials[at].plan) {
+                    self.confirm_one(world, at);
+                }
+            }
+        }
+    }
+
+    fn confirm_one(&mut self, world: &mut dyn World, at: usize) {
+        let Some((mut again, trace)) = self.run_alone(world, &self.outcome.trials[at].plan) else {
+            return;
+        };
+        let trial = &mut self.outcome.trials[at];
+        trial.confirmed = Some(
+            trial
+                .violations
+                .iter()
+                .all(|violation| again.breaks(violation)),
+        );
+        // An overrun among other trials that does not repeat alone was our load, not the program's
+        // fault.
+        if trial.is_only_slow() && again.verdict == TrialVerdict::Held {
+            tracing::debug!(rank = ?trial.rank, "an overrun did not repeat, and is withdrawn");
+            again.rank = trial.rank.clone();
+            if let Some(task) = self.slow.remove(&again.plan) {
+                self.go_deeper(&task, &mut again, &trace);
+            }
+            self.outcome.trials[at] = again;
         }
     }
 
@@ -384,8 +482,7 @@ impl Explorer<'_> {
 
     fn never_fired(&self, plan: &Plan, trace: &Trace) -> Option<String> {
         let fault = unfired(plan, trace)?;
-        let nearest = self
-            .baseline
+        let nearest = Resolver(&self.baseline.traces)
             .nearest_point(&fault.at)
             .map(|point| format!(". The baseline has `{point}`"));
         Some(format!(
@@ -393,6 +490,14 @@ impl Explorer<'_> {
             nearest.unwrap_or_default()
         ))
     }
+}
+
+/// Whether the trials are in order and no two share a place, so that reports do not depend on which
+/// ended first.
+fn ranks_ascend(trials: &[Trial]) -> bool {
+    let placed = trials.iter().filter(|trial| trial.rank != SHRUNK);
+    let places = placed.map(|trial| (trial.plan.depth(), &trial.rank));
+    places.is_sorted_by(|earlier, later| earlier < later)
 }
 
 /// Runs one plan with nothing else going on.
