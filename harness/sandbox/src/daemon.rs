@@ -5,7 +5,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use crate::message::{Exit, Launch, Order};
+use crate::launch::Launch;
+use crate::message::{Exit, Order};
 use crate::probe::Probe;
 use crate::supervisor_handle::{State, SupervisorHandle};
 
@@ -47,7 +48,7 @@ impl Daemon {
     }
 
     pub fn probe(&self) -> Probe {
-        self.0.probe()
+        Probe(Arc::downgrade(&self.0))
     }
 }
 

@@ -1,16 +1,17 @@
-//! Changes to files under the folders that a command is watched in.
+//! Changes to files under the folders that a command is watched in, as the harness sees them. The
+//! tracer's file points hold each one until it is decided on here.
 
 use std::path::PathBuf;
 
-use crate::message::{CallId, Change, Exit, FileOperation, Launch, Order, Verdict};
-use crate::run::Listener;
-use crate::{Daemon, supervisor_handle};
+use crate::message::{CallId, Change, FileOperation, Order, Verdict};
+use crate::subscription::Subscription;
+use crate::supervisor_handle::CallState;
 
 /// A system call that changes a file. The calling thread waits until this is dropped, and then goes
 /// on.
 pub struct FileCall {
     pub operation: FileOperation,
-    /// An index into [`Launch::watch`].
+    /// An index into [`crate::Launch::watch`].
     pub folder: usize,
     /// From that folder. It is empty for the folder itself.
     pub path: PathBuf,
@@ -19,11 +20,11 @@ pub struct FileCall {
     /// The calling process.
     pub pid: u32,
     id: CallId,
-    listener: Listener,
+    news: Subscription,
 }
 
 impl FileCall {
-    pub(crate) fn new(id: CallId, pid: i32, change: Change, listener: Listener) -> FileCall {
+    pub(crate) fn new(id: CallId, pid: i32, change: Change, news: Subscription) -> FileCall {
         let Change {
             operation,
             folder,
@@ -38,7 +39,7 @@ impl FileCall {
             targets,
             pid: pid.cast_unsigned(),
             id,
-            listener,
+            news,
         }
     }
 
@@ -66,42 +67,17 @@ impl FileCall {
     }
 
     fn decide(&self, verdict: Verdict) {
-        self.listener.handle.order(&Order::Decide(self.id, verdict));
+        self.news.handle.order(&Order::Decide(self.id, verdict));
     }
 
-    async fn until<T>(&self, wanted: impl Fn(supervisor_handle::Call) -> Option<T>) -> T {
-        self.listener
-            .until(|state| wanted(state.call(self.id)))
-            .await
+    async fn until<T>(&self, wanted: impl Fn(CallState) -> Option<T>) -> T {
+        self.news.until(|state| wanted(state.call(self.id))).await
     }
 }
 
 impl Drop for FileCall {
     fn drop(&mut self) {
         self.release();
-        self.listener.handle.state().calls.remove(&self.id);
-    }
-}
-
-/// Tries tracing on a small command. The error says why it does not work here, and what to do.
-pub fn tracing_works() -> Result<(), String> {
-    let argv = ["/bin/sh", "-c", "echo"].map(Into::into).into();
-    let launch = Launch {
-        argv,
-        watch: vec!["/proc/self/nothing".into()],
-        ..Launch::default()
-    };
-    let null = std::fs::File::options().write(true).open("/dev/null");
-    match null
-        .and_then(|null| Daemon::start(&launch, null))
-        .map(|daemon| daemon.wait())
-    {
-        Ok(Ok(Some(Exit::Code(0)))) => Ok(()),
-        Ok(Err(why)) => Err(why),
-        Ok(Ok(_)) => Err("a traced program cannot write; tracing needs Linux 5.3 or later".into()),
-        Err(error) => Err(format!(
-            "{error}. In a container, allow it with --cap-add SYS_PTRACE; on a host, kernel.yama.ptrace_scope must be \
-             0 or 1; and atmostonce must not itself be under a debugger or an emulator"
-        )),
+        self.news.handle.state().calls.remove(&self.id);
     }
 }

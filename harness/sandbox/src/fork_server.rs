@@ -113,7 +113,8 @@ fn serve() -> ! {
 }
 
 fn next_request() -> Option<[OwnedFd; 3]> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 3]));
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!([RawFd; 3]);
     let mut buffers = [IoSliceMut::new(&mut byte)];
     let request = recvmsg::<()>(
         libc::STDIN_FILENO,

@@ -5,29 +5,11 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::sys::socket::{self, MsgFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-/// A command, and how to start it.
-#[derive(Default, Clone)]
-pub struct Launch {
-    pub argv: Vec<OsString>,
-    /// Added to the harness's own, for the command only. A `PATH` here is the one that finds the
-    /// command.
-    pub env: Vec<(OsString, OsString)>,
-    /// Where it runs. Empty means where the harness runs.
-    pub dir: PathBuf,
-    /// Folders under which each change is held and reported.
-    pub watch: Vec<PathBuf>,
-    /// The user and group to run as.
-    pub user: Option<(u32, u32)>,
-    /// Standard error goes where standard output does.
-    pub merge_output: bool,
-}
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,7 +18,7 @@ pub enum Exit {
     Signal(i32),
 }
 
-/// A [`Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is
+/// A [`crate::Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is
 /// not UTF-8.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
@@ -46,19 +28,6 @@ pub(crate) struct Start {
     pub watch: Vec<OsString>,
     pub user: Option<(u32, u32)>,
     pub file_limit: Option<u64>,
-}
-
-impl From<&Launch> for Start {
-    fn from(launch: &Launch) -> Start {
-        Start {
-            argv: launch.argv.clone(),
-            env: launch.env.clone(),
-            dir: launch.dir.clone().into(),
-            watch: launch.watch.iter().map(Into::into).collect(),
-            user: launch.user,
-            file_limit: crate::limits::original_file_limit(),
-        }
-    }
 }
 
 /// From the harness to a supervisor.
@@ -232,8 +201,8 @@ impl Inbox {
             if let Some((length, rest)) = self.0.split_first_chunk()
                 && let Some(body) = rest.get(..usize::from_ne_bytes(*length))
             {
-                let (message, used) = (postcard::from_bytes(body), length.len() + body.len());
-                self.0.drain(..used);
+                let message = postcard::from_bytes(body);
+                self.0.drain(..length.len() + body.len());
                 return message.map_or(Received::Closed, Received::Message);
             }
             match socket::recv(socket.as_raw_fd(), &mut chunk, wait.flags()) {

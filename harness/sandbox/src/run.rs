@@ -1,22 +1,22 @@
-//! One run of a command, with all its descendants, seen from an async runtime.
+//! One run of a command, with all its descendants, seen from an async runtime. Jobs, services and
+//! every other command of a trial are runs.
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use nix::sys::signal::{self, kill};
 use nix::unistd::Pid;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::net::unix::pipe::Receiver;
-use tokio::sync::watch;
 
 use crate::files::FileCall;
-use crate::message::{Exit, Launch, Order};
+use crate::launch::Launch;
+use crate::message::{Exit, Order};
 use crate::probe::Probe;
 use crate::sockets;
-use crate::supervisor_handle::{State, SupervisorHandle};
+use crate::subscription::Subscription;
+use crate::supervisor_handle::SupervisorHandle;
 use crate::tree::{self, Process};
 
 /// What a command prints. Each pipe ends once the command's processes are gone.
@@ -36,7 +36,7 @@ pub enum Signal {
 /// A running command. Dropping it kills every descendant, and waits until they are gone.
 ///
 /// Every async method is cancel-safe, and any number of them may wait at once.
-pub struct Run(Listener);
+pub struct Run(Subscription);
 
 impl Run {
     /// Starts the command in a new process group, with no input. A failure of `exec` is the error.
@@ -53,29 +53,17 @@ impl Run {
             stdout_end.as_fd(),
             errors.as_fd(),
         )?;
-        let run = Run(Listener {
-            handle,
-            changes: watch::Sender::new(()),
-        });
+        let run = Run(Subscription::new(handle));
         drop((stdout_end, stderr_end));
-
-        // SAFETY: `Socket` shares the handle, which never closes or replaces its descriptor.
-        let socket = unsafe {
-            AsyncFd::register_with_interest(Socket(run.0.handle.clone()), Interest::READABLE)
-        }?;
-        tokio::spawn(listen(socket, run.0.changes.clone()));
+        run.0.start()?;
         run.0
             .until(|state| state.has_started().then(|| state.start_result()))
             .await?;
-        let [stdout, stderr] =
-            [stdout, stderr].map(|pipe| Receiver::from_owned_fd(OwnedFd::from(pipe)));
-        Ok((
-            run,
-            Output {
-                stdout: stdout?,
-                stderr: stderr?,
-            },
-        ))
+        let output = Output {
+            stdout: Receiver::from_owned_fd(stdout.into())?,
+            stderr: Receiver::from_owned_fd(stderr.into())?,
+        };
+        Ok((run, output))
     }
 
     /// Waits for the first process to end.
@@ -178,51 +166,12 @@ impl Run {
     }
 
     pub fn probe(&self) -> Probe {
-        self.0.handle.probe()
+        Probe(Arc::downgrade(&self.0.handle))
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
         self.0.handle.release();
-    }
-}
-
-/// A handle, and a way to wait for its news.
-#[derive(Clone)]
-pub(crate) struct Listener {
-    pub handle: Arc<SupervisorHandle>,
-    changes: watch::Sender<()>,
-}
-
-impl Listener {
-    pub async fn until<T>(&self, wanted: impl Fn(&mut State) -> Option<T>) -> T {
-        let mut changes = self.changes.subscribe();
-        loop {
-            if let Some(found) = wanted(&mut self.handle.state()) {
-                return found;
-            }
-            // This cannot fail: `self` holds a sender.
-            let _ = changes.changed().await;
-        }
-    }
-}
-
-struct Socket(Arc<SupervisorHandle>);
-
-impl AsRawFd for Socket {
-    fn as_raw_fd(&self) -> RawFd {
-        self.0.socket.as_raw_fd()
-    }
-}
-
-async fn listen(socket: AsyncFd<Socket>, changes: watch::Sender<()>) {
-    let handle = &socket.get_ref().0;
-    while !handle.state().closed
-        && let Ok(mut ready) = socket.readable().await
-    {
-        handle.catch_up();
-        ready.clear_ready();
-        changes.send_replace(());
     }
 }

@@ -1,4 +1,5 @@
-//! The harness's hold on one supervisor.
+//! The harness's end of one supervisor: it sends the orders, and keeps what the news has said.
+//! `Run`, `Daemon` and `Janitor` are each built on one.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -13,7 +14,6 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 use crate::message::{self, CallId, Change, Exit, Failure, Inbox, News, Order, Received, Wait};
-use crate::probe::Probe;
 use crate::{fork_server, tree};
 
 /// What a supervisor has said so far.
@@ -30,13 +30,13 @@ pub(crate) struct State {
     pub closed: bool,
     /// Neither can outgrow the command's threads, which wait in these calls.
     pub new_calls: VecDeque<(CallId, i32, Change)>,
-    pub calls: HashMap<CallId, Call>,
+    pub calls: HashMap<CallId, CallState>,
     /// Why the tracer could not tell what a call does.
     pub unreadable: Option<String>,
 }
 
 #[derive(Default, Clone, Copy)]
-pub(crate) struct Call {
+pub(crate) struct CallState {
     pub returned: bool,
     pub caller_gone: bool,
 }
@@ -46,7 +46,7 @@ impl State {
         self.first.is_some()
     }
 
-    /// The supervisor, for as long as it has anything to keep.
+    /// The supervisor, for as long as it has anything to supervise.
     pub fn busy_supervisor(&self) -> Option<i32> {
         self.supervisor.filter(|_| !self.gone)
     }
@@ -65,9 +65,9 @@ impl State {
         }
     }
 
-    pub fn call(&self, id: CallId) -> Call {
+    pub fn call(&self, id: CallId) -> CallState {
         let call = self.calls.get(&id).copied().unwrap_or_default();
-        Call {
+        CallState {
             caller_gone: call.caller_gone || self.gone,
             ..call
         }
@@ -82,7 +82,7 @@ impl State {
             News::GroupGone => self.group_gone = true,
             News::Gone => self.gone = true,
             News::Called { id, pid, change } => {
-                self.calls.insert(id, Call::default());
+                self.calls.insert(id, CallState::default());
                 self.new_calls.push_back((id, pid, change));
             }
             News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
@@ -106,7 +106,9 @@ impl State {
             ))
         });
         self.exit.get_or_insert(Exit::Signal(libc::SIGKILL));
-        (self.group_gone, self.gone, self.closed) = (true, true, true);
+        self.group_gone = true;
+        self.gone = true;
+        self.closed = true;
     }
 }
 
@@ -174,10 +176,6 @@ impl SupervisorHandle {
             let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
         }
         self.order(&Order::KillAll);
-    }
-
-    pub fn probe(self: &Arc<SupervisorHandle>) -> Probe {
-        Probe(Arc::downgrade(self))
     }
 
     /// Hangs up, and waits for the supervisor to clean up and end.

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::executable::{name_of, obstacle};
 use super::memory::PAGE_NAME;
 use super::page::{Note, Page};
-use crate::message::Launch;
+use crate::launch::Launch;
 use crate::{sockets, tree};
 
 /// The value that the command will see.

@@ -1,5 +1,6 @@
-//! The process that keeps one command: it reaps the descendants, reports on them, and kills them at
-//! the end.
+//! The process that supervises one command: it reaps the descendants, traces them if asked to,
+//! reports on them, and kills them at the end. The harness talks to it through a
+//! `SupervisorHandle`.
 
 mod spawn;
 mod sweep;
@@ -45,7 +46,7 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
     match inbox.receive(&control, Wait::Yes) {
         Received::Message(Order::Start(start)) => {
             match Supervisor::start(&control, inbox, &start, stdout, stderr) {
-                Ok(supervisor) => supervisor.keep(),
+                Ok(supervisor) => supervisor.supervise(),
                 Err(error) => tell(News::Failed(error.into())),
             }
         }
@@ -63,13 +64,7 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
         }
         _ => {}
     }
-    exit()
-}
-
-fn exit() -> ! {
-    // SAFETY: `_exit` may be called at any time. A forked process must not run its parent's exit
-    // handlers.
-    unsafe { libc::_exit(0) }
+    spawn::exit()
 }
 
 struct Supervisor<'a> {
@@ -80,6 +75,8 @@ struct Supervisor<'a> {
     tracer: Tracer,
     signals: SignalFd,
     first: Pid,
+    /// Until the first process has executed the command, or has failed to.
+    starting: Option<UnixStream>,
     exited: bool,
     group_gone: bool,
     hung_up: bool,
@@ -103,28 +100,26 @@ impl<'a> Supervisor<'a> {
             SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC,
         )?;
         script_port::publish(&start.env);
-        let first = spawn::spawn(start, out, err)?;
-        let (exited, group_gone, hung_up, killing_since) = (false, false, false, None);
-        let (outbox, tracer) = (Outbox::default(), Tracer::new(start));
+        let tracer = Tracer::new(start);
+        let (first, starting) = spawn::spawn(start, &tracer, out, err)?;
         Ok(Supervisor {
             control,
             inbox,
-            outbox,
+            outbox: Outbox::default(),
             tracer,
             signals,
             first,
-            exited,
-            group_gone,
-            hung_up,
-            killing_since,
+            starting: Some(starting),
+            exited: false,
+            group_gone: false,
+            hung_up: false,
+            killing_since: None,
         })
     }
 
-    fn keep(mut self) {
-        self.outbox.push(&News::Started {
-            first: self.first.as_raw(),
-        });
+    fn supervise(mut self) {
         loop {
+            self.report_start();
             self.read_orders();
             if self.killing_since.is_some() {
                 self.kill_all();
@@ -150,16 +145,29 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn report_start(&mut self) {
+        let Some(socket) = &self.starting else { return };
+        let first = self.first.as_raw();
+        match Inbox::default().receive(socket, Wait::No) {
+            Received::Nothing => return,
+            Received::Message(failure) => self.outbox.push(&News::Failed(failure)),
+            Received::Closed => self.outbox.push(&News::Started { first }),
+        }
+        self.starting = None;
+    }
+
     fn read_orders(&mut self) {
         while !self.hung_up {
             match self.inbox.receive(self.control, Wait::No) {
                 Received::Nothing => return,
-                Received::Message(Order::Start(_) | Order::AtEnd(_)) => {}
-                Received::Message(Order::SigtermSent) => self.tracer.let_sigterm_in(self.first),
-                Received::Message(Order::Decide(id, verdict)) => self.tracer.decide(id, verdict),
                 Received::Message(Order::KillAll) => self.killing_since = Some(Instant::now()),
+                Received::Message(Order::SigtermSent) => {
+                    self.tracer.let_sigterm_in(self.first, &mut self.outbox);
+                }
+                Received::Message(order) => self.tracer.obey(&order, &mut self.outbox),
                 Received::Closed => {
-                    (self.hung_up, self.killing_since) = (true, Some(Instant::now()))
+                    self.hung_up = true;
+                    self.killing_since = Some(Instant::now());
                 }
             }
         }
@@ -197,6 +205,7 @@ impl<'a> Supervisor<'a> {
         }
         self.tracer.ended(pid, &mut self.outbox);
         if pid == self.first.as_raw() && !self.exited {
+            self.report_start();
             self.exited = true;
             self.outbox.push(&News::Exited(if libc::WIFEXITED(status) {
                 Exit::Code(libc::WEXITSTATUS(status))
@@ -218,18 +227,13 @@ impl<'a> Supervisor<'a> {
         } else {
             PollFlags::POLLOUT
         };
-        let signals = PollFd::new(self.signals.as_fd(), PollFlags::POLLIN);
-        let mut fds = [
-            signals,
-            PollFd::new(self.control.as_fd(), PollFlags::POLLIN | room),
-        ];
-        let _ = poll(
-            if self.hung_up {
-                &mut fds[..1]
-            } else {
-                &mut fds
-            },
-            timeout,
-        );
+        let mut fds = vec![PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)];
+        if !self.hung_up {
+            fds.push(PollFd::new(self.control.as_fd(), PollFlags::POLLIN | room));
+        }
+        if let Some(socket) = &self.starting {
+            fds.push(PollFd::new(socket.as_fd(), PollFlags::POLLIN));
+        }
+        let _ = poll(&mut fds, timeout);
     }
 }

@@ -1,4 +1,5 @@
-//! Starting the command, from inside its supervisor.
+//! Starting the command, from inside its supervisor. The tracer must answer the child's calls
+//! before `exec` too, so the supervisor does not wait here to learn how that went.
 
 use std::convert::Infallible;
 use std::io;
@@ -11,49 +12,53 @@ use nix::sys::signal::{self, SigHandler, SigSet};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
-use super::trace;
+use super::trace::Tracer;
 use crate::limits;
 use crate::message::{self, Failure, Inbox, Received, Start, Wait};
 
-/// Returns once the command has been executed, or has failed to be.
-pub(super) fn spawn(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Pid> {
+/// Returns the child, and a socket that closes when it has executed the command, or else carries
+/// the [`Failure`].
+pub(super) fn spawn(
+    start: &Start,
+    tracer: &Tracer,
+    stdout: OwnedFd,
+    stderr: OwnedFd,
+) -> io::Result<(Pid, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     // SAFETY: a supervisor has one thread, so the child may do anything.
     let ForkResult::Parent { child } = unsafe { fork() }? else {
         drop(ours);
-        let Err(error) =
-            submit_to_tracing(start, &theirs).and_then(|()| become_command(start, stdout, stderr));
+        let traced = submit_to_tracing(tracer, &theirs);
+        let Err(error) = traced.and_then(|()| become_command(start, stdout, stderr));
         message::send(&theirs, &Failure::from(error));
-        super::exit();
+        exit();
     };
     drop(theirs);
-    if !start.watch.is_empty() {
-        if let Err(error) = trace::seize(child) {
+    if tracer.is_needed() {
+        if let Err(error) = Tracer::seize(child) {
             drop(ours);
             let _ = waitpid(child, None);
             return Err(error);
         }
         message::send(&ours, &());
     }
-    match Inbox::default().receive::<Failure>(&ours, Wait::Yes) {
-        Received::Message(failure) => {
-            let _ = waitpid(child, None);
-            Err(failure.into())
-        }
-        Received::Nothing | Received::Closed => Ok(child),
-    }
+    Ok((child, ours))
 }
 
-/// From here until `exec` the child must make no call that the filter stops at, as the supervisor
-/// is not answering yet.
-fn submit_to_tracing(start: &Start, supervisor: &UnixStream) -> io::Result<()> {
-    if start.watch.is_empty() {
+/// Ends a forked process, which must not run its parent's exit handlers.
+pub(super) fn exit() -> ! {
+    // SAFETY: `_exit` may be called at any time.
+    unsafe { libc::_exit(0) }
+}
+
+fn submit_to_tracing(tracer: &Tracer, supervisor: &UnixStream) -> io::Result<()> {
+    if !tracer.is_needed() {
         return Ok(());
     }
     let Received::Message(()) = Inbox::default().receive(supervisor, Wait::Yes) else {
-        super::exit()
+        exit()
     };
-    trace::filter::install().map_err(|error| trace::unavailable("seccomp", &error))
+    tracer.install_filter()
 }
 
 fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Infallible> {

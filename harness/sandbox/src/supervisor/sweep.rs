@@ -1,4 +1,5 @@
-//! A janitor's work.
+//! What a `Janitor`'s supervisor does once the harness has hung up: it runs a last command, and
+//! removes folders.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};

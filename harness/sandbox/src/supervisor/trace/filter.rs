@@ -1,31 +1,74 @@
-//! The seccomp filter that stops a traced program at the calls that may change a file, and at no
-//! others.
+//! The seccomp filter, which stops a traced program at the calls that handlers want and at no
+//! others. It is inherited by all that the program starts.
 
+use std::collections::BTreeMap;
 use std::io;
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_long};
 use nix::errno::Errno;
+use seccompiler::SeccompCmpArgLen::{Dword, Qword};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule, sock_filter,
+};
 
-use super::decode::{Only, SYSCALLS};
 use super::tracee::{ARCH, X32};
 
-// Offsets in `seccomp_data`.
-const NUMBER: u32 = 0;
-const ARCHITECTURE: u32 = 4;
-const ARGUMENTS: u32 = 16;
+/// A condition on an argument, which is given by its index.
+#[derive(Clone, Copy)]
+pub(super) enum When {
+    Always,
+    AnyFlag(u8, i32),
+    Equals(u8, u32),
+    #[expect(dead_code, reason = "no handler has an optional pointer yet")]
+    NotNull(u8),
+}
 
-/// Applies to this process and all that it starts. Without a tracer, the calls would fail.
-pub(crate) fn install() -> io::Result<()> {
-    let mut instructions = program();
+impl When {
+    pub fn holds(self, arguments: &[u64; 6]) -> bool {
+        let argument = |index: u8| arguments[usize::from(index)];
+        match self {
+            When::Always => true,
+            When::AnyFlag(index, flags) => argument(index) as i32 & flags != 0,
+            When::Equals(index, value) => argument(index) as u32 == value,
+            When::NotNull(index) => argument(index) != 0,
+        }
+    }
+
+    /// Any one of them stops the call.
+    fn rules(self) -> Result<Vec<SeccompRule>, BackendError> {
+        let rule = |index, size, test, value| {
+            SeccompRule::new(vec![SeccompCondition::new(index, size, test, value)?])
+        };
+        match self {
+            When::Always => Ok(Vec::new()),
+            When::AnyFlag(index, flags) => (0..32)
+                .map(|bit| 1 << bit)
+                .filter(|flag| flags as u64 & flag != 0)
+                .map(|flag| rule(index, Dword, SeccompCmpOp::MaskedEq(flag), flag))
+                .collect(),
+            When::Equals(index, value) => {
+                Ok(vec![rule(index, Dword, SeccompCmpOp::Eq, value.into())?])
+            }
+            When::NotNull(index) => Ok(vec![rule(index, Qword, SeccompCmpOp::Ne, 0)?]),
+        }
+    }
+}
+
+/// Applies to this process. Without a tracer, the calls would fail.
+pub(super) fn install(wanted: &[(c_long, When)]) -> io::Result<()> {
+    let mut instructions = stop_32_bit_calls();
+    instructions.extend(compile(wanted).map_err(io::Error::other)?);
     let program = libc::sock_fprog {
         len: instructions.len() as u16,
-        filter: instructions.as_mut_ptr(),
+        filter: instructions.as_mut_ptr().cast(),
     };
     let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
     // SAFETY: `program` points at `instructions`, and both outlive the call.
     let install =
         || Errno::result(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) });
-    // Giving up privileges breaks `sudo` and the like, so it is done only where the kernel insists.
+    // seccompiler's own `apply_filter` always gives up privileges. That breaks `sudo` and the like,
+    // so it is done only where the kernel insists.
     if install().is_err() {
         nix::sys::prctl::set_no_new_privs()?;
         install()?;
@@ -33,95 +76,44 @@ pub(crate) fn install() -> io::Result<()> {
     Ok(())
 }
 
-fn program() -> Vec<sock_filter> {
-    let (allow, trace) = (
-        answer(libc::SECCOMP_RET_ALLOW),
-        answer(libc::SECCOMP_RET_TRACE),
-    );
-    // 32-bit calls have other numbers. They all stop, so that the tracer can say that it cannot
-    // read them.
-    let mut program = vec![
-        load(ARCHITECTURE),
-        skip_unless(BPF_JEQ, ARCH, 1),
-        jump(1),
-        trace,
-    ];
-    program.extend([load(NUMBER), skip_unless(BPF_JSET, X32, 1), trace]);
-    let mut on = |number: c_long, body: &[sock_filter]| {
-        program.push(skip_unless(BPF_JEQ, number as u32, body.len() as u8));
-        program.extend(body);
-    };
-    // What goes through a ring or a queue makes no call to stop at. Its users fall back on plain
-    // calls.
-    for number in [libc::SYS_io_uring_setup, libc::SYS_io_setup] {
-        on(
-            number,
-            &[answer(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)],
-        );
+fn compile(wanted: &[(c_long, When)]) -> Result<BpfProgram, BackendError> {
+    let mut rules = BTreeMap::<_, Vec<_>>::new();
+    for &(number, when) in wanted {
+        rules.entry(number).or_default().extend(when.rules()?);
     }
-    for &(number, _, only) in SYSCALLS {
-        let when = |index: u32, test, value| {
-            [
-                load(ARGUMENTS + 8 * index),
-                skip_unless(test, value, 1),
-                trace,
-                allow,
-            ]
-        };
-        match only {
-            Only::Always => on(number, &[trace]),
-            Only::FlagsIn(index, flags) => on(number, &when(index, BPF_JSET, flags as u32)),
-            Only::Requests([first, second]) => {
-                on(
-                    number,
-                    &[
-                        load(ARGUMENTS + 8),
-                        skip_unless(BPF_JEQ, first, 1),
-                        trace,
-                        skip_unless(BPF_JEQ, second, 1),
-                        trace,
-                        allow,
-                    ],
-                );
-            }
+    // A call with no rule always stops.
+    for &(number, when) in wanted {
+        if matches!(when, When::Always) {
+            rules.insert(number, Vec::new());
         }
     }
-    program.push(allow);
-    program
+    let machine = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        SeccompAction::Trace(0),
+        machine,
+    )?
+    .try_into()
 }
 
-fn load(offset: u32) -> sock_filter {
-    sock_filter {
-        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
-        jt: 0,
-        jf: 0,
-        k: offset,
-    }
-}
-
-fn skip_unless(test: u32, value: u32, count: u8) -> sock_filter {
-    sock_filter {
-        code: (BPF_JMP | test) as u16,
-        jt: 0,
-        jf: count,
-        k: value,
-    }
-}
-
-fn jump(count: u32) -> sock_filter {
-    sock_filter {
-        code: (BPF_JMP | libc::BPF_JA) as u16,
-        jt: 0,
-        jf: 0,
-        k: count,
-    }
-}
-
-fn answer(action: u32) -> sock_filter {
-    sock_filter {
-        code: BPF_RET as u16,
-        jt: 0,
-        jf: 0,
-        k: action,
-    }
+/// 32-bit calls have other numbers. seccompiler would let those of x32 through unseen, and kill a
+/// program of another architecture without a word. They all stop, so that the tracer can say why.
+fn stop_32_bit_calls() -> BpfProgram {
+    // Offsets in `seccomp_data`.
+    const NUMBER: u32 = 0;
+    const ARCHITECTURE: u32 = 4;
+    let instruction = |code: u32, k, jt, jf| sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
+    vec![
+        instruction(BPF_LD | BPF_W | BPF_ABS, ARCHITECTURE, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ, ARCH, 0, 2),
+        instruction(BPF_LD | BPF_W | BPF_ABS, NUMBER, 0, 0),
+        instruction(BPF_JMP | BPF_JSET, X32, 0, 1),
+        instruction(BPF_RET, libc::SECCOMP_RET_TRACE, 0, 0),
+    ]
 }

@@ -1,68 +1,116 @@
-//! Holds a command's changes to files until the harness has decided on them.
+//! The tracer, which is part of a supervisor. A seccomp filter stops the command's threads at
+//! chosen system calls, and each stopped call passes through the handlers that want it.
+//!
+//! ```text
+//! stop ── enter, enter, ... ── the call is made, or skipped ── ..., leave, leave ── resume
+//! ```
+//!
+//! A handler may hold the thread at either end, until the harness has answered.
 
-mod decode;
-pub(super) mod filter;
+mod call;
+mod filter;
+mod handler;
+mod paths;
+mod points;
+mod scratch;
 mod tracee;
 
+use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
 
+use libc::c_long;
 use nix::errno::Errno;
 use nix::unistd::{Pid, getpgid};
 
-use self::decode::{Meaning, decode};
+use self::call::Call;
+use self::filter::When;
+use self::handler::{Handler, Leave, Step};
+use self::scratch::Scratch;
 use self::tracee::{Syscall, Tracee};
-use crate::message::{CallId, News, Outbox, Start, Verdict};
+use crate::message::{News, Order, Outbox, Start};
 use crate::tree;
 
 /// With `PTRACE_O_TRACESYSGOOD`.
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
-const HIDDEN: &str = "is hidden from its tracer, as a program is that turns off core dumps with prctl, changes its user, or \
-                      has a file that cannot be read. Run atmostonce as root, and in a container with --cap-add SYS_PTRACE";
+const IS_32_BIT: &str = "makes 32-bit system calls. Use a 64-bit build of it";
+const IS_HIDDEN: &str = "is hidden from its tracer, as a program is that turns off core dumps \
+    with prctl, changes its user, or has a file that cannot be read. Run atmostonce as root, and \
+    in a container with --cap-add SYS_PTRACE";
 
-pub(super) fn seize(child: Pid) -> io::Result<()> {
-    Tracee(child.as_raw())
-        .seize()
-        .map_err(|error| unavailable("ptrace", &error.into()))
+/// In the order in which they see a call.
+fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
+    let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
+    if !start.watch.is_empty() {
+        handlers.push(Box::new(points::FilePoints::new(start)));
+    }
+    handlers
 }
 
-pub(super) fn unavailable(what: &str, error: &io::Error) -> io::Error {
-    io::Error::other(format!("{what} is refused: {error}"))
+struct Registered {
+    handler: Box<dyn Handler>,
+    wanted: Vec<(c_long, When)>,
+}
+
+impl Registered {
+    fn wants(&self, number: c_long, arguments: &[u64; 6]) -> bool {
+        let mut wanted = self.wanted.iter();
+        wanted.any(|(wanted, when)| *wanted == number && when.holds(arguments))
+    }
+}
+
+/// A call that the tracer is not done with.
+struct OpenCall {
+    call: Call,
+    phase: Phase,
+    /// The handlers that have yet to see the result.
+    awaiting: Vec<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    Before,
-    /// Let go to take a signal. It comes back to the same call, where a verdict given meanwhile
-    /// awaits it.
-    Away(Option<Verdict>),
+    /// Held by this handler.
+    Entering(usize),
+    /// The thread maps its scratch memory, and then makes its own call again.
+    Mapping,
     Running,
-    After,
-}
-
-struct Held {
-    id: CallId,
-    tracee: Tracee,
-    syscall: Syscall,
-    phase: Phase,
+    /// Held by the last of those that await the result.
+    Leaving,
 }
 
 pub(super) struct Tracer {
-    folders: Vec<PathBuf>,
-    held: Vec<Held>,
-    calls: CallId,
+    handlers: Vec<Registered>,
+    open: HashMap<Tracee, OpenCall>,
+    scratch: Scratch,
 }
 
 impl Tracer {
     pub fn new(start: &Start) -> Tracer {
-        let absolute =
-            |folder| std::path::absolute(Path::new(&start.dir).join(folder)).unwrap_or_default();
+        let register = |handler: Box<dyn Handler>| Registered {
+            wanted: handler.wanted(),
+            handler,
+        };
         Tracer {
-            folders: start.watch.iter().map(absolute).collect(),
-            held: Vec::new(),
-            calls: 0,
+            handlers: handlers(start).into_iter().map(register).collect(),
+            open: HashMap::new(),
+            scratch: Scratch::default(),
         }
+    }
+
+    pub fn is_needed(&self) -> bool {
+        !self.handlers.is_empty()
+    }
+
+    pub fn seize(child: Pid) -> io::Result<()> {
+        let seized = Tracee(child.as_raw()).seize();
+        seized.map_err(|error| refused("ptrace", &error.into()))
+    }
+
+    /// Called in the child, once it has been seized.
+    pub fn install_filter(&self) -> io::Result<()> {
+        let mut wanted = vec![(libc::SYS_io_uring_setup, When::Always)];
+        wanted.extend(self.handlers.iter().flat_map(|handler| &handler.wanted));
+        filter::install(&wanted).map_err(|error| refused("seccomp", &error))
     }
 
     pub fn stopped(&mut self, tid: i32, status: i32, outbox: &mut Outbox) {
@@ -81,122 +129,157 @@ impl Tracer {
     }
 
     pub fn ended(&mut self, tid: i32, outbox: &mut Outbox) {
-        for held in self.held.extract_if(.., |held| held.tracee.0 == tid) {
-            outbox.push(&News::CallerGone(held.id));
+        let tracee = Tracee(tid);
+        self.open.remove(&tracee);
+        self.scratch.ended(tracee);
+        for registered in &mut self.handlers {
+            registered.handler.ended(tracee, outbox);
         }
     }
 
-    pub fn decide(&mut self, id: CallId, verdict: Verdict) {
-        let Some(index) = self.held.iter().position(|held| held.id == id) else {
-            return;
-        };
-        let held = &mut self.held[index];
-        match (held.phase, verdict) {
-            (Phase::Away(_), _) => return held.phase = Phase::Away(Some(verdict)),
-            (Phase::Before, Verdict::RunAndHold) => {
-                held.phase = Phase::Running;
-                return held.tracee.run_and_stop_again();
+    /// Passes an order to the handlers, and goes on with the call that was waiting for it.
+    pub fn obey(&mut self, order: &Order, outbox: &mut Outbox) {
+        for index in 0..self.handlers.len() {
+            let tracee = self.handlers[index].handler.obey(order);
+            let Some(open) = tracee.and_then(|tracee| self.open.remove(&tracee)) else {
+                continue;
+            };
+            match open.phase {
+                Phase::Entering(holder) if holder == index => self.enter(open, index, outbox),
+                Phase::Leaving if open.awaiting.last() == Some(&index) => self.leave(open, outbox),
+                phase => self.keep(open, phase),
             }
-            (_, Verdict::RunAndHold) => return,
-            (Phase::Before, Verdict::NoSpace) => held.tracee.refuse(Errno::ENOSPC),
-            (Phase::Before | Phase::After, _) => held.tracee.resume(),
-            // It is resumed when it stops again, as a call that nobody holds.
-            (Phase::Running, _) => {}
         }
-        self.held.remove(index);
     }
 
     /// A thread that is stopped under ptrace takes no signal but SIGKILL, so SIGTERM needs its
-    /// help.
-    pub fn let_sigterm_in(&mut self, group: Pid) {
-        for held in &mut self.held {
-            let tid = held.tracee.0;
-            if !matches!(held.phase, Phase::Before | Phase::After)
-                || getpgid(Some(Pid::from_raw(tid))) != Ok(group)
-            {
-                continue;
-            }
+    /// help. One that was held before its call comes back to it, if it lives.
+    pub fn let_sigterm_in(&mut self, group: Pid, outbox: &mut Outbox) {
+        let held = self.open.extract_if(|tracee, open| {
+            matches!(open.phase, Phase::Entering(_) | Phase::Leaving)
+                && getpgid(Some(Pid::from_raw(tracee.0))) == Ok(group)
+        });
+        for (tracee, mut open) in held.collect::<Vec<_>>() {
             // Another thread may have taken the group's signal, and not yet have brought the
             // process down.
-            if tree::dies_of(tid, libc::SIGTERM) {
-                tree::signal_thread(tree::process_of(tid), tid, libc::SIGTERM);
+            if tree::dies_of(tracee.0, libc::SIGTERM) {
+                tree::signal_thread(tree::process_of(tracee.0), tracee.0, libc::SIGTERM);
             }
-            if held.phase == Phase::Before {
-                held.tracee.step_back();
-                held.phase = Phase::Away(None);
+            if open.phase == Phase::Leaving {
+                open.awaiting.pop();
+                self.leave(open, outbox);
             } else {
-                held.tracee.resume();
-                held.phase = Phase::Running;
+                tracee.call_again(&open.call.original);
             }
         }
     }
 
     fn called(&mut self, tracee: Tracee, outbox: &mut Outbox) {
-        // Letting the call through unseen would be a false pass. This kernel is too old, and the
-        // program must say so.
-        let Ok(syscall) = tracee.syscall() else {
-            return tracee.refuse(Errno::ENOSYS);
+        let syscall = match tracee.syscall() {
+            Ok(syscall) if syscall.is_32_bit => return give_up(tracee, IS_32_BIT, outbox),
+            // What goes through a ring makes no call to stop at. Its users fall back on plain
+            // calls.
+            Ok(syscall) if syscall.number != libc::SYS_io_uring_setup => syscall,
+            // Where the kernel is too old to say, letting the call through would be a false pass.
+            _ => return tracee.refuse(Errno::ENOSYS),
         };
-        for held in self
-            .held
-            .iter_mut()
-            .filter(|held| held.tracee == tracee && held.syscall == syscall)
-        {
-            if let Phase::Away(verdict) = held.phase {
-                held.phase = Phase::Before;
-                let id = held.id;
-                return verdict
-                    .into_iter()
-                    .for_each(|verdict| self.decide(id, verdict));
+        if tracee.hides_memory(&syscall) {
+            return give_up(tracee, IS_HIDDEN, outbox);
+        }
+        let area = if self.needs_scratch(&syscall) {
+            self.scratch.area_of(tracee)
+        } else {
+            Some(0..0)
+        };
+        let open = OpenCall {
+            call: Call::new(tracee, syscall, area.clone().unwrap_or_default()),
+            phase: Phase::Entering(0),
+            awaiting: Vec::new(),
+        };
+        if area.is_some() {
+            return self.enter(open, 0, outbox);
+        }
+        tracee.change_call(libc::SYS_mmap, &scratch::MAPPING);
+        tracee.run_and_stop_again();
+        self.keep(open, Phase::Mapping);
+    }
+
+    fn needs_scratch(&self, syscall: &Syscall) -> bool {
+        self.handlers.iter().any(|registered| {
+            registered.handler.needs_scratch()
+                && registered.wants(syscall.number, &syscall.arguments)
+        })
+    }
+
+    /// Takes the call through the handlers, from the one given.
+    fn enter(&mut self, mut open: OpenCall, first: usize, outbox: &mut Outbox) {
+        let tracee = open.call.tracee;
+        for (index, registered) in self.handlers.iter_mut().enumerate().skip(first) {
+            if !registered.wants(open.call.number, &open.call.arguments) {
+                continue;
+            }
+            match registered.handler.enter(&mut open.call, outbox) {
+                Step::Continue => {}
+                Step::AwaitResult => open.awaiting.push(index),
+                Step::Return(result) => {
+                    open.call.result = result;
+                    return self.leave(open, outbox);
+                }
+                Step::Hold => return self.keep(open, Phase::Entering(index)),
+                Step::Hidden => return give_up(tracee, IS_HIDDEN, outbox),
             }
         }
-        if syscall.is_32_bit {
-            return give_up(
-                tracee,
-                "makes 32-bit system calls. Use a 64-bit build of it",
-                outbox,
-            );
+        if open.call.is_changed() {
+            tracee.change_call(open.call.number, &open.call.arguments);
+        } else if open.awaiting.is_empty() {
+            return tracee.resume();
         }
-        match decode(tracee, &syscall, &self.folders) {
-            None if tracee.is_hidden(&syscall) => give_up(tracee, HIDDEN, outbox),
-            None => tracee.resume(),
-            Some(Meaning::Reflink) => tracee.refuse(Errno::EOPNOTSUPP),
-            Some(Meaning::Change(change)) => {
-                self.calls += 1;
-                self.held.push(Held {
-                    id: self.calls,
-                    tracee,
-                    syscall,
-                    phase: Phase::Before,
-                });
-                outbox.push(&News::Called {
-                    id: self.calls,
-                    pid: tree::process_of(tracee.0),
-                    change,
-                });
-            }
-        }
+        tracee.run_and_stop_again();
+        self.keep(open, Phase::Running);
     }
 
     fn returned(&mut self, tracee: Tracee, outbox: &mut Outbox) {
-        match self
-            .held
-            .iter_mut()
-            .rfind(|held| held.tracee == tracee && held.phase == Phase::Running)
-        {
-            Some(held) => {
-                held.phase = Phase::After;
-                outbox.push(&News::Returned(held.id));
+        let Some(mut open) = self.open.remove(&tracee) else {
+            return tracee.resume();
+        };
+        let Ok(result) = tracee.result() else { return };
+        match open.phase {
+            Phase::Mapping if result >= 0 => {
+                self.scratch.mapped(tracee, result as u64);
+                tracee.call_again(&open.call.original);
             }
-            None => tracee.resume(),
+            _ => {
+                open.call.result = result;
+                self.leave(open, outbox);
+            }
         }
+    }
+
+    fn leave(&mut self, mut open: OpenCall, outbox: &mut Outbox) {
+        while let Some(&index) = open.awaiting.last() {
+            if self.handlers[index].handler.leave(&mut open.call, outbox) == Leave::Hold {
+                return self.keep(open, Phase::Leaving);
+            }
+            open.awaiting.pop();
+        }
+        let call = open.call;
+        call.tracee.finish_call(&call.original, call.result);
+    }
+
+    fn keep(&mut self, open: OpenCall, phase: Phase) {
+        let tracee = open.call.tracee;
+        self.open.insert(tracee, OpenCall { phase, ..open });
     }
 }
 
-/// The thread is left stopped, since its call may be one that changes a watched file.
+fn refused(what: &str, error: &io::Error) -> io::Error {
+    io::Error::other(format!("{what} is refused: {error}"))
+}
+
+/// The thread is left stopped, since its call may be one that a handler must see.
 fn give_up(tracee: Tracee, why: &str, outbox: &mut Outbox) {
-    let name = tree::live_process(tracee.0)
-        .map(|process| process.name)
-        .unwrap_or_default();
-    outbox.push(&News::Unreadable(format!("`{name}` {why}")));
+    // A thread that has been killed meanwhile hides nothing.
+    if tracee.is_stopped() {
+        outbox.push(&News::Unreadable(format!("`{}` {why}", tracee.name())));
+    }
 }

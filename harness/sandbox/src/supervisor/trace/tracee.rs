@@ -1,11 +1,16 @@
-//! A thread that is stopped under ptrace. It may be killed at any moment; then every request here
-//! does nothing.
+//! A thread that is stopped under ptrace: its call, its memory, and the ways to resume it. It may
+//! be killed at any moment; then every request here does nothing.
 
 use std::ffi::OsString;
+use std::io::{IoSlice, IoSliceMut};
 use std::os::unix::ffi::OsStringExt;
 
-use libc::{c_int, c_long};
+use libc::{c_int, c_long, user_regs_struct as Registers};
 use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+
+use crate::tree;
 
 #[cfg(not(all(
     any(target_arch = "x86_64", target_arch = "aarch64"),
@@ -24,7 +29,12 @@ pub(super) const ARCH: u32 = if cfg!(target_arch = "x86_64") {
 pub(super) const X32: u32 = 0x4000_0000;
 
 const GET_SYSCALL_INFO: c_long = 0x420e;
-const WORD: u64 = 8;
+const NO_CALL: c_long = -1;
+/// From `ERESTART_RESTARTBLOCK` to `ERESTARTSYS`, which only a tracer ever sees.
+const INTERRUPTED: std::ops::RangeInclusive<i64> = -516..=-512;
+const WORD: usize = 8;
+/// Most paths fit in this, and it divides a page.
+const PATH_CHUNK: u64 = 256;
 
 /// A system call about to be made. Two that are equal, in one thread, are the same call.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +46,7 @@ pub(super) struct Syscall {
     place: [u64; 2],
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Tracee(pub i32);
 
 impl Tracee {
@@ -68,15 +78,62 @@ impl Tracee {
         let _ = self.command(libc::PTRACE_SYSCALL as c_long, 0);
     }
 
-    /// Resumes it without making the call, which returns `error`.
-    pub fn refuse(self, error: Errno) {
-        self.skip(|registers| machine::set_result(registers, -(error as i64)));
+    pub fn is_stopped(self) -> bool {
+        self.registers().is_ok()
     }
 
-    /// Resumes it without making the call. It takes its pending signals, and if it lives it makes
-    /// the call again.
-    pub fn step_back(self) {
-        self.skip(machine::rewind);
+    pub fn name(self) -> String {
+        let process = tree::live_process(self.0);
+        process.map(|process| process.name).unwrap_or_default()
+    }
+
+    /// Has it make another call than the one that it is stopped before.
+    pub fn change_call(self, number: c_long, arguments: &[u64; 6]) {
+        self.edit_registers(|registers| {
+            machine::set_arguments(registers, arguments);
+            machine::set_number(self, registers, number);
+        });
+    }
+
+    /// Resumes it without making the call, which returns `error`.
+    pub fn refuse(self, error: Errno) {
+        self.edit_registers(|registers| {
+            machine::set_result(registers, -(error as i64));
+            machine::set_number(self, registers, NO_CALL);
+        });
+        self.resume();
+    }
+
+    /// Resumes it, from before a call or after, as if `call` had had this result.
+    pub fn finish_call(self, call: &Syscall, result: i64) {
+        // The kernel needs the number to start an interrupted call again.
+        let number = if INTERRUPTED.contains(&result) {
+            call.number
+        } else {
+            NO_CALL
+        };
+        self.edit_registers(|registers| {
+            machine::set_arguments(registers, &call.arguments);
+            machine::set_result(registers, result);
+            machine::set_number(self, registers, number);
+        });
+        self.resume();
+    }
+
+    /// Resumes it, from before a call or after. It takes its pending signals, and if it lives it
+    /// makes `call`.
+    pub fn call_again(self, call: &Syscall) {
+        self.edit_registers(|registers| {
+            machine::set_arguments(registers, &call.arguments);
+            machine::rewind(registers, call.number);
+            machine::set_number(self, registers, NO_CALL);
+        });
+        self.resume();
+    }
+
+    /// Of the call that it is stopped after.
+    pub fn result(self) -> nix::Result<i64> {
+        Ok(machine::result(&self.registers()?))
     }
 
     pub fn syscall(self) -> nix::Result<Syscall> {
@@ -101,79 +158,104 @@ impl Tracee {
         })
     }
 
-    /// Whether the system hides its memory or its files from the tracer. If not, what cannot be
-    /// read of a call is a bad argument, which the kernel refuses too.
-    pub fn is_hidden(self, call: &Syscall) -> bool {
-        let files = std::fs::read_link(format!("/proc/{}/cwd", self.0));
-        // Asked last, because a thread that has been killed meanwhile hides nothing.
-        match self.peek(call.place[0] - 1) {
-            Ok(_) => files.is_err(),
-            Err(error) => error != Errno::ESRCH,
-        }
+    /// If it does not, what cannot be read of a call is a bad argument, which the kernel refuses
+    /// too.
+    pub fn hides_memory(self, call: &Syscall) -> bool {
+        self.peek((call.place[0] - 1) & !(WORD as u64 - 1)).is_err()
+    }
+
+    /// Whether the system hides its working folder and its descriptors from the tracer.
+    pub fn hides_files(self) -> bool {
+        std::fs::read_link(format!("/proc/{}/cwd", self.0)).is_err()
     }
 
     pub fn word_at(self, address: u64) -> Option<u64> {
-        let bytes: Vec<u8> = self.bytes_from(address).take(WORD as usize).collect();
+        let bytes = self.read(address, WORD).ok()?;
         Some(u64::from_ne_bytes(bytes.try_into().ok()?))
     }
 
-    pub fn path_at(self, address: u64) -> Option<OsString> {
+    pub fn path_at(self, mut address: u64) -> Option<OsString> {
         let mut path = Vec::new();
-        for byte in self.bytes_from(address).take(libc::PATH_MAX as usize) {
-            if byte == 0 {
-                return Some(OsString::from_vec(path));
+        while path.len() < libc::PATH_MAX as usize {
+            // A read that crossed into the next page could fail, though the path ends before it.
+            let length = PATH_CHUNK - address % PATH_CHUNK;
+            for byte in self.read(address, length as usize).ok()? {
+                if byte == 0 {
+                    return Some(OsString::from_vec(path));
+                }
+                path.push(byte);
             }
-            path.push(byte);
+            address += length;
         }
         None
     }
 
-    /// Its memory, up to the first page that is not mapped.
-    fn bytes_from(self, address: u64) -> impl Iterator<Item = u8> {
-        let words = (address..u64::MAX)
-            .step_by(WORD as usize)
-            .map_while(move |address| self.peek(address).ok());
-        words
-            .flat_map(u64::to_ne_bytes)
-            .skip((address % WORD) as usize)
+    /// Docker 20.10 refuses `process_vm_readv` where it allows ptrace, which reads a word at a
+    /// time.
+    pub fn read(self, address: u64, length: usize) -> nix::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let local = &mut [IoSliceMut::new(&mut bytes)];
+        match process_vm_readv(Pid::from_raw(self.0), local, &remote(address, length)) {
+            Ok(read) if read == length => Ok(bytes),
+            Ok(_) | Err(Errno::EFAULT) => Err(Errno::EFAULT),
+            Err(_) => {
+                let words = self.words_around(address, length)?;
+                Ok(words[address as usize % WORD..][..length].to_vec())
+            }
+        }
     }
 
-    /// The aligned word that holds this address. `process_vm_readv` would be quicker, but Docker
-    /// 20.10 refuses it where it allows ptrace.
+    pub fn write(self, address: u64, bytes: &[u8]) -> nix::Result<()> {
+        let local = &[IoSlice::new(bytes)];
+        match process_vm_writev(Pid::from_raw(self.0), local, &remote(address, bytes.len())) {
+            Ok(written) if written == bytes.len() => return Ok(()),
+            Ok(_) | Err(Errno::EFAULT) => return Err(Errno::EFAULT),
+            Err(_) => {}
+        }
+        let offset = address as usize % WORD;
+        let mut words = self.words_around(address, bytes.len())?;
+        words[offset..][..bytes.len()].copy_from_slice(bytes);
+        let places = (address as usize - offset..).step_by(WORD);
+        for (word, place) in words.as_chunks().0.iter().zip(places) {
+            let word = usize::from_ne_bytes(*word);
+            // SAFETY: the address is the tracee's, and the word is passed by value.
+            unsafe { self.request(libc::PTRACE_POKEDATA as c_long, place, word) }?;
+        }
+        Ok(())
+    }
+
+    /// The aligned words that hold these bytes.
+    fn words_around(self, address: u64, length: usize) -> nix::Result<Vec<u8>> {
+        let end = address.checked_add(length as u64).ok_or(Errno::EFAULT)?;
+        let mut bytes = Vec::new();
+        for place in (address - address % WORD as u64..end).step_by(WORD) {
+            bytes.extend(self.peek(place).or(Err(Errno::EFAULT))?.to_ne_bytes());
+        }
+        Ok(bytes)
+    }
+
     fn peek(self, address: u64) -> nix::Result<u64> {
-        let aligned = (address - address % WORD) as usize;
         let mut word = 0_u64;
+        let request = libc::PTRACE_PEEKDATA as c_long;
         // SAFETY: the kernel writes one word, to `word`. The other address is the tracee's.
-        unsafe {
-            self.request(
-                libc::PTRACE_PEEKDATA as c_long,
-                aligned,
-                &raw mut word as usize,
-            )
-        }?;
+        unsafe { self.request(request, address as usize, &raw mut word as usize) }?;
         Ok(word)
     }
 
-    fn skip(self, edit: impl FnOnce(&mut libc::user_regs_struct)) {
+    fn registers(self) -> nix::Result<Registers> {
         // SAFETY: the struct holds only integers.
-        let mut registers: libc::user_regs_struct = unsafe { std::mem::zeroed() };
-        if self
-            .register_set(
-                libc::PTRACE_GETREGSET as c_long,
-                libc::NT_PRSTATUS,
-                &mut registers,
-            )
-            .is_ok()
-        {
+        let mut registers: Registers = unsafe { std::mem::zeroed() };
+        let request = libc::PTRACE_GETREGSET as c_long;
+        self.register_set(request, libc::NT_PRSTATUS, &mut registers)?;
+        Ok(registers)
+    }
+
+    fn edit_registers(self, edit: impl FnOnce(&mut Registers)) {
+        if let Ok(mut registers) = self.registers() {
             edit(&mut registers);
-            machine::cancel_syscall(self, &mut registers);
-            let _ = self.register_set(
-                libc::PTRACE_SETREGSET as c_long,
-                libc::NT_PRSTATUS,
-                &mut registers,
-            );
+            let request = libc::PTRACE_SETREGSET as c_long;
+            let _ = self.register_set(request, libc::NT_PRSTATUS, &mut registers);
         }
-        self.resume();
     }
 
     /// `T` must hold only integers.
@@ -213,39 +295,62 @@ impl Tracee {
     }
 }
 
+fn remote(address: u64, len: usize) -> [RemoteIoVec; 1] {
+    let base = address as usize;
+    [RemoteIoVec { base, len }]
+}
+
 #[cfg(target_arch = "x86_64")]
 mod machine {
-    pub fn set_result(registers: &mut libc::user_regs_struct, result: i64) {
+    use super::{Registers, Tracee, c_long};
+
+    pub fn result(registers: &Registers) -> i64 {
+        registers.rax as i64
+    }
+
+    pub fn set_result(registers: &mut Registers, result: i64) {
         registers.rax = result as u64;
     }
 
-    pub fn rewind(registers: &mut libc::user_regs_struct) {
-        registers.rax = registers.orig_rax;
-        registers.rip -= 2;
+    pub fn set_arguments(r: &mut Registers, arguments: &[u64; 6]) {
+        [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = *arguments;
     }
 
-    pub fn cancel_syscall(_: super::Tracee, registers: &mut libc::user_regs_struct) {
-        registers.orig_rax = u64::MAX;
+    pub fn set_number(_: Tracee, registers: &mut Registers, number: c_long) {
+        registers.orig_rax = number as u64;
+    }
+
+    pub fn rewind(registers: &mut Registers, number: c_long) {
+        registers.rax = number as u64;
+        registers.rip -= 2;
     }
 }
 
 #[cfg(target_arch = "aarch64")]
 mod machine {
-    const NT_ARM_SYSTEM_CALL: libc::c_int = 0x404;
+    use super::{Registers, Tracee, c_int, c_long};
 
-    pub fn set_result(registers: &mut libc::user_regs_struct, result: i64) {
+    const NT_ARM_SYSTEM_CALL: c_int = 0x404;
+
+    pub fn result(registers: &Registers) -> i64 {
+        registers.regs[0] as i64
+    }
+
+    pub fn set_result(registers: &mut Registers, result: i64) {
         registers.regs[0] = result as u64;
     }
 
-    pub fn rewind(registers: &mut libc::user_regs_struct) {
-        registers.pc -= 4;
+    pub fn set_arguments(registers: &mut Registers, arguments: &[u64; 6]) {
+        registers.regs[..6].copy_from_slice(arguments);
     }
 
-    pub fn cancel_syscall(tracee: super::Tracee, _: &mut libc::user_regs_struct) {
-        let _ = tracee.register_set(
-            libc::PTRACE_SETREGSET as libc::c_long,
-            NT_ARM_SYSTEM_CALL,
-            &mut -1_i32,
-        );
+    pub fn set_number(tracee: Tracee, _: &mut Registers, number: c_long) {
+        let request = libc::PTRACE_SETREGSET as c_long;
+        let _ = tracee.register_set(request, NT_ARM_SYSTEM_CALL, &mut (number as c_int));
+    }
+
+    /// The register that holds the number is never changed.
+    pub fn rewind(registers: &mut Registers, _: c_long) {
+        registers.pc -= 4;
     }
 }

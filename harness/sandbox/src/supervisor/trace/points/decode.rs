@@ -1,4 +1,5 @@
-//! What a system call does, and to which file.
+//! What a system call does, and to which file. Its table is also the list of calls that file
+//! points stop at.
 
 use std::ffi::OsString;
 use std::fs;
@@ -7,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use libc::c_long;
 
-use self::Only::{Always, FlagsIn, Requests};
 use self::Shape::{Follows, Mmap, Named, OnFd, Open, OpenHow, Reflink, Rename};
-use super::tracee::{Syscall, Tracee};
 use crate::message::{Change, FileOperation};
+use crate::supervisor::trace::call::Call;
+use crate::supervisor::trace::filter::When::{self, Always, AnyFlag, Equals};
+use crate::supervisor::trace::paths::{self, follow, real_name};
+use crate::supervisor::trace::tracee::Tracee;
 use FileOperation::{Create, Link, Remove, Sync, Write};
 
 /// `O_TMPFILE` includes `O_DIRECTORY`, which alone creates nothing.
@@ -18,8 +21,6 @@ const UNNAMED: i32 = libc::O_TMPFILE & !libc::O_DIRECTORY;
 const CREATING: i32 = libc::O_CREAT | libc::O_TRUNC | UNNAMED;
 const FICLONE: u32 = 0x4004_9409;
 const FICLONERANGE: u32 = 0x4020_940d;
-/// The kernel's own limit on a chain of symbolic links.
-const MAX_LINKS: usize = 40;
 /// Stands for a file that has no name.
 const NO_NAME: &str = "{id}";
 
@@ -49,55 +50,42 @@ pub(super) enum Shape {
     Reflink,
 }
 
-/// When the filter stops a call.
-#[derive(Clone, Copy)]
-pub(super) enum Only {
-    Always,
-    /// That argument has any of these flags.
-    FlagsIn(u32, i32),
-    Requests([u32; 2]),
-}
+// The libc crate does not name these two on every target.
+const SYS_SENDFILE: c_long = if cfg!(target_arch = "x86_64") { 40 } else { 71 };
+const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") {
+    264
+} else {
+    38
+};
 
-pub(super) const SYSCALLS: &[(c_long, Shape, Only)] = &[
+pub(super) const SYSCALLS: &[(c_long, Shape, When)] = &[
     (libc::SYS_write, OnFd(Write, 0), Always),
     (libc::SYS_writev, OnFd(Write, 0), Always),
     (libc::SYS_pwrite64, OnFd(Write, 0), Always),
     (libc::SYS_pwritev, OnFd(Write, 0), Always),
     (libc::SYS_pwritev2, OnFd(Write, 0), Always),
-    // `sendfile`, which the libc crate does not name on every target.
-    (
-        if cfg!(target_arch = "x86_64") { 40 } else { 71 },
-        OnFd(Write, 0),
-        Always,
-    ),
+    (SYS_SENDFILE, OnFd(Write, 0), Always),
     (libc::SYS_copy_file_range, OnFd(Write, 2), Always),
     (libc::SYS_splice, OnFd(Write, 2), Always),
     (libc::SYS_ftruncate, OnFd(Write, 0), Always),
     (libc::SYS_fallocate, OnFd(Write, 0), Always),
     (libc::SYS_truncate, Follows(Write, plain(0)), Always),
-    (libc::SYS_ioctl, Reflink, Requests([FICLONE, FICLONERANGE])),
-    (libc::SYS_mmap, Mmap, FlagsIn(3, libc::MAP_SHARED)),
+    (libc::SYS_ioctl, Reflink, Equals(1, FICLONE)),
+    (libc::SYS_ioctl, Reflink, Equals(1, FICLONERANGE)),
+    (libc::SYS_mmap, Mmap, AnyFlag(3, libc::MAP_SHARED)),
     (libc::SYS_fsync, OnFd(Sync, 0), Always),
     (libc::SYS_fdatasync, OnFd(Sync, 0), Always),
-    (libc::SYS_openat, Open(at(0)), FlagsIn(2, CREATING)),
+    (libc::SYS_openat, Open(at(0)), AnyFlag(2, CREATING)),
     (libc::SYS_openat2, OpenHow, Always),
     (libc::SYS_mkdirat, Named(Create, at(0)), Always),
     (libc::SYS_mknodat, Named(Create, at(0)), Always),
     (libc::SYS_linkat, Named(Link, at(2)), Always),
     (libc::SYS_symlinkat, Named(Link, at(1)), Always),
     (libc::SYS_unlinkat, Named(Remove, at(0)), Always),
-    (
-        if cfg!(target_arch = "x86_64") {
-            264
-        } else {
-            38
-        },
-        Rename(at(0), at(2)),
-        Always,
-    ), // `renameat`, likewise.
+    (SYS_RENAMEAT, Rename(at(0), at(2)), Always),
     (libc::SYS_renameat2, Rename(at(0), at(2)), Always),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, Open(plain(0)), FlagsIn(1, CREATING)),
+    (libc::SYS_open, Open(plain(0)), AnyFlag(1, CREATING)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_creat, Follows(Create, plain(0)), Always),
     #[cfg(target_arch = "x86_64")]
@@ -124,10 +112,11 @@ pub(super) enum Meaning {
 }
 
 /// `None` if the call changes nothing under the folders.
-pub(super) fn decode(tracee: Tracee, call: &Syscall, folders: &[PathBuf]) -> Option<Meaning> {
+pub(super) fn decode(call: &Call, folders: &[PathBuf]) -> Option<Meaning> {
     let &(_, shape, _) = SYSCALLS
         .iter()
         .find(|(number, ..)| *number == call.number)?;
+    let tracee = call.tracee;
     let arguments = call.arguments;
     let named = |place| real_name(&path_in(tracee, &arguments, place)?);
     let followed = |place| follow(named(place)?);
@@ -164,51 +153,10 @@ pub(super) fn decode(tracee: Tracee, call: &Syscall, folders: &[PathBuf]) -> Opt
     }))
 }
 
-/// A path that leads the supervisor where the argument leads the tracee.
 fn path_in(tracee: Tracee, arguments: &[u64; 6], PathIn(dir, path): PathIn) -> Option<PathBuf> {
-    let path = PathBuf::from(
-        tracee
-            .path_at(arguments[path])
-            .filter(|path| !path.is_empty())?,
-    );
-    let own = PathBuf::from(format!("/proc/{}", tracee.0));
-    for (prefix, meaning) in [
-        ("/proc/self", ""),
-        ("/proc/thread-self", ""),
-        ("/dev/fd", "fd"),
-    ] {
-        if let Ok(rest) = path.strip_prefix(prefix) {
-            return Some(own.join(meaning).join(rest));
-        }
-    }
-    if let Ok(rest) = path.strip_prefix("/") {
-        return Some(own.join("root").join(rest));
-    }
-    Some(
-        match dir.map_or(libc::AT_FDCWD, |dir| arguments[dir] as i32) {
-            libc::AT_FDCWD => own.join("cwd").join(path),
-            fd => own.join(format!("fd/{fd}")).join(path),
-        },
-    )
-}
-
-/// Resolves every part but the last, which need not exist.
-fn real_name(path: &Path) -> Option<PathBuf> {
-    match path.file_name() {
-        Some(name) => Some(path.parent()?.canonicalize().ok()?.join(name)),
-        None => path.canonicalize().ok(),
-    }
-}
-
-/// Follows the last part too, even to a file that does not exist yet.
-fn follow(mut path: PathBuf) -> Option<PathBuf> {
-    for _ in 0..MAX_LINKS {
-        let Ok(target) = fs::read_link(&path) else {
-            return Some(path);
-        };
-        path = real_name(&path.parent()?.join(target))?;
-    }
-    None
+    let path = tracee.path_at(arguments[path])?;
+    let dir = dir.map_or(libc::AT_FDCWD, |dir| arguments[dir] as i32);
+    (!path.is_empty()).then(|| paths::reach(tracee, dir, path.as_ref()))
 }
 
 fn file_behind(tracee: Tracee, fd: u64) -> Option<PathBuf> {

@@ -1,0 +1,37 @@
+//! The description of a command that a `Run` or a `Daemon` starts.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::limits;
+use crate::message::Start;
+
+/// A command, and how to start it.
+#[derive(Default, Clone)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    /// Added to the harness's own, for the command only. A `PATH` here is the one that finds the
+    /// command.
+    pub env: Vec<(OsString, OsString)>,
+    /// Where it runs. Empty means where the harness runs.
+    pub dir: PathBuf,
+    /// Folders under which each change is held and reported.
+    pub watch: Vec<PathBuf>,
+    /// The user and group to run as.
+    pub user: Option<(u32, u32)>,
+    /// Standard error goes where standard output does.
+    pub merge_output: bool,
+}
+
+impl From<&Launch> for Start {
+    fn from(launch: &Launch) -> Start {
+        Start {
+            argv: launch.argv.clone(),
+            env: launch.env.clone(),
+            dir: launch.dir.clone().into(),
+            watch: launch.watch.iter().map(Into::into).collect(),
+            user: launch.user,
+            file_limit: limits::original_file_limit(),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What the tracer asks of each concern that it serves. Handlers know nothing of each other: each
+//! sees a call as the ones before it left it.
+
+use libc::c_long;
+use nix::errno::Errno;
+
+use super::call::Call;
+use super::filter::When;
+use super::tracee::Tracee;
+use crate::message::{Order, Outbox};
+
+pub(super) trait Handler {
+    /// The calls to stop at. A call that is listed twice stops if either condition holds.
+    fn wanted(&self) -> Vec<(c_long, When)>;
+
+    /// Whether it uses [`Call::scratch`], for which the tracer must first map memory.
+    fn needs_scratch(&self) -> bool {
+        false
+    }
+
+    /// A wanted call is about to be made. The same call may come again with no `leave` between.
+    fn enter(&mut self, call: &mut Call, outbox: &mut Outbox) -> Step;
+
+    /// The call has its result, for which [`Step::AwaitResult`] asked.
+    fn leave(&mut self, _call: &mut Call, _outbox: &mut Outbox) -> Leave {
+        Leave::Continue
+    }
+
+    /// Returns the thread that the order is for. If this handler holds it, `enter` or `leave` is
+    /// called again.
+    fn obey(&mut self, _order: &Order) -> Option<Tracee> {
+        None
+    }
+
+    /// The thread has ended, or has replaced its program.
+    fn ended(&mut self, _tracee: Tracee, _outbox: &mut Outbox) {}
+}
+
+/// What becomes of a call that is about to be made.
+pub(super) enum Step {
+    Continue,
+    /// Continue, and then call [`Handler::leave`].
+    AwaitResult,
+    /// The call is not made, and has this result.
+    Return(i64),
+    /// The thread waits for an order.
+    Hold,
+    /// The system does not let the tracer see what the call would do, so it is never made.
+    Hidden,
+}
+
+impl Step {
+    pub fn fail(error: Errno) -> Step {
+        Step::Return(-(error as i64))
+    }
+}
+
+/// What becomes of a call that has its result.
+#[derive(PartialEq)]
+pub(super) enum Leave {
+    Continue,
+    Hold,
+}
