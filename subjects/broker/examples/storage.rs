@@ -45,7 +45,8 @@ async fn main() -> Result<()> {
     let mut bytes = vec![0; SIZE_MIB * MIB];
     getrandom::fill(&mut bytes).map_err(|error| error.to_string())?;
     println!(
-        "| Database | Plain, MiB/s | Broker, MiB/s | Ratio | Broker, MiB | Worker, MiB | Cancel: median, worst |"
+        "| Database | Plain, MiB/s | Broker, MiB/s | Ratio | Broker, MiB | Worker, MiB | Cancel: \
+         median, worst |"
     );
     println!("|---|---|---|---|---|---|---|");
     let mut met = true;
@@ -83,8 +84,10 @@ async fn measure(binary: &Path, database: &str, bytes: &[u8]) -> Result<bool> {
         .await?
         .ok_or("the broker did not start")?;
 
-    let (mut plain, mut brokered, mut worker, mut cancels) =
-        (Vec::new(), Vec::new(), 0_f64, Vec::new());
+    let mut plain = Vec::new();
+    let mut brokered = Vec::new();
+    let mut worker = 0_f64;
+    let mut cancels = Vec::new();
     for round in 0..ROUNDS {
         plain.push(insert_plainly(database, round, bytes).await?);
         brokered.push(bench.store(round, bytes).await?);
@@ -99,16 +102,13 @@ async fn measure(binary: &Path, database: &str, bytes: &[u8]) -> Result<bool> {
     }
     let [plain, brokered] =
         [plain, brokered].map(|mut times| SIZE_MIB as f64 / median(&mut times).as_secs_f64());
-    let (name, ratio) = (
-        database.split(':').next().unwrap_or_default(),
-        brokered / plain,
-    );
-    let (usual, worst) = (
-        median(&mut cancels).as_millis(),
-        cancels[CANCELS - 1].as_millis(),
-    );
+    let name = database.split(':').next().unwrap_or_default();
+    let ratio = brokered / plain;
+    let usual = median(&mut cancels).as_millis();
+    let worst = cancels[CANCELS - 1].as_millis();
     println!(
-        "| {name} | {plain:.0} | {brokered:.0} | {ratio:.2} | {broker:.0} | {worker:.0} | {usual} ms, {worst} ms |"
+        "| {name} | {plain:.0} | {brokered:.0} | {ratio:.2} | {broker:.0} | {worker:.0} | {usual} \
+         ms, {worst} ms |"
     );
     Ok(ratio >= 0.5 && broker.max(worker) < 64.0 && worst < 200)
 }
@@ -146,7 +146,8 @@ impl Bench<'_> {
 
     /// Times a whole turn, from the start of its process to its exit.
     async fn store(&self, round: usize, bytes: &[u8]) -> Result<Duration> {
-        let (turn, began) = (format!("store-{round}"), Instant::now());
+        let turn = format!("store-{round}");
+        let began = Instant::now();
         let shell = "cat ../../input; cat /proc/$PPID/status >worker-status";
         let finished = self
             .command(&["turn", "w", &turn, "-c", shell])

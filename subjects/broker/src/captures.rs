@@ -67,7 +67,8 @@ impl Captures {
                 "this output has been pruned; its receipt is kept",
             ));
         }
-        let (captures, id) = (self.clone(), id.clone());
+        let captures = self.clone();
+        let id = id.clone();
         Ok(Reader {
             captures,
             id,
@@ -179,8 +180,8 @@ impl Captures {
     ) -> Result<Vec<u8>, Problem> {
         let key = params![id, stream.name(), int(range.start)];
         let find = |tx: Tx| async move {
-            let sql = "SELECT start_at, bytes FROM chunks WHERE execution = ? AND kind = ? AND start_at <= ? \
-                       ORDER BY start_at DESC LIMIT 1";
+            let sql = "SELECT start_at, bytes FROM chunks WHERE execution = ? AND kind = ? AND \
+                start_at <= ? ORDER BY start_at DESC LIMIT 1";
             let Some(row) = tx.optional(sql, key).await? else {
                 return Ok((0, Vec::new()));
             };

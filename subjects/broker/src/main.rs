@@ -161,7 +161,8 @@ async fn serve(options: options::Serve, surroundings: Surroundings) -> Result<()
     )?;
     if let Some(why) = host.namespace_refusal() {
         warn(format!(
-            "commands get no PID namespace ({why}), so they see other processes, and a dead worker blocks"
+            "commands get no PID namespace ({why}), so they see other processes, and a dead \
+             worker blocks"
         ));
     }
     let broker = Broker::new(
@@ -236,10 +237,8 @@ async fn turn(
         patience: options.patience,
     };
     let (cancel, cancelled) = tokio::sync::watch::channel(false);
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // The first signal cancels the turn in good order. The second stops waiting for that.
     let signalled_twice = async {
         for _ in 0..2 {

@@ -172,7 +172,8 @@ fn period(text: &str) -> Result<Duration, String> {
 fn variable(name: &str) -> Result<String, &'static str> {
     if name.is_empty() || name.contains('=') {
         return Err(
-            "give only a name, since any user can see a command line; the value is the service's own",
+            "give only a name, since any user can see a command line; the value is the service's \
+             own",
         );
     }
     if SECRETS.contains(&name) {

@@ -78,7 +78,8 @@ pub(crate) async fn persist<T, Step>(
 where
     Step: Future<Output = Result<T, Problem>>,
 {
-    let (mut since, mut pause) = (None, Duration::from_millis(20));
+    let mut since = None;
+    let mut pause = Duration::from_millis(20);
     loop {
         match step().await {
             Err(problem)

@@ -37,11 +37,11 @@ pub async fn prune(store: &Store, age: Duration) -> Result<Pruned, Problem> {
         cutoff: now.saturating_sub(int(age.as_millis())),
         failures: Vec::new(),
     };
-    let sql = "SELECT session_id, id, calls FROM turns WHERE state IN ('answered', 'abandoned') AND changed_at <= ? \
-               ORDER BY session_id, id LIMIT ? OFFSET ?";
+    let sql = "SELECT session_id, id, calls FROM turns WHERE state IN ('answered', 'abandoned') \
+        AND changed_at <= ? ORDER BY session_id, id LIMIT ? OFFSET ?";
     let turns = pass.over(sql, 2, prune_turn).await?;
-    let sql = "SELECT id, request, receipt FROM executions WHERE state = 'acknowledged' AND settled_at <= ? \
-               ORDER BY id LIMIT ? OFFSET ?";
+    let sql = "SELECT id, request, receipt FROM executions WHERE state = 'acknowledged' AND \
+        settled_at <= ? ORDER BY id LIMIT ? OFFSET ?";
     let executions = pass.over(sql, 1, prune_execution).await?;
     Ok(Pruned {
         turns,
@@ -53,9 +53,11 @@ pub async fn prune(store: &Store, age: Duration) -> Result<Pruned, Problem> {
 /// The age of a row that has no time counts from the first pass that sees it.
 async fn date_undated_rows(store: &Store, now: i64) -> Result<(), Error> {
     let date = move |tx: Tx| async move {
-        let sql = "UPDATE turns SET changed_at = ? WHERE changed_at IS NULL AND state IN ('answered', 'abandoned')";
+        let sql = "UPDATE turns SET changed_at = ? WHERE changed_at IS NULL AND state IN \
+            ('answered', 'abandoned')";
         tx.execute(sql, params![now]).await?;
-        let sql = "UPDATE executions SET settled_at = ? WHERE settled_at IS NULL AND state = 'acknowledged'";
+        let sql = "UPDATE executions SET settled_at = ? WHERE settled_at IS NULL AND state = \
+            'acknowledged'";
         tx.execute(sql, params![now]).await.map(drop)
     };
     store.transaction("date rows", date).await
@@ -186,7 +188,8 @@ async fn mark_pruned(
 async fn delete_chunks(store: &Store, id: &Digest, stream: Stream) -> Result<bool, Error> {
     let id = id.clone();
     let delete = move |tx: Tx| async move {
-        let sql = "SELECT start_at FROM chunks WHERE execution = ? AND kind = ? ORDER BY start_at LIMIT ?";
+        let sql = "SELECT start_at FROM chunks WHERE execution = ? AND kind = ? ORDER BY start_at \
+            LIMIT ?";
         let Some(last) = tx
             .all(sql, params![&id, stream.name(), CHUNKS_AT_ONCE])
             .await?

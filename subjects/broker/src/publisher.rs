@@ -45,7 +45,8 @@ async fn write(
     Path((id, kind, offset)): Path<(Digest, String, u64)>,
     bytes: Bytes,
 ) -> Result<Json<()>, Problem> {
-    let (hashes, stream) = (publisher.hashes(&id)?, kind.parse::<Stream>()?);
+    let hashes = publisher.hashes(&id)?;
+    let stream = kind.parse::<Stream>()?;
     if bytes.is_empty() {
         return Err(Problem::invalid("a raw write needs at least one byte"));
     }

@@ -16,25 +16,28 @@ pub(crate) const UNRECORDED: &str = "unrecorded";
 pub const SCHEMA: Schema = Schema {
     name: "broker",
     steps: &[
-        "CREATE TABLE executions (id {key} PRIMARY KEY, request {text} NOT NULL, state {key} NOT NULL, \
-         quota BIGINT NOT NULL, due_at BIGINT NOT NULL, receipt {text})",
-        "CREATE TABLE leases (workspace {key} PRIMARY KEY, execution {key} NOT NULL, state {key} NOT NULL, \
-         expires_at BIGINT NOT NULL, renewals BIGINT NOT NULL)",
+        "CREATE TABLE executions (id {key} PRIMARY KEY, request {text} NOT NULL, state {key} NOT \
+         NULL, quota BIGINT NOT NULL, due_at BIGINT NOT NULL, receipt {text})",
+        "CREATE TABLE leases (workspace {key} PRIMARY KEY, execution {key} NOT NULL, state {key} \
+         NOT NULL, expires_at BIGINT NOT NULL, renewals BIGINT NOT NULL)",
         "CREATE TABLE quotas (session_id {key} PRIMARY KEY, used BIGINT NOT NULL)",
         "CREATE TABLE sessions (id {key} PRIMARY KEY, owner BIGINT NOT NULL)",
         "CREATE TABLE turns (session_id {key} NOT NULL, id {key} NOT NULL, digest {key} NOT NULL, \
          state {key} NOT NULL, reply {blob}, PRIMARY KEY (session_id, id))",
-        "CREATE TABLE history (session_id {key} NOT NULL, turn_id {key} NOT NULL, call_id {key} NOT NULL, \
-         status {key} NOT NULL, record {text} NOT NULL, PRIMARY KEY (session_id, turn_id, call_id))",
-        "CREATE TABLE chunks (execution {key} NOT NULL, kind {key} NOT NULL, start_at BIGINT NOT NULL, \
-         size BIGINT NOT NULL, bytes {blob} NOT NULL, PRIMARY KEY (execution, kind, start_at))",
+        "CREATE TABLE history (session_id {key} NOT NULL, turn_id {key} NOT NULL, call_id {key} \
+         NOT NULL, status {key} NOT NULL, record {text} NOT NULL, PRIMARY KEY (session_id, \
+         turn_id, call_id))",
+        "CREATE TABLE chunks (execution {key} NOT NULL, kind {key} NOT NULL, start_at BIGINT NOT \
+         NULL, size BIGINT NOT NULL, bytes {blob} NOT NULL, PRIMARY KEY (execution, kind, \
+         start_at))",
         "CREATE TABLE seals (execution {key} PRIMARY KEY, receipt {text} NOT NULL)",
         "ALTER TABLE executions ADD COLUMN root {key} NOT NULL DEFAULT 'unrecorded'",
         "ALTER TABLE executions ADD COLUMN settled_at BIGINT",
         "ALTER TABLE turns ADD COLUMN calls {text}",
         "ALTER TABLE turns ADD COLUMN changed_at BIGINT",
         "ALTER TABLE seals ADD COLUMN pruned_at BIGINT",
-        "CREATE TABLE abandoned (session_id {key} NOT NULL, turn_id {key} NOT NULL, PRIMARY KEY (session_id, turn_id))",
+        "CREATE TABLE abandoned (session_id {key} NOT NULL, turn_id {key} NOT NULL, PRIMARY KEY \
+         (session_id, turn_id))",
     ],
 };
 

@@ -9,9 +9,11 @@ use crate::service::Request;
 use crate::{Identity, Problem};
 
 const LEASES: &str = "SELECT workspace, leases.state, expires_at, root, request FROM leases \
-                      LEFT JOIN executions ON id = execution WHERE leases.state <> 'prepared' ORDER BY workspace";
+                      LEFT JOIN executions ON id = execution WHERE leases.state <> 'prepared' \
+                      ORDER BY workspace";
 const TURNS: &str = "SELECT session_id, id, state, changed_at FROM turns \
-                     WHERE state NOT IN ('answered', 'abandoned', 'pruned') ORDER BY session_id, id";
+                     WHERE state NOT IN ('answered', 'abandoned', 'pruned') ORDER BY session_id, \
+                     id";
 const CALLS: &str = "SELECT session_id, turn_id, call_id, status FROM history \
                      WHERE status NOT IN ('exited', 'cut-short', 'not-started', 'refused') \
                      ORDER BY session_id, turn_id, call_id";
@@ -83,7 +85,8 @@ fn lease(row: &Row) -> Result<Finding, Error> {
     Ok(match row.get::<String>(1)?.as_str() {
         "blocked" => {
             let advice = format!(
-                "{call} may have left processes; run `broker recover {workspace}` on the root {root}"
+                "{call} may have left processes; run `broker recover {workspace}` on the root \
+                 {root}"
             );
             Some(("blocked", advice))
         }
@@ -129,7 +132,8 @@ fn call(row: &Row) -> Result<Finding, Error> {
         call,
     } = &identity;
     let advice = format!(
-        "any part of the execution {} may have run; see `broker read {session} {turn} {call} stdout`",
+        "any part of the execution {} may have run; see `broker read {session} {turn} {call} \
+         stdout`",
         identity.execution()
     );
     match row.get::<String>(3)?.as_str() {

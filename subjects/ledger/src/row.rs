@@ -4,9 +4,9 @@ use subject_store::Row;
 
 use crate::{CallId, Category, Error, Record, Resolution, Stage, State, Verdict, request::digest};
 
-pub(crate) const SELECT: &str = "SELECT id, operation, state, created_ms, result, result_digest, reconciled, stage, \
-    category, verdict, operator, evidence, request_digest, deadline_ms, provider, request_id, reference, pruned_ms \
-    FROM ledger_calls";
+pub(crate) const SELECT: &str = "SELECT id, operation, state, created_ms, result, result_digest, \
+    reconciled, stage, category, verdict, operator, evidence, request_digest, deadline_ms, \
+    provider, request_id, reference, pruned_ms FROM ledger_calls";
 
 pub(crate) struct Stored {
     pub(crate) record: Record,

@@ -16,7 +16,8 @@ pub const SCHEMA: Schema = Schema {
     name: "ledger",
     steps: &[
         "CREATE TABLE ledger_calls (
-            id {key} PRIMARY KEY, operation {text} NOT NULL, request_digest {key} NOT NULL, state {key} NOT NULL,
+            id {key} PRIMARY KEY, operation {text} NOT NULL, request_digest {key} NOT NULL, state \
+            {key} NOT NULL,
             created_ms BIGINT NOT NULL, deadline_ms BIGINT NOT NULL,
             result {blob}, result_digest {key}, reconciled BIGINT NOT NULL DEFAULT 0,
             stage {key}, category {key},
@@ -62,9 +63,12 @@ pub(crate) async fn admit(
     ]);
     let intent = store.transaction("record intent", |tx| async move {
         let sql = "INSERT INTO ledger_calls \
-            (id, operation, request_digest, state, created_ms, deadline_ms, provider, request_id, reference) \
-            VALUES (?, ?, ?, 'unknown', ?, ?, ?, ?, ?)";
-        Ok((tx.insert_if_absent(sql, values).await?, load(&tx, &key).await?))
+            (id, operation, request_digest, state, created_ms, deadline_ms, provider, request_id, \
+            reference) VALUES (?, ?, ?, 'unknown', ?, ?, ?, ?, ?)";
+        Ok((
+            tx.insert_if_absent(sql, values).await?,
+            load(&tx, &key).await?,
+        ))
     });
     let (first, stored) = intent.await.map_err(Error::at(Stage::Intent))?;
     // The row that was in the way has been released since.
@@ -123,8 +127,8 @@ pub(crate) async fn keep_result(
         id.as_str()
     ];
     let receipt = store.transaction("record result", |tx| async move {
-        let sql = "UPDATE ledger_calls SET state = ?, result = ?, result_digest = ?, reconciled = ?, settled_ms = ? \
-            WHERE id = ? AND result_digest IS NULL";
+        let sql = "UPDATE ledger_calls SET state = ?, result = ?, result_digest = ?, reconciled = \
+            ?, settled_ms = ? WHERE id = ? AND result_digest IS NULL";
         tx.execute(sql, values).await?;
         load(&tx, &id).await
     });
@@ -161,16 +165,35 @@ pub(crate) async fn resolve(
 ) -> Result<Record, Error> {
     let id = id.clone();
     let resolving = store.transaction("resolve call", move |tx| async move {
-        let row = tx.lock(&format!("{SELECT} WHERE id = ?"), params![id.as_str()]).await?;
-        match decode(row.as_ref()).and_then(|stored| needs_resolving(&stored.record, &resolution, now_ms)) {
+        let row = tx
+            .lock(&format!("{SELECT} WHERE id = ?"), params![id.as_str()])
+            .await?;
+        match decode(row.as_ref())
+            .and_then(|stored| needs_resolving(&stored.record, &resolution, now_ms))
+        {
             Err(refusal) => return Ok(Err(refusal)),
             Ok(false) => return load(&tx, &id).await,
             Ok(true) => {}
         }
-        let Resolution { verdict, operator, evidence } = resolution;
-        let sql = "UPDATE ledger_calls SET state = ?, verdict = ?, operator = ?, evidence = ?, resolved_ms = ? \
-            WHERE id = ?";
-        tx.execute(sql, params![verdict.as_str(), verdict.as_str(), operator, evidence, now_ms, id.as_str()]).await?;
+        let Resolution {
+            verdict,
+            operator,
+            evidence,
+        } = resolution;
+        let sql = "UPDATE ledger_calls SET state = ?, verdict = ?, operator = ?, evidence = ?, \
+            resolved_ms = ? WHERE id = ?";
+        tx.execute(
+            sql,
+            params![
+                verdict.as_str(),
+                verdict.as_str(),
+                operator,
+                evidence,
+                now_ms,
+                id.as_str()
+            ],
+        )
+        .await?;
         load(&tx, &id).await
     });
     Ok(resolving.await.map_err(Error::at(Stage::Resolve))??.record)
@@ -234,14 +257,17 @@ pub(crate) async fn prune(
     now_ms: i64,
 ) -> Result<Vec<String>, Error> {
     let pruning = store.transaction("prune", move |tx| async move {
-        let sql = "SELECT id FROM ledger_calls WHERE id > ? AND state IN ('done', 'errored') AND result IS NOT NULL \
-            AND COALESCE(settled_ms, created_ms) <= ? ORDER BY id LIMIT ?";
+        let sql = "SELECT id FROM ledger_calls WHERE id > ? AND state IN ('done', 'errored') AND \
+            result IS NOT NULL AND COALESCE(settled_ms, created_ms) <= ? ORDER BY id LIMIT ?";
         let rows = tx.all(sql, params![after, cutoff_ms, PRUNE_BATCH]).await?;
         // A damaged id must not keep the rest from being pruned.
         let ids = Vec::from_iter(rows.iter().filter_map(|row| row.get::<String>(0).ok()));
         for id in &ids {
-            tx.execute("UPDATE ledger_calls SET result = NULL, pruned_ms = ? WHERE id = ?", params![now_ms, id])
-                .await?;
+            tx.execute(
+                "UPDATE ledger_calls SET result = NULL, pruned_ms = ? WHERE id = ?",
+                params![now_ms, id],
+            )
+            .await?;
         }
         Ok(ids)
     });

@@ -196,7 +196,8 @@ impl Host {
             ending = self.attempts(&run.context, agent, &mut report) => ending,
         };
 
-        let (terminal, ending) = (run.context.end(), report.ending.clone());
+        let terminal = run.context.end();
+        let ending = report.ending.clone();
         let subscribers = self.start(self.limits.hook, move |plugin| {
             plugin.ended(terminal.clone(), ending.clone())
         });
@@ -248,7 +249,8 @@ impl Host {
             };
             self.announce(context.clone(), output.clone());
 
-            let (shared, text) = (context.clone(), output.clone());
+            let shared = context.clone();
+            let text = output.clone();
             let hooks = self.start(self.limits.hook, move |plugin| {
                 plugin.finalize(shared.clone(), text.clone())
             });
@@ -285,7 +287,8 @@ impl Host {
         H: Fn(&dyn Plugin) -> Hook<T> + Clone + Send + 'static,
     {
         let start = |(_, plugin): &(String, Arc<dyn Plugin>)| {
-            let (plugin, hook) = (plugin.clone(), hook.clone());
+            let plugin = plugin.clone();
+            let hook = hook.clone();
             Isolated::start(limit, async move { hook(&*plugin).await })
         };
         self.plugins.iter().map(start).collect()

@@ -7,7 +7,8 @@ use subject_http::Client;
 use subject_lifecycle::{Ending, Host, Limits, Report, webhook::Webhook};
 use tokio::signal::unix::{SignalKind, signal};
 
-const EXITS: &str = "Exit codes: 0 the run gave an output, 1 no attempt was sent, 2 bad usage, 3 the outcome is unknown.";
+const EXITS: &str = "Exit codes: 0 the run gave an output, 1 no attempt was sent, 2 bad usage, 3 \
+    the outcome is unknown.";
 
 /// Has an agent make one run, with plugins' hooks around its end, and prints a report as JSON.
 #[derive(Parser)]
@@ -66,10 +67,8 @@ async fn run(arguments: Arguments) -> Result<Report, Box<dyn Error>> {
             Webhook::new(client.clone(), url).map_err(|error| format!("--plugin: {error}"))?,
         );
     }
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let interruption = async {
         tokio::select! {
             _ = terminate.recv() => {}

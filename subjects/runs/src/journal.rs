@@ -8,14 +8,15 @@ use crate::{Id, Receipt};
 pub const JOURNAL_SCHEMA: Schema = Schema {
     name: "runs journal",
     steps: &[
-        "CREATE TABLE run_writes (run {key} NOT NULL, generation BIGINT NOT NULL, request {key} NOT NULL, \
-         operation {key} NOT NULL, digest {key} NOT NULL, row_count BIGINT NOT NULL, \
+        "CREATE TABLE run_writes (run {key} NOT NULL, generation BIGINT NOT NULL, request {key} \
+         NOT NULL, operation {key} NOT NULL, digest {key} NOT NULL, row_count BIGINT NOT NULL, \
          attachment_count BIGINT NOT NULL, state {key} NOT NULL, PRIMARY KEY (run, request))",
         "CREATE INDEX run_writes_by_state ON run_writes (state, run)",
     ],
 };
 
-const SELECT: &str = "SELECT run, generation, request, operation, digest, row_count, attachment_count, state FROM run_writes";
+const SELECT: &str = "SELECT run, generation, request, operation, digest, row_count, \
+    attachment_count, state FROM run_writes";
 
 /// A database opened with [`JOURNAL_SCHEMA`].
 #[derive(Clone)]

@@ -67,7 +67,8 @@ impl Endpoint {
 /// The store gave no usable answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "storage failure: the run store gave no usable answer; check its URL, its token and its certificate"
+    "storage failure: the run store gave no usable answer; check its URL, its token and its \
+     certificate"
 )]
 pub struct Unavailable;
 

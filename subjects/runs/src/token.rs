@@ -17,7 +17,8 @@ pub struct Token(pub(crate) HeaderValue);
 /// Text that cannot be a [`Token`].
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error(
-    "the store's token is one line of at least {SHORTEST_TOKEN} bytes; make one with `openssl rand -hex 32`"
+    "the store's token is one line of at least {SHORTEST_TOKEN} bytes; make one with `openssl \
+     rand -hex 32`"
 )]
 pub struct InvalidToken;
 

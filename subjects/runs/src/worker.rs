@@ -121,7 +121,8 @@ impl Worker {
             run: job.run.clone(),
             generation: seen.as_ref().map_or(0, |run| run.generation) + 1,
         };
-        let (lease, cancelled) = (job.lease.min(LONGEST), pin!(cancelled));
+        let lease = job.lease.min(LONGEST);
+        let cancelled = pin!(cancelled);
         let client = self.client.for_turns(job.turns_digest());
         let mut tenure = Tenure {
             worker: self,
@@ -223,7 +224,8 @@ impl Tenure<'_> {
     /// forward it.
     async fn send(&mut self, turn: i64, context: &str) -> Result<String, Ending> {
         let mut limit = self.deadline.or_sooner(self.lease_end, Ending::LeaseLost);
-        let (client, Owner { run, generation }) = (&self.client, self.owner.clone());
+        let client = &self.client;
+        let Owner { run, generation } = self.owner.clone();
         let mut attempt = Attempt {
             run,
             generation,
@@ -283,7 +285,8 @@ impl Tenure<'_> {
             self.worker.instance,
             change.operation()
         ));
-        let (client, owner) = (&self.client, &self.owner);
+        let client = &self.client;
+        let owner = &self.owner;
         async move { client.write_or_close(owner, &request, change).await }
     }
 }

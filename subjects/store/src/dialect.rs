@@ -18,7 +18,9 @@ impl Dialect {
     /// Rewrites parameters and type names. Text between single quotes is left alone.
     pub(crate) fn spell(self, sql: &str) -> String {
         let mut spelled = String::with_capacity(sql.len() + 16);
-        let (mut rest, mut quoted, mut parameters) = (sql, false, 0);
+        let mut rest = sql;
+        let mut quoted = false;
+        let mut parameters = 0;
         while let Some(next) = rest.chars().next() {
             let mut taken = next.len_utf8();
             quoted ^= next == '\'';

@@ -39,7 +39,8 @@ impl Error {
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(
-        "the database URL is not valid; write sqlite:FILE, postgres://USER@HOST/NAME or mysql://USER@HOST/NAME"
+        "the database URL is not valid; write sqlite:FILE, postgres://USER@HOST/NAME or \
+         mysql://USER@HOST/NAME"
     )]
     Url,
     #[error(
@@ -47,14 +48,15 @@ pub enum OpenError {
     )]
     Missing { name: &'static str },
     #[error(
-        "TLS to the database failed ({0}); name its authority with ?ssl-ca=FILE, or do without TLS with \
-         ?sslmode=disable (Postgres) or ?sslmode=disabled (MySQL)"
+        "TLS to the database failed ({0}); name its authority with ?ssl-ca=FILE, or do without \
+         TLS with ?sslmode=disable (Postgres) or ?sslmode=disabled (MySQL)"
     )]
     Tls(String),
     #[error("the database could not be reached or migrated: {0}")]
     Unavailable(String),
     #[error(
-        "the `{name}` schema is at version {found} and this program knows up to {known}; upgrade the program"
+        "the `{name}` schema is at version {found} and this program knows up to {known}; upgrade \
+         the program"
     )]
     NewerSchema {
         name: &'static str,

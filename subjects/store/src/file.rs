@@ -70,10 +70,12 @@ pub fn sqlite_url(path: &Path) -> String {
 #[derive(Debug, thiserror::Error)]
 pub enum Unnamed {
     #[error(
-        "no database is named; set {variable} to sqlite:/ABSOLUTE/FILE, postgres://... or mysql://..."
+        "no database is named; set {variable} to sqlite:/ABSOLUTE/FILE, postgres://... or \
+         mysql://..."
     )]
     Nothing { variable: &'static str },
-    #[error("no database is named, and this folder has one; to go on with it, set {variable} to {:?}", sqlite_url(.path))]
+    #[error("no database is named, and this folder has one; to go on with it, set {variable} to \
+        {:?}", sqlite_url(.path))]
     Found {
         variable: &'static str,
         path: PathBuf,

@@ -137,7 +137,8 @@ fn read_progress(rows: &[Row], schema: &Schema) -> Result<Option<Progress>, Open
     let Some(row) = rows.first() else {
         return Ok(None);
     };
-    let (found, known) = (row.get::<i64>(0)?, schema.steps.len());
+    let found = row.get::<i64>(0)?;
+    let known = schema.steps.len();
     match usize::try_from(found) {
         Ok(version) if version <= known => Ok(Some(Progress {
             version,

@@ -84,7 +84,8 @@ impl Mark {
 /// Kills every descendant of this process, which must be a subreaper, and says whether none is
 /// left. Orphans become its children, so "no children" from the kernel is proof.
 pub(super) fn end_descendants() -> io::Result<bool> {
-    let (me, began) = (getpid().as_raw_nonzero().to_string(), Instant::now());
+    let me = getpid().as_raw_nonzero().to_string();
+    let began = Instant::now();
     while began.elapsed() < KILL_TIME {
         match wait(WaitOptions::NOHANG) {
             Err(Errno::CHILD) => return Ok(true),

@@ -109,7 +109,8 @@ impl Spool {
     }
 
     fn salvage(&self, stream: Stream) -> io::Result<Capture> {
-        let (mut kept, mut buffer) = (Prefix::default(), vec![0; 1 << 16]);
+        let mut kept = Prefix::default();
+        let mut buffer = vec![0; 1 << 16];
         if let Some(mut file) = unless_missing(File::open(self.path(stream.name())))? {
             while let size @ 1.. = file.read(&mut buffer)? {
                 kept.extend(&buffer[..size]);

@@ -47,8 +47,8 @@ impl Execution {
     pub fn foreign(&self) -> Problem {
         let root = &self.root;
         Problem::Conflict(format!(
-            "this call belongs to the broker with the root id {root}; use that broker or, if it is gone for good, \
-             start this one with `--take-over {root}`"
+            "this call belongs to the broker with the root id {root}; use that broker or, if it \
+             is gone for good, start this one with `--take-over {root}`"
         ))
     }
 
@@ -77,7 +77,8 @@ impl Leases {
     }
 
     pub async fn prepare(&self, request: Request, now: i64) -> Result<Stage, Problem> {
-        let (id, expiry) = (request.identity.execution(), self.expiry(now));
+        let id = request.identity.execution();
+        let expiry = self.expiry(now);
         let root = self.root.clone();
         let prepare = move |tx: Tx| async move {
             let known = lock_execution(&tx, &id).await?;
@@ -116,7 +117,9 @@ impl Leases {
 
     /// Also says whether this is the call that started the execution.
     pub async fn start(&self, id: &Digest, now: i64) -> Result<(Execution, bool), Problem> {
-        let (id, expiry, limits) = (id.clone(), self.expiry(now), self.limits);
+        let id = id.clone();
+        let expiry = self.expiry(now);
+        let limits = self.limits;
         let root = self.root.clone();
         let start = move |tx: Tx| async move {
             let Some(execution) = lock_execution(&tx, &id).await? else {
@@ -129,7 +132,8 @@ impl Leases {
                 return Ok(Err(execution.foreign()));
             }
             let request = execution.request;
-            let sql = "UPDATE leases SET state = 'started', expires_at = ? WHERE workspace = ? AND execution = ?";
+            let sql = "UPDATE leases SET state = 'started', expires_at = ? WHERE workspace = ? \
+                AND execution = ?";
             if tx
                 .execute(sql, params![expiry, &request.workspace, &id])
                 .await?
@@ -144,7 +148,8 @@ impl Leases {
                 .saturating_add(limits.drain)
                 .saturating_add(limits.slack);
             let due_at = now.saturating_add(int(allowed.as_millis()));
-            let sql = "UPDATE executions SET state = 'started', quota = ?, due_at = ?, root = ? WHERE id = ?";
+            let sql = "UPDATE executions SET state = 'started', quota = ?, due_at = ?, root = ? \
+                WHERE id = ?";
             tx.execute(sql, params![int(quota), due_at, &root, &id])
                 .await?;
             Ok(Ok((
@@ -162,7 +167,8 @@ impl Leases {
     }
 
     pub async fn renew(&self, request: &Request, now: i64) -> Result<(), Problem> {
-        let sql = "UPDATE leases SET expires_at = ?, renewals = renewals + 1 WHERE workspace = ? AND execution = ?";
+        let sql = "UPDATE leases SET expires_at = ?, renewals = renewals + 1 WHERE workspace = ? \
+            AND execution = ?";
         let values = params![
             self.expiry(now),
             &request.workspace,

@@ -37,7 +37,8 @@ impl<M: Machine> Broker<M> {
             Stage::Settled(receipt) => drop(slot.receipt.send_replace(Some(*receipt))),
             Stage::Acknowledged(receipt) => return Ok(Status::Sealed(receipt)),
         }
-        let (began, mut settled) = (Instant::now(), slot.receipt.subscribe());
+        let began = Instant::now();
+        let mut settled = slot.receipt.subscribe();
         let mut pause = FIRST_PAUSE;
         while began.elapsed() < POLL_TIME {
             let receipt = settled.borrow_and_update().clone();

@@ -40,7 +40,8 @@ impl<M: Machine> Broker<M> {
                     for execution in executions {
                         if let Err(problem) = self.adopt_if_own(execution).await {
                             eprintln!(
-                                "broker: cannot watch a started execution: {problem}; see `broker status`"
+                                "broker: cannot watch a started execution: {problem}; see `broker \
+                                 status`"
                             );
                         }
                     }
@@ -91,7 +92,8 @@ impl<M: Machine> Broker<M> {
             return;
         }
         supervision.running = true;
-        let (broker, slot) = (Arc::clone(self), Arc::clone(slot));
+        let broker = Arc::clone(self);
+        let slot = Arc::clone(slot);
         tokio::spawn(async move {
             let id = execution.request.identity.execution();
             match persist(broker.limits.lease, || broker.settle(&id, &execution)).await {

@@ -58,7 +58,8 @@ impl History {
                 params![&session],
             )
             .await?;
-            let sql = "UPDATE turns SET state = 'abandoned', changed_at = ? WHERE session_id = ? AND state = 'open'";
+            let sql = "UPDATE turns SET state = 'abandoned', changed_at = ? WHERE session_id = ? \
+                AND state = 'open'";
             let given_up = tx.execute(sql, params![now, &session]).await?;
             let sql = "SELECT id FROM turns WHERE session_id = ? AND state = 'abandoned'";
             for row in tx.all(sql, params![&session]).await? {
@@ -202,7 +203,8 @@ impl History {
 
     /// A reply is a fact, so it is kept whoever owns the session by now.
     pub(super) async fn keep_reply(&self, owner: &Owner, reply: &[u8]) -> Result<(), Problem> {
-        let sql = "UPDATE turns SET state = 'answered', reply = ?, changed_at = ? WHERE session_id = ? AND id = ?";
+        let sql = "UPDATE turns SET state = 'answered', reply = ?, changed_at = ? WHERE \
+            session_id = ? AND id = ?";
         let values = params![reply, now(), &owner.session, &owner.turn];
         self.store
             .transaction("keep reply", move |tx| async move {
@@ -232,8 +234,8 @@ async fn open_turn(
     opening: Opening,
 ) -> Result<Result<Opened, Problem>, Error> {
     let Opening { digest, calls, now } = opening;
-    let sql = "SELECT id, digest, state, reply, calls FROM turns WHERE session_id = ? AND (id = ? OR state = 'open') \
-               ORDER BY CASE WHEN id = ? THEN 0 ELSE 1 END";
+    let sql = "SELECT id, digest, state, reply, calls FROM turns WHERE session_id = ? AND (id = ? \
+        OR state = 'open') ORDER BY CASE WHEN id = ? THEN 0 ELSE 1 END";
     let Some(row) = tx
         .optional(sql, params![&owner.session, &owner.turn, &owner.turn])
         .await?

@@ -83,10 +83,8 @@ impl<L: Listen> TurnClient<L> {
                 "a turn has at most {MAX_CALLS} calls, each with an id of its own"
             )));
         }
-        let (history, captures) = (
-            History::new(self.store.clone()),
-            Captures::new(self.store.clone()),
-        );
+        let history = History::new(self.store.clone());
+        let captures = Captures::new(self.store.clone());
         let (owner, admitted, check_size) =
             match persist(self.patience, || history.open(turn)).await? {
                 Opened::Owned {
@@ -125,10 +123,8 @@ impl<L: Listen> TurnClient<L> {
         requests: &[Request],
         admitted: Vec<Record>,
     ) -> Result<Vec<Record>, Problem> {
-        let (token, executions) = (
-            Token::random()?,
-            requests.iter().map(|request| request.identity.execution()),
-        );
+        let token = Token::random()?;
+        let executions = requests.iter().map(|request| request.identity.execution());
         let (url, serving) = self
             .listen
             .listen(publisher::router(

@@ -13,11 +13,9 @@ pub(super) struct Excerpt {
 }
 
 pub(super) fn preview(outcome: &Outcome, stdout: &Excerpt, stderr: &Excerpt) -> String {
-    let (status, out, err) = (
-        format!("[{outcome}]"),
-        stdout.title("stdout"),
-        stderr.title("stderr"),
-    );
+    let status = format!("[{outcome}]");
+    let out = stdout.title("stdout");
+    let err = stderr.title("stderr");
     let room = LIMIT - status.len() - out.len() - err.len();
     // Each stream gets half, and whatever the other does not need.
     let for_stderr = stderr
@@ -52,10 +50,8 @@ impl Excerpt {
     }
 
     fn within(&self, room: usize) -> String {
-        let (head, tail) = (
-            String::from_utf8_lossy(&self.head),
-            String::from_utf8_lossy(&self.tail),
-        );
+        let head = String::from_utf8_lossy(&self.head);
+        let tail = String::from_utf8_lossy(&self.tail);
         if self.need() <= room {
             return head.into_owned();
         }

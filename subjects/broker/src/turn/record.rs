@@ -104,7 +104,8 @@ async fn excerpt(
     receipt: &Receipt,
     stream: Stream,
 ) -> Result<Excerpt, Problem> {
-    let (id, capture) = (&receipt.execution, receipt.ending.capture(stream));
+    let id = &receipt.execution;
+    let capture = receipt.ending.capture(stream);
     if capture.extent == Extent::Failed {
         return Err(for_good(format!(
             "the worker could not keep the {} of {}",
@@ -112,7 +113,8 @@ async fn excerpt(
             receipt.identity.call
         )));
     }
-    let (length, most) = (capture.length, LIMIT as u64);
+    let length = capture.length;
+    let most = LIMIT as u64;
     let head = captures.range(id, stream, 0..length.min(most)).await?;
     let tail = if length > most {
         captures.range(id, stream, length - most..length).await?

@@ -13,8 +13,8 @@ const FAMILY: &str =
 #[tokio::test]
 async fn both_streams_read_back_whole_and_apart_after_every_producer_has_gone() {
     let mut rig = Rig::new(&[]).await;
-    let command = "head -c 2500000 /dev/urandom >out; printf 'THE END' >>out; printf '\\377\\0err' >err; \
-                   cat out; cat err >&2; exit 3";
+    let command = "head -c 2500000 /dev/urandom >out; printf 'THE END' >>out; printf \
+        '\\377\\0err' >err; cat out; cat err >&2; exit 3";
     let text = rig.shell("t", command).await["text"]
         .as_str()
         .unwrap()

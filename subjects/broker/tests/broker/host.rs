@@ -10,7 +10,8 @@ use subject_broker::{Ending, Host, Machine, Outcome};
 use crate::rig::{execution, in_time};
 
 async fn outcome_after(change: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<Outcome> {
-    let (root, id) = (tempfile::tempdir()?, execution("t"));
+    let root = tempfile::tempdir()?;
+    let id = execution("t");
     let host = Host::open(root.path(), env!("CARGO_BIN_EXE_broker").into())?;
     host.reserve(&id, &"w".parse().unwrap()).await?;
     change(&root.path().join("spool").join(id.as_str())).unwrap();

@@ -31,7 +31,8 @@ fn a_token_is_one_printable_word_and_is_never_shown() {
 
 #[tokio::test]
 async fn a_command_has_up_to_32_kib_its_folder_1_kib_and_its_timeout_a_day() {
-    let (rig, text) = (Rig::new(&[]).await, |length| json!("x".repeat(length)));
+    let rig = Rig::new(&[]).await;
+    let text = |length| json!("x".repeat(length));
     let mut longest = preparation("t", "");
     longest["arguments"] =
         json!({ "command": text(32 * 1024), "cwd": text(1024), "timeout_ms": 86_400_000 });

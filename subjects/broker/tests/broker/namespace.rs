@@ -20,8 +20,8 @@ const FORBIDDEN: [&str; 6] = [
 ];
 /// Starts a process that sheds the broker's mark, its session and its pipes, and holds a lock for
 /// as long as it lives.
-const FUGITIVE: &str = "setsid bash -c 'ulimit -S -x 9; exec 9>lock; flock 9; echo $$ >ready; cd /; exec sleep 100' \
-                        >/dev/null 2>&1 & until [ -s ready ]; do sleep 0.02; done";
+const FUGITIVE: &str = "setsid bash -c 'ulimit -S -x 9; exec 9>lock; flock 9; echo $$ >ready; cd \
+    /; exec sleep 100' >/dev/null 2>&1 & until [ -s ready ]; do sleep 0.02; done";
 
 async fn assert_freed(rig: &Rig) {
     assert!(

@@ -37,7 +37,8 @@ async fn unavailable() -> (String, Arc<AtomicUsize>) {
 
 #[tokio::test]
 async fn a_model_request_that_never_left_is_sent_by_the_next_run() {
-    let (rig, closed) = (Rig::new(&[]).await, TcpSocket::new_v4().unwrap());
+    let rig = Rig::new(&[]).await;
+    let closed = TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let model = format!("http://{}", closed.local_addr().unwrap());
     assert!(
@@ -51,7 +52,8 @@ async fn a_model_request_that_never_left_is_sent_by_the_next_run() {
 
 #[tokio::test]
 async fn a_model_request_that_may_have_arrived_is_never_sent_again() {
-    let (mut rig, (model, requests)) = (Rig::new(&[]).await, unavailable().await);
+    let mut rig = Rig::new(&[]).await;
+    let (model, requests) = unavailable().await;
     rig.model_url = model;
     for _ in 0..2 {
         assert!(rig.errors_of(&TURN, 5).await.contains("not sent again"));

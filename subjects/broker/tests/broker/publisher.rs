@@ -116,7 +116,9 @@ async fn the_listener_and_its_connections_close_however_the_turn_ends() {
     for ending in ["admitted", "blocked", "dropped"] {
         let (mut broker, rig) = StandIn::start().await;
         let endpoint = Endpoint::new(&rig.url, None).unwrap();
-        let (store, http, patience) = (rig.store().await, Client::tcp(), Duration::ZERO);
+        let store = rig.store().await;
+        let http = Client::tcp();
+        let patience = Duration::ZERO;
         let listen = Tcp {
             address: ([127, 0, 0, 1], 0).into(),
             url: None,

@@ -132,7 +132,11 @@ async fn a_restored_root_takes_over_once_the_lease_has_lapsed() {
 async fn a_damaged_row_keeps_no_other_execution_from_being_taken_over() {
     let mut rig = Rig::new(&[]).await;
     rig.finish_unwatched("true").await;
-    rig.sql("INSERT INTO executions VALUES ('0', 'nonsense', 'started', 0, 0, NULL, 'unrecorded', NULL)").await;
+    rig.sql(
+        "INSERT INTO executions VALUES ('0', 'nonsense', 'started', 0, 0, NULL, 'unrecorded', \
+        NULL)",
+    )
+    .await;
     rig.sql("INSERT INTO leases VALUES ('damaged', '0', 'started', 0, 0)")
         .await;
     rig.start_broker(&[]).await;

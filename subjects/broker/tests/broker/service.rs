@@ -168,7 +168,8 @@ async fn a_database_that_fails_is_a_503() {
 
 #[tokio::test]
 async fn a_poll_sends_each_chunk_once_from_where_the_client_says_that_it_stands() {
-    let (rig, (sent, requests)) = (Rig::new(&[]).await, std::sync::mpsc::channel());
+    let rig = Rig::new(&[]).await;
+    let (sent, requests) = std::sync::mpsc::channel();
     let publisher = Router::new().fallback(async move |uri: Uri, body: Bytes| {
         sent.send((
             uri.path().splitn(4, '/').last().unwrap().to_owned(),

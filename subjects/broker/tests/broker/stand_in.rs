@@ -92,7 +92,8 @@ impl Publisher {
 
 /// The receipt of the first call of the turn `t`.
 pub fn receipt(stdout: &str) -> Value {
-    let (stdout, stderr) = (Capture::complete(stdout.as_bytes()), Capture::complete(b""));
+    let stdout = Capture::complete(stdout.as_bytes());
+    let stderr = Capture::complete(b"");
     let ending = Ending {
         outcome: Outcome::Exited { code: 0 },
         stdout,

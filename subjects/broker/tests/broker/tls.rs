@@ -22,9 +22,9 @@ const TURN: [&str; 7] = [
 async fn with_certificates() -> Rig {
     let mut rig = Rig::with_broker_at(String::new()).await;
     rig.script(
-        "for name in own other; do openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
-         -subj /CN=$name -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
-         -keyout $name.key -out $name.pem; done",
+        "for name in own other; do openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
+         -nodes -days 2 -subj /CN=$name -addext subjectAltName=IP:127.0.0.1 -addext \
+         basicConstraints=critical,CA:FALSE -keyout $name.key -out $name.pem; done",
     )
     .await;
     rig.launcher = vec!["env", "-u", "SSL_CERT_DIR", "SSL_CERT_FILE=own.pem"];

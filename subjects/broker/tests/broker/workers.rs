@@ -37,21 +37,22 @@ async fn a_dead_worker_leaves_the_outcome_unknown_and_without_a_namespace_blocks
     // Lowering the limit on file locks sheds the mark by which the broker finds a command's
     // processes.
     let command = "printf x >>marker; printf so-far; setsid env -i sleep 100 & echo $! >marked; \
-                   bash -c 'ulimit -S -x 9; echo $$ >unmarked; exec sleep 100' & echo $PPID >worker; wait";
+                   bash -c 'ulimit -S -x 9; echo $$ >unmarked; exec sleep 100' & echo $PPID \
+                   >worker; wait";
     let turn = rig.start_shell("t", command);
-    let (worker, unmarked) = (rig.pid("worker").await, rig.pid("unmarked").await);
+    let worker = rig.pid("worker").await;
+    let unmarked = rig.pid("unmarked").await;
     wait_for(async || std::fs::read(rig.spool("t").join("stdout")).unwrap() == b"so-far").await;
     signal(worker, Signal::KILL);
     let result = rig.result_of(turn).await;
-    let (next, refused) = (
-        expect_exit(rig.start_shell("next", "true"), 3).await,
-        rig.run(&["recover", "w"]).await,
-    );
+    let next = expect_exit(rig.start_shell("next", "true"), 3).await;
+    let refused = rig.run(&["recover", "w"]).await;
     signal(unmarked, Signal::KILL);
 
     assert_eq!(
         result["text"],
-        "[outcome unknown]\n[stdout, partial: it had not ended at byte 6]\nso-far\n[stderr, partial: it had not ended at byte 0]\n"
+        "[outcome unknown]\n[stdout, partial: it had not ended at byte 6]\nso-far\n[stderr, \
+         partial: it had not ended at byte 0]\n"
     );
     assert!(!is_alive(rig.pid("marked").await) && next.contains("broker recover w"));
     assert!(String::from_utf8_lossy(&refused.stderr).contains(&format!("[{unmarked}]")));

@@ -23,8 +23,8 @@ impl Authority {
         let folder = tempfile::tempdir().unwrap();
         for particulars in [
             "-subj /CN=authority -keyout authority.key -out authority.pem",
-            "-subj /CN=localhost -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
+            "-subj /CN=localhost -keyout server.key -out server.pem -CA authority.pem -CAkey \
+             authority.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost",
         ] {
             let mut openssl = Command::new("openssl");
             openssl.args(

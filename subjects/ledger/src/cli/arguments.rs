@@ -12,8 +12,8 @@ use super::{
 };
 
 const DATABASE_VARIABLE: &str = "LEDGER_DATABASE_URL";
-const EXITS: &str = "Exit codes: 0 done, 1 the ledger could not answer, 2 bad usage, 3 unknown, 4 refused, \
-    5 the tool reported an error, 6 failed, 7 not sent (the id is still free).";
+const EXITS: &str = "Exit codes: 0 done, 1 the ledger could not answer, 2 bad usage, 3 unknown, 4 \
+    refused, 5 the tool reported an error, 6 failed, 7 not sent (the id is still free).";
 
 /// Makes one MCP or HTTP call at most once, and keeps what came back.
 #[derive(Parser)]

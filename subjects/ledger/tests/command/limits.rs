@@ -20,7 +20,8 @@ const MIB: usize = 1 << 20;
 
 #[test]
 fn a_data_file_of_16_mib_is_sent_whole_and_a_longer_one_not_at_all() {
-    let (desk, provider) = (Desk::new(), Provider::answering(response(200, "", "")));
+    let desk = Desk::new();
+    let provider = Provider::answering(response(200, "", ""));
     for (id, size, exit) in [("fits", 16 * MIB, 0), ("too long", 16 * MIB + 1, 2)] {
         std::fs::write(desk.0.path().join("data"), "x".repeat(size)).unwrap();
         assert_eq!(
@@ -63,9 +64,9 @@ fn evidence_has_up_to_64_kib() {
 async fn every_unknown_call_is_listed_once_however_many_there_are() {
     let desk = Desk::new();
     let store = Store::open(&desk.database(), &SCHEMA).await.unwrap();
-    let sql = "WITH RECURSIVE ids (id) AS (SELECT 1000 UNION ALL SELECT id + 1 FROM ids WHERE id < 2000) \
-        INSERT INTO ledger_calls (id, operation, request_digest, state, created_ms, deadline_ms) \
-        SELECT id, 'http POST', '', 'unknown', 0, 0 FROM ids";
+    let sql = "WITH RECURSIVE ids (id) AS (SELECT 1000 UNION ALL SELECT id + 1 FROM ids WHERE id \
+        < 2000) INSERT INTO ledger_calls (id, operation, request_digest, state, created_ms, \
+        deadline_ms) SELECT id, 'http POST', '', 'unknown', 0, 0 FROM ids";
     store
         .transaction(
             "fill",
@@ -92,10 +93,8 @@ async fn a_caller_that_would_wait_for_ever_keeps_an_operator_out_for_a_week() {
     let never_answers = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint =
         Endpoint::new(&format!("http://{}", never_answers.local_addr().unwrap())).unwrap();
-    let (id, request) = (
-        CallId::new("a").unwrap(),
-        Request::http(endpoint, "POST", "").unwrap(),
-    );
+    let id = CallId::new("a").unwrap();
+    let request = Request::http(endpoint, "POST", "").unwrap();
     let ledger = Ledger::new(
         Store::open("sqlite::memory:", &SCHEMA).await.unwrap(),
         subject_http::Client::tcp(),
@@ -107,20 +106,19 @@ async fn a_caller_that_would_wait_for_ever_keeps_an_operator_out_for_a_week() {
             .with_clock(move || UNIX_EPOCH + time)
     };
 
-    let (caller, stored) = (at(Duration::ZERO), async {
+    let caller = at(Duration::ZERO);
+    let stored = async {
         while ledger.get(&id).await.is_err() {
             sleep(Duration::from_millis(5)).await;
         }
-    });
+    };
     tokio::select! {
         outcome = caller.call(&id, &request) => panic!("the call ended as {outcome:?}"),
         stored = timeout(Duration::from_secs(30), stored) => stored.expect("no intent was stored"),
     }
 
-    let (week, verdict) = (
-        Duration::from_hours(7 * 24),
-        Resolution::new(Verdict::Failed, "ada", "no trace").unwrap(),
-    );
+    let week = Duration::from_hours(7 * 24);
+    let verdict = Resolution::new(Verdict::Failed, "ada", "no trace").unwrap();
     assert_eq!(
         at(week).resolve(&id, verdict.clone()).await,
         Err(Error::InFlight)

@@ -86,7 +86,8 @@ impl Desk {
 
 #[test]
 fn a_repeated_call_prints_the_same_result_and_other_arguments_are_refused() {
-    let (desk, provider) = (Desk::new(), Provider::answering(PAID));
+    let desk = Desk::new();
+    let provider = Provider::answering(PAID);
     for _ in 0..2 {
         let run = desk.run(&["call", "注文 42", &provider.url, "--data", "{}"]);
         assert_eq!(
@@ -113,7 +114,8 @@ fn a_repeated_call_prints_the_same_result_and_other_arguments_are_refused() {
 
 #[test]
 fn processes_that_start_together_on_a_new_database_make_one_call() {
-    let (desk, provider) = (Desk::new(), Provider::answering(PAID));
+    let desk = Desk::new();
+    let provider = Provider::answering(PAID);
     let callers: Vec<_> = (0..6)
         .map(|_| desk.command(&["call", "a", &provider.url]).spawn().unwrap())
         .collect();
@@ -130,11 +132,9 @@ fn processes_that_start_together_on_a_new_database_make_one_call() {
 
 #[test]
 fn an_operator_lists_an_unknown_call_and_resolves_it_once() {
-    let (desk, silent, paying) = (
-        Desk::new(),
-        Provider::answering(""),
-        Provider::answering(PAID),
-    );
+    let desk = Desk::new();
+    let silent = Provider::answering("");
+    let paying = Provider::answering(PAID);
     assert_eq!(desk.run(&["call", "lost", &silent.url]).exit, 3);
     assert_eq!(desk.run(&["call", "paid", &paying.url]).exit, 0);
     let listed: Value = serde_json::from_str(&desk.run(&["unknown"]).stdout).unwrap();
@@ -179,11 +179,9 @@ fn an_operator_lists_an_unknown_call_and_resolves_it_once() {
 
 #[test]
 fn a_lookup_settles_a_call_only_if_its_answer_is_about_that_call() {
-    let (desk, silent, lookup) = (
-        Desk::new(),
-        Provider::answering(""),
-        Provider::answering(PAID),
-    );
+    let desk = Desk::new();
+    let silent = Provider::answering("");
+    let lookup = Provider::answering(PAID);
     desk.run(&["call", "lost", &silent.url]);
     let other = desk.run(&["reconcile", "lost", &lookup.url, "--expect", "/order=43"]);
     assert!(
@@ -245,7 +243,8 @@ fn diagnostics_repeat_no_url_credential_argument_or_error_text() {
 
 #[test]
 fn bad_usage_names_the_fix_and_stores_nothing() {
-    let (desk, url) = (Desk::new(), "http://127.0.0.1:0/");
+    let desk = Desk::new();
+    let url = "http://127.0.0.1:0/";
     let cases: [(&[&str], &str); 17] = [
         (&["call", "", url], "1 to 191 characters"),
         (&["call", "a", "127.0.0.1:0/hunter2"], "starts with http://"),

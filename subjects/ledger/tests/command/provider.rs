@@ -62,7 +62,8 @@ impl Provider {
 /// A whole response. Each of `headers` ends with CRLF.
 pub fn response(status: u16, headers: &str, body: &str) -> String {
     format!(
-        "HTTP/1.1 {status} Status\r\nconnection: close\r\n{headers}content-length: {}\r\n\r\n{body}",
+        "HTTP/1.1 {status} Status\r\nconnection: close\r\n{headers}content-length: \
+         {}\r\n\r\n{body}",
         body.len()
     )
 }

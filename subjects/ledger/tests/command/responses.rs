@@ -35,7 +35,8 @@ fn a_response_with_no_content_is_done() {
 
 #[test]
 fn a_lookup_matches_a_text_or_a_boolean_but_no_other_value_and_no_missing_field() {
-    let (desk, silent) = (Desk::new(), Provider::answering(""));
+    let desk = Desk::new();
+    let silent = Provider::answering("");
     let lookup = Provider::answering(response(
         200,
         "",
@@ -60,7 +61,8 @@ fn a_lookup_matches_a_text_or_a_boolean_but_no_other_value_and_no_missing_field(
 
 #[test]
 fn a_lookup_is_tried_three_times_while_the_provider_is_unavailable_and_once_if_it_finds_nothing() {
-    let (desk, silent) = (Desk::new(), Provider::answering(""));
+    let desk = Desk::new();
+    let silent = Provider::answering("");
     desk.run(&["call", "a", &silent.url]);
     for (status, tries) in [(503, 3), (404, 1)] {
         let lookup = Provider::answering(response(status, "", ""));
@@ -75,10 +77,8 @@ fn a_lookup_is_tried_three_times_while_the_provider_is_unavailable_and_once_if_i
 
 #[test]
 fn a_terminal_gets_a_result_as_text_and_a_pipe_gets_its_bytes() {
-    let (desk, provider) = (
-        Desk::new(),
-        Provider::answering(response(200, "", "\x1b[2Jpaid")),
-    );
+    let desk = Desk::new();
+    let provider = Provider::answering(response(200, "", "\x1b[2Jpaid"));
     assert_eq!(
         desk.run(&["call", "a", &provider.url]).stdout,
         "\x1b[2Jpaid"

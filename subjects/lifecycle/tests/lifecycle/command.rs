@@ -64,7 +64,8 @@ fn bad_usage_names_the_fix_and_does_not_repeat_a_password() {
 #[test]
 fn a_plugin_s_instruction_reaches_the_agent_and_its_values_reach_later_hooks() {
     let again = r#"{"set": {"seen": "yes"}, "retry": {"instruction": "cite"}}"#;
-    let (agent, critic) = (agent(), Peer::answering(&[("/finalize", 200, again)]));
+    let agent = agent();
+    let critic = Peer::answering(&[("/finalize", 200, again)]);
     let report = json!({"format": 1, "ending": "exhausted", "output": "draft", "attempts": 2, "problems": []});
     assert_eq!(
         run(
@@ -134,7 +135,8 @@ fn an_output_has_up_to_1_mib_and_a_longer_one_or_an_error_leaves_the_run_unknown
 
 #[test]
 fn a_silent_agent_and_silent_hooks_are_cut_off_at_the_timeouts_that_are_given() {
-    let ((_listener, silent), began) = (listen(), std::time::Instant::now());
+    let (_listener, silent) = listen();
+    let began = std::time::Instant::now();
     let options = [
         "--attempt-timeout",
         "10ms",

@@ -119,10 +119,8 @@ impl Plugin for Indexer {
 #[tokio::test(start_paused = true)]
 async fn an_attempted_hook_holds_nothing_up_and_goes_on_through_later_runs() {
     let (indexed, mut outputs) = unbounded_channel();
-    let (host, start) = (
-        Host::new().plugin("indexer", Indexer(indexed)),
-        Instant::now(),
-    );
+    let host = Host::new().plugin("indexer", Indexer(indexed));
+    let start = Instant::now();
     for id in ["a", "b"] {
         host.run(id, agent).await.unwrap();
     }

@@ -42,7 +42,8 @@ struct Service {
 /// The routes of the store service. `store` must have been opened with [`STORE_SCHEMA`].
 pub fn store_service(store: Store, clock: Clock) -> Router {
     let lane = |width| Arc::new(Semaphore::new(width));
-    let (reads, writes) = (lane(LANE_WIDTH), lane(LANE_WIDTH));
+    let reads = lane(LANE_WIDTH);
+    let writes = lane(LANE_WIDTH);
     Router::new()
         .route("/health", get(health))
         .route("/registry", get(registry))
@@ -124,10 +125,8 @@ async fn write(
     let Some(left) = service.clock.until(write.deadline_ms) else {
         return refuse(Refusal::Expired);
     };
-    let (store, now_ms) = (
-        service.store.with_timeout(left.max(SHORTEST_WRITE)),
-        service.clock.now_ms(),
-    );
+    let store = service.store.with_timeout(left.max(SHORTEST_WRITE));
+    let now_ms = service.clock.now_ms();
     let name = write.change.operation();
     let applied = store.transaction(name, move |tx| async move {
         tables::apply(&tx, &run, &write, now_ms).await

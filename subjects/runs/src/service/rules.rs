@@ -148,10 +148,8 @@ mod tests {
 
     #[test]
     fn access_needs_the_grant_the_generation_the_lease_and_a_live_run() {
-        let (live, ended) = (
-            after(&[]).unwrap(),
-            after(&[Change::End(Ending::InDoubt)]).unwrap(),
-        );
+        let live = after(&[]).unwrap();
+        let ended = after(&[Change::End(Ending::InDoubt)]).unwrap();
         assert_eq!(
             [access(&live, true, 1, 99), access(&live, false, 1, 99)],
             [Access::Allowed, Access::Revoked]

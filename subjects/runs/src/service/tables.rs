@@ -15,13 +15,16 @@ use crate::{
 pub const STORE_SCHEMA: Schema = Schema {
     name: "runs",
     steps: &[
-        "CREATE TABLE runs (id {key} PRIMARY KEY, generation BIGINT NOT NULL, owner {key} NOT NULL, \
-         source {key} NOT NULL, lease_until_ms BIGINT NOT NULL, begun BIGINT NOT NULL, continued BIGINT NOT NULL, \
-         settled BIGINT NOT NULL, entries BIGINT NOT NULL, checkpoint BIGINT NOT NULL, ending {key})",
-        "CREATE TABLE run_entries (run {key} NOT NULL, position BIGINT NOT NULL, request {key} NOT NULL, name {key}, \
-         size BIGINT NOT NULL, content {blob} NOT NULL, PRIMARY KEY (run, position))",
-        "CREATE TABLE run_receipts (run {key} NOT NULL, request {key} NOT NULL, generation BIGINT, operation {key}, \
-         digest {key}, row_count BIGINT, attachment_count BIGINT, PRIMARY KEY (run, request))",
+        "CREATE TABLE runs (id {key} PRIMARY KEY, generation BIGINT NOT NULL, owner {key} NOT \
+         NULL, source {key} NOT NULL, lease_until_ms BIGINT NOT NULL, begun BIGINT NOT NULL, \
+         continued BIGINT NOT NULL, settled BIGINT NOT NULL, entries BIGINT NOT NULL, checkpoint \
+         BIGINT NOT NULL, ending {key})",
+        "CREATE TABLE run_entries (run {key} NOT NULL, position BIGINT NOT NULL, request {key} \
+         NOT NULL, name {key}, size BIGINT NOT NULL, content {blob} NOT NULL, PRIMARY KEY (run, \
+         position))",
+        "CREATE TABLE run_receipts (run {key} NOT NULL, request {key} NOT NULL, generation \
+         BIGINT, operation {key}, digest {key}, row_count BIGINT, attachment_count BIGINT, \
+         PRIMARY KEY (run, request))",
         "CREATE TABLE run_sources (id {key} PRIMARY KEY, allowed BIGINT NOT NULL)",
         "ALTER TABLE runs ADD COLUMN turns_digest {key}",
         "ALTER TABLE runs ADD COLUMN ended_ms BIGINT",
@@ -29,11 +32,11 @@ pub const STORE_SCHEMA: Schema = Schema {
     ],
 };
 
-pub(super) const RUN_COLUMNS: &str = "generation, owner, source, lease_until_ms, begun, continued, settled, entries, \
-    checkpoint, ending, turns_digest, pruned";
+pub(super) const RUN_COLUMNS: &str = "generation, owner, source, lease_until_ms, begun, \
+    continued, settled, entries, checkpoint, ending, turns_digest, pruned";
 /// The endings that need nobody. Any other, a damaged one too, leaves its run unresolved.
-pub(super) const SETTLED: &str = "('answered', 'provider_refused', 'unreachable', 'storage_failure', 'revoked', \
-    'lease_lost', 'deadline', 'cancelled', 'resolved')";
+pub(super) const SETTLED: &str = "('answered', 'provider_refused', 'unreachable', \
+    'storage_failure', 'revoked', 'lease_lost', 'deadline', 'cancelled', 'resolved')";
 /// JSON can make a byte six bytes long.
 const PAGE_BYTES: i64 = MAX_BODY as i64 / 8;
 
@@ -122,11 +125,13 @@ async fn not_applied(tx: &Tx, wanted: Receipt, reason: Refusal) -> Result<Answer
 async fn save(tx: &Tx, id: &Id, run: &RunState, exists: bool, now_ms: i64) -> Result<(), Error> {
     // Of two first claims, the second breaks the primary key here and rolls back with its receipt.
     let sql = if exists {
-        "UPDATE runs SET generation = ?, owner = ?, source = ?, lease_until_ms = ?, begun = ?, continued = ?, \
-         settled = ?, entries = ?, checkpoint = ?, ending = ?, turns_digest = ?, ended_ms = ? WHERE id = ?"
+        "UPDATE runs SET generation = ?, owner = ?, source = ?, lease_until_ms = ?, begun = ?, \
+         continued = ?, settled = ?, entries = ?, checkpoint = ?, ending = ?, turns_digest = ?, \
+         ended_ms = ? WHERE id = ?"
     } else {
-        "INSERT INTO runs (generation, owner, source, lease_until_ms, begun, continued, settled, entries, checkpoint, \
-         ending, turns_digest, ended_ms, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        "INSERT INTO runs (generation, owner, source, lease_until_ms, begun, continued, settled, \
+         entries, checkpoint, ending, turns_digest, ended_ms, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, \
+         ?, ?, ?, ?, ?)"
     };
     let mut values = params![
         run.generation,
@@ -175,12 +180,15 @@ pub(super) async fn receipt(tx: &Tx, run: &Id, request: &Id) -> Result<Option<An
     let Some(row) = tx.optional(sql, params![run, request]).await? else {
         return Ok(None);
     };
-    let (run, request) = (run.clone(), request.clone());
+    let run = run.clone();
+    let request = request.clone();
     let Some(generation) = row.get(0)? else {
         return Ok(Some(Answer::Barred { run, request }));
     };
-    let (operation, digest, rows, attachments) =
-        (row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
+    let operation = row.get(1)?;
+    let digest = row.get(2)?;
+    let rows = row.get(3)?;
+    let attachments = row.get(4)?;
     Ok(Some(Answer::Applied(Receipt {
         run,
         generation,
@@ -228,8 +236,10 @@ pub(super) fn run_of(row: &Row) -> Result<RunState, Error> {
 
 /// The next page of the log: as many entries as fit in a reply, and at least one if there is any.
 pub(super) async fn entries(tx: &Tx, run: &Id, after: i64) -> Result<Vec<Entry>, Error> {
-    let sql = "SELECT position, size FROM run_entries WHERE run = ? AND position > ? ORDER BY position LIMIT ?";
-    let (mut last, mut bytes) = (after, 0);
+    let sql = "SELECT position, size FROM run_entries WHERE run = ? AND position > ? ORDER BY \
+        position LIMIT ?";
+    let mut last = after;
+    let mut bytes = 0;
     for row in tx.all(sql, params![run, after, MAX_ITEMS as i64]).await? {
         bytes = row
             .get::<i64>(1)
@@ -240,8 +250,8 @@ pub(super) async fn entries(tx: &Tx, run: &Id, after: i64) -> Result<Vec<Entry>,
         }
         last = row.get(0)?;
     }
-    let sql = "SELECT position, name, content, size FROM run_entries WHERE run = ? AND position > ? AND position <= ? \
-        ORDER BY position";
+    let sql = "SELECT position, name, content, size FROM run_entries WHERE run = ? AND position > \
+        ? AND position <= ? ORDER BY position";
     let entry = |row: &Row| {
         let content = row
             .get::<Vec<u8>>(2)

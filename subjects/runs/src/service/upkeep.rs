@@ -13,7 +13,8 @@ const PRUNE_BATCH: i64 = 20;
 /// The runs that are in doubt, that have no ending and no live owner, or whose row is damaged.
 pub(super) async fn stuck(tx: &Tx, now_ms: i64) -> Result<Vec<Stuck>, Error> {
     let sql = format!(
-        "SELECT {RUN_COLUMNS}, id FROM runs WHERE ending IS NULL OR ending NOT IN {SETTLED} ORDER BY id"
+        "SELECT {RUN_COLUMNS}, id FROM runs WHERE ending IS NULL OR ending NOT IN {SETTLED} ORDER \
+         BY id"
     );
     let mut stuck = Vec::new();
     for row in tx.all(&sql, params![]).await? {

@@ -27,7 +27,8 @@ async fn told(status: StatusCode, answer: &Value) -> Client {
 
 #[tokio::test]
 async fn a_request_id_that_is_in_the_journal_is_answered_with_no_store() {
-    let (journal, (_port, url)) = (journal().await, closed_port());
+    let journal = journal().await;
+    let (_port, url) = closed_port();
     let through = |store| Client::new(store, journal.clone(), Clock::system());
     through(real_store().await)
         .write(&owner(1), &id("a"), claim())
@@ -132,8 +133,8 @@ async fn closing_all_goes_on_beyond_the_first_thousand_unknown_writes() {
     let database = Store::open("sqlite::memory:", &JOURNAL_SCHEMA)
         .await
         .unwrap();
-    let sql = "WITH RECURSIVE ids (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids WHERE id < 1000) \
-        INSERT INTO run_writes SELECT id, 1, 'a', 'claim', '', 0, 0, 'unknown' FROM ids";
+    let sql = "WITH RECURSIVE ids (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids WHERE id < \
+        1000) INSERT INTO run_writes SELECT id, 1, 'a', 'claim', '', 0, 0, 'unknown' FROM ids";
     database
         .transaction(
             "fill",
@@ -143,10 +144,8 @@ async fn closing_all_goes_on_beyond_the_first_thousand_unknown_writes() {
         .unwrap();
     let bar =
         async |Path(run): Path<String>| Json(json!({ "barred": { "run": run, "request": "a" } }));
-    let (store, journal) = (
-        remote(Router::new().route("/runs/{run}/receipts/a/close", post(bar))).await,
-        Journal::new(database),
-    );
+    let store = remote(Router::new().route("/runs/{run}/receipts/a/close", post(bar))).await;
+    let journal = Journal::new(database);
     in_time(Client::new(store, journal.clone(), Clock::system()).close_all(None))
         .await
         .unwrap();

@@ -82,10 +82,8 @@ impl Drop for Process {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_run_goes_through_the_gate_once_and_only_while_its_source_is_allowed() {
-    let (folder, asked) = (
-        tempfile::tempdir().unwrap(),
-        Arc::new(Mutex::new(Vec::new())),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let asked = Arc::new(Mutex::new(Vec::new()));
     let seen = asked.clone();
     let answer = async move |body: String| {
         seen.lock().unwrap().push(body);

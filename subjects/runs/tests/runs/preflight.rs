@@ -14,7 +14,8 @@ async fn with_registry(status: StatusCode, body: &'static str) -> Vec<Obstacle> 
 #[tokio::test]
 async fn a_run_blocks_a_deployment_until_it_is_resolved() {
     let store = real_store().await;
-    let (client, blocked) = (client(&store).await, vec![Obstacle::Run(owner(1).run)]);
+    let client = client(&store).await;
+    let blocked = vec![Obstacle::Run(owner(1).run)];
     assert_eq!(preflight(&store, &[], false).await, []);
     let steps = [
         (claim(), &blocked),
@@ -32,7 +33,8 @@ async fn a_run_blocks_a_deployment_until_it_is_resolved() {
 
 #[tokio::test]
 async fn an_unknown_write_blocks_a_deployment_until_it_is_closed() {
-    let (store, journals) = (real_store().await, [journal().await]);
+    let store = real_store().await;
+    let journals = [journal().await];
     let broken = remote(Router::new().fallback(async || "null")).await;
     let through = |store| Client::new(store, journals[0].clone(), Clock::system());
     through(broken)

@@ -152,7 +152,8 @@ async fn rows_and_attachments_count_together_towards_the_thousand_items_of_a_wri
 
 #[tokio::test]
 async fn a_page_of_the_log_holds_2_mib_or_else_one_entry() {
-    let (store, large) = (claimed().await, "x".repeat((2 << 20) + 1));
+    let store = claimed().await;
+    let large = "x".repeat((2 << 20) + 1);
     write(&store, 1, "a", rows(&[&large, "x", &large[2..], "x"]))
         .await
         .unwrap();

@@ -19,11 +19,9 @@ struct Finished {
 
 /// Makes a run whose lease and deadline are as long as can be.
 async fn run(provider: &str, turns: usize) -> Finished {
-    let (clock, http, key) = (
-        stopped_at(Duration::ZERO),
-        subject_http::Client::tcp(),
-        Key::new(&[7; 16]).unwrap(),
-    );
+    let clock = stopped_at(Duration::ZERO);
+    let http = subject_http::Client::tcp();
+    let key = Key::new(&[7; 16]).unwrap();
     let writes = Arc::new(Mutex::new(Vec::new()));
     let seen = writes.clone();
     let note = move |request: Request| {

@@ -63,7 +63,8 @@ fn an_entry_that_names_the_longest_path_is_read_whole() {
 #[test]
 fn a_watcher_that_stays_tries_a_failed_task_again_but_only_after_two_seconds() {
     static STOP: AtomicBool = AtomicBool::new(false);
-    let (desk, (report, errors)) = (with_journal("nonsense\n"), mpsc::channel());
+    let desk = with_journal("nonsense\n");
+    let (report, errors) = mpsc::channel();
     let handler = Handler {
         program: "true".into(),
         arguments: Vec::new(),

@@ -23,7 +23,10 @@ fn the_folder_of_607c7df_opens_whole_and_nothing_in_it_runs_again() {
     ];
     assert_eq!(desk.status(), concerns.concat());
 
-    desk.script("rmdir holds/hold-stuck; mv archive/* inbox; echo third >inbox/duplicate; touch inbox/answered");
+    desk.script(
+        "rmdir holds/hold-stuck; mv archive/* inbox; echo third >inbox/duplicate; touch \
+        inbox/answered",
+    );
     desk.run("cat");
     let mut runs: Vec<_> = desk.read("runs").lines().map(str::to_owned).collect();
     runs.sort();

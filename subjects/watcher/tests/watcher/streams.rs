@@ -43,7 +43,10 @@ fn a_filter_that_outlasts_the_handler_finishes_the_answer() {
 #[test]
 fn a_process_that_left_the_group_with_the_pipes_does_not_hold_the_answer_up() {
     let desk = Desk::with_tasks(1);
-    desk.run("setsid sh -c 'touch left; flock gate touch ended' & until [ -e left ]; do sleep 0.01; done; echo ok");
+    desk.run(
+        "setsid sh -c 'touch left; flock gate touch ended' & until [ -e left ]; do sleep \
+        0.01; done; echo ok",
+    );
     assert_eq!(answer(&desk), "ok\n");
     desk.gate.unlock().unwrap();
     wait_for(|| desk.path("ended").exists());

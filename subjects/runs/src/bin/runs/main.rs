@@ -100,8 +100,10 @@ async fn work(
         deadline,
     }: Work,
 ) -> Result<(), Exit> {
-    let (key, cancelled) = (key()?, serve::terminated()?);
-    let (client, http) = (client(&claim.writer).await?, subject_http::Client::tcp());
+    let key = key()?;
+    let cancelled = serve::terminated()?;
+    let client = client(&claim.writer).await?;
+    let http = subject_http::Client::tcp();
     let worker = Worker {
         client,
         http,

@@ -54,7 +54,8 @@ pub async fn gate(store: Remote, url: Endpoint, key: Key, listen: &Listen) -> Re
 }
 
 async fn serve(router: Router, &Listen { address, port }: &Listen) -> Result<(), Exit> {
-    let (drain, give_up) = (terminated()?, terminated()?);
+    let drain = terminated()?;
+    let give_up = terminated()?;
     let bound = TcpListener::bind((address, port)).await;
     let listener = bound
         .map_err(|error| Exit::usage(format!("cannot listen on {address} port {port}: {error}")))?;
