@@ -12,6 +12,7 @@ pub(crate) mod protocol;
 pub(crate) mod redact;
 #[cfg(feature = "live")]
 pub(crate) mod relay;
+pub mod routing;
 pub(crate) mod spool;
 pub(crate) mod stream;
 #[cfg(feature = "live")]

@@ -3,13 +3,12 @@
 
 use serde_json::Value;
 
-use super::dialect::Dialect;
-use super::document::{self, Document};
+use super::dialect::{self, Access, Dialect};
 use super::framing::Framing;
 use super::head::{Headers, ReplyHead, RequestHead};
 use super::meaning::Meaning;
-use super::provider::Accepted;
-use super::{Link, encoding};
+use super::state::LinkState;
+use super::{document, encoding};
 use crate::Ticket;
 
 /// The most of a reply, or of one event, that is read for an error.
@@ -21,7 +20,7 @@ const SHORT: u64 = 16 * 1024;
 /// A call whose answer never comes is counted when this is dropped, since the server may well have
 /// acted.
 pub(super) struct Acceptance<'a> {
-    link: &'a Link,
+    link: &'a LinkState,
     ticket: &'a Ticket<'a>,
     head: &'a RequestHead,
     calls: &'a [Meaning<'a>],
@@ -39,7 +38,7 @@ struct Reading {
 
 impl<'a> Acceptance<'a> {
     pub fn new(
-        link: &'a Link,
+        link: &'a LinkState,
         ticket: &'a Ticket<'a>,
         head: &'a RequestHead,
         calls: &'a [Meaning<'a>],
@@ -67,11 +66,7 @@ impl<'a> Acceptance<'a> {
                 self.accept(call);
             }
         }
-        let kind = reply
-            .headers
-            .get("content-type")
-            .unwrap_or_default()
-            .to_ascii_lowercase();
+        let kind = reply.headers.content_type();
         let is_short_json =
             kind.contains("json") && matches!(reply.framing, Framing::Length(..=SHORT));
         if !self.undecided.is_empty() || is_short_json {
@@ -91,20 +86,14 @@ impl<'a> Acceptance<'a> {
             return;
         };
         let mut searched = reading.bytes.len().saturating_sub(1);
-        if reading.has_events {
-            reading
-                .bytes
-                .extend(payload.iter().filter(|byte| **byte != b'\r'));
-        } else {
-            reading.bytes.extend(payload);
-        }
+        let is_kept = |byte: &&u8| !reading.has_events || **byte != b'\r';
+        reading.bytes.extend(payload.iter().filter(is_kept));
         let mut events = Vec::new();
         while let Some(end) =
             memchr::memmem::find(&reading.bytes[searched..], b"\n\n").filter(|_| reading.has_events)
         {
-            events.extend(data_of(
-                reading.bytes.drain(..searched + end + 2).as_slice(),
-            ));
+            let event = reading.bytes.drain(..searched + end + 2);
+            events.extend(data_of(event.as_slice()));
             searched = 0;
         }
         if reading.bytes.len() > LONGEST {
@@ -127,12 +116,9 @@ impl<'a> Acceptance<'a> {
     }
 
     fn hear(&mut self, json: &Value) {
-        Document::Json(json).tell_credentials(self.ticket.gate);
-        let messages = json
-            .as_array()
-            .map_or(std::slice::from_ref(json), Vec::as_slice);
+        self.link.learn_from(json, self.ticket.gate);
+        let messages = dialect::messages(json);
         for (place, message) in messages.iter().enumerate() {
-            self.link.provider.borrow_mut().hear(message);
             for index in std::mem::take(&mut self.undecided) {
                 let call = &self.calls[index];
                 // GraphQL answers a batch in order. In JSON-RPC's, an error with no id may be for
@@ -151,16 +137,13 @@ impl<'a> Acceptance<'a> {
     }
 
     fn accept(&self, call: &Meaning) {
-        let accepted = Accepted {
-            call,
-            head: self.head,
-            streamed: 0,
-        };
-        self.link.provider.borrow_mut().accepted_upstream(
-            &accepted,
-            &self.link.config,
-            self.ticket,
-        );
+        let mut contents = call.contents(self.head, 0);
+        // Of an upstream's writes, only the calls of its tools are taken for effects.
+        if !(self.link.config.counts_tools && matches!(call.access, Access::Tool(_))) {
+            contents.inferred = None;
+        }
+        let mut provider = self.link.provider.borrow_mut();
+        provider.accepted(&call.routed, contents, self.ticket);
     }
 }
 

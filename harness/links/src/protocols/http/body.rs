@@ -153,7 +153,8 @@ mod tests {
     #[test]
     fn a_body_that_is_shorter_only_by_a_digit_of_its_time_is_not_a_part() {
         for rest in [&long_body()[..1000], &long_body()[..]] {
-            let (first, retry): (&[u8], &[u8]) = (b"at=17.125&", b"at=18.25&");
+            let first: &[u8] = b"at=17.125&";
+            let retry: &[u8] = b"at=18.25&";
             assert!(
                 !outline(&[retry, rest].concat()).is_part_of(&outline(&[first, rest].concat()))
             );

@@ -71,23 +71,25 @@ pub(super) enum Access {
 /// There is always at least one.
 pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> Vec<Call<'a>> {
     let of_json = |json| json_rpc(json).or_else(|| graphql_in(Document::Json(json)));
+    let is_graphql = head
+        .headers
+        .content_type()
+        .starts_with("application/graphql");
     let recognised = match document {
         Some(Document::Json(Value::Array(batch))) if !batch.is_empty() => {
             batch.iter().map(of_json).collect()
         }
         Some(Document::Json(json)) => of_json(json).map(|call| vec![call]),
         Some(form @ Document::Form(_)) => graphql_in(form).map(|call| vec![call]),
-        Some(whole @ Document::Other(text)) if head.has_type("application/graphql") => {
+        Some(whole @ Document::Other(text)) if is_graphql => {
             graphql_call(&String::from_utf8_lossy(text), None, whole).map(|call| vec![call])
         }
         _ => None,
     };
     recognised.unwrap_or_else(|| {
         let qualifier = aws_action(head, document);
-        let is_signed = head
-            .headers
-            .get("authorization")
-            .is_some_and(|value| value.starts_with("AWS4-"));
+        let authorization = head.headers.get("authorization").unwrap_or_default();
+        let is_signed = authorization.starts_with("AWS4-");
         let dialect = if qualifier.is_some() || is_signed {
             Dialect::Aws
         } else {
@@ -118,12 +120,12 @@ fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {
     }
     let forms = [
         body.filter(|body| matches!(body, Document::Form(_))),
-        Some(head.query_document()),
+        Some(Document::query(head)),
     ];
     forms.into_iter().flatten().find_map(|form| {
         let action = form.get("Action")?;
         let looks_right = head.path() == "/" && action.starts_with(char::is_uppercase);
-        (looks_right || form.get("Version").is_some()).then(|| action.into_owned())
+        (looks_right || form.get("Version").is_some()).then_some(action)
     })
 }
 
@@ -215,15 +217,9 @@ impl Dialect {
                 (is_ours && is_answer).then(|| failed || message["result"]["isError"] == true)
             }
             Dialect::GraphQl => {
-                let has_data = message["data"]
-                    .as_object()
-                    .is_some_and(|data| data.values().any(|it| !it.is_null()));
-                Some(
-                    !has_data
-                        && message["errors"]
-                            .as_array()
-                            .is_some_and(|errors| !errors.is_empty()),
-                )
+                let mut data = message["data"].as_object().into_iter().flatten();
+                let has_data = data.any(|(_, value)| !value.is_null());
+                Some(!has_data && message["errors"].get(0).is_some())
             }
             _ => None,
         }
@@ -236,4 +232,10 @@ pub(super) fn read_only_tools(message: &Value) -> impl Iterator<Item = &str> {
     tools
         .filter(|tool| tool["annotations"]["readOnlyHint"] == true)
         .filter_map(|tool| tool["name"].as_str())
+}
+
+/// The messages of a batch, or the one.
+pub(super) fn messages(json: &Value) -> &[Value] {
+    json.as_array()
+        .map_or(std::slice::from_ref(json), Vec::as_slice)
 }

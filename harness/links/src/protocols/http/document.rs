@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::head::RequestHead;
 use super::multipart;
+use crate::core::routing::json_field;
 use crate::{Gate, fingerprint};
 
 /// Fields beyond this many are remembered as one.
@@ -26,8 +27,28 @@ pub(super) enum Document<'a> {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Digest {
     pub hash: u64,
-    /// Those that would be the same in a retry.
-    pub fields: Vec<Field>,
+    /// The fields that would be the same in a retry.
+    lasting: Vec<Field>,
+    /// A hash of those beyond the most.
+    rest: u64,
+}
+
+impl Digest {
+    fn add(&mut self, path: &str, value: &[u8]) {
+        self.hash = self
+            .hash
+            .wrapping_add(fingerprint(&[path.as_bytes(), value]));
+        match Field::lasting(path.trim_end_matches('#'), value) {
+            Some(field) if self.lasting.len() < MOST_FIELDS => self.lasting.push(field),
+            Some(field) => self.rest = self.rest.wrapping_add(Field::digest([&field])),
+            None => {}
+        }
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = Field> {
+        let rest = (self.rest != 0).then(|| Field::new("...", &self.rest.to_le_bytes()));
+        self.lasting.iter().copied().chain(rest)
+    }
 }
 
 pub(super) fn json(body: &[u8]) -> Option<Value> {
@@ -42,12 +63,10 @@ impl<'a> Document<'a> {
     /// A body that is not JSON. Clients call anything a form, as curl's `-d` does, and a form
     /// anything, as `fetch` does.
     pub fn of(head: &RequestHead, body: &'a [u8], delimiter: Option<&'a [u8]>) -> Document<'a> {
-        let is_one_word = head.has_type("text/plain") && !body.iter().any(u8::is_ascii_whitespace);
-        let may_be_form = is_one_word
-            || head
-                .headers
-                .get("content-type")
-                .is_none_or(|kind| kind.contains("urlencoded"));
+        let kind = head.headers.content_type();
+        let is_one_word =
+            kind.starts_with("text/plain") && !body.iter().any(u8::is_ascii_whitespace);
+        let may_be_form = is_one_word || kind.is_empty() || kind.contains("urlencoded");
         match delimiter {
             Some(delimiter) => Document::Multipart(body, delimiter),
             None if may_be_form && body.contains(&b'=') && str::from_utf8(body).is_ok() => {
@@ -57,66 +76,70 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The value of a field that is not inside another.
-    pub fn get(self, name: &str) -> Option<Cow<'a, str>> {
+    pub fn query(head: &'a RequestHead) -> Document<'a> {
+        Document::Form(head.query().as_bytes())
+    }
+
+    /// The value that a name such as `a.b` leads to. In a form that also finds `a[b]`.
+    pub fn field(self, name: &str) -> Option<Value> {
+        if let Document::Json(json) = self {
+            return json_field(json, name).cloned();
+        }
+        let is_wanted = |key: &str| {
+            key == name || (key.contains('[') && key.replace('[', ".").replace(']', "") == name)
+        };
+        let (_, value) = self.form().find(|(key, _)| is_wanted(key))?;
+        Some(value.into())
+    }
+
+    /// The same, if it is a string or a number.
+    pub fn get(self, name: &str) -> Option<String> {
+        match self.field(name)? {
+            Value::String(text) => Some(text),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        }
+    }
+
+    /// The names of the fields that are not inside another.
+    pub fn names(self) -> Vec<String> {
         match self {
-            Document::Json(json) => match json.get(name)? {
-                Value::String(text) => Some(text.into()),
-                Value::Number(number) => Some(number.to_string().into()),
-                _ => None,
-            },
-            Document::Form(form) => form_urlencoded::parse(form)
-                .find(|(key, _)| key == name)
-                .map(|(_, value)| value),
+            Document::Json(Value::Object(fields)) => fields.keys().cloned().collect(),
+            _ => self
+                .form()
+                .map(|(key, _)| key.chars().take(40).collect())
+                .collect(),
+        }
+    }
+
+    fn form(self) -> Box<dyn Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> + 'a> {
+        match self {
+            Document::Form(form) => Box::new(form_urlencoded::parse(form)),
             Document::Multipart(body, delimiter) => {
-                let (_, value) = multipart::fields(body, delimiter)
-                    .into_iter()
-                    .find(|(key, _)| *key == name)?;
-                Some(String::from_utf8_lossy(value))
+                let fields = multipart::fields(body, delimiter).into_iter();
+                Box::new(fields.map(|(name, value)| (name.into(), String::from_utf8_lossy(value))))
             }
-            Document::Other(_) => None,
+            Document::Json(_) | Document::Other(_) => Box::new(std::iter::empty()),
         }
     }
 
     /// Has the credentials among its values kept out of reports.
     pub fn tell_credentials(self, gate: &Gate) {
-        self.each(&mut |path, value| {
-            let Ok(value) = str::from_utf8(value) else {
-                return;
-            };
-            let mut names = path
-                .rsplit(['.', '[', ']', '#'])
-                .filter(|name| name.contains(char::is_alphabetic));
-            let name = names.next().unwrap_or_default();
-            let mut redactor = gate.injector.redactor.borrow_mut();
-            redactor.overhear(name, value);
-            // As in `"secrets": {"stripe": ...}`.
-            if let Some(parent) = names.next() {
-                redactor.overhear(&format!("{parent}.{name}"), value);
-            }
-        });
+        self.digest(Some(gate), |_| false);
     }
 
-    /// The fields whose paths `counts` refuses are no part of it.
-    pub fn digest(self, counts: impl Fn(&str) -> bool) -> Digest {
+    /// The fields whose paths `counts` refuses are no part of it. The gate is told of credentials
+    /// on the same walk.
+    pub fn digest(self, gate: Option<&Gate>, counts: impl Fn(&str) -> bool) -> Digest {
         let mut digest = Digest::default();
-        let mut rest = 0_u64;
         self.each(&mut |path, value| {
-            if !counts(path) {
-                return;
+            if let Some(gate) = gate {
+                overhear(gate, path, value);
             }
-            digest.hash = digest
-                .hash
-                .wrapping_add(fingerprint(&[path.as_bytes(), value]));
-            match Field::lasting(path.trim_end_matches('#'), value) {
-                Some(field) if digest.fields.len() < MOST_FIELDS => digest.fields.push(field),
-                Some(field) => rest = rest.wrapping_add(Field::digest([&field])),
-                None => {}
+            if counts(path) {
+                digest.add(path, value);
             }
         });
-        digest
-            .fields
-            .extend((rest != 0).then(|| Field::new("...", &rest.to_le_bytes())));
         digest
     }
 
@@ -131,17 +154,31 @@ impl<'a> Document<'a> {
             Document::Multipart(body, delimiter) => {
                 let fields = multipart::fields(body, delimiter);
                 if fields.is_empty() {
-                    visit(
-                        "",
-                        &multipart::Stripper::new(delimiter.to_vec()).strip(body, |_| ()),
-                    );
+                    let mut stripper = multipart::Stripper::new(delimiter.to_vec());
+                    visit("", &stripper.strip(body, |_| ()));
                 }
-                fields
-                    .into_iter()
-                    .for_each(|(name, value)| visit(name, value));
+                for (name, value) in fields {
+                    visit(name, value);
+                }
             }
             Document::Other(body) => visit("", body),
         }
+    }
+}
+
+fn overhear(gate: &Gate, path: &str, value: &[u8]) {
+    let Ok(value) = str::from_utf8(value) else {
+        return;
+    };
+    let mut names = path
+        .rsplit(['.', '[', ']', '#'])
+        .filter(|name| name.contains(char::is_alphabetic));
+    let name = names.next().unwrap_or_default();
+    let mut redactor = gate.injector.redactor.borrow_mut();
+    redactor.overhear(name, value);
+    // As in `"secrets": {"stripe": ...}`.
+    if let Some(parent) = names.next() {
+        redactor.overhear(&format!("{parent}.{name}"), value);
     }
 }
 
@@ -157,10 +194,9 @@ fn walk(json: &Value, path: &mut String, visit: &mut dyn FnMut(&str, &[u8])) {
             fields.iter().for_each(|(name, inner)| descend(name, inner))
         }
         Value::Array(items) if !items.is_empty() => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, inner)| descend(&index.to_string(), inner));
+            for (index, inner) in items.iter().enumerate() {
+                descend(&index.to_string(), inner);
+            }
         }
         Value::String(text) => visit(path, text.as_bytes()),
         other => {

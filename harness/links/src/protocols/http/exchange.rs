@@ -1,42 +1,43 @@
-//! One HTTP request on its way through a point.
+//! One HTTP request on its way through a point: the steps that [`carry`](crate::carry) asks for.
 
 use std::io;
 
 use atmostonce_model::RequestFate;
 
-use super::acceptance::Acceptance;
 use super::faulted_writes::Write;
 use super::head::ReplyHead;
-use super::reply::Held;
+use super::held_reply::HeldReply;
+use super::reply::Reply;
 use super::request::Request;
-use super::stub::Stub;
+use super::state::LinkState;
 use super::wire::{self, Wire};
-use super::{Link, Reply, relay};
+use super::{relay, stub};
+use crate::core::routing::Responder;
 use crate::{Close, Exchange, Flow, Forgery, Gate, Stream, Ticket, Upstream};
 
 pub(super) struct HttpExchange<'a, C, U: Upstream> {
-    link: &'a Link,
+    link: &'a LinkState,
     gate: &'a Gate,
     request: Request<'a>,
     client: &'a mut Wire<C>,
     /// `None` if the stub answers this request.
     upstream: Option<&'a U>,
     server: &'a mut Option<Wire<U::Stream>>,
-    held: Option<Held>,
+    held: Option<HeldReply>,
     keeps_alive: bool,
     described: bool,
 }
 
 impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     pub fn new(
-        link: &'a Link,
+        link: &'a LinkState,
         gate: &'a Gate,
         request: Request<'a>,
         client: &'a mut Wire<C>,
         upstream: Option<&'a U>,
         server: &'a mut Option<Wire<U::Stream>>,
     ) -> Self {
-        let upstream = upstream.filter(|_| !request.is_stubbed());
+        let upstream = upstream.filter(|_| request.responder(true) == Responder::Upstream);
         let keeps_alive = request.head.keeps_alive();
         HttpExchange {
             link,
@@ -61,30 +62,24 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         if std::mem::replace(&mut self.described, true) || !self.request.is_write() {
             return;
         }
-        let (write, body) = (
-            Write::of(self.gate, &self.request.head),
-            &self.request.body.outline,
-        );
-        let mut struck = self.link.faulted_writes.borrow_mut();
-        let (remnant, content) = (struck.compare(write, body), self.request.content());
-        ticket.amend(|visit| {
-            (visit.shape, visit.content, visit.remnant) = (content, content, remnant)
-        });
-        if self.request.is_batch && !self.link.config.routes.is_empty() {
-            let unjudged = self
-                .request
-                .calls
-                .iter()
-                .filter(|call| call.write && call.effect == Ok(None));
-            ticket.amend(|visit| {
-                visit.unjudged = unjudged
-                    .map(|call| self.gate.printable(&call.operation()))
-                    .collect()
-            });
-        }
+        let request = &self.request;
+        let write = Write::of(self.gate, &request.head);
+        let mut faulted = self.link.faulted_writes.borrow_mut();
+        let remnant = faulted.compare(write, &request.body.outline);
         if ticket.is_faulted() {
-            struck.add(write, body);
+            faulted.add(write, &request.body.outline);
         }
+        ticket.amend(|visit| {
+            visit.content = request.content();
+            visit.shape = visit.content;
+            visit.remnant = remnant;
+            if request.is_batch && !self.link.config.routes.is_empty() {
+                let calls = request.calls.iter().map(|call| &call.routed);
+                let unjudged = calls.filter(|call| call.write && call.effect == Ok(None));
+                let names = unjudged.map(|call| self.gate.printable(&call.name));
+                visit.unjudged = names.collect();
+            }
+        });
     }
 
     async fn connect(&mut self, upstream: &U) -> io::Result<Wire<U::Stream>> {
@@ -107,17 +102,10 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     }
 
     /// Has the stub or the upstream act on the retained request.
-    async fn obtain(&mut self, ticket: &Ticket<'_>) -> io::Result<Held> {
+    async fn obtain(&mut self, ticket: &Ticket<'_>) -> io::Result<HeldReply> {
         let Some(upstream) = self.upstream else {
-            let provider = &mut self.link.provider.borrow_mut();
-            let reply = Stub {
-                provider,
-                config: &self.link.config,
-                request: &self.request,
-                ticket,
-            }
-            .answer();
-            let held = Held::of(&reply, &self.request.head);
+            let reply = stub::answer(self.link, &self.request, ticket);
+            let held = HeldReply::of(&reply, &self.request.head);
             let held = held.inspect_err(|error| {
                 self.gate
                     .refuse(&format!("a reply's file cannot be read: {error}"))
@@ -126,39 +114,19 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
             return Ok(held);
         };
         let mut server = self.connect(upstream).await?;
-        let Request {
-            head, body, calls, ..
-        } = &self.request;
-        let request = (
-            head.for_upstream(&self.link.config),
-            head.method.as_str(),
-            body,
-        );
-        let needs = (self.request.is_write(), ticket.needs_reply());
-        let mut acceptance = Acceptance::new(self.link, ticket, head, calls);
-        let held = relay::deliver(
-            &mut server,
-            request,
-            needs,
-            &*self.gate.injector.control,
-            &mut acceptance,
-        )
-        .await;
+        let held = relay::deliver(&mut server, self.link, &self.request, ticket).await;
         let held = held.inspect_err(|error| self.complain(error))?;
-        let reusable = held.head.keeps_alive && head.keeps_alive();
+        let reusable = held.head.keeps_alive && self.request.head.keeps_alive();
         *self.server = Some(server).filter(|_| reusable || held.is_unfinished());
         Ok(held)
     }
 
     async fn send(&mut self, reply: &Reply) -> io::Result<Flow> {
-        if self
-            .held
-            .take()
-            .is_some_and(|held| held.is_unfinished() || !held.head.keeps_alive)
-        {
+        let is_spent = |held: HeldReply| held.is_unfinished() || !held.head.keeps_alive;
+        if self.held.take().is_some_and(is_spent) {
             *self.server = None;
         }
-        Held::of(reply, &self.request.head)?
+        HeldReply::of(reply, &self.request.head)?
             .write(&mut self.client.stream)
             .await
             .map(|()| Flow::Open)
@@ -169,9 +137,8 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         self.keeps_alive &= head.keeps_alive;
         if head.status == 101 {
             ticket.amend(|visit| {
-                visit
-                    .unjudged
-                    .push(format!("{} (its messages)", visit.point.operation))
+                let messages = format!("{} (its messages)", visit.point.operation);
+                visit.unjudged.push(messages);
             });
         }
         match self.server.as_mut().filter(|_| head.status == 101) {
@@ -189,21 +156,8 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
             return self.release(ticket).await;
         };
         let mut server = self.connect(upstream).await?;
-        let Request {
-            head, body, calls, ..
-        } = &mut self.request;
-        let request = (
-            head.for_upstream(&self.link.config),
-            head.method.as_str(),
-            body,
-        );
-        let reply = relay::pass(
-            self.client,
-            &mut server,
-            request,
-            &mut Acceptance::new(self.link, ticket, head, calls),
-        )
-        .await;
+        let request = &mut self.request;
+        let reply = relay::pass(self.client, &mut server, self.link, request, ticket).await;
         if self.request.body.framing.is_done() {
             self.describe(ticket);
         }
@@ -218,21 +172,13 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         }
         // While the request is held, the server may close an idle connection, or serve no other
         // beside it.
-        if ticket
-            .kind
-            .iter()
-            .any(|kind| kind.describe().request == RequestFate::Held)
-        {
+        if ticket.kind.as_ref().map(|kind| kind.describe().request) == Some(RequestFate::Held) {
             *self.server = None;
         }
-        let (body, keep) = (
-            &mut self.request.body,
-            self.upstream.is_some() && ticket.needs_request(),
-        );
-        while let Some(bytes) = body
-            .take(&mut self.client.stream, &mut self.client.buffer)
-            .await?
-        {
+        let keep = self.upstream.is_some() && ticket.needs_request();
+        let body = &mut self.request.body;
+        let Wire { stream, buffer } = self.client;
+        while let Some(bytes) = body.take(stream, buffer).await? {
             if keep {
                 body.kept.push(&bytes)?;
             }
@@ -252,13 +198,7 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
         };
         held.write(&mut self.client.stream).await?;
         if let Some(server) = self.server.as_mut() {
-            relay::stream_body(
-                held.rest,
-                &mut server.stream,
-                &mut server.buffer,
-                &mut self.client.stream,
-            )
-            .await?;
+            relay::stream_body(held.rest, server, &mut self.client.stream).await?;
         }
         self.finish(&held.head, ticket).await
     }

@@ -20,17 +20,15 @@ impl Write {
         let [range, offset, action] =
             HEADERS.map(|name| head.headers.get(name).unwrap_or_default());
         let process = gate.caller.process.as_deref().unwrap_or_default();
-        Write(fingerprint(
-            &[
-                process,
-                &head.method,
-                &head.target,
-                &range,
-                &offset,
-                &action,
-            ]
-            .map(str::as_bytes),
-        ))
+        let parts = [
+            process,
+            &head.method,
+            &head.target,
+            &range,
+            &offset,
+            &action,
+        ];
+        Write(fingerprint(&parts.map(str::as_bytes)))
     }
 }
 

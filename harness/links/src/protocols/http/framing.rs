@@ -138,7 +138,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
         fn a_chunked_body_reads_the_same_however_it_is_split(
@@ -147,14 +147,17 @@ mod tests {
         ) {
             let mut wire = Vec::new();
             for chunk in &chunks {
-                wire.extend(format!("{:x};ext=1\r\n", chunk.len()).bytes().chain(chunk.clone()).chain(*b"\r\n"));
+                wire.extend(format!("{:x};ext=1\r\n", chunk.len()).bytes());
+                wire.extend(chunk.iter().chain(b"\r\n"));
             }
             wire.extend(b"0\r\nTrailer: x\r\n\r\nNEXT");
 
-            let (mut framing, mut pending, mut body) = (Framing::Chunked(Chunk::Size), Vec::new(), Vec::new());
+            let mut framing = Framing::Chunked(Chunk::Size);
+            let mut pending = Vec::new();
+            let mut body: Vec<u8> = Vec::new();
             for part in wire.chunks(stride) {
                 pending.extend(part);
-                let used = framing.advance(&pending, |_, bytes| body.extend_from_slice(bytes)).unwrap();
+                let used = framing.advance(&pending, |_, bytes| body.extend(bytes)).unwrap();
                 pending.drain(..used);
             }
             prop_assert!(framing.is_done());

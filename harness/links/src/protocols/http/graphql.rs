@@ -4,7 +4,7 @@ use graphql_parser::query::{
     Definition, Field, OperationDefinition, Selection, SelectionSet, Value, parse_query,
 };
 
-use super::key;
+use crate::core::routing::is_key_field;
 
 pub(super) const MUTATION: &str = "mutation";
 
@@ -44,7 +44,7 @@ pub(super) fn operation(text: &str, wanted: Option<&str>) -> Option<Operation> {
 /// A key is an argument, or a field of one.
 fn key_in<'a>(name: &str, value: &Value<'a, &'a str>) -> Option<String> {
     let as_key = |name: &str, value: &Value<'a, &'a str>| match value {
-        Value::String(text) if key::is_field(name) => Some(text.clone()),
+        Value::String(text) if is_key_field(name) => Some(text.clone()),
         _ => None,
     };
     match value {

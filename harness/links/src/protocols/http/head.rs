@@ -1,12 +1,12 @@
-//! The heads of requests and replies.
+//! The heads of requests and replies: parsed for what the link needs, and kept as they came.
 
+use std::borrow::Cow;
 use std::io;
 
 use bytes::{Buf, BytesMut};
 use tokio::io::AsyncRead;
 
-use super::Config;
-use super::document::Document;
+use super::config::Config;
 use super::framing::{Chunk, Framing};
 use super::wire::{Wire, fill};
 use crate::{Gate, Stream, Ticket};
@@ -19,39 +19,40 @@ pub(super) struct Headers(Vec<(String, Vec<u8>)>);
 
 impl Headers {
     fn of(parsed: &[httparse::Header]) -> Headers {
-        Headers(
-            parsed
-                .iter()
-                .map(|header| (header.name.to_owned(), header.value.to_vec()))
-                .collect(),
-        )
+        let own = |header: &httparse::Header| (header.name.to_owned(), header.value.to_vec());
+        Headers(parsed.iter().map(own).collect())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, std::borrow::Cow<'_, str>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
         self.0
             .iter()
             .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value)))
     }
 
-    pub fn get(&self, name: &str) -> Option<std::borrow::Cow<'_, str>> {
-        let (_, value) = self
+    fn all(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+        let named = self
             .0
             .iter()
-            .find(|(other, _)| other.eq_ignore_ascii_case(name))?;
-        Some(String::from_utf8_lossy(value))
+            .filter(|(other, _)| other.eq_ignore_ascii_case(name));
+        named.map(|(_, value)| value.as_slice())
+    }
+
+    pub fn get(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.all(name).next().map(String::from_utf8_lossy)
+    }
+
+    /// In lower case, and empty if there is none.
+    pub fn content_type(&self) -> String {
+        self.get("content-type")
+            .unwrap_or_default()
+            .to_ascii_lowercase()
     }
 
     /// Whether a header that is a list has this item.
     pub fn lists(&self, name: &str, item: &str) -> bool {
-        let mut values = self
-            .0
-            .iter()
-            .filter(|(other, _)| other.eq_ignore_ascii_case(name));
-        values.any(|(_, value)| {
-            value
-                .split(|byte| *byte == b',')
-                .any(|each| each.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
-        })
+        self.all(name)
+            .flat_map(|value| value.split(|byte| *byte == b','))
+            .any(|each| each.trim_ascii().eq_ignore_ascii_case(item.as_bytes()))
     }
 
     /// Has the credentials among them kept out of the trial's report.
@@ -115,12 +116,14 @@ impl RequestHead {
 
     fn parse(input: &[u8]) -> Result<Option<RequestHead>, String> {
         if input.starts_with(&[0x16, 0x03]) {
-            return Err("the caller began a TLS handshake, and links speak plain HTTP. Let it use the http:// URL in \
-                        the link's variable as it is"
-                .into());
+            let why = "the caller began a TLS handshake, and links speak plain HTTP. Let it use \
+                       the http:// URL in the link's variable as it is";
+            return Err(why.into());
         }
         if input.starts_with(b"PRI * HTTP/2") {
-            return Err("the caller insists on HTTP/2, and links speak HTTP/1.1. Let it fall back to HTTP/1.1".into());
+            let why = "the caller insists on HTTP/2, and links speak HTTP/1.1. Let it fall back \
+                       to HTTP/1.1";
+            return Err(why.into());
         }
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
@@ -136,10 +139,8 @@ impl RequestHead {
                 ));
             }
         };
-        let (method, target) = (
-            request.method.unwrap_or_default(),
-            request.path.unwrap_or_default(),
-        );
+        let method = request.method.unwrap_or_default();
+        let target = request.path.unwrap_or_default();
         if method == "CONNECT" {
             return Err(
                 "the caller asked for a tunnel, as of a proxy. Give it the link as its base URL"
@@ -166,16 +167,6 @@ impl RequestHead {
 
     pub fn query(&self) -> &str {
         self.target.split_once('?').map_or("", |(_, query)| query)
-    }
-
-    pub fn query_document(&self) -> Document<'_> {
-        Document::Form(self.query().as_bytes())
-    }
-
-    pub fn has_type(&self, wanted: &str) -> bool {
-        self.headers
-            .get("content-type")
-            .is_some_and(|kind| kind.to_ascii_lowercase().starts_with(wanted))
     }
 
     pub fn keeps_alive(&self) -> bool {
@@ -257,7 +248,8 @@ impl ReplyHead {
             Ok(httparse::Status::Partial) if input.len() <= LONGEST_HEAD => return Ok(None),
             _ => return Err(foreign()),
         };
-        let (status, headers) = (reply.code.unwrap_or_default(), Headers::of(reply.headers));
+        let status = reply.code.unwrap_or_default();
+        let headers = Headers::of(reply.headers);
         let framing = match status {
             101 => Framing::UntilClose,
             100..200 | 204 | 304 => Framing::DONE,
@@ -291,11 +283,7 @@ impl ReplyHead {
 
     /// Whether the body is a series of messages, which may never end.
     pub fn is_stream(&self) -> bool {
-        let kind = self
-            .headers
-            .get("content-type")
-            .unwrap_or_default()
-            .to_ascii_lowercase();
+        let kind = self.headers.content_type();
         self.status == 101
             || ["event-stream", "ndjson", "jsonl"]
                 .iter()

@@ -1,8 +1,11 @@
-//! Where providers look for an idempotency key.
+//! Where HTTP providers look for an idempotency key, unless a route says otherwise.
+
+use serde_json::Value;
 
 use super::dialect::{Call, Dialect};
 use super::document::Document;
 use super::head::RequestHead;
+use crate::core::routing::{KEY_FIELDS, Key, Scope};
 
 /// Beside those with `idempoten` in their names. `X-Request-Id` is not here: it is for tracing, and
 /// few honour it.
@@ -11,13 +14,6 @@ const HEADERS: [&str; 4] = [
     "repeatability-request-id",
     "x-amz-client-token",
     "x-amzn-client-token",
-];
-const FIELDS: [&str; 5] = [
-    "idempotency_key",
-    "idempotencyKey",
-    "IdempotencyKey",
-    "idempotency_token",
-    "idempotencyToken",
 ];
 
 /// Elsewhere a client token is a credential.
@@ -37,37 +33,9 @@ const ARGUMENTS: [&str; 4] = [
     "/variables",
 ];
 
-#[derive(Debug, Clone)]
-pub(super) struct Key {
-    pub value: String,
-    /// Where it was found, as in "the Idempotency-Key header".
-    pub place: String,
-    pub scope: Scope,
-}
-
-/// Among which requests a key is unique.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Scope {
-    Link,
-    /// It is a route's own `dedupe`.
-    Route(String),
-    /// A FIFO queue or topic of AWS's, which drops another message under the key and does not
-    /// refuse it.
-    Queue(String),
-    /// One operation at one address of an upstream, whose answers show whether it takes the key
-    /// elsewhere too.
-    Address(String),
-}
-
 /// The key in one of the usual places, for the call at this index of its batch.
 pub(super) fn usual(head: &RequestHead, call: &Call, index: usize) -> Option<Key> {
-    let inline = || {
-        Some(Key {
-            value: call.inline_key.clone()?,
-            place: "the key argument".into(),
-            scope: Scope::Link,
-        })
-    };
+    let inline = || Some(Key::new(call.inline_key.as_ref()?, "the key argument"));
     let key = in_header(head, index)
         .or_else(|| in_arguments(head, call))
         .or_else(inline)
@@ -94,86 +62,39 @@ fn in_header(head: &RequestHead, index: usize) -> Option<Key> {
     } else {
         format!("{value}\n{index}")
     };
-    Some(Key {
-        value,
-        place: format!("the {name} header"),
-        scope: Scope::Link,
-    })
+    Some(Key::new(value, format!("the {name} header")))
 }
 
 fn in_arguments(head: &RequestHead, call: &Call) -> Option<Key> {
-    let mut places: Vec<Document> = call
-        .document
-        .into_iter()
-        .chain([head.query_document()])
-        .collect();
-    if let (Some(Document::Json(json)), Dialect::JsonRpc(_) | Dialect::GraphQl) =
-        (call.document, &call.dialect)
-    {
-        places.extend(
-            ARGUMENTS
-                .iter()
-                .filter_map(|path| json.pointer(path))
-                .map(Document::Json),
-        );
-    }
-    if let (Some(Document::Json(json)), Dialect::GraphQl) = (call.document, &call.dialect) {
-        places.extend(
-            json["variables"]
-                .as_object()
-                .into_iter()
-                .flat_map(|inputs| inputs.values())
-                .map(Document::Json),
-        );
+    let mut places = Vec::from_iter(call.document);
+    places.push(Document::query(head));
+    if let Some(Document::Json(json)) = call.document.filter(|_| call.dialect.has_batches()) {
+        let arguments = ARGUMENTS.iter().filter_map(|path| json.pointer(path));
+        places.extend(arguments.map(Document::Json));
+        if let (Dialect::GraphQl, Value::Object(inputs)) = (&call.dialect, &json["variables"]) {
+            places.extend(inputs.values().map(Document::Json));
+        }
     }
     let aws = AWS_FIELDS.iter().filter(|_| call.dialect == Dialect::Aws);
-    FIELDS.iter().chain(aws).find_map(|name| {
-        let value = places
-            .iter()
-            .find_map(|place| place.get(name))?
-            .into_owned();
-        Some(Key {
-            value,
-            place: format!("the field {name}"),
-            scope: Scope::Link,
-        })
+    KEY_FIELDS.iter().chain(aws).find_map(|name| {
+        let value = places.iter().find_map(|place| place.get(name))?;
+        Some(Key::new(value, format!("the field {name}")))
     })
 }
 
+/// The key of a message to one of AWS's FIFO queues or topics.
 fn of_queue(call: &Call) -> Option<Key> {
     const NAME: &str = "MessageDeduplicationId";
     let body = call.document.filter(|_| call.dialect == Dialect::Aws)?;
-    let queue = body
-        .get("QueueUrl")
-        .or_else(|| body.get("TopicArn"))
-        .unwrap_or_default()
-        .into_owned();
+    let queue = body.get("QueueUrl").or_else(|| body.get("TopicArn"));
     let of_batch = || {
-        let Document::Json(json) = body else {
-            return None;
-        };
-        let ids: Option<Vec<&str>> = json["Entries"]
-            .as_array()?
-            .iter()
-            .map(|entry| entry[NAME].as_str())
-            .collect();
-        Some(ids?.join("\n"))
+        let entries = body.field("Entries")?;
+        let ids = entries.as_array()?.iter().map(|entry| entry[NAME].as_str());
+        Some(ids.collect::<Option<Vec<_>>>()?.join("\n"))
     };
-    let value = body.get(NAME).map(|id| id.into_owned()).or_else(of_batch)?;
     Some(Key {
-        value,
+        value: body.get(NAME).or_else(of_batch)?,
         place: format!("the field {NAME}"),
-        scope: Scope::Queue(queue),
+        scope: Scope::Queue(queue.unwrap_or_default()),
     })
-}
-
-/// Whether the field at this path holds a key, so that a retry under a new one is still the same
-/// request.
-pub(super) fn is_field(path: &str) -> bool {
-    let name = path
-        .trim_end_matches('#')
-        .rsplit('.')
-        .next()
-        .unwrap_or_default();
-    FIELDS.contains(&name)
 }

@@ -73,7 +73,8 @@ impl Stripper {
     /// `boundary` is told where in the result each part begins.
     pub fn strip(&mut self, bytes: &[u8], mut boundary: impl FnMut(usize)) -> Vec<u8> {
         let input = [&self.undecided, bytes].concat();
-        let (mut stripped, mut done) = (Vec::with_capacity(input.len()), 0);
+        let mut stripped = Vec::with_capacity(input.len());
+        let mut done = 0;
         for at in memmem::find_iter(&input, &self.delimiter) {
             stripped.extend_from_slice(&input[done..at + "--".len()]);
             boundary(stripped.len());

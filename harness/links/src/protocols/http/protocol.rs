@@ -6,8 +6,9 @@ use schemars::{Schema, SchemaGenerator};
 use serde::Deserialize;
 use toml::de::ValueDeserializer;
 
+use super::config::Config;
+use super::link::Link;
 use super::table::Http;
-use super::{Config, Link};
 use crate::table::{Context, Flaw};
 use crate::{About, Backend, Counted, Gate, Handler, LinkSpec, LocalFuture, Protocol, Stream};
 

@@ -4,16 +4,17 @@ use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use bytes::Bytes;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::acceptance::Acceptance;
 use super::framing::Framing;
 use super::head::ReplyHead;
-use super::reply::Held;
-use super::request::Incoming;
+use super::held_reply::HeldReply;
+use super::request::{Incoming, Request};
+use super::state::LinkState;
 use super::wire::{self, Wire};
-use crate::{Stream, TrialControl};
+use crate::{Stream, Ticket};
 
 /// A body with no length may never end. That of a read counts as complete once it has been open
 /// this long, and that of a write after a stall.
@@ -22,14 +23,19 @@ const READ_STREAM: Duration = Duration::from_millis(500);
 /// So does either, once it is this long.
 const LONGEST_STREAM: u64 = 64 * 1024 * 1024;
 
-/// Streams both ways at once, since a server may answer before it has read everything. `acceptance`
-/// hears each part of the reply before the caller can.
+/// Streams both ways at once, since a server may answer before it has read everything. Effects are
+/// counted before the caller can learn of them.
 pub(super) async fn pass(
     client: &mut Wire<impl Stream>,
     server: &mut Wire<impl Stream>,
-    (head, method, body): (Vec<u8>, &str, &mut Incoming),
-    acceptance: &mut Acceptance<'_>,
+    link: &LinkState,
+    request: &mut Request<'_>,
+    ticket: &Ticket<'_>,
 ) -> io::Result<ReplyHead> {
+    let head = request.head.for_upstream(&link.config);
+    let method = &request.head.method;
+    let body = &mut request.body;
+    let mut acceptance = Acceptance::new(link, ticket, &request.head, &request.calls);
     let (mut from_client, mut to_client) = tokio::io::split(&mut client.stream);
     let (mut from_server, mut to_server) = tokio::io::split(&mut server.stream);
     let send = async {
@@ -71,10 +77,9 @@ pub(super) async fn pass(
                 acceptance.end();
             }
             to_client.write_all(&bytes).await?;
+            let heard = |_, payload: &[u8]| acceptance.add(payload);
             match framing
-                .take(&mut from_server, &mut server.buffer, |_, payload| {
-                    acceptance.add(payload)
-                })
+                .take(&mut from_server, &mut server.buffer, heard)
                 .await?
             {
                 Some(next) => bytes = next,
@@ -91,34 +96,37 @@ pub(super) async fn pass(
     }
 }
 
-/// Sends a request that has been read to its end, and gathers the reply. Its body is dropped unless
-/// `keep` is set.
+/// Sends a request that has been read to its end, and gathers the reply. Its body is dropped if the
+/// fault lets none of it reach the caller.
 pub(super) async fn deliver(
     server: &mut Wire<impl Stream>,
-    (head, method, body): (Vec<u8>, &str, &Incoming),
-    (write, keep): (bool, bool),
-    stage: &dyn TrialControl,
-    acceptance: &mut Acceptance<'_>,
-) -> io::Result<Held> {
+    link: &LinkState,
+    request: &Request<'_>,
+    ticket: &Ticket<'_>,
+) -> io::Result<HeldReply> {
+    let method = &request.head.method;
+    let control = &ticket.gate.injector.control;
+    let mut acceptance = Acceptance::new(link, ticket, &request.head, &request.calls);
     let (mut from_server, mut to_server) = tokio::io::split(&mut server.stream);
     let send = async {
         // A server that stops reading has usually said why, and that is read below.
-        let _ = send_kept(head, body, &mut to_server).await;
+        let head = request.head.for_upstream(&link.config);
+        let _ = send_kept(head, &request.body, &mut to_server).await;
         std::future::pending().await
     };
     let receive = async {
         let mut held = loop {
             let head = ReplyHead::read(&mut from_server, &mut server.buffer, method).await?;
             if !head.is_interim() {
-                break Held::new(head);
+                break HeldReply::new(head);
             }
         };
         acceptance.begin(&held.head);
         let is_open_ended =
             held.head.is_stream() || !matches!(held.head.framing, Framing::Length(_));
-        let mut patience = pin!(match (is_open_ended, write) {
-            (true, true) => stage.sleep(stage.stall()),
-            (true, false) => stage.sleep(READ_STREAM),
+        let mut patience = pin!(match (is_open_ended, request.is_write()) {
+            (true, true) => control.sleep(control.stall()),
+            (true, false) => control.sleep(READ_STREAM),
             (false, _) => Box::pin(std::future::pending()),
         });
         let mut rest = held.rest;
@@ -136,7 +144,7 @@ pub(super) async fn deliver(
                 bytes = next => bytes?,
             };
             match bytes {
-                Some(bytes) if keep => held.body.push(&bytes)?,
+                Some(bytes) if ticket.needs_reply() => held.body.push(&bytes)?,
                 Some(_) => {}
                 None => break,
             }
@@ -171,11 +179,10 @@ async fn send_kept(
 
 pub(super) async fn stream_body(
     mut framing: Framing,
-    from: &mut (impl AsyncRead + Unpin),
-    buffer: &mut BytesMut,
+    Wire { stream, buffer }: &mut Wire<impl Stream>,
     to: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    while let Some(bytes) = framing.take(from, buffer, |_, _| ()).await? {
+    while let Some(bytes) = framing.take(stream, buffer, |_, _| ()).await? {
         to.write_all(&bytes).await?;
     }
     to.flush().await

@@ -1,211 +1,58 @@
-//! A reply that is held back, and the ways to spoil one.
+//! A reply that the link gives itself: a route's, a stub's refusal, or a fault's.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::ops::Range;
+use std::path::PathBuf;
+use std::str::FromStr;
 
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use atmostonce_model::Unreadable;
 
-use super::framing::Framing;
-use super::head::{ReplyHead, RequestHead};
-use super::{Body, Reply};
-use crate::core::spool::Spool;
-
-pub(super) struct Held {
-    pub head: ReplyHead,
-    /// The body so far, as it was on the wire.
-    pub body: Spool,
-    /// What the upstream has yet to send. Not done only for a stream that did not end.
-    pub rest: Framing,
-    marks: Marks,
+#[derive(Debug, Clone)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: Body,
 }
 
-/// Offsets into the held body, kept so that it can be cut without being read again.
-#[derive(Default)]
-struct Marks {
-    /// The last message of a stream.
-    message: Range<u64>,
-    /// The next byte begins a new message.
-    between_messages: bool,
-    newlines: u8,
-    /// From the first to the last of the body's own bytes.
-    payload: Option<Range<u64>>,
+#[derive(Debug, Clone)]
+pub enum Body {
+    Json(serde_json::Value),
+    Text(String),
+    File(PathBuf),
 }
 
-impl Held {
-    pub fn new(head: ReplyHead) -> Held {
-        let marks = Marks {
-            between_messages: true,
-            ..Marks::default()
-        };
-        Held {
-            rest: head.framing,
-            head,
-            body: Spool::default(),
-            marks,
+impl Default for Reply {
+    fn default() -> Reply {
+        Reply {
+            status: 200,
+            headers: Vec::new(),
+            body: Body::Json(serde_json::json!({})),
         }
     }
+}
 
-    /// A stub's reply, or one that a fault puts in place of the real one.
-    pub fn of(reply: &Reply, request: &RequestHead) -> io::Result<Held> {
-        let (kind, body): (&str, Spool) = match &reply.body {
-            Body::Json(json) => ("application/json", json.to_string().into_bytes().into()),
-            Body::Text(text) => (
-                "text/plain; charset=utf-8",
-                text.clone().into_bytes().into(),
-            ),
-            Body::File(path)
-                if path
-                    .extension()
-                    .is_some_and(|extension| extension == "json") =>
-            {
-                ("application/json", Spool::of_file(File::open(path)?)?)
-            }
-            Body::File(path) => (
-                "application/octet-stream",
-                Spool::of_file(File::open(path)?)?,
-            ),
-        };
-        let reason = http::StatusCode::from_u16(reply.status)
-            .ok()
-            .and_then(|status| status.canonical_reason());
-        let mut head = format!(
-            "HTTP/1.1 {} {}\r\n",
-            reply.status,
-            reason.unwrap_or("Unknown")
-        );
-        for (name, value) in &reply.headers {
-            head += &format!("{name}: {value}\r\n");
+impl Reply {
+    /// Refuses a header that would break the reply's head.
+    pub fn check_header(name: &str, value: &str) -> Result<(), Unreadable> {
+        let name_is = |own: &str| own.eq_ignore_ascii_case(name);
+        if name_is("content-length") || name_is("transfer-encoding") {
+            return Err(Unreadable(format!(
+                "the link sets `{name}` itself; take it out"
+            )));
         }
-        if ![204, 304].contains(&reply.status) {
-            if !reply
-                .headers
-                .iter()
-                .any(|(name, _)| name.eq_ignore_ascii_case("content-type"))
-            {
-                head += &format!("Content-Type: {kind}\r\n");
-            }
-            head += &format!("Content-Length: {}\r\n", body.len());
-        }
-        head += match (request.keeps_alive(), request.minor_version) {
-            (false, _) => "Connection: close\r\n\r\n",
-            (true, 0) => "Connection: keep-alive\r\n\r\n",
-            (true, _) => "\r\n",
-        };
-        let head = ReplyHead::parse(head.as_bytes(), &request.method)?
-            .ok_or(io::ErrorKind::InvalidData)?;
-        let mut held = Held {
-            rest: Framing::DONE,
-            ..Held::new(head)
-        };
-        if !held.head.framing.is_done() {
-            match &reply.body {
-                Body::Text(text) => held.mark(0, text.as_bytes()),
-                Body::File(path) if held.head.is_stream() => held.mark_file(File::open(path)?)?,
-                _ => held.marks.payload = Some(0..body.len()),
-            }
-            held.body = body;
-        }
-        Ok(held)
-    }
-
-    /// Whether the upstream's connection has more for the caller.
-    pub fn is_unfinished(&self) -> bool {
-        !self.rest.is_done() || self.head.status == 101
-    }
-
-    /// Notes a run of the body's own bytes, which starts at this offset of the held body.
-    pub fn mark(&mut self, start: u64, payload: &[u8]) {
-        let marks = &mut self.marks;
-        marks.payload.get_or_insert(start..start).end = start + payload.len() as u64;
-        if !self.head.is_stream() {
-            return;
-        }
-        // Events end with an empty line, and the messages of other streams with their line.
-        let is_events = self
-            .head
-            .headers
-            .get("content-type")
-            .is_some_and(|kind| kind.contains("event-stream"));
-        for (at, byte) in (start..).zip(payload).filter(|(_, byte)| **byte != b'\r') {
-            if *byte == b'\n' {
-                marks.newlines = marks.newlines.saturating_add(1);
-                marks.between_messages |= marks.newlines > u8::from(is_events);
-                continue;
-            }
-            if std::mem::take(&mut marks.between_messages) {
-                marks.message.start = at;
-            }
-            (marks.newlines, marks.message.end) = (0, at + 1);
-        }
-    }
-
-    fn mark_file(&mut self, file: File) -> io::Result<()> {
-        let (mut file, mut start) = (BufReader::new(file), 0);
-        while let block @ [_, ..] = file.fill_buf()? {
-            self.mark(start, block);
-            let length = block.len();
-            start += length as u64;
-            file.consume(length);
+        if http::HeaderName::from_str(name).is_err()
+            || http::HeaderValue::from_bytes(value.as_bytes()).is_err()
+        {
+            return Err(Unreadable(format!(
+                "{name:?} is not a valid header: no spaces in a name, no line ends in a value"
+            )));
         }
         Ok(())
     }
 
-    pub async fn write(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        self.write_up_to(self.body.len(), out).await
-    }
-
-    /// Writes the reply up to the middle of its body, or of a stream's last message. With no body
-    /// there is nothing to cut, and half a head would read as a whole one to some clients, so
-    /// nothing is written.
-    pub async fn write_cut(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        let message = Some(self.marks.message.clone()).filter(|message| !message.is_empty());
-        match message
-            .or(self.marks.payload.clone())
-            .filter(|part| !part.is_empty())
-        {
-            Some(part) => self.write_up_to(part.start.midpoint(part.end), out).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn write_up_to(&self, end: u64, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        const TOGETHER: u64 = 16 * 1024;
-        // One write for a short reply, so that it travels as one packet.
-        let mut start = self.head.raw.clone();
-        self.body
-            .write_part(0..end.min(TOGETHER), &mut start)
-            .await?;
-        out.write_all(&start).await?;
-        self.body.write_part(end.min(TOGETHER)..end, out).await?;
-        out.flush().await
-    }
-
-    /// The same status and headers around a body that no parser accepts.
-    pub fn garbled(&self) -> Reply {
-        let own = [
-            "content-length",
-            "transfer-encoding",
-            "content-encoding",
-            "connection",
-        ];
-        let kept = self
-            .head
-            .headers
-            .iter()
-            .filter(|(name, _)| !own.iter().any(|own| own.eq_ignore_ascii_case(name)));
-        let text = if self.head.is_stream() {
-            "data: {\"garbled\": <\u{fffd}\n\n"
-        } else {
-            "{\"garbled\": <\u{fffd}"
-        };
-        let headers = kept
-            .map(|(name, value)| (name.to_owned(), value.into_owned()))
-            .collect();
+    pub(super) fn error(status: u16, message: &str) -> Reply {
         Reply {
-            status: self.head.status.max(200),
-            headers,
-            body: Body::Text(text.to_owned()),
+            status,
+            headers: Vec::new(),
+            body: Body::Json(serde_json::json!({ "error": { "message": message } })),
         }
     }
 }

@@ -1,19 +1,23 @@
 //! A request: read far enough to be named, and the rest as it is needed.
 
 use std::io;
+use std::io::ErrorKind::{TimedOut, UnexpectedEof};
 
-use atmostonce_model::FaultKind;
 use bytes::{Bytes, BytesMut};
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncWriteExt};
 
 use super::body::Outline;
+use super::config::{CAPABILITIES, Config, Route};
 use super::document::{self, Document};
+use super::faulted_writes::Write;
 use super::framing::Framing;
 use super::head::RequestHead;
-use super::meaning::{Context, Meaning};
+use super::meaning::{Meaning, Unrouted};
+use super::state::LinkState;
 use super::wire::Wire;
-use super::{Config, Link, Template, dialect, encoding, multipart};
+use super::{dialect, encoding, multipart};
+use crate::core::routing::{Responder, Source, Template};
 use crate::core::spool::Spool;
 use crate::{Gate, Operation, Stream, fingerprint};
 
@@ -51,7 +55,7 @@ impl Incoming {
         buffer: &mut BytesMut,
     ) -> io::Result<Option<Bytes>> {
         if self.abandoned {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+            return Err(UnexpectedEof.into());
         }
         self.framing
             .take(stream, buffer, |_, payload| self.outline.add(payload))
@@ -63,12 +67,12 @@ impl<'a> Request<'a> {
     pub async fn read(
         head: RequestHead,
         client: &mut Wire<impl Stream>,
-        link: &'a Link,
-        (has_upstream, repeats_struck_write): (bool, bool),
+        link: &'a LinkState,
+        has_upstream: bool,
         gate: &Gate,
     ) -> io::Result<Request<'a>> {
         head.headers.tell_credentials(gate);
-        head.query_document().tell_credentials(gate);
+        Document::query(&head).tell_credentials(gate);
         if head.expects_continue() && !head.framing.is_done() {
             client
                 .stream
@@ -76,15 +80,18 @@ impl<'a> Request<'a> {
                 .await?;
         }
         let wanted = wanted_up_front(&head, &link.config, has_upstream);
+        let is_repeat = link.faulted_writes.borrow().has(Write::of(gate, &head));
         // However long it is, only its end shows whether it keeps the promise of its length.
-        let wants_all = repeats_struck_write && matches!(head.framing, Framing::Length(_));
+        let wants_all = is_repeat && matches!(head.framing, Framing::Length(_));
         let mut body = Incoming {
             framing: head.framing,
             outline: Outline::new(&head),
             kept: Spool::default(),
             abandoned: false,
         };
-        let (mut payload, mut length, stage) = (Vec::new(), 0, &gate.injector.control);
+        let mut payload = Vec::new();
+        let mut length = 0;
+        let control = &gate.injector.control;
         while wants_all || (wanted > 0 && length <= wanted) {
             let keep = |_, bytes: &[u8]| {
                 body.outline.add(bytes);
@@ -97,7 +104,7 @@ impl<'a> Request<'a> {
             let raw = tokio::select! {
                 biased;
                 raw = body.framing.take(&mut client.stream, &mut client.buffer, keep) => raw,
-                () = stage.sleep(stage.stall()), if repeats_struck_write => Err(io::ErrorKind::TimedOut.into()),
+                () = control.sleep(control.stall()), if is_repeat => Err(TimedOut.into()),
             };
             match raw {
                 Ok(Some(raw)) => {
@@ -107,7 +114,7 @@ impl<'a> Request<'a> {
                     }
                 }
                 Ok(None) => break,
-                Err(_) if repeats_struck_write => {
+                Err(_) if is_repeat => {
                     body.abandoned = true;
                     break;
                 }
@@ -120,23 +127,14 @@ impl<'a> Request<'a> {
         let plain = is_at_hand
             .then(|| encoding::decoded(&head.headers, &payload))
             .flatten();
-        if let Some(plain) = plain
-            .as_ref()
-            .filter(|_| encoding::is_compressed(&head.headers))
+        if let Some(plain) = &plain
+            && encoding::is_compressed(&head.headers)
         {
             body.outline = Outline::new(&head);
             body.outline.add(plain);
         }
         let json = plain.as_deref().and_then(document::json);
-        let calls = calls(
-            json.as_ref(),
-            &Context {
-                link,
-                gate,
-                head: &head,
-                body: plain.as_deref(),
-            },
-        );
+        let calls = calls(link, &head, plain.as_deref(), json.as_ref(), gate);
         let is_batch = json.is_some_and(|json| json.is_array()) && calls[0].dialect.has_batches();
         Ok(Request {
             head,
@@ -147,32 +145,31 @@ impl<'a> Request<'a> {
     }
 
     pub fn is_write(&self) -> bool {
-        self.calls.iter().any(|call| call.write)
+        self.calls.iter().any(|call| call.routed.write)
     }
 
-    pub fn is_stubbed(&self) -> bool {
-        self.calls.iter().any(Meaning::is_stubbed)
+    /// The stub answers all of a batch if it answers any of it.
+    pub fn responder(&self, has_upstream: bool) -> Responder {
+        let mut responders = self
+            .calls
+            .iter()
+            .map(|call| call.routed.responder(has_upstream));
+        let own = responders.find(|responder| *responder != Responder::Upstream);
+        own.unwrap_or(Responder::Upstream)
     }
 
     pub fn operation(&self, has_upstream: bool) -> Operation {
-        let keys: Vec<_> = self
-            .calls
-            .iter()
-            .filter_map(|call| Some(call.key.as_ref()?.value.as_bytes()))
-            .collect();
-        let stub_has_key = (!has_upstream || self.is_stubbed())
-            && self.calls.iter().any(|call| call.honoured_key().is_some());
-        let content = self.content();
+        let calls = || self.calls.iter().map(|call| &call.routed);
+        let keys = calls().filter_map(|call| Some(call.key.as_ref()?.value.as_bytes()));
+        let keys: Vec<_> = keys.collect();
+        // A batch admits the faults that any of its calls does.
+        let keyed = calls().find(|call| call.honoured_key().is_some());
+        let call = keyed.unwrap_or(&self.calls[0].routed);
         Operation {
-            shape: content,
-            content,
+            name: self.name(),
+            write: self.is_write(),
             key: (!keys.is_empty()).then(|| fingerprint(&keys)),
-            declines: if stub_has_key {
-                &[]
-            } else {
-                &[FaultKind::InFlight]
-            },
-            ..Operation::new(&super::CAPABILITIES, self.name(), self.is_write())
+            ..call.operation(&CAPABILITIES, self.content(), self.responder(has_upstream))
         }
     }
 
@@ -180,68 +177,59 @@ impl<'a> Request<'a> {
     fn name(&self) -> String {
         let mut names: Vec<String> = Vec::new();
         for call in &self.calls {
-            let name = call
-                .qualifier
-                .iter()
-                .chain(&call.point)
-                .map(String::as_str)
-                .collect::<Vec<_>>()
-                .join(" ");
+            let words = call.qualifier.iter().chain(&call.routed.point);
+            let name = words.map(String::as_str).collect::<Vec<_>>().join(" ");
             if !name.is_empty() && !names.contains(&name) && names.len() < MOST_NAMED {
                 names.push(name);
             }
         }
-        format!("{} {}", self.calls[0].address, names.join(" + "))
+        let method_and_path = self.calls[0].routed.name.split(' ').take(2);
+        let address = method_and_path.collect::<Vec<_>>().join(" ");
+        format!("{address} {}", names.join(" + "))
             .trim_end()
             .to_owned()
     }
 
     /// The fingerprint of the request, as far as it has been read.
     pub fn content(&self) -> u64 {
-        let contents = self
-            .calls
-            .iter()
-            .map(|call| call.content(&self.head, self.body.outline.hash()));
+        let streamed = self.body.outline.hash();
+        let contents = self.calls.iter().map(|it| it.content(&self.head, streamed));
         contents.fold(0, u64::wrapping_add)
     }
 }
 
-fn calls<'a>(json: Option<&Value>, context: &Context<'a, '_>) -> Vec<Meaning<'a>> {
-    let delimiter = multipart::delimiter(context.head);
-    let other = || {
-        context
-            .body
-            .map(|body| Document::of(context.head, body, delimiter.as_deref()))
-    };
-    let document = json.map(Document::Json).or_else(other);
-    if let Some(document) = document {
-        document.tell_credentials(context.gate);
-    }
-    let calls = dialect::calls(context.head, document)
-        .into_iter()
-        .enumerate();
-    calls
-        .map(|(index, call)| Meaning::of(call, index, context))
-        .collect()
+fn calls<'a>(
+    link: &'a LinkState,
+    head: &RequestHead,
+    body: Option<&[u8]>,
+    json: Option<&Value>,
+    gate: &Gate,
+) -> Vec<Meaning<'a>> {
+    let delimiter = multipart::delimiter(head);
+    let other = || body.map(|body| Document::of(head, body, delimiter.as_deref()));
+    let calls = dialect::calls(head, json.map(Document::Json).or_else(other));
+    let calls = calls.into_iter().enumerate().map(|(index, call)| Unrouted {
+        link,
+        head,
+        body,
+        call,
+        index,
+    });
+    calls.map(|call| Meaning::of(call, gate)).collect()
 }
 
 /// How much of the body to wait for before the request is named. Whatever is not waited for
 /// streams.
 fn wanted_up_front(head: &RequestHead, config: &Config, has_upstream: bool) -> u64 {
-    let mut routes = config.routes.iter().filter(|route| {
-        route
-            .request
-            .matches_path(&head.method, head.path())
-            .is_some()
-    });
-    let has_fields = head.headers.get("content-type").is_some_and(|kind| {
-        let kind = kind.to_ascii_lowercase();
-        ["/json", "+json", "amz-json", "graphql", "urlencoded"]
-            .iter()
-            .any(|name| kind.contains(name))
-    });
+    let may_match = |route: &&Route| route.request.captures(&head.method, head.path()).is_some();
+    let routes = config.routes.iter().filter(may_match);
+    let mut named = routes.flat_map(Route::templates).flat_map(Template::fields);
+    let kind = head.headers.content_type();
+    let has_fields = ["/json", "+json", "amz-json", "graphql", "urlencoded"]
+        .iter()
+        .any(|name| kind.contains(name));
     match head.framing {
-        _ if routes.any(|route| route.templates().any(Template::reads_body)) => TEMPLATE_BODY,
+        _ if named.any(|(source, _)| source == Source::Body) => TEMPLATE_BODY,
         _ if encoding::is_compressed(&head.headers) => TEMPLATE_BODY,
         Framing::Length(length) if length > SHORT_BODY && !has_fields => 0,
         Framing::Chunked(_) if has_upstream && !has_fields => 0,

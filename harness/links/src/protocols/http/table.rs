@@ -6,8 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Position;
 
-use super::{Body, Config, Dedupe, Pattern, Reply, Route, Template};
+use super::config::{Config, Route};
+use super::pattern::Pattern;
+use super::reply::{Body, Reply};
 use crate::Server;
+use crate::core::routing::{Dedupe, Template};
 use crate::table::{At, Context, FlagOr, Flaw, Json, Parsed, Tables, Word};
 
 /// An HTTP link.

@@ -11,10 +11,10 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Event, Trace};
+use atmostonce_model::{Event, Trace, Visit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::mpsc;
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
 use super::{Config, Link, Route};
@@ -42,22 +42,27 @@ struct Bench {
 }
 
 impl Bench {
-    fn stub(plan: &str, config: Config) -> Bench {
+    fn stub(plan: &str) -> Bench {
         let (injector, control) = begin(plan);
         Bench {
             control,
             injector,
-            link: Link::new(config),
+            link: Link::new(Config::default()),
             upstream: None,
         }
     }
 
-    fn proxy(plan: &str, config: Config) -> Bench {
+    fn proxy(plan: &str) -> Bench {
         let (sender, accepted) = mpsc::unbounded_channel();
         Bench {
             upstream: Some((Pipes(sender), accepted)),
-            ..Bench::stub(plan, config)
+            ..Bench::stub(plan)
         }
+    }
+
+    fn with(self, config: Config) -> Bench {
+        let link = Link::new(config);
+        Bench { link, ..self }
     }
 
     async fn send(&self, request: &str) -> End {
@@ -66,18 +71,13 @@ impl Bench {
 
     async fn send_as(&self, process: &str, request: &str) -> End {
         let (ours, theirs) = duplex(4096);
-        let gate = Gate::new(
-            &self.injector,
-            "api",
-            Caller {
-                process: Some(process.into()),
-                ..Caller::default()
-            },
-        );
-        let (link, upstream) = (
-            self.link.clone(),
-            self.upstream.as_ref().map(|(pipes, _)| pipes.clone()),
-        );
+        let caller = Caller {
+            process: Some(process.into()),
+            ..Caller::default()
+        };
+        let gate = Gate::new(&self.injector, "api", caller);
+        let link = self.link.clone();
+        let upstream = self.upstream.as_ref().map(|(pipes, _)| pipes.clone());
         spawn_local(async move { link.serve(gate, theirs, upstream.as_ref()).await });
         let mut client = End(ours);
         client.say(request).await;
@@ -95,27 +95,25 @@ impl Bench {
     }
 
     async fn accept(&mut self) -> End {
-        End(timeout(
-            Duration::from_secs(1),
-            self.upstream.as_mut().unwrap().1.recv(),
-        )
-        .await
-        .unwrap()
-        .unwrap())
+        let accepted = self.upstream.as_mut().unwrap().1.recv();
+        let accepted = timeout(Duration::from_secs(1), accepted).await;
+        End(accepted.unwrap().unwrap())
+    }
+
+    /// Has the upstream give this reply to a request, and returns what the caller hears.
+    async fn relay(&mut self, request: &str, reply: &str) -> String {
+        let mut client = self.send(request).await;
+        let mut server = self.accept().await;
+        server.say(reply).await;
+        client.hear().await
     }
 
     fn effects(&self) -> Vec<String> {
-        let events = self.injector.events();
-        events
-            .iter()
-            .filter_map(|event| {
-                if let Event::Effect(effect) = event {
-                    Some(effect.name.clone())
-                } else {
-                    None
-                }
-            })
-            .collect()
+        let name = |event: &Event| match event {
+            Event::Effect(effect) => Some(effect.name.clone()),
+            _ => None,
+        };
+        self.injector.events().iter().filter_map(name).collect()
     }
 
     fn trace(&self) -> Trace {
@@ -125,11 +123,13 @@ impl Bench {
         }
     }
 
+    fn visits<T>(&self, read: impl Fn(&Visit) -> T) -> Vec<T> {
+        let trace = self.trace();
+        trace.visits().map(|(_, visit)| read(visit)).collect()
+    }
+
     fn points(&self) -> Vec<String> {
-        self.trace()
-            .visits()
-            .map(|(_, visit)| visit.point.to_string())
-            .collect()
+        self.visits(|visit| visit.point.to_string())
     }
 }
 
@@ -151,15 +151,6 @@ impl End {
             .is_ok();
         String::from_utf8(bytes).unwrap() + if ended { CLOSED } else { "" }
     }
-}
-
-fn scenario(test: impl Future<Output = ()>) {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap();
-    LocalSet::new().block_on(&runtime, test);
 }
 
 fn post(path: &str, headers: &str, body: &str) -> String {

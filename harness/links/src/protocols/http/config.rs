@@ -1,0 +1,55 @@
+//! What HTTP can do, and the settings of one link, which a scenario or a test gives.
+
+use atmostonce_model::{AssumedEffects, Capabilities, Capability};
+
+use super::pattern::Pattern;
+use super::reply::Reply;
+use crate::core::routing;
+
+pub(super) const CAPABILITIES: Capabilities = Capabilities {
+    assumed: Some(AssumedEffects {
+        table: "http",
+        requests: "POST and PATCH",
+        covers,
+    }),
+    ..Capabilities::new(&[
+        Capability::Loss,
+        Capability::Server,
+        Capability::Connection,
+        Capability::ErrorReplies,
+        Capability::DamagedReplies,
+        Capability::Redelivery,
+        Capability::Keys,
+        Capability::PromptAnswers,
+        Capability::Capitals,
+    ])
+};
+
+/// Whether one operation's name, read as a pattern, matches that of another.
+fn covers(pattern: &str, operation: &str) -> bool {
+    // A name that is no pattern cannot be listed as harmless, so it must not be offered.
+    let Ok(pattern) = pattern.parse::<Pattern>() else {
+        return true;
+    };
+    let mut words = operation.splitn(3, ' ');
+    let method = words.next().unwrap_or_default();
+    let path = words.next().unwrap_or_default();
+    pattern.matches(method, path, words.next())
+}
+
+pub type Route = routing::Route<Pattern, Reply>;
+
+/// What a scenario says about an HTTP link.
+#[derive(Debug, Clone, Default)]
+pub struct Config {
+    pub routes: Vec<Route>,
+    /// Operations that are reads, whatever their method.
+    pub harmless: Vec<Pattern>,
+    /// With no routes, calls of an upstream's MCP tools are effects. For a scenario that declares
+    /// none.
+    pub counts_tools: bool,
+    /// Put before each path on its way upstream. No trailing slash.
+    pub base_path: String,
+    /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.
+    pub host: Option<String>,
+}

@@ -1,0 +1,35 @@
+//! What all the connections of one link share during a trial.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::config::Config;
+use super::dialect;
+use super::document::Document;
+use super::faulted_writes::FaultedWrites;
+use super::reply::Reply;
+use crate::Gate;
+use crate::core::routing::Provider;
+
+#[derive(Default)]
+pub(super) struct LinkState {
+    pub config: Config,
+    pub provider: RefCell<Provider<Reply>>,
+    pub faulted_writes: RefCell<FaultedWrites>,
+    pub read_only_tools: RefCell<HashSet<String>>,
+}
+
+impl LinkState {
+    /// Learns the credentials and the read-only tools in a reply of the server's, or the stub's.
+    pub fn learn_from(&self, reply: &Value, gate: &Gate) {
+        Document::Json(reply).tell_credentials(gate);
+        let tools = dialect::messages(reply)
+            .iter()
+            .flat_map(dialect::read_only_tools);
+        self.read_only_tools
+            .borrow_mut()
+            .extend(tools.map(str::to_owned));
+    }
+}
