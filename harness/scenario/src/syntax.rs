@@ -95,8 +95,7 @@ pub(super) struct File {
     pub clock: Option<Parsed<ClockChoice>>,
     /// false if trials share something, and must run one at a time.
     pub parallel: Option<bool>,
-    /// The time that services get to finish after the last job. By default, until they have
-    /// settled.
+    /// The time that services get after the last job. By default, until they have settled.
     pub linger: Option<Length>,
     /// Variables whose values no program may print.
     pub secrets: Option<Vec<At<String>>>,
@@ -146,8 +145,7 @@ pub(super) struct Job {
 pub(super) struct Service {
     pub command: Command,
     pub env: Option<Tables<Word>>,
-    /// Exits 0 once the service is ready. By default, `$PORT` accepts connections, if a link points
-    /// at it.
+    /// Exits 0 once the service is ready. By default, the port that a link leads to is open.
     pub ready: Option<Command>,
     /// The time between SIGTERM and SIGKILL. 5s by default.
     pub grace: Option<Length>,
