@@ -3,7 +3,9 @@
 //! ```text
 //! let stores = Stores::new(Dialect::Sqlite, SCHEMA, &["orders"]);
 //! Sim::with_state("orders", async move || stores.emptied().await)
-//!     .job("worker", |host| async move { work(store(&host, host.state()), client(&host)).await.into() })
+//!     .job("worker", |host| async move {
+//!         work(store(&host, host.state()), client(&host)).await.into()
+//!     })
 //!     .claims(async |store| read_claims(store).await)
 //! ```
 

@@ -129,26 +129,16 @@ impl Baseline {
             .iter()
             .map(|(route, all)| (route.to_string(), all.len() as u32))
             .collect();
-        let repeats = effects
-            .keys()
-            .map(|name| {
-                (
-                    name.clone(),
-                    Repeats::of(first.repeats(name), &second.repeats(name)),
-                )
-            })
-            .collect();
-        let assumed = effects
-            .keys()
-            .filter(|name| first.assumptions(name).next().is_some());
-        let likeness = assumed
-            .map(|name| {
-                (
-                    name.clone(),
-                    Likeness::learn(&first.fields(name), &second.fields(name)),
-                )
-            })
-            .collect();
+        let mut repeats = BTreeMap::new();
+        let mut likeness = BTreeMap::new();
+        for name in effects.keys() {
+            let usual = Repeats::of(first.repeats(name), &second.repeats(name));
+            repeats.insert(name.clone(), usual);
+            if first.assumptions(name).next().is_some() {
+                let alike = Likeness::learn(&first.fields(name), &second.fields(name));
+                likeness.insert(name.clone(), alike);
+            }
+        }
         let is_target = |name| {
             first
                 .happenings(name)
@@ -191,17 +181,14 @@ impl Baseline {
     fn difference(&self) -> Option<String> {
         let second = History::of(&self.traces[1]).counts();
         let show = |counts: &Counts| {
-            words::list(
-                &counts
-                    .iter()
-                    .map(|(name, count)| format!("\"{name}\" x{count}"))
-                    .collect::<Vec<_>>(),
-            )
+            let each = |(name, count)| format!("\"{name}\" x{count}");
+            words::list(&Vec::from_iter(counts.iter().map(each)))
         };
         (second != self.effects).then(|| {
             format!(
-                "two runs without faults had different effects: first {}, then {}. Keep generated ids and times out \
-                 of effects' names, and keep state in $TRIAL_DIR or reset it in `setup`",
+                "two runs without faults had different effects: first {}, then {}. Keep generated \
+                 ids and times out of effects' names, and keep state in $TRIAL_DIR or reset it in \
+                 `setup`",
                 show(&self.effects),
                 show(&second)
             )
@@ -218,8 +205,8 @@ impl Baseline {
         let [first, second] = self.traces.each_ref().map(seeded);
         (first != second).then(|| {
             format!(
-                "two runs without faults had different effects before their jobs started: first {}, then {second}. \
-                 Keep state in $TRIAL_DIR or reset it in `setup`",
+                "two runs without faults had different effects before their jobs started: first \
+                 {}, then {second}. Keep state in $TRIAL_DIR or reset it in `setup`",
                 words::count(first, "effect")
             )
         })
@@ -238,8 +225,9 @@ impl Baseline {
                 .map(|(name, claim)| format!("\"{name}\" {claim}"))
                 .collect();
             return Some(format!(
-                "no `done` claim matches an effect, so the claims would never be checked. Claims: {}. Effects: \
-                 {effects}. Make the names agree, and `map` the program's own states to done and failed",
+                "no `done` claim matches an effect, so the claims would never be checked. Claims: \
+                 {}. Effects: {effects}. Make the names agree, and `map` the program's own states \
+                 to done and failed",
                 words::list(&seen)
             ));
         }
@@ -418,17 +406,15 @@ fn nothing_happened(trace: &Trace) -> Option<String> {
     if !started || !History::of(trace).counts().is_empty() {
         return None;
     }
-    let cause = match (
-        trace
-            .seeded()
-            .is_none_or(|seeded| seeded.effects.is_empty()),
-        trace.visits().next(),
-    ) {
+    let seeded = trace.seeded();
+    let started_clean = seeded.is_none_or(|seeded| seeded.effects.is_empty());
+    let cause = match (started_clean, trace.visits().next()) {
         (false, _) => "All that [effects] lists was there before the jobs started",
         (true, None) => "No program used a link: check that it reads the link's variable",
         (true, Some(_)) => {
-            "A stub with no routes counts each write, and a database its new rows and moved numbers; otherwise name \
-             one with a route's `effect`, [effects] (`--effects`) or `atmostonce effect NAME`"
+            "A stub with no routes counts each write, and a database its new rows and moved \
+             numbers; otherwise name one with a route's `effect`, [effects] (`--effects`) or \
+             `atmostonce effect NAME`"
         }
     };
     Some(format!(

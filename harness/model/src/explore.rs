@@ -172,8 +172,8 @@ impl Explorer<'_> {
             Search::Pinned(_) => pinned.extend(only),
             _ if settings.depth == 0 && nothing_is_pinned => {
                 return Err(
-                    "the depth is 0 and no [[case]] has a fault, so no fault would be tried. Raise the depth, or \
-                            add a case"
+                    "the depth is 0 and no [[case]] has a fault, so no fault would be tried. Raise \
+                     the depth, or add a case"
                         .to_owned(),
                 );
             }
@@ -512,12 +512,12 @@ fn trace_of(world: &mut dyn World, plan: &Plan) -> Option<Trace> {
 
 fn nothing_to_try(baseline: &Baseline) -> String {
     if baseline.points().is_empty() {
-        "the baseline reached no point, so no fault can be tried. Give the program a link, and check that it reads the \
-         link's variable"
+        "the baseline reached no point, so no fault can be tried. Give the program a link, and \
+         check that it reads the link's variable"
             .to_owned()
     } else {
-        "none of the chosen faults applies at any point. `duplicate`, `overlap`, `pause` and `restart` also need \
-         their key in the scenario"
+        "none of the chosen faults applies at any point. `duplicate`, `overlap`, `pause` and \
+         `restart` also need their key in the scenario"
             .to_owned()
     }
 }

@@ -141,14 +141,9 @@ impl Plan {
     }
 
     pub fn without(&self, index: usize) -> Plan {
-        Plan(
-            self.0
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| *at != index)
-                .map(|(_, fault)| fault.clone())
-                .collect(),
-        )
+        let mut faults = self.0.clone();
+        faults.remove(index);
+        Plan(faults)
     }
 
     pub fn texts(&self) -> Vec<String> {

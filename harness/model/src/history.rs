@@ -154,18 +154,10 @@ impl<'a> History<'a> {
         let mut totals: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (name, happenings) in &self.effects {
             for happening in happenings {
-                if let Some((
-                    Counting::Named {
-                        limit,
-                        route: Some(route),
-                    },
-                    _,
-                )) = happening.counted
+                if let Some((Counting::Named { limit, route }, _)) = happening.counted
+                    && let Some(route) = route.as_deref()
                 {
-                    totals
-                        .entry(route.as_str())
-                        .or_default()
-                        .push((*name, *limit));
+                    totals.entry(route).or_default().push((*name, *limit));
                 }
             }
         }

@@ -132,85 +132,83 @@ pub enum Length {
 
 // Each description starts from one of these five, which say what becomes of the operation.
 
-const PASSED_ON: Description = Description {
-    name: "",
-    words: "",
-    needs: None,
-    target: Target::Any,
-    tried: Tried::Everywhere,
-    request: RequestFate::PassedOn,
-    reply: ReplyFate::Disturbed,
-    length: Length::Instant,
-    leaves_doubt: false,
-    equivalent: None,
-};
+fn passed_on(name: &'static str, words: &'static str) -> Description {
+    Description {
+        name,
+        words,
+        needs: None,
+        target: Target::Any,
+        tried: Tried::Everywhere,
+        request: RequestFate::PassedOn,
+        reply: ReplyFate::Disturbed,
+        length: Length::Instant,
+        leaves_doubt: false,
+        equivalent: None,
+    }
+}
 
-const REQUEST_LOST: Description = Description {
-    request: RequestFate::Lost,
-    reply: ReplyFate::Lost,
-    ..PASSED_ON
-};
+fn request_lost(name: &'static str, words: &'static str) -> Description {
+    Description {
+        request: RequestFate::Lost,
+        reply: ReplyFate::Lost,
+        ..passed_on(name, words)
+    }
+}
 
-const REQUEST_HELD: Description = Description {
-    request: RequestFate::Held,
-    reply: ReplyFate::Heard,
-    leaves_doubt: true,
-    ..PASSED_ON
-};
+fn request_held(name: &'static str, words: &'static str) -> Description {
+    Description {
+        request: RequestFate::Held,
+        reply: ReplyFate::Heard,
+        leaves_doubt: true,
+        ..passed_on(name, words)
+    }
+}
 
-const REPLY_DISTURBED: Description = Description {
-    request: RequestFate::DeliveredFirst,
-    leaves_doubt: true,
-    ..PASSED_ON
-};
+fn reply_disturbed(name: &'static str, words: &'static str) -> Description {
+    Description {
+        request: RequestFate::DeliveredFirst,
+        leaves_doubt: true,
+        ..passed_on(name, words)
+    }
+}
 
-const REPLY_LOST: Description = Description {
-    reply: ReplyFate::Lost,
-    ..REPLY_DISTURBED
-};
+fn reply_lost(name: &'static str, words: &'static str) -> Description {
+    Description {
+        reply: ReplyFate::Lost,
+        ..reply_disturbed(name, words)
+    }
+}
 
 impl FaultKind {
     pub fn describe(&self) -> Description {
         match self {
             FaultKind::DropRequest => Description {
-                name: "drop-request",
-                words: "request dropped",
                 needs: Some(Capability::Loss),
                 length: Length::Repeats,
-                ..REQUEST_LOST
+                ..request_lost("drop-request", "request dropped")
             },
             FaultKind::DropReply => Description {
-                name: "drop-reply",
-                words: "reply dropped",
                 needs: Some(Capability::Loss),
                 length: Length::Repeats,
                 equivalent: Some(&FaultKind::DropRequest),
-                ..REPLY_LOST
+                ..reply_lost("drop-reply", "reply dropped")
             },
             FaultKind::CutReply => Description {
-                name: "cut-reply",
-                words: "reply cut in half",
                 needs: Some(Capability::DamagedReplies),
                 length: Length::Repeats,
-                ..REPLY_DISTURBED
+                ..reply_disturbed("cut-reply", "reply cut in half")
             },
             FaultKind::DropIdle => Description {
-                name: "drop-idle",
-                words: "{}, then the connection closed",
                 needs: Some(Capability::Connection),
                 reply: ReplyFate::Heard,
-                ..PASSED_ON
+                ..passed_on("drop-idle", "{}, then the connection closed")
             },
             FaultKind::Status(_) => Description {
-                name: "{}",
-                words: "not delivered, {}",
                 needs: Some(Capability::ErrorReplies),
                 length: Length::Repeats,
-                ..REQUEST_LOST
+                ..request_lost("{}", "not delivered, {}")
             },
             FaultKind::StatusAfter(status) => Description {
-                name: "{}-after",
-                words: "reply replaced by {}",
                 needs: Some(Capability::ErrorReplies),
                 length: Length::Repeats,
                 // At a read, `503-after` stands for the other failures of a gateway.
@@ -218,171 +216,117 @@ impl FaultKind {
                     500 | 502 | 504 => Tried::AtWrites,
                     _ => Tried::Everywhere,
                 },
-                ..REPLY_LOST
+                ..reply_lost("{}-after", "reply replaced by {}")
             },
             FaultKind::StallRequest => Description {
-                name: "stall-request",
-                words: "not delivered, silence",
                 needs: Some(Capability::Server),
                 length: Length::Holds,
-                ..REQUEST_LOST
+                ..request_lost("stall-request", "not delivered, silence")
             },
             FaultKind::StallReply => Description {
-                name: "stall-reply",
-                words: "silence in place of the reply",
                 needs: Some(Capability::Server),
                 length: Length::Holds,
                 equivalent: Some(&FaultKind::StallRequest),
-                ..REPLY_LOST
+                ..reply_lost("stall-reply", "silence in place of the reply")
             },
             FaultKind::SlowReply => Description {
-                name: "slow-reply",
-                words: "reply held until the caller had given up, {}",
                 needs: Some(Capability::Connection),
                 length: Length::Holds,
-                ..REPLY_DISTURBED
+                ..reply_disturbed("slow-reply", "reply held until the caller had given up, {}")
             },
             FaultKind::InFlight => Description {
-                name: "in-flight",
-                words: "reply dropped, its key still in use",
                 needs: Some(Capability::Keys),
                 target: Target::KeyedWrites,
-                ..REPLY_LOST
+                ..reply_lost("in-flight", "reply dropped, its key still in use")
             },
             FaultKind::Late => Description {
-                name: "late",
-                words: "connection closed, request still on its way",
                 needs: Some(Capability::Server),
                 target: Target::Writes,
                 reply: ReplyFate::Lost,
-                ..REQUEST_HELD
+                ..request_held("late", "connection closed, request still on its way")
             },
             FaultKind::Outage => Description {
-                name: "outage",
-                words: "link down",
                 needs: Some(Capability::Server),
                 length: Length::LinkDown,
-                ..REQUEST_LOST
+                ..request_lost("outage", "link down")
             },
             FaultKind::OutageAfter => Description {
-                name: "outage-after",
-                words: "reply dropped, link down",
                 needs: Some(Capability::Server),
                 length: Length::LinkDown,
                 equivalent: Some(&FaultKind::Outage),
-                ..REPLY_LOST
+                ..reply_lost("outage-after", "reply dropped, link down")
             },
             FaultKind::Abort => Description {
-                name: "abort",
-                words: "transaction aborted",
                 needs: Some(Capability::Transactions),
-                ..PASSED_ON
+                ..passed_on("abort", "transaction aborted")
             },
             FaultKind::ReadOnly => Description {
-                name: "read-only",
-                words: "server read-only, {}",
                 needs: Some(Capability::Replicas),
                 length: Length::WritesRefused,
-                ..PASSED_ON
+                ..passed_on("read-only", "server read-only, {}")
             },
             FaultKind::Duplicate => Description {
-                name: "duplicate",
-                words: "delivered twice, {}",
                 needs: Some(Capability::Redelivery),
                 tried: Tried::WhereOffered(Offer::Duplicate),
                 reply: ReplyFate::Heard,
-                ..REPLY_DISTURBED
+                ..reply_disturbed("duplicate", "delivered twice, {}")
             },
             FaultKind::IoError => Description {
-                name: "io-error",
-                words: "no space left",
                 needs: Some(Capability::Disk),
-                ..PASSED_ON
+                ..passed_on("io-error", "no space left")
             },
-            FaultKind::Crash => Description {
-                name: "crash",
-                words: "crash before it",
-                ..REQUEST_LOST
-            },
+            FaultKind::Crash => request_lost("crash", "crash before it"),
             FaultKind::CrashAfter => Description {
-                name: "crash-after",
-                words: "crash before the reply",
                 equivalent: Some(&FaultKind::Crash),
-                ..REPLY_LOST
+                ..reply_lost("crash-after", "crash before the reply")
             },
-            FaultKind::Cancel => Description {
-                name: "cancel",
-                words: "cancelled before it",
-                ..PASSED_ON
-            },
-            FaultKind::CancelAfter => Description {
-                name: "cancel-after",
-                words: "cancelled before the reply",
-                ..REPLY_DISTURBED
-            },
+            FaultKind::Cancel => passed_on("cancel", "cancelled before it"),
+            FaultKind::CancelAfter => reply_disturbed("cancel-after", "cancelled before the reply"),
             FaultKind::Overlap => Description {
-                name: "overlap",
-                words: "held for a second copy",
                 tried: Tried::WhereOffered(Offer::Overlap),
-                ..REQUEST_HELD
+                ..request_held("overlap", "held for a second copy")
             },
             FaultKind::Pause => Description {
-                name: "pause",
-                words: "held while the caller is paused",
                 tried: Tried::WhereOffered(Offer::Pause),
                 length: Length::Holds,
-                ..REQUEST_HELD
+                ..request_held("pause", "held while the caller is paused")
             },
             FaultKind::Restart => Description {
-                name: "restart",
-                words: "server restarted before it",
                 needs: Some(Capability::Restarts),
                 tried: Tried::WhereOffered(Offer::Restart),
-                ..REQUEST_LOST
+                ..request_lost("restart", "server restarted before it")
             },
             FaultKind::RestartAfter => Description {
-                name: "restart-after",
-                words: "server restarted before the reply",
                 needs: Some(Capability::Restarts),
                 tried: Tried::WhereOffered(Offer::Restart),
-                ..REPLY_LOST
+                ..reply_lost("restart-after", "server restarted before the reply")
             },
             FaultKind::Reset => Description {
-                name: "reset",
-                words: "connection reset in place of the reply",
                 needs: Some(Capability::Connection),
                 tried: Tried::WhenNamed,
                 length: Length::Repeats,
-                ..REPLY_LOST
+                ..reply_lost("reset", "connection reset in place of the reply")
             },
             FaultKind::GarbleReply => Description {
-                name: "garble-reply",
-                words: "reply garbled",
                 needs: Some(Capability::DamagedReplies),
                 tried: Tried::WhenNamed,
                 leaves_doubt: false,
-                ..REPLY_DISTURBED
+                ..reply_disturbed("garble-reply", "reply garbled")
             },
             FaultKind::Delay => Description {
-                name: "delay",
-                words: "reply delayed, {}",
                 needs: Some(Capability::Server),
                 tried: Tried::WhenNamed,
                 length: Length::Holds,
                 leaves_doubt: false,
-                ..REPLY_DISTURBED
+                ..reply_disturbed("delay", "reply delayed, {}")
             },
             FaultKind::CrashOne => Description {
-                name: "crash-one",
-                words: "the calling process killed",
                 tried: Tried::WhenNamed,
-                ..REQUEST_LOST
+                ..request_lost("crash-one", "the calling process killed")
             },
             FaultKind::Action(_) => Description {
-                name: "{}",
-                words: "`{}` just before",
                 reply: ReplyFate::Heard,
-                ..PASSED_ON
+                ..passed_on("{}", "`{}` just before")
             },
         }
     }

@@ -44,15 +44,9 @@ impl FromStr for Point {
         };
         let (name, occurrence) = match text.trim().rsplit_once('#') {
             Some((name, number)) if number.trim().bytes().all(|byte| byte.is_ascii_digit()) => {
-                let occurrence = number
-                    .trim()
-                    .parse()
-                    .ok()
-                    .filter(|occurrence| *occurrence > 0);
-                (
-                    name,
-                    occurrence.ok_or_else(|| wrong("occurrences count from 1"))?,
-                )
+                let occurrence = number.trim().parse().ok().filter(|number| *number > 0);
+                let occurrence = occurrence.ok_or_else(|| wrong("occurrences count from 1"))?;
+                (name, occurrence)
             }
             _ => (text, 1),
         };

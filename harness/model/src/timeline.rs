@@ -50,13 +50,10 @@ pub(crate) fn timeline(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Ve
             0
         };
     }
-    for (step, effects) in writer.shown_on.into_values() {
+    for (step, mut parts) in writer.shown_on.into_values() {
         let result = &mut writer.steps[step].result;
-        *result = effects
-            .into_iter()
-            .chain((!result.is_empty()).then(|| result.clone()))
-            .collect::<Vec<_>>()
-            .join(", ");
+        parts.extend((!result.is_empty()).then(|| result.clone()));
+        *result = parts.join(", ");
     }
     writer.steps
 }
@@ -217,20 +214,11 @@ impl<'a> Writer<'a> {
             .iter()
             .filter(|(name, count)| before.effects.get(*name) != Some(count))
         {
-            let count = count.saturating_sub(
-                *self
-                    .seeded
-                    .and_then(|seeded| seeded.effects.get(name))
-                    .unwrap_or(&0),
-            );
+            let seeded = self.seeded.and_then(|seeded| seeded.effects.get(name));
+            let count = count.saturating_sub(*seeded.unwrap_or(&0));
             if count > 0 {
-                self.say(
-                    "seen",
-                    format!(
-                        "\"{name}\" has happened {}",
-                        words::count(count as usize, "time")
-                    ),
-                );
+                let times = words::count(count as usize, "time");
+                self.say("seen", format!("\"{name}\" has happened {times}"));
             }
         }
     }

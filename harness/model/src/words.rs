@@ -78,12 +78,8 @@ pub fn list(items: &[impl AsRef<str>]) -> String {
 
 /// Like [`list`], with each item in quotes.
 pub fn quoted<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
-    list(
-        &items
-            .into_iter()
-            .map(|item| format!("\"{}\"", item.as_ref()))
-            .collect::<Vec<_>>(),
-    )
+    let quote = |item: T| format!("\"{}\"", item.as_ref());
+    list(&Vec::from_iter(items.into_iter().map(quote)))
 }
 
 /// Whether these are the first words of the text, or all of them. Case does not matter.

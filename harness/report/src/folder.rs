@@ -143,7 +143,8 @@ impl Folder {
     }
 
     fn check_is_ours(&self, name: &str) -> Result<(), Error> {
-        let (path, mut start) = (self.0.join(name), Vec::new());
+        let path = self.0.join(name);
+        let mut start = Vec::new();
         match File::open(&path).and_then(|file| file.take(512).read_to_end(&mut start)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             // Nothing is lost with an empty file.

@@ -68,7 +68,8 @@ fn scenario((verdict, outcome): (Verdict, &Outcome)) -> String {
     let mut findings = outcome.findings();
     findings.sort_by_key(|finding| finding.accepted.is_some());
     for finding in findings {
-        let (violation, plan) = (finding.violation, code(&finding.trial.plan.to_string()));
+        let violation = finding.violation;
+        let plan = code(&finding.trial.plan.to_string());
         let accepted = if finding.accepted.is_some() {
             "Accepted: "
         } else {

@@ -1,5 +1,5 @@
 //! A scenario's outcome with where it came from: what every report is made of, and what `merge`
-//! joins.
+//! joins. `details.json` is a list of these, so the names of their fields are a promise.
 
 use std::collections::HashMap;
 
@@ -38,22 +38,9 @@ impl Record {
 
     /// What shards of one run have in common.
     fn identity(&self) -> impl PartialEq {
-        let Outcome {
-            name,
-            depth,
-            coverage,
-            kinds,
-            ..
-        } = &self.outcome;
-        (
-            &self.digest,
-            &self.options,
-            self.no_prune,
-            name,
-            depth,
-            coverage,
-            kinds,
-        )
+        let run = &self.outcome;
+        let search = (&run.name, run.depth, run.coverage, &run.kinds);
+        (&self.digest, &self.options, self.no_prune, search)
     }
 }
 
@@ -78,18 +65,11 @@ pub(crate) fn unaccepted<'a>(findings: &[Finding<'a>]) -> HashMap<&'a Plan, &'a 
 pub fn merge(mut parts: Vec<(String, Vec<Record>)>) -> Result<Vec<Record>, Error> {
     let shard_of = |records: &[Record]| records.first().and_then(|record| record.outcome.shard);
     parts.sort_by_key(|(_, records)| shard_of(records));
-    let described: Vec<_> = parts
-        .iter()
-        .map(|(name, records)| {
-            (
-                name.as_str(),
-                shard_of(records),
-                Vec::from_iter(records.iter().map(Record::identity)),
-            )
-        })
-        .collect();
-    shards::check_whole(&described, "scenarios")?;
-    drop(described);
+    let described = parts.iter().map(|(name, records)| {
+        let identities = Vec::from_iter(records.iter().map(Record::identity));
+        (name.as_str(), shard_of(records), identities)
+    });
+    shards::check_whole(&Vec::from_iter(described), "scenarios")?;
 
     let mut parts = parts.into_iter().map(|(_, records)| records);
     let mut merged = parts.next().unwrap_or_default();

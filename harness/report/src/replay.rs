@@ -1,4 +1,5 @@
-//! A replay file: enough to run one trial again, in any checkout.
+//! A replay file: enough to run one trial again, in any checkout. The types here are the stored
+//! format itself, so the names of their fields are a promise.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

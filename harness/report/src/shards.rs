@@ -1,4 +1,5 @@
-//! Whether a set of folders is the shards of one run, each once.
+//! Whether a set of folders is the shards of one run, each once. Runs and audits both ask before
+//! they merge, since a missing shard would pass for one that held.
 
 use atmostonce_model::{Shard, words};
 
@@ -23,7 +24,8 @@ pub(crate) fn check_whole<T: PartialEq>(
         };
         if identity != first || shards.first().is_some_and(|other| other.of != shard.of) {
             return refuse(format!(
-                "{name} and {first_name} are from different {what} or options; run every shard with the same ones"
+                "{name} and {first_name} are from different {what} or options; run every shard \
+                 with the same ones"
             ));
         }
         if shards.contains(shard) {

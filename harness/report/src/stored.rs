@@ -1,4 +1,5 @@
-//! What all stored JSON has in common: a version, and a mark that says who wrote it.
+//! What all stored JSON has in common: a version, and a mark that says who wrote it. Every stored
+//! file is read through here, so that one from a later release is refused in plain words.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -25,9 +26,16 @@ pub enum Error {
         what: &'static str,
         why: String,
     },
-    #[error("{} has format {format}, and this release reads format {FORMAT}; upgrade atmostonce", path.display())]
+    #[error(
+        "{} has format {format}, and this release reads format {FORMAT}; upgrade atmostonce",
+        path.display()
+    )]
     Newer { path: PathBuf, format: u32 },
-    #[error("{} was not written by atmostonce, and would be overwritten. Choose another folder with --out", .0.display())]
+    #[error(
+        "{} was not written by atmostonce, and would be overwritten. Choose another folder with \
+         --out",
+        .0.display()
+    )]
     Foreign(PathBuf),
     #[error("{0}")]
     Unmergeable(String),

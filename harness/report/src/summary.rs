@@ -1,4 +1,5 @@
-//! What a run covered and what it left out, in sentences.
+//! What a run covered and what it left out, in sentences. Every report takes them from here, so
+//! that none claims more than another.
 
 use std::collections::BTreeSet;
 
@@ -105,8 +106,8 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
     let mut lines: Vec<String> = stop(outcome).into_iter().collect();
     if !outcome.unjudged.is_empty() {
         lines.push(format!(
-            "Not judged, as no effect is known to come of them: {}. Unless [effects] lists what they do, name \
-             their effects or list them as `harmless`.",
+            "Not judged, as no effect is known to come of them: {}. Unless [effects] lists what \
+             they do, name their effects or list them as `harmless`.",
             quoted(&outcome.unjudged)
         ));
     }

@@ -71,10 +71,8 @@ pub fn baseline(baseline: &Baseline, rules: &Rules) -> String {
     } else {
         list(&Vec::from_iter(claims))
     };
-    let (points, effects) = (
-        count(baseline.points().len(), "point"),
-        count(effects as usize, "effect"),
-    );
+    let points = count(baseline.points().len(), "point");
+    let effects = count(effects as usize, "effect");
     status(
         Tone::Plain,
         "Baseline",
@@ -122,7 +120,8 @@ pub fn outcome(outcome: &Outcome, replays: &[String]) -> String {
 
 /// Like [`outcome`], for a replay: its trial is shown once, with its output, whatever became of it.
 pub fn replayed(whole: &Outcome) -> String {
-    let (mut out, mut brief) = (String::new(), whole.clone());
+    let mut out = String::new();
+    let mut brief = whole.clone();
     if let Some(trial) = brief.trials.last_mut()
         && let Some(told) = trial.story.take()
     {
@@ -135,7 +134,8 @@ pub fn replayed(whole: &Outcome) -> String {
 }
 
 fn finding(finding: &Finding, in_full: bool) -> String {
-    let (violation, trial) = (finding.violation, finding.trial);
+    let violation = finding.violation;
+    let trial = finding.trial;
     let (tone, label) = if finding.accepted.is_some() {
         (Tone::Doubtful, "Accepted")
     } else {
@@ -325,7 +325,8 @@ fn steps(steps: &[Step]) -> String {
         .min(WIDEST_COLUMN);
     let mut out = String::new();
     for step in steps {
-        let (what, result) = (text::line(&step.what), text::line(&step.result));
+        let what = text::line(&step.what);
+        let result = text::line(&step.result);
         let _ = writeln!(
             out,
             "{}",

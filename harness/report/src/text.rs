@@ -1,4 +1,5 @@
-//! Keeps what programs print and send from being taken for anything but text.
+//! Keeps what programs print and send from being taken for anything but text. Escape sequences are
+//! shown and not stripped, since a report should say what a program printed.
 
 use std::fmt::Write;
 
@@ -6,9 +7,8 @@ use std::fmt::Write;
 pub fn line(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control()
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-        {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || reorders || matches!(c, '\u{fffe}' | '\u{ffff}') {
             let _ = write!(clean, "{}", c.escape_default());
         } else {
             clean.push(c);

@@ -52,7 +52,8 @@ impl Machine for Simulated {
     }
 
     async fn wait(&self, id: &Digest) -> io::Result<Ending> {
-        let (stdout, stderr) = (Capture::complete(OUTPUT), Capture::complete(b""));
+        let stdout = Capture::complete(OUTPUT);
+        let stderr = Capture::complete(b"");
         loop {
             match self.worker(id) {
                 None => return Ok(Ending::not_started("no worker was launched")),

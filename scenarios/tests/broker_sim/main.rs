@@ -108,10 +108,8 @@ fn a_lost_raw_write_reply_stores_nothing_twice() {
 
 #[test]
 fn a_503_on_publication_blocks_the_model_request_until_the_turn_is_run_again() {
-    let (sim, fault) = (
-        one_turn("broker-503", Dialect::Sqlite).depth(0),
-        format!("503 at {RAW_WRITE}"),
-    );
+    let sim = one_turn("broker-503", Dialect::Sqlite).depth(0);
+    let fault = format!("503 at {RAW_WRITE}");
     let blocked = Case::new("blocked")
         .fault(&fault)
         .effect("x in w", 1)

@@ -41,10 +41,8 @@ impl Listen for Relayed {
             name.clone(),
             Router::new().nest(&format!("/{name}"), router),
         );
-        let (url, listening) = (
-            format!("http://publisher/{name}"),
-            Listening(self.host.clone(), name),
-        );
+        let url = format!("http://publisher/{name}");
+        let listening = Listening(self.host.clone(), name);
         let serving = async move {
             let _until_dropped = listening;
             std::future::pending().await

@@ -91,7 +91,10 @@ fn a_stored_result_is_not_replaced_by_a_later_answer() {
     let sim = without_provider("two-answers", Dialect::Sqlite)
         .stub("api", stub)
         .job("shop", |shop| async move {
-            let (ledger, id, charge, lookup) = (ledger(&shop), id(), Http.charge(), Http.lookup());
+            let ledger = ledger(&shop);
+            let id = id();
+            let charge = Http.charge();
+            let lookup = Http.lookup();
             let meanwhile = async {
                 sleep(Duration::from_secs(1)).await;
                 ledger.reconcile(&id, &lookup).await

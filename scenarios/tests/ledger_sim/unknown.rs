@@ -118,10 +118,8 @@ fn a_cancelled_call_is_unknown_and_not_resent() {
                     .await,
             )
         });
-    let (sim, told) = (
-        impatient.rerun().attempts(2),
-        &["unknown, dispatch: cancelled", "unknown"],
-    );
+    let sim = impatient.rerun().attempts(2);
+    let told = &["unknown, dispatch: cancelled", "unknown"];
     expect(
         sim.clone(),
         &["stall-reply at api POST /v1/charges #1"],
@@ -141,10 +139,8 @@ fn a_cancelled_call_is_unknown_and_not_resent() {
 #[test]
 fn a_lost_response_or_a_503_is_unknown_and_not_resent() {
     let sim = Http.checkout("no-answer");
-    let (lost, unavailable) = (
-        &["unknown, dispatch: lost", "unknown"],
-        &["unknown, dispatch: unavailable", "unknown"],
-    );
+    let lost = &["unknown, dispatch: lost", "unknown"];
+    let unavailable = &["unknown, dispatch: unavailable", "unknown"];
     expect(
         sim.clone(),
         &["drop-reply at api POST /v1/charges #1"],
@@ -201,10 +197,8 @@ fn a_receipt_that_was_not_stored_is_unknown_and_not_resent() {
 
 #[test]
 fn an_invalid_or_cut_response_is_not_stored() {
-    let (invalid, lost) = (
-        &["unknown, dispatch: invalid", "unknown"],
-        &["unknown, dispatch: lost", "unknown"],
-    );
+    let invalid = &["unknown, dispatch: invalid", "unknown"];
+    let lost = &["unknown, dispatch: lost", "unknown"];
     expect(
         Http.checkout("garbled"),
         &["garble-reply at api POST /v1/charges #1"],
@@ -239,7 +233,8 @@ fn a_resource_is_kept_and_the_error_of_a_tool_is_kept_without_being_called_done(
     let sim = Mcp
         .sim("other-answers", Dialect::Sqlite)
         .job("shop", |shop| async move {
-            let (ledger, server) = (ledger(&shop), endpoint("http://mcp/mcp"));
+            let ledger = ledger(&shop);
+            let server = endpoint("http://mcp/mcp");
             let charged = call(shop.clone(), Mcp).await;
             for (name, request, state, words) in [
                 (

@@ -174,7 +174,8 @@ pub fn ledger(shop: &Shop) -> Ledger {
 }
 
 pub fn ledger_with(shop: &Shop, client: subject_http::Client) -> Ledger {
-    let (store, clock) = (simulated::store(shop, &shop.state().store), shop.clone());
+    let store = simulated::store(shop, &shop.state().store);
+    let clock = shop.clone();
     Ledger::new(store, client)
         .with_timeout(TIMEOUT)
         .with_clock(move || UNIX_EPOCH + clock.elapsed())

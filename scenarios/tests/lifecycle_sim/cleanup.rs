@@ -63,7 +63,8 @@ fn a_sweep_keeps_live_jobs_and_a_stale_cleanup_spares_the_job_that_replaced_its_
         .stub("storage", acts())
         .job("host", |world| async move {
             let host = Host::new();
-            let (scheduler, (cleaning, has_begun)) = (host.scheduler(), oneshot::channel());
+            let scheduler = host.scheduler();
+            let (cleaning, has_begun) = oneshot::channel();
             let release = |name| -> Hook { Box::pin(act(world.clone(), "storage", name)) };
             let release_old = release("release old sync");
             let stale = Box::pin(async {

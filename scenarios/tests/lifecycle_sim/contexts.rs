@@ -20,7 +20,8 @@ struct Indexer(u32, Option<World>);
 
 impl Plugin for Indexer {
     fn attempted(&self, context: Context, output: String) -> Hook {
-        let (seconds, world) = (self.0, self.1.clone());
+        let seconds = self.0;
+        let world = self.1.clone();
         Box::pin(async move {
             if output != "first" {
                 return Ok(());

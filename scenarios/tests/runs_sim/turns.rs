@@ -45,11 +45,9 @@ fn assignment(turns: u32) -> Assignment {
 }
 
 async fn work(host: Host<State>, job: Assignment) -> Exit {
-    let (gate, key, instance) = (
-        "http://gate".parse().unwrap(),
-        Key::new(KEY).unwrap(),
-        host.run_number().into(),
-    );
+    let gate = "http://gate".parse().unwrap();
+    let key = Key::new(KEY).unwrap();
+    let instance = host.run_number().into();
     let worker = Worker {
         client: client(&host),
         http: simulated::client(&host),
@@ -160,8 +158,9 @@ fn any_one_fault_leaves_a_turn_sent_once_at_most_and_told_truly() {
 
 /// The default faults, but for those that would add minutes: `500-after`, `502-after`, `504-after`
 /// and `slow-reply`. The searches of one fault try those, and so does that of a write under two.
-const PAIRED: &str = "drop-request drop-reply cut-reply drop-idle 503 503-after stall-request stall-reply in-flight late \
-    outage outage-after abort duplicate crash crash-after cancel cancel-after overlap revoke stop";
+const PAIRED: &str = "drop-request drop-reply cut-reply drop-idle 503 503-after stall-request \
+    stall-reply in-flight late outage outage-after abort duplicate crash crash-after cancel \
+    cancel-after overlap revoke stop";
 
 /// An outage outlasts a read's retries and so starts a hold, but does not fill a minute with them.
 fn under_two_faults(transactions: Transactions) {

@@ -11,7 +11,8 @@ use crate::{
     with_databases, with_store_service,
 };
 
-const CLAIMED: &str = "INSERT INTO runs VALUES ('a', 1, 'worker', 'inbox', 3600000, 0, 0, 0, 0, 0, NULL, NULL, NULL, 0)";
+const CLAIMED: &str = "INSERT INTO runs VALUES ('a', 1, 'worker', 'inbox', 3600000, 0, 0, 0, 0, 0, \
+    NULL, NULL, NULL, 0)";
 const APPEND: &str = "job:store POST /runs/a/append #1";
 
 fn owner() -> Owner {

@@ -33,5 +33,6 @@ on!([sqlite = Sqlite, postgres = Postgres, mysql = MySql]:
     transactions::nothing_is_committed_after_an_error_even_an_ignored_one,
     transactions::a_dropped_or_timed_out_transaction_frees_its_locks,
 );
-on!([postgres = Postgres, mysql = MySql]: transactions::a_connection_that_the_server_closed_while_idle_is_replaced);
+on!([postgres = Postgres, mysql = MySql]:
+    transactions::a_connection_that_the_server_closed_while_idle_is_replaced);
 on!([mysql = MySql]: migrations::a_step_that_a_crash_left_done_and_unrecorded_is_accepted);

@@ -100,15 +100,16 @@ async fn tls_needs_a_trusted_certificate_with_the_right_name(
         Dialect::MySql => (
             "&sslmode=required",
             format!(
-                "SET GLOBAL ssl_ca = '{}'; SET GLOBAL ssl_cert = '{certificate}'; SET GLOBAL ssl_key = '{key}'; \
-                 ALTER INSTANCE RELOAD TLS",
+                "SET GLOBAL ssl_ca = '{}'; SET GLOBAL ssl_cert = '{certificate}'; \
+                 SET GLOBAL ssl_key = '{key}'; ALTER INSTANCE RELOAD TLS",
                 authority.certificate().display()
             ),
         ),
         _ => (
             "&sslmode=require",
             format!(
-                "ALTER SYSTEM SET ssl_cert_file = '{certificate}'; ALTER SYSTEM SET ssl_key_file = '{key}'; \
+                "ALTER SYSTEM SET ssl_cert_file = '{certificate}'; \
+                 ALTER SYSTEM SET ssl_key_file = '{key}'; \
                  ALTER SYSTEM SET ssl = on; SELECT pg_reload_conf()"
             ),
         ),

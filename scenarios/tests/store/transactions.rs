@@ -163,10 +163,8 @@ pub async fn a_dropped_or_timed_out_transaction_frees_its_locks(url: &str) {
 }
 
 pub async fn a_connection_that_the_server_closed_while_idle_is_replaced(url: &str) {
-    let (store, admin) = (
-        Store::open(url, &SCHEMA).await.unwrap(),
-        Store::open(url, &SCHEMA).await.unwrap(),
-    );
+    let store = Store::open(url, &SCHEMA).await.unwrap();
+    let admin = Store::open(url, &SCHEMA).await.unwrap();
     let kill = match store.dialect() {
         Dialect::Postgres => {
             format!(

@@ -307,8 +307,9 @@ impl<E: Exchange> Carrier<'_, E> {
             .is_some_and(|fault| fault.lasting.is_none())
         {
             injector.note(format!(
-                "Nobody hung up on a stall of `{}` within {}, so no timeout of the program's was tested there. A \
-                 longer `stall` (--stall) waits for one; a job's `deadline` demands one.",
+                "Nobody hung up on a stall of `{}` within {}, so no timeout of the program's was \
+                 tested there. A longer `stall` (--stall) waits for one; a job's `deadline` \
+                 demands one.",
                 self.gate.link,
                 words::duration(injector.control.stall())
             ));

@@ -48,7 +48,8 @@ impl Spool {
         range: Range<u64>,
         out: &mut (impl AsyncWrite + Unpin),
     ) -> io::Result<()> {
-        let (held, end) = (self.memory.len() as u64, range.end.min(self.len));
+        let held = self.memory.len() as u64;
+        let end = range.end.min(self.len);
         out.write_all(&self.memory[range.start.min(held) as usize..end.min(held) as usize])
             .await?;
         let Some(file) = &self.file else {

@@ -46,11 +46,9 @@ fn excess(
     happenings: &[Happening],
     same_rows: Option<(u32, u32)>,
 ) -> Option<String> {
-    let Evidence {
-        history,
-        baseline,
-        rules,
-    } = evidence;
+    let history = evidence.history;
+    let baseline = evidence.baseline;
+    let rules = evidence.rules;
     let usual = baseline.count(name);
     let is_inferred = baseline.inference.link_of(name).is_some();
     let limit = |happening: &Happening| match happening.counted {
@@ -83,18 +81,13 @@ fn excess(
     let same = |what, (count, limit)| {
         format!("\"{name}\" happened {count} times with {what}; the limit is {limit}")
     };
-    let mut repeats = history
-        .repeats(name)
-        .into_iter()
-        .map(|(content, count)| (count, baseline.repeats_allowed(name, content)));
+    let repeats = history.repeats(name).into_iter();
+    let mut repeats = repeats.map(|(body, count)| (count, baseline.repeats_allowed(name, body)));
     if let Some(excess) = repeats.find(|(count, limit)| count > limit) {
         return Some(same("the same body", excess));
     }
-    if let Some(excess) = baseline
-        .likeness
-        .get(name)
-        .and_then(|likeness| likeness.excess(&history.fields(name)))
-    {
+    let likeness = baseline.likeness.get(name);
+    if let Some(excess) = likeness.and_then(|likeness| likeness.excess(&history.fields(name))) {
         return Some(same("the same body but for its times and ids", excess));
     }
     same_rows.map(|excess| same("the same values", excess))

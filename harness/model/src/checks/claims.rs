@@ -8,9 +8,8 @@ use crate::history::{Counts, History};
 use crate::{Check, Claim, Event, Role, Violation, words};
 
 pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
-    let Evidence {
-        history, baseline, ..
-    } = evidence;
+    let history = evidence.history;
+    let baseline = evidence.baseline;
     let mut violations = Vec::new();
     let mut judge = |name: &str, at: usize, wanted: u32, how: &str| {
         let truth = match history.count_at(name, at) {
@@ -52,13 +51,10 @@ pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
     violations
 }
 
-fn done_by_exit(
-    Evidence {
-        history,
-        baseline,
-        rules,
-    }: &Evidence,
-) -> Counts {
+fn done_by_exit(evidence: &Evidence) -> Counts {
+    let history = evidence.history;
+    let baseline = evidence.baseline;
+    let rules = evidence.rules;
     let endings = endings(history, rules);
     let done = |job: &str| {
         endings
@@ -119,11 +115,9 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
 
 /// The first of the effects that this exit denied, if they all happened.
 fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -> Option<&'a str> {
-    let Evidence {
-        history,
-        baseline,
-        rules,
-    } = evidence;
+    let history = evidence.history;
+    let baseline = evidence.baseline;
+    let rules = evidence.rules;
     let cutoff = next_job_activity(history, ending.at);
     let overridden: BTreeSet<&str> = stated(history).map(|(_, name, _)| name).collect();
     // A charge that went through makes `failed` false, even if the lock was not released or the row

@@ -3,13 +3,10 @@
 use super::Evidence;
 use crate::{Check, Violation, words};
 
-pub(super) fn atomic(
-    Evidence {
-        history,
-        baseline,
-        rules,
-    }: &Evidence,
-) -> Vec<Violation> {
+pub(super) fn atomic(evidence: &Evidence) -> Vec<Violation> {
+    let history = evidence.history;
+    let baseline = evidence.baseline;
+    let rules = evidence.rules;
     let torn = |group: &Vec<String>| {
         let (some, mut rest): (Vec<_>, Vec<_>) =
             group.iter().partition(|name| history.count(name) > 0);
@@ -33,13 +30,10 @@ pub(super) fn atomic(
         .collect()
 }
 
-pub(super) fn in_order(
-    Evidence {
-        history,
-        baseline,
-        rules,
-    }: &Evidence,
-) -> Vec<Violation> {
+pub(super) fn in_order(evidence: &Evidence) -> Vec<Violation> {
+    let history = evidence.history;
+    let baseline = evidence.baseline;
+    let rules = evidence.rules;
     let inverted = |[first, second]: &[String; 2]| {
         let later = history.happenings(second).first()?;
         let in_time =
@@ -61,13 +55,10 @@ pub(super) fn in_order(
     rules.before.iter().filter_map(inverted).collect()
 }
 
-pub(super) fn at_least_once(
-    Evidence {
-        history,
-        baseline,
-        rules,
-    }: &Evidence,
-) -> Vec<Violation> {
+pub(super) fn at_least_once(evidence: &Evidence) -> Vec<Violation> {
+    let history = evidence.history;
+    let baseline = evidence.baseline;
+    let rules = evidence.rules;
     let missing = |(name, usual): (&String, &u32)| {
         let message = match history.count(name) {
             count if count >= *usual => return None,

@@ -100,9 +100,8 @@ fn keys(name: &str, evidence: &Evidence) -> Option<String> {
 }
 
 fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
-    let Evidence {
-        history, baseline, ..
-    } = evidence;
+    let history = evidence.history;
+    let baseline = evidence.baseline;
     if history.assumptions(name).next().is_none()
         || history.assumptions(name).any(|request| request.certain)
     {

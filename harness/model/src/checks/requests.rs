@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use super::Evidence;
 use crate::{Check, Event, ReplyFate, Violation, Visit};
 
-pub(super) fn intact(
-    Evidence {
-        history, baseline, ..
-    }: &Evidence,
-) -> Vec<Violation> {
+pub(super) fn intact(evidence: &Evidence) -> Vec<Violation> {
+    let history = evidence.history;
+    let baseline = evidence.baseline;
     let remnants = history
         .trace
         .visits()
@@ -33,16 +31,9 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
     for event in &history.trace.events {
         let (request, succeeded) = match event {
             Event::Reached(visit) => {
-                let point = &visit.point;
-                (
-                    (
-                        &*visit.process,
-                        &*point.link,
-                        &*point.operation,
-                        visit.content,
-                    ),
-                    succeeded(visit),
-                )
+                let at = &visit.point;
+                let request = (&*visit.process, &*at.link, &*at.operation, visit.content);
+                (request, succeeded(visit))
             }
             Event::Refused {
                 process,
@@ -71,11 +62,8 @@ pub(super) fn bounded_retries(Evidence { history, rules, .. }: &Evidence) -> Vec
         let tries = streaks.remove(&request).unwrap_or(0) + 1;
         if tries > most {
             let message = format!("\"{operation}\" was tried more than {most} times in a row");
-            return vec![Violation::new(
-                Check::BoundedRetries,
-                Some(operation),
-                message,
-            )];
+            let violation = Violation::new(Check::BoundedRetries, Some(operation), message);
+            return vec![violation];
         }
         // Asking again after an answer is polling, not retrying.
         if !succeeded {

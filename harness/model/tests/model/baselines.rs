@@ -3,106 +3,50 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use atmostonce_model::FaultKind::*;
 use atmostonce_model::*;
 
 use crate::toy::*;
 
 #[test]
 fn a_baseline_that_proves_nothing_says_why() {
-    let why = |first: &mut Tape, second: Option<&mut Tape>, rules: Rules| {
-        let second = second.map_or(first.done(), Tape::done);
-        Baseline::learn([first.done(), second], &rules)
-            .unwrap_err()
-            .message
+    let says = |expected: &str, traces: [Trace; 2], rules: Rules| {
+        let message = Baseline::learn(traces, &rules).unwrap_err().message;
+        assert!(message.contains(expected), "{message}");
     };
+    let twice = |tape: &mut Tape| [tape.done(), tape.done()];
+    let charge = || {
+        let mut tape = job();
+        tape.cause("charge");
+        tape
+    };
+    let plain = |expected, tape: &mut Tape| says(expected, twice(tape), rules());
+    plain("job `job` failed (exit 3)", charge().exit(3));
+    plain("no table", charge().add(Event::Error("no table".into())));
+    let mut service = job();
+    service.start("api", Role::Service);
+    service.end_as(Role::Service, Exit::Code(0), Cause::Itself);
+    plain("service `api` ended", &mut service);
+    plain("No program used a link", job().exit(0));
+    plain("had no effect", job().call("GET /x").exit(0));
+    let mut seeded = Tape::new();
+    seeded.observe(&[], &[("x", 1)]).job().exit(0);
+    plain("there before", seeded.observe(&[], &[("x", 1)]));
+    let malformed = Event::Malformed("no `ordr`".into());
+    plain("no `ordr`", charge().add(malformed).exit(1));
+
+    let differing = [charge().succeed(), job().cause("other").succeed()];
+    says("different effects", differing, rules());
     let claims = Rules {
         claims_given: true,
         done_exit: vec![],
         ..rules()
     };
-    let atomic = Rules {
-        atomic: vec![vec!["a".into(), "b".into()]],
-        ..rules()
-    };
-    for (message, expected) in [
-        (
-            why(job().cause("charge").exit(3), None, rules()),
-            "job `job` failed (exit 3)",
-        ),
-        (
-            why(
-                job().cause("charge").add(Event::Error("no table".into())),
-                None,
-                rules(),
-            ),
-            "no table",
-        ),
-        (
-            why(
-                job().start("api", Role::Service).end_as(
-                    Role::Service,
-                    Exit::Code(0),
-                    Cause::Itself,
-                ),
-                None,
-                rules(),
-            ),
-            "service `api` ended",
-        ),
-        (why(job().exit(0), None, rules()), "No program used a link"),
-        (
-            why(job().call("GET /x", 0).exit(0), None, rules()),
-            "had no effect",
-        ),
-        (
-            why(
-                Tape::new()
-                    .observe(&[], &[("x", 1)])
-                    .job()
-                    .exit(0)
-                    .observe(&[], &[("x", 1)]),
-                None,
-                rules(),
-            ),
-            "there before",
-        ),
-        (
-            why(
-                job().cause("charge").exit(0),
-                Some(job().cause("other").exit(0)),
-                rules(),
-            ),
-            "different effects",
-        ),
-        (
-            why(
-                job()
-                    .cause("charge")
-                    .add(Event::Malformed("no `ordr`".into()))
-                    .exit(1),
-                None,
-                rules(),
-            ),
-            "no `ordr`",
-        ),
-        (
-            why(
-                job()
-                    .cause("charge")
-                    .exit(0)
-                    .observe(&[("chrage", Claim::Done)], &[]),
-                None,
-                claims,
-            ),
-            "\"chrage\" done",
-        ),
-        (
-            why(job().cause("charge").exit(0), None, atomic),
-            "`atomic` names \"a\" and \"b\"",
-        ),
-    ] {
-        assert!(message.contains(expected), "{message}");
-    }
+    let misspelt = twice(charge().exit(0).observe(&[("chrage", Claim::Done)], &[]));
+    says("\"chrage\" done", misspelt, claims);
+    let atomic = rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]);
+    let sound = twice(charge().exit(0));
+    says("`atomic` names \"a\" and \"b\"", sound, atomic);
 }
 
 #[test]
@@ -120,10 +64,8 @@ fn a_baseline_that_outran_the_default_timeout_is_inconclusive_and_keeps_its_note
         },
         &settings(1, &[]),
     );
-    assert_eq!(
-        (outcome.verdict(), outcome.complete()),
-        (Verdict::Inconclusive, false)
-    );
+    assert_eq!(outcome.verdict(), Verdict::Inconclusive);
+    assert!(!outcome.complete());
     let problem = outcome.problem.unwrap();
     assert_eq!(
         problem.message,
@@ -137,13 +79,8 @@ fn a_job_may_succeed_with_any_code_that_claims_done() {
     let ends = |code| {
         run(
             |plan| Tape::under(plan).job().cause("x").exit(code).done(),
-            &Settings {
-                rules: Rules {
-                    done_exit: vec![3],
-                    ..rules()
-                },
-                ..settings(1, &[FaultKind::DropIdle])
-            },
+            &settings(1, &[DropIdle])
+                .with(|it| it.rules = rules().with(|it| it.done_exit = vec![3])),
         )
         .verdict()
     };
@@ -156,7 +93,7 @@ fn a_job_may_succeed_with_any_code_that_claims_done() {
 #[test]
 fn a_baseline_lists_its_points_effects_and_claims() {
     let trace = job()
-        .call("GET /x", 0)
+        .call("GET /x")
         .cause("charge")
         .exit(0)
         .observe(&[], &[("row", 2), ("none", 0)])
@@ -206,7 +143,7 @@ fn a_check_that_fails_in_only_one_baseline_is_an_unconfirmed_finding() {
                 .extend((runs.next() == Some(failing)).then(|| Event::Rejected("no".into())));
             tape.done()
         };
-        let outcome = run(program, &settings(1, &[FaultKind::Crash]));
+        let outcome = run(program, &settings(1, &[Crash]));
         assert_eq!(
             Vec::from_iter(outcome.findings().iter().map(Finding::confirmed)),
             [false],
@@ -219,7 +156,7 @@ fn a_check_that_fails_in_only_one_baseline_is_an_unconfirmed_finding() {
 fn a_program_that_reaches_no_point_is_told_to_use_a_link() {
     let outcome = run(
         |_| job().exit(0).observe(&[], &[("row", 1)]).done(),
-        &settings(1, &[FaultKind::Crash]),
+        &settings(1, &[Crash]),
     );
     assert!(
         outcome

@@ -12,10 +12,7 @@ struct Judge(Baseline, Rules);
 
 impl Judge {
     fn of(baseline: &mut Tape, rules: Rules) -> Judge {
-        Judge(
-            Baseline::learn([baseline.done(), baseline.done()], &rules).unwrap(),
-            rules,
-        )
+        Judge(learn(&baseline.done(), &rules), rules)
     }
 
     fn charge(rules: Rules) -> Judge {
@@ -23,25 +20,10 @@ impl Judge {
     }
 
     #[track_caller]
-    fn finds(&self, tape: &mut Tape, checks: &[Check]) -> &Judge {
-        let trial = Trial::judge(&Plan::default(), &tape.done(), &self.0, &self.1);
-        assert_eq!(
-            trial
-                .violations
-                .iter()
-                .map(|each| each.check)
-                .collect::<Vec<_>>(),
-            checks,
-            "{trial:#?}"
-        );
+    fn finds(&self, tape: &mut Tape, expected: &[Check]) -> &Judge {
+        let trial = judge(&tape.done(), &self.0, &self.1);
+        assert_eq!(checks(&trial), expected, "{trial:#?}");
         self
-    }
-}
-
-fn seven_fails() -> Rules {
-    Rules {
-        failed_exit: vec![7],
-        ..rules()
     }
 }
 
@@ -58,25 +40,20 @@ fn a_named_effect_may_happen_once() {
                 .observe(&[], &[("row", 1)]),
             &[AtMostOnce],
         );
-    Judge::charge(Rules {
-        skip: vec![AtMostOnce],
-        ..rules()
-    })
-    .finds(job().cause("charge").cause("charge").exit(0), &[]);
+    Judge::charge(rules().with(|it| it.skip = vec![AtMostOnce]))
+        .finds(job().cause("charge").cause("charge").exit(0), &[]);
 }
 
 #[test]
 fn a_new_name_for_each_retry_is_caught_by_its_routes_total() {
     let of_route = |names: &[&str], route: &str| {
-        let (mut tape, counting) = (
-            job(),
-            Counting::Named {
-                limit: 1,
-                route: Some(route.into()),
-            },
-        );
+        let mut tape = job();
+        let counting = Counting::Named {
+            limit: 1,
+            route: Some(route.into()),
+        };
         names.iter().fold(&mut tape, |tape, name| {
-            tape.call("POST /x", 0).counted(name, counting.clone())
+            tape.call("POST /x").counted(name, counting.clone())
         });
         tape
     };
@@ -100,7 +77,7 @@ fn an_assumed_effect_is_held_to_the_baselines_count_and_bodies() {
         .finds(posts(&[1, 1]).exit(1), &[AtMostOnce]);
 
     let generated = Baseline::learn(
-        [posts(&[1, 1]).exit(0).done(), posts(&[2, 2]).exit(0).done()],
+        [posts(&[1, 1]).succeed(), posts(&[2, 2]).succeed()],
         &rules(),
     );
     Judge(generated.unwrap(), rules()).finds(posts(&[3, 3]).exit(0), &[]);
@@ -114,22 +91,19 @@ fn exit_zero_claims_done_unless_the_run_was_cancelled_or_overlapped() {
         .finds(job().end(0, Cause::Cancelled), &[])
         .finds(job().start("job", Role::Copy).exit(0), &[])
         .finds(job().exit(1).recover().exit(0), &[NoFalseSuccess])
-        .finds(job().call("POST /charge", 0).exit(0).effect("charge"), &[]);
+        .finds(job().call("POST /charge").exit(0).effect("charge"), &[]);
 }
 
 #[test]
 fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
-    let rules = Rules {
-        jobs: vec!["a".into(), "b".into()],
-        ..seven_fails()
-    };
+    let rules = seven_fails().with(|it| it.jobs = vec!["a".into(), "b".into()]);
     let run = |a: (&[u64], i32), b: (&[u64], i32), rows| {
         let mut tape = Tape::new();
         for (name, (bodies, code)) in [("a", a), ("b", b)] {
             let tape = tape.start(name, Role::Job);
             bodies
                 .iter()
-                .fold(tape, |tape, body| tape.call("POST /x", *body).assumed(&[]))
+                .fold(tape, |tape, body| tape.send("POST /x", *body).assumed(&[]))
                 .exit(code);
         }
         tape.observe(&[], &[("row", rows)]);
@@ -150,7 +124,7 @@ fn a_failure_is_false_if_what_was_already_sent_takes_effect() {
         .finds(job().cause("charge").exit(7), &[NoFalseFailure])
         .finds(
             job()
-                .call("POST /charge", 0)
+                .call("POST /charge")
                 .exit(7)
                 .recover()
                 .effect("charge")
@@ -167,10 +141,11 @@ fn a_failure_is_false_if_what_was_already_sent_takes_effect() {
 fn a_row_that_a_late_request_writes_counts_as_sent_when_it_was_sent() {
     let recovering = || {
         let mut tape = job();
-        tape.call("COMMIT", 0).exit(7).observe(&[], &[]).recover();
+        tape.call("COMMIT").exit(7).observe(&[], &[]).recover();
         tape
     };
-    let (row, landing) = ([("row", 1)], Event::Landing { visit: 1 });
+    let row = [("row", 1)];
+    let landing = Event::Landing { visit: 1 };
     Judge::of(job().exit(0).observe(&[], &row), seven_fails())
         .finds(
             recovering()
@@ -192,13 +167,11 @@ fn a_row_that_a_late_request_writes_counts_as_sent_when_it_was_sent() {
 
 #[test]
 fn stored_claims_are_judged_when_they_are_read() {
-    let (done, failed) = ([("charge", Done)], [("charge", Failed)]);
+    let done = [("charge", Done)];
+    let failed = [("charge", Failed)];
     Judge::of(
         job().cause("charge").exit(0).observe(&done, &[]),
-        Rules {
-            done_exit: vec![],
-            ..rules()
-        },
+        rules().with(|it| it.done_exit = vec![]),
     )
     .finds(
         job()
@@ -260,7 +233,7 @@ fn a_claim_that_a_script_states_overrides_its_exit_code() {
 fn a_remnant_breaks_intact_unless_the_baseline_sends_the_same() {
     let remnant = |content| {
         let mut tape = job();
-        tape.call("PUT /x", content).last_visit().remnant = true;
+        tape.send("PUT /x", content).last_visit().remnant = true;
         tape
     };
     Judge::charge(rules())
@@ -294,53 +267,44 @@ fn what_the_world_saw_is_reported_under_its_check() {
 
 #[test]
 fn effects_can_be_required_together_in_order_and_at_all() {
-    let both = || job().cause("a").cause("b").exit(0).done();
+    let both = || job().cause("a").cause("b").succeed();
     let judge = |rules: Rules| Judge(Baseline::learn([both(), both()], &rules).unwrap(), rules);
-    judge(Rules {
-        atomic: vec![vec!["a".into(), "b".into()]],
-        ..rules()
-    })
-    .finds(job().cause("a").exit(1), &[Atomic])
-    .finds(
-        job().cause("a").add(Event::TimedOut {
-            after: Duration::ZERO,
-            set_by_user: false,
-        }),
-        &[],
-    )
-    .finds(job().exit(1), &[]);
-    judge(Rules {
-        before: vec![["a".into(), "b".into()]],
-        ..rules()
-    })
-    .finds(job().cause("b").cause("a").exit(0), &[InOrder])
-    .finds(
-        job()
-            .cause("b")
-            .exit(1)
-            .observe(&[], &[])
-            .recover()
-            .exit(1)
-            .observe(&[], &[("a", 1)]),
-        &[InOrder],
-    )
-    .finds(
-        job()
-            .exit(1)
-            .observe(&[], &[("b", 1)])
-            .recover()
-            .exit(1)
-            .observe(&[], &[("a", 1), ("b", 1)]),
-        &[InOrder],
-    )
-    .finds(job().cause("b").exit(1).observe(&[], &[("a", 1)]), &[])
-    .finds(job().cause("a").cause("b").exit(0), &[]);
-    judge(Rules {
-        at_least_once: true,
-        ..rules()
-    })
-    .finds(job().cause("a").exit(1), &[AtLeastOnce])
-    .finds(job().cause("a").cause("b").exit(1), &[]);
+    judge(rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]))
+        .finds(job().cause("a").exit(1), &[Atomic])
+        .finds(
+            job().cause("a").add(Event::TimedOut {
+                after: Duration::ZERO,
+                set_by_user: false,
+            }),
+            &[],
+        )
+        .finds(job().exit(1), &[]);
+    judge(rules().with(|it| it.before = vec![["a".into(), "b".into()]]))
+        .finds(job().cause("b").cause("a").exit(0), &[InOrder])
+        .finds(
+            job()
+                .cause("b")
+                .exit(1)
+                .observe(&[], &[])
+                .recover()
+                .exit(1)
+                .observe(&[], &[("a", 1)]),
+            &[InOrder],
+        )
+        .finds(
+            job()
+                .exit(1)
+                .observe(&[], &[("b", 1)])
+                .recover()
+                .exit(1)
+                .observe(&[], &[("a", 1), ("b", 1)]),
+            &[InOrder],
+        )
+        .finds(job().cause("b").exit(1).observe(&[], &[("a", 1)]), &[])
+        .finds(job().cause("a").cause("b").exit(0), &[]);
+    judge(rules().with(|it| it.at_least_once = true))
+        .finds(job().cause("a").exit(1), &[AtLeastOnce])
+        .finds(job().cause("a").cause("b").exit(1), &[]);
 }
 
 #[test]
@@ -352,58 +316,46 @@ fn retries_are_counted_in_one_run_and_polls_are_not_retries() {
         content,
     };
     let faulted = || Tape::under(&plan("outage at api GET /x #1"));
-    Judge::charge(Rules {
-        max_attempts: Some(2),
-        ..rules()
-    })
-    .finds(
-        faulted()
-            .job()
-            .call("GET /x", 0)
-            .add(refused(0))
-            .call("GET /x", 0),
-        &[BoundedRetries],
-    )
-    .finds(
-        faulted()
-            .job()
-            .call("GET /x", 0)
-            .add(refused(0))
-            .add(refused(1)),
-        &[],
-    )
-    .finds(
-        faulted()
-            .job()
-            .call("GET /x", 0)
-            .add(refused(0))
-            .exit(1)
-            .recover()
-            .call("GET /x", 0),
-        &[],
-    )
-    .finds(
-        job().call("GET /x", 0).call("GET /x", 0).call("GET /x", 0),
-        &[],
-    );
+    Judge::charge(rules().with(|it| it.max_attempts = Some(2)))
+        .finds(
+            faulted()
+                .job()
+                .call("GET /x")
+                .add(refused(0))
+                .call("GET /x"),
+            &[BoundedRetries],
+        )
+        .finds(
+            faulted()
+                .job()
+                .call("GET /x")
+                .add(refused(0))
+                .add(refused(1)),
+            &[],
+        )
+        .finds(
+            faulted()
+                .job()
+                .call("GET /x")
+                .add(refused(0))
+                .exit(1)
+                .recover()
+                .call("GET /x"),
+            &[],
+        )
+        .finds(job().call("GET /x").call("GET /x").call("GET /x"), &[]);
 }
 
 #[test]
 fn an_answer_that_is_a_refusal_does_not_end_a_run_of_retries() {
     let tries = |success| {
-        (0..3)
-            .fold(&mut job(), |tape, _| {
-                tape.call("GET /x", 0).answer("", success)
-            })
-            .done()
+        let mut tape = job();
+        (0..3).for_each(|_| _ = tape.call("GET /x").answer("", success));
+        tape
     };
-    let judge = Judge::charge(Rules {
-        max_attempts: Some(2),
-        ..rules()
-    });
-    let found = [false, true]
-        .map(|success| Trial::judge(&Plan::default(), &tries(success), &judge.0, &judge.1));
-    assert_eq!(found.map(|trial| trial.violations.len()), [1, 0]);
+    let judge = Judge::charge(rules().with(|it| it.max_attempts = Some(2)));
+    judge.finds(&mut tries(false), &[BoundedRetries]);
+    judge.finds(&mut tries(true), &[]);
 }
 
 #[test]
@@ -445,4 +397,17 @@ fn a_stored_failure_is_not_false_for_what_was_sent_while_it_was_read() {
     Judge::charge(rules())
         .finds(job().cause("charge").add(reading(1)), &[])
         .finds(job().cause("charge").add(reading(2)), &[NoFalseFailure]);
+}
+
+#[test]
+fn a_goodbye_that_fails_on_each_connection_is_no_retry() {
+    let fails_thrice = |operation| {
+        let mut tape = job();
+        tape.capabilities = &crate::links::REDIS;
+        (0..3).for_each(|_| _ = tape.call(operation).answer("", false));
+        tape
+    };
+    Judge::charge(rules().with(|it| it.max_attempts = Some(2)))
+        .finds(&mut fails_thrice("GET a"), &[BoundedRetries])
+        .finds(&mut fails_thrice("UNWATCH"), &[]);
 }

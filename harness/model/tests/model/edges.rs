@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use atmostonce_model::FaultKind::*;
 use atmostonce_model::*;
 
 use crate::toy::*;
@@ -15,19 +16,15 @@ fn pinned(text: &str) -> Settings {
         effects: BTreeMap::new(),
         claims: BTreeMap::new(),
     };
-    Settings {
-        cases: vec![case],
-        ..settings(0, &[])
-    }
+    settings(0, &[]).with(|it| it.cases = vec![case])
 }
 
 fn charge_and_read(plan: &Plan) -> Trace {
     Tape::under(plan)
         .job()
         .cause("charge")
-        .call("GET /x", 0)
-        .exit(0)
-        .done()
+        .call("GET /x")
+        .succeed()
 }
 
 #[test]
@@ -44,14 +41,12 @@ fn a_pinned_late_request_is_not_landed_elsewhere_too() {
 #[test]
 fn a_second_fault_may_go_unreached_even_at_a_steady_point() {
     let program = |plan: &Plan| match plan.depth() {
-        2 => Tape::under(plan).job().cause("charge").exit(0).done(),
+        2 => Tape::under(plan).job().cause("charge").succeed(),
         _ => charge_and_read(plan),
     };
-    let outcome = run(program, &settings(2, &[FaultKind::DropIdle]));
-    assert_eq!(
-        (outcome.count(TrialVerdict::Unreached), outcome.verdict()),
-        (1, Verdict::Holds)
-    );
+    let outcome = run(program, &settings(2, &[DropIdle]));
+    assert_eq!(outcome.count(TrialVerdict::Unreached), 1);
+    assert_eq!(outcome.verdict(), Verdict::Holds);
 }
 
 #[test]
@@ -64,7 +59,7 @@ fn of_two_baselines_that_fail_the_first_is_reported() {
             .add(Event::Rejected(words.next().unwrap().into()))
             .done()
     };
-    let outcome = run(program, &settings(1, &[FaultKind::Crash]));
+    let outcome = run(program, &settings(1, &[Crash]));
     assert!(
         outcome.findings()[0].violation.message.contains("first"),
         "{outcome:?}"
@@ -79,8 +74,7 @@ fn an_effect_that_either_job_may_cause_is_not_denied_by_the_one_that_lost() {
             .exit(code)
             .start(winner, Role::Job)
             .cause("x")
-            .exit(0)
-            .done()
+            .succeed()
     };
     let rules = Rules {
         jobs: vec!["a".into(), "b".into()],
@@ -89,7 +83,7 @@ fn an_effect_that_either_job_may_cause_is_not_denied_by_the_one_that_lost() {
     };
     let baseline = Baseline::learn([race(["b", "a"], 0), race(["a", "b"], 0)], &rules).unwrap();
     assert_eq!(
-        Trial::judge(&Plan::default(), &race(["a", "b"], 7), &baseline, &rules).violations,
+        judge(&race(["a", "b"], 7), &baseline, &rules).violations,
         []
     );
 }
@@ -103,20 +97,15 @@ fn a_needless_accept_is_named_beside_a_finding() {
     }];
     let outcome = run(
         blind_retry,
-        &Settings {
-            accepts,
-            ..settings(1, &[FaultKind::DropReply])
-        },
+        &settings(1, &[DropReply]).with(|it| it.accepts = accepts),
     );
-    assert_eq!(
-        (outcome.findings().len(), outcome.stale_accepts().len()),
-        (1, 1)
-    );
+    assert_eq!(outcome.findings().len(), 1);
+    assert_eq!(outcome.stale_accepts().len(), 1);
 }
 
 #[test]
 fn a_stored_trial_that_was_shrunk_to_itself_is_its_own_finding() {
-    let mut outcome = run(blind_retry, &settings(1, &[FaultKind::DropReply]));
+    let mut outcome = run(blind_retry, &settings(1, &[DropReply]));
     outcome.trials[1].shrunk_to = Some(outcome.trials[1].plan.clone());
     assert_eq!(outcome.findings().len(), 1);
 }
@@ -134,7 +123,7 @@ fn a_trial_that_could_not_be_judged_or_did_not_end_has_not_held() {
             trace
         };
         assert_eq!(
-            run(program, &settings(1, &[FaultKind::DropIdle])).count(TrialVerdict::Error),
+            run(program, &settings(1, &[DropIdle])).count(TrialVerdict::Error),
             2,
             "{event:?}"
         );
@@ -147,12 +136,7 @@ fn violations_if_it_fails(jobs: &[&str], program: impl Fn(i32) -> Trace) -> Vec<
         failed_exit: vec![7],
         ..rules()
     };
-    let baseline = Baseline::learn([program(0), program(0)], &rules).unwrap();
-    Trial::judge(&Plan::default(), &program(7), &baseline, &rules)
-        .violations
-        .iter()
-        .map(|each| each.check)
-        .collect()
+    checks(&judge(&program(7), &learn(&program(0), &rules), &rules))
 }
 
 #[test]
@@ -185,7 +169,7 @@ fn a_service_that_ends_is_not_taken_for_the_job_that_still_runs() {
         tape.process = "a".into();
         tape.exit(code).process = "relay".into();
         tape.cause("x").process = "b".into();
-        tape.exit(0).done()
+        tape.succeed()
     };
     assert!(!violations_if_it_fails(&["a", "b"], program).contains(&Check::NoFalseFailure));
 }

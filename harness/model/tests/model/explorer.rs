@@ -1,11 +1,13 @@
 use std::collections::BTreeSet;
 
+use atmostonce_model::FaultKind::*;
 use atmostonce_model::*;
 use proptest::prelude::*;
 
+use crate::links::*;
 use crate::toy::*;
 
-const KINDS: [FaultKind; 2] = [FaultKind::DropRequest, FaultKind::DropReply];
+const KINDS: [FaultKind; 2] = [DropRequest, DropReply];
 const OPERATIONS: [&str; 2] = ["POST /a", "POST /b"];
 const STEPS: u32 = 4;
 
@@ -16,34 +18,30 @@ struct Machine(Vec<(usize, [usize; 3])>);
 
 impl Machine {
     fn run(&self, plan: &Plan) -> Trace {
-        let (mut tape, mut state) = (Tape::under(plan), 0);
+        let mut tape = Tape::under(plan);
+        let mut state = 0;
         tape.job();
         for step in 0..STEPS {
             let Some((operation, next)) = self.0.get(state) else {
                 break;
             };
-            let fault = tape.call(OPERATIONS[*operation], step.into()).fault();
-            if fault != Some(FaultKind::DropRequest) {
+            let fault = tape.send(OPERATIONS[*operation], step.into()).fault();
+            if fault != Some(DropRequest) {
                 tape.effect(&format!("effect {state}"));
             }
             state = if fault.is_none() {
                 next[0].max(state + 1)
             } else {
-                next[1 + usize::from(fault == Some(FaultKind::DropReply))]
+                next[1 + usize::from(fault == Some(DropReply))]
             };
         }
         tape.exit(i32::from(plan.depth() > 0)).done()
     }
 
     fn fails(&self, plan: &Plan) -> bool {
-        let baseline = Baseline::learn(
-            [self.run(&Plan::default()), self.run(&Plan::default())],
-            &rules(),
-        )
-        .unwrap();
-        !Trial::judge(plan, &self.run(plan), &baseline, &rules())
-            .violations
-            .is_empty()
+        let baseline = learn(&self.run(&Plan::default()), &rules());
+        let trial = Trial::judge(plan, &self.run(plan), &baseline, &rules());
+        !trial.violations.is_empty()
     }
 
     /// Writes down every plan there is, and keeps those that fire in order and do not extend a
@@ -102,27 +100,34 @@ proptest! {
     #[test]
     fn shards_add_up_to_the_whole_run(machine in machine(), of in 1..5_u32) {
         let whole = run(|plan| machine.run(plan), &settings(2, &KINDS));
-        let shard = |index| run(|plan| machine.run(plan), &Settings { shard: Some(Shard { index, of }), ..settings(2, &KINDS) });
+        let part = |index| settings(2, &KINDS).with(|it| it.shard = Some(Shard { index, of }));
+        let shard = |index| run(|plan| machine.run(plan), &part(index));
         let shards: Vec<Outcome> = (1..=of).map(shard).collect();
-        prop_assert_eq!(shards.iter().map(|shard| shard.trials.len() - 1).sum::<usize>(), whole.trials.len() - 1);
-        let merged = shards.into_iter().reduce(|mut all, shard| { all.absorb(shard); all }).unwrap();
+        let tried: usize = shards.iter().map(|shard| shard.trials.len() - 1).sum();
+        prop_assert_eq!(tried, whole.trials.len() - 1);
+        let mut shards = shards.into_iter();
+        let mut merged = shards.next().unwrap();
+        shards.for_each(|shard| merged.absorb(shard));
         prop_assert_eq!(plans(&merged), plans(&whole));
         let shown = |outcome: &Outcome| {
-            outcome.findings().iter().map(|each| (each.trial.plan.clone(), each.confirmed())).collect::<Vec<_>>()
+            let findings = outcome.findings().into_iter();
+            Vec::from_iter(findings.map(|each| (each.trial.plan.clone(), each.confirmed())))
         };
         prop_assert_eq!(shown(&merged), shown(&whole));
     }
 
     #[test]
     fn a_shrunk_plan_still_fails_and_is_minimal(machine in machine(), seed: u64) {
-        let settings = Settings { search: Search::Random { plans: 10, seed }, ..settings(4, &KINDS) };
+        let settings = settings(4, &KINDS).with(|it| it.search = Search::Random { plans: 10, seed });
         let outcome = run(|plan| machine.run(plan), &settings);
         prop_assert_eq!(&outcome, &run(|plan| machine.run(plan), &settings));
-        for finding in outcome.findings().iter().filter(|each| *each.violation == each.trial.violations[0]) {
+        let findings = outcome.findings();
+        for finding in findings.iter().filter(|each| *each.violation == each.trial.violations[0]) {
             let plan = &finding.trial.plan;
             prop_assert!(machine.fails(plan));
             for shorter in (0..plan.depth()).map(|index| plan.without(index)) {
-                let again = run(|plan| machine.run(plan), &Settings { search: Search::Pinned(shorter), ..settings.clone() });
+                let pinned = settings.clone().with(|it| it.search = Search::Pinned(shorter));
+                let again = run(|plan| machine.run(plan), &pinned);
                 prop_assert!(!again.trials.last().unwrap().breaks(finding.violation));
             }
         }
@@ -153,10 +158,7 @@ fn a_sampled_failure_names_its_shorter_plan_which_is_listed_after_the_samples_of
     let other = plan("drop-request at api POST /charge #1");
     let sample = |seed| {
         let mut ran = Vec::new();
-        let settings = Settings {
-            search: Search::Random { plans: 2, seed },
-            ..settings(2, &KINDS)
-        };
+        let settings = settings(2, &KINDS).with(|it| it.search = Search::Random { plans: 2, seed });
         let outcome = run(
             |plan| {
                 ran.push(plan.clone());
@@ -182,10 +184,8 @@ fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
     let sample = |seed| {
         texts(&run(
             blind_retry,
-            &Settings {
-                search: Search::Random { plans: 1, seed },
-                ..settings(2, &[FaultKind::DropRequest, FaultKind::Status(503)])
-            },
+            &settings(2, &[DropRequest, Status(503)])
+                .with(|it| it.search = Search::Random { plans: 1, seed }),
         ))
     };
     let samples: BTreeSet<Vec<String>> = (0..40).map(sample).collect();
@@ -196,7 +196,7 @@ fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
 #[test]
 fn one_point_gets_the_default_faults_that_suit_http() {
     let outcome = run(
-        |plan| Tape::under(plan).job().cause("x").exit(0).done(),
+        |plan| Tape::under(plan).job().cause("x").succeed(),
         &Settings::new("toy", rules()),
     );
     let kinds: Vec<String> = outcome
@@ -204,15 +204,16 @@ fn one_point_gets_the_default_faults_that_suit_http() {
         .iter()
         .filter_map(|trial| Some(trial.plan.last()?.kind.to_string()))
         .collect();
-    let expected = "drop-request drop-reply cut-reply drop-idle 503 503-after 500-after 502-after 504-after \
-                    stall-request stall-reply slow-reply late outage outage-after crash crash-after cancel cancel-after";
+    let expected = "drop-request drop-reply cut-reply drop-idle 503 503-after 500-after 502-after \
+        504-after stall-request stall-reply slow-reply late outage outage-after crash crash-after \
+        cancel cancel-after";
     assert_eq!(kinds.join(" "), expected);
 }
 
 #[test]
 fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
-    let program = |plan: &Plan| Tape::under(plan).job().cause("x").exit(0).done();
-    let kinds = [FaultKind::Duplicate, FaultKind::Overlap, FaultKind::Pause];
+    let program = |plan: &Plan| Tape::under(plan).job().cause("x").succeed();
+    let kinds = [Duplicate, Overlap, Pause];
     let problem = run(program, &settings(1, &kinds)).problem.unwrap();
     assert!(
         problem
@@ -226,26 +227,20 @@ fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
         restart: vec![],
     };
     assert_eq!(
-        run(
-            program,
-            &Settings {
-                offers,
-                ..settings(1, &kinds)
-            }
-        )
-        .trials
-        .len(),
+        run(program, &settings(1, &kinds).with(|it| it.offers = offers))
+            .trials
+            .len(),
         4
     );
 }
 
 #[test]
-fn each_medium_gets_the_faults_that_suit_it() {
+fn each_kind_of_link_gets_the_faults_that_suit_it() {
     let kinds = |capabilities| {
         let program = |plan: &Plan| {
             let mut tape = Tape::under(plan);
             tape.capabilities = capabilities;
-            tape.job().cause("x").exit(0).done()
+            tape.job().cause("x").succeed()
         };
         let offers = Offers {
             restart: vec!["api".into()],
@@ -253,10 +248,7 @@ fn each_medium_gets_the_faults_that_suit_it() {
         };
         let tried = texts(&run(
             program,
-            &Settings {
-                offers,
-                ..Settings::new("toy", rules())
-            },
+            &Settings::new("toy", rules()).with(|it| it.offers = offers),
         ));
         tried
             .join(" ")
@@ -265,38 +257,35 @@ fn each_medium_gets_the_faults_that_suit_it() {
     };
     let silences = "stall-request stall-reply slow-reply late outage outage-after";
     assert_eq!(
-        kinds(&crate::links::SQL),
+        kinds(&SQL),
         format!(
             "drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after"
         )
     );
     assert_eq!(
-        kinds(&crate::links::REDIS),
+        kinds(&REDIS),
         format!("drop-request drop-reply drop-idle {silences} read-only *")
     );
     assert_eq!(
-        kinds(&crate::links::TRANSACTION),
+        kinds(&TRANSACTION),
         "drop-request drop-reply stall-request stall-reply late outage outage-after abort *"
     );
-    assert_eq!(kinds(&crate::links::FILES), "io-error *");
-    assert_eq!(kinds(&crate::links::SCRIPT), "drop-request drop-reply *");
+    assert_eq!(kinds(&FILES), "io-error *");
+    assert_eq!(kinds(&SCRIPT), "drop-request drop-reply *");
 }
 
 #[test]
 fn a_fault_is_offered_only_on_its_own_link_or_job_and_only_if_the_operation_takes_it() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        tape.capabilities = &crate::links::SQL;
-        tape.job().cause("x").last_visit().declines = &[FaultKind::Abort];
-        tape.exit(0).done()
+        tape.capabilities = &SQL;
+        tape.job().cause("x").last_visit().declines = &[Abort];
+        tape.succeed()
     };
     assert!(
-        run(
-            program,
-            &settings(1, &[FaultKind::Restart, FaultKind::Abort])
-        )
-        .problem
-        .is_some()
+        run(program, &settings(1, &[Restart, Abort]))
+            .problem
+            .is_some()
     );
 }
 
@@ -305,42 +294,26 @@ fn plans_that_leave_the_caller_in_doubt_go_first() {
     let mut order = Vec::new();
     let program = |plan: &Plan| {
         order.extend(plan.last().map(|fault| fault.kind.clone()));
-        Tape::under(plan).job().cause("x").exit(0).done()
+        Tape::under(plan).job().cause("x").succeed()
     };
     run(
         program,
-        &settings(
-            1,
-            &[
-                FaultKind::DropRequest,
-                FaultKind::DropReply,
-                FaultKind::Crash,
-                FaultKind::CrashAfter,
-            ],
-        ),
+        &settings(1, &[DropRequest, DropReply, Crash, CrashAfter]),
     );
     // The toy world runs the last plan first.
-    assert_eq!(
-        order,
-        [
-            FaultKind::Crash,
-            FaultKind::DropRequest,
-            FaultKind::CrashAfter,
-            FaultKind::DropReply
-        ]
-    );
+    assert_eq!(order, [Crash, DropRequest, CrashAfter, DropReply]);
 }
 
 #[test]
 fn a_late_request_is_landed_only_before_points_of_its_own_link() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        tape.job().call("GET /before", 0).cause("x").link = "other";
-        tape.call("GET /other", 0).link = "api";
-        tape.call("GET /after", 0).exit(0).done()
+        tape.job().call("GET /before").cause("x").link = "other";
+        tape.call("GET /other").link = "api";
+        tape.call("GET /after").succeed()
     };
     assert_eq!(
-        texts(&run(program, &settings(1, &[FaultKind::Late])))[1..],
+        texts(&run(program, &settings(1, &[Late])))[1..],
         ["late at api POST /x #1 until api GET /after #1"]
     );
 }
@@ -352,16 +325,12 @@ fn every_shard_gets_a_share_of_a_large_run() {
             .fold(Tape::under(plan).job(), |tape, n| {
                 tape.cause(&n.to_string())
             })
-            .exit(0)
-            .done()
+            .succeed()
     };
     for index in 1..=3 {
         let outcome = run(
             program,
-            &Settings {
-                shard: Some(Shard { index, of: 3 }),
-                ..settings(1, &KINDS)
-            },
+            &settings(1, &KINDS).with(|it| it.shard = Some(Shard { index, of: 3 })),
         );
         assert!(
             (5..25).contains(&outcome.trials.len()),
@@ -381,16 +350,16 @@ fn merged_shards_keep_each_note_once_and_add_up_what_was_not_tried() {
     };
     let mut merged = stopped(2, ["a", "b"]);
     merged.absorb(stopped(3, ["b", "c"]));
-    assert_eq!(
-        (merged.untried, merged.notes.concat(), merged.trials.len()),
-        (5, "abc".into(), 1)
-    );
+    assert_eq!(merged.untried, 5);
+    assert_eq!(merged.notes.concat(), "abc");
+    assert_eq!(merged.trials.len(), 1);
 }
 
 #[test]
 fn shrinking_renumbers_only_the_faults_after_the_one_that_it_removes() {
     let long = plan(
-        "crash at api A #2; crash at api B #1; crash at api B #2; crash at api C #2; crash at api D #1",
+        "crash at api A #2; crash at api B #1; crash at api B #2; crash at api C #2; crash at api \
+         D #1",
     );
     for short in [
         "crash at api A #2; crash at api B #1; crash at api C #2; crash at api D #1",

@@ -41,8 +41,8 @@ fn trial(keys: Keys, readings: &[&[(u64, &str, f64)]], code: i32) -> Trace {
 }
 
 fn found(baseline: &Trace, trial: &Trace) -> Vec<String> {
-    let baseline = Baseline::learn([baseline.clone(), baseline.clone()], &rules()).unwrap();
-    let violations = Trial::judge(&Plan::default(), trial, &baseline, &rules()).violations;
+    let baseline = learn(baseline, &rules());
+    let violations = judge(trial, &baseline, &rules()).violations;
     violations
         .iter()
         .map(|violation| format!("{} {}", violation.check, violation.effect.as_ref().unwrap()))
@@ -151,9 +151,6 @@ fn what_the_baselines_changed_differently_or_is_harmless_is_no_effect() {
         ["INSERT t", "UPDATE t amount"]
     );
     assert_eq!(effects([moved(1.0), moved(2.0)], &rules()), ["INSERT t"]);
-    let rules = Rules {
-        harmless: vec![("db".into(), "UPDATE t".into())],
-        ..rules()
-    };
+    let rules = rules().with(|it| it.harmless = vec![("db".into(), "UPDATE t".into())]);
     assert_eq!(effects([moved(1.0), moved(1.0)], &rules), ["INSERT t"]);
 }

@@ -4,23 +4,17 @@
 use atmostonce_model::Check::*;
 use atmostonce_model::*;
 
+use crate::links::*;
 use crate::toy::*;
 
 fn violations(baselines: [Trace; 2], trial: &mut Tape, rules: &Rules) -> Vec<Violation> {
-    Trial::judge(
-        &Plan::default(),
-        &trial.done(),
-        &Baseline::learn(baselines, rules).unwrap(),
-        rules,
-    )
-    .violations
+    let baseline = Baseline::learn(baselines, rules).unwrap();
+    judge(&trial.done(), &baseline, rules).violations
 }
 
 fn broken(baseline: &mut Tape, trial: &mut Tape, rules: &Rules) -> Vec<Check> {
-    violations([baseline.done(), baseline.done()], trial, rules)
-        .iter()
-        .map(|violation| violation.check)
-        .collect()
+    let baseline = learn(&baseline.done(), rules);
+    checks(&judge(&trial.done(), &baseline, rules))
 }
 
 /// A charge for each order, each with an id and a time of its own.
@@ -28,7 +22,7 @@ fn charges(orders: &[&str], first_id: u64) -> Tape {
     let mut tape = job();
     for (id, order) in (first_id..).zip(orders) {
         let time = (1_800_000_000 + id / 100).to_string();
-        tape.call("POST /x", id).assumed(&[
+        tape.send("POST /x", id).assumed(&[
             ("order", order),
             ("id", &id.to_string()),
             ("at", &time),
@@ -39,7 +33,7 @@ fn charges(orders: &[&str], first_id: u64) -> Tape {
 
 #[test]
 fn a_retry_with_a_new_id_and_time_is_a_duplicate_even_within_the_baselines_total() {
-    let baselines = || [10, 20].map(|id| charges(&["1", "2", "3"], id).exit(0).done());
+    let baselines = || [10, 20].map(|id| charges(&["1", "2", "3"], id).succeed());
     let found = violations(baselines(), charges(&["1", "1"], 99).exit(1), &rules());
     assert_eq!(
         found[0].message,
@@ -57,7 +51,7 @@ fn a_retry_with_a_new_id_and_time_is_a_duplicate_even_within_the_baselines_total
 
 #[test]
 fn requests_that_differ_only_in_generated_fields_are_held_to_the_baselines_number() {
-    let baselines = || [10, 20].map(|id| charges(&["1", "1"], id).exit(0).done());
+    let baselines = || [10, 20].map(|id| charges(&["1", "1"], id).succeed());
     assert_eq!(
         violations(baselines(), charges(&["1", "1"], 30).exit(0), &rules()),
         []
@@ -94,7 +88,7 @@ fn only_dates_with_a_time_and_recent_epoch_numbers_are_times() {
 fn puts(targets: usize) -> Tape {
     let mut tape = job();
     for content in 0..targets as u64 {
-        tape.call("PUT /a/{id}", 0).counted(
+        tape.call("PUT /a/{id}").counted(
             "PUT /a/{id}",
             Counting::Target(Assumption {
                 content,
@@ -120,10 +114,7 @@ fn more_targets_than_in_the_baseline_are_too_many_and_fewer_are_not_done() {
 
 #[test]
 fn a_missing_put_does_not_excuse_calling_a_charge_failed() {
-    let rules = Rules {
-        failed_exit: vec![7],
-        ..rules()
-    };
+    let rules = seven_fails();
     assert_eq!(
         broken(
             puts(1).cause("charge").exit(0),
@@ -220,7 +211,7 @@ fn no_hint_offers_a_line_that_would_also_hide_another_effect() {
         let mut tape = job();
         operations
             .iter()
-            .for_each(|operation| _ = tape.call(operation, 0).assumed(&[("a", "b")]));
+            .for_each(|operation| _ = tape.call(operation).assumed(&[("a", "b")]));
         tape.exit(0);
         tape
     };
@@ -250,23 +241,16 @@ fn a_write_that_is_neither_an_effect_nor_harmless_is_listed() {
         Tape::under(plan)
             .job()
             .cause("x")
-            .call("PUT /a", 0)
-            .call("GET /b", 0)
-            .call("PUT /log", 0)
-            .exit(0)
-            .done()
+            .call("PUT /a")
+            .call("GET /b")
+            .call("PUT /log")
+            .succeed()
     };
-    let rules = Rules {
-        harmless: vec![("api".into(), "put /log".into())],
-        ..rules()
-    };
+    let rules = rules().with(|it| it.harmless = vec![("api".into(), "put /log".into())]);
     assert_eq!(
         run(
             program,
-            &Settings {
-                rules,
-                ..settings(1, &[FaultKind::DropIdle])
-            }
+            &settings(1, &[FaultKind::DropIdle]).with(|it| it.rules = rules)
         )
         .unjudged,
         ["api PUT /a"]
@@ -295,25 +279,17 @@ fn an_action_that_fails_is_not_held_and_one_that_always_does_is_an_error() {
                     complaint: "it failed".into(),
                 });
             }
-            tape.job().cause("a").cause("b").cause("c").exit(0).done()
+            tape.job().cause("a").cause("b").cause("c").succeed()
         };
         let shard = shard.map(|shard| shard.parse().unwrap());
         run(
             program,
-            &Settings {
-                shard,
-                ..settings(1, &[FaultKind::Action("vanish".into())])
-            },
+            &settings(1, &[FaultKind::Action("vanish".into())]).with(|it| it.shard = shard),
         )
     };
     let sometimes = search("POST /b", None);
-    assert_eq!(
-        (
-            sometimes.verdict(),
-            sometimes.count(TrialVerdict::Unreached)
-        ),
-        (Verdict::Holds, 2)
-    );
+    assert_eq!(sometimes.verdict(), Verdict::Holds);
+    assert_eq!(sometimes.count(TrialVerdict::Unreached), 2);
     assert_eq!(search("", None).verdict(), Verdict::Error);
     for works_at in ["POST /a", "POST /b", "POST /c", ""] {
         let mut merged = search(works_at, Some("1/3"));
@@ -333,19 +309,15 @@ fn a_plan_may_name_operations_by_their_first_words_and_counts_all_that_begin_so(
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
         tape.job();
-        while tape.call("POST /graphql query order", 0).fault().is_some() {}
-        tape.call("POST /graphql mutation charge", 0)
+        while tape.call("POST /graphql query order").fault().is_some() {}
+        tape.call("POST /graphql mutation charge")
             .effect("charge")
-            .exit(0)
-            .done()
+            .succeed()
     };
     let tried = |text| {
         texts(&run(
             program,
-            &Settings {
-                search: Search::Pinned(plan(text)),
-                ..settings(1, &[])
-            },
+            &settings(1, &[]).with(|it| it.search = Search::Pinned(plan(text))),
         ))
     };
     assert_eq!(
@@ -355,7 +327,8 @@ fn a_plan_may_name_operations_by_their_first_words_and_counts_all_that_begin_so(
     assert_eq!(
         tried("503 at api POST /graphql #1; drop-idle at api post /graphql #3"),
         [
-            "503 at api POST /graphql query order #1; drop-idle at api POST /graphql mutation charge #1"
+            "503 at api POST /graphql query order #1; drop-idle at api POST /graphql mutation \
+             charge #1"
         ]
     );
 }
@@ -365,8 +338,8 @@ fn an_abort_that_the_server_never_raised_is_not_held() {
     let verdict = |succeeds| {
         let program = |plan: &Plan| {
             let mut tape = Tape::under(plan);
-            tape.capabilities = &crate::links::SQL;
-            tape.job().cause("x").answer("", succeeds).exit(0).done()
+            tape.capabilities = &SQL;
+            tape.job().cause("x").answer("", succeeds).succeed()
         };
         run(program, &settings(1, &[FaultKind::Abort])).trials[1].verdict
     };
@@ -374,4 +347,19 @@ fn an_abort_that_the_server_never_raised_is_not_held() {
         [true, false].map(verdict),
         [TrialVerdict::Unreached, TrialVerdict::Held]
     );
+}
+
+#[test]
+fn a_harmless_operation_covers_its_family_only_on_a_link_that_has_the_family() {
+    let unjudged = |capabilities| {
+        let program = |plan: &Plan| {
+            let mut tape = Tape::under(plan);
+            tape.capabilities = capabilities;
+            tape.job().cause("x").call("DECR n").succeed()
+        };
+        let mut settings = settings(1, &[FaultKind::DropIdle]);
+        settings.rules.harmless = vec![("api".into(), "incr n".into())];
+        run(program, &settings).unjudged.join(", ")
+    };
+    assert_eq!([&REDIS, &SQL].map(unjudged), ["", "api DECR n"]);
 }

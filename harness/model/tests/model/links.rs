@@ -38,6 +38,8 @@ pub const SQL: Capabilities = Capabilities {
 
 pub const REDIS: Capabilities = Capabilities {
     commits: &["EXEC"],
+    goodbyes: &["UNWATCH"],
+    same_changes: &[&["INCRBY", "INCR", "DECR"]],
     ..Capabilities::new(&[
         Capability::Loss,
         Capability::Server,

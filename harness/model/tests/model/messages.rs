@@ -6,8 +6,8 @@ use crate::toy::*;
 
 /// The message and the hints of the one violation in `tape`.
 fn said(baseline: &mut Tape, tape: &mut Tape, rules: Rules) -> Vec<String> {
-    let baseline = Baseline::learn([baseline.done(), baseline.done()], &rules).unwrap();
-    let trial = Trial::judge(&Plan::default(), &tape.done(), &baseline, &rules);
+    let baseline = learn(&baseline.done(), &rules);
+    let trial = judge(&tape.done(), &baseline, &rules);
     let [violation] = &trial.violations[..] else {
         panic!("{trial:#?}")
     };
@@ -18,14 +18,7 @@ fn said(baseline: &mut Tape, tape: &mut Tape, rules: Rules) -> Vec<String> {
 }
 
 fn of_a_charge(tape: &mut Tape) -> Vec<String> {
-    said(
-        job().cause("charge").exit(0),
-        tape,
-        Rules {
-            failed_exit: vec![7],
-            ..rules()
-        },
-    )
+    said(job().cause("charge").exit(0), tape, seven_fails())
 }
 
 #[test]
@@ -72,7 +65,7 @@ fn an_excess_with_no_fault_comes_with_the_limit_that_would_allow_it() {
     };
     let routed = of_a_charge(
         job()
-            .call("POST /x", 0)
+            .call("POST /x")
             .counted("x", counting.clone())
             .counted("x", counting),
     );
@@ -104,10 +97,7 @@ fn a_false_claim_names_its_effect_and_how_it_was_made() {
 
 #[test]
 fn a_torn_group_says_which_of_its_effects_is_missing() {
-    let rules = Rules {
-        atomic: vec![vec!["a".into(), "b".into()]],
-        ..rules()
-    };
+    let rules = rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]);
     let said = said(
         job().cause("a").cause("b").exit(0),
         job().cause("a").exit(1),

@@ -44,9 +44,9 @@ fn a_call_shows_its_effects_and_its_fault_or_else_its_answer() {
         .cause("x")
         .answer("201", true)
         .cause("z");
-    tape.call("GET /y", 0)
+    tape.call("GET /y")
         .answer("404", false)
-        .call("PUT /y", 0)
+        .call("PUT /y")
         .last_visit()
         .remnant = true;
     assert_eq!(
@@ -65,7 +65,7 @@ fn a_call_shows_its_effects_and_its_fault_or_else_its_answer() {
 fn a_late_requests_effect_is_shown_where_it_lands() {
     let mut tape = Tape::under(&plan("late at api POST /x #1"));
     tape.job()
-        .call("POST /x", 0)
+        .call("POST /x")
         .exit(1)
         .add(Event::Landing { visit: 1 })
         .effect("x")
@@ -139,11 +139,9 @@ fn each_way_for_a_run_to_end_has_its_words() {
 
 #[test]
 fn a_reading_of_the_stored_state_shows_only_what_has_changed() {
-    let (unknown, done, row) = (
-        [("row", Claim::Unknown)],
-        [("row", Claim::Done)],
-        [("row", 1)],
-    );
+    let unknown = [("row", Claim::Unknown)];
+    let done = [("row", Claim::Done)];
+    let row = [("row", 1)];
     assert_eq!(
         told(
             job()
@@ -165,7 +163,7 @@ fn an_exit_code_is_shown_with_its_claim_if_it_makes_one() {
         let program = |_: &Plan| {
             let mut tape = job();
             tape.cause("x").trace.events.extend(stated.clone());
-            tape.exit(0).done()
+            tape.succeed()
         };
         let outcome = run(
             program,
@@ -190,13 +188,7 @@ fn an_exit_code_is_shown_with_its_claim_if_it_makes_one() {
         ["job: exit 0: unknown"]
     );
     assert_eq!(
-        ending(
-            Rules {
-                done_exit: vec![],
-                ..rules()
-            },
-            None
-        ),
+        ending(rules().with(|it| it.done_exit = vec![]), None),
         ["job: exit 0"]
     );
     let stated = Event::Claimed {
@@ -242,10 +234,10 @@ fn a_poll_gets_a_line_of_its_own_after_a_new_answer_a_fault_or_an_effect() {
     let mut tape = Tape::under(&plan("503 at api GET /x #5"));
     tape.start("relay", Role::Service);
     for answer in ["404", "404", "200", "200", "200", "200", "200"] {
-        tape.call("GET /x", 0).answer(answer, true);
+        tape.call("GET /x").answer(answer, true);
     }
     assert_eq!(
-        told(tape.call("GET /x", 0).answer("200", true).effect("x")),
+        told(tape.call("GET /x").answer("200", true).effect("x")),
         [
             "relay -> api: GET /x #1 to #2 | 404",
             "relay -> api: GET /x #3 to #4 | 200",
@@ -262,8 +254,8 @@ fn a_request_that_a_service_makes_twice_is_not_yet_a_poll() {
         told(
             Tape::new()
                 .start("relay", Role::Service)
-                .call("GET /x", 0)
-                .call("GET /x", 0)
+                .call("GET /x")
+                .call("GET /x")
         )
         .len(),
         2
@@ -275,7 +267,7 @@ fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
     let mut tape = Tape::under(&plan("crash at api GET /x #500"));
     let story = Story::of(
         &(0..1000)
-            .fold(tape.job(), |tape, _| tape.call("GET /x", 0))
+            .fold(tape.job(), |tape, _| tape.call("GET /x"))
             .done(),
     );
     let whats: Vec<&str> = story.steps.iter().map(|step| step.what.as_str()).collect();
@@ -295,7 +287,7 @@ fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
 fn a_timeline_that_is_full_of_faults_is_still_bounded() {
     let mut tape = job();
     for _ in 0..1000 {
-        tape.call("GET /x", 0).last_visit().also_hit = Some(FaultKind::Status(503));
+        tape.call("GET /x").last_visit().also_hit = Some(FaultKind::Status(503));
     }
     assert_eq!(told(&mut tape).len(), 200 + 1 + 20);
 }

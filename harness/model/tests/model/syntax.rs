@@ -3,6 +3,7 @@ use std::time::Duration;
 use atmostonce_model::*;
 use proptest::prelude::*;
 
+use crate::links::*;
 use crate::toy::*;
 
 fn point() -> impl Strategy<Value = Point> {
@@ -59,7 +60,9 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_a_fault_or_an_error(text in "(late|503| at | until | for |#|1|0|s|:|é| ){0,12}") {
+    fn any_text_is_a_fault_or_an_error(
+        text in "(late|503| at | until | for |#|1|0|s|:|é| ){0,12}"
+    ) {
         if let Ok(fault) = Fault::parse(&text, &[]) {
             prop_assert!(fault.at.occurrence > 0 && !fault.at.operation.is_empty());
         }
@@ -125,12 +128,11 @@ fn a_point_needs_its_process_only_when_two_could_be_meant() {
     let trace = tape
         .start("a", Role::Job)
         .cause("x")
-        .call("GET /y", 0)
+        .call("GET /y")
         .exit(0)
         .start("b", Role::Job)
-        .call("GET /y", 0)
-        .exit(0)
-        .done();
+        .call("GET /y")
+        .succeed();
     let baseline = Baseline::learn([trace.clone(), trace], &Rules::default()).unwrap();
     let resolve = |text| {
         baseline
@@ -185,7 +187,7 @@ fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
     let resolved = |capabilities, text| {
         let mut tape = Tape::new();
         tape.capabilities = capabilities;
-        let trace = tape.job().cause("x").exit(0).done();
+        let trace = tape.job().cause("x").succeed();
         Baseline::learn([trace.clone(), trace], &rules())
             .unwrap()
             .resolve(&plan(text))
@@ -193,19 +195,19 @@ fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
             .to_string()
     };
     assert_eq!(
-        resolved(&crate::links::SQL, "crash at api update orders"),
+        resolved(&SQL, "crash at api update orders"),
         "crash at api UPDATE orders #1"
     );
     assert_eq!(
-        resolved(&crate::links::SQL, "crash at api connect"),
+        resolved(&SQL, "crash at api connect"),
         "crash at api connect #1"
     );
     assert_eq!(
-        resolved(&crate::links::FILES, "crash at api write out"),
+        resolved(&FILES, "crash at api write out"),
         "crash at api write out #1"
     );
     assert_eq!(
-        resolved(&crate::links::HTTP, "crash at other:api POST /x"),
+        resolved(&HTTP, "crash at other:api POST /x"),
         "crash at other:api POST /x #1"
     );
 }

@@ -22,15 +22,14 @@ impl Tape {
     }
 
     pub fn under(plan: &Plan) -> Tape {
-        let (trace, occurrences) = Default::default();
         Tape {
-            trace,
+            trace: Trace::default(),
             plan: plan.clone(),
             process: String::new(),
             named: false,
             link: "api",
             capabilities: &crate::links::HTTP,
-            occurrences,
+            occurrences: BTreeMap::new(),
         }
     }
 
@@ -73,7 +72,12 @@ impl Tape {
     }
 
     /// Reaches a point of the link. A GET is a read.
-    pub fn call(&mut self, operation: &str, content: u64) -> &mut Tape {
+    pub fn call(&mut self, operation: &str) -> &mut Tape {
+        self.send(operation, 0)
+    }
+
+    /// Like `call`, for a request with this content.
+    pub fn send(&mut self, operation: &str, content: u64) -> &mut Tape {
         let occurrence = self
             .occurrences
             .entry((self.process.clone(), operation.to_owned()))
@@ -176,7 +180,7 @@ impl Tape {
 
     /// A call with an effect of that name.
     pub fn cause(&mut self, name: &str) -> &mut Tape {
-        self.call(&format!("POST /{name}"), 0).effect(name)
+        self.call(&format!("POST /{name}")).effect(name)
     }
 
     pub fn observe(&mut self, claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> &mut Tape {
@@ -204,16 +208,17 @@ impl Tape {
         }))
     }
 
+    pub fn succeed(&mut self) -> Trace {
+        self.exit(0).done()
+    }
+
     pub fn done(&mut self) -> Trace {
         self.trace.clone()
     }
 }
 
 pub fn rules() -> Rules {
-    Rules {
-        jobs: vec!["job".into()],
-        ..Rules::default()
-    }
+    Rules::default().with(|it| it.jobs = vec!["job".into()])
 }
 
 pub fn plan(text: &str) -> Plan {
@@ -286,7 +291,7 @@ pub fn blind_retry(plan: &Plan) -> Trace {
     let mut tape = Tape::under(plan);
     tape.job();
     for _ in 0..3 {
-        let fault = tape.call("POST /charge", 0).fault();
+        let fault = tape.call("POST /charge").fault();
         if matches!(
             fault,
             None | Some(FaultKind::DropReply | FaultKind::StatusAfter(_))
@@ -294,7 +299,7 @@ pub fn blind_retry(plan: &Plan) -> Trace {
             tape.effect("charge");
         }
         if fault.is_none() {
-            return tape.exit(0).done();
+            return tape.succeed();
         }
     }
     tape.exit(1).done()
@@ -310,7 +315,7 @@ pub fn job() -> Tape {
 pub fn posts(bodies: &[u64]) -> Tape {
     let mut tape = job();
     bodies.iter().fold(&mut tape, |tape, body| {
-        tape.call("POST /x", *body).assumed(&[])
+        tape.send("POST /x", *body).assumed(&[])
     });
     tape
 }
@@ -331,10 +336,38 @@ pub fn beside_a_service(polls: usize, plan: &Plan) -> Trace {
     tape.named = true;
     let poll = |tape: &mut Tape| {
         tape.process = "relay".into();
-        (0..polls).for_each(|_| drop(tape.call("GET /queue", 0).fault()));
+        (0..polls).for_each(|_| drop(tape.call("GET /queue").fault()));
         tape.process = "job".into();
     };
     poll(tape.start("relay", Role::Service));
     poll(tape.job().cause("order"));
-    tape.call("GET /order", 0).exit(0).done()
+    tape.call("GET /order").succeed()
 }
+
+/// The rules of a job whose exit code 7 claims `failed`.
+pub fn seven_fails() -> Rules {
+    rules().with(|it| it.failed_exit = vec![7])
+}
+
+/// The baseline of a program that does just this, both times.
+pub fn learn(trace: &Trace, rules: &Rules) -> Baseline {
+    Baseline::learn([trace.clone(), trace.clone()], rules).unwrap()
+}
+
+pub fn judge(trace: &Trace, baseline: &Baseline, rules: &Rules) -> Trial {
+    Trial::judge(&Plan::default(), trace, baseline, rules)
+}
+
+pub fn checks(trial: &Trial) -> Vec<Check> {
+    trial.violations.iter().map(|each| each.check).collect()
+}
+
+pub trait With: Sized {
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+}
+
+impl With for Rules {}
+impl With for Settings {}

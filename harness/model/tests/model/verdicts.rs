@@ -1,15 +1,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use atmostonce_model::FaultKind::*;
 use atmostonce_model::*;
 
 use crate::toy::*;
 
-const KINDS: [FaultKind; 3] = [
-    FaultKind::DropRequest,
-    FaultKind::DropReply,
-    FaultKind::StatusAfter(503),
-];
+const KINDS: [FaultKind; 3] = [DropRequest, DropReply, StatusAfter(503)];
 
 fn accept(check: Check, faults: Option<&str>) -> Vec<Accept> {
     vec![Accept {
@@ -35,29 +32,23 @@ fn failures_at_one_point_are_one_confirmed_finding_with_the_plainest_fault() {
         finding.trial.plan,
         plan("drop-reply at api POST /charge #1")
     );
-    assert_eq!(
-        (finding.others.len(), finding.confirmed(), outcome.verdict()),
-        (1, true, Verdict::Fails)
-    );
+    assert_eq!(finding.others.len(), 1);
+    assert!(finding.confirmed());
+    assert_eq!(outcome.verdict(), Verdict::Fails);
 }
 
 #[test]
 fn a_longer_plan_that_adds_nothing_joins_the_shorter_ones_finding() {
     let program = |plan: &Plan| {
         let mut tape = Tape::under(plan);
-        if tape.job().call("GET /ready", 0).cause("charge").fault() == Some(FaultKind::DropReply) {
+        if tape.job().call("GET /ready").cause("charge").fault() == Some(DropReply) {
             tape.cause("charge");
         }
-        tape.exit(0).done()
+        tape.succeed()
     };
-    let outcome = run(program, &settings(2, &[FaultKind::DropReply]));
-    assert_eq!(
-        (
-            outcome.count(TrialVerdict::Failed),
-            outcome.findings().len()
-        ),
-        (2, 1)
-    );
+    let outcome = run(program, &settings(2, &[DropReply]));
+    assert_eq!(outcome.count(TrialVerdict::Failed), 2);
+    assert_eq!(outcome.findings().len(), 1);
 }
 
 #[test]
@@ -65,10 +56,7 @@ fn an_accept_must_cover_every_plan_of_a_finding_and_must_be_needed() {
     let verdict = |accepts| {
         run(
             blind_retry,
-            &Settings {
-                accepts,
-                ..settings(1, &KINDS)
-            },
+            &settings(1, &KINDS).with(|it| it.accepts = accepts),
         )
         .verdict()
     };
@@ -83,29 +71,17 @@ fn an_accept_must_cover_every_plan_of_a_finding_and_must_be_needed() {
     );
     assert_eq!(verdict(accept(Check::Intact, None)), Verdict::Fails);
 
-    let unneeded = Settings {
-        accepts: accept(Check::AtMostOnce, None),
-        ..settings(1, &[FaultKind::DropRequest])
-    };
+    let unneeded =
+        settings(1, &[DropRequest]).with(|it| it.accepts = accept(Check::AtMostOnce, None));
     assert_eq!(run(blind_retry, &unneeded).stale_accepts().len(), 1);
     assert_eq!(
-        run(
-            blind_retry,
-            &Settings {
-                narrowed: true,
-                ..unneeded.clone()
-            }
-        )
-        .verdict(),
+        run(blind_retry, &unneeded.clone().with(|it| it.narrowed = true)).verdict(),
         Verdict::Holds
     );
     assert_eq!(
         run(
             blind_retry,
-            &Settings {
-                shard: Some(Shard { index: 1, of: 1 }),
-                ..unneeded
-            }
+            &unneeded.with(|it| it.shard = Some(Shard { index: 1, of: 1 }))
         )
         .verdict(),
         Verdict::Holds
@@ -114,57 +90,35 @@ fn an_accept_must_cover_every_plan_of_a_finding_and_must_be_needed() {
 
 #[test]
 fn a_failing_baseline_is_one_finding_and_is_explored_only_if_accepted() {
-    let program = |plan: &Plan| sound(plan).cause("charge").exit(0).done();
+    let program = |plan: &Plan| sound(plan).cause("charge").succeed();
     let outcome = run(program, &settings(1, &KINDS));
-    assert_eq!(
-        (
-            outcome.trials.len(),
-            outcome.findings().len(),
-            outcome.findings()[0].confirmed()
-        ),
-        (1, 1, true)
-    );
+    assert_eq!(outcome.trials.len(), 1);
+    assert_eq!(outcome.findings().len(), 1);
+    assert!(outcome.findings()[0].confirmed());
 
     let accepted = run(
         program,
-        &Settings {
-            accepts: accept(Check::AtMostOnce, None),
-            ..settings(1, &KINDS)
-        },
+        &settings(1, &KINDS).with(|it| it.accepts = accept(Check::AtMostOnce, None)),
     );
-    assert_eq!(
-        (
-            accepted.count(TrialVerdict::Held),
-            accepted.findings().len(),
-            accepted.verdict()
-        ),
-        (6, 1, Verdict::Holds)
-    );
+    assert_eq!(accepted.count(TrialVerdict::Held), 6);
+    assert_eq!(accepted.findings().len(), 1);
+    assert_eq!(accepted.verdict(), Verdict::Holds);
 }
 
 #[test]
 fn a_spent_budget_is_inconclusive_and_fail_fast_stops_at_a_finding() {
-    let spent = run_with(
-        1,
-        blind_retry,
-        &settings(1, &[FaultKind::DropRequest, FaultKind::Status(503)]),
-    );
-    assert_eq!(
-        (spent.verdict(), spent.stop, spent.untried),
-        (Verdict::Inconclusive, Some(Stop::Budget), 1)
-    );
+    let spent = run_with(1, blind_retry, &settings(1, &[DropRequest, Status(503)]));
+    assert_eq!(spent.verdict(), Verdict::Inconclusive);
+    assert_eq!(spent.stop, Some(Stop::Budget));
+    assert_eq!(spent.untried, 1);
 
     let fast = run(
         blind_retry,
-        &Settings {
-            fail_fast: true,
-            ..settings(1, &KINDS)
-        },
+        &settings(1, &KINDS).with(|it| it.fail_fast = true),
     );
-    assert_eq!(
-        (fast.count(TrialVerdict::Failed), fast.stop, fast.complete()),
-        (1, Some(Stop::FailFast), false)
-    );
+    assert_eq!(fast.count(TrialVerdict::Failed), 1);
+    assert_eq!(fast.stop, Some(Stop::FailFast));
+    assert!(!fast.complete());
 }
 
 #[test]
@@ -172,17 +126,12 @@ fn a_fault_that_ought_to_fire_gets_three_tries_and_then_makes_the_run_inconclusi
     let mut tries = 0;
     let program = |plan: &Plan| {
         tries += plan.depth();
-        sound(&Plan::default()).exit(0).done()
+        sound(&Plan::default()).succeed()
     };
-    let outcome = run(program, &settings(1, &[FaultKind::Crash]));
-    assert_eq!(
-        (
-            outcome.verdict(),
-            outcome.count(TrialVerdict::Unreached),
-            tries
-        ),
-        (Verdict::Inconclusive, 1, 3)
-    );
+    let outcome = run(program, &settings(1, &[Crash]));
+    assert_eq!(outcome.verdict(), Verdict::Inconclusive);
+    assert_eq!(outcome.count(TrialVerdict::Unreached), 1);
+    assert_eq!(tries, 3);
 }
 
 #[test]
@@ -192,14 +141,11 @@ fn a_fault_that_did_not_fire_because_another_job_won_is_only_unreached() {
         tape.named = true;
         tape.start(if plan.depth() == 0 { "a" } else { "b" }, Role::Job)
             .cause("charge")
-            .exit(0)
-            .done()
+            .succeed()
     };
-    let outcome = run(program, &settings(1, &[FaultKind::Crash]));
-    assert_eq!(
-        (outcome.verdict(), outcome.count(TrialVerdict::Unreached)),
-        (Verdict::Holds, 1)
-    );
+    let outcome = run(program, &settings(1, &[Crash]));
+    assert_eq!(outcome.verdict(), Verdict::Holds);
+    assert_eq!(outcome.count(TrialVerdict::Unreached), 1);
 }
 
 #[test]
@@ -207,10 +153,7 @@ fn a_pinned_fault_that_never_fires_names_the_nearest_point() {
     let search = Search::Pinned(plan("crash at api POST /charges #1"));
     let outcome = run(
         blind_retry,
-        &Settings {
-            search,
-            ..settings(1, &KINDS)
-        },
+        &settings(1, &KINDS).with(|it| it.search = search),
     );
     assert!(
         outcome.trials[1]
@@ -232,10 +175,7 @@ fn a_case_is_one_trial_and_says_how_it_differs() {
     let mismatches = |depth, case| {
         let outcome = run(
             blind_retry,
-            &Settings {
-                cases: vec![case],
-                ..settings(depth, &[FaultKind::DropRequest])
-            },
+            &settings(depth, &[DropRequest]).with(|it| it.cases = vec![case]),
         );
         assert_eq!(outcome.trials.len(), 1 + depth.max(1));
         assert_eq!(
@@ -277,16 +217,12 @@ fn errors_outrank_doubts_and_neither_is_a_pass() {
     let with = |events: &[Event]| {
         let program = |plan: &Plan| match plan
             .last()
-            .and_then(|fault| events.get(usize::from(fault.kind == FaultKind::Crash)))
+            .and_then(|fault| events.get(usize::from(fault.kind == Crash)))
         {
             Some(event) => sound(plan).add(event.clone()).done(),
-            None => sound(plan).exit(0).done(),
+            None => sound(plan).succeed(),
         };
-        run(
-            program,
-            &settings(1, &[FaultKind::Cancel, FaultKind::Crash]),
-        )
-        .verdict()
+        run(program, &settings(1, &[Cancel, Crash])).verdict()
     };
     let timed_out = |set_by_user| Event::TimedOut {
         after: Duration::from_secs(60),
@@ -308,10 +244,10 @@ fn what_fails_only_once_is_unconfirmed_unless_it_was_merely_slow() {
     let once = |event: Event| {
         let mut left = Some(event);
         let program = |plan: &Plan| match left.take_if(|_| plan.depth() > 0) {
-            Some(event) => sound(plan).add(event).exit(0).done(),
-            None => sound(plan).exit(0).done(),
+            Some(event) => sound(plan).add(event).succeed(),
+            None => sound(plan).succeed(),
         };
-        run(program, &settings(1, &[FaultKind::Crash]))
+        run(program, &settings(1, &[Crash]))
             .findings()
             .iter()
             .map(Finding::confirmed)
@@ -329,16 +265,12 @@ fn what_fails_only_once_is_unconfirmed_unless_it_was_merely_slow() {
 
 #[test]
 fn an_accepted_finding_does_not_stop_a_run_that_fails_fast_and_a_case_that_differs_does() {
-    let fast = Settings {
-        fail_fast: true,
-        ..settings(1, &KINDS)
-    };
+    let fast = settings(1, &KINDS).with(|it| it.fail_fast = true);
     let accepted = run(
         blind_retry,
-        &Settings {
-            accepts: accept(Check::AtMostOnce, None),
-            ..fast.clone()
-        },
+        &fast
+            .clone()
+            .with(|it| it.accepts = accept(Check::AtMostOnce, None)),
     );
     assert_eq!((accepted.trials.len(), accepted.stop), (4, None));
 
@@ -356,10 +288,8 @@ fn an_accepted_finding_does_not_stop_a_run_that_fails_fast_and_a_case_that_diffe
             ..fast
         },
     );
-    assert_eq!(
-        (cases.count(TrialVerdict::Failed), cases.stop),
-        (1, Some(Stop::FailFast))
-    );
+    assert_eq!(cases.count(TrialVerdict::Failed), 1);
+    assert_eq!(cases.stop, Some(Stop::FailFast));
     assert!(
         cases.trials[1].mismatches[0].1.contains("happened 1 time")
             && cases.trials[1].story.is_some()
@@ -374,20 +304,16 @@ fn a_pinned_plan_is_held_to_its_own_case_and_runs_no_other() {
         effects: BTreeMap::from([("charge".into(), 0)]),
         claims: BTreeMap::new(),
     };
-    let (lost, refused) = (
-        "drop-request at api POST /charge #1",
-        "503 at api POST /charge #1",
-    );
+    let lost = "drop-request at api POST /charge #1";
+    let refused = "503 at api POST /charge #1";
     let pinned = Settings {
         search: Search::Pinned(plan(lost)),
         cases: vec![case(lost), case(refused)],
         ..settings(2, &KINDS)
     };
     let outcome = run(blind_retry, &pinned);
-    assert_eq!(
-        (texts(&outcome), outcome.trials[1].mismatches.len()),
-        (vec![lost.to_owned()], 1)
-    );
+    assert_eq!(texts(&outcome), vec![lost.to_owned()]);
+    assert_eq!(outcome.trials[1].mismatches.len(), 1);
 }
 
 #[test]
@@ -398,12 +324,12 @@ fn a_fault_whose_point_is_a_matter_of_timing_may_go_unreached() {
         let mut tape = sound(plan);
         if plan.depth() == 0 {
             baselines += 1;
-            tape.call("GET /x", 0).call("GET /x", 0);
-            (baselines == 1).then(|| tape.call("GET /y", 0));
+            tape.call("GET /x").call("GET /x");
+            (baselines == 1).then(|| tape.call("GET /y"));
         }
-        tape.exit(0).done()
+        tape.succeed()
     };
-    let outcome = run(program, &settings(1, &[FaultKind::DropIdle]));
+    let outcome = run(program, &settings(1, &[DropIdle]));
     let doubts = outcome
         .trials
         .iter()
@@ -426,10 +352,10 @@ fn another_jobs_usual_call_is_no_excuse_for_a_fault_that_did_not_fire() {
         tape.named = true;
         tape.start("a", Role::Job)
             .cause("charge")
-            .call("GET /x", 0)
+            .call("GET /x")
             .exit(0)
             .start("b", Role::Job);
-        tape.call(
+        tape.send(
             if plan.depth() == 0 {
                 "GET /x"
             } else {
@@ -437,11 +363,10 @@ fn another_jobs_usual_call_is_no_excuse_for_a_fault_that_did_not_fire() {
             },
             0,
         )
-        .exit(0)
-        .done()
+        .succeed()
     };
     assert_eq!(
-        run(program, &settings(1, &[FaultKind::DropIdle])).verdict(),
+        run(program, &settings(1, &[DropIdle])).verdict(),
         Verdict::Inconclusive
     );
 }
@@ -455,21 +380,12 @@ fn a_late_request_whose_landing_point_never_came_after_it_did_not_fire() {
         let program = |plan: &Plan| {
             Tape::under(plan)
                 .job()
-                .call("GET /a", 0)
+                .call("GET /a")
                 .cause("charge")
-                .call("GET /b", 0)
-                .exit(0)
-                .done()
+                .call("GET /b")
+                .succeed()
         };
-        run(
-            program,
-            &Settings {
-                search,
-                ..settings(1, &[])
-            },
-        )
-        .trials[1]
-            .verdict
+        run(program, &settings(1, &[]).with(|it| it.search = search)).trials[1].verdict
     };
     assert_eq!(verdict("GET /b #1"), TrialVerdict::Held);
     assert_eq!(
@@ -486,17 +402,13 @@ fn a_trial_that_breaks_a_check_for_another_effect_than_the_baseline_is_news() {
             .fold(tape.cause("charge").cause("mail"), |tape, _| {
                 tape.cause("mail")
             })
-            .exit(0)
-            .done()
+            .succeed()
     };
     let accepts = accept(Check::AtMostOnce, Some(""));
     assert_eq!(
         run(
             program,
-            &Settings {
-                accepts,
-                ..settings(1, &[FaultKind::DropIdle])
-            }
+            &settings(1, &[DropIdle]).with(|it| it.accepts = accepts)
         )
         .verdict(),
         Verdict::Fails
@@ -505,12 +417,7 @@ fn a_trial_that_breaks_a_check_for_another_effect_than_the_baseline_is_news() {
 
 #[test]
 fn the_trials_notes_are_counted() {
-    let program = |plan: &Plan| {
-        sound(plan)
-            .add(Event::Note("assumed".into()))
-            .exit(0)
-            .done()
-    };
+    let program = |plan: &Plan| sound(plan).add(Event::Note("assumed".into())).succeed();
     assert_eq!(
         run(program, &settings(1, &KINDS)).trial_notes(),
         BTreeMap::from([("assumed", 4)])
@@ -525,7 +432,7 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
             for (name, code) in ["a", "b"].into_iter().zip(codes) {
                 tape.start(name, Role::Job)
                     .cause(name)
-                    .call("POST /both", code as u64)
+                    .send("POST /both", code as u64)
                     .assumed(&[])
                     .exit(code);
             }
@@ -538,7 +445,7 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
             ..rules()
         };
         let baseline = Baseline::learn([both([0, 0]), both([0, 0])], &rules).unwrap();
-        let trial = Trial::judge(&Plan::default(), &both(codes), &baseline, &rules);
+        let trial = judge(&both(codes), &baseline, &rules);
         Vec::from_iter(
             trial
                 .claims
@@ -554,10 +461,7 @@ fn a_trials_claims_are_those_of_each_jobs_last_run() {
 #[test]
 fn a_search_goes_on_from_an_overrun_that_does_not_repeat_as_if_it_had_held() {
     for fail_fast in [false, true] {
-        let settings = Settings {
-            fail_fast,
-            ..settings(2, &[FaultKind::DropRequest, FaultKind::Status(503)])
-        };
+        let settings = settings(2, &[DropRequest, Status(503)]).with(|it| it.fail_fast = fail_fast);
         let mut overrun = Some(Event::TimedOut {
             after: Duration::from_secs(1),
             set_by_user: true,

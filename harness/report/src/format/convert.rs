@@ -78,7 +78,8 @@ macro_rules! stored_enum {
     }) => {
         #[derive(serde::Serialize, serde::Deserialize)]
         pub(crate) enum $name {
-            $(#[serde(rename = $word)] $variant $({ $(#[serde(rename = $key)] $field: $type),* })?,)*
+            $(#[serde(rename = $word)]
+            $variant $({ $(#[serde(rename = $key)] $field: $type),* })?,)*
         }
 
         convert!(for model::$name => $name,

@@ -7,6 +7,8 @@
 //! A field of a model type is stored with `#[serde(with = "crate::format")]`.
 
 mod convert;
+#[cfg(test)]
+mod tests;
 
 use atmostonce_model::{self as model, Check, Plan, Point, Shard};
 

@@ -42,7 +42,8 @@ fn page(
     .replace('<', "\\u003c");
     write!(
         out,
-        "{HEAD}<style>\n{STYLE}</style>\n<script type=\"application/json\" id=\"data\">{data}</script>\n"
+        "{HEAD}<style>\n{STYLE}</style>\n<script type=\"application/json\" \
+         id=\"data\">{data}</script>\n"
     )?;
     write!(
         out,

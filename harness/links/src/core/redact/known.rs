@@ -1,4 +1,5 @@
-//! The values that are known to be credentials.
+//! The values that are known to be credentials. The redactor adds those that it learns, and
+//! searches each decoding of a text for them.
 
 use std::collections::BTreeSet;
 use std::ops::{Bound, Range};

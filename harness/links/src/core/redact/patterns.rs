@@ -17,7 +17,8 @@ const WRAPPERS: [&str; 3] = ["[", "Some(", "String("];
 const PREFIXES: [(&str, usize); 6] = [
     ("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", 1),
     (
-        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- xoxp- xoxa- xoxr- xapp- shpat_ shpss_ dop_v1_",
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- xoxp- xoxa- xoxr- xapp- shpat_ shpss_ \
+         dop_v1_",
         8,
     ),
     ("AKIA ASIA", 16),
@@ -27,7 +28,8 @@ const PREFIXES: [(&str, usize); 6] = [
 ];
 
 /// What follows a flag's name in a sentence about it.
-const PROSE: &str = "is or and to was must needs requires option flag argument not cannot with for if takes expects";
+const PROSE: &str = "is or and to was must needs requires option flag argument not cannot with for \
+    if takes expects";
 
 pub(super) struct Found {
     /// The name that it stands beside, if it does.

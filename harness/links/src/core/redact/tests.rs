@@ -1,3 +1,5 @@
+//! What the redactor takes for a credential, and what it leaves alone.
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use proptest::prelude::*;
@@ -12,9 +14,10 @@ fn hearing(name: &str, value: &str) -> Redactor {
 
 #[test]
 fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed() {
-    let names = "Authorization X-Api-Key apikey PRIVATE-TOKEN X-Vault-Token Ocp-Apim-Subscription-Key api_key apiKey2 key \
-        client_secret user[password] PGPASSWORD MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature \
-        AWS_SECRET_ACCESS_KEY refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY";
+    let names = "Authorization X-Api-Key apikey PRIVATE-TOKEN X-Vault-Token \
+        Ocp-Apim-Subscription-Key api_key apiKey2 key client_secret user[password] PGPASSWORD \
+        MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature AWS_SECRET_ACCESS_KEY \
+        refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY";
     for name in names.split_whitespace() {
         assert_eq!(
             hearing(name, "Zk39dLq7").text("with Zk39dLq7."),
@@ -26,8 +29,9 @@ fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed()
 
 #[test]
 fn ordinary_names_and_values_are_not_hidden() {
-    let names = "PWD OLDPWD SSH_AUTH_SOCK PATH max_tokens Idempotency-Key idempotency_key ClientToken pageToken \
-        next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard Sec-WebSocket-Key WWW-Authenticate order_key";
+    let names = "PWD OLDPWD SSH_AUTH_SOCK PATH max_tokens Idempotency-Key idempotency_key \
+        ClientToken pageToken next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard \
+        Sec-WebSocket-Key WWW-Authenticate order_key";
     for name in names.split_whitespace() {
         assert_eq!(
             hearing(name, "Zk39dLq7").text("Zk39dLq7"),
@@ -88,15 +92,19 @@ fn a_credential_is_hidden_by_where_it_stands() {
         r#"{"Authorization": "Bearer «abc»", "pin": 1, "password":"«a b\"c»"}"#,
         r#""{\"api_key\": \"«abc»\"}""#,
         "[('x-auth-token', b'«a1b2c3»')] <Password>«x»</Password>",
-        "postgres://app:«p@ss»@db:5432/x http://localhost:80/a@b redis://:«a/b»@db https://«a1b2c3d4»@host",
+        "postgres://app:«p@ss»@db:5432/x http://localhost:80/a@b redis://:«a/b»@db \
+         https://«a1b2c3d4»@host",
         "jdbc:mysql://db/x?user=a&password=«hunter»&ssl=false Server=db;Pwd=«a»;Port=1",
         "GET /v1?key=«a1b2c3d4»&user%5Bpassword%5D=«a%20b»: 503",
         "TOKEN=«x» curl -fsS -u alice:«word» -b '«sid=1»' --oauth2-bearer «abc» url",
-        "curl -fsSu «key»: url; mysql -uroot -p«word» shop; redis-cli -a «word»; pay --password '«a b»' -p«Zk39dLq7»",
+        "curl -fsSu «key»: url; mysql -uroot -p«word» shop; redis-cli -a «word»; pay --password \
+         '«a b»' -p«Zk39dLq7»",
         "curl\0-u\0alice:«a b»\0--password=«c d»\0--api-key\0«e»\0url",
         "password: «swordfish»\naws_secret_access_key = «a1b2c3d4»\ncreate role a password '«b»'",
-        "using «sk_live_abc», «AKIAIOSFODNN7EXAMPLE» and «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln».",
-        "map[X-Api-Key:[«a1b2»]] Config { password: Some(\"«a»\") } ['curl', '-u', 'me:«Zk39dLq7»']",
+        "using «sk_live_abc», «AKIAIOSFODNN7EXAMPLE» and \
+         «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln».",
+        "map[X-Api-Key:[«a1b2»]] Config { password: Some(\"«a»\") } ['curl', '-u', \
+         'me:«Zk39dLq7»']",
         "with API key «a1b2c3d4» at /bot123:«AAb»/send and root:«word»@tcp(db:3306)/shop",
         "-----BEGIN RSA PRIVATE KEY-----\n«MIIB\nAAAA»\n-----END RSA PRIVATE KEY-----",
     ] {
@@ -115,7 +123,8 @@ fn a_credential_is_hidden_by_where_it_stands() {
 #[test]
 fn variables_code_and_prose_are_kept() {
     for text in [
-        "curl -H \"Authorization: Bearer $TOKEN\" -u \"$KEY:\" -H 'Cookie:' -d 'a' postgres://a:$P@db?password=${P}",
+        "curl -H \"Authorization: Bearer $TOKEN\" -u \"$KEY:\" -H 'Cookie:' -d 'a' \
+         postgres://a:$P@db?password=${P}",
         "{'Authorization': 'Bearer ' + t} {'Authorization': f'Bearer {t}'} ['password', 'name']",
         "token = read_token(); connect(password=password, token=self.token); if token == other:",
         "invalid token: expired (using password: YES); --token is required; token::parse",
@@ -203,8 +212,9 @@ proptest! {
     #[test]
     fn no_text_makes_it_panic_or_keeps_a_known_secret(
         pieces in prop::collection::vec(prop::sample::select(vec![
-            "token", "Cookie", "Bearer ", "-u", "-p", "--password", "curl ", "://", "@", ":", "=", " ", "\0", "\n", "\"", "'",
-            "\\", "\\u00", "%", "%2", "&#", ";", "é", "a1", "[redacted", "]", "-----BEGIN", "-----", "Zk39dLq7", "/", "b",
+            "token", "Cookie", "Bearer ", "-u", "-p", "--password", "curl ", "://", "@", ":",
+            "=", " ", "\0", "\n", "\"", "'", "\\", "\\u00", "%", "%2", "&#", ";", "é",
+            "a1", "[redacted", "]", "-----BEGIN", "-----", "Zk39dLq7", "/", "b",
         ]), 0..12),
     ) {
         let redactor = hearing("token", "Zk39dLq7");

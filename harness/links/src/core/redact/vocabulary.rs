@@ -8,10 +8,12 @@ pub(super) enum Confidence {
 }
 
 /// One of these is in every name that could be a credential's.
-const STEMS: &str = "key token pass pw secret auth cookie cred jwt bearer sig session assertion otp cvc cvv pat pin";
+const STEMS: &str = "key token pass pw secret auth cookie cred jwt bearer sig session assertion \
+    otp cvc cvv pat pin";
 
 /// Words that name a credential, also at the end of a longer one, as in `PGPASSWORD`.
-const ENDINGS: &str = "password passwd passphrase passcode secret token apikey secretkey accesskey privatekey sshpass";
+const ENDINGS: &str = "password passwd passphrase passcode secret token apikey secretkey accesskey \
+    privatekey sshpass";
 
 const WORDS: &str = "authorization cookie credential credentials jwt bearer otp totp cvc cvv";
 
@@ -22,33 +24,38 @@ const POSSIBLE_WORDS: &str =
     "key keys apikeys tokens secrets passwords signature sig session sessionid assertion pin";
 
 /// A `key` after one of these is a credential.
-const SECRET_KEYS: &str = "api secret access private subscription signing encryption master license licence app \
-    application auth consumer functions service account admin ssh hmac jwt session shared deploy honeycomb";
+const SECRET_KEYS: &str = "api secret access private subscription signing encryption master \
+    license licence app application auth consumer functions service account admin ssh hmac jwt \
+    session shared deploy honeycomb";
 
 /// A `key` or a `token` after one of these is none.
-const PLAIN_KINDS: &str = "idempotency idempotence idempotent dedupe dedup deduplication request page next prev \
-    previous continuation pagination paging cursor resume start starting change version fencing fence lock lease \
-    creation max min stop eos bos pad per public publishable";
+const PLAIN_KINDS: &str = "idempotency idempotence idempotent dedupe dedup deduplication request \
+    page next prev previous continuation pagination paging cursor resume start starting change \
+    version fencing fence lock lease creation max min stop eos bos pad per public publishable";
 
 /// A field's `key` after one of these is none. A variable's may be: some providers call their keys
 /// so.
-const RECORD_KEYS: &str = "partition sort range hash primary foreign unique cache routing object s3 socket order message event job task row";
+const RECORD_KEYS: &str = "partition sort range hash primary foreign unique cache routing object \
+    s3 socket order message event job task row";
 
 /// A name that ends with one of these says something about a credential, and does not hold it.
-const DESCRIPTIONS: &str = "file path dir url uri endpoint host id ids name type kind ttl expires expiry expiration at in \
-    length size count limit header sock mode method enabled required stdin version prefix hint arn region scope policy";
+const DESCRIPTIONS: &str = "file path dir url uri endpoint host id ids name type kind ttl expires \
+    expiry expiration at in length size count limit header sock mode method enabled required stdin \
+    version prefix hint arn region scope policy";
 
 /// The schemes of `Authorization`.
-const SCHEMES: &str = "bearer basic token digest apikey api-key key bot oauth negotiate ntlm ssws dpop aws4-hmac-sha256";
+const SCHEMES: &str = "bearer basic token digest apikey api-key key bot oauth negotiate ntlm ssws \
+    dpop aws4-hmac-sha256";
 
 /// What stands where a credential could, and says that there is none.
 const ABSENT: &str =
     "true false yes no on off none null nil undefined unset empty missing required string str";
 
 /// The passwords of examples and test servers. They are hidden beside their name, and nowhere else.
-const PLACEHOLDERS: &str = "postgres postgresql mysql mariadb redis atmostonce password passwd secret token admin guest \
-    example changeme default dummy testing local localhost development production enabled disabled always never \
-    include trust bearer basic failed unknown error expired invalid pending";
+const PLACEHOLDERS: &str = "postgres postgresql mysql mariadb redis atmostonce password passwd \
+    secret token admin guest example changeme default dummy testing local localhost development \
+    production enabled disabled always never include trust bearer basic failed unknown error \
+    expired invalid pending";
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|each| each.eq_ignore_ascii_case(word))

@@ -1,6 +1,5 @@
 //! What the relay needs to know of a protocol. Nothing here does I/O on a connection.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
 use atmostonce_model::{Answer, Capabilities};
@@ -9,12 +8,6 @@ use super::{Queue, Values};
 
 /// How much of one message is looked at. The rest only passes through.
 pub(crate) const HEAD: usize = 256 << 10;
-
-pub(crate) fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
 
 /// A request that is a point.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,4 +1,5 @@
-//! Moves one connection's bytes, and lets its protocol read them on the way.
+//! Moves one connection's bytes, and lets its protocol read them on the way. The exchange and the
+//! set-up requests are made of its steps, and every step keeps all four directions moving.
 
 use std::future::poll_fn;
 use std::hash::{DefaultHasher, Hasher};
@@ -53,15 +54,13 @@ pub(super) struct Connection<'a, P, C, U: Upstream> {
 
 impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     pub fn new(codec: P, client: C, upstream: &'a U) -> Self {
-        let (caller, server) = (Side::new(Some(client)), Side::new(None));
-        let (request, held) = (Queue::default(), Queue::default());
         Connection {
             codec,
             upstream,
-            caller,
-            server,
-            request,
-            held,
+            caller: Side::new(Some(client)),
+            server: Side::new(None),
+            request: Queue::default(),
+            held: Queue::default(),
             input: DefaultHasher::new(),
             scratch: vec![0; READ],
         }

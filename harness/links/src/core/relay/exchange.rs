@@ -1,4 +1,5 @@
-//! One request on a database link, as the faults see it.
+//! One request on a database link, as the faults see it: the steps that `carry` asks for, made of
+//! those of a connection.
 
 use std::io;
 

@@ -22,9 +22,9 @@ pub(crate) mod testing;
 mod tests;
 mod values;
 
-pub(crate) use self::codec::{Awaits, Codec, Described, HEAD, Refusal, Request, Unspoken, hash};
+pub(crate) use self::codec::{Awaits, Codec, Described, HEAD, Refusal, Request, Unspoken};
 pub(crate) use self::queue::Queue;
-pub(crate) use self::values::Values;
+pub(crate) use self::values::{Values, hash};
 
 use self::connection::{Broken, Connection};
 use self::exchange::Relayed;
@@ -84,7 +84,8 @@ fn explain<P: Codec>(broken: &Broken) -> String {
             P::WITHOUT_TLS
         ),
         Broken::Caller(Unspoken::Other(why)) => format!(
-            "the client does not speak {name} as this link does: {why}; check the kind of link and the client's options"
+            "the client does not speak {name} as this link does: {why}; check the kind of link and \
+             the client's options"
         ),
         Broken::Server(Unspoken::Tls) => {
             "the server speaks TLS, which links do not; give a plain address".to_owned()

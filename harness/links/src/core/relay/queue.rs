@@ -1,4 +1,5 @@
-//! A queue of bytes of any length, in bounded memory.
+//! A queue of bytes of any length, in bounded memory. A fault can hold back a request or a reply of
+//! any size, so what does not fit goes to a file.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -110,7 +111,8 @@ impl Queue {
 
     pub fn clear(&mut self) {
         self.memory.clear();
-        (self.start, self.overflow) = (0, None);
+        self.start = 0;
+        self.overflow = None;
     }
 }
 
@@ -141,7 +143,9 @@ mod tests {
             steps in prop::collection::vec((any::<bool>(), 0..3 * IN_MEMORY / 2), 1..12),
         ) {
             let pattern: Vec<u8> = (0..=250).collect::<Vec<u8>>().repeat(IN_MEMORY / 128);
-            let (mut queue, mut out, mut pushed) = (Queue::default(), Queue::default(), Vec::new());
+            let mut queue = Queue::default();
+            let mut out = Queue::default();
+            let mut pushed = Vec::new();
             for (pushes, count) in steps {
                 if pushes {
                     let bytes = &pattern[pushed.len() % 251..][..count];

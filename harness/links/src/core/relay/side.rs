@@ -46,7 +46,8 @@ impl<S: Stream> Side<S> {
     pub fn take(&mut self) -> Option<S> {
         self.inbox.clear();
         self.outbox.clear();
-        (self.ended, self.deaf) = (true, true);
+        self.ended = true;
+        self.deaf = true;
         self.stream.take()
     }
 

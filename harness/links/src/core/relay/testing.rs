@@ -46,7 +46,8 @@ fn noise(conversations: Vec<(Vec<u8>, Vec<u8>)>) -> impl Strategy<Value = (Vec<u
 
 /// Fails if noise makes the protocol panic, loop, or give a name that no plan can hold.
 pub(crate) fn fuzz<P: Codec>(codec: fn() -> P, conversations: Vec<(Vec<u8>, Vec<u8>)>) {
-    proptest!(seeded(1500), |((caller, server) in noise(conversations), cuts in cuts(), refusing in any::<bool>())| {
+    let cases = (noise(conversations), cuts(), any::<bool>());
+    proptest!(seeded(1500), |(((caller, server), cuts, refusing) in cases)| {
         let mut bench = Bench::new(codec(), cuts);
         _ = bench.endure(&caller, &server, refusing);
         bench.assert_names_are_plain();

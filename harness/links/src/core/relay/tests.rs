@@ -38,7 +38,8 @@ async fn connect(
     link: &str,
     peers: impl AsyncFnOnce(DuplexStream, DuplexStream),
 ) {
-    let ((caller, client), (upstream, server)) = (duplex(PIPE), duplex(PIPE));
+    let (caller, client) = duplex(PIPE);
+    let (upstream, server) = duplex(PIPE);
     let gate = Gate::new(
         &trial,
         link,

@@ -3,17 +3,22 @@
 //! They are hashed word by word, so that the order in `{"order": 3, "id": "9f3a"}` can count where
 //! the id does not.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use chrono::NaiveDateTime;
-
-use super::hash;
 
 /// Further words share the last hash.
 const MOST_WORDS: usize = 128;
 const DAY: f64 = 86_400.0;
 /// Time zones differ by multiples of this.
 const QUARTER_HOUR: f64 = 900.0;
+
+pub(crate) fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Values {

@@ -1,0 +1,57 @@
+//! Format 1 stays what earlier builds wrote.
+
+use std::fs;
+use std::path::Path;
+
+use atmostonce_model::{Claim, Stop, TrialVerdict, Verdict};
+use serde_json::{Value, json};
+
+use super::Stored;
+use crate::Folder;
+
+#[test]
+fn stored_details_are_written_again_byte_for_byte_with_their_report_and_replay_files() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/stored/685ff2a");
+    for (run, replay) in [
+        ("whole", "flawed-1"),
+        ("random", "flawed-1"),
+        ("stopped", "flawed-1"),
+        ("pinned", "sh-1"),
+    ] {
+        let old = stored.join(run);
+        let new = tempfile::tempdir().unwrap();
+        let records = Folder::read(&old).unwrap();
+        Folder::prepare(new.path())
+            .unwrap()
+            .write(&records)
+            .unwrap();
+        for name in [
+            "details.json",
+            "report.json",
+            &format!("replays/{replay}.json"),
+        ] {
+            let text = |folder: &Path| fs::read_to_string(folder.join(name)).unwrap();
+            assert_eq!(text(new.path()), text(&old), "{run}/{name}");
+        }
+    }
+}
+
+#[test]
+fn the_words_that_those_runs_lack_are_kept_too() {
+    fn word(value: impl Stored) -> Value {
+        json!(value.store())
+    }
+    assert_eq!(
+        word(vec![Stop::Budget, Stop::Interrupted]),
+        json!(["budget", "interrupted"])
+    );
+    assert_eq!(
+        word(vec![Verdict::Holds, Verdict::Inconclusive]),
+        json!(["holds", "inconclusive"])
+    );
+    assert_eq!(word(TrialVerdict::Error), "error");
+    assert_eq!(
+        word(vec![Claim::Failed, Claim::Unknown]),
+        json!(["failed", "unknown"])
+    );
+}
