@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::limits;
 use crate::message::Start;
+use crate::view::View;
 
 /// A command, and how to start it.
 #[derive(Default, Clone)]
@@ -19,6 +20,8 @@ pub struct Launch {
     pub watch: Vec<PathBuf>,
     /// The user and group to run as.
     pub user: Option<(u32, u32)>,
+    /// Keeps its changes to files apart from the real ones.
+    pub view: Option<View>,
     /// Standard error goes where standard output does.
     pub merge_output: bool,
 }
@@ -31,6 +34,7 @@ impl From<&Launch> for Start {
             dir: launch.dir.clone().into(),
             watch: launch.watch.iter().map(Into::into).collect(),
             user: launch.user,
+            view: launch.view.as_ref().map(|view| view.0.clone()),
             file_limit: limits::original_file_limit(),
         }
     }

@@ -22,6 +22,7 @@ mod limits;
 mod message;
 mod port;
 mod probe;
+mod removal;
 mod run;
 mod script_port;
 mod self_test;
@@ -32,6 +33,7 @@ mod supervisor;
 mod supervisor_handle;
 mod tree;
 mod undo;
+mod view;
 
 // `build.rs` compiles it. It is named here so that rustfmt finds it.
 #[cfg(any())]
@@ -55,3 +57,4 @@ pub use self_test::tracing_works;
 pub use sockets::cork;
 pub use tree::Process;
 pub use undo::UndoLog;
+pub use view::{Layout, Substitute, View};

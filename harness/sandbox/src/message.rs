@@ -18,8 +18,8 @@ pub enum Exit {
     Signal(i32),
 }
 
-/// A [`crate::Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is
-/// not UTF-8.
+/// A [`crate::Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf`
+/// that is not UTF-8.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub argv: Vec<OsString>,
@@ -27,6 +27,7 @@ pub(crate) struct Start {
     pub dir: OsString,
     pub watch: Vec<OsString>,
     pub user: Option<(u32, u32)>,
+    pub view: Option<crate::view::Spec>,
     pub file_limit: Option<u64>,
 }
 

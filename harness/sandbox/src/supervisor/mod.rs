@@ -16,9 +16,9 @@ use nix::sys::signal::{self, SigHandler, SigSet, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, setsid};
 
-pub(crate) use self::sweep::remove_dir;
 use self::trace::Tracer;
 use crate::message::{self, Chore, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
+use crate::removal::remove_dir;
 use crate::{backup, script_port, tree};
 
 /// A process in an uninterruptible wait, or one of another user, may never die.

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{self, SigHandler, SigSet};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
@@ -80,6 +81,14 @@ fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result
     }
     if let Some(limit) = start.file_limit {
         limits::set_file_limit(limit);
+    }
+    // The kernel would write a core dump into the real working folder.
+    if start.view.is_some() {
+        setrlimit(
+            Resource::RLIMIT_CORE,
+            0,
+            getrlimit(Resource::RLIMIT_CORE)?.1,
+        )?;
     }
     // A trial must not depend on whether the harness was started by `nohup` or in the background.
     for ignored in [

@@ -10,7 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
         pub fn tests() -> Vec<libtest_mimic::Trial> {
-            vec![$(libtest_mimic::Trial::test(stringify!($test), || {
+            let name = |test| format!("{}::{test}", module_path!().replace("sandbox::", ""));
+            vec![$(libtest_mimic::Trial::test(name(stringify!($test)), || {
                 crate::block_on($test());
                 Ok(())
             })),*]
@@ -21,15 +22,21 @@ macro_rules! tests {
 mod clock;
 mod files;
 mod processes;
+mod view;
 
 fn main() {
     atmostonce_sandbox::serve_if_supervisor();
     clock::act_as_rust_program_if_asked();
     processes::act_as_harness_if_asked();
-    let tests = [processes::tests(), files::tests(), clock::tests()]
-        .into_iter()
-        .flatten()
-        .collect();
+    let tests = [
+        processes::tests(),
+        files::tests(),
+        clock::tests(),
+        view::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 

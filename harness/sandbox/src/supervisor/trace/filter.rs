@@ -19,8 +19,8 @@ use super::tracee::{ARCH, X32};
 pub(super) enum When {
     Always,
     AnyFlag(u8, i32),
+    NoFlag(u8, i32),
     Equals(u8, u32),
-    #[expect(dead_code, reason = "no handler has an optional pointer yet")]
     NotNull(u8),
 }
 
@@ -30,6 +30,7 @@ impl When {
         match self {
             When::Always => true,
             When::AnyFlag(index, flags) => argument(index) as i32 & flags != 0,
+            When::NoFlag(index, flags) => argument(index) as i32 & flags == 0,
             When::Equals(index, value) => argument(index) as u32 == value,
             When::NotNull(index) => argument(index) != 0,
         }
@@ -47,6 +48,12 @@ impl When {
                 .filter(|flag| flags as u64 & flag != 0)
                 .map(|flag| rule(index, Dword, SeccompCmpOp::MaskedEq(flag), flag))
                 .collect(),
+            When::NoFlag(index, flags) => Ok(vec![rule(
+                index,
+                Dword,
+                SeccompCmpOp::MaskedEq(flags as u64),
+                0,
+            )?]),
             When::Equals(index, value) => {
                 Ok(vec![rule(index, Dword, SeccompCmpOp::Eq, value.into())?])
             }

@@ -56,8 +56,9 @@ impl Step {
 }
 
 /// What becomes of a call that has its result.
-#[derive(PartialEq)]
 pub(super) enum Leave {
     Continue,
     Hold,
+    /// The handler had put another call in its place. Now the thread makes its own anew.
+    CallAgain,
 }

@@ -14,6 +14,7 @@ mod paths;
 mod points;
 mod scratch;
 mod tracee;
+mod view;
 
 use std::collections::HashMap;
 use std::io;
@@ -41,6 +42,9 @@ const IS_HIDDEN: &str = "is hidden from its tracer, as a program is that turns o
 /// In the order in which they see a call.
 fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
     let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
+    if let Some(spec) = &start.view {
+        handlers.push(Box::new(view::FileView::new(spec)));
+    }
     if !start.watch.is_empty() {
         handlers.push(Box::new(points::FilePoints::new(start)));
     }
@@ -257,8 +261,10 @@ impl Tracer {
 
     fn leave(&mut self, mut open: OpenCall, outbox: &mut Outbox) {
         while let Some(&index) = open.awaiting.last() {
-            if self.handlers[index].handler.leave(&mut open.call, outbox) == Leave::Hold {
-                return self.keep(open, Phase::Leaving);
+            match self.handlers[index].handler.leave(&mut open.call, outbox) {
+                Leave::Continue => {}
+                Leave::Hold => return self.keep(open, Phase::Leaving),
+                Leave::CallAgain => return open.call.tracee.call_again(&open.call.original),
             }
             open.awaiting.pop();
         }

@@ -1,14 +1,14 @@
 //! What a system call does, and to which file. Its table is also the list of calls that file
 //! points stop at.
 
-use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use libc::c_long;
 
 use self::Shape::{Follows, Mmap, Named, OnFd, Open, OpenHow, Reflink, Rename};
+use super::folders::Folders;
 use crate::message::{Change, FileOperation};
 use crate::supervisor::trace::call::Call;
 use crate::supervisor::trace::filter::When::{self, Always, AnyFlag, Equals};
@@ -112,7 +112,7 @@ pub(super) enum Meaning {
 }
 
 /// `None` if the call changes nothing under the folders.
-pub(super) fn decode(call: &Call, folders: &[PathBuf]) -> Option<Meaning> {
+pub(super) fn decode(call: &Call, folders: &mut Folders) -> Option<Meaning> {
     let &(_, shape, _) = SYSCALLS
         .iter()
         .find(|(number, ..)| *number == call.number)?;
@@ -139,10 +139,12 @@ pub(super) fn decode(call: &Call, folders: &[PathBuf]) -> Option<Meaning> {
         Mmap if arguments[2] as i32 & libc::PROT_WRITE == 0 => return None,
         Mmap => (FileOperation::Map, vec![file_behind(tracee, arguments[4])?]),
         Reflink => {
-            return locate(&file_behind(tracee, arguments[0])?, folders).map(|_| Meaning::Reflink);
+            return folders
+                .locate(&file_behind(tracee, arguments[0])?)
+                .map(|_| Meaning::Reflink);
         }
     };
-    let watched = |target: PathBuf| Some((locate(&target, folders)?, target.into_os_string()));
+    let watched = |target: PathBuf| folders.locate(&target);
     let (places, targets): (Vec<_>, _) = paths.into_iter().filter_map(watched).unzip();
     let (folder, path) = places.into_iter().next()?;
     Some(Meaning::Change(Change {
@@ -180,23 +182,4 @@ fn file_behind(tracee: Tracee, fd: u64) -> Option<PathBuf> {
     } else {
         name
     }))
-}
-
-/// The innermost folder that holds the path, and the rest of the path. Folders are resolved every
-/// time, because the program may create or replace them.
-fn locate(path: &Path, folders: &[PathBuf]) -> Option<(usize, OsString)> {
-    let within = |(index, folder): (usize, &PathBuf)| {
-        Some((
-            index,
-            path.strip_prefix(follow(real_name(folder)?)?)
-                .ok()?
-                .as_os_str()
-                .to_owned(),
-        ))
-    };
-    folders
-        .iter()
-        .enumerate()
-        .filter_map(within)
-        .min_by_key(|(_, rest)| rest.len())
 }

@@ -2,13 +2,13 @@
 //! The harness's end of this is [`crate::FileCall`].
 
 mod decode;
-
-use std::path::{Path, PathBuf};
+mod folders;
 
 use libc::c_long;
 use nix::errno::Errno;
 
 use self::decode::{Meaning, SYSCALLS, decode};
+use self::folders::Folders;
 use super::call::Call;
 use super::filter::When;
 use super::handler::{Handler, Leave, Step};
@@ -33,17 +33,15 @@ enum Progress {
 }
 
 pub(super) struct FilePoints {
-    folders: Vec<PathBuf>,
+    folders: Folders,
     reported: Vec<Reported>,
     last_id: CallId,
 }
 
 impl FilePoints {
     pub fn new(start: &Start) -> FilePoints {
-        let absolute =
-            |folder| std::path::absolute(Path::new(&start.dir).join(folder)).unwrap_or_default();
         FilePoints {
-            folders: start.watch.iter().map(absolute).collect(),
+            folders: Folders::new(start),
             reported: Vec::new(),
             last_id: 0,
         }
@@ -92,7 +90,7 @@ impl Handler for FilePoints {
         if let Some(step) = self.apply_verdict(call) {
             return step;
         }
-        let change = match decode(call, &self.folders) {
+        let change = match decode(call, &mut self.folders) {
             None if call.tracee.hides_files() => return Step::Hidden,
             None => return Step::Continue,
             Some(Meaning::Reflink) => return Step::fail(Errno::EOPNOTSUPP),

@@ -1,0 +1,118 @@
+//! A trial's own view of the file system: the user's files, read in place, under a layer that takes
+//! every change.
+//!
+//! ```text
+//! the trial's layer    what it wrote, and a list of the names that it removed
+//! earlier layers       what `migrate` wrote, say. They no longer change
+//! the real files       never changed
+//! ```
+//!
+//! All of it is on disk, so the supervisors of a trial's commands share nothing else. `overlay`
+//! finds names in the layers, `walk` resolves paths, and `copy_up` prepares a change. The tracer's
+//! handler, in `supervisor/trace/view`, then sends each system call to the right file.
+
+mod copy_up;
+mod overlay;
+mod spec;
+mod trust;
+mod walk;
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::copy_up::Editor;
+pub(crate) use self::overlay::{Kind, Node, Overlay};
+pub(crate) use self::spec::Spec;
+use self::spec::Zone;
+pub use self::trust::Substitute;
+pub(crate) use self::trust::Substitutes;
+pub(crate) use self::walk::{Found, resolve};
+use crate::removal::remove_dir;
+
+/// These hold no files of the user's.
+const ALWAYS_SHARED: [&str; 3] = ["/dev", "/proc", "/sys"];
+/// The layers in which a folder is present are the bits of one word.
+const MAX_LAYERS: usize = 16;
+
+/// Which files a view covers. Of the listed folders that hold a file, the innermost decides. They
+/// need not exist.
+#[derive(Default, Clone)]
+pub struct Layout {
+    /// Changes under these stay in the view.
+    pub private: Vec<PathBuf>,
+    /// Changes under these are real, as they are under no listed folder.
+    pub shared: Vec<PathBuf>,
+    /// A certificate in PEM form, which is added to each bundle of trusted roots that is read.
+    pub authority: Option<Vec<u8>>,
+    pub substitutes: Vec<Substitute>,
+}
+
+/// Commands that are started with the same view see each other's changes, and no others.
+#[derive(Clone)]
+pub struct View(pub(crate) Spec);
+
+impl View {
+    /// Starts from the real files. It creates `dir`, and keeps its changes there.
+    pub fn new(dir: &Path, layout: &Layout) -> io::Result<View> {
+        let mut spec = Spec::default();
+        let system = ALWAYS_SHARED.map(PathBuf::from);
+        let private = layout.private.iter().map(|folder| (folder, Zone::Private));
+        let shared = layout.shared.iter().chain(&system);
+        for (folder, zone) in private.chain(shared.map(|folder| (folder, Zone::Shared))) {
+            spec.zones.push((real_folder(folder)?.into(), zone));
+        }
+        spec.add_layer(dir)?;
+        trust::store(&mut spec, layout.authority.as_deref(), &layout.substitutes)?;
+        Ok(View(spec))
+    }
+
+    /// A view that starts as this one is now, and keeps its changes in `dir`. It copies nothing, so
+    /// no command may run in this one from now on.
+    pub fn branch(&self, dir: &Path) -> io::Result<View> {
+        if self.0.layers.len() >= MAX_LAYERS {
+            return Err(io::Error::other("a view has too many layers"));
+        }
+        let mut spec = self.0.clone();
+        spec.add_layer(dir)?;
+        let written = fs::read(spec.written_log()).unwrap_or_default();
+        spec.written = spec::records(&written).collect();
+        Ok(View(spec))
+    }
+
+    /// Where the harness can read the file that programs know by this path. It must not write
+    /// there.
+    pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+        let mut overlay = Overlay::new(&self.0);
+        overlay.refresh()?;
+        let path = std::path::absolute(path)?;
+        let caller = nix::unistd::gettid().as_raw();
+        let found = resolve(&mut overlay, caller, libc::AT_FDCWD, &path, true)?;
+        Ok(overlay.top_path(&found.node))
+    }
+
+    /// Undoes every change but those in folders with one of these names, so that branches start
+    /// with warm caches. The view's commands must have ended.
+    pub fn keep_only(&self, names: &[&str]) -> io::Result<()> {
+        let names: Vec<OsString> = names.iter().map(Into::into).collect();
+        Editor::lock(&mut Overlay::new(&self.0))?.keep_only(&names)
+    }
+
+    /// Removes what the view has stored. Its commands and its branches must have ended.
+    pub fn discard(self) {
+        remove_dir(self.0.layers[0].as_ref());
+    }
+}
+
+/// Resolves as much of the path as exists.
+fn real_folder(folder: &Path) -> io::Result<PathBuf> {
+    let folder = std::path::absolute(folder)?;
+    let found = resolve_existing(&folder);
+    found.ok_or_else(|| io::Error::other(format!("cannot resolve {}", folder.display())))
+}
+
+fn resolve_existing(path: &Path) -> Option<PathBuf> {
+    let missing = || Some(resolve_existing(path.parent()?)?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(missing)
+}
