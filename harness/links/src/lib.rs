@@ -26,10 +26,15 @@ pub use self::core::routing;
 pub use self::core::stream::{Stream, Upstream};
 #[cfg(feature = "live")]
 pub use self::core::{
+    dialled::Dialled,
+    front,
     protocol::{
-        About, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry, Rows, Server,
+        About, Accepted, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry,
+        Rows, Server,
     },
-    table,
+    recognition::{Match, Opening, Recognition},
+    rewound::Rewound,
+    table, tls,
 };
 
 pub use atmostonce_model::fingerprint;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use atmostonce_links::tls::{Authority, trust};
 use atmostonce_model::{Stop, Unreadable};
 use atmostonce_sandbox::Janitor;
 use atmostonce_servers::{Mode, Servers};
@@ -54,6 +55,7 @@ pub struct Session {
     /// What every command gets beside the harness's own environment.
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) servers: Servers,
+    pub(crate) authority: Arc<Authority>,
     _janitor: Janitor,
 }
 
@@ -77,6 +79,13 @@ impl Session {
         let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)));
         let mut env = vec![("PATH".into(), path.map_err(io::Error::other)?)];
         env.extend(proxy_exceptions());
+        let authority = Arc::new(Authority::new()?);
+        let inherited = |name: &str| std::env::var_os(name);
+        env.extend(trust::variables(
+            &authority,
+            &scratch.join("trust"),
+            inherited,
+        )?);
         let servers = Servers::new(match options.db {
             DbChoice::Auto => Mode::Auto,
             DbChoice::Native => Mode::Native,
@@ -89,6 +98,7 @@ impl Session {
             scratch,
             env,
             servers,
+            authority,
             _janitor: janitor,
         })
     }

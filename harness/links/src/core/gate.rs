@@ -11,7 +11,8 @@ use atmostonce_model::{
 use crate::core::lasting::Downtime;
 use crate::{Caller, Injector, Operation};
 
-const SILENCE: Duration = Duration::from_secs(10);
+/// How long a client that should speak first may take.
+pub(crate) const SILENCE: Duration = Duration::from_secs(10);
 
 /// One caller's way into one link.
 #[derive(Clone)]
@@ -73,6 +74,10 @@ impl Gate {
     /// Runs beside the wait for a client that should speak first, and ends if that is overdue.
     pub(crate) async fn hint_at_silence(&self, protocol: &str) {
         self.injector.control.sleep(SILENCE).await;
+        self.note_silence(protocol);
+    }
+
+    pub(crate) fn note_silence(&self, protocol: &str) {
         self.hint(&format!(
             "said nothing, as some protocols' clients do at first; this link speaks {protocol}"
         ));

@@ -2,6 +2,10 @@
 
 pub(crate) mod carry;
 pub(crate) mod control;
+#[cfg(feature = "live")]
+pub(crate) mod dialled;
+#[cfg(feature = "live")]
+pub mod front;
 pub(crate) mod gate;
 pub(crate) mod injector;
 pub(crate) mod lasting;
@@ -9,9 +13,13 @@ pub(crate) mod late;
 pub(crate) mod operation;
 #[cfg(feature = "live")]
 pub(crate) mod protocol;
+#[cfg(feature = "live")]
+pub(crate) mod recognition;
 pub(crate) mod redact;
 #[cfg(feature = "live")]
 pub(crate) mod relay;
+#[cfg(feature = "live")]
+pub(crate) mod rewound;
 pub mod routing;
 pub(crate) mod spool;
 pub(crate) mod stream;
@@ -19,3 +27,5 @@ pub(crate) mod stream;
 pub mod table;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(feature = "live")]
+pub mod tls;

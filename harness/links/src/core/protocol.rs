@@ -14,9 +14,12 @@ use schemars::{Schema, SchemaGenerator};
 use toml::de::ValueDeserializer;
 
 use super::control::LocalFuture;
+use super::dialled::Dialled;
 use super::gate::Gate;
+use super::recognition::Recognition;
 use super::stream::{Stream, Upstream};
 use super::table::{At, Command, Context, Flaw};
+use super::tls::Authority;
 
 pub trait Protocol: Sync {
     fn about(&self) -> About;
@@ -26,6 +29,11 @@ pub trait Protocol: Sync {
 
     /// Reads and checks one `[TABLE.NAME]`.
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw>;
+
+    /// A link that no table describes. It has no variable.
+    fn automatic(&self, context: &Context) -> Result<LinkSpec, Flaw> {
+        self.read(ValueDeserializer::parse("{ env = '' }")?, context)
+    }
 
     /// Whether `--harmless` with this text means one of its operations. `None` if any text could.
     fn is_own_operation(&self, _text: &str) -> Option<bool> {
@@ -51,6 +59,7 @@ pub struct About {
     pub scheme: &'static str,
     /// Its table takes `schema`, and `[effects]` and `[claims]` can query its server.
     pub takes_sql: bool,
+    pub recognition: Recognition,
 }
 
 /// What one table says.
@@ -104,7 +113,11 @@ pub enum Server {
     /// One of the scenario's services, by its name.
     Service(String),
     /// A server that is running already.
-    Outside { host: url::Host, port: u16 },
+    Outside {
+        host: url::Host,
+        port: u16,
+        tls: bool,
+    },
     /// One that the `servers` crate lends to each trial.
     Managed(ManagedServer),
 }
@@ -124,13 +137,19 @@ pub struct ManagedServer {
 
 /// One link in one trial. All its connections share it.
 pub trait Handler {
-    /// Serves one connection until either side closes it. With no backend the link is a stub.
-    fn serve<'a>(
-        &'a self,
-        gate: Gate,
-        client: Box<dyn Stream>,
-        backend: Option<&'a dyn Backend>,
-    ) -> LocalFuture<'a, io::Result<()>>;
+    /// Serves one connection until either side closes it.
+    fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>>;
+}
+
+/// One connection, as the front hands it over.
+pub struct Accepted<'a> {
+    pub gate: Gate,
+    pub client: Box<dyn Stream>,
+    /// With none, the link is a stub.
+    pub backend: Option<&'a dyn Backend>,
+    /// For a protocol that starts TLS in the middle of its own talk.
+    pub authority: &'a Authority,
+    pub dialled: &'a Dialled,
 }
 
 /// Rows of text, with NULL as `None`.
@@ -157,6 +176,11 @@ impl Upstream for &dyn Backend {
 pub struct Registry(pub Vec<&'static dyn Protocol>);
 
 impl Registry {
+    pub fn named(&self, table: &str) -> Option<&'static dyn Protocol> {
+        let mut all = self.0.iter().copied();
+        all.find(|protocol| protocol.about().table == table)
+    }
+
     /// Those whose servers can be queried, as in `A or B`.
     pub fn taking_sql(&self, word: impl Fn(About) -> String) -> String {
         let all = self.0.iter().map(|protocol| protocol.about());

@@ -3,7 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
-use atmostonce_links::{Backend, LocalFuture, Rows, Server, Stream};
+use atmostonce_links::{Backend, Dialled, LocalFuture, Rows, Server, Stream, tls};
 use atmostonce_scenario::Link;
 use tokio::net::TcpStream;
 use url::Host;
@@ -34,7 +34,7 @@ impl Backend for LinkBackend<'_> {
                 Server::Service(name) => {
                     connect_locally((self.backends.service_port)(name).await).await
                 }
-                Server::Outside { host, port } => match host {
+                Server::Outside { host, port, .. } => match host {
                     Host::Domain(name) if name == "localhost" => connect_locally(*port).await,
                     Host::Domain(name) => TcpStream::connect((name.as_str(), *port)).await,
                     Host::Ipv4(address) => TcpStream::connect((*address, *port)).await,
@@ -46,7 +46,15 @@ impl Backend for LinkBackend<'_> {
                     TcpStream::connect(database.address()).await
                 }
             };
-            Ok(Socket::boxed(stream?, watcher))
+            let server = Socket::boxed(stream?, watcher);
+            match &self.link.spec.server {
+                Server::Outside {
+                    host,
+                    port,
+                    tls: true,
+                } => tls::connect(server, &Dialled::new(&host.to_string(), *port).host).await,
+                _ => Ok(server),
+            }
         })
     }
 

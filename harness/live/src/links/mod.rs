@@ -11,8 +11,12 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use atmostonce_links::front::{Expected, Found, Front};
 use atmostonce_links::protocols::script;
-use atmostonce_links::{Backend, Caller, Gate, Handler, Injector, Peer, Server};
+use atmostonce_links::tls::Authority;
+use atmostonce_links::{
+    Accepted, Backend, Caller, Dialled, Gate, Handler, Injector, Peer, Server, Stream,
+};
 use atmostonce_model::Event;
 use atmostonce_sandbox::SCRIPT_VARIABLE;
 use atmostonce_scenario::{Link, Scenario};
@@ -31,6 +35,7 @@ pub(crate) struct Links {
     scenario: Arc<Scenario>,
     injector: Rc<Injector>,
     clock: Rc<Clock>,
+    authority: Arc<Authority>,
     backends: Backends,
     handlers: HashMap<String, Rc<dyn Handler>>,
     /// By process and copy. They last for the trial, so an address that a run has stored still
@@ -43,6 +48,7 @@ impl Links {
         scenario: &Arc<Scenario>,
         injector: &Rc<Injector>,
         clock: &Rc<Clock>,
+        authority: &Arc<Authority>,
         backends: Backends,
     ) -> Rc<Links> {
         let start = |link: &Link| (link.name.clone(), (link.spec.start)(scenario.counted));
@@ -50,6 +56,7 @@ impl Links {
             scenario: scenario.clone(),
             injector: injector.clone(),
             clock: clock.clone(),
+            authority: authority.clone(),
             backends,
             handlers: scenario.links.iter().map(start).collect(),
             variables: RefCell::default(),
@@ -125,19 +132,11 @@ impl Links {
         tracing::debug!(link = &*name, process = caller.process, "connection");
         caller.peer = Peer::Socket(peer);
         let gate = Gate::new(&self.injector, &name, caller);
+        let port = stream.local_addr().map_or(0, |address| address.port());
+        let dialled = Dialled::new("127.0.0.1", port);
         let client = Socket::boxed(stream, None);
         let served = match self.named(&name) {
-            Some(link) => {
-                let backend = LinkBackend {
-                    link,
-                    backends: &self.backends,
-                };
-                let has_server = !matches!(link.spec.server, Server::Stub);
-                let backend = has_server.then_some(&backend as &dyn Backend);
-                self.handlers[&*name]
-                    .serve(gate.clone(), client, backend)
-                    .await
-            }
+            Some(link) => self.serve_link(link, &gate, client, &dialled).await,
             None => {
                 let limit = self.scenario.settings.rules.observed_limit;
                 script::serve(gate.clone(), client, limit).await
@@ -152,5 +151,45 @@ impl Links {
         if let Some(error) = served.err().filter(|error| own.contains(&error.kind())) {
             gate.refuse(&error.to_string());
         }
+    }
+
+    async fn serve_link(
+        &self,
+        link: &Link,
+        gate: &Gate,
+        client: Box<dyn Stream>,
+        dialled: &Dialled,
+    ) -> io::Result<()> {
+        let front = Front {
+            gate,
+            authority: &self.authority,
+            dialled,
+            expected: Expected::Declared(link.about),
+        };
+        match front.open(client).await {
+            Err(error) => gate.refuse(&error.to_string()),
+            Ok(Found::Nothing) => {}
+            Ok(Found::Proxy(mut proxy)) => {
+                while let Some((dialled, client)) = proxy.next().await {
+                    Box::pin(self.serve_link(link, gate, client, &dialled)).await?;
+                }
+            }
+            Ok(Found::Client { client, .. }) => {
+                let backend = LinkBackend {
+                    link,
+                    backends: &self.backends,
+                };
+                let has_server = !matches!(link.spec.server, Server::Stub);
+                let accepted = Accepted {
+                    gate: gate.clone(),
+                    client,
+                    backend: has_server.then_some(&backend as &dyn Backend),
+                    authority: &self.authority,
+                    dialled,
+                };
+                self.handlers[&link.name].serve(accepted).await?;
+            }
+        }
+        Ok(())
     }
 }

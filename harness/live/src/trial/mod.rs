@@ -186,7 +186,13 @@ impl Trial {
                     Box::pin(async move { trial.services.port_when_ready(&name).await })
                 }),
             };
-            let links = Links::new(scenario, &injector, &clock, backends);
+            let links = Links::new(
+                scenario,
+                &injector,
+                &clock,
+                &rig.session.authority,
+                backends,
+            );
             Trial {
                 rig: rig.clone(),
                 is_baseline: plan.depth() == 0,

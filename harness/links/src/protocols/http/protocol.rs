@@ -10,7 +10,9 @@ use super::config::Config;
 use super::link::Link;
 use super::table::Http;
 use crate::table::{Context, Flaw};
-use crate::{About, Backend, Counted, Gate, Handler, LinkSpec, LocalFuture, Protocol, Stream};
+use crate::{
+    About, Accepted, Counted, Handler, LinkSpec, LocalFuture, Match, Opening, Protocol, Recognition,
+};
 
 pub(crate) struct HttpProtocol;
 
@@ -22,6 +24,13 @@ impl Protocol for HttpProtocol {
             flag_help: "Put the address of an HTTP stub in this variable",
             scheme: "http",
             takes_sql: false,
+            recognition: Recognition {
+                ports: &[80, 443],
+                opening: Opening::ClientWhenReady,
+                alpn: &["http/1.1", "http/1.0"],
+                proxies: true,
+                first_bytes: request_line,
+            },
         }
     }
 
@@ -62,13 +71,24 @@ impl Protocol for HttpProtocol {
     }
 }
 
+fn request_line(bytes: &[u8]) -> Match {
+    let mut request = httparse::Request::new(&mut []);
+    let parsed = request.parse(bytes);
+    match (request.version, parsed) {
+        (Some(_), _) => Match::Yes,
+        (None, Ok(_)) => Match::Perhaps,
+        (None, Err(_)) => Match::No,
+    }
+}
+
 impl Handler for Link {
-    fn serve<'a>(
-        &'a self,
-        gate: Gate,
-        client: Box<dyn Stream>,
-        backend: Option<&'a dyn Backend>,
-    ) -> LocalFuture<'a, io::Result<()>> {
+    fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
+        let Accepted {
+            gate,
+            client,
+            backend,
+            ..
+        } = accepted;
         Box::pin(async move { Link::serve(self, gate, client, backend.as_ref()).await })
     }
 }

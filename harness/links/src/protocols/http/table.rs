@@ -103,16 +103,16 @@ fn upstream(written: &At<String>, config: &mut Config, context: &Context) -> Res
         return Err(written.flaw(why));
     }
     let (url, host) = context.server_url(written)?;
-    if url.scheme() != "http" || url.password().is_some() || url.query().is_some() {
-        return Err(written.flaw(
-            "an upstream is a plain http:// URL with no password or query; links do not speak TLS",
-        ));
+    let tls = url.scheme() == "https";
+    if !(tls || url.scheme() == "http") || url.password().is_some() || url.query().is_some() {
+        let why = "an upstream is an http:// or https:// URL with no password or query";
+        return Err(written.flaw(why));
     }
     config.base_path = url.path().trim_end_matches('/').to_owned();
     config.host = (!Context::is_this_machine(&host))
         .then(|| url[Position::BeforeHost..Position::AfterPort].to_owned());
-    let port = url.port().unwrap_or(80);
-    Ok(Server::Outside { host, port })
+    let port = url.port_or_known_default().unwrap_or(80);
+    Ok(Server::Outside { host, port, tls })
 }
 
 impl RouteTable {

@@ -31,6 +31,13 @@ pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
         flag_help: "Put the URL of a clean MySQL database in this variable",
         scheme: "mysql",
         takes_sql: true,
+        recognition: crate::Recognition {
+            ports: &[3306],
+            opening: crate::Opening::Server,
+            alpn: &[],
+            proxies: false,
+            first_bytes: |_| crate::Match::No,
+        },
     },
     catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
     serve: |gate, client, backend, catalog| {

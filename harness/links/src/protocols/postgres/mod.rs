@@ -31,6 +31,13 @@ pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
         flag_help: "Put the URL of a clean Postgres database in this variable",
         scheme: "postgresql",
         takes_sql: true,
+        recognition: crate::Recognition {
+            ports: &[5432, 6432],
+            opening: crate::Opening::ClientAtOnce,
+            alpn: &["postgresql"],
+            proxies: false,
+            first_bytes: startup::recognise,
+        },
     },
     catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
     serve: |gate, client, backend, catalog| {

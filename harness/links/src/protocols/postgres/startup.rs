@@ -1,5 +1,6 @@
 //! The first packets of a connection, which have a length and a code in place of a tag.
 
+use crate::Match;
 use crate::core::relay::{Described, Request, Unspoken};
 
 const CANCEL: u32 = 1234 << 16 | 5678;
@@ -8,6 +9,16 @@ const GSS_ENCRYPTION: u32 = 1234 << 16 | 5680;
 /// The server's own limit.
 const LONGEST: usize = 10_000;
 const HEADER: usize = 8;
+
+pub(super) fn recognise(bytes: &[u8]) -> Match {
+    match Startup::default().feed(bytes) {
+        Err(_) => Match::No,
+        Ok(_) if bytes.len() < HEADER => Match::Perhaps,
+        // Kafka's clients begin with a length too, and their request 3 has a version after it.
+        Ok(_) if bytes[4..6] == [0, 3] && bytes.get(HEADER) == Some(&0) => Match::No,
+        Ok(_) => Match::Yes,
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Startup {

@@ -10,7 +10,8 @@ use toml::de::ValueDeserializer;
 use super::scripts::Scripts;
 use crate::table::{At, Context, Flaw};
 use crate::{
-    About, Backend, Gate, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol, Server, Stream,
+    About, Accepted, Handler, LinkSpec, LocalFuture, ManagedServer, Match, Opening, Protocol,
+    Recognition, Server,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +38,18 @@ impl Protocol for RedisProtocol {
             flag_help: "Put the URL of an empty Redis in this variable",
             scheme: "redis",
             takes_sql: false,
+            recognition: Recognition {
+                ports: &[6379, 6380],
+                opening: Opening::ClientWhenReady,
+                alpn: &[],
+                proxies: false,
+                first_bytes: |bytes| match bytes {
+                    [b'*'] => Match::Perhaps,
+                    [b'*', b'1'..=b'9', ..] => Match::Yes,
+                    // Health checks send it as a plain line.
+                    _ => Match::prefix(bytes, b"PING\r\n").max(Match::prefix(bytes, b"PING\n")),
+                },
+            },
         }
     }
 
@@ -60,12 +73,13 @@ impl Protocol for RedisProtocol {
 
 /// The scripts that were loaded are all that a link's connections share.
 impl Handler for Scripts {
-    fn serve<'a>(
-        &'a self,
-        gate: Gate,
-        client: Box<dyn Stream>,
-        backend: Option<&'a dyn Backend>,
-    ) -> LocalFuture<'a, io::Result<()>> {
+    fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
+        let Accepted {
+            gate,
+            client,
+            backend,
+            ..
+        } = accepted;
         Box::pin(async move {
             let backend = backend.ok_or(io::ErrorKind::Unsupported)?;
             super::serve(gate, client, &backend, self.clone()).await;

@@ -12,7 +12,8 @@ use toml::de::ValueDeserializer;
 use super::catalog::Catalog;
 use crate::table::{At, Command, Context, Flaw};
 use crate::{
-    About, Backend, Gate, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol, Server, Stream,
+    About, Accepted, Backend, Gate, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol,
+    Server, Stream,
 };
 
 /// A link to a database that is clean in each trial.
@@ -91,12 +92,13 @@ struct SqlLink {
 }
 
 impl Handler for SqlLink {
-    fn serve<'a>(
-        &'a self,
-        gate: Gate,
-        client: Box<dyn Stream>,
-        backend: Option<&'a dyn Backend>,
-    ) -> LocalFuture<'a, io::Result<()>> {
+    fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
+        let Accepted {
+            gate,
+            client,
+            backend,
+            ..
+        } = accepted;
         Box::pin(async move {
             let backend = backend.ok_or(io::ErrorKind::Unsupported)?;
             let read = || (self.protocol.catalog)(backend);
