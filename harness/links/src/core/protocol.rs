@@ -30,11 +30,6 @@ pub trait Protocol: Sync {
     /// Reads and checks one `[TABLE.NAME]`.
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw>;
 
-    /// A link that no table describes. It has no variable.
-    fn automatic(&self, context: &Context) -> Result<LinkSpec, Flaw> {
-        self.read(ValueDeserializer::parse("{ env = '' }")?, context)
-    }
-
     /// Whether `--harmless` with this text means one of its operations. `None` if any text could.
     fn is_own_operation(&self, _text: &str) -> Option<bool> {
         None

@@ -15,6 +15,8 @@ use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use rustls::server::NoServerSessionStorage;
 
+use super::crypto::provider;
+
 const NAME: &str = "atmostonce test authority";
 /// The file in which OpenSSL looks for an authority called [`NAME`]: `openssl x509 -hash`.
 pub(super) const HASHED_NAME: &str = "2971caf0.0";
@@ -66,8 +68,8 @@ impl Authority {
         }
         tracing::debug!(host, "making a certificate");
         let (certificate, key) = self.issue(host).map_err(io::Error::other)?;
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
+
+        let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
             .with_no_client_auth()

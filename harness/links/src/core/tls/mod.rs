@@ -3,6 +3,7 @@
 
 mod accept;
 mod authority;
+mod crypto;
 mod encrypted;
 mod key_store;
 #[cfg(test)]

@@ -8,6 +8,7 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
+use super::crypto::provider;
 use super::encrypted::Encrypted;
 use crate::core::stream::Stream;
 
@@ -30,8 +31,7 @@ pub async fn connect(server: Box<dyn Stream>, host: &str) -> io::Result<Box<dyn 
 }
 
 pub(super) fn trusting(roots: Arc<RootCertStore>) -> io::Result<ClientConfig> {
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    Ok(ClientConfig::builder_with_provider(provider)
+    Ok(ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .with_root_certificates(roots)
