@@ -34,7 +34,7 @@ pub enum Match {
 
 impl Match {
     /// Whether `bytes` begin with `start`.
-    pub(crate) fn prefix(bytes: &[u8], start: &[u8]) -> Match {
+    pub fn prefix(bytes: &[u8], start: &[u8]) -> Match {
         if bytes.starts_with(start) {
             Match::Yes
         } else if start.starts_with(bytes) {

@@ -10,8 +10,8 @@ use atmostonce_links::routing::{
 };
 use atmostonce_links::table::{At, Context, Flaw, Parsed};
 use atmostonce_links::{
-    About, Backend, Close, Exchange, Flow, Gate, Handler, LinkSpec, LocalFuture, Protocol, Server,
-    Stream, Ticket, carry,
+    About, Accepted, Close, Exchange, Flow, Handler, LinkSpec, LocalFuture, Match, Opening,
+    Protocol, Recognition, Server, Stream, Ticket, carry,
 };
 use atmostonce_model::{Capabilities, Capability};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -39,6 +39,13 @@ impl Protocol for Pager {
             flag_help: "Put the address of a pager in this variable",
             scheme: "pager",
             takes_sql: false,
+            recognition: Recognition {
+                ports: &[],
+                opening: Opening::ClientAtOnce,
+                alpn: &[],
+                proxies: false,
+                first_bytes: |bytes| Match::prefix(bytes, b"PAGE "),
+            },
         }
     }
 
@@ -71,12 +78,8 @@ struct Link {
 }
 
 impl Handler for Link {
-    fn serve<'a>(
-        &'a self,
-        gate: Gate,
-        client: Box<dyn Stream>,
-        _: Option<&'a dyn Backend>,
-    ) -> LocalFuture<'a, io::Result<()>> {
+    fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
+        let Accepted { gate, client, .. } = accepted;
         Box::pin(async move {
             let mut client = BufReader::new(client);
             let mut text = String::new();
