@@ -1,19 +1,22 @@
-//! What a supervisor, tracing and the skipping clock cost, each beside the same work without it.
+//! What a supervisor, tracing, a view and the skipping clock cost, each beside the same work without it.
 //! The figures are CPU time, of this process and all below it, which load changes far less than it
 //! does real time.
 //!
-//! `cargo run --release -p atmostonce-sandbox --example costs`
+//! `cargo run --release -p atmostonce-sandbox --example costs [COMMAND...]`
+//!
+//! With a command, it measures only what a view adds to that.
 
 use std::process::Command;
 use std::time::Duration;
 
-use atmostonce_sandbox::{Clock, Launch, Run, Skip};
+use atmostonce_sandbox::{Clock, Exit, Launch, Layout, Run, Skip, View};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
 const RUNS: usize = 201;
+const VIEWS: usize = 21;
 const WRITES: u32 = 2000;
 const SLEEPS: u32 = 2000;
 
@@ -24,6 +27,10 @@ fn main() {
         .build()
         .unwrap();
     runtime.block_on(async {
+        let given: Vec<String> = std::env::args().skip(1).collect();
+        if !given.is_empty() {
+            return viewing(&given.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        }
         starting().await;
         writing().await;
         jumping().await;
@@ -65,6 +72,7 @@ async fn time(work: impl Future<Output = ()>) -> Duration {
 async fn kept(launch: &Launch) {
     let (run, _output) = Run::start(launch).await.unwrap();
     while run.next_file_call().await.is_some() {}
+    assert_eq!(run.exit(), Some(Exit::Code(0)));
 }
 
 async fn starting() {
@@ -103,6 +111,38 @@ async fn starting() {
             "/bin/true {name}: {:.2?} (median of {RUNS})",
             rounds[RUNS / 2][index]
         );
+    }
+}
+
+/// In a branch of a view that is empty, and of one in which the working folder has changed.
+async fn viewing(argv: &[&str]) {
+    let dir = tempfile::tempdir().unwrap();
+    let layout = Layout {
+        private: vec!["/".into()],
+        authority: Some(b"authority".into()),
+        ..Layout::default()
+    };
+    let [empty, changed] =
+        ["empty", "changed"].map(|name| View::new(&dir.path().join(name), &layout).unwrap());
+    let mut change = command(&["touch", "changed"]);
+    change.view = Some(changed.clone());
+    kept(&change).await;
+    let mut kinds = [("no", None), ("an empty", Some(empty)), ("a changed", Some(changed))]
+        .map(|(name, origin)| (name, origin, Vec::new()));
+    for _ in 0..VIEWS {
+        for (_, origin, times) in &mut kinds {
+            let trial = async {
+                let mut launch = command(argv);
+                launch.view = origin.as_ref().map(|it| it.branch(&dir.path().join("trial")).unwrap());
+                kept(&launch).await;
+                launch.view.into_iter().for_each(View::discard);
+            };
+            times.push(time(trial).await);
+        }
+    }
+    for (name, _, mut times) in kinds {
+        times.sort();
+        println!("in {name} view: {:.2?} (median of {VIEWS})", times[VIEWS / 2]);
     }
 }
 
