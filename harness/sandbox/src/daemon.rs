@@ -16,6 +16,9 @@ pub struct Daemon(Arc<SupervisorHandle>);
 impl Daemon {
     /// Starts the command with both its outputs going to `log`. A failure of `exec` is the error.
     pub fn start(launch: &Launch, log: File) -> io::Result<Daemon> {
+        if launch.network.is_some() {
+            return Err(io::Error::other("only a `Run` can be captured"));
+        }
         let daemon = Daemon(SupervisorHandle::new(
             &Order::Start(launch.into()),
             log.as_fd(),

@@ -17,7 +17,7 @@ use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
 use crate::message::{self, News};
-use crate::supervisor;
+use crate::{supervisor, test_client};
 
 const NAME: &str = "atmostonce-supervisor";
 
@@ -28,6 +28,11 @@ static FORK_SERVER: Mutex<Option<(Child, UnixStream)>> = Mutex::new(None);
 pub fn serve_if_supervisor() {
     if std::env::args_os().next().is_some_and(|name| name == NAME) {
         serve();
+    }
+    if let [_, flag, port] = &std::env::args_os().collect::<Vec<_>>()[..]
+        && flag == test_client::FLAG
+    {
+        test_client::run(&port.to_string_lossy());
     }
     CAN_SERVE.store(true, Ordering::Relaxed);
 }

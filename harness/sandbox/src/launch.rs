@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::limits;
 use crate::message::Start;
+use crate::network::Network;
 
 /// A command, and how to start it.
 #[derive(Default, Clone)]
@@ -17,6 +18,8 @@ pub struct Launch {
     pub dir: PathBuf,
     /// Folders under which each change is held and reported.
     pub watch: Vec<PathBuf>,
+    /// Captures every connection and look-up of a `Run`.
+    pub network: Option<Network>,
     /// The user and group to run as.
     pub user: Option<(u32, u32)>,
     /// Standard error goes where standard output does.
@@ -30,6 +33,7 @@ impl From<&Launch> for Start {
             env: launch.env.clone(),
             dir: launch.dir.clone().into(),
             watch: launch.watch.iter().map(Into::into).collect(),
+            is_captured: launch.network.is_some(),
             user: launch.user,
             file_limit: limits::original_file_limit(),
         }

@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
@@ -11,6 +12,9 @@ use nix::sys::socket::{self, MsgFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::conflict::Conflict;
+use crate::routing::{Answer, Question};
+
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
@@ -18,14 +22,15 @@ pub enum Exit {
     Signal(i32),
 }
 
-/// A [`crate::Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf` that is
-/// not UTF-8.
+/// A [`crate::Launch`] in transit. Paths travel as `OsString`, because serde refuses a `PathBuf`
+/// that is not UTF-8.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Start {
     pub argv: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub dir: OsString,
     pub watch: Vec<OsString>,
+    pub is_captured: bool,
     pub user: Option<(u32, u32)>,
     pub file_limit: Option<u64>,
 }
@@ -38,6 +43,7 @@ pub(crate) enum Order {
     KillAll,
     SigtermSent,
     Decide(CallId, Verdict),
+    Answer(CallId, Answer),
 }
 
 /// What a janitor does once the harness has hung up.
@@ -73,6 +79,18 @@ pub(crate) enum News {
     Returned(CallId),
     CallerGone(CallId),
     Unreadable(String),
+    Asks(CallId, Question),
+    Listens(Listener),
+    Conflict(Conflict),
+}
+
+/// A TCP port that a captured program has listened on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listener {
+    /// As the program knows it.
+    pub port: u16,
+    /// Where the harness can reach it.
+    pub address: SocketAddr,
 }
 
 pub(crate) type CallId = u64;

@@ -53,9 +53,12 @@ impl Port {
     fn claim(number: u16) -> io::Result<Port> {
         let name = SocketAddr::from_abstract_name(format!("atmostonce-port-{number}"))?;
         let _lock = UnixDatagram::bind_addr(&name)?;
-        // Without SO_REUSEADDR, unlike `TcpListener`: the program may not set it either.
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None)?;
-        socket.bind(&SocketAddrV4::new(Ipv4Addr::LOCALHOST, number).into())?;
+        // Without SO_REUSEADDR, unlike `TcpListener`: the program may not set it either. On every
+        // address, since a private port is not on 127.0.0.1.
+        for kind in [Type::STREAM, Type::DGRAM] {
+            let address = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, number);
+            Socket::new(Domain::IPV4, kind, None)?.bind(&address.into())?;
+        }
         Ok(Port { number, _lock })
     }
 }

@@ -16,6 +16,13 @@ impl Probe {
     pub(crate) fn supervisor(&self) -> Option<i32> {
         self.0.upgrade()?.state().busy_supervisor()
     }
+
+    /// Ask this after reading the threads: one that was seen stopped has put its question by then.
+    pub(crate) fn is_owed_an_answer(&self) -> bool {
+        self.0
+            .upgrade()
+            .is_some_and(|handle| handle.is_owed_an_answer())
+    }
 }
 
 /// Whether no thread of these commands is runnable or waits for a disk. Threads are read one after
@@ -26,6 +33,7 @@ pub fn are_asleep(probes: &[Probe]) -> bool {
         .filter_map(Probe::supervisor)
         .flat_map(tree::family);
     processes.all(|(pid, threads)| threads.into_iter().all(|tid| is_asleep(pid, tid)))
+        && !probes.iter().any(Probe::is_owed_an_answer)
 }
 
 /// A thread of the harness itself.

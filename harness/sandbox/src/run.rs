@@ -10,13 +10,14 @@ use nix::sys::signal::{self, kill};
 use nix::unistd::Pid;
 use tokio::net::unix::pipe::Receiver;
 
+use crate::conflict::Conflict;
 use crate::files::FileCall;
 use crate::launch::Launch;
-use crate::message::{Exit, Order};
+use crate::message::{Exit, Listener, Order};
 use crate::probe::Probe;
 use crate::sockets;
 use crate::subscription::Subscription;
-use crate::supervisor_handle::SupervisorHandle;
+use crate::supervisor_handle::{State, SupervisorHandle};
 use crate::tree::{self, Process};
 
 /// What a command prints. Each pipe ends once the command's processes are gone.
@@ -55,7 +56,7 @@ impl Run {
         )?;
         let run = Run(Subscription::new(handle));
         drop((stdout_end, stderr_end));
-        run.0.start()?;
+        run.0.start(launch.network.clone())?;
         run.0
             .until(|state| state.has_started().then(|| state.start_result()))
             .await?;
@@ -107,6 +108,25 @@ impl Run {
     /// made.
     pub async fn unreadable_call(&self) -> String {
         self.0.until(|state| state.unreadable.clone()).await
+    }
+
+    /// The first thing that a captured program has tried, of those that tracing rules out.
+    pub fn conflict(&self) -> Option<Conflict> {
+        self.0.handle.state().conflict.clone()
+    }
+
+    /// The ports that a captured command has listened on so far, in order.
+    pub fn listeners(&self) -> Vec<Listener> {
+        self.0.handle.state().listeners.clone()
+    }
+
+    /// Waits until a captured command has listened on this port, and says where that really is.
+    pub async fn listens_on(&self, port: u16) -> SocketAddr {
+        let on_port = |state: &mut State| {
+            let mut listeners = state.listeners.iter();
+            Some(listeners.find(|listener| listener.port == port)?.address)
+        };
+        self.0.until(on_port).await
     }
 
     /// When this returns, the signal is pending in every process of the group.

@@ -1,9 +1,18 @@
 //! Whether this machine lets the sandbox work, found by trying. `doctor` asks, and so does a run
 //! before it relies on the tracer.
 
+use std::io::{self, Read};
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::Duration;
+
 use crate::daemon::Daemon;
 use crate::launch::Launch;
 use crate::message::Exit;
+use crate::network::{Access, Destination, Host, Network};
+use crate::run::Run;
+use crate::test_client;
+
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Tries tracing on a small command. The error says why it does not work here, and what to do.
 pub fn tracing_works() -> Result<(), String> {
@@ -26,5 +35,62 @@ pub fn tracing_works() -> Result<(), String> {
              kernel.yama.ptrace_scope must be 0 or 1; and atmostonce must not itself be under a \
              debugger or an emulator"
         )),
+    }
+}
+
+/// Tries tracing, and then captures a small program that listens, looks a name up and connects.
+/// The error says why that does not work here.
+pub fn sandbox_works() -> Result<(), String> {
+    tracing_works()?;
+    // The caller may be in a runtime already, where another cannot be started.
+    let tried = std::thread::spawn(|| {
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime
+            .enable_all()
+            .build()?
+            .block_on(capture_test_client())
+    });
+    let tried = tried
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    tried.map_err(|error| format!("a program's network cannot be captured: {error}"))
+}
+
+async fn capture_test_client() -> io::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    listener.set_nonblocking(true)?;
+    let address = listener.local_addr()?;
+    let network = Network::new()?;
+    let port = address.port().to_string();
+    let launch = Launch {
+        argv: ["/proc/self/exe", test_client::FLAG, &port]
+            .map(Into::into)
+            .into(),
+        network: Some(network.clone()),
+        ..Launch::default()
+    };
+    let expected = Destination::Tcp {
+        host: Host::Name(test_client::HOST.into()),
+        port: 443,
+    };
+    let policy = |to: &Destination| match *to == expected {
+        true => Access::Redirect(address),
+        false => Access::Refuse,
+    };
+    let (run, output) = Run::start(&launch).await?;
+    let exit = tokio::select! {
+        exit = tokio::time::timeout(PATIENCE, run.exited()) => exit?,
+        why = run.unreadable_call() => return Err(io::Error::other(why)),
+        error = network.serve(policy) => return Err(error),
+    };
+    if exit != Exit::Code(0) {
+        let said = io::read_to_string(std::fs::File::from(output.stdout.into_blocking_fd()?))?;
+        return Err(io::Error::other(format!("{} ({exit:?})", said.trim())));
+    }
+    let mut greeting = Vec::new();
+    listener.accept()?.0.read_to_end(&mut greeting)?;
+    match greeting == test_client::GREETING {
+        true => Ok(()),
+        false => Err(io::Error::other("what it sent did not arrive")),
     }
 }

@@ -8,6 +8,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::watch;
 
+use crate::network::Network;
 use crate::supervisor_handle::{State, SupervisorHandle};
 
 #[derive(Clone)]
@@ -22,12 +23,12 @@ impl Subscription {
         Subscription { handle, changes }
     }
 
-    /// Starts the task that reads the news.
-    pub fn start(&self) -> io::Result<()> {
+    /// Starts the task that reads the news, and passes questions on to the network.
+    pub fn start(&self, network: Option<Network>) -> io::Result<()> {
         let socket = Socket(self.handle.clone());
         // SAFETY: `Socket` shares the handle, which never closes or replaces its descriptor.
         let socket = unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?;
-        tokio::spawn(listen(socket, self.changes.clone()));
+        tokio::spawn(listen(socket, self.changes.clone(), network));
         Ok(())
     }
 
@@ -51,13 +52,16 @@ impl AsRawFd for Socket {
     }
 }
 
-async fn listen(socket: AsyncFd<Socket>, changes: watch::Sender<()>) {
+async fn listen(socket: AsyncFd<Socket>, changes: watch::Sender<()>, network: Option<Network>) {
     let handle = &socket.get_ref().0;
     while !handle.state().closed
         && let Ok(mut ready) = socket.readable().await
     {
         handle.catch_up();
         ready.clear_ready();
+        if let Some(network) = &network {
+            network.take_questions(handle);
+        }
         changes.send_replace(());
     }
 }

@@ -4,16 +4,21 @@
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::socket::{MsgFlags, recv};
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use crate::message::{self, CallId, Change, Exit, Failure, Inbox, News, Order, Received, Wait};
+use crate::conflict::Conflict;
+use crate::message::{
+    self, CallId, Change, Exit, Failure, Inbox, Listener, News, Order, Received, Wait,
+};
+use crate::routing::{Answer, Question};
 use crate::{fork_server, tree};
 
 /// What a supervisor has said so far.
@@ -33,6 +38,11 @@ pub(crate) struct State {
     pub calls: HashMap<CallId, CallState>,
     /// Why the tracer could not tell what a call does.
     pub unreadable: Option<String>,
+    /// Those that the network has not taken yet.
+    pub questions: Vec<(CallId, Question)>,
+    unanswered: usize,
+    pub listeners: Vec<Listener>,
+    pub conflict: Option<Conflict>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -85,6 +95,13 @@ impl State {
                 self.calls.insert(id, CallState::default());
                 self.new_calls.push_back((id, pid, change));
             }
+            News::Asks(id, question) => {
+                self.unanswered += 1;
+                self.questions.push((id, question));
+            }
+            News::Listens(listener) if self.listeners.contains(&listener) => {}
+            News::Listens(listener) => self.listeners.push(listener),
+            News::Conflict(conflict) => drop(self.conflict.get_or_insert(conflict)),
             News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
             News::Returned(id) => {
                 drop(self.calls.entry(id).and_modify(|call| call.returned = true))
@@ -114,6 +131,7 @@ impl State {
 
 pub(crate) struct SupervisorHandle {
     pub socket: UnixStream,
+    is_captured: bool,
     state: Mutex<State>,
 }
 
@@ -129,6 +147,7 @@ impl SupervisorHandle {
         drop(theirs);
         let handle = SupervisorHandle {
             socket,
+            is_captured: matches!(order, Order::Start(start) if start.is_captured),
             state: Mutex::default(),
         };
         handle.order(order);
@@ -141,6 +160,20 @@ impl SupervisorHandle {
 
     pub fn order(&self, order: &Order) {
         message::send(&self.socket, order);
+    }
+
+    pub fn answer(&self, id: CallId, answer: Answer) {
+        self.order(&Order::Answer(id, answer));
+        self.state().unanswered -= 1;
+    }
+
+    /// Whether a thread may be waiting for an answer, which will come at once. It only looks
+    /// asleep.
+    pub fn is_owed_an_answer(&self) -> bool {
+        let state = self.state();
+        let peek = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
+        let has_news = || recv(self.socket.as_raw_fd(), &mut [0], peek) == Ok(1);
+        self.is_captured && !state.gone && (state.unanswered > 0 || has_news())
     }
 
     /// Reads what has already arrived.

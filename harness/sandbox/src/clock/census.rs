@@ -82,7 +82,7 @@ impl Census {
             (pid, threads.len(), cpu_time).hash(&mut token);
         }
         self.processes.retain(|pid, _| pids.contains(pid));
-        Some(Quiet(token.finish()))
+        (!probes.iter().any(Probe::is_owed_an_answer)).then(|| Quiet(token.finish()))
     }
 
     /// The process of a thread that the last census saw.

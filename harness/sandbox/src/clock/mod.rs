@@ -27,6 +27,7 @@ use self::census::{Census, Sleeper};
 use self::memory::SharedPage;
 use self::page::{SECOND, Slot, WAKE_SIGNAL};
 pub use self::sleep::{Sleep, SleepSampler};
+use crate::network::Network;
 use crate::{Launch, Probe, tree};
 
 const MILLISECOND: i64 = SECOND / 1000;
@@ -89,6 +90,7 @@ struct State {
     census: Census,
     launched: Vec<PathBuf>,
     own_ports: Vec<u16>,
+    network: Option<Network>,
     /// The present quiet, and the real time at which it was first seen.
     quiet: Option<(Quiet, i64)>,
     jumps: u64,
@@ -114,7 +116,9 @@ impl Clock {
         let variable = page::VARIABLE.to_string_lossy().into_owned();
         launch.env.push((variable.into(), self.page.path().into()));
         let program = reach::program_of(launch);
-        self.state.borrow_mut().launched.extend(program);
+        let mut state = self.state.borrow_mut();
+        state.launched.extend(program);
+        state.network = launch.network.clone().or(state.network.take());
     }
 
     /// Says that the harness answers on this loopback port. A connection to an unknown peer stops
@@ -131,7 +135,7 @@ impl Clock {
     pub fn out_of_reach(&self) -> Option<String> {
         let state = self.state.borrow();
         reach::unreached_program(&self.page, &state.launched)
-            .or_else(|| reach::outside_peer(&self.page, &state.own_ports))
+            .or_else(|| reach::outside_peer(&self.page, &state.own_ports, state.network.as_ref()))
     }
 
     /// The first step to a jump; `None` if a thread is at work. Call it every few milliseconds,
@@ -169,7 +173,7 @@ impl Clock {
 
         let waits = self.waits_of(&sleepers);
         if let Some(reason) = unpublished(&sleepers, &waits)
-            .or_else(|| reach::outside_peer(&self.page, &state.own_ports))
+            .or_else(|| reach::outside_peer(&self.page, &state.own_ports, state.network.as_ref()))
         {
             return blame(reason);
         }

@@ -11,6 +11,7 @@ use super::executable::{name_of, obstacle};
 use super::memory::PAGE_NAME;
 use super::page::{Note, Page};
 use crate::launch::Launch;
+use crate::network::Network;
 use crate::{sockets, tree};
 
 /// The value that the command will see.
@@ -52,7 +53,11 @@ pub(super) fn unreached_program(page: &Page, launched: &[PathBuf]) -> Option<Str
 
 /// The first peer, of those connected to so far, that is neither the harness nor one of the trial's
 /// programs.
-pub(super) fn outside_peer(page: &Page, own_ports: &[u16]) -> Option<String> {
+pub(super) fn outside_peer(
+    page: &Page,
+    own_ports: &[u16],
+    network: Option<&Network>,
+) -> Option<String> {
     if page.overflowed.load(SeqCst) {
         return Some("a program has more timers or peers than can be followed".into());
     }
@@ -61,6 +66,17 @@ pub(super) fn outside_peer(page: &Page, own_ports: &[u16]) -> Option<String> {
             "a program waits for a socket with a time limit through a `FILE` stream".into(),
         );
     }
+    let peer = match network {
+        // The shim sees only the addresses that programs give, and not where they lead.
+        Some(network) => network.first_allowed()?.to_string(),
+        None => noted_peer(page, own_ports)?,
+    };
+    Some(format!(
+        "a program connects to {peer}, which is outside the trial"
+    ))
+}
+
+fn noted_peer(page: &Page, own_ports: &[u16]) -> Option<String> {
     let listens = |kind, number| notes(page, kind).any(|note| note.number.load(SeqCst) == number);
     let by_port = notes(page, Note::CONNECTS_TO_PORT).find_map(|note| {
         let port = note.number.load(SeqCst) as u16;
@@ -69,15 +85,12 @@ pub(super) fn outside_peer(page: &Page, own_ports: &[u16]) -> Option<String> {
         (!(is_ours && (host.is_loopback() || host.is_unspecified())))
             .then(|| SocketAddr::new(host, port).to_string())
     });
-    let peer = by_port.or_else(|| {
+    by_port.or_else(|| {
         let is_ours = |pid| pid == std::process::id() || listens(Note::LISTENS_AS_PROCESS, pid);
         let note = notes(page, Note::CONNECTS_TO_PROCESS)
             .find(|note| !is_ours(note.number.load(SeqCst)))?;
         Some(path_in(note).display().to_string())
-    })?;
-    Some(format!(
-        "a program connects to {peer}, which is outside the trial"
-    ))
+    })
 }
 
 pub(super) fn has_page(pid: i32) -> bool {

@@ -20,16 +20,22 @@ macro_rules! tests {
 
 mod clock;
 mod files;
+mod network;
 mod processes;
 
 fn main() {
     atmostonce_sandbox::serve_if_supervisor();
     clock::act_as_rust_program_if_asked();
     processes::act_as_harness_if_asked();
-    let tests = [processes::tests(), files::tests(), clock::tests()]
-        .into_iter()
-        .flatten()
-        .collect();
+    let tests = [
+        processes::tests(),
+        files::tests(),
+        clock::tests(),
+        network::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), tests).exit();
 }
 

@@ -49,7 +49,6 @@ impl Call {
     }
 
     /// Points an argument at a copy of the bytes.
-    #[expect(dead_code, reason = "no handler changes a call yet")]
     pub fn replace(&mut self, argument: usize, bytes: &[u8]) -> nix::Result<()> {
         self.arguments[argument] = self.scratch(bytes)?;
         Ok(())

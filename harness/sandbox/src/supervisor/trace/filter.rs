@@ -20,7 +20,6 @@ pub(super) enum When {
     Always,
     AnyFlag(u8, i32),
     Equals(u8, u32),
-    #[expect(dead_code, reason = "no handler has an optional pointer yet")]
     NotNull(u8),
 }
 

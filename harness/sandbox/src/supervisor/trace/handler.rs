@@ -32,6 +32,9 @@ pub(super) trait Handler {
         None
     }
 
+    /// The thread has just replaced its program.
+    fn executed(&mut self, _tracee: Tracee, _outbox: &mut Outbox) {}
+
     /// The thread has ended, or has replaced its program.
     fn ended(&mut self, _tracee: Tracee, _outbox: &mut Outbox) {}
 }
@@ -45,6 +48,8 @@ pub(super) enum Step {
     Return(i64),
     /// The thread waits for an order.
     Hold,
+    /// The thread makes this call, and then its own anew. If this one fails, so does its own.
+    RunFirst(c_long, [u64; 6]),
     /// The system does not let the tracer see what the call would do, so it is never made.
     Hidden,
 }
@@ -52,6 +57,12 @@ pub(super) enum Step {
 impl Step {
     pub fn fail(error: Errno) -> Step {
         Step::Return(-(error as i64))
+    }
+}
+
+impl From<Errno> for Step {
+    fn from(error: Errno) -> Step {
+        Step::fail(error)
     }
 }
 

@@ -8,14 +8,16 @@
 //! A handler may hold the thread at either end, until the harness has answered.
 
 mod call;
+mod conflicts;
 mod filter;
 mod handler;
+mod network;
 mod paths;
 mod points;
 mod scratch;
 mod tracee;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use libc::c_long;
@@ -34,13 +36,20 @@ use crate::tree;
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 const IS_32_BIT: &str = "makes 32-bit system calls. Use a 64-bit build of it";
-const IS_HIDDEN: &str = "is hidden from its tracer, as a program is that turns off core dumps \
-    with prctl, changes its user, or has a file that cannot be read. Run atmostonce as root, and \
-    in a container with --cap-add SYS_PTRACE";
+const IS_HIDDEN: &str = "is hidden from its tracer, as a program is that changes its user. Run \
+    atmostonce as root, and in a container with --cap-add SYS_PTRACE";
+
+/// The arguments of `prctl`. A program that has turned off core dumps, or whose file cannot be
+/// read, is hidden from its tracer until it makes this call.
+const BECOME_DUMPABLE: [u64; 6] = [libc::PR_SET_DUMPABLE as u64, 1, 0, 0, 0, 0];
 
 /// In the order in which they see a call.
 fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
     let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
+    if start.is_captured {
+        handlers.push(Box::new(network::Capture::default()));
+        handlers.push(Box::new(conflicts::Conflicts));
+    }
     if !start.watch.is_empty() {
         handlers.push(Box::new(points::FilePoints::new(start)));
     }
@@ -73,6 +82,8 @@ enum Phase {
     Entering(usize),
     /// The thread maps its scratch memory, and then makes its own call again.
     Mapping,
+    /// Likewise, for some other call that must come first.
+    Preparing,
     Running,
     /// Held by the last of those that await the result.
     Leaving,
@@ -82,6 +93,8 @@ pub(super) struct Tracer {
     handlers: Vec<Registered>,
     open: HashMap<Tracee, OpenCall>,
     scratch: Scratch,
+    /// Hidden threads that have been made to show themselves, until their next call.
+    revealed: HashSet<Tracee>,
 }
 
 impl Tracer {
@@ -94,6 +107,7 @@ impl Tracer {
             handlers: handlers(start).into_iter().map(register).collect(),
             open: HashMap::new(),
             scratch: Scratch::default(),
+            revealed: HashSet::new(),
         }
     }
 
@@ -122,6 +136,9 @@ impl Tracer {
             (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => tracee.stay_stopped(),
             (libc::PTRACE_EVENT_EXEC, _) => {
                 self.ended(tid, outbox);
+                for registered in &mut self.handlers {
+                    registered.handler.executed(tracee, outbox);
+                }
                 tracee.resume();
             }
             _ => tracee.resume(),
@@ -132,6 +149,7 @@ impl Tracer {
         let tracee = Tracee(tid);
         self.open.remove(&tracee);
         self.scratch.ended(tracee);
+        self.revealed.remove(&tracee);
         for registered in &mut self.handlers {
             registered.handler.ended(tracee, outbox);
         }
@@ -183,25 +201,32 @@ impl Tracer {
             // Where the kernel is too old to say, letting the call through would be a false pass.
             _ => return tracee.refuse(Errno::ENOSYS),
         };
-        if tracee.hides_memory(&syscall) {
-            return give_up(tracee, IS_HIDDEN, outbox);
-        }
-        let area = if self.needs_scratch(&syscall) {
-            self.scratch.area_of(tracee)
-        } else {
-            Some(0..0)
-        };
-        let open = OpenCall {
-            call: Call::new(tracee, syscall, area.clone().unwrap_or_default()),
+        let mut open = OpenCall {
+            call: Call::new(tracee, syscall, 0..0),
             phase: Phase::Entering(0),
             awaiting: Vec::new(),
         };
-        if area.is_some() {
-            return self.enter(open, 0, outbox);
+        let was_revealed = self.revealed.remove(&tracee);
+        if tracee.hides_memory(&syscall) {
+            if was_revealed {
+                return give_up(tracee, IS_HIDDEN, outbox);
+            }
+            self.revealed.insert(tracee);
+            return self.run_first(open, libc::SYS_prctl, &BECOME_DUMPABLE, Phase::Preparing);
         }
-        tracee.change_call(libc::SYS_mmap, &scratch::MAPPING);
-        tracee.run_and_stop_again();
-        self.keep(open, Phase::Mapping);
+        if self.needs_scratch(&syscall) {
+            let Some(area) = self.scratch.area_of(tracee) else {
+                return self.run_first(open, libc::SYS_mmap, &scratch::MAPPING, Phase::Mapping);
+            };
+            open.call = Call::new(tracee, syscall, area);
+        }
+        self.enter(open, 0, outbox);
+    }
+
+    fn run_first(&mut self, open: OpenCall, number: c_long, arguments: &[u64; 6], phase: Phase) {
+        open.call.tracee.change_call(number, arguments);
+        open.call.tracee.run_and_stop_again();
+        self.keep(open, phase);
     }
 
     fn needs_scratch(&self, syscall: &Syscall) -> bool {
@@ -226,6 +251,9 @@ impl Tracer {
                     return self.leave(open, outbox);
                 }
                 Step::Hold => return self.keep(open, Phase::Entering(index)),
+                Step::RunFirst(number, arguments) => {
+                    return self.run_first(open, number, &arguments, Phase::Preparing);
+                }
                 Step::Hidden => return give_up(tracee, IS_HIDDEN, outbox),
             }
         }
@@ -248,6 +276,7 @@ impl Tracer {
                 self.scratch.mapped(tracee, result as u64);
                 tracee.call_again(&open.call.original);
             }
+            Phase::Preparing if result >= 0 => tracee.call_again(&open.call.original),
             _ => {
                 open.call.result = result;
                 self.leave(open, outbox);
