@@ -22,13 +22,19 @@ pub use self::core::gate::{Gate, Ticket};
 pub use self::core::injector::Injector;
 pub use self::core::operation::{Caller, Operation, Peer};
 pub use self::core::redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
+pub use self::core::routing;
 pub use self::core::stream::{Stream, Upstream};
 #[cfg(feature = "live")]
 pub use self::core::{
+    dialled::Dialled,
+    front,
     protocol::{
-        About, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry, Rows, Server,
+        About, Accepted, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry,
+        Rows, Server,
     },
-    table,
+    recognition::{Match, Opening, Recognition},
+    rewound::Rewound,
+    table, tls,
 };
 
 pub use atmostonce_model::fingerprint;

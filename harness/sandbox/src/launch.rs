@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::limits;
 use crate::message::Start;
 use crate::network::Network;
+use crate::view::View;
 
 /// A command, and how to start it.
 #[derive(Default, Clone)]
@@ -22,6 +23,8 @@ pub struct Launch {
     pub network: Option<Network>,
     /// The user and group to run as.
     pub user: Option<(u32, u32)>,
+    /// Keeps its changes to files apart from the real ones.
+    pub view: Option<View>,
     /// Standard error goes where standard output does.
     pub merge_output: bool,
 }
@@ -35,6 +38,7 @@ impl From<&Launch> for Start {
             watch: launch.watch.iter().map(Into::into).collect(),
             is_captured: launch.network.is_some(),
             user: launch.user,
+            view: launch.view.as_ref().map(|view| view.0.clone()),
             file_limit: limits::original_file_limit(),
         }
     }

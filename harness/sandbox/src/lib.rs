@@ -25,6 +25,7 @@ mod message;
 mod network;
 mod port;
 mod probe;
+mod removal;
 mod routing;
 mod run;
 mod script_port;
@@ -37,6 +38,7 @@ mod supervisor_handle;
 mod test_client;
 mod tree;
 mod undo;
+mod view;
 
 // `build.rs` compiles it. It is named here so that rustfmt finds it.
 #[cfg(any())]
@@ -62,3 +64,4 @@ pub use self_test::{sandbox_works, tracing_works};
 pub use sockets::cork;
 pub use tree::Process;
 pub use undo::UndoLog;
+pub use view::{Layout, Substitute, View};

@@ -10,7 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
         pub fn tests() -> Vec<libtest_mimic::Trial> {
-            vec![$(libtest_mimic::Trial::test(stringify!($test), || {
+            let name = |test| format!("{}::{test}", module_path!().replace("sandbox::", ""));
+            vec![$(libtest_mimic::Trial::test(name(stringify!($test)), || {
                 crate::block_on($test());
                 Ok(())
             })),*]
@@ -22,6 +23,7 @@ mod clock;
 mod files;
 mod network;
 mod processes;
+mod view;
 
 fn main() {
     atmostonce_sandbox::serve_if_supervisor();
@@ -32,6 +34,7 @@ fn main() {
         files::tests(),
         clock::tests(),
         network::tests(),
+        view::tests(),
     ]
     .into_iter()
     .flatten()

@@ -16,6 +16,7 @@ mod paths;
 mod points;
 mod scratch;
 mod tracee;
+mod view;
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -46,6 +47,9 @@ const BECOME_DUMPABLE: [u64; 6] = [libc::PR_SET_DUMPABLE as u64, 1, 0, 0, 0, 0];
 /// In the order in which they see a call.
 fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
     let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
+    if let Some(spec) = &start.view {
+        handlers.push(Box::new(view::FileView::new(spec)));
+    }
     if start.is_captured {
         handlers.push(Box::new(network::Capture::default()));
         handlers.push(Box::new(conflicts::Conflicts));
@@ -286,8 +290,10 @@ impl Tracer {
 
     fn leave(&mut self, mut open: OpenCall, outbox: &mut Outbox) {
         while let Some(&index) = open.awaiting.last() {
-            if self.handlers[index].handler.leave(&mut open.call, outbox) == Leave::Hold {
-                return self.keep(open, Phase::Leaving);
+            match self.handlers[index].handler.leave(&mut open.call, outbox) {
+                Leave::Continue => {}
+                Leave::Hold => return self.keep(open, Phase::Leaving),
+                Leave::CallAgain => return open.call.tracee.call_again(&open.call.original),
             }
             open.awaiting.pop();
         }
