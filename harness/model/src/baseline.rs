@@ -79,7 +79,9 @@ impl Baseline {
             .map(|trace| inference.apply(trace, rules).into_owned());
         for trace in &traces {
             if let Some(message) = flaw(trace, rules) {
-                return Err(Problem::shown_by(trace, message).into());
+                let mut problem = Problem::shown_by(trace, message);
+                problem.notes.extend(suggested_routes(trace, rules));
+                return Err(problem.into());
             }
         }
         let baseline = Baseline::from_sound(traces, inference);
@@ -408,6 +410,33 @@ fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
         _ => None,
     });
     failed.or_else(|| nothing_happened(trace))
+}
+
+/// A program that fails after a stub's empty reply may well have needed something in it.
+fn suggested_routes(trace: &Trace, rules: &Rules) -> Option<String> {
+    let is_failure = |event: &Event| match event {
+        Event::Ended {
+            exit: Exit::Code(code),
+            ..
+        } => !rules.is_success(*code),
+        Event::Ended { cause, .. } => *cause == Cause::Itself,
+        _ => false,
+    };
+    let end = match trace.gave_up_after() {
+        Some(_) => trace.events.len(),
+        None => trace.events.iter().position(is_failure)?,
+    };
+    let routes = trace.events[..end].iter().filter_map(|event| match event {
+        Event::SuggestedRoute(lines) => Some(lines.as_str()),
+        _ => None,
+    });
+    let routes = routes.collect::<Vec<_>>().join("\n\n");
+    (!routes.is_empty()).then(|| {
+        format!(
+            "A stub answered `{{}}` where it has no route. If the program needs more than that, \
+             add these lines to its scenario, and put what it needs in `json`:\n\n{routes}"
+        )
+    })
 }
 
 fn nothing_happened(trace: &Trace) -> Option<String> {

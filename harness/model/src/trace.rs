@@ -82,6 +82,9 @@ pub enum Event {
     Malformed(String),
     /// Something that the summary should say.
     Note(String),
+    /// A stub gave its empty reply to a request, and these lines of a scenario would give a better
+    /// one. Only a baseline that fails shows them.
+    SuggestedRoute(String),
     /// The trial cannot be judged.
     Error(String),
 }

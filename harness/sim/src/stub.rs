@@ -122,7 +122,8 @@ impl Route {
         }
     }
 
-    /// Answers with this status and body: as JSON if it is JSON, and otherwise as text.
+    /// Answers with this status and body: as JSON if it is JSON, and otherwise as text. The body
+    /// and the headers may use the templates, and `{generated.id}`.
     pub fn reply(self, status: u16, body: &str) -> Route {
         Route {
             reply: Some((status, body.to_owned())),
@@ -164,7 +165,7 @@ impl Route {
             effect: template(&self.effect)?,
             limit: self.limit,
             dedupe,
-            reply: self.parse_reply()?,
+            replies: Vec::from_iter(self.parse_reply()?),
             lookup: template(&self.lookup)?,
             point: template(&self.point)?,
             ..http::Route::new(self.request.parse()?)

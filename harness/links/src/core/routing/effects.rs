@@ -7,6 +7,7 @@ use std::fmt::Display;
 
 use atmostonce_model::{Assumption, Counting, Field};
 
+use super::reply::StubReply;
 use super::routed::Routed;
 use crate::core::gate::Ticket;
 
@@ -15,6 +16,8 @@ use crate::core::gate::Ticket;
 pub struct Contents {
     /// The same for a request and its retries.
     pub hash: u64,
+    /// Its values, but for those that tell one try from the next, such as times and signatures.
+    pub fields: Vec<Field>,
     /// A hash of where exactly it went, if the operation's name leaves that open.
     pub address: u64,
     /// Its effect, where [one is inferred](Routed::infers_effect).
@@ -33,13 +36,15 @@ impl Contents {
     /// Those of a request that is one value, and has an effect each time.
     pub fn of(request: &[u8]) -> Contents {
         let hash = crate::fingerprint(&[request]);
+        let fields = vec![Field::new("", request)];
         let assumption = Assumption {
             content: hash,
-            fields: vec![Field::new("", request)],
+            fields: fields.clone(),
             certain: true,
         };
         Contents {
             hash,
+            fields,
             address: 0,
             inferred: Some(Inferred::Each(assumption)),
         }
@@ -58,7 +63,7 @@ impl EffectLog {
         self.named.contains(effect)
     }
 
-    pub fn count<P: Display, R>(
+    pub fn count<P: Display, R: StubReply>(
         &mut self,
         call: &Routed<P, R>,
         inferred: Option<Inferred>,

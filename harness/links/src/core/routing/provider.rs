@@ -3,10 +3,15 @@
 
 use std::fmt::Display;
 
+use atmostonce_model::Field;
+
 use super::effects::{Contents, EffectLog};
 use super::key::{Key, Scope};
 use super::ledger::{KeyLedger, Obstacle};
-use super::routed::{Routed, complain};
+use super::recording::Playback;
+use super::reply::StubReply;
+use super::routed::{Responder, Routed, complain};
+use super::sequence::Turns;
 use crate::core::gate::{Gate, Ticket};
 
 /// Why a stub did not act. Its protocol says so in its own way.
@@ -27,10 +32,12 @@ fn refusal(status: u16, message: impl Into<String>) -> Refusal {
 pub struct Provider<R> {
     keys: KeyLedger<R>,
     effects: EffectLog,
+    turns: Turns,
+    playback: Playback,
 }
 
-impl<R: Clone + Default> Provider<R> {
-    /// Acts on a request as a stub, and counts its effect.
+impl<R: StubReply> Provider<R> {
+    /// Acts on a request as a stub or a recording, and counts its effect.
     pub fn answer<P: Display>(
         &mut self,
         call: &Routed<P, R>,
@@ -80,7 +87,8 @@ impl<R: Clone + Default> Provider<R> {
         ticket: &Ticket,
     ) -> Result<R, Refusal> {
         let gate = ticket.gate;
-        if call.route.is_none() && call.link_has_routes && !call.harmless {
+        let is_recorded = call.responder(false) == Responder::Recording;
+        if call.route.is_none() && call.link_has_routes && !call.harmless && !is_recorded {
             return Err(no_route(call, gate));
         }
         match (&call.effect, &call.lookup) {
@@ -90,21 +98,61 @@ impl<R: Clone + Default> Provider<R> {
             }
             _ => {}
         }
-        let reply = call.route.and_then(|route| route.reply.clone());
-        let reply = reply.unwrap_or_default();
-        if let Some(key) = call.honoured_key() {
-            let is_queue = matches!(key.scope, Scope::Queue(_));
-            match self.keys.first_use(key) {
-                None => self.keys.insert(key, contents.hash, reply.clone()),
-                Some(first) if first.content == contents.hash || is_queue => {
-                    note_reliance(&call.name, key, gate);
-                    return Ok(first.reply.clone());
-                }
-                Some(_) => return Err(reused_key(&call.name, key, gate)),
+        let values = Field::digest(&contents.fields).to_le_bytes();
+        let request = crate::fingerprint(&[gate.link().as_bytes(), call.name.as_bytes(), &values]);
+        // A repeat is filled in anew, since it may need its own id echoed.
+        let finished = |reply| {
+            if is_recorded {
+                reply
+            } else {
+                fill(reply, call, request, gate)
             }
+        };
+        let key = call.honoured_key();
+        if let Some(key) = key
+            && let Some(first) = self.keys.first_use(key)
+        {
+            if first.content != contents.hash && !matches!(key.scope, Scope::Queue(_)) {
+                return Err(reused_key(&call.name, key, gate));
+            }
+            note_reliance(&call.name, key, gate);
+            return Ok(finished(first.reply.clone()));
+        }
+        let reply = match call.recorded.filter(|_| is_recorded) {
+            None => self.next_reply(call, request, gate),
+            Some(requests) => match self.playback.next(requests, &contents.fields) {
+                None => return Err(not_recorded(&call.name, gate)),
+                Some(refused) if !refused.accepted => return Ok(refused.reply.clone()),
+                Some(accepted) => accepted.reply.clone(),
+            },
+        };
+        if let Some(key) = key {
+            self.keys.insert(key, contents.hash, reply.clone());
         }
         self.effects.count(call, contents.inferred, ticket);
-        Ok(reply)
+        Ok(finished(reply))
+    }
+
+    fn next_reply<P: Display>(&mut self, call: &Routed<P, R>, request: u64, gate: &Gate) -> R {
+        let Some(route) = call.route else {
+            return R::default();
+        };
+        let last = match &route.replies[..] {
+            [] => return R::default(),
+            [only] => return only.clone(),
+            [.., last] => last,
+        };
+        let turn = self.turns.of(route.request.to_string(), request);
+        let reply = route.replies.get(turn).unwrap_or_else(|| {
+            gate.injector.note(format!(
+                "The route `{}` of `{}` got more different requests than it has `replies`, and \
+                 gave its last again.",
+                route.request,
+                gate.link()
+            ));
+            last
+        });
+        reply.clone()
     }
 
     /// Counts the effect of a request that an upstream has accepted, unless it has seen its key.
@@ -142,6 +190,38 @@ impl<R: Clone + Default> Provider<R> {
         }
         self.effects.count(call, contents.inferred, ticket);
     }
+}
+
+fn fill<P, R: StubReply>(reply: R, call: &Routed<P, R>, request: u64, gate: &Gate) -> R {
+    let mut values = call.values.clone();
+    values.seed = request;
+    for (field, ..) in reply
+        .fields()
+        .filter(|(field, ..)| values.get(field).is_none())
+    {
+        gate.injector.note(format!(
+            "The reply of `{}` to `{}` has `{{{field}}}`. The request had no such field, so that \
+             was sent as it is written.",
+            gate.link(),
+            call.name
+        ));
+    }
+    reply.filled(&values)
+}
+
+/// It is no 404, which a program would take for the server's word that a thing does not exist.
+fn not_recorded(name: &str, gate: &Gate) -> Refusal {
+    let why = format!(
+        "The recording of `{}` has no reply to `{name}`, so it answered 501. Record that request \
+         too, or give it a route with a `reply`.",
+        gate.link()
+    );
+    if gate.watched().is_some() {
+        complain(gate, &why);
+    } else {
+        gate.injector.note(why.clone());
+    }
+    refusal(501, gate.injector.redactor().text(&why))
 }
 
 fn no_route<P, R>(call: &Routed<P, R>, gate: &Gate) -> Refusal {

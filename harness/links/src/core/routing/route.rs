@@ -8,8 +8,9 @@ pub struct Route<P, R> {
     pub effect: Option<Template>,
     pub limit: u32,
     pub dedupe: Dedupe,
-    /// Without one, a stub gives its protocol's default and an upstream answers for itself.
-    pub reply: Option<R>,
+    /// Different requests get these in turn, and the last once all are used. With none, a stub
+    /// gives its protocol's default, and an upstream or a recording answers for itself.
+    pub replies: Vec<R>,
     /// The route answers "not found" until this effect has happened.
     pub lookup: Option<Template>,
     /// Added to the point's name, to tell concurrent calls apart.
@@ -33,7 +34,7 @@ impl<P, R> Route<P, R> {
             effect: None,
             limit: 1,
             dedupe: Dedupe::default(),
-            reply: None,
+            replies: Vec::new(),
             lookup: None,
             point: None,
         }

@@ -6,6 +6,8 @@ use std::fmt::Display;
 use atmostonce_model::{Capabilities, Event, FaultKind};
 
 use super::key::{Key, Scope};
+use super::recording::Recorded;
+use super::reply::{ReplyValues, StubReply};
 use super::route::{Dedupe, Route};
 use super::template::{Fields, Template};
 use crate::core::gate::Gate;
@@ -41,7 +43,9 @@ pub trait Request {
 /// Who answers a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Responder {
+    /// The route's replies, or the protocol's default.
     Stub,
+    Recording,
     Upstream,
 }
 
@@ -56,11 +60,14 @@ pub struct Routed<'a, P, R> {
     pub effect: Result<Option<String>, String>,
     /// The same, of the effect that the route looks up.
     pub(super) lookup: Result<Option<String>, String>,
+    /// If the link has a recording, its protocol puts this operation's requests here.
+    pub recorded: Option<&'a [Recorded<R>]>,
+    pub(super) values: ReplyValues,
     pub(super) harmless: bool,
     pub(super) link_has_routes: bool,
 }
 
-impl<'a, P: Display, R> Routed<'a, P, R> {
+impl<'a, P: Display, R: StubReply> Routed<'a, P, R> {
     /// Uses the first route that matches.
     pub fn new(
         request: &impl Request<Pattern = P>,
@@ -78,6 +85,8 @@ impl<'a, P: Display, R> Routed<'a, P, R> {
             key: request.usual_key(),
             effect: Ok(None),
             lookup: Ok(None),
+            recorded: None,
+            values: ReplyValues::default(),
             harmless,
             link_has_routes: !routes.is_empty(),
         };
@@ -105,16 +114,18 @@ impl<'a, P: Display, R> Routed<'a, P, R> {
         }
         routed.point = render(route.point.as_ref()).ok().flatten();
         routed.lookup = render(route.lookup.as_ref());
+        routed.values = ReplyValues::read(&route.replies, &fields);
         routed
     }
 
     /// A route that has an answer of its own gives it, even if there is an upstream.
     pub fn responder(&self, has_upstream: bool) -> Responder {
-        let answers = |route: &Route<P, R>| route.reply.is_some() || route.lookup.is_some();
-        if has_upstream && !self.route.is_some_and(answers) {
-            Responder::Upstream
-        } else {
-            Responder::Stub
+        match self.route {
+            Some(route) if !route.replies.is_empty() => Responder::Stub,
+            _ if self.recorded.is_some() => Responder::Recording,
+            Some(route) if route.lookup.is_some() => Responder::Stub,
+            _ if has_upstream => Responder::Upstream,
+            _ => Responder::Stub,
         }
     }
 
@@ -125,9 +136,10 @@ impl<'a, P: Display, R> Routed<'a, P, R> {
         self.key.as_ref().filter(|_| is_honoured)
     }
 
-    /// Whether it is a write whose effect no route can name, so that one is inferred.
+    /// Whether it is a write that is answered with no route to name its effect, so that one is
+    /// inferred.
     pub fn infers_effect(&self) -> bool {
-        self.write && !self.link_has_routes
+        self.write && self.route.is_none() && (!self.link_has_routes || self.recorded.is_some())
     }
 
     /// What to [`carry`](crate::carry). `content` is the same for requests that mean the same.
@@ -147,7 +159,7 @@ impl<'a, P: Display, R> Routed<'a, P, R> {
             content,
             key: key.map(|key| crate::fingerprint(&[key])),
             declines: match (responder, self.honoured_key()) {
-                (Responder::Stub, Some(_)) => &[],
+                (Responder::Stub | Responder::Recording, Some(_)) => &[],
                 _ => &[FaultKind::InFlight],
             },
             ..Operation::new(capabilities, name, self.write)

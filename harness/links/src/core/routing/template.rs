@@ -91,7 +91,7 @@ pub fn json_field<'a>(json: &'a Value, name: &str) -> Option<&'a Value> {
 }
 
 /// Reads what stands between a template's braces.
-fn parse_field(field: &str) -> Option<(Source, &str)> {
+pub(super) fn parse_field(field: &str) -> Option<(Source, &str)> {
     match field.split_once('.').unwrap_or((field, "")) {
         ("body", name) => Some((Source::Body, name)),
         (_, "") => None,

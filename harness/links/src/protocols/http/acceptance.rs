@@ -1,13 +1,14 @@
 //! Reads an upstream's reply as it goes by, to learn which calls the server accepted. Only those
-//! are effects.
+//! are effects. The recorder's tap hears the reply from here too.
 
 use serde_json::Value;
 
 use super::dialect::{self, Access, Dialect};
 use super::framing::Framing;
-use super::head::{Headers, ReplyHead, RequestHead};
+use super::head::{Headers, ReplyHead, RequestHead, is_acceptance};
 use super::meaning::Meaning;
 use super::state::LinkState;
+use super::tap::Tap;
 use super::{document, encoding};
 use crate::Ticket;
 
@@ -27,6 +28,7 @@ pub(super) struct Acceptance<'a> {
     /// The indexes of the calls that the status has accepted, and the body may yet refuse.
     undecided: Vec<usize>,
     reading: Option<Reading>,
+    tap: Option<Tap<'a>>,
 }
 
 struct Reading {
@@ -42,6 +44,7 @@ impl<'a> Acceptance<'a> {
         ticket: &'a Ticket<'a>,
         head: &'a RequestHead,
         calls: &'a [Meaning<'a>],
+        tap: Option<Tap<'a>>,
     ) -> Self {
         Acceptance {
             link,
@@ -50,13 +53,16 @@ impl<'a> Acceptance<'a> {
             calls,
             undecided: Vec::new(),
             reading: None,
+            tap,
         }
     }
 
     pub fn begin(&mut self, reply: &ReplyHead) {
         reply.report(self.ticket);
-        // 303 alone among redirects says that the request was carried out.
-        if !matches!(reply.status, ..300 | 303) {
+        if let Some(tap) = &mut self.tap {
+            tap.begin(reply);
+        }
+        if !is_acceptance(reply.status) {
             return;
         }
         for (index, call) in self.calls.iter().enumerate() {
@@ -82,6 +88,9 @@ impl<'a> Acceptance<'a> {
 
     /// Takes the next of the body's own bytes, before the caller gets them.
     pub fn add(&mut self, payload: &[u8]) {
+        if let Some(tap) = &mut self.tap {
+            tap.add(payload);
+        }
         let Some(reading) = &mut self.reading else {
             return;
         };
@@ -104,6 +113,9 @@ impl<'a> Acceptance<'a> {
 
     /// Called once the body has ended, before the caller gets its last bytes.
     pub fn end(&mut self) {
+        if let Some(tap) = self.tap.take() {
+            tap.end();
+        }
         if let Some(Reading { headers, bytes, .. }) = self.reading.take()
             && let Some(json) =
                 encoding::decoded(&headers, &bytes).and_then(|plain| document::json(&plain))

@@ -1,8 +1,12 @@
 //! What HTTP can do, and the settings of one link, which a scenario or a test gives.
 
+use std::sync::Arc;
+
 use atmostonce_model::{AssumedEffects, Capabilities, Capability};
 
 use super::pattern::Pattern;
+use super::recorder::Recorder;
+use super::recording::RecordedHosts;
 use super::reply::Reply;
 use crate::core::routing;
 
@@ -52,4 +56,14 @@ pub struct Config {
     pub base_path: String,
     /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.
     pub host: Option<String>,
+    /// Answers in the server's place, where no route has a reply.
+    pub recording: Option<Arc<RecordedHosts>>,
+    /// Is given each exchange with the upstream.
+    pub recorder: Option<Recorder>,
+    /// It stands for a host in `ignore`: it answers `200 {}`, and has no points and no effects.
+    pub ignored: bool,
+    /// A baseline that fails shows the routes that its scenario file may lack.
+    pub suggests_routes: bool,
+    /// The `host` to suggest with them, for a link that the scenario does not declare.
+    pub automatic_host: Option<String>,
 }

@@ -3,9 +3,11 @@
 
 use serde_json::Value;
 
-use super::document::Document;
+use super::document::{Digest, Document};
 use super::graphql;
 use super::head::RequestHead;
+use crate::Gate;
+use crate::core::routing::is_key_field;
 
 /// All that an MCP client sends but `tools/call`.
 const MCP_READS: [&str; 21] = [
@@ -46,6 +48,14 @@ pub(super) struct Call<'a> {
     pub document: Option<Document<'a>>,
     /// An idempotency key in the text of a GraphQL operation.
     pub inline_key: Option<String>,
+}
+
+impl Call<'_> {
+    /// What it asks for, without its key. The gate is told of its credentials.
+    pub fn digest(&self, gate: Option<&Gate>) -> Option<Digest> {
+        let counts = |path: &str| self.dialect.counts(path) && !is_key_field(path);
+        Some(self.document?.digest(gate, counts))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

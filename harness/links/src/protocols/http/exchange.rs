@@ -76,6 +76,7 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
             if request.is_batch && !self.link.config.routes.is_empty() {
                 let calls = request.calls.iter().map(|call| &call.routed);
                 let unjudged = calls.filter(|call| call.write && call.effect == Ok(None));
+                let unjudged = unjudged.filter(|call| !call.infers_effect());
                 let names = unjudged.map(|call| self.gate.printable(&call.name));
                 visit.unjudged = names.collect();
             }

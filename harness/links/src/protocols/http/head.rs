@@ -17,6 +17,13 @@ const MOST_HEADERS: usize = 256;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Headers(Vec<(String, Vec<u8>)>);
 
+impl FromIterator<(String, String)> for Headers {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(headers: I) -> Headers {
+        let headers = headers.into_iter();
+        Headers(headers.map(|(name, value)| (name, value.into())).collect())
+    }
+}
+
 impl Headers {
     fn of(parsed: &[httparse::Header]) -> Headers {
         let own = |header: &httparse::Header| (header.name.to_owned(), header.value.to_vec());
@@ -99,6 +106,18 @@ pub(super) struct RequestHead {
 }
 
 impl RequestHead {
+    /// That of a request which is only looked at, and never sent.
+    pub fn new(method: String, target: String, headers: Headers) -> RequestHead {
+        RequestHead {
+            method,
+            target,
+            minor_version: 1,
+            headers,
+            framing: Framing::DONE,
+            raw: Vec::new(),
+        }
+    }
+
     pub async fn read(client: &mut Wire<impl Stream>) -> Result<RequestHead, NoRequest> {
         loop {
             if let Some(head) = RequestHead::parse(&client.buffer).map_err(NoRequest::Foreign)? {
@@ -206,6 +225,11 @@ fn without_origin(target: &str) -> &str {
     target.strip_prefix("http://").map_or(target, |rest| {
         rest.find('/').map_or("/", |path| &rest[path..])
     })
+}
+
+/// Whether a status says that the request was carried out, as 303 alone among redirects does.
+pub(super) fn is_acceptance(status: u16) -> bool {
+    matches!(status, ..300 | 303)
 }
 
 #[derive(Debug, Clone)]

@@ -52,12 +52,18 @@ impl HeldReply {
             Body::Json(_) => "application/json",
             Body::Text(_) => "text/plain; charset=utf-8",
             Body::File(path) if path.extension() == Some("json".as_ref()) => "application/json",
-            Body::File(_) => "application/octet-stream",
+            Body::File(_) | Body::Bytes(_) => "application/octet-stream",
+            Body::Events(_) => "text/event-stream",
         };
         let body: Spool = match &reply.body {
             Body::Json(json) => json.to_string().into_bytes().into(),
             Body::Text(text) => text.clone().into_bytes().into(),
             Body::File(path) => Spool::of_file(File::open(path)?)?,
+            Body::Events(events) => {
+                let stream: String = events.iter().map(ToString::to_string).collect();
+                stream.into_bytes().into()
+            }
+            Body::Bytes(bytes) => bytes.to_vec().into(),
         };
         let status = http::StatusCode::from_u16(reply.status).ok();
         let reason = status.and_then(|status| status.canonical_reason());
@@ -67,8 +73,7 @@ impl HeldReply {
             head += &format!("{name}: {value}\r\n");
         }
         if ![204, 304].contains(&reply.status) {
-            let mut names = reply.headers.iter().map(|(name, _)| name);
-            if !names.any(|name| name.eq_ignore_ascii_case("content-type")) {
+            if !reply.has_type("") {
                 head += &format!("Content-Type: {kind}\r\n");
             }
             head += &format!("Content-Length: {}\r\n", body.len());
@@ -87,6 +92,7 @@ impl HeldReply {
         if !held.head.framing.is_done() {
             match &reply.body {
                 Body::Text(text) => held.mark(0, text.as_bytes()),
+                Body::Bytes(bytes) => held.mark(0, bytes),
                 Body::File(path) if held.head.is_stream() => held.mark_file(File::open(path)?)?,
                 _ => held.marks.payload = Some(0..body.len()),
             }

@@ -6,10 +6,10 @@ use super::dialect::{Access, Call, Dialect};
 use super::document::{Digest, Document};
 use super::fields::RequestFields;
 use super::head::RequestHead;
-use super::key;
 use super::pattern::Pattern;
 use super::reply::Reply;
 use super::state::LinkState;
+use super::{key, recording};
 use crate::core::routing::{self, Contents, Fields, Inferred, Key, Routed, is_key_field};
 use crate::{Gate, fingerprint};
 
@@ -82,12 +82,17 @@ pub(super) struct Meaning<'a> {
 impl<'a> Meaning<'a> {
     pub fn of(request: Unrouted<'a, '_>, gate: &Gate) -> Meaning<'a> {
         let config = &request.link.config;
-        let counts = |path: &str| request.call.dialect.counts(path) && !is_key_field(path);
         // This learns the body's credentials, so it comes before the routes can quote any of it.
-        let body = request.call.document;
-        let body = body.map(|body| body.digest(Some(gate), counts));
+        let body = request.call.digest(Some(gate));
+        let mut routed = Routed::new(&request, &config.routes, &config.harmless, gate);
+        routed.recorded = config.recording.as_ref().map(|recorded| {
+            let head = request.head;
+            let qualifier = request.call.qualifier.as_deref();
+            let operation = recording::operation(&head.method, head.path(), qualifier);
+            recorded.requests(&head.headers.get("host").unwrap_or_default(), &operation)
+        });
         Meaning {
-            routed: Routed::new(&request, &config.routes, &config.harmless, gate),
+            routed,
             qualifier: request.call.qualifier,
             dialect: request.call.dialect,
             access: request.call.access,
@@ -111,11 +116,16 @@ impl<'a> Meaning<'a> {
     }
 
     pub fn contents(&self, head: &RequestHead, streamed: u64) -> Contents {
-        // A client makes some parameters anew for each try, as it does a signature.
-        let lasts = |name: &str| !describes_a_try(name) && !is_key_field(name);
-        let query = Document::query(head).digest(None, lasts);
+        let query = lasting_query(head);
+        let fields = lasting_fields(head, self.body.as_ref(), streamed);
         let path = head.path().as_bytes();
-        let assumption = || self.assumption(head, &query, streamed);
+        // GraphQL that could not be read, as a persisted query cannot, may be a mutation.
+        let may_mutate = self.access == Access::Write || head.path().contains("graphql");
+        let assumption = || Assumption {
+            content: self.content(head, streamed),
+            fields: fields.clone(),
+            certain: may_mutate || self.routed.key.is_some(),
+        };
         let inferred = match head.method.as_str() {
             _ if !self.routed.infers_effect() => None,
             "POST" | "PATCH" | "GET" => Some(Inferred::Each(assumption())),
@@ -131,28 +141,32 @@ impl<'a> Meaning<'a> {
         };
         Contents {
             hash: self.hash(head, &query, streamed),
+            fields,
             address: fingerprint(&[path]),
             inferred,
         }
     }
+}
 
-    /// What is needed to tell whether another request is a repeat of this one.
-    fn assumption(&self, head: &RequestHead, query: &Digest, streamed: u64) -> Assumption {
-        let segments = head.path().split('/').enumerate();
-        let mut fields: Vec<Field> = segments
-            .map(|(at, part)| Field::new(&format!("/{at}"), part.as_bytes()))
-            .chain(query.fields())
-            .collect();
-        match &self.body {
-            Some(body) => fields.extend(body.fields()),
-            None => fields.push(Field::new("", &streamed.to_le_bytes())),
-        }
-        // GraphQL that could not be read, as a persisted query cannot, may be a mutation.
-        let may_mutate = self.access == Access::Write || head.path().contains("graphql");
-        Assumption {
-            content: self.content(head, streamed),
-            fields,
-            certain: may_mutate || self.routed.key.is_some(),
-        }
+/// A client makes some parameters anew for each try, as it does a signature.
+fn lasting_query(head: &RequestHead) -> Digest {
+    Document::query(head).digest(None, |name| !describes_a_try(name) && !is_key_field(name))
+}
+
+/// What is needed to tell whether another request is a repeat of this one.
+pub(super) fn lasting_fields(
+    head: &RequestHead,
+    body: Option<&Digest>,
+    streamed: u64,
+) -> Vec<Field> {
+    let segments = head.path().split('/').enumerate();
+    let mut fields: Vec<Field> = segments
+        .map(|(at, part)| Field::new(&format!("/{at}"), part.as_bytes()))
+        .collect();
+    fields.extend(lasting_query(head).fields());
+    match body {
+        Some(body) => fields.extend(body.fields()),
+        None => fields.push(Field::new("", &streamed.to_le_bytes())),
     }
+    fields
 }

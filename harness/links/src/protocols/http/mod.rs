@@ -1,7 +1,8 @@
 //! The HTTP/1.1 link: a stub, or a proxy that changes no byte it need not.
 //!
 //! `link` reads a `request`, whose calls (`dialect`) each get a `meaning` from the routes. Its
-//! `exchange` then has the `stub` answer, or has `relay` take it to the upstream.
+//! `exchange` then has the `stub` answer, or has `relay` take it to the upstream. A `recording`
+//! is read by `har`, and is made by `tap`, `scrub` and `recorder`.
 
 mod acceptance;
 mod body;
@@ -9,11 +10,13 @@ mod config;
 mod dialect;
 mod document;
 mod encoding;
+mod events;
 mod exchange;
 mod faulted_writes;
 mod fields;
 mod framing;
 mod graphql;
+mod har;
 mod head;
 mod held_reply;
 mod key;
@@ -23,21 +26,30 @@ mod multipart;
 mod pattern;
 #[cfg(feature = "live")]
 mod protocol;
+mod recorder;
+mod recording;
 mod relay;
 mod reply;
 mod request;
+mod scrub;
 mod state;
 mod stub;
+mod suggestion;
 #[cfg(feature = "live")]
 mod table;
+mod tap;
 #[cfg(test)]
 mod tests;
 mod wire;
 
 pub use self::config::{Config, Route};
+pub use self::events::ServerEvent;
+pub use self::har::read_recording;
 pub use self::link::Link;
 pub use self::pattern::Pattern;
 #[cfg(feature = "live")]
 pub(crate) use self::protocol::HttpProtocol;
+pub use self::recorder::Recorder;
+pub use self::recording::RecordedHosts;
 pub use self::reply::{Body, Reply};
 pub use crate::core::routing::{Dedupe, Template};

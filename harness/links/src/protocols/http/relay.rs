@@ -13,6 +13,7 @@ use super::head::ReplyHead;
 use super::held_reply::HeldReply;
 use super::request::{Incoming, Request};
 use super::state::LinkState;
+use super::tap::Tap;
 use super::wire::{self, Wire};
 use crate::{Stream, Ticket};
 
@@ -32,10 +33,11 @@ pub(super) async fn pass(
     request: &mut Request<'_>,
     ticket: &Ticket<'_>,
 ) -> io::Result<ReplyHead> {
+    let tap = Tap::new(&link.config, request, ticket.gate);
     let head = request.head.for_upstream(&link.config);
     let method = &request.head.method;
     let body = &mut request.body;
-    let mut acceptance = Acceptance::new(link, ticket, &request.head, &request.calls);
+    let mut acceptance = Acceptance::new(link, ticket, &request.head, &request.calls, tap);
     let (mut from_client, mut to_client) = tokio::io::split(&mut client.stream);
     let (mut from_server, mut to_server) = tokio::io::split(&mut server.stream);
     let send = async {
@@ -105,8 +107,9 @@ pub(super) async fn deliver(
     ticket: &Ticket<'_>,
 ) -> io::Result<HeldReply> {
     let method = &request.head.method;
+    let tap = Tap::new(&link.config, request, ticket.gate);
     let control = &ticket.gate.injector.control;
-    let mut acceptance = Acceptance::new(link, ticket, &request.head, &request.calls);
+    let mut acceptance = Acceptance::new(link, ticket, &request.head, &request.calls, tap);
     let (mut from_server, mut to_server) = tokio::io::split(&mut server.stream);
     let send = async {
         // A server that stops reading has usually said why, and that is read below.

@@ -17,7 +17,7 @@ use super::meaning::{Meaning, Unrouted};
 use super::state::LinkState;
 use super::wire::Wire;
 use super::{dialect, encoding, multipart};
-use crate::core::routing::{Responder, Source, Template};
+use crate::core::routing::{Responder, Source, StubReply, Template};
 use crate::core::spool::Spool;
 use crate::{Gate, Operation, Stream, fingerprint};
 
@@ -44,6 +44,8 @@ pub(super) struct Incoming {
     pub outline: Outline,
     /// What was read and has not gone upstream, as it was on the wire.
     pub kept: Spool,
+    /// All of it, decompressed, if the link has a recorder and read it before naming it.
+    pub recorded: Option<Vec<u8>>,
     /// The caller stopped sending before the end.
     pub abandoned: bool,
 }
@@ -87,6 +89,7 @@ impl<'a> Request<'a> {
             framing: head.framing,
             outline: Outline::new(&head),
             kept: Spool::default(),
+            recorded: None,
             abandoned: false,
         };
         let mut payload = Vec::new();
@@ -136,6 +139,7 @@ impl<'a> Request<'a> {
         let json = plain.as_deref().and_then(document::json);
         let calls = calls(link, &head, plain.as_deref(), json.as_ref(), gate);
         let is_batch = json.is_some_and(|json| json.is_array()) && calls[0].dialect.has_batches();
+        body.recorded = link.config.recorder.as_ref().and(plain).map(Vec::from);
         Ok(Request {
             head,
             calls,
@@ -222,14 +226,20 @@ fn calls<'a>(
 /// streams.
 fn wanted_up_front(head: &RequestHead, config: &Config, has_upstream: bool) -> u64 {
     let may_match = |route: &&Route| route.request.captures(&head.method, head.path()).is_some();
-    let routes = config.routes.iter().filter(may_match);
-    let mut named = routes.flat_map(Route::templates).flat_map(Template::fields);
+    let reads_body = |route: &Route| {
+        let in_names = route.templates().flat_map(Template::fields);
+        let in_replies = route.replies.iter().flat_map(StubReply::fields);
+        let in_replies = in_replies.map(|(_, source, name)| (source, name));
+        in_names
+            .chain(in_replies)
+            .any(|(source, _)| source == Source::Body)
+    };
     let kind = head.headers.content_type();
     let has_fields = ["/json", "+json", "amz-json", "graphql", "urlencoded"]
         .iter()
         .any(|name| kind.contains(name));
     match head.framing {
-        _ if named.any(|(source, _)| source == Source::Body) => TEMPLATE_BODY,
+        _ if config.routes.iter().filter(may_match).any(reads_body) => TEMPLATE_BODY,
         _ if encoding::is_compressed(&head.headers) => TEMPLATE_BODY,
         Framing::Length(length) if length > SHORT_BODY && !has_fields => 0,
         Framing::Chunked(_) if has_upstream && !has_fields => 0,

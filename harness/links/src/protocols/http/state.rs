@@ -19,6 +19,8 @@ pub(super) struct LinkState {
     pub provider: RefCell<Provider<Reply>>,
     pub faulted_writes: RefCell<FaultedWrites>,
     pub read_only_tools: RefCell<HashSet<String>>,
+    /// The operations for which a route has been suggested.
+    pub suggested: RefCell<HashSet<String>>,
 }
 
 impl LinkState {

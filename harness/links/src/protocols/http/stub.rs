@@ -7,11 +7,15 @@ use super::meaning::Meaning;
 use super::reply::{Body, Reply};
 use super::request::Request;
 use super::state::LinkState;
-use crate::Ticket;
-use crate::core::routing::Refusal;
+use super::suggestion::suggest_route;
+use crate::core::routing::{Refusal, Responder};
+use crate::{Gate, Ticket};
 
 /// Acts on a request that has been read to its end.
 pub(super) fn answer(link: &LinkState, request: &Request, ticket: &Ticket) -> Reply {
+    if link.config.ignored {
+        return Reply::default();
+    }
     let streamed = request.body.outline.hash();
     let calls = request.calls.iter();
     let calls = calls.map(|call| (&call.routed, call.contents(&request.head, streamed)));
@@ -24,18 +28,33 @@ pub(super) fn answer(link: &LinkState, request: &Request, ticket: &Ticket) -> Re
         Ok(answers) => answers,
         Err(refusal) => return refused(refusal),
     };
-    for reply in answers.iter().flatten() {
-        if let Body::Json(json) = &reply.body {
-            link.learn_from(json, ticket.gate);
-        }
+    let mut replies = Vec::new();
+    for (call, answer) in request.calls.iter().zip(answers) {
+        let answer = answer.map(|reply| finish(reply, call, link, ticket.gate));
+        replies.push(answer.unwrap_or_else(refused));
     }
-    let replies = answers.into_iter().map(|it| it.unwrap_or_else(refused));
-    let mut replies: Vec<Reply> = replies.collect();
     if request.is_batch {
         combined(&request.calls, replies)
     } else {
         replies.swap_remove(0)
     }
+}
+
+fn finish(mut reply: Reply, call: &Meaning, link: &LinkState, gate: &Gate) -> Reply {
+    match (call.routed.responder(false), &call.dialect) {
+        (Responder::Stub, _) if call.routed.route.is_none() => suggest_route(link, call, gate),
+        // The caller knows its answer by the id that it sent this time.
+        (Responder::Recording, Dialect::JsonRpc(Some(id))) => reply.body.change_messages(|json| {
+            if json.get("id").is_some() && json.get("method").is_none() {
+                json["id"] = id.clone();
+            }
+        }),
+        _ => {}
+    }
+    for json in reply.body.messages() {
+        link.learn_from(json, gate);
+    }
+    reply
 }
 
 /// One reply to a batch. A route whose reply is no JSON object has written that of the whole batch.

@@ -1,13 +1,19 @@
 //! `[http.X]`: its keys, and the link that they describe. The doc comments of the keys become the
 //! JSON Schema's descriptions.
 
+use std::sync::Arc;
+
 use atmostonce_model::words;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 use url::Position;
 
 use super::config::{Config, Route};
+use super::events::ServerEvent;
+use super::har::read_recording;
 use super::pattern::Pattern;
+use super::recording::RecordedHosts;
 use super::reply::{Body, Reply};
 use crate::Server;
 use crate::core::routing::{Dedupe, Template};
@@ -24,6 +30,8 @@ pub(super) struct Http {
     pub env: At<String>,
     /// A URL or a service's name. Without it the link is a stub.
     upstream: Option<At<String>>,
+    /// A HAR file, from the scenario's folder, which answers in the server's place.
+    recording: Option<At<String>>,
     /// Operations that are reads, such as "POST /oauth/token".
     harmless: Option<Vec<Parsed<Pattern>>>,
     /// Try delivering each request twice.
@@ -43,7 +51,10 @@ struct RouteTable {
     limit: Option<At<u32>>,
     /// The template of the idempotency key, or false if the provider has none.
     dedupe: Option<FlagOr<Template>>,
+    /// Its texts may use the request's templates, and {generated.id}.
     reply: Option<At<ReplyTable>>,
+    /// Different requests get these in turn. One that is sent again gets the same reply again.
+    replies: Option<At<Vec<At<ReplyTable>>>>,
     /// An effect's template. The route answers 404 until that effect has happened.
     lookup: Option<Parsed<Template>>,
     /// A template added to the point's name, to tell concurrent calls apart.
@@ -63,6 +74,8 @@ struct ReplyTable {
     text: Option<String>,
     /// A file with the body, from the scenario's folder.
     file: Option<At<String>>,
+    /// Server-sent events. Each is its data, or a table such as { event = "ping", data = {} }.
+    events: Option<Vec<At<Json>>>,
 }
 
 impl Http {
@@ -70,6 +83,8 @@ impl Http {
         let harmless = self.harmless.iter().flatten();
         let mut config = Config {
             harmless: harmless.map(|pattern| pattern.0.clone()).collect(),
+            recording: self.recording(context)?,
+            suggests_routes: true,
             ..Config::default()
         };
         for table in self.route.iter().flatten() {
@@ -89,6 +104,18 @@ impl Http {
             None => Server::Stub,
         };
         Ok((config, server))
+    }
+
+    fn recording(&self, context: &Context) -> Result<Option<Arc<RecordedHosts>>, Flaw> {
+        let Some(written) = &self.recording else {
+            return Ok(None);
+        };
+        if self.upstream.is_some() {
+            let why = "a `recording` answers in the place of an `upstream`; take one of them out";
+            return Err(written.flaw(why));
+        }
+        let read = read_recording(&context.existing_file(written)?);
+        Ok(Some(Arc::new(read.map_err(|error| written.flaw(error))?)))
     }
 }
 
@@ -122,7 +149,15 @@ impl RouteTable {
                 limit.flaw("`limit` needs an `effect`: a route has an effect only if it names one")
             );
         }
-        let reply = self.reply.as_ref().map(|table| reply(table, context));
+        let tables = match (&self.reply, &self.replies) {
+            (one, None) => one.as_slice(),
+            (None, Some(many)) if !many.is_empty() => many,
+            (None, Some(none)) => return Err(none.flaw("list a reply, or take `replies` out")),
+            (Some(_), Some(many)) => {
+                return Err(many.flaw("a route has `reply` or `replies`; take one of them out"));
+            }
+        };
+        let replies = tables.iter().map(|table| reply(table, context));
         let route = Route {
             request: self.request.0.clone(),
             effect: self.effect.clone().map(|template| template.0),
@@ -132,7 +167,7 @@ impl RouteTable {
                 Some(FlagOr::Flag(false)) => Dedupe::Never,
                 Some(FlagOr::Template(key)) => Dedupe::By(key),
             },
-            reply: reply.transpose()?,
+            replies: replies.collect::<Result<_, _>>()?,
             lookup: self.lookup.clone().map(|template| template.0),
             point: self.point.clone().map(|template| template.0),
         };
@@ -147,12 +182,15 @@ impl RouteTable {
 }
 
 fn reply(table: &At<ReplyTable>, context: &Context) -> Result<Reply, Flaw> {
-    let body = match (&table.json, &table.text, &table.file) {
-        (None, None, None) => Reply::default().body,
-        (Some(json), None, None) => Body::Json(json.0.clone()),
-        (None, Some(text), None) => Body::Text(text.clone()),
-        (None, None, Some(file)) => Body::File(context.existing_file(file)?),
-        _ => return Err(table.flaw("a reply has one body: `json`, `text` or `file`")),
+    let body = match (&table.json, &table.text, &table.file, &table.events) {
+        (None, None, None, None) => Reply::default().body,
+        (Some(json), None, None, None) => Body::Json(json.0.clone()),
+        (None, Some(text), None, None) => Body::Text(text.clone()),
+        (None, None, Some(file), None) => Body::File(context.existing_file(file)?),
+        (None, None, None, Some(events)) => {
+            Body::Events(events.iter().map(event).collect::<Result<_, _>>()?)
+        }
+        _ => return Err(table.flaw("a reply has one body: `json`, `text`, `file` or `events`")),
     };
     let status = match &table.status {
         Some(status) if !(200..600).contains(&**status) => {
@@ -169,5 +207,27 @@ fn reply(table: &At<ReplyTable>, context: &Context) -> Result<Reply, Flaw> {
         status,
         headers,
         body,
+    })
+}
+
+fn event(written: &At<Json>) -> Result<ServerEvent, Flaw> {
+    let is_part = |key: &String| ["event", "id", "data"].contains(&key.as_str());
+    let parts = written.0.as_object();
+    let Some(parts) = parts.filter(|it| it.contains_key("data") && it.keys().all(is_part)) else {
+        return Ok(ServerEvent {
+            data: written.0.clone(),
+            ..ServerEvent::default()
+        });
+    };
+    let line = |key: &str| match parts.get(key) {
+        None => Ok(None),
+        Some(Value::String(text)) if !text.contains(['\r', '\n']) => Ok(Some(text.clone())),
+        Some(Value::Number(number)) => Ok(Some(number.to_string())),
+        Some(_) => Err(written.flaw(format!("an event's `{key}` is one line of text"))),
+    };
+    Ok(ServerEvent {
+        name: line("event")?,
+        id: line("id")?,
+        data: parts["data"].clone(),
     })
 }

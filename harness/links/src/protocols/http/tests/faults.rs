@@ -186,11 +186,11 @@ async fn a_stubs_stream_is_cut_in_its_last_message_whether_it_is_text_or_a_file(
     for body in [Body::Text(events.into()), Body::File(file.path().into())] {
         let headers = vec![("Content-Type".into(), "text/event-stream".into())];
         let stream = Route {
-            reply: Some(Reply {
+            replies: vec![Reply {
                 status: 200,
                 headers,
                 body,
-            }),
+            }],
             ..route("POST /a", "")
         };
         let heard = Bench::stub("cut-reply at api POST /a #1")

@@ -213,12 +213,6 @@ async fn send_compressed(bench: &Bench, coding: &str, body: &[u8]) -> String {
     client.hear().await
 }
 
-fn gzip(text: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(text).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_compressed_body_is_read_as_it_was_written_and_a_damaged_one_is_not_guessed_at() {
     let bench = Bench::stub("").with(routes([route("POST /a", "{body.n}")]));

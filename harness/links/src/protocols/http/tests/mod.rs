@@ -4,7 +4,9 @@ mod faults;
 mod keys;
 mod meaning;
 mod proxy;
+mod recordings;
 mod refusals;
+mod replies;
 mod stub;
 
 use std::io;
@@ -88,6 +90,11 @@ impl Bench {
         self.send(request).await.hear().await
     }
 
+    async fn body(&self, request: &str) -> String {
+        let heard = self.ask(request).await;
+        heard.split_once("\r\n\r\n").unwrap().1.to_owned()
+    }
+
     async fn status(&self, request: &str) -> u16 {
         self.ask(request).await["HTTP/1.1 ".len()..][..3]
             .parse()
@@ -114,6 +121,14 @@ impl Bench {
             _ => None,
         };
         self.injector.events().iter().filter_map(name).collect()
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let note = |event| match event {
+            Event::Note(note) => Some(note),
+            _ => None,
+        };
+        self.trace().events.into_iter().filter_map(note).collect()
     }
 
     fn trace(&self) -> Trace {
@@ -151,6 +166,16 @@ impl End {
             .is_ok();
         String::from_utf8(bytes).unwrap() + if ended { CLOSED } else { "" }
     }
+}
+
+fn gzip(text: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    io::Write::write_all(&mut encoder, text).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn get(path: &str) -> String {
+    format!("GET {path} HTTP/1.1\r\nHost: link\r\n\r\n")
 }
 
 fn post(path: &str, headers: &str, body: &str) -> String {

@@ -119,7 +119,7 @@ async fn a_duplicate_reaches_a_server_that_serves_one_connection_at_a_time() {
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn while_a_late_request_lands_its_service_goes_on_and_its_sender_waits() {
     let token = Route {
-        reply: Some(Default::default()),
+        replies: vec![Default::default()],
         ..route("GET /token", "")
     };
     let mut bench =
