@@ -16,6 +16,7 @@ mod limits;
 mod manual;
 mod pages;
 mod project;
+mod replies;
 mod requests;
 mod rust_clients;
 mod secrets;
