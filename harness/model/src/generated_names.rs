@@ -108,7 +108,8 @@ mod tests {
 
     #[test]
     fn ordinary_segments_stay() {
-        let path = "/v1/v2beta1/v1alpha2/oauth2/payment_intents/charges_v2/s3/batchGetDocuments/sha256/report.pdf/";
+        let path = "/v1/v2beta1/v1alpha2/oauth2/payment_intents/charges_v2/s3/\
+            batchGetDocuments/sha256/report.pdf/";
         for path in [
             path,
             "/Create-Payment-Intent/SEND_INVOICE_REMINDER_v2/send-SMS-to-customer",

@@ -118,7 +118,8 @@ proptest! {
 
     #[test]
     fn a_shrunk_plan_still_fails_and_is_minimal(machine in machine(), seed: u64) {
-        let settings = settings(4, &KINDS).with(|it| it.search = Search::Random { plans: 10, seed });
+        let search = Search::Random { plans: 10, seed };
+        let settings = settings(4, &KINDS).with(|it| it.search = search);
         let outcome = run(|plan| machine.run(plan), &settings);
         prop_assert_eq!(&outcome, &run(|plan| machine.run(plan), &settings));
         let findings = outcome.findings();

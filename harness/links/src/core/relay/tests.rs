@@ -41,7 +41,7 @@ async fn connect(
     let (caller, client) = duplex(PIPE);
     let (upstream, server) = duplex(PIPE);
     let gate = Gate::new(
-        &trial,
+        trial,
         link,
         Caller {
             process: Some("job".to_owned()),

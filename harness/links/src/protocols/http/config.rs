@@ -53,3 +53,18 @@ pub struct Config {
     /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.
     pub host: Option<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_covers_the_operations_that_it_would_match_as_a_pattern() {
+        let others = [
+            "POST /a/pay",
+            "POST /a/{id} pay",
+            "POST /b/{id}",
+            "PUT /a/1",
+        ];
+        let covered = others.map(|other| super::covers("POST /a/{id}", other));
+        assert_eq!(covered, [true, true, false, false]);
+    }
+}
