@@ -2,6 +2,10 @@
 quickstart:
     cargo run -p quickstart
 
+# Run the lints and the quick tests, which need no server, browser or container
+check:
+    scripts/check
+
 # Install what is missing, and run every test
 test:
     scripts/test
@@ -35,21 +39,18 @@ watcher-depth-2:
     scripts/scenarios --depth 2 scenarios/watcher/answer.toml scenarios/watcher/archived-in-mid-run.toml
 
 # Take out each named guard, check that something notices, and write reports/guards.md
-audit *options: (_audit "guards" options)
+audit *options: (_audit "guards" "" options)
 
-# The same with the mutants that cargo-mutants generates. It takes hours; --only FOLDER or --only FILE does a part
-mutants *options: (_audit "mutants" "--cargo-mutants " + options)
+# The same with the mutants that cargo-mutants generates. It takes hours; --only FILE or --budget 30m does a part
+mutants *options: (_audit "mutants" "--cargo-mutants" options)
 
-# Known survivors fail the audit itself, so the last word is that of results.py.
-_audit name options:
+# The page in reports/ is only ever that of a whole audit that passed.
+_audit name kind options:
     #!/usr/bin/env bash
     set -euo pipefail
     eval "$(scripts/install-tools)"
-    started=$(mktemp)
-    trap 'rm "$started"' EXIT
-    cargo run --release -- audit --out reports/latest/{{ name }} {{ options }} ||
-        [ reports/latest/{{ name }}/audit.json -nt "$started" ]
-    mutants/results.py reports/latest/{{ name }}/audit.json
+    cargo run --release -- audit --out reports/latest/{{ name }} {{ kind }} {{ options }}
+    [ -n {{ quote(options) }} ] || cp reports/latest/{{ name }}/audit.md reports/{{ name }}.md
 
 # Measure the figures of docs/performance.md; needs socat
 bench:

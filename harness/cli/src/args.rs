@@ -21,6 +21,13 @@ Exit codes:
   2  bad usage or scenario, a missing dependency, or a baseline that proves nothing
   3  inconclusive: time ran out, or a fault never fired";
 
+const AFTER_AUDIT_HELP: &str = "\
+Exit codes:
+  0  every guard was caught, or is an accepted survivor
+  1  a guard survived, an acceptance is stale, or the threshold is not met
+  2  a guard is invalid, the unchanged copy does not hold, or bad usage
+  3  a guard timed out or was left undecided";
+
 pub const DEFAULT_OUT: &str = "reports/latest";
 
 /// Tries every fault at every point of a program, and checks that each effect happens at most once
@@ -30,6 +37,9 @@ pub const DEFAULT_OUT: &str = "reports/latest";
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Log what the harness does, to standard error. Give it twice for more
+    #[arg(long, short, global = true, action = clap::ArgAction::Count, help_heading = "Output")]
+    pub verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -42,8 +52,8 @@ pub enum Command {
     /// List the baseline's points and effects, and the number of trials that `run` would make
     Points(RunArgs),
     /// Check that the scenarios notice when a guard is taken out
-    #[command(after_help = crate::audit::AFTER_HELP)]
-    Audit(crate::audit::AuditArgs),
+    #[command(after_help = AFTER_AUDIT_HELP)]
+    Audit(AuditArgs),
     /// Join the reports of shards
     Merge(MergeArgs),
     /// Write a commented scenario from the flags of `run`
@@ -226,6 +236,36 @@ pub struct ReplayArgs {
     /// Also write reports, to this folder
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub trial: TrialArgs,
+}
+
+#[derive(Args)]
+pub struct AuditArgs {
+    /// The file that names the guards [default: mutants/guards.toml]
+    pub file: Option<PathBuf>,
+    /// Audit the guard with this name, or else those whose names have this text. Repeat it for more
+    #[arg(long, value_name = "NAME")]
+    pub only: Vec<String>,
+    /// Audit only what the last audit in --out left survived, timed out or undecided
+    #[arg(long)]
+    pub survivors: bool,
+    /// Audit the Kth of N parts, for `merge` to join
+    #[arg(long, value_name = "K/N")]
+    pub shard: Option<Shard>,
+    /// Only check that every change still applies and every scenario loads. Nothing is run or
+    /// written
+    #[arg(long, conflicts_with_all = ["cargo_mutants", "survivors"])]
+    pub check: bool,
+    /// Audit the mutants that cargo-mutants generates, in place of the named guards
+    #[arg(long)]
+    pub cargo_mutants: bool,
+    /// Take no verdict from the verdict cache
+    #[arg(long, conflicts_with = "check")]
+    pub fresh: bool,
+    /// The folder for reports and replay files
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_OUT)]
+    pub out: PathBuf,
     #[command(flatten)]
     pub trial: TrialArgs,
 }

@@ -67,7 +67,8 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
         .into_iter()
         .map(apply)
         .collect::<Result<Vec<_>, Failure>>()?;
-    usage::check_search(&args.search, &all)?;
+    let settings = Vec::from_iter(all.iter().map(|loaded| &loaded.scenario.settings));
+    usage::check_search(&args.search, &settings)?;
     Ok(all)
 }
 

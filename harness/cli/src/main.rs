@@ -1,4 +1,5 @@
-//! The `atmostonce` command.
+//! The `atmostonce` command: arguments in, exit code out. Each subcommand has a module, which
+//! leaves the work to the other crates.
 
 mod args;
 mod audit;
@@ -8,6 +9,7 @@ mod exit;
 mod init;
 mod link_flags;
 mod load;
+mod log;
 mod merge;
 mod points;
 mod printer;
@@ -37,8 +39,8 @@ fn main() -> ExitCode {
 }
 
 /// clap quotes the word that it cannot read, which may be a credential.
-fn parse() -> Result<Command, Failure> {
-    Cli::try_parse().map(|cli| cli.command).map_err(|error| {
+fn parse() -> Result<Cli, Failure> {
+    Cli::try_parse().map_err(|error| {
         let message = error.to_string();
         if !error.use_stderr() || atmostonce_links::redactor().find(&message).is_empty() {
             error.exit();
@@ -47,8 +49,9 @@ fn parse() -> Result<Command, Failure> {
     })
 }
 
-fn dispatch(command: Command) -> Result<Exit, Failure> {
-    match command {
+fn dispatch(cli: Cli) -> Result<Exit, Failure> {
+    log::start(cli.verbose);
+    match cli.command {
         Command::Run(args) => run::run(&args),
         Command::Replay(args) => replay::replay(&args),
         Command::Points(args) => points::points(&args),

@@ -1,6 +1,7 @@
 //! `points`: what the baseline shows, and what `run` would make of it.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use atmostonce_links::{Marks, hide_outcome, reveal};
 use atmostonce_live::Live;
@@ -24,8 +25,9 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
     ];
     usage::refuse(&idle, "for `points`, which tries no fault; leave it out")?;
     let all = load(args)?;
-    let session = run::start_session(&args.trial)?;
-    let (several, mut verdicts) = (all.len() > 1, Vec::new());
+    let session = Arc::new(run::start_session(&args.trial)?);
+    let several = all.len() > 1;
+    let mut verdicts = Vec::new();
     for loaded in all {
         let settings = loaded.scenario.settings.clone();
         if several {

@@ -1,24 +1,32 @@
-//! Standard output, and progress: a bar on a terminal, and a plain line now and then anywhere else.
+//! Standard output and error, and progress: a bar on a terminal, and a plain line now and then
+//! anywhere else. anstream takes the colour out where it is not wanted.
 
 use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use atmostonce_links::redactor;
 use atmostonce_live::Progress;
 use atmostonce_report::terminal::{Tone, status};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 /// Often enough that a CI job is not taken for hung.
 const LINE_EVERY: Duration = Duration::from_secs(30);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// A reader that has gone, as with `| head`, is no reason to lose the reports.
 pub fn print(text: &str) {
     let _ = anstream::stdout().write_all(text.as_bytes());
 }
 
+/// Writes to standard error, above the progress bar if there is one.
+pub fn eprint(text: &str) {
+    let _ = BARS.suspend(|| anstream::stderr().write_all(text.as_bytes()));
+}
+
 pub fn error(message: &str) {
-    let _ = anstream::stderr()
-        .write_all(status(Tone::Bad, "ERROR", &redactor().text(message)).as_bytes());
+    eprint(&status(Tone::Bad, "ERROR", &redactor().text(message)));
 }
 
 /// The verdict does not depend on a CI page, so a failure to write to it is only a note.
@@ -61,6 +69,7 @@ impl Progress for Meter {
                 );
                 let bar = ProgressBar::no_length()
                     .with_style(style.expect("a valid template").progress_chars("=> "));
+                let bar = BARS.add(bar);
                 bar.enable_steady_tick(Duration::from_millis(500));
                 bar
             });
@@ -79,7 +88,7 @@ impl Progress for Meter {
                 "Running",
                 &format!("{} of {} trials so far", self.finished, self.planned),
             );
-            let _ = anstream::stderr().write_all(line.as_bytes());
+            eprint(&line);
         }
     }
 }

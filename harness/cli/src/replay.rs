@@ -64,7 +64,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let options = choose_timing(&mut scenario, &timing);
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
     let mut record = run::explore(
-        &run::start_session(&args.trial)?,
+        &run::start_session(&args.trial)?.into(),
         &Loaded {
             scenario,
             source: saved.source,

@@ -21,8 +21,9 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
     }
     let all = load(args)?;
     let folder = Folder::prepare(&args.out)?;
-    let session = start_session(&args.trial)?;
-    let (several, mut names) = (all.len() > 1, ReplayNames::default());
+    let session = Arc::new(start_session(&args.trial)?);
+    let several = all.len() > 1;
+    let mut names = ReplayNames::default();
     let mut records: Vec<Record> = Vec::new();
     for loaded in all {
         if args.search.fail_fast
@@ -61,6 +62,7 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
 
 /// Runs a scenario's baseline, says what it found, and explores from there.
 pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
+    tracing::info!(scenario = %loaded.scenario.settings.name, "exploring");
     let mut meter = Meter::new();
     let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
@@ -118,7 +120,7 @@ pub fn conclude(records: &[Record], folder: &Folder) -> Exit {
     Exit::of(verdicts)
 }
 
-pub fn start_session(args: &TrialArgs) -> Result<Arc<Session>, Failure> {
+pub fn start_session(args: &TrialArgs) -> Result<Session, Failure> {
     let options = Options {
         jobs: args.jobs,
         budget: args.budget,
@@ -126,7 +128,7 @@ pub fn start_session(args: &TrialArgs) -> Result<Arc<Session>, Failure> {
         allow_remote: args.allow_remote,
     };
     let session = signals::halt_on_signals().and_then(|halt| Session::start(options, halt));
-    session.map(Arc::new).map_err(|error| {
+    session.map_err(|error| {
         Failure(format!(
             "cannot prepare a run: {error}. Is TMPDIR writable?"
         ))

@@ -16,7 +16,8 @@ const ECHO: Duration = Duration::from_millis(500);
 /// the supervisors still clean up. SIGTERM often arrives twice, from a parent and from its group,
 /// so a second one changes nothing.
 pub fn halt_on_signals() -> io::Result<Halt> {
-    let (halt, impatient) = (Halt::default(), Halt::default());
+    let halt = Halt::default();
+    let impatient = Halt::default();
     flag::register_conditional_default(SIGINT, impatient.clone())?;
     for signal in [SIGINT, SIGTERM] {
         flag::register(signal, halt.clone())?;

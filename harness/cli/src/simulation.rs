@@ -51,8 +51,8 @@ pub fn replay(args: &ReplayArgs, saved: &Simulation) -> Result<Exit, Failure> {
     if !answer.is_file() {
         let printed = String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat()).into_owned();
         return Err(Failure(format!(
-            "the test `{}` did not run this simulation; replay from its workspace, or run the tests again for a new \
-             file. cargo printed:\n{printed}",
+            "the test `{}` did not run this simulation; replay from its workspace, or run \
+             the tests again for a new file. cargo printed:\n{printed}",
             text::line(&saved.test)
         )));
     }

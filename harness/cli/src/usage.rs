@@ -4,11 +4,10 @@
 //! `--out`, `--db` and `--allow-remote` only say where things may go, so a script can pass them to
 //! every command.
 
-use atmostonce_model::FaultKind;
+use atmostonce_model::{FaultKind, Settings};
 
 use crate::args::{RunArgs, SearchArgs};
 use crate::exit::Failure;
-use crate::load::Loaded;
 
 /// Each flag comes with whether it was given. `why` follows "FLAG does nothing".
 pub fn refuse(flags: &[(impl std::fmt::Display, bool)], why: &str) -> Result<(), Failure> {
@@ -53,13 +52,12 @@ pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
 }
 
 /// What only the scenarios show. A flag has to matter to one of them.
-pub fn check_search(args: &SearchArgs, all: &[Loaded]) -> Result<(), Failure> {
-    let settings = || all.iter().map(|loaded| &loaded.scenario.settings);
+pub fn check_search(args: &SearchArgs, all: &[&Settings]) -> Result<(), Failure> {
     if !args.fault.is_empty() {
         let why = "with --fault and one scenario, which is one trial; leave it out";
         return refuse(&[("--fail-fast", args.fail_fast && all.len() == 1)], why);
     }
-    if settings().all(|each| each.depth == 0) {
+    if all.iter().all(|each| each.depth == 0) {
         refuse(
             &exploring(args),
             "at depth 0, where only the cases run; pass --depth 1 or more",
@@ -70,7 +68,8 @@ pub fn check_search(args: &SearchArgs, all: &[Loaded]) -> Result<(), Failure> {
         .iter()
         .filter_map(|word| FaultKind::parse(word, &[]).ok())
     {
-        let lacking: Option<Vec<&str>> = settings()
+        let lacking: Option<Vec<&str>> = all
+            .iter()
             .map(|each| each.offers.lacking_key(&kind))
             .collect();
         if let Some([key, ..]) = lacking.as_deref() {

@@ -7,7 +7,6 @@ use std::io::{self, Write};
 use atmostonce_model::words::count;
 use atmostonce_model::{Outcome, Verdict};
 
-use crate::audit::{self, Audit};
 use crate::{Record, summary, text};
 
 /// GitHub drops a summary of over 1 MiB.
@@ -116,39 +115,7 @@ fn scenario((verdict, outcome): (Verdict, &Outcome)) -> String {
     )
 }
 
-pub fn audit(audit: &Audit) -> String {
-    let invalid_fails = audit.fails_for_invalid();
-    let mut uncaught: Vec<_> = audit
-        .guards
-        .iter()
-        .filter(|guard| match guard.judgement.verdict {
-            audit::Verdict::Caught => false,
-            audit::Verdict::Invalid => invalid_fails,
-            _ => true,
-        })
-        .collect();
-    uncaught.sort_by_key(|guard| guard.judgement.verdict);
-    let item = |guard: &audit::Guard| {
-        let (name, place, why) = (
-            code(&guard.name),
-            code(&guard.change.place()),
-            guard.judgement.reasons().join(". "),
-        );
-        format!(
-            "**{}**: {name} at {place}: {}",
-            guard.judgement.verdict,
-            code(&why)
-        )
-    };
-    let items: Vec<String> = uncaught.into_iter().map(item).collect();
-    format!(
-        "### atmostonce audit\n\n{}\n\n{}",
-        audit.summary(),
-        list("", &items)
-    )
-}
-
-fn list(indent: &str, items: &[String]) -> String {
+pub(crate) fn list(indent: &str, items: &[String]) -> String {
     let more = (items.len() > MOST_ITEMS).then(|| format!("and {} more", items.len() - MOST_ITEMS));
     items
         .iter()
@@ -159,7 +126,7 @@ fn list(indent: &str, items: &[String]) -> String {
 }
 
 /// Nothing in a code span is markup, and only as many backticks as opened it can close it.
-fn code(written: &str) -> String {
+pub(crate) fn code(written: &str) -> String {
     let mut line: String = text::line(&written.replace('\n', " "));
     if line.len() > LONGEST_SPAN {
         line.replace_range(line.floor_char_boundary(LONGEST_SPAN).., "...");

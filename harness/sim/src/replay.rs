@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use atmostonce_links::{fingerprint, hide_outcome};
 use atmostonce_model::{Outcome, Verdict};
+use atmostonce_report::audit::Simulated;
 use atmostonce_report::{
     Error, Folder, Replay, ReplayNames, ReplayOptions, Replayed, Saved, Simulation, Source,
 };
@@ -68,15 +70,38 @@ impl Site {
         }
     }
 
+    /// Tells `atmostonce audit`, if that is who runs the test, what the latest search came to.
+    pub fn tell_audit(&self, outcome: &Outcome, seed: u64) {
+        // After a plan has failed, proptest goes on to smaller ones that hold.
+        let is_news = self.search.is_some() || outcome.verdict() != Verdict::Holds;
+        if let Some(folder) = env::var_os(Simulated::VARIABLE).filter(|_| is_news) {
+            let test = fingerprint(&[self.test.as_bytes()]);
+            let path = Path::new(&folder).join(format!("{test:x}-{}.json", std::process::id()));
+            let outcome = hide_outcome(outcome.clone());
+            // Without the file, the audit goes by the test's exit code.
+            let _ = Simulated::new(self.simulation(seed), &outcome).write(&path);
+        }
+    }
+
+    fn simulation(&self, seed: u64) -> Simulation {
+        Simulation {
+            package: env::var("CARGO_PKG_NAME").ok(),
+            target: test_target(),
+            test: self.test.clone(),
+            search: self.search,
+            seed,
+        }
+    }
+
     /// Writes a file for each finding, and then for each case that did not match.
     pub fn save(&self, outcome: &Outcome, seed: u64) -> Result<Vec<PathBuf>, Error> {
         if outcome.verdict() != Verdict::Fails {
             return Ok(Vec::new());
         }
-        let (package, target) = (env::var("CARGO_PKG_NAME").ok(), test_target());
+        let simulation = self.simulation(seed);
         let place = [
-            package.clone(),
-            target.clone(),
+            simulation.package.clone(),
+            simulation.target.clone(),
             Some(self.test.clone()),
             self.search.map(|n| n.to_string()),
         ];
@@ -87,13 +112,7 @@ impl Site {
         let folder = Folder::prepare(
             &out().join(&place[place.ceil_char_boundary(place.len().saturating_sub(200))..]),
         )?;
-        let source = Source::Simulation(Simulation {
-            package,
-            target,
-            test: self.test.clone(),
-            search: self.search,
-            seed,
-        });
+        let source = Source::Simulation(simulation);
 
         let save = |Saved { path, plan, check }: Saved| {
             let replay = Replay::new(

@@ -258,6 +258,7 @@ fn report(
     }: Searched,
     site: &Site,
 ) -> Outcome {
+    site.tell_audit(&judged, seed);
     // The test reads real names, and what is printed or saved has no credentials. A large search
     // that has nothing to show is not copied for that.
     let tells_a_story = judged.problem.is_some()

@@ -226,3 +226,23 @@ fn ordinary_settings_are_not_hidden() {
         .finish(command.env("SSH_AUTH_SOCK", "/run/agent.1234"))
         .says("postgres payments false 100 /run/agent.1234");
 }
+
+#[test]
+fn the_log_goes_to_standard_error_only_when_asked_for_and_has_no_credential() {
+    let project = Project::new();
+    project.write("Zk39dLq7abc.toml", "[job.pay]\ncommand = 'true'");
+    let log = |flags: &[&str]| {
+        let mut command = project.command(&["run", "Zk39dLq7abc.toml"]);
+        let output = command
+            .args(flags)
+            .env("DEPLOY_TOKEN", "Zk39dLq7abc")
+            .output();
+        String::from_utf8(output.unwrap().stderr).unwrap()
+    };
+    assert_eq!(log(&[]), "");
+    let log = log(&["-v"]);
+    assert!(
+        log.contains("exploring scenario=[redacted]") && !log.contains("Zk39"),
+        "{log}"
+    );
+}

@@ -2,7 +2,8 @@
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Audit, Guard, Verdict};
+use super::guard::{Guard, Verdict};
+use super::report::Audit;
 use crate::junit::{not_passed, seconds, skipped};
 use crate::{terminal, text};
 
@@ -11,14 +12,16 @@ pub(super) fn suite(audit: &Audit) -> TestSuite {
     suite.set_time(seconds(audit.duration_s));
     let invalid_fails = audit.fails_for_invalid();
     suite.add_test_cases(audit.guards.iter().map(|guard| case(guard, invalid_fails)));
+    for objection in &audit.objections {
+        let status = not_passed(NonSuccessKind::Failure, "objection", objection, "");
+        suite.add_test_case(TestCase::new(text::line(objection), status));
+    }
     suite
 }
 
 fn case(guard: &Guard, invalid_fails: bool) -> TestCase {
-    let (verdict, reasons) = (
-        guard.judgement.verdict,
-        guard.judgement.reasons().join(". "),
-    );
+    let verdict = guard.judgement.verdict;
+    let reasons = guard.reasons().join(". ");
     let story = guard
         .judgement
         .story
@@ -32,6 +35,7 @@ fn case(guard: &Guard, invalid_fails: bool) -> TestCase {
     ));
     let status = match verdict {
         Verdict::Caught => TestCaseStatus::success(),
+        _ if guard.accepted.is_some() => skipped(&reasons),
         Verdict::Survived => not_passed(NonSuccessKind::Failure, "survived", &reasons, &details),
         Verdict::Invalid if !invalid_fails => skipped(&reasons),
         _ => not_passed(

@@ -1,6 +1,6 @@
 //! Joins the shards of an audit.
 
-use super::Audit;
+use super::report::Audit;
 use crate::{Error, shards};
 
 /// Each part is a folder's name and its audit.
@@ -12,6 +12,7 @@ pub fn merge(parts: Vec<(String, Audit)>) -> Result<Audit, Error> {
     shards::check_whole(&described, "guards")?;
     let (_, first) = &parts[0];
     let mut whole = Audit::new(first.digest.clone(), None, first.cargo_mutants.clone());
+    whole.policy = first.policy.clone();
     for (_, part) in parts {
         whole.duration_s = whole.duration_s.max(part.duration_s);
         whole.guards.extend(part.guards);
@@ -20,6 +21,6 @@ pub fn merge(parts: Vec<(String, Audit)>) -> Result<Audit, Error> {
     for guard in &whole.guards {
         whole.earlier.remove(&guard.name);
     }
-    whole.guards.sort_by_key(|guard| guard.number);
+    whole.settle();
     Ok(whole)
 }

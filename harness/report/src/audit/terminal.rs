@@ -1,6 +1,9 @@
 //! What an audit prints.
 
-use super::{Audit, Guard, Verdict};
+use atmostonce_model as model;
+
+use super::guard::{Guard, Verdict};
+use super::report::Audit;
 use crate::terminal::{Tone, detail, status, story};
 
 /// `in_full` adds the timeline and output of a guard that was caught; those of the others are
@@ -9,6 +12,7 @@ pub fn guard(guard: &Guard, in_full: bool) -> String {
     let judgement = &guard.judgement;
     let (tone, label) = match judgement.verdict {
         Verdict::Caught => (Tone::Good, "Caught"),
+        _ if guard.accepted.is_some() => (Tone::Doubtful, "Accepted"),
         Verdict::Survived => (Tone::Bad, "SURVIVED"),
         Verdict::Invalid => (Tone::Bad, "INVALID"),
         Verdict::Timeout => (Tone::Doubtful, "Timeout"),
@@ -20,7 +24,7 @@ pub fn guard(guard: &Guard, in_full: bool) -> String {
         guard.change.place(),
         guard.change.diff()
     ));
-    out += &detail(&judgement.reasons().join("\n"));
+    out += &detail(&guard.reasons().join("\n"));
     if in_full || judgement.verdict != Verdict::Caught {
         out.extend(judgement.story.as_ref().map(story));
     }
@@ -28,12 +32,12 @@ pub fn guard(guard: &Guard, in_full: bool) -> String {
 }
 
 pub fn summary(audit: &Audit) -> String {
-    let tone = if audit.count(Verdict::Survived) > 0 || audit.fails_for_invalid() {
-        Tone::Bad
-    } else if audit.count(Verdict::Timeout) + audit.count(Verdict::Inconclusive) > 0 {
-        Tone::Doubtful
-    } else {
-        Tone::Good
+    let tone = match audit.verdict() {
+        model::Verdict::Holds => Tone::Good,
+        model::Verdict::Inconclusive => Tone::Doubtful,
+        model::Verdict::Error | model::Verdict::Fails => Tone::Bad,
     };
-    status(tone, "Summary", &audit.summary())
+    let objections = audit.objections.iter();
+    let objections = objections.map(|objection| status(Tone::Bad, "FAIL", objection));
+    objections.collect::<String>() + &status(tone, "Summary", &audit.summary())
 }

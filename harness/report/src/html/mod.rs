@@ -3,7 +3,6 @@
 //! Nothing that a user or a program wrote is ever put in markup. It travels as JSON, and the page's
 //! scripts show it as text nodes.
 
-mod audit;
 mod run;
 
 use std::collections::HashMap;
@@ -12,7 +11,6 @@ use std::io::{self, Write};
 use atmostonce_model::Story;
 use serde::Serialize;
 
-pub(crate) use self::audit::audit;
 pub(crate) use self::run::run;
 use crate::text;
 
@@ -20,7 +18,7 @@ const HEAD: &str = include_str!("head.html");
 const STYLE: &str = include_str!("style.css");
 const PARTS: &str = include_str!("parts.js");
 
-fn page(
+pub(crate) fn page(
     out: &mut dyn Write,
     report: &impl Serialize,
     tables: &Tables,
@@ -53,17 +51,17 @@ fn page(
 }
 
 /// A place in [`Tables::texts`].
-type Text = usize;
+pub(crate) type Text = usize;
 
 /// The process, the link, the operation, the result, and whether a fault struck.
 type StepEntry = (Text, Option<Text>, Text, Text, bool);
 
 /// Places in [`Tables::steps`], and who printed what.
-type StoryEntry = (Vec<usize>, Vec<(Text, Text)>);
+pub(crate) type StoryEntry = (Vec<usize>, Vec<(Text, Text)>);
 
 /// Thousands of trials say much the same, so each text and each step is stored once.
 #[derive(Default)]
-struct Tables {
+pub(crate) struct Tables {
     texts: Vec<String>,
     text_places: HashMap<String, Text>,
     steps: Vec<StepEntry>,
@@ -73,7 +71,7 @@ struct Tables {
 }
 
 impl Tables {
-    fn text(&mut self, written: &str) -> Text {
+    pub(crate) fn text(&mut self, written: &str) -> Text {
         if let Some(place) = self.text_places.get(written) {
             return *place;
         }
@@ -84,7 +82,7 @@ impl Tables {
         self.texts.len() - 1
     }
 
-    fn story(&mut self, story: &Story) -> StoryEntry {
+    pub(crate) fn story(&mut self, story: &Story) -> StoryEntry {
         self.bytes += 4 * story.steps.len();
         let mut steps = Vec::new();
         for step in &story.steps {

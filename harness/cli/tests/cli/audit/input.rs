@@ -38,6 +38,14 @@ fn a_mistake_is_shown_at_its_line() {
             format!("timeout = 'soon'{NO_RETRY}"),
             "guards.toml:2: \"soon\" is not a duration",
         ),
+        (
+            format!("inputs = ['tsets']{NO_RETRY}"),
+            "guards.toml:2: there is no such file",
+        ),
+        (
+            format!("threshold = 0.95{NO_RETRY}"),
+            "guards.toml:2: this is a percentage",
+        ),
         (format!("format = 2{NO_RETRY}"), "upgrade atmostonce"),
         (String::new(), "has no [[guard]]"),
     ];

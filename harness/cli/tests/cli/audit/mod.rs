@@ -4,6 +4,7 @@ mod copy;
 mod input;
 mod mutants;
 mod selection;
+mod verdict_cache;
 mod verdicts;
 
 use std::process::Command;

@@ -157,7 +157,8 @@ fn only_the_chosen_mutants_are_tried_whatever_their_order() {
         .finish(audit.env("LOG", project.path("log")))
         .exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived"]);
-    assert_eq!(project.read("log").matches("by cargo-mutants").count(), 2);
+    // The catch is run twice.
+    assert_eq!(project.read("log").matches("by cargo-mutants").count(), 3);
 }
 
 #[test]
@@ -177,7 +178,7 @@ fn the_test_that_caught_the_last_mutant_runs_first_although_it_is_slower() {
         .finish(audit.env("LOG", project.path("log")))
         .exits(0);
     assert!(
-        project.read("log").ends_with("slow\nslow\n"),
+        project.read("log").ends_with(&"slow\n".repeat(4)),
         "{}",
         project.read("log")
     );
@@ -225,4 +226,66 @@ fn arguments_that_an_audit_cannot_follow_are_refused_and_the_project_is_not_muta
         .exits(2)
         .says(why);
     }
+}
+
+#[test]
+fn single_tests_run_likeliest_first_and_one_that_hangs_keeps_no_other_from_failing() {
+    let project = crate_with(
+        "[[mutants]]\nargs = ['--re', 'may_retry']\n\
+         cargo_tests = { commands = ['cargo test --test all'], skip = ['skipped'] }\n",
+    );
+    let tests = r#"
+        fn is_mutated(name: &str) -> bool {
+            use std::io::Write;
+            let log = std::fs::File::options().append(true).open(std::env::var("LOG").unwrap());
+            let is_mutated = std::fs::read_to_string("src/main.rs").unwrap().contains("~ changed");
+            if is_mutated { write!(log.unwrap(), "{name} ").unwrap() }
+            is_mutated
+        }
+        #[test] fn hangs() { while is_mutated("hangs") { std::thread::park() } }
+        #[test] fn skipped() { panic!() }
+        #[test] fn slow() {
+            assert!(!is_mutated("slow"));
+            std::thread::sleep(std::time::Duration::from_secs(2));
+        }"#;
+    project.write("shop/tests/all.rs", tests).write("log", "");
+    project
+        .finish(command(&project, &["--cargo-mutants"]).env("LOG", project.path("log")))
+        .exits(0)
+        .says("By the test `cargo test --test all -- --exact slow`");
+    assert_eq!(project.read("log"), "hangs slow slow slow slow ");
+}
+
+#[test]
+fn shards_pass_with_an_accepted_survivor_and_their_merge_judges_the_threshold() {
+    let project = crate_with(
+        "survivors = 'survivors.toml'\nthreshold = 60\n[[mutants]]\nargs = ['--re', 'may_retry']\n\
+         test = '! grep -q \"true /. ~ changed\" src/main.rs'\n",
+    );
+    let mutants = "['src/main.rs: replace may_retry -> bool with false']";
+    project.write(
+        "shop/survivors.toml",
+        format!("[[survivors]]\nreason = 'same'\nmutants = {mutants}"),
+    );
+    audit(
+        &project,
+        &["--cargo-mutants", "--shard", "1/2", "--out", "a"],
+    )
+    .exits(0);
+    audit(
+        &project,
+        &["--cargo-mutants", "--shard", "2/2", "--out", "b"],
+    )
+    .exits(0)
+    .says("Accepted: same");
+    project
+        .run(&["merge", "a", "b"])
+        .exits(1)
+        .says("50.0% were caught, and the threshold is 60%");
+    assert_eq!(each(&project, "accepted"), ["", "same"]);
+    assert!(
+        project
+            .read("reports/latest/audit.md")
+            .contains("| All | 2 | 1 | 1 | 0 | 0 | 0 | 50.0% |")
+    );
 }

@@ -1,5 +1,6 @@
 //! What counts as caught, and what does not.
 
+use atmostonce_sim::{Exit, Host, Sim, Stub};
 use serde_json::json;
 
 use super::*;
@@ -129,6 +130,48 @@ fn a_test_catches_by_failing_but_not_by_a_syntax_error_and_python_sees_every_cha
     audit(&project, &[]).exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived", "invalid"]);
     assert_eq!(each(&project, "caught_by"), ["test", "", ""]);
+}
+
+#[test]
+fn a_failure_that_does_not_repeat_is_no_catch() {
+    let test = "grep -q charging pay.sh || ! mkdir failed-once";
+    let project = shop(&tested("flaky", "pay.sh", ["charging", ""], test));
+    audit(&project, &[])
+        .exits(3)
+        .says("not when it was run again");
+    assert_eq!(each(&project, "verdict"), ["inconclusive"]);
+}
+
+/// The guard's test is a simulation of this very program, whose result file is the evidence.
+#[test]
+fn a_simulation_catches_with_its_finding_but_not_by_proving_nothing() {
+    if let Ok(role) = std::env::var("ROLE") {
+        let stub = Stub::new().effect("POST /charges", "charge");
+        let tries: usize = role.parse().unwrap();
+        let job = move |host: Host| async move {
+            for _ in 0..tries {
+                if host.http_client("api").post("/charges", "").await.is_ok() {
+                    return Exit::done();
+                }
+            }
+            Exit::unknown("not charged")
+        };
+        let sim = Sim::new("pay").stub("api", stub).job("job", job);
+        return sim.faults(&["drop-reply"]).check();
+    }
+    let test = format!(
+        "ROLE=$(cat tries) '{}' --exact {}",
+        std::env::current_exe().unwrap().display(),
+        std::thread::current().name().unwrap()
+    );
+    let guards = ["2", "0"].map(|tries| tested(tries, "tries", ["1", tries], &test));
+    let project = shop(&guards.concat());
+    audit(project.write("shop/tries", "1"), &[])
+        .exits(2)
+        .says("with drop-reply at api POST /charges #1")
+        .says("the simulation proves nothing");
+    assert_eq!(each(&project, "check"), ["at-most-once", ""]);
+    assert_eq!(each(&project, "caught_by"), ["exploration", ""]);
 }
 
 #[test]

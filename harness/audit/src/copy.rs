@@ -1,0 +1,218 @@
+//! The temporary copy of a project. It goes away however the audit ends.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use atmostonce_sandbox::Janitor;
+
+use crate::build_cache::{self, BuildCache};
+use crate::file::Project;
+use crate::python;
+use crate::tree::{Copier, resolve};
+
+pub struct Copy {
+    /// The copy of `root`.
+    pub dir: PathBuf,
+    /// For the audit's own files.
+    pub scratch: PathBuf,
+    root: PathBuf,
+    cached: Vec<PathBuf>,
+    sources: Vec<PathBuf>,
+    // The janitor has finished by the time that the cache's lock is let go.
+    _janitor: Janitor,
+    cache: Option<BuildCache>,
+}
+
+impl Copy {
+    pub fn make(project: &Project, stopped: &dyn Fn() -> bool) -> io::Result<Copy> {
+        let root = project.root.canonicalize()?;
+        let cache = if project.cache.is_empty() {
+            None
+        } else {
+            BuildCache::claim(&root)
+        };
+        let scratch = match &cache {
+            Some(cache) => cache.work(),
+            None => tempfile::Builder::new()
+                .prefix("atmostonce-audit-")
+                .tempdir()?
+                .keep()
+                .canonicalize()?,
+        };
+        let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
+        let dir = scratch
+            .join("copy")
+            .join(root.file_name().unwrap_or("root".as_ref()));
+        fs::create_dir_all(&dir)?;
+
+        let mut skip: Vec<PathBuf> = project
+            .exclude
+            .iter()
+            .chain(&project.cache)
+            .map(|path| root.join(path))
+            .collect();
+        let ours = cache
+            .as_ref()
+            .and_then(|_| scratch.ancestors().nth(2))
+            .unwrap_or(&scratch);
+        skip.push(ours.to_owned());
+        let touched: Vec<PathBuf> = project
+            .touched()
+            .iter()
+            .map(|path| dir.join(path))
+            .collect();
+        let copier = Copier {
+            root: &root,
+            copy: &dir,
+            skip: &skip,
+            touched: &touched,
+            stopped,
+        };
+        let stamps = cache
+            .as_ref()
+            .map(|cache| cache.take(&dir, &project.cache))
+            .transpose()?
+            .unwrap_or_default();
+        let mut seeded = false;
+        for folder in project
+            .cache
+            .iter()
+            .filter(|folder| !dir.join(folder).exists())
+        {
+            let moved = env::var_os("CARGO_TARGET_DIR").filter(|_| folder == Path::new("target"));
+            let users = moved.map_or_else(|| root.join(folder), PathBuf::from);
+            if users.is_dir() {
+                copier.copy(&users, &dir.join(folder))?;
+                seeded = true;
+            }
+        }
+        let sources = copier.copy(&root, &dir)?;
+        if !project.cache.is_empty() {
+            // What the user built has the user's paths in it, so all of the project's own code is
+            // built again.
+            build_cache::restamp(&sources, &if seeded { Default::default() } else { stamps })?;
+        }
+        Ok(Copy {
+            dir,
+            scratch,
+            root,
+            cached: project.cache.clone(),
+            sources,
+            _janitor: janitor,
+            cache,
+        })
+    }
+
+    /// What commands need so that they use the copy, and not the project.
+    pub fn env(&self, project: &Project) -> io::Result<Vec<(OsString, OsString)>> {
+        let into_copy = |path: PathBuf| {
+            let inside = self.counterpart(&path).filter(|_| path.is_absolute());
+            inside.unwrap_or(path)
+        };
+        let mut variables = Vec::new();
+        for (name, value) in env::vars_os() {
+            let is_search_path = name
+                .to_str()
+                .is_some_and(|name| name.ends_with("PATH") && !name.starts_with("GITHUB_"));
+            if is_search_path {
+                let first = project
+                    .path
+                    .iter()
+                    .filter(|_| name == "PATH")
+                    .map(|folder| self.dir.join(folder));
+                let value = env::join_paths(first.chain(env::split_paths(&value).map(into_copy)));
+                variables.push((name, value.map_err(io::Error::other)?));
+            }
+        }
+        if project
+            .guards
+            .iter()
+            .any(|guard| guard.file.extension().is_some_and(|it| it == "py"))
+        {
+            let installed = python::import_folders(&self.root)
+                .into_iter()
+                .map(into_copy);
+            let installed: Vec<PathBuf> = installed
+                .filter(|folder| folder.starts_with(&self.dir))
+                .collect();
+            if !installed.is_empty() {
+                let own: Vec<PathBuf> = env::var_os("PYTHONPATH")
+                    .iter()
+                    .flat_map(env::split_paths)
+                    .collect();
+                let value = env::join_paths(own.into_iter().map(into_copy).chain(installed));
+                variables.retain(|(name, _)| name != "PYTHONPATH");
+                variables.push(("PYTHONPATH".into(), value.map_err(io::Error::other)?));
+            }
+        }
+        // Changed code must never be built into a folder that the user's own builds use.
+        for name in [
+            "CARGO_TARGET_DIR",
+            "CARGO_BUILD_TARGET_DIR",
+            "CARGO_BUILD_BUILD_DIR",
+        ] {
+            if self.dir.join("Cargo.toml").is_file() || env::var_os(name).is_some() {
+                variables.push((name.into(), self.dir.join("target").into()));
+            }
+        }
+        // insta could be set to accept whatever changed code prints, and a test's own runs are no
+        // part of the summary.
+        let fixed = [
+            ("INSTA_UPDATE", "no"),
+            ("INSTA_FORCE_PASS", "0"),
+            ("GITHUB_STEP_SUMMARY", ""),
+        ];
+        variables.extend(fixed.map(|(name, value)| (name.into(), value.into())));
+        Ok(variables)
+    }
+
+    /// Where the copy has this path of the project's, if it is one.
+    pub fn counterpart(&self, path: &Path) -> Option<PathBuf> {
+        let path = resolve(&std::path::absolute(path).ok()?);
+        Some(self.dir.join(path.strip_prefix(&self.root).ok()?))
+    }
+
+    /// Whether a path is really in the copy, wherever its links lead.
+    pub fn holds(&self, path: &Path) -> bool {
+        resolve(&self.dir.join(path)).starts_with(&self.dir)
+    }
+
+    /// Python and others compare times in whole seconds, so the file gets a second in which nothing
+    /// has run yet.
+    pub fn rewrite(&self, path: &Path, contents: &[u8], last_ran: SystemTime) -> io::Result<()> {
+        let whole = |time: SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs()
+        };
+        let second = |number: u64| SystemTime::UNIX_EPOCH + Duration::from_secs(number);
+        let next = second(whole(last_ran) + 1);
+        // The times that the kernel gives to files lag behind the clock.
+        let wait = (next + Duration::from_millis(20))
+            .duration_since(SystemTime::now())
+            .unwrap_or_default();
+        std::thread::sleep(wait.min(Duration::from_secs(2)));
+        let mut file = File::create(self.dir.join(path))?;
+        file.write_all(contents)?;
+        file.set_modified(next)
+    }
+
+    /// Text with the copy's path taken out, since that path will be gone when it is read.
+    pub fn without_path(&self, text: &str) -> String {
+        let dir = self.dir.to_string_lossy();
+        text.replace(&format!("{dir}/"), "").replace(&*dir, ".")
+    }
+}
+
+impl Drop for Copy {
+    fn drop(&mut self) {
+        if let Some(cache) = &self.cache {
+            // Without it the next audit is only slower.
+            let _ = cache.keep(&self.dir, &self.cached, &self.sources);
+        }
+    }
+}

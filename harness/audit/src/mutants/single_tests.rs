@@ -1,0 +1,94 @@
+//! Turns a table's `cargo_tests` into a command for each test, so that the runner can start with
+//! the one that is likeliest to catch a mutant, and stop there.
+
+use std::path::PathBuf;
+
+use atmostonce_report::text::shell_word;
+use serde::Deserialize;
+
+use crate::command::{capture, in_shell, quoted};
+use crate::context::Context;
+use crate::error::Error;
+use crate::file::CargoTests;
+use crate::tally::Candidate;
+use crate::test::Test;
+
+/// The line of cargo's JSON that announces a program.
+#[derive(Deserialize)]
+struct Artifact {
+    executable: String,
+    manifest_path: PathBuf,
+    target: Target,
+    profile: Profile,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    kind: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    test: bool,
+}
+
+/// Builds the tests in the unchanged copy, and lists them. `mutants` are all of the table's.
+pub fn list(
+    context: &Context,
+    tests: &CargoTests,
+    mutants: &[Candidate],
+) -> Result<Vec<Test>, Error> {
+    let mut all = Vec::new();
+    for command in &tests.commands {
+        let before = all.len();
+        let build = Test::whole(command).build.unwrap_or_default();
+        let built = output(
+            context,
+            &format!("{build} --message-format=json-render-diagnostics"),
+        )?;
+        for artifact in built.lines().flat_map(serde_json::from_str::<Artifact>) {
+            let folder = artifact.manifest_path.with_file_name("");
+            // `--workspace --lib` also builds the unit tests of every package that is not mutated.
+            let is_inside =
+                |it: &Candidate| context.copy.dir.join(&it.change.file).starts_with(&folder);
+            let can_notice = artifact.target.kind == ["test"] || mutants.iter().any(is_inside);
+            if !artifact.profile.test || !can_notice {
+                continue;
+            }
+            let program = format!(
+                "cd {} && CARGO_MANIFEST_DIR=\"$PWD\" {} {}",
+                shell_word(&folder.to_string_lossy()),
+                tests.wrapper.trim(),
+                shell_word(&artifact.executable)
+            );
+            let listed = output(context, &format!("{program} --list --format=terse"))?;
+            let names = listed
+                .lines()
+                .filter_map(|line| line.strip_suffix(": test"));
+            let wanted = names.filter(|name| !tests.skip.iter().any(|part| name.contains(part)));
+            all.extend(wanted.map(shell_word).map(|name| Test {
+                shown: format!("{command} -- --exact {name}"),
+                command: format!("{program} --exact {name}"),
+                build: Some(build.clone()),
+                part_of: Some(command.clone()),
+            }));
+        }
+        if all.len() == before {
+            let why = "has no test of the mutated code; take it out of `cargo_tests.commands`";
+            return Err(Error::Other(format!("{} {why}", quoted(command))));
+        }
+    }
+    Ok(all)
+}
+
+fn output(context: &Context, command: &str) -> Result<String, Error> {
+    let (ran, stdout) = capture(context, in_shell(command))?;
+    if !ran.passed() {
+        let command = context.copy.without_path(&quoted(command));
+        return Err(Error::Other(format!(
+            "{command} fails in the unchanged copy:\n{}",
+            ran.output
+        )));
+    }
+    Ok(String::from_utf8_lossy(&stdout).into_owned())
+}

@@ -1,0 +1,171 @@
+//! The cargo-mutants program: how it is called, and the mutants that it lists.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use atmostonce_report::audit::Change;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::command::capture;
+use crate::context::Context;
+use crate::error::Error;
+use crate::file::Mutants;
+
+pub const PROGRAM: &str = "cargo-mutants";
+const INSTALL: &str = "cargo install --locked cargo-mutants";
+
+/// The first version whose JSON names mutants.
+const OLDEST: (u32, u32) = (26, 1);
+
+/// For a batch. The runner has run the baseline, and keeps the time: it knows what each test takes.
+pub const OPTIONS: [&str; 5] = [
+    "--in-place",
+    "--baseline=skip",
+    "--test-tool=cargo",
+    "--timeout=1000000",
+    "--iterate",
+];
+
+#[derive(Deserialize)]
+pub struct Mutant {
+    pub name: String,
+    file: String,
+    span: Span,
+    replacement: String,
+}
+
+#[derive(Deserialize)]
+struct Span {
+    start: Place,
+    end: Place,
+}
+
+/// Both count from 1, and columns count characters.
+#[derive(Deserialize, Clone, Copy, PartialEq, PartialOrd)]
+struct Place {
+    line: usize,
+    column: usize,
+}
+
+pub fn version() -> Result<String, Error> {
+    let asked = Command::new(PROGRAM)
+        .args(["mutants", "--version"])
+        .stdin(Stdio::null())
+        .output();
+    let output = asked.map_err(|error| {
+        Error::Other(format!(
+            "cannot run {PROGRAM}: {error}. Install it: {INSTALL}"
+        ))
+    })?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    let version = said.trim().strip_prefix(PROGRAM).unwrap_or_default().trim();
+    let mut numbers = version
+        .split('.')
+        .map_while(|number| number.parse::<u32>().ok());
+    if numbers
+        .next()
+        .zip(numbers.next())
+        .is_some_and(|found| found >= OLDEST)
+    {
+        return Ok(version.to_owned());
+    }
+    let (major, minor) = OLDEST;
+    Err(Error::Other(format!(
+        "{PROGRAM} {major}.{minor} or later is needed, and this is {:?}. Upgrade it: {INSTALL}",
+        said.trim()
+    )))
+}
+
+pub fn argv(table: &Mutants, ours: &[&str]) -> Vec<OsString> {
+    // This variable stands for `--jobs`, which cargo-mutants refuses beside `--in-place`.
+    let start = ["env", "-u", "CARGO_MUTANTS_JOBS", PROGRAM, "mutants"];
+    // It also refuses an option that is given twice.
+    let theirs = table
+        .args
+        .iter()
+        .map(String::as_str)
+        .filter(|arg| !ours.contains(arg) && !OPTIONS.contains(arg));
+    start
+        .iter()
+        .chain(ours)
+        .copied()
+        .chain(theirs)
+        .map(OsString::from)
+        .collect()
+}
+
+/// Puts a script in this folder. Returns the variables that have cargo-mutants take it for cargo,
+/// and write there.
+pub fn stand_in(workdir: &Path, script: &str) -> std::io::Result<[(&'static str, PathBuf); 2]> {
+    let cargo = workdir.join("cargo");
+    fs::write(&cargo, script)?;
+    fs::set_permissions(&cargo, Permissions::from_mode(0o700))?;
+    Ok([
+        ("CARGO", cargo),
+        ("CARGO_MUTANTS_OUTPUT", workdir.to_owned()),
+    ])
+}
+
+pub fn list(context: &Context, table: &Mutants) -> Result<Vec<Mutant>, Error> {
+    let (ran, json) = capture(context, argv(table, &["--list", "--json"]))?;
+    let mutants: Vec<Mutant> = parse(&json, &ran.output)?;
+    if mutants.is_empty() {
+        return Err(Error::Other(format!(
+            "{PROGRAM} finds nothing to mutate with {:?}\n{}",
+            table.args, ran.output
+        )));
+    }
+    if let Some(outside) = mutants
+        .iter()
+        .find(|mutant| !context.copy.holds(Path::new(&mutant.file)))
+    {
+        return Err(Error::Other(format!(
+            "{} is outside `root`; make that a folder that holds it",
+            outside.file
+        )));
+    }
+    Ok(mutants)
+}
+
+/// Reads a file of cargo-mutants', which has printed `output`.
+pub fn read<T: DeserializeOwned>(path: &Path, output: &str) -> Result<T, Error> {
+    parse(&fs::read(path).unwrap_or_default(), output)
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8], output: &str) -> Result<T, Error> {
+    if json.is_empty() {
+        return Err(Error::Other(format!("{PROGRAM} failed:\n{output}")));
+    }
+    serde_json::from_slice(json).map_err(|error| {
+        Error::Other(format!(
+            "cannot read what {PROGRAM} wrote ({error}); upgrade atmostonce\n{output}"
+        ))
+    })
+}
+
+pub fn change(mutant: &Mutant, dir: &Path) -> Change {
+    let text = fs::read_to_string(dir.join(&mutant.file)).unwrap_or_default();
+    let Span { start, end } = mutant.span;
+    let mut find = String::new();
+    for (line, text) in (1..)
+        .zip(text.lines())
+        .filter(|(line, _)| (start.line..=end.line).contains(line))
+    {
+        let chars = (1..).zip(text.chars().chain(['\n']));
+        find.extend(
+            chars
+                .filter(|&(column, _)| (start..end).contains(&Place { line, column }))
+                .map(|(_, c)| c),
+        );
+    }
+    Change {
+        file: mutant.file.clone(),
+        line: Some(start.line),
+        find,
+        replace: mutant.replacement.clone(),
+    }
+}

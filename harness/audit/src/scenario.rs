@@ -1,0 +1,305 @@
+//! Runs a scenario of the copy until it notices something.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use atmostonce_links::{hide_outcome, reveal, reveal_plan};
+use atmostonce_live::Live;
+use atmostonce_model::{
+    self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World,
+};
+use atmostonce_report::audit::{Catcher, Judgement, Verdict};
+use atmostonce_report::{Replay, Source};
+use atmostonce_scenario::Loader;
+
+use crate::command::overran;
+use crate::context::Context;
+
+pub enum Code<'a> {
+    /// It must hold just as it would for `run`.
+    Unchanged,
+    Changed {
+        limit: Duration,
+        /// The digest of the scenario that caught this change last time, and the plan.
+        last_time: Option<&'a (String, Plan)>,
+        /// Exploration has just missed the change, so only the cases are run.
+        only_cases: bool,
+    },
+}
+
+/// `path` is from the root. `Survived` means that the scenario holds.
+pub fn judge(context: &Context, path: &Path, code: Code) -> Judgement {
+    let name = path.to_string_lossy().into_owned();
+    let mut scenario =
+        match Loader::new(context.options.allow_remote).file(&context.copy.dir.join(path)) {
+            Ok(scenario) => scenario,
+            Err(error) => {
+                return Judgement::new(
+                    Verdict::Invalid,
+                    context.copy.without_path(&error.to_string()),
+                );
+            }
+        };
+    let frontend = context.options.frontend;
+    let options = frontend.choose_timing(&mut scenario);
+    let digest = scenario.digest.clone();
+    let settings = Settings {
+        fail_fast: true,
+        keep_stories: false,
+        ..scenario.settings.clone()
+    };
+    let mut meter = frontend.progress();
+    let started = Instant::now();
+    let mut judgement = match (
+        Live::prepare(&context.session, scenario.clone(), &mut *meter),
+        code,
+    ) {
+        (Err(outcome), _) => unnoticed(&hide_outcome(*outcome)),
+        (Ok((mut live, baseline)), Code::Unchanged) => {
+            let settings = reveal(&mut live, &baseline, &settings);
+            unchanged(&explore(&mut live, &baseline, &settings))
+        }
+        (
+            Ok((mut live, baseline)),
+            Code::Changed {
+                limit,
+                last_time,
+                only_cases,
+            },
+        ) => {
+            // The plan is one that this scenario explores only so long as the scenario is the same.
+            let plan = last_time
+                .filter(|(then, _)| *then == digest)
+                .map(|(_, plan)| reveal_plan(&mut live, &baseline, plan));
+            let settings = reveal(&mut live, &baseline, &settings);
+            let mut world = Limited {
+                live,
+                until: started + limit,
+                overran: false,
+            };
+            let judgement = if only_cases {
+                let cases = run_cases(&mut world, &baseline, &settings);
+                noticed(&cases, Catcher::Case).unwrap_or_else(|| unnoticed(&cases))
+            } else {
+                changed(&mut world, &baseline, &settings, plan.as_ref())
+            };
+            let cut_short = world.overran && judgement.verdict != Verdict::Caught;
+            if cut_short {
+                Judgement::new(Verdict::Timeout, overran(limit))
+            } else {
+                judgement
+            }
+        }
+    };
+    if judgement.verdict == Verdict::Survived {
+        return Judgement {
+            missed_by: vec![name],
+            ..judgement
+        };
+    }
+    if judgement.verdict == Verdict::Caught {
+        let source = context.root.join(path);
+        let source = Source::File(source.strip_prefix(".").unwrap_or(&source).to_owned());
+        let check = judgement
+            .check
+            .as_ref()
+            .and_then(|check| check.parse::<Check>().ok());
+        let mut replay = Replay::new(
+            &settings.name,
+            source,
+            judgement.faults.clone(),
+            check,
+            options,
+        );
+        replay.variables = scenario.credential_variables();
+        judgement.trial = Some(replay);
+    }
+    let printed = judgement
+        .story
+        .iter_mut()
+        .flat_map(|story| &mut story.output)
+        .map(|printed| &mut printed.text);
+    printed
+        .chain([&mut judgement.message])
+        .for_each(|text| *text = context.copy.without_path(text));
+    Judgement {
+        witness: Some(name),
+        scenario_digest: Some(digest),
+        ..judgement
+    }
+}
+
+fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
+    hide_outcome(model::explore(world, baseline, settings))
+}
+
+fn run_cases(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
+    let mut settings = settings.clone();
+    settings.depth = 0;
+    explore(world, baseline, &settings)
+}
+
+fn unchanged(outcome: &Outcome) -> Judgement {
+    let stale = || {
+        Judgement::new(
+            Verdict::Invalid,
+            "no finding needs one of its accepts any more",
+        )
+    };
+    noticed(outcome, Catcher::Exploration)
+        .or((!outcome.stale_accepts().is_empty()).then(stale))
+        .unwrap_or_else(|| unnoticed(outcome))
+}
+
+/// Exploration comes before the cases, so that the report can say whether it is enough by itself.
+fn changed(
+    world: &mut dyn World,
+    baseline: &Baseline,
+    settings: &Settings,
+    last_time: Option<&Plan>,
+) -> Judgement {
+    let exploring = Settings {
+        cases: Vec::new(),
+        ..settings.clone()
+    };
+    if let Some(plan) = last_time {
+        let outcome = explore(
+            world,
+            baseline,
+            &Settings {
+                search: Search::Pinned(plan.clone()),
+                ..exploring.clone()
+            },
+        );
+        if let Some(caught) = noticed(&outcome, Catcher::Exploration) {
+            return caught;
+        }
+    }
+    let explored = explore(world, baseline, &exploring);
+    if let Some(caught) = noticed(&explored, Catcher::Exploration) {
+        return caught;
+    }
+    if settings.cases.is_empty() {
+        return unnoticed(&explored);
+    }
+    let cases = run_cases(world, baseline, settings);
+    // With cases to run, it is no error that exploration has no fault to try.
+    let explored = if explored.problem.is_some() {
+        &cases
+    } else {
+        &explored
+    };
+    noticed(&cases, Catcher::Case).unwrap_or_else(|| {
+        std::cmp::max_by_key(unnoticed(explored), unnoticed(&cases), |each| each.verdict)
+    })
+}
+
+/// A finding that is accepted is no news, and nor is an accept that is no longer needed.
+fn noticed(outcome: &Outcome, by: Catcher) -> Option<Judgement> {
+    let caught = |trial: &Trial, by, check: String, message: String| Judgement {
+        caught_by: Some(by),
+        check: Some(check),
+        faults: trial.plan.clone(),
+        story: trial.story.as_deref().cloned(),
+        ..Judgement::new(Verdict::Caught, message)
+    };
+    let findings = outcome.findings();
+    if let Some(finding) = findings.iter().find(|finding| finding.accepted.is_none()) {
+        let doubt = if finding.trial.confirmed == Some(false) {
+            " (it did not repeat on its own)"
+        } else {
+            ""
+        };
+        let message = format!("{}{doubt}", finding.violation.message);
+        return Some(caught(
+            finding.trial,
+            by,
+            finding.violation.check.to_string(),
+            message,
+        ));
+    }
+    let (trial, (name, why)) = outcome
+        .trials
+        .iter()
+        .find_map(|trial| Some((trial, trial.mismatches.first()?)))?;
+    Some(caught(
+        trial,
+        Catcher::Case,
+        "case".into(),
+        format!("case \"{name}\" did not match: {why}"),
+    ))
+}
+
+fn unnoticed(outcome: &Outcome) -> Judgement {
+    let of_trial = |verdict, trial: &Trial, why: &str| Judgement {
+        story: trial.story.as_deref().cloned(),
+        ..Judgement::new(verdict, format!("with {}: {why}", trial.plan))
+    };
+    let find = |why: fn(&Trial) -> Option<&String>| {
+        outcome
+            .trials
+            .iter()
+            .find_map(|trial| Some((trial, why(trial)?)))
+    };
+    if outcome.stop.is_some() {
+        Judgement::new(Verdict::Inconclusive, "the audit was stopped")
+    } else if let Some(problem) = &outcome.problem {
+        let verdict = if problem.inconclusive {
+            Verdict::Timeout
+        } else {
+            Verdict::Invalid
+        };
+        Judgement {
+            story: problem.story.clone(),
+            ..Judgement::new(verdict, &problem.message)
+        }
+    } else if let Some((trial, why)) = find(|trial| trial.error.as_ref()) {
+        of_trial(Verdict::Invalid, trial, why)
+    } else if let Some((trial, why)) = find(|trial| trial.doubt.as_ref()) {
+        let never_fired = trial.verdict == model::TrialVerdict::Unreached;
+        of_trial(
+            if never_fired {
+                Verdict::Inconclusive
+            } else {
+                Verdict::Timeout
+            },
+            trial,
+            why,
+        )
+    } else {
+        Judgement::new(Verdict::Survived, "")
+    }
+}
+
+/// Changed code may hang in every trial, and each would be waited for.
+struct Limited<'a> {
+    live: Live<'a>,
+    until: Instant,
+    overran: bool,
+}
+
+impl World for Limited<'_> {
+    fn run(
+        &mut self,
+        plans: &[Plan],
+        done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+    ) -> Option<Stop> {
+        let until = self.until;
+        let mut left = plans.len();
+        let mut stop = None;
+        if Instant::now() < until {
+            stop = self.live.run(plans, &mut |index, trace| {
+                left -= 1;
+                done(index, trace)?;
+                if Instant::now() < until {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
+            });
+        }
+        self.overran |= left > 0 && Instant::now() >= until;
+        stop.or(self.overran.then_some(Stop::Budget))
+    }
+}

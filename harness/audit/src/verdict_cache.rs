@@ -1,0 +1,140 @@
+//! Spares an audit the changes that were caught before, so long as nothing that the verdict depends
+//! on is different: the change, its suite, the inputs' contents, the flags and this release.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use atmostonce_links::fingerprint;
+use atmostonce_report::Folder;
+use atmostonce_report::audit::{
+    self, CachedVerdict, CachedVerdicts, Change, Guard, Judgement, Verdict,
+};
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::file::{Project, Suite};
+use crate::{build_cache, tree};
+
+const GUARDS: &str = "guards.json";
+const MUTANTS: &str = "mutants.json";
+
+pub struct VerdictCache<'a> {
+    project: &'a Project,
+    folder: Folder,
+    file: &'static str,
+    stored: CachedVerdicts,
+    /// The key of each guard of this audit, by name.
+    keys: HashMap<String, String>,
+    /// The hash of each input.
+    hashes: HashMap<PathBuf, u64>,
+}
+
+impl<'a> VerdictCache<'a> {
+    /// `None` if the project has none.
+    pub fn open(project: &'a Project, for_mutants: bool) -> Result<Option<Self>, Error> {
+        let Some(folder) = &project.verdict_cache else {
+            return Ok(None);
+        };
+        let folder = Folder::prepare(&project.root.join(folder))?;
+        let file = if for_mutants { MUTANTS } else { GUARDS };
+        Ok(Some(VerdictCache {
+            project,
+            stored: CachedVerdicts::read(&folder, file)?,
+            folder,
+            file,
+            keys: HashMap::new(),
+            hashes: HashMap::new(),
+        }))
+    }
+
+    /// The verdict that still stands, if there is one. Inputs are read from the copy, which is what
+    /// gets judged, so nothing may have been built or changed there yet.
+    pub fn look_up(
+        &mut self,
+        context: &Context,
+        name: &str,
+        change: &Change,
+        suite: &Suite,
+    ) -> io::Result<Option<Judgement>> {
+        let mut inputs = suite.inputs.clone().unwrap_or(vec![PathBuf::new()]);
+        inputs.push(change.file.clone().into());
+        inputs.extend(suite.scenarios.clone());
+        let mut hashes = Vec::new();
+        for input in inputs {
+            if !self.hashes.contains_key(&input) {
+                self.hashes
+                    .insert(input.clone(), self.hash(context, &input)?);
+            }
+            hashes.push(self.hashes[&input]);
+        }
+        let release = env!("CARGO_PKG_VERSION");
+        let flags = &context.options.trial_flags;
+        let all = format!(
+            "{:?}",
+            (release, flags, &self.project.path, change, suite, hashes)
+        );
+        let key = format!("{:016x}", fingerprint(&[all.as_bytes()]));
+        let cached = self.stored.verdicts.get(name).filter(|it| it.key == key);
+        self.keys.insert(name.to_owned(), key);
+        let cached = cached.filter(|_| !context.options.fresh);
+        Ok(cached.map(|cached| cached.judgement.clone()))
+    }
+
+    /// Of the names and contents of the files at or below an input, but for an audit's own output.
+    fn hash(&self, context: &Context, input: &Path) -> io::Result<u64> {
+        let copy = &context.copy;
+        let built = Vec::from_iter(self.project.cache.iter().map(|it| copy.dir.join(it)));
+        let reports = copy.counterpart(context.options.out);
+        let verdicts = copy.counterpart(self.folder.path());
+        let left_out = move |path: &Path| {
+            let below =
+                |folder: &Option<PathBuf>| path.strip_prefix(folder.as_ref()?).ok()?.to_str();
+            built.iter().any(|folder| folder == path)
+                || below(&reports).is_some_and(audit::wrote)
+                || below(&verdicts).is_some_and(|name| [GUARDS, MUTANTS].contains(&name))
+        };
+        let start = copy.dir.join(input);
+        let mut hash = 0u64;
+        for path in [Ok(start.clone())]
+            .into_iter()
+            .chain(tree::walk(&start, left_out))
+        {
+            let path = path?;
+            let link = fs::read_link(&path).ok();
+            let contents = path
+                .is_file()
+                .then(|| build_cache::hash(&path))
+                .transpose()?;
+            if link.is_some() || contents.is_some() {
+                let names = [Some(path), link]
+                    .map(|name| Some(copy.without_path(&name?.to_string_lossy())));
+                hash = fingerprint(&[format!("{:?}", (hash, names, contents)).as_bytes()]);
+            }
+        }
+        Ok(hash)
+    }
+
+    /// Stores the catches, and forgets the guards that were tried and not caught or that are not
+    /// `known`. A mutant that is invalid stays so, and is stored too.
+    pub fn save(&self, guards: &[Guard], known: &HashSet<String>) -> Result<(), Error> {
+        // Another shard may have written since it was opened.
+        let mut stored = CachedVerdicts::read(&self.folder, self.file)?;
+        stored.verdicts.retain(|name, _| known.contains(name));
+        for guard in guards.iter().filter(|guard| !guard.untried) {
+            let verdict = guard.judgement.verdict;
+            let stands =
+                verdict == Verdict::Caught || (verdict == Verdict::Invalid && self.file == MUTANTS);
+            stored.verdicts.remove(&guard.name);
+            if let Some(key) = self.keys.get(&guard.name).filter(|_| stands) {
+                let mut judgement = guard.judgement.clone();
+                judgement.story = None;
+                let key = key.clone();
+                stored
+                    .verdicts
+                    .insert(guard.name.clone(), CachedVerdict { key, judgement });
+            }
+        }
+        Ok(stored.write(&self.folder, self.file)?)
+    }
+}
