@@ -200,7 +200,7 @@ fn a_client_that_speaks_another_protocol_is_told_so() {
         (
             http,
             "timeout 11 socat -u TCP:${URL#http://} -",
-            "said nothing, as MySQL's clients do at first",
+            "said nothing, as some protocols' clients do at first",
         ),
         (
             http,

@@ -277,7 +277,7 @@ async fn a_client_of_another_protocol_and_the_trial_are_both_told_why() {
 #[tokio::test(start_paused = true)]
 async fn a_client_that_waits_for_a_greeting_or_wants_only_tls_is_noted() {
     for (bytes, hint) in [
-        (&b""[..], "MySQL"),
+        (&b""[..], "said nothing"),
         (b"\0\0\0\x08\x04\xd2\x16\x2f", "sslmode"),
     ] {
         let trial = trial("");
