@@ -67,3 +67,18 @@ pub struct Config {
     /// The `host` to suggest with them, for a link that the scenario does not declare.
     pub automatic_host: Option<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_covers_the_operations_that_it_would_match_as_a_pattern() {
+        let others = [
+            "POST /a/pay",
+            "POST /a/{id} pay",
+            "POST /b/{id}",
+            "PUT /a/1",
+        ];
+        let covered = others.map(|other| super::covers("POST /a/{id}", other));
+        assert_eq!(covered, [true, true, false, false]);
+    }
+}
