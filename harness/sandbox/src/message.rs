@@ -3,6 +3,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
@@ -10,6 +11,9 @@ use nix::errno::Errno;
 use nix::sys::socket::{self, MsgFlags};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::conflict::Conflict;
+use crate::routing::{Answer, Question};
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +30,7 @@ pub(crate) struct Start {
     pub env: Vec<(OsString, OsString)>,
     pub dir: OsString,
     pub watch: Vec<OsString>,
+    pub is_captured: bool,
     pub user: Option<(u32, u32)>,
     pub view: Option<crate::view::Spec>,
     pub file_limit: Option<u64>,
@@ -39,6 +44,7 @@ pub(crate) enum Order {
     KillAll,
     SigtermSent,
     Decide(CallId, Verdict),
+    Answer(CallId, Answer),
 }
 
 /// What a janitor does once the harness has hung up.
@@ -74,6 +80,18 @@ pub(crate) enum News {
     Returned(CallId),
     CallerGone(CallId),
     Unreadable(String),
+    Asks(CallId, Question),
+    Listens(Listener),
+    Conflict(Conflict),
+}
+
+/// A TCP port that a captured program has listened on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listener {
+    /// As the program knows it.
+    pub port: u16,
+    /// Where the harness can reach it.
+    pub address: SocketAddr,
 }
 
 pub(crate) type CallId = u64;
