@@ -29,8 +29,9 @@ pub(super) fn suggest_route(link: &LinkState, call: &Meaning, gate: &Gate) {
         lines += &format!("[{table}]\nhost = {}\n\n", quoted(host));
     }
     lines += &format!("[[{table}.route]]\nrequest = {}\n", quoted(name));
-    // Once a link has a route, only the effects that routes name are counted.
-    if call.routed.write {
+    // Once a link has a route, only the effects that routes name are counted. A named effect
+    // may not be repeated, which a PUT or a DELETE may.
+    if call.routed.write && !name.starts_with("PUT ") && !name.starts_with("DELETE ") {
         let effect = quoted(&name.replace("{id}", "{path.id}"));
         lines += &format!("effect = {effect}  # add what tells two apart, as {{body.order}}\n");
     }

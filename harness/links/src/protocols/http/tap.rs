@@ -64,7 +64,7 @@ impl<'a> Tap<'a> {
         };
         let body = match self.reply_body.len() {
             0 => Some(Vec::new()),
-            ..=LONGEST => encoding::decoded(&headers, &self.reply_body).map(Vec::from),
+            1..=LONGEST => encoding::decoded(&headers, &self.reply_body).map(Vec::from),
             _ => None,
         };
         if let Some(body) = &body {
