@@ -79,7 +79,7 @@ impl Trial {
             dir: self.rig.scenario.dir.clone(),
             merge_output: caller.process.is_some(),
             watch: self.watched_folders(caller),
-            user: None,
+            ..Launch::default()
         };
         self.clock.prepare(&mut launch);
         let _starting = self.clock.hold();

@@ -21,6 +21,7 @@ macro_rules! tests {
 
 mod clock;
 mod files;
+mod network;
 mod processes;
 mod view;
 
@@ -32,6 +33,7 @@ fn main() {
         processes::tests(),
         files::tests(),
         clock::tests(),
+        network::tests(),
         view::tests(),
     ]
     .into_iter()
