@@ -1,6 +1,6 @@
-//! What a supervisor, tracing, a view and the skipping clock cost, each beside the same work without it.
-//! The figures are CPU time, of this process and all below it, which load changes far less than it
-//! does real time.
+//! What a supervisor, tracing, a view and the skipping clock cost, each beside the same work
+//! without it. The figures are CPU time, of this process and all below it, which load changes far
+//! less than it does real time.
 //!
 //! `cargo run --release -p atmostonce-sandbox --example costs [COMMAND...]`
 //!
@@ -127,13 +127,21 @@ async fn viewing(argv: &[&str]) {
     let mut change = command(&["touch", "changed"]);
     change.view = Some(changed.clone());
     kept(&change).await;
-    let mut kinds = [("no", None), ("an empty", Some(empty)), ("a changed", Some(changed))]
-        .map(|(name, origin)| (name, origin, Vec::new()));
+    let mut kinds = [
+        ("no", None),
+        ("an empty", Some(empty)),
+        ("a changed", Some(changed)),
+    ]
+    .map(|(name, origin)| (name, origin, Vec::new()));
     for _ in 0..VIEWS {
         for (_, origin, times) in &mut kinds {
             let trial = async {
                 let mut launch = command(argv);
-                launch.view = origin.as_ref().map(|it| it.branch(&dir.path().join("trial")).unwrap());
+                launch.view = origin
+                    .as_ref()
+                    .map(|it| it.branch(&dir.path().join("trial")).unwrap());
+                let clock = Clock::new().unwrap();
+                clock.prepare(&mut launch);
                 kept(&launch).await;
                 launch.view.into_iter().for_each(View::discard);
             };
@@ -142,7 +150,10 @@ async fn viewing(argv: &[&str]) {
     }
     for (name, _, mut times) in kinds {
         times.sort();
-        println!("in {name} view: {:.2?} (median of {VIEWS})", times[VIEWS / 2]);
+        println!(
+            "in {name} view: {:.2?} (median of {VIEWS})",
+            times[VIEWS / 2]
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It adds the trial's offset to every reading of a clock, and publishes the deadline of every
 //! wait. It never decides to skip time: the harness does, and then signals the threads whose
-//! deadlines have passed.
+//! deadlines have passed. It also spares the tracer most looks at files: see `files`.
 //!
 //! These functions stand in for the C library's, and have their contracts: a pointer is null or
 //! valid. They run inside allocators, signal handlers and children of `vfork`, so they allocate
@@ -20,6 +20,10 @@ mod kernel;
 mod next;
 
 mod clocks;
+mod files;
+mod mapping;
+#[path = "../src/view/names.rs"]
+mod names;
 #[path = "../src/clock/page.rs"]
 mod page;
 mod programs;
@@ -29,11 +33,10 @@ mod timers;
 mod waiter;
 mod waits;
 
-use core::ffi::{c_char, c_int, c_void};
-use core::ptr::null_mut;
-use core::sync::atomic::AtomicPtr;
+use core::ffi::{c_char, c_int};
 use core::sync::atomic::Ordering::SeqCst;
 
+use mapping::Mapping;
 use page::{NOTE_TEXT, Note, Page};
 
 #[link(name = "c")]
@@ -58,6 +61,7 @@ unsafe extern "C" fn start() {
     let saved = errno();
     for find in [
         clocks::find,
+        files::find,
         programs::find,
         sockets::find,
         stamps::find,
@@ -73,21 +77,9 @@ unsafe extern "C" fn start() {
     set_errno(saved);
 }
 
-/// Mapped on first use, because other libraries' constructors run before this one's.
 fn page() -> Option<&'static Page> {
-    static PAGE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
-    const NONE: *mut c_void = core::ptr::dangling_mut();
-    if PAGE.load(SeqCst).is_null() {
-        let path = unsafe { getenv(page::VARIABLE.as_ptr()) };
-        let mapped = if path.is_null() {
-            None
-        } else {
-            unsafe { kernel::map_shared(path, size_of::<Page>()) }
-        };
-        let _ = PAGE.compare_exchange(null_mut(), mapped.unwrap_or(NONE), SeqCst, SeqCst);
-    }
-    let page = PAGE.load(SeqCst);
-    (page != NONE).then(|| unsafe { &*page.cast() })
+    static PAGE: Mapping<Page> = Mapping::new(page::VARIABLE);
+    PAGE.get()
 }
 
 fn offset() -> i64 {

@@ -56,11 +56,16 @@ pub unsafe fn correct_statx(result: c_int, statx: Any) -> c_int {
     result
 }
 
+unsafe fn look(path: Any, out: Any, usual: unsafe fn(Any, Any) -> c_int) -> c_int {
+    let result = crate::files::stat(path, out).unwrap_or_else(|| usual(path, out));
+    correct(result, out)
+}
+
 stand_in! {
-    fn stat(path: Any, out: Any) -> c_int { correct(next::stat(path, out), out) }
-    fn stat64(path: Any, out: Any) -> c_int { correct(next::stat64(path, out), out) }
-    fn lstat(path: Any, out: Any) -> c_int { correct(next::lstat(path, out), out) }
-    fn lstat64(path: Any, out: Any) -> c_int { correct(next::lstat64(path, out), out) }
+    fn stat(path: Any, out: Any) -> c_int { look(path, out, next::stat) }
+    fn stat64(path: Any, out: Any) -> c_int { look(path, out, next::stat64) }
+    fn lstat(path: Any, out: Any) -> c_int { look(path, out, next::lstat) }
+    fn lstat64(path: Any, out: Any) -> c_int { look(path, out, next::lstat64) }
     fn fstat(fd: c_int, out: Any) -> c_int { correct(next::fstat(fd, out), out) }
     fn fstat64(fd: c_int, out: Any) -> c_int { correct(next::fstat64(fd, out), out) }
 

@@ -11,6 +11,8 @@ use object::elf::{ELF_NOTE_GO, FileHeader64, NT_GO_BUILD_ID};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{FileKind, NativeEndian, ReadCache};
 
+use crate::view::View;
+
 const NATIVE: NativeEndian = NativeEndian {};
 /// The kernel's limit on scripts that are each other's interpreters.
 const MAX_INTERPRETERS: usize = 4;
@@ -20,10 +22,15 @@ pub(super) fn name_of(program: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
+/// A trial may have built or replaced the program.
+pub(super) fn real_path(program: &Path, view: Option<&View>) -> Option<PathBuf> {
+    view.map_or(Some(program.into()), |view| view.real_path(program).ok())
+}
+
 /// Why the shim cannot reach this program, or the interpreter that runs it.
-pub(super) fn obstacle(mut program: PathBuf) -> Option<String> {
+pub(super) fn obstacle(mut program: PathBuf, view: Option<&View>) -> Option<String> {
     for _ in 0..=MAX_INTERPRETERS {
-        let file = File::open(&program).ok()?;
+        let file = File::open(real_path(&program, view)?).ok()?;
         let mut head = [0; 256];
         let length = file.read_at(&mut head, 0).ok()?;
         let Some(line) = head[..length].strip_prefix(b"#!") else {

@@ -28,6 +28,7 @@ use self::memory::SharedPage;
 use self::page::{SECOND, Slot, WAKE_SIGNAL};
 pub use self::sleep::{Sleep, SleepSampler};
 use crate::network::Network;
+use crate::view::View;
 use crate::{Launch, Probe, tree};
 
 const MILLISECOND: i64 = SECOND / 1000;
@@ -89,6 +90,7 @@ pub struct Clock {
 struct State {
     census: Census,
     launched: Vec<PathBuf>,
+    view: Option<View>,
     own_ports: Vec<u16>,
     network: Option<Network>,
     /// The present quiet, and the real time at which it was first seen.
@@ -107,7 +109,7 @@ impl Clock {
         })
     }
 
-    /// Puts a command on this clock. Call it last, when the command's environment is complete.
+    /// Puts a command on this clock. Call it last, when its environment and its view are set.
     pub fn prepare(&self, launch: &mut Launch) {
         // Last, because a sanitizer's runtime insists on being first.
         let mut preload = reach::variable(launch, "LD_PRELOAD").unwrap_or_default();
@@ -119,6 +121,7 @@ impl Clock {
         let mut state = self.state.borrow_mut();
         state.launched.extend(program);
         state.network = launch.network.clone().or(state.network.take());
+        state.view = launch.view.clone().or(state.view.take());
     }
 
     /// Says that the harness answers on this loopback port. A connection to an unknown peer stops
@@ -134,7 +137,7 @@ impl Clock {
     /// A program or a peer, of all that there have been so far, that keeps real time.
     pub fn out_of_reach(&self) -> Option<String> {
         let state = self.state.borrow();
-        reach::unreached_program(&self.page, &state.launched)
+        reach::unreached_program(&self.page, &state.launched, state.view.as_ref())
             .or_else(|| reach::outside_peer(&self.page, &state.own_ports, state.network.as_ref()))
     }
 

@@ -7,11 +7,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::executable::{name_of, obstacle};
+use super::executable::{name_of, obstacle, real_path};
 use super::memory::PAGE_NAME;
 use super::page::{Note, Page};
 use crate::launch::Launch;
 use crate::network::Network;
+use crate::view::View;
 use crate::{sockets, tree};
 
 /// The value that the command will see.
@@ -27,7 +28,7 @@ pub(super) fn program_of(launch: &Launch) -> Option<PathBuf> {
     }
     std::env::split_paths(&variable(launch, "PATH")?)
         .map(|dir| launch.dir.join(dir).join(name))
-        .find(|path| path.is_file())
+        .find(|path| real_path(path, launch.view.as_ref()).is_some_and(|real| real.is_file()))
 }
 
 fn notes(page: &Page, kind: u32) -> impl Iterator<Item = &Note> {
@@ -40,10 +41,14 @@ fn path_in(note: &Note) -> PathBuf {
 }
 
 /// The first program, of those started so far, that the shim cannot reach.
-pub(super) fn unreached_program(page: &Page, launched: &[PathBuf]) -> Option<String> {
+pub(super) fn unreached_program(
+    page: &Page,
+    launched: &[PathBuf],
+    view: Option<&View>,
+) -> Option<String> {
     let started = notes(page, Note::EXECUTES).map(path_in);
     let mut programs = launched.iter().cloned().chain(started);
-    programs.find_map(obstacle).or_else(|| {
+    programs.find_map(|it| obstacle(it, view)).or_else(|| {
         let name = name_of(&path_in(notes(page, Note::EXECUTES_BARE).next()?));
         Some(format!(
             "`{name}` is started without LD_PRELOAD or ATMOSTONCE_CLOCK"

@@ -16,6 +16,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 use super::trace::Tracer;
 use crate::limits;
 use crate::message::{self, Failure, Inbox, Received, Start, Wait};
+use crate::view::names;
 
 /// Returns the child, and a socket that closes when it has executed the command, or else carries
 /// the [`Failure`].
@@ -82,8 +83,9 @@ fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result
     if let Some(limit) = start.file_limit {
         limits::set_file_limit(limit);
     }
-    // The kernel would write a core dump into the real working folder.
-    if start.view.is_some() {
+    if let Some(view) = &start.view {
+        command.env(&*names::VARIABLE.to_string_lossy(), view.names_file());
+        // The kernel would write a core dump into the real working folder.
         setrlimit(
             Resource::RLIMIT_CORE,
             0,

@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -16,23 +16,25 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::overlay::{Kind, Node, OWN, Overlay, PLACEHOLDER};
-use super::spec;
+use super::{names, spec};
 use crate::removal::remove_dir;
 
 /// Holds the lock that a view's supervisors take turns at. A node must be found under the same lock
 /// as it is changed.
 pub(crate) struct Editor<'a> {
     pub overlay: &'a mut Overlay,
-    _lock: File,
+    names: File,
 }
 
 impl Editor<'_> {
     pub fn lock(overlay: &mut Overlay) -> io::Result<Editor<'_>> {
-        let _lock = File::open(overlay.own_log())?;
-        _lock.lock()?;
+        let names = File::options()
+            .write(true)
+            .open(overlay.spec.names_file())?;
+        names.lock()?;
         overlay.refresh()?;
         overlay.forget_folders();
-        Ok(Editor { overlay, _lock })
+        Ok(Editor { overlay, names })
     }
 
     /// Makes sure that the own layer has the file, or the folder above it if it is missing. A
@@ -40,11 +42,19 @@ impl Editor<'_> {
     pub fn copy(&mut self, node: &Node) -> io::Result<()> {
         match node.kind {
             _ if !node.is_private() => Ok(()),
-            Kind::Missing => self.copy_folder(node.path.parent().unwrap_or(&node.path)),
+            Kind::Missing => {
+                self.touch(&node.path)?;
+                self.copy_folder(node.path.parent().unwrap_or(&node.path))
+            }
             Kind::Folder => self.copy_folder(&node.path),
             _ if node.top == OWN => Ok(()),
             _ => self.copy_file(node),
         }
+    }
+
+    /// Before the own layer gains a symbolic link, or a folder whose contents it has not seen.
+    pub fn touch_all(&self) -> io::Result<()> {
+        self.names.write_all_at(&[1], names::ALL as u64)
     }
 
     /// Has later branches copy this file at their first look.
@@ -109,12 +119,12 @@ impl Editor<'_> {
     }
 
     /// Empties the own layer but for folders of these names, inside folders that lower layers have.
-    pub(super) fn keep_only(&mut self, names: &[OsString]) -> io::Result<()> {
+    pub(super) fn keep_only(&mut self, caches: &[OsString]) -> io::Result<()> {
         if !self.overlay.path_in(OWN, "/".as_ref()).exists() {
             return Ok(());
         }
         let mut kept = Vec::new();
-        self.prune(&self.overlay.root(), names, &mut kept)?;
+        self.prune(&self.overlay.root(), caches, &mut kept)?;
         let log = self.overlay.own_log();
         let is_kept = |path: &OsString| kept.iter().any(|top| Path::new(path).starts_with(top));
         let hidden: Vec<_> = spec::records(&fs::read(log)?).filter(is_kept).collect();
@@ -122,7 +132,12 @@ impl Editor<'_> {
         hidden.iter().try_for_each(|path| spec::append(log, path))
     }
 
-    fn prune(&mut self, top: &Node, names: &[OsString], kept: &mut Vec<PathBuf>) -> io::Result<()> {
+    fn prune(
+        &mut self,
+        top: &Node,
+        caches: &[OsString],
+        kept: &mut Vec<PathBuf>,
+    ) -> io::Result<()> {
         let own = self.overlay.path_in(OWN, &top.path);
         fs::set_permissions(&own, Permissions::from_mode(0o700))?;
         for entry in fs::read_dir(&own)? {
@@ -130,10 +145,10 @@ impl Editor<'_> {
             let node = self.overlay.child(top, &entry.file_name())?;
             if !entry.file_type()?.is_dir() {
                 fs::remove_file(entry.path())?;
-            } else if names.contains(&entry.file_name()) {
+            } else if caches.contains(&entry.file_name()) {
                 kept.push(node.path);
             } else if node.is_merged() || !node.is_private() {
-                self.prune(&node, names, kept)?;
+                self.prune(&node, caches, kept)?;
                 // It stays if anything in it did.
                 let _ = fs::remove_dir(entry.path());
             } else {
@@ -142,6 +157,12 @@ impl Editor<'_> {
         }
         let (source, original) = self.lower_folder(&top.path)?;
         copy_attributes(&source, &original, &own)
+    }
+
+    fn touch(&self, path: &Path) -> io::Result<()> {
+        let name = path.file_name().unwrap_or_default();
+        let place = names::place_of(name.as_encoded_bytes());
+        self.names.write_all_at(&[1], place as u64)
     }
 
     fn names_in(&self, folder: &Node) -> io::Result<Vec<OsString>> {
@@ -196,7 +217,10 @@ impl Editor<'_> {
         match node.kind {
             // This shares the blocks, where the file system can.
             Kind::File => drop(fs::copy(&source, &copy)?),
-            Kind::Link => symlink(fs::read_link(&source)?, &copy)?,
+            Kind::Link => {
+                self.touch_all()?;
+                symlink(fs::read_link(&source)?, &copy)?;
+            }
             _ => {
                 let kind = SFlag::from_bits_truncate(original.mode() & libc::S_IFMT);
                 mknod(&copy, kind, Mode::empty(), original.rdev())?;
@@ -210,6 +234,7 @@ impl Editor<'_> {
     fn add(&mut self, path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         const WRITABLE: u32 = 0o300;
         let above = path.parent().ok_or(Errno::EBUSY)?;
+        self.touch(path)?;
         self.copy_folder(above)?;
         let folder = self.overlay.path_in(OWN, above);
         let before = folder.metadata()?;

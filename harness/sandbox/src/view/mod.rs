@@ -12,6 +12,7 @@
 //! handler, in `supervisor/trace/view`, then sends each system call to the right file.
 
 mod copy_up;
+pub(crate) mod names;
 mod overlay;
 mod spec;
 mod trust;
@@ -65,6 +66,9 @@ impl View {
         }
         spec.add_layer(dir)?;
         trust::store(&mut spec, layout.authority.as_deref(), &layout.substitutes)?;
+        let named = spec.substitutes.iter().map(|(name, _)| name.as_os_str());
+        let bundles = trust::BUNDLE_NAMES.iter().map(AsRef::as_ref);
+        spec.store_names(Vec::new(), named.chain(bundles))?;
         Ok(View(spec))
     }
 
@@ -78,6 +82,11 @@ impl View {
         spec.add_layer(dir)?;
         let written = fs::read(spec.written_log()).unwrap_or_default();
         spec.written = spec::records(&written).collect();
+        let written = spec
+            .written
+            .iter()
+            .filter_map(|path| Path::new(path).file_name());
+        spec.store_names(fs::read(self.0.names_file())?, written)?;
         Ok(View(spec))
     }
 
@@ -94,9 +103,9 @@ impl View {
 
     /// Undoes every change but those in folders with one of these names, so that branches start
     /// with warm caches. The view's commands must have ended.
-    pub fn keep_only(&self, names: &[&str]) -> io::Result<()> {
-        let names: Vec<OsString> = names.iter().map(Into::into).collect();
-        Editor::lock(&mut Overlay::new(&self.0))?.keep_only(&names)
+    pub fn keep_only(&self, caches: &[&str]) -> io::Result<()> {
+        let caches: Vec<OsString> = caches.iter().map(Into::into).collect();
+        Editor::lock(&mut Overlay::new(&self.0))?.keep_only(&caches)
     }
 
     /// Removes what the view has stored. Its commands and its branches must have ended.

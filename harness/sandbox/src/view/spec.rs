@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::names;
+
 /// In a layer's folder: the changed files, each under its whole usual path.
 pub(super) const FILES: &str = "files";
 /// In a layer's folder: a log of the paths at which the layers below no longer show.
@@ -53,6 +55,21 @@ impl Spec {
             .into_iter()
             .collect::<PathBuf>()
             .join(name)
+    }
+
+    /// The view's own table of [`names`]. Its supervisors also take turns by locking this file.
+    pub(crate) fn names_file(&self) -> PathBuf {
+        Path::new(&self.layers[0]).join("names")
+    }
+
+    pub(super) fn store_names<'a>(
+        &self,
+        mut table: Vec<u8>,
+        more: impl Iterator<Item = &'a OsStr>,
+    ) -> io::Result<()> {
+        table.resize(names::SIZE, 0);
+        more.for_each(|name| table[names::place_of(name.as_bytes())] = 1);
+        fs::write(self.names_file(), table)
     }
 
     pub(super) fn written_log(&self) -> PathBuf {

@@ -12,7 +12,7 @@ use super::copy_up::copy_times;
 use super::spec::Spec;
 
 /// A file with such a name is taken for a bundle wherever it is, if it holds a certificate.
-const BUNDLE_NAMES: [&str; 9] = [
+pub(super) const BUNDLE_NAMES: [&str; 9] = [
     "ca-bundle.crt",
     "ca-bundle.pem",
     "ca-certificates.crt",
@@ -23,6 +23,7 @@ const BUNDLE_NAMES: [&str; 9] = [
     "roots.pem",
     "tls-ca-bundle.pem",
 ];
+/// No table can list these, so the shim leaves all names that end in `.crt` to the tracer.
 const BUNDLE_ENDING: &[u8] = b".ca.crt";
 
 /// On a system with none of these, each is the authority alone.

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use atmostonce_sandbox::{Exit, Launch, Layout, Run, Substitute, View};
+use atmostonce_sandbox::{Clock, Exit, Launch, Layout, Run, Substitute, View};
 use tempfile::TempDir;
 
 use crate::{line, rest, sh};
@@ -19,6 +19,8 @@ tests![
     a_descriptor_that_only_reads_changes_the_copy,
     programs_see_their_usual_paths,
     a_static_program_has_the_view,
+    the_shim_never_shows_a_file_that_has_changed,
+    the_clock_reads_a_program_that_was_built_in_the_view,
     sockets_and_pipes_work_and_changes_are_noticed,
     python_git_and_sqlite_work,
     files_move_in_and_out_of_shared_folders,
@@ -45,13 +47,16 @@ const AUTHORITY: &str = "-----BEGIN CERTIFICATE-----\nours\n-----END CERTIFICATE
 struct Site {
     _dir: TempDir,
     top: PathBuf,
+    /// Its shim looks at untouched files without the tracer.
+    clock: Option<Clock>,
 }
 
 impl Site {
     fn new(more: &str) -> Site {
         let _dir = tempfile::tempdir().unwrap();
         let top = _dir.path().canonicalize().unwrap();
-        let site = Site { _dir, top };
+        let clock = Some(Clock::new().unwrap());
+        let site = Site { _dir, top, clock };
         for folder in ["project", "shared"] {
             fs::create_dir(site.top.join(folder)).unwrap();
         }
@@ -96,12 +101,16 @@ impl Site {
     }
 
     fn launch(&self, view: &View, script: &str) -> Launch {
-        Launch {
+        let mut launch = Launch {
             dir: self.project(),
             view: Some(view.clone()),
             merge_output: true,
             ..sh(&format!("set -e; {script}"))
-        }
+        };
+        self.clock
+            .iter()
+            .for_each(|clock| clock.prepare(&mut launch));
+        launch
     }
 
     async fn run(&self, view: &View, script: &str) -> String {
@@ -118,14 +127,15 @@ impl Site {
     }
 }
 
-/// Tries the script with all files private and with the project alone, and then reads the outcome
-/// through a branch.
+/// Tries the script with all files private, and with the project alone and no shim. Then reads the
+/// outcome through a branch.
 async fn behaves_as_on_real_files(setup: &str, script: &str) {
     let plain = Site::new(setup);
     let printed = plain.plainly(script);
     let files = plain.plainly(SURVEY);
     for is_all_private in [true, false] {
-        let site = Site::new(setup);
+        let mut site = Site::new(setup);
+        site.clock.take_if(|_| !is_all_private);
         let before = site.real_state();
         let private = is_all_private.then(|| "/".into());
         let view = site.view_of(&private.unwrap_or(site.project()), "view");
@@ -213,6 +223,31 @@ async fn a_static_program_has_the_view() {
         cc -w -std=gnu17 -Wno-implicit-function-declaration -static -xc -
         env -i ./a.out; rm a.out"#;
     behaves_as_on_real_files("", script).await;
+}
+
+async fn the_shim_never_shows_a_file_that_has_changed() {
+    let code = "def look():
+    for name in '''one absolute src src/main inner/main lib/x new new/x new/../two src/deep/a/more
+            moved/a/more arrived/inside alias/kept'''.split():
+        path = os.getcwd() + '/' + name
+        try: print(name, os.stat(path).st_mode, os.path.isdir(path) or open(path).read())
+        except OSError as error: print(name, error.strerror)
+look(); print(1, file=open('two', 'a')); os.remove('src/main'); os.chmod('src', 0o700)
+os.mkdir('new'); os.rename('src/deep', 'moved'); os.rename('one', 'new/x'); look()
+os.mkdir('../shared/made'); open('../shared/made/inside', 'w')";
+    let arrive = "os.rename('../shared/made', 'arrived')";
+    for last in [arrive, "os.symlink('lib', 'alias')"] {
+        let script = python(&format!("{code}\n{last}; look()"));
+        behaves_as_on_real_files(": > lib/kept", &script).await;
+    }
+}
+
+async fn the_clock_reads_a_program_that_was_built_in_the_view() {
+    let site = Site::new("");
+    let script = "echo 'int main() {}' | cc -static -xc -; ./a.out";
+    site.run(&site.view(), script).await;
+    let found = site.clock.as_ref().unwrap().out_of_reach();
+    assert_eq!(found.unwrap(), "`a.out` is statically linked");
 }
 
 async fn sockets_and_pipes_work_and_changes_are_noticed() {
@@ -321,7 +356,7 @@ async fn a_later_branch_reads_and_writes_one_copy() {
     let site = Site::new("");
     let origin = site.view();
     let lock = "exec 9< two; flock 9; (exec 8< two; flock -n 8) || echo taken";
-    let script = format!("{lock}; exec 7< one; echo more >> one");
+    let script = format!("{lock}; exec 7< $PWD/one; echo more >> one");
     let first = site.branch(&origin, "first");
     assert_eq!(site.run(&first, &script).await, "taken\n");
     let script = format!("{script}; cat <&7; sleep 100");
@@ -387,11 +422,11 @@ async fn bundles_gain_the_authority() {
     let view = site.view();
     let both = format!("{roots}\n{AUTHORITY}");
     for path in ["lib/cacert.pem", "lib/api.ca.crt", "roots.pem"] {
-        let script = format!("cat {path}; stat -Lc %s {path}");
+        let script = format!("cat $PWD/{path}; stat -Lc %s {path}");
         let expected = format!("{both}{}\n", both.len());
         assert_eq!(site.run(&view, &script).await, expected);
     }
-    let script = "cat lib/other.pem cert.pem lib/cacerts src/1a2b3c4d.0
+    let script = "cat lib/other.pem cert.pem $PWD/lib/cacerts $PWD/src/1a2b3c4d.0
         test ! -e cacerts; test ! -e src/cacert.pem; test -L roots.pem";
     let expected = format!("{roots}text\nsubstitute\nsubstitute\n");
     assert_eq!(site.run(&view, script).await, expected);

@@ -13,6 +13,12 @@ use seccompiler::{
 };
 
 use super::tracee::{ARCH, X32};
+use crate::view::names::{CHANGING, UNWATCHED};
+
+// Offsets in `seccomp_data`.
+const NUMBER: u32 = 0;
+const ARCHITECTURE: u32 = 4;
+const ARGUMENTS: u32 = 16;
 
 /// A condition on an argument, which is given by its index.
 #[derive(Clone, Copy)]
@@ -65,6 +71,7 @@ impl When {
 /// Applies to this process. Without a tracer, the calls would fail.
 pub(super) fn install(wanted: &[(c_long, When)]) -> io::Result<()> {
     let mut instructions = stop_32_bit_calls();
+    instructions.extend(let_the_shim_look());
     instructions.extend(compile(wanted).map_err(io::Error::other)?);
     let program = libc::sock_fprog {
         len: instructions.len() as u16,
@@ -107,15 +114,6 @@ fn compile(wanted: &[(c_long, When)]) -> Result<BpfProgram, BackendError> {
 /// 32-bit calls have other numbers. seccompiler would let those of x32 through unseen, and kill a
 /// program of another architecture without a word. They all stop, so that the tracer can say why.
 fn stop_32_bit_calls() -> BpfProgram {
-    // Offsets in `seccomp_data`.
-    const NUMBER: u32 = 0;
-    const ARCHITECTURE: u32 = 4;
-    let instruction = |code: u32, k, jt, jf| sock_filter {
-        code: code as u16,
-        jt,
-        jf,
-        k,
-    };
     vec![
         instruction(BPF_LD | BPF_W | BPF_ABS, ARCHITECTURE, 0, 0),
         instruction(BPF_JMP | BPF_JEQ, ARCH, 0, 2),
@@ -123,4 +121,25 @@ fn stop_32_bit_calls() -> BpfProgram {
         instruction(BPF_JMP | BPF_JSET, X32, 0, 1),
         instruction(BPF_RET, libc::SECCOMP_RET_TRACE, 0, 0),
     ]
+}
+
+/// Lets by the calls with which the shim reads files that a view has not touched, whatever handlers
+/// want. None of them can change a file.
+fn let_the_shim_look() -> BpfProgram {
+    vec![
+        instruction(BPF_LD | BPF_W | BPF_ABS, NUMBER, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ, libc::SYS_newfstatat as u32, 3, 0),
+        instruction(BPF_JMP | BPF_JEQ, libc::SYS_openat as u32, 0, 5),
+        instruction(BPF_LD | BPF_W | BPF_ABS, ARGUMENTS + 16, 0, 0),
+        instruction(BPF_JMP | BPF_JSET, CHANGING as u32, 3, 0),
+        instruction(BPF_LD | BPF_W | BPF_ABS, ARGUMENTS, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ, UNWATCHED as u32, 0, 1),
+        instruction(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
+    ]
+}
+
+/// A jump skips `jt` instructions if its test holds, and `jf` if not.
+fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    let code = code as u16;
+    sock_filter { code, jt, jf, k }
 }

@@ -74,6 +74,7 @@ pub(super) enum Shape {
     /// Changes a file that exists, or needs to be on the same one as later changes are.
     Change(PathIn, Flag),
     Create(PathIn),
+    Symlink(PathIn),
     /// With whether it removes a folder, and not a file.
     Remove(PathIn, Flag),
     /// With the argument that holds its flags.
@@ -154,7 +155,7 @@ const CALLS: &[Row] = &[
     (libc::SYS_inotify_add_watch, Change(plain(1), Unless(2, DONT_FOLLOW)), Always),
     (libc::SYS_mkdirat, Create(at(0)), Always),
     (libc::SYS_mknodat, Create(at(0)), Always),
-    (libc::SYS_symlinkat, Create(at(1)), Always),
+    (libc::SYS_symlinkat, Symlink(at(1)), Always),
     (libc::SYS_unlinkat, Remove(at(0), If(2, libc::AT_REMOVEDIR)), Always),
     (RENAMEAT, Rename(at(0), at(2), None), Always),
     (libc::SYS_renameat2, Rename(at(0), at(2), Some(4)), Always),
@@ -209,7 +210,7 @@ const OLD_CALLS: &[Row] = &[
     (libc::SYS_futimesat, Change(at(0), Yes), Always),
     (libc::SYS_mkdir, Create(plain(0)), Always),
     (libc::SYS_mknod, Create(plain(0)), Always),
-    (libc::SYS_symlink, Create(plain(1)), Always),
+    (libc::SYS_symlink, Symlink(plain(1)), Always),
     (libc::SYS_unlink, Remove(plain(0), No), Always),
     (libc::SYS_rmdir, Remove(plain(0), Yes), Always),
     (libc::SYS_rename, Rename(plain(0), plain(1), None), Always),

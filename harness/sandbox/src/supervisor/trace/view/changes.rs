@@ -7,7 +7,7 @@ use nix::errno::Errno;
 
 use super::argument::PathArgument;
 use crate::supervisor::trace::call::Call;
-use crate::view::{Editor, Found, Kind};
+use crate::view::{Editor, Found, Kind, Node};
 
 pub(super) struct Changes<'a> {
     pub editor: Editor<'a>,
@@ -18,7 +18,7 @@ impl Changes<'_> {
     pub fn open(&mut self, path: &PathArgument, flags: i32) -> io::Result<()> {
         let has = |wanted| flags & wanted == wanted;
         if has(libc::O_CREAT | libc::O_EXCL) {
-            return self.create(path);
+            return self.create(path, false);
         }
         let found = path.file(self.editor.overlay, !has(libc::O_NOFOLLOW))?;
         match found.node.kind {
@@ -40,15 +40,22 @@ impl Changes<'_> {
         if found.node.kind == Kind::Missing {
             return Err(Errno::ENOENT.into());
         }
+        // A hard link to it would be a symbolic link too.
+        if found.node.kind == Kind::Link {
+            self.editor.touch_all()?;
+        }
         self.editor.copy(&found.node)?;
         self.send(path, &found)
     }
 
-    pub fn create(&mut self, path: &PathArgument) -> io::Result<()> {
+    pub fn create(&mut self, path: &PathArgument, is_link: bool) -> io::Result<()> {
         let found = path.entry(self.editor.overlay)?;
         let node = &found.node;
         if node.is_private() && node.is_lower() && node.kind != Kind::Folder {
             return Err(Errno::EEXIST.into());
+        }
+        if is_link && node.is_private() {
+            self.editor.touch_all()?;
         }
         self.editor.copy(node)?;
         self.send(path, &found)
@@ -66,16 +73,16 @@ impl Changes<'_> {
 
     pub fn rename(&mut self, old: &PathArgument, new: &PathArgument, flags: u32) -> io::Result<()> {
         // Looked at first, so that a folder is not copied for a call that must fail.
-        let is_taken = self.movable(new)?.node.kind != Kind::Missing;
-        if is_taken && flags & libc::RENAME_NOREPLACE != 0 {
+        let target = self.movable(new)?.node;
+        if target.kind != Kind::Missing && flags & libc::RENAME_NOREPLACE != 0 {
             return Err(Errno::EEXIST.into());
         }
-        let source = self.take_along(old)?;
+        let source = self.take_along(old, &target)?;
         if flags & libc::RENAME_EXCHANGE != 0 {
-            return self.take_along(new).map(drop);
+            return self.take_along(new, &source).map(drop);
         }
         let found = self.movable(new)?;
-        if found.node.kind == Kind::Folder && source != Kind::Folder {
+        if found.node.kind == Kind::Folder && source.kind != Kind::Folder {
             self.editor.copy(&found.node)?;
         } else {
             self.editor.detach(&found.node)?;
@@ -83,15 +90,19 @@ impl Changes<'_> {
         self.send(new, &found)
     }
 
-    fn take_along(&mut self, path: &PathArgument) -> io::Result<Kind> {
+    fn take_along(&mut self, path: &PathArgument, to: &Node) -> io::Result<Node> {
         let found = self.movable(path)?;
         // Like a mount point, since what is inside it would change sides.
         if self.editor.overlay.holds_another_zone(&found.node) {
             return Err(Errno::EBUSY.into());
         }
+        let leads_on = matches!(found.node.kind, Kind::Folder | Kind::Link);
+        if leads_on && to.is_private() && !found.node.is_private() {
+            self.editor.touch_all()?;
+        }
         self.editor.detach_tree(&found.node)?;
         self.send(path, &found)?;
-        Ok(found.node.kind)
+        Ok(found.node)
     }
 
     fn movable(&mut self, path: &PathArgument) -> io::Result<Found> {

@@ -32,14 +32,8 @@ use super::filter::When;
 use super::handler::{Handler, Leave, Step};
 use super::tracee::Tracee;
 use crate::message::Outbox;
+use crate::view::names::CHANGING;
 use crate::view::{Editor, Found, Kind, Overlay, Spec, Substitutes};
-
-/// `O_TMPFILE` includes `O_DIRECTORY`, which alone changes nothing.
-const CHANGING: i32 = libc::O_WRONLY
-    | libc::O_RDWR
-    | libc::O_CREAT
-    | libc::O_TRUNC
-    | (libc::O_TMPFILE & !libc::O_DIRECTORY);
 
 /// What is left to do when a call has succeeded.
 enum Pending {
@@ -127,9 +121,10 @@ impl FileView {
                 let path = path(place)?;
                 return self.change(call, path, follows.holds(&arguments));
             }
-            Shape::Create(place) => {
+            Shape::Create(place) | Shape::Symlink(place) => {
                 let path = path(place)?;
-                self.changes(call)?.create(&path)?;
+                let is_link = matches!(shape, Shape::Symlink(_));
+                self.changes(call)?.create(&path, is_link)?;
             }
             Shape::Remove(place, is_folder) => {
                 let path = path(place)?;
@@ -146,7 +141,7 @@ impl FileView {
                 let old = path(old)?;
                 let new = path(new)?;
                 match self.change(call, old, follows.holds(&arguments))? {
-                    Step::Continue => self.changes(call)?.create(&new)?,
+                    Step::Continue => self.changes(call)?.create(&new, false)?,
                     Step::Return(_) => return Err(Errno::ENOENT.into()),
                     reopening => return Ok(reopening),
                 }

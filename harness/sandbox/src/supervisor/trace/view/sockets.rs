@@ -73,7 +73,7 @@ impl Sockets {
     fn send_to(&mut self, call: &mut Call, at: usize, real: &Path) -> io::Result<Vec<u8>> {
         let mut address = address_of(real);
         if address.len() > MAX_ADDRESS
-            && let (Some(folder), Some(name)) = (real.parent(), real.file_name())
+            && let Some((folder, name)) = real.parent().zip(real.file_name())
         {
             let mut options = File::options();
             let folder = options.read(true).custom_flags(libc::O_PATH).open(folder)?;
