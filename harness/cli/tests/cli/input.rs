@@ -35,7 +35,7 @@ fn scenario_errors_point_at_their_line() {
         with("[http.api]\nenv = '$API_URL'"),
         with("[http.script]\nenv = 'API_URL'"),
         with("[http.api]\nenv = 'API_URL'\nupstream = 'http://payments.invalid'"),
-        with("[http.api]\nenv = 'API_URL'\nupstream = 'https://localhost'"),
+        with("[http.api]\nenv = 'API_URL'\nupstream = 'ftp://localhost'"),
         with("[postgres.db]\nenv = 'DB'\nurl = 'postgres://me:hunter2@db.invalid/x'"),
         with(&API.replace("body.order", "bdy.order")),
         with(&API.replace("body.order", "path.id")),

@@ -190,7 +190,6 @@ fn a_trial_with_too_many_points_is_an_error() {
 fn a_client_that_speaks_another_protocol_is_told_so() {
     let http = ["--http", "URL"];
     for (link, client, why) in [
-        (http, "curl -fsS https${URL#http}", "began a TLS handshake"),
         (
             http,
             "curl -fsS --http2-prior-knowledge $URL",
@@ -200,7 +199,7 @@ fn a_client_that_speaks_another_protocol_is_told_so() {
         (
             http,
             "timeout 11 socat -u TCP:${URL#http://} -",
-            "said nothing, as MySQL's clients do at first",
+            "said nothing, as some protocols' clients do at first",
         ),
         (
             http,

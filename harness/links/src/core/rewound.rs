@@ -27,6 +27,12 @@ impl Rewound {
         std::future::poll_fn(|context| self.poll_ahead(context)).await
     }
 
+    /// Whether the end of the stream comes next, as far as can be told without waiting.
+    pub(crate) async fn has_ended(&mut self) -> bool {
+        let polled = std::future::poll_fn(|context| Poll::Ready(self.poll_ahead(context))).await;
+        polled == Poll::Ready(false) && self.ahead.is_empty()
+    }
+
     pub(crate) fn poll_ahead(&mut self, context: &mut Context) -> Poll<bool> {
         let mut room = [0; 4096];
         let mut read = ReadBuf::new(&mut room);

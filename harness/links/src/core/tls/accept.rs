@@ -60,12 +60,14 @@ pub struct Secured {
 impl Acceptor<'_> {
     /// `None` if the client left for a reason that has nothing to do with the link.
     pub async fn accept(&self, client: Rewound) -> Result<Option<Secured>, TlsError> {
-        let client: Box<dyn Stream> = Box::new(client);
-        let start = match LazyConfigAcceptor::new(Default::default(), client).await {
+        let mut start = match LazyConfigAcceptor::new(Default::default(), client).await {
             Ok(start) => start,
             Err(error) if tls_cause(&error).is_none() => return Ok(None),
             Err(cause) => return Err(failure(self.host, cause)),
         };
+        if start.io.has_ended().await {
+            return Ok(None);
+        }
         let hello = start.client_hello();
         let server_name = hello.server_name().map(str::to_owned);
         let host = server_name.as_deref().unwrap_or(self.host);

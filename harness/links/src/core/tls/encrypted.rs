@@ -9,14 +9,14 @@ use tokio_rustls::TlsStream;
 
 use crate::core::stream::Stream;
 
-pub(super) struct Encrypted {
-    stream: TlsStream<Box<dyn Stream>>,
+pub(super) struct Encrypted<S> {
+    stream: TlsStream<S>,
     /// How much of the write under way has been encrypted, and has not all been sent.
     unsent: Option<usize>,
 }
 
-impl Encrypted {
-    pub fn boxed(stream: impl Into<TlsStream<Box<dyn Stream>>>) -> Box<dyn Stream> {
+impl<S: Stream + 'static> Encrypted<S> {
+    pub fn boxed(stream: impl Into<TlsStream<S>>) -> Box<dyn Stream> {
         Box::new(Encrypted {
             stream: stream.into(),
             unsent: None,
@@ -24,7 +24,7 @@ impl Encrypted {
     }
 }
 
-impl Stream for Encrypted {
+impl<S: Stream> Stream for Encrypted<S> {
     fn cork(&self) {
         self.stream.get_ref().0.cork();
     }
@@ -34,7 +34,7 @@ impl Stream for Encrypted {
     }
 }
 
-impl AsyncRead for Encrypted {
+impl<S: Stream> AsyncRead for Encrypted<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -48,7 +48,7 @@ impl AsyncRead for Encrypted {
     }
 }
 
-impl AsyncWrite for Encrypted {
+impl<S: Stream> AsyncWrite for Encrypted<S> {
     /// Protocols never flush, so a write ends only once its bytes have left. After `Pending` it must
     /// be called with the same bytes again.
     fn poll_write(
