@@ -23,5 +23,6 @@ mod servers;
 mod simulation;
 mod sql_verdicts;
 mod stored;
+mod tls;
 mod upstream;
 mod user_servers;

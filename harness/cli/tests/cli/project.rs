@@ -61,6 +61,15 @@ impl Project {
         command
     }
 
+    /// The binary in a network of its own, from which nothing can leave whatever goes wrong.
+    pub fn offline(&self, args: &[&str]) -> Command {
+        let mut command = self.program("unshare");
+        command.args(["--net", "--map-root-user", "sh", "-c"]);
+        command.args([r#"ip link set lo up && exec "$0" "$@""#, BINARY]);
+        command.args(args);
+        command
+    }
+
     /// A script, with `atmostonce` and whatever else was built beside it on the `PATH`.
     pub fn shell(&self, script: &str) -> Command {
         let path = format!(
