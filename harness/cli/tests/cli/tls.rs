@@ -1,5 +1,10 @@
 //! Real clients, in their default settings, against a host that only the sandbox knows.
 
+#![expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
+)]
+
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
