@@ -1,4 +1,5 @@
-//! How a protocol's clients are told from others. Each protocol declares it, and the front reads it.
+//! How a protocol's clients are told from others. Each protocol declares it, and the front reads
+//! it.
 
 #[derive(Debug, Clone, Copy)]
 pub struct Recognition {

@@ -49,8 +49,8 @@ impl<S: Stream> AsyncRead for Encrypted<S> {
 }
 
 impl<S: Stream> AsyncWrite for Encrypted<S> {
-    /// Protocols never flush, so a write ends only once its bytes have left. After `Pending` it must
-    /// be called with the same bytes again.
+    /// Protocols never flush, so a write ends only once its bytes have left. After `Pending` it
+    /// must be called with the same bytes again.
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,

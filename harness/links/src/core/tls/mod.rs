@@ -1,5 +1,6 @@
 //! TLS on both sides of a link. The run's [`Authority`] vouches for whatever host a client asks
-//! for, and [`trust`] has programs believe it. Protocols see only a plain [`Stream`](crate::Stream).
+//! for, and [`trust`] has programs believe it. Protocols see only a plain
+//! [`Stream`](crate::Stream).
 
 mod accept;
 mod authority;

@@ -1,5 +1,6 @@
-//! What makes programs trust the run's authority with no change: variables, and files for the sandbox
-//! to show them. Whatever they trusted before stays trusted, for the real hosts that they may reach.
+//! What makes programs trust the run's authority with no change: variables, and files for the
+//! sandbox to show them. Whatever they trusted before stays trusted, for the real hosts that they
+//! may reach.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
