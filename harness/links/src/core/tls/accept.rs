@@ -15,8 +15,8 @@ use crate::core::gate::Gate;
 use crate::core::rewound::Rewound;
 use crate::core::stream::Stream;
 
-const OWN_ROOTS: &str = "Its trusted roots are compiled in, pinned or in a file of its own; have it \
-                         trust the file that $SSL_CERT_FILE names";
+const OWN_ROOTS: &str = "Its trusted roots are compiled in, pinned or in a file of its own; \
+                         have it trust the file that $SSL_CERT_FILE names";
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
