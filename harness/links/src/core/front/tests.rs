@@ -185,7 +185,8 @@ async fn a_tunnel_leads_to_the_host_that_the_client_named() {
     const GRANTED_4: &[u8] = b"\0\x5a\0\0\0\0\0\0";
     let bench = Bench::on(3128);
     let ipv6 = [&b"\x05\x01\0\x04"[..], &[0; 15], b"\x01\0\x50"].concat();
-    let cases: [(&[u8], &[u8], &str, &[u8]); 6] = [
+    type Bytes<'a> = &'a [u8];
+    let cases: [(Bytes, Bytes, &str, Bytes); 6] = [
         (
             b"CONNECT Pay.test:443 HTTP/1.1\r\n",
             b"\r\n",
