@@ -4,10 +4,12 @@
 //!
 //! `cargo run --release -p atmostonce-sandbox --example costs`
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
 use std::time::Duration;
 
-use atmostonce_sandbox::{Clock, Launch, Run, Skip};
+use atmostonce_sandbox::{Access, Clock, Launch, Network, Run, Skip};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::clock_getcpuclockid;
@@ -26,6 +28,7 @@ fn main() {
     runtime.block_on(async {
         starting().await;
         writing().await;
+        capturing().await;
         jumping().await;
     });
 }
@@ -103,6 +106,36 @@ async fn starting() {
             "/bin/true {name}: {:.2?} (median of {RUNS})",
             rounds[RUNS / 2][index]
         );
+    }
+}
+
+async fn capturing() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            assert!(client.read(&mut [0; 1024]).unwrap() > 0);
+            client.write_all(b"HTTP/1.1 204 OK\r\n\r\n").unwrap();
+        }
+    });
+    let plain = command(&["curl", "--noproxy", "*", &address.to_string()]);
+    let mut rounds = Vec::new();
+    for _ in 0..RUNS {
+        let captured = async {
+            let network = Network::new().unwrap();
+            let mut launch = plain.clone();
+            launch.network = Some(network.clone());
+            tokio::select! {
+                () = kept(&launch) => {}
+                error = network.serve(|_| Access::Redirect(address)) => panic!("{error}"),
+            }
+        };
+        rounds.push([time(kept(&plain)).await, time(captured).await]);
+    }
+    for (index, name) in ["under a supervisor", "captured"].into_iter().enumerate() {
+        rounds.sort_by_key(|round| round[index]);
+        let median = rounds[RUNS / 2][index];
+        println!("curl {name}: {median:.2?} (median of {RUNS})");
     }
 }
 

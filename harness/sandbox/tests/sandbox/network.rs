@@ -10,10 +10,11 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::Command;
 
 use atmostonce_sandbox::{
-    Access, Clock, ConflictKind, Destination, Exit, Host, Launch, Network, Output, Run, Signal,
-    Skip, SleepSampler, sandbox_works,
+    Access, Clock, ConflictKind, Destination, Exit, Host, Launch, Layout, Network, Output, Run,
+    Signal, Skip, SleepSampler, View, sandbox_works,
 };
 use libtest_mimic::Trial;
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
@@ -26,7 +27,7 @@ const ROUTES: &str = "set -e; PATH=$PATH:/usr/sbin:/sbin; ip link set lo up
 macro_rules! isolated {
     ($($user:ident $test:ident),* $(,)?) => {
         pub fn tests() -> Vec<Trial> {
-            vec![$(Trial::test(stringify!($test), || {
+            vec![$(Trial::test(concat!("network::", stringify!($test)), || {
                 match std::env::var_os(INSIDE) {
                     Some(_) => block_on($test()),
                     None => run_in_namespace(stringify!($test), User::$user),
@@ -41,6 +42,8 @@ isolated![
     Root without_capture_every_way_leads_out,
     Root no_way_leads_out,
     Nobody no_way_leads_out_for_nobody,
+    Root no_way_leads_out_where_only_ptrace_reaches_memory,
+    Nobody no_way_leads_out_of_a_view_and_its_sockets_are_the_trials,
     Nobody the_sandbox_works_here,
     Root other_kinds_of_socket_are_refused,
     Root a_look_up_stays_inside_and_names_the_connection,
@@ -73,7 +76,8 @@ fn run_in_namespace(test: &str, user: User) {
         User::Nobody => "setpriv --inh-caps -all --ambient-caps -all",
     };
     // By its descriptor, since another user may not be let into its folder.
-    let script = format!("{ROUTES}; exec {become_user} /proc/self/fd/3 --exact {test} 3< \"$0\"");
+    let again = format!("/proc/self/fd/3 --exact network::{test} 3< \"$0\"");
+    let script = format!("{ROUTES}; exec {become_user} {again}");
     let mut command = Command::new("unshare");
     if !is_root {
         command.args(["--map-current-user", "--keep-caps"]);
@@ -252,6 +256,46 @@ async fn no_way_leads_out_for_nobody() {
     no_way_leads_out().await;
 }
 
+/// As in Docker 20.10.
+async fn no_way_leads_out_where_only_ptrace_reaches_memory() {
+    let calls = [libc::SYS_process_vm_readv, libc::SYS_process_vm_writev];
+    let filter = SeccompFilter::new(
+        calls.map(|number| (number, Vec::new())).into(),
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::EPERM as u32),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+    no_way_leads_out().await;
+}
+
+async fn no_way_leads_out_of_a_view_and_its_sockets_are_the_trials() {
+    let world = World::new();
+    let store = tempfile::tempdir().unwrap();
+    let layout = Layout {
+        private: vec!["/".into()],
+        ..Layout::default()
+    };
+    let view = View::new(&store.path().join("v".repeat(100)), &layout).unwrap();
+    let in_view = |launch| Launch {
+        view: Some(view.clone()),
+        ..launch
+    };
+    world.run(in_view(world.ways_out())).await;
+    assert_eq!(world.outside.received(), "");
+    assert!(world.asked().contains("203.0.113.7:7000"));
+
+    let server = "server = socket(AF_UNIX); server.bind('own'); server.listen()
+print(server.getsockname(), flush=True); print(server.accept()[0].recv(9).decode())";
+    let (_run, mut output) = start(world.captured(in_view(sockets(server)))).await;
+    assert_eq!(world.serving(line(&mut output)).await, "own");
+    let client = "client = socket(AF_UNIX); client.connect('own'); client.send(b'near')
+create_connection(('db', 5432))";
+    world.run(in_view(sockets(client))).await;
+    assert_eq!(line(&mut output).await, "near");
+    assert_eq!(world.asked(), "db:5432");
+}
+
 async fn the_sandbox_works_here() {
     assert_eq!(sandbox_works(), Ok(()));
 }
@@ -297,7 +341,8 @@ print(address[0])";
 
 async fn node_and_java_connect_by_name() {
     let script = r#"set -e
-        node -e 'require("dns").resolve4("ares.test", (_, [ip]) => net.connect(80, ip).end("ares").unref())
+        node -e 'require("dns").resolve4("ares.test", (_, [ip]) =>
+                net.connect(80, ip).end("ares").unref())
             const client = net.connect(80, "node.test", () => client.end("node").unref())'
         echo 'import java.net.*; class A { public static void main(String[] a) throws Exception {
             var server = new ServerSocket(8000);
@@ -315,12 +360,14 @@ async fn a_vector_of_messages_is_redirected_and_left_as_it_was() {
     let code = "own = socket(type=SOCK_DGRAM); own.bind(('', 9000))
 kept = []
 def place(data): kept.append(ctypes.create_string_buffer(data)); return ctypes.addressof(kept[-1])
-def name(host, port): return struct.pack('H', AF_INET) + struct.pack('>H4s8x', port, inet_aton(host))
+def name(host, port):
+    return struct.pack('H', AF_INET) + struct.pack('>H4s8x', port, inet_aton(host))
 def message(name, data):
     part = place(struct.pack('PN', place(data), len(data)))
     return struct.pack('PIPNPNi4xI4x', place(name), 16, part, 1, 0, 0, 0, 0)
 far = name('203.0.113.7', 7000)
-vector = ctypes.create_string_buffer(message(far, b'far') + message(name('127.0.0.1', 9000), b'near'))
+near = name('127.0.0.1', 9000)
+vector = ctypes.create_string_buffer(message(far, b'far') + message(near, b'near'))
 client = socket(type=SOCK_DGRAM); client.bind(('', 9001)); libc = ctypes.CDLL(None)
 assert libc.sendmmsg(client.fileno(), vector, 2, 0) == 2
 assert struct.unpack_from('56xI60xI', vector) == (3, 4) and kept[2].raw[:16] == far
