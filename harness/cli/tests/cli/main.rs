@@ -24,5 +24,6 @@ mod servers;
 mod simulation;
 mod sql_verdicts;
 mod stored;
+mod tls;
 mod upstream;
 mod user_servers;
