@@ -20,7 +20,7 @@ impl Daemon {
             return Err(io::Error::other("only a `Run` can be captured"));
         }
         let daemon = Daemon(SupervisorHandle::new(
-            &Order::Start(launch.into()),
+            &Order::Start(Box::new(launch.into())),
             log.as_fd(),
             log.as_fd(),
         )?);

@@ -39,7 +39,7 @@ pub(crate) struct Start {
 /// From the harness to a supervisor.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
-    Start(Start),
+    Start(Box<Start>),
     AtEnd(Chore),
     KillAll,
     SigtermSent,

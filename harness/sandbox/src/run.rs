@@ -50,7 +50,7 @@ impl Run {
             &stderr_end
         };
         let handle = SupervisorHandle::new(
-            &Order::Start(launch.into()),
+            &Order::Start(Box::new(launch.into())),
             stdout_end.as_fd(),
             errors.as_fd(),
         )?;
