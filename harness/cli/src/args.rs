@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use atmostonce_live::DbChoice;
 use atmostonce_model::{Claim, Shard, Unreadable, words};
-use atmostonce_scenario::{ClockChoice, OneLine};
+use atmostonce_scenario::{ClockChoice, HostPattern, OneLine};
 use clap::{Args, Parser, Subcommand};
 
 use crate::link_flags::LinkFlags;
 
 const AFTER_HELP: &str = "\
 Start with:
-  atmostonce run --http API_URL -- python charge.py
+  atmostonce run -- python charge.py
 
 Exit codes:
   0  every check held in every trial
@@ -102,6 +102,15 @@ pub struct OneLineArgs {
     /// A SQL file that makes the database's tables
     #[arg(long, value_name = "FILE", requires = "command")]
     schema: Option<String>,
+    /// A command that makes the database's tables
+    #[arg(long, value_name = "COMMAND", requires = "command")]
+    migrate: Option<String>,
+    /// Answer this host with a stub that has no points and no effects, as for telemetry
+    #[arg(long, value_name = "HOST")]
+    pub ignore: Vec<HostPattern>,
+    /// Let programs really reach this host, socket or folder, unseen
+    #[arg(long, value_name = "HOST[:PORT] or PATH")]
+    pub allow: Vec<HostPattern>,
     /// A query that gives one row for each effect
     #[arg(long, value_name = "SQL", requires = "command")]
     effects: Option<String>,
@@ -122,6 +131,7 @@ impl OneLineArgs {
             ("rerun", self.rerun),
             ("harmless", !self.harmless.is_empty()),
             ("schema", self.schema.is_some()),
+            ("migrate", self.migrate.is_some()),
             ("effects", self.effects.is_some()),
         ];
         links
@@ -137,7 +147,11 @@ impl OneLineArgs {
             rerun: self.rerun,
             harmless: self.harmless.clone(),
             schema: self.schema.clone(),
+            migrate: self.migrate.clone(),
             effects: self.effects.clone(),
+            ignore: self.ignore.clone(),
+            allow: self.allow.clone(),
+            found: Vec::new(),
         }
     }
 }
@@ -196,6 +210,9 @@ pub struct TrialArgs {
     /// Allow an upstream or a database on another machine. A fault run repeats writes on purpose
     #[arg(long)]
     pub allow_remote: bool,
+    /// Run programs unconfined: they reach links by variable alone, and all else for real
+    #[arg(long)]
+    pub no_sandbox: bool,
 }
 
 impl TrialArgs {

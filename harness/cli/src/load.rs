@@ -76,7 +76,7 @@ fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     if paths.is_empty() && !default[0].is_dir() {
         return Err(Failure(
             "there is no `scenarios` folder here. Name a scenario file, or test a command:\n\
-             atmostonce run --http API_URL -- python charge.py"
+             atmostonce run -- python charge.py"
                 .into(),
         ));
     }

@@ -58,10 +58,13 @@ impl Templates {
                 session
                     .servers
                     .migrated_template(&spec, |url| match &database.migrate {
-                        Some(command) => {
-                            migrate::run(session, scenario, command, (&link.spec.env, url))
-                                .map_err(servers::Error::new)
-                        }
+                        Some(command) => migrate::run(
+                            session,
+                            scenario,
+                            command,
+                            (link.env.as_deref().unwrap_or_default(), url),
+                        )
+                        .map_err(servers::Error::new),
                         None => Ok(()),
                     });
             notes.extend(session.servers.take_notes());

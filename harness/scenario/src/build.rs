@@ -8,10 +8,11 @@ use atmostonce_links::table::{At, Command, Context, Flaw, Tables, Word};
 use atmostonce_links::{Counted, Registry};
 use atmostonce_model::{Accept, Case, Fault, FaultKind, Offers, Rules, Settings, words};
 
+use crate::document::LinkTable;
 use crate::names::{name, variable};
+use crate::sandbox::{Automatic, Sandbox};
 use crate::scenario::{Extent, Job, Link, Query, Readings, Scenario, Service};
-use crate::syntax::{self, LinkTable};
-use crate::{folders, links, secrets};
+use crate::{links, secrets, syntax};
 
 /// The time that a cancelled run has to end.
 const GRACE: Duration = Duration::from_secs(5);
@@ -25,7 +26,10 @@ pub(super) fn scenario(
     allow_remote: bool,
 ) -> Result<Scenario, Flaw> {
     let mut offers = Offers::default();
-    let folders = folders::all(&file)?;
+    let folders = file.files.iter().flatten();
+    let folders = folders
+        .map(|(name, table)| (name.to_string(), table.path.to_string()))
+        .collect();
     let mut jobs = jobs(file.job.take().unwrap_or_default(), &mut offers)?;
     let mut services = services(file.service.take().unwrap_or_default(), &jobs)?;
     let context = Context {
@@ -34,13 +38,15 @@ pub(super) fn scenario(
         allow_remote,
     };
     let links = links::all(tables, &file, &context, &mut offers)?;
+    let sandbox = sandbox(&file, registry, &context)?;
+    let has_automatic = file.automatic.is_some();
     let actions = actions(file.action.take().unwrap_or_default())?;
     let action_names: Vec<String> = actions.keys().cloned().collect();
 
     let mut effects = None;
     if let Some(table) = &file.effects {
         let keys = (&table.sql, &table.command, &table.db);
-        effects = query(table, keys, &links, registry)?;
+        effects = query(table, keys, &links, registry, has_automatic)?;
         if effects.is_none() && table.limit.is_none() {
             return Err(table.flaw("[effects] needs `sql` or `command`"));
         }
@@ -48,7 +54,7 @@ pub(super) fn scenario(
     let mut claims = None;
     if let Some(table) = &file.claims {
         let keys = (&table.sql, &table.command, &table.db);
-        claims = query(table, keys, &links, registry)?;
+        claims = query(table, keys, &links, registry, has_automatic)?;
     }
     let checks = file.checks.take().unwrap_or_default();
     let mut rules = rules(&file, &checks, &jobs, claims.is_some())?;
@@ -77,7 +83,7 @@ pub(super) fn scenario(
         .map(|job| &mut job.env)
         .chain(services.iter_mut().map(|service| &mut service.env))
     {
-        env.retain(|name, _| links.iter().all(|link| *link.spec.env != *name));
+        env.retain(|name, _| links.iter().all(|link| link.env.as_ref() != Some(name)));
     }
     let map = file.claims.as_ref().and_then(|claims| claims.map.as_ref());
     let declares_effects = effects.is_some() || links.iter().any(|link| link.spec.names_effects);
@@ -108,6 +114,7 @@ pub(super) fn scenario(
         jobs,
         services,
         links,
+        sandbox: Some(sandbox),
         effects,
         claims,
         actions,
@@ -116,6 +123,27 @@ pub(super) fn scenario(
         scenario.infer_no_effects();
     }
     Ok(scenario)
+}
+
+fn sandbox(file: &syntax::File, registry: &Registry, context: &Context) -> Result<Sandbox, Flaw> {
+    let table = file.automatic.as_ref();
+    let schema = table.and_then(|table| table.schema.as_ref());
+    let mut sandbox = Sandbox::new(Automatic {
+        registry: registry.clone(),
+        schema: schema.map(|file| context.existing_file(file)).transpose()?,
+        migrate: table.and_then(|table| table.migrate.clone()),
+        harmless: table
+            .and_then(|table| table.harmless.clone())
+            .unwrap_or_default(),
+    });
+    sandbox
+        .ignore
+        .extend(file.ignore.iter().flat_map(|hosts| hosts.0.clone()));
+    if let Some(hosts) = &file.allow {
+        let allowed = sandbox.allow(&hosts.0, context.allow_remote);
+        allowed.map_err(|why| hosts.flaw(why))?;
+    }
+    Ok(sandbox)
 }
 
 fn environment(table: Option<Tables<Word>>) -> Result<BTreeMap<String, String>, Flaw> {
@@ -167,6 +195,7 @@ fn jobs(tables: Tables<syntax::Job>, offers: &mut Offers) -> Result<Vec<Job>, Fl
             recover: job.recover,
             attempts: job.attempts.map_or(3, u32::from),
             env: environment(job.env)?,
+            cwd: job.cwd.map(|cwd| cwd.0),
             after: job.after.map(|after| after.to_string()),
             deadline: job.deadline.map(|length| length.0),
             grace: job.grace.map_or(GRACE, |length| length.0),
@@ -192,6 +221,7 @@ fn services(tables: Tables<syntax::Service>, jobs: &[Job]) -> Result<Vec<Service
             name: name(&key)?,
             command: service.command,
             env,
+            cwd: service.cwd.map(|cwd| cwd.0),
             ready: service.ready,
             grace,
         })
@@ -217,6 +247,7 @@ fn query<T>(
     (sql, command, db): (&Option<String>, &Option<Command>, &Option<At<String>>),
     links: &[Link],
     registry: &Registry,
+    has_automatic: bool,
 ) -> Result<Option<Query>, Flaw> {
     let sql = match (sql, command) {
         (Some(_), Some(_)) => return Err(table.flaw("give `sql` or `command`, not both")),
@@ -226,6 +257,7 @@ fn query<T>(
     let taking_sql = links.iter().filter(|link| link.about.takes_sql);
     let names: Vec<&str> = taking_sql.map(|link| link.name.as_str()).collect();
     let link = match (db, names.as_slice()) {
+        (db, []) if has_automatic => db.as_deref().cloned().unwrap_or_default(),
         (_, []) => {
             let titles = registry.taking_sql(|about| about.title.to_owned());
             return Err(table.flaw(format!(

@@ -2,12 +2,14 @@
 //! for all.
 
 use atmostonce_links::protocols::script;
-use atmostonce_links::table::{Context, Flaw};
+use atmostonce_links::table::{At, Context, Flaw};
 use atmostonce_model::Offers;
 
+use crate::document::LinkTable;
+use crate::hosts::HostPattern;
 use crate::names::{name, variable};
 use crate::scenario::Link;
-use crate::syntax::{File, LinkTable};
+use crate::syntax::File;
 
 pub(super) fn all(
     tables: Vec<LinkTable>,
@@ -26,18 +28,27 @@ pub(super) fn all(
     }
     let mut links: Vec<Link> = Vec::new();
     for table in tables {
+        let hosts = table.address.host.map(|hosts| hosts.0).unwrap_or_default();
+        if table.address.env.is_none() && hosts.is_empty() {
+            return Err(table.name.flaw(
+                "a link needs `host`, the name that programs know it by, or `env`, a variable \
+                 for its URL",
+            ));
+        }
+        let is_taken = |host: &&HostPattern| links.iter().any(|other| other.hosts.contains(host));
+        if let Some(host) = hosts.iter().find(is_taken) {
+            return Err(table
+                .name
+                .flaw(format!("{host} is already the host of another link")));
+        }
+        let env = table.address.env.map(|env| own_variable(&env, &links));
         let link = Link {
             name: table.name.to_string(),
             about: table.protocol.about(),
+            env: env.transpose()?,
+            hosts,
             spec: table.protocol.read(table.keys, context)?,
         };
-        let env = variable(&link.spec.env)?;
-        if links.iter().any(|other| *other.spec.env == env)
-            || ["PATH", "TRIAL_DIR"].contains(&&*env)
-        {
-            let why = format!("{env} is already in use; give each link a variable of its own");
-            return Err(link.spec.env.flaw(why));
-        }
         if link.spec.duplicate {
             offers.duplicate.extend([link.name.clone()]);
         }
@@ -47,6 +58,16 @@ pub(super) fn all(
         links.push(link);
     }
     Ok(links)
+}
+
+fn own_variable(written: &At<String>, links: &[Link]) -> Result<String, Flaw> {
+    let env = variable(written)?;
+    let is_taken = links.iter().any(|other| other.env.as_ref() == Some(&env));
+    if is_taken || ["PATH", "TRIAL_DIR"].contains(&&*env) {
+        let why = format!("{env} is already in use; give each link a variable of its own");
+        return Err(written.flaw(why));
+    }
+    Ok(env)
 }
 
 /// What is `harmless` on the links whose operations are judged by their names alone.

@@ -7,6 +7,8 @@ use atmostonce_links::{Protocol, protocols};
 use toml::Value;
 
 use crate::error::ScenarioError;
+use crate::hosts::HostPattern;
+use crate::sandbox::harmless_for;
 
 #[derive(Clone, Default)]
 pub struct OneLine {
@@ -16,7 +18,24 @@ pub struct OneLine {
     pub rerun: bool,
     pub harmless: Vec<String>,
     pub schema: Option<String>,
+    pub migrate: Option<String>,
     pub effects: Option<String>,
+    pub ignore: Vec<HostPattern>,
+    pub allow: Vec<HostPattern>,
+    /// The automatic links of a baseline, which get tables of their own.
+    pub found: Vec<FoundLink>,
+}
+
+/// An automatic link that a baseline used.
+#[derive(Clone)]
+pub struct FoundLink {
+    pub protocol: &'static dyn Protocol,
+    pub name: String,
+    pub hosts: Vec<HostPattern>,
+    /// The names of its operations.
+    pub operations: Vec<String>,
+    /// Further keys of its table.
+    pub keys: toml::Table,
 }
 
 impl OneLine {
@@ -43,106 +62,158 @@ impl OneLine {
     /// command is to run.
     pub fn text(&self, to_here: Option<&str>) -> Result<String, ScenarioError> {
         self.check()?;
-        let enter =
-            to_here.map(|dir| ["sh", "-c", "cd \"$0\" && exec \"$@\"", dir].map(str::to_owned));
-        let command = Value::from(
-            enter
-                .into_iter()
-                .flatten()
-                .chain(self.command.clone())
-                .collect::<Vec<_>>(),
-        );
-        let off = |on: bool| if on { "" } else { "# " };
-        // An argument may span several lines.
-        let recover =
-            format!("recover = {command}").replace('\n', &format!("\n{}", off(self.rerun)));
         let mut text = format!(
             "format = 1\nname = {}\n\
-             # depth = 2                     # the most faults in one trial\n\n\
-             [job.job]\n\
-             # A string runs in sh; an array runs as it is. Either starts in this file's folder.\n\
-             command = {command}\n\
-             # Runs after a crash, a cancel or a non-zero exit, as a supervisor or a queue would have it.\n\
-             {}{recover}\n\
-             # deadline = \"30s\"              # a run that takes longer is a finding\n\
-             # overlap = true                # also try a second copy at the same time\n",
-            Value::from(self.name()),
-            off(self.rerun),
+             # depth = 2                     # the most faults in one trial\n",
+            Value::from(self.name())
         );
-        for (protocol, variable) in &self.links {
-            let about = protocol.about();
-            let name = link_name(variable);
-            text += &format!("\n[{}.{name}]\nenv = \"{variable}\"\n", about.table);
-            if about.takes_sql {
-                let schema = self.schema.as_deref().unwrap_or("schema.sql");
-                let schema = Path::new(to_here.unwrap_or("")).join(schema);
-                let schema = Value::from(schema.to_string_lossy().as_ref());
-                text += &format!("{}schema = {schema}\n", off(self.schema.is_some()));
+        for (key, hosts) in [("ignore", &self.ignore), ("allow", &self.allow)] {
+            if !hosts.is_empty() {
+                text += &format!("{key} = {}\n", list(hosts));
             }
-            let mut harmless = self.harmless.clone();
-            harmless.retain(|operation| self.is_for(*protocol, operation));
-            if !harmless.is_empty() {
-                text += &format!("harmless = {}\n", Value::from(harmless));
-            }
-            text += &protocol.example(&name);
         }
+        text += &self.job(to_here);
+        for (protocol, variable) in &self.links {
+            let name = link_name(variable);
+            text += &format!(
+                "\n[{}.{name}]\nenv = \"{variable}\"\n",
+                protocol.about().table
+            );
+            text += &self.link_keys(*protocol, to_here);
+            text += &protocol.example(&name, &[]);
+        }
+        for link in &self.found {
+            let is_bare = link
+                .name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+            let name = if is_bare {
+                link.name.clone()
+            } else {
+                format!("\"{}\"", link.name)
+            };
+            text += &format!("\n[{}.{name}]\n", link.protocol.about().table);
+            text += &format!("host = {}\n{}", list(&link.hosts), link.keys);
+            text += &self.link_keys(link.protocol, to_here);
+            text += &link.protocol.example(&name, &link.operations);
+        }
+        text += &self.automatic(to_here);
         text += &match &self.effects {
-            Some(sql) => {
-                format!(
-                    "\n[effects]                       # one for each row\nsql = {}\n",
-                    Value::from(sql.as_str())
-                )
-            }
+            Some(sql) => format!(
+                "\n[effects]                       # one for each row\nsql = {}\n",
+                Value::from(sql.as_str())
+            ),
             None => {
                 "\n# [effects]                     # one for each line (`command`) or row (`sql`)\n\
                      # command = 'cat \"$TRIAL_DIR/sent\" 2>/dev/null || true'\n"
                     .to_owned()
             }
         };
-        Ok(text
-            + "\n# [claims]                      # by default, exit 0 claims done and any other code unknown\n\
-                   # failed_exit = [7]             # the codes that claim that nothing happened\n")
+        text += "\n# [claims]                      # by default, exit 0 claims done and any other \
+                 code unknown\n\
+                 # failed_exit = [7]             # the codes that claim that nothing happened\n";
+        Ok(text)
     }
 
-    /// Whether a `--harmless` is meant for the links of this protocol. One that no link could have
-    /// goes to them all, and their errors say how to write it.
-    fn is_for(&self, protocol: &dyn Protocol, operation: &str) -> bool {
-        let answer = |protocol: &dyn Protocol| protocol.is_own_operation(operation);
-        let registry = protocols::registry();
-        if registry.0.iter().any(|any| answer(*any) == Some(true)) {
-            return answer(protocol) == Some(true);
+    fn job(&self, to_here: Option<&str>) -> String {
+        let command = Value::from(self.command.clone());
+        let cwd = to_here.map(|dir| format!("cwd = {}\n", Value::from(dir)));
+        let off = if self.rerun { "" } else { "# " };
+        // An argument may span several lines.
+        let recover = format!("recover = {command}").replace('\n', &format!("\n{off}"));
+        format!(
+            "\n[job.job]\n\
+             # A string runs in sh; an array runs as it is. Either starts in this file's folder, \
+             or in `cwd`.\n\
+             command = {command}\n{}\
+             # Runs after a crash, a cancel or a non-zero exit, as a supervisor or a queue would \
+             have it.\n\
+             {off}{recover}\n\
+             # deadline = \"30s\"              # a run that takes longer is a finding\n\
+             # overlap = true                # also try a second copy at the same time\n",
+            cwd.unwrap_or_default()
+        )
+    }
+
+    fn link_keys(&self, protocol: &dyn Protocol, to_here: Option<&str>) -> String {
+        let mut text = String::new();
+        if protocol.about().takes_sql {
+            text += &self.database_keys(to_here);
         }
-        answer(protocol).is_none() || self.links.iter().all(|(link, _)| answer(*link).is_some())
+        let harmless = harmless_for(protocol, &self.harmless, &protocols::registry());
+        if !harmless.is_empty() {
+            text += &format!("harmless = {}\n", list(&harmless));
+        }
+        text
+    }
+
+    fn database_keys(&self, to_here: Option<&str>) -> String {
+        let off = if self.schema.is_some() { "" } else { "# " };
+        let schema = self.schema.as_deref().unwrap_or("schema.sql");
+        let schema = Path::new(to_here.unwrap_or("")).join(schema);
+        let mut text = format!(
+            "{off}schema = {}\n",
+            Value::from(&*schema.to_string_lossy())
+        );
+        if let Some(line) = &self.migrate {
+            let command = match to_here {
+                Some(dir) => list(&["sh", "-c", &format!("cd \"$0\" && {line}"), dir]),
+                None => Value::from(line.as_str()),
+            };
+            text += &format!("migrate = {command}\n");
+        }
+        text
+    }
+
+    /// The flags that no table has taken hold for the links that the sandbox makes.
+    fn automatic(&self, to_here: Option<&str>) -> String {
+        let mut keys = String::new();
+        if self.needs_database() && self.databases() == 0 {
+            keys += &self.database_keys(to_here);
+        }
+        if !self.harmless.is_empty() {
+            keys += &format!("harmless = {}\n", list(&self.harmless));
+        }
+        if keys.is_empty() {
+            return keys;
+        }
+        format!("\n[automatic]                     # for hosts that have no table\n{keys}")
+    }
+
+    fn needs_database(&self) -> bool {
+        self.schema.is_some() || self.migrate.is_some() || self.effects.is_some()
+    }
+
+    fn databases(&self) -> usize {
+        let named = self.links.iter().map(|(protocol, _)| protocol);
+        let all = named.chain(self.found.iter().map(|link| &link.protocol));
+        all.filter(|protocol| protocol.about().takes_sql).count()
     }
 
     fn check(&self) -> Result<(), ScenarioError> {
-        let links = || self.links.iter();
-        let databases = links().filter(|(link, _)| link.about().takes_sql).count();
-        let is_variable = |text: &str| {
+        let variables = || self.links.iter().map(|(_, variable)| variable);
+        let is_variable = |text: &String| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        let mut names: Vec<String> = links().map(|(_, variable)| link_name(variable)).collect();
+        let mut names: Vec<String> = variables().map(|variable| link_name(variable)).collect();
         names.sort();
-        let has_link = |operation: &String| links().any(|(link, _)| self.is_for(*link, operation));
-        let why = if links().any(|(_, variable)| !is_variable(variable)) {
-            "a link's flag takes the bare name of the variable that the program reads, as in \
-             --http API_URL"
+        let why = if !variables().all(is_variable) {
+            "a link's flag takes the bare name of the variable that the program reads, as in API_URL"
         } else if names.windows(2).any(|pair| pair[0] == pair[1]) {
             "two links would have the same name; give each a variable of its own"
         } else if self.command.is_empty() {
-            "there is no command; put it after `--`, as in: --http API_URL -- python charge.py"
-        } else if !self.harmless.iter().all(has_link) {
-            "--harmless needs --http for a request, or a database for a statement"
-        } else if (self.schema.is_some() || self.effects.is_some()) && databases != 1 {
-            let flags = protocols::registry().taking_sql(|about| format!("--{}", about.table));
-            &format!(
-                "--schema and --effects need exactly one {flags}; for more, write a scenario file"
-            )
+            "there is no command; put it after `--`, as in: -- python charge.py"
+        } else if self.needs_database() && self.databases() > 1 {
+            "--schema, --migrate and --effects are for one database; for more, write a scenario file"
         } else {
             return Ok(());
         };
         Err(ScenarioError(why.to_owned()))
     }
+}
+
+fn list(items: &[impl ToString]) -> Value {
+    Value::from(items.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
 /// `API_URL` gives `api`.

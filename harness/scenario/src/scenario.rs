@@ -10,6 +10,9 @@ use atmostonce_links::table::Command;
 use atmostonce_links::{About, Counted, LinkSpec, ManagedServer, Redactor, Server, redactor};
 use atmostonce_model::{Claim, Settings, Unreadable};
 
+use crate::hosts::HostPattern;
+use crate::sandbox::Sandbox;
+
 #[derive(Clone)]
 pub struct Scenario {
     /// What the explorer needs. Options of the command line are applied to it.
@@ -29,6 +32,8 @@ pub struct Scenario {
     pub jobs: Vec<Job>,
     pub services: Vec<Service>,
     pub links: Vec<Link>,
+    /// `None` under `--no-sandbox`.
+    pub sandbox: Option<Sandbox>,
     /// Each `[files.X]`: its name, and its path as written.
     pub folders: Vec<(String, String)>,
     pub effects: Option<Query>,
@@ -50,6 +55,27 @@ impl Scenario {
     pub fn infers_effects(&self) -> bool {
         let has_server = |link: &Link| !matches!(link.spec.server, Server::Stub);
         self.counted == Counted::Inferred && self.links.iter().any(has_server)
+    }
+
+    /// Takes in an automatic link, as if its table had been written.
+    pub fn adopt(&mut self, link: Link) {
+        let rules = &mut self.settings.rules;
+        let harmless = link.spec.harmless.iter();
+        rules
+            .harmless
+            .extend(harmless.map(|operation| (link.name.clone(), operation.to_string())));
+        for query in [&mut self.effects, &mut self.claims].into_iter().flatten() {
+            if let Query::Sql { link: name, .. } = query
+                && name.is_empty()
+                && link.about.takes_sql
+            {
+                name.clone_from(&link.name);
+            }
+        }
+        if let Some(Query::Sql { link, sql }) = &self.effects {
+            rules.effects_sql = Some((link.clone(), sql.clone()));
+        }
+        self.links.push(link);
     }
 
     /// It turns out to declare effects.
@@ -120,6 +146,8 @@ pub struct Job {
     pub recover: Option<Command>,
     pub attempts: u32,
     pub env: BTreeMap<String, String>,
+    /// As it was written.
+    pub cwd: Option<String>,
     pub after: Option<String>,
     pub deadline: Option<Duration>,
     pub grace: Duration,
@@ -131,6 +159,8 @@ pub struct Service {
     pub name: String,
     pub command: Command,
     pub env: BTreeMap<String, String>,
+    /// As it was written.
+    pub cwd: Option<String>,
     pub ready: Option<Command>,
     pub grace: Duration,
 }
@@ -139,6 +169,9 @@ pub struct Service {
 pub struct Link {
     pub name: String,
     pub about: About,
+    /// The variable that gets its URL.
+    pub env: Option<String>,
+    pub hosts: Vec<HostPattern>,
     pub spec: LinkSpec,
 }
 
@@ -169,9 +202,9 @@ impl Link {
     }
 
     /// Its variable and the value, for a server on this loopback port that takes no login.
-    pub fn variable(&self, port: u16) -> (String, String) {
+    pub fn variable(&self, port: u16) -> Option<(String, String)> {
         let url = format!("{}://127.0.0.1:{port}", self.about.scheme);
-        (self.spec.env.to_string(), url)
+        Some((self.env.clone()?, url))
     }
 }
 
@@ -212,5 +245,9 @@ impl Readings {
 #[derive(Debug, Clone)]
 pub enum Query {
     Command(Command),
-    Sql { link: String, sql: String },
+    /// With an empty `link`, it is for the automatic link that the baseline will show.
+    Sql {
+        link: String,
+        sql: String,
+    },
 }

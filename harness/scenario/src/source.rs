@@ -10,7 +10,7 @@ use crate::error::ScenarioError;
 use crate::scenario::Scenario;
 use crate::secrets::learn_from_toml;
 use crate::toml_file::TomlFile;
-use crate::{build, syntax};
+use crate::{build, document};
 
 const DEEPEST: usize = 16;
 const FORMAT: i64 = 1;
@@ -54,7 +54,7 @@ impl Loader {
                 "this is format {format}, and this release reads format {FORMAT}; upgrade atmostonce"
             )));
         }
-        let (file, tables) = syntax::parse(text, &self.registry)?;
+        let (file, tables) = document::parse(text, &self.registry)?;
         let dir = std::path::absolute(dir)
             .map_err(|error| Flaw::general(format!("cannot find its folder: {error}")))?;
         let digest = format!("{:016x}", fingerprint(&[text.as_bytes()]));

@@ -3,73 +3,13 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use atmostonce_links::table::{At, Command, Flaw, Length, Parsed, Tables, Word};
-use atmostonce_links::{Protocol, Registry};
-use atmostonce_model::{Check, Claim, words};
-use schemars::{JsonSchema, SchemaGenerator};
+use atmostonce_links::table::{At, Command, Length, OneOrMore, Parsed, Tables, Word};
+use atmostonce_model::{Check, Claim};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
+use crate::hosts::HostPattern;
 use crate::scenario::ClockChoice;
-
-/// A JSON Schema for scenario files.
-pub fn json_schema(registry: &Registry) -> serde_json::Value {
-    let mut generator = SchemaGenerator::default();
-    let tables = registry
-        .0
-        .iter()
-        .map(|protocol| (protocol.about().table, protocol.schema(&mut generator)));
-    let tables: Vec<_> = tables.collect();
-    let mut schema = generator.into_root_schema_for::<File>().to_value();
-    for (key, table) in tables {
-        schema["properties"][key] =
-            json!({ "additionalProperties": table, "type": ["object", "null"] });
-    }
-    schema
-}
-
-/// One `[TABLE.NAME]` that its protocol has yet to read.
-pub(super) struct LinkTable<'a> {
-    pub protocol: &'static dyn Protocol,
-    pub name: At<String>,
-    pub keys: ValueDeserializer<'a>,
-}
-
-pub(super) fn parse<'a>(
-    text: &'a str,
-    registry: &Registry,
-) -> Result<(File, Vec<LinkTable<'a>>), Flaw> {
-    let mut top = DeTable::parse(text)?;
-    let schema = json_schema(registry);
-    let known = schema["properties"].as_object().into_iter().flatten();
-    let known: Vec<&str> = known.map(|(key, _)| key.as_str()).collect();
-    if let Some(key) = top
-        .get_ref()
-        .keys()
-        .find(|key| !known.contains(&&**key.get_ref()))
-    {
-        let advice = words::suggest(key.get_ref(), &known);
-        return Err(At::from(key.clone()).flaw(format!("unknown key `{key}`; {advice}")));
-    }
-    let mut links = Vec::new();
-    for &protocol in &registry.0 {
-        let key = protocol.about().table;
-        let Some(tables) = top.get_mut().remove(key) else {
-            continue;
-        };
-        let DeValue::Table(tables) = tables.get_ref().clone() else {
-            return Err(At::from(tables).flaw(format!("expected a table, as in [{key}.NAME]")));
-        };
-        links.extend(tables.into_iter().map(|(name, keys)| LinkTable {
-            protocol,
-            name: Spanned::new(name.span(), name.into_inner().into_owned()).into(),
-            keys: keys.into(),
-        }));
-    }
-    Ok((File::deserialize(Deserializer::from(top))?, links))
-}
 
 /// An atmostonce scenario: the programs to run, and what surrounds them.
 #[derive(Deserialize, JsonSchema)]
@@ -99,6 +39,11 @@ pub(super) struct File {
     pub linger: Option<Length>,
     /// Variables whose values no program may print.
     pub secrets: Option<Vec<At<String>>>,
+    /// Hosts that get a stub with no points and no effects, such as those of telemetry.
+    pub ignore: Option<OneOrMore<HostPattern>>,
+    /// Hosts, sockets and folders that programs really reach, unseen.
+    pub allow: Option<At<OneOrMore<HostPattern>>>,
+    pub automatic: Option<Automatic>,
     pub job: Option<Tables<Job>>,
     pub service: Option<Tables<Service>>,
     pub files: Option<Tables<Files>>,
@@ -108,6 +53,27 @@ pub(super) struct File {
     pub action: Option<Tables<Action>>,
     pub case: Option<Vec<Case>>,
     pub accept: Option<Vec<Accept>>,
+}
+
+/// How programs reach a link.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Address {
+    /// The variable that gets this link's URL.
+    pub env: Option<At<String>>,
+    /// The names that programs know it by: names or globs, each with an optional port.
+    pub host: Option<OneOrMore<HostPattern>>,
+}
+
+/// What holds for the links that stand in for the hosts that the scenario does not name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Automatic {
+    /// A SQL file.
+    pub schema: Option<At<String>>,
+    /// A command that is run once for each database.
+    pub migrate: Option<Command>,
+    /// Operations that are safe to repeat and to lose.
+    pub harmless: Option<Vec<String>>,
 }
 
 /// A program that runs to its end.
@@ -123,7 +89,10 @@ pub(super) struct Job {
     pub recover: Option<Command>,
     /// The most runs in all, `recover` included. 3 by default.
     pub attempts: Option<NonZeroU32>,
+    /// $TRIAL_DIR and the links' variables are expanded in the values.
     pub env: Option<Tables<Word>>,
+    /// The folder that it runs in, from the scenario's. It may use $TRIAL_DIR.
+    pub cwd: Option<Word>,
     /// The job whose end this one waits for.
     pub after: Option<At<String>>,
     /// The longest that one run may take, on the trial's clock.
@@ -144,7 +113,10 @@ pub(super) struct Job {
 )]
 pub(super) struct Service {
     pub command: Command,
+    /// $TRIAL_DIR and the links' variables are expanded in the values.
     pub env: Option<Tables<Word>>,
+    /// The folder that it runs in, from the scenario's. It may use $TRIAL_DIR.
+    pub cwd: Option<Word>,
     /// Exits 0 once the service is ready. By default, the port that a link leads to is open.
     pub ready: Option<Command>,
     /// The time between SIGTERM and SIGKILL. 5s by default.
@@ -158,7 +130,7 @@ pub(super) struct Service {
     expecting = "a table of its own, as in [files.NAME]"
 )]
 pub(super) struct Files {
-    /// It may use $TRIAL_DIR. A folder outside that needs `parallel = false` and a `setup`.
+    /// From the scenario's folder. It may use $TRIAL_DIR.
     pub path: At<String>,
     /// Changes that need no judging, such as "write out/log".
     pub harmless: Option<Vec<At<String>>>,

@@ -24,7 +24,8 @@ pub trait Protocol: Sync {
     /// The JSON Schema of one `[TABLE.NAME]`.
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
 
-    /// Reads and checks one `[TABLE.NAME]`.
+    /// Reads and checks one `[TABLE.NAME]`, less `env` and `host`, which every link has. An
+    /// automatic link is read from an empty one.
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw>;
 
     /// Whether `--harmless` with this text means one of its operations. `None` if any text could.
@@ -32,8 +33,9 @@ pub trait Protocol: Sync {
         None
     }
 
-    /// Commented lines with which `init` ends the table of a link of this name.
-    fn example(&self, _link: &str) -> String {
+    /// Commented lines with which `init` ends the table of a link of this name, on which a
+    /// baseline has made these operations.
+    fn example(&self, _link: &str, _operations: &[String]) -> String {
         String::new()
     }
 }
@@ -56,8 +58,6 @@ pub struct About {
 /// What one table says.
 #[derive(Clone)]
 pub struct LinkSpec {
-    /// The variable that gets its address.
-    pub env: At<String>,
     pub server: Server,
     /// Writes that need no judging, by their names or first words.
     pub harmless: Vec<At<String>>,
@@ -81,12 +81,10 @@ pub enum Counted {
 
 impl LinkSpec {
     pub fn new<H: Handler + 'static>(
-        env: At<String>,
         server: Server,
         start: impl Fn(Counted) -> Rc<H> + Send + Sync + 'static,
     ) -> LinkSpec {
         LinkSpec {
-            env,
             server,
             harmless: Vec::new(),
             duplicate: false,

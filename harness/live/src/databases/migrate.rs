@@ -33,7 +33,7 @@ pub(super) fn run(
     let dead_ends = scenario
         .links
         .iter()
-        .map(|link| link.variable(nowhere.number()));
+        .filter_map(|link| link.variable(nowhere.number()));
     env.extend(dead_ends.map(|(name, url)| (name.into(), url.into())));
     env.extend([
         (own.0.into(), own.1.into()),

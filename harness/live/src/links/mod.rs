@@ -75,7 +75,9 @@ impl Links {
         let mut variables = vec![(SCRIPT_VARIABLE.to_owned(), script)];
         for link in &self.scenario.links {
             let port = listen(&link.name)?;
-            let (name, mut url) = link.variable(port);
+            let Some((name, mut url)) = link.variable(port) else {
+                continue;
+            };
             if link.managed().is_some() {
                 url = self.backends.databases.of(&link.name).url_through(port);
             }

@@ -177,7 +177,7 @@ impl Trial {
         // These links hold every request until the service is ready, so its `ready` command must go
         // around them.
         let mut env = env.clone();
-        env.extend(links.iter().map(|link| link.variable(port)));
+        env.extend(links.iter().filter_map(|link| link.variable(port)));
         let what = format!("the `ready` command of service `{}`", service.name);
         let mut pause = Duration::from_millis(2);
         loop {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use atmostonce_links::routing::{
     Contents, Fields, Provider, Request, Responder, Route, Routed, Source, Template,
 };
-use atmostonce_links::table::{At, Context, Flaw, Parsed};
+use atmostonce_links::table::{Context, Flaw, Parsed};
 use atmostonce_links::{
     About, Backend, Close, Exchange, Flow, Gate, Handler, LinkSpec, LocalFuture, Protocol, Server,
     Stream, Ticket, carry,
@@ -26,7 +26,6 @@ pub struct Pager;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Table {
-    env: At<String>,
     /// The name of the effect of a `PAGE`.
     effect: Parsed<Template>,
 }
@@ -43,7 +42,7 @@ impl Protocol for Pager {
     }
 
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Table>()
+        Table::json_schema(generator)
     }
 
     fn read(&self, table: ValueDeserializer, _: &Context) -> Result<LinkSpec, Flaw> {
@@ -60,7 +59,7 @@ impl Protocol for Pager {
         };
         Ok(LinkSpec {
             names_effects: true,
-            ..LinkSpec::new(table.env, Server::Stub, start)
+            ..LinkSpec::new(Server::Stub, start)
         })
     }
 }

@@ -8,4 +8,4 @@ mod values;
 
 pub use context::Context;
 pub use flaw::Flaw;
-pub use values::{At, Command, FlagOr, Json, Length, Parsed, Tables, Word};
+pub use values::{At, Command, FlagOr, Json, Length, OneOrMore, Parsed, Tables, Word};

@@ -210,3 +210,21 @@ impl<'de> Deserialize<'de> for Json {
 }
 
 schema!(Json, {});
+
+/// One value, or a list of them.
+#[derive(Debug, Clone)]
+pub struct OneOrMore<T>(pub Vec<T>);
+
+impl<'de, T: FromStr<Err = Unreadable>> Deserialize<'de> for OneOrMore<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let values = match Value::deserialize(deserializer)? {
+            Value::Array(values) => values,
+            one => vec![one],
+        };
+        let parse = |value| word(value)?.parse().map_err(|why: Unreadable| why.0);
+        let parsed: Result<_, _> = values.into_iter().map(parse).collect();
+        parsed.map(OneOrMore).map_err(D::Error::custom)
+    }
+}
+
+schema!(OneOrMore<T>, { "type": ["string", "array"], "items": { "type": "string" } }, T);

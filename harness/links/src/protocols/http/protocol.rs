@@ -2,7 +2,7 @@
 
 use std::io;
 
-use schemars::{Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use toml::de::ValueDeserializer;
 
@@ -26,7 +26,7 @@ impl Protocol for HttpProtocol {
     }
 
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Http>()
+        Http::json_schema(generator)
     }
 
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
@@ -42,7 +42,7 @@ impl Protocol for HttpProtocol {
         Ok(LinkSpec {
             duplicate: table.duplicate == Some(true),
             names_effects,
-            ..LinkSpec::new(table.env, server, start)
+            ..LinkSpec::new(server, start)
         })
     }
 
@@ -51,14 +51,30 @@ impl Protocol for HttpProtocol {
         Some(path.is_some_and(|path| path.starts_with('/')))
     }
 
-    fn example(&self, link: &str) -> String {
-        format!(
-            "# With no routes this stub answers `200 {{}}`, and takes each write for an effect.\n\
-             # [[http.{link}.route]]\n\
-             # request = \"POST /v1/charges\"\n\
-             # effect = \"charge {{body.order}}\"\n\
-             # reply = {{ status = 200, json = {{ id = \"ch_1\" }} }}\n"
-        )
+    fn example(&self, link: &str, operations: &[String]) -> String {
+        let mut text =
+            "# With no routes this stub answers `200 {}`, and takes each write for an effect.\n"
+                .to_owned();
+        let usual = ["POST /v1/charges".to_owned()];
+        for operation in if operations.is_empty() {
+            &usual
+        } else {
+            operations
+        } {
+            let request = toml::Value::from(operation.as_str());
+            text += &format!("# [[http.{link}.route]]\n# request = {request}\n");
+            if !["GET ", "HEAD ", "OPTIONS "]
+                .iter()
+                .any(|read| operation.starts_with(read))
+            {
+                let name = operation
+                    .rsplit(['/', ' ', '.'])
+                    .find(|word| word.chars().all(char::is_alphanumeric));
+                text += &format!("# effect = \"{} {{body}}\"\n", name.unwrap_or("write"));
+            }
+            text += "# reply = { status = 200, json = { id = \"1\" } }\n";
+        }
+        text
     }
 }
 

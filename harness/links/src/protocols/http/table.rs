@@ -15,13 +15,8 @@ use crate::table::{At, Context, FlagOr, Flaw, Json, Parsed, Tables, Word};
 
 /// An HTTP link.
 #[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of its own, as in [http.NAME]"
-)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Http {
-    /// The variable that gets this link's address.
-    pub env: At<String>,
     /// A URL or a service's name. Without it the link is a stub.
     upstream: Option<At<String>>,
     /// Operations that are reads, such as "POST /oauth/token".

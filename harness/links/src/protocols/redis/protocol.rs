@@ -14,13 +14,8 @@ use crate::{
 };
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of its own, as in [redis.NAME]"
-)]
+#[serde(deny_unknown_fields)]
 struct Redis {
-    /// The variable that gets this link's URL.
-    env: At<String>,
     /// A server of your own. Without it, each trial gets an empty one.
     upstream: Option<At<String>>,
     /// Writes that are safe to repeat and to lose, such as "INCRBY hits".
@@ -41,7 +36,7 @@ impl Protocol for RedisProtocol {
     }
 
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Redis>()
+        Redis::json_schema(generator)
     }
 
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
@@ -53,7 +48,7 @@ impl Protocol for RedisProtocol {
         });
         Ok(LinkSpec {
             harmless: table.harmless.unwrap_or_default(),
-            ..LinkSpec::new(table.env, server, |_| Rc::new(Scripts::default()))
+            ..LinkSpec::new(server, |_| Rc::new(Scripts::default()))
         })
     }
 }

@@ -17,13 +17,8 @@ use crate::{
 
 /// A link to a database that is clean in each trial.
 #[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of its own, with the link's name in its heading"
-)]
+#[serde(deny_unknown_fields)]
 struct Sql {
-    /// The variable that gets this link's URL.
-    env: At<String>,
     /// A SQL file.
     schema: Option<At<String>>,
     /// A command that is run once.
@@ -51,7 +46,7 @@ impl Protocol for SqlProtocol {
     }
 
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Sql>()
+        Sql::json_schema(generator)
     }
 
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
@@ -79,7 +74,7 @@ impl Protocol for SqlProtocol {
         };
         Ok(LinkSpec {
             harmless: table.harmless.unwrap_or_default(),
-            ..LinkSpec::new(table.env, server, start)
+            ..LinkSpec::new(server, start)
         })
     }
 }
