@@ -3,7 +3,7 @@
 //! ```text
 //! file ──▶ guards, mutants ──▶ runner ─┬─ scenario    the explorer, to its first finding
 //!                 │                    ├─ test        a shell command
-//!                 ▼                    └─ context     the copy (tree, build_cache) that they run in
+//!                 ▼                    └─ context     the copy that they run in
 //!               tally ──▶ verdict_cache, and the report
 //! ```
 //!

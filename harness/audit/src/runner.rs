@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use atmostonce_model::Plan;
-use atmostonce_report::audit::{Catcher, Change, Judgement, Verdict};
+use atmostonce_report::audit::{Change, Judgement, Verdict};
 use atmostonce_report::terminal::{Tone, status};
 use atmostonce_scenario::{Loader, find_scenarios};
 
@@ -16,7 +16,7 @@ use crate::command::{LONGEST, Running, in_shell, quoted};
 use crate::context::Context;
 use crate::edit::Edit;
 use crate::file::{NamedGuard, Suite};
-use crate::scenario::{self, Code};
+use crate::scenario::{self, Task};
 use crate::test::{self, Test};
 
 /// Changed code gets ten times as long as the unchanged took, and at least this.
@@ -129,13 +129,12 @@ impl<'a> Runner<'a> {
         if let Some(failure) = failure {
             return Ok(Err(failure.into()));
         }
+        let Some(witness) = witness else {
+            return Ok(Ok(Duration::ZERO));
+        };
         let started = Instant::now();
         let limit = suite.timeout.unwrap_or(LONGEST).max(SHORTEST_FIRST_LIMIT);
-        let judgement = match witness {
-            None => return Ok(Ok(Duration::ZERO)),
-            Some(Witness::Scenario(path)) => scenario::judge(self.context, path, Code::Unchanged),
-            Some(Witness::Test(test)) => test::judge(self.context, test, limit)?,
-        };
+        let judgement = self.run(witness, Task::Prove, limit)?;
         Ok(match judgement.verdict {
             Verdict::Survived => Ok(started.elapsed()),
             _ => Err(judgement.into()),
@@ -283,7 +282,7 @@ impl<'a> Runner<'a> {
             let limit = suite.timeout.unwrap_or(usual);
             let patience = limit.min(Duration::from_secs(1) + 3 * took);
             let first_limit = if is_hurried { patience } else { limit };
-            let mut judgement = self.run(witness, first_limit, last_time, false)?;
+            let mut judgement = self.run(witness, Task::Search(last_time), first_limit)?;
             match judgement.verdict {
                 Verdict::Caught => judgement = self.confirm(witness, limit, judgement)?,
                 Verdict::Timeout if is_hurried => {
@@ -308,48 +307,25 @@ impl<'a> Runner<'a> {
         Ok(Judgement { missed_by, ..worst })
     }
 
-    fn run(
-        &self,
-        witness: &Witness,
-        limit: Duration,
-        last_time: LastTime,
-        only_cases: bool,
-    ) -> io::Result<Judgement> {
-        let code = Code::Changed {
-            limit,
-            last_time,
-            only_cases,
-        };
+    fn run(&self, witness: &Witness, task: Task, limit: Duration) -> io::Result<Judgement> {
         let judgement = match witness {
-            Witness::Scenario(path) => scenario::judge(self.context, path, code),
+            Witness::Scenario(path) => scenario::judge(self.context, path, task, limit),
             Witness::Test(test) => test::judge(self.context, test, limit)?,
         };
-        tracing::debug!(witness = %witness.label(), verdict = %judgement.verdict, "ran on changed code");
+        tracing::debug!(witness = %witness.label(), verdict = %judgement.verdict, "ran");
         Ok(judgement)
     }
 
     /// A witness that fails now and then would catch every change sooner or later.
-    fn confirm(
-        &self,
-        witness: &Witness,
-        limit: Duration,
-        catch: Judgement,
-    ) -> io::Result<Judgement> {
-        let plan = catch
-            .scenario_digest
-            .clone()
-            .zip(Some(catch.faults.clone()));
-        let only_cases = catch.caught_by == Some(Catcher::Case);
-        if self.run(witness, limit, plan.as_ref(), only_cases)?.verdict == Verdict::Caught {
+    fn confirm(&self, by: &Witness, limit: Duration, catch: Judgement) -> io::Result<Judgement> {
+        if self.run(by, Task::Repeat(&catch), limit)?.verdict == Verdict::Caught {
             return Ok(catch);
         }
+        let why = "it failed once, but not when it was run again";
         Ok(Judgement {
             witness: catch.witness,
             story: catch.story,
-            ..Judgement::new(
-                Verdict::Inconclusive,
-                "it failed once, but not when it was run again",
-            )
+            ..Judgement::new(Verdict::Inconclusive, why)
         })
     }
 

@@ -16,31 +16,25 @@ use atmostonce_scenario::Loader;
 use crate::command::overran;
 use crate::context::Context;
 
-pub enum Code<'a> {
-    /// It must hold just as it would for `run`.
-    Unchanged,
-    Changed {
-        limit: Duration,
-        /// The digest of the scenario that caught this change last time, and the plan.
-        last_time: Option<&'a (String, Plan)>,
-        /// Exploration has just missed the change, so only the cases are run.
-        only_cases: bool,
-    },
+/// What a scenario is run for.
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    /// The copy is unchanged, and must hold just as it would for `run`.
+    Prove,
+    /// With the digest of the scenario that caught this change last time, and the plan.
+    Search(Option<&'a (String, Plan)>),
+    /// Only what gave this catch is run, so that no other failure can pass for its repeat.
+    Repeat(&'a Judgement),
 }
 
-/// `path` is from the root. `Survived` means that the scenario holds.
-pub fn judge(context: &Context, path: &Path, code: Code) -> Judgement {
+/// `path` is from the root. `Survived` means that the scenario holds. A proof has no `limit`.
+pub fn judge(context: &Context, path: &Path, task: Task, limit: Duration) -> Judgement {
     let name = path.to_string_lossy().into_owned();
-    let mut scenario =
-        match Loader::new(context.options.allow_remote).file(&context.copy.dir.join(path)) {
-            Ok(scenario) => scenario,
-            Err(error) => {
-                return Judgement::new(
-                    Verdict::Invalid,
-                    context.copy.without_path(&error.to_string()),
-                );
-            }
-        };
+    let copy = &context.copy;
+    let mut scenario = match Loader::new(context.options.allow_remote).file(&copy.dir.join(path)) {
+        Ok(scenario) => scenario,
+        Err(why) => return Judgement::new(Verdict::Invalid, copy.without_path(&why.to_string())),
+    };
     let frontend = context.options.frontend;
     let options = frontend.choose_timing(&mut scenario);
     let digest = scenario.digest.clone();
@@ -50,42 +44,35 @@ pub fn judge(context: &Context, path: &Path, code: Code) -> Judgement {
         ..scenario.settings.clone()
     };
     let mut meter = frontend.progress();
-    let started = Instant::now();
-    let mut judgement = match (
-        Live::prepare(&context.session, scenario.clone(), &mut *meter),
-        code,
-    ) {
-        (Err(outcome), _) => unnoticed(&hide_outcome(*outcome)),
-        (Ok((mut live, baseline)), Code::Unchanged) => {
-            let settings = reveal(&mut live, &baseline, &settings);
-            unchanged(&explore(&mut live, &baseline, &settings))
-        }
-        (
-            Ok((mut live, baseline)),
-            Code::Changed {
-                limit,
-                last_time,
-                only_cases,
-            },
-        ) => {
-            // The plan is one that this scenario explores only so long as the scenario is the same.
-            let plan = last_time
-                .filter(|(then, _)| *then == digest)
-                .map(|(_, plan)| reveal_plan(&mut live, &baseline, plan));
+    let until = Instant::now() + limit;
+    let mut judgement = match Live::prepare(&context.session, scenario.clone(), &mut *meter) {
+        Err(outcome) => unnoticed(&hide_outcome(*outcome)),
+        Ok((mut live, baseline)) => {
+            let plan = match task {
+                // This scenario explores that plan only so long as it is the same.
+                Task::Search(Some((then, plan))) if *then == digest => Some(plan),
+                Task::Repeat(catch) => Some(&catch.faults),
+                _ => None,
+            };
+            let plan = plan.map(|plan| reveal_plan(&mut live, &baseline, plan));
             let settings = reveal(&mut live, &baseline, &settings);
             let mut world = Limited {
                 live,
-                until: started + limit,
+                until,
                 overran: false,
             };
-            let judgement = if only_cases {
-                let cases = run_cases(&mut world, &baseline, &settings);
-                noticed(&cases, Catcher::Case).unwrap_or_else(|| unnoticed(&cases))
-            } else {
-                changed(&mut world, &baseline, &settings, plan.as_ref())
+            let judgement = match (task, plan) {
+                (Task::Prove, _) => unchanged(&explore(&mut world.live, &baseline, &settings)),
+                (Task::Repeat(catch), Some(plan)) => {
+                    let outcome = match catch.caught_by {
+                        Some(Catcher::Case) => run_cases(&mut world, &baseline, &settings),
+                        _ => run_plan(&mut world, &baseline, &settings, plan),
+                    };
+                    noticed(&outcome, Catcher::Exploration).unwrap_or_else(|| unnoticed(&outcome))
+                }
+                (_, plan) => changed(&mut world, &baseline, &settings, plan),
             };
-            let cut_short = world.overran && judgement.verdict != Verdict::Caught;
-            if cut_short {
+            if world.overran && judgement.verdict != Verdict::Caught {
                 Judgement::new(Verdict::Timeout, overran(limit))
             } else {
                 judgement
@@ -122,7 +109,7 @@ pub fn judge(context: &Context, path: &Path, code: Code) -> Judgement {
         .map(|printed| &mut printed.text);
     printed
         .chain([&mut judgement.message])
-        .for_each(|text| *text = context.copy.without_path(text));
+        .for_each(|text| *text = copy.without_path(text));
     Judgement {
         witness: Some(name),
         scenario_digest: Some(digest),
@@ -132,6 +119,13 @@ pub fn judge(context: &Context, path: &Path, code: Code) -> Judgement {
 
 fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
     hide_outcome(model::explore(world, baseline, settings))
+}
+
+fn run_plan(world: &mut dyn World, baseline: &Baseline, usual: &Settings, plan: Plan) -> Outcome {
+    let mut settings = usual.clone();
+    settings.search = Search::Pinned(plan);
+    settings.cases.clear();
+    explore(world, baseline, &settings)
 }
 
 fn run_cases(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
@@ -157,25 +151,14 @@ fn changed(
     world: &mut dyn World,
     baseline: &Baseline,
     settings: &Settings,
-    last_time: Option<&Plan>,
+    last_time: Option<Plan>,
 ) -> Judgement {
-    let exploring = Settings {
-        cases: Vec::new(),
-        ..settings.clone()
-    };
-    if let Some(plan) = last_time {
-        let outcome = explore(
-            world,
-            baseline,
-            &Settings {
-                search: Search::Pinned(plan.clone()),
-                ..exploring.clone()
-            },
-        );
-        if let Some(caught) = noticed(&outcome, Catcher::Exploration) {
-            return caught;
-        }
+    let again = last_time.map(|plan| run_plan(world, baseline, settings, plan));
+    if let Some(caught) = again.and_then(|outcome| noticed(&outcome, Catcher::Exploration)) {
+        return caught;
     }
+    let mut exploring = settings.clone();
+    exploring.cases.clear();
     let explored = explore(world, baseline, &exploring);
     if let Some(caught) = noticed(&explored, Catcher::Exploration) {
         return caught;

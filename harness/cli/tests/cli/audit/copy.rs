@@ -95,7 +95,8 @@ fn search_paths_into_the_project_lead_into_the_copy() {
 
 #[test]
 fn build_output_is_reused_and_never_hides_a_change_or_its_undoing() {
-    let build = "for f in pay.sh other; do [ out/$f -nt $f ] || { cp $f out/; echo $f >>\"$BUILT\"; }; done";
+    let build = "for f in pay.sh other; do \
+                 [ out/$f -nt $f ] || { cp $f out/; echo $f >>\"$BUILT\"; }; done";
     let project = shop(&format!("cache = ['out']\nbuild = {build:?}\n{NO_RETRY}"));
     project
         .write("shop/pay.toml", SCENARIO.replace("pay.sh", "out/pay.sh"))

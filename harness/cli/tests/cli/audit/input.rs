@@ -5,7 +5,8 @@ use super::*;
 #[test]
 fn a_bom_and_crlf_change_nothing() {
     let project = shop("");
-    let guard = "[[guard]]\nname = 'both'\nfile = 't'\nfind = '''\na\nb'''\nreplace = 'c'\ntest = 'grep -q b t'\n";
+    let guard = "[[guard]]\nname = 'both'\nfile = 't'\nfind = '''\na\nb'''\n\
+                 replace = 'c'\ntest = 'grep -q b t'\n";
     project
         .write(
             "shop/g.toml",

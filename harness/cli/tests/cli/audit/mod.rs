@@ -84,6 +84,7 @@ fn each(project: &Project, field: &str) -> Vec<String> {
 /// A guard that is judged by a test.
 fn tested(name: &str, file: &str, [find, replace]: [&str; 2], test: &str) -> String {
     format!(
-        "[[guard]]\nname = {name:?}\nfile = {file:?}\nfind = {find:?}\nreplace = {replace:?}\ntest = {test:?}\n"
+        "[[guard]]\nname = {name:?}\nfile = {file:?}\nfind = {find:?}\n\
+         replace = {replace:?}\ntest = {test:?}\n"
     )
 }

@@ -48,7 +48,8 @@ fn cargo_mutants_outcomes_become_the_same_report() {
 #[test]
 fn a_mutant_that_hangs_is_a_timeout() {
     let project = crate_with(
-        "[[mutants]]\nargs = ['--re', 'ready -> bool with false']\ntest = 'cargo test'\ntimeout = '10s'\n",
+        "[[mutants]]\nargs = ['--re', 'ready -> bool with false']\n\
+         test = 'cargo test'\ntimeout = '10s'\n",
     );
     audit(&project, &["--cargo-mutants"]).exits(3);
     assert_eq!(each(&project, "verdict"), ["timeout"]);
@@ -100,7 +101,8 @@ fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched
     ));
     // The path of the program is compiled into this test, and must be that of the copy's.
     let reads_program = r#"#[test] fn greets() {
-        assert!(std::process::Command::new(env!("CARGO_BIN_EXE_pay")).output().unwrap().stdout.starts_with(b"charging"));
+        let output = std::process::Command::new(env!("CARGO_BIN_EXE_pay")).output();
+        assert!(output.unwrap().stdout.starts_with(b"charging"));
     }"#;
     project
         .write("shop/tests/program.rs", reads_program)
@@ -150,7 +152,8 @@ fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched
 fn only_the_chosen_mutants_are_tried_whatever_their_order() {
     let project = crate_with(
         "[[mutants]]\nargs = ['--re', 'may_retry|greet', '--shuffle', '--iterate']\nbuild = ''\n\
-         test = 'grep changed src/main.rs >>\"$LOG\"; ! grep -q \"true /. ~ changed\" src/main.rs'\n",
+         test = 'grep changed src/main.rs >>\"$LOG\"; \
+         ! grep -q \"true /. ~ changed\" src/main.rs'\n",
     );
     let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
     project
@@ -187,7 +190,8 @@ fn the_test_that_caught_the_last_mutant_runs_first_although_it_is_slower() {
 #[test]
 fn the_features_and_the_profile_that_cargo_mutants_is_given_reach_the_build_whatever_its_jobs() {
     let project = crate_with(
-        "[[mutants]]\nargs = ['--re', 'may_retry.*true', '--features', 'retry']\nscenarios = ['pay.toml']\n",
+        "[[mutants]]\nargs = ['--re', 'may_retry.*true', '--features', 'retry']\n\
+         scenarios = ['pay.toml']\n",
     );
     let manifest = project.read("shop/Cargo.toml")
         + "[features]\nretry = []\n[profile.quick]\ninherits = 'dev'\ndebug-assertions = false\n";

@@ -135,11 +135,19 @@ fn a_test_catches_by_failing_but_not_by_a_syntax_error_and_python_sees_every_cha
 #[test]
 fn a_failure_that_does_not_repeat_is_no_catch() {
     let test = "grep -q charging pay.sh || ! mkdir failed-once";
-    let project = shop(&tested("flaky", "pay.sh", ["charging", ""], test));
-    audit(&project, &[])
-        .exits(3)
-        .says("not when it was run again");
-    assert_eq!(each(&project, "verdict"), ["inconclusive"]);
+    let retries_once = "{ mkdir \"$ONCE\" && atmostonce effect charge; }";
+    let scenario = NO_RETRY.replace("atmostonce effect charge", retries_once);
+    let project = shop(&(tested("flaky", "pay.sh", ["charging", ""], test) + &scenario));
+    project.write("shop/pay.toml", SCENARIO.replace("'drop-request', ", ""));
+    project
+        .finish(command(&project, &[]).env("ONCE", project.path("retried")))
+        .exits(3);
+    assert_eq!(each(&project, "verdict"), ["inconclusive"; 2]);
+    assert!(
+        each(&project, "message")
+            .iter()
+            .all(|it| it.contains("not when it was run again"))
+    );
 }
 
 /// The guard's test is a simulation of this very program, whose result file is the evidence.
