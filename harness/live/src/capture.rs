@@ -34,11 +34,8 @@ impl Captured {
         secrets: Vec<(String, String)>,
     ) -> Captured {
         let values: Vec<&str> = secrets.iter().map(|(_, value)| value.as_str()).collect();
-        let overlap = values
-            .iter()
-            .map(|value| value.len() * MOST_GROWTH)
-            .max()
-            .unwrap_or(0);
+        let longest = values.iter().map(|value| value.len()).max();
+        let overlap = longest.unwrap_or(0) * MOST_GROWTH;
         let mut captured = Captured::default();
         let mut window = Vec::with_capacity(WINDOW + overlap);
         let mut is_open = true;
@@ -49,13 +46,10 @@ impl Captured {
             if values.is_empty() {
                 window.clear();
             } else if !is_open || window.len() >= WINDOW + overlap {
-                let printed = secrets
-                    .iter()
-                    .zip(Redactor::disclosed(&window, &values))
-                    .filter(|(_, found)| *found);
-                captured
-                    .disclosed
-                    .extend(printed.map(|((variable, _), _)| variable.clone()));
+                let found = Redactor::disclosed(&window, &values);
+                for ((variable, _), _) in secrets.iter().zip(found).filter(|(_, found)| *found) {
+                    captured.disclosed.insert(variable.clone());
+                }
                 window.drain(..window.len().saturating_sub(overlap));
             }
         }
@@ -63,7 +57,8 @@ impl Captured {
     }
 
     pub fn read_blocking(mut source: impl std::io::Read) -> Captured {
-        let (mut captured, mut chunk) = (Captured::default(), [0; 16 * 1024]);
+        let mut captured = Captured::default();
+        let mut chunk = [0; 16 * 1024];
         while let Ok(length @ 1..) = source.read(&mut chunk) {
             captured.keep(&chunk[..length]);
         }
@@ -93,9 +88,11 @@ impl Captured {
         }
         // An end read with its margin and without differs only from where the cut goes through a
         // credential.
-        let (head, longer) = (clean(&self.head[..END]), clean(&self.head));
+        let longer = clean(&self.head);
+        let head = clean(&self.head[..END]);
         let head = &head[..shared_length(head.chars(), longer.chars())];
-        let (tail, longer) = (clean(&tail[MARGIN..]), clean(&tail));
+        let longer = clean(&tail);
+        let tail = clean(&tail[MARGIN..]);
         let tail = &tail[tail.len() - shared_length(tail.chars().rev(), longer.chars().rev())..];
         with_gap(head, tail)
     }

@@ -5,15 +5,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use atmostonce_model::{Event, Trace};
 use atmostonce_sandbox::{Launch, Probe, Skip};
+use atmostonce_scenario::Scenario;
+use atmostonce_trial::{Elapsed, SHORT_STALL};
 use tokio::sync::{Notify, SetOnce};
 
-use crate::stir::Stirs;
-use crate::world::Rig;
+use crate::wake_counter::WakeCounter;
 
-/// How long a stall lasts on the real clock, unless the scenario says.
-pub(crate) const REAL_STALL: Duration = Duration::from_secs(3);
 const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
 
 /// A trial that has spent this long waiting in ways that cannot be skipped does not belong on the
@@ -35,11 +33,6 @@ const SHORT_PAUSES: [Duration; 4] = [
 ];
 const LONGEST_PAUSE_MS: u64 = 4;
 
-const REFUSAL: [&str; 2] = [
-    "time cannot be skipped, because ",
-    ". Use --clock auto or --clock real",
-];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Skipping {
     Never,
@@ -47,19 +40,6 @@ pub(crate) enum Skipping {
     Always,
     /// Such a trial is run again on the real clock.
     WhereSound,
-}
-
-/// The error of a trial in which time cannot be skipped.
-pub(crate) fn refuse(reason: &str) -> String {
-    REFUSAL.join(reason)
-}
-
-/// The reason, if the trial ended with that error.
-pub(crate) fn refusal(trace: &Trace) -> Option<&str> {
-    trace.events.iter().find_map(|event| match event {
-        Event::Error(error) => error.strip_prefix(REFUSAL[0])?.strip_suffix(REFUSAL[1]),
-        _ => None,
-    })
 }
 
 pub(crate) struct Clock {
@@ -75,9 +55,9 @@ pub(crate) struct Clock {
     /// which it began.
     timers: RefCell<BTreeMap<TimerKey, Option<Instant>>>,
     sleeps: Cell<u64>,
-    jumps: Cell<usize>,
+    jumps: Cell<u32>,
     jumped: Notify,
-    stirs: Stirs,
+    wakes: WakeCounter,
     given_up: SetOnce<String>,
 }
 
@@ -89,16 +69,13 @@ struct Timer<'a>(&'a Clock, TimerKey);
 pub(crate) struct Hold(Rc<Cell<usize>>);
 
 impl Clock {
-    pub fn new(rig: &Rig) -> std::io::Result<Clock> {
-        let (scenario, skips) = (&rig.scenario, rig.skipping != Skipping::Never);
-        let longest_stall = scenario.timeout.map_or(LONGEST_REAL_STALL, |timeout| {
-            LONGEST_REAL_STALL.min(timeout / 2)
-        });
+    pub fn new(scenario: &Scenario, skipping: Skipping) -> std::io::Result<Clock> {
+        let skips = skipping != Skipping::Never;
+        let default_stall = if skips { SKIPPING_STALL } else { SHORT_STALL };
+        let longest_stall = LONGEST_REAL_STALL.min(scenario.timeout.unwrap_or(Duration::MAX) / 2);
         Ok(Clock {
             started: Instant::now(),
-            stall: scenario
-                .stall
-                .unwrap_or(if skips { SKIPPING_STALL } else { REAL_STALL }),
+            stall: scenario.stall.unwrap_or(default_stall),
             longest_stall: scenario.stall.is_none().then_some(longest_stall),
             skipping: skips.then(atmostonce_sandbox::Clock::new).transpose()?,
             probes: RefCell::default(),
@@ -107,7 +84,7 @@ impl Clock {
             sleeps: Cell::new(0),
             jumps: Cell::new(0),
             jumped: Notify::new(),
-            stirs: Stirs::default(),
+            wakes: WakeCounter::default(),
             given_up: SetOnce::new(),
         })
     }
@@ -133,25 +110,24 @@ impl Clock {
     }
 
     pub fn now(&self) -> Duration {
-        self.started.elapsed() + self.skipped()
+        self.elapsed().time
     }
 
-    pub fn skipped(&self) -> Duration {
-        self.skipping
-            .as_ref()
-            .map_or(Duration::ZERO, atmostonce_sandbox::Clock::skipped)
-    }
-
-    pub fn jumps(&self) -> usize {
-        self.jumps.get()
+    pub fn elapsed(&self) -> Elapsed {
+        let real = self.started.elapsed();
+        let skipped = self.skipping.as_ref().map(|clock| clock.skipped());
+        Elapsed {
+            time: real + skipped.unwrap_or_default(),
+            turns: self.jumps.get(),
+            real,
+        }
     }
 
     pub async fn sleep(&self, length: Duration) {
         let end = self.now().saturating_add(length);
         let timer = Timer(self, (end, self.sleeps.replace(self.sleeps.get() + 1)));
-        self.timers
-            .borrow_mut()
-            .insert(timer.1, (length == self.stall).then(Instant::now));
+        let stall_began = (length == self.stall).then(Instant::now);
+        self.timers.borrow_mut().insert(timer.1, stall_began);
         while let Some(left) = end.checked_sub(self.now()).filter(|left| !left.is_zero()) {
             let _ = tokio::time::timeout(left, self.jumped.notified()).await;
         }
@@ -173,7 +149,7 @@ impl Clock {
     /// Ends once the harness has dealt with all that the programs have sent so far.
     pub async fn catch_up(&self) {
         let _not_idle = self.hold();
-        self.stirs.lull().await;
+        self.wakes.lull().await;
     }
 
     /// Runs a trial, which must be one future with all its tasks in it, and skips the time in which
@@ -185,7 +161,7 @@ impl Clock {
         };
         tokio::select! {
             biased;
-            result = self.stirs.watch(trial) => result,
+            result = self.wakes.watch(trial) => result,
             never = drive => never,
         }
     }
@@ -199,10 +175,12 @@ impl Clock {
         let Some(clock) = &self.skipping else {
             return std::future::pending().await;
         };
-        let (mut misses, mut unreachable) = (SHORT_PAUSES.len(), Duration::ZERO);
+        let mut misses = SHORT_PAUSES.len();
+        let mut unreachable = Duration::ZERO;
         let mut last_long_jump = Instant::now();
         loop {
-            let (began, skipped) = (Instant::now(), clock.skipped());
+            let began = Instant::now();
+            let skipped = clock.skipped();
             pause(misses).await;
             misses += 1;
             match self.try_to_skip(clock).await {
@@ -226,9 +204,8 @@ impl Clock {
                 }
             }
             if self.a_stall_drags(last_long_jump) {
-                return clock
-                    .out_of_reach()
-                    .unwrap_or_else(|| "a program hardly sleeps while it waits".to_owned());
+                let restless = || "a program hardly sleeps while it waits".to_owned();
+                return clock.out_of_reach().unwrap_or_else(restless);
             }
         }
     }
@@ -239,15 +216,11 @@ impl Clock {
         let Some(quiet) = clock.look(&self.probes.borrow()) else {
             return Skip::Busy;
         };
-        if self.holds.get() > 0 || !self.stirs.are_over().await {
+        if self.holds.get() > 0 || !self.wakes.is_idle().await {
             return Skip::Busy;
         }
-        let next = self
-            .timers
-            .borrow()
-            .keys()
-            .next()
-            .map(|(end, _)| end.saturating_sub(self.now()));
+        let next = self.timers.borrow().keys().next().copied();
+        let next = next.map(|(end, _)| end.saturating_sub(self.now()));
         clock.skip(&self.probes.borrow(), quiet, next)
     }
 
@@ -268,10 +241,8 @@ async fn pause(misses: usize) {
             tokio::task::yield_now().await;
         }
         None => {
-            tokio::time::sleep(Duration::from_millis(
-                (misses as u64 / 8).clamp(1, LONGEST_PAUSE_MS),
-            ))
-            .await
+            let length = (misses as u64 / 8).clamp(1, LONGEST_PAUSE_MS);
+            tokio::time::sleep(Duration::from_millis(length)).await;
         }
     }
 }

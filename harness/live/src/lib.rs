@@ -3,7 +3,7 @@
 //! ```text
 //! Session            one for a run: scratch space, database servers, the reason to stop
 //!  └─ Live           one for a scenario: the `World` that the explorer drives, on a pool of threads
-//!      └─ Trial      one for a plan, on a thread of its own: links, services, jobs, observers
+//!      └─ Processes  one for a plan, on a thread of its own: the `Runtime` that a trial runs on
 //! ```
 //!
 //! This crate is internal to `atmostonce`: its items may change in any release.
@@ -11,15 +11,17 @@
 mod calibrate;
 mod capture;
 mod clock;
+mod config;
 mod databases;
 mod links;
+mod monitor;
 mod names;
 mod pool;
 mod session;
-mod stir;
 mod trial;
+mod wake_counter;
 mod world;
 
+pub use atmostonce_sandbox::SCRIPT_VARIABLE;
 pub use session::{DbChoice, Halt, Options, Session};
-pub use trial::SCRIPT_VARIABLE;
 pub use world::{Live, Progress};

@@ -24,11 +24,10 @@ impl Default for Naming {
 impl Naming {
     pub fn of<'a>(&self, name: &'a str) -> &'a str {
         match self {
-            Naming::Learning(seen) => drop(
-                seen.lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(name.to_owned()),
-            ),
+            Naming::Learning(seen) => {
+                let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+                seen.insert(name.to_owned());
+            }
             Naming::Learnt(names) if names.is_generated(name) => return ID,
             Naming::Learnt(_) => {}
         }
@@ -49,33 +48,21 @@ pub(crate) struct Names {
     stable_words: BTreeSet<String>,
     varying: BTreeSet<String>,
     /// Random letters can look plain, so what has the form of a varying name is taken for one.
-    moulds: BTreeSet<Mould>,
+    patterns: BTreeSet<NamePattern>,
 }
 
 /// A name's length, and its first and last word if those are fixed.
-type Mould = (usize, Option<String>, Option<String>);
+type NamePattern = (usize, Option<String>, Option<String>);
 
 impl Names {
     pub fn learn(first: &BTreeSet<String>, second: &BTreeSet<String>) -> Names {
-        let stable: BTreeSet<String> = first
-            .intersection(second)
-            .filter(|name| !holds_a_time(name))
-            .cloned()
-            .collect();
-        let varying: BTreeSet<String> = first
-            .union(second)
-            .filter(|name| !stable.contains(*name))
-            .cloned()
-            .collect();
-        let stable_words = stable
-            .iter()
-            .flat_map(|name| words(name))
-            .map(str::to_owned)
-            .collect();
-        let second_words: BTreeSet<&str> = second
-            .difference(first)
-            .flat_map(|name| words(name))
-            .collect();
+        let is_stable =
+            |name: &String| first.contains(name) && second.contains(name) && !holds_a_time(name);
+        let (stable, varying): (BTreeSet<_>, _) = first.union(second).cloned().partition(is_stable);
+        let stable_words = stable.iter().flat_map(|name| words(name));
+        let stable_words = stable_words.map(str::to_owned).collect();
+        let second_words = second.difference(first).flat_map(|name| words(name));
+        let second_words: BTreeSet<&str> = second_words.collect();
         let fixed = |word: Option<&str>| {
             word.filter(|word| second_words.contains(word))
                 .map(str::to_owned)
@@ -85,20 +72,15 @@ impl Names {
         let lettered = first.difference(second).filter(|name| {
             words(name).any(|word| !second_words.contains(word) && !is_number(word))
         });
-        let moulds = lettered
-            .map(|name| {
-                (
-                    name.len(),
-                    fixed(words(name).next()),
-                    fixed(words(name).last()),
-                )
-            })
-            .collect();
+        let patterns = lettered.map(|name| {
+            let first_word = fixed(words(name).next());
+            (name.len(), first_word, fixed(words(name).last()))
+        });
         Names {
             stable,
             stable_words,
             varying,
-            moulds,
+            patterns: patterns.collect(),
         }
     }
 
@@ -113,13 +95,13 @@ impl Names {
         if self.stable.contains(name) {
             return false;
         }
-        let fits = |(length, first, last): &Mould| {
+        let fits = |(length, first, last): &NamePattern| {
             let is = |fixed: &Option<String>, word| fixed.is_none() || fixed.as_deref() == word;
             *length == name.len() && is(first, words(name).next()) && is(last, words(name).last())
         };
         let is_plain = |word: &str| self.stable_words.contains(word) || looks_plain(word);
         self.varying.contains(name)
-            || self.moulds.iter().any(fits)
+            || self.patterns.iter().any(fits)
             || is_temporary(name)
             || !words(name).all(is_plain)
     }
@@ -143,23 +125,15 @@ fn looks_plain(word: &str) -> bool {
 
 /// As Python, Rust and `mktemp` name them, whose random letters are now and then all in one case.
 fn is_temporary(name: &str) -> bool {
-    let stem = |rest: &str| {
-        rest.strip_prefix('.')
-            .unwrap_or(rest)
-            .split('.')
-            .next()
-            .map_or(0, str::len)
+    let Some(rest) = name.trim_start_matches('.').strip_prefix("tmp") else {
+        return false;
     };
-    name.trim_start_matches('.')
-        .strip_prefix("tmp")
-        .is_some_and(|rest| stem(rest) >= 6)
+    let rest = rest.strip_prefix('.').unwrap_or(rest);
+    rest.find('.').unwrap_or(rest.len()) >= 6
 }
 
 fn holds_a_time(name: &str) -> bool {
-    let shape: String = name
-        .chars()
-        .map(|c| if c.is_ascii_digit() { '0' } else { c })
-        .collect();
+    let shape = name.replace(|c: char| c.is_ascii_digit(), "0");
     shape.contains(&"0".repeat(DIGITS_OF_A_TIME)) || shape.contains("0000-00-00")
 }
 

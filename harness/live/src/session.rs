@@ -1,6 +1,6 @@
 //! What all the scenarios of one run share.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -60,11 +60,8 @@ pub struct Session {
 impl Session {
     pub fn start(options: Options, halt: Halt) -> io::Result<Session> {
         atmostonce_sandbox::raise_file_limit();
-        let scratch = tempfile::Builder::new()
-            .prefix("atmostonce-")
-            .tempdir()?
-            .keep()
-            .canonicalize()?;
+        let scratch = tempfile::TempDir::with_prefix("atmostonce-")?;
+        let scratch = scratch.keep().canonicalize()?;
         let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
 
         // Scripts call `atmostonce`, and must get this very one, whatever it is called and wherever
@@ -72,10 +69,8 @@ impl Session {
         let bin = scratch.join("bin");
         std::fs::create_dir(&bin)?;
         std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("atmostonce"))?;
-        let inherited =
-            std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-        let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)));
-        let mut env = vec![("PATH".into(), path.map_err(io::Error::other)?)];
+        let inherited = std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+        let mut env = vec![("PATH".into(), own_first(&scratch, &inherited)?)];
         env.extend(proxy_exceptions());
         let servers = Servers::new(match options.db {
             DbChoice::Auto => Mode::Auto,
@@ -96,15 +91,8 @@ impl Session {
     /// Gives every command these variables too. `atmostonce` stays first on a `PATH` among them.
     pub fn add_env(&mut self, variables: &[(OsString, OsString)]) -> io::Result<()> {
         for (name, value) in variables {
-            let own_first = || {
-                std::env::join_paths(
-                    [self.scratch.join("bin")]
-                        .into_iter()
-                        .chain(std::env::split_paths(value)),
-                )
-            };
             let value = if name == "PATH" {
-                own_first().map_err(io::Error::other)?
+                own_first(&self.scratch, value)?
             } else {
                 value.clone()
             };
@@ -129,6 +117,11 @@ impl Session {
     pub(crate) fn scratch(&self) -> &Path {
         &self.scratch
     }
+}
+
+fn own_first(scratch: &Path, path: &OsStr) -> io::Result<OsString> {
+    let folders = std::iter::once(scratch.join("bin")).chain(std::env::split_paths(path));
+    std::env::join_paths(folders).map_err(io::Error::other)
 }
 
 /// Behind a company proxy, clients would send even loopback requests to it, and never reach a link.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Baseline, Outcome, Plan, Problem, Stop, Trace, World, explore};
+use atmostonce_scenario::{Extent, Scenario};
 
 use crate::clock::Skipping;
+use crate::config::{TIMEOUT, TrialConfig};
 use crate::databases::Templates;
-use crate::names::Naming;
-use crate::trial::Heartbeats;
-use crate::{Session, calibrate, pool};
-use atmostonce_scenario::Scenario;
+use crate::session::Session;
+use crate::{calibrate, pool};
 
 /// Hears how far a scenario has got.
 pub trait Progress {
@@ -21,24 +21,10 @@ pub trait Progress {
     fn finished(&mut self);
 }
 
-/// What every trial of a scenario is run with. The baseline settles it, and then it does not
-/// change.
-#[derive(Clone)]
-pub(crate) struct Rig {
-    pub session: Arc<Session>,
-    pub scenario: Arc<Scenario>,
-    pub templates: Arc<Templates>,
-    /// The default timeout, which is used if the scenario has none.
-    pub timeout: Duration,
-    pub skipping: Skipping,
-    pub naming: Arc<Naming>,
-    pub heartbeats: Arc<Heartbeats>,
-}
-
 pub struct Live<'a> {
-    pub(crate) rig: Rig,
+    config: TrialConfig,
     /// What the summary should say about how trials were run.
-    pub(crate) notes: Vec<String>,
+    notes: Vec<String>,
     progress: &'a mut dyn Progress,
     started: Instant,
 }
@@ -51,7 +37,8 @@ impl<'a> Live<'a> {
         scenario: Scenario,
         progress: &'a mut dyn Progress,
     ) -> Result<(Live<'a>, Baseline), Box<Outcome>> {
-        let (started, settings) = (Instant::now(), scenario.settings.clone());
+        let started = Instant::now();
+        let settings = scenario.settings.clone();
         let ended = |problem: Problem, notes: Vec<String>| {
             let seconds = started.elapsed().as_secs_f64();
             let stop = session.stop();
@@ -78,38 +65,36 @@ impl<'a> Live<'a> {
         let mut notes = Vec::new();
         let templates = Templates::prepare(session, &scenario, &mut notes)
             .map_err(|why| ended(Problem::new(why), Vec::new()))?;
-        let (session, scenario, templates) =
-            (session.clone(), Arc::new(scenario), Arc::new(templates));
-        let (timeout, skipping, naming) = (calibrate::TIMEOUT, Skipping::Never, Arc::default());
-        let rig = Rig {
-            session,
-            scenario,
-            templates,
-            timeout,
-            skipping,
-            naming,
+        let mut config = TrialConfig {
+            session: session.clone(),
+            scenario: Arc::new(scenario),
+            templates: Arc::new(templates),
+            timeout: TIMEOUT,
+            skipping: Skipping::Never,
+            naming: Arc::default(),
             heartbeats: Arc::default(),
         };
-        let mut live = Live {
-            rig,
+        let traces = calibrate::baseline(&mut config, &mut notes)
+            .map_err(|why| ended(Problem::new(why), Vec::new()))?;
+        let baseline = Baseline::learn(traces, &settings.rules)
+            .map_err(|problem| ended(*problem, notes.clone()))?;
+        let readings = &mut Arc::make_mut(&mut config.scenario).readings;
+        readings.contents = Extent::Only(baseline.inferred_places());
+        let live = Live {
+            config,
             notes,
             progress,
             started,
         };
-        let traces =
-            calibrate::baseline(&mut live).map_err(|why| ended(Problem::new(why), Vec::new()))?;
-        match Baseline::learn(traces, &settings.rules) {
-            Ok(baseline) => Ok((live, baseline)),
-            Err(problem) => Err(ended(*problem, live.notes)),
-        }
+        Ok((live, baseline))
     }
 
     /// The outcome has real names in it, until [`hide_outcome`](atmostonce_links::hide_outcome).
     pub fn explore(mut self, baseline: &Baseline) -> Outcome {
-        let scenario = self.rig.scenario.clone();
+        let scenario = self.config.scenario.clone();
         let settings = atmostonce_links::reveal(&mut self, baseline, &scenario.settings);
         let outcome = explore(&mut self, baseline, &settings);
-        self.notes.extend(self.rig.templates.notes());
+        self.notes.extend(self.config.templates.notes());
         Outcome {
             notes: self.notes,
             seconds: self.started.elapsed().as_secs_f64(),
@@ -125,9 +110,9 @@ impl World for Live<'_> {
         done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
     ) -> Option<Stop> {
         self.progress.planned(plans.len());
-        pool::run(&self.rig, plans, &mut |index, trace| {
+        pool::run(&self.config, plans, &mut |index, ran| {
             self.progress.finished();
-            done(index, trace)
+            done(index, ran.trace)
         })
     }
 }

@@ -49,7 +49,6 @@ pub use explore::{World, explore};
 pub use fault::{Fault, Plan};
 pub use finding::Finding;
 pub use generated_names::{fingerprint, general_path};
-pub use inference::Inference;
 pub use kind::{Description, FaultKind, Length, ReplyFate, RequestFate};
 pub use likeness::{Field, describes_a_try, is_a_time};
 pub use outcome::{Coverage, Outcome, Stop, Verdict};

@@ -86,6 +86,15 @@ pub enum Event {
     Error(String),
 }
 
+impl Event {
+    pub fn visit(&self) -> Option<&Visit> {
+        match self {
+            Event::Reached(visit) => Some(visit),
+            _ => None,
+        }
+    }
+}
+
 /// Why a process was started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -241,10 +250,7 @@ impl Trace {
     }
 
     pub fn visit(&self, at: usize) -> Option<&Visit> {
-        match self.events.get(at)? {
-            Event::Reached(visit) => Some(visit),
-            _ => None,
-        }
+        self.events.get(at)?.visit()
     }
 
     /// The index of the visit at which this fault fired. A `late` must also have met its `until`.

@@ -1,9 +1,8 @@
 //! Pinned plans.
 
-use atmostonce_model::{self as model, Unreadable};
+use atmostonce_model::{self as model, Fault, Unreadable};
 
 use crate::Claim;
-use crate::scenario::Scenario;
 
 /// A pinned plan, and what is expected at its end. The checks apply too.
 #[derive(Debug, Clone)]
@@ -43,18 +42,15 @@ impl Case {
         self
     }
 
-    pub(crate) fn to_model(&self, scenario: &Scenario) -> Result<model::Case, Unreadable> {
+    pub(crate) fn to_model(&self, actions: &[String]) -> Result<model::Case, Unreadable> {
+        let faults = self.faults.iter().map(|text| Fault::parse(text, actions));
+        let plan = faults.collect::<Result<_, _>>();
+        let claim = |(name, claim): &(String, Claim)| (name.clone(), claim.to_model());
         Ok(model::Case {
             name: self.name.clone(),
-            plan: scenario
-                .plan(&self.faults)
-                .map_err(|error| Unreadable(format!("case {:?}: {error}", self.name)))?,
+            plan: plan.map_err(|error| Unreadable(format!("case {:?}: {error}", self.name)))?,
             effects: self.effects.iter().cloned().collect(),
-            claims: self
-                .claims
-                .iter()
-                .map(|(name, claim)| (name.clone(), claim.to_model()))
-                .collect(),
+            claims: self.claims.iter().map(claim).collect(),
         })
     }
 }

@@ -13,7 +13,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use crate::Stream;
-use crate::host::Line;
+use crate::line::Line;
 
 /// Connects hyper-util's client to the link that a URL's host names.
 #[derive(Clone)]

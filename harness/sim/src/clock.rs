@@ -71,15 +71,6 @@ impl Clock {
             Poll::Pending
         })
     }
-
-    /// Waits for `work`, and no longer than `limit`.
-    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            done = work => Some(done),
-            () = self.sleep(limit) => None,
-        }
-    }
 }
 
 /// Rounded up.

@@ -1,103 +1,11 @@
 //! What a job or a service holds: its way to the links, and to the trial's state.
 
-use std::any::Any;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio::sync::{mpsc, oneshot};
-
-use crate::clock::Dial;
-use crate::network::Node;
+use crate::line::{Access, Interrupted, Line, Request, Value};
 use crate::{Claim, Connector, HttpClient, Stream};
-
-pub(crate) type Value = Box<dyn Any + Send>;
-pub(crate) type Reply = oneshot::Sender<Result<Value, Interrupted>>;
-
-/// What a host asks of the harness.
-pub(crate) enum Request {
-    Point(String),
-    Effect(String),
-    Claim(String, Claim),
-    Transaction {
-        link: String,
-        name: String,
-        access: Access,
-        work: Pin<Box<dyn Future<Output = Value> + Send>>,
-    },
-    Log(String),
-    NoSuchLink(String),
-}
-
-/// One run's line to the harness.
-#[derive(Clone)]
-pub(crate) struct Line {
-    pub run: usize,
-    /// How many runs of this process came before.
-    pub earlier: u32,
-    pub dial: Dial,
-    pub links: Arc<[String]>,
-    pub requests: mpsc::UnboundedSender<(usize, Request, Reply)>,
-}
-
-impl Line {
-    fn send(&self, request: Request) -> oneshot::Receiver<Result<Value, Interrupted>> {
-        let (reply, answer) = oneshot::channel();
-        // After its trial a host is answered by the dropped sender.
-        let _ = self.requests.send((self.run, request, reply));
-        answer
-    }
-
-    async fn ask(&self, request: Request) -> Result<Value, Interrupted> {
-        self.send(request).await.unwrap_or(Err(Interrupted::Lost))
-    }
-
-    pub async fn connect(&self, link: &str) -> io::Result<Stream> {
-        let Some(index) = self
-            .links
-            .iter()
-            .position(|name| name.eq_ignore_ascii_case(link))
-        else {
-            self.send(Request::NoSuchLink(link.to_owned()));
-            return Err(io::Error::new(
-                io::ErrorKind::NotFound,
-                format!("there is no link `{link}`"),
-            ));
-        };
-        Stream::connect(Node::of_link(index)).await
-    }
-}
-
-/// Whether a transaction may change anything.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// It only reads, so it cannot land late.
-    Read,
-    /// It may write.
-    Write,
-}
-
-/// A fault struck a named point, an effect or a transaction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Interrupted {
-    /// No answer came. It may have taken effect, or may yet.
-    Lost,
-    /// The database aborted the transaction. It has no effect.
-    Aborted,
-}
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Interrupted::Lost => "the connection was lost",
-            Interrupted::Aborted => "the transaction was aborted",
-        })
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 /// One run of a job or a service. It is `Send` and `Sync` if the state is.
 pub struct Host<S = ()> {
@@ -151,28 +59,22 @@ impl<S> Host<S> {
 
     /// Passes the point `script point NAME`, where a crash, a cancellation or an action can strike.
     pub async fn point(&self, name: &str) -> Result<(), Interrupted> {
-        self.line
-            .ask(Request::Point(name.to_owned()))
-            .await
-            .map(drop)
+        let request = Request::Point(name.to_owned());
+        self.line.ask(request).await.map(drop)
     }
 
     /// Makes this effect happen, at the point `script effect NAME`.
     pub async fn effect(&self, name: &str) -> Result<(), Interrupted> {
-        self.line
-            .ask(Request::Effect(name.to_owned()))
-            .await
-            .map(drop)
+        let request = Request::Effect(name.to_owned());
+        self.line.ask(request).await.map(drop)
     }
 
     /// States what the program believes of an effect. It is judged at once, and overrides the job's
     /// [`Exit`](crate::Exit).
     pub async fn claim(&self, effect: &str, claim: Claim) {
         // It is no point, so it is lost only to a run that is over.
-        let _ = self
-            .line
-            .ask(Request::Claim(effect.to_owned(), claim))
-            .await;
+        let request = Request::Claim(effect.to_owned(), claim);
+        let _ = self.line.ask(request).await;
     }
 
     /// Hands a whole transaction to a real runtime, at the point `LINK NAME`. Virtual time stands
@@ -194,12 +96,8 @@ impl<S> Host<S> {
             access,
             work,
         };
-        self.line
-            .ask(request)
-            .await?
-            .downcast()
-            .map(|value| *value)
-            .map_err(|_| Interrupted::Lost)
+        let value = self.line.ask(request).await?.downcast();
+        value.map(|value| *value).or(Err(Interrupted::Lost))
     }
 
     /// Adds a line to the output that is shown with a failing trial.

@@ -1,4 +1,4 @@
-//! Plans as a test sees them, and the proptest strategy that makes and shrinks them.
+//! The proptest strategy that makes plans and shrinks them.
 
 use std::fmt;
 use std::rc::Rc;
@@ -10,61 +10,29 @@ use proptest::strategy::{NewTree, Strategy, ValueTree};
 use proptest::test_runner::{Reason, TestRunner};
 
 use crate::scenario::Scenario;
-use crate::{trial, world};
-
-/// The faults of one trial, and its seed.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Plan {
-    faults: Vec<String>,
-    seed: u64,
-}
-
-impl Plan {
-    /// A plan under the seed 0: `Plan::new(["drop-reply at api POST /v1/charges #1"])`.
-    pub fn new(faults: impl IntoIterator<Item: Into<String>>) -> Plan {
-        Plan {
-            faults: faults.into_iter().map(Into::into).collect(),
-            seed: 0,
-        }
-    }
-
-    /// The same faults under another seed.
-    pub fn with_seed(self, seed: u64) -> Plan {
-        Plan { seed, ..self }
-    }
-
-    /// The faults, in order.
-    pub fn faults(&self) -> &[String] {
-        &self.faults
-    }
-
-    /// The seed.
-    pub fn seed(&self) -> u64 {
-        self.seed
-    }
-}
+use crate::trial::Trials;
+use crate::{Plan, world};
 
 type Seeded = (model::Plan, u64);
 
-pub(crate) struct Plans(Rc<Scenario>);
+pub(crate) struct Plans(Rc<Trials>);
 
 impl fmt::Debug for Plans {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the plans of {:?}", self.0.name)
+        write!(f, "the plans of {:?}", self.0.scenario.name)
     }
 }
 
 impl Plans {
     pub fn new(scenario: Scenario) -> Plans {
-        Plans(Rc::new(scenario))
+        Plans(Rc::new(Trials::new(Rc::new(scenario))))
     }
 
     /// Which points exist depends on the faults so far, so each step of the walk is a trial.
     fn walk(&self, settings: &Settings, seed: u64, choices: &[Index]) -> model::Plan {
         let mut plan = model::Plan::default();
         for choice in choices {
-            let faults =
-                next_faults(&plan, &trial::run(&self.0, &plan, seed).trace, settings).faults;
+            let faults = next_faults(&plan, &self.0.run(&plan, seed), settings).faults;
             if faults.is_empty() {
                 break;
             }
@@ -79,8 +47,10 @@ impl Strategy for Plans {
     type Value = Plan;
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
-        let settings = world::settings(&self.0, 0).map_err(Reason::from)?;
-        let choices = proptest::collection::vec(any::<Index>(), self.0.depth.min(1)..=self.0.depth);
+        let scenario = &self.0.scenario;
+        let depths = scenario.depth.min(1)..=scenario.depth;
+        let settings = world::settings(scenario, 0).map_err(Reason::from)?;
+        let choices = proptest::collection::vec(any::<Index>(), depths);
         let (seed, choices) = (any::<u64>(), choices).new_tree(runner)?.current();
         let failing = (self.walk(&settings, seed, &choices), seed);
         // Plans with no fault would all pass, and prove nothing.
@@ -91,7 +61,7 @@ impl Strategy for Plans {
             );
         }
         Ok(Shrinker {
-            scenario: self.0.clone(),
+            trials: self.0.clone(),
             current: failing.clone(),
             failing,
             untried: Vec::new(),
@@ -100,7 +70,7 @@ impl Strategy for Plans {
 }
 
 pub(crate) struct Shrinker {
-    scenario: Rc<Scenario>,
+    trials: Rc<Trials>,
     /// The simplest plan that is known to fail.
     failing: Seeded,
     current: Seeded,
@@ -111,7 +81,7 @@ pub(crate) struct Shrinker {
 impl Shrinker {
     fn try_next(&mut self) -> bool {
         while let Some((plan, seed)) = self.untried.pop() {
-            let trace = trial::run(&self.scenario, &plan, seed).trace;
+            let trace = self.trials.run(&plan, seed);
             if plan.faults().all(|fault| trace.fired_at(fault).is_some()) {
                 self.current = (plan, seed);
                 return true;
@@ -131,7 +101,8 @@ impl ValueTree for Shrinker {
 
     fn simplify(&mut self) -> bool {
         self.failing = self.current.clone();
-        let ((plan, seed), mut simpler) = (&self.failing, Vec::new());
+        let (plan, seed) = &self.failing;
+        let mut simpler = Vec::new();
         // Told that every shorter plan passes, the model's shrinker lists them all.
         model::shrink(plan, |shorter| {
             simpler.push((shorter.clone(), *seed));

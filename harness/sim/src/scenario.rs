@@ -13,7 +13,7 @@ use atmostonce_model::{
 };
 
 use crate::claim::FAILED_EXIT;
-use crate::host::Line;
+use crate::line::Line;
 use crate::{Case, Claim, Exit, Listener, Record};
 
 /// A job's command, or with a listener a service's.
@@ -60,8 +60,8 @@ pub(crate) struct Link {
     pub name: String,
     pub config: Config,
     pub duplicate: bool,
-    /// The index of the process behind it. `None` for a stub.
-    pub service: Option<usize>,
+    /// The service of the same name is behind it, and not a stub.
+    pub has_service: bool,
 }
 
 #[derive(Clone)]
@@ -124,11 +124,9 @@ impl Scenario {
         }
     }
 
-    pub fn jobs(&self) -> impl Iterator<Item = (usize, &str, &Job)> {
-        self.processes
-            .iter()
-            .enumerate()
-            .filter_map(|(at, each)| Some((at, each.name.as_str(), each.job.as_ref()?)))
+    pub fn jobs(&self) -> impl Iterator<Item = (&str, &Job)> {
+        let processes = self.processes.iter();
+        processes.filter_map(|each| Some((each.name.as_str(), each.job.as_ref()?)))
     }
 
     fn action_names(&self) -> Vec<String> {
@@ -137,64 +135,46 @@ impl Scenario {
 
     pub fn plan(&self, faults: &[String]) -> Result<Plan, Unreadable> {
         let actions = self.action_names();
-        faults
-            .iter()
-            .map(|text| Fault::parse(text, &actions))
-            .collect()
+        let parsed = faults.iter().map(|text| Fault::parse(text, &actions));
+        parsed.collect()
     }
 
     pub fn settings(&self, seed: u64) -> Result<Settings, Unreadable> {
         if let Some(mistake) = self.mistakes.first().cloned().or_else(|| self.flaw()) {
             return Err(Unreadable(mistake));
         }
-        let (actions, mut kinds) = (self.action_names(), Vec::new());
+        let actions = self.action_names();
+        let mut kinds = Vec::new();
         for group in &self.kinds {
-            let group: Vec<_> = FaultKind::parse_group(group, &actions)?
-                .into_iter()
-                .filter(|kind| !kinds.contains(kind))
-                .collect();
+            let mut group = FaultKind::parse_group(group, &actions)?;
+            group.retain(|kind| !kinds.contains(kind));
             kinds.extend(group);
         }
         let jobs = |wanted: fn(&Job) -> bool| {
-            self.jobs()
-                .filter(|each| wanted(each.2))
-                .map(|each| each.1.to_owned())
-                .collect()
+            let jobs = self.jobs().filter(|(_, job)| wanted(job));
+            jobs.map(|(name, _)| name.to_owned()).collect()
         };
-        let duplicate = self
-            .links
-            .iter()
-            .filter(|link| link.duplicate)
-            .map(|link| link.name.clone())
-            .collect();
+        let duplicate = self.links.iter().filter(|link| link.duplicate);
+        let cases = self.cases.iter().map(|case| case.to_model(&actions));
+        let random = |plans| Search::Random { plans, seed };
+        let mut rules = self.rules.clone();
+        rules.jobs = jobs(|_| true);
         Ok(Settings {
-            search: self
-                .random
-                .map_or(Search::Exhaustive, |plans| Search::Random { plans, seed }),
+            search: self.random.map_or(Search::Exhaustive, random),
             depth: self.depth,
             kinds,
             offers: Offers {
-                duplicate,
+                duplicate: duplicate.map(|link| link.name.clone()).collect(),
                 restart: Vec::new(),
                 overlap: jobs(|job| job.overlap),
                 pause: jobs(|job| job.pause.is_some()),
             },
-            cases: self
-                .cases
-                .iter()
-                .map(|case| case.to_model(self))
-                .collect::<Result<_, _>>()?,
+            cases: cases.collect::<Result<_, _>>()?,
             accepts: self.accepts.clone(),
             prune: self.prune,
             fail_fast: self.fail_fast,
             baseline_suffices: true,
-            ..Settings::new(
-                &self.name,
-                Rules {
-                    jobs: jobs(|_| true),
-                    ..self.rules.clone()
-                },
-            )
+            ..Settings::new(&self.name, rules)
         })
     }
 
@@ -211,37 +191,23 @@ impl Scenario {
                     .into(),
             );
         }
-        if let Some((name, _)) = self
-            .actions
-            .iter()
-            .find(|(name, _)| FaultKind::built_in(name).is_some())
-        {
+        let actions = self.action_names();
+        if let Some(name) = actions.iter().find(|it| FaultKind::built_in(it).is_some()) {
             return Some(format!(
                 "`{name}` is a fault already; give the action another name"
             ));
         }
-        let names = bad_name(
-            "job or service",
-            self.processes.iter().map(|process| process.name.as_str()),
-        )
-        .or_else(|| {
-            bad_name(
-                "stub or service",
-                self.links.iter().map(|link| link.name.as_str()),
-            )
-        })
-        .or_else(|| bad_name("action", self.actions.iter().map(|(name, _)| name.as_str())));
-        names.or_else(|| {
-            self.jobs()
-                .find_map(|(_, name, job)| self.endless_wait(name, job))
-        })
+        bad_name("job or service", self.processes.iter().map(|it| &it.name))
+            .or_else(|| bad_name("stub or service", self.links.iter().map(|it| &it.name)))
+            .or_else(|| bad_name("action", &actions))
+            .or_else(|| self.jobs().find_map(|(it, job)| self.endless_wait(it, job)))
     }
 
     fn endless_wait<'a>(&'a self, name: &str, mut job: &'a Job) -> Option<String> {
         for _ in 0..self.processes.len() {
             let after = job.after.as_deref()?;
-            let Some((.., earlier)) = self.jobs().find(|(_, other, _)| *other == after) else {
-                let names: Vec<&str> = self.jobs().map(|(_, name, _)| name).collect();
+            let Some((_, earlier)) = self.jobs().find(|(other, _)| *other == after) else {
+                let names: Vec<&str> = self.jobs().map(|(name, _)| name).collect();
                 return Some(format!(
                     "`after` names `{after}`, which is not a job; {}",
                     words::suggest(after, &names)
@@ -255,14 +221,14 @@ impl Scenario {
     }
 }
 
-pub(crate) fn bad_name<'a>(what: &str, mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+pub(crate) fn bad_name<'a>(
+    what: &str,
+    names: impl IntoIterator<Item = &'a String>,
+) -> Option<String> {
     let mut seen = BTreeSet::new();
-    names.find_map(|name| {
-        if name.is_empty()
-            || !name
-                .chars()
-                .all(|c| c.is_alphanumeric() || "-_.".contains(c))
-        {
+    let is_allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    names.into_iter().find_map(|name| {
+        if name.is_empty() || !name.chars().all(is_allowed) {
             return Some(format!(
                 "{name:?} cannot name a {what}; use letters, digits, `-`, `_` and `.`"
             ));

@@ -16,22 +16,23 @@ use atmostonce_report::terminal::{self, Tone};
 use crate::record::first_difference;
 use crate::replay::Site;
 use crate::scenario::Scenario;
-use crate::{Outcome, Plan, Record, network, trial};
+use crate::trial::Trials;
+use crate::{Outcome, Plan, Record, network};
 
 /// Of the plans that are not all run twice, one in this many is.
 const SPOT_CHECK: usize = 16;
 
 struct Simulated {
-    scenario: Rc<Scenario>,
+    trials: Trials,
     seed: u64,
-    trials: usize,
+    count: usize,
     /// The first difference between two runs of one plan.
     leak: Option<String>,
 }
 
 impl Simulated {
     fn once(&self, plan: &model::Plan) -> Trace {
-        trial::run(&self.scenario, plan, self.seed).trace
+        self.trials.run(plan, self.seed)
     }
 
     fn twice(&mut self, plan: &model::Plan) -> [Trace; 2] {
@@ -51,9 +52,9 @@ impl World for Simulated {
         done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
     ) -> Option<Stop> {
         for (index, plan) in plans.iter().enumerate() {
-            self.trials += 1;
-            let is_checked = self.trials.is_multiple_of(SPOT_CHECK)
-                || (self.scenario.strict && plan.depth() == 1);
+            self.count += 1;
+            let is_checked = self.count.is_multiple_of(SPOT_CHECK)
+                || (self.trials.scenario.strict && plan.depth() == 1);
             let trace = if is_checked || plans.len() == 1 {
                 let [first, _] = self.twice(plan);
                 first
@@ -71,7 +72,8 @@ impl World for Simulated {
 /// The scenario's settings, if it can run on this thread.
 pub(crate) fn settings(scenario: &Scenario, seed: u64) -> Result<Settings, String> {
     if network::is_simulated() || tokio::runtime::Handle::try_current().is_ok() {
-        return Err("a simulation has runtimes of its own; run it from a plain #[test], not from async code".into());
+        let fix = "run it from a plain #[test], not from async code";
+        return Err(format!("a simulation has runtimes of its own; {fix}"));
     }
     scenario.settings(seed).map_err(|error| error.0)
 }
@@ -115,9 +117,9 @@ fn search_once(
         }
     };
     let mut world = Simulated {
-        scenario: scenario.clone(),
+        trials: Trials::new(scenario.clone()),
         seed,
-        trials: 0,
+        count: 0,
         leak: None,
     };
     let (mut judged, baseline) =
@@ -209,17 +211,12 @@ pub(crate) fn judge(scenario: &Scenario, plan: &Plan) -> Outcome {
 pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String> {
     settings(scenario, plan.seed())?;
     let faults = scenario.plan(plan.faults()).map_err(|error| error.0)?;
-    let trial::Finished { trace, elapsed } =
-        trial::run(&Rc::new(scenario.clone()), &faults, plan.seed());
-    let error = trace.events.iter().find_map(|event| {
+    let trials = Trials::new(Rc::new(scenario.clone()));
+    let (trace, elapsed) = trials.once(&faults, plan.seed(), false);
+    for event in &trace.events {
         if let Event::Error(error) = event {
-            Some(error)
-        } else {
-            None
+            return Err(error.clone());
         }
-    });
-    if let Some(error) = error {
-        return Err(error.clone());
     }
     match faults
         .faults()

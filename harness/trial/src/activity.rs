@@ -213,8 +213,11 @@ impl<'a> Activity<'a> {
 
     /// The processes that have a write with a server that has not answered it.
     pub fn awaiting<'e>(&mut self, events: &'e [Event]) -> Vec<&'e str> {
-        self.unanswered
-            .retain(|at| events[*at].visit().is_some_and(|visit| visit.answer.is_none()));
+        self.unanswered.retain(|at| {
+            events[*at]
+                .visit()
+                .is_some_and(|visit| visit.answer.is_none())
+        });
         self.unanswered
             .iter()
             .filter_map(|at| Some(events[*at].visit()?.process.as_str()))

@@ -39,5 +39,5 @@ pub use elapsed::{BUSY_AT_MOST, Elapsed, SETTLED};
 pub use life::Life;
 pub use readiness::Readiness;
 pub use runtime::{Broken, Context, RunHandle, Runtime, Sleeping, StoredClaims};
-pub use spec::{JobSpec, Readings, SHORT_STALL, ServiceSpec, TrialSpec};
+pub use spec::{JobSpec, Observers, SHORT_STALL, ServiceSpec, TrialSpec};
 pub use timeout::Timeout;

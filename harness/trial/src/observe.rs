@@ -14,7 +14,7 @@ pub(crate) async fn seeds<R: Runtime>(trial: &Trial<R>) -> Result<(), Broken> {
         contents: trial.runtime.read_contents().await?,
         ..Observation::default()
     };
-    if trial.spec.readings.seeded_claims {
+    if trial.spec.observers.seeded_claims {
         let claims = trial.runtime.read_claims().await;
         for (name, claim) in unless_baseline(trial, claims)? {
             if claim == Ok(Claim::Done) {
@@ -22,7 +22,7 @@ pub(crate) async fn seeds<R: Runtime>(trial: &Trial<R>) -> Result<(), Broken> {
             }
         }
     }
-    if trial.spec.readings.seeded_effects {
+    if trial.spec.observers.seeded_effects {
         seeded.effects = unless_baseline(trial, read_effects(trial).await)?;
     }
     trial.injector.record(Event::Seeded(seeded));
@@ -37,7 +37,7 @@ fn unless_baseline<R: Runtime, T: Default>(
 }
 
 pub(crate) async fn claims_and_effects<R: Runtime>(trial: &Trial<R>) -> Result<(), Broken> {
-    observe(trial, trial.spec.readings.claims).await
+    observe(trial, trial.spec.observers.claims).await
 }
 
 pub(crate) async fn effects<R: Runtime>(trial: &Trial<R>) -> Result<(), Broken> {
@@ -47,7 +47,7 @@ pub(crate) async fn effects<R: Runtime>(trial: &Trial<R>) -> Result<(), Broken> 
 /// A late request may hold a lock on a whole table. A reading that waits for that is left out,
 /// since another follows once the request has landed.
 async fn observe<R: Runtime>(trial: &Trial<R>, with_claims: bool) -> Result<(), Broken> {
-    if !with_claims && !trial.spec.readings.find_effects() {
+    if !with_claims && !trial.spec.observers.find_effects() {
         return Ok(());
     }
     tokio::select! {
@@ -83,7 +83,11 @@ async fn take_reading<R: Runtime>(trial: &Trial<R>, with_claims: bool) -> Result
             }
         }
     }
-    debug!(claims = seen.claims.len(), effects = seen.effects.len(), "took a reading");
+    debug!(
+        claims = seen.claims.len(),
+        effects = seen.effects.len(),
+        "took a reading"
+    );
     trial.injector.record(Event::Observed(seen));
     Ok(())
 }

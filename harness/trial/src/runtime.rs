@@ -26,7 +26,8 @@ pub struct Context {
     pub timeout: Rc<Timeout>,
 }
 
-/// A world, for the length of one trial. The provided methods suit one that has no outside.
+/// A world, for the length of one trial. The provided methods suit one that is virtual: it has no
+/// outside, no real time, and nothing to set up or wait for.
 pub trait Runtime: Sized + 'static {
     type Run: RunHandle;
 
@@ -40,23 +41,35 @@ pub trait Runtime: Sized + 'static {
         Duration::ZERO
     }
     /// The clock that the trial's timeout goes by.
-    fn timeout_now(&self) -> Duration;
-    async fn timeout_sleep(&self, length: Duration);
+    fn timeout_now(&self) -> Duration {
+        self.now()
+    }
+    async fn timeout_sleep(&self, length: Duration) {
+        self.sleep(length).await;
+    }
     fn spawn(&self, task: impl Future<Output = ()> + 'static);
 
-    async fn set_up(self: &Rc<Self>) -> Result<(), Broken>;
+    async fn set_up(&self) -> Result<(), Broken> {
+        Ok(())
+    }
     async fn start(self: &Rc<Self>, process: &str, role: Role) -> Result<Rc<Self::Run>, Broken>;
     /// Ends once this run of a service can take requests.
-    async fn until_ready(self: &Rc<Self>, service: &str, run: &Self::Run) -> Result<(), Broken>;
+    async fn until_ready(&self, _service: &str, _run: &Rc<Self::Run>) -> Result<(), Broken> {
+        Ok(())
+    }
     /// Asks a run to end. Ends once it has done all that it does about that while its call is held.
-    async fn cancel(&self, run: &Rc<Self::Run>, grace: Duration);
-    async fn act(self: &Rc<Self>, action: &str) -> Result<(), Broken>;
-    async fn restart_server(&self, link: &str) -> Result<(), Broken>;
+    async fn cancel(&self, run: &Self::Run, grace: Duration);
+    async fn act(&self, action: &str) -> Result<(), Broken>;
+    async fn restart_server(&self, link: &str) -> Result<(), Broken> {
+        Err(format!("the server of `{link}` cannot be restarted"))
+    }
 
     /// Every run so far, with those of set-up and actions.
     fn runs(&self) -> Vec<Rc<Self::Run>>;
     /// Ends once these runs have slept for that long in all, so it means the same under any load.
-    async fn rest(&self, runs: &[Rc<Self::Run>], length: Duration);
+    async fn rest(&self, _runs: &[Rc<Self::Run>], length: Duration) {
+        self.sleep(length).await;
+    }
     /// Ends once they are asleep, and not because a server outside has yet to answer them.
     async fn until_asleep(&self, _runs: &[Rc<Self::Run>]) {}
     /// Ends once the links have taken in all that the programs have sent so far.
@@ -71,10 +84,10 @@ pub trait Runtime: Sized + 'static {
         None
     }
 
-    async fn read_claims(self: &Rc<Self>) -> Result<StoredClaims, Broken>;
+    async fn read_claims(&self) -> Result<StoredClaims, Broken>;
     /// One name for each time that an effect has happened.
-    async fn read_effects(self: &Rc<Self>) -> Result<Vec<String>, Broken>;
-    async fn read_contents(self: &Rc<Self>) -> Result<Vec<Collection>, Broken> {
+    async fn read_effects(&self) -> Result<Vec<String>, Broken>;
+    async fn read_contents(&self) -> Result<Vec<Collection>, Broken> {
         Ok(Vec::new())
     }
     /// Ends if a reading turns out to wait for a lock that a late request holds.
@@ -82,7 +95,7 @@ pub trait Runtime: Sized + 'static {
         pending().await
     }
     /// Runs the user's own checks, and records what they reject.
-    async fn check(self: &Rc<Self>) -> Result<(), Broken>;
+    async fn check(&self) -> Result<(), Broken>;
 }
 
 /// One run of a program: its first process, that one's group, and whatever has left the group. The

@@ -117,10 +117,10 @@ async fn until_idle<R: Runtime>(
     let setting = Setting {
         is_baseline: spec.is_baseline,
         skips: spec.skips,
-        infers: spec.readings.contents,
+        infers: spec.observers.contents,
     };
     let mut activity = Activity::new(&spec.heartbeats, setting, &trial.injector.events());
-    let read_effects = async || match spec.readings.show_work {
+    let read_effects = async || match spec.observers.show_work {
         true => observe::read_effects(trial).await.ok(),
         false => None,
     };
@@ -172,7 +172,7 @@ fn any_in_background<R: Runtime>(trial: &Trial<R>) -> bool {
 /// What set-up and actions leave running makes no points, so only a reading of effects can show its
 /// work.
 fn background<R: Runtime>(trial: &Trial<R>) -> Vec<Rc<R::Run>> {
-    let mut runs = if trial.spec.readings.find_effects() {
+    let mut runs = if trial.spec.observers.find_effects() {
         trial.runtime.runs()
     } else {
         let runs = trial.runs.borrow();

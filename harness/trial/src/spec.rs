@@ -13,7 +13,7 @@ pub const SHORT_STALL: Duration = Duration::from_secs(3);
 pub struct TrialSpec {
     pub jobs: Vec<JobSpec>,
     pub services: Vec<ServiceSpec>,
-    pub readings: Readings,
+    pub observers: Observers,
     pub rules: Rules,
     /// Nothing is recovered or restarted in a baseline, and only it can show a heartbeat.
     pub is_baseline: bool,
@@ -49,7 +49,7 @@ pub struct ServiceSpec {
 
 /// What there is to read.
 #[derive(Default)]
-pub struct Readings {
+pub struct Observers {
     pub claims: bool,
     pub effects: bool,
     /// Effects are inferred from what the databases hold.
@@ -62,7 +62,7 @@ pub struct Readings {
     pub show_work: bool,
 }
 
-impl Readings {
+impl Observers {
     pub(crate) fn find_effects(&self) -> bool {
         self.effects || self.contents
     }

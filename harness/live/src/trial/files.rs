@@ -8,105 +8,67 @@ use std::rc::Rc;
 use atmostonce_links::{
     Caller, Close, Exchange, Flow, Forgery, Gate, Operation, Peer, Ticket, carry,
 };
+use atmostonce_model::{Capabilities, Capability, Event};
 use atmostonce_sandbox::{FileCall, FileOperation};
 use tokio::task::spawn_local;
 
-use super::Trial;
-use super::running::Running;
-use crate::names::ID;
-use atmostonce_model::{Capabilities, Capability};
-use atmostonce_scenario::Scenario;
+use super::launcher::Launcher;
+use super::process_run::ProcessRun;
+use crate::names::{ID, Naming};
 
 const CAPABILITIES: Capabilities =
     Capabilities::new(&[Capability::Disk, Capability::GeneratedNames]);
 
-/// The path of a `[files.X]` in one trial.
-pub(super) fn folder(scenario: &Scenario, trial_dir: &Path, written: &str) -> PathBuf {
-    let expanded = written
-        .replace("${TRIAL_DIR}", "$TRIAL_DIR")
-        .replace("$TRIAL_DIR", &trial_dir.to_string_lossy());
-    let path = scenario.dir.join(expanded);
-    std::path::absolute(&path).unwrap_or(path)
+pub(super) async fn serve(launcher: Rc<Launcher>, run: Rc<ProcessRun>, caller: Caller) {
+    let serve = async {
+        while let Some(call) = run.run.next_file_call().await {
+            take_call(&launcher, call, caller.clone());
+        }
+    };
+    tokio::select! {
+        biased;
+        why = run.run.unreadable_call() => {
+            let why = format!("changes to files cannot be watched, because {why}");
+            launcher.context.injector.record(Event::Error(why));
+        }
+        () = serve => {}
+    }
 }
 
-impl Trial {
-    /// The folders to watch for this caller.
-    pub(super) fn watched_folders(&self, caller: &Caller) -> Vec<PathBuf> {
-        if caller.process.is_some() {
-            self.user_files.watched()
-        } else {
-            Vec::new()
-        }
+fn take_call(launcher: &Launcher, call: FileCall, mut caller: Caller) {
+    let injector = &launcher.context.injector;
+    let user_files = &launcher.place.user_files;
+    let admit = |target: &PathBuf| user_files.admit(call.operation, call.folder, target);
+    if let Err(why) = call.targets.iter().try_for_each(admit) {
+        injector.record(Event::Error(why));
+        return call.fail();
     }
+    let Some((link, written)) = launcher.scenario().folders.get(call.folder) else {
+        return;
+    };
+    let Some(verb) = verb(call.operation) else {
+        return injector.note(format!(
+            "A program writes under [files.{link}] through `mmap`. Those writes are not points."
+        ));
+    };
+    caller.peer = Peer::Pid(call.pid);
+    let gate = Gate::new(injector, link, caller);
+    let path = point_path(&launcher.place.config.naming, written, &call.path);
+    let operation = Operation::new(&CAPABILITIES, format!("{verb} {path}"), true);
+    // Nothing that a held call does can fail.
+    spawn_local(async move { carry(&gate, operation, &mut FileExchange(call)).await });
+}
 
-    pub(super) async fn serve_files(self: Rc<Self>, running: Rc<Running>, caller: Caller) {
-        let serve = async {
-            while let Some(call) = running.run.next_file_call().await {
-                self.take_call(call, &caller);
-            }
-        };
-        tokio::select! {
-            biased;
-            why = running.run.unreadable_call() => {
-                self.record_failure(Err(format!("changes to files cannot be watched, because {why}")));
-            }
-            () = serve => {}
-        }
+fn point_path(naming: &Naming, written: &str, within: &Path) -> String {
+    let top = Path::new(written).file_name();
+    let mut path = match top.and_then(|name| name.to_str()) {
+        Some("$TRIAL_DIR" | "${TRIAL_DIR}") => ID.to_owned(),
+        name => name.unwrap_or(".").to_owned(),
+    };
+    for part in within {
+        path = path + "/" + naming.of(&part.to_string_lossy());
     }
-
-    fn take_call(&self, call: FileCall, caller: &Caller) {
-        let admit = |target: &PathBuf| self.user_files.admit(call.operation, call.folder, target);
-        if let Err(why) = call.targets.iter().try_for_each(admit) {
-            self.record_failure(Err(why));
-            return call.fail();
-        }
-        let scenario = &self.rig.scenario;
-        let Some((link, written)) = scenario.folders.get(call.folder) else {
-            return;
-        };
-        let Some(verb) = verb(call.operation) else {
-            let note = format!(
-                "A program writes under [files.{link}] through `mmap`. Those writes are not points."
-            );
-            return self.injector.note(note);
-        };
-        let gate = Gate::new(
-            &self.injector,
-            link,
-            Caller {
-                peer: Peer::Pid(call.pid),
-                ..caller.clone()
-            },
-        );
-        let name = format!("{verb} {}", self.point_path(written, &call.path));
-        // Nothing that a held call does can fail.
-        spawn_local(async move {
-            carry(
-                &gate,
-                Operation::new(&CAPABILITIES, name, true),
-                &mut Held(call),
-            )
-            .await
-        });
-    }
-
-    fn point_path(&self, written: &str, within: &Path) -> String {
-        let top = match Path::new(written)
-            .file_name()
-            .and_then(|name| name.to_str())
-        {
-            Some("$TRIAL_DIR" | "${TRIAL_DIR}") => ID,
-            name => name.unwrap_or("."),
-        };
-        let parts = within
-            .iter()
-            .map(|part| self.rig.naming.of(&part.to_string_lossy()).to_owned());
-        [top.to_owned()]
-            .into_iter()
-            .chain(parts)
-            .collect::<Vec<_>>()
-            .join("/")
-    }
+    path
 }
 
 /// `None` for what is no point.
@@ -122,9 +84,9 @@ fn verb(operation: FileOperation) -> Option<&'static str> {
     }
 }
 
-struct Held(FileCall);
+struct FileExchange(FileCall);
 
-impl Exchange for Held {
+impl Exchange for FileExchange {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         self.release(ticket).await
     }

@@ -12,8 +12,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use atmostonce_sandbox::{FileOperation, UndoLog};
-
-use super::Broken;
+use atmostonce_scenario::Scenario;
+use atmostonce_trial::Broken;
 
 pub(super) struct UserFiles {
     trial_dir: PathBuf,
@@ -29,11 +29,17 @@ pub(super) struct UserFiles {
 }
 
 impl UserFiles {
-    pub fn new(trial_dir: PathBuf, folders: Vec<PathBuf>, may_share: bool) -> UserFiles {
+    pub fn new(scenario: &Scenario, trial_dir: &Path) -> UserFiles {
+        let expand = |(_, written): &(String, String)| {
+            let written = written.replace("${TRIAL_DIR}", "$TRIAL_DIR");
+            let expanded = written.replace("$TRIAL_DIR", &trial_dir.to_string_lossy());
+            let path = scenario.dir.join(expanded);
+            std::path::absolute(&path).unwrap_or(path)
+        };
         UserFiles {
-            trial_dir,
-            folders,
-            may_share,
+            trial_dir: trial_dir.to_owned(),
+            folders: scenario.folders.iter().map(expand).collect(),
+            may_share: !scenario.parallel && scenario.setup.is_some(),
             link_targets: RefCell::default(),
             own_hard_links: RefCell::default(),
             undo: RefCell::default(),
@@ -42,31 +48,21 @@ impl UserFiles {
 
     /// The scenario's folders, and then the places in which changes are guarded but are no points.
     pub fn watched(&self) -> Vec<PathBuf> {
-        self.folders
-            .iter()
-            .chain(&*self.link_targets.borrow())
-            .cloned()
-            .collect()
+        [&self.folders[..], &self.link_targets.borrow()].concat()
     }
 
     /// Looks for symbolic links that lead out. Programs that start after this are watched there
     /// too.
     pub fn find_links(&self) {
         let folders = self.real_folders();
-        let system = ["/dev", "/proc"].map(PathBuf::from);
-        let is_outside = |target: &PathBuf| {
-            !folders
-                .iter()
-                .chain(&system)
-                .chain([&self.trial_dir])
-                .any(|known| target.starts_with(known))
-        };
+        let mut known = folders.clone();
+        known.extend(["/dev".into(), "/proc".into(), self.trial_dir.clone()]);
+        let is_outside = |target: &PathBuf| !known.iter().any(|known| target.starts_with(known));
+        let is_link = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_symlink());
         let mut targets = self.link_targets.borrow_mut();
-        for link in walk(folders.clone())
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
-        {
-            let new = target_of(&link.path())
-                .filter(|target| is_outside(target) && !targets.contains(target));
+        for link in walk(folders).filter(is_link) {
+            let target = target_of(&link.path()).filter(is_outside);
+            let new = target.filter(|target| !targets.contains(target));
             targets.extend(new);
         }
     }
@@ -79,11 +75,11 @@ impl UserFiles {
         path: &Path,
     ) -> Result<(), Broken> {
         use FileOperation::{Create, Map, Remove, Rename, Sync, Write};
+        let shown = path.display();
         if matches!(operation, Create | Write | Map) && self.has_a_name_outside(path) {
             return Err(format!(
-                "a program was about to change {}, which is a hard link to a file outside the trial, and faults would \
-                 damage that file. Have `setup` copy it instead",
-                path.display()
+                "a program was about to change {shown}, which is a hard link to a file outside the \
+                 trial, and faults would damage that file. Have `setup` copy it instead"
             ));
         }
         let changes_nothing = match operation {
@@ -100,31 +96,26 @@ impl UserFiles {
         }
         if !self.may_share {
             return Err(format!(
-                "a program was about to change {}, which a link puts under a watched folder. It is outside $TRIAL_DIR, \
-                 and faults would damage it. Have `setup` copy it instead, or set `parallel = false` and give a \
-                 `setup` that resets it",
-                path.display()
+                "a program was about to change {shown}, which a link puts under a watched folder. \
+                 It is outside $TRIAL_DIR, and faults would damage it. Have `setup` copy it \
+                 instead, or set `parallel = false` and give a `setup` that resets it"
             ));
         }
         self.save(folder, path).map_err(|error| match error.kind() {
             ErrorKind::AddrInUse => {
-                format!(
-                    "another run is injecting faults beside {}; run one at a time",
-                    path.display()
-                )
+                format!("another run is injecting faults beside {shown}; run one at a time")
             }
-            _ => format!(
-                "cannot save a copy of {} before a program changes it: {error}",
-                path.display()
-            ),
+            _ => format!("cannot save a copy of {shown} before a program changes it: {error}"),
         })
     }
 
     /// Undoes what the programs changed outside the trial. They must all have ended.
     pub fn put_back(&self) -> Result<(), Broken> {
-        self.undo.take().map_or(Ok(()), UndoLog::roll_back).map_err(|kept| {
+        let undone = self.undo.take().map_or(Ok(()), UndoLog::roll_back);
+        undone.map_err(|kept| {
             format!(
-                "not all files outside $TRIAL_DIR could be put back. Each folder in {} has a link to one, and a copy",
+                "not all files outside $TRIAL_DIR could be put back. Each folder in {} has a link \
+                 to one, and a copy",
                 kept.display()
             )
         })
@@ -136,12 +127,10 @@ impl UserFiles {
             Some(undo) => undo,
             // Not in the run's scratch folder, which is removed at the same moment if the harness
             // is killed.
-            None => slot.insert(UndoLog::start(
-                tempfile::Builder::new()
-                    .prefix("atmostonce-undo-")
-                    .tempdir()?
-                    .keep(),
-            )?),
+            None => {
+                let dir = tempfile::TempDir::with_prefix("atmostonce-undo-")?;
+                slot.insert(UndoLog::start(dir.keep())?)
+            }
         };
         let folder = self.watched().swap_remove(folder);
         undo.claim(&folder.canonicalize().unwrap_or(folder))?;
@@ -149,64 +138,41 @@ impl UserFiles {
     }
 
     fn has_a_name_outside(&self, path: &Path) -> bool {
-        let Some(file) = fs::metadata(path)
-            .ok()
-            .filter(|file| file.is_file() && file.nlink() > 1)
-        else {
+        let file = fs::metadata(path).ok();
+        let Some(file) = file.filter(|file| file.is_file() && file.nlink() > 1) else {
             return false;
         };
-        if self
-            .own_hard_links
-            .borrow()
-            .contains(&(file.ino(), file.nlink()))
-        {
+        let mut own = self.own_hard_links.borrow_mut();
+        if own.contains(&(file.ino(), file.nlink())) {
             return false;
         }
-        let places = self
-            .real_folders()
-            .into_iter()
-            .chain([self.trial_dir.clone()])
-            .collect();
-        let is_this_file = |entry: &DirEntry| {
-            entry
-                .metadata()
-                .is_ok_and(|other| (other.dev(), other.ino()) == (file.dev(), file.ino()))
-        };
-        let names: BTreeSet<PathBuf> = walk(places)
-            .filter(is_this_file)
-            .map(|entry| entry.path())
-            .collect();
+        let mut places = self.real_folders();
+        places.push(self.trial_dir.clone());
+        let is_same = |other: fs::Metadata| (other.dev(), other.ino()) == (file.dev(), file.ino());
+        let entries = walk(places).filter(|entry| entry.metadata().is_ok_and(is_same));
+        let names: BTreeSet<PathBuf> = entries.map(|entry| entry.path()).collect();
         // Another process may have removed a name during the search.
         let links = fs::metadata(path).map_or(0, |now| now.nlink().min(file.nlink()));
         if (names.len() as u64) < links {
             return true;
         }
-        self.own_hard_links
-            .borrow_mut()
-            .insert((file.ino(), file.nlink()));
+        own.insert((file.ino(), file.nlink()));
         false
     }
 
     fn real_folders(&self) -> Vec<PathBuf> {
-        self.folders
-            .iter()
-            .filter_map(|folder| folder.canonicalize().ok())
-            .collect()
+        let folders = self.folders.iter();
+        folders.flat_map(|folder| folder.canonicalize()).collect()
     }
 }
 
 /// All that is under these folders, without following links.
 fn walk(mut folders: Vec<PathBuf>) -> impl Iterator<Item = DirEntry> {
     let listings = std::iter::from_fn(move || {
-        let entries: Vec<DirEntry> = fs::read_dir(folders.pop()?)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .collect();
-        let inner = entries
-            .iter()
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        folders.extend(inner.map(DirEntry::path));
+        let listing = fs::read_dir(folders.pop()?).into_iter().flatten();
+        let entries: Vec<DirEntry> = listing.flatten().collect();
+        let is_folder = |entry: &&DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+        folders.extend(entries.iter().filter(is_folder).map(DirEntry::path));
         Some(entries)
     });
     listings.flatten()
@@ -220,12 +186,7 @@ fn target_of(link: &Path) -> Option<PathBuf> {
         return Some(target);
     }
     target.canonicalize().ok().or_else(|| {
-        Some(
-            target
-                .parent()?
-                .canonicalize()
-                .ok()?
-                .join(target.file_name()?),
-        )
+        let parent = target.parent()?.canonicalize().ok()?;
+        Some(parent.join(target.file_name()?))
     })
 }

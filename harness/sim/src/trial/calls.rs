@@ -6,15 +6,15 @@ use std::rc::Rc;
 
 use atmostonce_links::protocols::script;
 use atmostonce_links::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
-use atmostonce_model::{Counting, Event, words};
+use atmostonce_model::{Capabilities, Capability, Counting, words};
+use atmostonce_trial::{RunHandle, Runtime};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::Trial;
-use super::runs::Run;
-use crate::host::{Reply, Request, Value};
+use super::task_run::TaskRun;
+use super::tasks::Tasks;
+use crate::line::{Reply, Request, Value};
 use crate::scenario::bad_name;
 use crate::{Access, Interrupted, outside};
-use atmostonce_model::{Capabilities, Capability};
 
 /// Of a whole transaction that the simulation hands to a real database.
 const TRANSACTIONS: Capabilities = Capabilities::new(&[
@@ -24,56 +24,45 @@ const TRANSACTIONS: Capabilities = Capabilities::new(&[
     Capability::InertReads,
 ]);
 
-pub(super) async fn serve(trial: Rc<Trial>, mut inbox: UnboundedReceiver<(usize, Request, Reply)>) {
+pub(super) async fn serve(trial: Rc<Tasks>, mut inbox: UnboundedReceiver<(usize, Request, Reply)>) {
     while let Some((id, request, reply)) = inbox.recv().await {
         let run = trial.runs.borrow()[id].clone();
         match request {
-            Request::Log(line) => trial.print(trial.name_of(&run), &line),
+            Request::Log(line) => trial.print(&run.process, &line),
             Request::NoSuchLink(link) => {
                 let names: Vec<&str> = trial.link_names.iter().map(String::as_str).collect();
-                let (who, hint) = (trial.name_of(&run), words::suggest(&link, &names));
-                trial.injector.record(Event::Error(format!(
-                    "`{who}` called `{link}`, which is no stub or service; {hint}"
-                )));
+                let hint = words::suggest(&link, &names);
+                trial.fail(format!(
+                    "`{}` called `{link}`, which is no stub or service; {hint}",
+                    run.process
+                ));
             }
             request => trial.spawn(answer(trial.clone(), run, request, reply)),
         }
     }
 }
 
-async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) {
+async fn answer(trial: Rc<Tasks>, run: Rc<TaskRun>, request: Request, reply: Reply) {
     // What a crashed run's destructors ask for was never asked.
-    if !run.is_alive() {
+    if run.is_gone() {
         return;
     }
-    let gate = |link| Gate::new(&trial.injector, link, trial.caller(&run));
-    let (gate, operation) = match &request {
-        Request::Point(name) => (
-            gate(script::LINK),
-            Operation::new(&script::CAPABILITIES, format!("point {name}"), false),
-        ),
-        Request::Effect(name) => (
-            gate(script::LINK),
-            Operation::new(&script::CAPABILITIES, format!("effect {name}"), true),
-        ),
+    let gate = |link| Gate::new(&trial.context.injector, link, run.as_caller());
+    let scripted = |name, write| Operation::new(&script::CAPABILITIES, name, write);
+    let (link, operation) = match &request {
+        Request::Point(name) => (script::LINK, scripted(format!("point {name}"), false)),
+        Request::Effect(name) => (script::LINK, scripted(format!("effect {name}"), true)),
         Request::Transaction {
             link, name, access, ..
         } => {
-            let unnamed = || {
-                name.trim()
-                    .is_empty()
-                    .then(|| "a transaction needs a name".to_owned())
-            };
-            if let Some(mistake) =
-                bad_name("transaction's link", [link.as_str()].into_iter()).or_else(unnamed)
-            {
-                trial.injector.record(Event::Error(mistake));
-                return;
+            if let Some(mistake) = bad_name("transaction's link", [link]) {
+                return trial.fail(mistake);
             }
-            (
-                gate(link),
-                Operation::new(&TRANSACTIONS, name.clone(), *access == Access::Write),
-            )
+            if name.trim().is_empty() {
+                return trial.fail("a transaction needs a name".into());
+            }
+            let write = *access == Access::Write;
+            (&**link, Operation::new(&TRANSACTIONS, name.clone(), write))
         }
         Request::Claim(effect, claim) => {
             script::state(&gate(script::LINK), effect, claim.to_model()).await;
@@ -81,6 +70,7 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
         }
         Request::Log(_) | Request::NoSuchLink(_) => return,
     };
+    let gate = gate(link);
     let mut call = Call {
         trial: &trial,
         request: Some(request),
@@ -92,7 +82,7 @@ async fn answer(trial: Rc<Trial>, run: Rc<Run>, request: Request, reply: Reply) 
 }
 
 struct Call<'a> {
-    trial: &'a Trial,
+    trial: &'a Tasks,
     request: Option<Request>,
     result: Option<Value>,
     reply: Option<Reply>,
@@ -120,19 +110,13 @@ impl Exchange for Call<'_> {
     async fn deliver(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         match self.request.take() {
             Some(Request::Effect(name)) => {
-                ticket.effect(
-                    &name,
-                    Counting::Named {
-                        limit: self.trial.scenario.rules.observed_limit,
-                        route: None,
-                    },
-                );
+                let limit = self.trial.scenario.rules.observed_limit;
+                ticket.effect(&name, Counting::Named { limit, route: None });
             }
             Some(Request::Transaction { name, work, .. }) => {
-                let done = self
-                    .trial
-                    .or_break(outside::run(&format!("the transaction `{name}`"), work));
-                self.result = Some(done.ok_or(io::ErrorKind::Other)?);
+                let done = outside::run(&format!("the transaction `{name}`"), work);
+                let done = done.map_err(|why| self.trial.fail(why));
+                self.result = Some(done.or(Err(io::ErrorKind::Other))?);
             }
             _ => {}
         }

@@ -13,11 +13,13 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use atmostonce_links::LocalFuture;
-use atmostonce_model::{Event, Role};
+use atmostonce_model::Role;
+use atmostonce_trial::RunHandle;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use super::Trial;
-use super::runs::Run;
+use super::cluster::Cluster;
+use super::task_run::TaskRun;
+use super::tasks::Tasks;
 use crate::clock::TICK;
 use crate::machine::Machine;
 use crate::network::Node;
@@ -36,62 +38,55 @@ impl Wake for Flag {
 }
 
 struct Driver<'a> {
-    trial: &'a Trial,
+    trial: &'a Tasks,
+    cluster: &'a Cluster,
     tasks: FuturesUnordered<LocalFuture<'static>>,
     woken: Arc<Flag>,
     /// The runs that are neither over nor paused.
-    running: Vec<Rc<Run>>,
+    running: Vec<Rc<TaskRun>>,
     /// Something may have been sent since the network was last asked.
     unsent: bool,
     last_activity: Duration,
     polls: u64,
 }
 
-/// Returns when `director` has.
-pub(super) fn drive(trial: &Trial, director: impl Future<Output = ()> + 'static) {
+/// Returns when `life` has.
+pub(super) fn drive(trial: &Tasks, life: impl Future<Output = ()> + 'static) {
     let over = Rc::new(Cell::new(false));
     let ends = over.clone();
-    trial.spawn(async move {
-        director.await;
+    trial.cluster.spawn(async move {
+        life.await;
         ends.set(true);
     });
-    let (tasks, woken) = (
-        FuturesUnordered::new(),
-        Arc::new(Flag(AtomicBool::new(true))),
-    );
     let mut driver = Driver {
         trial,
-        tasks,
-        woken,
+        cluster: &trial.cluster,
+        tasks: FuturesUnordered::new(),
+        woken: Arc::new(Flag(AtomicBool::new(true))),
         running: vec![],
         unsent: false,
         last_activity: Duration::ZERO,
         polls: 0,
     };
-    loop {
+    while driver.polls <= MOST_POLLS {
         let settled = (0..ROUNDS_AT_ONE_INSTANT).any(|_| !driver.round() || over.get());
         if over.get() {
             return;
         }
         driver.advance(settled);
-        if driver.polls > MOST_POLLS {
-            trial.injector.record(Event::Error(format!(
-                "the trial polled tasks {MOST_POLLS} times and has not ended; look for a loop that never waits, or set \
-                 a `timeout`"
-            )));
-            return;
-        }
     }
+    trial.fail(format!(
+        "the trial polled tasks {MOST_POLLS} times and has not ended; look for a loop that never \
+         waits, or set a `timeout`"
+    ));
 }
 
 impl Driver<'_> {
     /// Gives everything that can run one turn. Returns whether anything did.
     fn round(&mut self) -> bool {
         if std::mem::take(&mut self.unsent) {
-            self.trial
-                .network
-                .borrow_mut()
-                .carry(self.trial.clock.now());
+            let now = self.cluster.clock.now();
+            self.cluster.network.borrow_mut().carry(now);
         }
         self.run_machines(|machine| machine.is_woken() && !machine.is_spinning());
         self.run_harness();
@@ -102,94 +97,78 @@ impl Driver<'_> {
         if !self.woken.0.swap(false, Relaxed) {
             return;
         }
-        self.trial.network.borrow().enter(Node::LINKS);
+        self.cluster.enter(Node::LINKS);
         let waker = Waker::from(self.woken.clone());
         loop {
-            self.tasks.extend(self.trial.spawned.take());
-            let finished_one = self.tasks.poll_next_unpin(&mut Context::from_waker(&waker))
-                == Poll::Ready(Some(()));
-            if !finished_one && self.trial.spawned.borrow().is_empty() {
+            self.tasks.extend(self.cluster.spawned.take());
+            let polled = self.tasks.poll_next_unpin(&mut Context::from_waker(&waker));
+            if polled != Poll::Ready(Some(())) && self.cluster.spawned.borrow().is_empty() {
                 break;
             }
         }
-        self.running.clear();
-        self.running.extend(
-            self.trial
-                .runs
-                .borrow()
-                .iter()
-                .filter(|run| run.is_alive() && !run.paused.get())
-                .cloned(),
-        );
+        let can_run = |run: &Rc<TaskRun>| !run.is_gone() && !run.paused.get();
+        self.running.clone_from(&self.trial.runs.borrow());
+        self.running.retain(can_run);
         self.unsent = true;
     }
 
     /// Runs the chosen machines in a seeded order. Returns the ids of those in which a task ran.
     fn run_machines(&mut self, chosen: impl Fn(&Machine) -> bool) -> Vec<usize> {
-        let (trial, mut active) = (self.trial, Vec::new());
-        if self
-            .running
-            .iter()
-            .filter(|run| run.machine.borrow().as_ref().is_some_and(&chosen))
-            .count()
-            > 1
-        {
-            trial.random.borrow_mut().shuffle(&mut self.running);
+        let cluster = self.cluster;
+        let now = cluster.clock.now();
+        let mut active = Vec::new();
+        if self.running.iter().filter(|run| run.has(&chosen)).count() > 1 {
+            cluster.random.borrow_mut().shuffle(&mut self.running);
         }
         for run in &self.running {
             let mut machine = run.machine.borrow_mut();
             let Some(machine) = machine.as_mut().filter(|machine| chosen(machine)) else {
                 continue;
             };
-            trial.network.borrow().enter(run.node);
-            let polls = machine.run(trial.clock.now());
-            self.polls += u64::from(polls);
+            cluster.enter(run.node);
+            let polls = u64::from(machine.run(now));
+            self.polls += polls;
+            run.polls.update(|all| all + polls);
             active.extend((polls > 0).then_some(run.id));
         }
         if !active.is_empty() {
-            (self.unsent, self.last_activity) = (true, trial.clock.now());
-            trial.changed.notify_waiters();
+            self.unsent = true;
+            if std::mem::replace(&mut self.last_activity, now) < now {
+                cluster.busy_instants.update(|count| count + 1);
+            }
+            cluster.changes.announce();
         }
         active
     }
 
     fn advance(&mut self, settled: bool) {
-        let (trial, before) = (self.trial, self.trial.clock.now());
-        let arrival = trial.network.borrow().next_arrival();
-        trial.was_quiet.set(arrival.is_none() && settled);
-        let mut limit = [arrival, trial.clock.next_timer()]
-            .into_iter()
-            .flatten()
-            .min()
-            .unwrap_or_default();
+        let cluster = self.cluster;
+        let before = cluster.clock.now();
+        let arrival = cluster.network.borrow().next_arrival();
+        cluster.was_quiet.set(arrival.is_none() && settled);
+        let due = arrival.into_iter().chain(cluster.clock.next_timer());
+        let mut limit = due.min().unwrap_or_default();
         let is_busy = |machine: &Machine| {
             machine.is_woken() || (machine.has_threads() && before == self.last_activity)
         };
-        let is_busy = |run: &Rc<Run>| run.machine.borrow().as_ref().is_some_and(is_busy);
-        if !settled || self.running.iter().any(is_busy) {
+        if !settled || self.running.iter().any(|run| run.has(is_busy)) {
             limit = before;
         } else if self.running.len() > 1 {
             let stride = (before - self.last_activity) / STRIDES_IN_IDLE_TIME;
             limit = limit.min(before + Duration::from_millis(stride.as_millis() as u64));
         }
-        let leader = self
-            .running
-            .iter()
-            .min_by_key(|run| (run.role == Role::Service, run.id))
-            .map(|run| run.id);
+        let rank = |run: &Rc<TaskRun>| (run.role == Role::Service, run.id);
+        let leader = self.running.iter().map(rank).min().map(|(_, id)| id);
         let now = self.wait(leader, limit.max(before + TICK));
 
-        trial.clock.set(now);
+        cluster.clock.set(now);
         if arrival.is_some_and(|arrival| arrival <= now) {
-            trial.network.borrow_mut().carry(now);
+            cluster.network.borrow_mut().carry(now);
             self.unsent = true;
         }
-        if self
-            .run_machines(|_| true)
-            .into_iter()
-            .any(|id| Some(id) != leader)
-        {
-            trial.slack.set(trial.slack.get() + (now - before - TICK));
+        let active = self.run_machines(|_| true);
+        if active.into_iter().any(|id| Some(id) != leader) {
+            cluster.slack.update(|slack| slack + (now - before - TICK));
         }
     }
 
@@ -198,13 +177,14 @@ impl Driver<'_> {
     /// tokio holds a clock still while blocking tasks run, but only a clock that it runs itself. So
     /// every machine that may have started one takes the next tick that way.
     fn wait(&mut self, leader: Option<usize>, limit: Duration) -> Duration {
-        let (before, mut reached) = (self.trial.clock.now(), limit);
+        let before = self.cluster.clock.now();
+        let mut reached = limit;
         for run in &self.running {
             let mut machine = run.machine.borrow_mut();
             let Some(machine) = machine.as_mut() else {
                 continue;
             };
-            self.trial.network.borrow().enter(run.node);
+            self.cluster.enter(run.node);
             if before == self.last_activity && machine.has_threads() {
                 machine.wait(before + TICK);
                 self.unsent = true;
@@ -218,12 +198,12 @@ impl Driver<'_> {
 
 impl Drop for Driver<'_> {
     fn drop(&mut self) {
-        self.trial.injector.watch(false);
+        self.trial.context.injector.watch(false);
         for run in self.trial.runs.take() {
-            self.trial.halt(&run);
+            run.kill_all();
         }
-        self.trial.network.borrow().enter(Node::LINKS);
+        self.cluster.enter(Node::LINKS);
         self.tasks.clear();
-        drop(self.trial.spawned.take());
+        drop(self.cluster.spawned.take());
     }
 }

@@ -8,54 +8,52 @@ use std::task::{Context, Poll};
 
 use atmostonce_links::protocols::http;
 use atmostonce_links::{Gate, Upstream};
+use atmostonce_trial::Runtime;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::Trial;
+use super::cluster::Cluster;
+use super::tasks::Tasks;
 use crate::network::Node;
 use crate::{Listener, Stream};
 
-pub(super) fn open(trial: &Rc<Trial>) {
+pub(super) fn open(trial: &Rc<Tasks>) {
     for (index, link) in trial.scenario.links.iter().enumerate() {
-        let bound = Listener::bind(Node::of_link(index))
-            .map_err(|error| format!("link `{}`: {error}", link.name));
-        if let Some(listener) = trial.or_break(bound) {
-            trial.spawn(accept(trial.clone(), index, listener));
+        let bind = || Listener::bind(Node::of_link(index));
+        match trial.cluster.on(Node::LINKS, bind) {
+            Ok(listener) => trial.cluster.spawn(accept(trial.clone(), index, listener)),
+            Err(error) => trial.fail(format!("link `{}`: {error}", link.name)),
         }
     }
 }
 
-async fn accept(trial: Rc<Trial>, index: usize, mut listener: Listener) {
+async fn accept(trial: Rc<Tasks>, index: usize, mut listener: Listener) {
     let described = &trial.scenario.links[index];
     let link = http::Link::new(described.config.clone());
     while let Ok((stream, peer)) = listener.accept().await {
-        let run = trial
-            .runs
-            .borrow()
-            .iter()
-            .rfind(|run| Some(run.node) == Node::of(peer))
-            .cloned();
-        let Some(run) = run else { continue };
-        let (gate, link) = (
-            Gate::new(&trial.injector, &described.name, trial.caller(&run)),
-            link.clone(),
-        );
-        let service = described.service.map(|process| Service {
+        let runs = trial.runs.borrow();
+        let Some(run) = runs.iter().rfind(|run| Some(run.node) == Node::of(peer)) else {
+            continue;
+        };
+        let gate = Gate::new(&trial.context.injector, &described.name, run.as_caller());
+        let link = link.clone();
+        let service = described.has_service.then(|| Service {
             trial: trial.clone(),
-            process,
+            name: described.name.clone(),
         });
         let client = End {
             stream,
-            trial: trial.clone(),
+            cluster: trial.cluster.clone(),
             peer,
         };
         // An error only says how the connection ended.
-        trial.spawn(async move { drop(link.serve(gate, client, service.as_ref()).await) });
+        let serve = async move { drop(link.serve(gate, client, service.as_ref()).await) };
+        trial.cluster.spawn(serve);
     }
 }
 
 struct Service {
-    trial: Rc<Trial>,
-    process: usize,
+    trial: Rc<Tasks>,
+    name: String,
 }
 
 impl Upstream for Service {
@@ -63,12 +61,13 @@ impl Upstream for Service {
 
     /// Waits while the service is being started again.
     async fn connect(&self) -> io::Result<End> {
-        let address = || self.trial.addresses.borrow()[self.process];
-        self.trial.until(|| address().is_some()).await;
-        let peer = address().ok_or(io::ErrorKind::ConnectionRefused)?;
+        let Service { trial, name } = self;
+        trial.context.readiness.until_ready(name).await;
+        let latest = trial.runs().into_iter().rfind(|run| run.process == *name);
+        let peer = latest.ok_or(io::ErrorKind::ConnectionRefused)?.address;
         Ok(End {
             stream: Stream::connect(peer).await?,
-            trial: self.trial.clone(),
+            cluster: trial.cluster.clone(),
             peer,
         })
     }
@@ -77,13 +76,13 @@ impl Upstream for Service {
 /// A link's end of a connection.
 struct End {
     stream: Stream,
-    trial: Rc<Trial>,
+    cluster: Rc<Cluster>,
     peer: SocketAddr,
 }
 
 impl atmostonce_links::Stream for End {
     fn reset_on_close(&self) {
-        self.trial.network.borrow_mut().reset_on_close(self.peer);
+        self.cluster.network.borrow_mut().reset_on_close(self.peer);
     }
 }
 

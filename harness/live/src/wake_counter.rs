@@ -16,35 +16,36 @@ const MOST_TURNS: usize = 100;
 /// Counts the times that some work is woken. Tokio does not say when a runtime is idle, but a
 /// `LocalSet` is one future, which is woken whenever any of its tasks is.
 #[derive(Default)]
-pub(crate) struct Stirs {
+pub(crate) struct WakeCounter {
     count: Cell<u64>,
     lull_wanted: Notify,
     lull: Notify,
 }
 
-struct Relay {
+struct FlagWaker {
     woken: AtomicBool,
     task: Waker,
 }
 
-impl Wake for Relay {
+impl Wake for FlagWaker {
     fn wake(self: Arc<Self>) {
         self.woken.store(true, Ordering::SeqCst);
         self.task.wake_by_ref();
     }
 }
 
-impl Stirs {
-    /// Runs the work. It must be polled from one task, and there before [`Stirs::are_over`] is.
+impl WakeCounter {
+    /// Runs the work. It must be polled from one task, and there before [`WakeCounter::is_idle`] is.
     pub async fn watch<T>(&self, work: impl Future<Output = T>) -> T {
         let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
-        let relay = Arc::new(Relay {
+        let flag = Arc::new(FlagWaker {
             woken: AtomicBool::new(true),
             task,
         });
-        let (waker, mut work) = (Waker::from(relay.clone()), pin!(work));
+        let waker = Waker::from(flag.clone());
+        let mut work = pin!(work);
         let counted = poll_fn(|_| {
-            if !relay.woken.swap(false, Ordering::SeqCst) {
+            if !flag.woken.swap(false, Ordering::SeqCst) {
                 return Poll::Pending;
             }
             self.count.set(self.count.get() + 1);
@@ -68,7 +69,7 @@ impl Stirs {
         loop {
             self.lull_wanted.notified().await;
             for _ in 0..MOST_TURNS {
-                if self.are_over().await {
+                if self.is_idle().await {
                     break;
                 }
             }
@@ -77,7 +78,7 @@ impl Stirs {
     }
 
     /// Whether the work stays asleep while the runtime looks for I/O that is ready.
-    pub async fn are_over(&self) -> bool {
+    pub async fn is_idle(&self) -> bool {
         let before = self.count.get();
         // The first turn polls the sockets. The second runs the tasks outside the work that pass
         // news on to it.
@@ -98,13 +99,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stirs_are_not_over_until_all_that_was_sent_has_been_read() {
+    fn work_is_not_idle_until_all_that_was_sent_has_been_read() {
         const SENT: usize = 20_000;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .unwrap();
-        let (stirs, local, read) = (Stirs::default(), LocalSet::new(), Rc::new(Cell::new(0)));
+        let wakes = WakeCounter::default();
+        let local = LocalSet::new();
+        let read = Rc::new(Cell::new(0));
         let (mut sender, receiver) = std::os::unix::net::UnixStream::pair().unwrap();
         receiver.set_nonblocking(true).unwrap();
         let count = read.clone();
@@ -117,14 +120,15 @@ mod tests {
         let driver = async {
             for round in 1..=2 {
                 sender.write_all(&[0; SENT]).unwrap();
-                while !stirs.are_over().await {}
+                while !wakes.is_idle().await {}
                 assert_eq!(read.get(), round * SENT);
             }
         };
+        let reader = local.run_until(async { spawn_local(reader).await });
         runtime.block_on(async {
             tokio::select! {
                 biased;
-                _ = stirs.watch(local.run_until(async { spawn_local(reader).await })) => panic!("the reader ended"),
+                _ = wakes.watch(reader) => panic!("the reader ended"),
                 () = driver => {}
             }
         });

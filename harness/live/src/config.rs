@@ -1,0 +1,76 @@
+//! What every trial of a scenario is run with. The baseline settles it, and then it does not
+//! change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use atmostonce_model::Plan;
+use atmostonce_scenario::{Job, Scenario, Service};
+use atmostonce_trial::{Heartbeats, JobSpec, Observers, ServiceSpec, TrialSpec};
+
+use crate::clock::{Clock, Skipping};
+use crate::databases::Templates;
+use crate::names::Naming;
+use crate::session::Session;
+
+/// The default timeout, unless ten times the baseline is longer.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A write that hangs for longer than this is not worth the whole trial.
+const LONGEST_DRAIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct TrialConfig {
+    pub session: Arc<Session>,
+    pub scenario: Arc<Scenario>,
+    pub templates: Arc<Templates>,
+    /// The default timeout, which is used if the scenario has none.
+    pub timeout: Duration,
+    pub skipping: Skipping,
+    pub naming: Arc<Naming>,
+    pub heartbeats: Arc<Heartbeats>,
+}
+
+impl TrialConfig {
+    pub fn spec(&self, plan: &Plan, clock: &Clock) -> TrialSpec {
+        let scenario = &self.scenario;
+        let job = |job: &Job| JobSpec {
+            name: job.name.clone(),
+            recovers: job.recover.is_some(),
+            attempts: job.attempts,
+            after: job.after.clone(),
+            deadline: job.deadline,
+            grace: job.grace,
+            pause: job.pause,
+        };
+        let service = |service: &Service| ServiceSpec {
+            name: service.name.clone(),
+            grace: service.grace,
+            sign_of_life: match service.ready {
+                Some(_) => "its `ready` command to exit 0",
+                None => "it to listen on $PORT",
+            },
+        };
+        TrialSpec {
+            jobs: scenario.jobs.iter().map(job).collect(),
+            services: scenario.services.iter().map(service).collect(),
+            observers: Observers {
+                claims: scenario.claims.is_some(),
+                effects: scenario.effects.is_some(),
+                contents: scenario.links_to_read().next().is_some(),
+                seeded_claims: scenario.readings.seeded_claims,
+                seeded_effects: scenario.readings.seeded_effects,
+                show_work: false,
+            },
+            rules: scenario.settings.rules.clone(),
+            is_baseline: plan.depth() == 0,
+            heartbeats: self.heartbeats.clone(),
+            skips: clock.skips(),
+            stall: clock.stall(),
+            linger: scenario.linger,
+            timeout: scenario.timeout,
+            default_timeout: self.timeout,
+            longest_drain: LONGEST_DRAIN,
+        }
+    }
+}

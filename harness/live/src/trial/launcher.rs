@@ -1,0 +1,238 @@
+//! The one place where a trial starts a command: a job, a service, set-up, an action, an observer
+//! or a check.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use atmostonce_links::Caller;
+use atmostonce_model::Exit;
+use atmostonce_sandbox::{Launch, Output, Run};
+use atmostonce_scenario::{Command, Scenario};
+use atmostonce_trial::{Broken, Context, RunHandle};
+use tokio::io::AsyncReadExt;
+use tokio::task::spawn_local;
+
+use super::process_run::{ProcessRun, to_model};
+use super::user_files::UserFiles;
+use crate::capture::{self, Captured};
+use crate::clock::{Clock, Hold};
+use crate::config::TrialConfig;
+use crate::databases::Databases;
+use crate::links::{Backends, Links};
+use crate::monitor::{InFlight, TrialMonitor};
+
+/// The most that `[effects]` or `[claims]` may print.
+const LONGEST_READING: u64 = 16 * 1024 * 1024;
+
+pub(super) type Variables = BTreeMap<String, String>;
+
+/// What one trial's commands run in.
+pub(super) struct Workplace {
+    pub config: TrialConfig,
+    /// `$TRIAL_DIR`.
+    pub dir: PathBuf,
+    pub clock: Rc<Clock>,
+    pub monitor: Arc<TrialMonitor>,
+    pub databases: Rc<Databases>,
+    pub user_files: Rc<UserFiles>,
+}
+
+pub(super) struct Launcher {
+    pub place: Workplace,
+    pub context: Context,
+    pub links: Rc<Links>,
+    /// What these leave behind lives on until the trial ends.
+    pub runs: RefCell<Vec<Rc<ProcessRun>>>,
+}
+
+/// How a command that is not under test ended.
+pub(super) struct Finished<'a> {
+    what: &'a str,
+    exit: Exit,
+    pub stdout: String,
+    /// What may be shown of both its outputs, if it failed.
+    pub shown: String,
+}
+
+impl Finished<'_> {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+
+    /// The shell has codes for a program that is missing or cannot be run.
+    pub fn require_it_ran(&self) -> Result<(), Broken> {
+        match self.exit {
+            Exit::Code(126 | 127) => Err(self.complaint()),
+            _ => Ok(()),
+        }
+    }
+
+    /// `WHAT failed (exit 1)`, and the last lines that it printed.
+    pub fn complaint(&self) -> String {
+        let lines = capture::last_lines(&self.shown);
+        format!("{} failed ({}){lines}", self.what, self.exit)
+    }
+}
+
+impl Launcher {
+    pub fn new(place: Workplace, backends: Backends, context: Context) -> Launcher {
+        let scenario = &place.config.scenario;
+        Launcher {
+            links: Links::new(scenario, &context.injector, &place.clock, backends),
+            place,
+            context,
+            runs: RefCell::default(),
+        }
+    }
+
+    pub fn scenario(&self) -> &Scenario {
+        &self.place.config.scenario
+    }
+
+    /// While the values live, a server outside works for the trial, which is not idle or asleep.
+    pub fn in_flight(&self) -> (InFlight, Hold) {
+        (self.place.monitor.in_flight(), self.place.clock.hold())
+    }
+
+    /// Waits for something that the harness itself has asked of a server outside.
+    pub async fn outside<T>(&self, what: &str, answer: impl Future<Output = T>) -> T {
+        let _waiting = self.context.timeout.waiting_for(what);
+        let _in_flight = self.in_flight();
+        answer.await
+    }
+
+    /// Starts a command with the links as this caller sees them.
+    async fn launch(
+        &self,
+        command: &Command,
+        caller: &Caller,
+        own: &Variables,
+    ) -> Result<(Run, Output), Broken> {
+        let place = &self.place;
+        let is_under_test = caller.process.is_some();
+        let mut env = place.config.session.env.clone();
+        env.push(("TRIAL_DIR".into(), place.dir.clone().into()));
+        let variables = self.links.variables(caller)?.into_iter().chain(own.clone());
+        env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        let mut launch = Launch {
+            argv: command.0.iter().map(Into::into).collect(),
+            env,
+            dir: self.scenario().dir.clone(),
+            merge_output: is_under_test,
+            watch: Vec::new(),
+            user: None,
+        };
+        if is_under_test {
+            launch.watch = place.user_files.watched();
+        }
+        place.clock.prepare(&mut launch);
+        let _starting = place.clock.hold();
+        let started = Run::start(&launch).await;
+        let (run, output) = started.map_err(|error| cannot_start(&command.0[0], &error))?;
+        place.clock.watch(run.probe());
+        place.monitor.watch(run.probe());
+        Ok((run, output))
+    }
+
+    /// Starts a command whose output goes into the trace, under this label.
+    pub async fn start(
+        &self,
+        label: &str,
+        command: &Command,
+        caller: &Caller,
+        env: &Variables,
+    ) -> Result<Rc<ProcessRun>, Broken> {
+        let (run, output) = self.launch(command, caller, env).await?;
+        let read = |pipe| spawn_local(Captured::read(pipe, self.scenario().secrets.clone()));
+        let mut readers = vec![read(output.stdout)];
+        readers.extend(caller.process.is_none().then(|| read(output.stderr)));
+        let run = Rc::new(ProcessRun {
+            run,
+            process: caller.process.clone(),
+            label: label.to_owned(),
+            readers: RefCell::new(readers),
+        });
+        self.runs.borrow_mut().push(run.clone());
+        Ok(run)
+    }
+
+    /// Runs a command that has the links, with no points and no faults. What it leaves running is
+    /// killed.
+    pub async fn help<'a>(
+        &self,
+        what: &'a str,
+        command: &Command,
+        env: &Variables,
+    ) -> Result<Finished<'a>, Broken> {
+        let _waiting = self.context.timeout.waiting_for(what);
+        let started = self.launch(command, &Caller::default(), env).await;
+        let (run, output) = started.map_err(|why| format!("{what}: {why}"))?;
+        let mut stdout = Vec::new();
+        let read = async {
+            let mut pipe = output.stdout.take(LONGEST_READING + 1);
+            let _ = pipe.read_to_end(&mut stdout).await;
+        };
+        let end = async {
+            let exit = run.exited().await;
+            run.kill_all();
+            to_model(exit)
+        };
+        let (exit, (), stderr) = tokio::join!(end, read, Captured::read(output.stderr, Vec::new()));
+        if stdout.len() as u64 > LONGEST_READING {
+            return Err(format!(
+                "{what} printed more than 16 MiB; have it print less"
+            ));
+        }
+        let mut shown = String::new();
+        if exit != Exit::Code(0) {
+            let redactor = self.context.injector.redactor();
+            let outputs = [Captured::read_blocking(stdout.as_slice()), stderr];
+            shown = outputs.map(|output| output.shown(&redactor)).join("\n");
+        }
+        Ok(Finished {
+            what,
+            exit,
+            stdout: String::from_utf8_lossy(&stdout).into_owned(),
+            shown,
+        })
+    }
+
+    /// Runs set-up or an action. What it starts in the background is part of the world, and lives
+    /// on.
+    pub async fn arrange<'a>(
+        &self,
+        what: &'a str,
+        command: &Command,
+    ) -> Result<Finished<'a>, Broken> {
+        let _waiting = self.context.timeout.waiting_for(what);
+        let env = Variables::new();
+        let started = self.start(what, command, &Caller::default(), &env).await;
+        let run = started.map_err(|why| format!("{what}: {why}"))?;
+        let exit = run.exited().await;
+        let mut printed = None;
+        if exit != Exit::Code(0) {
+            (printed, _) = run.finish(&self.context.injector).await;
+        }
+        Ok(Finished {
+            what,
+            exit,
+            stdout: String::new(),
+            shown: printed.map(|all| all.text).unwrap_or_default(),
+        })
+    }
+}
+
+fn cannot_start(program: &str, error: &io::Error) -> Broken {
+    let fix = match error.kind() {
+        io::ErrorKind::NotFound => {
+            ". A bare name is looked for on the PATH, and a path starts at the scenario's folder"
+        }
+        io::ErrorKind::PermissionDenied => ". Make it executable, or name its interpreter",
+        _ => "",
+    };
+    format!("cannot start `{program}`: {error}{fix}")
+}
