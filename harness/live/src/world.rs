@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use atmostonce_model::{Baseline, Outcome, Plan, Problem, Stop, Trace, World, explore};
 use atmostonce_scenario::{Extent, Scenario};

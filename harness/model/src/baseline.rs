@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::claimed::{endings, joint_claim, stated};
 use crate::history::{Counts, History};
+use crate::inference::Inference;
 use crate::likeness::Likeness;
 use crate::polls::Polls;
 use crate::repeats::RepeatRule;
 use crate::resolve::Resolver;
 use crate::words::Unreadable;
-use crate::{
-    Cause, Claim, Counting, Event, Exit, Inference, Plan, Point, Role, Rules, Story, Trace, words,
-};
+use crate::{Cause, Claim, Counting, Event, Exit, Plan, Point, Role, Rules, Story, Trace, words};
 
 /// Why a scenario ended before any check was judged.
 #[derive(Debug, Clone, PartialEq)]

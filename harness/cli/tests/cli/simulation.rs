@@ -1,20 +1,22 @@
 //! The two worlds agree, and the command replays what the simulation found.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use atmostonce_sim::{Exit, Host, Route, Sim, Stub, Trial, Verdict};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
-use crate::project::Project;
+use crate::project::{Project, Ran};
 
+const SECOND: Duration = Duration::from_secs(1);
 const FAULTS: [&str; 4] = ["default", "reset", "garble-reply", "429"];
 
-/// Charges, and after a failure looks the charge up before trying once more. That is sound but for
-/// `late`.
-const PROGRAM: &str = r#"
+const CALL: &str = r#"
 import http.client, os, sys
 
 def call(method, path, body=None):
@@ -26,7 +28,11 @@ def call(method, path, body=None):
         return reply.status
     except (OSError, http.client.HTTPException):
         return None
+"#;
 
+/// Charges, and after a failure looks the charge up before trying once more. That is sound but for
+/// `late`.
+const PROGRAM: &str = r#"
 for _ in range(2):
     if call("POST", "/v1/charges", '{"order": 42}') == 200 or call("GET", "/v1/charges/42") == 200:
         sys.exit(0 if call("POST", "/v1/receipts", "{}") == 200 else 1)
@@ -39,7 +45,9 @@ clock = "real"
 
 [job.job]
 command = ["python3", "-S", "pay.py"]
+"#;
 
+const LINK: &str = r#"
 [http.api]
 env = "API_URL"
 route = [
@@ -49,23 +57,24 @@ route = [
 ]
 "#;
 
+async fn post(host: &Host<impl Any>, path: &str, body: &'static str) -> bool {
+    let reply = host.http_client("api").post(path, body).await;
+    reply.is_ok_and(|it| it.status() == 200)
+}
+
+async fn charge(host: &Host<impl Any>) -> bool {
+    post(host, "/v1/charges", r#"{"order": 42}"#).await
+}
+
 /// `PROGRAM`, in Rust.
 async fn pay(host: Host) -> Exit {
-    let post = async |path, body| {
-        host.http_client("api")
-            .post(path, body)
-            .await
-            .is_ok_and(|it| it.status() == 200)
-    };
-    let get = async |path| {
-        host.http_client("api")
-            .get(path)
-            .await
-            .is_ok_and(|it| it.status() == 200)
+    let look_up = async || {
+        let reply = host.http_client("api").get("/v1/charges/42").await;
+        reply.is_ok_and(|it| it.status() == 200)
     };
     for _ in 0..2 {
-        if post("/v1/charges", r#"{"order": 42}"#).await || get("/v1/charges/42").await {
-            return if post("/v1/receipts", "{}").await {
+        if charge(&host).await || look_up().await {
+            return if post(&host, "/v1/receipts", "{}").await {
                 Exit::done()
             } else {
                 Exit::unknown("no receipt")
@@ -75,14 +84,18 @@ async fn pay(host: Host) -> Exit {
     Exit::unknown("not charged")
 }
 
-/// `SCENARIO`, in Rust.
-fn simulated() -> Sim {
-    let stub = Stub::new()
+/// `LINK`, in Rust.
+fn provider() -> Stub {
+    Stub::new()
         .effect("POST /v1/charges", "charge {body.order}")
         .route(Route::new("GET /v1/charges/{id}").lookup("charge {path.id}"))
-        .effect("POST /v1/receipts", "receipt");
+        .effect("POST /v1/receipts", "receipt")
+}
+
+/// `SCENARIO`, in Rust.
+fn simulated() -> Sim {
     Sim::new("pay")
-        .stub("api", stub)
+        .stub("api", provider())
         .job("job", pay)
         .stall(Duration::from_millis(200))
         .faults(&FAULTS)
@@ -110,27 +123,120 @@ fn as_reported(trial: &Trial) -> [Value; 4] {
     ]
 }
 
-#[test]
-fn both_worlds_give_the_same_points_plans_effects_and_verdicts() {
+/// Explores both, and gives the live run.
+#[track_caller]
+fn in_both_worlds(program: &str, scenario: &str, sim: Sim<impl Any>, faults: &[&str]) -> Ran {
     let project = Project::new();
-    let live = project
-        .write("pay.py", PROGRAM)
-        .write("pay.toml", SCENARIO)
-        .run(&["run", "pay.toml", "--faults", &FAULTS.join(",")]);
-    let outcome = simulated().run();
-    live.finds("at-most-once", "late at api POST /v1/charges #1");
-    assert_eq!(live.scenario()["points"], json!(outcome.points()));
+    project.write("pay.py", [CALL, program].concat());
+    project.write("pay.toml", [scenario, LINK].concat());
+    let live = project.run(&["run", "pay.toml", "--faults", &faults.join(",")]);
+    let outcome = sim.faults(faults).strict().run();
     assert_eq!(
-        live.scenario()["trials"].as_array().unwrap().len(),
-        outcome.trials().len()
+        live.scenario()["points"],
+        json!(outcome.points()),
+        "{}",
+        live.text
     );
+    let trials = live.scenario()["trials"].as_array().unwrap();
+    assert_eq!(trials.len(), outcome.trials().len());
     for trial in outcome.trials() {
         let plan = trial.plan.faults().join("; ");
-        assert_eq!(
-            COMPARED.map(|field| live.trial(&plan)[field].clone()),
-            as_reported(&trial),
-            "{plan}"
+        let reported = COMPARED.map(|field| live.trial(&plan)[field].clone());
+        assert_eq!(reported, as_reported(&trial), "{plan}");
+    }
+    live
+}
+
+#[test]
+fn both_worlds_give_the_same_points_plans_effects_and_verdicts() {
+    in_both_worlds(PROGRAM, SCENARIO, simulated(), &FAULTS)
+        .finds("at-most-once", "late at api POST /v1/charges #1");
+}
+
+#[test]
+fn both_worlds_recover_pause_and_overlap_alike() {
+    let program = r#"
+note = os.environ["TRIAL_DIR"] + "/charged"
+if not os.path.exists(note):
+    if call("POST", "/v1/charges", '{"order": 42}') != 200:
+        sys.exit(1)
+    open(note, "w").close()
+"#;
+    let scenario = r#"
+[job.job]
+command = ["python3", "-S", "pay.py"]
+recover = ["python3", "-S", "pay.py"]
+overlap = true
+pause = "20s"
+"#;
+    let sim = Sim::with_state("pay", async || AtomicBool::new(false))
+        .stub("api", provider())
+        .job("job", async |host| {
+            if !host.state().load(Relaxed) && !charge(&host).await {
+                return Exit::unknown("not charged");
+            }
+            host.state().store(true, Relaxed);
+            Exit::done()
+        })
+        .rerun()
+        .overlap()
+        .pause(20 * SECOND);
+    let faults = [
+        "crash",
+        "crash-after",
+        "cancel",
+        "outage",
+        "overlap",
+        "pause",
+    ];
+    let live = in_both_worlds(program, scenario, sim, &faults);
+    for kind in ["crash-after", "overlap", "pause"] {
+        live.finds(
+            "at-most-once",
+            &format!("{kind} at api POST /v1/charges #1"),
         );
+    }
+    for kind in ["crash", "cancel", "outage"] {
+        let recovered = live.trial(&format!("{kind} at api POST /v1/charges #1"));
+        assert_eq!(recovered["effects"], json!({ "charge 42": 1 }));
+    }
+}
+
+#[test]
+fn both_worlds_restart_a_service_and_lift_its_outage_at_the_end() {
+    let program = r#"
+import time
+time.sleep(1)
+while call("POST", "/v1/charges", '{"order": 42}') != 200:
+    time.sleep(1)
+time.sleep(1e6)
+"#;
+    let scenario = r#"
+[job.job]
+command = ["true"]
+
+[service.worker]
+command = ["python3", "-S", "pay.py"]
+"#;
+    let sim = Sim::new("pay")
+        .stub("api", provider())
+        .job("job", async |_| Exit::done())
+        .service("worker", async |host, _listener| {
+            sleep(SECOND).await;
+            while !charge(&host).await {
+                sleep(SECOND).await;
+            }
+            std::future::pending::<()>().await;
+        });
+    let faults = ["crash", "crash-after", "outage"];
+    let at = "at worker:api POST /v1/charges #1";
+    for (key, sim) in [("", sim.clone()), ("linger = '5s'", sim.linger(5 * SECOND))] {
+        let live = in_both_worlds(program, &[key, scenario].concat(), sim, &faults);
+        live.finds("at-most-once", &format!("crash-after {at}"));
+        for kind in ["crash", "outage"] {
+            let trial = live.trial(&format!("{kind} {at}"));
+            assert_eq!(trial["effects"], json!({ "charge 42": 1 }), "{kind} {key}");
+        }
     }
 }
 
