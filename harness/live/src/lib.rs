@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Session            one for a run: scratch space, database servers, the reason to stop
-//!  └─ Live           one for a scenario: the `World` that the explorer drives, on a pool of threads
+//!  └─ Live           one for a scenario: the explorer's `World`, on a pool of threads
 //!      └─ Processes  one for a plan, on a thread of its own: the `Runtime` that a trial runs on
 //! ```
 //!

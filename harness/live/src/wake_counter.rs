@@ -35,7 +35,8 @@ impl Wake for FlagWaker {
 }
 
 impl WakeCounter {
-    /// Runs the work. It must be polled from one task, and there before [`WakeCounter::is_idle`] is.
+    /// Runs the work. It must be polled from one task, and there before [`WakeCounter::is_idle`]
+    /// is.
     pub async fn watch<T>(&self, work: impl Future<Output = T>) -> T {
         let task = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
         let flag = Arc::new(FlagWaker {

@@ -31,7 +31,8 @@ fn cpu_time() -> Duration {
 }
 
 fn rate(label: &str, mut trial: impl FnMut(u64)) -> f64 {
-    let (start, mut trials) = (cpu_time(), 0);
+    let start = cpu_time();
+    let mut trials = 0;
     while cpu_time() - start < MEASURE_FOR {
         trial(trials);
         trials += 1;
@@ -137,7 +138,8 @@ fn large_search() {
         .job("job", job)
         .depth(5)
         .run();
-    let (trials, seconds) = (outcome.trials().len(), (cpu_time() - start).as_secs_f64());
+    let trials = outcome.trials().len();
+    let seconds = (cpu_time() - start).as_secs_f64();
     assert!(outcome.holds() && trials >= 100_000, "{outcome}");
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status

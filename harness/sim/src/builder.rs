@@ -280,7 +280,8 @@ impl<S: 'static> Sim<S> {
     /// Accepts the findings of `check` whose plans all match the glob `faults`. One that no seed
     /// needs fails the test.
     pub fn accept(self, check: &str, faults: &str, reason: &str) -> Self {
-        let (reason, faults) = (reason.to_owned(), Some(faults.to_owned()));
+        let reason = reason.to_owned();
+        let faults = Some(faults.to_owned());
         self.with_check(check, |it, check| {
             it.accepts.push(Accept {
                 check,

@@ -5,9 +5,9 @@
 //! the code tells the truth about it.
 //!
 //! ```text
-//!   job ──▶ link ──▶ stub: counts effects         each job and service is a host with a runtime of its own
-//!    │       ▲
-//!    │       └─ "pass, or which fault?"           a crash drops the host's tasks; a cancellation drops its future
+//!   job ──▶ link ──▶ stub: counts effects    each job and service is a host with its own runtime
+//!    │       ▲                               a crash drops the host's tasks
+//!    │       └─ "pass, or which fault?"      a cancellation drops only its future
 //!    └────▶ link ──▶ service ──▶ transaction ──▶ a real database, while virtual time stands still
 //! ```
 //!

@@ -63,7 +63,8 @@ impl Machine {
         let signals = Arc::new(Signals::default());
         let runtime = builder(&signals, seed).build()?;
         let marker = runtime.block_on(spawn_marker(signals.clone()));
-        let (metrics, local) = (runtime.metrics(), LocalSet::new());
+        let metrics = runtime.metrics();
+        let local = LocalSet::new();
         Ok(Machine {
             runtime,
             metrics,
@@ -99,9 +100,11 @@ impl Machine {
     /// Lets the clock run towards `limit`, and stops it no later than this machine's next timer.
     /// Blocking tasks finish first. Returns the time reached, which is later than before.
     pub fn wait(&mut self, limit: Duration) -> Duration {
-        let (longest, signals) = (limit.saturating_sub(self.now), &self.signals);
+        let longest = limit.saturating_sub(self.now);
+        let signals = &self.signals;
         self.now += self.runtime.block_on(async {
-            let (start, mut sleep) = (Instant::now(), pin!(tokio::time::sleep(longest)));
+            let start = Instant::now();
+            let mut sleep = pin!(tokio::time::sleep(longest));
             poll_fn(|cx| {
                 if Instant::now() > start || sleep.as_mut().poll(cx).is_ready() {
                     *signals.waiting() = None;
@@ -131,8 +134,9 @@ impl Machine {
         let local_waker = Waker::from(signals.clone());
         // Timers fire and yielded tasks come back only after a task has run, so a jump needs two
         // quiet rounds.
-        let (mut polls, mut quiet_rounds_due, mut asked) =
-            (0, 1 + u32::from(jump.is_some()), false);
+        let mut polls = 0;
+        let mut quiet_rounds_due = 1 + u32::from(jump.is_some());
+        let mut asked = false;
         self.interrupted = runtime.block_on(poll_fn(|cx| {
             if let Some(jump) = jump.take() {
                 // It moves the clock at its first poll, and then only yields.
@@ -188,7 +192,8 @@ fn builder(signals: &Arc<Signals>, seed: u64) -> Builder {
         .global_queue_interval(1);
     #[cfg(tokio_unstable)]
     builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&seed.to_le_bytes()));
-    let (on_start, on_unpark) = (signals.clone(), signals.clone());
+    let on_start = signals.clone();
+    let on_unpark = signals.clone();
     // Unlike `on_thread_start`, this is called before `spawn_blocking` returns.
     builder.thread_name_fn(move || {
         on_start.has_threads.store(true, Relaxed);

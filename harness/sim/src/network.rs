@@ -86,10 +86,8 @@ impl Network {
         let hosts = (0..nodes)
             .map(|node| net.add_host(Node(node).address(0).ip()))
             .collect();
-        let (id, random) = (
-            COUNT.fetch_add(1, Ordering::Relaxed),
-            fastrand::Rng::with_seed(seed),
-        );
+        let id = COUNT.fetch_add(1, Ordering::Relaxed);
+        let random = fastrand::Rng::with_seed(seed);
         Network {
             id,
             net: net.enter(),

@@ -17,7 +17,9 @@ pub struct Record {
 
 impl Record {
     pub(crate) fn of(plan: &Plan, events: &[Event], elapsed: Duration) -> Record {
-        let (mut points, mut counted, mut observed) = (Vec::new(), Vec::new(), None);
+        let mut points = Vec::new();
+        let mut counted = Vec::new();
+        let mut observed = None;
         for event in events {
             match event {
                 Event::Reached(visit) => points.push(visit.point.to_string()),
@@ -27,9 +29,9 @@ impl Record {
             }
         }
         let mut effects = observed.cloned().unwrap_or_default();
-        counted
-            .into_iter()
-            .for_each(|name| *effects.entry(name.clone()).or_default() += 1);
+        for name in counted {
+            *effects.entry(name.clone()).or_default() += 1;
+        }
         Record {
             faults: plan.texts(),
             events: events.iter().filter_map(describe).collect(),
@@ -118,8 +120,8 @@ pub(crate) fn first_difference(plan: &Plan, first: &[Event], second: &[Event]) -
         .zip(lines(first).into_iter().zip(lines(second)))
         .find(|(_, (a, b))| a != b)?;
     Some(format!(
-        "The simulation is not deterministic. Two runs with {plan} differ at event {number}: first {one}, then {other}. \
-         Look for state that outlives a trial, random numbers, the real clock, the order of a HashMap, and an unbiased \
-         `select!` without `--cfg tokio_unstable`."
+        "The simulation is not deterministic. Two runs with {plan} differ at event {number}: first \
+         {one}, then {other}. Look for state that outlives a trial, random numbers, the real \
+         clock, the order of a HashMap, and an unbiased `select!` without `--cfg tokio_unstable`."
     ))
 }

@@ -78,7 +78,8 @@ pub struct Route {
 impl Route {
     /// Matches a method and a path, in which `{id}` is one segment: `"GET /orders/{id}"`.
     pub fn new(request: &str) -> Route {
-        let (request, headers) = (request.to_owned(), Vec::new());
+        let request = request.to_owned();
+        let headers = Vec::new();
         Route {
             request,
             effect: None,

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -37,10 +38,9 @@ impl Simulated {
 
     fn twice(&mut self, plan: &model::Plan) -> [Trace; 2] {
         let traces = [self.once(plan), self.once(plan)];
-        self.leak = self
-            .leak
-            .take()
-            .or_else(|| first_difference(plan, &traces[0].events, &traces[1].events));
+        if self.leak.is_none() {
+            self.leak = first_difference(plan, &traces[0].events, &traces[1].events);
+        }
         traces
     }
 }
@@ -85,6 +85,22 @@ struct Searched {
     baseline: String,
 }
 
+impl Searched {
+    fn heading(&self, shown: &model::Outcome) -> String {
+        let title = format!("{}, seed {}", shown.name, self.seed);
+        terminal::status(Tone::Plain, "Simulation", &title) + &self.baseline
+    }
+
+    fn into_outcome(self, text: String, replays: Vec<PathBuf>) -> Outcome {
+        Outcome {
+            judged: self.judged,
+            seed: self.seed,
+            text,
+            replays,
+        }
+    }
+}
+
 fn search_once(
     scenario: &Rc<Scenario>,
     seed: u64,
@@ -99,43 +115,37 @@ fn search_once(
         }),
         None => Ok(settings),
     });
-    let settings = match described {
-        Ok(settings) => Settings {
-            keep_stories,
-            ..settings
-        },
+    let ended = |judged| Searched {
+        judged,
+        seed,
+        baseline: String::new(),
+    };
+    let mut settings = match described {
+        Ok(settings) => settings,
         Err(mistake) => {
-            let judged = model::Outcome::of_problem(
-                &Settings::new(&scenario.name, Rules::default()),
-                Problem::new(mistake),
-            );
-            return Searched {
-                judged,
-                seed,
-                baseline: String::new(),
-            };
+            let settings = Settings::new(&scenario.name, Rules::default());
+            return ended(model::Outcome::of_problem(&settings, Problem::new(mistake)));
         }
     };
+    settings.keep_stories = keep_stories;
     let mut world = Simulated {
         trials: Trials::new(scenario.clone()),
         seed,
         count: 0,
         leak: None,
     };
-    let (mut judged, baseline) =
-        match Baseline::learn(world.twice(&model::Plan::default()), &settings.rules) {
-            Ok(baseline) => {
-                let settings = reveal(&mut world, &baseline, &settings);
-                (
-                    explore(&mut world, &baseline, &settings),
-                    terminal::baseline(&baseline, &settings.rules),
-                )
+    let traces = world.twice(&model::Plan::default());
+    let mut searched = match Baseline::learn(traces, &settings.rules) {
+        Ok(baseline) => {
+            let settings = reveal(&mut world, &baseline, &settings);
+            Searched {
+                baseline: terminal::baseline(&baseline, &settings.rules),
+                ..ended(explore(&mut world, &baseline, &settings))
             }
-            Err(problem) => (
-                model::Outcome::of_problem(&settings, *problem),
-                String::new(),
-            ),
-        };
+        }
+        Err(problem) => ended(model::Outcome::of_problem(&settings, *problem)),
+    };
+    let judged = &mut searched.judged;
     match world.leak {
         Some(leak) if scenario.strict && judged.problem.is_none() => {
             judged.problem = Some(Problem::new(leak))
@@ -149,49 +159,34 @@ fn search_once(
         None => {}
     }
     judged.seconds = began.elapsed().as_secs_f64();
-    Searched {
-        judged,
-        seed,
-        baseline,
-    }
+    searched
 }
 
 pub(crate) fn search(scenario: &Scenario) -> Outcome {
-    let (scenario, site) = (Rc::new(scenario.clone()), Site::next(&scenario.name));
-    if let Some(replayed) = replay(&scenario, &site) {
-        return replayed;
-    }
-    report(search_each_seed(&scenario), &site)
+    let scenario = Rc::new(scenario.clone());
+    let site = Site::next(&scenario.name);
+    replay(&scenario, &site).unwrap_or_else(|| report(search_each_seed(&scenario), &site))
 }
 
 /// The first search that does not hold, or else the last.
 fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
-    let (mut earlier, mut never_needed) = (0, scenario.accepts.clone());
+    let mut earlier = 0;
+    let mut never_needed = scenario.accepts.clone();
     loop {
         let seed = scenario.seeds.get(earlier).copied().unwrap_or_default();
-        let (mut searched, is_last) = (
-            search_once(scenario, seed, None, false),
-            earlier + 1 >= scenario.seeds.len(),
-        );
+        let mut searched = search_once(scenario, seed, None, false);
+        let is_last = earlier + 1 >= scenario.seeds.len();
         // A race shows under some seeds only, so an accept is stale only if it is so under all of
         // them.
-        let stale: Vec<Accept> = searched
-            .judged
-            .stale_accepts()
-            .into_iter()
-            .cloned()
-            .collect();
+        let judged = &mut searched.judged;
+        let stale: Vec<Accept> = judged.stale_accepts().into_iter().cloned().collect();
         never_needed.retain(|accept| stale.contains(accept));
-        searched
-            .judged
-            .accepts
-            .retain(|accept| !stale.contains(accept) || (is_last && never_needed.contains(accept)));
-        if is_last || searched.judged.verdict() != model::Verdict::Holds {
-            let held = format!(
-                "It held under {} before this one.",
-                model::words::count(earlier, "seed")
-            );
-            searched.judged.notes.extend((earlier > 0).then_some(held));
+        let stays = |it: &Accept| !stale.contains(it) || (is_last && never_needed.contains(it));
+        judged.accepts.retain(stays);
+        if is_last || judged.verdict() != model::Verdict::Holds {
+            let seeds = model::words::count(earlier, "seed");
+            let held = format!("It held under {seeds} before this one.");
+            judged.notes.extend((earlier > 0).then_some(held));
             return searched;
         }
         earlier += 1;
@@ -199,13 +194,10 @@ fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
 }
 
 pub(crate) fn judge(scenario: &Scenario, plan: &Plan) -> Outcome {
-    let (scenario, site) = (Rc::new(scenario.clone()), Site::any(&scenario.name));
-    replay(&scenario, &site).unwrap_or_else(|| {
-        report(
-            search_once(&scenario, plan.seed(), Some(plan.faults()), false),
-            &site,
-        )
-    })
+    let scenario = Rc::new(scenario.clone());
+    let site = Site::any(&scenario.name);
+    let search = || search_once(&scenario, plan.seed(), Some(plan.faults()), false);
+    replay(&scenario, &site).unwrap_or_else(|| report(search(), &site))
 }
 
 pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String> {
@@ -218,10 +210,7 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
             return Err(error.clone());
         }
     }
-    match faults
-        .faults()
-        .find(|fault| trace.fired_at(fault).is_none())
-    {
+    match faults.faults().find(|it| trace.fired_at(it).is_none()) {
         Some(fault) => Err(format!("`{fault}` never fired")),
         None => Ok(Record::of(&faults, &trace.events, elapsed)),
     }
@@ -231,70 +220,33 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
 /// simulation.
 fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
     let plan = site.wanted()?;
-    let Searched {
-        judged,
-        seed,
-        baseline,
-    } = search_once(scenario, plan.seed(), Some(plan.faults()), true);
-    let text =
-        heading(&judged, seed) + &baseline + &terminal::replayed(&hide_outcome(judged.clone()));
-    site.answer(judged.verdict(), &text);
-    Some(Outcome {
-        judged,
-        seed,
-        text: unstyled(&text),
-        replays: Vec::new(),
-    })
+    let searched = search_once(scenario, plan.seed(), Some(plan.faults()), true);
+    let shown = hide_outcome(searched.judged.clone());
+    let text = searched.heading(&searched.judged) + &terminal::replayed(&shown);
+    site.answer(searched.judged.verdict(), &text);
+    Some(searched.into_outcome(unstyled(&text), Vec::new()))
 }
 
-fn report(
-    Searched {
-        judged,
-        seed,
-        baseline,
-    }: Searched,
-    site: &Site,
-) -> Outcome {
-    site.tell_audit(&judged, seed);
+fn report(searched: Searched, site: &Site) -> Outcome {
+    site.tell_audit(&searched.judged, searched.seed);
     // The test reads real names, and what is printed or saved has no credentials. A large search
     // that has nothing to show is not copied for that.
-    let tells_a_story = judged.problem.is_some()
-        || judged
-            .trials
-            .iter()
-            .any(|trial| matches!(trial.verdict, TrialVerdict::Failed | TrialVerdict::Error));
-    if !tells_a_story {
-        let text = heading(&judged, seed) + &baseline + &terminal::outcome(&judged, &[]);
-        return Outcome {
-            judged,
-            seed,
-            text: redactor().text(&unstyled(&text)),
-            replays: Vec::new(),
-        };
+    let judged = &searched.judged;
+    let is_told =
+        |it: &model::Trial| matches!(it.verdict, TrialVerdict::Failed | TrialVerdict::Error);
+    if judged.problem.is_none() && !judged.trials.iter().any(is_told) {
+        let text = searched.heading(judged) + &terminal::outcome(judged, &[]);
+        return searched.into_outcome(redactor().text(&unstyled(&text)), Vec::new());
     }
     let mut shown = hide_outcome(judged.clone());
-    let replays = site.save(&shown, seed).unwrap_or_else(|error| {
-        shown
-            .notes
-            .push(format!("No replay file was written: {error}."));
+    let replays = site.save(&shown, searched.seed).unwrap_or_else(|error| {
+        let note = format!("No replay file was written: {error}.");
+        shown.notes.push(note);
         Vec::new()
     });
     let commands: Vec<String> = replays.iter().map(|path| Replay::command(path)).collect();
-    let text = heading(&shown, seed) + &baseline + &terminal::outcome(&shown, &commands);
-    Outcome {
-        judged,
-        seed,
-        text: unstyled(&text),
-        replays,
-    }
-}
-
-fn heading(judged: &model::Outcome, seed: u64) -> String {
-    terminal::status(
-        Tone::Plain,
-        "Simulation",
-        &format!("{}, seed {seed}", judged.name),
-    )
+    let text = searched.heading(&shown) + &terminal::outcome(&shown, &commands);
+    searched.into_outcome(unstyled(&text), replays)
 }
 
 /// A panic's message goes to logs as often as to terminals. The report has escaped every other

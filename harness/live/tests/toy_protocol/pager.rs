@@ -1,5 +1,5 @@
-//! A whole protocol, written outside the `links` crate. A client sends a line, and a stub that pages
-//! somebody answers `OK`.
+//! A whole protocol, written outside the `links` crate. A client sends a line, and a stub that
+//! pages somebody answers `OK`.
 
 use std::cell::RefCell;
 use std::io;

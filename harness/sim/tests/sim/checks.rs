@@ -38,7 +38,9 @@ fn the_replay_file_names_the_test_the_plan_and_the_seed() {
     let saved: serde_json::Value =
         serde_json::from_slice(&std::fs::read(finding.replay.unwrap()).unwrap()).unwrap();
     let test = "checks::the_replay_file_names_the_test_the_plan_and_the_seed";
-    let source = serde_json::json!({ "package": "atmostonce-sim", "target": "sim", "test": test, "search": 1, "seed": 7 });
+    let source = serde_json::json!({
+        "package": "atmostonce-sim", "target": "sim", "test": test, "search": 1, "seed": 7
+    });
     assert_eq!(
         (&saved["source"]["simulation"], &saved["faults"][0]),
         (&source, &finding.plan.faults()[0].as_str().into())

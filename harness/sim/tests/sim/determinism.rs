@@ -55,7 +55,8 @@ fn crowded() -> Sim {
 }
 
 fn digests() -> Vec<String> {
-    let (racing, crowded) = (racing(), crowded());
+    let racing = racing();
+    let crowded = crowded();
     let digest = |seed: u64| {
         let (sim, point) = match seed % 40 {
             0 => (&crowded, "buyer:shop POST /orders"),
@@ -130,7 +131,8 @@ fn an_accept_is_needed_if_any_seed_needs_it() {
             .find(|seed| sim.clone().seeds([*seed]).run().holds() == holds)
             .unwrap()
     };
-    let (quiet, racy) = (seed(true), seed(false));
+    let quiet = seed(true);
+    let racy = seed(false);
     let verdict = |seeds: [u64; 2]| {
         sim.clone()
             .accept("in-order", "*", "a known race")
@@ -193,7 +195,8 @@ fn the_first_event_that_differs_is_named_and_in_strict_mode_is_an_error() {
                 .await;
             Exit::from(sent)
         });
-    let (strict, lenient) = (sim.clone().strict().run(), sim.run());
+    let strict = sim.clone().strict().run();
+    let lenient = sim.run();
     assert_eq!(strict.verdict(), Verdict::Error, "{strict}");
     assert_ne!(lenient.verdict(), Verdict::Error, "{lenient}");
     assert!(

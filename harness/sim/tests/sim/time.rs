@@ -18,7 +18,8 @@ const LENGTHS: [Duration; 4] = [
 async fn sleep_each(host: Host, parts: u32) -> Exit {
     let sleeping = tokio::spawn(async move {
         for length in LENGTHS {
-            let (before, by_the_trial) = (Instant::now(), host.elapsed());
+            let before = Instant::now();
+            let by_the_trial = host.elapsed();
             sleep(length).await;
             assert!(
                 (length..=length + length / parts).contains(&before.elapsed()),
