@@ -1,14 +1,18 @@
 //! Stretches of a trial's time, and what it cost to get through them.
 
 use std::ops::{Add, Div, Sub};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::Trial;
+/// A process that has slept this long has done what it was about to do.
+pub const SETTLED: Duration = Duration::from_millis(50);
+
+/// How long a process that never sleeps is waited for, in real time.
+pub const BUSY_AT_MOST: Duration = Duration::from_secs(10);
 
 /// Longer than the first back-offs of most programs. On the real clock, every trial with a service
 /// waits this long.
-pub(super) const SHORT_BACK_OFF: Duration = Duration::from_secs(6);
-pub(super) const USUAL_BACK_OFF: Duration = Duration::from_secs(65);
+pub(crate) const SHORT_BACK_OFF: Duration = Duration::from_secs(6);
+pub(crate) const USUAL_BACK_OFF: Duration = Duration::from_secs(65);
 /// Longer than Celery's default of three minutes.
 const LONG_BACK_OFF: Duration = Duration::from_secs(200);
 
@@ -25,17 +29,18 @@ const SKIPPED_WAITS: [(Duration, u32); 3] = [
 const LONGEST_REAL_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default, Clone, Copy)]
-pub(super) struct Spell {
+pub struct Elapsed {
     /// On the trial's clock.
     pub time: Duration,
     /// The clock's jumps or the links' events, whichever were more.
     pub turns: u32,
+    /// Zero in a world that must repeat itself.
     pub real: Duration,
 }
 
-impl Spell {
+impl Elapsed {
     /// Whether a program that had more to do would have done it by now.
-    pub fn outlasts_a_back_off(self, skips: bool) -> bool {
+    pub(crate) fn outlasts_a_back_off(self, skips: bool) -> bool {
         let is_dear = !skips || self.real >= LONGEST_REAL_WAIT;
         let is_enough =
             |(time, turns): &(Duration, u32)| self.time >= *time && self.turns >= *turns;
@@ -43,11 +48,11 @@ impl Spell {
     }
 }
 
-impl Add for Spell {
-    type Output = Spell;
+impl Add for Elapsed {
+    type Output = Elapsed;
 
-    fn add(self, other: Spell) -> Spell {
-        Spell {
+    fn add(self, other: Elapsed) -> Elapsed {
+        Elapsed {
             time: self.time + other.time,
             turns: self.turns + other.turns,
             real: self.real + other.real,
@@ -55,11 +60,11 @@ impl Add for Spell {
     }
 }
 
-impl Sub for Spell {
-    type Output = Spell;
+impl Sub for Elapsed {
+    type Output = Elapsed;
 
-    fn sub(self, earlier: Spell) -> Spell {
-        Spell {
+    fn sub(self, earlier: Elapsed) -> Elapsed {
+        Elapsed {
             time: self.time - earlier.time,
             turns: self.turns - earlier.turns,
             real: self.real - earlier.real,
@@ -67,39 +72,14 @@ impl Sub for Spell {
     }
 }
 
-impl Div<u32> for Spell {
-    type Output = Spell;
+impl Div<u32> for Elapsed {
+    type Output = Elapsed;
 
-    fn div(self, parts: u32) -> Spell {
-        Spell {
+    fn div(self, parts: u32) -> Elapsed {
+        Elapsed {
             time: self.time / parts,
             turns: self.turns / parts,
             real: self.real / parts,
-        }
-    }
-}
-
-impl Trial {
-    /// One step of a wait that has lasted `so_far`. On the skipping clock steps grow, since each
-    /// costs a jump.
-    pub(super) async fn step(&self, so_far: Duration) -> Spell {
-        const SHORTEST: Duration = Duration::from_millis(25);
-        let began = self.clock.now();
-        let real = Instant::now();
-        let jumps = self.clock.jumps();
-        let events = self.injector.events().len();
-        self.clock
-            .sleep(if self.clock.skips() {
-                SHORTEST.max(so_far / 4)
-            } else {
-                SHORTEST
-            })
-            .await;
-        let turns = (self.clock.jumps() - jumps).max(self.injector.events().len() - events);
-        Spell {
-            time: self.clock.now() - began,
-            turns: turns as u32,
-            real: real.elapsed(),
         }
     }
 }

@@ -14,9 +14,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use atmostonce_links::fingerprint;
-use atmostonce_model::{Capability, Counting, Event, Role, Visit};
+use atmostonce_model::{Capability, Counting, Effect, Event, Role, Visit};
 
-use super::spell::Spell;
+use crate::elapsed::Elapsed;
 
 /// A write is a heartbeat once it has come this often, over this many back-offs.
 const BEATS: usize = 4;
@@ -31,54 +31,45 @@ type Source = (String, String, String);
 /// A file goes by the verb alone, since a baseline's generated names are not yet known for what
 /// they are.
 fn source(visit: &Visit) -> Source {
-    let operation = &visit.point.operation;
-    let operation = if visit.capabilities.have(Capability::GeneratedNames) {
-        operation.split(' ').next().unwrap_or_default()
-    } else {
-        operation
-    };
-    (
-        visit.process.clone(),
-        visit.point.link.clone(),
-        operation.to_owned(),
-    )
+    let mut operation = visit.point.operation.clone();
+    if visit.capabilities.have(Capability::GeneratedNames) {
+        operation.truncate(operation.find(' ').unwrap_or(operation.len()));
+    }
+    (visit.process.clone(), visit.point.link.clone(), operation)
 }
 
 /// An operation that waits for work. It counts as a write, and is a way to sleep.
-pub(super) fn is_blocking_pop(visit: &Visit) -> bool {
+pub fn is_blocking_pop(visit: &Visit) -> bool {
     let operation = &visit.point.operation;
     let waits = visit.capabilities.waits;
     waits.iter().any(|start| operation.starts_with(start))
 }
 
-fn visit_at(events: &[Event], at: usize) -> Option<&Visit> {
-    match events.get(at)? {
-        Event::Reached(visit) => Some(visit),
-        _ => None,
-    }
-}
-
 /// The heartbeats of a scenario, each with its content if that is always the same.
 #[derive(Default)]
-pub(crate) struct Heartbeats(Mutex<BTreeMap<Source, Option<u64>>>);
+pub struct Heartbeats(Mutex<BTreeMap<Source, Option<u64>>>);
 
 impl Heartbeats {
     fn all(&self) -> MutexGuard<'_, BTreeMap<Source, Option<u64>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// How many have been learnt.
+    pub fn count(&self) -> usize {
+        self.all().len()
+    }
+
     fn has(&self, visit: &Visit) -> bool {
-        self.all()
-            .get(&source(visit))
-            .is_some_and(|content| content.is_none_or(|content| content == visit.content))
+        let all = self.all();
+        let fits = |content: &Option<u64>| content.is_none_or(|content| content == visit.content);
+        !all.is_empty() && all.get(&source(visit)).is_some_and(fits)
     }
 
     /// Takes out of a trace what depends only on how long its services were watched. Events refer
     /// to one another by index, so a note takes the place of each that goes.
-    pub(super) fn discount(&self, events: &mut [Event], is_baseline: bool) {
-        let is_beat: Vec<bool> = (0..events.len())
-            .map(|at| visit_at(events, at).is_some_and(|visit| self.has(visit)))
-            .collect();
+    pub(crate) fn discount(&self, events: &mut [Event], is_baseline: bool) {
+        let is_beat = |event: &Event| event.visit().is_some_and(|visit| self.has(visit));
+        let is_beat: Vec<bool> = events.iter().map(is_beat).collect();
         let is_jobs_end =
             |event: &Event| matches!(event, Event::Ended { role, .. } if *role != Role::Service);
         let jobs_ended = events.iter().rposition(is_jobs_end).unwrap_or(events.len());
@@ -102,8 +93,8 @@ impl Heartbeats {
                 Counting::Named { .. } => {}
                 _ if is_beat[effect.visit] => {
                     *event = Event::Note(format!(
-                        "\"{name}\" is sent again and again with no fault, like a heartbeat, so it is not judged. If it \
-                         is an effect, name it with a route."
+                        "\"{name}\" is sent again and again with no fault, like a heartbeat, so it \
+                         is not judged. If it is an effect, name it with a route."
                     ));
                 }
                 _ => {}
@@ -143,12 +134,12 @@ fn merge_polls(events: &mut [Event], is_beat: &[bool], jobs_ended: usize) {
 
 /// A write that keeps coming.
 struct Series {
-    began: Spell,
+    began: Elapsed,
     contents: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Setting {
+pub(crate) struct Setting {
     pub is_baseline: bool,
     pub skips: bool,
     /// Effects are inferred from what the databases hold.
@@ -156,7 +147,7 @@ pub(super) struct Setting {
 }
 
 /// Follows a trial's events.
-pub(super) struct Activity<'a> {
+pub(crate) struct Activity<'a> {
     heartbeats: &'a Heartbeats,
     setting: Setting,
     read: usize,
@@ -184,20 +175,20 @@ impl<'a> Activity<'a> {
             unanswered: Vec::new(),
             latest: None,
         };
-        activity.any_work(so_far, Spell::default());
+        activity.any_work(so_far, Elapsed::default());
         activity.series.clear();
         activity
     }
 
     /// Whether there was any work since the last call. `now` is how long the trial has been
     /// followed.
-    pub fn any_work(&mut self, events: &[Event], now: Spell) -> bool {
+    pub fn any_work(&mut self, events: &[Event], now: Elapsed) -> bool {
         let mut any = false;
         let mut counted = None;
         for at in std::mem::replace(&mut self.read, events.len())..events.len() {
             let cause = match &events[at] {
                 Event::Reached(visit) => self.is_work(events, at, visit).then_some(at),
-                Event::Effect(effect) => self.is_new_effect(events, at).then_some(effect.visit),
+                Event::Effect(effect) => self.is_new_effect(events, effect).then_some(effect.visit),
                 Event::Started { .. }
                 | Event::Ended { .. }
                 | Event::Refused { .. }
@@ -211,7 +202,7 @@ impl<'a> Activity<'a> {
             self.latest = cause.or(self.latest);
             if let Some(visit) = cause
                 .filter(|_| cause != counted)
-                .and_then(|cause| visit_at(events, cause))
+                .and_then(|cause| events[cause].visit())
             {
                 self.learn(visit, now);
                 counted = cause;
@@ -222,11 +213,14 @@ impl<'a> Activity<'a> {
 
     /// The processes that have a write with a server that has not answered it.
     pub fn awaiting<'e>(&mut self, events: &'e [Event]) -> Vec<&'e str> {
-        self.unanswered
-            .retain(|at| visit_at(events, *at).is_some_and(|visit| visit.answer.is_none()));
+        self.unanswered.retain(|at| {
+            events[*at]
+                .visit()
+                .is_some_and(|visit| visit.answer.is_none())
+        });
         self.unanswered
             .iter()
-            .filter_map(|at| Some(visit_at(events, *at)?.process.as_str()))
+            .filter_map(|at| Some(events[*at].visit()?.process.as_str()))
             .collect()
     }
 
@@ -237,7 +231,7 @@ impl<'a> Activity<'a> {
         let earlier = self
             .writes
             .insert((source(visit), visit.content), at)
-            .and_then(|at| visit_at(events, at));
+            .and_then(|at| events[at].visit());
         let succeeded = |earlier: &Visit| {
             earlier.kinds().next().is_none()
                 && earlier.answer.as_ref().is_none_or(|answer| answer.success)
@@ -261,11 +255,8 @@ impl<'a> Activity<'a> {
         is_work || !visit.fired.is_empty()
     }
 
-    fn is_new_effect(&mut self, events: &[Event], at: usize) -> bool {
-        let Event::Effect(effect) = &events[at] else {
-            return false;
-        };
-        let Some(visit) = visit_at(events, effect.visit) else {
+    fn is_new_effect(&mut self, events: &[Event], effect: &Effect) -> bool {
+        let Some(visit) = events[effect.visit].visit() else {
             return false;
         };
         let count = self
@@ -279,7 +270,7 @@ impl<'a> Activity<'a> {
         }
     }
 
-    fn learn(&mut self, visit: &Visit, now: Spell) {
+    fn learn(&mut self, visit: &Visit, now: Elapsed) {
         if !self.setting.is_baseline || !visit.write {
             return;
         }
