@@ -56,8 +56,11 @@ pub enum Command {
     Audit(AuditArgs),
     /// Join the reports of shards
     Merge(MergeArgs),
-    /// Write a commented scenario from the flags of `run`
+    /// Run a command once in the sandbox, and write a commented scenario from what it did
     Init(InitArgs),
+    /// Run a command once against its real HTTP servers, and write a scenario that plays them back
+    #[command(mut_arg("file", |file| file.required(true).help("The scenario to write")))]
+    Record(InitArgs),
     /// Say what this machine can run, and how to get the rest
     Doctor,
     /// In a script under test: cause an effect. Exits 1 if a fault drops it
@@ -226,6 +229,16 @@ pub struct TrialArgs {
 }
 
 impl TrialArgs {
+    /// The flags that a replay needs again. No file may give these permissions.
+    pub fn permissions(&self) -> String {
+        let flags = [
+            (" --allow-remote", self.allow_remote),
+            (" --no-sandbox", self.no_sandbox),
+        ];
+        let given = flags.iter().filter(|(_, is_given)| *is_given);
+        given.map(|(flag, _)| *flag).collect()
+    }
+
     /// The flags that shape trials, and whether each was given.
     pub fn flags(&self) -> [(&'static str, bool); 4] {
         [
@@ -301,6 +314,15 @@ pub struct MergeArgs {
 pub struct InitArgs {
     /// The file to write [default: scenarios/NAME.toml]
     pub file: Option<PathBuf>,
+    /// Let the one run reach other machines
+    #[arg(long)]
+    pub allow_remote: bool,
+    /// The longest that the run may take [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Where database servers come from [default: auto]
+    #[arg(long, value_name = "auto|native|container")]
+    pub db: Option<DbChoice>,
     #[command(flatten)]
     pub one_line: OneLineArgs,
 }

@@ -71,6 +71,7 @@ impl Frontend for AuditArgs {
         let mut words = vec!["atmostonce audit".to_owned()];
         words.extend(self.file.iter().map(|it| shell_word(&it.to_string_lossy())));
         words.extend(self.cargo_mutants.then(|| "--cargo-mutants".into()));
+        words.extend(self.trial.no_sandbox.then(|| "--no-sandbox".into()));
         words.extend(self.trial.allow_remote.then(|| "--allow-remote".into()));
         words.push(format!("--only={}", shell_word(name)));
         words.join(" ")

@@ -12,6 +12,13 @@ use crate::printer;
 
 /// What is missing is no failure: most scenarios need only a part of all this.
 pub fn doctor() -> Exit {
+    let confined = "a program was kept from the network and from the real files";
+    let unconfined = |why| format!("{why}\nOnly --no-sandbox can run here.");
+    let sandbox = atmostonce_sandbox::sandbox_works();
+    show(
+        "Sandbox",
+        sandbox.map(|()| confined.into()).map_err(unconfined),
+    );
     show(
         "File points",
         atmostonce_sandbox::tracing_works().map(|()| "`[files.X]` links can trace programs".into()),

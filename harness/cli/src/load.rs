@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use atmostonce_links::fingerprint;
 use atmostonce_model::{Fault, FaultKind, Outcome, Search, words};
 use atmostonce_report::{Record, ReplayOptions, Source};
-use atmostonce_scenario::{Loader, Scenario, find_scenarios};
+use atmostonce_scenario::{HostPattern, Loader, Scenario, find_scenarios};
 
 use crate::args::{RunArgs, SearchArgs, TrialArgs};
 use crate::credentials::{hide_record, hide_scenario};
@@ -56,7 +56,14 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
     }
     let apply = |(mut scenario, source): (Scenario, Source)| {
         choose_search(&mut scenario, &args.search)?;
-        let options = choose_timing(&mut scenario, &args.trial);
+        let mut options = choose_timing(&mut scenario, &args.trial);
+        // A command's are in its scenario's text.
+        if let Source::File(_) = source {
+            let texts = |hosts: &[HostPattern]| hosts.iter().map(ToString::to_string).collect();
+            options.ignore = texts(&args.one_line.ignore);
+            options.allow = texts(&args.one_line.allow);
+            choose_hosts(&mut scenario, &options, allow_remote)?;
+        }
         Ok(Loaded {
             scenario,
             source,
@@ -161,5 +168,22 @@ pub fn choose_timing(scenario: &mut Scenario, args: &TrialArgs) -> ReplayOptions
         clock: args.clock.map(|clock| clock.to_string()),
         stall: args.stall.map(words::duration),
         timeout: args.timeout.map(words::duration),
+        ..ReplayOptions::default()
     }
+}
+
+/// Adds the hosts of `--ignore` and `--allow` to a scenario file's own.
+pub fn choose_hosts(
+    scenario: &mut Scenario,
+    options: &ReplayOptions,
+    allow_remote: bool,
+) -> Result<(), Failure> {
+    let parse = |texts: &[String]| -> Result<Vec<HostPattern>, _> {
+        texts.iter().map(|text| text.parse()).collect()
+    };
+    if let Some(sandbox) = &mut scenario.sandbox {
+        sandbox.ignore.extend(parse(&options.ignore)?);
+        sandbox.allow(&parse(&options.allow)?, allow_remote)?;
+    }
+    Ok(())
 }

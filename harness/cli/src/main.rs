@@ -13,11 +13,13 @@ mod log;
 mod merge;
 mod points;
 mod printer;
+mod record;
 mod replay;
 mod run;
 mod script;
 mod signals;
 mod simulation;
+mod survey;
 mod usage;
 
 use std::process::ExitCode;
@@ -59,6 +61,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Command::Merge(args) if audit::are_audits(&args.shards) => audit::merge(&args),
         Command::Merge(args) => merge::merge(&args),
         Command::Init(args) => init::init(&args),
+        Command::Record(args) => record::record(&args),
         Command::Doctor => Ok(doctor::doctor()),
         Command::Effect { name } => script::send(&Request::Effect(script::name(&name)?)),
         Command::Point { name } => script::send(&Request::Point(script::name(&name)?)),

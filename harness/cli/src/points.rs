@@ -35,6 +35,7 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
         }
         let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(
             |(mut live, baseline)| {
+                let settings = live.settings().clone();
                 print(&describe(&baseline, &settings.rules));
                 forecast(&baseline, &reveal(&mut live, &baseline, &settings))
             },

@@ -2,12 +2,12 @@
 
 use atmostonce_model::{FaultKind, Problem, Search, Verdict, words};
 use atmostonce_report::terminal::{self, Tone, status};
-use atmostonce_report::{Folder, Replay, Source};
+use atmostonce_report::{Folder, Replay, ReplayOptions, Source};
 use atmostonce_scenario::Loader;
 
 use crate::args::{ReplayArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
-use crate::load::{Loaded, choose_timing};
+use crate::load::{Loaded, choose_hosts, choose_timing};
 use crate::printer::print;
 use crate::{credentials, run, usage};
 
@@ -61,7 +61,12 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         timeout: args.trial.timeout.or(length(&saved.options.timeout)?),
         ..TrialArgs::default()
     };
-    let options = choose_timing(&mut scenario, &timing);
+    choose_hosts(&mut scenario, &saved.options, args.trial.allow_remote)?;
+    let options = ReplayOptions {
+        ignore: saved.options.ignore,
+        allow: saved.options.allow,
+        ..choose_timing(&mut scenario, &timing)
+    };
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
     let mut record = run::explore(
         &run::start_session(&args.trial)?.into(),

@@ -42,11 +42,7 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
             print(&heading(&loaded.scenario.settings.name, &loaded.source));
         }
         let record = explore(&session, &loaded);
-        let flags = if args.trial.allow_remote {
-            " --allow-remote"
-        } else {
-            ""
-        };
+        let flags = &args.trial.permissions();
         print(&terminal::outcome(
             &record.outcome,
             &replay_commands(&mut names, &record.outcome, &folder, flags),
@@ -66,10 +62,7 @@ pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
     let mut meter = Meter::new();
     let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
-            print(&redactor().text(&terminal::baseline(
-                &baseline,
-                &loaded.scenario.settings.rules,
-            )));
+            print(&redactor().text(&terminal::baseline(&baseline, &live.settings().rules)));
             live.explore(&baseline)
         }
         Err(outcome) => *outcome,
@@ -126,6 +119,7 @@ pub fn start_session(args: &TrialArgs) -> Result<Session, Failure> {
         budget: args.budget,
         db: args.db.unwrap_or_default(),
         allow_remote: args.allow_remote,
+        no_sandbox: args.no_sandbox,
     };
     let session = signals::halt_on_signals().and_then(|halt| Session::start(options, halt));
     session.map_err(|error| {

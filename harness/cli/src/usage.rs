@@ -26,6 +26,13 @@ pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
             "with scenario files; put it in the file, or give a command after `--`",
         )?;
     }
+    if args.trial.no_sandbox {
+        let hosts = [
+            ("--ignore", !args.one_line.ignore.is_empty()),
+            ("--allow", !args.one_line.allow.is_empty()),
+        ];
+        refuse(&hosts, "with --no-sandbox; leave one of them out")?;
+    }
     if search.random.is_none() {
         refuse(
             &[("--seed", search.seed.is_some())],

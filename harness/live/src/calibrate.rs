@@ -1,12 +1,11 @@
 //! Runs the baseline, and settles from it how the other trials are run: their clock, their file
 //! names, their timeout.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use atmostonce_model::{Cause, Counting, Event, Exit, Plan, Trace, words};
-use atmostonce_scenario::{ClockChoice, Scenario};
+use atmostonce_scenario::{ClockChoice, Link, Scenario};
 
 use crate::clock::Skipping;
 use crate::config::{TIMEOUT, TrialConfig};
@@ -14,15 +13,32 @@ use crate::names::{Names, Naming};
 use crate::pool;
 use crate::trial::Ran;
 
+/// A program that makes up host names would otherwise have baselines for ever.
+const MOST_LINKS: usize = 32;
+
 pub(crate) fn baseline(
     config: &mut TrialConfig,
     notes: &mut Vec<String>,
 ) -> Result<[Trace; 2], String> {
-    if let Some((link, _)) = config.scenario.folders.first() {
-        atmostonce_sandbox::tracing_works()
-            .map_err(|why| format!("[files.{link}] cannot be watched here: {why}"))?;
-    }
-    let mut first = first_run(config, notes)?;
+    let mut first = loop {
+        let mut of_clock = Vec::new();
+        let own_ports = config.discoveries.own_ports();
+        let mut tried = config.clone();
+        let ran = first_run(&mut tried, &mut of_clock)?;
+        // A database changes the clock and what is read before the jobs start. And a stub may have
+        // answered for a program that was not listening yet.
+        if !adopt_databases(config)? && config.discoveries.own_ports() == own_ports {
+            *config = tried;
+            notes.extend(of_clock);
+            let kept = ran.view.map(|view| config.views.keep_caches(view));
+            kept.transpose()
+                .map_err(|error| format!("cannot keep a trial's caches: {error}"))?;
+            break ran.trace;
+        }
+        config.naming = Arc::default();
+        config.heartbeats = Arc::default();
+    };
+    refuse_idle_keys(&config.scenario, &first)?;
     // Only a run shows that a script declares effects.
     if config.scenario.infers_effects() && first.events.iter().any(is_named_effect) {
         Arc::make_mut(&mut config.scenario).infer_no_effects();
@@ -42,46 +58,91 @@ pub(crate) fn baseline(
     Ok(traces)
 }
 
+/// Gives the scenario the automatic links that have servers, and says whether any was new.
+fn adopt_databases(config: &mut TrialConfig) -> Result<bool, String> {
+    let new = new_databases(config);
+    for link in &new {
+        Arc::make_mut(&mut config.scenario).adopt(link.clone());
+    }
+    if config.scenario.links.len() > MOST_LINKS {
+        return Err(format!(
+            "the programs connect to over {MOST_LINKS} databases; give one link a `host` that takes them in"
+        ));
+    }
+    config.templates.prepare(&config.scenario)?;
+    Ok(!new.is_empty())
+}
+
+fn new_databases(config: &TrialConfig) -> Vec<Link> {
+    let mut links = config.discoveries.links();
+    links.retain(|link| link.managed().is_some() && !config.scenario.has_name(&link.name));
+    links
+}
+
+/// Whoever gave a schema believes that a database was tested.
+fn refuse_idle_keys(scenario: &Scenario, trace: &Trace) -> Result<(), String> {
+    let automatic = scenario.sandbox.as_ref().map(|sandbox| &sandbox.automatic);
+    let has_tables = automatic.is_some_and(|it| it.schema.is_some() || it.migrate.is_some());
+    let went_well = !a_job_failed(scenario, trace) && !trace.events.iter().any(is_hopeless);
+    if has_tables && went_well && !scenario.links.iter().any(|link| link.about.takes_sql) {
+        return Err(
+            "--schema and --migrate, like their keys in [automatic], do nothing: no program \
+                    connected to a database that speaks SQL"
+                .to_owned(),
+        );
+    }
+    Ok(())
+}
+
+fn is_hopeless(event: &Event) -> bool {
+    match event {
+        Event::TimedOut { set_by_user, .. } => !set_by_user,
+        _ => matches!(event, Event::Error(_)),
+    }
+}
+
 /// Tries the skipping clock if it may be used, and leaves the config with the clock that worked.
-fn first_run(config: &mut TrialConfig, notes: &mut Vec<String>) -> Result<Trace, String> {
+fn first_run(config: &mut TrialConfig, notes: &mut Vec<String>) -> Result<Ran, String> {
     let scenario = config.scenario.clone();
     let mut on_real_clock = config.clone();
     on_real_clock.naming = Arc::default();
     let outside = scenario.links.iter().find(|link| link.leads_outside());
-    let (reason, trace) = match (scenario.clock, outside.map(|link| &link.name)) {
-        (ClockChoice::Real, _) => return once(config),
+    let (reason, ran) = match (scenario.clock, outside.map(|link| &link.name)) {
+        (ClockChoice::Real, _) => return run(config),
         (ClockChoice::Auto, Some(link)) => {
             let reason = format!("the server behind `{link}` has a clock of its own");
-            (reason, once(&on_real_clock)?)
+            (reason, run(&on_real_clock)?)
         }
         (ClockChoice::Skip, link) => {
             let note = |link| format!("Time was skipped, but not for the server behind `{link}`.");
             notes.extend(link.map(note));
             config.skipping = Skipping::Always;
-            return once(config);
+            return run(config);
         }
         (ClockChoice::Auto, None) => {
             config.skipping = Skipping::Always;
             let skipped = run(config)?;
             config.skipping = Skipping::WhereSound;
-            if let Some(reason) = skipped.unskippable {
-                (reason, once(&on_real_clock)?)
+            if !new_databases(config).is_empty() {
+                return Ok(skipped);
+            } else if let Some(reason) = skipped.unskippable.clone() {
+                (reason, run(&on_real_clock)?)
             } else if !a_job_failed(&scenario, &skipped.trace) {
-                return Ok(skipped.trace);
+                return Ok(skipped);
             } else {
                 // The clock may be to blame: a program may refuse a preloaded library, or tell the
                 // time in a way that it misses.
-                let trace = once(&on_real_clock)?;
-                if a_job_failed(&scenario, &trace) {
-                    return Ok(skipped.trace);
+                let ran = run(&on_real_clock)?;
+                if a_job_failed(&scenario, &ran.trace) {
+                    return Ok(skipped);
                 }
-                ("the baseline failed on the skipping clock".into(), trace)
+                ("the baseline failed on the skipping clock".into(), ran)
             }
         }
     };
     notes.push(format!("Trials ran on the real clock, because {reason}."));
     *config = on_real_clock;
-    Ok(trace)
+    Ok(ran)
 }
 
 fn a_job_failed(scenario: &Scenario, trace: &Trace) -> bool {
@@ -96,10 +157,6 @@ fn a_job_failed(scenario: &Scenario, trace: &Trace) -> bool {
 /// The second run does not start until the first has ended. If the program keeps state outside its
 /// trial, the two then differ every time and say so, where a race would do so only now and then.
 fn second_run(config: &mut TrialConfig, first: Trace) -> Result<[Trace; 2], String> {
-    let is_hopeless = |event: &Event| match event {
-        Event::TimedOut { set_by_user, .. } => !set_by_user,
-        _ => matches!(event, Event::Error(_)),
-    };
     if first.events.iter().any(is_hopeless) {
         return Ok([first.clone(), first]);
     }
@@ -142,10 +199,5 @@ fn once(config: &TrialConfig) -> Result<Trace, String> {
 }
 
 fn run(config: &TrialConfig) -> Result<Ran, String> {
-    let mut result = None;
-    pool::run(config, &[Plan::default()], &mut |_, ran| {
-        result = Some(ran);
-        ControlFlow::Continue(())
-    });
-    result.ok_or_else(|| "the baseline was stopped".to_owned())
+    pool::run_one(config, Plan::default()).ok_or_else(|| "the baseline was stopped".to_owned())
 }

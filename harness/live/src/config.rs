@@ -10,8 +10,10 @@ use atmostonce_trial::{Heartbeats, JobSpec, Observers, ServiceSpec, TrialSpec};
 
 use crate::clock::{Clock, Skipping};
 use crate::databases::Templates;
+use crate::discoveries::Discoveries;
 use crate::names::Naming;
 use crate::session::Session;
+use crate::views::Views;
 
 /// The default timeout, unless ten times the baseline is longer.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
@@ -29,9 +31,31 @@ pub(crate) struct TrialConfig {
     pub skipping: Skipping,
     pub naming: Arc<Naming>,
     pub heartbeats: Arc<Heartbeats>,
+    pub views: Arc<Views>,
+    pub discoveries: Arc<Discoveries>,
 }
 
 impl TrialConfig {
+    /// As it is before any baseline.
+    pub fn new(
+        session: &Arc<Session>,
+        scenario: &Arc<Scenario>,
+        views: &Arc<Views>,
+        templates: Templates,
+    ) -> TrialConfig {
+        TrialConfig {
+            session: session.clone(),
+            scenario: scenario.clone(),
+            templates: Arc::new(templates),
+            timeout: TIMEOUT,
+            skipping: Skipping::Never,
+            naming: Arc::default(),
+            heartbeats: Arc::default(),
+            views: views.clone(),
+            discoveries: Arc::default(),
+        }
+    }
+
     pub fn spec(&self, plan: &Plan, clock: &Clock) -> TrialSpec {
         let scenario = &self.scenario;
         let job = |job: &Job| JobSpec {
@@ -48,7 +72,7 @@ impl TrialConfig {
             grace: service.grace,
             sign_of_life: match service.ready {
                 Some(_) => "its `ready` command to exit 0",
-                None => "it to listen on $PORT",
+                None => "it to listen on $PORT, or on the port of its link's `host`",
             },
         };
         TrialSpec {

@@ -1,16 +1,16 @@
 //! Where database links join a trial.
 
-mod migrate;
-
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Collection, FaultKind, Plan};
-use atmostonce_servers::{self as servers, Company, Database, Rows, Spec, Template};
-
-use crate::Session;
-use atmostonce_scenario::{Readings, Scenario};
+use atmostonce_scenario::{Link, Readings, Scenario};
+use atmostonce_servers::{self as servers, Company, Database, Rows, Template, Watcher};
+use url::Url;
 
 /// How often a server is asked whether its clients are stuck.
 const LOOK_EVERY: Duration = Duration::from_millis(15);
@@ -22,12 +22,28 @@ const LOOKS: u32 = 3;
 /// not say.
 const BLOCKED_ANYWAY: Duration = Duration::from_secs(5);
 
+type Build = Box<dyn Fn(&Link) -> Result<Template, String> + Send + Sync>;
+
 /// For each database link of a scenario, what its trials start from.
-pub(crate) struct Templates(BTreeMap<String, Template>);
+pub(crate) struct Templates {
+    build: Build,
+    built: Mutex<BTreeMap<String, Arc<Template>>>,
+    migration: Option<Migration>,
+}
+
+/// The database that is to be a link's template, while its `migrate` command runs.
+#[derive(Clone)]
+pub(crate) struct Migration {
+    pub link: String,
+    pub url: Url,
+}
 
 /// One trial's databases. It is made and dropped on the trial's thread, outside its runtime and its
 /// timeout.
-pub(crate) struct Databases(BTreeMap<String, Arc<Database>>);
+pub(crate) struct Databases {
+    lent: RefCell<BTreeMap<String, Arc<Database>>>,
+    migration: Option<Migration>,
+}
 
 pub(crate) fn restarts(plan: &Plan) -> bool {
     plan.faults()
@@ -35,47 +51,38 @@ pub(crate) fn restarts(plan: &Plan) -> bool {
 }
 
 impl Templates {
-    pub fn prepare(
-        session: &Session,
-        scenario: &Scenario,
-        notes: &mut Vec<String>,
-    ) -> Result<Templates, String> {
-        let mut templates = BTreeMap::new();
-        for link in &scenario.links {
-            let Some(database) = link.managed() else {
-                continue;
-            };
-            let engine = servers::engine(link.about.table);
-            let spec = Spec {
-                engine: engine
-                    .ok_or_else(|| format!("there is no server for {}", link.about.title))?,
-                schema: database.schema.clone(),
-                url: database.url.clone(),
-                allow_remote: session.options.allow_remote,
-                image: database.image.clone(),
-            };
-            let template =
-                session
-                    .servers
-                    .migrated_template(&spec, |url| match &database.migrate {
-                        Some(command) => migrate::run(
-                            session,
-                            scenario,
-                            command,
-                            (link.env.as_deref().unwrap_or_default(), url),
-                        )
-                        .map_err(servers::Error::new),
-                        None => Ok(()),
-                    });
-            notes.extend(session.servers.take_notes());
-            let template = template.map_err(|error| format!("link `{}`: {error}", link.name))?;
-            templates.insert(link.name.clone(), template);
+    pub fn new(
+        build: impl Fn(&Link) -> Result<Template, String> + Send + Sync + 'static,
+    ) -> Templates {
+        Templates {
+            build: Box::new(build),
+            built: Mutex::default(),
+            migration: None,
         }
-        Ok(Templates(templates))
     }
 
-    pub fn checkout(&self, plan: &Plan) -> Result<Databases, String> {
-        let templates: Vec<_> = self.0.values().collect();
+    /// Those of a trial that only runs `migrate`, and has no database but that one.
+    pub fn of_migration(migration: Option<Migration>) -> Templates {
+        Templates {
+            migration,
+            ..Templates::new(|link| Err(format!("`{}` is not up yet", link.name)))
+        }
+    }
+
+    /// Builds those of the scenario's links, unless that is done.
+    pub fn prepare(&self, scenario: &Scenario) -> Result<Vec<(String, Arc<Template>)>, String> {
+        let links = scenario
+            .links
+            .iter()
+            .filter(|link| link.managed().is_some() && self.migration.is_none());
+        links
+            .map(|link| Ok((link.name.clone(), self.of(link)?)))
+            .collect()
+    }
+
+    pub fn checkout(&self, scenario: &Scenario, plan: &Plan) -> Result<Databases, String> {
+        let (links, templates): (Vec<_>, Vec<_>) = self.prepare(scenario)?.into_iter().unzip();
+        let templates: Vec<&Template> = templates.iter().map(Arc::as_ref).collect();
         let company = if restarts(plan) {
             Company::Alone
         } else {
@@ -83,35 +90,97 @@ impl Templates {
         };
         let databases =
             Template::checkout_all(&templates, company).map_err(|error| error.to_string())?;
-        let links = self.0.keys().cloned();
-        Ok(Databases(
-            links.zip(databases.into_iter().map(Arc::new)).collect(),
-        ))
+        let lent = links.into_iter().zip(databases.into_iter().map(Arc::new));
+        Ok(Databases {
+            lent: RefCell::new(lent.collect()),
+            migration: self.migration.clone(),
+        })
     }
 
     /// What the summary should say about how trials shared the servers.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.0.iter().flat_map(|(link, template)| {
-            let turns = template.server_wide_use().map(|what| {
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for (link, template) in &*self.built() {
+            notes.extend(template.server_wide_use().map(|what| {
                 format!(
                     "Trials ran one at a time, because {what} on `{link}` reaches the whole server."
                 )
-            });
-            turns
-                .into_iter()
-                .chain(template.refusal().map(|why| format!("On `{link}`, {why}.")))
-        })
+            }));
+            notes.extend(template.refusal().map(|why| format!("On `{link}`, {why}.")));
+        }
+        notes
+    }
+
+    fn of(&self, link: &Link) -> Result<Arc<Template>, String> {
+        let mut built = self.built();
+        if !built.contains_key(&link.name) {
+            built.insert(link.name.clone(), Arc::new((self.build)(link)?));
+        }
+        Ok(built[&link.name].clone())
+    }
+
+    fn built(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Template>>> {
+        self.built.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Databases {
-    /// The database of a link that has one.
-    pub fn of(&self, link: &str) -> &Database {
-        &self.0[link]
+    /// The link whose `migrate` command this trial is for, if it is for one.
+    pub fn migrated_link(&self) -> Option<&str> {
+        self.migration.as_ref().map(|migration| &*migration.link)
     }
 
-    /// Rows of text, with NULL as `None`.
+    /// Gets a database for an automatic link, in the middle of the trial.
+    pub async fn add(&self, templates: &Arc<Templates>, link: &Link) -> Result<(), String> {
+        let other = self.lent.borrow().values().next().cloned();
+        let templates = templates.clone();
+        let wanted = link.clone();
+        let lend = tokio::task::spawn_blocking(move || {
+            let template = templates.of(&wanted)?;
+            let database = match other {
+                Some(other) => template.checkout_beside(&other),
+                None => template.checkout(),
+            };
+            database.map_err(|error| error.to_string())
+        });
+        let database = lend.await.map_err(|error| error.to_string())??;
+        self.lent
+            .borrow_mut()
+            .insert(link.name.clone(), Arc::new(database));
+        Ok(())
+    }
+
+    /// The URL of a link's database, with its account. `None` if the link has none.
+    pub fn url(&self, link: &str) -> Option<Url> {
+        match &self.migration {
+            Some(migration) => (migration.link == link).then(|| migration.url.clone()),
+            None => self.of(link).ok()?.url().parse().ok(),
+        }
+    }
+
+    /// The same, through a link that listens on this loopback port.
+    pub fn url_through(&self, link: &str, port: u16) -> Option<String> {
+        let mut url = self.url(link)?;
+        url.set_host(Some("127.0.0.1")).ok()?;
+        url.set_port(Some(port)).ok()?;
+        Some(url.into())
+    }
+
+    /// Where a link connects, and what is to read the connection.
+    pub fn address(&self, link: &str) -> io::Result<(SocketAddr, Option<Watcher>)> {
+        if let Some(migration) = &self.migration {
+            let address = migration.url.socket_addrs(|| None)?.pop();
+            return Ok((address.ok_or(io::ErrorKind::AddrNotAvailable)?, None));
+        }
+        let database = self.of(link).map_err(io::Error::other)?;
+        Ok((database.address(), Some(database.watcher())))
+    }
+
+    /// Rows of text, with NULL as `None`. A migration has no points, so nothing need be known of it.
     pub async fn query(&self, link: &str, sql: &str) -> Result<Rows, String> {
+        if self.migration.is_some() {
+            return Ok(Rows::new());
+        }
         let sql = sql.to_owned();
         self.ask(link, move |database| database.query(&sql)).await
     }
@@ -152,7 +221,21 @@ impl Databases {
 
     /// Whether the trial ran beside others that may have got in its way, and so must be run again.
     pub fn were_disturbed(&self) -> bool {
-        self.0.values().any(|database| database.was_disturbed())
+        self.lent
+            .borrow()
+            .values()
+            .any(|database| database.was_disturbed())
+    }
+
+    fn of(&self, link: &str) -> Result<Arc<Database>, String> {
+        self.lent
+            .borrow()
+            .get(link)
+            .cloned()
+            .ok_or_else(|| match link {
+                "" => "no program has connected to a database that speaks SQL".to_owned(),
+                _ => format!("there is no database `{link}`"),
+            })
     }
 
     /// The links go on working meanwhile.
@@ -161,11 +244,7 @@ impl Databases {
         link: &str,
         call: impl FnOnce(&Database) -> Result<T, servers::Error> + Send + 'static,
     ) -> Result<T, String> {
-        let database = self
-            .0
-            .get(link)
-            .ok_or_else(|| format!("there is no database `{link}`"))?
-            .clone();
+        let database = self.of(link)?;
         let answer = tokio::task::spawn_blocking(move || call(&database)).await;
         answer
             .map_err(|error| error.to_string())?

@@ -101,6 +101,16 @@ pub(crate) fn run(
     })
 }
 
+/// `None` if the run was stopped.
+pub(crate) fn run_one(config: &TrialConfig, plan: Plan) -> Option<Ran> {
+    let mut result = None;
+    run(config, &[plan], &mut |_, ran| {
+        result = Some(ran);
+        ControlFlow::Continue(())
+    });
+    result
+}
+
 /// A bug in one trial must not leave the pool waiting for ever, nor pass for a result.
 fn guarded(trial: impl FnOnce() -> Option<Ran>) -> Option<Ran> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(trial));

@@ -5,8 +5,8 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use atmostonce_links::tls::{Authority, trust};
@@ -21,6 +21,7 @@ pub struct Options {
     pub budget: Option<Duration>,
     pub db: DbChoice,
     pub allow_remote: bool,
+    pub no_sandbox: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -56,6 +57,8 @@ pub struct Session {
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) servers: Servers,
     pub(crate) authority: Arc<Authority>,
+    /// Whether programs can be confined on this machine, once that has been tried.
+    pub(crate) sandbox_works: OnceLock<Result<(), String>>,
     _janitor: Janitor,
 }
 
@@ -94,6 +97,7 @@ impl Session {
             env,
             servers,
             authority,
+            sandbox_works: OnceLock::new(),
             _janitor: janitor,
         })
     }

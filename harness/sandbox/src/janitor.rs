@@ -18,13 +18,10 @@ impl Janitor {
     /// `command` may be empty.
     pub fn start(remove_dirs: &[PathBuf], command: &[OsString]) -> io::Result<Janitor> {
         let dirs = remove_dirs.iter().map(Into::into).collect();
-        Janitor::with(Chore::Sweep {
+        let chore = Chore {
             dirs,
             command: command.to_vec(),
-        })
-    }
-
-    pub(crate) fn with(chore: Chore) -> io::Result<Janitor> {
+        };
         let null = File::options().write(true).open("/dev/null")?;
         let janitor = Janitor(SupervisorHandle::new(
             &Order::AtEnd(chore),

@@ -10,7 +10,6 @@
 //! harness dies, the supervisor kills its descendants.
 #![allow(unsafe_code)]
 
-mod backup;
 mod clock;
 mod conflict;
 mod daemon;
@@ -37,7 +36,6 @@ mod supervisor;
 mod supervisor_handle;
 mod test_client;
 mod tree;
-mod undo;
 mod view;
 
 // `build.rs` compiles it. It is named here so that rustfmt finds it.
@@ -63,5 +61,4 @@ pub use script_port::{SCRIPT_VARIABLE, script_address};
 pub use self_test::{sandbox_works, tracing_works};
 pub use sockets::cork;
 pub use tree::Process;
-pub use undo::UndoLog;
 pub use view::{Layout, Substitute, View};

@@ -49,14 +49,9 @@ pub(crate) enum Order {
 
 /// What a janitor does once the harness has hung up.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Chore {
-    Sweep {
-        dirs: Vec<OsString>,
-        command: Vec<OsString>,
-    },
-    Undo {
-        log: OsString,
-    },
+pub(crate) struct Chore {
+    pub dirs: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 /// From a supervisor to the harness.

@@ -81,7 +81,7 @@ async fn capture_test_client() -> io::Result<()> {
     let exit = tokio::select! {
         exit = tokio::time::timeout(PATIENCE, run.exited()) => exit?,
         why = run.unreadable_call() => return Err(io::Error::other(why)),
-        error = network.serve(policy) => return Err(error),
+        error = network.serve(|_, to| policy(to)) => return Err(error),
     };
     if exit != Exit::Code(0) {
         let said = io::read_to_string(std::fs::File::from(output.stdout.into_blocking_fd()?))?;

@@ -36,6 +36,7 @@ pub(super) fn scenario(
         dir: &dir,
         services: services.iter().map(|service| &*service.name).collect(),
         allow_remote,
+        stands_in_for: None,
     };
     let links = links::all(tables, &file, &context, &mut offers)?;
     let sandbox = sandbox(&file, registry, &context)?;

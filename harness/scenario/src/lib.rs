@@ -26,6 +26,7 @@ pub use atmostonce_links::table::Command;
 pub use document::json_schema;
 pub use error::ScenarioError;
 pub use hosts::{HostPattern, THIS_MACHINE};
+pub use names::expand;
 pub use one_line::{FoundLink, OneLine};
 pub use sandbox::{Automatic, Sandbox};
 pub use scenario::{ClockChoice, Extent, Job, Link, Query, Readings, Scenario, Service};

@@ -1,4 +1,4 @@
-//! Checks the names that a scenario gives to its parts and to variables.
+//! Checks the names that a scenario gives to its parts and to variables, and expands variables.
 
 use atmostonce_links::table::{At, Flaw};
 
@@ -25,4 +25,38 @@ pub(super) fn variable(name: &At<String>) -> Result<String, Flaw> {
         )));
     }
     Ok(name.to_string())
+}
+
+/// Puts these variables' values in the place of `$NAME` and `${NAME}`. Any other `$` stays.
+pub fn expand(text: &str, variables: &[(String, String)]) -> String {
+    let value = |name: &str| {
+        variables
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value)
+    };
+    let mut pieces = text.split('$');
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let end = piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let braced = piece
+            .strip_prefix('{')
+            .and_then(|rest| rest.split_once('}'));
+        let (name, rest) = braced.unwrap_or(piece.split_at(end.unwrap_or(piece.len())));
+        expanded += &match value(name) {
+            Some(value) => format!("{value}{rest}"),
+            None => format!("${piece}"),
+        };
+    }
+    expanded
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_known_variables_are_expanded() {
+        let variables = [("DIR".to_owned(), "/$DIR".to_owned())];
+        let expanded = super::expand("$DIR/a ${DIR}b $DIRS pa$$word ${DIR $", &variables);
+        assert_eq!(expanded, "/$DIR/a /$DIRb $DIRS pa$$word ${DIR $");
+    }
 }

@@ -1,7 +1,7 @@
 //! What a scenario says about all that its links do not name. The live world asks it for each
 //! connection that the sandbox captures.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use atmostonce_links::table::{Command, Context, Flaw};
 use atmostonce_links::{About, LinkSpec, Protocol, Registry, Server};
@@ -72,27 +72,35 @@ impl Automatic {
         }
     }
 
-    /// The link that stands in for a server of this protocol. `keys` are further lines of its table.
-    pub fn spec(
-        &self,
-        protocol: &dyn Protocol,
-        keys: toml::Table,
-        context: &Context,
-    ) -> Result<LinkSpec, Flaw> {
-        let mut table = keys;
+    /// The link that stands in for a server of this protocol.
+    pub fn spec(&self, about: About, context: &Context) -> Result<LinkSpec, Flaw> {
+        let protocol = self.registry.named(about.table);
+        let protocol = protocol.ok_or_else(|| Flaw::general("its protocol is not known"))?;
         let harmless = harmless_for(protocol, &self.harmless, &self.registry);
+        let mut table = "{}".to_owned();
         if !harmless.is_empty() {
-            table.insert("harmless".to_owned(), harmless.into());
+            table = format!("{{ harmless = {} }}", Value::from(harmless));
         }
-        let text = Value::Table(table).to_string();
-        let mut spec = protocol.read(ValueDeserializer::parse(&text)?, context)?;
+        let mut spec = protocol.read(ValueDeserializer::parse(&table)?, context)?;
         if let Server::Managed(server) = &mut spec.server
-            && protocol.about().takes_sql
+            && about.takes_sql
         {
             server.schema = self.schema.clone();
             server.migrate = self.migrate.clone();
         }
         Ok(spec)
+    }
+
+    /// What answers for an ignored host, if its protocol needs no server.
+    pub fn stub(&self, about: About, dir: &Path) -> Option<LinkSpec> {
+        let context = Context {
+            dir,
+            services: Vec::new(),
+            allow_remote: false,
+            stands_in_for: None,
+        };
+        let spec = self.spec(about, &context).ok();
+        spec.filter(|spec| matches!(spec.server, Server::Stub))
     }
 }
 

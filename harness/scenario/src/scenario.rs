@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use atmostonce_links::protocols::script;
 use atmostonce_links::table::Command;
 use atmostonce_links::{About, Counted, LinkSpec, ManagedServer, Redactor, Server, redactor};
 use atmostonce_model::{Claim, Settings, Unreadable};
 
 use crate::hosts::HostPattern;
+use crate::names::expand;
 use crate::sandbox::Sandbox;
 
 #[derive(Clone)]
@@ -55,6 +57,44 @@ impl Scenario {
     pub fn infers_effects(&self) -> bool {
         let has_server = |link: &Link| !matches!(link.spec.server, Server::Stub);
         self.counted == Counted::Inferred && self.links.iter().any(has_server)
+    }
+
+    /// Whether a link, a folder or the scripts' helper goes by this name in points.
+    pub fn has_name(&self, name: &str) -> bool {
+        let links = self.links.iter().map(|link| &link.name);
+        let mut names = links.chain(self.folders.iter().map(|(name, _)| name));
+        name == script::LINK || names.any(|other| other == name)
+    }
+
+    /// A path as it was written, in a trial with this `$TRIAL_DIR`.
+    pub fn path(&self, written: &str, trial_dir: &Path) -> PathBuf {
+        let variable = (
+            "TRIAL_DIR".to_owned(),
+            trial_dir.to_string_lossy().into_owned(),
+        );
+        let path = self.dir.join(expand(written, &[variable]));
+        std::path::absolute(&path).unwrap_or(path)
+    }
+
+    /// The scenario in which this link's `migrate` command is all that runs.
+    pub fn only_setting_up(&self, link: &Link, command: &Command) -> Scenario {
+        let mut scenario = Scenario {
+            setup: Some(command.clone()),
+            jobs: Vec::new(),
+            services: Vec::new(),
+            folders: Vec::new(),
+            effects: None,
+            claims: None,
+            check: None,
+            timeout: None,
+            linger: Some(Duration::ZERO),
+            ..self.clone()
+        };
+        scenario.infer_no_effects();
+        if !self.has_name(&link.name) {
+            scenario.links.push(link.clone());
+        }
+        scenario
     }
 
     /// Takes in an automatic link, as if its table had been written.

@@ -54,6 +54,11 @@ impl Template {
         self.lend(Arc::new(self.turns.take(self.company())))
     }
 
+    /// One more database for the trial that has `other`, which must not wait for its own turn.
+    pub fn checkout_beside(&self, other: &Database) -> Result<Database> {
+        self.lend(other.turn.clone())
+    }
+
     /// A database of each template, for one trial. The templates are of one
     /// [`Servers`](crate::Servers). [`Company::Alone`] waits until all its other databases have
     /// been dropped, so the caller must hold none.

@@ -31,7 +31,7 @@ impl Timeout {
         let longest_wait = pauses.fold(spec.stall, Duration::max);
         let extra = longest_wait.saturating_sub(SHORT_STALL);
         let waits = plan.faults().map(|fault| fault.lasting.unwrap_or(extra));
-        let default = spec.default_timeout + waits.filter(|_| !spec.skips).sum();
+        let default = spec.default_timeout + waits.filter(|_| !spec.skips).sum::<Duration>();
         Timeout {
             length: spec.timeout.unwrap_or(default),
             set_by_user: spec.timeout.is_some(),

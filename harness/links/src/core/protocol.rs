@@ -174,6 +174,15 @@ impl Registry {
         all.find(|protocol| protocol.about().table == table)
     }
 
+    /// Puts this one in the place of the one with the same table.
+    pub fn replace(&mut self, protocol: &'static dyn Protocol) {
+        let is_same = |known: &&mut &dyn Protocol| known.about().table == protocol.about().table;
+        self.0
+            .iter_mut()
+            .filter(is_same)
+            .for_each(|known| *known = protocol);
+    }
+
     /// Those whose servers can be queried, as in `A or B`.
     pub fn taking_sql(&self, word: impl Fn(About) -> String) -> String {
         let all = self.0.iter().map(|protocol| protocol.about());

@@ -15,7 +15,7 @@ mod sql;
 #[cfg(feature = "live")]
 pub fn registry() -> crate::Registry {
     crate::Registry(vec![
-        &http::HttpProtocol,
+        &http::HttpProtocol { recorder: None },
         &postgres::PROTOCOL,
         &mysql::PROTOCOL,
         &redis::RedisProtocol,

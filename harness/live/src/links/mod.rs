@@ -1,197 +1,264 @@
-//! Puts a trial's links on loopback, and hands each connection to its link's protocol. Each process
-//! has ports of its own, which is how a link knows who is calling.
+//! A trial's links, as its programs reach them.
+//!
+//! ```text
+//! a link's variable ────────────────────────┐
+//!                                           ├─▶ a listener ─▶ `serve` ─▶ the protocol's handler
+//! a captured connection ─▶ `Target::of` ────┘
+//! ```
+//!
+//! Each caller has listeners of its own, which is how a link knows who is calling.
 
+mod attached;
 mod backend;
+mod serve;
+mod services;
 mod socket;
+mod target;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::rc::Rc;
-use std::sync::Arc;
 
-use atmostonce_links::front::{Expected, Found, Front};
 use atmostonce_links::protocols::script;
-use atmostonce_links::tls::Authority;
-use atmostonce_links::{
-    Accepted, Backend, Caller, Dialled, Gate, Handler, Injector, Peer, Server, Stream,
-};
+use atmostonce_links::{Caller, Dialled, Peer, Stream};
 use atmostonce_model::Event;
-use atmostonce_sandbox::SCRIPT_VARIABLE;
-use atmostonce_scenario::{Link, Scenario};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use atmostonce_sandbox::{Access, Destination, Network, SCRIPT_VARIABLE};
+use atmostonce_scenario::{Link, THIS_MACHINE};
+use tokio::net::{TcpSocket, UnixListener};
 use tokio::task::spawn_local;
 
-pub(crate) use self::backend::Backends;
-use self::backend::LinkBackend;
+use self::attached::Attached;
+pub(crate) use self::attached::Surroundings;
+pub(crate) use self::services::ServiceAddresses;
 use self::socket::Socket;
-pub(crate) use self::socket::connect_locally;
-use crate::clock::Clock;
+use self::target::Target;
 
 type Variables = Vec<(String, String)>;
 
+/// On whose behalf a command runs.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub caller: Caller,
+    /// It asks whether this service is ready. The links to the service hold every request until it
+    /// is, so the command must go around them.
+    pub probes: Option<String>,
+}
+
 pub(crate) struct Links {
-    scenario: Arc<Scenario>,
-    injector: Rc<Injector>,
-    clock: Rc<Clock>,
-    authority: Arc<Authority>,
-    backends: Backends,
-    handlers: HashMap<String, Rc<dyn Handler>>,
-    /// By process and copy. They last for the trial, so an address that a run has stored still
-    /// works for the next.
-    variables: RefCell<HashMap<(Option<String>, bool), Variables>>,
+    attached: Rc<Attached>,
+    /// A command is known to the sandbox by its index here.
+    origins: RefCell<Vec<Origin>>,
+    /// These two last for the trial, so an address that a run has stored still works for the next.
+    variables: RefCell<HashMap<usize, Variables>>,
+    redirections: RefCell<HashMap<(usize, Destination), Access>>,
 }
 
 impl Links {
-    pub fn new(
-        scenario: &Arc<Scenario>,
-        injector: &Rc<Injector>,
-        clock: &Rc<Clock>,
-        authority: &Arc<Authority>,
-        backends: Backends,
-    ) -> Rc<Links> {
-        let start = |link: &Link| (link.name.clone(), (link.spec.start)(scenario.counted));
-        Rc::new(Links {
-            scenario: scenario.clone(),
-            injector: injector.clone(),
-            clock: clock.clone(),
-            authority: authority.clone(),
-            backends,
-            handlers: scenario.links.iter().map(start).collect(),
+    pub fn new(surroundings: Surroundings) -> Rc<Links> {
+        let links = Links {
+            attached: Rc::new(Attached::new(surroundings)),
+            origins: RefCell::default(),
             variables: RefCell::default(),
-        })
+            redirections: RefCell::default(),
+        };
+        if let Some(network) = &links.attached.around.network {
+            let hosts = links
+                .attached
+                .scenario()
+                .links
+                .iter()
+                .flat_map(|link| &link.hosts);
+            let local = hosts.filter(|host| host.is_on_this_machine());
+            local
+                .filter_map(|host| host.port)
+                .for_each(|port| network.intercept(port));
+        }
+        Rc::new(links)
     }
 
-    /// `None` for what is no table's link: a folder, or the script's.
-    pub fn named(&self, name: &str) -> Option<&Link> {
-        self.scenario.links.iter().find(|link| link.name == name)
+    /// `None` for what is no protocol's link: a folder, or the script's.
+    pub fn named(&self, name: &str) -> Option<Rc<Link>> {
+        self.attached.named(name).map(|(link, _)| link)
     }
 
-    /// The links' variables for this caller.
-    pub fn variables(self: &Rc<Self>, caller: &Caller) -> Result<Variables, String> {
-        let key = (caller.process.clone(), caller.copy);
-        if let Some(known) = self.variables.borrow().get(&key) {
+    /// The trial's network, for a command of this origin. `None` with no sandbox.
+    pub fn network(&self, origin: &Origin) -> Option<Network> {
+        let network = self.attached.around.network.as_ref()?;
+        Some(network.for_caller(self.index_of(origin)))
+    }
+
+    /// The links' variables, for a command of this origin.
+    pub fn variables(&self, origin: &Origin) -> Result<Variables, String> {
+        let index = self.index_of(origin);
+        if let Some(known) = self.variables.borrow().get(&index) {
             return Ok(known.clone());
         }
-        let listen = |link| {
-            let port = self.listen(link, caller);
+        let around = &self.attached.around;
+        let listen = |link: &str| {
+            let address = self.listen(origin, Target::Link(link.to_owned()), None);
+            let port = address.map(|address| address.port());
             port.map_err(|error| format!("link `{link}` cannot listen on loopback: {error}"))
         };
         let script = format!("127.0.0.1:{}", listen(script::LINK)?);
         let mut variables = vec![(SCRIPT_VARIABLE.to_owned(), script)];
-        for link in &self.scenario.links {
-            let port = listen(&link.name)?;
-            let Some((name, mut url)) = link.variable(port) else {
-                continue;
+        let links = self.attached.scenario().links.iter();
+        for link in links.filter(|link| link.env.is_some()) {
+            let probed = origin.probes.as_ref().filter(|name| link.leads_to(name));
+            let port = match probed {
+                Some(service) => around.services.port(service),
+                None => listen(&link.name)?,
             };
-            if link.managed().is_some() {
-                url = self.backends.databases.of(&link.name).url_through(port);
-            }
-            variables.push((name, url));
+            let own_url = around.databases.url_through(&link.name, port);
+            let variable = link.variable(port);
+            variables.extend(variable.map(|(name, url)| (name, own_url.unwrap_or(url))));
         }
-        self.variables.borrow_mut().insert(key, variables.clone());
+        self.variables.borrow_mut().insert(index, variables.clone());
         Ok(variables)
     }
 
-    fn listen(self: &Rc<Self>, link: &str, caller: &Caller) -> io::Result<u16> {
+    /// Tells the sandbox where each connection goes. It ends only with an error.
+    pub async fn capture(&self) -> String {
+        let Some(network) = &self.attached.around.network else {
+            return std::future::pending().await;
+        };
+        let decide = |origin, destination: &Destination| {
+            self.access(origin, destination).unwrap_or_else(|error| {
+                let why = format!("cannot stand in for {destination}: {error}");
+                self.attached.around.injector.record(Event::Error(why));
+                Access::Refuse
+            })
+        };
+        let error = network.serve(decide).await;
+        format!("the sandbox cannot go on capturing connections: {error}")
+    }
+
+    fn access(&self, index: usize, destination: &Destination) -> io::Result<Access> {
+        let origin = self.origins.borrow()[index].clone();
+        let dialled = match destination {
+            Destination::Tcp { host, port } => Dialled::new(&host.to_string(), *port),
+            socket => Dialled {
+                host: socket.to_string(),
+                port: 0,
+            },
+        };
+        let target = Target::of(&self.attached, &dialled);
+        if let Some(service) = &origin.probes {
+            let services = &self.attached.around.services;
+            match &target {
+                Target::Link(name) => {
+                    if let Some(link) = self.named(name).filter(|link| link.leads_to(service)) {
+                        let address = services.named_address(service, &link, &dialled);
+                        let port = (Ipv4Addr::LOCALHOST, services.port(service)).into();
+                        return Ok(Access::Redirect(address.unwrap_or(port)));
+                    }
+                }
+                // A stub's answer would pass for the service's.
+                Target::Unnamed if dialled.host == THIS_MACHINE => return Ok(Access::Refuse),
+                _ => {}
+            }
+        }
+        let key = (index, destination.clone());
+        let known = self.redirections.borrow().get(&key).cloned();
+        let access = match (target, known) {
+            (Target::Allowed, _) => return Ok(Access::Allow),
+            (Target::Closed, _) => return Ok(Access::Refuse),
+            (_, Some(known)) => return Ok(known),
+            (target, None) if dialled.port == 0 => self.listen_at_path(&origin, target, dialled)?,
+            (target, None) => Access::Redirect(self.listen(&origin, target, Some(dialled))?),
+        };
+        self.redirections.borrow_mut().insert(key, access.clone());
+        Ok(access)
+    }
+
+    fn index_of(&self, origin: &Origin) -> usize {
+        let mut origins = self.origins.borrow_mut();
+        origins
+            .iter()
+            .position(|known| known == origin)
+            .unwrap_or_else(|| {
+                origins.push(origin.clone());
+                origins.len() - 1
+            })
+    }
+
+    /// With nothing `dialled`, clients know the listener by its own address.
+    fn listen(
+        &self,
+        origin: &Origin,
+        target: Target,
+        dialled: Option<Dialled>,
+    ) -> io::Result<SocketAddr> {
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         let listener = socket.listen(1024)?;
-        let port = listener.local_addr()?.port();
-        self.clock.own_port(port);
-        let accept = self.clone().accept(listener, link.into(), caller.clone());
-        spawn_local(accept);
-        Ok(port)
-    }
-
-    async fn accept(self: Rc<Self>, listener: TcpListener, link: Rc<str>, caller: Caller) {
-        loop {
-            match listener.accept().await {
-                Ok((stream, peer)) => {
-                    let serve = self
-                        .clone()
-                        .serve(stream, peer, link.clone(), caller.clone());
-                    spawn_local(serve);
-                }
-                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    let why = format!("link `{link}` cannot take a connection: {error}");
-                    self.injector.record(Event::Error(why));
-                    return;
-                }
-            }
+        let address = listener.local_addr()?;
+        let around = &self.attached.around;
+        if dialled.is_none() {
+            around.clock.own_port(address.port());
+            around
+                .network
+                .iter()
+                .for_each(|network| network.pass_through(address.port()));
         }
+        let dialled = dialled.unwrap_or_else(|| Dialled::new("127.0.0.1", address.port()));
+        self.accept(origin, target, dialled, async move || {
+            let (stream, peer) = listener.accept().await?;
+            Ok((Socket::boxed(stream, None), Peer::Socket(peer)))
+        });
+        Ok(address)
     }
 
-    async fn serve(
-        self: Rc<Self>,
-        stream: TcpStream,
-        peer: SocketAddr,
-        name: Rc<str>,
-        mut caller: Caller,
-    ) {
-        tracing::debug!(link = &*name, process = caller.process, "connection");
-        caller.peer = Peer::Socket(peer);
-        let gate = Gate::new(&self.injector, &name, caller);
-        let port = stream.local_addr().map_or(0, |address| address.port());
-        let dialled = Dialled::new("127.0.0.1", port);
-        let client = Socket::boxed(stream, None);
-        let served = match self.named(&name) {
-            Some(link) => self.serve_link(link, &gate, client, &dialled).await,
-            None => {
-                let limit = self.scenario.settings.rules.observed_limit;
-                script::serve(gate.clone(), client, limit).await
-            }
-        };
-        // Connections break all the time in a fault run. Only the harness's own trouble matters.
-        let own = [
-            ErrorKind::StorageFull,
-            ErrorKind::Unsupported,
-            ErrorKind::OutOfMemory,
-        ];
-        if let Some(error) = served.err().filter(|error| own.contains(&error.kind())) {
-            gate.refuse(&error.to_string());
-        }
-    }
-
-    async fn serve_link(
+    fn listen_at_path(
         &self,
-        link: &Link,
-        gate: &Gate,
-        client: Box<dyn Stream>,
-        dialled: &Dialled,
-    ) -> io::Result<()> {
-        let front = Front {
-            gate,
-            authority: &self.authority,
-            dialled,
-            expected: Expected::Declared(link.about),
-        };
-        match front.open(client).await {
-            Err(error) => gate.refuse(&error.to_string()),
-            Ok(Found::Nothing) => {}
-            Ok(Found::Proxy(mut proxy)) => {
-                while let Some((dialled, client)) = proxy.next().await {
-                    Box::pin(self.serve_link(link, gate, client, &dialled)).await?;
+        origin: &Origin,
+        target: Target,
+        dialled: Dialled,
+    ) -> io::Result<Access> {
+        let dir = tempfile::TempDir::new_in(self.attached.around.config.session.scratch())?;
+        let path = dir.path().join("s");
+        let listener = UnixListener::bind(&path)?;
+        self.accept(origin, target, dialled, async move || {
+            let _kept = &dir;
+            let (stream, _) = listener.accept().await?;
+            let pid = stream.peer_cred()?.pid();
+            let peer = pid.map_or(Peer::Unknown, |pid| Peer::Pid(pid.cast_unsigned()));
+            Ok((Socket::unix(stream), peer))
+        });
+        Ok(Access::RedirectUnix(path))
+    }
+
+    fn accept(
+        &self,
+        origin: &Origin,
+        target: Target,
+        dialled: Dialled,
+        next: impl AsyncFn() -> io::Result<(Box<dyn Stream>, Peer)> + 'static,
+    ) {
+        let attached = self.attached.clone();
+        let caller = origin.caller.clone();
+        spawn_local(async move {
+            loop {
+                match next().await {
+                    Ok((client, peer)) => {
+                        let connection = serve::Connection {
+                            attached: attached.clone(),
+                            caller: Caller {
+                                peer,
+                                ..caller.clone()
+                            },
+                        };
+                        spawn_local(connection.serve(target.clone(), dialled.clone(), client));
+                    }
+                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                    Err(error) => {
+                        let why = format!("cannot take a connection to {dialled}: {error}");
+                        attached.around.injector.record(Event::Error(why));
+                        return;
+                    }
                 }
             }
-            Ok(Found::Client { client, .. }) => {
-                let backend = LinkBackend {
-                    link,
-                    backends: &self.backends,
-                };
-                let has_server = !matches!(link.spec.server, Server::Stub);
-                let accepted = Accepted {
-                    gate: gate.clone(),
-                    client,
-                    backend: has_server.then_some(&backend as &dyn Backend),
-                    authority: &self.authority,
-                    dialled,
-                };
-                self.handlers[&link.name].serve(accepted).await?;
-            }
-        }
-        Ok(())
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! A TCP connection as a link's stream, and the ways to open one on this machine.
+//! A connection as a link's stream, and the ways to open one on this machine.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -8,10 +8,10 @@ use std::task::{Context, Poll, ready};
 use atmostonce_links::Stream;
 use atmostonce_servers::Watcher;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, UnixStream};
 
 /// A server that listens on `localhost` may have taken only one of its two addresses.
-pub(crate) async fn connect_locally(port: u16) -> io::Result<TcpStream> {
+pub(super) async fn connect_locally(port: u16) -> io::Result<TcpStream> {
     match TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await {
         Err(error) => TcpStream::connect((Ipv6Addr::LOCALHOST, port))
             .await
@@ -21,13 +21,24 @@ pub(crate) async fn connect_locally(port: u16) -> io::Result<TcpStream> {
 }
 
 /// A connection on either side of a link.
-pub(super) struct Socket {
-    stream: TcpStream,
+pub(super) struct Socket<S> {
+    stream: S,
     /// Reads what goes to a database, for uses of the whole server.
     watcher: Option<Watcher>,
 }
 
-impl Socket {
+impl Socket<UnixStream> {
+    pub fn unix(stream: UnixStream) -> Box<dyn Stream> {
+        Box::new(Socket {
+            stream,
+            watcher: None,
+        })
+    }
+}
+
+impl Stream for Socket<UnixStream> {}
+
+impl Socket<TcpStream> {
     pub fn boxed(stream: TcpStream, watcher: Option<Watcher>) -> Box<dyn Stream> {
         // It fails only on a connection that is already dead, and the first read says so.
         let _ = stream.set_nodelay(true);
@@ -35,7 +46,7 @@ impl Socket {
     }
 }
 
-impl Stream for Socket {
+impl Stream for Socket<TcpStream> {
     fn cork(&self) {
         atmostonce_sandbox::cork(&self.stream);
     }
@@ -45,7 +56,7 @@ impl Stream for Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -55,7 +66,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -2,13 +2,13 @@
 //! is carried.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use atmostonce_links::{
     Caller, Close, Exchange, Flow, Forgery, Gate, Operation, Peer, Ticket, carry,
 };
-use atmostonce_model::{Capabilities, Capability, Event};
+use atmostonce_model::{Capabilities, Capability};
 use atmostonce_sandbox::{FileCall, FileOperation};
 use tokio::task::spawn_local;
 
@@ -20,29 +20,13 @@ const CAPABILITIES: Capabilities =
     Capabilities::new(&[Capability::Disk, Capability::GeneratedNames]);
 
 pub(super) async fn serve(launcher: Rc<Launcher>, run: Rc<ProcessRun>, caller: Caller) {
-    let serve = async {
-        while let Some(call) = run.run.next_file_call().await {
-            take_call(&launcher, call, caller.clone());
-        }
-    };
-    tokio::select! {
-        biased;
-        why = run.run.unreadable_call() => {
-            let why = format!("changes to files cannot be watched, because {why}");
-            launcher.context.injector.record(Event::Error(why));
-        }
-        () = serve => {}
+    while let Some(call) = run.run.next_file_call().await {
+        take_call(&launcher, call, caller.clone());
     }
 }
 
 fn take_call(launcher: &Launcher, call: FileCall, mut caller: Caller) {
     let injector = &launcher.context.injector;
-    let user_files = &launcher.place.user_files;
-    let admit = |target: &PathBuf| user_files.admit(call.operation, call.folder, target);
-    if let Err(why) = call.targets.iter().try_for_each(admit) {
-        injector.record(Event::Error(why));
-        return call.fail();
-    }
     let Some((link, written)) = launcher.scenario().folders.get(call.folder) else {
         return;
     };

@@ -8,27 +8,32 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use atmostonce_links::Caller;
-use atmostonce_model::Exit;
-use atmostonce_sandbox::{Launch, Output, Run};
-use atmostonce_scenario::{Command, Scenario};
+use atmostonce_model::{Event, Exit};
+use atmostonce_sandbox::{Launch, Network, Output, Run, View};
+use atmostonce_scenario::{Command, Scenario, expand};
 use atmostonce_trial::{Broken, Context, RunHandle};
 use tokio::io::AsyncReadExt;
 use tokio::task::spawn_local;
 
 use super::process_run::{ProcessRun, to_model};
-use super::user_files::UserFiles;
 use crate::capture::{self, Captured};
 use crate::clock::{Clock, Hold};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
-use crate::links::{Backends, Links};
+use crate::links::{Links, Origin};
 use crate::monitor::{InFlight, TrialMonitor};
 
 /// The most that `[effects]` or `[claims]` may print.
 const LONGEST_READING: u64 = 16 * 1024 * 1024;
 
-pub(super) type Variables = BTreeMap<String, String>;
+/// What sets one command apart from the trial's others.
+#[derive(Default)]
+pub(super) struct Setting {
+    pub origin: Origin,
+    pub env: BTreeMap<String, String>,
+    /// As the scenario writes it.
+    pub cwd: Option<String>,
+}
 
 /// What one trial's commands run in.
 pub(super) struct Workplace {
@@ -38,7 +43,8 @@ pub(super) struct Workplace {
     pub clock: Rc<Clock>,
     pub monitor: Arc<TrialMonitor>,
     pub databases: Rc<Databases>,
-    pub user_files: Rc<UserFiles>,
+    pub view: Option<View>,
+    pub network: Option<Network>,
 }
 
 pub(super) struct Launcher {
@@ -79,16 +85,6 @@ impl Finished<'_> {
 }
 
 impl Launcher {
-    pub fn new(place: Workplace, backends: Backends, context: Context) -> Launcher {
-        let scenario = &place.config.scenario;
-        Launcher {
-            links: Links::new(scenario, &context.injector, &place.clock, backends, &place.config.session.authority),
-            place,
-            context,
-            runs: RefCell::default(),
-        }
-    }
-
     pub fn scenario(&self) -> &Scenario {
         &self.place.config.scenario
     }
@@ -105,29 +101,75 @@ impl Launcher {
         answer.await
     }
 
-    /// Starts a command with the links as this caller sees them.
-    async fn launch(
-        &self,
-        command: &Command,
-        caller: &Caller,
-        own: &Variables,
-    ) -> Result<(Run, Output), Broken> {
+    /// Tells the summary, and the scenario's later trials.
+    pub fn note_what_the_sandbox_saw(&self) {
+        let Some(network) = &self.place.network else {
+            return;
+        };
+        let injector = &self.context.injector;
+        let discoveries = &self.place.config.discoveries;
+        discoveries.note_listeners(|port| network.address_of(port).is_some());
+        let sandbox = self.scenario().sandbox.iter();
+        let ignored: Vec<_> = sandbox.flat_map(|sandbox| &sandbox.ignore).collect();
+        for (host, port) in network.dropped_datagrams() {
+            if !ignored
+                .iter()
+                .any(|pattern| pattern.matches(&host.to_string(), port))
+            {
+                injector.note(format!(
+                    "UDP to {host}:{port} went nowhere, and is not judged."
+                ));
+            }
+        }
+        self.runs
+            .borrow()
+            .iter()
+            .for_each(|run| self.note_conflict(&run.run));
+    }
+
+    fn note_conflict(&self, run: &Run) {
+        if let Some(conflict) = run.conflict() {
+            self.context.injector.note(conflict.to_string());
+        }
+    }
+
+    /// Starts a command in the trial's sandbox, with the links as its origin sees them.
+    async fn launch(&self, command: &Command, setting: &Setting) -> Result<(Run, Output), Broken> {
         let place = &self.place;
-        let is_under_test = caller.process.is_some();
+        let scenario = self.scenario();
+        let is_under_test = setting.origin.caller.process.is_some();
+        let mut variables = self.links.variables(&setting.origin)?;
+        variables.push(("TRIAL_DIR".into(), place.dir.to_string_lossy().into()));
+        let own = setting
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), expand(value, &variables)));
+        let all = variables.iter().cloned().chain(own);
         let mut env = place.config.session.env.clone();
-        env.push(("TRIAL_DIR".into(), place.dir.clone().into()));
-        let variables = self.links.variables(caller)?.into_iter().chain(own.clone());
-        env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+        env.extend(all.map(|(name, value)| (name.into(), value.into())));
+        let folders = scenario.folders.iter().filter(|_| is_under_test);
         let mut launch = Launch {
             argv: command.0.iter().map(Into::into).collect(),
             env,
-            dir: self.scenario().dir.clone(),
+            dir: scenario.path(setting.cwd.as_deref().unwrap_or("."), &place.dir),
             merge_output: is_under_test,
-            watch: Vec::new(),
+            watch: folders
+                .map(|(_, path)| scenario.path(path, &place.dir))
+                .collect(),
+            network: self.links.network(&setting.origin),
+            view: place.view.clone(),
             user: None,
         };
-        if is_under_test {
-            launch.watch = place.user_files.watched();
+        if let Some(cwd) = &setting.cwd {
+            let real = place.view.as_ref().map(|view| view.real_path(&launch.dir));
+            if !real
+                .unwrap_or(Ok(launch.dir.clone()))
+                .is_ok_and(|dir| dir.is_dir())
+            {
+                return Err(format!(
+                    "its `cwd`, {cwd}, is no folder; a path starts at the scenario's folder"
+                ));
+            }
         }
         place.clock.prepare(&mut launch);
         let _starting = place.clock.hold();
@@ -143,10 +185,10 @@ impl Launcher {
         &self,
         label: &str,
         command: &Command,
-        caller: &Caller,
-        env: &Variables,
+        setting: &Setting,
     ) -> Result<Rc<ProcessRun>, Broken> {
-        let (run, output) = self.launch(command, caller, env).await?;
+        let (run, output) = self.launch(command, setting).await?;
+        let caller = &setting.origin.caller;
         let read = |pipe| spawn_local(Captured::read(pipe, self.scenario().secrets.clone()));
         let mut readers = vec![read(output.stdout)];
         readers.extend(caller.process.is_none().then(|| read(output.stderr)));
@@ -157,6 +199,9 @@ impl Launcher {
             readers: RefCell::new(readers),
         });
         self.runs.borrow_mut().push(run.clone());
+        let injector = self.context.injector.clone();
+        let watched = run.clone();
+        spawn_local(async move { injector.record(Event::Error(unconfined(&watched.run).await)) });
         Ok(run)
     }
 
@@ -166,10 +211,10 @@ impl Launcher {
         &self,
         what: &'a str,
         command: &Command,
-        env: &Variables,
+        setting: &Setting,
     ) -> Result<Finished<'a>, Broken> {
         let _waiting = self.context.timeout.waiting_for(what);
-        let started = self.launch(command, &Caller::default(), env).await;
+        let started = self.launch(command, setting).await;
         let (run, output) = started.map_err(|why| format!("{what}: {why}"))?;
         let mut stdout = Vec::new();
         let read = async {
@@ -181,7 +226,12 @@ impl Launcher {
             run.kill_all();
             to_model(exit)
         };
-        let (exit, (), stderr) = tokio::join!(end, read, Captured::read(output.stderr, Vec::new()));
+        let (exit, (), stderr) = tokio::select! {
+            biased;
+            all = async { tokio::join!(end, read, Captured::read(output.stderr, Vec::new())) } => all,
+            why = unconfined(&run) => return Err(why),
+        };
+        self.note_conflict(&run);
         if stdout.len() as u64 > LONGEST_READING {
             return Err(format!(
                 "{what} printed more than 16 MiB; have it print less"
@@ -209,8 +259,7 @@ impl Launcher {
         command: &Command,
     ) -> Result<Finished<'a>, Broken> {
         let _waiting = self.context.timeout.waiting_for(what);
-        let env = Variables::new();
-        let started = self.start(what, command, &Caller::default(), &env).await;
+        let started = self.start(what, command, &Setting::default()).await;
         let run = started.map_err(|why| format!("{what}: {why}"))?;
         let exit = run.exited().await;
         let mut printed = None;
@@ -224,6 +273,14 @@ impl Launcher {
             shown: printed.map(|all| all.text).unwrap_or_default(),
         })
     }
+}
+
+/// Ends if a program makes a call that the sandbox cannot read. The call is never made.
+async fn unconfined(run: &Run) -> Broken {
+    format!(
+        "a program cannot be watched, because {}",
+        run.unreadable_call().await
+    )
 }
 
 fn cannot_start(program: &str, error: &io::Error) -> Broken {

@@ -6,7 +6,6 @@ mod launcher;
 mod process_run;
 mod processes;
 mod readings;
-mod user_files;
 
 use std::path::Path;
 use std::rc::Rc;
@@ -14,22 +13,25 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use atmostonce_model::{Event, Plan, Trace};
+use atmostonce_sandbox::Network;
 use atmostonce_trial::{Broken, Life};
 use tokio::task::LocalSet;
 
 use self::launcher::Workplace;
 use self::processes::Processes;
-use self::user_files::UserFiles;
 use crate::clock::{Clock, Skipping};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
 use crate::monitor::TrialMonitor;
+use crate::views::TrialView;
 
 #[derive(Default)]
 pub(crate) struct Ran {
     pub trace: Trace,
     /// Why its time could not be skipped. The trace then has that as an error.
     pub unskippable: Option<String>,
+    /// What a trial with no fault wrote.
+    pub view: Option<TrialView>,
 }
 
 impl Ran {
@@ -43,7 +45,7 @@ impl Ran {
 /// Runs a plan on this thread. `None` if the pool abandoned it.
 pub(crate) fn run(config: &TrialConfig, plan: &Plan, monitor: &Arc<TrialMonitor>) -> Option<Ran> {
     let undisturbed = |config: &TrialConfig| loop {
-        let databases = Rc::new(config.templates.checkout(plan)?);
+        let databases = Rc::new(config.templates.checkout(&config.scenario, plan)?);
         let ran = run_once(config, plan, monitor, databases.clone())?;
         // After a disturbance trials take turns, so this happens once at most.
         if ran.is_none() || !databases.were_disturbed() {
@@ -81,16 +83,18 @@ fn run_once(
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().build().map_err(cannot)?;
     let clock = Rc::new(Clock::new(scenario, config.skipping).map_err(cannot)?);
-    let user_files = Rc::new(UserFiles::new(scenario, dir.path()));
+    let view = config.views.branch().map_err(cannot)?;
+    let network = scenario.sandbox.as_ref().map(|_| Network::new());
     let place = Workplace {
         config: config.clone(),
         dir: dir.path().to_owned(),
         clock: clock.clone(),
         monitor: monitor.clone(),
         databases,
-        user_files: user_files.clone(),
+        view: view.get().cloned(),
+        network: network.transpose().map_err(cannot)?,
     };
-    let ports = processes::reserve_ports(scenario, &clock).map_err(cannot)?;
+    let ports = processes::reserve_ports(&place).map_err(cannot)?;
     let life = Life::new(
         config.spec(plan, &clock),
         plan,
@@ -99,9 +103,9 @@ fn run_once(
     );
     let conduct = conduct(life, plan.depth() == 0, dir.path());
     let mut ran = runtime.block_on(clock.run(LocalSet::new().run_until(conduct)));
-    user_files.put_back()?;
     if let Some(ran) = &mut ran {
         ran.trace.took = started.elapsed();
+        ran.view = (plan.depth() == 0).then_some(view);
     }
     Ok(ran)
 }
@@ -114,6 +118,10 @@ async fn conduct(life: Life<Processes>, is_baseline: bool, dir: &Path) -> Option
         biased;
         () = monitor.abandon.notified() => return None,
         () = life.run() => None,
+        why = launcher.links.capture() => {
+            injector.record(Event::Error(why));
+            None
+        }
         reason = clock.gives_up() => Some(reason.to_owned()),
     };
     let unskippable = gave_up.or_else(|| is_baseline.then(|| clock.out_of_reach())?);
@@ -122,6 +130,7 @@ async fn conduct(life: Life<Processes>, is_baseline: bool, dir: &Path) -> Option
             "time cannot be skipped, because {reason}. Use --clock auto or --clock real"
         )));
     }
+    launcher.note_what_the_sandbox_saw();
     let mut trace = Trace {
         events: life.take_events(),
         output: life.runtime().check_output.take(),
@@ -140,5 +149,9 @@ async fn conduct(life: Life<Processes>, is_baseline: bool, dir: &Path) -> Option
         }
     }
     let unskippable = unskippable.as_deref().map(clean);
-    Some(Ran { trace, unskippable })
+    Some(Ran {
+        trace,
+        unskippable,
+        view: None,
+    })
 }

@@ -1,26 +1,26 @@
 //! The live world as a [`Runtime`]: real processes, on a clock that may skip.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use atmostonce_links::Caller;
 use atmostonce_model::{Collection, Event, FaultKind, Printed, Role};
 use atmostonce_sandbox::{Port, Signal};
-use atmostonce_scenario::{Scenario, Service};
+use atmostonce_scenario::{Link, Service};
 use atmostonce_trial::{
     BUSY_AT_MOST, Broken, Context, Elapsed, RunHandle, Runtime, SETTLED, StoredClaims,
     is_blocking_pop,
 };
 
-use super::launcher::{Launcher, Variables, Workplace};
+use super::launcher::{Launcher, Setting, Workplace};
 use super::process_run::ProcessRun;
 use super::{files, readings};
 use crate::clock::Clock;
-use crate::links::{Backends, connect_locally};
+use crate::links::{Links, Origin, ServiceAddresses, Surroundings};
 
 /// A handler may only set a flag, which the program's loop acts on when it next turns. That is
 /// waited for this long, which is too short for a request's timeout to fire.
@@ -31,63 +31,109 @@ const LONGEST_LOOP_TURN: Duration = Duration::from_secs(12);
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 
 /// By service.
-type Ports = Rc<BTreeMap<String, Port>>;
+type Ports = BTreeMap<String, Port>;
 
 pub(super) struct Processes {
     pub launcher: Rc<Launcher>,
     /// What the `[checks]` command printed, if it failed.
     pub check_output: RefCell<Vec<Printed>>,
     clock: Rc<Clock>,
-    ports: Ports,
-    is_set_up: Cell<bool>,
-    /// The watched folders have been searched for symbolic links since set-up ended.
-    links_found: Cell<bool>,
+    services: Rc<ServiceAddresses>,
 }
 
-pub(super) fn reserve_ports(scenario: &Scenario, clock: &Clock) -> io::Result<Ports> {
+pub(super) fn reserve_ports(place: &Workplace) -> io::Result<Ports> {
     let mut ports = BTreeMap::new();
-    for service in &scenario.services {
+    for service in &place.config.scenario.services {
         let port = Port::reserve()?;
-        clock.own_port(port.number());
+        place.clock.own_port(port.number());
+        place
+            .network
+            .iter()
+            .for_each(|network| network.pass_through(port.number()));
         ports.insert(service.name.clone(), port);
     }
-    Ok(Rc::new(ports))
+    Ok(ports)
+}
+
+/// Ends once these runs have slept for that long in all. Those that never sleep get a few seconds.
+async fn rest(clock: &Clock, runs: &[Rc<ProcessRun>], length: Duration) {
+    let started = Instant::now();
+    let step = SAMPLE_EVERY.min(length / 5);
+    let are_asleep = || runs.iter().all(|run| run.is_asleep());
+    let mut slept = Duration::ZERO;
+    let mut were_asleep = are_asleep();
+    while slept < length && started.elapsed() < BUSY_AT_MOST + length {
+        clock.sleep(step).await;
+        let asleep = are_asleep();
+        if asleep && were_asleep {
+            slept += step;
+        }
+        were_asleep = asleep;
+    }
 }
 
 impl Processes {
     pub fn new(place: Workplace, ports: Ports, context: Context) -> Processes {
-        let readiness = context.readiness.clone();
-        let known = ports.clone();
-        let backends = Backends {
-            databases: place.databases.clone(),
-            service_port: Box::new(move |name| {
-                let readiness = readiness.clone();
-                let port = known[name].number();
-                let name = name.to_owned();
-                Box::pin(async move {
-                    readiness.until_ready(&name).await;
-                    port
-                })
-            }),
-        };
+        let services = Rc::new(ServiceAddresses::new(ports, context.readiness.clone()));
+        let clock = place.clock.clone();
+        let launcher = Rc::new_cyclic(|launcher: &Weak<Launcher>| {
+            let launcher = launcher.clone();
+            let links = Links::new(Surroundings {
+                config: place.config.clone(),
+                injector: context.injector.clone(),
+                timeout: context.timeout.clone(),
+                clock: clock.clone(),
+                network: place.network.clone(),
+                databases: place.databases.clone(),
+                services: services.clone(),
+                until_asleep: Box::new(move || {
+                    let launcher = launcher.upgrade();
+                    Box::pin(async move {
+                        let Some(launcher) = launcher else { return };
+                        let runs = launcher.runs.borrow().clone();
+                        rest(&launcher.place.clock, &runs, SETTLED).await;
+                    })
+                }),
+            });
+            Launcher {
+                place,
+                context,
+                links,
+                runs: RefCell::default(),
+            }
+        });
         Processes {
-            clock: place.clock.clone(),
-            launcher: Rc::new(Launcher::new(place, backends, context)),
+            clock,
+            launcher,
             check_output: RefCell::default(),
-            ports,
-            is_set_up: Cell::new(false),
-            links_found: Cell::new(false),
+            services,
         }
     }
 
-    /// A service, and its own variables.
-    fn service(&self, name: &str) -> Result<(&Service, Variables), Broken> {
+    /// A service, and what its commands run with.
+    fn service(&self, name: &str) -> Result<(&Service, Setting), Broken> {
         let mut services = self.launcher.scenario().services.iter();
         let service = services.find(|service| service.name == name);
         let service = service.ok_or_else(|| format!("the scenario has no `{name}`"))?;
         let mut env = service.env.clone();
-        env.insert("PORT".to_owned(), self.ports[name].number().to_string());
-        Ok((service, env))
+        env.insert("PORT".to_owned(), self.services.port(name).to_string());
+        Ok((
+            service,
+            Setting {
+                env,
+                cwd: service.cwd.clone(),
+                ..Setting::default()
+            },
+        ))
+    }
+
+    async fn are_open(&self, service: &str, links: &[&Link]) -> bool {
+        for link in links {
+            if !self.services.is_open(service, link).await {
+                return false;
+            }
+        }
+        true
     }
 
     /// Only time asleep counts, so this means the same under any load.
@@ -151,27 +197,30 @@ impl Runtime for Processes {
 
     async fn set_up(&self) -> Result<(), Broken> {
         if let Some(setup) = &self.launcher.scenario().setup {
-            let finished = self.launcher.arrange("`setup`", setup).await?;
+            let migrated = self.launcher.place.databases.migrated_link();
+            let what = migrated.map_or("`setup`", |_| "`migrate`");
+            let finished = self.launcher.arrange(what, setup).await?;
             if !finished.succeeded() {
                 return Err(finished.complaint());
             }
         }
-        self.is_set_up.set(true);
         Ok(())
     }
 
     async fn start(self: &Rc<Self>, process: &str, role: Role) -> Result<Rc<ProcessRun>, Broken> {
         let launcher = &self.launcher;
-        if !self.links_found.replace(self.is_set_up.get()) {
-            launcher.place.user_files.find_links();
-        }
         let scenario = launcher.scenario();
-        let (command, env) = match scenario.jobs.iter().find(|job| job.name == process) {
+        let (command, mut setting) = match scenario.jobs.iter().find(|job| job.name == process) {
             Some(job) => {
                 let recover = job.recover.as_ref().filter(|_| role == Role::Recovery);
-                (recover.unwrap_or(&job.command), job.env.clone())
+                let setting = Setting {
+                    env: job.env.clone(),
+                    cwd: job.cwd.clone(),
+                    origin: Origin::default(),
+                };
+                (recover.unwrap_or(&job.command), setting)
             }
-            None => (self.service(process)).map(|(service, env)| (&service.command, env))?,
+            None => (self.service(process)).map(|(service, own)| (&service.command, own))?,
         };
         let caller = Caller {
             process: Some(process.to_owned()),
@@ -183,7 +232,8 @@ impl Runtime for Processes {
             Role::Recovery => format!("{process} (recover)"),
             Role::Copy => format!("{process} (second copy)"),
         };
-        let run = launcher.start(&label, command, &caller, &env).await;
+        setting.origin.caller = caller.clone();
+        let run = launcher.start(&label, command, &setting).await;
         let run = run.map_err(|why| format!("`{process}`: {why}"))?;
         if !scenario.folders.is_empty() {
             self.spawn(files::serve(launcher.clone(), run.clone(), caller));
@@ -192,31 +242,33 @@ impl Runtime for Processes {
     }
 
     async fn until_ready(&self, name: &str, run: &Rc<ProcessRun>) -> Result<(), Broken> {
-        let (service, mut env) = self.service(name)?;
-        let port = self.ports[name].number();
+        let (service, mut setting) = self.service(name)?;
+        setting.origin.probes = Some(name.to_owned());
         let links = self.launcher.scenario().links.iter();
         let links: Vec<_> = links.filter(|link| link.leads_to(name)).collect();
-        // These links hold every request until the service is ready, so its `ready` command must go
-        // around them.
-        env.extend(links.iter().filter_map(|link| link.variable(port)));
+        let look = || self.services.set_listeners(name, run.run.listeners());
         let what = format!("the `ready` command of service `{name}`");
         let longest_pause = Duration::from_millis(if service.ready.is_some() { 50 } else { 10 });
         let mut pause = Duration::from_millis(2);
         loop {
+            look();
             match &service.ready {
-                Some(command) => match self.launcher.help(&what, command, &env).await? {
-                    finished if finished.succeeded() => return Ok(()),
+                Some(command) => match self.launcher.help(&what, command, &setting).await? {
+                    finished if finished.succeeded() => break,
                     finished => finished.require_it_ran()?,
                 },
-                None if links.is_empty() => break,
-                None if connect_locally(port).await.is_ok() => return Ok(()),
+                None if self.are_open(name, &links).await => break,
                 None => {}
             }
             self.sleep(pause).await;
             pause = longest_pause.min(pause * 3 / 2);
         }
-        // With no sign to go by, a service is ready when it first has nothing to do.
-        self.until_asleep(std::slice::from_ref(run)).await;
+        // With no sure sign to go by, a service is ready when it first has nothing to do.
+        let names_no_port = |link: &&Link| link.hosts.iter().any(|host| host.port.is_none());
+        if service.ready.is_none() && links.iter().all(names_no_port) {
+            self.until_asleep(std::slice::from_ref(run)).await;
+        }
+        look();
         Ok(())
     }
 
@@ -260,21 +312,8 @@ impl Runtime for Processes {
         self.launcher.runs.borrow().clone()
     }
 
-    /// Processes that never sleep are given a few seconds.
     async fn rest(&self, runs: &[Rc<ProcessRun>], length: Duration) {
-        let started = Instant::now();
-        let step = SAMPLE_EVERY.min(length / 5);
-        let are_asleep = || runs.iter().all(|run| run.is_asleep());
-        let mut slept = Duration::ZERO;
-        let mut were_asleep = are_asleep();
-        while slept < length && started.elapsed() < BUSY_AT_MOST + length {
-            self.sleep(step).await;
-            let asleep = are_asleep();
-            if asleep && were_asleep {
-                slept += step;
-            }
-            were_asleep = asleep;
-        }
+        rest(&self.clock, runs, length).await;
     }
 
     async fn until_asleep(&self, runs: &[Rc<ProcessRun>]) {
@@ -325,7 +364,7 @@ impl Runtime for Processes {
         let Some(check) = &self.launcher.scenario().check else {
             return Ok(());
         };
-        let finished = self.launcher.help(WHAT, check, &Variables::new()).await?;
+        let finished = self.launcher.help(WHAT, check, &Setting::default()).await?;
         finished.require_it_ran()?;
         if !finished.succeeded() {
             let rejected = Event::Rejected(finished.complaint());

@@ -7,7 +7,7 @@ use atmostonce_scenario::Query;
 use atmostonce_trial::{Broken, StoredClaims};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use super::launcher::{Launcher, Variables};
+use super::launcher::{Launcher, Setting};
 
 type Row = Vec<Option<String>>;
 
@@ -100,7 +100,7 @@ async fn rows(
         }
         Some(Query::Command(command)) => {
             let what = format!("the {table} command");
-            let finished = launcher.help(&what, command, &Variables::new()).await?;
+            let finished = launcher.help(&what, command, &Setting::default()).await?;
             if !finished.succeeded() {
                 let hint = "\nIt must exit 0 even when there is nothing to list yet.";
                 return Err(finished.complaint() + hint);

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{StoryEntry, Tables, Text, page};
 use crate::record::unaccepted;
 use crate::text::shell_word;
-use crate::{Record, Replay, ReplayOptions, Saved, Source, summary};
+use crate::{Record, Replay, Saved, Source, summary};
 
 /// Beyond this size, trials that held come without their timelines, so that a browser can still
 /// open the page.
@@ -237,19 +237,19 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
 /// share.
 fn command(record: &Record, plan: &Plan) -> Vec<String> {
     if let (Source::File(path), 1..) = (&record.source, plan.depth()) {
-        let ReplayOptions {
-            clock,
-            stall,
-            timeout,
-        } = &record.options;
-        let options = [
-            ("--clock", clock),
-            ("--stall", stall),
-            ("--timeout", timeout),
+        let saved = &record.options;
+        let options: [(&str, &[String]); 5] = [
+            ("--clock", saved.clock.as_slice()),
+            ("--stall", saved.stall.as_slice()),
+            ("--timeout", saved.timeout.as_slice()),
+            ("--ignore", &saved.ignore),
+            ("--allow", &saved.allow),
         ];
-        let options = options
-            .into_iter()
-            .filter_map(|(flag, value)| Some(format!("{flag} {}", shell_word(value.as_ref()?))));
+        let options = options.into_iter().flat_map(|(flag, values)| {
+            values
+                .iter()
+                .map(move |value| format!("{flag} {}", shell_word(value)))
+        });
         let faults = plan
             .texts()
             .into_iter()

@@ -16,7 +16,7 @@ mod sinks;
 mod unix;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use futures_util::future::try_join;
@@ -25,13 +25,14 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 pub use self::destination::{Access, Destination, Host};
 use self::dns::NameServer;
 use self::router::{Routed, Router};
+use crate::machine;
 use crate::message::CallId;
-use crate::routing::{Address, Answer, Question};
+use crate::routing::{Address, Answer, Question, Transport};
 use crate::supervisor_handle::SupervisorHandle;
 
 /// One trial's network, which all its captured commands share. See [`crate::Launch::network`].
 #[derive(Clone)]
-pub struct Network(Arc<Shared>);
+pub struct Network(Arc<Shared>, usize);
 
 struct Shared {
     router: Mutex<Router>,
@@ -42,23 +43,47 @@ struct Shared {
     first_allowed: OnceLock<Destination>,
 }
 
-type Asked = (Weak<SupervisorHandle>, CallId, Question);
+/// It begins with the number of the caller.
+type Asked = (usize, Weak<SupervisorHandle>, CallId, Question);
 
 impl Network {
     pub fn new() -> io::Result<Network> {
         let (asked, unanswered) = mpsc::unbounded_channel();
-        Ok(Network(Arc::new(Shared {
-            router: Mutex::default(),
-            name_server: NameServer::bind()?,
-            asked,
-            unanswered: unanswered.into(),
-            first_allowed: OnceLock::new(),
-        })))
+        Ok(Network(
+            Arc::new(Shared {
+                router: Mutex::default(),
+                name_server: NameServer::bind()?,
+                asked,
+                unanswered: unanswered.into(),
+                first_allowed: OnceLock::new(),
+            }),
+            0,
+        ))
+    }
+
+    /// The same network, for a command that the policy is to know by this number.
+    pub fn for_caller(&self, number: usize) -> Network {
+        Network(self.0.clone(), number)
+    }
+
+    /// The real address behind a TCP port of this machine, if it is the trial's own.
+    pub fn address_of(&self, port: u16) -> Option<SocketAddr> {
+        let address = (Ipv4Addr::LOCALHOST, port).into();
+        self.router().ports.find(Transport::Tcp, address)
+    }
+
+    /// What a program means by a name or an address that it has told to a proxy.
+    pub fn host_called(&self, name: &str) -> Host {
+        match name.parse() {
+            Ok(address) => self.router().names.host_at(address),
+            Err(_) if machine::is_called(name) => Host::ThisMachine,
+            Err(_) => Host::Name(name.to_owned()),
+        }
     }
 
     /// Answers the trial's programs, which wait whenever this is not polled. It ends only with an
     /// error. `policy` is asked at least once about each connection that would leave the trial.
-    pub async fn serve(&self, policy: impl FnMut(&Destination) -> Access) -> io::Error {
+    pub async fn serve(&self, policy: impl FnMut(usize, &Destination) -> Access) -> io::Error {
         let look_ups = |request: &[u8]| dns::reply(request, &mut self.router().names);
         let served = try_join(self.0.name_server.serve(look_ups), self.answer_all(policy)).await;
         served.err().unwrap_or(io::ErrorKind::BrokenPipe.into())
@@ -88,7 +113,10 @@ impl Network {
     pub(crate) fn take_questions(&self, handle: &Arc<SupervisorHandle>) {
         for (id, question) in handle.state().questions.drain(..) {
             // This cannot fail: `self` holds the receiver.
-            let _ = self.0.asked.send((Arc::downgrade(handle), id, question));
+            let _ = self
+                .0
+                .asked
+                .send((self.1, Arc::downgrade(handle), id, question));
         }
     }
 
@@ -96,15 +124,18 @@ impl Network {
         self.0.router.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn answer_all(&self, mut policy: impl FnMut(&Destination) -> Access) -> io::Result<()> {
+    async fn answer_all(
+        &self,
+        mut policy: impl FnMut(usize, &Destination) -> Access,
+    ) -> io::Result<()> {
         let mut unanswered = self.0.unanswered.lock().await;
-        while let Some((handle, id, question)) = unanswered.recv().await {
+        while let Some((caller, handle, id, question)) = unanswered.recv().await {
             // The harness's own want of ports or descriptors must not pass for the program's.
             let routed = self.router().route(question, &self.0.name_server)?;
             let answer = match routed {
                 Routed::Inside(answer) => answer,
                 Routed::Outside(destination) => {
-                    let access = policy(&destination);
+                    let access = policy(caller, &destination);
                     tracing::debug!(%destination, ?access, "a program connects");
                     self.grant(access, destination).await
                 }

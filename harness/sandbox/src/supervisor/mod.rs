@@ -17,9 +17,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, setsid};
 
 use self::trace::Tracer;
-use crate::message::{self, Chore, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
-use crate::removal::remove_dir;
-use crate::{backup, script_port, tree};
+use crate::message::{self, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
+use crate::{script_port, tree};
 
 /// A process in an uninterruptible wait, or one of another user, may never die.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
@@ -56,11 +55,7 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
             });
             tell(News::GroupGone);
             let _ = inbox.receive::<Order>(&control, Wait::Yes);
-            match chore {
-                Chore::Sweep { dirs, command } => sweep::sweep(&dirs, &command),
-                Chore::Undo { log } if backup::roll_back(log.as_ref()) => remove_dir(log.as_ref()),
-                Chore::Undo { .. } => {}
-            }
+            sweep::sweep(&chore.dirs, &chore.command);
         }
         _ => {}
     }

@@ -190,7 +190,7 @@ async fn serving<T>(
 ) -> T {
     tokio::select! {
         result = work => result,
-        error = network.serve(policy) => panic!("{error}"),
+        error = network.serve(|_, to| policy(to)) => panic!("{error}"),
     }
 }
 

@@ -42,6 +42,8 @@ pub enum Expected<'a> {
     /// The link's table names its protocol, whose handler is left to explain a foreign client.
     Declared(About),
     Any(&'a Registry),
+    /// The same, and what a client of any other protocol sends is thrown away.
+    AnyOrNone(&'a Registry),
 }
 
 pub enum Found {
@@ -53,6 +55,7 @@ pub enum Found {
         client: Box<dyn Stream>,
         /// The host that it asked for in a TLS handshake.
         server_name: Option<String>,
+        is_secured: bool,
     },
 }
 
@@ -89,7 +92,13 @@ impl Front<'_> {
         loop {
             let layer = match opening {
                 Some(Opening::Server) => self.likely().map(Layer::Protocol),
-                _ => self.next_layer(&mut client, handshake.as_ref()).await?,
+                _ => match self.next_layer(&mut client, handshake.as_ref()).await {
+                    Err(_) if matches!(self.expected, Expected::AnyOrNone(_)) => {
+                        sink(Box::new(client)).await;
+                        return Ok(Found::Nothing);
+                    }
+                    layer => layer?,
+                },
             };
             let proxy = match layer {
                 None => return Ok(Found::Nothing),
@@ -97,6 +106,7 @@ impl Front<'_> {
                     return Ok(Found::Client {
                         about,
                         client: Box::new(client),
+                        is_secured: handshake.is_some(),
                         server_name: handshake.and_then(|handshake| handshake.server_name),
                     });
                 }
@@ -134,14 +144,16 @@ impl Front<'_> {
     fn candidates(&self) -> Vec<About> {
         match self.expected {
             Expected::Declared(about) => vec![about],
-            Expected::Any(registry) => registry.0.iter().map(|known| known.about()).collect(),
+            Expected::Any(registry) | Expected::AnyOrNone(registry) => {
+                registry.0.iter().map(|known| known.about()).collect()
+            }
         }
     }
 
     fn declared(&self) -> Option<About> {
         match self.expected {
             Expected::Declared(about) => Some(about),
-            Expected::Any(_) => None,
+            Expected::Any(_) | Expected::AnyOrNone(_) => None,
         }
     }
 

@@ -6,12 +6,15 @@ use url::{Host, Url};
 
 use super::flaw::Flaw;
 use super::values::At;
+use crate::core::dialled::Dialled;
 
 pub struct Context<'a> {
     /// The scenario's folder.
     pub dir: &'a Path,
     pub services: Vec<&'a str>,
     pub allow_remote: bool,
+    /// For an automatic link: where its client connected, and whether with TLS.
+    pub stands_in_for: Option<(&'a Dialled, bool)>,
 }
 
 impl Context<'_> {

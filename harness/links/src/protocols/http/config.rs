@@ -60,8 +60,6 @@ pub struct Config {
     pub recording: Option<Arc<RecordedHosts>>,
     /// Is given each exchange with the upstream.
     pub recorder: Option<Recorder>,
-    /// It stands for a host in `ignore`: it answers `200 {}`, and has no points and no effects.
-    pub ignored: bool,
     /// A baseline that fails shows the routes that its scenario file may lack.
     pub suggests_routes: bool,
     /// The `host` to suggest with them, for a link that the scenario does not declare.

@@ -25,13 +25,10 @@ impl Link {
     /// Serves one connection until either side closes it. Without an upstream the link is a stub.
     pub async fn serve<U: Upstream>(
         &self,
-        mut gate: Gate,
+        gate: Gate,
         client: impl Stream,
         upstream: Option<&U>,
     ) -> io::Result<()> {
-        if self.0.config.ignored {
-            gate.caller.process = None;
-        }
         let mut client = Wire::new(client);
         let mut server: Option<Wire<U::Stream>> = None;
         // An HTTP client may open a connection long before it needs it, so silence is only noted.

@@ -48,7 +48,7 @@ pub use self::har::read_recording;
 pub use self::link::Link;
 pub use self::pattern::Pattern;
 #[cfg(feature = "live")]
-pub(crate) use self::protocol::HttpProtocol;
+pub use self::protocol::HttpProtocol;
 pub use self::recorder::Recorder;
 pub use self::recording::RecordedHosts;
 pub use self::reply::{Body, Reply};

@@ -2,8 +2,10 @@
 
 use std::io;
 
+use super::recorder::Recorder;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+use toml::Spanned;
 use toml::de::ValueDeserializer;
 
 use super::config::Config;
@@ -14,7 +16,10 @@ use crate::{
     About, Accepted, Counted, Handler, LinkSpec, LocalFuture, Match, Opening, Protocol, Recognition,
 };
 
-pub(crate) struct HttpProtocol;
+pub struct HttpProtocol {
+    /// With one, automatic links lead to the real servers, and it hears what they say.
+    pub recorder: Option<Recorder>,
+}
 
 impl Protocol for HttpProtocol {
     fn about(&self) -> About {
@@ -39,8 +44,17 @@ impl Protocol for HttpProtocol {
     }
 
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
-        let table = Http::deserialize(table)?;
-        let (config, server) = table.link(context)?;
+        let mut table = Http::deserialize(table)?;
+        let recorded = context.stands_in_for.filter(|_| self.recorder.is_some());
+        if let Some((dialled, is_secured)) = recorded.filter(|(dialled, _)| dialled.port != 0) {
+            let scheme = if is_secured { "https" } else { "http" };
+            table.upstream = Some(Spanned::new(0..0, format!("{scheme}://{dialled}")).into());
+        }
+        let (mut config, server) = table.link(context)?;
+        config.automatic_host = context
+            .stands_in_for
+            .map(|(dialled, _)| dialled.host.clone());
+        config.recorder = self.recorder.clone();
         let names_effects = config.routes.iter().any(|route| route.effect.is_some());
         let start = move |counted| {
             Link::new(Config {

@@ -13,9 +13,6 @@ use crate::{Gate, Ticket};
 
 /// Acts on a request that has been read to its end.
 pub(super) fn answer(link: &LinkState, request: &Request, ticket: &Ticket) -> Reply {
-    if link.config.ignored {
-        return Reply::default();
-    }
     let streamed = request.body.outline.hash();
     let calls = request.calls.iter();
     let calls = calls.map(|call| (&call.routed, call.contents(&request.head, streamed)));

@@ -24,7 +24,7 @@ use crate::table::{At, Context, FlagOr, Flaw, Json, Parsed, Tables, Word};
 #[serde(deny_unknown_fields)]
 pub(super) struct Http {
     /// A URL or a service's name. Without it the link is a stub.
-    upstream: Option<At<String>>,
+    pub upstream: Option<At<String>>,
     /// A HAR file, from the scenario's folder, which answers in the server's place.
     recording: Option<At<String>>,
     /// Operations that are reads, such as "POST /oauth/token".

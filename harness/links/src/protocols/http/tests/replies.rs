@@ -148,21 +148,6 @@ async fn events_are_a_stream_that_a_cut_ends_in_the_middle() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn an_ignored_host_answers_anything_and_leaves_no_trace() {
-    let bench = Bench::stub("").with(Config {
-        ignored: true,
-        ..Config::default()
-    });
-    for body in ["a=1", "a=2", &format!("[{}]", rpc(1, "log", "[]"))] {
-        assert_eq!(
-            bench.ask(&post("/a", "Idempotency-Key: k\r\n", body)).await,
-            EMPTY_OK
-        );
-    }
-    assert!(bench.trace().events.is_empty());
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_route_is_suggested_once_for_each_operation_that_has_none() {
     let bench = Bench::stub("").with(Config {
         suggests_routes: true,

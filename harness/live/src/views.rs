@@ -1,0 +1,124 @@
+//! The files that a scenario's trials start from, and the view that each gets of them. The user's own
+//! files are only ever read.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use atmostonce_links::tls::trust;
+use atmostonce_sandbox::{Layout, Substitute, View};
+use atmostonce_scenario::Scenario;
+
+use crate::session::Session;
+
+/// Folders that hold only what a compiler would make again. What the first baseline puts there is
+/// kept, or every trial would compile the program.
+const CACHES: [&str; 3] = ["__pycache__", "go-build", "target"];
+
+pub(crate) struct Views {
+    /// `None` if trials work on the real files.
+    origin: Mutex<Option<View>>,
+    dir: PathBuf,
+    count: AtomicU64,
+}
+
+/// One trial's view. What it wrote goes with it, unless it is kept.
+pub(crate) struct TrialView(Option<View>);
+
+impl Views {
+    pub fn new(session: &Session, scenario: &Scenario) -> io::Result<Views> {
+        let dir = tempfile::TempDir::with_prefix_in("views-", session.scratch())?.keep();
+        // Faults in files would damage them, so those need a view even with no sandbox.
+        let is_needed = scenario.sandbox.is_some() || !scenario.folders.is_empty();
+        let origin = is_needed.then(|| View::new(&dir.join("origin"), &layout(session, scenario)?));
+        Ok(Views {
+            origin: Mutex::new(origin.transpose()?),
+            dir,
+            count: AtomicU64::new(0),
+        })
+    }
+
+    pub fn branch(&self) -> io::Result<TrialView> {
+        let dir = self
+            .dir
+            .join(self.count.fetch_add(1, Ordering::Relaxed).to_string());
+        let view = self.origin().as_ref().map(|origin| origin.branch(&dir));
+        view.transpose().map(TrialView)
+    }
+
+    /// Later trials start from all that this one wrote.
+    pub fn keep(&self, mut view: TrialView) {
+        if let Some(view) = view.0.take() {
+            *self.origin() = Some(view);
+        }
+    }
+
+    pub fn keep_caches(&self, view: TrialView) -> io::Result<()> {
+        view.get().map_or(Ok(()), |view| view.keep_only(&CACHES))?;
+        self.keep(view);
+        Ok(())
+    }
+
+    fn origin(&self) -> MutexGuard<'_, Option<View>> {
+        self.origin.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl TrialView {
+    pub fn get(&self) -> Option<&View> {
+        self.0.as_ref()
+    }
+}
+
+impl Drop for TrialView {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(View::discard);
+    }
+}
+
+/// All is private but the temporary folder and what is allowed. A project may be in the temporary
+/// folder, or be that folder.
+fn layout(session: &Session, scenario: &Scenario) -> io::Result<Layout> {
+    let cwds = scenario.jobs.iter().map(|job| &job.cwd);
+    let cwds = cwds.chain(scenario.services.iter().map(|service| &service.cwd));
+    let written = cwds
+        .flatten()
+        .chain(scenario.folders.iter().map(|(_, path)| path));
+    let mut private = vec![
+        PathBuf::from("/"),
+        scenario.dir.clone(),
+        std::env::current_dir()?,
+    ];
+    private.extend(written.map(|path| scenario.path(path, session.scratch())));
+    private.retain(|folder| !folder.starts_with(session.scratch()));
+    let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let mut shared = vec![PathBuf::from("/tmp"), std::env::temp_dir()];
+    shared.retain(|folder| private.iter().all(|own| real(own) != real(folder)));
+    shared.push(session.scratch().to_owned());
+    let mut layout = Layout {
+        private,
+        shared,
+        ..Layout::default()
+    };
+    if let Some(sandbox) = &scenario.sandbox {
+        let allowed = sandbox
+            .allowed()
+            .iter()
+            .filter(|place| place.host.starts_with('/'));
+        layout
+            .shared
+            .extend(allowed.map(|place| PathBuf::from(&place.host)));
+        layout.authority = Some(session.authority.pem().into_bytes());
+        let substitute = |file: trust::TrustFile| Substitute {
+            name: file.name.into(),
+            content: file.content,
+            even_if_missing: file.even_if_missing,
+        };
+        layout.substitutes = trust::files(&session.authority)
+            .into_iter()
+            .map(substitute)
+            .collect();
+    }
+    Ok(layout)
+}
