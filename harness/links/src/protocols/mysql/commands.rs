@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::io;
 
+use super::dialect::DIALECT;
 use super::handshake::Flags;
 use super::packet::{self, FULL, Fields, HEADER, Payload};
 use super::parameters::{Parameters, query_text};
 use super::replies::{AUTOCOMMIT, IN_TRANSACTION, NO_BACKSLASH_ESCAPES, News, Next};
 use crate::core::relay::{Queue, Values, hash};
-use crate::protocols::sql::{Catalog, Dialect, Replica, Session, Statement};
+use crate::protocols::sql::{Catalog, Replica, Session, Statement};
 
 const QUIT: u8 = 0x01;
 pub(super) const QUERY: u8 = 0x03;
@@ -52,7 +53,7 @@ pub(super) struct Commands {
 
 impl Commands {
     pub fn new(catalog: Catalog) -> Self {
-        let session = Session::new(Dialect::Mysql, catalog);
+        let session = Session::new(DIALECT, catalog);
         Commands {
             session,
             prepared: HashMap::new(),
@@ -142,7 +143,7 @@ impl Commands {
         match news {
             News::Status(status) => {
                 self.status = status;
-                self.session.parser.backslashes = status & NO_BACKSLASH_ESCAPES == 0;
+                self.session.parser.syntax.backslashes = status & NO_BACKSLASH_ESCAPES == 0;
             }
             // An error carries no status, and this is the one that ends a transaction.
             News::Error(DEADLOCK) => self.status &= !IN_TRANSACTION,

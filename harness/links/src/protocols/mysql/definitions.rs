@@ -1,6 +1,7 @@
 //! Asks the server what the user has defined.
 
-use crate::protocols::sql::{Catalog, Dialect};
+use super::dialect::DIALECT;
+use crate::protocols::sql::Catalog;
 
 /// Learns a database's routines and views. `query` gives the rows of any number of queries, as
 /// text.
@@ -29,5 +30,5 @@ pub async fn catalog<E>(
                 .filter_map(|row| row.into_iter().nth(2)?),
         );
     }
-    Ok(Catalog::of(definitions, Dialect::Mysql))
+    Ok(Catalog::of(definitions, DIALECT))
 }

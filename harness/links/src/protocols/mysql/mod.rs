@@ -2,6 +2,7 @@
 
 mod commands;
 mod definitions;
+pub(super) mod dialect;
 mod handshake;
 mod packet;
 mod parameters;

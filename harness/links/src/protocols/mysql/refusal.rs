@@ -6,12 +6,13 @@
 use std::io;
 
 use super::commands::{DEADLOCK, QUERY, RESET};
+use super::dialect::redirect;
 use super::packet::HEADER;
 use super::parameters::query_text;
 use super::replies::Next;
 use super::{Mysql, Showing, packet};
 use crate::core::relay::{Codec, Queue, Refusal};
-use crate::protocols::sql::{Moment, Procedure, Replica, Target, Unit, redirect};
+use crate::protocols::sql::{Moment, Procedure, Replica, Target, Unit};
 
 /// Spelled out, since `completion_type` changes what the bare words do.
 const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";

@@ -1,5 +1,6 @@
 //! The Postgres link: version 3 of the frontend/backend protocol.
 
+pub(super) mod dialect;
 mod message;
 mod parameters;
 mod refusal;
@@ -21,7 +22,7 @@ use self::requests::{Place, Requests};
 use self::startup::Startup;
 use crate::core::relay::{self, Awaits, Codec, Queue, Refusal, Request, Unspoken};
 pub use crate::protocols::sql::Catalog;
-use crate::protocols::sql::{Dialect, Moment, Unit};
+use crate::protocols::sql::{Moment, Unit};
 use crate::{Gate, Stream, Upstream};
 
 pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
@@ -45,7 +46,7 @@ pub async fn catalog<E>(
     let rows = query(include_str!("definitions.sql")).await?;
     Ok(Catalog::of(
         rows.into_iter().flatten().flatten(),
-        Dialect::Postgres,
+        dialect::DIALECT,
     ))
 }
 
@@ -211,7 +212,7 @@ impl Codec for Postgres {
                 tag: b'S', head, ..
             } => {
                 if let Some(value) = head.strip_prefix(b"standard_conforming_strings\0") {
-                    self.requests.session.parser.backslashes = value == b"off\0";
+                    self.requests.session.parser.syntax.backslashes = value == b"off\0";
                 }
             }
             _ => {}

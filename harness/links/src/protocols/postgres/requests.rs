@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::dialect::DIALECT;
 use super::message::{HEADER, Message, string};
 use super::parameters;
 use super::replies::{End, Expected};
 use crate::core::relay::Values;
-use crate::protocols::sql::{Catalog, Dialect, Replica, Session, Statement, Unit};
+use crate::protocols::sql::{Catalog, Replica, Session, Statement, Unit};
 
 pub(super) const TAGS: &[u8] = b"BCDEFHPQSXcdfp";
 const SYNC: &[u8] = b"S\0\0\0\x04";
@@ -54,7 +55,7 @@ const START: Place = Place {
 impl Requests {
     pub fn new(catalog: Catalog) -> Self {
         Requests {
-            session: Session::new(Dialect::Postgres, catalog),
+            session: Session::new(DIALECT, catalog),
             portals: HashMap::new(),
             next: START,
         }

@@ -7,15 +7,17 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::builtin::{self, Function};
+use atmostonce_sql::{Lexer, Token};
+
+use super::dialect::Dialect;
+use super::kinds::Function;
+use super::naming::created;
+use super::path::Path;
 use super::procedure::Procedure;
-use super::token::{Dialect, Path, Token, Tokens};
 
 const OPEN: Token = Token::Symbol(b'(');
-const WRITES: [&str; 14] = [
-    "insert", "update", "delete", "replace", "merge", "truncate", "create", "alter", "drop",
-    "rename", "refresh", "copy", "notify", "execute",
-];
+const WRITES: &str = "insert update delete replace merge truncate create alter drop rename \
+    refresh copy notify execute";
 
 /// One database's definitions, shared by its connections.
 #[derive(Clone, Default)]
@@ -60,18 +62,17 @@ pub(super) struct Conduct {
 }
 
 impl Catalog {
-    pub(crate) fn of(definitions: impl IntoIterator<Item = String>, dialect: Dialect) -> Catalog {
+    pub(crate) fn of(definitions: impl IntoIterator<Item = String>, dialect: &Dialect) -> Catalog {
         let catalog = Catalog::default();
         for text in definitions {
-            let tokens: Vec<_> =
-                Tokens::new(text.as_bytes(), dialect, dialect == Dialect::Mysql).collect();
+            let tokens: Vec<_> = Lexer::new(text.as_bytes(), dialect.syntax).collect();
             catalog.learn(text.as_bytes(), &tokens, dialect);
         }
         catalog
     }
 
     /// Takes note of what this statement defines, if anything.
-    pub(super) fn learn(&self, text: &[u8], tokens: &[Token], dialect: Dialect) {
+    pub(super) fn learn(&self, text: &[u8], tokens: &[Token], dialect: &Dialect) {
         let Some((what, rest)) = created(tokens) else {
             return;
         };
@@ -93,10 +94,8 @@ impl Catalog {
             .entry((class, name.lowercase()))
             .or_default()
             .push(body);
-        if let Some(procedure) = what
-            .is("procedure")
-            .then(|| Procedure::read(text, dialect))
-            .flatten()
+        if what.is("procedure")
+            && let Some(procedure) = Procedure::read(text, dialect)
         {
             definitions
                 .procedures
@@ -114,11 +113,11 @@ impl Catalog {
         Some(definitions.conduct(definitions.named.get(&(class, name.lowercase()))?))
     }
 
-    /// Of Postgres's DO.
-    pub(super) fn conduct_of_block(&self, tokens: &[Token]) -> Conduct {
+    /// Of the code in a DO.
+    pub(super) fn conduct_of_block(&self, tokens: &[Token], dialect: &Dialect) -> Conduct {
         self.0
             .borrow()
-            .conduct(&[Body::of_routine(tokens, Dialect::Postgres)])
+            .conduct(&[Body::of_routine(tokens, dialect)])
     }
 
     /// The function behind an operator of this statement that may write.
@@ -152,19 +151,13 @@ impl Definitions {
             conduct.writes |= body.writes > 0;
             conduct.commits |= body.commits > 0;
             steps += body.writes + body.commits + usize::from(body.repeats);
-            for name in body
-                .mentions
-                .iter()
-                .cloned()
-                .chain(self.behind_operators(&body.symbols))
-            {
-                due.extend(
-                    self.named
-                        .get(&name)
-                        .filter(|_| seen.insert(name))
-                        .into_iter()
-                        .flatten(),
-                );
+            let operators = self.behind_operators(&body.symbols);
+            for name in body.mentions.iter().cloned().chain(operators) {
+                if let Some(bodies) = self.named.get(&name)
+                    && seen.insert(name)
+                {
+                    due.extend(bodies);
+                }
             }
         }
         Conduct {
@@ -191,7 +184,7 @@ impl Definitions {
 }
 
 impl Body {
-    fn of_query(tokens: &[Token], dialect: Dialect) -> Body {
+    fn of_query(tokens: &[Token], dialect: &Dialect) -> Body {
         let mut body = Body {
             symbols: symbols(tokens),
             ..Body::default()
@@ -202,27 +195,23 @@ impl Body {
             };
             let is_called = tokens.get(at + path.length) == Some(&OPEN)
                 || (at > 0 && tokens[at - 1].is("call"));
-            body.writes +=
-                usize::from(is_called && builtin::function(path, dialect) == Function::Writes);
-            body.mentions.insert((
-                if is_called {
-                    Class::Routine
-                } else {
-                    Class::View
-                },
-                path.lowercase(),
-            ));
+            body.writes += usize::from(is_called && dialect.function(path) == Function::Writes);
+            let class = if is_called {
+                Class::Routine
+            } else {
+                Class::View
+            };
+            body.mentions.insert((class, path.lowercase()));
         }
         body
     }
 
-    fn of_routine(header: &[Token], dialect: Dialect) -> Body {
+    fn of_routine(header: &[Token], dialect: &Dialect) -> Body {
         let mut tokens = Vec::new();
         for token in header {
             match token {
-                // Postgres's code is written as a string.
-                Token::Value(code) if dialect == Dialect::Postgres => {
-                    tokens.extend(Tokens::new(code, dialect, false))
+                Token::Value(code) if dialect.code_is_quoted => {
+                    tokens.extend(Lexer::new(code, dialect.syntax))
                 }
                 other => tokens.push(*other),
             }
@@ -231,12 +220,12 @@ impl Body {
         for (at, token) in tokens.iter().enumerate() {
             // `replace(a, b, c)` and its like are functions.
             let is_function = !token.is("execute") && tokens.get(at + 1) == Some(&OPEN);
-            body.writes += usize::from(token.is_any(&WRITES) && !is_function);
+            body.writes += usize::from(token.is_in(WRITES) && !is_function);
             body.commits += usize::from(token.is("commit"));
             body.repeats |= token.is_any(&["loop", "while", "repeat", "call"]);
         }
         let is_foreign =
-            |pair: &[Token]| pair[0].is("language") && !pair[1].is_any(&["sql", "plpgsql"]);
+            |pair: &[Token]| pair[0].is("language") && !pair[1].is_any(dialect.languages);
         if header.windows(2).any(is_foreign)
             && !header
                 .iter()
@@ -246,32 +235,6 @@ impl Body {
         }
         body
     }
-}
-
-/// The word that says what a CREATE statement makes, and what follows it and any IF NOT EXISTS.
-pub(super) fn created<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Token<'a>, &'t [Token<'a>])> {
-    const OBJECTS: [&str; 8] = [
-        "function",
-        "procedure",
-        "view",
-        "operator",
-        "trigger",
-        "event",
-        "table",
-        "index",
-    ];
-    // MySQL's definer and algorithm come first, and are shorter than this.
-    const LATEST: usize = 20;
-    tokens.first().filter(|first| first.is("create"))?;
-    let at = tokens
-        .iter()
-        .take(LATEST)
-        .position(|token| token.is_any(&OBJECTS))?;
-    let has_condition = tokens.get(at + 1).is_some_and(|token| token.is("if"));
-    Some((
-        tokens[at],
-        tokens.get(at + if has_condition { 4 } else { 1 }..)?,
-    ))
 }
 
 /// Reads `<+> (function = pay, ...)`.

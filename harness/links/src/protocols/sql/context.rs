@@ -3,8 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use super::statement::Kind;
-use super::token::{Path, Token};
+use atmostonce_sql::Token;
+
+use super::kinds::StatementKind;
+use super::path::Path;
 use crate::core::relay::Values;
 
 /// More variables than this are forgotten.
@@ -16,19 +18,19 @@ pub(super) struct ContextUse {
     /// It sets the schema, the role, or a setting of the user's such as `app.tenant`, to these
     /// words.
     scope: Option<(String, Values)>,
-    /// MySQL's `@name`.
+    /// Each `@name`.
     variables: Vec<String>,
 }
 
 impl ContextUse {
-    pub fn of(tokens: &[Token], kind: Kind) -> ContextUse {
+    pub fn of(tokens: &[Token], kind: StatementKind) -> ContextUse {
         let at_signs = tokens.split(|token| *token == Token::Symbol(b'@')).skip(1);
         let variables = at_signs
             .filter_map(Path::read)
             .map(Path::lowercase)
             .collect();
         let scope = setting(tokens)
-            .filter(|_| kind == Kind::Setup)
+            .filter(|_| kind == StatementKind::Setup)
             .map(|setting| {
                 let mut values = Values::default();
                 tokens
@@ -46,16 +48,12 @@ fn setting(tokens: &[Token]) -> Option<String> {
         |name: &String| name.contains('.') || ["search_path", "schema", "role"].contains(&&**name);
     let name = match tokens {
         [verb, rest @ ..] if verb.is("set") => {
-            let path = Path::read(
-                &rest[rest
-                    .iter()
-                    .position(|token| !token.is_any(&["local", "session"]))?..],
-            )?;
-            format!(
-                "{}{}",
-                if path.schema.is_some() { "." } else { "" },
-                path.lowercase()
-            )
+            let start = rest
+                .iter()
+                .position(|token| !token.is_in("local session"))?;
+            let path = Path::read(&rest[start..])?;
+            let dot = if path.schema.is_some() { "." } else { "" };
+            format!("{dot}{}", path.lowercase())
         }
         _ => match tokens[tokens.iter().position(|token| token.is("set_config"))?..] {
             [_, _, Token::Value(name), ..] => String::from_utf8_lossy(name).into_owned(),

@@ -1,7 +1,7 @@
-//! Names SQL for the Postgres and MySQL links.
+//! Names SQL for the links of SQL servers, each of which declares its [`Dialect`].
 //!
 //! ```text
-//! text ──token──▶ tokens ──parser──▶ statements ──session──▶ one unit: a point, or none
+//! text ──lexer──▶ tokens ──parser──▶ statements ──session──▶ one unit: a point, or none
 //! ```
 //!
 //! There is no grammar here. Whatever the server accepts must get a name, so statements are told
@@ -9,32 +9,32 @@
 //! the words do not show, such as a view that writes, the `catalog` knows from the server's own
 //! definitions.
 
-mod builtin;
 mod catalog;
-mod commits;
 mod context;
+mod dialect;
+mod kinds;
 mod naming;
 mod parser;
+mod path;
 mod procedure;
 mod protocol;
 mod query;
-mod replica;
 mod session;
 mod statement;
 #[cfg(test)]
 mod tests;
-mod token;
 mod unit;
 
 pub(crate) use self::protocol::SqlProtocol;
 
 use atmostonce_model::{Capabilities, Capability};
 pub use catalog::Catalog;
-pub(crate) use procedure::{Procedure, redirect};
-pub(crate) use replica::Replica;
+pub(crate) use dialect::{Dialect, Words, words};
+pub(crate) use kinds::{Commits, Function, Replica};
+pub(crate) use path::Path;
+pub(crate) use procedure::Procedure;
 pub(crate) use session::Session;
 pub(crate) use statement::Statement;
-pub(crate) use token::Dialect;
 pub(crate) use unit::{Moment, Target, Unit};
 
 pub(crate) const CAPABILITIES: Capabilities = Capabilities {

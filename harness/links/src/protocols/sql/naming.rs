@@ -1,54 +1,41 @@
-//! Names a statement from its words.
+//! Names a statement from its words alone. A query is named for what it touches, by `query`.
 
-use super::query;
-use super::statement::Kind;
-use super::token::{Dialect, Path, Token};
+use atmostonce_sql::Token;
+
+use super::dialect::Dialect;
+use super::kinds::StatementKind;
+use super::path::Path;
 
 pub(super) enum Named {
     /// It is named for what it touches.
     Query,
-    Other(Kind, String),
+    Other(StatementKind, String),
 }
 
 /// Words between a verb and the name of what it acts on.
-const FILLERS: [&str; 11] = [
-    "into",
-    "from",
-    "only",
-    "table",
-    "ignore",
-    "low_priority",
-    "high_priority",
-    "delayed",
-    "if",
-    "not",
-    "exists",
-];
+const FILLERS: &str = "into from only table ignore low_priority high_priority delayed if not \
+    exists";
 
-pub(super) fn classify(tokens: &[Token], dialect: Dialect) -> Named {
-    let mysql = dialect == Dialect::Mysql;
-    match tokens {
-        [verb, ..] if verb.is_any(&["select", "values", "table", "with", "declare"]) => {
-            Named::Query
-        }
-        // MySQL's SET can commit, and can hold a query or a call.
-        [verb, ..] if mysql && verb.is("set") && autocommit(tokens) == Some(true) => {
-            Named::Other(Kind::Autocommit, "COMMIT".to_owned())
-        }
-        [verb, ..] if mysql && verb.is_any(&["do", "set"]) => Named::Query,
-        _ => {
-            let (kind, name) = command(tokens, dialect);
-            Named::Other(kind, name)
-        }
+pub(super) fn classify(tokens: &[Token], dialect: &Dialect) -> Named {
+    let is_query = |verb: &Token| {
+        verb.is_in("select values table with declare") || verb.is_any(dialect.query_verbs)
+    };
+    if (dialect.autocommit)(tokens) == Some(true) {
+        Named::Other(StatementKind::Autocommit, "COMMIT".to_owned())
+    } else if tokens.first().is_some_and(is_query) {
+        Named::Query
+    } else {
+        let (kind, name) = command(tokens, dialect);
+        Named::Other(kind, name)
     }
 }
 
-fn command(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
+fn command(tokens: &[Token], dialect: &Dialect) -> (StatementKind, String) {
     let Some((&Token::Word(verb), rest)) = tokens.split_first() else {
         return if tokens.is_empty() {
-            (Kind::Setup, String::new())
+            (StatementKind::Setup, String::new())
         } else {
-            (Kind::Write, "SQL".to_owned())
+            (StatementKind::Write, "SQL".to_owned())
         };
     };
     let verb = upper(verb);
@@ -69,32 +56,32 @@ fn command(tokens: &[Token], dialect: Dialect) -> (Kind, String) {
         "LOAD" if has("into") => write(&verb, after("into"), dialect),
         "COPY" => copy(rest, dialect),
         "CREATE" | "ALTER" | "DROP" if !next_is("prepare") => definition(&verb, rest, dialect),
-        "BEGIN" => plain(Kind::Begin, "BEGIN"),
-        "START" if next_is("transaction") => plain(Kind::Begin, "BEGIN"),
-        "COMMIT" | "ROLLBACK" if next_is("prepared") => (Kind::Write, format!("{verb} PREPARED")),
-        "PREPARE" if next_is("transaction") && !has("as") => {
-            plain(Kind::Commit, "PREPARE TRANSACTION")
+        "BEGIN" => plain(StatementKind::Begin, "BEGIN"),
+        "START" if next_is("transaction") => plain(StatementKind::Begin, "BEGIN"),
+        "COMMIT" | "ROLLBACK" if next_is("prepared") => {
+            (StatementKind::Write, format!("{verb} PREPARED"))
         }
-        "XA" if next_is("commit") => plain(Kind::Write, "XA COMMIT"),
-        "COMMIT" | "END" => plain(Kind::Commit, "COMMIT"),
-        "ROLLBACK" if has("to") => plain(Kind::Savepoint, "ROLLBACK TO"),
-        "ROLLBACK" | "ABORT" => plain(Kind::Rollback, "ROLLBACK"),
-        "SAVEPOINT" | "RELEASE" => (Kind::Savepoint, verb),
-        "FETCH" | "MOVE" | "HANDLER" | "EXPLAIN" => (Kind::Read, verb),
+        "PREPARE" if next_is("transaction") && !has("as") => {
+            plain(StatementKind::Commit, "PREPARE TRANSACTION")
+        }
+        "XA" if next_is("commit") => plain(StatementKind::Write, "XA COMMIT"),
+        "COMMIT" | "END" => plain(StatementKind::Commit, "COMMIT"),
+        "ROLLBACK" if has("to") => plain(StatementKind::Savepoint, "ROLLBACK TO"),
+        "ROLLBACK" | "ABORT" => plain(StatementKind::Rollback, "ROLLBACK"),
+        "SAVEPOINT" | "RELEASE" => (StatementKind::Savepoint, verb),
+        "FETCH" | "MOVE" | "HANDLER" | "EXPLAIN" => (StatementKind::Read, verb),
         "SET" | "SHOW" | "RESET" | "DISCARD" | "PREPARE" | "DEALLOCATE" | "DROP" | "CLOSE"
         | "LISTEN" | "UNLISTEN" | "USE" | "DESCRIBE" | "DESC" | "HELP" | "KILL"
-        | "IDENTIFY_SYSTEM" | "START_REPLICATION" => (Kind::Setup, verb),
-        _ => (Kind::Write, verb),
+        | "IDENTIFY_SYSTEM" | "START_REPLICATION" => (StatementKind::Setup, verb),
+        _ => (StatementKind::Write, verb),
     }
 }
 
 /// The statement that runs, without what is wrapped around it.
 pub(super) fn unwrapped<'t, 'a>(mut tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
-    const VERBS: [&str; 8] = [
-        "select", "with", "insert", "update", "delete", "merge", "create", "execute",
-    ];
+    const VERBS: &str = "select with insert update delete merge create execute";
     if tokens.first().is_some_and(|token| token.is("explain"))
-        && let Some(at) = tokens.iter().position(|token| token.is_any(&VERBS))
+        && let Some(at) = tokens.iter().position(|token| token.is_in(VERBS))
         && tokens[..at]
             .iter()
             .any(|token| token.is_any(&["analyze", "analyse"]))
@@ -111,7 +98,7 @@ pub(super) fn unwrapped<'t, 'a>(mut tokens: &'t [Token<'a>]) -> &'t [Token<'a>] 
         tokens = rest;
     }
     match tokens.first() {
-        Some(first) if first.is("with") => &tokens[query::first_write(tokens).unwrap_or(0)..],
+        Some(first) if first.is("with") => &tokens[first_write(tokens).unwrap_or(0)..],
         _ => tokens,
     }
 }
@@ -127,8 +114,8 @@ fn upper(word: &[u8]) -> String {
     word.iter().take(32).map(plain).collect()
 }
 
-pub(super) fn name(verb: &str, object: Option<Path>, dialect: Dialect) -> String {
-    match object.map(|object| object.shown(dialect)) {
+pub(super) fn name(verb: &str, object: Option<Path>, dialect: &Dialect) -> String {
+    match object.map(|object| object.shown(dialect.syntax)) {
         Some(object) if !object.is_empty() => format!("{verb} {object}"),
         _ => verb.to_owned(),
     }
@@ -137,51 +124,73 @@ pub(super) fn name(verb: &str, object: Option<Path>, dialect: Dialect) -> String
 fn object<'a>(tokens: &[Token<'a>]) -> Option<Path<'a>> {
     let start = tokens
         .iter()
-        .position(|token| !token.is_any(&FILLERS) && *token != Token::Symbol(b'('))?;
+        .position(|token| !token.is_in(FILLERS) && *token != Token::Symbol(b'('))?;
     Path::read(&tokens[start..])
 }
 
-fn write(verb: &str, rest: &[Token], dialect: Dialect) -> (Kind, String) {
-    (Kind::Write, name(verb, object(rest), dialect))
+fn write(verb: &str, rest: &[Token], dialect: &Dialect) -> (StatementKind, String) {
+    (StatementKind::Write, name(verb, object(rest), dialect))
 }
 
-fn copy(rest: &[Token], dialect: Dialect) -> (Kind, String) {
+fn copy(rest: &[Token], dialect: &Dialect) -> (StatementKind, String) {
     let direction = rest.iter().find(|token| token.is_any(&["from", "to"]));
     let kind = if direction.is_some_and(|token| token.is("to")) {
-        Kind::Read
+        StatementKind::Read
     } else {
-        Kind::Write
+        StatementKind::Write
     };
     (kind, name("COPY", object(rest), dialect))
 }
 
 /// `CREATE TABLE orders`, or `CREATE INDEX`: only a table's name is sure not to be generated.
-fn definition(verb: &str, rest: &[Token], dialect: Dialect) -> (Kind, String) {
-    const MODIFIERS: [&str; 9] = [
-        "or",
-        "replace",
-        "temp",
-        "temporary",
-        "unlogged",
-        "global",
-        "local",
-        "unique",
-        "materialized",
-    ];
-    let Some(at) = rest.iter().position(|token| !token.is_any(&MODIFIERS)) else {
-        return (Kind::Write, verb.to_owned());
+fn definition(verb: &str, rest: &[Token], dialect: &Dialect) -> (StatementKind, String) {
+    const MODIFIERS: &str = "or replace temp temporary unlogged global local unique materialized";
+    let Some(at) = rest.iter().position(|token| !token.is_in(MODIFIERS)) else {
+        return (StatementKind::Write, verb.to_owned());
     };
     match rest[at] {
         what if what.is("table") => write(&format!("{verb} TABLE"), &rest[at..], dialect),
-        Token::Word(what) => (Kind::Write, format!("{verb} {}", upper(what))),
-        _ => (Kind::Write, verb.to_owned()),
+        Token::Word(what) => (StatementKind::Write, format!("{verb} {}", upper(what))),
+        _ => (StatementKind::Write, verb.to_owned()),
     }
 }
 
-/// What MySQL's SET sets `autocommit` to.
-pub(super) fn autocommit(tokens: &[Token]) -> Option<bool> {
-    let value = tokens
-        .windows(3)
-        .find(|window| window[0].is("autocommit") && window[1] == Token::Symbol(b'='))?[2];
-    Some(value == Token::Value(b"1") || value.is_any(&["on", "true"]))
+/// Where the first INSERT, UPDATE, DELETE or MERGE of a `WITH` statement starts: in a part, or
+/// after the parts.
+fn first_write(tokens: &[Token]) -> Option<usize> {
+    let starts = |window: &[Token]| {
+        matches!(window[0], Token::Symbol(b'(' | b')'))
+            && window[1].is_any(&["insert", "update", "delete", "merge"])
+            && window[2].name().is_some()
+    };
+    tokens.windows(3).position(starts).map(|at| at + 1)
+}
+
+/// The word that says what a CREATE statement makes, and what follows it and any IF NOT EXISTS.
+pub(super) fn created<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<(Token<'a>, &'t [Token<'a>])> {
+    const OBJECTS: &str = "function procedure view operator trigger event table index";
+    // A definer and an algorithm may come first, and are shorter than this.
+    const LATEST: usize = 20;
+    tokens.first().filter(|first| first.is("create"))?;
+    let at = tokens
+        .iter()
+        .take(LATEST)
+        .position(|token| token.is_in(OBJECTS))?;
+    let has_condition = tokens.get(at + 1).is_some_and(|token| token.is("if"));
+    Some((
+        tokens[at],
+        tokens.get(at + if has_condition { 4 } else { 1 }..)?,
+    ))
+}
+
+/// A prepared transaction has been promised its commit, and the other statements here wait for no
+/// lock.
+pub(super) fn cannot_conflict(tokens: &[Token]) -> bool {
+    let [verb, next, rest @ ..] = tokens else {
+        return false;
+    };
+    let is_one_phase = rest.last().is_some_and(|last| last.is("phase"));
+    (verb.is_any(&["commit", "rollback"]) && next.is("prepared"))
+        || (verb.is("xa") && !next.is("prepare") && !is_one_phase)
+        || verb.is_any(&["unlock", "notify"])
 }

@@ -3,32 +3,33 @@
 
 use std::collections::{HashMap, HashSet};
 
+use atmostonce_sql::{Lexer, Syntax, Token};
+
 use super::catalog::Catalog;
-use super::replica::Replica;
-use super::statement::{Kind, Statement};
-use super::token::{Dialect, Token, Tokens};
+use super::dialect::Dialect;
+use super::kinds::{Replica, StatementKind};
+use super::statement::Statement;
 
 /// A client that prepares more than this without closing any is leaking. What is forgotten becomes
 /// `EXECUTE`.
 const MOST_PREPARED: usize = 50_000;
 
 pub(crate) struct Parser {
-    dialect: Dialect,
+    dialect: &'static Dialect,
     catalog: Catalog,
-    /// Whether a backslash escapes inside a string, as the server last said.
-    pub backslashes: bool,
+    /// The dialect's, with backslashes as the server last said.
+    pub syntax: Syntax,
     prepared: HashMap<Vec<u8>, Statement>,
-    /// MySQL's temporary tables, as points name them.
+    /// The session's temporary tables, as points name them.
     temporary: HashSet<String>,
 }
 
 impl Parser {
-    pub fn new(dialect: Dialect, catalog: Catalog) -> Self {
-        let backslashes = dialect == Dialect::Mysql;
+    pub fn new(dialect: &'static Dialect, catalog: Catalog) -> Self {
         Parser {
             dialect,
             catalog,
-            backslashes,
+            syntax: dialect.syntax,
             prepared: HashMap::new(),
             temporary: HashSet::new(),
         }
@@ -37,7 +38,7 @@ impl Parser {
     /// The statements of `text`. If it is only the start of what was sent, the rest has this hash
     /// and may hold a write.
     pub fn parse(&mut self, text: &[u8], rest: Option<u64>) -> Vec<Statement> {
-        let mut reader = Tokens::new(text, self.dialect, self.backslashes);
+        let mut reader = Lexer::new(text, self.syntax);
         let mut statements = Vec::new();
         while reader.offset() < text.len() {
             let offset = reader.offset();
@@ -54,14 +55,14 @@ impl Parser {
         if let Some(rest) = rest {
             let mut last = statements
                 .pop()
-                .unwrap_or_else(|| Statement::named(Kind::Setup, ""));
+                .unwrap_or_else(|| Statement::named(StatementKind::Setup, ""));
             if last.name.is_empty() {
                 last.name = "SQL".to_owned();
             }
             last.values.add_hashed(rest);
             let replica = last.replica.max(Replica::Decides);
             statements.push(Statement {
-                kind: Kind::Write,
+                kind: StatementKind::Write,
                 stores: true,
                 may_conflict: true,
                 replica,
@@ -76,18 +77,17 @@ impl Parser {
         self.parse(text, rest)
             .into_iter()
             .next()
-            .unwrap_or_else(|| Statement::named(Kind::Setup, ""))
+            .unwrap_or_else(|| Statement::named(StatementKind::Setup, ""))
     }
 
     fn statement(&mut self, tokens: &[Token]) -> Statement {
         let mut statement = Statement::new(tokens, self.dialect, &self.catalog);
-        if self.dialect == Dialect::Mysql && statement.kind == Kind::Write {
+        if self.dialect.replica_has_temporary_tables && statement.kind == StatementKind::Write {
             self.follow_temporary_tables(tokens, &mut statement);
         }
         statement
     }
 
-    /// MySQL's replicas let a session write to its temporary tables.
     fn follow_temporary_tables(&mut self, tokens: &[Token], statement: &mut Statement) {
         let Some((verb, table)) = statement.name.rsplit_once(' ') else {
             return;
@@ -124,7 +124,7 @@ impl Parser {
         }
         let body = match rest {
             [from, Token::Value(text) | Token::Quoted(text)] if from.is("from") => {
-                Some(Tokens::new(text, self.dialect, self.backslashes).collect())
+                Some(Lexer::new(text, self.syntax).collect())
             }
             _ => rest
                 .iter()

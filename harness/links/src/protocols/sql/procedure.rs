@@ -1,23 +1,22 @@
 //! The writes of a procedure that follow a commit, and its code with one of them made to fail.
 //!
-//! A procedure runs inside the server, where no link can strike. So for one call the server is
+//! A procedure runs inside the server, where no link can inject a fault. So for one call the server is
 //! given other code.
 
 use std::ops::Range;
 
-use super::catalog::created;
-use super::commits::{self, Commits};
-use super::naming::{self, Named};
-use super::statement::Kind;
-use super::token::{Dialect, Path, Token, Tokens};
+use atmostonce_sql::{Token, lexemes};
+
+use super::dialect::Dialect;
+use super::kinds::{Commits, StatementKind};
+use super::naming::{self, Named, created};
+use super::path::Path;
 
 const END: Token = Token::Symbol(b';');
 /// A statement that follows one of these starts there.
 const OPENERS: [&str; 6] = ["begin", "then", "else", "do", "loop", "repeat"];
-const VERBS: [&str; 15] = [
-    "insert", "update", "delete", "replace", "merge", "with", "call", "perform", "execute",
-    "truncate", "create", "alter", "drop", "commit", "start",
-];
+const VERBS: &str = "insert update delete replace merge with call perform execute truncate \
+    create alter drop commit start";
 
 #[derive(Debug)]
 pub(crate) struct Procedure {
@@ -38,29 +37,26 @@ pub(super) struct Write {
     follows_commit: bool,
     /// It is between START TRANSACTION and COMMIT.
     in_block: bool,
-    /// MySQL commits before it.
+    /// The server commits before it.
     commits_first: bool,
 }
 
 impl Procedure {
-    pub(super) fn read(text: &[u8], dialect: Dialect) -> Option<Procedure> {
+    pub(super) fn read(text: &[u8], dialect: &Dialect) -> Option<Procedure> {
         let text = str::from_utf8(text).ok()?;
         let (tokens, places) = tokenize(text, 0..text.len(), dialect);
         let (_, rest) = created(&tokens).filter(|(what, _)| what.is("procedure"))?;
         let first = tokens.len() - rest.len();
         let last = first + Path::read(rest)?.length - 1;
-        let code = match dialect {
-            Dialect::Mysql => places[last].end..text.len(),
-            Dialect::Postgres => {
-                let at = tokens
-                    .windows(2)
-                    .position(|pair| pair[0].is("as") && matches!(pair[1], Token::Value(_)))?;
-                let Token::Value(code) = tokens[at + 1] else {
-                    return None;
-                };
-                let start = code.as_ptr().addr() - text.as_ptr().addr();
-                start..start + code.len()
-            }
+        let code = if dialect.code_is_quoted {
+            let code = tokens.windows(2).find_map(|pair| match pair {
+                [before, Token::Value(code)] if before.is("as") => Some(code),
+                _ => None,
+            })?;
+            let start = code.as_ptr().addr() - text.as_ptr().addr();
+            start..start + code.len()
+        } else {
+            places[last].end..text.len()
         };
         let name = places[first].start..places[last].end;
         Some(Procedure {
@@ -73,25 +69,20 @@ impl Procedure {
     /// The writes at which a conflict leaves more done than one at an earlier write does.
     pub(super) fn later_writes(
         &self,
-        dialect: Dialect,
+        dialect: &Dialect,
         is_open: bool,
         autocommit: bool,
     ) -> Vec<usize> {
-        let is_later = |(index, write): &(usize, &Write)| match dialect {
-            Dialect::Postgres => !is_open && write.follows_commit,
-            Dialect::Mysql if is_open => {
-                write.follows_commit || (autocommit && write.commits > 0 && !write.in_block)
-            }
-            Dialect::Mysql => {
-                *index > 0 && (write.follows_commit || (autocommit && !write.in_block))
+        let is_later = |index: &usize| {
+            let write = &self.writes[*index];
+            let commits_itself = autocommit && !write.in_block;
+            match (dialect.implicit_transactions, is_open) {
+                (false, _) => !is_open && write.follows_commit,
+                (true, true) => write.follows_commit || (commits_itself && write.commits > 0),
+                (true, false) => *index > 0 && (write.follows_commit || commits_itself),
             }
         };
-        self.writes
-            .iter()
-            .enumerate()
-            .filter(is_later)
-            .map(|(index, _)| index)
-            .collect()
+        (0..self.writes.len()).filter(is_later).collect()
     }
 
     /// Its name and all that follows that.
@@ -124,34 +115,18 @@ impl Procedure {
     }
 }
 
-/// MySQL's `CALL old(...)` as `CALL name(...)`.
-pub(crate) fn redirect(call: &[u8], name: &str) -> Option<Vec<u8>> {
-    let mut reader = Tokens::new(call, Dialect::Mysql, true);
-    let length =
-        Path::read(Vec::from_iter(Tokens::new(call, Dialect::Mysql, true)).get(1..)?)?.length;
-    reader.nth(length)?;
-    Some([b"CALL ", name.as_bytes(), &call[reader.offset()..]].concat())
-}
-
-fn tokenize(
-    text: &str,
+fn tokenize<'a>(
+    text: &'a str,
     part: Range<usize>,
-    dialect: Dialect,
-) -> (Vec<Token<'_>>, Vec<Range<usize>>) {
-    let mut reader = Tokens::new(
-        &text.as_bytes()[part.clone()],
-        dialect,
-        dialect == Dialect::Mysql,
-    );
-    let next = || {
-        reader.skip_blanks_and_comments();
-        let start = part.start + reader.offset();
-        Some((reader.next()?, start..part.start + reader.offset()))
-    };
-    std::iter::from_fn(next).unzip()
+    dialect: &Dialect,
+) -> (Vec<Token<'a>>, Vec<Range<usize>>) {
+    let in_text = |span: Range<usize>| part.start + span.start..part.start + span.end;
+    lexemes(dialect.syntax, &text[part.clone()])
+        .map(|lexeme| (lexeme.token, in_text(lexeme.span())))
+        .unzip()
 }
 
-fn writes(text: &str, code: Range<usize>, dialect: Dialect) -> Vec<Write> {
+fn writes(text: &str, code: Range<usize>, dialect: &Dialect) -> Vec<Write> {
     let (tokens, places) = tokenize(text, code, dialect);
     let mut writes: Vec<Write> = Vec::new();
     let mut commits = 0;
@@ -162,7 +137,7 @@ fn writes(text: &str, code: Range<usize>, dialect: Dialect) -> Vec<Write> {
         next += 1;
         let starts = tokens[at - 1] == END || tokens[at - 1].is_any(&OPENERS);
         // `replace(a, b, c)` and its like are functions.
-        if !starts || !tokens[at].is_any(&VERBS) || tokens[at + 1] == Token::Symbol(b'(') {
+        if !starts || !tokens[at].is_in(VERBS) || tokens[at + 1] == Token::Symbol(b'(') {
             continue;
         }
         next = at
@@ -172,13 +147,12 @@ fn writes(text: &str, code: Range<usize>, dialect: Dialect) -> Vec<Write> {
                 .count();
         let statement = naming::unwrapped(&tokens[at..next]);
         match naming::classify(statement, dialect) {
-            Named::Other(kind @ (Kind::Commit | Kind::Begin), _) => {
+            Named::Other(kind @ (StatementKind::Commit | StatementKind::Begin), _) => {
                 commits += 1;
-                in_block = kind == Kind::Begin;
+                in_block = kind == StatementKind::Begin;
             }
-            Named::Other(Kind::Write, name) => {
-                let commits_first =
-                    dialect == Dialect::Mysql && commits::in_mysql(statement) != Commits::Never;
+            Named::Other(StatementKind::Write, name) => {
+                let commits_first = (dialect.commits)(statement) != Commits::Never;
                 commits += usize::from(commits_first);
                 in_block &= !commits_first;
                 let follows_commit = commits > writes.last().map_or(0, |last| last.commits);

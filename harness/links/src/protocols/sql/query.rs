@@ -2,25 +2,16 @@
 
 use std::collections::HashSet;
 
-use super::builtin::{self, Function};
+use atmostonce_sql::Token;
+
 use super::catalog::{Catalog, Class};
-use super::replica::Replica;
-use super::token::{Dialect, Path, Token};
+use super::dialect::{Dialect, is_keyword};
+use super::kinds::{Function, Replica};
+use super::path::Path;
 
 const OPEN: Token = Token::Symbol(b'(');
 const CLOSE: Token = Token::Symbol(b')');
 const BEFORE_TABLES: [&str; 6] = ["only", "lateral", "select", "with", "values", "table"];
-
-/// Where the first INSERT, UPDATE, DELETE or MERGE of a `WITH` statement starts: in a part, or
-/// after the parts.
-pub(super) fn first_write(tokens: &[Token]) -> Option<usize> {
-    let starts = |window: &[Token]| {
-        matches!(window[0], OPEN | CLOSE)
-            && window[1].is_any(&["insert", "update", "delete", "merge"])
-            && window[2].name().is_some()
-    };
-    tokens.windows(3).position(starts).map(|at| at + 1)
-}
 
 #[derive(Default)]
 pub(super) struct Touched<'a> {
@@ -48,7 +39,7 @@ struct Level {
 }
 
 impl<'a> Touched<'a> {
-    pub fn by(tokens: &[Token<'a>], dialect: Dialect, catalog: &Catalog) -> Self {
+    pub fn by(tokens: &[Token<'a>], dialect: &Dialect, catalog: &Catalog) -> Self {
         let parts = with_names(tokens);
         let mut touched = Touched::default();
         touched.find_row_locks(tokens, dialect);
@@ -57,8 +48,10 @@ impl<'a> Touched<'a> {
                 .conduct(class, path)
                 .is_some_and(|conduct| conduct.writes)
         };
-        let (mut level, mut outer) = (Level::default(), Vec::new());
-        let (mut at, mut table_next) = (0, false);
+        let mut level = Level::default();
+        let mut outer = Vec::new();
+        let mut at = 0;
+        let mut table_next = false;
         while let Some(&token) = tokens.get(at) {
             let before = at.checked_sub(1).map_or(OPEN, |at| tokens[at]);
             let path = Path::read(&tokens[at..]);
@@ -67,13 +60,11 @@ impl<'a> Touched<'a> {
             let is_part = |path: Path| path.schema.is_none() && parts.contains(&path.lowercase());
             match (token, path) {
                 (OPEN, _) => {
-                    outer.push(std::mem::replace(
-                        &mut level,
-                        Level {
-                            is_query: is_table,
-                            in_from_list: is_table,
-                        },
-                    ));
+                    outer.push(level);
+                    level = Level {
+                        is_query: is_table,
+                        in_from_list: is_table,
+                    };
                     table_next = is_table;
                 }
                 (CLOSE, _) => level = outer.pop().unwrap_or_default(),
@@ -91,7 +82,7 @@ impl<'a> Touched<'a> {
                 // `zone`.
                 (_, Some(path))
                     if path.length == 1
-                        && builtin::is_keyword(token)
+                        && is_keyword(token)
                         && (!is_table || token.is_any(&BEFORE_TABLES)) =>
                 {
                     table_next = level.follow(token, before)
@@ -99,15 +90,13 @@ impl<'a> Touched<'a> {
                 }
                 (_, Some(path)) if tokens.get(at) == Some(&OPEN) => {
                     if is_call(before, is_table, level) && !is_part(path) {
-                        touched.call(path, builtin::function(path, dialect), catalog);
+                        touched.call(path, dialect.function(path), catalog);
                     }
                 }
                 (_, Some(path)) if before.is("into") => {
                     touched.select_into(path, &tokens[at..], dialect)
                 }
-                (_, Some(path))
-                    if is_table && !is_part(path) && !builtin::is_catalog(path, dialect) =>
-                {
+                (_, Some(path)) if is_table && !is_part(path) && !dialect.is_catalog(path) => {
                     touched.may_conflict = true;
                     if writes(Class::View, path) {
                         touched.write_unseen();
@@ -134,18 +123,17 @@ impl<'a> Touched<'a> {
         self.replica = self.replica.max(Replica::Decides);
     }
 
-    fn find_row_locks(&mut self, tokens: &[Token], dialect: Dialect) {
-        let locks = |modes| {
+    fn find_row_locks(&mut self, tokens: &[Token], dialect: &Dialect) {
+        let locks = |modes: &[&str]| {
             tokens
                 .windows(2)
                 .any(|pair| pair[0].is("for") && pair[1].is_any(modes))
         };
         self.locks_rows = locks(&["update", "share", "no", "key"]);
-        self.replica = match dialect {
-            Dialect::Postgres if self.locks_rows => Replica::Decides,
-            Dialect::Mysql if locks(&["update"]) => Replica::Refuses,
-            _ => Replica::Runs,
-        };
+        let (replica, modes) = dialect.replica_on_row_locks;
+        if locks(modes) {
+            self.replica = replica;
+        }
     }
 
     fn call(&mut self, path: Path<'a>, function: Function, catalog: &Catalog) {
@@ -170,15 +158,12 @@ impl<'a> Touched<'a> {
         self.replica = self.replica.max(replica);
     }
 
-    fn select_into(&mut self, path: Path<'a>, rest: &[Token<'a>], dialect: Dialect) {
-        let mut path = Some(path);
-        if dialect == Dialect::Postgres
-            && path.is_some_and(|path| path.last.is_any(&["temp", "temporary", "unlogged"]))
-        {
-            path = Path::read(
-                &rest[usize::from(rest.first().is_some_and(|token| token.is("table")))..],
-            );
-        }
+    fn select_into(&mut self, path: Path<'a>, rest: &[Token<'a>], dialect: &Dialect) {
+        let path = match rest {
+            _ if !path.last.is_any(dialect.table_modifiers) => Some(path),
+            [table, name @ ..] if table.is("table") => Path::read(name),
+            _ => Path::read(rest),
+        };
         self.written = self.written.or(path);
         self.stores = true;
         self.replica = Replica::Refuses;
@@ -216,7 +201,7 @@ fn is_call(before: Token, in_place_of_a_table: bool, level: Level) -> bool {
         Token::Symbol(_) => true,
         Token::Word(_) => {
             in_place_of_a_table
-                || (!before.is("as") && (builtin::is_keyword(before) || before.is_any(&MODIFIERS)))
+                || (!before.is("as") && (is_keyword(before) || before.is_any(&MODIFIERS)))
         }
     }
 }

@@ -1,12 +1,11 @@
 //! Follows one connection's transactions, and adds each statement to the unit that carries it.
 
 use super::catalog::Catalog;
-use super::commits::Commits;
 use super::context::Context;
+use super::dialect::Dialect;
+use super::kinds::{Commits, Replica, StatementKind};
 use super::parser::Parser;
-use super::replica::Replica;
-use super::statement::{Kind, Statement};
-use super::token::Dialect;
+use super::statement::Statement;
 use super::unit::{Draft, Failure, Moment, Rank, Step, Target, Unit};
 use crate::core::relay::Values;
 
@@ -19,15 +18,15 @@ struct Stored {
 }
 
 pub(crate) struct Session<P> {
-    dialect: Dialect,
+    dialect: &'static Dialect,
     pub parser: Parser,
     context: Context,
     /// The server's last word on whether a transaction is open, carried forward through the unit
     /// being read.
     open: bool,
-    /// The same for MySQL's `autocommit`.
+    /// The same for `autocommit`.
     pub autocommit: bool,
-    /// MySQL's LOCK TABLES is in force.
+    /// LOCK TABLES is in force.
     locked: bool,
     /// The writes of the open transaction, under the name of the first.
     written: Option<Step>,
@@ -36,7 +35,7 @@ pub(crate) struct Session<P> {
 }
 
 impl<P: Copy> Session<P> {
-    pub fn new(dialect: Dialect, catalog: Catalog) -> Self {
+    pub fn new(dialect: &'static Dialect, catalog: Catalog) -> Self {
         Session {
             dialect,
             parser: Parser::new(dialect, catalog),
@@ -57,20 +56,13 @@ impl<P: Copy> Session<P> {
         self.run(statement, parameters, place);
     }
 
-    /// Postgres's Sync commits what was written outside a transaction block, even by an earlier
-    /// unit.
+    /// Commits what was written outside a transaction block, even by an earlier unit.
     pub fn commit_implicit(&mut self, place: P) {
         self.begin_unit();
         if !self.open && self.written.is_some() {
-            let may_conflict = self.stored.by_earlier_units;
-            self.run(
-                &Statement {
-                    may_conflict,
-                    ..Statement::named(Kind::Commit, "COMMIT")
-                },
-                &Values::default(),
-                place,
-            );
+            let mut commit = Statement::named(StatementKind::Commit, "COMMIT");
+            commit.may_conflict = self.stored.by_earlier_units;
+            self.run(&commit, &Values::default(), place);
         }
     }
 
@@ -83,7 +75,7 @@ impl<P: Copy> Session<P> {
     fn run(&mut self, statement: &Statement, parameters: &Values, place: P) {
         let mut values = statement.values.clone();
         values.extend(parameters);
-        if statement.kind == Kind::Setup {
+        if statement.kind == StatementKind::Setup {
             self.context.set(&statement.context, &values);
         }
         self.context.add_to(&mut values, &statement.context);
@@ -108,11 +100,11 @@ impl<P: Copy> Session<P> {
             }
             self.draft.add(&step, statement.takes_input);
             self.find_failures(statement, &step, commits, place);
-            if statement.kind == Kind::Write && !commits {
+            if statement.kind == StatementKind::Write && !commits {
                 self.write(step, statement.stores);
             }
         }
-        if committed.is_some() || (commits && statement.kind == Kind::Write) {
+        if committed.is_some() || (commits && statement.kind == StatementKind::Write) {
             self.draft.commit();
         }
         self.follow(statement, commits);
@@ -121,9 +113,9 @@ impl<P: Copy> Session<P> {
     /// Whether the statement commits the open transaction.
     fn is_committed_by(&self, statement: &Statement) -> bool {
         match (statement.kind, statement.commits) {
-            (Kind::Commit, _) | (_, Commits::First | Commits::Locking) => true,
-            (Kind::Autocommit, _) => !self.autocommit,
-            (Kind::Begin, _) => self.dialect == Dialect::Mysql,
+            (StatementKind::Commit, _) | (_, Commits::First | Commits::Locking) => true,
+            (StatementKind::Autocommit, _) => !self.autocommit,
+            (StatementKind::Begin, _) => self.dialect.implicit_transactions,
             (_, commits) => commits == Commits::Unlocking && self.locked,
         }
     }
@@ -131,15 +123,17 @@ impl<P: Copy> Session<P> {
     /// Of a statement that commits no writes. `None` if it is not a point.
     fn rank(&self, statement: &Statement) -> Option<Rank> {
         match statement.kind {
-            Kind::Write => Some(Rank::Write),
-            Kind::Read => Some(Rank::Read),
-            Kind::Commit if self.open => Some(Rank::EmptyCommit),
+            StatementKind::Write => Some(Rank::Write),
+            StatementKind::Read => Some(Rank::Read),
+            StatementKind::Commit if self.open => Some(Rank::EmptyCommit),
             // With no transaction, as under autocommit, no server would abort it.
-            Kind::Commit => Some(Rank::Control),
+            StatementKind::Commit => Some(Rank::Control),
             // Pools roll back each connection that is returned to them.
-            Kind::Rollback if !self.open && self.written.is_none() => None,
-            Kind::Begin | Kind::Rollback | Kind::Savepoint => Some(Rank::Control),
-            Kind::Setup | Kind::Autocommit => None,
+            StatementKind::Rollback if !self.open && self.written.is_none() => None,
+            StatementKind::Begin | StatementKind::Rollback | StatementKind::Savepoint => {
+                Some(Rank::Control)
+            }
+            StatementKind::Setup | StatementKind::Autocommit => None,
         }
     }
 
@@ -156,8 +150,9 @@ impl<P: Copy> Session<P> {
             let locks = statement.stores || statement.locks_rows;
             self.draft.may_abort(step, locks, Target { place, moment });
         }
-        // Postgres lets nothing commit inside a transaction block.
-        if statement.commits == Commits::Midway && (self.dialect == Dialect::Mysql || !self.open) {
+        if statement.commits == Commits::Midway
+            && (self.dialect.implicit_transactions || !self.open)
+        {
             self.draft.may_abort_midway(place);
         }
         if let Some(procedure) = &statement.procedure {
@@ -184,7 +179,7 @@ impl<P: Copy> Session<P> {
         if self.autocommit && !self.open {
             return self.draft.commit();
         }
-        self.open |= self.dialect == Dialect::Mysql;
+        self.open |= self.dialect.implicit_transactions;
         self.stored.by_this_unit |= stores;
         match &mut self.written {
             Some(written) => written.join(&step),
@@ -193,14 +188,14 @@ impl<P: Copy> Session<P> {
     }
 
     fn follow(&mut self, statement: &Statement, commits: bool) {
-        if commits || statement.kind == Kind::Rollback {
+        if commits || statement.kind == StatementKind::Rollback {
             self.set_open(false);
         }
-        self.open |= statement.kind == Kind::Begin;
+        self.open |= statement.kind == StatementKind::Begin;
         self.autocommit = statement.autocommit.unwrap_or(self.autocommit);
         match (statement.kind, statement.commits) {
             (_, Commits::Locking) => self.locked = true,
-            (Kind::Begin, _) | (_, Commits::Unlocking) => self.locked = false,
+            (StatementKind::Begin, _) | (_, Commits::Unlocking) => self.locked = false,
             _ => {}
         }
     }
@@ -231,8 +226,8 @@ impl<P: Copy> Session<P> {
 
 fn name_of_commit(statement: &Statement, first_write: &str) -> String {
     match statement.kind {
-        Kind::Commit => format!("{} ({first_write})", statement.name),
-        Kind::Write => format!("{} (commits {first_write})", statement.name),
+        StatementKind::Commit => format!("{} ({first_write})", statement.name),
+        StatementKind::Write => format!("{} (commits {first_write})", statement.name),
         _ => format!("COMMIT ({first_write})"),
     }
 }

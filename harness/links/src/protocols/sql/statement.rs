@@ -3,34 +3,21 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 
+use atmostonce_sql::Token;
+
 use super::catalog::{Catalog, Class};
-use super::commits::{self, Commits};
 use super::context::ContextUse;
+use super::dialect::Dialect;
+use super::kinds::{Commits, Replica, StatementKind};
 use super::naming::{self, Named};
+use super::path::Path;
 use super::procedure::Procedure;
 use super::query::Touched;
-use super::replica::{self, Replica};
-use super::token::{Dialect, Path, Token};
 use crate::core::relay::Values;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// A driver's ping or set-up.
-    Setup,
-    Begin,
-    Commit,
-    Rollback,
-    /// Makes, releases or returns to a savepoint.
-    Savepoint,
-    /// MySQL's `SET autocommit = 1`, which commits an open transaction and is set-up otherwise.
-    Autocommit,
-    Read,
-    Write,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Statement {
-    pub(super) kind: Kind,
+    pub(super) kind: StatementKind,
     pub(super) name: String,
     /// A hash of the tokens without the values, which many drivers write into the text.
     pub(super) shape: u64,
@@ -44,7 +31,7 @@ pub(crate) struct Statement {
     pub(super) may_conflict: bool,
     pub(super) locks_rows: bool,
     pub(super) commits: Commits,
-    /// What it sets MySQL's `autocommit` to.
+    /// What it sets `autocommit` to.
     pub(super) autocommit: Option<bool>,
     pub(super) replica: Replica,
     /// What it calls.
@@ -54,21 +41,18 @@ pub(crate) struct Statement {
 }
 
 impl Statement {
-    pub(super) fn new(tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
+    pub(super) fn new(tokens: &[Token], dialect: &Dialect, catalog: &Catalog) -> Self {
         let running = naming::unwrapped(tokens);
         let mut statement = match naming::classify(running, dialect) {
             Named::Query => Statement::of_query(running, dialect, catalog),
-            Named::Other(Kind::Write, name) => {
+            Named::Other(StatementKind::Write, name) => {
                 Statement::of_write(&name, running, dialect, catalog)
             }
             Named::Other(kind, name) => Statement::named(kind, &name),
         };
-        if dialect == Dialect::Mysql && statement.commits == Commits::Never {
-            statement.commits = commits::in_mysql(running);
-            statement.autocommit = running
-                .first()
-                .filter(|verb| verb.is("set"))
-                .and_then(|_| naming::autocommit(running));
+        if statement.commits == Commits::Never {
+            statement.commits = (dialect.commits)(running);
+            statement.autocommit = (dialect.autocommit)(running);
         }
         statement.context = ContextUse::of(tokens, statement.kind);
         let mut shape = DefaultHasher::new();
@@ -91,8 +75,8 @@ impl Statement {
         }
     }
 
-    pub(super) fn named(kind: Kind, name: &str) -> Self {
-        let stores = kind == Kind::Write;
+    pub(super) fn named(kind: StatementKind, name: &str) -> Self {
+        let stores = kind == StatementKind::Write;
         Statement {
             kind,
             name: name.to_owned(),
@@ -120,11 +104,11 @@ impl Statement {
         Statement {
             replica,
             stores: replica != Replica::Runs,
-            ..Statement::named(Kind::Write, name)
+            ..Statement::named(StatementKind::Write, name)
         }
     }
 
-    fn of_query(tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
+    fn of_query(tokens: &[Token], dialect: &Dialect, catalog: &Catalog) -> Self {
         let mut touched = Touched::by(tokens, dialect, catalog);
         let operator = catalog.writing_operator(tokens);
         if operator.is_some() {
@@ -134,36 +118,38 @@ impl Statement {
             .as_ref()
             .and_then(|function| Path::read(&[Token::Quoted(function.as_bytes())]));
         let kind = match touched.read() {
-            _ if touched.written.is_some() || touched.writes_unseen => Kind::Write,
-            Some(_) => Kind::Read,
-            None => Kind::Setup,
+            _ if touched.written.is_some() || touched.writes_unseen => StatementKind::Write,
+            Some(_) => StatementKind::Read,
+            None => StatementKind::Setup,
         };
         let name = naming::name(
             "SELECT",
             touched.written.or(touched.read()).or(operator),
             dialect,
         );
-        let Touched {
-            stores,
-            may_conflict,
-            locks_rows,
-            replica,
-            ..
-        } = touched;
         Statement {
-            stores,
-            may_conflict,
-            locks_rows,
-            replica,
+            stores: touched.stores,
+            may_conflict: touched.may_conflict,
+            locks_rows: touched.locks_rows,
+            replica: touched.replica,
             ..Statement::named(kind, &name)
         }
     }
 
-    fn of_write(name: &str, tokens: &[Token], dialect: Dialect, catalog: &Catalog) -> Self {
-        let mut statement = Statement::unread(name, replica::of_write(tokens, dialect));
-        statement.may_conflict = !commits::cannot_conflict(tokens);
+    fn of_write(name: &str, tokens: &[Token], dialect: &Dialect, catalog: &Catalog) -> Self {
+        let replica = match tokens {
+            [verb, rest @ ..] if !verb.is_any(&["call", "do"]) => {
+                match (dialect.replica_runs)(*verb, rest) {
+                    true => Replica::Runs,
+                    false => Replica::Refuses,
+                }
+            }
+            _ => Replica::Decides,
+        };
+        let mut statement = Statement::unread(name, replica);
+        statement.may_conflict = !naming::cannot_conflict(tokens);
         let conduct = match tokens {
-            [verb, rest @ ..] if verb.is("do") => Some(catalog.conduct_of_block(rest)),
+            [verb, rest @ ..] if verb.is("do") => Some(catalog.conduct_of_block(rest, dialect)),
             [verb, rest @ ..] if verb.is("call") => {
                 statement.procedure = Path::read(rest).and_then(|name| catalog.procedure(name));
                 Path::read(rest).and_then(|name| catalog.conduct(Class::Routine, name))
@@ -171,13 +157,13 @@ impl Statement {
             _ => return statement,
         };
         statement.stores = conduct.is_none_or(|conduct| conduct.writes);
-        // In MySQL each statement of a procedure may commit by itself.
+        // Under `autocommit` each statement of a procedure may commit by itself.
         if conduct.is_none_or(|conduct| {
-            conduct.has_steps && (conduct.commits || dialect == Dialect::Mysql)
+            conduct.has_steps && (conduct.commits || dialect.implicit_transactions)
         }) {
             statement.commits = Commits::Midway;
         }
-        if dialect == Dialect::Postgres && conduct.is_some_and(|conduct| conduct.commits) {
+        if !dialect.implicit_transactions && conduct.is_some_and(|conduct| conduct.commits) {
             // Its COMMIT would end the read-only transaction, so its own words must decide.
             statement.replica = if statement.stores {
                 Replica::Refuses

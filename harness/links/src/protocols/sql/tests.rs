@@ -1,11 +1,12 @@
 use proptest::prelude::*;
 
-use super::Dialect::{Mysql, Postgres};
 use super::*;
 use crate::core::relay::testing::seeded;
 use crate::core::relay::{Described, Values};
+use crate::protocols::mysql::dialect::DIALECT as MYSQL;
+use crate::protocols::postgres::dialect::DIALECT as POSTGRES;
 
-fn session(dialect: Dialect) -> Session<()> {
+fn session(dialect: &'static Dialect) -> Session<()> {
     Session::new(dialect, Catalog::default())
 }
 
@@ -25,7 +26,7 @@ fn name(session: &mut Session<()>, text: &str) -> Option<String> {
 }
 
 #[track_caller]
-fn assert_named(dialect: Dialect, write: bool, cases: &[(&str, &str)]) {
+fn assert_named(dialect: &'static Dialect, write: bool, cases: &[(&str, &str)]) {
     for (text, expected) in cases {
         let point = run(&mut session(dialect), text).map(|point| (point.name, point.write));
         assert_eq!(point, Some((expected.to_string(), write)), "{text}");
@@ -68,8 +69,8 @@ fn a_write_is_named_for_its_verb_and_table() {
         ("update tables set seats = 4", "UPDATE tables"),
         ("frobnicate", "FROBNICATE"),
     ];
-    assert_named(Postgres, true, &both);
-    assert_named(Mysql, true, &both);
+    assert_named(POSTGRES, true, &both);
+    assert_named(MYSQL, true, &both);
     let postgres = [
         ("UPDATE ONLY Orders SET a = 1", "UPDATE orders"),
         (
@@ -96,7 +97,7 @@ fn a_write_is_named_for_its_verb_and_table() {
         ("do $$ begin perform 1; end $$", "DO"),
         ("notify jobs_123", "NOTIFY"),
     ];
-    assert_named(Postgres, true, &postgres);
+    assert_named(POSTGRES, true, &postgres);
     let mysql = [
         (
             "insert low_priority ignore `Payments` set a = 1",
@@ -114,7 +115,7 @@ fn a_write_is_named_for_its_verb_and_table() {
         ("/*!40000 update orders set a = 1 */", "UPDATE orders"),
         ("set @id = next_ticket()", "SELECT next_ticket"),
     ];
-    assert_named(Mysql, true, &mysql);
+    assert_named(MYSQL, true, &mysql);
 }
 
 #[test]
@@ -145,9 +146,9 @@ fn a_select_that_calls_a_function_of_the_users_is_a_write_named_for_it() {
             "SELECT pg_try_advisory_lock",
         ),
     ];
-    assert_named(Postgres, true, &cases);
+    assert_named(POSTGRES, true, &cases);
     assert_named(
-        Mysql,
+        MYSQL,
         true,
         &[
             ("select get_lock('a', 1)", "SELECT get_lock"),
@@ -195,8 +196,8 @@ fn any_other_select_is_a_read_named_for_its_table() {
         ("rollback to savepoint s_1", "ROLLBACK TO"),
         ("commit", "COMMIT"),
     ];
-    assert_named(Postgres, false, &both);
-    assert_named(Mysql, false, &both);
+    assert_named(POSTGRES, false, &both);
+    assert_named(MYSQL, false, &both);
     let postgres = [
         (
             r"select $a$ ; update t $$ $a$, e'\'; update t', '\' /* /* */ ; update t */ from orders",
@@ -214,7 +215,7 @@ fn any_other_select_is_a_read_named_for_its_table() {
         ("table orders", "SELECT orders"),
         ("select pg_sleep(1)", "SELECT pg_sleep"),
     ];
-    assert_named(Postgres, false, &postgres);
+    assert_named(POSTGRES, false, &postgres);
     let mysql = [
         (
             "select '\\'; update t', \"\\\"; update t\", 5--1 from orders # ; update t",
@@ -226,7 +227,7 @@ fn any_other_select_is_a_read_named_for_its_table() {
         ),
         ("select last_insert_id()", "SELECT last_insert_id"),
     ];
-    assert_named(Mysql, false, &mysql);
+    assert_named(MYSQL, false, &mysql);
 }
 
 #[test]
@@ -263,7 +264,7 @@ fn pings_and_setup_are_not_points() {
         "use shop",
         "select * from performance_schema.session_variables",
     ];
-    for (dialect, own) in [(Postgres, &postgres[..]), (Mysql, &mysql[..])] {
+    for (dialect, own) in [(POSTGRES, &postgres[..]), (MYSQL, &mysql[..])] {
         for text in both.iter().chain(own) {
             assert_eq!(run(&mut session(dialect), text), None, "{text}");
         }
@@ -272,7 +273,7 @@ fn pings_and_setup_are_not_points() {
 
 #[test]
 fn a_commit_is_named_for_the_first_write_of_the_transaction_that_the_server_says_is_open() {
-    let mut session = session(Mysql);
+    let mut session = session(MYSQL);
     for text in [
         "select * from stock",
         "insert into payments values (1)",
@@ -294,7 +295,7 @@ fn a_commit_is_named_for_the_first_write_of_the_transaction_that_the_server_says
 #[test]
 fn only_what_a_conflict_could_fail_can_be_aborted() {
     let abortable = |open, text| {
-        let mut session = session(Mysql);
+        let mut session = session(MYSQL);
         session.set_open(open);
         run(&mut session, text).unwrap().abortable
     };
@@ -311,7 +312,7 @@ fn only_what_a_conflict_could_fail_can_be_aborted() {
 #[test]
 fn in_mysql_begin_and_turning_autocommit_on_commit_too() {
     for text in ["BEGIN", "SET @@session.autocommit = ON"] {
-        let mut session = session(Mysql);
+        let mut session = session(MYSQL);
         run(&mut session, "update orders set a = 1");
         session.set_open(true);
         assert_eq!(name(&mut session, text).unwrap(), "COMMIT (UPDATE orders)");
@@ -321,8 +322,8 @@ fn in_mysql_begin_and_turning_autocommit_on_commit_too() {
 #[test]
 fn execute_is_named_for_what_was_prepared() {
     let prepares = [
-        (Postgres, "prepare p (int) as delete from jobs"),
-        (Mysql, "prepare p from 'delete from jobs'"),
+        (POSTGRES, "prepare p (int) as delete from jobs"),
+        (MYSQL, "prepare p from 'delete from jobs'"),
     ];
     for (dialect, prepare) in prepares {
         let mut session = session(dialect);
@@ -340,7 +341,7 @@ fn values_are_kept_apart_from_the_shape() {
         "a = 'y', b = -2",
         "c = 'x', b = 1",
     ]
-    .map(|values| run(&mut session(Mysql), &format!("update orders set {values}")).unwrap());
+    .map(|values| run(&mut session(MYSQL), &format!("update orders set {values}")).unwrap());
     assert_eq!(a, again);
     assert!(a.shape == b.shape && a.values.words != b.values.words);
     assert_ne!(a.shape, other.shape);
@@ -348,7 +349,7 @@ fn values_are_kept_apart_from_the_shape() {
 
 #[test]
 fn text_that_is_too_long_to_read_whole_may_write() {
-    let mut session = session(Postgres);
+    let mut session = session(POSTGRES);
     let statement = session
         .parser
         .parse_one(b"select * from orders where a = 'xx", Some(0));
@@ -359,10 +360,10 @@ fn text_that_is_too_long_to_read_whole_may_write() {
 #[test]
 fn a_variable_or_a_schema_that_was_set_earlier_is_among_a_statements_values() {
     let cases = [
-        (Mysql, "set @id = ?", "insert into payments values (@id)"),
-        (Postgres, "set search_path to tenant?", "delete from jobs"),
+        (MYSQL, "set @id = ?", "insert into payments values (@id)"),
+        (POSTGRES, "set search_path to tenant?", "delete from jobs"),
         (
-            Postgres,
+            POSTGRES,
             "select set_config('app.tenant', '?', false)",
             "delete from jobs",
         ),
@@ -379,7 +380,7 @@ fn a_variable_or_a_schema_that_was_set_earlier_is_among_a_statements_values() {
 
 /// A MySQL session whose open transaction has made a payment.
 fn paying() -> Session<()> {
-    let mut session = session(Mysql);
+    let mut session = session(MYSQL);
     run(&mut session, "insert into payments values (1)");
     session
 }
@@ -432,7 +433,7 @@ fn in_mysql_a_definition_or_a_lock_commits_before_it_can_be_aborted() {
             "{text}"
         );
     }
-    let mut session = session(Mysql);
+    let mut session = session(MYSQL);
     run(&mut session, "lock tables t write; delete from t");
     assert_eq!(
         name(&mut session, "unlock tables").unwrap(),
@@ -455,7 +456,7 @@ fn no_abort_is_planned_where_no_server_has_one() {
         "select get_lock('a', 1)",
         "select last_insert_id()",
     ];
-    for (dialect, texts) in [(Postgres, &postgres[..]), (Mysql, &mysql[..])] {
+    for (dialect, texts) in [(POSTGRES, &postgres[..]), (MYSQL, &mysql[..])] {
         for text in texts {
             let mut session = session(dialect);
             let statement = session.parser.parse_one(text.as_bytes(), None);
@@ -465,10 +466,10 @@ fn no_abort_is_planned_where_no_server_has_one() {
         }
     }
     for text in ["xa prepare 'a'", "xa commit 'a' one phase"] {
-        assert!(run(&mut session(Mysql), text).unwrap().abortable, "{text}");
+        assert!(run(&mut session(MYSQL), text).unwrap().abortable, "{text}");
     }
     assert!(
-        run(&mut session(Postgres), "select pg_advisory_lock(1)")
+        run(&mut session(POSTGRES), "select pg_advisory_lock(1)")
             .unwrap()
             .abortable
     );
@@ -476,17 +477,17 @@ fn no_abort_is_planned_where_no_server_has_one() {
 
 #[test]
 fn each_transaction_of_a_unit_can_be_aborted() {
-    let later = |dialect, text| {
+    let later = |dialect: &'static Dialect, text| {
         let mut session = session(dialect);
-        session.autocommit = dialect == Mysql;
+        session.autocommit = dialect.implicit_transactions;
         run(&mut session, text).unwrap().later_aborts
     };
     let two = "delete from a; select * from b; delete from c";
     assert_eq!(
-        (later(Postgres, two).len(), later(Mysql, two)),
+        (later(POSTGRES, two).len(), later(MYSQL, two)),
         (0, vec!["then DELETE c".to_owned()])
     );
-    for dialect in [Postgres, Mysql] {
+    for dialect in [POSTGRES, MYSQL] {
         assert_eq!(
             later(
                 dialect,
@@ -497,7 +498,7 @@ fn each_transaction_of_a_unit_can_be_aborted() {
     }
     assert_eq!(
         later(
-            Mysql,
+            MYSQL,
             "set autocommit = 0; delete from a; delete from b; truncate c"
         ),
         ["then TRUNCATE c (commits DELETE a)"]
@@ -506,7 +507,7 @@ fn each_transaction_of_a_unit_can_be_aborted() {
 
 #[test]
 fn a_function_a_view_or_an_operator_writes_if_its_definition_does() {
-    let mut session = session(Postgres);
+    let mut session = session(POSTGRES);
     let definitions = "
         create function translate(o int) returns int language sql as 'insert into payments values (o) returning o';
         create or replace function next(o int) returns int language plpgsql as $$ begin return translate(o); end $$;
@@ -537,7 +538,7 @@ fn a_function_a_view_or_an_operator_writes_if_its_definition_does() {
 #[test]
 fn a_procedures_writes_are_aborted_one_by_one_only_where_a_commit_comes_between_them() {
     let later = |body: &str, autocommit| {
-        let mut session = session(Mysql);
+        let mut session = session(MYSQL);
         run(
             &mut session,
             &format!("create procedure p() begin {body} end"),
@@ -564,7 +565,7 @@ fn a_procedures_writes_are_aborted_one_by_one_only_where_a_commit_comes_between_
 #[test]
 fn a_replica_refuses_the_commit_only_of_what_was_stored() {
     let is_refused = |text| {
-        let mut session = session(Mysql);
+        let mut session = session(MYSQL);
         run(
             &mut session,
             "create function is_paid() returns int return 1; create temporary table scratch (a int)",
@@ -595,7 +596,7 @@ proptest! {
         pieces in prop::collection::vec((prop::sample::select(PIECES.split(' ').collect::<Vec<_>>()), " ?"), 0..12),
         tail in prop::collection::vec(any::<u8>(), 0..6),
         whole in prop::bool::weighted(0.75),
-        dialect in prop::sample::select(&[Postgres, Mysql]),
+        dialect in prop::sample::select(vec![POSTGRES, MYSQL]),
     ) {
         let mut text: Vec<u8> = pieces.iter().flat_map(|(piece, gap)| piece.bytes().chain(gap.bytes())).collect();
         text.extend(tail);

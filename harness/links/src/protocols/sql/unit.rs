@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::kinds::Replica;
 use super::procedure::Procedure;
-use super::replica::Replica;
 use crate::core::relay::{Described, Values, hash};
 
 /// When, at a statement, an error comes.
@@ -13,7 +13,7 @@ pub(crate) enum Moment {
     Statement,
     /// In place of a commit, which ends its transaction all the same.
     Commit,
-    /// Once MySQL has committed what came before it.
+    /// Once the server has committed what came before it.
     AfterImplicitCommit,
     /// At the first write after a commit, inside the procedure or block that it runs.
     Midway,
@@ -137,27 +137,18 @@ impl<P: Copy> Draft<P> {
     }
 
     pub fn may_abort_midway(&mut self, place: P) {
-        self.aborts.push((
-            Rank::Write,
-            "after a commit".to_owned(),
-            Target {
-                place,
-                moment: Moment::Midway,
-            },
-        ));
+        self.may_abort_at("after a commit".to_owned(), place, Moment::Midway);
+    }
+
+    fn may_abort_at(&mut self, name: String, place: P, moment: Moment) {
+        self.aborts
+            .push((Rank::Write, name, Target { place, moment }));
     }
 
     pub fn may_abort_inside(&mut self, procedure: &Rc<Procedure>, writes: Vec<usize>, place: P) {
         for write in writes {
             let name = format!("at {}", procedure.writes[write].name);
-            self.aborts.push((
-                Rank::Write,
-                name,
-                Target {
-                    place,
-                    moment: Moment::Inside(write),
-                },
-            ));
+            self.may_abort_at(name, place, Moment::Inside(write));
         }
         self.procedure = Some(procedure.clone());
     }
