@@ -34,7 +34,7 @@ pub fn doctor() -> Exit {
     for &engine in servers::engines() {
         show(
             &format!("{engine}, native"),
-            servers::native_version(engine).map_err(|error| error.to_string()),
+            engine.native_version().map_err(|error| error.to_string()),
         );
         let image = engine.image();
         let container = match docker {

@@ -7,7 +7,7 @@
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use atmostonce_servers::{Kind, Mode, Servers, Spec};
+use atmostonce_servers::{Mode, Servers, Spec};
 
 const TRIALS: u32 = 100;
 const WRITES: &str =
@@ -25,13 +25,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!(
         "| Server | Tables | A trial that writes to two | One that also creates a table | Ratio |\n|---|---|---|---|---|"
     );
-    for kind in [Kind::Postgres, Kind::Mysql] {
+    for name in ["postgres", "mysql"] {
+        let engine = atmostonce_servers::engine(name).ok_or("no such engine")?;
         for tables in [5, 50] {
             let file = tempfile::NamedTempFile::new()?;
-            std::fs::write(&file, schema(kind, tables))?;
+            std::fs::write(&file, schema(name, tables))?;
             let spec = Spec {
                 schema: Some(file.path().into()),
-                ..Spec::new(kind.engine())
+                ..Spec::new(engine)
             };
             let reset = cost_ms(&servers, &spec, WRITES)?;
             let copied = cost_ms(
@@ -40,7 +41,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 &format!("{WRITES}; create table more (a int)"),
             )?;
             println!(
-                "| {kind} | {tables} | {reset:.1} ms | {copied:.1} ms | {:.1} |",
+                "| {engine} | {tables} | {reset:.1} ms | {copied:.1} ms | {:.1} |",
                 copied / reset
             );
         }
@@ -49,8 +50,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// Every fifth table, starting with `t1`, has 20 seeded rows.
-fn schema(kind: Kind, tables: u32) -> String {
-    let id = if kind == Kind::Postgres {
+fn schema(engine: &str, tables: u32) -> String {
+    let id = if engine == "postgres" {
         "serial"
     } else {
         "int auto_increment"

@@ -3,6 +3,10 @@
 
 use atmostonce_model::is_a_time;
 
+/// Each value as text, or `None` for NULL. Bytes that are not UTF-8 are written as `0x` and
+/// hexadecimal digits.
+pub type Rows = Vec<Vec<Option<String>>>;
+
 /// The rows of a table, or the items of a key, that are read. Of a larger one, only the size is.
 pub(crate) const MOST_ROWS: usize = 20_000;
 

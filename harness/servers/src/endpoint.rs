@@ -6,7 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use crate::error::{Context, Error, Result};
-use crate::spec::Kind;
+use crate::product::Product;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 /// With these, a client would go round the link or leave the trial's database.
@@ -24,36 +24,34 @@ const REDIRECTS: &[&str] = &[
 const LOGIN: &[&str] = &["user", "username", "password", "passwd", "passfile"];
 
 #[derive(Clone)]
-pub(crate) struct Endpoint {
-    pub kind: Kind,
+pub struct Endpoint {
+    pub product: &'static Product,
     pub address: SocketAddr,
     pub url: Url,
 }
 
 impl Endpoint {
     /// A server of the harness's own.
-    pub fn own(kind: Kind, port: u16, password: &str) -> Result<Endpoint> {
-        let (login, path) = match kind {
-            Kind::Postgres => (format!("postgres:{password}@"), "postgres"),
-            Kind::Mysql => (format!("root:{password}@"), ""),
-            Kind::Redis => (String::new(), "0"),
-        };
-        let url = Url::parse(&format!(
-            "{}://{login}127.0.0.1:{port}/{path}",
-            kind.schemes()[0]
-        ))
-        .map_err(Error::new)?;
+    pub fn own(product: &'static Product, port: u16, password: &str) -> Result<Endpoint> {
+        let login = product.superuser.map(|user| format!("{user}:{password}@"));
+        let login = login.unwrap_or_default();
+        let url = format!(
+            "{}://{login}127.0.0.1:{port}/{}",
+            product.schemes[0], product.first_database
+        );
+        let url = Url::parse(&url).map_err(Error::new)?;
         Ok(Endpoint {
-            kind,
+            product,
             address: (Ipv4Addr::LOCALHOST, port).into(),
             url,
         })
     }
 
     /// A server of the user's, which must be listening.
-    pub fn find(kind: Kind, text: &str, allow_remote: bool) -> Result<Endpoint> {
-        let url = parse(kind, text)?;
-        let (host, port) = (host(&url), url.port().unwrap_or(kind.usual_port()));
+    pub fn find(product: &'static Product, text: &str, allow_remote: bool) -> Result<Endpoint> {
+        let url = parse(product, text)?;
+        let host = host(&url);
+        let port = url.port().unwrap_or(product.usual_port);
         let addresses: Vec<SocketAddr> = match loopback(host) {
             Some(ips) => ips.into_iter().map(|ip| (ip, port).into()).collect(),
             None if allow_remote => (host, port)
@@ -61,20 +59,29 @@ impl Endpoint {
                 .context(format!("cannot find {host}"))?
                 .collect(),
             None => {
-                return Err(Error::new(format!("the {kind} server {host} is remote: it is not on this machine"))
-                    .hint("A fault run repeats writes on purpose. If that is safe there, pass --allow-remote."));
+                let remote =
+                    format!("the {product} server {host} is remote: it is not on this machine");
+                let hint = "A fault run repeats writes on purpose. If that is safe there, \
+                            pass --allow-remote.";
+                return Err(Error::new(remote).hint(hint));
             }
         };
         let mut refusal = None;
         for address in addresses {
             match TcpStream::connect_timeout(&address, CONNECT_LIMIT) {
-                Ok(_) => return Ok(Endpoint { kind, address, url }),
+                Ok(_) => {
+                    return Ok(Endpoint {
+                        product,
+                        address,
+                        url,
+                    });
+                }
                 Err(error) => drop(refusal.get_or_insert(error)),
             }
         }
         let cause = refusal.map_or("it has no address".into(), |error| error.to_string());
         Err(Error::new(format!(
-            "cannot reach the {kind} server at {host}:{port}: {cause}"
+            "cannot reach the {product} server at {host}:{port}: {cause}"
         ))
         .hint("Start it, or leave its URL out to get a throw-away server."))
     }
@@ -96,26 +103,13 @@ impl Endpoint {
         // Both fail only on a URL with no host.
         let _ = endpoint.url.set_username(name);
         let _ = endpoint.url.set_password(Some(password));
-        let is_login = |pair: &&str| {
-            LOGIN.contains(
-                &pair
-                    .split('=')
-                    .next()
-                    .unwrap_or_default()
-                    .to_lowercase()
-                    .as_str(),
-            )
+        let is_kept = |pair: &&str| {
+            let key = pair.split('=').next().unwrap_or_default();
+            !LOGIN.contains(&key.to_lowercase().as_str())
         };
-        let kept: Vec<_> = self
-            .url
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .filter(|pair| !is_login(pair))
-            .collect();
-        endpoint
-            .url
-            .set_query(Some(&*kept.join("&")).filter(|query| !query.is_empty()));
+        let pairs = self.url.query().unwrap_or_default().split('&');
+        let kept = pairs.filter(is_kept).collect::<Vec<_>>().join("&");
+        endpoint.url.set_query((!kept.is_empty()).then_some(&kept));
         endpoint
     }
 
@@ -129,23 +123,16 @@ impl Endpoint {
 }
 
 /// Errors do not repeat the text, which may hold a password.
-fn parse(kind: Kind, text: &str) -> Result<Url> {
-    let wrong = |what: String| {
-        let (scheme, port) = (kind.schemes()[0], kind.usual_port());
-        Error::new(format!("the {kind} URL {what}")).hint(format!(
-            "Write it as {scheme}://USER:PASSWORD@localhost:{port}."
-        ))
-    };
+fn parse(product: &'static Product, text: &str) -> Result<Url> {
+    let scheme = product.schemes[0];
+    let port = product.usual_port;
+    let hint = format!("Write it as {scheme}://USER:PASSWORD@localhost:{port}.");
+    let wrong = |what: String| Error::new(format!("the {product} URL {what}")).hint(&hint);
     let url = Url::parse(text.trim()).map_err(|error| wrong(format!("cannot be read: {error}")))?;
     // SQLAlchemy names its driver after a plus sign.
-    if !kind
-        .schemes()
-        .contains(&url.scheme().split('+').next().unwrap_or_default())
-    {
-        return Err(wrong(format!(
-            "does not start with {}://",
-            kind.schemes()[0]
-        )));
+    let written = url.scheme().split('+').next().unwrap_or_default();
+    if !product.schemes.contains(&written) {
+        return Err(wrong(format!("does not start with {scheme}://")));
     }
     if host(&url).is_empty() || host(&url).contains(['%', ',']) {
         return Err(wrong("must name one host, to be reached by TCP".into()));
@@ -195,26 +182,16 @@ fn loopback(host: &str) -> Option<Vec<IpAddr>> {
 mod tests {
     use super::*;
 
+    fn postgres() -> &'static Product {
+        crate::engine("postgres").unwrap().product()
+    }
+
     #[test]
     fn only_localhost_and_loopback_addresses_are_this_machine() {
-        for host in [
-            "localhost",
-            "LOCALHOST",
-            "127.0.0.1",
-            "127.9.9.9",
-            "::1",
-            "::ffff:127.0.0.1",
-        ] {
+        for host in "localhost LOCALHOST 127.0.0.1 127.9.9.9 ::1 ::ffff:127.0.0.1".split(' ') {
             assert!(loopback(host).is_some(), "{host}");
         }
-        for host in [
-            "localhost.invalid",
-            "127.0.0.1.invalid",
-            "192.0.2.1",
-            "0.0.0.0",
-            "::",
-            "127.1",
-        ] {
+        for host in "localhost.invalid 127.0.0.1.invalid 192.0.2.1 0.0.0.0 :: 127.1".split(' ') {
             assert!(loopback(host).is_none(), "{host}");
         }
     }
@@ -237,7 +214,7 @@ mod tests {
                 "TLS",
             ),
         ] {
-            let error = parse(Kind::Postgres, url).unwrap_err().to_string();
+            let error = parse(postgres(), url).unwrap_err().to_string();
             assert!(
                 error.contains(cause) && !error.contains("hunter2"),
                 "{error}"
@@ -245,40 +222,28 @@ mod tests {
         }
     }
 
+    fn endpoint(url: &str) -> Endpoint {
+        Endpoint {
+            product: postgres(),
+            address: ([127, 0, 0, 1], 1).into(),
+            url: parse(postgres(), url).unwrap(),
+        }
+    }
+
     #[test]
     fn another_account_gets_nothing_of_the_users_login() {
-        let url = parse(
-            Kind::Postgres,
-            "postgres://u:p@localhost/a?user=u&options=-c%20x=1&password=p",
-        )
-        .unwrap();
-        let endpoint = Endpoint {
-            kind: Kind::Postgres,
-            address: ([127, 0, 0, 1], 1).into(),
-            url,
-        };
+        let users = endpoint("postgres://u:p@localhost/a?user=u&options=-c%20x=1&password=p");
         assert_eq!(
-            endpoint.account("ours", "key").url.as_str(),
+            users.account("ours", "key").url.as_str(),
             "postgres://ours:key@localhost/a?options=-c%20x=1"
         );
     }
 
     #[test]
     fn a_url_through_a_link_keeps_the_login_and_the_parameters() {
-        let url = parse(
-            Kind::Postgres,
-            "postgresql+psycopg://u:p%40ss@[::1]/app?sslmode=disable",
-        )
-        .unwrap();
-        let endpoint = Endpoint {
-            kind: Kind::Postgres,
-            address: ([127, 0, 0, 1], 1).into(),
-            url,
-        };
+        let users = endpoint("postgresql+psycopg://u:p%40ss@[::1]/app?sslmode=disable");
         assert_eq!(
-            endpoint
-                .database("own")
-                .url_at(([127, 0, 0, 1], 7000).into()),
+            users.database("own").url_at(([127, 0, 0, 1], 7000).into()),
             "postgresql+psycopg://u:p%40ss@127.0.0.1:7000/own?sslmode=disable"
         );
     }

@@ -56,3 +56,12 @@ impl<T> Context<T> for std::io::Result<T> {
         self.map_err(|error| Error::new(format!("{doing}: {error}")))
     }
 }
+
+pub(crate) fn with_log(what: &str, log: &str) -> Error {
+    const LOG_LINES: usize = 15;
+    let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+    match &lines[lines.len().saturating_sub(LOG_LINES)..] {
+        [] => Error::new(format!("{what}, and its log is empty")),
+        last => Error::new(format!("{what}. Its log ends:\n  {}", last.join("\n  "))),
+    }
+}

@@ -2,30 +2,26 @@
 //!
 //! ```text
 //! Servers ──template(spec)──▶ Template ──checkout()──▶ Database
-//! one for a run               one for a link            one for a trial; dropping it cleans it for the next
+//! one for a run               one for a link           one for a trial; cleaned when dropped
 //! ```
 //!
-//! ```no_run
-//! use atmostonce_servers::{Kind, Mode, Servers, Spec};
-//!
-//! let servers = Servers::new(Mode::Auto);
-//! let template = servers.template(&Spec { schema: Some("schema.sql".into()), ..Spec::new(&Kind::Postgres) })?;
-//! let database = template.checkout()?;
-//! println!("{} has {:?}", database.url(), database.query("select id from orders")?);
-//! # Ok::<(), atmostonce_servers::Error>(())
-//! ```
-//!
+//! Each kind of server is an [`Engine`], with a folder in `engines`. Nothing outside that names it.
 //! Every call blocks, and may be made from any thread, one that runs async tasks too.
 
 mod contents;
 mod endpoint;
+mod engine;
+mod engines;
 mod error;
-mod keys;
+mod fleet;
+mod folder;
+mod private;
 mod process;
-mod redis;
+mod product;
 mod servers;
-mod spec;
 mod sql;
+mod stock;
+mod sweep;
 mod sweeper;
 mod template;
 mod turns;
@@ -33,12 +29,14 @@ mod version;
 mod waiting;
 mod watcher;
 
+pub use contents::Rows;
+pub use engine::{Engine, Spec};
+pub use engines::{engine, engines};
 pub use error::Error;
-pub use process::{docker_version, has_image, native_version};
+pub use fleet::Mode;
+pub use process::{docker_version, has_image};
 pub use servers::Servers;
-pub use spec::{Engine, Kind, Mode, Spec, engine, engines};
-pub use sql::Rows;
-pub use sweeper::serve_if_sweeper;
+pub use sweep::serve_if_sweeper;
 pub use template::{Database, Template};
 pub use turns::Company;
 pub use watcher::Watcher;

@@ -8,6 +8,9 @@ use tokio::task::JoinHandle;
 
 use crate::error::{Error, Result};
 
+/// How long a server may take to start.
+pub(crate) const START_LIMIT: Duration = Duration::from_secs(180);
+
 /// Never dropped, so that a caller's async task may drop anything that this crate gave it.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread()

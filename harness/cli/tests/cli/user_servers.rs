@@ -194,7 +194,7 @@ fn a_postgres_account_that_is_no_superuser_is_told_what_it_lacks_and_then_works(
 
 /// As packages set it up: with a binary log, and with TLS.
 fn mysql_shop() -> (Shop, Daemon) {
-    let found = atmostonce_servers::native_version(engine("mysql").unwrap()).unwrap();
+    let found = engine("mysql").unwrap().native_version().unwrap();
     let mysqld = PathBuf::from(found.split_once(" at ").unwrap().1);
     let clients = mysqld.ancestors().nth(2).unwrap().join("bin");
     let project = Project::new();

@@ -16,11 +16,12 @@ use testcontainers::core::client::docker_client_instance;
 use testcontainers::runners::AsyncRunner;
 use testcontainers::{ContainerAsync, ContainerRequest, GenericImage, ImageExt};
 
-use super::{Process, START_LIMIT, random_word, settings, with_log};
-use crate::error::{Context, Error, Result};
-use crate::spec::Kind;
+use super::handle::Process;
+use crate::error::{Context, Error, Result, with_log};
+use crate::private::random_word;
+use crate::product::Product;
 use crate::sweeper::Sweeper;
-use crate::waiting::{block_on, poll};
+use crate::waiting::{START_LIMIT, block_on, poll};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 const PULL_LIMIT: Duration = Duration::from_secs(600);
@@ -48,7 +49,8 @@ enum Network {
 
 /// The version of the Docker engine, if container mode can use it.
 pub fn docker_version() -> Result<String> {
-    let hint = "Start Docker, and check that this user may use its socket (DOCKER_HOST names another one).";
+    let hint = "Start Docker, and check that this user may use its socket \
+                (DOCKER_HOST names another one).";
     // Ports are mapped to the engine's own loopback, which is of use only if that is this
     // machine's.
     if std::env::var("DOCKER_HOST").is_ok_and(|host| !host.is_empty() && !is_local(&host)) {
@@ -82,15 +84,11 @@ pub(crate) fn remove(name: &str) -> Result<()> {
     ask(async |docker| docker.remove_container(name, Some(options)).await)
 }
 
-pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn Process>> {
+pub(super) fn start(product: &Product, image: &str, password: &str) -> Result<Box<dyn Process>> {
     docker_version()?;
     let command =
-        command_of(image).or_else(|_| pull(kind, image).and_then(|()| command_of(image)))?;
-    let name = format!(
-        "atmostonce-{}-{}",
-        kind.to_string().to_lowercase(),
-        random_word()
-    );
+        command_of(image).or_else(|_| pull(product, image).and_then(|()| command_of(image)))?;
+    let name = format!("atmostonce-{}-{}", product.name, random_word());
     let network = match own_container() {
         Some(container) => Network::Joined {
             container,
@@ -98,7 +96,7 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
         },
         None => Network::Published,
     };
-    let request = request(kind, image, command, password, &network).with_container_name(&name);
+    let request = request(product, image, command, password, &network).with_container_name(&name);
     let own_port = match &network {
         Network::Joined { port, .. } => Some(port.number()),
         Network::Published => None,
@@ -119,12 +117,12 @@ pub(super) fn start(kind: Kind, image: &str, password: &str) -> Result<Box<dyn P
         match own_port {
             Some(port) => Ok(port),
             None => handle
-                .get_host_port_ipv4(kind.usual_port())
+                .get_host_port_ipv4(product.usual_port)
                 .await
                 .map_err(Error::new),
         }
     });
-    let what = format!("{kind} could not start in a container of {image}");
+    let what = format!("{product} could not start in a container of {image}");
     container.port = started.map_err(|error| match container.log() {
         log if log.is_empty() => Error::new(format!("{what}: {error}")),
         log => with_log(&what, &log),
@@ -147,44 +145,20 @@ fn own_container() -> Option<String> {
 }
 
 fn request(
-    kind: Kind,
+    product: &Product,
     image: &str,
     command: Vec<String>,
     password: &str,
     network: &Network,
 ) -> ContainerRequest<GenericImage> {
-    let initdb = settings::INITDB.join(" ");
-    let (data, variables): (_, &[(&str, &str)]) = match kind {
-        // The images' own folder differs from version to version.
-        Kind::Postgres => (
-            "/atmostonce",
-            &[
-                ("PGDATA", "/atmostonce/data"),
-                ("POSTGRES_USER", "postgres"),
-                ("POSTGRES_PASSWORD", password),
-                ("POSTGRES_HOST_AUTH_METHOD", "md5"),
-                ("POSTGRES_INITDB_ARGS", &initdb),
-            ],
-        ),
-        Kind::Mysql => (
-            "/var/lib/mysql",
-            &[
-                ("MYSQL_ROOT_PASSWORD", password),
-                ("MYSQL_INITDB_SKIP_TZINFO", "1"),
-            ],
-        ),
-        Kind::Redis => ("/data", &[]),
-    };
+    let data = product.container.data_folder;
     let supervisor = ["-c", SUPERVISOR, "supervise"].map(String::from);
-    let mut options: Vec<_> = settings::options(kind)
-        .iter()
-        .map(|option| option.to_string())
-        .collect();
-    let usual_port = kind.usual_port().tcp();
+    let mut options: Vec<_> = product.options.iter().map(|it| it.to_string()).collect();
+    let usual_port = product.usual_port.tcp();
     let (image, joined) = match network {
         Network::Published => (named(image).with_exposed_port(usual_port), None),
         Network::Joined { container, port } => {
-            options.extend(settings::on_loopback(kind, port.number()));
+            options.extend((product.on_loopback)(port.number()));
             (named(image), Some(format!("container:{container}")))
         }
     };
@@ -203,8 +177,9 @@ fn request(
             host.network_mode.clone_from(&joined);
             host.tmpfs = Some(HashMap::from([(data.into(), "rw,mode=1777".into())]));
         });
-    variables.iter().fold(request, |request, (name, value)| {
-        request.with_env_var(*name, *value)
+    let variables = (product.container.variables)(password).into_iter();
+    variables.fold(request, |request, (name, value)| {
+        request.with_env_var(name, value)
     })
 }
 
@@ -216,7 +191,7 @@ fn named(image: &str) -> GenericImage {
     GenericImage::new(name, tag)
 }
 
-fn pull(kind: Kind, image: &str) -> Result<()> {
+fn pull(product: &Product, image: &str) -> Result<()> {
     let pulled = block_on(PULL_LIMIT, async {
         named(image)
             .pull_image()
@@ -224,7 +199,7 @@ fn pull(kind: Kind, image: &str) -> Result<()> {
             .map(drop)
             .map_err(Error::new)
     });
-    let variable = kind.image_variable();
+    let variable = product.image_variable();
     let hint =
         format!("Name an image that is here with `image` or {variable}, or use --db native.");
     pulled

@@ -3,11 +3,19 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use atmostonce_model::Collection;
+
+use super::dialect::DatabaseCloner;
+use super::instance::Instance;
 use super::proxy::{Proxy, Refusal};
-use super::{Mould, Rows, Schema, Server, Session, mysql};
+use super::schema::Schema;
+use super::session::Session;
+use super::tables;
+use crate::contents::Rows;
 use crate::endpoint::Endpoint;
+use crate::engine::Migrate;
 use crate::error::{Context, Error, Result};
-use crate::spec::Kind;
+use crate::stock::{Loan, QUERY_LIMIT, Stock};
 use crate::turns::Company;
 use crate::waiting::lock;
 use crate::watcher::{Sighting, Watcher};
@@ -24,21 +32,24 @@ const DENIALS: &[&str] = &[
     "must have",
     "privilege",
 ];
-const CONFINED: &str = "On a server of yours, this runs as an account that can use its own database and nothing else. \
-                        Take out what reaches beyond that, or leave out `url` to get a throw-away server.";
+const CONFINED: &str = "On a server of yours, this runs as an account that can use its own \
+    database and nothing else. Take out what reaches beyond that, or leave out `url` to get a \
+    throw-away server.";
 
-pub(crate) struct Pool {
-    mould: Box<dyn Mould>,
+pub(super) struct Pool {
+    cloner: Box<dyn DatabaseCloner>,
     idle: Mutex<Vec<Copy>>,
-    original: Original,
+    instance: Arc<Instance>,
+    _original: Original,
     refusal: Refusal,
+    sighting: Sighting,
     /// What the user should know about how the schema was loaded.
     pub note: Option<String>,
 }
 
 /// The template database. Dropping this drops that, also if it was never finished.
 struct Original {
-    server: Arc<Server>,
+    instance: Arc<Instance>,
     name: String,
 }
 
@@ -49,9 +60,8 @@ struct Copy {
     uses: u32,
 }
 
-pub(crate) struct Loan {
-    /// What the trial's programs get.
-    pub endpoint: Endpoint,
+struct LentCopy {
+    endpoint: Endpoint,
     copy: Mutex<Option<Copy>>,
     confined: Option<Confined>,
     company: Company,
@@ -65,94 +75,88 @@ struct Confined {
     observer: Mutex<Session>,
 }
 
-impl Pool {
-    pub fn new(
-        server: Arc<Server>,
-        schema: Option<&Schema>,
-        migrate: impl FnOnce(&str) -> Result<()>,
-        sighting: &Sighting,
-    ) -> Result<Pool> {
-        let kind = server.endpoint.kind;
-        let original = Original {
-            name: server.new_name(),
-            server: server.clone(),
-        };
-        let name = &original.name;
-        let created = server
-            .create_database(name, "")
-            .context(format!("cannot create a database on {kind}"));
-        created.map_err(|error| server.explain(error))?;
-        let refusal = Refusal::default();
-        let note = original.build(schema, migrate, &refusal)?;
-        let changes = server.accept_changes()?;
-        // A MySQL program reaches another database through the same connection, and all trials
-        // would share it.
-        let other = changes
-            .iter()
-            .find_map(|subject| subject.strip_prefix(mysql::DATABASE));
-        if let Some(other) = other.filter(|_| kind == Kind::Mysql) {
-            return Err(Error::new(format!(
-                "the schema or the migration made a second database, {other}"
-            ))
-            .hint("Only one is copied for each trial. Give each database a link of its own."));
-        }
-        let watcher = Watcher::new(kind, name, sighting.clone());
-        let mould = server
-            .dialect()
-            .capture(&server, server.cleaner(name), name, watcher);
-        let mould = mould.context("cannot read the schema back")?;
-        Ok(Pool {
-            mould,
-            idle: Mutex::default(),
-            original,
-            refusal,
-            note,
-        })
-    }
-
-    pub fn lend(self: &Arc<Self>, company: Company) -> Result<Loan> {
-        let server = &self.original.server;
-        let restored = if company == Company::Alone {
-            server.restore()
-        } else {
-            Ok(())
-        };
-        let copy = restored.and_then(|()| {
-            let idle = lock(&self.idle).pop();
-            idle.map_or_else(|| self.cast(), Ok)
-        });
-        let copy = copy
-            .context("cannot make a clean database")
-            .map_err(|error| server.explain(error))?;
-        let endpoint = server.login(&copy.name);
-        let mut loan = Loan {
-            endpoint,
+impl Stock for Pool {
+    fn lend(self: Arc<Self>, company: Company) -> Result<Box<dyn Loan>> {
+        let instance = &self.instance;
+        let copy = self
+            .clean_copy(company)
+            .context("cannot make a clean database");
+        let copy = copy.map_err(|error| instance.explain(error))?;
+        let mut loan = LentCopy {
+            endpoint: instance.server.login(&copy.name),
             copy: Mutex::new(Some(copy)),
             confined: None,
             company,
             pool: self.clone(),
         };
-        if !server.is_own() {
-            let proxy = Proxy::start(server, loan.endpoint.database_name(), &self.refusal)?;
+        if !instance.server.is_own() {
+            let proxy = start_proxy(instance, loan.endpoint.database_name(), &self.refusal)?;
             let direct = std::mem::replace(&mut loan.endpoint, proxy.endpoint.clone());
             loan.confined = Some(Confined {
                 _proxy: proxy,
-                observer: Mutex::new(Session::new(direct)),
+                observer: Mutex::new(instance.server.session(direct)),
             });
         }
-        Ok(loan)
+        Ok(Box::new(loan))
     }
 
-    /// Why a client was first kept from a user's server.
-    pub fn refusal(&self) -> Option<&str> {
+    fn server_wide_use(&self) -> Option<&str> {
+        self.sighting.get().map(String::as_str)
+    }
+
+    fn refusal(&self) -> Option<&str> {
         self.refusal.get().map(String::as_str)
     }
+}
 
-    fn cast(&self) -> Result<Copy> {
-        let server = &self.original.server;
+fn start_proxy(instance: &Instance, database: &str, refusal: &Refusal) -> Result<Proxy> {
+    let serve = (instance.dialect.proxy)(&instance.server)?;
+    Proxy::start(&instance.server, serve, database, refusal)
+}
+
+impl Pool {
+    pub fn new(instance: Arc<Instance>, schema: Option<&Schema>, migrate: Migrate) -> Result<Pool> {
+        let Instance {
+            dialect, server, ..
+        } = &*instance;
+        let original = Original {
+            name: server.new_name(),
+            instance: instance.clone(),
+        };
+        let name = &original.name;
+        tracing::info!(server = dialect.product.title, name, "building a template");
+        (dialect.accounts.create_database)(server, name)
+            .context(format!("cannot create a database on {}", dialect.product))
+            .map_err(|error| instance.explain(error))?;
+        let refusal = Refusal::default();
+        let note = original.build(schema, migrate, &refusal)?;
+        (dialect.check_changes)(&instance.accept_changes()?)?;
+        let sighting = Sighting::default();
+        let watcher = dialect.watcher(name, &sighting);
+        let cloner = (dialect.capture)(server, instance.cleaner(name), name, watcher);
+        Ok(Pool {
+            cloner: cloner.context("cannot read the schema back")?,
+            idle: Mutex::default(),
+            instance,
+            _original: original,
+            refusal,
+            sighting,
+            note,
+        })
+    }
+
+    fn clean_copy(&self, company: Company) -> Result<Copy> {
+        if company == Company::Alone {
+            self.instance.restore()?;
+        }
+        if let Some(idle) = lock(&self.idle).pop() {
+            return Ok(idle);
+        }
+        let server = &self.instance.server;
         let name = server.new_name();
-        let mut session = server.cleaner(&name);
-        let when_clean = self.mould.cast(server, &mut session, &name)?;
+        tracing::debug!(name, "cloning the template");
+        let mut session = self.instance.cleaner(&name);
+        let when_clean = self.cloner.clone_to(server, &mut session, &name)?;
         Ok(Copy {
             name,
             session,
@@ -162,22 +166,20 @@ impl Pool {
     }
 
     fn take_back(&self, mut copy: Copy, company: Company) {
-        let server = &self.original.server;
+        let instance = &self.instance;
         copy.uses += 1;
         copy.session.refresh();
-        let is_vacant = server
-            .dialect()
-            .evict(&mut copy.session, &copy.name)
-            .is_ok();
-        let is_restored = company == Company::Shared || server.restore().is_ok();
+        let is_vacant = (instance.dialect.evict)(&mut copy.session, &copy.name).is_ok();
+        let is_restored = company == Company::Shared || instance.restore().is_ok();
         if is_vacant && is_restored && self.reset(&mut copy).unwrap_or(false) {
             return lock(&self.idle).push(copy);
         }
+        tracing::debug!(copy.name, is_vacant, is_restored, "dropping a used copy");
         self.discard(copy);
         if !is_restored {
             // A role cannot go while it owns something in the copy. If this fails too, the next
             // trial reports it.
-            let _ = server.restore();
+            let _ = instance.restore();
         }
     }
 
@@ -185,13 +187,13 @@ impl Pool {
         copy.session.refresh();
         Ok(copy.uses < MOST_USES
             && self
-                .mould
+                .cloner
                 .reset(&mut copy.session, &copy.name, &mut copy.when_clean)?)
     }
 
     /// If this fails, the copy goes when the run ends.
     fn discard(&self, copy: Copy) {
-        let _ = self.original.server.drop_database(copy.session, &copy.name);
+        let _ = self.instance.drop_database(copy.session, &copy.name);
     }
 }
 
@@ -207,22 +209,21 @@ impl Original {
     fn build(
         &self,
         schema: Option<&Schema>,
-        migrate: impl FnOnce(&str) -> Result<()>,
+        migrate: Migrate,
         refusal: &Refusal,
     ) -> Result<Option<String>> {
-        let server = &self.server;
+        let Instance {
+            dialect, server, ..
+        } = &*self.instance;
         let fill = |login: &Endpoint| {
-            let note = schema.map_or(Ok(None), |schema| schema.load(server, login))?;
+            let note = schema.map_or(Ok(None), |schema| schema.load(dialect, server, login))?;
             migrate(&login.url_at(login.address)).map(|()| note)
         };
-        let Some(account) = server.account() else {
+        if server.is_own() {
             return fill(&server.login(&self.name));
-        };
-        let granted = server
-            .dialect()
-            .accounts()
-            .begin_build(account, &self.name)?;
-        let built = fill(&Proxy::start(server, &self.name, refusal)?.endpoint);
+        }
+        let granted = (dialect.accounts.begin_build)(server, &self.name)?;
+        let built = fill(&start_proxy(&self.instance, &self.name, refusal)?.endpoint);
         let note = built.map_err(|error| {
             match DENIALS.iter().any(|words| error.message.contains(words)) {
                 true => error.hint(CONFINED),
@@ -230,8 +231,8 @@ impl Original {
             }
         })?;
         if let Some(withdrawal) = granted {
-            let mut admin = account.admin_on(&self.name);
-            admin.run(&withdrawal)?;
+            let mut admin = server.admin_on(&self.name);
+            admin.run(withdrawal)?;
             admin.close();
         }
         Ok(note)
@@ -240,62 +241,75 @@ impl Original {
 
 impl Drop for Original {
     fn drop(&mut self) {
-        let _ = self
-            .server
-            .drop_database(self.server.cleaner(&self.name), &self.name);
+        let session = self.instance.cleaner(&self.name);
+        let _ = self.instance.drop_database(session, &self.name);
     }
 }
 
-impl Loan {
-    pub fn query(&self, sql: &str, limit: Duration) -> Result<Rows> {
-        let server = &self.pool.original.server;
-        let _up = server.hold_up();
+impl Loan for LentCopy {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn query(&self, sql: &str, limit: Duration) -> Result<Rows> {
+        let instance = &self.pool.instance;
+        let _up = instance.hold_up();
         let run = |session: &mut Session| {
             session.refresh();
-            match self.endpoint.kind {
-                Kind::Mysql => mysql::check_query(session, sql)?,
-                // A policy that would hide rows, and with them a duplicate, is an error instead.
-                _ if self.confined.is_some() => drop(session.run("set row_security = off")?),
-                _ => {}
-            }
+            (instance.dialect.before_query)(&instance.server, session, sql)?;
             session.run_within(sql, limit)
         };
         let rows = match &self.confined {
             Some(confined) => run(&mut lock(&confined.observer)),
-            None => run(&mut lock(&self.copy)
-                .as_mut()
-                .ok_or_else(|| Error::new("the trial is over"))?
-                .session),
+            None => match &mut *lock(&self.copy) {
+                Some(copy) => run(&mut copy.session),
+                None => Err(Error::new("the trial is over")),
+            },
         };
-        rows.map_err(|error| server.explain(error))
+        rows.map_err(|error| instance.explain(error))
     }
 
-    pub fn is_stuck(&self) -> Result<bool> {
-        let server = &self.pool.original.server;
-        let _up = server.hold_up();
-        let waits =
-            server.admin(|admin| server.dialect().waits(admin, self.endpoint.database_name()))?;
+    fn contents(&self, link: &str, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Collection>> {
+        let columns = self.pool.instance.dialect.columns;
+        tables::read(link, columns, wanted, |sql| self.query(sql, QUERY_LIMIT))
+    }
+
+    fn is_stuck(&self) -> Result<bool> {
+        let instance = &self.pool.instance;
+        let _up = instance.hold_up();
+        let name = self.endpoint.database_name();
+        let waits = instance
+            .server
+            .admin(|admin| (instance.dialect.waits)(admin, name))?;
         Ok(!waits.is_empty() && waits.iter().all(|waits| *waits))
     }
 
-    /// Something outside the run's databases that is not as trials should find it.
-    pub fn change_to_server(&self) -> Option<String> {
-        // A change can be what keeps the harness from looking.
-        self.pool
-            .original
-            .server
-            .changes()
-            .map_or(Some("the server".into()), |changes| {
-                changes.into_iter().next()
-            })
+    fn restart(&self) -> Result<()> {
+        self.pool.instance.restart()
     }
 
-    pub fn restart(&self) -> Result<()> {
-        self.pool.original.server.restart()
+    fn watcher(&self) -> Watcher {
+        let dialect = self.pool.instance.dialect;
+        dialect.watcher(self.endpoint.database_name(), &self.pool.sighting)
+    }
+
+    fn saw_server_wide_use(&self) -> bool {
+        let sighting = &self.pool.sighting;
+        if sighting.get().is_none() {
+            // A change can be what keeps the harness from looking.
+            let changes = self.pool.instance.changes();
+            if let Some(subject) = changes
+                .unwrap_or_else(|_| vec!["the server".into()])
+                .first()
+            {
+                let _ = sighting.set(format!("a change to {subject}"));
+            }
+        }
+        sighting.get().is_some()
     }
 }
 
-impl Drop for Loan {
+impl Drop for LentCopy {
     fn drop(&mut self) {
         if let Some(confined) = self.confined.take() {
             lock(&confined.observer).close();

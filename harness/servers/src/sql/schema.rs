@@ -1,5 +1,4 @@
-//! A schema file, read as `psql` or `mysql` would read it. What `pg_dump` and `mysqldump` write
-//! loads as it is.
+//! A schema file, read as the server's own client would read it. A dump loads as it is.
 //!
 //! A dump names things of the server that it came from: its database, its roles, its replication.
 //! Each dialect adapts such statements to the template. That is for convenience only: what protects
@@ -8,58 +7,26 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::dialect::{Adapted, Destination, Dialect};
+use super::server::Server;
+use super::session::Session;
 use super::statements::{Script, Statement, split};
-use super::{Server, Session};
 use crate::endpoint::Endpoint;
 use crate::error::{Context, Error, Result};
-use crate::spec::Kind;
 
 const MOST_BYTES: u64 = 256 << 20;
 
-pub(crate) struct Schema {
+pub(super) struct Schema {
     path: PathBuf,
     script: Script,
 }
 
-/// Where a schema is loaded.
-pub(super) struct Destination<'a> {
-    pub database: &'a str,
-    /// The file's own name for it.
-    pub alias: Option<&'a str>,
-    /// It is on a user's server, where there is one account and no other can be made.
-    pub is_confined: bool,
-}
-
-/// What becomes of a statement.
-#[derive(Debug, PartialEq)]
-pub(super) enum Adapted {
-    Unchanged,
-    Run {
-        sql: String,
-        /// The roles that must exist first.
-        roles: Vec<String>,
-    },
-    /// It takes more than the link's account may have, and can only change the template.
-    Privileged(String),
-    /// It has no meaning for a copy.
-    Needless,
-    /// It manages roles or privileges, and the destination is confined.
-    AboutRoles,
-}
-
-impl Adapted {
-    pub fn to(sql: String) -> Adapted {
-        Adapted::Run {
-            sql,
-            roles: Vec::new(),
-        }
-    }
-}
-
 impl Schema {
-    pub fn read(kind: Kind, path: &Path) -> Result<Schema> {
-        let text = text_of(path).context(format!("cannot read the schema {}", path.display()))?;
-        let script = split(kind, &text).map_err(|(line, error)| at(path, line, error))?;
+    pub fn read(dialect: &Dialect, path: &Path) -> Result<Schema> {
+        let text = text_of(path, dialect.client.dump_command)
+            .context(format!("cannot read the schema {}", path.display()))?;
+        let script =
+            split(&dialect.client, &text).map_err(|(line, error)| at(path, line, error))?;
         Ok(Schema {
             path: path.into(),
             script,
@@ -67,7 +34,12 @@ impl Schema {
     }
 
     /// Returns a note for the user, if statements about roles were left out.
-    pub(super) fn load(&self, server: &Server, login: &Endpoint) -> Result<Option<String>> {
+    pub fn load(
+        &self,
+        dialect: &Dialect,
+        server: &Server,
+        login: &Endpoint,
+    ) -> Result<Option<String>> {
         let database = login.database_name();
         let alias = self.script.database.as_deref();
         let destination = Destination {
@@ -75,21 +47,21 @@ impl Schema {
             alias,
             is_confined: !server.is_own(),
         };
-        let mut session = Session::new(login.clone());
+        let mut session = server.session(login.clone());
         let mut left_out = Vec::new();
         for statement in &self.script.statements {
             if statement.in_new_session {
                 session.close();
             }
-            let result = match server.dialect().adapt(&statement.sql, &destination) {
+            let result = match (dialect.adapt)(&statement.sql, &destination) {
                 Adapted::Unchanged => run(&mut session, &statement.sql, statement),
                 Adapted::Run { sql, roles } => {
-                    roles.iter().try_for_each(|role| {
-                        super::postgres::provide_role(server, &mut session, role)
-                    })?;
+                    roles
+                        .iter()
+                        .try_for_each(|role| (dialect.provide_role)(server, &mut session, role))?;
                     run(&mut session, &sql, statement)
                 }
-                Adapted::Privileged(sql) => server.admin(|admin| admin.run(&sql).map(drop)),
+                Adapted::Privileged(sql) => server.execute(&sql),
                 Adapted::Needless => Ok(()),
                 Adapted::AboutRoles => {
                     left_out.push(statement.line);
@@ -101,8 +73,8 @@ impl Schema {
         session.close();
         Ok(left_out.first().map(|line| {
             format!(
-                "Statements about roles and privileges in {} were left out ({}, the first at line {line}): \
-                 on a server of yours, one account stands for every role.",
+                "Statements about roles and privileges in {} were left out ({}, the first at \
+                 line {line}): on a server of yours, one account stands for every role.",
                 self.path.display(),
                 left_out.len()
             )
@@ -113,7 +85,7 @@ impl Schema {
 fn run(session: &mut Session, sql: &str, statement: &Statement) -> Result<()> {
     match &statement.data {
         Some(data) => session.copy_in(sql, data),
-        None => session.run(sql).map(drop),
+        None => session.execute(sql),
     }
 }
 
@@ -128,7 +100,7 @@ fn at(path: &Path, line: usize, error: Error) -> Error {
     }
 }
 
-fn text_of(path: &Path) -> std::io::Result<String> {
+fn text_of(path: &Path, dump_command: &str) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?
         .take(MOST_BYTES + 1)
@@ -139,7 +111,7 @@ fn text_of(path: &Path) -> std::io::Result<String> {
             MOST_BYTES >> 20
         )));
     }
-    let not_text = "it is not UTF-8 text; dump with `pg_dump --format=plain --encoding=UTF8` or `mysqldump --hex-blob`";
+    let not_text = format!("it is not UTF-8 text; dump with `{dump_command}`");
     let text = String::from_utf8(bytes)
         .ok()
         .filter(|text| !text.contains('\0'));

@@ -1,15 +1,14 @@
-//! A direct connection to a server. The only module that uses sqlx.
+//! A direct connection to a server, over the driver that its dialect opens.
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, TryStreamExt};
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgDatabaseError, PgRow, PgSslMode};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Row};
+use sqlx::Row;
 
+use crate::contents::Rows;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
-use crate::spec::Kind;
 use crate::waiting::block_on;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
@@ -18,24 +17,34 @@ const MOST_BYTES: usize = 256 << 20;
 /// About what a value costs in memory apart from its text.
 const VALUE_BYTES: usize = 64;
 
-/// Each value as text, or `None` for NULL. Bytes that are not UTF-8 are written as `0x` and
-/// hexadecimal digits.
-pub type Rows = Vec<Vec<Option<String>>>;
+pub(crate) type Pending<'a, T> = BoxFuture<'a, Result<T>>;
 
-/// It connects when it is first used, and again after a failure.
-pub(super) struct Session {
-    endpoint: Endpoint,
-    connection: Option<Connection>,
+/// It must take the server's address from the endpoint alone, whatever the environment says.
+pub(crate) type Connect = fn(&Endpoint) -> Pending<'_, Box<dyn Connection>>;
+
+pub(crate) trait Connection: Send {
+    /// Runs any number of statements, and gives all their rows.
+    fn fetch<'a>(&'a mut self, sql: &'a str) -> Pending<'a, Rows>;
+
+    /// Runs `COPY ... FROM stdin`.
+    fn copy_in<'a>(&'a mut self, _sql: &'a str, _data: &'a str) -> Pending<'a, ()> {
+        Box::pin(async { Err(Error::new("this server has no COPY")) })
+    }
+
+    fn close(self: Box<Self>) -> BoxFuture<'static, sqlx::Result<()>>;
 }
 
-enum Connection {
-    Postgres(PgConnection),
-    Mysql(MySqlConnection),
+/// It connects when it is first used, and again after a failure.
+pub(crate) struct Session {
+    connect: Connect,
+    endpoint: Endpoint,
+    connection: Option<Box<dyn Connection>>,
 }
 
 impl Session {
-    pub fn new(endpoint: Endpoint) -> Session {
+    pub fn new(connect: Connect, endpoint: Endpoint) -> Session {
         Session {
+            connect,
             endpoint,
             connection: None,
         }
@@ -47,6 +56,16 @@ impl Session {
         let rows = block_on(limit, connection.fetch(sql))?;
         self.connection = Some(connection);
         Ok(rows)
+    }
+
+    /// For statements whose rows do not matter.
+    pub fn execute(&mut self, sql: &str) -> Result<()> {
+        self.run(sql).map(drop)
+    }
+
+    /// The first value of a query that has one row.
+    pub fn value(&mut self, sql: &str) -> Result<String> {
+        Ok(self.column(sql)?.concat())
     }
 
     /// Runs statements that may fail, and keeps the connection if they do: it may not be possible
@@ -75,17 +94,10 @@ impl Session {
         Ok(self.rows(sql)?.into_iter().map(|[value]| value).collect())
     }
 
-    /// Runs Postgres's `COPY ... FROM stdin`.
     pub fn copy_in(&mut self, sql: &str, data: &str) -> Result<()> {
-        let Connection::Postgres(mut connection) = self.take_connection()? else {
-            return Err(Error::new("only Postgres has COPY"));
-        };
-        block_on(STATEMENT_LIMIT, async {
-            let mut copy = connection.copy_in_raw(sql).await.map_err(describe)?;
-            copy.send(data.as_bytes()).await.map_err(describe)?;
-            copy.finish().await.map_err(describe)
-        })?;
-        self.connection = Some(Connection::Postgres(connection));
+        let mut connection = self.take_connection()?;
+        block_on(STATEMENT_LIMIT, connection.copy_in(sql, data))?;
+        self.connection = Some(connection);
         Ok(())
     }
 
@@ -99,83 +111,25 @@ impl Session {
 
     /// The next statement gets a new connection, with nothing of this one's state.
     pub fn close(&mut self) {
-        let _ = match self.connection.take() {
-            Some(Connection::Postgres(open)) => block_on(CONNECT_LIMIT, async {
-                open.close().await.map_err(describe)
-            }),
-            Some(Connection::Mysql(open)) => block_on(CONNECT_LIMIT, async {
-                open.close().await.map_err(describe)
-            }),
-            None => Ok(()),
-        };
+        if let Some(open) = self.connection.take() {
+            let _ = block_on(CONNECT_LIMIT, async { Ok(open.close().await) });
+        }
     }
 
-    fn take_connection(&mut self) -> Result<Connection> {
-        let endpoint = &self.endpoint;
-        let connect = || {
-            block_on(CONNECT_LIMIT, async {
-                connect(endpoint).await.map_err(describe)
-            })
-        };
+    fn take_connection(&mut self) -> Result<Box<dyn Connection>> {
+        let connect = || block_on(CONNECT_LIMIT, (self.connect)(&self.endpoint));
         self.connection.take().map_or_else(connect, Ok)
     }
 }
 
-impl Connection {
-    async fn fetch(&mut self, sql: &str) -> Result<Rows> {
-        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
-        match self {
-            Connection::Postgres(connection) => collect(sql.fetch(connection), postgres_text).await,
-            Connection::Mysql(connection) => collect(sql.fetch(connection), mysql_text).await,
-        }
-    }
-}
-
-/// The address is set in full, because sqlx would otherwise let `PGHOSTADDR` choose another server.
-async fn connect(endpoint: &Endpoint) -> sqlx::Result<Connection> {
-    let (ip, port) = (endpoint.address.ip(), endpoint.address.port());
-    if endpoint.kind == Kind::Postgres {
-        let options = PgConnectOptions::from_url(&endpoint.url)?
-            .hostaddr(ip)
-            .port(port)
-            .ssl_mode(PgSslMode::Disable);
-        // A schema or a trial may have changed the server's defaults.
-        let options = options.options([
-            ("default_transaction_read_only", "off"),
-            ("statement_timeout", "0"),
-        ]);
-        return Ok(Connection::Postgres(
-            options.application_name("atmostonce").connect().await?,
-        ));
-    }
-    let host = if ip.is_ipv6() {
-        format!("[{ip}]")
-    } else {
-        ip.to_string()
-    };
-    let options = MySqlConnectOptions::from_url(&endpoint.url)?
-        .host(&host)
-        .port(port)
-        .ssl_mode(MySqlSslMode::Disabled);
-    let options = options
-        .pipes_as_concat(false)
-        .no_engine_substitution(false)
-        .timezone(None)
-        .set_names(false);
-    let mut connection = options.connect().await?;
-    // The user's SQL must mean what it does in the `mysql` client, and sqlx's handshake turns
-    // IGNORE_SPACE on.
-    sqlx::raw_sql("set names utf8mb4, sql_mode = @@global.sql_mode, autocommit = 1")
-        .execute(&mut connection)
-        .await?;
-    Ok(Connection::Mysql(connection))
-}
-
-async fn collect<R: Row>(
+/// With no parameters, servers send every type as text.
+pub(crate) async fn collect<R: Row>(
     mut stream: impl Stream<Item = sqlx::Result<R>> + Unpin,
     text: fn(&R, usize) -> sqlx::Result<Option<String>>,
+    describe: fn(sqlx::Error) -> Error,
 ) -> Result<Rows> {
-    let (mut rows, mut bytes) = (Rows::new(), 0);
+    let mut rows = Rows::new();
+    let mut bytes = 0;
     while let Some(row) = stream.try_next().await.map_err(describe)? {
         let row: Vec<_> = (0..row.len())
             .map(|i| text(&row, i))
@@ -194,34 +148,10 @@ async fn collect<R: Row>(
     Ok(rows)
 }
 
-/// With no parameters, both servers send every type as text.
-fn postgres_text(row: &PgRow, index: usize) -> sqlx::Result<Option<String>> {
-    row.try_get_unchecked(index)
-}
-
-fn mysql_text(row: &MySqlRow, index: usize) -> sqlx::Result<Option<String>> {
-    let hex = |bytes: &[u8]| {
-        bytes
-            .iter()
-            .fold("0x".to_string(), |text, byte| text + &format!("{byte:02x}"))
-    };
-    let bytes: Option<&[u8]> = row.try_get_unchecked(index)?;
-    Ok(bytes.map(|bytes| str::from_utf8(bytes).map_or_else(|_| hex(bytes), String::from)))
-}
-
-fn describe(error: sqlx::Error) -> Error {
-    let Some(refusal) = error.as_database_error() else {
-        return Error::new(error);
-    };
-    let Some(refusal) = refusal.try_downcast_ref::<PgDatabaseError>() else {
-        return Error::new(refusal.message());
-    };
-    let detail = refusal
-        .detail()
-        .map(|detail| format!(" ({detail})"))
-        .unwrap_or_default();
-    Error {
-        message: format!("{}{detail}", refusal.message()),
-        hint: refusal.hint().map(String::from),
+/// The server's own words, if it is the one that failed.
+pub(crate) fn describe(error: sqlx::Error) -> Error {
+    match error.as_database_error() {
+        Some(refusal) => Error::new(refusal.message()),
+        None => Error::new(error),
     }
 }

@@ -1,4 +1,4 @@
-//! The tables of a Postgres or MySQL database, as collections.
+//! The tables of a SQL database, as the collections from which the model infers effects.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,41 +6,8 @@ use std::sync::Arc;
 use atmostonce_model::{Collection, Field, Keys, Row, fingerprint};
 use serde_json::Value;
 
-use super::Rows;
-use crate::contents::{MOST_ROWS, amount, names_an_amount};
+use crate::contents::{MOST_ROWS, Rows, amount, names_an_amount};
 use crate::error::{Error, Result};
-
-/// For each column: its table as SQL names it and as a point does, its name, how it is selected,
-/// what it holds, whether it is in the primary key, and whether the server numbers it.
-pub(crate) const POSTGRES_COLUMNS: &str = "
-    select format('%I.%I', n.nspname, c.relname), c.relname, a.attname,
-        format(case when t.typcategory = 'A' then 'pg_catalog.to_json(%I)' when t.typname = 'money' then '%I::numeric'
-            else '%I' end, a.attname),
-        case when t.typcategory = 'N' then 'number' when t.typcategory = 'A' or t.typname in ('json', 'jsonb')
-            then 'json' else 'other' end,
-        exists (select from pg_catalog.pg_index i
-            where i.indrelid = c.oid and i.indisprimary and a.attnum = any (i.indkey))::int,
-        (a.attidentity <> '' or exists (select from pg_catalog.pg_attrdef d where d.adrelid = c.oid
-            and d.adnum = a.attnum and pg_catalog.pg_get_expr(d.adbin, d.adrelid) like 'nextval(%'))::int
-    from pg_catalog.pg_class c
-    join pg_catalog.pg_namespace n on n.oid = c.relnamespace
-    join pg_catalog.pg_attribute a on a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
-    join pg_catalog.pg_type t on t.oid = a.atttypid
-    where c.relkind in ('r', 'p') and not c.relispartition and n.nspname !~ '^pg_' and n.nspname <> 'information_schema'
-        and has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
-    order by c.oid, a.attnum";
-
-pub(crate) const MYSQL_COLUMNS: &str = "
-    select concat('`', replace(c.table_name, '`', '``'), '`'), c.table_name, c.column_name,
-        concat('`', replace(c.column_name, '`', '``'), '`'),
-        case when c.data_type in ('smallint', 'mediumint', 'int', 'bigint', 'decimal', 'float', 'double')
-            or (c.data_type = 'tinyint' and c.column_type <> 'tinyint(1)') then 'number'
-            when c.data_type = 'json' then 'json' else 'other' end,
-        c.column_key = 'PRI', c.extra like '%auto_increment%'
-    from information_schema.columns c
-    join information_schema.tables t on t.table_schema = c.table_schema and t.table_name = c.table_name
-    where c.table_schema = database() and t.table_type = 'BASE TABLE'
-    order by c.table_name, c.ordinal_position";
 
 #[derive(Default)]
 struct Table {
@@ -64,7 +31,8 @@ enum Holds {
     Other,
 }
 
-pub(crate) fn read(
+/// `columns` is the dialect's query.
+pub(super) fn read(
     link: &str,
     columns: &str,
     wanted: &dyn Fn(&str) -> bool,
@@ -74,17 +42,10 @@ pub(crate) fn read(
     tables.retain(|name, _| wanted(name));
     let mut collections = Vec::new();
     for (name, table) in tables {
-        let selected: Vec<&str> = table
-            .columns
-            .iter()
-            .map(|column| column.selected.as_str())
-            .collect();
-        let query = format!(
-            "select {} from {name} limit {}",
-            selected.join(", "),
-            MOST_ROWS + 1
-        );
-        let mut rows = ask(&query)?;
+        let selected: Vec<_> = table.columns.iter().map(|it| &*it.selected).collect();
+        let selected = selected.join(", ");
+        let limit = MOST_ROWS + 1;
+        let mut rows = ask(&format!("select {selected} from {name} limit {limit}"))?;
         let mut size = rows.len();
         if size > MOST_ROWS {
             rows.clear();
@@ -110,7 +71,7 @@ pub(crate) fn read(
     Ok(collections)
 }
 
-fn described(catalog: Vec<Vec<Option<String>>>) -> BTreeMap<String, Table> {
+fn described(catalog: Rows) -> BTreeMap<String, Table> {
     let mut tables: BTreeMap<String, Table> = BTreeMap::new();
     for mut row in catalog {
         let [table, bare_name, name, selected, holds, is_key, is_serial] =
@@ -133,17 +94,9 @@ fn described(catalog: Vec<Vec<Option<String>>>) -> BTreeMap<String, Table> {
         });
     }
     // Tables of one name in two schemas are two effects.
-    let names: Vec<String> = tables
-        .values()
-        .map(|table| table.bare_name.clone())
-        .collect();
+    let names: Vec<_> = tables.values().map(|it| it.bare_name.clone()).collect();
     for (whole_name, table) in &mut tables {
-        if names
-            .iter()
-            .filter(|name| **name == table.bare_name)
-            .count()
-            > 1
-        {
+        if names.iter().filter(|it| **it == table.bare_name).count() > 1 {
             table.bare_name = whole_name.clone();
         }
     }

@@ -1,8 +1,8 @@
 //! Nothing passes from one trial to the next.
 
-use atmostonce_servers::{Company, Kind, Spec, Template};
+use atmostonce_servers::{Company, Template};
 
-use crate::{Client, SQL, ask, name_of, native, template, try_template};
+use crate::{Client, SQL, ask, name_of, native, spec_of, template, try_template};
 
 const POSTGRES_SHOP: &str = r#"
     create schema "Other's";
@@ -49,8 +49,8 @@ const ITEMS: &str =
 #[test]
 fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back() {
     let shared = native();
-    for (kind, schema) in [(Kind::Postgres, POSTGRES_SHOP), (Kind::Mysql, MYSQL_SHOP)] {
-        let template = template(&shared.servers, kind, schema);
+    for (engine, schema) in [("postgres", POSTGRES_SHOP), ("mysql", MYSQL_SHOP)] {
+        let template = template(&shared.servers, engine, schema);
         let trial = |change: &str| {
             let database = template.checkout().unwrap();
             let before = ask(&database, EVERYTHING);
@@ -79,8 +79,8 @@ fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back(
             "begin; insert into orders (state) values ('new'); rollback",
             "create temporary table scratch (a int); drop table scratch",
         ] {
-            assert_eq!(trial(change).1, first.1, "{kind}, before {change}");
-            assert_eq!(trial(work), first, "{kind}, after {change}");
+            assert_eq!(trial(change).1, first.1, "{engine}, before {change}");
+            assert_eq!(trial(work), first, "{engine}, after {change}");
         }
     }
 }
@@ -88,14 +88,14 @@ fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back(
 #[test]
 fn what_a_trial_creates_alters_or_drops_is_undone() {
     let shared = native();
-    for kind in SQL {
+    for engine in SQL {
         let template = template(
             &shared.servers,
-            kind,
+            engine,
             &format!("{ITEMS}; create view seen as select 1 as a"),
         );
-        let (routine, trigger) = match kind {
-            Kind::Postgres => (
+        let (routine, trigger) = match engine {
+            "postgres" => (
                 "create procedure p() language sql as ''",
                 "create rule r as on update to items do instead nothing",
             ),
@@ -120,7 +120,7 @@ fn what_a_trial_creates_alters_or_drops_is_undone() {
                 assert_eq!(
                     ask(&database, "select * from items, seen"),
                     "1,0,1",
-                    "{kind}, after {change}"
+                    "{engine}, after {change}"
                 );
                 ask(&database, change);
             }
@@ -131,19 +131,19 @@ fn what_a_trial_creates_alters_or_drops_is_undone() {
 #[test]
 fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
     let shared = native();
-    for (kind, lock, is_free) in [
+    for (engine, lock, is_free) in [
         (
-            Kind::Postgres,
+            "postgres",
             "select pg_advisory_lock(7)",
             "select pg_try_advisory_lock(7)::int",
         ),
         (
-            Kind::Mysql,
+            "mysql",
             "select get_lock('seven', 0)",
             "select get_lock('seven', 0)",
         ),
     ] {
-        let template = template(&shared.servers, kind, ITEMS);
+        let template = template(&shared.servers, engine, ITEMS);
         let first = template.checkout().unwrap();
         let mut client = Client::connect(&first.url());
         client
@@ -167,23 +167,23 @@ fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
 #[test]
 fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
     let shared = native();
-    for (kind, statements) in [
+    for (engine, statements) in [
         (
-            Kind::Postgres,
+            "postgres",
             [
                 "create role clerk",
                 "begin; update items set n = 1; prepare transaction 'x'",
             ],
         ),
         (
-            Kind::Mysql,
+            "mysql",
             [
                 "create user clerk",
                 "xa start 'x'; update items set n = 1; xa end 'x'; xa prepare 'x'",
             ],
         ),
     ] {
-        let template = template(&shared.servers, kind, ITEMS);
+        let template = template(&shared.servers, engine, ITEMS);
         let unaware = template.checkout().unwrap();
         assert!(!unaware.was_disturbed());
         unaware.watcher().read(statements[1].as_bytes());
@@ -209,7 +209,7 @@ fn a_named_lock_in_a_stored_routine_makes_trials_take_turns() {
     let shared = native();
     let template = template(
         &shared.servers,
-        Kind::Mysql,
+        "mysql",
         "create procedure p() do GET_LOCK('a', 1)",
     );
     assert_eq!(template.server_wide_use(), Some("GET_LOCK"));
@@ -220,7 +220,7 @@ fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
     let shared = native();
     let made = try_template(
         &shared.servers,
-        Spec::new(&Kind::Mysql),
+        spec_of("mysql"),
         "create database shop; create table shop.t (a int)",
     );
     assert!(
@@ -234,8 +234,8 @@ fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
 #[test]
 fn thirty_two_trials_at_once_each_see_only_their_own_rows() {
     let shared = native();
-    for kind in SQL {
-        let template = template(&shared.servers, kind, ITEMS);
+    for engine in SQL {
+        let template = template(&shared.servers, engine, ITEMS);
         let all_there = std::sync::Barrier::new(32);
         std::thread::scope(|scope| {
             for n in 0..32 {
@@ -261,7 +261,7 @@ fn roles_and_settings_that_a_schema_makes_reach_its_trials_and_not_the_next_scen
     let schema = r#"create role clerk; create schema "A b"; create table "A b".t (a int); grant all on "A b".t to clerk;
         do $$ begin execute format('alter database %I set search_path = "A b", public', current_database()); end $$"#;
     for _ in 0..2 {
-        let template = template(&shared.servers, Kind::Postgres, schema);
+        let template = template(&shared.servers, "postgres", schema);
         let database = Template::checkout_all(&[&template], Company::Alone)
             .unwrap()
             .remove(0);

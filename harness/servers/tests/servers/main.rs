@@ -8,9 +8,9 @@ mod users_server;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use atmostonce_servers::{Database, Error, Kind, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Database, Error, Mode, Servers, Spec, Template};
 
-const SQL: [Kind; 2] = [Kind::Postgres, Kind::Mysql];
+const SQL: [&str; 2] = ["postgres", "mysql"];
 
 /// Starting MySQL takes seconds, so tests that overlap share the native servers. They take turns,
 /// since some need a server to themselves.
@@ -34,6 +34,10 @@ fn native() -> Shared {
     }
 }
 
+fn spec_of(engine: &str) -> Spec {
+    Spec::new(atmostonce_servers::engine(engine).unwrap())
+}
+
 /// The folder has the schema's file.
 fn with_schema(spec: Spec, schema: &str) -> (Spec, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
@@ -53,8 +57,8 @@ fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template,
     servers.template(&spec)
 }
 
-fn template(servers: &Servers, kind: Kind, schema: &str) -> Template {
-    try_template(servers, Spec::new(kind.engine()), schema).unwrap()
+fn template(servers: &Servers, engine: &str, schema: &str) -> Template {
+    try_template(servers, spec_of(engine), schema).unwrap()
 }
 
 /// Rows as `a,b;c,NULL`.
@@ -75,13 +79,10 @@ fn name_of(database: &Database) -> String {
     database.url().rsplit('/').next().unwrap().into()
 }
 
-fn local_image(kind: Kind) -> Spec {
+fn local_image(engine: &str) -> Spec {
     Spec {
-        image: Some(format!(
-            "atmostonce-test-{}:local",
-            kind.to_string().to_lowercase()
-        )),
-        ..Spec::new(kind.engine())
+        image: Some(format!("atmostonce-test-{engine}:local")),
+        ..spec_of(engine)
     }
 }
 

@@ -4,9 +4,9 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
-use atmostonce_servers::{Company, Error, Kind, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Company, Error, Mode, Servers, Spec, Template};
 
-use crate::{Client, Connection, SQL, ask, local_image, native, template, try_template};
+use crate::{Client, Connection, SQL, ask, local_image, native, spec_of, template, try_template};
 
 fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
     let template = try_template(servers, spec, "create table items (id int)").unwrap();
@@ -43,8 +43,8 @@ fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
 #[test]
 fn a_native_restart_keeps_what_was_committed_and_nothing_else() {
     let shared = native();
-    SQL.into_iter().for_each(|kind| {
-        assert_restart_keeps_only_what_was_committed(&shared.servers, Spec::new(kind.engine()))
+    SQL.into_iter().for_each(|engine| {
+        assert_restart_keeps_only_what_was_committed(&shared.servers, spec_of(engine))
     });
 }
 
@@ -72,9 +72,9 @@ fn a_container_listens_on_loopback_keeps_commits_over_a_restart_and_goes_at_the_
             .filter(|line| !line.contains("redis"))
             .collect::<String>()
     };
-    for kind in SQL {
+    for engine in SQL {
         let servers = Servers::new(Mode::Container);
-        assert_restart_keeps_only_what_was_committed(&servers, local_image(kind));
+        assert_restart_keeps_only_what_was_committed(&servers, local_image(engine));
         assert_eq!(
             (
                 ports().matches("->").count(),
@@ -103,7 +103,7 @@ fn an_image_that_cannot_be_pulled_is_named_in_the_error() {
     });
     let spec = Spec {
         image: Some(image.clone()),
-        ..Spec::new(&Kind::Postgres)
+        ..spec_of("postgres")
     };
     let error = Servers::new(Mode::Container)
         .template(&spec)
@@ -119,14 +119,14 @@ fn an_image_that_cannot_be_pulled_is_named_in_the_error() {
 #[test]
 fn mysql_takes_a_login_without_rsa_after_a_restart() {
     let shared = native();
-    let template = template(&shared.servers, Kind::Mysql, "");
+    let template = template(&shared.servers, "mysql", "");
     let database = Template::checkout_all(&[&template], Company::Alone)
         .unwrap()
         .remove(0);
     database.restart().unwrap();
     // This client neither uses TLS nor asks for the server's key, so it gets in only by the cache.
     let url = url::Url::parse(&database.url()).unwrap();
-    let server = atmostonce_servers::native_version(&Kind::Mysql).unwrap();
+    let server = spec_of("mysql").engine.native_version().unwrap();
     let home = std::path::Path::new(server.split_once(" at ").unwrap().1)
         .ancestors()
         .nth(2)
@@ -157,23 +157,25 @@ fn mysql_takes_a_login_without_rsa_after_a_restart() {
 #[test]
 fn a_query_gives_text_for_any_type_and_gives_up_in_time() {
     let shared = native();
-    for (kind, schema, sql, text, sleep) in [
+    for (engine, schema, sql, text, sleep) in [
         (
-            Kind::Postgres,
+            "postgres",
             "create type mood as enum ('glad')",
             r#"select 1.50, null, 'glad'::mood, '{"a": 1}'::jsonb, array[1], '\xff'::bytea, date '2020-01-02', 'é', true"#,
             r#"1.50,NULL,glad,{"a": 1},{1},\xff,2020-01-02,é,t"#,
             "select pg_sleep(600)",
         ),
         (
-            Kind::Mysql,
+            "mysql",
             "",
             "select 1.50, null, json_object('a', 1), x'ff', date '2020-01-02', 'é', true, time '-01:00:00'",
             r#"1.50,NULL,{"a": 1},0xff,2020-01-02,é,1,-01:00:00"#,
             "select sleep(600)",
         ),
     ] {
-        let database = template(&shared.servers, kind, schema).checkout().unwrap();
+        let database = template(&shared.servers, engine, schema)
+            .checkout()
+            .unwrap();
         let late = database
             .query_within(sleep, Duration::from_millis(100))
             .unwrap_err();
@@ -192,17 +194,13 @@ fn a_query_gives_text_for_any_type_and_gives_up_in_time() {
 #[test]
 fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only_slow() {
     let shared = native();
-    for (kind, sleep, table_lock) in [
-        (
-            Kind::Postgres,
-            "select pg_sleep(0.3)",
-            "begin; lock table t",
-        ),
-        (Kind::Mysql, "select sleep(0.3)", "lock tables t write"),
+    for (engine, sleep, table_lock) in [
+        ("postgres", "select pg_sleep(0.3)", "begin; lock table t"),
+        ("mysql", "select sleep(0.3)", "lock tables t write"),
     ] {
         let template = template(
             &shared.servers,
-            kind,
+            engine,
             "create table t (a int); insert into t values (1)",
         );
         let (database, other) = (template.checkout().unwrap(), template.checkout().unwrap());
@@ -218,7 +216,7 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
                 while !database.is_stuck().unwrap() {
                     assert!(
                         !waiter.is_finished(),
-                        "{kind} was never stuck behind {lock}"
+                        "{engine} was never stuck behind {lock}"
                     );
                 }
                 assert!(!other.is_stuck().unwrap());
@@ -232,7 +230,7 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
 #[test]
 fn a_database_is_stuck_behind_a_copy_that_waits_for_its_rows() {
     let shared = native();
-    let database = template(&shared.servers, Kind::Postgres, "create table t (a int)")
+    let database = template(&shared.servers, "postgres", "create table t (a int)")
         .checkout()
         .unwrap();
     let Client(runtime, Connection::Postgres(mut holder)) = Client::connect(&database.url()) else {
@@ -253,18 +251,20 @@ fn a_database_is_stuck_behind_a_copy_that_waits_for_its_rows() {
 #[test]
 fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_the_cause() {
     let shared = native();
-    for kind in SQL {
+    for engine in SQL {
         let schema = "\u{feff}create table t (a text);\r\ninsert into t values ('x\r\ny');\r\n";
         assert_eq!(
             ask(
-                &template(&shared.servers, kind, schema).checkout().unwrap(),
+                &template(&shared.servers, engine, schema)
+                    .checkout()
+                    .unwrap(),
                 "select a from t"
             ),
             "x\ny"
         );
 
         let wrong = format!("{schema}\r\ninsert into nowhere values (1);");
-        let error = try_template(&shared.servers, Spec::new(kind.engine()), &wrong)
+        let error = try_template(&shared.servers, spec_of(engine), &wrong)
             .err()
             .unwrap()
             .message;
@@ -278,16 +278,14 @@ fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_th
 #[test]
 fn a_migration_runs_once_and_its_failure_is_the_error() {
     let shared = native();
-    for kind in SQL {
+    for engine in SQL {
         let mut left_open = None;
-        let template = shared
-            .servers
-            .migrated_template(&Spec::new(kind.engine()), |url| {
-                left_open
-                    .insert(Client::connect(url))
-                    .run("create table made (a int)")
-                    .map_err(Error::new)
-            });
+        let template = shared.servers.migrated_template(&spec_of(engine), |url| {
+            left_open
+                .insert(Client::connect(url))
+                .run("create table made (a int)")
+                .map_err(Error::new)
+        });
         assert_eq!(
             ask(
                 &template.unwrap().checkout().unwrap(),
@@ -298,7 +296,7 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
 
         let failed = shared
             .servers
-            .migrated_template(&Spec::new(kind.engine()), |_| Err(Error::new("it broke")));
+            .migrated_template(&spec_of(engine), |_| Err(Error::new("it broke")));
         assert_eq!(failed.err().unwrap().message, "it broke");
     }
 }
@@ -309,7 +307,7 @@ fn a_server_can_be_used_and_dropped_inside_an_async_task_and_then_is_gone() {
         .build()
         .unwrap()
         .block_on(async {
-            let database = template(&Servers::new(Mode::Native), Kind::Postgres, "")
+            let database = template(&Servers::new(Mode::Native), "postgres", "")
                 .checkout()
                 .unwrap();
             assert_eq!(ask(&database, "select 1"), "1");

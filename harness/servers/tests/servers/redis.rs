@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
-use atmostonce_servers::{Database, Kind, Mode, Servers, Spec};
+use atmostonce_servers::{Database, Mode, Servers, Spec};
 
-use crate::local_image;
+use crate::{local_image, spec_of};
 
 /// The first line of the reply.
 fn say(database: &Database, command: &str) -> String {
@@ -21,9 +21,9 @@ fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
     for mode in [Mode::Native, Mode::Container] {
         let servers = Servers::new(mode);
         let spec = if mode == Mode::Native {
-            Spec::new(&Kind::Redis)
+            spec_of("redis")
         } else {
-            local_image(Kind::Redis)
+            local_image("redis")
         };
         let template = servers.template(&spec).unwrap();
         assert_eq!(servers.take_notes(), [""; 0]);
@@ -59,7 +59,7 @@ fn with_no_image_redis_runs_natively_and_says_so() {
     let template = servers
         .template(&Spec {
             image: Some("localhost/none".into()),
-            ..Spec::new(&Kind::Redis)
+            ..spec_of("redis")
         })
         .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "PING"), "+PONG");
@@ -72,14 +72,14 @@ fn with_no_image_redis_runs_natively_and_says_so() {
 #[test]
 fn a_users_redis_is_left_as_it_is() {
     let users = Servers::new(Mode::Native)
-        .template(&Spec::new(&Kind::Redis))
+        .template(&spec_of("redis"))
         .unwrap()
         .checkout()
         .unwrap();
     let template = Servers::new(Mode::Auto)
         .template(&Spec {
             url: Some(users.url()),
-            ..Spec::new(&Kind::Redis)
+            ..spec_of("redis")
         })
         .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":1");

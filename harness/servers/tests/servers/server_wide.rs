@@ -1,8 +1,8 @@
 //! What belongs to the whole server passes neither to another trial nor to another scenario.
 
-use atmostonce_servers::{Company, Database, Kind, Spec, Template};
+use atmostonce_servers::{Company, Database, Template};
 
-use crate::{Client, ask, native, template, with_schema};
+use crate::{Client, ask, native, spec_of, template, with_schema};
 
 fn alone(template: &Template) -> Database {
     Template::checkout_all(&[template], Company::Alone)
@@ -37,7 +37,7 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
     let shared = native();
     let schema = r#"create role clerk; grant pg_monitor to clerk; alter system set work_mem = '5MB';
                     alter role postgres set search_path = "A b", public; create database second"#;
-    let (spec, _folder) = with_schema(Spec::new(&Kind::Postgres), schema);
+    let (spec, _folder) = with_schema(spec_of("postgres"), schema);
     let first = shared.servers.migrated_template(&spec, |url| {
         run(
             &format!("{}/second", url.rsplit_once('/').unwrap().0),
@@ -83,7 +83,7 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
     let untouched = "current_setting('work_mem') = '4MB' and to_regrole('clerk') is null and to_regclass('mine') is null \
                      and not exists (select from pg_database where datname = 'second')";
     drop(first);
-    let next = template(&shared.servers, Kind::Postgres, "");
+    let next = template(&shared.servers, "postgres", "");
     assert_finds(&next.checkout().unwrap().url(), untouched);
     assert_eq!(next.checkout().unwrap().address(), address);
 }
@@ -91,8 +91,8 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
 #[test]
 fn a_template_that_changed_its_server_keeps_it_to_itself() {
     let shared = native();
-    let first = template(&shared.servers, Kind::Postgres, "create role clerk");
-    let second = template(&shared.servers, Kind::Postgres, "");
+    let first = template(&shared.servers, "postgres", "create role clerk");
+    let second = template(&shared.servers, "postgres", "");
     let clerks = "select count(*) from pg_roles where rolname = 'clerk'";
     assert_eq!(
         [&first, &second].map(|template| ask(&alone(template), clerks)),
@@ -103,7 +103,7 @@ fn a_template_that_changed_its_server_keeps_it_to_itself() {
 #[test]
 fn a_change_that_no_link_could_see_disturbs_the_trials_beside_it() {
     let shared = native();
-    let template = template(&shared.servers, Kind::Postgres, "");
+    let template = template(&shared.servers, "postgres", "");
     let changing = template.checkout().unwrap();
     let beside = template.checkout().unwrap();
     assert!(!beside.was_disturbed());
@@ -128,7 +128,7 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
     let shared = native();
     let schema =
         "create user clerk; grant process on *.* to clerk; set global time_zone = 'Asia/Tokyo'";
-    let first = template(&shared.servers, Kind::Mysql, schema);
+    let first = template(&shared.servers, "mysql", schema);
     let beside = first.checkout().unwrap();
     assert!(!beside.was_disturbed());
     run(&beside.url(), &["set global max_connections = 99"]);
@@ -152,9 +152,7 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
         );
     }
     drop(first);
-    let next = template(&shared.servers, Kind::Mysql, "")
-        .checkout()
-        .unwrap();
+    let next = template(&shared.servers, "mysql", "").checkout().unwrap();
     assert_finds(
         &next.url(),
         "@@global.time_zone = 'SYSTEM' and not exists (select 1 from mysql.user where user = 'clerk')",

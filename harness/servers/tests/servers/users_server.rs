@@ -1,19 +1,19 @@
 //! A server given by its URL. Here it is one that the tests started.
 
-use atmostonce_servers::{Company, Kind, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Company, Mode, Servers, Spec, Template};
 
-use crate::{ask, native, template, try_template};
+use crate::{ask, native, spec_of, template, try_template};
 
 #[test]
 fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_restarted() {
     let shared = native();
-    for (kind, list) in [
-        (Kind::Postgres, "select datname from pg_database order by 1"),
-        (Kind::Mysql, "show databases"),
+    for (engine, list) in [
+        ("postgres", "select datname from pg_database order by 1"),
+        ("mysql", "show databases"),
     ] {
         let users = template(
             &shared.servers,
-            kind,
+            engine,
             "create table precious (a int); insert into precious values (1)",
         );
         let users = users.checkout().unwrap();
@@ -21,7 +21,7 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
         {
             let spec = Spec {
                 url: Some(users.url().replace("127.0.0.1", "localhost")),
-                ..Spec::new(kind.engine())
+                ..spec_of(engine)
             };
             let template = try_template(
                 &Servers::new(Mode::Container),
@@ -60,13 +60,13 @@ fn a_user_who_may_only_create_databases_and_roles_gets_clean_ones_too() {
     let shared = native();
     let users = template(
         &shared.servers,
-        Kind::Postgres,
+        "postgres",
         "set password_encryption = md5; create role dev login createdb createrole password 'p@ss'",
     );
     let address = users.checkout().unwrap().address();
     let spec = |password| Spec {
         url: Some(format!("postgres://dev:{password}@{address}")),
-        ..Spec::new(&Kind::Postgres)
+        ..spec_of("postgres")
     };
 
     let error = Servers::new(Mode::Auto)
@@ -102,17 +102,17 @@ fn a_host_that_is_not_known_to_be_loopback_is_refused_before_any_connection() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
-    let spec = |kind: Kind, scheme| Spec {
+    let spec = |engine: &str, scheme| Spec {
         url: Some(format!("{scheme}://127.1:{port}")),
-        ..Spec::new(kind.engine())
+        ..spec_of(engine)
     };
-    for (kind, scheme) in [
-        (Kind::Postgres, "postgres"),
-        (Kind::Mysql, "mysql"),
-        (Kind::Redis, "redis"),
+    for (engine, scheme) in [
+        ("postgres", "postgres"),
+        ("mysql", "mysql"),
+        ("redis", "redis"),
     ] {
         let error = Servers::new(Mode::Auto)
-            .template(&spec(kind, scheme))
+            .template(&spec(engine, scheme))
             .err()
             .unwrap()
             .to_string();
@@ -123,7 +123,7 @@ fn a_host_that_is_not_known_to_be_loopback_is_refused_before_any_connection() {
     Servers::new(Mode::Auto)
         .template(&Spec {
             allow_remote: true,
-            ..spec(Kind::Redis, "redis")
+            ..spec("redis", "redis")
         })
         .unwrap();
     assert!(listener.accept().is_ok());

@@ -1,0 +1,5 @@
+//! Writing names into SQL.
+
+pub(super) fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
