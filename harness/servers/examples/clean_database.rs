@@ -23,7 +23,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         Mode::Native
     });
     println!(
-        "| Server | Tables | A trial that writes to two | One that also creates a table | Ratio |\n|---|---|---|---|---|"
+        "| Server | Tables | A trial that writes to two | One that also creates a table | Ratio \
+         |\n|---|---|---|---|---|"
     );
     for name in ["postgres", "mysql"] {
         let engine = atmostonce_servers::engine(name).ok_or("no such engine")?;
@@ -71,7 +72,8 @@ fn schema(engine: &str, tables: u32) -> String {
 
 fn cost_ms(servers: &Servers, spec: &Spec, work: &str) -> Result<f64, Box<dyn Error>> {
     let template = servers.template(spec)?;
-    let (started, mut working) = (Instant::now(), Duration::ZERO);
+    let started = Instant::now();
+    let mut working = Duration::ZERO;
     for _ in 0..TRIALS {
         let database = template.checkout()?;
         let began = Instant::now();

@@ -12,9 +12,10 @@ pub(crate) const MOST_ROWS: usize = 20_000;
 
 /// The last words of the names of numbers that are no amounts: they name something, or keep a
 /// program's own books.
-const NO_AMOUNTS: &str = "at attempt attempts code deadline duration elapsed epoch expires expiry fence generation id \
-    kind latency ms no number phase pid port position priority ref retries retry revision seconds seq sequence stage \
-    state status step time timestamp token tries ts type until version";
+const NO_AMOUNTS: &str = "at attempt attempts code deadline duration elapsed epoch expires \
+    expiry fence generation id kind latency ms no number phase pid port position priority ref \
+    retries retry revision seconds seq sequence stage state status step time timestamp token \
+    tries ts type until version";
 
 /// Whether a number of this name can be an amount, which doing something twice would move twice.
 pub(crate) fn names_an_amount(name: &str) -> bool {

@@ -1,7 +1,8 @@
 //! What an engine declares about its servers, so that `process` can find and start them.
 //!
 //! Set them up so that nothing waits for a disk, but every commit reaches the operating system
-//! before it is acknowledged, and so survives SIGKILL. Allow connections for 32 trials with 25 each.
+//! before it is acknowledged, and so survives SIGKILL. Allow connections for 32 trials with 25
+//! each.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

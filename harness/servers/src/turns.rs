@@ -74,7 +74,8 @@ mod tests {
         let first = [turns.take(Company::Shared), turns.take(Company::Shared)];
         std::thread::scope(|scope| {
             for (tickets, company) in [(3, Company::Alone), (4, Company::Shared)] {
-                let (turns, order) = (&turns, &order);
+                let turns = &turns;
+                let order = &order;
                 scope.spawn(move || {
                     let _turn = turns.take(company);
                     lock(order).push((company, lock(&turns.state).inside));

@@ -1,7 +1,7 @@
 //! All that differs between SQL servers. Each declares one `Dialect`, in its own folder.
 //!
-//! Names of databases are the harness's own, and need no quotes. `admin` is a session of the account
-//! that makes and drops them.
+//! Names of databases are the harness's own, and need no quotes. `admin` is a session of the
+//! account that makes and drops them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -123,7 +123,8 @@ impl Instance {
     pub fn is_fit_for_another_template(&self, is_in_use: bool) -> bool {
         let mut snapshots = lock(&self.snapshots);
         if is_in_use {
-            return matches!(&snapshots[..], [first] if first.matches(&self.server).unwrap_or(false));
+            let is_as_now = |it: &Snapshot| it.matches(&self.server).unwrap_or(false);
+            return matches!(&snapshots[..], [first] if is_as_now(first));
         }
         snapshots
             .drain(1..)

@@ -1,8 +1,8 @@
 //! The only way to a user's server that a schema, `migrate` or a program is given.
 //!
 //! The server's privileges confine the link's account, but not who logs in. A program may bring the
-//! user's own account from its settings, and a server may let every role into every database. So each
-//! login is read before the server sees it.
+//! user's own account from its settings, and a server may let every role into every database. So
+//! each login is read before the server sees it.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};

@@ -1,45 +1,9 @@
 //! Nothing passes from one trial to the next.
 
-use atmostonce_servers::{Company, Template};
+use crate::{Client, SQL, alone, ask, assert_fails, name_of, native, spec_of, try_template};
 
-use crate::{Client, SQL, ask, name_of, native, spec_of, template, try_template};
-
-const POSTGRES_SHOP: &str = r#"
-    create schema "Other's";
-    create type mood as enum ('new', 'paid');
-    create table orders (id int generated always as identity primary key, state mood, t text, tags text[], f float8,
-                         raw bytea, twice int generated always as (id * 2) stored);
-    create table payments (id serial primary key, order_id int references orders on delete cascade);
-    create table "Other's"."the log" (id serial, what text) partition by range (id);
-    create table log_all partition of "Other's"."the log" default;
-    create view log as select * from "Other's"."the log";
-    create function note() returns trigger language plpgsql as $$ begin insert into log (what) values (tg_op); return new; end $$;
-    create trigger noted after insert or delete on orders for each row execute function note();
-    create index concurrently on payments (order_id);
-    insert into orders (state, t, tags, f, raw) values ('new', E'it''s "é" \\ \n', '{a,NULL}', 0.1, '\xff00'), ('paid', null, null, null, null);
-    copy payments (order_id) from stdin;
-1
-\.
-    create function total() returns bigint language sql as 'select count(*) from payments';
-"#;
-
-const MYSQL_SHOP: &str = r#"
-    create table orders (id int auto_increment primary key, state enum ('new', 'paid'), t text, tags json, f float,
-                         raw blob, twice int generated always as (length(t) * 2) stored);
-    create table payments (id int auto_increment primary key, order_id int,
-                           foreign key (order_id) references orders (id) on delete cascade);
-    create table `the log's` (id int auto_increment primary key, what text);
-    create view z as select * from `the log's`;
-    create view log as select * from z;
-    create procedure note(what text) begin insert into log (what) values (what); end;
-    create trigger noted after insert on orders for each row call note('INSERT');
-    DELIMITER //
-    create trigger noted_too after delete on orders for each row if true then call note('DELETE'); end if//
-    DELIMITER ;
-    insert into orders (state, t, tags, f, raw) values ('new', 'it''s "é" \\ \n', '["a", null]', 0.1, x'ff00'), ('paid', null, null, null, null);
-    insert into payments (order_id) values (1);
-    create function total() returns int reads sql data return (select count(*) from payments);
-"#;
+const POSTGRES_SHOP: &str = include_str!("postgres_shop.sql");
+const MYSQL_SHOP: &str = include_str!("mysql_shop.sql");
 
 const EVERYTHING: &str =
     "select * from orders; select * from payments; select * from log; select total()";
@@ -50,28 +14,21 @@ const ITEMS: &str =
 fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back() {
     let shared = native();
     for (engine, schema) in [("postgres", POSTGRES_SHOP), ("mysql", MYSQL_SHOP)] {
-        let template = template(&shared.servers, engine, schema);
+        let template = shared.template(engine, schema);
         let trial = |change: &str| {
             let database = template.checkout().unwrap();
             let before = ask(&database, EVERYTHING);
             ask(&database, change);
             (name_of(&database), before, ask(&database, EVERYTHING))
         };
-        let work = "insert into orders (state) values ('new'); insert into payments (order_id) values (3); \
-                    delete from orders where id = 1";
+        let work = "insert into orders (state) values ('new'); insert into payments (order_id) \
+            values (3); delete from orders where id = 1";
         let first = trial(work);
-        assert!(
-            first.1.contains("it's \"é\" \\ \n") && first.1.ends_with(";1,1;1,INSERT;2,INSERT;1"),
-            "{}",
-            first.1
-        );
-        assert!(
-            first
-                .2
-                .ends_with(";2,3;1,INSERT;2,INSERT;3,INSERT;4,DELETE;1"),
-            "{}",
-            first.2
-        );
+        let (_, before, after) = &first;
+        assert!(before.contains("it's \"é\" \\ \n"), "{before}");
+        assert!(before.ends_with(";1,1;1,INSERT;2,INSERT;1"), "{before}");
+        let end = ";2,3;1,INSERT;2,INSERT;3,INSERT;4,DELETE;1";
+        assert!(after.ends_with(end), "{after}");
         for change in [
             "update orders set f = 0.1000001 where id = 1",
             "update orders set t = '' where id = 2",
@@ -89,8 +46,7 @@ fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back(
 fn what_a_trial_creates_alters_or_drops_is_undone() {
     let shared = native();
     for engine in SQL {
-        let template = template(
-            &shared.servers,
+        let template = shared.template(
             engine,
             &format!("{ITEMS}; create view seen as select 1 as a"),
         );
@@ -143,7 +99,7 @@ fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
             "select get_lock('seven', 0)",
         ),
     ] {
-        let template = template(&shared.servers, engine, ITEMS);
+        let template = shared.template(engine, ITEMS);
         let first = template.checkout().unwrap();
         let mut client = Client::connect(&first.url());
         client
@@ -154,13 +110,8 @@ fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
 
         let second = template.checkout().unwrap();
         assert!(client.run("commit").is_err());
-        assert_eq!(
-            ask(
-                &second,
-                &format!("{is_free}; select n from items for update nowait")
-            ),
-            "1;0"
-        );
+        let both = format!("{is_free}; select n from items for update nowait");
+        assert_eq!(ask(&second, &both), "1;0");
     }
 }
 
@@ -183,7 +134,7 @@ fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
             ],
         ),
     ] {
-        let template = template(&shared.servers, engine, ITEMS);
+        let template = shared.template(engine, ITEMS);
         let unaware = template.checkout().unwrap();
         assert!(!unaware.was_disturbed());
         unaware.watcher().read(statements[1].as_bytes());
@@ -200,18 +151,14 @@ fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
                 .iter()
                 .for_each(|statement| client.run(statement).unwrap());
         }
-        drop(Template::checkout_all(&[&template], Company::Alone));
+        drop(alone(&template));
     }
 }
 
 #[test]
 fn a_named_lock_in_a_stored_routine_makes_trials_take_turns() {
     let shared = native();
-    let template = template(
-        &shared.servers,
-        "mysql",
-        "create procedure p() do GET_LOCK('a', 1)",
-    );
+    let template = shared.template("mysql", "create procedure p() do GET_LOCK('a', 1)");
     assert_eq!(template.server_wide_use(), Some("GET_LOCK"));
 }
 
@@ -223,23 +170,19 @@ fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
         spec_of("mysql"),
         "create database shop; create table shop.t (a int)",
     );
-    assert!(
-        made.err()
-            .unwrap()
-            .message
-            .contains("a second database, `shop`")
-    );
+    assert_fails(made, "a second database, `shop`");
 }
 
 #[test]
 fn thirty_two_trials_at_once_each_see_only_their_own_rows() {
     let shared = native();
     for engine in SQL {
-        let template = template(&shared.servers, engine, ITEMS);
+        let template = shared.template(engine, ITEMS);
         let all_there = std::sync::Barrier::new(32);
         std::thread::scope(|scope| {
             for n in 0..32 {
-                let (template, all_there) = (&template, &all_there);
+                let template = &template;
+                let all_there = &all_there;
                 scope.spawn(move || {
                     let ready = template.checkout().map(|database| {
                         let written = database.query(&format!("update items set n = n + {n}"));
@@ -258,19 +201,14 @@ fn thirty_two_trials_at_once_each_see_only_their_own_rows() {
 #[test]
 fn roles_and_settings_that_a_schema_makes_reach_its_trials_and_not_the_next_scenario() {
     let shared = native();
-    let schema = r#"create role clerk; create schema "A b"; create table "A b".t (a int); grant all on "A b".t to clerk;
-        do $$ begin execute format('alter database %I set search_path = "A b", public', current_database()); end $$"#;
+    let schema = r#"create role clerk; create schema "A b"; create table "A b".t (a int);
+        grant all on "A b".t to clerk;
+        do $$ begin execute format('alter database %I set search_path = "A b", public',
+                                   current_database()); end $$"#;
     for _ in 0..2 {
-        let template = template(&shared.servers, "postgres", schema);
-        let database = Template::checkout_all(&[&template], Company::Alone)
-            .unwrap()
-            .remove(0);
-        assert_eq!(
-            ask(
-                &database,
-                "select count(*), has_table_privilege('clerk', 't', 'insert') from t"
-            ),
-            "0,t"
-        );
+        let template = shared.template("postgres", schema);
+        let database = alone(&template);
+        let sql = "select count(*), has_table_privilege('clerk', 't', 'insert') from t";
+        assert_eq!(ask(&database, sql), "0,t");
     }
 }

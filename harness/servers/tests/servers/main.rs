@@ -8,7 +8,7 @@ mod users_server;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use atmostonce_servers::{Database, Error, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Company, Database, Error, Mode, Servers, Spec, Template};
 
 const SQL: [&str; 2] = ["postgres", "mysql"];
 
@@ -43,13 +43,8 @@ fn with_schema(spec: Spec, schema: &str) -> (Spec, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my schema.sql");
     std::fs::write(&path, schema).unwrap();
-    (
-        Spec {
-            schema: Some(path),
-            ..spec
-        },
-        folder,
-    )
+    let schema = Some(path);
+    (Spec { schema, ..spec }, folder)
 }
 
 fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template, Error> {
@@ -57,8 +52,33 @@ fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template,
     servers.template(&spec)
 }
 
-fn template(servers: &Servers, engine: &str, schema: &str) -> Template {
-    try_template(servers, spec_of(engine), schema).unwrap()
+impl Shared {
+    fn template(&self, engine: &str, schema: &str) -> Template {
+        try_template(&self.servers, spec_of(engine), schema).unwrap()
+    }
+
+    fn database(&self, engine: &str, schema: &str) -> Database {
+        self.template(engine, schema).checkout().unwrap()
+    }
+}
+
+fn at_url(engine: &str, url: String) -> Spec {
+    Spec {
+        url: Some(url),
+        ..spec_of(engine)
+    }
+}
+
+fn alone(template: &Template) -> Database {
+    let all = Template::checkout_all(&[template], Company::Alone);
+    all.unwrap().remove(0)
+}
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T, Error>, words: &str) -> String {
+    let error = result.err().unwrap().to_string();
+    assert!(error.contains(words), "{error}");
+    error
 }
 
 /// Rows as `a,b;c,NULL`.
@@ -96,22 +116,20 @@ enum Connection {
 
 impl Client {
     fn connect(url: &str) -> Client {
-        use sqlx::Connection as _;
+        use sqlx::Connection as Connect;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .unwrap();
         let connection = match url.starts_with("mysql") {
-            true => Connection::Mysql(
-                runtime
-                    .block_on(sqlx::MySqlConnection::connect(url))
-                    .unwrap(),
-            ),
-            false => {
-                Connection::Postgres(runtime.block_on(sqlx::PgConnection::connect(url)).unwrap())
-            }
+            true => runtime
+                .block_on(Connect::connect(url))
+                .map(Connection::Mysql),
+            false => runtime
+                .block_on(Connect::connect(url))
+                .map(Connection::Postgres),
         };
-        Client(runtime, connection)
+        Client(runtime, connection.unwrap())
     }
 
     fn run(&mut self, sql: &str) -> sqlx::Result<()> {

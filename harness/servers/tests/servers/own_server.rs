@@ -4,25 +4,17 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
-use atmostonce_servers::{Company, Error, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Error, Mode, Servers, Spec};
 
-use crate::{Client, Connection, SQL, ask, local_image, native, spec_of, template, try_template};
+use crate::{
+    Client, Connection, SQL, alone, ask, assert_fails, local_image, native, spec_of, try_template,
+};
 
 fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
     let template = try_template(servers, spec, "create table items (id int)").unwrap();
-    assert!(
-        template
-            .checkout()
-            .unwrap()
-            .restart()
-            .unwrap_err()
-            .message
-            .contains("other trials")
-    );
+    assert_fails(template.checkout().unwrap().restart(), "other trials");
 
-    let database = Template::checkout_all(&[&template], Company::Alone)
-        .unwrap()
-        .remove(0);
+    let database = alone(&template);
     for (id, kept) in [(1, "1"), (2, "1;2")] {
         let mut client = Client::connect(&database.url());
         client
@@ -52,22 +44,10 @@ fn a_native_restart_keeps_what_was_committed_and_nothing_else() {
 fn a_container_listens_on_loopback_keeps_commits_over_a_restart_and_goes_at_the_end() {
     let ports = || {
         let filter = format!("label=atmostonce.pid={}", std::process::id());
-        let list = [
-            "ps",
-            "--all",
-            "--filter",
-            &filter,
-            "--format",
-            "{{.Image}} {{.Ports}}",
-        ];
-        let list = String::from_utf8(
-            std::process::Command::new("docker")
-                .args(list)
-                .output()
-                .unwrap()
-                .stdout,
-        )
-        .unwrap();
+        let mut list = std::process::Command::new("docker");
+        list.args(["ps", "--all", "--filter", &filter]);
+        list.args(["--format", "{{.Image}} {{.Ports}}"]);
+        let list = String::from_utf8(list.output().unwrap().stdout).unwrap();
         list.lines()
             .filter(|line| !line.contains("redis"))
             .collect::<String>()
@@ -75,15 +55,9 @@ fn a_container_listens_on_loopback_keeps_commits_over_a_restart_and_goes_at_the_
     for engine in SQL {
         let servers = Servers::new(Mode::Container);
         assert_restart_keeps_only_what_was_committed(&servers, local_image(engine));
-        assert_eq!(
-            (
-                ports().matches("->").count(),
-                ports().matches("127.0.0.1:").count()
-            ),
-            (1, 1),
-            "{}",
-            ports()
-        );
+        let listed = ports();
+        let counts = ["->", "127.0.0.1:"].map(|it| listed.matches(it).count());
+        assert_eq!(counts, [1, 1], "{listed}");
         drop(servers);
         assert_eq!(ports(), "");
     }
@@ -105,24 +79,16 @@ fn an_image_that_cannot_be_pulled_is_named_in_the_error() {
         image: Some(image.clone()),
         ..spec_of("postgres")
     };
-    let error = Servers::new(Mode::Container)
-        .template(&spec)
-        .err()
-        .unwrap()
-        .to_string();
-    assert!(
-        error.contains(&format!("{image} is not on this machine")) && error.contains("--db native"),
-        "{error}"
-    );
+    let made = Servers::new(Mode::Container).template(&spec);
+    let error = assert_fails(made, &format!("{image} is not on this machine"));
+    assert!(error.contains("--db native"), "{error}");
 }
 
 #[test]
 fn mysql_takes_a_login_without_rsa_after_a_restart() {
     let shared = native();
-    let template = template(&shared.servers, "mysql", "");
-    let database = Template::checkout_all(&[&template], Company::Alone)
-        .unwrap()
-        .remove(0);
+    let template = shared.template("mysql", "");
+    let database = alone(&template);
     database.restart().unwrap();
     // This client neither uses TLS nor asks for the server's key, so it gets in only by the cache.
     let url = url::Url::parse(&database.url()).unwrap();
@@ -132,26 +98,13 @@ fn mysql_takes_a_login_without_rsa_after_a_restart() {
         .nth(2)
         .unwrap();
     let output = std::process::Command::new(home.join("bin/mysql"))
-        .args([
-            "--no-defaults",
-            "--ssl-mode=disabled",
-            "-h127.0.0.1",
-            "-uroot",
-            "-Ne",
-            "select 6 * 7",
-        ])
-        .args([
-            format!("-P{}", url.port().unwrap()),
-            format!("-p{}", url.password().unwrap()),
-        ])
+        .args("--no-defaults --ssl-mode=disabled -h127.0.0.1 -uroot".split(' '))
+        .args(["-Ne", "select 6 * 7"])
+        .arg(format!("-P{}", url.port().unwrap()))
+        .arg(format!("-p{}", url.password().unwrap()))
         .output()
         .unwrap();
-    assert_eq!(
-        output.stdout,
-        b"42\n",
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert_eq!(output.stdout, b"42\n", "{output:?}");
 }
 
 #[test]
@@ -161,32 +114,26 @@ fn a_query_gives_text_for_any_type_and_gives_up_in_time() {
         (
             "postgres",
             "create type mood as enum ('glad')",
-            r#"select 1.50, null, 'glad'::mood, '{"a": 1}'::jsonb, array[1], '\xff'::bytea, date '2020-01-02', 'é', true"#,
+            r#"select 1.50, null, 'glad'::mood, '{"a": 1}'::jsonb, array[1], '\xff'::bytea,
+               date '2020-01-02', 'é', true"#,
             r#"1.50,NULL,glad,{"a": 1},{1},\xff,2020-01-02,é,t"#,
             "select pg_sleep(600)",
         ),
         (
             "mysql",
             "",
-            "select 1.50, null, json_object('a', 1), x'ff', date '2020-01-02', 'é', true, time '-01:00:00'",
+            "select 1.50, null, json_object('a', 1), x'ff', date '2020-01-02', 'é', true, time \
+             '-01:00:00'",
             r#"1.50,NULL,{"a": 1},0xff,2020-01-02,é,1,-01:00:00"#,
             "select sleep(600)",
         ),
     ] {
-        let database = template(&shared.servers, engine, schema)
-            .checkout()
-            .unwrap();
+        let database = shared.database(engine, schema);
         let late = database
             .query_within(sleep, Duration::from_millis(100))
             .unwrap_err();
         assert_eq!(late.message, "no answer in 0.1 s");
-        assert!(
-            database
-                .query("select * from nowhere")
-                .unwrap_err()
-                .message
-                .contains("nowhere")
-        );
+        assert_fails(database.query("select * from nowhere"), "nowhere");
         assert_eq!(ask(&database, sql), text);
     }
 }
@@ -198,12 +145,9 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
         ("postgres", "select pg_sleep(0.3)", "begin; lock table t"),
         ("mysql", "select sleep(0.3)", "lock tables t write"),
     ] {
-        let template = template(
-            &shared.servers,
-            engine,
-            "create table t (a int); insert into t values (1)",
-        );
-        let (database, other) = (template.checkout().unwrap(), template.checkout().unwrap());
+        let template = shared.template(engine, "create table t (a int); insert into t values (1)");
+        let database = template.checkout().unwrap();
+        let other = template.checkout().unwrap();
         std::thread::scope(|scope| {
             let slow = scope.spawn(|| ask(&database, sleep));
             while !slow.is_finished() {
@@ -230,9 +174,7 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
 #[test]
 fn a_database_is_stuck_behind_a_copy_that_waits_for_its_rows() {
     let shared = native();
-    let database = template(&shared.servers, "postgres", "create table t (a int)")
-        .checkout()
-        .unwrap();
+    let database = shared.database("postgres", "create table t (a int)");
     let Client(runtime, Connection::Postgres(mut holder)) = Client::connect(&database.url()) else {
         unreachable!()
     };
@@ -254,24 +196,13 @@ fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_th
     for engine in SQL {
         let schema = "\u{feff}create table t (a text);\r\ninsert into t values ('x\r\ny');\r\n";
         assert_eq!(
-            ask(
-                &template(&shared.servers, engine, schema)
-                    .checkout()
-                    .unwrap(),
-                "select a from t"
-            ),
+            ask(&shared.database(engine, schema), "select a from t"),
             "x\ny"
         );
 
         let wrong = format!("{schema}\r\ninsert into nowhere values (1);");
-        let error = try_template(&shared.servers, spec_of(engine), &wrong)
-            .err()
-            .unwrap()
-            .message;
-        assert!(
-            error.contains("my schema.sql, line 5: ") && error.contains("nowhere"),
-            "{error}"
-        );
+        let made = try_template(&shared.servers, spec_of(engine), &wrong);
+        assert!(assert_fails(made, "my schema.sql, line 5: ").contains("nowhere"));
     }
 }
 
@@ -286,13 +217,8 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
                 .run("create table made (a int)")
                 .map_err(Error::new)
         });
-        assert_eq!(
-            ask(
-                &template.unwrap().checkout().unwrap(),
-                "select count(*) from made"
-            ),
-            "0"
-        );
+        let database = template.unwrap().checkout().unwrap();
+        assert_eq!(ask(&database, "select count(*) from made"), "0");
 
         let failed = shared
             .servers
@@ -307,7 +233,8 @@ fn a_server_can_be_used_and_dropped_inside_an_async_task_and_then_is_gone() {
         .build()
         .unwrap()
         .block_on(async {
-            let database = template(&Servers::new(Mode::Native), "postgres", "")
+            let database = try_template(&Servers::new(Mode::Native), spec_of("postgres"), "")
+                .unwrap()
                 .checkout()
                 .unwrap();
             assert_eq!(ask(&database, "select 1"), "1");

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use atmostonce_servers::{Database, Mode, Servers, Spec};
 
-use crate::{local_image, spec_of};
+use crate::{at_url, local_image, spec_of};
 
 /// The first line of the reply.
 fn say(database: &Database, command: &str) -> String {
@@ -27,7 +27,8 @@ fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
         };
         let template = servers.template(&spec).unwrap();
         assert_eq!(servers.take_notes(), [""; 0]);
-        let (first, beside) = (template.checkout().unwrap(), template.checkout().unwrap());
+        let first = template.checkout().unwrap();
+        let beside = template.checkout().unwrap();
         assert_eq!(
             [say(&first, "INCR n"), say(&beside, "INCR n")],
             [":1", ":1"]
@@ -77,10 +78,7 @@ fn a_users_redis_is_left_as_it_is() {
         .checkout()
         .unwrap();
     let template = Servers::new(Mode::Auto)
-        .template(&Spec {
-            url: Some(users.url()),
-            ..spec_of("redis")
-        })
+        .template(&at_url("redis", users.url()))
         .unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":1");
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":2");

@@ -1,14 +1,8 @@
 //! What belongs to the whole server passes neither to another trial nor to another scenario.
 
-use atmostonce_servers::{Company, Database, Template};
+use atmostonce_servers::Database;
 
-use crate::{Client, ask, native, spec_of, template, with_schema};
-
-fn alone(template: &Template) -> Database {
-    Template::checkout_all(&[template], Company::Alone)
-        .unwrap()
-        .remove(0)
-}
+use crate::{Client, alone, ask, assert_fails, native, spec_of, with_schema};
 
 /// A program's statements, each on a new connection.
 fn run(url: &str, statements: &[&str]) {
@@ -51,20 +45,17 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
         let database = alone(&first);
         assert_finds(
             &database.url(),
-            r#"current_setting('work_mem') = '5MB' and current_setting('search_path') = '"A b", public'
-               and current_setting('lock_timeout') = '0' and pg_has_role('clerk', 'pg_monitor', 'member')
+            r#"current_setting('work_mem') = '5MB'
+               and current_setting('search_path') = '"A b", public'
+               and current_setting('lock_timeout') = '0'
+               and pg_has_role('clerk', 'pg_monitor', 'member')
                and not (select rolsuper from pg_roles where rolname = 'clerk')"#,
         );
         assert_finds(&url_of(&database, "second"), "(select sum(a) from t) = 1");
         // Each of these fails if it is still there from last time.
-        run(
-            &url_of(&database, "postgres"),
-            &["create table mine (a int)"],
-        );
-        run(
-            &url_of(&database, "template1"),
-            &["create table mine (a int)"],
-        );
+        for other in ["postgres", "template1"] {
+            run(&url_of(&database, other), &["create table mine (a int)"]);
+        }
         run(&url_of(&database, "second"), &["update t set a = 2"]);
         run(
             &database.url(),
@@ -75,15 +66,18 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
                 "alter system set work_mem = '7MB'",
                 "alter system set lock_timeout = '7s'",
                 "select pg_reload_conf()",
-                "alter role clerk superuser; revoke pg_monitor from clerk; alter role postgres reset all",
-                "alter role postgres password 'other'; alter role all set default_transaction_read_only = on",
+                "alter role clerk superuser; revoke pg_monitor from clerk; alter role postgres \
+                 reset all",
+                "alter role postgres password 'other'; alter role all set \
+                 default_transaction_read_only = on",
             ],
         );
     }
-    let untouched = "current_setting('work_mem') = '4MB' and to_regrole('clerk') is null and to_regclass('mine') is null \
-                     and not exists (select from pg_database where datname = 'second')";
+    let untouched = "current_setting('work_mem') = '4MB' and to_regrole('clerk') is null and \
+        to_regclass('mine') is null and not exists (select from pg_database where datname = \
+        'second')";
     drop(first);
-    let next = template(&shared.servers, "postgres", "");
+    let next = shared.template("postgres", "");
     assert_finds(&next.checkout().unwrap().url(), untouched);
     assert_eq!(next.checkout().unwrap().address(), address);
 }
@@ -91,8 +85,8 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
 #[test]
 fn a_template_that_changed_its_server_keeps_it_to_itself() {
     let shared = native();
-    let first = template(&shared.servers, "postgres", "create role clerk");
-    let second = template(&shared.servers, "postgres", "");
+    let first = shared.template("postgres", "create role clerk");
+    let second = shared.template("postgres", "");
     let clerks = "select count(*) from pg_roles where rolname = 'clerk'";
     assert_eq!(
         [&first, &second].map(|template| ask(&alone(template), clerks)),
@@ -103,7 +97,7 @@ fn a_template_that_changed_its_server_keeps_it_to_itself() {
 #[test]
 fn a_change_that_no_link_could_see_disturbs_the_trials_beside_it() {
     let shared = native();
-    let template = template(&shared.servers, "postgres", "");
+    let template = shared.template("postgres", "");
     let changing = template.checkout().unwrap();
     let beside = template.checkout().unwrap();
     assert!(!beside.was_disturbed());
@@ -128,7 +122,7 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
     let shared = native();
     let schema =
         "create user clerk; grant process on *.* to clerk; set global time_zone = 'Asia/Tokyo'";
-    let first = template(&shared.servers, "mysql", schema);
+    let first = shared.template("mysql", schema);
     let beside = first.checkout().unwrap();
     assert!(!beside.was_disturbed());
     run(&beside.url(), &["set global max_connections = 99"]);
@@ -138,24 +132,29 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
         let database = first.checkout().unwrap();
         assert_finds(
             &database.url(),
-            "@@global.time_zone = 'Asia/Tokyo' and @@max_connections = 800 and @@long_query_time = 10 and not @@read_only \
-             and (select process_priv from mysql.user where user = 'clerk') = 'Y' \
-             and not exists (select 1 from performance_schema.persisted_variables)",
+            "@@global.time_zone = 'Asia/Tokyo' and @@max_connections = 800 and @@long_query_time \
+             = 10 and not @@read_only and (select process_priv from mysql.user where user = \
+             'clerk') = 'Y' and not exists (select 1 from \
+             performance_schema.persisted_variables)",
         );
         run(
             &database.url(),
             &[
-                "create database second; create table mysql.mine (a int); create role helper; grant helper to clerk",
-                "drop user clerk; set persist long_query_time = 0.5; set global time_zone = '+01:00'",
-                "alter user root identified by 'other'; set global super_read_only = on, autocommit = off",
+                "create database second; create table mysql.mine (a int); create role helper; \
+                 grant helper to clerk",
+                "drop user clerk; set persist long_query_time = 0.5; set global time_zone = \
+                 '+01:00'",
+                "alter user root identified by 'other'; set global super_read_only = on, \
+                 autocommit = off",
             ],
         );
     }
     drop(first);
-    let next = template(&shared.servers, "mysql", "").checkout().unwrap();
+    let next = shared.database("mysql", "");
     assert_finds(
         &next.url(),
-        "@@global.time_zone = 'SYSTEM' and not exists (select 1 from mysql.user where user = 'clerk')",
+        "@@global.time_zone = 'SYSTEM' and not exists (select 1 from mysql.user where user = \
+         'clerk')",
     );
 
     for (utc, zone, local) in [
@@ -181,10 +180,5 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
     let unusable =
         "select name from mysql.time_zone_name where convert_tz('2024-01-01', 'UTC', name) is null";
     assert_eq!(ask(&next, unusable), "");
-    assert!(
-        next.query("select 'payment ' || 7")
-            .unwrap_err()
-            .to_string()
-            .contains("concat()")
-    );
+    assert_fails(next.query("select 'payment ' || 7"), "concat()");
 }

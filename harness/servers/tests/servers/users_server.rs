@@ -1,8 +1,8 @@
 //! A server given by its URL. Here it is one that the tests started.
 
-use atmostonce_servers::{Company, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Mode, Servers};
 
-use crate::{ask, native, spec_of, template, try_template};
+use crate::{alone, ask, assert_fails, at_url, native, try_template};
 
 #[test]
 fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_restarted() {
@@ -11,18 +11,14 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
         ("postgres", "select datname from pg_database order by 1"),
         ("mysql", "show databases"),
     ] {
-        let users = template(
-            &shared.servers,
+        let users = shared.template(
             engine,
             "create table precious (a int); insert into precious values (1)",
         );
         let users = users.checkout().unwrap();
         let before = ask(&users, list);
         {
-            let spec = Spec {
-                url: Some(users.url().replace("127.0.0.1", "localhost")),
-                ..spec_of(engine)
-            };
+            let spec = at_url(engine, users.url().replace("127.0.0.1", "localhost"));
             let template = try_template(
                 &Servers::new(Mode::Container),
                 spec,
@@ -30,9 +26,7 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
             )
             .unwrap();
             for _ in 0..2 {
-                let database = Template::checkout_all(&[&template], Company::Alone)
-                    .unwrap()
-                    .remove(0);
+                let database = alone(&template);
                 assert_eq!(
                     ask(
                         &database,
@@ -40,13 +34,7 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
                     ),
                     "1"
                 );
-                assert!(
-                    database
-                        .restart()
-                        .unwrap_err()
-                        .message
-                        .contains("cannot be restarted")
-                );
+                assert_fails(database.restart(), "cannot be restarted");
             }
             assert_ne!(ask(&users, list), before);
         }
@@ -58,26 +46,16 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
 #[test]
 fn a_user_who_may_only_create_databases_and_roles_gets_clean_ones_too() {
     let shared = native();
-    let users = template(
-        &shared.servers,
+    let users = shared.template(
         "postgres",
         "set password_encryption = md5; create role dev login createdb createrole password 'p@ss'",
     );
     let address = users.checkout().unwrap().address();
-    let spec = |password| Spec {
-        url: Some(format!("postgres://dev:{password}@{address}")),
-        ..spec_of("postgres")
-    };
+    let spec = |password| at_url("postgres", format!("postgres://dev:{password}@{address}"));
 
-    let error = Servers::new(Mode::Auto)
-        .template(&spec("hunter2"))
-        .err()
-        .unwrap()
-        .to_string();
-    assert!(
-        error.contains("password authentication failed") && !error.contains("hunter2"),
-        "{error}"
-    );
+    let made = Servers::new(Mode::Auto).template(&spec("hunter2"));
+    let error = assert_fails(made, "password authentication failed");
+    assert!(!error.contains("hunter2"), "{error}");
 
     let template = try_template(
         &Servers::new(Mode::Auto),
@@ -102,29 +80,15 @@ fn a_host_that_is_not_known_to_be_loopback_is_refused_before_any_connection() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
-    let spec = |engine: &str, scheme| Spec {
-        url: Some(format!("{scheme}://127.1:{port}")),
-        ..spec_of(engine)
-    };
-    for (engine, scheme) in [
-        ("postgres", "postgres"),
-        ("mysql", "mysql"),
-        ("redis", "redis"),
-    ] {
-        let error = Servers::new(Mode::Auto)
-            .template(&spec(engine, scheme))
-            .err()
-            .unwrap()
-            .to_string();
-        assert!(error.contains("--allow-remote"), "{error}");
+    let spec = |engine| at_url(engine, format!("{engine}://127.1:{port}"));
+    let servers = Servers::new(Mode::Auto);
+    for engine in atmostonce_servers::engines() {
+        assert_fails(servers.template(&spec(engine.name())), "--allow-remote");
     }
     assert!(listener.accept().is_err());
 
-    Servers::new(Mode::Auto)
-        .template(&Spec {
-            allow_remote: true,
-            ..spec("redis", "redis")
-        })
-        .unwrap();
+    let mut allowed = spec("redis");
+    allowed.allow_remote = true;
+    servers.template(&allowed).unwrap();
     assert!(listener.accept().is_ok());
 }

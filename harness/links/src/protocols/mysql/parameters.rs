@@ -91,12 +91,14 @@ pub(super) fn query_text(payload: &[u8], agreed: Flags) -> Option<&[u8]> {
     if !agreed.query_attributes() {
         return Some(fields.0);
     }
-    let (count, _sets) = (fields.encoded()?, fields.encoded()?);
+    let count = fields.encoded()?;
+    let _sets = fields.encoded()?;
     if count == 0 {
         return Some(fields.0);
     }
     let attributes = Parameters::read(fields, count, agreed)?;
-    let (mut types, mut values) = (Fields(&attributes.types[1..]), Fields(attributes.values));
+    let mut types = Fields(&attributes.types[1..]);
+    let mut values = Fields(attributes.values);
     for index in 0..count {
         let kind = types.bytes(2)?[0];
         types.string()?;

@@ -44,7 +44,8 @@ const CONFLICT: Error = Error {
 const REPLICA: Error = Error {
     code: 1290,
     state: "HY000",
-    message: "The MySQL server is running with the --read-only option so it cannot execute this statement",
+    message: "The MySQL server is running with the --read-only option so it cannot execute this \
+        statement",
 };
 
 impl Error {

@@ -123,11 +123,9 @@ impl Replies {
                 _ => (Next::Rows, None),
             },
             (Next::Prepared, _) => {
-                let (id, columns, parameters) = (
-                    fields.integer(4)? as u32,
-                    fields.integer(2)?,
-                    fields.integer(2)?,
-                );
+                let id = fields.integer(4)? as u32;
+                let columns = fields.integer(2)?;
+                let parameters = fields.integer(2)?;
                 let packets = [columns, parameters]
                     .iter()
                     .filter(|&&count| count > 0)

@@ -4,7 +4,7 @@ use super::packet::{FULL, build};
 use super::*;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
 
-/// Codec 4.1, with EOF packets and no query attributes.
+/// Protocol 4.1, with EOF packets and no query attributes.
 const OLD: u32 = 1 | 1 << 9;
 const NEW: u32 = OLD | 1 << 24 | 1 << 27;
 const TLS_AND_COMPRESSION: u32 = 1 << 11 | 1 << 5 | 1 << 26;
@@ -16,17 +16,9 @@ const COLUMN: &[u8] = b"\x03def";
 
 fn greeting(capabilities: u32) -> Vec<u8> {
     let bits = capabilities.to_le_bytes();
-    build(
-        0,
-        &[
-            b"\x0a8.4.0\0id..scramble\0",
-            &bits[..2],
-            b"\xff\x02\0",
-            &bits[2..],
-            &[0; 11],
-            b"rest\0",
-        ],
-    )
+    let (low, high) = bits.split_at(2);
+    let start = b"\x0a8.4.0\0id..scramble\0";
+    build(0, &[start, low, b"\xff\x02\0", high, &[0; 11], b"rest\0"])
 }
 
 fn response(capabilities: u32) -> Vec<u8> {
@@ -46,17 +38,8 @@ fn ok(status: u8) -> [u8; 9] {
 }
 
 fn query(capabilities: u32, text: &str) -> Vec<u8> {
-    build(
-        0,
-        &[
-            if capabilities == NEW {
-                b"\x03\0\x01"
-            } else {
-                b"\x03"
-            },
-            text.as_bytes(),
-        ],
-    )
+    let attributes: &[u8] = if capabilities == NEW { b"\0\x01" } else { b"" };
+    build(0, &[b"\x03", attributes, text.as_bytes()])
 }
 
 /// Executes statement 7 with one parameter.
@@ -66,16 +49,9 @@ fn execute(capabilities: u32, with_types: bool, value: u8) -> Vec<u8> {
     } else {
         (&[], &[1, 1, 0])
     };
-    build(
-        0,
-        &[
-            b"\x17\x07\0\0\0\0\x01\0\0\0",
-            count,
-            &[0],
-            if with_types { types } else { &[0] },
-            &[value],
-        ],
-    )
+    let start = b"\x17\x07\0\0\0\0\x01\0\0\0";
+    let types = if with_types { types } else { &[0] };
+    build(0, &[start, count, &[0], types, &[value]])
 }
 
 fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
@@ -169,21 +145,24 @@ proptest! {
         for (request, reply) in conversation(capabilities) {
             bench.exchange(&request, &reply);
         }
-        let commit = "COMMIT (INSERT payments)";
-        let names = ["connect", "INSERT payments", "UPDATE orders", commit, "CALL pay", "DELETE jobs", "COMMIT"];
-        prop_assert_eq!(bench.names(), names);
+        let names = "connect, INSERT payments, UPDATE orders, COMMIT (INSERT payments), CALL pay, \
+            DELETE jobs, COMMIT";
+        prop_assert_eq!(bench.names().join(", "), names);
         prop_assert_eq!((bench.to_server.drain(), bench.to_caller), streams(capabilities));
     }
 
     #[test]
-    fn the_greeting_offers_no_tls_and_each_turn_of_authentication_is_awaited(cuts in cuts(), cached: bool) {
+    fn the_greeting_offers_no_tls_and_each_turn_of_authentication_is_awaited(
+        cuts in cuts(),
+        cached: bool,
+    ) {
         let mut bench = Bench::new(mysql(), cuts);
         bench.request(&[]);
         bench.reply(&greeting(NEW | TLS_AND_COMPRESSION));
         prop_assert_eq!(&bench.to_caller, &greeting(NEW));
         bench.input(&response(NEW));
-        let challenges: &[&[u8]] = if cached { &[] } else { &[b"\xfeplugin\0", b"\x01\x04", b"\x01public key"] };
-        for challenge in challenges {
+        let challenges: [&[u8]; 3] = [b"\xfeplugin\0", b"\x01\x04", b"\x01public key"];
+        for challenge in challenges.iter().filter(|_| !cached) {
             bench.reply(&reply(&[challenge]));
             bench.input(&reply(&[b"x"]));
         }
@@ -212,10 +191,11 @@ proptest! {
         bench.to_caller.clear();
         bench.receive(&execute(capabilities, true, 1));
         let deadlock = reply(&[b"\xff\xbd\x04#40001deadlock"]);
-        let steps = [("\x1a", reply(&[&ok(1)])), ("ROLLBACK", reply(&[&ok(0)])), ("", Vec::new()), ("1213", deadlock.clone())];
-        for (step, (sent, reply)) in steps.into_iter().enumerate() {
-            prop_assert!(String::from_utf8_lossy(&bench.refuse(Refusal::Abort(0), step).0).contains(sent));
-            bench.reply(&reply);
+        let replies = [reply(&[&ok(1)]), reply(&[&ok(0)]), Vec::new(), deadlock.clone()];
+        for (step, expected) in ["\x1a", "ROLLBACK", "", "1213"].into_iter().enumerate() {
+            let (sent, _) = bench.refuse(Refusal::Abort(0), step);
+            prop_assert!(String::from_utf8_lossy(&sent).contains(expected));
+            bench.reply(&replies[step]);
         }
         prop_assert_eq!(&bench.to_caller, &deadlock);
 

@@ -156,7 +156,8 @@ impl Postgres {
             }
             (Moment::Inside(write), Some(procedure)) => {
                 let raise = format!(
-                    "RAISE serialization_failure USING MESSAGE = $atmostonce${CONFLICT}$atmostonce$;"
+                    "RAISE serialization_failure USING MESSAGE = \
+                     $atmostonce${CONFLICT}$atmostonce$;"
                 );
                 let raise = format!(
                     "IF pg_catalog.pg_backend_pid() = {} THEN {raise} END IF;",

@@ -57,7 +57,8 @@ const CONVERSATION: [(&str, &str); 14] = [
 ];
 
 fn streams() -> (Vec<u8>, Vec<u8>) {
-    let (mut caller, mut server) = (STARTUP.to_vec(), messages("R\0\0\0\0|ZI"));
+    let mut caller = STARTUP.to_vec();
+    let mut server = messages("R\0\0\0\0|ZI");
     for (request, reply) in CONVERSATION {
         caller.extend(messages(request));
         server.extend(messages(reply));
@@ -75,9 +76,10 @@ proptest! {
         for (request, reply) in CONVERSATION {
             bench.exchange(&messages(request), &messages(reply));
         }
-        let (insert, commit) = ("INSERT payments", "COMMIT (INSERT payments)");
-        let names = ["connect", "SELECT orders", insert, insert, commit, insert, commit, insert, "FUNCTION"];
-        prop_assert_eq!(bench.names(), names);
+        let names = "connect, SELECT orders, INSERT payments, INSERT payments, \
+            COMMIT (INSERT payments), INSERT payments, COMMIT (INSERT payments), \
+            INSERT payments, FUNCTION";
+        prop_assert_eq!(bench.names().join(", "), names);
         let (caller, server) = streams();
         prop_assert_eq!((bench.to_server.drain(), &bench.to_caller), (caller.clone(), &server));
 
@@ -121,19 +123,23 @@ proptest! {
     }
 
     #[test]
-    fn an_abort_runs_what_comes_before_its_statement_and_hides_only_the_links_own_replies(cuts in cuts()) {
+    fn an_abort_runs_what_comes_before_its_statement_and_hides_only_the_links_own_replies(
+        cuts in cuts(),
+    ) {
         let mut bench = connected(cuts);
-        let (before, after) = (messages("P\0BEGIN\0|B\0\0|E\0|Ps\0delete from a\0|B\0s\0"), messages("E\0|S"));
+        let before = messages("P\0BEGIN\0|B\0\0|E\0|Ps\0delete from a\0|B\0s\0");
+        let after = messages("E\0|S");
         bench.receive(&[&before[..], &after].concat());
         let (sent, more) = bench.refuse(Refusal::Abort(0), 0);
-        let ours = sent.strip_prefix(&before[..]).and_then(|sent| sent.strip_suffix(&after[..])).unwrap();
+        let ours = sent.strip_prefix(&before[..]).unwrap().strip_suffix(&after[..]).unwrap();
         prop_assert!(!more && ours.escape_ascii().to_string().contains("40001"));
         bench.reply(&messages("1|2|CBEGIN\0|1|2|3|3|Ajobs\0|1|2|EC40001\0\0|ZE"));
         prop_assert_eq!(&bench.to_caller, &messages("1|2|CBEGIN\0|1|2|Ajobs\0|EC40001\0\0|ZE"));
-        prop_assert_eq!(bench.codec.answer(), Answer { text: "error 40001".to_owned(), success: false });
+        let Answer { text, success } = bench.codec.answer();
+        prop_assert_eq!((&*text, success), ("error 40001", false));
 
         bench.exchange(&messages("QCOMMIT\0"), &messages("CROLLBACK\0|ZI"));
-        prop_assert_eq!(bench.points.iter().map(|point| point.abortable).collect::<Vec<_>>(), [true, false]);
+        prop_assert!(bench.points.iter().map(|point| point.abortable).eq([true, false]));
     }
 }
 
@@ -170,20 +176,10 @@ fn binary_parameters_that_differ_only_in_the_current_time_are_repeats() {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_micros() as i64 - 946_684_800_000_000;
     let mut bench = connected(Vec::new());
     for value in [now, now + 1000, 1, 2] {
-        let bind = build(
-            b'B',
-            &[
-                b"\0\0\0\x01\0\x01\0\x01\0\0\0\x08",
-                &value.to_be_bytes(),
-                b"\0\0",
-            ],
-        );
-        let request = [
-            messages("P\0delete from t where at < $1\0"),
-            bind,
-            messages("E\0|S"),
-        ]
-        .concat();
+        let one_binary = b"\0\0\0\x01\0\x01\0\x01\0\0\0\x08";
+        let mut request = messages("P\0delete from t where at < $1\0");
+        request.extend(build(b'B', &[one_binary, &value.to_be_bytes(), b"\0\0"]));
+        request.extend(messages("E\0|S"));
         bench.exchange(&request, &messages("1|2|CDELETE 0\0|ZI"));
     }
     assert_eq!(bench.repeats(), [1]);
@@ -211,15 +207,11 @@ fn a_huge_statement_is_named_from_its_start() {
 
 #[test]
 fn a_cancel_request_passes_and_is_not_a_point() {
-    let (mut bench, cancel) = (
-        Bench::new(postgres(), Vec::new()),
-        b"\0\0\0\x10\x04\xd2\x16\x2epid.key.",
-    );
+    let mut bench = Bench::new(postgres(), Vec::new());
+    let cancel = b"\0\0\0\x10\x04\xd2\x16\x2epid.key.";
     bench.request(cancel);
-    assert_eq!(
-        (bench.to_server.drain(), bench.points),
-        (cancel.to_vec(), Vec::new())
-    );
+    assert_eq!(bench.to_server.drain(), cancel);
+    assert_eq!(bench.points, []);
 }
 
 #[test]

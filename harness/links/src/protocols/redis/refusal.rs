@@ -9,7 +9,8 @@ use crate::core::relay::{Codec, Queue};
 
 const READ_ONLY: &[u8] = b"-READONLY You can't write against a read only replica.\r\n";
 const EXEC_ABORTED: &[u8] =
-    b"-EXECABORT Transaction discarded because of: READONLY You can't write against a read only replica.\r\n";
+    b"-EXECABORT Transaction discarded because of: READONLY You can't write against a read only \
+        replica.\r\n";
 /// Inside MULTI, an unknown command dooms the transaction, as a refused write does.
 const UNKNOWN: &[u8] = b"*1\r\n$10\r\nATMOSTONCE\r\n";
 const DISCARD: &[u8] = b"*1\r\n$7\r\nDISCARD\r\n";
@@ -40,7 +41,8 @@ impl Redis {
             // A replica runs a script up to its first write, and so do the read-only forms of
             // these.
             "EVAL" | "EVALSHA" | "FCALL" if !self.transaction.open && self.command.kind == b'*' => {
-                let (count, name) = (self.command.count, format!("{}_RO", self.name));
+                let count = self.command.count;
+                let name = format!("{}_RO", self.name);
                 server.push(format!("*{count}\r\n${}\r\n{name}\r\n", name.len()).as_bytes())?;
                 request.move_some(self.command.first_end, &mut Queue::default())?;
                 request.move_all(server)?;

@@ -123,7 +123,8 @@ impl Replies {
     /// Follows a confirmation, which ends with the number of subscriptions left. False if the value
     /// is not one.
     fn confirm(&mut self, value: &Value) -> bool {
-        let (counts, total) = (&mut self.subscriptions, value.last_integer);
+        let counts = &mut self.subscriptions;
+        let total = value.last_integer;
         match value.word(0) {
             b"subscribe" | b"unsubscribe" => {
                 counts.channels = total.saturating_sub(counts.patterns)

@@ -2,7 +2,6 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use super::scripts::is_about_scripts;
 use crate::core::relay::{HEAD, Unspoken, Values};
 
 /// The server's own limit on an inline command. Longer lines pass, and only this much of them is
@@ -34,6 +33,12 @@ pub(super) struct Value {
 impl Value {
     pub fn word(&self, index: usize) -> &[u8] {
         self.words.get(index).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it is a command that loads or runs a script.
+    fn is_about_scripts(&self) -> bool {
+        let mut names = "EVAL EVAL_RO EVALSHA EVALSHA_RO FCALL FCALL_RO SCRIPT FUNCTION".split(' ');
+        names.any(|name| self.word(0).eq_ignore_ascii_case(name.as_bytes()))
     }
 }
 
@@ -113,7 +118,7 @@ impl Reader {
             let string = self.string.strip_suffix(b"\r\n").unwrap_or(&self.string);
             self.value.values.add(string);
             let has_room = self.value.script_arguments.len() < SCRIPT_ARGUMENTS;
-            if self.value.words.len() > 1 && has_room && is_about_scripts(self.value.word(0)) {
+            if self.value.words.len() > 1 && has_room && self.value.is_about_scripts() {
                 self.value.script_arguments.push(string.to_vec());
             }
             self.string.clear();

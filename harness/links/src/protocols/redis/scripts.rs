@@ -16,23 +16,6 @@ const LONGEST_WORD: usize = 32;
 #[derive(Clone, Default)]
 pub struct Scripts(Rc<RefCell<HashSet<Vec<u8>>>>);
 
-/// Whether the command of this name loads or runs a script.
-pub(super) fn is_about_scripts(name: &[u8]) -> bool {
-    let names = [
-        "EVAL",
-        "EVAL_RO",
-        "EVALSHA",
-        "EVALSHA_RO",
-        "FCALL",
-        "FCALL_RO",
-        "SCRIPT",
-        "FUNCTION",
-    ];
-    names
-        .iter()
-        .any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
-}
-
 impl Scripts {
     /// Takes note of any code in the command. If it runs a script, returns the word that picks what
     /// that does.

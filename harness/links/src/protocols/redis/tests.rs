@@ -91,7 +91,8 @@ proptest! {
         for (request, reply, _) in CONVERSATION {
             bench.exchange(&command(request), &lines(reply));
         }
-        let names: Vec<_> = CONVERSATION.iter().map(|turn| turn.2).filter(|name| !name.is_empty()).collect();
+        let mut names = CONVERSATION.map(|turn| turn.2).to_vec();
+        names.retain(|name| !name.is_empty());
         prop_assert_eq!(bench.names(), names);
         let (caller, server) = streams();
         prop_assert_eq!((bench.to_server.drain(), &bench.to_caller), (caller.clone(), &server));
@@ -116,12 +117,14 @@ proptest! {
         let push = ">2|$10|invalidate|_|";
         let wrote = "-ERR Write commands are not allowed from read-only scripts. script: x";
         let refused = "-READONLY You can't write against a read only replica.";
-        for (reply, seen) in [("*1|:1", "*1|:1"), ("-NOSCRIPT No such", "-NOSCRIPT No such"), (wrote, refused)] {
+        let unknown = "-NOSCRIPT No such";
+        for (reply, seen) in [("*1|:1", "*1|:1"), (unknown, unknown), (wrote, refused)] {
             bench.receive(&command("evalsha x 0"));
             prop_assert_eq!(bench.refuse(Refusal::ReadOnly, 0), (command("EVALSHA_RO x 0"), false));
             bench.reply(&lines(&format!("{push}{reply}")));
             bench.push(&lines(push));
-            prop_assert_eq!(std::mem::take(&mut bench.to_caller), lines(&format!("{push}{seen}|{push}")));
+            let expected = lines(&format!("{push}{seen}|{push}"));
+            prop_assert_eq!(std::mem::take(&mut bench.to_caller), expected);
         }
     }
 }

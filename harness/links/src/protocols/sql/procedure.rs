@@ -1,7 +1,7 @@
 //! The writes of a procedure that follow a commit, and its code with one of them made to fail.
 //!
-//! A procedure runs inside the server, where no link can inject a fault. So for one call the server is
-//! given other code.
+//! A procedure runs inside the server, where no link can inject a fault. So for one call the server
+//! is given other code.
 
 use std::ops::Range;
 

@@ -6,7 +6,7 @@ use super::dialect::Dialect;
 use super::kinds::{Commits, Replica, StatementKind};
 use super::parser::Parser;
 use super::statement::Statement;
-use super::unit::{Draft, Failure, Moment, Rank, Step, Target, Unit};
+use super::unit::{Draft, Failure, Moment, Rank, Ranked, Target, Unit};
 use crate::core::relay::Values;
 
 /// Whether the open transaction has stored anything, which would make a replica refuse its commit.
@@ -29,7 +29,7 @@ pub(crate) struct Session<P> {
     /// LOCK TABLES is in force.
     locked: bool,
     /// The writes of the open transaction, under the name of the first.
-    written: Option<Step>,
+    written: Option<Ranked>,
     stored: Stored,
     draft: Draft<P>,
 }
@@ -88,7 +88,7 @@ impl<P: Copy> Session<P> {
             self.rank(statement)
         };
         if let Some(rank) = rank {
-            let mut step = Step {
+            let mut step = Ranked {
                 name: statement.name.clone(),
                 rank,
                 shape: statement.shape,
@@ -137,7 +137,7 @@ impl<P: Copy> Session<P> {
         }
     }
 
-    fn find_failures(&mut self, statement: &Statement, step: &Step, commits: bool, place: P) {
+    fn find_failures(&mut self, statement: &Statement, step: &Ranked, commits: bool, place: P) {
         let moment = match statement.commits {
             Commits::First | Commits::Locking => Moment::AfterImplicitCommit,
             _ if commits => Moment::Commit,
@@ -175,7 +175,7 @@ impl<P: Copy> Session<P> {
         });
     }
 
-    fn write(&mut self, step: Step, stores: bool) {
+    fn write(&mut self, step: Ranked, stores: bool) {
         if self.autocommit && !self.open {
             return self.draft.commit();
         }

@@ -1,4 +1,7 @@
+use atmostonce_model::Point;
+use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
 
 use super::*;
 use crate::core::relay::testing::seeded;
@@ -25,249 +28,31 @@ fn name(session: &mut Session<()>, text: &str) -> Option<String> {
     run(session, text).map(|point| point.name)
 }
 
-#[track_caller]
-fn assert_named(dialect: &'static Dialect, write: bool, cases: &[(&str, &str)]) {
-    for (text, expected) in cases {
-        let point = run(&mut session(dialect), text).map(|point| (point.name, point.write));
-        assert_eq!(point, Some((expected.to_string(), write)), "{text}");
+#[test]
+fn a_statement_is_named_for_its_verb_and_what_it_touches() {
+    let mut heading = "";
+    for line in include_str!("names.txt").lines() {
+        if line.starts_with('[') {
+            heading = line;
+        } else if !line.is_empty() && !line.starts_with('#') {
+            let (text, name) = line.rsplit_once(" => ").unwrap();
+            let expected = (name != "none").then(|| (name.to_owned(), heading.contains("write")));
+            let dialects = [("postgres", POSTGRES), ("mysql", MYSQL)];
+            assert!(dialects.iter().any(|(name, _)| heading.contains(name)));
+            for (_, dialect) in dialects.iter().filter(|(name, _)| heading.contains(name)) {
+                let point = run(&mut session(dialect), text);
+                assert_eq!(point.map(|it| (it.name, it.write)), expected, "{text}");
+            }
+        }
     }
 }
 
 #[test]
-fn a_write_is_named_for_its_verb_and_table() {
-    let both = [
-        (
-            "insert into payments (order_id) values (42)",
-            "INSERT payments",
-        ),
-        ("UPDATE shop.orders SET state = 'paid'", "UPDATE orders"),
-        (
-            "\u{feff}\r\n /* app: x */ -- why\r\n delete from orders where id = 1;",
-            "DELETE orders",
-        ),
-        ("truncate table orders", "TRUNCATE orders"),
-        ("call pay(42)", "CALL pay"),
-        (
-            "create table if not exists заказы (id int)",
-            "CREATE TABLE заказы",
-        ),
-        ("create unique index i on orders (id)", "CREATE INDEX"),
-        (
-            "select * from orders; update orders set a = 1; delete from payments",
-            "UPDATE orders",
-        ),
-        (
-            "begin; insert into payments values (1); commit",
-            "INSERT payments",
-        ),
-        ("explain analyze update orders set a = 1", "UPDATE orders"),
-        (
-            "with due as (select id from orders for update) update jobs set a = 1",
-            "UPDATE jobs",
-        ),
-        ("insert into tmp_48213 values (1)", "INSERT tmp_{id}"),
-        ("update tables set seats = 4", "UPDATE tables"),
-        ("frobnicate", "FROBNICATE"),
-    ];
-    assert_named(POSTGRES, true, &both);
-    assert_named(MYSQL, true, &both);
-    let postgres = [
-        ("UPDATE ONLY Orders SET a = 1", "UPDATE orders"),
-        (
-            r#"insert into "public"."Order Items; #1" values (1)"#,
-            "INSERT Order_Items___1",
-        ),
-        (
-            "with gone as (delete from jobs returning *) select * from gone",
-            "DELETE jobs",
-        ),
-        (
-            "merge into stock s using delivery d on true when matched then delete",
-            "MERGE stock",
-        ),
-        ("copy payments (order_id) from stdin", "COPY payments"),
-        (
-            "copy (delete from jobs returning id) to stdout",
-            "DELETE jobs",
-        ),
-        (
-            "select * into temp table copied from orders",
-            "SELECT copied",
-        ),
-        ("do $$ begin perform 1; end $$", "DO"),
-        ("notify jobs_123", "NOTIFY"),
-    ];
-    assert_named(POSTGRES, true, &postgres);
-    let mysql = [
-        (
-            "insert low_priority ignore `Payments` set a = 1",
-            "INSERT Payments",
-        ),
-        (
-            "replace into t_9f3a1c77.payments values (1)",
-            "REPLACE payments",
-        ),
-        ("delete o from orders o join x using (id)", "DELETE orders"),
-        (
-            "load data local infile 'a' into table payments",
-            "LOAD payments",
-        ),
-        ("/*!40000 update orders set a = 1 */", "UPDATE orders"),
-        ("set @id = next_ticket()", "SELECT next_ticket"),
-    ];
-    assert_named(MYSQL, true, &mysql);
-}
-
-#[test]
-fn a_select_that_calls_a_function_of_the_users_is_a_write_named_for_it() {
-    let cases = [
-        ("select charge(42)", "SELECT charge"),
-        (
-            "SELECT id FROM procrastinate_fetch_job_v2($1::varchar[], $2)",
-            "SELECT procrastinate_fetch_job_v2",
-        ),
-        ("select unnest(queue.defer($1)) as id", "SELECT defer"),
-        (
-            "select id from orders where coalesce(settle(id), false)",
-            "SELECT settle",
-        ),
-        (
-            "select distinct on (id) settle(id) from orders",
-            "SELECT settle",
-        ),
-        (
-            "select * from orders o, lateral settle(o.id) s(done)",
-            "SELECT settle",
-        ),
-        ("select app.length('x')", "SELECT length"),
-        ("select nextval('ids')", "SELECT nextval"),
-        (
-            "select pg_catalog.pg_try_advisory_lock(1)",
-            "SELECT pg_try_advisory_lock",
-        ),
-    ];
-    assert_named(POSTGRES, true, &cases);
-    assert_named(
-        MYSQL,
-        true,
-        &[
-            ("select get_lock('a', 1)", "SELECT get_lock"),
-            ("do pay(1)", "SELECT pay"),
-        ],
-    );
-}
-
-#[test]
-fn any_other_select_is_a_read_named_for_its_table() {
-    let both = [
-        (
-            "select 1 from orders where id in (1, 2) and not (state = 'new') for update",
-            "SELECT orders",
-        ),
-        (
-            "select count(*), extract(year from day), cast(a as decimal(9, 2)) from shop.orders",
-            "SELECT orders",
-        ),
-        (
-            "select (select max(id) from payments), a from orders join items using (id)",
-            "SELECT orders",
-        ),
-        ("select exists (select 1 from orders)", "SELECT orders"),
-        (
-            "(select a from orders) union (select a from payments)",
-            "SELECT orders",
-        ),
-        (
-            "with recursive up (id) as (select id from orders) select * from up",
-            "SELECT orders",
-        ),
-        (
-            "select rank() over (partition by a order by b) from (select * from orders) o (a, b)",
-            "SELECT orders",
-        ),
-        (
-            "select 'x; delete from t', 'it''s' /* ; drop table t */ from orders",
-            "SELECT orders",
-        ),
-        ("select * from member m where zone = 1", "SELECT member"),
-        ("explain update orders set a = 1", "EXPLAIN"),
-        ("begin; select * from orders", "SELECT orders"),
-        ("start transaction", "BEGIN"),
-        ("rollback to savepoint s_1", "ROLLBACK TO"),
-        ("commit", "COMMIT"),
-    ];
-    assert_named(POSTGRES, false, &both);
-    assert_named(MYSQL, false, &both);
-    let postgres = [
-        (
-            r"select $a$ ; update t $$ $a$, e'\'; update t', '\' /* /* */ ; update t */ from orders",
-            "SELECT orders",
-        ),
-        (
-            "select a is distinct from b, c::varchar(3), d::character varying(3) from only orders",
-            "SELECT orders",
-        ),
-        (
-            "select * from generate_series(1, 3) g(n), pg_jobs",
-            "SELECT pg_jobs",
-        ),
-        ("copy orders to stdout", "COPY orders"),
-        ("table orders", "SELECT orders"),
-        ("select pg_sleep(1)", "SELECT pg_sleep"),
-    ];
-    assert_named(POSTGRES, false, &postgres);
-    let mysql = [
-        (
-            "select '\\'; update t', \"\\\"; update t\", 5--1 from orders # ; update t",
-            "SELECT orders",
-        ),
-        (
-            "select a from orders force index (i) where match (a) against ('x') into @a",
-            "SELECT orders",
-        ),
-        ("select last_insert_id()", "SELECT last_insert_id"),
-    ];
-    assert_named(MYSQL, false, &mysql);
-}
-
-#[test]
-fn pings_and_setup_are_not_points() {
-    let both = [
-        "",
-        ";",
-        "-- ping",
-        "/* ping */ SELECT 1",
-        "select version()",
-        "show tables",
-        "rollback",
-    ];
-    let postgres = [
-        "SET application_name = 'x'",
-        "select set_config('jit', 'off', false), current_setting('jit'), current_schema(), pg_backend_pid()",
-        "SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;",
-        "discard all",
-        "deallocate all",
-        "listen jobs",
-        "select t.oid, format_type(t.oid, null) from pg_type t join pg_catalog.pg_range r on t.oid = to_regtype($1)",
-        "with recursive tree(oid) as (select oid from pg_type union all select oid from tree) select * from tree",
-        "select n.nspname from (select s.r from generate_series(1, 2) as s(r)) as r, information_schema.schemata n",
-    ];
-    let mysql = [
-        "SET NAMES utf8mb4",
-        "SET AUTOCOMMIT = 0",
-        "set autocommit=1",
-        "SET sql_mode=(SELECT CONCAT(@@sql_mode, ',PIPES_AS_CONCAT')),time_zone='+00:00'",
-        "select @@version_comment limit 1",
-        "select $$",
-        "select database() from dual",
-        "do 1",
-        "use shop",
-        "select * from performance_schema.session_variables",
-    ];
-    for (dialect, own) in [(POSTGRES, &postgres[..]), (MYSQL, &mysql[..])] {
-        for text in both.iter().chain(own) {
-            assert_eq!(run(&mut session(dialect), text), None, "{text}");
-        }
+fn a_byte_order_mark_and_comments_may_come_first() {
+    let text = "\u{feff}\r\n /* app: x */ -- why\r\n delete from orders where id = 1;";
+    for dialect in [POSTGRES, MYSQL] {
+        let point = run(&mut session(dialect), text).unwrap();
+        assert_eq!((&*point.name, point.write), ("DELETE orders", true));
     }
 }
 
@@ -408,16 +193,8 @@ fn in_mysql_a_definition_or_a_lock_commits_before_it_can_be_aborted() {
             unit.described.name,
             format!("{expected} (commits INSERT payments)")
         );
-        assert!(
-            matches!(
-                unit.aborts[..],
-                [Target {
-                    moment: Moment::AfterImplicitCommit,
-                    ..
-                }]
-            ),
-            "{text}"
-        );
+        let moments: Vec<_> = unit.aborts.iter().map(|it| it.moment).collect();
+        assert_eq!(moments, [Moment::AfterImplicitCommit], "{text}");
         assert_eq!(name(&mut session, "commit").unwrap(), "COMMIT");
     }
     for text in [
@@ -509,9 +286,12 @@ fn each_transaction_of_a_unit_can_be_aborted() {
 fn a_function_a_view_or_an_operator_writes_if_its_definition_does() {
     let mut session = session(POSTGRES);
     let definitions = "
-        create function translate(o int) returns int language sql as 'insert into payments values (o) returning o';
-        create or replace function next(o int) returns int language plpgsql as $$ begin return translate(o); end $$;
-        create function length(o int) returns int language sql begin atomic select replace('a', 'b', 'c'); end;
+        create function translate(o int) returns int language sql
+            as 'insert into payments values (o) returning o';
+        create or replace function next(o int) returns int language plpgsql
+            as $$ begin return translate(o); end $$;
+        create function length(o int) returns int language sql
+            begin atomic select replace('a', 'b', 'c'); end;
         create view paying as select next(id) from orders;
         create view outer_view as select * from paying;
         create view reading as select length(id) from orders;
@@ -549,7 +329,8 @@ fn a_procedures_writes_are_aborted_one_by_one_only_where_a_commit_comes_between_
             .later_aborts
             .join(", ")
     };
-    let two = "if a then delete from a; end if; set b = case when c then replace(d, 1, 2) end; delete from b;";
+    let two = "if a then delete from a; end if; set b = case when c then replace(d, 1, 2) end; \
+        delete from b;";
     assert_eq!(later(two, true), "after a commit, at DELETE b");
     assert_eq!(later(two, false), "after a commit");
     assert_eq!(
@@ -568,7 +349,8 @@ fn a_replica_refuses_the_commit_only_of_what_was_stored() {
         let mut session = session(MYSQL);
         run(
             &mut session,
-            "create function is_paid() returns int return 1; create temporary table scratch (a int)",
+            "create function is_paid() returns int return 1; create temporary table scratch (a \
+             int)",
         );
         run(&mut session, text);
         !unit(&mut session, "commit").unwrap().on_replica.is_empty()
@@ -585,27 +367,28 @@ fn a_replica_refuses_the_commit_only_of_what_was_stored() {
     );
 }
 
-const PIECES: &str = "select with as from into copy to explain analyze prepare execute update create table set xa \
-    commit temp temporary procedure begin function operator view if end call lock @ t f . , ; ( ) ' \" ` \\ $ $a$ $1 -- /* /*! */ # e' \u{85} é 1";
+const PIECES: &str = "select with as from into copy to explain analyze prepare execute update \
+    create table set xa commit temp temporary procedure begin function operator view if end call \
+    lock @ t f . , ; ( ) ' \" ` \\ $ $a$ $1 -- /* /*! */ # e' \u{85} é 1";
 
 proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
     fn any_text_gets_a_name_that_a_plan_can_hold(
-        pieces in prop::collection::vec((prop::sample::select(PIECES.split(' ').collect::<Vec<_>>()), " ?"), 0..12),
-        tail in prop::collection::vec(any::<u8>(), 0..6),
+        pieces in vec((select(Vec::from_iter(PIECES.split(' '))), " ?"), 0..12),
+        tail in vec(any::<u8>(), 0..6),
         whole in prop::bool::weighted(0.75),
-        dialect in prop::sample::select(vec![POSTGRES, MYSQL]),
+        dialect in select(vec![POSTGRES, MYSQL]),
     ) {
-        let mut text: Vec<u8> = pieces.iter().flat_map(|(piece, gap)| piece.bytes().chain(gap.bytes())).collect();
-        text.extend(tail);
+        let pieces = pieces.iter().flat_map(|(piece, gap)| piece.bytes().chain(gap.bytes()));
+        let text: Vec<u8> = pieces.chain(tail).collect();
         let mut session = session(dialect);
         for statement in session.parser.parse(&text, (!whole).then_some(0)) {
             session.execute(&statement, &Values::default(), ());
         }
         if let Some(Unit { described, .. }) = session.end_unit() {
-            let point: atmostonce_model::Point = format!("db {} #1", described.name).parse().unwrap();
+            let point: Point = format!("db {} #1", described.name).parse().unwrap();
             prop_assert_eq!(point.operation, described.name);
         }
     }

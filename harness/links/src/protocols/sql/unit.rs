@@ -70,16 +70,16 @@ pub(super) enum Rank {
 }
 
 /// A statement as the session has found it.
-pub(super) struct Step {
+pub(super) struct Ranked {
     pub name: String,
     pub rank: Rank,
     pub shape: u64,
     pub values: Values,
 }
 
-impl Step {
+impl Ranked {
     /// Makes it stand for another as well.
-    pub fn join(&mut self, other: &Step) {
+    pub fn join(&mut self, other: &Ranked) {
         self.shape = hash((self.shape, other.shape));
         self.values.extend(&other.values);
     }
@@ -111,7 +111,7 @@ impl<P: Copy> Draft<P> {
         }
     }
 
-    pub fn add(&mut self, step: &Step, takes_input: bool) {
+    pub fn add(&mut self, step: &Ranked, takes_input: bool) {
         let described = &mut self.described;
         described.shape = hash((described.shape, step.shape));
         described.values.extend(&step.values);
@@ -125,7 +125,7 @@ impl<P: Copy> Draft<P> {
 
     /// A conflict could fail this step. Only one that takes locks is aborted after a commit in the
     /// same unit.
-    pub fn may_abort(&mut self, step: &Step, locks: bool, target: Target<P>) {
+    pub fn may_abort(&mut self, step: &Ranked, locks: bool, target: Target<P>) {
         let abort = (step.rank, format!("then {}", step.name), target);
         match self.aborts.last_mut() {
             Some(_) if self.committed && !locks => return,

@@ -71,7 +71,8 @@ fn as_admin(admin: &mut Session, sql: &str) -> Result<()> {
     let user = admin.value("select current_user()")?;
     let (user, host) = user.rsplit_once('@').unwrap_or((&user, "%"));
     Err(error.hint(format!(
-        "Run `GRANT CREATE USER ON *.* TO '{user}'@'{host}';` and \
-         ``GRANT ALL ON `atmostonce\\_%`.* TO '{user}'@'{host}' WITH GRANT OPTION;`` as root, or leave out `url`."
+        "Run `GRANT CREATE USER ON *.* TO '{user}'@'{host}';` and ``GRANT ALL ON \
+         `atmostonce\\_%`.* TO '{user}'@'{host}' WITH GRANT OPTION;`` as root, or leave out \
+         `url`."
     )))
 }

@@ -172,11 +172,13 @@ impl Definitions {
             .collect::<String>();
         let objects = session.run(&format!(
             "{LENIENT}, names utf8mb4; show create database {name}; show full tables; \
-             select trigger_name, event_object_table, event_manipulation, action_timing, action_order, \
-                    action_statement from information_schema.triggers where trigger_schema = '{name}' order by 1; \
-             select routine_name, routine_type, routine_definition, last_altered from information_schema.routines \
-                    where routine_schema = '{name}' order by 1, 2; \
-             select event_name from information_schema.events where event_schema = '{name}'{views}"
+             select trigger_name, event_object_table, event_manipulation, action_timing, \
+             action_order, action_statement \
+             from information_schema.triggers where trigger_schema = '{name}' order by 1; \
+             select routine_name, routine_type, routine_definition, last_altered \
+             from information_schema.routines where routine_schema = '{name}' order by 1, 2; \
+             select event_name from information_schema.events \
+             where event_schema = '{name}'{views}"
         ))?;
         Ok([
             vec![format!("{objects:?}")],

@@ -52,7 +52,9 @@ impl Definitions {
                 _ => tables.push(Table::read(session, &name)?),
             }
         }
-        let routines = "select routine_type, routine_name from information_schema.routines where routine_schema";
+        let routines = "\
+            select routine_type, routine_name from information_schema.routines \
+            where routine_schema";
         let events = "select 'event', event_name from information_schema.events where event_schema";
         let routines = Stored::read_all(session, &format!("{routines} = '{database}'"))?;
         let events = Stored::read_all(session, &format!("{events} = '{database}'"))?;
@@ -86,12 +88,14 @@ impl Table {
     fn read(session: &mut Session, name: &str) -> Result<Table> {
         let literal = literal(name);
         let columns = session.rows(&format!(
-            "select column_name, data_type from information_schema.columns where table_schema = database() \
-             and table_name = {literal} and coalesce(generation_expression, '') = '' order by ordinal_position"
+            "select column_name, data_type from information_schema.columns \
+             where table_schema = database() and table_name = {literal} \
+             and coalesce(generation_expression, '') = '' order by ordinal_position"
         ))?;
         let triggers = format!(
-            "select 'trigger', trigger_name from information_schema.triggers where trigger_schema = database() \
-             and event_object_table = {literal} order by action_order"
+            "select 'trigger', trigger_name from information_schema.triggers \
+             where trigger_schema = database() and event_object_table = {literal} \
+             order by action_order"
         );
         let name = quote(name);
         let [_, create] = session

@@ -131,7 +131,8 @@ pub(super) fn check_no_xa(sql: &str) -> Result<()> {
     for word in lexemes(SYNTAX, sql) {
         if after_xa && word.is_any(&["start", "begin", "prepare", "commit", "rollback"]) {
             return Err(Error::new(
-                "XA transactions belong to the whole server, so they are refused on a server of yours; leave out `url`",
+                "XA transactions belong to the whole server, so they are refused on a server of \
+                 yours; leave out `url`",
             ));
         }
         after_xa = word.is("xa");

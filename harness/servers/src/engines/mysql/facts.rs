@@ -24,11 +24,12 @@ const PLAIN: &str =
     "set sql_mode = '', time_zone = '+00:00', sql_safe_updates = 0, lock_wait_timeout = 5";
 
 const PERSISTED_AND_INSTALLED: &str = "\
-    select concat('the variable ', variable_name), '', concat('reset persist `', variable_name, '`') \
-        from performance_schema.persisted_variables; \
+    select concat('the variable ', variable_name), '', \
+    concat('reset persist `', variable_name, '`') \
+    from performance_schema.persisted_variables; \
     select concat('the plugin ', name), '', concat('uninstall plugin ', name) from mysql.plugin; \
-    select concat('the component ', component_urn), '', concat('uninstall component ', quote(component_urn)) \
-        from mysql.component";
+    select concat('the component ', component_urn), '', \
+    concat('uninstall component ', quote(component_urn)) from mysql.component";
 
 /// The subject of the fact that a database exists is this and its name.
 const DATABASE: &str = "the database ";

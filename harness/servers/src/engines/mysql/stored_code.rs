@@ -54,7 +54,8 @@ impl Creator {
         let [_, noun, name, next] = words[..] else {
             return false;
         };
-        // After a name that has a database comes a dot. After digits it is read as part of a number.
+        // After a name that has a database comes a dot. After digits it is read as part of a
+        // number.
         let has_dot = |word: Lexeme| word.token.name().is_none() && word.text.contains('.');
         noun.is_any(&["trigger", "function"])
             && !has_dot(name)
@@ -86,7 +87,8 @@ impl Creator {
                     .err()
                     .map_or("it is of another kind".into(), |error| error.message);
                 return Err(Error::new(format!(
-                    "on a server of yours that has a binary log, a trigger or a function must be sent as one statement: {cause}"
+                    "on a server of yours that has a binary log, a trigger or a function must be \
+                     sent as one statement: {cause}"
                 )));
             }
         }

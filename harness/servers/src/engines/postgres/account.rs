@@ -6,7 +6,8 @@ use crate::sql::server::Server;
 use crate::sql::session::Session;
 
 const EXTENSIONS: &str = include_str!("extensions.sql");
-const DROP_EXTENSIONS_TRIGGER: &str = "drop routine information_schema.atmostonce_install, information_schema.atmostonce_hand_over cascade";
+const DROP_EXTENSIONS_TRIGGER: &str = "drop routine information_schema.atmostonce_install, \
+    information_schema.atmostonce_hand_over cascade";
 
 pub(super) const ACCOUNTS: Accounts = Accounts {
     create,
@@ -16,9 +17,10 @@ pub(super) const ACCOUNTS: Accounts = Accounts {
 };
 
 fn create(admin: &mut Session, name: &str, password: &str) -> Result<()> {
-    let powers = "select quote_ident(rolname), rolsuper, rolsuper or rolcreatedb and rolcreaterole, \
-                             rolsuper or rolbypassrls and current_setting('server_version_num')::int >= 160000 \
-                      from pg_roles where rolname = current_user";
+    let powers = "\
+        select quote_ident(rolname), rolsuper, rolsuper or rolcreatedb and rolcreaterole, \
+        rolsuper or rolbypassrls and current_setting('server_version_num')::int >= 160000 \
+        from pg_roles where rolname = current_user";
     let [user, is_superuser, may_create, may_bypass] =
         admin.rows(powers)?.pop().unwrap_or_default();
     if may_create != "t" {

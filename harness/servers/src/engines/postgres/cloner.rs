@@ -120,10 +120,10 @@ impl Template {
 fn can_reset(session: &mut Session) -> Result<bool> {
     let sql = format!(
         "select current_setting('is_superuser') = 'on' \
-           and not exists (select from pg_trigger where tgenabled in ('A', 'R')) \
-           and not exists (select from pg_rewrite where ev_enabled in ('A', 'R')) \
-           and (select coalesce(sum(pg_table_size(c.oid)), 0) from {USER_RELATIONS} and relkind = 'r') \
-               < {MOST_SEED_BYTES}"
+         and not exists (select from pg_trigger where tgenabled in ('A', 'R')) \
+         and not exists (select from pg_rewrite where ev_enabled in ('A', 'R')) \
+         and (select coalesce(sum(pg_table_size(c.oid)), 0) \
+         from {USER_RELATIONS} and relkind = 'r') < {MOST_SEED_BYTES}"
     );
     Ok(session.column(&sql)? == ["t"])
 }
@@ -132,21 +132,31 @@ impl Contents {
     fn read(session: &mut Session, filler: &str) -> Result<Contents> {
         let mut seeded = Vec::new();
         let mut empty = Vec::new();
-        for [oid, table, columns] in session.rows(&format!(
+        let tables = session.rows(&format!(
             "select c.oid, format('%I.%I', nspname, relname), \
                     (select string_agg(quote_ident(attname), ',') from pg_attribute \
-                     where attrelid = c.oid and attnum > 0 and not attisdropped and attgenerated = '') \
+                     where attrelid = c.oid and attnum > 0 and not attisdropped \
+                     and attgenerated = '') \
              from {USER_RELATIONS} and relkind = 'r'"
-        ))? {
-            let sql = format!("select count(*), quote_literal(array_agg(t.*)) from only {table} t having count(*) > 0");
+        ))?;
+        for [oid, table, columns] in tables {
+            let source = format!("only {table}");
+            let all = "count(*), quote_literal(array_agg(t.*))";
+            let sql = format!("select {all} from {source} t having count(*) > 0");
             let Some([rows, values]) = session.rows(&sql)?.pop() else {
                 empty.push(oid);
                 continue;
             };
             let refill = format!(
-                "insert into {table} ({columns}) overriding system value select {columns} from unnest({values}::{table}[]);"
+                "insert into {table} ({columns}) overriding system value \
+                 select {columns} from unnest({values}::{table}[]);"
             );
-            seeded.push(Seeded { oid, counted: Counted { source: format!("only {table}"), rows }, refill });
+            let counted = Counted { source, rows };
+            seeded.push(Seeded {
+                oid,
+                counted,
+                refill,
+            });
         }
         let rewind_sequences = rewind_sequences(session)?;
         Ok(Contents {
@@ -181,7 +191,8 @@ impl Contents {
         // Foreign keys may take more tables along.
         let seeded: Vec<_> = self.seeded.iter().map(|table| table.oid.clone()).collect();
         let emptied = session.column(&format!(
-            "begin; set local session_replication_role = replica; set local role {}; truncate {} cascade; {}",
+            "begin; set local session_replication_role = replica; set local role {}; truncate {} \
+             cascade; {}",
             self.filler,
             names.join(","),
             with_size(&seeded, "= 0")
@@ -200,7 +211,8 @@ impl Counted {
     fn if_changed(&self, label: &str, since: &str) -> String {
         let Counted { source, rows } = self;
         format!(
-            "select {label} from {source} having count(*) <> {rows} or min(age(xmin)) < age('{since}'::xid)"
+            "select {label} from {source} having count(*) <> {rows} or min(age(xmin)) < \
+             age('{since}'::xid)"
         )
     }
 }
@@ -258,7 +270,11 @@ fn rewind_sequences(session: &mut Session) -> Result<String> {
 impl DatabaseCloner for Template {
     fn clone_to(&self, server: &Server, _: &mut Session, name: &str) -> Result<Vec<String>> {
         server.admin(|admin| {
-            admin.run(&format!("create database {name} template {} owner {} {}", self.name, self.owner, self.strategy))?;
+            let options = format!(
+                "template {} owner {} {}",
+                self.name, self.owner, self.strategy
+            );
+            admin.run(&format!("create database {name} {options}"))?;
             if !self.privileges.is_empty() {
                 admin.run(&format!("revoke all on database {name} from public"))?;
             }
@@ -266,11 +282,16 @@ impl DatabaseCloner for Template {
                 admin.run(&format!("grant {privilege} on database {name} to {role}"))?;
             }
             for [role, setting, value] in &self.settings {
-                let whose = if role.is_empty() { String::new() } else { format!("role {role} in") };
-                let quoted = setting.split('.').map(|part| format!("\"{part}\"")).collect::<Vec<_>>().join(".");
+                let whose = if role.is_empty() {
+                    String::new()
+                } else {
+                    format!("role {role} in")
+                };
+                let quoted = format!("\"{}\"", setting.replace('.', "\".\""));
                 // Lists, such as `search_path`, cannot be given back as one literal.
                 admin.run(&format!(
-                    "select set_config('{setting}', {value}, true); alter {whose} database {name} set {quoted} from current"
+                    "select set_config('{setting}', {value}, true); alter {whose} database \
+                     {name} set {quoted} from current"
                 ))?;
             }
             admin.column(NOW)

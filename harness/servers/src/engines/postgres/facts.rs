@@ -8,9 +8,11 @@ const FACTS: &str = include_str!("facts.sql");
 const SETTINGS: &str = include_str!("settings.sql");
 
 const OF_ROLES: &str = "\
-    select format('role %s %s', coalesce(nullif(setrole, 0)::regrole::text, 'all'), 'in database ' || quote_ident(datname)), \
-           split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1) \
-    from pg_db_role_setting left join pg_database on setdatabase = pg_database.oid, unnest(setconfig) setting";
+    select format('role %s %s', coalesce(nullif(setrole, 0)::regrole::text, 'all'), \
+    'in database ' || quote_ident(datname)), \
+    split_part(setting, '=', 1), substr(setting, strpos(setting, '=') + 1) \
+    from pg_db_role_setting left join pg_database on setdatabase = pg_database.oid, \
+    unnest(setconfig) setting";
 const OF_SYSTEM: &str =
     "select 'system', name, setting from pg_file_settings where sourcefile like '%.auto.conf'";
 
@@ -27,7 +29,8 @@ pub(super) fn read(server: &Server) -> Result<Facts> {
         )),
         None => {
             let settings = format!(
-                "{OF_ROLES} where starts_with(datname, '{prefix}') is not true union all {OF_SYSTEM}"
+                "{OF_ROLES} where starts_with(datname, '{prefix}') is not true union all \
+                 {OF_SYSTEM}"
             );
             format!(
                 "{};\n{}",

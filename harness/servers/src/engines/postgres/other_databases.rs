@@ -149,8 +149,10 @@ fn digest(server: &Server, name: &str) -> Result<Digest> {
     );
     let sum = "select count(*), sum(xmin::text::int8) from";
     let of_tables = session.column(&format!(
-        "select case relkind when 'S' then 'select last_value, is_called from' else '{sum}' end || ' ' || oid::regclass \
-         from pg_class where oid >= {FIRST_USER_ID} and relkind in ('r', 'S') and relpersistence <> 't' order by oid"
+        "select case relkind when 'S' then 'select last_value, is_called from' else '{sum}' end \
+         || ' ' || oid::regclass \
+         from pg_class where oid >= {FIRST_USER_ID} and relkind in ('r', 'S') \
+         and relpersistence <> 't' order by oid"
     ))?;
     let tables = session.rows(&format!(
         "{sum} ({objects}) objects; {sum} pg_namespace; {}",
