@@ -5,7 +5,7 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use atmostonce_servers::{Kind, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Mode, Servers, Spec, Template, engine};
 use subject_store::{Dialect, sqlite_url};
 use tempfile::TempDir;
 
@@ -36,14 +36,14 @@ impl Database {
         static POSTGRES: OnceLock<Template> = OnceLock::new();
         static MYSQL: OnceLock<Template> = OnceLock::new();
 
-        let (kind, template) = match dialect {
+        let (name, template) = match dialect {
             Dialect::Sqlite => return Self::file(None),
-            Dialect::Postgres => (Kind::Postgres, &POSTGRES),
-            Dialect::MySql => (Kind::Mysql, &MYSQL),
+            Dialect::Postgres => ("postgres", &POSTGRES),
+            Dialect::MySql => ("mysql", &MYSQL),
         };
         let template = template.get_or_init(|| {
             SERVERS
-                .template(&Spec::new(kind))
+                .template(&Spec::new(engine(name).expect("the engine is known")))
                 .expect("the server starts")
         });
         Self::on_server(
@@ -54,12 +54,12 @@ impl Database {
 
     /// A copy of a SQLite file, or what a server makes of a dump.
     pub fn restored(dialect: Dialect, backup: &Path) -> Self {
-        let kind = match dialect {
+        let name = match dialect {
             Dialect::Sqlite => return Self::file(Some(backup)),
-            Dialect::Postgres => Kind::Postgres,
-            Dialect::MySql => Kind::Mysql,
+            Dialect::Postgres => "postgres",
+            Dialect::MySql => "mysql",
         };
-        let mut spec = Spec::new(kind);
+        let mut spec = Spec::new(engine(name).expect("the engine is known"));
         spec.schema = Some(backup.to_owned());
         let template = SERVERS.template(&spec).expect("the dump loads");
         Self::on_server(

@@ -116,17 +116,17 @@ enum Connection {
 
 impl Client {
     fn connect(url: &str) -> Client {
-        use sqlx::Connection as Connect;
+        use sqlx::{Connection as _, MySqlConnection, PgConnection};
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .unwrap();
         let connection = match url.starts_with("mysql") {
             true => runtime
-                .block_on(Connect::connect(url))
+                .block_on(MySqlConnection::connect(url))
                 .map(Connection::Mysql),
             false => runtime
-                .block_on(Connect::connect(url))
+                .block_on(PgConnection::connect(url))
                 .map(Connection::Postgres),
         };
         Client(runtime, connection.unwrap())
