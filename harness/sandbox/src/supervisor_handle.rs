@@ -87,13 +87,12 @@ impl State {
             }
             News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
             News::Returned(id) => {
-                drop(self.calls.entry(id).and_modify(|call| call.returned = true))
+                self.calls.entry(id).and_modify(|call| call.returned = true);
             }
-            News::CallerGone(id) => drop(
-                self.calls
-                    .entry(id)
-                    .and_modify(|call| call.caller_gone = true),
-            ),
+            News::CallerGone(id) => {
+                let call = self.calls.entry(id);
+                call.and_modify(|call| call.caller_gone = true);
+            }
         }
     }
 
