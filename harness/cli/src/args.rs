@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use atmostonce_live::DbChoice;
 use atmostonce_model::{Claim, Shard, Unreadable, words};
-use atmostonce_scenario::{ClockChoice, OneLine};
+use atmostonce_scenario::{ClockChoice, HostPattern, OneLine};
 use clap::{Args, Parser, Subcommand};
 
 use crate::link_flags::LinkFlags;
 
 const AFTER_HELP: &str = "\
 Start with:
-  atmostonce run --http API_URL -- python charge.py
+  atmostonce run -- python charge.py
 
 Exit codes:
   0  every check held in every trial
@@ -56,8 +56,11 @@ pub enum Command {
     Audit(AuditArgs),
     /// Join the reports of shards
     Merge(MergeArgs),
-    /// Write a commented scenario from the flags of `run`
+    /// Run a command once in the sandbox, and write a commented scenario from what it did
     Init(InitArgs),
+    /// Run a command once against its real HTTP servers, and write a scenario that plays them back
+    #[command(mut_arg("file", |file| file.required(true).help("The scenario to write")))]
+    Record(InitArgs),
     /// Say what this machine can run, and how to get the rest
     Doctor,
     /// In a script under test: cause an effect. Exits 1 if a fault drops it
@@ -112,6 +115,15 @@ pub struct OneLineArgs {
     /// A SQL file that makes the database's tables
     #[arg(long, value_name = "FILE", requires = "command")]
     schema: Option<String>,
+    /// A command that makes the database's tables
+    #[arg(long, value_name = "COMMAND", requires = "command")]
+    migrate: Option<String>,
+    /// Answer this host with a stub that has no points and no effects, as for telemetry
+    #[arg(long, value_name = "HOST")]
+    pub ignore: Vec<HostPattern>,
+    /// Let programs really reach this host, socket or folder, unseen
+    #[arg(long, value_name = "HOST[:PORT] or PATH")]
+    pub allow: Vec<HostPattern>,
     /// A query that gives one row for each effect
     #[arg(long, value_name = "SQL", requires = "command")]
     effects: Option<String>,
@@ -132,6 +144,7 @@ impl OneLineArgs {
             ("rerun", self.rerun),
             ("harmless", !self.harmless.is_empty()),
             ("schema", self.schema.is_some()),
+            ("migrate", self.migrate.is_some()),
             ("effects", self.effects.is_some()),
         ];
         links
@@ -147,7 +160,11 @@ impl OneLineArgs {
             rerun: self.rerun,
             harmless: self.harmless.clone(),
             schema: self.schema.clone(),
+            migrate: self.migrate.clone(),
             effects: self.effects.clone(),
+            ignore: self.ignore.clone(),
+            allow: self.allow.clone(),
+            found: Vec::new(),
         }
     }
 }
@@ -206,9 +223,22 @@ pub struct TrialArgs {
     /// Allow an upstream or a database on another machine. A fault run repeats writes on purpose
     #[arg(long)]
     pub allow_remote: bool,
+    /// Run programs unconfined: they reach links by variable alone, and all else for real
+    #[arg(long)]
+    pub no_sandbox: bool,
 }
 
 impl TrialArgs {
+    /// The flags that a replay needs again. No file may give these permissions.
+    pub fn permissions(&self) -> String {
+        let flags = [
+            (" --allow-remote", self.allow_remote),
+            (" --no-sandbox", self.no_sandbox),
+        ];
+        let given = flags.iter().filter(|(_, is_given)| *is_given);
+        given.map(|(flag, _)| *flag).collect()
+    }
+
     /// The flags that shape trials, and whether each was given.
     pub fn flags(&self) -> [(&'static str, bool); 4] {
         [
@@ -284,6 +314,15 @@ pub struct MergeArgs {
 pub struct InitArgs {
     /// The file to write [default: scenarios/NAME.toml]
     pub file: Option<PathBuf>,
+    /// Let the one run reach other machines
+    #[arg(long)]
+    pub allow_remote: bool,
+    /// The longest that the run may take [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Where database servers come from [default: auto]
+    #[arg(long, value_name = "auto|native|container")]
+    pub db: Option<DbChoice>,
     #[command(flatten)]
     pub one_line: OneLineArgs,
 }

@@ -1,12 +1,12 @@
 //! What all the scenarios of one run share.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use atmostonce_links::tls::{Authority, trust};
@@ -21,6 +21,7 @@ pub struct Options {
     pub budget: Option<Duration>,
     pub db: DbChoice,
     pub allow_remote: bool,
+    pub no_sandbox: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -56,17 +57,16 @@ pub struct Session {
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) servers: Servers,
     pub(crate) authority: Arc<Authority>,
+    /// Whether programs can be confined on this machine, once that has been tried.
+    pub(crate) sandbox_works: OnceLock<Result<(), String>>,
     _janitor: Janitor,
 }
 
 impl Session {
     pub fn start(options: Options, halt: Halt) -> io::Result<Session> {
         atmostonce_sandbox::raise_file_limit();
-        let scratch = tempfile::Builder::new()
-            .prefix("atmostonce-")
-            .tempdir()?
-            .keep()
-            .canonicalize()?;
+        let scratch = tempfile::TempDir::with_prefix("atmostonce-")?;
+        let scratch = scratch.keep().canonicalize()?;
         let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
 
         // Scripts call `atmostonce`, and must get this very one, whatever it is called and wherever
@@ -74,10 +74,8 @@ impl Session {
         let bin = scratch.join("bin");
         std::fs::create_dir(&bin)?;
         std::os::unix::fs::symlink(std::env::current_exe()?, bin.join("atmostonce"))?;
-        let inherited =
-            std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-        let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)));
-        let mut env = vec![("PATH".into(), path.map_err(io::Error::other)?)];
+        let inherited = std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+        let mut env = vec![("PATH".into(), own_first(&scratch, &inherited)?)];
         env.extend(proxy_exceptions());
         let authority = Arc::new(Authority::new()?);
         let inherited = |name: &str| std::env::var_os(name);
@@ -99,6 +97,7 @@ impl Session {
             env,
             servers,
             authority,
+            sandbox_works: OnceLock::new(),
             _janitor: janitor,
         })
     }
@@ -106,15 +105,8 @@ impl Session {
     /// Gives every command these variables too. `atmostonce` stays first on a `PATH` among them.
     pub fn add_env(&mut self, variables: &[(OsString, OsString)]) -> io::Result<()> {
         for (name, value) in variables {
-            let own_first = || {
-                std::env::join_paths(
-                    [self.scratch.join("bin")]
-                        .into_iter()
-                        .chain(std::env::split_paths(value)),
-                )
-            };
             let value = if name == "PATH" {
-                own_first().map_err(io::Error::other)?
+                own_first(&self.scratch, value)?
             } else {
                 value.clone()
             };
@@ -139,6 +131,11 @@ impl Session {
     pub(crate) fn scratch(&self) -> &Path {
         &self.scratch
     }
+}
+
+fn own_first(scratch: &Path, path: &OsStr) -> io::Result<OsString> {
+    let folders = std::iter::once(scratch.join("bin")).chain(std::env::split_paths(path));
+    std::env::join_paths(folders).map_err(io::Error::other)
 }
 
 /// Behind a company proxy, clients would send even loopback requests to it, and never reach a link.

@@ -3,14 +3,19 @@
 
 use atmostonce_model::is_a_time;
 
+/// Each value as text, or `None` for NULL. Bytes that are not UTF-8 are written as `0x` and
+/// hexadecimal digits.
+pub type Rows = Vec<Vec<Option<String>>>;
+
 /// The rows of a table, or the items of a key, that are read. Of a larger one, only the size is.
 pub(crate) const MOST_ROWS: usize = 20_000;
 
 /// The last words of the names of numbers that are no amounts: they name something, or keep a
 /// program's own books.
-const NO_AMOUNTS: &str = "at attempt attempts code deadline duration elapsed epoch expires expiry fence generation id \
-    kind latency ms no number phase pid port position priority ref retries retry revision seconds seq sequence stage \
-    state status step time timestamp token tries ts type until version";
+const NO_AMOUNTS: &str = "at attempt attempts code deadline duration elapsed epoch expires \
+    expiry fence generation id kind latency ms no number phase pid port position priority ref \
+    retries retry revision seconds seq sequence stage state status step time timestamp token \
+    tries ts type until version";
 
 /// Whether a number of this name can be an amount, which doing something twice would move twice.
 pub(crate) fn names_an_amount(name: &str) -> bool {

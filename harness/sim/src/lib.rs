@@ -5,9 +5,9 @@
 //! the code tells the truth about it.
 //!
 //! ```text
-//!   job ──▶ link ──▶ stub: counts effects         each job and service is a host with a runtime of its own
-//!    │       ▲
-//!    │       └─ "pass, or which fault?"           a crash drops the host's tasks; a cancellation drops its future
+//!   job ──▶ link ──▶ stub: counts effects    each job and service is a host with its own runtime
+//!    │       ▲                               a crash drops the host's tasks
+//!    │       └─ "pass, or which fault?"      a cancellation drops only its future
 //!    └────▶ link ──▶ service ──▶ transaction ──▶ a real database, while virtual time stands still
 //! ```
 //!
@@ -40,10 +40,12 @@ mod claim;
 mod client;
 mod clock;
 mod host;
+mod line;
 mod machine;
 mod network;
 mod outcome;
 mod outside;
+mod plan;
 mod plans;
 mod record;
 mod replay;
@@ -56,9 +58,10 @@ pub use builder::Sim;
 pub use case::Case;
 pub use claim::{Claim, Exit};
 pub use client::{Connector, HttpClient};
-pub use host::{Access, Host, Interrupted};
+pub use host::Host;
+pub use line::{Access, Interrupted};
 pub use network::{Listener, Stream};
 pub use outcome::{Finding, Outcome, Trial, Verdict};
-pub use plans::Plan;
+pub use plan::Plan;
 pub use record::Record;
 pub use stub::{Route, Stub};

@@ -1,5 +1,5 @@
-//! A whole protocol, written outside the `links` crate. A client sends a line, and a stub that pages
-//! somebody answers `OK`.
+//! A whole protocol, written outside the `links` crate. A client sends a line, and a stub that
+//! pages somebody answers `OK`.
 
 use std::cell::RefCell;
 use std::io;
@@ -8,7 +8,7 @@ use std::rc::Rc;
 use atmostonce_links::routing::{
     Contents, Fields, Provider, Request, Responder, Route, Routed, Source, Template,
 };
-use atmostonce_links::table::{At, Context, Flaw, Parsed};
+use atmostonce_links::table::{Context, Flaw, Parsed};
 use atmostonce_links::{
     About, Accepted, Close, Exchange, Flow, Handler, LinkSpec, LocalFuture, Match, Opening,
     Protocol, Recognition, Server, Stream, Ticket, carry,
@@ -26,7 +26,6 @@ pub struct Pager;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Table {
-    env: At<String>,
     /// The name of the effect of a `PAGE`.
     effect: Parsed<Template>,
 }
@@ -50,7 +49,7 @@ impl Protocol for Pager {
     }
 
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Table>()
+        Table::json_schema(generator)
     }
 
     fn read(&self, table: ValueDeserializer, _: &Context) -> Result<LinkSpec, Flaw> {
@@ -67,7 +66,7 @@ impl Protocol for Pager {
         };
         Ok(LinkSpec {
             names_effects: true,
-            ..LinkSpec::new(table.env, Server::Stub, start)
+            ..LinkSpec::new(Server::Stub, start)
         })
     }
 }

@@ -8,9 +8,9 @@ mod users_server;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use atmostonce_servers::{Database, Error, Kind, Mode, Servers, Spec, Template};
+use atmostonce_servers::{Company, Database, Error, Mode, Servers, Spec, Template};
 
-const SQL: [Kind; 2] = [Kind::Postgres, Kind::Mysql];
+const SQL: [&str; 2] = ["postgres", "mysql"];
 
 /// Starting MySQL takes seconds, so tests that overlap share the native servers. They take turns,
 /// since some need a server to themselves.
@@ -34,18 +34,17 @@ fn native() -> Shared {
     }
 }
 
+fn spec_of(engine: &str) -> Spec {
+    Spec::new(atmostonce_servers::engine(engine).unwrap())
+}
+
 /// The folder has the schema's file.
 fn with_schema(spec: Spec, schema: &str) -> (Spec, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my schema.sql");
     std::fs::write(&path, schema).unwrap();
-    (
-        Spec {
-            schema: Some(path),
-            ..spec
-        },
-        folder,
-    )
+    let schema = Some(path);
+    (Spec { schema, ..spec }, folder)
 }
 
 fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template, Error> {
@@ -53,8 +52,33 @@ fn try_template(servers: &Servers, spec: Spec, schema: &str) -> Result<Template,
     servers.template(&spec)
 }
 
-fn template(servers: &Servers, kind: Kind, schema: &str) -> Template {
-    try_template(servers, Spec::new(kind.engine()), schema).unwrap()
+impl Shared {
+    fn template(&self, engine: &str, schema: &str) -> Template {
+        try_template(&self.servers, spec_of(engine), schema).unwrap()
+    }
+
+    fn database(&self, engine: &str, schema: &str) -> Database {
+        self.template(engine, schema).checkout().unwrap()
+    }
+}
+
+fn at_url(engine: &str, url: String) -> Spec {
+    Spec {
+        url: Some(url),
+        ..spec_of(engine)
+    }
+}
+
+fn alone(template: &Template) -> Database {
+    let all = Template::checkout_all(&[template], Company::Alone);
+    all.unwrap().remove(0)
+}
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T, Error>, words: &str) -> String {
+    let error = result.err().unwrap().to_string();
+    assert!(error.contains(words), "{error}");
+    error
 }
 
 /// Rows as `a,b;c,NULL`.
@@ -75,13 +99,10 @@ fn name_of(database: &Database) -> String {
     database.url().rsplit('/').next().unwrap().into()
 }
 
-fn local_image(kind: Kind) -> Spec {
+fn local_image(engine: &str) -> Spec {
     Spec {
-        image: Some(format!(
-            "atmostonce-test-{}:local",
-            kind.to_string().to_lowercase()
-        )),
-        ..Spec::new(kind.engine())
+        image: Some(format!("atmostonce-test-{engine}:local")),
+        ..spec_of(engine)
     }
 }
 
@@ -95,22 +116,20 @@ enum Connection {
 
 impl Client {
     fn connect(url: &str) -> Client {
-        use sqlx::Connection as _;
+        use sqlx::{Connection as _, MySqlConnection, PgConnection};
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .unwrap();
         let connection = match url.starts_with("mysql") {
-            true => Connection::Mysql(
-                runtime
-                    .block_on(sqlx::MySqlConnection::connect(url))
-                    .unwrap(),
-            ),
-            false => {
-                Connection::Postgres(runtime.block_on(sqlx::PgConnection::connect(url)).unwrap())
-            }
+            true => runtime
+                .block_on(MySqlConnection::connect(url))
+                .map(Connection::Mysql),
+            false => runtime
+                .block_on(PgConnection::connect(url))
+                .map(Connection::Postgres),
         };
-        Client(runtime, connection)
+        Client(runtime, connection.unwrap())
     }
 
     fn run(&mut self, sql: &str) -> sqlx::Result<()> {

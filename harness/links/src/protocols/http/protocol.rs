@@ -2,8 +2,10 @@
 
 use std::io;
 
-use schemars::{Schema, SchemaGenerator};
+use super::recorder::Recorder;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+use toml::Spanned;
 use toml::de::ValueDeserializer;
 
 use super::config::Config;
@@ -14,7 +16,10 @@ use crate::{
     About, Accepted, Counted, Handler, LinkSpec, LocalFuture, Match, Opening, Protocol, Recognition,
 };
 
-pub(crate) struct HttpProtocol;
+pub struct HttpProtocol {
+    /// With one, automatic links lead to the real servers, and it hears what they say.
+    pub recorder: Option<Recorder>,
+}
 
 impl Protocol for HttpProtocol {
     fn about(&self) -> About {
@@ -35,12 +40,21 @@ impl Protocol for HttpProtocol {
     }
 
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<Http>()
+        Http::json_schema(generator)
     }
 
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw> {
-        let table = Http::deserialize(table)?;
-        let (config, server) = table.link(context)?;
+        let mut table = Http::deserialize(table)?;
+        let recorded = context.stands_in_for.filter(|_| self.recorder.is_some());
+        if let Some((dialled, is_secured)) = recorded.filter(|(dialled, _)| dialled.port != 0) {
+            let scheme = if is_secured { "https" } else { "http" };
+            table.upstream = Some(Spanned::new(0..0, format!("{scheme}://{dialled}")).into());
+        }
+        let (mut config, server) = table.link(context)?;
+        config.automatic_host = context
+            .stands_in_for
+            .map(|(dialled, _)| dialled.host.clone());
+        config.recorder = self.recorder.clone();
         let names_effects = config.routes.iter().any(|route| route.effect.is_some());
         let start = move |counted| {
             Link::new(Config {
@@ -51,7 +65,7 @@ impl Protocol for HttpProtocol {
         Ok(LinkSpec {
             duplicate: table.duplicate == Some(true),
             names_effects,
-            ..LinkSpec::new(table.env, server, start)
+            ..LinkSpec::new(server, start)
         })
     }
 
@@ -60,14 +74,30 @@ impl Protocol for HttpProtocol {
         Some(path.is_some_and(|path| path.starts_with('/')))
     }
 
-    fn example(&self, link: &str) -> String {
-        format!(
-            "# With no routes this stub answers `200 {{}}`, and takes each write for an effect.\n\
-             # [[http.{link}.route]]\n\
-             # request = \"POST /v1/charges\"\n\
-             # effect = \"charge {{body.order}}\"\n\
-             # reply = {{ status = 200, json = {{ id = \"ch_1\" }} }}\n"
-        )
+    fn example(&self, link: &str, operations: &[String]) -> String {
+        let mut text =
+            "# With no routes this stub answers `200 {}`, and takes each write for an effect.\n"
+                .to_owned();
+        let usual = ["POST /v1/charges".to_owned()];
+        for operation in if operations.is_empty() {
+            &usual
+        } else {
+            operations
+        } {
+            let request = toml::Value::from(operation.as_str());
+            text += &format!("# [[http.{link}.route]]\n# request = {request}\n");
+            if !["GET ", "HEAD ", "OPTIONS "]
+                .iter()
+                .any(|read| operation.starts_with(read))
+            {
+                let name = operation
+                    .rsplit(['/', ' ', '.'])
+                    .find(|word| word.chars().all(char::is_alphanumeric));
+                text += &format!("# effect = \"{} {{body}}\"\n", name.unwrap_or("write"));
+            }
+            text += "# reply = { status = 200, json = { id = \"1\" } }\n";
+        }
+        text
     }
 }
 

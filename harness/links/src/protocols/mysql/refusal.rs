@@ -6,12 +6,13 @@
 use std::io;
 
 use super::commands::{DEADLOCK, QUERY, RESET};
+use super::dialect::redirect;
 use super::packet::HEADER;
 use super::parameters::query_text;
 use super::replies::Next;
 use super::{Mysql, Showing, packet};
 use crate::core::relay::{Codec, Queue, Refusal};
-use crate::protocols::sql::{Moment, Procedure, Replica, Target, Unit, redirect};
+use crate::protocols::sql::{Moment, Procedure, Replica, Target, Unit};
 
 /// Spelled out, since `completion_type` changes what the bare words do.
 const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";
@@ -43,7 +44,8 @@ const CONFLICT: Error = Error {
 const REPLICA: Error = Error {
     code: 1290,
     state: "HY000",
-    message: "The MySQL server is running with the --read-only option so it cannot execute this statement",
+    message: "The MySQL server is running with the --read-only option so it cannot execute this \
+        statement",
 };
 
 impl Error {

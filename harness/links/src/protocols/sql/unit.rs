@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::kinds::Replica;
 use super::procedure::Procedure;
-use super::replica::Replica;
 use crate::core::relay::{Described, Values, hash};
 
 /// When, at a statement, an error comes.
@@ -13,7 +13,7 @@ pub(crate) enum Moment {
     Statement,
     /// In place of a commit, which ends its transaction all the same.
     Commit,
-    /// Once MySQL has committed what came before it.
+    /// Once the server has committed what came before it.
     AfterImplicitCommit,
     /// At the first write after a commit, inside the procedure or block that it runs.
     Midway,
@@ -70,16 +70,16 @@ pub(super) enum Rank {
 }
 
 /// A statement as the session has found it.
-pub(super) struct Step {
+pub(super) struct Ranked {
     pub name: String,
     pub rank: Rank,
     pub shape: u64,
     pub values: Values,
 }
 
-impl Step {
+impl Ranked {
     /// Makes it stand for another as well.
-    pub fn join(&mut self, other: &Step) {
+    pub fn join(&mut self, other: &Ranked) {
         self.shape = hash((self.shape, other.shape));
         self.values.extend(&other.values);
     }
@@ -111,7 +111,7 @@ impl<P: Copy> Draft<P> {
         }
     }
 
-    pub fn add(&mut self, step: &Step, takes_input: bool) {
+    pub fn add(&mut self, step: &Ranked, takes_input: bool) {
         let described = &mut self.described;
         described.shape = hash((described.shape, step.shape));
         described.values.extend(&step.values);
@@ -125,7 +125,7 @@ impl<P: Copy> Draft<P> {
 
     /// A conflict could fail this step. Only one that takes locks is aborted after a commit in the
     /// same unit.
-    pub fn may_abort(&mut self, step: &Step, locks: bool, target: Target<P>) {
+    pub fn may_abort(&mut self, step: &Ranked, locks: bool, target: Target<P>) {
         let abort = (step.rank, format!("then {}", step.name), target);
         match self.aborts.last_mut() {
             Some(_) if self.committed && !locks => return,
@@ -137,27 +137,18 @@ impl<P: Copy> Draft<P> {
     }
 
     pub fn may_abort_midway(&mut self, place: P) {
-        self.aborts.push((
-            Rank::Write,
-            "after a commit".to_owned(),
-            Target {
-                place,
-                moment: Moment::Midway,
-            },
-        ));
+        self.may_abort_at("after a commit".to_owned(), place, Moment::Midway);
+    }
+
+    fn may_abort_at(&mut self, name: String, place: P, moment: Moment) {
+        self.aborts
+            .push((Rank::Write, name, Target { place, moment }));
     }
 
     pub fn may_abort_inside(&mut self, procedure: &Rc<Procedure>, writes: Vec<usize>, place: P) {
         for write in writes {
             let name = format!("at {}", procedure.writes[write].name);
-            self.aborts.push((
-                Rank::Write,
-                name,
-                Target {
-                    place,
-                    moment: Moment::Inside(write),
-                },
-            ));
+            self.may_abort_at(name, place, Moment::Inside(write));
         }
         self.procedure = Some(procedure.clone());
     }
