@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::project::{API, Project, Ran, explore};
+use crate::project::{API, Project, Ran, explore, inject};
 
 const CHARGE: &str = "curl -fsS -d order=42 $API_URL/v1/charges";
 const LOST: &str = "drop-reply at worker:api POST /v1/charges #1";
@@ -15,37 +15,29 @@ fn queue(top: &str, work: &str, link: &str) -> String {
         [job.submit]
         command = 'mkfifo $TRIAL_DIR/never; echo >$TRIAL_DIR/queue'
         [service.worker]
-        command = '''mkfifo $TRIAL_DIR/queue; read task <$TRIAL_DIR/queue; {work}; read task <$TRIAL_DIR/never'''
+        command = '''mkfifo $TRIAL_DIR/queue; read task <$TRIAL_DIR/queue;
+            {work}; read task <$TRIAL_DIR/never'''
         {link}"
     )
-}
-
-fn unfaulted(scenario: &str) -> Ran {
-    Project::new()
-        .write("a.toml", scenario)
-        .run(&["points", "a.toml"])
 }
 
 #[test]
 fn a_retry_three_minutes_after_the_job_has_ended_is_seen() {
     let work = format!("sleep 20; {CHARGE} || {{ sleep 180; {CHARGE}; }}");
-    explore(&queue("", &work, API), &["--fault", LOST]).finds("at-most-once", LOST);
+    inject(&queue("", &work, API), LOST).finds("at-most-once", LOST);
 }
 
 #[test]
 fn a_retry_in_the_background_is_seen_on_the_real_clock_and_the_wait_is_no_overrun() {
     let work = format!("{CHARGE} || {{ sleep 1; {CHARGE}; }}");
-    let ran = explore(
-        &queue("clock = 'real'\ntimeout = '6s'", &work, API),
-        &["--fault", LOST],
-    );
-    ran.finds("at-most-once", LOST);
+    let scenario = queue("clock = 'real'\ntimeout = '6s'", &work, API);
+    inject(&scenario, LOST).finds("at-most-once", LOST);
 }
 
 #[test]
 fn linger_ends_a_trial_at_a_set_time() {
     let work = format!("{CHARGE} || {{ sleep 30; {CHARGE}; }}");
-    explore(&queue("linger = '10s'", &work, API), &["--fault", LOST])
+    inject(&queue("linger = '10s'", &work, API), LOST)
         .exits(0)
         .holds(LOST);
 }
@@ -54,7 +46,7 @@ fn linger_ends_a_trial_at_a_set_time() {
 fn a_services_timeout_fires_in_a_stall_that_begins_after_the_jobs() {
     let stall = "stall-reply at worker:api POST /v1/charges #1";
     let work = format!("sleep 1; {CHARGE} --max-time 30; [ $? != 28 ] || {CHARGE}");
-    explore(&queue("", &work, API), &["--fault", stall]).finds("at-most-once", stall);
+    inject(&queue("", &work, API), stall).finds("at-most-once", stall);
 }
 
 #[test]
@@ -64,7 +56,7 @@ fn a_service_that_looks_before_it_sends_again_meets_a_late_request() {
         "{API}[[http.api.route]]\nrequest = 'GET /v1/charges/{{id}}'\nlookup = 'charge {{path.id}}'"
     );
     let work = format!("{CHARGE} || {{ sleep 5; curl -fsS $API_URL/v1/charges/42 || {CHARGE}; }}");
-    explore(&queue("", &work, &lookup), &["--fault", late]).finds("at-most-once", late);
+    inject(&queue("", &work, &lookup), late).finds("at-most-once", late);
 }
 
 #[test]
@@ -73,7 +65,8 @@ fn a_services_routine_polls_do_not_land_a_late_request() {
     let scenario = format!(
         "linger = '1s'
         [job.pay]
-        command = 'sleep 1; {CHARGE} || {{ sleep 12; curl -fsS $API_URL/v1/charges/42 || {CHARGE}; }}'
+        command = '''sleep 1; {CHARGE} ||
+            {{ sleep 12; curl -fsS $API_URL/v1/charges/42 || {CHARGE}; }}'''
         [service.worker]
         command = 'while sleep 0.1; do atmostonce point poll; done'
         {API}
@@ -81,7 +74,7 @@ fn a_services_routine_polls_do_not_land_a_late_request() {
         request = 'GET /v1/charges/{{id}}'
         lookup = 'charge {{path.id}}'"
     );
-    explore(&scenario, &["--fault", late]).finds("at-most-once", late);
+    inject(&scenario, late).finds("at-most-once", late);
 }
 
 #[test]
@@ -91,7 +84,7 @@ fn a_worker_that_setup_starts_is_waited_for() {
         command = 'atmostonce effect pay'
         [effects]
         command = 'cat $TRIAL_DIR/log 2>/dev/null; true'";
-    explore(scenario, &["--faults", "crash"]).finds("at-most-once", "");
+    explore(scenario, "--faults crash").finds("at-most-once", "");
 }
 
 #[test]
@@ -100,37 +93,32 @@ fn what_a_job_leaves_in_the_background_is_seen_to_its_end() {
     let job = format!(
         "[job.pay]\ncommand = '(sleep 20; {CHARGE} || {{ sleep 60; {CHARGE}; }}) &'\n{API}"
     );
-    explore(&job, &["--fault", plan]).finds("at-most-once", plan);
+    inject(&job, plan).finds("at-most-once", plan);
 }
 
 #[test]
 fn a_heartbeat_is_listed_and_neither_judged_nor_waited_for() {
     for body in ["alive", "$((n += 1))"] {
         let work = format!("{CHARGE}; while sleep 50; do curl -fsS -d {body} $API_URL/beat; done");
-        let ran = explore(&queue("", &work, STUB), &["--faults", "503-after"]);
+        let ran = explore(&queue("", &work, STUB), "--faults 503-after");
         ran.exits(0)
             .says("\"POST /beat\" is sent again and again")
             .holds("503-after at worker:api POST /beat #2");
-        assert_eq!(ran.trial("")["effects"], json!({ "POST /v1/charges": 1 }));
-        assert_eq!(
-            ran.scenario()["trials"].as_array().unwrap().len(),
-            4,
-            "{}",
-            ran.text
-        );
+        ran.leaves("", json!({ "POST /v1/charges": 1 }));
+        assert_eq!(ran.trials().len(), 4, "{}", ran.text);
     }
 }
 
 #[test]
 fn a_retry_loop_that_a_fault_starts_is_no_heartbeat() {
     let work = format!("{CHARGE} || while sleep 50; do {CHARGE}; done");
-    explore(&queue("", &work, STUB), &["--fault", LOST]).finds("at-most-once", LOST);
+    inject(&queue("", &work, STUB), LOST).finds("at-most-once", LOST);
 }
 
 #[test]
 fn an_effect_that_repeats_for_ever_with_no_fault_is_a_finding() {
     let work = format!("while sleep 50; do {CHARGE}; done");
-    explore(&queue("", &work, API), &["--faults", "503"]).finds("at-most-once", "");
+    explore(&queue("", &work, API), "--faults 503").finds("at-most-once", "");
 }
 
 #[test]
@@ -139,7 +127,7 @@ fn a_trial_whose_service_never_settles_is_not_held() {
         "{CHARGE} || while sleep 150; do curl -fsS -X PATCH -d $((n += 1)) $API_URL/state; done"
     );
     let link = format!("{API}[[http.api.route]]\nrequest = 'PATCH /state'");
-    explore(&queue("", &work, &link), &["--fault", LOST])
+    inject(&queue("", &work, &link), LOST)
         .exits(3)
         .says("never settled")
         .says("PATCH /state");
@@ -148,18 +136,15 @@ fn a_trial_whose_service_never_settles_is_not_held() {
 #[test]
 fn a_fast_poller_shortens_the_wait_and_the_summary_says_so() {
     let poll = "python3 -c 'import time\nwhile True: time.sleep(0.01)'";
-    let ran = explore(
-        &queue("", &format!("{CHARGE}; {poll}"), API),
-        &["--fault", LOST],
-    );
-    ran.says("polls so fast");
+    inject(&queue("", &format!("{CHARGE}; {poll}"), API), LOST).says("polls so fast");
 }
 
 #[test]
 fn a_service_whose_last_sleep_runs_out_has_not_failed() {
     let scenario =
         format!("[job.pay]\ncommand = '{CHARGE}'\n[service.idle]\ncommand = 'sleep 100'\n{API}");
-    unfaulted(&scenario).exits(0).says("1 effect");
+    let project = Project::with("a.toml", scenario);
+    project.run("points a.toml").exits(0).says("1 effect");
 }
 
 #[test]
@@ -174,14 +159,14 @@ signal.pause()''']
         [http.shop]
         env = 'SHOP_URL'
         upstream = 'shop'";
-    explore(scenario, &["--faults", "crash"]).exits(3);
+    explore(scenario, "--faults crash").exits(3);
 }
 
 const OVERLAP: &str = "overlap at api POST /v1/charges #1";
 
-fn overlap(command: &str, more: &[&str]) -> Ran {
+fn overlap(command: &str, more: &str) -> Ran {
     let scenario = format!("[job.pay]\ncommand = '''{command}'''\noverlap = true\n{API}");
-    explore(&scenario, &[&["--fault", OVERLAP], more].concat())
+    explore(&scenario, &format!("--fault '{OVERLAP}' {more}"))
 }
 
 fn pay_once() -> String {
@@ -196,22 +181,18 @@ fn a_copy_that_sleeps_before_it_looks_is_not_blocked() {
         "atmostonce point configure; sleep 5",
     ];
     for start in starts {
-        overlap(&format!("{start}; {}", pay_once()), &[]).finds("at-most-once", OVERLAP);
+        overlap(&format!("{start}; {}", pay_once()), "").finds("at-most-once", OVERLAP);
     }
     let slow_copy = format!("mkdir $TRIAL_DIR/first || sleep 1.5; {}", pay_once());
-    overlap(&slow_copy, &["--clock", "real"]).finds("at-most-once", OVERLAP);
+    overlap(&slow_copy, "--clock real").finds("at-most-once", OVERLAP);
 }
 
 #[test]
 fn a_copy_that_polls_for_a_lock_is_blocked_before_it_takes_the_lock_for_stale() {
     for poll in ["sleep 1", "atmostonce point poll; sleep 1"] {
         let lock = format!("until mkdir $TRIAL_DIR/lock || [ $((n += 1)) = 30 ]; do {poll}; done");
-        overlap(
-            &format!("{lock}; {}; rmdir $TRIAL_DIR/lock", pay_once()),
-            &[],
-        )
-        .exits(0)
-        .holds(OVERLAP);
+        let command = format!("{lock}; {}; rmdir $TRIAL_DIR/lock", pay_once());
+        overlap(&command, "").exits(0).holds(OVERLAP);
     }
 }
 
@@ -221,7 +202,7 @@ fn a_recovery_that_sleeps_at_first_still_meets_the_paused_run() {
     let pay = pay_once();
     let scenario =
         format!("[job.pay]\ncommand = '{pay}'\nrecover = 'sleep 40; {pay}'\npause = '2s'\n{API}");
-    explore(&scenario, &["--fault", pause]).finds("at-most-once", pause);
+    inject(&scenario, pause).finds("at-most-once", pause);
 }
 
 #[test]
@@ -232,11 +213,7 @@ fn a_counter_that_a_heartbeat_moves_is_not_inferred_as_an_effect() {
         command = 'while sleep 50; do redis-cli -u $REDIS_URL incr beats; done'
         [redis.store]
         env = 'REDIS_URL'";
-    let ran = explore(scenario, &["--clock", "skip", "--faults", "drop-request"]);
-    assert_eq!(
-        ran.exits(0).trial("")["effects"].as_object().unwrap().len(),
-        1,
-        "{}",
-        ran.text
-    );
+    let ran = explore(scenario, "--clock skip --faults drop-request");
+    let effects = ran.exits(0).trial("")["effects"].as_object().unwrap();
+    assert_eq!(effects.len(), 1, "{}", ran.text);
 }

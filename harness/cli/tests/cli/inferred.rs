@@ -3,53 +3,46 @@
 use crate::project::{Project, Ran};
 
 const SCHEMA: &str = "
-    create table payments (id serial primary key, order_id int, at timestamp(6) default current_timestamp(6));
-    create table wallets (owner varchar(9) primary key, balance decimal(9, 2), tags json, attempts int);
+    create table payments (id serial primary key, order_id int,
+        at timestamp(6) default current_timestamp(6));
+    create table wallets (owner varchar(9) primary key, balance decimal(9, 2),
+        tags json, attempts int);
     insert into payments (order_id) values (7), (7);
     insert into wallets values ('ann', 10.5, '[]', 0);";
 
 const PYTHON: &str = r#"
 import os, sys, urllib.parse, pymysql
 url = urllib.parse.urlparse(os.environ["DB_URL"])
-pymysql.connect(host=url.hostname, port=url.port, user=url.username, password=url.password, database=url.path[1:],
-                autocommit=True).cursor().execute(sys.argv[1])
+pymysql.connect(host=url.hostname, port=url.port, user=url.username, password=url.password,
+                database=url.path[1:], autocommit=True).cursor().execute(sys.argv[1])
 "#;
 
 /// Sends each statement until it succeeds, twice at most, and loses each reply in turn.
-fn retry(engine: &str, statements: &[&str], more: &[&str]) -> Ran {
+fn retry(engine: &str, statements: &[&str], more: &str) -> Ran {
     let client = match engine {
         "--postgres" => r#"psql -X "$DB_URL" -c "$each""#,
         "--mysql" => r#"python3 send.py "$each""#,
         _ => r#"redis-cli -e -u "$DB_URL" $each"#,
     };
     let script = format!("set -f; for each; do {client} || {client} || exit 1; done");
-    let schema: &[&str] = if engine == "--redis" {
-        &[]
-    } else {
-        &["--schema", "schema.sql"]
-    };
-    let flags = ["run", "--faults", "drop-reply", engine, "DB_URL"];
-    let project = Project::new();
-    project
-        .write("schema.sql", SCHEMA)
-        .write("send.py", PYTHON)
-        .write("pay.sh", script);
-    project.run(&[&flags, schema, more, &["--", "sh", "pay.sh"], statements].concat())
+    let mut options = format!("--faults drop-reply {engine} DB_URL {more}");
+    if engine != "--redis" {
+        options += " --schema schema.sql";
+    }
+    let project = Project::with("pay.sh", script);
+    project.write("schema.sql", SCHEMA).write("send.py", PYTHON);
+    let mut command = project.command(&format!("run {options} -- sh pay.sh"));
+    project.finish(command.args(statements))
 }
 
-fn repeated(ran: &Ran) -> Vec<&str> {
-    let findings = ran.exits(1).scenario()["findings"].as_array().unwrap();
-    assert!(
-        findings
-            .iter()
-            .all(|finding| finding["check"] == "at-most-once"),
-        "{}",
-        ran.text
-    );
-    findings
-        .iter()
-        .map(|finding| finding["effect"].as_str().unwrap())
-        .collect()
+/// The effects that happened twice, joined by commas. There is no other finding.
+fn repeated(ran: &Ran) -> String {
+    let mut effects = Vec::new();
+    for finding in ran.exits(1).scenario()["findings"].as_array().unwrap() {
+        assert_eq!(finding["check"], "at-most-once", "{}", ran.text);
+        effects.push(finding["effect"].as_str().unwrap());
+    }
+    effects.join(", ")
 }
 
 const INSERT: &str = "insert into payments (order_id) values (42)";
@@ -61,23 +54,10 @@ fn a_retried_insert_credit_or_append_is_found_on_postgres_and_mysql() {
         ("--postgres", "tags::jsonb || '1'"),
         ("--mysql", "json_array_append(tags, '$', 1)"),
     ] {
-        let ran = retry(
-            engine,
-            &[
-                INSERT,
-                CREDIT,
-                &format!("update wallets set tags = {append}"),
-            ],
-            &[],
-        );
-        assert_eq!(
-            repeated(&ran),
-            [
-                "INSERT payments",
-                "UPDATE wallets balance",
-                "UPDATE wallets tags"
-            ]
-        );
+        let append = format!("update wallets set tags = {append}");
+        let ran = retry(engine, &[INSERT, CREDIT, &append], "");
+        let expected = "INSERT payments, UPDATE wallets balance, UPDATE wallets tags";
+        assert_eq!(repeated(&ran), expected);
         ran.says("--harmless \"INSERT payments\"");
     }
 }
@@ -89,11 +69,7 @@ fn what_is_harmless_or_safe_to_repeat_holds_and_what_is_neither_counted_nor_harm
         "update wallets set balance = 20",
         "delete from payments where order_id = 7",
     ];
-    let ran = retry(
-        "--postgres",
-        &statements,
-        &["--harmless", "INSERT payments"],
-    );
+    let ran = retry("--postgres", &statements, "--harmless 'INSERT payments'");
     ran.exits(0)
         .holds("drop-reply at db UPDATE wallets #1")
         .says("no effect is known to come of them: \"db DELETE payments\".");
@@ -108,21 +84,11 @@ fn a_retried_increment_or_push_is_found_on_redis_and_a_retried_set_is_not() {
         "hincrby stock pens -1",
         "set paid 1",
     ];
-    let ran = retry("--redis", &commands, &[]);
-    assert_eq!(
-        repeated(&ran),
-        [
-            "INCRBY credits:{id}",
-            "RPUSH mail",
-            "XADD log",
-            "HINCRBY stock"
-        ]
-    );
-    let ran = retry(
-        "--redis",
-        &["set paid 1", "lpush log a", "incr hits", "expire hits 99"],
-        &["--harmless", "LPUSH log"],
-    );
+    let ran = retry("--redis", &commands, "");
+    let expected = "INCRBY credits:{id}, RPUSH mail, XADD log, HINCRBY stock";
+    assert_eq!(repeated(&ran), expected);
+    let commands = ["set paid 1", "lpush log a", "incr hits", "expire hits 99"];
+    let ran = retry("--redis", &commands, "--harmless 'LPUSH log'");
     ran.exits(0)
         .says("of them: \"db EXPIRE\", \"db INCRBY hits\" and \"db SET\".");
 }
@@ -130,10 +96,7 @@ fn a_retried_increment_or_push_is_found_on_redis_and_a_retried_set_is_not() {
 #[test]
 fn rows_from_the_schema_are_not_the_programs_and_a_declared_effect_ends_inference() {
     let once = "insert into payments (id, order_id) values (9, 42) on conflict do nothing";
-    let ran = retry(
-        "--postgres",
-        &[once, CREDIT],
-        &["--effects", "select order_id from payments"],
-    );
+    let effects = "--effects 'select order_id from payments'";
+    let ran = retry("--postgres", &[once, CREDIT], effects);
     ran.exits(0).says("1 effect").says("\"db UPDATE wallets\"");
 }

@@ -7,11 +7,8 @@ use crate::project::*;
 const JOB: &str = "[job.pay]\ncommand = 'curl -fsS -d order=42 $API_URL/v1/charges'\n";
 
 fn errors(scenarios: &[String]) -> String {
-    scenarios
-        .iter()
-        .map(|scenario| explore(scenario, &[]).exits(2).text.clone())
-        .collect::<Vec<_>>()
-        .join("\n")
+    let error = |scenario: &String| explore(scenario, "").exits(2).text.clone();
+    Vec::from_iter(scenarios.iter().map(error)).join("\n")
 }
 
 #[test]
@@ -69,7 +66,8 @@ fn a_baseline_that_proves_nothing_shows_why_and_what_the_program_said() {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
     let clean = format!(
-        "faults = ['drop-reply', '503']\nstall = '10s'\n{JOB}{API}[[case]]\nname = 'é'\nfaults = ['crash at api POST /v1/charges #1']"
+        "faults = ['drop-reply', '503']\nstall = '10s'\n{JOB}{API}[[case]]\nname = 'é'\n\
+         faults = ['crash at api POST /v1/charges #1']"
     );
     let loose = clean
         .replace("drop-reply", "drop_reply")
@@ -80,49 +78,33 @@ fn a_file_reads_the_same_however_it_was_saved_and_spelt() {
     let windows = format!("\u{feff}{}", loose.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let report = |bytes: &[u8]| {
-        timeless(
-            &Project::new()
-                .write("счета 1/pay.toml", bytes)
-                .run(&["run", "счета 1"])
-                .exits(0)
-                .report,
-        )
+        let project = Project::with("счета 1/pay.toml", bytes);
+        timeless(&project.run("run 'счета 1'").exits(0).report)
     };
     let expected = report(clean.as_bytes());
-    for saved in [
-        windows.as_bytes(),
-        &utf16,
-        loose.replace('\n', "\r").as_bytes(),
-    ] {
+    let old_mac = loose.replace('\n', "\r");
+    for saved in [windows.as_bytes(), &utf16, old_mac.as_bytes()] {
         assert_eq!(report(saved), expected);
     }
 }
 
 #[test]
 fn a_file_that_is_not_text_is_refused() {
-    Project::new()
-        .write("pay.toml", b"name = '\xe9'")
-        .run(&["run", "pay.toml"])
-        .exits(2)
-        .says("save it as UTF-8");
+    let project = Project::with("pay.toml", b"name = '\xe9'");
+    project.refuses("run pay.toml", "save it as UTF-8");
 }
 
 #[test]
 fn a_folder_is_searched_for_scenarios_and_an_empty_one_is_no_pass() {
     let project = Project::new();
-    project.run(&["run"]).exits(2).says("no `scenarios` folder");
-    project
-        .write("scenarios/Cargo.toml", "[package]\nname = 'x'")
-        .run(&["run"])
-        .exits(2)
-        .says("has no *.toml scenario");
-    project.write(
-        "scenarios/a/pay.toml",
-        "[job.a]\ncommand = 'atmostonce effect a || true'",
-    );
+    project.refuses("run", "no `scenarios` folder");
+    project.write("scenarios/Cargo.toml", "[package]\nname = 'x'");
+    project.refuses("run", "has no *.toml scenario");
+    let careless = "[job.a]\ncommand = 'atmostonce effect a || true'";
+    project.write("scenarios/a/pay.toml", careless);
     project.write("scenarios/b/pay.toml", "[job.b]\ncommand = 'false'");
     project
-        .run(&["run"])
+        .run("run")
         .exits(1)
         .says("2 scenarios: 1 failed, 1 with an error.");
 }
@@ -134,7 +116,7 @@ fn a_reading_may_have_any_line_ends_and_empty_lines_and_its_header_row_is_pointe
         command = '''atmostonce point a && printf 'mail\r\n \r\n\ntext\r' >$TRIAL_DIR/sent'''
         [effects]
         command = '''printf '\357\273\277name\r'; cat $TRIAL_DIR/sent || true'''";
-    let ran = explore(scenario, &["--faults", "crash"]);
+    let ran = explore(scenario, "--faults crash");
     ran.exits(0)
         .says("[effects] listed \"name\" before any job ran");
     assert_eq!(
@@ -154,7 +136,7 @@ fn a_command_on_the_command_line_may_span_several_lines() {
 
 #[test]
 fn a_no_break_space_from_a_web_page_is_named() {
-    explore(&JOB.replace(" = ", "\u{a0}= "), &[])
+    explore(&JOB.replace(" = ", "\u{a0}= "), "")
         .exits(2)
         .says("no-break space");
 }
@@ -165,7 +147,7 @@ fn a_scenario_with_a_capital_in_its_only_table_is_not_passed_over() {
     project
         .write("scenarios/a.toml", JOB)
         .write("scenarios/b.toml", JOB.replace("job", "Job"));
-    project.run(&["run"]).exits(2).says("unknown key `Job`");
+    project.refuses("run", "unknown key `Job`");
 }
 
 #[test]
@@ -174,94 +156,65 @@ fn a_flag_that_would_do_nothing_is_refused_before_anything_runs() {
     project
         .write("a.toml", "[job.a]\ncommand = 'touch ran'")
         .write("cases.toml", "depth = 0\n[job.a]\ncommand = 'touch ran'");
-    let replay = r#"{"format": 1, "generator": "atmostonce", "name": "a", "faults": [], "check": null, "source":
-        {"simulation": {"package": null, "target": null, "test": "a", "search": 1, "seed": 0}}}"#;
+    let replay = r#"{"format": 1, "generator": "atmostonce", "name": "a", "faults": [],
+        "check": null, "source": {"simulation":
+        {"package": null, "target": null, "test": "a", "search": 1, "seed": 0}}}"#;
     project.write("simulated.json", replay);
-    for (arguments, why) in [
-        (
-            "run a.toml --seed 7",
-            "--seed does nothing without --random",
-        ),
-        (
-            "run a.toml --http API_URL",
-            "--http does nothing with scenario files",
-        ),
-        (
-            "points a.toml --rerun",
-            "--rerun does nothing with scenario files",
-        ),
-        (
-            "run a.toml --fault PLAN --depth 2",
-            "--depth does nothing with --fault",
-        ),
-        (
-            "run a.toml --fault PLAN --faults crash",
-            "--faults does nothing with --fault",
-        ),
-        (
-            "run a.toml --fault PLAN --random 5",
-            "--random does nothing with --fault",
-        ),
-        (
-            "run a.toml --fault PLAN --no-prune",
-            "--no-prune does nothing with --fault",
-        ),
-        (
-            "run a.toml --fault PLAN --shard 1/2",
-            "--shard does nothing with --fault",
-        ),
-        (
-            "run a.toml --fault PLAN --fail-fast",
-            "--fail-fast does nothing with --fault",
-        ),
-        ("run a.toml --faults=", "--faults names no kind"),
-        (
-            "run a.toml --faults crash,overlap",
-            "unless the scenario has `overlap = true`",
-        ),
-        (
-            "run cases.toml --random 5",
-            "--random does nothing at depth 0",
-        ),
-        (
-            "points a.toml --stall 1s",
-            "--stall does nothing for `points`",
-        ),
-        (
-            "replay simulated.json --jobs 2",
-            "--jobs does nothing for `replay`",
-        ),
-        (
-            "replay simulated.json --clock real",
-            "--clock does nothing for a simulated trial",
-        ),
+    for option in [
+        "--depth 2",
+        "--faults crash",
+        "--random 5",
+        "--no-prune",
+        "--shard 1/2",
+        "--fail-fast",
     ] {
-        let words = arguments.split(' ').map(|word| {
-            if word == "PLAN" {
-                "crash at script effect a"
-            } else {
-                word
-            }
-        });
-        project.run(&Vec::from_iter(words)).exits(2).says(why);
+        let flag = option.split(' ').next().unwrap();
+        let command = format!("run a.toml --fault 'crash at script effect a' {option}");
+        project.refuses(&command, &format!("{flag} does nothing with --fault"));
     }
+    project.refuses(
+        "run a.toml --seed 7",
+        "--seed does nothing without --random",
+    );
+    project.refuses(
+        "run a.toml --http API_URL",
+        "--http does nothing with scenario files",
+    );
+    project.refuses(
+        "points a.toml --rerun",
+        "--rerun does nothing with scenario files",
+    );
+    project.refuses("run a.toml --faults=", "--faults names no kind");
+    project.refuses(
+        "run a.toml --faults crash,overlap",
+        "unless the scenario has `overlap = true`",
+    );
+    project.refuses(
+        "run cases.toml --random 5",
+        "--random does nothing at depth 0",
+    );
+    project.refuses(
+        "points a.toml --stall 1s",
+        "--stall does nothing for `points`",
+    );
+    project.refuses(
+        "replay simulated.json --jobs 2",
+        "--jobs does nothing for `replay`",
+    );
+    project.refuses(
+        "replay simulated.json --clock real",
+        "--clock does nothing for a simulated trial",
+    );
     assert!(!project.path("ran").exists());
 }
 
 #[test]
 fn a_shard_that_could_not_run_leaves_no_earlier_result_to_be_merged() {
     let project = Project::new();
-    let shard = || {
-        project.run(&[
-            "run", "a.toml", "--faults", "crash", "--shard", "1/1", "--out", "shard",
-        ])
-    };
+    let shard = || project.run("run a.toml --faults crash --shard 1/1 --out shard");
     project.write("a.toml", "[job.a]\ncommand = 'atmostonce effect a'");
     shard().exits(0);
     project.write("a.toml", "[job.a");
     shard().exits(2);
-    project
-        .run(&["merge", "shard"])
-        .exits(2)
-        .says("details.json");
+    project.refuses("merge shard", "details.json");
 }

@@ -12,70 +12,52 @@ fn job(command: &str, keys: &str) -> String {
 
 #[test]
 fn recover_runs_after_a_crash_and_points_count_across_runs() {
-    let ran = explore(
-        &job(CHARGE, &format!("recover = '{CHARGE}'")),
-        &["--depth", "3", "--faults", "crash,crash-after"],
-    );
-    let crashes = |last| {
-        (1..=last)
-            .map(|n| format!("crash at api POST /v1/charges #{n}"))
-            .collect::<Vec<_>>()
-            .join("; ")
-    };
+    let scenario = job(CHARGE, &format!("recover = '{CHARGE}'"));
+    let ran = explore(&scenario, "--depth 3 --faults crash,crash-after");
+    let crash = |n| format!("crash at api POST /v1/charges #{n}");
+    let crashes = |last| Vec::from_iter((1..=last).map(crash)).join("; ");
     ran.finds("at-most-once", "crash-after at api POST /v1/charges #1");
-    assert_eq!(
-        ran.trial(&crashes(2))["claims"],
-        json!({ "charge 42": "done" })
-    );
-    assert_eq!(
-        ran.trial(&crashes(3))["effects"],
-        json!({}),
-        "three attempts in all"
-    );
+    let claims = &ran.trial(&crashes(2))["claims"];
+    assert_eq!(*claims, json!({ "charge 42": "done" }));
+    // There are three attempts in all.
+    ran.leaves(&crashes(3), json!({}));
 }
 
 #[test]
 fn a_cancelled_call_goes_on_only_if_its_process_lives() {
     let effects = |command: &str| {
-        let ran = explore(&job(command, ""), &["--faults", "cancel"]);
+        let ran = explore(&job(command, ""), "--faults cancel");
         ran.exits(0).trial("cancel at api POST /v1/charges #1")["effects"].clone()
     };
     assert_eq!(effects(CHARGE), json!({}));
-    assert_eq!(
-        effects(&format!("python3 {}; true", fixture("http/drain.py"))),
-        json!({ "charge 42": 1 })
-    );
+    let draining = format!("python3 {}; true", fixture("http/drain.py"));
+    assert_eq!(effects(&draining), json!({ "charge 42": 1 }));
 }
 
 #[test]
 fn what_ignores_sigterm_after_the_first_process_has_ended_is_a_leak() {
     let command = format!(
-        "(trap '' TERM; touch $TRIAL_DIR/deaf; exec sleep 600) & until [ -e $TRIAL_DIR/deaf ]; do :; done; {CHARGE}; kill -9 $!; wait"
+        "(trap '' TERM; touch $TRIAL_DIR/deaf; exec sleep 600) & until [ -e $TRIAL_DIR/deaf ]; \
+         do :; done; {CHARGE}; kill -9 $!; wait"
     );
-    explore(&job(&command, "grace = '300ms'"), &["--faults", "cancel"])
+    explore(&job(&command, "grace = '300ms'"), "--faults cancel")
         .finds("no-leaks", "cancel at api POST /v1/charges #1");
 }
 
 #[test]
 fn crash_one_kills_the_caller_and_spares_its_parent() {
-    let ran = explore(
-        &job(
-            &format!("{CHARGE}; [ $? = 137 ] && atmostonce effect noticed; true"),
-            "",
-        ),
-        &["--faults", "crash-one"],
-    );
-    assert_eq!(
-        ran.trial("crash-one at api POST /v1/charges #1")["effects"],
-        json!({ "noticed": 1 })
+    let command = format!("{CHARGE}; [ $? = 137 ] && atmostonce effect noticed; true");
+    let ran = explore(&job(&command, ""), "--faults crash-one");
+    ran.leaves(
+        "crash-one at api POST /v1/charges #1",
+        json!({ "noticed": 1 }),
     );
 }
 
 #[test]
 fn a_second_copy_finds_a_check_before_an_act_and_waits_at_a_lock() {
     let unlocked = "[ -e $TRIAL_DIR/sent ] || { atmostonce effect mail && touch $TRIAL_DIR/sent; }";
-    let overlap =
-        |command: &str| explore(&job(command, "overlap = true"), &["--faults", "overlap"]);
+    let overlap = |command: &str| explore(&job(command, "overlap = true"), "--faults overlap");
     overlap(unlocked).finds("at-most-once", "overlap at script effect mail #1");
     overlap(&format!("exec 9>$TRIAL_DIR/lock; flock 9; {unlocked}"))
         .exits(0)
@@ -84,9 +66,10 @@ fn a_second_copy_finds_a_check_before_an_act_and_waits_at_a_lock() {
 
 #[test]
 fn a_job_waits_for_the_one_it_is_after_and_points_name_their_process() {
-    let scenario = "[job.a]\nafter = 'b'\ncommand = 'atmostonce effect second'\n[job.b]\ncommand = 'sleep 0.1; atmostonce effect first'\n\
-                    [checks]\nbefore = [['first', 'second']]";
-    let ran = explore(scenario, &["--faults", "drop-reply"]);
+    let scenario = "job.a = { after = 'b', command = 'atmostonce effect second' }
+        job.b.command = 'sleep 0.1; atmostonce effect first'
+        checks.before = [['first', 'second']]";
+    let ran = explore(scenario, "--faults drop-reply");
     assert_eq!(
         ran.exits(0).scenario()["points"],
         json!(["a:script effect second #1", "b:script effect first #1"])
@@ -96,32 +79,29 @@ fn a_job_waits_for_the_one_it_is_after_and_points_name_their_process() {
 #[test]
 fn a_claim_stored_too_soon_is_seen_although_recovery_repairs_it() {
     let pay = format!(
-        "printf '\\357\\273\\277name\\tstate\\r\\n\\r\\ncharge 42\\tpaid\\r\\n' >$TRIAL_DIR/ledger; {CHARGE}"
+        "printf '\\357\\273\\277name\\tstate\\r\\n\\r\\ncharge 42\\tpaid\\r\\n\
+         ' >$TRIAL_DIR/ledger; {CHARGE}"
     );
     let claims = "[claims]\ncommand = 'cat $TRIAL_DIR/ledger'\nmap = { paid = 'done' }";
-    let ran = explore(
-        &(job(&pay, &format!("recover = '{CHARGE}'")) + claims),
-        &["--faults", "crash"],
-    );
+    let scenario = job(&pay, &format!("recover = '{CHARGE}'")) + claims;
+    let ran = explore(&scenario, "--faults crash");
     ran.finds("no-false-success", "crash at api POST /v1/charges #1")
         .says("The state \"state\" is not in");
-    assert_eq!(
-        ran.trial("crash at api POST /v1/charges #1")["effects"],
-        json!({ "charge 42": 1 })
+    ran.leaves(
+        "crash at api POST /v1/charges #1",
+        json!({ "charge 42": 1 }),
     );
 }
 
 #[test]
 fn a_script_can_state_its_claims_and_does_nothing_outside_a_trial() {
     let says = |state| {
-        job(
-            &format!("atmostonce effect mail || atmostonce claim mail {state}"),
-            "",
-        )
+        let command = format!("atmostonce effect mail || atmostonce claim mail {state}");
+        job(&command, "")
     };
-    explore(&says("failed"), &[]).finds("no-false-failure", "drop-reply at script effect mail #1");
-    explore(&says("unknown"), &[]).exits(0);
-    assert_eq!(Project::new().run(&["effect", "mail"]).exits(0).text, "");
+    explore(&says("failed"), "").finds("no-false-failure", "drop-reply at script effect mail #1");
+    explore(&says("unknown"), "").exits(0);
+    assert_eq!(Project::new().run("effect mail").exits(0).text, "");
 }
 
 #[test]
@@ -130,17 +110,16 @@ fn a_script_finds_its_trial_and_its_job_from_a_cleared_environment() {
         r#"[job.a]
         command = 'env -i "{BINARY}" effect first'
         [job.b]
-        command = 'setsid -f env -i PATH="$PATH" sh -c "atmostonce point start; atmostonce effect second" | cat'"#
+        command = '''setsid -f env -i PATH="$PATH" \
+            sh -c "atmostonce point start; atmostonce effect second" | cat'''"#
     );
     let points = [
         "a:script effect first #1",
         "b:script point start #1",
         "b:script effect second #1",
     ];
-    assert_eq!(
-        explore(&scenario, &["--faults", "crash-one"]).scenario()["points"],
-        json!(points)
-    );
+    let ran = explore(&scenario, "--faults crash-one");
+    assert_eq!(ran.scenario()["points"], json!(points));
 }
 
 #[test]
@@ -149,16 +128,8 @@ fn a_cancelled_loop_sees_its_flag_before_the_reply_comes() {
     let plan = "cancel-after at api POST /v1/charges #1";
     for clock in ["skip", "real"] {
         let ran = explore(&job(&command, ""), &["--fault", plan, "--clock", clock]);
-        assert_eq!(
-            ran.trial(plan)["effects"],
-            json!({ "charge 42": 1 }),
-            "{}",
-            ran.text
-        );
-        assert_eq!(
-            ran.trial("")["effects"],
-            json!({ "charge 42": 1, "reply read": 1 })
-        );
+        ran.leaves(plan, json!({ "charge 42": 1 }));
+        ran.leaves("", json!({ "charge 42": 1, "reply read": 1 }));
     }
 }
 
@@ -170,36 +141,37 @@ fn a_popped_task_is_held_until_a_cancelled_loop_has_turned() {
         fixture("clock/programs/pop_loop.py")
     );
     let plan = "cancel-after at queue BRPOP #1";
-    explore(&scenario, &["--fault", plan]).finds("at-least-once", plan);
+    inject(&scenario, plan).finds("at-least-once", plan);
 }
 
 #[test]
 fn setup_has_the_links_but_no_points_and_an_action_is_tried_before_each_point() {
+    let command =
+        "atmostonce point start; [ -e $TRIAL_DIR/task ] && atmostonce effect handled; true";
     let scenario = format!(
-        "setup = 'curl -fsS -d order=1 $API_URL/v1/charges && touch $TRIAL_DIR/task'\n{}[action.vanish]\ncommand = 'rm $TRIAL_DIR/task'",
-        job(
-            "atmostonce point start; [ -e $TRIAL_DIR/task ] && atmostonce effect handled; true",
-            ""
-        )
+        "setup = 'curl -fsS -d order=1 $API_URL/v1/charges && touch $TRIAL_DIR/task'
+        action.vanish.command = 'rm $TRIAL_DIR/task'
+        {}",
+        job(command, "")
     );
-    let ran = explore(&scenario, &["--faults", "vanish"]);
+    let ran = explore(&scenario, "--faults vanish");
     ran.finds("no-false-success", "vanish at script point start #1")
         .holds("vanish at script effect handled #1");
-    assert_eq!(ran.trial("")["effects"], json!({ "handled": 1 }));
+    ran.leaves("", json!({ "handled": 1 }));
 }
 
 #[test]
 fn a_service_is_started_again_and_is_given_each_request_twice() {
     let run = |flag: &str| {
+        let shop = fixture("http/shop.py");
+        let pay = "curl -fsS -d order=42 $HOOK_URL/paid";
         let scenario = format!(
-            "[service.shop]\ncommand = 'exec python3 {} {flag}'\n[http.hook]\nenv = 'HOOK_URL'\nupstream = 'shop'\nduplicate = true\n{}",
-            fixture("http/shop.py"),
-            job(
-                "curl -fsS -d order=42 $HOOK_URL/paid || curl -fsS -d order=42 $HOOK_URL/paid",
-                ""
-            )
+            "service.shop.command = 'exec python3 {shop} {flag}'
+            http.hook = {{ env = 'HOOK_URL', upstream = 'shop', duplicate = true }}
+            job.pay.command = '{pay} || {pay}'
+            {API}"
         );
-        explore(&scenario, &["--faults", "duplicate,crash-after"])
+        explore(&scenario, "--faults duplicate,crash-after")
     };
     let crash = "crash-after at shop:api POST /v1/charges #1";
     run("")
@@ -213,33 +185,21 @@ fn a_service_is_started_again_and_is_given_each_request_twice() {
 
 #[test]
 fn a_reset_is_a_reset() {
-    let ran = explore(
-        &job(
-            &format!("{CHARGE} || atmostonce effect \"curl $?\"; exit 0"),
-            "",
-        ),
-        &["--faults", "reset,drop-reply"],
-    );
-    assert_eq!(
-        ran.trial("reset at api POST /v1/charges #1")["effects"]["curl 56"],
-        1
-    );
-    assert_eq!(
-        ran.trial("drop-reply at api POST /v1/charges #1")["effects"]["curl 52"],
-        1
-    );
+    let command = format!("{CHARGE} || atmostonce effect \"curl $?\"; exit 0");
+    let ran = explore(&job(&command, ""), "--faults reset,drop-reply");
+    for (kind, exit) in [("reset", "curl 56"), ("drop-reply", "curl 52")] {
+        let trial = ran.trial(&format!("{kind} at api POST /v1/charges #1"));
+        assert_eq!(trial["effects"][exit], 1);
+    }
 }
 
 #[test]
 fn a_lone_program_that_outlasts_its_grace_is_no_leak_of_the_shell_that_started_it() {
-    let project = Project::new();
-    project.write("slow.sh", format!("trap '' TERM; {CHARGE}; sleep 60"));
-    project.write(
-        "pay.toml",
-        job("NOTE='a; b' sh slow.sh 2>&1", "grace = '1s'"),
-    );
+    let project = Project::with("slow.sh", format!("trap '' TERM; {CHARGE}; sleep 60"));
+    let scenario = job("NOTE='a; b' sh slow.sh 2>&1", "grace = '1s'");
+    project.write("pay.toml", scenario);
     project
-        .run(&["run", "pay.toml", "--faults", "cancel"])
+        .run("run pay.toml --faults cancel")
         .exits(0)
         .holds("cancel at api POST /v1/charges #1");
 }
@@ -257,17 +217,13 @@ fn a_string_means_what_it_does_in_sh_whether_or_not_it_is_a_lone_program() {
         ("! sh -c 'sh say.sh 8; false'", "8"),
         (". ./dot.sh", "9"),
     ];
-    let jobs = lines
-        .iter()
-        .enumerate()
-        .map(|(n, (line, _))| format!("[job.j{n}]\ncommand = {line:?}\n"));
-    let project = Project::new();
-    project
-        .write("say.sh", "atmostonce effect $1 $A $B")
-        .write("dot.sh", "sh say.sh 9");
-    let ran = project
-        .write("a.toml", jobs.collect::<String>())
-        .run(&["points", "a.toml"]);
+    let mut jobs = String::new();
+    for (n, (line, _)) in lines.iter().enumerate() {
+        jobs += &format!("[job.j{n}]\ncommand = {line:?}\n");
+    }
+    let project = Project::with("a.toml", jobs);
+    project.write("say.sh", "atmostonce effect $1 $A $B");
+    let ran = project.write("dot.sh", "sh say.sh 9").run("points a.toml");
     for (_, effect) in lines {
         ran.exits(0).says(&format!("script effect {effect} #1"));
     }
@@ -286,13 +242,12 @@ fn requests_that_a_job_sent_just_before_it_ended_are_all_counted() {
         [job.a]
         command = ['bash', '-c', '''
             kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat)
-            for _ in {1..300}; do printf 'POST /a HTTP/1.1\r\n\r\n' >/dev/tcp/127.0.0.1/${API_URL##*:}; done
+            for _ in {1..300}; do
+                printf 'POST /a HTTP/1.1\r\n\r\n' >/dev/tcp/127.0.0.1/${API_URL##*:}
+            done
             : >$TRIAL_DIR/sent''']"#;
-    Project::new()
-        .write("a.toml", scenario)
-        .run(&["points", "a.toml"])
-        .exits(0)
-        .says("300 points, 300 effects");
+    let ran = Project::with("a.toml", scenario).run("points a.toml");
+    ran.exits(0).says("300 points, 300 effects");
 }
 
 #[test]
@@ -303,9 +258,10 @@ fn the_children_that_crash_one_spares_are_no_leak() {
         [job.a]
         command = ['bash', '-c', '''
             sleep 600 &
-            exec 3<>/dev/tcp/127.0.0.1/${API_URL##*:}; printf 'POST /a HTTP/1.1\r\n\r\n' >&3; read <&3
+            exec 3<>/dev/tcp/127.0.0.1/${API_URL##*:}
+            printf 'POST /a HTTP/1.1\r\n\r\n' >&3; read <&3
             kill -9 $!; wait''']"#;
-    explore(scenario, &["--faults", "crash-one"])
+    explore(scenario, "--faults crash-one")
         .exits(0)
         .holds("crash-one at api POST /a #1");
 }
@@ -331,33 +287,21 @@ fn orders(top: &str, service: &str) -> String {
 #[test]
 fn setup_ready_and_effects_can_each_call_a_service_through_its_link() {
     let plan = "drop-reply at pay:shop POST /orders #1";
-    explore(
-        &orders("", "ready = 'curl -fsS $SHOP_URL/orders'"),
-        &["--fault", plan],
-    )
-    .finds("at-most-once", plan);
-    let seeded = explore(
-        &orders("setup = 'curl -fsS -d 1 $SHOP_URL/orders'", ""),
-        &["--fault", plan],
-    );
-    assert_eq!(
-        seeded.trial(plan)["effects"],
-        json!({ "42": 2 }),
-        "what `setup` made does not count"
-    );
+    let ready = orders("", "ready = 'curl -fsS $SHOP_URL/orders'");
+    inject(&ready, plan).finds("at-most-once", plan);
+    // What `setup` made does not count.
+    let seeded = orders("setup = 'curl -fsS -d 1 $SHOP_URL/orders'", "");
+    inject(&seeded, plan).leaves(plan, json!({ "42": 2 }));
 }
 
 #[test]
 fn a_late_request_to_a_slow_service_is_waited_for() {
     let plan = "late at pay:shop POST /orders #1";
-    explore(&orders("", "env = { DELAY = 3 }"), &["--fault", plan]).finds("at-most-once", plan);
+    inject(&orders("", "env = { DELAY = 3 }"), plan).finds("at-most-once", plan);
 }
 
 #[test]
 fn a_links_variable_wins_over_a_jobs_own() {
-    explore(
-        &job(CHARGE, "env = { API_URL = 'file:///nothing' }"),
-        &["--faults", "503"],
-    )
-    .exits(0);
+    let scenario = job(CHARGE, "env = { API_URL = 'file:///nothing' }");
+    explore(&scenario, "--faults 503").exits(0);
 }

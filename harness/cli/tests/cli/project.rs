@@ -1,6 +1,8 @@
 //! A folder to run the binary in, and what came of a run.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -22,23 +24,57 @@ reply = { json = { id = "ch_1" } }
 
 /// A path below the repository's `fixtures`.
 pub fn fixture(path: &str) -> String {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../fixtures")
-        .canonicalize()
-        .unwrap();
-    fixtures.join(path).to_str().unwrap().to_owned()
+    let fixtures = fs::canonicalize(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures"));
+    fixtures.unwrap().join(path).display().to_string()
+}
+
+/// Arguments: a line that is split as a shell would split it, or a list of words.
+pub trait Args {
+    fn words(&self) -> Vec<String>;
+}
+
+impl Args for str {
+    fn words(&self) -> Vec<String> {
+        shlex::split(self).unwrap()
+    }
+}
+
+impl Args for [&str] {
+    fn words(&self) -> Vec<String> {
+        self.iter().map(|word| word.to_string()).collect()
+    }
+}
+
+impl Args for String {
+    fn words(&self) -> Vec<String> {
+        self.as_str().words()
+    }
+}
+
+impl Args for Vec<&str> {
+    fn words(&self) -> Vec<String> {
+        self.as_slice().words()
+    }
+}
+
+impl<const N: usize> Args for [&str; N] {
+    fn words(&self) -> Vec<String> {
+        self.as_slice().words()
+    }
 }
 
 pub struct Project(TempDir);
 
 impl Project {
     pub fn new() -> Project {
-        Project(
-            tempfile::Builder::new()
-                .prefix("my projekt é ")
-                .tempdir()
-                .unwrap(),
-        )
+        Project(TempDir::with_prefix("my projekt é ").unwrap())
+    }
+
+    /// A project that has this one file.
+    pub fn with(name: &str, contents: impl AsRef<[u8]>) -> Project {
+        let project = Project::new();
+        project.write(name, contents);
+        project
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -55,19 +91,25 @@ impl Project {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    pub fn command(&self, args: &[&str]) -> Command {
+    pub fn write_executable(&self, name: &str, script: &str) {
+        let path = self.write(name, script).path(name);
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    pub fn command(&self, args: &(impl Args + ?Sized)) -> Command {
         let mut command = self.program(BINARY);
-        command.args(args);
+        command.args(args.words());
         command
     }
 
     /// A script, with `atmostonce` and whatever else was built beside it on the `PATH`.
     pub fn shell(&self, script: &str) -> Command {
-        let path = format!(
-            "{}:{}",
-            Path::new(BINARY).parent().unwrap().display(),
-            std::env::var("PATH").unwrap()
-        );
+        let built = Path::new(BINARY).parent().unwrap().display();
+        let path = format!("{built}:{}", std::env::var("PATH").unwrap());
         let mut command = self.program("/bin/sh");
         command.args(["-c", script]).env("PATH", path);
         command
@@ -83,8 +125,18 @@ impl Project {
         command
     }
 
-    pub fn run(&self, args: &[&str]) -> Ran {
+    pub fn run(&self, args: &(impl Args + ?Sized)) -> Ran {
         self.finish(&mut self.command(args))
+    }
+
+    pub fn run_with_env(&self, args: &str, variable: &str, value: impl AsRef<OsStr>) -> Ran {
+        self.finish(self.command(args).env(variable, value))
+    }
+
+    /// The command ends in an error, and gives this reason.
+    #[track_caller]
+    pub fn refuses(&self, args: &str, why: &str) {
+        self.run(args).exits(2).says(why);
     }
 
     pub fn finish(&self, command: &mut Command) -> Ran {
@@ -103,15 +155,20 @@ impl Project {
 }
 
 /// Runs a scenario that is given as text, with more arguments after it.
-pub fn explore(scenario: &str, more: &[&str]) -> Ran {
-    Project::new()
-        .write("pay.toml", scenario)
-        .run(&[&["run", "pay.toml"], more].concat())
+pub fn explore(scenario: &str, more: &(impl Args + ?Sized)) -> Ran {
+    let project = Project::with("pay.toml", scenario);
+    project.finish(project.command("run pay.toml").args(more.words()))
+}
+
+/// Runs a scenario that is given as text under one plan.
+pub fn inject(scenario: &str, plan: &str) -> Ran {
+    explore(scenario, &["--fault", plan])
 }
 
 /// Runs a scenario below `fixtures`.
-pub fn explore_fixture(path: &str, more: &[&str]) -> Ran {
-    Project::new().run(&[&["run", &fixture(path)], more].concat())
+pub fn explore_fixture(path: &str, more: &(impl Args + ?Sized)) -> Ran {
+    let project = Project::new();
+    project.finish(project.command(&["run", &fixture(path)]).args(more.words()))
 }
 
 pub struct Ran {
@@ -131,11 +188,15 @@ impl Ran {
 
     #[track_caller]
     pub fn says(&self, text: &str) -> &Ran {
-        assert!(
-            self.text.contains(text),
-            "{text:?} is not in:\n{}",
-            self.text
-        );
+        let all = &self.text;
+        assert!(all.contains(text), "{text:?} is not in:\n{all}");
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(&self, text: &str) -> &Ran {
+        let all = &self.text;
+        assert!(!all.contains(text), "{text:?} is in:\n{all}");
         self
     }
 
@@ -143,32 +204,37 @@ impl Ran {
         &self.report["scenarios"][0]
     }
 
+    #[track_caller]
+    pub fn trials(&self) -> &[Value] {
+        let trials = self.scenario()["trials"].as_array();
+        trials.unwrap_or_else(|| panic!("there are no trials:\n{}", self.text))
+    }
+
     /// The trial with this plan, its faults joined by `; `.
     #[track_caller]
     pub fn trial(&self, plan: &str) -> &Value {
         let faults: Vec<&str> = plan.split("; ").filter(|fault| !fault.is_empty()).collect();
-        let trials = self.scenario()["trials"].as_array().into_iter().flatten();
-        let found = trials
-            .into_iter()
-            .find(|trial| trial["faults"] == Value::from(faults.clone()));
+        let faults = Value::from(faults);
+        let found = self.trials().iter().find(|trial| trial["faults"] == faults);
         found.unwrap_or_else(|| panic!("`{plan}` was not tried:\n{}", self.text))
     }
 
     /// The run fails, this plan breaks this check, and no finding is of another check.
     #[track_caller]
     pub fn finds(&self, check: &str, plan: &str) -> &Ran {
-        assert_eq!(
-            self.exits(1).trial(plan)["violations"],
-            Value::from([check]),
-            "{}",
-            self.text
-        );
-        let findings = self.scenario()["findings"].as_array().unwrap();
-        assert!(
-            findings.iter().all(|finding| finding["check"] == check),
-            "{}",
-            self.text
-        );
+        let violations = &self.exits(1).trial(plan)["violations"];
+        assert_eq!(violations, &Value::from([check]), "{}", self.text);
+        for finding in self.scenario()["findings"].as_array().unwrap() {
+            assert_eq!(finding["check"], check, "{}", self.text);
+        }
+        self
+    }
+
+    /// This plan has these effects, and no others.
+    #[track_caller]
+    pub fn leaves(&self, plan: &str, effects: Value) -> &Ran {
+        let found = &self.trial(plan)["effects"];
+        assert_eq!(found, &effects, "{plan}:\n{}", self.text);
         self
     }
 

@@ -16,33 +16,24 @@ const COMMIT: &str = "COMMIT (INSERT payments)";
 /// `pay` must store payment 1, and try again after an abort.
 fn through_a_link(test: &str, kind: &str, expected: &[&str], pay: impl AsyncFnOnce(&str)) {
     if let Ok(url) = std::env::var("LINKED_URL") {
-        return tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap()
-            .block_on(pay(&url));
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        return runtime.enable_all().build().unwrap().block_on(pay(&url));
     }
-    let (program, schema) = (
-        std::env::current_exe().unwrap(),
-        fixture(&format!("clients/{kind}/schema.sql")),
-    );
+    let program = std::env::current_exe().unwrap();
+    let schema = fixture(&format!("clients/{kind}/schema.sql"));
     let mut scenario = format!(
         "depth = 0
          job.pay.command = [{program:?}, '--exact', 'rust_clients::{test}']
          {kind}.db = {{ env = 'LINKED_URL', schema = {schema:?} }}
          effects.sql = \"select 'payment' from payments where id = 1\"\n"
     );
-    for fault in [
-        format!("abort at db {INSERT} #1"),
-        format!("abort at db {COMMIT} #1"),
-    ] {
+    for point in [INSERT, COMMIT] {
+        let fault = format!("abort at db {point} #1");
         scenario +=
             &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\neffects.payment = 1\n");
     }
-    assert_eq!(
-        operations(explore(&scenario, &[]).exits(0), "pay", 2),
-        expected
-    );
+    let ran = explore(&scenario, "");
+    assert_eq!(operations(ran.exits(0), "pay", 2), expected);
 }
 
 /// The two drivers share their method names, and no type short of a page of bounds.
@@ -64,13 +55,8 @@ macro_rules! pay_with_sqlx {
                 transaction.commit().await
             };
             if let Err(error) = pay().await {
-                assert_eq!(
-                    error
-                        .as_database_error()
-                        .and_then(|error| error.code())
-                        .as_deref(),
-                    Some("40001")
-                );
+                let code = error.as_database_error().and_then(|error| error.code());
+                assert_eq!(code.as_deref(), Some("40001"));
                 pay().await.unwrap();
             }
         }
@@ -82,12 +68,8 @@ const SQLX: [&str; 5] = ["connect", "BEGIN", INSERT, "SELECT payments", COMMIT];
 #[test]
 fn sqlx_recovers_from_a_postgres_abort() {
     let pay = pay_with_sqlx!(PgConnection, "insert into payments values ($1)");
-    through_a_link(
-        "sqlx_recovers_from_a_postgres_abort",
-        "postgres",
-        &SQLX,
-        pay,
-    );
+    let test = "sqlx_recovers_from_a_postgres_abort";
+    through_a_link(test, "postgres", &SQLX, pay);
 }
 
 #[test]
@@ -99,19 +81,15 @@ fn sqlx_recovers_from_a_mysql_abort() {
 #[test]
 fn tokio_postgres_pipelines_copies_and_recovers_from_an_abort() {
     let test = "tokio_postgres_pipelines_copies_and_recovers_from_an_abort";
-    through_a_link(
-        test,
-        "postgres",
-        &["connect", "BEGIN", INSERT, "COPY payments", COMMIT],
-        async |url| {
-            let (mut db, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-            tokio::spawn(connection);
-            if let Err(error) = pipeline_and_copy(&mut db).await {
-                assert_eq!(error.code(), Some(&SqlState::T_R_SERIALIZATION_FAILURE));
-                pipeline_and_copy(&mut db).await.unwrap();
-            }
-        },
-    );
+    let expected = ["connect", "BEGIN", INSERT, "COPY payments", COMMIT];
+    through_a_link(test, "postgres", &expected, async |url| {
+        let (mut db, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        if let Err(error) = pipeline_and_copy(&mut db).await {
+            assert_eq!(error.code(), Some(&SqlState::T_R_SERIALIZATION_FAILURE));
+            pipeline_and_copy(&mut db).await.unwrap();
+        }
+    });
 }
 
 async fn pipeline_and_copy(db: &mut Client) -> Result<(), tokio_postgres::Error> {
@@ -119,7 +97,9 @@ async fn pipeline_and_copy(db: &mut Client) -> Result<(), tokio_postgres::Error>
     let insert = transaction
         .prepare("insert into payments values ($1)")
         .await?;
-    let (first, second) = tokio::join!(biased; transaction.execute(&insert, &[&1]), transaction.execute(&insert, &[&2]));
+    let first = transaction.execute(&insert, &[&1]);
+    let second = transaction.execute(&insert, &[&2]);
+    let (first, second) = tokio::join!(biased; first, second);
     assert_eq!((first?, second?), (1, 1));
 
     let sink = transaction

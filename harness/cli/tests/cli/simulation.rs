@@ -2,8 +2,6 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::fs::{Permissions, set_permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -125,20 +123,16 @@ fn as_reported(trial: &Trial) -> [Value; 4] {
 
 /// Explores both, and gives the live run.
 #[track_caller]
-fn in_both_worlds(program: &str, scenario: &str, sim: Sim<impl Any>, faults: &[&str]) -> Ran {
+fn in_both_worlds(program: &str, scenario: &str, sim: Sim<impl Any>, faults: &str) -> Ran {
     let project = Project::new();
     project.write("pay.py", [CALL, program].concat());
     project.write("pay.toml", [scenario, LINK].concat());
-    let live = project.run(&["run", "pay.toml", "--faults", &faults.join(",")]);
-    let outcome = sim.faults(faults).strict().run();
-    assert_eq!(
-        live.scenario()["points"],
-        json!(outcome.points()),
-        "{}",
-        live.text
-    );
-    let trials = live.scenario()["trials"].as_array().unwrap();
-    assert_eq!(trials.len(), outcome.trials().len());
+    let live = project.run(&["run", "pay.toml", "--faults", faults]);
+    let faults: Vec<&str> = faults.split(',').collect();
+    let outcome = sim.faults(&faults).strict().run();
+    let points = &live.scenario()["points"];
+    assert_eq!(*points, json!(outcome.points()), "{}", live.text);
+    assert_eq!(live.trials().len(), outcome.trials().len());
     for trial in outcome.trials() {
         let plan = trial.plan.faults().join("; ");
         let reported = COMPARED.map(|field| live.trial(&plan)[field].clone());
@@ -149,7 +143,7 @@ fn in_both_worlds(program: &str, scenario: &str, sim: Sim<impl Any>, faults: &[&
 
 #[test]
 fn both_worlds_give_the_same_points_plans_effects_and_verdicts() {
-    in_both_worlds(PROGRAM, SCENARIO, simulated(), &FAULTS)
+    in_both_worlds(PROGRAM, SCENARIO, simulated(), &FAULTS.join(","))
         .finds("at-most-once", "late at api POST /v1/charges #1");
 }
 
@@ -181,20 +175,11 @@ pause = "20s"
         .rerun()
         .overlap()
         .pause(20 * SECOND);
-    let faults = [
-        "crash",
-        "crash-after",
-        "cancel",
-        "outage",
-        "overlap",
-        "pause",
-    ];
-    let live = in_both_worlds(program, scenario, sim, &faults);
+    let faults = "crash,crash-after,cancel,outage,overlap,pause";
+    let live = in_both_worlds(program, scenario, sim, faults);
     for kind in ["crash-after", "overlap", "pause"] {
-        live.finds(
-            "at-most-once",
-            &format!("{kind} at api POST /v1/charges #1"),
-        );
+        let plan = format!("{kind} at api POST /v1/charges #1");
+        live.finds("at-most-once", &plan);
     }
     for kind in ["crash", "cancel", "outage"] {
         let recovered = live.trial(&format!("{kind} at api POST /v1/charges #1"));
@@ -228,10 +213,10 @@ command = ["python3", "-S", "pay.py"]
             }
             std::future::pending::<()>().await;
         });
-    let faults = ["crash", "crash-after", "outage"];
+    let faults = "crash,crash-after,outage";
     let at = "at worker:api POST /v1/charges #1";
     for (key, sim) in [("", sim.clone()), ("linger = '5s'", sim.linger(5 * SECOND))] {
-        let live = in_both_worlds(program, &[key, scenario].concat(), sim, &faults);
+        let live = in_both_worlds(program, &[key, scenario].concat(), sim, faults);
         live.finds("at-most-once", &format!("crash-after {at}"));
         for kind in ["crash", "outage"] {
             let trial = live.trial(&format!("{kind} {at}"));
@@ -240,31 +225,31 @@ command = ["python3", "-S", "pay.py"]
     }
 }
 
+/// Replays with a stand-in for cargo, which would build this very test again.
+pub fn replay_simulated(project: &Project, file: &str) -> Ran {
+    let cargo = r#"#!/bin/sh
+        [ "$1 $2 $3 $4" = 'test --package=atmostonce --test=cli --' ] && shift 4 &&
+            exec "$TESTS" "$@""#;
+    project.write_executable("cargo", cargo);
+    let mut command = project.command(&["replay", file]);
+    command.env("CARGO", project.path("cargo"));
+    project.finish(command.env("TESTS", std::env::current_exe().unwrap()))
+}
+
 #[test]
 fn replay_runs_the_test_that_describes_a_simulation_and_exits_as_run_does() {
     let outcome = simulated().run();
     if std::env::var_os("ATMOSTONCE_REPLAY").is_some() {
         return;
     }
-    let saved: Value = serde_json::from_slice(
-        &std::fs::read(outcome.findings()[0].replay.as_ref().unwrap()).unwrap(),
-    )
-    .unwrap();
-    // It stands in for cargo, which would build this very test again.
     let project = Project::new();
-    project.write("cargo", "#!/bin/sh\n[ \"$1 $2 $3 $4\" = 'test --package=atmostonce --test=cli --' ] && shift 4 && exec \"$TESTS\" \"$@\"\n");
-    set_permissions(project.path("cargo"), Permissions::from_mode(0o755)).unwrap();
+    let saved = std::fs::read(outcome.findings()[0].replay.as_ref().unwrap()).unwrap();
+    let saved: Value = serde_json::from_slice(&saved).unwrap();
     let replay = |place: &str, value: Value| {
         let mut changed = saved.clone();
         *changed.pointer_mut(place).unwrap() = value;
-        let mut command = project
-            .write("saved.json", changed.to_string())
-            .command(&["replay", "saved.json"]);
-        project.finish(
-            command
-                .env("CARGO", project.path("cargo"))
-                .env("TESTS", std::env::current_exe().unwrap()),
-        )
+        project.write("saved.json", changed.to_string());
+        replay_simulated(&project, "saved.json")
     };
     replay("/faults", saved["faults"].clone())
         .exits(1)

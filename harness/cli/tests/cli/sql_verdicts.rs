@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::databases::PAYMENTS;
-use crate::project::{Project, explore, fixture};
+use crate::project::{Project, explore, fixture, inject};
 
 /// Has a job send these commands, and checks the effects that each fault leaves.
 #[track_caller]
@@ -22,14 +22,9 @@ fn assert_effects(engine: &str, commands: &[&str], faults: &[(&str, Value)]) {
     for (fault, _) in faults {
         scenario += &format!("[[case]]\nname = '{fault}'\nfaults = ['{fault}']\n");
     }
-    let ran = explore(&scenario, &[]);
+    let ran = explore(&scenario, "");
     for (fault, effects) in faults {
-        assert_eq!(
-            &ran.trial(fault)["effects"],
-            effects,
-            "{fault}:\n{}",
-            ran.text
-        );
+        ran.leaves(fault, effects.clone());
     }
 }
 
@@ -104,11 +99,8 @@ fn each_later_transaction_of_a_postgres_procedure_can_be_aborted_and_the_next_ca
         "abort at db CALL log_and_pay (at UPDATE orders) #1",
         effects(&[1, 2], &["1: 40001"]),
     );
-    assert_effects(
-        "postgres",
-        &["call log_and_pay(1)", "call log_and_pay(%s + 1)"],
-        &[fault],
-    );
+    let commands = ["call log_and_pay(1)", "call log_and_pay(%s + 1)"];
+    assert_effects("postgres", &commands, &[fault]);
 }
 
 #[test]
@@ -152,11 +144,8 @@ fn a_postgres_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest(
         "select is_paid(1); commit; select translate(4)",
     ];
     let refused = effects(&[1], &["2: 25006", "5: 25006", "6: 25006", "10: 25006"]);
-    assert_effects(
-        "postgres",
-        &commands,
-        &[("read-only at db SELECT orders #1", refused)],
-    );
+    let faults = [("read-only at db SELECT orders #1", refused)];
+    assert_effects("postgres", &commands, &faults);
 }
 
 #[test]
@@ -174,41 +163,23 @@ fn a_mysql_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest() {
         "commit",
     ];
     let refused = effects(&[1], &["2: 1290", "5: 1290", "9: 1290"]);
-    assert_effects(
-        "mysql",
-        &commands,
-        &[("read-only at db SELECT orders #1", refused)],
-    );
+    let faults = [("read-only at db SELECT orders #1", refused)];
+    assert_effects("mysql", &commands, &faults);
 }
 
 #[test]
 fn a_retry_is_found_at_a_view_that_writes_and_at_a_copy_in_the_middle_of_others() {
-    let project = Project::new();
-    project.write(
+    let project = Project::with(
         "pay.sh",
         r#"copy() { echo "$1" | psql -Xq "$DB" -c 'copy payments from stdin'; }
            view() { psql -Xq "$DB" -c 'select * from paying'; }
            copy 2 && copy 3 && { copy 4 || copy 4; } && copy 5 && copy 6 && { view || view; }"#,
     );
     let schema = fixture("databases/routines/postgres.sql");
-    let link = [
-        "--postgres",
-        "DB",
-        "--schema",
-        &schema,
-        "--effects",
-        PAYMENTS,
-    ];
+    let link = format!("--postgres DB --schema '{schema}' --effects {PAYMENTS:?}");
     // Only writes can be late.
     project
-        .run(
-            &[
-                &["run", "--faults", "late"],
-                &link[..],
-                &["--", "sh", "pay.sh"],
-            ]
-            .concat(),
-        )
+        .run(&format!("run --faults late {link} -- sh pay.sh"))
         .finds("at-most-once", "late at db COPY payments #3")
         .finds("at-most-once", "late at db SELECT paying #1");
 }
@@ -224,7 +195,7 @@ fn a_pools_goodbyes_are_not_retries_and_connecting_again_and_again_is() {
              checks.max_attempts = 3",
             fixture("databases/programs/pool.py")
         );
-        explore(&scenario, &["--fault", plan])
+        inject(&scenario, plan)
     };
     run("fixed").exits(0).holds(plan);
     run("wrong")
@@ -244,13 +215,10 @@ fn a_service_has_a_plan_for_each_payment_and_two_for_its_polls() {
         fixture("databases/programs/poller.py"),
         fixture("databases/routines/postgres.sql"),
     );
-    let ran = explore(&scenario, &["--faults", "nothing"]);
-    let trials = ran.exits(0).scenario()["trials"].as_array().unwrap();
-    let points = trials.iter().filter_map(|trial| {
-        trial["faults"][0]
-            .as_str()?
-            .strip_prefix("nothing at poller:db ")
-    });
+    let ran = explore(&scenario, "--faults nothing");
+    let trials = ran.exits(0).trials().iter();
+    let faults = trials.filter_map(|trial| trial["faults"][0].as_str());
+    let points = faults.filter_map(|fault| fault.strip_prefix("nothing at poller:db "));
     let payments = (1..=5).map(|number| format!("INSERT payments #{number}"));
     let expected = ["connect #1", "DELETE log #1", "DELETE log #2"]
         .map(String::from)

@@ -1,13 +1,11 @@
 //! What release 607c7df wrote, and what was written for it, opens whole. See the README beside
 //! those files.
 
-use std::fs::{Permissions, set_permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use atmostonce_sim::{Exit, Host, Sim, Stub};
 use serde_json::{Value, json};
 
 use crate::project::{Project, Ran, fixture};
+use crate::simulation::replay_simulated;
 
 /// The kinds that the stored runs tried.
 const FAULTS: &str = "drop-request,drop-reply,503-after,late,crash-after";
@@ -21,10 +19,6 @@ fn stored() -> Project {
     project
 }
 
-fn read(project: &Project, name: &str) -> Value {
-    serde_json::from_str(&project.read(name)).unwrap()
-}
-
 /// Every field of `old` but those `ignored` is in `new`, which may have more.
 #[track_caller]
 fn assert_kept(old: &Value, new: &Value, ignored: &[&str], place: &str) {
@@ -33,17 +27,13 @@ fn assert_kept(old: &Value, new: &Value, ignored: &[&str], place: &str) {
             if place.ends_with("/effects") || place.ends_with("/claims") {
                 assert_eq!(fields, now, "{place}");
             }
-            for (key, value) in fields
-                .iter()
-                .filter(|(key, _)| !ignored.contains(&key.as_str()))
-            {
+            for (key, value) in fields {
+                if ignored.contains(&key.as_str()) {
+                    continue;
+                }
                 let place = format!("{place}/{key}");
-                assert_kept(
-                    value,
-                    now.get(key).unwrap_or_else(|| panic!("{place} is missing")),
-                    ignored,
-                    &place,
-                );
+                let now = now.get(key).unwrap_or_else(|| panic!("{place} is missing"));
+                assert_kept(value, now, ignored, &place);
             }
         }
         (Value::Array(items), Value::Array(now)) if items.len() == now.len() => {
@@ -55,58 +45,42 @@ fn assert_kept(old: &Value, new: &Value, ignored: &[&str], place: &str) {
     }
 }
 
+/// The file of this name in `new` has all that the one in `written/{folder}` has.
 #[track_caller]
-fn assert_file_kept(project: &Project, old: &str, new: &str, ignored: &[&str]) {
-    assert_kept(&read(project, old), &read(project, new), ignored, old);
+fn assert_file_kept(project: &Project, folder: &str, name: &str, ignored: &[&str]) {
+    let old = format!("written/{folder}/{name}");
+    let new = project.json(&format!("new/{name}"));
+    assert_kept(&project.json(&old), &new, ignored, &old);
 }
 
 const RUN_REPLAYS: [&str; 3] = ["charge-1", "hidden-name-1", "hidden-name-2"];
 
-fn audit(project: &Project, more: &[&str]) -> Ran {
-    project.finish(
-        project
-            .command(&["audit"])
-            .args(more)
-            .env("XDG_CACHE_HOME", project.path("written/cache")),
-    )
+fn audit(project: &Project, more: &str) -> Ran {
+    let cache = project.path("written/cache");
+    project.run_with_env(&format!("audit {more}"), "XDG_CACHE_HOME", cache)
 }
 
 #[test]
 fn stored_scenarios_give_the_stored_report_in_the_stored_folder() {
     let project = stored();
-    let old = read(&project, "written/run/report.json");
-    project
-        .run(&[
-            "run",
-            "--faults",
-            FAULTS,
-            "--out",
-            "written/run",
-            "scenarios",
-            "hidden-name.toml",
-        ])
-        .exits(1);
-    assert_kept(
-        &old,
-        &read(&project, "written/run/report.json"),
-        &["duration_s", "message"],
-        "",
-    );
+    let old = project.json("written/run/report.json");
+    let command = format!("run --faults {FAULTS} --out written/run scenarios hidden-name.toml");
+    project.run(&command).exits(1);
+    let new = project.json("written/run/report.json");
+    assert_kept(&old, &new, &["duration_s", "message"], "");
 }
 
 #[test]
 fn a_scenario_with_every_key_gives_the_stored_report() {
     let project = stored();
-    project
-        .run(&["run", "every-key.toml", "--out", "new"])
-        .exits(0);
+    project.run("run every-key.toml --out new").exits(0);
     assert_file_kept(
         &project,
-        "written/every-key/report.json",
-        "new/report.json",
+        "every-key",
+        "report.json",
         &["duration_s", "message"],
     );
-    audit(&project, &["--check", "mutants/own-servers.toml"])
+    audit(&project, "--check mutants/own-servers.toml")
         .exits(0)
         .says("1 can be taken out");
 }
@@ -114,36 +88,15 @@ fn a_scenario_with_every_key_gives_the_stored_report() {
 #[test]
 fn stored_shards_merge_into_the_stored_report_with_their_timelines_and_replay_files() {
     let project = stored();
-    let merged = project.run(&[
-        "merge",
-        "written/shard-1",
-        "written/shard-2",
-        "--out",
-        "new",
-    ]);
+    let merged = project.run("merge written/shard-1 written/shard-2 --out new");
     merged
         .exits(1)
         .says("reply dropped")
         .says("a lost request is made up for");
-    assert_file_kept(
-        &project,
-        "written/run/report.json",
-        "new/report.json",
-        &["duration_s"],
-    );
-    assert_file_kept(
-        &project,
-        "written/run/details.json",
-        "new/details.json",
-        &["seconds"],
-    );
+    assert_file_kept(&project, "run", "report.json", &["duration_s"]);
+    assert_file_kept(&project, "run", "details.json", &["seconds"]);
     for name in RUN_REPLAYS {
-        assert_file_kept(
-            &project,
-            &format!("written/run/replays/{name}.json"),
-            &format!("new/replays/{name}.json"),
-            &[],
-        );
+        assert_file_kept(&project, "run", &format!("replays/{name}.json"), &[]);
     }
 }
 
@@ -154,7 +107,7 @@ fn each_stored_replay_file_fails_as_it_did() {
     let others = ["options", "late", "credential", "graphql"]
         .map(|name| format!("written/replays/{name}.json"));
     for file in of_run.iter().chain(&others) {
-        let saved = read(&project, file);
+        let saved = project.json(file);
         let ran = project.run(&["replay", file, "--out", "reports/latest"]);
         let failure = if saved["check"].is_null() {
             "mismatched_cases"
@@ -162,10 +115,8 @@ fn each_stored_replay_file_fails_as_it_did() {
             "findings"
         };
         let failure = &ran.exits(1).scenario()[failure][0];
-        let again = read(
-            &project,
-            &format!("reports/latest/{}", failure["replay"].as_str().unwrap()),
-        );
+        let name = failure["replay"].as_str().unwrap();
+        let again = project.json(&format!("reports/latest/{name}"));
         assert_kept(&saved, &again, &["faults"], file);
         // A point's name may have gained words.
         let faults = |replay: &Value| replay["faults"].to_string().replace(" mutation charge", "");
@@ -176,16 +127,16 @@ fn each_stored_replay_file_fails_as_it_did() {
 #[test]
 fn the_stored_guards_get_the_stored_verdicts_and_the_stored_audit_names_its_survivor() {
     let project = stored();
-    audit(&project, &["--out", "new"]).exits(1);
+    audit(&project, "--out new").exits(1);
     assert_file_kept(
         &project,
-        "written/audit/audit.json",
-        "new/audit.json",
+        "audit",
+        "audit.json",
         &["duration_s", "message", "story"],
     );
 
-    audit(&project, &["--survivors", "--out", "written/audit"]).exits(1);
-    let again = read(&project, "written/audit/audit.json");
+    audit(&project, "--survivors --out written/audit").exits(1);
+    let again = project.json("written/audit/audit.json");
     assert_eq!(again["guards"].as_array().unwrap().len(), 1);
     assert_eq!(again["guards"][0]["name"], "it is logged");
     assert_eq!(
@@ -199,46 +150,24 @@ fn stored_audit_shards_merge_into_the_stored_audit_whose_replay_file_fails_once_
 {
     let project = stored();
     project
-        .run(&[
-            "merge",
-            "written/audit-shard-1",
-            "written/audit-shard-2",
-            "--out",
-            "new",
-        ])
+        .run("merge written/audit-shard-1 written/audit-shard-2 --out new")
         .exits(1);
-    assert_file_kept(
-        &project,
-        "written/audit/audit.json",
-        "new/audit.json",
-        &["duration_s"],
-    );
-    assert_file_kept(
-        &project,
-        "written/audit/replays/guard.1.json",
-        "new/replays/guard.1.json",
-        &[],
-    );
+    assert_file_kept(&project, "audit", "audit.json", &["duration_s"]);
+    assert_file_kept(&project, "audit", "replays/guard.1.json", &[]);
 
-    let replay = || project.run(&["replay", "written/audit/replays/guard.1.json"]);
+    let replay = || project.run("replay written/audit/replays/guard.1.json");
     replay().exits(0);
-    project.write(
-        "careful.sh",
-        project
-            .read("careful.sh")
-            .replace("exit 1", "atmostonce effect charge"),
-    );
+    let careless = project
+        .read("careful.sh")
+        .replace("exit 1", "atmostonce effect charge");
+    project.write("careful.sh", careless);
     replay().exits(1).says("at-most-once");
 }
 
 async fn charge_until_it_works(host: Host) -> Exit {
     for _ in 0..2 {
-        if host
-            .http_client("api")
-            .post("/v1/charges", r#"{"order": 42}"#)
-            .await
-            .is_ok()
-        {
+        let api = host.http_client("api");
+        if api.post("/v1/charges", r#"{"order": 42}"#).await.is_ok() {
             return Exit::done();
         }
     }
@@ -258,16 +187,7 @@ fn a_stored_simulated_trial_replays() {
         return;
     }
     assert_eq!(outcome.findings().len(), 1);
-    // It stands in for cargo, which would build this very test again.
-    let project = stored();
-    project.write("cargo", "#!/bin/sh\nshift 4\nexec \"$TESTS\" \"$@\"\n");
-    set_permissions(project.path("cargo"), Permissions::from_mode(0o755)).unwrap();
-    let mut command = project.command(&["replay", "simulation.json"]);
-    command
-        .env("CARGO", project.path("cargo"))
-        .env("TESTS", std::env::current_exe().unwrap());
-    project
-        .finish(&mut command)
+    replay_simulated(&stored(), "simulation.json")
         .exits(1)
         .says("drop-reply at api POST /v1/charges #1")
         .says("at-most-once");

@@ -18,7 +18,9 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
         r#"
         stall = "200ms"
         [job.pay]
-        command = 'pay() {{ curl -fsS -H "X-Trial: ${{TRIAL_DIR##*/}}" -d order=42 $API_URL/v1/charges; }}; echo ${{TRIAL_DIR##*/}}; pay || pay'
+        command = '''
+            pay() {{ curl -fsS -H "X-Trial: ${{TRIAL_DIR##*/}}" -d order=42 $API_URL/v1/charges; }}
+            echo ${{TRIAL_DIR##*/}}; pay || pay'''
         [http.api]
         env = "API_URL"
         upstream = "{}"
@@ -29,35 +31,23 @@ async fn every_trials_effects_are_the_requests_that_wiremock_logged() {
         "#,
         server.uri()
     );
-    let project = Project::new();
-    project
-        .write("pay.toml", scenario)
-        .run(&["run", "pay.toml"])
-        .finds("at-most-once", "drop-reply at api POST /v1/charges #1");
+    let project = Project::with("pay.toml", scenario);
+    let ran = project.run("run pay.toml");
+    ran.finds("at-most-once", "drop-reply at api POST /v1/charges #1");
 
     let log = server.received_requests().await.unwrap();
-    let details: serde_json::Value =
-        serde_json::from_str(&project.read("reports/latest/details.json")).unwrap();
-    let trials = details["records"][0]["outcome"]["trials"]
-        .as_array()
-        .unwrap();
+    let details = project.json("reports/latest/details.json");
+    let outcome = &details["records"][0]["outcome"];
+    let trials = outcome["trials"].as_array().unwrap();
     assert_eq!(trials.len(), 22);
     for trial in trials {
-        let tag = trial["story"]["output"][0]["text"]
-            .as_str()
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap();
+        let output = trial["story"]["output"][0]["text"].as_str().unwrap();
+        let tag = output.lines().next().unwrap();
         let logged = log
             .iter()
             .filter(|request| request.headers["x-trial"] == tag && request.body == b"order=42")
             .count();
-        assert_eq!(
-            trial["effects"][0][1].as_u64().unwrap_or(0),
-            logged as u64,
-            "{}",
-            trial["plan"]
-        );
+        let counted = trial["effects"][0][1].as_u64().unwrap_or(0);
+        assert_eq!(counted, logged as u64, "{}", trial["plan"]);
     }
 }

@@ -5,11 +5,11 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use atmostonce_sandbox::{Daemon, Launch, Port};
-use atmostonce_servers::{Database, Mode, Servers, Spec, engine};
+use atmostonce_servers::{Database, engine};
 
 use crate::databases::PAYMENTS;
 use crate::project::{Project, Ran};
-use crate::servers::wait_until;
+use crate::servers::{users_postgres, wait_until};
 
 const PLAN: &str = "drop-reply at db INSERT payments #1";
 
@@ -27,17 +27,10 @@ struct Shop {
 
 impl Shop {
     fn shell(&self, script: &str) -> String {
-        let output = self
-            .project
-            .shell(script)
-            .env("OWN", &self.url)
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{script}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        let mut command = self.project.shell(script);
+        let output = command.env("OWN", &self.url).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{script}: {errors}");
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -61,7 +54,8 @@ impl Shop {
         };
         self.project.write("job.sh", job);
         let scenario = format!(
-            "job.pay.command = 'sh job.sh'\neffects.sql = \"{effects}\"\n[{engine}.db]\nenv = 'DB'\n"
+            "job.pay.command = 'sh job.sh'\neffects.sql = \"{effects}\"\n[{engine}.db]\n\
+             env = 'DB'\n"
         );
         self.project
             .write("pay.toml", scenario + &link.replace("OWN", &self.url));
@@ -72,24 +66,24 @@ impl Shop {
 }
 
 fn postgres_shop() -> (Shop, Database) {
-    let server = Servers::new(Mode::Native)
-        .template(&Spec::new(engine("postgres").unwrap()))
-        .unwrap()
-        .checkout()
-        .unwrap();
+    let server = users_postgres();
     let shop = Shop {
         project: Project::new(),
         url: server.url().rsplit_once('/').unwrap().0.into(),
         client: "psql -XAtq -v ON_ERROR_STOP=1 $OWN/postgres".into(),
-        state: "select datname, datdba, datacl from pg_database order by 1; select * from pg_authid order by 1;
-                table pg_auth_members; table pg_db_role_setting; select name, setting from pg_file_settings;
+        state: "select datname, datdba, datacl from pg_database order by 1;
+                select * from pg_authid order by 1;
+                table pg_auth_members; table pg_db_role_setting;
+                select name, setting from pg_file_settings;
                 \\c shop\n table payments; table guestbook",
         before: String::new(),
     };
     let shop = shop.fill(
-        r#"create role supervisor; create role "The readers"; create role dev login createdb password 'p@ss';
+        r#"create role supervisor; create role "The readers";
+           create role dev login createdb password 'p@ss';
            create database shop owner supervisor; alter database shop set work_mem = '7MB';
-           alter database shop set app.region = 'east'; grant temporary on database shop to "The readers";
+           alter database shop set app.region = 'east';
+           grant temporary on database shop to "The readers";
            \c shop
            create extension citext; create extension tablefunc; create extension dblink;
            create table guestbook (a int); grant all on guestbook to public;
@@ -109,14 +103,13 @@ const PSQL_PAY: &str = "psql -X $DB -c 'insert into payments values (42)'";
 fn a_dump_with_its_database_owners_grants_and_extensions_loads_into_the_copy_on_any_postgres() {
     let (shop, _server) = postgres_shop();
     shop.shell("pg_dump --create --clean $OWN/shop >dump.sql");
-    let effects = "select concat_ws(' ', order_id, current_setting('work_mem'), current_setting('app.region')) \
+    let effects = "select concat_ws(' ', order_id, current_setting('work_mem'), \
+                   current_setting('app.region')) \
                    from payments, normal_rand(1, 0, 1) where order_id > 1";
     for link in ["url = 'OWN'\nschema = 'dump.sql'", "schema = 'dump.sql'"] {
         let ran = shop.run(link, &format!("{PSQL_PAY} || {PSQL_PAY}"), effects);
-        assert_eq!(
-            ran.finds("at-most-once", PLAN).trial(PLAN)["effects"]["42 7MB east"],
-            2
-        );
+        ran.finds("at-most-once", PLAN);
+        assert_eq!(ran.trial(PLAN)["effects"]["42 7MB east"], 2);
         assert_eq!(
             ran.text.contains("Statements about roles and privileges"),
             link.contains("url")
@@ -128,9 +121,11 @@ fn a_dump_with_its_database_owners_grants_and_extensions_loads_into_the_copy_on_
 fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_database() {
     let (shop, _server) = postgres_shop();
     let trespass = format!(
-        r#"for sql in 'drop database shop' 'alter database shop set work_mem = 77' 'create database more' \
-               'alter system set work_mem = 77' 'alter role dev set work_mem = 77' 'drop role dev' 'create role more' \
-               'set role postgres' "select dblink_exec('{own}/shop', 'delete from payments')"; do
+        r#"for sql in 'drop database shop' 'alter database shop set work_mem = 77' \
+               'create database more' 'alter system set work_mem = 77' \
+               'alter role dev set work_mem = 77' 'drop role dev' 'create role more' \
+               'set role postgres' \
+               "select dblink_exec('{own}/shop', 'delete from payments')"; do
                psql -X $DB -c "$sql" 2>>refusals && exit 1
            done
            psql -X "{login}@${{DB#*@}}" -c 'drop database shop' 2>>refusals && exit 1
@@ -152,11 +147,8 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
         .exits(0)
         .holds(PLAN)
         .says("a login as \"postgres\"");
-    assert!(
-        shop.project
-            .read("refusals")
-            .contains("permission denied for function dblink_exec")
-    );
+    let refusals = shop.project.read("refusals");
+    assert!(refusals.contains("permission denied for function dblink_exec"));
 
     shop.run(link, PSQL_PAY, "drop role dev")
         .exits(2)
@@ -175,7 +167,8 @@ fn a_postgres_account_that_is_no_superuser_is_told_what_it_lacks_and_then_works(
         "url = 'postgres://dev:p%40ss@{}'\nschema = 'schema.sql'",
         server.address()
     );
-    let schema = "create extension citext; create table payments (order_id int); alter table payments owner to supervisor;";
+    let schema = "create extension citext; create table payments (order_id int); \
+        alter table payments owner to supervisor;";
     shop.project.write("schema.sql", schema);
     shop.run(&link, PSQL_PAY, PAYMENTS)
         .exits(2)
@@ -200,9 +193,12 @@ fn mysql_shop() -> (Shop, Daemon) {
     let project = Project::new();
     let port = Port::reserve().unwrap();
     let start = format!(
-        "set -- {} --no-defaults --user=$(id -un) \"--datadir=$PWD/data\" --innodb-redo-log-capacity=8M --mysqlx=off \
-         --innodb-flush-method=nosync --performance-schema=off --secure-file-priv=NULL; \"$@\" --initialize-insecure && \
-         exec \"$@\" --bind-address=127.0.0.1 --port={} --socket=socket --gtid-mode=on --enforce-gtid-consistency",
+        "set -- {} --no-defaults --user=$(id -un) \"--datadir=$PWD/data\" \
+         --innodb-redo-log-capacity=8M --mysqlx=off \
+         --innodb-flush-method=nosync --performance-schema=off --secure-file-priv=NULL; \
+         \"$@\" --initialize-insecure && \
+         exec \"$@\" --bind-address=127.0.0.1 --port={} --socket=socket \
+         --gtid-mode=on --enforce-gtid-consistency",
         mysqld.display(),
         port.number()
     );
@@ -221,26 +217,36 @@ fn mysql_shop() -> (Shop, Daemon) {
         "my",
         format!(
             r#"rest=${{DB#*//}}; login=${{rest%@*}}; place=${{rest#*@}}; port=${{place#*:}}
-               exec {}/mysql --no-defaults -N -h127.0.0.1 -P${{port%/*}} -u${{login%:*}} -p${{login#*:}} ${{DB##*/}} "$@""#,
+               exec {}/mysql --no-defaults -N -h127.0.0.1 -P${{port%/*}} \
+                   -u${{login%:*}} -p${{login#*:}} ${{DB##*/}} "$@""#,
             clients.display()
         ),
     );
     let shop = Shop {
         project,
         url: format!("mysql://root@127.0.0.1:{}", port.number()),
-        client: format!("{}/mysql --no-defaults -N -h127.0.0.1 -uroot -P{}", clients.display(), port.number()),
-        state: "show databases; table mysql.user; table mysql.db; table mysql.global_grants; select @@max_connections;
+        client: format!(
+            "{}/mysql --no-defaults -N -h127.0.0.1 -uroot -P{}",
+            clients.display(),
+            port.number()
+        ),
+        state: "show databases; table mysql.user; table mysql.db; table mysql.global_grants;
+                select @@max_connections;
                 table shop.payments; table shop.log; show triggers from shop; xa recover",
         before: String::new(),
     };
     let shop = shop.fill(
-        "create user supervisor; create user dev identified by 'secret'; create database shop collate utf8mb4_bin; use shop;
+        "create user supervisor; create user dev identified by 'secret';
+         create database shop collate utf8mb4_bin; use shop;
          grant all on shop.* to supervisor; grant all on `atmostonce\\_%`.* to dev;
-         create table payments (order_id int); create table log (order_id int); insert into payments values (1);
-         create definer = supervisor function twice(n int) returns int deterministic return 2 * n;
+         create table payments (order_id int); create table log (order_id int);
+         insert into payments values (1);
+         create definer = supervisor function twice(n int) returns int deterministic
+             return 2 * n;
          create definer = supervisor view b as select twice(order_id) as n from log;
          create definer = supervisor view a as select n from b;
-         create definer = supervisor trigger logs after insert on payments for each row insert into log values (new.order_id)",
+         create definer = supervisor trigger logs after insert on payments
+             for each row insert into log values (new.order_id)",
     );
     (shop, server)
 }
@@ -259,25 +265,19 @@ fn a_users_mysql_gives_dumps_that_load_and_is_out_of_every_scenarios_reach() {
     shop.shell(&format!(
         "{dump} --routines --set-gtid-purged=off shop >plain.sql"
     ));
-    assert!(
-        ["GTID_PURGED", "DROP DATABASE", "DEFINER=`supervisor`"]
-            .iter()
-            .all(|it| shop.project.read("whole.sql").contains(it))
-    );
+    let whole = shop.project.read("whole.sql");
+    for part in ["GTID_PURGED", "DROP DATABASE", "DEFINER=`supervisor`"] {
+        assert!(whole.contains(part), "{part}");
+    }
     for link in [
         "url = 'OWN'\nschema = 'whole.sql'",
         "url = 'OWN'\nmigrate = 'sh my <plain.sql'",
         "schema = 'whole.sql'",
     ] {
-        let ran = shop.run(
-            link,
-            &format!("{pay} || {pay}"),
-            "select concat('logged ', n) from a",
-        );
-        assert_eq!(
-            ran.finds("at-most-once", PLAN).trial(PLAN)["effects"]["logged 84"],
-            2
-        );
+        let effects = "select concat('logged ', n) from a";
+        let ran = shop.run(link, &format!("{pay} || {pay}"), effects);
+        ran.finds("at-most-once", PLAN);
+        assert_eq!(ran.trial(PLAN)["effects"]["logged 84"], 2);
     }
 
     shop.project.write(
@@ -291,7 +291,8 @@ db._read_packet()
 "#,
     );
     let trespass = r#"
-        for sql in 'drop database shop' 'delete from shop.payments' 'use shop' 'create database more' 'drop user dev' \
+        for sql in 'drop database shop' 'delete from shop.payments' 'use shop' \
+            'create database more' 'drop user dev' \
             'set global max_connections = 7' "xa start 'x'; xa end 'x'; xa prepare 'x'" \
             'create definer = supervisor procedure p() delete from shop.payments; call p()'; do
             sh my -e "$sql" 2>>refusals && exit 1
@@ -301,7 +302,8 @@ db._read_packet()
             'create function f() returns int no sql return 1; drop database shop'; do
             sh my --delimiter=// -e "$sql" 2>>refusals && exit 1
         done
-        sh my -e 'create function if not exists who() returns text no sql return current_user()' || exit 1
+        sh my -e 'create function if not exists who() returns text no sql return current_user()' ||
+            exit 1
         sh my -e 'select who()' | grep -q ^atmostonce_ || exit 1
         sh my -uroot --skip-password -e 'drop database shop' 2>>refusals && exit 1
         python3 change_user.py 2>changed && exit 1
@@ -333,8 +335,10 @@ db._read_packet()
         .exits(2)
         .says("line 1: DROP command denied")
         .says("leave out `url`");
-    let shop =
-        shop.fill("create role everyone; grant all on shop.* to everyone; set global mandatory_roles = 'everyone'");
+    let shop = shop.fill(
+        "create role everyone; grant all on shop.* to everyone; \
+            set global mandatory_roles = 'everyone'",
+    );
     shop.run(link, pay, PAYMENTS)
         .exits(2)
         .says("gives every account");
