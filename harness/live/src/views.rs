@@ -95,6 +95,10 @@ fn layout(session: &Session, scenario: &Scenario) -> io::Result<Layout> {
     let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     let mut shared = vec![PathBuf::from("/tmp"), std::env::temp_dir()];
     shared.retain(|folder| private.iter().all(|own| real(own) != real(folder)));
+    // A link may lead from a watched folder to anywhere, and faults would damage what is there.
+    if !scenario.folders.is_empty() {
+        shared.clear();
+    }
     shared.push(session.scratch().to_owned());
     let mut layout = Layout {
         private,
