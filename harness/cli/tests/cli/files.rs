@@ -80,7 +80,6 @@ fn a_folder_in_which_nothing_changes_is_pointed_out() {
 }
 
 const LEDGER: &str = "b\na\n";
-const SHARED: &str = "parallel = false\nsetup = 'touch data/ledger'";
 
 /// Runs a job that sorts a ledger in place, in a project whose `data/ledger` must come through
 /// unchanged.
@@ -99,51 +98,30 @@ fn tidy(top: &str, watched: &str, ledger: &str) -> Ran {
 }
 
 #[test]
-fn a_folder_outside_the_trial_is_refused_unless_trials_take_turns_and_setup_resets_it() {
-    for top in ["", "parallel = false", "setup = 'true'"] {
-        tidy(top, "data", "data/ledger")
-            .exits(2)
-            .says("outside $TRIAL_DIR");
-    }
-    for path in ["/", "$TRIAL_DIR/../x", "${TRIAL_DIR}-2"] {
-        tidy("", path, "data/ledger")
-            .exits(2)
-            .says("outside $TRIAL_DIR");
-    }
-}
-
-#[test]
-fn a_link_out_of_the_trial_is_never_written_through() {
-    let links = [
-        (r#"ln -s "$PWD/data" $TRIAL_DIR/out"#, "outside $TRIAL_DIR"),
-        (
-            r#"mkdir $TRIAL_DIR/out; ln -s "$PWD/data/ledger" $TRIAL_DIR/out"#,
-            "outside $TRIAL_DIR",
-        ),
-        ("cp -al data $TRIAL_DIR/out", "hard link"),
-    ];
-    for (setup, complaint) in links {
-        tidy(
-            &format!("setup = '{setup}'"),
-            "$TRIAL_DIR/out",
-            "$TRIAL_DIR/out/ledger",
-        )
-        .exits(2)
-        .says(complaint);
-    }
-    let own_link = "setup = 'cp -r data $TRIAL_DIR/seed; cp -al $TRIAL_DIR/seed $TRIAL_DIR/out'";
-    tidy(own_link, "$TRIAL_DIR/out", "$TRIAL_DIR/out/ledger").exits(0);
-}
-
-#[test]
-fn a_shared_folder_is_put_back_although_setup_does_not_reset_it() {
-    tidy(SHARED, "data", "data/ledger")
+fn a_folder_of_the_users_has_points_and_is_never_changed() {
+    tidy("", "data", "data/ledger")
         .exits(0)
         .holds("crash at disk write data/ledger #1");
 }
 
 #[test]
-fn every_kind_of_change_to_a_shared_folder_is_undone() {
+fn a_link_out_of_the_trial_is_never_written_through() {
+    for setup in [
+        r#"ln -s "$PWD/data" $TRIAL_DIR/out"#,
+        r#"mkdir $TRIAL_DIR/out; ln -s "$PWD/data/ledger" $TRIAL_DIR/out"#,
+        "cp -al data $TRIAL_DIR/out",
+    ] {
+        tidy(
+            &format!("setup = '{setup}'"),
+            "$TRIAL_DIR/out",
+            "$TRIAL_DIR/out/ledger",
+        )
+        .exits(0);
+    }
+}
+
+#[test]
+fn no_kind_of_change_reaches_the_users_folder_even_with_no_sandbox() {
     let project = Project::new();
     let job = "cd data; echo >>sub/a; mv sub moved; mkdir sub; mv ledger sub/a; rm -r moved; ln -sf x link; \
                rmdir empty; atmostonce effect done";
@@ -153,7 +131,7 @@ fn every_kind_of_change_to_a_shared_folder_is_undone() {
         .write("data/sub/b", "b");
     project.write(
         "a.toml",
-        format!("parallel = false\nsetup = 'true'\n[files.disk]\npath = 'data'\n[job.a]\ncommand = '{job}'"),
+        format!("[files.disk]\npath = 'data'\n[job.a]\ncommand = '{job}'"),
     );
     project
         .finish(&mut project.shell("cd data; mkdir empty; ln -s ledger link; chmod 640 sub/b"))
@@ -162,7 +140,7 @@ fn every_kind_of_change_to_a_shared_folder_is_undone() {
         "find data -printf '%p %y %m %l\\n' -type f -printf '%p %T@\\n' -exec md5sum {} + | sort";
     let before = project.finish(&mut project.shell(list)).text;
     project
-        .run(&["run", "a.toml", "--faults", "crash-after"])
+        .run(&["run", "a.toml", "--faults", "crash-after", "--no-sandbox"])
         .exits(0)
         .holds("crash-after at disk remove data/empty #1");
     assert_eq!(project.finish(&mut project.shell(list)).text, before);

@@ -1,6 +1,7 @@
 //! The binary, used as a user would use it.
 
 mod audit;
+mod automatic;
 mod background;
 mod checks;
 mod clients;
@@ -16,9 +17,11 @@ mod limits;
 mod manual;
 mod pages;
 mod project;
+mod recording;
 mod replies;
 mod requests;
 mod rust_clients;
+mod sandbox;
 mod secrets;
 mod servers;
 mod simulation;

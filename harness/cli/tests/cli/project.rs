@@ -115,6 +115,18 @@ impl Project {
         command
     }
 
+    /// Runs a script in a network of its own. It has `atmostonce`, as [`Project::shell`] does.
+    pub fn offline_script(&self, script: &str) -> Ran {
+        let mut command = self.shell(r#"exec unshare --net sh -ec "ip link set lo up; $0""#);
+        self.finish(command.arg(script))
+    }
+
+    /// Runs the binary in a network of its own.
+    pub fn run_offline(&self, args: &str) -> Ran {
+        let words = args.words();
+        self.finish(&mut self.offline(&Vec::from_iter(words.iter().map(String::as_str))))
+    }
+
     /// A script, with `atmostonce` and whatever else was built beside it on the `PATH`.
     pub fn shell(&self, script: &str) -> Command {
         let built = Path::new(BINARY).parent().unwrap().display();
