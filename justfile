@@ -59,6 +59,7 @@ bench:
     eval "$(scripts/install-tools)"
     cargo bench -p atmostonce --bench live
     scripts/bench-pgbench target/release/atmostonce
+    scripts/bench-sandbox target/release/atmostonce
     cargo run --release -p atmostonce-servers --example clean_database
     cargo bench -p atmostonce-sim
     scripts/bench-broker

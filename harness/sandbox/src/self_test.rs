@@ -11,6 +11,7 @@ use crate::message::Exit;
 use crate::network::{Access, Destination, Host, Network};
 use crate::run::Run;
 use crate::test_client;
+use crate::view::{Layout, View};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -38,7 +39,7 @@ pub fn tracing_works() -> Result<(), String> {
     }
 }
 
-/// Tries tracing, and then captures a small program that listens, looks a name up and connects.
+/// Tries tracing, and then captures a small program that writes a file, listens, looks a name up and connects.
 /// The error says why that does not work here.
 pub fn sandbox_works() -> Result<(), String> {
     tracing_works()?;
@@ -53,7 +54,7 @@ pub fn sandbox_works() -> Result<(), String> {
     let tried = tried
         .join()
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    tried.map_err(|error| format!("a program's network cannot be captured: {error}"))
+    tried.map_err(|error| format!("a program cannot be confined: {error}"))
 }
 
 async fn capture_test_client() -> io::Result<()> {
@@ -62,7 +63,14 @@ async fn capture_test_client() -> io::Result<()> {
     let address = listener.local_addr()?;
     let network = Network::new()?;
     let port = address.port().to_string();
+    let dir = tempfile::TempDir::with_prefix("atmostonce-")?;
+    let project = dir.path().join("project");
+    std::fs::create_dir(&project)?;
+    let layout = Layout { private: vec![project.clone()], ..Layout::default() };
+    let view = View::new(&dir.path().join("view"), &layout)?;
     let launch = Launch {
+        dir: project.clone(),
+        view: Some(view.clone()),
         argv: ["/proc/self/exe", test_client::FLAG, &port]
             .map(Into::into)
             .into(),
@@ -86,6 +94,10 @@ async fn capture_test_client() -> io::Result<()> {
     if exit != Exit::Code(0) {
         let said = io::read_to_string(std::fs::File::from(output.stdout.into_blocking_fd()?))?;
         return Err(io::Error::other(format!("{} ({exit:?})", said.trim())));
+    }
+    let written = project.join(test_client::FILE);
+    if written.exists() || !view.real_path(&written)?.exists() {
+        return Err(io::Error::other("a file that it wrote is not in its view"));
     }
     let mut greeting = Vec::new();
     listener.accept()?.0.read_to_end(&mut greeting)?;

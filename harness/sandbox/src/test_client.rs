@@ -6,11 +6,13 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 pub(crate) const FLAG: &str = "--atmostonce-test-client";
 pub(crate) const HOST: &str = "sandbox.invalid";
+/// It writes this file in its working folder, where only its view may show it.
+pub(crate) const FILE: &str = "written";
 pub(crate) const GREETING: &[u8] = b"hello";
 
 /// `port` is one that the harness listens on, for real.
 pub(crate) fn run(port: &str) -> ! {
-    if let Err(error) = use_network(port) {
+    if let Err(error) = std::fs::write(FILE, GREETING).and_then(|()| use_network(port)) {
         println!("{error}");
         std::process::exit(1);
     }

@@ -145,7 +145,7 @@ impl Editor<'_> {
             let node = self.overlay.child(top, &entry.file_name())?;
             if !entry.file_type()?.is_dir() {
                 fs::remove_file(entry.path())?;
-            } else if caches.contains(&entry.file_name()) {
+            } else if caches.contains(&entry.file_name()) || is_tagged(&entry.path(), &node.path) {
                 kept.push(node.path);
             } else if node.is_merged() || !node.is_private() {
                 self.prune(&node, caches, kept)?;
@@ -271,4 +271,9 @@ pub(super) fn copy_times(original: &Metadata, copy: &Path) -> io::Result<()> {
     let changed = TimeSpec::new(original.mtime(), original.mtime_nsec());
     let flags = UtimensatFlags::NoFollowSymlink;
     Ok(utimensat(AT_FDCWD, copy, &read, &changed, flags)?)
+}
+
+/// Whether the tool that made a folder has marked it as a cache, in the layer or in the real files.
+fn is_tagged(own: &Path, real: &Path) -> bool {
+    [own, real].iter().any(|folder| folder.join("CACHEDIR.TAG").exists())
 }

@@ -101,8 +101,8 @@ impl View {
         Ok(overlay.top_path(&found.node))
     }
 
-    /// Undoes every change but those in folders with one of these names, so that branches start
-    /// with warm caches. The view's commands must have ended.
+    /// Undoes every change but those in folders with one of these names or a `CACHEDIR.TAG`, so
+    /// that branches start with warm caches. The view's commands must have ended.
     pub fn keep_only(&self, caches: &[&str]) -> io::Result<()> {
         let caches: Vec<OsString> = caches.iter().map(Into::into).collect();
         Editor::lock(&mut Overlay::new(&self.0))?.keep_only(&caches)

@@ -371,7 +371,8 @@ async fn a_later_branch_reads_and_writes_one_copy() {
 async fn only_caches_are_kept_for_later_branches() {
     let site = Site::new("mkdir lib/cache; echo stale > lib/cache/old");
     let view = site.view();
-    let caches = "rm lib/cache/old; mkdir src/cache; echo warm | tee lib/cache/a > src/cache/b";
+    let caches = "rm lib/cache/old; mkdir src/cache; echo warm | tee lib/cache/a > src/cache/b
+        mkdir built; echo warm | tee built/CACHEDIR.TAG > built/c";
     let others = "echo 1 >> one; rm -r two src/deep; mkdir -p new/cache; chmod 700 src";
     site.run(&view, &format!("{caches}; {others}")).await;
     view.keep_only(&["cache"]).unwrap();

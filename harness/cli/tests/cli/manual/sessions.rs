@@ -61,7 +61,10 @@ fn follow(page: &[Block]) {
             wait_for(own_port.number());
             continue;
         }
-        let ran = project.finish(&mut shell(command));
+        let ran = match session.contains(".example.test") {
+            true => project.offline_script(command),
+            false => project.finish(&mut shell(command)),
+        };
         assert_ne!(
             ran.code, 127,
             "$ {command}\n{}The subjects come from `cargo build --workspace`.",
