@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use crate::limits;
 use crate::message::Start;
+use crate::network::Network;
+use crate::view::View;
 
 /// A command, and how to start it.
 #[derive(Default, Clone)]
@@ -17,8 +19,12 @@ pub struct Launch {
     pub dir: PathBuf,
     /// Folders under which each change is held and reported.
     pub watch: Vec<PathBuf>,
+    /// Captures every connection and look-up of a `Run`.
+    pub network: Option<Network>,
     /// The user and group to run as.
     pub user: Option<(u32, u32)>,
+    /// Keeps its changes to files apart from the real ones.
+    pub view: Option<View>,
     /// Standard error goes where standard output does.
     pub merge_output: bool,
 }
@@ -30,7 +36,9 @@ impl From<&Launch> for Start {
             env: launch.env.clone(),
             dir: launch.dir.clone().into(),
             watch: launch.watch.iter().map(Into::into).collect(),
+            is_captured: launch.network.is_some(),
             user: launch.user,
+            view: launch.view.as_ref().map(|view| view.0.clone()),
             file_limit: limits::original_file_limit(),
         }
     }

@@ -12,6 +12,7 @@
 
 mod backup;
 mod clock;
+mod conflict;
 mod daemon;
 mod event_loop;
 mod files;
@@ -19,9 +20,13 @@ mod fork_server;
 mod janitor;
 mod launch;
 mod limits;
+mod machine;
 mod message;
+mod network;
 mod port;
 mod probe;
+mod removal;
+mod routing;
 mod run;
 mod script_port;
 mod self_test;
@@ -30,8 +35,10 @@ mod stat;
 mod subscription;
 mod supervisor;
 mod supervisor_handle;
+mod test_client;
 mod tree;
 mod undo;
+mod view;
 
 // `build.rs` compiles it. It is named here so that rustfmt finds it.
 #[cfg(any())]
@@ -39,6 +46,7 @@ mod undo;
 mod shim;
 
 pub use clock::{Clock, Quiet, Skip, Sleep, SleepSampler};
+pub use conflict::{Conflict, ConflictKind};
 pub use daemon::Daemon;
 pub use event_loop::deaf_loop_wait;
 pub use files::FileCall;
@@ -46,12 +54,14 @@ pub use fork_server::serve_if_supervisor;
 pub use janitor::Janitor;
 pub use launch::Launch;
 pub use limits::raise_file_limit;
-pub use message::{Exit, FileOperation};
+pub use message::{Exit, FileOperation, Listener};
+pub use network::{Access, Destination, Host, Network};
 pub use port::Port;
 pub use probe::{OwnThread, Probe, are_asleep};
 pub use run::{Output, Run, Signal};
 pub use script_port::{SCRIPT_VARIABLE, script_address};
-pub use self_test::tracing_works;
+pub use self_test::{sandbox_works, tracing_works};
 pub use sockets::cork;
 pub use tree::Process;
 pub use undo::UndoLog;
+pub use view::{Layout, Substitute, View};
