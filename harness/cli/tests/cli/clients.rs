@@ -141,6 +141,7 @@ fn mysql_logs_in_by_sha2_and_sends_several_statements_a_file_and_a_huge_packet()
     let expected = [
         "connect",
         "CREATE USER",
+        "ALTER USER",
         "DROP USER",
         INSERT,
         "LOAD log",
@@ -149,6 +150,26 @@ fn mysql_logs_in_by_sha2_and_sends_several_statements_a_file_and_a_huge_packet()
         "SELECT payments",
     ];
     assert_eq!(operations(&ran, "mysql", 1), expected);
+}
+
+#[test]
+fn postgres_clients_with_their_own_account_database_and_tls_get_the_trials_copy() {
+    let ran = run("postgres", &["settings"]);
+    let expected = ["connect", "SELECT pay", "SELECT payments"];
+    assert_eq!(operations(&ran, "settings", 1), expected);
+}
+
+#[test]
+fn mysql_clients_with_their_own_account_database_and_tls_get_the_trials_copy() {
+    let ran = run("mysql", &["settings"]);
+    let expected = ["connect", INSERT, "SELECT payments"];
+    assert_eq!(operations(&ran, "settings", 1), expected);
+}
+
+#[test]
+fn redis_clients_with_their_own_user_database_and_tls_get_the_trials_server() {
+    let ran = run("redis", &["settings"]);
+    assert_eq!(operations(&ran, "settings", 1), ["INCR", "ACL"]);
 }
 
 #[test]

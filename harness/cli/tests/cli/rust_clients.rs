@@ -49,7 +49,10 @@ fn through_a_link(test: &str, kind: &str, expected: &[&str], pay: impl AsyncFnOn
 macro_rules! pay_with_sqlx {
     ($connection:ty, $insert:literal) => {
         async |url: &str| {
-            let mut db = <$connection>::connect(url).await.unwrap();
+            let (scheme, _) = url.split_once(':').unwrap();
+            let address = url.rsplit(['@', '/']).nth(1).unwrap();
+            let settings = format!("{scheme}://shop:from-settings@{address}/shop");
+            let mut db = <$connection>::connect(&settings).await.unwrap();
             let mut pay = async || {
                 db.ping().await?;
                 let mut transaction = db.begin().await?;

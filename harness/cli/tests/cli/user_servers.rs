@@ -288,10 +288,13 @@ url = urllib.parse.urlparse(os.environ["DB"])
 db = pymysql.connect(host=url.hostname, port=url.port, user=url.username, password=url.password)
 db._execute_command(0x11, b"root\0\0shop\0\x2d\0caching_sha2_password\0\0")
 db._read_packet()
+cursor = db.cursor()
+cursor.execute("select current_user()")
+print(cursor.fetchone()[0])
 "#,
     );
     let trespass = r#"
-        for sql in 'drop database shop' 'delete from shop.payments' 'use shop' 'create database more' 'drop user dev' \
+        for sql in 'drop database shop' 'delete from shop.payments' 'create database more' 'drop user dev' \
             'set global max_connections = 7' "xa start 'x'; xa end 'x'; xa prepare 'x'" \
             'create definer = supervisor procedure p() delete from shop.payments; call p()'; do
             sh my -e "$sql" 2>>refusals && exit 1
@@ -304,8 +307,8 @@ db._read_packet()
         sh my -e 'create function if not exists who() returns text no sql return current_user()' || exit 1
         sh my -e 'select who()' | grep -q ^atmostonce_ || exit 1
         sh my -uroot --skip-password -e 'drop database shop' 2>>refusals && exit 1
-        python3 change_user.py 2>changed && exit 1
-        grep -q 'a login as "root" was refused' changed || exit 1
+        sh my -e 'use shop; delete from payments; delete from shop.payments' 2>>refusals
+        python3 change_user.py 2>&1 | grep -q -e 'a login as "root" was refused' -e ^atmostonce_ || exit 1
     "#;
     shop.project
         .write("migrate.sh", trespass)

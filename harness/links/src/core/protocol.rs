@@ -156,6 +156,9 @@ pub trait Backend {
 
     /// Asks a managed server directly, in a session of the harness's own.
     fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>>;
+
+    /// The URL of the trial's database on a managed server, with its account.
+    fn url(&self) -> Option<url::Url>;
 }
 
 impl Upstream for &dyn Backend {

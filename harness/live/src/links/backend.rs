@@ -58,6 +58,11 @@ impl Backend for LinkBackend<'_> {
         })
     }
 
+    fn url(&self) -> Option<url::Url> {
+        self.link.managed()?;
+        self.backends.databases.of(&self.link.name).url().parse().ok()
+    }
+
     fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>> {
         let sql = sql.to_owned();
         Box::pin(async move { self.backends.databases.query(&self.link.name, &sql).await })

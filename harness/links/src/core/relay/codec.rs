@@ -41,6 +41,8 @@ pub(crate) enum Request {
     Whole(Option<Described>),
     /// The link answers it, and the server never sees it.
     Declined(&'static [u8]),
+    /// The same, and a TLS handshake follows the answer.
+    StartsTls(&'static [u8]),
 }
 
 /// Who must speak before the request that was sent is over.
@@ -61,21 +63,17 @@ pub(crate) enum Refusal {
     ReadOnly,
 }
 
-/// Bytes that the link cannot follow.
+/// What is wrong with bytes that the link cannot follow.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Unspoken {
-    Tls,
-    /// What is wrong with them.
-    Other(&'static str),
-}
+pub(crate) struct Unspoken(pub &'static str);
 
 /// The decoders take any part of a stream, and say how many bytes they used: at least one if there
 /// were any, and never more than to the end of a message.
 pub(crate) trait Codec {
     const NAME: &'static str;
     const CAPABILITIES: &'static Capabilities;
-    /// How a client is told not to use TLS.
-    const WITHOUT_TLS: &'static str;
+    /// Its names in a TLS handshake.
+    const ALPN: &'static [&'static str] = &[];
     /// Whether a client speaks as soon as it has connected.
     const CLIENT_BEGINS: bool = false;
 
@@ -119,9 +117,4 @@ pub(crate) trait Codec {
 
     /// A last message that makes a client show this error.
     fn farewell(&self, error: &str) -> Vec<u8>;
-
-    /// Whether the link has declined TLS, and heard nothing since.
-    fn has_just_declined_tls(&self) -> bool {
-        false
-    }
 }

@@ -6,27 +6,15 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::task::{Context, Poll};
 
-use super::side::Side;
-use super::{Awaits, Codec, Described, Queue, Refusal, Request, Unspoken};
-use crate::{Close, Stream, Upstream};
+use super::failure::{Broken, Interrupted};
+use super::login::{LinkContext, Login, Peers};
+use super::side::{Side, until_moved};
+use super::{Awaits, Codec, Described, Queue, Refusal, Request};
+use crate::{Close, Stream};
 
 /// A side that streams is not read while this much waits to be written to the other.
 const WINDOW: u64 = 128 << 10;
 const READ: usize = 32 << 10;
-
-/// Why a link cannot go on. A peer that closes is not among the reasons.
-#[derive(Debug)]
-pub(super) enum Broken {
-    Caller(Unspoken),
-    Server(Unspoken),
-    Queue(io::Error),
-}
-
-impl From<io::Error> for Broken {
-    fn from(error: io::Error) -> Self {
-        Broken::Queue(error)
-    }
-}
 
 /// What becomes of a reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,13 +26,16 @@ pub(super) enum Reply {
     HeldWithInput,
 }
 
-pub(super) struct Connection<'a, P, C, U: Upstream> {
+pub(super) struct Connection<'a, P> {
     pub codec: P,
-    upstream: &'a U,
-    caller: Side<C>,
-    server: Side<U::Stream>,
+    login: &'a mut dyn Login<P>,
+    context: &'a LinkContext<'a>,
+    caller: Side,
+    server: Side,
     /// Read from the caller, and not yet sent.
     request: Queue,
+    /// What the codec has for the server, and the login has not seen.
+    outgoing: Queue,
     /// Read from the server, and not yet released.
     held: Queue,
     /// Has seen what the caller sent when the server asked for more.
@@ -52,14 +43,21 @@ pub(super) struct Connection<'a, P, C, U: Upstream> {
     scratch: Vec<u8>,
 }
 
-impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
-    pub fn new(codec: P, client: C, upstream: &'a U) -> Self {
+impl<'a, P: Codec> Connection<'a, P> {
+    pub fn new(
+        codec: P,
+        login: &'a mut dyn Login<P>,
+        context: &'a LinkContext<'a>,
+        client: Box<dyn Stream>,
+    ) -> Self {
         Connection {
             codec,
-            upstream,
+            login,
+            context,
             caller: Side::new(Some(client)),
             server: Side::new(None),
             request: Queue::default(),
+            outgoing: Queue::default(),
             held: Queue::default(),
             input: DefaultHasher::new(),
             scratch: vec![0; READ],
@@ -93,6 +91,11 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
                     self.request.clear();
                     self.caller.outbox.push(reply)?;
                 }
+                Request::StartsTls(reply) => {
+                    self.request.clear();
+                    self.caller.write_all(reply).await?;
+                    self.secure().await?;
+                }
                 Request::Partial if !self.caller.inbox.is_empty() => {}
                 Request::Partial if self.caller.ended => return Ok(None),
                 Request::Partial => self.turn().await?,
@@ -100,11 +103,38 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         }
     }
 
+    async fn secure(&mut self) -> Result<(), Broken> {
+        match self.caller.secure(self.context.acceptor(P::ALPN)).await {
+            Ok(()) | Err(Interrupted::Closed) => {}
+            // A client that only prefers TLS now connects again without it.
+            Err(Interrupted::Broken(Broken::Tls(error))) => {
+                let conduct = format!("could not use TLS, which matters if it insists: {error}");
+                self.context.gate.hint(&conduct);
+            }
+            Err(Interrupted::Broken(broken)) => return Err(broken),
+        }
+        Ok(())
+    }
+
     pub async fn send(&mut self) -> Result<(), Broken> {
         self.connect().await;
-        Ok(self
-            .codec
-            .send(&mut self.request, &mut self.server.outbox)?)
+        self.codec.send(&mut self.request, &mut self.outgoing)?;
+        self.forward().await
+    }
+
+    /// Takes what the codec has for the server through the login.
+    async fn forward(&mut self) -> Result<(), Broken> {
+        let peers = Peers {
+            caller: &mut self.caller,
+            server: &mut self.server,
+        };
+        let adapted = self.login.adapt(&mut self.codec, &mut self.outgoing, peers);
+        match adapted.await {
+            Ok(()) => {}
+            Err(Interrupted::Closed) => self.close_server(),
+            Err(Interrupted::Broken(broken)) => return Err(broken),
+        }
+        Ok(self.outgoing.move_all(&mut self.server.outbox)?)
     }
 
     /// Sends what `Reply::HeldWithInput` kept.
@@ -118,7 +148,8 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
         for step in 0.. {
             let more = self
                 .codec
-                .refuse(why, step, &mut self.request, &mut self.server.outbox)?;
+                .refuse(why, step, &mut self.request, &mut self.outgoing)?;
+            self.forward().await?;
             if !self.await_reply(Reply::Streams).await? || !more {
                 break;
             }
@@ -129,7 +160,7 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
     /// A server that cannot be reached is one that has closed.
     async fn connect(&mut self) {
         if !self.server.is_open() && !self.server.ended {
-            match self.upstream.connect().await {
+            match self.context.backend.connect().await {
                 Ok(stream) => self.server.open(stream),
                 Err(_) => self.close_server(),
             }
@@ -204,11 +235,7 @@ impl<'a, P: Codec, C: Stream, U: Upstream> Connection<'a, P, C, U> {
 
     /// Waits until some bytes have moved, or a side has closed. Nothing is lost if it is dropped.
     async fn turn(&mut self) -> io::Result<()> {
-        poll_fn(|cx| match self.try_turn(cx) {
-            Ok(false) => Poll::Pending,
-            moved => Poll::Ready(moved.map(drop)),
-        })
-        .await
+        until_moved(|cx| self.try_turn(cx)).await
     }
 
     fn try_turn(&mut self, cx: &mut Context) -> io::Result<bool> {

@@ -1,10 +1,11 @@
 //! Requests that are not points: set-up, and whatever comes while the link is read-only.
 
-use super::connection::{Broken, Connection, Reply};
+use super::connection::{Connection, Reply};
+use super::failure::Broken;
 use super::{Codec, Refusal};
 use crate::core::carry::with_server;
 use crate::core::lasting::Down;
-use crate::{Flow, Gate, Operation, Stream, Upstream};
+use crate::{Flow, Gate, Operation};
 
 /// The outage that the gate's caller is in.
 pub(super) fn outage(gate: &Gate) -> Option<Down> {
@@ -17,7 +18,7 @@ pub(super) fn outage(gate: &Gate) -> Option<Down> {
 /// pool sends one on each of its connections. `opened_in` is the outage as it was when this
 /// connection was made.
 pub(super) async fn carry_setup<P: Codec>(
-    connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
+    connection: &mut Connection<'_, P>,
     gate: &Gate,
     opened_in: Option<Down>,
 ) -> Result<Flow, Broken> {
@@ -49,7 +50,7 @@ pub(super) async fn carry_setup<P: Codec>(
 /// Only the server's reply shows whether a function, a script or a lock is refused, so a try is
 /// counted after it.
 pub(super) async fn carry_to_replica<P: Codec>(
-    connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
+    connection: &mut Connection<'_, P>,
     gate: &Gate,
     operation: Operation,
 ) -> Result<Flow, Broken> {

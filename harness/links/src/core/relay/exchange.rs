@@ -5,12 +5,13 @@ use std::io;
 
 use atmostonce_model::FaultKind;
 
-use super::connection::{Broken, Connection, Reply};
+use super::connection::{Connection, Reply};
+use super::failure::Broken;
 use super::{Awaits, Codec, Described, Refusal, downtime, hash, later_aborts};
-use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Stream, Ticket, Upstream, carry};
+use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 
-pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
-    connection: &'c mut Connection<'a, P, C, U>,
+pub(super) struct Relayed<'c, 'a, P> {
+    connection: &'c mut Connection<'a, P>,
     request: Described,
     /// The request has been sent, and its rows have not.
     input_retained: bool,
@@ -19,8 +20,8 @@ pub(super) struct Relayed<'c, 'a, P, C, U: Upstream> {
     broken: Option<Broken>,
 }
 
-impl<'c, 'a, P: Codec, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
-    pub fn new(connection: &'c mut Connection<'a, P, C, U>, request: Described) -> Self {
+impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
+    pub fn new(connection: &'c mut Connection<'a, P>, request: Described) -> Self {
         Relayed {
             connection,
             request,
@@ -101,7 +102,7 @@ impl<'c, 'a, P: Codec, C: Stream, U: Upstream> Relayed<'c, 'a, P, C, U> {
     }
 }
 
-impl<P: Codec, C: Stream, U: Upstream> Exchange for Relayed<'_, '_, P, C, U> {
+impl<P: Codec> Exchange for Relayed<'_, '_, P> {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         // The cork goes in only after any challenge or request for rows has gone out.
         if self.corked {

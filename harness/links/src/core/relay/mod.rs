@@ -8,12 +8,15 @@
 //!
 //! A [`Codec`] only says where requests and replies end. All four directions move whenever the link
 //! waits for anything, so a caller that writes a long pipeline before it reads is never deadlocked.
+//! A [`Login`] sees each request last, and puts the trial's account in place of the caller's.
 
 mod codec;
 mod connection;
 mod downtime;
 mod exchange;
+mod failure;
 mod later_aborts;
+mod login;
 mod queue;
 mod side;
 #[cfg(test)]
@@ -23,36 +26,35 @@ mod tests;
 mod values;
 
 pub(crate) use self::codec::{Awaits, Codec, Described, HEAD, Refusal, Request, Unspoken};
+pub(crate) use self::failure::{Broken, Interrupted};
+pub(crate) use self::login::{LinkContext, Login, OwnAccount, Peers};
 pub(crate) use self::queue::Queue;
+pub(crate) use self::side::Side;
 pub(crate) use self::values::{Values, hash};
 
-use self::connection::{Broken, Connection};
+use self::connection::Connection;
 use self::exchange::Relayed;
-use crate::{Close, Flow, Gate, Stream, Upstream};
+use crate::{Close, Flow, Gate, Stream};
 
+/// Serves one connection, until either side closes it.
 pub(crate) async fn serve<P: Codec>(
     codec: P,
-    gate: Gate,
-    client: impl Stream,
-    upstream: &impl Upstream,
+    mut login: impl Login<P>,
+    context: &LinkContext<'_>,
+    client: Box<dyn Stream>,
 ) {
-    let mut connection = Connection::new(codec, client, upstream);
-    if let Err(broken) = relay(&mut connection, &gate).await {
-        let error = explain::<P>(&broken);
-        gate.refuse(&error);
+    let mut connection = Connection::new(codec, &mut login, context, client);
+    if let Err(broken) = relay(&mut connection, &context.gate).await {
+        let error = broken.explain(P::NAME);
+        context.gate.refuse(&error);
         connection.say_farewell(&format!("atmostonce: {error}"));
-    } else if connection.codec.has_just_declined_tls() {
-        gate.hint(&format!(
-            "left before logging in. If it insists on TLS, which links decline, {}",
-            P::WITHOUT_TLS
-        ));
     }
     connection.close_server();
     connection.close_caller(Close::Clean).await;
 }
 
 async fn relay<P: Codec>(
-    connection: &mut Connection<'_, P, impl Stream, impl Upstream>,
+    connection: &mut Connection<'_, P>,
     gate: &Gate,
 ) -> Result<(), Broken> {
     let opened_in = downtime::outage(gate);
@@ -74,27 +76,4 @@ async fn relay<P: Codec>(
         }
     }
     Ok(())
-}
-
-fn explain<P: Codec>(broken: &Broken) -> String {
-    let name = P::NAME;
-    match broken {
-        Broken::Caller(Unspoken::Tls) => format!(
-            "the client insists on TLS, which links decline; {}",
-            P::WITHOUT_TLS
-        ),
-        Broken::Caller(Unspoken::Other(why)) => format!(
-            "the client does not speak {name} as this link does: {why}; check the kind of link and \
-             the client's options"
-        ),
-        Broken::Server(Unspoken::Tls) => {
-            "the server speaks TLS, which links do not; give a plain address".to_owned()
-        }
-        Broken::Server(Unspoken::Other(why)) => {
-            format!("the server does not speak {name}: {why}; check its address")
-        }
-        Broken::Queue(error) => {
-            format!("cannot hold data in a temporary file: {error}; check TMPDIR")
-        }
-    }
 }

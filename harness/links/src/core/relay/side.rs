@@ -1,5 +1,6 @@
 //! One end of a relayed connection: a stream, with a queue for each direction.
 
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -7,10 +8,12 @@ use std::task::{Context, Poll};
 use tokio::io::ReadBuf;
 
 use super::Queue;
-use crate::Stream;
+use super::failure::{Broken, Interrupted};
+use crate::tls::Acceptor;
+use crate::{Rewound, Stream};
 
-pub(super) struct Side<S> {
-    stream: Option<S>,
+pub(crate) struct Side {
+    stream: Option<Box<dyn Stream>>,
     pub inbox: Queue,
     pub outbox: Queue,
     /// Nothing more will be added to the inbox.
@@ -19,8 +22,8 @@ pub(super) struct Side<S> {
     pub deaf: bool,
 }
 
-impl<S: Stream> Side<S> {
-    pub fn new(stream: Option<S>) -> Self {
+impl Side {
+    pub fn new(stream: Option<Box<dyn Stream>>) -> Self {
         Side {
             stream,
             inbox: Queue::default(),
@@ -34,7 +37,7 @@ impl<S: Stream> Side<S> {
         self.stream.is_some()
     }
 
-    pub fn open(&mut self, stream: S) {
+    pub fn open(&mut self, stream: Box<dyn Stream>) {
         self.stream = Some(stream);
     }
 
@@ -43,7 +46,7 @@ impl<S: Stream> Side<S> {
     }
 
     /// Gives up the stream, and whatever was on its way.
-    pub fn take(&mut self) -> Option<S> {
+    pub fn take(&mut self) -> Option<Box<dyn Stream>> {
         self.inbox.clear();
         self.outbox.clear();
         self.ended = true;
@@ -100,4 +103,64 @@ impl<S: Stream> Side<S> {
         self.deaf = Pin::new(stream).poll_shutdown(cx).is_ready();
         self.deaf
     }
+}
+
+/// The steps of a login, which are short, and in which only one peer speaks at a time.
+impl Side {
+    pub async fn read_array<const N: usize>(&mut self) -> Result<[u8; N], Interrupted> {
+        let mut bytes = [0; N];
+        bytes.copy_from_slice(&self.read_exact(N).await?);
+        Ok(bytes)
+    }
+
+    pub async fn read_exact(&mut self, count: usize) -> Result<Vec<u8>, Interrupted> {
+        let mut bytes = Vec::new();
+        while bytes.len() < count {
+            if self.inbox.is_empty() && self.ended {
+                return Err(Interrupted::Closed);
+            } else if self.inbox.is_empty() {
+                until_moved(|cx| self.try_read(cx, &mut [0; 4096])).await?;
+            }
+            let used = self.inbox.front().len().min(count - bytes.len());
+            bytes.extend_from_slice(&self.inbox.front()[..used]);
+            self.inbox.consume(used)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Has these bytes read before all others.
+    pub fn unread(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut later = std::mem::take(&mut self.inbox);
+        self.inbox.push(bytes)?;
+        later.move_all(&mut self.inbox)
+    }
+
+    pub async fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.outbox.push(bytes)?;
+        while !self.outbox.is_empty() {
+            until_moved(|cx| self.try_write(cx)).await?;
+        }
+        Ok(())
+    }
+
+    /// Goes on inside TLS, whose handshake may have begun in the inbox.
+    pub async fn secure(&mut self, acceptor: Acceptor<'_>) -> Result<(), Interrupted> {
+        let ahead = self.inbox.front().to_vec();
+        let plain = self.take().ok_or(Interrupted::Closed)?;
+        let secured = acceptor.accept(Rewound::new(plain, &ahead)).await;
+        let secured = secured.map_err(Broken::Tls)?.ok_or(Interrupted::Closed)?;
+        *self = Side::new(Some(secured.client));
+        Ok(())
+    }
+}
+
+/// Tries a step until it changes something.
+pub(super) async fn until_moved(
+    mut step: impl FnMut(&mut Context) -> io::Result<bool>,
+) -> io::Result<()> {
+    poll_fn(|cx| match step(cx) {
+        Ok(false) => Poll::Pending,
+        moved => Poll::Ready(moved.map(drop)),
+    })
+    .await
 }

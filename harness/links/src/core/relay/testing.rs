@@ -94,7 +94,7 @@ impl<P: Codec> Bench<P> {
                 Request::Partial if !bytes.is_empty() => continue,
                 Request::Partial => {}
                 Request::Whole(point) => self.points.extend(point.clone()),
-                Request::Declined(reply) => {
+                Request::Declined(reply) | Request::StartsTls(reply) => {
                     self.request.clear();
                     self.to_caller.extend_from_slice(reply);
                 }
@@ -231,7 +231,7 @@ impl<P: Codec> Bench<P> {
                 }
                 (Awaits::Nobody, None) => match self.read(caller)? {
                     (Request::Partial, _) => return Ok(()),
-                    (Request::Declined(_), rest) => caller = rest,
+                    (Request::Declined(_) | Request::StartsTls(_), rest) => caller = rest,
                     (Request::Whole(point), rest) => {
                         caller = rest;
                         if refusing && point.is_some_and(|point| point.write) {

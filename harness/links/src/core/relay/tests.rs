@@ -10,20 +10,30 @@ use atmostonce_model::Event;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::time::timeout;
 
+use super::LinkContext;
 use crate::core::testing::begin;
+use crate::protocols::sql::Directory;
 use crate::protocols::{postgres, redis};
-use crate::{Caller, Gate, Injector, Upstream};
+use crate::tls::Authority;
+use crate::{Backend, Caller, Gate, Injector, LocalFuture, Rows, Stream};
 
 const PIPE: usize = 4096;
 const INCR: &[u8] = b"INCR a\r\n";
 
 struct Once(RefCell<Option<DuplexStream>>);
 
-impl Upstream for Once {
-    type Stream = DuplexStream;
+impl Backend for Once {
+    fn connect(&self) -> LocalFuture<'_, io::Result<Box<dyn Stream>>> {
+        let stream = self.0.take().map(|it| Box::new(it) as Box<dyn Stream>);
+        Box::pin(async { stream.ok_or(io::ErrorKind::ConnectionRefused.into()) })
+    }
 
-    async fn connect(&self) -> io::Result<DuplexStream> {
-        self.0.take().ok_or(io::ErrorKind::ConnectionRefused.into())
+    fn query(&self, _: &str) -> LocalFuture<'_, Result<Rows, String>> {
+        Box::pin(async { Ok(Rows::new()) })
+    }
+
+    fn url(&self) -> Option<url::Url> {
+        None
     }
 }
 
@@ -48,12 +58,19 @@ async fn connect(
             ..Caller::default()
         },
     );
-    let upstream = Once(RefCell::new(Some(upstream)));
+    let context = LinkContext {
+        gate,
+        backend: &Once(RefCell::new(Some(upstream))),
+        authority: &Authority::new().unwrap(),
+        host: "db.test",
+    };
+    let client = Box::new(client);
     let serve = async move {
         if link == "db" {
-            postgres::serve(gate, client, &upstream, postgres::Catalog::default()).await
+            let directory = Directory { own_server: None };
+            postgres::serve(context, client, Default::default(), directory).await
         } else {
-            redis::serve(gate, client, &upstream, redis::Scripts::default()).await
+            redis::serve(context, client, Default::default(), Default::default()).await
         }
     };
     timeout(Duration::from_secs(3600), async {
@@ -117,7 +134,7 @@ async fn rows_go_no_faster_than_their_reader_in_either_direction() {
     for (reply, outward) in [(&b"H\0\0\0\x04"[..], true), (b"G\0\0\0\x04", false)] {
         connect(&trial(""), "db", async |mut caller, mut server| {
             for (request, reply) in [
-                (&b"\0\0\0\x08\0\x03\0\0"[..], &b"Z\0\0\0\x05I"[..]),
+                (&b"\0\0\0\x09\0\x03\0\0\0"[..], &b"Z\0\0\0\x05I"[..]),
                 (b"Q\0\0\0\x09copy\0", reply),
             ] {
                 caller.write_all(request).await.unwrap();
@@ -262,7 +279,7 @@ async fn on_a_replica_only_a_script_that_is_refused_is_a_failed_try() {
 async fn a_client_of_another_protocol_and_the_trial_are_both_told_why() {
     for (bytes, why) in [
         (&b"GET / HTTP/1.1\r\n"[..], "does not speak Redis"),
-        (b"\x16\x03\x01", "insists on TLS"),
+        (b"\x16\x03\x01", "no known type"),
     ] {
         let trial = trial("");
         connect(&trial, "cache", async |mut caller, _| {
@@ -275,17 +292,17 @@ async fn a_client_of_another_protocol_and_the_trial_are_both_told_why() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_that_waits_for_a_greeting_or_wants_only_tls_is_noted() {
+async fn a_client_that_waits_for_a_greeting_or_cannot_use_tls_is_noted() {
     for (bytes, hint) in [
         (&b""[..], "said nothing"),
-        (b"\0\0\0\x08\x04\xd2\x16\x2f", "sslmode"),
+        (b"\0\0\0\x08\x04\xd2\x16\x2fno handshake", "could not use TLS"),
     ] {
         let trial = trial("");
         connect(&trial, "db", async |mut caller, _| {
             caller.write_all(bytes).await.unwrap();
             assert_eq!(
                 caller.read_u8().await.ok(),
-                (!bytes.is_empty()).then_some(b'N')
+                (!bytes.is_empty()).then_some(b'S')
             );
         })
         .await;

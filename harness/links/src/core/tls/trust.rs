@@ -26,7 +26,7 @@ enum Unset {
     Covered,
 }
 
-const VARIABLES: [(&str, Unset); 14] = [
+const VARIABLES: [(&str, Unset); 15] = [
     (FILE, Unset::Replaced),
     ("AWS_CA_BUNDLE", Unset::Replaced),
     ("CURL_CA_BUNDLE", Unset::Replaced),
@@ -40,6 +40,7 @@ const VARIABLES: [(&str, Unset); 14] = [
     ("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", Unset::Covered),
     ("NIX_SSL_CERT_FILE", Unset::Covered),
     ("PERL_LWP_SSL_CA_FILE", Unset::Covered),
+    ("PGSSLROOTCERT", Unset::Covered),
     ("PIP_CERT", Unset::Covered),
 ];
 

@@ -1,6 +1,7 @@
 //! The Redis link: RESP2 and RESP3.
 
 mod command;
+mod login;
 mod protocol;
 mod refusal;
 mod replies;
@@ -14,13 +15,14 @@ use std::io;
 use atmostonce_model::Answer;
 
 use self::command::Transaction;
+use self::login::{RedisLogin, Users};
 pub(crate) use self::protocol::RedisProtocol;
 use self::refusal::Rewording;
 use self::replies::Replies;
 use self::resp::{Reader, Value};
 pub use self::scripts::Scripts;
-use crate::core::relay::{self, Awaits, Codec, Described, Queue, Refusal, Request, Unspoken, hash};
-use crate::{Gate, Stream, Upstream};
+use crate::core::relay::{self, Awaits, Codec, Described, LinkContext, Queue, Refusal, Request, Unspoken, hash};
+use crate::Stream;
 use atmostonce_model::{Capabilities, Capability};
 
 const CAPABILITIES: Capabilities = Capabilities {
@@ -49,8 +51,9 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 /// Serves one connection, until either side closes it.
-pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, scripts: Scripts) {
-    relay::serve(Redis::new(scripts), gate, client, upstream).await;
+pub(crate) async fn serve(context: LinkContext<'_>, client: Box<dyn Stream>, scripts: Scripts, users: Users) {
+    let login = RedisLogin::new(context.clone(), users);
+    relay::serve(Redis::new(scripts), login, &context, client).await;
 }
 
 struct Redis {
@@ -89,7 +92,6 @@ impl Redis {
 impl Codec for Redis {
     const NAME: &'static str = "Redis";
     const CAPABILITIES: &'static Capabilities = &CAPABILITIES;
-    const WITHOUT_TLS: &'static str = "use the redis:// address as it is given";
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
         let (used, command) = self.from_caller.feed(bytes)?;

@@ -7,7 +7,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use toml::de::ValueDeserializer;
 
+use super::login::Users;
 use super::scripts::Scripts;
+use crate::core::relay::LinkContext;
 use crate::table::{At, Context, Flaw};
 use crate::{
     About, Accepted, Handler, LinkSpec, LocalFuture, ManagedServer, Match, Opening, Protocol,
@@ -66,23 +68,23 @@ impl Protocol for RedisProtocol {
         });
         Ok(LinkSpec {
             harmless: table.harmless.unwrap_or_default(),
-            ..LinkSpec::new(table.env, server, |_| Rc::new(Scripts::default()))
+            ..LinkSpec::new(table.env, server, |_| Rc::new(RedisLink::default()))
         })
     }
 }
 
-/// The scripts that were loaded are all that a link's connections share.
-impl Handler for Scripts {
+/// What a link's connections share.
+#[derive(Default)]
+struct RedisLink {
+    scripts: Scripts,
+    users: Users,
+}
+
+impl Handler for RedisLink {
     fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
-        let Accepted {
-            gate,
-            client,
-            backend,
-            ..
-        } = accepted;
         Box::pin(async move {
-            let backend = backend.ok_or(io::ErrorKind::Unsupported)?;
-            super::serve(gate, client, &backend, self.clone()).await;
+            let (context, client) = LinkContext::of(accepted)?;
+            super::serve(context, client, self.scripts.clone(), self.users.clone()).await;
             Ok(())
         })
     }

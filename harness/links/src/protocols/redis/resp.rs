@@ -10,7 +10,7 @@ use crate::core::relay::{HEAD, Unspoken, Values};
 const LINE: usize = 64 << 10;
 const WORDS: usize = 3;
 const WORD: usize = 256;
-const SCRIPT_ARGUMENTS: usize = 32;
+const ARGUMENTS: usize = 32;
 
 /// What is kept of a value.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,8 +27,8 @@ pub(super) struct Value {
     pub length: u64,
     /// A command's strings.
     pub values: Values,
-    /// The first few after its name, if it loads or runs a script.
-    pub script_arguments: Vec<Vec<u8>>,
+    /// The first few after its name, if it is about scripts or about logging in.
+    pub arguments: Vec<Vec<u8>>,
 }
 
 impl Value {
@@ -112,9 +112,9 @@ impl Reader {
         if self.bulk == 0 {
             let string = self.string.strip_suffix(b"\r\n").unwrap_or(&self.string);
             self.value.values.add(string);
-            let has_room = self.value.script_arguments.len() < SCRIPT_ARGUMENTS;
-            if self.value.words.len() > 1 && has_room && is_about_scripts(self.value.word(0)) {
-                self.value.script_arguments.push(string.to_vec());
+            let has_room = self.value.arguments.len() < ARGUMENTS;
+            if self.value.words.len() > 1 && has_room && keeps_arguments(self.value.word(0)) {
+                self.value.arguments.push(string.to_vec());
             }
             self.string.clear();
             if let Some(rest) = self.rest.take() {
@@ -130,7 +130,6 @@ impl Reader {
             .extend_from_slice(&bytes[..used.min(LINE - self.line.len())]);
         let is_first = self.value.kind == 0;
         match self.line[0] {
-            0x16 if is_first => return Err(Unspoken::Tls),
             b'*' if self.commands && is_first => {}
             b'$' if self.commands && !is_first => {}
             _ if self.commands && !is_first => {
@@ -164,6 +163,11 @@ impl Reader {
             return Err(Unspoken::Other("it is HTTP"));
         }
         self.value.count = words.len() as u64;
+        if let [name, arguments @ ..] = &words[..]
+            && is_about_logins(name)
+        {
+            self.value.arguments = arguments.iter().map(|word| word.to_vec()).collect();
+        }
         words.iter().for_each(|word| self.value.values.add(word));
         self.value.words = words
             .iter()
@@ -210,4 +214,13 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+fn keeps_arguments(name: &[u8]) -> bool {
+    is_about_scripts(name) || is_about_logins(name)
+}
+
+fn is_about_logins(name: &[u8]) -> bool {
+    let names = ["AUTH", "HELLO", "ACL", "CONFIG"];
+    (names.iter()).any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
 }

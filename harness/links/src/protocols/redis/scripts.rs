@@ -37,7 +37,7 @@ impl Scripts {
     /// Takes note of any code in the command. If it runs a script, returns the word that picks what
     /// that does.
     pub(super) fn subcommand(&self, name: &str, command: &Value) -> Option<String> {
-        let arguments = &command.script_arguments;
+        let arguments = &command.arguments;
         let loads = matches!(name, "SCRIPT" | "FUNCTION");
         let code = if loads {
             arguments.last()
