@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! Session            one for a run: scratch space, database servers, the reason to stop
-//!  └─ Live           one for a scenario: the `World` that the explorer drives, on a pool of threads
-//!      └─ Trial      one for a plan, on a thread of its own: links, services, jobs, observers
+//!  └─ Live           one for a scenario: the explorer's `World`, on a pool of threads
+//!      └─ Processes  one for a plan, on a thread of its own: the `Runtime` that a trial runs on
 //! ```
 //!
 //! This crate is internal to `atmostonce`: its items may change in any release.
@@ -11,15 +11,20 @@
 mod calibrate;
 mod capture;
 mod clock;
+mod config;
 mod databases;
+mod discoveries;
 mod links;
+mod migrate;
+mod monitor;
 mod names;
 mod pool;
 mod session;
-mod stir;
 mod trial;
+mod views;
+mod wake_counter;
 mod world;
 
+pub use atmostonce_sandbox::SCRIPT_VARIABLE;
 pub use session::{DbChoice, Halt, Options, Session};
-pub use trial::SCRIPT_VARIABLE;
-pub use world::{Live, Progress};
+pub use world::{Live, Progress, Survey};

@@ -1,19 +1,24 @@
-//! What a supervisor, tracing and the skipping clock cost, each beside the same work without it.
-//! The figures are CPU time, of this process and all below it, which load changes far less than it
-//! does real time.
+//! What a supervisor, tracing, a view and the skipping clock cost, each beside the same work
+//! without it. The figures are CPU time, of this process and all below it, which load changes far
+//! less than it does real time.
 //!
-//! `cargo run --release -p atmostonce-sandbox --example costs`
+//! `cargo run --release -p atmostonce-sandbox --example costs [COMMAND...]`
+//!
+//! With a command, it measures only what a view adds to that.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
 use std::time::Duration;
 
-use atmostonce_sandbox::{Clock, Launch, Run, Skip};
+use atmostonce_sandbox::{Access, Clock, Exit, Launch, Layout, Network, Run, Skip, View};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
 const RUNS: usize = 201;
+const VIEWS: usize = 21;
 const WRITES: u32 = 2000;
 const SLEEPS: u32 = 2000;
 
@@ -24,8 +29,13 @@ fn main() {
         .build()
         .unwrap();
     runtime.block_on(async {
+        let given: Vec<String> = std::env::args().skip(1).collect();
+        if !given.is_empty() {
+            return viewing(&given.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        }
         starting().await;
         writing().await;
+        capturing().await;
         jumping().await;
     });
 }
@@ -65,6 +75,7 @@ async fn time(work: impl Future<Output = ()>) -> Duration {
 async fn kept(launch: &Launch) {
     let (run, _output) = Run::start(launch).await.unwrap();
     while run.next_file_call().await.is_some() {}
+    assert_eq!(run.exit(), Some(Exit::Code(0)));
 }
 
 async fn starting() {
@@ -103,6 +114,77 @@ async fn starting() {
             "/bin/true {name}: {:.2?} (median of {RUNS})",
             rounds[RUNS / 2][index]
         );
+    }
+}
+
+/// In a branch of a view that is empty, and of one in which the working folder has changed.
+async fn viewing(argv: &[&str]) {
+    let dir = tempfile::tempdir().unwrap();
+    let layout = Layout {
+        private: vec!["/".into()],
+        authority: Some(b"authority".into()),
+        ..Layout::default()
+    };
+    let [empty, changed] =
+        ["empty", "changed"].map(|name| View::new(&dir.path().join(name), &layout).unwrap());
+    let mut change = command(&["touch", "changed"]);
+    change.view = Some(changed.clone());
+    kept(&change).await;
+    let mut kinds = [
+        ("no", None),
+        ("an empty", Some(empty)),
+        ("a changed", Some(changed)),
+    ]
+    .map(|(name, origin)| (name, origin, Vec::new()));
+    for _ in 0..VIEWS {
+        for (_, origin, times) in &mut kinds {
+            let trial = async {
+                let mut launch = command(argv);
+                launch.view = origin
+                    .as_ref()
+                    .map(|it| it.branch(&dir.path().join("trial")).unwrap());
+                let clock = Clock::new().unwrap();
+                clock.prepare(&mut launch);
+                kept(&launch).await;
+                launch.view.into_iter().for_each(View::discard);
+            };
+            times.push(time(trial).await);
+        }
+    }
+    for (name, _, mut times) in kinds {
+        times.sort();
+        let median = times[VIEWS / 2];
+        println!("in {name} view: {median:.2?} (median of {VIEWS})");
+    }
+}
+
+async fn capturing() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            assert!(client.read(&mut [0; 1024]).unwrap() > 0);
+            client.write_all(b"HTTP/1.1 204 OK\r\n\r\n").unwrap();
+        }
+    });
+    let plain = command(&["curl", "--noproxy", "*", &address.to_string()]);
+    let mut rounds = Vec::new();
+    for _ in 0..RUNS {
+        let captured = async {
+            let network = Network::new().unwrap();
+            let mut launch = plain.clone();
+            launch.network = Some(network.clone());
+            tokio::select! {
+                () = kept(&launch) => {}
+                error = network.serve(|_| Access::Redirect(address)) => panic!("{error}"),
+            }
+        };
+        rounds.push([time(kept(&plain)).await, time(captured).await]);
+    }
+    for (index, name) in ["under a supervisor", "captured"].into_iter().enumerate() {
+        rounds.sort_by_key(|round| round[index]);
+        let median = rounds[RUNS / 2][index];
+        println!("curl {name}: {median:.2?} (median of {RUNS})");
     }
 }
 

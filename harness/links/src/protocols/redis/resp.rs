@@ -2,7 +2,6 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
-use super::scripts::is_about_scripts;
 use crate::core::relay::{HEAD, Unspoken, Values};
 
 /// The server's own limit on an inline command. Longer lines pass, and only this much of them is
@@ -32,8 +31,18 @@ pub(super) struct Value {
 }
 
 impl Value {
+    fn keeps_arguments(&self) -> bool {
+        self.is_about_scripts() || is_about_logins(self.word(0))
+    }
+
     pub fn word(&self, index: usize) -> &[u8] {
         self.words.get(index).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it is a command that loads or runs a script.
+    fn is_about_scripts(&self) -> bool {
+        let mut names = "EVAL EVAL_RO EVALSHA EVALSHA_RO FCALL FCALL_RO SCRIPT FUNCTION".split(' ');
+        names.any(|name| self.word(0).eq_ignore_ascii_case(name.as_bytes()))
     }
 }
 
@@ -113,7 +122,7 @@ impl Reader {
             let string = self.string.strip_suffix(b"\r\n").unwrap_or(&self.string);
             self.value.values.add(string);
             let has_room = self.value.arguments.len() < ARGUMENTS;
-            if self.value.words.len() > 1 && has_room && keeps_arguments(self.value.word(0)) {
+            if self.value.words.len() > 1 && has_room && self.value.keeps_arguments() {
                 self.value.arguments.push(string.to_vec());
             }
             self.string.clear();
@@ -133,14 +142,14 @@ impl Reader {
             b'*' if self.commands && is_first => {}
             b'$' if self.commands && !is_first => {}
             _ if self.commands && !is_first => {
-                return Err(Unspoken::Other("a command holds more than strings"));
+                return Err(Unspoken("a command holds more than strings"));
             }
             b'\t' | b'\n' | b'\r' | b' '..=b'~' if self.commands => {}
             kind if !self.commands && b"+-:$*_#,(!=%~>|".contains(&kind) => {}
-            _ => return Err(Unspoken::Other("a value is of no known type")),
+            _ => return Err(Unspoken("a value is of no known type")),
         }
         if self.commands && self.line.len() == LINE {
-            return Err(Unspoken::Other("a line is longer than 64 KiB"));
+            return Err(Unspoken("a line is longer than 64 KiB"));
         }
         if end.is_some() {
             let line = std::mem::take(&mut self.line);
@@ -160,7 +169,7 @@ impl Reader {
             .filter(|word| !word.is_empty())
             .collect();
         if matches!(words[..], [_, _, version] if version.starts_with(b"HTTP/")) {
-            return Err(Unspoken::Other("it is HTTP"));
+            return Err(Unspoken("it is HTTP"));
         }
         self.value.count = words.len() as u64;
         if let [name, arguments @ ..] = &words[..]
@@ -183,7 +192,7 @@ impl Reader {
             .and_then(|text| text.parse::<i64>().ok());
         let size = number
             .map(|number| u64::try_from(number).ok())
-            .ok_or(Unspoken::Other("a length is not a number"));
+            .ok_or(Unspoken("a length is not a number"));
         self.keeping = self.value.words.len() < WORDS;
         match kind {
             b'$' | b'!' | b'=' => {
@@ -214,10 +223,6 @@ impl Reader {
         }
         Ok(())
     }
-}
-
-fn keeps_arguments(name: &[u8]) -> bool {
-    is_about_scripts(name) || is_about_logins(name)
 }
 
 fn is_about_logins(name: &[u8]) -> bool {
