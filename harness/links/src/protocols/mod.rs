@@ -9,7 +9,7 @@ pub(crate) mod postgres;
 pub(crate) mod redis;
 pub mod script;
 #[cfg(feature = "live")]
-mod sql;
+pub(crate) mod sql;
 
 /// The protocols that have tables, in the order in which help and errors list them.
 #[cfg(feature = "live")]

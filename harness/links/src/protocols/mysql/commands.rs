@@ -12,12 +12,13 @@ use crate::core::relay::{Queue, Values, hash};
 use crate::protocols::sql::{Catalog, Replica, Session, Statement};
 
 const QUIT: u8 = 0x01;
+pub(super) const INIT_DB: u8 = 0x02;
 pub(super) const QUERY: u8 = 0x03;
 const FIELD_LIST: u8 = 0x04;
 const STATISTICS: u8 = 0x09;
-const CHANGE_USER: u8 = 0x11;
+pub(super) const CHANGE_USER: u8 = 0x11;
 const BINLOG_DUMP: u8 = 0x12;
-const PREPARE: u8 = 0x16;
+pub(super) const PREPARE: u8 = 0x16;
 const EXECUTE: u8 = 0x17;
 const SEND_LONG_DATA: u8 = 0x18;
 const CLOSE: u8 = 0x19;
@@ -87,7 +88,6 @@ impl Commands {
             QUIT | SEND_LONG_DATA | CLOSE => Next::Nothing,
             FIELD_LIST | FETCH | BINLOG_DUMP | BINLOG_DUMP_GTID => Next::Rows,
             STATISTICS => Next::Packets(1),
-            CHANGE_USER => Next::Verdict,
             PREPARE => Next::Prepared,
             _ => Next::Result,
         }

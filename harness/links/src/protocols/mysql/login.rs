@@ -129,7 +129,7 @@ impl<'a> MysqlLogin<'a> {
                 talk.caller.next = 1;
                 return self.log_in(request, false, talk).await;
             }
-            [INIT_DB, name @ ..] => Some([&[INIT_DB], self.database(name).await].concat()),
+            [INIT_DB, name @ ..] => Some([&[INIT_DB][..], self.database(name).await].concat()),
             [PREPARE, text @ ..] => self.statements(codec, command, text).await,
             [QUERY, ..] => match query_text(command, codec.agreed) {
                 Some(text) => self.statements(codec, command, text).await,

@@ -1,11 +1,14 @@
 //! The MySQL link: the classic client/server protocol, from version 4.1 on.
 
+mod aliases;
 mod commands;
 mod definitions;
 pub(super) mod dialect;
 mod handshake;
+mod login;
 mod packet;
 mod parameters;
+mod password;
 mod refusal;
 mod replies;
 #[cfg(test)]
@@ -18,12 +21,13 @@ use atmostonce_model::{Answer, Capabilities};
 use self::commands::Commands;
 pub use self::definitions::catalog;
 use self::handshake::Flags;
+use self::login::MysqlLogin;
 use self::packet::Framer;
 use self::refusal::{IN_READ_ONLY_TRANSACTION, Step};
 use self::replies::{Next, Replies};
-use crate::core::relay::{self, Awaits, Codec, Described, Queue, Refusal, Request, Unspoken};
-use crate::protocols::sql::{Catalog, Moment, Unit};
-use crate::{Gate, Stream, Upstream};
+use crate::core::relay::{self, Awaits, Codec, Described, LinkContext, Queue, Refusal, Request, Unspoken};
+use crate::protocols::sql::{Catalog, Directory, Moment, Unit};
+use crate::Stream;
 
 pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
     about: crate::About {
@@ -41,14 +45,13 @@ pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
         },
     },
     catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
-    serve: |gate, client, backend, catalog| {
-        Box::pin(async move { serve(gate, client, &backend, catalog).await })
-    },
+    serve: |context, client, catalog, directory| Box::pin(serve(context, client, catalog, directory)),
 };
 
 /// Serves one connection, until either side closes it.
-pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
-    relay::serve(Mysql::new(catalog), gate, client, upstream).await;
+pub(crate) async fn serve(context: LinkContext<'_>, client: Box<dyn Stream>, catalog: Catalog, directory: Directory<'_>) {
+    let login = MysqlLogin::new(context.clone(), directory);
+    relay::serve(Mysql::new(catalog), login, &context, client).await;
 }
 
 /// An error is shorter than this.
@@ -73,8 +76,6 @@ struct Mysql {
     kept_back: Vec<u8>,
     /// The answer that the caller saw, once the link has sent more commands.
     shown: Option<Answer>,
-    /// The caller has been greeted, with no offer of TLS, and has not answered.
-    greeted: bool,
 }
 
 /// What the caller sees of the server's packets.
@@ -103,7 +104,6 @@ impl Mysql {
             showing: Showing::All,
             kept_back: Vec::new(),
             shown: None,
-            greeted: false,
         }
     }
 }
@@ -111,11 +111,10 @@ impl Mysql {
 impl Codec for Mysql {
     const NAME: &'static str = "MySQL";
     const CAPABILITIES: &'static Capabilities = &crate::protocols::sql::CAPABILITIES;
-    const WITHOUT_TLS: &'static str = "set ssl-mode to DISABLED or PREFERRED";
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
         if self.expected.is_none() {
-            self.expected = Some(Next::Greeting);
+            self.expected = Some(Next::Result);
             return Ok((0, Request::Whole(Some(Described::named("connect")))));
         }
         let (used, payload) = self.from_caller.feed(bytes);
@@ -159,9 +158,8 @@ impl Codec for Mysql {
     }
 
     fn read_reply(&mut self, bytes: &[u8], caller: &mut Vec<u8>) -> Result<usize, Unspoken> {
-        let is_greeting = self.replies.next == Next::Greeting;
         let (used, payload) = self.from_server.feed(bytes);
-        if self.showing == Showing::All && !is_greeting {
+        if self.showing == Showing::All {
             caller.extend_from_slice(&bytes[..used]);
         }
         if let Showing::Reworded(error) = self.showing {
@@ -181,16 +179,7 @@ impl Codec for Mysql {
             caller.append(&mut self.kept_back);
         }
         let Some(payload) = payload else {
-            let foreign = is_greeting
-                && self
-                    .from_server
-                    .first_header()
-                    .is_some_and(|(_, sequence)| sequence != 0);
-            return if foreign {
-                Err(Unspoken::Other("it does not begin with a greeting"))
-            } else {
-                Ok(used)
-            };
+            return Ok(used);
         };
         if let Some(news) = self.replies.server_said(&payload, self.agreed)? {
             self.commands.learn(news);
@@ -200,14 +189,7 @@ impl Codec for Mysql {
         {
             self.replies.error = Some(error.code);
         }
-        if is_greeting {
-            let mut greeting = payload.head.to_vec();
-            if self.replies.error.is_none() {
-                self.agreed = Flags::offer(&mut greeting)?;
-                self.greeted = true;
-            }
-            caller.extend(packet::build(payload.sequence, &[&greeting]));
-        } else if self.showing == Showing::Renumbered {
+        if self.showing == Showing::Renumbered {
             caller.extend(packet::build(self.sequence, &[payload.head]));
             self.showing = Showing::All;
         }
@@ -218,24 +200,9 @@ impl Codec for Mysql {
     }
 
     fn read_input(&mut self, bytes: &[u8]) -> Result<usize, Unspoken> {
-        self.greeted = false;
-        let is_response = self.replies.next == Next::Response;
         let (used, payload) = self.from_caller.feed(bytes);
-        match payload {
-            Some(payload) => {
-                if is_response {
-                    handshake::check_response_header(payload.length, payload.sequence)?;
-                    self.agreed = self.agreed.accepted_by(payload.head)?;
-                }
-                self.replies.caller_said(&payload);
-            }
-            None => {
-                if let Some((length, sequence)) =
-                    self.from_caller.first_header().filter(|_| is_response)
-                {
-                    handshake::check_response_header(length, sequence)?;
-                }
-            }
+        if let Some(payload) = payload {
+            self.replies.caller_said(&payload);
         }
         Ok(used)
     }
@@ -248,19 +215,10 @@ impl Codec for Mysql {
         self.shown.clone().unwrap_or_else(|| self.replies.answer())
     }
 
-    fn has_just_declined_tls(&self) -> bool {
-        self.greeted
-    }
-
     fn farewell(&self, error: &str) -> Vec<u8> {
         const BAD_HANDSHAKE: u16 = 1043;
-        let sequence = match self.replies.next {
-            Next::Greeting => 0,
-            Next::Response => 2,
-            _ => self.sequence,
-        };
         packet::build(
-            sequence,
+            self.sequence,
             &[
                 &[0xFF],
                 &BAD_HANDSHAKE.to_le_bytes(),

@@ -33,12 +33,6 @@ pub(super) struct Framer {
 }
 
 impl Framer {
-    /// The length and sequence number of the payload's first packet, while the rest of that packet
-    /// is awaited.
-    pub fn first_header(&self) -> Option<(usize, u8)> {
-        (self.have == HEADER && !self.continued).then(|| (self.packet_length(), self.header[3]))
-    }
-
     fn packet_length(&self) -> usize {
         u32::from_le_bytes([self.header[0], self.header[1], self.header[2], 0]) as usize
     }
@@ -121,6 +115,13 @@ impl<'a> Fields<'a> {
             0xFE => self.integer(8),
             small => Some(small),
         }
+    }
+
+    /// Up to a zero byte, or to the end.
+    pub fn terminated(&mut self) -> &'a [u8] {
+        let text = self.0.split(|byte| *byte == 0).next().unwrap_or_default();
+        self.0 = self.0.get(text.len() + 1..).unwrap_or_default();
+        text
     }
 
     pub fn string(&mut self) -> Option<&'a [u8]> {

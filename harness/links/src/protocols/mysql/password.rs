@@ -1,7 +1,7 @@
 //! How a client proves to MySQL that it knows a password, which the link does in a client's place.
 
 use rsa::pkcs8::DecodePublicKey;
-use rsa::{Oaep, RsaPublicKey};
+use rsa::{Oaep, PublicKey};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
@@ -43,7 +43,7 @@ impl Challenge {
 
     /// The whole password, for a server that has not cached it, under that server's public key.
     pub fn encrypt(&self, password: &[u8], pem: &[u8]) -> Result<Vec<u8>, String> {
-        let key = RsaPublicKey::from_public_key_pem(&String::from_utf8_lossy(pem));
+        let key = PublicKey::from_public_key_pem(&String::from_utf8_lossy(pem));
         let key = key.map_err(|error| format!("its public key cannot be read ({error})"))?;
         let hidden = masked(&[password, b"\0"].concat(), &self.nonce);
         let encrypted = key.encrypt(&mut rand::rng(), Oaep::<Sha1>::new(), &hidden);

@@ -17,13 +17,6 @@ pub(super) const NO_BACKSLASH_ESCAPES: usize = 1 << 9;
 pub(super) enum Next {
     #[default]
     Nothing,
-    Greeting,
-    /// The caller's answer to the greeting.
-    Response,
-    /// The caller's turn in authentication.
-    Credentials,
-    /// The server's turn in it.
-    Verdict,
     /// OK, an error, a result set, or a request for a file.
     Result,
     /// The caller's file for LOAD DATA LOCAL, up to an empty packet.
@@ -59,7 +52,7 @@ impl Replies {
     pub fn awaits(&self) -> Awaits {
         match self.next {
             Next::Nothing => Awaits::Nobody,
-            Next::Response | Next::Credentials | Next::File => Awaits::Caller,
+            Next::File => Awaits::Caller,
             _ => Awaits::Server,
         }
     }
@@ -71,7 +64,7 @@ impl Replies {
     ) -> Result<Option<News>, Unspoken> {
         let step = self
             .step(payload, agreed)
-            .ok_or(Unspoken::Other("a reply is cut short"))?;
+            .ok_or(Unspoken("a reply is cut short"))?;
         self.next = step.0;
         if let Some(News::Error(code)) = step.1 {
             self.error = Some(code);
@@ -94,11 +87,7 @@ impl Replies {
         };
         Some(match (self.next, payload.head.first()) {
             (_, Some(0xFF)) => (Next::Nothing, Some(News::Error(fields.integer(2)?))),
-            (Next::Greeting, _) => (Next::Response, None),
-            (Next::Verdict | Next::Result, Some(0x00)) => ended(ok_status(fields)?),
-            // caching_sha2_password has found the password in its cache, and OK follows.
-            (Next::Verdict, _) if payload.head == [1, 3] => (Next::Verdict, None),
-            (Next::Verdict, _) => (Next::Credentials, None),
+            (Next::Result, Some(0x00)) => ended(ok_status(fields)?),
             (Next::Result, Some(0xFB)) => (Next::File, None),
             // A row can begin with this byte too, but only if its first value fills a packet.
             (Next::Result | Next::Rows, Some(0xFE)) if payload.length < FULL => {
@@ -142,8 +131,6 @@ impl Replies {
             (Next::Packets(left), _) => (Next::Packets(left - 1), None),
             (
                 next @ (Next::Nothing
-                | Next::Response
-                | Next::Credentials
                 | Next::File
                 | Next::Rows),
                 _,
@@ -152,11 +139,9 @@ impl Replies {
     }
 
     pub fn caller_said(&mut self, payload: &Payload) {
-        self.next = match self.next {
-            Next::Response | Next::Credentials => Next::Verdict,
-            Next::File if payload.length == 0 => Next::Result,
-            next => next,
-        };
+        if self.next == Next::File && payload.length == 0 {
+            self.next = Next::Result;
+        }
     }
 
     pub fn answer(&self) -> Answer {

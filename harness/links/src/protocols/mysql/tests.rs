@@ -1,13 +1,15 @@
 use proptest::prelude::*;
 
+use super::handshake::LoginRequest;
 use super::packet::{FULL, build};
 use super::*;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
 
 /// Protocol 4.1, with EOF packets and no query attributes.
-const OLD: u32 = 1 | 1 << 9;
+const OLD: u32 = 1 | 1 << 9 | 1 << 15;
 const NEW: u32 = OLD | 1 << 24 | 1 << 27;
-const TLS_AND_COMPRESSION: u32 = 1 << 11 | 1 << 5 | 1 << 26;
+const TLS: u32 = 1 << 11;
+const COMPRESSION: u32 = 1 << 5 | 1 << 26;
 
 const IN_TRANSACTION: u8 = 1;
 const MORE: u8 = 8;
@@ -18,11 +20,11 @@ fn greeting(capabilities: u32) -> Vec<u8> {
     let bits = capabilities.to_le_bytes();
     let (low, high) = bits.split_at(2);
     let start = b"\x0a8.4.0\0id..scramble\0";
-    build(0, &[start, low, b"\xff\x02\0", high, &[0; 11], b"rest\0"])
+    [start, low, b"\xff\x02\0", high, &[0; 11], b"rest\0plugin\0"].concat()
 }
 
 fn response(capabilities: u32) -> Vec<u8> {
-    build(1, &[&capabilities.to_le_bytes(), &[0; 28], b"root\0\0"])
+    [&capabilities.to_le_bytes()[..], &[0; 28], b"root\0\0"].concat()
 }
 
 fn reply(payloads: &[&[u8]]) -> Vec<u8> {
@@ -108,25 +110,23 @@ fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
     ]
 }
 
-fn mysql() -> Mysql {
-    Mysql::new(Catalog::default())
+/// As its login leaves it.
+fn mysql(capabilities: u32) -> Mysql {
+    Mysql {
+        agreed: Flags(capabilities as usize),
+        ..Mysql::new(Catalog::default())
+    }
 }
 
 fn connected(capabilities: u32, cuts: Vec<usize>) -> Bench<Mysql> {
-    let mut bench = Bench::new(mysql(), cuts);
-    bench.request(&[]);
-    bench.reply(&greeting(NEW));
-    bench.input(&response(capabilities));
-    bench.reply(&reply(&[&ok(0)]));
+    let mut bench = Bench::new(mysql(capabilities), cuts);
+    bench.exchange(&[], &reply(&[&ok(0)]));
     bench
 }
 
 fn streams(capabilities: u32) -> (Vec<u8>, Vec<u8>) {
     let (requests, replies): (Vec<_>, Vec<_>) = conversation(capabilities).into_iter().unzip();
-    (
-        [response(capabilities), requests.concat()].concat(),
-        [greeting(NEW), reply(&[&ok(0)]), replies.concat()].concat(),
-    )
+    (requests.concat(), [reply(&[&ok(0)]), replies.concat()].concat())
 }
 
 fn old_or_new() -> impl Strategy<Value = u32> {
@@ -149,25 +149,6 @@ proptest! {
             DELETE jobs, COMMIT";
         prop_assert_eq!(bench.names().join(", "), names);
         prop_assert_eq!((bench.to_server.drain(), bench.to_caller), streams(capabilities));
-    }
-
-    #[test]
-    fn the_greeting_offers_no_tls_and_each_turn_of_authentication_is_awaited(
-        cuts in cuts(),
-        cached: bool,
-    ) {
-        let mut bench = Bench::new(mysql(), cuts);
-        bench.request(&[]);
-        bench.reply(&greeting(NEW | TLS_AND_COMPRESSION));
-        prop_assert_eq!(&bench.to_caller, &greeting(NEW));
-        bench.input(&response(NEW));
-        let challenges: [&[u8]; 3] = [b"\xfeplugin\0", b"\x01\x04", b"\x01public key"];
-        for challenge in challenges.iter().filter(|_| !cached) {
-            bench.reply(&reply(&[challenge]));
-            bench.input(&reply(&[b"x"]));
-        }
-        bench.reply(&reply(&[&[1, 3][..], &ok(0)][usize::from(!cached)..]));
-        prop_assert_eq!(bench.codec.awaits(), Awaits::Nobody);
     }
 
     #[test]
@@ -210,7 +191,8 @@ proptest! {
 
 #[test]
 fn damaged_or_random_bytes_never_cause_a_panic_or_a_loop() {
-    fuzz(mysql, vec![streams(OLD), streams(NEW)]);
+    fuzz(|| mysql(OLD), vec![streams(OLD)]);
+    fuzz(|| mysql(NEW), vec![streams(NEW)]);
 }
 
 #[test]
@@ -253,20 +235,21 @@ fn a_querys_attributes_are_not_taken_for_its_text() {
 }
 
 #[test]
-fn a_client_that_insists_on_tls_or_speaks_another_protocol_is_rejected_at_once() {
-    let rejection =
-        |bytes: &[u8]| Bench::new(mysql(), Vec::new()).endure(bytes, &greeting(NEW), false);
-    assert_eq!(rejection(&response(NEW | 1 << 11)), Err(Unspoken::Tls));
-    assert_eq!(rejection(b"\x16\x03\x01\x01"), Err(Unspoken::Tls));
-    for other in [
-        &response(NEW | 1 << 5)[..],
-        b"GET ",
-        b"*1\r\n",
-        b"\0\0\0\x08",
-    ] {
-        assert!(
-            matches!(rejection(other), Err(Unspoken::Other(_))),
-            "{other:?}"
-        );
+fn the_greeting_offers_tls_and_a_client_that_insists_on_compression_is_rejected() {
+    let mut offer = greeting(NEW | COMPRESSION);
+    let (offered, challenge) = Flags::offer(&mut offer).unwrap();
+    assert_eq!(offer, greeting(NEW | TLS));
+    assert_eq!(challenge.plugin, b"plugin");
+    assert!(offered.accepted_by(&response(NEW | TLS)).is_ok());
+    assert!(offered.accepted_by(&response(NEW | COMPRESSION)).is_err());
+}
+
+#[test]
+fn a_response_reaches_the_server_without_tls_and_one_that_is_cut_short_causes_no_panic() {
+    let whole = response(NEW | TLS);
+    assert_eq!(LoginRequest::of_response(&whole).unwrap().payload(), response(NEW));
+    for length in 0..whole.len() {
+        assert!(LoginRequest::of_response(&whole[..length]).is_none());
+        assert_eq!(Flags::offer(&mut greeting(NEW)[..length]).is_ok(), length >= 27);
     }
 }

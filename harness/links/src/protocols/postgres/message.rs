@@ -46,7 +46,7 @@ impl Framer {
             self.have += used;
             let [tag, length @ ..] = self.header;
             if self.have > 0 && !tags.contains(&tag) {
-                return Err(Unspoken::Other("a message is of no known type"));
+                return Err(Unspoken("a message is of no known type"));
             }
             if self.have < HEADER {
                 return Ok((used, None));
@@ -54,7 +54,7 @@ impl Framer {
             let length = usize::try_from(i32::from_be_bytes(length))
                 .ok()
                 .and_then(|length| length.checked_sub(4));
-            self.length = length.ok_or(Unspoken::Other("a message's length is impossible"))?;
+            self.length = length.ok_or(Unspoken("a message's length is impossible"))?;
             self.left = self.length;
             self.head.clear();
         }

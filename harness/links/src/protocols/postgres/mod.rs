@@ -1,6 +1,7 @@
 //! The Postgres link: version 3 of the frontend/backend protocol.
 
 pub(super) mod dialect;
+mod login;
 mod message;
 mod parameters;
 mod refusal;
@@ -15,15 +16,16 @@ use std::io;
 
 use atmostonce_model::{Answer, Capabilities};
 
+use self::login::PostgresLogin;
 use self::message::{Framer, Message};
 use self::refusal::{Disguise, Step};
 use self::replies::{End, Expected, Replies};
 use self::requests::{Place, Requests};
 use self::startup::Startup;
-use crate::core::relay::{self, Awaits, Codec, Queue, Refusal, Request, Unspoken};
+use crate::core::relay::{self, Awaits, Codec, LinkContext, Queue, Refusal, Request, Unspoken};
 pub use crate::protocols::sql::Catalog;
-use crate::protocols::sql::{Moment, Unit};
-use crate::{Gate, Stream, Upstream};
+use crate::protocols::sql::{Directory, Moment, Unit};
+use crate::Stream;
 
 pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
     about: crate::About {
@@ -41,9 +43,7 @@ pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
         },
     },
     catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
-    serve: |gate, client, backend, catalog| {
-        Box::pin(async move { serve(gate, client, &backend, catalog).await })
-    },
+    serve: |context, client, catalog, directory| Box::pin(serve(context, client, catalog, directory)),
 };
 
 /// Learns a database's routines and views. `query` gives a query's rows, as text.
@@ -58,8 +58,9 @@ pub async fn catalog<E>(
 }
 
 /// Serves one connection, until either side closes it.
-pub async fn serve(gate: Gate, client: impl Stream, upstream: &impl Upstream, catalog: Catalog) {
-    relay::serve(Postgres::new(catalog), gate, client, upstream).await;
+pub(crate) async fn serve(context: LinkContext<'_>, client: Box<dyn Stream>, catalog: Catalog, directory: Directory<'_>) {
+    let login = PostgresLogin::new(context.own_account(), directory);
+    relay::serve(Postgres::new(catalog), login, &context, client).await;
 }
 
 struct Postgres {
@@ -138,7 +139,7 @@ impl Postgres {
 impl Codec for Postgres {
     const NAME: &'static str = "Postgres";
     const CAPABILITIES: &'static Capabilities = &crate::protocols::sql::CAPABILITIES;
-    const WITHOUT_TLS: &'static str = "set sslmode to disable or prefer";
+    const ALPN: &'static [&'static str] = PROTOCOL.about.recognition.alpn;
     const CLIENT_BEGINS: bool = true;
 
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
@@ -251,11 +252,5 @@ impl Codec for Postgres {
             b'E',
             &[b"SFATAL\0VFATAL\0C08P01\0M", error.as_bytes(), b"\0\0"],
         )
-    }
-
-    fn has_just_declined_tls(&self) -> bool {
-        self.startup
-            .as_ref()
-            .is_some_and(Startup::has_just_declined_tls)
     }
 }

@@ -1,5 +1,6 @@
 //! The first packets of a connection, which have a length and a code in place of a tag.
 
+use super::message::string;
 use crate::Match;
 use crate::core::relay::{Described, Request, Unspoken};
 
@@ -25,7 +26,6 @@ pub(super) struct Startup {
     header: Vec<u8>,
     /// Of the packet, header included.
     have: usize,
-    declined: bool,
 }
 
 impl Startup {
@@ -34,9 +34,8 @@ impl Startup {
         self.header
             .extend_from_slice(&bytes[..bytes.len().min(HEADER - self.header.len())]);
         let (length, code) = match self.header[..] {
-            [0x16, ..] => return Err(Unspoken::Tls),
             [1..=u8::MAX, ..] => {
-                return Err(Unspoken::Other("it does not begin with a startup packet"));
+                return Err(Unspoken("it does not begin with a startup packet"));
             }
             [a, b, c, d, e, f, g, h] => (
                 u32::from_be_bytes([a, b, c, d]) as usize,
@@ -51,25 +50,59 @@ impl Startup {
             _ if !(HEADER..=LONGEST).contains(&length) => {
                 Err("its startup packet's length is impossible")
             }
-            TLS | GSS_ENCRYPTION => Ok(Request::Declined(b"N")),
+            TLS => Ok(Request::StartsTls(b"S")),
+            GSS_ENCRYPTION => Ok(Request::Declined(b"N")),
             CANCEL => Ok(Request::Whole(None)),
             _ if code >> 16 == 3 => Ok(Request::Whole(Some(Described::named("connect")))),
             _ => Err("it asks for a protocol version other than 3"),
         };
-        let request = request.map_err(Unspoken::Other)?;
+        let request = request.map_err(Unspoken)?;
         let used = bytes.len().min(length - self.have);
         self.have += used;
         if self.have < length {
             return Ok((used, Request::Partial));
         }
-        *self = Startup {
-            declined: code == TLS,
-            ..Startup::default()
-        };
+        *self = Startup::default();
         Ok((used, request))
     }
+}
 
-    pub fn has_just_declined_tls(&self) -> bool {
-        self.declined && self.have == 0
+/// The names and values in a whole startup packet.
+pub(super) struct Parameters {
+    version: [u8; 4],
+    pairs: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Parameters {
+    /// `None` if it is no login, as a cancel request is not.
+    pub fn of(packet: &[u8]) -> Option<Parameters> {
+        let (&version, mut rest) = packet.get(4..)?.split_first_chunk()?;
+        let mut pairs = Vec::new();
+        while let (name @ [_, ..], after_name) = string(rest) {
+            let (value, after_value) = string(after_name);
+            pairs.push((name.to_vec(), value.to_vec()));
+            rest = after_value;
+        }
+        version.starts_with(&[0, 3]).then_some(Parameters { version, pairs })
+    }
+
+    /// Of several, the server takes the last. A missing one is empty.
+    pub fn get(&self, name: &str) -> &[u8] {
+        let pair = self.pairs.iter().rfind(|pair| pair.0 == name.as_bytes());
+        pair.map_or(&[], |(_, value)| value)
+    }
+
+    pub fn set(&mut self, name: &str, value: &[u8]) {
+        self.pairs.retain(|pair| pair.0 != name.as_bytes());
+        self.pairs.push((name.into(), value.to_vec()));
+    }
+
+    pub fn packet(&self) -> Vec<u8> {
+        let mut body = self.version.to_vec();
+        for (name, value) in &self.pairs {
+            body.extend([name, &b"\0"[..], value, b"\0"].concat());
+        }
+        body.push(0);
+        [&(body.len() as u32 + 4).to_be_bytes(), &body[..]].concat()
     }
 }

@@ -6,6 +6,7 @@ use crate::core::relay::HEAD;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
 
 const TLS_REQUEST: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x2f";
+const GSS_REQUEST: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x30";
 const STARTUP: &[u8] = b"\0\0\0\x10\0\x03\0\0user\0a\0\0";
 
 /// Messages written as their tag and body, apart by `|`.
@@ -89,10 +90,10 @@ proptest! {
     }
 
     #[test]
-    fn tls_is_declined_and_each_turn_of_scram_is_awaited(cuts in cuts()) {
+    fn tls_is_accepted_gss_is_declined_and_each_turn_of_scram_is_awaited(cuts in cuts()) {
         let mut bench = Bench::new(postgres(), cuts);
-        prop_assert_eq!(bench.receive(TLS_REQUEST), Request::Declined(b"N"));
-        prop_assert!(bench.codec.has_just_declined_tls());
+        prop_assert_eq!(bench.receive(TLS_REQUEST), Request::StartsTls(b"S"));
+        prop_assert_eq!(bench.receive(GSS_REQUEST), Request::Declined(b"N"));
         bench.request(STARTUP);
         for challenge in ["R\0\0\0\x0aSCRAM-SHA-256\0\0", "R\0\0\0\x0br=x"] {
             bench.reply(&messages(challenge));
@@ -216,11 +217,7 @@ fn a_cancel_request_passes_and_is_not_a_point() {
 
 #[test]
 fn other_protocols_are_rejected_at_their_first_byte() {
-    assert_eq!(postgres().read_request(b"\x16"), Err(Unspoken::Tls));
-    for start in [b"G", b"*"] {
-        assert!(matches!(
-            postgres().read_request(start),
-            Err(Unspoken::Other(_))
-        ));
+    for start in [b"G", b"*", b"\x16"] {
+        assert!(postgres().read_request(start).is_err());
     }
 }

@@ -100,7 +100,7 @@ impl Codec for Redis {
         };
         (self.name, self.command) = (command::name(&command), command);
         if matches!(&*self.name, "SYNC" | "PSYNC") {
-            return Err(Unspoken::Other("it asks for replication"));
+            return Err(Unspoken("it asks for replication"));
         }
         if self.name == "SELECT" {
             self.database = self.command.word(1).to_vec();

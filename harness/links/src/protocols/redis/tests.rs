@@ -210,7 +210,7 @@ fn other_protocols_are_rejected_by_their_first_line() {
     for start in [&b"GET / HTTP/1.1\r\n"[..], b"\0", &[b'x'; 70_000]] {
         assert!(matches!(
             redis().read_request(start),
-            Err(Unspoken::Other(_))
+            Err(Unspoken(_))
         ));
     }
 }

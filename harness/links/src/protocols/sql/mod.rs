@@ -12,6 +12,7 @@
 mod catalog;
 mod context;
 mod dialect;
+mod directory;
 mod kinds;
 mod naming;
 mod parser;
@@ -25,6 +26,7 @@ mod statement;
 mod tests;
 mod unit;
 
+pub(crate) use self::directory::Directory;
 pub(crate) use self::protocol::SqlProtocol;
 
 use atmostonce_model::{Capabilities, Capability};

@@ -10,9 +10,11 @@ use tokio::sync::OnceCell;
 use toml::de::ValueDeserializer;
 
 use super::catalog::Catalog;
+use super::directory::Directory;
+use crate::core::relay::LinkContext;
 use crate::table::{At, Command, Context, Flaw};
 use crate::{
-    About, Accepted, Backend, Gate, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol,
+    About, Accepted, Backend, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol,
     Server, Stream,
 };
 
@@ -38,7 +40,7 @@ struct Sql {
 pub(crate) struct SqlProtocol {
     pub about: About,
     pub catalog: fn(&dyn Backend) -> LocalFuture<'_, Result<Catalog, String>>,
-    pub serve: fn(Gate, Box<dyn Stream>, &dyn Backend, Catalog) -> LocalFuture<'_>,
+    pub serve: for<'a> fn(LinkContext<'a>, Box<dyn Stream>, Catalog, Directory<'a>) -> LocalFuture<'a>,
 }
 
 impl Protocol for SqlProtocol {
@@ -67,9 +69,11 @@ impl Protocol for SqlProtocol {
             is_shared: false,
         });
         let protocol = *self;
+        let is_own_server = table.url.is_none();
         let start = move |_| {
             Rc::new(SqlLink {
                 protocol,
+                is_own_server,
                 catalog: OnceCell::new(),
             })
         };
@@ -82,24 +86,22 @@ impl Protocol for SqlProtocol {
 
 struct SqlLink {
     protocol: SqlProtocol,
+    is_own_server: bool,
     /// It is read before the first connection is served, so no program's lock can be in its way.
     catalog: OnceCell<Catalog>,
 }
 
 impl Handler for SqlLink {
     fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
-        let Accepted {
-            gate,
-            client,
-            backend,
-            ..
-        } = accepted;
         Box::pin(async move {
-            let backend = backend.ok_or(io::ErrorKind::Unsupported)?;
-            let read = || (self.protocol.catalog)(backend);
+            let (context, client) = LinkContext::of(accepted)?;
+            let directory = Directory {
+                own_server: self.is_own_server.then_some(context.backend),
+            };
+            let read = || (self.protocol.catalog)(context.backend);
             match self.catalog.get_or_try_init(read).await {
-                Ok(catalog) => (self.protocol.serve)(gate, client, backend, catalog.clone()).await,
-                Err(error) => gate.refuse(&format!(
+                Ok(catalog) => (self.protocol.serve)(context, client, catalog.clone(), directory).await,
+                Err(error) => context.gate.refuse(&format!(
                     "cannot read the database's routines and views: {error}"
                 )),
             }
