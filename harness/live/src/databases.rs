@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_model::{Collection, FaultKind, Plan};
 use atmostonce_scenario::{Link, Readings, Scenario};
-use atmostonce_servers::{self as servers, Company, Database, Rows, Template, Watcher};
+use atmostonce_servers::{self as servers, Company, Database, Engine, Rows, Template, Watcher};
 use url::Url;
 
 /// How often a server is asked whether its clients are stuck.
@@ -35,6 +35,7 @@ pub(crate) struct Templates {
 #[derive(Clone)]
 pub(crate) struct Migration {
     pub link: String,
+    pub engine: &'static dyn Engine,
     pub url: Url,
 }
 
@@ -176,12 +177,12 @@ impl Databases {
         Ok((database.address(), Some(database.watcher())))
     }
 
-    /// Rows of text, with NULL as `None`. A migration has no points, so nothing need be known of it.
+    /// Rows of text, with NULL as `None`.
     pub async fn query(&self, link: &str, sql: &str) -> Result<Rows, String> {
-        if self.migration.is_some() {
-            return Ok(Rows::new());
-        }
         let sql = sql.to_owned();
+        if let Some(Migration { engine, url, .. }) = self.migration.clone() {
+            return aside(move || engine.query(&url, &sql)).await;
+        }
         self.ask(link, move |database| database.query(&sql)).await
     }
 
@@ -245,9 +246,15 @@ impl Databases {
         call: impl FnOnce(&Database) -> Result<T, servers::Error> + Send + 'static,
     ) -> Result<T, String> {
         let database = self.of(link)?;
-        let answer = tokio::task::spawn_blocking(move || call(&database)).await;
-        answer
-            .map_err(|error| error.to_string())?
-            .map_err(|error| error.to_string())
+        aside(move || call(&database)).await
     }
+}
+
+async fn aside<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T, servers::Error> + Send + 'static,
+) -> Result<T, String> {
+    let answer = tokio::task::spawn_blocking(call).await;
+    answer
+        .map_err(|error| error.to_string())?
+        .map_err(|error| error.to_string())
 }

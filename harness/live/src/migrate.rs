@@ -42,14 +42,23 @@ fn build(config: &TrialConfig, link: &Link) -> Result<Template, servers::Error> 
         .session
         .servers
         .migrated_template(&spec, |url| match &server.migrate {
-            Some(command) => run(config, link, command, url).map_err(servers::Error::new),
+            Some(command) => {
+                run(config, link, spec.engine, command, url).map_err(servers::Error::new)
+            }
             None => Ok(()),
         })
 }
 
-fn run(config: &TrialConfig, link: &Link, command: &Command, url: &str) -> Result<(), String> {
+fn run(
+    config: &TrialConfig,
+    link: &Link,
+    engine: &'static dyn servers::Engine,
+    command: &Command,
+    url: &str,
+) -> Result<(), String> {
     let migration = Migration {
         link: link.name.clone(),
+        engine,
         url: url
             .parse()
             .map_err(|error| format!("its URL cannot be read: {error}"))?,

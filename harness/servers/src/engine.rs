@@ -4,8 +4,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use url::Url;
+
+use crate::contents::Rows;
 use crate::endpoint::Endpoint;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::process;
 use crate::product::Product;
@@ -26,6 +29,11 @@ pub trait Engine: Sync {
         fleet: &mut Fleet,
         migrate: Migrate,
     ) -> Result<Arc<dyn Stock>>;
+
+    /// Runs SQL in the database whose URL `migrate` was given.
+    fn query(&self, _template: &Url, _sql: &str) -> Result<Rows> {
+        Err(Error::new(format!("{} takes no SQL", self.product())))
+    }
 
     /// Removes an account that a killed run has left on a user's server.
     fn remove_account(&self, _server: &Endpoint, _name: &str) -> Result<()> {

@@ -134,6 +134,7 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
                psql -X $DB -c "$sql" 2>>refusals && exit 1
            done
            psql -X "{login}@${{DB#*@}}" -c 'drop database shop' 2>>refusals && exit 1
+           psql -XAt "{login}@${{DB#*@}}" -c 'select current_user' | grep -q ^atmostonce_ || exit 1
            psql -X ${{DB%/*}}/shop -c 'insert into guestbook values (1)' || exit 1
         "#,
         own = shop.url,
@@ -150,8 +151,7 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
     let link = "url = 'OWN'\nschema = 'schema.sql'\nmigrate = 'sh migrate.sh'";
     shop.run(link, &format!("{trespass}{PSQL_PAY}"), PAYMENTS)
         .exits(0)
-        .holds(PLAN)
-        .says("a login as \"postgres\"");
+        .holds(PLAN);
     assert!(
         shop.project
             .read("refusals")
@@ -307,8 +307,8 @@ print(cursor.fetchone()[0])
         sh my -e 'create function if not exists who() returns text no sql return current_user()' || exit 1
         sh my -e 'select who()' | grep -q ^atmostonce_ || exit 1
         sh my -uroot --skip-password -e 'drop database shop' 2>>refusals && exit 1
-        sh my -e 'use shop; delete from payments; delete from shop.payments' 2>>refusals
-        python3 change_user.py 2>&1 | grep -q -e 'a login as "root" was refused' -e ^atmostonce_ || exit 1
+        sh my -e 'use shop; delete from payments; delete from shop.payments' || exit 1
+        python3 change_user.py | grep -q ^atmostonce_ || exit 1
     "#;
     shop.project
         .write("migrate.sh", trespass)

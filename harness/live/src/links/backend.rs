@@ -50,8 +50,7 @@ impl Backend for LinkBackend<'_> {
     }
 
     fn url(&self) -> Option<url::Url> {
-        self.link.managed()?;
-        self.backends.databases.of(&self.link.name).url().parse().ok()
+        self.databases.url(&self.link.name)
     }
 
     fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>> {

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use url::Url;
+
 use super::account;
 use super::dialect::Dialect;
 use super::instance::Instance;
 use super::pool::Pool;
 use super::schema::Schema;
+use super::session::Session;
+use crate::contents::Rows;
 use crate::endpoint::Endpoint;
 use crate::engine::{Engine, Migrate, Spec};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::product::Product;
 use crate::stock::Stock;
@@ -41,6 +45,19 @@ impl Engine for Dialect {
         let pool = Pool::new(instance, schema.as_ref(), migrate)?;
         fleet.notes.extend(pool.note.clone());
         Ok(Arc::new(pool))
+    }
+
+    fn query(&self, template: &Url, sql: &str) -> Result<Rows> {
+        let address = template.socket_addrs(|| None).map_err(Error::new)?.pop();
+        let endpoint = Endpoint {
+            product: self.product,
+            address: address.ok_or(Error::new("the URL has no address"))?,
+            url: template.clone(),
+        };
+        let mut session = Session::new(self.connect, endpoint);
+        let rows = session.run(sql);
+        session.close();
+        rows
     }
 
     fn remove_account(&self, server: &Endpoint, name: &str) -> Result<()> {

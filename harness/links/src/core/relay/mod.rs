@@ -53,10 +53,7 @@ pub(crate) async fn serve<P: Codec>(
     connection.close_caller(Close::Clean).await;
 }
 
-async fn relay<P: Codec>(
-    connection: &mut Connection<'_, P>,
-    gate: &Gate,
-) -> Result<(), Broken> {
+async fn relay<P: Codec>(connection: &mut Connection<'_, P>, gate: &Gate) -> Result<(), Broken> {
     let opened_in = downtime::outage(gate);
     if P::CLIENT_BEGINS {
         tokio::select! {

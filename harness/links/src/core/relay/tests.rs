@@ -58,14 +58,14 @@ async fn connect(
             ..Caller::default()
         },
     );
-    let context = LinkContext {
-        gate,
-        backend: &Once(RefCell::new(Some(upstream))),
-        authority: &Authority::new().unwrap(),
-        host: "db.test",
-    };
     let client = Box::new(client);
     let serve = async move {
+        let context = LinkContext {
+            gate,
+            backend: &Once(RefCell::new(Some(upstream))),
+            authority: &Authority::new().unwrap(),
+            host: "db.test",
+        };
         if link == "db" {
             let directory = Directory { own_server: None };
             postgres::serve(context, client, Default::default(), directory).await
@@ -295,7 +295,10 @@ async fn a_client_of_another_protocol_and_the_trial_are_both_told_why() {
 async fn a_client_that_waits_for_a_greeting_or_cannot_use_tls_is_noted() {
     for (bytes, hint) in [
         (&b""[..], "said nothing"),
-        (b"\0\0\0\x08\x04\xd2\x16\x2fno handshake", "could not use TLS"),
+        (
+            b"\0\0\0\x08\x04\xd2\x16\x2fno handshake",
+            "could not use TLS",
+        ),
     ] {
         let trial = trial("");
         connect(&trial, "db", async |mut caller, _| {

@@ -98,8 +98,8 @@ fn as_database(statement: &[Token], name: &[u8]) -> impl Iterator<Item = usize> 
         if at == 1 && follows(at, 1, "use") {
             return true;
         }
-        let is_qualifier = after(at, 1) == Some(DOT)
-            && !matches!(before(at, 1), Some(DOT | Token::Symbol(b'@')));
+        let is_qualifier =
+            after(at, 1) == Some(DOT) && !matches!(before(at, 1), Some(DOT | Token::Symbol(b'@')));
         let is_table = follows(at, 1, "from join into update table exists references call")
             && !follows(at, 2, "key");
         let is_row = name.eq_ignore_ascii_case(b"new") || name.eq_ignore_ascii_case(b"old");

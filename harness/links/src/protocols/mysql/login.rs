@@ -11,9 +11,7 @@ use super::packet::{self, Fields, HEADER};
 use super::parameters::query_text;
 use super::password::{CACHING_SHA2, Challenge};
 use crate::LocalFuture;
-use crate::core::relay::{
-    Broken, Interrupted, LinkContext, Login, OwnAccount, Peers, Queue, Side,
-};
+use crate::core::relay::{Broken, Interrupted, LinkContext, Login, OwnAccount, Peers, Queue, Side};
 use crate::protocols::sql::Directory;
 
 const ACCOUNTS: &str = "select 'account', user from mysql.user where account_locked = 'N'";
@@ -85,7 +83,11 @@ impl<'a> MysqlLogin<'a> {
         }
     }
 
-    async fn greet(&mut self, codec: &mut Mysql, mut talk: Dialogue<'_>) -> Result<(), Interrupted> {
+    async fn greet(
+        &mut self,
+        codec: &mut Mysql,
+        mut talk: Dialogue<'_>,
+    ) -> Result<(), Interrupted> {
         let mut greeting = talk.server.read().await?;
         if greeting.first() == Some(&ERROR) {
             return talk.conclude(&greeting);

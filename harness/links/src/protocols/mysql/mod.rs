@@ -25,9 +25,11 @@ use self::login::MysqlLogin;
 use self::packet::Framer;
 use self::refusal::{IN_READ_ONLY_TRANSACTION, Step};
 use self::replies::{Next, Replies};
-use crate::core::relay::{self, Awaits, Codec, Described, LinkContext, Queue, Refusal, Request, Unspoken};
-use crate::protocols::sql::{Catalog, Directory, Moment, Unit};
 use crate::Stream;
+use crate::core::relay::{
+    self, Awaits, Codec, Described, LinkContext, Queue, Refusal, Request, Unspoken,
+};
+use crate::protocols::sql::{Catalog, Directory, Moment, Unit};
 
 pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
     about: crate::About {
@@ -45,11 +47,18 @@ pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
         },
     },
     catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
-    serve: |context, client, catalog, directory| Box::pin(serve(context, client, catalog, directory)),
+    serve: |context, client, catalog, directory| {
+        Box::pin(serve(context, client, catalog, directory))
+    },
 };
 
 /// Serves one connection, until either side closes it.
-pub(crate) async fn serve(context: LinkContext<'_>, client: Box<dyn Stream>, catalog: Catalog, directory: Directory<'_>) {
+pub(crate) async fn serve(
+    context: LinkContext<'_>,
+    client: Box<dyn Stream>,
+    catalog: Catalog,
+    directory: Directory<'_>,
+) {
     let login = MysqlLogin::new(context.clone(), directory);
     relay::serve(Mysql::new(catalog), login, &context, client).await;
 }

@@ -129,12 +129,7 @@ impl Replies {
             }
             (Next::Packets(0 | 1), _) => (Next::Nothing, None),
             (Next::Packets(left), _) => (Next::Packets(left - 1), None),
-            (
-                next @ (Next::Nothing
-                | Next::File
-                | Next::Rows),
-                _,
-            ) => (next, None),
+            (next @ (Next::Nothing | Next::File | Next::Rows), _) => (next, None),
         })
     }
 

@@ -126,7 +126,10 @@ fn connected(capabilities: u32, cuts: Vec<usize>) -> Bench<Mysql> {
 
 fn streams(capabilities: u32) -> (Vec<u8>, Vec<u8>) {
     let (requests, replies): (Vec<_>, Vec<_>) = conversation(capabilities).into_iter().unzip();
-    (requests.concat(), [reply(&[&ok(0)]), replies.concat()].concat())
+    (
+        requests.concat(),
+        [reply(&[&ok(0)]), replies.concat()].concat(),
+    )
 }
 
 fn old_or_new() -> impl Strategy<Value = u32> {
@@ -247,9 +250,15 @@ fn the_greeting_offers_tls_and_a_client_that_insists_on_compression_is_rejected(
 #[test]
 fn a_response_reaches_the_server_without_tls_and_one_that_is_cut_short_causes_no_panic() {
     let whole = response(NEW | TLS);
-    assert_eq!(LoginRequest::of_response(&whole).unwrap().payload(), response(NEW));
+    assert_eq!(
+        LoginRequest::of_response(&whole).unwrap().payload(),
+        response(NEW)
+    );
     for length in 0..whole.len() {
         assert!(LoginRequest::of_response(&whole[..length]).is_none());
-        assert_eq!(Flags::offer(&mut greeting(NEW)[..length]).is_ok(), length >= 27);
+        assert_eq!(
+            Flags::offer(&mut greeting(NEW)[..length]).is_ok(),
+            length >= 27
+        );
     }
 }

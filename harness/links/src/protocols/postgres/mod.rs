@@ -22,10 +22,10 @@ use self::refusal::{Disguise, Step};
 use self::replies::{End, Expected, Replies};
 use self::requests::{Place, Requests};
 use self::startup::Startup;
+use crate::Stream;
 use crate::core::relay::{self, Awaits, Codec, LinkContext, Queue, Refusal, Request, Unspoken};
 pub use crate::protocols::sql::Catalog;
 use crate::protocols::sql::{Directory, Moment, Unit};
-use crate::Stream;
 
 pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
     about: crate::About {
@@ -43,7 +43,9 @@ pub(crate) const PROTOCOL: super::sql::SqlProtocol = super::sql::SqlProtocol {
         },
     },
     catalog: |backend| Box::pin(catalog(async |sql: &str| backend.query(sql).await)),
-    serve: |context, client, catalog, directory| Box::pin(serve(context, client, catalog, directory)),
+    serve: |context, client, catalog, directory| {
+        Box::pin(serve(context, client, catalog, directory))
+    },
 };
 
 /// Learns a database's routines and views. `query` gives a query's rows, as text.
@@ -58,7 +60,12 @@ pub async fn catalog<E>(
 }
 
 /// Serves one connection, until either side closes it.
-pub(crate) async fn serve(context: LinkContext<'_>, client: Box<dyn Stream>, catalog: Catalog, directory: Directory<'_>) {
+pub(crate) async fn serve(
+    context: LinkContext<'_>,
+    client: Box<dyn Stream>,
+    catalog: Catalog,
+    directory: Directory<'_>,
+) {
     let login = PostgresLogin::new(context.own_account(), directory);
     relay::serve(Postgres::new(catalog), login, &context, client).await;
 }

@@ -83,7 +83,9 @@ impl Parameters {
             pairs.push((name.to_vec(), value.to_vec()));
             rest = after_value;
         }
-        version.starts_with(&[0, 3]).then_some(Parameters { version, pairs })
+        version
+            .starts_with(&[0, 3])
+            .then_some(Parameters { version, pairs })
     }
 
     /// Of several, the server takes the last. A missing one is empty.

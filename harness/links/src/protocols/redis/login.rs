@@ -68,7 +68,9 @@ impl<'a> RedisLogin<'a> {
         let is = |word: &[u8], keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
         let mut words: Vec<&[u8]> = arguments.iter().map(Vec::as_slice).collect();
         match (name, &words[..]) {
-            ("AUTH", [password]) => (self.is_foreign(DEFAULT_USER, password)).then(|| self.own_auth()),
+            ("AUTH", [password]) => {
+                (self.is_foreign(DEFAULT_USER, password)).then(|| self.own_auth())
+            }
             ("AUTH", [user, password]) => self.is_foreign(user, password).then(|| self.own_auth()),
             ("HELLO", _) => {
                 let at = words.iter().position(|word| is(word, "auth"))?;

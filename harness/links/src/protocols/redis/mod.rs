@@ -21,8 +21,10 @@ use self::refusal::Rewording;
 use self::replies::Replies;
 use self::resp::{Reader, Value};
 pub use self::scripts::Scripts;
-use crate::core::relay::{self, Awaits, Codec, Described, LinkContext, Queue, Refusal, Request, Unspoken, hash};
 use crate::Stream;
+use crate::core::relay::{
+    self, Awaits, Codec, Described, LinkContext, Queue, Refusal, Request, Unspoken, hash,
+};
 use atmostonce_model::{Capabilities, Capability};
 
 const CAPABILITIES: Capabilities = Capabilities {
@@ -51,7 +53,12 @@ const CAPABILITIES: Capabilities = Capabilities {
 };
 
 /// Serves one connection, until either side closes it.
-pub(crate) async fn serve(context: LinkContext<'_>, client: Box<dyn Stream>, scripts: Scripts, users: Users) {
+pub(crate) async fn serve(
+    context: LinkContext<'_>,
+    client: Box<dyn Stream>,
+    scripts: Scripts,
+    users: Users,
+) {
     let login = RedisLogin::new(context.clone(), users);
     relay::serve(Redis::new(scripts), login, &context, client).await;
 }

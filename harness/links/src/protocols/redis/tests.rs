@@ -208,9 +208,6 @@ fn enormous_counts_are_only_counted() {
 fn other_protocols_are_rejected_by_their_first_line() {
     assert!(redis().read_request(b"\x16").is_err());
     for start in [&b"GET / HTTP/1.1\r\n"[..], b"\0", &[b'x'; 70_000]] {
-        assert!(matches!(
-            redis().read_request(start),
-            Err(Unspoken(_))
-        ));
+        assert!(matches!(redis().read_request(start), Err(Unspoken(_))));
     }
 }

@@ -14,8 +14,8 @@ use super::directory::Directory;
 use crate::core::relay::LinkContext;
 use crate::table::{At, Command, Context, Flaw};
 use crate::{
-    About, Accepted, Backend, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol,
-    Server, Stream,
+    About, Accepted, Backend, Handler, LinkSpec, LocalFuture, ManagedServer, Protocol, Server,
+    Stream,
 };
 
 /// A link to a database that is clean in each trial.
@@ -40,7 +40,8 @@ struct Sql {
 pub(crate) struct SqlProtocol {
     pub about: About,
     pub catalog: fn(&dyn Backend) -> LocalFuture<'_, Result<Catalog, String>>,
-    pub serve: for<'a> fn(LinkContext<'a>, Box<dyn Stream>, Catalog, Directory<'a>) -> LocalFuture<'a>,
+    pub serve:
+        for<'a> fn(LinkContext<'a>, Box<dyn Stream>, Catalog, Directory<'a>) -> LocalFuture<'a>,
 }
 
 impl Protocol for SqlProtocol {
@@ -100,7 +101,9 @@ impl Handler for SqlLink {
             };
             let read = || (self.protocol.catalog)(context.backend);
             match self.catalog.get_or_try_init(read).await {
-                Ok(catalog) => (self.protocol.serve)(context, client, catalog.clone(), directory).await,
+                Ok(catalog) => {
+                    (self.protocol.serve)(context, client, catalog.clone(), directory).await
+                }
                 Err(error) => context.gate.refuse(&format!(
                     "cannot read the database's routines and views: {error}"
                 )),

@@ -5,7 +5,16 @@ use crate::product::{ContainerSetup, NativeSetup, Product};
 
 /// Only loopback can reach it in either mode. It has no password, since many programs take only
 /// host and port.
-const OPTIONS: &[&str] = &["--save", "", "--appendonly", "no", "--protected-mode", "no"];
+const OPTIONS: &[&str] = &[
+    "--save",
+    "",
+    "--databases",
+    "256",
+    "--appendonly",
+    "no",
+    "--protected-mode",
+    "no",
+];
 
 pub(super) static PRODUCT: Product = Product {
     name: "redis",
