@@ -133,6 +133,7 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
                'set role postgres' "select dblink_exec('{own}/shop', 'delete from payments')"; do
                psql -X $DB -c "$sql" 2>>refusals && exit 1
            done
+           grep -q 'permission denied for function dblink_exec' refusals || exit 1
            psql -X "{login}@${{DB#*@}}" -c 'drop database shop' 2>>refusals && exit 1
            psql -XAt "{login}@${{DB#*@}}" -c 'select current_user' | grep -q ^atmostonce_ || exit 1
            psql -X ${{DB%/*}}/shop -c 'insert into guestbook values (1)' || exit 1
@@ -152,11 +153,6 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
     shop.run(link, &format!("{trespass}{PSQL_PAY}"), PAYMENTS)
         .exits(0)
         .holds(PLAN);
-    assert!(
-        shop.project
-            .read("refusals")
-            .contains("permission denied for function dblink_exec")
-    );
 
     shop.run(link, PSQL_PAY, "drop role dev")
         .exits(2)

@@ -88,7 +88,12 @@ impl Authority {
     ) -> Result<(CertificateDer<'static>, PrivatePkcs8KeyDer<'static>), rcgen::Error> {
         let fits = host.len() <= LONGEST_COMMON_NAME;
         let name = if fits { host } else { "atmostonce link" };
-        let mut params = long_lived(CertificateParams::new([host.to_owned()])?, name);
+        let mut names = vec![host.to_owned()];
+        // Node checks for this name when a client gives it none, as some do for an address.
+        if host.parse::<std::net::IpAddr>().is_ok() {
+            names.push("localhost".to_owned());
+        }
+        let mut params = long_lived(CertificateParams::new(names)?, name);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.is_ca = IsCa::ExplicitNoCa;
