@@ -176,7 +176,7 @@ async fn capturing() {
             launch.network = Some(network.clone());
             tokio::select! {
                 () = kept(&launch) => {}
-                error = network.serve(|_| Access::Redirect(address)) => panic!("{error}"),
+                error = network.serve(|_, _| Access::Redirect(address)) => panic!("{error}"),
             }
         };
         rounds.push([time(kept(&plain)).await, time(captured).await]);

@@ -189,7 +189,7 @@ impl World {
 
 async fn serving<T>(
     network: &Network,
-    policy: impl FnMut(&Destination) -> Access,
+    mut policy: impl FnMut(&Destination) -> Access,
     work: impl Future<Output = T>,
 ) -> T {
     tokio::select! {
