@@ -112,9 +112,6 @@ fn text_of(path: &Path, dump_command: &str) -> std::io::Result<String> {
         )));
     }
     let not_text = format!("it is not UTF-8 text; dump with `{dump_command}`");
-    let text = String::from_utf8(bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| std::io::Error::other(not_text))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let text = atmostonce_model::words::decode(&bytes).filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| std::io::Error::other(not_text))
 }
