@@ -59,7 +59,6 @@ pub enum Command {
     /// Run a command once in the sandbox, and write a commented scenario from what it did
     Init(InitArgs),
     /// Run a command once against its real HTTP servers, and write a scenario that plays them back
-    #[command(mut_arg("file", |file| file.required(true).help("The scenario to write")))]
     Record(InitArgs),
     /// Say what this machine can run, and how to get the rest
     Doctor,

@@ -1,6 +1,8 @@
 //! `record`: one run against the real HTTP servers, kept as a HAR file, and a scenario in which that
 //! answers for them.
 
+use std::path::Path;
+
 use atmostonce_links::Server;
 use atmostonce_links::protocols::http::{HttpProtocol, Recorder};
 use atmostonce_model::words;
@@ -13,7 +15,9 @@ use crate::printer::{error, print};
 use crate::survey::{self, Draft};
 
 pub fn record(args: &InitArgs) -> Result<Exit, Failure> {
-    let path = args.file.clone().unwrap_or_default();
+    let mut one_line = args.one_line.one_line();
+    let usual = Path::new("scenarios").join(format!("{}.toml", one_line.name()));
+    let path = args.file.clone().unwrap_or(usual);
     if path.extension().is_some_and(|extension| extension == "har") {
         let why = "FILE is the scenario, as in pay.toml; the HAR file goes beside it";
         return Err(Failure(why.into()));
@@ -28,7 +32,6 @@ pub fn record(args: &InitArgs) -> Result<Exit, Failure> {
     };
     let mut loader = Loader::new(args.allow_remote);
     loader.registry.replace(Box::leak(Box::new(recording)));
-    let mut one_line = args.one_line.one_line();
     let (found, trouble) = survey::take(&one_line, &loader, args)?;
     if recorder.count() == 0 {
         let why = trouble.unwrap_or("the command made no HTTP request to a host".into());
