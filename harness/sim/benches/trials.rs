@@ -25,9 +25,8 @@ const ORDER: &str = r#"{"order": 42}"#;
 
 /// CPU time, so that other work on the machine counts for little.
 fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime)
-        .try_into()
-        .expect("CPU time is not negative")
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.try_into().expect("CPU time is not negative")
 }
 
 fn rate(label: &str, mut trial: impl FnMut(u64)) -> f64 {
@@ -47,20 +46,17 @@ fn routes() -> Stub {
 }
 
 async fn call(host: Host) -> Exit {
-    timeout(DEADLINE, host.http_client("api").post("/v1/charges", ORDER))
-        .await
-        .into()
+    let api = host.http_client("api");
+    let charge = api.post("/v1/charges", ORDER);
+    timeout(DEADLINE, charge).await.into()
 }
 
 fn simulated(label: &str, sim: &Sim, fault: Option<&str>) -> f64 {
     rate(label, |seed| {
-        let trial = sim
-            .record(&Plan::new(fault).with_seed(seed))
-            .expect("the trial runs");
-        assert_eq!(
-            (trial.count("charge 42"), trial.elapsed() >= DEADLINE),
-            (1, fault.is_some())
-        );
+        let plan = Plan::new(fault).with_seed(seed);
+        let trial = sim.record(&plan).expect("the trial runs");
+        assert_eq!(trial.count("charge 42"), 1);
+        assert_eq!(trial.elapsed() >= DEADLINE, fault.is_some());
     })
 }
 
@@ -71,10 +67,8 @@ fn hand_written(answers: bool) {
         .simulation_duration(2 * DEADLINE)
         .build();
     sim.host("api", move || async move {
-        let (stream, _) = turmoil::net::TcpListener::bind("0.0.0.0:80")
-            .await?
-            .accept()
-            .await?;
+        let listener = turmoil::net::TcpListener::bind("0.0.0.0:80").await?;
+        let (stream, _) = listener.accept().await?;
         let charge = service_fn(async |request: Request<hyper::body::Incoming>| {
             let _ = request.into_body().collect().await;
             if answers {
@@ -95,19 +89,11 @@ fn hand_written(answers: bool) {
         tokio::spawn(connection);
         let request = Request::post("/v1/charges").body(Full::new(Bytes::from(ORDER)))?;
         let exchange = async {
-            sender
-                .send_request(request)
-                .await?
-                .into_body()
-                .collect()
-                .await
+            let reply = sender.send_request(request).await?;
+            reply.into_body().collect().await
         };
-        assert_eq!(
-            timeout(DEADLINE, exchange)
-                .await
-                .is_ok_and(|body| body.is_ok()),
-            answers
-        );
+        let body = timeout(DEADLINE, exchange).await;
+        assert_eq!(body.is_ok_and(|body| body.is_ok()), answers);
         Ok(())
     });
     sim.run().expect("the test passes");
@@ -118,93 +104,63 @@ fn large_search() {
     let job = |host: Host| async move {
         let api = host.http_client("api");
         for _ in 0..6 {
-            let request = Request::post("/v1/charges")
-                .header("Idempotency-Key", 42)
-                .body(ORDER)
-                .expect("it is valid");
-            if api
-                .send(request)
-                .await
-                .is_ok_and(|reply| reply.status().is_success())
-            {
+            let request = Request::post("/v1/charges").header("Idempotency-Key", 42);
+            let reply = api.send(request.body(ORDER).expect("it is valid")).await;
+            if reply.is_ok_and(|reply| reply.status().is_success()) {
                 return Exit::done();
             }
         }
         Exit::unknown("gave up")
     };
     let start = cpu_time();
-    let outcome = Sim::new("large")
-        .stub("api", routes())
-        .job("job", job)
-        .depth(5)
-        .run();
+    let sim = Sim::new("large").stub("api", routes()).job("job", job);
+    let outcome = sim.depth(5).run();
     let trials = outcome.trials().len();
     let seconds = (cpu_time() - start).as_secs_f64();
     assert!(outcome.holds() && trials >= 100_000, "{outcome}");
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .map_or("not known here", str::trim);
-    println!(
-        "{:<52}{:>9.1} trials/s",
-        format!("a search of {trials} trials, at depth 5"),
-        trials as f64 / seconds
-    );
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let peak = peak.map_or("not known here", str::trim);
+    let label = format!("a search of {trials} trials, at depth 5");
+    println!("{label:<52}{:>9.1} trials/s", trials as f64 / seconds);
     println!("peak memory of the whole benchmark: {peak}\n");
+}
+
+fn meets(label: &str, measured: f64, least: f64) -> bool {
+    let verdict = if measured >= least { "meets" } else { "MISSES" };
+    println!("{label:<52}{measured:>9.1}  {verdict} {least}");
+    measured >= least
 }
 
 fn main() -> ExitCode {
     let with_stub = Sim::new("stub").stub("api", routes()).job("job", call);
     let service = |_, listener| {
-        axum::serve(
-            listener,
-            Router::new().route("/v1/charges", post(async || "{}")),
-        )
+        let router = Router::new().route("/v1/charges", post(async || "{}"));
+        axum::serve(listener, router)
     };
     let with_service = Sim::new("service")
         .service_behind("api", routes(), service)
         .job("job", call);
 
     let plain = simulated("one call to a stub", &with_stub, None);
-    let waiting = simulated(
-        "  that waits out 60 s",
-        &with_stub,
-        Some("stall-reply at api POST /v1/charges #1"),
-    );
+    let stall = Some("stall-reply at api POST /v1/charges #1");
+    let waiting = simulated("  that waits out 60 s", &with_stub, stall);
     simulated("one call to an axum service", &with_service, None);
-    simulated(
-        "  that waits out 60 s",
-        &with_service,
-        Some("stall-reply at job:api POST /v1/charges #1"),
-    );
+    let stall = Some("stall-reply at job:api POST /v1/charges #1");
+    simulated("  that waits out 60 s", &with_service, stall);
     let turmoil_plain = rate("one call in a hand-written turmoil test", |_| {
         hand_written(true)
     });
     let turmoil_waiting = rate("  that waits out 60 s", |_| hand_written(false));
     large_search();
 
-    let targets = [
-        ("one call to a stub, trials/s", plain, 2000.0),
-        ("waiting out 60 s, trials/s", waiting, 500.0),
-        (
-            "one call to a stub, times turmoil",
-            plain / turmoil_plain,
-            1.0,
-        ),
-        (
-            "waiting out 60 s, times turmoil",
-            waiting / turmoil_waiting,
-            100.0,
-        ),
+    let plain_ratio = plain / turmoil_plain;
+    let waiting_ratio = waiting / turmoil_waiting;
+    let met = [
+        meets("one call to a stub, trials/s", plain, 2000.0),
+        meets("waiting out 60 s, trials/s", waiting, 500.0),
+        meets("one call to a stub, times turmoil", plain_ratio, 1.0),
+        meets("waiting out 60 s, times turmoil", waiting_ratio, 100.0),
     ];
-    for (label, measured, least) in targets {
-        println!(
-            "{label:<52}{measured:>9.1}  {} {least}",
-            if measured >= least { "meets" } else { "MISSES" }
-        );
-    }
-    ExitCode::from(u8::from(
-        targets.iter().any(|(_, measured, least)| measured < least),
-    ))
+    ExitCode::from(u8::from(met.contains(&false)))
 }

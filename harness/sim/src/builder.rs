@@ -209,12 +209,8 @@ impl<S: 'static> Sim<S> {
 
     /// Adds something that the world does. It is tried before every point, as the fault `name`.
     pub fn action(self, name: &str, action: impl AsyncFn(&S) + 'static) -> Self {
-        self.with(|it| {
-            it.actions.push((
-                name.to_owned(),
-                observer(format!("the action `{name}`"), action),
-            ))
-        })
+        let action = observer(format!("the action `{name}`"), action);
+        self.with(|it| it.actions.push((name.to_owned(), action)))
     }
 
     /// Reads effects from the state: one for each name returned. It runs after each run of a job,
@@ -245,11 +241,8 @@ impl<S: 'static> Sim<S> {
 
     /// Checks that all of these effects happen, or none.
     pub fn atomic(self, effects: &[&str]) -> Self {
-        self.with(|it| {
-            it.rules
-                .atomic
-                .push(effects.iter().map(ToString::to_string).collect())
-        })
+        let effects = effects.iter().map(ToString::to_string).collect();
+        self.with(|it| it.rules.atomic.push(effects))
     }
 
     /// Checks that `second` never happens unless `first` has.
@@ -347,11 +340,10 @@ impl<S: 'static> Sim<S> {
     pub fn latency(self, range: RangeInclusive<Duration>) -> Self {
         self.with(|it| {
             it.latency_ms = whole_ms(*range.start())..=whole_ms(*range.end());
-            it.mistakes.extend(
-                range
-                    .is_empty()
-                    .then(|| "the latency's range is empty; put the lower end first".into()),
-            );
+            if range.is_empty() {
+                let mistake = "the latency's range is empty; put the lower end first";
+                it.mistakes.push(mistake.into());
+            }
         })
     }
 

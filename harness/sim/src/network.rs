@@ -36,19 +36,14 @@ impl Node {
     }
 
     pub fn address(self, port: u16) -> SocketAddr {
-        SocketAddr::new(
-            Ipv4Addr::from_bits(FIRST_ADDRESS + self.0 as u32).into(),
-            port,
-        )
+        (Ipv4Addr::from_bits(FIRST_ADDRESS + self.0 as u32), port).into()
     }
 
     pub fn of(address: SocketAddr) -> Option<Node> {
         let IpAddr::V4(ip) = address.ip() else {
             return None;
         };
-        ip.to_bits()
-            .checked_sub(FIRST_ADDRESS)
-            .map(|index| Node(index as usize))
+        Some(Node(ip.to_bits().checked_sub(FIRST_ADDRESS)? as usize))
     }
 }
 
@@ -117,10 +112,8 @@ impl Network {
 
     /// Delivers what is due, and takes in what has been sent.
     pub fn carry(&mut self, now: Duration) {
-        while let Some(due) = self
-            .in_flight
-            .first_entry()
-            .filter(|first| first.key().0 <= now)
+        while let Some(due) = self.in_flight.first_entry()
+            && due.key().0 <= now
         {
             self.net.deliver(due.remove().1);
             WRITTEN.set(true);
@@ -152,12 +145,8 @@ impl Network {
         }
         segment.flags.rst |= segment.flags.fin && self.resets.contains(&to);
         let drawn = now + Duration::from_millis(self.random.u64(self.latency_ms.clone()));
-        let arrival = match self
-            .in_flight
-            .iter()
-            .rev()
-            .find(|(_, (_, other))| ends(other) == (from, to))
-        {
+        let mut latest_first = self.in_flight.iter().rev();
+        let arrival = match latest_first.find(|(_, (_, other))| ends(other) == (from, to)) {
             // What is sent at one instant arrives at one instant, as a reply and the close behind
             // it must.
             Some(((earlier, _), (sent, _))) if *sent == now => *earlier,
@@ -180,10 +169,7 @@ fn ends(packet: &Packet) -> (SocketAddr, SocketAddr) {
         Transport::Tcp(segment) => (segment.src_port, segment.dst_port),
         Transport::Udp(datagram) => (datagram.src_port, datagram.dst_port),
     };
-    (
-        SocketAddr::new(packet.src, from),
-        SocketAddr::new(packet.dst, to),
-    )
+    ((packet.src, from).into(), (packet.dst, to).into())
 }
 
 /// Whether this thread is in the middle of a trial.
@@ -205,12 +191,8 @@ struct Placed<T>(Option<T>, Place);
 impl<T> Placed<T> {
     fn get(&mut self) -> io::Result<&mut T> {
         let socket = self.0.as_mut().filter(|_| HERE.get() == Some(self.1));
-        socket.ok_or_else(|| {
-            io::Error::new(
-                io::ErrorKind::NotConnected,
-                "the socket belongs to another host or trial",
-            )
-        })
+        let why = "the socket belongs to another host or trial";
+        socket.ok_or_else(|| io::Error::new(io::ErrorKind::NotConnected, why))
     }
 }
 

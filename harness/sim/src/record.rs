@@ -74,11 +74,8 @@ fn describe(event: &Event) -> Option<String> {
         Event::Started { process, .. } => format!("{process} starts"),
         Event::Ended { process, exit, .. } => format!("{process} ends with {exit}"),
         Event::Reached(visit) => {
-            let answer = visit
-                .answer
-                .as_ref()
-                .map(|answer| format!(", {}", answer.text))
-                .unwrap_or_default();
+            let answer = visit.answer.as_ref().map(|it| format!(", {}", it.text));
+            let answer = answer.unwrap_or_default();
             let faults: String = visit.kinds().map(|kind| format!(", {kind}")).collect();
             format!("{}{answer}{faults}", visit.point)
         }
@@ -110,10 +107,8 @@ pub(crate) fn first_difference(plan: &Plan, first: &[Event], second: &[Event]) -
         return None;
     }
     let lines = |events: &[Event]| -> Vec<String> {
-        let named = events
-            .iter()
-            .filter_map(describe)
-            .map(|line| format!("`{line}`"));
+        let described = events.iter().filter_map(describe);
+        let named = described.map(|line| format!("`{line}`"));
         named.chain(["the end".to_owned()]).collect()
     };
     let (number, (one, other)) = (1..)

@@ -109,67 +109,50 @@ impl Site {
         let place = place
             .join("-")
             .replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        let folder = Folder::prepare(
-            &out().join(&place[place.ceil_char_boundary(place.len().saturating_sub(200))..]),
-        )?;
+        let start = place.ceil_char_boundary(place.len().saturating_sub(200));
+        let folder = Folder::prepare(&out().join(&place[start..]))?;
         let source = Source::Simulation(simulation);
 
-        let save = |Saved { path, plan, check }: Saved| {
-            let replay = Replay::new(
-                &self.name,
-                source.clone(),
-                plan.clone(),
-                check,
-                ReplayOptions::default(),
-            );
-            folder
-                .put_json(&path, &replay)
-                .map(|()| folder.path().join(path))
-        };
-        ReplayNames::default()
-            .next(outcome)
-            .into_iter()
-            .map(save)
-            .collect()
+        let mut paths = Vec::new();
+        for Saved { path, plan, check } in ReplayNames::default().next(outcome) {
+            let options = ReplayOptions::default();
+            let replay = Replay::new(&self.name, source.clone(), plan.clone(), check, options);
+            folder.put_json(&path, &replay)?;
+            paths.push(folder.path().join(path));
+        }
+        Ok(paths)
     }
 }
 
 /// Tests run as `target/PROFILE/deps/NAME-HASH`, and what they write belongs beside that.
 fn out() -> PathBuf {
+    if let Some(chosen) = env::var_os("ATMOSTONCE_OUT") {
+        return chosen.into();
+    }
     let in_target = |exe: PathBuf| {
-        exe.ancestors()
-            .find(|folder| folder.join("CACHEDIR.TAG").is_file())
-            .map(Path::to_owned)
+        let target = exe.ancestors().find(|it| it.join("CACHEDIR.TAG").is_file());
+        target.map(Path::to_owned)
     };
-    let default = || {
-        env::current_exe()
-            .ok()
-            .and_then(in_target)
-            .unwrap_or_else(env::temp_dir)
-            .join("atmostonce")
-    };
-    env::var_os("ATMOSTONCE_OUT").map_or_else(default, PathBuf::from)
+    let target = env::current_exe().ok().and_then(in_target);
+    target.unwrap_or_else(env::temp_dir).join("atmostonce")
 }
 
 /// The name of the integration test that is running, if it is one.
 fn test_target() -> Option<String> {
     let exe = env::current_exe().ok()?;
     let (built_as, _hash) = exe.file_stem()?.to_str()?.rsplit_once('-')?;
-    let tests = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?)
-        .join("tests")
-        .read_dir()
-        .ok()?;
+    // A package's own unit tests are built under its name, which an integration test may share.
+    if env::var("CARGO_PKG_NAME").ok()?.replace('-', "_") == built_as {
+        return None;
+    }
+    let tests = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?).join("tests");
     let is_target = |path: &PathBuf| {
         path.extension().is_some_and(|it| it == "rs") || path.join("main.rs").is_file()
     };
-    let targets = tests
-        .filter_map(|entry| Some(entry.ok()?.path()))
-        .filter(is_target);
-    let name = targets
+    let entries = tests.read_dir().ok()?.flatten();
+    entries
+        .map(|entry| entry.path())
+        .filter(is_target)
         .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()))
-        .find(|name| name.replace('-', "_") == built_as);
-    // A package's own unit tests are built under its name, which an integration test may share.
-    name.filter(|_| {
-        env::var("CARGO_PKG_NAME").is_ok_and(|package| package.replace('-', "_") != built_as)
-    })
+        .find(|name| name.replace('-', "_") == built_as)
 }

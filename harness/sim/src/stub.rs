@@ -44,17 +44,11 @@ impl Stub {
     }
 
     pub(crate) fn config(&self) -> Result<Config, Unreadable> {
+        let routes = self.routes.iter().map(Route::parse);
+        let harmless = self.harmless.iter().map(|request| request.parse());
         Ok(Config {
-            routes: self
-                .routes
-                .iter()
-                .map(Route::parse)
-                .collect::<Result<_, _>>()?,
-            harmless: self
-                .harmless
-                .iter()
-                .map(|request| request.parse())
-                .collect::<Result<_, _>>()?,
+            routes: routes.collect::<Result<_, _>>()?,
+            harmless: harmless.collect::<Result<_, _>>()?,
             ..Config::default()
         })
     }
@@ -78,49 +72,42 @@ pub struct Route {
 impl Route {
     /// Matches a method and a path, in which `{id}` is one segment: `"GET /orders/{id}"`.
     pub fn new(request: &str) -> Route {
-        let request = request.to_owned();
-        let headers = Vec::new();
         Route {
-            request,
+            request: request.to_owned(),
             effect: None,
             limit: 1,
             key: None,
             dedupes: true,
             reply: None,
-            headers,
+            headers: Vec::new(),
             lookup: None,
             point: None,
         }
     }
 
     /// Names the request's effect.
-    pub fn effect(self, template: &str) -> Route {
-        Route {
-            effect: Some(template.to_owned()),
-            ..self
-        }
+    pub fn effect(mut self, template: &str) -> Route {
+        self.effect = Some(template.to_owned());
+        self
     }
 
     /// How often each effect may happen. The default is 1.
-    pub fn limit(self, limit: u32) -> Route {
-        Route { limit, ..self }
+    pub fn limit(mut self, limit: u32) -> Route {
+        self.limit = limit;
+        self
     }
 
     /// Takes this for the idempotency key, in place of the header.
-    pub fn dedupe(self, template: &str) -> Route {
-        Route {
-            key: Some(template.to_owned()),
-            dedupes: true,
-            ..self
-        }
+    pub fn dedupe(mut self, template: &str) -> Route {
+        self.key = Some(template.to_owned());
+        self.dedupes = true;
+        self
     }
 
     /// Honours no idempotency key.
-    pub fn no_dedupe(self) -> Route {
-        Route {
-            dedupes: false,
-            ..self
-        }
+    pub fn no_dedupe(mut self) -> Route {
+        self.dedupes = false;
+        self
     }
 
     /// Answers with this status and body: as JSON if it is JSON, and otherwise as text.
@@ -138,19 +125,15 @@ impl Route {
     }
 
     /// Answers 404 until this effect has happened.
-    pub fn lookup(self, template: &str) -> Route {
-        Route {
-            lookup: Some(template.to_owned()),
-            ..self
-        }
+    pub fn lookup(mut self, template: &str) -> Route {
+        self.lookup = Some(template.to_owned());
+        self
     }
 
     /// Adds this to the point's name, to tell concurrent calls apart.
-    pub fn point(self, template: &str) -> Route {
-        Route {
-            point: Some(template.to_owned()),
-            ..self
-        }
+    pub fn point(mut self, template: &str) -> Route {
+        self.point = Some(template.to_owned());
+        self
     }
 
     fn parse(&self) -> Result<http::Route, Unreadable> {
@@ -192,14 +175,11 @@ impl Route {
                 "{status} is not a final status; use one from 200 to 599"
             )));
         }
-        let is_typed = self
-            .headers
-            .iter()
-            .any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let mut headers = self.headers.iter();
+        let is_typed = headers.any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         if !is_typed && serde_json::from_str::<serde_json::Value>(text).is_ok() {
-            reply
-                .headers
-                .push(("Content-Type".into(), "application/json".into()));
+            let json = ("Content-Type".into(), "application/json".into());
+            reply.headers.push(json);
         }
         Ok(Some(Reply {
             status: *status,

@@ -249,12 +249,7 @@ fn report(searched: Searched, site: &Site) -> Outcome {
     searched.into_outcome(unstyled(&text), replays)
 }
 
-/// A panic's message goes to logs as often as to terminals. The report has escaped every other
-/// escape character.
+/// A panic's message goes to logs as often as to terminals.
 fn unstyled(text: &str) -> String {
-    let mut parts = text.split('\u{1b}');
-    let first = parts.next().into_iter();
-    first
-        .chain(parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest)))
-        .collect()
+    anstream::adapter::strip_str(text).to_string()
 }

@@ -15,12 +15,8 @@ use atmostonce_sandbox::Port;
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if let ["client", rest @ ..] = arguments
-        .iter()
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .as_slice()
-    {
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    if let ["client", rest @ ..] = arguments.as_slice() {
         return peers::client(rest);
     }
     let folder = tempfile::tempdir().unwrap();
@@ -52,46 +48,41 @@ struct Cost {
 /// The CPU time of all the processes that this one has waited for.
 fn children_cpu_s() -> f64 {
     let stat = fs::read_to_string("/proc/self/stat").unwrap();
-    stat.rsplit_once(") ")
-        .unwrap()
-        .1
-        .split(' ')
-        .skip(13)
-        .take(2)
-        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
-        .sum()
+    let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+    let seconds = |ticks: &str| ticks.parse::<f64>().unwrap() / 100.0;
+    fields.skip(13).take(2).map(seconds).sum()
 }
 
 /// As many faults as asked for, none of which makes a trial wait.
 fn statuses(count: usize) -> String {
-    (400..)
-        .take(count)
-        .map(|status: u16| status.to_string())
-        .collect::<Vec<_>>()
-        .join(",")
+    Vec::from_iter((400..400 + count).map(|status| status.to_string())).join(",")
 }
 
 impl Bench<'_> {
-    fn explore(&self, client: &str, link: &str, options: &[&str]) -> Cost {
-        let words: Vec<&str> = [self.me.as_str(), "client"]
-            .into_iter()
-            .chain(client.split(' '))
-            .collect();
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.join(name)).unwrap()
+    }
+
+    fn explore(&self, client: &str, link: &str, options: &str) -> Cost {
+        let mut words = vec![self.me.as_str(), "client"];
+        words.extend(client.split(' '));
         self.explore_command(&words, link, options)
     }
 
-    fn explore_command(&self, command: &[&str], link: &str, options: &[&str]) -> Cost {
+    fn explore_command(&self, command: &[&str], link: &str, options: &str) -> Cost {
         let scenario =
             format!("[job.a]\ncommand = {command:?}\n[http.api]\nenv = 'API_URL'\n{link}");
         fs::write(self.folder.join("bench.toml"), scenario).unwrap();
-        let (started, cpu_before, mut peak_kib) = (Instant::now(), children_cpu_s(), 0.0);
-        let mut harness = Command::new(env!("CARGO_BIN_EXE_atmostonce"));
-        harness
+        let started = Instant::now();
+        let cpu_before = children_cpu_s();
+        let mut peak_kib = 0.0;
+        let mut harness = Command::new(env!("CARGO_BIN_EXE_atmostonce"))
             .args(["run", "bench.toml"])
-            .args(options)
+            .args(shlex::split(options).unwrap())
             .current_dir(self.folder)
-            .stdout(Stdio::null());
-        let mut harness = harness.spawn().unwrap();
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         while harness.try_wait().unwrap().is_none() {
             let status =
                 fs::read_to_string(format!("/proc/{}/status", harness.id())).unwrap_or_default();
@@ -101,10 +92,8 @@ impl Bench<'_> {
             peak_kib = peak.unwrap_or(peak_kib);
             std::thread::sleep(Duration::from_millis(5));
         }
-        assert!(
-            harness.wait().unwrap().success(),
-            "{command:?} did not hold"
-        );
+        let status = harness.wait().unwrap();
+        assert!(status.success(), "{command:?} did not hold");
         Cost {
             wall_s: started.elapsed().as_secs_f64(),
             cpu_s: children_cpu_s() - cpu_before,
@@ -114,7 +103,8 @@ impl Bench<'_> {
 
     /// The cost of each run, when so many `threads` run the command so many `times` each.
     fn bare(&self, command: &[&str], times: usize, threads: usize) -> Cost {
-        let (started, cpu_before) = (Instant::now(), children_cpu_s());
+        let started = Instant::now();
+        let cpu_before = children_cpu_s();
         let url = format!("http://127.0.0.1:{}", self.server);
         let run = || {
             Command::new(command[0])
@@ -137,54 +127,43 @@ impl Bench<'_> {
     }
 
     fn cost_of_a_trial(&self) {
-        let bare_ms = self
-            .bare(&[&self.me, "client", "posts", "1"], 200, 1)
-            .wall_s
-            * 1000.0;
+        let bare = self.bare(&[&self.me, "client", "posts", "1"], 200, 1);
+        let bare_ms = bare.wall_s * 1000.0;
         for clock in ["real", "skip"] {
-            let run = self.explore(
-                "posts 1",
-                "",
-                &["--jobs", "1", "--clock", clock, "--faults", &statuses(198)],
-            );
-            let trial_ms = run.wall_s * 1000.0 / 200.0;
+            let options = format!("--jobs 1 --clock {clock} --faults {}", statuses(198));
+            let trial_ms = self.explore("posts 1", "", &options).wall_s * 1000.0 / 200.0;
+            let more_ms = trial_ms - bare_ms;
             println!(
-                "a trial, {clock} clock: {trial_ms:.2} ms; bare {bare_ms:.2} ms; {:.2} ms more",
-                trial_ms - bare_ms
+                "a trial, {clock} clock: {trial_ms:.2} ms; bare {bare_ms:.2} ms; \
+                 {more_ms:.2} ms more"
             );
         }
     }
 
     fn against_a_relay(&self) {
-        let port = Port::reserve().unwrap();
-        let listen = format!(
-            "TCP-LISTEN:{},bind=127.0.0.1,reuseaddr,fork,nodelay",
-            port.number()
-        );
+        let reserved = Port::reserve().unwrap();
+        let port = reserved.number();
+        let server = self.server;
         let mut socat = Command::new("socat")
-            .args([listen, format!("TCP:127.0.0.1:{},nodelay", self.server)])
+            .arg(format!(
+                "TCP-LISTEN:{port},bind=127.0.0.1,reuseaddr,fork,nodelay"
+            ))
+            .arg(format!("TCP:127.0.0.1:{server},nodelay"))
             .spawn()
             .unwrap();
         (0..500).find(|_| {
-            TcpStream::connect(("127.0.0.1", port.number()))
+            TcpStream::connect(("127.0.0.1", port))
                 .inspect_err(|_| std::thread::sleep(Duration::from_millis(10)))
                 .is_ok()
         });
 
         let link = format!(
-            "upstream = 'http://127.0.0.1:{}'\n[[http.api.route]]\nrequest = 'POST /once'\neffect = 'once'",
-            self.server
+            "upstream = 'http://127.0.0.1:{server}'
+             route = [{{ request = 'POST /once', effect = 'once' }}]"
         );
-        let passed = self.explore(
-            &format!("compare {} {}", self.server, port.number()),
-            &link,
-            &["--depth", "0"],
-        );
-        print!(
-            "{}",
-            fs::read_to_string(self.folder.join("compared")).unwrap()
-        );
-        let held = self.explore("upload", &link, &["--fault", "late at api POST /once #1"]);
+        let passed = self.explore(&format!("compare {server} {port}"), &link, "--depth 0");
+        print!("{}", self.read("compared"));
+        let held = self.explore("upload", &link, "--fault 'late at api POST /once #1'");
         println!(
             "peak memory with 1 GiB bodies: {:.0} MiB passing, {:.0} MiB held by `late`",
             passed.peak_mib, held.peak_mib
@@ -193,48 +172,42 @@ impl Bench<'_> {
     }
 
     fn use_of_the_cores(&self) {
-        let program = "import os, urllib.request as u; u.urlopen(os.environ['API_URL'] + '/x', b'order=42').read()";
+        let program = "import os, urllib.request as u; u.urlopen(os.environ['API_URL'] + '/x', \
+            b'order=42').read()";
         let command = ["python3", "-c", program];
         let cores = std::thread::available_parallelism().unwrap().get() as f64;
         // A virtual machine's speed drifts, so the bare runs come on both sides, and under the same
         // load.
         let bare_s = || self.bare(&command, 25, cores as usize).cpu_s;
-        let (before_s, run) = (
-            bare_s(),
-            self.explore_command(&command, "", &["--faults", &statuses(198)]),
-        );
+        let before_s = bare_s();
+        let run = self.explore_command(&command, "", &format!("--faults {}", statuses(198)));
         let ideal_s = f64::midpoint(before_s, bare_s()) * 200.0 / cores;
-        let (busy, ratio) = (100.0 * run.cpu_s / run.wall_s / cores, run.wall_s / ideal_s);
+        let busy = 100.0 * run.cpu_s / run.wall_s / cores;
+        let ratio = run.wall_s / ideal_s;
         println!(
-            "200 trials of Python on {cores} cores: {busy:.0}% busy, {ratio:.2} times trials x CPU time / cores"
+            "200 trials of Python on {cores} cores: {busy:.0}% busy, \
+             {ratio:.2} times trials x CPU time / cores"
         );
     }
 
     fn growth_with_points(&self) {
-        let [few, many] =
-            ["posts 3000", "posts 30000"].map(|client| self.explore(client, "", &["--depth", "0"]));
-        let (time, memory) = (many.wall_s / few.wall_s, many.peak_mib / few.peak_mib);
+        let few = self.explore("posts 3000", "", "--depth 0");
+        let many = self.explore("posts 30000", "", "--depth 0");
+        let time = many.wall_s / few.wall_s;
+        let memory = many.peak_mib / few.peak_mib;
         println!(
             "30,000 points against 3,000: {time:.1} times the time, {memory:.1} times the memory"
         );
     }
 
     fn skipped_waits(&self) {
-        let run = self.explore(
-            "patient",
-            "",
-            &[
-                "--faults",
-                "drop-reply,503,stall-request,stall-reply,outage",
-            ],
-        );
-        let waits_s: f64 = fs::read_to_string(self.folder.join("waited"))
-            .unwrap()
-            .lines()
-            .map(|line| line.parse::<f64>().unwrap())
-            .sum();
+        let faults = "--faults drop-reply,503,stall-request,stall-reply,outage";
+        let run = self.explore("patient", "", faults);
+        let seconds = |line: &str| line.parse::<f64>().unwrap();
+        let waits_s: f64 = self.read("waited").lines().map(seconds).sum();
         println!(
-            "a 60 s timeout and a 30 s back-off: {waits_s:.0} s of waits in {:.2} s, {:.0} times faster",
+            "a 60 s timeout and a 30 s back-off: {waits_s:.0} s of waits in {:.2} s, \
+             {:.0} times faster",
             run.wall_s,
             waits_s / run.wall_s
         );

@@ -32,9 +32,8 @@ fn receive(connection: &mut Connection) -> io::Result<String> {
 
 fn send(connection: &mut Connection, start: &str, length: u64) -> io::Result<()> {
     static ZEROS: [u8; 256 * 1024] = [0; _];
-    connection
-        .get_mut()
-        .write_all(format!("{start}\r\nContent-Length: {length}\r\n\r\n").as_bytes())?;
+    let head = format!("{start}\r\nContent-Length: {length}\r\n\r\n");
+    connection.get_mut().write_all(head.as_bytes())?;
     (0..length / ZEROS.len() as u64).try_for_each(|_| connection.get_mut().write_all(&ZEROS))
 }
 
@@ -43,19 +42,15 @@ pub fn serve() -> u16 {
     let port = listener.local_addr().unwrap().port();
     let answer = |mut connection: Connection| -> io::Result<()> {
         loop {
-            let length = if receive(&mut connection)?.starts_with("GET /big") {
-                GIB
-            } else {
-                0
-            };
+            let is_big = receive(&mut connection)?.starts_with("GET /big");
+            let length = if is_big { GIB } else { 0 };
             send(&mut connection, "HTTP/1.1 200 OK", length)?;
         }
     };
     thread::spawn(move || {
-        listener
-            .incoming()
-            .flatten()
-            .for_each(|stream| drop(thread::spawn(move || answer(buffered(stream)))))
+        for stream in listener.incoming().flatten() {
+            thread::spawn(move || answer(buffered(stream)));
+        }
     });
     port
 }
@@ -71,16 +66,10 @@ fn connect(port: &str) -> Connection {
 /// The seconds that a request took, if it succeeded.
 fn call(connection: &mut Connection, request: &str, length: u64) -> Option<f64> {
     let started = Instant::now();
-    send(
-        connection,
-        &request.replacen('\n', " HTTP/1.1\r\n", 1),
-        length,
-    )
-    .ok()?;
-    receive(connection)
-        .ok()?
-        .contains(" 200 ")
-        .then(|| started.elapsed().as_secs_f64())
+    let start = request.replacen('\n', " HTTP/1.1\r\n", 1);
+    send(connection, &start, length).ok()?;
+    let succeeded = receive(connection).ok()?.contains(" 200 ");
+    succeeded.then(|| started.elapsed().as_secs_f64())
 }
 
 pub fn client(arguments: &[&str]) {
@@ -110,13 +99,8 @@ fn patient(link: &str) -> bool {
     };
     let succeeded = (0..3).any(|_| attempt().is_some());
     let line = format!("{}\n", started.elapsed().as_secs_f64());
-    File::options()
-        .create(true)
-        .append(true)
-        .open("waited")
-        .unwrap()
-        .write_all(line.as_bytes())
-        .unwrap();
+    let log = File::options().create(true).append(true).open("waited");
+    log.unwrap().write_all(line.as_bytes()).unwrap();
     succeeded
 }
 
@@ -126,12 +110,10 @@ fn compare(ports: [&str; 3]) -> Option<()> {
     call(&mut connections[2], "POST /once\nHost: api", 0)?;
     let mut medians = |request: &str, length, rounds: usize, in_a_row: usize| {
         let mut times: [Vec<f64>; 3] = Default::default();
-        for way in (0..3)
-            .cycle()
-            .take(3 * rounds)
-            .flat_map(|way| std::iter::repeat_n(way, in_a_row))
-        {
-            times[way].push(call(&mut connections[way], request, length)?);
+        for way in (0..3).cycle().take(3 * rounds) {
+            for _ in 0..in_a_row {
+                times[way].push(call(&mut connections[way], request, length)?);
+            }
         }
         times
             .iter_mut()
@@ -148,7 +130,8 @@ fn compare(ports: [&str; 3]) -> Option<()> {
     ] {
         let [direct, relay, link] = medians(request, length, 3, 1)?.map(|seconds| 1024.0 / seconds);
         text += &format!(
-            "1 GiB {name}: direct {direct:.0} MiB/s, socat {relay:.0}, link {link:.0}; {:.2} times socat\n",
+            "1 GiB {name}: direct {direct:.0} MiB/s, socat {relay:.0}, link {link:.0}; \
+             {:.2} times socat\n",
             link / relay
         );
     }

@@ -150,12 +150,9 @@ pub fn act_as_rust_program_if_asked() {
     client.set_read_timeout(Some(wait)).unwrap();
     let error = client.read(&mut [0]).unwrap_err();
     assert_eq!(error.kind(), std::io::ErrorKind::WouldBlock);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    runtime
-        .unwrap()
-        .block_on(async { tokio::time::sleep(wait).await });
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().build().unwrap();
+    runtime.block_on(async { tokio::time::sleep(wait).await });
     println!("{}", started.elapsed().as_secs());
     std::process::exit(0);
 }
@@ -224,28 +221,19 @@ async fn what_the_shim_misses_stops_the_clock_and_is_named() {
     let raw_sleep = "int main() { long time[2] = {1000, 0}; syscall(SYS_nanosleep, time, 0); }";
     let raw_timer = "int main() { long time[4] = {0, 0, 1000, 0};
         syscall(SYS_timerfd_settime, timerfd_create(1, 0), 0, time, 0); sleep(2000); }";
-    for (launch, reason) in [
-        (
-            sh("env -i sleep 1000"),
-            "`sleep` has not loaded the clock's library",
-        ),
-        (
-            c_program("-static", "int main() { alarm(1000); pause(); }"),
-            "`a.out` has not loaded the clock's library",
-        ),
-        (
-            c_program("-include sys/syscall.h", raw_sleep),
-            "`a.out` waits in a way that the clock cannot shorten",
-        ),
-        (
-            c_program("-include sys/syscall.h", raw_timer),
-            "`a.out` sets timers without the C library",
-        ),
-    ] {
+    let stops = async |launch, reason: &str| {
         let outcome = drive(launch).await;
         assert_eq!(outcome.unreachable.as_deref(), Some(reason));
         assert_eq!(outcome.skipped, 0);
-    }
+    };
+    let cleared = sh("env -i sleep 1000");
+    stops(cleared, "`sleep` has not loaded the clock's library").await;
+    let unlinked = c_program("-static", "int main() { alarm(1000); pause(); }");
+    stops(unlinked, "`a.out` has not loaded the clock's library").await;
+    let raw = |source| c_program("-include sys/syscall.h", source);
+    let reason = "`a.out` waits in a way that the clock cannot shorten";
+    stops(raw(raw_sleep), reason).await;
+    stops(raw(raw_timer), "`a.out` sets timers without the C library").await;
 }
 
 async fn a_peer_outside_the_trial_stops_the_clock() {
@@ -266,24 +254,17 @@ async fn a_program_out_of_reach_is_noticed_however_briefly_it_lives() {
         setsockopt(dup2(socket(1, 1, 0), 9), 1, 20, limit, 16); fdopen(9, "r"); }"#;
     let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note;"
         ".balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
-    for (launch, reason) in [
-        (sh("env -i true"), "`true` is started without LD_PRELOAD"),
-        (
-            c_program("-static", "int main() {}"),
-            "`a.out` is statically linked",
-        ),
-        (
-            c_program("", stream),
-            "a program waits for a socket with a time limit through",
-        ),
-        (
-            c_program("", &format!("{go_note} int main() {{}}")),
-            "`a.out` is a Go program",
-        ),
-    ] {
+    let noticed = async |launch, reason: &str| {
         let found = drive(launch).await.out_of_reach.unwrap_or_default();
         assert!(found.starts_with(reason), "{found}");
-    }
+    };
+    noticed(sh("env -i true"), "`true` is started without LD_PRELOAD").await;
+    let unlinked = c_program("-static", "int main() {}");
+    noticed(unlinked, "`a.out` is statically linked").await;
+    let reason = "a program waits for a socket with a time limit through";
+    noticed(c_program("", stream), reason).await;
+    let go = c_program("", &format!("{go_note} int main() {{}}"));
+    noticed(go, "`a.out` is a Go program").await;
 }
 
 async fn times_and_an_inherited_socket_limit_are_on_the_trials_clock() {

@@ -1,10 +1,14 @@
+//! Starting, signalling and ending processes, and what is left when the harness itself ends.
+
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use atmostonce_sandbox::{Daemon, Exit, Janitor, Launch, OwnThread, Run, Signal, are_asleep};
+use atmostonce_sandbox::{
+    Daemon, Exit, Janitor, Launch, Output, OwnThread, Run, Signal, are_asleep,
+};
 
 use crate::{eventually, line, rest, sh};
 
@@ -25,6 +29,10 @@ tests![
     nothing_survives_sigkill_of_the_harness,
     nothing_survives_sigterm_to_the_harness_and_its_supervisors,
 ];
+
+async fn start(script: &str) -> (Run, Output) {
+    Run::start(&sh(script)).await.unwrap()
+}
 
 fn exists(pid: &str) -> bool {
     Path::new("/proc").join(pid.trim()).exists()
@@ -59,10 +67,8 @@ async fn a_missing_program_is_not_found() {
         argv: vec!["no-such-program".into()],
         ..Launch::default()
     };
-    assert_eq!(
-        Run::start(&launch).await.err().unwrap().kind(),
-        ErrorKind::NotFound
-    );
+    let error = Run::start(&launch).await.err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::NotFound);
 }
 
 async fn the_given_path_finds_the_program() {
@@ -74,16 +80,12 @@ async fn the_given_path_finds_the_program() {
         env: vec![("PATH".into(), dir.path().into())],
         ..Launch::default()
     };
-    assert_eq!(
-        Run::start(&launch).await.unwrap().0.exited().await,
-        Exit::Code(7)
-    );
+    let (run, _) = Run::start(&launch).await.unwrap();
+    assert_eq!(run.exited().await, Exit::Code(7));
 }
 
 async fn a_signal_reaches_the_whole_group() {
-    let (run, mut output) = Run::start(&sh("sleep 600 & echo ready; wait"))
-        .await
-        .unwrap();
+    let (run, mut output) = start("sleep 600 & echo ready; wait").await;
     line(&mut output).await;
     run.signal_group(Signal::Term);
     run.gone().await;
@@ -91,34 +93,24 @@ async fn a_signal_reaches_the_whole_group() {
 }
 
 async fn a_descendant_in_its_own_session_outlives_the_group_and_is_seen() {
-    let (run, _output) = Run::start(&sh("setsid sleep 600 &")).await.unwrap();
+    let (run, _output) = start("setsid sleep 600 &").await;
     run.group_gone().await;
-    eventually(|| {
-        run.processes()
-            .iter()
-            .map(|process| &process.name)
-            .eq(["sleep"])
-    })
-    .await;
+    eventually(|| matches!(&run.processes()[..], [only] if only.name == "sleep")).await;
     run.kill_all();
     run.gone().await;
     assert_eq!(run.processes(), []);
 }
 
 async fn dropping_a_run_kills_stopped_and_detached_descendants() {
-    let (run, mut output) = Run::start(&sh("setsid sh -c 'echo $PPID $$; kill -STOP $$' & wait"))
-        .await
-        .unwrap();
+    let (run, mut output) = start("setsid sh -c 'echo $PPID $$; kill -STOP $$' & wait").await;
     let pids = line(&mut output).await;
     drop(run);
     assert!(!pids.split(' ').any(exists));
 }
 
 async fn only_a_descendant_can_be_killed() {
-    let (run, mut output) = Run::start(&sh("sleep 600 & echo $!; wait $!; echo $?"))
-        .await
-        .unwrap();
-    let (other, _) = Run::start(&sh("exec sleep 600")).await.unwrap();
+    let (run, mut output) = start("sleep 600 & echo $!; wait $!; echo $?").await;
+    let (other, _) = start("exec sleep 600").await;
     run.kill_one(other.processes()[0].pid);
     run.kill_one(line(&mut output).await.parse().unwrap());
     assert_eq!(line(&mut output).await, "137");
@@ -129,23 +121,17 @@ async fn only_a_descendant_can_be_killed() {
 async fn the_owner_of_a_connection_is_the_child_that_made_it() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let script = format!(
-        "bash -c 'echo $$; read < /dev/tcp/127.0.0.1/{}'; true",
-        address.port()
-    );
-    let (run, mut output) = Run::start(&sh(&script)).await.unwrap();
+    let port = address.port();
+    let script = format!("bash -c 'echo $$; read < /dev/tcp/127.0.0.1/{port}'; true");
+    let (run, mut output) = start(&script).await;
     let (_connection, client) = listener.accept().await.unwrap();
-    assert_eq!(
-        run.owner_of(client),
-        Some(line(&mut output).await.parse().unwrap())
-    );
+    let owner = run.owner_of(client);
+    assert_eq!(owner, Some(line(&mut output).await.parse().unwrap()));
     assert_eq!(run.owner_of(address), None);
 }
 
 async fn a_probe_tells_sleep_from_work() {
-    let (run, mut output) = Run::start(&sh("kill -STOP $$; echo working; while :; do :; done"))
-        .await
-        .unwrap();
+    let (run, mut output) = start("kill -STOP $$; echo working; while :; do :; done").await;
     let probes = [run.probe()];
     let stat = format!("/proc/{}/stat", run.processes()[0].pid);
     eventually(|| fs::read_to_string(&stat).unwrap().contains(") T ")).await;
@@ -167,11 +153,8 @@ async fn a_thread_of_the_harness_is_asleep_only_while_it_waits() {
 
 async fn a_daemon_logs_and_dies_whole() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let daemon = Daemon::start(
-        &sh("setsid sleep 600 & echo $! >&2; wait"),
-        log.reopen().unwrap(),
-    )
-    .unwrap();
+    let launch = sh("setsid sleep 600 & echo $! >&2; wait");
+    let daemon = Daemon::start(&launch, log.reopen().unwrap()).unwrap();
     eventually(|| fs::read_to_string(&log).unwrap().ends_with('\n')).await;
     assert_eq!(daemon.exit(), None);
     daemon.kill();
@@ -181,14 +164,12 @@ async fn a_daemon_logs_and_dies_whole() {
 
 async fn a_janitor_cleans_up_when_dropped() {
     let dir = tempfile::tempdir().unwrap();
-    let (scratch, mark) = (dir.path().join("scratch"), dir.path().join("mark"));
+    let scratch = dir.path().join("scratch");
+    let mark = dir.path().join("mark");
     fs::create_dir_all(scratch.join("locked/inner")).unwrap();
     fs::set_permissions(scratch.join("locked"), fs::Permissions::from_mode(0o500)).unwrap();
-    let janitor = Janitor::start(
-        std::slice::from_ref(&scratch),
-        &["touch".into(), mark.clone().into()],
-    )
-    .unwrap();
+    let command = ["touch".into(), mark.clone().into()];
+    let janitor = Janitor::start(std::slice::from_ref(&scratch), &command).unwrap();
     assert!(scratch.exists() && !mark.exists());
     drop(janitor);
     assert!(!scratch.exists() && mark.exists());
@@ -202,11 +183,8 @@ pub fn act_as_harness_if_asked() {
     };
     let _janitor = Janitor::start(std::slice::from_ref(&dir), &[]).unwrap();
     let log = File::create(dir.join("pids")).unwrap();
-    let _daemon = Daemon::start(
-        &sh("trap '' TERM HUP; setsid sleep 600 & echo $$ $!; wait"),
-        log,
-    )
-    .unwrap();
+    let launch = sh("trap '' TERM HUP; setsid sleep 600 & echo $$ $!; wait");
+    let _daemon = Daemon::start(&launch, log).unwrap();
     std::thread::sleep(std::time::Duration::from_secs(600));
 }
 
@@ -229,13 +207,9 @@ async fn nothing_survives(ending: &str) {
     eventually(|| read_pids().ends_with('\n')).await;
     let pids = read_pids();
     assert!(pids.split(' ').all(exists));
-    assert!(
-        Command::new("sh")
-            .args(["-c", ending, &harness.id().to_string()])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let id = harness.id().to_string();
+    let ended = Command::new("sh").args(["-c", ending, &id]).status();
+    assert!(ended.unwrap().success());
     harness.wait().unwrap();
     eventually(|| !pids.split(' ').any(exists) && !dir.path().exists()).await;
 }

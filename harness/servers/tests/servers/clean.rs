@@ -46,10 +46,8 @@ fn a_used_database_has_its_seeded_rows_sequences_triggers_and_foreign_keys_back(
 fn what_a_trial_creates_alters_or_drops_is_undone() {
     let shared = native();
     for engine in SQL {
-        let template = shared.template(
-            engine,
-            &format!("{ITEMS}; create view seen as select 1 as a"),
-        );
+        let schema = format!("{ITEMS}; create view seen as select 1 as a");
+        let template = shared.template(engine, &schema);
         let (routine, trigger) = match engine {
             "postgres" => (
                 "create procedure p() language sql as ''",
@@ -73,11 +71,8 @@ fn what_a_trial_creates_alters_or_drops_is_undone() {
         ] {
             for _ in 0..2 {
                 let database = template.checkout().unwrap();
-                assert_eq!(
-                    ask(&database, "select * from items, seen"),
-                    "1,0,1",
-                    "{engine}, after {change}"
-                );
+                let found = ask(&database, "select * from items, seen");
+                assert_eq!(found, "1,0,1", "{engine}, after {change}");
                 ask(&database, change);
             }
         }
@@ -87,17 +82,11 @@ fn what_a_trial_creates_alters_or_drops_is_undone() {
 #[test]
 fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
     let shared = native();
+    let advisory = "select pg_try_advisory_lock(7)::int";
+    let named = "select get_lock('seven', 0)";
     for (engine, lock, is_free) in [
-        (
-            "postgres",
-            "select pg_advisory_lock(7)",
-            "select pg_try_advisory_lock(7)::int",
-        ),
-        (
-            "mysql",
-            "select get_lock('seven', 0)",
-            "select get_lock('seven', 0)",
-        ),
+        ("postgres", "select pg_advisory_lock(7)", advisory),
+        ("mysql", named, named),
     ] {
         let template = shared.template(engine, ITEMS);
         let first = template.checkout().unwrap();
@@ -118,28 +107,18 @@ fn sessions_with_their_locks_and_open_transactions_end_with_the_trial() {
 #[test]
 fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
     let shared = native();
-    for (engine, statements) in [
-        (
-            "postgres",
-            [
-                "create role clerk",
-                "begin; update items set n = 1; prepare transaction 'x'",
-            ],
-        ),
-        (
-            "mysql",
-            [
-                "create user clerk",
-                "xa start 'x'; update items set n = 1; xa end 'x'; xa prepare 'x'",
-            ],
-        ),
+    let prepared = "begin; update items set n = 1; prepare transaction 'x'";
+    let xa = "xa start 'x'; update items set n = 1; xa end 'x'; xa prepare 'x'";
+    for (engine, create, prepare) in [
+        ("postgres", "create role clerk", prepared),
+        ("mysql", "create user clerk", xa),
     ] {
         let template = shared.template(engine, ITEMS);
         let unaware = template.checkout().unwrap();
         assert!(!unaware.was_disturbed());
-        unaware.watcher().read(statements[1].as_bytes());
+        unaware.watcher().read(prepare.as_bytes());
         assert!(unaware.was_disturbed());
-        ask(&unaware, statements[0]);
+        ask(&unaware, create);
         drop(unaware);
 
         for _ in 0..2 {
@@ -147,9 +126,8 @@ fn trials_that_use_the_whole_server_take_turns_and_leave_nothing_on_it() {
             assert!(!database.was_disturbed());
             assert_eq!(ask(&database, "select n from items for update nowait"), "0");
             let mut client = Client::connect(&database.url());
-            statements
-                .iter()
-                .for_each(|statement| client.run(statement).unwrap());
+            client.run(create).unwrap();
+            client.run(prepare).unwrap();
         }
         drop(alone(&template));
     }
@@ -165,11 +143,8 @@ fn a_named_lock_in_a_stored_routine_makes_trials_take_turns() {
 #[test]
 fn a_mysql_schema_may_not_make_a_database_that_trials_would_share() {
     let shared = native();
-    let made = try_template(
-        &shared.servers,
-        spec_of("mysql"),
-        "create database shop; create table shop.t (a int)",
-    );
+    let schema = "create database shop; create table shop.t (a int)";
+    let made = try_template(&shared.servers, spec_of("mysql"), schema);
     assert_fails(made, "a second database, `shop`");
 }
 

@@ -87,23 +87,24 @@ fn ask(database: &Database, sql: &str) -> String {
         .query(sql)
         .unwrap_or_else(|error| panic!("{sql}: {error}"));
     let row = |row: &Vec<Option<String>>| {
-        row.iter()
-            .map(|v| v.as_deref().unwrap_or("NULL"))
-            .collect::<Vec<_>>()
-            .join(",")
+        Vec::from_iter(row.iter().map(|value| value.as_deref().unwrap_or("NULL"))).join(",")
     };
-    rows.iter().map(row).collect::<Vec<_>>().join(";")
+    Vec::from_iter(rows.iter().map(row)).join(";")
 }
 
 fn name_of(database: &Database) -> String {
     database.url().rsplit('/').next().unwrap().into()
 }
 
-fn local_image(engine: &str) -> Spec {
+fn in_image(engine: &str, image: &str) -> Spec {
     Spec {
-        image: Some(format!("atmostonce-test-{engine}:local")),
+        image: Some(image.into()),
         ..spec_of(engine)
     }
+}
+
+fn local_image(engine: &str) -> Spec {
+    in_image(engine, &format!("atmostonce-test-{engine}:local"))
 }
 
 /// A program's connection, which stays open.
@@ -117,19 +118,14 @@ enum Connection {
 impl Client {
     fn connect(url: &str) -> Client {
         use sqlx::{Connection as _, MySqlConnection, PgConnection};
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .unwrap();
-        let connection = match url.starts_with("mysql") {
-            true => runtime
-                .block_on(MySqlConnection::connect(url))
-                .map(Connection::Mysql),
-            false => runtime
-                .block_on(PgConnection::connect(url))
-                .map(Connection::Postgres),
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().build().unwrap();
+        let connection = if url.starts_with("mysql") {
+            Connection::Mysql(runtime.block_on(MySqlConnection::connect(url)).unwrap())
+        } else {
+            Connection::Postgres(runtime.block_on(PgConnection::connect(url)).unwrap())
         };
-        Client(runtime, connection.unwrap())
+        Client(runtime, connection)
     }
 
     fn run(&mut self, sql: &str) -> sqlx::Result<()> {

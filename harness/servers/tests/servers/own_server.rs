@@ -7,7 +7,8 @@ use std::time::Duration;
 use atmostonce_servers::{Error, Mode, Servers, Spec};
 
 use crate::{
-    Client, Connection, SQL, alone, ask, assert_fails, local_image, native, spec_of, try_template,
+    Client, Connection, SQL, alone, ask, assert_fails, in_image, local_image, native, spec_of,
+    try_template,
 };
 
 fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
@@ -26,18 +27,16 @@ fn assert_restart_keeps_only_what_was_committed(servers: &Servers, spec: Spec) {
         assert_eq!(ask(&database, "select id from items order by 1"), kept);
     }
     drop(database);
-    assert_eq!(
-        ask(&template.checkout().unwrap(), "select count(*) from items"),
-        "0"
-    );
+    let next = template.checkout().unwrap();
+    assert_eq!(ask(&next, "select count(*) from items"), "0");
 }
 
 #[test]
 fn a_native_restart_keeps_what_was_committed_and_nothing_else() {
     let shared = native();
-    SQL.into_iter().for_each(|engine| {
-        assert_restart_keeps_only_what_was_committed(&shared.servers, spec_of(engine))
-    });
+    for engine in SQL {
+        assert_restart_keeps_only_what_was_committed(&shared.servers, spec_of(engine));
+    }
 }
 
 #[test]
@@ -75,11 +74,7 @@ fn an_image_that_cannot_be_pulled_is_named_in_the_error() {
             );
         }
     });
-    let spec = Spec {
-        image: Some(image.clone()),
-        ..spec_of("postgres")
-    };
-    let made = Servers::new(Mode::Container).template(&spec);
+    let made = Servers::new(Mode::Container).template(&in_image("postgres", &image));
     let error = assert_fails(made, &format!("{image} is not on this machine"));
     assert!(error.contains("--db native"), "{error}");
 }
@@ -93,10 +88,8 @@ fn mysql_takes_a_login_without_rsa_after_a_restart() {
     // This client neither uses TLS nor asks for the server's key, so it gets in only by the cache.
     let url = url::Url::parse(&database.url()).unwrap();
     let server = spec_of("mysql").engine.native_version().unwrap();
-    let home = std::path::Path::new(server.split_once(" at ").unwrap().1)
-        .ancestors()
-        .nth(2)
-        .unwrap();
+    let mysqld = std::path::Path::new(server.split_once(" at ").unwrap().1);
+    let home = mysqld.ancestors().nth(2).unwrap();
     let output = std::process::Command::new(home.join("bin/mysql"))
         .args("--no-defaults --ssl-mode=disabled -h127.0.0.1 -uroot".split(' '))
         .args(["-Ne", "select 6 * 7"])
@@ -158,10 +151,7 @@ fn a_database_is_stuck_while_a_session_waits_for_a_lock_and_not_while_it_is_only
                 holder.run(lock).unwrap();
                 let waiter = scope.spawn(|| ask(&database, "update t set a = 3"));
                 while !database.is_stuck().unwrap() {
-                    assert!(
-                        !waiter.is_finished(),
-                        "{engine} was never stuck behind {lock}"
-                    );
+                    assert!(!waiter.is_finished(), "{engine}: never stuck behind {lock}");
                 }
                 assert!(!other.is_stuck().unwrap());
                 drop(holder);
@@ -195,10 +185,8 @@ fn a_schema_may_have_a_bom_and_crlf_and_its_errors_name_the_file_the_line_and_th
     let shared = native();
     for engine in SQL {
         let schema = "\u{feff}create table t (a text);\r\ninsert into t values ('x\r\ny');\r\n";
-        assert_eq!(
-            ask(&shared.database(engine, schema), "select a from t"),
-            "x\ny"
-        );
+        let database = shared.database(engine, schema);
+        assert_eq!(ask(&database, "select a from t"), "x\ny");
 
         let wrong = format!("{schema}\r\ninsert into nowhere values (1);");
         let made = try_template(&shared.servers, spec_of(engine), &wrong);
@@ -212,10 +200,8 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
     for engine in SQL {
         let mut left_open = None;
         let template = shared.servers.migrated_template(&spec_of(engine), |url| {
-            left_open
-                .insert(Client::connect(url))
-                .run("create table made (a int)")
-                .map_err(Error::new)
+            let client = left_open.insert(Client::connect(url));
+            client.run("create table made (a int)").map_err(Error::new)
         });
         let database = template.unwrap().checkout().unwrap();
         assert_eq!(ask(&database, "select count(*) from made"), "0");
@@ -229,16 +215,12 @@ fn a_migration_runs_once_and_its_failure_is_the_error() {
 
 #[test]
 fn a_server_can_be_used_and_dropped_inside_an_async_task_and_then_is_gone() {
-    let address = tokio::runtime::Builder::new_current_thread()
-        .build()
-        .unwrap()
-        .block_on(async {
-            let database = try_template(&Servers::new(Mode::Native), spec_of("postgres"), "")
-                .unwrap()
-                .checkout()
-                .unwrap();
-            assert_eq!(ask(&database, "select 1"), "1");
-            database.address()
-        });
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    let address = runtime.unwrap().block_on(async {
+        let template = try_template(&Servers::new(Mode::Native), spec_of("postgres"), "");
+        let database = template.unwrap().checkout().unwrap();
+        assert_eq!(ask(&database, "select 1"), "1");
+        database.address()
+    });
     assert!(TcpStream::connect(address).is_err());
 }

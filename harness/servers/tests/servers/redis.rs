@@ -3,9 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
-use atmostonce_servers::{Database, Mode, Servers, Spec};
+use atmostonce_servers::{Database, Mode, Servers};
 
-use crate::{at_url, local_image, spec_of};
+use crate::{at_url, in_image, local_image, spec_of};
 
 /// The first line of the reply.
 fn say(database: &Database, command: &str) -> String {
@@ -18,34 +18,26 @@ fn say(database: &Database, command: &str) -> String {
 
 #[test]
 fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
-    for mode in [Mode::Native, Mode::Container] {
+    for (mode, spec) in [
+        (Mode::Native, spec_of("redis")),
+        (Mode::Container, local_image("redis")),
+    ] {
         let servers = Servers::new(mode);
-        let spec = if mode == Mode::Native {
-            spec_of("redis")
-        } else {
-            local_image("redis")
-        };
         let template = servers.template(&spec).unwrap();
         assert_eq!(servers.take_notes(), [""; 0]);
         let first = template.checkout().unwrap();
         let beside = template.checkout().unwrap();
-        assert_eq!(
-            [say(&first, "INCR n"), say(&beside, "INCR n")],
-            [":1", ":1"]
-        );
+        assert_eq!(say(&first, "INCR n"), ":1");
+        assert_eq!(say(&beside, "INCR n"), ":1");
 
         let script = "EVALSHA e0e1f9fabfc9d4800c877a703b823ac0578ff8db 0";
-        assert_eq!(
-            [say(&first, "EVAL 'return 1' 0"), say(&first, script)],
-            [":1", ":1"]
-        );
+        assert_eq!(say(&first, "EVAL 'return 1' 0"), ":1");
+        assert_eq!(say(&first, script), ":1");
         let address = first.address();
         drop(first);
         let later = template.checkout().unwrap();
-        assert_eq!(
-            (later.address(), say(&later, "INCR n")),
-            (address, ":1".into())
-        );
+        assert_eq!(later.address(), address);
+        assert_eq!(say(&later, "INCR n"), ":1");
         assert!(say(&later, script).starts_with("-NOSCRIPT"));
 
         assert_eq!(say(&later, "CONFIG SET maxmemory 1"), "+OK");
@@ -57,29 +49,19 @@ fn keys_scripts_and_settings_pass_neither_to_a_later_trial_nor_to_one_beside() {
 #[test]
 fn with_no_image_redis_runs_natively_and_says_so() {
     let servers = Servers::new(Mode::Container);
-    let template = servers
-        .template(&Spec {
-            image: Some("localhost/none".into()),
-            ..spec_of("redis")
-        })
-        .unwrap();
+    let spec = in_image("redis", "localhost/none");
+    let template = servers.template(&spec).unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "PING"), "+PONG");
-    assert!(
-        servers.take_notes()[0]
-            .starts_with("Redis runs natively, not in a container of localhost/none")
-    );
+    let note = "Redis runs natively, not in a container of localhost/none";
+    assert!(servers.take_notes()[0].starts_with(note));
 }
 
 #[test]
 fn a_users_redis_is_left_as_it_is() {
-    let users = Servers::new(Mode::Native)
-        .template(&spec_of("redis"))
-        .unwrap()
-        .checkout()
-        .unwrap();
-    let template = Servers::new(Mode::Auto)
-        .template(&at_url("redis", users.url()))
-        .unwrap();
+    let users = Servers::new(Mode::Native).template(&spec_of("redis"));
+    let users = users.unwrap().checkout().unwrap();
+    let spec = at_url("redis", users.url());
+    let template = Servers::new(Mode::Auto).template(&spec).unwrap();
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":1");
     assert_eq!(say(&template.checkout().unwrap(), "INCR n"), ":2");
 }

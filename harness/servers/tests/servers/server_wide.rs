@@ -1,7 +1,5 @@
 //! What belongs to the whole server passes neither to another trial nor to another scenario.
 
-use atmostonce_servers::Database;
-
 use crate::{Client, alone, ask, assert_fails, native, spec_of, with_schema};
 
 /// A program's statements, each on a new connection.
@@ -13,8 +11,9 @@ fn run(url: &str, statements: &[&str]) {
     }
 }
 
-fn url_of(database: &Database, other: &str) -> String {
-    format!("{}/{other}", database.url().rsplit_once('/').unwrap().0)
+/// The URL of another database on the same server.
+fn url_of(url: &str, other: &str) -> String {
+    format!("{}/{other}", url.rsplit_once('/').unwrap().0)
 }
 
 /// Fails unless a new connection finds the condition true.
@@ -33,32 +32,30 @@ fn postgres_is_put_back_as_the_schema_left_it_for_a_trial_and_as_it_began_for_th
                     alter role postgres set search_path = "A b", public; create database second"#;
     let (spec, _folder) = with_schema(spec_of("postgres"), schema);
     let first = shared.servers.migrated_template(&spec, |url| {
-        run(
-            &format!("{}/second", url.rsplit_once('/').unwrap().0),
-            &["create table t as select 1 as a"],
-        );
+        run(&url_of(url, "second"), &["create table t as select 1 as a"]);
         Ok(())
     });
     let first = first.unwrap();
     let address = alone(&first).address();
     for _ in 0..2 {
         let database = alone(&first);
+        let url = database.url();
         assert_finds(
-            &database.url(),
+            &url,
             r#"current_setting('work_mem') = '5MB'
                and current_setting('search_path') = '"A b", public'
                and current_setting('lock_timeout') = '0'
                and pg_has_role('clerk', 'pg_monitor', 'member')
                and not (select rolsuper from pg_roles where rolname = 'clerk')"#,
         );
-        assert_finds(&url_of(&database, "second"), "(select sum(a) from t) = 1");
+        assert_finds(&url_of(&url, "second"), "(select sum(a) from t) = 1");
         // Each of these fails if it is still there from last time.
         for other in ["postgres", "template1"] {
-            run(&url_of(&database, other), &["create table mine (a int)"]);
+            run(&url_of(&url, other), &["create table mine (a int)"]);
         }
-        run(&url_of(&database, "second"), &["update t set a = 2"]);
+        run(&url_of(&url, "second"), &["update t set a = 2"]);
         run(
-            &database.url(),
+            &url,
             &[
                 "create database third",
                 "create role helper; create table owned (a int); alter table owned owner to helper",
@@ -88,10 +85,8 @@ fn a_template_that_changed_its_server_keeps_it_to_itself() {
     let first = shared.template("postgres", "create role clerk");
     let second = shared.template("postgres", "");
     let clerks = "select count(*) from pg_roles where rolname = 'clerk'";
-    assert_eq!(
-        [&first, &second].map(|template| ask(&alone(template), clerks)),
-        ["1", "0"]
-    );
+    assert_eq!(ask(&alone(&first), clerks), "1");
+    assert_eq!(ask(&alone(&second), clerks), "0");
 }
 
 #[test]
@@ -101,20 +96,14 @@ fn a_change_that_no_link_could_see_disturbs_the_trials_beside_it() {
     let changing = template.checkout().unwrap();
     let beside = template.checkout().unwrap();
     assert!(!beside.was_disturbed());
-    ask(
-        &changing,
-        "do $$ begin execute 'alter' || ' role postgres set work_mem = 77'; end $$",
-    );
+    let hidden = "do $$ begin execute 'alter' || ' role postgres set work_mem = 77'; end $$";
+    ask(&changing, hidden);
     assert!(beside.was_disturbed() && changing.was_disturbed());
-    assert_eq!(
-        template.server_wide_use(),
-        Some("a change to the setting work_mem")
-    );
+    let change = "a change to the setting work_mem";
+    assert_eq!(template.server_wide_use(), Some(change));
     drop((changing, beside));
-    assert_finds(
-        &template.checkout().unwrap().url(),
-        "current_setting('work_mem') = '4MB'",
-    );
+    let next = template.checkout().unwrap();
+    assert_finds(&next.url(), "current_setting('work_mem') = '4MB'");
 }
 
 #[test]
@@ -157,26 +146,25 @@ fn mysql_is_put_back_likewise_and_knows_named_time_zones() {
          'clerk')",
     );
 
-    for (utc, zone, local) in [
-        ("2024-03-31 00:59:59", "Europe/Paris", "2024-03-31 01:59:59"),
-        ("2024-03-31 01:00:00", "Europe/Paris", "2024-03-31 03:00:00"),
-        (
-            "2037-01-01 00:00:00",
-            "Australia/Sydney",
-            "2037-01-01 11:00:00",
-        ),
-        ("1970-01-02 00:00:00", "US/Eastern", "1970-01-01 19:00:00"),
-        (
-            "2024-01-01 00:00:00",
-            "Asia/Kathmandu",
-            "2024-01-01 05:45:00",
-        ),
-    ] {
+    let converts = |zone: &str, utc: &str, local: &str| {
         let there = format!(
             "select convert_tz('{utc}', 'UTC', '{zone}'), convert_tz('{local}', '{zone}', 'UTC')"
         );
         assert_eq!(ask(&next, &there), format!("{local},{utc}"));
-    }
+    };
+    converts("Europe/Paris", "2024-03-31 00:59:59", "2024-03-31 01:59:59");
+    converts("Europe/Paris", "2024-03-31 01:00:00", "2024-03-31 03:00:00");
+    converts(
+        "Australia/Sydney",
+        "2037-01-01 00:00:00",
+        "2037-01-01 11:00:00",
+    );
+    converts("US/Eastern", "1970-01-02 00:00:00", "1970-01-01 19:00:00");
+    converts(
+        "Asia/Kathmandu",
+        "2024-01-01 00:00:00",
+        "2024-01-01 05:45:00",
+    );
     let unusable =
         "select name from mysql.time_zone_name where convert_tz('2024-01-01', 'UTC', name) is null";
     assert_eq!(ask(&next, unusable), "");

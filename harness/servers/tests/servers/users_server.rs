@@ -11,10 +11,8 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
         ("postgres", "select datname from pg_database order by 1"),
         ("mysql", "show databases"),
     ] {
-        let users = shared.template(
-            engine,
-            "create table precious (a int); insert into precious values (1)",
-        );
+        let schema = "create table precious (a int); insert into precious values (1)";
+        let users = shared.template(engine, schema);
         let users = users.checkout().unwrap();
         let before = ask(&users, list);
         {
@@ -27,13 +25,8 @@ fn only_the_harnesss_own_databases_are_made_and_dropped_there_and_it_is_never_re
             .unwrap();
             for _ in 0..2 {
                 let database = alone(&template);
-                assert_eq!(
-                    ask(
-                        &database,
-                        "insert into t values (1); select count(*) from t"
-                    ),
-                    "1"
-                );
+                let sql = "insert into t values (1); select count(*) from t";
+                assert_eq!(ask(&database, sql), "1");
                 assert_fails(database.restart(), "cannot be restarted");
             }
             assert_ne!(ask(&users, list), before);
@@ -57,20 +50,11 @@ fn a_user_who_may_only_create_databases_and_roles_gets_clean_ones_too() {
     let error = assert_fails(made, "password authentication failed");
     assert!(!error.contains("hunter2"), "{error}");
 
-    let template = try_template(
-        &Servers::new(Mode::Auto),
-        spec("p%40ss"),
-        "create table t (id serial)",
-    )
-    .unwrap();
+    let schema = "create table t (id serial)";
+    let template = try_template(&Servers::new(Mode::Auto), spec("p%40ss"), schema).unwrap();
     for _ in 0..2 {
-        assert_eq!(
-            ask(
-                &template.checkout().unwrap(),
-                "insert into t default values; select id from t"
-            ),
-            "1"
-        );
+        let sql = "insert into t default values; select id from t";
+        assert_eq!(ask(&template.checkout().unwrap(), sql), "1");
     }
 }
 

@@ -4,12 +4,12 @@ use std::sync::Mutex;
 
 use atmostonce_sim::{Case, Claim, Exit, Sim, Stub, Verdict};
 
-use crate::{CHARGE, charge, charge_once, charge_until_it_works, found, provider};
+use crate::{
+    assert_finds, at_charge, charge, charge_once, charge_until_it_works, found, paying, provider,
+};
 
 fn retrying() -> Sim {
-    Sim::new("retry")
-        .stub("api", provider())
-        .job("job", charge_until_it_works)
+    paying().job("job", charge_until_it_works)
 }
 
 #[test]
@@ -23,13 +23,8 @@ fn a_failure_prints_its_timeline_and_the_command_that_replays_it() {
     ] {
         assert!(text.contains(expected), "{text}");
     }
-    assert_eq!(
-        (
-            text.matches("Replay: atmostonce replay ").count(),
-            text.contains('\u{1b}')
-        ),
-        (1, false)
-    );
+    assert_eq!(text.matches("Replay: atmostonce replay ").count(), 1);
+    assert!(!text.contains('\u{1b}'));
 }
 
 #[test]
@@ -41,28 +36,19 @@ fn the_replay_file_names_the_test_the_plan_and_the_seed() {
     let source = serde_json::json!({
         "package": "atmostonce-sim", "target": "sim", "test": test, "search": 1, "seed": 7
     });
-    assert_eq!(
-        (&saved["source"]["simulation"], &saved["faults"][0]),
-        (&source, &finding.plan.faults()[0].as_str().into())
-    );
+    assert_eq!(saved["source"]["simulation"], source);
+    assert_eq!(saved["faults"][0], finding.plan.faults()[0]);
 }
 
 #[test]
 fn a_stub_with_no_routes_counts_each_post_that_is_not_harmless() {
-    let sim = |stub| {
-        Sim::new("bare")
-            .stub("api", stub)
-            .job("job", charge_until_it_works)
-            .run()
-            .verdict()
+    let verdict = |stub| {
+        let sim = Sim::new("bare").stub("api", stub);
+        sim.job("job", charge_until_it_works).run().verdict()
     };
-    assert_eq!(
-        [
-            sim(Stub::new()),
-            sim(Stub::new().harmless("POST /v1/charges"))
-        ],
-        [Verdict::Fails, Verdict::Error]
-    );
+    assert_eq!(verdict(Stub::new()), Verdict::Fails);
+    let harmless = Stub::new().harmless("POST /v1/charges");
+    assert_eq!(verdict(harmless), Verdict::Error);
 }
 
 #[test]
@@ -70,37 +56,25 @@ fn an_exit_is_a_claim() {
     let sim = |on_error: fn(String) -> Exit| {
         let job =
             move |host| async move { charge(&host).await.map_or_else(on_error, |()| Exit::done()) };
-        found(
-            &Sim::new("exit")
-                .stub("api", provider())
-                .job("job", job)
-                .run(),
-        )
+        paying().job("job", job)
     };
-    assert_eq!(
-        sim(|_| Exit::done()),
-        [format!("no-false-success with drop-request at {CHARGE} #1")]
-    );
-    assert_eq!(
-        sim(Exit::failed),
-        [format!("no-false-failure with drop-reply at {CHARGE} #1")]
-    );
-    assert_eq!(sim(Exit::unknown), [""; 0]);
+    let careless = sim(|_| Exit::done());
+    assert_finds(&careless, "no-false-success", &at_charge("drop-request"));
+    let hasty = sim(Exit::failed);
+    assert_finds(&hasty, "no-false-failure", &at_charge("drop-reply"));
+    assert_eq!(found(&sim(Exit::unknown).run()), [""; 0]);
 }
 
 #[test]
 fn a_stated_claim_is_judged_when_it_is_made() {
-    let sim = |early: bool| {
-        Sim::new("stated")
-            .stub("api", provider())
-            .job("job", move |host| async move {
-                host.claim("charge", if early { Claim::Done } else { Claim::Unknown })
-                    .await;
-                charge_once(host).await
-            })
+    let sim = |claim: Claim| {
+        paying().job("job", move |host| async move {
+            host.claim("charge", claim).await;
+            charge_once(host).await
+        })
     };
-    assert_eq!(found(&sim(true).run()), ["no-false-success with "]);
-    sim(false).check();
+    assert_finds(&sim(Claim::Done), "no-false-success", "");
+    sim(Claim::Unknown).check();
 }
 
 #[test]
@@ -116,10 +90,7 @@ fn a_claim_that_was_stored_too_soon_is_seen_after_a_crash() {
             .claims(async |stored| vec![("charge".into(), *stored.lock().unwrap())])
             .faults(&["crash"])
     };
-    assert_eq!(
-        found(&sim(true).run()),
-        [format!("no-false-success with crash at {CHARGE} #1")]
-    );
+    assert_finds(&sim(true), "no-false-success", &at_charge("crash"));
     sim(false).check();
 }
 
@@ -129,81 +100,48 @@ fn the_optional_checks_apply_only_when_asked_for() {
         let debit = host.effect("debit").await;
         debit.and(host.effect("credit").await).into()
     });
-    let checks = |sim: Sim| {
-        sim.run()
-            .findings()
-            .into_iter()
-            .next()
-            .map(|finding| finding.check)
-    };
-    assert_eq!(checks(sim.clone()), None);
-    assert_eq!(
-        checks(sim.clone().atomic(&["debit", "credit"])).unwrap(),
-        "atomic"
-    );
-    assert_eq!(
-        checks(sim.clone().before("debit", "credit")).unwrap(),
-        "in-order"
-    );
-    assert_eq!(
-        checks(sim.clone().at_least_once()).unwrap(),
-        "at-least-once"
-    );
+    let first = |sim: Sim| Some(sim.run().findings().first()?.check.clone());
+    assert_eq!(first(sim.clone()), None);
+    let atomic = sim.clone().atomic(&["debit", "credit"]);
+    assert_eq!(first(atomic).unwrap(), "atomic");
+    let ordered = sim.clone().before("debit", "credit");
+    assert_eq!(first(ordered).unwrap(), "in-order");
+    assert_eq!(first(sim.clone().at_least_once()).unwrap(), "at-least-once");
     let balanced = async |_: &(), trial: &atmostonce_sim::Record| {
-        (trial.count("debit") == trial.count("credit"))
-            .then_some(())
-            .ok_or("unbalanced".to_owned())
+        let is_balanced = trial.count("debit") == trial.count("credit");
+        is_balanced.then_some(()).ok_or("unbalanced".to_owned())
     };
-    assert_eq!(checks(sim.verify(balanced)).unwrap(), "custom");
-    assert_eq!(
-        checks(retrying().skip("at-most-once").max_attempts(4)).unwrap(),
-        "bounded-retries"
-    );
-    assert_eq!(
-        checks(retrying().skip("at-most-once").max_attempts(5)),
-        None
-    );
+    assert_eq!(first(sim.verify(balanced)).unwrap(), "custom");
+    let bounded = |attempts| retrying().skip("at-most-once").max_attempts(attempts);
+    assert_eq!(first(bounded(4)).unwrap(), "bounded-retries");
+    assert_eq!(first(bounded(5)), None);
 }
 
 #[test]
 fn a_panic_in_a_job_is_a_finding() {
-    let sim = Sim::new("unwrap")
-        .stub("api", provider())
-        .job("job", |host| async move {
-            charge(&host).await.unwrap();
-            ().into()
-        });
-    assert_eq!(
-        found(&sim.faults(&["503"]).run()),
-        [format!("custom with 503 at {CHARGE} #1")]
-    );
+    let sim = paying().job("job", |host| async move {
+        charge(&host).await.unwrap();
+        ().into()
+    });
+    assert_finds(&sim.faults(&["503"]), "custom", &at_charge("503"));
 }
 
 #[test]
 fn a_case_must_match_and_an_accept_must_be_needed() {
-    let sim = Sim::new("once")
-        .stub("api", provider())
-        .job("job", charge_once);
+    let sim = paying().job("job", charge_once);
     let lost = Case::new("lost")
-        .fault(&format!("drop-reply at {CHARGE} #1"))
+        .fault(&at_charge("drop-reply"))
         .claim("charge", Claim::Unknown);
-    sim.clone()
-        .depth(0)
-        .case(lost.clone().effect("charge", 1))
-        .check();
-    assert_eq!(
+    let expecting = |count| {
         sim.clone()
             .depth(0)
-            .case(lost.effect("charge", 0))
-            .run()
-            .verdict(),
-        Verdict::Fails
-    );
+            .case(lost.clone().effect("charge", count))
+    };
+    expecting(1).check();
+    assert_eq!(expecting(0).run().verdict(), Verdict::Fails);
     retrying().accept("at-most-once", "*", "known").check();
-    assert_eq!(
-        sim.accept("at-most-once", "*", "known").run().verdict(),
-        Verdict::Fails
-    );
+    let needless = sim.accept("at-most-once", "*", "known");
+    assert_eq!(needless.run().verdict(), Verdict::Fails);
 }
 
 #[test]
@@ -215,11 +153,8 @@ fn a_credential_in_a_name_is_hidden_in_what_is_printed_and_saved_and_the_hidden_
         .stub("api", Stub::new().route(route))
         .faults(&["drop-reply"])
         .job("job", |host| async move {
-            let log_in = async || {
-                host.http_client("api")
-                    .post("/login", r#"{"password":"hunter2-xyz"}"#)
-                    .await
-            };
+            let body = r#"{"password":"hunter2-xyz"}"#;
+            let log_in = async || host.http_client("api").post("/login", body).await;
             if log_in().await.is_ok() {
                 Exit::done()
             } else {
@@ -232,8 +167,6 @@ fn a_credential_in_a_name_is_hidden_in_what_is_printed_and_saved_and_the_hidden_
     for text in [outcome.to_string(), saved] {
         assert!(text.contains(hidden) && !text.contains("hunter2"), "{text}");
     }
-    assert_eq!(
-        found(&sim.run_plan(&atmostonce_sim::Plan::new([hidden]))),
-        found(&outcome)
-    );
+    let again = sim.run_plan(&atmostonce_sim::Plan::new([hidden]));
+    assert_eq!(found(&again), found(&outcome));
 }

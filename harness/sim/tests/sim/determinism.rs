@@ -10,7 +10,7 @@ use axum::Router;
 use axum::routing::post;
 use tokio::time::{sleep, timeout};
 
-use crate::{MS, charge, provider};
+use crate::{MS, charge, paying};
 
 const TRIALS: u64 = 10_000;
 const CHILD: &str = "ATMOSTONCE_TEST_PRINT_DIGESTS";
@@ -26,8 +26,7 @@ const KINDS: [&str; 7] = [
 
 /// A charge races with another job's effects.
 fn racing() -> Sim {
-    Sim::new("race")
-        .stub("api", provider())
+    paying()
         .job("biller", |host| async move {
             timeout(8 * MS, charge(&host)).await.into()
         })
@@ -41,16 +40,13 @@ fn racing() -> Sim {
 fn crowded() -> Sim {
     racing()
         .job("buyer", |host| async move {
-            timeout(20 * MS, host.http_client("shop").post("/orders", "{}"))
-                .await
-                .into()
+            let shop = host.http_client("shop");
+            timeout(20 * MS, shop.post("/orders", "{}")).await.into()
         })
         .rerun()
         .service("shop", |host, listener| {
-            axum::serve(
-                listener,
-                Router::new().route("/orders", post(move || async move { charge(&host).await })),
-            )
+            let order = post(move || async move { charge(&host).await });
+            axum::serve(listener, Router::new().route("/orders", order))
         })
 }
 
@@ -63,11 +59,8 @@ fn digests() -> Vec<String> {
             1 => (&crowded, "shop:api POST /v1/charges"),
             _ => (&racing, "biller:api POST /v1/charges"),
         };
-        let plan = Plan::new([format!(
-            "{} at {point} #1",
-            KINDS[seed as usize % KINDS.len()]
-        )])
-        .with_seed(seed);
+        let kind = KINDS[seed as usize % KINDS.len()];
+        let plan = Plan::new([format!("{kind} at {point} #1")]).with_seed(seed);
         let mut hasher = DefaultHasher::new();
         sim.record(&plan).unwrap().hash(&mut hasher);
         format!("digest {:x}", hasher.finish())
@@ -81,12 +74,9 @@ fn ten_thousand_seeded_trials_are_the_same_in_another_process() {
         return println!("\n{}", digests().join("\n"));
     }
     let mut command = Command::new(std::env::current_exe().unwrap());
+    let test = std::thread::current();
     command
-        .args([
-            "--exact",
-            std::thread::current().name().unwrap(),
-            "--nocapture",
-        ])
+        .args(["--exact", test.name().unwrap(), "--nocapture"])
         .env(CHILD, "1");
     let child = command.stdout(Stdio::piped()).spawn().unwrap();
     let ours = digests();
@@ -96,77 +86,45 @@ fn ten_thousand_seeded_trials_are_the_same_in_another_process() {
         .filter(|line| line.starts_with("digest "))
         .collect();
     assert_eq!(theirs.len(), ours.len());
-    assert_eq!(
-        ours.iter()
-            .zip(theirs)
-            .position(|(ours, theirs)| ours != theirs),
-        None,
-        "the first seed that differs"
-    );
-    assert!(
-        BTreeSet::from_iter(ours).len() > 200,
-        "the seeds hardly change anything"
-    );
+    for (seed, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
+        assert_eq!(ours, theirs, "seed {seed}");
+    }
+    let distinct = BTreeSet::from_iter(ours).len();
+    assert!(distinct > 200, "the seeds hardly change anything");
 }
 
 fn unordered() -> Sim {
     Sim::new("order")
-        .job(
-            "writer",
-            |host| async move { host.effect("write").await.into() },
-        )
-        .job(
-            "reader",
-            |host| async move { host.effect("read").await.into() },
-        )
+        .job("writer", async |host| host.effect("write").await.into())
+        .job("reader", async |host| host.effect("read").await.into())
+        .before("write", "read")
+        .faults(&["cancel-after"])
 }
 
 #[test]
 fn an_accept_is_needed_if_any_seed_needs_it() {
-    let sim = unordered()
-        .before("write", "read")
-        .faults(&["cancel-after"]);
-    let seed = |holds| {
-        (0..20)
-            .find(|seed| sim.clone().seeds([*seed]).run().holds() == holds)
-            .unwrap()
-    };
-    let quiet = seed(true);
-    let racy = seed(false);
-    let verdict = |seeds: [u64; 2]| {
-        sim.clone()
-            .accept("in-order", "*", "a known race")
-            .seeds(seeds)
-            .run()
-            .verdict()
-    };
-    assert_eq!(
-        [[quiet, racy], [racy, quiet], [quiet, quiet]].map(verdict),
-        [Verdict::Holds, Verdict::Holds, Verdict::Fails]
-    );
+    let sim = unordered();
+    let holds = |seed: &u64| sim.clone().seeds([*seed]).run().holds();
+    let quiet = (0..20).find(holds).unwrap();
+    let racy = (0..20).find(|seed| !holds(seed)).unwrap();
+    let sim = sim.accept("in-order", "*", "a known race");
+    let verdict = |seeds: [u64; 2]| sim.clone().seeds(seeds).run().verdict();
+    assert_eq!(verdict([quiet, racy]), Verdict::Holds);
+    assert_eq!(verdict([racy, quiet]), Verdict::Holds);
+    assert_eq!(verdict([quiet, quiet]), Verdict::Fails);
 }
 
 #[test]
 fn seeds_find_a_race_that_one_order_of_hosts_hides() {
     let sim = unordered();
     let first = |seed| {
-        sim.record(&Plan::default().with_seed(seed))
-            .unwrap()
-            .points()[0]
-            .clone()
+        let trial = sim.record(&Plan::default().with_seed(seed));
+        trial.unwrap().points()[0].clone()
     };
     assert_eq!((0..20).map(first).collect::<BTreeSet<_>>().len(), 2);
-    let outcome = sim
-        .clone()
-        .before("write", "read")
-        .faults(&["cancel-after"])
-        .seeds(0..20)
-        .run();
-    let finding = outcome.findings().remove(0);
-    assert_eq!(
-        (finding.check.as_str(), first(finding.plan.seed())),
-        ("in-order", "reader:script effect read #1".into())
-    );
+    let finding = sim.clone().seeds(0..20).run().findings().remove(0);
+    assert_eq!(finding.check, "in-order");
+    assert_eq!(first(finding.plan.seed()), "reader:script effect read #1");
 }
 
 #[cfg(tokio_unstable)]
@@ -190,22 +148,16 @@ fn the_first_event_that_differs_is_named_and_in_strict_mode_is_an_error() {
         .faults(&["drop-request"])
         .job("job", |host| async move {
             let sent = host.effect("send").await;
-            let _ = host
-                .point(["even", "odd"][TRIALS_SO_FAR.fetch_add(1, Relaxed) as usize % 2])
-                .await;
+            let parity = TRIALS_SO_FAR.fetch_add(1, Relaxed) as usize % 2;
+            let _ = host.point(["even", "odd"][parity]).await;
             Exit::from(sent)
         });
     let strict = sim.clone().strict().run();
     let lenient = sim.run();
     assert_eq!(strict.verdict(), Verdict::Error, "{strict}");
     assert_ne!(lenient.verdict(), Verdict::Error, "{lenient}");
-    assert!(
-        strict.to_string().contains(
-            "differ at event 4: first `script point even #1`, then `script point odd #1`"
-        )
-    );
-    assert!(
-        lenient.to_string().contains("differ at event 4"),
-        "{lenient}"
-    );
+    let difference = "differ at event 4: first `script point even #1`, then `script point odd #1`";
+    assert!(strict.to_string().contains(difference), "{strict}");
+    let lenient = lenient.to_string();
+    assert!(lenient.contains("differ at event 4"), "{lenient}");
 }

@@ -8,15 +8,13 @@ use atmostonce_sim::{Exit, Host, Route, Sim, Stub};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use crate::{CHARGE, MS, SECOND, charge, provider, record};
+use crate::{CHARGE, MS, SECOND, at_charge, charge, paying, provider, record};
 
 /// Speaks HTTP by hand, so that no client library tidies up what happened.
 async fn hear(host: &Host) -> String {
     let mut stream = host.connect("api").await.unwrap();
-    stream
-        .write_all(b"POST /v1/charges HTTP/1.1\r\nContent-Length: 0\r\n\r\n")
-        .await
-        .unwrap();
+    let request = b"POST /v1/charges HTTP/1.1\r\nContent-Length: 0\r\n\r\n";
+    stream.write_all(request).await.unwrap();
     let mut bytes = Vec::new();
     let end = match timeout(60 * SECOND, stream.read_to_end(&mut bytes)).await {
         Err(_) => "open",
@@ -26,11 +24,7 @@ async fn hear(host: &Host) -> String {
     };
     let text = String::from_utf8(bytes).unwrap();
     match text.split_once("\r\n\r\n") {
-        Some((head, body)) => format!(
-            "{} {}, {end}",
-            &head[9..12],
-            body.chars().take(8).collect::<String>()
-        ),
+        Some((head, body)) => format!("{} {body:.8}, {end}", &head[9..12]),
         None => format!("nothing, {end}"),
     }
 }
@@ -75,30 +69,24 @@ fn every_fault_of_an_http_link_does_what_its_name_says() {
                     ().into()
                 }
             });
-        let happened = record(&sim, &[&format!("{kind} at {CHARGE} #1")]).count("charge");
-        assert_eq!(
-            (kind, said.borrow().as_str(), happened),
-            (kind, heard, effects)
-        );
+        let happened = record(&sim, &[&at_charge(kind)]).count("charge");
+        assert_eq!(*said.borrow(), heard, "{kind}");
+        assert_eq!(happened, effects, "{kind}");
     }
 }
 
 #[test]
 fn a_fault_with_a_length_lasts_that_long() {
-    let sim = Sim::new("lengths")
-        .stub("api", provider())
-        .job("job", |host| async move {
-            while charge(&host).await.is_err() {
-                tokio::time::sleep(100 * MS).await;
-            }
-            Exit::done()
-        });
+    let sim = paying().job("job", |host| async move {
+        while charge(&host).await.is_err() {
+            tokio::time::sleep(100 * MS).await;
+        }
+        Exit::done()
+    });
     for kind in ["outage", "503", "stall-request", "delay"] {
         let trial = record(&sim, &[&format!("{kind} at {CHARGE} #1 for 10s")]);
-        assert!(
-            (10 * SECOND..10 * SECOND + 200 * MS).contains(&trial.elapsed()),
-            "{kind}: {trial:?}"
-        );
+        let expected = 10 * SECOND..10 * SECOND + 200 * MS;
+        assert!(expected.contains(&trial.elapsed()), "{kind}: {trial:?}");
         assert_eq!(trial.count("charge"), 1);
     }
 }
@@ -115,16 +103,11 @@ fn a_late_request_lands_after_the_job_or_just_before_a_named_point() {
     let look_up = |fault: String| {
         let trial = record(&sim, &[&fault]);
         assert_eq!(trial.count("charge"), 1);
-        trial
-            .events()
-            .iter()
-            .find_map(|event| event.strip_prefix("api GET /v1/charges #1, "))
-            .unwrap()
-            .to_owned()
+        let mut events = trial.events().iter();
+        let answer = events.find_map(|event| event.strip_prefix("api GET /v1/charges #1, "));
+        answer.unwrap().to_owned()
     };
-    assert_eq!(look_up(format!("late at {CHARGE} #1")), "404");
-    assert_eq!(
-        look_up(format!("late at {CHARGE} #1 until api GET /v1/charges #1")),
-        "200"
-    );
+    assert_eq!(look_up(at_charge("late")), "404");
+    let until = at_charge("late") + " until api GET /v1/charges #1";
+    assert_eq!(look_up(until), "200");
 }

@@ -8,12 +8,18 @@ use axum::routing::post;
 use tokio::time::sleep;
 
 use crate::{
-    CHARGE, MS, SECOND, charge, charge_once, charge_until_it_works, found, provider, record,
+    CHARGE, MS, SECOND, assert_finds, at_charge, charge, charge_once, charge_until_it_works, found,
+    paying, provider, record,
 };
+
+/// Its state is one flag, which is not set at first.
+fn with_a_flag() -> Sim<AtomicBool> {
+    Sim::with_state("flag", async || AtomicBool::new(false))
+}
 
 /// Its background task writes to the state, with no help from the host, after a second.
 fn with_a_background_task() -> Sim<AtomicBool> {
-    Sim::with_state("background", async || AtomicBool::new(false))
+    with_a_flag()
         .job("job", |host| async move {
             let background = host.clone();
             let task = tokio::spawn(async move {
@@ -28,43 +34,29 @@ fn with_a_background_task() -> Sim<AtomicBool> {
             sleep(10 * SECOND).await;
             ().into()
         })
-        .effects(async |written| {
-            written
-                .load(Relaxed)
-                .then(|| "background".to_owned())
-                .into_iter()
-                .collect()
-        })
+        .effects(async |written| vec!["background".into(); written.load(Relaxed).into()])
 }
 
 #[test]
 fn a_crash_drops_the_tasks_that_a_host_spawned() {
-    let trial = record(
-        &with_a_background_task(),
-        &["crash at job:script point working #1"],
-    );
-    assert_eq!(
-        [trial.count("foreground"), trial.count("background")],
-        [0, 0]
-    );
+    let sim = with_a_background_task();
+    let trial = record(&sim, &["crash at job:script point working #1"]);
+    assert_eq!(trial.count("foreground"), 0);
+    assert_eq!(trial.count("background"), 0);
 }
 
 #[test]
 fn a_cancellation_drops_only_the_job_s_own_future() {
-    let trial = record(
-        &with_a_background_task(),
-        &["cancel at job:script point working #1"],
-    );
-    assert_eq!(
-        [trial.count("foreground"), trial.count("background")],
-        [0, 1]
-    );
+    let sim = with_a_background_task();
+    let trial = record(&sim, &["cancel at job:script point working #1"]);
+    assert_eq!(trial.count("foreground"), 0);
+    assert_eq!(trial.count("background"), 1);
 }
 
 #[test]
 fn a_rerun_after_a_crash_is_caught_unless_the_intent_was_stored_first() {
     let sim = |guarded: bool| {
-        Sim::with_state("rerun", async || AtomicBool::new(false))
+        with_a_flag()
             .stub("api", provider())
             .job("job", move |host| async move {
                 if host.state().swap(true, Relaxed) && guarded {
@@ -76,10 +68,7 @@ fn a_rerun_after_a_crash_is_caught_unless_the_intent_was_stored_first() {
             .rerun()
             .faults(&["crash", "crash-after"])
     };
-    assert_eq!(
-        found(&sim(false).run()),
-        [format!("at-most-once with crash-after at {CHARGE} #1")]
-    );
+    assert_finds(&sim(false), "at-most-once", &at_charge("crash-after"));
     sim(true).check();
 }
 
@@ -107,24 +96,18 @@ fn recovery_stops_after_its_attempts_and_the_next_job_waits_for_it() {
 }
 
 async fn shop(host: Host, listener: Listener) -> std::io::Result<()> {
-    let order = move || async move {
-        charge(&host)
-            .await
-            .map_err(|_| hyper::StatusCode::BAD_GATEWAY)
-    };
+    let failure = hyper::StatusCode::BAD_GATEWAY;
+    let order = move || async move { charge(&host).await.map_err(|_| failure) };
     axum::serve(listener, Router::new().route("/orders", post(order))).await
 }
 
 fn ordering_twice() -> Sim {
-    Sim::new("shop")
-        .stub("api", provider())
+    paying()
         .service("shop", shop)
         .job("job", |host| async move {
             let order = async || {
-                host.http_client("shop")
-                    .post("/orders", "{}")
-                    .await
-                    .is_ok_and(|it| it.status() == 200)
+                let reply = host.http_client("shop").post("/orders", "{}").await;
+                reply.is_ok_and(|it| it.status() == 200)
             };
             if order().await || order().await {
                 Exit::done()
@@ -136,31 +119,18 @@ fn ordering_twice() -> Sim {
 
 #[test]
 fn an_axum_service_is_started_again_after_a_crash() {
-    let trial = record(
-        &ordering_twice(),
-        &[&format!("crash-after at shop:{CHARGE} #1")],
-    );
+    let fault = format!("crash-after at shop:{CHARGE} #1");
+    let trial = record(&ordering_twice(), &[&fault]);
     assert_eq!(trial.count("charge"), 2);
-    assert_eq!(
-        trial
-            .events()
-            .iter()
-            .filter(|event| *event == "shop starts")
-            .count(),
-        2
-    );
+    let starts = trial.events().iter().filter(|it| *it == "shop starts");
+    assert_eq!(starts.count(), 2);
 }
 
 #[test]
 fn a_cancelled_service_finishes_the_request_that_it_is_serving() {
     let trial = record(&ordering_twice(), &[&format!("cancel at shop:{CHARGE} #1")]);
-    assert_eq!(
-        trial.points(),
-        [
-            "job:shop POST /orders #1".to_owned(),
-            format!("shop:{CHARGE} #1")
-        ]
-    );
+    let points = ["job:shop POST /orders #1", &format!("shop:{CHARGE} #1")];
+    assert_eq!(trial.points(), points);
     assert_eq!(trial.count("charge"), 1);
 }
 
@@ -177,21 +147,18 @@ fn a_late_request_has_time_to_finish_in_a_slow_service() {
         .job("job", |host| async move {
             host.http_client("shop").post("/orders", "{}").await.into()
         });
-    assert_eq!(
-        record(&sim, &["late at job:shop POST /orders #1"]).count("order"),
-        1
-    );
+    let trial = record(&sim, &["late at job:shop POST /orders #1"]);
+    assert_eq!(trial.count("order"), 1);
 }
 
 #[test]
 fn a_large_body_passes_whole_through_a_link_to_a_service_and_back() {
     let echo = Router::new().route("/echo", post(async |body: bytes::Bytes| body));
+    let stub = Stub::new().effect("POST /echo", "echo");
     Sim::new("large")
-        .service_behind(
-            "echo",
-            Stub::new().effect("POST /echo", "echo"),
-            move |_, listener| axum::serve(listener, echo.clone()),
-        )
+        .service_behind("echo", stub, move |_, listener| {
+            axum::serve(listener, echo.clone())
+        })
         .job("job", |host| async move {
             let body: Vec<u8> = (0..1_000_000_u32).map(|at| (at % 251) as u8).collect();
             let reply = host.http_client("echo").post("/echo", body.clone()).await;
@@ -203,39 +170,27 @@ fn a_large_body_passes_whole_through_a_link_to_a_service_and_back() {
 
 /// Looks, charges, and only then notes that it has.
 fn checking_first() -> Sim<AtomicBool> {
-    Sim::with_state("check, then act", async || AtomicBool::new(false))
+    with_a_flag()
         .stub("api", provider())
         .job("job", |host| async move {
             if host.state().load(Relaxed) {
                 return Exit::done();
             }
-            charge(&host)
-                .await
-                .map(|()| host.state().store(true, Relaxed))
-                .into()
+            let charged = charge(&host).await;
+            charged.map(|()| host.state().store(true, Relaxed)).into()
         })
 }
 
 #[test]
 fn a_second_copy_exposes_a_check_that_takes_no_lock() {
-    let outcome = checking_first().overlap().faults(&["overlap"]).run();
-    assert_eq!(
-        found(&outcome),
-        [format!("at-most-once with overlap at {CHARGE} #1")]
-    );
+    let sim = checking_first().overlap().faults(&["overlap"]);
+    assert_finds(&sim, "at-most-once", &at_charge("overlap"));
 }
 
 #[test]
 fn a_paused_job_goes_on_after_its_recovery_has_run() {
-    let outcome = checking_first()
-        .rerun()
-        .pause(20 * SECOND)
-        .faults(&["pause"])
-        .run();
-    assert_eq!(
-        found(&outcome),
-        [format!("at-most-once with pause at {CHARGE} #1")]
-    );
+    let sim = checking_first().rerun().pause(20 * SECOND);
+    assert_finds(&sim.faults(&["pause"]), "at-most-once", &at_charge("pause"));
 }
 
 #[test]
@@ -252,10 +207,8 @@ fn a_recovery_that_left_because_a_lease_was_held_runs_again_once_it_has_expired(
         })
         .rerun()
         .faults(&["pause"]);
-    assert_eq!(
-        found(&sim.clone().pause(20 * SECOND).run()),
-        [format!("at-most-once with pause at {CHARGE} #1")]
-    );
+    let expired = sim.clone().pause(20 * SECOND);
+    assert_finds(&expired, "at-most-once", &at_charge("pause"));
     sim.pause(5 * SECOND).check();
 }
 
@@ -269,23 +222,19 @@ fn the_time_for_which_a_fault_holds_a_job_does_not_count_against_its_deadline() 
             }
             Exit::from(charged)
         };
-        Sim::new("held")
-            .stub("api", provider())
+        paying()
             .job("job", job)
             .deadline(SECOND)
             .pause(20 * SECOND)
             .faults(&["pause"])
     };
     sim(900 * MS).check();
-    assert_eq!(
-        found(&sim(1100 * MS).run()),
-        [format!("settles with pause at {CHARGE} #1")]
-    );
+    assert_finds(&sim(1100 * MS), "settles", &at_charge("pause"));
 }
 
 #[test]
 fn an_action_is_tried_before_every_point() {
-    let sim = Sim::with_state("revoke", async || AtomicBool::new(false))
+    let sim = with_a_flag()
         .job("job", |host| async move {
             let _ = (host.point("a").await, host.point("b").await);
             if host.state().load(Relaxed) {
@@ -312,15 +261,14 @@ fn work_that_a_service_does_after_its_reply_is_seen_unless_linger_cuts_it_off() 
         .stub("api", provider())
         .job("job", |_| async { Exit::done() });
     let charges = |sim: &Sim| record(sim, &[]).count("charge");
-    assert_eq!(
-        [&sim, &sim.clone().linger(SECOND), &sim.clone().linger(MS)].map(charges),
-        [1, 1, 0]
-    );
+    assert_eq!(charges(&sim), 1);
+    assert_eq!(charges(&sim.clone().linger(SECOND)), 1);
+    assert_eq!(charges(&sim.linger(MS)), 0);
 }
 
 #[test]
 fn a_second_copy_that_sleeps_before_it_looks_is_not_taken_for_blocked() {
-    let sim = Sim::with_state("slow start", async || AtomicBool::new(false))
+    let sim = with_a_flag()
         .job("job", |host| async move {
             sleep(2 * SECOND).await;
             if !host.state().load(Relaxed) {
@@ -331,8 +279,5 @@ fn a_second_copy_that_sleeps_before_it_looks_is_not_taken_for_blocked() {
         })
         .overlap()
         .faults(&["overlap"]);
-    assert_eq!(
-        found(&sim.run()),
-        ["at-most-once with overlap at script effect mail #1"]
-    );
+    assert_finds(&sim, "at-most-once", "overlap at script effect mail #1");
 }

@@ -13,7 +13,7 @@ mod transactions;
 
 use std::time::Duration;
 
-use atmostonce_sim::{Exit, Host, Outcome, Plan, Record, Sim, Stub};
+use atmostonce_sim::{Exit, Finding, Host, Outcome, Plan, Record, Sim, Stub};
 
 const CHARGE: &str = "api POST /v1/charges";
 const MS: Duration = Duration::from_millis(1);
@@ -23,16 +23,16 @@ fn provider() -> Stub {
     Stub::new().effect("POST /v1/charges", "charge")
 }
 
+/// A simulation with the provider, and no job yet.
+fn paying() -> Sim {
+    Sim::new("pay").stub("api", provider())
+}
+
 async fn charge<S>(host: &Host<S>) -> Result<(), String> {
-    let reply = host
-        .http_client("api")
-        .post("/v1/charges", "{}")
-        .await
-        .map_err(|error| error.to_string())?;
-    if reply.status().is_success() {
-        Ok(())
-    } else {
-        Err(reply.status().to_string())
+    match host.http_client("api").post("/v1/charges", "{}").await {
+        Ok(reply) if reply.status().is_success() => Ok(()),
+        Ok(reply) => Err(reply.status().to_string()),
+        Err(error) => Err(error.to_string()),
     }
 }
 
@@ -56,9 +56,17 @@ fn record<S: 'static>(sim: &Sim<S>, faults: &[&str]) -> Record {
 
 /// Each finding as `CHECK with PLAN`.
 fn found(outcome: &Outcome) -> Vec<String> {
-    outcome
-        .findings()
-        .iter()
-        .map(|each| format!("{} with {}", each.check, each.plan.faults().join("; ")))
-        .collect()
+    let line = |each: &Finding| format!("{} with {}", each.check, each.plan.faults().join("; "));
+    outcome.findings().iter().map(line).collect()
+}
+
+/// The search has one finding: this check, with this plan.
+#[track_caller]
+fn assert_finds<S: 'static>(sim: &Sim<S>, check: &str, plan: &str) {
+    assert_eq!(found(&sim.run()), [format!("{check} with {plan}")]);
+}
+
+/// A fault of this kind at the first charge.
+fn at_charge(kind: &str) -> String {
+    format!("{kind} at {CHARGE} #1")
 }

@@ -1,10 +1,10 @@
 //! Sampled plans, and their shrinking.
 
-use atmostonce_sim::{Exit, Plan, Sim};
+use atmostonce_sim::{Plan, Sim};
 use proptest::prop_assert;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 
-use crate::{CHARGE, charge_once, charge_until_it_works, found, provider};
+use crate::{assert_finds, at_charge, charge_once, charge_until_it_works, paying};
 
 /// Faults at its first points do no harm, so a sampled plan usually has more than it needs.
 fn padded(retries: bool) -> Sim {
@@ -12,15 +12,13 @@ fn padded(retries: bool) -> Sim {
         for step in ["a", "b"] {
             let _ = host.point(step).await;
         }
-        let exit: Exit = if retries {
+        if retries {
             charge_until_it_works(host).await
         } else {
             charge_once(host).await
-        };
-        exit
+        }
     };
-    Sim::new("padded")
-        .stub("api", provider())
+    paying()
         .job("job", job)
         .faults(&["drop-request", "drop-reply"])
         .depth(4)
@@ -46,7 +44,7 @@ fn proptest_shrinks_a_failing_plan_to_its_one_fault_and_the_seed_zero() {
         let Err(TestError::Fail(_, plan)) = property(&padded(true), seed) else {
             panic!("seed {seed} found nothing")
         };
-        assert_eq!(plan, Plan::new([format!("drop-reply at {CHARGE} #1")]));
+        assert_eq!(plan, Plan::new([at_charge("drop-reply")]));
     }
 }
 
@@ -65,9 +63,6 @@ fn proptest_does_not_pass_a_simulation_in_which_no_fault_applies() {
 
 #[test]
 fn a_random_search_shrinks_what_it_finds() {
-    let outcome = padded(true).random(30).run();
-    assert_eq!(
-        found(&outcome),
-        [format!("at-most-once with drop-reply at {CHARGE} #1")]
-    );
+    let sim = padded(true).random(30);
+    assert_finds(&sim, "at-most-once", &at_charge("drop-reply"));
 }

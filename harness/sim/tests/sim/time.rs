@@ -5,7 +5,7 @@ use std::time::Duration;
 use atmostonce_sim::{Exit, Host, Sim, Verdict};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{CHARGE, MS, SECOND, charge, charge_once, found, provider, record};
+use crate::{CHARGE, MS, SECOND, assert_finds, at_charge, charge, charge_once, paying, record};
 
 const LENGTHS: [Duration; 4] = [
     Duration::from_secs(60),
@@ -21,12 +21,10 @@ async fn sleep_each(host: Host, parts: u32) -> Exit {
             let before = Instant::now();
             let by_the_trial = host.elapsed();
             sleep(length).await;
-            assert!(
-                (length..=length + length / parts).contains(&before.elapsed()),
-                "{length:?}: {:?}",
-                before.elapsed()
-            );
-            assert_eq!(before.elapsed(), host.elapsed() - by_the_trial);
+            let slept = before.elapsed();
+            let allowed = length..=length + length / parts;
+            assert!(allowed.contains(&slept), "{length:?}: {slept:?}");
+            assert_eq!(slept, host.elapsed() - by_the_trial);
         }
         host.effect("slept").await.unwrap();
     });
@@ -49,8 +47,7 @@ fn the_first_job_s_timers_are_exact_and_the_others_are_late_by_at_most_a_thirty_
 #[test]
 fn a_deadline_demands_a_timeout_and_is_not_missed_through_a_late_timer() {
     let sim = |patience: Duration| {
-        Sim::new("deadline")
-            .stub("api", provider())
+        paying()
             .job("leader", |_| async {
                 sleep(600 * SECOND).await;
                 ().into()
@@ -64,42 +61,32 @@ fn a_deadline_demands_a_timeout_and_is_not_missed_through_a_late_timer() {
             .faults(&["stall-reply"])
     };
     sim(60 * SECOND - MS).check();
-    assert_eq!(
-        found(&sim(65 * SECOND).run()),
-        [format!("settles with stall-reply at job:{CHARGE} #1")]
-    );
+    let plan = format!("stall-reply at job:{CHARGE} #1");
+    assert_finds(&sim(65 * SECOND), "settles", &plan);
 }
 
 #[test]
 fn a_trial_that_never_ends_is_inconclusive_unless_a_timeout_makes_it_a_finding() {
-    let sim = Sim::new("hang")
-        .stub("api", provider())
-        .faults(&["503"])
-        .job("job", |host| async move {
-            if charge(&host).await.is_err() {
-                std::future::pending().await
-            } else {
-                Exit::done()
-            }
-        });
+    let sim = paying().faults(&["503"]).job("job", |host| async move {
+        if charge(&host).await.is_err() {
+            std::future::pending().await
+        } else {
+            Exit::done()
+        }
+    });
     assert_eq!(sim.run().verdict(), Verdict::Inconclusive);
-    assert_eq!(
-        found(&sim.timeout(SECOND).run()),
-        [format!("settles with 503 at {CHARGE} #1")]
-    );
+    assert_finds(&sim.timeout(SECOND), "settles", &at_charge("503"));
 }
 
 #[test]
 fn a_task_that_only_yields_does_not_stop_the_world() {
-    let sim = Sim::new("spin")
-        .stub("api", provider())
-        .job("job", |host| async move {
-            let charging = tokio::spawn(charge_once(host));
-            while !charging.is_finished() {
-                tokio::task::yield_now().await;
-            }
-            Exit::done()
-        });
+    let sim = paying().job("job", |host| async move {
+        let charging = tokio::spawn(charge_once(host));
+        while !charging.is_finished() {
+            tokio::task::yield_now().await;
+        }
+        Exit::done()
+    });
     assert_eq!(record(&sim, &[]).count("charge"), 1);
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use atmostonce_sim::{Access, Exit, Host, Interrupted, Sim};
 
-use crate::{MS, SECOND, found, record};
+use crate::{MS, SECOND, assert_finds, record};
 
 type Rows = Arc<AtomicU32>;
 
@@ -16,12 +16,9 @@ async fn insert(host: &Host<Rows>) -> Result<u32, Interrupted> {
         tokio::time::sleep(2 * MS).await;
         rows.fetch_add(1, Relaxed)
     };
-    tokio::time::timeout(
-        SECOND,
-        host.transaction("db", "insert", Access::Write, work),
-    )
-    .await
-    .unwrap_or(Err(Interrupted::Lost))
+    let transaction = host.transaction("db", "insert", Access::Write, work);
+    let result = tokio::time::timeout(SECOND, transaction).await;
+    result.unwrap_or(Err(Interrupted::Lost))
 }
 
 fn with_rows() -> Sim<Rows> {
@@ -32,14 +29,9 @@ fn with_rows() -> Sim<Rows> {
 #[test]
 fn virtual_time_stands_still_during_a_transaction() {
     let sim = with_rows().job("job", |host| async move {
-        assert_eq!(
-            (
-                insert(&host).await,
-                insert(&host).await,
-                host.elapsed().as_millis()
-            ),
-            (Ok(0), Ok(1), 0)
-        );
+        assert_eq!(insert(&host).await, Ok(0));
+        assert_eq!(insert(&host).await, Ok(1));
+        assert_eq!(host.elapsed().as_millis(), 0);
         host.effect("checked").await.into()
     });
     assert_eq!(record(&sim, &[]).count("checked"), 1);
@@ -48,9 +40,8 @@ fn virtual_time_stands_still_during_a_transaction() {
 #[test]
 fn every_fault_strikes_before_or_after_a_whole_transaction() {
     let sim = with_rows().job("job", |host| async move {
-        host.effect(&format!("{:?}", insert(&host).await))
-            .await
-            .into()
+        let result = insert(&host).await;
+        host.effect(&format!("{result:?}")).await.into()
     });
     let lost = Some("Err(Lost)");
     for (kind, heard, rows) in [
@@ -90,8 +81,5 @@ fn only_an_aborted_transaction_may_be_tried_again() {
         .depth(2)
         .strict()
         .check();
-    assert_eq!(
-        found(&sim(|_| true).run()),
-        ["at-most-once with drop-reply at db insert #1"]
-    );
+    assert_finds(&sim(|_| true), "at-most-once", "drop-reply at db insert #1");
 }
