@@ -113,15 +113,12 @@ impl Limit {
             return None;
         }
         let thread = unsafe { system_call!(GETTID) } as u32;
-        let earlier = slots
-            .used()
-            .iter()
-            .filter(|slot| slot.owner.load(SeqCst) & !Slot::LOCKED == thread);
-        earlier.for_each(|slot| slot.abandoned.store(true, SeqCst));
-        let mut candidates = slots
-            .used()
-            .iter()
-            .chain(core::iter::from_fn(|| slots.grow()));
+        let is_ours = |slot: &&Slot| slot.owner.load(SeqCst) & !Slot::LOCKED == thread;
+        for earlier in slots.used().iter().filter(is_ours) {
+            earlier.abandoned.store(true, SeqCst);
+        }
+        let added = core::iter::from_fn(|| slots.grow());
+        let mut candidates = slots.used().iter().chain(added);
         let slot = candidates.find(|slot| slot.pass(Slot::FREE, thread | Slot::LOCKED))?;
         slot.wakes.store(0, SeqCst);
         slot.abandoned.store(false, SeqCst);

@@ -26,10 +26,10 @@ unsafe fn within_millis(millis: c_int, mut call: impl FnMut(c_int) -> c_int) -> 
     if millis <= 0 {
         return call(millis);
     }
-    within(
-        &Timespec::from_nanos(i64::from(millis) * MILLISECOND),
-        |left| call((left.read_volatile().to_nanos() / MILLISECOND) as c_int),
-    )
+    let length = Timespec::from_nanos(i64::from(millis) * MILLISECOND);
+    within(&length, |left| {
+        call((left.read_volatile().to_nanos() / MILLISECOND) as c_int)
+    })
 }
 
 unsafe fn until<R: Into<i64>>(
@@ -37,27 +37,20 @@ unsafe fn until<R: Into<i64>>(
     moment: Time,
     mut call: impl FnMut(Time) -> R,
 ) -> c_int {
-    match moment
-        .as_ref()
-        .filter(|moment| moment.is_valid() && clocks::is_skipping(clock))
-    {
-        Some(moment) => {
+    match moment.as_ref() {
+        Some(moment) if moment.is_valid() && clocks::is_skipping(clock) => {
             Limit::at(clock, moment.to_nanos()).wait(|moment| call(moment).into()) as c_int
         }
-        None => call(moment).into() as c_int,
+        _ => call(moment).into() as c_int,
     }
 }
 
 /// A condition variable does not tell which clock it is on, but the two are decades apart.
 unsafe fn clock_of(moment: Time) -> c_int {
     let yesterday = clocks::now(REALTIME) / SECOND - 24 * 3600;
-    if moment
-        .as_ref()
-        .is_some_and(|moment| moment.seconds > yesterday)
-    {
-        REALTIME
-    } else {
-        MONOTONIC
+    match moment.as_ref() {
+        Some(moment) if moment.seconds > yesterday => REALTIME,
+        _ => MONOTONIC,
     }
 }
 
@@ -81,11 +74,9 @@ unsafe fn sleep_on(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) 
     if flags & TIMER_ABSTIME != 0 {
         return until(clock, time, |time| call(time, rest));
     }
-    let Some(length) = time
-        .as_ref()
-        .filter(|time| time.is_valid() && clocks::is_skipping(clock))
-    else {
-        return call(time, rest);
+    let length = match time.as_ref() {
+        Some(time) if time.is_valid() && clocks::is_skipping(clock) => time,
+        _ => return call(time, rest),
     };
     let limit = Limit::after(length.to_nanos());
     let result = limit.wait(|time| call(time, null_mut()).into());

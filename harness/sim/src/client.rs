@@ -31,9 +31,8 @@ impl tower_service::Service<Uri> for Connector {
     fn call(&mut self, uri: Uri) -> Self::Future {
         let line = self.0.clone();
         Box::pin(async move {
-            line.connect(uri.host().unwrap_or_default())
-                .await
-                .map(TokioIo::new)
+            let stream = line.connect(uri.host().unwrap_or_default()).await?;
+            Ok(TokioIo::new(stream))
         })
     }
 }
@@ -70,13 +69,9 @@ impl HttpClient {
 
     /// Posts JSON text to `path`.
     pub async fn post(&self, path: &str, json: impl Into<Bytes>) -> io::Result<Response<Bytes>> {
-        self.send(
-            Request::post(path)
-                .header(CONTENT_TYPE, "application/json")
-                .body(json)
-                .map_err(io::Error::other)?,
-        )
-        .await
+        let request = Request::post(path).header(CONTENT_TYPE, "application/json");
+        let request = request.body(json).map_err(io::Error::other)?;
+        self.send(request).await
     }
 
     /// Sends any request. Only the path and query of its URI are used.
@@ -84,21 +79,13 @@ impl HttpClient {
         &self,
         mut request: Request<impl Into<Bytes>>,
     ) -> io::Result<Response<Bytes>> {
-        let path = request
-            .uri()
-            .path_and_query()
-            .map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("http://{}{path}", self.link)
-            .parse()
-            .map_err(io::Error::other)?;
-        let response = self
-            .client
-            .request(request.map(|body| Full::new(body.into())))
-            .await;
+        let path = request.uri().path_and_query().map_or("/", |it| it.as_str());
+        let uri = format!("http://{}{path}", self.link);
+        *request.uri_mut() = uri.parse().map_err(io::Error::other)?;
+        let request = request.map(|body| Full::new(body.into()));
+        let response = self.client.request(request).await;
         let (head, body) = response.map_err(io::Error::other)?.into_parts();
-        Ok(Response::from_parts(
-            head,
-            body.collect().await.map_err(io::Error::other)?.to_bytes(),
-        ))
+        let body = body.collect().await.map_err(io::Error::other)?;
+        Ok(Response::from_parts(head, body.to_bytes()))
     }
 }

@@ -49,11 +49,8 @@ impl Clock {
 
     pub fn set(&self, now: Duration) {
         self.dial.0.store(whole_ms(now), Relaxed);
-        while let Some(due) = self
-            .timers
-            .borrow_mut()
-            .first_entry()
-            .filter(|first| first.key().0 <= now)
+        while let Some(due) = self.timers.borrow_mut().first_entry()
+            && due.key().0 <= now
         {
             due.remove().wake();
         }

@@ -146,14 +146,16 @@ impl Machine {
             if asked && marker_ran {
                 quiet_rounds_due -= 1;
             } else if asked {
-                (polls, quiet_rounds_due) = (polls + 1, 2);
+                polls += 1;
+                quiet_rounds_due = 2;
             }
             if signals.local_woken.swap(false, Relaxed) {
                 *local_is_empty = Pin::new(&mut *local)
                     .poll(&mut Context::from_waker(&local_waker))
                     .is_ready();
                 // A task that yields comes back behind the marker's next turn.
-                (polls, quiet_rounds_due) = (polls + 1, 2);
+                polls += 1;
+                quiet_rounds_due = 2;
             }
             if quiet_rounds_due == 0 || polls >= POLLS_AT_ONE_INSTANT {
                 return Poll::Ready(quiet_rounds_due > 0);
@@ -200,10 +202,8 @@ fn builder(signals: &Arc<Signals>, seed: u64) -> Builder {
         "simulated-blocking".to_owned()
     });
     builder.on_thread_unpark(move || {
-        if let Some((_, waker)) = on_unpark
-            .waiting()
-            .take_if(|(start, _)| Instant::now() > *start)
-        {
+        let mut waiting = on_unpark.waiting();
+        if let Some((_, waker)) = waiting.take_if(|(start, _)| Instant::now() > *start) {
             waker.wake();
         }
     });

@@ -82,12 +82,8 @@ impl Outcome {
 
     /// The findings that are not accepted, simplest first.
     pub fn findings(&self) -> Vec<Finding> {
-        let news = self
-            .judged
-            .findings()
-            .into_iter()
-            .enumerate()
-            .filter(|(_, finding)| finding.accepted.is_none());
+        let all = self.judged.findings().into_iter().enumerate();
+        let news = all.filter(|(_, finding)| finding.accepted.is_none());
         let describe = |(index, finding): (usize, model::Finding)| Finding {
             check: finding.violation.check.to_string(),
             message: finding.violation.message.clone(),
@@ -104,7 +100,9 @@ impl Outcome {
 
     /// Every trial, the baseline first.
     pub fn trials(&self) -> impl ExactSizeIterator<Item = Trial> {
-        self.judged.trials.iter().map(|trial| Trial {
+        let claim = |(name, claim): &(String, _)| (name.clone(), Claim::of_model(*claim));
+        let check = |violation: &model::Violation| violation.check.to_string();
+        self.judged.trials.iter().map(move |trial| Trial {
             plan: self.plan(&trial.plan),
             verdict: match trial.verdict {
                 TrialVerdict::Held => Verdict::Holds,
@@ -113,16 +111,8 @@ impl Outcome {
                 TrialVerdict::Unreached | TrialVerdict::Error => Verdict::Inconclusive,
             },
             effects: trial.effects.iter().cloned().collect(),
-            claims: trial
-                .claims
-                .iter()
-                .map(|(name, claim)| (name.clone(), Claim::of_model(*claim)))
-                .collect(),
-            violations: trial
-                .violations
-                .iter()
-                .map(|violation| violation.check.to_string())
-                .collect(),
+            claims: trial.claims.iter().map(claim).collect(),
+            violations: trial.violations.iter().map(check).collect(),
         })
     }
 

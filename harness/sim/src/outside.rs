@@ -29,8 +29,8 @@ pub(crate) fn run<T>(what: &str, work: impl Future<Output = T>) -> Result<T, Str
     match catch_unwind(AssertUnwindSafe(|| runtime.block_on(bounded))) {
         Ok(Ok(done)) => Ok(done),
         Ok(Err(_)) => Err(format!(
-            "{what} did not end in {} s of real time. Nothing in the simulation moves meanwhile, so \
-             it must not wait for a job, a service or another transaction",
+            "{what} did not end in {} s of real time. Nothing in the simulation moves meanwhile, \
+             so it must not wait for a job, a service or another transaction",
             PATIENCE.as_secs()
         )),
         Err(panic) => Err(format!("{what} panicked: {}", panic_message(&*panic))),
@@ -39,9 +39,6 @@ pub(crate) fn run<T>(what: &str, work: impl Future<Output = T>) -> Result<T, Str
 
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = || panic.downcast_ref::<String>().map(String::as_str);
-    panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or_else(owned)
-        .unwrap_or("(no message)")
+    let fixed = panic.downcast_ref::<&str>().copied();
+    fixed.or_else(owned).unwrap_or("(no message)")
 }

@@ -51,14 +51,13 @@ impl Strategy for Plans {
         let depths = scenario.depth.min(1)..=scenario.depth;
         let settings = world::settings(scenario, 0).map_err(Reason::from)?;
         let choices = proptest::collection::vec(any::<Index>(), depths);
-        let (seed, choices) = (any::<u64>(), choices).new_tree(runner)?.current();
+        let seeded = (any::<u64>(), choices);
+        let (seed, choices) = seeded.new_tree(runner)?.current();
         let failing = (self.walk(&settings, seed, &choices), seed);
         // Plans with no fault would all pass, and prove nothing.
         if failing.0.depth() == 0 && !choices.is_empty() {
-            return Err(
-                "no chosen fault applies at any point that the baseline reached; `check` says why"
-                    .into(),
-            );
+            let why = "no chosen fault applies at any point that the baseline reached";
+            return Err(format!("{why}; `check` says why").into());
         }
         Ok(Shrinker {
             trials: self.0.clone(),

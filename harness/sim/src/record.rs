@@ -111,9 +111,8 @@ pub(crate) fn first_difference(plan: &Plan, first: &[Event], second: &[Event]) -
         let named = described.map(|line| format!("`{line}`"));
         named.chain(["the end".to_owned()]).collect()
     };
-    let (number, (one, other)) = (1..)
-        .zip(lines(first).into_iter().zip(lines(second)))
-        .find(|(_, (a, b))| a != b)?;
+    let pairs = std::iter::zip(lines(first), lines(second));
+    let (number, (one, other)) = (1..).zip(pairs).find(|(_, (a, b))| a != b)?;
     Some(format!(
         "The simulation is not deterministic. Two runs with {plan} differ at event {number}: first \
          {one}, then {other}. Look for state that outlives a trial, random numbers, the real \

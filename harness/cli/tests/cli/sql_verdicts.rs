@@ -8,7 +8,7 @@ use crate::project::{Project, explore, fixture, inject};
 
 /// Has a job send these commands, and checks the effects that each fault leaves.
 #[track_caller]
-fn assert_effects(engine: &str, commands: &[&str], faults: &[(&str, Value)]) {
+fn assert_effects(engine: &str, commands: &[&str], faults: &[(String, Value)]) {
     let program = fixture("databases/routines/send.py");
     let mut scenario = format!(
         "depth = 0
@@ -28,6 +28,14 @@ fn assert_effects(engine: &str, commands: &[&str], faults: &[(&str, Value)]) {
     }
 }
 
+/// An abort at this operation, which leaves the rows of these orders and this error.
+fn abort(operation: &str, orders: &[u32], error: &str) -> (String, Value) {
+    (
+        format!("abort at db {operation} #1"),
+        effects(orders, &[error]),
+    )
+}
+
 /// The rows of these orders, and errors written as the number of their command and their code.
 fn effects(orders: &[u32], errors: &[&str]) -> Value {
     let payments = orders.iter().map(|order| format!("payment {order}"));
@@ -45,21 +53,13 @@ fn in_postgres_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_t
         "insert into payments values (3); commit; insert into payments values (4)",
     ];
     let faults = [
-        (
-            "abort at db CALL pay #1",
-            effects(&[2, 3, 4], &["1: 40001"]),
-        ),
-        (
-            "abort at db CALL pay (after a commit) #1",
-            effects(&[1, 2, 3, 4], &["1: 40001"]),
-        ),
-        (
-            "abort at db DO (after a commit) #1",
-            effects(&[1, 2, 3, 4], &["2: 40001"]),
-        ),
-        (
-            "abort at db INSERT payments (then INSERT payments) #1",
-            effects(&[1, 2, 3], &["3: 40001"]),
+        abort("CALL pay", &[2, 3, 4], "1: 40001"),
+        abort("CALL pay (after a commit)", &[1, 2, 3, 4], "1: 40001"),
+        abort("DO (after a commit)", &[1, 2, 3, 4], "2: 40001"),
+        abort(
+            "INSERT payments (then INSERT payments)",
+            &[1, 2, 3],
+            "3: 40001",
         ),
     ];
     assert_effects("postgres", &commands, &faults);
@@ -76,18 +76,17 @@ fn in_mysql_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_that
         "rollback",
     ];
     let faults = [
-        ("abort at db CALL pay #1", effects(&[2, 3, 4], &["1: 1213"])),
-        (
-            "abort at db CALL pay (after a commit) #1",
-            effects(&[1, 2, 3, 4], &["1: 1213"]),
+        abort("CALL pay", &[2, 3, 4], "1: 1213"),
+        abort("CALL pay (after a commit)", &[1, 2, 3, 4], "1: 1213"),
+        abort(
+            "INSERT payments (then INSERT payments)",
+            &[1, 2, 4],
+            "2: 1213",
         ),
-        (
-            "abort at db INSERT payments (then INSERT payments) #1",
-            effects(&[1, 2, 4], &["2: 1213"]),
-        ),
-        (
-            "abort at db TRUNCATE log (commits INSERT payments) #1",
-            effects(&[1, 2, 3, 4], &["5: 1213"]),
+        abort(
+            "TRUNCATE log (commits INSERT payments)",
+            &[1, 2, 3, 4],
+            "5: 1213",
         ),
     ];
     assert_effects("mysql", &commands, &faults);
@@ -95,10 +94,7 @@ fn in_mysql_an_abort_after_a_commit_leaves_what_was_committed_and_a_session_that
 
 #[test]
 fn each_later_transaction_of_a_postgres_procedure_can_be_aborted_and_the_next_call_is_whole() {
-    let fault = (
-        "abort at db CALL log_and_pay (at UPDATE orders) #1",
-        effects(&[1, 2], &["1: 40001"]),
-    );
+    let fault = abort("CALL log_and_pay (at UPDATE orders)", &[1, 2], "1: 40001");
     let commands = ["call log_and_pay(1)", "call log_and_pay(%s + 1)"];
     assert_effects("postgres", &commands, &[fault]);
 }
@@ -113,18 +109,9 @@ fn each_later_transaction_of_a_mysql_procedure_can_be_aborted_even_one_that_comm
         "rollback",
     ];
     let faults = [
-        (
-            "abort at db CALL log_and_pay (at INSERT payments) #1",
-            effects(&[2], &["1: 1213"]),
-        ),
-        (
-            "abort at db CALL log_and_pay (at UPDATE orders) #1",
-            effects(&[1, 2], &["1: 1213"]),
-        ),
-        (
-            "abort at db CALL settle (at UPDATE orders) #1",
-            effects(&[1, 2], &["4: 1213"]),
-        ),
+        abort("CALL log_and_pay (at INSERT payments)", &[2], "1: 1213"),
+        abort("CALL log_and_pay (at UPDATE orders)", &[1, 2], "1: 1213"),
+        abort("CALL settle (at UPDATE orders)", &[1, 2], "4: 1213"),
     ];
     assert_effects("mysql", &commands, &faults);
 }
@@ -144,7 +131,7 @@ fn a_postgres_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest(
         "select is_paid(1); commit; select translate(4)",
     ];
     let refused = effects(&[1], &["2: 25006", "5: 25006", "6: 25006", "10: 25006"]);
-    let faults = [("read-only at db SELECT orders #1", refused)];
+    let faults = [("read-only at db SELECT orders #1".into(), refused)];
     assert_effects("postgres", &commands, &faults);
 }
 
@@ -163,7 +150,7 @@ fn a_mysql_replica_runs_what_only_reads_or_locks_a_name_and_refuses_the_rest() {
         "commit",
     ];
     let refused = effects(&[1], &["2: 1290", "5: 1290", "9: 1290"]);
-    let faults = [("read-only at db SELECT orders #1", refused)];
+    let faults = [("read-only at db SELECT orders #1".into(), refused)];
     assert_effects("mysql", &commands, &faults);
 }
 
@@ -219,10 +206,8 @@ fn a_service_has_a_plan_for_each_payment_and_two_for_its_polls() {
     let trials = ran.exits(0).trials().iter();
     let faults = trials.filter_map(|trial| trial["faults"][0].as_str());
     let points = faults.filter_map(|fault| fault.strip_prefix("nothing at poller:db "));
-    let payments = (1..=5).map(|number| format!("INSERT payments #{number}"));
-    let expected = ["connect #1", "DELETE log #1", "DELETE log #2"]
-        .map(String::from)
-        .into_iter()
-        .chain(payments);
-    assert_eq!(Vec::from_iter(points), Vec::from_iter(expected));
+    let mut expected = vec!["connect #1", "DELETE log #1", "DELETE log #2"];
+    let payments = [1, 2, 3, 4, 5].map(|number| format!("INSERT payments #{number}"));
+    expected.extend(payments.iter().map(String::as_str));
+    assert_eq!(Vec::from_iter(points), expected);
 }

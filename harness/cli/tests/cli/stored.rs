@@ -74,12 +74,8 @@ fn stored_scenarios_give_the_stored_report_in_the_stored_folder() {
 fn a_scenario_with_every_key_gives_the_stored_report() {
     let project = stored();
     project.run("run every-key.toml --out new").exits(0);
-    assert_file_kept(
-        &project,
-        "every-key",
-        "report.json",
-        &["duration_s", "message"],
-    );
+    let ignored = ["duration_s", "message"];
+    assert_file_kept(&project, "every-key", "report.json", &ignored);
     audit(&project, "--check mutants/own-servers.toml")
         .exits(0)
         .says("1 can be taken out");
@@ -128,21 +124,15 @@ fn each_stored_replay_file_fails_as_it_did() {
 fn the_stored_guards_get_the_stored_verdicts_and_the_stored_audit_names_its_survivor() {
     let project = stored();
     audit(&project, "--out new").exits(1);
-    assert_file_kept(
-        &project,
-        "audit",
-        "audit.json",
-        &["duration_s", "message", "story"],
-    );
+    let ignored = ["duration_s", "message", "story"];
+    assert_file_kept(&project, "audit", "audit.json", &ignored);
 
     audit(&project, "--survivors --out written/audit").exits(1);
     let again = project.json("written/audit/audit.json");
     assert_eq!(again["guards"].as_array().unwrap().len(), 1);
     assert_eq!(again["guards"][0]["name"], "it is logged");
-    assert_eq!(
-        again["earlier"]["no retry"]["plan"][1],
-        json!(["drop-reply at script effect charge #1"])
-    );
+    let plan = &again["earlier"]["no retry"]["plan"][1];
+    assert_eq!(*plan, json!(["drop-reply at script effect charge #1"]));
 }
 
 #[test]
