@@ -199,8 +199,8 @@ fn the_log_goes_to_standard_error_only_when_asked_for_and_has_no_credential() {
 #[test]
 fn the_password_that_a_client_gives_to_redis_is_hidden() {
     let job = r#"echo "with $T"; redis-cli --no-auth-warning -u $URL -a "$T" ping; exit 1"#;
-    let args = ["run", "--redis", "URL", "--", "sh", "-c", job];
-    run_with(&Project::new(), "T", &args)
-        .exits(2)
-        .says("| with ");
+    let project = Project::new();
+    project.write("job.sh", job);
+    let ran = run_with(&project, "T", "run --redis URL -- sh job.sh");
+    ran.exits(2).says("| with ").says("| PONG");
 }
