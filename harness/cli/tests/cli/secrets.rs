@@ -195,3 +195,12 @@ fn the_log_goes_to_standard_error_only_when_asked_for_and_has_no_credential() {
     assert!(log.contains("exploring scenario=[redacted]"), "{log}");
     assert!(!log.contains("Zk39"), "{log}");
 }
+
+#[test]
+fn the_password_that_a_client_gives_to_redis_is_hidden() {
+    let job = r#"echo "with $T"; redis-cli --no-auth-warning -u $URL -a "$T" ping; exit 1"#;
+    let project = Project::new();
+    project.write("job.sh", job);
+    let ran = run_with(&project, "T", "run --redis URL -- sh job.sh");
+    ran.exits(2).says("| with ").says("| PONG");
+}

@@ -128,7 +128,9 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
                "select dblink_exec('{own}/shop', 'delete from payments')"; do
                psql -X $DB -c "$sql" 2>>refusals && exit 1
            done
+           grep -q 'permission denied for function dblink_exec' refusals || exit 1
            psql -X "{login}@${{DB#*@}}" -c 'drop database shop' 2>>refusals && exit 1
+           psql -XAt "{login}@${{DB#*@}}" -c 'select user' | grep -q ^atmostonce_ || exit 1
            psql -X ${{DB%/*}}/shop -c 'insert into guestbook values (1)' || exit 1
         "#,
         own = shop.url,
@@ -145,10 +147,7 @@ fn nothing_that_a_scenario_sends_to_a_users_postgres_reaches_beyond_its_own_data
     let link = "url = 'OWN'\nschema = 'schema.sql'\nmigrate = 'sh migrate.sh'";
     shop.run(link, &format!("{trespass}{PSQL_PAY}"), PAYMENTS)
         .exits(0)
-        .holds(PLAN)
-        .says("a login as \"postgres\"");
-    let refusals = shop.project.read("refusals");
-    assert!(refusals.contains("permission denied for function dblink_exec"));
+        .holds(PLAN);
 
     shop.run(link, PSQL_PAY, "drop role dev")
         .exits(2)
@@ -288,10 +287,13 @@ url = urllib.parse.urlparse(os.environ["DB"])
 db = pymysql.connect(host=url.hostname, port=url.port, user=url.username, password=url.password)
 db._execute_command(0x11, b"root\0\0shop\0\x2d\0caching_sha2_password\0\0")
 db._read_packet()
+cursor = db.cursor()
+cursor.execute("select current_user()")
+print(cursor.fetchone()[0])
 "#,
     );
     let trespass = r#"
-        for sql in 'drop database shop' 'delete from shop.payments' 'use shop' \
+        for sql in 'drop database shop' 'delete from shop.payments' \
             'create database more' 'drop user dev' \
             'set global max_connections = 7' "xa start 'x'; xa end 'x'; xa prepare 'x'" \
             'create definer = supervisor procedure p() delete from shop.payments; call p()'; do
@@ -306,8 +308,8 @@ db._read_packet()
             exit 1
         sh my -e 'select who()' | grep -q ^atmostonce_ || exit 1
         sh my -uroot --skip-password -e 'drop database shop' 2>>refusals && exit 1
-        python3 change_user.py 2>changed && exit 1
-        grep -q 'a login as "root" was refused' changed || exit 1
+        sh my -e 'use shop; delete from payments; delete from shop.payments' || exit 1
+        python3 change_user.py | grep -q ^atmostonce_ || exit 1
     "#;
     shop.project
         .write("migrate.sh", trespass)

@@ -49,6 +49,10 @@ impl Backend for LinkBackend<'_> {
         })
     }
 
+    fn url(&self) -> Option<url::Url> {
+        self.databases.url(&self.link.name)
+    }
+
     fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>> {
         let sql = sql.to_owned();
         Box::pin(async move { self.databases.query(&self.link.name, &sql).await })

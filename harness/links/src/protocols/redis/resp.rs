@@ -9,7 +9,7 @@ use crate::core::relay::{HEAD, Unspoken, Values};
 const LINE: usize = 64 << 10;
 const WORDS: usize = 3;
 const WORD: usize = 256;
-const SCRIPT_ARGUMENTS: usize = 32;
+const ARGUMENTS: usize = 32;
 
 /// What is kept of a value.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,11 +26,15 @@ pub(super) struct Value {
     pub length: u64,
     /// A command's strings.
     pub values: Values,
-    /// The first few after its name, if it loads or runs a script.
-    pub script_arguments: Vec<Vec<u8>>,
+    /// The first few after its name, if it is about scripts or about logging in.
+    pub arguments: Vec<Vec<u8>>,
 }
 
 impl Value {
+    fn keeps_arguments(&self) -> bool {
+        self.is_about_scripts() || is_about_logins(self.word(0))
+    }
+
     pub fn word(&self, index: usize) -> &[u8] {
         self.words.get(index).map_or(&[], Vec::as_slice)
     }
@@ -117,9 +121,9 @@ impl Reader {
         if self.bulk == 0 {
             let string = self.string.strip_suffix(b"\r\n").unwrap_or(&self.string);
             self.value.values.add(string);
-            let has_room = self.value.script_arguments.len() < SCRIPT_ARGUMENTS;
-            if self.value.words.len() > 1 && has_room && self.value.is_about_scripts() {
-                self.value.script_arguments.push(string.to_vec());
+            let has_room = self.value.arguments.len() < ARGUMENTS;
+            if self.value.words.len() > 1 && has_room && self.value.keeps_arguments() {
+                self.value.arguments.push(string.to_vec());
             }
             self.string.clear();
             if let Some(rest) = self.rest.take() {
@@ -135,18 +139,17 @@ impl Reader {
             .extend_from_slice(&bytes[..used.min(LINE - self.line.len())]);
         let is_first = self.value.kind == 0;
         match self.line[0] {
-            0x16 if is_first => return Err(Unspoken::Tls),
             b'*' if self.commands && is_first => {}
             b'$' if self.commands && !is_first => {}
             _ if self.commands && !is_first => {
-                return Err(Unspoken::Other("a command holds more than strings"));
+                return Err(Unspoken("a command holds more than strings"));
             }
             b'\t' | b'\n' | b'\r' | b' '..=b'~' if self.commands => {}
             kind if !self.commands && b"+-:$*_#,(!=%~>|".contains(&kind) => {}
-            _ => return Err(Unspoken::Other("a value is of no known type")),
+            _ => return Err(Unspoken("a value is of no known type")),
         }
         if self.commands && self.line.len() == LINE {
-            return Err(Unspoken::Other("a line is longer than 64 KiB"));
+            return Err(Unspoken("a line is longer than 64 KiB"));
         }
         if end.is_some() {
             let line = std::mem::take(&mut self.line);
@@ -166,9 +169,14 @@ impl Reader {
             .filter(|word| !word.is_empty())
             .collect();
         if matches!(words[..], [_, _, version] if version.starts_with(b"HTTP/")) {
-            return Err(Unspoken::Other("it is HTTP"));
+            return Err(Unspoken("it is HTTP"));
         }
         self.value.count = words.len() as u64;
+        if let [name, arguments @ ..] = &words[..]
+            && is_about_logins(name)
+        {
+            self.value.arguments = arguments.iter().map(|word| word.to_vec()).collect();
+        }
         words.iter().for_each(|word| self.value.values.add(word));
         self.value.words = words
             .iter()
@@ -184,7 +192,7 @@ impl Reader {
             .and_then(|text| text.parse::<i64>().ok());
         let size = number
             .map(|number| u64::try_from(number).ok())
-            .ok_or(Unspoken::Other("a length is not a number"));
+            .ok_or(Unspoken("a length is not a number"));
         self.keeping = self.value.words.len() < WORDS;
         match kind {
             b'$' | b'!' | b'=' => {
@@ -215,4 +223,9 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+fn is_about_logins(name: &[u8]) -> bool {
+    let names = ["AUTH", "HELLO", "ACL", "CONFIG"];
+    (names.iter()).any(|known| name.eq_ignore_ascii_case(known.as_bytes()))
 }
