@@ -36,23 +36,17 @@ pub struct BuildCache {
 impl BuildCache {
     /// `None` if there is nowhere to keep anything.
     pub fn claim(root: &Path) -> Option<BuildCache> {
-        let folder = |name| {
-            std::env::var_os(name)
-                .map(PathBuf::from)
-                .filter(|path| path.is_absolute())
-        };
+        let variable = |name| std::env::var_os(name).map(PathBuf::from);
+        let folder = |name| variable(name).filter(|path| path.is_absolute());
         let home = folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?;
         let project = fingerprint(&[root.as_os_str().as_encoded_bytes()]);
         let cache = (1..=MOST_AT_ONCE).find_map(|number| {
             let place = home.join(format!("atmostonce/audit/{project:016x}-{number}"));
             fs::create_dir_all(&place).ok()?;
-            let lock = File::create(place.join("lock"))
-                .ok()
-                .filter(|lock| lock.try_lock().is_ok())?;
-            Some(BuildCache {
-                place: place.canonicalize().ok()?,
-                _lock: lock,
-            })
+            let _lock = File::create(place.join("lock")).ok()?;
+            _lock.try_lock().ok()?;
+            let place = place.canonicalize().ok()?;
+            Some(BuildCache { place, _lock })
         })?;
         let started = Instant::now();
         while cache.work().exists() && started.elapsed() < SWEEP {
@@ -72,32 +66,21 @@ impl BuildCache {
         if fs::rename(self.place.join("kept"), &taken).is_err() {
             return Ok(Stamps::new());
         }
-        for folder in folders
-            .iter()
-            .filter(|folder| taken.join("folders").join(folder).is_dir())
-        {
-            relocate(&taken.join("folders").join(folder), &copy.join(folder))?;
-        }
-        let stamps = fs::read(taken.join(STAMPS))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        Ok(stamps.unwrap_or_default())
+        relocate(folders, &taken.join("folders"), copy)?;
+        let stamps = fs::read(taken.join(STAMPS)).unwrap_or_default();
+        Ok(serde_json::from_slice(&stamps).unwrap_or_default())
     }
 
     /// Keeps all of it or nothing.
     pub fn keep(&self, copy: &Path, folders: &[PathBuf], sources: &[PathBuf]) -> io::Result<()> {
         let stamp = |path: &PathBuf| {
-            Some((
-                key(path),
-                (hash(path).ok()?, fs::metadata(path).ok()?.modified().ok()?),
-            ))
+            let time = fs::metadata(path).ok()?.modified().ok()?;
+            Some((key(path), (hash(path).ok()?, time)))
         };
         let stamps: Stamps = sources.iter().filter_map(stamp).collect();
         let ready = self.work().join("to-keep");
         fs::create_dir(&ready)?;
-        for folder in folders.iter().filter(|folder| copy.join(folder).is_dir()) {
-            relocate(&copy.join(folder), &ready.join("folders").join(folder))?;
-        }
+        relocate(folders, copy, &ready.join("folders"))?;
         fs::write(ready.join(STAMPS), serde_json::to_vec(&stamps)?)?;
         fs::rename(ready, self.place.join("kept"))
     }
@@ -114,16 +97,19 @@ pub fn restamp(sources: &[PathBuf], stamps: &Stamps) -> io::Result<()> {
     Ok(())
 }
 
-fn relocate(from: &Path, to: &Path) -> io::Result<()> {
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::rename(from, to)
+/// Moves those of the folders that there are.
+fn relocate(folders: &[PathBuf], from: &Path, to: &Path) -> io::Result<()> {
+    for folder in folders.iter().filter(|folder| from.join(folder).is_dir()) {
+        let moved = to.join(folder);
+        moved.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::rename(from.join(folder), moved)?;
+    }
+    Ok(())
 }
 
 fn key(path: &Path) -> String {
-    path.as_os_str()
-        .as_encoded_bytes()
-        .escape_ascii()
-        .to_string()
+    let bytes = path.as_os_str().as_encoded_bytes();
+    bytes.escape_ascii().to_string()
 }
 
 /// Of a file's contents, or of the names in a folder.
@@ -133,9 +119,8 @@ pub fn hash(path: &Path) -> io::Result<u64> {
             .map(|entry| Ok(entry?.file_name()))
             .collect::<io::Result<Vec<_>>>()?;
         names.sort();
-        return Ok(fingerprint(&Vec::from_iter(
-            names.iter().map(|name| name.as_encoded_bytes()),
-        )));
+        let names = Vec::from_iter(names.iter().map(|name| name.as_encoded_bytes()));
+        return Ok(fingerprint(&names));
     }
     let mut file = File::open(path)?;
     let mut chunk = Vec::new();

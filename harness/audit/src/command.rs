@@ -16,6 +16,8 @@ use crate::context::Context;
 /// Only there so that no wait is endless: a first build may be very long.
 pub const LONGEST: Duration = Duration::from_secs(4 * 3600);
 
+pub const STOPPED: &str = "the audit was stopped";
+
 const MOST_OUTPUT: u64 = 256 * 1024 * 1024;
 const READ_OUTPUT: u64 = 1024 * 1024;
 const SHOWN_OUTPUT: usize = 4 * 1024;
@@ -115,9 +117,8 @@ impl<'a> Running<'a> {
         drop(self.daemon);
         let mut log = File::open(self.log.path())?;
         let mut bytes = Vec::new();
-        log.seek(SeekFrom::Start(
-            log.metadata()?.len().saturating_sub(READ_OUTPUT),
-        ))?;
+        let start = log.metadata()?.len().saturating_sub(READ_OUTPUT);
+        log.seek(SeekFrom::Start(start))?;
         log.take(READ_OUTPUT).read_to_end(&mut bytes)?;
         Ok(Ran::of(self.context, end, &bytes))
     }
@@ -126,10 +127,8 @@ impl<'a> Running<'a> {
 impl Ran {
     pub fn of(context: &Context, end: End, printed: &[u8]) -> Ran {
         let output = anstream::adapter::strip_str(&String::from_utf8_lossy(printed)).to_string();
-        Ran {
-            end,
-            output: context.copy.without_path(&output),
-        }
+        let output = context.copy.without_path(&output);
+        Ran { end, output }
     }
 
     pub fn passed(&self) -> bool {
@@ -137,22 +136,14 @@ impl Ran {
     }
 
     /// A judgement with the end of the output as its evidence.
-    pub fn judgement(
-        &self,
-        verdict: Verdict,
-        command: &str,
-        message: impl Into<String>,
-    ) -> Judgement {
+    pub fn judgement(&self, verdict: Verdict, command: &str, message: &str) -> Judgement {
         // Credentials go before the last cut, so that it leaves no half of one.
         let longer = last(&self.output, 4 * SHOWN_OUTPUT);
         redactor().learn_from_output(longer);
         let hidden = redactor().text(longer);
         let shown = last(&hidden, SHOWN_OUTPUT);
-        let cut = if longer.len() < self.output.len() || shown.len() < hidden.len() {
-            GAP
-        } else {
-            ""
-        };
+        let is_cut = longer.len() < self.output.len() || shown.len() < hidden.len();
+        let cut = if is_cut { GAP } else { "" };
         let printed = Printed {
             source: "it".into(),
             text: format!("{cut}{shown}"),
@@ -175,22 +166,18 @@ impl Ran {
         const SIGXFSZ: i32 = 25;
         // A shell adds 128 to the signal that killed its child.
         let died_of = |signal| {
-            [Exit::Signal(signal), Exit::Code(128 + signal)]
-                .map(End::Exited)
-                .contains(&self.end)
+            let exits = [Exit::Signal(signal), Exit::Code(128 + signal)];
+            exits.map(End::Exited).contains(&self.end)
         };
         let starved = died_of(SIGABRT) && self.output.contains("memory allocation of");
         let (verdict, message) = match self.end {
-            End::Overran(limit) => (Verdict::Timeout, overran(limit)),
-            End::Flooded => (
-                Verdict::Timeout,
-                "it printed 256 MiB, and had not ended".to_owned(),
-            ),
-            End::Stopped => (Verdict::Inconclusive, "the audit was stopped".to_owned()),
-            End::Exited(_) if died_of(SIGKILL) || died_of(SIGXFSZ) || starved => (
-                Verdict::Inconclusive,
-                "it was killed, perhaps for lack of memory".to_owned(),
-            ),
+            End::Overran(limit) => (Verdict::Timeout, &*overran(limit)),
+            End::Flooded => (Verdict::Timeout, "it printed 256 MiB, and had not ended"),
+            End::Stopped => (Verdict::Inconclusive, STOPPED),
+            End::Exited(_) if died_of(SIGKILL) || died_of(SIGXFSZ) || starved => {
+                let why = "it was killed, perhaps for lack of memory";
+                (Verdict::Inconclusive, why)
+            }
             End::Exited(_) => return None,
         };
         Some(self.judgement(verdict, command, message))
@@ -198,10 +185,8 @@ impl Ran {
 
     /// Why a build gave nothing to run, if it did not.
     pub fn failed_build(&self, command: &str) -> Option<Judgement> {
-        let failed = || {
-            (!self.passed()).then(|| self.judgement(Verdict::Invalid, command, "it does not build"))
-        };
-        self.cut_short(command).or_else(failed)
+        let failed = || self.judgement(Verdict::Invalid, command, "it does not build");
+        (!self.passed()).then(|| self.cut_short(command).unwrap_or_else(failed))
     }
 }
 
@@ -210,10 +195,8 @@ fn last(text: &str, bytes: usize) -> &str {
 }
 
 pub fn overran(limit: Duration) -> String {
-    format!(
-        "it did not end within {}. Set the guard's `timeout` to wait longer",
-        words::duration(limit)
-    )
+    let limit = words::duration(limit);
+    format!("it did not end within {limit}. Set the guard's `timeout` to wait longer")
 }
 
 /// A command as reports name it.

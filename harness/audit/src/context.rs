@@ -29,9 +29,8 @@ impl<'a> Context<'a> {
             Ok(copy) => copy,
             Err(_) if session.stop().is_some() => return Ok(None),
             Err(why) => {
-                return Err(Error::Other(format!(
-                    "cannot copy the project: {why}. List what is not needed in `exclude`"
-                )));
+                let fix = "List what is not needed in `exclude`";
+                return Err(format!("cannot copy the project: {why}. {fix}").into());
             }
         };
         tracing::debug!(to = %copy.dir.display(), "copied the project");
@@ -44,6 +43,10 @@ impl<'a> Context<'a> {
             root: &project.root,
             options,
         }))
+    }
+
+    pub fn print(&self, text: &str) {
+        self.options.frontend.print(text);
     }
 
     pub fn is_stopped(&self) -> bool {

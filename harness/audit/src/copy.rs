@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use atmostonce_sandbox::Janitor;
 
@@ -30,41 +30,25 @@ pub struct Copy {
 impl Copy {
     pub fn make(project: &Project, stopped: &dyn Fn() -> bool) -> io::Result<Copy> {
         let root = project.root.canonicalize()?;
-        let cache = if project.cache.is_empty() {
-            None
-        } else {
-            BuildCache::claim(&root)
-        };
+        let has_cache = !project.cache.is_empty();
+        let cache = has_cache.then(|| BuildCache::claim(&root)).flatten();
         let scratch = match &cache {
             Some(cache) => cache.work(),
-            None => tempfile::Builder::new()
-                .prefix("atmostonce-audit-")
-                .tempdir()?
-                .keep()
-                .canonicalize()?,
+            None => {
+                let folder = tempfile::TempDir::with_prefix("atmostonce-audit-")?;
+                folder.keep().canonicalize()?
+            }
         };
         let janitor = Janitor::start(std::slice::from_ref(&scratch), &[])?;
-        let dir = scratch
-            .join("copy")
-            .join(root.file_name().unwrap_or("root".as_ref()));
+        let name = root.file_name().unwrap_or("root".as_ref());
+        let dir = scratch.join("copy").join(name);
         fs::create_dir_all(&dir)?;
 
-        let mut skip: Vec<PathBuf> = project
-            .exclude
-            .iter()
-            .chain(&project.cache)
-            .map(|path| root.join(path))
-            .collect();
-        let ours = cache
-            .as_ref()
-            .and_then(|_| scratch.ancestors().nth(2))
-            .unwrap_or(&scratch);
-        skip.push(ours.to_owned());
-        let touched: Vec<PathBuf> = project
-            .touched()
-            .iter()
-            .map(|path| dir.join(path))
-            .collect();
+        let not_copied = project.exclude.iter().chain(&project.cache);
+        let mut skip = Vec::from_iter(not_copied.map(|path| root.join(path)));
+        let all_caches = cache.as_ref().and(scratch.ancestors().nth(2));
+        skip.push(all_caches.unwrap_or(&scratch).to_owned());
+        let touched = Vec::from_iter(project.touched().map(|path| dir.join(path)));
         let copier = Copier {
             root: &root,
             copy: &dir,
@@ -72,29 +56,23 @@ impl Copy {
             touched: &touched,
             stopped,
         };
-        let stamps = cache
-            .as_ref()
-            .map(|cache| cache.take(&dir, &project.cache))
-            .transpose()?
-            .unwrap_or_default();
-        let mut seeded = false;
-        for folder in project
-            .cache
-            .iter()
-            .filter(|folder| !dir.join(folder).exists())
-        {
+        let mut stamps = match &cache {
+            Some(cache) => cache.take(&dir, &project.cache)?,
+            None => Default::default(),
+        };
+        for folder in project.cache.iter().filter(|it| !dir.join(it).exists()) {
             let moved = env::var_os("CARGO_TARGET_DIR").filter(|_| folder == Path::new("target"));
             let users = moved.map_or_else(|| root.join(folder), PathBuf::from);
             if users.is_dir() {
                 copier.copy(&users, &dir.join(folder))?;
-                seeded = true;
+                // What the user built has the user's paths in it, so all of the project's own code
+                // is built again.
+                stamps.clear();
             }
         }
         let sources = copier.copy(&root, &dir)?;
-        if !project.cache.is_empty() {
-            // What the user built has the user's paths in it, so all of the project's own code is
-            // built again.
-            build_cache::restamp(&sources, &if seeded { Default::default() } else { stamps })?;
+        if has_cache {
+            build_cache::restamp(&sources, &stamps)?;
         }
         Ok(Copy {
             dir,
@@ -115,36 +93,23 @@ impl Copy {
         };
         let mut variables = Vec::new();
         for (name, value) in env::vars_os() {
-            let is_search_path = name
-                .to_str()
-                .is_some_and(|name| name.ends_with("PATH") && !name.starts_with("GITHUB_"));
-            if is_search_path {
-                let first = project
-                    .path
-                    .iter()
-                    .filter(|_| name == "PATH")
-                    .map(|folder| self.dir.join(folder));
+            let text = name.to_str().unwrap_or_default();
+            if text.ends_with("PATH") && !text.starts_with("GITHUB_") {
+                let first = project.path.iter().filter(|_| name == "PATH");
+                let first = first.map(|folder| self.dir.join(folder));
                 let value = env::join_paths(first.chain(env::split_paths(&value).map(into_copy)));
                 variables.push((name, value.map_err(io::Error::other)?));
             }
         }
-        if project
-            .guards
-            .iter()
-            .any(|guard| guard.file.extension().is_some_and(|it| it == "py"))
-        {
-            let installed = python::import_folders(&self.root)
-                .into_iter()
-                .map(into_copy);
-            let installed: Vec<PathBuf> = installed
-                .filter(|folder| folder.starts_with(&self.dir))
-                .collect();
+        let mut extensions = project.guards.iter().flat_map(|it| it.file.extension());
+        if extensions.any(|extension| extension == "py") {
+            let installed = python::import_folders(&self.root);
+            let mut installed = Vec::from_iter(installed.into_iter().map(into_copy));
+            installed.retain(|folder| folder.starts_with(&self.dir));
             if !installed.is_empty() {
-                let own: Vec<PathBuf> = env::var_os("PYTHONPATH")
-                    .iter()
-                    .flat_map(env::split_paths)
-                    .collect();
-                let value = env::join_paths(own.into_iter().map(into_copy).chain(installed));
+                let own = env::var_os("PYTHONPATH");
+                let own = own.iter().flat_map(env::split_paths).map(into_copy);
+                let value = env::join_paths(own.chain(installed));
                 variables.retain(|(name, _)| name != "PYTHONPATH");
                 variables.push(("PYTHONPATH".into(), value.map_err(io::Error::other)?));
             }
@@ -184,18 +149,11 @@ impl Copy {
     /// Python and others compare times in whole seconds, so the file gets a second in which nothing
     /// has run yet.
     pub fn rewrite(&self, path: &Path, contents: &[u8], last_ran: SystemTime) -> io::Result<()> {
-        let whole = |time: SystemTime| {
-            time.duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default()
-                .as_secs()
-        };
-        let second = |number: u64| SystemTime::UNIX_EPOCH + Duration::from_secs(number);
-        let next = second(whole(last_ran) + 1);
+        let since_epoch = last_ran.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let next = UNIX_EPOCH + Duration::from_secs(since_epoch.as_secs() + 1);
         // The times that the kernel gives to files lag behind the clock.
-        let wait = (next + Duration::from_millis(20))
-            .duration_since(SystemTime::now())
-            .unwrap_or_default();
-        std::thread::sleep(wait.min(Duration::from_secs(2)));
+        let wait = (next + Duration::from_millis(20)).duration_since(SystemTime::now());
+        std::thread::sleep(wait.unwrap_or_default().min(Duration::from_secs(2)));
         let mut file = File::create(self.dir.join(path))?;
         file.write_all(contents)?;
         file.set_modified(next)

@@ -24,61 +24,38 @@ impl Edit {
         if !metadata.is_file() || metadata.len() > LONGEST {
             return Err(format!("{name} is not a source file of up to 64 MiB"));
         }
-        Edit::in_bytes(
-            fs::read(&path).map_err(unreadable)?,
-            &guard.find,
-            &guard.replace,
-        )
+        let before = fs::read(&path).map_err(unreadable)?;
+        Edit::in_bytes(before, &guard.find, &guard.replace)
     }
 
     fn in_bytes(before: Vec<u8>, find: &str, replace: &str) -> Result<Edit, String> {
         let find = find.replace("\r\n", "\n");
-        let replace = replace.replace("\r\n", "\n");
+        let mut replace = replace.replace("\r\n", "\n");
         if find.is_empty() || find == replace {
-            return Err(
-                "`find` is empty or the same as `replace`, so no guard is taken out".into(),
-            );
+            let why = "`find` is empty or the same as `replace`, so no guard is taken out";
+            return Err(why.into());
         }
-        let line_at = |start: usize| {
-            before[..start]
-                .iter()
-                .filter(|byte| **byte == b'\n')
-                .count()
-                + 1
-        };
+        let line_at = |start: usize| before[..start].split(|byte| *byte == b'\n').count();
         let mut found = (0..before.len())
             .filter_map(|start| Some(start..match_at(&before, start, find.as_bytes())?));
         let Some(place) = found.next() else {
-            return Err(format!(
-                "`find` does not occur in the file{}",
-                near_miss(&before, &find)
-            ));
+            let fix = near_miss(&before, &find);
+            return Err(format!("`find` does not occur in the file{fix}"));
         };
-        if let Some(second) = found.next() {
-            let first = line_at(place.start);
-            let second = line_at(second.start);
+        let line = line_at(place.start);
+        if let Some(second) = found.next().map(|second| line_at(second.start)) {
             return Err(format!(
-                "`find` occurs more than once, on lines {first} and {second}; make it longer"
+                "`find` occurs more than once, on lines {line} and {second}; make it longer"
             ));
         }
-        let line_end = before[place.start..]
-            .iter()
-            .position(|byte| *byte == b'\n')
-            .map(|at| place.start + at);
-        let crlf = before[..line_end.map_or(before.len(), |at| at + 1)].ends_with(b"\r\n");
-        let replace = if crlf {
-            replace.replace('\n', "\r\n")
-        } else {
-            replace
-        };
-        let after = [
-            &before[..place.start],
-            replace.as_bytes(),
-            &before[place.end..],
-        ]
-        .concat();
+        let line_end = (place.start..before.len()).find(|at| before[*at] == b'\n');
+        if before[..line_end.map_or(before.len(), |at| at + 1)].ends_with(b"\r\n") {
+            replace = replace.replace('\n', "\r\n");
+        }
+        let mut after = before.clone();
+        after.splice(place, replace.bytes());
         Ok(Edit {
-            line: line_at(place.start),
+            line,
             before,
             after,
         })
@@ -110,43 +87,28 @@ fn near_miss(text: &[u8], find: &str) -> &'static str {
 mod tests {
     use super::*;
 
-    fn edited(text: &[u8], find: &str, replace: &str) -> Result<(usize, Vec<u8>), String> {
-        Edit::in_bytes(text.to_vec(), find, replace).map(|edit| (edit.line, edit.after))
-    }
-
     #[test]
     fn a_file_keeps_its_line_ends_and_its_encoding() {
-        assert_eq!(
-            edited(b"\xe9\r\nb\r\nc\r\n", "b\nc\n", "x\ny\n"),
-            Ok((2, b"\xe9\r\nx\r\ny\r\n".to_vec()))
-        );
-        assert_eq!(edited(b"a\r\nb\r\n", "\nb", ""), Ok((1, b"a\r\n".to_vec())));
-        assert_eq!(
-            edited(b"a\nb\n", "a\r\nb", "c\r\nd"),
-            Ok((1, b"c\nd\n".to_vec()))
-        );
+        let edited = |text: &[u8], find, replace, line, after: &[u8]| {
+            let edit = Edit::in_bytes(text.to_vec(), find, replace).unwrap();
+            assert_eq!((edit.line, &*edit.after), (line, after));
+        };
+        let not_utf8 = b"\xe9\r\nb\r\nc\r\n";
+        edited(not_utf8, "b\nc\n", "x\ny\n", 2, b"\xe9\r\nx\r\ny\r\n");
+        edited(b"a\r\nb\r\n", "\nb", "", 1, b"a\r\n");
+        edited(b"a\nb\n", "a\r\nb", "c\r\nd", 1, b"c\nd\n");
     }
 
     #[test]
-    fn occurrences_that_overlap_are_two() {
-        assert!(
-            edited(b"aaa", "aa", "")
-                .unwrap_err()
-                .contains("more than once")
-        );
-    }
-
-    #[test]
-    fn a_change_that_changes_nothing_does_not_apply() {
-        assert!(edited(b"a", "a", "a").is_err() && edited(b"a", "", "b").is_err());
-    }
-
-    #[test]
-    fn reformatted_code_is_pointed_out() {
-        assert!(
-            edited(b"f(\n  a)", "f(a)", "")
-                .unwrap_err()
-                .contains("other white space")
-        );
+    fn a_change_that_overlaps_itself_changes_nothing_or_was_reformatted_says_so() {
+        for (text, find, replace, why) in [
+            ("aaa", "aa", "", "more than once"),
+            ("a", "a", "a", "no guard is taken out"),
+            ("a", "", "b", "no guard is taken out"),
+            ("f(\n  a)", "f(a)", "", "other white space"),
+        ] {
+            let error = Edit::in_bytes(text.into(), find, replace).unwrap_err();
+            assert!(error.contains(why), "{error}");
+        }
     }
 }

@@ -12,3 +12,9 @@ pub enum Error {
     #[error("{0}")]
     Other(String),
 }
+
+impl From<String> for Error {
+    fn from(message: String) -> Error {
+        Error::Other(message)
+    }
+}

@@ -156,18 +156,16 @@ impl Project {
         };
         if options.cargo_mutants {
             if project.mutants.is_empty() {
-                project.mutants.push(Mutants {
-                    args: Vec::new(),
-                    suite: project.every_suite(defaults),
-                });
+                let suite = project.every_suite(defaults);
+                let args = Vec::new();
+                project.mutants.push(Mutants { args, suite });
             }
             if project.path.is_empty() {
                 project.path.push("target/debug".into());
             }
         } else if project.guards.is_empty() {
             let path = path.display();
-            let why = format!("{path} has no [[guard]], so an audit would prove nothing");
-            return Err(Error::Other(why));
+            return Err(format!("{path} has no [[guard]], so an audit would prove nothing").into());
         }
         Ok(project)
     }
@@ -197,31 +195,20 @@ impl Project {
     }
 
     pub fn has_scenarios(&self, for_mutants: bool) -> bool {
+        let has_some = |suite: &Suite| !suite.scenarios.is_empty();
         if for_mutants {
-            self.mutants
-                .iter()
-                .any(|table| !table.suite.scenarios.is_empty())
+            self.mutants.iter().any(|table| has_some(&table.suite))
         } else {
-            self.guards
-                .iter()
-                .any(|guard| !guard.suite.scenarios.is_empty())
+            self.guards.iter().any(|guard| has_some(&guard.suite))
         }
     }
 
     /// The files that an audit changes, and the scenarios whose folders its commands run in.
-    pub(crate) fn touched(&self) -> Vec<PathBuf> {
-        let suites = self
-            .guards
-            .iter()
-            .map(|guard| &guard.suite)
-            .chain(self.mutants.iter().map(|each| &each.suite));
-        let scenarios = suites.flat_map(|suite| &suite.scenarios);
-        self.guards
-            .iter()
-            .map(|guard| &guard.file)
-            .chain(scenarios)
-            .cloned()
-            .collect()
+    pub(crate) fn touched(&self) -> impl Iterator<Item = &PathBuf> {
+        let files = self.guards.iter().map(|guard| &guard.file);
+        let of_guards = self.guards.iter().flat_map(|it| &it.suite.scenarios);
+        let of_mutants = self.mutants.iter().flat_map(|it| &it.suite.scenarios);
+        files.chain(of_guards).chain(of_mutants)
     }
 }
 
@@ -327,22 +314,15 @@ impl Reader {
     }
 
     fn root(&self, file: &Path, written: Option<&Text>) -> Result<PathBuf, Error> {
-        let folder = std::path::absolute(file)?
-            .parent()
-            .map(Path::to_owned)
-            .unwrap_or_default();
+        let folder = std::path::absolute(file)?.with_file_name("");
         let root = folder.join(written.map_or(".", |root| root.get_ref()));
         let Some(root) = root.canonicalize().ok().filter(|root| root.is_dir()) else {
-            let message = format!(
-                "there is no folder {}; `root` starts at this file's folder",
-                root.display()
-            );
-            return Err(self.error(written.map(Spanned::span).unwrap_or_default(), message));
+            let root = root.display();
+            let why = format!("there is no folder {root}; `root` starts at this file's folder");
+            return Err(self.error(written.map(Spanned::span).unwrap_or_default(), why));
         };
-        let here = std::env::current_dir()?;
-        Ok(root
-            .strip_prefix(here)
-            .map_or(root.clone(), |below| Path::new(".").join(below)))
+        let below = root.strip_prefix(std::env::current_dir()?);
+        Ok(below.map_or(root.clone(), |below| Path::new(".").join(below)))
     }
 
     /// Fills a suite in from the defaults, and checks it.

@@ -70,24 +70,15 @@ pub fn audit(project: &Project, options: &Options) -> Result<(Audit, Folder), Er
 pub fn check(project: &Project, options: &Options) -> Result<bool, Error> {
     let chosen = tally::choose(&names(project), options)?;
     let loads = |place| -> Result<(), ScenarioError> {
-        let found = find_scenarios(&project.root.join(place))?;
-        found
-            .iter()
-            .try_for_each(|path| Loader::new(options.allow_remote).file(path).map(drop))
+        for path in find_scenarios(&project.root.join(place))? {
+            Loader::new(options.allow_remote).file(&path)?;
+        }
+        Ok(())
     };
     let mut invalid = 0;
     for guard in chosen.iter().map(|at| &project.guards[*at]) {
-        let unloadable = || {
-            Some(
-                guard
-                    .suite
-                    .scenarios
-                    .iter()
-                    .try_for_each(loads)
-                    .err()?
-                    .to_string(),
-            )
-        };
+        let mut scenarios = guard.suite.scenarios.iter();
+        let unloadable = || Some(scenarios.try_for_each(loads).err()?.to_string());
         if let Some(why) = Edit::of(guard, &project.root).err().or_else(unloadable) {
             let text = format!("{}\n{}: {why}", guard.name, guard.file.display());
             options.frontend.print(&status(Tone::Bad, "INVALID", &text));

@@ -22,25 +22,16 @@ sys.stdout.buffer.write(b"\0".join(map(os.fsencode, folders)))
 /// The folders that the Python on the `PATH`, or that of the project's own environment, has been
 /// told to import from.
 pub fn import_folders(root: &Path) -> Vec<PathBuf> {
-    let pythons = [
-        PathBuf::from("python3"),
-        root.join(".venv/bin/python"),
-        root.join("venv/bin/python"),
-    ];
-    let ask = |python: &PathBuf| {
+    let mut folders = Vec::new();
+    let own = [".venv", "venv"].map(|name| root.join(name).join("bin/python"));
+    for python in [PathBuf::from("python3")].into_iter().chain(own) {
         let mut command = Command::new(python);
-        command
-            .args(["-B", "-c", PROGRAM])
-            .env_remove("PYTHONPATH")
-            .stdin(Stdio::null());
-        Some(command.output().ok()?.stdout)
-    };
-    let answers: Vec<Vec<u8>> = pythons.iter().filter_map(ask).collect();
-    let folders = answers
-        .iter()
-        .flat_map(|answer| answer.split(|byte| *byte == 0));
+        command.args(["-B", "-c", PROGRAM]).env_remove("PYTHONPATH");
+        if let Ok(answer) = command.stdin(Stdio::null()).output() {
+            let names = answer.stdout.split(|byte| *byte == 0);
+            let names = names.filter(|name| !name.is_empty());
+            folders.extend(names.map(|name| PathBuf::from(OsStr::from_bytes(name))));
+        }
+    }
     folders
-        .filter(|folder| !folder.is_empty())
-        .map(|folder| OsStr::from_bytes(folder).into())
-        .collect()
 }

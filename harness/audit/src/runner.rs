@@ -12,7 +12,7 @@ use atmostonce_report::audit::{Change, Judgement, Verdict};
 use atmostonce_report::terminal::{Tone, status};
 use atmostonce_scenario::{Loader, find_scenarios};
 
-use crate::command::{LONGEST, Running, in_shell, quoted};
+use crate::command::{LONGEST, Running, STOPPED, in_shell, quoted};
 use crate::context::Context;
 use crate::edit::Edit;
 use crate::file::{NamedGuard, Suite};
@@ -106,8 +106,7 @@ impl<'a> Runner<'a> {
                 let of_build = || suite.build.as_deref().map(quoted);
                 let label = key.1.as_ref().map(Witness::label).or_else(of_build);
                 if let Some(label) = label.as_ref().filter(|_| label != announced) {
-                    let line = status(Tone::Plain, "Unchanged", label);
-                    self.context.options.frontend.print(&line);
+                    self.context.print(&status(Tone::Plain, "Unchanged", label));
                 }
                 announced = label;
                 let proof = self.prove_one(suite, key.1.as_ref())?;
@@ -143,7 +142,7 @@ impl<'a> Runner<'a> {
 
     fn blame_unchanged(&self, why: &Judgement) -> Judgement {
         if self.context.is_stopped() {
-            return Judgement::new(Verdict::Inconclusive, "the audit was stopped");
+            return Judgement::new(Verdict::Inconclusive, STOPPED);
         }
         let lead = "the unchanged copy does not hold, so a failure would prove nothing";
         let check = why.check.as_ref().filter(|check| *check != "test");
@@ -242,25 +241,15 @@ impl<'a> Runner<'a> {
         };
         // A named guard's scenarios come first, since the report says whether they are enough.
         witnesses.sort_by_cached_key(|witness| {
-            let guess = |mutant| {
-                (
-                    Reverse(self.nearest_catch(witness, mutant)),
-                    self.took(suite, witness),
-                )
-            };
-            (
-                !self.caught_last_time(witness, last_time),
-                mutant.map(guess),
-            )
+            let nearness = mutant.map(|mutant| Reverse(self.nearest_catch(witness, mutant)));
+            let took = mutant.map(|_| self.took(suite, witness));
+            (!self.caught_last_time(witness, last_time), nearness, took)
         });
         self.built.clear();
         self.judged += 1;
         // A single test that is slow at its first turn goes to the back, for its whole limit: one
         // that hangs must not keep another from failing.
-        let mut turns: VecDeque<_> = witnesses
-            .iter()
-            .map(|it| (it, it.is_single_test()))
-            .collect();
+        let mut turns = VecDeque::from_iter(witnesses.iter().map(|it| (it, it.is_single_test())));
         let mut worst = Judgement::new(Verdict::Survived, "");
         let mut missed_by = Vec::new();
         let mut hangs = 0;
@@ -331,10 +320,8 @@ impl<'a> Runner<'a> {
 
     /// How long it took on the unchanged copy.
     fn took(&self, suite: &Suite, witness: &Witness) -> Duration {
-        match self
-            .proofs
-            .get(&(suite.build.clone(), Some(witness.clone())))
-        {
+        let question = (suite.build.clone(), Some(witness.clone()));
+        match self.proofs.get(&question) {
             Some(Ok(took)) => *took,
             _ => Duration::ZERO,
         }
@@ -344,11 +331,9 @@ impl<'a> Runner<'a> {
     /// nearer its nearest catch is, and then the later.
     fn nearest_catch(&self, witness: &Witness, mutant: &Change) -> Option<impl Ord + use<>> {
         let closeness = |(turn, caught): &(usize, Change)| {
-            let lines = caught
-                .line
-                .zip(mutant.line)
-                .filter(|_| caught.file == mutant.file);
-            (lines.map(|(a, b)| Reverse(a.abs_diff(b))), *turn)
+            let lines = caught.line.zip(mutant.line);
+            let distance = lines.map(|(a, b)| Reverse(a.abs_diff(b)));
+            (distance.filter(|_| caught.file == mutant.file), *turn)
         };
         self.catches.get(witness)?.iter().map(closeness).max()
     }
@@ -358,15 +343,12 @@ impl<'a> Runner<'a> {
             return false;
         };
         let path = self.context.copy.dir.join(path);
-        Loader::new(self.context.options.allow_remote)
-            .file(&path)
-            .is_ok_and(|scenario| scenario.digest == *digest)
+        let scenario = Loader::new(self.context.options.allow_remote).file(&path);
+        scenario.is_ok_and(|scenario| scenario.digest == *digest)
     }
 }
 
 fn leaves_the_copy(path: &Path) -> String {
-    format!(
-        "a symbolic link takes {} out of the copy; make `root` a folder that holds it",
-        path.display()
-    )
+    let path = path.display();
+    format!("a symbolic link takes {path} out of the copy; make `root` a folder that holds it")
 }

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use atmostonce_links::{hide_outcome, reveal, reveal_plan};
 use atmostonce_live::Live;
 use atmostonce_model::{
-    self as model, Baseline, Check, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World,
+    self as model, Baseline, Outcome, Plan, Search, Settings, Stop, Trace, Trial, World,
 };
 use atmostonce_report::audit::{Catcher, Judgement, Verdict};
 use atmostonce_report::{Replay, Source};
 use atmostonce_scenario::Loader;
 
-use crate::command::overran;
+use crate::command::{STOPPED, overran};
 use crate::context::Context;
 
 /// What a scenario is run for.
@@ -38,11 +38,9 @@ pub fn judge(context: &Context, path: &Path, task: Task, limit: Duration) -> Jud
     let frontend = context.options.frontend;
     let options = frontend.choose_timing(&mut scenario);
     let digest = scenario.digest.clone();
-    let settings = Settings {
-        fail_fast: true,
-        keep_stories: false,
-        ..scenario.settings.clone()
-    };
+    let mut settings = scenario.settings.clone();
+    settings.fail_fast = true;
+    settings.keep_stories = false;
     let mut meter = frontend.progress();
     let until = Instant::now() + limit;
     let mut judgement = match Live::prepare(&context.session, scenario.clone(), &mut *meter) {
@@ -80,41 +78,25 @@ pub fn judge(context: &Context, path: &Path, task: Task, limit: Duration) -> Jud
         }
     };
     if judgement.verdict == Verdict::Survived {
-        return Judgement {
-            missed_by: vec![name],
-            ..judgement
-        };
+        judgement.missed_by = vec![name];
+        return judgement;
     }
     if judgement.verdict == Verdict::Caught {
         let source = context.root.join(path);
         let source = Source::File(source.strip_prefix(".").unwrap_or(&source).to_owned());
-        let check = judgement
-            .check
-            .as_ref()
-            .and_then(|check| check.parse::<Check>().ok());
-        let mut replay = Replay::new(
-            &settings.name,
-            source,
-            judgement.faults.clone(),
-            check,
-            options,
-        );
+        let check = judgement.check.as_ref().and_then(|it| it.parse().ok());
+        let faults = judgement.faults.clone();
+        let mut replay = Replay::new(&settings.name, source, faults, check, options);
         replay.variables = scenario.credential_variables();
         judgement.trial = Some(replay);
     }
-    let printed = judgement
-        .story
-        .iter_mut()
-        .flat_map(|story| &mut story.output)
-        .map(|printed| &mut printed.text);
-    printed
-        .chain([&mut judgement.message])
-        .for_each(|text| *text = copy.without_path(text));
-    Judgement {
-        witness: Some(name),
-        scenario_digest: Some(digest),
-        ..judgement
+    for printed in judgement.story.iter_mut().flat_map(|it| &mut it.output) {
+        printed.text = copy.without_path(&printed.text);
     }
+    judgement.message = copy.without_path(&judgement.message);
+    judgement.witness = Some(name);
+    judgement.scenario_digest = Some(digest);
+    judgement
 }
 
 fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
@@ -135,12 +117,8 @@ fn run_cases(world: &mut dyn World, baseline: &Baseline, settings: &Settings) ->
 }
 
 fn unchanged(outcome: &Outcome) -> Judgement {
-    let stale = || {
-        Judgement::new(
-            Verdict::Invalid,
-            "no finding needs one of its accepts any more",
-        )
-    };
+    let why = "no finding needs one of its accepts any more";
+    let stale = || Judgement::new(Verdict::Invalid, why);
     noticed(outcome, Catcher::Exploration)
         .or((!outcome.stale_accepts().is_empty()).then(stale))
         .unwrap_or_else(|| unnoticed(outcome))
@@ -167,15 +145,14 @@ fn changed(
         return unnoticed(&explored);
     }
     let cases = run_cases(world, baseline, settings);
+    if let Some(caught) = noticed(&cases, Catcher::Case) {
+        return caught;
+    }
     // With cases to run, it is no error that exploration has no fault to try.
-    let explored = if explored.problem.is_some() {
-        &cases
-    } else {
-        &explored
-    };
-    noticed(&cases, Catcher::Case).unwrap_or_else(|| {
-        std::cmp::max_by_key(unnoticed(explored), unnoticed(&cases), |each| each.verdict)
-    })
+    if explored.problem.is_some() {
+        return unnoticed(&cases);
+    }
+    std::cmp::max_by_key(unnoticed(&explored), unnoticed(&cases), |each| each.verdict)
 }
 
 /// A finding that is accepted is no news, and nor is an accept that is no longer needed.
@@ -189,29 +166,17 @@ fn noticed(outcome: &Outcome, by: Catcher) -> Option<Judgement> {
     };
     let findings = outcome.findings();
     if let Some(finding) = findings.iter().find(|finding| finding.accepted.is_none()) {
-        let doubt = if finding.trial.confirmed == Some(false) {
-            " (it did not repeat on its own)"
-        } else {
-            ""
-        };
-        let message = format!("{}{doubt}", finding.violation.message);
-        return Some(caught(
-            finding.trial,
-            by,
-            finding.violation.check.to_string(),
-            message,
-        ));
+        let mut message = finding.violation.message.clone();
+        if finding.trial.confirmed == Some(false) {
+            message += " (it did not repeat on its own)";
+        }
+        let check = finding.violation.check.to_string();
+        return Some(caught(finding.trial, by, check, message));
     }
-    let (trial, (name, why)) = outcome
-        .trials
-        .iter()
-        .find_map(|trial| Some((trial, trial.mismatches.first()?)))?;
-    Some(caught(
-        trial,
-        Catcher::Case,
-        "case".into(),
-        format!("case \"{name}\" did not match: {why}"),
-    ))
+    let trial = outcome.trials.iter().find(|it| !it.mismatches.is_empty())?;
+    let (name, why) = &trial.mismatches[0];
+    let message = format!("case \"{name}\" did not match: {why}");
+    Some(caught(trial, Catcher::Case, "case".into(), message))
 }
 
 fn unnoticed(outcome: &Outcome) -> Judgement {
@@ -220,13 +185,10 @@ fn unnoticed(outcome: &Outcome) -> Judgement {
         ..Judgement::new(verdict, format!("with {}: {why}", trial.plan))
     };
     let find = |why: fn(&Trial) -> Option<&String>| {
-        outcome
-            .trials
-            .iter()
-            .find_map(|trial| Some((trial, why(trial)?)))
+        outcome.trials.iter().find_map(|it| Some((it, why(it)?)))
     };
     if outcome.stop.is_some() {
-        Judgement::new(Verdict::Inconclusive, "the audit was stopped")
+        Judgement::new(Verdict::Inconclusive, STOPPED)
     } else if let Some(problem) = &outcome.problem {
         let verdict = if problem.inconclusive {
             Verdict::Timeout
@@ -240,16 +202,10 @@ fn unnoticed(outcome: &Outcome) -> Judgement {
     } else if let Some((trial, why)) = find(|trial| trial.error.as_ref()) {
         of_trial(Verdict::Invalid, trial, why)
     } else if let Some((trial, why)) = find(|trial| trial.doubt.as_ref()) {
-        let never_fired = trial.verdict == model::TrialVerdict::Unreached;
-        of_trial(
-            if never_fired {
-                Verdict::Inconclusive
-            } else {
-                Verdict::Timeout
-            },
-            trial,
-            why,
-        )
+        match trial.verdict {
+            model::TrialVerdict::Unreached => of_trial(Verdict::Inconclusive, trial, why),
+            _ => of_trial(Verdict::Timeout, trial, why),
+        }
     } else {
         Judgement::new(Verdict::Survived, "")
     }

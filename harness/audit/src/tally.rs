@@ -1,10 +1,10 @@
 //! Chooses what to audit, and gathers the results.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, Instant};
 
 use atmostonce_links::{fingerprint, redactor};
-use atmostonce_model::{Plan, words};
+use atmostonce_model::{Plan, Shard, words};
 use atmostonce_report::Folder;
 use atmostonce_report::audit::{
     self, Audit, Change, Guard, Judgement, Memory, Policy, Verdict, terminal,
@@ -26,39 +26,27 @@ pub struct Candidate {
 
 /// The indexes of the names that `--only` and `--shard` choose.
 pub fn choose(names: &[&str], options: &Options) -> Result<Vec<usize>, Error> {
-    let matches = |only: &str, name: &str| {
-        if names.contains(&only) {
-            name == only
-        } else {
-            name.contains(only)
+    let mut named = BTreeSet::new();
+    for only in options.only {
+        if only.trim().is_empty() {
+            return Err(Error::Other(
+                "--only names no guard; is a variable unset?".into(),
+            ));
         }
-    };
-    if options.only.iter().any(|only| only.trim().is_empty()) {
-        return Err(Error::Other(
-            "--only names no guard; is a variable unset?".into(),
-        ));
+        let is_whole = names.contains(&only.as_str());
+        let matches = |name: &str| name == only || (!is_whole && name.contains(only));
+        if !names.iter().any(|name| matches(name)) {
+            let fix = words::suggest(only, names);
+            return Err(format!("--only: no name has `{only}` in it; {fix}").into());
+        }
+        named.extend((0..names.len()).filter(|at| matches(names[*at])));
     }
-    if let Some(only) = options
-        .only
-        .iter()
-        .find(|only| !names.iter().any(|name| matches(only, name)))
-    {
-        return Err(Error::Other(format!(
-            "--only: no name has `{only}` in it; {}",
-            words::suggest(only, names)
-        )));
+    if options.only.is_empty() {
+        named.extend(0..names.len());
     }
-    let named = |at: &usize| {
-        options.only.is_empty() || options.only.iter().any(|only| matches(only, names[*at]))
-    };
-    let (skipped, every) = options.shard.map_or((0, 1), |shard| {
-        (shard.index as usize - 1, shard.of as usize)
-    });
-    Ok((0..names.len())
-        .filter(named)
-        .skip(skipped)
-        .step_by(every)
-        .collect())
+    let Shard { index, of } = options.shard.unwrap_or(Shard { index: 1, of: 1 });
+    let share = named.into_iter().skip(index as usize - 1);
+    Ok(share.step_by(of as usize).collect())
 }
 
 pub struct Tally<'a> {
@@ -105,11 +93,8 @@ impl<'a> Tally<'a> {
 
     /// The indexes of the names to audit.
     pub fn choose(&mut self, names: &[&str]) -> Result<Vec<usize>, Error> {
-        let parts = [
-            &self.project.text,
-            &names.join("\n"),
-            &self.options.only.join("\n"),
-        ];
+        let only = self.options.only.join("\n");
+        let parts = [&self.project.text, &names.join("\n"), &only];
         self.audit.digest = format!("{:016x}", fingerprint(&parts.map(String::as_bytes)));
         self.known = names.iter().map(|name| name.to_string()).collect();
         if self.options.cargo_mutants {
@@ -179,11 +164,8 @@ impl<'a> Tally<'a> {
     /// What was known of it before is still the latest.
     pub fn record_untried(&mut self, it: &Candidate) {
         let why = "the audit was stopped before this was judged";
-        let mut guard = self.guard(
-            it,
-            Judgement::new(Verdict::Inconclusive, why),
-            Duration::ZERO,
-        );
+        let judgement = Judgement::new(Verdict::Inconclusive, why);
+        let mut guard = self.guard(it, judgement, Duration::ZERO);
         guard.untried = true;
         self.audit.guards.push(guard);
     }
@@ -198,9 +180,8 @@ impl<'a> Tally<'a> {
             self.audit.settle();
         }
         if let Some(guard) = self.audit.guards.iter().rfind(|it| it.number == number) {
-            self.options
-                .frontend
-                .print(&terminal::guard(guard, self.in_full));
+            let text = terminal::guard(guard, self.in_full);
+            self.options.frontend.print(&text);
         }
     }
 
@@ -239,27 +220,19 @@ impl<'a> Tally<'a> {
 }
 
 fn hide_credentials(guard: &mut Guard) {
-    let Judgement {
-        message,
-        story,
-        witness,
-        missed_by,
-        ..
-    } = &mut guard.judgement;
-    let mut texts = vec![&mut guard.change.find, &mut guard.change.replace, message];
-    texts.extend(witness.iter_mut().chain(missed_by));
-    if let Some(story) = story {
-        texts.extend(
-            story
-                .steps
-                .iter_mut()
-                .flat_map(|step| [&mut step.what, &mut step.result]),
-        );
+    let judgement = &mut guard.judgement;
+    let mut texts = vec![&mut guard.change.find, &mut guard.change.replace];
+    texts.push(&mut judgement.message);
+    texts.extend(judgement.witness.iter_mut().chain(&mut judgement.missed_by));
+    if let Some(story) = &mut judgement.story {
+        for step in &mut story.steps {
+            texts.extend([&mut step.what, &mut step.result]);
+        }
         texts.extend(story.output.iter_mut().map(|printed| &mut printed.text));
     }
-    texts
-        .into_iter()
-        .for_each(|text| *text = redactor().text(text));
+    for text in texts {
+        *text = redactor().text(text);
+    }
 }
 
 fn seconds(took: Duration) -> f64 {

@@ -60,11 +60,9 @@ const DOES_NOT_COMPILE: [&str; 14] = [
 
 /// The command that only compiles a plain `cargo test`.
 fn build_of(test: &str) -> Option<String> {
-    let rest = test
-        .trim()
-        .strip_prefix("cargo test")
-        .filter(|rest| rest.is_empty() || rest.starts_with(' '))?;
-    let plain = !rest.contains([';', '&', '|', '<', '>', '\n'])
+    let rest = test.trim().strip_prefix("cargo test")?;
+    let plain = (rest.is_empty() || rest.starts_with(' '))
+        && !rest.contains([';', '&', '|', '<', '>', '\n'])
         && !rest.contains("--doc")
         && !rest.contains("--no-run");
     plain.then(|| format!("cargo test --no-run{rest}"))
@@ -78,23 +76,17 @@ pub fn judge(context: &Context, test: &Test, limit: Duration) -> io::Result<Judg
         return Ok(judgement);
     }
     if !ran.passed() {
-        return Ok(judge_failure(
-            &ran,
-            &test.shown,
-            &simulations(results.path())?,
-        ));
+        let simulations = simulations(results.path())?;
+        return Ok(judge_failure(&ran, &test.shown, &simulations));
     }
+    let mut judgement = Judgement::new(Verdict::Survived, "");
+    judgement.missed_by = vec![test.label()];
     let ran_none =
         ran.output.contains("test result: ok. 0 passed") && !ran.output.contains("... ok");
-    let note = if ran_none && test.part_of.is_none() {
-        "The command ran no test: check its filter"
-    } else {
-        ""
-    };
-    Ok(Judgement {
-        missed_by: vec![test.label()],
-        ..Judgement::new(Verdict::Survived, note)
-    })
+    if ran_none && test.part_of.is_none() {
+        judgement.message = "The command ran no test: check its filter".into();
+    }
+    Ok(judgement)
 }
 
 fn simulations(folder: &Path) -> io::Result<Vec<Simulated>> {
@@ -118,15 +110,12 @@ fn judge_failure(ran: &Ran, test: &str, simulations: &[Simulated]) -> Judgement 
     if let Some((verdict, why)) = excuse(ran, &endings) {
         return ran.judgement(verdict, test, why);
     }
-    let message = match failed[..] {
-        [] => String::new(),
-        _ => format!("{} failed", words::list(&failed)),
-    };
-    let caught = Judgement {
-        check: Some("test".into()),
-        caught_by: Some(Catcher::Test),
-        ..ran.judgement(Verdict::Caught, test, message)
-    };
+    let mut caught = ran.judgement(Verdict::Caught, test, "");
+    caught.check = Some("test".into());
+    caught.caught_by = Some(Catcher::Test);
+    if !failed.is_empty() {
+        caught.message = format!("{} failed", words::list(&failed));
+    }
     let found = endings.into_iter().filter_map(|ending| match ending {
         Ending::Found {
             replay,
@@ -139,17 +128,14 @@ fn judge_failure(ran: &Ran, test: &str, simulations: &[Simulated]) -> Judgement 
     let Some((replay, message, explored)) = shortest else {
         return caught;
     };
+    let check = replay.check.map(|check| check.to_string());
     Judgement {
         caught_by: Some(if explored {
             Catcher::Exploration
         } else {
             Catcher::Case
         }),
-        check: Some(
-            replay
-                .check
-                .map_or("case".into(), |check| check.to_string()),
-        ),
+        check: check.or(Some("case".into())),
         faults: replay.faults.clone(),
         message: message.as_ref().unwrap_or(&caught.message).clone(),
         trial: Some(*replay.clone()),
@@ -179,15 +165,11 @@ fn excuse(ran: &Ran, endings: &[&Ending]) -> Option<(Verdict, &'static str)> {
 
 fn is_compile_error(line: &str) -> bool {
     // `pay.c:3:7: error: ...` from C and C++, and `Pay.java:3: error: ...`.
-    let at_a_line = [": error: ", ": fatal error: "]
-        .iter()
-        .filter_map(|word| line.split_once(word))
-        .any(|(place, _)| {
-            !place.contains(' ')
-                && place
-                    .rsplit_once(':')
-                    .is_some_and(|(_, number)| number.parse::<u32>().is_ok())
-        });
+    let at_a_line = [": error: ", ": fatal error: "].iter().any(|word| {
+        let (place, _) = line.split_once(word).unwrap_or_default();
+        let (_, number) = place.rsplit_once(':').unwrap_or_default();
+        !place.contains(' ') && number.parse::<u32>().is_ok()
+    });
     // JavaScript has one name for bad code and bad JSON.
     at_a_line || (DOES_NOT_COMPILE.iter().any(|sign| line.contains(sign)) && !line.contains("JSON"))
 }
@@ -248,17 +230,10 @@ mod tests {
 
     #[test]
     fn only_a_plain_cargo_test_is_built_apart() {
-        assert_eq!(
-            build_of("cargo test -p pay -- --exact a").as_deref(),
-            Some("cargo test --no-run -p pay -- --exact a")
-        );
-        assert_eq!(
-            [
-                build_of("cargo test --doc"),
-                build_of("cargo test && x"),
-                build_of("cargo tests")
-            ],
-            [None, None, None]
-        );
+        let build = build_of("cargo test -p pay -- --exact a").unwrap();
+        assert_eq!(build, "cargo test --no-run -p pay -- --exact a");
+        for other in ["cargo test --doc", "cargo test && x", "cargo tests"] {
+            assert_eq!(build_of(other), None);
+        }
     }
 }

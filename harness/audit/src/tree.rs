@@ -118,16 +118,10 @@ fn is_never_copied(path: &Path) -> bool {
 /// Where a path leads, even if its end does not exist yet.
 pub fn resolve(path: &Path) -> PathBuf {
     let known = |start: &Path| {
-        Some(
-            start
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(start).ok()?),
-        )
+        let rest = path.strip_prefix(start).ok()?;
+        Some(start.canonicalize().ok()?.join(rest).components().collect())
     };
-    path.ancestors()
-        .find_map(known)
-        .map_or_else(|| path.to_owned(), |path| path.components().collect())
+    path.ancestors().find_map(known).unwrap_or(path.to_owned())
 }
 
 fn file(source: &Path, copy: &Path, metadata: &Metadata, made: &mut Made) -> io::Result<()> {
@@ -136,10 +130,8 @@ fn file(source: &Path, copy: &Path, metadata: &Metadata, made: &mut Made) -> io:
         return Ok(());
     }
     fs::copy(source, copy)?;
-    fs::set_permissions(
-        copy,
-        Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o600),
-    )?;
+    let mode = metadata.permissions().mode() & 0o777 | 0o600;
+    fs::set_permissions(copy, Permissions::from_mode(mode))?;
     take_time(copy, metadata, made)
 }
 

@@ -63,17 +63,15 @@ impl<'a> VerdictCache<'a> {
         let mut hashes = Vec::new();
         for input in inputs {
             if !self.hashes.contains_key(&input) {
-                self.hashes
-                    .insert(input.clone(), self.hash(context, &input)?);
+                let hash = self.hash(context, &input)?;
+                self.hashes.insert(input.clone(), hash);
             }
             hashes.push(self.hashes[&input]);
         }
         let release = env!("CARGO_PKG_VERSION");
         let flags = &context.options.trial_flags;
-        let all = format!(
-            "{:?}",
-            (release, flags, &self.project.path, change, suite, hashes)
-        );
+        let path = &self.project.path;
+        let all = format!("{:?}", (release, flags, path, change, suite, hashes));
         let key = format!("{:016x}", fingerprint(&[all.as_bytes()]));
         let cached = self.stored.verdicts.get(name).filter(|it| it.key == key);
         self.keys.insert(name.to_owned(), key);
@@ -94,22 +92,28 @@ impl<'a> VerdictCache<'a> {
                 || below(&reports).is_some_and(audit::wrote)
                 || below(&verdicts).is_some_and(|name| [GUARDS, MUTANTS].contains(&name))
         };
-        let start = copy.dir.join(input);
+        let mut starts = vec![copy.dir.join(input)];
+        let mut followed = HashSet::new();
         let mut hash = 0u64;
-        for path in [Ok(start.clone())]
-            .into_iter()
-            .chain(tree::walk(&start, left_out))
-        {
-            let path = path?;
-            let link = fs::read_link(&path).ok();
-            let contents = path
-                .is_file()
-                .then(|| build_cache::hash(&path))
-                .transpose()?;
-            if link.is_some() || contents.is_some() {
-                let names = [Some(path), link]
-                    .map(|name| Some(copy.without_path(&name?.to_string_lossy())));
-                hash = fingerprint(&[format!("{:?}", (hash, names, contents)).as_bytes()]);
+        while let Some(start) = starts.pop() {
+            let below = tree::walk(&start, left_out.clone());
+            for path in [Ok(start.clone())].into_iter().chain(below) {
+                let path = path?;
+                let link = fs::read_link(&path).ok();
+                // A folder of the project that an input links to is a part of that input.
+                if link.is_some() && path.is_dir() && copy.holds(&path) {
+                    let target = tree::resolve(&path);
+                    if !target.starts_with(&start) && followed.insert(target.clone()) {
+                        starts.push(target);
+                    }
+                }
+                let contents = path.is_file().then(|| build_cache::hash(&path));
+                let contents = contents.transpose()?;
+                if link.is_some() || contents.is_some() {
+                    let shown = |name: PathBuf| copy.without_path(&name.to_string_lossy());
+                    let names = [Some(shown(path)), link.map(shown)];
+                    hash = fingerprint(&[format!("{:?}", (hash, names, contents)).as_bytes()]);
+                }
             }
         }
         Ok(hash)
@@ -126,13 +130,11 @@ impl<'a> VerdictCache<'a> {
             let stands =
                 verdict == Verdict::Caught || (verdict == Verdict::Invalid && self.file == MUTANTS);
             stored.verdicts.remove(&guard.name);
-            if let Some(key) = self.keys.get(&guard.name).filter(|_| stands) {
+            if let Some(key) = self.keys.get(&guard.name).filter(|_| stands).cloned() {
                 let mut judgement = guard.judgement.clone();
                 judgement.story = None;
-                let key = key.clone();
-                stored
-                    .verdicts
-                    .insert(guard.name.clone(), CachedVerdict { key, judgement });
+                let cached = CachedVerdict { key, judgement };
+                stored.verdicts.insert(guard.name.clone(), cached);
             }
         }
         Ok(stored.write(&self.folder, self.file)?)

@@ -34,19 +34,21 @@ struct Details<R> {
 
 pub struct Folder(PathBuf);
 
+fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    let path = path.to_owned();
+    |source| Error::Write { path, source }
+}
+
 impl Folder {
     /// Makes the folder, and checks now, before any work is spent, that reports can be written to
     /// it.
     pub fn prepare(path: &Path) -> Result<Folder, Error> {
         let writable = fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));
-        writable.map_err(|source| Error::Write {
-            path: path.to_owned(),
-            source,
-        })?;
+        writable.map_err(cannot_write(path))?;
         let folder = Folder(path.to_owned());
-        [REPORT, JUNIT, PAGE, DETAILS]
-            .iter()
-            .try_for_each(|name| folder.check_is_ours(name))?;
+        for name in [REPORT, JUNIT, PAGE, DETAILS] {
+            folder.check_is_ours(name)?;
+        }
         Ok(folder)
     }
 
@@ -56,17 +58,9 @@ impl Folder {
 
     /// The records of an earlier run.
     pub fn read(path: &Path) -> Result<Vec<Record>, Error> {
-        let folder = if path.is_file() {
-            path.parent().unwrap_or(path)
-        } else {
-            path
-        };
-        stored::read::<Details<Vec<Record>>>(
-            &folder.join(DETAILS),
-            "the details of a run",
-            u64::MAX,
-        )
-        .map(|all| all.records)
+        let folder = path.parent().filter(|_| path.is_file()).unwrap_or(path);
+        let details = stored::read(&folder.join(DETAILS), "the details of a run", u64::MAX);
+        details.map(|all: Details<_>| all.records)
     }
 
     /// Keeps `merge` from taking an earlier run's shard for that of a run that never gets to write
@@ -77,29 +71,21 @@ impl Folder {
             return Ok(());
         }
         Folder(path.to_owned()).check_is_ours(DETAILS)?;
-        fs::remove_file(&details).map_err(|source| Error::Write {
-            path: details,
-            source,
-        })
+        fs::remove_file(&details).map_err(cannot_write(&details))
     }
 
     pub fn write(&self, records: &[Record]) -> Result<(), Error> {
         self.remove_earlier_replays();
         let mut names = ReplayNames::default();
-        let replays: Vec<Vec<Saved>> = records
-            .iter()
-            .map(|record| names.next(&record.outcome))
-            .collect();
-        for (record, saved) in records.iter().zip(&replays) {
-            saved.iter().try_for_each(|each| {
-                self.put_json(&each.path, &record.replay(each.plan, each.check))
-            })?;
-        }
         let outcomes = || records.iter().map(|record| &record.outcome);
-        self.put_json(
-            REPORT,
-            &json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice))),
-        )?;
+        let replays: Vec<Vec<Saved>> = outcomes().map(|outcome| names.next(outcome)).collect();
+        for (record, saved) in records.iter().zip(&replays) {
+            for each in saved {
+                self.put_json(&each.path, &record.replay(each.plan, each.check))?;
+            }
+        }
+        let report = json::Report::of(outcomes().zip(replays.iter().map(Vec::as_slice)));
+        self.put_json(REPORT, &report)?;
         self.put(JUNIT, |out| junit::write(out, outcomes().map(junit::suite)))?;
         self.put(PAGE, |out| html::run(out, records, &replays, &self.0))?;
         let details = Details {
@@ -136,26 +122,19 @@ impl Folder {
             out.into_inner()?.persist(&path)?;
             io::Result::Ok(())
         };
-        write().map_err(|source| Error::Write {
-            path: path.clone(),
-            source,
-        })
+        write().map_err(cannot_write(&path))
     }
 
     fn check_is_ours(&self, name: &str) -> Result<(), Error> {
         let path = self.0.join(name);
         let mut start = Vec::new();
-        match File::open(&path).and_then(|file| file.take(512).read_to_end(&mut start)) {
+        let read = File::open(&path).and_then(|file| file.take(512).read_to_end(&mut start));
+        let start = String::from_utf8_lossy(&start);
+        match read {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             // Nothing is lost with an empty file.
             Ok(0) => Ok(()),
-            Ok(_)
-                if MARKS
-                    .iter()
-                    .any(|mark| String::from_utf8_lossy(&start).contains(mark)) =>
-            {
-                Ok(())
-            }
+            Ok(_) if MARKS.iter().any(|mark| start.contains(mark)) => Ok(()),
             _ => Err(Error::Foreign(path)),
         }
     }

@@ -7,6 +7,7 @@ use atmostonce_model::{Check, Finding, Outcome, Plan, Point, Shard, Trial, Trial
 use serde::{Deserialize, Serialize};
 
 use crate::format::{self, Stored};
+use crate::replay::mismatched;
 use crate::stored::{FORMAT, GENERATOR};
 use crate::{Saved, summary};
 
@@ -86,38 +87,25 @@ impl<'a> Report<'a> {
 
 fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<'a> {
     let mut replays = replays.iter().map(|saved| &saved.path);
-    let findings = outcome
-        .findings()
-        .into_iter()
-        .zip(&mut replays)
-        .map(finding)
-        .collect();
-    let mismatched = outcome
-        .trials
-        .iter()
-        .filter(|trial| !trial.mismatches.is_empty())
-        .zip(replays);
-    let mismatches = |(trial, replay): (&'a Trial, &'a String)| {
-        trial
-            .mismatches
-            .iter()
-            .map(move |(name, message)| Mismatch {
-                name,
-                faults: &trial.plan,
-                message,
-                replay,
-            })
-    };
+    let findings = outcome.findings().into_iter().zip(&mut replays);
+    let findings = findings.map(finding).collect();
+    let mut mismatched_cases = Vec::new();
+    for (trial, replay) in mismatched(outcome).zip(replays) {
+        mismatched_cases.extend(trial.mismatches.iter().map(|(name, message)| Mismatch {
+            name,
+            faults: &trial.plan,
+            message,
+            replay,
+        }));
+    }
+    let stale_accepts = outcome.stale_accepts().into_iter();
     Scenario {
         name: &outcome.name,
         verdict: outcome.verdict().store(),
         depth: outcome.depth,
         complete: outcome.complete(),
         shard: outcome.shard,
-        error: outcome
-            .problem
-            .as_ref()
-            .map(|problem| problem.message.as_str()),
+        error: outcome.problem.as_ref().map(|problem| &*problem.message),
         stopped: outcome.stop.store(),
         left_out: LeftOut {
             unreached: outcome.count(TrialVerdict::Unreached),
@@ -126,36 +114,22 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         points: &outcome.points,
         trials: outcome.trials.iter().map(trial).collect(),
         findings,
-        mismatched_cases: mismatched.flat_map(mismatches).collect(),
-        unneeded_accepts: outcome
-            .stale_accepts()
-            .into_iter()
-            .map(summary::accept)
-            .collect(),
+        mismatched_cases,
+        unneeded_accepts: stale_accepts.map(summary::accept).collect(),
         duration_s: milliseconds(outcome.seconds),
     }
 }
 
 fn trial(trial: &Trial) -> TrialEntry<'_> {
-    let mut violations: Vec<Check> = trial
-        .violations
-        .iter()
-        .map(|violation| violation.check)
-        .collect();
+    let mut violations = Vec::from_iter(trial.violations.iter().map(|it| it.check));
     violations.dedup();
+    let effects = trial.effects.iter().map(|(name, count)| (&**name, *count));
+    let claims = trial.claims.iter().map(|(name, it)| (&**name, it.store()));
     TrialEntry {
         faults: &trial.plan,
         verdict: trial.verdict.store(),
-        effects: trial
-            .effects
-            .iter()
-            .map(|(name, count)| (name.as_str(), *count))
-            .collect(),
-        claims: trial
-            .claims
-            .iter()
-            .map(|(name, claim)| (name.as_str(), claim.store()))
-            .collect(),
+        effects: effects.collect(),
+        claims: claims.collect(),
         violations,
         error: trial.error.as_deref().or(trial.doubt.as_deref()),
         duration_s: milliseconds(trial.seconds),
@@ -198,10 +172,8 @@ struct WithReplay {
 
 impl Earlier {
     pub fn replays(self) -> impl Iterator<Item = String> {
-        let entries = self
-            .scenarios
-            .into_iter()
-            .flat_map(|each| each.findings.into_iter().chain(each.mismatched_cases));
+        let scenarios = self.scenarios.into_iter();
+        let entries = scenarios.flat_map(|it| it.findings.into_iter().chain(it.mismatched_cases));
         entries.map(|entry| entry.replay)
     }
 }

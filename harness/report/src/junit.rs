@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use atmostonce_model::{Outcome, Trial, TrialVerdict, Violation};
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::NonSuccessKind::{self, Error, Failure};
+use quick_junit::{Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::record::unaccepted;
 use crate::stored::GENERATOR;
@@ -20,51 +21,31 @@ pub(crate) fn write(
     // quick-junit always counts the skipped on the root element too, where xUnit refuses the
     // attribute.
     let xml = report.to_string().map_err(io::Error::other)?;
-    out.write_all(
-        xml.replacen(&format!(" skipped=\"{}\"", report.skipped), "", 1)
-            .as_bytes(),
-    )
+    let skipped = format!(" skipped=\"{}\"", report.skipped);
+    out.write_all(xml.replacen(&skipped, "", 1).as_bytes())
 }
 
 pub(crate) fn suite(outcome: &Outcome) -> TestSuite {
     let name = text::line(&outcome.name);
     let findings = outcome.findings();
     let news = unaccepted(&findings);
-    let mut cases: Vec<TestCase> = outcome
-        .trials
-        .iter()
-        .map(|each| case(each, news.get(&each.plan).copied()))
-        .collect();
+    let of_trial = |trial: &Trial| case(trial, news.get(&trial.plan).copied());
+    let mut cases = Vec::from_iter(outcome.trials.iter().map(of_trial));
 
     // Whatever fails the run must fail here too, or a CI page would show green.
     if let Some(problem) = &outcome.problem {
-        let story = problem
-            .story
-            .as_ref()
-            .map(terminal::plain_story)
-            .unwrap_or_default();
-        cases.push(TestCase::new(
-            "scenario",
-            not_passed(NonSuccessKind::Error, "scenario", &problem.message, &story),
-        ));
+        let story = terminal::plain_story(problem.story.as_ref());
+        let status = not_passed(Error, "scenario", &problem.message, &story);
+        cases.push(TestCase::new("scenario", status));
     }
     for accept in outcome.stale_accepts() {
-        let status = not_passed(
-            NonSuccessKind::Failure,
-            "accept",
-            "no finding needs this accept any more",
-            "",
-        );
-        cases.push(TestCase::new(
-            text::line(&format!("accept {}", summary::accept(accept))),
-            status,
-        ));
+        let name = text::line(&format!("accept {}", summary::accept(accept)));
+        let why = "no finding needs this accept any more";
+        cases.push(TestCase::new(name, not_passed(Failure, "accept", why, "")));
     }
     if let Some(why) = summary::stop(outcome) {
-        cases.push(TestCase::new(
-            "the run is complete",
-            not_passed(NonSuccessKind::Error, "incomplete", &why, ""),
-        ));
+        let status = not_passed(Error, "incomplete", &why, "");
+        cases.push(TestCase::new("the run is complete", status));
     }
 
     let mut suite = TestSuite::new(name.as_str());
@@ -79,39 +60,23 @@ pub(crate) fn suite(outcome: &Outcome) -> TestSuite {
 }
 
 fn case(trial: &Trial, unaccepted: Option<&Violation>) -> TestCase {
-    let story = trial
-        .story
-        .as_deref()
-        .map(terminal::plain_story)
-        .unwrap_or_default();
-    let unjudged = trial.error.as_ref().or(trial.doubt.as_ref());
-    let status = match (
-        unaccepted,
-        trial.mismatches.first(),
-        unjudged,
-        trial.violations.first(),
-    ) {
-        (Some(violation), ..) => not_passed(
-            NonSuccessKind::Failure,
-            &violation.check.to_string(),
-            &violation.message,
-            &story,
-        ),
-        (_, Some((name, why)), ..) => not_passed(
-            NonSuccessKind::Failure,
-            "case",
-            &format!("{name}: {why}"),
-            &story,
-        ),
-        (_, _, Some(why), _) => not_passed(NonSuccessKind::Error, "error", why, &story),
-        (.., Some(accepted)) => skipped(&format!("accepted: {}", accepted.message)),
-        _ if trial.verdict == TrialVerdict::Unreached => skipped("the fault never fired"),
-        _ => TestCaseStatus::success(),
-    };
-    let name = if trial.plan.depth() == 0 {
-        "baseline".to_owned()
+    let story = terminal::plain_story(trial.story.as_deref());
+    let status = if let Some(Violation { check, message, .. }) = unaccepted {
+        not_passed(Failure, &check.to_string(), message, &story)
+    } else if let Some((name, why)) = trial.mismatches.first() {
+        not_passed(Failure, "case", &format!("{name}: {why}"), &story)
+    } else if let Some(why) = trial.error.as_ref().or(trial.doubt.as_ref()) {
+        not_passed(Error, "error", why, &story)
+    } else if let Some(accepted) = trial.violations.first() {
+        skipped(&format!("accepted: {}", accepted.message))
+    } else if trial.verdict == TrialVerdict::Unreached {
+        skipped("the fault never fired")
     } else {
-        text::line(&trial.plan.to_string())
+        TestCaseStatus::success()
+    };
+    let name = match trial.plan.depth() {
+        0 => "baseline".to_owned(),
+        _ => text::line(&trial.plan.to_string()),
     };
     let mut case = TestCase::new(name, status);
     case.set_time(seconds(trial.seconds));

@@ -21,34 +21,20 @@ pub fn append_to_step_summary(markdown: impl FnOnce() -> String) -> io::Result<(
     };
     let mut markdown = markdown();
     if markdown.len() > LONGEST {
-        markdown.truncate(
-            markdown[..markdown.floor_char_boundary(LONGEST)]
-                .rfind('\n')
-                .unwrap_or(0),
-        );
+        let kept = &markdown[..markdown.floor_char_boundary(LONGEST)];
+        markdown.truncate(kept.rfind('\n').unwrap_or(0));
         markdown += "\n\nThe rest is in the reports.\n";
     }
-    File::options()
-        .append(true)
-        .create(true)
-        .open(path)?
-        .write_all(format!("\n{markdown}\n").as_bytes())
+    let mut file = File::options().append(true).create(true).open(path)?;
+    file.write_all(format!("\n{markdown}\n").as_bytes())
 }
 
 pub fn run(records: &[Record]) -> String {
-    let mut outcomes: Vec<(Verdict, &Outcome)> = records
-        .iter()
-        .map(|each| (each.outcome.verdict(), &each.outcome))
-        .collect();
+    let mut outcomes = Vec::from_iter(records.iter().map(|it| (it.outcome.verdict(), &it.outcome)));
     outcomes.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
-    let held = outcomes
-        .iter()
-        .filter(|(verdict, _)| *verdict == Verdict::Holds)
-        .count();
-    let heading = format!(
-        "### atmostonce: {held} of {} held\n\n",
-        count(records.len(), "scenario")
-    );
+    let held = outcomes.iter().filter(|(it, _)| *it == Verdict::Holds);
+    let all = count(records.len(), "scenario");
+    let heading = format!("### atmostonce: {} of {all} held\n\n", held.count());
     heading + &outcomes.into_iter().map(scenario).collect::<String>()
 }
 
@@ -59,70 +45,41 @@ fn scenario((verdict, outcome): (Verdict, &Outcome)) -> String {
         Verdict::Error => "**Error**",
         Verdict::Fails => "**Fails**",
     };
-    let mut items: Vec<String> = outcome
-        .problem
-        .iter()
-        .map(|problem| code(&problem.message))
-        .collect();
+    let mut items = Vec::from_iter(outcome.problem.iter().map(|problem| code(&problem.message)));
     let mut findings = outcome.findings();
     findings.sort_by_key(|finding| finding.accepted.is_some());
     for finding in findings {
-        let violation = finding.violation;
+        let accepted = finding.accepted.map_or("", |_| "Accepted: ");
+        let check = finding.violation.check;
         let plan = code(&finding.trial.plan.to_string());
-        let accepted = if finding.accepted.is_some() {
-            "Accepted: "
-        } else {
-            ""
-        };
-        items.push(format!(
-            "{accepted}{} with {plan}: {}",
-            violation.check,
-            code(&violation.message)
-        ));
+        let message = code(&finding.violation.message);
+        items.push(format!("{accepted}{check} with {plan}: {message}"));
     }
     for trial in &outcome.trials {
-        items.extend(
-            trial
-                .mismatches
-                .iter()
-                .map(|(name, why)| format!("Case {} did not match: {}", code(name), code(why))),
-        );
-        let unjudged = trial.error.iter().chain(&trial.doubt);
-        items.extend(unjudged.map(|why| {
-            format!(
-                "Not judged: {}: {}",
-                code(&trial.plan.to_string()),
-                code(why)
-            )
-        }));
+        for (name, why) in &trial.mismatches {
+            items.push(format!("Case {} did not match: {}", code(name), code(why)));
+        }
+        for why in trial.error.iter().chain(&trial.doubt) {
+            let plan = code(&trial.plan.to_string());
+            items.push(format!("Not judged: {plan}: {}", code(why)));
+        }
     }
-    let stale = outcome.stale_accepts().into_iter().map(summary::accept);
-    items.extend(
-        stale.map(|accept| format!("No finding needs this accept any more: {}", code(&accept))),
-    );
-    items.extend(
-        summary::left_out(outcome)
-            .iter()
-            .map(|line| format!("Left out: {}", code(line))),
-    );
-    let closing = summary::closing(outcome)
-        .map(|sentence| format!(" {}", code(&sentence)))
-        .unwrap_or_default();
-    format!(
-        "- {word}: {}.{closing}\n{}",
-        code(&outcome.name),
-        list("  ", &items)
-    )
+    for accept in outcome.stale_accepts() {
+        let accept = code(&summary::accept(accept));
+        items.push(format!("No finding needs this accept any more: {accept}"));
+    }
+    for line in summary::left_out(outcome) {
+        items.push(format!("Left out: {}", code(&line)));
+    }
+    let mut head = format!("- {word}: {}.", code(&outcome.name));
+    head.extend(summary::closing(outcome).map(|sentence| format!(" {}", code(&sentence))));
+    format!("{head}\n{}", list("  ", &items))
 }
 
 pub(crate) fn list(indent: &str, items: &[String]) -> String {
     let more = (items.len() > MOST_ITEMS).then(|| format!("and {} more", items.len() - MOST_ITEMS));
-    items
-        .iter()
-        .take(MOST_ITEMS)
-        .chain(&more)
-        .map(|item| format!("{indent}- {item}\n"))
-        .collect()
+    let shown = items.iter().take(MOST_ITEMS).chain(&more);
+    shown.map(|item| format!("{indent}- {item}\n")).collect()
 }
 
 /// Nothing in a code span is markup, and only as many backticks as opened it can close it.
@@ -132,11 +89,8 @@ pub(crate) fn code(written: &str) -> String {
         line.replace_range(line.floor_char_boundary(LONGEST_SPAN).., "...");
     }
     let fence = "`".repeat(line.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
-    let padding = if fence.len() > 1 || line.is_empty() {
-        " "
-    } else {
-        ""
-    };
+    let is_padded = fence.len() > 1 || line.is_empty();
+    let padding = if is_padded { " " } else { "" };
     format!("{fence}{padding}{line}{padding}{fence}")
 }
 

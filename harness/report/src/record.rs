@@ -25,13 +25,9 @@ pub struct Record {
 
 impl Record {
     pub fn replay(&self, plan: &Plan, check: Option<Check>) -> Replay {
-        let mut replay = Replay::new(
-            &self.outcome.name,
-            self.source.clone(),
-            plan.clone(),
-            check,
-            self.options.clone(),
-        );
+        let source = self.source.clone();
+        let options = self.options.clone();
+        let mut replay = Replay::new(&self.outcome.name, source, plan.clone(), check, options);
         replay.variables.clone_from(&self.variables);
         replay
     }
@@ -49,13 +45,10 @@ pub(crate) fn unaccepted<'a>(findings: &[Finding<'a>]) -> HashMap<&'a Plan, &'a 
     let mut violations = HashMap::new();
     for finding in findings.iter().filter(|finding| finding.accepted.is_none()) {
         for trial in [finding.trial].iter().chain(&finding.others) {
-            let own = trial
-                .violations
-                .iter()
-                .find(|violation| violation.is_like(finding.violation));
-            violations
-                .entry(&trial.plan)
-                .or_insert(own.unwrap_or(finding.violation));
+            let mut own = trial.violations.iter();
+            let own = own.find(|violation| violation.is_like(finding.violation));
+            let violation = own.unwrap_or(finding.violation);
+            violations.entry(&trial.plan).or_insert(violation);
         }
     }
     violations
@@ -73,14 +66,11 @@ pub fn merge(mut parts: Vec<(String, Vec<Record>)>) -> Result<Vec<Record>, Error
 
     let mut parts = parts.into_iter().map(|(_, records)| records);
     let mut merged = parts.next().unwrap_or_default();
-    merged
-        .iter_mut()
-        .for_each(|record| record.outcome.shard = None);
+    merged.iter_mut().for_each(|it| it.outcome.shard = None);
     for records in parts {
-        merged
-            .iter_mut()
-            .zip(records)
-            .for_each(|(whole, part)| whole.outcome.absorb(part.outcome));
+        for (whole, part) in merged.iter_mut().zip(records) {
+            whole.outcome.absorb(part.outcome);
+        }
     }
     Ok(merged)
 }

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use atmostonce_model::{Check, Outcome, Plan};
+use atmostonce_model::{Check, Outcome, Plan, Trial};
 use serde::{Deserialize, Serialize};
 
 use crate::stored::{self, Error, FORMAT, GENERATOR};
@@ -77,10 +77,8 @@ impl Replay {
 
     /// The command that runs the replay file at this path.
     pub fn command(path: &Path) -> String {
-        format!(
-            "atmostonce replay {}",
-            text::shell_word(&path.to_string_lossy())
-        )
+        let path = text::shell_word(&path.to_string_lossy());
+        format!("atmostonce replay {path}")
     }
 }
 
@@ -102,43 +100,30 @@ impl ReplayNames {
     /// The trial of each finding, and then each trial with a case that did not match.
     pub fn next<'a>(&mut self, outcome: &'a Outcome) -> Vec<Saved<'a>> {
         let stem = self.stem(&outcome.name);
-        let found = outcome
-            .findings()
-            .into_iter()
-            .map(|each| (&each.trial.plan, Some(each.violation.check)));
-        let mismatched = outcome
-            .trials
-            .iter()
-            .filter(|trial| !trial.mismatches.is_empty());
-        let all = found
-            .chain(mismatched.map(|trial| (&trial.plan, None)))
-            .zip(1..);
-        all.map(|((plan, check), number)| Saved {
+        let findings = outcome.findings().into_iter();
+        let found = findings.map(|each| (&each.trial.plan, Some(each.violation.check)));
+        let all = found.chain(mismatched(outcome).map(|trial| (&trial.plan, None)));
+        let saved = |((plan, check), number)| Saved {
             path: format!("replays/{stem}-{number}.json"),
             plan,
             check,
-        })
-        .collect()
+        };
+        all.zip(1..).map(saved).collect()
     }
 
     fn stem(&mut self, name: &str) -> String {
-        let safe: String = name
-            .chars()
-            .take(50)
-            .map(|c| if c.is_alphanumeric() { c } else { '-' })
-            .collect();
-        let base = Some(safe.trim_matches('-'))
-            .filter(|base| !base.is_empty())
-            .unwrap_or("scenario");
-        let mut candidates = (1..).map(|copy| {
-            if copy == 1 {
-                base.to_owned()
-            } else {
-                format!("{base}.{copy}")
-            }
-        });
-        candidates
-            .find(|stem| self.0.insert(stem.to_lowercase()))
-            .unwrap_or_default()
+        let safe = String::from_iter(name.chars().take(50));
+        let safe = safe.replace(|c: char| !c.is_alphanumeric(), "-");
+        let base = safe.trim_matches('-');
+        let base = if base.is_empty() { "scenario" } else { base };
+        let copies = (2..).map(|copy| format!("{base}.{copy}"));
+        let mut candidates = [base.to_owned()].into_iter().chain(copies);
+        let free = candidates.find(|stem| self.0.insert(stem.to_lowercase()));
+        free.unwrap_or_default()
     }
+}
+
+/// The trials with a case that did not match.
+pub(crate) fn mismatched(outcome: &Outcome) -> impl Iterator<Item = &Trial> {
+    outcome.trials.iter().filter(|it| !it.mismatches.is_empty())
 }

@@ -35,20 +35,15 @@ pub(crate) fn check_whole<T: PartialEq>(
         }
         shards.push(*shard);
     }
-    let all = (1..=shards[0].of).map(|index| Shard {
-        index,
-        of: shards[0].of,
-    });
-    let missing: Vec<String> = all
-        .filter(|shard| !shards.contains(shard))
-        .take(100)
-        .map(|shard| shard.to_string())
-        .collect();
+    let of = shards[0].of;
+    let all = (1..=of).map(|index| Shard { index, of });
+    let missing = all.filter(|shard| !shards.contains(shard)).take(100);
+    let missing = Vec::from_iter(missing.map(|shard| shard.to_string()));
     if missing.is_empty() {
         return Ok(());
     }
+    let missing = words::list(&missing);
     refuse(format!(
-        "missing: shard {}; give the folder of every shard",
-        words::list(&missing)
+        "missing: shard {missing}; give the folder of every shard"
     ))
 }

@@ -58,20 +58,15 @@ pub(crate) fn read<T: DeserializeOwned>(
         source,
     })?;
     let text = atmostonce_model::words::decode(&bytes).unwrap_or_default();
-    let bytes = text.as_bytes();
     let malformed = |error: serde_json::Error| Error::Malformed {
         path: path.to_owned(),
         what,
         why: error.to_string(),
     };
-    match serde_json::from_slice::<Version>(bytes)
-        .map_err(malformed)?
-        .format
-    {
-        format if format > FORMAT => Err(Error::Newer {
-            path: path.to_owned(),
-            format,
-        }),
-        _ => serde_json::from_slice(bytes).map_err(malformed),
+    let Version { format } = serde_json::from_str(&text).map_err(malformed)?;
+    if format > FORMAT {
+        let path = path.to_owned();
+        return Err(Error::Newer { path, format });
     }
+    serde_json::from_str(&text).map_err(malformed)
 }

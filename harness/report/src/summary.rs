@@ -2,9 +2,10 @@
 //! that none claims more than another.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use atmostonce_model::words::{count, list, quoted};
-use atmostonce_model::{Accept, Coverage, FaultKind, Finding, Outcome, Stop, TrialVerdict};
+use atmostonce_model::{Accept, Coverage, FaultKind, Finding, Outcome, Plan, Stop, TrialVerdict};
 
 /// The counts and the coverage, unless the scenario ended before any check was judged.
 pub(crate) fn closing(outcome: &Outcome) -> Option<String> {
@@ -20,19 +21,15 @@ fn counts(outcome: &Outcome) -> String {
         (TrialVerdict::Unreached, "unreached"),
         (TrialVerdict::Error, "not judged"),
     ];
-    let present = verdicts
-        .iter()
-        .map(|(verdict, word)| (outcome.count(*verdict), word))
-        .filter(|(number, _)| *number > 0);
-    let parts: Vec<String> = present
-        .map(|(number, word)| format!("{number} {word}"))
-        .collect();
-    format!(
-        "{} in {:.1} s: {}.",
-        count(outcome.trials.len(), "trial"),
-        outcome.seconds,
-        parts.join(", ")
-    )
+    let parts = tally(verdicts.map(|(verdict, word)| (outcome.count(verdict), word)));
+    let all = count(outcome.trials.len(), "trial");
+    format!("{all} in {:.1} s: {parts}.", outcome.seconds)
+}
+
+/// `11 held, 5 failed`, without what there is none of.
+pub(crate) fn tally(counts: impl IntoIterator<Item = (usize, impl Display)>) -> String {
+    let present = counts.into_iter().filter(|(number, _)| *number > 0);
+    Vec::from_iter(present.map(|(number, word)| format!("{number} {word}"))).join(", ")
 }
 
 /// Says "every" only when that is true.
@@ -42,26 +39,14 @@ fn coverage(outcome: &Outcome) -> String {
     let defaults = FaultKind::defaults(&[])
         .iter()
         .all(|kind| outcome.kinds.contains(&kind.to_string()));
-    let tried: BTreeSet<&FaultKind> = outcome
-        .trials
-        .iter()
-        .flat_map(|trial| trial.plan.faults())
-        .map(|it| &it.kind)
-        .collect();
-    let tried: Vec<&String> = outcome
-        .kinds
-        .iter()
-        .filter(|name| tried.iter().any(|it| it.to_string() == **name))
-        .collect();
-    let faults = if defaults {
-        "Every fault was".to_owned()
-    } else {
-        format!("Only {} were", list(&tried))
-    };
-    let faults = if tried.len() == 1 {
-        faults.replace(" were", " was")
-    } else {
-        faults
+    let faults = outcome.trials.iter().flat_map(|trial| trial.plan.faults());
+    let kinds: BTreeSet<&FaultKind> = faults.map(|fault| &fault.kind).collect();
+    let mut tried = outcome.kinds.clone();
+    tried.retain(|name| kinds.iter().any(|kind| kind.to_string() == *name));
+    let faults = match &tried[..] {
+        _ if defaults => "Every fault was".to_owned(),
+        [only] => format!("Only {only} was"),
+        _ => format!("Only {} were", list(&tried)),
     };
     let whole =
         outcome.pruned() + outcome.equivalents() + outcome.count(TrialVerdict::Unreached) == 0;
@@ -76,10 +61,8 @@ fn coverage(outcome: &Outcome) -> String {
         }
         _ if depth == 0 => "Only the pinned cases were tried.".to_owned(),
         Coverage::Random { plans, seed } => {
-            format!(
-                "{} sampled at depth {depth}, with --seed {seed}.",
-                count(plans, "plan")
-            )
+            let plans = count(plans, "plan");
+            format!("{plans} sampled at depth {depth}, with --seed {seed}.")
         }
         _ if outcome.shard.is_some() => format!("The run's depth is {depth}."),
         _ if whole => format!("{faults} tried at every point, at depth {depth}."),
@@ -96,10 +79,8 @@ pub(crate) fn stop(outcome: &Outcome) -> Option<String> {
         Stop::Interrupted => "the run was interrupted",
         Stop::FailFast => "the run stopped at its first failure (--fail-fast)",
     };
-    Some(format!(
-        "At least {} not tried: {why}.",
-        count(outcome.untried.max(1), "plan")
-    ))
+    let plans = count(outcome.untried.max(1), "plan");
+    Some(format!("At least {plans} not tried: {why}."))
 }
 
 pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
@@ -111,50 +92,30 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
             quoted(&outcome.unjudged)
         ));
     }
-    let unreached = outcome
-        .trials
-        .iter()
-        .filter(|trial| trial.verdict == TrialVerdict::Unreached);
-    let (missed, failed): (Vec<_>, Vec<_>) =
-        unreached.partition(|trial| trial.failed_actions.is_empty());
+    let trials = || outcome.trials.iter();
+    let unreached = trials().filter(|trial| trial.verdict == TrialVerdict::Unreached);
+    let (missed, failed): (Vec<_>, Vec<_>) = unreached.partition(|it| it.failed_actions.is_empty());
     for (trials, what) in [
         (missed, "a fault whose point never came"),
         (failed, "an action that failed"),
     ] {
-        let plans = count(trials.len(), "plan");
-        lines.extend(
-            trials
-                .first()
-                .map(|example| format!("{plans} had {what}, such as `{}`.", example.plan)),
-        );
+        if let Some(example) = trials.first() {
+            let plans = count(trials.len(), "plan");
+            lines.push(format!("{plans} had {what}, such as `{}`.", example.plan));
+        }
     }
-    for (number, why) in [
-        (
-            outcome.pruned(),
-            "in the middle of a repeated request or statement",
-        ),
-        (
-            outcome.equivalents(),
-            "that nobody could tell from one that was tried",
-        ),
-    ] {
-        lines.extend(
-            (number > 0)
-                .then(|| format!("{} {why}; --no-prune tries them.", count(number, "plan"))),
-        );
+    let repeats = "in the middle of a repeated request or statement";
+    let alike = "that nobody could tell from one that was tried";
+    for (number, why) in [(outcome.pruned(), repeats), (outcome.equivalents(), alike)] {
+        let plans = count(number, "plan");
+        lines.extend((number > 0).then(|| format!("{plans} {why}; --no-prune tries them.")));
     }
-    let unextended = outcome
-        .trials
-        .iter()
-        .filter(|trial| !trial.violations.is_empty());
-    let unextended = unextended
-        .filter(|trial| (1..outcome.depth).contains(&trial.plan.depth()))
+    let unextended = trials()
+        .filter(|it| !it.violations.is_empty() && (1..outcome.depth).contains(&it.plan.depth()))
         .count();
     if unextended > 0 && outcome.coverage != Coverage::Pinned {
-        lines.push(format!(
-            "Further faults after {} that already failed.",
-            count(unextended, "plan")
-        ));
+        let plans = count(unextended, "plan");
+        lines.push(format!("Further faults after {plans} that already failed."));
     }
     lines
 }
@@ -172,24 +133,14 @@ pub(crate) fn notes(outcome: &Outcome) -> Vec<String> {
 
 /// `Also with cut-reply, 503-after and late.`
 pub(crate) fn also(finding: &Finding) -> Option<String> {
-    let (alike, longer): (Vec<_>, Vec<_>) = finding
-        .plans()
-        .skip(1)
-        .partition(|plan| plan.depth() == finding.trial.plan.depth());
+    let shown = &finding.trial.plan;
+    let others = finding.plans().skip(1);
+    let (alike, longer): (Vec<_>, Vec<_>) = others.partition(|it| it.depth() == shown.depth());
+    let kinds_of = |plan: &Plan| Vec::from_iter(plan.faults().map(|it| it.kind.to_string()));
     let mut kinds: Vec<String> = Vec::new();
     for plan in alike {
-        let kind = plan
-            .faults()
-            .map(|fault| fault.kind.to_string())
-            .collect::<Vec<_>>()
-            .join(" then ");
-        let shown = finding
-            .trial
-            .plan
-            .faults()
-            .map(|fault| &fault.kind)
-            .eq(plan.faults().map(|fault| &fault.kind));
-        if !shown && !kinds.contains(&kind) {
+        let kind = kinds_of(plan).join(" then ");
+        if kinds_of(plan) != kinds_of(shown) && !kinds.contains(&kind) {
             kinds.push(kind);
         }
     }
@@ -199,10 +150,9 @@ pub(crate) fn also(finding: &Finding) -> Option<String> {
 }
 
 pub(crate) fn accept(accept: &Accept) -> String {
-    let faults = accept
-        .faults
-        .as_ref()
-        .map(|glob| format!(" with {glob}"))
-        .unwrap_or_default();
-    format!("{}{faults} ({})", accept.check, accept.reason)
+    let Accept { check, reason, .. } = accept;
+    match &accept.faults {
+        Some(glob) => format!("{check} with {glob} ({reason})"),
+        None => format!("{check} ({reason})"),
+    }
 }

@@ -2,7 +2,6 @@
 //! printer strips them.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
 use atmostonce_model::words::{count, list};
@@ -10,6 +9,7 @@ use atmostonce_model::{
     Baseline, Finding, Outcome, Printed, Problem, Rules, Step, Story, Trial, TrialVerdict, Verdict,
 };
 
+use crate::replay::mismatched;
 use crate::{summary, text};
 
 const INDENT: usize = 14;
@@ -36,10 +36,8 @@ pub fn status(tone: Tone, label: &str, message: &str) -> String {
         Tone::Doubtful => AnsiColor::Yellow.on_default().bold(),
         Tone::Plain => Style::new().bold(),
     };
-    format!(
-        "{style}{label:>12}{style:#}  {}",
-        detail(message).trim_start()
-    )
+    let message = detail(message);
+    format!("{style}{label:>12}{style:#}  {}", message.trim_start())
 }
 
 /// Lines below a status line.
@@ -48,12 +46,9 @@ pub(crate) fn detail(message: &str) -> String {
 }
 
 fn indented(by: usize, block: &str) -> String {
-    let indent = |line: &str| {
-        if line.is_empty() {
-            "\n".to_owned()
-        } else {
-            format!("{:by$}{line}\n", "")
-        }
+    let indent = |line| match line {
+        "" => "\n".to_owned(),
+        line => format!("{:by$}{line}\n", ""),
     };
     block.lines().map(indent).collect()
 }
@@ -61,11 +56,7 @@ fn indented(by: usize, block: &str) -> String {
 /// `1 point, 1 effect, claims done`
 pub fn baseline(baseline: &Baseline, rules: &Rules) -> String {
     let effects: u32 = baseline.effects().values().sum();
-    let claims: BTreeSet<String> = baseline
-        .claims(rules)
-        .values()
-        .map(ToString::to_string)
-        .collect();
+    let claims = BTreeSet::from_iter(baseline.claims(rules).values().map(ToString::to_string));
     let claims = if claims.is_empty() {
         "nothing".to_owned()
     } else {
@@ -73,44 +64,29 @@ pub fn baseline(baseline: &Baseline, rules: &Rules) -> String {
     };
     let points = count(baseline.points().len(), "point");
     let effects = count(effects as usize, "effect");
-    status(
-        Tone::Plain,
-        "Baseline",
-        &format!("{points}, {effects}, claims {claims}"),
-    )
+    let message = format!("{points}, {effects}, claims {claims}");
+    status(Tone::Plain, "Baseline", &message)
 }
 
 /// Everything after the baseline's line. `replays` has a command for each finding, and then for
 /// each trial with a case that did not match.
 pub fn outcome(outcome: &Outcome, replays: &[String]) -> String {
     let mut out = String::new();
-    let mut replays = replays
-        .iter()
-        .map(|command| detail(&format!("Replay: {command}")));
+    let mut replays = replays.iter().map(|it| detail(&format!("Replay: {it}")));
     for (index, each) in outcome.findings().iter().enumerate() {
         out += &finding(each, index < IN_FULL);
         out.extend(replays.next());
     }
-    for trial in outcome
-        .trials
-        .iter()
-        .filter(|trial| !trial.mismatches.is_empty())
-    {
+    for trial in mismatched(outcome) {
         for (name, why) in &trial.mismatches {
-            out += &status(
-                Tone::Bad,
-                "FAIL",
-                &format!("case \"{name}\" did not match: {why}\n{}", trial.plan),
-            );
+            let message = format!("case \"{name}\" did not match: {why}\n{}", trial.plan);
+            out += &status(Tone::Bad, "FAIL", &message);
         }
         out += &steps_of(trial);
         out.extend(replays.next());
     }
-    for accept in outcome.stale_accepts() {
-        let message = format!(
-            "no finding needs this [[accept]] any more, so remove it: {}",
-            summary::accept(accept)
-        );
+    for accept in outcome.stale_accepts().into_iter().map(summary::accept) {
+        let message = format!("no finding needs this [[accept]] any more, so remove it: {accept}");
         out += &status(Tone::Bad, "FAIL", &message);
     }
     out += &unjudged(outcome);
@@ -136,27 +112,17 @@ pub fn replayed(whole: &Outcome) -> String {
 fn finding(finding: &Finding, in_full: bool) -> String {
     let violation = finding.violation;
     let trial = finding.trial;
-    let (tone, label) = if finding.accepted.is_some() {
-        (Tone::Doubtful, "Accepted")
-    } else {
-        (Tone::Bad, "FAIL")
-    };
-    let mut out = status(
-        tone,
-        label,
-        &format!("{}\n{}: {}", trial.plan, violation.check, violation.message),
-    );
+    let message = format!("{}\n{}: {}", trial.plan, violation.check, violation.message);
     if let Some(accept) = finding.accepted {
-        return out + &detail(&format!("Reason: {}", accept.reason));
+        let reason = format!("Reason: {}", accept.reason);
+        return status(Tone::Doubtful, "Accepted", &message) + &detail(&reason);
     }
+    let mut out = status(Tone::Bad, "FAIL", &message);
     if in_full {
         out += &steps_of(trial);
-        out.extend(
-            summary::also(finding)
-                .iter()
-                .chain(&violation.hints)
-                .map(|line| detail(line)),
-        );
+        for line in summary::also(finding).iter().chain(&violation.hints) {
+            out += &detail(line);
+        }
     }
     if trial.confirmed == Some(false) {
         out +=
@@ -166,65 +132,43 @@ fn finding(finding: &Finding, in_full: bool) -> String {
 }
 
 fn unjudged(outcome: &Outcome) -> String {
-    let errors = outcome
-        .trials
-        .iter()
-        .filter_map(|trial| Some((trial, Tone::Bad, "ERROR", trial.error.as_ref()?)));
-    let doubts = outcome
-        .trials
-        .iter()
-        .filter_map(|trial| Some((trial, Tone::Doubtful, "Inconclusive", trial.doubt.as_ref()?)));
-    let all: Vec<_> = errors.chain(doubts).collect();
-    let mut out = String::new();
-    for (trial, tone, label, why) in all.iter().take(IN_FULL) {
-        out += &status(*tone, label, &format!("{}\n{why}", trial.plan));
-    }
+    let mut all = Vec::new();
+    let mut add = |tone, label, why: fn(&Trial) -> Option<&String>| {
+        let line = |it: &Trial| Some(status(tone, label, &format!("{}\n{}", it.plan, why(it)?)));
+        all.extend(outcome.trials.iter().filter_map(line));
+    };
+    add(Tone::Bad, "ERROR", |trial| trial.error.as_ref());
+    add(Tone::Doubtful, "Inconclusive", |trial| trial.doubt.as_ref());
     if all.len() > IN_FULL {
-        out += &detail(&format!(
-            "... and {} like these, in report.json",
-            count(all.len() - IN_FULL, "more trial")
-        ));
+        let more = count(all.split_off(IN_FULL).len(), "more trial");
+        all.push(detail(&format!(
+            "... and {more} like these, in report.json"
+        )));
     }
-    out
+    all.concat()
 }
 
 fn problem(problem: &Problem) -> String {
-    let (tone, label) = if problem.inconclusive {
-        (Tone::Doubtful, "Inconclusive")
+    let mut out = if problem.inconclusive {
+        status(Tone::Doubtful, "Inconclusive", &problem.message)
     } else {
-        (Tone::Bad, "ERROR")
+        status(Tone::Bad, "ERROR", &problem.message)
     };
-    let mut out = status(tone, label, &problem.message);
     out.extend(problem.story.as_ref().map(story));
-    out.extend(
-        problem
-            .notes
-            .iter()
-            .map(|note| status(Tone::Plain, "Note", note)),
-    );
-    out
+    out + &statuses(Tone::Plain, "Note", &problem.notes)
 }
 
 fn closing(outcome: &Outcome) -> String {
     let Some(sentence) = summary::closing(outcome) else {
-        return outcome
-            .notes
-            .iter()
-            .map(|note| status(Tone::Plain, "Note", note))
-            .collect();
+        return statuses(Tone::Plain, "Note", &outcome.notes);
     };
-    let mut out = status(tone(outcome.verdict()), "Summary", &sentence);
-    out.extend(
-        summary::left_out(outcome)
-            .iter()
-            .map(|line| status(Tone::Doubtful, "Left out", line)),
-    );
-    out.extend(
-        summary::notes(outcome)
-            .iter()
-            .map(|note| status(Tone::Plain, "Note", note)),
-    );
-    out
+    status(tone(outcome.verdict()), "Summary", &sentence)
+        + &statuses(Tone::Doubtful, "Left out", &summary::left_out(outcome))
+        + &statuses(Tone::Plain, "Note", &summary::notes(outcome))
+}
+
+fn statuses(tone: Tone, label: &str, messages: &[String]) -> String {
+    messages.iter().map(|it| status(tone, label, it)).collect()
 }
 
 /// The last line of a run of several scenarios.
@@ -235,30 +179,14 @@ pub fn total(verdicts: &[Verdict]) -> String {
         (Verdict::Error, "with an error"),
         (Verdict::Inconclusive, "inconclusive"),
     ];
-    let counts = words.map(|(verdict, word)| {
-        (
-            verdicts.iter().filter(|each| **each == verdict).count(),
-            word,
-        )
-    });
-    let parts: Vec<String> = counts
-        .iter()
-        .filter(|(number, _)| *number > 0)
-        .map(|(number, word)| format!("{number} {word}"))
-        .collect();
+    let number = |verdict| verdicts.iter().filter(|each| **each == verdict).count();
+    let parts = summary::tally(words.map(|(verdict, word)| (number(verdict), word)));
     let tone = tone(verdicts.iter().copied().max().unwrap_or(Verdict::Error));
-    status(
-        tone,
-        "Total",
-        &format!(
-            "{}: {}.",
-            count(verdicts.len(), "scenario"),
-            parts.join(", ")
-        ),
-    )
+    let all = count(verdicts.len(), "scenario");
+    status(tone, "Total", &format!("{all}: {parts}."))
 }
 
-fn tone(verdict: Verdict) -> Tone {
+pub(crate) fn tone(verdict: Verdict) -> Tone {
     match verdict {
         Verdict::Holds => Tone::Good,
         Verdict::Inconclusive => Tone::Doubtful,
@@ -267,16 +195,12 @@ fn tone(verdict: Verdict) -> Tone {
 }
 
 fn steps_of(trial: &Trial) -> String {
-    trial
-        .story
-        .as_ref()
-        .map(|story| set_off(&steps(&story.steps)))
-        .unwrap_or_default()
+    set_off(&steps(trial.story.as_ref().map_or(&[], |it| &it.steps)))
 }
 
 /// A trial's timeline and what its programs printed.
 pub fn story(story: &Story) -> String {
-    set_off(&plain_story(story))
+    set_off(&plain_story(Some(story)))
 }
 
 fn set_off(block: &str) -> String {
@@ -287,21 +211,16 @@ fn set_off(block: &str) -> String {
     }
 }
 
-pub(crate) fn plain_story(story: &Story) -> String {
-    let parts = [steps(&story.steps)]
-        .into_iter()
-        .chain(story.output.iter().map(printed));
-    parts
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n")
+pub(crate) fn plain_story(story: Option<&Story>) -> String {
+    let mut parts = Vec::from_iter(story.map(|story| steps(&story.steps)));
+    parts.extend(story.iter().flat_map(|story| &story.output).map(printed));
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
 }
 
 fn printed(printed: &Printed) -> String {
-    let lines: String = text::block(printed.text.trim_end())
-        .lines()
-        .map(|line| format!("| {line}\n"))
-        .collect();
+    let block = text::block(printed.text.trim_end());
+    let lines: String = block.lines().map(|line| format!("| {line}\n")).collect();
     format!("{} printed:\n{lines}", text::line(&printed.source))
 }
 
@@ -310,28 +229,17 @@ fn steps(steps: &[Step]) -> String {
         Some(link) => text::line(&format!("{} -> {link}", step.process)),
         None => text::line(&step.process),
     };
-    let width = |text: String| text.chars().count();
-    let who_width = steps
-        .iter()
-        .map(|step| width(who(step)))
-        .max()
-        .unwrap_or(0)
-        .min(WIDEST_COLUMN);
+    let width = |text: String| text.chars().count().min(WIDEST_COLUMN);
+    let who_width = steps.iter().map(who).map(width).max().unwrap_or(0);
     let calls = steps.iter().filter(|step| step.link.is_some());
-    let what_width = calls
-        .map(|step| width(text::line(&step.what)))
-        .max()
-        .unwrap_or(0)
-        .min(WIDEST_COLUMN);
+    let whats = calls.map(|step| text::line(&step.what));
+    let what_width = whats.map(width).max().unwrap_or(0);
     let mut out = String::new();
     for step in steps {
         let what = text::line(&step.what);
         let result = text::line(&step.result);
-        let _ = writeln!(
-            out,
-            "{}",
-            format!("{:who_width$}  {what:what_width$}   {result}", who(step)).trim_end()
-        );
+        out += format!("{:who_width$}  {what:what_width$}   {result}", who(step)).trim_end();
+        out += "\n";
     }
     out
 }

@@ -19,10 +19,8 @@ pub fn line(text: &str) -> String {
 
 /// Like [`line`], but line ends and tabs stay what they are.
 pub(crate) fn block(text: &str) -> String {
-    let lines = text
-        .lines()
-        .map(|each| each.split('\t').map(line).collect::<Vec<_>>().join("\t"));
-    lines.collect::<Vec<_>>().join("\n")
+    let clean = |each: &str| Vec::from_iter(each.split('\t').map(line)).join("\t");
+    Vec::from_iter(text.lines().map(clean)).join("\n")
 }
 
 /// A word that a shell reads back as it is.
@@ -40,17 +38,13 @@ mod tests {
 
     #[test]
     fn escape_sequences_are_shown_and_other_scripts_are_kept() {
-        assert_eq!(
-            block("\u{1b}[2Jお金\r\n\ta\rb\u{202e}"),
-            "\\u{1b}[2Jお金\n\ta\\rb\\u{202e}"
-        );
+        let shown = block("\u{1b}[2Jお金\r\n\ta\rb\u{202e}");
+        assert_eq!(shown, "\\u{1b}[2Jお金\n\ta\\rb\\u{202e}");
     }
 
     #[test]
     fn only_words_that_need_quotes_get_them() {
-        assert_eq!(
-            [shell_word("out/é-1.json"), shell_word("my out/$x")],
-            ["out/é-1.json", "'my out/$x'"]
-        );
+        assert_eq!(shell_word("out/é-1.json"), "out/é-1.json");
+        assert_eq!(shell_word("my out/$x"), "'my out/$x'");
     }
 }

@@ -109,7 +109,7 @@ pub fn audit(
 /// Shows the evidence, and returns the error that ends the audit.
 pub fn unchanged_fails(context: &Context, why: Judgement) -> Error {
     let story = why.story.as_ref().map(terminal::story);
-    context.options.frontend.print(&story.unwrap_or_default());
+    context.print(&story.unwrap_or_default());
     let witness = why.witness.map(|name| name + ": ").unwrap_or_default();
     Error::Other(witness + &why.message)
 }
@@ -146,11 +146,8 @@ impl Batch<'_> {
             return Ok(());
         }
         self.record_news(tally, &ran.output)?;
-        match self.due.first() {
-            Some(it) => Err(Error::Other(format!(
-                "{PROGRAM} did not try {}\n{}",
-                it.name, ran.output
-            ))),
+        match self.due.first().map(|mutant| &mutant.name) {
+            Some(name) => Err(format!("{PROGRAM} did not try {name}\n{}", ran.output).into()),
             None => Ok(()),
         }
     }
@@ -184,35 +181,21 @@ impl Batch<'_> {
     }
 
     fn judgement(&self, outcome: &Outcome, judged: Option<Judgement>) -> Judgement {
-        if let ("CaughtMutant" | "MissedMutant", Some(judgement)) =
-            (outcome.summary.as_str(), judged)
-        {
+        let summary = outcome.summary.as_str();
+        if let ("CaughtMutant" | "MissedMutant", Some(judgement)) = (summary, judged) {
             return judgement;
         }
         let log = fs::read(self.out.join(&outcome.log_path)).unwrap_or_default();
         let log = Ran::of(self.context, End::Exited(Exit::Code(1)), &log);
-        match outcome.summary.as_str() {
-            "Unviable" => Judgement {
-                story: None,
-                ..log.judgement(Verdict::Invalid, self.build, first_error(&log.output))
-            },
-            "Timeout" => log.judgement(
-                Verdict::Timeout,
-                self.build,
-                format!("{PROGRAM} gave up waiting"),
-            ),
-            other => log.judgement(
-                Verdict::Inconclusive,
-                self.build,
-                format!("{PROGRAM} says {other}"),
-            ),
-        }
+        let error = log.output.lines().find(|line| line.starts_with("error"));
+        let (verdict, why) = match (summary, error) {
+            ("Unviable", Some(error)) => (Verdict::Invalid, format!("it does not build: {error}")),
+            ("Unviable", None) => (Verdict::Invalid, "it does not build".into()),
+            ("Timeout", _) => (Verdict::Timeout, format!("{PROGRAM} gave up waiting")),
+            _ => (Verdict::Inconclusive, format!("{PROGRAM} says {summary}")),
+        };
+        let mut judgement = log.judgement(verdict, self.build, &why);
+        judgement.story.take_if(|_| verdict == Verdict::Invalid);
+        judgement
     }
-}
-
-fn first_error(log: &str) -> String {
-    let error = log.lines().find(|line| line.starts_with("error"));
-    error.map_or("it does not build".to_owned(), |error| {
-        format!("it does not build: {error}")
-    })
 }

@@ -43,10 +43,8 @@ impl Flag {
     }
 
     fn value(&self) -> Option<&str> {
-        self.0[0]
-            .split_once('=')
-            .map(|(_, value)| value)
-            .or(self.0.get(1).map(String::as_str))
+        let attached = self.0[0].split_once('=').map(|(_, value)| value);
+        attached.or(self.0.get(1).map(String::as_str))
     }
 }
 
@@ -55,9 +53,8 @@ fn name_of(word: &str) -> &str {
 }
 
 fn flags(words: &[String]) -> Vec<Flag> {
-    let all = words
-        .chunk_by(|_, next| !next.starts_with('-'))
-        .map(|words| Flag(words.to_vec()));
+    let all = words.chunk_by(|_, next| !next.starts_with('-'));
+    let all = all.map(|words| Flag(words.to_vec()));
     all.filter(|flag| !DROPPED.contains(&flag.name())).collect()
 }
 
@@ -73,10 +70,8 @@ impl CargoArgs {
     /// `build` and `test` are the arguments of `cargo test` in cargo-mutants' two steps.
     pub fn new(build: &[String], test: &[String]) -> CargoArgs {
         let shared = build.iter().filter(|word| *word != "--no-run").count();
-        let mut more = test
-            .get(shared..)
-            .unwrap_or_default()
-            .splitn(2, |word| word == "--");
+        let more = test.get(shared..).unwrap_or_default();
+        let mut more = more.splitn(2, |word| word == "--");
         let mut building = flags(build.split(|word| word == "--").next().unwrap_or_default());
         // cargo-mutants itself says this when it has no package to name.
         building.retain(|flag| flag.name() != "--workspace");
@@ -90,34 +85,26 @@ impl CargoArgs {
 
     /// The arguments that are for builds and tests alike.
     pub fn words(&self) -> String {
-        self.building
-            .iter()
-            .flat_map(|flag| &flag.0)
-            .map(|word| shell_word(word))
-            .collect::<Vec<_>>()
-            .join(" ")
+        let words = self.building.iter().flat_map(|flag| &flag.0);
+        Vec::from_iter(words.map(|word| shell_word(word))).join(" ")
     }
 
     pub fn apply(&self, suite: &Suite) -> Suite {
-        let build = |command: &String| match self
-            .output_folder(command)
-            .filter(|_| !suite.scenarios.is_empty())
-        {
-            None => self.put_in(command),
+        let mut suite = suite.clone();
+        if let Some(build) = &mut suite.build {
+            let folder = self.output_folder(build);
+            *build = self.put_in(build);
             // Scenarios find their programs in target/debug, and must not find those of an earlier
             // build.
-            Some(folder) => format!(
-                "{} && mkdir -p target/debug && find {} -maxdepth 1 -type f \
-                 -perm -u+x -exec ln -f {{}} target/debug ';'",
-                self.put_in(command).trim_end(),
-                shell_word(&folder)
-            ),
-        };
-        let build = suite.build.as_ref().map(build);
-        let mut suite = Suite {
-            build,
-            ..suite.clone()
-        };
+            if let Some(folder) = folder.filter(|_| !suite.scenarios.is_empty()) {
+                *build = format!(
+                    "{} && mkdir -p target/debug && find {} -maxdepth 1 -type f \
+                     -perm -u+x -exec ln -f {{}} target/debug ';'",
+                    build.trim_end(),
+                    shell_word(&folder)
+                );
+            }
+        }
         for test in &mut suite.tests {
             *test = Test::whole(&self.put_in(&test.command));
         }
@@ -136,22 +123,17 @@ impl CargoArgs {
         if !calls_cargo(command) || command.split_whitespace().any(has_its_own) {
             return None;
         }
-        let flag = |names: &[&str]| {
-            self.building
-                .iter()
-                .find(|flag| names.contains(&flag.name()))
+        let flag = |names: &[&str]| self.building.iter().find(|it| names.contains(&it.name()));
+        let profile = flag(&PROFILES).map(|flag| flag.value().unwrap_or("release"));
+        let profile = match profile {
+            None | Some("dev" | "test") => "debug",
+            Some("bench") => "release",
+            Some(other) => other,
         };
-        let profile = match flag(&PROFILES).map_or("dev", |flag| flag.value().unwrap_or("release"))
-        {
-            "dev" | "test" => "debug",
-            "bench" => "release",
-            other => other,
-        };
-        let target = flag(&["--target"])
-            .and_then(Flag::value)
-            .map(|target| format!("{target}/"));
-        Some(format!("target/{}{profile}", target.unwrap_or_default()))
-            .filter(|folder| folder != "target/debug")
+        match flag(&["--target"]).and_then(Flag::value) {
+            Some(target) => Some(format!("target/{target}/{profile}")),
+            None => (profile != "debug").then(|| format!("target/{profile}")),
+        }
     }
 
     fn put_in(&self, command: &str) -> String {
@@ -167,12 +149,8 @@ impl CargoArgs {
 
     /// cargo refuses most flags that are given twice, so the command's own win.
     fn arguments_of(&self, call: &Call) -> String {
-        let own: Vec<&str> = call
-            .arguments
-            .split_whitespace()
-            .take_while(|word| *word != "--")
-            .map(name_of)
-            .collect();
+        let words = || call.arguments.split_whitespace();
+        let own = Vec::from_iter(words().take_while(|word| *word != "--").map(name_of));
         let is_test = matches!(call.verb, "test" | "nextest run");
         let runs_tests = is_test && !own.contains(&"--no-run");
         let is_wanted = |flag: &&Flag| {
@@ -182,33 +160,24 @@ impl CargoArgs {
             let is_given = has_profile || (own.contains(&name) && !REPEATABLE.contains(&name));
             !is_given && (is_test || !FOR_TESTS.contains(&name))
         };
-        let added = self
-            .building
-            .iter()
-            .chain(self.testing.iter().filter(|_| runs_tests))
-            .filter(is_wanted);
+        let testing = self.testing.iter().filter(|_| runs_tests);
+        let added = self.building.iter().chain(testing).filter(is_wanted);
         let mut text = String::new();
-        for word in added.flat_map(|flag| &flag.0) {
-            let is_nextests_own = call.verb == "nextest run" && name_of(word) == "--profile";
-            let word = if is_nextests_own {
-                word.replacen("--", "--cargo-", 1)
-            } else {
-                word.clone()
-            };
+        for mut word in added.flat_map(|flag| flag.0.clone()) {
+            // nextest has a `--profile` of its own.
+            if call.verb == "nextest run" && name_of(&word) == "--profile" {
+                word = word.replacen("--", "--cargo-", 1);
+            }
             text += &format!(" {}", shell_word(&word));
         }
         text += call.arguments;
         if runs_tests && !self.for_programs.is_empty() {
-            text += if call.arguments.split_whitespace().any(|word| word == "--") {
-                ""
-            } else {
-                " --"
-            };
-            text.extend(
-                self.for_programs
-                    .iter()
-                    .map(|word| format!(" {}", shell_word(word))),
-            );
+            if !words().any(|word| word == "--") {
+                text += " --";
+            }
+            for word in &self.for_programs {
+                text += &format!(" {}", shell_word(word));
+            }
         }
         text
     }
@@ -230,47 +199,38 @@ struct Call<'a> {
 impl Call<'_> {
     fn first_in(command: &str) -> Option<Call<'_>> {
         let is_in_word = |c: char| c.is_alphanumeric() || "-_".contains(c);
-        command
-            .match_indices("cargo ")
-            .filter(|(at, _)| !command[..*at].ends_with(is_in_word))
-            .find_map(|(at, cargo)| {
-                let words = command[at + cargo.len()..].trim_start();
-                let words = words
-                    .strip_prefix('+')
-                    .map_or(Some(words), |toolchain| Some(toolchain.split_once(' ')?.1))?;
-                let is_next = |verb: &&str| {
-                    words
-                        .strip_prefix(*verb)
-                        .is_some_and(|rest| !rest.starts_with(is_in_word))
-                };
-                let verb = ["build", "test", "nextest run", "run", "check"]
-                    .into_iter()
-                    .find(is_next)?;
-                let (start, after) = command.split_at(command.len() - words.len() + verb.len());
-                let (arguments, rest) = after.split_at(length_of_arguments(after));
-                Some(Call {
-                    start,
-                    verb,
-                    arguments,
-                    rest,
-                })
+        command.match_indices("cargo ").find_map(|(at, cargo)| {
+            if command[..at].ends_with(is_in_word) {
+                return None;
+            }
+            let mut words = command[at + cargo.len()..].trim_start();
+            // A toolchain.
+            if words.starts_with('+') {
+                words = words.split_once(' ')?.1;
+            }
+            let verbs = ["build", "test", "nextest run", "run", "check"];
+            let verb = verbs.into_iter().find(|verb| words.starts_with(verb))?;
+            let (start, after) = command.split_at(command.len() - words.len() + verb.len());
+            let (arguments, rest) = after.split_at(length_of_arguments(after));
+            (!after.starts_with(is_in_word)).then_some(Call {
+                start,
+                verb,
+                arguments,
+                rest,
             })
+        })
     }
 }
 
 fn length_of_arguments(text: &str) -> usize {
-    let ends = text
+    let is_closed = |text: &str, quote: char| text.matches(quote).count().is_multiple_of(2);
+    let before = text
         .match_indices([';', '&', '|', '<', '>', ')', '\n'])
-        .map(|(at, _)| &text[..at]);
-    let mut ends = ends.filter(|before| !before.ends_with('\\'));
-    let is_unquoted = |before: &&str| {
-        ['"', '\'']
-            .iter()
-            .all(|quote| before.matches(*quote).count().is_multiple_of(2))
-    };
-    let arguments = ends
-        .find(is_unquoted)
-        .map_or(text, |before| before.strip_suffix(" 2").unwrap_or(before));
+        .map(|(at, _)| &text[..at])
+        .find(|before| {
+            !before.ends_with('\\') && is_closed(before, '"') && is_closed(before, '\'')
+        });
+    let arguments = before.map_or(text, |before| before.strip_suffix(" 2").unwrap_or(before));
     arguments.trim_end().len()
 }
 
@@ -279,46 +239,28 @@ mod tests {
     use super::*;
 
     fn put_in(command: &str, for_both: &str, for_tests: &str) -> String {
-        let words = |text: String| {
-            text.split_whitespace()
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
+        let words = |text: String| Vec::from_iter(text.split_whitespace().map(str::to_owned));
         let both = format!("--verbose --package=pay@0.1.0 {for_both}");
-        CargoArgs::new(
-            &words(format!("--no-run {both}")),
-            &words(format!("{both} {for_tests}")),
-        )
-        .put_in(command)
+        let build = words(format!("--no-run {both}"));
+        CargoArgs::new(&build, &words(format!("{both} {for_tests}"))).put_in(command)
     }
 
     #[test]
     fn each_call_of_cargo_gets_the_arguments_that_suit_it() {
+        let command = "cargo build -p pay && cargo +stable test a 2>&1 | tail";
         assert_eq!(
-            put_in(
-                "cargo build -p pay && cargo +stable test a 2>&1 | tail",
-                "--features=x --lib",
-                "b -- --ignored"
-            ),
+            put_in(command, "--features=x --lib", "b -- --ignored"),
             "cargo build --features=x -p pay && cargo +stable test --features=x --lib \
              b a -- --ignored 2>&1 | tail"
         );
-        assert_eq!(
-            put_in("cargo nextest run", "--profile=quick", ""),
-            "cargo nextest run --cargo-profile=quick"
-        );
+        let nextest = put_in("cargo nextest run", "--profile=quick", "");
+        assert_eq!(nextest, "cargo nextest run --cargo-profile=quick");
     }
 
     #[test]
     fn a_commands_own_flags_win_and_the_output_stays_in_the_copy() {
         let command = "cargo test --release --all-features; my-cargo test; cargo tester";
-        assert_eq!(
-            put_in(
-                command,
-                "--profile=quick --all-features --target-dir /elsewhere",
-                ""
-            ),
-            command
-        );
+        let flags = "--profile=quick --all-features --target-dir /elsewhere";
+        assert_eq!(put_in(command, flags, ""), command);
     }
 }

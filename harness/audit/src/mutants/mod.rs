@@ -46,13 +46,9 @@ pub fn audit(project: &Project, options: &Options) -> Result<(Audit, Folder), Er
     let mut work = Vec::new();
     for (table, own) in tables {
         let mut due = Vec::new();
-        for mutant in chosen
-            .iter()
-            .filter(|at| own.contains(at))
-            .map(|at| &all[*at])
-        {
-            if !tally.recall(&context, mutant, &table.suite)? {
-                due.push(mutant);
+        for at in chosen.iter().filter(|at| own.contains(at)) {
+            if !tally.recall(&context, &all[*at], &table.suite)? {
+                due.push(&all[*at]);
             }
         }
         work.extend((!due.is_empty()).then_some((table, &all[own], due)));
@@ -65,10 +61,8 @@ pub fn audit(project: &Project, options: &Options) -> Result<(Audit, Folder), Er
         }
         table.suite.tests.extend(single?);
         // Mutants that are invalid do not fail an audit, so this cannot be left to their verdicts.
-        if let Some(why) = runner
-            .prove(&table.suite)?
-            .filter(|why| why.verdict == Verdict::Invalid)
-        {
+        let failure = runner.prove(&table.suite)?;
+        if let Some(why) = failure.filter(|why| why.verdict == Verdict::Invalid) {
             return Err(batch::unchanged_fails(&context, why));
         }
     }

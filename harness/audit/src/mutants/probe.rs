@@ -5,7 +5,6 @@
 //! nothing.
 
 use std::fs;
-use std::path::Path;
 
 use atmostonce_report::terminal::{Tone, status};
 
@@ -26,18 +25,18 @@ pub fn adapt(context: &mut Context, table: &Mutants) -> Result<Mutants, Error> {
     let workdir = workdir.path();
     let env = stand_in(workdir, STAND_IN)?;
     let ran = Running::start(context, argv(table, &OPTIONS), &env, LONGEST)?.finish()?;
-    let (Some(build), Some(test)) = (words(&workdir.join("build")), words(&workdir.join("test")))
-    else {
-        return Err(Error::Other(format!(
-            "{PROGRAM} did not get as far as calling cargo:\n{}",
-            ran.output
-        )));
+    let words = |file| {
+        let text = fs::read_to_string(workdir.join(file)).ok()?;
+        Some(Vec::from_iter(text.split_terminator('\0').map(Into::into)))
+    };
+    let Some((build, test)) = words("build").zip(words("test")) else {
+        let why = "did not get as far as calling cargo";
+        return Err(format!("{PROGRAM} {why}:\n{}", ran.output).into());
     };
     let rustflags = fs::read_to_string(workdir.join("rustflags"))?;
     if !rustflags.is_empty() {
-        context
-            .env
-            .push(("CARGO_ENCODED_RUSTFLAGS".into(), rustflags.into()));
+        let name = "CARGO_ENCODED_RUSTFLAGS";
+        context.env.push((name.into(), rustflags.into()));
     }
     let args = CargoArgs::new(&build, &test);
     let suite = &table.suite;
@@ -49,23 +48,10 @@ pub fn adapt(context: &mut Context, table: &Mutants) -> Result<Mutants, Error> {
              See that they pass it on.",
             args.words()
         );
-        context
-            .options
-            .frontend
-            .print(&status(Tone::Doubtful, "Note", &note));
+        context.print(&status(Tone::Doubtful, "Note", &note));
     }
     Ok(Mutants {
         args: table.args.clone(),
         suite: args.apply(&table.suite),
     })
-}
-
-fn words(path: &Path) -> Option<Vec<String>> {
-    Some(
-        fs::read_to_string(path)
-            .ok()?
-            .split_terminator('\0')
-            .map(str::to_owned)
-            .collect(),
-    )
 }

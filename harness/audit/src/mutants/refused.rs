@@ -9,45 +9,31 @@ use crate::error::Error;
 use crate::file::Mutants;
 
 /// Flags, and why each is refused.
-const REFUSED: [(&[&str], &str); 6] = [
+const REFUSED: [(&str, &str); 6] = [
     (
-        &["--jobs", "-j"],
+        "--jobs -j",
         "mutants take turns in the audit's one copy; `audit --shard` divides the work",
     ),
-    (&["--shard", "--sharding"], "give --shard to the audit"),
+    ("--shard --sharding", "give --shard to the audit"),
     (
-        &[
-            "--timeout",
-            "-t",
-            "--timeout-multiplier",
-            "--minimum-test-timeout",
-        ],
+        "--timeout -t --timeout-multiplier --minimum-test-timeout",
         "set the table's `timeout`",
     ),
-    (&["--output", "-o"], "give --out to the audit"),
+    ("--output -o", "give --out to the audit"),
     (
-        &["--copy-target", "--no-copy-target", "--gitignore"],
+        "--copy-target --no-copy-target --gitignore",
         "the audit makes the copy; see `exclude` and `cache`",
     ),
     (
-        &[
-            "--baseline",
-            "--test-tool",
-            "--check",
-            "--list",
-            "--list-files",
-        ],
+        "--baseline --test-tool --check --list --list-files",
         "the audit runs the table's own commands",
     ),
 ];
 
 /// Each flag before `--`, and its value if it has one.
 fn flags(table: &Mutants) -> Vec<(&str, Option<&str>)> {
-    let words = table
-        .args
-        .iter()
-        .map(String::as_str)
-        .take_while(|word| *word != "--");
+    let words = table.args.iter().map(String::as_str);
+    let words = words.take_while(|word| *word != "--");
     let mut words = words.filter(|word| !OPTIONS.contains(word)).peekable();
     let mut flags = Vec::new();
     while let Some(word) = words.next() {
@@ -67,10 +53,9 @@ fn flags(table: &Mutants) -> Vec<(&str, Option<&str>)> {
 
 pub fn check(table: &Mutants) -> Result<(), Error> {
     for (flag, _) in flags(table) {
-        if let Some((_, why)) = REFUSED.iter().find(|(names, _)| names.contains(&flag)) {
-            return Err(Error::Other(format!(
-                "take {flag} out of `args` in [[mutants]]: {why}"
-            )));
+        let has_it = |names: &str| names.split(' ').any(|name| name == flag);
+        if let Some((_, why)) = REFUSED.iter().find(|(names, _)| has_it(names)) {
+            return Err(format!("take {flag} out of `args` in [[mutants]]: {why}").into());
         }
     }
     Ok(())
@@ -78,16 +63,13 @@ pub fn check(table: &Mutants) -> Result<(), Error> {
 
 /// cargo-mutants changes files in place, so it must never be pointed at the project itself.
 pub fn check_folder(table: &Mutants, copy: &Copy) -> Result<(), Error> {
-    let places = flags(table)
-        .into_iter()
-        .filter(|(flag, _)| ["--dir", "-d", "--manifest-path"].contains(flag));
-    match places
-        .filter_map(|(_, place)| place)
-        .find(|place| !copy.holds(Path::new(place)))
-    {
-        Some(place) => Err(Error::Other(format!(
-            "{place}, in `args`, is outside the copy; write the path from `root`"
-        ))),
-        None => Ok(()),
+    for flag in flags(table) {
+        if let ("--dir" | "-d" | "--manifest-path", Some(place)) = flag
+            && !copy.holds(Path::new(place))
+        {
+            let fix = "write the path from `root`";
+            return Err(format!("{place}, in `args`, is outside the copy; {fix}").into());
+        }
     }
+    Ok(())
 }

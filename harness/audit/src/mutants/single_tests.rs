@@ -42,10 +42,8 @@ pub fn list(
     for command in &tests.commands {
         let before = all.len();
         let build = Test::whole(command).build.unwrap_or_default();
-        let built = output(
-            context,
-            &format!("{build} --message-format=json-render-diagnostics"),
-        )?;
+        let in_json = format!("{build} --message-format=json-render-diagnostics");
+        let built = output(context, &in_json)?;
         for artifact in built.lines().flat_map(serde_json::from_str::<Artifact>) {
             let folder = artifact.manifest_path.with_file_name("");
             // `--workspace --lib` also builds the unit tests of every package that is not mutated.
@@ -62,9 +60,7 @@ pub fn list(
                 shell_word(&artifact.executable)
             );
             let listed = output(context, &format!("{program} --list --format=terse"))?;
-            let names = listed
-                .lines()
-                .filter_map(|line| line.strip_suffix(": test"));
+            let names = listed.lines().filter_map(|it| it.strip_suffix(": test"));
             let wanted = names.filter(|name| !tests.skip.iter().any(|part| name.contains(part)));
             all.extend(wanted.map(shell_word).map(|name| Test {
                 shown: format!("{command} -- --exact {name}"),
@@ -85,10 +81,7 @@ fn output(context: &Context, command: &str) -> Result<String, Error> {
     let (ran, stdout) = capture(context, in_shell(command))?;
     if !ran.passed() {
         let command = context.copy.without_path(&quoted(command));
-        return Err(Error::Other(format!(
-            "{command} fails in the unchanged copy:\n{}",
-            ran.output
-        )));
+        return Err(format!("{command} fails in the unchanged copy:\n{}", ran.output).into());
     }
     Ok(String::from_utf8_lossy(&stdout).into_owned())
 }

@@ -56,27 +56,18 @@ pub fn version() -> Result<String, Error> {
         .args(["mutants", "--version"])
         .stdin(Stdio::null())
         .output();
-    let output = asked.map_err(|error| {
-        Error::Other(format!(
-            "cannot run {PROGRAM}: {error}. Install it: {INSTALL}"
-        ))
-    })?;
+    let output =
+        asked.map_err(|why| format!("cannot run {PROGRAM}: {why}. Install it: {INSTALL}"))?;
     let said = String::from_utf8_lossy(&output.stdout);
-    let version = said.trim().strip_prefix(PROGRAM).unwrap_or_default().trim();
-    let mut numbers = version
-        .split('.')
-        .map_while(|number| number.parse::<u32>().ok());
-    if numbers
-        .next()
-        .zip(numbers.next())
-        .is_some_and(|found| found >= OLDEST)
-    {
+    let said = said.trim();
+    let version = said.strip_prefix(PROGRAM).unwrap_or_default().trim();
+    let mut numbers = version.split('.').map_while(|it| it.parse::<u32>().ok());
+    if numbers.next().zip(numbers.next()) >= Some(OLDEST) {
         return Ok(version.to_owned());
     }
     let (major, minor) = OLDEST;
     Err(Error::Other(format!(
-        "{PROGRAM} {major}.{minor} or later is needed, and this is {:?}. Upgrade it: {INSTALL}",
-        said.trim()
+        "{PROGRAM} {major}.{minor} or later is needed, and this is {said:?}. Upgrade it: {INSTALL}"
     )))
 }
 
@@ -84,18 +75,10 @@ pub fn argv(table: &Mutants, ours: &[&str]) -> Vec<OsString> {
     // This variable stands for `--jobs`, which cargo-mutants refuses beside `--in-place`.
     let start = ["env", "-u", "CARGO_MUTANTS_JOBS", PROGRAM, "mutants"];
     // It also refuses an option that is given twice.
-    let theirs = table
-        .args
-        .iter()
-        .map(String::as_str)
-        .filter(|arg| !ours.contains(arg) && !OPTIONS.contains(arg));
-    start
-        .iter()
-        .chain(ours)
-        .copied()
-        .chain(theirs)
-        .map(OsString::from)
-        .collect()
+    let theirs = table.args.iter().map(String::as_str);
+    let theirs = theirs.filter(|arg| !ours.contains(arg) && !OPTIONS.contains(arg));
+    let all = start.iter().chain(ours).copied().chain(theirs);
+    all.map(OsString::from).collect()
 }
 
 /// Puts a script in this folder. Returns the variables that have cargo-mutants take it for cargo,
@@ -104,29 +87,22 @@ pub fn stand_in(workdir: &Path, script: &str) -> std::io::Result<[(&'static str,
     let cargo = workdir.join("cargo");
     fs::write(&cargo, script)?;
     fs::set_permissions(&cargo, Permissions::from_mode(0o700))?;
-    Ok([
-        ("CARGO", cargo),
-        ("CARGO_MUTANTS_OUTPUT", workdir.to_owned()),
-    ])
+    Ok([("CARGO", cargo), ("CARGO_MUTANTS_OUTPUT", workdir.into())])
 }
 
 pub fn list(context: &Context, table: &Mutants) -> Result<Vec<Mutant>, Error> {
     let (ran, json) = capture(context, argv(table, &["--list", "--json"]))?;
     let mutants: Vec<Mutant> = parse(&json, &ran.output)?;
     if mutants.is_empty() {
-        return Err(Error::Other(format!(
-            "{PROGRAM} finds nothing to mutate with {:?}\n{}",
-            table.args, ran.output
-        )));
+        let why = format!("{PROGRAM} finds nothing to mutate with {:?}", table.args);
+        return Err(format!("{why}\n{}", ran.output).into());
     }
-    if let Some(outside) = mutants
-        .iter()
-        .find(|mutant| !context.copy.holds(Path::new(&mutant.file)))
-    {
-        return Err(Error::Other(format!(
-            "{} is outside `root`; make that a folder that holds it",
-            outside.file
-        )));
+    for Mutant { file, .. } in &mutants {
+        if !context.copy.holds(Path::new(file)) {
+            return Err(
+                format!("{file} is outside `root`; make that a folder that holds it").into(),
+            );
+        }
     }
     Ok(mutants)
 }
@@ -141,9 +117,7 @@ fn parse<T: DeserializeOwned>(json: &[u8], output: &str) -> Result<T, Error> {
         return Err(Error::Other(format!("{PROGRAM} failed:\n{output}")));
     }
     serde_json::from_slice(json).map_err(|error| {
-        Error::Other(format!(
-            "cannot read what {PROGRAM} wrote ({error}); upgrade atmostonce\n{output}"
-        ))
+        format!("cannot read what {PROGRAM} wrote ({error}); upgrade atmostonce\n{output}").into()
     })
 }
 
@@ -151,16 +125,10 @@ pub fn change(mutant: &Mutant, dir: &Path) -> Change {
     let text = fs::read_to_string(dir.join(&mutant.file)).unwrap_or_default();
     let Span { start, end } = mutant.span;
     let mut find = String::new();
-    for (line, text) in (1..)
-        .zip(text.lines())
-        .filter(|(line, _)| (start.line..=end.line).contains(line))
-    {
+    for (line, text) in (1..=end.line).zip(text.lines()) {
         let chars = (1..).zip(text.chars().chain(['\n']));
-        find.extend(
-            chars
-                .filter(|&(column, _)| (start..end).contains(&Place { line, column }))
-                .map(|(_, c)| c),
-        );
+        let inside = chars.filter(|&(column, _)| (start..end).contains(&Place { line, column }));
+        find.extend(inside.map(|(_, c)| c));
     }
     Change {
         file: mutant.file.clone(),

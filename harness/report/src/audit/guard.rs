@@ -1,7 +1,5 @@
 //! One entry of `audit.json`: a change, and what became of it.
 
-use std::fmt;
-
 use atmostonce_model::words::count;
 use atmostonce_model::{Plan, Story};
 use serde::{Deserialize, Serialize};
@@ -64,8 +62,11 @@ pub struct Judgement {
 }
 
 /// Ordered by how much it says about a change that several scenarios were run on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Survived,
     Inconclusive,
@@ -93,41 +94,23 @@ impl Verdict {
     ];
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Verdict::Survived => "survived",
-            Verdict::Inconclusive => "inconclusive",
-            Verdict::Timeout => "timeout",
-            Verdict::Invalid => "invalid",
-            Verdict::Caught => "caught",
-        })
-    }
-}
-
 impl Change {
     /// `src/pay.py:12`
     pub(crate) fn place(&self) -> String {
-        self.line
-            .map_or_else(|| self.file.clone(), |line| format!("{}:{line}", self.file))
+        let line = self.line.map(|line| format!(":{line}"));
+        self.file.clone() + &line.unwrap_or_default()
     }
 
     /// The lines that go, each after a `-`, and those that come, each after a `+`.
     pub(crate) fn diff(&self) -> String {
         const MOST: usize = 12;
         let side = |sign: char, text: &str| {
-            let shown = text
-                .lines()
-                .take(MOST)
-                .map(|line| format!("{sign} {line}\n"));
-            let more = text
-                .lines()
-                .count()
-                .checked_sub(MOST)
-                .filter(|more| *more > 0);
-            shown
-                .chain(more.map(|more| format!("{sign} ... {}\n", count(more, "more line"))))
-                .collect::<String>()
+            let mut lines = Vec::from_iter(text.lines().map(|line| format!("{sign} {line}\n")));
+            if lines.len() > MOST {
+                let more = lines.split_off(MOST).len();
+                lines.push(format!("{sign} ... {}\n", count(more, "more line")));
+            }
+            lines.concat()
         };
         side('-', &self.find) + &side('+', &self.replace)
     }
@@ -151,35 +134,20 @@ impl Judgement {
 
     fn reasons(&self) -> Vec<String> {
         let witness = self.witness.as_deref().unwrap_or_default();
-        let mut lines = match (self.caught_by, &self.check) {
-            (Some(Catcher::Test), _) => vec![format!("By the test {witness}")],
-            (Some(Catcher::Case), _) => vec![format!(
-                "By a pinned case of {witness}, with {}",
-                self.faults
-            )],
-            (Some(Catcher::Exploration), _) => {
-                vec![format!("By exploring {witness}, with {}", self.faults)]
-            }
-            (None, _) => self
-                .witness
-                .iter()
-                .map(|witness| format!("In {witness}"))
-                .collect(),
-        };
-        match self
-            .check
-            .as_ref()
-            .filter(|check| !["test", "case"].contains(&check.as_str()))
-        {
+        let faults = &self.faults;
+        let mut lines = Vec::from_iter(match self.caught_by {
+            Some(Catcher::Test) => Some(format!("By the test {witness}")),
+            Some(Catcher::Case) => Some(format!("By a pinned case of {witness}, with {faults}")),
+            Some(Catcher::Exploration) => Some(format!("By exploring {witness}, with {faults}")),
+            None => self.witness.as_ref().map(|witness| format!("In {witness}")),
+        });
+        match self.check.as_deref() {
+            None | Some("test" | "case") if self.message.is_empty() => {}
+            None | Some("test" | "case") => lines.push(self.message.clone()),
             Some(check) => lines.push(format!("{check}: {}", self.message)),
-            None => lines.extend((!self.message.is_empty()).then(|| self.message.clone())),
         }
         if self.verdict != Verdict::Caught {
-            lines.extend(
-                self.missed_by
-                    .iter()
-                    .map(|witness| format!("Missed by {witness}")),
-            );
+            lines.extend(self.missed_by.iter().map(|it| format!("Missed by {it}")));
         }
         lines
     }

@@ -32,11 +32,8 @@ struct GuardEntry {
 
 pub(super) fn write(out: &mut dyn Write, audit: &Audit, folder: &Path) -> io::Result<()> {
     let mut tables = Tables::default();
-    let guards = audit
-        .guards
-        .iter()
-        .map(|each| guard(each, folder, &mut tables))
-        .collect();
+    let entry = |each| guard(each, folder, &mut tables);
+    let guards = audit.guards.iter().map(entry).collect();
     let summary = [&[audit.summary()], &audit.objections[..]].concat();
     let report = Report {
         summary: tables.text(&summary.join(" ")),
@@ -47,6 +44,7 @@ pub(super) fn write(out: &mut dyn Write, audit: &Audit, folder: &Path) -> io::Re
 
 fn guard(guard: &Guard, folder: &Path, tables: &mut Tables) -> GuardEntry {
     let judgement = &guard.judgement;
+    let replay = guard.replay.as_ref().map(|path| folder.join(path));
     GuardEntry {
         name: tables.text(&guard.name),
         mark: judgement.verdict,
@@ -54,16 +52,9 @@ fn guard(guard: &Guard, folder: &Path, tables: &mut Tables) -> GuardEntry {
         check: judgement.check.as_ref().map(|check| tables.text(check)),
         place: tables.text(&guard.change.place()),
         diff: tables.text(&guard.change.diff()),
-        reasons: guard
-            .reasons()
-            .iter()
-            .map(|reason| tables.text(reason))
-            .collect(),
+        reasons: tables.texts(guard.reasons()),
         story: judgement.story.as_ref().map(|story| tables.story(story)),
         command: tables.text(&guard.command),
-        replay: guard
-            .replay
-            .as_ref()
-            .map(|path| tables.text(&Replay::command(&folder.join(path)))),
+        replay: replay.map(|path| tables.text(&Replay::command(&path))),
     }
 }

@@ -18,11 +18,8 @@ pub fn summary(audit: &Audit) -> String {
     };
     let objections = audit.objections.iter().map(|objection| code(objection));
     let items: Vec<String> = objections.chain(failures.into_iter().map(item)).collect();
-    format!(
-        "### atmostonce audit\n\n{}\n\n{}",
-        audit.summary(),
-        list("", &items)
-    )
+    let summary = audit.summary();
+    format!("### atmostonce audit\n\n{summary}\n\n{}", list("", &items))
 }
 
 pub(super) fn results(audit: &Audit) -> String {
@@ -30,15 +27,12 @@ pub(super) fn results(audit: &Audit) -> String {
         Some(_) => ("Generated mutants", mutants(&audit.guards)),
         None => ("Named guards", guards(&audit.guards)),
     };
-    let objections = audit
-        .objections
-        .iter()
-        .map(|it| format!("**Fails**: {}\n\n", code(it)));
-    format!(
-        "<!-- \"generator\": \"atmostonce\" -->\n# {title}\n\n{}\n\n{}{body}",
-        audit.summary(),
-        objections.collect::<String>()
-    )
+    let mut page = format!("<!-- \"generator\": \"atmostonce\" -->\n# {title}\n\n");
+    page += &format!("{}\n\n", audit.summary());
+    for objection in &audit.objections {
+        page += &format!("**Fails**: {}\n\n", code(objection));
+    }
+    page + &body
 }
 
 fn guards(guards: &[Guard]) -> String {
@@ -49,89 +43,63 @@ fn guards(guards: &[Guard]) -> String {
         Catcher::Test => "a test",
     };
     let shares = catchers.map(|catcher| {
-        let caught = guards
-            .iter()
-            .filter(|it| it.judgement.caught_by == Some(catcher));
-        format!("{} by {}", caught.count(), words(catcher))
+        let catchers = guards.iter().flat_map(|it| it.judgement.caught_by);
+        let caught = catchers.filter(|by| *by == catcher).count();
+        format!("{caught} by {}", words(catcher))
     });
     let mut page = format!("Caught: {}.\n\n", shares.join(", "));
-    page += &head(&["Guard", "Caught by", "Check and plan, or test"]);
-    for Guard {
-        name, judgement, ..
-    } in guards
-    {
+    page += &head("Guard | Caught by | Check and plan, or test");
+    for guard in guards {
+        let judgement = &guard.judgement;
+        let witness = judgement.witness.as_deref().unwrap_or_default();
         let evidence = match judgement.check.as_deref() {
-            None | Some("test") => judgement
-                .witness
-                .as_deref()
-                .unwrap_or_default()
-                .replace('`', ""),
+            None | Some("test") => witness.replace('`', ""),
             Some(check) => format!("{check}: {}", judgement.faults),
         };
-        let missed = || format!("**{}**", judgement.verdict);
-        let by = judgement
-            .caught_by
-            .map_or_else(missed, |by| words(by).into());
-        page += &row([code(name), by, code(&evidence)]);
+        let by = match judgement.caught_by {
+            Some(by) => words(by).into(),
+            None => format!("**{}**", judgement.verdict),
+        };
+        page += &row([code(&guard.name), by, code(&evidence)]);
     }
     page
 }
 
 fn mutants(all: &[Guard]) -> String {
     fn package(mutant: &Guard) -> &str {
-        mutant
-            .change
-            .file
-            .split_once("/src/")
-            .map_or(".", |(package, _)| package)
+        let parts = mutant.change.file.split_once("/src/");
+        parts.map_or(".", |(package, _)| package)
     }
     let counts = |name: String, mutants: &[Guard]| {
-        let count = |verdict| {
-            mutants
-                .iter()
-                .filter(|it| it.judgement.verdict == verdict)
-                .count()
-        };
-        let numbers = [mutants.len()].into_iter().chain(Verdict::ALL.map(count));
-        let share = Share::of(mutants).map_or(String::new(), |share| share.to_string());
-        row([name]
-            .into_iter()
-            .chain(numbers.map(|it| it.to_string()))
-            .chain([share]))
+        let mut cells = vec![name, mutants.len().to_string()];
+        for verdict in Verdict::ALL {
+            let with_it = mutants.iter().filter(|it| it.judgement.verdict == verdict);
+            cells.push(with_it.count().to_string());
+        }
+        cells.push(Share::of(mutants).map_or(String::new(), |share| share.to_string()));
+        row(cells)
     };
-    let mut page = head(&[
-        "Package",
-        "Mutants",
-        "Caught",
-        "Survived",
-        "Invalid",
-        "Timeout",
-        "Inconclusive",
-        "Caught, of the viable",
-    ]);
+    let verdicts = "Caught | Survived | Invalid | Timeout | Inconclusive";
+    let mut page = head(&format!(
+        "Package | Mutants | {verdicts} | Caught, of the viable"
+    ));
     for mutants in all.chunk_by(|a, b| package(a) == package(b)) {
         page += &counts(code(package(&mutants[0])), mutants);
     }
     page += &counts("All".into(), all);
     page += "\n";
-    page += &head(&["Not caught", "Verdict", "Accepted because"]);
+    page += &head("Not caught | Verdict | Accepted because");
     for mutant in all.iter().filter(|mutant| mutant.is_missed()) {
         let reason = mutant.accepted.as_deref().map(code).unwrap_or_default();
-        page += &row([
-            code(&mutant.name),
-            mutant.judgement.verdict.to_string(),
-            reason,
-        ]);
+        let verdict = mutant.judgement.verdict.to_string();
+        page += &row([code(&mutant.name), verdict, reason]);
     }
     page
 }
 
-fn head(names: &[&str]) -> String {
-    format!(
-        "| {} |\n|{}\n",
-        names.join(" | "),
-        "---|".repeat(names.len())
-    )
+fn head(names: &str) -> String {
+    let columns = names.split('|').count();
+    format!("| {names} |\n|{}\n", "---|".repeat(columns))
 }
 
 fn row(cells: impl IntoIterator<Item = String>) -> String {

@@ -58,10 +58,8 @@ impl Policy {
             if let Some(guard) = alike.first_mut() {
                 guard.accepted = Some(survivor.reason.clone());
             } else if all_were_tried {
-                let name = &survivor.name;
-                objections.push(format!(
-                    "No survivor needs this acceptance any more: {name}"
-                ));
+                let why = "No survivor needs this acceptance any more";
+                objections.push(format!("{why}: {}", survivor.name));
             }
         }
         let is_finished = is_whole && guards.iter().all(|guard| !guard.untried);
@@ -85,16 +83,11 @@ pub(super) struct Share {
 
 impl Share {
     /// `None` if no change is viable.
-    pub fn of<'a>(guards: impl IntoIterator<Item = &'a Guard>) -> Option<Share> {
-        let mut share = Share {
-            caught: 0,
-            viable: 0,
-        };
-        for guard in guards {
-            share.caught += usize::from(guard.judgement.verdict == Verdict::Caught);
-            share.viable += usize::from(guard.judgement.verdict != Verdict::Invalid);
-        }
-        (share.viable > 0).then_some(share)
+    pub fn of(guards: &[Guard]) -> Option<Share> {
+        let verdicts = || guards.iter().map(|guard| guard.judgement.verdict);
+        let caught = verdicts().filter(|it| *it == Verdict::Caught).count();
+        let viable = verdicts().filter(|it| *it != Verdict::Invalid).count();
+        (viable > 0).then_some(Share { caught, viable })
     }
 
     fn is_below(&self, percent: f64) -> bool {
@@ -111,6 +104,7 @@ impl fmt::Display for Share {
 
 #[cfg(test)]
 mod tests {
+    use super::Verdict::{Caught, Invalid, Survived, Timeout};
     use super::*;
     use crate::audit::guard::Judgement;
 
@@ -128,10 +122,8 @@ mod tests {
         };
         let mut guards: Vec<Guard> = verdicts.iter().enumerate().map(mutant).collect();
         let objections = policy.apply(&mut guards, false).len();
-        (
-            guards.iter().flat_map(|it| &it.accepted).count(),
-            objections,
-        )
+        let accepted = guards.iter().flat_map(|it| &it.accepted).count();
+        (accepted, objections)
     }
 
     #[test]
@@ -146,17 +138,13 @@ mod tests {
             threshold: None,
             survivors: Some(vec![survivor]),
         };
-        assert_eq!(
-            judged(&policy, &[Verdict::Timeout, Verdict::Survived]),
-            (1, 0)
-        );
-        assert_eq!(judged(&policy, &[Verdict::Caught]), (0, 0));
-        assert_eq!(judged(&policy, &[Verdict::Caught, Verdict::Caught]), (0, 1));
+        assert_eq!(judged(&policy, &[Timeout, Survived]), (1, 0));
+        assert_eq!(judged(&policy, &[Caught]), (0, 0));
+        assert_eq!(judged(&policy, &[Caught, Caught]), (0, 1));
     }
 
     #[test]
     fn a_threshold_alone_decides_a_whole_audit_and_leaves_out_invalid_mutants() {
-        use Verdict::{Caught, Invalid, Survived, Timeout};
         let policy = Policy {
             mutants: 3,
             threshold: Some(50.0),

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::guard::{Catcher, Guard, Verdict};
 use super::policy::{Policy, Share};
 use crate::stored::{FORMAT, GENERATOR};
+use crate::summary;
 
 /// `audit.json`. Its fields are a promise.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Audit {
     format: u32,
     generator: String,
@@ -48,11 +49,7 @@ impl Audit {
             cargo_mutants,
             digest,
             shard,
-            duration_s: 0.0,
-            guards: Vec::new(),
-            earlier: BTreeMap::new(),
-            policy: Policy::default(),
-            objections: Vec::new(),
+            ..Audit::default()
         }
     }
 
@@ -93,13 +90,12 @@ impl Audit {
     /// The guards that keep the audit from passing.
     pub(crate) fn failures(&self) -> impl Iterator<Item = &Guard> {
         let invalid_fails = self.fails_for_invalid();
-        self.guards
-            .iter()
-            .filter(move |guard| match guard.judgement.verdict {
-                Verdict::Caught => false,
-                Verdict::Invalid => invalid_fails,
-                _ => guard.accepted.is_none(),
-            })
+        let fails = move |guard: &&Guard| match guard.judgement.verdict {
+            Verdict::Caught => false,
+            Verdict::Invalid => invalid_fails,
+            _ => guard.accepted.is_none(),
+        };
+        self.guards.iter().filter(fails)
     }
 
     fn count(&self, verdict: Verdict) -> usize {
@@ -111,34 +107,24 @@ impl Audit {
     /// there are no others.
     pub(crate) fn fails_for_invalid(&self) -> bool {
         let invalid = self.count(Verdict::Invalid);
-        invalid > 0
-            && (self.cargo_mutants.is_none()
-                || (invalid == self.guards.len() && self.shard.is_none()))
+        let are_all = invalid == self.guards.len() && self.shard.is_none();
+        invalid > 0 && (self.cargo_mutants.is_none() || are_all)
     }
 
     /// `3 guards in 1.2 s: 2 caught, 1 survived.`
     pub(crate) fn summary(&self) -> String {
         let noun = self.cargo_mutants.as_ref().map_or("guard", |_| "mutant");
-        let parts: Vec<String> = Verdict::ALL
-            .into_iter()
-            .filter(|verdict| self.count(*verdict) > 0)
-            .map(|verdict| format!("{} {verdict}", self.count(verdict)))
-            .collect();
-        let parts = if parts.is_empty() {
-            "nothing to do".to_owned()
-        } else {
-            parts.join(", ")
-        };
+        let mut parts = summary::tally(Verdict::ALL.map(|it| (self.count(it), it)));
+        if parts.is_empty() {
+            parts += "nothing to do";
+        }
         let all = count(self.guards.len(), noun);
         let mut text = format!("{all} in {:.1} s: {parts}.", self.duration_s);
         if let Some((version, share)) = self.cargo_mutants.as_ref().zip(Share::of(&self.guards)) {
             text += &format!(" {share} of the viable were caught (cargo-mutants {version}).");
         }
-        let accepted = self.guards.iter().filter(|guard| guard.accepted.is_some());
-        match accepted.count() {
-            0 => {}
-            accepted => text += &format!(" {accepted} accepted."),
-        }
+        let accepted = self.guards.iter().flat_map(|it| &it.accepted).count();
+        text.extend((accepted > 0).then(|| format!(" {accepted} accepted.")));
         text.extend(self.shard.map(|shard| format!(" This is shard {shard}.")));
         text
     }

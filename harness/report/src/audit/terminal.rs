@@ -1,10 +1,8 @@
 //! What an audit prints.
 
-use atmostonce_model as model;
-
 use super::guard::{Guard, Verdict};
 use super::report::Audit;
-use crate::terminal::{Tone, detail, status, story};
+use crate::terminal::{Tone, detail, status, story, tone};
 
 /// `in_full` adds the timeline and output of a guard that was caught; those of the others are
 /// always shown.
@@ -19,11 +17,8 @@ pub fn guard(guard: &Guard, in_full: bool) -> String {
         Verdict::Inconclusive => (Tone::Doubtful, "Inconclusive"),
     };
     let mut out = status(tone, label, &guard.name);
-    out += &detail(&format!(
-        "{}\n{}",
-        guard.change.place(),
-        guard.change.diff()
-    ));
+    let change = &guard.change;
+    out += &detail(&format!("{}\n{}", change.place(), change.diff()));
     out += &detail(&guard.reasons().join("\n"));
     if in_full || judgement.verdict != Verdict::Caught {
         out.extend(judgement.story.as_ref().map(story));
@@ -32,11 +27,7 @@ pub fn guard(guard: &Guard, in_full: bool) -> String {
 }
 
 pub fn summary(audit: &Audit) -> String {
-    let tone = match audit.verdict() {
-        model::Verdict::Holds => Tone::Good,
-        model::Verdict::Inconclusive => Tone::Doubtful,
-        model::Verdict::Error | model::Verdict::Fails => Tone::Bad,
-    };
+    let tone = tone(audit.verdict());
     let objections = audit.objections.iter();
     let objections = objections.map(|objection| status(Tone::Bad, "FAIL", objection));
     objections.collect::<String>() + &status(tone, "Summary", &audit.summary())

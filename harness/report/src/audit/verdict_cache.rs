@@ -32,18 +32,12 @@ impl CachedVerdicts {
 
     pub fn write(&self, folder: &Folder, name: &str) -> Result<(), Error> {
         folder.put(name, |out| {
-            write!(
-                out,
-                r#"{{"format": {FORMAT}, "generator": "{GENERATOR}", "verdicts": {{"#
-            )?;
+            let header = format!(r#""format": {FORMAT}, "generator": "{GENERATOR}""#);
+            write!(out, r#"{{{header}, "verdicts": {{"#)?;
             let mut separator = "";
             for (name, verdict) in &self.verdicts {
-                let name = serde_json::to_string(name)?;
-                write!(
-                    out,
-                    "{separator}\n{name}: {}",
-                    serde_json::to_string(verdict)?
-                )?;
+                write!(out, "{separator}\n{}: ", serde_json::to_string(name)?)?;
+                serde_json::to_writer(&mut *out, verdict)?;
                 separator = ",";
             }
             writeln!(out, "\n}}}}")

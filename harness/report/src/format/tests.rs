@@ -21,15 +21,10 @@ fn stored_details_are_written_again_byte_for_byte_with_their_report_and_replay_f
         let old = stored.join(run);
         let new = tempfile::tempdir().unwrap();
         let records = Folder::read(&old).unwrap();
-        Folder::prepare(new.path())
-            .unwrap()
-            .write(&records)
-            .unwrap();
-        for name in [
-            "details.json",
-            "report.json",
-            &format!("replays/{replay}.json"),
-        ] {
+        let folder = Folder::prepare(new.path()).unwrap();
+        folder.write(&records).unwrap();
+        let replay = format!("replays/{replay}.json");
+        for name in ["details.json", "report.json", &replay] {
             let text = |folder: &Path| fs::read_to_string(folder.join(name)).unwrap();
             assert_eq!(text(new.path()), text(&old), "{run}/{name}");
         }
@@ -41,17 +36,11 @@ fn the_words_that_those_runs_lack_are_kept_too() {
     fn word(value: impl Stored) -> Value {
         json!(value.store())
     }
-    assert_eq!(
-        word(vec![Stop::Budget, Stop::Interrupted]),
-        json!(["budget", "interrupted"])
-    );
-    assert_eq!(
-        word(vec![Verdict::Holds, Verdict::Inconclusive]),
-        json!(["holds", "inconclusive"])
-    );
+    assert_eq!(word(Stop::Budget), "budget");
+    assert_eq!(word(Stop::Interrupted), "interrupted");
+    assert_eq!(word(Verdict::Holds), "holds");
+    assert_eq!(word(Verdict::Inconclusive), "inconclusive");
     assert_eq!(word(TrialVerdict::Error), "error");
-    assert_eq!(
-        word(vec![Claim::Failed, Claim::Unknown]),
-        json!(["failed", "unknown"])
-    );
+    assert_eq!(word(Claim::Failed), "failed");
+    assert_eq!(word(Claim::Unknown), "unknown");
 }

@@ -8,7 +8,7 @@ mod run;
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use atmostonce_model::Story;
+use atmostonce_model::{Printed, Story};
 use serde::Serialize;
 
 pub(crate) use self::run::run;
@@ -38,16 +38,13 @@ pub(crate) fn page(
         steps: &tables.steps,
     })?
     .replace('<', "\\u003c");
-    write!(
+    let scripts = scripts.concat();
+    writeln!(out, "{HEAD}<style>\n{STYLE}</style>")?;
+    writeln!(
         out,
-        "{HEAD}<style>\n{STYLE}</style>\n<script type=\"application/json\" \
-         id=\"data\">{data}</script>\n"
+        r#"<script type="application/json" id="data">{data}</script>"#
     )?;
-    write!(
-        out,
-        "<script>\n{PARTS}{}</script>\n</html>\n",
-        scripts.concat()
-    )
+    writeln!(out, "<script>\n{PARTS}{scripts}</script>\n</html>")
 }
 
 /// A place in [`Tables::texts`].
@@ -82,6 +79,10 @@ impl Tables {
         self.texts.len() - 1
     }
 
+    pub(crate) fn texts(&mut self, all: impl IntoIterator<Item: ToString>) -> Vec<Text> {
+        Vec::from_iter(all.into_iter().map(|each| self.text(&each.to_string())))
+    }
+
     pub(crate) fn story(&mut self, story: &Story) -> StoryEntry {
         self.bytes += 4 * story.steps.len();
         let mut steps = Vec::new();
@@ -99,13 +100,7 @@ impl Tables {
                 self.steps.len() - 1
             }));
         }
-        (
-            steps,
-            story
-                .output
-                .iter()
-                .map(|printed| (self.text(&printed.source), self.text(&printed.text)))
-                .collect(),
-        )
+        let printed = |it: &Printed| (self.text(&it.source), self.text(&it.text));
+        (steps, story.output.iter().map(printed).collect())
     }
 }

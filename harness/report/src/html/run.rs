@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-use atmostonce_model::{Finding, Plan, Trial, TrialVerdict, Verdict};
+use atmostonce_model::{Fault, Finding, Plan, Trial, TrialVerdict, Verdict};
 use serde::Serialize;
 
 use super::{StoryEntry, Tables, Text, page};
 use crate::record::unaccepted;
 use crate::text::shell_word;
-use crate::{Record, Replay, ReplayOptions, Saved, Source, summary};
+use crate::{Record, Replay, Saved, Source, summary};
 
 /// Beyond this size, trials that held come without their timelines, so that a browser can still
 /// open the page.
@@ -61,33 +61,20 @@ pub(crate) fn run(
     let each =
         |(record, replays): (&Record, &Vec<Saved>)| scenario(record, replays, folder, &mut tables);
     let scenarios: Vec<Scenario> = records.iter().zip(replays).map(each).collect();
-    page(
-        out,
-        &scenarios,
-        &tables,
-        &[include_str!("grid.js"), include_str!("run.js")],
-    )
+    let scripts = [include_str!("grid.js"), include_str!("run.js")];
+    page(out, &scenarios, &tables, &scripts)
 }
 
 fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tables) -> Scenario {
     let outcome = &record.outcome;
     let findings = outcome.findings();
-    let saved: HashMap<&Plan, &String> = replays
-        .iter()
-        .map(|saved| (saved.plan, &saved.path))
-        .collect();
+    let saved: HashMap<&Plan, &String> = replays.iter().map(|it| (it.plan, &it.path)).collect();
     let news = unaccepted(&findings);
-    let places: HashMap<&Plan, usize> = outcome
-        .trials
-        .iter()
-        .map(|trial| &trial.plan)
-        .zip(0..)
-        .collect();
+    let plans = outcome.trials.iter().map(|trial| &trial.plan);
+    let places: HashMap<&Plan, usize> = plans.zip(0..).collect();
 
-    let mut entries: Vec<_> = findings
-        .iter()
-        .map(|each| finding(each, places[&each.trial.plan], tables))
-        .collect();
+    let entry = |each: &Finding| finding(each, places[&each.trial.plan], tables);
+    let mut entries = Vec::from_iter(findings.iter().map(entry));
     for trial in &outcome.trials {
         let entry = |message: String| FindingEntry {
             trial: places[&trial.plan],
@@ -106,43 +93,29 @@ fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tabl
     });
     let trials = trials.collect();
 
-    let stale = outcome.stale_accepts().into_iter().map(summary::accept);
-    let stale = stale.map(|accept| {
-        (
-            format!("No finding needs this accept any more, so remove it: {accept}"),
-            None,
-        )
-    });
-    let problem = outcome
-        .problem
-        .iter()
-        .map(|problem| (problem.message.clone(), problem.story.as_ref()));
-    let left_out = summary::left_out(outcome)
-        .into_iter()
-        .map(|line| format!("Left out: {line}"));
-    let hints = outcome
-        .problem
-        .iter()
-        .flat_map(|problem| problem.notes.clone());
+    let name = tables.text(&outcome.name);
+    let summary = summary::closing(outcome).map(|sentence| tables.text(&sentence));
+    let left_out = summary::left_out(outcome).into_iter();
+    let mut notes = Vec::from_iter(left_out.map(|line| format!("Left out: {line}")));
+    let mut problems = Vec::new();
+    if let Some(problem) = &outcome.problem {
+        let why = tables.text(&problem.message);
+        problems.push((why, problem.story.as_ref().map(|it| tables.story(it))));
+        notes.extend(problem.notes.clone());
+    }
+    for accept in outcome.stale_accepts().into_iter().map(summary::accept) {
+        let why = format!("No finding needs this accept any more, so remove it: {accept}");
+        problems.push((tables.text(&why), None));
+    }
+    notes.extend(summary::notes(outcome));
     Scenario {
-        name: tables.text(&outcome.name),
+        name,
         verdict: outcome.verdict(),
-        summary: summary::closing(outcome).map(|sentence| tables.text(&sentence)),
-        problems: problem
-            .chain(stale)
-            .map(|(why, story)| (tables.text(&why), story.map(|it| tables.story(it))))
-            .collect(),
-        notes: left_out
-            .chain(hints)
-            .chain(summary::notes(outcome))
-            .map(|note| tables.text(&note))
-            .collect(),
-        points: outcome
-            .points
-            .iter()
-            .map(|point| tables.text(&point.to_string()))
-            .collect(),
-        kinds: outcome.kinds.iter().map(|kind| tables.text(kind)).collect(),
+        summary,
+        problems,
+        notes: tables.texts(notes),
+        points: tables.texts(&outcome.points),
+        kinds: tables.texts(&outcome.kinds),
         findings: entries,
         trials,
     }
@@ -150,33 +123,24 @@ fn scenario(record: &Record, replays: &[Saved], folder: &Path, tables: &mut Tabl
 
 fn finding(finding: &Finding, trial: usize, tables: &mut Tables) -> FindingEntry {
     let violation = finding.violation;
-    let accepted = finding
-        .accepted
-        .map(|accept| format!("Accepted: {}", accept.reason));
-    let doubt = (finding.trial.confirmed == Some(false))
-        .then(|| "It did not repeat on its own.".to_owned());
-    let more = accepted
-        .into_iter()
-        .chain(summary::also(finding))
-        .chain(violation.hints.iter().cloned())
-        .chain(doubt);
+    let accepted = finding.accepted;
+    let mut more = Vec::from_iter(accepted.map(|it| format!("Accepted: {}", it.reason)));
+    more.extend(summary::also(finding));
+    more.extend(violation.hints.clone());
+    if finding.trial.confirmed == Some(false) {
+        more.push("It did not repeat on its own.".into());
+    }
     FindingEntry {
         trial,
-        mark: if finding.accepted.is_some() {
-            "accepted"
-        } else {
-            "failed"
-        },
+        mark: accepted.map_or("failed", |_| "accepted"),
         message: tables.text(&format!("{}: {}", violation.check, violation.message)),
-        more: more.map(|line| tables.text(&line)).collect(),
+        more: tables.texts(more),
     }
 }
 
 fn mismatches(trial: &Trial) -> impl Iterator<Item = String> {
-    trial
-        .mismatches
-        .iter()
-        .map(|(name, why)| format!("case \"{name}\" did not match: {why}"))
+    let all = trial.mismatches.iter();
+    all.map(|(name, why)| format!("case \"{name}\" did not match: {why}"))
 }
 
 fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -> TrialEntry {
@@ -187,49 +151,25 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
         TrialVerdict::Unreached => "unreached",
         TrialVerdict::Error => "error",
     };
-    let violations = trial
-        .violations
-        .iter()
-        .map(|violation| format!("{}: {}", violation.check, violation.message));
-    let effects = trial
-        .effects
-        .iter()
-        .map(|(name, count)| format!("Effect \"{name}\": {count}"));
-    let claims = trial
-        .claims
-        .iter()
-        .map(|(name, claim)| format!("Claim \"{name}\": {claim}"));
-    let said = trial
-        .error
-        .iter()
-        .chain(&trial.doubt)
-        .chain(&trial.notes)
-        .cloned();
-    let remarks = violations
-        .chain(mismatches(trial))
-        .chain(said)
-        .chain(effects.take(20))
-        .chain(claims.take(20));
-    let faults = trial.plan.faults().map(|fault| {
-        [
-            fault.to_string(),
-            fault.kind.to_string(),
-            fault.at.to_string(),
-        ]
-    });
+    let violations = trial.violations.iter();
+    let mut remarks = Vec::from_iter(violations.map(|it| format!("{}: {}", it.check, it.message)));
+    remarks.extend(mismatches(trial));
+    remarks.extend(trial.error.iter().chain(&trial.doubt).cloned());
+    remarks.extend(trial.notes.clone());
+    let effects = trial.effects.iter().take(20);
+    remarks.extend(effects.map(|(name, count)| format!("Effect \"{name}\": {count}")));
+    let claims = trial.claims.iter().take(20);
+    remarks.extend(claims.map(|(name, claim)| format!("Claim \"{name}\": {claim}")));
     let fits = mark != "held" || tables.bytes < ROOM;
+    let story = trial.story.as_ref().filter(|_| fits);
+    let texts = |it: &Fault| [it.to_string(), it.kind.to_string(), it.at.to_string()];
+    let places = |texts: [String; 3]| texts.map(|text| tables.text(&text));
     TrialEntry {
-        faults: faults
-            .map(|texts| texts.map(|text| tables.text(&text)))
-            .collect(),
+        faults: trial.plan.faults().map(texts).map(places).collect(),
         mark,
-        remarks: remarks.map(|remark| tables.text(&remark)).collect(),
-        story: trial
-            .story
-            .as_ref()
-            .filter(|_| fits)
-            .map(|story| tables.story(story)),
-        replay: replay.iter().map(|word| tables.text(word)).collect(),
+        remarks: tables.texts(remarks),
+        story: story.map(|story| tables.story(story)),
+        replay: tables.texts(replay),
     }
 }
 
@@ -237,38 +177,21 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
 /// share.
 fn command(record: &Record, plan: &Plan) -> Vec<String> {
     if let (Source::File(path), 1..) = (&record.source, plan.depth()) {
-        let ReplayOptions {
-            clock,
-            stall,
-            timeout,
-        } = &record.options;
-        let options = [
-            ("--clock", clock),
-            ("--stall", stall),
-            ("--timeout", timeout),
-        ];
-        let options = options
-            .into_iter()
-            .filter_map(|(flag, value)| Some(format!("{flag} {}", shell_word(value.as_ref()?))));
-        let faults = plan
-            .texts()
-            .into_iter()
-            .map(|fault| format!("--fault {}", shell_word(&fault)));
-        let start = format!("atmostonce run {}", shell_word(&path.to_string_lossy()));
-        return [start]
-            .into_iter()
-            .chain(faults)
-            .chain(options)
-            .chain(["--out reports/replay".into()])
-            .collect();
+        let path = shell_word(&path.to_string_lossy());
+        let mut words = vec![format!("atmostonce run {path}")];
+        let mut add = |flag, value: &String| words.push(format!("{flag} {}", shell_word(value)));
+        plan.texts().iter().for_each(|fault| add("--fault", fault));
+        let options = &record.options;
+        options.clock.iter().for_each(|it| add("--clock", it));
+        options.stall.iter().for_each(|it| add("--stall", it));
+        options.timeout.iter().for_each(|it| add("--timeout", it));
+        words.push("--out reports/replay".into());
+        return words;
     }
     // There is no file to name, so the replay itself goes on the command line.
     let replay = serde_json::to_string(&record.replay(&Plan::default(), None)).unwrap_or_default();
     let (before, after) = replay.split_once("\"faults\":[]").unwrap_or_default();
-    let faults = format!(
-        "\"faults\":{}",
-        serde_json::to_string(plan).unwrap_or_default()
-    );
+    let faults = format!("\"faults\":{}", serde_json::json!(plan));
     let [before, faults, after] =
         [before, &faults, after].map(|text| format!("'{}'", text.replace('\'', "'\\''")));
     vec![

@@ -10,44 +10,32 @@ use super::*;
 fn wait_until(what: &str, happened: impl Fn() -> bool) {
     let started = Instant::now();
     while !happened() {
-        assert!(
-            started.elapsed() < Duration::from_secs(120),
-            "{what} never happened"
-        );
+        assert!(started.elapsed().as_secs() < 120, "{what} never happened");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
 fn names(project: &Project, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(project.path(folder)).unwrap();
-    let mut names: Vec<String> = entries
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names = Vec::from_iter(names);
     names.sort();
     names
 }
 
 #[test]
 fn after_sigkill_the_project_is_as_it_was_and_the_copy_is_gone() {
-    let project = shop(&tested(
-        "hangs",
-        "t.sh",
-        ["true", "touch litter \"$CHANGED\"; sleep 600"],
-        "sh t.sh",
-    ));
+    let change = ["true", "touch litter \"$CHANGED\"; sleep 600"];
+    let project = shop(&tested("hangs", "t.sh", change, "sh t.sh"));
     project.write("shop/t.sh", "true\n");
-    let mut child = command(&project, &[])
-        .env("CHANGED", project.path("changed"))
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut command = command(&project, &[]);
+    command.env("CHANGED", project.path("changed"));
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
     wait_until("the change", || project.path("changed").exists());
     assert!(!names(&project, "tmp").is_empty());
     child.kill().unwrap();
     child.wait().unwrap();
-    wait_until("the removal of the copy", || {
-        names(&project, "tmp").is_empty()
-    });
+    wait_until("the copy's removal", || names(&project, "tmp").is_empty());
     assert_eq!(project.read("shop/t.sh"), "true\n");
     assert_eq!(names(&project, "shop"), ["pay.sh", "pay.toml", "t.sh"]);
 }
@@ -55,41 +43,26 @@ fn after_sigkill_the_project_is_as_it_was_and_the_copy_is_gone() {
 #[test]
 fn no_link_takes_a_change_or_a_write_out_of_the_copy() {
     let test = "touch alias/litter; grep -q safe alias/a && grep -q safe shared/b";
-    let project = shop(
-        &["alias/a", "shared/b"]
-            .map(|file| tested(file, file, ["safe", "x"], test))
-            .concat(),
-    );
-    project
-        .write("shop/src/a", "safe")
-        .write("elsewhere/b", "safe");
+    let guards = ["alias/a", "shared/b"].map(|file| tested(file, file, ["safe", "x"], test));
+    let project = shop(&guards.concat());
+    project.write("shop/src/a", "safe");
+    project.write("elsewhere/b", "safe");
     symlink(project.path("shop/src"), project.path("shop/alias")).unwrap();
     symlink("../elsewhere", project.path("shop/shared")).unwrap();
-    let written = || {
-        ["shop/src/a", "elsewhere/b"]
-            .map(|file| project.path(file).metadata().unwrap().modified().unwrap())
-    };
-    let before = written();
+    let written = |file| project.path(file).metadata().unwrap().modified().unwrap();
+    let before = ["shop/src/a", "elsewhere/b"].map(written);
     audit(&project, &[]).exits(0);
-    assert_eq!(
-        (written(), names(&project, "shop/src")),
-        (before, vec!["a".to_owned()])
-    );
+    assert_eq!(["shop/src/a", "elsewhere/b"].map(written), before);
+    assert_eq!(names(&project, "shop/src"), ["a"]);
     assert!(names(&project, "tmp").is_empty());
 }
 
 #[test]
 fn search_paths_into_the_project_lead_into_the_copy() {
-    let project = shop(&tested(
-        "limit",
-        "lib/limit.py",
-        ["1", "2"],
-        "python3 -c 'import limit; assert limit.N == 1'",
-    ));
+    let test = "python3 -c 'import limit; assert limit.N == 1'";
+    let project = shop(&tested("limit", "lib/limit.py", ["1", "2"], test));
     project.write("shop/lib/limit.py", "N = 1\n");
-    project
-        .finish(command(&project, &[]).env("PYTHONPATH", project.path("shop/lib")))
-        .exits(0);
+    audit_with(&project, &[], "PYTHONPATH", "shop/lib").exits(0);
     assert_eq!(names(&project, "shop/lib"), ["limit.py"]);
 }
 
@@ -98,20 +71,13 @@ fn build_output_is_reused_and_never_hides_a_change_or_its_undoing() {
     let build = "for f in pay.sh other; do \
                  [ out/$f -nt $f ] || { cp $f out/; echo $f >>\"$BUILT\"; }; done";
     let project = shop(&format!("cache = ['out']\nbuild = {build:?}\n{NO_RETRY}"));
-    project
-        .write("shop/pay.toml", SCENARIO.replace("pay.sh", "out/pay.sh"))
-        .write("shop/other", "1");
+    project.write("shop/pay.toml", SCENARIO.replace("pay.sh", "out/pay.sh"));
+    project.write("shop/other", "1");
     project.write("shop/out/pay.sh", "exit 9");
     let built = || {
         project.write("built", "");
-        project
-            .finish(command(&project, &[]).env("BUILT", project.path("built")))
-            .exits(0);
-        project
-            .read("built")
-            .split_whitespace()
-            .filter(|file| *file == "other")
-            .count()
+        audit_with(&project, &[], "BUILT", "built").exits(0);
+        project.read("built").matches("other").count()
     };
     // A build in the same tick as the copy may be made twice.
     assert!(built() > 0);
@@ -125,13 +91,10 @@ fn build_output_is_reused_and_never_hides_a_change_or_its_undoing() {
 fn a_folder_looks_changed_only_if_a_file_has_come_or_gone() {
     let build = "mkdir -p out; stat -c %y assets >\"$SEEN\"";
     let project = shop(&format!("cache = ['out']\nbuild = {build:?}\n{NO_RETRY}"));
-    project
-        .write("shop/assets/a", "")
-        .write("shop/assets/b", "");
+    project.write("shop/assets/a", "");
+    project.write("shop/assets/b", "");
     let seen = || {
-        project
-            .finish(command(&project, &[]).env("SEEN", project.path("seen")))
-            .exits(0);
+        audit_with(&project, &[], "SEEN", "seen").exits(0);
         project.read("seen")
     };
     let first = seen();
@@ -142,31 +105,13 @@ fn a_folder_looks_changed_only_if_a_file_has_come_or_gone() {
 
 #[test]
 fn an_editable_install_of_the_project_leads_into_the_copy() {
-    let project = shop(&tested(
-        "right",
-        "src/till.py",
-        ["42", "0"],
-        "python3 -c 'import till; assert till.order'",
-    ));
+    let test = "python3 -c 'import till; assert till.order'";
+    let project = shop(&tested("right", "src/till.py", ["42", "0"], test));
     project.write("shop/src/till.py", "order = 42\n");
-    project
-        .finish(&mut project.shell("python3 -m venv --without-pip env"))
-        .exits(0);
-    project
-        .finish(
-            &mut project
-                .shell("cd env/lib/python*/site-packages && echo \"$OLDPWD/shop/src\" >till.pth"),
-        )
-        .exits(0);
-    let mut audit = command(&project, &[]);
-    audit.env(
-        "PATH",
-        format!(
-            "{}:{}",
-            project.path("env/bin").display(),
-            std::env::var("PATH").unwrap()
-        ),
-    );
-    project.finish(&mut audit).exits(0);
+    let install = "python3 -m venv --without-pip env && \
+                   cd env/lib/python*/site-packages && echo \"$OLDPWD/shop/src\" >till.pth";
+    project.finish(&mut project.shell(install)).exits(0);
+    let usual = std::env::var("PATH").unwrap();
+    audit_with(&project, &[], "PATH", &format!("env/bin:{usual}")).exits(0);
     assert_eq!(each(&project, "verdict"), ["caught"]);
 }

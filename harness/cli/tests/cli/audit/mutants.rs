@@ -5,41 +5,34 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 use crate::project::fixture;
 
+const MUTANTS: &[&str] = &["--cargo-mutants"];
+const ONLY_MAY_RETRY: &[&str] = &["--cargo-mutants", "--only", "may_retry"];
+const NO_GREETING: [&str; 2] = ["\"charging\"", "\"\""];
+
 fn crate_with(guards: &str) -> Project {
     let project = shop(guards);
     for file in ["Cargo.toml", "src/main.rs", "pay.toml"] {
-        project.write(
-            &format!("shop/{file}"),
-            std::fs::read(fixture(&format!("audit/{file}"))).unwrap(),
-        );
+        let contents = std::fs::read(fixture(&format!("audit/{file}"))).unwrap();
+        project.write(&format!("shop/{file}"), contents);
     }
     project
 }
 
 #[test]
 fn cargo_mutants_outcomes_become_the_same_report() {
-    let project = crate_with(
-        "[[mutants]]\nargs = ['--re', 'may_retry|greet|order']\nscenarios = ['pay.toml']\n",
-    );
-    audit(&project, &["--cargo-mutants"])
-        .exits(1)
-        .says("of the viable were caught");
+    let args = "args = ['--re', 'may_retry|greet|order']";
+    let project = crate_with(&format!("[[mutants]]\n{args}\nscenarios = ['pay.toml']\n"));
+    let ran = audit(&project, MUTANTS);
+    ran.exits(1).says("of the viable were caught");
     let guards = guards(&project);
-    let named = |text: &str| {
-        guards
-            .iter()
-            .find(|guard| guard["name"].as_str().unwrap().contains(text))
-            .unwrap()
-    };
+    let names = each(&project, "name");
+    let named = |text| &guards[names.iter().position(|name| name.contains(text)).unwrap()];
     let caught = named("may_retry -> bool with true");
-    assert_eq!(
-        [&caught["verdict"], &caught["check"], &caught["faults"][0]],
-        ["caught", "at-most-once", PLAN]
-    );
-    assert_eq!(
-        [&caught["change"]["find"], &caught["change"]["replace"]],
-        ["never_sent", "true"]
-    );
+    assert_eq!(caught["verdict"], "caught");
+    assert_eq!(caught["check"], "at-most-once");
+    assert_eq!(caught["faults"][0], PLAN);
+    assert_eq!(caught["change"]["find"], "never_sent");
+    assert_eq!(caught["change"]["replace"], "true");
     assert_eq!(named("replace greet")["verdict"], "survived");
     assert_eq!(named("replace order")["verdict"], "invalid");
     assert!(!project.path("shop/mutants.out").exists() && !project.path("shop/target").exists());
@@ -51,18 +44,14 @@ fn a_mutant_that_hangs_is_a_timeout() {
         "[[mutants]]\nargs = ['--re', 'ready -> bool with false']\n\
          test = 'cargo test'\ntimeout = '10s'\n",
     );
-    audit(&project, &["--cargo-mutants"]).exits(3);
+    audit(&project, MUTANTS).exits(3);
     assert_eq!(each(&project, "verdict"), ["timeout"]);
 }
 
 #[test]
 fn a_cargo_test_that_does_not_compile_catches_nothing() {
-    let guards = [("broken", "    nonsense\n"), ("wrong", "    true\n")];
-    let project = crate_with(
-        &guards
-            .map(|(name, new)| tested(name, "src/main.rs", ["    never_sent\n", new], "cargo test"))
-            .concat(),
-    );
+    let guard = |name, new| tested(name, "src/main.rs", ["    never_sent\n", new], "cargo test");
+    let project = crate_with(&(guard("broken", "    nonsense\n") + &guard("wrong", "    true\n")));
     audit(&project, &[])
         .exits(2)
         .says("it does not build")
@@ -73,78 +62,49 @@ fn a_cargo_test_that_does_not_compile_catches_nothing() {
 #[test]
 fn a_missing_or_old_cargo_mutants_is_named_with_the_way_to_get_it() {
     let project = crate_with("");
-    let with_only_bin =
-        || project.finish(command(&project, &["--cargo-mutants"]).env("PATH", project.path("bin")));
-    with_only_bin()
-        .exits(2)
-        .says("cargo install --locked cargo-mutants");
-    project.write(
-        "bin/cargo-mutants",
-        "#!/bin/sh\necho cargo-mutants 24.11.2\n",
-    );
-    std::fs::set_permissions(
-        project.path("bin/cargo-mutants"),
-        PermissionsExt::from_mode(0o755),
-    )
-    .unwrap();
-    with_only_bin().exits(2).says("26.1 or later");
+    let refused = |why| {
+        _ = audit_with(&project, MUTANTS, "PATH", "bin")
+            .exits(2)
+            .says(why)
+    };
+    refused("cargo install --locked cargo-mutants");
+    let old = "bin/cargo-mutants";
+    project.write(old, "#!/bin/sh\necho cargo-mutants 24.11.2\n");
+    std::fs::set_permissions(project.path(old), PermissionsExt::from_mode(0o755)).unwrap();
+    refused("26.1 or later");
 }
 
 #[test]
 fn the_projects_own_target_folder_saves_building_dependencies_and_is_not_touched() {
     let test = "cargo test --test program 2>&1 | tee -a \"$LOG\" | grep -q 'result: ok'";
-    let project = crate_with(&tested(
-        "greets",
-        "src/main.rs",
-        ["\"charging\"", "\"\""],
-        test,
-    ));
+    let project = crate_with(&tested("greets", "src/main.rs", NO_GREETING, test));
     // The path of the program is compiled into this test, and must be that of the copy's.
     let reads_program = r#"#[test] fn greets() {
         let output = std::process::Command::new(env!("CARGO_BIN_EXE_pay")).output();
         assert!(output.unwrap().stdout.starts_with(b"charging"));
     }"#;
-    project
-        .write("shop/tests/program.rs", reads_program)
-        .write("dependency/src/lib.rs", "");
-    project.write(
-        "dependency/Cargo.toml",
-        "[package]\nname = 'dependency'\nedition = '2021'\n",
-    );
-    let dependency = format!(
-        "[dependencies]\ndependency.path = '{}'\n",
-        project.path("dependency").display()
-    );
-    project.write(
-        "shop/Cargo.toml",
-        project.read("shop/Cargo.toml") + &dependency,
-    );
+    project.write("shop/tests/program.rs", reads_program);
+    project.write("dependency/src/lib.rs", "");
+    let manifest = "[package]\nname = 'dependency'\nedition = '2021'\n";
+    project.write("dependency/Cargo.toml", manifest);
+    let path = project.path("dependency");
+    let dependency = format!("[dependencies]\ndependency.path = '{}'\n", path.display());
+    let manifest = project.read("shop/Cargo.toml") + &dependency;
+    project.write("shop/Cargo.toml", manifest);
     let mut cargo = Command::new("cargo");
-    cargo
-        .args([
-            "test",
-            "--no-run",
-            "--test",
-            "program",
-            "--target-dir",
-            "target",
-        ])
-        .current_dir(project.path("shop"));
+    cargo.args("test --no-run --test program --target-dir target".split(' '));
+    cargo.current_dir(project.path("shop"));
     assert!(cargo.output().unwrap().status.success());
     let program = || std::fs::read(project.path("shop/target/debug/pay")).unwrap();
     let before = program();
 
     // The second audit starts from output that has the change in it.
     for _ in 0..2 {
-        project
-            .finish(command(&project, &[]).env("LOG", project.path("log")))
-            .exits(0);
+        audit_with(&project, &[], "LOG", "log").exits(0);
     }
     let log = project.read("log");
-    assert!(
-        log.contains("Compiling pay") && !log.contains("Compiling dependency"),
-        "{log}"
-    );
+    assert!(log.contains("Compiling pay"), "{log}");
+    assert!(!log.contains("Compiling dependency"), "{log}");
     assert!(program() == before);
 }
 
@@ -155,10 +115,7 @@ fn only_the_chosen_mutants_are_tried_whatever_their_order() {
          test = 'grep changed src/main.rs >>\"$LOG\"; \
          ! grep -q \"true /. ~ changed\" src/main.rs'\n",
     );
-    let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
-    project
-        .finish(audit.env("LOG", project.path("log")))
-        .exits(1);
+    audit_with(&project, ONLY_MAY_RETRY, "LOG", "log").exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived"]);
     // The catch is run twice.
     assert_eq!(project.read("log").matches("by cargo-mutants").count(), 3);
@@ -167,24 +124,14 @@ fn only_the_chosen_mutants_are_tried_whatever_their_order() {
 #[test]
 fn the_test_that_caught_the_last_mutant_runs_first_although_it_is_slower() {
     let guard = |name, test: &str| {
-        tested(
-            name,
-            "src/main.rs",
-            ["\"charging\"", "\"\""],
-            &format!("echo {name} >>\"$LOG\"; {test}"),
-        )
+        let test = format!("echo {name} >>\"$LOG\"; {test}");
+        tested(name, "src/main.rs", NO_GREETING, &test)
     };
     let guards = guard("slow", "sleep 1; ! grep -q changed src/main.rs") + &guard("blind", "true");
     let project = crate_with(&format!("build = 'true'\n{guards}"));
-    let mut audit = command(&project, &["--cargo-mutants", "--only", "may_retry"]);
-    project
-        .finish(audit.env("LOG", project.path("log")))
-        .exits(0);
-    assert!(
-        project.read("log").ends_with(&"slow\n".repeat(4)),
-        "{}",
-        project.read("log")
-    );
+    audit_with(&project, ONLY_MAY_RETRY, "LOG", "log").exits(0);
+    let log = project.read("log");
+    assert!(log.ends_with(&"slow\n".repeat(4)), "{log}");
 }
 
 #[test]
@@ -197,18 +144,13 @@ fn the_features_and_the_profile_that_cargo_mutants_is_given_reach_the_build_what
         + "[features]\nretry = []\n[profile.quick]\ninherits = 'dev'\ndebug-assertions = false\n";
     let only_then =
         "cfg!(all(feature = \"retry\", not(debug_assertions))) && may_retry(false) && send";
-    project
-        .write("shop/Cargo.toml", manifest)
-        .write("shop/.cargo/mutants.toml", "profile = 'quick'");
-    project.write(
-        "shop/src/main.rs",
-        project
-            .read("shop/src/main.rs")
-            .replace("may_retry(false) && send", only_then),
-    );
-    project
-        .finish(command(&project, &["--cargo-mutants"]).env("CARGO_MUTANTS_JOBS", "4"))
-        .exits(0);
+    project.write("shop/Cargo.toml", manifest);
+    project.write("shop/.cargo/mutants.toml", "profile = 'quick'");
+    let main = project.read("shop/src/main.rs");
+    let main = main.replace("may_retry(false) && send", only_then);
+    project.write("shop/src/main.rs", main);
+    let ran = project.finish(command(&project, MUTANTS).env("CARGO_MUTANTS_JOBS", "4"));
+    ran.exits(0);
     assert_eq!(each(&project, "check"), ["at-most-once"]);
 }
 
@@ -223,12 +165,8 @@ fn arguments_that_an_audit_cannot_follow_are_refused_and_the_project_is_not_muta
         ("'--shard', '0/2'", "to the audit"),
         (&outside, "outside the copy"),
     ] {
-        audit(
-            project.write("mutants/guards.toml", table(args)),
-            &["--cargo-mutants"],
-        )
-        .exits(2)
-        .says(why);
+        project.write("mutants/guards.toml", table(args));
+        audit(&project, MUTANTS).exits(2).says(why);
     }
 }
 
@@ -253,8 +191,7 @@ fn single_tests_run_likeliest_first_and_one_that_hangs_keeps_no_other_from_faili
             std::thread::sleep(std::time::Duration::from_secs(2));
         }"#;
     project.write("shop/tests/all.rs", tests).write("log", "");
-    project
-        .finish(command(&project, &["--cargo-mutants"]).env("LOG", project.path("log")))
+    audit_with(&project, MUTANTS, "LOG", "log")
         .exits(0)
         .says("By the test `cargo test --test all -- --exact slow`");
     assert_eq!(project.read("log"), "hangs slow slow slow slow ");
@@ -267,29 +204,14 @@ fn shards_pass_with_an_accepted_survivor_and_their_merge_judges_the_threshold() 
          test = '! grep -q \"true /. ~ changed\" src/main.rs'\n",
     );
     let mutants = "['src/main.rs: replace may_retry -> bool with false']";
-    project.write(
-        "shop/survivors.toml",
-        format!("[[survivors]]\nreason = 'same'\nmutants = {mutants}"),
-    );
-    audit(
-        &project,
-        &["--cargo-mutants", "--shard", "1/2", "--out", "a"],
-    )
-    .exits(0);
-    audit(
-        &project,
-        &["--cargo-mutants", "--shard", "2/2", "--out", "b"],
-    )
-    .exits(0)
-    .says("Accepted: same");
-    project
-        .run(&["merge", "a", "b"])
-        .exits(1)
-        .says("50.0% were caught, and the threshold is 60%");
+    let survivors = format!("[[survivors]]\nreason = 'same'\nmutants = {mutants}");
+    project.write("shop/survivors.toml", survivors);
+    let shard = |shard, out| audit(&project, &[MUTANTS[0], "--shard", shard, "--out", out]);
+    shard("1/2", "a").exits(0);
+    shard("2/2", "b").exits(0).says("Accepted: same");
+    let objection = "50.0% were caught, and the threshold is 60%";
+    project.run(&["merge", "a", "b"]).exits(1).says(objection);
     assert_eq!(each(&project, "accepted"), ["", "same"]);
-    assert!(
-        project
-            .read("reports/latest/audit.md")
-            .contains("| All | 2 | 1 | 1 | 0 | 0 | 0 | 50.0% |")
-    );
+    let page = project.read("reports/latest/audit.md");
+    assert!(page.contains("| All | 2 | 1 | 1 | 0 | 0 | 0 | 50.0% |"));
 }

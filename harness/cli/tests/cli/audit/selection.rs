@@ -7,45 +7,25 @@ fn shards_merge_into_the_whole_and_a_missing_or_foreign_one_is_refused() {
     let project = shop(&format!("{NO_RETRY}{LOGGED}"));
     audit(&project, &["--shard", "1/2", "--out", "a"]).exits(0);
     audit(&project, &["--shard", "2/2", "--out", "b"]).exits(1);
-    project
-        .run(&["merge", "b", "a"])
-        .exits(1)
-        .says("1 caught, 1 survived");
+    let merge = |folders: &[&str]| project.run(&[&["merge"], folders].concat());
+    merge(&["b", "a"]).exits(1).says("1 caught, 1 survived");
     assert_eq!(each(&project, "name"), ["no retry", "it is logged"]);
-    assert!(
-        project
-            .read(&format!("reports/latest/{}", each(&project, "replay")[0]))
-            .contains(PLAN)
-    );
+    let replay = format!("reports/latest/{}", each(&project, "replay")[0]);
+    assert!(project.read(&replay).contains(PLAN));
 
-    project
-        .run(&["merge", "a"])
-        .exits(2)
-        .says("missing: shard 2/2");
-    project
-        .run(&["merge", "a", "a", "b"])
-        .exits(2)
-        .says("repeated");
-    audit(
-        &project,
-        &["--shard", "2/2", "--out", "c", "--only", "retry"],
-    )
-    .exits(0);
-    project
-        .run(&["merge", "a", "c"])
-        .exits(2)
-        .says("different guards");
+    merge(&["a"]).exits(2).says("missing: shard 2/2");
+    merge(&["a", "a", "b"]).exits(2).says("repeated");
+    let foreign = ["--shard", "2/2", "--out", "c", "--only", "retry"];
+    audit(&project, &foreign).exits(0);
+    merge(&["a", "c"]).exits(2).says("different guards");
 }
 
 #[test]
 fn survivors_and_only_choose_guards_and_forget_none() {
     let project = shop(&format!("{NO_RETRY}{LOGGED}"));
-    audit(&project, &["--survivors"])
-        .exits(2)
-        .says("no earlier audit");
-    audit(&project, &["--only", "no retyr"])
-        .exits(2)
-        .says("did you mean `no retry`?");
+    let refused = |args: &[&str], why| _ = audit(&project, args).exits(2).says(why);
+    refused(&["--survivors"], "no earlier audit");
+    refused(&["--only", "no retyr"], "did you mean `no retry`?");
     audit(&project, &["--only", "logged"]).exits(1);
     audit(&project, &["--only", "retry"]).exits(0);
     assert_eq!(each(&project, "name"), ["no retry"]);
@@ -59,15 +39,11 @@ fn the_plan_that_caught_a_guard_is_tried_first_while_its_scenario_is_the_same() 
         "'atmostonce effect charge'",
         "'|| atmostonce effect charge; echo >>\"$RUNS\"'",
     ));
-    project.write(
-        "shop/pay.sh",
-        format!("for n in 1 2 3; do atmostonce point p$n || :; done\n{SCRIPT}"),
-    );
+    let points = "for n in 1 2 3; do atmostonce point p$n || :; done";
+    project.write("shop/pay.sh", format!("{points}\n{SCRIPT}"));
     let changed_runs = |code| {
         project.write("runs", "");
-        project
-            .finish(command(&project, &["--jobs", "1"]).env("RUNS", project.path("runs")))
-            .exits(code);
+        audit_with(&project, &["--jobs", "1"], "RUNS", "runs").exits(code);
         project.read("runs").len()
     };
     let first = changed_runs(0);

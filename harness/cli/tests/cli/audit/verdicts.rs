@@ -8,27 +8,21 @@ use super::*;
 #[test]
 fn a_caught_guard_has_its_check_its_plan_and_a_replay_that_needs_the_change() {
     let project = shop(NO_RETRY);
-    audit(&project, &[])
-        .exits(0)
+    let ran = audit(&project, &[]);
+    ran.exits(0)
         .says("Caught  no retry")
         .says(PLAN)
         .says("1 caught");
     let guard = &guards(&project)[0];
-    assert_eq!(
-        [&guard["verdict"], &guard["check"], &guard["caught_by"]],
-        ["caught", "at-most-once", "exploration"]
-    );
-    assert_eq!(
-        (&guard["faults"], &guard["change"]["line"]),
-        (&json!([PLAN]), &json!(3))
-    );
+    assert_eq!(guard["verdict"], "caught");
+    assert_eq!(guard["check"], "at-most-once");
+    assert_eq!(guard["caught_by"], "exploration");
+    assert_eq!(guard["faults"], json!([PLAN]));
+    assert_eq!(guard["change"]["line"], 3);
 
     let replay = format!("reports/latest/{}", guard["replay"].as_str().unwrap());
     project.run(&["replay", &replay]).exits(0);
-    project.write(
-        "shop/pay.sh",
-        SCRIPT.replace("exit 1", "atmostonce effect charge"),
-    );
+    project.write("shop/pay.sh", RETRIES);
     project.run(&["replay", &replay]).exits(1);
 }
 
@@ -57,14 +51,8 @@ fn a_change_that_breaks_the_baseline_or_the_build_is_invalid() {
 
 #[test]
 fn nothing_is_caught_if_the_unchanged_copy_fails() {
-    let project = shop(&format!(
-        "{LOGGED}{}",
-        tested("tested", "pay.sh", ["set -e", ""], "false")
-    ));
-    project.write(
-        "shop/pay.sh",
-        SCRIPT.replace("exit 1", "atmostonce effect charge"),
-    );
+    let project = shop(&(tested("tested", "pay.sh", ["set -e", ""], "false") + LOGGED));
+    project.write("shop/pay.sh", RETRIES);
     audit(&project, &[])
         .exits(2)
         .says("the unchanged copy does not hold")
@@ -75,21 +63,13 @@ fn nothing_is_caught_if_the_unchanged_copy_fails() {
 #[test]
 fn a_pinned_case_gets_the_credit_only_where_exploration_is_not_enough() {
     let gives_up = LOGGED.replace("'echo charging'", "'atmostonce claim charge unknown'");
-    let project = shop(&format!(
-        "{NO_RETRY}{}",
-        gives_up.replace("''", "'atmostonce claim charge done'")
-    ));
-    let case = format!(
-        "[[case]]\nname = 'lost'\nfaults = [{PLAN:?}]\nclaims = {{ charge = 'unknown' }}\n"
-    );
-    project.write(
-        "shop/pay.toml",
-        format!("{}{case}", SCENARIO.replace("'drop-request', ", "")),
-    );
-    project.write(
-        "shop/pay.sh",
-        "atmostonce effect charge || { atmostonce claim charge unknown; exit 1; }\n",
-    );
+    let gives_up = gives_up.replace("''", "'atmostonce claim charge done'");
+    let project = shop(&format!("{NO_RETRY}{gives_up}"));
+    let scenario = SCENARIO.replace("'drop-request', ", "");
+    let case = format!("name = 'lost'\nfaults = [{PLAN:?}]\nclaims = {{ charge = 'unknown' }}\n");
+    project.write("shop/pay.toml", format!("{scenario}[[case]]\n{case}"));
+    let script = "atmostonce effect charge || { atmostonce claim charge unknown; exit 1; }\n";
+    project.write("shop/pay.sh", script);
     audit(&project, &[]).exits(0);
     assert_eq!(each(&project, "caught_by"), ["exploration", "case"]);
 }
@@ -100,14 +80,9 @@ fn an_accepted_finding_and_a_stale_accept_catch_nothing() {
         .replace("'exit 1'", "'|| atmostonce effect charge'")
         .replace("'atmostonce effect charge'", "''");
     let project = shop(&format!("{mends}{LOGGED}"));
-    project.write(
-        "shop/pay.sh",
-        SCRIPT.replace("exit 1", "atmostonce effect charge"),
-    );
-    project.write(
-        "shop/pay.toml",
-        format!("{SCENARIO}[[accept]]\ncheck = 'at-most-once'\nreason = 'known'\n"),
-    );
+    project.write("shop/pay.sh", RETRIES);
+    let accept = "[[accept]]\ncheck = 'at-most-once'\nreason = 'known'\n";
+    project.write("shop/pay.toml", format!("{SCENARIO}{accept}"));
     audit(&project, &[]).exits(1);
     assert_eq!(each(&project, "verdict"), ["survived", "survived"]);
 }
@@ -121,11 +96,8 @@ fn a_test_catches_by_failing_but_not_by_a_syntax_error_and_python_sees_every_cha
         ("other", ["= 5", "= 6"]),
         ("unreadable", ["= 1", "= ("]),
     ];
-    let project = shop(
-        &changes
-            .map(|(name, change)| tested(name, "limit.py", change, test))
-            .concat(),
-    );
+    let guards = changes.map(|(name, change)| tested(name, "limit.py", change, test));
+    let project = shop(&guards.concat());
     project.write("shop/limit.py", "TRIES = 1\nWAIT = 5\n");
     audit(&project, &[]).exits(1);
     assert_eq!(each(&project, "verdict"), ["caught", "survived", "invalid"]);
@@ -137,17 +109,13 @@ fn a_failure_that_does_not_repeat_is_no_catch() {
     let test = "grep -q charging pay.sh || ! mkdir failed-once";
     let retries_once = "{ mkdir \"$ONCE\" && atmostonce effect charge; }";
     let scenario = NO_RETRY.replace("atmostonce effect charge", retries_once);
-    let project = shop(&(tested("flaky", "pay.sh", ["charging", ""], test) + &scenario));
+    let project = shop(&(logged(test) + &scenario));
     project.write("shop/pay.toml", SCENARIO.replace("'drop-request', ", ""));
-    project
-        .finish(command(&project, &[]).env("ONCE", project.path("retried")))
-        .exits(3);
+    audit_with(&project, &[], "ONCE", "retried").exits(3);
     assert_eq!(each(&project, "verdict"), ["inconclusive"; 2]);
-    assert!(
-        each(&project, "message")
-            .iter()
-            .all(|it| it.contains("not when it was run again"))
-    );
+    for message in each(&project, "message") {
+        assert!(message.contains("not when it was run again"), "{message}");
+    }
 }
 
 /// The guard's test is a simulation of this very program, whose result file is the evidence.
@@ -184,10 +152,8 @@ fn a_simulation_catches_with_its_finding_but_not_by_proving_nothing() {
 
 #[test]
 fn a_test_that_hangs_is_a_timeout() {
-    let project = shop(&format!(
-        "timeout = '3s'\n{}",
-        tested("ends", "t.sh", ["true", "sleep 600"], "sh t.sh")
-    ));
+    let guard = tested("ends", "t.sh", ["true", "sleep 600"], "sh t.sh");
+    let project = shop(&format!("timeout = '3s'\n{guard}"));
     project.write("shop/t.sh", "true\n");
     audit(&project, &[]).exits(3).says("did not end within 3s");
     assert_eq!(each(&project, "verdict"), ["timeout"]);
@@ -217,22 +183,15 @@ fn what_one_guard_built_is_not_left_for_the_next() {
 
 #[test]
 fn a_scenario_that_outlasts_the_guards_timeout_is_a_timeout() {
-    let project = shop(&format!(
-        "{}timeout = '500ms'\n",
-        LOGGED.replace("''", "'sleep 0.6'")
-    ));
-    audit(&project, &["--clock", "real"])
-        .exits(3)
-        .says("did not end within 500ms");
+    let project = shop(&(LOGGED.replace("''", "'sleep 0.6'") + "timeout = '500ms'\n"));
+    let ran = audit(&project, &["--clock", "real"]);
+    ran.exits(3).says("did not end within 500ms");
     assert_eq!(each(&project, "verdict"), ["timeout"]);
 }
 
 #[test]
 fn a_test_does_not_catch_a_change_that_breaks_the_baseline() {
-    let project = shop(&format!(
-        "{}test = 'grep charging pay.sh'\n",
-        LOGGED.replace("''", "'exit 1'")
-    ));
+    let project = shop(&(LOGGED.replace("''", "'exit 1'") + "test = 'grep charging pay.sh'\n"));
     audit(&project, &[]).exits(2);
     assert_eq!(each(&project, "verdict"), ["invalid"]);
 }
