@@ -3,15 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::claimed::{endings, joint_claim, stated};
-use crate::history::{Counts, History};
+use crate::claimed::{endings, joint_claim, last_claim, stated};
+use crate::history::{Counts, Happening, History};
 use crate::inference::Inference;
 use crate::likeness::Likeness;
 use crate::polls::Polls;
 use crate::repeats::RepeatRule;
 use crate::resolve::Resolver;
 use crate::words::Unreadable;
-use crate::{Cause, Claim, Counting, Event, Exit, Plan, Point, Role, Rules, Story, Trace, words};
+use crate::{Cause, Claim, Event, Exit, Plan, Point, Role, Rules, Story, Trace, words};
 
 /// Why a scenario ended before any check was judged.
 #[derive(Debug, Clone, PartialEq)]
@@ -34,11 +34,8 @@ impl Problem {
     }
 
     fn shown_by(trace: &Trace, message: String) -> Problem {
-        let notes = trace
-            .notes()
-            .into_iter()
-            .filter(|note| *note != message)
-            .collect();
+        let mut notes = trace.notes();
+        notes.retain(|note| *note != message);
         Problem {
             message,
             inconclusive: trace.gave_up_after().is_some(),
@@ -99,35 +96,22 @@ impl Baseline {
         let mut unowned = Counts::new();
         for (name, total) in &effects {
             let caused = |history: &History, job| {
-                history
-                    .happenings(name)
-                    .iter()
-                    .filter(|each| each.owner == Some(job))
-                    .count() as u32
+                let happenings = history.happenings(name).iter();
+                happenings.filter(|each| each.owner == Some(job)).count() as u32
             };
             let mut rest = *total;
-            for job in first
-                .happenings(name)
-                .iter()
-                .filter_map(|each| each.owner)
-                .collect::<BTreeSet<_>>()
-            {
+            for job in BTreeSet::from_iter(first.happenings(name).iter().flat_map(|it| it.owner)) {
                 let count = caused(&first, job).min(caused(&second, job));
                 if count > 0 {
-                    owned
-                        .entry(job.to_owned())
-                        .or_default()
-                        .insert(name.clone(), count);
+                    let own = owned.entry(job.to_owned()).or_default();
+                    own.insert(name.clone(), count);
                     rest -= count;
                 }
             }
             unowned.extend((rest > 0).then(|| (name.clone(), rest)));
         }
-        let route_totals = first
-            .route_totals()
-            .iter()
-            .map(|(route, all)| (route.to_string(), all.len() as u32))
-            .collect();
+        let total = |(route, all): (&str, Vec<_>)| (route.to_owned(), all.len() as u32);
+        let route_totals = first.route_totals().into_iter().map(total).collect();
         let mut repeats = BTreeMap::new();
         let mut likeness = BTreeMap::new();
         for name in effects.keys() {
@@ -138,28 +122,16 @@ impl Baseline {
                 likeness.insert(name.clone(), alike);
             }
         }
-        let is_target = |name| {
-            first
-                .happenings(name)
-                .iter()
-                .all(|each| matches!(each.counted, Some((Counting::Target(_), _))))
-        };
-        let incidental = effects
-            .keys()
-            .filter(|name| is_target(name) || inference.link_of(name).is_some());
-        let incidental = incidental.cloned().collect();
-        let contents = traces
-            .iter()
-            .flat_map(Trace::visits)
-            .map(|(_, visit)| visit.content)
-            .collect();
-        let leaks = traces
-            .iter()
-            .flat_map(|trace| &trace.events)
-            .filter_map(|event| match event {
-                Event::Leaked { process, .. } => Some(process.clone()),
-                _ => None,
-            });
+        let is_target = |name: &str| first.happenings(name).iter().all(Happening::is_target);
+        let is_incidental = |name: &&String| is_target(name) || inference.link_of(name).is_some();
+        let incidental = effects.keys().filter(is_incidental).cloned().collect();
+        let visits = traces.iter().flat_map(Trace::visits);
+        let contents = visits.map(|(_, visit)| visit.content).collect();
+        let events = traces.iter().flat_map(|trace| &trace.events);
+        let leaks = events.filter_map(|event| match event {
+            Event::Leaked { process, .. } => Some(process.clone()),
+            _ => None,
+        });
         let leaky = leaks.collect();
         Baseline {
             repeat_rule: RepeatRule::learn(&traces),
@@ -282,12 +254,7 @@ impl Baseline {
         let mut claims = BTreeMap::new();
         if rules.exits_claim() {
             let endings = endings(history, rules);
-            let last = |job| {
-                endings
-                    .iter()
-                    .rfind(|ending| ending.job == job)
-                    .map_or(Claim::Unknown, |ending| ending.claim)
-            };
+            let last = |job| last_claim(&endings, job).unwrap_or(Claim::Unknown);
             let owned = self.owned.iter().map(|(job, effects)| (effects, last(job)));
             for (effects, claim) in owned.chain([(&self.unowned, joint_claim(&endings, rules))]) {
                 for name in effects.keys() {
@@ -296,13 +263,9 @@ impl Baseline {
                 }
             }
         }
-        claims.extend(
-            history
-                .observations()
-                .last()
-                .into_iter()
-                .flat_map(|(_, last)| last.claims.clone()),
-        );
+        if let Some((_, last)) = history.observations().last() {
+            claims.extend(last.claims.clone());
+        }
         claims.extend(stated(history).map(|(_, name, claim)| (name.to_owned(), claim)));
         claims
     }
@@ -358,9 +321,9 @@ impl Repeats {
 /// What makes one run useless as a baseline.
 fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
     if let Some(after) = trace.gave_up_after() {
+        let after = words::duration(after);
         return Some(format!(
-            "the baseline did not end within {}; raise `timeout`",
-            words::duration(after)
+            "the baseline did not end within {after}; raise `timeout`"
         ));
     }
     let malformed = trace.events.iter().find_map(|event| match event {

@@ -34,14 +34,11 @@ pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidat
         second.partition(|visit| once.contains(&visit.point));
     let twice: HashSet<&Point> = twice.iter().map(|visit| &visit.point).collect();
     visits.extend(only_second);
-    plan_at(
-        visits,
-        &baseline.traces,
-        &baseline.repeat_rule,
-        settings,
-        |point| twice.contains(point),
-        EquivalentFaults::None,
-    )
+    let traces = &baseline.traces;
+    let rule = &baseline.repeat_rule;
+    let is_steady = |point: &Point| twice.contains(point);
+    let none = EquivalentFaults::None;
+    plan_at(visits, traces, rule, settings, is_steady, none)
 }
 
 /// The faults that can follow this plan: those at the points reached after its last one.
@@ -55,34 +52,22 @@ pub(crate) fn faults_after(
     rule: &RepeatRule,
     settings: &Settings,
 ) -> Candidates {
-    let last = plan
-        .faults()
-        .filter_map(|fault| trace.fired_at(fault))
-        .max();
+    let last = plan.faults().filter_map(|it| trace.fired_at(it)).max();
     let later = trace
         .visits()
         .filter(|(at, visit)| Some(*at) > last && visit.also_hit.is_none());
     let later = later.map(|(_, visit)| visit).collect();
-    plan_at(
-        later,
-        std::slice::from_ref(trace),
-        rule,
-        settings,
-        |_| true,
-        EquivalentFaults::after(trace, settings),
-    )
+    let traces = std::slice::from_ref(trace);
+    let equivalents = EquivalentFaults::after(trace, settings);
+    plan_at(later, traces, rule, settings, |_| true, equivalents)
 }
 
 /// The variants of a plan that ends in a plain `late`, each landing just before a later point on
 /// that link.
 pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Plan> {
-    let Some(late) = plan
-        .last()
-        .filter(|fault| fault.kind == FaultKind::Late && fault.until.is_none())
-    else {
-        return Vec::new();
-    };
-    let Some(sent) = trace.fired_at(late) else {
+    let is_plain_late = |fault: &&Fault| fault.kind == FaultKind::Late && fault.until.is_none();
+    let late = plan.last().filter(is_plain_late);
+    let Some((late, sent)) = late.and_then(|late| Some((late, trace.fired_at(late)?))) else {
         return Vec::new();
     };
     let later = trace
@@ -126,11 +111,8 @@ fn plan_at(
             let (left_out, planned): (Vec<_>, Vec<_>) =
                 kinds.partition(|kind| equivalents.include(kind, visit));
             candidates.equivalents += left_out.len();
-            candidates.faults.extend(
-                planned
-                    .into_iter()
-                    .map(|kind| Fault::new(kind.clone(), visit.point.clone())),
-            );
+            let fault = |kind: &FaultKind| Fault::new(kind.clone(), visit.point.clone());
+            candidates.faults.extend(planned.into_iter().map(fault));
         } else if !polls.iter().any(|polls| polls.is_surplus(&visit.point)) {
             candidates.pruned += kinds.count();
         }

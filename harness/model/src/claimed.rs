@@ -62,33 +62,25 @@ pub(crate) fn exit_claims(history: &History, rules: &Rules) -> BTreeMap<usize, C
         .collect()
 }
 
+/// What the last run of this job claimed.
+pub(crate) fn last_claim(endings: &[Ending], job: &str) -> Option<Claim> {
+    Some(endings.iter().rfind(|ending| ending.job == job)?.claim)
+}
+
 /// The claim that the last runs of all the jobs agree on.
 pub(crate) fn joint_claim(endings: &[Ending], rules: &Rules) -> Claim {
-    let last = |job: &String| {
-        endings
-            .iter()
-            .rfind(|ending| ending.job == job)
-            .map(|ending| ending.claim)
-    };
-    let agreed = |claim: &Claim| {
-        !rules.jobs.is_empty() && rules.jobs.iter().all(|job| last(job) == Some(*claim))
-    };
-    [Claim::Done, Claim::Failed]
-        .into_iter()
-        .find(agreed)
-        .unwrap_or(Claim::Unknown)
+    let mut claims = rules.jobs.iter().map(|job| last_claim(endings, job));
+    let first = claims.next().flatten();
+    let agreed = first.filter(|_| claims.all(|claim| claim == first));
+    agreed.unwrap_or(Claim::Unknown)
 }
 
 /// The claims that programs stated themselves. For its effect, such a claim overrides any exit
 /// code.
 pub(crate) fn stated<'a>(history: &History<'a>) -> impl Iterator<Item = (usize, &'a str, Claim)> {
-    history
-        .trace
-        .events
-        .iter()
-        .enumerate()
-        .filter_map(|(at, event)| match event {
-            Event::Claimed { effect, claim, .. } => Some((at, effect.as_str(), *claim)),
-            _ => None,
-        })
+    let events = history.trace.events.iter().enumerate();
+    events.filter_map(|(at, event)| match event {
+        Event::Claimed { effect, claim, .. } => Some((at, effect.as_str(), *claim)),
+        _ => None,
+    })
 }

@@ -11,8 +11,8 @@ use crate::sample::Walk;
 use crate::trial::{unfired, was_made};
 use crate::unjudged::unjudged;
 use crate::{
-    Baseline, Candidates, Case, Outcome, Plan, Problem, Search, Settings, Stop, Story, Trace,
-    Trial, TrialVerdict, Violation, shrink,
+    Baseline, Candidates, Case, Fault, Outcome, Plan, Problem, Search, Settings, Stop, Story,
+    Trace, Trial, TrialVerdict, Violation, shrink,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -87,10 +87,8 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         outcome,
     };
     if let Err(problem) = explorer.begin(world) {
-        return Outcome {
-            problem: Some(Problem::new(problem)),
-            ..explorer.outcome
-        };
+        explorer.outcome.problem = Some(Problem::new(problem));
+        return explorer.outcome;
     }
     // Withdrawing a finding can bring more plans, and takes away the reason to have failed fast.
     loop {
@@ -101,23 +99,15 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
             explorer.shrink_failures(world);
         }
         explorer.confirm(world);
-        if explorer.outcome.stop == Some(Stop::FailFast)
-            && !explorer
-                .outcome
-                .trials
-                .iter()
-                .any(|trial| explorer.fails(trial))
-        {
+        let fails = explorer.outcome.trials.iter().any(|it| explorer.fails(it));
+        if explorer.outcome.stop == Some(Stop::FailFast) && !fails {
             explorer.outcome.stop = None;
         }
         if !explorer.has_work() {
             debug_assert!(ranks_ascend(&explorer.outcome.trials));
-            let problem = explorer.outcome.futile_action();
-            return Outcome {
-                untried: explorer.due.len(),
-                problem,
-                ..explorer.outcome
-            };
+            explorer.outcome.problem = explorer.outcome.futile_action();
+            explorer.outcome.untried = explorer.due.len();
+            return explorer.outcome;
         }
     }
 }
@@ -216,12 +206,8 @@ impl Explorer<'_> {
 
     fn wave(&mut self, world: &mut dyn World) {
         let mut tasks = std::mem::take(&mut self.due);
-        tasks.sort_by_key(|task| {
-            !task
-                .plan
-                .last()
-                .is_some_and(|fault| fault.kind.describe().leaves_doubt)
-        });
+        let leaves_doubt = |fault: &Fault| fault.kind.describe().leaves_doubt;
+        tasks.sort_by_key(|task| !task.plan.last().is_some_and(leaves_doubt));
         let plans: Vec<Plan> = tasks.iter().map(|task| task.plan.clone()).collect();
         tracing::debug!(plans = plans.len(), "starting a wave");
         let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
@@ -285,23 +271,16 @@ impl Explorer<'_> {
     /// Whether a trial breaks a check in a way that no accept covers.
     fn is_news(&self, trial: &Trial) -> bool {
         let accepted = |check| {
-            self.settings
-                .accepts
-                .iter()
-                .any(|accept| accept.covers(check, [&trial.plan].into_iter()))
+            let mut accepts = self.settings.accepts.iter();
+            accepts.any(|accept| accept.covers(check, [&trial.plan].into_iter()))
         };
-        trial
-            .violations
-            .iter()
-            .any(|violation| !accepted(violation.check))
+        trial.violations.iter().any(|it| !accepted(it.check))
     }
 
     /// Judges a trace and plans what follows from it. Returns whether it fails the run.
     fn record(&mut self, task: Task, trace: &Trace) -> bool {
-        let mut trial = Trial {
-            rank: task.rank.clone(),
-            ..self.judge(&task.plan, trace)
-        };
+        let mut trial = self.judge(&task.plan, trace);
+        trial.rank = task.rank.clone();
         let missed =
             trial.verdict == TrialVerdict::Unreached && unfired(&task.plan, trace).is_some();
         if missed && (!task.explored || self.ought_to_fire(&task.plan, trace)) {
@@ -316,11 +295,9 @@ impl Explorer<'_> {
             trial.doubt = self.never_fired(&task.plan, trace);
         }
         if task.explored && self.settings.search == Search::Exhaustive {
-            for (index, plan) in landings(&task.plan, trace, &self.baseline.repeat_rule)
-                .into_iter()
-                .enumerate()
+            for (index, plan) in (0..).zip(landings(&task.plan, trace, &self.baseline.repeat_rule))
             {
-                let rank = [task.rank.as_slice(), &[u32::MAX, index as u32]].concat();
+                let rank = [task.rank.as_slice(), &[u32::MAX, index]].concat();
                 self.due.push(Task::new(plan, rank));
             }
         }
@@ -379,13 +356,8 @@ impl Explorer<'_> {
     /// Runs shorter forms of each failing plan, one at a time.
     fn shrink_failures(&mut self, world: &mut dyn World) {
         self.outcome.sort();
-        let mut known: HashMap<Plan, usize> = self
-            .outcome
-            .trials
-            .iter()
-            .enumerate()
-            .map(|(at, trial)| (trial.plan.clone(), at))
-            .collect();
+        let plans = self.outcome.trials.iter().map(|trial| trial.plan.clone());
+        let mut known: HashMap<Plan, usize> = plans.zip(0..).collect();
         for at in 0..self.outcome.trials.len() {
             let plan = self.outcome.trials[at].plan.clone();
             let Some(violation) = self.outcome.trials[at].violations.first().cloned() else {
@@ -445,12 +417,7 @@ impl Explorer<'_> {
             return;
         };
         let trial = &mut self.outcome.trials[at];
-        trial.confirmed = Some(
-            trial
-                .violations
-                .iter()
-                .all(|violation| again.breaks(violation)),
-        );
+        trial.confirmed = Some(trial.violations.iter().all(|it| again.breaks(it)));
         // An overrun among other trials that does not repeat alone was our load, not the program's
         // fault.
         if trial.is_only_slow() && again.verdict == TrialVerdict::Held {
@@ -466,10 +433,8 @@ impl Explorer<'_> {
     /// Later occurrences depend on timing, and another job may win a race. The first of a steady
     /// operation does not.
     fn ought_to_fire(&self, plan: &Plan, trace: &Trace) -> bool {
-        let Some(fault) = plan
-            .last()
-            .filter(|fault| plan.depth() == 1 && fault.until.is_none())
-        else {
+        let is_plain = |fault: &&Fault| plan.depth() == 1 && fault.until.is_none();
+        let Some(fault) = plan.last().filter(is_plain) else {
             return false;
         };
         let lost_race = trace.visits().any(|(_, visit)| {

@@ -19,6 +19,13 @@ pub(crate) struct Happening<'a> {
     pub counted: Option<(&'a Counting, usize)>,
 }
 
+impl Happening<'_> {
+    /// Whether it is the target of a PUT or a DELETE.
+    pub fn is_target(&self) -> bool {
+        matches!(self.counted, Some((Counting::Target(_), _)))
+    }
+}
+
 pub(crate) struct History<'a> {
     pub trace: &'a Trace,
     effects: BTreeMap<&'a str, Vec<Happening<'a>>>,
@@ -57,11 +64,8 @@ impl<'a> History<'a> {
                         owner,
                         counted: Some((&effect.counting, effect.visit)),
                     };
-                    history
-                        .effects
-                        .entry(&effect.name)
-                        .or_default()
-                        .push(happening);
+                    let known = history.effects.entry(&effect.name).or_default();
+                    known.push(happening);
                 }
                 Event::Seeded(seeded) => history.seeded = Some(seeded),
                 Event::Observed(observation) => {
@@ -78,10 +82,7 @@ impl<'a> History<'a> {
         for (name, count) in &observation.effects {
             let count = count.saturating_sub(self.seeded(name));
             let known = self.effects.entry(name).or_default();
-            let seen = known
-                .iter()
-                .filter(|happening| happening.counted.is_none())
-                .count();
+            let seen = known.iter().filter(|it| it.counted.is_none()).count();
             known.extend((seen..count as usize).map(|_| Happening {
                 at,
                 sent,
@@ -93,19 +94,14 @@ impl<'a> History<'a> {
 
     /// Every effect that ever happened, even if `[effects]` no longer lists it.
     pub fn effects(&self) -> impl Iterator<Item = (&'a str, &[Happening<'a>])> {
-        let all = self
-            .effects
-            .iter()
-            .map(|(name, happenings)| (*name, happenings.as_slice()));
+        let all = self.effects.iter().map(|(name, all)| (*name, &**all));
         all.filter(|(_, happenings)| !happenings.is_empty())
     }
 
     /// How often `[effects]` listed it before the jobs started. Those are not among its happenings.
     pub fn seeded(&self, name: &str) -> u32 {
-        self.seeded
-            .and_then(|seeded| seeded.effects.get(name))
-            .copied()
-            .unwrap_or(0)
+        let listed = self.seeded.and_then(|seeded| seeded.effects.get(name));
+        listed.copied().unwrap_or(0)
     }
 
     /// Whether the stored state said that it was done before the jobs started.
@@ -124,11 +120,8 @@ impl<'a> History<'a> {
 
     /// How often the effect stood in the world just after that event.
     pub fn count_at(&self, name: &str, at: usize) -> u32 {
-        let counted = self
-            .happenings(name)
-            .iter()
-            .filter(|each| each.counted.is_some() && each.at <= at)
-            .count();
+        let is_counted = |each: &&Happening| each.counted.is_some() && each.at <= at;
+        let counted = self.happenings(name).iter().filter(is_counted).count();
         let latest = self.observations.iter().rev().find(|(read, _)| *read <= at);
         let listed = latest
             .and_then(|(_, observation)| observation.effects.get(name))
@@ -166,14 +159,11 @@ impl<'a> History<'a> {
 
     /// The requests that were taken for this effect.
     pub fn assumptions(&self, name: &str) -> impl Iterator<Item = &'a Assumption> {
-        self.happenings(name)
-            .iter()
-            .filter_map(|each| match each.counted? {
-                (Counting::Assumed(assumption) | Counting::Target(assumption), _) => {
-                    Some(assumption)
-                }
-                _ => None,
-            })
+        let happenings = self.happenings(name).iter();
+        happenings.filter_map(|each| match each.counted?.0 {
+            Counting::Assumed(assumption) | Counting::Target(assumption) => Some(assumption),
+            Counting::Named { .. } => None,
+        })
     }
 
     pub fn fields(&self, name: &str) -> Vec<&'a [Field]> {

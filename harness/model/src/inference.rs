@@ -42,22 +42,15 @@ impl Inference {
     pub fn learn(traces: &[Trace; 2], rules: &Rules) -> Inference {
         let [first, second] = traces.each_ref().map(final_changes);
         let added = first.added.iter().filter_map(|(name, one)| {
-            let other = second
-                .added
-                .get(name)
-                .filter(|other| other.count == one.count)?;
+            let other = second.added.get(name).filter(|it| it.count == one.count)?;
             let numbers = agreed(&one.numbers, &other.numbers);
-            let numbers = numbers
-                .map(|((key, column), number)| ((key, column.to_owned()), number))
-                .collect();
-            Some((
-                name,
-                Usual::Added {
-                    count: one.count,
-                    rows: Likeness::learn(&one.rows, &other.rows),
-                    numbers,
-                },
-            ))
+            let numbers = numbers.map(|((key, column), number)| ((key, column.to_owned()), number));
+            let usual = Usual::Added {
+                count: one.count,
+                rows: Likeness::learn(&one.rows, &other.rows),
+                numbers: numbers.collect(),
+            };
+            Some((name, usual))
         });
         let moved = first.moved.iter().filter_map(|(name, one)| {
             let measures: BTreeMap<_, _> = agreed(one, second.moved.get(name)?).collect();
@@ -107,11 +100,8 @@ impl Inference {
 
     /// The link on which this effect was inferred, if it was.
     pub(crate) fn link_of(&self, effect: &str) -> Option<&str> {
-        self.effects
-            .get(effect)?
-            .places
-            .first()
-            .map(|(link, _)| link.as_str())
+        let (link, _) = self.effects.get(effect)?.places.first()?;
+        Some(link)
     }
 
     pub(crate) fn effects_on<'a>(&'a self, link: &'a str) -> impl Iterator<Item = &'a str> {
@@ -135,18 +125,15 @@ impl Inference {
             let Event::Observed(observation) = event else {
                 continue;
             };
-            let now = self.counts(
-                &Changes::between(seeded(trace), &observation.contents),
-                finished,
-            );
-            // What was taken back before the end, as by a recovery that starts over, has not
-            // happened.
-            let lasting = now
-                .into_iter()
-                .map(|(name, count)| (name.to_owned(), count.min(at_the_end[name])));
-            observation
-                .effects
-                .extend(lasting.filter(|(_, count)| *count > 0));
+            let changes = Changes::between(seeded(trace), &observation.contents);
+            for (name, count) in self.counts(&changes, finished) {
+                // What was taken back before the end, as by a recovery that starts over, has not
+                // happened.
+                let lasting = count.min(at_the_end[name]);
+                if lasting > 0 {
+                    observation.effects.insert(name.to_owned(), lasting);
+                }
+            }
         }
         Cow::Owned(applied)
     }

@@ -117,11 +117,8 @@ impl Likeness {
             varying,
             usual: BTreeMap::new(),
         };
-        for (sort, count) in likeness
-            .sorts(first)
-            .into_iter()
-            .chain(likeness.sorts(second))
-        {
+        let sorts = likeness.sorts(first).into_iter();
+        for (sort, count) in sorts.chain(likeness.sorts(second)) {
             let usual = likeness.usual.entry(sort).or_default();
             *usual = count.max(*usual);
         }

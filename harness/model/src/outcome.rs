@@ -103,20 +103,15 @@ impl Outcome {
 
     /// Whether every plan that the run set out to try was tried to its end.
     pub fn complete(&self) -> bool {
-        let cut_short = self
-            .trials
-            .iter()
-            .any(|trial| trial.doubt.is_some() || trial.error.is_some());
-        self.stop.is_none() && self.problem.is_none() && !cut_short
+        let is_cut_short = |trial: &Trial| trial.doubt.is_some() || trial.error.is_some();
+        self.stop.is_none() && self.problem.is_none() && !self.trials.iter().any(is_cut_short)
     }
 
     /// The accepts that no finding needs, if this run was full enough to tell.
     pub fn stale_accepts(&self) -> Vec<&Accept> {
         let findings = self.findings();
-        let explored = self
-            .trials
-            .first()
-            .is_some_and(|baseline| baseline.violations.is_empty())
+        let baseline = self.trials.first();
+        let explored = baseline.is_some_and(|baseline| baseline.violations.is_empty())
             || findings.iter().all(|finding| finding.accepted.is_some());
         let full =
             self.coverage == Coverage::Whole && self.shard.is_none() && self.complete() && explored;
@@ -133,18 +128,11 @@ impl Outcome {
 
     pub fn verdict(&self) -> Verdict {
         let any = |test: fn(&Trial) -> bool| self.trials.iter().any(test);
-        let found = self
-            .findings()
-            .iter()
-            .any(|finding| finding.accepted.is_none());
+        let found = self.findings().iter().any(|it| it.accepted.is_none());
+        let is_wrong = self.problem.as_ref().is_some_and(|it| !it.inconclusive);
         if found || any(|trial| !trial.mismatches.is_empty()) || !self.stale_accepts().is_empty() {
             Verdict::Fails
-        } else if self
-            .problem
-            .as_ref()
-            .is_some_and(|problem| !problem.inconclusive)
-            || any(|each| each.error.is_some())
-        {
+        } else if is_wrong || any(|each| each.error.is_some()) {
             Verdict::Error
         } else if self.complete() {
             Verdict::Holds
@@ -154,10 +142,8 @@ impl Outcome {
     }
 
     pub fn count(&self, verdict: TrialVerdict) -> usize {
-        self.trials
-            .iter()
-            .filter(|trial| trial.verdict == verdict)
-            .count()
+        let has_it = |trial: &&Trial| trial.verdict == verdict;
+        self.trials.iter().filter(has_it).count()
     }
 
     pub fn pruned(&self) -> usize {
@@ -193,11 +179,8 @@ impl Outcome {
             self.points = other.points;
             self.unjudged = other.unjudged;
         }
-        let new_notes: Vec<String> = other
-            .notes
-            .into_iter()
-            .filter(|note| !self.notes.contains(note))
-            .collect();
+        let mut new_notes = other.notes;
+        new_notes.retain(|note| !self.notes.contains(note));
         self.notes.extend(new_notes);
         // Every shard has the baseline. Should they disagree about a plan, the failure is what
         // counts.
@@ -214,24 +197,14 @@ impl Outcome {
     pub(crate) fn futile_action(&self) -> Option<Problem> {
         let worked = |action: &String| {
             let kind = FaultKind::Action(action.clone());
-            let ran = self
-                .trials
-                .iter()
-                .filter(|trial| trial.verdict != TrialVerdict::Unreached);
-            ran.filter(|trial| {
-                trial
-                    .failed_actions
-                    .iter()
-                    .all(|(failed, _)| failed != action)
+            self.trials.iter().any(|trial| {
+                trial.verdict != TrialVerdict::Unreached
+                    && trial.failed_actions.iter().all(|(name, _)| name != action)
+                    && trial.plan.faults().any(|fault| fault.kind == kind)
             })
-            .any(|trial| trial.plan.faults().any(|fault| fault.kind == kind))
         };
-        let failures: BTreeMap<_, _> = self
-            .trials
-            .iter()
-            .flat_map(|trial| &trial.failed_actions)
-            .cloned()
-            .collect();
+        let failures = self.trials.iter().flat_map(|trial| &trial.failed_actions);
+        let failures: BTreeMap<_, _> = failures.cloned().collect();
         let (_, said) = failures.into_iter().find(|(action, _)| !worked(action))?;
         (self.shard.is_none() && self.stop.is_none()).then(|| {
             Problem::new(format!(

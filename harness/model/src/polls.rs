@@ -31,23 +31,14 @@ impl<'a> Polls<'a> {
     fn by(trace: &'a Trace, repetition: impl Fn(&'a Visit) -> Repetition<'a>) -> Polls<'a> {
         let services = services(trace);
         let mut repetitions: HashMap<_, Vec<&Point>> = HashMap::new();
-        for (_, visit) in trace
-            .visits()
-            .filter(|(_, visit)| services.contains(&*visit.process))
-        {
-            repetitions
-                .entry(repetition(visit))
-                .or_default()
-                .push(&visit.point);
+        for (_, visit) in trace.visits() {
+            if services.contains(&*visit.process) {
+                let points = repetitions.entry(repetition(visit)).or_default();
+                points.push(&visit.point);
+            }
         }
-        let polls = repetitions
-            .into_values()
-            .filter(|points| points.len() > EARLY);
-        Polls(
-            polls
-                .flat_map(|points| points.into_iter().zip(0..))
-                .collect(),
-        )
+        let polls = repetitions.into_values().filter(|all| all.len() > EARLY);
+        Polls(polls.flat_map(|all| all.into_iter().zip(0..)).collect())
     }
 
     pub fn has(&self, point: &Point) -> bool {

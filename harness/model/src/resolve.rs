@@ -35,14 +35,10 @@ impl Resolver<'_> {
                 until: None,
                 ..written.clone()
             };
-            if self
-                .known()
-                .any(|visit| visit.point == fault.at && !visit.admits(&fault.kind))
-            {
-                return Err(Unreadable(format!(
-                    "`{}` does not apply at {}",
-                    fault.kind, fault.at
-                )));
+            let refuses = |visit: &Visit| visit.point == fault.at && !visit.admits(&fault.kind);
+            if self.known().any(refuses) {
+                let Fault { kind, at, .. } = fault;
+                return Err(Unreadable(format!("`{kind}` does not apply at {at}")));
             }
             if let Some(until) = &written.until {
                 fault.until = Some(in_full(until, &resolved.then(fault.clone()))?);
@@ -102,14 +98,9 @@ impl Resolver<'_> {
             (None, _) if any.point.process.is_none() => None,
             (None, [only]) => Some((*only).to_owned()),
             (None, several) => {
-                let choices: Vec<_> = several
-                    .iter()
-                    .map(|name| format!("`{name}:{written}`"))
-                    .collect();
-                return Err(Unreadable(format!(
-                    "say whose point is meant: {}",
-                    choices.join(" or ")
-                )));
+                let choices = several.iter().map(|name| format!("`{name}:{written}`"));
+                let choices = Vec::from_iter(choices).join(" or ");
+                return Err(Unreadable(format!("say whose point is meant: {choices}")));
             }
         };
         Ok(Point {

@@ -89,16 +89,15 @@ impl<'a> Writer<'a> {
                 exit,
                 cause,
             } => {
-                let who = if *role == Role::Copy {
-                    "second copy: "
-                } else {
-                    ""
+                let who = match role {
+                    Role::Copy => "second copy: ",
+                    _ => "",
                 };
                 let how = match cause {
-                    Cause::Itself => self
-                        .exit_claims
-                        .get(&at)
-                        .map_or(exit.to_string(), |claim| format!("{exit}: {claim}")),
+                    Cause::Itself => match self.exit_claims.get(&at) {
+                        Some(claim) => format!("{exit}: {claim}"),
+                        None => exit.to_string(),
+                    },
                     Cause::Crashed => "killed".to_owned(),
                     Cause::Cancelled => format!("cancelled, {exit}"),
                     Cause::Deadline(deadline) => {
@@ -202,18 +201,12 @@ impl<'a> Writer<'a> {
 
     fn observe(&mut self, now: &Observation) {
         let before = std::mem::replace(&mut self.observed, now.clone());
-        for (name, claim) in now
-            .claims
-            .iter()
-            .filter(|(name, claim)| before.claims.get(*name) != Some(claim))
-        {
+        let is_new = |(name, it): &(&String, &Claim)| before.claims.get(*name) != Some(it);
+        for (name, claim) in now.claims.iter().filter(is_new) {
             self.say("stored", format!("\"{name}\" is {claim}"));
         }
-        for (name, count) in now
-            .effects
-            .iter()
-            .filter(|(name, count)| before.effects.get(*name) != Some(count))
-        {
+        let is_new = |(name, it): &(&String, &u32)| before.effects.get(*name) != Some(it);
+        for (name, count) in now.effects.iter().filter(is_new) {
             let seeded = self.seeded.and_then(|seeded| seeded.effects.get(name));
             let count = count.saturating_sub(*seeded.unwrap_or(&0));
             if count > 0 {

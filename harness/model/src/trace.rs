@@ -223,7 +223,8 @@ pub struct Observation {
 }
 
 /// What a program says of an effect.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Claim {
     Done,
     /// Nothing that was sent so far takes effect.
@@ -240,13 +241,8 @@ pub struct Printed {
 
 impl Trace {
     pub fn visits(&self) -> impl DoubleEndedIterator<Item = (usize, &Visit)> {
-        self.events
-            .iter()
-            .enumerate()
-            .filter_map(|(at, event)| match event {
-                Event::Reached(visit) => Some((at, &**visit)),
-                _ => None,
-            })
+        let events = self.events.iter().enumerate();
+        events.filter_map(|(at, event)| Some((at, event.visit()?)))
     }
 
     pub fn visit(&self, at: usize) -> Option<&Visit> {
@@ -274,14 +270,9 @@ impl Trace {
     /// The operation, named as the change that it makes is. See [`Capabilities::same_changes`].
     pub(crate) fn change_made_by(&self, link: &str, operation: &str) -> String {
         let (verb, rest) = operation.split_once(' ').unwrap_or((operation, ""));
-        let families = self
-            .capabilities_of(link)
-            .map_or(&[][..], |link| link.same_changes);
-        let family = families.iter().find(|family| {
-            family
-                .iter()
-                .any(|member| member.eq_ignore_ascii_case(verb))
-        });
+        let link = self.capabilities_of(link);
+        let mut families = link.iter().flat_map(|link| link.same_changes);
+        let family = families.find(|family| family.iter().any(|it| it.eq_ignore_ascii_case(verb)));
         format!("{} {rest}", family.map_or(verb, |family| family[0]))
     }
 
@@ -334,17 +325,10 @@ impl Trace {
 
     /// Whether the programs were left to finish, so that the end state is theirs.
     pub(crate) fn ran_to_its_end(&self) -> bool {
-        let cut = |event: &Event| {
-            matches!(
-                event,
-                Event::TimedOut { .. }
-                    | Event::Ended {
-                        cause: Cause::Deadline(_),
-                        ..
-                    }
-            )
-        };
-        !self.events.iter().any(cut)
+        !self.events.iter().any(|event| match event {
+            Event::Ended { cause, .. } => matches!(cause, Cause::Deadline(_)),
+            other => matches!(other, Event::TimedOut { .. }),
+        })
     }
 
     pub(crate) fn notes(&self) -> Vec<String> {
@@ -363,16 +347,6 @@ impl fmt::Display for Exit {
             Exit::Code(code) => write!(f, "exit {code}"),
             Exit::Signal(signal) => write!(f, "signal {signal}"),
         }
-    }
-}
-
-impl fmt::Display for Claim {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Claim::Done => "done",
-            Claim::Failed => "failed",
-            Claim::Unknown => "unknown",
-        })
     }
 }
 

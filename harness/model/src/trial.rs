@@ -110,17 +110,12 @@ impl Trial {
     }
 
     pub fn breaks(&self, like: &Violation) -> bool {
-        self.violations
-            .iter()
-            .any(|violation| violation.is_like(like))
+        self.violations.iter().any(|each| each.is_like(like))
     }
 
     pub(crate) fn is_only_slow(&self) -> bool {
-        !self.violations.is_empty()
-            && self
-                .violations
-                .iter()
-                .all(|violation| violation.check == Check::Settles)
+        let is_overrun = |violation: &Violation| violation.check == Check::Settles;
+        !self.violations.is_empty() && self.violations.iter().all(is_overrun)
     }
 
     /// How this trial differs from what a case expects.
@@ -135,12 +130,8 @@ impl Trial {
         let claims: BTreeMap<_, _> = self.claims.iter().cloned().collect();
         let wrong_effects = case.effects.iter().filter_map(|(name, wanted)| {
             let count = effects.get(name).unwrap_or(&0);
-            (count != wanted).then(|| {
-                format!(
-                    "\"{name}\" happened {}, not {wanted}",
-                    words::count(*count as usize, "time")
-                )
-            })
+            let times = words::count(*count as usize, "time");
+            (count != wanted).then(|| format!("\"{name}\" happened {times}, not {wanted}"))
         });
         let wrong_claims = case.claims.iter().filter_map(|(name, wanted)| {
             let claim = claims.get(name).unwrap_or(&Claim::Unknown);

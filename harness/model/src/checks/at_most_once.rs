@@ -21,11 +21,8 @@ pub(super) fn judge(evidence: &Evidence) -> Vec<Violation> {
         };
         let (_, limit) = effects[0];
         let names: BTreeSet<&str> = effects.iter().map(|(name, _)| *name).collect();
-        let reported = violations.iter().any(|each| {
-            each.effect
-                .as_deref()
-                .is_some_and(|name| names.contains(name))
-        });
+        let mut effects_reported = violations.iter().flat_map(|each| each.effect.as_deref());
+        let reported = effects_reported.any(|name| names.contains(name));
         let limit = usual.saturating_mul(limit);
         if effects.len() > limit as usize && !reported {
             let message = format!(
@@ -61,16 +58,14 @@ fn excess(
     };
     let limit = happenings.iter().map(limit).max()? as usize;
     let count = happenings.len();
-    if count > limit && matches!(happenings[0].counted, Some((Counting::Target(_), _))) {
+    if count > limit && happenings[0].is_target() {
         return Some(format!(
             "\"{name}\" had {count} targets; the baseline has {limit}"
         ));
     }
     if count > limit {
-        return Some(format!(
-            "\"{name}\" happened {}; the limit is {limit}",
-            words::count(count, "time")
-        ));
+        let times = words::count(count, "time");
+        return Some(format!("\"{name}\" happened {times}; the limit is {limit}"));
     }
     // The baseline left it alone, since it had been done.
     if usual == 0 && history.seeded(name) > 0 && count + history.seeded(name) as usize > limit {

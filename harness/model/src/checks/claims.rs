@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Evidence;
 use crate::claimed::{Ending, endings, joint_claim, stated};
-use crate::history::{Counts, History};
+use crate::history::{Counts, Happening, History};
 use crate::{Check, Claim, Event, Role, Violation, words};
 
 pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
@@ -25,18 +25,10 @@ pub(super) fn no_false_success(evidence: &Evidence) -> Vec<Violation> {
         violations.push(Violation::new(Check::NoFalseSuccess, Some(name), message));
     };
     for (at, observation) in history.observations() {
-        for (name, _) in observation
-            .claims
-            .iter()
-            .filter(|(_, claim)| **claim == Claim::Done)
-        {
-            if !history.was_done_before(name) {
-                judge(
-                    name,
-                    *at,
-                    baseline.count(name).max(1),
-                    "in the stored state",
-                );
+        for (name, claim) in &observation.claims {
+            if *claim == Claim::Done && !history.was_done_before(name) {
+                let wanted = baseline.count(name).max(1);
+                judge(name, *at, wanted, "in the stored state");
             }
         }
     }
@@ -59,13 +51,10 @@ fn done_by_exit(evidence: &Evidence) -> Counts {
     let done = |job: &str| {
         endings
             .iter()
-            .any(|ending| ending.job == job && ending.claim == Claim::Done)
+            .any(|it| it.job == job && it.claim == Claim::Done)
     };
-    let owned = baseline
-        .owned
-        .iter()
-        .filter(|(job, _)| done(job))
-        .map(|(_, effects)| effects);
+    let owned = baseline.owned.iter();
+    let owned = owned.filter_map(|(job, effects)| done(job).then_some(effects));
     let unowned = (joint_claim(&endings, rules) == Claim::Done).then_some(&baseline.unowned);
     let mut wanted = Counts::new();
     for (name, count) in owned.chain(unowned).flatten() {
@@ -81,16 +70,9 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
     let history = evidence.history;
     let mut violations = Vec::new();
     for (at, observation) in history.observations() {
-        for (name, _) in observation
-            .claims
-            .iter()
-            .filter(|(_, claim)| **claim == Claim::Failed)
-        {
-            if history
-                .happenings(name)
-                .iter()
-                .any(|each| each.sent < observation.since || each.sent == *at)
-            {
+        let is_earlier = |it: &Happening| it.sent < observation.since || it.sent == *at;
+        for (name, claim) in &observation.claims {
+            if *claim == Claim::Failed && history.happenings(name).iter().any(is_earlier) {
                 violations.push(false_failure(name, "in the stored state"));
             }
         }
@@ -101,11 +83,8 @@ pub(super) fn no_false_failure(evidence: &Evidence) -> Vec<Violation> {
         }
     }
     let endings = endings(history, evidence.rules);
-    for (index, ending) in endings
-        .iter()
-        .enumerate()
-        .filter(|(_, ending)| ending.claim == Claim::Failed)
-    {
+    let numbered = endings.iter().enumerate();
+    for (index, ending) in numbered.filter(|(_, ending)| ending.claim == Claim::Failed) {
         let jointly = joint_claim(&endings[..=index], evidence.rules) == Claim::Failed;
         let name = failed_by_exit(evidence, ending, jointly);
         violations.extend(name.map(|name| false_failure(name, &format!("by {}", ending.exit))));
@@ -122,11 +101,7 @@ fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -
     let overridden: BTreeSet<&str> = stated(history).map(|(_, name, _)| name).collect();
     // A charge that went through makes `failed` false, even if the lock was not released or the row
     // not written.
-    let only_incidental = |effects: &Counts| {
-        effects
-            .keys()
-            .all(|name| baseline.incidental.contains(name))
-    };
+    let only_incidental = |all: &Counts| all.keys().all(|it| baseline.incidental.contains(it));
     let has_nothing_else = only_incidental(&baseline.unowned)
         && baseline.owned.get(ending.job).is_none_or(only_incidental);
     let is_the_work = |name: &String| has_nothing_else || !baseline.incidental.contains(name);
@@ -135,24 +110,15 @@ fn failed_by_exit<'a>(evidence: &Evidence<'a>, ending: &Ending, jointly: bool) -
             .iter()
             .filter(|(name, _)| !overridden.contains(name.as_str()) && is_the_work(name));
         let happened = |(name, wanted): (&'a String, &u32)| {
-            let sent = history
-                .happenings(name)
-                .iter()
-                .filter(|each| each.sent < cutoff);
-            (
-                name.as_str(),
-                sent.filter(|each| owner.is_none() || each.owner == owner)
-                    .count()
-                    >= *wanted as usize,
-            )
+            let counts =
+                |it: &&Happening| it.sent < cutoff && (owner.is_none() || it.owner == owner);
+            let sent = history.happenings(name).iter().filter(counts).count();
+            (name.as_str(), sent >= *wanted as usize)
         };
         unstated.map(happened).collect()
     };
-    let owned = baseline
-        .owned
-        .get(ending.job)
-        .map(|effects| denied(effects, Some(ending.job)))
-        .unwrap_or_default();
+    let owned = baseline.owned.get(ending.job);
+    let owned = owned.map_or(Vec::new(), |effects| denied(effects, Some(ending.job)));
     let unowned = if jointly {
         denied(&baseline.unowned, None)
     } else {

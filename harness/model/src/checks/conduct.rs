@@ -8,23 +8,15 @@ fn each(
     check: Check,
     message: impl Fn(&Event) -> Option<String>,
 ) -> Vec<Violation> {
-    evidence
-        .history
-        .trace
-        .events
-        .iter()
-        .filter_map(message)
-        .map(|text| Violation::new(check, None, text))
-        .collect()
+    let messages = evidence.history.trace.events.iter().filter_map(message);
+    Vec::from_iter(messages.map(|text| Violation::new(check, None, text)))
 }
 
 pub(super) fn no_leaks(evidence: &Evidence) -> Vec<Violation> {
     each(evidence, Check::NoLeaks, |event| match event {
         Event::Leaked { process, programs } if !evidence.baseline.leaky.contains(process) => {
-            Some(format!(
-                "`{process}` ended and left {} running",
-                words::quoted(programs)
-            ))
+            let programs = words::quoted(programs);
+            Some(format!("`{process}` ended and left {programs} running"))
         }
         _ => None,
     })

@@ -11,23 +11,14 @@ pub(super) fn atomic(evidence: &Evidence) -> Vec<Violation> {
         let (some, mut rest): (Vec<_>, Vec<_>) =
             group.iter().partition(|name| history.count(name) > 0);
         rest.retain(|name| baseline.count(name) > 0 || history.seeded(name) == 0);
-        let message = format!(
-            "{} happened, but {} did not",
-            words::quoted(&some),
-            words::quoted(&rest)
-        );
-        Some(Violation::new(
-            Check::Atomic,
-            Some(rest.first().filter(|_| !some.is_empty())?),
-            message,
-        ))
+        let missing = rest.first().filter(|_| !some.is_empty())?;
+        let some = words::quoted(&some);
+        let message = format!("{some} happened, but {} did not", words::quoted(&rest));
+        Some(Violation::new(Check::Atomic, Some(missing), message))
     };
-    rules
-        .atomic
-        .iter()
-        .filter(|_| history.trace.ran_to_its_end())
-        .filter_map(torn)
-        .collect()
+    let groups = rules.atomic.iter();
+    let judged = groups.filter(|_| history.trace.ran_to_its_end());
+    judged.filter_map(torn).collect()
 }
 
 pub(super) fn in_order(evidence: &Evidence) -> Vec<Violation> {
@@ -36,18 +27,15 @@ pub(super) fn in_order(evidence: &Evidence) -> Vec<Violation> {
     let rules = evidence.rules;
     let inverted = |[first, second]: &[String; 2]| {
         let later = history.happenings(second).first()?;
-        let in_time =
-            history
-                .happenings(first)
-                .first()
-                .is_some_and(|earlier| match earlier.counted {
-                    Some(_) => earlier.at <= later.at,
-                    // `[effects]` is read only now and then, so the first reading afterwards has to
-                    // do.
-                    None => history.observations().iter().all(|(at, read)| {
-                        *at >= earlier.at || (read.since <= later.at && *at != later.at)
-                    }),
-                });
+        let earlier = history.happenings(first).first();
+        let in_time = earlier.is_some_and(|earlier| match earlier.counted {
+            Some(_) => earlier.at <= later.at,
+            // `[effects]` is read only now and then, so the first reading afterwards has to do.
+            None => history
+                .observations()
+                .iter()
+                .all(|(at, read)| *at >= earlier.at || (read.since <= later.at && *at != later.at)),
+        });
         let message = format!("\"{second}\" happened when \"{first}\" had not");
         let was_there = baseline.count(first) == 0 && history.seeded(first) > 0;
         (!in_time && !was_there).then(|| Violation::new(Check::InOrder, Some(second), message))
@@ -71,10 +59,6 @@ pub(super) fn at_least_once(evidence: &Evidence) -> Vec<Violation> {
         Some(Violation::new(Check::AtLeastOnce, Some(name), message))
     };
     let judged = rules.at_least_once && history.trace.ran_to_its_end();
-    baseline
-        .effects
-        .iter()
-        .filter(|_| judged)
-        .filter_map(missing)
-        .collect()
+    let effects = baseline.effects.iter().filter(|_| judged);
+    effects.filter_map(missing).collect()
 }

@@ -15,16 +15,12 @@ pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
     };
     let mut hints = Vec::new();
     if violation.check == Check::AtMostOnce {
-        let is_baseline = evidence
-            .history
-            .trace
-            .visits()
-            .all(|(_, visit)| visit.fired.is_empty());
-        hints.extend(if is_baseline {
-            higher_limit(name, evidence)
+        let mut visits = evidence.history.trace.visits();
+        if visits.all(|(_, visit)| visit.fired.is_empty()) {
+            hints.extend(higher_limit(name, evidence));
         } else {
-            keys(name, evidence)
-        });
+            hints.extend(keys(name, evidence));
+        }
         hints.extend(harmless_request(name, evidence));
     }
     hints.extend(harmless_change(name, evidence));
@@ -50,21 +46,13 @@ fn higher_limit(name: &str, Evidence { history, .. }: &Evidence) -> Option<Strin
     let mut sharing = history
         .effects()
         .filter(|(_, others)| has_a_limit(&others[0]) && route(&others[0]) == own);
-    let table = if own.is_some() {
-        "its route"
+    let table = own.map_or("[effects]", |_| "its route");
+    let limit = happenings.len();
+    Some(if sharing.all(|(_, others)| others.len() == limit) {
+        format!("If that is meant, put `limit = {limit}` under {table}.")
     } else {
-        "[effects]"
-    };
-    Some(
-        if sharing.all(|(_, others)| others.len() == happenings.len()) {
-            format!(
-                "If that is meant, put `limit = {}` under {table}.",
-                happenings.len()
-            )
-        } else {
-            "If these are different effects, put what tells them apart in their names.".to_owned()
-        },
-    )
+        "If these are different effects, put what tells them apart in their names.".to_owned()
+    })
 }
 
 fn requests<'a>(name: &str, Evidence { history, .. }: &Evidence<'a>) -> Vec<&'a Visit> {
@@ -78,10 +66,7 @@ fn requests<'a>(name: &str, Evidence { history, .. }: &Evidence<'a>) -> Vec<&'a 
 }
 
 fn keys(name: &str, evidence: &Evidence) -> Option<String> {
-    if matches!(
-        evidence.history.happenings(name).first()?.counted,
-        Some((Counting::Target(_), _))
-    ) {
+    if evidence.history.happenings(name).first()?.is_target() {
         return Some("A repeat is safe only if it has the same address.".to_owned());
     }
     let requests = requests(name, evidence);
@@ -121,30 +106,23 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
     Some(if covers_more {
         format!("{why} If only some of these are, give {table} routes that name their effects.")
     } else {
-        format!(
-            "{why} If this one is safe to repeat, {}",
-            lines(name, &table)
-        )
+        let lines = lines(name, &table);
+        format!("{why} If this one is safe to repeat, {lines}")
     })
 }
 
 fn harmless_change(name: &str, Evidence { baseline, .. }: &Evidence) -> Option<String> {
     let link = baseline.inference.link_of(name)?;
     let why = "No effect is declared, so what the baseline changed in its databases counts.";
-    Some(
-        if baseline
-            .inference
-            .effects_on(link)
-            .any(|other| other != name && words::starts_with(other, name))
-        {
-            format!("{why} If this is no effect, list those that are under [effects].")
-        } else {
-            format!(
-                "{why} If this is safe to repeat and to lose, {}",
-                lines(name, &format!("the table of `{link}`"))
-            )
-        },
-    )
+    let mut others = baseline.inference.effects_on(link);
+    if others.any(|other| other != name && words::starts_with(other, name)) {
+        let advice = "If this is no effect, list those that are under [effects].";
+        return Some(format!("{why} {advice}"));
+    }
+    let lines = lines(name, &format!("the table of `{link}`"));
+    Some(format!(
+        "{why} If this is safe to repeat and to lose, {lines}"
+    ))
 }
 
 fn lines(name: &str, table: &str) -> String {

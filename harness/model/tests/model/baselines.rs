@@ -1,12 +1,17 @@
 //! What two runs without faults teach.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use atmostonce_model::FaultKind::*;
 use atmostonce_model::*;
 
 use crate::toy::*;
+
+fn stored_claims() -> Rules {
+    rules()
+        .with(|it| it.claims_given = true)
+        .with(|it| it.done_exit.clear())
+}
 
 #[test]
 fn a_baseline_that_proves_nothing_says_why() {
@@ -30,20 +35,15 @@ fn a_baseline_that_proves_nothing_says_why() {
     plain("No program used a link", job().exit(0));
     plain("had no effect", job().call("GET /x").exit(0));
     let mut seeded = Tape::new();
-    seeded.observe(&[], &[("x", 1)]).job().exit(0);
-    plain("there before", seeded.observe(&[], &[("x", 1)]));
+    seeded.rows(&[("x", 1)]).job().exit(0);
+    plain("there before", seeded.rows(&[("x", 1)]));
     let malformed = Event::Malformed("no `ordr`".into());
     plain("no `ordr`", charge().add(malformed).exit(1));
 
     let differing = [charge().succeed(), job().cause("other").succeed()];
     says("different effects", differing, rules());
-    let claims = Rules {
-        claims_given: true,
-        done_exit: vec![],
-        ..rules()
-    };
     let misspelt = twice(charge().exit(0).observe(&[("chrage", Claim::Done)], &[]));
-    says("\"chrage\" done", misspelt, claims);
+    says("\"chrage\" done", misspelt, stored_claims());
     let atomic = rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]);
     let sound = twice(charge().exit(0));
     says("`atomic` names \"a\" and \"b\"", sound, atomic);
@@ -51,81 +51,50 @@ fn a_baseline_that_proves_nothing_says_why() {
 
 #[test]
 fn a_baseline_that_outran_the_default_timeout_is_inconclusive_and_keeps_its_notes() {
-    let gave_up = Event::TimedOut {
-        after: Duration::from_secs(90),
-        set_by_user: false,
-    };
-    let outcome = run(
-        |_| {
-            job()
-                .add(Event::Note("slow".into()))
-                .add(gave_up.clone())
-                .done()
-        },
-        &settings(1, &[]),
-    );
+    let slow = Event::Note("slow".into());
+    let program = |_: &Plan| job().add(slow.clone()).time_out(90, false).done();
+    let outcome = run(program, &settings(1, &[]));
     assert_eq!(outcome.verdict(), Verdict::Inconclusive);
     assert!(!outcome.complete());
     let problem = outcome.problem.unwrap();
-    assert_eq!(
-        problem.message,
-        "the baseline did not end within 1m30s; raise `timeout`"
-    );
+    let message = "the baseline did not end within 1m30s; raise `timeout`";
+    assert_eq!(problem.message, message);
     assert_eq!(problem.notes, ["slow"]);
 }
 
 #[test]
 fn a_job_may_succeed_with_any_code_that_claims_done() {
+    let mut settings = settings(1, &[DropIdle]);
+    settings.rules.done_exit = vec![3];
     let ends = |code| {
         run(
-            |plan| Tape::under(plan).job().cause("x").exit(code).done(),
-            &settings(1, &[DropIdle])
-                .with(|it| it.rules = rules().with(|it| it.done_exit = vec![3])),
+            |plan| job_under(plan).cause("x").exit(code).done(),
+            &settings,
         )
         .verdict()
     };
-    assert_eq!(
-        [0, 3, 4].map(ends),
-        [Verdict::Holds, Verdict::Holds, Verdict::Error]
-    );
+    assert_eq!([0, 3].map(ends), [Verdict::Holds; 2]);
+    assert_eq!(ends(4), Verdict::Error);
 }
 
 #[test]
 fn a_baseline_lists_its_points_effects_and_claims() {
-    let trace = job()
-        .call("GET /x")
-        .cause("charge")
-        .exit(0)
-        .observe(&[], &[("row", 2), ("none", 0)])
-        .done();
-    let baseline = Baseline::learn([trace.clone(), trace], &rules()).unwrap();
-    assert_eq!(
-        Vec::from_iter(baseline.points().iter().map(Point::to_string)),
-        ["api GET /x #1", "api POST /charge #1"]
-    );
-    assert_eq!(
-        *baseline.effects(),
-        BTreeMap::from([("charge".into(), 1), ("row".into(), 2)])
-    );
-    assert_eq!(
-        baseline.claims(&rules()),
-        BTreeMap::from(["charge", "row"].map(|name| (name.into(), Claim::Done)))
-    );
+    let mut tape = job();
+    tape.call("GET /x").cause("charge").exit(0);
+    let baseline = learn(&tape.rows(&[("row", 2), ("none", 0)]).done(), &rules());
+    let points = Vec::from_iter(baseline.points().iter().map(Point::to_string));
+    assert_eq!(points, ["api GET /x #1", "api POST /charge #1"]);
+    let effects = BTreeMap::from([("charge".into(), 1), ("row".into(), 2)]);
+    assert_eq!(*baseline.effects(), effects);
+    let claims = BTreeMap::from(["charge", "row"].map(|name| (name.into(), Claim::Done)));
+    assert_eq!(baseline.claims(&rules()), claims);
 }
 
 #[test]
 fn stored_claims_prove_something_only_if_a_done_names_an_effect() {
     let is_sound = |claims: &[(&str, Claim)]| {
         let trace = job().cause("charge").exit(0).observe(claims, &[]).done();
-        Baseline::learn(
-            [trace.clone(), trace],
-            &Rules {
-                claims_given: true,
-                done_exit: vec![],
-                ..rules()
-            },
-        )
-        .is_ok()
+        Baseline::learn([trace.clone(), trace], &stored_claims()).is_ok()
     };
     assert!(is_sound(&[("charge", Claim::Done)]));
     assert!(!is_sound(&[("charge", Claim::Unknown)]));
@@ -136,33 +105,17 @@ fn a_check_that_fails_in_only_one_baseline_is_an_unconfirmed_finding() {
     for failing in [0, 1] {
         let mut runs = 0..;
         let program = |_: &Plan| {
-            let mut tape = job();
-            tape.cause("x").exit(0);
-            tape.trace
-                .events
-                .extend((runs.next() == Some(failing)).then(|| Event::Rejected("no".into())));
-            tape.done()
+            let rejected = (runs.next() == Some(failing)).then(|| Event::Rejected("no".into()));
+            job().cause("x").exit(0).add_all(rejected).done()
         };
         let outcome = run(program, &settings(1, &[Crash]));
-        assert_eq!(
-            Vec::from_iter(outcome.findings().iter().map(Finding::confirmed)),
-            [false],
-            "run {failing}"
-        );
+        assert_eq!(confirmations(&outcome), [false], "run {failing}");
     }
 }
 
 #[test]
 fn a_program_that_reaches_no_point_is_told_to_use_a_link() {
-    let outcome = run(
-        |_| job().exit(0).observe(&[], &[("row", 1)]).done(),
-        &settings(1, &[Crash]),
-    );
-    assert!(
-        outcome
-            .problem
-            .unwrap()
-            .message
-            .starts_with("the baseline reached no point")
-    );
+    let program = |_: &Plan| job().exit(0).rows(&[("row", 1)]).done();
+    let problem = run(program, &settings(1, &[Crash])).problem.unwrap();
+    assert!(problem.message.starts_with("the baseline reached no point"));
 }

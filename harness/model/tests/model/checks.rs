@@ -29,17 +29,12 @@ impl Judge {
 
 #[test]
 fn a_named_effect_may_happen_once() {
+    let mut taken_back = job();
+    taken_back.cause("charge").rows(&[("row", 2)]).exit(0);
     Judge::charge(rules())
         .finds(job().cause("charge").cause("charge").exit(0), &[AtMostOnce])
         .finds(job().cause("charge").cause("refund").exit(0), &[])
-        .finds(
-            job()
-                .cause("charge")
-                .observe(&[], &[("row", 2)])
-                .exit(0)
-                .observe(&[], &[("row", 1)]),
-            &[AtMostOnce],
-        );
+        .finds(taken_back.rows(&[("row", 1)]), &[AtMostOnce]);
     Judge::charge(rules().with(|it| it.skip = vec![AtMostOnce]))
         .finds(job().cause("charge").cause("charge").exit(0), &[]);
 }
@@ -76,11 +71,9 @@ fn an_assumed_effect_is_held_to_the_baselines_count_and_bodies() {
         .finds(posts(&[1, 2]).exit(1), &[])
         .finds(posts(&[1, 1]).exit(1), &[AtMostOnce]);
 
-    let generated = Baseline::learn(
-        [posts(&[1, 1]).succeed(), posts(&[2, 2]).succeed()],
-        &rules(),
-    );
-    Judge(generated.unwrap(), rules()).finds(posts(&[3, 3]).exit(0), &[]);
+    let generated = [1, 2].map(|id| posts(&[id, id]).succeed());
+    let baseline = Baseline::learn(generated, &rules()).unwrap();
+    Judge(baseline, rules()).finds(posts(&[3, 3]).exit(0), &[]);
 }
 
 #[test]
@@ -100,13 +93,9 @@ fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
     let run = |a: (&[u64], i32), b: (&[u64], i32), rows| {
         let mut tape = Tape::new();
         for (name, (bodies, code)) in [("a", a), ("b", b)] {
-            let tape = tape.start(name, Role::Job);
-            bodies
-                .iter()
-                .fold(tape, |tape, body| tape.send("POST /x", *body).assumed(&[]))
-                .exit(code);
+            tape.start(name, Role::Job).posts(bodies).exit(code);
         }
-        tape.observe(&[], &[("row", rows)]);
+        tape.rows(&[("row", rows)]);
         tape
     };
     Judge::of(&mut run((&[1], 0), (&[2], 0), 1), rules)
@@ -120,17 +109,11 @@ fn each_job_answers_for_its_own_effects_and_all_together_for_the_rest() {
 
 #[test]
 fn a_failure_is_false_if_what_was_already_sent_takes_effect() {
+    let mut late = job();
+    late.call("POST /charge").exit(7).recover().effect("charge");
     Judge::charge(seven_fails())
         .finds(job().cause("charge").exit(7), &[NoFalseFailure])
-        .finds(
-            job()
-                .call("POST /charge")
-                .exit(7)
-                .recover()
-                .effect("charge")
-                .exit(1),
-            &[NoFalseFailure],
-        )
+        .finds(late.exit(1), &[NoFalseFailure])
         .finds(job().exit(7).recover().cause("charge").exit(0), &[])
         .finds(job().cause("charge").exit(1), &[]);
     Judge::of(job().cause("a").cause("b").exit(0), seven_fails())
@@ -141,67 +124,41 @@ fn a_failure_is_false_if_what_was_already_sent_takes_effect() {
 fn a_row_that_a_late_request_writes_counts_as_sent_when_it_was_sent() {
     let recovering = || {
         let mut tape = job();
-        tape.call("COMMIT").exit(7).observe(&[], &[]).recover();
+        tape.call("COMMIT").exit(7).rows(&[]).recover();
         tape
     };
     let row = [("row", 1)];
     let landing = Event::Landing { visit: 1 };
-    Judge::of(job().exit(0).observe(&[], &row), seven_fails())
-        .finds(
-            recovering()
-                .exit(1)
-                .add(landing.clone())
-                .observe(&[], &row)
-                .add(Event::Landed),
-            &[NoFalseFailure],
-        )
-        .finds(
-            recovering()
-                .add(landing)
-                .add(Event::Landed)
-                .exit(0)
-                .observe(&[], &row),
-            &[],
-        );
+    let mut lands_last = recovering();
+    lands_last.exit(1).add(landing.clone()).rows(&row);
+    let mut lands_first = recovering();
+    lands_first.add(landing).add(Event::Landed).exit(0);
+    Judge::of(job().exit(0).rows(&row), seven_fails())
+        .finds(lands_last.add(Event::Landed), &[NoFalseFailure])
+        .finds(lands_first.rows(&row), &[]);
 }
 
 #[test]
 fn stored_claims_are_judged_when_they_are_read() {
     let done = [("charge", Done)];
     let failed = [("charge", Failed)];
-    Judge::of(
-        job().cause("charge").exit(0).observe(&done, &[]),
-        rules().with(|it| it.done_exit = vec![]),
-    )
-    .finds(
-        job()
-            .exit(1)
-            .observe(&done, &[])
-            .recover()
-            .cause("charge")
-            .exit(0)
-            .observe(&done, &[]),
-        &[NoFalseSuccess],
-    )
-    .finds(
-        job()
-            .exit(1)
-            .observe(&failed, &[])
-            .recover()
-            .cause("charge")
-            .exit(0)
-            .observe(&done, &[]),
-        &[],
-    )
-    .finds(
-        job().cause("charge").exit(1).observe(&failed, &[]),
-        &[NoFalseFailure],
-    )
-    .finds(
-        job().exit(1).observe(&failed, &[("charge", 1)]),
-        &[NoFalseFailure],
-    )
-    .finds(job().exit(0).observe(&[], &[]), &[]);
+    let recovers_from = |claims| {
+        let mut tape = job();
+        tape.exit(1).claims(claims).recover();
+        tape.cause("charge").exit(0).claims(&done);
+        tape
+    };
+    let rules = rules().with(|it| it.done_exit = vec![]);
+    let row = [("charge", 1)];
+    Judge::of(job().cause("charge").exit(0).claims(&done), rules)
+        .finds(&mut recovers_from(&done), &[NoFalseSuccess])
+        .finds(&mut recovers_from(&failed), &[])
+        .finds(
+            job().cause("charge").exit(1).claims(&failed),
+            &[NoFalseFailure],
+        )
+        .finds(job().exit(1).observe(&failed, &row), &[NoFalseFailure])
+        .finds(job().exit(0).claims(&[]), &[]);
 }
 
 #[test]
@@ -211,22 +168,16 @@ fn a_claim_that_a_script_states_overrides_its_exit_code() {
         effect: "charge".into(),
         claim,
     };
+    let mut corrected = job();
+    corrected.add(says(Failed)).cause("charge").add(says(Done));
+    let mut denied = job();
+    denied.cause("charge").add(says(Failed));
     Judge::charge(seven_fails())
         .finds(job().add(says(Claim::Unknown)).exit(0), &[])
         .finds(job().cause("charge").add(says(Claim::Unknown)).exit(7), &[])
         .finds(job().add(says(Done)).exit(1), &[NoFalseSuccess])
-        .finds(
-            job().cause("charge").add(says(Failed)).exit(1),
-            &[NoFalseFailure],
-        )
-        .finds(
-            job()
-                .add(says(Failed))
-                .cause("charge")
-                .add(says(Done))
-                .exit(0),
-            &[],
-        );
+        .finds(denied.exit(1), &[NoFalseFailure])
+        .finds(corrected.exit(0), &[]);
 }
 
 #[test]
@@ -247,19 +198,14 @@ fn what_the_world_saw_is_reported_under_its_check() {
         process: "job".into(),
         programs: vec!["sleep".into()],
     };
+    let disclosed = Event::Disclosed {
+        process: "job".into(),
+        variable: "KEY".into(),
+    };
     Judge::charge(rules())
         .finds(job().add(leak.clone()), &[NoLeaks])
-        .finds(
-            job().end(0, Cause::Deadline(Duration::from_secs(1))),
-            &[Settles],
-        )
-        .finds(
-            job().add(Event::Disclosed {
-                process: "job".into(),
-                variable: "KEY".into(),
-            }),
-            &[NoSecrets],
-        )
+        .finds(job().end(0, Cause::Deadline(Duration::ZERO)), &[Settles])
+        .finds(job().add(disclosed), &[NoSecrets])
         .finds(job().add(Event::Rejected("no".into())), &[Custom])
         .finds(job().exit(0).add(Event::Error("cannot read".into())), &[]);
     Judge::of(job().cause("charge").exit(0).add(leak.clone()), rules()).finds(job().add(leak), &[]);
@@ -267,40 +213,20 @@ fn what_the_world_saw_is_reported_under_its_check() {
 
 #[test]
 fn effects_can_be_required_together_in_order_and_at_all() {
-    let both = || job().cause("a").cause("b").succeed();
-    let judge = |rules: Rules| Judge(Baseline::learn([both(), both()], &rules).unwrap(), rules);
+    let judge = |rules| Judge::of(job().cause("a").cause("b").exit(0), rules);
     judge(rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]))
         .finds(job().cause("a").exit(1), &[Atomic])
-        .finds(
-            job().cause("a").add(Event::TimedOut {
-                after: Duration::ZERO,
-                set_by_user: false,
-            }),
-            &[],
-        )
+        .finds(job().cause("a").time_out(0, false), &[])
         .finds(job().exit(1), &[]);
+    let mut caused = job();
+    caused.cause("b").exit(1).rows(&[]).recover().exit(1);
+    let mut listed = job();
+    listed.exit(1).rows(&[("b", 1)]).recover().exit(1);
     judge(rules().with(|it| it.before = vec![["a".into(), "b".into()]]))
         .finds(job().cause("b").cause("a").exit(0), &[InOrder])
-        .finds(
-            job()
-                .cause("b")
-                .exit(1)
-                .observe(&[], &[])
-                .recover()
-                .exit(1)
-                .observe(&[], &[("a", 1)]),
-            &[InOrder],
-        )
-        .finds(
-            job()
-                .exit(1)
-                .observe(&[], &[("b", 1)])
-                .recover()
-                .exit(1)
-                .observe(&[], &[("a", 1), ("b", 1)]),
-            &[InOrder],
-        )
-        .finds(job().cause("b").exit(1).observe(&[], &[("a", 1)]), &[])
+        .finds(caused.rows(&[("a", 1)]), &[InOrder])
+        .finds(listed.rows(&[("a", 1), ("b", 1)]), &[InOrder])
+        .finds(job().cause("b").exit(1).rows(&[("a", 1)]), &[])
         .finds(job().cause("a").cause("b").exit(0), &[]);
     judge(rules().with(|it| it.at_least_once = true))
         .finds(job().cause("a").exit(1), &[AtLeastOnce])
@@ -309,41 +235,16 @@ fn effects_can_be_required_together_in_order_and_at_all() {
 
 #[test]
 fn retries_are_counted_in_one_run_and_polls_are_not_retries() {
-    let refused = |content| Event::Refused {
-        process: "job".into(),
-        link: "api".into(),
-        operation: "GET /x".into(),
-        content,
+    let faulted = || {
+        let mut tape = job_under(&plan("outage at api GET /x #1"));
+        tape.call("GET /x").refused(0);
+        tape
     };
-    let faulted = || Tape::under(&plan("outage at api GET /x #1"));
     Judge::charge(rules().with(|it| it.max_attempts = Some(2)))
-        .finds(
-            faulted()
-                .job()
-                .call("GET /x")
-                .add(refused(0))
-                .call("GET /x"),
-            &[BoundedRetries],
-        )
-        .finds(
-            faulted()
-                .job()
-                .call("GET /x")
-                .add(refused(0))
-                .add(refused(1)),
-            &[],
-        )
-        .finds(
-            faulted()
-                .job()
-                .call("GET /x")
-                .add(refused(0))
-                .exit(1)
-                .recover()
-                .call("GET /x"),
-            &[],
-        )
-        .finds(job().call("GET /x").call("GET /x").call("GET /x"), &[]);
+        .finds(faulted().call("GET /x"), &[BoundedRetries])
+        .finds(faulted().refused(1), &[])
+        .finds(faulted().exit(1).recover().call("GET /x"), &[])
+        .finds(job().repeat(3, "GET /x"), &[]);
 }
 
 #[test]
@@ -366,23 +267,13 @@ fn what_a_service_does_after_the_last_job_has_failed_makes_that_failure_false() 
         tape
     };
     let row = [("row", 1)];
-    Judge::of(beside_a_worker().exit(0).observe(&[], &row), seven_fails())
-        .finds(
-            beside_a_worker()
-                .exit(7)
-                .start("worker", Role::Service)
-                .observe(&[], &row),
-            &[NoFalseFailure],
-        )
-        .finds(
-            beside_a_worker()
-                .exit(7)
-                .observe(&[], &[])
-                .recover()
-                .exit(0)
-                .observe(&[], &row),
-            &[],
-        );
+    let mut restarted = beside_a_worker();
+    restarted.exit(7).start("worker", Role::Service);
+    let mut recovered = beside_a_worker();
+    recovered.exit(7).rows(&[]).recover().exit(0);
+    Judge::of(beside_a_worker().exit(0).rows(&row), seven_fails())
+        .finds(restarted.rows(&row), &[NoFalseFailure])
+        .finds(recovered.rows(&row), &[]);
 }
 
 #[test]

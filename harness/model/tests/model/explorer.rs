@@ -18,9 +18,8 @@ struct Machine(Vec<(usize, [usize; 3])>);
 
 impl Machine {
     fn run(&self, plan: &Plan) -> Trace {
-        let mut tape = Tape::under(plan);
+        let mut tape = job_under(plan);
         let mut state = 0;
-        tape.job();
         for step in 0..STEPS {
             let Some((operation, next)) = self.0.get(state) else {
                 break;
@@ -61,10 +60,8 @@ impl Machine {
                 .collect();
             plans.extend(longer.into_iter().filter(|plan| {
                 let trace = self.run(plan);
-                trace
-                    .visits()
-                    .flat_map(|(_, visit)| &visit.fired)
-                    .eq(plan.faults())
+                let fired = trace.visits().flat_map(|(_, visit)| &visit.fired);
+                fired.eq(plan.faults())
             }));
         }
         plans
@@ -76,11 +73,7 @@ fn machine() -> impl Strategy<Value = Machine> {
 }
 
 fn plans(outcome: &Outcome) -> Vec<Plan> {
-    outcome
-        .trials
-        .iter()
-        .map(|trial| trial.plan.clone())
-        .collect()
+    Vec::from_iter(outcome.trials.iter().map(|trial| trial.plan.clone()))
 }
 
 proptest! {
@@ -138,18 +131,10 @@ proptest! {
 #[test]
 fn shrinking_renumbers_a_retry_that_the_removed_fault_brought_about() {
     let long = plan("drop-request at api POST /charge #1; drop-reply at api POST /charge #2");
-    let twice = |plan: &Plan| {
-        blind_retry(plan)
-            .events
-            .iter()
-            .filter(|event| matches!(event, Event::Effect(_)))
-            .count()
-            > 1
-    };
-    assert_eq!(
-        shrink(&long, twice),
-        plan("drop-reply at api POST /charge #1")
-    );
+    let is_effect = |event: &&Event| matches!(event, Event::Effect(_));
+    let twice = |plan: &Plan| blind_retry(plan).events.iter().filter(is_effect).count() > 1;
+    let short = plan("drop-reply at api POST /charge #1");
+    assert_eq!(shrink(&long, twice), short);
 }
 
 #[test]
@@ -160,13 +145,11 @@ fn a_sampled_failure_names_its_shorter_plan_which_is_listed_after_the_samples_of
     let sample = |seed| {
         let mut ran = Vec::new();
         let settings = settings(2, &KINDS).with(|it| it.search = Search::Random { plans: 2, seed });
-        let outcome = run(
-            |plan| {
-                ran.push(plan.clone());
-                blind_retry(plan)
-            },
-            &settings,
-        );
+        let program = |plan: &Plan| {
+            ran.push(plan.clone());
+            blind_retry(plan)
+        };
+        let outcome = run(program, &settings);
         let before_short = &ran[..ran.iter().position(|plan| *plan == short)?];
         (before_short.contains(&long) && before_short.contains(&other)).then_some(outcome)
     };
@@ -183,28 +166,24 @@ fn a_sampled_failure_names_its_shorter_plan_which_is_listed_after_the_samples_of
 #[test]
 fn seeds_sample_different_plans_and_go_as_deep_as_asked() {
     let sample = |seed| {
-        texts(&run(
-            blind_retry,
-            &settings(2, &[DropRequest, Status(503)])
-                .with(|it| it.search = Search::Random { plans: 1, seed }),
-        ))
+        let mut settings = settings(2, &[DropRequest, Status(503)]);
+        settings.search = Search::Random { plans: 1, seed };
+        texts(&run(blind_retry, &settings))
     };
     let samples: BTreeSet<Vec<String>> = (0..40).map(sample).collect();
     assert_eq!(samples.len(), 4);
     assert!(samples.iter().all(|sample| sample.len() == 2));
 }
 
+fn one_effect(plan: &Plan) -> Trace {
+    job_under(plan).cause("x").succeed()
+}
+
 #[test]
 fn one_point_gets_the_default_faults_that_suit_http() {
-    let outcome = run(
-        |plan| Tape::under(plan).job().cause("x").succeed(),
-        &Settings::new("toy", rules()),
-    );
-    let kinds: Vec<String> = outcome
-        .trials
-        .iter()
-        .filter_map(|trial| Some(trial.plan.last()?.kind.to_string()))
-        .collect();
+    let outcome = run(one_effect, &Settings::new("toy", rules()));
+    let faults = outcome.trials.iter().filter_map(|trial| trial.plan.last());
+    let kinds = Vec::from_iter(faults.map(|fault| fault.kind.to_string()));
     let expected = "drop-request drop-reply cut-reply drop-idle 503 503-after 500-after 502-after \
         504-after stall-request stall-reply slow-reply late outage outage-after crash crash-after \
         cancel cancel-after";
@@ -213,60 +192,29 @@ fn one_point_gets_the_default_faults_that_suit_http() {
 
 #[test]
 fn faults_that_need_a_key_are_tried_only_where_they_are_offered() {
-    let program = |plan: &Plan| Tape::under(plan).job().cause("x").succeed();
-    let kinds = [Duplicate, Overlap, Pause];
-    let problem = run(program, &settings(1, &kinds)).problem.unwrap();
-    assert!(
-        problem
-            .message
-            .starts_with("none of the chosen faults applies")
-    );
-    let offers = Offers {
-        duplicate: vec!["api".into()],
-        overlap: vec!["job".into()],
-        pause: vec!["job".into()],
-        restart: vec![],
-    };
-    assert_eq!(
-        run(program, &settings(1, &kinds).with(|it| it.offers = offers))
-            .trials
-            .len(),
-        4
-    );
+    let mut settings = settings(1, &[Duplicate, Overlap, Pause]);
+    let message = run(one_effect, &settings).problem.unwrap().message;
+    assert!(message.starts_with("none of the chosen faults applies"));
+    settings.offers.duplicate = vec!["api".into()];
+    settings.offers.overlap = vec!["job".into()];
+    settings.offers.pause = vec!["job".into()];
+    assert_eq!(run(one_effect, &settings).trials.len(), 4);
 }
 
 #[test]
 fn each_kind_of_link_gets_the_faults_that_suit_it() {
-    let kinds = |capabilities| {
-        let program = |plan: &Plan| {
-            let mut tape = Tape::under(plan);
-            tape.capabilities = capabilities;
-            tape.job().cause("x").succeed()
-        };
-        let offers = Offers {
-            restart: vec!["api".into()],
-            ..Offers::default()
-        };
-        let tried = texts(&run(
-            program,
-            &Settings::new("toy", rules()).with(|it| it.offers = offers),
-        ));
-        tried
-            .join(" ")
-            .replace(" at api POST /x #1", "")
-            .replace("crash crash-after cancel cancel-after", "*")
+    let settings = Settings::new("toy", rules()).with(|it| it.offers.restart = vec!["api".into()]);
+    let kinds = |link| {
+        let program = |plan: &Plan| job_under(plan).on(link).cause("x").succeed();
+        let tried = texts(&run(program, &settings)).join(" ");
+        let kinds = tried.replace(" at api POST /x #1", "");
+        kinds.replace("crash crash-after cancel cancel-after", "*")
     };
-    let silences = "stall-request stall-reply slow-reply late outage outage-after";
-    assert_eq!(
-        kinds(&SQL),
-        format!(
-            "drop-request drop-reply drop-idle {silences} abort read-only * restart restart-after"
-        )
-    );
-    assert_eq!(
-        kinds(&REDIS),
-        format!("drop-request drop-reply drop-idle {silences} read-only *")
-    );
+    let common = "drop-request drop-reply drop-idle stall-request stall-reply slow-reply late \
+                  outage outage-after";
+    let sql = format!("{common} abort read-only * restart restart-after");
+    assert_eq!(kinds(&SQL), sql);
+    assert_eq!(kinds(&REDIS), format!("{common} read-only *"));
     assert_eq!(
         kinds(&TRANSACTION),
         "drop-request drop-reply stall-request stall-reply late outage outage-after abort *"
@@ -278,16 +226,12 @@ fn each_kind_of_link_gets_the_faults_that_suit_it() {
 #[test]
 fn a_fault_is_offered_only_on_its_own_link_or_job_and_only_if_the_operation_takes_it() {
     let program = |plan: &Plan| {
-        let mut tape = Tape::under(plan);
-        tape.capabilities = &SQL;
-        tape.job().cause("x").last_visit().declines = &[Abort];
+        let mut tape = job_under(plan);
+        tape.on(&SQL).cause("x").last_visit().declines = &[Abort];
         tape.succeed()
     };
-    assert!(
-        run(program, &settings(1, &[Restart, Abort]))
-            .problem
-            .is_some()
-    );
+    let outcome = run(program, &settings(1, &[Restart, Abort]));
+    assert!(outcome.problem.is_some());
 }
 
 #[test]
@@ -295,12 +239,10 @@ fn plans_that_leave_the_caller_in_doubt_go_first() {
     let mut order = Vec::new();
     let program = |plan: &Plan| {
         order.extend(plan.last().map(|fault| fault.kind.clone()));
-        Tape::under(plan).job().cause("x").succeed()
+        one_effect(plan)
     };
-    run(
-        program,
-        &settings(1, &[DropRequest, DropReply, Crash, CrashAfter]),
-    );
+    let kinds = [DropRequest, DropReply, Crash, CrashAfter];
+    run(program, &settings(1, &kinds));
     // The toy world runs the last plan first.
     assert_eq!(order, [Crash, DropRequest, CrashAfter, DropReply]);
 }
@@ -322,22 +264,13 @@ fn a_late_request_is_landed_only_before_points_of_its_own_link() {
 #[test]
 fn every_shard_gets_a_share_of_a_large_run() {
     let program = |plan: &Plan| {
-        (0..20)
-            .fold(Tape::under(plan).job(), |tape, n| {
-                tape.cause(&n.to_string())
-            })
-            .succeed()
+        let cause: fn(&mut Tape, u8) -> &mut Tape = |tape, n| tape.cause(&n.to_string());
+        (0..20).fold(&mut job_under(plan), cause).succeed()
     };
     for index in 1..=3 {
-        let outcome = run(
-            program,
-            &settings(1, &KINDS).with(|it| it.shard = Some(Shard { index, of: 3 })),
-        );
-        assert!(
-            (5..25).contains(&outcome.trials.len()),
-            "shard {index} has {}",
-            outcome.trials.len()
-        );
+        let settings = settings(1, &KINDS).with(|it| it.shard = Some(Shard { index, of: 3 }));
+        let trials = run(program, &settings).trials.len();
+        assert!((5..25).contains(&trials), "shard {index} has {trials}");
     }
 }
 
@@ -367,10 +300,8 @@ fn shrinking_renumbers_only_the_faults_after_the_one_that_it_removes() {
         "crash at api A #2; crash at api B #1; crash at api C #1; crash at api D #1",
         "crash at api B #1; crash at api B #1; crash at api C #1; crash at api D #1",
     ] {
-        assert_eq!(
-            shrink(&long, |shorter| *shorter == plan(short)),
-            plan(short)
-        );
+        let short = plan(short);
+        assert_eq!(shrink(&long, |shorter| *shorter == short), short);
     }
     let retried = plan("503 at api A #1; crash at api A #2; crash at api B #2");
     let short = plan("crash at api A #1; crash at api B #2");

@@ -7,9 +7,9 @@ use atmostonce_model::*;
 use crate::links::*;
 use crate::toy::*;
 
-fn violations(baselines: [Trace; 2], trial: &mut Tape, rules: &Rules) -> Vec<Violation> {
-    let baseline = Baseline::learn(baselines, rules).unwrap();
-    judge(&trial.done(), &baseline, rules).violations
+fn violations(baselines: [Trace; 2], trial: &mut Tape) -> Vec<Violation> {
+    let baseline = Baseline::learn(baselines, &rules()).unwrap();
+    judge(&trial.done(), &baseline, &rules()).violations
 }
 
 fn broken(baseline: &mut Tape, trial: &mut Tape, rules: &Rules) -> Vec<Check> {
@@ -22,11 +22,8 @@ fn charges(orders: &[&str], first_id: u64) -> Tape {
     let mut tape = job();
     for (id, order) in (first_id..).zip(orders) {
         let time = (1_800_000_000 + id / 100).to_string();
-        tape.send("POST /x", id).assumed(&[
-            ("order", order),
-            ("id", &id.to_string()),
-            ("at", &time),
-        ]);
+        let fields = [("order", *order), ("id", &id.to_string()), ("at", &time)];
+        tape.send("POST /x", id).assumed(&fields);
     }
     tape
 }
@@ -34,53 +31,31 @@ fn charges(orders: &[&str], first_id: u64) -> Tape {
 #[test]
 fn a_retry_with_a_new_id_and_time_is_a_duplicate_even_within_the_baselines_total() {
     let baselines = || [10, 20].map(|id| charges(&["1", "2", "3"], id).succeed());
-    let found = violations(baselines(), charges(&["1", "1"], 99).exit(1), &rules());
+    let found = |orders: &[&str]| violations(baselines(), charges(orders, 99).exit(1));
     assert_eq!(
-        found[0].message,
+        found(&["1", "1"])[0].message,
         "\"POST /x\" happened 2 times with the same body but for its times and ids; the limit is 1"
     );
-    assert_eq!(
-        violations(baselines(), charges(&["1", "2"], 99).exit(1), &rules()),
-        []
-    );
-    assert_eq!(
-        violations(baselines(), charges(&["7", "7"], 99).exit(1), &rules()).len(),
-        1
-    );
+    assert_eq!(found(&["1", "2"]), []);
+    assert_eq!(found(&["7", "7"]).len(), 1);
 }
 
 #[test]
 fn requests_that_differ_only_in_generated_fields_are_held_to_the_baselines_number() {
     let baselines = || [10, 20].map(|id| charges(&["1", "1"], id).succeed());
-    assert_eq!(
-        violations(baselines(), charges(&["1", "1"], 30).exit(0), &rules()),
-        []
-    );
-    assert_eq!(
-        violations(baselines(), charges(&["1", "1", "1"], 30).exit(0), &rules()).len(),
-        1
-    );
+    let found = |orders: &[&str]| violations(baselines(), charges(orders, 30).exit(0));
+    assert_eq!(found(&["1", "1"]), []);
+    assert_eq!(found(&["1", "1", "1"]).len(), 1);
 }
 
 #[test]
 fn only_dates_with_a_time_and_recent_epoch_numbers_are_times() {
-    for time in [
-        "2026-12-30T04:11:44Z",
-        "2026-12-30 04:11:44.5+00",
-        "1798603904",
-        "1798603904.25",
-        "1798603904000",
-    ] {
+    let dates = ["2026-12-30T04:11:44Z", "2026-12-30 04:11:44.5+00"];
+    let numbers = ["1798603904", "1798603904.25", "1798603904000"];
+    for time in dates.into_iter().chain(numbers) {
         assert!(is_a_time(time), "{time}");
     }
-    for other in [
-        "2026-12-30",
-        "42",
-        "4242424242",
-        "17986039040",
-        "",
-        "é798603904",
-    ] {
+    for other in "2026-12-30,42,4242424242,17986039040,,é798603904".split(',') {
         assert!(!is_a_time(other), "{other}");
     }
 }
@@ -88,58 +63,37 @@ fn only_dates_with_a_time_and_recent_epoch_numbers_are_times() {
 fn puts(targets: usize) -> Tape {
     let mut tape = job();
     for content in 0..targets as u64 {
-        tape.call("PUT /a/{id}").counted(
-            "PUT /a/{id}",
-            Counting::Target(Assumption {
-                content,
-                ..Assumption::default()
-            }),
-        );
+        let target = Counting::Target(Assumption {
+            content,
+            ..Assumption::default()
+        });
+        tape.call("PUT /a/{id}").counted("PUT /a/{id}", target);
     }
     tape
 }
 
 #[test]
 fn more_targets_than_in_the_baseline_are_too_many_and_fewer_are_not_done() {
-    assert_eq!(
-        broken(puts(2).exit(0), puts(3).exit(0), &rules()),
-        [AtMostOnce]
-    );
-    assert_eq!(
-        broken(puts(2).exit(0), puts(1).exit(0), &rules()),
-        [NoFalseSuccess]
-    );
-    assert_eq!(broken(puts(2).exit(0), puts(1).exit(1), &rules()), []);
+    let found = |targets, code| broken(puts(2).exit(0), puts(targets).exit(code), &rules());
+    assert_eq!(found(3, 0), [AtMostOnce]);
+    assert_eq!(found(1, 0), [NoFalseSuccess]);
+    assert_eq!(found(1, 1), []);
 }
 
 #[test]
 fn a_missing_put_does_not_excuse_calling_a_charge_failed() {
-    let rules = seven_fails();
-    assert_eq!(
-        broken(
-            puts(1).cause("charge").exit(0),
-            job().cause("charge").exit(7),
-            &rules
-        ),
-        [NoFalseFailure]
-    );
-    assert_eq!(
-        broken(puts(1).cause("charge").exit(0), puts(1).exit(7), &rules),
-        []
-    );
-    assert_eq!(
-        broken(puts(1).exit(0), puts(1).exit(7), &rules),
-        [NoFalseFailure]
-    );
+    let fails = |usual: &mut Tape, it: &mut Tape| broken(usual.exit(0), it.exit(7), &seven_fails());
+    let charged = fails(puts(1).cause("charge"), job().cause("charge"));
+    assert_eq!(charged, [NoFalseFailure]);
+    assert_eq!(fails(puts(1).cause("charge"), &mut puts(1)), []);
+    assert_eq!(fails(&mut puts(1), &mut puts(1)), [NoFalseFailure]);
 }
 
 /// Order 7 was paid twice long ago, and order 8 is marked paid.
 fn after_old_orders(claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> Tape {
     let mut tape = Tape::new();
-    tape.observe(&[("8", Claim::Done)], &[("7", 2)])
-        .job()
-        .exit(0)
-        .observe(claims, effects);
+    tape.observe(&[("8", Claim::Done)], &[("7", 2)]);
+    tape.job().exit(0).observe(claims, effects);
     tape
 }
 
@@ -153,65 +107,40 @@ fn what_was_there_before_the_jobs_is_not_theirs_unless_they_do_it_again() {
         ..rules()
     };
     assert_eq!(broken(&mut sound(), &mut sound(), &ordered), []);
-    assert_eq!(
-        broken(
-            &mut sound(),
-            &mut after_old_orders(&claims, &[("7", 3), ("42", 1)]),
-            &rules()
-        ),
-        [AtMostOnce]
-    );
-    let unpaid = [("9", Claim::Done)];
-    assert_eq!(
-        broken(
-            &mut sound(),
-            &mut after_old_orders(&unpaid, &[("42", 1)]),
-            &rules()
-        ),
-        [NoFalseSuccess]
-    );
+    let mut again = after_old_orders(&claims, &[("7", 3), ("42", 1)]);
+    assert_eq!(broken(&mut sound(), &mut again, &rules()), [AtMostOnce]);
+    let unpaid = &mut after_old_orders(&[("9", Claim::Done)], &[("42", 1)]);
+    assert_eq!(broken(&mut sound(), unpaid, &rules()), [NoFalseSuccess]);
 }
 
 #[test]
 fn effects_that_one_baseline_leaves_for_the_next_are_an_error() {
     let run = |before| {
-        Tape::new()
-            .observe(&[], &[("x", before)])
-            .job()
-            .exit(0)
-            .observe(&[], &[("x", before + 1)])
-            .done()
+        let mut tape = Tape::new();
+        tape.rows(&[("x", before)]).job().exit(0);
+        tape.rows(&[("x", before + 1)]).done()
     };
-    assert!(
-        Baseline::learn([run(0), run(1)], &rules())
-            .unwrap_err()
-            .message
-            .contains("before their jobs started")
-    );
+    let problem = Baseline::learn([run(0), run(1)], &rules()).unwrap_err();
+    assert!(problem.message.contains("before their jobs started"));
 }
 
 #[test]
 fn no_hint_offers_a_line_that_would_also_hide_another_effect() {
     let hints = |baseline: &mut Tape, trial: &mut Tape| {
-        violations([baseline.done(), baseline.done()], trial, &rules())[0]
-            .hints
-            .join("\n")
+        let found = violations([baseline.done(), baseline.done()], trial);
+        found[0].hints.join("\n")
     };
-    let rows = |twice| job().exit(0).observe(&[], &[("a", 2), ("b", twice)]).done();
-    let limit = |twice| {
-        violations(
-            [rows(twice), rows(twice)],
-            job().exit(0).observe(&[], &[("a", 2), ("b", twice)]),
-            &rules(),
-        )
+    let limit = |times| {
+        let rows = [("a", 2), ("b", times)];
+        hints(job().exit(0).rows(&rows), job().exit(0).rows(&rows))
     };
-    assert!(limit(2)[0].hints[0].contains("limit = 2") && !limit(1)[0].hints[0].contains("limit"));
+    assert!(limit(2).contains("limit = 2") && !limit(1).contains("limit"));
 
     let calls = |operations: &[&str]| {
         let mut tape = job();
-        operations
-            .iter()
-            .for_each(|operation| _ = tape.call(operation).assumed(&[("a", "b")]));
+        for operation in operations {
+            tape.call(operation).assumed(&[("a", "b")]);
+        }
         tape.exit(0);
         tape
     };
@@ -226,46 +155,26 @@ fn no_hint_offers_a_line_that_would_also_hide_another_effect() {
         );
         assert_eq!(said.contains("--harmless"), is_offered, "{other}: {said}");
     }
-    assert!(
-        !hints(
-            charges(&["1", "2"], 0).exit(0),
-            charges(&["1", "2", "2"], 0).exit(0)
-        )
-        .contains("harmless")
-    );
+    let mut repeated = charges(&["1", "2", "2"], 0);
+    assert!(!hints(charges(&["1", "2"], 0).exit(0), repeated.exit(0)).contains("harmless"));
 }
 
 #[test]
 fn a_write_that_is_neither_an_effect_nor_harmless_is_listed() {
     let program = |plan: &Plan| {
-        Tape::under(plan)
-            .job()
-            .cause("x")
-            .call("PUT /a")
-            .call("GET /b")
-            .call("PUT /log")
-            .succeed()
+        let mut tape = job_under(plan);
+        tape.cause("x").call("PUT /a").call("GET /b");
+        tape.call("PUT /log").succeed()
     };
-    let rules = rules().with(|it| it.harmless = vec![("api".into(), "put /log".into())]);
-    assert_eq!(
-        run(
-            program,
-            &settings(1, &[FaultKind::DropIdle]).with(|it| it.rules = rules)
-        )
-        .unjudged,
-        ["api PUT /a"]
-    );
+    let mut settings = settings(1, &[FaultKind::DropIdle]);
+    settings.rules.harmless = vec![("api".into(), "put /log".into())];
+    assert_eq!(run(program, &settings).unjudged, ["api PUT /a"]);
 }
 
 #[test]
 fn a_run_at_depth_0_with_no_fault_in_a_case_is_an_error() {
-    assert!(
-        run(blind_retry, &settings(0, &[]))
-            .problem
-            .unwrap()
-            .message
-            .contains("no fault would be tried")
-    );
+    let problem = run(blind_retry, &settings(0, &[])).problem.unwrap();
+    assert!(problem.message.contains("no fault would be tried"));
 }
 
 #[test]
@@ -281,11 +190,9 @@ fn an_action_that_fails_is_not_held_and_one_that_always_does_is_an_error() {
             }
             tape.job().cause("a").cause("b").cause("c").succeed()
         };
-        let shard = shard.map(|shard| shard.parse().unwrap());
-        run(
-            program,
-            &settings(1, &[FaultKind::Action("vanish".into())]).with(|it| it.shard = shard),
-        )
+        let mut settings = settings(1, &[FaultKind::Action("vanish".into())]);
+        settings.shard = shard.map(|shard| shard.parse().unwrap());
+        run(program, &settings)
     };
     let sometimes = search("POST /b", None);
     assert_eq!(sometimes.verdict(), Verdict::Holds);
@@ -293,33 +200,23 @@ fn an_action_that_fails_is_not_held_and_one_that_always_does_is_an_error() {
     assert_eq!(search("", None).verdict(), Verdict::Error);
     for works_at in ["POST /a", "POST /b", "POST /c", ""] {
         let mut merged = search(works_at, Some("1/3"));
-        ["2/3", "3/3"]
-            .into_iter()
-            .for_each(|shard| merged.absorb(search(works_at, Some(shard))));
-        assert_eq!(
-            merged.verdict(),
-            search(works_at, None).verdict(),
-            "{works_at}"
-        );
+        merged.absorb(search(works_at, Some("2/3")));
+        merged.absorb(search(works_at, Some("3/3")));
+        let whole = search(works_at, None);
+        assert_eq!(merged.verdict(), whole.verdict(), "{works_at}");
     }
 }
 
 #[test]
 fn a_plan_may_name_operations_by_their_first_words_and_counts_all_that_begin_so() {
     let program = |plan: &Plan| {
-        let mut tape = Tape::under(plan);
-        tape.job();
+        let mut tape = job_under(plan);
         while tape.call("POST /graphql query order").fault().is_some() {}
         tape.call("POST /graphql mutation charge")
             .effect("charge")
             .succeed()
     };
-    let tried = |text| {
-        texts(&run(
-            program,
-            &settings(1, &[]).with(|it| it.search = Search::Pinned(plan(text))),
-        ))
-    };
+    let tried = |text| texts(&run(program, &pinning(text)));
     assert_eq!(
         tried("drop-idle at api POST /graphql #2"),
         ["drop-idle at api POST /graphql mutation charge #1"]
@@ -337,26 +234,22 @@ fn a_plan_may_name_operations_by_their_first_words_and_counts_all_that_begin_so(
 fn an_abort_that_the_server_never_raised_is_not_held() {
     let verdict = |succeeds| {
         let program = |plan: &Plan| {
-            let mut tape = Tape::under(plan);
-            tape.capabilities = &SQL;
-            tape.job().cause("x").answer("", succeeds).succeed()
+            job_under(plan)
+                .on(&SQL)
+                .cause("x")
+                .answer("", succeeds)
+                .succeed()
         };
         run(program, &settings(1, &[FaultKind::Abort])).trials[1].verdict
     };
-    assert_eq!(
-        [true, false].map(verdict),
-        [TrialVerdict::Unreached, TrialVerdict::Held]
-    );
+    assert_eq!(verdict(true), TrialVerdict::Unreached);
+    assert_eq!(verdict(false), TrialVerdict::Held);
 }
 
 #[test]
 fn a_harmless_operation_covers_its_family_only_on_a_link_that_has_the_family() {
-    let unjudged = |capabilities| {
-        let program = |plan: &Plan| {
-            let mut tape = Tape::under(plan);
-            tape.capabilities = capabilities;
-            tape.job().cause("x").call("DECR n").succeed()
-        };
+    let unjudged = |link| {
+        let program = |plan: &Plan| job_under(plan).on(link).cause("x").call("DECR n").succeed();
         let mut settings = settings(1, &[FaultKind::DropIdle]);
         settings.rules.harmless = vec![("api".into(), "incr n".into())];
         run(program, &settings).unjudged.join(", ")

@@ -11,10 +11,7 @@ fn said(baseline: &mut Tape, tape: &mut Tape, rules: Rules) -> Vec<String> {
     let [violation] = &trial.violations[..] else {
         panic!("{trial:#?}")
     };
-    [violation.message.clone()]
-        .into_iter()
-        .chain(violation.hints.clone())
-        .collect()
+    [vec![violation.message.clone()], violation.hints.clone()].concat()
 }
 
 fn of_a_charge(tape: &mut Tape) -> Vec<String> {
@@ -34,25 +31,19 @@ fn a_double_charge_says_what_became_of_the_idempotency_key() {
             "The requests did not carry the same idempotency key.",
         ),
     ] {
-        let mut tape = Tape::under(&plan("drop-reply at api POST /charge #1"));
-        tape.job();
-        keys.into_iter()
-            .for_each(|key| tape.cause("charge").last_visit().key = key);
-        assert_eq!(
-            of_a_charge(&mut tape),
-            ["\"charge\" happened 2 times; the limit is 1", hint]
-        );
+        let mut tape = job_under(&plan("drop-reply at api POST /charge #1"));
+        for key in keys {
+            tape.cause("charge").last_visit().key = key;
+        }
+        let message = "\"charge\" happened 2 times; the limit is 1";
+        assert_eq!(of_a_charge(&mut tape), [message, hint]);
     }
 }
 
 #[test]
 fn an_effect_that_was_only_assumed_comes_with_the_way_to_call_it_harmless() {
-    let mut twice = posts(&[1, 1]);
-    twice.last_visit().fired = plan("drop-reply at api POST /x #2")
-        .faults()
-        .cloned()
-        .collect();
-    let said = said(posts(&[1]).exit(0), &mut twice, rules());
+    let mut tape = job_under(&plan("drop-reply at api POST /x #2"));
+    let said = said(posts(&[1]).exit(0), tape.posts(&[1, 1]), rules());
     assert_eq!(said[0], "\"POST /x\" happened 2 times; the limit is 1");
     assert!(said[2].contains("--harmless \"POST /x\""), "{said:?}");
 }
@@ -63,20 +54,12 @@ fn an_excess_with_no_fault_comes_with_the_limit_that_would_allow_it() {
         limit: 1,
         route: Some("POST /x".into()),
     };
-    let routed = of_a_charge(
-        job()
-            .call("POST /x")
-            .counted("x", counting.clone())
-            .counted("x", counting),
-    );
-    assert_eq!(
-        routed[1],
-        "If that is meant, put `limit = 2` under its route."
-    );
-    assert_eq!(
-        of_a_charge(job().observe(&[], &[("row", 3)]))[1],
-        "If that is meant, put `limit = 3` under [effects]."
-    );
+    let mut routed = job();
+    routed.call("POST /x").counted("x", counting.clone());
+    let hint = &of_a_charge(routed.counted("x", counting))[1];
+    assert_eq!(hint, "If that is meant, put `limit = 2` under its route.");
+    let hint = &of_a_charge(job().rows(&[("row", 3)]))[1];
+    assert_eq!(hint, "If that is meant, put `limit = 3` under [effects].");
 }
 
 #[test]
@@ -98,10 +81,8 @@ fn a_false_claim_names_its_effect_and_how_it_was_made() {
 #[test]
 fn a_torn_group_says_which_of_its_effects_is_missing() {
     let rules = rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]);
-    let said = said(
-        job().cause("a").cause("b").exit(0),
-        job().cause("a").exit(1),
-        rules,
-    );
+    let mut both = job();
+    both.cause("a").cause("b").exit(0);
+    let said = said(&mut both, job().cause("a").exit(1), rules);
     assert_eq!(said, ["\"a\" happened, but \"b\" did not"]);
 }

@@ -8,25 +8,13 @@ use crate::toy::*;
 
 fn lines(story: &Story) -> Vec<String> {
     let line = |step: &Step| {
-        let link = step
-            .link
-            .as_ref()
-            .map(|link| format!(" -> {link}"))
-            .unwrap_or_default();
-        format!(
-            "{}{link}: {} | {}{}",
-            step.process,
-            step.what,
-            step.result,
-            if step.fault { " !" } else { "" }
-        )
+        let link = step.link.as_ref().map(|link| format!(" -> {link}"));
+        let who = step.process.clone() + &link.unwrap_or_default();
+        let fault = if step.fault { " !" } else { "" };
+        let line = format!("{who}: {} | {}{fault}", step.what, step.result);
+        line.trim_end_matches([' ', '|']).to_owned()
     };
-    story
-        .steps
-        .iter()
-        .map(line)
-        .map(|line| line.trim_end_matches([' ', '|']).to_owned())
-        .collect()
+    story.steps.iter().map(line).collect()
 }
 
 fn told(tape: &mut Tape) -> Vec<String> {
@@ -35,20 +23,12 @@ fn told(tape: &mut Tape) -> Vec<String> {
 
 #[test]
 fn a_call_shows_its_effects_and_its_fault_or_else_its_answer() {
-    let mut tape = Tape::under(&plan(
-        "drop-reply at api POST /x #1; vanish at api GET /y #1",
-    ));
-    tape.job()
-        .cause("x")
-        .answer("200", true)
-        .cause("x")
-        .answer("201", true)
-        .cause("z");
-    tape.call("GET /y")
-        .answer("404", false)
-        .call("PUT /y")
-        .last_visit()
-        .remnant = true;
+    let faults = plan("drop-reply at api POST /x #1; vanish at api GET /y #1");
+    let mut tape = job_under(&faults);
+    tape.cause("x").answer("200", true);
+    tape.cause("x").answer("201", true).cause("z");
+    tape.call("GET /y").answer("404", false);
+    tape.call("PUT /y").last_visit().remnant = true;
     assert_eq!(
         told(&mut tape),
         [
@@ -63,13 +43,11 @@ fn a_call_shows_its_effects_and_its_fault_or_else_its_answer() {
 
 #[test]
 fn a_late_requests_effect_is_shown_where_it_lands() {
-    let mut tape = Tape::under(&plan("late at api POST /x #1"));
-    tape.job()
-        .call("POST /x")
+    let mut tape = job_under(&plan("late at api POST /x #1"));
+    tape.call("POST /x")
         .exit(1)
-        .add(Event::Landing { visit: 1 })
-        .effect("x")
-        .add(Event::Landed);
+        .add(Event::Landing { visit: 1 });
+    tape.effect("x").add(Event::Landed);
     assert_eq!(
         told(&mut tape),
         [
@@ -82,22 +60,10 @@ fn a_late_requests_effect_is_shown_where_it_lands() {
 
 #[test]
 fn tries_in_a_row_on_a_link_that_is_down_share_a_line() {
-    let refused = || Event::Refused {
-        process: "job".into(),
-        link: "api".into(),
-        operation: "GET /x".into(),
-        content: 0,
-    };
+    let mut tape = job();
+    tape.exit(1).refused(0).refused(0).refused(0);
     assert_eq!(
-        told(
-            job()
-                .exit(1)
-                .add(refused())
-                .add(refused())
-                .add(refused())
-                .recover()
-                .add(refused())
-        ),
+        told(tape.recover().refused(0)),
         [
             "job: exit 1",
             "job -> api: GET /x | link down, 3 attempts !",
@@ -121,10 +87,7 @@ fn each_way_for_a_run_to_end_has_its_words() {
         programs: vec!["sleep".into()],
     });
     assert_eq!(
-        told(tape.add(Event::TimedOut {
-            after: second,
-            set_by_user: true
-        })),
+        told(tape.time_out(1, true)),
         [
             "job: a second copy starts",
             "job: second copy: exit 0",
@@ -142,13 +105,10 @@ fn a_reading_of_the_stored_state_shows_only_what_has_changed() {
     let unknown = [("row", Claim::Unknown)];
     let done = [("row", Claim::Done)];
     let row = [("row", 1)];
+    let mut tape = job();
+    tape.claims(&unknown).observe(&unknown, &row);
     assert_eq!(
-        told(
-            job()
-                .observe(&unknown, &[])
-                .observe(&unknown, &row)
-                .observe(&done, &row)
-        ),
+        told(tape.observe(&done, &row)),
         [
             "stored: \"row\" is unknown",
             "seen: \"row\" has happened 1 time",
@@ -160,73 +120,39 @@ fn a_reading_of_the_stored_state_shows_only_what_has_changed() {
 #[test]
 fn an_exit_code_is_shown_with_its_claim_if_it_makes_one() {
     let ending = |rules: Rules, stated: Option<Event>| {
-        let program = |_: &Plan| {
-            let mut tape = job();
-            tape.cause("x").trace.events.extend(stated.clone());
-            tape.succeed()
-        };
-        let outcome = run(
-            program,
-            &Settings {
-                rules,
-                keep_stories: true,
-                ..settings(0, &[])
-            },
-        );
-        lines(outcome.trials[0].story.as_ref().unwrap()).split_off(1)
+        let program = |_: &Plan| job().cause("x").add_all(stated.clone()).succeed();
+        let mut settings = settings(0, &[]).with(|it| it.rules = rules);
+        settings.keep_stories = true;
+        lines(run(program, &settings).trials[0].story.as_ref().unwrap()).split_off(1)
     };
+    let never_done = |rules: Rules| rules.with(|it| it.done_exit = vec![]);
     assert_eq!(ending(rules(), None), ["job: exit 0: done"]);
-    assert_eq!(
-        ending(
-            Rules {
-                done_exit: vec![],
-                failed_exit: vec![7],
-                ..rules()
-            },
-            None
-        ),
-        ["job: exit 0: unknown"]
-    );
-    assert_eq!(
-        ending(rules().with(|it| it.done_exit = vec![]), None),
-        ["job: exit 0"]
-    );
+    let only_failure = ending(never_done(seven_fails()), None);
+    assert_eq!(only_failure, ["job: exit 0: unknown"]);
+    assert_eq!(ending(never_done(rules()), None), ["job: exit 0"]);
     let stated = Event::Claimed {
         process: "job".into(),
         effect: "x".into(),
         claim: Claim::Done,
     };
-    assert_eq!(
-        ending(rules(), Some(stated)),
-        ["job: claims \"x\" done", "job: exit 0"]
-    );
+    let overridden = ending(rules(), Some(stated));
+    assert_eq!(overridden, ["job: claims \"x\" done", "job: exit 0"]);
 }
 
 #[test]
 fn only_trials_that_did_not_hold_keep_their_stories_unless_all_are_asked_for() {
-    let outcome = run(
-        blind_retry,
-        &settings(1, &[FaultKind::DropRequest, FaultKind::DropReply]),
-    );
-    assert_eq!(
-        Vec::from_iter(outcome.trials.iter().map(|trial| trial.story.is_some())),
-        [false, false, true]
-    );
+    let kinds = [FaultKind::DropRequest, FaultKind::DropReply];
+    let trials = run(blind_retry, &settings(1, &kinds)).trials;
+    let kept = Vec::from_iter(trials.iter().map(|trial| trial.story.is_some()));
+    assert_eq!(kept, [false, false, true]);
 }
 
 #[test]
 fn a_services_polls_take_one_line_of_a_timeline() {
     let steps = Story::of(&beside_a_service(40, &Plan::default())).steps;
     let lines: Vec<_> = steps.iter().map(|step| &*step.what).collect();
-    assert_eq!(
-        lines,
-        [
-            "GET /queue #1 to #80",
-            "POST /order #1",
-            "GET /order #1",
-            "exit 0"
-        ]
-    );
+    let expected = "GET /queue #1 to #80, POST /order #1, GET /order #1, exit 0";
+    assert_eq!(lines.join(", "), expected);
 }
 
 #[test]
@@ -250,37 +176,20 @@ fn a_poll_gets_a_line_of_its_own_after_a_new_answer_a_fault_or_an_effect() {
 
 #[test]
 fn a_request_that_a_service_makes_twice_is_not_yet_a_poll() {
-    assert_eq!(
-        told(
-            Tape::new()
-                .start("relay", Role::Service)
-                .call("GET /x")
-                .call("GET /x")
-        )
-        .len(),
-        2
-    );
+    let mut tape = Tape::new();
+    tape.start("relay", Role::Service).repeat(2, "GET /x");
+    assert_eq!(told(&mut tape).len(), 2);
 }
 
 #[test]
 fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
-    let mut tape = Tape::under(&plan("crash at api GET /x #500"));
-    let story = Story::of(
-        &(0..1000)
-            .fold(tape.job(), |tape, _| tape.call("GET /x"))
-            .done(),
-    );
-    let whats: Vec<&str> = story.steps.iter().map(|step| step.what.as_str()).collect();
-    assert_eq!(whats.len(), 20 + 1 + 41 + 1 + 20);
-    assert_eq!(
-        [whats[0], whats[20], whats[41], whats[82]],
-        [
-            "GET /x #1",
-            "... 459 more steps ...",
-            "GET /x #500",
-            "GET /x #1000"
-        ]
-    );
+    let mut tape = job_under(&plan("crash at api GET /x #500"));
+    let steps = Story::of(&tape.repeat(1000, "GET /x").done()).steps;
+    assert_eq!(steps.len(), 20 + 1 + 41 + 1 + 20);
+    assert_eq!(steps[0].what, "GET /x #1");
+    assert_eq!(steps[20].what, "... 459 more steps ...");
+    assert_eq!(steps[41].what, "GET /x #500");
+    assert_eq!(steps[82].what, "GET /x #1000");
 }
 
 #[test]

@@ -71,8 +71,7 @@ proptest! {
 
 #[test]
 fn faults_as_people_write_them_mean_the_clean_ones() {
-    let baseline =
-        Baseline::learn([blind_retry(&plan("")), blind_retry(&plan(""))], &rules()).unwrap();
+    let baseline = learn(&blind_retry(&plan("")), &rules());
     for (written, meant) in [
         (
             "Drop_Reply  at api post /charge",
@@ -99,14 +98,8 @@ fn faults_as_people_write_them_mean_the_clean_ones() {
 #[test]
 fn a_fault_that_means_nothing_says_why() {
     for (written, why) in [
-        (
-            "drop-replay at api POST /x #1",
-            "did you mean `drop-reply`?",
-        ),
-        (
-            "zzz at api POST /x",
-            "the choices are drop-request, drop-reply",
-        ),
+        ("drop-replay at api POST /x", "did you mean `drop-reply`?"),
+        ("zzz at api GET /", "choices are drop-request, drop-reply"),
         ("99 at api POST /x", "is not a fault"),
         ("drop-reply", "is not `KIND at POINT`"),
         ("drop-reply at api", "needs a link and an operation"),
@@ -124,90 +117,49 @@ fn a_fault_that_means_nothing_says_why() {
 #[test]
 fn a_point_needs_its_process_only_when_two_could_be_meant() {
     let mut tape = Tape::new();
-    tape.named = true;
-    let trace = tape
-        .start("a", Role::Job)
-        .cause("x")
-        .call("GET /y")
-        .exit(0)
-        .start("b", Role::Job)
-        .call("GET /y")
-        .succeed();
-    let baseline = Baseline::learn([trace.clone(), trace], &Rules::default()).unwrap();
-    let resolve = |text| {
-        baseline
-            .resolve(&plan(text))
-            .map(|plan| plan.to_string())
-            .map_err(|error| error.0)
-    };
-    assert_eq!(
-        resolve("crash at api POST /x"),
-        Ok("crash at a:api POST /x #1".into())
-    );
-    assert_eq!(
-        resolve("crash at api GET /y"),
-        Err("say whose point is meant: `a:api GET /y #1` or `b:api GET /y #1`".into())
-    );
-    assert_eq!(
-        resolve("late at b:api GET /y"),
-        Err("`late` does not apply at b:api GET /y #1".into())
-    );
+    tape.named().start("a", Role::Job).cause("x").call("GET /y");
+    tape.exit(0).start("b", Role::Job).call("GET /y");
+    let baseline = learn(&tape.succeed(), &Rules::default());
+    let resolved = baseline.resolve(&plan("crash at api POST /x")).unwrap();
+    assert_eq!(resolved.to_string(), "crash at a:api POST /x #1");
+    let error = |text| baseline.resolve(&plan(text)).unwrap_err().0;
+    let ambiguous = "say whose point is meant: `a:api GET /y #1` or `b:api GET /y #1`";
+    assert_eq!(error("crash at api GET /y"), ambiguous);
+    let unsuited = "`late` does not apply at b:api GET /y #1";
+    assert_eq!(error("late at b:api GET /y"), unsuited);
 }
 
 #[test]
 fn shards_count_from_one() {
     assert_eq!(" 2 / 4".parse::<Shard>().unwrap().to_string(), "2/4");
-    assert!(
-        ["0/4", "5/4", "1/0", "1"]
-            .iter()
-            .all(|text| text.parse::<Shard>().is_err())
-    );
+    for text in ["0/4", "5/4", "1/0", "1"] {
+        assert!(text.parse::<Shard>().is_err(), "{text}");
+    }
 }
 
 #[test]
 fn words_of_the_syntax_may_be_part_of_an_operations_name() {
-    let operation = |text| Fault::parse(text, &[]).unwrap().at.operation;
-    assert_eq!(
-        operation("crash at script point wait until ready"),
-        "point wait until ready"
-    );
-    assert_eq!(
-        operation("crash at script point ask for help"),
-        "point ask for help"
-    );
-    assert_eq!(
-        operation("crash at script point #1 for all #2"),
-        "point #1 for all"
-    );
-    assert_eq!(operation("crash at api GET /x#top"), "GET /x#top");
+    for (point, operation) in [
+        ("script point wait until ready", "point wait until ready"),
+        ("script point ask for help", "point ask for help"),
+        ("script point #1 for all #2", "point #1 for all"),
+        ("api GET /x#top", "GET /x#top"),
+    ] {
+        let fault = Fault::parse(&format!("crash at {point}"), &[]).unwrap();
+        assert_eq!(fault.at.operation, operation);
+    }
 }
 
 #[test]
 fn a_point_that_the_baseline_lacks_is_spelt_as_its_link_would() {
-    let resolved = |capabilities, text| {
-        let mut tape = Tape::new();
-        tape.capabilities = capabilities;
-        let trace = tape.job().cause("x").succeed();
-        Baseline::learn([trace.clone(), trace], &rules())
-            .unwrap()
-            .resolve(&plan(text))
-            .unwrap()
-            .to_string()
-    };
-    assert_eq!(
-        resolved(&SQL, "crash at api update orders"),
-        "crash at api UPDATE orders #1"
-    );
-    assert_eq!(
-        resolved(&SQL, "crash at api connect"),
-        "crash at api connect #1"
-    );
-    assert_eq!(
-        resolved(&FILES, "crash at api write out"),
-        "crash at api write out #1"
-    );
-    assert_eq!(
-        resolved(&HTTP, "crash at other:api POST /x"),
-        "crash at other:api POST /x #1"
-    );
+    for (link, written, meant) in [
+        (&SQL, "api update orders", "api UPDATE orders #1"),
+        (&SQL, "api connect", "api connect #1"),
+        (&FILES, "api write out", "api write out #1"),
+        (&HTTP, "other:api POST /x", "other:api POST /x #1"),
+    ] {
+        let baseline = learn(&job().on(link).cause("x").succeed(), &rules());
+        let resolved = baseline.resolve(&plan(&format!("crash at {written}")));
+        assert_eq!(resolved.unwrap().to_string(), format!("crash at {meant}"));
+    }
 }

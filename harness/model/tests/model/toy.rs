@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use atmostonce_model::*;
 
@@ -33,9 +34,38 @@ impl Tape {
         }
     }
 
-    pub fn add(&mut self, event: Event) -> &mut Tape {
-        self.trace.events.push(event);
+    pub fn on(&mut self, capabilities: &'static Capabilities) -> &mut Tape {
+        self.capabilities = capabilities;
         self
+    }
+
+    /// Points have their process in their names from here on.
+    pub fn named(&mut self) -> &mut Tape {
+        self.named = true;
+        self
+    }
+
+    pub fn add(&mut self, event: Event) -> &mut Tape {
+        self.add_all([event])
+    }
+
+    pub fn add_all(&mut self, events: impl IntoIterator<Item = Event>) -> &mut Tape {
+        self.trace.events.extend(events);
+        self
+    }
+
+    pub fn time_out(&mut self, seconds: u64, set_by_user: bool) -> &mut Tape {
+        self.add(timed_out(seconds, set_by_user))
+    }
+
+    /// The job tries `GET /x` with this content while the link is down.
+    pub fn refused(&mut self, content: u64) -> &mut Tape {
+        self.add(Event::Refused {
+            process: "job".into(),
+            link: "api".into(),
+            operation: "GET /x".into(),
+            content,
+        })
     }
 
     pub fn start(&mut self, process: &str, role: Role) -> &mut Tape {
@@ -76,12 +106,22 @@ impl Tape {
         self.send(operation, 0)
     }
 
+    pub fn repeat(&mut self, times: usize, operation: &str) -> &mut Tape {
+        (0..times).fold(self, |tape, _| tape.call(operation))
+    }
+
+    /// POSTs with these bodies, which are assumed to be effects.
+    pub fn posts(&mut self, bodies: &[u64]) -> &mut Tape {
+        for body in bodies {
+            self.send("POST /x", *body).assumed(&[]);
+        }
+        self
+    }
+
     /// Like `call`, for a request with this content.
     pub fn send(&mut self, operation: &str, content: u64) -> &mut Tape {
-        let occurrence = self
-            .occurrences
-            .entry((self.process.clone(), operation.to_owned()))
-            .or_default();
+        let key = (self.process.clone(), operation.to_owned());
+        let occurrence = self.occurrences.entry(key).or_default();
         *occurrence += 1;
         let process = self.named.then(|| self.process.clone());
         let point = Point {
@@ -90,15 +130,10 @@ impl Tape {
             operation: operation.into(),
             occurrence: *occurrence,
         };
+        let fault = self.plan.faults().find(|fault| fault.at == point);
         let visit = Visit {
             process: self.process.clone(),
-            fired: self
-                .plan
-                .faults()
-                .filter(|fault| fault.at == point)
-                .take(1)
-                .cloned()
-                .collect(),
+            fired: Vec::from_iter(fault.cloned()),
             point,
             capabilities: self.capabilities,
             write: !operation.starts_with("GET"),
@@ -116,23 +151,17 @@ impl Tape {
     }
 
     pub fn last_visit(&mut self) -> &mut Visit {
-        let visits = self
-            .trace
-            .events
-            .iter_mut()
-            .filter_map(|event| match event {
-                Event::Reached(visit) => Some(&mut **visit),
-                _ => None,
-            });
-        visits.last().unwrap()
+        let visit = self.trace.events.iter_mut().rev().find_map(|it| match it {
+            Event::Reached(visit) => Some(visit),
+            _ => None,
+        });
+        visit.unwrap()
     }
 
     /// The server answered the last call like this.
     pub fn answer(&mut self, text: &str, success: bool) -> &mut Tape {
-        self.last_visit().answer = Some(Answer {
-            text: text.into(),
-            success,
-        });
+        let text = text.into();
+        self.last_visit().answer = Some(Answer { text, success });
         self
     }
 
@@ -153,29 +182,19 @@ impl Tape {
     /// The last call is taken for an effect, and has these fields.
     pub fn assumed(&mut self, fields: &[(&str, &str)]) -> &mut Tape {
         let Visit { point, content, .. } = self.last_visit().clone();
-        let fields = fields
-            .iter()
-            .filter_map(|(name, value)| Field::lasting(name, value.as_bytes()))
-            .collect();
-        self.counted(
-            &point.operation,
-            Counting::Assumed(Assumption {
-                content,
-                fields,
-                certain: false,
-            }),
-        )
+        let field = |(name, value): &(&str, &str)| Field::lasting(name, value.as_bytes());
+        let assumption = Assumption {
+            content,
+            fields: fields.iter().filter_map(field).collect(),
+            certain: false,
+        };
+        self.counted(&point.operation, Counting::Assumed(assumption))
     }
 
     /// The last call has this effect.
     pub fn effect(&mut self, name: &str) -> &mut Tape {
-        self.counted(
-            name,
-            Counting::Named {
-                limit: 1,
-                route: None,
-            },
-        )
+        let route = None;
+        self.counted(name, Counting::Named { limit: 1, route })
     }
 
     /// A call with an effect of that name.
@@ -184,28 +203,25 @@ impl Tape {
     }
 
     pub fn observe(&mut self, claims: &[(&str, Claim)], effects: &[(&str, u32)]) -> &mut Tape {
-        let has_begun = self
-            .trace
-            .events
-            .iter()
-            .any(|event| matches!(event, Event::Started { .. }));
-        let event = if has_begun {
-            Event::Observed
-        } else {
-            Event::Seeded
-        };
-        self.add(event(Observation {
+        let observation = Observation {
             contents: Vec::new(),
             since: self.trace.events.len(),
-            claims: claims
-                .iter()
-                .map(|(name, claim)| (name.to_string(), *claim))
-                .collect(),
-            effects: effects
-                .iter()
-                .map(|(name, count)| (name.to_string(), *count))
-                .collect(),
-        }))
+            claims: by_name(claims),
+            effects: by_name(effects),
+        };
+        // No process has started yet.
+        if self.process.is_empty() {
+            return self.add(Event::Seeded(observation));
+        }
+        self.add(Event::Observed(observation))
+    }
+
+    pub fn claims(&mut self, claims: &[(&str, Claim)]) -> &mut Tape {
+        self.observe(claims, &[])
+    }
+
+    pub fn rows(&mut self, effects: &[(&str, u32)]) -> &mut Tape {
+        self.observe(&[], effects)
     }
 
     pub fn succeed(&mut self) -> Trace {
@@ -217,15 +233,31 @@ impl Tape {
     }
 }
 
+pub fn by_name<T: Copy>(pairs: &[(&str, T)]) -> BTreeMap<String, T> {
+    BTreeMap::from_iter(pairs.iter().map(|(name, it)| (name.to_string(), *it)))
+}
+
+pub fn timed_out(seconds: u64, set_by_user: bool) -> Event {
+    let after = Duration::from_secs(seconds);
+    Event::TimedOut { after, set_by_user }
+}
+
+pub fn case(faults: &str, effects: &[(&str, u32)]) -> Case {
+    Case {
+        name: faults.into(),
+        plan: plan(faults),
+        effects: by_name(effects),
+        claims: BTreeMap::new(),
+    }
+}
+
 pub fn rules() -> Rules {
     Rules::default().with(|it| it.jobs = vec!["job".into()])
 }
 
 pub fn plan(text: &str) -> Plan {
-    text.split("; ")
-        .filter(|fault| !fault.is_empty())
-        .map(|fault| fault.parse().unwrap())
-        .collect()
+    let faults = text.split_terminator("; ");
+    faults.map(|fault| fault.parse().unwrap()).collect()
 }
 
 /// Runs a function for each plan, last plan first, until its fuel is gone.
@@ -259,10 +291,8 @@ pub fn run_with(
     mut program: impl FnMut(&Plan) -> Trace,
     settings: &Settings,
 ) -> Outcome {
-    match Baseline::learn(
-        [program(&Plan::default()), program(&Plan::default())],
-        &settings.rules,
-    ) {
+    let traces = [program(&Plan::default()), program(&Plan::default())];
+    match Baseline::learn(traces, &settings.rules) {
         Ok(baseline) => explore(&mut Toy { program, fuel }, &baseline, settings),
         Err(problem) => Outcome::of_problem(settings, *problem),
     }
@@ -270,11 +300,7 @@ pub fn run_with(
 
 pub fn run(program: impl FnMut(&Plan) -> Trace, settings: &Settings) -> Outcome {
     let outcome = run_with(2000, program, settings);
-    assert_eq!(
-        outcome.stop.filter(|stop| *stop == Stop::Budget),
-        None,
-        "the search does not end"
-    );
+    assert_ne!(outcome.stop, Some(Stop::Budget), "the search does not end");
     outcome
 }
 
@@ -286,16 +312,25 @@ pub fn settings(depth: usize, kinds: &[FaultKind]) -> Settings {
     }
 }
 
+/// The settings that run this plan alone.
+pub fn pinning(faults: &str) -> Settings {
+    settings(1, &[]).with(|it| it.search = Search::Pinned(plan(faults)))
+}
+
+pub fn accept(check: Check, faults: Option<&str>) -> Vec<Accept> {
+    vec![Accept {
+        check,
+        reason: "known".into(),
+        faults: faults.map(str::to_owned),
+    }]
+}
+
 /// Charges, and tries again after any fault, up to three times in all.
 pub fn blind_retry(plan: &Plan) -> Trace {
-    let mut tape = Tape::under(plan);
-    tape.job();
+    let mut tape = job_under(plan);
     for _ in 0..3 {
         let fault = tape.call("POST /charge").fault();
-        if matches!(
-            fault,
-            None | Some(FaultKind::DropReply | FaultKind::StatusAfter(_))
-        ) {
+        if let None | Some(FaultKind::DropReply | FaultKind::StatusAfter(_)) = fault {
             tape.effect("charge");
         }
         if fault.is_none() {
@@ -306,28 +341,30 @@ pub fn blind_retry(plan: &Plan) -> Trace {
 }
 
 pub fn job() -> Tape {
-    let mut tape = Tape::new();
+    job_under(&Plan::default())
+}
+
+pub fn job_under(plan: &Plan) -> Tape {
+    let mut tape = Tape::under(plan);
     tape.job();
     tape
 }
 
-/// A job whose POSTs, with these bodies, are assumed to be effects.
 pub fn posts(bodies: &[u64]) -> Tape {
     let mut tape = job();
-    bodies.iter().fold(&mut tape, |tape, body| {
-        tape.send("POST /x", *body).assumed(&[])
-    });
+    tape.posts(bodies);
     tape
+}
+
+/// Whether each finding is confirmed.
+pub fn confirmations(outcome: &Outcome) -> Vec<bool> {
+    outcome.findings().iter().map(Finding::confirmed).collect()
 }
 
 /// The plans that were tried, but for the baseline's.
 pub fn texts(outcome: &Outcome) -> Vec<String> {
-    outcome
-        .trials
-        .iter()
-        .skip(1)
-        .map(|trial| trial.plan.to_string())
-        .collect()
+    let trials = outcome.trials.iter().skip(1);
+    trials.map(|trial| trial.plan.to_string()).collect()
 }
 
 /// A service polls `polls` times before the job's write and as often after it.
@@ -336,8 +373,7 @@ pub fn beside_a_service(polls: usize, plan: &Plan) -> Trace {
     tape.named = true;
     let poll = |tape: &mut Tape| {
         tape.process = "relay".into();
-        (0..polls).for_each(|_| drop(tape.call("GET /queue").fault()));
-        tape.process = "job".into();
+        tape.repeat(polls, "GET /queue").process = "job".into();
     };
     poll(tape.start("relay", Role::Service));
     poll(tape.job().cause("order"));

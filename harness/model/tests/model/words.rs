@@ -5,15 +5,11 @@ use atmostonce_model::*;
 
 #[test]
 fn a_misspelt_word_gets_the_first_of_its_nearest_choices_or_else_all_of_them() {
-    assert_eq!(
-        suggest("cart", &["tart", "card", "carton"]),
-        "did you mean `tart`?"
-    );
+    let nearest = suggest("cart", &["tart", "card", "carton"]);
+    assert_eq!(nearest, "did you mean `tart`?");
     assert_eq!(suggest("cart", &["carton", "card"]), "did you mean `card`?");
-    assert_eq!(
-        suggest("x", &["one", "two", "three"]),
-        "the choices are one, two and three"
-    );
+    let all = suggest("x", &["one", "two", "three"]);
+    assert_eq!(all, "the choices are one, two and three");
     assert_eq!(suggest("x", &[]), "there are none");
 }
 
@@ -32,17 +28,10 @@ fn a_duration_may_be_as_long_as_ten_years() {
 
 #[test]
 fn checks_and_claims_read_back_as_they_are_written_in_any_case() {
-    assert_eq!(
-        "No_False_Success".parse::<Check>().unwrap().to_string(),
-        "no-false-success"
-    );
-    assert!(
-        "at-most-one"
-            .parse::<Check>()
-            .unwrap_err()
-            .0
-            .ends_with("did you mean `at-most-once`?")
-    );
+    let check: Check = "No_False_Success".parse().unwrap();
+    assert_eq!(check.to_string(), "no-false-success");
+    let Unreadable(why) = "at-most-one".parse::<Check>().unwrap_err();
+    assert!(why.ends_with("did you mean `at-most-once`?"));
     for claim in [Claim::Done, Claim::Failed, Claim::Unknown] {
         assert_eq!(claim.to_string().to_uppercase().parse(), Ok(claim));
     }
@@ -53,12 +42,8 @@ fn checks_and_claims_read_back_as_they_are_written_in_any_case() {
 fn default_stands_for_the_default_kinds_and_the_scenarios_actions() {
     let actions = ["vanish".to_owned()];
     let defaults = FaultKind::parse_group("Default", &actions).unwrap();
-    assert!(
-        defaults.contains(&FaultKind::Action("vanish".into()))
-            && !defaults.contains(&FaultKind::Reset)
-    );
-    assert_eq!(
-        FaultKind::parse_group("reset", &actions),
-        Ok(vec![FaultKind::Reset])
-    );
+    assert!(defaults.contains(&FaultKind::Action("vanish".into())));
+    assert!(!defaults.contains(&FaultKind::Reset));
+    let named = FaultKind::parse_group("reset", &actions);
+    assert_eq!(named, Ok(vec![FaultKind::Reset]));
 }

@@ -61,12 +61,9 @@ pub(super) fn unescaped(text: &[u8]) -> Vec<Decoded> {
 }
 
 fn unescape(text: &Decoded, starts: &[u8], escape: Escape) -> Option<Decoded> {
-    let may_start = starts
-        .iter()
-        .flat_map(|start| memchr::memchr_iter(*start, &text.bytes));
-    may_start
-        .into_iter()
-        .find_map(|at| escape(&text.bytes[at..]))?;
+    let may_start = |start: &u8| memchr::memchr_iter(*start, &text.bytes);
+    let mut places = starts.iter().flat_map(may_start);
+    places.find_map(|at| escape(&text.bytes[at..]))?;
     let mut bytes = Vec::new();
     let mut places = Vec::new();
     let mut at = 0;
@@ -85,13 +82,10 @@ fn unescape(text: &Decoded, starts: &[u8], escape: Escape) -> Option<Decoded> {
 
 fn number(digits: &[u8], radix: u32) -> Option<u32> {
     let add = |sum: u32, digit: &u8| {
-        sum.checked_mul(radix)?
-            .checked_add(char::from(*digit).to_digit(radix)?)
+        let digit = char::from(*digit).to_digit(radix)?;
+        sum.checked_mul(radix)?.checked_add(digit)
     };
-    digits
-        .iter()
-        .try_fold(0, add)
-        .filter(|_| !digits.is_empty())
+    digits.first().and(digits.iter().try_fold(0, add))
 }
 
 fn byte(digits: &[u8], radix: u32) -> Option<Vec<u8>> {
@@ -130,13 +124,9 @@ fn backslash(text: &[u8]) -> Option<(usize, Vec<u8>)> {
 
 fn utf16(text: &[u8]) -> Option<(usize, Vec<u8>)> {
     let unit = |escape: &[u8]| u16::try_from(number(escape.strip_prefix(b"\\u")?, 16)?).ok();
-    let character = char::decode_utf16(text.chunks_exact(6).take(2).map_while(unit))
-        .next()?
-        .ok()?;
-    Some((
-        6 * character.len_utf16(),
-        character.to_string().into_bytes(),
-    ))
+    let units = text.chunks_exact(6).take(2).map_while(unit);
+    let character = char::decode_utf16(units).next()?.ok()?;
+    Some((6 * character.len_utf16(), character.to_string().into()))
 }
 
 /// As HTML and XML have them.
@@ -172,16 +162,11 @@ fn unwrapped(text: &[u8]) -> Vec<usize> {
     let mut kept = Vec::with_capacity(text.len());
     let mut start = 0;
     for line in text.split_inclusive(|byte| *byte == b'\n') {
-        let is_wrapped = line.len() > SHORTEST_WRAPPED_LINE;
-        kept.extend(
-            start
-                ..start
-                    + if is_wrapped {
-                        line.trim_ascii_end().len()
-                    } else {
-                        line.len()
-                    },
-        );
+        let length = match line.len() {
+            length @ ..=SHORTEST_WRAPPED_LINE => length,
+            _ => line.trim_ascii_end().len(),
+        };
+        kept.extend(start..start + length);
         start += line.len();
     }
     kept

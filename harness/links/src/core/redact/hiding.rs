@@ -39,35 +39,26 @@ impl Marks {
     pub(super) fn of_names<'a>(names: impl Iterator<Item = &'a str>) -> Marks {
         let mut seen = HashSet::new();
         let names: Vec<&str> = names.filter(|name| seen.insert(*name)).collect();
-        names
-            .iter()
-            .for_each(|name| redactor().learn_from_output(name));
-        let taken: HashSet<&str> = names
-            .iter()
-            .flat_map(|name| Redactor::marks(name).map(|at| &name[at]))
-            .collect();
-        let mut free = (1..)
-            .map(Redactor::mark)
-            .filter(|mark| !taken.contains(mark.as_str()));
+        let mut taken = HashSet::new();
+        for name in &names {
+            redactor().learn_from_output(name);
+            taken.extend(Redactor::marks(name).map(|at| &name[at]));
+        }
+        let all = (1..).map(Redactor::mark);
+        let mut free = all.filter(|mark| !taken.contains(mark.as_str()));
         let mut marks = HashMap::new();
-        for secret in names
-            .iter()
-            .flat_map(|name| redactor().find(name).into_iter().map(|at| &name[at]))
-        {
-            marks
-                .entry(secret.to_owned())
-                .or_insert_with(|| free.next().unwrap_or_default());
+        for name in names {
+            for at in redactor().find(name) {
+                let mark = marks.entry(name[at].to_owned());
+                mark.or_insert_with(|| free.next().unwrap_or_default());
+            }
         }
         Marks(marks)
     }
 
     pub fn hide(&self, text: &str) -> String {
-        redactor().replace(text, |secret| {
-            self.0
-                .get(secret)
-                .cloned()
-                .unwrap_or_else(|| Redactor::mark(1))
-        })
+        let mark = |secret: &str| self.0.get(secret).cloned().unwrap_or(Redactor::mark(1));
+        redactor().replace(text, mark)
     }
 
     /// The text with the credentials in place of their marks.
@@ -90,25 +81,18 @@ pub(super) fn names_in(baseline: &Baseline) -> Vec<String> {
 pub fn hide_outcome(mut outcome: Outcome) -> Outcome {
     let operations = outcome.points.iter().map(|point| point.operation.as_str());
     let marks = Marks::of_names(operations.chain(outcome.trials.iter().flat_map(names_of)));
-    let mut hider = Hider {
-        marks,
-        done: HashMap::new(),
-    };
-    hider.outcome(&mut outcome);
+    let done = HashMap::new();
+    Hider { marks, done }.outcome(&mut outcome);
     outcome
 }
 
 fn names_of(trial: &Trial) -> impl Iterator<Item = &str> {
     let effects = trial.effects.iter().map(|(name, _)| name);
     let claims = trial.claims.iter().map(|(name, _)| name);
-    let points = trial
-        .plan
-        .faults()
-        .flat_map(|fault| [&fault.at].into_iter().chain(&fault.until));
-    effects
-        .chain(claims)
-        .chain(points.map(|point| &point.operation))
-        .map(String::as_str)
+    let faults = trial.plan.faults();
+    let points = faults.flat_map(|fault| [&fault.at].into_iter().chain(&fault.until));
+    let operations = points.map(|point| &point.operation);
+    effects.chain(claims).chain(operations).map(String::as_str)
 }
 
 /// It takes each part apart with no `..`, so that a new field cannot be forgotten.

@@ -44,15 +44,10 @@ impl Known {
         if on_one_line.len() >= SHORTEST {
             self.add(on_one_line.as_bytes());
         }
-        let room = ROOM_FOR_FRAGMENTS
-            .saturating_sub(self.values.len())
-            .min(ROOM_FOR_FRAGMENTS / 20);
-        for fragment in value
-            .as_bytes()
-            .windows(FRAGMENT)
-            .filter(|fragment| is_telling(fragment))
-            .take(room)
-        {
+        let room = ROOM_FOR_FRAGMENTS.saturating_sub(self.values.len());
+        let fragments = value.as_bytes().windows(FRAGMENT);
+        let telling = fragments.filter(|fragment| is_telling(fragment));
+        for fragment in telling.take(room.min(ROOM_FOR_FRAGMENTS / 20)) {
             self.add(fragment);
         }
     }
@@ -83,10 +78,8 @@ impl Known {
     /// A prefix of the text sorts before it, and is also a prefix of whatever sorts between them.
     fn longest_prefix(&self, mut text: &[u8]) -> Option<usize> {
         loop {
-            let before = self
-                .values
-                .range::<[u8], _>((Bound::Unbounded, Bound::Included(text)))
-                .next_back()?;
+            let up_to = (Bound::Unbounded, Bound::Included(text));
+            let before = self.values.range::<[u8], _>(up_to).next_back()?;
             let shared = before.iter().zip(text).take_while(|(a, b)| a == b).count();
             if shared == before.len() {
                 return Some(shared);
@@ -102,11 +95,8 @@ fn start(first: u8, second: u8) -> usize {
 
 /// A credential may have plain words or an address in it, which also stand in ordinary text.
 fn is_telling(fragment: &[u8]) -> bool {
-    let has_capital_inside = fragment
-        .windows(2)
-        .any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-    fragment
-        .iter()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(byte))
-        && (has_capital_inside || fragment.iter().any(u8::is_ascii_digit))
+    let is_camel = |pair: &[u8]| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase();
+    let is_in_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=_-.".contains(byte);
+    fragment.iter().all(is_in_token)
+        && (fragment.windows(2).any(is_camel) || fragment.iter().any(u8::is_ascii_digit))
 }

@@ -49,16 +49,8 @@ struct Word<'a> {
 
 pub(super) fn find(bytes: &[u8]) -> Vec<Found> {
     // Only ASCII has a meaning here, and this way every index is the same as in the bytes.
-    let text: String = bytes
-        .iter()
-        .map(|byte| {
-            if byte.is_ascii() {
-                char::from(*byte)
-            } else {
-                'x'
-            }
-        })
-        .collect();
+    let ascii = |byte: &u8| char::from(if byte.is_ascii() { *byte } else { b'x' });
+    let text: String = bytes.iter().map(ascii).collect();
     let is_in_word = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
     let mut found = Vec::new();
     let mut rest = text.as_str();
@@ -112,9 +104,8 @@ impl<'a> Word<'a> {
 
     /// `name=value`, `name: value`, `"name": "value"`, `('name', 'value')` or `<name>value`.
     fn pair(&self) -> Option<&'a str> {
-        let after = self
-            .after
-            .strip_prefix(']')
+        let after = self.after.strip_prefix(']');
+        let after = after
             .or(self.after.strip_prefix("%5D"))
             .unwrap_or(self.after);
         let unquoted = after
@@ -181,10 +172,8 @@ impl<'a> Word<'a> {
 
     /// Tells `password: swordfish` and `Authorization: Bearer abc` from `invalid token: expired`.
     fn is_whole_field(&self, rest: &str, value: &str) -> bool {
-        let follows_a_word = self
-            .before
-            .strip_suffix(' ')
-            .is_some_and(|it| it.ends_with(|c: char| c.is_alphabetic()));
+        let before = self.before.strip_suffix(' ');
+        let follows_a_word = before.is_some_and(|it| it.ends_with(char::is_alphabetic));
         let is_last = !self.text[self.place(value).end..].starts_with(' ');
         let has_scheme = self.place(value).start > self.place(rest).start;
         let is_header = self.word.contains(['-', '_']);
@@ -197,11 +186,8 @@ impl<'a> Word<'a> {
             return Some(until(rest, &['\0']));
         }
         // As a language prints a list.
-        if let Some(rest) = self
-            .after
-            .strip_prefix(QUOTES)
-            .and_then(|rest| rest.strip_prefix(','))
-        {
+        let unquoted = self.after.strip_prefix(QUOTES);
+        if let Some(rest) = unquoted.and_then(|rest| rest.strip_prefix(',')) {
             return quoted(rest.trim_start_matches(' '));
         }
         let rest = self.after.strip_prefix([' ', '='])?.trim_start_matches(' ');
@@ -211,10 +197,8 @@ impl<'a> Word<'a> {
 
     /// `--password x`, or `--user name:x`.
     fn long_flag(&self) -> Option<&'a str> {
-        let name = self
-            .word
-            .strip_prefix('-')
-            .filter(|name| name.len() > 1 && !name.starts_with("-no-"))?;
+        let is_name = |name: &&str| name.len() > 1 && !name.starts_with("-no-");
+        let name = self.word.strip_prefix('-').filter(is_name)?;
         let value = self.argument().filter(|value| !value.starts_with('-'))?;
         if ["-user", "-proxy-user", "-auth"].contains(&name) && value.contains(':') {
             return self.login(value);
@@ -225,10 +209,8 @@ impl<'a> Word<'a> {
 
     /// What a letter means depends on the program, unless the value leaves no doubt.
     fn short_flag(&self) -> Option<&'a str> {
-        let letters = self
-            .word
-            .strip_prefix('-')
-            .filter(|letters| !letters.starts_with('-'))?;
+        let letters = self.word.strip_prefix('-');
+        let letters = letters.filter(|letters| !letters.starts_with('-'))?;
         let attached = || {
             let rest = self.text.get(self.before.len() + 2..)?;
             let value = match quoted(rest) {
@@ -275,11 +257,7 @@ impl<'a> Word<'a> {
     fn is_for(&self, programs: &[&str]) -> bool {
         const LONGEST_COMMAND: usize = 4000;
         let near = &self.before[self.before.len().saturating_sub(LONGEST_COMMAND)..];
-        let Some(start) = programs
-            .iter()
-            .filter_map(|program| near.rfind(program))
-            .max()
-        else {
+        let Some(start) = programs.iter().filter_map(|it| near.rfind(it)).max() else {
             return false;
         };
         let is_argument_list = self.before.ends_with('\0');
@@ -308,10 +286,8 @@ impl<'a> Word<'a> {
         if is("identified") {
             return quoted(rest.strip_prefix("BY ").or(rest.strip_prefix("by "))?);
         }
-        let is_api_key = is("key")
-            && ["api ", "API ", "secret "]
-                .iter()
-                .any(|word| self.before.ends_with(word));
+        let kinds = ["api ", "API ", "secret "];
+        let is_api_key = is("key") && kinds.iter().any(|kind| self.before.ends_with(kind));
         let is_named = is_api_key || is("bearer") || is("password");
         let in_sentence = || Some(bare(rest)).filter(|value| is_named && is_opaque(value));
         quoted(rest).filter(|_| is("password")).or_else(in_sentence)
@@ -324,10 +300,8 @@ impl<'a> Word<'a> {
             return self.after.strip_prefix("/services/").map(bare);
         }
         let rest = bare(self.after.strip_prefix(':')?);
-        let bot = self
-            .word
-            .strip_prefix("bot")
-            .filter(|number| number.parse::<u64>().is_ok());
+        let bot = self.word.strip_prefix("bot");
+        let bot = bot.filter(|number| number.parse::<u64>().is_ok());
         let login = rest.split_once("@tcp(").or(rest.split_once("@unix("));
         bot.map(|_| until(rest, &['/']))
             .or(login.map(|(password, _)| password))
@@ -417,20 +391,14 @@ fn quoted(text: &str) -> Option<&str> {
 }
 
 fn shell_word(text: &str) -> &str {
-    until(
-        text,
-        &[
-            ' ', '\t', '\r', '\n', '\0', '"', '\'', '&', ';', '|', '<', '>', ')',
-        ],
-    )
+    let ends = |c| " \t\r\n\0\"'&;|<>)".contains(c);
+    &text[..text.find(ends).unwrap_or(text.len())]
 }
 
 /// A value with no quotes, without the punctuation that follows it.
 fn bare(text: &str) -> &str {
-    let word = until(
-        text,
-        &[' ', '\t', '\r', '\n', '\0', '"', '\'', '&', '<', '>', '\\'],
-    );
+    let ends = [' ', '\t', '\r', '\n', '\0', '"', '\'', '&', '<', '>', '\\'];
+    let word = until(text, &ends);
     let next_pair = word
         .find([';', ','])
         .filter(|at| word[*at..].contains(['=', ':']));
@@ -439,18 +407,12 @@ fn bare(text: &str) -> &str {
 
 /// A variable, a template or a mark, which stands for a credential and is none.
 fn is_reference(value: &str) -> bool {
+    let is_in_name = |byte: &u8| byte.is_ascii_uppercase() || *byte == b'_';
     let is_expansion = |rest: &str| {
-        rest.starts_with(['(', '{'])
-            || rest
-                .bytes()
-                .take_while(|it| it.is_ascii_uppercase() || *it == b'_')
-                .count()
-                > 1
+        rest.starts_with(['(', '{']) || rest.bytes().take_while(is_in_name).count() > 1
     };
     value.starts_with(['$', '`', '{', '[', '<', '('])
-        || ["%s", "%(", "#{"]
-            .iter()
-            .any(|start| value.starts_with(start))
+        || ["%s", "%(", "#{"].iter().any(|it| value.starts_with(it))
         || value.contains("=$")
         || value.split('$').skip(1).any(is_expansion)
 }

@@ -63,20 +63,13 @@ impl Redactor {
     /// Remembers the credentials among names and their values. A test database's password is often
     /// its name or its user's, and to hide that word everywhere would give it away.
     pub fn learn_from_settings(&self, settings: &[(String, String)]) {
-        let is_public = |name: &str| {
-            ["USER", "USERNAME", "DB", "DATABASE", "NAME"]
-                .iter()
-                .any(|end| name.ends_with(end))
-        };
+        const PUBLIC: [&str; 5] = ["USER", "USERNAME", "DB", "DATABASE", "NAME"];
+        let is_public = |name: &str| PUBLIC.iter().any(|end| name.ends_with(end));
         for (name, value) in settings {
-            let is_word = value
-                .bytes()
-                .all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-            if !is_word
-                || !settings
-                    .iter()
-                    .any(|(other, same)| same == value && is_public(other))
-            {
+            let is_word = value.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+            let gives_it_away =
+                |(other, same): &(String, String)| same == value && is_public(other);
+            if !is_word || !settings.iter().any(gives_it_away) {
                 self.learn_from_setting(name, value);
             }
         }
@@ -137,14 +130,10 @@ impl Redactor {
         };
         let ranges = joined(text, self.declared.iter().flat_map(places).collect());
         replace_ranges(text, ranges, |hidden| {
-            let holders = (1..)
-                .zip(&self.declared)
-                .filter(|(_, secret)| hidden.contains(*secret));
-            Redactor::mark(
-                holders
-                    .max_by_key(|(_, secret)| secret.len())
-                    .map_or(1, |(number, _)| number),
-            )
+            let all = (1..).zip(&self.declared);
+            let holders = all.filter(|(_, secret)| hidden.contains(*secret));
+            let longest = holders.max_by_key(|(_, secret)| secret.len());
+            Redactor::mark(longest.map_or(1, |(number, _)| number))
         })
     }
 
@@ -163,22 +152,15 @@ impl Redactor {
         let known = self.known();
         let mut ranges = Vec::new();
         for form in decode::unescaped(text.as_bytes()) {
-            let by_pattern = patterns::find(&form.bytes)
-                .into_iter()
-                .map(|found| found.value);
-            ranges.extend(
-                by_pattern
-                    .chain(known.find(&form.bytes))
-                    .map(|range| form.source(range)),
-            );
+            let by_pattern = patterns::find(&form.bytes).into_iter().map(|it| it.value);
+            let found = by_pattern.chain(known.find(&form.bytes));
+            ranges.extend(found.map(|range| form.source(range)));
             if known.is_empty() {
                 continue;
             }
             for binary in decode::binary(&form) {
-                let found = known
-                    .find(&binary.bytes)
-                    .into_iter()
-                    .filter(|range| range.len() >= known::SHORTEST);
+                let found = known.find(&binary.bytes).into_iter();
+                let found = found.filter(|range| range.len() >= known::SHORTEST);
                 ranges.extend(found.map(|range| binary.source(range)));
             }
         }

@@ -23,22 +23,12 @@ pub fn reveal(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -
     };
     for case in &mut settings.cases {
         case.plan = reveal_plan(world, baseline, &case.plan);
-        case.effects = case
-            .effects
-            .iter()
-            .map(|(name, count)| (effect(name), *count))
-            .collect();
-        case.claims = case
-            .claims
-            .iter()
-            .map(|(name, claim)| (effect(name), *claim))
-            .collect();
+        let effects = case.effects.iter().map(|(name, it)| (effect(name), *it));
+        case.effects = effects.collect();
+        let claims = case.claims.iter().map(|(name, it)| (effect(name), *it));
+        case.claims = claims.collect();
     }
-    for glob in settings
-        .accepts
-        .iter_mut()
-        .filter_map(|accept| accept.faults.as_mut())
-    {
+    for glob in settings.accepts.iter_mut().flat_map(|it| &mut it.faults) {
         *glob = marks.reveal(glob);
     }
     settings
@@ -54,10 +44,8 @@ pub fn reveal_plan(world: &mut dyn World, baseline: &Baseline, written: &Plan) -
             until: None,
             ..fault.clone()
         };
-        let until = fault
-            .until
-            .as_ref()
-            .map(|until| reveal_point(world, baseline, &plan.then(begun.clone()), until));
+        let reveal = |until| reveal_point(world, baseline, &plan.then(begun.clone()), until);
+        let until = fault.until.as_ref().map(reveal);
         plan = plan.then(Fault { until, ..begun });
     }
     plan
@@ -91,14 +79,8 @@ fn reveal_point(
     operations.sort_unstable();
     operations.dedup();
     // What the run hid may be a credential that only another of its trials showed to be one.
-    let by_looks = || {
-        only(
-            operations
-                .iter()
-                .copied()
-                .filter(|name| fits(&written.operation, name)),
-        )
-    };
+    let looks_so = |name: &&str| fits(&written.operation, name);
+    let by_looks = || only(operations.iter().copied().filter(looks_so));
     let operation = meant(&written.operation, &operations, &marks).or_else(by_looks);
     Point {
         operation: operation.unwrap_or(&written.operation).to_owned(),
@@ -118,14 +100,9 @@ fn meant<'a>(written: &str, names: &[&'a str], marks: &Marks) -> Option<&'a str>
     }
     let hidden: Vec<(&str, String)> = names.iter().map(|name| (*name, marks.hide(name))).collect();
     let same = hidden.iter().find(|(_, hidden)| hidden == written);
-    let alike = || {
-        only(
-            hidden
-                .iter()
-                .filter(|(_, hidden)| has_mark(hidden) && fits(written, hidden)),
-        )
-    };
-    same.or_else(alike).map(|(name, _)| *name)
+    let is_alike = |(_, hidden): &&(&str, String)| has_mark(hidden) && fits(written, hidden);
+    let found = same.or_else(|| only(hidden.iter().filter(is_alike)));
+    found.map(|(name, _)| *name)
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

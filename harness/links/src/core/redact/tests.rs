@@ -19,11 +19,8 @@ fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed()
         MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature AWS_SECRET_ACCESS_KEY \
         refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY";
     for name in names.split_whitespace() {
-        assert_eq!(
-            hearing(name, "Zk39dLq7").text("with Zk39dLq7."),
-            "with [redacted].",
-            "{name}"
-        );
+        let hidden = hearing(name, "Zk39dLq7").text("with Zk39dLq7.");
+        assert_eq!(hidden, "with [redacted].", "{name}");
     }
 }
 
@@ -33,11 +30,8 @@ fn ordinary_names_and_values_are_not_hidden() {
         ClientToken pageToken next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard \
         Sec-WebSocket-Key WWW-Authenticate order_key";
     for name in names.split_whitespace() {
-        assert_eq!(
-            hearing(name, "Zk39dLq7").text("Zk39dLq7"),
-            "Zk39dLq7",
-            "{name}"
-        );
+        let shown = hearing(name, "Zk39dLq7").text("Zk39dLq7");
+        assert_eq!(shown, "Zk39dLq7", "{name}");
     }
     for (name, value) in [
         ("TOKENIZERS_PARALLELISM", "false"),
@@ -48,39 +42,30 @@ fn ordinary_names_and_values_are_not_hidden() {
     ] {
         assert_eq!(hearing(name, value).text(value), value);
     }
-    assert_eq!(
-        hearing("DATABASE_URL", "mysql://payments:payments@db/x").text("payments"),
-        "payments"
-    );
+    let url = hearing("DATABASE_URL", "mysql://payments:payments@db/x");
+    assert_eq!(url.text("payments"), "payments");
+}
+
+/// Checks that what is between `«` and `»` is hidden, and nothing else. Returns the result.
+#[track_caller]
+fn hides(redactor: Redactor, text: &str) -> String {
+    let parts: Vec<&str> = text.split(['«', '»']).collect();
+    let hidden = Vec::from_iter(parts.iter().step_by(2).copied()).join("[redacted]");
+    assert_eq!(redactor.text(&parts.concat()), hidden);
+    hidden
 }
 
 #[test]
 fn a_header_is_taken_apart() {
-    assert_eq!(
-        hearing("Authorization", "Bearer tok_12345").text("Bearer of tok_12345"),
-        "Bearer of [redacted]"
-    );
-    let basic = hearing(
-        "Authorization",
-        &format!("Basic {}", STANDARD.encode("alice:swordfish")),
-    );
-    assert_eq!(basic.text("alice has swordfish"), "alice has [redacted]");
-    let cookie = hearing(
-        "Set-Cookie",
-        "theme=bright; session=s3cr3t; Path=/orders; Domain=localhost",
-    );
-    assert_eq!(
-        cookie.text("bright s3cr3t for localhost/orders"),
-        "bright [redacted] for localhost/orders"
-    );
-    let signed = hearing(
-        "Authorization",
-        "AWS4-HMAC-SHA256 SignedHeaders=content-type;host, Signature=5d672d79c1",
-    );
-    assert_eq!(
-        signed.text("content-type 5d672d79c1"),
-        "content-type [redacted]"
-    );
+    let bearer = hearing("Authorization", "Bearer tok_12345");
+    hides(bearer, "Bearer of «tok_12345»");
+    let basic = format!("Basic {}", STANDARD.encode("alice:swordfish"));
+    hides(hearing("Authorization", &basic), "alice has «swordfish»");
+    let cookies = "theme=bright; session=s3cr3t; Path=/orders; Domain=localhost";
+    let cookies = hearing("Set-Cookie", cookies);
+    hides(cookies, "bright «s3cr3t» for localhost/orders");
+    let aws = "AWS4-HMAC-SHA256 SignedHeaders=content-type;host, Signature=5d672d79c1";
+    hides(hearing("Authorization", aws), "content-type «5d672d79c1»");
 }
 
 #[test]
@@ -108,14 +93,7 @@ fn a_credential_is_hidden_by_where_it_stands() {
         "with API key «a1b2c3d4» at /bot123:«AAb»/send and root:«word»@tcp(db:3306)/shop",
         "-----BEGIN RSA PRIVATE KEY-----\n«MIIB\nAAAA»\n-----END RSA PRIVATE KEY-----",
     ] {
-        let parts: Vec<&str> = text.split(['«', '»']).collect();
-        let hidden = parts
-            .iter()
-            .step_by(2)
-            .copied()
-            .collect::<Vec<_>>()
-            .join("[redacted]");
-        assert_eq!(Redactor::default().text(&parts.concat()), hidden);
+        let hidden = hides(Redactor::default(), text);
         assert_eq!(Redactor::default().text(&hidden), hidden);
     }
 }
@@ -161,42 +139,29 @@ fn a_secret_is_found_in_its_encodings() {
     }
     for form in forms {
         let text = format!("sent {form} today");
-        assert_eq!(
-            Redactor::disclosed(text.as_bytes(), &[secret, "another"]),
-            [true, false],
-            "{form}"
-        );
+        let disclosed = Redactor::disclosed(text.as_bytes(), &[secret, "another"]);
+        assert_eq!(disclosed, [true, false], "{form}");
         let hidden = Redactor::new([secret.to_owned()]).text(&text);
-        assert!(
-            hidden.starts_with("sent ")
-                && hidden.ends_with(" today")
-                && hidden.contains("[redacted]"),
-            "{hidden}"
-        );
-        assert!(
-            hidden.len() - "[redacted]".len() + secret.len() <= text.len(),
-            "{hidden}"
-        );
+        let (before, after) = hidden.split_once("[redacted]").expect(&hidden);
+        assert!(before.starts_with("sent "), "{hidden}");
+        assert!(after.ends_with(" today"), "{hidden}");
+        let kept = before.len() + after.len();
+        assert!(kept + secret.len() <= text.len(), "{hidden}");
     }
 }
 
 #[test]
 fn a_piece_of_a_credential_is_hidden_but_not_the_plain_words_in_it() {
     let redactor = hearing("token", "payment-service-9f8e7d6c5b4a39281706");
-    assert_eq!(
-        redactor.text("payment-service sent 8e7d6c5b4a392817"),
-        "payment-service sent [redacted]"
-    );
+    hides(redactor, "payment-service sent «8e7d6c5b4a392817»");
 }
 
 #[test]
 fn names_do_not_change_with_what_is_learnt_and_two_stay_two() {
     let mut redactor = Redactor::new(["one".to_owned(), "one more".to_owned()]);
     redactor.overhear("token", "a1b2c3d4");
-    assert_eq!(
-        redactor.name("one, one more, a1b2c3d4"),
-        "[redacted], [redacted 2], a1b2c3d4"
-    );
+    let name = redactor.name("one, one more, a1b2c3d4");
+    assert_eq!(name, "[redacted], [redacted 2], a1b2c3d4");
 }
 
 #[test]

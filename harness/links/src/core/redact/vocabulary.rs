@@ -175,34 +175,27 @@ pub(super) fn is_ordinary(value: &str) -> bool {
 }
 
 fn is_path(value: &str) -> bool {
-    ["/", "./", "../", "~/"]
-        .iter()
-        .any(|start| value.starts_with(start))
-        && !is_opaque(value)
+    let starts = ["/", "./", "../", "~/"];
+    starts.iter().any(|start| value.starts_with(start)) && !is_opaque(value)
 }
 
 /// A word, or a name in a program.
 pub(super) fn is_identifier(value: &str) -> bool {
     let is_short = value.split(['_', '.', '-']).all(|word| word.len() < 16);
-    is_short
-        && !is_opaque(value)
-        && value
-            .chars()
-            .all(|c| c.is_ascii_alphabetic() || "_.-".contains(c))
+    let is_in_name = |c: char| c.is_ascii_alphabetic() || "_.-".contains(c);
+    is_short && !is_opaque(value) && value.chars().all(is_in_name)
 }
 
 /// Whether it has a stretch that looks generated: letters among digits, or more capitals than any
 /// name has.
 pub(super) fn is_opaque(value: &str) -> bool {
-    value
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .any(|word| {
-            let count = |test: fn(&u8) -> bool| word.bytes().filter(test).count();
-            let is_mixed = (1..word.len()).contains(&count(u8::is_ascii_digit));
-            let is_jumble =
-                count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase)) * 3 >= word.len();
-            word.len() >= 7 && (is_mixed || is_jumble)
-        })
+    let mut words = value.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| {
+        let count = |test: fn(&u8) -> bool| word.bytes().filter(test).count();
+        let is_mixed = (1..word.len()).contains(&count(u8::is_ascii_digit));
+        let of_rarer_case = count(u8::is_ascii_uppercase).min(count(u8::is_ascii_lowercase));
+        word.len() >= 7 && (is_mixed || of_rarer_case * 3 >= word.len())
+    })
 }
 
 fn is_uuid(value: &str) -> bool {
