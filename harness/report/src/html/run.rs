@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{StoryEntry, Tables, Text, page};
 use crate::record::unaccepted;
 use crate::text::shell_word;
-use crate::{Record, Replay, Saved, Source, summary};
+use crate::{Record, Replay, ReplayOptions, Saved, Source, summary};
 
 /// Beyond this size, trials that held come without their timelines, so that a browser can still
 /// open the page.
@@ -177,16 +177,30 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
 /// share.
 fn command(record: &Record, plan: &Plan) -> Vec<String> {
     if let (Source::File(path), 1..) = (&record.source, plan.depth()) {
-        let path = shell_word(&path.to_string_lossy());
-        let mut words = vec![format!("atmostonce run {path}")];
-        let mut add = |flag, value: &String| words.push(format!("{flag} {}", shell_word(value)));
-        plan.texts().iter().for_each(|fault| add("--fault", fault));
-        let options = &record.options;
-        options.clock.iter().for_each(|it| add("--clock", it));
-        options.stall.iter().for_each(|it| add("--stall", it));
-        options.timeout.iter().for_each(|it| add("--timeout", it));
-        words.push("--out reports/replay".into());
-        return words;
+        let ReplayOptions {
+            clock,
+            stall,
+            timeout,
+        } = &record.options;
+        let options = [
+            ("--clock", clock),
+            ("--stall", stall),
+            ("--timeout", timeout),
+        ];
+        let options = options
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!("{flag} {}", shell_word(value.as_ref()?))));
+        let faults = plan
+            .texts()
+            .into_iter()
+            .map(|fault| format!("--fault {}", shell_word(&fault)));
+        let start = format!("atmostonce run {}", shell_word(&path.to_string_lossy()));
+        return [start]
+            .into_iter()
+            .chain(faults)
+            .chain(options)
+            .chain(["--out reports/replay".into()])
+            .collect();
     }
     // There is no file to name, so the replay itself goes on the command line.
     let replay = serde_json::to_string(&record.replay(&Plan::default(), None)).unwrap_or_default();
