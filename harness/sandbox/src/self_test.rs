@@ -66,7 +66,10 @@ async fn capture_test_client() -> io::Result<()> {
     let dir = tempfile::TempDir::with_prefix("atmostonce-")?;
     let project = dir.path().join("project");
     std::fs::create_dir(&project)?;
-    let layout = Layout { private: vec![project.clone()], ..Layout::default() };
+    let layout = Layout {
+        private: vec![project.clone()],
+        ..Layout::default()
+    };
     let view = View::new(&dir.path().join("view"), &layout)?;
     let launch = Launch {
         dir: project.clone(),

@@ -72,8 +72,8 @@ impl Protocol for Pager {
 }
 
 struct Link {
-    routes: Vec<Route<&'static str, ()>>,
-    provider: RefCell<Provider<()>>,
+    routes: Vec<Route<&'static str, String>>,
+    provider: RefCell<Provider<String>>,
 }
 
 impl Handler for Link {
@@ -137,8 +137,8 @@ impl Fields for Line<'_> {
 
 struct Call<'a> {
     client: &'a mut BufReader<Box<dyn Stream>>,
-    provider: &'a RefCell<Provider<()>>,
-    routed: Routed<'a, &'static str, ()>,
+    provider: &'a RefCell<Provider<String>>,
+    routed: Routed<'a, &'static str, String>,
     contents: Contents,
 }
 

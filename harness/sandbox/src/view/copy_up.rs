@@ -275,5 +275,7 @@ pub(super) fn copy_times(original: &Metadata, copy: &Path) -> io::Result<()> {
 
 /// Whether the tool that made a folder has marked it as a cache, in the layer or in the real files.
 fn is_tagged(own: &Path, real: &Path) -> bool {
-    [own, real].iter().any(|folder| folder.join("CACHEDIR.TAG").exists())
+    [own, real]
+        .iter()
+        .any(|folder| folder.join("CACHEDIR.TAG").exists())
 }
