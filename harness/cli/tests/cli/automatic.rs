@@ -109,10 +109,7 @@ fn migrate_makes_the_tables_of_an_automatic_postgres_and_its_files_are_in_every_
     let migrate = format!("{psql} 'create table paid (n int)' && touch migrated");
     let project = Project::with("migrate.sh", migrate);
     let insert = format!("{psql} 'insert into paid values (1)'");
-    project.write(
-        "pay.sh",
-        format!("[ -e migrated ] && {{ {insert} || {insert}; }}"),
-    );
+    project.write("pay.sh", format!("{insert} || {insert}; [ -e migrated ]"));
     let flags = "--faults drop-reply --migrate 'sh migrate.sh' --effects 'select n from paid'";
     project
         .offline_script(&format!("atmostonce run {flags} -- sh pay.sh"))

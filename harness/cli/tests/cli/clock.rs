@@ -83,9 +83,9 @@ fn a_server_outside_the_trial_puts_the_scenario_on_the_real_clock() {
     let address = server.local_addr().unwrap();
     let port = address.port();
     let direct = scenario(&format!("bash -c ': < /dev/tcp/127.0.0.1/{port}'; {CURL}"));
-    explore(&direct, "--faults 503")
+    explore(&direct, &format!("--faults 503 --allow {address}"))
         .exits(0)
-        .says(&format!("connects to {address}"));
+        .says(&format!("connects to localhost:{port}"));
     let linked =
         scenario(CURL) + &format!("[http.bank]\nenv = 'BANK_URL'\nupstream = 'http://{address}'");
     explore(&linked, "--faults 503")

@@ -246,7 +246,8 @@ fn a_finding_outranks_a_report_that_cannot_be_written() {
 
     let spoil = "echo mine >out/junit.xml; atmostonce effect a";
     let command = format!("run --out out --faults crash -- sh -c '{spoil}'");
-    project.refuses(&command, "2 held");
+    let mut command = project.command_writing_here(&command);
+    project.finish(&mut command).exits(2).says("2 held");
 }
 
 #[test]

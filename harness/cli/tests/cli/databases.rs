@@ -128,8 +128,8 @@ fn migrate_runs_once_cannot_reach_past_another_link_and_shows_why_it_failed() {
     };
     let migrate = "echo $API_URL >>seen; psql $DB -c 'create table payments (order_id int)'";
     let project = Project::with("pay.toml", scenario(migrate));
-    let ran = project.run_with_env("run pay.toml --faults drop-reply", "API_URL", "real");
-    ran.exits(0);
+    let mut command = project.command_writing_here("run pay.toml --faults drop-reply");
+    project.finish(command.env("API_URL", "real")).exits(0);
     let seen = project.read("seen");
     assert!(seen.starts_with("http://127.0.0.1:"), "{seen}");
     assert_eq!(seen.lines().count(), 1, "{seen}");

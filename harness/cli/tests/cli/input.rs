@@ -55,7 +55,7 @@ fn a_baseline_that_proves_nothing_shows_why_and_what_the_program_said() {
         job("'true'"),
         job("'curl -s -o /dev/null -d order=42 $API_URL/v1/chrages'"),
         job("'curl -s -o /dev/null -d ordr=42 $API_URL/v1/charges'"),
-        job("'echo x >>count; atmostonce effect \"mail $(wc -l <count)\"'"),
+        job("'echo x >>$TRIAL_DIR/../n; atmostonce effect \"mail $(wc -l <$TRIAL_DIR/../n)\"'"),
         format!("setup = 'echo no seed; exit 4'\n{}", job("'true'")),
         job("'atmostonce effect mail'") + "[claims]\ncommand = 'echo mial done'",
         job("'atmostonce effect mail'") + "[effects]\ncommand = 'echo oops >&2; exit 1'",

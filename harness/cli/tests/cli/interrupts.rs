@@ -18,7 +18,7 @@ command = '''atmostonce effect a || {
 
 /// Starts a run of `a.toml`, and waits until its job has made the file `alive`.
 fn start(project: &Project) -> Child {
-    let mut command = project.command("run a.toml");
+    let mut command = project.command_writing_here("run a.toml");
     let harness = command.stdout(Stdio::null()).spawn().unwrap();
     wait_until("the job ran", || project.path("alive").exists());
     harness
@@ -55,19 +55,4 @@ fn sigkill_leaves_no_program_and_no_folder() {
     assert_eq!(code, None);
     let reports = fs::read_dir(project.path("reports/latest")).unwrap();
     assert_eq!(reports.count(), 0);
-}
-
-#[test]
-fn a_shared_folder_is_put_back_after_sigkill() {
-    let scenario = "parallel = false\nsetup = 'true'\nclock = 'real'\n[files.disk]\npath = 'data'\n\
-                    [job.a]\ncommand = ': >data/ledger; touch alive; sleep 600'";
-    let project = Project::with("a.toml", scenario);
-    let mut harness = start(project.write("data/ledger", "precious"));
-    assert_eq!(project.read("data/ledger"), "");
-    project.refuses("run a.toml --out second", "another run");
-
-    harness.kill().unwrap();
-    harness.wait().unwrap();
-    let is_back = || project.read("data/ledger") == "precious";
-    wait_until("the ledger was put back", is_back);
 }

@@ -231,7 +231,8 @@ fn a_string_means_what_it_does_in_sh_whether_or_not_it_is_a_lone_program() {
 
 #[test]
 fn requests_that_a_job_sent_just_before_it_ended_are_all_counted() {
-    // With the harness stopped, the job's end is known before its connections are.
+    // With the harness stopped, the job's end is known before its connections are. In the sandbox,
+    // a connection would wait for the harness.
     let scenario = r#"
         clock = 'real'
         setup = '''
@@ -246,7 +247,7 @@ fn requests_that_a_job_sent_just_before_it_ended_are_all_counted() {
                 printf 'POST /a HTTP/1.1\r\n\r\n' >/dev/tcp/127.0.0.1/${API_URL##*:}
             done
             : >$TRIAL_DIR/sent''']"#;
-    let ran = Project::with("a.toml", scenario).run("points a.toml");
+    let ran = Project::with("a.toml", scenario).run("points a.toml --no-sandbox");
     ran.exits(0).says("300 points, 300 effects");
 }
 

@@ -78,7 +78,9 @@ fn upload(more: &str) -> Project {
     project.write("mirror.py", MIRROR).write("small", "x");
     let large = File::create(project.path("large")).unwrap();
     large.set_len(FLOOD).unwrap();
-    let options = format!("a.toml --fault 'drop-request at job:script point small' {more}");
+    let here = project.path("").display().to_string();
+    let small = "drop-request at job:script point small";
+    let options = format!("a.toml --allow '{here}' --fault '{small}' {more}");
     run(&project, CAP, &options).exits(0);
     assert_eq!(project.read("received"), FLOOD.to_string());
     project

@@ -106,6 +106,14 @@ impl Project {
         command
     }
 
+    /// The same, and what trials write in the project is real, so that the test can see it.
+    pub fn command_writing_here(&self, args: &str) -> Command {
+        let (verb, rest) = args.split_once(' ').unwrap();
+        let mut command = self.command(&[verb, "--allow"]);
+        command.arg(self.0.path()).args(rest.words());
+        command
+    }
+
     /// The binary in a network of its own, from which nothing can leave whatever goes wrong.
     pub fn offline(&self, args: &[&str]) -> Command {
         let mut command = self.program("unshare");

@@ -28,7 +28,7 @@ fn start_stuck(project: &Project, link: &str, mode: &str) -> (Child, String) {
         exec tail -f /dev/null";
     let scenario = format!("job.pay.command = \"{job}\"\n[postgres.db]\nenv = 'DB'\n{link}");
     project.write("pay.toml", scenario);
-    let mut command = project.command(&["run", "pay.toml", "--db", mode]);
+    let mut command = project.command_writing_here(&format!("run pay.toml --db {mode}"));
     with_local_images(&mut command).stdout(Stdio::null());
     let mut harness = command.spawn().unwrap();
     wait_until("the job ran", || {

@@ -76,7 +76,14 @@ fn curl_trusts_the_link_directly_through_any_proxy_and_with_no_variables() {
     loses_replies(&Project::new(), &script, &ways.map(|(path, _)| path));
 }
 
-const LIBRARIES: [&str; 6] = ["ssl", "requests", "httpx", "aiohttp", "botocore", "stripe"];
+const LIBRARIES: [&str; 6] = [
+    "ssl",
+    "requests",
+    "httpx",
+    "aiohttp",
+    "botocore AmazonSQS.SendMessage",
+    "stripe",
+];
 
 #[test]
 fn pythons_libraries_trust_the_link() {

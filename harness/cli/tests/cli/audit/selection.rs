@@ -42,9 +42,10 @@ fn the_plan_that_caught_a_guard_is_tried_first_while_its_scenario_is_the_same() 
     let points = "for n in 1 2 3; do atmostonce point p$n || :; done";
     project.write("shop/pay.sh", format!("{points}\n{SCRIPT}"));
     let changed_runs = |code| {
-        project.write("runs", "");
-        audit_with(&project, &["--jobs", "1"], "RUNS", "runs").exits(code);
-        project.read("runs").len()
+        let outside = Project::with("runs", "");
+        let runs = outside.path("runs");
+        audit_with(&project, &["--jobs", "1"], "RUNS", runs.to_str().unwrap()).exits(code);
+        outside.read("runs").len()
     };
     let first = changed_runs(0);
     assert!(changed_runs(0) < first);

@@ -111,7 +111,14 @@ fn a_failure_that_does_not_repeat_is_no_catch() {
     let scenario = NO_RETRY.replace("atmostonce effect charge", retries_once);
     let project = shop(&(logged(test) + &scenario));
     project.write("shop/pay.toml", SCENARIO.replace("'drop-request', ", ""));
-    audit_with(&project, &[], "ONCE", "retried").exits(3);
+    let outside = Project::new();
+    audit_with(
+        &project,
+        &[],
+        "ONCE",
+        outside.path("retried").to_str().unwrap(),
+    )
+    .exits(3);
     assert_eq!(each(&project, "verdict"), ["inconclusive"; 2]);
     for message in each(&project, "message") {
         assert!(message.contains("not when it was run again"), "{message}");
