@@ -84,7 +84,14 @@ fn trouble(trace: &Trace) -> Option<String> {
         }
         _ => None,
     });
-    error.or(failure).map(|why| redactor().text(&why))
+    // A note may have the reason, such as a server that could not be reached.
+    let mut why = error.or(failure)?;
+    for event in &trace.events {
+        if let Event::Note(note) = event {
+            why += &format!("\n{note}");
+        }
+    }
+    Some(redactor().text(&why))
 }
 
 /// A file that is yet to be written, in a folder that is there.

@@ -20,14 +20,15 @@ pub(crate) fn baseline(
     config: &mut TrialConfig,
     notes: &mut Vec<String>,
 ) -> Result<[Trace; 2], String> {
+    let awaited_a_database = config.scenario.awaits_a_database();
     let mut first = loop {
         let mut of_clock = Vec::new();
-        let own_ports = config.discoveries.own_ports();
+        let mistaken_ports = config.discoveries.mistaken_ports();
         let mut tried = config.clone();
         let ran = first_run(&mut tried, &mut of_clock)?;
         // A database changes the clock and what is read before the jobs start. And a stub may have
         // answered for a program that was not listening yet.
-        if !adopt_databases(config)? && config.discoveries.own_ports() == own_ports {
+        if !adopt_databases(config)? && config.discoveries.mistaken_ports() == mistaken_ports {
             *config = tried;
             notes.extend(of_clock);
             let kept = ran.view.map(|view| config.views.keep_caches(view));
@@ -39,6 +40,19 @@ pub(crate) fn baseline(
         config.heartbeats = Arc::default();
     };
     refuse_idle_keys(&config.scenario, &first)?;
+    let databases = config
+        .scenario
+        .links
+        .iter()
+        .filter(|link| link.about.takes_sql);
+    let databases: Vec<&String> = databases.map(|link| &link.name).collect();
+    if awaited_a_database && databases.len() > 1 {
+        return Err(format!(
+            "the programs use {}, and a query runs on one. Name it with `db` in a scenario file, \
+             or give one link both as its `host`",
+            words::list(&databases)
+        ));
+    }
     // Only a run shows that a script declares effects.
     if config.scenario.infers_effects() && first.events.iter().any(is_named_effect) {
         Arc::make_mut(&mut config.scenario).infer_no_effects();
@@ -46,6 +60,7 @@ pub(crate) fn baseline(
     }
     let traces = second_run(config, first)?;
     notes.extend(idle_folders(&config.scenario, &traces[0]));
+    notes.extend(idle_hosts(&config.scenario, &traces[0]));
     notes.extend(seeded_effects(&traces[0]));
     // Trials read only where the baseline found something.
     let seeds = || traces.iter().filter_map(Trace::seeded);
@@ -178,6 +193,24 @@ fn idle_folders(scenario: &Scenario, trace: &Trace) -> Vec<String> {
     let idle = scenario.folders.iter().filter(|(link, _)| is_idle(link));
     let notes = idle.map(|(link, path)| {
         format!("Nothing changed under [files.{link}] in the baseline. Check its path, `{path}`.")
+    });
+    notes.collect()
+}
+
+/// So would a host.
+fn idle_hosts(scenario: &Scenario, trace: &Trace) -> Vec<String> {
+    let is_idle = |link: &&Link| {
+        trace
+            .visits()
+            .all(|(_, visit)| visit.point.link != link.name)
+    };
+    let idle = scenario.links.iter().filter(is_idle);
+    let notes = idle.filter_map(|link| {
+        let host = link.hosts.first()?;
+        Some(format!(
+            "No job or service called {host}, the `host` of `{}`, in the baseline.",
+            link.name
+        ))
     });
     notes.collect()
 }

@@ -94,14 +94,14 @@ impl Discoveries {
         lock(&self.ports).asked_for.insert(port)
     }
 
-    /// Only the ports that were asked for too soon matter. The others differ from trial to trial.
-    pub fn note_listeners(&self, is_bound: impl Fn(u16) -> bool) {
-        let Ports { own, asked_for } = &mut *lock(&self.ports);
-        own.extend(asked_for.iter().filter(|port| is_bound(**port)));
+    pub fn note_own_ports(&self, ports: Vec<u16>) {
+        lock(&self.ports).own.extend(ports);
     }
 
-    pub fn own_ports(&self) -> usize {
-        lock(&self.ports).own.len()
+    /// The number of the programs' own ports that were taken for another server's.
+    pub fn mistaken_ports(&self) -> usize {
+        let ports = lock(&self.ports);
+        ports.own.intersection(&ports.asked_for).count()
     }
 
     /// What the summary says of them.

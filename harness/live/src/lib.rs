@@ -12,6 +12,7 @@ mod calibrate;
 mod capture;
 mod clock;
 mod config;
+mod configure;
 mod databases;
 mod discoveries;
 mod links;

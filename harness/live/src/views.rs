@@ -77,6 +77,27 @@ impl Drop for TrialView {
     }
 }
 
+/// The repository that a folder is in, and what its own symbolic links lead to in the temporary
+/// folder.
+fn rest_of_project(folder: &Path) -> Vec<PathBuf> {
+    let real = folder.canonicalize().unwrap_or_default();
+    let repository = real.ancestors().find(|above| above.join(".git").exists());
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let mut rest: Vec<PathBuf> = links.flat_map(|link| link.path().canonicalize()).collect();
+    rest.retain(|target| {
+        temporary_folders()
+            .iter()
+            .any(|top| target.starts_with(top))
+    });
+    rest.extend(repository.map(Path::to_owned));
+    rest
+}
+
+fn temporary_folders() -> Vec<PathBuf> {
+    vec![PathBuf::from("/tmp"), std::env::temp_dir()]
+}
+
 /// All is private but the temporary folder and what is allowed. A project may be in the temporary
 /// folder, or be that folder.
 fn layout(session: &Session, scenario: &Scenario) -> io::Result<Layout> {
@@ -91,9 +112,15 @@ fn layout(session: &Session, scenario: &Scenario) -> io::Result<Layout> {
         std::env::current_dir()?,
     ];
     private.extend(written.map(|path| scenario.path(path, session.scratch())));
+    private.extend(
+        private[1..]
+            .iter()
+            .flat_map(|folder| rest_of_project(folder))
+            .collect::<Vec<_>>(),
+    );
     private.retain(|folder| !folder.starts_with(session.scratch()));
     let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    let mut shared = vec![PathBuf::from("/tmp"), std::env::temp_dir()];
+    let mut shared = temporary_folders();
     shared.retain(|folder| private.iter().all(|own| real(own) != real(folder)));
     // A link may lead from a watched folder to anywhere, and faults would damage what is there.
     if !scenario.folders.is_empty() {

@@ -4,15 +4,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use atmostonce_model::{
-    Baseline, Outcome, Plan, Problem, Settings, Stop, Trace, World, explore, words,
-};
+use atmostonce_model::{Baseline, Outcome, Plan, Problem, Settings, Stop, Trace, World, explore};
 use atmostonce_scenario::{Extent, Link, Scenario};
 
 use crate::config::TrialConfig;
+use crate::configure::configure;
 use crate::session::Session;
-use crate::views::Views;
-use crate::{calibrate, migrate, pool};
+use crate::{calibrate, pool};
 
 /// Hears how far a scenario has got.
 pub trait Progress {
@@ -122,68 +120,6 @@ impl Survey {
             trace: ran.trace,
             links: config.discoveries.links(),
         })
-    }
-}
-
-/// Makes the sandbox and the databases that the scenario's tables ask for.
-fn configure(
-    session: &Arc<Session>,
-    mut scenario: Scenario,
-    notes: &mut Vec<String>,
-) -> Result<TrialConfig, String> {
-    if session.options.no_sandbox {
-        leave_sandbox(&mut scenario)?;
-        notes.push("There was no sandbox. What programs did around the links' variables was real, and was not seen.".into());
-    }
-    if let Some(sandbox) = &scenario.sandbox {
-        let works = session
-            .sandbox_works
-            .get_or_init(atmostonce_sandbox::sandbox_works);
-        works.clone().map_err(|why| {
-            format!(
-                "the sandbox cannot be set up here: {why}\n--no-sandbox runs programs unconfined, \
-                 with links by variable alone"
-            )
-        })?;
-        if !sandbox.allowed().is_empty() {
-            let allowed = words::list(&Vec::from_iter(
-                sandbox.allowed().iter().map(ToString::to_string),
-            ));
-            notes.push(format!(
-                "What programs did with {allowed} was real, and was not seen."
-            ));
-        }
-    }
-    let views = Views::new(session, &scenario)
-        .map_err(|error| format!("cannot make a view of the files: {error}"))?;
-    let views = Arc::new(views);
-    let scenario = Arc::new(scenario);
-    let templates = migrate::templates(session, &scenario, &views);
-    templates.prepare(&scenario)?;
-    Ok(TrialConfig::new(session, &scenario, &views, templates))
-}
-
-/// A host that the scenario names would then be the real one, and get every fault's repeats.
-fn leave_sandbox(scenario: &mut Scenario) -> Result<(), String> {
-    let ignored = scenario
-        .sandbox
-        .take()
-        .and_then(|sandbox| sandbox.ignore.first().cloned());
-    let by_host = scenario
-        .links
-        .iter()
-        .filter(|link| link.env.is_none())
-        .flat_map(|link| &link.hosts);
-    if let Some(host) = by_host.chain(&ignored).next() {
-        return Err(format!(
-            "with --no-sandbox, programs would really reach {host}; give its link an `env` that \
-             they read, or leave the flag out"
-        ));
-    }
-    match scenario.folders.first() {
-        Some((link, _)) => atmostonce_sandbox::tracing_works()
-            .map_err(|why| format!("[files.{link}] cannot be watched here: {why}")),
-        None => Ok(()),
     }
 }
 

@@ -203,7 +203,7 @@ impl OneLine {
             "two links would have the same name; give each a variable of its own"
         } else if self.command.is_empty() {
             "there is no command; put it after `--`, as in: -- python charge.py"
-        } else if self.needs_database() && self.databases() > 1 {
+        } else if self.needs_database() && self.databases() > 1 && self.found.is_empty() {
             "--schema, --migrate and --effects are for one database; for more, write a scenario file"
         } else {
             return Ok(());

@@ -40,13 +40,18 @@ impl Sandbox {
         &self.allow
     }
 
+    pub(super) fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostPattern> {
+        self.ignore.iter_mut().chain(&mut self.allow)
+    }
+
     /// The one way in, so that no other machine is allowed without `--allow-remote`.
     pub fn allow(&mut self, hosts: &[HostPattern], allow_remote: bool) -> Result<(), Unreadable> {
         let remote = hosts.iter().find(|host| !host.is_on_this_machine());
         if let Some(host) = remote.filter(|_| !allow_remote) {
             return Err(Unreadable(format!(
                 "{host} is not this machine, and a fault run repeats writes on purpose. Pass \
-                 --allow-remote if that is safe"
+                 --allow-remote if that is safe. A port of this machine is written localhost:PORT, \
+                 and a folder by its full path"
             )));
         }
         self.allow.extend_from_slice(hosts);

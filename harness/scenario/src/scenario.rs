@@ -59,6 +59,19 @@ impl Scenario {
         self.counted == Counted::Inferred && self.links.iter().any(has_server)
     }
 
+    /// Every place that `host`, `ignore` and `allow` name.
+    pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostPattern> {
+        let of_links = self.links.iter_mut().flat_map(|link| &mut link.hosts);
+        of_links.chain(self.sandbox.iter_mut().flat_map(Sandbox::hosts_mut))
+    }
+
+    /// Whether `[effects]` or `[claims]` is for an automatic link that is not known yet.
+    pub fn awaits_a_database(&self) -> bool {
+        let is_waiting =
+            |query: &Query| matches!(query, Query::Sql { link, .. } if link.is_empty());
+        self.effects.iter().chain(&self.claims).any(is_waiting)
+    }
+
     /// Whether a link, a folder or the scripts' helper goes by this name in points.
     pub fn has_name(&self, name: &str) -> bool {
         let links = self.links.iter().map(|link| &link.name);

@@ -126,3 +126,60 @@ fn a_schema_that_no_database_takes_is_an_error() {
     let why = "no program connected to a database";
     project.refuses("run --schema schema.sql -- atmostonce effect a", why);
 }
+
+#[test]
+fn a_port_of_the_programs_own_is_closed_while_a_fault_delays_its_server() {
+    let counter = fixture("sandbox/counter.py");
+    let scenario = format!(
+        r#"linger = "0s"
+        job.buyer.command = "curl -fsS --retry 5 --retry-connrefused -d x localhost:8000/buy"
+        effects.command = "grep -s POST seen || :"
+        service.app.command = "curl -fsS --retry 1 conf.test && exec python3 '{counter}' 8000 seen""#
+    );
+    let delay = "503 at app:conf.test GET / #1";
+    let ran =
+        Project::with("a.toml", scenario).run_offline(&format!("run a.toml --fault '{delay}'"));
+    ran.holds(delay).lacks("localhost-8000");
+}
+
+#[test]
+fn a_services_link_whose_host_has_no_port_takes_the_port_that_it_listens_on() {
+    let counter = fixture("sandbox/counter.py");
+    for (host, url) in [
+        ("localhost", "localhost:8000"),
+        ("shop.test", "https://shop.test"),
+    ] {
+        explore(&format!(
+            r#"linger = "0s"
+            job.buyer.command = "{CHARGE} {url}/buy"
+            effects.command = "grep -s POST seen || :"
+            http.shop = {{ host = "{host}", upstream = "app" }}
+            service.app.command = "python3 '{counter}' 8000 seen""#
+        ))
+        .finds("at-most-once", "drop-reply at buyer:shop POST /buy #1");
+    }
+}
+
+#[test]
+fn the_very_port_beats_none_and_a_socket_or_this_machine_goes_by_any_of_its_names() {
+    let scenario = r#"http.any.host = "x.test"
+        http.web.host = "x.test:80"
+        http.mine.host = "HOSTNAME:8000"
+        http.socket.host = "/var/run/api.sock"
+        http.idle.host = "typo.test"
+        job.a.command = """set -e; curl -fsS -d x x.test; curl -fsS localhost:8000
+            curl -fsS --unix-socket /run/api.sock http://api/""""#;
+    let own_name = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let ran = explore(&scenario.replace("HOSTNAME", own_name.trim()));
+    let points = json!(["web POST / #1", "mine GET / #1", "socket GET / #1"]);
+    assert_eq!(ran.exits(0).scenario()["points"], points);
+    ran.says("No job or service called typo.test");
+}
+
+#[test]
+fn a_query_is_not_left_to_guess_between_two_automatic_databases() {
+    let job = "sh -c 'psql -h a.test -c select && psql -h /tmp -p 5433 -c select'";
+    let ran = Project::new().offline_script(&format!("atmostonce run --effects select -- {job}"));
+    ran.exits(2)
+        .says("a.test and s.PGSQL.5433, and a query runs on one");
+}

@@ -53,3 +53,20 @@ fn record_needs_leave_to_reach_another_machine() {
         .says("--allow-remote");
     assert!(!project.path("pay.toml").exists());
 }
+
+#[test]
+fn record_trusts_a_self_signed_server_only_if_told_to_and_says_why_not() {
+    let project = Project::new();
+    let script = r#"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+            -subj /CN=localhost -keyout key.pem -out own.pem 2>/dev/null
+        openssl s_server -accept 4443 -cert own.pem -key key.pem -www >log & trap "kill $!" EXIT
+        until grep -q ACCEPT log; do sleep 0.02; done
+        atmostonce record no.toml -- curl -fsS https://localhost:4443/ || :
+        SSL_CERT_FILE=own.pem atmostonce record yes.toml -- curl -fsS https://localhost:4443/"#;
+    project
+        .offline_script(script)
+        .exits(0)
+        .says("SSL_CERT_FILE can name a private authority");
+    assert!(!project.path("no.har").exists());
+    assert!(project.read("yes.har").contains("s_server"));
+}

@@ -148,3 +148,31 @@ fn where_it_cannot_be_set_up_the_run_is_refused_and_doctor_says_why() {
     ran.says("the sandbox cannot be set up here")
         .says("Only --no-sandbox can run here");
 }
+
+#[test]
+fn an_allowed_proxy_takes_no_other_host_out() {
+    let project = Project::new();
+    let run = format!("run --faults drop-reply --allow localhost -- {CHARGE}");
+    let script =
+        format!("http_proxy=http://localhost:4566 atmostonce {run} pay.example.test/v1/charges");
+    beside_a_server(&project, &script).finds("at-most-once", LOST);
+    assert_eq!(project.read("seen"), "");
+}
+
+#[test]
+fn a_project_in_the_temporary_folder_is_private_with_its_repository_and_its_links() {
+    let outside = Project::with("data", "mine");
+    let project = Project::with(".git/HEAD", "mine");
+    project.write(
+        "app/job.sh",
+        "echo x >../.git/HEAD && echo x >data && atmostonce effect a",
+    );
+    std::os::unix::fs::symlink(outside.path("data"), project.path("app/data")).unwrap();
+    project
+        .finish(&mut project.shell("cd app && atmostonce points -- sh job.sh"))
+        .exits(0);
+    assert_eq!(
+        [project.read(".git/HEAD"), outside.read("data")],
+        ["mine"; 2]
+    );
+}

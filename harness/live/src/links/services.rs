@@ -77,7 +77,13 @@ impl ServiceAddresses {
         self.readiness.until_ready(service).await;
         match self.named_address(service, link, dialled) {
             Some(address) => TcpStream::connect(address).await,
-            None => connect_locally(self.port(service)).await,
+            None => match connect_locally(self.port(service)).await {
+                // Its `host` names no port, and the service pays no heed to `$PORT`.
+                Err(error) => {
+                    TcpStream::connect(self.listener(service, |_| true).ok_or(error)?).await
+                }
+                connected => connected,
+            },
         }
     }
 

@@ -1,9 +1,10 @@
 //! Decides what a program gets for the place that it dials. This is the sandbox's whole policy.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use atmostonce_links::{About, Dialled};
-use atmostonce_scenario::{HostPattern, Sandbox, THIS_MACHINE};
+use atmostonce_scenario::{HostPattern, Sandbox, Scenario, THIS_MACHINE};
 
 use super::attached::Attached;
 
@@ -28,10 +29,13 @@ impl Target {
                 .iter()
                 .any(|host| host.matches(&dialled.host, dialled.port))
         };
-        // A link that names the very host beats one whose glob takes it in.
-        let links = || scenario.links.iter().filter(|link| is_in(&link.hosts));
-        let exact = links().find(|link| link.hosts.iter().any(|host| host.host == dialled.host));
-        if let Some(link) = exact.or_else(|| links().next()) {
+        // The very host beats a glob, and then the very port beats none.
+        let links = scenario.links.iter();
+        let named = links.flat_map(|link| link.hosts.iter().map(move |host| (link, host)));
+        let best = named
+            .filter(|(_, host)| host.matches(&dialled.host, dialled.port))
+            .min_by_key(|(_, host)| (host.host != dialled.host, host.port.is_none()));
+        if let Some((link, _)) = best {
             return Target::Link(link.name.clone());
         }
         let Some(sandbox) = &scenario.sandbox else {
@@ -42,18 +46,44 @@ impl Target {
             Target::Closed
         } else if is_in(&sandbox.ignore) {
             Target::Ignored
-        } else if is_in(sandbox.allowed()) {
+        } else if is_in(sandbox.allowed()) && !is_proxy(scenario, dialled) {
             Target::Allowed
-        } else if dialled.port == 0
-            && protocol_in_path(sandbox, dialled).is_none()
-            && !Path::new(&dialled.host).exists()
-        {
+        } else if dialled.port == 0 && !may_be_a_servers(sandbox, dialled) {
             // Most likely, one of the trial's programs has yet to make this socket.
             Target::Closed
         } else {
             Target::Unnamed
         }
     }
+}
+
+/// Whether a program's settings name this place as its proxy, which would take it to any host.
+fn is_proxy(scenario: &Scenario, dialled: &Dialled) -> bool {
+    let jobs = scenario.jobs.iter().map(|job| &job.env);
+    let own = jobs.chain(scenario.services.iter().map(|service| &service.env));
+    let text = |text: OsString| text.to_string_lossy().into_owned();
+    let inherited = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+    let mut variables = own.flat_map(|env| env.clone()).chain(inherited);
+    variables.any(|(name, value)| {
+        let name = name.to_lowercase();
+        let after_login = value.rsplit_once('@').or(value.split_once("://"));
+        let place = after_login
+            .map_or(&*value, |(_, rest)| rest)
+            .trim_end_matches('/');
+        let is_here = |host: HostPattern| host.matches(&dialled.host, dialled.port);
+        name.ends_with("_proxy") && name != "no_proxy" && place.parse().is_ok_and(is_here)
+    })
+}
+
+/// A server's socket may be missing only because this machine lacks the server.
+fn may_be_a_servers(sandbox: &Sandbox, dialled: &Dialled) -> bool {
+    let path = Path::new(&dialled.host);
+    let port = path
+        .extension()
+        .and_then(|last| last.to_str()?.parse::<u16>().ok());
+    path.exists()
+        || port.is_some_and(|port| port >= 1024)
+        || protocol_in_path(sandbox, dialled).is_some()
 }
 
 /// A server's Unix socket is named after it, or is in a folder that is, or ends in its port.

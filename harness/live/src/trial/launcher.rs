@@ -108,7 +108,7 @@ impl Launcher {
         };
         let injector = &self.context.injector;
         let discoveries = &self.place.config.discoveries;
-        discoveries.note_listeners(|port| network.address_of(port).is_some());
+        discoveries.note_own_ports(network.fixed_ports());
         let sandbox = self.scenario().sandbox.iter();
         let ignored: Vec<_> = sandbox.flat_map(|sandbox| &sandbox.ignore).collect();
         for (host, port) in network.dropped_datagrams() {

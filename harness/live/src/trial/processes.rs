@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use atmostonce_links::Caller;
 use atmostonce_model::{Collection, Event, FaultKind, Printed, Role};
 use atmostonce_sandbox::{Port, Signal};
-use atmostonce_scenario::{Link, Service};
+use atmostonce_scenario::{Link, Service, THIS_MACHINE};
 use atmostonce_trial::{
     BUSY_AT_MOST, Broken, Context, Elapsed, RunHandle, Runtime, SETTLED, StoredClaims,
     is_blocking_pop,
@@ -269,6 +269,19 @@ impl Runtime for Processes {
             self.until_asleep(std::slice::from_ref(run)).await;
         }
         look();
+        // A host with no port takes in whichever the service has turned out to listen on.
+        let hosts: Vec<_> = links.iter().flat_map(|link| &link.hosts).collect();
+        for port in run.run.listeners().iter().map(|listener| listener.port) {
+            if port != self.services.port(name)
+                && hosts.iter().any(|host| host.matches(THIS_MACHINE, port))
+            {
+                self.launcher
+                    .place
+                    .network
+                    .iter()
+                    .for_each(|network| network.intercept(port));
+            }
+        }
         Ok(())
     }
 

@@ -102,7 +102,12 @@ fn harmless_request(name: &str, evidence: &Evidence) -> Option<String> {
         // Requests that differ may be a look-up and a charge at one address.
         || baseline.distinct_requests(name) > 1;
     let why = format!("This takes every {} for an effect.", assumed.requests);
-    let table = format!("[{}.{}]", assumed.table, first.point.link);
+    let link = &first.point.link;
+    // A name with a dot is a host's, which may have no table yet.
+    let table = match link.contains('.') {
+        true => format!("[{}.{link:?}] (with its `host`)", assumed.table),
+        false => format!("[{}.{link}]", assumed.table),
+    };
     Some(if covers_more {
         format!("{why} If only some of these are, give {table} routes that name their effects.")
     } else {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use crate::routing;
+use crate::{machine, routing};
 
 /// Something that a program connects to, and that is not one of the trial's own programs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -43,6 +43,18 @@ impl Destination {
     /// The destination that a program gives by connecting to this absolute path.
     pub fn unix(path: &Path) -> Destination {
         Destination::Unix(routing::socket_path(path))
+    }
+}
+
+impl Host {
+    /// What a program that gives this name or address is taken to connect to.
+    pub fn called(name: &str) -> Host {
+        match name.parse() {
+            Ok(address) if machine::has_address(address) => Host::ThisMachine,
+            Ok(address) => Host::Address(address),
+            Err(_) if machine::is_called(name) => Host::ThisMachine,
+            Err(_) => Host::Name(name.to_owned()),
+        }
     }
 }
 

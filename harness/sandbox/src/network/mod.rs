@@ -25,7 +25,6 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 pub use self::destination::{Access, Destination, Host};
 use self::dns::NameServer;
 use self::router::{Routed, Router};
-use crate::machine;
 use crate::message::CallId;
 use crate::routing::{Address, Answer, Question, Transport};
 use crate::supervisor_handle::SupervisorHandle;
@@ -72,12 +71,16 @@ impl Network {
         self.router().ports.find(Transport::Tcp, address)
     }
 
+    /// The TCP ports that the trial's programs have bound by their numbers.
+    pub fn fixed_ports(&self) -> Vec<u16> {
+        self.router().ports.fixed()
+    }
+
     /// What a program means by a name or an address that it has told to a proxy.
     pub fn host_called(&self, name: &str) -> Host {
         match name.parse() {
             Ok(address) => self.router().names.host_at(address),
-            Err(_) if machine::is_called(name) => Host::ThisMachine,
-            Err(_) => Host::Name(name.to_owned()),
+            Err(_) => Host::called(name),
         }
     }
 

@@ -19,6 +19,8 @@ struct Mapping {
     real: Option<Port>,
     /// Where programs have bound it, the latest last.
     bound: Vec<(Transport, Interface)>,
+    /// A program has asked for this very number, for TCP.
+    is_fixed: bool,
 }
 
 impl Ports {
@@ -36,7 +38,14 @@ impl Ports {
         let mapping = self.map(port)?;
         mapping.bound.retain(|old| *old != (transport, interface));
         mapping.bound.push((transport, interface));
+        mapping.is_fixed |=
+            transport == Transport::Tcp && address.port() != 0 && mapping.real.is_some();
         Ok(mapping.address(port, interface))
+    }
+
+    pub fn fixed(&self) -> Vec<u16> {
+        let fixed = self.0.iter().filter(|(_, mapping)| mapping.is_fixed);
+        fixed.map(|(port, _)| *port).collect()
     }
 
     /// Where a program would bind this port, though none has.
@@ -85,7 +94,7 @@ impl Mapping {
     fn to(real: Port) -> Mapping {
         Mapping {
             real: Some(real),
-            bound: Vec::new(),
+            ..Mapping::default()
         }
     }
 

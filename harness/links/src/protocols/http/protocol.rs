@@ -51,9 +51,13 @@ impl Protocol for HttpProtocol {
             table.upstream = Some(Spanned::new(0..0, format!("{scheme}://{dialled}")).into());
         }
         let (mut config, server) = table.link(context)?;
-        config.automatic_host = context
-            .stands_in_for
-            .map(|(dialled, _)| dialled.host.clone());
+        config.automatic_host = context.stands_in_for.map(|(dialled, _)| {
+            let is_usual = self.about().recognition.ports.contains(&dialled.port);
+            match dialled.port == 0 || (is_usual && dialled.host != "localhost") {
+                true => dialled.host.clone(),
+                false => dialled.to_string(),
+            }
+        });
         config.recorder = self.recorder.clone();
         let names_effects = config.routes.iter().any(|route| route.effect.is_some());
         let start = move |counted| {
