@@ -12,6 +12,7 @@ use atmostonce_report::audit::{Judgement, Verdict};
 use atmostonce_sandbox::{Daemon, Exit, Launch};
 
 use crate::context::Context;
+use crate::test_command::quoted;
 
 /// Only there so that no wait is endless: a first build may be very long.
 pub const LONGEST: Duration = Duration::from_secs(4 * 3600);
@@ -197,9 +198,4 @@ fn last(text: &str, bytes: usize) -> &str {
 pub fn overran(limit: Duration) -> String {
     let limit = words::duration(limit);
     format!("it did not end within {limit}. Set the guard's `timeout` to wait longer")
-}
-
-/// A command as reports name it.
-pub fn quoted(command: &str) -> String {
-    format!("`{}`", redactor().text(command.trim()))
 }

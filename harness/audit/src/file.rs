@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use crate::error::Error;
 use crate::options::Options;
-use crate::test::Test;
+use crate::test_command::Test;
 
 const DEFAULT_FILE: &str = "mutants/guards.toml";
 const FORMAT: i64 = 1;

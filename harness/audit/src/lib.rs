@@ -24,6 +24,7 @@ mod runner;
 mod scenario;
 mod tally;
 mod test;
+mod test_command;
 mod tree;
 mod verdict_cache;
 

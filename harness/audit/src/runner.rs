@@ -12,12 +12,13 @@ use atmostonce_report::audit::{Change, Judgement, Verdict};
 use atmostonce_report::terminal::{Tone, status};
 use atmostonce_scenario::{Loader, find_scenarios};
 
-use crate::command::{LONGEST, Running, STOPPED, in_shell, quoted};
+use crate::command::{LONGEST, Running, STOPPED, in_shell};
 use crate::context::Context;
 use crate::edit::Edit;
 use crate::file::{NamedGuard, Suite};
 use crate::scenario::{self, Task};
-use crate::test::{self, Test};
+use crate::test;
+use crate::test_command::{Test, quoted};
 
 /// Changed code gets ten times as long as the unchanged took, and at least this.
 const SHORTEST_LIMIT: Duration = Duration::from_secs(120);

@@ -1,4 +1,4 @@
-//! A test command. Its failure counts only if the changed code ran and was found wrong. Simulations
+//! Runs a test. Its failure counts only if the changed code ran and was found wrong. Simulations
 //! say so in result files; for compilers and test runners there is only what they print.
 
 use std::path::Path;
@@ -9,35 +9,9 @@ use atmostonce_model::words;
 use atmostonce_report::audit::{Catcher, Ending, Judgement, Simulated, Verdict};
 use atmostonce_sandbox::Exit;
 
-use crate::command::{End, Ran, Running, in_shell, quoted};
+use crate::command::{End, Ran, Running, in_shell};
 use crate::context::Context;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Test {
-    /// The command as reports show it.
-    pub shown: String,
-    pub command: String,
-    /// Compiles it, so that compiling is neither judged nor timed as the test.
-    pub build: Option<String>,
-    /// The command that runs this and its siblings, if it is one test of many.
-    pub part_of: Option<String>,
-}
-
-impl Test {
-    pub fn whole(command: &str) -> Test {
-        Test {
-            shown: command.to_owned(),
-            command: command.to_owned(),
-            build: build_of(command),
-            part_of: None,
-        }
-    }
-
-    /// Its name in lists, which hundreds of single tests would swamp.
-    pub fn label(&self) -> String {
-        quoted(self.part_of.as_ref().unwrap_or(&self.shown))
-    }
-}
+use crate::test_command::Test;
 
 /// What compilers and interpreters say of code that they cannot read, for tests that build it
 /// themselves.
@@ -57,16 +31,6 @@ const DOES_NOT_COMPILE: [&str; 14] = [
     ": syntax error near unexpected token",
     ": syntax error: unexpected end of file",
 ];
-
-/// The command that only compiles a plain `cargo test`.
-fn build_of(test: &str) -> Option<String> {
-    let rest = test.trim().strip_prefix("cargo test")?;
-    let plain = (rest.is_empty() || rest.starts_with(' '))
-        && !rest.contains([';', '&', '|', '<', '>', '\n'])
-        && !rest.contains("--doc")
-        && !rest.contains("--no-run");
-    plain.then(|| format!("cargo test --no-run{rest}"))
-}
 
 pub fn judge(context: &Context, test: &Test, limit: Duration) -> io::Result<Judgement> {
     let results = tempfile::tempdir_in(&context.copy.scratch)?;
@@ -225,15 +189,6 @@ mod tests {
         ] {
             assert_eq!(excused("", &[&ending]), Some(verdict));
             assert_eq!(excused("", &[&ending, &Ending::Held]), None);
-        }
-    }
-
-    #[test]
-    fn only_a_plain_cargo_test_is_built_apart() {
-        let build = build_of("cargo test -p pay -- --exact a").unwrap();
-        assert_eq!(build, "cargo test --no-run -p pay -- --exact a");
-        for other in ["cargo test --doc", "cargo test && x", "cargo tests"] {
-            assert_eq!(build_of(other), None);
         }
     }
 }

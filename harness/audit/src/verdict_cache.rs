@@ -75,6 +75,7 @@ impl<'a> VerdictCache<'a> {
         let key = format!("{:016x}", fingerprint(&[all.as_bytes()]));
         let cached = self.stored.verdicts.get(name).filter(|it| it.key == key);
         self.keys.insert(name.to_owned(), key);
+        let cached = cached.filter(|it| it.judgement.verdict == Verdict::Caught);
         let cached = cached.filter(|_| !context.options.fresh);
         Ok(cached.map(|cached| cached.judgement.clone()))
     }
@@ -120,15 +121,13 @@ impl<'a> VerdictCache<'a> {
     }
 
     /// Stores the catches, and forgets the guards that were tried and not caught or that are not
-    /// `known`. A mutant that is invalid stays so, and is stored too.
+    /// `known`. An invalid mutant is not stored: its build may have failed for a passing reason.
     pub fn save(&self, guards: &[Guard], known: &HashSet<String>) -> Result<(), Error> {
         // Another shard may have written since it was opened.
         let mut stored = CachedVerdicts::read(&self.folder, self.file)?;
         stored.verdicts.retain(|name, _| known.contains(name));
         for guard in guards.iter().filter(|guard| !guard.untried) {
-            let verdict = guard.judgement.verdict;
-            let stands =
-                verdict == Verdict::Caught || (verdict == Verdict::Invalid && self.file == MUTANTS);
+            let stands = guard.judgement.verdict == Verdict::Caught;
             stored.verdicts.remove(&guard.name);
             if let Some(key) = self.keys.get(&guard.name).filter(|_| stands).cloned() {
                 let mut judgement = guard.judgement.clone();

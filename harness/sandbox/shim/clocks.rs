@@ -3,8 +3,8 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::kernel;
 use crate::page::SECOND;
+use crate::{kernel, trial};
 
 pub const REALTIME: c_int = 0;
 pub const MONOTONIC: c_int = 1;
@@ -81,7 +81,7 @@ pub unsafe fn read(clock: c_int, time: *mut Timespec) -> c_int {
         next::clock_gettime(clock, time)
     };
     if result == 0 && is_skipping(clock) {
-        *time = Timespec::from_nanos((*time).to_nanos().saturating_add(crate::offset()));
+        *time = Timespec::from_nanos((*time).to_nanos().saturating_add(trial::offset()));
     }
     result
 }
@@ -113,7 +113,7 @@ stand_in! {
         // Linux counts in hundredths of a second here, whatever its own tick.
         match next::times(cpu_times) {
             -1 => -1,
-            ticks => ticks.wrapping_add(crate::offset() / (SECOND / 100)),
+            ticks => ticks.wrapping_add(trial::offset() / (SECOND / 100)),
         }
     }
 

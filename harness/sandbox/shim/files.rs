@@ -5,9 +5,9 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::kernel;
 use crate::mapping::Mapping;
 use crate::names::{self, ALL, CHANGING, SIZE, UNWATCHED};
+use crate::{c_library, kernel};
 
 const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
 const ENOENT: i64 = 2;
@@ -45,7 +45,7 @@ pub unsafe fn stat(path: *const c_void, out: *mut c_void) -> Option<c_int> {
     }
     match system_call!(FSTATAT, UNWATCHED, path, out, AT_SYMLINK_NOFOLLOW) {
         0 => matches!(*out.cast::<u32>().add(MODE) & S_IFMT, S_IFREG | S_IFDIR).then_some(0),
-        error if error == -ENOENT => Some(crate::fail(ENOENT as c_int)),
+        error if error == -ENOENT => Some(c_library::fail(ENOENT as c_int)),
         _ => None,
     }
 }

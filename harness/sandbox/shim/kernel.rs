@@ -3,6 +3,8 @@
 use core::arch::asm;
 use core::ffi::{c_char, c_int, c_void};
 
+use crate::c_library;
+
 pub const EINTR: c_int = 4;
 pub const EAGAIN: c_int = 11;
 pub const ENOSYS: c_int = 38;
@@ -66,7 +68,7 @@ pub unsafe fn call<const N: usize>(number: i64, given: [i64; N]) -> i64 {
 /// From the kernel's way of failing to the C library's.
 pub fn with_errno(result: i64) -> i64 {
     if (-4095..0).contains(&result) {
-        crate::fail(-result as c_int).into()
+        c_library::fail(-result as c_int).into()
     } else {
         result
     }

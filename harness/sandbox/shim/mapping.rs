@@ -5,7 +5,7 @@ use core::ptr::{dangling_mut, null_mut};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::kernel;
+use crate::{c_library, kernel};
 
 /// `T` must be all atomics, for which any bytes are valid.
 pub struct Mapping<T> {
@@ -23,7 +23,7 @@ impl<T> Mapping<T> {
     /// Maps it on first use, because other libraries' constructors run before this one's.
     pub fn get(&self) -> Option<&'static T> {
         if self.address.load(SeqCst).is_null() {
-            let path = unsafe { crate::getenv(self.variable.as_ptr()) };
+            let path = unsafe { c_library::getenv(self.variable.as_ptr()) };
             let mapped =
                 (!path.is_null()).then(|| unsafe { kernel::map_shared(path, size_of::<T>()) });
             let mapped = mapped.flatten().map_or(dangling_mut(), <*mut c_void>::cast);

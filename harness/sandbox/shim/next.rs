@@ -62,7 +62,7 @@ macro_rules! stand_in {
                     address = crate::next::look_up(concat!(stringify!($name), "\0"));
                 }
                 if address.is_null() {
-                    return crate::fail(crate::kernel::ENOSYS) as $result;
+                    return crate::c_library::fail(crate::kernel::ENOSYS) as $result;
                 }
                 type Function = unsafe extern "C" fn($($type),*) -> $result;
                 core::mem::transmute::<*mut core::ffi::c_void, Function>(address)($($argument),*)

@@ -5,6 +5,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 
 use crate::kernel::AT_FDCWD;
 use crate::page::{NOTE_TEXT, Note, VARIABLE};
+use crate::{c_library, trial};
 
 type Any = *const c_void;
 type Text = *const c_char;
@@ -52,7 +53,7 @@ unsafe fn note_in(dir: &[u8], name: &[u8], environment: Texts) -> bool {
         } else {
             Note::EXECUTES_BARE
         };
-        crate::note(kind, 0, path);
+        trial::note(kind, 0, path);
     }
     found
 }
@@ -67,7 +68,7 @@ unsafe fn note_name(name: Text, environment: Texts) {
     if name.is_null() || CStr::from_ptr(name).to_bytes().contains(&b'/') {
         return note_path(name, environment);
     }
-    let dirs = crate::getenv(c"PATH".as_ptr());
+    let dirs = c_library::getenv(c"PATH".as_ptr());
     let dirs = if dirs.is_null() {
         c"/bin:/usr/bin"
     } else {

@@ -8,6 +8,7 @@ use crate::clocks::Timeval;
 use crate::kernel::{self, EAGAIN, EINPROGRESS};
 use crate::page::Note;
 use crate::waiter::Limit;
+use crate::{c_library, trial};
 
 type Any = *mut c_void;
 /// A level and a name.
@@ -32,7 +33,7 @@ static OPENS_STREAMS: AtomicBool = AtomicBool::new(false);
 fn note_limit_on_stream(done: &AtomicBool) {
     done.store(true, Relaxed);
     if let Some(page) =
-        crate::page().filter(|_| SETS_LIMITS.load(Relaxed) && OPENS_STREAMS.load(Relaxed))
+        trial::page().filter(|_| SETS_LIMITS.load(Relaxed) && OPENS_STREAMS.load(Relaxed))
     {
         page.has_limited_streams.store(true, Relaxed);
     }
@@ -54,13 +55,13 @@ unsafe fn send_at_once(fd: c_int) {
 }
 
 unsafe fn limited<R: Into<i64>>(fd: c_int, limit: Setting, mut call: impl FnMut() -> R) -> i64 {
-    let has_limits = crate::page().is_some_and(|page| page.has_socket_limits.load(Relaxed));
+    let has_limits = trial::page().is_some_and(|page| page.has_socket_limits.load(Relaxed));
     let limit = has_limits.then(|| setting::<Timeval>(fd, limit));
     match limit.map_or(0, Timeval::to_nanos) {
         0 => call().into(),
         nanos => Limit::after(nanos)
             .wait_once(|_| call().into())
-            .unwrap_or_else(|| crate::fail(EAGAIN).into()),
+            .unwrap_or_else(|| c_library::fail(EAGAIN).into()),
     }
 }
 
@@ -86,7 +87,7 @@ unsafe fn note_peer(fd: c_int, address: &[u8]) {
     let is_datagram = setting::<c_int>(fd, SO_TYPE) == SOCK_DGRAM;
     let noted = match parse(address) {
         Some(Address::Ip(host, port)) if !is_datagram || port == DNS_PORT => {
-            crate::note(Note::CONNECTS_TO_PORT, port, host)
+            trial::note(Note::CONNECTS_TO_PORT, port, host)
         }
         Some(Address::Unix(path)) if !is_datagram => {
             // A path ends at a zero byte, but an abstract name starts with one.
@@ -95,12 +96,12 @@ unsafe fn note_peer(fd: c_int, address: &[u8]) {
                 .find(|part| !part.is_empty())
                 .unwrap_or_default();
             let [pid, _, _] = setting::<[u32; 3]>(fd, SO_PEERCRED);
-            crate::note(Note::CONNECTS_TO_PROCESS, pid, name)
+            trial::note(Note::CONNECTS_TO_PROCESS, pid, name)
         }
         _ => true,
     };
     if !noted {
-        crate::overflow();
+        trial::overflow();
     }
 }
 
@@ -109,8 +110,8 @@ unsafe fn note_listener(fd: c_int) {
     let mut size = 128_u32;
     system_call!(GETSOCKNAME, fd, &raw mut address, &raw mut size);
     match parse(&address) {
-        Some(Address::Ip(_, port)) => crate::note(Note::LISTENS_ON_PORT, port, &[]),
-        _ => crate::note(Note::LISTENS_AS_PROCESS, system_call!(GETPID) as u32, &[]),
+        Some(Address::Ip(_, port)) => trial::note(Note::LISTENS_ON_PORT, port, &[]),
+        _ => trial::note(Note::LISTENS_AS_PROCESS, system_call!(GETPID) as u32, &[]),
     };
 }
 
@@ -119,7 +120,7 @@ stand_in! {
         let result = next::setsockopt(fd, level, name, value, size);
         match (level, name) {
             SO_RCVTIMEO | SO_SNDTIMEO => {
-                crate::page().inspect(|page| page.has_socket_limits.store(true, Relaxed));
+                trial::page().inspect(|page| page.has_socket_limits.store(true, Relaxed));
                 note_limit_on_stream(&SETS_LIMITS);
             }
             TCP_NODELAY => send_at_once(fd),
@@ -153,7 +154,7 @@ stand_in! {
         let result = next::connect(fd, address, size);
         // On loopback, a refusal has already arrived.
         let is_refused = || kernel::is_ready(fd, kernel::POLLERR);
-        if result == 0 || (crate::errno() == EINPROGRESS && !is_refused()) {
+        if result == 0 || (c_library::errno() == EINPROGRESS && !is_refused()) {
             note_peer(fd, core::slice::from_raw_parts(address, size as usize));
         }
         result

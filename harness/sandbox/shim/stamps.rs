@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use crate::clocks::Timespec;
 use crate::kernel::{self, AT_FDCWD};
+use crate::trial;
 
 type Any = *mut c_void;
 
@@ -19,7 +20,7 @@ const STATX_TIMES: usize = 64;
 struct StatxTime(i64, u32, u32);
 
 fn on_trial_clock(stamp: Timespec, changed: Timespec) -> Timespec {
-    let jumps = crate::page().map_or(&[][..], |page| page.jumps.used());
+    let jumps = trial::page().map_or(&[][..], |page| page.jumps.used());
     let nanos = stamp.to_nanos();
     let before = jumps.partition_point(|jump| jump.since.load(SeqCst) <= nanos);
     match jumps.get(before.wrapping_sub(1)) {
@@ -33,7 +34,7 @@ fn on_trial_clock(stamp: Timespec, changed: Timespec) -> Timespec {
 }
 
 unsafe fn correct(result: c_int, stat: Any) -> c_int {
-    if result == 0 && crate::offset() > 0 {
+    if result == 0 && trial::offset() > 0 {
         let times = &mut *stat.byte_add(STAT_TIMES).cast::<[Timespec; 3]>();
         *times = times.map(|time| on_trial_clock(time, times[2]));
     }
@@ -41,7 +42,7 @@ unsafe fn correct(result: c_int, stat: Any) -> c_int {
 }
 
 pub unsafe fn correct_statx(result: c_int, statx: Any) -> c_int {
-    if result == 0 && crate::offset() > 0 {
+    if result == 0 && trial::offset() > 0 {
         let times = &mut *statx.byte_add(STATX_TIMES).cast::<[StatxTime; 4]>();
         let read = |time: &StatxTime| Timespec {
             seconds: time.0,

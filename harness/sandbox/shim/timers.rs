@@ -13,6 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 use crate::clocks::{Timespec, Timeval};
 use crate::kernel::{self, SIG_BLOCK, SIG_SETMASK};
 use crate::page::SECOND;
+use crate::trial;
 use crate::waiter::Limit;
 
 const ITIMER_REAL: c_int = 0;
@@ -104,7 +105,7 @@ impl Timers {
     };
 
     unsafe fn catch_up(&mut self) {
-        let skipped = crate::offset() - self.offset;
+        let skipped = trial::offset() - self.offset;
         self.offset += skipped;
         for entry in self.known.iter_mut().filter(|_| skipped > 0) {
             let Some(timer) = *entry else { continue };
@@ -138,19 +139,19 @@ impl Timers {
                 .and_then(|timer| timer.get())
                 .is_none_or(|it| it.value == 0 && it.interval == 0)
         };
-        if crate::page().is_none() || is_spent(&Some(timer)) {
+        if trial::page().is_none() || is_spent(&Some(timer)) {
             return;
         }
         if !self.known.contains(&Some(timer)) {
             match self.known.iter_mut().find(|known| is_spent(known)) {
                 Some(free) => *free = Some(timer),
-                None => crate::overflow(),
+                None => trial::overflow(),
             }
         }
         // It inherits the mask of `locked`, so it takes none of the program's signals.
         self.has_watcher = self.has_watcher || pthread_create(&mut 0, null(), watcher, 0) == 0;
         if !self.has_watcher {
-            crate::overflow();
+            trial::overflow();
         }
         CHANGES.fetch_add(1, SeqCst);
         system_call!(FUTEX, CHANGES.as_ptr(), FUTEX_WAKE_PRIVATE, 1);
@@ -219,7 +220,7 @@ unsafe fn arm_at(timer: Timer, flags: c_int, new: Fine, call: impl FnOnce(Fine) 
     arm(timer, || match new.as_ref() {
         Some(new) if flags & ABSOLUTE != 0 && new.value.is_valid() && new.value.to_nanos() > 0 => {
             call(&Setting {
-                value: Timespec::from_nanos((new.value.to_nanos() - crate::offset()).max(1)),
+                value: Timespec::from_nanos((new.value.to_nanos() - trial::offset()).max(1)),
                 ..*new
             })
         }

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use crate::clocks::{self, MONOTONIC, Timespec};
 use crate::kernel::{self, EINTR, SIG_BLOCK, SIG_UNBLOCK};
 use crate::page::{Slot, WAKE_SIGNAL};
+use crate::{c_library, trial};
 
 pub const WAKE_BIT: u64 = 1 << (WAKE_SIGNAL - 1);
 /// The harness locks a slot for one system call. This bounds the wait for one that died there.
@@ -63,7 +64,7 @@ impl Limit {
     }
 
     pub fn at(clock: c_int, nanos: i64) -> Limit {
-        let real = Timespec::from_nanos(nanos - crate::offset());
+        let real = Timespec::from_nanos(nanos - trial::offset());
         Limit {
             real,
             ..Limit::after(nanos - clocks::now(clock))
@@ -104,11 +105,11 @@ impl Limit {
             kernel::mask_signals(SIG_UNBLOCK, 0);
             kernel::mask_signals(SIG_BLOCK, was_blocked);
         }
-        (!(woken && result == -1 && crate::errno() == EINTR)).then_some(result)
+        (!(woken && result == -1 && c_library::errno() == EINTR)).then_some(result)
     }
 
     fn publish(&self) -> Option<(&'static Slot, u32)> {
-        let slots = &crate::page()?.slots;
+        let slots = &trial::page()?.slots;
         if self.left() == 0 || !handle_wake_signal() {
             return None;
         }

@@ -3,6 +3,7 @@
 use core::ffi::{c_int, c_uint, c_void};
 use core::ptr::{null, null_mut};
 
+use crate::c_library;
 use crate::clocks::{self, MONOTONIC, REALTIME, Timespec, Timeval};
 use crate::kernel::{self, EINTR};
 use crate::page::{SECOND, WAKE_SIGNAL};
@@ -69,7 +70,7 @@ unsafe fn sleep_on(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) 
     const TIMER_ABSTIME: c_int = 1;
     let call = |time, rest| match next::clock_nanosleep(clock, flags, time, rest) {
         0 => 0,
-        error => crate::fail(error),
+        error => c_library::fail(error),
     };
     if flags & TIMER_ABSTIME != 0 {
         return until(clock, time, |time| call(time, rest));
@@ -121,7 +122,7 @@ unsafe extern "C" fn syscall(number: i64, a: i64, b: i64, c: i64, d: i64, e: i64
 
 stand_in! {
     fn clock_nanosleep(clock: c_int, flags: c_int, time: Time, rest: *mut Timespec) -> c_int {
-        if sleep_on(clock, flags, time, rest) == 0 { 0 } else { crate::errno() }
+        if sleep_on(clock, flags, time, rest) == 0 { 0 } else { c_library::errno() }
     }
 
     fn nanosleep(time: Time, rest: *mut Timespec) -> c_int {
@@ -130,7 +131,7 @@ stand_in! {
 
     fn thrd_sleep(time: Time, rest: *mut Timespec) -> c_int {
         match sleep_on(MONOTONIC, 0, time, rest) {
-            -1 if crate::errno() != EINTR => -2,
+            -1 if c_library::errno() != EINTR => -2,
             result => result,
         }
     }
@@ -190,7 +191,7 @@ stand_in! {
     fn sigtimedwait(set: Mask, info: Any, time: Time) -> c_int {
         within(time, |time| match next::sigtimedwait(set, info, time) {
             // A wait for every signal takes the one that was meant to end it.
-            WAKE_SIGNAL if !time.is_null() && (*time).to_nanos() == 0 => crate::fail(EINTR),
+            WAKE_SIGNAL if !time.is_null() && (*time).to_nanos() == 0 => c_library::fail(EINTR),
             result => result,
         })
     }

@@ -7,7 +7,7 @@
 use atmostonce_report::text::shell_word;
 
 use crate::file::Suite;
-use crate::test::Test;
+use crate::test_command::Test;
 
 /// A suite chooses its own packages, since scenarios run programs that only depend on the mutated
 /// one. The audit chooses the folder.

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use atmostonce_report::text::shell_word;
 use serde::Deserialize;
 
-use crate::command::{capture, in_shell, quoted};
+use crate::command::{capture, in_shell};
 use crate::context::Context;
 use crate::error::Error;
 use crate::file::CargoTests;
 use crate::tally::Candidate;
-use crate::test::Test;
+use crate::test_command::{Test, quoted};
 
 /// The line of cargo's JSON that announces a program.
 #[derive(Deserialize)]

@@ -1,4 +1,5 @@
-//! The protocols, each in a folder of its own, and the registry: the one place that names them.
+//! The protocols, each in a folder of its own, and the registry, through which the harness reaches
+//! them. Only the simulation, for its HTTP stub, and `record` use one directly: `http`.
 
 pub mod http;
 #[cfg(feature = "live")]

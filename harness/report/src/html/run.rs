@@ -7,7 +7,7 @@ use std::path::Path;
 use atmostonce_model::{Fault, Finding, Plan, Trial, TrialVerdict, Verdict};
 use serde::Serialize;
 
-use super::{StoryEntry, Tables, Text, page};
+use super::page::{StoryEntry, Tables, Text, page};
 use crate::record::unaccepted;
 use crate::text::shell_word;
 use crate::{Record, Replay, Saved, Source, summary};

@@ -2,8 +2,8 @@
 //! The codec sees only the server's verdict. The client's password is never asked for, unless its
 //! account exists and the server wants it.
 
-use super::Mysql;
 use super::aliases::Aliases;
+use super::codec::Mysql;
 use super::commands::{CHANGE_USER, INIT_DB, PREPARE, QUERY};
 use super::dialect::DIALECT;
 use super::handshake::{Flags, LoginRequest, NO_GREETING, NO_RESPONSE, asks_for_tls};

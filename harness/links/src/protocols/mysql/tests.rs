@@ -1,9 +1,11 @@
 use proptest::prelude::*;
 
-use super::handshake::LoginRequest;
+use super::codec::Mysql;
+use super::handshake::{Flags, LoginRequest};
 use super::packet::{FULL, build};
-use super::*;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
+use crate::core::relay::{Codec, Refusal};
+use crate::protocols::sql::Catalog;
 
 /// Protocol 4.1, with EOF packets and no query attributes.
 const OLD: u32 = 1 | 1 << 9 | 1 << 15;

@@ -10,22 +10,21 @@ use std::ops::Range;
 
 use atmostonce_model::Answer;
 
-use super::Postgres;
 use super::message::{HEADER, Message, build};
-use super::replies::{End, Expected, sqlstate};
+use super::replies::sqlstate;
 use super::requests::{Form, Place};
-use crate::core::relay::{Queue, Refusal};
+use crate::core::relay::Queue;
 use crate::protocols::sql::{Moment, Replica, Target, Unit};
 
 /// The link's own statement and portal. The unnamed ones are the caller's.
 const OURS: &[u8] = b"atmostonce\0";
 /// How many replies one of the link's statements gets in the extended protocol.
-const REPLIES: usize = 5;
-const CONFLICT: &str = "could not serialize access due to concurrent update";
+pub(super) const REPLIES: usize = 5;
+pub(super) const CONFLICT: &str = "could not serialize access due to concurrent update";
 const READ_ONLY: &str = "SET transaction_read_only = on";
 /// The transaction that has begun stays as it is, so a procedure can write until its first COMMIT.
-const READ_ONLY_AFTER_COMMIT: &str = "SET default_transaction_read_only = on";
-const WRITABLE_AGAIN: &str = "RESET default_transaction_read_only";
+pub(super) const READ_ONLY_AFTER_COMMIT: &str = "SET default_transaction_read_only = on";
+pub(super) const WRITABLE_AGAIN: &str = "RESET default_transaction_read_only";
 
 pub(super) enum Step {
     /// A statement of the link's, with a Sync of its own.
@@ -74,117 +73,16 @@ impl Disguise {
     }
 }
 
-impl Postgres {
-    /// Takes the next step of refusing the unit that was read, and says whether more follow.
-    pub(super) fn raise(
-        &mut self,
-        why: Refusal,
-        request: &mut Queue,
-        server: &mut Queue,
-    ) -> io::Result<bool> {
-        if self.steps.is_empty() {
-            self.steps = self.plan(why).into();
-        }
-        match self.steps.pop_front() {
-            Some(Step::Hidden(sql)) => {
-                self.disguise = Disguise::All(self.replies.answer());
-                self.replies.expect(Expected {
-                    replies: REPLIES,
-                    end: End::Sync,
-                });
-                server.push(&[extended(&sql), build(b'S', &[])].concat())?;
-            }
-            Some(Step::Request {
-                statements,
-                is_midway,
-            }) => {
-                let mut splice = Splice {
-                    request,
-                    server,
-                    sent: 0,
-                    replies: 0,
-                    ours: Vec::new(),
-                };
-                splice.all(&statements)?;
-                self.replies.expect(Expected {
-                    replies: self.expected.replies + splice.replies,
-                    ..self.expected
-                });
-                self.disguise = if is_midway {
-                    Disguise::Midway(splice.ours)
-                } else {
-                    Disguise::Replies(splice.ours)
-                };
-            }
-            None => {}
-        }
-        Ok(!self.steps.is_empty())
-    }
-
-    fn plan(&mut self, why: Refusal) -> Vec<Step> {
-        let request = |statements| Step::Request {
-            statements,
-            is_midway: false,
-        };
-        let (unit, target) = match (why, self.unit.take()) {
-            (Refusal::Abort(number), Some(unit)) if number < unit.aborts.len() => {
-                let target = unit.aborts[number];
-                (unit, target)
-            }
-            (Refusal::ReadOnly, Some(unit)) => {
-                self.requests.session.went_to_replica();
-                return vec![request(as_replica(&unit))];
-            }
-            _ => return vec![request(Vec::new())],
-        };
-        match (target.moment, unit.procedure) {
-            (Moment::Midway, _) => {
-                // In the text of a Query it would make a transaction block, where a procedure may
-                // not commit.
-                let place = Place {
-                    form: Form::Extended,
-                    ..target.place
-                };
-                let statements = vec![(place, READ_ONLY_AFTER_COMMIT.to_owned())];
-                vec![
-                    Step::Request {
-                        statements,
-                        is_midway: true,
-                    },
-                    Step::Hidden(WRITABLE_AGAIN.to_owned()),
-                ]
-            }
-            (Moment::Inside(write), Some(procedure)) => {
-                let raise = format!(
-                    "RAISE serialization_failure USING MESSAGE = \
-                     $atmostonce${CONFLICT}$atmostonce$;"
-                );
-                let raise = format!(
-                    "IF pg_catalog.pg_backend_pid() = {} THEN {raise} END IF;",
-                    self.backend
-                );
-                let change = Step::Hidden(replacing(&procedure.with_before(write, &raise)));
-                vec![
-                    change,
-                    request(Vec::new()),
-                    Step::Hidden(replacing(procedure.definition())),
-                ]
-            }
-            _ => vec![request(failing(target, "40001", CONFLICT))],
-        }
-    }
-}
-
 /// If the procedure may not be replaced, it runs as it is: the caller must not get an error that is
 /// the link's.
-fn replacing(definition: &str) -> String {
+pub(super) fn replacing(definition: &str) -> String {
     let replace =
         format!("EXECUTE $atmostonce_1$CREATE OR REPLACE PROCEDURE {definition} $atmostonce_1$");
     format!("DO $atmostonce_2$BEGIN {replace}; EXCEPTION WHEN OTHERS THEN NULL; END$atmostonce_2$")
 }
 
 /// The statements that fail the target, each with the place that it goes before.
-fn failing(
+pub(super) fn failing(
     Target { place, moment }: Target<Place>,
     code: &str,
     message: &str,
@@ -199,7 +97,7 @@ fn failing(
         .collect()
 }
 
-fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {
+pub(super) fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {
     let mut statements = Vec::new();
     for failure in &unit.on_replica {
         if failure.replica == Replica::Refuses {
@@ -219,19 +117,19 @@ fn as_replica(unit: &Unit<Place>) -> Vec<(Place, String)> {
 }
 
 /// Sends a request with the link's statements put in.
-struct Splice<'a> {
-    request: &'a mut Queue,
-    server: &'a mut Queue,
+pub(super) struct Splice<'a> {
+    pub request: &'a mut Queue,
+    pub server: &'a mut Queue,
     /// How much of the request has gone.
-    sent: u64,
+    pub sent: u64,
     /// How many replies have been added to those of the extended protocol.
-    replies: usize,
-    ours: Vec<Range<usize>>,
+    pub replies: usize,
+    pub ours: Vec<Range<usize>>,
 }
 
 impl Splice<'_> {
     /// A Query or a function call can only be the last message of its unit.
-    fn all(&mut self, statements: &[(Place, String)]) -> io::Result<()> {
+    pub fn all(&mut self, statements: &[(Place, String)]) -> io::Result<()> {
         let in_messages = statements
             .iter()
             .take_while(|(place, _)| place.form == Form::Extended)
@@ -281,7 +179,7 @@ impl Splice<'_> {
     }
 }
 
-fn extended(sql: &str) -> Vec<u8> {
+pub(super) fn extended(sql: &str) -> Vec<u8> {
     let messages: [_; REPLIES] = [
         build(b'C', &[b"P", OURS]),
         build(b'C', &[b"S", OURS]),

@@ -1,9 +1,11 @@
+use atmostonce_model::Answer;
 use proptest::prelude::*;
 
+use super::codec::Postgres;
 use super::message::build;
-use super::*;
-use crate::core::relay::HEAD;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
+use crate::core::relay::{Awaits, Codec, HEAD, Refusal, Request};
+use crate::protocols::sql::Catalog;
 
 const TLS_REQUEST: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x2f";
 const GSS_REQUEST: &[u8] = b"\0\0\0\x08\x04\xd2\x16\x30";

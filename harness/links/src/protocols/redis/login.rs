@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::Redis;
+use super::codec::Redis;
 use super::resp::Reader;
 use crate::LocalFuture;
 use crate::core::relay::{Broken, Interrupted, LinkContext, Login, OwnAccount, Peers, Queue, Side};

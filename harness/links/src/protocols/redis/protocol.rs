@@ -7,13 +7,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use toml::de::ValueDeserializer;
 
-use super::login::Users;
+use super::codec;
+use super::login::{RedisLogin, Users};
 use super::scripts::Scripts;
-use crate::core::relay::LinkContext;
+use crate::core::relay::{self, LinkContext};
 use crate::table::{At, Context, Flaw};
 use crate::{
     About, Accepted, Handler, LinkSpec, LocalFuture, ManagedServer, Match, Opening, Protocol,
-    Recognition, Server,
+    Recognition, Server, Stream,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -79,8 +80,19 @@ impl Handler for RedisLink {
     fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
         Box::pin(async move {
             let (context, client) = LinkContext::of(accepted)?;
-            super::serve(context, client, self.scripts.clone(), self.users.clone()).await;
+            serve(context, client, self.scripts.clone(), self.users.clone()).await;
             Ok(())
         })
     }
+}
+
+/// Serves one connection, until either side closes it.
+pub(crate) async fn serve(
+    context: LinkContext<'_>,
+    client: Box<dyn Stream>,
+    scripts: Scripts,
+    users: Users,
+) {
+    let login = RedisLogin::new(context.clone(), users);
+    relay::serve(codec::Redis::new(scripts), login, &context, client).await;
 }

@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 
-use super::*;
+use super::codec::Redis;
+use super::scripts::Scripts;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
+use crate::core::relay::{Awaits, Codec, Refusal, Unspoken};
 
 fn redis() -> Redis {
     Redis::new(Scripts::default())

@@ -91,7 +91,7 @@ impl Tracee {
     pub fn change_call(self, number: c_long, arguments: &[u64; 6]) {
         self.edit_registers(|registers| {
             machine::set_arguments(registers, arguments);
-            machine::set_number(self, registers, number);
+            self.set_number(registers, number);
         });
     }
 
@@ -99,7 +99,7 @@ impl Tracee {
     pub fn refuse(self, error: Errno) {
         self.edit_registers(|registers| {
             machine::set_result(registers, -(error as i64));
-            machine::set_number(self, registers, NO_CALL);
+            self.set_number(registers, NO_CALL);
         });
         self.resume();
     }
@@ -115,7 +115,7 @@ impl Tracee {
         self.edit_registers(|registers| {
             machine::set_arguments(registers, &call.arguments);
             machine::set_result(registers, result);
-            machine::set_number(self, registers, number);
+            self.set_number(registers, number);
         });
         self.resume();
     }
@@ -126,7 +126,7 @@ impl Tracee {
         self.edit_registers(|registers| {
             machine::set_arguments(registers, &call.arguments);
             machine::rewind(registers, call.number);
-            machine::set_number(self, registers, NO_CALL);
+            self.set_number(registers, NO_CALL);
         });
         self.resume();
     }
@@ -258,6 +258,18 @@ impl Tracee {
         }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    fn set_number(self, registers: &mut Registers, number: c_long) {
+        registers.orig_rax = number as u64;
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    fn set_number(self, _: &mut Registers, number: c_long) {
+        const NT_ARM_SYSTEM_CALL: c_int = 0x404;
+        let request = libc::PTRACE_SETREGSET as c_long;
+        let _ = self.register_set(request, NT_ARM_SYSTEM_CALL, &mut (number as c_int));
+    }
+
     /// `T` must hold only integers.
     fn register_set<T: Copy>(
         self,
@@ -302,7 +314,7 @@ fn remote(address: u64, len: usize) -> [RemoteIoVec; 1] {
 
 #[cfg(target_arch = "x86_64")]
 mod machine {
-    use super::{Registers, Tracee, c_long};
+    use libc::{c_long, user_regs_struct as Registers};
 
     pub fn result(registers: &Registers) -> i64 {
         registers.rax as i64
@@ -316,10 +328,6 @@ mod machine {
         [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = *arguments;
     }
 
-    pub fn set_number(_: Tracee, registers: &mut Registers, number: c_long) {
-        registers.orig_rax = number as u64;
-    }
-
     pub fn rewind(registers: &mut Registers, number: c_long) {
         registers.rax = number as u64;
         registers.rip -= 2;
@@ -328,9 +336,7 @@ mod machine {
 
 #[cfg(target_arch = "aarch64")]
 mod machine {
-    use super::{Registers, Tracee, c_int, c_long};
-
-    const NT_ARM_SYSTEM_CALL: c_int = 0x404;
+    use libc::{c_long, user_regs_struct as Registers};
 
     pub fn result(registers: &Registers) -> i64 {
         registers.regs[0] as i64
@@ -342,11 +348,6 @@ mod machine {
 
     pub fn set_arguments(registers: &mut Registers, arguments: &[u64; 6]) {
         registers.regs[..6].copy_from_slice(arguments);
-    }
-
-    pub fn set_number(tracee: Tracee, _: &mut Registers, number: c_long) {
-        let request = libc::PTRACE_SETREGSET as c_long;
-        let _ = tracee.register_set(request, NT_ARM_SYSTEM_CALL, &mut (number as c_int));
     }
 
     /// The register that holds the number is never changed.
