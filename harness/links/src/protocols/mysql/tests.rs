@@ -3,8 +3,8 @@ use proptest::prelude::*;
 use super::codec::Mysql;
 use super::handshake::{Flags, LoginRequest};
 use super::packet::{FULL, build};
+use crate::core::relay::Refusal;
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
-use crate::core::relay::{Codec, Refusal};
 use crate::protocols::sql::Catalog;
 
 /// Protocol 4.1, with EOF packets and no query attributes.
@@ -114,10 +114,9 @@ fn conversation(capabilities: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
 
 /// As its login leaves it.
 fn mysql(capabilities: u32) -> Mysql {
-    Mysql {
-        agreed: Flags(capabilities as usize),
-        ..Mysql::new(Catalog::default())
-    }
+    let mut mysql = Mysql::new(Catalog::default());
+    mysql.agreed = Flags(capabilities as usize);
+    mysql
 }
 
 fn connected(capabilities: u32, cuts: Vec<usize>) -> Bench<Mysql> {
