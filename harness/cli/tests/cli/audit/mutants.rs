@@ -21,7 +21,8 @@ fn crate_with(guards: &str) -> Project {
 #[test]
 fn cargo_mutants_outcomes_become_the_same_report() {
     let args = "args = ['--re', 'may_retry|greet|order']";
-    let project = crate_with(&format!("[[mutants]]\n{args}\nscenarios = ['pay.toml']\n"));
+    let table = format!("[[mutants]]\n{args}\nscenarios = ['pay.toml']\n");
+    let project = crate_with(&format!("verdict_cache = 'verdicts'\n{table}"));
     let ran = audit(&project, MUTANTS);
     ran.exits(1).says("of the viable were caught");
     let guards = guards(&project);
@@ -35,6 +36,8 @@ fn cargo_mutants_outcomes_become_the_same_report() {
     assert_eq!(caught["change"]["replace"], "true");
     assert_eq!(named("replace greet")["verdict"], "survived");
     assert_eq!(named("replace order")["verdict"], "invalid");
+    let cached = project.read("shop/verdicts/mutants.json");
+    assert!(cached.contains("\"caught\"") && !cached.contains("\"invalid\""));
     assert!(!project.path("shop/mutants.out").exists() && !project.path("shop/target").exists());
 }
 
