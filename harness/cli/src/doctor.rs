@@ -79,7 +79,8 @@ fn clock_skips() -> Result<(), String> {
         ))
     };
     let (sleeper, clock) = start().map_err(|error: std::io::Error| error.to_string())?;
-    let (probes, started) = ([sleeper.probe()], Instant::now());
+    let probes = [sleeper.probe()];
+    let started = Instant::now();
     while sleeper.exit().is_none() && started.elapsed() < LIMIT {
         if let Some(Skip::Unreachable(why)) = clock
             .look(&probes)

@@ -1,5 +1,5 @@
-//! `record`: one run against the real HTTP servers, kept as a HAR file, and a scenario in which that
-//! answers for them.
+//! `record`: one run against the real HTTP servers, kept as a HAR file, and a scenario in which
+//! that answers for them.
 
 use std::path::Path;
 

@@ -191,10 +191,8 @@ fn without_credentials(
 }
 
 fn way_back(folder: &Path) -> io::Result<PathBuf> {
-    let (from, to) = (
-        folder.canonicalize()?,
-        std::env::current_dir()?.canonicalize()?,
-    );
+    let from = folder.canonicalize()?;
+    let to = std::env::current_dir()?.canonicalize()?;
     let shared = from
         .components()
         .zip(to.components())

@@ -3,7 +3,7 @@
 //! ```text
 //!   caller ──▶ a protocol reads one operation ──▶ carry ──▶ Injector: which point, which fault?
 //!                                                   │
-//!                              Exchange: deliver, release, close      TrialControl: sleep, crash, cancel
+//!                    Exchange: deliver, release, close      TrialControl: sleep, crash, cancel
 //! ```
 //!
 //! Links are generic over the byte stream and know no clock, so they serve both worlds. A trial

@@ -81,7 +81,8 @@ fn adopt_databases(config: &mut TrialConfig) -> Result<bool, String> {
     }
     if config.scenario.links.len() > MOST_LINKS {
         return Err(format!(
-            "the programs connect to over {MOST_LINKS} databases; give one link a `host` that takes them in"
+            "the programs connect to over {MOST_LINKS} databases; give one link a `host` that \
+             takes them in"
         ));
     }
     config.templates.prepare(&config.scenario)?;

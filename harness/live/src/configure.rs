@@ -19,7 +19,9 @@ pub(crate) fn configure(
     scenario.hosts_mut().for_each(spell_as_the_sandbox_does);
     if session.options.no_sandbox {
         leave_sandbox(&mut scenario)?;
-        notes.push("There was no sandbox. What programs did around the links' variables was real, and was not seen.".into());
+        let note = "There was no sandbox. What programs did around the links' variables was real, \
+                    and was not seen.";
+        notes.push(note.into());
     }
     if let Some(sandbox) = &scenario.sandbox {
         let works = session

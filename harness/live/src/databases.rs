@@ -209,7 +209,8 @@ impl Databases {
     /// Ends once a session of this link's database waits for another. The server is asked, because
     /// on a busy machine a request that is only slow would look the same.
     pub async fn blocked(&self, link: &str) {
-        let (started, mut stuck) = (Instant::now(), 0);
+        let started = Instant::now();
+        let mut stuck = 0;
         while stuck < LOOKS && started.elapsed() < BLOCKED_ANYWAY {
             tokio::time::sleep(LOOK_EVERY).await;
             stuck = if self.ask(link, Database::is_stuck).await == Ok(true) {

@@ -1,6 +1,6 @@
 //! What a scenario's trials have learnt of the places that it does not name: the automatic links
-//! that stand in for them, and the ports that are the programs' own. All its trials share this, so a
-//! place has the same name in each.
+//! that stand in for them, and the ports that are the programs' own. All its trials share this, so
+//! a place has the same name in each.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};

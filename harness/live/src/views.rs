@@ -1,5 +1,5 @@
-//! The files that a scenario's trials start from, and the view that each gets of them. The user's own
-//! files are only ever read.
+//! The files that a scenario's trials start from, and the view that each gets of them. The user's
+//! own files are only ever read.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -39,8 +39,8 @@ pub fn tracing_works() -> Result<(), String> {
     }
 }
 
-/// Tries tracing, and then captures a small program that writes a file, listens, looks a name up and connects.
-/// The error says why that does not work here.
+/// Tries tracing, and then captures a small program that writes a file, listens, looks a name up
+/// and connects. The error says why that does not work here.
 pub fn sandbox_works() -> Result<(), String> {
     tracing_works()?;
     // The caller may be in a runtime already, where another cannot be started.

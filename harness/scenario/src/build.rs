@@ -214,10 +214,8 @@ fn services(tables: Tables<syntax::Service>, jobs: &[Job]) -> Result<Vec<Service
                 *key
             )));
         }
-        let (env, grace) = (
-            environment(service.env)?,
-            service.grace.map_or(GRACE, |length| length.0),
-        );
+        let env = environment(service.env)?;
+        let grace = service.grace.map_or(GRACE, |length| length.0);
         Ok(Service {
             name: name(&key)?,
             command: service.command,

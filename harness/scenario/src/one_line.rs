@@ -198,13 +198,15 @@ impl OneLine {
         let mut names: Vec<String> = variables().map(|variable| link_name(variable)).collect();
         names.sort();
         let why = if !variables().all(is_variable) {
-            "a link's flag takes the bare name of the variable that the program reads, as in API_URL"
+            "a link's flag takes the bare name of the variable that the program reads, as in \
+             API_URL"
         } else if names.windows(2).any(|pair| pair[0] == pair[1]) {
             "two links would have the same name; give each a variable of its own"
         } else if self.command.is_empty() {
             "there is no command; put it after `--`, as in: -- python charge.py"
         } else if self.needs_database() && self.databases() > 1 && self.found.is_empty() {
-            "--schema, --migrate and --effects are for one database; for more, write a scenario file"
+            "--schema, --migrate and --effects are for one database; for more, write a scenario \
+             file"
         } else {
             return Ok(());
         };

@@ -51,7 +51,8 @@ impl Loader {
         let format = table.get("format").and_then(toml::Value::as_integer);
         if let Some(format) = format.filter(|format| *format != FORMAT) {
             return Err(Flaw::general(format!(
-                "this is format {format}, and this release reads format {FORMAT}; upgrade atmostonce"
+                "this is format {format}, and this release reads format {FORMAT}; \
+                 upgrade atmostonce"
             )));
         }
         let (file, tables) = document::parse(text, &self.registry)?;
@@ -86,10 +87,8 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), S
         .map_err(|error| ScenarioError(format!("cannot read {}: {error}", folder.display())))?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
-        let (path, name) = (
-            entry.path(),
-            entry.file_name().to_string_lossy().into_owned(),
-        );
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
         if name.starts_with('.') || ["target", "node_modules"].contains(&name.as_str()) {
             continue;
         }

@@ -1,5 +1,5 @@
-//! A TOML file that a user wrote, however it was saved: a scenario, or an audit's guards. Its errors
-//! point at their lines.
+//! A TOML file that a user wrote, however it was saved: a scenario, or an audit's guards. Its
+//! errors point at their lines.
 
 use std::fs::File;
 use std::io::Read;

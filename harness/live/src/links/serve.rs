@@ -1,5 +1,5 @@
-//! One connection of a program's, from its first byte to its link's handler. The front takes off TLS
-//! and proxies, and a host behind a proxy is decided anew.
+//! One connection of a program's, from its first byte to its link's handler. The front takes off
+//! TLS and proxies, and a host behind a proxy is decided anew.
 
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
@@ -171,7 +171,7 @@ impl Connection {
                 self.fail(format!(
                     "{error}. Add one of these to the scenario:\n  \
                      ignore = [\"{host}\"]   # what is sent there does not matter (--ignore)\n  \
-                     allow = [\"{host}\"]    # every trial reaches the real thing, unseen (--allow)\n  \
+                     allow = [\"{host}\"]    # trials reach the real thing, unseen (--allow)\n  \
                      [TABLE.NAME] with host = \"{host}\", if it is one of {}",
                     words::list(&tables.collect::<Vec<_>>())
                 ));

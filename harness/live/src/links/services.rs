@@ -1,4 +1,5 @@
-//! Where a trial's services listen: on `$PORT`, or on a port of their own that a link's `host` names.
+//! Where a trial's services listen: on `$PORT`, or on a port of their own that a link's `host`
+//! names.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -226,9 +226,10 @@ impl Launcher {
             run.kill_all();
             to_model(exit)
         };
+        let errors = Captured::read(output.stderr, Vec::new());
         let (exit, (), stderr) = tokio::select! {
             biased;
-            all = async { tokio::join!(end, read, Captured::read(output.stderr, Vec::new())) } => all,
+            all = async { tokio::join!(end, read, errors) } => all,
             why = unconfined(&run) => return Err(why),
         };
         self.note_conflict(&run);

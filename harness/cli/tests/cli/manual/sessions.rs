@@ -35,7 +35,9 @@ fn follow(page: &[Block]) {
         page.iter().all(|block| block.text.starts_with("$ ")),
         "a session starts with a command"
     );
-    let (project, own_port, stand_in) = (Project::new(), Port::reserve().unwrap(), stand_in());
+    let project = Project::new();
+    let own_port = Port::reserve().unwrap();
+    let stand_in = stand_in();
     let session = with_free_ports(
         &session.replace("\\\n", ""),
         own_port.number(),
@@ -43,7 +45,8 @@ fn follow(page: &[Block]) {
     );
     // Some pages keep a database in the home folder.
     let home = tempfile::tempdir().unwrap();
-    let (mut exports, mut servers) = (String::new(), Vec::new());
+    let mut exports = String::new();
+    let mut servers = Vec::new();
     for step in session.split("\n$ ").skip(1) {
         let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
         let shell = |command: &str| {

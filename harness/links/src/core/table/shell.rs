@@ -22,7 +22,9 @@ pub(super) fn script(line: &str) -> String {
 
 /// `None` if the line may be more than one simple command.
 fn word_starts(line: &str) -> Option<Vec<usize>> {
-    let (mut starts, mut quote, mut previous) = (Vec::new(), None, ' ');
+    let mut starts = Vec::new();
+    let mut quote = None;
+    let mut previous = ' ';
     let mut characters = line
         .char_indices()
         .skip_while(|(_, c)| c.is_ascii_whitespace());
