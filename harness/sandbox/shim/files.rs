@@ -50,7 +50,7 @@ pub unsafe fn stat(path: *const c_void, out: *mut c_void) -> Option<c_int> {
     }
 }
 
-unsafe fn open_to_read(path: *const c_void, flags: c_int) -> Option<c_int> {
+pub unsafe fn open_to_read(path: *const c_void, flags: c_int) -> Option<c_int> {
     let mut found = [0_u64; 18];
     if flags & CHANGING != 0 {
         return None;

@@ -34,6 +34,7 @@ pub const SCHED_YIELD: i64 = number(24, 124);
 pub const RT_SIGACTION: i64 = number(13, 134);
 pub const RT_SIGPROCMASK: i64 = number(14, 135);
 pub const PPOLL: i64 = number(271, 73);
+pub const GETDENTS: i64 = number(217, 61);
 pub const OPENAT: i64 = number(257, 56);
 pub const CLOSE: i64 = number(3, 57);
 pub const MMAP: i64 = number(9, 222);

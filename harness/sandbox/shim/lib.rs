@@ -22,6 +22,7 @@ mod next;
 mod c_library;
 mod clocks;
 mod files;
+mod listings;
 mod mapping;
 #[path = "../src/view/names.rs"]
 mod names;

@@ -21,6 +21,7 @@ tests![
     a_static_program_has_the_view,
     the_shim_never_shows_a_file_that_has_changed,
     the_clock_reads_a_program_that_was_built_in_the_view,
+    a_listing_by_full_path_shows_each_kind_of_change_in_a_view_and_its_branch,
     sockets_and_pipes_work_and_changes_are_noticed,
     python_git_and_sqlite_work,
     files_move_in_and_out_of_shared_folders,
@@ -366,6 +367,19 @@ async fn a_later_branch_reads_and_writes_one_copy() {
         assert_eq!(line(&mut output).await, expected);
     }
     assert_eq!(site.plainly("flock -n two echo free"), "free\n");
+}
+
+async fn a_listing_by_full_path_shows_each_kind_of_change_in_a_view_and_its_branch() {
+    let site = Site::new(
+        "for d in 1 2 3 4 5 6; do mkdir d$d; touch d$d/a; done; cd d6; seq 900 | xargs touch",
+    );
+    let list = r#"for d in d?; do echo $d $(ls "$PWD/$d"); done; rm -r "$PWD/d6"; ls "$PWD""#;
+    let change = "touch d1/new; rm d2/a; mv d3/a d4/b; ln -s a d5/link";
+    let view = site.view();
+    site.run(&view, change).await;
+    let seen = site.run(&site.branch(&view, "next"), list).await;
+    assert_eq!(site.run(&view, list).await, seen);
+    assert_eq!(seen, site.plainly(&format!("{change}; {list}")));
 }
 
 async fn only_caches_are_kept_for_later_branches() {

@@ -128,6 +128,10 @@ fn stop_32_bit_calls() -> BpfProgram {
 fn let_the_shim_look() -> BpfProgram {
     vec![
         instruction(BPF_LD | BPF_W | BPF_ABS, NUMBER, 0, 0),
+        // A listing has the mark in the upper half of its descriptor.
+        instruction(BPF_JMP | BPF_JEQ, libc::SYS_getdents64 as u32, 0, 2),
+        instruction(BPF_LD | BPF_W | BPF_ABS, ARGUMENTS + 4, 0, 0),
+        instruction(BPF_JMP | BPF_JEQ, UNWATCHED as u32, 6, 7),
         instruction(BPF_JMP | BPF_JEQ, libc::SYS_newfstatat as u32, 3, 0),
         instruction(BPF_JMP | BPF_JEQ, libc::SYS_openat as u32, 0, 5),
         instruction(BPF_LD | BPF_W | BPF_ABS, ARGUMENTS + 16, 0, 0),
