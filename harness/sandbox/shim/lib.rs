@@ -52,6 +52,7 @@ unsafe extern "C" fn start() {
     for find in [
         clocks::find,
         files::find,
+        listings::find,
         programs::find,
         sockets::find,
         stamps::find,

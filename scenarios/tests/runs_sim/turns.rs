@@ -175,7 +175,6 @@ fn under_two_faults(transactions: Transactions) {
 
 /// Most transactions belong to a write, and `writes` tries each pair of faults in one of those.
 #[test]
-#[ignore = "takes minutes; `just runs-depth-2` runs it"]
 fn any_two_faults_on_the_network_do() {
     under_two_faults(Transactions::NeverFail);
 }
