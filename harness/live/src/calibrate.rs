@@ -79,7 +79,8 @@ fn adopt_databases(config: &mut TrialConfig) -> Result<bool, String> {
     for link in &new {
         Arc::make_mut(&mut config.scenario).adopt(link.clone());
     }
-    if config.scenario.links.len() > MOST_LINKS {
+    let found = config.discoveries.links();
+    if found.iter().filter(|link| link.managed().is_some()).count() > MOST_LINKS {
         return Err(format!(
             "the programs connect to over {MOST_LINKS} databases; give one link a `host` that \
              takes them in"

@@ -15,8 +15,6 @@ pub struct FileCall {
     pub folder: usize,
     /// From that folder. It is empty for the folder itself.
     pub path: PathBuf,
-    /// The real paths, under any watched folder, that the call may change. A rename can have two.
-    pub targets: Vec<PathBuf>,
     /// The calling process.
     pub pid: u32,
     id: CallId,
@@ -29,14 +27,11 @@ impl FileCall {
             operation,
             folder,
             path,
-            targets,
         } = change;
-        let targets = targets.into_iter().map(PathBuf::from).collect();
         FileCall {
             operation,
             folder,
             path: path.into(),
-            targets,
             pid: pid.cast_unsigned(),
             id,
             news,

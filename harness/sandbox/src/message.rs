@@ -109,7 +109,6 @@ pub(crate) struct Change {
     pub operation: FileOperation,
     pub folder: usize,
     pub path: OsString,
-    pub targets: Vec<OsString>,
 }
 
 /// What becomes of a held call.

@@ -152,7 +152,6 @@ impl Connection {
                 about,
                 client,
                 is_secured,
-                ..
             }) => match self.attached.automatic(about, dialled, is_secured).await {
                 Ok(Some((link, handler))) => {
                     let gate = self.gate(&link.name);

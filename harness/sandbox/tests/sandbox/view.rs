@@ -403,7 +403,6 @@ async fn changes_are_points_under_their_usual_names() {
     let (run, mut output) = Run::start(&launch).await.unwrap();
     let mut seen = Vec::new();
     while let Some(call) = run.next_file_call().await {
-        assert!(call.targets[0].starts_with(site.project()));
         let path = call.path.display();
         seen.push(format!("{:?} {} {path}", call.operation, call.folder));
         if call.path.ends_with("more") {

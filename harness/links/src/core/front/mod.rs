@@ -53,8 +53,6 @@ pub enum Found {
     Client {
         about: About,
         client: Box<dyn Stream>,
-        /// The host that it asked for in a TLS handshake.
-        server_name: Option<String>,
         is_secured: bool,
     },
 }
@@ -80,7 +78,6 @@ enum Layer {
 
 /// What the handshake told.
 struct Handshake {
-    server_name: Option<String>,
     has_agreed: bool,
 }
 
@@ -107,7 +104,6 @@ impl Front<'_> {
                         about,
                         client: Box::new(client),
                         is_secured: handshake.is_some(),
-                        server_name: handshake.and_then(|handshake| handshake.server_name),
                     });
                 }
                 Some(Layer::Socks) => Proxy::socks(client).await,
@@ -125,7 +121,6 @@ impl Front<'_> {
                     };
                     client = Rewound::new(secured.client, &[]);
                     handshake = Some(Handshake {
-                        server_name: secured.server_name,
                         has_agreed: secured.has_agreed,
                     });
                     continue;

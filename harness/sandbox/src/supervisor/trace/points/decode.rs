@@ -144,14 +144,11 @@ pub(super) fn decode(call: &Call, folders: &mut Folders) -> Option<Meaning> {
                 .map(|_| Meaning::Reflink);
         }
     };
-    let watched = |target: PathBuf| folders.locate(&target);
-    let (places, targets): (Vec<_>, _) = paths.into_iter().filter_map(watched).unzip();
-    let (folder, path) = places.into_iter().next()?;
+    let (folder, path) = paths.iter().find_map(|path| folders.locate(path))?;
     Some(Meaning::Change(Change {
         operation,
         folder,
         path,
-        targets,
     }))
 }
 

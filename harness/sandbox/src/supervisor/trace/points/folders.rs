@@ -28,7 +28,7 @@ impl Folders {
 
     /// The innermost folder that holds a real file, and that file's whole usual path. Folders are
     /// resolved every time, because the program may create or replace them.
-    pub fn locate(&mut self, real: &Path) -> Option<(Place, OsString)> {
+    pub fn locate(&mut self, real: &Path) -> Option<Place> {
         let usual = self.view.as_ref().and_then(|view| view.usual_path(real));
         let path = usual.unwrap_or(real);
         let within = |(index, folder): (usize, &PathBuf)| {
@@ -45,6 +45,6 @@ impl Folders {
             Some((index, rest.as_os_str().to_owned()))
         };
         let places = self.paths.iter().enumerate().filter_map(within);
-        Some((places.min_by_key(|(_, rest)| rest.len())?, path.into()))
+        places.min_by_key(|(_, rest)| rest.len())
     }
 }
