@@ -26,7 +26,7 @@ impl Folders {
         }
     }
 
-    /// The innermost folder that holds a real file, and that file's whole usual path. Folders are
+    /// The innermost folder that holds a real file, and the path from there. Folders are
     /// resolved every time, because the program may create or replace them.
     pub fn locate(&mut self, real: &Path) -> Option<Place> {
         let usual = self.view.as_ref().and_then(|view| view.usual_path(real));
