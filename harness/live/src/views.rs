@@ -80,7 +80,9 @@ impl Drop for TrialView {
 /// The repository that a folder is in, and what its own symbolic links lead to in the temporary
 /// folder.
 fn rest_of_project(folder: &Path) -> Vec<PathBuf> {
-    let real = folder.canonicalize().unwrap_or_default();
+    let Ok(real) = folder.canonicalize() else {
+        return Vec::new();
+    };
     let repository = real.ancestors().find(|above| above.join(".git").exists());
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));

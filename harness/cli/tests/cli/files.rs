@@ -86,7 +86,7 @@ const LEDGER: &str = "b\na\n";
 fn tidy(top: &str, watched: &str, ledger: &str) -> Ran {
     let job =
         format!(r#"lines=$(sort "{ledger}"); echo "$lines" >"{ledger}"; atmostonce effect tidied"#);
-    let project = Project::new();
+    let project = Project::with(".git/HEAD", "");
     project.write("data/ledger", LEDGER);
     project.write(
         "a.toml",
