@@ -4,10 +4,12 @@ pub(crate) mod carry;
 pub(crate) mod control;
 #[cfg(feature = "live")]
 pub(crate) mod dialled;
+pub(crate) mod digest;
 #[cfg(feature = "live")]
 pub mod front;
 pub(crate) mod gate;
 pub(crate) mod injector;
+pub(crate) mod json_rpc;
 pub(crate) mod lasting;
 pub(crate) mod late;
 pub(crate) mod operation;

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::dialect::{self, Access, Dialect};
+use super::dialect::{Access, Dialect};
 use super::framing::Framing;
 use super::head::{Headers, ReplyHead, RequestHead, is_acceptance};
 use super::meaning::Meaning;
@@ -11,6 +11,7 @@ use super::state::LinkState;
 use super::tap::Tap;
 use super::{document, encoding};
 use crate::Ticket;
+use crate::core::json_rpc;
 
 /// The most of a reply, or of one event, that is read for an error.
 const LONGEST: usize = 4 * 1024 * 1024;
@@ -129,7 +130,7 @@ impl<'a> Acceptance<'a> {
 
     fn hear(&mut self, json: &Value) {
         self.link.learn_from(json, self.ticket.gate);
-        let messages = dialect::messages(json);
+        let messages = json_rpc::messages(json);
         for (place, message) in messages.iter().enumerate() {
             for index in std::mem::take(&mut self.undecided) {
                 let call = &self.calls[index];

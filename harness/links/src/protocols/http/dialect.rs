@@ -3,36 +3,13 @@
 
 use serde_json::Value;
 
-use super::document::{Digest, Document};
+use super::document::Document;
 use super::graphql;
 use super::head::RequestHead;
 use crate::Gate;
+use crate::core::digest::Digest;
+use crate::core::json_rpc;
 use crate::core::routing::is_key_field;
-
-/// All that an MCP client sends but `tools/call`.
-const MCP_READS: [&str; 21] = [
-    "completion/complete",
-    "logging/setLevel",
-    "notifications/cancelled",
-    "notifications/initialized",
-    "notifications/progress",
-    "notifications/roots/list_changed",
-    "ping",
-    "prompts/get",
-    "prompts/list",
-    "resources/list",
-    "resources/read",
-    "resources/subscribe",
-    "resources/templates/list",
-    "resources/unsubscribe",
-    "server/discover",
-    "subscriptions/listen",
-    "tasks/cancel",
-    "tasks/get",
-    "tasks/list",
-    "tasks/result",
-    "tools/list",
-];
 
 const AWS_READS: [&str; 7] = [
     "Describe", "Get", "List", "Lookup", "Query", "Receive", "Search",
@@ -141,38 +118,18 @@ fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {
 
 fn json_rpc(json: &Value) -> Option<Call<'_>> {
     json.get("jsonrpc")?;
-    let method = json.get("method").and_then(Value::as_str);
-    let tool = json
-        .pointer("/params/name")
-        .and_then(Value::as_str)
-        .filter(|_| method == Some("tools/call"));
-    let access = match (method, tool) {
-        (_, Some(tool)) => Access::Tool(tool.to_owned()),
-        // With no method, it answers a request of the server's.
-        (None, _) => Access::Read,
-        (Some("initialize"), _) if is_handshake(&json["params"]) => Access::Read,
-        (Some(method), _) if MCP_READS.contains(&method) => Access::Read,
-        _ => Access::Unstated,
+    let access = match json_rpc::tool(json) {
+        Some(tool) => Access::Tool(tool.to_owned()),
+        None if json_rpc::is_read(json) => Access::Read,
+        None => Access::Unstated,
     };
     Some(Call {
-        qualifier: method.map(|method| {
-            tool.map_or_else(|| method.to_owned(), |tool| format!("{method} {tool}"))
-        }),
+        qualifier: json_rpc::name(json),
         dialect: Dialect::JsonRpc(json.get("id").cloned()),
         access,
         document: Some(Document::Json(json)),
         inline_key: None,
     })
-}
-
-/// Another protocol's `initialize` may well make something.
-fn is_handshake(params: &Value) -> bool {
-    let is_ours =
-        |name: &String| ["protocolVersion", "capabilities", "clientInfo"].contains(&name.as_str());
-    params.is_null()
-        || params
-            .as_object()
-            .is_some_and(|params| params.is_empty() || params.keys().any(is_ours))
 }
 
 fn graphql_in(document: Document<'_>) -> Option<Call<'_>> {
@@ -202,9 +159,7 @@ impl Dialect {
     /// Whether the field at this path is part of what is asked for. A retry must have a new
     /// JSON-RPC id.
     pub fn counts(&self, path: &str) -> bool {
-        let path = path.trim_end_matches('#');
-        !(matches!(self, Dialect::JsonRpc(_))
-            && (path == ".id" || path.starts_with(".params._meta.")))
+        !matches!(self, Dialect::JsonRpc(_)) || json_rpc::counts(path)
     }
 
     pub fn has_batches(&self) -> bool {
@@ -219,13 +174,7 @@ impl Dialect {
     /// Whether the server refused the call. `None` if this message is not the answer to it.
     pub fn is_refused_by(&self, message: &Value) -> Option<bool> {
         match self {
-            Dialect::JsonRpc(Some(id)) => {
-                let failed = !message["error"].is_null();
-                // An error with no id says that the request could not be read.
-                let is_ours = message["id"] == *id || (failed && message["id"].is_null());
-                let is_answer = failed || message.get("result").is_some();
-                (is_ours && is_answer).then(|| failed || message["result"]["isError"] == true)
-            }
+            Dialect::JsonRpc(Some(id)) => json_rpc::is_refusal(message, id),
             Dialect::GraphQl => {
                 let mut data = message["data"].as_object().into_iter().flatten();
                 let has_data = data.any(|(_, value)| !value.is_null());
@@ -234,18 +183,4 @@ impl Dialect {
             _ => None,
         }
     }
-}
-
-/// The tools that an answer to `tools/list` marks as read-only.
-pub(super) fn read_only_tools(message: &Value) -> impl Iterator<Item = &str> {
-    let tools = message["result"]["tools"].as_array().into_iter().flatten();
-    tools
-        .filter(|tool| tool["annotations"]["readOnlyHint"] == true)
-        .filter_map(|tool| tool["name"].as_str())
-}
-
-/// The messages of a batch, or the one.
-pub(super) fn messages(json: &Value) -> &[Value] {
-    json.as_array()
-        .map_or(std::slice::from_ref(json), Vec::as_slice)
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::dialect::{Call, Dialect};
 use super::document::Document;
 use super::head::RequestHead;
+use crate::core::json_rpc;
 use crate::core::routing::{KEY_FIELDS, Key, Scope};
 
 /// Beside those with `idempoten` in their names. `X-Request-Id` is not here: it is for tracing, and
@@ -23,14 +24,6 @@ const AWS_FIELDS: [&str; 5] = [
     "ClientRequestToken",
     "clientRequestToken",
     "IdempotencyToken",
-];
-
-/// Where a call has its arguments. A key deeper down, as among metadata, is only data.
-const ARGUMENTS: [&str; 4] = [
-    "/params",
-    "/params/arguments",
-    "/params/_meta",
-    "/variables",
 ];
 
 /// The key in one of the usual places, for the call at this index of its batch.
@@ -69,7 +62,8 @@ fn in_arguments(head: &RequestHead, call: &Call) -> Option<Key> {
     let mut places = Vec::from_iter(call.document);
     places.push(Document::query(head));
     if let Some(Document::Json(json)) = call.document.filter(|_| call.dialect.has_batches()) {
-        let arguments = ARGUMENTS.iter().filter_map(|path| json.pointer(path));
+        let paths = json_rpc::ARGUMENTS.iter().chain(&["/variables"]);
+        let arguments = paths.filter_map(|path| json.pointer(path));
         places.extend(arguments.map(Document::Json));
         if let (Dialect::GraphQl, Value::Object(inputs)) = (&call.dialect, &json["variables"]) {
             places.extend(inputs.values().map(Document::Json));

@@ -3,13 +3,14 @@
 use atmostonce_model::{Assumption, Field, describes_a_try, general_path};
 
 use super::dialect::{Access, Call, Dialect};
-use super::document::{Digest, Document};
+use super::document::Document;
 use super::fields::RequestFields;
 use super::head::RequestHead;
 use super::pattern::Pattern;
 use super::reply::Reply;
 use super::state::LinkState;
 use super::{key, recording};
+use crate::core::digest::Digest;
 use crate::core::routing::{self, Contents, Fields, Inferred, Key, Routed, is_key_field};
 use crate::{Gate, fingerprint};
 

@@ -6,11 +6,11 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::config::Config;
-use super::dialect;
 use super::document::Document;
 use super::faulted_writes::FaultedWrites;
 use super::reply::Reply;
 use crate::Gate;
+use crate::core::json_rpc;
 use crate::core::routing::Provider;
 
 #[derive(Default)]
@@ -27,9 +27,9 @@ impl LinkState {
     /// Learns the credentials and the read-only tools in a reply of the server's, or the stub's.
     pub fn learn_from(&self, reply: &Value, gate: &Gate) {
         Document::Json(reply).tell_credentials(gate);
-        let tools = dialect::messages(reply)
+        let tools = json_rpc::messages(reply)
             .iter()
-            .flat_map(dialect::read_only_tools);
+            .flat_map(json_rpc::read_only_tools);
         self.read_only_tools
             .borrow_mut()
             .extend(tools.map(str::to_owned));
