@@ -98,9 +98,9 @@ pub(crate) fn public_name(real: &[u8]) -> Option<&[u8]> {
     real.split_last_chunk::<16>()?.0.strip_suffix(PRIVATE_MARK)
 }
 
-/// One name for a socket's file however it is reached: links are resolved as far as it exists.
-pub(crate) fn socket_path(path: &Path) -> PathBuf {
-    let from_parent = || Some(socket_path(path.parent()?).join(path.file_name()?));
+/// One name for a file however it is reached: links are resolved as far as it exists.
+pub(crate) fn resolve_existing(path: &Path) -> PathBuf {
+    let from_parent = || Some(resolve_existing(path.parent()?).join(path.file_name()?));
     let resolved = path.canonicalize().ok().or_else(from_parent);
     resolved.unwrap_or_else(|| path.to_owned())
 }

@@ -42,7 +42,7 @@ pub enum Access {
 impl Destination {
     /// The destination that a program gives by connecting to this absolute path.
     pub fn unix(path: &Path) -> Destination {
-        Destination::Unix(routing::socket_path(path))
+        Destination::Unix(routing::resolve_existing(path))
     }
 }
 

@@ -113,9 +113,12 @@ impl<'a> Supervisor<'a> {
     }
 
     fn supervise(mut self) {
+        let mut has_mail = true;
         loop {
-            self.report_start();
-            self.read_orders();
+            if has_mail {
+                self.report_start();
+                self.read_orders();
+            }
             if self.killing_since.is_some() {
                 self.kill_all();
             }
@@ -136,7 +139,7 @@ impl<'a> Supervisor<'a> {
                 return self.outbox.flush(self.control, Wait::Yes);
             }
             self.outbox.flush(self.control, Wait::No);
-            self.wait();
+            has_mail = self.wait();
         }
     }
 
@@ -179,7 +182,7 @@ impl<'a> Supervisor<'a> {
 
     /// Returns whether any child is left. A subreaper with no child has no descendant.
     fn reap(&mut self) -> bool {
-        while let Ok(Some(_)) = self.signals.read_signal() {}
+        let _ = self.signals.read_signal();
         for _ in 0..CHANGES_AT_ONCE {
             let mut status = 0;
             // SAFETY: `status` outlives the call. (nix's wrapper loses a death by a real-time
@@ -210,7 +213,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn wait(&self) {
+    /// Returns whether a socket has something to read.
+    fn wait(&self) -> bool {
         let must_look = self.killing_since.is_some() || (self.exited && !self.group_gone);
         let timeout = if must_look {
             LOOK_AGAIN_MS.into()
@@ -230,5 +234,6 @@ impl<'a> Supervisor<'a> {
             fds.push(PollFd::new(socket.as_fd(), PollFlags::POLLIN));
         }
         let _ = poll(&mut fds, timeout);
+        fds[1..].iter().any(|socket| socket.any() != Some(false))
     }
 }

@@ -31,6 +31,7 @@ pub use self::trust::Substitute;
 pub(crate) use self::trust::Substitutes;
 pub(crate) use self::walk::{Found, resolve};
 use crate::removal::remove_dir;
+use crate::routing::resolve_existing;
 
 /// These hold no files of the user's.
 const ALWAYS_SHARED: [&str; 3] = ["/dev", "/proc", "/sys"];
@@ -62,7 +63,8 @@ impl View {
         let private = layout.private.iter().map(|folder| (folder, Zone::Private));
         let shared = layout.shared.iter().chain(&system);
         for (folder, zone) in private.chain(shared.map(|folder| (folder, Zone::Shared))) {
-            spec.zones.push((real_folder(folder)?.into(), zone));
+            let real = resolve_existing(&std::path::absolute(folder)?);
+            spec.zones.push((real.into(), zone));
         }
         spec.add_layer(dir)?;
         trust::store(&mut spec, layout.authority.as_deref(), &layout.substitutes)?;
@@ -112,16 +114,4 @@ impl View {
     pub fn discard(self) {
         remove_dir(self.0.layers[0].as_ref());
     }
-}
-
-/// Resolves as much of the path as exists.
-fn real_folder(folder: &Path) -> io::Result<PathBuf> {
-    let folder = std::path::absolute(folder)?;
-    let found = resolve_existing(&folder);
-    found.ok_or_else(|| io::Error::other(format!("cannot resolve {}", folder.display())))
-}
-
-fn resolve_existing(path: &Path) -> Option<PathBuf> {
-    let missing = || Some(resolve_existing(path.parent()?)?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(missing)
 }

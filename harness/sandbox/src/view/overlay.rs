@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -83,6 +83,8 @@ struct Layer {
     /// What comes before a usual path. It is empty for the real files.
     prefix: OsString,
     log: PathBuf,
+    /// Kept open, since its length is looked at for every call.
+    open_log: Option<File>,
     hidden: HashSet<OsString>,
     /// How much of the log is in `hidden`. The first change to a layer adds an empty record.
     read: u64,
@@ -103,6 +105,7 @@ impl Overlay {
         let layer = |prefix: PathBuf, log| Layer {
             prefix: prefix.into(),
             log,
+            open_log: None,
             hidden: HashSet::new(),
             read: 0,
         };
@@ -121,10 +124,14 @@ impl Overlay {
     pub fn refresh(&mut self) -> io::Result<()> {
         let changing = if self.is_loaded { 1 } else { self.real() };
         for layer in &mut self.layers[..changing] {
-            let unread = fs::metadata(&layer.log)?.len().saturating_sub(layer.read);
+            let log = match &mut layer.open_log {
+                Some(log) => log,
+                closed => closed.insert(File::open(&layer.log)?),
+            };
+            let unread = log.seek(SeekFrom::End(0))?.saturating_sub(layer.read);
             if unread > 0 {
                 let mut bytes = vec![0; unread as usize];
-                File::open(&layer.log)?.read_exact_at(&mut bytes, layer.read)?;
+                log.read_exact_at(&mut bytes, layer.read)?;
                 for path in spec::records(&bytes) {
                     layer.read += path.len() as u64 + 1;
                     layer.hidden.insert(path);

@@ -1,6 +1,8 @@
 //! A system call as handlers see and change it. The program's own buffers are never written to: a
 //! changed argument points at scratch memory, and the registers are put back afterwards.
 
+use std::cell::RefCell;
+use std::ffi::OsString;
 use std::ops::Range;
 
 use libc::c_long;
@@ -18,6 +20,8 @@ pub(super) struct Call {
     pub result: i64,
     /// What is left of the thread's scratch memory.
     free: Range<u64>,
+    /// The path that was read last, and its address. Several handlers want the same one.
+    path: RefCell<Option<(u64, OsString)>>,
 }
 
 impl Call {
@@ -29,11 +33,22 @@ impl Call {
             arguments: original.arguments,
             result: 0,
             free: scratch,
+            path: RefCell::default(),
         }
     }
 
     pub fn is_changed(&self) -> bool {
         self.number != self.original.number || self.arguments != self.original.arguments
+    }
+
+    /// The path that this argument points at.
+    pub fn path(&self, argument: usize) -> Option<OsString> {
+        let address = self.arguments[argument];
+        let mut last = self.path.borrow_mut();
+        if last.as_ref().is_none_or(|(known, _)| *known != address) {
+            *last = Some((address, self.tracee.path_at(address)?));
+        }
+        last.as_ref().map(|(_, path)| path.clone())
     }
 
     /// Copies the bytes into the tracee, where they stay until the call returns.

@@ -411,7 +411,7 @@ fn locate(tracee: Tracee, address: Address) -> Result<Address, Step> {
         Address::Abstract(_) => Ok(address),
         Address::Path(path) => {
             let path = paths::reach(tracee, libc::AT_FDCWD, path.as_ref());
-            Ok(Address::Path(routing::socket_path(&path).into()))
+            Ok(Address::Path(routing::resolve_existing(&path).into()))
         }
     }
 }

@@ -28,7 +28,7 @@ impl StandIns {
         if call.arguments[argument + 1] as i32 & libc::O_ACCMODE != libc::O_RDONLY {
             return Ok(Step::Continue);
         }
-        let path = call.tracee.path_at(call.arguments[argument]);
+        let path = call.path(argument);
         let content = match path.as_ref().and_then(|path| path.to_str()) {
             Some("/etc/resolv.conf") => RESOLV_CONF.to_owned(),
             Some("/etc/hosts") => hosts(),

@@ -21,7 +21,7 @@ pub(super) struct PathArgument {
 impl PathArgument {
     pub fn read(call: &Call, place: PathIn) -> io::Result<PathArgument> {
         let address = call.arguments[place.path];
-        let path = match call.tracee.path_at(address) {
+        let path = match call.path(place.path) {
             Some(path) => path.into(),
             None if address == 0 => PathBuf::new(),
             None if call.tracee.read(address, 1).is_ok() => Err(Errno::ENAMETOOLONG)?,

@@ -16,6 +16,7 @@ mod sockets;
 use std::collections::HashMap;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use libc::c_long;
@@ -183,10 +184,20 @@ impl FileView {
         let follows = flags & libc::O_NOFOLLOW == 0;
         if flags & CHANGING != 0 && flags & libc::O_PATH == 0 && !path.is_empty() {
             self.changes(call)?.open(&path, flags)?;
-        } else if !self.substitute(call, &path, follows)? {
+        } else if !self.substitute(call, &path, follows)? && !self.reads_real_file(&path) {
             self.read(call, &path, follows, Want::Identity)?;
         }
         Ok(())
+    }
+
+    /// Spares resolving a path, name by name, for each library that a program loads.
+    fn reads_real_file(&self, path: &PathArgument) -> bool {
+        let path = &path.path;
+        let is_pipe = |file: std::fs::Metadata| file.file_type().is_fifo();
+        self.overlay.is_untouched()
+            && path.is_absolute()
+            && !path.starts_with("/proc")
+            && !path.metadata().is_ok_and(is_pipe)
     }
 
     /// Returns whether the call now reads a substitute.
