@@ -17,7 +17,7 @@ mod core;
 pub mod protocols;
 
 pub use self::core::carry::{Close, Exchange, Flow, Forgery, carry};
-pub use self::core::control::{LocalFuture, ProcessFault, TrialControl};
+pub use self::core::control::{LocalFuture, ProcessFault, StallEnd, TrialControl};
 pub use self::core::gate::{Gate, Ticket};
 pub use self::core::injector::Injector;
 pub use self::core::operation::{Caller, Operation, Peer};

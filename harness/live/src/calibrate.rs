@@ -68,6 +68,7 @@ pub(crate) fn baseline(
     readings.seeded_claims = seeds().any(|seeded| !seeded.claims.is_empty());
     readings.seeded_effects = seeds().any(|seeded| !seeded.effects.is_empty());
     let generous = traces.iter().map(|trace| trace.took * 10);
+    let generous = generous.map(|length| Duration::from_secs(length.as_secs()));
     config.timeout = generous.fold(TIMEOUT, Duration::max);
     tracing::info!(clock = ?config.skipping, timeout = ?config.timeout, "the baseline is done");
     Ok(traces)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_sandbox::{Launch, Probe, Skip};
 use atmostonce_scenario::Scenario;
-use atmostonce_trial::{Elapsed, SHORT_STALL};
+use atmostonce_trial::{Elapsed, ExactPolls, SHORT_STALL};
 use tokio::sync::{Notify, SetOnce};
 
 use crate::wake_counter::WakeCounter;
@@ -17,11 +17,8 @@ const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
 /// A trial that has spent this long waiting in ways that cannot be skipped does not belong on the
 /// skipping clock.
 const MOST_UNREACHABLE: Duration = Duration::from_secs(1);
-/// Nor does one whose programs are too restless to get through a stall in this much real time.
-const LONGEST_REAL_STALL: Duration = Duration::from_secs(20);
-/// Jumps of this length get through a stall. If they take too long, the machine is to blame and not
-/// the program.
-const LONG_JUMP: Duration = Duration::from_millis(200);
+/// The least that a jump lasts once polls are no longer kept exact.
+const STRIDE: Duration = Duration::from_secs(1);
 
 /// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count
 /// milliseconds, can tell.
@@ -45,15 +42,13 @@ pub(crate) enum Skipping {
 pub(crate) struct Clock {
     started: Instant,
     stall: Duration,
-    /// The real time that a stall of the default length may take.
-    longest_stall: Option<Duration>,
     skipping: Option<atmostonce_sandbox::Clock>,
     /// Every command of the trial.
     probes: RefCell<Vec<Probe>>,
     holds: Rc<Cell<usize>>,
-    /// The harness's own sleeps, by their end and a serial number. A stall has the real time at
-    /// which it began.
-    timers: RefCell<BTreeMap<TimerKey, Option<Instant>>>,
+    /// The harness's own sleeps, by their end and a serial number. One that goes past polls has
+    /// when it began.
+    timers: RefCell<BTreeMap<TimerKey, Option<(Elapsed, ExactPolls)>>>,
     sleeps: Cell<u64>,
     jumps: Cell<u32>,
     jumped: Notify,
@@ -72,11 +67,9 @@ impl Clock {
     pub fn new(scenario: &Scenario, skipping: Skipping) -> std::io::Result<Clock> {
         let skips = skipping != Skipping::Never;
         let default_stall = if skips { SKIPPING_STALL } else { SHORT_STALL };
-        let longest_stall = LONGEST_REAL_STALL.min(scenario.timeout.unwrap_or(Duration::MAX) / 2);
         Ok(Clock {
             started: Instant::now(),
             stall: scenario.stall.unwrap_or(default_stall),
-            longest_stall: scenario.stall.is_none().then_some(longest_stall),
             skipping: skips.then(atmostonce_sandbox::Clock::new).transpose()?,
             probes: RefCell::default(),
             holds: Rc::default(),
@@ -124,10 +117,17 @@ impl Clock {
     }
 
     pub async fn sleep(&self, length: Duration) {
+        self.sleep_with(length, None).await;
+    }
+
+    pub async fn sleep_past_polls(&self, length: Duration, exact: ExactPolls) {
+        self.sleep_with(length, Some((self.elapsed(), exact))).await;
+    }
+
+    async fn sleep_with(&self, length: Duration, polls: Option<(Elapsed, ExactPolls)>) {
         let end = self.now().saturating_add(length);
         let timer = Timer(self, (end, self.sleeps.replace(self.sleeps.get() + 1)));
-        let stall_began = (length == self.stall).then(Instant::now);
-        self.timers.borrow_mut().insert(timer.1, stall_began);
+        self.timers.borrow_mut().insert(timer.1, polls);
         while let Some(left) = end.checked_sub(self.now()).filter(|left| !left.is_zero()) {
             let _ = tokio::time::timeout(left, self.jumped.notified()).await;
         }
@@ -177,19 +177,14 @@ impl Clock {
         };
         let mut misses = SHORT_PAUSES.len();
         let mut unreachable = Duration::ZERO;
-        let mut last_long_jump = Instant::now();
         loop {
             let began = Instant::now();
-            let skipped = clock.skipped();
             pause(misses).await;
             misses += 1;
             match self.try_to_skip(clock).await {
                 Skip::Jumped => {
                     misses = 0;
                     self.jumps.set(self.jumps.get() + 1);
-                    if clock.skipped() - skipped >= LONG_JUMP {
-                        last_long_jump = Instant::now();
-                    }
                     self.jumped.notify_waiters();
                 }
                 Skip::Busy => {}
@@ -202,10 +197,6 @@ impl Clock {
                         return clock.out_of_reach().unwrap_or(reason);
                     }
                 }
-            }
-            if self.a_stall_drags(last_long_jump) {
-                let restless = || "a program hardly sleeps while it waits".to_owned();
-                return clock.out_of_reach().unwrap_or_else(restless);
             }
         }
     }
@@ -221,15 +212,18 @@ impl Clock {
         }
         let next = self.timers.borrow().keys().next().copied();
         let next = next.map(|(end, _)| end.saturating_sub(self.now()));
+        clock.set_stride(self.stride());
         clock.skip(&self.probes.borrow(), quiet, next)
     }
 
-    fn a_stall_drags(&self, last_long_jump: Instant) -> bool {
-        let drags = |began: &Instant| {
-            self.longest_stall
-                .is_some_and(|limit| last_long_jump.max(*began).elapsed() > limit)
-        };
-        self.timers.borrow().values().flatten().any(drags)
+    fn stride(&self) -> Duration {
+        let now = self.elapsed();
+        let timers = self.timers.borrow();
+        let mut long_waits = timers.values().flatten();
+        match long_waits.any(|(began, exact)| exact.are_over(now - *began)) {
+            true => STRIDE,
+            false => Duration::ZERO,
+        }
     }
 }
 

@@ -1,12 +1,14 @@
 //! What every trial of a scenario is run with. The baseline settles it, and then it does not
 //! change.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use atmostonce_model::Plan;
 use atmostonce_scenario::{Job, Scenario, Service};
-use atmostonce_trial::{Heartbeats, JobSpec, Observers, ServiceSpec, TrialSpec};
+use atmostonce_trial::{
+    Heartbeats, JobSpec, LONGEST_REAL_STALL, Observers, ServiceSpec, TrialSpec,
+};
 
 use crate::clock::{Clock, Skipping};
 use crate::databases::Templates;
@@ -28,6 +30,7 @@ pub(crate) struct TrialConfig {
     pub templates: Arc<Templates>,
     /// The default timeout, which is used if the scenario has none.
     pub timeout: Duration,
+    pub baseline_length: Arc<OnceLock<Duration>>,
     pub skipping: Skipping,
     pub naming: Arc<Naming>,
     pub heartbeats: Arc<Heartbeats>,
@@ -48,6 +51,7 @@ impl TrialConfig {
             scenario: scenario.clone(),
             templates: Arc::new(templates),
             timeout: TIMEOUT,
+            baseline_length: Arc::default(),
             skipping: Skipping::Never,
             naming: Arc::default(),
             heartbeats: Arc::default(),
@@ -91,6 +95,8 @@ impl TrialConfig {
             heartbeats: self.heartbeats.clone(),
             skips: clock.skips(),
             stall: clock.stall(),
+            longest_stall: scenario.stall.unwrap_or(LONGEST_REAL_STALL),
+            baseline_length: self.baseline_length.clone(),
             linger: scenario.linger,
             timeout: scenario.timeout,
             default_timeout: self.timeout,

@@ -8,7 +8,7 @@ use crate::candidates::{faults_after, first_faults, landings};
 use crate::history::History;
 use crate::resolve::Resolver;
 use crate::sample::Walk;
-use crate::trial::{unfired, was_made};
+use crate::trial::{clean_verdict, unfired, was_made};
 use crate::unjudged::unjudged;
 use crate::{
     Baseline, Candidates, Case, Fault, Outcome, Plan, Problem, Search, Settings, Stop, Story,
@@ -238,11 +238,7 @@ impl Explorer<'_> {
             .violations
             .retain(|violation| !self.inherited.iter().any(|known| known.is_like(violation)));
         if trial.verdict == TrialVerdict::Failed && trial.violations.is_empty() {
-            trial.verdict = if was_made(plan, trace) {
-                TrialVerdict::Held
-            } else {
-                TrialVerdict::Unreached
-            };
+            trial.verdict = clean_verdict(plan, trace);
         }
         let cases = self.cases.iter().filter(|case| case.plan == *plan);
         trial.mismatches = cases

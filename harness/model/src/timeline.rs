@@ -100,6 +100,9 @@ impl<'a> Writer<'a> {
                     },
                     Cause::Crashed => "killed".to_owned(),
                     Cause::Cancelled => format!("cancelled, {exit}"),
+                    Cause::Hung(after) => {
+                        format!("still waiting {} later, killed", words::duration(*after))
+                    }
                     Cause::Deadline(deadline) => {
                         format!("killed at its deadline of {}", words::duration(*deadline))
                     }

@@ -65,6 +65,12 @@ pub enum Event {
         after: Duration,
         set_by_user: bool,
     },
+    /// A stall ended while its caller might still have timed out, so its plan was not tried.
+    StallEndedFirst {
+        after: Duration,
+        /// By the scenario's `stall`.
+        was_shortened: bool,
+    },
     /// The value of a secret variable was in a program's output.
     Disclosed {
         process: String,
@@ -123,6 +129,8 @@ pub enum Cause {
     Cancelled,
     /// It outran this deadline, and was killed.
     Deadline(Duration),
+    /// It was still waiting this long after the last fault, and was killed.
+    Hung(Duration),
 }
 
 /// A process at a point.
@@ -326,10 +334,22 @@ impl Trace {
         })
     }
 
+    /// How long a stall lasted that did not outlast its caller's timers, and whether the scenario
+    /// had shortened it.
+    pub(crate) fn stall_ended_first(&self) -> Option<(Duration, bool)> {
+        self.events.iter().find_map(|event| match event {
+            Event::StallEndedFirst {
+                after,
+                was_shortened,
+            } => Some((*after, *was_shortened)),
+            _ => None,
+        })
+    }
+
     /// Whether the programs were left to finish, so that the end state is theirs.
     pub(crate) fn ran_to_its_end(&self) -> bool {
         !self.events.iter().any(|event| match event {
-            Event::Ended { cause, .. } => matches!(cause, Cause::Deadline(_)),
+            Event::Ended { cause, .. } => matches!(cause, Cause::Deadline(_) | Cause::Hung(_)),
             other => matches!(other, Event::TimedOut { .. }),
         })
     }

@@ -16,6 +16,8 @@ pub enum TrialVerdict {
     Failed,
     /// A fault of the plan never fired, or its action failed.
     Unreached,
+    /// A stall ended before its caller's timeout could fire.
+    Untried,
     Error,
 }
 
@@ -80,11 +82,10 @@ impl Trial {
             TrialVerdict::Failed
         } else if error.is_some() || doubt.is_some() {
             TrialVerdict::Error
-        } else if !was_made(plan, trace) {
-            TrialVerdict::Unreached
         } else {
-            TrialVerdict::Held
+            clean_verdict(plan, trace)
         };
+        let doubt = doubt.or_else(|| too_short(trace).filter(|_| verdict == TrialVerdict::Untried));
         Trial {
             plan: plan.clone(),
             rank: Vec::new(),
@@ -140,6 +141,26 @@ impl Trial {
         let differences: Vec<String> = wrong_effects.chain(wrong_claims).collect();
         (!differences.is_empty()).then(|| differences.join("; "))
     }
+}
+
+/// The verdict on a trial that broke no check.
+pub(crate) fn clean_verdict(plan: &Plan, trace: &Trace) -> TrialVerdict {
+    if !was_made(plan, trace) {
+        TrialVerdict::Unreached
+    } else if trace.stall_ended_first().is_some() {
+        TrialVerdict::Untried
+    } else {
+        TrialVerdict::Held
+    }
+}
+
+fn too_short(trace: &Trace) -> Option<String> {
+    let (after, _) = trace.stall_ended_first().filter(|(_, short)| *short)?;
+    Some(format!(
+        "on the real clock, its stall ended after {} and the caller had yet to time out. Remove \
+         `stall`, so that it waits for that",
+        words::duration(after)
+    ))
 }
 
 /// Whether all that the plan says came about.

@@ -22,7 +22,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, Unreadable> {
     }
 }
 
+/// `250ms`, `1.5s`, `2m30s`, `1h`. It reads back as exactly the same length.
 pub fn duration(length: Duration) -> String {
+    let has_fraction =
+        length.subsec_millis() > 0 && length.subsec_nanos().is_multiple_of(1_000_000);
+    if has_fraction && (1..60).contains(&length.as_secs()) {
+        return format!("{length:?}");
+    }
     humantime::format_duration(length)
         .to_string()
         .replace(' ', "")

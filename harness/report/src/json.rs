@@ -109,7 +109,7 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         stopped: outcome.stop.store(),
         left_out: LeftOut {
             unreached: outcome.count(TrialVerdict::Unreached),
-            untried: outcome.untried,
+            untried: outcome.untried + outcome.count(TrialVerdict::Untried),
         },
         points: &outcome.points,
         trials: outcome.trials.iter().map(trial).collect(),

@@ -71,6 +71,8 @@ fn case(trial: &Trial, unaccepted: Option<&Violation>) -> TestCase {
         skipped(&format!("accepted: {}", accepted.message))
     } else if trial.verdict == TrialVerdict::Unreached {
         skipped("the fault never fired")
+    } else if trial.verdict == TrialVerdict::Untried {
+        skipped("the stall ended before any timeout of the caller's")
     } else {
         TestCaseStatus::success()
     };

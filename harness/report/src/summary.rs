@@ -19,6 +19,7 @@ fn counts(outcome: &Outcome) -> String {
         (TrialVerdict::Held, "held"),
         (TrialVerdict::Failed, "failed"),
         (TrialVerdict::Unreached, "unreached"),
+        (TrialVerdict::Untried, "untried"),
         (TrialVerdict::Error, "not judged"),
     ];
     let parts = tally(verdicts.map(|(verdict, word)| (outcome.count(verdict), word)));
@@ -48,8 +49,8 @@ fn coverage(outcome: &Outcome) -> String {
         [only] => format!("Only {only} was"),
         _ => format!("Only {} were", list(&tried)),
     };
-    let whole =
-        outcome.pruned() + outcome.equivalents() + outcome.count(TrialVerdict::Unreached) == 0;
+    let unmade = outcome.count(TrialVerdict::Unreached) + outcome.count(TrialVerdict::Untried);
+    let whole = outcome.pruned() + outcome.equivalents() + unmade == 0;
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
         _ if baseline_failed && depth > 0 => {
@@ -98,6 +99,10 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
     for (trials, what) in [
         (missed, "a fault whose point never came"),
         (failed, "an action that failed"),
+        (
+            Vec::from_iter(trials().filter(|it| it.verdict == TrialVerdict::Untried)),
+            "a stall that ended before any timeout of the caller's",
+        ),
     ] {
         if let Some(example) = trials.first() {
             let plans = count(trials.len(), "plan");

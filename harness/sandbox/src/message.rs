@@ -78,6 +78,8 @@ pub(crate) enum News {
     Asks(CallId, Question),
     Listens(Listener),
     Conflict(Conflict),
+    /// It has set a timer that `/proc` does not show.
+    SetsTimers,
 }
 
 /// A TCP port that a captured program has listened on.

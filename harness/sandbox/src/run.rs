@@ -115,6 +115,12 @@ impl Run {
         self.0.handle.state().conflict.clone()
     }
 
+    /// Whether it has set an alarm, a socket's timeout or the like. Only a command with a network
+    /// of its own is watched for that.
+    pub fn sets_timers(&self) -> bool {
+        self.0.handle.state().sets_timers
+    }
+
     /// The ports that a captured command has listened on so far, in order.
     pub fn listeners(&self) -> Vec<Listener> {
         self.0.handle.state().listeners.clone()

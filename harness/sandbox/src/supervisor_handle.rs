@@ -43,6 +43,7 @@ pub(crate) struct State {
     unanswered: usize,
     pub listeners: Vec<Listener>,
     pub conflict: Option<Conflict>,
+    pub sets_timers: bool,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -101,6 +102,7 @@ impl State {
             }
             News::Listens(listener) if self.listeners.contains(&listener) => {}
             News::Listens(listener) => self.listeners.push(listener),
+            News::SetsTimers => self.sets_timers = true,
             News::Conflict(conflict) => drop(self.conflict.get_or_insert(conflict)),
             News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
             News::Returned(id) => {

@@ -108,7 +108,9 @@ impl Outcome {
                 TrialVerdict::Held => Verdict::Holds,
                 TrialVerdict::Failed => Verdict::Fails,
                 TrialVerdict::Error if trial.error.is_some() => Verdict::Error,
-                TrialVerdict::Unreached | TrialVerdict::Error => Verdict::Inconclusive,
+                TrialVerdict::Unreached | TrialVerdict::Untried | TrialVerdict::Error => {
+                    Verdict::Inconclusive
+                }
             },
             effects: trial.effects.iter().cloned().collect(),
             claims: trial.claims.iter().map(claim).collect(),

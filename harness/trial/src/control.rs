@@ -4,12 +4,12 @@ use std::any::Any;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use atmostonce_links::{Caller, LocalFuture, ProcessFault, TrialControl};
+use atmostonce_links::{Caller, LocalFuture, ProcessFault, StallEnd, TrialControl};
 use atmostonce_model::Role;
 
 use crate::runtime::Runtime;
 use crate::trial::Trial;
-use crate::{faults, observe};
+use crate::{faults, observe, stall};
 
 /// The trial owns the injector that owns this, so the way back is weak.
 pub(crate) struct Control<R: Runtime>(pub Weak<Trial<R>>);
@@ -43,6 +43,19 @@ impl<R: Runtime> TrialControl for Control<R> {
 
     fn stall(&self) -> Duration {
         self.ask(|trial| trial.spec.stall)
+    }
+
+    fn outwait<'a>(
+        &'a self,
+        caller: &'a Caller,
+        length: Option<Duration>,
+    ) -> LocalFuture<'a, StallEnd> {
+        Box::pin(async move {
+            match self.0.upgrade() {
+                Some(trial) => stall::outwait(&trial, caller, length).await,
+                None => StallEnd::AsPlanned,
+            }
+        })
     }
 
     /// As long as possible, so that the request is truly late, but never so long that waiting for

@@ -48,6 +48,23 @@ impl Elapsed {
     }
 }
 
+/// For how much of a long wait the programs' polls are kept exact. Each costs a jump, so after
+/// that the clock moves in strides, and a loop that counts its sleeps runs slow.
+#[derive(Debug, Clone, Copy)]
+pub struct ExactPolls {
+    /// Both of these must have gone by,
+    pub time: Duration,
+    pub turns: u32,
+    /// or else this many turns.
+    pub most_turns: u32,
+}
+
+impl ExactPolls {
+    pub fn are_over(self, waited: Elapsed) -> bool {
+        (waited.time >= self.time && waited.turns >= self.turns) || waited.turns >= self.most_turns
+    }
+}
+
 impl Add for Elapsed {
     type Output = Elapsed;
 

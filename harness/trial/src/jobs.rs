@@ -6,11 +6,11 @@ use std::time::Duration;
 use atmostonce_model::{Cause, Event, Exit, Role};
 use futures_util::future::join_all;
 
-use crate::observe;
 use crate::running::Running;
 use crate::runtime::{Broken, RunHandle, Runtime};
 use crate::spec::JobSpec;
 use crate::trial::Trial;
+use crate::{hang, observe};
 
 /// A process that sleeps this long after its job has ended is not on its way out. The baseline's
 /// shorter wait keeps a process near the limit from counting in a trial and not there.
@@ -64,7 +64,14 @@ pub(crate) async fn see_through<R: Runtime>(
     job: &JobSpec,
     running: &Running<R>,
 ) -> bool {
-    let (exit, mut programs) = running.end(job.deadline, job.grace).await;
+    let overrun = async {
+        let Some(deadline) = job.deadline else {
+            return Cause::Hung(hang::until_overdue(trial).await);
+        };
+        running.outrun(deadline).await;
+        Cause::Deadline(deadline)
+    };
+    let (exit, mut programs) = running.end(overrun, job.grace).await;
     trial.record_end(running, exit);
     let cause = running.cause.get();
     if matches!(cause, Cause::Itself | Cause::Cancelled) && programs.is_empty() {
@@ -78,7 +85,7 @@ pub(crate) async fn see_through<R: Runtime>(
         trial.drain(Some(&job.name)).await;
     }
     match (cause, exit) {
-        (Cause::Deadline(_), _) => false,
+        (Cause::Deadline(_) | Cause::Hung(_), _) => false,
         (Cause::Itself, Exit::Code(code)) => !trial.spec.rules.is_success(code),
         _ => true,
     }

@@ -68,10 +68,14 @@ async fn play<R: Runtime>(trial: &Rc<Trial<R>>) -> Result<(), Broken> {
     services::start(trial);
     services::until_ready(trial).await;
     jobs::run_all(trial).await;
+    if trial.spec.is_baseline {
+        (trial.spec.baseline_length).get_or_init(|| trial.runtime.now());
+    }
     // A fault can still fire in what the jobs set going, and then that needs its time too.
     loop {
         let unfired = trial.injector.unfired();
-        trial.changes.until(|| trial.second_runs.get() == 0).await;
+        let is_calm = || trial.second_runs.get() == 0 && trial.real_stalls.get() == 0;
+        trial.changes.until(is_calm).await;
         debug!(unfired, "the jobs have ended; settling");
         let finished = settling::let_background_finish(trial).await;
         observe::claims_and_effects(trial).await?;

@@ -2,7 +2,6 @@
 //! grace.
 
 use std::cell::Cell;
-use std::future::pending;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -90,7 +89,11 @@ impl<R: Runtime> Running<R> {
 
     /// Waits for the run to end. Returns how, and what had to be killed after its grace although
     /// its first process had ended.
-    pub async fn end(&self, deadline: Option<Duration>, grace: Duration) -> (Exit, Vec<String>) {
+    pub async fn end(
+        &self,
+        overrun: impl Future<Output = Cause>,
+        grace: Duration,
+    ) -> (Exit, Vec<String>) {
         let mut left_behind = Vec::new();
         let ended = async {
             self.run.exited().await;
@@ -108,8 +111,8 @@ impl<R: Runtime> Running<R> {
                 self.run.kill_group();
                 self.run.group_gone().await;
             }
-            deadline = self.outrun(deadline) => {
-                self.cause.set(Cause::Deadline(deadline));
+            cause = overrun => {
+                self.cause.set(cause);
                 self.run.kill_all();
                 self.run.gone().await;
             }
@@ -126,18 +129,15 @@ impl<R: Runtime> Running<R> {
         }
     }
 
-    async fn outrun(&self, deadline: Option<Duration>) -> Duration {
+    pub async fn outrun(&self, deadline: Duration) {
         const SHORTEST_WAIT: Duration = Duration::from_millis(20);
-        let Some(deadline) = deadline else {
-            return pending().await;
-        };
         let lateness = self.runtime.lateness();
         loop {
             let allowed = deadline.saturating_add(self.runtime.lateness() - lateness);
             let left = allowed.saturating_sub(self.own_time());
             // A cancelled run is bounded by its grace instead.
             if left.is_zero() && !self.is_struck() {
-                return deadline;
+                return;
             }
             self.runtime.sleep(left.max(SHORTEST_WAIT)).await;
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use atmostonce_links::{Injector, Peer};
 use atmostonce_model::{Claim, Collection, Exit, Role};
 
-use crate::elapsed::Elapsed;
+use crate::elapsed::{Elapsed, ExactPolls};
 use crate::readiness::Readiness;
 use crate::timeout::Timeout;
 
@@ -34,11 +34,19 @@ pub trait Runtime: Sized + 'static {
     /// The time since the trial began, on the programs' clock.
     fn now(&self) -> Duration;
     async fn sleep(&self, length: Duration);
+    /// A long sleep, which programs that poll must not make dear.
+    async fn sleep_past_polls(&self, length: Duration, _exact: ExactPolls) {
+        self.sleep(length).await;
+    }
     /// The same time, with what it has cost.
     fn elapsed(&self) -> Elapsed;
     /// How late the programs' timers may have fired so far, through no fault of theirs.
     fn lateness(&self) -> Duration {
         Duration::ZERO
+    }
+    /// Whether the trial's timeout goes by a real clock, and not by the programs'.
+    fn has_real_time(&self) -> bool {
+        false
     }
     /// The clock that the trial's timeout goes by.
     fn timeout_now(&self) -> Duration {
@@ -132,6 +140,10 @@ pub trait RunHandle: 'static {
     async fn resume(&self);
 
     fn is_asleep(&self) -> bool;
+    /// Whether it is at work or may have a timer. If not, only another can move it.
+    fn may_wake_by_itself(&self) -> bool {
+        true
+    }
     /// Each call tells how the run sleeps just now, or `None` if it is at work.
     fn sampler(&self) -> impl FnMut() -> Option<Sleeping>;
 }

@@ -58,7 +58,7 @@ async fn keep_up<R: Runtime>(trial: &Trial<R>, service: &ServiceSpec) -> Result<
         let exit = tokio::select! {
             biased;
             () = has_finished => return Ok(()),
-            (exit, _) = running.end(None, service.grace) => exit,
+            (exit, _) = running.end(std::future::pending(), service.grace) => exit,
             broken = become_ready => return broken,
         };
         trial.record_end(&running, exit);

@@ -1,14 +1,16 @@
 //! What a trial needs to know of its scenario. How to run each program is the runtime's business.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use atmostonce_model::Rules;
 
 use crate::activity::Heartbeats;
 
-/// The default length of a pause, and of a stall where waiting costs real time.
+/// The default length of a pause, and of an outage where waiting costs real time.
 pub const SHORT_STALL: Duration = Duration::from_secs(3);
+/// The real time that a stall waits for its caller's timeout. Stripe's is 80 s.
+pub const LONGEST_REAL_STALL: Duration = Duration::from_secs(90);
 
 pub struct TrialSpec {
     pub jobs: Vec<JobSpec>,
@@ -21,6 +23,10 @@ pub struct TrialSpec {
     /// Whether idle time costs nothing.
     pub skips: bool,
     pub stall: Duration,
+    /// On the real clock, a stall goes on for up to this long while its caller has a timer.
+    pub longest_stall: Duration,
+    /// What the first baseline's jobs took, on the trial's clock.
+    pub baseline_length: Arc<OnceLock<Duration>>,
     pub linger: Option<Duration>,
     /// The user's own, which is a check.
     pub timeout: Option<Duration>,

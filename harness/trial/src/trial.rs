@@ -32,7 +32,9 @@ pub(crate) struct Trial<R: Runtime> {
     pub starting: RwLock<()>,
     /// The runs that a fault started beside a job, until the reading after each is done.
     pub second_runs: Cell<usize>,
-    /// A job, or such a run, is over.
+    /// The stalls that are waiting, in real time, for their callers' timeouts.
+    pub real_stalls: Cell<usize>,
+    /// A job, such a run or such a stall is over.
     pub changes: Changes,
     /// A service that exits 0 after this time has finished, as one does whose last line is `sleep
     /// 100`. It is only seen to end because the trial waits so long.
@@ -65,6 +67,7 @@ impl<R: Runtime> Trial<R> {
             runs: RefCell::default(),
             starting: RwLock::default(),
             second_runs: Cell::new(0),
+            real_stalls: Cell::new(0),
             changes: Changes::default(),
             ends_expected_from: Cell::new(None),
             observing: Mutex::default(),

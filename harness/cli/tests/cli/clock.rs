@@ -68,16 +68,6 @@ fn a_program_out_of_reach_under_a_fault_puts_that_trial_on_the_real_clock() {
 }
 
 #[test]
-fn a_program_that_spins_through_a_stall_is_run_on_the_real_clock() {
-    let scenario = scenario(&format!(
-        "while :; do :; done & {CURL}; status=$?; kill $!; wait; exit $status"
-    ));
-    explore(&scenario, &["--fault", STALL, "--timeout", "10s"])
-        .exits(0)
-        .says("hardly sleeps");
-}
-
-#[test]
 fn a_server_outside_the_trial_puts_the_scenario_on_the_real_clock() {
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap();

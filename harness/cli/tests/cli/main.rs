@@ -14,6 +14,7 @@ mod input;
 mod interrupts;
 mod jobs;
 mod limits;
+mod long_waits;
 mod manual;
 mod pages;
 mod project;

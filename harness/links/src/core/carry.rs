@@ -7,7 +7,7 @@ use std::time::Duration;
 use atmostonce_model::{Capability, Event, Fault, FaultKind, RequestFate, words};
 
 use crate::core::late::{LateRequest, Progress};
-use crate::{Gate, Injector, Operation, ProcessFault, Ticket};
+use crate::{Gate, Injector, Operation, ProcessFault, StallEnd, Ticket};
 
 /// What a caller sends this soon after a request was sent along with it, and does not show that it
 /// has given up.
@@ -102,6 +102,8 @@ pub async fn carry(
         .watched()
         .filter(|_| operation.write || ticket.is_faulted())
         .map(|who| gate.injector.begin(who));
+    let is_disturbed = ticket.is_faulted() || !ticket.actions.is_empty();
+    let _fault = is_disturbed.then(|| gate.injector.begin_fault());
     let mut carrier = Carrier {
         gate,
         ticket: &ticket,
@@ -150,13 +152,15 @@ impl<E: Exchange> Carrier<'_, E> {
                 self.close().await
             }
             StallRequest | StallReply => {
-                if self.stall(E::hung_up).await {
-                    self.note_patient_caller();
+                if let Some(end) = self.stall(self.ticket.lasting(), E::hung_up).await {
+                    self.record_patient_caller(end);
                 }
                 self.close().await
             }
             Delay => {
-                self.stall(E::hung_up).await;
+                let usual = self.gate.injector.control.stall();
+                let length = self.ticket.lasting().unwrap_or(usual);
+                self.stall(Some(length), E::hung_up).await;
                 self.release().await
             }
             SlowReply => {
@@ -169,7 +173,7 @@ impl<E: Exchange> Carrier<'_, E> {
                     }
                     exchange.moved_on().await;
                 };
-                self.stall(given_up).await;
+                self.stall(self.ticket.lasting(), given_up).await;
                 self.release().await
             }
             Status(status) | StatusAfter(status) => self.forge(Forgery::Status(*status)).await,
@@ -285,34 +289,42 @@ impl<E: Exchange> Carrier<'_, E> {
         self.release().await
     }
 
-    /// Says nothing until the caller has given up. Returns whether the time ran out first.
-    async fn stall(&mut self, given_up: impl AsyncFnOnce(&mut E)) -> bool {
+    /// Says nothing until the caller has given up. Returns why it ended, if it could not wait.
+    async fn stall(
+        &mut self,
+        length: Option<Duration>,
+        given_up: impl AsyncFnOnce(&mut E),
+    ) -> Option<StallEnd> {
         let injector = &self.gate.injector;
-        let length = self.ticket.lasting().unwrap_or(injector.control.stall());
         let lifts = injector.lasting.lifts();
         tokio::select! {
             biased;
-            () = given_up(self.exchange) => false,
-            () = injector.until(|| injector.lasting.lifts() != lifts) => false,
-            () = injector.control.sleep(length) => true,
+            () = given_up(self.exchange) => None,
+            () = injector.until(|| injector.lasting.lifts() != lifts) => None,
+            end = injector.control.outwait(&self.gate.caller, length) => Some(end),
         }
     }
 
-    fn note_patient_caller(&self) {
+    fn record_patient_caller(&self, end: StallEnd) {
         let injector = &self.gate.injector;
-        if self
-            .ticket
-            .fault
-            .as_ref()
-            .is_some_and(|fault| fault.lasting.is_none())
-        {
-            injector.note(format!(
+        match end {
+            StallEnd::AsPlanned => {}
+            StallEnd::NoTimeout(length) => injector.note(format!(
                 "Nobody hung up on a stall of `{}` within {}, so no timeout of the program's was \
                  tested there. A longer `stall` (--stall) waits for one; a job's `deadline` \
                  demands one.",
                 self.gate.link,
-                words::duration(injector.control.stall())
-            ));
+                words::duration(length)
+            )),
+            StallEnd::TooSoon {
+                after,
+                was_shortened,
+            } => {
+                injector.record(Event::StallEndedFirst {
+                    after,
+                    was_shortened,
+                });
+            }
         }
     }
 }

@@ -25,6 +25,20 @@ pub enum ProcessFault {
     Action(String),
 }
 
+/// Why a stall ended although its caller still waited.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StallEnd {
+    /// The plan gave it a length.
+    AsPlanned,
+    /// After this long, the caller is taken to have no timeout.
+    NoTimeout(Duration),
+    /// The caller has a timer, which may be a timeout.
+    TooSoon {
+        after: Duration,
+        was_shortened: bool,
+    },
+}
+
 pub trait TrialControl {
     /// The time since the trial began, on its own clock.
     fn now(&self) -> Duration;
@@ -33,6 +47,14 @@ pub trait TrialControl {
 
     /// How long a stall or an outage lasts when its fault does not say.
     fn stall(&self) -> Duration;
+
+    /// Ends when a stall must. `length` is the plan's own, if it has one.
+    fn outwait<'a>(&'a self, _: &'a Caller, length: Option<Duration>) -> LocalFuture<'a, StallEnd> {
+        Box::pin(async move {
+            self.sleep(length.unwrap_or(self.stall())).await;
+            length.map_or(StallEnd::NoTimeout(self.stall()), |_| StallEnd::AsPlanned)
+        })
+    }
 
     /// How long a late request waits for jobs that show no sign of waiting for it.
     fn patience(&self) -> Duration {

@@ -32,6 +32,9 @@ pub struct Injector {
     under_way: RefCell<HashMap<String, usize>>,
     pub(crate) redactor: RefCell<Redactor>,
     changed: Notify,
+    faults_under_way: Cell<usize>,
+    fault_began: Notify,
+    fault_ended: Notify,
 }
 
 impl Injector {
@@ -55,6 +58,9 @@ impl Injector {
             under_way: RefCell::default(),
             redactor: RefCell::new(redactor),
             changed: Notify::new(),
+            faults_under_way: Cell::new(0),
+            fault_began: Notify::new(),
+            fault_ended: Notify::new(),
         })
     }
 
@@ -139,6 +145,25 @@ impl Injector {
                 .all(|(name, count)| *count == 0 || !of_interest(name))
         })
         .await;
+    }
+
+    /// Ends once no operation is in the hands of a fault. An outage may still last.
+    pub async fn until_no_fault(&self) {
+        while self.faults_under_way.get() > 0 {
+            self.fault_ended.notified().await;
+        }
+    }
+
+    /// Ends when a fault next hits an operation.
+    pub async fn next_fault(&self) {
+        self.fault_began.notified().await;
+    }
+
+    /// Counts a fault as under way, for as long as the value lives.
+    pub(crate) fn begin_fault(&self) -> FaultUnderWay<'_> {
+        self.faults_under_way.update(|count| count + 1);
+        self.fault_began.notify_waiters();
+        FaultUnderWay(self)
     }
 
     /// How long the outages and lasting faults that are under way have left to run.
@@ -280,6 +305,15 @@ impl Injector {
         if let Some(Event::Reached(visit)) = self.events.borrow_mut().get_mut(at) {
             change(visit);
         }
+    }
+}
+
+pub(crate) struct FaultUnderWay<'a>(&'a Injector);
+
+impl Drop for FaultUnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.faults_under_way.update(|count| count - 1);
+        self.0.fault_ended.notify_waiters();
     }
 }
 

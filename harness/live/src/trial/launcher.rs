@@ -196,6 +196,7 @@ impl Launcher {
             run,
             process: caller.process.clone(),
             label: label.to_owned(),
+            is_traced: self.place.network.is_some(),
             readers: RefCell::new(readers),
         });
         self.runs.borrow_mut().push(run.clone());

@@ -17,6 +17,8 @@ pub(super) struct ProcessRun {
     pub process: Option<String>,
     /// What its output is called in reports.
     pub label: String,
+    /// The sandbox tells of the timers that it sets.
+    pub is_traced: bool,
     pub readers: RefCell<Vec<JoinHandle<Captured>>>,
 }
 
@@ -111,6 +113,11 @@ impl RunHandle for ProcessRun {
 
     fn is_asleep(&self) -> bool {
         atmostonce_sandbox::are_asleep(&[self.run.probe()])
+    }
+
+    fn may_wake_by_itself(&self) -> bool {
+        let has_hidden_timer = !self.is_traced || self.run.sets_timers();
+        has_hidden_timer || self.sampler()().is_none_or(|sleep| sleep.has_timer)
     }
 
     fn sampler(&self) -> impl FnMut() -> Option<Sleeping> {

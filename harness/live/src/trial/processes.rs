@@ -12,7 +12,7 @@ use atmostonce_model::{Collection, Event, FaultKind, Printed, Role};
 use atmostonce_sandbox::{Port, Signal};
 use atmostonce_scenario::{Link, Service, THIS_MACHINE};
 use atmostonce_trial::{
-    BUSY_AT_MOST, Broken, Context, Elapsed, RunHandle, Runtime, SETTLED, StoredClaims,
+    BUSY_AT_MOST, Broken, Context, Elapsed, ExactPolls, RunHandle, Runtime, SETTLED, StoredClaims,
     is_blocking_pop,
 };
 
@@ -177,6 +177,14 @@ impl Runtime for Processes {
 
     async fn sleep(&self, length: Duration) {
         self.clock.sleep(length).await;
+    }
+
+    async fn sleep_past_polls(&self, length: Duration, exact: ExactPolls) {
+        self.clock.sleep_past_polls(length, exact).await;
+    }
+
+    fn has_real_time(&self) -> bool {
+        true
     }
 
     fn elapsed(&self) -> Elapsed {

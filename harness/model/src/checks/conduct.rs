@@ -32,6 +32,14 @@ pub(super) fn settles(evidence: &Evidence) -> Vec<Violation> {
             "`{process}` was still running at its deadline of {}",
             words::duration(*deadline)
         )),
+        Event::Ended {
+            process,
+            cause: Cause::Hung(after),
+            ..
+        } => Some(format!(
+            "`{process}` hangs: it was still waiting {} after the last fault had ended",
+            words::duration(*after)
+        )),
         Event::TimedOut {
             after,
             set_by_user: true,

@@ -21,6 +21,13 @@ fn a_list_of_over_thirty_ends_with_the_number_left_off() {
 }
 
 #[test]
+fn a_duration_prints_as_people_write_it_and_reads_back() {
+    for text in ["250ms", "1.5s", "2.125s", "10s", "2m30s", "1h", "0s"] {
+        assert_eq!(duration(parse_duration(text).unwrap()), text);
+    }
+}
+
+#[test]
 fn a_duration_may_be_as_long_as_ten_years() {
     assert!(parse_duration("3650days").is_ok());
     assert!(parse_duration("3651days").is_err());

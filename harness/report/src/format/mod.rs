@@ -122,6 +122,7 @@ stored_enum!(TrialVerdict {
     "held" => Held,
     "failed" => Failed,
     "unreached" => Unreached,
+    "untried" => Untried,
     "error" => Error,
 });
 

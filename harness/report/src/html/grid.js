@@ -1,7 +1,7 @@
 
 // The plans of a scenario as a tree, and a grid of points by faults for the children of any node.
 
-const WORST_FIRST = ["failed", "deeper", "error", "accepted", "held", "unreached"];
+const WORST_FIRST = ["failed", "deeper", "error", "accepted", "untried", "held", "unreached"];
 const worst = (verdicts) => WORST_FIRST.find((verdict) => verdicts.includes(verdict));
 
 // A node is a plan. It has no trial if only longer plans were tried, as with a pinned case.

@@ -11,6 +11,7 @@ const MARKS = {
   deeper: ["▼", "fails with a further fault", "deep"],
   accepted: ["≈", "accepted", "odd"],
   error: ["!", "not judged", "odd"],
+  untried: ["○", "untried", "plain"],
   unreached: ["○", "unreached", "plain"],
   holds: ["✓", "holds", "good"],
   fails: ["✕", "fails", "bad"],

@@ -149,6 +149,7 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
         TrialVerdict::Failed => "accepted",
         TrialVerdict::Held => "held",
         TrialVerdict::Unreached => "unreached",
+        TrialVerdict::Untried => "untried",
         TrialVerdict::Error => "error",
     };
     let violations = trial.violations.iter();

@@ -44,8 +44,8 @@ const MAX_WAKES: u32 = 3;
 const BLAME_AFTER: i64 = 2 * MILLISECOND;
 
 /// Threads of the Java virtual machine that wake many times a second and run none of the program's
-/// code. A jump may pass over their timers, and they catch up after it. No other timer is ever
-/// passed over: a loop that counts its own short sleeps looks just the same from outside.
+/// code. A jump may pass over their timers, and they catch up after it. Only a stride passes over
+/// other timers: a loop that counts its own short sleeps looks just the same from outside.
 const HOUSEKEEPERS: [&str; 14] = [
     "VM Periodic Tas",
     "VM Thread",
@@ -98,6 +98,7 @@ struct State {
     jumps: u64,
     /// The offset at the last search for timers that the shim does not know of.
     searched_at: i64,
+    stride: Duration,
 }
 
 impl Clock {
@@ -128,6 +129,12 @@ impl Clock {
     /// all jumps.
     pub fn own_port(&self, port: u16) {
         self.state.borrow_mut().own_ports.push(port);
+    }
+
+    /// Has each jump last at least this long, unless the harness's own timer comes first. The
+    /// programs' timers then fire late.
+    pub fn set_stride(&self, stride: Duration) {
+        self.state.borrow_mut().stride = stride;
     }
 
     pub fn skipped(&self) -> Duration {
@@ -186,8 +193,9 @@ impl Clock {
                 "VM Thread" if self.left(slot) <= EXIT_POLL => true,
                 name => !HOUSEKEEPERS.contains(&name),
             });
+        let soonest = self.now() + state.stride.as_nanos() as i64;
         let deadline = matter
-            .map(|(_, slot)| slot.deadline.load(SeqCst))
+            .map(|(_, slot)| slot.deadline.load(SeqCst).max(soonest))
             .chain(own_timer)
             .min();
         let by = deadline.map_or(i64::MAX, |deadline| deadline.saturating_sub(self.now()));

@@ -16,7 +16,7 @@ mod tasks;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use atmostonce_links::redactor;
@@ -39,14 +39,15 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 pub(crate) struct Trials {
     pub scenario: Rc<Scenario>,
     heartbeats: Arc<Heartbeats>,
+    baseline_length: Arc<OnceLock<Duration>>,
 }
 
 impl Trials {
     pub fn new(scenario: Rc<Scenario>) -> Trials {
-        let heartbeats = Arc::default();
         Trials {
             scenario,
-            heartbeats,
+            heartbeats: Arc::default(),
+            baseline_length: Arc::default(),
         }
     }
 
@@ -136,6 +137,8 @@ impl Trials {
             heartbeats: self.heartbeats.clone(),
             skips: true,
             stall: scenario.stall,
+            longest_stall: scenario.stall,
+            baseline_length: self.baseline_length.clone(),
             linger: scenario.linger,
             timeout: scenario.timeout,
             default_timeout: DEFAULT_TIMEOUT,

@@ -11,6 +11,7 @@ mod call;
 mod conflicts;
 mod filter;
 mod handler;
+mod hidden_timers;
 mod network;
 mod paths;
 mod points;
@@ -53,6 +54,7 @@ fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
     if start.is_captured {
         handlers.push(Box::new(network::Capture::default()));
         handlers.push(Box::new(conflicts::Conflicts));
+        handlers.push(Box::new(hidden_timers::HiddenTimers::default()));
     }
     if !start.watch.is_empty() {
         handlers.push(Box::new(points::FilePoints::new(start)));
