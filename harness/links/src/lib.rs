@@ -32,7 +32,7 @@ pub use self::core::{
         About, Accepted, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry,
         Rows, Server,
     },
-    recognition::{Match, Opening, Recognition},
+    recognition::{Greeting, Match, Opening, Recognition},
     rewound::Rewound,
     table, tls,
 };

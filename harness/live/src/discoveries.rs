@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use atmostonce_links::table::Context;
-use atmostonce_links::{About, Server};
+use atmostonce_links::{About, Dialled, Opening, Server};
 use atmostonce_model::words;
 use atmostonce_scenario::{Automatic, HostPattern, Link, Scenario};
 
@@ -73,6 +73,16 @@ impl Discoveries {
         );
         links.push(link.clone());
         Ok(link)
+    }
+
+    /// The protocol of this place, if a client there has answered its greeting. The next need not
+    /// wait for one.
+    pub fn greeter(&self, dialled: &Dialled) -> Option<About> {
+        let host = HostPattern::exactly(&dialled.host, dialled.port);
+        let links = lock(&self.links);
+        let here = links.iter().filter(|link| link.hosts.contains(&host));
+        here.map(|link| link.about)
+            .find(|about| matches!(about.recognition.opening, Opening::Greeting(_)))
     }
 
     pub fn links(&self) -> Vec<Link> {

@@ -26,6 +26,7 @@ mod sandbox;
 mod secrets;
 mod servers;
 mod simulation;
+mod smtp;
 mod sql_verdicts;
 mod stored;
 mod tls;

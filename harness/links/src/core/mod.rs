@@ -1,5 +1,7 @@
 //! What every protocol shares: the injector that knows the plan, and what each fault does.
 
+#[cfg(all(test, feature = "live"))]
+pub(crate) mod bench;
 pub(crate) mod carry;
 pub(crate) mod control;
 #[cfg(feature = "live")]

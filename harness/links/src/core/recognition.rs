@@ -15,13 +15,24 @@ pub struct Recognition {
 }
 
 /// Who speaks first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub enum Opening {
     /// Such a protocol can only be known by its port.
     Server,
+    /// The server does, with one line. On an unusual port, a client is known by its answer to that.
+    Greeting(&'static Greeting),
     ClientAtOnce,
     /// A pool may open a connection long before it needs it.
     ClientWhenReady,
+}
+
+#[derive(Debug)]
+pub struct Greeting {
+    pub line: &'static str,
+    /// Judges what a client has sent since, which is at least one byte.
+    pub is_answer: fn(&[u8]) -> Match,
+    /// Words in the names of such servers. Their clients are greeted sooner.
+    pub hosts: &'static [&'static str],
 }
 
 /// In the order of confidence.

@@ -10,6 +10,8 @@ pub(crate) mod postgres;
 pub(crate) mod redis;
 pub mod script;
 #[cfg(feature = "live")]
+mod smtp;
+#[cfg(feature = "live")]
 pub(crate) mod sql;
 
 /// The protocols that have tables, in the order in which help and errors list them.
@@ -20,5 +22,6 @@ pub fn registry() -> crate::Registry {
         &postgres::PROTOCOL,
         &mysql::PROTOCOL,
         &redis::RedisProtocol,
+        &smtp::SmtpProtocol,
     ])
 }

@@ -144,8 +144,9 @@ impl Connection {
             return splice(client, server).await;
         }
         let registry = &sandbox.automatic.registry;
-        let by_path = protocol_in_path(sandbox, dialled);
-        let expected = by_path.map_or(Expected::Any(registry), Expected::Declared);
+        let discoveries = &self.attached.around.config.discoveries;
+        let known = protocol_in_path(sandbox, dialled).or_else(|| discoveries.greeter(dialled));
+        let expected = known.map_or(Expected::Any(registry), Expected::Declared);
         let gate = self.gate(&dialled.host);
         match self.open(&gate, expected, dialled, client).await {
             Ok(Found::Client {

@@ -7,6 +7,8 @@
 //! ```
 
 mod forwarded;
+mod greeting;
+pub(crate) mod implicit_tls;
 mod proxy;
 mod socks;
 #[cfg(test)]
@@ -14,11 +16,12 @@ mod tests;
 
 use std::time::Duration;
 
+use self::greeting::{GREETING_DUE, Greeted};
 pub use self::proxy::Proxy;
 use super::dialled::Dialled;
 use super::gate::{Gate, SILENCE};
 use super::protocol::{About, Registry};
-use super::recognition::{Match, Opening};
+use super::recognition::{Greeting, Match, Opening};
 use super::rewound::Rewound;
 use super::stream::Stream;
 use super::tls::{Acceptor, Authority, TlsError};
@@ -74,6 +77,8 @@ enum Layer {
     Socks,
     HttpProxy,
     Protocol(About),
+    /// The same, after a greeting that the front has sent.
+    Greeted(About),
 }
 
 /// What the handshake told.
@@ -88,7 +93,7 @@ impl Front<'_> {
         let mut handshake: Option<Handshake> = None;
         loop {
             let layer = match opening {
-                Some(Opening::Server) => self.likely().map(Layer::Protocol),
+                Some(Opening::Server | Opening::Greeting(_)) => self.likely().map(Layer::Protocol),
                 _ => match self.next_layer(&mut client, handshake.as_ref()).await {
                     Err(_) if matches!(self.expected, Expected::AnyOrNone(_)) => {
                         sink(Box::new(client)).await;
@@ -97,15 +102,16 @@ impl Front<'_> {
                     layer => layer?,
                 },
             };
+            let is_secured = handshake.is_some();
+            let found = |about, client| Found::Client {
+                about,
+                client,
+                is_secured,
+            };
             let proxy = match layer {
                 None => return Ok(Found::Nothing),
-                Some(Layer::Protocol(about)) => {
-                    return Ok(Found::Client {
-                        about,
-                        client: Box::new(client),
-                        is_secured: handshake.is_some(),
-                    });
-                }
+                Some(Layer::Protocol(about)) => return Ok(found(about, Box::new(client))),
+                Some(Layer::Greeted(about)) => return Ok(found(about, Greeted::boxed(client))),
                 Some(Layer::Socks) => Proxy::socks(client).await,
                 Some(Layer::HttpProxy) => Proxy::http(client).await,
                 Some(Layer::Tls) => {
@@ -171,8 +177,18 @@ impl Front<'_> {
         client: &mut Rewound,
         handshake: Option<&Handshake>,
     ) -> Result<Option<Layer>, FrontError> {
-        if !self.hear(client, handshake).await? {
-            return Ok(None);
+        let heard = tokio::select! {
+            biased;
+            heard = self.hear(client, handshake) => Ok(heard?),
+            due = self.greeting_due(handshake) => Err(due),
+        };
+        match heard {
+            Ok(true) => {}
+            Ok(false) => return Ok(None),
+            Err((about, greeting)) => {
+                let greeted = self.greet(greeting, client).await;
+                return greeted.map(|()| Some(Layer::Greeted(about)));
+            }
         }
         loop {
             let (confidence, layer) = self.best_match(&client.ahead, handshake.is_some());
@@ -185,6 +201,44 @@ impl Front<'_> {
                 return Ok(Some(Layer::Protocol(declared)));
             }
         }
+    }
+
+    /// Whether it is known that the client is not waiting for a greeting.
+    fn speaks_first(&self, handshake: Option<&Handshake>) -> bool {
+        self.likely().is_some() || handshake.is_some_and(|handshake| handshake.has_agreed)
+    }
+
+    /// Ends once a client that is still silent is best offered this protocol's greeting.
+    async fn greeting_due(&self, handshake: Option<&Handshake>) -> (About, &'static Greeting) {
+        let greeter = |about: About| match about.recognition.opening {
+            Opening::Greeting(greeting) => Some((about, greeting)),
+            _ => None,
+        };
+        let greeter = self.candidates().into_iter().find_map(greeter);
+        let Some((about, greeting)) = greeter.filter(|_| !self.speaks_first(handshake)) else {
+            return std::future::pending().await;
+        };
+        let host = &self.dialled.host;
+        let patience = match self.expected {
+            _ if greeting.hosts.iter().any(|word| host.contains(word)) => LONGEST_PROBE,
+            // An ignored host's client may be silent for as long as it likes.
+            Expected::AnyOrNone(_) => SILENCE - LONGEST_PROBE,
+            _ => GREETING_DUE,
+        };
+        self.gate.injector.control.sleep(patience).await;
+        (about, greeting)
+    }
+
+    async fn greet(&self, greeting: &Greeting, client: &mut Rewound) -> Result<(), FrontError> {
+        let is_answered = tokio::select! {
+            biased;
+            is_answered = greeting::is_answered(greeting, client) => is_answered,
+            () = self.gate.injector.control.sleep(SILENCE) => false,
+        };
+        let dialled = self.dialled.clone();
+        is_answered
+            .then_some(())
+            .ok_or(FrontError::Silent { dialled })
     }
 
     fn best_match(&self, bytes: &[u8], is_secured: bool) -> (Match, Layer) {
@@ -224,8 +278,7 @@ impl Front<'_> {
     ) -> Result<bool, FrontError> {
         let control = &self.gate.injector.control;
         let began = control.now();
-        let speaks_first =
-            self.likely().is_some() || handshake.is_some_and(|handshake| handshake.has_agreed);
+        let speaks_first = self.speaks_first(handshake);
         let heard = match (self.declared(), speaks_first) {
             (None, true) => Some(client.read_ahead().await),
             _ => self.read_in_time(client).await,
@@ -234,7 +287,7 @@ impl Front<'_> {
             (Some(true), _) => Ok(true),
             (None, Some(about)) => {
                 self.gate.note_silence(about.title);
-                let may_yet_speak = about.recognition.opening == Opening::ClientWhenReady;
+                let may_yet_speak = matches!(about.recognition.opening, Opening::ClientWhenReady);
                 Ok(may_yet_speak && client.read_ahead().await)
             }
             _ if !speaks_first && control.now() - began >= LONGEST_PROBE => {

@@ -151,8 +151,9 @@ async fn silence_is_judged_by_the_port_and_by_its_length() {
     for (port, seconds, then, found) in [
         (4000, 0, &b""[..], "nothing"),
         (4000, 2, b"", "silent"),
-        (4000, 9, GET, "http"),
-        (4000, 11, GET, "silent"),
+        (4000, 3, GET, "http"),
+        (4000, 5, GET, "silent"),
+        (587, 0, b"", "smtp"),
         (443, 3600, b"", "nothing"),
         (6379, 3600, PING, "redis"),
         (3306, 0, b"", "mysql"),
@@ -163,6 +164,27 @@ async fn silence_is_judged_by_the_port_and_by_its_length() {
         };
         let bench = Bench::on(port);
         assert_eq!(bench.meet(client).await.0, found, "{port} {seconds}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_client_on_an_unusual_port_is_known_by_its_answer_to_a_greeting() {
+    // The last is how a MySQL client starts its login.
+    for (answer, found) in [
+        (&b"ehlo shop\r\n"[..], "smtp"),
+        (b"HELO shop\r\n", "smtp"),
+        (b"", "silent"),
+        (b"\x20\0\0\x01\x8d\xae", "silent"),
+    ] {
+        let client = async |mut far: DuplexStream| {
+            let mut status = [0; 4];
+            far.read_exact(&mut status).await.unwrap();
+            assert_eq!(&status, b"220 ");
+            trickle(&mut far, answer).await;
+        };
+        let (table, read) = Bench::on(4000).meet(client).await;
+        assert_eq!(table, found);
+        assert!(table == "silent" || read == answer);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::core::lasting::Down;
 use crate::{Flow, Gate, Operation};
 
 /// The outage that the gate's caller is in.
-pub(super) fn outage(gate: &Gate) -> Option<Down> {
+pub(crate) fn outage(gate: &Gate) -> Option<Down> {
     gate.injector
         .lasting
         .down(gate.watched()?, gate.link(), gate.injector.control.now())

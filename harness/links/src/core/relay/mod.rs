@@ -26,6 +26,7 @@ mod tests;
 mod values;
 
 pub(crate) use self::codec::{Awaits, Codec, Described, HEAD, Refusal, Request, Unspoken};
+pub(crate) use self::downtime::outage;
 pub(crate) use self::failure::{Broken, Interrupted};
 pub(crate) use self::login::{LinkContext, Login, OwnAccount, Peers};
 pub(crate) use self::queue::Queue;

@@ -88,7 +88,8 @@ impl<R: StubReply> Provider<R> {
     ) -> Result<R, Refusal> {
         let gate = ticket.gate;
         let is_recorded = call.responder(false) == Responder::Recording;
-        if call.route.is_none() && call.link_has_routes && !call.harmless && !is_recorded {
+        let needs_route = call.link_has_routes && !call.harmless && !call.has_usual_effect;
+        if call.route.is_none() && needs_route && !is_recorded {
             return Err(no_route(call, gate));
         }
         match (&call.effect, &call.lookup) {

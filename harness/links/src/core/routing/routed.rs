@@ -62,6 +62,9 @@ pub struct Routed<'a, P, R> {
     pub(super) lookup: Result<Option<String>, String>,
     /// If the link has a recording, its protocol puts this operation's requests here.
     pub recorded: Option<&'a [Recorded<R>]>,
+    /// Its protocol knows what it does, so it needs no route, and has that effect unless a route
+    /// names another.
+    pub has_usual_effect: bool,
     pub(super) values: ReplyValues,
     pub(super) harmless: bool,
     pub(super) link_has_routes: bool,
@@ -86,6 +89,7 @@ impl<'a, P: Display, R: StubReply> Routed<'a, P, R> {
             effect: Ok(None),
             lookup: Ok(None),
             recorded: None,
+            has_usual_effect: false,
             values: ReplyValues::default(),
             harmless,
             link_has_routes: !routes.is_empty(),
@@ -139,6 +143,9 @@ impl<'a, P: Display, R: StubReply> Routed<'a, P, R> {
     /// Whether it is a write that is answered with no route to name its effect, so that one is
     /// inferred.
     pub fn infers_effect(&self) -> bool {
+        if self.has_usual_effect {
+            return self.write && self.effect == Ok(None);
+        }
         self.write && self.route.is_none() && (!self.link_has_routes || self.recorded.is_some())
     }
 

@@ -2,11 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
+use atmostonce_model::words;
 use url::{Host, Url};
 
 use super::flaw::Flaw;
 use super::values::At;
 use crate::core::dialled::Dialled;
+use crate::core::protocol::Server;
+
+/// A scheme that the URL of an upstream may have.
+#[derive(Debug, Clone, Copy)]
+pub struct Scheme {
+    pub name: &'static str,
+    pub usual_port: Option<u16>,
+    pub tls: bool,
+}
 
 pub struct Context<'a> {
     /// The scenario's folder.
@@ -42,6 +52,33 @@ impl Context<'_> {
             )));
         }
         Ok((url, host))
+    }
+
+    /// An `upstream` that is a service's name, or a URL with only a host and a port.
+    pub fn upstream(&self, written: &At<String>, schemes: &[Scheme]) -> Result<Server, Flaw> {
+        let text = written.as_str();
+        if self.services.contains(&text) {
+            return Ok(Server::Service(text.to_owned()));
+        }
+        let forms = schemes.iter().map(|it| format!("{}://HOST:PORT", it.name));
+        let forms = Vec::from_iter(forms).join(" or ");
+        if !text.contains("://") {
+            let services = words::suggest(text, &self.services);
+            let why = format!("`{text}` is no service and no {forms}; of services, {services}");
+            return Err(written.flaw(why));
+        }
+        let (url, host) = self.server_url(written)?;
+        let has_more = !url.username().is_empty()
+            || url.password().is_some()
+            || url.query().is_some()
+            || url.path().len() > 1;
+        let scheme = schemes.iter().find(|it| it.name == url.scheme());
+        let server = scheme.filter(|_| !has_more).and_then(|scheme| {
+            let port = url.port().or(scheme.usual_port)?;
+            let tls = scheme.tls;
+            Some(Server::Outside { host, port, tls })
+        });
+        server.ok_or_else(|| written.flaw(format!("write this upstream as {forms}, with no more")))
     }
 
     /// The URL as it was written, if there is one and it may be used.

@@ -6,6 +6,6 @@ mod flaw;
 mod shell;
 mod values;
 
-pub use context::Context;
+pub use context::{Context, Scheme};
 pub use flaw::Flaw;
 pub use values::{At, Command, FlagOr, Json, Length, OneOrMore, Parsed, Tables, Word};

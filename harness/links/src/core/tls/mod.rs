@@ -10,8 +10,10 @@ mod key_store;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod trust;
+mod unverified;
 mod upstream;
 
 pub use self::accept::{Acceptor, Secured, TlsError};
 pub use self::authority::Authority;
+pub(crate) use self::unverified::connect_unverified;
 pub use self::upstream::connect;
