@@ -8,6 +8,7 @@ use std::process::Command;
 fn main() {
     println!("cargo::rerun-if-changed=shim");
     println!("cargo::rerun-if-changed=src/clock/page.rs");
+    println!("cargo::rerun-if-changed=src/clock/shared.rs");
     println!("cargo::rerun-if-changed=src/view/names.rs");
     let variable = |name| env::var_os(name).unwrap_or_else(|| panic!("cargo sets {name}"));
     // Under `cargo clippy` the wrapper is clippy, so the shim is linted with the rest.

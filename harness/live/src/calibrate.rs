@@ -1,6 +1,8 @@
 //! Runs the baseline, and settles from it how the other trials are run: their clock, their file
 //! names, their timeout.
 
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -119,48 +121,51 @@ fn is_hopeless(event: &Event) -> bool {
     }
 }
 
-/// Tries the skipping clock if it may be used, and leaves the config with the clock that worked.
+/// Leaves the config with the clock that the scenario's trials run on.
 fn first_run(config: &mut TrialConfig, notes: &mut Vec<String>) -> Result<Ran, String> {
-    let scenario = config.scenario.clone();
-    let mut on_real_clock = config.clone();
-    on_real_clock.naming = Arc::default();
-    let outside = scenario.links.iter().find(|link| link.leads_outside());
-    let (reason, ran) = match (scenario.clock, outside.map(|link| &link.name)) {
+    let reason = match (config.scenario.clock, keeps_real_time(&config.scenario)) {
         (ClockChoice::Real, _) => return run(config),
-        (ClockChoice::Auto, Some(link)) => {
-            let reason = format!("the server behind `{link}` has a clock of its own");
-            (reason, run(&on_real_clock)?)
-        }
-        (ClockChoice::Skip, link) => {
-            let note = |link| format!("Time was skipped, but not for the server behind `{link}`.");
-            notes.extend(link.map(note));
+        (ClockChoice::Skip, reason) => {
+            notes.extend(reason.map(|reason| format!("Time was skipped, though {reason}.")));
             config.skipping = Skipping::Always;
             return run(config);
         }
+        (ClockChoice::Auto, Some(reason)) => reason,
         (ClockChoice::Auto, None) => {
             config.skipping = Skipping::Always;
-            let skipped = run(config)?;
+            let ran = run(config)?;
             config.skipping = Skipping::WhereSound;
-            if !new_databases(config).is_empty() {
-                return Ok(skipped);
-            } else if let Some(reason) = skipped.unskippable.clone() {
-                (reason, run(&on_real_clock)?)
-            } else if !a_job_failed(&scenario, &skipped.trace) {
-                return Ok(skipped);
-            } else {
-                // The clock may be to blame: a program may refuse a preloaded library, or tell the
-                // time in a way that it misses.
-                let ran = run(&on_real_clock)?;
-                if a_job_failed(&scenario, &ran.trace) {
-                    return Ok(skipped);
-                }
-                ("the baseline failed on the skipping clock".into(), ran)
+            // What stopped the baseline's clock would stop every trial's.
+            match &ran.unskippable {
+                Some(reason) if new_databases(config).is_empty() => reason.clone(),
+                _ => return Ok(ran),
             }
         }
     };
     notes.push(format!("Trials ran on the real clock, because {reason}."));
-    *config = on_real_clock;
-    Ok(ran)
+    config.skipping = Skipping::Never;
+    config.naming = Arc::default();
+    run(config)
+}
+
+/// What the scenario has that no jump would take along.
+fn keeps_real_time(scenario: &Scenario) -> Option<String> {
+    let Some(sandbox) = &scenario.sandbox else {
+        return Some("--no-sandbox leaves some programs and servers on real time".into());
+    };
+    let outside = scenario.links.iter().find(|link| link.leads_outside());
+    if let Some(name) = outside.map(|link| &link.name) {
+        return Some(format!("the server behind `{name}` has a clock of its own"));
+    }
+    let mut allowed = sandbox.allowed().iter().map(ToString::to_string);
+    let server = allowed.find(|place| !is_file_or_folder(place))?;
+    Some(format!("{server}, in `allow`, has a clock of its own"))
+}
+
+/// `allow` also names the files that a trial may really change.
+fn is_file_or_folder(place: &str) -> bool {
+    let is_socket = || fs::metadata(place).is_ok_and(|it| it.file_type().is_socket());
+    place.starts_with('/') && !is_socket()
 }
 
 fn a_job_failed(scenario: &Scenario, trace: &Trace) -> bool {

@@ -92,16 +92,6 @@ impl Clock {
         self.skipping.iter().for_each(|clock| clock.prepare(launch));
     }
 
-    /// Says that a link or a service of this trial answers on the port.
-    pub fn own_port(&self, port: u16) {
-        self.skipping.iter().for_each(|clock| clock.own_port(port));
-    }
-
-    /// A program or a peer of the trial, however brief, that kept real time.
-    pub fn out_of_reach(&self) -> Option<String> {
-        self.skipping.as_ref()?.out_of_reach()
-    }
-
     pub fn now(&self) -> Duration {
         self.elapsed().time
     }
@@ -192,9 +182,7 @@ impl Clock {
                 Skip::Unreachable(reason) => {
                     unreachable += began.elapsed();
                     if unreachable > MOST_UNREACHABLE {
-                        // What is known of the program's file says more than what it was seen to
-                        // do.
-                        return clock.out_of_reach().unwrap_or(reason);
+                        return reason;
                     }
                 }
             }

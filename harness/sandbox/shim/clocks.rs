@@ -4,6 +4,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::page::SECOND;
+pub use crate::shared::is_skipping;
 use crate::{kernel, trial};
 
 pub const REALTIME: c_int = 0;
@@ -60,11 +61,6 @@ impl Timeval {
         }
         .to_nanos()
     }
-}
-
-/// Every clock but those that count CPU time.
-pub fn is_skipping(clock: c_int) -> bool {
-    matches!(clock, 0 | 1 | 4..=9 | 11)
 }
 
 pub fn now(clock: c_int) -> i64 {

@@ -8,7 +8,6 @@ use crate::c_library;
 pub const EINTR: c_int = 4;
 pub const EAGAIN: c_int = 11;
 pub const ENOSYS: c_int = 38;
-pub const EINPROGRESS: c_int = 115;
 
 const fn number(x86_64: i64, aarch64: i64) -> i64 {
     if cfg!(target_arch = "x86_64") {
@@ -23,16 +22,13 @@ pub const FUTEX: i64 = number(202, 98);
 pub const STATX: i64 = number(332, 291);
 pub const FSTAT: i64 = number(5, 80);
 pub const FSTATAT: i64 = number(262, 79);
-pub const GETPID: i64 = number(39, 172);
 pub const GETTID: i64 = number(186, 178);
-pub const GETCWD: i64 = number(79, 17);
-pub const FACCESSAT: i64 = number(269, 48);
-pub const GETSOCKNAME: i64 = number(51, 204);
 pub const GETSOCKOPT: i64 = number(55, 209);
 pub const SETSOCKOPT: i64 = number(54, 208);
 pub const SCHED_YIELD: i64 = number(24, 124);
 pub const RT_SIGACTION: i64 = number(13, 134);
 pub const RT_SIGPROCMASK: i64 = number(14, 135);
+pub const TIMERFD_SETTIME: i64 = number(286, 86);
 pub const PPOLL: i64 = number(271, 73);
 pub const GETDENTS: i64 = number(217, 61);
 pub const OPENAT: i64 = number(257, 56);
@@ -44,7 +40,6 @@ pub const SIG_BLOCK: i64 = 0;
 pub const SIG_UNBLOCK: i64 = 1;
 pub const SIG_SETMASK: i64 = 2;
 pub const POLLIN: i16 = 1;
-pub const POLLERR: i16 = 8;
 
 /// Makes the call of that name, with each argument widened to a register.
 macro_rules! system_call {

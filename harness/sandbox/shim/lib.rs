@@ -28,7 +28,8 @@ mod mapping;
 mod names;
 #[path = "../src/clock/page.rs"]
 mod page;
-mod programs;
+#[path = "../src/clock/shared.rs"]
+mod shared;
 mod sockets;
 mod stamps;
 mod timers;
@@ -53,7 +54,6 @@ unsafe extern "C" fn start() {
         clocks::find,
         files::find,
         listings::find,
-        programs::find,
         sockets::find,
         stamps::find,
         timers::find,

@@ -18,8 +18,9 @@ pub unsafe fn look_up(name: &str) -> *mut c_void {
     #[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
     if let Some(version) = match name {
         "pthread_cond_timedwait\0" => Some(c"GLIBC_2.3.2"),
-        "timer_settime\0" | "timer_gettime\0" | "timer_delete\0" => Some(c"GLIBC_2.3.3"),
-        "posix_spawn\0" | "posix_spawnp\0" => Some(c"GLIBC_2.15"),
+        "timer_create\0" | "timer_settime\0" | "timer_gettime\0" | "timer_delete\0" => {
+            Some(c"GLIBC_2.3.3")
+        }
         _ => None::<&CStr>,
     } {
         return forget_error(dlvsym(RTLD_NEXT, name.as_ptr().cast(), version.as_ptr()));

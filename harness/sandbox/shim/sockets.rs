@@ -1,12 +1,11 @@
-//! Sockets: their time limits, and whom they lead to.
+//! Sockets: their time limits, and Nagle's algorithm.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::clocks::Timeval;
-use crate::kernel::{self, EAGAIN, EINPROGRESS};
-use crate::page::Note;
+use crate::kernel::EAGAIN;
 use crate::waiter::Limit;
 use crate::{c_library, trial};
 
@@ -15,15 +14,9 @@ type Any = *mut c_void;
 type Setting = (c_int, c_int);
 
 const SO_TYPE: Setting = (1, 3);
-const SO_PEERCRED: Setting = (1, 17);
 const SO_RCVTIMEO: Setting = (1, 20);
 const SO_SNDTIMEO: Setting = (1, 21);
 const TCP_NODELAY: Setting = (6, 1);
-const AF_UNIX: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
-const SOCK_DGRAM: c_int = 2;
-const DNS_PORT: u32 = 53;
 
 /// What this process has done. With both, the C library may wait under a limit inside a stream's
 /// functions, unseen.
@@ -65,56 +58,6 @@ unsafe fn limited<R: Into<i64>>(fd: c_int, limit: Setting, mut call: impl FnMut(
     }
 }
 
-enum Address<'a> {
-    Unix(&'a [u8]),
-    Ip(&'a [u8], u32),
-}
-
-fn parse(address: &[u8]) -> Option<Address<'_>> {
-    let (family, rest) = address.split_first_chunk()?;
-    let port = || Some(u16::from_be_bytes(*rest.first_chunk()?).into());
-    match u16::from_ne_bytes(*family) {
-        AF_UNIX => Some(Address::Unix(rest)),
-        AF_INET => Some(Address::Ip(rest.get(2..6)?, port()?)),
-        AF_INET6 => Some(Address::Ip(rest.get(6..22)?, port()?)),
-        _ => None,
-    }
-}
-
-/// An answer from outside the trial takes real time, so the harness must know of every peer that
-/// may give one.
-unsafe fn note_peer(fd: c_int, address: &[u8]) {
-    let is_datagram = setting::<c_int>(fd, SO_TYPE) == SOCK_DGRAM;
-    let noted = match parse(address) {
-        Some(Address::Ip(host, port)) if !is_datagram || port == DNS_PORT => {
-            trial::note(Note::CONNECTS_TO_PORT, port, host)
-        }
-        Some(Address::Unix(path)) if !is_datagram => {
-            // A path ends at a zero byte, but an abstract name starts with one.
-            let name = path
-                .split(|byte| *byte == 0)
-                .find(|part| !part.is_empty())
-                .unwrap_or_default();
-            let [pid, _, _] = setting::<[u32; 3]>(fd, SO_PEERCRED);
-            trial::note(Note::CONNECTS_TO_PROCESS, pid, name)
-        }
-        _ => true,
-    };
-    if !noted {
-        trial::overflow();
-    }
-}
-
-unsafe fn note_listener(fd: c_int) {
-    let mut address = [0_u8; 128];
-    let mut size = 128_u32;
-    system_call!(GETSOCKNAME, fd, &raw mut address, &raw mut size);
-    match parse(&address) {
-        Some(Address::Ip(_, port)) => trial::note(Note::LISTENS_ON_PORT, port, &[]),
-        _ => trial::note(Note::LISTENS_AS_PROCESS, system_call!(GETPID) as u32, &[]),
-    };
-}
-
 stand_in! {
     fn setsockopt(fd: c_int, level: c_int, name: c_int, value: Any, size: u32) -> c_int {
         let result = next::setsockopt(fd, level, name, value, size);
@@ -142,22 +85,12 @@ stand_in! {
 
     fn listen(fd: c_int, backlog: c_int) -> c_int {
         send_at_once(fd);
-        let result = next::listen(fd, backlog);
-        if result == 0 {
-            note_listener(fd);
-        }
-        result
+        next::listen(fd, backlog)
     }
 
-    fn connect(fd: c_int, address: *const u8, size: u32) -> c_int {
+    fn connect(fd: c_int, address: Any, size: u32) -> c_int {
         send_at_once(fd);
-        let result = next::connect(fd, address, size);
-        // On loopback, a refusal has already arrived.
-        let is_refused = || kernel::is_ready(fd, kernel::POLLERR);
-        if result == 0 || (c_library::errno() == EINPROGRESS && !is_refused()) {
-            note_peer(fd, core::slice::from_raw_parts(address, size as usize));
-        }
-        result
+        next::connect(fd, address, size)
     }
 
     fn accept(fd: c_int, address: Any, size: Any) -> c_int {

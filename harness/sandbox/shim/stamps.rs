@@ -2,35 +2,23 @@
 //! look stale.
 
 use core::ffi::{c_int, c_uint, c_void};
-use core::sync::atomic::Ordering::SeqCst;
 
 use crate::clocks::Timespec;
 use crate::kernel::{self, AT_FDCWD};
+use crate::shared::{STAT_TIMES, STATX_TIMES};
 use crate::trial;
 
 type Any = *mut c_void;
 
 const AT_SYMLINK_NOFOLLOW: c_int = 0x100;
-/// Where `struct stat` has its access, modification and change times, on both architectures.
-const STAT_TIMES: usize = 72;
-/// Where `struct statx` has its access, birth, change and modification times.
-const STATX_TIMES: usize = 64;
 
 #[repr(C)]
 struct StatxTime(i64, u32, u32);
 
 fn on_trial_clock(stamp: Timespec, changed: Timespec) -> Timespec {
-    let jumps = trial::page().map_or(&[][..], |page| page.jumps.used());
-    let nanos = stamp.to_nanos();
-    let before = jumps.partition_point(|jump| jump.since.load(SeqCst) <= nanos);
-    match jumps.get(before.wrapping_sub(1)) {
-        // A time later than the last change was set by the program, and so is on the trial's clock
-        // already.
-        Some(jump) if nanos <= changed.to_nanos() => {
-            Timespec::from_nanos(nanos + jump.offset.load(SeqCst))
-        }
-        _ => stamp,
-    }
+    trial::page()
+        .and_then(|page| page.file_time(stamp.to_nanos(), changed.to_nanos()))
+        .map_or(stamp, Timespec::from_nanos)
 }
 
 unsafe fn correct(result: c_int, stat: Any) -> c_int {

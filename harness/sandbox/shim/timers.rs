@@ -2,7 +2,7 @@
 //!
 //! They stay the kernel's, so they fire in their usual way. A process that arms one gets an extra
 //! thread, the watcher, which waits for the earliest of them, and shortens them all after each
-//! jump.
+//! jump. Timers on CPU time are left alone.
 
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_uint, c_void};
@@ -10,9 +10,10 @@ use core::ptr::{null, null_mut};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use crate::clocks::{Timespec, Timeval};
+use crate::clocks::{self, Timespec, Timeval};
 use crate::kernel::{self, SIG_BLOCK, SIG_SETMASK};
 use crate::page::SECOND;
+use crate::shared::MARK;
 use crate::trial;
 use crate::waiter::Limit;
 
@@ -85,13 +86,19 @@ impl Timer {
             Timer::Posix(id) => next::timer_settime(id, 0, &fine, null_mut()),
             // Setting it would wipe out the expirations that the program has not read yet.
             Timer::Fd(fd) if kernel::is_ready(fd, kernel::POLLIN) => 0,
-            Timer::Fd(fd) => next::timerfd_settime(fd, 0, &fine, null_mut()),
+            Timer::Fd(fd) => set_timerfd(fd, 0, &fine, null_mut()),
         };
     }
 }
 
+/// With the mark, or the tracer would look after this timer too.
+unsafe fn set_timerfd(fd: c_int, flags: c_int, new: Fine, old: *mut Setting<Timespec>) -> c_int {
+    kernel::with_errno(system_call!(TIMERFD_SETTIME, fd, flags, new, old, MARK)) as c_int
+}
+
 struct Timers {
     known: [Option<Timer>; MAX_TIMERS],
+    on_cpu_time: [Option<Timer>; MAX_TIMERS],
     /// The offset that the kernel's timers have been corrected for.
     offset: i64,
     has_watcher: bool,
@@ -100,6 +107,7 @@ struct Timers {
 impl Timers {
     const NONE: Timers = Timers {
         known: [None; MAX_TIMERS],
+        on_cpu_time: [None; MAX_TIMERS],
         offset: 0,
         has_watcher: false,
     };
@@ -248,7 +256,21 @@ stand_in! {
         locked(|_| next::getitimer(which, setting))
     }
 
+    fn timer_create(clock: c_int, event: *mut c_void, id: *mut *mut c_void) -> c_int {
+        let result = next::timer_create(clock, event, id);
+        if result == 0 && !clocks::is_skipping(clock) {
+            locked(|timers| match timers.on_cpu_time.iter_mut().find(|it| it.is_none()) {
+                Some(free) => *free = Some(Timer::Posix(*id)),
+                None => trial::overflow(),
+            });
+        }
+        result
+    }
+
     fn timer_settime(id: *mut c_void, flags: c_int, new: Fine, old: *mut c_void) -> c_int {
+        if locked(|timers| timers.on_cpu_time.contains(&Some(Timer::Posix(id)))) {
+            return next::timer_settime(id, flags, new, old);
+        }
         arm_at(Timer::Posix(id), flags, new, |new| next::timer_settime(id, flags, new, old))
     }
 
@@ -258,7 +280,7 @@ stand_in! {
 
     fn timer_delete(id: *mut c_void) -> c_int {
         locked(|timers| {
-            for known in &mut timers.known {
+            for known in timers.known.iter_mut().chain(&mut timers.on_cpu_time) {
                 known.take_if(|timer| *timer == Timer::Posix(id));
             }
             next::timer_delete(id)
@@ -266,7 +288,7 @@ stand_in! {
     }
 
     fn timerfd_settime(fd: c_int, flags: c_int, new: Fine, old: *mut Setting<Timespec>) -> c_int {
-        arm_at(Timer::Fd(fd), flags, new, |new| next::timerfd_settime(fd, flags, new, old))
+        arm_at(Timer::Fd(fd), flags, new, |new| set_timerfd(fd, flags, new, old))
     }
 
     fn timerfd_gettime(fd: c_int, setting: *mut Setting<Timespec>) -> c_int {

@@ -10,8 +10,6 @@ use crate::page::{Slot, WAKE_SIGNAL};
 use crate::{c_library, trial};
 
 pub const WAKE_BIT: u64 = 1 << (WAKE_SIGNAL - 1);
-/// The harness locks a slot for one system call. This bounds the wait for one that died there.
-const MAX_YIELDS: u32 = 10_000_000;
 
 #[repr(C)]
 struct Sigaction {
@@ -98,7 +96,9 @@ impl Limit {
         };
         let was_blocked = kernel::mask_signals(SIG_UNBLOCK, WAKE_BIT) & WAKE_BIT;
         let result = call(slot.timeout.as_ptr().cast());
-        let woken = withdraw(slot, thread);
+        let woken = slot.withdraw(thread, || {
+            unsafe { system_call!(SCHED_YIELD) };
+        });
         if woken || was_blocked != 0 {
             // A signal that is still on its way arrives during this call, and not in one of the
             // program's.
@@ -109,41 +109,17 @@ impl Limit {
     }
 
     fn publish(&self) -> Option<(&'static Slot, u32)> {
-        let slots = &trial::page()?.slots;
+        let page = trial::page()?;
         if self.left() == 0 || !handle_wake_signal() {
             return None;
         }
         let thread = unsafe { system_call!(GETTID) } as u32;
-        let is_ours = |slot: &&Slot| slot.owner.load(SeqCst) & !Slot::LOCKED == thread;
-        for earlier in slots.used().iter().filter(is_ours) {
-            earlier.abandoned.store(true, SeqCst);
-        }
-        let added = core::iter::from_fn(|| slots.grow());
-        let mut candidates = slots.used().iter().chain(added);
-        let slot = candidates.find(|slot| slot.pass(Slot::FREE, thread | Slot::LOCKED))?;
-        slot.wakes.store(0, SeqCst);
-        slot.abandoned.store(false, SeqCst);
-        slot.watches_timers.store(self.watches_timers, SeqCst);
-        slot.deadline.store(self.deadline, SeqCst);
-        slot.timeout[0].store(self.real.seconds, SeqCst);
-        slot.timeout[1].store(self.real.nanos, SeqCst);
-        slot.owner.store(thread, SeqCst);
+        let slot = page.publish(thread, |slot| {
+            slot.watches_timers.store(self.watches_timers, SeqCst);
+            slot.deadline.store(self.deadline, SeqCst);
+            slot.timeout[0].store(self.real.seconds, SeqCst);
+            slot.timeout[1].store(self.real.nanos, SeqCst);
+        })?;
         Some((slot, thread))
     }
-}
-
-/// Frees the slot, and says whether the harness signalled it. After this it cannot.
-fn withdraw(slot: &Slot, thread: u32) -> bool {
-    for _ in 0..MAX_YIELDS {
-        if slot.pass(thread, thread | Slot::LOCKED) {
-            let woken = slot.wakes.load(SeqCst) > 0;
-            slot.owner.store(Slot::FREE, SeqCst);
-            return woken;
-        }
-        if slot.owner.load(SeqCst) & !Slot::LOCKED != thread {
-            break;
-        }
-        unsafe { system_call!(SCHED_YIELD) };
-    }
-    false
 }

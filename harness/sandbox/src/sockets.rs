@@ -23,7 +23,7 @@ pub fn cork(socket: &tokio::net::TcpStream) {
 }
 
 /// From the 4 or 16 bytes of an address. One that IPv6 has mapped comes back as IPv4.
-pub(crate) fn ip_address(bytes: Vec<u8>) -> Option<IpAddr> {
+fn ip_address(bytes: Vec<u8>) -> Option<IpAddr> {
     match <[u8; 4]>::try_from(bytes) {
         Ok(four) => Some(four.into()),
         Err(bytes) => Some(IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical()),

@@ -155,6 +155,30 @@ pub(crate) fn process_of(tid: i32) -> i32 {
         .unwrap_or(tid)
 }
 
+pub(crate) fn is_traced(pid: i32) -> bool {
+    let status = read(&format!("/proc/{pid}/status")).unwrap_or_default();
+    status_field(&status, "TracerPid").is_some_and(|tracer| tracer != "0")
+}
+
+/// The kernel takes a seccomp filter only from a thread that is an administrator, or that has given
+/// up gaining privileges.
+pub(crate) fn may_add_filter(tid: i32) -> bool {
+    const CAP_SYS_ADMIN: u64 = 1 << 21;
+    let status = read(&format!("/proc/{tid}/status")).unwrap_or_default();
+    let capabilities = status_field(&status, "CapEff");
+    status_field(&status, "NoNewPrivs") != Some("0")
+        || capabilities
+            .and_then(|set| u64::from_str_radix(set, 16).ok())
+            .is_some_and(|set| set & CAP_SYS_ADMIN != 0)
+}
+
+/// The size of the thread's table of descriptors.
+pub(crate) fn descriptor_room(tid: i32) -> usize {
+    read(&format!("/proc/{tid}/status"))
+        .and_then(|status| status_field(&status, "FDSize")?.parse().ok())
+        .unwrap_or(0)
+}
+
 /// Whether the thread neither blocks, ignores nor handles the signal.
 pub(crate) fn dies_of(tid: i32, signal: i32) -> bool {
     let status = read(&format!("/proc/{tid}/status")).unwrap_or_default();

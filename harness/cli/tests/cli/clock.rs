@@ -42,9 +42,33 @@ fn time_does_not_jump_while_a_request_is_on_its_way() {
 }
 
 #[test]
-fn a_brief_program_out_of_reach_puts_the_scenario_on_the_real_clock() {
-    let scenario = scenario(&format!("env -i true; {CURL}"));
-    let reason = "`true` is started without LD_PRELOAD";
+fn a_go_program_times_out_on_the_skipping_clock_with_cgo_and_without() {
+    let source = fixture("clock/programs/patient.go");
+    for cgo in [0, 1] {
+        let project = Project::with("pay.toml", scenario("./patient"));
+        let build = format!("CGO_ENABLED={cgo} go build '{source}'");
+        project.finish(&mut project.shell(&build)).exits(0);
+        let ran = project.run(&["run", "pay.toml", "--fault", STALL]);
+        ran.finds("at-most-once", STALL).lacks("real clock");
+    }
+}
+
+#[test]
+fn a_program_with_a_cleared_environment_times_out_on_the_skipping_clock() {
+    let scenario = scenario(&format!("env -i {CURL} --max-time 600 || {CURL}"));
+    let ran = inject(&scenario, STALL);
+    ran.finds("at-most-once", STALL).lacks("real clock");
+}
+
+/// The shim cannot wake a program that has its own use for SIGURG.
+const UNSKIPPABLE: &str = "perl -e '$SIG{URG} = sub {}; sleep 100'";
+
+#[test]
+fn a_wait_that_cannot_be_skipped_puts_the_scenario_on_the_real_clock() {
+    let scenario = scenario(&format!(
+        "[ -z \"$ATMOSTONCE_CLOCK\" ] || {UNSKIPPABLE}; {CURL}"
+    ));
+    let reason = "`perl` waits in a way that the clock cannot shorten";
     explore(&scenario, "--faults 503")
         .exits(0)
         .says("Trials ran on the real clock")
@@ -56,15 +80,23 @@ fn a_brief_program_out_of_reach_puts_the_scenario_on_the_real_clock() {
 }
 
 #[test]
-fn a_program_out_of_reach_under_a_fault_puts_that_trial_on_the_real_clock() {
-    let scenario = scenario(&format!("{CURL} || env -i {CURL}"));
-    let plan = "--fault '503 at api POST /refunds #1; stall-request at api POST /refunds #2'";
-    explore(&scenario, plan)
+fn such_a_wait_under_a_fault_puts_only_that_trial_on_the_real_clock() {
+    let back_off = format!("[ -z \"$ATMOSTONCE_CLOCK\" ] || {UNSKIPPABLE}");
+    let scenario = scenario(&format!("{CURL} || {{ {back_off}; {CURL}; }}"));
+    inject(&scenario, "503 at api POST /refunds #1")
         .exits(0)
-        .says("Some trials ran on the real clock, because `curl`");
-    explore(&scenario, &format!("{plan} --clock skip"))
-        .exits(2)
-        .says("time cannot be skipped");
+        .says("Some trials ran on the real clock, because `perl`");
+}
+
+#[test]
+fn with_no_sandbox_time_is_skipped_only_when_asked() {
+    explore(&scenario(CURL), "--no-sandbox --faults 503")
+        .exits(0)
+        .says("Trials ran on the real clock, because --no-sandbox");
+    let sleepy = scenario(&format!("sleep 1000; {CURL}"));
+    explore(&sleepy, "--no-sandbox --faults 503 --clock skip")
+        .exits(0)
+        .says("Time was skipped, though --no-sandbox");
 }
 
 #[test]
@@ -75,22 +107,16 @@ fn a_server_outside_the_trial_puts_the_scenario_on_the_real_clock() {
     let direct = scenario(&format!("bash -c ': < /dev/tcp/127.0.0.1/{port}'; {CURL}"));
     explore(&direct, &format!("--faults 503 --allow {address}"))
         .exits(0)
-        .says(&format!("connects to localhost:{port}"));
+        .says(&format!("localhost:{port}, in `allow`, has a clock"));
+    let project = Project::with("pay.toml", scenario(CURL));
+    let folder = project.path("").display().to_string();
+    let ran = project.run(&["run", "pay.toml", "--faults", "503", "--allow", &folder]);
+    ran.exits(0).lacks("real clock");
     let linked =
         scenario(CURL) + &format!("[http.bank]\nenv = 'BANK_URL'\nupstream = 'http://{address}'");
     explore(&linked, "--faults 503")
         .exits(0)
         .says("`bank` has a clock of its own");
-}
-
-#[test]
-fn a_baseline_that_fails_only_on_the_skipping_clock_is_run_on_the_real_one() {
-    let scenario = scenario(&format!("[ -z \"$LD_PRELOAD\" ] && {CURL}"));
-    let project = Project::with("pay.toml", scenario);
-    let mut command = project.command("run pay.toml --faults 503");
-    let ran = project.finish(command.env_remove("LD_PRELOAD"));
-    ran.exits(0)
-        .says("the baseline failed on the skipping clock");
 }
 
 #[test]

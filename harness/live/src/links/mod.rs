@@ -196,7 +196,6 @@ impl Links {
         let address = listener.local_addr()?;
         let around = &self.attached.around;
         if dialled.is_none() {
-            around.clock.own_port(address.port());
             around
                 .network
                 .iter()

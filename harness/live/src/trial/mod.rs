@@ -101,7 +101,7 @@ fn run_once(
         scenario.redactor(),
         |context| Processes::new(place, ports, context),
     );
-    let conduct = conduct(life, plan.depth() == 0, dir.path());
+    let conduct = conduct(life, dir.path());
     let mut ran = runtime.block_on(clock.run(LocalSet::new().run_until(conduct)));
     if let Some(ran) = &mut ran {
         ran.trace.took = started.elapsed();
@@ -110,11 +110,11 @@ fn run_once(
     Ok(ran)
 }
 
-async fn conduct(life: Life<Processes>, is_baseline: bool, dir: &Path) -> Option<Ran> {
+async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {
     let launcher = &life.runtime().launcher;
     let Workplace { clock, monitor, .. } = &launcher.place;
     let injector = &launcher.context.injector;
-    let gave_up = tokio::select! {
+    let unskippable = tokio::select! {
         biased;
         () = monitor.abandon.notified() => return None,
         () = life.run() => None,
@@ -124,7 +124,6 @@ async fn conduct(life: Life<Processes>, is_baseline: bool, dir: &Path) -> Option
         }
         reason = clock.gives_up() => Some(reason.to_owned()),
     };
-    let unskippable = gave_up.or_else(|| is_baseline.then(|| clock.out_of_reach())?);
     if let Some(reason) = &unskippable {
         injector.record(Event::Error(format!(
             "time cannot be skipped, because {reason}. Use --clock auto or --clock real"

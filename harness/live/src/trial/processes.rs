@@ -45,7 +45,6 @@ pub(super) fn reserve_ports(place: &Workplace) -> io::Result<Ports> {
     let mut ports = BTreeMap::new();
     for service in &place.config.scenario.services {
         let port = Port::reserve()?;
-        place.clock.own_port(port.number());
         place
             .network
             .iter()

@@ -1,6 +1,7 @@
 //! What a sleeping thread is waiting in, from its `/proc` file `syscall`. The census asks,
-//! since time may jump only over waits that the shim has published.
+//! since time may jump only over waits that have been published.
 
+use super::shared::is_skipping;
 use crate::stat::parse_system_call;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -24,7 +25,9 @@ impl Blocked {
         let pointer = |index: usize| arguments[index] != 0;
         let millis = |index: usize| arguments[index] as i32 >= 0;
         let is_timed = match number {
-            libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_io_uring_enter => true,
+            libc::SYS_nanosleep | libc::SYS_io_uring_enter => true,
+            // CPU time stands still while all sleep.
+            libc::SYS_clock_nanosleep => is_skipping(arguments[0] as i32),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_poll => millis(2),
             #[cfg(target_arch = "x86_64")]

@@ -1,21 +1,20 @@
 //! The skipping clock. Trial time is real time plus an offset, which grows only while every thread
 //! of the trial sleeps.
 //!
-//! The programs' half is in `shim/`, and the two share `page`. `census` shows that all threads
+//! The programs' half is in `shim/` and the tracer, which share `page`. `census` shows that all threads
 //! sleep, and `reach` finds what would keep real time regardless.
 
 mod blocked;
 mod census;
-mod executable;
 mod memory;
-mod page;
+pub(crate) mod page;
 mod reach;
+pub(crate) mod shared;
 mod sleep;
 
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -28,12 +27,11 @@ use self::memory::SharedPage;
 use self::page::{SECOND, Slot, WAKE_SIGNAL};
 pub use self::sleep::{Sleep, SleepSampler};
 use crate::network::Network;
-use crate::view::View;
 use crate::{Launch, Probe, tree};
 
 const MILLISECOND: i64 = SECOND / 1000;
 /// A wait that is shorter than this ends sooner by itself.
-const SHORTEST_JUMP: i64 = MILLISECOND / 2;
+pub(crate) const SHORTEST_JUMP: i64 = MILLISECOND / 2;
 /// A wait that would take the offset past this is a way of saying "for ever".
 const MAX_OFFSET: i64 = 5 * 365 * 24 * 3600 * SECOND;
 /// A thread that sleeps on after this many signals is not in the wait that its slot describes: it
@@ -89,9 +87,6 @@ pub struct Clock {
 #[derive(Default)]
 struct State {
     census: Census,
-    launched: Vec<PathBuf>,
-    view: Option<View>,
-    own_ports: Vec<u16>,
     network: Option<Network>,
     /// The present quiet, and the real time at which it was first seen.
     quiet: Option<(Quiet, i64)>,
@@ -110,7 +105,7 @@ impl Clock {
         })
     }
 
-    /// Puts a command on this clock. Call it last, when its environment and its view are set.
+    /// Puts a command on this clock. Call it last, when its environment and its network are set.
     pub fn prepare(&self, launch: &mut Launch) {
         // Last, because a sanitizer's runtime insists on being first.
         let mut preload = reach::variable(launch, "LD_PRELOAD").unwrap_or_default();
@@ -118,17 +113,8 @@ impl Clock {
         launch.env.push(("LD_PRELOAD".into(), preload));
         let variable = page::VARIABLE.to_string_lossy().into_owned();
         launch.env.push((variable.into(), self.page.path().into()));
-        let program = reach::program_of(launch);
         let mut state = self.state.borrow_mut();
-        state.launched.extend(program);
         state.network = launch.network.clone().or(state.network.take());
-        state.view = launch.view.clone().or(state.view.take());
-    }
-
-    /// Says that the harness answers on this loopback port. A connection to an unknown peer stops
-    /// all jumps.
-    pub fn own_port(&self, port: u16) {
-        self.state.borrow_mut().own_ports.push(port);
     }
 
     /// Has each jump last at least this long, unless the harness's own timer comes first. The
@@ -139,13 +125,6 @@ impl Clock {
 
     pub fn skipped(&self) -> Duration {
         Duration::from_nanos(self.offset().unsigned_abs())
-    }
-
-    /// A program or a peer, of all that there have been so far, that keeps real time.
-    pub fn out_of_reach(&self) -> Option<String> {
-        let state = self.state.borrow();
-        reach::unreached_program(&self.page, &state.launched, state.view.as_ref())
-            .or_else(|| reach::outside_peer(&self.page, &state.own_ports, state.network.as_ref()))
     }
 
     /// The first step to a jump; `None` if a thread is at work. Call it every few milliseconds,
@@ -183,7 +162,7 @@ impl Clock {
 
         let waits = self.waits_of(&sleepers);
         if let Some(reason) = unpublished(&sleepers, &waits)
-            .or_else(|| reach::outside_peer(&self.page, &state.own_ports, state.network.as_ref()))
+            .or_else(|| reach::obstacle(&self.page, state.network.as_ref()))
         {
             return blame(reason);
         }
@@ -282,7 +261,7 @@ impl Clock {
                 if wanted(slot) {
                     slot.timeout.iter().for_each(|part| part.store(0, SeqCst));
                     slot.wakes.fetch_add(1, SeqCst);
-                    tree::signal_thread(pid, owner.cast_signed(), WAKE_SIGNAL);
+                    tree::signal_thread(pid, owner.cast_signed(), slot.signal(WAKE_SIGNAL));
                 }
                 slot.owner.store(owner, SeqCst);
             }
@@ -304,7 +283,7 @@ fn is_among(slot: &Slot, waits: &[Wait]) -> bool {
 fn unpublished(sleepers: &[Sleeper], waits: &[Wait]) -> Option<String> {
     sleepers.iter().find_map(|sleeper| {
         let why = match sleeper.blocked {
-            _ if !sleeper.handles_wake_signal && !reach::has_page(sleeper.pid) => {
+            _ if !sleeper.handles_wake_signal && !reach::is_reached(sleeper.pid) => {
                 "has not loaded the clock's library"
             }
             Blocked::Hidden => "cannot be inspected through /proc",

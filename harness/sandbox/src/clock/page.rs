@@ -7,21 +7,22 @@
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicUsize};
 
 /// Holds the path of the page.
 pub const VARIABLE: &CStr = c"ATMOSTONCE_CLOCK";
+/// SIGSTOP ends a wait that the tracer has published. The tracer keeps it from the program.
+pub const TRACED_WAKE_SIGNAL: i32 = 19;
 /// SIGURG ends a wait. It is ignored by default, so a stray one harms nobody.
 pub const WAKE_SIGNAL: i32 = 23;
 pub const SECOND: i64 = 1_000_000_000;
-pub const NOTE_TEXT: usize = 500;
 
 /// Times are in nanoseconds.
 #[repr(C)]
 pub struct Page {
     /// Trial time minus real time. It only grows.
     pub offset: AtomicI64,
-    /// Set by a program with more timers or connections than can be followed.
+    /// Set by a program with more timers than can be followed.
     pub overflowed: AtomicBool,
     /// Until a program sets a time limit on a socket, which any other may inherit, reads and writes
     /// cost nothing extra.
@@ -29,7 +30,6 @@ pub struct Page {
     /// A program that sets such limits also puts a socket behind a `FILE` stream.
     pub has_limited_streams: AtomicBool,
     pub slots: List<Slot, 2048>,
-    pub notes: List<Note, 1024>,
     pub jumps: List<Jump, 16384>,
 }
 
@@ -68,6 +68,8 @@ pub struct Slot {
     pub wakes: AtomicU32,
     /// The thread looks after kernel timers, so every jump must wake it.
     pub watches_timers: AtomicBool,
+    /// The tracer has published it, and not the shim.
+    pub is_traced: AtomicBool,
     /// The thread has begun another wait, so it has left this one by `longjmp` or `exec`, or for a
     /// signal handler.
     pub abandoned: AtomicBool,
@@ -83,42 +85,19 @@ impl Slot {
     pub const FREE: u32 = 0;
     pub const LOCKED: u32 = 1 << 31;
 
+    /// The one that ends this wait, given the one that the shim handles.
+    pub fn signal(&self, of_shim: i32) -> i32 {
+        if self.is_traced.load(SeqCst) {
+            TRACED_WAKE_SIGNAL
+        } else {
+            of_shim
+        }
+    }
+
     pub fn pass(&self, from: u32, to: u32) -> bool {
         self.owner
             .compare_exchange(from, to, SeqCst, SeqCst)
             .is_ok()
-    }
-}
-
-/// Something that a program did, which may put time beyond the trial's control.
-#[repr(C)]
-pub struct Note {
-    /// Written last; zero until then.
-    pub kind: AtomicU32,
-    pub number: AtomicU32,
-    pub length: AtomicUsize,
-    pub text: [AtomicU8; NOTE_TEXT],
-}
-
-impl Note {
-    /// The text is a program's path.
-    pub const EXECUTES: u32 = 1;
-    /// The same, with an environment that lacks the shim.
-    pub const EXECUTES_BARE: u32 = 2;
-    /// The number is a TCP port.
-    pub const LISTENS_ON_PORT: u32 = 3;
-    /// The number is a TCP port, and the text an IPv4 or IPv6 address.
-    pub const CONNECTS_TO_PORT: u32 = 4;
-    /// The number is a process that listens on a Unix socket.
-    pub const LISTENS_AS_PROCESS: u32 = 5;
-    /// The number is that process, and the text the socket's path.
-    pub const CONNECTS_TO_PROCESS: u32 = 6;
-
-    pub fn text(&self) -> impl Iterator<Item = u8> {
-        self.text
-            .iter()
-            .take(self.length.load(SeqCst))
-            .map(|byte| byte.load(SeqCst))
     }
 }
 

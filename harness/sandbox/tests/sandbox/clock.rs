@@ -10,6 +10,14 @@ use crate::{python, rest, sh};
 
 tests![
     every_wait_of_c_is_skipped,
+    every_wait_of_a_static_program_is_skipped,
+    every_wait_of_a_program_built_for_musl_is_skipped,
+    every_clock_moves_but_those_of_cpu_time,
+    a_program_of_another_user_is_skipped_without_its_vdso,
+    a_cleared_environment_is_skipped_and_keeps_what_it_was_given,
+    static_and_dynamic_programs_start_each_other_and_inherit_an_alarm,
+    a_program_under_the_address_sanitizer_is_skipped,
+    the_tracer_skips_a_sleep_and_a_timerfd_that_go_round_the_shim,
     python_threads_and_asyncio_are_skipped,
     node_is_skipped,
     java_is_skipped_without_stopping_for_its_housekeeping,
@@ -22,9 +30,8 @@ tests![
     a_stopped_process_does_not_hold_time_back,
     a_traced_program_is_skipped,
     times_and_an_inherited_socket_limit_are_on_the_trials_clock,
-    what_the_shim_misses_stops_the_clock_and_is_named,
-    a_peer_outside_the_trial_stops_the_clock,
-    a_program_out_of_reach_is_noticed_however_briefly_it_lives,
+    with_no_tracer_what_the_shim_misses_stops_the_clock_and_is_named,
+    a_socket_with_a_time_limit_behind_a_stream_stops_the_clock,
 ];
 
 struct Outcome {
@@ -33,7 +40,6 @@ struct Outcome {
     jumps: usize,
     /// If set, the run was ended there.
     unreachable: Option<String>,
-    out_of_reach: Option<String>,
 }
 
 async fn drive(launch: Launch) -> Outcome {
@@ -69,7 +75,6 @@ async fn drive(launch: Launch) -> Outcome {
         skipped: clock.skipped().as_secs(),
         jumps,
         unreachable,
-        out_of_reach: clock.out_of_reach(),
     }
 }
 
@@ -78,25 +83,108 @@ async fn drive(launch: Launch) -> Outcome {
 async fn takes(seconds: u64, launch: Launch) -> Outcome {
     let outcome = drive(launch).await;
     assert_eq!(outcome.unreachable, None);
-    assert_eq!(outcome.out_of_reach, None);
     let took: f64 = outcome.printed.trim().parse().expect(&outcome.printed);
     assert!((seconds..seconds + 100).contains(&(took as u64)), "{took}");
     outcome
 }
 
 fn c_program(flags: &str, source: &str) -> Launch {
-    let compile = "cc -w -std=gnu17 -Wno-implicit-function-declaration";
-    let script = format!("printf %s \"$SOURCE\" | {compile} {flags} -xc - && ./a.out");
+    c_program_in(&format!("cc {flags}"), source, "./a.out")
+}
+
+/// The script finds the program in `a.out`.
+fn c_program_in(compiler: &str, source: &str, script: &str) -> Launch {
+    let flags = "-w -std=gnu17 -Wno-implicit-function-declaration -pthread";
+    let script = format!("printf %s \"$SOURCE\" | {compiler} {flags} -xc - && {script}");
     Launch {
         env: vec![("SOURCE".into(), source.into())],
         ..sh(&script)
     }
 }
 
-async fn every_wait_of_c_is_skipped() {
-    let outcome = drive(c_program("-pthread", include_str!("waits.c"))).await;
+/// A folder to watch is the least reason to have a tracer.
+fn traced(launch: Launch) -> Launch {
+    Launch {
+        watch: vec!["out".into()],
+        ..launch
+    }
+}
+
+/// The program checks its own waits.
+async fn skips(seconds: u64, launch: Launch) {
+    let outcome = drive(launch).await;
     assert_eq!(outcome.unreachable, None);
-    assert!(outcome.skipped > 23_000);
+    assert!(outcome.skipped >= seconds, "{}", outcome.skipped);
+}
+
+const WAITS: &str = include_str!("waits.c");
+const TIMES: &str = include_str!("times.c");
+
+async fn every_wait_of_c_is_skipped() {
+    skips(23_000, c_program("", WAITS)).await;
+    skips(23_000, traced(c_program("", WAITS))).await;
+}
+
+async fn every_wait_of_a_static_program_is_skipped() {
+    skips(23_000, traced(c_program("-static", WAITS))).await;
+}
+
+async fn every_wait_of_a_program_built_for_musl_is_skipped() {
+    skips(23_000, traced(c_program_in("musl-gcc", WAITS, "./a.out"))).await;
+}
+
+async fn every_clock_moves_but_those_of_cpu_time() {
+    for compiler in ["cc", "cc -static", "musl-gcc -static"] {
+        skips(1900, traced(c_program_in(compiler, TIMES, "./a.out"))).await;
+    }
+}
+
+/// Only root can become another user. For anyone else the program stays theirs, with its vDSO.
+async fn a_program_of_another_user_is_skipped_without_its_vdso() {
+    let script = "if [ $(id -u) = 0 ]; then chmod 777 .; setpriv --reuid 65534 ./a.out
+        else ./a.out; fi";
+    skips(1900, traced(c_program_in("cc", TIMES, script))).await;
+}
+
+async fn a_cleared_environment_is_skipped_and_keeps_what_it_was_given() {
+    let script = r#"env -i A=1 LD_PRELOAD=libm.so.6 B= /bin/sh -c '
+        started=$(date +%s); env -i sleep 300; env -u LD_PRELOAD sleep 300
+        [ "$A,${B-unset},${LD_PRELOAD%:*}" = 1,,libm.so.6 ] && echo $(($(date +%s) - started))'"#;
+    takes(600, traced(sh(script))).await;
+}
+
+async fn static_and_dynamic_programs_start_each_other_and_inherit_an_alarm() {
+    let source = r#"int main(int count, char **words) {
+        if (count > 1) return system(words[1]) != 0;
+        pause(); }"#;
+    let script = r#"started=$(date +%s)
+        ./a.out 'sleep 300; ./a.out "sleep 300; date +%s > date"' || exit
+        [ $(($(date +%s) - $(cat date))) -lt 100 ] || exit
+        { perl -e 'alarm 300; exec "./a.out"'; } 2> /dev/null
+        echo $(($(date +%s) - started))"#;
+    takes(900, traced(c_program_in("cc -static", source, script))).await;
+}
+
+async fn a_program_under_the_address_sanitizer_is_skipped() {
+    let script = "ASAN_OPTIONS=detect_leaks=0 ./a.out";
+    let launch = c_program_in(
+        "cc -fsanitize=address",
+        "int main() { sleep(1000); }",
+        script,
+    );
+    skips(900, traced(launch)).await;
+}
+
+const RAW_SLEEP: &str = "#include <sys/syscall.h>
+    int main() { long time[2] = {1000, 0}; return syscall(SYS_nanosleep, time, 0); }";
+const RAW_TIMER: &str = "#include <sys/syscall.h>
+    int main() { long time[4] = {0, 0, 1000, 0}; int fd = timerfd_create(1, 0);
+        syscall(SYS_timerfd_settime, fd, 0, time, 0); sleep(500); return read(fd, time, 8) != 8; }";
+
+async fn the_tracer_skips_a_sleep_and_a_timerfd_that_go_round_the_shim() {
+    for source in [RAW_SLEEP, RAW_TIMER] {
+        skips(900, traced(c_program("", source))).await;
+    }
 }
 
 async fn python_threads_and_asyncio_are_skipped() {
@@ -212,59 +300,31 @@ async fn a_stopped_process_does_not_hold_time_back() {
 async fn a_traced_program_is_skipped() {
     let script = "started=$(date +%s); sleep 300 & timeout 600 sleep infinity
         echo $(($(date +%s) - started))";
-    let mut launch = sh(script);
-    launch.watch = vec!["out".into()];
-    takes(600, launch).await;
+    takes(600, traced(sh(script))).await;
 }
 
-async fn what_the_shim_misses_stops_the_clock_and_is_named() {
-    let raw_sleep = "int main() { long time[2] = {1000, 0}; syscall(SYS_nanosleep, time, 0); }";
-    let raw_timer = "int main() { long time[4] = {0, 0, 1000, 0};
-        syscall(SYS_timerfd_settime, timerfd_create(1, 0), 0, time, 0); sleep(2000); }";
-    let stops = async |launch, reason: &str| {
-        let outcome = drive(launch).await;
-        assert_eq!(outcome.unreachable.as_deref(), Some(reason));
-        assert_eq!(outcome.skipped, 0);
-    };
+async fn stops(launch: Launch, reason: &str) {
+    let outcome = drive(launch).await;
+    assert_eq!(outcome.unreachable.as_deref(), Some(reason));
+    assert_eq!(outcome.skipped, 0);
+}
+
+async fn with_no_tracer_what_the_shim_misses_stops_the_clock_and_is_named() {
     let cleared = sh("env -i sleep 1000");
     stops(cleared, "`sleep` has not loaded the clock's library").await;
     let unlinked = c_program("-static", "int main() { alarm(1000); pause(); }");
     stops(unlinked, "`a.out` has not loaded the clock's library").await;
-    let raw = |source| c_program("-include sys/syscall.h", source);
     let reason = "`a.out` waits in a way that the clock cannot shorten";
-    stops(raw(raw_sleep), reason).await;
-    stops(raw(raw_timer), "`a.out` sets timers without the C library").await;
+    stops(c_program("", RAW_SLEEP), reason).await;
+    let reason = "`a.out` sets timers without the C library";
+    stops(c_program("", RAW_TIMER), reason).await;
 }
 
-async fn a_peer_outside_the_trial_stops_the_clock() {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = server.local_addr().unwrap();
-    let port = address.port();
-    let code = format!(
-        "import socket
-socket.create_connection(('127.0.0.1', {port}), 1000).recv(1)"
-    );
-    let outcome = drive(python(&code)).await;
-    let reason = format!("a program connects to {address}, which is outside the trial");
-    assert_eq!((outcome.unreachable, outcome.skipped), (Some(reason), 0));
-}
-
-async fn a_program_out_of_reach_is_noticed_however_briefly_it_lives() {
-    let stream = r#"int main() { long limit[2] = {1};
-        setsockopt(dup2(socket(1, 1, 0), 9), 1, 20, limit, 16); fdopen(9, "r"); }"#;
-    let go_note = r#"__asm__(".pushsection .note.go.buildid,\"a\",%note;"
-        ".balign 4; .long 4, 0, 4; .ascii \"Go\\0\\0\"; .popsection");"#;
-    let noticed = async |launch, reason: &str| {
-        let found = drive(launch).await.out_of_reach.unwrap_or_default();
-        assert!(found.starts_with(reason), "{found}");
-    };
-    noticed(sh("env -i true"), "`true` is started without LD_PRELOAD").await;
-    let unlinked = c_program("-static", "int main() {}");
-    noticed(unlinked, "`a.out` is statically linked").await;
-    let reason = "a program waits for a socket with a time limit through";
-    noticed(c_program("", stream), reason).await;
-    let go = c_program("", &format!("{go_note} int main() {{}}"));
-    noticed(go, "`a.out` is a Go program").await;
+async fn a_socket_with_a_time_limit_behind_a_stream_stops_the_clock() {
+    let source = r#"int main() { long limit[2] = {1};
+        setsockopt(dup2(socket(1, 1, 0), 9), 1, 20, limit, 16); fdopen(9, "r"); sleep(1000); }"#;
+    let reason = "a program waits for a socket with a time limit through a `FILE` stream";
+    stops(c_program("", source), reason).await;
 }
 
 async fn times_and_an_inherited_socket_limit_are_on_the_trials_clock() {

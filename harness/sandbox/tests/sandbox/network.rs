@@ -543,12 +543,18 @@ async fn time_is_skipped_after_a_redirected_connection() {
     });
     world.serving(ends).await;
     assert_eq!(run.exit(), Some(Exit::Code(0)));
-    assert_eq!(clock.out_of_reach(), None);
 
-    let mut launch = world.captured(sockets("create_connection(('localhost', 7000))"));
+    let code = "create_connection(('localhost', 7000)); time.sleep(600)";
+    let mut launch = world.captured(sockets(code));
     clock.prepare(&mut launch);
-    serving(&world.network, |_| Access::Allow, succeed(launch)).await;
-    assert!(clock.out_of_reach().unwrap().contains("localhost:7000"));
+    let (run, _output) = start(launch).await;
+    let probes = [run.probe()];
+    let skip = || Some(clock.skip(&probes, clock.look(&probes)?, None));
+    let stops = eventually(|| {
+        assert_eq!(run.exit(), None);
+        matches!(skip(), Some(Skip::Unreachable(why)) if why.contains("localhost:7000"))
+    });
+    serving(&world.network, |_| Access::Allow, stops).await;
 }
 
 async fn a_program_that_turns_off_core_dumps_is_still_captured() {

@@ -20,7 +20,7 @@ tests![
     programs_see_their_usual_paths,
     a_static_program_has_the_view,
     the_shim_never_shows_a_file_that_has_changed,
-    the_clock_reads_a_program_that_was_built_in_the_view,
+    a_static_program_that_was_built_in_the_view_does_without_the_shim,
     a_listing_by_full_path_shows_each_kind_of_change_in_a_view_and_its_branch,
     sockets_and_pipes_work_and_changes_are_noticed,
     python_git_and_sqlite_work,
@@ -243,12 +243,11 @@ os.mkdir('../shared/made'); open('../shared/made/inside', 'w')";
     }
 }
 
-async fn the_clock_reads_a_program_that_was_built_in_the_view() {
+async fn a_static_program_that_was_built_in_the_view_does_without_the_shim() {
     let site = Site::new("");
-    let script = "echo 'int main() {}' | cc -static -xc -; ./a.out";
-    site.run(&site.view(), script).await;
-    let found = site.clock.as_ref().unwrap().out_of_reach();
-    assert_eq!(found.unwrap(), "`a.out` is statically linked");
+    let script = r#"echo 'int main() { char *getenv(); puts(getenv("LD_PRELOAD") ?: "none"); }' |
+        cc -w -std=gnu17 -Wno-implicit-function-declaration -static -xc -; ./a.out"#;
+    assert_eq!(site.run(&site.view(), script).await, "none\n");
 }
 
 async fn sockets_and_pipes_work_and_changes_are_noticed() {

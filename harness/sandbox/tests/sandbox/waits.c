@@ -1,7 +1,6 @@
 /* Waits 1000 seconds in each way that C has, and fails unless each wait takes that long and ends as it should. */
 #define _GNU_SOURCE
 #include <errno.h>
-#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -20,6 +19,13 @@
 #include <unistd.h>
 
 #define LONG 1000
+/* musl comes without the kernel's headers. */
+#define FUTEX_WAIT 0
+#ifdef __GLIBC__
+#define SELECT_TELLS_REST 1
+#else
+#define SELECT_TELLS_REST 0
+#endif
 #define WAITS(condition)                                                                         \
     do {                                                                                         \
         double started = now();                                                                  \
@@ -77,7 +83,7 @@ int main(void) {
     WAITS(poll(NULL, 0, LONG * 1000) == 0);
     WAITS(ppoll(NULL, 0, &length, &all) == 0);
     WAITS(setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &coarse, sizeof coarse) == 0 && read(pair[0], &word, 1) == -1 && errno == EAGAIN);
-    WAITS(select(pair[0] + 1, &set, NULL, NULL, &coarse) == 0 && !FD_ISSET(pair[0], &set) && coarse.tv_sec == 0);
+    WAITS(select(pair[0] + 1, &set, NULL, NULL, &coarse) == 0 && !FD_ISSET(pair[0], &set) && (coarse.tv_sec == 0 || !SELECT_TELLS_REST));
     WAITS(epoll_wait(epoll, &event, 1, LONG * 1000) == 0);
     WAITS(sem_timedwait(&semaphore, later(CLOCK_REALTIME)) == -1 && errno == ETIMEDOUT);
     WAITS(syscall(SYS_futex, &word, FUTEX_WAIT, 0, &length) == -1 && errno == ETIMEDOUT);

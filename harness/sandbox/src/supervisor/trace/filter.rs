@@ -27,6 +27,9 @@ pub(super) enum When {
     AnyFlag(u8, i32),
     NoFlag(u8, i32),
     Equals(u8, u32),
+    Differs(u8, u32),
+    /// As an `int`.
+    Positive(u8),
     NotNull(u8),
 }
 
@@ -38,6 +41,8 @@ impl When {
             When::AnyFlag(index, flags) => argument(index) as i32 & flags != 0,
             When::NoFlag(index, flags) => argument(index) as i32 & flags == 0,
             When::Equals(index, value) => argument(index) as u32 == value,
+            When::Differs(index, value) => argument(index) as u32 != value,
+            When::Positive(index) => argument(index) as i32 > 0,
             When::NotNull(index) => argument(index) != 0,
         }
     }
@@ -63,16 +68,28 @@ impl When {
             When::Equals(index, value) => {
                 Ok(vec![rule(index, Dword, SeccompCmpOp::Eq, value.into())?])
             }
+            When::Differs(index, value) => {
+                Ok(vec![rule(index, Dword, SeccompCmpOp::Ne, value.into())?])
+            }
+            When::Positive(index) => Ok(vec![SeccompRule::new(vec![
+                SeccompCondition::new(index, Dword, SeccompCmpOp::Gt, 0)?,
+                SeccompCondition::new(index, Dword, SeccompCmpOp::Le, i32::MAX as u64)?,
+            ])?]),
             When::NotNull(index) => Ok(vec![rule(index, Qword, SeccompCmpOp::Ne, 0)?]),
         }
     }
 }
 
-/// Applies to this process. Without a tracer, the calls would fail.
-pub(super) fn install(wanted: &[(c_long, When)]) -> io::Result<()> {
+pub(super) fn program(wanted: &[(c_long, When)]) -> io::Result<BpfProgram> {
     let mut instructions = stop_32_bit_calls();
     instructions.extend(let_the_shim_look());
     instructions.extend(compile(wanted).map_err(io::Error::other)?);
+    Ok(instructions)
+}
+
+/// Applies to this process. Without a tracer, the calls would fail.
+pub(super) fn install(wanted: &[(c_long, When)]) -> io::Result<()> {
+    let mut instructions = program(wanted)?;
     let program = libc::sock_fprog {
         len: instructions.len() as u16,
         filter: instructions.as_mut_ptr().cast(),

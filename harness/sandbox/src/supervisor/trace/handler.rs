@@ -13,6 +13,11 @@ pub(super) trait Handler {
     /// The calls to stop at. A call that is listed twice stops if either condition holds.
     fn wanted(&self) -> Vec<(c_long, When)>;
 
+    /// Whether it wants this call too, having given some programs a filter of its own.
+    fn follows(&self, _tracee: Tracee, _number: c_long, _arguments: &[u64; 6]) -> bool {
+        false
+    }
+
     /// Whether it uses [`Call::scratch`], for which the tracer must first map memory.
     fn needs_scratch(&self) -> bool {
         false
@@ -32,6 +37,11 @@ pub(super) trait Handler {
         None
     }
 
+    /// Whether a signal that the thread is about to take was meant for the handler.
+    fn swallows(&self, _tracee: Tracee, _signal: i32) -> bool {
+        false
+    }
+
     /// The thread has just replaced its program.
     fn executed(&mut self, _tracee: Tracee, _outbox: &mut Outbox) {}
 
@@ -44,6 +54,9 @@ pub(super) enum Step {
     Continue,
     /// Continue, and then call [`Handler::leave`].
     AwaitResult,
+    /// The handler has put a call of its own in place of the program's. No other handler sees it,
+    /// and [`Handler::leave`] gets its result.
+    Substitute,
     /// The call is not made, and has this result.
     Return(i64),
     /// The thread waits for an order.

@@ -16,6 +16,7 @@ mod network;
 mod paths;
 mod points;
 mod scratch;
+mod time;
 mod tracee;
 mod view;
 
@@ -59,6 +60,13 @@ fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
     if !start.watch.is_empty() {
         handlers.push(Box::new(points::FilePoints::new(start)));
     }
+    // It comes first, so that the others see a call only once it is really to be made. The clock
+    // alone is no reason to trace a command.
+    if !handlers.is_empty()
+        && let Some(time) = time::Time::new(start)
+    {
+        handlers.insert(0, Box::new(time));
+    }
     handlers
 }
 
@@ -68,9 +76,10 @@ struct Registered {
 }
 
 impl Registered {
-    fn wants(&self, number: c_long, arguments: &[u64; 6]) -> bool {
+    fn wants(&self, tracee: Tracee, number: c_long, arguments: &[u64; 6]) -> bool {
         let mut wanted = self.wanted.iter();
         wanted.any(|(wanted, when)| *wanted == number && when.holds(arguments))
+            || self.handler.follows(tracee, number, arguments)
     }
 }
 
@@ -137,6 +146,7 @@ impl Tracer {
         let tracee = Tracee(tid);
         match (status >> 16, libc::WSTOPSIG(status)) {
             (0, SYSCALL_STOP) => self.returned(tracee, outbox),
+            (0, signal) if self.swallows(tracee, signal) => tracee.resume(),
             (0, signal) => tracee.deliver(signal),
             (libc::PTRACE_EVENT_SECCOMP, _) => self.called(tracee, outbox),
             (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => tracee.stay_stopped(),
@@ -198,6 +208,11 @@ impl Tracer {
         }
     }
 
+    fn swallows(&self, tracee: Tracee, signal: i32) -> bool {
+        let mut handlers = self.handlers.iter();
+        handlers.any(|registered| registered.handler.swallows(tracee, signal))
+    }
+
     fn called(&mut self, tracee: Tracee, outbox: &mut Outbox) {
         let syscall = match tracee.syscall() {
             Ok(syscall) if syscall.is_32_bit => return give_up(tracee, IS_32_BIT, outbox),
@@ -220,7 +235,7 @@ impl Tracer {
             self.revealed.insert(tracee);
             return self.run_first(open, libc::SYS_prctl, &BECOME_DUMPABLE, Phase::Preparing);
         }
-        if self.needs_scratch(&syscall) {
+        if self.needs_scratch(tracee, &syscall) {
             let Some(area) = self.scratch.area_of(tracee) else {
                 return self.run_first(open, libc::SYS_mmap, &scratch::MAPPING, Phase::Mapping);
             };
@@ -235,10 +250,10 @@ impl Tracer {
         self.keep(open, phase);
     }
 
-    fn needs_scratch(&self, syscall: &Syscall) -> bool {
+    fn needs_scratch(&self, tracee: Tracee, syscall: &Syscall) -> bool {
         self.handlers.iter().any(|registered| {
             registered.handler.needs_scratch()
-                && registered.wants(syscall.number, &syscall.arguments)
+                && registered.wants(tracee, syscall.number, &syscall.arguments)
         })
     }
 
@@ -246,12 +261,16 @@ impl Tracer {
     fn enter(&mut self, mut open: OpenCall, first: usize, outbox: &mut Outbox) {
         let tracee = open.call.tracee;
         for (index, registered) in self.handlers.iter_mut().enumerate().skip(first) {
-            if !registered.wants(open.call.number, &open.call.arguments) {
+            if !registered.wants(tracee, open.call.number, &open.call.arguments) {
                 continue;
             }
             match registered.handler.enter(&mut open.call, outbox) {
                 Step::Continue => {}
                 Step::AwaitResult => open.awaiting.push(index),
+                Step::Substitute => {
+                    open.awaiting = vec![index];
+                    break;
+                }
                 Step::Return(result) => {
                     open.call.result = result;
                     return self.leave(open, outbox);

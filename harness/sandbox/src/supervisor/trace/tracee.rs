@@ -29,9 +29,11 @@ pub(super) const ARCH: u32 = if cfg!(target_arch = "x86_64") {
 pub(super) const X32: u32 = 0x4000_0000;
 
 const GET_SYSCALL_INFO: c_long = 0x420e;
+const GET_SIGNAL_MASK: c_long = 0x420a;
+const SET_SIGNAL_MASK: c_long = 0x420b;
 const NO_CALL: c_long = -1;
 /// From `ERESTART_RESTARTBLOCK` to `ERESTARTSYS`, which only a tracer ever sees.
-const INTERRUPTED: std::ops::RangeInclusive<i64> = -516..=-512;
+pub(super) const INTERRUPTED: std::ops::RangeInclusive<i64> = -516..=-512;
 const WORD: usize = 8;
 /// Most paths fit in this, and it divides a page.
 const PATH_CHUNK: u64 = 256;
@@ -44,6 +46,12 @@ pub(super) struct Syscall {
     pub is_32_bit: bool,
     /// The instruction and stack pointers.
     place: [u64; 2],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pointers {
+    pub instruction: u64,
+    pub stack: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -136,6 +144,41 @@ impl Tracee {
         Ok(machine::result(&self.registers()?))
     }
 
+    pub fn pointers(self) -> nix::Result<Pointers> {
+        let mut registers = self.registers()?;
+        let [instruction, stack] = machine::pointers(&mut registers).map(|pointer| *pointer);
+        Ok(Pointers { instruction, stack })
+    }
+
+    pub fn set_pointers(self, pointers: Pointers) {
+        self.edit_registers(|registers| {
+            let [instruction, stack] = machine::pointers(registers);
+            *instruction = pointers.instruction;
+            *stack = pointers.stack;
+        });
+    }
+
+    /// Returns the mask as it was.
+    pub fn swap_signal_mask(self, mask: u64) -> nix::Result<u64> {
+        let mut old = 0_u64;
+        // SAFETY: the kernel writes one word, to `old`.
+        unsafe { self.request(GET_SIGNAL_MASK, WORD, &raw mut old as usize) }?;
+        // SAFETY: the kernel reads one word, from `mask`.
+        unsafe { self.request(SET_SIGNAL_MASK, WORD, &raw const mask as usize) }?;
+        Ok(old)
+    }
+
+    /// The process that sent the signal which it is about to take, if that was for this thread alone.
+    pub fn thread_signal_sender(self) -> Option<i32> {
+        // `siginfo_t`, as `tgkill` fills it.
+        let mut info = [0_i32; 32];
+        let request = libc::PTRACE_GETSIGINFO as c_long;
+        // SAFETY: the kernel writes 128 bytes, which is the size of `info`.
+        unsafe { self.request(request, 0, info.as_mut_ptr() as usize) }.ok()?;
+        let [_, _, code, _, sender, ..] = info;
+        (code == libc::SI_TKILL).then_some(sender)
+    }
+
     pub fn syscall(self) -> nix::Result<Syscall> {
         // `ptrace_syscall_info`, in words: a header, the instruction and stack pointers, the
         // number, the arguments.
@@ -212,6 +255,11 @@ impl Tracee {
             Ok(_) | Err(Errno::EFAULT) => return Err(Errno::EFAULT),
             Err(_) => {}
         }
+        self.patch(address, bytes)
+    }
+
+    /// Writes even to code, of which the process then has a copy of its own.
+    pub fn patch(self, address: u64, bytes: &[u8]) -> nix::Result<()> {
         let offset = address as usize % WORD;
         let mut words = self.words_around(address, bytes.len())?;
         words[offset..][..bytes.len()].copy_from_slice(bytes);
@@ -328,6 +376,10 @@ mod machine {
         [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = *arguments;
     }
 
+    pub fn pointers(registers: &mut Registers) -> [&mut u64; 2] {
+        [&mut registers.rip, &mut registers.rsp]
+    }
+
     pub fn rewind(registers: &mut Registers, number: c_long) {
         registers.rax = number as u64;
         registers.rip -= 2;
@@ -348,6 +400,10 @@ mod machine {
 
     pub fn set_arguments(registers: &mut Registers, arguments: &[u64; 6]) {
         registers.regs[..6].copy_from_slice(arguments);
+    }
+
+    pub fn pointers(registers: &mut Registers) -> [&mut u64; 2] {
+        [&mut registers.pc, &mut registers.sp]
     }
 
     /// The register that holds the number is never changed.
