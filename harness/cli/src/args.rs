@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use atmostonce_links::protocols::script::Phase;
 use atmostonce_live::DbChoice;
 use atmostonce_model::{Claim, Shard, Unreadable, words};
 use atmostonce_scenario::{ClockChoice, HostPattern, OneLine};
@@ -78,6 +79,11 @@ pub enum Command {
         /// done, failed or unknown
         state: Claim,
     },
+    /// In a test: say which part begins. Only the test itself meets faults
+    Phase {
+        /// setup, test or teardown
+        phase: Phase,
+    },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of scenario files
@@ -86,8 +92,9 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// Scenario files, or folders to search for them [default: scenarios]
-    #[arg(value_name = "FILE or DIR", conflicts_with = "command")]
+    /// Scenario files, or folders to search for them. Before a command, one file that has no job
+    /// [default: scenarios]
+    #[arg(value_name = "FILE or DIR")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
     pub one_line: OneLineArgs,
@@ -108,6 +115,12 @@ pub struct OneLineArgs {
     /// Run the command again after a crash, a cancel or a non-zero exit
     #[arg(long, requires = "command")]
     rerun: bool,
+    /// Take the HTTP servers that the command starts for mocks, and make each a link
+    #[arg(long, requires = "command")]
+    mocks: bool,
+    /// Make it a finding if the command fails under a fault
+    #[arg(long, requires = "command")]
+    must_pass: bool,
     /// An operation that is safe to repeat, such as "POST /oauth/token"
     #[arg(long, value_name = "OPERATION", requires = "command")]
     harmless: Vec<String>,
@@ -134,13 +147,24 @@ pub struct OneLineArgs {
 impl OneLineArgs {
     /// Each flag, and whether it was given.
     pub fn flags(&self) -> Vec<(String, bool)> {
+        let of_job = [
+            ("--rerun", self.rerun),
+            ("--mocks", self.mocks),
+            ("--must-pass", self.must_pass),
+        ];
+        let mut flags = self.flags_of_links();
+        flags.extend(of_job.map(|(flag, given)| (flag.to_owned(), given)));
+        flags
+    }
+
+    /// The same, of those that say what surrounds the command.
+    pub fn flags_of_links(&self) -> Vec<(String, bool)> {
         let links = self
             .links
             .0
             .iter()
             .map(|(protocol, _)| (protocol.about().table, true));
         let others = [
-            ("rerun", self.rerun),
             ("harmless", !self.harmless.is_empty()),
             ("schema", self.schema.is_some()),
             ("migrate", self.migrate.is_some()),
@@ -157,6 +181,8 @@ impl OneLineArgs {
             command: self.command.clone(),
             links: self.links.0.clone(),
             rerun: self.rerun,
+            mocks: self.mocks,
+            must_pass: self.must_pass,
             harmless: self.harmless.clone(),
             schema: self.schema.clone(),
             migrate: self.migrate.clone(),

@@ -47,18 +47,16 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
             ));
         }
     } else {
-        let text = args.one_line.one_line().text(None)?;
-        let mut scenario = Loader::new(allow_remote).text(&text)?;
-        let saved = hide_scenario(&text);
-        // A hash of the real command would let a reader try passwords.
-        scenario.digest = format!("{:016x}", fingerprint(&[saved.as_bytes()]));
-        found.push((scenario, Source::Text(saved)));
+        found.push(of_command(args)?);
     }
     let apply = |(mut scenario, source): (Scenario, Source)| {
         choose_search(&mut scenario, &args.search)?;
         let mut options = choose_timing(&mut scenario, &args.trial);
-        // A command's are in its scenario's text.
-        if let Source::File(_) = source {
+        if let Source::Text(_) = source {
+            options.scenario = args.paths.first().map(|path| from_here(path));
+        }
+        // A lone command's are in its scenario's text.
+        if matches!(source, Source::File(_)) || options.scenario.is_some() {
             let texts = |hosts: &[HostPattern]| hosts.iter().map(ToString::to_string).collect();
             options.ignore = texts(&args.one_line.ignore);
             options.allow = texts(&args.one_line.allow);
@@ -77,6 +75,29 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
     let settings = Vec::from_iter(all.iter().map(|loaded| &loaded.scenario.settings));
     usage::check_search(&args.search, &settings)?;
     Ok(all)
+}
+
+/// The command after `--`, in what its flags or a file put around it.
+fn of_command(args: &RunArgs) -> Result<(Scenario, Source), Failure> {
+    let loader = Loader::new(args.trial.allow_remote);
+    let one_line = args.one_line.one_line();
+    let (text, mut scenario, around) = match args.paths.first() {
+        Some(path) => {
+            let job = one_line.job(None);
+            let scenario = loader.file_with_job(path, &job)?;
+            (job, scenario, std::fs::read(path)?)
+        }
+        None => {
+            let text = one_line.text(None)?;
+            let scenario = loader.text(&text)?;
+            (text, scenario, Vec::new())
+        }
+    };
+    let saved = hide_scenario(&text);
+    // A hash of the real command would let a reader try passwords.
+    let digest = fingerprint(&[&[saved.as_bytes(), &around].concat()]);
+    scenario.digest = format!("{digest:016x}");
+    Ok((scenario, Source::Text(saved)))
 }
 
 fn scenario_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {

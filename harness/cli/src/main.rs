@@ -68,6 +68,7 @@ fn dispatch(cli: Cli) -> Result<Exit, Failure> {
         Command::Claim { name, state } => {
             script::send(&Request::Claim(script::name(&[name])?, state))
         }
+        Command::Phase { phase } => script::send(&Request::Phase(phase)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "atmostonce", &mut script);

@@ -1,5 +1,7 @@
 //! `replay`: one saved trial, with its timeline and output.
 
+use std::path::Path;
+
 use atmostonce_model::{FaultKind, Problem, Search, Verdict, words};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Replay, ReplayOptions, Source};
@@ -17,20 +19,18 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         &[("--jobs", args.trial.jobs.is_some())],
         "for `replay`, which runs one trial; leave it out",
     )?;
+    let loader = Loader::new(args.trial.allow_remote);
     let mut made_up = Vec::new();
     let mut scenario = match &saved.source {
-        Source::File(path) if !path.is_file() => {
-            let path = path.display();
-            return Err(Failure(format!(
-                "the scenario {path} is not here; replay from the folder where `run` was started"
-            )));
-        }
-        Source::File(path) => Loader::new(args.trial.allow_remote).file(path)?,
+        Source::File(path) => loader.file(is_here(path)?)?,
         Source::Simulation(test) => return crate::simulation::replay(args, test),
         Source::Text(text) => {
             let (text, unset) = credentials::fill_scenario(text);
             made_up = unset;
-            Loader::new(args.trial.allow_remote).text(&text)?
+            match &saved.options.scenario {
+                Some(path) => loader.file_with_job(is_here(path)?, &text)?,
+                None => loader.text(&text)?,
+            }
         }
     };
     let unset: Vec<&String> = saved
@@ -65,6 +65,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let options = ReplayOptions {
         ignore: saved.options.ignore,
         allow: saved.options.allow,
+        scenario: saved.options.scenario,
         ..choose_timing(&mut scenario, &timing)
     };
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
@@ -90,4 +91,13 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         Some(folder) => Ok(run::conclude(&[record], &folder)),
         None => Ok(Exit::of([record.outcome.verdict()])),
     }
+}
+
+fn is_here(scenario: &Path) -> Result<&Path, Failure> {
+    scenario.is_file().then_some(scenario).ok_or_else(|| {
+        Failure(format!(
+            "the scenario {} is not here; replay from the folder where `run` was started",
+            scenario.display()
+        ))
+    })
 }

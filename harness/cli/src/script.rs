@@ -1,4 +1,4 @@
-//! `effect`, `point` and `claim`: a script's side of the `script` link.
+//! `effect`, `point`, `claim` and `phase`: a script's side of the `script` link.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;

@@ -25,6 +25,16 @@ pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
             &args.one_line.flags(),
             "with scenario files; put it in the file, or give a command after `--`",
         )?;
+    } else if !args.paths.is_empty() {
+        refuse(
+            &args.one_line.flags_of_links(),
+            "with a scenario file; put it in the file",
+        )?;
+        if args.paths.len() > 1 || args.paths[0].is_dir() {
+            return Err(Failure(
+                "a command takes one scenario file, which has its links and no job".into(),
+            ));
+        }
     }
     if args.trial.no_sandbox {
         let hosts = [

@@ -73,6 +73,11 @@ fn leave_sandbox(scenario: &mut Scenario) -> Result<(), String> {
              links by `env` alone"
         ));
     }
+    if scenario.has_mocks() {
+        return Err(
+            "with --no-sandbox, a job's mocks cannot be seen; leave one of them out".into(),
+        );
+    }
     match scenario.folders.first() {
         Some((link, _)) => atmostonce_sandbox::tracing_works()
             .map_err(|why| format!("[files.{link}] cannot be watched here: {why}")),

@@ -21,6 +21,15 @@ pub struct Problem {
     pub inconclusive: bool,
     pub notes: Vec<String>,
     pub story: Option<Story>,
+    pub unfit: Option<Unfit>,
+}
+
+/// Why a baseline that ran as it should leaves nothing to explore. A test runner goes by this.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unfit {
+    JobFailed,
+    NoOperation,
+    NoEffect,
 }
 
 impl Problem {
@@ -30,6 +39,7 @@ impl Problem {
             inconclusive: false,
             notes: Vec::new(),
             story: None,
+            unfit: None,
         }
     }
 
@@ -41,6 +51,7 @@ impl Problem {
             inconclusive: trace.gave_up_after().is_some(),
             notes,
             story: Some(Story::of(trace)),
+            unfit: None,
         }
     }
 }
@@ -74,8 +85,9 @@ impl Baseline {
             .each_ref()
             .map(|trace| inference.apply(trace, rules).into_owned());
         for trace in &traces {
-            if let Some(message) = flaw(trace, rules) {
+            if let Some((message, unfit)) = flaw(trace, rules) {
                 let mut problem = Problem::shown_by(trace, message);
+                problem.unfit = unfit;
                 problem.notes.extend(suggested_routes(trace, rules));
                 return Err(problem.into());
             }
@@ -321,29 +333,29 @@ impl Repeats {
 }
 
 /// What makes one run useless as a baseline.
-fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
+fn flaw(trace: &Trace, rules: &Rules) -> Option<(String, Option<Unfit>)> {
     if let Some(after) = trace.gave_up_after() {
         let after = words::duration(after);
-        return Some(format!(
-            "the baseline did not end within {after}; raise `timeout`"
-        ));
+        let message = format!("the baseline did not end within {after}; raise `timeout`");
+        return Some((message, None));
     }
     let malformed = trace.events.iter().find_map(|event| match event {
         Event::Malformed(message) => Some(message.as_str()),
         _ => None,
     });
     if let Some(message) = malformed {
-        return Some(message.to_owned());
+        return Some((message.to_owned(), None));
     }
     let failed = trace.events.iter().find_map(|event| match event {
-        Event::Error(message) => Some(message.clone()),
+        Event::Error(message) => Some((message.clone(), None)),
         Event::Ended {
             process,
             role: Role::Service,
             exit,
             ..
-        } => Some(format!(
-            "service `{process}` ended by itself ({exit}) with no fault injected"
+        } => Some((
+            format!("service `{process}` ended by itself ({exit}) with no fault injected"),
+            None,
         )),
         Event::Ended {
             exit: Exit::Code(code),
@@ -354,12 +366,21 @@ fn flaw(trace: &Trace, rules: &Rules) -> Option<String> {
             exit,
             cause: Cause::Itself,
             ..
-        } => Some(format!(
-            "job `{process}` failed ({exit}) with no fault injected"
+        } => Some((
+            format!("job `{process}` failed ({exit}) with no fault injected"),
+            Some(Unfit::JobFailed),
         )),
         _ => None,
     });
-    failed.or_else(|| nothing_happened(trace))
+    failed.or_else(|| {
+        let unfit = match trace.visits().next() {
+            None => Unfit::NoOperation,
+            // Such a job can fail its check with no effect at all.
+            Some(_) if !rules.must_pass.is_empty() => return None,
+            Some(_) => Unfit::NoEffect,
+        };
+        Some((nothing_happened(trace)?, Some(unfit)))
+    })
 }
 
 /// A program that fails after a stub's empty reply may well have needed something in it.

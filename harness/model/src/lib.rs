@@ -41,7 +41,7 @@ mod unjudged;
 mod violation;
 pub mod words;
 
-pub use baseline::{Baseline, Problem};
+pub use baseline::{Baseline, Problem, Unfit};
 pub use candidates::{Candidates, next_faults};
 pub use capabilities::{AssumedEffects, Capabilities, Capability};
 pub use contents::{Collection, Keys, Row};

@@ -22,6 +22,8 @@ pub struct Rules {
     pub atomic: Vec<Vec<String>>,
     pub before: Vec<[String; 2]>,
     pub max_attempts: Option<u32>,
+    /// The jobs for which failing under a fault is a finding.
+    pub must_pass: Vec<String>,
     pub skip: Vec<Check>,
 }
 
@@ -39,6 +41,7 @@ impl Default for Rules {
             atomic: Vec::new(),
             before: Vec::new(),
             max_attempts: None,
+            must_pass: Vec::new(),
             skip: Vec::new(),
         }
     }

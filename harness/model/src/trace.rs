@@ -301,8 +301,9 @@ impl Trace {
             })
     }
 
+    /// A job that has set-up of its own brings a second such reading, which replaces the first.
     pub fn seeded(&self) -> Option<&Observation> {
-        self.events.iter().find_map(|event| match event {
+        self.events.iter().rev().find_map(|event| match event {
             Event::Seeded(seeded) => Some(seeded),
             _ => None,
         })

@@ -21,6 +21,7 @@ pub enum Check {
     AtLeastOnce,
     BoundedRetries,
     NoSecrets,
+    MustPass,
     Custom,
 }
 
@@ -38,6 +39,7 @@ impl Check {
             Check::AtLeastOnce => "at-least-once",
             Check::BoundedRetries => "bounded-retries",
             Check::NoSecrets => "no-secrets",
+            Check::MustPass => "must-pass",
             Check::Custom => "custom",
         }
     }

@@ -26,6 +26,8 @@ struct Scenario<'a> {
     complete: bool,
     shard: Option<Shard>,
     error: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_cause: Option<format::Unfit>,
     stopped: Option<format::Stop>,
     left_out: LeftOut,
     points: &'a [Point],
@@ -33,6 +35,10 @@ struct Scenario<'a> {
     findings: Vec<FindingEntry<'a>>,
     mismatched_cases: Vec<Mismatch<'a>>,
     unneeded_accepts: Vec<String>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    unjudged: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
     duration_s: f64,
 }
 
@@ -98,6 +104,9 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
             replay,
         }));
     }
+    let problem = outcome.problem.as_ref();
+    let mut notes = summary::notes(outcome);
+    notes.extend(problem.iter().flat_map(|problem| problem.notes.clone()));
     let stale_accepts = outcome.stale_accepts().into_iter();
     Scenario {
         name: &outcome.name,
@@ -105,7 +114,8 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         depth: outcome.depth,
         complete: outcome.complete(),
         shard: outcome.shard,
-        error: outcome.problem.as_ref().map(|problem| &*problem.message),
+        error: problem.map(|problem| &*problem.message),
+        error_cause: problem.and_then(|problem| problem.unfit).store(),
         stopped: outcome.stop.store(),
         left_out: LeftOut {
             unreached: outcome.count(TrialVerdict::Unreached),
@@ -116,6 +126,8 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         findings,
         mismatched_cases,
         unneeded_accepts: stale_accepts.map(summary::accept).collect(),
+        unjudged: &outcome.unjudged,
+        notes,
         duration_s: milliseconds(outcome.seconds),
     }
 }

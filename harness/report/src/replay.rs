@@ -53,6 +53,9 @@ pub struct ReplayOptions {
     pub ignore: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
+    /// The file of `run FILE -- COMMAND`. The source is then only the job's table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scenario: Option<PathBuf>,
 }
 
 impl Replay {

@@ -201,6 +201,8 @@ fn jobs(tables: Tables<syntax::Job>, offers: &mut Offers) -> Result<Vec<Job>, Fl
             deadline: job.deadline.map(|length| length.0),
             grace: job.grace.map_or(GRACE, |length| length.0),
             pause: job.pause.map(|length| length.0),
+            mocks: job.mocks == Some(true),
+            must_pass: job.must_pass == Some(true),
         })
     };
     tables.into_iter().map(job).collect()
@@ -319,6 +321,7 @@ fn rules(
             .try_into()
             .map_err(|_| pair.flaw("`before` takes pairs of effects"))
     };
+    let must_pass = jobs.iter().filter(|job| job.must_pass);
     Ok(Rules {
         jobs: jobs.iter().map(|job| job.name.clone()).collect(),
         claims_given: claims.is_some() && (stored_claims || !done_exit.is_empty()),
@@ -345,6 +348,7 @@ fn rules(
             .map(pair)
             .collect::<Result<_, _>>()?,
         max_attempts: checks.max_attempts.map(u32::from),
+        must_pass: must_pass.map(|job| job.name.clone()).collect(),
         skip: checks.skip.iter().flatten().map(|check| check.0).collect(),
     })
 }

@@ -16,6 +16,8 @@ pub struct OneLine {
     /// Each link's protocol and variable.
     pub links: Vec<(&'static dyn Protocol, String)>,
     pub rerun: bool,
+    pub mocks: bool,
+    pub must_pass: bool,
     pub harmless: Vec<String>,
     pub schema: Option<String>,
     pub migrate: Option<String>,
@@ -115,17 +117,21 @@ impl OneLine {
         Ok(text)
     }
 
-    fn job(&self, to_here: Option<&str>) -> String {
+    /// The table of its one job.
+    pub fn job(&self, to_here: Option<&str>) -> String {
         let command = Value::from(self.command.clone());
         let cwd = to_here.map(|dir| format!("cwd = {}\n", Value::from(dir)));
         let off = if self.rerun { "" } else { "# " };
         // An argument may span several lines.
         let recover = format!("recover = {command}").replace('\n', &format!("\n{off}"));
+        let switches = [("mocks", self.mocks), ("must_pass", self.must_pass)];
+        let switches = switches.iter().filter(|(_, is_on)| *is_on);
+        let switches = String::from_iter(switches.map(|(key, _)| format!("{key} = true\n")));
         format!(
             "\n[job.job]\n\
              # A string runs in sh; an array runs as it is. Either starts in this file's folder, \
              or in `cwd`.\n\
-             command = {command}\n{}\
+             command = {command}\n{}{switches}\
              # Runs after a crash, a cancel or a non-zero exit, as a supervisor or a queue would \
              have it.\n\
              {off}{recover}\n\

@@ -59,6 +59,10 @@ impl Scenario {
         self.counted == Counted::Inferred && self.links.iter().any(has_server)
     }
 
+    pub fn has_mocks(&self) -> bool {
+        self.jobs.iter().any(|job| job.mocks)
+    }
+
     /// Every place that `host`, `ignore` and `allow` name.
     pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut HostPattern> {
         let of_links = self.links.iter_mut().flat_map(|link| &mut link.hosts);
@@ -205,6 +209,8 @@ pub struct Job {
     pub deadline: Option<Duration>,
     pub grace: Duration,
     pub pause: Option<Duration>,
+    pub mocks: bool,
+    pub must_pass: bool,
 }
 
 #[derive(Debug, Clone)]

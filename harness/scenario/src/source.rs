@@ -31,7 +31,29 @@ impl Loader {
     }
 
     pub fn file(&self, path: &Path) -> Result<Scenario, ScenarioError> {
-        let file = TomlFile::read(path)?;
+        self.read(TomlFile::read(path)?, path)
+    }
+
+    /// A file that has no job, with the table of one, which runs in the current folder.
+    pub fn file_with_job(&self, path: &Path, job: &str) -> Result<Scenario, ScenarioError> {
+        let mut file = TomlFile::read(path)?;
+        if file.parse::<toml::Table>()?.contains_key("job") {
+            return Err(ScenarioError(format!(
+                "{} has a job of its own; take that out, or give no command after `--`",
+                path.display()
+            )));
+        }
+        file.text += &format!("\n{job}");
+        let mut scenario = self.read(file, path)?;
+        let here = std::env::current_dir()
+            .map_err(|error| ScenarioError(format!("cannot find the current folder: {error}")))?;
+        for job in &mut scenario.jobs {
+            job.cwd = Some(here.to_string_lossy().into_owned());
+        }
+        Ok(scenario)
+    }
+
+    fn read(&self, file: TomlFile, path: &Path) -> Result<Scenario, ScenarioError> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty());
         let scenario = self.parse(&file.text, &name, dir.unwrap_or(Path::new(".")));

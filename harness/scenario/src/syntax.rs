@@ -103,6 +103,10 @@ pub(super) struct Job {
     pub overlap: Option<bool>,
     /// Try stopping the job for this long at every point, while `recover` runs.
     pub pause: Option<Length>,
+    /// The HTTP servers that it starts are mocks: each is a link, judged as a stub would be.
+    pub mocks: Option<bool>,
+    /// Failing under a fault is a finding, unless that fault killed it.
+    pub must_pass: Option<bool>,
 }
 
 /// A long-running program, started before the jobs and again whenever it ends.

@@ -4,12 +4,13 @@ use std::any::Any;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use atmostonce_links::protocols::script::Phase;
 use atmostonce_links::{Caller, LocalFuture, ProcessFault, StallEnd, TrialControl};
 use atmostonce_model::Role;
 
 use crate::runtime::Runtime;
 use crate::trial::Trial;
-use crate::{faults, observe, stall};
+use crate::{faults, observe, phases, stall};
 
 /// The trial owns the injector that owns this, so the way back is weak.
 pub(crate) struct Control<R: Runtime>(pub Weak<Trial<R>>);
@@ -104,6 +105,13 @@ impl<R: Runtime> TrialControl for Control<R> {
     /// In mid-run there may be nothing to read yet. The readings after each run do report errors.
     fn observe_effects(&self) -> LocalFuture<'_> {
         self.run(async |trial| drop(observe::effects(&trial).await))
+    }
+
+    fn enter<'a>(&'a self, phase: Phase, caller: &'a Caller) -> LocalFuture<'a> {
+        self.run(async move |trial| {
+            let entered = phases::enter(&trial, phase, caller).await;
+            trial.record_failure(entered);
+        })
     }
 
     fn in_flight(&self, link: &str) -> Option<Box<dyn Any>> {

@@ -24,6 +24,7 @@ mod hang;
 mod jobs;
 mod life;
 mod observe;
+mod phases;
 mod readiness;
 mod running;
 mod runtime;

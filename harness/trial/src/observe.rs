@@ -47,7 +47,8 @@ pub(crate) async fn effects<R: Runtime>(trial: &Trial<R>) -> Result<(), Broken> 
 /// A late request may hold a lock on a whole table. A reading that waits for that is left out,
 /// since another follows once the request has landed.
 async fn observe<R: Runtime>(trial: &Trial<R>, with_claims: bool) -> Result<(), Broken> {
-    if !with_claims && !trial.spec.observers.find_effects() {
+    let has_use = with_claims || trial.spec.observers.find_effects();
+    if !has_use || !trial.phases.allow_readings() {
         return Ok(());
     }
     tokio::select! {

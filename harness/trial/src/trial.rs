@@ -12,6 +12,7 @@ use tracing::debug;
 
 use crate::changes::Changes;
 use crate::elapsed::Elapsed;
+use crate::phases::Phases;
 use crate::readiness::Readiness;
 use crate::running::Running;
 use crate::runtime::{Broken, Context, Runtime};
@@ -41,6 +42,7 @@ pub(crate) struct Trial<R: Runtime> {
     pub ends_expected_from: Cell<Option<Duration>>,
     /// Readings are taken one at a time, so that their order in the trace is true.
     pub observing: Mutex<()>,
+    pub phases: Phases,
 }
 
 impl<R: Runtime> Trial<R> {
@@ -71,6 +73,7 @@ impl<R: Runtime> Trial<R> {
             changes: Changes::default(),
             ends_expected_from: Cell::new(None),
             observing: Mutex::default(),
+            phases: Phases::default(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use crate::Caller;
+use crate::protocols::script::Phase;
 
 pub type LocalFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
@@ -78,6 +79,11 @@ pub trait TrialControl {
     /// Records `[effects]` as they are now, so that those of a late request can be told from the
     /// rest.
     fn observe_effects(&self) -> LocalFuture<'_> {
+        Box::pin(async {})
+    }
+
+    /// Ends once the trial is ready for the caller to go on to this phase.
+    fn enter<'a>(&'a self, _phase: Phase, _caller: &'a Caller) -> LocalFuture<'a> {
         Box::pin(async {})
     }
 

@@ -69,6 +69,8 @@ pub struct LinkSpec {
     pub duplicate: bool,
     /// It names effects, so none are inferred.
     pub names_effects: bool,
+    /// It can be started with [`Counted::AsStub`].
+    pub judges_mocks: bool,
     pub start: Start,
 }
 
@@ -81,6 +83,8 @@ pub enum Counted {
     Declared,
     /// The scenario declares none.
     Inferred,
+    /// The server is a mock, so each write that it accepts counts as it would on a stub.
+    AsStub,
 }
 
 impl LinkSpec {
@@ -93,6 +97,7 @@ impl LinkSpec {
             harmless: Vec::new(),
             duplicate: false,
             names_effects: false,
+            judges_mocks: false,
             start: Arc::new(move |counted| start(counted)),
         }
     }

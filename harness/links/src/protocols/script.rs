@@ -1,8 +1,9 @@
-//! The link behind `atmostonce effect`, `point` and `claim`: one line in, one line out.
+//! The link behind `atmostonce effect`, `point`, `claim` and `phase`: one line in, one line out.
 
 use std::io;
+use std::str::FromStr;
 
-use atmostonce_model::{Claim, Counting, Event};
+use atmostonce_model::{Claim, Counting, Event, Unreadable};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::{Close, Exchange, Gate, Operation, Stream, Ticket, carry};
@@ -24,6 +25,35 @@ pub enum Request {
     Effect(String),
     Point(String),
     Claim(String, Claim),
+    Phase(Phase),
+}
+
+/// The part of its work that a job is about to do. Only the test meets faults.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Setup,
+    Test,
+    Teardown,
+}
+
+impl Phase {
+    fn name(self) -> &'static str {
+        match self {
+            Phase::Setup => "setup",
+            Phase::Test => "test",
+            Phase::Teardown => "teardown",
+        }
+    }
+}
+
+impl FromStr for Phase {
+    type Err = Unreadable;
+
+    fn from_str(text: &str) -> Result<Phase, Unreadable> {
+        let mut all = [Phase::Setup, Phase::Test, Phase::Teardown].into_iter();
+        all.find(|phase| phase.name() == text)
+            .ok_or_else(|| Unreadable("write setup, test or teardown".into()))
+    }
 }
 
 impl Request {
@@ -33,6 +63,7 @@ impl Request {
             Request::Effect(name) => serde_json::json!(["effect", name]),
             Request::Point(name) => serde_json::json!(["point", name]),
             Request::Claim(name, claim) => serde_json::json!(["claim", name, claim.to_string()]),
+            Request::Phase(phase) => serde_json::json!(["phase", phase.name()]),
         };
         format!("{words}\n")
     }
@@ -41,6 +72,7 @@ impl Request {
         match serde_json::from_str::<Vec<String>>(line).ok()?.as_slice() {
             [verb, name] if verb == "effect" => Some(Request::Effect(name.clone())),
             [verb, name] if verb == "point" => Some(Request::Point(name.clone())),
+            [verb, name] if verb == "phase" => Some(Request::Phase(name.parse().ok()?)),
             [verb, name, claim] if verb == "claim" => {
                 Some(Request::Claim(name.clone(), claim.parse().ok()?))
             }
@@ -66,6 +98,10 @@ pub async fn serve(gate: Gate, client: impl Stream, limit: u32) -> io::Result<()
         Some(Request::Point(name)) => (format!("point {name}"), None),
         Some(Request::Claim(effect, claim)) => {
             state(&gate, &effect, claim).await;
+            return client.write_all(DONE).await;
+        }
+        Some(Request::Phase(phase)) => {
+            gate.injector.control.enter(phase, &gate.caller).await;
             return client.write_all(DONE).await;
         }
         None => {

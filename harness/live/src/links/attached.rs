@@ -10,6 +10,7 @@ use atmostonce_sandbox::Network;
 use atmostonce_scenario::{Link, Scenario};
 use atmostonce_trial::Timeout;
 
+use super::mocks::{Mock, Mocks};
 use super::services::ServiceAddresses;
 use crate::clock::Clock;
 use crate::config::TrialConfig;
@@ -26,12 +27,15 @@ pub(crate) struct Surroundings {
     pub services: Rc<ServiceAddresses>,
     /// Ends once the trial's programs have nothing to do.
     pub until_asleep: Box<dyn Fn() -> LocalFuture<'static>>,
+    /// The mock that listens on this port just now, if one does.
+    pub mock_at: Box<dyn Fn(u16) -> Option<Mock>>,
 }
 
 type Served = (Rc<Link>, Rc<dyn Handler>);
 
 pub(super) struct Attached {
     pub around: Surroundings,
+    pub mocks: Mocks,
     links: RefCell<Vec<Served>>,
     /// Held while a database is being fetched, so that a link gets only one.
     attaching: tokio::sync::Mutex<()>,
@@ -47,6 +51,7 @@ impl Attached {
         Attached {
             links: RefCell::new(links.collect()),
             attaching: Default::default(),
+            mocks: Mocks::default(),
             around,
         }
     }

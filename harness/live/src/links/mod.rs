@@ -10,6 +10,7 @@
 
 mod attached;
 mod backend;
+mod mocks;
 mod serve;
 mod services;
 mod socket;
@@ -31,6 +32,7 @@ use tokio::task::spawn_local;
 
 use self::attached::Attached;
 pub(crate) use self::attached::Surroundings;
+pub(crate) use self::mocks::Mock;
 pub(crate) use self::services::ServiceAddresses;
 use self::socket::Socket;
 use self::target::Target;
@@ -74,6 +76,9 @@ impl Links {
             local
                 .filter_map(|host| host.port)
                 .for_each(|port| network.intercept(port));
+            if links.attached.scenario().has_mocks() {
+                network.intercept_own_ports();
+            }
         }
         Rc::new(links)
     }
@@ -164,6 +169,7 @@ impl Links {
         let access = match (target, known) {
             (Target::Allowed, _) => return Ok(Access::Allow),
             (Target::Closed, _) => return Ok(Access::Refuse),
+            (Target::Own(address), _) => return Ok(Access::Redirect(address)),
             (_, Some(known)) => return Ok(known),
             (target, None) if dialled.port == 0 => self.listen_at_path(&origin, target, dialled)?,
             (target, None) => Access::Redirect(self.listen(&origin, target, Some(dialled))?),

@@ -15,6 +15,7 @@ use tokio::net::TcpStream;
 
 use super::attached::Attached;
 use super::backend::LinkBackend;
+use super::mocks;
 use super::target::{Target, protocol_in_path};
 
 pub(super) struct Connection {
@@ -56,6 +57,8 @@ impl Connection {
             (Target::Link(name), _) => self.serve_named(&name, dialled, client).await,
             (Target::Ignored, Some(sandbox)) => self.serve_ignored(sandbox, dialled, client).await,
             (Target::Unnamed, Some(sandbox)) => self.serve_unnamed(sandbox, dialled, client).await,
+            (Target::Mock, _) => mocks::serve(&self.attached, &self.caller, dialled, client).await,
+            (Target::Own(address), _) => splice(client, TcpStream::connect(address).await?).await,
             (Target::Allowed, _) => {
                 let _not_idle = self.attached.around.clock.hold();
                 splice(
@@ -268,7 +271,7 @@ impl Connection {
     }
 }
 
-async fn splice(mut client: Box<dyn Stream>, mut server: TcpStream) -> io::Result<()> {
+pub(super) async fn splice(mut client: Box<dyn Stream>, mut server: TcpStream) -> io::Result<()> {
     server.set_nodelay(true)?;
     tokio::io::copy_bidirectional(&mut client, &mut server)
         .await

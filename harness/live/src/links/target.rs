@@ -1,12 +1,14 @@
 //! Decides what a program gets for the place that it dials. This is the sandbox's whole policy.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use atmostonce_links::{About, Dialled};
 use atmostonce_scenario::{HostPattern, Sandbox, Scenario, THIS_MACHINE};
 
 use super::attached::Attached;
+use super::mocks;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Target {
@@ -19,10 +21,17 @@ pub(super) enum Target {
     Closed,
     /// An automatic link, once the client has shown what it speaks.
     Unnamed,
+    /// A server that a job with `mocks` has started.
+    Mock,
+    /// Another port of the trial's programs, which is really at this address.
+    Own(SocketAddr),
 }
 
 impl Target {
     pub fn of(attached: &Attached, dialled: &Dialled) -> Target {
+        if let Some(own) = mocks::target(attached, dialled) {
+            return own;
+        }
         let scenario = attached.scenario();
         let is_in = |hosts: &[HostPattern]| {
             hosts

@@ -20,7 +20,7 @@ use crate::capture::{self, Captured};
 use crate::clock::{Clock, Hold};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
-use crate::links::{Links, Origin};
+use crate::links::{Links, Mock, Origin};
 use crate::monitor::{InFlight, TrialMonitor};
 
 /// The most that `[effects]` or `[claims]` may print.
@@ -99,6 +99,16 @@ impl Launcher {
         let _waiting = self.context.timeout.waiting_for(what);
         let _in_flight = self.in_flight();
         answer.await
+    }
+
+    pub fn mock_at(&self, port: u16) -> Option<Mock> {
+        let jobs = || self.scenario().jobs.iter().filter(|job| job.mocks);
+        let has_mocks =
+            |run: &&Rc<ProcessRun>| jobs().any(|job| run.process.as_ref() == Some(&job.name));
+        let runs = self.runs.borrow();
+        runs.iter()
+            .filter(has_mocks)
+            .find_map(|run| run.mock_at(port))
     }
 
     /// Tells the summary, and the scenario's later trials.

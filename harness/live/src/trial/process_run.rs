@@ -1,6 +1,7 @@
 //! One run of a command, as a trial signals and watches it, and what it printed.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use atmostonce_links::{Injector, Peer};
@@ -10,6 +11,7 @@ use atmostonce_trial::{RunHandle, Sleeping};
 use tokio::task::JoinHandle;
 
 use crate::capture::Captured;
+use crate::links::Mock;
 
 pub(super) struct ProcessRun {
     pub run: Run,
@@ -30,6 +32,17 @@ pub(super) fn to_model(exit: atmostonce_sandbox::Exit) -> Exit {
 }
 
 impl ProcessRun {
+    /// Its server on this port, unless that has been closed.
+    pub fn mock_at(&self, port: u16) -> Option<Mock> {
+        let listeners = self.run.listeners();
+        let earlier = listeners.iter().take_while(|it| it.port != port);
+        let index = BTreeSet::from_iter(earlier.map(|it| it.port)).len();
+        let on_port = listeners.iter().filter(|it| it.port == port);
+        let mut addresses = on_port.map(|it| it.address);
+        let address = addresses.find(|address| self.run.owner_of(*address).is_some())?;
+        Some(Mock { index, address })
+    }
+
     /// Kills what is left of it, and gives what it printed and the secrets that were in that.
     pub async fn finish(&self, injector: &Injector) -> (Option<Printed>, Vec<Event>) {
         self.run.kill_all();

@@ -77,6 +77,7 @@ impl Processes {
         let clock = place.clock.clone();
         let launcher = Rc::new_cyclic(|launcher: &Weak<Launcher>| {
             let launcher = launcher.clone();
+            let of_mocks = launcher.clone();
             let links = Links::new(Surroundings {
                 config: place.config.clone(),
                 injector: context.injector.clone(),
@@ -85,6 +86,7 @@ impl Processes {
                 network: place.network.clone(),
                 databases: place.databases.clone(),
                 services: services.clone(),
+                mock_at: Box::new(move |port| of_mocks.upgrade()?.mock_at(port)),
                 until_asleep: Box::new(move || {
                     let launcher = launcher.upgrade();
                     Box::pin(async move {

@@ -1,7 +1,7 @@
 //! Checks of what a world saw for itself: leaks, overruns, secrets and the user's own check.
 
 use super::Evidence;
-use crate::{Cause, Check, Event, Violation, words};
+use crate::{Cause, Check, Event, Exit, Role, Violation, words};
 
 fn each(
     evidence: &Evidence,
@@ -58,6 +58,28 @@ pub(super) fn no_secrets(evidence: &Evidence) -> Vec<Violation> {
         }
         _ => None,
     })
+}
+
+/// Only a job's last run counts, and only if no fault ended it.
+pub(super) fn must_pass(evidence: &Evidence) -> Vec<Violation> {
+    let rules = evidence.rules;
+    let failure = |job: &String| {
+        let mut events = evidence.history.trace.events.iter().rev();
+        let (exit, cause) = events.find_map(|event| match event {
+            Event::Ended {
+                process,
+                role: Role::Job | Role::Recovery,
+                exit,
+                cause,
+            } if process == job => Some((*exit, *cause)),
+            _ => None,
+        })?;
+        let has_passed = matches!(exit, Exit::Code(code) if rules.is_success(code));
+        let message = format!("`{job}` must pass under every fault, and it failed ({exit})");
+        (cause == Cause::Itself && !has_passed)
+            .then(|| Violation::new(Check::MustPass, None, message))
+    };
+    rules.must_pass.iter().filter_map(failure).collect()
 }
 
 pub(super) fn custom(evidence: &Evidence) -> Vec<Violation> {

@@ -41,6 +41,7 @@ fn violations(check: Check, evidence: &Evidence) -> Vec<Violation> {
         Check::AtLeastOnce => effects::at_least_once(evidence),
         Check::BoundedRetries => requests::bounded_retries(evidence),
         Check::NoSecrets => conduct::no_secrets(evidence),
+        Check::MustPass => conduct::must_pass(evidence),
         Check::Custom => conduct::custom(evidence),
     }
 }

@@ -71,6 +71,14 @@ stored_struct!(Problem {
     "inconclusive" => inconclusive: bool,
     "notes" => notes: Vec<String>,
     "story" => story: Option<model::Story>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    "unfit" => unfit: Option<model::Unfit>,
+});
+
+stored_enum!(Unfit {
+    "job-failed" => JobFailed,
+    "no-operation" => NoOperation,
+    "no-effect" => NoEffect,
 });
 
 stored_struct!(Violation {

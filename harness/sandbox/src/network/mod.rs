@@ -103,6 +103,16 @@ impl Network {
         self.router().intercepted.insert(port);
     }
 
+    /// Whether [`Network::intercept`] has named this port.
+    pub fn intercepts(&self, port: u16) -> bool {
+        self.router().intercepted.contains(&port)
+    }
+
+    /// Has the policy asked about the ports that programs bind, too.
+    pub fn intercept_own_ports(&self) {
+        self.router().intercepts_own = true;
+    }
+
     /// The destinations of UDP datagrams that went nowhere.
     pub fn dropped_datagrams(&self) -> Vec<(Host, u16)> {
         self.router().sinks.used()

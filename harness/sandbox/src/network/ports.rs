@@ -43,6 +43,10 @@ impl Ports {
         Ok(mapping.address(port, interface))
     }
 
+    pub fn is_private(&self, port: u16) -> bool {
+        self.0.get(&port).is_some_and(|it| it.real.is_some())
+    }
+
     pub fn fixed(&self) -> Vec<u16> {
         let fixed = self.0.iter().filter(|(_, mapping)| mapping.is_fixed);
         fixed.map(|(port, _)| *port).collect()

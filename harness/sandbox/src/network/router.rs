@@ -25,6 +25,8 @@ pub(super) struct Router {
     pub ports: Ports,
     pub sinks: Sinks,
     pub intercepted: HashSet<u16>,
+    /// So is every port that a program binds.
+    pub intercepts_own: bool,
     unix: UnixSockets,
 }
 
@@ -71,7 +73,9 @@ impl Router {
             Host::Name(name) => machine::has_alias(name),
             Host::Address(_) => false,
         };
-        let is_intercepted = transport == Transport::Tcp && self.intercepted.contains(&port);
+        let is_own = host == Host::ThisMachine && self.ports.is_private(port);
+        let is_intercepted = transport == Transport::Tcp
+            && (self.intercepted.contains(&port) || (self.intercepts_own && is_own));
         let real = match self.ports.find(transport, address) {
             Some(own) if is_here && !is_intercepted => own,
             _ if port == dns::PORT => server.address(transport)?,

@@ -137,6 +137,7 @@ impl Hider {
             notes,
             story,
             inconclusive: _,
+            unfit: _,
         }) = problem
         {
             self.texts(notes.iter_mut().chain([message]));

@@ -64,6 +64,7 @@ impl<'a> Acceptance<'a> {
             tap.begin(reply);
         }
         if !is_acceptance(reply.status) {
+            self.accept_unscripted_repeats(reply.status);
             return;
         }
         for (index, call) in self.calls.iter().enumerate() {
@@ -149,10 +150,30 @@ impl<'a> Acceptance<'a> {
         }
     }
 
+    /// A mock that was told to expect one request has no answer for the repeat that a fault brings.
+    /// The provider that it stands for would have acted again.
+    fn accept_unscripted_repeats(&self, status: u16) {
+        if !self.link.config.is_mock || !matches!(status, 404 | 500 | 501) {
+            return;
+        }
+        for call in self.calls {
+            let content = call.content(self.head, 0);
+            if self.link.accepted_under_fault.borrow().contains(&content) {
+                self.accept(call);
+            }
+        }
+    }
+
     fn accept(&self, call: &Meaning) {
         let mut contents = call.contents(self.head, 0);
+        let is_mock = self.link.config.is_mock;
+        if is_mock && self.ticket.is_faulted() {
+            let mut accepted = self.link.accepted_under_fault.borrow_mut();
+            accepted.insert(contents.hash);
+        }
         // Of an upstream's writes, only the calls of its tools are taken for effects.
-        if !(self.link.config.counts_tools && matches!(call.access, Access::Tool(_))) {
+        let is_tool = matches!(call.access, Access::Tool(_));
+        if !(is_mock || (self.link.config.counts_tools && is_tool)) {
             contents.inferred = None;
         }
         let mut provider = self.link.provider.borrow_mut();

@@ -52,6 +52,8 @@ pub struct Config {
     /// With no routes, calls of an upstream's MCP tools are effects. For a scenario that declares
     /// none.
     pub counts_tools: bool,
+    /// The upstream stands for a provider, so all its writes are effects, as a stub's are.
+    pub is_mock: bool,
     /// Put before each path on its way upstream. No trailing slash.
     pub base_path: String,
     /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.

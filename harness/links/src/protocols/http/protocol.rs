@@ -63,12 +63,14 @@ impl Protocol for HttpProtocol {
         let start = move |counted| {
             Link::new(Config {
                 counts_tools: counted == Counted::Inferred,
+                is_mock: counted == Counted::AsStub,
                 ..config.clone()
             })
         };
         Ok(LinkSpec {
             duplicate: table.duplicate == Some(true),
             names_effects,
+            judges_mocks: true,
             ..LinkSpec::new(server, start)
         })
     }

@@ -21,6 +21,8 @@ pub(super) struct LinkState {
     pub read_only_tools: RefCell<HashSet<String>>,
     /// The operations for which a route has been suggested.
     pub suggested: RefCell<HashSet<String>>,
+    /// The contents of the calls that a mock accepted while a fault was upon them.
+    pub accepted_under_fault: RefCell<HashSet<u64>>,
 }
 
 impl LinkState {
