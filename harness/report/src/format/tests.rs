@@ -24,10 +24,19 @@ fn stored_details_are_written_again_byte_for_byte_with_their_report_and_replay_f
         let folder = Folder::prepare(new.path()).unwrap();
         folder.write(&records).unwrap();
         let replay = format!("replays/{replay}.json");
-        for name in ["details.json", "report.json", &replay] {
-            let text = |folder: &Path| fs::read_to_string(folder.join(name)).unwrap();
-            assert_eq!(text(new.path()), text(&old), "{run}/{name}");
+        let text = |folder: &Path, name: &str| fs::read_to_string(folder.join(name)).unwrap();
+        for name in ["details.json", &replay] {
+            assert_eq!(text(new.path(), name), text(&old, name), "{run}/{name}");
         }
+        let report =
+            |folder: &Path| serde_json::from_str::<Value>(&text(folder, "report.json")).unwrap();
+        let mut written = report(new.path());
+        for scenario in written["scenarios"].as_array_mut().unwrap() {
+            // Those builds had no such fields.
+            let fields = scenario.as_object_mut().unwrap();
+            fields.retain(|key, _| !["notes", "unjudged"].contains(&key.as_str()));
+        }
+        assert_eq!(written, report(&old), "{run}");
     }
 }
 
