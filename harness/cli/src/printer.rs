@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use atmostonce_links::redactor;
 use atmostonce_live::Progress;
 use atmostonce_report::terminal::{Tone, status};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Often enough that a CI job is not taken for hung.
 const LINE_EVERY: Duration = Duration::from_secs(30);
@@ -23,6 +23,11 @@ pub fn print(text: &str) {
 /// Writes to standard error, above the progress bar if there is one.
 pub fn eprint(text: &str) {
     let _ = BARS.suspend(|| anstream::stderr().write_all(text.as_bytes()));
+}
+
+/// For a run whose programs write to the terminal themselves.
+pub fn hide_progress() {
+    BARS.set_draw_target(ProgressDrawTarget::hidden());
 }
 
 pub fn error(message: &str) {

@@ -1,4 +1,5 @@
-//! `replay`: one saved trial, with its timeline and output.
+//! `replay`: one saved trial, with its timeline and output. At a terminal, its programs have
+//! the terminal.
 
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use atmostonce_scenario::Loader;
 use crate::args::{ReplayArgs, TrialArgs};
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, choose_hosts, choose_timing};
-use crate::printer::print;
+use crate::printer::{hide_progress, print};
 use crate::{credentials, run, usage};
 
 pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
@@ -69,8 +70,12 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         ..choose_timing(&mut scenario, &timing)
     };
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
+    let mut session = run::start_session(&args.trial)?;
+    if session.lend_terminal() {
+        hide_progress();
+    }
     let mut record = run::explore(
-        &run::start_session(&args.trial)?.into(),
+        &session.into(),
         &Loaded {
             scenario,
             source: saved.source,

@@ -1,15 +1,17 @@
 //! A trial's clock: real time, plus whatever has been skipped while everything slept.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use atmostonce_sandbox::{Launch, Probe, Skip};
+use atmostonce_sandbox::{Launch, Probe, Skip, is_stopped_in_debugger};
 use atmostonce_scenario::Scenario;
 use atmostonce_trial::{Elapsed, ExactPolls, SHORT_STALL};
 use tokio::sync::{Notify, SetOnce};
 
+use crate::stopwatch::Stopwatch;
 use crate::wake_counter::WakeCounter;
 
 const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
@@ -29,6 +31,7 @@ const SHORT_PAUSES: [Duration; 4] = [
     Duration::from_micros(400),
 ];
 const LONGEST_PAUSE_MS: u64 = 4;
+const LOOK_FOR_A_DEBUGGER: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Skipping {
@@ -40,7 +43,9 @@ pub(crate) enum Skipping {
 }
 
 pub(crate) struct Clock {
-    started: Instant,
+    real: Stopwatch,
+    /// The terminal, in a trial that a debugger may stop.
+    terminal: OnceCell<PathBuf>,
     stall: Duration,
     skipping: Option<atmostonce_sandbox::Clock>,
     /// Every command of the trial.
@@ -68,7 +73,8 @@ impl Clock {
         let skips = skipping != Skipping::Never;
         let default_stall = if skips { SKIPPING_STALL } else { SHORT_STALL };
         Ok(Clock {
-            started: Instant::now(),
+            real: Stopwatch::start(),
+            terminal: OnceCell::new(),
             stall: scenario.stall.unwrap_or(default_stall),
             skipping: skips.then(atmostonce_sandbox::Clock::new).transpose()?,
             probes: RefCell::default(),
@@ -97,7 +103,7 @@ impl Clock {
     }
 
     pub fn elapsed(&self) -> Elapsed {
-        let real = self.started.elapsed();
+        let real = self.real.elapsed();
         let skipped = self.skipping.as_ref().map(|clock| clock.skipped());
         Elapsed {
             time: real + skipped.unwrap_or_default(),
@@ -112,6 +118,32 @@ impl Clock {
 
     pub async fn sleep_past_polls(&self, length: Duration, exact: ExactPolls) {
         self.sleep_with(length, Some((self.elapsed(), exact))).await;
+    }
+
+    pub async fn sleep_in_real_time(&self, length: Duration) {
+        let end = self.real.elapsed().saturating_add(length);
+        while self.real.elapsed() < end {
+            tokio::time::sleep(end.saturating_sub(self.real.elapsed())).await;
+        }
+    }
+
+    /// Has the harness's own time stand still, and none be skipped, whenever a program is stopped
+    /// in a debugger.
+    pub fn stop_for_debugger(&self, terminal: PathBuf) {
+        self.terminal.get_or_init(|| terminal);
+    }
+
+    fn is_stopped(&self) -> bool {
+        let is_stopped = |at: &PathBuf| is_stopped_in_debugger(&self.probes.borrow(), at);
+        self.terminal.get().is_some_and(is_stopped)
+    }
+
+    async fn follow_debugger(&self) -> ! {
+        while self.terminal.get().is_some() {
+            self.real.set_running(!self.is_stopped());
+            tokio::time::sleep(LOOK_FOR_A_DEBUGGER).await;
+        }
+        std::future::pending().await
     }
 
     async fn sleep_with(&self, length: Duration, polls: Option<(Elapsed, ExactPolls)>) {
@@ -153,6 +185,7 @@ impl Clock {
             biased;
             result = self.wakes.watch(trial) => result,
             never = drive => never,
+            never = self.follow_debugger() => never,
         }
     }
 
@@ -195,7 +228,7 @@ impl Clock {
         let Some(quiet) = clock.look(&self.probes.borrow()) else {
             return Skip::Busy;
         };
-        if self.holds.get() > 0 || !self.wakes.is_idle().await {
+        if self.holds.get() > 0 || self.is_stopped() || !self.wakes.is_idle().await {
             return Skip::Busy;
         }
         let next = self.timers.borrow().keys().next().copied();

@@ -14,6 +14,8 @@ use atmostonce_model::{Stop, Unreadable};
 use atmostonce_sandbox::Janitor;
 use atmostonce_servers::{Mode, Servers};
 
+use crate::debugging::Debugging;
+
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The number of trials at once. By default it follows the load.
@@ -59,6 +61,7 @@ pub struct Session {
     pub(crate) authority: Arc<Authority>,
     /// Whether programs can be confined on this machine, once that has been tried.
     pub(crate) sandbox_works: OnceLock<Result<(), String>>,
+    pub(crate) debugging: Option<Debugging>,
     _janitor: Janitor,
 }
 
@@ -98,6 +101,7 @@ impl Session {
             servers,
             authority,
             sandbox_works: OnceLock::new(),
+            debugging: None,
             _janitor: janitor,
         })
     }
@@ -114,6 +118,13 @@ impl Session {
             self.env.push((name.clone(), value));
         }
         Ok(())
+    }
+
+    /// Gives the harness's terminal to the first trial after the baseline. Returns false if there is
+    /// none to give.
+    pub fn lend_terminal(&mut self) -> bool {
+        self.debugging = Debugging::at_own_terminal();
+        self.debugging.is_some()
     }
 
     /// Why no more trials are to be run, if there is a reason.

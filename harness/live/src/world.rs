@@ -91,6 +91,9 @@ impl<'a> Live<'a> {
     pub fn explore(mut self, baseline: &Baseline) -> Outcome {
         let scenario = self.config.scenario.clone();
         let settings = atmostonce_links::reveal(&mut self, baseline, &scenario.settings);
+        if let Some(debugging) = &self.config.session.debugging {
+            debugging.offer_terminal();
+        }
         let outcome = explore(&mut self, baseline, &settings);
         self.notes.extend(self.config.discoveries.note());
         self.notes.extend(self.config.templates.notes());

@@ -27,6 +27,8 @@ pub struct Launch {
     pub view: Option<View>,
     /// Standard error goes where standard output does.
     pub merge_output: bool,
+    /// A terminal for a `Run` to read. Its standard output is then a terminal too.
+    pub terminal: Option<PathBuf>,
 }
 
 impl From<&Launch> for Start {
@@ -38,6 +40,7 @@ impl From<&Launch> for Start {
             watch: launch.watch.iter().map(Into::into).collect(),
             is_captured: launch.network.is_some(),
             user: launch.user,
+            terminal: launch.terminal.clone().map(Into::into),
             view: launch.view.as_ref().map(|view| view.0.clone()),
             file_limit: limits::original_file_limit(),
         }

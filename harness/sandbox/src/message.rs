@@ -32,6 +32,7 @@ pub(crate) struct Start {
     pub watch: Vec<OsString>,
     pub is_captured: bool,
     pub user: Option<(u32, u32)>,
+    pub terminal: Option<OsString>,
     pub view: Option<crate::view::Spec>,
     pub file_limit: Option<u64>,
 }

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::sys::signal::{self, kill};
@@ -18,6 +18,7 @@ use crate::probe::Probe;
 use crate::sockets;
 use crate::subscription::Subscription;
 use crate::supervisor_handle::{State, SupervisorHandle};
+use crate::terminal;
 use crate::tree::{self, Process};
 
 /// What a command prints. Each pipe ends once the command's processes are gone.
@@ -40,10 +41,13 @@ pub enum Signal {
 pub struct Run(Subscription);
 
 impl Run {
-    /// Starts the command in a new process group, with no input. A failure of `exec` is the error.
+    /// Starts the command in a new process group, with no input but its terminal. A failure of `exec` is the error.
     pub async fn start(launch: &Launch) -> io::Result<(Run, Output)> {
-        let (stdout, stdout_end) = io::pipe()?;
-        let (stderr, stderr_end) = io::pipe()?;
+        let (stdout, stdout_end) = match launch.terminal {
+            Some(_) => terminal::output_pair()?,
+            None => pipe()?,
+        };
+        let (stderr, stderr_end) = pipe()?;
         let errors = if launch.merge_output {
             &stdout_end
         } else {
@@ -61,8 +65,11 @@ impl Run {
             .until(|state| state.has_started().then(|| state.start_result()))
             .await?;
         let output = Output {
-            stdout: Receiver::from_owned_fd(stdout.into())?,
-            stderr: Receiver::from_owned_fd(stderr.into())?,
+            stdout: match launch.terminal {
+                Some(_) => Receiver::from_owned_fd_unchecked(stdout)?,
+                None => Receiver::from_owned_fd(stdout)?,
+            },
+            stderr: Receiver::from_owned_fd(stderr)?,
         };
         Ok((run, output))
     }
@@ -194,6 +201,10 @@ impl Run {
     pub fn probe(&self) -> Probe {
         Probe(Arc::downgrade(&self.0.handle))
     }
+}
+
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
 }
 
 impl Drop for Run {

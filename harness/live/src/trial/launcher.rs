@@ -15,11 +15,13 @@ use atmostonce_trial::{Broken, Context, RunHandle};
 use tokio::io::AsyncReadExt;
 use tokio::task::spawn_local;
 
+use super::console::Console;
 use super::process_run::{ProcessRun, to_model};
 use crate::capture::{self, Captured};
 use crate::clock::{Clock, Hold};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
+use crate::debugging;
 use crate::links::{Links, Mock, Origin};
 use crate::monitor::{InFlight, TrialMonitor};
 
@@ -45,6 +47,7 @@ pub(super) struct Workplace {
     pub databases: Rc<Databases>,
     pub view: Option<View>,
     pub network: Option<Network>,
+    pub console: Option<Rc<Console>>,
 }
 
 pub(super) struct Launcher {
@@ -143,6 +146,12 @@ impl Launcher {
         }
     }
 
+    /// Only jobs and services get the terminal.
+    fn console_of(&self, setting: &Setting) -> Option<Rc<Console>> {
+        let is_under_test = setting.origin.caller.process.is_some();
+        self.place.console.clone().filter(|_| is_under_test)
+    }
+
     /// Starts a command in the trial's sandbox, with the links as its origin sees them.
     async fn launch(&self, command: &Command, setting: &Setting) -> Result<(Run, Output), Broken> {
         let place = &self.place;
@@ -169,7 +178,11 @@ impl Launcher {
             network: self.links.network(&setting.origin),
             view: place.view.clone(),
             user: None,
+            terminal: self.console_of(setting).map(|console| console.path()),
         };
+        if place.config.session.debugging.is_some() && launch.terminal.is_none() {
+            debugging::pass_over_breakpoints(&mut launch);
+        }
         if let Some(cwd) = &setting.cwd {
             let real = place.view.as_ref().map(|view| view.real_path(&launch.dir));
             if !real
@@ -199,16 +212,24 @@ impl Launcher {
     ) -> Result<Rc<ProcessRun>, Broken> {
         let (run, output) = self.launch(command, setting).await?;
         let caller = &setting.origin.caller;
-        let read = |pipe| spawn_local(Captured::read(pipe, self.scenario().secrets.clone()));
-        let mut readers = vec![read(output.stdout)];
-        readers.extend(caller.process.is_none().then(|| read(output.stderr)));
         let run = Rc::new(ProcessRun {
             run,
             process: caller.process.clone(),
             label: label.to_owned(),
             is_traced: self.place.network.is_some(),
-            readers: RefCell::new(readers),
+            readers: RefCell::default(),
         });
+        let secrets = || self.scenario().secrets.clone();
+        let read = |pipe| spawn_local(Captured::read(pipe, secrets()));
+        let mut readers = vec![match self.console_of(setting) {
+            Some(console) => {
+                let shown = console.show(output.stdout, &run, &self.context.injector);
+                spawn_local(Captured::read(shown, secrets()))
+            }
+            None => read(output.stdout),
+        }];
+        readers.extend(caller.process.is_none().then(|| read(output.stderr)));
+        run.readers.replace(readers);
         self.runs.borrow_mut().push(run.clone());
         let injector = self.context.injector.clone();
         let watched = run.clone();

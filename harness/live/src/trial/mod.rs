@@ -1,6 +1,7 @@
 //! One live trial. `atmostonce-trial` says what happens when, and [`Processes`] does it. This file
 //! makes what a trial runs in, and gathers its trace.
 
+mod console;
 mod files;
 mod launcher;
 mod process_run;
@@ -17,11 +18,13 @@ use atmostonce_sandbox::Network;
 use atmostonce_trial::{Broken, Life};
 use tokio::task::LocalSet;
 
+use self::console::Console;
 use self::launcher::Workplace;
 use self::processes::Processes;
 use crate::clock::{Clock, Skipping};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
+use crate::debugging::Debugging;
 use crate::monitor::TrialMonitor;
 use crate::views::TrialView;
 
@@ -85,7 +88,15 @@ fn run_once(
     let clock = Rc::new(Clock::new(scenario, config.skipping).map_err(cannot)?);
     let view = config.views.branch().map_err(cannot)?;
     let network = scenario.sandbox.as_ref().map(|_| Network::new());
+    let debugging = config.session.debugging.as_ref();
+    let console = debugging
+        .and_then(Debugging::take_terminal)
+        .map(Console::new);
+    if let Some(console) = &console {
+        clock.stop_for_debugger(console.path());
+    }
     let place = Workplace {
+        console,
         config: config.clone(),
         dir: dir.path().to_owned(),
         clock: clock.clone(),

@@ -197,7 +197,7 @@ impl Runtime for Processes {
     }
 
     async fn timeout_sleep(&self, length: Duration) {
-        tokio::time::sleep(length).await;
+        self.clock.sleep_in_real_time(length).await;
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {

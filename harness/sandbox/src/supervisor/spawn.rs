@@ -16,6 +16,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 use super::trace::Tracer;
 use crate::limits;
 use crate::message::{self, Failure, Inbox, Received, Start, Wait};
+use crate::terminal;
 use crate::view::names;
 
 /// Returns the child, and a socket that closes when it has executed the command, or else carries
@@ -74,6 +75,9 @@ fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result
         .envs(start.env.iter().cloned())
         .process_group(0);
     command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
+    if let Some(path) = &start.terminal {
+        command.stdin(terminal::open(path.as_ref(), 0)?);
+    }
     if !start.dir.is_empty() {
         command.current_dir(&start.dir);
     }
