@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use atmostonce_links::protocols::script::Phase;
 use atmostonce_live::DbChoice;
-use atmostonce_model::{Claim, Shard, Unreadable, words};
+use atmostonce_model::{Claim, PointGlob, Shard, Unreadable, words};
 use atmostonce_scenario::{ClockChoice, HostPattern, OneLine};
 use clap::{Args, Parser, Subcommand};
 
@@ -139,6 +139,12 @@ pub struct OneLineArgs {
     /// A query that gives one row for each effect
     #[arg(long, value_name = "SQL", requires = "command")]
     effects: Option<String>,
+    /// Try faults only at the points that match, as in "web:db *". Repeat it for more
+    #[arg(long, value_name = "GLOB", help_heading = "What to try")]
+    pub only: Vec<PointGlob>,
+    /// Try no fault at the points that match. Repeat it for more
+    #[arg(long, value_name = "GLOB", help_heading = "What to try")]
+    pub skip: Vec<PointGlob>,
     /// The program to test, and its arguments
     #[arg(last = true)]
     pub command: Vec<String>,
@@ -189,6 +195,8 @@ impl OneLineArgs {
             effects: self.effects.clone(),
             ignore: self.ignore.clone(),
             allow: self.allow.clone(),
+            only: self.only.clone(),
+            skip: self.skip.clone(),
             found: Vec::new(),
         }
     }
@@ -218,7 +226,7 @@ pub struct SearchArgs {
     /// Stop at the first finding
     #[arg(long)]
     pub fail_fast: bool,
-    /// Plan every repeat of a request or statement, not only the first two and the last
+    /// Take no shortcut: try every repeat of a request, and the faults that are the same as others
     #[arg(long)]
     pub no_prune: bool,
 }

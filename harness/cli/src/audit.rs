@@ -13,7 +13,8 @@ use atmostonce_scenario::Scenario;
 
 use crate::args::{AuditArgs, MergeArgs};
 use crate::exit::{Exit, Failure};
-use crate::printer::{Meter, error, print, step_summary};
+use crate::meter::Meter;
+use crate::printer::{error, print, step_summary};
 use crate::{load, run, usage};
 
 pub fn audit(args: &AuditArgs) -> Result<Exit, Failure> {

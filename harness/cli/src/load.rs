@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use atmostonce_links::fingerprint;
+use atmostonce_links::{fingerprint, redactor};
 use atmostonce_model::{Fault, FaultKind, Outcome, Search, words};
 use atmostonce_report::{Record, ReplayOptions, Source};
 use atmostonce_scenario::{HostPattern, Loader, Scenario, find_scenarios};
 
-use crate::args::{RunArgs, SearchArgs, TrialArgs};
+use crate::args::{OneLineArgs, RunArgs, SearchArgs, TrialArgs};
 use crate::credentials::{hide_record, hide_scenario};
 use crate::exit::Failure;
 use crate::usage;
@@ -61,6 +61,7 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
             options.ignore = texts(&args.one_line.ignore);
             options.allow = texts(&args.one_line.allow);
             choose_hosts(&mut scenario, &options, allow_remote)?;
+            choose_points(&mut scenario, &args.one_line);
         }
         Ok(Loaded {
             scenario,
@@ -73,7 +74,7 @@ pub fn load(args: &RunArgs) -> Result<Vec<Loaded>, Failure> {
         .map(apply)
         .collect::<Result<Vec<_>, Failure>>()?;
     let settings = Vec::from_iter(all.iter().map(|loaded| &loaded.scenario.settings));
-    usage::check_search(&args.search, &settings)?;
+    usage::check_search(args, &settings)?;
     Ok(all)
 }
 
@@ -140,6 +141,10 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
         kinds.sort();
         kinds.dedup();
         settings.narrowed |= settings.kinds.iter().any(|kind| !kinds.contains(kind));
+        for on_link in settings.selection.link_kinds.values_mut() {
+            settings.narrowed |= on_link.iter().any(|kind| !kinds.contains(kind));
+            on_link.retain(|kind| kinds.contains(kind));
+        }
         settings.kinds = kinds;
     }
     if let Some(depth) = args.depth {
@@ -163,6 +168,26 @@ fn choose_search(scenario: &mut Scenario, args: &SearchArgs) -> Result<(), Failu
     (settings.prune, settings.fail_fast, settings.shard) =
         (!args.no_prune, args.fail_fast, args.shard);
     Ok(())
+}
+
+/// `--only` takes the place of a scenario file's own, and `--skip` adds to it.
+fn choose_points(scenario: &mut Scenario, args: &OneLineArgs) {
+    if args.only.is_empty() && args.skip.is_empty() {
+        return;
+    }
+    let selection = &mut scenario.settings.selection;
+    if !args.only.is_empty() {
+        selection.only.clone_from(&args.only);
+    }
+    selection.skip.extend_from_slice(&args.skip);
+    scenario.settings.narrowed = true;
+    // Shards that chose other points are not parts of one run.
+    let [only, skip] = [&args.only, &args.skip].map(|globs| {
+        let texts = Vec::from_iter(globs.iter().map(ToString::to_string));
+        redactor().text(&texts.join("\n"))
+    });
+    let parts = [&scenario.digest, &only, &skip].map(String::as_bytes);
+    scenario.digest = format!("{:016x}", fingerprint(&parts));
 }
 
 /// A plan is printed with `; ` between its faults, and may be pasted as it is. A point's name may

@@ -11,6 +11,7 @@ mod link_flags;
 mod load;
 mod log;
 mod merge;
+mod meter;
 mod points;
 mod printer;
 mod record;

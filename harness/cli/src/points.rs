@@ -7,15 +7,16 @@ use atmostonce_links::{Marks, hide_outcome, reveal};
 use atmostonce_live::Live;
 use atmostonce_model::words::count;
 use atmostonce_model::{
-    Baseline, FaultKind, Outcome, Plan, Point, Rules, Search, Settings, Stop, Trace, Verdict,
-    World, explore,
+    Baseline, FaultKind, Outcome, Plan, Point, Search, Settings, Stop, Trace, Verdict, World,
+    explore,
 };
 use atmostonce_report::terminal::{self, Tone, status};
 
 use crate::args::RunArgs;
 use crate::exit::{Exit, Failure};
 use crate::load::load;
-use crate::printer::{Meter, print};
+use crate::meter::Meter;
+use crate::printer::print;
 use crate::{run, usage};
 
 pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
@@ -36,15 +37,13 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
         let forecast = Live::prepare(&session, loaded.scenario, &mut Meter::new()).and_then(
             |(mut live, baseline)| {
                 let settings = live.settings().clone();
-                print(&describe(&baseline, &settings.rules));
-                forecast(&baseline, &reveal(&mut live, &baseline, &settings))
+                let settings = reveal(&mut live, &baseline, &settings);
+                print(&describe(&baseline, &settings));
+                forecast(&baseline, &settings)
             },
         );
         let (text, verdict) = match forecast {
-            Ok(total) => (
-                status(Tone::Plain, "Run", &format!("would make {total}.")),
-                Verdict::Holds,
-            ),
+            Ok(text) => (text, Verdict::Holds),
             Err(outcome) => {
                 let outcome = hide_outcome(*outcome);
                 (terminal::outcome(&outcome, &[]), outcome.verdict())
@@ -56,15 +55,21 @@ pub fn points(args: &RunArgs) -> Result<Exit, Failure> {
     Ok(Exit::of(verdicts))
 }
 
-fn describe(baseline: &Baseline, rules: &Rules) -> String {
+fn describe(baseline: &Baseline, settings: &Settings) -> String {
+    let rules = &settings.rules;
     let marks = Marks::of(baseline);
     let mut out = marks.hide(&terminal::baseline(baseline, rules));
     for point in baseline.points() {
+        let label = if settings.selection.has(&point) {
+            "Point"
+        } else {
+            "Skipped"
+        };
         let point = Point {
             operation: marks.hide(&point.operation),
             ..point
         };
-        out += &status(Tone::Plain, "Point", &point.to_string());
+        out += &status(Tone::Plain, label, &point.to_string());
     }
     let claims = baseline.claims(rules);
     for (name, times) in baseline.effects() {
@@ -96,8 +101,8 @@ impl World for FirstWave {
     }
 }
 
-/// The trials that `run` would make. The error is the outcome of a scenario that it could not
-/// explore.
+/// The trials that `run` would make, and the plans that it would leave out. The error is the
+/// outcome of a scenario that it could not explore.
 fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outcome>> {
     let mut wave = FirstWave(Vec::new());
     let outcome = hide_outcome(explore(&mut wave, baseline, settings));
@@ -132,8 +137,7 @@ fn forecast(baseline: &Baseline, settings: &Settings) -> Result<String, Box<Outc
         }
         None => String::new(),
     };
-    Ok(format!(
-        "{}, the baseline included{more}",
-        count(1 + wave.0.len(), "trial")
-    ))
+    let trials = count(1 + wave.0.len(), "trial");
+    let total = format!("would make {trials}, the baseline included{more}.");
+    Ok(status(Tone::Plain, "Run", &total) + &terminal::unplanned(&outcome))
 }

@@ -1,19 +1,13 @@
-//! Standard output and error, and progress: a bar on a terminal, and a plain line now and then
-//! anywhere else. anstream takes the colour out where it is not wanted.
+//! Standard output and error. anstream takes the colour out where it is not wanted.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
 
 use atmostonce_links::redactor;
-use atmostonce_live::Progress;
 use atmostonce_report::terminal::{Tone, status};
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressDrawTarget};
 
-/// Often enough that a CI job is not taken for hung.
-const LINE_EVERY: Duration = Duration::from_secs(30);
-
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// A reader that has gone, as with `| head`, is no reason to lose the reports.
 pub fn print(text: &str) {
@@ -42,64 +36,5 @@ pub fn step_summary(markdown: impl FnOnce() -> String) {
             "Note",
             &format!("cannot write to GITHUB_STEP_SUMMARY: {error}"),
         ));
-    }
-}
-
-/// Shows how many of a scenario's trials are done, until it is dropped.
-pub struct Meter {
-    bar: Option<ProgressBar>,
-    planned: usize,
-    finished: usize,
-    last_line: Instant,
-}
-
-impl Meter {
-    pub fn new() -> Meter {
-        Meter {
-            bar: None,
-            planned: 0,
-            finished: 0,
-            last_line: Instant::now(),
-        }
-    }
-}
-
-impl Progress for Meter {
-    fn planned(&mut self, trials: usize) {
-        self.planned += trials;
-        if std::io::stderr().is_terminal() && std::env::var_os("CI").is_none() {
-            let bar = self.bar.get_or_insert_with(|| {
-                let style = ProgressStyle::with_template(
-                    "     Running  [{bar:30}] {pos}/{len} trials, {elapsed}",
-                );
-                let bar = ProgressBar::no_length()
-                    .with_style(style.expect("a valid template").progress_chars("=> "));
-                let bar = BARS.add(bar);
-                bar.enable_steady_tick(Duration::from_millis(500));
-                bar
-            });
-            bar.set_length(self.planned as u64);
-        }
-    }
-
-    fn finished(&mut self) {
-        self.finished += 1;
-        if let Some(bar) = &self.bar {
-            bar.inc(1);
-        } else if self.last_line.elapsed() >= LINE_EVERY {
-            self.last_line = Instant::now();
-            let line = status(
-                Tone::Plain,
-                "Running",
-                &format!("{} of {} trials so far", self.finished, self.planned),
-            );
-            eprint(&line);
-        }
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
 }

@@ -14,6 +14,9 @@ use crate::load::{Loaded, choose_hosts, choose_timing};
 use crate::printer::{hide_progress, print};
 use crate::{credentials, run, usage};
 
+/// Whoever replays a trial wants to see all of it, up to this many steps.
+const WHOLE_TIMELINE: usize = 1000;
+
 pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     let saved = Replay::read(&args.file)?;
     usage::refuse(
@@ -51,6 +54,7 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         FaultKind::parse(&fault.kind.to_string(), &actions)?;
     }
     scenario.settings.search = Search::Pinned(saved.faults.clone());
+    scenario.settings.whole_timeline = WHOLE_TIMELINE;
 
     let length = |text: &Option<String>| text.as_deref().map(words::parse_duration).transpose();
     let timing = TrialArgs {

@@ -12,7 +12,8 @@ use crate::args::{RunArgs, TrialArgs};
 use crate::credentials::hide_record;
 use crate::exit::{Exit, Failure};
 use crate::load::{Loaded, load};
-use crate::printer::{Meter, error, print, step_summary};
+use crate::meter::Meter;
+use crate::printer::{error, print, step_summary};
 use crate::signals;
 
 pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
@@ -59,7 +60,7 @@ pub fn run(args: &RunArgs) -> Result<Exit, Failure> {
 /// Runs a scenario's baseline, says what it found, and explores from there.
 pub fn explore(session: &Arc<Session>, loaded: &Loaded) -> Record {
     tracing::info!(scenario = %loaded.scenario.settings.name, "exploring");
-    let mut meter = Meter::new();
+    let mut meter = Meter::announcing();
     let outcome = match Live::prepare(session, loaded.scenario.clone(), &mut meter) {
         Ok((live, baseline)) => {
             print(&redactor().text(&terminal::baseline(&baseline, &live.settings().rules)));

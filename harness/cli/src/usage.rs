@@ -6,7 +6,7 @@
 
 use atmostonce_model::{FaultKind, Settings};
 
-use crate::args::{RunArgs, SearchArgs};
+use crate::args::RunArgs;
 use crate::exit::Failure;
 
 /// Each flag comes with whether it was given. `why` follows "FLAG does nothing".
@@ -51,7 +51,7 @@ pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
     }
     if !search.fault.is_empty() {
         let why = "with --fault, which runs just that plan; leave one of them out";
-        refuse(&exploring(search), why)?;
+        refuse(&exploring(args), why)?;
         refuse(
             &[
                 ("--depth", search.depth.is_some()),
@@ -69,14 +69,15 @@ pub fn check_run(args: &RunArgs) -> Result<(), Failure> {
 }
 
 /// What only the scenarios show. A flag has to matter to one of them.
-pub fn check_search(args: &SearchArgs, all: &[&Settings]) -> Result<(), Failure> {
+pub fn check_search(run: &RunArgs, all: &[&Settings]) -> Result<(), Failure> {
+    let args = &run.search;
     if !args.fault.is_empty() {
         let why = "with --fault and one scenario, which is one trial; leave it out";
         return refuse(&[("--fail-fast", args.fail_fast && all.len() == 1)], why);
     }
     if all.iter().all(|each| each.depth == 0) {
         refuse(
-            &exploring(args),
+            &exploring(run),
             "at depth 0, where only the cases run; pass --depth 1 or more",
         )?;
     }
@@ -98,8 +99,11 @@ pub fn check_search(args: &SearchArgs, all: &[&Settings]) -> Result<(), Failure>
     Ok(())
 }
 
-fn exploring(args: &SearchArgs) -> [(&'static str, bool); 3] {
+fn exploring(run: &RunArgs) -> [(&'static str, bool); 5] {
+    let args = &run.search;
     [
+        ("--only", !run.one_line.only.is_empty()),
+        ("--skip", !run.one_line.skip.is_empty()),
         ("--faults", !args.faults.is_empty()),
         ("--random", args.random.is_some()),
         ("--no-prune", args.no_prune),

@@ -21,7 +21,9 @@ pub use self::core::control::{LocalFuture, ProcessFault, StallEnd, TrialControl}
 pub use self::core::gate::{Gate, Ticket};
 pub use self::core::injector::Injector;
 pub use self::core::operation::{Caller, Operation, Peer};
-pub use self::core::redact::{Marks, Redactor, hide_outcome, redactor, reveal, reveal_plan};
+pub use self::core::redact::{
+    Marks, Redactor, hide_early, hide_outcome, redactor, reveal, reveal_plan,
+};
 pub use self::core::routing;
 pub use self::core::stream::{Stream, Upstream};
 #[cfg(feature = "live")]

@@ -14,7 +14,7 @@ use crate::session::Session;
 
 /// Folders that hold only what a compiler would make again. What the first baseline puts there is
 /// kept, or every trial would compile the program.
-const CACHES: [&str; 2] = ["__pycache__", "go-build"];
+pub(crate) const CACHES: [&str; 2] = ["__pycache__", "go-build"];
 
 pub(crate) struct Views {
     /// `None` if trials work on the real files.

@@ -1,10 +1,13 @@
 //! One scenario, ready for trials.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use atmostonce_model::{Baseline, Outcome, Plan, Problem, Settings, Stop, Trace, World, explore};
+use atmostonce_model::{
+    Baseline, Check, Outcome, Plan, Problem, Settings, Stop, Trace, World, explore_watched,
+};
 use atmostonce_scenario::{Extent, Link, Scenario};
 
 use crate::config::TrialConfig;
@@ -17,7 +20,13 @@ pub trait Progress {
     /// This many more trials are due.
     fn planned(&mut self, trials: usize);
 
+    /// Of the trials under way, this one has been running the longest.
+    fn running(&mut self, _plan: &Plan) {}
+
     fn finished(&mut self);
+
+    /// This plan breaks this check, in a way that no earlier trial showed. It has real names in it.
+    fn found(&mut self, _plan: &Plan, _check: Check) {}
 }
 
 pub struct Live<'a> {
@@ -25,6 +34,8 @@ pub struct Live<'a> {
     /// What the summary should say about how trials were run.
     notes: Vec<String>,
     progress: &'a mut dyn Progress,
+    /// From the explorer, which comes upon them while this world is busy with a wave.
+    findings: Option<mpsc::Receiver<(Plan, Check)>>,
     started: Instant,
 }
 
@@ -77,6 +88,7 @@ impl<'a> Live<'a> {
             config,
             notes,
             progress,
+            findings: None,
             started,
         };
         Ok((live, baseline))
@@ -94,7 +106,10 @@ impl<'a> Live<'a> {
         if let Some(debugging) = &self.config.session.debugging {
             debugging.offer_terminal();
         }
-        let outcome = explore(&mut self, baseline, &settings);
+        let (found, findings) = mpsc::channel();
+        self.findings = Some(findings);
+        let mut tell = |plan: &Plan, check| _ = found.send((plan.clone(), check));
+        let outcome = explore_watched(&mut self, baseline, &settings, &mut tell);
         self.notes.extend(self.config.discoveries.note());
         self.notes.extend(self.config.templates.notes());
         Outcome {
@@ -133,9 +148,22 @@ impl World for Live<'_> {
         done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
     ) -> Option<Stop> {
         self.progress.planned(plans.len());
+        // The pool starts plans in order.
+        let mut unfinished = BTreeSet::from_iter(0..plans.len());
+        if let Some(first) = plans.first() {
+            self.progress.running(first);
+        }
         pool::run(&self.config, plans, &mut |index, ran| {
             self.progress.finished();
-            done(index, ran.trace)
+            unfinished.remove(&index);
+            if let Some(oldest) = unfinished.first() {
+                self.progress.running(&plans[*oldest]);
+            }
+            let flow = done(index, ran.trace);
+            for (plan, check) in self.findings.iter().flat_map(mpsc::Receiver::try_iter) {
+                self.progress.found(&plan, check);
+            }
+            flow
         })
     }
 }

@@ -4,6 +4,9 @@
 use std::cell::LazyCell;
 use std::collections::HashSet;
 
+use crate::likelihood::Likelihood;
+use crate::merge::{lands_as_before, merge};
+use crate::omission::{self, Omission, Omissions};
 use crate::polls::Polls;
 use crate::prune::{EquivalentFaults, Repetitions};
 use crate::repeats::RepeatRule;
@@ -20,9 +23,12 @@ pub struct Candidates {
     pub pruned: usize,
     /// The faults left out because nobody could tell them from others.
     pub equivalents: usize,
+    pub omitted: Omissions,
+    /// For each fault, when it is to be run. The lowest goes first.
+    pub(crate) turns: Vec<u32>,
 }
 
-/// The faults of depth 1. Equivalent faults are cheap here, and are all tried.
+/// The faults of depth 1. Equivalent faults at a named point are cheap here, and are all tried.
 pub(crate) fn first_faults(baseline: &Baseline, settings: &Settings) -> Candidates {
     let [first, second] = baseline
         .traces
@@ -63,8 +69,14 @@ pub(crate) fn faults_after(
 }
 
 /// The variants of a plan that ends in a plain `late`, each landing just before a later point on
-/// that link.
-pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Plan> {
+/// that link. Those that would land as another does are only counted.
+pub(crate) fn landings(
+    plan: &Plan,
+    trace: &Trace,
+    rule: &RepeatRule,
+    settings: &Settings,
+    omitted: &mut Omissions,
+) -> Vec<Plan> {
     let is_plain_late = |fault: &&Fault| fault.kind == FaultKind::Late && fault.until.is_none();
     let late = plan.last().filter(is_plain_late);
     let Some((late, sent)) = late.and_then(|late| Some((late, trace.fired_at(late)?))) else {
@@ -82,7 +94,13 @@ pub(crate) fn landings(plan: &Plan, trace: &Trace, rule: &RepeatRule) -> Vec<Pla
             ..late.clone()
         })
     };
-    later.take(LANDINGS).map(until).collect()
+    let mut points = Vec::from_iter(later.take(LANDINGS));
+    let planned = Vec::from_iter(points.iter().map(|(at, _)| Some(*at)));
+    points.retain(|(_, visit)| {
+        !(settings.prune && planned.contains(&visit.sent_with) && lands_as_before(visit, trace))
+    });
+    omission::add(omitted, Omission::Queued, planned.len() - points.len());
+    points.into_iter().map(until).collect()
 }
 
 fn plan_at(
@@ -95,27 +113,42 @@ fn plan_at(
 ) -> Candidates {
     // Which of two processes gets to a point first is chance, and must not reorder the plans.
     visits.sort_by(|a, b| a.process.cmp(&b.process));
-    let repetitions = Repetitions::of(&visits, rule);
+    let repetitions = Repetitions::of(&visits, rule, &settings.selection);
     let polls =
         LazyCell::new(|| Vec::from_iter(traces.iter().map(|trace| Polls::among(trace, rule))));
+    let is_counted = |visit: &Visit| !polls.iter().any(|polls| polls.is_surplus(&visit.point));
+    let all_kinds = settings.all_kinds();
     let mut candidates = Candidates::default();
     for visit in visits {
-        let kinds = settings
-            .kinds
-            .iter()
-            .filter(|kind| visit.admits(kind) && settings.offers.include(kind, visit));
+        let applies =
+            |kind: &&FaultKind| visit.admits(kind) && settings.offers.include(kind, visit);
+        let on_link = settings.kinds_on(&visit.point.link);
+        let kinds = all_kinds.iter().copied().filter(applies);
+        let (kinds, elsewhere): (Vec<_>, Vec<_>) = kinds.partition(|kind| on_link.contains(kind));
+        let omitted = &mut candidates.omitted;
+        if !elsewhere.is_empty() && is_counted(visit) {
+            omission::add(omitted, Omission::NotOnLink, elsewhere.len());
+        }
         // A service polls for as long as it is left running, so its later polls have no stable
         // names.
         let is_stable = settings.rules.jobs.contains(&visit.process) && is_steady(&visit.point);
-        if !settings.prune || !repetitions.is_in_the_middle(visit, is_stable) {
-            let (left_out, planned): (Vec<_>, Vec<_>) =
-                kinds.partition(|kind| equivalents.include(kind, visit));
+        if !settings.selection.has(&visit.point) {
+            let plans = if is_counted(visit) { kinds.len() } else { 0 };
+            omission::add(omitted, Omission::Unchosen, plans);
+        } else if !settings.prune || !repetitions.is_in_the_middle(visit, is_stable) {
+            let is_equivalent = |kind: &&FaultKind| equivalents.include(kind, visit);
+            let (left_out, planned): (Vec<_>, Vec<_>) = kinds.into_iter().partition(is_equivalent);
             candidates.equivalents += left_out.len();
             let fault = |kind: &FaultKind| Fault::new(kind.clone(), visit.point.clone());
             candidates.faults.extend(planned.into_iter().map(fault));
-        } else if !polls.iter().any(|polls| polls.is_surplus(&visit.point)) {
-            candidates.pruned += kinds.count();
+        } else if is_counted(visit) {
+            candidates.pruned += kinds.len();
         }
     }
+    if settings.prune {
+        merge(&mut candidates.faults, traces, &mut candidates.omitted);
+    }
+    let likelihood = Likelihood::of(&traces[0]);
+    candidates.turns = Vec::from_iter(candidates.faults.iter().map(|it| likelihood.turn(it)));
     candidates
 }

@@ -5,14 +5,19 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use crate::candidates::{faults_after, first_faults, landings};
+use crate::finding::Symptom;
 use crate::history::History;
+use crate::omission;
 use crate::resolve::Resolver;
+use crate::room::Room;
 use crate::sample::Walk;
+use crate::selection::UnmatchedGlobs;
+use crate::story::SCREEN;
 use crate::trial::{clean_verdict, unfired, was_made};
 use crate::unjudged::unjudged;
 use crate::{
-    Baseline, Candidates, Case, Fault, Outcome, Plan, Problem, Search, Settings, Stop, Story,
-    Trace, Trial, TrialVerdict, Violation, shrink,
+    Baseline, Candidates, Case, Check, Fault, Omission, Outcome, Plan, Problem, Search, Settings,
+    Stop, Story, Trace, Trial, TrialVerdict, Verdict, Violation, shrink,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -37,6 +42,8 @@ pub trait World {
 struct Task {
     plan: Plan,
     rank: Vec<u32>,
+    /// Within a wave, the lowest is run first.
+    turn: u32,
     /// In a random search, the walks that are passing through this plan.
     walks: Vec<Walk>,
     /// False for a plan that is only run because it was pinned.
@@ -49,6 +56,7 @@ impl Task {
         Task {
             plan,
             rank,
+            turn: 0,
             walks: Vec::new(),
             explored: true,
             tries: 0,
@@ -67,10 +75,24 @@ struct Explorer<'a> {
     slow: HashMap<Plan, Task>,
     /// The failing plans that have been made as short as they can be.
     shrunk: HashSet<Plan>,
+    unmatched: UnmatchedGlobs<'a>,
+    room: Option<Room>,
+    on_finding: &'a mut dyn FnMut(&Plan, Check),
+    announced: HashSet<Symptom>,
     outcome: Outcome,
 }
 
 pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Outcome {
+    explore_watched(world, baseline, settings, &mut |_, _| {})
+}
+
+/// Tells `on_finding` of the first trial to show each thing that goes wrong, as soon as it has run.
+pub fn explore_watched(
+    world: &mut dyn World,
+    baseline: &Baseline,
+    settings: &Settings,
+    on_finding: &mut dyn FnMut(&Plan, Check),
+) -> Outcome {
     let outcome = Outcome {
         points: baseline.points(),
         unjudged: unjudged(baseline, &settings.rules),
@@ -84,6 +106,10 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         due: Vec::new(),
         slow: HashMap::new(),
         shrunk: HashSet::new(),
+        unmatched: UnmatchedGlobs::of(&settings.selection),
+        room: settings.room.map(Room::of),
+        on_finding,
+        announced: HashSet::new(),
         outcome,
     };
     if let Err(problem) = explorer.begin(world) {
@@ -105,7 +131,8 @@ pub fn explore(world: &mut dyn World, baseline: &Baseline, settings: &Settings) 
         }
         if !explorer.has_work() {
             debug_assert!(ranks_ascend(&explorer.outcome.trials));
-            explorer.outcome.problem = explorer.outcome.futile_action();
+            let futile = explorer.outcome.futile_action();
+            explorer.outcome.problem = futile.or_else(|| explorer.futile_glob());
             explorer.outcome.untried = explorer.due.len();
             return explorer.outcome;
         }
@@ -169,9 +196,18 @@ impl Explorer<'_> {
             }
             _ if settings.depth == 0 => {}
             search => {
+                for trace in &baseline.traces {
+                    self.unmatched.look_at(trace);
+                }
                 let candidates = first_faults(baseline, settings);
+                // Deeper down, a glob may be meant for a point that only a fault brings about.
+                if (settings.depth == 1 || candidates.faults.is_empty())
+                    && let Some(complaint) = self.unmatched.complaint(&self.outcome.points)
+                {
+                    return Err(complaint);
+                }
                 if candidates.faults.is_empty() && nothing_is_pinned {
-                    return Err(nothing_to_try(baseline));
+                    return Err(nothing_to_try(baseline, &candidates));
                 }
                 let walks = match *search {
                     Search::Random { plans, seed } => (0..plans as u64)
@@ -184,6 +220,7 @@ impl Explorer<'_> {
                     ..Task::new(Plan::default(), Vec::new())
                 };
                 self.outcome.trials[0].pruned = candidates.pruned;
+                self.outcome.trials[0].omitted = candidates.omitted.clone();
                 self.extend(&root, candidates);
             }
         }
@@ -200,14 +237,24 @@ impl Explorer<'_> {
         Ok(())
     }
 
+    /// A glob that no trial had a point for. Only a whole search can tell.
+    fn futile_glob(&self) -> Option<Problem> {
+        let outcome = &self.outcome;
+        let is_whole = self.settings.search == Search::Exhaustive
+            && self.settings.depth > 1
+            && outcome.shard.is_none()
+            && outcome.verdict() == Verdict::Holds;
+        let complaint = self.unmatched.complaint(&outcome.points);
+        complaint.filter(|_| is_whole).map(Problem::new)
+    }
+
     fn has_work(&self) -> bool {
         !self.due.is_empty() && self.outcome.stop.is_none()
     }
 
     fn wave(&mut self, world: &mut dyn World) {
         let mut tasks = std::mem::take(&mut self.due);
-        let leaves_doubt = |fault: &Fault| fault.kind.describe().leaves_doubt;
-        tasks.sort_by_key(|task| !task.plan.last().is_some_and(leaves_doubt));
+        tasks.sort_by(|a, b| (a.turn, &a.rank).cmp(&(b.turn, &b.rank)));
         let plans: Vec<Plan> = tasks.iter().map(|task| task.plan.clone()).collect();
         tracing::debug!(plans = plans.len(), "starting a wave");
         let mut tasks: Vec<Option<Task>> = tasks.into_iter().map(Some).collect();
@@ -247,8 +294,10 @@ impl Explorer<'_> {
         if !trial.mismatches.is_empty() && trial.verdict == TrialVerdict::Held {
             trial.verdict = TrialVerdict::Failed;
         }
-        if trial.story.is_none() && (self.settings.keep_stories || !trial.mismatches.is_empty()) {
-            trial.story = Some(Story::judged(&history, rules));
+        let whole = self.settings.whole_timeline;
+        let is_wanted = self.settings.keep_stories || !trial.mismatches.is_empty();
+        if trial.story.as_ref().map_or(is_wanted, |_| whole != SCREEN) {
+            trial.story = Some(Story::judged(&history, rules, &trial.violations, whole));
         }
         if trial.verdict == TrialVerdict::Held {
             assert!(
@@ -266,11 +315,16 @@ impl Explorer<'_> {
 
     /// Whether a trial breaks a check in a way that no accept covers.
     fn is_news(&self, trial: &Trial) -> bool {
-        let accepted = |check| {
-            let mut accepts = self.settings.accepts.iter();
-            accepts.any(|accept| accept.covers(check, [&trial.plan].into_iter()))
-        };
-        trial.violations.iter().any(|it| !accepted(it.check))
+        news(trial, self.settings).next().is_some()
+    }
+
+    /// An overrun may yet turn out to be our own load, so it waits for the end of the run.
+    fn announce(&mut self, trial: &Trial) {
+        for violation in news(trial, self.settings).filter(|_| !trial.is_only_slow()) {
+            if self.announced.insert(Symptom::of(&trial.plan, violation)) {
+                (self.on_finding)(&trial.plan, violation.check);
+            }
+        }
     }
 
     /// Judges a trace and plans what follows from it. Returns whether it fails the run.
@@ -291,14 +345,27 @@ impl Explorer<'_> {
             trial.doubt = self.never_fired(&task.plan, trace);
         }
         if task.explored && self.settings.search == Search::Exhaustive {
-            for (index, plan) in (0..).zip(landings(&task.plan, trace, &self.baseline.repeat_rule))
-            {
+            let rule = &self.baseline.repeat_rule;
+            let plans = landings(&task.plan, trace, rule, self.settings, &mut trial.omitted);
+            for (index, plan) in (0..).zip(plans) {
                 let rank = [task.rank.as_slice(), &[u32::MAX, index]].concat();
-                self.due.push(Task::new(plan, rank));
+                self.due.push(Task {
+                    turn: task.turn,
+                    ..Task::new(plan, rank)
+                });
             }
         }
+        self.unmatched.look_at(trace);
         self.go_deeper(&task, &mut trial, trace);
+        self.announce(&trial);
         let fails = self.fails(&trial);
+        let is_news = self.is_news(&trial);
+        if let Some(room) = &mut self.room
+            && task.explored
+            && trial.mismatches.is_empty()
+        {
+            room.fit(&mut trial, is_news);
+        }
         // A case's plan may come up again in the search, deeper down. It is one trial in the
         // report.
         if task.explored && self.cases.iter().any(|case| case.plan == trial.plan) {
@@ -322,6 +389,9 @@ impl Explorer<'_> {
                 faults_after(&task.plan, trace, &self.baseline.repeat_rule, self.settings);
             trial.pruned = candidates.pruned;
             trial.equivalents = candidates.equivalents;
+            for (why, plans) in &candidates.omitted {
+                omission::add(&mut trial.omitted, *why, *plans);
+            }
             self.extend(task, candidates);
         }
     }
@@ -339,6 +409,7 @@ impl Explorer<'_> {
                 let rank = [parent.rank.as_slice(), &[index as u32]].concat();
                 self.due.push(Task {
                     walks,
+                    turn: parent.turn.saturating_add(candidates.turns[index]),
                     ..Task::new(parent.plan.then(fault), rank)
                 });
             }
@@ -414,6 +485,9 @@ impl Explorer<'_> {
         };
         let trial = &mut self.outcome.trials[at];
         trial.confirmed = Some(trial.violations.iter().all(|it| again.breaks(it)));
+        if trial.story.is_none() && trial.confirmed == Some(true) {
+            trial.story = again.story.take();
+        }
         // An overrun among other trials that does not repeat alone was our load, not the program's
         // fault.
         if trial.is_only_slow() && again.verdict == TrialVerdict::Held {
@@ -453,6 +527,14 @@ impl Explorer<'_> {
     }
 }
 
+/// The violations of a trial that no accept covers.
+fn news<'a>(trial: &'a Trial, settings: &'a Settings) -> impl Iterator<Item = &'a Violation> {
+    trial.violations.iter().filter(|violation| {
+        let mut accepts = settings.accepts.iter();
+        !accepts.any(|accept| accept.covers(violation.check, [&trial.plan].into_iter()))
+    })
+}
+
 /// Whether the trials are in order and no two share a place, so that reports do not depend on which
 /// ended first.
 fn ranks_ascend(trials: &[Trial]) -> bool {
@@ -471,11 +553,14 @@ fn trace_of(world: &mut dyn World, plan: &Plan) -> Option<Trace> {
     result
 }
 
-fn nothing_to_try(baseline: &Baseline) -> String {
+fn nothing_to_try(baseline: &Baseline, candidates: &Candidates) -> String {
+    let is_left_out = |why| candidates.omitted.contains_key(&why);
     if baseline.points().is_empty() {
         "the baseline reached no point, so no fault can be tried. Give the program a link, and \
          check that it reads the link's variable"
             .to_owned()
+    } else if is_left_out(Omission::Unchosen) || is_left_out(Omission::NotOnLink) {
+        "`only`, `skip` and the links' `faults` leave no fault to try".to_owned()
     } else {
         "none of the chosen faults applies at any point. `duplicate`, `overlap`, `pause` and \
          `restart` also need their key in the scenario"

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    Accept, FaultKind, Finding, Point, Problem, Search, Settings, Shard, Trial, TrialVerdict,
-    finding,
+    Accept, FaultKind, Finding, Omissions, Point, Problem, Search, Settings, Shard, Trial,
+    TrialVerdict, finding, omission,
 };
 
 /// Ordered by rank: the worst verdict of a run is its greatest.
@@ -75,7 +75,7 @@ impl Outcome {
             name: settings.name.clone(),
             depth,
             coverage,
-            kinds: settings.kinds.iter().map(ToString::to_string).collect(),
+            kinds: Vec::from_iter(settings.all_kinds().iter().map(ToString::to_string)),
             shard: settings.shard,
             accepts: settings.accepts.clone(),
             points: Vec::new(),
@@ -109,7 +109,7 @@ impl Outcome {
 
     /// The accepts that no finding needs, if this run was full enough to tell.
     pub fn stale_accepts(&self) -> Vec<&Accept> {
-        let findings = self.findings();
+        let findings = finding::by_points(&self.trials, &self.accepts);
         let baseline = self.trials.first();
         let explored = baseline.is_some_and(|baseline| baseline.violations.is_empty())
             || findings.iter().all(|finding| finding.accepted.is_some());
@@ -152,6 +152,15 @@ impl Outcome {
 
     pub fn equivalents(&self) -> usize {
         self.trials.iter().map(|trial| trial.equivalents).sum()
+    }
+
+    /// The other plans that were left out, by the reason.
+    pub fn omitted(&self) -> Omissions {
+        let mut all = Omissions::new();
+        for (why, plans) in self.trials.iter().flat_map(|trial| &trial.omitted) {
+            omission::add(&mut all, *why, *plans);
+        }
+        all
     }
 
     /// Each note of the trials, with the number of trials that made it.

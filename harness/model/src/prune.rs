@@ -1,4 +1,5 @@
-//! The plans that are left out unless `--no-prune` is given, and why each is safe to leave out.
+//! Repeats and equivalent faults, which are left out unless `--no-prune` is given, and why each is
+//! safe to leave out. `merge` has the other shortcuts.
 //!
 //! A retry is never left out for looking like the first attempt. After a fault the repeats are
 //! counted afresh, so the first two tries that follow it are always planned.
@@ -6,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::repeats::{EARLY, RepeatRule, Repetition};
-use crate::{Capability, FaultKind, Point, Search, Settings, Trace, Visit};
+use crate::{Capability, FaultKind, Point, Search, Selection, Settings, Trace, Visit};
 
 pub(crate) struct Repetitions<'a> {
     rule: &'a RepeatRule,
@@ -17,8 +18,12 @@ pub(crate) struct Repetitions<'a> {
 }
 
 impl<'a> Repetitions<'a> {
-    /// The visits of each process are in order.
-    pub fn of(visits: &[&'a Visit], rule: &'a RepeatRule) -> Repetitions<'a> {
+    /// The visits of each process are in order. Only a point that is selected can stand for others.
+    pub fn of(
+        visits: &[&'a Visit],
+        rule: &'a RepeatRule,
+        selection: &Selection,
+    ) -> Repetitions<'a> {
         let mut all = Repetitions {
             rule,
             points: HashMap::new(),
@@ -28,10 +33,8 @@ impl<'a> Repetitions<'a> {
         let mut seen = HashSet::new();
         for visit in visits {
             let this = rule.repetition(visit);
-            all.points
-                .entry(this.clone())
-                .or_default()
-                .push(&visit.point);
+            let points = all.points.entry(this.clone()).or_default();
+            points.extend(selection.has(&visit.point).then_some(&visit.point));
             let other_write = last_writes
                 .get(&*visit.process)
                 .filter(|write| **write != this);
@@ -64,8 +67,8 @@ impl<'a> Repetitions<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum EquivalentFaults<'a> {
     None,
-    /// Those that one of these kinds stands for.
-    Of(&'a [FaultKind]),
+    /// Those that a kind of these settings stands for.
+    Of(&'a Settings),
     All,
 }
 
@@ -77,7 +80,7 @@ impl<'a> EquivalentFaults<'a> {
             visit
                 .fired
                 .iter()
-                .any(|fault| has_equivalent(&fault.kind, visit, &settings.kinds))
+                .any(|fault| has_equivalent(&fault.kind, visit, settings))
         };
         if !settings.prune {
             EquivalentFaults::None
@@ -86,20 +89,20 @@ impl<'a> EquivalentFaults<'a> {
         {
             EquivalentFaults::All
         } else {
-            EquivalentFaults::Of(&settings.kinds)
+            EquivalentFaults::Of(settings)
         }
     }
 
     pub fn include(self, kind: &FaultKind, visit: &Visit) -> bool {
         match self {
             EquivalentFaults::None => false,
-            EquivalentFaults::Of(kinds) => has_equivalent(kind, visit, kinds),
+            EquivalentFaults::Of(settings) => has_equivalent(kind, visit, settings),
             EquivalentFaults::All => true,
         }
     }
 }
 
-/// Whether one of `kinds` does at this visit just what `kind` does.
+/// Whether another kind that is tried does at this visit just what `kind` does.
 ///
 /// A named point does nothing, and a simulated transaction that only reads takes no time and leaves
 /// no row or lock behind. So if the caller never hears the answer, nobody can tell whether the
@@ -107,8 +110,8 @@ impl<'a> EquivalentFaults<'a> {
 ///
 /// That is not so for other reads: a GET may write, which only its server knows, and a SELECT may
 /// wait for a lock. Nor is it so for `cancel-after`, whose caller may live to hear the answer.
-fn has_equivalent(kind: &FaultKind, visit: &Visit, kinds: &[FaultKind]) -> bool {
-    let is_tried = |equivalent| kinds.contains(equivalent);
+fn has_equivalent(kind: &FaultKind, visit: &Visit, settings: &Settings) -> bool {
+    let is_tried = |equivalent| settings.kinds_on(&visit.point.link).contains(equivalent);
     !visit.write
         && visit.capabilities.have(Capability::InertReads)
         && kind.describe().equivalent.is_some_and(is_tried)

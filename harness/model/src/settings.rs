@@ -9,8 +9,9 @@ use wildmatch::WildMatch;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::kind::{Offer, Tried};
+use crate::story::SCREEN;
 use crate::words::{Unreadable, stored_as_text};
-use crate::{Check, Claim, FaultKind, Plan, Rules, Visit};
+use crate::{Check, Claim, FaultKind, Plan, Rules, Selection, Visit};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -19,6 +20,7 @@ pub struct Settings {
     pub depth: usize,
     pub kinds: Vec<FaultKind>,
     pub offers: Offers,
+    pub selection: Selection,
     pub rules: Rules,
     pub cases: Vec<Case>,
     pub accepts: Vec<Accept>,
@@ -32,6 +34,10 @@ pub struct Settings {
     pub baseline_suffices: bool,
     /// Keep the timeline and output of trials that held, too.
     pub keep_stories: bool,
+    /// A timeline of up to this many steps is not folded.
+    pub whole_timeline: usize,
+    /// The bytes that trials' effects, claims and stories may take in all. `None` keeps everything.
+    pub room: Option<usize>,
 }
 
 impl Settings {
@@ -43,6 +49,7 @@ impl Settings {
             depth: 1,
             kinds: FaultKind::defaults(&[]),
             offers: Offers::default(),
+            selection: Selection::default(),
             rules,
             cases: Vec::new(),
             accepts: Vec::new(),
@@ -52,7 +59,25 @@ impl Settings {
             narrowed: false,
             baseline_suffices: false,
             keep_stories: false,
+            whole_timeline: SCREEN,
+            room: None,
         }
+    }
+
+    /// The kinds that are tried on this link.
+    pub(crate) fn kinds_on(&self, link: &str) -> &[FaultKind] {
+        self.selection.link_kinds.get(link).unwrap_or(&self.kinds)
+    }
+
+    /// The kinds that are tried on any link.
+    pub(crate) fn all_kinds(&self) -> Vec<&FaultKind> {
+        let mut all = Vec::from_iter(&self.kinds);
+        for kind in self.selection.link_kinds.values().flatten() {
+            if !all.contains(&kind) {
+                all.push(kind);
+            }
+        }
+        all
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::polls::Polls;
-use crate::{Cause, Claim, Event, FaultKind, Observation, Role, Trace, Visit, words};
+use crate::{Cause, Claim, Event, FaultKind, Observation, Point, Role, Trace, Visit, words};
 
 /// One line of a timeline: `job -> api  POST /v1/charges #1   effect 1, reply dropped`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -18,9 +18,31 @@ pub struct Step {
     pub fault: bool,
 }
 
+/// Why a step is worth showing when there is no room for all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weight {
+    /// A run's start or end, a claim, another effect, a retry, or a further hit of a lasting fault.
+    Notable,
+    /// An effect that went wrong happens here, or something is said of it.
+    Occurrence,
+    /// A fault of the plan.
+    Fault,
+}
+
+pub(crate) struct Timeline {
+    pub steps: Vec<Step>,
+    /// By the index of the step. Most have none.
+    pub weights: BTreeMap<usize, Weight>,
+}
+
 #[derive(Default)]
 struct Writer<'a> {
     steps: Vec<Step>,
+    weights: BTreeMap<usize, Weight>,
+    /// The effects that went wrong.
+    subjects: BTreeSet<&'a str>,
+    /// The points at which a fault has fired.
+    faulted: Vec<&'a Point>,
     /// For each visit, the step that its effects are shown on, and those effects.
     shown_on: BTreeMap<usize, (usize, Vec<String>)>,
     tally: BTreeMap<&'a str, usize>,
@@ -35,10 +57,16 @@ struct Writer<'a> {
     exit_claims: BTreeMap<usize, Claim>,
 }
 
-/// `exit_claims` has what each run's exit code claimed, by the index of its end.
-pub(crate) fn timeline(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Vec<Step> {
+/// `exit_claims` has what each run's exit code claimed, by the index of its end. `subjects` are the
+/// effects that went wrong.
+pub(crate) fn timeline<'a>(
+    trace: &'a Trace,
+    exit_claims: BTreeMap<usize, Claim>,
+    subjects: BTreeSet<&'a str>,
+) -> Timeline {
     let mut writer = Writer {
         exit_claims,
+        subjects,
         dull: dull_polls(trace),
         ..Writer::default()
     };
@@ -55,7 +83,10 @@ pub(crate) fn timeline(trace: &Trace, exit_claims: BTreeMap<usize, Claim>) -> Ve
         parts.extend((!result.is_empty()).then(|| result.clone()));
         *result = parts.join(", ");
     }
-    writer.steps
+    Timeline {
+        steps: writer.steps,
+        weights: writer.weights,
+    }
 }
 
 fn dull_polls(trace: &Trace) -> BTreeSet<usize> {
@@ -138,12 +169,15 @@ impl<'a> Writer<'a> {
                     result,
                     fault: true,
                 });
+                self.weigh(self.steps.len() - 1, Weight::Notable);
             }
             Event::Effect(effect) => {
                 let count = self.tally.entry(&effect.name).or_default();
                 *count += 1;
-                if let Some((_, effects)) = self.shown_on.get_mut(&effect.visit) {
+                if let Some((step, effects)) = self.shown_on.get_mut(&effect.visit) {
                     effects.push(format!("effect {count}"));
+                    let step = *step;
+                    self.weigh(step, self.weight_of(&effect.name));
                 }
             }
             Event::Seeded(seeded) => self.seeded = Some(seeded),
@@ -152,7 +186,7 @@ impl<'a> Writer<'a> {
                 process,
                 effect,
                 claim,
-            } => self.say(process, format!("claims \"{effect}\" {claim}")),
+            } => self.say_of(effect, process, format!("claims \"{effect}\" {claim}")),
             Event::Leaked { process, programs } => {
                 self.say(process, format!("left {} running", words::quoted(programs)))
             }
@@ -164,7 +198,26 @@ impl<'a> Writer<'a> {
         }
     }
 
+    fn weigh(&mut self, step: usize, weight: Weight) {
+        let known = self.weights.entry(step).or_insert(weight);
+        *known = weight.max(*known);
+    }
+
+    fn weight_of(&self, effect: &str) -> Weight {
+        if self.subjects.contains(effect) {
+            Weight::Occurrence
+        } else {
+            Weight::Notable
+        }
+    }
+
+    fn say_of(&mut self, effect: &str, process: &str, what: String) {
+        self.weigh(self.steps.len(), self.weight_of(effect));
+        self.say(process, what);
+    }
+
     fn say(&mut self, process: &str, what: String) {
+        self.weigh(self.steps.len(), Weight::Notable);
         self.steps.push(Step {
             process: process.to_owned(),
             what,
@@ -172,8 +225,21 @@ impl<'a> Writer<'a> {
         });
     }
 
-    fn call(&mut self, at: usize, visit: &Visit, result: String) {
-        self.shown_on.insert(at, (self.steps.len(), Vec::new()));
+    fn call(&mut self, at: usize, visit: &'a Visit, result: String) {
+        let step = self.steps.len();
+        let is_retry = self
+            .faulted
+            .iter()
+            .any(|it| it.same_operation(&visit.point));
+        if !visit.fired.is_empty() {
+            self.faulted.push(&visit.point);
+            self.weigh(step, Weight::Fault);
+        } else if visit.write && self.subjects.contains(visit.change()) {
+            self.weigh(step, Weight::Occurrence);
+        } else if visit.also_hit.is_some() || (is_retry && visit.write) {
+            self.weigh(step, Weight::Notable);
+        }
+        self.shown_on.insert(at, (step, Vec::new()));
         self.steps.push(Step {
             process: visit.process.clone(),
             link: Some(visit.point.link.clone()),
@@ -206,7 +272,7 @@ impl<'a> Writer<'a> {
         let before = std::mem::replace(&mut self.observed, now.clone());
         let is_new = |(name, it): &(&String, &Claim)| before.claims.get(*name) != Some(it);
         for (name, claim) in now.claims.iter().filter(is_new) {
-            self.say("stored", format!("\"{name}\" is {claim}"));
+            self.say_of(name, "stored", format!("\"{name}\" is {claim}"));
         }
         let is_new = |(name, it): &(&String, &u32)| before.effects.get(*name) != Some(it);
         for (name, count) in now.effects.iter().filter(is_new) {
@@ -214,7 +280,7 @@ impl<'a> Writer<'a> {
             let count = count.saturating_sub(*seeded.unwrap_or(&0));
             if count > 0 {
                 let times = words::count(count as usize, "time");
-                self.say("seen", format!("\"{name}\" has happened {times}"));
+                self.say_of(name, "seen", format!("\"{name}\" has happened {times}"));
             }
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::kind::{Description, Target};
 use crate::words::{self, Unreadable};
-use crate::{Capabilities, Collection, Fault, FaultKind, Field, Point};
+use crate::{Capabilities, Collection, Fault, FaultKind, Field, Footprint, Point};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trace {
@@ -17,6 +17,9 @@ pub struct Trace {
     pub output: Vec<Printed>,
     /// Real time, for reports. Nothing is decided by it.
     pub took: Duration,
+    /// The world saw that its programs changed no file, and reached nothing but their links. So
+    /// what they did between two points ends with them.
+    pub self_contained: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -140,6 +143,10 @@ pub struct Visit {
     pub point: Point,
     pub capabilities: &'static Capabilities,
     pub write: bool,
+    pub footprint: Footprint,
+    /// The index of the visit ahead of it on its connection, if the caller sent this request without
+    /// waiting for the reply to that one.
+    pub sent_with: Option<usize>,
     /// Kinds that suit the link but not this operation, as `abort` does not suit `connect`.
     pub declines: &'static [FaultKind],
     /// Equal when the same request or statement repeats, whatever its parameters.
@@ -181,6 +188,18 @@ impl Visit {
         is_target
             && needs.is_none_or(|need| self.capabilities.have(need))
             && !self.declines.contains(kind)
+    }
+
+    pub(crate) fn is_lasting_write(&self) -> bool {
+        self.write && self.footprint == Footprint::Lasting
+    }
+
+    /// The write that it makes or commits, which is what an inferred effect is named after.
+    pub(crate) fn change(&self) -> &str {
+        let operation = &self.point.operation;
+        let committed = operation.split_once(" (").map(|(_, inner)| inner);
+        let committed = committed.and_then(|inner| inner.strip_suffix(')'));
+        committed.unwrap_or(operation)
     }
 
     /// The kinds that struck here, in order.

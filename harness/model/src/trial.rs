@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use crate::checks::{self, Evidence};
 use crate::history::History;
+use crate::story::SCREEN;
 use crate::{
-    Baseline, Case, Check, Claim, Fault, FaultKind, Plan, Rules, Story, Trace, Violation, Visit,
-    words,
+    Baseline, Case, Check, Claim, Fault, FaultKind, Omissions, Plan, Rules, Story, Trace,
+    Violation, Visit, words,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,10 @@ pub struct Trial {
     pub pruned: usize,
     /// Those that were pruned as equivalent to others.
     pub equivalents: usize,
+    /// Those that were left out for any other reason.
+    pub omitted: Omissions,
+    /// The run had no room left, so of its effects, claims and violations only a few are kept.
+    pub abridged: bool,
     /// The actions whose commands failed, and what each said.
     pub failed_actions: Vec<(String, String)>,
     pub story: Option<Box<Story>>,
@@ -86,6 +91,8 @@ impl Trial {
             clean_verdict(plan, trace)
         };
         let doubt = doubt.or_else(|| too_short(trace).filter(|_| verdict == TrialVerdict::Untried));
+        let story = (verdict != TrialVerdict::Held)
+            .then(|| Story::judged(history, rules, &violations, SCREEN));
         Trial {
             plan: plan.clone(),
             rank: Vec::new(),
@@ -101,11 +108,13 @@ impl Trial {
             shrunk_to: None,
             pruned: 0,
             equivalents: 0,
+            omitted: Omissions::new(),
+            abridged: false,
             failed_actions: trace
                 .failed_actions()
                 .map(|(name, said)| (name.clone(), said.clone()))
                 .collect(),
-            story: (verdict != TrialVerdict::Held).then(|| Story::judged(history, rules)),
+            story,
             seconds: trace.took.as_secs_f64(),
         }
     }

@@ -3,8 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use atmostonce_model::{Check, Finding, Outcome, Plan, Point, Shard, Trial, TrialVerdict};
-use serde::{Deserialize, Serialize};
+use atmostonce_model::{
+    Check, Finding, Omission, Outcome, Plan, Point, Shard, Trial, TrialVerdict,
+};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::format::{self, Stored};
 use crate::replay::mismatched;
@@ -31,7 +33,8 @@ struct Scenario<'a> {
     stopped: Option<format::Stop>,
     left_out: LeftOut,
     points: &'a [Point],
-    trials: Vec<TrialEntry<'a>>,
+    #[serde(serialize_with = "one_by_one")]
+    trials: &'a [Trial],
     findings: Vec<FindingEntry<'a>>,
     mismatched_cases: Vec<Mismatch<'a>>,
     unneeded_accepts: Vec<String>,
@@ -46,6 +49,16 @@ struct Scenario<'a> {
 struct LeftOut {
     unreached: usize,
     untried: usize,
+    /// Those that are the same as one that was planned.
+    #[serde(skip_serializing_if = "is_zero")]
+    merged: usize,
+    /// Those that `only`, `skip` or a link's `faults` left out.
+    #[serde(skip_serializing_if = "is_zero")]
+    skipped: usize,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 #[derive(Serialize)]
@@ -55,6 +68,8 @@ struct TrialEntry<'a> {
     effects: BTreeMap<&'a str, u32>,
     claims: BTreeMap<&'a str, format::Claim>,
     violations: Vec<Check>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    abridged: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a str>,
     duration_s: f64,
@@ -66,6 +81,8 @@ struct FindingEntry<'a> {
     effect: Option<&'a str>,
     faults: &'a Plan,
     also: Vec<&'a Plan>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_effects: Vec<&'a str>,
     message: &'a str,
     confirmed: bool,
     accepted: bool,
@@ -107,6 +124,8 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
     let problem = outcome.problem.as_ref();
     let mut notes = summary::notes(outcome);
     notes.extend(problem.iter().flat_map(|problem| problem.notes.clone()));
+    let omissions = outcome.omitted();
+    let omitted = |reasons: &[Omission]| reasons.iter().flat_map(|why| omissions.get(why)).sum();
     let stale_accepts = outcome.stale_accepts().into_iter();
     Scenario {
         name: &outcome.name,
@@ -120,9 +139,11 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         left_out: LeftOut {
             unreached: outcome.count(TrialVerdict::Unreached),
             untried: outcome.untried + outcome.count(TrialVerdict::Untried),
+            merged: omitted(&[Omission::Queued, Omission::SameCrash, Omission::NoFootprint]),
+            skipped: omitted(&[Omission::Unchosen, Omission::NotOnLink]),
         },
         points: &outcome.points,
-        trials: outcome.trials.iter().map(trial).collect(),
+        trials: &outcome.trials,
         findings,
         mismatched_cases,
         unneeded_accepts: stale_accepts.map(summary::accept).collect(),
@@ -130,6 +151,11 @@ fn scenario<'a>((outcome, replays): (&'a Outcome, &'a [Saved<'a>])) -> Scenario<
         notes,
         duration_s: milliseconds(outcome.seconds),
     }
+}
+
+/// The entries of a long run would take more memory than its trials do.
+fn one_by_one<S: Serializer>(trials: &[Trial], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(trials.iter().map(trial))
 }
 
 fn trial(trial: &Trial) -> TrialEntry<'_> {
@@ -143,6 +169,7 @@ fn trial(trial: &Trial) -> TrialEntry<'_> {
         effects: effects.collect(),
         claims: claims.collect(),
         violations,
+        abridged: trial.abridged,
         error: trial.error.as_deref().or(trial.doubt.as_deref()),
         duration_s: milliseconds(trial.seconds),
     }
@@ -157,6 +184,7 @@ fn finding<'a>((finding, replay): (Finding<'a>, &'a String)) -> FindingEntry<'a>
         message: &finding.violation.message,
         confirmed: finding.confirmed(),
         accepted: finding.accepted.is_some(),
+        other_effects: finding.other_effects,
         replay,
     }
 }

@@ -45,9 +45,10 @@ pub(crate) fn unaccepted<'a>(findings: &[Finding<'a>]) -> HashMap<&'a Plan, &'a 
     let mut violations = HashMap::new();
     for finding in findings.iter().filter(|finding| finding.accepted.is_none()) {
         for trial in [finding.trial].iter().chain(&finding.others) {
-            let mut own = trial.violations.iter();
-            let own = own.find(|violation| violation.is_like(finding.violation));
-            let violation = own.unwrap_or(finding.violation);
+            let own = || trial.violations.iter();
+            let same = own().find(|violation| violation.is_like(finding.violation));
+            let alike = || own().find(|violation| violation.check == finding.violation.check);
+            let violation = same.or_else(alike).unwrap_or(finding.violation);
             violations.entry(&trial.plan).or_insert(violation);
         }
     }

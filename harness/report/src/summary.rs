@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use atmostonce_model::words::{count, list, quoted};
-use atmostonce_model::{Accept, Coverage, FaultKind, Finding, Outcome, Plan, Stop, TrialVerdict};
+use atmostonce_model::{
+    Accept, Coverage, Fault, FaultKind, Finding, Omission, Outcome, Plan, Stop, TrialVerdict,
+};
 
 /// The counts and the coverage, unless the scenario ended before any check was judged.
 pub(crate) fn closing(outcome: &Outcome) -> Option<String> {
@@ -50,7 +52,7 @@ fn coverage(outcome: &Outcome) -> String {
         _ => format!("Only {} were", list(&tried)),
     };
     let unmade = outcome.count(TrialVerdict::Unreached) + outcome.count(TrialVerdict::Untried);
-    let whole = outcome.pruned() + outcome.equivalents() + unmade == 0;
+    let whole = unmade == 0 && unplanned(outcome).is_empty();
     let sentence = match outcome.coverage {
         _ if outcome.stop.is_some() => return "The run is incomplete.".to_owned(),
         _ if baseline_failed && depth > 0 => {
@@ -109,12 +111,7 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
             lines.push(format!("{plans} had {what}, such as `{}`.", example.plan));
         }
     }
-    let repeats = "in the middle of a repeated request or statement";
-    let alike = "that nobody could tell from one that was tried";
-    for (number, why) in [(outcome.pruned(), repeats), (outcome.equivalents(), alike)] {
-        let plans = count(number, "plan");
-        lines.extend((number > 0).then(|| format!("{plans} {why}; --no-prune tries them.")));
-    }
+    lines.extend(unplanned(outcome));
     let unextended = trials()
         .filter(|it| !it.violations.is_empty() && (1..outcome.depth).contains(&it.plan.depth()))
         .count();
@@ -125,10 +122,56 @@ pub(crate) fn left_out(outcome: &Outcome) -> Vec<String> {
     lines
 }
 
+/// The plans that shortcuts and the user's own choices left out.
+pub(crate) fn unplanned(outcome: &Outcome) -> Vec<String> {
+    let omitted = outcome.omitted();
+    let number = |why| omitted.get(&why).copied().unwrap_or(0);
+    let mut lines = Vec::new();
+    let mut add = |number: usize, why: &str| {
+        lines.extend((number > 0).then(|| format!("{} {why}.", count(number, "plan"))));
+    };
+    add(
+        number(Omission::Unchosen),
+        "at points that `only` or `skip` leaves out",
+    );
+    add(
+        number(Omission::NotOnLink),
+        "of kinds that a link's `faults` leaves out",
+    );
+    let repeats = "in the middle of a repeated request or statement; --no-prune tries them";
+    add(outcome.pruned(), repeats);
+    let merged = [
+        (number(Omission::Queued), "inside a MULTI or a pipeline"),
+        (
+            number(Omission::SameCrash),
+            "with a crash between the same two lasting changes",
+        ),
+        (
+            number(Omission::NoFootprint) + outcome.equivalents(),
+            "at an operation that leaves nothing behind",
+        ),
+    ];
+    let alike = format!(
+        "merged with others that nobody could tell them from: {}; --no-prune tries them",
+        tally(merged)
+    );
+    add(merged.iter().map(|(number, _)| number).sum(), &alike);
+    lines
+}
+
 pub(crate) fn notes(outcome: &Outcome) -> Vec<String> {
     const MOST: usize = 20;
     let of_trials = outcome.trial_notes().into_keys().map(str::to_owned);
     let mut notes: Vec<String> = outcome.notes.iter().cloned().chain(of_trials).collect();
+    let abridged = outcome.trials.iter().filter(|trial| trial.abridged).count();
+    if abridged > 0 {
+        let trials = count(abridged, "trial");
+        let note = format!(
+            "To save memory, the reports list only the effects that went wrong in {trials}. A \
+             replay has them all."
+        );
+        notes.insert(0, note);
+    }
     if notes.len() > MOST {
         let more = notes.split_off(MOST).len();
         notes.push(format!("{} in details.json.", count(more, "more note")));
@@ -136,22 +179,46 @@ pub(crate) fn notes(outcome: &Outcome) -> Vec<String> {
     notes
 }
 
-/// `Also with cut-reply, 503-after and late.`
-pub(crate) fn also(finding: &Finding) -> Option<String> {
+/// What else a finding stands for, a sentence each: other kinds of fault, points and effects.
+pub(crate) fn also(finding: &Finding) -> Vec<String> {
     let shown = &finding.trial.plan;
+    let same_points = |plan: &Plan| {
+        let points = plan.faults().map(|fault| &fault.at);
+        points.eq(shown.faults().map(|fault| &fault.at))
+    };
     let others = finding.plans().skip(1);
     let (alike, longer): (Vec<_>, Vec<_>) = others.partition(|it| it.depth() == shown.depth());
-    let kinds_of = |plan: &Plan| Vec::from_iter(plan.faults().map(|it| it.kind.to_string()));
-    let mut kinds: Vec<String> = Vec::new();
-    for plan in alike {
-        let kind = kinds_of(plan).join(" then ");
-        if kinds_of(plan) != kinds_of(shown) && !kinds.contains(&kind) {
-            kinds.push(kind);
-        }
-    }
-    let rest = kinds.split_off(kinds.len().min(8)).len() + longer.len();
-    kinds.extend((rest > 0).then(|| count(rest, "other plan")));
-    (!kinds.is_empty()).then(|| format!("Also with {}.", list(&kinds)))
+    let (here, elsewhere): (Vec<_>, Vec<_>) = alike.into_iter().partition(|it| same_points(it));
+    let each = |plan: &Plan, part: fn(&Fault) -> String| {
+        Vec::from_iter(plan.faults().map(part)).join(" then ")
+    };
+    let kinds_of = |plan: &Plan| each(plan, |fault| fault.kind.to_string());
+    let kinds = here.into_iter().map(kinds_of);
+    let kinds = kinds.filter(|kinds| *kinds != kinds_of(shown));
+    let points = elsewhere
+        .iter()
+        .map(|it| each(it, |fault| fault.at.to_string()));
+    let effects = finding.other_effects.iter().map(|it| format!("\"{it}\""));
+    let sentences = [
+        first_few(kinds, 8, longer.len(), "other plan").map(|it| format!("Also with {it}.")),
+        first_few(points, 3, 0, "other point").map(|it| format!("Also at {it}.")),
+        first_few(effects, 3, 0, "other effect").map(|it| format!("Also for {it}.")),
+    ];
+    sentences.into_iter().flatten().collect()
+}
+
+/// Lists so many different items, and counts the rest together with `more`.
+fn first_few(
+    items: impl Iterator<Item = String>,
+    most: usize,
+    more: usize,
+    noun: &str,
+) -> Option<String> {
+    let mut seen = BTreeSet::new();
+    let mut items = Vec::from_iter(items.filter(|item| seen.insert(item.clone())));
+    let rest = items.split_off(items.len().min(most)).len() + more;
+    items.extend((rest > 0).then(|| count(rest, noun)));
+    (!items.is_empty()).then(|| list(&items))
 }
 
 pub(crate) fn accept(accept: &Accept) -> String {

@@ -73,8 +73,11 @@ pub fn baseline(baseline: &Baseline, rules: &Rules) -> String {
 pub fn outcome(outcome: &Outcome, replays: &[String]) -> String {
     let mut out = String::new();
     let mut replays = replays.iter().map(|it| detail(&format!("Replay: {it}")));
+    let mut told = BTreeSet::new();
     for (index, each) in outcome.findings().iter().enumerate() {
-        out += &finding(each, index < IN_FULL);
+        // One trial can break several checks, and its timeline is the same for each.
+        let is_new = each.accepted.is_none() && told.insert(&each.trial.plan);
+        out += &finding(each, index < IN_FULL, is_new);
         out.extend(replays.next());
     }
     for trial in mismatched(outcome) {
@@ -109,7 +112,7 @@ pub fn replayed(whole: &Outcome) -> String {
     out + &outcome(&brief, &[])
 }
 
-fn finding(finding: &Finding, in_full: bool) -> String {
+fn finding(finding: &Finding, in_full: bool, with_timeline: bool) -> String {
     let violation = finding.violation;
     let trial = finding.trial;
     let message = format!("{}\n{}: {}", trial.plan, violation.check, violation.message);
@@ -119,7 +122,7 @@ fn finding(finding: &Finding, in_full: bool) -> String {
     }
     let mut out = status(Tone::Bad, "FAIL", &message);
     if in_full {
-        out += &steps_of(trial);
+        out.extend(with_timeline.then(|| steps_of(trial)));
         for line in summary::also(finding).iter().chain(&violation.hints) {
             out += &detail(line);
         }
@@ -165,6 +168,11 @@ fn closing(outcome: &Outcome) -> String {
     status(tone(outcome.verdict()), "Summary", &sentence)
         + &statuses(Tone::Doubtful, "Left out", &summary::left_out(outcome))
         + &statuses(Tone::Plain, "Note", &summary::notes(outcome))
+}
+
+/// The plans that a run would not make, for `points`.
+pub fn unplanned(outcome: &Outcome) -> String {
+    statuses(Tone::Doubtful, "Left out", &summary::unplanned(outcome))
 }
 
 fn statuses(tone: Tone, label: &str, messages: &[String]) -> String {

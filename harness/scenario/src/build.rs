@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use atmostonce_links::table::{At, Command, Context, Flaw, Tables, Word};
 use atmostonce_links::{Counted, Registry};
-use atmostonce_model::{Accept, Case, Fault, FaultKind, Offers, Rules, Settings, words};
+use atmostonce_model::{Accept, Case, Fault, FaultKind, Offers, Rules, Selection, Settings, words};
 
 use crate::document::LinkTable;
 use crate::names::{name, variable};
@@ -16,6 +16,9 @@ use crate::{links, secrets, syntax};
 
 /// The time that a cancelled run has to end.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// The bytes for the details of all trials. Writing the reports takes as much again.
+const ROOM: usize = 48 << 20;
 
 pub(super) fn scenario(
     mut file: syntax::File,
@@ -38,11 +41,12 @@ pub(super) fn scenario(
         allow_remote,
         stands_in_for: None,
     };
+    let actions = actions(file.action.take().unwrap_or_default())?;
+    let action_names: Vec<String> = actions.keys().cloned().collect();
+    let selection = selection(&file, &tables, &action_names)?;
     let links = links::all(tables, &file, &context, &mut offers)?;
     let sandbox = sandbox(&file, registry, &context)?;
     let has_automatic = file.automatic.is_some();
-    let actions = actions(file.action.take().unwrap_or_default())?;
-    let action_names: Vec<String> = actions.keys().cloned().collect();
 
     let mut effects = None;
     if let Some(table) = &file.effects {
@@ -74,7 +78,9 @@ pub(super) fn scenario(
             .collect::<Result<_, _>>()?,
         accepts: file.accept.iter().flatten().map(accept).collect(),
         offers,
+        selection,
         keep_stories: true,
+        room: Some(ROOM),
         ..Settings::new(file.name.as_deref().unwrap_or(name), rules)
     };
     let secrets = secrets::declared(file.secrets.unwrap_or_default(), &jobs, &services)?;
@@ -353,7 +359,30 @@ fn rules(
     })
 }
 
-fn kinds(list: Option<&At<Vec<At<Word>>>>, actions: &[String]) -> Result<Vec<FaultKind>, Flaw> {
+fn selection(
+    file: &syntax::File,
+    tables: &[LinkTable],
+    actions: &[String],
+) -> Result<Selection, Flaw> {
+    if let Some(only) = file.only.as_ref().filter(|only| only.0.is_empty()) {
+        return Err(only.flaw("`only` names no point; list some, or take it out"));
+    }
+    let of_links = tables.iter().map(|it| (&it.name, &it.address.faults));
+    let folders = file.files.iter().flatten();
+    let mut link_kinds = BTreeMap::new();
+    for (link, list) in of_links.chain(folders.map(|(name, table)| (name, &table.faults))) {
+        if list.is_some() {
+            link_kinds.insert(link.to_string(), kinds(list.as_ref(), actions)?);
+        }
+    }
+    Ok(Selection {
+        only: file.only.iter().flat_map(|it| it.0.clone()).collect(),
+        skip: file.skip.iter().flat_map(|it| it.0.clone()).collect(),
+        link_kinds,
+    })
+}
+
+fn kinds(list: Option<&syntax::KindList>, actions: &[String]) -> Result<Vec<FaultKind>, Flaw> {
     let Some(list) = list else {
         return Ok(FaultKind::defaults(actions));
     };

@@ -81,6 +81,7 @@ pub(super) fn parse<'a>(
             let address = Address::deserialize(ValueDeserializer::from(keys.clone()))?;
             own.remove("env");
             own.remove("host");
+            own.remove("faults");
             links.push(LinkTable {
                 protocol,
                 name: Spanned::new(name.span(), name.into_inner().into_owned()).into(),

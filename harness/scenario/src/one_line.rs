@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use atmostonce_links::{Protocol, protocols};
+use atmostonce_model::PointGlob;
 use toml::Value;
 
 use crate::error::ScenarioError;
@@ -24,6 +25,8 @@ pub struct OneLine {
     pub effects: Option<String>,
     pub ignore: Vec<HostPattern>,
     pub allow: Vec<HostPattern>,
+    pub only: Vec<PointGlob>,
+    pub skip: Vec<PointGlob>,
     /// The automatic links of a baseline, which get tables of their own.
     pub found: Vec<FoundLink>,
 }
@@ -69,6 +72,15 @@ impl OneLine {
              # depth = 2                     # the most faults in one trial\n",
             Value::from(self.name())
         );
+        if self.only.is_empty() && self.skip.is_empty() {
+            text +=
+                "# skip = [\"cache *\"]            # globs over points; `only` is the opposite\n";
+        }
+        for (key, globs) in [("only", &self.only), ("skip", &self.skip)] {
+            if !globs.is_empty() {
+                text += &format!("{key} = {}\n", list(globs));
+            }
+        }
         for (key, hosts) in [("ignore", &self.ignore), ("allow", &self.allow)] {
             if !hosts.is_empty() {
                 text += &format!("{key} = {}\n", list(hosts));

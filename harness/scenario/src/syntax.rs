@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use atmostonce_links::table::{At, Command, Length, OneOrMore, Parsed, Tables, Word};
-use atmostonce_model::{Check, Claim};
+use atmostonce_model::{Check, Claim, PointGlob};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::hosts::HostPattern;
 use crate::scenario::ClockChoice;
+
+pub(super) type KindList = At<Vec<At<Word>>>;
 
 /// An atmostonce scenario: the programs to run, and what surrounds them.
 #[derive(Deserialize, JsonSchema)]
@@ -26,7 +28,11 @@ pub(super) struct File {
     /// The most faults in one plan. 0 runs only the cases.
     pub depth: Option<At<usize>>,
     /// The kinds of fault to try. `default` stands for the default kinds.
-    pub faults: Option<At<Vec<At<Word>>>>,
+    pub faults: Option<KindList>,
+    /// Globs over points. Faults are tried only at the points that match one.
+    pub only: Option<At<OneOrMore<PointGlob>>>,
+    /// Globs over points. No fault is tried at a point that matches one.
+    pub skip: Option<OneOrMore<PointGlob>>,
     /// The longest that a trial may take, in real time. Setting it makes an overrun a finding.
     pub timeout: Option<Length>,
     /// How long a stall or an outage lasts.
@@ -55,13 +61,15 @@ pub(super) struct File {
     pub accept: Option<Vec<Accept>>,
 }
 
-/// How programs reach a link.
+/// What every link takes: how programs reach it, and what to try there.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Address {
     /// The variable that gets this link's URL.
     pub env: Option<At<String>>,
     /// The names that programs know it by: names or globs, each with an optional port.
     pub host: Option<OneOrMore<HostPattern>>,
+    /// The kinds of fault to try on this link, in place of the scenario's.
+    pub faults: Option<KindList>,
 }
 
 /// What holds for the links that stand in for the hosts that the scenario does not name.
@@ -138,6 +146,8 @@ pub(super) struct Files {
     pub path: At<String>,
     /// Changes that need no judging, such as "write out/log".
     pub harmless: Option<Vec<At<String>>>,
+    /// The kinds of fault to try on this link, in place of the scenario's.
+    pub faults: Option<KindList>,
 }
 
 /// One effect for each row or line.

@@ -22,7 +22,7 @@ pub enum Verdict {
     Error,
 }
 
-/// Failing trials that share a check, an effect and their points.
+/// Failing trials that have one cause, as far as can be told from outside.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Finding {

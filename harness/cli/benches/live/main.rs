@@ -29,6 +29,7 @@ fn main() {
     bench.against_a_relay();
     bench.use_of_the_cores();
     bench.growth_with_points();
+    bench.growth_with_trials();
     bench.skipped_waits();
 }
 
@@ -197,6 +198,23 @@ impl Bench<'_> {
         let memory = many.peak_mib / few.peak_mib;
         println!(
             "30,000 points against 3,000: {time:.1} times the time, {memory:.1} times the memory"
+        );
+    }
+
+    /// The whole run is 25 million requests, so two shards of it give what each further trial adds.
+    fn growth_with_trials(&self) {
+        let routes = "route = [{ request = 'POST /x', effect = 'x {query.n}' }]";
+        let [few, many] = [25, 10].map(|of| {
+            let options = format!("--faults crash-after --shard 1/{of}");
+            let peak_mib = self.explore("posts 5000", routes, &options).peak_mib;
+            (f64::from(5000 / of), peak_mib)
+        });
+        let each_mib = (many.1 - few.1).max(0.0) / (many.0 - few.0);
+        let whole_mib = many.1 + each_mib * (5000.0 - many.0);
+        println!(
+            "5,000 points, each with an effect: {:.0} MiB after {} trials, {:.0} MiB after {}; \
+             {whole_mib:.0} MiB for all 5,000 at that rate",
+            few.1, few.0, many.1, many.0
         );
     }
 

@@ -79,7 +79,7 @@ pub fn client(arguments: &[&str]) {
         ["posts", count] => {
             let mut connection = connect(link);
             (0..count.parse().unwrap()).all(|n: u32| {
-                call(&mut connection, &format!("POST /x?{n}\nHost: api"), 0).is_some()
+                call(&mut connection, &format!("POST /x?n={n}\nHost: api"), 0).is_some()
             })
         }
         ["upload"] => call(&mut connect(link), "POST /once\nHost: api", GIB).is_some(),

@@ -13,6 +13,7 @@ mod inferred;
 mod input;
 mod interrupts;
 mod jobs;
+mod large;
 mod limits;
 mod long_waits;
 mod manual;

@@ -170,7 +170,14 @@ impl Project {
 
     pub fn finish(&self, command: &mut Command) -> Ran {
         let output = command.output().unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        let mut text = String::from_utf8(output.stdout).unwrap();
+        // Whether a run lasts long enough to show its progress depends on the machine.
+        let is_progress = |line: &str| {
+            let labels = ["       Found  ", "     Running  "];
+            labels.iter().any(|label| line.starts_with(label))
+        };
+        let errors = String::from_utf8(output.stderr).unwrap();
+        text.extend(errors.split_inclusive('\n').filter(|it| !is_progress(it)));
         let report = fs::read(self.path("reports/latest/report.json")).ok();
         let report = report
             .map(|bytes| serde_json::from_slice(&bytes).unwrap())
@@ -202,7 +209,7 @@ pub fn explore_fixture(path: &str, more: &(impl Args + ?Sized)) -> Ran {
 
 pub struct Ran {
     pub code: i32,
-    /// Standard output, then standard error.
+    /// Standard output, then standard error without the lines of progress.
     pub text: String,
     /// `reports/latest/report.json`, or null.
     pub report: Value,

@@ -276,6 +276,8 @@ impl Injector {
             point,
             capabilities: operation.capabilities,
             write: operation.write,
+            footprint: operation.footprint,
+            sent_with: None,
             declines: operation.declines,
             shape: operation.shape,
             values: operation.values.clone(),

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use atmostonce_model::{Capabilities, FaultKind};
+use atmostonce_model::{Capabilities, FaultKind, Footprint};
 
 /// Who is on the other end of a connection.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -31,6 +31,7 @@ pub struct Operation {
     pub name: String,
     pub capabilities: &'static Capabilities,
     pub write: bool,
+    pub footprint: Footprint,
     pub declines: &'static [FaultKind],
     pub shape: u64,
     pub values: Vec<u64>,
@@ -46,6 +47,7 @@ impl Operation {
             name,
             capabilities,
             write,
+            footprint: Footprint::Lasting,
             declines: &[],
             shape: content,
             values: Vec::new(),

@@ -2,6 +2,7 @@
 //! makes what a trial runs in, and gathers its trace.
 
 mod console;
+mod containment;
 mod files;
 mod launcher;
 mod process_run;
@@ -123,6 +124,7 @@ fn run_once(
 
 async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {
     let launcher = &life.runtime().launcher;
+    let made = containment::last_change(dir);
     let Workplace { clock, monitor, .. } = &launcher.place;
     let injector = &launcher.context.injector;
     let unskippable = tokio::select! {
@@ -144,6 +146,7 @@ async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {
     let mut trace = Trace {
         events: life.take_events(),
         output: life.runtime().check_output.take(),
+        self_contained: containment::is_self_contained(&launcher.place, made),
         ..Trace::default()
     };
     for run in launcher.runs.take() {

@@ -2,13 +2,16 @@
 
 mod baselines;
 mod checks;
+mod choosing;
 mod edges;
 mod explorer;
 mod inference;
 mod judging;
 mod links;
+mod merging;
 mod messages;
 mod pruning;
+mod size;
 mod stories;
 mod syntax;
 mod toy;

@@ -182,14 +182,45 @@ fn a_request_that_a_service_makes_twice_is_not_yet_a_poll() {
 }
 
 #[test]
-fn a_long_timeline_keeps_its_ends_and_what_is_near_a_fault() {
-    let mut tape = job_under(&plan("crash at api GET /x #500"));
-    let steps = Story::of(&tape.repeat(1000, "GET /x").done()).steps;
-    assert_eq!(steps.len(), 20 + 1 + 41 + 1 + 20);
-    assert_eq!(steps[0].what, "GET /x #1");
-    assert_eq!(steps[20].what, "... 459 more steps ...");
-    assert_eq!(steps[41].what, "GET /x #500");
-    assert_eq!(steps[82].what, "GET /x #1000");
+fn a_long_timeline_keeps_the_fault_and_each_occurrence_of_the_effect_that_went_wrong() {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        for number in 0..50 {
+            tape.cause(&format!("other {number}"));
+        }
+        tape.cause("mail").repeat(100, "GET /x");
+        if plan.depth() > 0 {
+            tape.cause("mail").repeat(100, "GET /y");
+        }
+        tape.succeed()
+    };
+    let outcome = run(program, &pinning("drop-idle at api GET /x #50"));
+    let told = lines(outcome.trials[1].story.as_ref().unwrap());
+    assert_eq!(
+        told[told.len() - 12..],
+        [
+            "job -> api: POST /mail #1 | effect 1",
+            ": ... 47 more steps ...",
+            "job -> api: GET /x #48",
+            "job -> api: GET /x #49",
+            "job -> api: GET /x #50 | then the connection closed !",
+            "job -> api: GET /x #51",
+            "job -> api: GET /x #52",
+            ": ... 48 more steps ...",
+            "job -> api: POST /mail #2 | effect 2",
+            ": ... 99 more steps ...",
+            "job -> api: GET /y #100",
+            "job: exit 0: done",
+        ]
+    );
+    assert!(told.len() < 30, "{told:#?}");
+}
+
+#[test]
+fn a_long_timeline_with_no_fault_keeps_its_end() {
+    let told = told(job().repeat(1000, "GET /x"));
+    assert_eq!(told[0], ": ... 985 more steps ...");
+    assert_eq!(told[15..], ["job -> api: GET /x #1000"]);
 }
 
 #[test]
@@ -198,5 +229,5 @@ fn a_timeline_that_is_full_of_faults_is_still_bounded() {
     for _ in 0..1000 {
         tape.call("GET /x").last_visit().also_hit = Some(FaultKind::Status(503));
     }
-    assert_eq!(told(&mut tape).len(), 200 + 1 + 20);
+    assert_eq!(told(&mut tape).len(), 16);
 }

@@ -137,6 +137,8 @@ impl Tape {
             point,
             capabilities: self.capabilities,
             write: !operation.starts_with("GET"),
+            footprint: Footprint::Lasting,
+            sent_with: None,
             declines: &[],
             shape: content,
             values: Vec::new(),

@@ -55,6 +55,10 @@ stored_struct!(Trial {
     #[serde(default)]
     "twins" => equivalents: usize,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    "omitted" => omitted: model::Omissions,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    "abridged" => abridged: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     "failed_actions" => failed_actions: Vec<(String, String)>,
     "story" => story: Option<Box<model::Story>>,
     "seconds" => seconds: f64,
@@ -112,6 +116,19 @@ stored_enum!(Coverage {
     "random" => Random { "plans" => plans: usize, "seed" => seed: u64 },
     "pinned" => Pinned,
 });
+
+stored_enum!(Omission {
+    "queued" => Queued,
+    "same-crash" => SameCrash,
+    "no-footprint" => NoFootprint,
+    "unchosen" => Unchosen,
+    "not-on-link" => NotOnLink,
+});
+
+convert!(for model::Omissions => Vec<(Omission, usize)>,
+    |all| all.iter().map(|(why, plans)| (why.store(), *plans)).collect(),
+    |all| all.into_iter().map(|(why, plans)| (Stored::load(why), plans)).collect(),
+);
 
 stored_enum!(Stop {
     "budget" => Budget,

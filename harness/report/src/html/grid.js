@@ -1,5 +1,6 @@
 
 // The plans of a scenario as a tree, and a grid of points by faults for the children of any node.
+// A large grid is one table for each process and link, drawn when it is unfolded.
 
 const WORST_FIRST = ["failed", "deeper", "error", "accepted", "untried", "held", "unreached"];
 const worst = (verdicts) => WORST_FIRST.find((verdict) => verdicts.includes(verdict));
@@ -38,9 +39,49 @@ function cellsOf(parent, points) {
   return [...rows];
 }
 
+const fails = (node) => ["failed", "deeper", "error"].includes(outlook(node));
+const nodesOf = ([, cells]) => [...cells.values()].flat();
+
 function grid(scenario, parent, open) {
   const rows = cellsOf(parent, parent.parent ? [] : scenario.points);
-  const tried = new Set([...parent.children.values()].map((child) => child.fault[1]));
+  if (rows.length <= 10) return table(scenario, rows, open);
+  const groups = make("div");
+  const show = (text, onlyFailures) => {
+    const wanted = (row) => texts[row[0]].toLowerCase().includes(text) && (!onlyFailures || nodesOf(row).some(fails));
+    const all = byLink(rows.filter(wanted));
+    const section = ([name, rows]) => group(scenario, name, rows, open, all.length === 1 || text !== "");
+    groups.replaceChildren(...(all.length > 0 ? all.map(section) : [make("p.faint", {}, "No point matches.")]));
+  };
+  show("", false);
+  return [filters("points", "Only points with failures", show), groups];
+}
+
+// A point's first word is its process and its link.
+function byLink(rows) {
+  const groups = new Map();
+  for (const row of rows) {
+    const [name] = texts[row[0]].split(" ", 1);
+    if (!groups.has(name)) groups.set(name, []);
+    groups.get(name).push(row);
+  }
+  return [...groups];
+}
+
+function group(scenario, name, rows, open, unfolded) {
+  const nodes = rows.flatMap(nodesOf);
+  const failing = nodes.filter(fails).length;
+  const verdict = worst([...new Set(nodes.map(outlook))]);
+  const numbers = `${count(rows.length, "point")}, ${count(nodes.length, "trial")}${failing ? `, ${failing} not held` : ""}`;
+  const heading = make("summary", {}, verdict && mark(verdict), " ", make("b.code", {}, name.replace(":", " → ")), " ", make("span.faint", {}, numbers));
+  const section = make("details.group", { open: unfolded || failing > 0 }, heading);
+  section.ontoggle = () => section.open && section.children.length === 1 && section.append(...table(scenario, rows, open, name.length + 1));
+  section.ontoggle();
+  return section;
+}
+
+// The first `known` characters of each point's name are in the heading above the table.
+function table(scenario, rows, open, known = 0) {
+  const tried = new Set(rows.flatMap(([, cells]) => [...cells.keys()]));
   const kinds = [...new Set([...scenario.kinds, ...tried])].filter((kind) => tried.has(kind));
   const cell = (nodes, name) => {
     if (!nodes) return make("td", { tabIndex: -1 });
@@ -51,26 +92,18 @@ function grid(scenario, parent, open) {
   };
   const row = ([point, cells]) => {
     const each = kinds.map((kind) => cell(cells.get(kind), `${texts[kind]} at ${texts[point]}`));
-    return make("tr", {}, make("th", { scope: "row" }, texts[point]), each);
+    return make("tr", {}, make("th", { scope: "row" }, texts[point].slice(known)), each);
   };
   const heads = kinds.map((kind) => make("th", { scope: "col" }, make("span", {}, texts[kind])));
-  const [body, footer] = [make("tbody"), make("div")];
   const head = make("thead", {}, make("tr", {}, make("th", { ariaLabel: "Point" }), heads));
-  const table = make("table.grid", { role: "grid", ariaLabel: "Points by faults" }, head, body);
-  const show = (text, onlyFailures) => {
-    const fails = (node) => ["failed", "deeper", "error"].includes(outlook(node));
-    const wanted = ([point, cells]) =>
-      texts[point].toLowerCase().includes(text) && (!onlyFailures || [...cells.values()].flat().some(fails));
-    body.replaceChildren();
-    footer.replaceChildren(paged(body, rows.filter(wanted), row, 300));
-    (body.querySelector(".bad, .deep") ?? body.querySelector("[title]"))?.setAttribute("tabindex", 0);
-  };
-  show("", false);
+  const body = make("tbody");
+  const more = paged(body, rows, row, 200);
+  (body.querySelector(".bad, .deep") ?? body.querySelector("[title]"))?.setAttribute("tabindex", 0);
   steer(body, open);
-  return [rows.length > 10 && filters("points", "Only points with failures", show), make("div.scroll", {}, table), footer];
+  return [make("div.scroll", {}, make("table.grid", { role: "grid", ariaLabel: "Points by faults" }, head, body)), more];
 }
 
-// The grid is one stop for Tab, and the arrow keys move within it.
+// A table is one stop for Tab, and the arrow keys move within it.
 function steer(body, open) {
   body.addEventListener("focusin", ({ target }) => {
     body.querySelector("[tabindex='0']")?.setAttribute("tabindex", -1);

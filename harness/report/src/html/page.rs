@@ -57,8 +57,6 @@ pub(crate) struct Tables {
     text_places: HashMap<String, Text>,
     steps: Vec<StepEntry>,
     step_places: HashMap<StepEntry, usize>,
-    /// Roughly what it all adds to the page.
-    pub(super) bytes: usize,
 }
 
 impl Tables {
@@ -66,7 +64,6 @@ impl Tables {
         if let Some(place) = self.text_places.get(written) {
             return *place;
         }
-        self.bytes += written.len();
         self.text_places
             .insert(written.to_owned(), self.texts.len());
         self.texts.push(text::block(written));
@@ -78,7 +75,6 @@ impl Tables {
     }
 
     pub(crate) fn story(&mut self, story: &Story) -> StoryEntry {
-        self.bytes += 4 * story.steps.len();
         let mut steps = Vec::new();
         for step in &story.steps {
             let link = step.link.as_ref().map(|link| self.text(link));

@@ -28,22 +28,36 @@ function openPlan(scenario, node) {
 
 function scenarioBody(scenario) {
   const open = (node) => openPlan(scenario, node);
-  const finding = ({ trial, mark: verdict, message, more }) => {
-    const { node } = scenario.trials[trial];
-    const heading = make("p", {}, mark(verdict), " ", link(planName(node), () => open(node)));
-    return make("div.finding", {}, heading, make("p", {}, texts[message]), more.map((line) => make("p.faint", {}, texts[line])));
+  const news = [...scenario.findings].sort((a, b) => (a.mark === "accepted") - (b.mark === "accepted"));
+  const finding = (entry) => {
+    const { node, story: told, replay } = scenario.trials[entry.trial];
+    const heading = make("p", {}, mark(entry.mark), " ", link(planName(node), () => open(node)));
+    const timeline = told && [
+      make("summary", {}, "Timeline"),
+      sequence(told[0]),
+      make("pre", {}, replay.map((word) => texts[word]).join(" ")),
+    ];
+    return make(
+      "div.finding",
+      {},
+      heading,
+      make("p", {}, texts[entry.message]),
+      entry.more.map((line) => make("p.faint", {}, texts[line])),
+      timeline && make("details", { open: entry === news[0] && entry.mark === "failed" }, timeline),
+    );
   };
   const findings = make("div");
-  const news = [...scenario.findings].sort((a, b) => (a.mark === "accepted") - (b.mark === "accepted"));
   const present = new Set([...scenario.trials.map((trial) => trial.mark), ...[...scenario.tree.children.values()].map(outlook)]);
   return [
     scenario.summary !== null && make("p", {}, texts[scenario.summary]),
     scenario.problems.map(([why, told]) => make("div.finding", {}, make("p", {}, texts[why]), told && story(told))),
+    news.length > 0 && make("h3", {}, count(news.length, "finding")),
     findings,
     paged(findings, news, finding, 5),
     scenario.tree.below > 0 && [
+      make("h3", {}, "Points and faults"),
       grid(scenario, scenario.tree, open),
-      make("div.bar.faint", {}, WORST_FIRST.filter((verdict) => present.has(verdict)).map(mark), "A blank was not tried. Arrow keys move, and Enter opens a trial."),
+      make("div.bar.faint", {}, WORST_FIRST.filter((verdict) => present.has(verdict)).map(mark), "A blank does not apply, or was left out. Arrow keys move, and Enter opens a trial."),
     ],
     scenario.tree.trial && make("p", {}, link("Open the baseline", () => open(scenario.tree))),
     scenario.notes.map((note) => make("p.faint", {}, texts[note])),

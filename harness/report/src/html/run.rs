@@ -12,10 +12,6 @@ use crate::record::unaccepted;
 use crate::text::shell_word;
 use crate::{Record, Replay, Saved, Source, summary};
 
-/// Beyond this size, trials that held come without their timelines, so that a browser can still
-/// open the page.
-const ROOM: usize = 32 * 1024 * 1024;
-
 #[derive(Serialize)]
 struct Scenario {
     name: Text,
@@ -161,15 +157,16 @@ fn trial(trial: &Trial, is_news: bool, replay: &[String], tables: &mut Tables) -
     remarks.extend(effects.map(|(name, count)| format!("Effect \"{name}\": {count}")));
     let claims = trial.claims.iter().take(20);
     remarks.extend(claims.map(|(name, claim)| format!("Claim \"{name}\": {claim}")));
-    let fits = mark != "held" || tables.bytes < ROOM;
-    let story = trial.story.as_ref().filter(|_| fits);
+    if trial.abridged {
+        remarks.push("Its other effects and claims were not kept.".into());
+    }
     let texts = |it: &Fault| [it.to_string(), it.kind.to_string(), it.at.to_string()];
     let places = |texts: [String; 3]| texts.map(|text| tables.text(&text));
     TrialEntry {
         faults: trial.plan.faults().map(texts).map(places).collect(),
         mark,
         remarks: tables.texts(remarks),
-        story: story.map(|story| tables.story(story)),
+        story: trial.story.as_ref().map(|story| tables.story(story)),
         replay: tables.texts(replay),
     }
 }

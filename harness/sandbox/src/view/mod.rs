@@ -110,8 +110,33 @@ impl View {
         Editor::lock(&mut Overlay::new(&self.0))?.keep_only(&caches)
     }
 
+    /// Whether nothing was made, changed or removed in this view, but in folders with one of these
+    /// names.
+    pub fn is_unchanged(&self, caches: &[&str]) -> bool {
+        let own = Path::new(&self.0.layers[0]);
+        let is_cached = |path: &OsString| {
+            let mut names = Path::new(path).iter();
+            names.any(|name| caches.iter().any(|cache| name == *cache))
+        };
+        let files = own.join(spec::FILES);
+        let hidden = fs::read(own.join(spec::HIDDEN));
+        hidden.is_ok_and(|log| spec::records(&log).all(|path| is_cached(&path)))
+            && (!files.exists() || leads_only_to(caches, &files))
+    }
+
     /// Removes what the view has stored. Its commands and its branches must have ended.
     pub fn discard(self) {
         remove_dir(self.0.layers[0].as_ref());
     }
+}
+
+/// A layer has an empty folder where something was made and then removed.
+fn leads_only_to(caches: &[&str], folder: &Path) -> bool {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let is_on_the_way = |entry: &fs::DirEntry| {
+        let is_cache = caches.iter().any(|cache| entry.file_name() == **cache);
+        entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && (is_cache || leads_only_to(caches, &entry.path()))
+    };
+    entries.is_ok_and(|all| !all.is_empty() && all.iter().all(is_on_the_way))
 }

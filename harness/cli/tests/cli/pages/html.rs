@@ -173,7 +173,15 @@ fn the_one_failure_in_ten_thousand_trials_can_be_found() {
 
     let mut browser = Browser::open(&project.path(PAGE));
     assert!(browser.text("h1").ends_with("10,005 trials"));
-    assert_eq!(browser.count("tbody tr"), 300);
+    assert_eq!(browser.count(".finding details[open] .struck"), 1);
+    assert_eq!(
+        browser.text(".group[open] summary"),
+        "✕ failed api 1,001 points, 10,002 trials, 1 not held"
+    );
+    assert_eq!(
+        (browser.count(".group"), browser.count("tbody tr")),
+        (2, 200)
+    );
     browser.click("input[type=checkbox]");
     assert_eq!((browser.count("tbody tr"), browser.count("td.bad")), (1, 1));
     browser.stayed_quiet();

@@ -165,6 +165,8 @@ impl Hider {
             confirmed: _,
             pruned: _,
             equivalents: _,
+            omitted: _,
+            abridged: _,
             seconds: _,
         } = trial;
         *plan = self.plan(plan);

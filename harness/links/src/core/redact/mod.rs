@@ -9,6 +9,7 @@
 //! judged by the names that [`Redactor::name`] gives, and the rest is hidden in their outcome.
 
 mod decode;
+mod early;
 mod hiding;
 mod known;
 mod parts;
@@ -19,6 +20,7 @@ mod revealing;
 mod tests;
 mod vocabulary;
 
+pub use self::early::hide_early;
 pub use self::hiding::{Marks, hide_outcome, redactor};
 pub use self::redactor::Redactor;
 pub use self::revealing::{reveal, reveal_plan};

@@ -2,21 +2,28 @@
 
 use std::ops::ControlFlow;
 
-use atmostonce_model::{Baseline, Fault, Plan, Point, Search, Settings, World};
+use atmostonce_model::{Baseline, Fault, Plan, Point, Search, Selection, Settings, World};
 
 use super::Redactor;
 use super::hiding::{Marks, names_in};
 
-/// The settings, with real names in their plans, cases and accepts.
+/// The settings, with real names in their plans, globs, cases and accepts.
 pub fn reveal(world: &mut dyn World, baseline: &Baseline, settings: &Settings) -> Settings {
     let mut settings = settings.clone();
     if let Search::Pinned(plan) = &mut settings.search {
         *plan = reveal_plan(world, baseline, plan);
     }
-    if settings.cases.is_empty() && settings.accepts.is_empty() {
+    let Selection { only, skip, .. } = &mut settings.selection;
+    let globs = Vec::from_iter(only.iter_mut().chain(skip));
+    if settings.cases.is_empty() && settings.accepts.is_empty() && globs.is_empty() {
         return settings;
     }
     let marks = Marks::of(baseline);
+    for glob in globs {
+        if let Ok(revealed) = marks.reveal(&glob.to_string()).parse() {
+            *glob = revealed;
+        }
+    }
     let effects: Vec<&str> = baseline.effects().keys().map(String::as_str).collect();
     let effect = |name: &String| {
         meant(name, &effects, &marks).map_or_else(|| marks.reveal(name), str::to_owned)

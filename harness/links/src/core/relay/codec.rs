@@ -2,7 +2,7 @@
 
 use std::io;
 
-use atmostonce_model::{Answer, Capabilities};
+use atmostonce_model::{Answer, Capabilities, Footprint};
 
 use super::{Queue, Values};
 
@@ -14,6 +14,7 @@ pub(crate) const HEAD: usize = 256 << 10;
 pub(crate) struct Described {
     pub name: String,
     pub write: bool,
+    pub footprint: Footprint,
     /// Whether a conflict with another transaction could fail it.
     pub abortable: bool,
     /// The further places where one could, after a part of the request has committed.
@@ -29,6 +30,14 @@ impl Described {
         Described {
             name: name.into(),
             ..Described::default()
+        }
+    }
+
+    /// A connection's login.
+    pub fn connect() -> Self {
+        Described {
+            footprint: Footprint::Session,
+            ..Described::named("connect")
         }
     }
 }

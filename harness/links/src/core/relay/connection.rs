@@ -41,6 +41,8 @@ pub(super) struct Connection<'a, P> {
     /// Has seen what the caller sent when the server asked for more.
     input: DefaultHasher,
     scratch: Vec<u8>,
+    /// The visit of the last request, if the caller sent more without waiting for its reply.
+    pub pipelined_visit: Option<usize>,
 }
 
 impl<'a, P: Codec> Connection<'a, P> {
@@ -61,7 +63,13 @@ impl<'a, P: Codec> Connection<'a, P> {
             held: Queue::default(),
             input: DefaultHasher::new(),
             scratch: vec![0; READ],
+            pipelined_visit: None,
         }
+    }
+
+    /// Whether the caller has sent more than the request that was read.
+    pub fn has_more(&self) -> bool {
+        !self.caller.inbox.is_empty()
     }
 
     /// Ends once the caller has sent something, or has closed.

@@ -13,6 +13,10 @@ use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 pub(super) struct Relayed<'c, 'a, P> {
     connection: &'c mut Connection<'a, P>,
     request: Described,
+    /// The visit of the request that this one was sent along with.
+    sent_with: Option<usize>,
+    /// The next request had come before this one was sent on.
+    is_pipelined: bool,
     /// The request has been sent, and its rows have not.
     input_retained: bool,
     corked: bool,
@@ -23,6 +27,8 @@ pub(super) struct Relayed<'c, 'a, P> {
 impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
     pub fn new(connection: &'c mut Connection<'a, P>, request: Described) -> Self {
         Relayed {
+            sent_with: connection.pipelined_visit.take(),
+            is_pipelined: connection.has_more(),
             connection,
             request,
             input_retained: false,
@@ -45,6 +51,7 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         let Described {
             name,
             write,
+            footprint,
             abortable,
             shape,
             values,
@@ -52,6 +59,7 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         } = &self.request;
         Operation {
             declines: if *abortable { &[] } else { &[FaultKind::Abort] },
+            footprint: *footprint,
             shape: *shape,
             values: values.words.clone(),
             content: hash((shape, values.exact)),
@@ -81,7 +89,9 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         self.connection.hurry().await
     }
 
-    fn report(&self, ticket: &Ticket<'_>) {
+    fn report(&mut self, ticket: &Ticket<'_>) {
+        ticket.amend(|visit| visit.sent_with = self.sent_with);
+        self.connection.pipelined_visit = ticket.visit.filter(|_| self.is_pipelined);
         if self.request.takes_input {
             ticket.amend(|visit| visit.values.push(self.connection.input()));
         }

@@ -246,7 +246,7 @@ impl Codec for Mysql {
     fn read_request(&mut self, bytes: &[u8]) -> Result<(usize, Request), Unspoken> {
         if self.expected.is_none() {
             self.expected = Some(Next::Result);
-            return Ok((0, Request::Whole(Some(Described::named("connect")))));
+            return Ok((0, Request::Whole(Some(Described::connect()))));
         }
         let (used, payload) = self.from_caller.feed(bytes);
         let Some(payload) = payload else {

@@ -27,6 +27,7 @@ pub(crate) const DIALECT: &Dialect = &Dialect {
     replica_runs,
     replica_on_row_locks: (Replica::Refuses, &["update"]),
     replica_has_temporary_tables: true,
+    always_rolls_back: false,
 };
 
 /// From "Statements That Cause an Implicit Commit" in MySQL's manual. BEGIN and `SET autocommit`

@@ -39,6 +39,7 @@ pub(crate) const DIALECT: &Dialect = &Dialect {
     replica_runs,
     replica_on_row_locks: (Replica::Decides, &["update", "share", "no", "key"]),
     replica_has_temporary_tables: false,
+    always_rolls_back: true,
 };
 
 fn is_own_function(name: &str) -> bool {

@@ -53,7 +53,7 @@ impl Startup {
             TLS => Ok(Request::StartsTls(b"S")),
             GSS_ENCRYPTION => Ok(Request::Declined(b"N")),
             CANCEL => Ok(Request::Whole(None)),
-            _ if code >> 16 == 3 => Ok(Request::Whole(Some(Described::named("connect")))),
+            _ if code >> 16 == 3 => Ok(Request::Whole(Some(Described::connect()))),
             _ => Err("it asks for a protocol version other than 3"),
         };
         let request = request.map_err(Unspoken)?;

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use atmostonce_model::Footprint;
+
 use super::resp::Value;
 use crate::core::relay::{Described, hash};
 
@@ -14,6 +16,10 @@ static READS: LazyLock<HashSet<&str>> =
 const SETUP: [&str; 9] = [
     "HELLO", "AUTH", "SELECT", "CLIENT", "PING", "INFO", "COMMAND", "RESET", "QUIT",
 ];
+
+/// Commands that change no data, and yet may change the server or what others get from it.
+const LEAVE_A_MARK: &str = "ACL CLUSTER CONFIG FUNCTION LATENCY MEMORY MONITOR PFCOUNT \
+    PSUBSCRIBE PUNSUBSCRIBE SCRIPT SLOWLOG SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE TOUCH UNSUBSCRIBE";
 
 pub(super) const BLOCKING: [&str; 12] = [
     "BLPOP",
@@ -83,6 +89,7 @@ impl Transaction {
         }
         let mut described = Described {
             write: is_write(name, command),
+            footprint: self.footprint(name, command),
             shape: hash((name, command.count)),
             values: command.values.clone(),
             ..Described::named(
@@ -93,6 +100,7 @@ impl Transaction {
             Some(first) if name == "EXEC" => {
                 described = Described {
                     name: format!("EXEC ({})", first.name),
+                    footprint: Footprint::Lasting,
                     ..first.clone()
                 };
             }
@@ -102,6 +110,18 @@ impl Transaction {
         }
         self.stores |= self.open && name != "EXEC" && self.is_refused_by_replica(name, command);
         Some(described)
+    }
+
+    fn footprint(&self, name: &str, command: &Value) -> Footprint {
+        let leaves_a_mark = || LEAVE_A_MARK.split(' ').any(|other| other == name);
+        match name {
+            "EXEC" | "DISCARD" => Footprint::Lasting,
+            _ if self.open || name == "MULTI" => Footprint::Queued,
+            _ if is_write(name, command) || BLOCKING.contains(&name) || leaves_a_mark() => {
+                Footprint::Lasting
+            }
+            _ => Footprint::Nothing,
+        }
     }
 
     pub fn is_refused_by_replica(&self, name: &str, command: &Value) -> bool {

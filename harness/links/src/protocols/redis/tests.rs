@@ -213,3 +213,23 @@ fn other_protocols_are_rejected_by_their_first_line() {
         assert!(matches!(redis().read_request(start), Err(Unspoken(_))));
     }
 }
+
+#[test]
+fn a_plain_read_leaves_nothing_and_a_queued_command_only_its_place_in_the_queue() {
+    use atmostonce_model::Footprint::*;
+    let mut bench = Bench::new(redis(), Vec::new());
+    for (request, reply, footprint) in [
+        ("GET a", "$-1", Nothing),
+        ("SCRIPT FLUSH", "+OK", Lasting),
+        ("XREAD BLOCK 1 STREAMS a $", "*-1", Lasting),
+        ("MULTI", "+OK", Queued),
+        ("INCR a", "+QUEUED", Queued),
+        ("EXEC", "*1|:1", Lasting),
+        ("MULTI", "-NOPERM no", Queued),
+        ("INCR a", ":2", Lasting),
+    ] {
+        bench.exchange(&command(request), &lines(reply));
+        let described = bench.points.last().unwrap();
+        assert_eq!(described.footprint, footprint, "{request}");
+    }
+}

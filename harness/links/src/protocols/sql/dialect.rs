@@ -47,6 +47,8 @@ pub(crate) struct Dialect {
     pub replica_on_row_locks: (Replica, &'static [&'static str]),
     /// A replica lets a session write to its temporary tables.
     pub replica_has_temporary_tables: bool,
+    /// A rollback undoes a write to any table, as it does not with MySQL's MyISAM.
+    pub always_rolls_back: bool,
 }
 
 impl Dialect {

@@ -1,5 +1,7 @@
 //! Follows one connection's transactions, and adds each statement to the unit that carries it.
 
+use atmostonce_model::Footprint;
+
 use super::catalog::Catalog;
 use super::context::Context;
 use super::dialect::Dialect;
@@ -81,6 +83,7 @@ impl<P: Copy> Session<P> {
         self.context.add_to(&mut values, &statement.context);
 
         let commits = self.is_committed_by(statement);
+        self.draft.leave(self.footprint(statement));
         let committed = self.written.take_if(|_| commits);
         let rank = if committed.is_some() {
             Some(Rank::Write)
@@ -108,6 +111,34 @@ impl<P: Copy> Session<P> {
             self.draft.commit();
         }
         self.follow(statement, commits);
+    }
+
+    /// What the statement leaves on the server, if nothing follows it.
+    fn footprint(&self, statement: &Statement) -> Footprint {
+        // Without `autocommit`, MySQL opens a transaction at any statement.
+        let has_transaction = self.open
+            || self.locked
+            || self.written.is_some()
+            || (self.dialect.implicit_transactions && !self.autocommit);
+        let verb = statement.name.split(' ').next().unwrap_or_default();
+        // A function or a procedure may do anything, such as ending another session.
+        let is_undone = self.open
+            && self.dialect.always_rolls_back
+            && ["INSERT", "UPDATE", "DELETE", "MERGE"].contains(&verb);
+        let is_plain = !statement.locks_rows && statement.replica == Replica::Runs;
+        match statement.kind {
+            StatementKind::Begin if self.is_committed_by(statement) && self.open => {
+                Footprint::Lasting
+            }
+            StatementKind::Begin | StatementKind::Read if is_plain && !has_transaction => {
+                Footprint::Nothing
+            }
+            StatementKind::Begin | StatementKind::Read => Footprint::Locks,
+            StatementKind::Rollback | StatementKind::Savepoint => Footprint::Locks,
+            StatementKind::Write if is_undone => Footprint::Session,
+            StatementKind::Write | StatementKind::Commit => Footprint::Lasting,
+            StatementKind::Setup | StatementKind::Autocommit => Footprint::Lasting,
+        }
     }
 
     /// Whether the statement commits the open transaction.

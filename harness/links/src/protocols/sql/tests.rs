@@ -393,3 +393,33 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn only_what_a_closed_connection_undoes_is_less_than_lasting() {
+    use atmostonce_model::Footprint::*;
+    let postgres = [
+        ("select * from orders", Nothing),
+        ("select * from orders for update", Locks),
+        ("begin", Nothing),
+        ("select * from orders", Locks),
+        ("update orders set paid = true", Session),
+        ("select pg_terminate_backend(7)", Lasting),
+        ("call pay(42)", Lasting),
+        ("insert into payments values (1); commit", Lasting),
+        ("begin; delete from orders", Session),
+        ("rollback", Locks),
+        ("insert into payments values (1)", Lasting),
+    ];
+    let mysql = [
+        ("select * from orders", Locks),
+        ("update orders set paid = true", Lasting),
+        ("begin", Lasting),
+    ];
+    for (dialect, statements) in [(POSTGRES, &postgres[..]), (MYSQL, &mysql)] {
+        let mut session = session(dialect);
+        for (text, footprint) in statements {
+            let described = run(&mut session, text).unwrap();
+            assert_eq!(described.footprint, *footprint, "{text}");
+        }
+    }
+}

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use atmostonce_model::Footprint;
+
 use super::kinds::Replica;
 use super::procedure::Procedure;
 use crate::core::relay::{Described, Values, hash};
@@ -99,7 +101,10 @@ pub(super) struct Draft<P> {
 
 impl<P: Copy> Draft<P> {
     pub fn new() -> Self {
-        let described = Described::default();
+        let described = Described {
+            footprint: Footprint::Nothing,
+            ..Described::default()
+        };
         Draft {
             best: None,
             described,
@@ -121,6 +126,10 @@ impl<P: Copy> Draft<P> {
             described.write = step.rank == Rank::Write;
             described.takes_input = takes_input;
         }
+    }
+
+    pub fn leave(&mut self, footprint: Footprint) {
+        self.described.footprint = footprint.max(self.described.footprint);
     }
 
     /// A conflict could fail this step. Only one that takes locks is aborted after a commit in the
