@@ -123,7 +123,7 @@ fn is_hopeless(event: &Event) -> bool {
 
 /// Leaves the config with the clock that the scenario's trials run on.
 fn first_run(config: &mut TrialConfig, notes: &mut Vec<String>) -> Result<Ran, String> {
-    let reason = match (config.scenario.clock, keeps_real_time(&config.scenario)) {
+    let reason = match (config.scenario.clock, keeps_real_time(config)) {
         (ClockChoice::Real, _) => return run(config),
         (ClockChoice::Skip, reason) => {
             notes.extend(reason.map(|reason| format!("Time was skipped, though {reason}.")));
@@ -149,11 +149,15 @@ fn first_run(config: &mut TrialConfig, notes: &mut Vec<String>) -> Result<Ran, S
 }
 
 /// What the scenario has that no jump would take along.
-fn keeps_real_time(scenario: &Scenario) -> Option<String> {
+fn keeps_real_time(config: &TrialConfig) -> Option<String> {
+    let scenario = &config.scenario;
     let Some(sandbox) = &scenario.sandbox else {
         return Some("--no-sandbox leaves some programs and servers on real time".into());
     };
-    let outside = scenario.links.iter().find(|link| link.leads_outside());
+    let outside = scenario
+        .links
+        .iter()
+        .find(|link| config.templates.keeps_real_time(link));
     if let Some(name) = outside.map(|link| &link.name) {
         return Some(format!("the server behind `{name}` has a clock of its own"));
     }

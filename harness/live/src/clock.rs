@@ -4,9 +4,10 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_sandbox::{Launch, Probe, Skip, is_stopped_in_debugger};
+use atmostonce_sandbox::{Launch, Probe, ServerClock, Skip, is_stopped_in_debugger};
 use atmostonce_scenario::Scenario;
 use atmostonce_trial::{Elapsed, ExactPolls, SHORT_STALL};
 use tokio::sync::{Notify, SetOnce};
@@ -96,6 +97,13 @@ impl Clock {
     /// Puts a command on this clock. Its environment must be complete.
     pub fn prepare(&self, launch: &mut Launch) {
         self.skipping.iter().for_each(|clock| clock.prepare(launch));
+    }
+
+    /// Takes a database server along, if it can follow.
+    pub fn lead(&self, server: Option<Arc<ServerClock>>) {
+        if let (Some(clock), Some(server)) = (&self.skipping, server) {
+            clock.lead(server);
+        }
     }
 
     pub fn now(&self) -> Duration {

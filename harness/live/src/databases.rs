@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use atmostonce_model::{Collection, FaultKind, Plan};
+use atmostonce_sandbox::ServerClock;
 use atmostonce_scenario::{Link, Readings, Scenario};
 use atmostonce_servers::{self as servers, Company, Database, Engine, Rows, Template, Watcher};
 use url::Url;
@@ -43,6 +44,7 @@ pub(crate) struct Migration {
 /// timeout.
 pub(crate) struct Databases {
     lent: RefCell<BTreeMap<String, Arc<Database>>>,
+    company: Company,
     migration: Option<Migration>,
 }
 
@@ -81,11 +83,29 @@ impl Templates {
             .collect()
     }
 
-    pub fn checkout(&self, scenario: &Scenario, plan: &Plan) -> Result<Databases, String> {
+    /// Whether the server behind this link keeps real time, whatever a trial's clock does.
+    pub fn keeps_real_time(&self, link: &Link) -> bool {
+        let follows = |template: &Arc<Template>| template.follows_clock();
+        link.leads_outside() && !self.built().get(&link.name).is_some_and(follows)
+    }
+
+    /// Whether a trial that skips time has some server to itself.
+    pub fn any_follows_clock(&self) -> bool {
+        self.built().values().any(|it| it.follows_clock())
+    }
+
+    pub fn checkout(
+        &self,
+        scenario: &Scenario,
+        plan: &Plan,
+        skips: bool,
+    ) -> Result<Databases, String> {
         let (links, templates): (Vec<_>, Vec<_>) = self.prepare(scenario)?.into_iter().unzip();
         let templates: Vec<&Template> = templates.iter().map(Arc::as_ref).collect();
         let company = if restarts(plan) {
             Company::Alone
+        } else if skips {
+            Company::OwnClock
         } else {
             Company::Shared
         };
@@ -94,6 +114,7 @@ impl Templates {
         let lent = links.into_iter().zip(databases.into_iter().map(Arc::new));
         Ok(Databases {
             lent: RefCell::new(lent.collect()),
+            company,
             migration: self.migration.clone(),
         })
     }
@@ -102,7 +123,10 @@ impl Templates {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         for (link, template) in &*self.built() {
-            notes.extend(template.server_wide_use().map(|what| {
+            let reason_for_turns = template
+                .server_wide_use()
+                .filter(|_| !template.follows_clock());
+            notes.extend(reason_for_turns.map(|what| {
                 format!(
                     "Trials ran one at a time, because {what} on `{link}` reaches the whole server."
                 )
@@ -136,19 +160,26 @@ impl Databases {
         let other = self.lent.borrow().values().next().cloned();
         let templates = templates.clone();
         let wanted = link.clone();
+        let company = self.company;
         let lend = tokio::task::spawn_blocking(move || {
             let template = templates.of(&wanted)?;
-            let database = match other {
-                Some(other) => template.checkout_beside(&other),
-                None => template.checkout(),
+            let databases = match other {
+                Some(other) => template.checkout_beside(&other, company).map(|it| vec![it]),
+                None => Template::checkout_all(&[&template], company),
             };
-            database.map_err(|error| error.to_string())
+            databases.map_err(|error| error.to_string())
         });
-        let database = lend.await.map_err(|error| error.to_string())??;
+        let databases = lend.await.map_err(|error| error.to_string())??;
+        let named = |database| (link.name.clone(), Arc::new(database));
         self.lent
             .borrow_mut()
-            .insert(link.name.clone(), Arc::new(database));
+            .extend(databases.into_iter().map(named));
         Ok(())
+    }
+
+    /// The clock of a link's server, if it is this trial's to move.
+    pub fn clock(&self, link: &str) -> Option<Arc<ServerClock>> {
+        self.lent.borrow().get(link)?.clock().cloned()
     }
 
     /// The URL of a link's database, with its account. `None` if the link has none.

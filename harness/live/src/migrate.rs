@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atmostonce_model::{Event, Plan};
-use atmostonce_scenario::{Command, Link, Scenario};
+use atmostonce_scenario::{ClockChoice, Command, Link, Scenario};
 use atmostonce_servers::{self as servers, Spec, Template};
 
 use crate::config::TrialConfig;
@@ -37,6 +37,7 @@ fn build(config: &TrialConfig, link: &Link) -> Result<Template, servers::Error> 
         url: server.url.clone(),
         allow_remote: config.session.options.allow_remote,
         image: server.image.clone(),
+        skips: config.scenario.clock != ClockChoice::Real,
     };
     config
         .session

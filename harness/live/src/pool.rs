@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use atmostonce_model::{Plan, Stop};
 
+use crate::clock::Skipping;
 use crate::config::TrialConfig;
 use crate::databases;
 use crate::monitor::TrialMonitor;
@@ -35,13 +36,17 @@ pub(crate) fn run(
     let (most_awake, most) = match config.session.options.jobs {
         _ if !config.scenario.parallel => (1, 1),
         Some(jobs) => (jobs.get(), jobs.get()),
+        // Each has servers to itself, and hardly sleeps.
+        None if config.skipping != Skipping::Never && config.templates.any_follows_clock() => {
+            (cores, cores)
+        }
         None => (cores, (cores * MOST_PER_CORE).min(32).max(cores)),
     };
     // The last few would leave most cores idle if they waited for their turn, so they start early.
     let last_few = cores / 2;
     let (sender, results) = mpsc::channel();
-    // Each restart waits until it has the server to itself, so they come last, when nothing else is
-    // left to wait for.
+    // A restart may have to wait until it has a shared server to itself, so they come last, when
+    // nothing else is left to wait for.
     let mut due: Vec<_> = plans.iter().enumerate().collect();
     due.sort_by_key(|(_, plan)| databases::restarts(plan));
     let mut due = due.into_iter();

@@ -77,7 +77,7 @@ pub unsafe fn read(clock: c_int, time: *mut Timespec) -> c_int {
         next::clock_gettime(clock, time)
     };
     if result == 0 && is_skipping(clock) {
-        *time = Timespec::from_nanos((*time).to_nanos().saturating_add(trial::offset()));
+        *time = Timespec::from_nanos((*time).to_nanos().saturating_add(trial::offset_of(clock)));
     }
     result
 }

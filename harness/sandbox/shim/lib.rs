@@ -21,6 +21,7 @@ mod next;
 
 mod c_library;
 mod clocks;
+mod counter;
 mod files;
 mod listings;
 mod mapping;
@@ -52,6 +53,7 @@ unsafe extern "C" fn start() {
     let saved = errno();
     for find in [
         clocks::find,
+        counter::find,
         files::find,
         listings::find,
         sockets::find,

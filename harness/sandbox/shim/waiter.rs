@@ -6,10 +6,8 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use crate::clocks::{self, MONOTONIC, Timespec};
 use crate::kernel::{self, EINTR, SIG_BLOCK, SIG_UNBLOCK};
-use crate::page::{Slot, WAKE_SIGNAL};
+use crate::page::Slot;
 use crate::{c_library, trial};
-
-pub const WAKE_BIT: u64 = 1 << (WAKE_SIGNAL - 1);
 
 #[repr(C)]
 struct Sigaction {
@@ -25,12 +23,16 @@ unsafe extern "C" {
 
 extern "C" fn interrupt(_: c_int) {}
 
+pub fn wake_bit() -> u64 {
+    1 << (trial::wake_signal() - 1)
+}
+
 /// Returns false if the program has a handler of its own, which must not be run for nothing.
 pub fn handle_wake_signal() -> bool {
     const SIG_IGN: usize = 1;
     const SA_RESTART_ONSTACK: c_int = 0x1800_0000;
     let mut current = [0_usize; 4];
-    unsafe { system_call!(RT_SIGACTION, WAKE_SIGNAL, 0, &raw mut current, 8) };
+    unsafe { system_call!(RT_SIGACTION, trial::wake_signal(), 0, &raw mut current, 8) };
     if current[0] > SIG_IGN {
         return current[0] == interrupt as *const () as usize;
     }
@@ -40,7 +42,7 @@ pub fn handle_wake_signal() -> bool {
         flags: SA_RESTART_ONSTACK,
         restorer: 0,
     };
-    unsafe { sigaction(WAKE_SIGNAL, &action, null_mut()) == 0 }
+    unsafe { sigaction(trial::wake_signal(), &action, null_mut()) == 0 }
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +64,7 @@ impl Limit {
     }
 
     pub fn at(clock: c_int, nanos: i64) -> Limit {
-        let real = Timespec::from_nanos(nanos - trial::offset());
+        let real = Timespec::from_nanos(nanos - trial::offset_of(clock));
         Limit {
             real,
             ..Limit::after(nanos - clocks::now(clock))
@@ -94,7 +96,7 @@ impl Limit {
         let Some((slot, thread)) = self.publish() else {
             return Some(call(&self.real));
         };
-        let was_blocked = kernel::mask_signals(SIG_UNBLOCK, WAKE_BIT) & WAKE_BIT;
+        let was_blocked = kernel::mask_signals(SIG_UNBLOCK, wake_bit()) & wake_bit();
         let result = call(slot.timeout.as_ptr().cast());
         let woken = slot.withdraw(thread, || {
             unsafe { system_call!(SCHED_YIELD) };

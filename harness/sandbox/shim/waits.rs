@@ -6,8 +6,9 @@ use core::ptr::{null, null_mut};
 use crate::c_library;
 use crate::clocks::{self, MONOTONIC, REALTIME, Timespec, Timeval};
 use crate::kernel::{self, EINTR};
-use crate::page::{SECOND, WAKE_SIGNAL};
-use crate::waiter::{Limit, WAKE_BIT};
+use crate::page::SECOND;
+use crate::trial;
+use crate::waiter::{Limit, wake_bit};
 
 type Any = *mut c_void;
 type Time = *const Timespec;
@@ -61,7 +62,7 @@ unsafe fn wakeable(mask: Mask, call: impl FnOnce(Mask) -> c_int) -> c_int {
         return call(mask);
     }
     let mut copy: Signals = [0; 16];
-    copy[0] = mask.cast::<u64>().read_unaligned() & !WAKE_BIT;
+    copy[0] = mask.cast::<u64>().read_unaligned() & !wake_bit();
     call(&copy)
 }
 
@@ -191,7 +192,9 @@ stand_in! {
     fn sigtimedwait(set: Mask, info: Any, time: Time) -> c_int {
         within(time, |time| match next::sigtimedwait(set, info, time) {
             // A wait for every signal takes the one that was meant to end it.
-            WAKE_SIGNAL if !time.is_null() && (*time).to_nanos() == 0 => c_library::fail(EINTR),
+            signal if signal == trial::wake_signal() && !time.is_null() && (*time).to_nanos() == 0 => {
+                c_library::fail(EINTR)
+            }
             result => result,
         })
     }

@@ -43,6 +43,7 @@ impl From<&Launch> for Start {
             terminal: launch.terminal.clone().map(Into::into),
             view: launch.view.as_ref().map(|view| view.0.clone()),
             file_limit: limits::original_file_limit(),
+            inherited: Vec::new(),
         }
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct Start {
     pub terminal: Option<OsString>,
     pub view: Option<crate::view::Spec>,
     pub file_limit: Option<u64>,
+    /// Files that it finds open, each under this number.
+    pub inherited: Vec<(i32, OsString)>,
 }
 
 /// From the harness to a supervisor.

@@ -123,6 +123,13 @@ pub(crate) fn live_process(pid: i32) -> Option<Process> {
     })
 }
 
+/// Whether each of its threads is stopped by a signal, or has ended.
+pub(crate) fn is_stopped(pid: i32) -> bool {
+    let runs = |tid| from_stat(tid, |stat| Some(!matches!(stat.state, "T" | "Z" | "X")));
+    let threads = numbered_entries(format!("/proc/{pid}/task"));
+    !threads.into_iter().filter_map(runs).any(|runs| runs)
+}
+
 /// Whether the group has a member other than zombies that a parent outside it neglects.
 pub(crate) fn group_lives(supervisor: i32, group: Pid) -> bool {
     if killpg(group, None) == Err(Errno::ESRCH) {

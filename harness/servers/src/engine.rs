@@ -73,6 +73,8 @@ pub struct Spec {
     /// Whether `url` may name another machine.
     pub allow_remote: bool,
     pub image: Option<String>,
+    /// Whether trials may skip time, so that a server which can follow their clocks should.
+    pub skips: bool,
 }
 
 impl Spec {
@@ -83,6 +85,7 @@ impl Spec {
             url: None,
             allow_remote: false,
             image: None,
+            skips: false,
         }
     }
 

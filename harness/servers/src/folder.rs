@@ -1,11 +1,11 @@
 //! The temporary folder of a native server, in which its engine runs its programs.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use atmostonce_sandbox::{Daemon, Exit, Janitor, Launch};
+use atmostonce_sandbox::{Daemon, Exit, Janitor, Launch, ServerClock};
 
 use crate::error::{Context, Result, with_log};
 use crate::private::private_folder;
@@ -14,6 +14,8 @@ use crate::waiting::{START_LIMIT, poll};
 const MEMORY: &str = "/dev/shm";
 const ROOM_NEEDED: u64 = 2 << 30;
 const NOBODY: (u32, u32) = (65534, 65534);
+/// The folder within that has the data of a server that can be copied.
+const DATA: &str = "data";
 const LOG_BYTES: u64 = 16 << 10;
 
 pub struct FolderNeeds {
@@ -70,9 +72,42 @@ impl Folder {
 
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
         let path = self.path.join(name);
-        std::fs::write(&path, text)
+        fs::write(&path, text)
             .and_then(|()| self.hand_over(&path))
             .context(format!("cannot write {path:?}"))
+    }
+
+    /// Whether it is a copy, whose data needs no initialising.
+    pub fn has_data(&self) -> bool {
+        self.path.join(DATA).exists()
+    }
+
+    pub fn copy_data(&self, original: &Folder) -> std::io::Result<()> {
+        self.copy(&original.path.join(DATA), &self.path.join(DATA))
+    }
+
+    /// Leaves out sockets, and the files that say that a server is running there.
+    fn copy(&self, from: &Path, to: &Path) -> std::io::Result<()> {
+        let metadata = from.symlink_metadata()?;
+        let names_a_process = from
+            .extension()
+            .is_some_and(|it| it == "pid" || it == "lock");
+        if metadata.is_dir() {
+            fs::create_dir(to)?;
+            fs::set_permissions(to, metadata.permissions())?;
+            for entry in fs::read_dir(from)? {
+                let name = entry?.file_name();
+                self.copy(&from.join(&name), &to.join(&name))?;
+            }
+        } else if metadata.is_symlink() {
+            // Both servers would write to what it leads to, as to a tablespace.
+            return Err(std::io::Error::other(format!("{from:?} is a link")));
+        } else if metadata.is_file() && !names_a_process {
+            fs::copy(from, to)?;
+        } else {
+            return Ok(());
+        }
+        self.hand_over(to)
     }
 
     pub fn launch(&self, program: &Path, arguments: &[&str]) -> Launch {
@@ -89,7 +124,7 @@ impl Folder {
     }
 
     /// The log holds only the latest start.
-    pub fn start(&self, launch: &Launch) -> Result<Daemon> {
+    pub fn start_on(&self, clock: Option<&ServerClock>, launch: &Launch) -> Result<Daemon> {
         let program = launch.argv.first().cloned().unwrap_or_default();
         let who = if self.user.is_some() {
             " as the user nobody"
@@ -97,11 +132,12 @@ impl Folder {
             ""
         };
         let log = File::create(self.path.join("log")).context("cannot make a log")?;
-        Daemon::start(launch, log).context(format!("cannot run {}{who}", program.display()))
+        Daemon::start_on(clock, launch, log)
+            .context(format!("cannot run {}{who}", program.display()))
     }
 
     pub fn initialise(&self, launch: &Launch) -> Result<()> {
-        let daemon = self.start(launch)?;
+        let daemon = self.start_on(None, launch)?;
         poll(START_LIMIT, || Ok(daemon.exit().is_some()))?;
         match daemon.exit() {
             Some(Exit::Code(0)) => Ok(()),

@@ -15,6 +15,7 @@ mod engines;
 mod error;
 mod fleet;
 mod folder;
+mod memory;
 mod private;
 mod process;
 mod product;

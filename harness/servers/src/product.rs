@@ -44,7 +44,7 @@ pub struct NativeSetup {
     /// Whether what this program needs is installed with it.
     pub is_whole: fn(&Path) -> bool,
     pub folder: FolderNeeds,
-    /// Fills the folder, for this program and password, and says how to start the server.
+    /// Fills the folder, unless it has data, for this program and password, and says how to start the server.
     pub prepare: fn(&Path, &Folder, &str) -> Result<Launch>,
 }
 

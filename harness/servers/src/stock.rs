@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atmostonce_model::Collection;
+use atmostonce_sandbox::ServerClock;
 
 use crate::contents::Rows;
 use crate::endpoint::Endpoint;
@@ -20,6 +21,12 @@ pub trait Stock: Send + Sync {
 
     /// Whether all trials get the same database, and so must take turns.
     fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Whether its servers follow their trials' clocks. It then has a server for each trial that
+    /// does not share one, and needs no turns.
+    fn follows_clock(&self) -> bool {
         false
     }
 
@@ -53,6 +60,10 @@ pub trait Loan: Send + Sync {
             "{} cannot be restarted",
             self.endpoint().product
         )))
+    }
+
+    fn clock(&self) -> Option<&Arc<ServerClock>> {
+        None
     }
 
     fn watcher(&self) -> Watcher {

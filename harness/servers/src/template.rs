@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atmostonce_model::Collection;
+use atmostonce_sandbox::ServerClock;
 
 use crate::contents::Rows;
 use crate::error::{Error, Result};
@@ -20,6 +21,7 @@ pub struct Template {
 /// Dropping it ends every session on it, and takes back whatever the trial did.
 pub struct Database {
     loan: Box<dyn Loan>,
+    company: Company,
     /// After `loan`, so that the next trial finds the cleaning done.
     turn: Arc<Turn>,
 }
@@ -27,29 +29,36 @@ pub struct Database {
 impl Template {
     /// A clean database, beside any others.
     pub fn checkout(&self) -> Result<Database> {
-        self.lend(Arc::new(self.turns.take(self.company())))
+        let turn = self
+            .turns
+            .take(Template::turn_for(&[self], Company::Shared));
+        self.lend(Company::Shared, Arc::new(turn))
     }
 
     /// One more database for the trial that has `other`, which must not wait for its own turn.
-    pub fn checkout_beside(&self, other: &Database) -> Result<Database> {
-        self.lend(other.turn.clone())
+    pub fn checkout_beside(&self, other: &Database, company: Company) -> Result<Database> {
+        self.lend(company, other.turn.clone())
     }
 
     /// A database of each template, for one trial. The templates are of one
-    /// [`Servers`](crate::Servers). [`Company::Alone`] waits until all its other databases have
-    /// been dropped, so the caller must hold none.
+    /// [`Servers`](crate::Servers). A trial that is not to share may wait until all other databases
+    /// have been dropped, so the caller must hold none.
     pub fn checkout_all(templates: &[&Template], company: Company) -> Result<Vec<Database>> {
         let Some(first) = templates.first() else {
             return Ok(Vec::new());
         };
-        let alone = templates.iter().any(|it| it.company() == Company::Alone);
-        let company = if alone { Company::Alone } else { company };
-        let turn = Arc::new(first.turns.take(company));
-        templates.iter().map(|it| it.lend(turn.clone())).collect()
+        let turn = Arc::new(first.turns.take(Template::turn_for(templates, company)));
+        let lend = |template: &&Template| template.lend(company, turn.clone());
+        templates.iter().map(lend).collect()
     }
 
-    /// What showed that its trials use something of the whole server's. From then on they take
-    /// turns.
+    /// Whether a trial that asks for [`Company::OwnClock`] gets a server that follows its clock.
+    pub fn follows_clock(&self) -> bool {
+        self.stock.follows_clock()
+    }
+
+    /// What showed that its trials use something of the whole server's. From then on none shares a
+    /// server: they take turns, unless it follows the clock.
     pub fn server_wide_use(&self) -> Option<&str> {
         self.stock.server_wide_use()
     }
@@ -59,17 +68,33 @@ impl Template {
         self.stock.refusal()
     }
 
-    fn company(&self) -> Company {
+    fn company(&self, wanted: Company) -> Company {
         if self.stock.is_shared() || self.server_wide_use().is_some() {
             Company::Alone
         } else {
-            Company::Shared
+            wanted
         }
     }
 
-    fn lend(&self, turn: Arc<Turn>) -> Result<Database> {
-        let loan = self.stock.clone().lend(turn.company)?;
-        Ok(Database { loan, turn })
+    fn turn_for(templates: &[&Template], wanted: Company) -> Company {
+        let takes_turns =
+            |it: &&Template| !it.follows_clock() && it.company(wanted) == Company::Alone;
+        match templates.iter().any(takes_turns) {
+            true => Company::Alone,
+            false => Company::Shared,
+        }
+    }
+
+    fn lend(&self, wanted: Company, turn: Arc<Turn>) -> Result<Database> {
+        let company = match self.follows_clock() {
+            true => self.company(wanted),
+            false => turn.company,
+        };
+        Ok(Database {
+            loan: self.stock.clone().lend(company)?,
+            company,
+            turn,
+        })
     }
 }
 
@@ -114,12 +139,19 @@ impl Database {
     /// Kills the server, starts it again, and returns when it takes connections. It needs
     /// [`Company::Alone`].
     pub fn restart(&self) -> Result<()> {
-        if self.turn.company == Company::Shared {
+        if self.company != Company::Alone {
             return Err(Error::new(
                 "a server that other trials may be using cannot be restarted",
             ));
         }
         self.loan.restart()
+    }
+
+    /// The server's clock, if it has one that is this trial's to move.
+    pub fn clock(&self) -> Option<&Arc<ServerClock>> {
+        self.loan
+            .clock()
+            .filter(|_| self.company != Company::Shared)
     }
 
     /// A reader for what a program sends on one connection.
@@ -130,6 +162,6 @@ impl Database {
     /// Whether this trial ran beside others although it should not have, as a [`Watcher`] has seen
     /// or the server's state now shows. If so it proves nothing, and must be run again.
     pub fn was_disturbed(&self) -> bool {
-        self.turn.company == Company::Shared && self.loan.saw_server_wide_use()
+        self.company == Company::Shared && self.loan.saw_server_wide_use()
     }
 }

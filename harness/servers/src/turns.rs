@@ -1,13 +1,15 @@
-//! Who may use the servers now: any number of trials together, or one alone.
+//! Who may use the servers that keep real time: any number of trials together, or one alone.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use crate::waiting::lock;
 
-/// Whether other trials may run at the same time.
+/// Whether other trials may be on a trial's servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Company {
     Shared,
+    /// Alone on a server that follows the trial's clock, and shared on any other.
+    OwnClock,
     Alone,
 }
 

@@ -3,6 +3,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use atmostonce_sandbox::ServerClock;
+
 const LONGEST: usize = 20;
 
 /// What first showed that a template's trials use the whole server, in words for the user.
@@ -20,6 +22,8 @@ pub struct Watcher {
     database: String,
     /// All that was sent, until the login is whole.
     login: Option<(ReadLogin, Vec<u8>)>,
+    /// Told of a sighting.
+    clock: Option<Arc<ServerClock>>,
 }
 
 /// Whether a connection that began with these bytes logs in to another database than this one.
@@ -40,6 +44,16 @@ impl Watcher {
             recent: String::new(),
             database: database.into(),
             login: read_login.map(|read| (read, Vec::new())),
+            clock: None,
+        }
+    }
+
+    /// For words that show that a client listens for what the server does by itself as time passes.
+    pub(crate) fn of_listeners(words: Vec<&'static str>, clock: Arc<ServerClock>) -> Watcher {
+        Watcher {
+            words,
+            clock: Some(clock),
+            ..Watcher::default()
         }
     }
 
@@ -59,6 +73,7 @@ impl Watcher {
         let recent = &mut self.recent;
         if let Some(words) = self.words.iter().find(|words| recent.contains(**words)) {
             let _ = self.sighting.set(words.trim_end().to_uppercase());
+            self.clock.iter().for_each(|clock| clock.expect_news());
         }
         recent.drain(..recent.len().saturating_sub(LONGEST));
     }

@@ -114,7 +114,7 @@ impl<R: Runtime> TrialControl for Control<R> {
         })
     }
 
-    fn in_flight(&self, link: &str) -> Option<Box<dyn Any>> {
-        self.ask(|trial| trial.runtime.in_flight(link))
+    fn in_flight(&self, link: &str, blocks_for: Duration) -> Option<Box<dyn Any>> {
+        self.ask(|trial| trial.runtime.in_flight(link, blocks_for))
     }
 }

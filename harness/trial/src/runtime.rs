@@ -88,7 +88,7 @@ pub trait Runtime: Sized + 'static {
         false
     }
     /// See [`atmostonce_links::TrialControl::in_flight`].
-    fn in_flight(&self, _link: &str) -> Option<Box<dyn Any>> {
+    fn in_flight(&self, _link: &str, _blocks_for: Duration) -> Option<Box<dyn Any>> {
         None
     }
 

@@ -25,6 +25,7 @@ mod requests;
 mod rust_clients;
 mod sandbox;
 mod secrets;
+mod server_clocks;
 mod servers;
 mod simulation;
 mod smtp;

@@ -348,7 +348,10 @@ pub(crate) async fn with_server<T>(
     operation: &Operation,
     work: impl Future<Output = T>,
 ) -> T {
-    let _in_flight = gate.injector.control.in_flight(&gate.link);
+    let _in_flight = gate
+        .injector
+        .control
+        .in_flight(&gate.link, operation.blocks_for);
     let has_locks = operation.capabilities.have(Capability::Store) && gate.caller.process.is_some();
     tokio::select! {
         biased;

@@ -89,7 +89,7 @@ pub trait TrialControl {
 
     /// Called as a request goes to this link's server. The value is dropped when the server is
     /// done.
-    fn in_flight(&self, _link: &str) -> Option<Box<dyn Any>> {
+    fn in_flight(&self, _link: &str, _blocks_for: Duration) -> Option<Box<dyn Any>> {
         None
     }
 }

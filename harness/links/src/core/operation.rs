@@ -1,6 +1,7 @@
 //! What a protocol says of one operation and of who sent it, in terms that all protocols share.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use atmostonce_model::{Capabilities, FaultKind, Footprint};
 
@@ -37,6 +38,8 @@ pub struct Operation {
     pub values: Vec<u64>,
     pub content: u64,
     pub key: Option<u64>,
+    /// How long its server has been asked to wait for something to happen, before it answers.
+    pub blocks_for: Duration,
 }
 
 impl Operation {
@@ -53,6 +56,7 @@ impl Operation {
             values: Vec::new(),
             content,
             key: None,
+            blocks_for: Duration::ZERO,
         }
     }
 }

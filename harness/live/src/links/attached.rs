@@ -106,6 +106,7 @@ impl Attached {
                 let _untimed = self.around.timeout.stop();
                 let _not_idle = self.around.clock.hold();
                 databases.add(&config.templates, &link).await?;
+                self.around.clock.lead(databases.clock(&link.name));
                 self.around.injector.note(format!(
                     "`{}` is used only under a fault, so what was written there is not judged.",
                     link.name

@@ -9,11 +9,13 @@ use url::Host;
 
 use super::services::ServiceAddresses;
 use super::socket::{Socket, connect_locally};
+use crate::clock::Clock;
 use crate::databases::Databases;
 
 pub(super) struct LinkBackend<'a> {
     pub link: &'a Link,
     pub dialled: &'a Dialled,
+    pub clock: &'a Clock,
     pub databases: &'a Databases,
     pub services: &'a ServiceAddresses,
 }
@@ -55,6 +57,9 @@ impl Backend for LinkBackend<'_> {
 
     fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>> {
         let sql = sql.to_owned();
-        Box::pin(async move { self.databases.query(&self.link.name, &sql).await })
+        Box::pin(async move {
+            let _asking = self.clock.hold();
+            self.databases.query(&self.link.name, &sql).await
+        })
     }
 }

@@ -248,6 +248,7 @@ impl Connection {
         let backend = LinkBackend {
             link,
             dialled,
+            clock: &around.clock,
             databases: &around.databases,
             services: &around.services,
         };

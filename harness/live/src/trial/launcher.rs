@@ -114,6 +114,13 @@ impl Launcher {
             .find_map(|run| run.mock_at(port))
     }
 
+    /// Ends once a session of this link's database waits for another. Finding that out takes real
+    /// time, during which the waiting client's timeout must not be jumped to.
+    pub async fn until_blocked(&self, link: &str) {
+        let _asking = self.place.clock.hold();
+        self.place.databases.blocked(link).await;
+    }
+
     /// Tells the summary, and the scenario's later trials.
     pub fn note_what_the_sandbox_saw(&self) {
         let Some(network) = &self.place.network else {

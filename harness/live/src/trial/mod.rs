@@ -49,9 +49,10 @@ impl Ran {
 /// Runs a plan on this thread. `None` if the pool abandoned it.
 pub(crate) fn run(config: &TrialConfig, plan: &Plan, monitor: &Arc<TrialMonitor>) -> Option<Ran> {
     let undisturbed = |config: &TrialConfig| loop {
-        let databases = Rc::new(config.templates.checkout(&config.scenario, plan)?);
+        let skips = config.skipping != Skipping::Never;
+        let databases = Rc::new(config.templates.checkout(&config.scenario, plan, skips)?);
         let ran = run_once(config, plan, monitor, databases.clone())?;
-        // After a disturbance trials take turns, so this happens once at most.
+        // After a disturbance no trial shares a server, so this happens once at most.
         if ran.is_none() || !databases.were_disturbed() {
             return Ok(ran);
         }
@@ -87,6 +88,9 @@ fn run_once(
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().build().map_err(cannot)?;
     let clock = Rc::new(Clock::new(scenario, config.skipping).map_err(cannot)?);
+    for link in &scenario.links {
+        clock.lead(databases.clock(&link.name));
+    }
     let view = config.views.branch().map_err(cannot)?;
     let network = scenario.sandbox.as_ref().map(|_| Network::new());
     let debugging = config.session.debugging.as_ref();

@@ -355,12 +355,20 @@ impl Runtime for Processes {
         let link = self.launcher.links.named(name);
         let can_say = link.is_some_and(|link| link.managed().is_some());
         if can_say {
-            self.launcher.place.databases.blocked(name).await;
+            self.launcher.until_blocked(name).await;
         }
         can_say
     }
 
-    fn in_flight(&self, link: &str) -> Option<Box<dyn Any>> {
+    fn in_flight(&self, link: &str, blocks_for: Duration) -> Option<Box<dyn Any>> {
+        let place = &self.launcher.place;
+        // The clock sees for itself when such a server works.
+        if let Some(server) = place.databases.clock(link) {
+            return Some(Box::new((
+                place.monitor.in_flight(),
+                server.request(blocks_for),
+            )));
+        }
         let is_outside = self.launcher.links.named(link)?.leads_outside();
         is_outside.then(|| Box::new(self.launcher.in_flight()) as _)
     }

@@ -72,7 +72,7 @@ pub(super) async fn until_locked_out(launcher: &Launcher) {
     }
     let blocked = async |link| {
         if injector.has_late_requests() {
-            launcher.place.databases.blocked(link).await;
+            launcher.until_blocked(link).await;
         }
         if !injector.has_late_requests() {
             pending::<()>().await;

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::FileExt;
 
+use nix::sys::time::TimeSpec;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
@@ -76,13 +77,20 @@ impl Census {
                 }
                 pids.extend(thread.children(pid)?);
             }
-            let cpu_time = clock_getcpuclockid(Pid::from_raw(pid))
-                .and_then(|clock| clock.now())
-                .ok()?;
-            (pid, threads.len(), cpu_time).hash(&mut token);
+            (pid, threads.len(), cpu_time(pid)?).hash(&mut token);
         }
         self.processes.retain(|pid, _| pids.contains(pid));
         (!probes.iter().any(Probe::is_owed_an_answer)).then(|| Quiet(token.finish()))
+    }
+
+    /// Of the processes that the last census saw, with no look at their threads. If it is the same
+    /// before and after a census that finds all asleep, they have slept all along.
+    pub fn cpu_times(&self) -> Quiet {
+        let mut token = DefaultHasher::new();
+        for pid in self.processes.keys() {
+            (pid, cpu_time(*pid)).hash(&mut token);
+        }
+        Quiet(token.finish())
     }
 
     /// The process of a thread that the last census saw.
@@ -163,6 +171,10 @@ impl Thread {
             blocked,
         })
     }
+}
+
+fn cpu_time(pid: i32) -> Option<TimeSpec> {
+    clock_getcpuclockid(Pid::from_raw(pid)).ok()?.now().ok()
 }
 
 fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {

@@ -43,6 +43,11 @@ pub(super) struct SharedPage {
     page: NonNull<Page>,
 }
 
+// SAFETY: the page is all atomics, and any thread may unmap it.
+unsafe impl Send for SharedPage {}
+// SAFETY: as above.
+unsafe impl Sync for SharedPage {}
+
 impl SharedPage {
     pub fn new() -> io::Result<SharedPage> {
         let file = File::from(memfd_create(PAGE_NAME, MFdFlags::MFD_CLOEXEC)?);

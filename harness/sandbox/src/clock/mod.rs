@@ -1,20 +1,23 @@
 //! The skipping clock. Trial time is real time plus an offset, which grows only while every thread
 //! of the trial sleeps.
 //!
-//! The programs' half is in `shim/` and the tracer, which share `page`. `census` shows that all threads
-//! sleep, and `reach` finds what would keep real time regardless.
+//! The programs' half is in `shim/` and the tracer, which share `page`. `census` shows that all
+//! threads sleep, and `reach` finds what would keep real time regardless. A database `server` has a
+//! page of its own, which moves with the trial's.
 
 mod blocked;
 mod census;
 mod memory;
 pub(crate) mod page;
 mod reach;
+mod server;
 pub(crate) mod shared;
 mod sleep;
 
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -24,7 +27,8 @@ use self::blocked::Blocked;
 pub use self::census::Quiet;
 use self::census::{Census, Sleeper};
 use self::memory::SharedPage;
-use self::page::{SECOND, Slot, WAKE_SIGNAL};
+use self::page::{Page, SECOND, Slot, WAKE_SIGNAL};
+pub use self::server::{Request, ServerClock, Timeouts};
 pub use self::sleep::{Sleep, SleepSampler};
 use crate::network::Network;
 use crate::{Launch, Probe, tree};
@@ -87,6 +91,7 @@ pub struct Clock {
 #[derive(Default)]
 struct State {
     census: Census,
+    servers: Vec<Arc<ServerClock>>,
     network: Option<Network>,
     /// The present quiet, and the real time at which it was first seen.
     quiet: Option<(Quiet, i64)>,
@@ -123,6 +128,13 @@ impl Clock {
         self.state.borrow_mut().stride = stride;
     }
 
+    /// Takes a server along on every jump, and makes none while it works. No other trial may have
+    /// it, and it must have been rewound since the last that did.
+    pub fn lead(&self, server: Arc<ServerClock>) {
+        server.advance(self.offset());
+        self.state.borrow_mut().servers.push(server);
+    }
+
     pub fn skipped(&self) -> Duration {
         Duration::from_nanos(self.offset().unsigned_abs())
     }
@@ -136,6 +148,7 @@ impl Clock {
                 slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0
             });
         }
+        state.servers.iter().for_each(|server| server.look());
         state.census.take(probes, None)
     }
 
@@ -144,8 +157,14 @@ impl Clock {
     pub fn skip(&self, probes: &[Probe], quiet: Quiet, own_timer: Option<Duration>) -> Skip {
         let state = &mut *self.state.borrow_mut();
         let mut sleepers = Vec::new();
-        let own_timer =
-            own_timer.and_then(|left| self.now().checked_add(left.as_nanos().try_into().ok()?));
+        let at = |left: Duration| self.now().checked_add(left.as_nanos().try_into().ok()?);
+        let mut own_timer = own_timer.and_then(at);
+        for server in &state.servers {
+            match server.longest_jump() {
+                Ok(left) => own_timer = own_timer.into_iter().chain(left.and_then(at)).min(),
+                Err(refusal) => return refusal,
+            }
+        }
         if state.census.take(probes, Some(&mut sleepers)) != Some(quiet) {
             return Skip::Busy;
         }
@@ -194,6 +213,7 @@ impl Clock {
             state.searched_at = self.offset() + by;
         }
         state.jumps += 1;
+        state.servers.iter().for_each(|server| server.advance(by));
         self.advance(by);
         let is_due = |slot: &Slot| slot.watches_timers.load(SeqCst) || self.left(slot) <= 0;
         self.wake(&state.census, |slot| is_due(slot) && is_among(slot, &waits));
@@ -247,26 +267,32 @@ impl Clock {
         self.page.offset.store(offset, SeqCst);
     }
 
-    /// The slot is locked while the signal is sent, so the thread cannot have moved on to another
-    /// call.
     fn wake(&self, census: &Census, wanted: impl Fn(&Slot) -> bool) {
-        let wanted = |slot| is_current(slot) && wanted(slot);
-        for slot in self.page.slots.used() {
-            let owner = slot.owner.load(SeqCst);
-            if owner != Slot::FREE
-                && wanted(slot)
-                && let Some(pid) = census.process_of(owner.cast_signed())
-                && slot.pass(owner, owner | Slot::LOCKED)
-            {
-                if wanted(slot) {
-                    slot.timeout.iter().for_each(|part| part.store(0, SeqCst));
-                    slot.wakes.fetch_add(1, SeqCst);
-                    tree::signal_thread(pid, owner.cast_signed(), slot.signal(WAKE_SIGNAL));
-                }
-                slot.owner.store(owner, SeqCst);
+        wake(&self.page, census, WAKE_SIGNAL, wanted);
+    }
+}
+
+/// Says whether it woke any. The slot is locked while the signal is sent, so the thread cannot have
+/// moved on to another call.
+fn wake(page: &Page, census: &Census, signal: i32, wanted: impl Fn(&Slot) -> bool) -> bool {
+    let wanted = |slot| is_current(slot) && wanted(slot);
+    let mut has_woken = false;
+    for slot in page.slots.used() {
+        let owner = slot.owner.load(SeqCst);
+        if owner != Slot::FREE
+            && wanted(slot)
+            && let Some(pid) = census.process_of(owner.cast_signed())
+            && slot.pass(owner, owner | Slot::LOCKED)
+        {
+            if wanted(slot) {
+                slot.timeout.iter().for_each(|part| part.store(0, SeqCst));
+                slot.wakes.fetch_add(1, SeqCst);
+                has_woken |= tree::signal_thread(pid, owner.cast_signed(), slot.signal(signal));
             }
+            slot.owner.store(owner, SeqCst);
         }
     }
+    has_woken
 }
 
 type Wait<'a> = (&'a Sleeper, &'a Slot);

@@ -15,6 +15,8 @@ pub const VARIABLE: &CStr = c"ATMOSTONCE_CLOCK";
 pub const TRACED_WAKE_SIGNAL: i32 = 19;
 /// SIGURG ends a wait. It is ignored by default, so a stray one harms nobody.
 pub const WAKE_SIGNAL: i32 = 23;
+/// Postgres has its own use for SIGURG. SIGWINCH is ignored by default too.
+pub const SERVER_WAKE_SIGNAL: i32 = 28;
 pub const SECOND: i64 = 1_000_000_000;
 
 /// Times are in nanoseconds.
@@ -22,6 +24,10 @@ pub const SECOND: i64 = 1_000_000_000;
 pub struct Page {
     /// Trial time minus real time. It only grows.
     pub offset: AtomicI64,
+    /// The page is a database server's, and not a trial's.
+    pub is_servers: AtomicBool,
+    /// On a server's page, the offset of the clocks that tell the date.
+    pub date_offset: AtomicI64,
     /// Set by a program with more timers than can be followed.
     pub overflowed: AtomicBool,
     /// Until a program sets a time limit on a socket, which any other may inherit, reads and writes

@@ -2,12 +2,14 @@
 //! before `exec` too, so the supervisor does not wait here to learn how that went.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{self, SigHandler, SigSet};
 use nix::sys::wait::waitpid;
@@ -83,6 +85,11 @@ fn become_command(start: &Start, stdout: OwnedFd, stderr: OwnedFd) -> io::Result
     }
     if let Some((user, group)) = start.user {
         command.uid(user).gid(group);
+    }
+    for (number, path) in &start.inherited {
+        let file = File::open(path)?;
+        // SAFETY: nothing in this process, which is about to execute, owns a number so high.
+        Errno::result(unsafe { libc::dup2(file.as_raw_fd(), *number) })?;
     }
     if let Some(limit) = start.file_limit {
         limits::set_file_limit(limit);

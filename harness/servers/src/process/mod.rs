@@ -11,4 +11,5 @@ mod running;
 pub(crate) use container::remove as remove_container;
 pub use container::{docker_version, has_image};
 pub(crate) use installed::{find_program, is_executable, native_version};
+pub(crate) use native::SavedData;
 pub(crate) use running::{Running, Source};

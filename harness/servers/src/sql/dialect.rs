@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use atmostonce_sandbox::Timeouts;
+
 use super::proxy::Serve;
 use super::server::Server;
 use super::session::{Connect, Session};
@@ -35,6 +37,14 @@ pub(crate) struct Dialect {
     pub connect: Connect,
     /// Finishes one of the harness's own servers, once it answers.
     pub after_start: fn(&Server) -> Result<()>,
+
+    pub timeouts: Timeouts,
+    /// Starts anew the threads that run the user's code on a timer, lest they pass for housekeepers.
+    pub renew_schedulers: Option<&'static str>,
+    /// Readies the data folder for being copied.
+    pub flush: &'static str,
+    /// A query that has rows if a server that is started from such a copy would differ.
+    pub lost_in_a_copy: &'static str,
 
     /// How a schema file is read.
     pub client: Client,

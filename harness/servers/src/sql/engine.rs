@@ -37,8 +37,11 @@ impl Engine for Dialect {
             None => fleet.provide(
                 self.product,
                 spec.image.as_deref(),
-                |own: &Arc<Instance>| own.is_fit_for_another_template(Arc::strong_count(own) > 1),
-                |source| Instance::start(self, source),
+                |own: &Arc<Instance>| {
+                    own.skips == spec.skips
+                        && own.is_fit_for_another_template(Arc::strong_count(own) > 1)
+                },
+                |source| Instance::start(self, source, spec.skips),
             )?,
         };
         let _turn = fleet.turns.take(Company::Shared);

@@ -1,7 +1,10 @@
-//! The life of one SQL server: the harness's own, which links share, or one link's use of a user's.
+//! The life of one SQL server: the harness's own, or one link's use of a user's.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant};
+
+use atmostonce_sandbox::ServerClock;
 
 use super::account::{self, AccountGuard};
 use super::dialect::Dialect;
@@ -10,12 +13,21 @@ use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::endpoint::Endpoint;
 use crate::error::{Context, Error, Result};
-use crate::process::{Running, Source};
+use crate::process::{Running, SavedData, Source};
 use crate::waiting::lock;
+
+/// What one more server costs apart from its own start: copying the data, and the template there.
+const COPYING: Duration = Duration::from_millis(400);
 
 pub(super) struct Instance {
     pub dialect: &'static Dialect,
     pub server: Server,
+    /// It was started for trials that may skip time.
+    pub skips: bool,
+    /// About how long it takes to have another like it.
+    pub cost: Duration,
+    /// No trial can have left anything outside its database.
+    is_restored: AtomicBool,
     /// Held for writing during a restart.
     up: RwLock<()>,
     /// Since the last restore.
@@ -32,16 +44,45 @@ enum Owner {
 }
 
 impl Instance {
-    pub fn start(dialect: &'static Dialect, source: &Source) -> Result<Instance> {
-        let running = Running::start(dialect.product, source)?;
+    pub fn start(dialect: &'static Dialect, source: &Source, skips: bool) -> Result<Instance> {
+        let timeouts = skips.then_some(dialect.timeouts);
+        let running = Running::start_on_clock(dialect.product, source, timeouts)?;
+        let started = Instant::now();
         let endpoint = running.endpoint.clone();
         let server = Server::new(dialect.connect, endpoint, account::new_name(), None);
-        let instance = Instance::new(dialect, server, Owner::Harness(running));
+        let mut instance = Instance::new(dialect, server, Owner::Harness(running));
         instance.wait_until_ready()?;
+        instance.skips = skips;
+        instance.cost += started.elapsed();
         instance.server.admin(|it| check_version(dialect, it))?;
         (dialect.after_start)(&instance.server)?;
         instance.take_snapshot()?;
         Ok(instance)
+    }
+
+    /// No trial may be running.
+    pub fn save(&self) -> Result<SavedData> {
+        self.restore_if_need_be()?;
+        self.server.execute(self.dialect.flush)?;
+        self.running()?.save()
+    }
+
+    /// Starts a server that is like this one, whose data was saved.
+    pub fn start_another(&self, saved: &SavedData) -> Result<Instance> {
+        let running = Running::start_from(saved)?;
+        let server = self.server.copy_at(running.endpoint.clone());
+        let other = Instance::new(self.dialect, server, Owner::Harness(running));
+        other.wait_until_ready()?;
+        // What the template has set may have been in memory only.
+        let lacking = match &lock(&self.snapshots)[..] {
+            [first, .., last] => last.lacking(first, &other.server)?,
+            _ => Vec::new(),
+        };
+        lacking
+            .iter()
+            .try_for_each(|sql| other.server.execute(sql))?;
+        other.take_snapshot()?;
+        Ok(other)
     }
 
     pub fn join(dialect: &'static Dialect, mut endpoint: Endpoint) -> Result<Instance> {
@@ -66,6 +107,9 @@ impl Instance {
         Instance {
             dialect,
             server,
+            skips: false,
+            cost: COPYING,
+            is_restored: AtomicBool::new(true),
             up: RwLock::default(),
             has_restarted: AtomicBool::default(),
             snapshots: Mutex::default(),
@@ -91,11 +135,33 @@ impl Instance {
         self.up.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn restart(&self) -> Result<()> {
-        let Owner::Harness(running) = &self.owner else {
-            return Err(Error::new("a server of the user's cannot be restarted")
-                .hint("Leave out `url` or `restart`."));
+    fn running(&self) -> Result<&Running> {
+        match &self.owner {
+            Owner::Harness(running) => Ok(running),
+            Owner::User { .. } => Err(Error::new("a server of the user's cannot be restarted")
+                .hint("Leave out `url` or `restart`.")),
+        }
+    }
+
+    /// `None` if it keeps real time.
+    pub fn clock(&self) -> Option<&Arc<ServerClock>> {
+        self.running().ok()?.clock()
+    }
+
+    /// Brings it back to the present, after a trial that had it alone.
+    pub fn rewind(&self) -> Result<()> {
+        let Some(clock) = self.clock() else {
+            return Ok(());
         };
+        clock.rewind();
+        match clock.is_far_ahead() {
+            true => self.restart(),
+            false => Ok(()),
+        }
+    }
+
+    pub fn restart(&self) -> Result<()> {
+        let running = self.running()?;
         let _down = self.up.write().unwrap_or_else(PoisonError::into_inner);
         self.has_restarted.store(true, Ordering::Relaxed);
         running.kill_and_start()?;
@@ -108,7 +174,12 @@ impl Instance {
             return Ok(());
         };
         self.server.forget_sessions();
-        running.wait_for(|| self.server.execute("select 1"))
+        running.wait_for(|| self.server.execute("select 1"))?;
+        if let (Some(renewal), Some(_)) = (self.dialect.renew_schedulers, running.clock()) {
+            // A trial may have left settings that forbid it.
+            let _ = self.server.admin(|admin| admin.attempt(renewal));
+        }
+        Ok(())
     }
 
     pub fn explain(&self, error: Error) -> Error {
@@ -119,12 +190,12 @@ impl Instance {
     }
 
     /// Whether a new template would find it as it was at first. If no other is on it, it is made
-    /// so.
+    /// so. One that follows a clock is for one link at a time.
     pub fn is_fit_for_another_template(&self, is_in_use: bool) -> bool {
         let mut snapshots = lock(&self.snapshots);
         if is_in_use {
             let is_as_now = |it: &Snapshot| it.matches(&self.server).unwrap_or(false);
-            return matches!(&snapshots[..], [first] if is_as_now(first));
+            return self.clock().is_none() && matches!(&snapshots[..], [first] if is_as_now(first));
         }
         snapshots
             .drain(1..)
@@ -150,8 +221,26 @@ impl Instance {
         self.with_snapshot(|snapshot| snapshot.changes(&self.server))
     }
 
+    /// Whether it is as trials should find it, as far as that is quick to see.
+    pub fn looks_unchanged(&self) -> bool {
+        !self.has_restarted.load(Ordering::Relaxed) && self.changes().is_ok_and(|it| it.is_empty())
+    }
+
+    /// Says that trials share it, after which nobody restores it.
+    pub fn note_shared(&self) {
+        self.is_restored.store(false, Ordering::Relaxed);
+    }
+
+    pub fn restore_if_need_be(&self) -> Result<()> {
+        match self.is_restored.load(Ordering::Relaxed) {
+            true => Ok(()),
+            false => self.restore(),
+        }
+    }
+
     /// Undoes what trials did outside their databases. No trial may be running.
     pub fn restore(&self) -> Result<()> {
+        self.is_restored.store(false, Ordering::Relaxed);
         let had_changed = self.with_snapshot(|snapshot| snapshot.restore(&self.server))?;
         if self.has_restarted.load(Ordering::Relaxed)
             && had_changed
@@ -161,7 +250,9 @@ impl Instance {
         }
         self.has_restarted.store(false, Ordering::Relaxed);
         // A session that is open can undo even a change of the password.
-        self.server.execute("select 1")
+        self.server.execute("select 1")?;
+        self.is_restored.store(true, Ordering::Relaxed);
+        Ok(())
     }
 
     fn take_snapshot(&self) -> Result<()> {

@@ -1,5 +1,5 @@
-//! What SQL engines share: one server, a template database for each link, and copies of it for
-//! trials. Such an engine is a [`dialect::Dialect`].
+//! What SQL engines share: a template database for each link, copies of it for trials, and the
+//! servers that have them. Such an engine is a [`dialect::Dialect`].
 //!
 //! Making a copy takes tens of milliseconds, so a copy is used again. After a trial its sessions
 //! are ended and it is compared with a new one. Tables that differ are filled again. After any
@@ -13,6 +13,7 @@ mod account;
 pub(crate) mod dialect;
 mod engine;
 mod instance;
+mod members;
 mod pool;
 pub(crate) mod proxy;
 mod schema;

@@ -1,12 +1,14 @@
-//! A template database, its idle copies, and the loan of one to a trial.
+//! A template database, and the loan of a copy of it to a trial.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use atmostonce_model::Collection;
+use atmostonce_sandbox::ServerClock;
 
 use super::dialect::DatabaseCloner;
 use super::instance::Instance;
+use super::members::{Copy, Member, Members};
 use super::proxy::{Proxy, Refusal};
 use super::schema::Schema;
 use super::session::Session;
@@ -38,8 +40,7 @@ const CONFINED: &str = "On a server of yours, this runs as an account that can u
 
 pub(super) struct Pool {
     cloner: Box<dyn DatabaseCloner>,
-    idle: Mutex<Vec<Copy>>,
-    instance: Arc<Instance>,
+    members: Members,
     _original: Original,
     refusal: Refusal,
     sighting: Sighting,
@@ -53,18 +54,12 @@ struct Original {
     name: String,
 }
 
-struct Copy {
-    name: String,
-    session: Session,
-    when_clean: Vec<String>,
-    uses: u32,
-}
-
 struct LentCopy {
     endpoint: Endpoint,
     copy: Mutex<Option<Copy>>,
     confined: Option<Confined>,
     company: Company,
+    member: Arc<Member>,
     pool: Arc<Pool>,
 }
 
@@ -77,18 +72,23 @@ struct Confined {
 
 impl Stock for Pool {
     fn lend(self: Arc<Self>, company: Company) -> Result<Box<dyn Loan>> {
-        let instance = &self.instance;
-        let copy = self
-            .clean_copy(company)
-            .context("cannot make a clean database");
-        let copy = copy.map_err(|error| instance.explain(error))?;
+        let member = self.members.take(company)?;
+        let instance = &member.instance;
+        // From here on, dropping it gives the server back.
         let mut loan = LentCopy {
-            endpoint: instance.server.login(&copy.name),
-            copy: Mutex::new(Some(copy)),
+            endpoint: instance.server.endpoint.clone(),
+            copy: Mutex::default(),
             confined: None,
             company,
+            member: member.clone(),
             pool: self.clone(),
         };
+        let copy = self
+            .clean_copy(&member, company)
+            .context("cannot make a clean database");
+        let copy = copy.map_err(|error| instance.explain(error))?;
+        loan.endpoint = instance.server.login(&copy.name);
+        loan.copy = Mutex::new(Some(copy));
         if !instance.server.is_own() {
             let proxy = start_proxy(instance, loan.endpoint.database_name(), &self.refusal)?;
             let direct = std::mem::replace(&mut loan.endpoint, proxy.endpoint.clone());
@@ -98,6 +98,10 @@ impl Stock for Pool {
             });
         }
         Ok(Box::new(loan))
+    }
+
+    fn follows_clock(&self) -> bool {
+        self.members.first.instance.clock().is_some()
     }
 
     fn server_wide_use(&self) -> Option<&str> {
@@ -131,13 +135,15 @@ impl Pool {
         let refusal = Refusal::default();
         let note = original.build(schema, migrate, &refusal)?;
         (dialect.check_changes)(&instance.accept_changes()?)?;
+        let mut session = instance.cleaner(name);
+        let can_be_copied =
+            instance.clock().is_some() && session.run(dialect.lost_in_a_copy)?.is_empty();
         let sighting = Sighting::default();
         let watcher = dialect.watcher(name, &sighting);
-        let cloner = (dialect.capture)(server, instance.cleaner(name), name, watcher);
+        let cloner = (dialect.capture)(server, session, name, watcher);
         Ok(Pool {
             cloner: cloner.context("cannot read the schema back")?,
-            idle: Mutex::default(),
-            instance,
+            members: Members::new(instance, can_be_copied),
             _original: original,
             refusal,
             sighting,
@@ -145,17 +151,19 @@ impl Pool {
         })
     }
 
-    fn clean_copy(&self, company: Company) -> Result<Copy> {
-        if company == Company::Alone {
-            self.instance.restore()?;
+    fn clean_copy(&self, member: &Member, company: Company) -> Result<Copy> {
+        let instance = &member.instance;
+        match company {
+            Company::Shared => instance.note_shared(),
+            Company::OwnClock | Company::Alone => instance.restore_if_need_be()?,
         }
-        if let Some(idle) = lock(&self.idle).pop() {
+        if let Some(idle) = lock(&member.idle).pop() {
             return Ok(idle);
         }
-        let server = &self.instance.server;
+        let server = &instance.server;
         let name = server.new_name();
         tracing::debug!(name, "cloning the template");
-        let mut session = self.instance.cleaner(&name);
+        let mut session = instance.cleaner(&name);
         let when_clean = self.cloner.clone_to(server, &mut session, &name)?;
         Ok(Copy {
             name,
@@ -165,17 +173,24 @@ impl Pool {
         })
     }
 
-    fn take_back(&self, mut copy: Copy, company: Company) {
-        let instance = &self.instance;
+    fn take_back(&self, member: &Member, mut copy: Copy, company: Company) {
+        let instance = &member.instance;
+        // If it does not come up again, the next trial reports that.
+        let _ = instance.rewind();
         copy.uses += 1;
         copy.session.refresh();
         let is_vacant = (instance.dialect.evict)(&mut copy.session, &copy.name).is_ok();
-        let is_restored = company == Company::Shared || instance.restore().is_ok();
+        let needs_restoring = match company {
+            Company::Shared => false,
+            Company::OwnClock => self.sighting.get().is_some() || !instance.looks_unchanged(),
+            Company::Alone => true,
+        };
+        let is_restored = !needs_restoring || instance.restore().is_ok();
         if is_vacant && is_restored && self.reset(&mut copy).unwrap_or(false) {
-            return lock(&self.idle).push(copy);
+            return lock(&member.idle).push(copy);
         }
         tracing::debug!(copy.name, is_vacant, is_restored, "dropping a used copy");
-        self.discard(copy);
+        discard(instance, copy);
         if !is_restored {
             // A role cannot go while it owns something in the copy. If this fails too, the next
             // trial reports it.
@@ -190,17 +205,20 @@ impl Pool {
                 .cloner
                 .reset(&mut copy.session, &copy.name, &mut copy.when_clean)?)
     }
+}
 
-    /// If this fails, the copy goes when the run ends.
-    fn discard(&self, copy: Copy) {
-        let _ = self.instance.drop_database(copy.session, &copy.name);
-    }
+/// If this fails, the copy goes when the run ends.
+fn discard(instance: &Instance, copy: Copy) {
+    let _ = instance.drop_database(copy.session, &copy.name);
 }
 
 impl Drop for Pool {
+    /// Only the first server outlives it.
     fn drop(&mut self) {
-        let idle = std::mem::take(&mut *lock(&self.idle));
-        idle.into_iter().for_each(|copy| self.discard(copy));
+        let first = &self.members.first;
+        for copy in std::mem::take(&mut *lock(&first.idle)) {
+            discard(&first.instance, copy);
+        }
     }
 }
 
@@ -252,7 +270,7 @@ impl Loan for LentCopy {
     }
 
     fn query(&self, sql: &str, limit: Duration) -> Result<Rows> {
-        let instance = &self.pool.instance;
+        let instance = &self.member.instance;
         let _up = instance.hold_up();
         let run = |session: &mut Session| {
             session.refresh();
@@ -270,12 +288,12 @@ impl Loan for LentCopy {
     }
 
     fn contents(&self, link: &str, wanted: &dyn Fn(&str) -> bool) -> Result<Vec<Collection>> {
-        let columns = self.pool.instance.dialect.columns;
+        let columns = self.member.instance.dialect.columns;
         tables::read(link, columns, wanted, |sql| self.query(sql, QUERY_LIMIT))
     }
 
     fn is_stuck(&self) -> Result<bool> {
-        let instance = &self.pool.instance;
+        let instance = &self.member.instance;
         let _up = instance.hold_up();
         let name = self.endpoint.database_name();
         let waits = instance
@@ -285,11 +303,15 @@ impl Loan for LentCopy {
     }
 
     fn restart(&self) -> Result<()> {
-        self.pool.instance.restart()
+        self.member.instance.restart()
+    }
+
+    fn clock(&self) -> Option<&Arc<ServerClock>> {
+        self.member.instance.clock()
     }
 
     fn watcher(&self) -> Watcher {
-        let dialect = self.pool.instance.dialect;
+        let dialect = self.member.instance.dialect;
         dialect.watcher(self.endpoint.database_name(), &self.pool.sighting)
     }
 
@@ -297,7 +319,7 @@ impl Loan for LentCopy {
         let sighting = &self.pool.sighting;
         if sighting.get().is_none() {
             // A change can be what keeps the harness from looking.
-            let changes = self.pool.instance.changes();
+            let changes = self.member.instance.changes();
             if let Some(subject) = changes
                 .unwrap_or_else(|_| vec!["the server".into()])
                 .first()
@@ -315,7 +337,8 @@ impl Drop for LentCopy {
             lock(&confined.observer).close();
         }
         if let Some(copy) = lock(&self.copy).take() {
-            self.pool.take_back(copy, self.company);
+            self.pool.take_back(&self.member, copy, self.company);
         }
+        self.pool.members.give_back(&self.member);
     }
 }

@@ -1,8 +1,8 @@
 //! The ways into one SQL server, and the names of the run's databases there. This is all that a
 //! dialect's code is given of it.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::session::{Connect, Session};
 use crate::endpoint::Endpoint;
@@ -17,7 +17,7 @@ pub(crate) struct Server {
     /// The names of this run's databases start with it, and no others do.
     pub prefix: String,
     connect: Connect,
-    named: AtomicU64,
+    named: Arc<AtomicU64>,
     admins: Mutex<Vec<Session>>,
 }
 
@@ -39,7 +39,19 @@ impl Server {
             prefix: format!("{name}_"),
             account: login.map(|login| Account { name, login }),
             connect,
-            named: AtomicU64::default(),
+            named: Arc::default(),
+            admins: Mutex::default(),
+        }
+    }
+
+    /// One that was started from a copy of this one's data, and so has its databases.
+    pub(super) fn copy_at(&self, endpoint: Endpoint) -> Server {
+        Server {
+            endpoint,
+            account: None,
+            prefix: self.prefix.clone(),
+            connect: self.connect,
+            named: self.named.clone(),
             admins: Mutex::default(),
         }
     }

@@ -63,6 +63,14 @@ impl Snapshot {
         }
     }
 
+    /// The statements that make true on a server what has become so since `earlier`, and is not.
+    pub fn lacking(&self, earlier: &Snapshot, server: &Server) -> Result<Vec<String>> {
+        let now = (self.dialect.facts)(server)?;
+        let new = self.facts.difference(&earlier.facts);
+        let lacking = new.filter(|fact| !now.contains(fact) && !fact.make_true.is_empty());
+        Ok(lacking.map(|fact| fact.make_true.clone()).collect())
+    }
+
     pub fn discard(self, server: &Server) {
         self.others.iter().for_each(|it| it.discard(server));
     }

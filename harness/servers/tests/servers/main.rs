@@ -1,6 +1,7 @@
 //! Real servers, native and in containers. `scripts/images` builds the images.
 
 mod clean;
+mod on_clock;
 mod own_server;
 mod redis;
 mod server_wide;

@@ -1,6 +1,7 @@
 //! What the relay needs to know of a protocol. Nothing here does I/O on a connection.
 
 use std::io;
+use std::time::Duration;
 
 use atmostonce_model::{Answer, Capabilities, Footprint};
 
@@ -114,6 +115,11 @@ pub(crate) trait Codec {
     /// Whether the server holds the request that was sent for as long as its caller stays.
     fn blocks(&self) -> bool {
         false
+    }
+
+    /// See [`Operation::blocks_for`](crate::Operation). It is of the request that was read last.
+    fn blocks_for(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Whether the request that was read is set-up that a client may open a connection with.

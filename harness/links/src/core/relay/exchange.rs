@@ -63,6 +63,7 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
             shape: *shape,
             values: values.words.clone(),
             content: hash((shape, values.exact)),
+            blocks_for: self.connection.codec.blocks_for(),
             ..Operation::new(P::CAPABILITIES, name.clone(), *write)
         }
     }

@@ -1,9 +1,11 @@
 //! One Redis connection, as the relay sees it: its requests, replies and refusals.
 
 use std::io;
+use std::time::Duration;
 
 use atmostonce_model::{Answer, Capabilities, Capability};
 
+use super::blocking;
 use super::command::{self, Transaction};
 use super::refusal::{DISCARD, EXEC_ABORTED, READ_ONLY, Rewording, UNKNOWN};
 use super::replies::Replies;
@@ -181,7 +183,11 @@ impl Codec for Redis {
     }
 
     fn blocks(&self) -> bool {
-        command::BLOCKING.contains(&&*self.name)
+        blocking::COMMANDS.contains(&&*self.name)
+    }
+
+    fn blocks_for(&self) -> Duration {
+        blocking::timeout(&self.name, &self.command).unwrap_or_default()
     }
 
     fn greets(&self) -> bool {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use atmostonce_model::Footprint;
 
+use super::blocking;
 use super::resp::Value;
 use crate::core::relay::{Described, hash};
 
@@ -20,21 +21,6 @@ const SETUP: [&str; 9] = [
 /// Commands that change no data, and yet may change the server or what others get from it.
 const LEAVE_A_MARK: &str = "ACL CLUSTER CONFIG FUNCTION LATENCY MEMORY MONITOR PFCOUNT \
     PSUBSCRIBE PUNSUBSCRIBE SCRIPT SLOWLOG SSUBSCRIBE SUBSCRIBE SUNSUBSCRIBE TOUCH UNSUBSCRIBE";
-
-pub(super) const BLOCKING: [&str; 12] = [
-    "BLPOP",
-    "BRPOP",
-    "BRPOPLPUSH",
-    "BLMOVE",
-    "BLMPOP",
-    "BZPOPMIN",
-    "BZPOPMAX",
-    "BZMPOP",
-    "XREAD",
-    "XREADGROUP",
-    "WAIT",
-    "WAITAOF",
-];
 
 pub(super) fn name(command: &Value) -> String {
     let plain = |&byte: &u8| {
@@ -117,7 +103,10 @@ impl Transaction {
         match name {
             "EXEC" | "DISCARD" => Footprint::Lasting,
             _ if self.open || name == "MULTI" => Footprint::Queued,
-            _ if is_write(name, command) || BLOCKING.contains(&name) || leaves_a_mark() => {
+            _ if is_write(name, command)
+                || blocking::COMMANDS.contains(&name)
+                || leaves_a_mark() =>
+            {
                 Footprint::Lasting
             }
             _ => Footprint::Nothing,

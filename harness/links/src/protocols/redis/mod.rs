@@ -1,5 +1,6 @@
 //! The Redis link: RESP2 and RESP3.
 
+mod blocking;
 mod codec;
 mod command;
 mod login;

@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 
+use super::blocking;
 use crate::core::relay::{HEAD, Unspoken, Values};
 
 /// The server's own limit on an inline command. Longer lines pass, and only this much of them is
@@ -26,13 +27,13 @@ pub(super) struct Value {
     pub length: u64,
     /// A command's strings.
     pub values: Values,
-    /// The first few after its name, if it is about scripts or about logging in.
+    /// The first few after its name, if it is about scripts or about logging in, or may block.
     pub arguments: Vec<Vec<u8>>,
 }
 
 impl Value {
     fn keeps_arguments(&self) -> bool {
-        self.is_about_scripts() || is_about_logins(self.word(0))
+        self.is_about_scripts() || is_about_logins(self.word(0)) || blocking::is_named(self.word(0))
     }
 
     pub fn word(&self, index: usize) -> &[u8] {

@@ -13,6 +13,8 @@ mod sessions;
 mod stored_code;
 mod time_zones;
 
+use atmostonce_sandbox::Timeouts;
+
 use crate::error::{Error, Result};
 use crate::sql::dialect::Dialect;
 use crate::sql::server::Server;
@@ -34,6 +36,11 @@ pub(super) static ENGINE: Dialect = Dialect {
     product: &product::PRODUCT,
     connect: driver::connect,
     after_start: time_zones::load,
+    timeouts: Timeouts::ByHousekeeper,
+    renew_schedulers: Some("set global event_scheduler = off; set global event_scheduler = on"),
+    flush: "flush tables",
+    lost_in_a_copy: "select 1 from information_schema.tables \
+        where table_schema = database() and engine = 'MEMORY'",
     client: dump::CLIENT,
     adapt: dump::adapt,
     provide_role: |_, _, _| Ok(()),

@@ -15,6 +15,8 @@ const OPTIONS: &[&str] = &[
     "--skip-name-resolve",
     // Faults cut handshakes short, and MySQL would ban the host for it.
     "--host-cache-size=0",
+    // A session's thread is told from a housekeeper's by when it started.
+    "--thread-cache-size=0",
     "--skip-log-bin",
     "--innodb-flush-log-at-trx-commit=2",
     "--innodb-buffer-pool-size=64M",
@@ -87,7 +89,9 @@ fn prepare(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
     }
     let init_file = format!("--init-file={path}/accounts.sql");
     let once = ["--initialize-insecure", &init_file];
-    folder.initialise(&folder.launch(program, &[&base[..], &once].concat()))?;
+    if !folder.has_data() {
+        folder.initialise(&folder.launch(program, &[&base[..], &once].concat()))?;
+    }
     // The socket's path is relative, because a whole one may be too long.
     base.push("--socket=mysqld.sock");
     Ok(folder.launch(program, &base))

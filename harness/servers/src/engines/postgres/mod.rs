@@ -11,6 +11,8 @@ mod proxy;
 mod quoting;
 mod sessions;
 
+use atmostonce_sandbox::Timeouts;
+
 use crate::error::Result;
 use crate::sql::dialect::Dialect;
 use crate::sql::server::Server;
@@ -27,6 +29,11 @@ pub(super) static ENGINE: Dialect = Dialect {
     product: &product::PRODUCT,
     connect: driver::connect,
     after_start: |_| Ok(()),
+    timeouts: Timeouts::BySession,
+    renew_schedulers: None,
+    flush: "checkpoint",
+    lost_in_a_copy: "select 1 from pg_class where relpersistence = 'u' and relkind = 'r' \
+        and pg_relation_size(oid) > 0 union all select 1 from pg_settings where pending_restart",
     client: dump::PSQL,
     adapt: dump::adapt,
     provide_role: dump::provide_role,

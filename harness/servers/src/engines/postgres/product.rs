@@ -26,6 +26,8 @@ const OPTIONS: &[&str] = &[
     "--max_wal_size=64MB",
     // It would change a database, and with it a plan, at a moment of its own choosing.
     "--autovacuum=off",
+    // The most. A jump of the clock would otherwise bring one on.
+    "--checkpoint_timeout=1d",
     // In the data folder, so that nothing stays in /dev/shm after SIGKILL.
     "--dynamic_shared_memory_type=mmap",
     "--log_checkpoints=off",
@@ -88,6 +90,14 @@ fn variables(password: &str) -> Vec<(&'static str, String)> {
 }
 
 fn prepare(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
+    if !folder.has_data() {
+        initialise(program, folder, password)?;
+    }
+    let place = ["-D", "data", "-k", ""];
+    Ok(folder.launch(program, &[&place, OPTIONS].concat()))
+}
+
+fn initialise(program: &Path, folder: &Folder, password: &str) -> Result<()> {
     folder.write("password", password)?;
     let locale = match Path::new("/usr/lib/locale/C.utf8").exists() {
         true => "--locale=C.UTF-8",
@@ -100,9 +110,7 @@ fn prepare(program: &Path, folder: &Folder, password: &str) -> Result<Launch> {
         "--auth-local=reject",
         locale,
     ];
-    folder.initialise(&folder.launch(&initdb(program), &[INITDB, &own].concat()))?;
-    let place = ["-D", "data", "-k", ""];
-    Ok(folder.launch(program, &[&place, OPTIONS].concat()))
+    folder.initialise(&folder.launch(&initdb(program), &[INITDB, &own].concat()))
 }
 
 fn initdb(postgres: &Path) -> PathBuf {

@@ -25,6 +25,8 @@ impl Engine for Redis {
             return Ok(Arc::new(UsersServer(endpoint)));
         }
         let image = spec.image.as_deref();
-        Ok(fleet.provide(self.product(), image, |_| true, Pool::start)?)
+        let is_fit = |pool: &Arc<Pool>| pool.skips == spec.skips;
+        let start = |source: &_| Pool::start(source, spec.skips);
+        Ok(fleet.provide(self.product(), image, is_fit, start)?)
     }
 }

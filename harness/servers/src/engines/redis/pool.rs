@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use atmostonce_model::Collection;
+use atmostonce_sandbox::{ServerClock, Timeouts};
 
 use super::keys;
 use super::product::PRODUCT;
@@ -16,6 +17,7 @@ use crate::process::{Running, Source};
 use crate::stock::{Loan, Stock};
 use crate::turns::Company;
 use crate::waiting::lock;
+use crate::watcher::Watcher;
 
 const REPLY_LIMIT: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
@@ -26,9 +28,14 @@ const END: &str = "atmostonce-end";
 const WIPE: &str = "CLIENT KILL TYPE normal\r\nCLIENT KILL TYPE pubsub\r\nFLUSHALL\r\n\
                     SCRIPT FLUSH\r\nFUNCTION FLUSH\r\nCONFIG RESETSTAT\r\n";
 const SURVEY: &str = "INFO keyspace\r\nACL LIST\r\nCONFIG GET *\r\n";
+/// How the channels begin on which Redis says that keys have expired.
+const KEYSPACE_CHANNELS: &str = "__key";
 
 pub(super) struct Pool {
     source: Source,
+    /// It was started for trials that may skip time.
+    pub skips: bool,
+    follows_clock: bool,
     idle: Mutex<Vec<Server>>,
 }
 
@@ -49,9 +56,12 @@ struct LentServer {
 
 impl Pool {
     /// Starts the first server now, so that a failure shows before any trial.
-    pub fn start(source: &Source) -> Result<Pool> {
+    pub fn start(source: &Source, skips: bool) -> Result<Pool> {
+        let first = Server::start(source, skips)?;
         Ok(Pool {
-            idle: Mutex::new(vec![Server::start(source)?]),
+            skips,
+            follows_clock: first.running.clock().is_some(),
+            idle: Mutex::new(vec![first]),
             source: source.clone(),
         })
     }
@@ -60,11 +70,15 @@ impl Pool {
 impl Stock for Pool {
     fn lend(self: Arc<Self>, _: Company) -> Result<Box<dyn Loan>> {
         let idle = lock(&self.idle).pop();
-        let server = idle.map_or_else(|| Server::start(&self.source), Ok)?;
+        let server = idle.map_or_else(|| Server::start(&self.source, self.skips), Ok)?;
         Ok(Box::new(LentServer {
             endpoint: server.running.endpoint.clone(),
             own: Some((server, self)),
         }))
+    }
+
+    fn follows_clock(&self) -> bool {
+        self.follows_clock
     }
 }
 
@@ -83,14 +97,22 @@ impl Stock for UsersServer {
 }
 
 impl Server {
-    fn start(source: &Source) -> Result<Server> {
-        let running = Running::start(&PRODUCT, source)?;
+    fn start(source: &Source, skips: bool) -> Result<Server> {
+        let timeouts = skips.then_some(Timeouts::ByHousekeeper);
+        let running = Running::start_on_clock(&PRODUCT, source, timeouts)?;
         let address = running.endpoint.address;
         let clean = running.wait_for(|| ask(address, SURVEY).context("no answer"))?;
         Ok(Server { running, clean })
     }
 
+    /// Returns whether it is as good as new.
     fn wipe(&self) -> io::Result<bool> {
+        if let Some(clock) = self.running.clock() {
+            clock.rewind();
+            if clock.is_far_ahead() {
+                return Ok(false);
+            }
+        }
         let address = self.running.endpoint.address;
         ask(address, WIPE)?;
         Ok(ask(address, SURVEY)? == self.clean)
@@ -111,6 +133,15 @@ impl Loan for LentServer {
     fn is_stuck(&self) -> Result<bool> {
         let clients = ask(self.endpoint.address, "INFO clients\r\n").context("cannot ask Redis")?;
         Ok(!String::from_utf8_lossy(&clients).contains("\nblocked_clients:0\r"))
+    }
+
+    fn clock(&self) -> Option<&Arc<ServerClock>> {
+        self.own.as_ref()?.0.running.clock()
+    }
+
+    fn watcher(&self) -> Watcher {
+        let watcher = |clock| Watcher::of_listeners(vec![KEYSPACE_CHANNELS], clock);
+        self.clock().cloned().map(watcher).unwrap_or_default()
     }
 }
 
