@@ -6,9 +6,14 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 /// Each link's protocol and variable.
 pub struct LinkFlags(pub Vec<(&'static dyn Protocol, String)>);
 
+fn with_flags() -> impl Iterator<Item = &'static dyn Protocol> {
+    let all = protocols::registry().0.into_iter();
+    all.filter(|protocol| !protocol.about().flag_help.is_empty())
+}
+
 impl Args for LinkFlags {
     fn augment_args(command: Command) -> Command {
-        command.args(protocols::registry().0.iter().map(|protocol| {
+        command.args(with_flags().map(|protocol| {
             let about = protocol.about();
             Arg::new(about.table)
                 .long(about.table)
@@ -27,7 +32,7 @@ impl Args for LinkFlags {
 impl FromArgMatches for LinkFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<LinkFlags, clap::Error> {
         let mut links = Vec::new();
-        for protocol in protocols::registry().0 {
+        for protocol in with_flags() {
             let variables = matches.get_many::<String>(protocol.about().table);
             links.extend(
                 variables

@@ -42,6 +42,10 @@ impl<R: Runtime> TrialControl for Control<R> {
         self.run(async move |trial| trial.runtime.sleep(length).await)
     }
 
+    fn rest(&self, length: Duration) -> LocalFuture<'_> {
+        self.run(async move |trial| trial.runtime.rest(&trial.runtime.runs(), length).await)
+    }
+
     fn stall(&self) -> Duration {
         self.ask(|trial| trial.spec.stall)
     }

@@ -51,6 +51,7 @@ fn a_named_host_beats_a_glob_and_an_ignored_one_leaves_no_trace() {
 fn an_unknown_protocol_is_an_error_with_the_lines_to_add() {
     explore("job.a.command = 'echo hello there | socat - TCP:queue.test:7000'")
         .exits(2)
+        .says(r#"tcp.NAME = { host = "queue.test:7000", upstream = "SERVICE" }"#)
         .says(r#"ignore = ["queue.test:7000"]"#);
 }
 

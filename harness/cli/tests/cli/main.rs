@@ -31,6 +31,7 @@ mod simulation;
 mod smtp;
 mod sql_verdicts;
 mod stored;
+mod tcp;
 mod tls;
 mod upstream;
 mod user_servers;

@@ -46,6 +46,11 @@ pub trait TrialControl {
 
     fn sleep(&self, length: Duration) -> LocalFuture<'_>;
 
+    /// Ends once the trial's programs have slept for this long, so it means the same under any load.
+    fn rest(&self, length: Duration) -> LocalFuture<'_> {
+        self.sleep(length)
+    }
+
     /// How long a stall or an outage lasts when its fault does not say.
     fn stall(&self) -> Duration;
 

@@ -16,7 +16,7 @@ use toml::de::ValueDeserializer;
 use super::control::LocalFuture;
 use super::dialled::Dialled;
 use super::gate::Gate;
-use super::recognition::Recognition;
+use super::recognition::{Opening, Recognition};
 use super::stream::{Stream, Upstream};
 use super::table::{At, Command, Context, Flaw};
 use super::tls::Authority;
@@ -50,13 +50,19 @@ pub struct About {
     pub table: &'static str,
     /// Its name in messages.
     pub title: &'static str,
-    /// The help of `--TABLE VAR`.
+    /// The help of `--TABLE VAR`. If it is empty, there is no such flag.
     pub flag_help: &'static str,
     /// The scheme of the URL in a link's variable.
     pub scheme: &'static str,
     /// Its table takes `schema`, and `[effects]` and `[claims]` can query its server.
     pub takes_sql: bool,
     pub recognition: Recognition,
+}
+
+impl About {
+    pub fn can_be_recognised(&self) -> bool {
+        !matches!(self.recognition.opening, Opening::Unknown)
+    }
 }
 
 /// What one table says.
@@ -162,6 +168,18 @@ pub trait Backend {
 
     /// The URL of the trial's database on a managed server, with its account.
     fn url(&self) -> Option<url::Url>;
+}
+
+impl dyn Backend + '_ {
+    /// For a link that has no way to tell its client why the server cannot be reached.
+    pub(crate) async fn connect_or_note(&self, gate: &Gate) -> Option<Box<dyn Stream>> {
+        let connected = Backend::connect(self).await.inspect_err(|error| {
+            let link = gate.link();
+            let note = format!("The upstream of `{link}` could not be reached: {error}.");
+            gate.injector.note(note);
+        });
+        connected.ok()
+    }
 }
 
 impl Upstream for &dyn Backend {

@@ -24,6 +24,8 @@ pub enum Opening {
     ClientAtOnce,
     /// A pool may open a connection long before it needs it.
     ClientWhenReady,
+    /// Either may. Such a protocol is never recognised, and needs a table.
+    Unknown,
 }
 
 #[derive(Debug)]

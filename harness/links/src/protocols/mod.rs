@@ -13,6 +13,8 @@ pub mod script;
 mod smtp;
 #[cfg(feature = "live")]
 pub(crate) mod sql;
+#[cfg(feature = "live")]
+mod tcp;
 
 /// The protocols that have tables, in the order in which help and errors list them.
 #[cfg(feature = "live")]
@@ -23,5 +25,6 @@ pub fn registry() -> crate::Registry {
         &mysql::PROTOCOL,
         &redis::RedisProtocol,
         &smtp::SmtpProtocol,
+        &tcp::TcpProtocol,
     ])
 }

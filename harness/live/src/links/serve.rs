@@ -170,13 +170,17 @@ impl Connection {
             Err(error @ FrontError::Tls(_)) => self.fail(error.to_string()),
             Err(error) => {
                 let host = HostPattern::exactly(&dialled.host, dialled.port);
-                let tables = registry.0.iter().map(|protocol| protocol.about().table);
+                let all = registry.0.iter().map(|protocol| protocol.about());
+                let known = all.filter(|about| about.can_be_recognised());
+                let tables = Vec::from_iter(known.map(|about| about.table));
                 self.fail(format!(
                     "{error}. Add one of these to the scenario:\n  \
+                     tcp.NAME = {{ host = \"{host}\", upstream = \"SERVICE\" }}   \
+                     # faults, in front of a service that runs the server\n  \
                      ignore = [\"{host}\"]   # what is sent there does not matter (--ignore)\n  \
                      allow = [\"{host}\"]    # trials reach the real thing, unseen (--allow)\n  \
                      [TABLE.NAME] with host = \"{host}\", if it is one of {}",
-                    words::list(&tables.collect::<Vec<_>>())
+                    words::list(&tables)
                 ));
             }
         }

@@ -110,5 +110,6 @@ pub(super) fn protocol_in_path(sandbox: &Sandbox, dialled: &Dialled) -> Option<A
         .0
         .iter()
         .map(|protocol| protocol.about());
-    all.filter(|_| dialled.port == 0).find(is_named)
+    all.filter(|about| dialled.port == 0 && about.can_be_recognised())
+        .find(is_named)
 }

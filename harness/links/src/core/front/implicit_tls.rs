@@ -11,12 +11,18 @@ use crate::{Dialled, Stream};
 
 /// Ends once a client that begins with TLS would have begun.
 pub(crate) async fn grace(gate: &Gate) {
-    const GRACE: Duration = Duration::from_millis(100);
-    gate.injector.control.sleep(GRACE).await;
+    const GRACE: Duration = Duration::from_millis(25);
+    const EVEN_IF_BUSY: Duration = Duration::from_millis(500);
+    let control = &gate.injector.control;
+    tokio::select! {
+        biased;
+        () = control.rest(GRACE) => {}
+        () = control.sleep(EVEN_IF_BUSY) => {}
+    }
 }
 
 /// Whether these bytes start a record of TLS with a ClientHello in it.
-pub(crate) fn is_client_hello(bytes: &[u8]) -> Match {
+fn is_client_hello(bytes: &[u8]) -> Match {
     match bytes {
         [0x16, 3, 0..=4, _, _, 1, ..] => Match::Yes,
         [] | [0x16] | [0x16, 3] | [0x16, 3, 0..=4] => Match::Perhaps,
@@ -26,14 +32,25 @@ pub(crate) fn is_client_hello(bytes: &[u8]) -> Match {
 }
 
 /// Whether the client has begun a handshake by the time that `patience` ends. No byte is used up.
-pub(crate) async fn begins(client: &mut Rewound, patience: impl Future<Output = ()>) -> bool {
+pub(crate) async fn begins(
+    client: &mut Rewound,
+    gate: &Gate,
+    patience: impl Future<Output = ()>,
+) -> bool {
+    if client.ahead.is_empty() {
+        tokio::select! {
+            biased;
+            _ = client.read_ahead() => {}
+            () = patience => return false,
+        }
+    }
     let listen = async {
         while is_client_hello(&client.ahead) == Match::Perhaps && client.read_ahead().await {}
     };
     tokio::select! {
         biased;
         () = listen => {}
-        () = patience => {}
+        () = grace(gate) => {}
     }
     is_client_hello(&client.ahead) == Match::Yes
 }

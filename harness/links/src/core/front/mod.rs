@@ -93,7 +93,9 @@ impl Front<'_> {
         let mut handshake: Option<Handshake> = None;
         loop {
             let layer = match opening {
-                Some(Opening::Server | Opening::Greeting(_)) => self.likely().map(Layer::Protocol),
+                Some(Opening::Server | Opening::Greeting(_) | Opening::Unknown) => {
+                    self.likely().map(Layer::Protocol)
+                }
                 _ => match self.next_layer(&mut client, handshake.as_ref()).await {
                     Err(_) if matches!(self.expected, Expected::AnyOrNone(_)) => {
                         sink(Box::new(client)).await;

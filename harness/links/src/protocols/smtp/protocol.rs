@@ -93,9 +93,9 @@ impl Handler for Link {
             let control = &gate.injector.control;
             let mut client = Rewound::new(client, &[]);
             let is_secured = match dialled.port {
-                TLS_PORT => implicit_tls::begins(&mut client, control.sleep(SILENCE)).await,
+                TLS_PORT => implicit_tls::begins(&mut client, &gate, control.sleep(SILENCE)).await,
                 port if PORTS.contains(&port) => false,
-                _ => implicit_tls::begins(&mut client, implicit_tls::grace(&gate)).await,
+                _ => implicit_tls::begins(&mut client, &gate, implicit_tls::grace(&gate)).await,
             };
             let client: Box<dyn Stream> = match is_secured {
                 false => Box::new(client),

@@ -26,13 +26,8 @@ impl<'a> Server<'a> {
         config: &'a Config,
         gate: &'a Gate,
     ) -> Option<Server<'a>> {
-        let stream = backend.connect().await.inspect_err(|error| {
-            let link = gate.link();
-            let note = format!("The upstream of `{link}` could not be reached: {error}.");
-            gate.injector.note(note);
-        });
         Some(Server {
-            wire: Wire::new(stream.ok()?),
+            wire: Wire::new(backend.connect_or_note(gate).await?),
             gate,
             config,
             is_secured: config.upstream_has_tls,
