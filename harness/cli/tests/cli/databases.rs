@@ -141,7 +141,7 @@ fn migrate_runs_once_cannot_reach_past_another_link_and_shows_why_it_failed() {
 }
 
 #[test]
-fn trials_that_share_a_name_on_the_server_take_turns_and_raise_no_false_alarm() {
+fn trials_that_use_one_name_on_the_server_raise_no_false_alarm_on_either_clock() {
     let scenario = format!(
         r#"job.pay.command = """psql $DB -v ON_ERROR_STOP=1 \
                -c "begin; insert into payments (order_id) values (7); prepare transaction 'pay'" \
@@ -150,11 +150,17 @@ fn trials_that_share_a_name_on_the_server_take_turns_and_raise_no_false_alarm() 
            effects.sql = "{PAYMENTS}""#,
         fixture("databases/schema.sql")
     );
-    let options = "--jobs 8 --faults crash,crash-after,drop-request,drop-reply";
-    let ran = explore(&scenario, options);
-    ran.exits(0).says("PREPARE TRANSACTION on `db`");
-    for trial in ran.trials() {
-        assert_eq!(trial["verdict"], "held", "{}", ran.text);
+    for (clock, take_turns) in [("skip", false), ("real", true)] {
+        let faults = "crash,crash-after,drop-request,drop-reply";
+        let ran = explore(
+            &scenario,
+            &format!("--clock {clock} --jobs 8 --faults {faults}"),
+        );
+        let says_so = ran.exits(0).text.contains("PREPARE TRANSACTION on `db`");
+        assert_eq!(says_so, take_turns, "{}", ran.text);
+        for trial in ran.trials() {
+            assert_eq!(trial["verdict"], "held", "{}", ran.text);
+        }
     }
 }
 
