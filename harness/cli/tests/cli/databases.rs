@@ -8,7 +8,7 @@ use crate::project::{Args, Project, Ran, explore, fixture, inject};
 pub const PAYMENTS: &str = "select concat('payment ', order_id) from payments";
 
 pub fn with_local_images(command: &mut Command) -> &mut Command {
-    for engine in ["postgres", "mysql", "redis"] {
+    for engine in ["postgres", "mysql", "redis", "amqp"] {
         let variable = format!("ATMOSTONCE_{}_IMAGE", engine.to_uppercase());
         command.env(variable, format!("atmostonce-test-{engine}:local"));
     }

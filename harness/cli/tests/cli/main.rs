@@ -1,5 +1,6 @@
 //! The binary, used as a user would use it.
 
+mod amqp;
 mod audit;
 mod automatic;
 mod background;

@@ -1,6 +1,8 @@
 //! The protocols, each in a folder of its own, and the registry, through which the harness reaches
 //! them. Only the simulation, for its HTTP stub, and `record` use one directly: `http`.
 
+#[cfg(feature = "live")]
+mod amqp;
 pub mod http;
 #[cfg(feature = "live")]
 mod mysql;
@@ -25,6 +27,7 @@ pub fn registry() -> crate::Registry {
         &mysql::PROTOCOL,
         &redis::RedisProtocol,
         &smtp::SmtpProtocol,
+        &amqp::AmqpProtocol,
         &tcp::TcpProtocol,
     ])
 }

@@ -1,5 +1,6 @@
 //! The engines, each in a folder of its own, and the one list of them.
 
+mod amqp;
 mod mysql;
 mod postgres;
 mod redis;
@@ -8,7 +9,12 @@ mod tests;
 
 use crate::engine::Engine;
 
-static ENGINES: &[&dyn Engine] = &[&postgres::ENGINE, &mysql::ENGINE, &redis::Redis];
+static ENGINES: &[&dyn Engine] = &[
+    &postgres::ENGINE,
+    &mysql::ENGINE,
+    &redis::Redis,
+    &amqp::RabbitMq,
+];
 
 pub fn engines() -> &'static [&'static dyn Engine] {
     ENGINES

@@ -128,7 +128,6 @@ async fn a_protocol_is_known_by_its_first_bytes_however_they_are_cut_and_loses_n
 async fn other_bytes_are_unknown_unless_the_link_declares_its_protocol() {
     for bytes in [
         &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
-        b"AMQP\0\0\x09\x01",
         b"get key\r\n",
         b"HELLO",
         // A length, as MongoDB's and Kafka's clients send it.
