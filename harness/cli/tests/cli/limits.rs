@@ -156,10 +156,6 @@ fn a_client_that_speaks_another_protocol_is_told_so() {
         run(&Project::new(), cap, &options).exits(2).says(why);
     };
     let http = |client, why| refused("--http", CAP, client, why);
-    http(
-        "curl -fsS --http2-prior-knowledge $URL",
-        "insists on HTTP/2",
-    );
     http("redis-cli -p ${URL##*:} ping", "does not speak HTTP");
     let why = "said nothing, as some protocols' clients do at first";
     http("timeout 11 socat -u TCP:${URL#http://} -", why);

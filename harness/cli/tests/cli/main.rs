@@ -10,6 +10,7 @@ mod clock;
 mod commands;
 mod databases;
 mod files;
+mod http2;
 mod inferred;
 mod input;
 mod interrupts;

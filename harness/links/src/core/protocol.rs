@@ -77,6 +77,8 @@ pub struct LinkSpec {
     pub names_effects: bool,
     /// It can be started with [`Counted::AsStub`].
     pub judges_mocks: bool,
+    /// Its names in a TLS handshake, best first, if they are not those of its protocol.
+    pub alpn: Option<&'static [&'static str]>,
     pub start: Start,
 }
 
@@ -104,6 +106,7 @@ impl LinkSpec {
             duplicate: false,
             names_effects: false,
             judges_mocks: false,
+            alpn: None,
             start: Arc::new(move |counted| start(counted)),
         }
     }
@@ -162,6 +165,15 @@ pub type Rows = Vec<Vec<Option<String>>>;
 /// A link's way to its server.
 pub trait Backend {
     fn connect(&self) -> LocalFuture<'_, io::Result<Box<dyn Stream>>>;
+
+    /// The same, and offers these protocols to a server that speaks TLS. Fails with `InvalidData`
+    /// if it refuses them all.
+    fn connect_offering(
+        &self,
+        _alpn: &'static [&'static str],
+    ) -> LocalFuture<'_, io::Result<Box<dyn Stream>>> {
+        self.connect()
+    }
 
     /// Asks a managed server directly, in a session of the harness's own.
     fn query(&self, sql: &str) -> LocalFuture<'_, Result<Rows, String>>;

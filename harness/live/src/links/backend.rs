@@ -22,6 +22,13 @@ pub(super) struct LinkBackend<'a> {
 
 impl Backend for LinkBackend<'_> {
     fn connect(&self) -> LocalFuture<'_, io::Result<Box<dyn Stream>>> {
+        self.connect_offering(&[])
+    }
+
+    fn connect_offering(
+        &self,
+        alpn: &'static [&'static str],
+    ) -> LocalFuture<'_, io::Result<Box<dyn Stream>>> {
         Box::pin(async move {
             let mut watcher = None;
             let stream = match &self.link.spec.server {
@@ -45,7 +52,7 @@ impl Backend for LinkBackend<'_> {
                     host,
                     port,
                     tls: true,
-                } => tls::connect(server, &Dialled::new(&host.to_string(), *port).host).await,
+                } => tls::connect(server, &Dialled::new(&host.to_string(), *port).host, alpn).await,
                 _ => Ok(server),
             }
         })

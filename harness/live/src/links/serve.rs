@@ -86,8 +86,10 @@ impl Connection {
             return Ok(());
         }
         let gate = self.gate(name);
+        let mut about = link.about;
+        about.recognition.alpn = link.spec.alpn.unwrap_or(about.recognition.alpn);
         match self
-            .open(&gate, Expected::Declared(link.about), dialled, client)
+            .open(&gate, Expected::Declared(about), dialled, client)
             .await
         {
             Err(error) => gate.refuse(&error.to_string()),

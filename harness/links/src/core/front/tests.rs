@@ -108,6 +108,7 @@ async fn a_protocol_is_known_by_its_first_bytes_however_they_are_cut_and_loses_n
     let bench = Bench::on(4000);
     for (bytes, table) in [
         (GET, "http"),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "http"),
         (STARTUP, "postgres"),
         (b"\0\0\0\x08\x04\xd2\x16\x2f", "postgres"),
         (PING, "redis"),
@@ -127,7 +128,7 @@ async fn a_protocol_is_known_by_its_first_bytes_however_they_are_cut_and_loses_n
 #[tokio::test(start_paused = true)]
 async fn other_bytes_are_unknown_unless_the_link_declares_its_protocol() {
     for bytes in [
-        &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
+        &b"PRI * HTTP/3.0\r\n\r\nSM\r\n\r\n"[..],
         b"get key\r\n",
         b"HELLO",
         // A length, as MongoDB's and Kafka's clients send it.

@@ -135,7 +135,7 @@ impl Acceptor<'_> {
     }
 }
 
-fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {
+pub(super) fn tls_cause(error: &io::Error) -> Option<&rustls::Error> {
     error.get_ref()?.downcast_ref()
 }
 

@@ -7,9 +7,12 @@ use std::sync::{Arc, LazyLock};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    AlertDescription, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 use tokio_rustls::TlsConnector;
 
+use super::accept::tls_cause;
 use super::crypto::provider;
 use super::encrypted::Encrypted;
 use crate::core::stream::Stream;
@@ -60,7 +63,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-static CONFIG: LazyLock<Result<Arc<ClientConfig>, String>> = LazyLock::new(|| {
+static CONFIG: LazyLock<Result<ClientConfig, String>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(ROOTS.iter().cloned());
     let roots = Arc::new(roots);
@@ -70,18 +73,35 @@ static CONFIG: LazyLock<Result<Arc<ClientConfig>, String>> = LazyLock::new(|| {
     config
         .dangerous()
         .set_certificate_verifier(Arc::new(Verifier(usual)));
-    Ok(Arc::new(config))
+    Ok(config)
 });
 
-/// `host` is a name, or an address with no brackets.
-pub async fn connect(server: Box<dyn Stream>, host: &str) -> io::Result<Box<dyn Stream>> {
+/// `host` is a name, or an address with no brackets. Fails with `InvalidData` only if the server
+/// refuses all of `alpn`.
+pub async fn connect(
+    server: Box<dyn Stream>,
+    host: &str,
+    alpn: &[&str],
+) -> io::Result<Box<dyn Stream>> {
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    let connector = TlsConnector::from(CONFIG.clone().map_err(io::Error::other)?);
-    let stream = connector.connect(name, server).await.map_err(|error| {
-        io::Error::other(format!(
-            "TLS with {host} failed ({error}); SSL_CERT_FILE can name a private authority"
-        ))
-    })?;
+    let mut config = CONFIG.clone().map_err(io::Error::other)?;
+    config.alpn_protocols = alpn.iter().map(|name| name.as_bytes().to_vec()).collect();
+    let connector = TlsConnector::from(Arc::new(config));
+    let stream =
+        connector
+            .connect(name, server)
+            .await
+            .map_err(|error| match tls_cause(&error) {
+                Some(Error::AlertReceived(AlertDescription::NoApplicationProtocol)) => {
+                    io::Error::new(
+                        io::ErrorKind::InvalidData,
+                        format!("{host} does not speak `{}`", alpn.join("` or `")),
+                    )
+                }
+                _ => io::Error::other(format!(
+                    "TLS with {host} failed ({error}); SSL_CERT_FILE can name a private authority"
+                )),
+            })?;
     Ok(Encrypted::boxed(stream))
 }
 

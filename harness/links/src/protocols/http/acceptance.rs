@@ -9,7 +9,7 @@ use super::head::{Headers, ReplyHead, RequestHead, is_acceptance};
 use super::meaning::Meaning;
 use super::state::LinkState;
 use super::tap::Tap;
-use super::{document, encoding};
+use super::{document, encoding, grpc};
 use crate::Ticket;
 use crate::core::json_rpc;
 
@@ -28,6 +28,7 @@ pub(super) struct Acceptance<'a> {
     calls: &'a [Meaning<'a>],
     /// The indexes of the calls that the status has accepted, and the body may yet refuse.
     undecided: Vec<usize>,
+    has_begun: bool,
     reading: Option<Reading>,
     tap: Option<Tap<'a>>,
 }
@@ -53,12 +54,14 @@ impl<'a> Acceptance<'a> {
             head,
             calls,
             undecided: Vec::new(),
+            has_begun: false,
             reading: None,
             tap,
         }
     }
 
     pub fn begin(&mut self, reply: &ReplyHead) {
+        self.has_begun = true;
         reply.report(self.ticket);
         if let Some(tap) = &mut self.tap {
             tap.begin(reply);
@@ -66,6 +69,11 @@ impl<'a> Acceptance<'a> {
         if !is_acceptance(reply.status) {
             self.accept_unscripted_repeats(reply.status);
             return;
+        }
+        if self.head.is_grpc() {
+            // Its status is in the trailers, unless the head is all there is.
+            self.undecided.extend(0..self.calls.len());
+            return self.hear_status(&reply.headers);
         }
         for (index, call) in self.calls.iter().enumerate() {
             if call.dialect.has_errors_in_body() {
@@ -111,6 +119,28 @@ impl<'a> Acceptance<'a> {
             self.reading = None;
         }
         events.iter().for_each(|event| self.hear(event));
+    }
+
+    pub fn trailers(&mut self, trailers: &Headers) {
+        trailers.tell_credentials(self.ticket.gate);
+        if let Some(tap) = &mut self.tap {
+            tap.trailers(trailers);
+        }
+        self.hear_status(trailers);
+    }
+
+    fn hear_status(&mut self, headers: &Headers) {
+        if let Some(status) = grpc::Status::of(headers) {
+            status.report(self.ticket);
+            self.undecided.retain(|_| status == grpc::Status::OK);
+        }
+    }
+
+    /// Called when the link stops waiting for a server that has the request, and so may have acted.
+    pub fn give_up(&mut self) {
+        if !self.has_begun {
+            self.undecided.extend(0..self.calls.len());
+        }
     }
 
     /// Called once the body has ended, before the caller gets its last bytes.

@@ -55,6 +55,10 @@ impl Outline {
         self.recent.extend(end_of(bytes));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
     pub fn hash(&self) -> u64 {
         self.hasher.digest()
     }

@@ -58,6 +58,8 @@ pub struct Config {
     pub base_path: String,
     /// Replaces the `Host` header on the way upstream, for a server that is not on this machine.
     pub host: Option<String>,
+    /// The upstream speaks TLS.
+    pub is_https: bool,
     /// Answers in the server's place, where no route has a reply.
     pub recording: Option<Arc<RecordedHosts>>,
     /// Is given each exchange with the upstream.

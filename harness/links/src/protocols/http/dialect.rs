@@ -42,6 +42,7 @@ pub(super) enum Dialect {
     /// With the call's id, unless it is a notification.
     JsonRpc(Option<Value>),
     GraphQl,
+    Grpc,
 }
 
 /// What a call says of itself.
@@ -57,6 +58,9 @@ pub(super) enum Access {
 
 /// There is always at least one.
 pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> Vec<Call<'a>> {
+    if head.is_grpc() {
+        return vec![grpc_call(document)];
+    }
     let of_json = |json| json_rpc(json).or_else(|| graphql_in(Document::Json(json)));
     let is_graphql = head
         .headers
@@ -99,6 +103,17 @@ pub(super) fn calls<'a>(head: &RequestHead, document: Option<Document<'a>>) -> V
             inline_key: None,
         }]
     })
+}
+
+fn grpc_call(document: Option<Document<'_>>) -> Call<'_> {
+    Call {
+        qualifier: None,
+        dialect: Dialect::Grpc,
+        // A route for a method that is named as a read may still give it an effect.
+        access: Access::Unstated,
+        document,
+        inline_key: None,
+    }
 }
 
 fn aws_action(head: &RequestHead, body: Option<Document>) -> Option<String> {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::grpc::protobuf;
 use super::head::RequestHead;
 use super::multipart;
 use crate::Gate;
@@ -26,6 +27,11 @@ pub(super) fn json(body: &[u8]) -> Option<Value> {
         .unwrap_or(body)
         .trim_ascii_start();
     matches!(text.first(), Some(b'{' | b'[')).then(|| serde_json::from_slice(text).ok())?
+}
+
+/// The values of a request's body, if it is JSON or a gRPC message.
+pub(super) fn values(head: &RequestHead, body: &[u8]) -> Option<Value> {
+    json(body).or_else(|| head.is_grpc().then(|| protobuf::decode(body))?)
 }
 
 impl<'a> Document<'a> {

@@ -16,7 +16,11 @@ pub(super) fn is_compressed(headers: &Headers) -> bool {
 
 /// The body as its sender wrote it. `None` if it is damaged or inflates past 16 MiB.
 pub(super) fn decoded<'a>(headers: &Headers, body: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-    let codings = headers.get("content-encoding").unwrap_or_default();
+    undo(&headers.get("content-encoding").unwrap_or_default(), body)
+}
+
+/// The same, given the list of codings.
+pub(super) fn undo<'a>(codings: &str, body: &'a [u8]) -> Option<Cow<'a, [u8]>> {
     let codings = codings.to_ascii_lowercase();
     let mut body = Cow::Borrowed(body);
     for coding in codings.rsplit(',') {

@@ -4,8 +4,7 @@ use std::io;
 
 use atmostonce_model::RequestFate;
 
-use super::faulted_writes::Write;
-use super::head::ReplyHead;
+use super::head::{ReplyHead, greets_in_http2};
 use super::held_reply::HeldReply;
 use super::reply::Reply;
 use super::request::Request;
@@ -25,7 +24,7 @@ pub(super) struct HttpExchange<'a, C, U: Upstream> {
     server: &'a mut Option<Wire<U::Stream>>,
     held: Option<HeldReply>,
     keeps_alive: bool,
-    described: bool,
+    has_changed_version: bool,
 }
 
 impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
@@ -48,7 +47,7 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
             server,
             held: None,
             keeps_alive,
-            described: false,
+            has_changed_version: false,
         }
     }
 
@@ -56,44 +55,30 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         self.keeps_alive && self.request.body.framing.is_done()
     }
 
-    /// Records what only the whole body tells: the request's fingerprint, and whether it is a
-    /// remnant of another.
-    fn describe(&mut self, ticket: &Ticket) {
-        if std::mem::replace(&mut self.described, true) || !self.request.is_write() {
-            return;
-        }
-        let request = &self.request;
-        let write = Write::of(self.gate, &request.head);
-        let mut faulted = self.link.faulted_writes.borrow_mut();
-        let remnant = faulted.compare(write, &request.body.outline);
-        if ticket.is_faulted() {
-            faulted.add(write, &request.body.outline);
-        }
-        ticket.amend(|visit| {
-            visit.content = request.content();
-            visit.shape = visit.content;
-            visit.remnant = remnant;
-            if request.is_batch && !self.link.config.routes.is_empty() {
-                let calls = request.calls.iter().map(|call| &call.routed);
-                let unjudged = calls.filter(|call| call.write && call.effect == Ok(None));
-                let unjudged = unjudged.filter(|call| !call.infers_effect());
-                let names = unjudged.map(|call| self.gate.printable(&call.name));
-                visit.unjudged = names.collect();
-            }
-        });
-    }
-
     async fn connect(&mut self, upstream: &U) -> io::Result<Wire<U::Stream>> {
         if let Some(server) = self.server.take() {
             return Ok(server);
         }
-        let stream = upstream.connect().await.inspect_err(|error| {
-            self.gate.injector.note(format!(
-                "The upstream of `{}` could not be reached: {error}.",
-                self.gate.link
-            ));
-        });
+        let stream = upstream.connect().await;
+        let stream = stream.inspect_err(|error| relay::note_unreachable(self.gate, error));
         Ok(Wire::new(stream?))
+    }
+
+    /// Whether to send the request again, to a server that has greeted it in HTTP/2.
+    fn changes_version(&mut self, server: &Wire<U::Stream>) -> bool {
+        if !greets_in_http2(&server.buffer) || self.has_changed_version {
+            return false;
+        }
+        if self.request.body.is_spent {
+            self.gate.refuse(
+                "the upstream speaks only HTTP/2, and the first request in HTTP/1.1 is too long to \
+                 be sent again. Have the client insist on HTTP/2",
+            );
+            return false;
+        }
+        self.has_changed_version = true;
+        self.link.needs_http2.set(true);
+        true
     }
 
     fn complain(&self, error: &io::Error) {
@@ -107,15 +92,17 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
         let Some(upstream) = self.upstream else {
             let reply = stub::answer(self.link, &self.request, ticket);
             let held = HeldReply::of(&reply, &self.request.head);
-            let held = held.inspect_err(|error| {
-                self.gate
-                    .refuse(&format!("a reply's file cannot be read: {error}"))
-            })?;
+            let held = held.inspect_err(|error| stub::refuse_file(self.gate, error))?;
             held.head.report(ticket);
             return Ok(held);
         };
-        let mut server = self.connect(upstream).await?;
-        let held = relay::deliver(&mut server, self.link, &self.request, ticket).await;
+        let (server, held) = loop {
+            let mut server = self.connect(upstream).await?;
+            let held = relay::deliver(&mut server, self.link, &self.request, ticket).await;
+            if !(is_foreign(&held) && self.changes_version(&server)) {
+                break (server, held);
+            }
+        };
         let held = held.inspect_err(|error| self.complain(error))?;
         let reusable = held.head.keeps_alive && self.request.head.keeps_alive();
         *self.server = Some(server).filter(|_| reusable || held.is_unfinished());
@@ -149,6 +136,10 @@ impl<'a, C: Stream, U: Upstream> HttpExchange<'a, C, U> {
     }
 }
 
+fn is_foreign<T>(result: &io::Result<T>) -> bool {
+    matches!(result, Err(error) if error.kind() == io::ErrorKind::InvalidData)
+}
+
 impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         let Some(upstream) = self.upstream.filter(|_| !self.request.body.abandoned) else {
@@ -156,11 +147,16 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
             self.deliver(ticket).await?;
             return self.release(ticket).await;
         };
-        let mut server = self.connect(upstream).await?;
-        let request = &mut self.request;
-        let reply = relay::pass(self.client, &mut server, self.link, request, ticket).await;
+        let (server, reply) = loop {
+            let mut server = self.connect(upstream).await?;
+            let request = &mut self.request;
+            let reply = relay::pass(self.client, &mut server, self.link, request, ticket).await;
+            if !(is_foreign(&reply) && self.changes_version(&server)) {
+                break (server, reply);
+            }
+        };
         if self.request.body.framing.is_done() {
-            self.describe(ticket);
+            self.request.describe(self.link, ticket);
         }
         *self.server = Some(server);
         self.finish(&reply.inspect_err(|error| self.complain(error))?, ticket)
@@ -169,7 +165,7 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
 
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         if self.request.body.abandoned {
-            self.describe(ticket);
+            self.request.describe(self.link, ticket);
         }
         // While the request is held, the server may close an idle connection, or serve no other
         // beside it.
@@ -184,7 +180,7 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
                 body.kept.push(&bytes)?;
             }
         }
-        self.describe(ticket);
+        self.request.describe(self.link, ticket);
         Ok(())
     }
 
@@ -225,10 +221,7 @@ impl<C: Stream, U: Upstream> Exchange for HttpExchange<'_, C, U> {
 
     async fn forge(&mut self, forgery: Forgery, ticket: &Ticket<'_>) -> io::Result<Flow> {
         match (forgery, &self.held) {
-            (Forgery::Status(status), _) => {
-                self.send(&Reply::error(status, "a fault injected by atmostonce"))
-                    .await
-            }
+            (Forgery::Status(status), _) => self.send(&Reply::injected(status)).await,
             (Forgery::Cut, Some(held)) => held
                 .write_cut(&mut self.client.stream)
                 .await

@@ -16,7 +16,7 @@ use super::events::ServerEvent;
 use super::head::{Headers, RequestHead, is_acceptance};
 use super::recording::{self, RecordedHosts};
 use super::reply::{Body, Reply};
-use super::{meaning, multipart};
+use super::{grpc, meaning, multipart};
 use crate::core::routing::RecordedReply;
 
 const LONGEST_MIB: u64 = 128;
@@ -123,7 +123,7 @@ fn add(entry: Entry, hosts: &mut RecordedHosts) -> Result<(), base64::DecodeErro
     let headers = Headers::from_iter(headers(asked.headers, &sent));
     let head = RequestHead::new(asked.method, target, headers);
     let body = sent.bytes()?;
-    let json = document::json(&body);
+    let json = document::values(&head, &body);
     let delimiter = multipart::delimiter(&head);
     let other = || Document::of(&head, &body, delimiter.as_deref());
     let calls = dialect::calls(
@@ -229,7 +229,9 @@ fn reply(answered: Answered, method: &str) -> Result<Option<Reply>, base64::Deco
 /// One call's part of a reply. `place` is the call's in its batch.
 fn answer_to(call: &Call, place: Option<usize>, whole: &Reply) -> RecordedReply<Reply> {
     let mut reply = whole.clone();
-    let mut accepted = is_acceptance(reply.status);
+    let status = grpc::Status::of(&reply.headers.iter().cloned().collect());
+    let mut accepted =
+        is_acceptance(reply.status) && status.is_none_or(|it| it == grpc::Status::OK);
     if let (Body::Bytes(bytes), true) = (&whole.body, accepted && call.dialect.has_batches()) {
         // These are kept as JSON, since they are put together anew and given the caller's ids.
         match (document::json(bytes), place) {

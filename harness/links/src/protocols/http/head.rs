@@ -8,6 +8,7 @@ use tokio::io::AsyncRead;
 
 use super::config::Config;
 use super::framing::{Chunk, Framing};
+use super::grpc;
 use super::wire::{Wire, fill};
 use crate::{Gate, Stream, Ticket};
 
@@ -15,7 +16,7 @@ const LONGEST_HEAD: usize = 256 * 1024;
 const MOST_HEADERS: usize = 256;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Headers(Vec<(String, Vec<u8>)>);
+pub(super) struct Headers(pub Vec<(String, Vec<u8>)>);
 
 impl FromIterator<(String, String)> for Headers {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(headers: I) -> Headers {
@@ -46,6 +47,18 @@ impl Headers {
 
     pub fn get(&self, name: &str) -> Option<Cow<'_, str>> {
         self.all(name).next().map(String::from_utf8_lossy)
+    }
+
+    pub fn add(&mut self, name: &str, value: impl Into<Vec<u8>>) {
+        self.0.push((name.to_owned(), value.into()));
+    }
+
+    /// Returns their values.
+    pub fn remove(&mut self, name: &str) -> Vec<Vec<u8>> {
+        let named = self
+            .0
+            .extract_if(.., |(it, _)| it.eq_ignore_ascii_case(name));
+        named.map(|(_, value)| value).collect()
     }
 
     /// In lower case, and empty if there is none.
@@ -106,7 +119,7 @@ pub(super) struct RequestHead {
 }
 
 impl RequestHead {
-    /// That of a request which is only looked at, and never sent.
+    /// That of a request which is not sent on in HTTP/1.1.
     pub fn new(method: String, target: String, headers: Headers) -> RequestHead {
         RequestHead {
             method,
@@ -139,11 +152,6 @@ impl RequestHead {
                        the http:// URL in the link's variable as it is";
             return Err(why.into());
         }
-        if input.starts_with(b"PRI * HTTP/2") {
-            let why = "the caller insists on HTTP/2, and links speak HTTP/1.1. Let it fall back \
-                       to HTTP/1.1";
-            return Err(why.into());
-        }
         let mut headers = [httparse::EMPTY_HEADER; MOST_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         let length = match request.parse(input) {
@@ -154,7 +162,7 @@ impl RequestHead {
             }
             Err(error) => {
                 return Err(format!(
-                    "the caller does not speak HTTP/1.1 ({error}). Is this the right kind of link?"
+                    "the caller does not speak HTTP ({error}). Is this the right kind of link?"
                 ));
             }
         };
@@ -192,6 +200,10 @@ impl RequestHead {
         self.headers.keeps_alive(self.minor_version)
     }
 
+    pub fn is_grpc(&self) -> bool {
+        self.method == "POST" && grpc::is_its_type(&self.headers.content_type())
+    }
+
     pub fn expects_continue(&self) -> bool {
         self.headers.lists("expect", "100-continue") && self.minor_version > 0
     }
@@ -225,6 +237,12 @@ fn without_origin(target: &str) -> &str {
     target.strip_prefix("http://").map_or(target, |rest| {
         rest.find('/').map_or("/", |path| &rest[path..])
     })
+}
+
+/// Whether a server's first bytes are a SETTINGS or a GOAWAY frame. It has then acted on nothing
+/// that was said in HTTP/1.1.
+pub(super) fn greets_in_http2(bytes: &[u8]) -> bool {
+    matches!(bytes, [0, _, _, 4 | 7, ..])
 }
 
 /// Whether a status says that the request was carried out, as 303 alone among redirects does.
@@ -297,6 +315,9 @@ impl ReplyHead {
     /// Records what the server said.
     pub fn report(&self, ticket: &Ticket) {
         ticket.answer(self.status.to_string(), self.status < 400);
+        if let Some(status) = grpc::Status::of(&self.headers) {
+            status.report(ticket);
+        }
         self.headers.tell_credentials(ticket.gate);
     }
 

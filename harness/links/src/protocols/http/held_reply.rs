@@ -149,11 +149,16 @@ impl HeldReply {
     /// there is nothing to cut, and half a head would read as a whole one to some clients, so
     /// nothing is written.
     pub async fn write_cut(&self, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-        let parts = [Some(&self.marks.message), self.marks.payload.as_ref()];
-        match parts.into_iter().flatten().find(|part| !part.is_empty()) {
-            Some(part) => self.write_up_to(part.start.midpoint(part.end), out).await,
+        match self.middle() {
+            Some(middle) => self.write_up_to(middle, out).await,
             None => Ok(()),
         }
+    }
+
+    pub fn middle(&self) -> Option<u64> {
+        let parts = [Some(&self.marks.message), self.marks.payload.as_ref()];
+        let part = parts.into_iter().flatten().find(|part| !part.is_empty())?;
+        Some(part.start.midpoint(part.end))
     }
 
     async fn write_up_to(&self, end: u64, out: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {

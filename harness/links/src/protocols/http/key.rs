@@ -39,7 +39,9 @@ pub(super) fn usual(head: &RequestHead, call: &Call, index: usize) -> Option<Key
 fn in_header(head: &RequestHead, index: usize) -> Option<Key> {
     let is_key = |name: &str| {
         let name = name.to_ascii_lowercase();
-        let names_one = ["key", "token", "id"].iter().any(|end| name.ends_with(end));
+        // gRPC marks binary metadata so.
+        let stem = name.trim_end_matches("-bin");
+        let names_one = ["key", "token", "id"].iter().any(|end| stem.ends_with(end));
         (name.contains("idempoten") && names_one) || HEADERS.contains(&name.as_str())
     };
     let (name, value) = head.headers.iter().find(|(name, _)| is_key(name))?;

@@ -3,6 +3,8 @@
 use std::io;
 use std::rc::Rc;
 
+use tokio::io::AsyncWriteExt;
+
 use super::config::Config;
 use super::exchange::HttpExchange;
 use super::head::{NoRequest, RequestHead};
@@ -12,7 +14,7 @@ use super::wire::{self, Wire};
 use crate::{Flow, Gate, Stream, Upstream, carry};
 
 /// One link in one trial. All its connections share it.
-pub struct Link(LinkState);
+pub struct Link(pub(super) LinkState);
 
 impl Link {
     pub fn new(config: Config) -> Rc<Link> {
@@ -53,6 +55,10 @@ impl Link {
                     return Ok(());
                 }
             };
+            if head.expects_continue() && !head.framing.is_done() {
+                let interim = b"HTTP/1.1 100 Continue\r\n\r\n";
+                client.stream.write_all(interim).await?;
+            }
             let has_upstream = upstream.is_some();
             let request = Request::read(head, &mut client, &self.0, has_upstream, &gate).await?;
             let operation = request.operation(has_upstream);

@@ -9,7 +9,7 @@ use super::head::RequestHead;
 use super::pattern::Pattern;
 use super::reply::Reply;
 use super::state::LinkState;
-use super::{key, recording};
+use super::{grpc, key, recording};
 use crate::core::digest::Digest;
 use crate::core::routing::{self, Contents, Fields, Inferred, Key, Routed, is_key_field};
 use crate::{Gate, fingerprint};
@@ -34,7 +34,10 @@ impl routing::Request for Unrouted<'_, '_> {
     }
 
     fn name(&self, pattern: Option<&Pattern>) -> String {
-        let general = || general_path(self.head.path());
+        let general = || match self.call.dialect {
+            Dialect::Grpc => self.head.path().to_owned(),
+            _ => general_path(self.head.path()),
+        };
         let path = pattern.map_or_else(general, |pattern| pattern.path.clone());
         match &self.call.qualifier {
             Some(qualifier) => format!("{} {path} {qualifier}", self.head.method),
@@ -56,6 +59,7 @@ impl routing::Request for Unrouted<'_, '_> {
             Access::Read => false,
             Access::Write => true,
             Access::Tool(tool) => !self.link.read_only_tools.borrow().contains(tool),
+            Access::Unstated if self.head.is_grpc() => !grpc::is_read(self.head.path()),
             Access::Unstated => !["GET", "HEAD", "OPTIONS"].contains(&self.head.method.as_str()),
         }
     }

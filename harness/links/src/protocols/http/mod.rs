@@ -1,8 +1,15 @@
-//! The HTTP/1.1 link: a stub, or a proxy that changes no byte it need not.
+//! The HTTP link: a stub, or a proxy that changes no byte it need not.
 //!
 //! `link` reads a `request`, whose calls (`dialect`) each get a `meaning` from the routes. Its
 //! `exchange` then has the `stub` answer, or has `relay` take it to the upstream. A `recording`
 //! is read by `har`, and is made by `tap`, `scrub` and `recorder`.
+//!
+//! `link`, `exchange` and `relay` speak HTTP/1.1. `http2` has its own three, and shares the rest.
+
+#![cfg_attr(
+    not(feature = "live"),
+    allow(dead_code, reason = "a few shared items serve only HTTP/2")
+)]
 
 mod acceptance;
 mod body;
@@ -16,9 +23,12 @@ mod faulted_writes;
 mod fields;
 mod framing;
 mod graphql;
+pub mod grpc;
 mod har;
 mod head;
 mod held_reply;
+#[cfg(feature = "live")]
+mod http2;
 mod key;
 mod link;
 mod meaning;

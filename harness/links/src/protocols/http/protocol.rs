@@ -11,10 +11,18 @@ use toml::de::ValueDeserializer;
 use super::config::Config;
 use super::link::Link;
 use super::table::Http;
+use super::{grpc, http2};
 use crate::table::{Context, Flaw};
 use crate::{
     About, Accepted, Counted, Handler, LinkSpec, LocalFuture, Match, Opening, Protocol, Recognition,
 };
+
+/// A client that offers both gets HTTP/2, as it does from most providers.
+const AS_A_STUB: &[&str] = &["h2", "http/1.1", "http/1.0"];
+
+/// The version is agreed before the server is asked. Nearly all take HTTP/1.1, and a WebSocket
+/// needs it.
+const BEFORE_A_SERVER: &[&str] = &["http/1.1", "h2", "http/1.0"];
 
 pub struct HttpProtocol {
     /// With one, automatic links lead to the real servers, and it hears what they say.
@@ -32,7 +40,10 @@ impl Protocol for HttpProtocol {
             recognition: Recognition {
                 ports: &[80, 443],
                 opening: Opening::ClientWhenReady,
-                alpn: &["http/1.1", "http/1.0"],
+                alpn: match self.recorder {
+                    Some(_) => BEFORE_A_SERVER,
+                    None => AS_A_STUB,
+                },
                 proxies: true,
                 first_bytes: request_line,
             },
@@ -71,6 +82,7 @@ impl Protocol for HttpProtocol {
             duplicate: table.duplicate == Some(true),
             names_effects,
             judges_mocks: true,
+            alpn: table.upstream.as_ref().map(|_| BEFORE_A_SERVER),
             ..LinkSpec::new(server, start)
         })
     }
@@ -92,16 +104,20 @@ impl Protocol for HttpProtocol {
         } {
             let request = toml::Value::from(operation.as_str());
             text += &format!("# [[http.{link}.route]]\n# request = {request}\n");
-            if !["GET ", "HEAD ", "OPTIONS "]
-                .iter()
-                .any(|read| operation.starts_with(read))
-            {
+            let method = operation.strip_prefix("POST ");
+            let method = method.filter(|path| grpc::looks_like_method(path));
+            let mut reads = ["GET ", "HEAD ", "OPTIONS "].iter();
+            let is_read = reads.any(|read| operation.starts_with(read));
+            if !is_read && !method.is_some_and(grpc::is_read) {
                 let name = operation
                     .rsplit(['/', ' ', '.'])
                     .find(|word| word.chars().all(char::is_alphanumeric));
                 text += &format!("# effect = \"{} {{body}}\"\n", name.unwrap_or("write"));
             }
-            text += "# reply = { status = 200, json = { id = \"1\" } }\n";
+            text += match method {
+                Some(_) => "# reply = { json = { 1 = \"1\" } }  # gRPC's fields, by number\n",
+                None => "# reply = { status = 200, json = { id = \"1\" } }\n",
+            };
         }
         text
     }
@@ -113,18 +129,12 @@ fn request_line(bytes: &[u8]) -> Match {
     match (request.version, parsed) {
         (Some(_), _) => Match::Yes,
         (None, Ok(_)) => Match::Perhaps,
-        (None, Err(_)) => Match::No,
+        (None, Err(_)) => Match::prefix(bytes, http2::PREFACE),
     }
 }
 
 impl Handler for Link {
     fn serve<'a>(&'a self, accepted: Accepted<'a>) -> LocalFuture<'a, io::Result<()>> {
-        let Accepted {
-            gate,
-            client,
-            backend,
-            ..
-        } = accepted;
-        Box::pin(async move { Link::serve(self, gate, client, backend.as_ref()).await })
+        Box::pin(http2::serve_any_version(self, accepted))
     }
 }

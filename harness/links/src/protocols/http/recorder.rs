@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use super::grpc;
 use super::scrub::Scrubber;
 use crate::Redactor;
 
@@ -115,11 +116,12 @@ impl Message {
             return json!({ "mimeType": kind, "size": 1, "comment": "The body was not kept." });
         };
         match str::from_utf8(body) {
-            Ok(text) => {
+            // A message must keep its length, even if it happens to be text.
+            Ok(text) if !grpc::is_its_type(&kind) => {
                 let text = scrubber.body(text, &kind);
                 json!({ "mimeType": kind, "size": text.len(), "text": text })
             }
-            Err(_) => {
+            _ => {
                 let text = STANDARD.encode(scrubber.binary(body));
                 json!({ "mimeType": kind, "size": body.len(), "text": text, "encoding": "base64" })
             }

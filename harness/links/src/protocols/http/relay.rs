@@ -15,14 +15,14 @@ use super::request::{Incoming, Request};
 use super::state::LinkState;
 use super::tap::Tap;
 use super::wire::{self, Wire};
-use crate::{Stream, Ticket};
+use crate::{Gate, Stream, Ticket};
 
 /// A body with no length may never end. That of a read counts as complete once it has been open
 /// this long, and that of a write after a stall.
-const READ_STREAM: Duration = Duration::from_millis(500);
+pub(super) const READ_STREAM: Duration = Duration::from_millis(500);
 
 /// So does either, once it is this long.
-const LONGEST_STREAM: u64 = 64 * 1024 * 1024;
+pub(super) const LONGEST_STREAM: u64 = 64 * 1024 * 1024;
 
 /// Streams both ways at once, since a server may answer before it has read everything. Effects are
 /// counted before the caller can learn of them.
@@ -44,6 +44,7 @@ pub(super) async fn pass(
         let sent = async {
             send_kept(head, body, &mut to_server).await?;
             while let Some(bytes) = body.take(&mut from_client, &mut client.buffer).await? {
+                body.keep_if_short(&bytes)?;
                 to_server.write_all(&bytes).await?;
             }
             io::Result::Ok(())
@@ -164,6 +165,12 @@ pub(super) async fn deliver(
         never = send => never,
         held = receive => held,
     }
+}
+
+pub(super) fn note_unreachable(gate: &Gate, error: &io::Error) {
+    let link = gate.link();
+    let note = format!("The upstream of `{link}` could not be reached: {error}.");
+    gate.injector.note(note);
 }
 
 async fn send_kept(

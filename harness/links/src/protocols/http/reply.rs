@@ -121,6 +121,11 @@ impl Reply {
         })
     }
 
+    /// What a fault with this status answers.
+    pub(super) fn injected(status: u16) -> Reply {
+        Reply::error(status, "a fault injected by atmostonce")
+    }
+
     pub(super) fn error(status: u16, message: &str) -> Reply {
         Reply {
             status,

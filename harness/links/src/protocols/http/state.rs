@@ -1,6 +1,6 @@
 //! What all the connections of one link share during a trial.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -23,6 +23,8 @@ pub(super) struct LinkState {
     pub suggested: RefCell<HashSet<String>>,
     /// The contents of the calls that a mock accepted while a fault was upon them.
     pub accepted_under_fault: RefCell<HashSet<u64>>,
+    /// The upstream has refused HTTP/1.1.
+    pub needs_http2: Cell<bool>,
 }
 
 impl LinkState {

@@ -1,5 +1,7 @@
 //! Has the link's provider answer a request in a server's place, and puts its answer into HTTP.
 
+use std::io;
+
 use serde_json::{Value, json};
 
 use super::dialect::Dialect;
@@ -35,6 +37,10 @@ pub(super) fn answer(link: &LinkState, request: &Request, ticket: &Ticket) -> Re
     } else {
         replies.swap_remove(0)
     }
+}
+
+pub(super) fn refuse_file(gate: &Gate, error: &io::Error) {
+    gate.refuse(&format!("a reply's file cannot be read: {error}"));
 }
 
 fn finish(mut reply: Reply, call: &Meaning, link: &LinkState, gate: &Gate) -> Reply {

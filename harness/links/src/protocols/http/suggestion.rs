@@ -3,6 +3,7 @@
 use atmostonce_model::Event;
 use serde_json::Value;
 
+use super::dialect::Dialect;
 use super::meaning::Meaning;
 use super::state::LinkState;
 use crate::Gate;
@@ -35,6 +36,9 @@ pub(super) fn suggest_route(link: &LinkState, call: &Meaning, gate: &Gate) {
         let effect = quoted(&name.replace("{id}", "{path.id}"));
         lines += &format!("effect = {effect}  # add what tells two apart, as {{body.order}}\n");
     }
-    lines += "reply = { json = { id = \"{generated.id}\" } }";
+    lines += match call.dialect {
+        Dialect::Grpc => "reply = { json = { 1 = \"{generated.id}\" } }  # fields by number",
+        _ => "reply = { json = { id = \"{generated.id}\" } }",
+    };
     gate.injector.record(Event::SuggestedRoute(lines));
 }

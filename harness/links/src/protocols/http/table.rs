@@ -130,6 +130,7 @@ fn upstream(written: &At<String>, config: &mut Config, context: &Context) -> Res
         let why = "an upstream is an http:// or https:// URL with no password or query";
         return Err(written.flaw(why));
     }
+    config.is_https = tls;
     config.base_path = url.path().trim_end_matches('/').to_owned();
     config.host = (!Context::is_this_machine(&host))
         .then(|| url[Position::BeforeHost..Position::AfterPort].to_owned());

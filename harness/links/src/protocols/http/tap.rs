@@ -58,6 +58,13 @@ impl<'a> Tap<'a> {
         }
     }
 
+    /// A HAR file has no place for them but among the headers.
+    pub fn trailers(&mut self, trailers: &Headers) {
+        if let Some(headers) = &mut self.reply_headers {
+            headers.0.extend_from_slice(&trailers.0);
+        }
+    }
+
     pub fn end(mut self) {
         let Some(headers) = self.reply_headers else {
             return;

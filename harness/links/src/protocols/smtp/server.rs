@@ -72,7 +72,7 @@ impl<'a> Server<'a> {
     async fn secure(&mut self) -> Option<()> {
         let plain = Box::new(self.wire.take()?);
         let secured = match &self.config.remote_host {
-            Some(host) => tls::connect(plain, host).await,
+            Some(host) => tls::connect(plain, host, &[]).await,
             None => tls::connect_unverified(plain).await,
         };
         match secured {

@@ -1,6 +1,8 @@
 //! The link between in-memory pipes, on a paused clock, checked byte for byte.
 
 mod faults;
+#[cfg(feature = "live")]
+mod http2;
 mod keys;
 mod meaning;
 mod proxy;

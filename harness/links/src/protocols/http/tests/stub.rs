@@ -139,7 +139,6 @@ async fn json_rpc_calls_aws_actions_and_point_templates_have_their_own_points() 
 async fn another_protocol_gets_an_error_that_names_it() {
     for (start, why) in [
         ("\x16\x03\x01", "TLS"),
-        ("PRI * HTTP/2.0\r\n", "HTTP/2"),
         ("*1\r\n$4\r\nPING\r\n", "does not speak HTTP"),
     ] {
         let bench = Bench::stub("");
