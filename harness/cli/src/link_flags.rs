@@ -1,9 +1,9 @@
-//! `--TABLE VAR`, a flag for each protocol of the registry.
+//! `--TABLE VAR` or `--TABLE PROGRAM`, a flag for each protocol of the registry.
 
-use atmostonce_links::{Protocol, protocols};
+use atmostonce_links::{Protocol, Reach, protocols};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-/// Each link's protocol and variable.
+/// Each link's protocol, and its variable or its program.
 pub struct LinkFlags(pub Vec<(&'static dyn Protocol, String)>);
 
 fn with_flags() -> impl Iterator<Item = &'static dyn Protocol> {
@@ -15,10 +15,14 @@ impl Args for LinkFlags {
     fn augment_args(command: Command) -> Command {
         command.args(with_flags().map(|protocol| {
             let about = protocol.about();
-            Arg::new(about.table)
+            // A table may be called as another argument is, such as `command`.
+            Arg::new(about.title)
                 .long(about.table)
                 .help(about.flag_help)
-                .value_name("VAR")
+                .value_name(match protocol.reached_by() {
+                    Reach::Address => "VAR",
+                    Reach::Program => "PROGRAM",
+                })
                 .action(ArgAction::Append)
                 .requires("command")
         }))
@@ -33,7 +37,7 @@ impl FromArgMatches for LinkFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<LinkFlags, clap::Error> {
         let mut links = Vec::new();
         for protocol in with_flags() {
-            let variables = matches.get_many::<String>(protocol.about().table);
+            let variables = matches.get_many::<String>(protocol.about().title);
             links.extend(
                 variables
                     .into_iter()

@@ -32,6 +32,7 @@ use crate::args::{Cli, Command};
 use crate::exit::{Exit, Failure};
 
 fn main() -> ExitCode {
+    atmostonce_live::serve_if_go_between();
     atmostonce_sandbox::serve_if_supervisor();
     atmostonce_servers::serve_if_sweeper();
     let exit = parse().and_then(dispatch).unwrap_or_else(|failure| {

@@ -29,10 +29,10 @@ pub use self::core::stream::{Stream, Upstream};
 #[cfg(feature = "live")]
 pub use self::core::{
     dialled::Dialled,
-    front,
+    front, program,
     protocol::{
-        About, Accepted, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Registry,
-        Rows, Server,
+        About, Accepted, Backend, Counted, Handler, LinkSpec, ManagedServer, Protocol, Reach,
+        Registry, Rows, Server,
     },
     recognition::{Greeting, Match, Opening, Recognition},
     rewound::Rewound,

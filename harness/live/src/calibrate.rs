@@ -104,6 +104,9 @@ fn refuse_idle_keys(scenario: &Scenario, trace: &Trace) -> Result<(), String> {
     let automatic = scenario.sandbox.as_ref().map(|sandbox| &sandbox.automatic);
     let has_tables = automatic.is_some_and(|it| it.schema.is_some() || it.migrate.is_some());
     let went_well = !a_job_failed(scenario, trace) && !trace.events.iter().any(is_hopeless);
+    if went_well {
+        crate::programs::refuse_idle(scenario, trace)?;
+    }
     if has_tables && went_well && !scenario.links.iter().any(|link| link.about.takes_sql) {
         return Err(
             "--schema and --migrate, like their keys in [automatic], do nothing: no program \

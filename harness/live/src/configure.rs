@@ -23,6 +23,7 @@ pub(crate) fn configure(
                     and was not seen.";
         notes.push(note.into());
     }
+    crate::programs::refuse_unseen(&scenario)?;
     if let Some(sandbox) = &scenario.sandbox {
         let works = session
             .sandbox_works

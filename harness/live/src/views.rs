@@ -10,6 +10,7 @@ use atmostonce_links::tls::trust;
 use atmostonce_sandbox::{Layout, Substitute, View};
 use atmostonce_scenario::Scenario;
 
+use crate::programs;
 use crate::session::Session;
 
 /// Folders that hold only what a compiler would make again. What the first baseline puts there is
@@ -142,6 +143,8 @@ fn layout(session: &Session, scenario: &Scenario) -> io::Result<Layout> {
         layout
             .shared
             .extend(allowed.map(|place| PathBuf::from(&place.host)));
+        let stubs = programs::of(scenario).filter(|(link, _)| link.is_stub());
+        layout.stubs = Vec::from_iter(stubs.map(|(_, program)| program.file_name().into()));
         layout.authority = Some(session.authority.pem().into_bytes());
         let substitute = |file: trust::TrustFile| Substitute {
             name: file.name.into(),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::limits;
 use crate::message::Start;
 use crate::network::Network;
+use crate::programs::InterceptedProgram;
 use crate::view::View;
 
 /// A command, and how to start it.
@@ -21,6 +22,8 @@ pub struct Launch {
     pub watch: Vec<PathBuf>,
     /// Captures every connection and look-up of a `Run`.
     pub network: Option<Network>,
+    /// Go-betweens are started in the place of these. It needs a view.
+    pub programs: Vec<InterceptedProgram>,
     /// The user and group to run as.
     pub user: Option<(u32, u32)>,
     /// Keeps its changes to files apart from the real ones.
@@ -39,6 +42,7 @@ impl From<&Launch> for Start {
             dir: launch.dir.clone().into(),
             watch: launch.watch.iter().map(Into::into).collect(),
             is_captured: launch.network.is_some(),
+            programs: launch.programs.clone(),
             user: launch.user,
             terminal: launch.terminal.clone().map(Into::into),
             view: launch.view.as_ref().map(|view| view.0.clone()),

@@ -31,6 +31,7 @@ pub(crate) struct Start {
     pub dir: OsString,
     pub watch: Vec<OsString>,
     pub is_captured: bool,
+    pub programs: Vec<crate::InterceptedProgram>,
     pub user: Option<(u32, u32)>,
     pub terminal: Option<OsString>,
     pub view: Option<crate::view::Spec>,

@@ -136,7 +136,7 @@ fn sandbox(file: &syntax::File, registry: &Registry, context: &Context) -> Resul
     let table = file.automatic.as_ref();
     let schema = table.and_then(|table| table.schema.as_ref());
     let mut sandbox = Sandbox::new(Automatic {
-        registry: registry.clone(),
+        registry: registry.with_addresses(),
         schema: schema.map(|file| context.existing_file(file)).transpose()?,
         migrate: table.and_then(|table| table.migrate.clone()),
         harmless: table

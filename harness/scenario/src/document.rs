@@ -2,7 +2,7 @@
 //! JSON Schema is put together from the same parts.
 
 use atmostonce_links::table::{At, Flaw};
-use atmostonce_links::{Protocol, Registry};
+use atmostonce_links::{Protocol, Reach, Registry};
 use atmostonce_model::words;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
@@ -33,7 +33,11 @@ pub fn json_schema(registry: &Registry) -> Value {
 fn link_schema(protocol: &dyn Protocol, generator: &mut SchemaGenerator) -> Value {
     let mut schema = protocol.schema(generator).to_value();
     let shared = Address::json_schema(generator).to_value();
-    for key in keys_of(&shared) {
+    let mut keys = keys_of(&shared);
+    if protocol.reached_by() == Reach::Program {
+        keys.retain(|key| !["env", "host"].contains(key));
+    }
+    for key in keys {
         schema["properties"][key] = shared["properties"][key].clone();
     }
     schema

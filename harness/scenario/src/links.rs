@@ -1,6 +1,7 @@
 //! From a file's link tables to links. Each protocol reads its own, and what is checked here holds
 //! for all.
 
+use atmostonce_links::Reach;
 use atmostonce_links::protocols::script;
 use atmostonce_links::table::{At, Context, Flaw};
 use atmostonce_model::Offers;
@@ -29,7 +30,8 @@ pub(super) fn all(
     let mut links: Vec<Link> = Vec::new();
     for table in tables {
         let hosts = table.address.host.map(|hosts| hosts.0).unwrap_or_default();
-        if table.address.env.is_none() && hosts.is_empty() {
+        let has_address = table.protocol.reached_by() == Reach::Address;
+        if has_address && table.address.env.is_none() && hosts.is_empty() {
             return Err(table.name.flaw(
                 "a link needs `host`, the name that programs know it by, or `env`, a variable \
                  for its URL",
@@ -49,6 +51,12 @@ pub(super) fn all(
             hosts,
             spec: table.protocol.read(table.keys, context)?,
         };
+        if let Some(program) = program_of(&link)
+            && links.iter().any(|other| program_of(other) == Some(program))
+        {
+            let why = format!("`{program}` is already the program of another link");
+            return Err(table.name.flaw(why));
+        }
         if link.spec.duplicate {
             offers.duplicate.extend([link.name.clone()]);
         }
@@ -58,6 +66,10 @@ pub(super) fn all(
         links.push(link);
     }
     Ok(links)
+}
+
+fn program_of(link: &Link) -> Option<&str> {
+    Some(&link.spec.program.as_ref()?.name)
 }
 
 fn own_variable(written: &At<String>, links: &[Link]) -> Result<String, Flaw> {

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use atmostonce_links::{Protocol, protocols};
+use atmostonce_links::{Protocol, Reach, protocols};
 use atmostonce_model::PointGlob;
 use toml::Value;
 
@@ -14,7 +14,7 @@ use crate::sandbox::harmless_for;
 #[derive(Clone, Default)]
 pub struct OneLine {
     pub command: Vec<String>,
-    /// Each link's protocol and variable.
+    /// Each link's protocol, and its variable or its program.
     pub links: Vec<(&'static dyn Protocol, String)>,
     pub rerun: bool,
     pub mocks: bool,
@@ -87,12 +87,14 @@ impl OneLine {
             }
         }
         text += &self.job(to_here);
-        for (protocol, variable) in &self.links {
-            let name = link_name(variable);
-            text += &format!(
-                "\n[{}.{name}]\nenv = \"{variable}\"\n",
-                protocol.about().table
-            );
+        for (protocol, given) in &self.links {
+            let name = link_name(*protocol, given);
+            let key = match protocol.reached_by() {
+                Reach::Address => "env",
+                Reach::Program => "program",
+            };
+            let table = protocol.about().table;
+            text += &format!("\n[{table}.{name}]\n{key} = {}\n", Value::from(&**given));
             text += &self.link_keys(*protocol, to_here);
             text += &protocol.example(&name, &[]);
         }
@@ -209,17 +211,21 @@ impl OneLine {
     }
 
     fn check(&self) -> Result<(), ScenarioError> {
-        let variables = || self.links.iter().map(|(_, variable)| variable);
+        let by_address = |link: &&(&dyn Protocol, _)| link.0.reached_by() == Reach::Address;
+        let mut variables = self.links.iter().filter(by_address).map(|link| &link.1);
         let is_variable = |text: &String| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        let mut names: Vec<String> = variables().map(|variable| link_name(variable)).collect();
+        let mut names: Vec<String> = (self.links.iter())
+            .map(|(protocol, given)| link_name(*protocol, given))
+            .collect();
         names.sort();
-        let why = if !variables().all(is_variable) {
+        let why = if !variables.all(is_variable) {
             "a link's flag takes the bare name of the variable that the program reads, as in \
              API_URL"
         } else if names.windows(2).any(|pair| pair[0] == pair[1]) {
-            "two links would have the same name; give each a variable of its own"
+            "two links would have the same name; give each a variable or a program of its own, or \
+             write a scenario file"
         } else if self.command.is_empty() {
             "there is no command; put it after `--`, as in: -- python charge.py"
         } else if self.needs_database() && self.databases() > 1 && self.found.is_empty() {
@@ -236,9 +242,14 @@ fn list(items: &[impl ToString]) -> Value {
     Value::from(items.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
-/// `API_URL` gives `api`.
-fn link_name(variable: &str) -> String {
-    let name = variable.to_lowercase();
+/// `API_URL` gives `api`, and `bin/till.py` gives `till`.
+fn link_name(protocol: &dyn Protocol, given: &str) -> String {
+    if protocol.reached_by() == Reach::Program {
+        let stem = Path::new(given).file_stem().unwrap_or("program".as_ref());
+        let is_bare = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        return stem.to_string_lossy().replace(|c| !is_bare(c), "-");
+    }
+    let name = given.to_lowercase();
     let short = ["_url", "_uri"]
         .iter()
         .find_map(|suffix| name.strip_suffix(suffix))

@@ -239,6 +239,10 @@ impl Link {
         matches!(&self.spec.server, Server::Service(name) if name == service)
     }
 
+    pub fn is_stub(&self) -> bool {
+        matches!(self.spec.server, Server::Stub)
+    }
+
     /// Whether its server is a process that a trial cannot see.
     pub fn leads_outside(&self) -> bool {
         matches!(

@@ -20,6 +20,7 @@ mod limits;
 mod long_waits;
 mod manual;
 mod pages;
+mod programs;
 mod project;
 mod recording;
 mod replies;

@@ -54,6 +54,14 @@ pub(crate) fn overhear(gate: &Gate, path: &str, value: &[u8]) {
     }
 }
 
+/// Has the credentials among its values kept out of reports.
+#[cfg(feature = "live")]
+pub(crate) fn tell_credentials(json: &Value, gate: &Gate) {
+    walk(json, &mut String::new(), &mut |path, value| {
+        overhear(gate, path, value);
+    });
+}
+
 /// Gives each value with its path. That of a value which is no string ends in `#`.
 pub(crate) fn walk(json: &Value, path: &mut String, visit: &mut dyn FnMut(&str, &[u8])) {
     let length = path.len();

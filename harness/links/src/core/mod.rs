@@ -16,6 +16,8 @@ pub(crate) mod lasting;
 pub(crate) mod late;
 pub(crate) mod operation;
 #[cfg(feature = "live")]
+pub mod program;
+#[cfg(feature = "live")]
 pub(crate) mod protocol;
 #[cfg(feature = "live")]
 pub(crate) mod recognition;

@@ -16,6 +16,7 @@ use toml::de::ValueDeserializer;
 use super::control::LocalFuture;
 use super::dialled::Dialled;
 use super::gate::Gate;
+use super::program::Program;
 use super::recognition::{Opening, Recognition};
 use super::stream::{Stream, Upstream};
 use super::table::{At, Command, Context, Flaw};
@@ -24,11 +25,15 @@ use super::tls::Authority;
 pub trait Protocol: Sync {
     fn about(&self) -> About;
 
+    fn reached_by(&self) -> Reach {
+        Reach::Address
+    }
+
     /// The JSON Schema of one `[TABLE.NAME]`.
     fn schema(&self, generator: &mut SchemaGenerator) -> Schema;
 
-    /// Reads and checks one `[TABLE.NAME]`, less `env` and `host`, which every link has. An
-    /// automatic link is read from an empty one.
+    /// Reads and checks one `[TABLE.NAME]`, less `env` and `host`, which every link with an
+    /// address has. An automatic link is read from an empty one.
     fn read(&self, table: ValueDeserializer, context: &Context) -> Result<LinkSpec, Flaw>;
 
     /// Whether `--harmless` with this text means one of its operations. `None` if any text could.
@@ -41,6 +46,16 @@ pub trait Protocol: Sync {
     fn example(&self, _link: &str, _operations: &[String]) -> String {
         String::new()
     }
+}
+
+/// How programs come to a protocol's links.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// They connect. Its tables have `env` or `host`, and its flag takes a variable.
+    Address,
+    /// They start a [program](crate::program), which its tables name with `program`, as its flag
+    /// does. It has no automatic links.
+    Program,
 }
 
 /// The fixed facts of a protocol.
@@ -69,6 +84,8 @@ impl About {
 #[derive(Clone)]
 pub struct LinkSpec {
     pub server: Server,
+    /// For a link that is reached by starting it.
+    pub program: Option<Program>,
     /// Writes that need no judging, by their names or first words.
     pub harmless: Vec<At<String>>,
     /// The `duplicate` fault is tried.
@@ -102,6 +119,7 @@ impl LinkSpec {
     ) -> LinkSpec {
         LinkSpec {
             server,
+            program: None,
             harmless: Vec::new(),
             duplicate: false,
             names_effects: false,
@@ -125,6 +143,8 @@ pub enum Server {
         port: u16,
         tls: bool,
     },
+    /// The real program, which its caller starts.
+    Program,
     /// One that the `servers` crate lends to each trial.
     Managed(ManagedServer),
 }
@@ -210,6 +230,12 @@ impl Registry {
     pub fn named(&self, table: &str) -> Option<&'static dyn Protocol> {
         let mut all = self.0.iter().copied();
         all.find(|protocol| protocol.about().table == table)
+    }
+
+    /// Those that a connection may turn out to speak.
+    pub fn with_addresses(&self) -> Registry {
+        let all = self.0.iter().copied();
+        Registry(all.filter(|it| it.reached_by() == Reach::Address).collect())
     }
 
     /// Puts this one in the place of the one with the same table.

@@ -3,7 +3,11 @@
 
 #[cfg(feature = "live")]
 mod amqp;
+#[cfg(feature = "live")]
+mod command;
 pub mod http;
+#[cfg(feature = "live")]
+pub mod mcp;
 #[cfg(feature = "live")]
 mod mysql;
 #[cfg(feature = "live")]
@@ -29,5 +33,7 @@ pub fn registry() -> crate::Registry {
         &smtp::SmtpProtocol,
         &amqp::AmqpProtocol,
         &tcp::TcpProtocol,
+        &command::CommandProtocol,
+        &mcp::McpProtocol,
     ])
 }

@@ -32,7 +32,7 @@ impl Backend for LinkBackend<'_> {
         Box::pin(async move {
             let mut watcher = None;
             let stream = match &self.link.spec.server {
-                Server::Stub => Err(io::ErrorKind::NotConnected.into()),
+                Server::Stub | Server::Program => Err(io::ErrorKind::NotConnected.into()),
                 Server::Service(name) => self.services.connect(name, self.link, self.dialled).await,
                 Server::Outside { host, port, .. } => match host {
                     Host::Domain(name) if name == "localhost" => connect_locally(*port).await,

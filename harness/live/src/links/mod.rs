@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! a link's variable ────────────────────────┐
-//!                                           ├─▶ a listener ─▶ `serve` ─▶ the protocol's handler
+//! a program's go-between ───────────────────┼─▶ a listener ─▶ `serve` ─▶ the protocol's handler
 //! a captured connection ─▶ `Target::of` ────┘
 //! ```
 //!
@@ -25,7 +25,7 @@ use std::rc::Rc;
 use atmostonce_links::protocols::script;
 use atmostonce_links::{Caller, Dialled, Peer, Stream};
 use atmostonce_model::Event;
-use atmostonce_sandbox::{Access, Destination, Network, SCRIPT_VARIABLE};
+use atmostonce_sandbox::{Access, Destination, InterceptedProgram, Network, SCRIPT_VARIABLE};
 use atmostonce_scenario::{Link, THIS_MACHINE};
 use tokio::net::{TcpSocket, UnixListener};
 use tokio::task::spawn_local;
@@ -52,8 +52,9 @@ pub(crate) struct Links {
     attached: Rc<Attached>,
     /// A command is known to the sandbox by its index here.
     origins: RefCell<Vec<Origin>>,
-    /// These two last for the trial, so an address that a run has stored still works for the next.
+    /// These three last for the trial, so an address that a run has stored still works for the next.
     variables: RefCell<HashMap<usize, Variables>>,
+    programs: RefCell<HashMap<usize, Vec<InterceptedProgram>>>,
     redirections: RefCell<HashMap<(usize, Destination), Access>>,
 }
 
@@ -63,6 +64,7 @@ impl Links {
             attached: Rc::new(Attached::new(surroundings)),
             origins: RefCell::default(),
             variables: RefCell::default(),
+            programs: RefCell::default(),
             redirections: RefCell::default(),
         };
         if let Some(network) = &links.attached.around.network {
@@ -101,19 +103,14 @@ impl Links {
             return Ok(known.clone());
         }
         let around = &self.attached.around;
-        let listen = |link: &str| {
-            let address = self.listen(origin, Target::Link(link.to_owned()), None);
-            let port = address.map(|address| address.port());
-            port.map_err(|error| format!("link `{link}` cannot listen on loopback: {error}"))
-        };
-        let script = format!("127.0.0.1:{}", listen(script::LINK)?);
+        let script = format!("127.0.0.1:{}", self.port_of(origin, script::LINK)?);
         let mut variables = vec![(SCRIPT_VARIABLE.to_owned(), script)];
         let links = self.attached.scenario().links.iter();
         for link in links.filter(|link| link.env.is_some()) {
             let probed = origin.probes.as_ref().filter(|name| link.leads_to(name));
             let port = match probed {
                 Some(service) => around.services.port(service),
-                None => listen(&link.name)?,
+                None => self.port_of(origin, &link.name)?,
             };
             let own_url = around.databases.url_through(&link.name, port);
             let variable = link.variable(port);
@@ -121,6 +118,34 @@ impl Links {
         }
         self.variables.borrow_mut().insert(index, variables.clone());
         Ok(variables)
+    }
+
+    /// The programs that lead a command of this origin to a link. One that is not under test runs
+    /// the real ones by itself.
+    pub fn programs(&self, origin: &Origin) -> Result<Vec<InterceptedProgram>, String> {
+        let index = self.index_of(origin);
+        if let Some(known) = self.programs.borrow().get(&index) {
+            return Ok(known.clone());
+        }
+        let mut programs = Vec::new();
+        for (link, program) in crate::programs::of(self.attached.scenario()) {
+            if link.is_stub() || origin.caller.process.is_some() {
+                programs.push(InterceptedProgram {
+                    name: program.name.clone(),
+                    port: self.port_of(origin, &link.name)?,
+                    is_stub: link.is_stub(),
+                });
+            }
+        }
+        self.programs.borrow_mut().insert(index, programs.clone());
+        Ok(programs)
+    }
+
+    /// That of a new listener.
+    fn port_of(&self, origin: &Origin, link: &str) -> Result<u16, String> {
+        let address = self.listen(origin, Target::Link(link.to_owned()), None);
+        let port = address.map(|address| address.port());
+        port.map_err(|error| format!("link `{link}` cannot listen on loopback: {error}"))
     }
 
     /// Tells the sandbox where each connection goes. It ends only with an error.

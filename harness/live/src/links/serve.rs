@@ -86,6 +86,9 @@ impl Connection {
             return Ok(());
         }
         let gate = self.gate(name);
+        if link.spec.program.is_some() {
+            return (self.hand_over((&link, &*handler), gate, dialled, client)).await;
+        }
         let mut about = link.about;
         about.recognition.alpn = link.spec.alpn.unwrap_or(about.recognition.alpn);
         match self

@@ -183,6 +183,7 @@ impl Launcher {
                 .map(|(_, path)| scenario.path(path, &place.dir))
                 .collect(),
             network: self.links.network(&setting.origin),
+            programs: self.links.programs(&setting.origin)?,
             view: place.view.clone(),
             user: None,
             terminal: self.console_of(setting).map(|console| console.path()),

@@ -49,6 +49,8 @@ pub struct Layout {
     /// A certificate in PEM form, which is added to each bundle of trusted roots that is read.
     pub authority: Option<Vec<u8>>,
     pub substitutes: Vec<Substitute>,
+    /// Each `bin` folder seems to have programs of these names, so that a search finds them.
+    pub stubs: Vec<OsString>,
 }
 
 /// Commands that are started with the same view see each other's changes, and no others.
@@ -68,7 +70,9 @@ impl View {
         }
         spec.add_layer(dir)?;
         trust::store(&mut spec, layout.authority.as_deref(), &layout.substitutes)?;
-        let named = spec.substitutes.iter().map(|(name, _)| name.as_os_str());
+        trust::store_stubs(&mut spec, &layout.stubs)?;
+        let named = spec.substitutes.iter().map(|(name, _)| name);
+        let named = named.chain(&spec.stubs).map(OsString::as_os_str);
         let bundles = trust::BUNDLE_NAMES.iter().map(AsRef::as_ref);
         spec.store_names(Vec::new(), named.chain(bundles))?;
         Ok(View(spec))

@@ -36,6 +36,7 @@ pub(crate) struct Spec {
     pub(super) authority: Option<Vec<u8>>,
     /// By file name, with whether it stands in for a missing file too.
     pub(super) substitutes: Vec<(OsString, bool)>,
+    pub(super) stubs: Vec<OsString>,
 }
 
 impl Spec {

@@ -1,5 +1,6 @@
 //! Files that programs read in place of those that they name, so that they trust the run's
 //! certificate authority. Many libraries carry a bundle of roots that no variable overrides.
+//! A stubbed program that is not installed is made to seem so in the same way.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
@@ -40,6 +41,7 @@ const SYSTEM_BUNDLES: [&str; 8] = [
 
 const NAMED: &str = "substitutes";
 const BUNDLES: &str = "bundles";
+const STUB: &str = "stub";
 const AUTHORITY: &str = "authority.pem";
 
 /// What programs read from any file of a name.
@@ -67,6 +69,13 @@ pub(super) fn store(
     authority.map_or(Ok(()), |pem| write_for_all(&spec.common(AUTHORITY), pem))
 }
 
+/// The file is only looked at: the tracer starts a go-between in its place.
+pub(super) fn store_stubs(spec: &mut Spec, names: &[OsString]) -> io::Result<()> {
+    spec.stubs = names.to_vec();
+    fs::write(spec.common(STUB), "#!/bin/sh\nexit 126\n")?;
+    fs::set_permissions(spec.common(STUB), Permissions::from_mode(0o755))
+}
+
 pub(crate) struct Substitutes(Spec);
 
 impl Substitutes {
@@ -78,11 +87,15 @@ impl Substitutes {
     pub fn may_cover(&self, path: &Path) -> bool {
         path.file_name()
             .is_some_and(|name| self.named(name).is_some() || self.is_bundle(name))
+            || self.is_stub(path)
     }
 
     /// The file to read when a program asks for `path`, which leads to `file` or to nothing.
     pub fn find(&self, path: &Path, file: Option<&Path>) -> io::Result<Option<PathBuf>> {
         let name = path.file_name().unwrap_or_default();
+        if self.is_stub(path) && file.is_none() {
+            return Ok(Some(self.0.common(STUB)));
+        }
         if let Some(even_if_missing) = self.named(name) {
             let applies = even_if_missing || file.is_some();
             return Ok(applies.then(|| self.0.common(NAMED).join(name)));
@@ -101,6 +114,11 @@ impl Substitutes {
     fn named(&self, name: &OsStr) -> Option<bool> {
         let found = self.0.substitutes.iter().find(|(known, _)| known == name);
         found.map(|(_, even_if_missing)| *even_if_missing)
+    }
+
+    fn is_stub(&self, path: &Path) -> bool {
+        let is_in_bin = |dir: &Path| dir.ends_with("bin") || dir.ends_with("sbin");
+        self.0.stubs.iter().any(|name| path.ends_with(name)) && path.parent().is_some_and(is_in_bin)
     }
 
     fn is_bundle(&self, name: &OsStr) -> bool {

@@ -76,6 +76,7 @@ impl Site {
             even_if_missing,
         };
         let layout = Layout {
+            stubs: Vec::new(),
             private: vec![private.into()],
             shared: vec![self.top.join("shared")],
             authority: Some(AUTHORITY.into()),

@@ -39,6 +39,22 @@ impl StubReply for String {
     }
 }
 
+impl StubReply for Value {
+    fn texts(&self) -> Vec<&str> {
+        match self {
+            Value::String(text) => vec![text],
+            Value::Array(items) => items.iter().flat_map(Value::texts).collect(),
+            Value::Object(fields) => fields.values().flat_map(Value::texts).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn filled(mut self, values: &ReplyValues) -> Value {
+        values.json(&mut self);
+        self
+    }
+}
+
 /// Where the text has one word in braces, and that word. `{{word}}` is some other template's.
 fn slots(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     text.match_indices('{').filter_map(|(start, _)| {

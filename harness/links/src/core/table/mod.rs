@@ -3,9 +3,11 @@
 
 mod context;
 mod flaw;
+mod route;
 mod shell;
 mod values;
 
 pub use context::{Context, Scheme};
 pub use flaw::Flaw;
+pub(crate) use route::RouteTable;
 pub use values::{At, Command, FlagOr, Json, Length, OneOrMore, Parsed, Tables, Word};

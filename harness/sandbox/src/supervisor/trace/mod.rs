@@ -15,6 +15,7 @@ mod hidden_timers;
 mod network;
 mod paths;
 mod points;
+mod programs;
 mod scratch;
 mod time;
 mod tracee;
@@ -50,6 +51,9 @@ const BECOME_DUMPABLE: [u64; 6] = [libc::PR_SET_DUMPABLE as u64, 1, 0, 0, 0, 0];
 fn handlers(start: &Start) -> Vec<Box<dyn Handler>> {
     let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
     if let Some(spec) = &start.view {
+        if !start.programs.is_empty() {
+            handlers.push(Box::new(programs::Programs::new(&start.programs, spec)));
+        }
         handlers.push(Box::new(view::FileView::new(spec)));
     }
     if start.is_captured {
