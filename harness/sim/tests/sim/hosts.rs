@@ -245,9 +245,13 @@ fn an_action_is_tried_before_every_point() {
         })
         .action("revoke", async |revoked| revoked.store(true, Relaxed))
         .faults(&["revoke"]);
-    let expected =
-        ["a", "b"].map(|point| format!("no-false-success with revoke at script point {point} #1"));
-    assert_eq!(found(&sim.run()), expected);
+    let outcome = sim.run();
+    assert_eq!(
+        found(&outcome),
+        ["no-false-success with revoke at script point a #1"]
+    );
+    let also = "Also at script point b #1.";
+    assert!(outcome.to_string().contains(also), "{outcome}");
 }
 
 #[test]
