@@ -79,7 +79,7 @@ fn take(left: &mut usize, size: usize) -> bool {
 }
 
 /// A string's bytes, its handle, and what the allocator adds.
-fn text_size(text: &String) -> usize {
+fn text_size(text: &str) -> usize {
     text.len() + 2 * size_of::<String>()
 }
 
@@ -88,7 +88,11 @@ fn lists_size(trial: &Trial) -> usize {
     let claims = trial.claims.iter().map(|(name, _)| name);
     let violations = trial.violations.iter();
     let violations = violations.flat_map(|it| it.hints.iter().chain([&it.message]));
-    effects.chain(claims).chain(violations).map(text_size).sum()
+    effects
+        .chain(claims)
+        .chain(violations)
+        .map(|text| text_size(text))
+        .sum()
 }
 
 fn story_size(story: &Story) -> usize {
@@ -99,5 +103,5 @@ fn story_size(story: &Story) -> usize {
             .chain(&it.link)
     });
     let output = story.output.iter().map(|printed| &printed.text);
-    steps.chain(output).map(text_size).sum()
+    steps.chain(output).map(|text| text_size(text)).sum()
 }

@@ -144,8 +144,8 @@ pub struct Visit {
     pub capabilities: &'static Capabilities,
     pub write: bool,
     pub footprint: Footprint,
-    /// The index of the visit ahead of it on its connection, if the caller sent this request without
-    /// waiting for the reply to that one.
+    /// The index of the visit ahead of it on its connection, if the caller sent this request
+    /// without waiting for the reply to that one.
     pub sent_with: Option<usize>,
     /// Kinds that suit the link but not this operation, as `abort` does not suit `connect`.
     pub declines: &'static [FaultKind],
