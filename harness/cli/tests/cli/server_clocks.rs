@@ -31,7 +31,7 @@ fn redis_expires_keys_and_ends_blocking_reads_on_the_trials_clock() {
 fn retry_after_a_minute() -> String {
     format!(
         r#"job.pay.command = """pay() {{ curl -fsS --max-time 60 -d order=7 $API_URL/v1/charges; }}
-                                   pay; [ $? != 28 ] || pay"""
+                                   pay; code=$?; [ $code = 28 ] || exit $code; pay"""
            redis.cache.env = "REDIS_URL"
            {API}"#
     )

@@ -93,6 +93,16 @@ impl Census {
         Quiet(token.finish())
     }
 
+    /// Whether none of the threads that the last census saw is at work.
+    pub fn are_asleep(&self) -> bool {
+        // Enough for an id, a name and the state.
+        let mut buffer = [0; 48];
+        self.processes.values().flatten().all(|thread| {
+            let stat = read(&thread.stat, &mut buffer).and_then(Stat::parse);
+            stat.is_some_and(|stat| stat.is_asleep())
+        })
+    }
+
     /// The process of a thread that the last census saw.
     pub fn process_of(&self, tid: i32) -> Option<i32> {
         let has_it = |threads: &[Thread]| threads.iter().any(|thread| thread.tid == tid);
@@ -181,8 +191,10 @@ fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
     let length = file.read_at(buffer, 0).ok()?;
     let text = &mut buffer[..length];
     // A name is cut at 15 bytes, even within a character.
-    for byte in text.iter_mut().filter(|byte| !byte.is_ascii()) {
-        *byte = b'?';
+    if str::from_utf8(text).is_err() {
+        for byte in text.iter_mut().filter(|byte| !byte.is_ascii()) {
+            *byte = b'?';
+        }
     }
     str::from_utf8(text).ok()
 }

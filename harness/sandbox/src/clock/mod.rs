@@ -148,8 +148,13 @@ impl Clock {
                 slot.wakes.load(SeqCst) == 0 && self.left(slot) <= 0
             });
         }
+        state
+            .servers
+            .iter()
+            .for_each(|server| server.wake_overdue());
+        let quiet = state.census.take(probes, None)?;
         state.servers.iter().for_each(|server| server.look());
-        state.census.take(probes, None)
+        Some(quiet)
     }
 
     /// The second step, once the harness has dealt with all that the programs had sent. If nothing
