@@ -16,7 +16,7 @@ use crate::{Close, Exchange, Flow, Forgery, Operation, Ticket, fingerprint};
 
 /// These are an HTTP gateway's, and would all be the 451 of `503-after`.
 const AT_A_MESSAGE: &[FaultKind] = &[StatusAfter(500), StatusAfter(502), StatusAfter(504)];
-/// Only half of the answer to a message differs from none.
+/// Only a message is worth delivering twice, or half an answer.
 const AT_A_COMMAND: &[FaultKind] = &[Duplicate, CutReply];
 const AT_THE_END: &[FaultKind] = &[Duplicate, CutReply, DropIdle];
 
@@ -191,9 +191,12 @@ impl Exchange for SmtpExchange<'_, '_> {
                 self.held = Some(failure);
             }
             Forgery::Cut => {
-                // A whole status is all that a client needs.
-                let start = self.held.as_ref().and_then(|reply| reply.bytes.get(..2));
-                self.session.client.write(start.unwrap_or_default()).await;
+                let whole = self
+                    .held
+                    .take()
+                    .map(|reply| reply.bytes)
+                    .unwrap_or_default();
+                self.session.client.write(&whole[..whole.len() / 2]).await;
                 return Ok(Flow::Closed);
             }
             Forgery::Garble => {

@@ -8,7 +8,7 @@ use super::reply::Reply;
 const LOGINS: &str = "AUTH PLAIN LOGIN XOAUTH2 OAUTHBEARER cram-md5";
 
 /// Each changes how a message or its replies are framed, in a way that the link does not follow.
-const UNSPOKEN: [&str; 6] = ["CHUNKING", "BINARYMIME", "BURL", "PRDR", "ETRN", "ATRN"];
+const UNSPOKEN: [&str; 5] = ["CHUNKING", "BINARYMIME", "BURL", "PRDR", "ATRN"];
 
 fn keyword(line: &str) -> String {
     let word = line.split([' ', '=']).next().unwrap_or_default();

@@ -44,7 +44,11 @@ fn each_fault_leaves_what_it_should() {
         ("drop-reply at link MAIL", "<closed>", 0),
         ("drop-request at link DATA", "250 250 354 <closed>", 0),
         ("drop-reply at link DATA", "250 250 354 <closed>", 1),
-        ("cut-reply at link DATA", "250 250 354 25<closed>", 1),
+        (
+            "cut-reply at link DATA",
+            "250 250 354 250 2.0.0 OK: queued <closed>",
+            1,
+        ),
         ("drop-idle at link DATA", "250 250 354 250 <closed>", 1),
         ("stall-reply at link DATA", "250 250 354", 1),
         ("503 at link DATA", "250 250 354 451 221 <closed>", 0),
