@@ -52,6 +52,10 @@ _audit name kind options:
     cargo run --release -- audit --out reports/latest/{{ name }} {{ kind }} {{ options }}
     [ -n {{ quote(options) }} ] || cp reports/latest/{{ name }}/audit.md reports/{{ name }}.md
 
+# Fuzz the links' decoders: just fuzz [SECONDS] [TARGET...]
+fuzz *arguments:
+    scripts/fuzz {{ arguments }}
+
 # Measure the figures of docs/performance.md; needs socat
 bench:
     #!/usr/bin/env bash

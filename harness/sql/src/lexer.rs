@@ -172,3 +172,50 @@ impl<'a> Iterator for Lexer<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: &str = r#"a E 1.5 $1 $$ $t$ ' '' " ` \ -- # /* /*!40 */ ; ( é"#;
+
+    /// How far past a token the lexer looks.
+    const LOOKAHEAD: usize = 2;
+
+    /// Each token, with where it ends.
+    fn tokens(text: &[u8], syntax: Syntax) -> Vec<(Token<'_>, usize)> {
+        let mut lexer = Lexer::new(text, syntax);
+        std::iter::from_fn(|| Some((lexer.next()?, lexer.offset()))).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn text_that_is_cut_anywhere_has_the_same_tokens_up_to_there(
+            pieces in prop::collection::vec(
+                (select(Vec::from_iter(PIECES.split(' '))), select(vec!["", " ", "\n"])),
+                0..16,
+            ),
+            syntax in select(vec![Syntax::STANDARD, Syntax::BACKTICKED]),
+        ) {
+            let text: String = pieces.into_iter().flat_map(<[&str; 2]>::from).collect();
+            let whole = tokens(text.as_bytes(), syntax);
+            prop_assert!(whole.is_sorted_by(|one, next| one.1 < next.1));
+            for cut in 0..=text.len() {
+                let part = tokens(&text.as_bytes()[..cut], syntax);
+                let settled = whole.partition_point(|(_, end)| end + LOOKAHEAD <= cut);
+                prop_assert_eq!(part.get(..settled), whole.get(..settled));
+                prop_assert!(part.iter().all(|(_, end)| *end <= cut));
+            }
+        }
+    }
+}
