@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_sandbox::{Launch, Probe, ServerClock, Skip, is_stopped_in_debugger};
+use atmostonce_sandbox::{Launch, Probe, ServerClock, Skip, Stride, is_stopped_in_debugger};
 use atmostonce_scenario::Scenario;
 use atmostonce_trial::{Elapsed, ExactPolls, SHORT_STALL};
 use tokio::sync::{Notify, SetOnce};
@@ -20,9 +20,6 @@ const SKIPPING_STALL: Duration = Duration::from_secs(15 * 60);
 /// A trial that has spent this long waiting in ways that cannot be skipped does not belong on the
 /// skipping clock.
 const MOST_UNREACHABLE: Duration = Duration::from_secs(1);
-/// The least that a jump lasts once polls are no longer kept exact.
-const STRIDE: Duration = Duration::from_secs(1);
-
 /// After a jump, a thread usually sleeps again sooner than the runtime's timers, which count
 /// milliseconds, can tell.
 const SHORT_PAUSES: [Duration; 4] = [
@@ -245,14 +242,20 @@ impl Clock {
         clock.skip(&self.probes.borrow(), quiet, next)
     }
 
-    fn stride(&self) -> Duration {
+    fn stride(&self) -> Stride {
         let now = self.elapsed();
+        let stride = |(began, exact): &(Elapsed, ExactPolls)| match now - *began {
+            waited if waited.turns >= exact.turns_of_sleeps => Stride::PastAll,
+            waited if waited.turns >= exact.turns && waited.time >= exact.time => Stride::PastPolls,
+            _ => Stride::None,
+        };
         let timers = self.timers.borrow();
-        let mut long_waits = timers.values().flatten();
-        match long_waits.any(|(began, exact)| exact.are_over(now - *began)) {
-            true => STRIDE,
-            false => Duration::ZERO,
-        }
+        timers
+            .values()
+            .flatten()
+            .map(stride)
+            .max()
+            .unwrap_or_default()
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use atmostonce_model::Plan;
 use atmostonce_scenario::{Job, Scenario, Service};
 use atmostonce_trial::{
-    Heartbeats, JobSpec, LONGEST_REAL_STALL, Observers, ServiceSpec, TrialSpec,
+    Elapsed, Heartbeats, JobSpec, LONGEST_REAL_STALL, Observers, ServiceSpec, TrialSpec,
 };
 
 use crate::clock::{Clock, Skipping};
@@ -30,7 +30,7 @@ pub(crate) struct TrialConfig {
     pub templates: Arc<Templates>,
     /// The default timeout, which is used if the scenario has none.
     pub timeout: Duration,
-    pub baseline_length: Arc<OnceLock<Duration>>,
+    pub baseline_length: Arc<OnceLock<Elapsed>>,
     pub skipping: Skipping,
     pub naming: Arc<Naming>,
     pub heartbeats: Arc<Heartbeats>,

@@ -46,7 +46,7 @@ mod view;
 #[path = "../shim/lib.rs"]
 mod shim;
 
-pub use clock::{Clock, Quiet, Request, ServerClock, Skip, Sleep, SleepSampler, Timeouts};
+pub use clock::{Clock, Quiet, Request, ServerClock, Skip, Sleep, SleepSampler, Stride, Timeouts};
 pub use conflict::{Conflict, ConflictKind};
 pub use daemon::Daemon;
 pub use debugger::{has_inspector, is_stopped_in_debugger};

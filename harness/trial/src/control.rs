@@ -50,14 +50,10 @@ impl<R: Runtime> TrialControl for Control<R> {
         self.ask(|trial| trial.spec.stall)
     }
 
-    fn outwait<'a>(
-        &'a self,
-        caller: &'a Caller,
-        length: Option<Duration>,
-    ) -> LocalFuture<'a, StallEnd> {
+    fn outwait(&self, length: Option<Duration>) -> LocalFuture<'_, StallEnd> {
         Box::pin(async move {
             match self.0.upgrade() {
-                Some(trial) => stall::outwait(&trial, caller, length).await,
+                Some(trial) => stall::outwait(&trial, length).await,
                 None => StallEnd::AsPlanned,
             }
         })

@@ -52,17 +52,11 @@ impl Elapsed {
 /// that the clock moves in strides, and a loop that counts its sleeps runs slow.
 #[derive(Debug, Clone, Copy)]
 pub struct ExactPolls {
-    /// Both of these must have gone by,
+    /// Once both of these have gone by, strides pass over the polls of drivers and event loops.
     pub time: Duration,
     pub turns: u32,
-    /// or else this many turns.
-    pub most_turns: u32,
-}
-
-impl ExactPolls {
-    pub fn are_over(self, waited: Elapsed) -> bool {
-        (waited.time >= self.time && waited.turns >= self.turns) || waited.turns >= self.most_turns
-    }
+    /// Once this many have, they pass over plain sleeps too.
+    pub turns_of_sleeps: u32,
 }
 
 impl Add for Elapsed {

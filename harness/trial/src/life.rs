@@ -69,7 +69,7 @@ async fn play<R: Runtime>(trial: &Rc<Trial<R>>) -> Result<(), Broken> {
     services::until_ready(trial).await;
     jobs::run_all(trial).await;
     if trial.spec.is_baseline {
-        (trial.spec.baseline_length).get_or_init(|| trial.runtime.now());
+        (trial.spec.baseline_length).get_or_init(|| trial.runtime.elapsed());
     }
     // A fault can still fire in what the jobs set going, and then that needs its time too.
     loop {

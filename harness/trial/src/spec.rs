@@ -6,6 +6,7 @@ use std::time::Duration;
 use atmostonce_model::Rules;
 
 use crate::activity::Heartbeats;
+use crate::elapsed::Elapsed;
 
 /// The default length of a pause, and of an outage where waiting costs real time.
 pub const SHORT_STALL: Duration = Duration::from_secs(3);
@@ -26,7 +27,7 @@ pub struct TrialSpec {
     /// On the real clock, a stall goes on for up to this long while its caller has a timer.
     pub longest_stall: Duration,
     /// What the first baseline's jobs took, on the trial's clock.
-    pub baseline_length: Arc<OnceLock<Duration>>,
+    pub baseline_length: Arc<OnceLock<Elapsed>>,
     pub linger: Option<Duration>,
     /// The user's own, which is a check.
     pub timeout: Option<Duration>,

@@ -2,28 +2,23 @@
 
 use std::time::Duration;
 
-use atmostonce_links::{Caller, StallEnd};
-use atmostonce_model::Role;
+use atmostonce_links::StallEnd;
 
 use crate::elapsed::{ExactPolls, SETTLED};
 use crate::runtime::{RunHandle, Runtime};
 use crate::spec::LONGEST_REAL_STALL;
 use crate::trial::Trial;
 
-/// Covers a timeout of a minute that is counted in sleeps of 10 ms or more.
+/// Covers any timeout that is counted in sleeps of 100 ms, and one of 100 s in sleeps of 10 ms.
 const EXACT_POLLS: ExactPolls = ExactPolls {
     time: Duration::from_secs(65),
     turns: 650,
-    most_turns: 7000,
+    turns_of_sleeps: 10_000,
 };
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// Ends when a stall must, although its caller still waits. `length` is the plan's own.
-pub(crate) async fn outwait<R: Runtime>(
-    trial: &Trial<R>,
-    caller: &Caller,
-    length: Option<Duration>,
-) -> StallEnd {
+pub(crate) async fn outwait<R: Runtime>(trial: &Trial<R>, length: Option<Duration>) -> StallEnd {
     let runtime = &trial.runtime;
     if let Some(length) = length {
         runtime.sleep_past_polls(length, EXACT_POLLS).await;
@@ -31,7 +26,7 @@ pub(crate) async fn outwait<R: Runtime>(
     }
     let _untimed = runtime.has_real_time().then(|| trial.timeout.stop());
     if !trial.spec.skips {
-        return in_real_time(trial, caller).await;
+        return in_real_time(trial).await;
     }
     let stall = trial.spec.stall;
     tokio::select! {
@@ -44,12 +39,12 @@ pub(crate) async fn outwait<R: Runtime>(
     }
 }
 
-async fn in_real_time<R: Runtime>(trial: &Trial<R>, caller: &Caller) -> StallEnd {
+async fn in_real_time<R: Runtime>(trial: &Trial<R>) -> StallEnd {
     let _under_way = RealStall::begin(trial);
     let mut waited = trial.spec.stall;
     trial.runtime.sleep(waited).await;
     loop {
-        if !may_time_out(trial, caller).await {
+        if !may_time_out(trial).await {
             return StallEnd::NoTimeout(waited);
         }
         if waited >= trial.spec.longest_stall {
@@ -67,12 +62,9 @@ fn ended_first(after: Duration) -> StallEnd {
     }
 }
 
-/// A job that is not the caller may be waiting for it, with a timeout of its own.
-async fn may_time_out<R: Runtime>(trial: &Trial<R>, caller: &Caller) -> bool {
-    let waiting = trial.runs_where(|each| {
-        let is_caller = caller.process.as_ref() == Some(&each.process);
-        (is_caller || each.role != Role::Service) && !each.run.is_gone()
-    });
+/// Any other program may be waiting for the caller, with a timeout of its own.
+async fn may_time_out<R: Runtime>(trial: &Trial<R>) -> bool {
+    let waiting = trial.runs_where(|each| !each.run.is_gone());
     let runs: Vec<_> = waiting.iter().map(|each| each.run.clone()).collect();
     trial.runtime.rest(&runs, SETTLED).await;
     runs.iter().any(|run| run.may_wake_by_itself())

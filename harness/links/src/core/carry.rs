@@ -301,7 +301,7 @@ impl<E: Exchange> Carrier<'_, E> {
             biased;
             () = given_up(self.exchange) => None,
             () = injector.until(|| injector.lasting.lifts() != lifts) => None,
-            end = injector.control.outwait(&self.gate.caller, length) => Some(end),
+            end = injector.control.outwait(length) => Some(end),
         }
     }
 

@@ -55,7 +55,7 @@ pub trait TrialControl {
     fn stall(&self) -> Duration;
 
     /// Ends when a stall must. `length` is the plan's own, if it has one.
-    fn outwait<'a>(&'a self, _: &'a Caller, length: Option<Duration>) -> LocalFuture<'a, StallEnd> {
+    fn outwait(&self, length: Option<Duration>) -> LocalFuture<'_, StallEnd> {
         Box::pin(async move {
             self.sleep(length.unwrap_or(self.stall())).await;
             length.map_or(StallEnd::NoTimeout(self.stall()), |_| StallEnd::AsPlanned)

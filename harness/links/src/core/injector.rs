@@ -225,7 +225,8 @@ impl Injector {
         self.changed.notify_waiters();
     }
 
-    pub(crate) async fn until(&self, condition: impl Fn() -> bool) {
+    /// Ends once the condition holds. It is asked again after each event.
+    pub async fn until(&self, condition: impl Fn() -> bool) {
         loop {
             let changed = self.changed.notified();
             if condition() {

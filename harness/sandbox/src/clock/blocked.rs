@@ -52,6 +52,15 @@ impl Blocked {
     }
 }
 
+pub(super) fn is_plain_sleep(line: &str) -> bool {
+    parse_system_call(line).is_some_and(|(number, [descriptors, ..])| match number {
+        libc::SYS_nanosleep | libc::SYS_clock_nanosleep => true,
+        // Python sleeps so before 3.11.
+        libc::SYS_pselect6 => descriptors == 0,
+        _ => false,
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

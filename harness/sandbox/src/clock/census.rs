@@ -11,7 +11,7 @@ use nix::sys::time::TimeSpec;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
-use super::blocked::Blocked;
+use super::blocked::{Blocked, is_plain_sleep};
 use super::page::WAKE_SIGNAL;
 use crate::stat::Stat;
 use crate::{Probe, tree};
@@ -28,6 +28,8 @@ pub(super) struct Sleeper {
     pub name: String,
     pub handles_wake_signal: bool,
     pub blocked: Blocked,
+    /// It waits for nothing but the time to pass.
+    pub only_sleeps: bool,
 }
 
 struct Thread {
@@ -166,7 +168,8 @@ impl Thread {
     fn describe(&self, pid: i32, stat: &Stat) -> Option<Sleeper> {
         let mut buffer = [0; 256];
         let file = self.syscall.as_ref();
-        let blocked = match file.and_then(|file| read(file, &mut buffer)) {
+        let line = file.and_then(|file| read(file, &mut buffer));
+        let blocked = match line {
             _ if stat.state != "S" => Blocked::Stopped,
             Some("running\n") => return None,
             Some(line) => Blocked::parse(line),
@@ -179,6 +182,7 @@ impl Thread {
             name: stat.name.to_owned(),
             handles_wake_signal,
             blocked,
+            only_sleeps: line.is_some_and(is_plain_sleep),
         })
     }
 }

@@ -69,6 +69,26 @@ const HOUSEKEEPERS: [&str; 14] = [
 /// would make an exit of 0.3 s outlast any grace or deadline.
 const EXIT_POLL: i64 = 10 * MILLISECOND;
 
+/// Whose timers a jump may pass by up to a second, to get through a long wait in fewer jumps.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stride {
+    #[default]
+    None,
+    /// Those of drivers and event loops, which go by the clock. A plain sleep may be counted.
+    PastPolls,
+    PastAll,
+}
+
+impl Stride {
+    fn length_past(self, sleeper: &Sleeper) -> i64 {
+        match self {
+            Stride::PastPolls if !sleeper.only_sleeps => SECOND,
+            Stride::PastAll => SECOND,
+            _ => 0,
+        }
+    }
+}
+
 /// What came of trying to skip.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Skip {
@@ -98,7 +118,7 @@ struct State {
     jumps: u64,
     /// The offset at the last search for timers that the shim does not know of.
     searched_at: i64,
-    stride: Duration,
+    stride: Stride,
 }
 
 impl Clock {
@@ -122,9 +142,7 @@ impl Clock {
         state.network = launch.network.clone().or(state.network.take());
     }
 
-    /// Has each jump last at least this long, unless the harness's own timer comes first. The
-    /// programs' timers then fire late.
-    pub fn set_stride(&self, stride: Duration) {
+    pub fn set_stride(&self, stride: Stride) {
         self.state.borrow_mut().stride = stride;
     }
 
@@ -196,9 +214,11 @@ impl Clock {
                 "VM Thread" if self.left(slot) <= EXIT_POLL => true,
                 name => !HOUSEKEEPERS.contains(&name),
             });
-        let soonest = self.now() + state.stride.as_nanos() as i64;
         let deadline = matter
-            .map(|(_, slot)| slot.deadline.load(SeqCst).max(soonest))
+            .map(|(sleeper, slot)| {
+                let soonest = self.now() + state.stride.length_past(sleeper);
+                slot.deadline.load(SeqCst).max(soonest)
+            })
             .chain(own_timer)
             .min();
         let by = deadline.map_or(i64::MAX, |deadline| deadline.saturating_sub(self.now()));

@@ -21,7 +21,9 @@ use std::time::{Duration, Instant};
 
 use atmostonce_links::redactor;
 use atmostonce_model::{Event, FaultKind, Plan, Trace};
-use atmostonce_trial::{Heartbeats, JobSpec, Life, Observers, Runtime, ServiceSpec, TrialSpec};
+use atmostonce_trial::{
+    Elapsed, Heartbeats, JobSpec, Life, Observers, Runtime, ServiceSpec, TrialSpec,
+};
 use tokio::sync::mpsc;
 
 use self::cluster::Cluster;
@@ -39,7 +41,7 @@ const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 pub(crate) struct Trials {
     pub scenario: Rc<Scenario>,
     heartbeats: Arc<Heartbeats>,
-    baseline_length: Arc<OnceLock<Duration>>,
+    baseline_length: Arc<OnceLock<Elapsed>>,
 }
 
 impl Trials {
