@@ -99,8 +99,8 @@ impl Place {
 #[derive(Default)]
 struct Walker<'a> {
     places: HashMap<&'a Point, Place>,
-    /// By process, the stretch that it is in. A stretch is a part of a run in which the process did
-    /// nothing that would outlive it.
+    /// By process, the stretch that it is in. A stretch is a part of a run in which no process did
+    /// anything that would outlive it.
     stretches: HashMap<&'a str, usize>,
     /// By process and link, the run of operations so far that a replica would not refuse.
     replica_runs: HashMap<(&'a str, &'a str), usize>,
@@ -154,6 +154,10 @@ impl<'a> Walker<'a> {
         if let Some(leader) = leader {
             leader.next = Some(batch);
         }
+        if footprint == Footprint::Lasting {
+            // The others may have answered this process, or be about to.
+            (self.stretches).retain(|process, _| *process == visit.process);
+        }
         self.stretches.insert(&visit.process, after);
 
         let link = (&*visit.process, &*visit.point.link);
@@ -203,8 +207,15 @@ fn representatives(class: Class, members: &[Member], self_contained: bool) -> Ve
             last,
         ],
         // A client may connect again and send what had no answer. After the reply to `MULTI`, that
-        // is every command, outside any transaction.
-        Class::Drop(_) => [first(|it| it.place.is_first_queued), last, None],
+        // is every command, outside any transaction. Later, it is only some of them.
+        Class::Drop(_) => {
+            let tears = |it: &&Member| {
+                let is_queued_write = it.place.write && it.place.footprint == Footprint::Queued;
+                is_queued_write && *it.kind == FaultKind::DropRequest
+            };
+            let torn = members.iter().rfind(tears);
+            [first(|it| it.place.is_first_queued), torn, last]
+        }
         Class::ReadOnly(_) => {
             let refused = first(|it| it.place.footprint != Footprint::Nothing);
             [refused.or(last), None, None]

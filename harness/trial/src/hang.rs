@@ -7,7 +7,7 @@ use std::time::Duration;
 use atmostonce_links::Injector;
 use atmostonce_model::Event;
 
-use crate::elapsed::ExactPolls;
+use crate::elapsed::{Elapsed, ExactPolls};
 use crate::runtime::Runtime;
 use crate::trial::Trial;
 
@@ -20,28 +20,23 @@ const RETRIES: u32 = 8;
 
 /// Ends once no fault has been under way for long enough, and says how long that is.
 pub(crate) async fn until_overdue<R: Runtime>(trial: &Trial<R>) -> Duration {
-    if trial.spec.is_baseline {
+    let usual = trial.spec.baseline_length.get();
+    let Some(usual) = usual.filter(|_| !trial.spec.is_baseline) else {
         return pending().await;
-    }
+    };
     let injector = &trial.injector;
     loop {
         injector.until_no_fault().await;
         tokio::select! {
             biased;
             () = injector.next_fault() => {}
-            () = wait_out(trial) => return HANG,
+            () = wait_out(trial, *usual) => return HANG,
         }
     }
 }
 
-async fn wait_out<R: Runtime>(trial: &Trial<R>) {
+async fn wait_out<R: Runtime>(trial: &Trial<R>, usual: Elapsed) {
     let runtime = &trial.runtime;
-    let usual = trial
-        .spec
-        .baseline_length
-        .get()
-        .copied()
-        .unwrap_or_default();
     // More than in a stall: a loop that counts its sleeps, and is slowed, would pass for a hang.
     let exact = ExactPolls {
         time: usual.time + Duration::from_secs(400),

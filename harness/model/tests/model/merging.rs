@@ -208,10 +208,10 @@ fn a_batch_gets_its_faults_at_its_last_command() {
     let outcome = search(&[Call::Batch(3)], &settings(1, &kinds));
     assert_eq!(
         on_db(&outcome).join(", "),
-        "read-only 0.0, drop-request 0.1, slow-reply 0.3, drop-request 0.4, drop-reply 0.4, \
-         slow-reply 0.4, read-only 0.4, crash 0.4, crash-after 0.4"
+        "read-only 0.0, drop-request 0.1, drop-request 0.3, slow-reply 0.3, drop-request 0.4, \
+         drop-reply 0.4, slow-reply 0.4, read-only 0.4, crash 0.4, crash-after 0.4"
     );
-    assert_eq!(outcome.omitted(), [(Omission::Queued, 21)].into());
+    assert_eq!(outcome.omitted(), [(Omission::Queued, 20)].into());
 }
 
 #[test]

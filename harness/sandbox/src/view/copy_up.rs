@@ -15,6 +15,7 @@ use nix::sys::stat::{Mode, SFlag, UtimensatFlags, mknod, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{AccessFlags, access, geteuid};
 
+use super::ALWAYS_SHARED;
 use super::overlay::{Kind, Node, OWN, Overlay, PLACEHOLDER};
 use super::{names, spec};
 use crate::removal::remove_dir;
@@ -62,6 +63,19 @@ impl Editor<'_> {
         let is_news = node.is_private() && !node.is_own() && !self.overlay.was_written(node);
         if is_news && node.kind != Kind::Missing {
             spec::append(&self.overlay.spec.written_log(), node.path.as_os_str())?;
+        }
+        Ok(())
+    }
+
+    /// Leaves a sign of a change to a real file, of which the layer would have none.
+    pub fn note_shared_change(&self, node: &Node) -> io::Result<()> {
+        let spec = &self.overlay.spec;
+        let mut not_the_programs = ALWAYS_SHARED
+            .iter()
+            .map(Path::new)
+            .chain(spec.layers.iter().map(Path::new));
+        if !node.is_private() && !not_the_programs.any(|top| node.path.starts_with(top)) {
+            File::create(spec.shared_change_sign())?;
         }
         Ok(())
     }

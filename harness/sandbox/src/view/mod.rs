@@ -114,7 +114,7 @@ impl View {
         Editor::lock(&mut Overlay::new(&self.0))?.keep_only(&caches)
     }
 
-    /// Whether nothing was made, changed or removed in this view, but in folders with one of these
+    /// Whether nothing was made, changed or removed by its programs, but in folders with one of these
     /// names.
     pub fn is_unchanged(&self, caches: &[&str]) -> bool {
         let own = Path::new(&self.0.layers[0]);
@@ -125,6 +125,7 @@ impl View {
         let files = own.join(spec::FILES);
         let hidden = fs::read(own.join(spec::HIDDEN));
         hidden.is_ok_and(|log| spec::records(&log).all(|path| is_cached(&path)))
+            && !self.0.shared_change_sign().exists()
             && (!files.exists() || leads_only_to(caches, &files))
     }
 

@@ -73,6 +73,11 @@ impl Spec {
         fs::write(self.names_file(), table)
     }
 
+    /// Exists once the view's programs have changed a file that it does not cover.
+    pub(super) fn shared_change_sign(&self) -> PathBuf {
+        Path::new(&self.layers[0]).join("shared-change")
+    }
+
     pub(super) fn written_log(&self) -> PathBuf {
         self.common("written")
     }

@@ -66,7 +66,7 @@ fn a_deadline_demands_a_timeout_and_is_not_missed_through_a_late_timer() {
 }
 
 #[test]
-fn a_trial_that_never_ends_is_inconclusive_unless_a_timeout_makes_it_a_finding() {
+fn a_job_that_never_ends_is_a_finding_with_or_without_a_timeout() {
     let sim = paying().faults(&["503"]).job("job", |host| async move {
         if charge(&host).await.is_err() {
             std::future::pending().await
@@ -74,7 +74,7 @@ fn a_trial_that_never_ends_is_inconclusive_unless_a_timeout_makes_it_a_finding()
             Exit::done()
         }
     });
-    assert_eq!(sim.run().verdict(), Verdict::Inconclusive);
+    assert_finds(&sim, "settles", &at_charge("503"));
     assert_finds(&sim.timeout(SECOND), "settles", &at_charge("503"));
 }
 

@@ -114,6 +114,7 @@ impl Changes<'_> {
     }
 
     fn send(&mut self, path: &PathArgument, found: &Found) -> io::Result<()> {
+        self.editor.note_shared_change(&found.node)?;
         path.send_to(self.call, found, &self.editor.overlay.own_path(&found.node))
     }
 }
