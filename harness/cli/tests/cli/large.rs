@@ -108,7 +108,7 @@ for commands, lines in [("GET a", 1), ("GET b", 1), ("MULTI|INCR a|INCR b|EXEC",
         .says("would make 3 trials")
         .says("3 inside a MULTI or a pipeline, 1 with a crash between");
     // What it did between two reads may now outlive it.
-    for file in ["lock", "$TRIAL_DIR/lock"] {
+    for file in ["lock", "$TRIAL_DIR/lock", "/tmp/atmostonce-lock-$$"] {
         points("", &format!(": >{file}; rm {file}; ")).says("would make 4 trials");
     }
 }

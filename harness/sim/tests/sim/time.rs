@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use atmostonce_sim::{Exit, Host, Sim, Verdict};
+use atmostonce_sim::{Exit, Host, Sim};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{CHARGE, MS, SECOND, assert_finds, at_charge, charge, charge_once, paying, record};
