@@ -68,6 +68,6 @@ bench:
     cargo bench -p atmostonce-sim
     scripts/bench-broker
 
-# Install from git and from packages, and use the simulation from a new crate, as a new user would
+# Install by cargo, pip and uvx, from git and from packages, and use the simulation from a new crate, as a new user would
 check-install:
     scripts/check-install

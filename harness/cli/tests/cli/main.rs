@@ -35,6 +35,7 @@ mod smtp;
 mod sql_verdicts;
 mod stored;
 mod tcp;
+mod tests_as_jobs;
 mod tls;
 mod upstream;
 mod user_servers;

@@ -54,6 +54,8 @@ fn load_guards(text: &str) -> Result<(), String> {
 /// expressions.
 fn arguments(block: &str) -> Vec<String> {
     let of_line = |line: &str| {
+        // The action's input.
+        let line = &line.replace("args: run", "run: atmostonce run");
         let starts_command = |before: &str| {
             before.is_empty()
                 || ["run:", ";", "&", "|"]

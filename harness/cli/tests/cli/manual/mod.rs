@@ -5,6 +5,7 @@
 //! | `console` | run, and must print what it shows |
 //! | `sh`, `yaml` | searched for `atmostonce` commands, which must parse |
 //! | `toml` | loaded as a scenario or a guards file, or as a part of one |
+//! | `python`, `toml` | saved for its page's sessions, if it starts with a file's name |
 //! | `rust` | found among the simulation's tests |
 
 mod examples;
@@ -19,6 +20,14 @@ struct Block {
     /// From the repository's root.
     page: PathBuf,
     text: String,
+}
+
+impl Block {
+    /// From a first line such as `# shop.py`.
+    fn file_name(&self) -> Option<&str> {
+        let name = self.text.lines().next()?.strip_prefix("# ")?;
+        (name.contains('.') && !name.contains(' ')).then_some(name)
+    }
 }
 
 /// The files at or below a path from the repository's root whose names end like this, and their

@@ -11,7 +11,7 @@ use wiremock::matchers::{any, path};
 use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::{Block, blocks};
-use crate::project::Project;
+use crate::project::{Project, fixture};
 
 const LOOPBACK: &str = "127.0.0.1:";
 
@@ -36,6 +36,11 @@ fn follow(page: &[Block]) {
         "a session starts with a command"
     );
     let project = Project::new();
+    for block in ["python", "toml"].into_iter().flat_map(blocks) {
+        if let Some(name) = block.file_name().filter(|_| block.page == page[0].page) {
+            project.write(name, &block.text);
+        }
+    }
     let own_port = Port::reserve().unwrap();
     let stand_in = stand_in();
     let session = with_free_ports(
@@ -52,6 +57,9 @@ fn follow(page: &[Block]) {
         let shell = |command: &str| {
             let mut shell = project.shell(&format!("{exports}{command}"));
             shell.env("HOME", home.path()).env_remove("XDG_STATE_HOME");
+            // What installing the wheel would do.
+            shell.env("PYTHONPATH", fixture("../python"));
+            shell.env("PYTEST_PLUGINS", "atmostonce.plugin");
             shell
         };
         if let Some(server) = command.strip_suffix('&') {
