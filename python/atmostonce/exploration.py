@@ -70,8 +70,8 @@ def run(item: pytest.Item, environment: dict[str, str]) -> Exploration:
         exploration = Exploration(tally(scenario, page), finished.stdout, headline(scenario))
         if exploration.tally["state"] == "job-failed" and ending.exists():
             exploration.ending = Ending(*json.loads(ending.read_bytes()))
-    if scenario["findings"] and os.path.isabs(command[0]):
-        exploration.output += f"\n`atmostonce` here means {shlex.quote(command[0])}\n"
+    # The command is not on the PATH if pytest's environment was never activated.
+    exploration.output = exploration.output.replace("atmostonce replay ", f"{shlex.quote(command[0])} replay ")
     return exploration
 
 

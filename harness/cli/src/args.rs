@@ -113,22 +113,22 @@ pub struct OneLineArgs {
     #[command(flatten)]
     links: LinkFlags,
     /// Run the command again after a crash, a cancel or a non-zero exit
-    #[arg(long, requires = "command")]
+    #[arg(long)]
     rerun: bool,
     /// Take the HTTP servers that the command starts for mocks, and make each a link
-    #[arg(long, requires = "command")]
+    #[arg(long)]
     mocks: bool,
     /// Make it a finding if the command fails under a fault
-    #[arg(long, requires = "command")]
+    #[arg(long)]
     must_pass: bool,
     /// An operation that is safe to repeat, such as "POST /oauth/token"
-    #[arg(long, value_name = "OPERATION", requires = "command")]
+    #[arg(long, value_name = "OPERATION")]
     harmless: Vec<String>,
     /// A SQL file that makes the database's tables
-    #[arg(long, value_name = "FILE", requires = "command")]
+    #[arg(long, value_name = "FILE")]
     schema: Option<String>,
     /// A command that makes the database's tables
-    #[arg(long, value_name = "COMMAND", requires = "command")]
+    #[arg(long, value_name = "COMMAND")]
     migrate: Option<String>,
     /// Answer this host with a stub that has no points and no effects, as for telemetry
     #[arg(long, value_name = "HOST")]
@@ -137,7 +137,7 @@ pub struct OneLineArgs {
     #[arg(long, value_name = "HOST[:PORT] or PATH")]
     pub allow: Vec<HostPattern>,
     /// A query that gives one row for each effect
-    #[arg(long, value_name = "SQL", requires = "command")]
+    #[arg(long, value_name = "SQL")]
     effects: Option<String>,
     /// Try faults only at the points that match, as in "web:db *". Repeat it for more
     #[arg(long, value_name = "GLOB", help_heading = "What to try")]

@@ -10,10 +10,17 @@ use crate::args::InitArgs;
 use crate::exit::{Exit, Failure};
 use crate::printer::print;
 use crate::survey::{self, Draft};
+use crate::usage;
 
 pub fn init(args: &InitArgs) -> Result<Exit, Failure> {
     let mut one_line = args.one_line.one_line();
     let is_example = one_line.command.is_empty();
+    if is_example {
+        usage::refuse(
+            &args.one_line.flags(),
+            "without a command; give one after `--`",
+        )?;
+    }
     let name = if is_example {
         "example".to_owned()
     } else {

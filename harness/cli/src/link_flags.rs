@@ -24,7 +24,6 @@ impl Args for LinkFlags {
                     Reach::Program => "PROGRAM",
                 })
                 .action(ArgAction::Append)
-                .requires("command")
         }))
     }
 
