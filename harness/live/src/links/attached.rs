@@ -10,7 +10,7 @@ use atmostonce_sandbox::Network;
 use atmostonce_scenario::{Link, Scenario};
 use atmostonce_trial::Timeout;
 
-use super::mocks::{Mock, Mocks};
+use super::mocks::{Listening, Mocks};
 use super::services::ServiceAddresses;
 use crate::clock::Clock;
 use crate::config::TrialConfig;
@@ -27,8 +27,7 @@ pub(crate) struct Surroundings {
     pub services: Rc<ServiceAddresses>,
     /// Ends once the trial's programs have nothing to do.
     pub until_asleep: Box<dyn Fn() -> LocalFuture<'static>>,
-    /// The mock that listens on this port just now, if one does.
-    pub mock_at: Box<dyn Fn(u16) -> Option<Mock>>,
+    pub listening_on: Box<dyn Fn(u16) -> Option<Listening>>,
 }
 
 type Served = (Rc<Link>, Rc<dyn Handler>);

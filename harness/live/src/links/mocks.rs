@@ -25,6 +25,13 @@ use super::target::Target;
 const SILENCE: Duration = Duration::from_millis(250);
 const LONGEST_OPENING: usize = 64 * 1024;
 
+/// Who has one of the trial's own ports.
+pub(crate) enum Listening {
+    Mock(Mock),
+    /// A service, or a job that has no `mocks`.
+    Other,
+}
+
 /// A port is new in every trial, so a mock is known by its place among those that its job opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Mock {
@@ -47,9 +54,12 @@ pub(super) fn target(attached: &Attached, dialled: &Dialled) -> Option<Target> {
         return None;
     }
     let address = network.address_of(dialled.port)?;
-    Some(match (around.mock_at)(dialled.port) {
-        Some(_) => Target::Mock,
-        None => Target::Own(address),
+    Some(match (around.listening_on)(dialled.port) {
+        Some(Listening::Mock(_)) => Target::Mock,
+        Some(Listening::Other) => Target::Own(address),
+        // If the kernel were left to refuse it, a mock that began to listen meanwhile would be
+        // reached unseen.
+        None => Target::Closed,
     })
 }
 
@@ -60,7 +70,7 @@ pub(super) async fn serve(
     mut client: Box<dyn Stream>,
 ) -> io::Result<()> {
     let around = &attached.around;
-    let Some(mock) = (around.mock_at)(dialled.port) else {
+    let Some(Listening::Mock(mock)) = (around.listening_on)(dialled.port) else {
         return Ok(());
     };
     let name = name(attached.scenario(), mock.index);

@@ -32,7 +32,7 @@ use tokio::task::spawn_local;
 
 use self::attached::Attached;
 pub(crate) use self::attached::Surroundings;
-pub(crate) use self::mocks::Mock;
+pub(crate) use self::mocks::{Listening, Mock};
 pub(crate) use self::services::ServiceAddresses;
 use self::socket::Socket;
 use self::target::Target;

@@ -22,7 +22,7 @@ use crate::clock::{Clock, Hold};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
 use crate::debugging;
-use crate::links::{Links, Mock, Origin};
+use crate::links::{Links, Listening, Origin};
 use crate::monitor::{InFlight, TrialMonitor};
 
 /// The most that `[effects]` or `[claims]` may print.
@@ -104,14 +104,15 @@ impl Launcher {
         answer.await
     }
 
-    pub fn mock_at(&self, port: u16) -> Option<Mock> {
-        let jobs = || self.scenario().jobs.iter().filter(|job| job.mocks);
-        let has_mocks =
-            |run: &&Rc<ProcessRun>| jobs().any(|job| run.process.as_ref() == Some(&job.name));
-        let runs = self.runs.borrow();
-        runs.iter()
-            .filter(has_mocks)
-            .find_map(|run| run.mock_at(port))
+    pub fn listening_on(&self, port: u16) -> Option<Listening> {
+        self.runs.borrow().iter().find_map(|run| {
+            let mut jobs = self.scenario().jobs.iter();
+            if jobs.any(|job| job.mocks && run.process.as_ref() == Some(&job.name)) {
+                return run.mock_at(port).map(Listening::Mock);
+            }
+            let listens = run.run.listeners().iter().any(|it| it.port == port);
+            listens.then_some(Listening::Other)
+        })
     }
 
     /// Ends once a session of this link's database waits for another. Finding that out takes real

@@ -86,7 +86,7 @@ impl Processes {
                 network: place.network.clone(),
                 databases: place.databases.clone(),
                 services: services.clone(),
-                mock_at: Box::new(move |port| of_mocks.upgrade()?.mock_at(port)),
+                listening_on: Box::new(move |port| of_mocks.upgrade()?.listening_on(port)),
                 until_asleep: Box::new(move || {
                     let launcher = launcher.upgrade();
                     Box::pin(async move {
