@@ -57,14 +57,13 @@ def run(item: pytest.Item, environment: dict[str, str]) -> Exploration:
             cwd=item.config.invocation_params.dir,
             env={**environment, ENDING_VARIABLE: str(ending)},
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            capture_output=True,
             encoding="utf-8",
             errors="replace",
             check=False,
         )
         if stamp(report) == earlier:
-            return unreported(finished.stdout.strip() or f"the command ended with status {finished.returncode}")
+            return unreported(finished.stderr.strip() or f"the command ended with status {finished.returncode}")
         [scenario] = json.loads(report.read_bytes())["scenarios"]
         page = from_start(item.config, out / "index.html")
         exploration = Exploration(tally(scenario, page), finished.stdout, headline(scenario))
