@@ -32,7 +32,6 @@ pub(super) struct Acceptance<'a> {
     has_begun: bool,
     reading: Option<Reading>,
     tap: Option<Tap<'a>>,
-    has_begun: bool,
 }
 
 struct Reading {
@@ -59,7 +58,6 @@ impl<'a> Acceptance<'a> {
             has_begun: false,
             reading: None,
             tap,
-            has_begun: false,
         }
     }
 
@@ -217,9 +215,8 @@ impl<'a> Acceptance<'a> {
 impl Drop for Acceptance<'_> {
     fn drop(&mut self) {
         // A mock on its test's own event loop cannot answer what lands as that test ends.
-        if self.link.config.is_mock && !self.has_begun && self.ticket.kind == Some(FaultKind::Late)
-        {
-            self.calls.iter().for_each(|call| self.accept(call));
+        if self.link.config.is_mock && self.ticket.kind == Some(FaultKind::Late) {
+            self.give_up();
         }
         self.end();
     }
