@@ -104,7 +104,9 @@ def test_pdb_has_the_terminal_in_the_faulted_trial_alone_and_no_time_passes_for_
     terminal.type("continue\n")
     terminal.expect(r"\(Pdb\) ")
     terminal.type("continue\n")
-    assert "settles" not in terminal.expect(r"(?s).*at-most-once.*Summary")[0]
+    rest = terminal.expect(r"(?s).*at-most-once.*Summary")[0]
+    assert "settles" not in rest
+    assert "job printed" not in rest
     assert terminal.process.wait() == 1
 
 

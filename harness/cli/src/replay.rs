@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use atmostonce_model::{FaultKind, Problem, Search, Verdict, words};
+use atmostonce_model::{FaultKind, Outcome, Problem, Search, Verdict, words};
 use atmostonce_report::terminal::{self, Tone, status};
 use atmostonce_report::{Folder, Replay, ReplayOptions, Source};
 use atmostonce_scenario::Loader;
@@ -75,8 +75,12 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
     };
     let folder = args.out.as_deref().map(Folder::prepare).transpose()?;
     let mut session = run::start_session(&args.trial)?;
+    // These print to the terminal themselves.
+    let mut heard: Vec<String> = Vec::new();
     if session.lend_terminal() {
         hide_progress();
+        heard.extend(scenario.jobs.iter().map(|job| job.name.clone()));
+        heard.extend(scenario.services.iter().map(|service| service.name.clone()));
     }
     let mut record = run::explore(
         &session.into(),
@@ -95,11 +99,28 @@ pub fn replay(args: &ReplayArgs) -> Result<Exit, Failure> {
         );
         record.outcome.problem = Some(Problem::new(why));
     }
-    print(&terminal::replayed(&record.outcome));
+    print(&terminal::replayed(&without_output(
+        &record.outcome,
+        &heard,
+    )));
     match folder {
         Some(folder) => Ok(run::conclude(&[record], &folder)),
         None => Ok(Exit::of([record.outcome.verdict()])),
     }
+}
+
+/// Leaves out what these processes printed in the replayed trial.
+fn without_output(outcome: &Outcome, processes: &[String]) -> Outcome {
+    let mut outcome = outcome.clone();
+    let is_theirs = |source: &str| {
+        processes
+            .iter()
+            .any(|name| words::starts_with(source, name))
+    };
+    if let Some(story) = outcome.trials.last_mut().and_then(|it| it.story.as_mut()) {
+        story.output.retain(|printed| !is_theirs(&printed.source));
+    }
+    outcome
 }
 
 fn is_here(scenario: &Path) -> Result<&Path, Failure> {
