@@ -42,7 +42,8 @@ fn a_second_server_has_the_rows_accounts_and_settings_of_the_first_and_nothing_o
         let template = template(engine, &format!("{rows}; {of_schema}"));
         let addresses = Mutex::new(BTreeSet::new());
         let run_trials = || {
-            while addresses.lock().unwrap().len() < 2 {
+            for trial in (0..).take_while(|_| addresses.lock().unwrap().len() < 2) {
+                assert!(trial < 200, "{engine} got no second server");
                 let database = with_own_clock(&template);
                 addresses.lock().unwrap().insert(database.address());
                 assert!(database.clock().is_some());

@@ -25,6 +25,14 @@ const SERVER_WIDE: &[&str] = &[
     "dblink",
 ];
 
+/// A start after a crash empties unlogged tables, and puts all of `ALTER SYSTEM` into effect. Any
+/// reload also marks as pending the settings that the command line overrides.
+const LOST_IN_A_COPY: &str = "\
+    select 1 from pg_class where relpersistence = 'u' and relkind = 'r' \
+    and pg_relation_size(oid) > 0 \
+    union all select 1 from pg_settings s join pg_file_settings f using (name) \
+    where pending_restart and source <> 'command line' and f.sourcefile like '%.auto.conf'";
+
 pub(super) static ENGINE: Dialect = Dialect {
     product: &product::PRODUCT,
     connect: driver::connect,
@@ -32,8 +40,7 @@ pub(super) static ENGINE: Dialect = Dialect {
     timeouts: Timeouts::BySession,
     renew_schedulers: None,
     flush: "checkpoint",
-    lost_in_a_copy: "select 1 from pg_class where relpersistence = 'u' and relkind = 'r' \
-        and pg_relation_size(oid) > 0 union all select 1 from pg_settings where pending_restart",
+    lost_in_a_copy: LOST_IN_A_COPY,
     client: dump::PSQL,
     adapt: dump::adapt,
     provide_role: dump::provide_role,
