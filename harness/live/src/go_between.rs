@@ -41,6 +41,7 @@ impl GoBetween {
             caller: stand_in.caller(),
             arguments: stand_in.arguments(),
             dir: dir.to_string_lossy().into_owned(),
+            is_nested: stand_in.is_nested(),
             has_own_input: StandardStream::Input.is_apart_from(std::os::unix::process::parent_id()),
             has_live_input: StandardStream::Input.is_pipe_or_socket(),
         });

@@ -121,7 +121,7 @@ impl Links {
     }
 
     /// The programs that lead a command of this origin to a link. One that is not under test runs
-    /// the real ones by itself.
+    /// the real ones by itself, unless a route may answer for them.
     pub fn programs(&self, origin: &Origin) -> Result<Vec<InterceptedProgram>, String> {
         let index = self.index_of(origin);
         if let Some(known) = self.programs.borrow().get(&index) {
@@ -129,11 +129,12 @@ impl Links {
         }
         let mut programs = Vec::new();
         for (link, program) in crate::programs::of(self.attached.scenario()) {
-            if link.is_stub() || origin.caller.process.is_some() {
+            if link.is_stub() || program.is_partly_stubbed || origin.caller.process.is_some() {
                 programs.push(InterceptedProgram {
                     name: program.name.clone(),
                     port: self.port_of(origin, &link.name)?,
                     is_stub: link.is_stub(),
+                    is_partly_stubbed: program.is_partly_stubbed,
                 });
             }
         }

@@ -43,3 +43,34 @@ impl Handover {
         })
     }
 }
+
+/// Whether this process is a go-between, or its child on the way to the real program. Until that
+/// starts, the kernel shows the go-between's environment. In doubt it is, or a program would be
+/// intercepted without end.
+pub(crate) fn may_be_held_by(tid: i32) -> bool {
+    let Ok(environment) = std::fs::read(format!("/proc/{tid}/environ")) else {
+        return true;
+    };
+    let start = format!("{VARIABLE}=");
+    let mut variables = environment.split(|byte| *byte == 0);
+    variables.any(|variable| variable.starts_with(start.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn only_a_process_that_was_started_with_a_handover_holds_one() {
+        for (variable, holds) in [(super::VARIABLE, true), ("OTHER", false)] {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", "echo; read line"]).env(variable, "1");
+            shell.stdin(Stdio::piped()).stdout(Stdio::piped());
+            let mut shell = shell.spawn().unwrap();
+            shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+            assert_eq!(super::may_be_held_by(shell.id().cast_signed()), holds);
+            shell.wait().unwrap();
+        }
+    }
+}

@@ -25,7 +25,15 @@ pub(crate) fn is_set(tid: i32, index: usize) -> bool {
         .lines()
         .find_map(|it| it.strip_prefix("Max file locks"));
     let soft = line.and_then(|line| line.split_whitespace().next()?.parse().ok());
-    soft.is_some_and(|soft| is_a_mark(soft) && soft & (1 << index) == 0)
+    soft.is_some_and(|soft| has(soft, index))
+}
+
+pub(super) fn is_set_here(index: usize) -> bool {
+    getrlimit(Resource::RLIMIT_LOCKS).is_ok_and(|(soft, _)| has(soft, index))
+}
+
+fn has(limit: u64, index: usize) -> bool {
+    is_a_mark(limit) && limit & (1 << index) == 0
 }
 
 fn is_a_mark(limit: u64) -> bool {

@@ -27,4 +27,6 @@ pub struct InterceptedProgram {
     pub port: u16,
     /// It is never run, so it need not exist.
     pub is_stub: bool,
+    /// Its link answers some of its runs, and so must see those that it starts itself too.
+    pub is_partly_stubbed: bool,
 }

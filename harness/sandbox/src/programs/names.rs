@@ -29,25 +29,40 @@ const fn runner(
 }
 
 const NODE: &str = "-r --require --import --loader --experimental-loader -C --conditions \
-    --env-file --tsconfig --project";
+    --env-file --env-file-if-exists --tsconfig --project --disable-warning --redirect-warnings \
+    --title --inspect-port --input-type --unhandled-rejections --dns-result-order --watch-path \
+    --diagnostic-dir --report-dir --cpu-prof-dir --heap-prof-dir --icu-data-dir --openssl-config \
+    --max-http-header-size --allow-fs-read --allow-fs-write";
+const JAVA: &str = "-cp -classpath --class-path -p --module-path --upgrade-module-path \
+    --add-opens --add-exports --add-reads --add-modules --limit-modules --patch-module \
+    --enable-native-access --source";
+const DOTNET: &str = "--runtimeconfig --depsfile --additionalprobingpath --additional-deps \
+    --fx-version --roll-forward";
+const COVERAGE: &str = "--rcfile --source --include --omit --data-file --context --concurrency \
+    --debug";
 const NPM: &str = "-p --package --registry --prefix --cache -w --workspace";
 const UV: &str = "--from --with --with-editable --with-requirements -p --python --directory \
     --project --index --index-url --default-index --env-file --extra --group --package --spec";
 
-const RUNNERS: [Runner; 14] = [
-    runner("python pypy", "", "-W -X --check-hash-based-pycs", "-c"),
-    runner("sh bash dash ash ksh zsh", "", "-o +o -O --rcfile", "-c -s"),
+const PYTHONS: &str = "python pypy";
+/// Python's modules that run a script or a module in their own process.
+const PYTHON_TOOLS: &str = "coverage cProfile profile pdb";
+const SHELLS: &str = "sh bash dash ash ksh zsh";
+/// These take a file with no subcommand too.
+const DIRECT: &str = "bun deno dotnet";
+
+const RUNNERS: [Runner; 17] = [
+    runner(PYTHONS, "", "-W -X --check-hash-based-pycs", "-c"),
+    runner("coverage", "run", COVERAGE, ""),
+    runner("cProfile profile", "", "-o --outfile -s --sort", ""),
+    runner("pdb", "", "-c --command", ""),
+    runner(SHELLS, "", "-o +o -O --rcfile", "-c -s"),
     runner("node nodejs tsx ts-node", "", NODE, "-e --eval -p --print"),
     runner("ruby", "", "-I -r -C -E", "-e"),
     runner("perl", "", "-I", "-e -E"),
     runner("php", "", "-c -d", "-r"),
-    runner(
-        "java",
-        "",
-        "-cp -classpath --class-path -p --module-path",
-        "",
-    ),
-    runner("dotnet", "", "", ""),
+    runner("java", "", JAVA, ""),
+    runner("dotnet", "exec", DOTNET, ""),
     runner("deno", "run", "-c --config --import-map", ""),
     runner("bun", "run x", "--cwd -r --preload", "-e --eval"),
     runner("npx bunx pnpx", "", NPM, "-c --call"),
@@ -65,18 +80,39 @@ pub(crate) struct Script {
     pub index: usize,
 }
 
+/// The script, and then the one that it runs in turn, as in `python -m coverage run till.py`.
 /// `arguments` come after the program's own name, and are read only as far as is needed.
-pub(crate) fn script(program: &str, arguments: impl Iterator<Item = String>) -> Option<Script> {
-    let has = |words: &str, word: &str| words.split_whitespace().any(|known| known == word);
-    // As in `python3.12`.
-    let family = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+pub(crate) fn scripts(program: &str, arguments: impl Iterator<Item = String>) -> Vec<Script> {
+    let mut arguments = arguments.enumerate();
+    let Some(first) = script(program, &mut arguments) else {
+        return Vec::new();
+    };
+    let tool = first.names[0].rsplit('/').next();
+    let tool = tool.filter(|tool| has(PYTHONS, family(program)) && has(PYTHON_TOOLS, tool));
+    let second = tool.and_then(|tool| script(tool, &mut arguments));
+    [first].into_iter().chain(second).collect()
+}
+
+fn has(words: &str, word: &str) -> bool {
+    words.split_whitespace().any(|known| known == word)
+}
+
+/// Without the version, as in `python3.12`.
+fn family(program: &str) -> &str {
+    program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+}
+
+fn script(program: &str, arguments: &mut impl Iterator<Item = (usize, String)>) -> Option<Script> {
+    let family = family(program);
     let runner = RUNNERS.iter().find(|runner| has(runner.names, family))?;
-    let is_python = has(RUNNERS[0].names, family);
+    let is_python = has(PYTHONS, family) || has(PYTHON_TOOLS, family);
     let mut runs = runner.subcommands.is_empty();
     let mut is_module = false;
-    let mut arguments = arguments.enumerate();
     while let Some((index, word)) = arguments.next() {
-        let is_any_of = |options| is_among(options, &word);
+        let is_any_of = |options| match has(SHELLS, family) {
+            true => is_among_a_shells(options, &word),
+            false => is_among(options, &word),
+        };
         if word == "-" || is_any_of(runner.inline) {
             return None;
         } else if is_any_of(runner.valued) {
@@ -92,8 +128,9 @@ pub(crate) fn script(program: &str, arguments: impl Iterator<Item = String>) -> 
             return Some(of_module(&word, index));
         } else if !runs && has(runner.subcommands, &word) {
             runs = true;
-        } else if runs || word.contains('.') && program == "bun" {
-            let names = vec![word.clone(), without_version(&word).to_owned()];
+        } else if runs || word.contains('.') && has(DIRECT, family) {
+            let mut names = vec![word.clone(), without_version(&word).to_owned()];
+            names.extend(implied_endings(family, &word).map(|ending| format!("{word}{ending}")));
             return Some(Script { names, index });
         } else if word != "tool" {
             return None;
@@ -102,7 +139,26 @@ pub(crate) fn script(program: &str, arguments: impl Iterator<Item = String>) -> 
     None
 }
 
-/// A short option may be the last of a few letters, as in `sh -ec` and `bash -eo pipefail`.
+/// What a runner adds to a word to find its file, as in `node till`.
+fn implied_endings(family: &str, word: &str) -> impl Iterator<Item = &'static str> {
+    let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let endings = match family {
+        _ if has("js cjs mjs ts cts mts", extension) => "",
+        "node" | "nodejs" => ".js /index.js",
+        "tsx" | "ts-node" => ".ts .js /index.ts /index.js",
+        _ => "",
+    };
+    endings.split_whitespace()
+}
+
+/// A shell's short option may be anywhere in a cluster, as in `sh -ce` and `bash -eo pipefail`.
+fn is_among_a_shells(options: &str, word: &str) -> bool {
+    let cluster = word.strip_prefix('-').filter(|it| !it.starts_with('-'));
+    let mut letters = cluster.unwrap_or_default().chars();
+    has(options, word) || letters.any(|letter| has(options, &format!("-{letter}")))
+}
+
+/// A short option may be the last of a few letters, as in `python -uc`.
 fn is_among(options: &str, word: &str) -> bool {
     let letters = word.strip_prefix('-').unwrap_or_default();
     let is_cluster = (2..=4).contains(&letters.len())
@@ -132,7 +188,7 @@ fn without_version(package: &str) -> &str {
 mod tests {
     fn names(line: &str) -> Option<(usize, String)> {
         let mut words = line.split(' ').map(str::to_owned);
-        let mut script = super::script(&words.next().unwrap(), words)?;
+        let mut script = super::scripts(&words.next().unwrap(), words).pop()?;
         script.names.dedup();
         Some((script.index, script.names.join(" ")))
     }
@@ -152,6 +208,17 @@ mod tests {
             ("uvx --from shop till==1", 2, "till==1 till"),
             ("uv --directory shop tool run till", 4, "till"),
             ("bun till.ts", 0, "till.ts"),
+            ("node till", 0, "till till.js till/index.js"),
+            ("node --disable-warning X till.js", 2, "till.js"),
+            ("java --add-opens a/b=C -jar till.jar", 3, "till.jar"),
+            ("dotnet till.dll", 0, "till.dll"),
+            ("dotnet exec --depsfile a.json till.dll", 3, "till.dll"),
+            ("deno -A till.ts", 1, "till.ts"),
+            ("python -m coverage run --omit a till.py", 5, "till.py"),
+            ("python -m cProfile -o a -m till", 5, "till till.py"),
+            ("python -m coverage report", 1, "coverage coverage.py"),
+            ("coverage run -m till", 2, "till till.py"),
+            ("bash --norc -euxvo pipefail ship.sh", 3, "ship.sh"),
         ] {
             assert_eq!(names(line), Some((index, expected.to_owned())), "{line}");
         }
@@ -162,6 +229,10 @@ mod tests {
         for line in [
             "cat till.py",
             "sh -ec till",
+            "sh -ce make&&./bin/till",
+            "bash -euxvc till",
+            "bash -se till",
+            "deno fmt till.ts",
             "python -c pass till.py",
             "python - till.py",
             "npm install till",

@@ -89,6 +89,11 @@ impl StandIn {
         self.caller.as_raw().cast_unsigned()
     }
 
+    /// Whether a run of the same program has led to this one.
+    pub fn is_nested(&self) -> bool {
+        mark::is_set_here(self.handover.index)
+    }
+
     pub fn path(&self) -> &Path {
         &self.handover.path
     }

@@ -22,6 +22,8 @@ pub struct Invocation {
     /// What follows the name of the program or the script.
     pub arguments: Vec<String>,
     pub dir: String,
+    /// A run of the same program has led to it.
+    pub is_nested: bool,
     /// Its standard input is not its caller's, so it was set up for this program.
     pub has_own_input: bool,
     /// Its standard input is a pipe or a socket, on which more may come.

@@ -29,6 +29,8 @@ pub struct Program {
     pub name: String,
     /// A baseline need not start it.
     pub is_optional: bool,
+    /// It really runs, except where a route answers in its place.
+    pub is_partly_stubbed: bool,
 }
 
 impl Program {
@@ -49,6 +51,7 @@ impl Program {
         Ok(Program {
             name: name.trim_start_matches("./").to_owned(),
             is_optional: optional == Some(true),
+            is_partly_stubbed: false,
         })
     }
 

@@ -31,7 +31,12 @@ async fn connect(bench: &Bench, greeting: &Greeting) -> Pipe {
 
 impl<'a> GoBetween<'a> {
     pub async fn start(bench: &'a Bench, arguments: &str) -> GoBetween<'a> {
+        GoBetween::start_as(bench, arguments, false).await
+    }
+
+    pub async fn start_as(bench: &'a Bench, arguments: &str, is_nested: bool) -> GoBetween<'a> {
         let greeting = Greeting::Started(Invocation {
+            is_nested,
             arguments: arguments.split_whitespace().map(str::to_owned).collect(),
             ..Invocation::default()
         });

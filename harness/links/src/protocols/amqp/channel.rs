@@ -20,7 +20,7 @@ pub(super) enum Mode {
 #[derive(Default)]
 pub(super) struct Channel<'a> {
     pub mode: Mode,
-    /// The code with which the broker has closed it. The broker then answers nothing more on it.
+    /// The code with which either side has closed it. The broker then answers no request on it.
     pub closed_with: Option<u16>,
     /// The messages whose fate is open: one, or those of a transaction.
     pub published: Vec<Published<'a>>,
@@ -58,6 +58,9 @@ impl Channel<'_> {
     pub fn client_said(&mut self, method: &AMQPClass) {
         match method {
             AMQPClass::Channel(channel::AMQPMethod::Open(_)) => *self = Channel::default(),
+            AMQPClass::Channel(channel::AMQPMethod::Close(close)) => {
+                self.closed_with = Some(close.reply_code);
+            }
             AMQPClass::Confirm(confirm::AMQPMethod::Select(_)) => self.mode = Mode::Confirming,
             AMQPClass::Tx(tx::AMQPMethod::Select(_)) => self.mode = Mode::Transactional,
             AMQPClass::Tx(tx::AMQPMethod::Rollback(_)) => {

@@ -17,7 +17,7 @@ pub(super) struct Connection<'a> {
     pub link: &'a LinkState,
     pub wire: &'a Wire,
     pub context: &'a LinkContext<'a>,
-    /// The code with which the broker has closed the connection.
+    /// The code with which either side has closed the connection.
     pub closed_with: Option<u16>,
     channels: HashMap<u16, Channel<'a>>,
 }
@@ -48,6 +48,9 @@ impl<'a> Connection<'a> {
             let done = AMQPClass::Connection(AMQPMethod::UpdateSecretOk(UpdateSecretOk {}));
             self.wire.client().send(Command::of(0, done)?)?;
             return Ok(Flow::Open);
+        }
+        if let Some(AMQPClass::Connection(AMQPMethod::Close(close))) = &command.method {
+            self.closed_with = Some(close.reply_code);
         }
         if let Some(method) = &command.method {
             self.link.learn_topology(method);

@@ -12,7 +12,7 @@ use super::exchange::Run;
 use super::pattern::Pattern;
 use super::reply::Reply;
 use super::request::Request;
-use crate::program::message::Channel;
+use crate::program::message::{Channel, Ending, Wiring};
 use crate::program::{Child, ProgramHandler};
 use crate::routing::{Provider, Responder, Route, Routed, Source, StubReply, Template};
 use crate::{Gate, carry, fingerprint};
@@ -50,6 +50,11 @@ pub(super) struct Config {
     pub harmless: Vec<Pattern>,
 }
 
+/// Whether the route keeps its runs from the real program.
+pub(super) fn answers(route: &Route<Pattern, Reply>) -> bool {
+    !route.replies.is_empty() || route.lookup.is_some()
+}
+
 pub(super) struct Link {
     config: Config,
     provider: RefCell<Provider<Reply>>,
@@ -63,20 +68,26 @@ impl Link {
         }
     }
 
+    fn route(&self, arguments: Arguments) -> Option<&Route<Pattern, Reply>> {
+        let mut routes = self.config.routes.iter();
+        routes.find(|route| route.request.captures(arguments).is_some())
+    }
+
+    fn is_stubbed(&self, arguments: Arguments) -> bool {
+        !self.config.runs || self.route(arguments).is_some_and(answers)
+    }
+
     /// A stub takes the input that is meant for it. What it shares with its caller, as in a shell's
     /// `while read` loop, it leaves alone, unless its route has a use for it.
     fn reads_input(&self, arguments: Arguments, child: &Child) -> bool {
-        let mut routes = self.config.routes.iter();
-        let route = routes.find(|route| route.request.captures(arguments).is_some());
-        let answers = |route: &Route<_, _>| !route.replies.is_empty() || route.lookup.is_some();
         let needs_input = |route: &Route<_, Reply>| {
             let in_replies = route.replies.iter().flat_map(StubReply::fields);
             let mut fields = (route.templates().flat_map(Template::fields))
                 .chain(in_replies.map(|(_, source, name)| (source, name)));
             fields.any(|(source, name)| source == Source::Body && !name.is_empty())
         };
-        (!self.config.runs || route.is_some_and(answers))
-            && (child.invocation.has_own_input || route.is_some_and(needs_input))
+        self.is_stubbed(arguments)
+            && (child.invocation.has_own_input || self.route(arguments).is_some_and(needs_input))
     }
 }
 
@@ -87,6 +98,12 @@ impl ProgramHandler for Link {
             program: &config.program,
             words: &child.invocation.arguments,
         };
+        // Such a run comes here only in case a route answers it.
+        let is_aside = child.invocation.is_nested || gate.caller.process.is_none();
+        if is_aside && !self.is_stubbed(arguments) {
+            run_with_no_point(child).await;
+            return Ok(());
+        }
         let input = if self.reads_input(arguments, child) {
             read_input(gate, child).await?
         } else {
@@ -112,6 +129,13 @@ impl ProgramHandler for Link {
             held: None,
         };
         carry(gate, operation, &mut run).await.map(drop)
+    }
+}
+
+async fn run_with_no_point(child: &Child<'_>) {
+    child.run(Wiring::Direct).await;
+    if let Some(ended) = child.ended().await {
+        child.end(Ending::of(ended.status)).await;
     }
 }
 

@@ -4,7 +4,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 use toml::de::ValueDeserializer;
 
-use super::link::{Config, Link};
+use super::link::{Config, Link, answers};
 use super::pattern::Pattern;
 use super::reply::{Reply, ReplyTable};
 use crate::program::{Program, ProgramLink};
@@ -30,7 +30,7 @@ struct Table {
 
 impl Table {
     fn read(&self) -> Result<(Program, Config), Flaw> {
-        let program = Program::read(&self.program, self.optional)?;
+        let mut program = Program::read(&self.program, self.optional)?;
         let harmless = self.harmless.iter().flatten();
         let harmless = harmless.map(|text| Pattern::parse(text).map_err(|why| text.flaw(why)));
         let config = Config {
@@ -43,6 +43,7 @@ impl Table {
             )?,
             harmless: harmless.collect::<Result<_, _>>()?,
         };
+        program.is_partly_stubbed = config.runs && config.routes.iter().any(answers);
         Ok((program, config))
     }
 }

@@ -94,6 +94,24 @@ async fn a_real_run_has_its_routes_effect_only_if_it_exits_0() {
     LocalSet::new().run_until(test).await;
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_nested_run_gets_its_routes_reply_or_else_runs_with_no_point() {
+    let test = async {
+        let lines = "run = true\nroute = [{ request = 'ship publish', reply = { text = 'ok' } }]";
+        let spec = read("command", &keys("ship", lines)).ok().unwrap();
+        assert!(spec.program.unwrap().is_partly_stubbed);
+        let bench = bench(lines, "");
+        let mut real = GoBetween::start_as(&bench, "build", true).await;
+        assert_eq!(real.order().await, Order::Run(Wiring::Direct));
+        real.report_exit(3, false).await;
+        assert_eq!(real.ending().await, Ending::of(Status::Code(3)));
+        let mut stubbed = GoBetween::start_as(&bench, "publish", true).await;
+        assert_eq!(stubbed.ending().await.stdout, "ok");
+        assert_eq!(bench.points(), "ship publish #1");
+    };
+    LocalSet::new().run_until(test).await;
+}
+
 #[test]
 fn a_route_that_could_not_work_is_refused() {
     for (route, why) in [

@@ -137,7 +137,8 @@ impl<'a> Acceptance<'a> {
         }
     }
 
-    /// Called when the link stops waiting for a server that has the request, and so may have acted.
+    /// Called when the link stops waiting for a server that has the request. One that has not begun
+    /// to reply may have acted.
     pub fn give_up(&mut self) {
         if !self.has_begun {
             self.undecided.extend(0..self.calls.len());

@@ -48,11 +48,21 @@ const DECLINED: &[FaultKind] = &[
 /// The most calls of a batch that its point is named for.
 const MOST_NAMED: usize = 4;
 
+const MIXED_BATCH: &str = "a batch has calls that a route answers and calls for the server, and \
+    cannot be split; give all of them a route with a `reply`, or none, or send them one by one";
+
+fn is_stubbed(call: &Call) -> bool {
+    call.routed.responder(true) != Responder::Upstream
+}
+
 pub(super) async fn carry_line(session: &Session<'_>, Message { line, json, turn }: Message) {
     let requests = json_rpc::messages(&json).iter();
     let calls: Vec<Call> = (requests.filter(|message| call::is_request(message)))
         .map(|message| Call::of(message, session.link, session.gate))
         .collect();
+    if calls.iter().any(is_stubbed) && !calls.iter().all(is_stubbed) {
+        session.gate.refuse(MIXED_BATCH);
+    }
     let ids: Vec<Value> = calls.iter().map(|call| call.id.clone()).collect();
     let (sender, answers) = mpsc::unbounded_channel();
     let open = Rc::new(OpenRequest {
@@ -118,10 +128,9 @@ impl McpExchange<'_> {
         }
     }
 
-    /// The link answers all of a batch if it answers any of it.
+    /// A mixed batch has been refused, and is kept from the server too.
     fn is_stubbed(&self) -> bool {
-        let mut calls = self.calls.iter();
-        calls.any(|call| call.routed.responder(true) != Responder::Upstream)
+        self.calls.iter().any(is_stubbed)
     }
 
     fn answer_as_stub(&mut self, ticket: &Ticket) {

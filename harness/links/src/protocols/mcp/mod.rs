@@ -5,6 +5,7 @@
 
 mod call;
 mod exchange;
+mod lenient;
 mod lines;
 mod link;
 mod protocol;

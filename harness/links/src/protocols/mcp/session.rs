@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, Notify, mpsc, oneshot};
 
 use super::lines::Lines;
 use super::link::Link;
-use super::{call, exchange};
+use super::{call, exchange, lenient};
 use crate::Gate;
 use crate::core::json_rpc;
 use crate::program::message::{Channel, Ending, Wiring};
@@ -212,13 +212,30 @@ impl Session<'_> {
                 () = ended => lines.rest(),
             };
             let Some(line) = line else { break };
-            let json = parse(&line);
+            let json = self.parse_servers(&line);
             match self.answered_by(&json) {
                 Some(request) => hand_over(&request.answers, line, json).await,
                 None => drop(self.to_client.send(&line).await),
             }
         }
         self.set(&self.server_left);
+    }
+
+    /// A reply that passed for a banner would escape its fault.
+    fn parse_servers(&self, line: &[u8]) -> Value {
+        let json = parse(line);
+        let text = String::from_utf8_lossy(line);
+        if !json.is_null() || !lenient::is_message(&text) {
+            return json;
+        }
+        lenient::parse(&text).unwrap_or_else(|| {
+            if !self.open.borrow().is_empty() {
+                let why = "a message of the server's is not one line of JSON, so the link cannot \
+                           tell which request it answers";
+                self.gate.refuse(why);
+            }
+            Value::Null
+        })
     }
 
     /// The server's own requests have ids too, from another sequence.

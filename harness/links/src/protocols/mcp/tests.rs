@@ -49,8 +49,12 @@ async fn talk(
     talk: impl AsyncFnOnce(&mut Pipes),
 ) -> (String, Vec<String>) {
     let bench = Bench::new("mcp", &keys("till", lines), plan);
+    talk_on(&bench, talk).await
+}
+
+async fn talk_on(bench: &Bench, talk: impl AsyncFnOnce(&mut Pipes)) -> (String, Vec<String>) {
     let session = async {
-        let mut pipes = Pipes(GoBetween::start(&bench, "").await);
+        let mut pipes = Pipes(GoBetween::start(bench, "").await);
         while pipes.0.channels.len() < 4 {
             pipes.0.order().await;
         }
@@ -199,6 +203,47 @@ async fn a_route_with_a_reply_keeps_its_call_from_the_server() {
     })
     .await;
     assert_eq!(effects, ["charge 42"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_with_half_a_surrogate_pair_or_a_nan_meets_its_fault() {
+    for value in [r#""\"\\\ud83d""#, "NaN", "[-Infinity]"] {
+        let plan = "drop-reply at link tools/call charge #1";
+        let (_, effects) = talk("", plan, async |pipes| {
+            pipes.reaches_server(call(1, "charge")).await;
+            let reply = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{{"a":{value}}}}}"#);
+            pipes.write(FromProgram, reply).await;
+            assert_eq!(pipes.read(ToCaller).await.unwrap(), "", "{value}");
+        })
+        .await;
+        assert_eq!(effects, ["tools/call charge"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_cannot_be_read_is_an_error_and_a_log_that_quotes_one_is_not() {
+    let bench = Bench::new("mcp", &keys("till", ""), "");
+    talk_on(&bench, async |pipes| {
+        pipes.reaches_server(call(1, "charge")).await;
+        (pipes.reaches_client(r#"[debug] got {"jsonrpc":"2.0"}"#)).await;
+        assert_eq!(bench.errors(), "");
+        pipes.reaches_client(r#"{"jsonrpc":"2.0","id":1,"#).await;
+        assert!(bench.errors().contains("which request it answers"));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_is_only_partly_for_the_server_is_an_error() {
+    let route = "route = [{ request = 'tools/call charge', reply = { text = 'paid' } }]";
+    let bench = Bench::new("mcp", &keys("till", route), "");
+    talk_on(&bench, async |pipes| {
+        let batch = json!([call(1, "charge"), call(2, "mail")]);
+        pipes.write(FromCaller, batch).await;
+        assert_eq!(pipes.read(ToProgram).await, None);
+        assert!(bench.errors().contains("cannot be split"));
+    })
+    .await;
 }
 
 #[test]

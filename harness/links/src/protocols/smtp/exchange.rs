@@ -122,11 +122,11 @@ impl SmtpExchange<'_, '_> {
             ) => match &mut session.server {
                 None => Some(delivery.answer(ticket)),
                 Some(server) => {
-                    let reply = server.send(data, message).await?;
-                    if reply.as_ref().is_some_and(Reply::is_success) {
+                    let sent = server.send(data, message).await?;
+                    if sent.may_be_accepted() {
                         delivery.accepted(ticket);
                     }
-                    reply
+                    sent.reply
                 }
             },
         })

@@ -20,6 +20,20 @@ pub(super) struct Server<'a> {
     pub takes_logins: bool,
 }
 
+/// What became of a message.
+pub(super) struct Sent {
+    /// The server's last.
+    pub reply: Option<Reply>,
+    is_whole: bool,
+}
+
+impl Sent {
+    /// A server that got all of it and closed with no word may well deliver it (RFC 1047).
+    pub fn may_be_accepted(&self) -> bool {
+        self.reply.as_ref().map_or(self.is_whole, Reply::is_success)
+    }
+}
+
 impl<'a> Server<'a> {
     pub async fn connect(
         backend: &dyn Backend,
@@ -83,24 +97,32 @@ impl<'a> Server<'a> {
         Some(())
     }
 
-    /// Sends DATA and the message, and gives the last reply. The error is the link's own.
-    pub async fn send(&mut self, data: &Command, message: &Message) -> io::Result<Option<Reply>> {
+    /// Sends DATA and the message. The error is the link's own.
+    pub async fn send(&mut self, data: &Command, message: &Message) -> io::Result<Sent> {
+        let unsent = |reply| Sent {
+            reply,
+            is_whole: false,
+        };
         match self.ask(&data.line).await {
             Some(Reply { status: 354, .. }) => {}
             // It has not seen the message, whatever it says.
             Some(reply) if reply.status < 400 => {
-                return Ok(self.fail("the server answered DATA with neither 354 nor an error"));
+                let why = "the server answered DATA with neither 354 nor an error";
+                return Ok(unsent(self.fail(why)));
             }
             refusal => {
                 self.reset().await;
-                return Ok(refusal);
+                return Ok(unsent(refusal));
             }
         }
         let all = 0..message.sent.len();
         match message.sent.write_part(all, self.wire.stream()?).await {
             Err(error) if !is_departure(&error) => Err(error),
             // A server that closes in the middle has often said why.
-            _ => Ok(self.hear().await),
+            written => Ok(Sent {
+                reply: self.hear().await,
+                is_whole: written.is_ok(),
+            }),
         }
     }
 

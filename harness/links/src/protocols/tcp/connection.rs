@@ -26,8 +26,8 @@ impl Connection<'_> {
             return self.pipe.until(Passing::Both, Pipe::is_over).await;
         }
         while self.await_turn().await? == Flow::Open {
-            let (flow, is_answered) = self.carry_turn().await?;
-            if flow == Flow::Closed || (!is_answered && self.finish_turn().await? == Flow::Closed) {
+            let (flow, is_over) = self.carry_turn().await?;
+            if flow == Flow::Closed || (!is_over && self.finish_turn().await? == Flow::Closed) {
                 break;
             }
         }
@@ -47,7 +47,7 @@ impl Connection<'_> {
         })
     }
 
-    /// Also says whether the server has spoken since.
+    /// Also says whether the turn is over: the server has spoken since, or need not.
     async fn carry_turn(&mut self) -> io::Result<(Flow, bool)> {
         let gate = self.gate;
         if let Some(process) = gate.watched() {
@@ -57,15 +57,15 @@ impl Connection<'_> {
             pipe.gather(|pipe| &pipe.client, Passing::Server, PAUSE, gate)
                 .await?;
         }
-        let operation = self.operation();
-        let mut turn = Turn::take(&mut self.pipe, gate)?;
+        let is_heartbeat = is_heartbeat(self.pipe.client.inbox.front());
+        let operation = self.operation(is_heartbeat);
+        let mut turn = Turn::take(&mut self.pipe, gate, is_heartbeat)?;
         let flow = carry(gate, operation, &mut turn).await?;
-        Ok((flow, turn.is_answered))
+        Ok((flow, turn.is_answered || is_heartbeat))
     }
 
-    fn operation(&mut self) -> Operation {
+    fn operation(&mut self, is_heartbeat: bool) -> Operation {
         let bytes = &self.pipe.client.inbox;
-        let is_heartbeat = is_heartbeat(bytes.front());
         let name = match is_heartbeat {
             true => HEARTBEAT,
             false => self

@@ -185,6 +185,21 @@ fn other_connections_and_heartbeats_do_not_shift_a_connections_points() {
 }
 
 #[test]
+fn the_turn_after_an_unanswered_heartbeat_has_its_own_point() {
+    for pause_ms in [100, 5000] {
+        run(async {
+            let bench = link("drop-request at link send #1");
+            let (mut client, mut server) = connect(&bench).await;
+            client.say("\n").await;
+            sleep(Duration::from_millis(pause_ms)).await;
+            assert_eq!(client.ask("pay").await, CLOSED);
+            assert_eq!(server.hear().await, "\n<closed>");
+            assert_eq!(bench.points(), "send heartbeat #1, send #1");
+        });
+    }
+}
+
+#[test]
 fn only_a_turn_that_says_nothing_else_is_a_heartbeat() {
     let mongodb = |command: &str| {
         let mut message = [&[0; 12][..], &2013_u32.to_le_bytes(), &[0; 9], &[0x10]].concat();

@@ -25,17 +25,20 @@ pub(super) struct Turn<'a> {
     bytes: Queue,
     /// The client closed its side with this turn. It may still be listening.
     is_last: bool,
+    /// It may get no answer, so what the client says next is another turn.
+    is_heartbeat: bool,
     is_corked: bool,
     pub is_answered: bool,
 }
 
 impl<'a> Turn<'a> {
     /// All that the client has said. What the server said before is no reply to it.
-    pub fn take(pipe: &'a mut Pipe, gate: &'a Gate) -> io::Result<Turn<'a>> {
+    pub fn take(pipe: &'a mut Pipe, gate: &'a Gate, is_heartbeat: bool) -> io::Result<Turn<'a>> {
         pipe.server.inbox.move_all(&mut pipe.client.outbox)?;
         Ok(Turn {
             bytes: std::mem::take(&mut pipe.client.inbox),
             is_last: pipe.client.ended,
+            is_heartbeat,
             is_corked: false,
             is_answered: false,
             pipe,
@@ -49,9 +52,13 @@ impl<'a> Turn<'a> {
         self.bytes.move_all(&mut self.pipe.server.outbox)?;
         let injector = &self.gate.injector;
         let lifts = injector.lasting.lifts();
+        let (passing, is_over): (_, fn(&Pipe) -> bool) = match self.is_heartbeat {
+            true => (Passing::Neither, is_heartbeat_over),
+            false => (Passing::Client, Pipe::server_has_spoken),
+        };
         tokio::select! {
             biased;
-            result = self.pipe.until(Passing::Client, Pipe::server_has_spoken) => result?,
+            result = self.pipe.until(passing, is_over) => result?,
             () = injector.until(|| injector.lasting.lifts() != lifts), if ticket.is_faulted() => {}
             () = injector.control.sleep(patience) => {}
         }
@@ -85,6 +92,10 @@ impl<'a> Turn<'a> {
     }
 }
 
+fn is_heartbeat_over(pipe: &Pipe) -> bool {
+    pipe.server_has_spoken() || (pipe.server.outbox.is_empty() && !pipe.client.inbox.is_empty())
+}
+
 impl Exchange for Turn<'_> {
     async fn pass(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         if !self.is_corked {
@@ -96,7 +107,7 @@ impl Exchange for Turn<'_> {
     }
 
     async fn retain(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
-        if ticket.kind == Some(FaultKind::Late) {
+        if ticket.kind == Some(FaultKind::Late) && !self.is_heartbeat {
             let pipe = &mut *self.pipe;
             pipe.gather(|pipe| &pipe.client, Passing::Neither, LATE_PAUSE, self.gate)
                 .await?;

@@ -13,7 +13,7 @@ use super::filter::When;
 use super::handler::{Handler, Step};
 use super::tracee::Tracee;
 use crate::message::Outbox;
-use crate::programs::handover::{Handover, VARIABLE};
+use crate::programs::handover::{self, Handover, VARIABLE};
 use crate::programs::{InterceptedProgram, mark, names};
 use crate::view::{Kind, Node, Overlay, Spec, resolve};
 
@@ -56,11 +56,12 @@ impl Execution {
         places.map_while(|place| self.tracee.word_at(place).filter(|address| *address != 0))
     }
 
-    fn script(&self, program: &Path) -> Option<names::Script> {
+    fn scripts(&self, program: &Path) -> Vec<names::Script> {
         let words = self.addresses(self.arguments).skip(1);
         let words = words.map_while(|address| self.tracee.path_at(address));
         let words = words.map(|word| word.to_string_lossy().into_owned());
-        names::script(program.file_name()?.to_str()?, words)
+        let name = program.file_name().unwrap_or_default();
+        names::scripts(&name.to_string_lossy(), words)
     }
 }
 
@@ -89,17 +90,24 @@ impl Programs {
         if let Some(index) = self.matching(*tracee, &own, can_run) {
             return Some((index, 1));
         }
-        let script = own.iter().rev().find_map(|name| execution.script(name))?;
-        let mut names = Vec::from_iter(script.names.iter().map(PathBuf::from));
-        names.extend(self.file(*tracee, &names[0]).map(|file| file.path));
-        Some((self.matching(*tracee, &names, can_run)?, script.index + 2))
+        let mut readings = own.iter().rev().map(|name| execution.scripts(name));
+        let scripts = readings.find(|scripts| !scripts.is_empty())?;
+        scripts.iter().find_map(|script| {
+            let mut names = Vec::from_iter(script.names.iter().map(PathBuf::from));
+            names.extend(self.file(*tracee, &names[0]).map(|file| file.path));
+            Some((self.matching(*tracee, &names, can_run)?, script.index + 2))
+        })
     }
 
     fn matching(&self, tracee: Tracee, names: &[PathBuf], can_run: bool) -> Option<usize> {
+        let is_wanted = |index, program: &InterceptedProgram| {
+            !mark::is_set(tracee.0, index)
+                || (program.is_partly_stubbed && !handover::may_be_held_by(tracee.0))
+        };
         let mut programs = self.programs.iter().enumerate();
         programs.position(|(index, program)| {
             names.iter().any(|name| name.ends_with(&program.name))
-                && (program.is_stub || (can_run && !mark::is_set(tracee.0, index)))
+                && (program.is_stub || (can_run && is_wanted(index, program)))
         })
     }
 

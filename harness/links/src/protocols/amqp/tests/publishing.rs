@@ -256,3 +256,18 @@ fn a_harmless_message_is_no_effect() {
     let trial = publish_all("{ harmless = ['publish metrics'] }", &messages);
     assert_eq!(trial.effect_names(), ["publish orders"]);
 }
+
+#[test]
+fn a_request_after_the_clients_own_close_is_not_waited_for() {
+    let of_channel = AMQPClass::Channel(channel::AMQPMethod::Close(Default::default()));
+    let of_connection = connection::AMQPMethod::Close(Default::default());
+    for close in [method(1, of_channel), on_connection(of_connection)] {
+        let trial = play("", async |peers| {
+            peers.open().await;
+            peers.client_says(&close).await;
+            peers.client_says(&publish("a")).await;
+            peers.client_says(&ack(1, false)).await;
+        });
+        assert!(trial.effect_names().is_empty());
+    }
+}

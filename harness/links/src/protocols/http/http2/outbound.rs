@@ -28,6 +28,10 @@ pub(super) enum Part {
 }
 
 impl Part {
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Part::Reset(Reason::REFUSED_STREAM))
+    }
+
     pub fn is_last(&self) -> bool {
         match self {
             Part::Head(head) => head.framing.is_done(),

@@ -43,17 +43,19 @@ pub(super) async fn pass(
         let _ = upload.run(inbound, &mut request.body, false).await;
         pending().await
     };
-    let mut is_over = false;
+    let mut was_refused = false;
     let receive = async {
+        let mut is_over = false;
         let passed = pass_reply(download, outbound, |part| {
             hear(&mut acceptance, part);
             is_over = part.is_last();
+            was_refused = part.is_refusal();
         });
         let passed = passed.await;
         if is_write && !is_over {
             tokio::select! {
                 biased;
-                () = hear_out(download, &mut acceptance) => is_over = true,
+                last = hear_out(download, &mut acceptance) => was_refused = last.is_refusal(),
                 () = control.sleep(LAST_WORD) => {}
             }
         }
@@ -64,7 +66,7 @@ pub(super) async fn pass(
         never = send => never,
         passed = receive => passed,
     };
-    if !is_over && (upload.has_ended() || inbound.count() > 0) {
+    if !was_refused && (upload.has_ended() || inbound.count() > 0) {
         acceptance.give_up();
     }
     passed
@@ -108,12 +110,12 @@ async fn pass_reply(
     }
 }
 
-async fn hear_out(download: &mut Download, acceptance: &mut Acceptance<'_>) {
+async fn hear_out(download: &mut Download, acceptance: &mut Acceptance<'_>) -> Part {
     loop {
         let part = download.next().await;
         hear(acceptance, &part);
         if part.is_last() {
-            return;
+            return part;
         }
     }
 }
@@ -193,6 +195,7 @@ pub(super) async fn deliver(
         reply: Heard::Nothing,
     };
     let mut timed = None;
+    let mut ending = None;
     let mut patience: LocalFuture = Box::pin(pending());
     while progress.reply == Heard::Length || length <= LONGEST_STREAM {
         if timed.replace(progress) != Some(progress) {
@@ -237,13 +240,14 @@ pub(super) async fn deliver(
             (part, _) => last = Some(part),
         }
         if is_last {
-            let rest = Rest::Ended(last);
-            return Ok(Held { reply, rest });
+            ending = Some(Rest::Ended(last));
+            break;
         }
     }
-    if progress.request == Sent::All || inbound.count() > 0 {
+    let rest = ending.unwrap_or(Rest::Upstream(forwarded));
+    let held = Held { reply, rest };
+    if !held.was_refused() && (progress.request == Sent::All || inbound.count() > 0) {
         acceptance.give_up();
     }
-    let rest = Rest::Upstream(forwarded);
-    Ok(Held { reply, rest })
+    Ok(held)
 }

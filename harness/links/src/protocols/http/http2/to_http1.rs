@@ -56,7 +56,11 @@ async fn forward(
     let mut head = heads::request_head(&parts, body.is_end_stream());
     let start = read_start(&mut head, &mut body).await?;
     let server = backend.connect_offering(&["http/1.1"]).await;
-    let server = server.inspect_err(|error| note_unreachable(gate, error))?;
+    let server = server.inspect_err(|error| {
+        note_unreachable(gate, error);
+        // A stream keeps its first reset, and any other would say that the server may have acted.
+        respond.send_reset(Reason::REFUSED_STREAM);
+    })?;
     let (mut from_server, mut to_server) = tokio::io::split(server);
     let send = async {
         // A server that stops reading has usually said why.

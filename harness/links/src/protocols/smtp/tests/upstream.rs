@@ -68,8 +68,8 @@ proptest! {
 }
 
 #[test]
-fn a_message_that_the_server_refuses_or_leaves_unanswered_is_no_effect() {
-    for (reply, heard) in [("554 spam\r\n", "554"), ("", CLOSED)] {
+fn a_message_that_the_server_refuses_is_no_effect_and_one_that_it_leaves_unanswered_is() {
+    for (reply, heard, effects) in [("554 spam\r\n", "554", 0), ("", CLOSED, 1)] {
         run(async {
             let bench = Bench::new("smtp", SERVICE, "");
             let (mut client, mut server, _) = connected(&bench, OFFERS).await;
@@ -80,7 +80,7 @@ fn a_message_that_the_server_refuses_or_leaves_unanswered_is_no_effect() {
             drop(server);
             let all = statuses(&client.hear().await);
             assert!(all.starts_with(&format!("250 250 354 {heard}")), "{all}");
-            assert!(bench.effects().is_empty());
+            assert_eq!(bench.effects().len(), effects);
         });
     }
 }

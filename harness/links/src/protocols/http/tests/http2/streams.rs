@@ -136,6 +136,20 @@ async fn a_stream_that_the_upstream_refuses_is_refused_to_the_caller_and_is_no_e
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_write_that_the_upstream_resets_before_its_head_is_an_effect() {
+    for plan in ["", "drop-reply at api POST /a #1"] {
+        let mut bench = Bench::proxy(plan).with(routes([route("POST /a", "a")]));
+        let mut call = bench.client().await.post("/a", "x");
+        let mut server = bench.server().await;
+        let (_request, mut respond) = server.next().await;
+        sleep(MOMENT).await;
+        respond.send_reset(Reason::INTERNAL_ERROR);
+        assert_ne!(call.hear().await, SILENT);
+        assert_eq!(bench.effects().len(), 1, "{plan}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn an_upstreams_goaway_refuses_only_the_streams_after_its_last() {
     let mut bench = Bench::proxy("");
     let client = bench.client().await;

@@ -23,6 +23,18 @@ async fn a_caller_of_http2_reaches_an_upstream_of_http1() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn an_upstream_of_http1_that_cannot_be_reached_has_not_acted() {
+    let mut bench = Bench::proxy("").with(routes([route("POST /a", "a")]));
+    let mut call = bench.client().await.post("/a", "x");
+    let mut server = bench.accept().await;
+    bench.upstream = None;
+    server.say(NO_PREFACE).await;
+    drop(server);
+    assert_eq!(call.hear().await, "<REFUSED_STREAM>");
+    assert!(bench.effects().is_empty());
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_grpc_call_to_an_upstream_of_http1_is_an_error() {
     let mut bench = Bench::proxy("");
     let kind = [("content-type", "application/grpc")];
