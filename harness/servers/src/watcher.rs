@@ -5,8 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use atmostonce_sandbox::ServerClock;
 
-const LONGEST: usize = 20;
-
 /// What first showed that a template's trials use the whole server, in words for the user.
 pub(crate) type Sighting = Arc<OnceLock<String>>;
 
@@ -75,7 +73,8 @@ impl Watcher {
             let _ = self.sighting.set(words.trim_end().to_uppercase());
             self.clock.iter().for_each(|clock| clock.expect_news());
         }
-        recent.drain(..recent.len().saturating_sub(LONGEST));
+        let longest = self.words.iter().map(|words| words.len()).max();
+        recent.drain(..recent.len().saturating_sub(longest.unwrap_or_default()));
     }
 
     fn read_login(&mut self, bytes: &[u8]) {

@@ -87,6 +87,22 @@ f"
 }
 
 #[test]
+fn what_a_real_program_starts_under_its_own_name_is_a_point_only_if_a_route_answers_it() {
+    let keys = "run = true
+        route = [{ request = 'ship publish', effect = 'publish', reply = { text = 'stub' } }]";
+    let ship = r#"#!/bin/sh
+        case $1 in
+        release) test "$("$0" build)" = built && test "$("$0" publish)" = stub;;
+        build) echo built;;
+        publish) echo real;;
+        esac"#;
+    let project = Project::with("a.toml", scenario("./ship release", keys));
+    project.write_executable("ship", ship);
+    let ran = project.run("points a.toml");
+    ran.exits(0).says("it ship publish #1").lacks("ship build");
+}
+
+#[test]
 fn a_lost_reply_prints_nothing_unless_the_program_waits_for_an_answer_to_it() {
     let ship = "#!/bin/sh\necho sure?; read -r answer; test \"$answer\" = yes\n";
     let plan = ONE_DROP[1];

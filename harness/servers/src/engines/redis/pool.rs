@@ -28,8 +28,8 @@ const END: &str = "atmostonce-end";
 const WIPE: &str = "CLIENT KILL TYPE normal\r\nCLIENT KILL TYPE pubsub\r\nFLUSHALL\r\n\
                     SCRIPT FLUSH\r\nFUNCTION FLUSH\r\nCONFIG RESETSTAT\r\n";
 const SURVEY: &str = "INFO keyspace\r\nACL LIST\r\nCONFIG GET *\r\n";
-/// How the channels begin on which Redis says that keys have expired.
-const KEYSPACE_CHANNELS: &str = "__key";
+/// The setting without which Redis tells nobody that a key has expired.
+const KEYSPACE_EVENTS: &str = "notify-keyspace-events";
 
 pub(super) struct Pool {
     source: Source,
@@ -140,7 +140,7 @@ impl Loan for LentServer {
     }
 
     fn watcher(&self) -> Watcher {
-        let watcher = |clock| Watcher::of_listeners(vec![KEYSPACE_CHANNELS], clock);
+        let watcher = |clock| Watcher::of_listeners(vec![KEYSPACE_EVENTS], clock);
         self.clock().cloned().map(watcher).unwrap_or_default()
     }
 }
