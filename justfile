@@ -64,6 +64,7 @@ bench:
     cargo bench -p atmostonce --bench live
     scripts/bench-pgbench target/release/atmostonce
     scripts/bench-sandbox target/release/atmostonce
+    scripts/bench-shop target/release/atmostonce
     cargo run --release -p atmostonce-servers --example clean_database
     cargo bench -p atmostonce-sim
     scripts/bench-broker

@@ -62,7 +62,7 @@ pub(crate) fn baseline(
     }
     let traces = second_run(config, first)?;
     notes.extend(idle_folders(&config.scenario, &traces[0]));
-    notes.extend(idle_hosts(&config.scenario, &traces[0]));
+    notes.extend(idle_hosts(config, &traces[0]));
     notes.extend(seeded_effects(&traces[0]));
     // Trials read only where the baseline found something.
     let seeds = || traces.iter().filter_map(Trace::seeded);
@@ -213,13 +213,15 @@ fn idle_folders(scenario: &Scenario, trace: &Trace) -> Vec<String> {
 }
 
 /// So would a host.
-fn idle_hosts(scenario: &Scenario, trace: &Trace) -> Vec<String> {
+fn idle_hosts(config: &TrialConfig, trace: &Trace) -> Vec<String> {
+    let automatic = config.discoveries.links();
     let is_idle = |link: &&Link| {
         trace
             .visits()
             .all(|(_, visit)| visit.point.link != link.name)
+            && automatic.iter().all(|found| found.name != link.name)
     };
-    let idle = scenario.links.iter().filter(is_idle);
+    let idle = config.scenario.links.iter().filter(is_idle);
     let notes = idle.filter_map(|link| {
         let host = link.hosts.first()?;
         Some(format!(

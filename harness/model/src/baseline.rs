@@ -1,6 +1,7 @@
 //! What two runs without faults teach, and whether they prove anything. Every trial is judged
 //! against this baseline, and the first faults are planned at its points.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::claimed::{endings, joint_claim, last_claim, stated};
@@ -81,9 +82,10 @@ pub struct Baseline {
 impl Baseline {
     pub fn learn(traces: [Trace; 2], rules: &Rules) -> Result<Baseline, Box<Problem>> {
         let inference = Inference::learn(&traces, rules);
-        let traces = traces
-            .each_ref()
-            .map(|trace| inference.apply(trace, rules).into_owned());
+        let traces = traces.map(|trace| match inference.apply(&trace, rules) {
+            Cow::Owned(applied) => applied,
+            Cow::Borrowed(_) => trace,
+        });
         for trace in &traces {
             if let Some((message, unfit)) = flaw(trace, rules) {
                 let mut problem = Problem::shown_by(trace, message);

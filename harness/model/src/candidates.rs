@@ -10,7 +10,7 @@ use crate::omission::{self, Omission, Omissions};
 use crate::polls::Polls;
 use crate::prune::{EquivalentFaults, Repetitions};
 use crate::repeats::RepeatRule;
-use crate::{Baseline, Fault, FaultKind, Plan, Point, Settings, Trace, Visit};
+use crate::{Baseline, Fault, FaultKind, Plan, Point, Settings, Trace, Visit, race};
 
 /// How many later points a `late` request is made to land before.
 const LANDINGS: usize = 3;
@@ -117,7 +117,8 @@ fn plan_at(
     let polls =
         LazyCell::new(|| Vec::from_iter(traces.iter().map(|trace| Polls::among(trace, rule))));
     let is_counted = |visit: &Visit| !polls.iter().any(|polls| polls.is_surplus(&visit.point));
-    let all_kinds = settings.all_kinds();
+    let mut all_kinds = settings.all_kinds();
+    all_kinds.retain(|kind| **kind != FaultKind::Race || race::may_follow(&traces[0]));
     let mut candidates = Candidates::default();
     for visit in visits {
         let applies =

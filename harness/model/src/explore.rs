@@ -7,7 +7,6 @@ use std::ops::ControlFlow;
 use crate::candidates::{faults_after, first_faults, landings};
 use crate::finding::Symptom;
 use crate::history::History;
-use crate::omission;
 use crate::resolve::Resolver;
 use crate::room::Room;
 use crate::sample::Walk;
@@ -16,8 +15,8 @@ use crate::story::SCREEN;
 use crate::trial::{clean_verdict, unfired, was_made};
 use crate::unjudged::unjudged;
 use crate::{
-    Baseline, Candidates, Case, Check, Fault, Omission, Outcome, Plan, Problem, Search, Settings,
-    Stop, Story, Trace, Trial, TrialVerdict, Verdict, Violation, shrink,
+    Baseline, Candidates, Case, Check, Fault, FaultKind, Omission, Outcome, Plan, Problem, Search,
+    Settings, Stop, Story, Trace, Trial, TrialVerdict, Verdict, Violation, omission, race, shrink,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -346,7 +345,13 @@ impl Explorer<'_> {
         }
         if task.explored && self.settings.search == Search::Exhaustive {
             let rule = &self.baseline.repeat_rule;
-            let plans = landings(&task.plan, trace, rule, self.settings, &mut trial.omitted);
+            let mut plans = landings(&task.plan, trace, rule, self.settings, &mut trial.omitted);
+            plans.extend(race::orders(
+                &mut trial,
+                trace,
+                self.baseline,
+                self.settings,
+            ));
             for (index, plan) in (0..).zip(plans) {
                 let rank = [task.rank.as_slice(), &[u32::MAX, index]].concat();
                 self.due.push(Task {
@@ -387,7 +392,7 @@ impl Explorer<'_> {
         {
             let candidates =
                 faults_after(&task.plan, trace, &self.baseline.repeat_rule, self.settings);
-            trial.pruned = candidates.pruned;
+            trial.pruned += candidates.pruned;
             trial.equivalents = candidates.equivalents;
             for (why, plans) in &candidates.omitted {
                 omission::add(&mut trial.omitted, *why, *plans);
@@ -501,9 +506,11 @@ impl Explorer<'_> {
     }
 
     /// Later occurrences depend on timing, and another job may win a race. The first of a steady
-    /// operation does not.
+    /// operation does not, unless `race` changes the order of the jobs.
     fn ought_to_fire(&self, plan: &Plan, trace: &Trace) -> bool {
-        let is_plain = |fault: &&Fault| plan.depth() == 1 && fault.until.is_none();
+        let is_plain = |fault: &&Fault| {
+            plan.depth() == 1 && fault.until.is_none() && fault.kind != FaultKind::Race
+        };
         let Some(fault) = plan.last().filter(is_plain) else {
             return false;
         };
@@ -512,6 +519,8 @@ impl Explorer<'_> {
                 && visit.point.process != fault.at.process
                 && !self.baseline.reached_twice(&visit.point)
         });
+        // The very first poll may find the work, and is then no poll.
+        let lost_race = lost_race || fault.at.is_a_find();
         fault.at.occurrence == 1 && self.baseline.reached_twice(&fault.at) && !lost_race
     }
 
@@ -563,7 +572,7 @@ fn nothing_to_try(baseline: &Baseline, candidates: &Candidates) -> String {
         "`only`, `skip` and the links' `faults` leave no fault to try".to_owned()
     } else {
         "none of the chosen faults applies at any point. `duplicate`, `overlap`, `pause` and \
-         `restart` also need their key in the scenario"
+         `restart` also need their key in the scenario, and `race` needs two jobs or `overlap`"
             .to_owned()
     }
 }

@@ -16,7 +16,7 @@ use crate::{FaultKind, Length, Point};
 pub struct Fault {
     pub kind: FaultKind,
     pub at: Point,
-    /// For `late`: the request lands just before this point.
+    /// For `late`: the request lands just before this point. For `race`: a rival stops there.
     pub until: Option<Point>,
     pub lasting: Option<Duration>,
 }
@@ -61,9 +61,11 @@ impl Fault {
             .map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));
         let split = splits.clone().find(|(at, _)| ends_with_occurrence(at));
         let (at, until) =
-            match split.or_else(|| splits.next().filter(|_| lenient && kind == FaultKind::Late)) {
-                Some(_) if kind != FaultKind::Late => {
-                    return Err(Unreadable(format!("only `late` takes `until`: {text:?}")));
+            match split.or_else(|| splits.next().filter(|_| lenient && kind.takes_until())) {
+                Some(_) if !kind.takes_until() => {
+                    return Err(Unreadable(format!(
+                        "only `late` and `race` take `until`: {text:?}"
+                    )));
                 }
                 Some((at, until)) => (at, Some(until.parse()?)),
                 None => (rest, None),

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::contents::{Added, Changes, Collection, Measure};
 use crate::likeness::Likeness;
-use crate::{Event, Exit, Role, Rules, Trace, words};
+use crate::{Event, Exit, FaultKind, Role, Rules, Trace, words};
 
 #[derive(Debug, Clone, Default)]
 pub struct Inference {
@@ -34,6 +34,39 @@ enum Usual {
         numbers: BTreeMap<(u64, String), f64>,
     },
     Moved(BTreeMap<Measure, f64>),
+}
+
+/// How far a trial's jobs came.
+#[derive(Clone, Copy, PartialEq)]
+enum Course {
+    Finished,
+    CutShort,
+    /// They failed, and nothing was written after the fault. So nothing was written again.
+    Stopped,
+}
+
+impl Course {
+    fn of(trace: &Trace, rules: &Rules) -> Course {
+        if jobs_finished(trace, rules) {
+            return Course::Finished;
+        }
+        let visits = trace.visits().map(|(_, visit)| visit);
+        let mut from_the_fault = visits.skip_while(|visit| visit.fired.is_empty());
+        let brings_more = |kind: &FaultKind| {
+            matches!(
+                kind,
+                FaultKind::Duplicate | FaultKind::Race | FaultKind::Action(_)
+            )
+        };
+        let struck = from_the_fault.next();
+        let has_stopped = struck.is_some_and(|visit| !visit.kinds().any(brings_more))
+            && from_the_fault.all(|visit| !visit.write && visit.fired.is_empty());
+        if has_stopped {
+            Course::Stopped
+        } else {
+            Course::CutShort
+        }
+    }
 }
 
 impl Inference {
@@ -118,15 +151,15 @@ impl Inference {
         if self.effects.is_empty() {
             return Cow::Borrowed(trace);
         }
-        let finished = jobs_finished(trace, rules);
-        let at_the_end = self.counts(&final_changes(trace), finished);
+        let course = Course::of(trace, rules);
+        let at_the_end = self.counts(&final_changes(trace), course);
         let mut applied = trace.clone();
         for event in &mut applied.events {
             let Event::Observed(observation) = event else {
                 continue;
             };
             let changes = Changes::between(seeded(trace), &observation.contents);
-            for (name, count) in self.counts(&changes, finished) {
+            for (name, count) in self.counts(&changes, course) {
                 // What was taken back before the end, as by a recovery that starts over, has not
                 // happened.
                 let lasting = count.min(at_the_end[name]);
@@ -151,7 +184,7 @@ impl Inference {
         excesses.collect()
     }
 
-    fn counts(&self, changes: &Changes, finished: bool) -> BTreeMap<&str, u32> {
+    fn counts(&self, changes: &Changes, course: Course) -> BTreeMap<&str, u32> {
         let count = |name: &String, usual: &Usual| match usual {
             Usual::Added { count, numbers, .. } => changes.added.get(name).map_or(0, |added| {
                 if added.count == *count {
@@ -163,7 +196,7 @@ impl Inference {
             Usual::Moved(usual) => changes
                 .moved
                 .get(name)
-                .map_or(0, |moved| times_moved(moved, usual, finished)),
+                .map_or(0, |moved| times_moved(moved, usual, course)),
         };
         self.effects
             .iter()
@@ -186,21 +219,21 @@ fn times_added(added: &Added, usual: &BTreeMap<(u64, String), f64>) -> u32 {
 fn times_moved(
     moved: &BTreeMap<Measure, f64>,
     usual: &BTreeMap<Measure, f64>,
-    finished: bool,
+    course: Course,
 ) -> u32 {
     let times = usual.iter().map(|(measure, usual)| {
         let ratio = moved.get(measure).unwrap_or(&0.0) / usual;
         whole_number(ratio).unwrap_or(match ratio {
             ..1.0 => 0,
-            _ if finished => ratio.ceil() as u32,
+            _ if course == Course::Finished => ratio.ceil() as u32,
             _ => 1,
         })
     });
     let most = times.clone().max().unwrap_or(0);
-    if most > 1 {
+    if most > 1 && course != Course::Stopped {
         most
     } else {
-        times.min().unwrap_or(0)
+        times.min().unwrap_or(0).min(1)
     }
 }
 

@@ -42,6 +42,7 @@ pub enum FaultKind {
     GarbleReply,
     Delay,
     CrashOne,
+    Race,
     /// Something that the world does, by the name that the scenario gives it.
     Action(String),
 }
@@ -93,6 +94,8 @@ pub(crate) enum Offer {
     Restart,
     Overlap,
     Pause,
+    /// Made by the jobs themselves, so the kind is not among the defaults.
+    Race,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -324,6 +327,11 @@ impl FaultKind {
                 tried: Tried::WhenNamed,
                 ..request_lost("crash-one", "the calling process killed")
             },
+            FaultKind::Race => Description {
+                tried: Tried::WhereOffered(Offer::Race),
+                reply: ReplyFate::Heard,
+                ..passed_on("race", "held back until now, {}")
+            },
             FaultKind::Action(_) => Description {
                 reply: ReplyFate::Heard,
                 ..passed_on("{}", "`{}` just before")
@@ -343,10 +351,15 @@ impl FaultKind {
 
     /// The kinds that are tried when none is named. They include the scenario's actions.
     pub fn defaults(actions: &[String]) -> Vec<FaultKind> {
+        let named = [Tried::WhenNamed, Tried::WhereOffered(Offer::Race)];
         FaultKind::all()
-            .filter(|kind| kind.describe().tried != Tried::WhenNamed)
+            .filter(|kind| !named.contains(&kind.describe().tried))
             .chain(actions.iter().cloned().map(FaultKind::Action))
             .collect()
+    }
+
+    pub fn takes_until(&self) -> bool {
+        matches!(self, FaultKind::Late | FaultKind::Race)
     }
 
     pub fn built_in(text: &str) -> Option<FaultKind> {

@@ -34,7 +34,8 @@ impl<'a> Likelihood<'a> {
             let before = distances_from(visits.iter().rev(), FARTHEST, 2);
             let nearest = after.into_iter().zip(before.into_iter().rev());
             for ((is_effect, visit), (after, before)) in visits.iter().zip(nearest) {
-                let is_at_stake = visit.write && visit.footprint != Footprint::Queued;
+                let is_at_stake = (visit.write && visit.footprint != Footprint::Queued)
+                    || visit.point.is_a_find();
                 let behind = if *is_effect || is_at_stake {
                     0
                 } else {

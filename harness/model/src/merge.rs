@@ -22,6 +22,7 @@ enum Class {
     Cancel(usize),
     SlowReply(usize),
     ReadOnly(usize),
+    Race(usize),
 }
 
 /// Where a visit stands among its neighbours.
@@ -61,6 +62,7 @@ impl Place {
             Outage => Class::Outage(self.batch),
             StallRequest => Class::Stall(self.batch),
             Cancel => Class::Cancel(self.batch),
+            Race => Class::Race(self.batch),
 
             // The connection closes at once, so any lock goes too. The caller sees no reply either
             // way, and the server has no sign of whether it ran the operation.

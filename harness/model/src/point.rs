@@ -18,6 +18,13 @@ pub struct Point {
 }
 
 impl Point {
+    /// Ends the name of the operation at which a poll's reply has something in it.
+    pub const FOUND: &str = " (found)";
+
+    pub(crate) fn is_a_find(&self) -> bool {
+        self.operation.ends_with(Point::FOUND)
+    }
+
     /// Whether both are the same operation on the same link, whoever did it and however often.
     pub fn same_operation(&self, other: &Point) -> bool {
         self.link == other.link && self.operation == other.operation

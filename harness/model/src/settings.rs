@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::kind::{Offer, Tried};
 use crate::story::SCREEN;
 use crate::words::{Unreadable, stored_as_text};
-use crate::{Check, Claim, FaultKind, Plan, Rules, Selection, Visit};
+use crate::{Check, Claim, FaultKind, Plan, Rules, Selection, Visit, rivals};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -101,9 +101,19 @@ pub struct Offers {
     /// Processes, by name.
     pub overlap: Vec<String>,
     pub pause: Vec<String>,
+    pub race: Vec<String>,
 }
 
 impl Offers {
+    /// Offers `race` at the jobs that have a rival, or may have a copy. Each job comes with the one
+    /// that it starts after.
+    pub fn with_races(mut self, jobs: &[(&str, Option<&str>)]) -> Offers {
+        let names = jobs.iter().map(|(name, _)| name.to_string());
+        let races = |job: &String| self.overlap.contains(job) || !rivals(job, jobs).is_empty();
+        self.race = names.filter(races).collect();
+        self
+    }
+
     /// Whether a search tries this kind at this visit.
     pub(crate) fn include(&self, kind: &FaultKind, visit: &Visit) -> bool {
         match kind.describe().tried {
@@ -113,6 +123,7 @@ impl Offers {
             Tried::WhereOffered(Offer::Restart) => self.restart.contains(&visit.point.link),
             Tried::WhereOffered(Offer::Overlap) => self.overlap.contains(&visit.process),
             Tried::WhereOffered(Offer::Pause) => self.pause.contains(&visit.process),
+            Tried::WhereOffered(Offer::Race) => self.race.contains(&visit.process),
         }
     }
 
@@ -126,6 +137,7 @@ impl Offers {
             Offer::Restart => (&self.restart, "`restart = true` on a link"),
             Offer::Overlap => (&self.overlap, "`overlap = true` on a job"),
             Offer::Pause => (&self.pause, "`pause` on a job"),
+            Offer::Race => (&self.race, "two jobs at once, or `overlap = true` on one"),
         };
         offered.is_empty().then_some(key)
     }

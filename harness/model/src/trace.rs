@@ -279,7 +279,7 @@ impl Trace {
         self.events.get(at)?.visit()
     }
 
-    /// The index of the visit at which this fault fired. A `late` must also have met its `until`.
+    /// The index of the visit at which this fault fired. It must also have met its `until`.
     pub fn fired_at(&self, fault: &Fault) -> Option<usize> {
         let (at, _) = self
             .visits()

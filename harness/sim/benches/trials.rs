@@ -1,14 +1,14 @@
-//! Trials a second of CPU time on one core, beside hand-written turmoil tests, and the memory of a
-//! large search.
+//! Trials a second of CPU time on one core, beside hand-written turmoil tests, and the speed and the
+//! memory of a large search.
 //!
 //! `cargo bench -p atmostonce-sim`. It exits with 1 if a target is missed.
 
 use std::convert::Infallible;
 use std::future::pending;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use atmostonce_sim::{Exit, Host, Plan, Sim, Stub};
+use atmostonce_sim::{Exit, Host, Plan, Sim, Stub, on_all_cores};
 use axum::Router;
 use axum::routing::post;
 use bytes::Bytes;
@@ -100,7 +100,8 @@ fn hand_written(answers: bool) {
 }
 
 /// An exhaustive search of a job that retries under one idempotency key, with every check judged.
-fn large_search() {
+/// Returns the trials in a second of real time.
+fn large_search(threads: usize) -> f64 {
     let job = |host: Host| async move {
         let api = host.http_client("api");
         for _ in 0..6 {
@@ -112,17 +113,26 @@ fn large_search() {
         }
         Exit::unknown("gave up")
     };
-    let start = cpu_time();
-    let sim = Sim::new("large").stub("api", routes()).job("job", job);
-    let outcome = sim.depth(5).run();
+    let start = Instant::now();
+    let describe = || {
+        Sim::new("large")
+            .stub("api", routes())
+            .job("job", job)
+            .depth(4)
+    };
+    let outcome = on_all_cores(describe).threads(threads).run();
     let trials = outcome.trials().len();
-    let seconds = (cpu_time() - start).as_secs_f64();
-    assert!(outcome.holds() && trials >= 100_000, "{outcome}");
+    let rate = trials as f64 / start.elapsed().as_secs_f64();
+    assert!(outcome.holds(), "{outcome}");
+    let label = format!("a search of {trials} trials, threads: {threads}");
+    println!("{label:<52}{rate:>9.1} trials/s");
+    rate
+}
+
+fn show_peak_memory() {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
     let peak = peak.map_or("not known here", str::trim);
-    let label = format!("a search of {trials} trials, at depth 5");
-    println!("{label:<52}{:>9.1} trials/s", trials as f64 / seconds);
     println!("peak memory of the whole benchmark: {peak}\n");
 }
 
@@ -152,7 +162,8 @@ fn main() -> ExitCode {
         hand_written(true)
     });
     let turmoil_waiting = rate("  that waits out 60 s", |_| hand_written(false));
-    large_search();
+    let [one, two] = [1, 2].map(large_search);
+    show_peak_memory();
 
     let plain_ratio = plain / turmoil_plain;
     let waiting_ratio = waiting / turmoil_waiting;
@@ -161,6 +172,8 @@ fn main() -> ExitCode {
         meets("waiting out 60 s, trials/s", waiting, 500.0),
         meets("one call to a stub, times turmoil", plain_ratio, 1.0),
         meets("waiting out 60 s, times turmoil", waiting_ratio, 100.0),
+        meets("a judged search, trials/s", one, 3000.0),
+        meets("  on two cores, times that", two / one, 1.8),
     ];
     ExitCode::from(u8::from(met.contains(&false)))
 }

@@ -11,6 +11,7 @@ use atmostonce_model::{Accept, Check};
 use proptest::strategy::Strategy;
 
 use crate::clock::whole_ms;
+use crate::crew::Crew;
 use crate::plans::Plans;
 use crate::scenario::{Job, Link, Observer, Process, Program, Scenario, Verifier};
 use crate::{Case, Claim, Exit, Host, Listener, Outcome, Plan, Record, Stub, outside, world};
@@ -379,14 +380,12 @@ impl<S: 'static> Sim<S> {
     /// that replays it.
     #[track_caller]
     pub fn check(&self) {
-        let outcome = self.run();
-        assert!(outcome.holds(), "\n{outcome}");
-        print!("{outcome}");
+        self.run().check();
     }
 
     /// Runs the search, and returns what [`check`](Self::check) would judge.
     pub fn run(&self) -> Outcome {
-        world::search(&self.scenario)
+        world::search(&self.scenario, &Crew::default())
     }
 
     /// Judges one plan, after the baseline.

@@ -118,6 +118,12 @@ impl Outcome {
         })
     }
 
+    #[track_caller]
+    pub(crate) fn check(self) {
+        assert!(self.holds(), "\n{self}");
+        print!("{self}");
+    }
+
     fn plan(&self, plan: &model::Plan) -> Plan {
         Plan::new(plan.texts()).with_seed(self.seed)
     }

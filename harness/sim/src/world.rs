@@ -14,6 +14,8 @@ use atmostonce_model::{
 use atmostonce_report::Replay;
 use atmostonce_report::terminal::{self, Tone};
 
+use crate::crew::Crew;
+use crate::progress::Progress;
 use crate::record::first_difference;
 use crate::replay::Site;
 use crate::scenario::Scenario;
@@ -23,44 +25,44 @@ use crate::{Outcome, Plan, Record, network};
 /// Of the plans that are not all run twice, one in this many is.
 const SPOT_CHECK: usize = 16;
 
-struct Simulated {
+struct Simulated<'a> {
     trials: Trials,
+    crew: &'a Crew,
+    progress: Progress,
     seed: u64,
     count: usize,
     /// The first difference between two runs of one plan.
     leak: Option<String>,
 }
 
-impl Simulated {
-    fn once(&self, plan: &model::Plan) -> Trace {
-        self.trials.run(plan, self.seed)
-    }
-
-    fn twice(&mut self, plan: &model::Plan) -> [Trace; 2] {
-        let traces = [self.once(plan), self.once(plan)];
-        if self.leak.is_none() {
-            self.leak = first_difference(plan, &traces[0].events, &traces[1].events);
-        }
+impl Simulated<'_> {
+    fn baselines(&mut self) -> [Trace; 2] {
+        let plan = model::Plan::default();
+        let traces = [(); 2].map(|()| self.trials.run(&plan, self.seed));
+        self.leak = first_difference(&plan, &traces[0].events, &traces[1].events);
         traces
     }
 }
 
-impl World for Simulated {
+impl World for Simulated<'_> {
     fn run(
         &mut self,
         plans: &[model::Plan],
         done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
     ) -> Option<Stop> {
-        for (index, plan) in plans.iter().enumerate() {
+        let earlier = self.count;
+        let is_strict = self.trials.scenario.strict;
+        let orders = plans.iter().enumerate().map(|(index, plan)| {
+            let is_run_twice = (earlier + index + 1).is_multiple_of(SPOT_CHECK)
+                || (is_strict && plan.depth() == 1)
+                || plans.len() == 1;
+            (plan.clone(), is_run_twice)
+        });
+        let traces = self.crew.run(&self.trials, self.seed, orders);
+        for (index, (trace, leak)) in traces.enumerate() {
             self.count += 1;
-            let is_checked = self.count.is_multiple_of(SPOT_CHECK)
-                || (self.trials.scenario.strict && plan.depth() == 1);
-            let trace = if is_checked || plans.len() == 1 {
-                let [first, _] = self.twice(plan);
-                first
-            } else {
-                self.once(plan)
-            };
+            self.leak = self.leak.take().or(leak);
+            self.progress.tell(self.count, earlier + plans.len());
             if done(index, trace).is_break() {
                 break;
             }
@@ -103,6 +105,7 @@ impl Searched {
 
 fn search_once(
     scenario: &Rc<Scenario>,
+    crew: &Crew,
     seed: u64,
     pinned: Option<&[String]>,
     keep_stories: bool,
@@ -130,11 +133,13 @@ fn search_once(
     settings.keep_stories = keep_stories;
     let mut world = Simulated {
         trials: Trials::new(scenario.clone()),
+        crew,
+        progress: Progress::of(&scenario.name, seed),
         seed,
         count: 0,
         leak: None,
     };
-    let traces = world.twice(&model::Plan::default());
+    let traces = world.baselines();
     let mut searched = match Baseline::learn(traces, &settings.rules) {
         Ok(baseline) => {
             let settings = reveal(&mut world, &baseline, &settings);
@@ -162,19 +167,19 @@ fn search_once(
     searched
 }
 
-pub(crate) fn search(scenario: &Scenario) -> Outcome {
+pub(crate) fn search(scenario: &Scenario, crew: &Crew) -> Outcome {
     let scenario = Rc::new(scenario.clone());
     let site = Site::next(&scenario.name);
-    replay(&scenario, &site).unwrap_or_else(|| report(search_each_seed(&scenario), &site))
+    replay(&scenario, &site).unwrap_or_else(|| report(search_each_seed(&scenario, crew), &site))
 }
 
 /// The first search that does not hold, or else the last.
-fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
+fn search_each_seed(scenario: &Rc<Scenario>, crew: &Crew) -> Searched {
     let mut earlier = 0;
     let mut never_needed = scenario.accepts.clone();
     loop {
         let seed = scenario.seeds.get(earlier).copied().unwrap_or_default();
-        let mut searched = search_once(scenario, seed, None, false);
+        let mut searched = search_once(scenario, crew, seed, None, false);
         let is_last = earlier + 1 >= scenario.seeds.len();
         // A race shows under some seeds only, so an accept is stale only if it is so under all of
         // them.
@@ -196,7 +201,8 @@ fn search_each_seed(scenario: &Rc<Scenario>) -> Searched {
 pub(crate) fn judge(scenario: &Scenario, plan: &Plan) -> Outcome {
     let scenario = Rc::new(scenario.clone());
     let site = Site::any(&scenario.name);
-    let search = || search_once(&scenario, plan.seed(), Some(plan.faults()), false);
+    let alone = Crew::default();
+    let search = || search_once(&scenario, &alone, plan.seed(), Some(plan.faults()), false);
     replay(&scenario, &site).unwrap_or_else(|| report(search(), &site))
 }
 
@@ -220,7 +226,13 @@ pub(crate) fn record(scenario: &Scenario, plan: &Plan) -> Result<Record, String>
 /// simulation.
 fn replay(scenario: &Rc<Scenario>, site: &Site) -> Option<Outcome> {
     let plan = site.wanted()?;
-    let searched = search_once(scenario, plan.seed(), Some(plan.faults()), true);
+    let searched = search_once(
+        scenario,
+        &Crew::default(),
+        plan.seed(),
+        Some(plan.faults()),
+        true,
+    );
     let shown = hide_outcome(searched.judged.clone());
     let text = searched.heading(&searched.judged) + &terminal::replayed(&shown);
     site.answer(searched.judged.verdict(), &text);

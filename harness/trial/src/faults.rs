@@ -10,8 +10,8 @@ use tracing::debug;
 use crate::elapsed::SETTLED;
 use crate::running::Running;
 use crate::runtime::{Broken, RunHandle, Runtime};
-use crate::second_run;
 use crate::trial::Trial;
+use crate::{race, second_run};
 
 /// Returns whether the process that made the call lives on.
 pub(crate) async fn strike<R: Runtime>(
@@ -81,6 +81,11 @@ pub(crate) async fn strike<R: Runtime>(
             let pause = second_run::pause(trial, &running, length);
             running.holding(pause).await?;
         }
+        ProcessFault::Race => {
+            let race = race::let_rivals_run(trial, &running);
+            running.holding(race).await?;
+        }
+        ProcessFault::GiveWay => running.holding(race::let_job_finish(trial, &running)).await,
         ProcessFault::Action(_) | ProcessFault::Restart => {}
     }
     Ok(is_alive())

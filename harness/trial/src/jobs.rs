@@ -1,6 +1,5 @@
 //! Jobs: their order, their recovery, and what they leave behind.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
 use atmostonce_model::{Cause, Event, Exit, Role};
@@ -10,7 +9,7 @@ use crate::running::Running;
 use crate::runtime::{Broken, RunHandle, Runtime};
 use crate::spec::JobSpec;
 use crate::trial::Trial;
-use crate::{hang, observe};
+use crate::{hang, observe, race};
 
 /// A process that sleeps this long after its job has ended is not on its way out. The baseline's
 /// shorter wait keeps a process near the limit from counting in a trial and not there.
@@ -18,14 +17,13 @@ const LEAK: Duration = Duration::from_millis(600);
 const LEAK_IN_BASELINE: Duration = Duration::from_millis(200);
 
 pub(crate) async fn run_all<R: Runtime>(trial: &Trial<R>) {
-    let ended = RefCell::new(Vec::new());
     join_all(trial.spec.jobs.iter().map(async |job| {
         if let Some(other) = &job.after {
-            let has_ended = || ended.borrow().contains(other);
-            trial.changes.until(has_ended).await;
+            trial.changes.until(|| trial.has_ended(other)).await;
         }
+        race::until_due(trial, &job.name).await;
         trial.record_failure(run(trial, job).await);
-        ended.borrow_mut().push(job.name.clone());
+        trial.ended.borrow_mut().push(job.name.clone());
         trial.changes.announce();
     }))
     .await;

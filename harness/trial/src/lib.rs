@@ -4,7 +4,7 @@
 //! ```text
 //!   life     set-up ─▶ services ─▶ jobs and recoveries ─▶ settling ─▶ the last reading ─▶ checks
 //!                                        ▲
-//!   links ──▶ control ──▶ faults: crash, cancel, overlap, pause
+//!   links ──▶ control ──▶ faults: crash, cancel, overlap, pause, race
 //! ```
 //!
 //! The simulation runs this code with no tokio runtime, and must repeat itself exactly. So nothing
@@ -25,6 +25,7 @@ mod jobs;
 mod life;
 mod observe;
 mod phases;
+mod race;
 mod readiness;
 mod running;
 mod runtime;

@@ -63,14 +63,14 @@ pub(crate) async fn pause<R: Runtime>(
 }
 
 /// The trial waits for it before it ends.
-struct SecondRun<R: Runtime> {
+pub(crate) struct SecondRun<R: Runtime> {
     running: Rc<Running<R>>,
     /// Closed once the reading that follows its end is done.
     ended: oneshot::Receiver<()>,
 }
 
 impl<R: Runtime> SecondRun<R> {
-    async fn start(trial: &Rc<Trial<R>>, job: &JobSpec, role: Role) -> Result<Self, Broken> {
+    pub async fn start(trial: &Rc<Trial<R>>, job: &JobSpec, role: Role) -> Result<Self, Broken> {
         let running = trial.start(&job.name, role).await?;
         let (end, ended) = oneshot::channel();
         let own = trial.clone();
@@ -87,21 +87,26 @@ impl<R: Runtime> SecondRun<R> {
         Ok(SecondRun { running, ended })
     }
 
-    async fn until_ended_or_blocked(self, trial: &Trial<R>, held: &Running<R>) {
+    pub async fn until_ended_or_blocked(self, trial: &Trial<R>, held: &Running<R>) {
+        // The held run shows how long the way to this point takes, sleeps included.
+        let enough = held.own_time() * 2;
         tokio::select! {
             biased;
             _ = self.ended => {}
             () = held.run.gone() => {}
-            () = until_blocked(trial, held, &self.running) => debug!("the second run is blocked"),
+            () = until_blocked(trial, &self.running, enough) => debug!("the second run is blocked"),
         }
     }
 }
 
-async fn until_blocked<R: Runtime>(trial: &Trial<R>, held: &Running<R>, second: &Running<R>) {
+/// Never ends if the run does. A sleep may be a part of its way until it is `enough` old.
+pub(crate) async fn until_blocked<R: Runtime>(
+    trial: &Trial<R>,
+    second: &Running<R>,
+    enough: Duration,
+) {
     let untimed = trial.timeout.stop();
     let process = &second.process;
-    // The held run shows how long the way to this point takes, sleeps included.
-    let enough = held.own_time() * 2;
     let mut sample = second.run.sampler();
     let mut progress = Progress {
         read: second.earlier_events,

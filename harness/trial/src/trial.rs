@@ -13,6 +13,7 @@ use tracing::debug;
 use crate::changes::Changes;
 use crate::elapsed::Elapsed;
 use crate::phases::Phases;
+use crate::race::Race;
 use crate::readiness::Readiness;
 use crate::running::Running;
 use crate::runtime::{Broken, Context, Runtime};
@@ -35,7 +36,10 @@ pub(crate) struct Trial<R: Runtime> {
     pub second_runs: Cell<usize>,
     /// The stalls that are waiting, in real time, for their callers' timeouts.
     pub real_stalls: Cell<usize>,
-    /// A job, such a run or such a stall is over.
+    /// The jobs that have ended, recoveries and all.
+    pub ended: RefCell<Vec<String>>,
+    pub race: Option<Race>,
+    /// A run has started, a race has moved on, or a job, such a run or such a stall is over.
     pub changes: Changes,
     /// A service that exits 0 after this time has finished, as one does whose last line is `sleep
     /// 100`. It is only seen to end because the trial waits so long.
@@ -56,6 +60,8 @@ impl<R: Runtime> Trial<R> {
         let timeout = Rc::new(Timeout::new(&spec, plan));
         let lengths = plan.faults().filter_map(|fault| fault.lasting);
         Trial {
+            race: Race::of(plan, &spec),
+            ended: RefCell::default(),
             spec,
             runtime: Rc::new(runtime(Context {
                 injector: injector.clone(),
@@ -93,6 +99,7 @@ impl<R: Runtime> Trial<R> {
         let run = self.runtime.start(process, role).await?;
         let running = Rc::new(Running::new(&self.runtime, run, process, role, at));
         self.runs.borrow_mut().push(running.clone());
+        self.changes.announce();
         Ok(running)
     }
 
@@ -110,6 +117,10 @@ impl<R: Runtime> Trial<R> {
     pub fn runs_where(&self, wanted: impl Fn(&Running<R>) -> bool) -> Vec<Rc<Running<R>>> {
         let runs = self.runs.borrow();
         runs.iter().filter(|each| wanted(each)).cloned().collect()
+    }
+
+    pub fn has_ended(&self, job: &str) -> bool {
+        self.ended.borrow().iter().any(|ended| ended == job)
     }
 
     pub fn runs_of(&self, process: &str) -> Vec<Rc<Running<R>>> {

@@ -79,7 +79,7 @@ fn so_does_a_sample_of_two_faults() {
 #[test]
 #[ignore = "takes minutes; `just broker-depth-2` runs it"]
 fn so_do_any_two_faults() {
-    under_two_faults("broker-depth-2").fail_fast().check();
+    atmostonce_sim::on_all_cores(|| under_two_faults("broker-depth-2").fail_fast()).check();
 }
 
 #[test]

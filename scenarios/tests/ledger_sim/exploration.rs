@@ -1,6 +1,6 @@
 //! Every fault at every point of a call, its recovery and its reconciliation.
 
-use atmostonce_sim::{Record, Sim};
+use atmostonce_sim::{Record, Sim, on_all_cores};
 use serde_json::Value;
 use subject_ledger::State;
 use subject_store::Dialect;
@@ -58,7 +58,14 @@ fn an_http_call_holds_under_any_two_faults() {
 
 #[test]
 fn an_mcp_call_holds_under_any_two_faults() {
-    shop(Provider::Mcp, Dialect::Sqlite).depth(2).check();
+    on_all_cores(|| shop(Provider::Mcp, Dialect::Sqlite).depth(2)).check();
+}
+
+#[test]
+fn two_callers_of_one_call_hold_in_any_order() {
+    shop(Provider::Http, Dialect::Sqlite)
+        .faults(&["race"])
+        .check();
 }
 
 #[test]
@@ -76,5 +83,5 @@ fn calls_hold_under_any_fault_on_mysql() {
 #[test]
 #[ignore = "takes minutes; `just ledger-depth-3` runs it"]
 fn an_http_call_holds_under_any_three_faults() {
-    shop(Provider::Http, Dialect::Sqlite).depth(3).check();
+    on_all_cores(|| shop(Provider::Http, Dialect::Sqlite).depth(3)).check();
 }

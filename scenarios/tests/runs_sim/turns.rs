@@ -164,13 +164,15 @@ const PAIRED: &str = "drop-request drop-reply cut-reply drop-idle 503 503-after 
 
 /// An outage outlasts a read's retries and so starts a hold, but does not fill a minute with them.
 fn under_two_faults(transactions: Transactions) {
-    let sim = running("turn", assignment(1), transactions)
-        .stall(3 * SECOND)
-        .overlap();
-    sim.faults(&Vec::from_iter(PAIRED.split_whitespace()))
-        .depth(2)
-        .fail_fast()
-        .check();
+    let describe = || {
+        running("turn", assignment(1), transactions)
+            .stall(3 * SECOND)
+            .overlap()
+            .faults(&Vec::from_iter(PAIRED.split_whitespace()))
+            .depth(2)
+            .fail_fast()
+    };
+    atmostonce_sim::on_all_cores(describe).check();
 }
 
 /// Most transactions belong to a write, and `writes` tries each pair of faults in one of those.

@@ -180,3 +180,45 @@ fn a_late_commit_that_holds_a_table_lock_holds_up_neither_a_retry_nor_the_readin
         assert_eq!(*payments, code + 1, "{}", ran.text);
     }
 }
+
+#[test]
+fn the_poll_that_brings_the_task_meets_faults_whatever_its_number() {
+    let psql = "psql $URL -qAtc";
+    let mysql = "sh mysql.sh";
+    let sql = "effects.command = 'cat $TRIAL_DIR/done || true'";
+    for (link, put, take, point) in [
+        (
+            "redis.q = { env = 'URL' }",
+            "redis-cli -u $URL lpush jobs 7".to_owned(),
+            "redis-cli -u $URL rpop jobs".to_owned(),
+            "RPOP",
+        ),
+        (
+            "postgres.q = { env = 'URL', schema = 'schema.sql' }",
+            format!("{psql} 'insert into jobs values (7)'"),
+            format!("{psql} 'delete from jobs returning id'"),
+            "DELETE jobs",
+        ),
+        (
+            "mysql.q = { env = 'URL', schema = 'schema.sql' }",
+            format!("{mysql} 'insert into jobs values (7)'"),
+            format!("{mysql} 'delete from jobs; select 7 from dual where row_count()'"),
+            "DELETE jobs",
+        ),
+    ] {
+        let scenario = format!(
+            "job.put.command = \"sleep 100; {put}\"
+            service.worker.command = \"\"\"until {take} | grep 7 >>$TRIAL_DIR/done; do sleep 30; done
+                exec sleep 100d\"\"\"
+            {link}\n{sql}"
+        );
+        let project = Project::with("a.toml", scenario);
+        project.write("schema.sql", "create table jobs (id int);");
+        let client = r#"set -- "$1" $(echo "$URL" | tr :/@ ' ')
+            MYSQL_PWD=$4 exec mysql -N -u "$3" -h "$5" -P "$6" "$7" -e "$1""#;
+        project.write("mysql.sh", client);
+        let plan = format!("drop-reply at worker:q {point} (found) #1");
+        let ran = project.run("run a.toml --faults drop-reply --only '* (found)'");
+        ran.finds("no-false-success", &plan);
+    }
+}

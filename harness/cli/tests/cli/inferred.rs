@@ -94,6 +94,16 @@ fn a_retried_increment_or_push_is_found_on_redis_and_a_retried_set_is_not() {
 }
 
 #[test]
+fn a_number_that_a_failed_job_had_yet_to_take_back_is_no_repeat() {
+    let script =
+        r#"for by in 10 -9; do redis-cli -e -u "$DB_URL" incrby credits $by || exit 1; done"#;
+    Project::with("pay.sh", script)
+        .run("run --faults drop-reply --redis DB_URL -- sh pay.sh")
+        .exits(0)
+        .holds("drop-reply at db INCRBY #1");
+}
+
+#[test]
 fn rows_from_the_schema_are_not_the_programs_and_a_declared_effect_ends_inference() {
     let once = "insert into payments (id, order_id) values (9, 42) on conflict do nothing";
     let effects = "--effects 'select order_id from payments'";

@@ -188,6 +188,38 @@ pause = "20s"
 }
 
 #[test]
+fn both_worlds_race_alike() {
+    let program = r#"
+import time
+if sys.argv[1] == "second":
+    time.sleep(60)
+if call("GET", "/v1/charges/42") != 200:
+    call("POST", "/v1/charges", '{"order": 42}')
+"#;
+    let scenario = r#"
+job.first.command = ["python3", "-S", "pay.py", "first"]
+job.second.command = ["python3", "-S", "pay.py", "second"]
+"#;
+    async fn charge_after(host: Host, wait: Duration) -> Exit {
+        sleep(wait).await;
+        let known = host.http_client("api").get("/v1/charges/42").await;
+        if !known.is_ok_and(|it| it.status() == 200) {
+            charge(&host).await;
+        }
+        Exit::done()
+    }
+    let sim = Sim::new("pay")
+        .stub("api", provider())
+        .job("first", |host| charge_after(host, Duration::ZERO))
+        .job("second", |host| charge_after(host, 60 * SECOND));
+    let live = in_both_worlds(program, scenario, sim, "race");
+    live.holds("race at first:api GET /v1/charges/{id} #1");
+    live.finds("at-most-once", "race at first:api POST /v1/charges #1");
+    let crossed = "race at first:api POST /v1/charges #1 until second:api POST /v1/charges #1";
+    assert_eq!(live.trial(crossed)["effects"], json!({ "charge 42": 2 }));
+}
+
+#[test]
 fn both_worlds_restart_a_service_and_lift_its_outage_at_the_end() {
     let program = r#"
 import time

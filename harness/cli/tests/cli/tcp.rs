@@ -9,7 +9,8 @@ const LOST: &str = "drop-reply at shop:broker send #2";
 
 fn inject(scenario: &str) -> Ran {
     let path = fixture(scenario);
-    Project::new().run_offline(&format!("run '{path}' --fault '{LOST}'"))
+    // Mosquitto drops its privileges, which it cannot do as the root of a user namespace.
+    Project::new().offline_script(&format!("atmostonce run '{path}' --fault '{LOST}'"))
 }
 
 #[test]

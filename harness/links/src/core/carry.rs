@@ -196,7 +196,8 @@ impl<E: Exchange> Carrier<'_, E> {
                 let pause = ProcessFault::Pause(self.ticket.lasting());
                 self.strike_and_go_on(pause).await
             }
-            Cancel | ReadOnly | Action(_) => self.pass().await,
+            // The gate has held a race's operation already.
+            Cancel | ReadOnly | Race | Action(_) => self.pass().await,
         }
     }
 

@@ -21,6 +21,10 @@ pub enum ProcessFault {
     Overlap,
     /// Over once the caller runs again. The length is the fault's own, if it has one.
     Pause(Option<Duration>),
+    /// Over once the caller's rivals have had their turn.
+    Race,
+    /// At a race's `until`. Over once the job that was held has had its turn.
+    GiveWay,
     /// Over once the link's server accepts connections again.
     Restart,
     Action(String),

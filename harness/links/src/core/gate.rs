@@ -117,6 +117,11 @@ impl Gate {
         }
 
         let point = injector.next_point(process, link, &name);
+        // Held before it is recorded, so that the trace has the order in which servers saw things.
+        if let Some(turn) = injector.turn_at(&point) {
+            let _held = (injector.begin(process), injector.begin_fault());
+            injector.control.strike(turn, &self.caller, link).await;
+        }
         injector
             .land_before(process, &point, operation.content)
             .await;

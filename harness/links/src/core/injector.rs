@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::core::lasting::LastingFaults;
 use crate::core::late::{LateRequest, LateRequests, Progress};
-use crate::{Operation, Redactor, TrialControl};
+use crate::{Operation, ProcessFault, Redactor, TrialControl};
 
 const MOST_POINTS: usize = 100_000;
 
@@ -28,6 +28,8 @@ pub struct Injector {
     broken: Cell<bool>,
     pub(crate) lasting: LastingFaults,
     pub(crate) late: LateRequests,
+    #[cfg(feature = "live")]
+    pub(crate) empty_polls: crate::core::relay::EmptyPolls,
     /// For each process, the operations that a link is still working on.
     under_way: RefCell<HashMap<String, usize>>,
     pub(crate) redactor: RefCell<Redactor>,
@@ -55,6 +57,8 @@ impl Injector {
             broken: Cell::new(false),
             lasting: LastingFaults::default(),
             late: LateRequests::default(),
+            #[cfg(feature = "live")]
+            empty_polls: Default::default(),
             under_way: RefCell::default(),
             redactor: RefCell::new(redactor),
             changed: Notify::new(),
@@ -268,6 +272,18 @@ impl Injector {
             operation: operation.to_owned(),
             occurrence: *count,
         }
+    }
+
+    /// What a race does at this point. Its fault fires only once the rivals have had their turn.
+    pub(crate) fn turn_at(&self, point: &Point) -> Option<ProcessFault> {
+        let unfired = self.unfired.borrow();
+        let mut races = unfired.iter().filter(|it| it.kind == FaultKind::Race);
+        races.find_map(|race| {
+            let gives_way = (race.until.as_ref() == Some(point)).then_some(ProcessFault::GiveWay);
+            (race.at == *point)
+                .then_some(ProcessFault::Race)
+                .or(gives_way)
+        })
     }
 
     /// Describes a visit, with the faults that fire there: any number of actions, then one other.

@@ -113,7 +113,7 @@ impl LateRequests {
         is_landing || late.until.as_ref() == Some(point) || *polls >= enough
     }
 
-    fn is_service(&self, process: &str) -> bool {
+    pub fn is_service(&self, process: &str) -> bool {
         self.services.borrow().contains(process)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::Evidence;
 use crate::history::Happening;
-use crate::{Capability, Check, Counting, Violation, Visit, words};
+use crate::{Capability, Cause, Check, Counting, Event, Role, Violation, Visit, words};
 
 pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
     let Some(name) = violation.effect.as_deref() else {
@@ -23,9 +23,28 @@ pub(super) fn add(mut violation: Violation, evidence: &Evidence) -> Violation {
         }
         hints.extend(harmless_request(name, evidence));
     }
+    if matches!(violation.check, Check::NoFalseSuccess | Check::AtLeastOnce) {
+        hints.extend(redelivery(name, evidence));
+    }
     hints.extend(harmless_change(name, evidence));
     violation.hints.extend(hints);
     violation
+}
+
+fn redelivery(
+    name: &str,
+    Evidence {
+        history, baseline, ..
+    }: &Evidence,
+) -> Option<String> {
+    let is_struck_service = |event: &Event| matches!(event, Event::Ended { role: Role::Service, cause, .. } if *cause != Cause::Itself);
+    let may_come_back =
+        baseline.unowned.contains_key(name) && history.trace.events.iter().any(is_struck_service);
+    may_come_back.then(|| {
+        "The trial ended once the services had settled. If the queue delivers again only after a \
+         long visibility timeout, set `linger` to outlast it."
+            .to_owned()
+    })
 }
 
 /// The route whose `limit` applies, or `None` for that of `[effects]`.

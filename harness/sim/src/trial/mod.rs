@@ -29,6 +29,7 @@ use tokio::sync::mpsc;
 use self::cluster::Cluster;
 use self::tasks::Tasks;
 use crate::network::Network;
+use crate::record::first_difference;
 use crate::scenario::Scenario;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(6 * 60 * 60);
@@ -37,28 +38,41 @@ const GRACE: Duration = Duration::from_secs(5);
 /// Waiting costs nothing here, so a write that hangs gets a whole stall if that is longer.
 const LONGEST_DRAIN: Duration = Duration::from_secs(10);
 
-/// Runs the trials of one scenario, with what its baseline has shown.
+/// Runs the trials of one scenario.
 pub(crate) struct Trials {
     pub scenario: Rc<Scenario>,
+    pub learnt: Learnt,
+}
+
+/// What a baseline has shown, and later trials go by.
+#[derive(Clone, Default)]
+pub(crate) struct Learnt {
     heartbeats: Arc<Heartbeats>,
     baseline_length: Arc<OnceLock<Elapsed>>,
 }
 
+/// A trace, and the first difference if a second run of its plan had one.
+pub(crate) type Checked = (Trace, Option<String>);
+
 impl Trials {
     pub fn new(scenario: Rc<Scenario>) -> Trials {
-        Trials {
-            scenario,
-            heartbeats: Arc::default(),
-            baseline_length: Arc::default(),
-        }
+        let learnt = Learnt::default();
+        Trials { scenario, learnt }
+    }
+
+    pub fn checked(&self, plan: &Plan, seed: u64, is_run_twice: bool) -> Checked {
+        let trace = self.run(plan, seed);
+        let again = is_run_twice.then(|| self.run(plan, seed));
+        let leak = again.and_then(|again| first_difference(plan, &trace.events, &again.events));
+        (trace, leak)
     }
 
     /// A baseline that finds a heartbeat takes longer than any other, and is run again.
     pub fn run(&self, plan: &Plan, seed: u64) -> Trace {
-        let known = self.heartbeats.count();
+        let known = self.learnt.heartbeats.count();
         let once = || self.once(plan, seed, plan.depth() == 0).0;
         let trace = once();
-        if self.heartbeats.count() > known {
+        if self.learnt.heartbeats.count() > known {
             once()
         } else {
             trace
@@ -136,11 +150,11 @@ impl Trials {
             },
             rules: scenario.rules.clone(),
             is_baseline,
-            heartbeats: self.heartbeats.clone(),
+            heartbeats: self.learnt.heartbeats.clone(),
             skips: true,
             stall: scenario.stall,
             longest_stall: scenario.stall,
-            baseline_length: self.baseline_length.clone(),
+            baseline_length: self.learnt.baseline_length.clone(),
             linger: scenario.linger,
             timeout: scenario.timeout,
             default_timeout: DEFAULT_TIMEOUT,

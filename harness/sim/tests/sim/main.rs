@@ -1,6 +1,7 @@
 //! The simulation, through its public API.
 
 mod checks;
+mod cores;
 mod determinism;
 mod faults;
 mod first;
@@ -8,6 +9,7 @@ mod hosts;
 mod manual;
 mod mistakes;
 mod plans;
+mod races;
 mod time;
 mod transactions;
 

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use atmostonce_sim::{Access, Sim};
+use atmostonce_sim::{Access, Sim, on_all_cores};
 use proptest::{prop_assert, proptest};
 
 type Pool = Arc<Mutex<Vec<String>>>;
@@ -44,4 +44,14 @@ fn proptest_s_macro_takes_the_plans() {
         let outcome = sim.run_plan(&plan);
         prop_assert!(outcome.holds(), "{outcome}");
     });
+}
+
+#[test]
+fn a_search_holds_on_all_cores() {
+    on_all_cores(|| {
+        Sim::new("mail")
+            .job("job", async |host| host.effect("mail").await.into())
+            .depth(2)
+    })
+    .check();
 }

@@ -39,8 +39,12 @@ fn the_plan_that_caught_a_guard_is_tried_first_while_its_scenario_is_the_same() 
         "'atmostonce effect charge'",
         "'|| atmostonce effect charge; echo >>\"$RUNS\"'",
     ));
-    let points = "for n in 1 2 3; do atmostonce point p$n || :; done";
-    project.write("shop/pay.sh", format!("{points}\n{SCRIPT}"));
+    // As likely to go wrong as the charge, so they are tried before it.
+    let others = "for n in a b c; do atmostonce effect $n || code=2; done";
+    project.write(
+        "shop/pay.sh",
+        format!("{others}\n{SCRIPT}exit ${{code:-0}}"),
+    );
     let changed_runs = |code| {
         let outside = Project::with("runs", "");
         let runs = outside.path("runs");

@@ -130,6 +130,9 @@ pub(crate) trait Codec {
     /// The last reply, in words that hold none of the user's data.
     fn answer(&self) -> Answer;
 
+    /// Whether that reply had no value and no row, and changed none.
+    fn found_nothing(&self) -> bool;
+
     /// A last message that makes a client show this error.
     fn farewell(&self, error: &str) -> Vec<u8>;
 }

@@ -7,7 +7,7 @@ use atmostonce_model::FaultKind;
 
 use super::connection::{Connection, Reply};
 use super::failure::Broken;
-use super::{Awaits, Codec, Described, Refusal, downtime, hash, later_aborts};
+use super::{Awaits, Codec, Described, Refusal, downtime, hash, later_aborts, polls};
 use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 
 pub(super) struct Relayed<'c, 'a, P> {
@@ -20,6 +20,8 @@ pub(super) struct Relayed<'c, 'a, P> {
     /// The request has been sent, and its rows have not.
     input_retained: bool,
     corked: bool,
+    /// It is a poll that has found something, and the reply is still held.
+    has_found: bool,
     /// What is behind the error that `carry` was given.
     broken: Option<Broken>,
 }
@@ -33,6 +35,7 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
             request,
             input_retained: false,
             corked: false,
+            has_found: false,
             broken: None,
         }
     }
@@ -42,9 +45,11 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         if downtime::outage(gate).is_some_and(|outage| outage.read_only) {
             return downtime::carry_to_replica(self.connection, gate, operation).await;
         }
-        carry(gate, operation, &mut self)
-            .await
-            .or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
+        let mut flow = carry(gate, operation, &mut self).await;
+        if self.has_found {
+            flow = polls::hand_over(gate, &self.operation(), &mut self).await;
+        }
+        flow.or_else(|_| self.broken.map_or(Ok(Flow::Closed), Err))
     }
 
     fn operation(&self) -> Operation {
@@ -90,6 +95,18 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         self.connection.hurry().await
     }
 
+    async fn poll(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        self.deliver(ticket).await?;
+        let codec = &self.connection.codec;
+        self.has_found =
+            codec.awaits() == Awaits::Nobody && codec.answer().success && !codec.found_nothing();
+        if self.has_found {
+            Ok(())
+        } else {
+            self.release(ticket).await
+        }
+    }
+
     fn report(&mut self, ticket: &Ticket<'_>) {
         ticket.amend(|visit| visit.sent_with = self.sent_with);
         self.connection.pipelined_visit = ticket.visit.filter(|_| self.is_pipelined);
@@ -97,6 +114,7 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
             ticket.amend(|visit| visit.values.push(self.connection.input()));
         }
         let protocol = &self.connection.codec;
+        polls::note(ticket.gate, self.request.shape, protocol.found_nothing());
         let answer = protocol.answer();
         if protocol.awaits() == Awaits::Nobody || !answer.success {
             ticket.answer(answer.text, answer.success);
@@ -121,8 +139,12 @@ impl<P: Codec> Exchange for Relayed<'_, '_, P> {
             self.connection.cork();
             return self.release(ticket).await;
         }
+        let blocks_for = self.connection.codec.blocks_for();
+        let is_poll =
+            !ticket.is_faulted() && polls::is_poll(ticket.gate, self.request.shape, blocks_for);
         let result = match self.refusal(ticket).await? {
             Some(why) => self.connection.refuse(why).await,
+            None if is_poll => return self.poll(ticket).await,
             None => self.run(Reply::Streams).await,
         };
         self.report(ticket);

@@ -17,6 +17,7 @@ mod exchange;
 mod failure;
 mod later_aborts;
 mod login;
+mod polls;
 mod queue;
 mod side;
 #[cfg(test)]
@@ -29,6 +30,7 @@ pub(crate) use self::codec::{Awaits, Codec, Described, HEAD, Refusal, Request, U
 pub(crate) use self::downtime::outage;
 pub(crate) use self::failure::{Broken, Interrupted};
 pub(crate) use self::login::{LinkContext, Login, OwnAccount, Peers};
+pub(crate) use self::polls::EmptyPolls;
 pub(crate) use self::queue::Queue;
 pub(crate) use self::side::Side;
 pub(crate) use self::values::{Values, hash};

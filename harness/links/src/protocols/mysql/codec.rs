@@ -342,6 +342,10 @@ impl Codec for Mysql {
         self.replies.awaits()
     }
 
+    fn found_nothing(&self) -> bool {
+        self.replies.found_nothing()
+    }
+
     fn answer(&self) -> Answer {
         self.shown.clone().unwrap_or_else(|| self.replies.answer())
     }

@@ -42,11 +42,16 @@ pub(super) enum News {
 pub(super) struct Replies {
     pub next: Next,
     pub error: Option<usize>,
+    /// A row has come, or has been changed.
+    has_rows: bool,
 }
 
 impl Replies {
     pub fn expect(&mut self, next: Next) {
-        *self = Replies { next, error: None };
+        *self = Replies {
+            next,
+            ..Replies::default()
+        };
     }
 
     pub fn awaits(&self) -> Awaits {
@@ -65,6 +70,10 @@ impl Replies {
         let step = self
             .step(payload, agreed)
             .ok_or(Unspoken("a reply is cut short"))?;
+        self.has_rows |= match (self.next, payload.head) {
+            (Next::Result, [0x00, changed, ..]) => *changed != 0,
+            (next, _) => next == Next::Rows && step.0 == Next::Rows,
+        };
         self.next = step.0;
         if let Some(News::Error(code)) = step.1 {
             self.error = Some(code);
@@ -137,6 +146,10 @@ impl Replies {
         if self.next == Next::File && payload.length == 0 {
             self.next = Next::Result;
         }
+    }
+
+    pub fn found_nothing(&self) -> bool {
+        !self.has_rows
     }
 
     pub fn answer(&self) -> Answer {

@@ -287,6 +287,10 @@ impl Codec for Postgres {
         self.replies.awaits()
     }
 
+    fn found_nothing(&self) -> bool {
+        self.replies.found_nothing()
+    }
+
     fn answer(&self) -> Answer {
         match &self.disguise {
             Disguise::All(answer) => answer.clone(),

@@ -124,6 +124,11 @@ impl Replies {
         }
     }
 
+    /// A tag ends with its number of rows.
+    pub fn found_nothing(&self) -> bool {
+        string(&self.completed).0.ends_with(b" 0")
+    }
+
     pub fn answer(&self) -> Answer {
         let text = match (&self.error, string(&self.completed).0) {
             (Some(code), _) => format!("error {code}"),

@@ -194,6 +194,10 @@ impl Codec for Redis {
         self.name != "QUIT"
     }
 
+    fn found_nothing(&self) -> bool {
+        self.replies.found_nothing()
+    }
+
     fn answer(&self) -> Answer {
         self.replies.answer()
     }

@@ -34,6 +34,8 @@ pub(super) struct Replies {
     replying: Replying,
     /// The first word of the reply, if that was an error.
     error: Option<String>,
+    is_nil: bool,
+    is_empty_list: bool,
 }
 
 impl Replies {
@@ -51,6 +53,7 @@ impl Replies {
             _ => None,
         };
         self.error = None;
+        (self.is_nil, self.is_empty_list) = (false, false);
         self.confirmations = all.is_some();
         self.left = match all {
             _ if command.count == 0 || self.is_silent_at(name, command) => 0,
@@ -101,6 +104,8 @@ impl Replies {
             return false;
         }
         self.left = 0;
+        self.is_nil = value.is_nil;
+        self.is_empty_list = b"*~%".contains(&value.kind) && value.count == 0;
         if matches!(value.kind, b'-' | b'!') {
             self.fail(value.word(0));
         } else if name == "RESET" {
@@ -138,10 +143,16 @@ impl Replies {
         true
     }
 
+    pub fn found_nothing(&self) -> bool {
+        self.is_nil || self.is_empty_list
+    }
+
     pub fn answer(&self) -> Answer {
-        let text = self.error.as_ref().map_or("ok".to_owned(), |code| {
-            format!("error {code}").trim_end().to_owned()
-        });
+        let text = match &self.error {
+            Some(code) => format!("error {code}").trim_end().to_owned(),
+            None if self.is_nil => "nil".to_owned(),
+            None => "ok".to_owned(),
+        };
         Answer {
             text,
             success: self.error.is_none(),

@@ -22,6 +22,7 @@ pub(super) struct Value {
     /// The start of its first few strings.
     pub words: Vec<Vec<u8>>,
     pub last_integer: u64,
+    pub is_nil: bool,
     /// How many bytes it has up to the end of its first bulk string.
     pub first_end: u64,
     pub length: u64,
@@ -195,6 +196,9 @@ impl Reader {
             .map(|number| u64::try_from(number).ok())
             .ok_or(Unspoken("a length is not a number"));
         self.keeping = self.value.words.len() < WORDS;
+        if self.value.kind == 0 {
+            self.value.is_nil = kind == b'_' || (b"$*".contains(&kind) && number == Some(-1));
+        }
         match kind {
             b'$' | b'!' | b'=' => {
                 self.bulk = size?.map_or(0, |size| size + 2);

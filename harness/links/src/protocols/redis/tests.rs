@@ -233,3 +233,17 @@ fn a_plain_read_leaves_nothing_and_a_queued_command_only_its_place_in_the_queue(
         assert_eq!(described.footprint, footprint, "{request}");
     }
 }
+
+#[test]
+fn a_reply_that_is_nothing_is_told_from_one_that_holds_nothing() {
+    let mut bench = Bench::new(redis(), Vec::new());
+    for (reply, answer) in [
+        ("$-1", "nil"),
+        ("*1|$-1", "ok"),
+        ("_", "nil"),
+        (":-1", "ok"),
+    ] {
+        bench.exchange(&command("SET a 1 NX"), &lines(reply));
+        assert_eq!(bench.codec.answer().text, answer, "{reply}");
+    }
+}
