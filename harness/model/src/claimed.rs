@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::history::History;
-use crate::{Cause, Claim, Event, Exit, FaultKind, Role, Rules};
+use crate::{Cause, Claim, Event, Exit, Role, Rules};
 
 /// The end of one run of a job, read as a claim.
 pub(crate) struct Ending<'a> {
@@ -18,8 +18,7 @@ pub(crate) fn endings<'a>(history: &History<'a>, rules: &Rules) -> Vec<Ending<'a
     let mut overlapped = BTreeSet::new();
     let mut endings = Vec::new();
     // Done speaks of the baseline's effects, and in another order a job may rightly have others.
-    let mut kinds = history.trace.visits().flat_map(|(_, visit)| visit.kinds());
-    let is_raced = kinds.any(|kind| *kind == FaultKind::Race);
+    let is_raced = history.trace.events.contains(&Event::Reordered);
     for (at, event) in history.trace.events.iter().enumerate() {
         match event {
             Event::Started {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::contents::{Added, Changes, Collection, Measure};
 use crate::likeness::Likeness;
-use crate::{Event, Exit, FaultKind, Role, Rules, Trace, words};
+use crate::{Event, Exit, FaultKind, Role, Rules, Trace, Visit, words};
 
 #[derive(Debug, Clone, Default)]
 pub struct Inference {
@@ -58,9 +58,12 @@ impl Course {
                 FaultKind::Duplicate | FaultKind::Race | FaultKind::Action(_)
             )
         };
-        let struck = from_the_fault.next();
-        let has_stopped = struck.is_some_and(|visit| !visit.kinds().any(brings_more))
-            && from_the_fault.all(|visit| !visit.write && visit.fired.is_empty());
+        let has_stopped = from_the_fault.next().is_some_and(|struck| {
+            // What was taken for a read may write, and may have been tried again.
+            let is_idle =
+                |it: &Visit| !it.write && it.fired.is_empty() && it.content != struck.content;
+            !struck.kinds().any(brings_more) && from_the_fault.all(is_idle)
+        });
         if has_stopped {
             Course::Stopped
         } else {

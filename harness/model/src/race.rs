@@ -83,11 +83,15 @@ fn gap<'a>(trace: &'a Trace, resumed: usize, settings: &Settings) -> Vec<&'a Vis
         |event: &Event| matches!(event, Event::Started { role, .. } if *role == Role::Copy);
     let before = &trace.events[..resumed];
     let copy = before.iter().rposition(is_copy);
+    // Jobs that it comes after have had their points by its start.
+    let is_its_start =
+        |it: &Event| matches!(it, Event::Started { process, .. } if Some(process) == held);
+    let start = copy.or_else(|| before.iter().position(is_its_start));
     let is_rivals = |visit: &&Visit| {
         settings.offers.race.contains(&visit.process)
             && (Some(&visit.process) == held) == copy.is_some()
     };
-    let visits = before[copy.unwrap_or(0)..].iter().filter_map(Event::visit);
+    let visits = before[start.unwrap_or(0)..].iter().filter_map(Event::visit);
     visits.filter(is_rivals).collect()
 }
 

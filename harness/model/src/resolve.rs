@@ -114,6 +114,7 @@ impl Resolver<'_> {
 fn is_short_for(written: &Point, point: &Point) -> bool {
     written.process == point.process
         && written.link == point.link
+        && written.is_a_find() == point.is_a_find()
         && words::starts_with(&point.operation, &written.operation)
 }
 

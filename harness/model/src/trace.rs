@@ -48,6 +48,8 @@ pub enum Event {
         visit: usize,
     },
     Landed,
+    /// The plan has a race, so the jobs do not run in the baseline's order.
+    Reordered,
     /// What was there after `setup`, and so is not the programs' doing.
     Seeded(Observation),
     /// `[claims]` and `[effects]` were read.

@@ -85,7 +85,7 @@ pub(crate) async fn strike<R: Runtime>(
             let race = race::let_rivals_run(trial, &running);
             running.holding(race).await?;
         }
-        ProcessFault::GiveWay => running.holding(race::let_job_finish(trial, &running)).await,
+        ProcessFault::GiveWay => running.holding(race::let_job_finish(trial)).await,
         ProcessFault::Action(_) | ProcessFault::Restart => {}
     }
     Ok(is_alive())

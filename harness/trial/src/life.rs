@@ -67,6 +67,9 @@ async fn play<R: Runtime>(trial: &Rc<Trial<R>>) -> Result<(), Broken> {
     trial.injector.watch(true);
     services::start(trial);
     services::until_ready(trial).await;
+    if trial.race.is_some() {
+        trial.injector.record(Event::Reordered);
+    }
     jobs::run_all(trial).await;
     if trial.spec.is_baseline {
         (trial.spec.baseline_length).get_or_init(|| trial.runtime.elapsed());

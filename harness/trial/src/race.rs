@@ -56,10 +56,12 @@ pub(crate) async fn until_due<R: Runtime>(trial: &Trial<R>, job: &str) {
     let Some(race) = trial.race.as_ref().filter(is_rival) else {
         return;
     };
+    let earlier = |job: &String| trial.spec.job(job)?.after.clone();
+    let on_the_way = Vec::from_iter(std::iter::successors(Some(race.job.clone()), earlier));
     tokio::select! {
         biased;
         () = trial.changes.until(|| race.stage.get() != Stage::Approach) => {}
-        () = turn_of(trial, std::slice::from_ref(&race.job)) => {}
+        () = turn_of(trial, &on_the_way) => {}
     }
 }
 
@@ -88,22 +90,17 @@ pub(crate) async fn let_rivals_run<R: Runtime>(
     tokio::select! {
         biased;
         () = trial.changes.until(|| race.stage.get() == Stage::Finish) => {}
-        () = held.run.gone() => {}
         () = their_turn => race.enter(Stage::Finish, trial),
     }
     Ok(())
 }
 
 /// Holds a rival at the race's `until`.
-pub(crate) async fn let_job_finish<R: Runtime>(trial: &Trial<R>, held: &Running<R>) {
+pub(crate) async fn let_job_finish<R: Runtime>(trial: &Trial<R>) {
     let is_due = |race: &&Race| race.stage.get() == Stage::RivalsTurn;
     if let Some(race) = trial.race.as_ref().filter(is_due) {
         race.enter(Stage::Finish, trial);
-        tokio::select! {
-            biased;
-            () = held.run.gone() => {}
-            () = turn_of(trial, std::slice::from_ref(&race.job)) => {}
-        }
+        turn_of(trial, std::slice::from_ref(&race.job)).await;
     }
 }
 

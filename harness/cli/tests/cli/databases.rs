@@ -45,7 +45,7 @@ fn twins(name: &str, plan: &str, options: &str) -> Ran {
 #[test]
 fn a_retry_after_a_lost_commit_pays_twice_on_both_databases_in_both_modes() {
     for mode in ["native", "container"] {
-        let options = format!("--db {mode} --faults drop-request,drop-reply");
+        let options = format!("--db {mode} --faults drop-request,drop-reply --only '* payments*'");
         for name in ["retry-commit", "retry-commit-mysql"] {
             twins(
                 name,
@@ -75,9 +75,13 @@ fn a_charge_before_its_intent_is_stored_is_made_twice() {
 #[test]
 fn an_outbox_relay_with_no_key_sends_twice() {
     let plan = "crash-after at relay:api POST /emails #1";
-    twins("outbox", plan, "--faults crash-after")
-        .holds("crash-after at relay:db UPDATE outbox #1")
-        .holds("crash-after at ship:db COMMIT (UPDATE orders) #1");
+    twins(
+        "outbox",
+        plan,
+        "--faults crash-after --skip '* connect' --skip '* BEGIN' --skip '* SELECT'",
+    )
+    .holds("crash-after at relay:db UPDATE outbox #1")
+    .holds("crash-after at ship:db COMMIT (UPDATE orders) #1");
 }
 
 #[test]

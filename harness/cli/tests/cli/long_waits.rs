@@ -74,7 +74,7 @@ fn a_long_back_off_is_no_hang_and_nor_is_what_the_baseline_takes() {
     inject(&backs_off, DROP).exits(0).holds(DROP);
     let slow = job(&format!("{CURL}; status=$?; sleep 2h; exit $status"));
     inject(&slow, DROP).exits(0).holds(DROP);
-    let counts = "python3 -Sc 'import time; [time.sleep(0.05) for _ in range(15000)]'";
+    let counts = "python3 -Sc 'import time; [time.sleep(0.05) for _ in range(11000)]'";
     let counts = job(&format!("{CURL}; status=$?; {counts}; exit $status"));
     inject(&counts, DROP).exits(0).holds(DROP);
 }

@@ -118,7 +118,36 @@ fn a_refund_that_races_a_charge_is_found_by_race_and_not_by_overlap() {
         }
     });
     sim.clone().faults(&["overlap"]).check();
-    assert_eq!(found(&sim.run()), ["custom with race at charge:db C #1"]);
+    let outcome = sim.run();
+    assert_eq!(found(&outcome).len(), 1, "{outcome}");
+    let plan = ["race at charge:db C #1"];
+    let trial = outcome.trials().find(|it| it.plan.faults() == plan);
+    assert_eq!(trial.unwrap().violations, ["custom"]);
+}
+
+#[test]
+fn an_order_in_which_a_job_has_less_to_do_is_no_false_success() {
+    let sim = logging().job("one", |host| steps(host, "a")).after("seed");
+    let sim = sim.job("two", async |host| {
+        sleep(SECOND).await;
+        if step(&host, 'x').await.is_empty() {
+            return Exit::done();
+        }
+        host.effect("refund").await.into()
+    });
+    sim.after("seed").check();
+}
+
+#[test]
+fn a_job_that_the_raced_one_comes_after_may_wait_for_a_rival() {
+    let sim = logging().job("waits", async |host| {
+        while !host.state().lock().unwrap().contains('x') {
+            sleep(SECOND).await;
+        }
+        Exit::done()
+    });
+    let sim = sim.job("last", |host| steps(host, "a")).after("waits");
+    assert_eq!(orders(sim.job("rival", |host| steps(host, "x"))), "xa");
 }
 
 #[test]

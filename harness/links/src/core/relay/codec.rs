@@ -130,7 +130,12 @@ pub(crate) trait Codec {
     /// The last reply, in words that hold none of the user's data.
     fn answer(&self) -> Answer;
 
-    /// Whether that reply had no value and no row, and changed none.
+    /// What the request that was read last asks about, if its shape does not say.
+    fn subject(&self) -> &[u8] {
+        &[]
+    }
+
+    /// Whether the last reply had no value and no row, and changed none.
     fn found_nothing(&self) -> bool;
 
     /// A last message that makes a client show this error.

@@ -7,6 +7,7 @@ use atmostonce_model::FaultKind;
 
 use super::connection::{Connection, Reply};
 use super::failure::Broken;
+use super::polls::Poll;
 use super::{Awaits, Codec, Described, Refusal, downtime, hash, later_aborts, polls};
 use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 
@@ -95,6 +96,19 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         self.connection.hurry().await
     }
 
+    fn as_poll<'t>(&self, ticket: &Ticket<'t>) -> Poll<'t> {
+        Poll::of(
+            ticket.gate,
+            self.request.shape,
+            self.connection.codec.subject(),
+        )
+    }
+
+    fn note_heard(&self, ticket: &Ticket<'_>) {
+        self.as_poll(ticket)
+            .note(self.connection.codec.found_nothing());
+    }
+
     async fn poll(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
         self.deliver(ticket).await?;
         let codec = &self.connection.codec;
@@ -114,7 +128,6 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
             ticket.amend(|visit| visit.values.push(self.connection.input()));
         }
         let protocol = &self.connection.codec;
-        polls::note(ticket.gate, self.request.shape, protocol.found_nothing());
         let answer = protocol.answer();
         if protocol.awaits() == Awaits::Nobody || !answer.success {
             ticket.answer(answer.text, answer.success);
@@ -140,13 +153,13 @@ impl<P: Codec> Exchange for Relayed<'_, '_, P> {
             return self.release(ticket).await;
         }
         let blocks_for = self.connection.codec.blocks_for();
-        let is_poll =
-            !ticket.is_faulted() && polls::is_poll(ticket.gate, self.request.shape, blocks_for);
+        let is_poll = !ticket.is_faulted() && self.as_poll(ticket).is_unsteady(blocks_for);
         let result = match self.refusal(ticket).await? {
             Some(why) => self.connection.refuse(why).await,
             None if is_poll => return self.poll(ticket).await,
             None => self.run(Reply::Streams).await,
         };
+        self.note_heard(ticket);
         self.report(ticket);
         self.keep(result)
     }
@@ -168,7 +181,8 @@ impl<P: Codec> Exchange for Relayed<'_, '_, P> {
         self.keep(result)
     }
 
-    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+    async fn release(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
+        self.note_heard(ticket);
         let released = self.connection.release();
         let result = released.and(self.connection.hurry().await);
         self.keep(result)

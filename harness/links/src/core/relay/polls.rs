@@ -3,7 +3,7 @@
 //! Which poll brings a worker its task is a matter of timing, so no plan can name it by its number.
 //! Its reply is therefore held, and is a point of its own: `BRPOP (found) #1`.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::HashMap;
 use std::io;
 use std::sync::LazyLock;
@@ -34,29 +34,43 @@ static ALL_BUT_REPLY_FAULTS: LazyLock<Vec<FaultKind>> = LazyLock::new(|| {
 #[derive(Default)]
 pub(crate) struct EmptyPolls(RefCell<HashMap<u64, u32>>);
 
-fn key(gate: &Gate, shape: u64) -> u64 {
-    hash((&gate.caller.process, gate.link(), shape))
+/// A request, as one process makes it again and again.
+#[derive(Clone, Copy)]
+pub(super) struct Poll<'a> {
+    gate: &'a Gate,
+    key: u64,
 }
 
-pub(super) fn note(gate: &Gate, shape: u64, found_nothing: bool) {
-    let mut all = gate.injector.empty_polls.0.borrow_mut();
-    if found_nothing {
-        *all.entry(key(gate, shape)).or_default() += 1;
-    } else if !all.is_empty() {
-        all.remove(&key(gate, shape));
+impl<'a> Poll<'a> {
+    pub fn of(gate: &'a Gate, shape: u64, subject: &[u8]) -> Poll<'a> {
+        let key = hash((&gate.caller.process, gate.link(), shape, subject));
+        Poll { gate, key }
     }
-}
 
-/// A job's second request has a steady name. A service's has none, since the jobs' start takes a
-/// varying time.
-pub(super) fn is_poll(gate: &Gate, shape: u64, blocks_for: Duration) -> bool {
-    let Some(process) = gate.watched() else {
-        return false;
-    };
-    let all = gate.injector.empty_polls.0.borrow();
-    let empty = all.get(&key(gate, shape)).copied().unwrap_or(0);
-    let blocks_briefly = !blocks_for.is_zero() && blocks_for <= SHORT_BLOCK;
-    empty >= 2 || ((empty == 1 || blocks_briefly) && gate.injector.late.is_service(process))
+    fn counts(self) -> RefMut<'a, HashMap<u64, u32>> {
+        self.gate.injector.empty_polls.0.borrow_mut()
+    }
+
+    /// Its caller has heard the reply.
+    pub fn note(self, found_nothing: bool) {
+        if found_nothing {
+            *self.counts().entry(self.key).or_default() += 1;
+        } else {
+            self.counts().remove(&self.key);
+        }
+    }
+
+    /// A job's second request has a steady name. A service's has none, since the jobs' start takes
+    /// a varying time.
+    pub fn is_unsteady(self, blocks_for: Duration) -> bool {
+        let Some(process) = self.gate.watched() else {
+            return false;
+        };
+        let empty = self.counts().get(&self.key).copied().unwrap_or(0);
+        let blocks_briefly = !blocks_for.is_zero() && blocks_for <= SHORT_BLOCK;
+        let is_service = || self.gate.injector.late.is_service(process);
+        empty >= 2 || ((empty == 1 || blocks_briefly) && is_service())
+    }
 }
 
 /// Takes the reply that `poll` holds through its point.

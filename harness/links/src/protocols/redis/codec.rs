@@ -194,6 +194,10 @@ impl Codec for Redis {
         self.name != "QUIT"
     }
 
+    fn subject(&self) -> &[u8] {
+        self.command.word(1)
+    }
+
     fn found_nothing(&self) -> bool {
         self.replies.found_nothing()
     }
