@@ -3,7 +3,6 @@
 //! `SupervisorHandle`.
 
 mod spawn;
-mod spinner;
 mod sweep;
 mod trace;
 
@@ -17,7 +16,6 @@ use nix::sys::signal::{self, SigHandler, SigSet, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, setsid};
 
-use self::spinner::Spinner;
 use self::trace::Tracer;
 use crate::message::{self, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
 use crate::{script_port, tree};
@@ -70,9 +68,6 @@ struct Supervisor<'a> {
     /// A supervisor never blocks on a send: the harness may be blocked on one too.
     outbox: Outbox,
     tracer: Tracer,
-    /// It has dealt with a stop since it last waited, so another is likely.
-    expects_a_stop: bool,
-    spinner: Spinner,
     signals: SignalFd,
     first: Pid,
     /// Until the first process has executed the command, or has failed to.
@@ -107,8 +102,6 @@ impl<'a> Supervisor<'a> {
             inbox,
             outbox: Outbox::default(),
             tracer,
-            expects_a_stop: false,
-            spinner: Spinner::new(),
             signals,
             first,
             starting: Some(starting),
@@ -206,7 +199,6 @@ impl<'a> Supervisor<'a> {
 
     fn changed(&mut self, pid: i32, status: i32) {
         if libc::WIFSTOPPED(status) {
-            self.expects_a_stop = true;
             return self.tracer.stopped(pid, status, &mut self.outbox);
         }
         self.tracer.ended(pid, &mut self.outbox);
@@ -222,8 +214,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns whether a socket has something to read.
-    fn wait(&mut self) -> bool {
-        let expects_a_stop = std::mem::take(&mut self.expects_a_stop);
+    fn wait(&self) -> bool {
         let must_look = self.killing_since.is_some() || (self.exited && !self.group_gone);
         let timeout = if must_look {
             LOOK_AGAIN_MS.into()
@@ -242,10 +233,7 @@ impl<'a> Supervisor<'a> {
         if let Some(socket) = &self.starting {
             fds.push(PollFd::new(socket.as_fd(), PollFlags::POLLIN));
         }
-        let is_ready = || poll(&mut fds, PollTimeout::ZERO) != Ok(0);
-        if !(expects_a_stop && self.spinner.spin(is_ready)) {
-            let _ = poll(&mut fds, timeout);
-        }
+        let _ = poll(&mut fds, timeout);
         fds[1..].iter().any(|socket| socket.any() != Some(false))
     }
 }
