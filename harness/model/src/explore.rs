@@ -15,8 +15,8 @@ use crate::story::SCREEN;
 use crate::trial::{clean_verdict, unfired, was_made};
 use crate::unjudged::unjudged;
 use crate::{
-    Baseline, Candidates, Case, Check, Fault, FaultKind, Omission, Outcome, Plan, Problem, Search,
-    Settings, Stop, Story, Trace, Trial, TrialVerdict, Verdict, Violation, omission, race, shrink,
+    Baseline, Candidates, Case, Check, Fault, Omission, Outcome, Plan, Problem, Search, Settings,
+    Stop, Story, Trace, Trial, TrialVerdict, Verdict, Violation, omission, race, shrink,
 };
 
 /// How often a fault that ought to fire is given the chance.
@@ -509,7 +509,7 @@ impl Explorer<'_> {
     /// operation does not, unless `race` changes the order of the jobs.
     fn ought_to_fire(&self, plan: &Plan, trace: &Trace) -> bool {
         let is_plain = |fault: &&Fault| {
-            plan.depth() == 1 && fault.until.is_none() && fault.kind != FaultKind::Race
+            plan.depth() == 1 && fault.until.is_none() && !fault.kind.describe().reorders
         };
         let Some(fault) = plan.last().filter(is_plain) else {
             return false;

@@ -60,16 +60,19 @@ impl Fault {
             .match_indices(" until ")
             .map(|(at, word)| (&rest[..at], &rest[at + word.len()..]));
         let split = splits.clone().find(|(at, _)| ends_with_occurrence(at));
-        let (at, until) =
-            match split.or_else(|| splits.next().filter(|_| lenient && kind.takes_until())) {
-                Some(_) if !kind.takes_until() => {
-                    return Err(Unreadable(format!(
-                        "only `late` and `race` take `until`: {text:?}"
-                    )));
-                }
-                Some((at, until)) => (at, Some(until.parse()?)),
-                None => (rest, None),
-            };
+        let (at, until) = match split.or_else(|| {
+            splits
+                .next()
+                .filter(|_| lenient && kind.describe().takes_until)
+        }) {
+            Some(_) if !kind.describe().takes_until => {
+                return Err(Unreadable(format!(
+                    "only `late` and `race` take `until`: {text:?}"
+                )));
+            }
+            Some((at, until)) => (at, Some(until.parse()?)),
+            None => (rest, None),
+        };
         Ok(Fault {
             kind,
             at: at.parse()?,

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::{Accept, Check, FaultKind, Plan, Trial, Violation, general_path};
+use crate::{Accept, Check, Plan, Trial, Violation, general_path};
 
 /// Failing trials that have one cause, as far as can be told from outside.
 #[derive(Debug, Clone)]
@@ -39,8 +39,8 @@ pub(crate) struct Symptom {
 
 impl Symptom {
     pub fn of(plan: &Plan, violation: &Violation) -> Symptom {
-        // A race is no one process's doing, and either side's plan can make the same order.
-        let last = plan.last().filter(|fault| fault.kind != FaultKind::Race);
+        // Either side's plan can make the same order.
+        let last = plan.last().filter(|fault| !fault.kind.describe().reorders);
         Symptom {
             check: violation.check,
             effect: violation.effect.as_deref().map(without_ids),

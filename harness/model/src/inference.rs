@@ -52,12 +52,7 @@ impl Course {
         }
         let visits = trace.visits().map(|(_, visit)| visit);
         let mut from_the_fault = visits.skip_while(|visit| visit.fired.is_empty());
-        let brings_more = |kind: &FaultKind| {
-            matches!(
-                kind,
-                FaultKind::Duplicate | FaultKind::Race | FaultKind::Action(_)
-            )
-        };
+        let brings_more = |kind: &FaultKind| kind.describe().brings_more;
         let has_stopped = from_the_fault.next().is_some_and(|struck| {
             // What was taken for a read may write, and may have been tried again.
             let is_idle =

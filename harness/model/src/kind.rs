@@ -61,6 +61,13 @@ pub struct Description {
     pub request: RequestFate,
     pub reply: ReplyFate,
     pub length: Length,
+    /// It may be followed by `until POINT`.
+    pub takes_until: bool,
+    /// It makes the programs meet more than they did in the baseline, and takes nothing away.
+    pub(crate) brings_more: bool,
+    /// It changes the order of the jobs from the trial's start. So its point may never come, and
+    /// what goes wrong is no one process's doing.
+    pub(crate) reorders: bool,
     /// The operation takes effect and its caller cannot tell. Most findings are here, so these
     /// plans are run first.
     pub(crate) leaves_doubt: bool,
@@ -85,6 +92,12 @@ pub(crate) enum Tried {
     WhereOffered(Offer),
     /// Everywhere, but it is not among the default kinds.
     WhenNamed,
+}
+
+impl Tried {
+    fn is_by_default(self) -> bool {
+        !matches!(self, Tried::WhenNamed | Tried::WhereOffered(Offer::Race))
+    }
 }
 
 /// A key by which a scenario says that a link or a job can meet such a fault.
@@ -145,6 +158,9 @@ fn passed_on(name: &'static str, words: &'static str) -> Description {
         request: RequestFate::PassedOn,
         reply: ReplyFate::Disturbed,
         length: Length::Instant,
+        takes_until: false,
+        brings_more: false,
+        reorders: false,
         leaves_doubt: false,
         equivalent: None,
     }
@@ -246,6 +262,7 @@ impl FaultKind {
                 needs: Some(Capability::Server),
                 target: Target::Writes,
                 reply: ReplyFate::Lost,
+                takes_until: true,
                 ..request_held("late", "connection closed, request still on its way")
             },
             FaultKind::Outage => Description {
@@ -272,6 +289,7 @@ impl FaultKind {
                 needs: Some(Capability::Redelivery),
                 tried: Tried::WhereOffered(Offer::Duplicate),
                 reply: ReplyFate::Heard,
+                brings_more: true,
                 ..reply_disturbed("duplicate", "delivered twice, {}")
             },
             FaultKind::IoError => Description {
@@ -330,10 +348,14 @@ impl FaultKind {
             FaultKind::Race => Description {
                 tried: Tried::WhereOffered(Offer::Race),
                 reply: ReplyFate::Heard,
+                takes_until: true,
+                brings_more: true,
+                reorders: true,
                 ..passed_on("race", "held back until now, {}")
             },
             FaultKind::Action(_) => Description {
                 reply: ReplyFate::Heard,
+                brings_more: true,
                 ..passed_on("{}", "`{}` just before")
             },
         }
@@ -351,15 +373,10 @@ impl FaultKind {
 
     /// The kinds that are tried when none is named. They include the scenario's actions.
     pub fn defaults(actions: &[String]) -> Vec<FaultKind> {
-        let named = [Tried::WhenNamed, Tried::WhereOffered(Offer::Race)];
         FaultKind::all()
-            .filter(|kind| !named.contains(&kind.describe().tried))
+            .filter(|kind| kind.describe().tried.is_by_default())
             .chain(actions.iter().cloned().map(FaultKind::Action))
             .collect()
-    }
-
-    pub fn takes_until(&self) -> bool {
-        matches!(self, FaultKind::Late | FaultKind::Race)
     }
 
     pub fn built_in(text: &str) -> Option<FaultKind> {

@@ -13,18 +13,6 @@ use crate::omission::{self, Omission};
 use crate::prune::Repetitions;
 use crate::{Baseline, Event, Fault, FaultKind, Plan, Role, Settings, Trace, Trial, Visit};
 
-/// The jobs that can run beside this one. Each job comes with the one that it starts after.
-pub fn rivals<'a>(job: &str, jobs: &[(&'a str, Option<&'a str>)]) -> Vec<&'a str> {
-    let earlier = |name: &str| jobs.iter().find(|(each, _)| *each == name)?.1;
-    let follows = |later: &str, first: &str| {
-        let chain = std::iter::successors(earlier(later), |name| earlier(name));
-        chain.take(jobs.len()).any(|name| name == first)
-    };
-    let names = jobs.iter().map(|(name, _)| *name);
-    let is_rival = |other: &&str| *other != job && !follows(other, job) && !follows(job, other);
-    names.filter(is_rival).collect()
-}
-
 /// A trial has one race at most, and none after another fault has started a second run.
 pub(crate) fn may_follow(trace: &Trace) -> bool {
     use FaultKind::{Overlap, Pause, Race};
@@ -104,20 +92,4 @@ fn ran_first_only(visit: &Visit, race: &Fault, baseline: &Baseline, settings: &S
     let its_start = known().find(|(_, each)| Some(&each.process) == other);
     its_start.is_some_and(|(_, start)| start.point == race.at)
         && known().all(|(_, each)| each.point != visit.point)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn jobs_are_rivals_unless_one_waits_for_the_other() {
-        let jobs = [
-            ("seed", None),
-            ("charge", Some("seed")),
-            ("refund", Some("seed")),
-            ("audit", Some("refund")),
-        ];
-        let of = |job| super::rivals(job, &jobs).join(" ");
-        let all = jobs.map(|(job, _)| of(job));
-        assert_eq!(all, ["", "refund audit", "charge", "charge"]);
-    }
 }

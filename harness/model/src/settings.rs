@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::kind::{Offer, Tried};
 use crate::story::SCREEN;
 use crate::words::{Unreadable, stored_as_text};
-use crate::{Check, Claim, FaultKind, Plan, Rules, Selection, Visit, rivals};
+use crate::{Check, Claim, FaultKind, JobOrder, Plan, Rules, Selection, Visit};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -105,12 +105,11 @@ pub struct Offers {
 }
 
 impl Offers {
-    /// Offers `race` at the jobs that have a rival, or may have a copy. Each job comes with the one
-    /// that it starts after.
-    pub fn with_races(mut self, jobs: &[(&str, Option<&str>)]) -> Offers {
-        let names = jobs.iter().map(|(name, _)| name.to_string());
-        let races = |job: &String| self.overlap.contains(job) || !rivals(job, jobs).is_empty();
-        self.race = names.filter(races).collect();
+    /// Offers `race` at the jobs that have a rival, or may have a copy.
+    pub fn with_races(mut self, jobs: &JobOrder) -> Offers {
+        let has_copy = |job: &str| self.overlap.iter().any(|each| each == job);
+        let racers = (jobs.names()).filter(|job| has_copy(job) || jobs.rivals(job).count() > 0);
+        self.race = racers.map(String::from).collect();
         self
     }
 

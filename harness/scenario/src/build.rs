@@ -67,7 +67,7 @@ pub(super) fn scenario(
     if let Some(Query::Sql { link, sql }) = &effects {
         rules.effects_sql = Some((link.clone(), sql.clone()));
     }
-    let order = Vec::from_iter(jobs.iter().map(|job| (&*job.name, job.after.as_deref())));
+    let order = jobs.iter().map(|job| (&*job.name, job.after.as_deref()));
     let settings = Settings {
         depth: file.depth.as_ref().map_or(1, |depth| **depth),
         kinds: kinds(file.faults.as_ref(), &action_names)?,
@@ -78,7 +78,7 @@ pub(super) fn scenario(
             .map(|each| case(each, &action_names))
             .collect::<Result<_, _>>()?,
         accepts: file.accept.iter().flatten().map(accept).collect(),
-        offers: offers.with_races(&order),
+        offers: offers.with_races(&order.collect()),
         selection,
         keep_stories: true,
         room: Some(ROOM),

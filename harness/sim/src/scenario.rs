@@ -157,7 +157,7 @@ impl Scenario {
         let duplicate = self.links.iter().filter(|link| link.duplicate);
         let cases = self.cases.iter().map(|case| case.to_model(&actions));
         let random = |plans| Search::Random { plans, seed };
-        let order = Vec::from_iter(self.jobs().map(|(name, job)| (name, job.after.as_deref())));
+        let order = self.jobs().map(|(name, job)| (name, job.after.as_deref()));
         let mut rules = self.rules.clone();
         rules.jobs = jobs(|_| true);
         Ok(Settings {
@@ -171,7 +171,7 @@ impl Scenario {
                 pause: jobs(|job| job.pause.is_some()),
                 race: Vec::new(),
             }
-            .with_races(&order),
+            .with_races(&order.collect()),
             cases: cases.collect::<Result<_, _>>()?,
             accepts: self.accepts.clone(),
             prune: self.prune,

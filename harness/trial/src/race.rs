@@ -5,12 +5,12 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{FaultKind, Plan, Role, rivals};
+use atmostonce_model::{FaultKind, JobOrder, Plan, Role};
 use futures_util::future::{join_all, select_all};
 
 use crate::running::Running;
 use crate::runtime::{Broken, RunHandle, Runtime};
-use crate::second_run::{SecondRun, until_blocked};
+use crate::second_run::{overlap, until_blocked};
 use crate::spec::TrialSpec;
 use crate::trial::Trial;
 
@@ -18,6 +18,8 @@ pub(crate) struct Race {
     job: String,
     /// With none, the rival is a second copy of the job.
     rivals: Vec<String>,
+    /// The job, and those that it starts after.
+    on_the_way: Vec<String>,
     stage: Cell<Stage>,
 }
 
@@ -35,11 +37,13 @@ impl Race {
             Some(process) => spec.job(process),
             None => spec.jobs.first(),
         };
-        let job = job?.name.clone();
-        let jobs = Vec::from_iter(spec.jobs.iter().map(|it| (&*it.name, it.after.as_deref())));
+        let job = &job?.name;
+        let jobs = spec.jobs.iter().map(|it| (&*it.name, it.after.as_deref()));
+        let order = JobOrder::from_iter(jobs);
         Some(Race {
-            rivals: rivals(&job, &jobs).into_iter().map(String::from).collect(),
-            job,
+            job: job.clone(),
+            rivals: order.rivals(job).map(String::from).collect(),
+            on_the_way: order.way_to(job).map(String::from).collect(),
             stage: Cell::new(Stage::Approach),
         })
     }
@@ -56,12 +60,10 @@ pub(crate) async fn until_due<R: Runtime>(trial: &Trial<R>, job: &str) {
     let Some(race) = trial.race.as_ref().filter(is_rival) else {
         return;
     };
-    let earlier = |job: &String| trial.spec.job(job)?.after.clone();
-    let on_the_way = Vec::from_iter(std::iter::successors(Some(race.job.clone()), earlier));
     tokio::select! {
         biased;
         () = trial.changes.until(|| race.stage.get() != Stage::Approach) => {}
-        () = turn_of(trial, &on_the_way) => {}
+        () = turn_of(trial, &race.on_the_way) => {}
     }
 }
 
@@ -71,26 +73,29 @@ pub(crate) async fn let_rivals_run<R: Runtime>(
     held: &Running<R>,
 ) -> Result<(), Broken> {
     let process = &held.process;
-    let no_job = || format!("`race` applies to jobs, and `{process}` is a service");
-    let job = trial.spec.job(process).ok_or_else(no_job)?;
+    if trial.spec.job(process).is_none() {
+        return Err(format!(
+            "`race` applies to jobs, and `{process}` is a service"
+        ));
+    }
     let is_due = |race: &&Race| race.job == *process && race.stage.get() == Stage::Approach;
     let race = trial.race.as_ref().filter(is_due);
     let race = race.ok_or("a plan has one `race` at most")?;
     race.enter(Stage::RivalsTurn, trial);
-    let copy = match race.rivals.as_slice() {
-        [] => Some(SecondRun::start(trial, job, Role::Copy).await?),
-        _ => None,
-    };
     let their_turn = async {
-        match copy {
-            Some(copy) => copy.until_ended_or_blocked(trial, held).await,
-            None => turn_of(trial, &race.rivals).await,
+        if race.rivals.is_empty() {
+            return overlap(trial, held).await;
         }
+        turn_of(trial, &race.rivals).await;
+        Ok(())
     };
     tokio::select! {
         biased;
         () = trial.changes.until(|| race.stage.get() == Stage::Finish) => {}
-        () = their_turn => race.enter(Stage::Finish, trial),
+        result = their_turn => {
+            race.enter(Stage::Finish, trial);
+            result?;
+        }
     }
     Ok(())
 }

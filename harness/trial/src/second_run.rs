@@ -63,14 +63,14 @@ pub(crate) async fn pause<R: Runtime>(
 }
 
 /// The trial waits for it before it ends.
-pub(crate) struct SecondRun<R: Runtime> {
+struct SecondRun<R: Runtime> {
     running: Rc<Running<R>>,
     /// Closed once the reading that follows its end is done.
     ended: oneshot::Receiver<()>,
 }
 
 impl<R: Runtime> SecondRun<R> {
-    pub async fn start(trial: &Rc<Trial<R>>, job: &JobSpec, role: Role) -> Result<Self, Broken> {
+    async fn start(trial: &Rc<Trial<R>>, job: &JobSpec, role: Role) -> Result<Self, Broken> {
         let running = trial.start(&job.name, role).await?;
         let (end, ended) = oneshot::channel();
         let own = trial.clone();
@@ -87,7 +87,7 @@ impl<R: Runtime> SecondRun<R> {
         Ok(SecondRun { running, ended })
     }
 
-    pub async fn until_ended_or_blocked(self, trial: &Trial<R>, held: &Running<R>) {
+    async fn until_ended_or_blocked(self, trial: &Trial<R>, held: &Running<R>) {
         // The held run shows how long the way to this point takes, sleeps included.
         let enough = held.own_time() * 2;
         tokio::select! {

@@ -209,7 +209,7 @@ impl<E: Exchange> Carrier<'_, E> {
             fault,
             self.gate.caller.process.as_deref().unwrap_or_default(),
             self.operation.capabilities,
-            injector.events().get(..visit).unwrap_or_default(),
+            injector.asked_by_services(visit),
             control.now(),
         );
         let landing = Landing {

@@ -2,7 +2,7 @@
 //! The trial makes one injector and steers it; links reach it through their gates.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -28,6 +28,7 @@ pub struct Injector {
     broken: Cell<bool>,
     pub(crate) lasting: LastingFaults,
     pub(crate) late: LateRequests,
+    services: RefCell<HashSet<String>>,
     #[cfg(feature = "live")]
     pub(crate) empty_polls: crate::core::relay::EmptyPolls,
     /// For each process, the operations that a link is still working on.
@@ -57,6 +58,7 @@ impl Injector {
             broken: Cell::new(false),
             lasting: LastingFaults::default(),
             late: LateRequests::default(),
+            services: RefCell::default(),
             #[cfg(feature = "live")]
             empty_polls: Default::default(),
             under_way: RefCell::default(),
@@ -77,6 +79,18 @@ impl Injector {
         self.watching.get() && !self.broken.get()
     }
 
+    pub(crate) fn is_service(&self, process: &str) -> bool {
+        self.services.borrow().contains(process)
+    }
+
+    /// The content of all that services had asked before this event.
+    pub(crate) fn asked_by_services(&self, before: usize) -> HashSet<u64> {
+        let events = self.events();
+        let visits = events.iter().take(before).filter_map(Event::visit);
+        let of_services = visits.filter(|visit| self.is_service(&visit.process));
+        of_services.map(|visit| visit.content).collect()
+    }
+
     /// Adds an event to the trace, and returns its index.
     pub fn record(&self, event: Event) -> usize {
         match &event {
@@ -84,7 +98,7 @@ impl Injector {
             Event::Started {
                 process,
                 role: Role::Service,
-            } => self.late.add_service(process),
+            } => _ = self.services.borrow_mut().insert(process.clone()),
             Event::Ended { process, role, .. } if *role != Role::Copy => {
                 self.lasting.end_outages_of(process)
             }
@@ -197,7 +211,7 @@ impl Injector {
     pub(crate) async fn land_before(&self, process: &str, point: &Point, content: u64) {
         for late in self.late.pending() {
             let slow = self.control.now().saturating_sub(late.since) >= self.control.stall();
-            if self.late.is_due(&late, process, point, content, slow) {
+            if late.is_due(process, self.is_service(process), point, content, slow) {
                 self.call(&late).await;
             }
         }

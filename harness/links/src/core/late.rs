@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use atmostonce_model::{Capabilities, Event, Fault, Point};
+use atmostonce_model::{Capabilities, Fault, Point};
 
 /// A caller that asks the same thing this often is waiting for the late request. The number is high
 /// so that one which looks a few times and then sends again is caught doing so.
@@ -40,29 +40,18 @@ pub(crate) struct LateRequest {
 }
 
 #[derive(Default)]
-pub(crate) struct LateRequests {
-    all: RefCell<Vec<Rc<LateRequest>>>,
-    services: RefCell<HashSet<String>>,
-}
+pub(crate) struct LateRequests(RefCell<Vec<Rc<LateRequest>>>);
 
 impl LateRequests {
-    pub fn add_service(&self, process: &str) {
-        self.services.borrow_mut().insert(process.to_owned());
-    }
-
-    /// Notes a request that is held from now on. `earlier` is what happened before it was sent.
+    /// Notes a request that is held from now on. `routine` is what services asked before it was sent.
     pub fn hold(
         &self,
         fault: &Fault,
         sender: &str,
         capabilities: &'static Capabilities,
-        earlier: &[Event],
+        routine: HashSet<u64>,
         now: Duration,
     ) -> Rc<LateRequest> {
-        let routine = |event: &Event| match event {
-            Event::Reached(visit) if self.is_service(&visit.process) => Some(visit.content),
-            _ => None,
-        };
         let late = Rc::new(LateRequest {
             sender: sender.to_owned(),
             link: fault.at.link.clone(),
@@ -71,49 +60,46 @@ impl LateRequests {
             capabilities,
             until: fault.until.clone(),
             polls: RefCell::default(),
-            routine: earlier.iter().filter_map(routine).collect(),
+            routine,
         });
-        self.all.borrow_mut().push(late.clone());
+        self.0.borrow_mut().push(late.clone());
         late
     }
 
     /// Those that have not landed, in the order in which they were sent.
     pub fn pending(&self) -> Vec<Rc<LateRequest>> {
-        let mut all = self.all.borrow().clone();
+        let mut all = self.0.borrow().clone();
         all.retain(|late| late.progress.get() != Progress::Landed);
         all
     }
+}
 
+impl LateRequest {
     /// Counts an operation as a poll for this request, and says whether the request must land
     /// before it: by its plan, or because the caller is waiting for it. It is `slow` once a whole
     /// stall has gone by.
     pub fn is_due(
         &self,
-        late: &LateRequest,
         process: &str,
+        is_service: bool,
         point: &Point,
         content: u64,
         slow: bool,
     ) -> bool {
-        let is_service = self.is_service(process);
-        let is_landing = late.progress.get() == Progress::Called;
+        let is_landing = self.progress.get() == Progress::Called;
         // A service may be at work on the request, which cannot finish while that waits for it.
-        let may_serve = is_service && late.capabilities.call_an_application();
-        if is_landing && may_serve && late.sender != process {
+        let may_serve = is_service && self.capabilities.call_an_application();
+        if is_landing && may_serve && self.sender != process {
             return false;
         }
-        let mut polls = late.polls.borrow_mut();
+        let mut polls = self.polls.borrow_mut();
         let polls = polls.entry(content).or_default();
         *polls += 1;
         let enough = match slow {
-            _ if is_service && late.routine.contains(&content) => ROUTINE_POLLS,
+            _ if is_service && self.routine.contains(&content) => ROUTINE_POLLS,
             true => SLOW_POLLS,
             false => POLLS,
         };
-        is_landing || late.until.as_ref() == Some(point) || *polls >= enough
-    }
-
-    pub fn is_service(&self, process: &str) -> bool {
-        self.services.borrow().contains(process)
+        is_landing || self.until.as_ref() == Some(point) || *polls >= enough
     }
 }

@@ -39,7 +39,7 @@ fn fault() -> impl Strategy<Value = Fault> {
         prop::option::of(1..10_000_000_u64),
     )
         .prop_map(|(kind, at, until, length)| Fault {
-            until: until.filter(|_| kind.takes_until()),
+            until: until.filter(|_| kind.describe().takes_until),
             lasting: length
                 .map(Duration::from_millis)
                 .filter(|_| kind.describe().length != Length::Instant),

@@ -2,6 +2,7 @@
 //! those of a connection.
 
 use std::io;
+use std::time::Duration;
 
 use atmostonce_model::FaultKind;
 
@@ -14,6 +15,8 @@ use crate::{Close, Exchange, Flow, Forgery, Gate, Operation, Ticket, carry};
 pub(super) struct Relayed<'c, 'a, P> {
     connection: &'c mut Connection<'a, P>,
     request: Described,
+    as_poll: Poll<'c>,
+    blocks_for: Duration,
     /// The visit of the request that this one was sent along with.
     sent_with: Option<usize>,
     /// The next request had come before this one was sent on.
@@ -28,8 +31,10 @@ pub(super) struct Relayed<'c, 'a, P> {
 }
 
 impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
-    pub fn new(connection: &'c mut Connection<'a, P>, request: Described) -> Self {
+    pub fn new(connection: &'c mut Connection<'a, P>, gate: &'c Gate, request: Described) -> Self {
         Relayed {
+            as_poll: Poll::of(gate, request.shape, connection.codec.subject()),
+            blocks_for: connection.codec.blocks_for(),
             sent_with: connection.pipelined_visit.take(),
             is_pipelined: connection.has_more(),
             connection,
@@ -69,7 +74,7 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
             shape: *shape,
             values: values.words.clone(),
             content: hash((shape, values.exact)),
-            blocks_for: self.connection.codec.blocks_for(),
+            blocks_for: self.blocks_for,
             ..Operation::new(P::CAPABILITIES, name.clone(), *write)
         }
     }
@@ -96,17 +101,8 @@ impl<'c, 'a, P: Codec> Relayed<'c, 'a, P> {
         self.connection.hurry().await
     }
 
-    fn as_poll<'t>(&self, ticket: &Ticket<'t>) -> Poll<'t> {
-        Poll::of(
-            ticket.gate,
-            self.request.shape,
-            self.connection.codec.subject(),
-        )
-    }
-
-    fn note_heard(&self, ticket: &Ticket<'_>) {
-        self.as_poll(ticket)
-            .note(self.connection.codec.found_nothing());
+    fn note_heard(&self) {
+        self.as_poll.note(self.connection.codec.found_nothing());
     }
 
     async fn poll(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
@@ -152,14 +148,13 @@ impl<P: Codec> Exchange for Relayed<'_, '_, P> {
             self.connection.cork();
             return self.release(ticket).await;
         }
-        let blocks_for = self.connection.codec.blocks_for();
-        let is_poll = !ticket.is_faulted() && self.as_poll(ticket).is_unsteady(blocks_for);
+        let is_poll = !ticket.is_faulted() && self.as_poll.is_unsteady(self.blocks_for);
         let result = match self.refusal(ticket).await? {
             Some(why) => self.connection.refuse(why).await,
             None if is_poll => return self.poll(ticket).await,
             None => self.run(Reply::Streams).await,
         };
-        self.note_heard(ticket);
+        self.note_heard();
         self.report(ticket);
         self.keep(result)
     }
@@ -181,8 +176,8 @@ impl<P: Codec> Exchange for Relayed<'_, '_, P> {
         self.keep(result)
     }
 
-    async fn release(&mut self, ticket: &Ticket<'_>) -> io::Result<()> {
-        self.note_heard(ticket);
+    async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+        self.note_heard();
         let released = self.connection.release();
         let result = released.and(self.connection.hurry().await);
         self.keep(result)

@@ -68,7 +68,7 @@ async fn relay<P: Codec>(connection: &mut Connection<'_, P>, gate: &Gate) -> Res
     }
     while let Some(point) = connection.next_request().await? {
         let flow = match point {
-            Some(point) => Relayed::new(connection, point).carry(gate).await?,
+            Some(point) => Relayed::new(connection, gate, point).carry(gate).await?,
             None => {
                 connection.pipelined_visit = None;
                 downtime::carry_setup(connection, gate, opened_in).await?

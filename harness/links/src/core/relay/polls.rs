@@ -68,7 +68,7 @@ impl<'a> Poll<'a> {
         };
         let empty = self.counts().get(&self.key).copied().unwrap_or(0);
         let blocks_briefly = !blocks_for.is_zero() && blocks_for <= SHORT_BLOCK;
-        let is_service = || self.gate.injector.late.is_service(process);
+        let is_service = || self.gate.injector.is_service(process);
         empty >= 2 || ((empty == 1 || blocks_briefly) && is_service())
     }
 }
