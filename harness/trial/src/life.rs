@@ -52,7 +52,9 @@ impl<R: Runtime> Life<R> {
         }
     }
 
+    /// Nothing is started after this.
     pub fn take_events(&self) -> Vec<Event> {
+        self.0.is_over.set(true);
         let spec = &self.0.spec;
         let mut events = self.0.injector.take_events();
         if spec.linger.is_none() {

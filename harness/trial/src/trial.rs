@@ -47,6 +47,8 @@ pub(crate) struct Trial<R: Runtime> {
     /// Readings are taken one at a time, so that their order in the trace is true.
     pub observing: Mutex<()>,
     pub phases: Phases,
+    /// The trace has been taken, and the world is ending what still runs.
+    pub is_over: Cell<bool>,
 }
 
 impl<R: Runtime> Trial<R> {
@@ -80,6 +82,7 @@ impl<R: Runtime> Trial<R> {
             ends_expected_from: Cell::new(None),
             observing: Mutex::default(),
             phases: Phases::default(),
+            is_over: Cell::new(false),
         }
     }
 
@@ -90,6 +93,9 @@ impl<R: Runtime> Trial<R> {
     }
 
     pub async fn start(&self, process: &str, role: Role) -> Result<Rc<Running<R>>, Broken> {
+        if self.is_over.get() {
+            return std::future::pending().await;
+        }
         debug!(process, ?role, "starting a run");
         let _starting = self.starting.read().await;
         let at = self.injector.record(Event::Started {

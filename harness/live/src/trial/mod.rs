@@ -153,7 +153,9 @@ async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {
         self_contained: containment::is_self_contained(&launcher.place, made),
         ..Trace::default()
     };
-    for run in launcher.runs.take() {
+    let runs = launcher.runs.take();
+    runs.iter().for_each(|each| each.run.kill_all());
+    for run in runs {
         let (printed, disclosed) = run.finish(injector).await;
         trace.output.extend(printed);
         trace.events.extend(disclosed);

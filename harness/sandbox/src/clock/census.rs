@@ -1,6 +1,8 @@
 //! A count of a trial's threads, and of what each is waiting in.
 //!
-//! It is taken twice for every jump, so it keeps its `/proc` files open.
+//! It is taken twice for every jump, so it keeps its `/proc` files open, and counts again only the
+//! processes that have spent CPU time. Until a thread runs, none in its process can start, end or
+//! begin another wait. It can only be woken.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -16,12 +18,16 @@ use super::page::WAKE_SIGNAL;
 use crate::stat::Stat;
 use crate::{Probe, tree};
 
-/// Shows that every thread was seen asleep. It covers the CPU time of each process, so if a later
-/// census gives an equal one, all the threads slept from the first to the second.
+/// All that `syscall` says of a thread on the run queue.
+const RUNNING: &str = "running\n";
+
+/// The CPU time of each process. If a later census gives an equal one, and finds every thread
+/// asleep, they have all slept from the first to the second.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Quiet(u64);
 
 /// A thread of a program. Supervisors' are left out.
+#[derive(Clone)]
 pub(super) struct Sleeper {
     pub pid: i32,
     pub tid: i32,
@@ -40,102 +46,128 @@ struct Thread {
 }
 
 #[derive(Default)]
+struct Process {
+    threads: Vec<Thread>,
+    /// Its CPU time when all its threads were last found asleep, as `sleepers`.
+    counted_at: Option<TimeSpec>,
+    sleepers: Vec<Sleeper>,
+    has_children: bool,
+}
+
+#[derive(Default)]
 pub(super) struct Census {
-    processes: BTreeMap<i32, Vec<Thread>>,
+    processes: BTreeMap<i32, Process>,
     /// The process and thread that were last found at work. Usually they still are, and one read
     /// settles it.
     at_work: (i32, i32),
 }
 
 impl Census {
-    /// `None` if anything is at work. Finding out what the sleepers wait in is optional, as it
-    /// costs more.
-    pub fn take(
-        &mut self,
-        probes: &[Probe],
-        mut sleepers: Option<&mut Vec<Sleeper>>,
-    ) -> Option<Quiet> {
+    /// `None` if anything is at work. It misses a thread that has been woken and has yet to run.
+    pub fn look(&mut self, probes: &[Probe]) -> Option<Quiet> {
+        self.walk(probes, None)
+    }
+
+    /// `None` if anything is at work, or about to be.
+    pub fn take(&mut self, probes: &[Probe]) -> Option<(Quiet, Vec<Sleeper>)> {
+        let mut sleepers = Vec::new();
+        Some((self.walk(probes, Some(&mut sleepers))?, sleepers))
+    }
+
+    /// The process of a thread that the last census saw.
+    pub fn process_of(&self, tid: i32) -> Option<i32> {
+        let mut processes = self.processes.iter();
+        Some(*processes.find(|(_, it)| it.thread(tid).is_some())?.0)
+    }
+
+    fn walk(&mut self, probes: &[Probe], mut sleepers: Option<&mut Vec<Sleeper>>) -> Option<Quiet> {
+        if self.is_still_at_work() {
+            return None;
+        }
         let mut pids: Vec<i32> = probes.iter().filter_map(Probe::supervisor).collect();
         let supervisors = pids.len();
         let mut token = DefaultHasher::new();
-        let mut buffer = [0; 1024];
-        if self.is_still_at_work(&mut buffer) {
-            return None;
-        }
         let mut next = 0;
         while let Some(&pid) = pids.get(next) {
             let is_supervisor = next < supervisors;
             next += 1;
-            let threads = self.threads_of(pid, &mut buffer)?;
-            for thread in threads {
-                let stat = Stat::parse(read(&thread.stat, &mut buffer)?)?;
-                if !stat.is_asleep() {
-                    self.at_work = (pid, thread.tid);
-                    return None;
-                }
-                if let Some(sleepers) = sleepers.as_deref_mut().filter(|_| stat.state != "Z") {
-                    let sleeper = thread.describe(pid, &stat)?;
-                    sleepers.extend((!is_supervisor).then_some(sleeper));
-                }
-                pids.extend(thread.children(pid)?);
+            let spent = cpu_time(pid)?;
+            let known = self.processes.get(&pid);
+            let has_run = known.is_none_or(|process| process.counted_at != Some(spent));
+            if has_run {
+                self.count(pid)?;
             }
-            (pid, threads.len(), cpu_time(pid)?).hash(&mut token);
+            let process = self.processes.get_mut(&pid)?;
+            let is_read = has_run || sleepers.is_some();
+            if !has_run && is_read && process.threads.iter().any(Thread::is_woken) {
+                return None;
+            }
+            // One that has a child can be handed an orphan in its sleep.
+            if has_run || process.has_children {
+                let before = pids.len();
+                for thread in &process.threads {
+                    pids.extend(thread.children(pid)?);
+                }
+                process.has_children = pids.len() > before;
+            }
+            if is_read && cpu_time(pid)? != spent {
+                return None;
+            }
+            process.counted_at = Some(spent);
+            if let Some(sleepers) = sleepers.as_deref_mut().filter(|_| !is_supervisor) {
+                sleepers.extend_from_slice(&process.sleepers);
+            }
+            (pid, spent).hash(&mut token);
         }
         self.processes.retain(|pid, _| pids.contains(pid));
         (!probes.iter().any(Probe::is_owed_an_answer)).then(|| Quiet(token.finish()))
     }
 
-    /// Of the processes that the last census saw, with no look at their threads. If it is the same
-    /// before and after a census that finds all asleep, they have slept all along.
-    pub fn cpu_times(&self) -> Quiet {
-        let mut token = DefaultHasher::new();
-        for pid in self.processes.keys() {
-            (pid, cpu_time(*pid)).hash(&mut token);
-        }
-        Quiet(token.finish())
-    }
-
-    /// Whether none of the threads that the last census saw is at work.
-    pub fn are_asleep(&self) -> bool {
-        // Enough for an id, a name and the state.
-        let mut buffer = [0; 48];
-        self.processes.values().flatten().all(|thread| {
-            let stat = read(&thread.stat, &mut buffer).and_then(Stat::parse);
-            stat.is_some_and(|stat| stat.is_asleep())
-        })
-    }
-
-    /// The process of a thread that the last census saw.
-    pub fn process_of(&self, tid: i32) -> Option<i32> {
-        let has_it = |threads: &[Thread]| threads.iter().any(|thread| thread.tid == tid);
-        Some(*self.processes.iter().find(|(_, all)| has_it(all))?.0)
-    }
-
-    fn is_still_at_work(&self, buffer: &mut [u8]) -> bool {
+    fn is_still_at_work(&self) -> bool {
         let (pid, tid) = self.at_work;
-        let mut threads = self.processes.get(&pid).into_iter().flatten();
-        threads
-            .find(|thread| thread.tid == tid)
-            .and_then(|thread| Stat::parse(read(&thread.stat, buffer)?))
-            .is_some_and(|stat| !stat.is_asleep())
+        let thread = self.processes.get(&pid).and_then(|it| it.thread(tid));
+        thread.is_some_and(|thread| thread.is_asleep() == Some(false))
     }
 
-    fn threads_of(&mut self, pid: i32, buffer: &mut [u8]) -> Option<&[Thread]> {
-        let known = self.processes.get(&pid).map_or(&[][..], Vec::as_slice);
-        let count = known
-            .first()
-            .and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
-        let exists = |thread: &Thread| tree::thread_exists(pid, thread.tid);
-        if count != Some(known.len()) || !known.iter().all(exists) {
+    /// Finds a process's threads, and what each waits in. `None` if one is at work.
+    fn count(&mut self, pid: i32) -> Option<()> {
+        let mut buffer = [0; 1024];
+        if !(self.processes.get(&pid)).is_some_and(|it| it.has_the_same_threads(pid, &mut buffer)) {
             // A trial that is never quiet must not pile up the files of processes that have ended.
             self.processes
                 .retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
             let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
             let threads = tids.into_iter().map(|tid| Thread::open(pid, tid));
-            self.processes.insert(pid, threads.collect::<Option<_>>()?);
+            self.processes.entry(pid).or_default().threads = threads.collect::<Option<_>>()?;
         }
-        let threads = self.processes.get(&pid)?;
-        (!threads.is_empty()).then_some(threads)
+        let process = self.processes.get_mut(&pid)?;
+        process.counted_at = None;
+        process.sleepers.clear();
+        for thread in &process.threads {
+            let stat = Stat::parse(read(&thread.stat, &mut buffer)?)?;
+            if !stat.is_asleep() {
+                self.at_work = (pid, thread.tid);
+                return None;
+            }
+            if stat.state != "Z" {
+                process.sleepers.push(thread.describe(pid, &stat)?);
+            }
+        }
+        self.at_work = (0, 0);
+        (!process.threads.is_empty()).then_some(())
+    }
+}
+
+impl Process {
+    fn thread(&self, tid: i32) -> Option<&Thread> {
+        self.threads.iter().find(|thread| thread.tid == tid)
+    }
+
+    fn has_the_same_threads(&self, pid: i32, buffer: &mut [u8]) -> bool {
+        let first = self.threads.first();
+        let count = first.and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
+        let exists = |thread: &Thread| tree::thread_exists(pid, thread.tid);
+        count == Some(self.threads.len()) && self.threads.iter().all(exists)
     }
 }
 
@@ -148,6 +180,23 @@ impl Thread {
             children: open("children"),
             syscall: open("syscall"),
         })
+    }
+
+    fn is_asleep(&self) -> Option<bool> {
+        // Enough for an id, a name and the state.
+        let mut buffer = [0; 48];
+        Some(Stat::parse(read(&self.stat, &mut buffer)?)?.is_asleep())
+    }
+
+    /// For a thread that was asleep, and has not run since. The kernel writes `syscall` in a third
+    /// of the time that it takes for `stat`.
+    fn is_woken(&self) -> bool {
+        let mut buffer = [0; RUNNING.len()];
+        let file = self.syscall.as_ref();
+        match file.and_then(|file| read(file, &mut buffer)) {
+            Some(line) => line == RUNNING,
+            None => self.is_asleep() != Some(true),
+        }
     }
 
     fn children(&self, pid: i32) -> Option<Vec<i32>> {
@@ -171,7 +220,7 @@ impl Thread {
         let line = file.and_then(|file| read(file, &mut buffer));
         let blocked = match line {
             _ if stat.state != "S" => Blocked::Stopped,
-            Some("running\n") => return None,
+            Some(RUNNING) => return None,
             Some(line) => Blocked::parse(line),
             None => Blocked::Hidden,
         };

@@ -170,7 +170,7 @@ impl Clock {
             .servers
             .iter()
             .for_each(|server| server.wake_overdue());
-        let quiet = state.census.take(probes, None)?;
+        let quiet = state.census.look(probes)?;
         state.servers.iter().for_each(|server| server.look());
         Some(quiet)
     }
@@ -179,7 +179,6 @@ impl Clock {
     /// has run since `quiet`, jumps to the earliest of the programs' timers and the harness's own.
     pub fn skip(&self, probes: &[Probe], quiet: Quiet, own_timer: Option<Duration>) -> Skip {
         let state = &mut *self.state.borrow_mut();
-        let mut sleepers = Vec::new();
         let at = |left: Duration| self.now().checked_add(left.as_nanos().try_into().ok()?);
         let mut own_timer = own_timer.and_then(at);
         for server in &state.servers {
@@ -188,9 +187,9 @@ impl Clock {
                 Err(refusal) => return refusal,
             }
         }
-        if state.census.take(probes, Some(&mut sleepers)) != Some(quiet) {
+        let Some((_, sleepers)) = state.census.take(probes).filter(|(now, _)| *now == quiet) else {
             return Skip::Busy;
-        }
+        };
         let same = state.quiet.filter(|(known, _)| *known == quiet);
         let since = same.map_or_else(real_time, |(_, since)| since);
         state.quiet = Some((quiet, since));

@@ -58,11 +58,8 @@ struct State {
     probe: Option<Probe>,
     census: Census,
     housekeepers: BTreeSet<i32>,
-    /// As they were at the first step of this jump.
-    cpu_times: Option<Quiet>,
-    /// As the last whole census found them, and the CPU times then.
-    sessions: Vec<Sleeper>,
-    counted_at: Option<Quiet>,
+    /// As the first step of this jump found it.
+    quiet: Option<Quiet>,
     /// By a serial number, the time from which each answer is due.
     requests: BTreeMap<u64, i64>,
     serial: u64,
@@ -111,7 +108,6 @@ impl ServerClock {
         let mut state = self.state();
         state.housekeepers = processes.flat_map(|(_, threads)| threads).collect();
         state.probe = Some(probe);
-        state.counted_at = None;
     }
 
     /// Whether a server that is ready has loaded the shim. It may be static, or confined.
@@ -155,10 +151,10 @@ impl ServerClock {
         self.wake_sessions(&self.state(), |slot| slot.wakes.load(SeqCst) == 0);
     }
 
-    /// The first step to a jump. It reads no thread, so that a jump reads each only once.
+    /// The first step to a jump.
     pub(super) fn look(&self) {
-        let mut state = self.state();
-        state.cpu_times = Some(state.census.cpu_times());
+        let state = &mut *self.state();
+        state.quiet = state.census.look(state.probe.as_slice());
     }
 
     /// The second step: how far time may jump, if the server has slept since the first.
@@ -166,18 +162,17 @@ impl ServerClock {
         let state = &mut *self.state();
         // Before the threads, so that a wait which ends in between is not missed by both.
         let deadlines = self.deadlines();
-        if !self.has_slept(state) {
-            return Err(Skip::Busy);
-        }
-        state.refuse_unpublished(&deadlines)?;
+        let census = state.census.take(state.probe.as_slice());
+        let census = census.filter(|(quiet, _)| Some(*quiet) == state.quiet);
+        let (_, mut sessions) = census.ok_or(Skip::Busy)?;
+        self.free_slots(&sessions);
+        sessions.retain(|sleeper| !state.housekeepers.contains(&sleeper.tid));
+        state.refuse_unpublished(&sessions, &deadlines)?;
         if self.wake_sessions(state, |_| true) {
             return Err(Skip::Busy);
         }
         let now = self.now();
-        let waiting = state
-            .sessions
-            .iter()
-            .filter(|it| it.blocked != Blocked::Untimed);
+        let waiting = sessions.iter().filter(|it| it.blocked != Blocked::Untimed);
         let of_sessions = waiting.filter_map(|sleeper| deadlines.get(&sleeper.tid).copied());
         let steps = state.requests.values();
         let steps = steps.map(|due| next_step(self.timeouts, *due, now));
@@ -199,24 +194,6 @@ impl ServerClock {
         } else {
             self.wake_sessions(&state, |_| true);
         }
-    }
-
-    fn has_slept(&self, state: &mut State) -> bool {
-        // Until a thread runs, none can start, end or begin another wait. It can only be woken.
-        if state.counted_at == state.cpu_times {
-            return state.census.are_asleep() && Some(state.census.cpu_times()) == state.cpu_times;
-        }
-        let mut sleepers = Vec::new();
-        let census = &mut state.census;
-        let quiet = census.take(state.probe.as_slice(), Some(&mut sleepers));
-        if quiet.is_none() || Some(census.cpu_times()) != state.cpu_times {
-            return false;
-        }
-        self.free_slots(&sleepers);
-        sleepers.retain(|sleeper| !state.housekeepers.contains(&sleeper.tid));
-        state.sessions = sleepers;
-        state.counted_at = state.cpu_times;
-        true
     }
 
     /// By thread.
@@ -264,10 +241,14 @@ impl ServerClock {
 }
 
 impl State {
-    fn refuse_unpublished(&mut self, deadlines: &BTreeMap<i32, i64>) -> Result<(), Skip> {
+    fn refuse_unpublished(
+        &mut self,
+        sessions: &[Sleeper],
+        deadlines: &BTreeMap<i32, i64>,
+    ) -> Result<(), Skip> {
         let is_unpublished =
             |it: &&Sleeper| it.blocked == Blocked::Timed && !deadlines.contains_key(&it.tid);
-        let Some(session) = self.sessions.iter().find(is_unpublished) else {
+        let Some(session) = sessions.iter().find(is_unpublished) else {
             self.unpublished_since = None;
             return Ok(());
         };

@@ -20,8 +20,7 @@ impl SleepSampler {
     /// `None` if a thread is at work. A thread with a signal to take is, from the moment that it is
     /// sent.
     pub fn sample(&mut self, probes: &[Probe]) -> Option<Sleep> {
-        let mut sleepers = Vec::new();
-        let quiet = self.0.take(probes, Some(&mut sleepers))?;
+        let (quiet, sleepers) = self.0.take(probes)?;
         let has_timer = sleepers
             .iter()
             .any(|sleeper| matches!(sleeper.blocked, Blocked::Timed | Blocked::Hidden));
