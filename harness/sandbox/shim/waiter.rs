@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use crate::clocks::{self, MONOTONIC, Timespec};
 use crate::kernel::{self, EINTR, SIG_BLOCK, SIG_UNBLOCK};
-use crate::page::Slot;
+use crate::page::{SECOND, Slot};
 use crate::{c_library, trial};
 
 #[repr(C)]
@@ -98,8 +98,10 @@ impl Limit {
         };
         let was_blocked = kernel::mask_signals(SIG_UNBLOCK, wake_bit()) & wake_bit();
         let result = call(slot.timeout.as_ptr().cast());
-        let woken = slot.withdraw(thread, || {
-            unsafe { system_call!(SCHED_YIELD) };
+        let woken = slot.withdraw(thread, |word, value| {
+            const FUTEX_WAIT: i64 = 0;
+            let limit = Timespec::from_nanos(SECOND);
+            unsafe { system_call!(FUTEX, word.as_ptr(), FUTEX_WAIT, value, &raw const limit) };
         });
         if woken || was_blocked != 0 {
             // A signal that is still on its way arrives during this call, and not in one of the

@@ -162,6 +162,11 @@ pub(crate) fn process_of(tid: i32) -> i32 {
         .unwrap_or(tid)
 }
 
+pub(crate) fn is_init_of_a_namespace(pid: i32) -> bool {
+    let status = read(&format!("/proc/{pid}/status")).unwrap_or_default();
+    status_field(&status, "NSpid").is_some_and(|ids| ids.ends_with("\t1"))
+}
+
 pub(crate) fn is_traced(pid: i32) -> bool {
     let status = read(&format!("/proc/{pid}/status")).unwrap_or_default();
     status_field(&status, "TracerPid").is_some_and(|tracer| tracer != "0")

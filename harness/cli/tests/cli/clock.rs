@@ -60,6 +60,14 @@ fn a_program_with_a_cleared_environment_times_out_on_the_skipping_clock() {
     ran.finds("at-most-once", STALL).lacks("real clock");
 }
 
+#[test]
+fn a_program_in_a_pid_namespace_times_out_on_the_skipping_clock() {
+    let apart = "unshare --map-current-user --pid --fork";
+    let scenario = scenario(&format!("{apart} {CURL} --max-time 600 || {CURL}"));
+    let ran = inject(&scenario, STALL);
+    ran.finds("at-most-once", STALL).lacks("real clock");
+}
+
 /// The shim cannot wake a program that has its own use for SIGURG.
 const UNSKIPPABLE: &str = "perl -e '$SIG{URG} = sub {}; sleep 100'";
 

@@ -52,6 +52,7 @@ struct Process {
     counted_at: Option<TimeSpec>,
     sleepers: Vec<Sleeper>,
     has_children: bool,
+    is_init: bool,
 }
 
 #[derive(Default)]
@@ -99,11 +100,15 @@ impl Census {
             }
             let process = self.processes.get_mut(&pid)?;
             let is_read = has_run || sleepers.is_some();
-            if !has_run && is_read && process.threads.iter().any(Thread::is_woken) {
+            // `syscall` is cheaper than `stat`, but shows a thread as asleep until its core has
+            // taken it in.
+            let is_woken = |thread: &Thread| thread.is_asleep() != Some(true);
+            if !has_run && is_read && process.threads.iter().any(is_woken) {
                 return None;
             }
-            // One that has a child can be handed an orphan in its sleep.
-            if has_run || process.has_children {
+            // One that has a child can be handed an orphan in its sleep, and so can the first
+            // process of a PID namespace.
+            if has_run || process.has_children || process.is_init {
                 let before = pids.len();
                 for thread in &process.threads {
                     pids.extend(thread.children(pid)?);
@@ -138,7 +143,12 @@ impl Census {
                 .retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
             let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
             let threads = tids.into_iter().map(|tid| Thread::open(pid, tid));
-            self.processes.entry(pid).or_default().threads = threads.collect::<Option<_>>()?;
+            let process = Process {
+                threads: threads.collect::<Option<_>>()?,
+                is_init: tree::is_init_of_a_namespace(pid),
+                ..Process::default()
+            };
+            self.processes.insert(pid, process);
         }
         let process = self.processes.get_mut(&pid)?;
         process.counted_at = None;
@@ -186,17 +196,6 @@ impl Thread {
         // Enough for an id, a name and the state.
         let mut buffer = [0; 48];
         Some(Stat::parse(read(&self.stat, &mut buffer)?)?.is_asleep())
-    }
-
-    /// For a thread that was asleep, and has not run since. The kernel writes `syscall` in a third
-    /// of the time that it takes for `stat`.
-    fn is_woken(&self) -> bool {
-        let mut buffer = [0; RUNNING.len()];
-        let file = self.syscall.as_ref();
-        match file.and_then(|file| read(file, &mut buffer)) {
-            Some(line) => line == RUNNING,
-            None => self.is_asleep() != Some(true),
-        }
     }
 
     fn children(&self, pid: i32) -> Option<Vec<i32>> {

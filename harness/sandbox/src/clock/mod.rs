@@ -7,6 +7,7 @@
 
 mod blocked;
 mod census;
+pub(crate) mod futex;
 mod memory;
 pub(crate) mod page;
 mod reach;
@@ -314,6 +315,7 @@ fn wake(page: &Page, census: &Census, signal: i32, wanted: impl Fn(&Slot) -> boo
                 has_woken |= tree::signal_thread(pid, owner.cast_signed(), slot.signal(signal));
             }
             slot.owner.store(owner, SeqCst);
+            futex::wake(&slot.owner);
         }
     }
     has_woken

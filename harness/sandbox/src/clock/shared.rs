@@ -1,6 +1,7 @@
 //! What the shim and the tracer both do with the page, each for the programs that it keeps on the
 //! trial's clock. The shim compiles this file too.
 
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use super::page::{Page, Slot};
@@ -17,7 +18,7 @@ pub const STATX_TIMES: usize = 64;
 pub const SKIPPING_CLOCKS: u32 = 0b1011_1111_0011;
 
 /// The harness locks a slot for one system call. This bounds the wait for one that died there.
-const MAX_YIELDS: u32 = 10_000_000;
+const MAX_WAITS: u32 = 60;
 
 pub fn is_skipping(clock: i32) -> bool {
     (0..32).contains(&clock) && SKIPPING_CLOCKS >> clock & 1 == 1
@@ -56,8 +57,11 @@ impl Page {
 
 impl Slot {
     /// Frees the slot, and says whether the harness signalled it. After this it cannot.
-    pub fn withdraw(&self, thread: u32, yield_now: impl Fn()) -> bool {
-        for _ in 0..MAX_YIELDS {
+    ///
+    /// `wait` sleeps for up to a second while a word has a value. The thread that is woken often
+    /// takes the core from the harness, which still has the lock, so spinning would waste its turn.
+    pub fn withdraw(&self, thread: u32, wait: impl Fn(&AtomicU32, u32)) -> bool {
+        for _ in 0..MAX_WAITS {
             if self.pass(thread, thread | Slot::LOCKED) {
                 let woken = self.wakes.load(SeqCst) > 0;
                 self.owner.store(Slot::FREE, SeqCst);
@@ -66,7 +70,7 @@ impl Slot {
             if self.owner.load(SeqCst) & !Slot::LOCKED != thread {
                 break;
             }
-            yield_now();
+            wait(&self.owner, thread | Slot::LOCKED);
         }
         false
     }

@@ -17,7 +17,7 @@ tests![
     a_cleared_environment_is_skipped_and_keeps_what_it_was_given,
     static_and_dynamic_programs_start_each_other_and_inherit_an_alarm,
     a_program_under_the_address_sanitizer_is_skipped,
-    the_tracer_skips_a_sleep_and_a_timerfd_that_go_round_the_shim,
+    the_tracer_skips_a_sleep_a_poll_and_a_timerfd_that_go_round_the_shim,
     python_threads_and_asyncio_are_skipped,
     node_is_skipped,
     java_is_skipped_without_stopping_for_its_housekeeping,
@@ -177,12 +177,14 @@ async fn a_program_under_the_address_sanitizer_is_skipped() {
 
 const RAW_SLEEP: &str = "#include <sys/syscall.h>
     int main() { long time[2] = {1000, 0}; return syscall(SYS_nanosleep, time, 0); }";
+const RAW_POLL: &str = "#include <sys/syscall.h>
+    int main() { long time[2] = {1000, 0}; return syscall(SYS_ppoll, 0, 0, time, 0, 0); }";
 const RAW_TIMER: &str = "#include <sys/syscall.h>
     int main() { long time[4] = {0, 0, 1000, 0}; int fd = timerfd_create(1, 0);
         syscall(SYS_timerfd_settime, fd, 0, time, 0); sleep(500); return read(fd, time, 8) != 8; }";
 
-async fn the_tracer_skips_a_sleep_and_a_timerfd_that_go_round_the_shim() {
-    for source in [RAW_SLEEP, RAW_TIMER] {
+async fn the_tracer_skips_a_sleep_a_poll_and_a_timerfd_that_go_round_the_shim() {
+    for source in [RAW_SLEEP, RAW_POLL, RAW_TIMER] {
         skips(900, traced(c_program("", source))).await;
     }
 }

@@ -1,7 +1,7 @@
 //! Tells whether the shim can keep a program on the trial's clock. The kernel has just loaded the
 //! program, so scripts and the file view have been seen through already.
 
-use std::fs::File;
+use std::fs::{File, read_link};
 
 use nix::unistd::geteuid;
 use object::elf::{DT_NEEDED, FileHeader64};
@@ -33,7 +33,14 @@ pub(super) fn takes_the_shim(tracee: Tracee, stack: &InitialStack) -> Option<boo
     let sections = header.sections(NATIVE, data).unwrap_or_default();
     // Go reads the time and waits without the C library, even when it is linked to one.
     let is_go = sections.section_by_name(NATIVE, b".go.buildinfo").is_some();
-    Some(has_our_library && is_our_user && !is_go && !needs_address_sanitizer(&sections, data))
+    let can_load_it = has_our_library && is_our_user && shares_our_process_ids(tracee);
+    Some(can_load_it && !is_go && !needs_address_sanitizer(&sections, data))
+}
+
+/// In a PID namespace of its own, a thread has an id that the harness does not know it by.
+fn shares_our_process_ids(tracee: Tracee) -> bool {
+    let theirs = read_link(format!("/proc/{}/ns/pid", tracee.0));
+    theirs.ok() == read_link("/proc/self/ns/pid").ok()
 }
 
 /// It refuses to start behind a preloaded library.

@@ -46,11 +46,13 @@ use crate::message::{Outbox, Start};
 
 type Calls = &'static [(c_long, When)];
 
-/// Stopped in every program. The C library makes none of them, so a program that does has gone
-/// round the shim, as event loops in Rust do with their timerfd.
+/// Stopped in every program. The C library makes few of them, so a program that does has most
+/// likely gone round the shim, as `rustix` does. If it has not, the tracer's wait replaces the
+/// shim's.
 const UNSHIMMED: Calls = &[
     (code::STUB_CALL, When::Equals(1, MARK)),
     (libc::SYS_nanosleep, When::Always),
+    (libc::SYS_ppoll, When::NotNull(2)),
     (libc::SYS_timerfd_settime, When::Differs(4, MARK)),
     // It goes on with a wait that a signal has interrupted.
     (libc::SYS_restart_syscall, When::Always),

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 use nix::time::{ClockId, clock_gettime};
 
+use crate::clock::futex;
 use crate::clock::page::{Page, SECOND, Slot};
 use crate::clock::shared::is_skipping;
 use crate::supervisor::trace::tracee::Tracee;
@@ -68,7 +69,7 @@ impl Published {
     /// Returns whether the harness had ended the wait.
     pub fn withdraw(&mut self) -> bool {
         let slot = self.slot.take();
-        slot.is_some_and(|slot| slot.withdraw(self.thread, std::thread::yield_now))
+        slot.is_some_and(|slot| slot.withdraw(self.thread, futex::wait))
     }
 }
 

@@ -162,11 +162,11 @@ impl Timers {
     /// Takes the first thread of the process.
     pub fn armed(&mut self, Tracee(pid): Tracee, timer: Timer) {
         let clock = self.clock;
-        let process = self.process(pid);
-        process.armed.add(timer, clock);
-        if let Watcher::Running(watcher) = process.watcher
-            && matches!(self.calls.get(&watcher), Some((_, Purpose::Watch { .. })))
-        {
+        self.process(pid).armed.add(timer, clock);
+        let is_watching = |(process, purpose): &(i32, Purpose)| {
+            *process == pid && matches!(purpose, Purpose::Watch { .. })
+        };
+        if let Some((watcher, _)) = self.calls.iter().find(|(_, call)| is_watching(call)) {
             tree::signal_thread(pid, watcher.0, TRACED_WAKE_SIGNAL);
         }
     }

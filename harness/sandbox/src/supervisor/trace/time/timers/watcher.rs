@@ -10,7 +10,7 @@ use crate::supervisor::trace::call::Call;
 use crate::supervisor::trace::handler::Step;
 use crate::supervisor::trace::time::code;
 use crate::supervisor::trace::time::injection::substitute;
-use crate::supervisor::trace::tracee::{INTERRUPTED, Pointers, Tracee};
+use crate::supervisor::trace::tracee::{INTERRUPTED, Pointers};
 
 const THREAD: i32 =
     CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM;
@@ -29,7 +29,7 @@ pub(super) enum Watcher {
         pointers: Pointers,
         mask: u64,
     },
-    Running(Tracee),
+    Running,
     Failed,
 }
 
@@ -58,7 +58,7 @@ impl Watcher {
                 let flags = (THREAD | QUIETLY_TRACED) as u64;
                 Some(substitute(call, libc::SYS_clone, &[flags]))
             }
-            Watcher::Cloning { .. } | Watcher::Running(_) | Watcher::Failed => None,
+            Watcher::Cloning { .. } | Watcher::Running | Watcher::Failed => None,
         }
     }
 
@@ -78,7 +78,7 @@ impl Watcher {
                 tracee.set_pointers(pointers);
                 let _ = tracee.swap_signal_mask(mask);
                 match call.result {
-                    1.. => Watcher::Running(Tracee(call.result as i32)),
+                    1.. => Watcher::Running,
                     error if INTERRUPTED.contains(&error) => Watcher::Mapped(stub),
                     _ => Watcher::Failed,
                 }
