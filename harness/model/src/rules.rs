@@ -19,6 +19,7 @@ pub struct Rules {
     /// or to lose.
     pub harmless: Vec<(String, String)>,
     pub at_least_once: bool,
+    pub no_false_unknown: bool,
     pub atomic: Vec<Vec<String>>,
     pub before: Vec<[String; 2]>,
     pub max_attempts: Option<u32>,
@@ -38,6 +39,7 @@ impl Default for Rules {
             effects_sql: None,
             harmless: Vec::new(),
             at_least_once: false,
+            no_false_unknown: false,
             atomic: Vec::new(),
             before: Vec::new(),
             max_attempts: None,

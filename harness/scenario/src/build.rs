@@ -342,6 +342,7 @@ fn rules(
         effects_sql: None,
         harmless: Vec::new(),
         at_least_once: checks.at_least_once.unwrap_or(false),
+        no_false_unknown: checks.no_false_unknown.unwrap_or(false),
         atomic: checks
             .atomic
             .iter()

@@ -185,6 +185,8 @@ pub(super) struct Claims {
 pub(super) struct Checks {
     /// Every effect of the baseline must have happened at the end.
     pub at_least_once: Option<bool>,
+    /// A job that had the whole reply to an effect must end up claiming it done.
+    pub no_false_unknown: Option<bool>,
     /// Groups of effects of which all or none must happen.
     pub atomic: Option<Vec<At<Vec<String>>>>,
     /// Pairs of effects of which the second needs the first.

@@ -240,6 +240,11 @@ impl<S: 'static> Sim<S> {
         self.with(|it| it.rules.at_least_once = true)
     }
 
+    /// Checks that a job which had the whole reply to an effect ends up claiming it done.
+    pub fn no_false_unknown(self) -> Self {
+        self.with(|it| it.rules.no_false_unknown = true)
+    }
+
     /// Checks that all of these effects happen, or none.
     pub fn atomic(self, effects: &[&str]) -> Self {
         let effects = effects.iter().map(ToString::to_string).collect();

@@ -35,6 +35,12 @@ fn a_lost_request_that_lands_late_makes_a_failure_false() {
 }
 
 #[test]
+fn a_reply_that_is_thrown_away_with_a_later_error_is_a_false_unknown() {
+    let keys = "checks.no_false_unknown = true\n[[http.api.route]]\nrequest = 'GET /logout'";
+    wrong_and_fixed("no-false-unknown", "503 at api GET /logout #1", keys);
+}
+
+#[test]
 fn a_retry_from_a_spent_pipe_is_not_intact() {
     let route = "[[http.api.route]]\nrequest = 'PUT /report'";
     let plan = "drop-request at api PUT /report #1";

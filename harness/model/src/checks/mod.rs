@@ -7,6 +7,7 @@ mod conduct;
 mod effects;
 mod evidence;
 mod hints;
+mod knowledge;
 mod requests;
 
 use std::collections::BTreeSet;
@@ -33,6 +34,7 @@ fn violations(check: Check, evidence: &Evidence) -> Vec<Violation> {
         Check::AtMostOnce => at_most_once::judge(evidence),
         Check::NoFalseSuccess => claims::no_false_success(evidence),
         Check::NoFalseFailure => claims::no_false_failure(evidence),
+        Check::NoFalseUnknown => knowledge::no_false_unknown(evidence),
         Check::Intact => requests::intact(evidence),
         Check::NoLeaks => conduct::no_leaks(evidence),
         Check::Settles => conduct::settles(evidence),

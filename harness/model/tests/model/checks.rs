@@ -234,6 +234,43 @@ fn effects_can_be_required_together_in_order_and_at_all() {
 }
 
 #[test]
+fn an_unknown_is_false_only_if_the_reply_came_before_a_fault_on_its_own_link() {
+    let under = |fault: &str| {
+        let mut tape = job_under(&plan(fault));
+        tape.cause("charge").call("DELETE /session");
+        tape
+    };
+    let later = || under("drop-request at api DELETE /session #1");
+    let knowing = || rules().with(|it| it.no_false_unknown = true);
+    let mut elsewhere = later();
+    elsewhere.last_visit().point.link = "db".into();
+    Judge::charge(knowing())
+        .finds(later().exit(1), &[NoFalseUnknown])
+        .finds(later().exit(0), &[])
+        .finds(elsewhere.exit(1), &[])
+        .finds(under("cut-reply at api POST /charge #1").exit(1), &[])
+        .finds(under("cancel at api DELETE /session #1").exit(1), &[]);
+    Judge::charge(rules()).finds(later().exit(1), &[]);
+    Judge::of(job().cause("charge").cause("mail").exit(0), knowing()).finds(later().exit(1), &[]);
+
+    let stored = |claim| [("charge", claim)];
+    Judge::of(
+        job().cause("charge").exit(0).claims(&stored(Done)),
+        knowing(),
+    )
+    .finds(later().exit(1).claims(&stored(Done)), &[])
+    .finds(
+        later().exit(0).claims(&stored(Claim::Unknown)),
+        &[NoFalseUnknown],
+    )
+    .finds(later().exit(0).claims(&[]), &[NoFalseUnknown])
+    .finds(
+        later().claims(&stored(Done)).exit(0).claims(&[]),
+        &[NoFalseUnknown],
+    );
+}
+
+#[test]
 fn retries_are_counted_in_one_run_and_polls_are_not_retries() {
     let faulted = || {
         let mut tape = job_under(&plan("outage at api GET /x #1"));
