@@ -1,11 +1,11 @@
 //! A payment provider that speaks MCP through rmcp's own server. It charges every time that it is
 //! asked.
 
-use std::sync::Arc;
+use std::{error::Error, sync::Arc};
 
 use axum::Router;
 use rmcp::{
-    ErrorData, RoleServer, ServerHandler,
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
         ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceContents,
@@ -35,6 +35,14 @@ pub fn router(host: &str, till: impl Till) -> Router {
         "/mcp",
         StreamableHttpService::new(move || Ok(provider.clone()), sessions, config),
     )
+}
+
+/// Serves the same on standard input and output, until the input ends.
+pub async fn serve_stdio(till: impl Till) -> Result<(), Box<dyn Error>> {
+    let provider = Provider(Arc::new(till));
+    let session = provider.serve(rmcp::transport::stdio()).await?;
+    session.waiting().await?;
+    Ok(())
 }
 
 #[derive(Clone)]

@@ -1,10 +1,10 @@
 //! `mcp-provider PORT FILE` serves the MCP payment provider on loopback, and appends a line to FILE
-//! for each charge.
+//! for each charge. With `stdio` for a port, it serves its own streams.
 
 use std::{error::Error, fs::File, io::Write, net::Ipv4Addr};
 
 use axum::serve::ListenerExt;
-use scenarios::mcp_provider::{Till, router};
+use scenarios::mcp_provider::{Till, router, serve_stdio};
 
 struct Book {
     path: String,
@@ -27,11 +27,14 @@ impl Till for Book {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let [port, path] = <[String; 2]>::try_from(Vec::from_iter(std::env::args().skip(1)))
-        .map_err(|_| "usage: mcp-provider PORT FILE")?;
+        .map_err(|_| "usage: mcp-provider PORT|stdio FILE")?;
     let book = Book {
         file: File::options().create(true).append(true).open(&path)?,
         path,
     };
+    if port == "stdio" {
+        return serve_stdio(book).await;
+    }
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, port.parse()?)).await?;
     // An event stream is many small writes, each of which would otherwise wait for a delayed
     // acknowledgement.

@@ -8,9 +8,12 @@ use subject_store::Dialect;
 use crate::world::{CHARGE, Provider, TIMEOUT, World, call, hear, id, ledger};
 
 fn shop(provider: Provider, dialect: Dialect) -> Sim<World> {
-    provider
-        .sim("ledger", dialect)
-        .job("shop", move |shop| call(shop, provider))
+    with_checkout(provider.sim("ledger", dialect), provider)
+}
+
+/// Adds a job that makes the call, and whose recovery makes it again and then looks it up.
+pub fn with_checkout(sim: Sim<World>, provider: Provider) -> Sim<World> {
+    sim.job("shop", move |shop| call(shop, provider))
         .recover(move |shop| async move {
             let ledger = ledger(&shop);
             match ledger.call(&id(), &provider.charge()).await {
@@ -33,8 +36,15 @@ async fn the_store_bears_out_what_was_said(world: &World, trial: &Record) -> Res
     if trial.count(CHARGE) > 0 && stored.is_none() {
         return Err("there is a charge with no intent".into());
     }
+    let was_told = |start| world.told().iter().any(|line| line.starts_with(start));
+    if trial.count(CHARGE) > 0 && was_told("failed") {
+        return Err("a caller was told `failed`, and there is a charge".into());
+    }
+    if was_told("unknown, cleanup") {
+        return Err("a caller was told of the cleanup, and not why its call is unknown".into());
+    }
     let result = stored.and_then(|record| record.result);
-    if world.told().iter().any(|line| line.starts_with("done")) && result.is_none() {
+    if was_told("done") && result.is_none() {
         return Err("a caller was told `done`, and no result is stored".into());
     }
     let is_receipt = |result: Value| {
@@ -59,6 +69,15 @@ fn an_http_call_holds_under_any_two_faults() {
 #[test]
 fn an_mcp_call_holds_under_any_two_faults() {
     on_all_cores(|| shop(Provider::Mcp, Dialect::Sqlite).depth(2)).check();
+}
+
+/// A 404 is how a server says that a session has expired.
+#[test]
+fn an_mcp_call_holds_when_its_session_is_lost_or_expires() {
+    shop(Provider::Mcp, Dialect::Sqlite)
+        .faults(&["drop-request", "404-after"])
+        .depth(2)
+        .check();
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod cleanup;
 mod exploration;
 mod refused;
+mod searches;
 mod settling;
 mod unknown;
 mod world;

@@ -115,7 +115,7 @@ pub fn api(status: u16) -> Stub {
         )
 }
 
-struct Book(Shop);
+pub struct Book(pub Shop);
 
 impl Till for Book {
     fn charge(&self, order: u64) {

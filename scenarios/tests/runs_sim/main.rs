@@ -1,10 +1,12 @@
 //! The run ledger and its gate in the simulation. Effects are read from the store's tables and the
 //! provider's stub, and claims from the client's journal and the run's ending.
 
+mod searches;
 mod steady;
 mod turns;
 mod writes;
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use atmostonce_sim::{Claim, Host, Listener, Record, Route, Sim, Stub};
@@ -23,6 +25,8 @@ struct State {
     transactions: Transactions,
     /// The user's wish to cancel the run.
     stop: watch::Sender<bool>,
+    /// A number that a job or an action leaves for a check.
+    noted: OnceLock<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +56,7 @@ fn with_databases(
             journal: journals.emptied().await,
             transactions,
             stop: watch::Sender::new(false),
+            noted: OnceLock::new(),
         }
     };
     Sim::with_state(name, setup).linger(Duration::ZERO).strict()

@@ -26,7 +26,7 @@ const NOT_SENT: [&str; 6] = [
     "cancelled",
 ];
 
-fn assignment(turns: u32) -> Assignment {
+pub fn assignment(turns: u32) -> Assignment {
     let turn = |number| Turn {
         context: json!({ "turn": number }).to_string(),
         effects: Batch {
@@ -123,7 +123,7 @@ fn without_a_gate(name: &str, transactions: Transactions) -> Sim<State> {
     .effects(stored)
 }
 
-fn running(name: &str, job: Assignment, transactions: Transactions) -> Sim<State> {
+pub fn running(name: &str, job: Assignment, transactions: Transactions) -> Sim<State> {
     without_a_gate(name, transactions)
         .stub(
             "provider",
@@ -156,19 +156,12 @@ fn any_one_fault_leaves_a_turn_sent_once_at_most_and_told_truly() {
         .check();
 }
 
-/// The default faults, but for those that would add minutes: `500-after`, `502-after`, `504-after`
-/// and `slow-reply`. The searches of one fault try those, and so does that of a write under two.
-const PAIRED: &str = "drop-request drop-reply cut-reply drop-idle 503 503-after stall-request \
-    stall-reply in-flight late outage outage-after abort duplicate crash crash-after cancel \
-    cancel-after overlap revoke stop";
-
 /// An outage outlasts a read's retries and so starts a hold, but does not fill a minute with them.
 fn under_two_faults(transactions: Transactions) {
     let describe = || {
         running("turn", assignment(1), transactions)
             .stall(3 * SECOND)
             .overlap()
-            .faults(&Vec::from_iter(PAIRED.split_whitespace()))
             .depth(2)
             .fail_fast()
     };

@@ -15,14 +15,14 @@ const CLAIMED: &str = "INSERT INTO runs VALUES ('a', 1, 'worker', 'inbox', 36000
     NULL, NULL, NULL, 0)";
 const APPEND: &str = "job:store POST /runs/a/append #1";
 
-fn owner() -> Owner {
+pub fn owner() -> Owner {
     Owner {
         run: id("a"),
         generation: 1,
     }
 }
 
-fn batch() -> Change {
+pub fn batch() -> Change {
     let attachments = vec![Attachment {
         name: id("attachment"),
         content: "text".into(),
@@ -33,11 +33,11 @@ fn batch() -> Change {
     })
 }
 
-fn exit(outcome: Result<(), WriteError>) -> Exit {
+pub fn exit(outcome: Result<(), WriteError>) -> Exit {
     outcome.map_or_else(Exit::unknown, |()| Exit::done())
 }
 
-async fn append(host: Host<State>) -> Exit {
+pub async fn append(host: Host<State>) -> Exit {
     exit(
         client(&host)
             .write_or_close(&owner(), &id("first"), batch())
@@ -45,7 +45,7 @@ async fn append(host: Host<State>) -> Exit {
     )
 }
 
-fn with_journal_claims(sim: Sim<State>, effect: &'static str) -> Sim<State> {
+pub fn with_journal_claims(sim: Sim<State>, effect: &'static str) -> Sim<State> {
     sim.claims(async move |state| {
         let states = column(
             &state.journal,
@@ -59,7 +59,7 @@ fn with_journal_claims(sim: Sim<State>, effect: &'static str) -> Sim<State> {
     })
 }
 
-fn against_the_store(name: &str, dialect: Dialect) -> Sim<State> {
+pub fn against_the_store(name: &str, dialect: Dialect) -> Sim<State> {
     const STORED: &str = "SELECT COALESCE(name, 'row') FROM run_entries \
         UNION ALL SELECT operation FROM run_receipts WHERE operation IS NOT NULL";
     with_store_service(with_databases(
@@ -71,7 +71,7 @@ fn against_the_store(name: &str, dialect: Dialect) -> Sim<State> {
     .effects(async |state| column(&state.store, STORED).await)
 }
 
-fn appending(dialect: Dialect) -> Sim<State> {
+pub fn appending(dialect: Dialect) -> Sim<State> {
     with_journal_claims(against_the_store("append", dialect), "row")
         .job("job", append)
         .rerun()

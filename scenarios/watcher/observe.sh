@@ -1,5 +1,5 @@
 #!/bin/sh
-# The world around the watcher in these scenarios: one task, `t`, and a sweep that can archive it.
+# Reads the desk for these scenarios' effects, claims and checks. It has one task, `t`, which a sweep can archive.
 set -eu
 cd "$TRIAL_DIR"
 
@@ -12,29 +12,6 @@ read_result() {
 fail() { echo "$1" >&2; exit 1; }
 
 case $1 in
-setup)
-    mkdir desk archive
-    cd desk
-    mkdir inbox claims holds drafts taken results receipts fallthrough duplicates
-    echo question >inbox/t
-    ;;
-archive) mv desk/inbox/t archive/t 2>/dev/null || true ;;
-put-back) mv archive/t desk/inbox/t 2>/dev/null || true ;;
-handle) # handle NAME EXIT_CODE
-    echo "$2" >>runs
-    echo answer
-    exit "$3"
-    ;;
-replace)
-    mv desk/inbox/t archive/t 2>/dev/null || true
-    echo second >desk/inbox/.t
-    mv desk/inbox/.t desk/inbox/t
-    ;;
-handle-by-text)
-    read -r text
-    echo "$text" >>runs
-    exit 4
-    ;;
 second-is-kept)
     if grep -qs second desk/taken/t; then grep -q second runs || fail "the second task was taken and never run"; fi
     if [ -e archive/t ]; then grep -q second runs || fail "the second task was not run"; fi
