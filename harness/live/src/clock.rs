@@ -28,7 +28,7 @@ const SHORT_PAUSES: [Duration; 4] = [
     Duration::from_micros(150),
     Duration::from_micros(400),
 ];
-const LONGEST_PAUSE_MS: u64 = 4;
+const LONGEST_PAUSE_MS: u64 = 8;
 const LOOK_FOR_A_DEBUGGER: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,5 +1,4 @@
-//! Runs trials on threads. Sleeping trials overlap, and busy ones outnumber the cores only at the
-//! very end.
+//! Runs trials on threads. Sleeping trials overlap, and busy ones hardly outnumber the cores.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
@@ -20,6 +19,9 @@ const TICK: Duration = Duration::from_millis(15);
 /// The most trials at once for each core, however idle they are. They all wake up again.
 const MOST_PER_CORE: usize = 8;
 
+/// With this many plans, a trial that fills the others' gaps repays starting its servers.
+const WORTH_A_SERVER: usize = 150;
+
 struct Worker {
     index: usize,
     monitor: Arc<TrialMonitor>,
@@ -36,9 +38,10 @@ pub(crate) fn run(
     let (most_awake, most) = match config.session.options.jobs {
         _ if !config.scenario.parallel => (1, 1),
         Some(jobs) => (jobs.get(), jobs.get()),
-        // Each has servers to itself, and hardly sleeps.
+        // Each has servers to itself, and sleeps for too short a time to be caught at it.
         None if config.skipping != Skipping::Never && config.templates.any_follows_clock() => {
-            (cores, cores)
+            let at_once = cores + usize::from(plans.len() >= WORTH_A_SERVER);
+            (at_once, at_once)
         }
         None => (cores, (cores * MOST_PER_CORE).min(32).max(cores)),
     };

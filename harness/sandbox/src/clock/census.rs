@@ -10,7 +10,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::FileExt;
 
 use nix::sys::time::TimeSpec;
-use nix::time::clock_getcpuclockid;
+use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 
 use super::blocked::{Blocked, is_plain_sleep};
@@ -48,6 +48,7 @@ struct Thread {
 #[derive(Default)]
 struct Process {
     threads: Vec<Thread>,
+    cpu_clock: Option<ClockId>,
     /// Its CPU time when all its threads were last found asleep, as `sleepers`.
     counted_at: Option<TimeSpec>,
     sleepers: Vec<Sleeper>,
@@ -92,8 +93,10 @@ impl Census {
         while let Some(&pid) = pids.get(next) {
             let is_supervisor = next < supervisors;
             next += 1;
-            let spent = cpu_time(pid)?;
             let known = self.processes.get(&pid);
+            let clock = known.and_then(|process| process.cpu_clock);
+            let clock = clock.or_else(|| clock_getcpuclockid(Pid::from_raw(pid)).ok())?;
+            let spent = clock.now().ok()?;
             let has_run = known.is_none_or(|process| process.counted_at != Some(spent));
             if has_run {
                 self.count(pid)?;
@@ -115,9 +118,10 @@ impl Census {
                 }
                 process.has_children = pids.len() > before;
             }
-            if is_read && cpu_time(pid)? != spent {
+            if is_read && clock.now().ok()? != spent {
                 return None;
             }
+            process.cpu_clock = Some(clock);
             process.counted_at = Some(spent);
             if let Some(sleepers) = sleepers.as_deref_mut().filter(|_| !is_supervisor) {
                 sleepers.extend_from_slice(&process.sleepers);
@@ -233,10 +237,6 @@ impl Thread {
             only_sleeps: line.is_some_and(is_plain_sleep),
         })
     }
-}
-
-fn cpu_time(pid: i32) -> Option<TimeSpec> {
-    clock_getcpuclockid(Pid::from_raw(pid)).ok()?.now().ok()
 }
 
 fn read<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {

@@ -82,7 +82,7 @@ impl Members {
     pub fn new(first: Arc<Instance>, can_be_copied: bool) -> Members {
         let first = Member::new(first);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let spare = cores.clamp(2, MOST_SERVERS) - 1;
+        let spare = cores.min(MOST_SERVERS - 1);
         Members {
             state: Mutex::new(State {
                 all: vec![(first.clone(), NOBODY)],
