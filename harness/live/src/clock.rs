@@ -1,6 +1,6 @@
 //! A trial's clock: real time, plus whatever has been skipped while everything slept.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -166,6 +166,10 @@ impl Clock {
 
     pub fn watch(&self, probe: Probe) {
         self.probes.borrow_mut().push(probe);
+    }
+
+    pub fn probes(&self) -> Ref<'_, Vec<Probe>> {
+        self.probes.borrow()
     }
 
     pub fn hold(&self) -> Hold {

@@ -67,7 +67,8 @@ impl Place {
             // The connection closes at once, so any lock goes too. The caller sees no reply either
             // way, and the server has no sign of whether it ran the operation.
             DropReply if changes_nothing => Class::Drop(self.batch),
-            OutageAfter if changes_nothing => Class::Outage(self.batch),
+            // That holds for an uncommitted write too, though its drops are kept for people to name.
+            OutageAfter if self.footprint <= Footprint::Session => Class::Outage(self.batch),
             // Here the connection stays open for a while, so others could feel a lock.
             StallReply if holds_nothing => Class::Stall(self.batch),
             // A caller that lives on hears the reply in both cases, after the signal.

@@ -67,4 +67,4 @@ pub use self_test::{sandbox_works, tracing_works};
 pub use sockets::cork;
 pub use terminal::Terminal;
 pub use tree::Process;
-pub use view::{Layout, Substitute, View};
+pub use view::{Layout, Mark, Substitute, View};

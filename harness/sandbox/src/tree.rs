@@ -54,6 +54,13 @@ pub(crate) fn descriptors(pid: i32) -> impl Iterator<Item = (i32, String)> {
     fds.filter_map(move |fd| Some((fd, descriptor(pid, fd)?)))
 }
 
+/// Whether a process has a file under this folder open or mapped.
+pub(crate) fn uses_a_file_in(pid: i32, folder: &Path) -> bool {
+    let folder = folder.to_string_lossy();
+    descriptors(pid).any(|(_, target)| target.starts_with(&*folder))
+        || read(&format!("/proc/{pid}/maps")).is_some_and(|maps| maps.contains(&*folder))
+}
+
 /// `root` and its descendants, parents first, each with its threads. Zombies are included.
 pub(crate) fn family(root: i32) -> Vec<(i32, Vec<i32>)> {
     let mut pids = vec![root];

@@ -95,6 +95,7 @@ replies = server.makefile("rb")
 for commands, lines in [("GET a", 1), ("GET b", 1), ("MULTI|INCR a|INCR b|EXEC", 6)]:
     server.sendall("".join(each + "\r\n" for each in commands.split("|")).encode())
     assert all(replies.readline() for _ in range(lines))
+    if os.environ.get("NOTES"): open(os.environ["NOTES"], "w").close()
 "#;
     let project = Project::with("pay.py", program);
     let points = |flags: &str, before: &str| {
@@ -107,8 +108,15 @@ for commands, lines in [("GET a", 1), ("GET b", 1), ("MULTI|INCR a|INCR b|EXEC",
     points("", "")
         .says("would make 3 trials")
         .says("3 inside a MULTI or a pipeline, 1 with a crash between");
+    // What it writes as it starts is there after any crash.
+    points("", "echo $$ >pid; ").says("would make 3 trials");
     // What it did between two reads may now outlive it.
-    for file in ["lock", "$TRIAL_DIR/lock", "/tmp/atmostonce-lock-$$"] {
-        points("", &format!(": >{file}; rm {file}; ")).says("would make 4 trials");
+    for before in [
+        "export NOTES=notes; ",
+        "exec 7>log; ",
+        ": >$TRIAL_DIR/lock; rm $TRIAL_DIR/lock; ",
+        ": >/tmp/atmostonce-lock-$$; rm /tmp/atmostonce-lock-$$; ",
+    ] {
+        points("", before).says("would make 4 trials");
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Surroundings {
     /// Ends once the trial's programs have nothing to do.
     pub until_asleep: Box<dyn Fn() -> LocalFuture<'static>>,
     pub listening_on: Box<dyn Fn(u16) -> Option<Listening>>,
+    /// Called before anything is read from a program's connection.
+    pub on_connection: Box<dyn Fn()>,
 }
 
 type Served = (Rc<Link>, Rc<dyn Handler>);

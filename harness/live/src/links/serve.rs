@@ -26,6 +26,7 @@ pub(super) struct Connection {
 impl Connection {
     pub async fn serve(self, target: Target, dialled: Dialled, client: Box<dyn Stream>) {
         tracing::debug!(?target, process = self.caller.process, "connection");
+        (self.attached.around.on_connection)();
         let served = self.dispatch(target, &dialled, client).await;
         // Connections break all the time in a fault run. Only the harness's own trouble matters.
         let own = [

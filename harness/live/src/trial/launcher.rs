@@ -16,6 +16,7 @@ use tokio::io::AsyncReadExt;
 use tokio::task::spawn_local;
 
 use super::console::Console;
+use super::containment;
 use super::process_run::{ProcessRun, to_model};
 use crate::capture::{self, Captured};
 use crate::clock::{Clock, Hold};
@@ -48,6 +49,7 @@ pub(super) struct Workplace {
     pub view: Option<View>,
     pub network: Option<Network>,
     pub console: Option<Rc<Console>>,
+    pub start: containment::Start,
 }
 
 pub(super) struct Launcher {

@@ -104,6 +104,7 @@ fn run_once(
         console,
         config: config.clone(),
         dir: dir.path().to_owned(),
+        start: containment::Start::new(dir.path()),
         clock: clock.clone(),
         monitor: monitor.clone(),
         databases,
@@ -128,7 +129,6 @@ fn run_once(
 
 async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {
     let launcher = &life.runtime().launcher;
-    let made = containment::last_change(dir);
     let Workplace { clock, monitor, .. } = &launcher.place;
     let injector = &launcher.context.injector;
     let unskippable = tokio::select! {
@@ -150,7 +150,7 @@ async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {
     let mut trace = Trace {
         events: life.take_events(),
         output: life.runtime().check_output.take(),
-        self_contained: containment::is_self_contained(&launcher.place, made),
+        self_contained: containment::is_self_contained(&launcher.place),
         ..Trace::default()
     };
     let runs = launcher.runs.take();

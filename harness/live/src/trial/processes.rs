@@ -16,6 +16,7 @@ use atmostonce_trial::{
     is_blocking_pop,
 };
 
+use super::containment;
 use super::launcher::{Launcher, Setting, Workplace};
 use super::process_run::ProcessRun;
 use super::{files, readings};
@@ -78,6 +79,7 @@ impl Processes {
         let launcher = Rc::new_cyclic(|launcher: &Weak<Launcher>| {
             let launcher = launcher.clone();
             let of_mocks = launcher.clone();
+            let of_files = launcher.clone();
             let links = Links::new(Surroundings {
                 config: place.config.clone(),
                 injector: context.injector.clone(),
@@ -87,6 +89,11 @@ impl Processes {
                 databases: place.databases.clone(),
                 services: services.clone(),
                 listening_on: Box::new(move |port| of_mocks.upgrade()?.listening_on(port)),
+                on_connection: Box::new(move || {
+                    if let Some(launcher) = of_files.upgrade() {
+                        containment::note_connection(&launcher.place, &launcher.context.injector);
+                    }
+                }),
                 until_asleep: Box::new(move || {
                     let launcher = launcher.upgrade();
                     Box::pin(async move {

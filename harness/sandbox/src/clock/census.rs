@@ -140,48 +140,65 @@ impl Census {
 
     /// Finds a process's threads, and what each waits in. `None` if one is at work.
     fn count(&mut self, pid: i32) -> Option<()> {
-        let mut buffer = [0; 1024];
-        if !(self.processes.get(&pid)).is_some_and(|it| it.has_the_same_threads(pid, &mut buffer)) {
+        let known = self.processes.get_mut(&pid);
+        let mut found = known.and_then(|process| process.count(pid));
+        if found.is_none() {
             // A trial that is never quiet must not pile up the files of processes that have ended.
             self.processes
                 .retain(|known, _| *known != pid && tree::thread_exists(*known, *known));
-            let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
-            let threads = tids.into_iter().map(|tid| Thread::open(pid, tid));
-            let process = Process {
-                threads: threads.collect::<Option<_>>()?,
-                is_init: tree::is_init_of_a_namespace(pid),
-                ..Process::default()
-            };
-            self.processes.insert(pid, process);
+            let process = self.processes.entry(pid).insert_entry(Process::open(pid)?);
+            found = process.into_mut().count(pid);
         }
-        let process = self.processes.get_mut(&pid)?;
-        process.counted_at = None;
-        process.sleepers.clear();
-        for thread in &process.threads {
-            let stat = Stat::parse(read(&thread.stat, &mut buffer)?)?;
-            if !stat.is_asleep() {
-                self.at_work = (pid, thread.tid);
-                return None;
-            }
-            if stat.state != "Z" {
-                process.sleepers.push(thread.describe(pid, &stat)?);
-            }
-        }
-        self.at_work = (0, 0);
-        (!process.threads.is_empty()).then_some(())
+        self.at_work = match found? {
+            Found::AllAsleep => (0, 0),
+            Found::AtWork(tid) => (pid, tid),
+        };
+        matches!(found?, Found::AllAsleep).then_some(())
     }
 }
 
+#[derive(Clone, Copy)]
+enum Found {
+    AllAsleep,
+    AtWork(i32),
+}
+
 impl Process {
+    fn open(pid: i32) -> Option<Process> {
+        let tids = tree::numbered_entries(format!("/proc/{pid}/task"));
+        let threads = tids.into_iter().map(|tid| Thread::open(pid, tid));
+        Some(Process {
+            threads: threads.collect::<Option<_>>()?,
+            is_init: tree::is_init_of_a_namespace(pid),
+            ..Process::default()
+        })
+    }
+
     fn thread(&self, tid: i32) -> Option<&Thread> {
         self.threads.iter().find(|thread| thread.tid == tid)
     }
 
-    fn has_the_same_threads(&self, pid: i32, buffer: &mut [u8]) -> bool {
-        let first = self.threads.first();
-        let count = first.and_then(|first| Stat::parse(read(&first.stat, buffer)?)?.threads());
-        let exists = |thread: &Thread| tree::thread_exists(pid, thread.tid);
-        count == Some(self.threads.len()) && self.threads.iter().all(exists)
+    /// `None` if its threads are no longer these.
+    fn count(&mut self, pid: i32) -> Option<Found> {
+        let mut buffer = [0; 1024];
+        self.counted_at = None;
+        self.sleepers.clear();
+        for thread in &self.threads {
+            let stat = Stat::parse(read(&thread.stat, &mut buffer)?)?;
+            if stat.threads()? != self.threads.len() {
+                return None;
+            }
+            match stat
+                .is_asleep()
+                .then(|| thread.describe(pid, &stat))
+                .flatten()
+            {
+                Some(_) if stat.state == "Z" => {}
+                Some(sleeper) => self.sleepers.push(sleeper),
+                None => return Some(Found::AtWork(thread.tid)),
+            }
+        }
+        (!self.threads.is_empty()).then_some(Found::AllAsleep)
     }
 }
 

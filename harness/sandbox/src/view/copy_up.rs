@@ -33,6 +33,7 @@ impl Editor<'_> {
             .write(true)
             .open(overlay.spec.names_file())?;
         names.lock()?;
+        spec::append(&overlay.spec.edits_log(), "".as_ref())?;
         overlay.refresh()?;
         overlay.forget_folders();
         Ok(Editor { overlay, names })

@@ -32,6 +32,7 @@ pub(crate) use self::trust::Substitutes;
 pub(crate) use self::walk::{Found, resolve};
 use crate::removal::remove_dir;
 use crate::routing::resolve_existing;
+use crate::{Probe, tree};
 
 /// These hold no files of the user's.
 const ALWAYS_SHARED: [&str; 3] = ["/dev", "/proc", "/sys"];
@@ -129,11 +130,36 @@ impl View {
             && (!files.exists() || leads_only_to(caches, &files))
     }
 
+    /// A mark from which on every change shows. There is none while one of these commands has a
+    /// changed file open, since a write through a descriptor is not seen.
+    pub fn mark(&self, probes: &[Probe]) -> Option<Mark> {
+        let mark = Mark(self.edits());
+        let files = Path::new(&self.0.layers[0]).join(spec::FILES);
+        let roots = probes.iter().filter_map(Probe::supervisor);
+        let is_in_use = || {
+            let mut processes = roots.flat_map(tree::family);
+            processes.any(|(pid, _)| tree::uses_a_file_in(pid, &files))
+        };
+        (mark.0 == 0 || !is_in_use()).then_some(mark)
+    }
+
+    pub fn is_unchanged_since(&self, mark: Mark) -> bool {
+        self.edits() == mark.0 && !self.0.shared_change_sign().exists()
+    }
+
+    fn edits(&self) -> u64 {
+        fs::metadata(self.0.edits_log()).map_or(0, |log| log.len())
+    }
+
     /// Removes what the view has stored. Its commands and its branches must have ended.
     pub fn discard(self) {
         remove_dir(self.0.layers[0].as_ref());
     }
 }
+
+/// A moment in the life of a view.
+#[derive(Clone, Copy)]
+pub struct Mark(u64);
 
 /// A layer has an empty folder where something was made and then removed.
 fn leads_only_to(caches: &[&str], folder: &Path) -> bool {

@@ -78,6 +78,11 @@ impl Spec {
         Path::new(&self.layers[0]).join("shared-change")
     }
 
+    /// Has a record for each time that the view's programs set about a change.
+    pub(super) fn edits_log(&self) -> PathBuf {
+        Path::new(&self.layers[0]).join("edits")
+    }
+
     pub(super) fn written_log(&self) -> PathBuf {
         self.common("written")
     }

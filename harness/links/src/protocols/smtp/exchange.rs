@@ -3,6 +3,7 @@
 use std::io;
 
 use atmostonce_model::FaultKind::{self, CutReply, DropIdle, Duplicate, StatusAfter};
+use atmostonce_model::Footprint;
 
 use super::CAPABILITIES;
 use super::command::{Command, Verb};
@@ -52,8 +53,15 @@ impl Request<'_> {
                 AT_A_MESSAGE,
             ),
         };
+        // Until a message has come, a server has nothing to keep.
+        let footprint = match self {
+            Request::Connect => Footprint::Nothing,
+            Request::Command(command) if command.verb == Verb::Mail => Footprint::Nothing,
+            _ => Footprint::Lasting,
+        };
         Operation {
             declines,
+            footprint,
             shape: content,
             content,
             ..Operation::new(&CAPABILITIES, name, write)

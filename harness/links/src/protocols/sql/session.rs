@@ -134,6 +134,8 @@ impl<P: Copy> Session<P> {
                 Footprint::Nothing
             }
             StatementKind::Begin | StatementKind::Read => Footprint::Locks,
+            // Only going back to a savepoint frees a lock.
+            StatementKind::Savepoint if verb != "ROLLBACK" => Footprint::Nothing,
             StatementKind::Rollback | StatementKind::Savepoint => Footprint::Locks,
             StatementKind::Write if is_undone => Footprint::Session,
             StatementKind::Write | StatementKind::Commit => Footprint::Lasting,
