@@ -109,7 +109,7 @@ for commands, lines in [("GET a", 1), ("GET b", 1), ("MULTI|INCR a|INCR b|EXEC",
         .says("would make 3 trials")
         .says("3 inside a MULTI or a pipeline, 1 with a crash between");
     // What it writes as it starts is there after any crash.
-    points("", "echo $$ >pid; ").says("would make 3 trials");
+    points("", "echo $$ >pid; export NOTES=/dev/null; ").says("would make 3 trials");
     // What it did between two reads may now outlive it.
     for before in [
         "export NOTES=notes; ",

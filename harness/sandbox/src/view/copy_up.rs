@@ -33,7 +33,6 @@ impl Editor<'_> {
             .write(true)
             .open(overlay.spec.names_file())?;
         names.lock()?;
-        spec::append(&overlay.spec.edits_log(), "".as_ref())?;
         overlay.refresh()?;
         overlay.forget_folders();
         Ok(Editor { overlay, names })
@@ -42,8 +41,11 @@ impl Editor<'_> {
     /// Makes sure that the own layer has the file, or the folder above it if it is missing. A
     /// folder's contents stay where they are.
     pub fn copy(&mut self, node: &Node) -> io::Result<()> {
+        if !node.is_private() {
+            return Ok(());
+        }
+        self.note_edit()?;
         match node.kind {
-            _ if !node.is_private() => Ok(()),
             Kind::Missing => {
                 self.touch(&node.path)?;
                 self.copy_folder(node.path.parent().unwrap_or(&node.path))
@@ -57,6 +59,10 @@ impl Editor<'_> {
     /// Before the own layer gains a symbolic link, or a folder whose contents it has not seen.
     pub fn touch_all(&self) -> io::Result<()> {
         self.names.write_all_at(&[1], names::ALL as u64)
+    }
+
+    fn note_edit(&self) -> io::Result<()> {
+        spec::append(&self.overlay.spec.edits_log(), "".as_ref())
     }
 
     /// Has later branches copy this file at their first look.
@@ -99,6 +105,7 @@ impl Editor<'_> {
         if !node.is_private() {
             return Ok(());
         }
+        self.note_edit()?;
         if node.kind == Kind::Folder && !node.is_own() && !self.names_in(node)?.is_empty() {
             return Err(Errno::ENOTEMPTY.into());
         }
