@@ -61,13 +61,17 @@ bench:
     #!/usr/bin/env bash
     set -euo pipefail
     eval "$(scripts/install-tools)"
-    cargo bench -p atmostonce --bench live
-    scripts/bench-pgbench target/release/atmostonce
-    scripts/bench-sandbox target/release/atmostonce
-    scripts/bench-shop target/release/atmostonce
-    cargo run --release -p atmostonce-servers --example clean_database
-    cargo bench -p atmostonce-sim
-    scripts/bench-broker
+    # Everything is built for the whole workspace, so that the dependencies are compiled once.
+    cargo build --release --workspace --bin atmostonce --bin broker --examples --bench live --bench trials
+    built=${CARGO_TARGET_DIR:-target}/release
+    cargo bench --workspace --bench live
+    scripts/bench-pgbench "$built/atmostonce"
+    scripts/bench-sandbox "$built/atmostonce"
+    "$built/examples/costs"
+    scripts/bench-shop "$built/atmostonce"
+    "$built/examples/clean_database"
+    cargo bench --workspace --bench trials
+    scripts/bench-broker "$built"
 
 # Install by cargo, pip and uvx, from git and from packages, and use the simulation from a new crate, as a new user would
 check-install:
