@@ -3,6 +3,7 @@
 
 use super::shared::is_skipping;
 use crate::stat::parse_system_call;
+use crate::tree;
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(super) enum Blocked {
@@ -52,6 +53,19 @@ impl Blocked {
     }
 }
 
+/// A wait for a disk does not pass for sleep, but one for FUSE does: its daemon is a process like
+/// any other. Containers often have their files there.
+pub(super) fn waits_for_a_file_system(pid: i32, tid: i32) -> bool {
+    let place = tree::read(&format!("/proc/{pid}/task/{tid}/wchan")).unwrap_or_default();
+    is_a_callers_wait_in_fuse(&place)
+}
+
+/// By the kernel's function. A daemon in the trial waits for its next request in `fuse_dev_*`.
+fn is_a_callers_wait_in_fuse(place: &str) -> bool {
+    place.starts_with("request_wait_answer")
+        || (place.contains("fuse_") && !place.contains("_dev_"))
+}
+
 pub(super) fn is_plain_sleep(line: &str) -> bool {
     parse_system_call(line).is_some_and(|(number, [descriptors, ..])| match number {
         libc::SYS_nanosleep | libc::SYS_clock_nanosleep => true,
@@ -64,6 +78,14 @@ pub(super) fn is_plain_sleep(line: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wait_for_fuse_is_work_but_its_daemons_wait_is_not() {
+        assert!(is_a_callers_wait_in_fuse("request_wait_answer"));
+        assert!(is_a_callers_wait_in_fuse("__fuse_simple_request"));
+        assert!(!is_a_callers_wait_in_fuse("fuse_dev_do_read"));
+        assert!(!is_a_callers_wait_in_fuse("do_wait"));
+    }
 
     #[test]
     fn a_wait_is_timed_only_if_its_arguments_give_a_limit() {

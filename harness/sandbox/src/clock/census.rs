@@ -13,7 +13,7 @@ use nix::sys::time::TimeSpec;
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 
-use super::blocked::{Blocked, is_plain_sleep};
+use super::blocked::{Blocked, is_plain_sleep, waits_for_a_file_system};
 use super::page::WAKE_SIGNAL;
 use crate::stat::Stat;
 use crate::{Probe, tree};
@@ -103,10 +103,7 @@ impl Census {
             }
             let process = self.processes.get_mut(&pid)?;
             let is_read = has_run || sleepers.is_some();
-            // `syscall` is cheaper than `stat`, but shows a thread as asleep until its core has
-            // taken it in.
-            let is_woken = |thread: &Thread| thread.is_asleep() != Some(true);
-            if !has_run && is_read && process.threads.iter().any(is_woken) {
+            if !has_run && is_read && process.threads.iter().any(Thread::is_woken) {
                 return None;
             }
             // One that has a child can be handed an orphan in its sleep, and so can the first
@@ -219,6 +216,15 @@ impl Thread {
         Some(Stat::parse(read(&self.stat, &mut buffer)?)?.is_asleep())
     }
 
+    /// For a thread that was asleep, and has been charged no CPU time since. Only `stat` shows one
+    /// that its core has yet to take in. Only a read of `syscall` waits until one that has just
+    /// called itself asleep has left its core, which is when it is charged.
+    fn is_woken(&self) -> bool {
+        let mut buffer = [0; RUNNING.len()];
+        self.is_asleep() != Some(true)
+            || (self.syscall.as_ref()).and_then(|file| read(file, &mut buffer)) == Some(RUNNING)
+    }
+
     fn children(&self, pid: i32) -> Option<Vec<i32>> {
         let mut buffer = [0; 256];
         let file = self.children.as_ref();
@@ -231,7 +237,7 @@ impl Thread {
         }
     }
 
-    /// `None` if it turns out to be running. A thread calls itself asleep a moment before it is,
+    /// `None` if it turns out to be at work. A thread calls itself asleep a moment before it is,
     /// and may be preempted in that moment; but the kernel answers a read of `syscall` only for one
     /// that is off the run queue.
     fn describe(&self, pid: i32, stat: &Stat) -> Option<Sleeper> {
@@ -244,6 +250,9 @@ impl Thread {
             Some(line) => Blocked::parse(line),
             None => Blocked::Hidden,
         };
+        if blocked == Blocked::PerhapsTimed && waits_for_a_file_system(pid, self.tid) {
+            return None;
+        }
         let handles_wake_signal = stat.handles(WAKE_SIGNAL)?;
         Some(Sleeper {
             pid,

@@ -24,6 +24,7 @@ tests![
     rust_and_tokio_are_skipped,
     processes_of_a_shell_share_one_clock,
     time_stands_while_a_thread_works,
+    time_stands_while_a_program_and_its_tracer_take_turns,
     a_loop_that_counts_its_sleeps_keeps_its_pace,
     a_wait_that_a_jump_shortened_ends_though_the_trial_stays_busy,
     files_age_on_the_trials_clock,
@@ -258,6 +259,13 @@ async fn processes_of_a_shell_share_one_clock() {
         timeout 300 sleep infinity; [ $? = 124 ] || exit
         mkfifo never; bash -c 'read -t 300 <> never'; echo $(($(date +%s) - started))";
     takes(900, sh(script)).await;
+}
+
+async fn time_stands_while_a_program_and_its_tracer_take_turns() {
+    let script = "started=$(date +%s); sleep 1000 &
+        dd if=/dev/zero of=/dev/null bs=1 count=30000 status=none
+        echo $(($(date +%s) - started))";
+    takes(0, traced(sh(script))).await;
 }
 
 async fn time_stands_while_a_thread_works() {
