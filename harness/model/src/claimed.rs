@@ -18,7 +18,7 @@ pub(crate) fn endings<'a>(history: &History<'a>, rules: &Rules) -> Vec<Ending<'a
     let mut overlapped = BTreeSet::new();
     let mut endings = Vec::new();
     // Done speaks of the baseline's effects, and in another order a job may rightly have others.
-    let is_raced = history.trace.events.contains(&Event::Reordered);
+    let is_raced = history.trace.is_raced();
     for (at, event) in history.trace.events.iter().enumerate() {
         match event {
             Event::Started {

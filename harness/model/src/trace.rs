@@ -272,6 +272,11 @@ pub struct Printed {
 }
 
 impl Trace {
+    /// Whether a race changed the order of the jobs.
+    pub(crate) fn is_raced(&self) -> bool {
+        self.events.contains(&Event::Reordered)
+    }
+
     pub fn visits(&self) -> impl DoubleEndedIterator<Item = (usize, &Visit)> {
         let events = self.events.iter().enumerate();
         events.filter_map(|(at, event)| Some((at, event.visit()?)))

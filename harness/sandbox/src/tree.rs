@@ -156,7 +156,12 @@ fn from_stat<T>(pid: i32, take: impl FnOnce(Stat) -> Option<T>) -> Option<T> {
     take(Stat::parse(&read(&format!("/proc/{pid}/stat"))?)?)
 }
 
-fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+fn status_field(tid: i32, name: &str) -> Option<String> {
+    let status = read(&format!("/proc/{tid}/status"))?;
+    field_of(&status, name).map(String::from)
+}
+
+fn field_of<'a>(status: &'a str, name: &str) -> Option<&'a str> {
     status
         .lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(":\t"))
@@ -164,19 +169,17 @@ fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
 
 /// The process that a thread is part of.
 pub(crate) fn process_of(tid: i32) -> i32 {
-    read(&format!("/proc/{tid}/status"))
-        .and_then(|status| status_field(&status, "Tgid")?.parse().ok())
+    status_field(tid, "Tgid")
+        .and_then(|pid| pid.parse().ok())
         .unwrap_or(tid)
 }
 
 pub(crate) fn is_init_of_a_namespace(pid: i32) -> bool {
-    let status = read(&format!("/proc/{pid}/status")).unwrap_or_default();
-    status_field(&status, "NSpid").is_some_and(|ids| ids.ends_with("\t1"))
+    status_field(pid, "NSpid").is_some_and(|ids| ids.ends_with("\t1"))
 }
 
 pub(crate) fn is_traced(pid: i32) -> bool {
-    let status = read(&format!("/proc/{pid}/status")).unwrap_or_default();
-    status_field(&status, "TracerPid").is_some_and(|tracer| tracer != "0")
+    status_field(pid, "TracerPid").is_some_and(|tracer| tracer != "0")
 }
 
 /// The kernel takes a seccomp filter only from a thread that is an administrator, or that has given
@@ -184,8 +187,8 @@ pub(crate) fn is_traced(pid: i32) -> bool {
 pub(crate) fn may_add_filter(tid: i32) -> bool {
     const CAP_SYS_ADMIN: u64 = 1 << 21;
     let status = read(&format!("/proc/{tid}/status")).unwrap_or_default();
-    let capabilities = status_field(&status, "CapEff");
-    status_field(&status, "NoNewPrivs") != Some("0")
+    let capabilities = field_of(&status, "CapEff");
+    field_of(&status, "NoNewPrivs") != Some("0")
         || capabilities
             .and_then(|set| u64::from_str_radix(set, 16).ok())
             .is_some_and(|set| set & CAP_SYS_ADMIN != 0)
@@ -193,15 +196,15 @@ pub(crate) fn may_add_filter(tid: i32) -> bool {
 
 /// The size of the thread's table of descriptors.
 pub(crate) fn descriptor_room(tid: i32) -> usize {
-    read(&format!("/proc/{tid}/status"))
-        .and_then(|status| status_field(&status, "FDSize")?.parse().ok())
+    status_field(tid, "FDSize")
+        .and_then(|size| size.parse().ok())
         .unwrap_or(0)
 }
 
 /// Whether the thread neither blocks, ignores nor handles the signal.
 pub(crate) fn dies_of(tid: i32, signal: i32) -> bool {
     let status = read(&format!("/proc/{tid}/status")).unwrap_or_default();
-    let mask = |name| u64::from_str_radix(status_field(&status, name)?, 16).ok();
+    let mask = |name| u64::from_str_radix(field_of(&status, name)?, 16).ok();
     ["SigBlk", "SigIgn", "SigCgt"]
         .into_iter()
         .all(|name| mask(name).is_some_and(|set| set >> (signal - 1) & 1 == 0))

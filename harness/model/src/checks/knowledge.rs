@@ -13,8 +13,7 @@ pub(super) fn no_false_unknown(evidence: &Evidence) -> Vec<Violation> {
         ..
     } = evidence;
     // What a job does in another order says nothing of what it did in the baseline's.
-    let is_raced = history.trace.events.contains(&Event::Reordered);
-    if !rules.no_false_unknown || is_raced || !history.trace.ran_to_its_end() {
+    if !rules.no_false_unknown || history.trace.is_raced() || !history.trace.ran_to_its_end() {
         return Vec::new();
     }
     let was_heard = |name: &str, times: u32| {

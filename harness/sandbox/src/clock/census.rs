@@ -146,15 +146,15 @@ impl Census {
             let process = self.processes.entry(pid).insert_entry(Process::open(pid)?);
             found = process.into_mut().count(pid);
         }
-        self.at_work = match found? {
-            Found::AllAsleep => (0, 0),
-            Found::AtWork(tid) => (pid, tid),
-        };
-        matches!(found?, Found::AllAsleep).then_some(())
+        if let Found::AtWork(tid) = found? {
+            self.at_work = (pid, tid);
+            return None;
+        }
+        self.at_work = (0, 0);
+        Some(())
     }
 }
 
-#[derive(Clone, Copy)]
 enum Found {
     AllAsleep,
     AtWork(i32),
