@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use atmostonce_sandbox::{Launch, Probe, ServerClock, Skip, Stride, is_stopped_in_debugger};
+use atmostonce_sandbox::{
+    Launch, PausedClock, Probe, ServerClock, Skip, Stride, is_stopped_in_debugger,
+};
 use atmostonce_scenario::Scenario;
 use atmostonce_trial::{Elapsed, ExactPolls, SHORT_STALL};
 use tokio::sync::{Notify, SetOnce};
@@ -69,12 +71,17 @@ pub(crate) struct Hold(Rc<Cell<usize>>);
 impl Clock {
     pub fn new(scenario: &Scenario, skipping: Skipping) -> std::io::Result<Clock> {
         let skips = skipping != Skipping::Never;
-        let default_stall = if skips { SKIPPING_STALL } else { SHORT_STALL };
-        Ok(Clock {
+        let skipping = skips.then(atmostonce_sandbox::Clock::new).transpose()?;
+        Ok(Clock::of(scenario, skipping))
+    }
+
+    pub fn of(scenario: &Scenario, skipping: Option<atmostonce_sandbox::Clock>) -> Clock {
+        let default_stall = skipping.as_ref().map_or(SHORT_STALL, |_| SKIPPING_STALL);
+        Clock {
             real: Stopwatch::start(),
             terminal: OnceCell::new(),
             stall: scenario.stall.unwrap_or(default_stall),
-            skipping: skips.then(atmostonce_sandbox::Clock::new).transpose()?,
+            skipping,
             probes: RefCell::default(),
             holds: Rc::default(),
             timers: RefCell::default(),
@@ -83,7 +90,12 @@ impl Clock {
             jumped: Notify::new(),
             wakes: WakeCounter::default(),
             given_up: SetOnce::new(),
-        })
+        }
+    }
+
+    /// `None` for the real clock.
+    pub fn pause(&self) -> Option<PausedClock> {
+        self.skipping.as_ref().map(atmostonce_sandbox::Clock::pause)
     }
 
     /// Whether idle time costs nothing.

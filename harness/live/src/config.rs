@@ -15,6 +15,7 @@ use crate::databases::Templates;
 use crate::discoveries::Discoveries;
 use crate::names::Naming;
 use crate::session::Session;
+use crate::trial::Checkpoints;
 use crate::views::Views;
 
 /// The default timeout, unless ten times the baseline is longer.
@@ -36,6 +37,7 @@ pub(crate) struct TrialConfig {
     pub heartbeats: Arc<Heartbeats>,
     pub views: Arc<Views>,
     pub discoveries: Arc<Discoveries>,
+    pub checkpoints: Arc<Checkpoints>,
 }
 
 impl TrialConfig {
@@ -57,6 +59,7 @@ impl TrialConfig {
             heartbeats: Arc::default(),
             views: views.clone(),
             discoveries: Arc::default(),
+            checkpoints: Arc::new(Checkpoints::new()),
         }
     }
 

@@ -22,6 +22,9 @@ const MOST_PER_CORE: usize = 8;
 /// With this many plans, a trial that fills the others' gaps repays starting its servers.
 const WORTH_A_SERVER: usize = 150;
 
+/// With this many plans for each trial that runs at once, a warm start repays its checkpoint.
+const WORTH_A_CHECKPOINT: usize = 8;
+
 struct Worker {
     index: usize,
     monitor: Arc<TrialMonitor>,
@@ -45,6 +48,7 @@ pub(crate) fn run(
         }
         None => (cores, (cores * MOST_PER_CORE).min(32).max(cores)),
     };
+    let are_many = plans.len() >= WORTH_A_CHECKPOINT * most_awake;
     // The last few would leave most cores idle if they waited for their turn, so they start early.
     let last_few = cores / 2;
     let (sender, results) = mpsc::channel();
@@ -84,7 +88,8 @@ pub(crate) fn run(
                 let result = sender.clone();
                 let work = move || {
                     let _span = tracing::debug_span!("trial", index).entered();
-                    let _ = result.send((index, guarded(|| trial::run(config, plan, &monitor))));
+                    let ran = guarded(|| trial::run(config, plan, &monitor, are_many));
+                    let _ = result.send((index, ran));
                 };
                 let thread = thread::Builder::new().name("trial".into());
                 if let Err(error) = thread.spawn_scoped(scope, work) {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use atmostonce_links::tls::trust;
-use atmostonce_sandbox::{Layout, Substitute, View};
+use atmostonce_sandbox::{FrozenView, Layout, Substitute, View};
 use atmostonce_scenario::Scenario;
 
 use crate::programs;
@@ -41,11 +41,17 @@ impl Views {
     }
 
     pub fn branch(&self) -> io::Result<TrialView> {
-        let dir = self
-            .dir
-            .join(self.count.fetch_add(1, Ordering::Relaxed).to_string());
-        let view = self.origin().as_ref().map(|origin| origin.branch(&dir));
+        let view = self.origin().as_ref().map(|it| it.branch(&self.new_dir()));
         view.transpose().map(TrialView)
+    }
+
+    pub fn branch_from(&self, frozen: &FrozenView) -> io::Result<TrialView> {
+        frozen.branch(&self.new_dir()).map(Some).map(TrialView)
+    }
+
+    fn new_dir(&self) -> PathBuf {
+        let number = self.count.fetch_add(1, Ordering::Relaxed);
+        self.dir.join(number.to_string())
     }
 
     /// Later trials start from all that this one wrote.

@@ -112,6 +112,7 @@ impl<'a> Live<'a> {
         let outcome = explore_watched(&mut self, baseline, &settings, &mut tell);
         self.notes.extend(self.config.discoveries.note());
         self.notes.extend(self.config.templates.notes());
+        self.notes.extend(self.config.checkpoints.note());
         Outcome {
             notes: self.notes,
             seconds: self.started.elapsed().as_secs_f64(),

@@ -49,15 +49,12 @@ static BEFORE_MAIN: extern "C" fn() = {
     before_main
 };
 
-/// Asks for a supervisor that listens on `control`, and whose command writes to `stdout` and
-/// `stderr`.
-pub(crate) fn order_supervisor(
-    control: BorrowedFd,
-    stdout: BorrowedFd,
-    stderr: BorrowedFd,
-) -> io::Result<()> {
-    let fds = [control, stdout, stderr].map(|fd| fd.as_raw_fd());
-    let ask = |socket: &UnixStream| loop {
+/// The socket that a supervisor is to listen on, and its command's standard output and error.
+type Request<Fd> = [Fd; 3];
+
+pub(crate) fn ask(socket: &UnixStream, request: Request<BorrowedFd>) -> nix::Result<()> {
+    let fds = request.map(|fd| fd.as_raw_fd());
+    loop {
         let rights = [ControlMessage::ScmRights(&fds)];
         match sendmsg::<()>(
             socket.as_raw_fd(),
@@ -67,18 +64,21 @@ pub(crate) fn order_supervisor(
             None,
         ) {
             Err(Errno::EINTR) => {}
-            result => break result.map(drop),
+            result => return result.map(drop),
         }
-    };
+    }
+}
+
+pub(crate) fn order_supervisor(request: Request<BorrowedFd>) -> io::Result<()> {
     let mut fork_server = FORK_SERVER.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((child, socket)) = &mut *fork_server {
-        match ask(socket) {
+        match ask(socket, request) {
             Err(Errno::EPIPE | Errno::ECONNRESET) => drop(child.wait()),
             result => return Ok(result?),
         }
     }
     let (_, socket) = fork_server.insert(start()?);
-    Ok(ask(socket)?)
+    Ok(ask(socket, request)?)
 }
 
 fn start() -> io::Result<(Child, UnixStream)> {
@@ -106,7 +106,7 @@ fn start() -> io::Result<(Child, UnixStream)> {
 
 fn serve() -> ! {
     let _ = nix::sys::prctl::set_name(c"atmostonce-keep");
-    while let Some([control, stdout, stderr]) = next_request() {
+    while let Some([control, stdout, stderr]) = next_request(libc::STDIN_FILENO) {
         let control = UnixStream::from(control);
         match fork_sibling() {
             Ok(0) => supervisor::serve(control, stdout, stderr),
@@ -117,12 +117,12 @@ fn serve() -> ! {
     std::process::exit(0)
 }
 
-fn next_request() -> Option<[OwnedFd; 3]> {
+pub(crate) fn next_request(socket: RawFd) -> Option<Request<OwnedFd>> {
     let mut byte = [0];
     let mut space = nix::cmsg_space!([RawFd; 3]);
     let mut buffers = [IoSliceMut::new(&mut byte)];
     let request = recvmsg::<()>(
-        libc::STDIN_FILENO,
+        socket,
         &mut buffers,
         Some(&mut space),
         MsgFlags::MSG_CMSG_CLOEXEC,

@@ -48,6 +48,7 @@ impl From<&Launch> for Start {
             view: launch.view.as_ref().map(|view| view.0.clone()),
             file_limit: limits::original_file_limit(),
             inherited: Vec::new(),
+            rehearsal: None,
         }
     }
 }

@@ -36,6 +36,7 @@ mod stat;
 mod subscription;
 mod supervisor;
 mod supervisor_handle;
+mod template;
 mod terminal;
 mod test_client;
 mod tree;
@@ -46,7 +47,9 @@ mod view;
 #[path = "../shim/lib.rs"]
 mod shim;
 
-pub use clock::{Clock, Quiet, Request, ServerClock, Skip, Sleep, SleepSampler, Stride, Timeouts};
+pub use clock::{
+    Clock, PausedClock, Quiet, Request, ServerClock, Skip, Sleep, SleepSampler, Stride, Timeouts,
+};
 pub use conflict::{Conflict, ConflictKind};
 pub use daemon::Daemon;
 pub use debugger::{has_inspector, is_stopped_in_debugger};
@@ -56,7 +59,7 @@ pub use fork_server::serve_if_supervisor;
 pub use janitor::Janitor;
 pub use launch::Launch;
 pub use limits::raise_file_limit;
-pub use message::{Exit, FileOperation, Listener};
+pub use message::{Exit, FileOperation, Listener, Moment};
 pub use network::{Access, Destination, Host, Network};
 pub use port::Port;
 pub use probe::{OwnThread, Probe, are_asleep};
@@ -65,6 +68,7 @@ pub use run::{Output, Run, Signal};
 pub use script_port::{SCRIPT_VARIABLE, script_address};
 pub use self_test::{sandbox_works, tracing_works};
 pub use sockets::cork;
+pub use template::Template;
 pub use terminal::Terminal;
 pub use tree::Process;
-pub use view::{Layout, Mark, Substitute, View};
+pub use view::{FrozenView, Layout, Mark, Substitute, View};

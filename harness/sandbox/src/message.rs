@@ -38,7 +38,20 @@ pub(crate) struct Start {
     pub file_limit: Option<u64>,
     /// Files that it finds open, each under this number.
     pub inherited: Vec<(i32, OsString)>,
+    pub rehearsal: Option<Rehearsal>,
 }
+
+/// A run of nothing but a command's start-up. See [`crate::Template`].
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Rehearsal {
+    Whole,
+    /// The command is held there, and its supervisor then takes orders for copies of it.
+    UpTo(Moment),
+}
+
+/// A place in a command's start-up.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Moment(pub(crate) u32);
 
 /// From the harness to a supervisor.
 #[derive(Serialize, Deserialize)]
@@ -84,6 +97,9 @@ pub(crate) enum News {
     Conflict(Conflict),
     /// It has set a timer that `/proc` does not show.
     SetsTimers,
+    /// With the last moment at which it could be copied, and the number of the call that it is held
+    /// at.
+    Rehearsed(Option<Moment>, libc::c_long),
 }
 
 /// A TCP port that a captured program has listened on.

@@ -50,6 +50,19 @@ impl Port {
         self.number
     }
 
+    /// Whether a server that has listened here could do so again. Its closed connections hold the
+    /// port for a minute, unless it had set `SO_REUSEADDR`.
+    pub fn can_be_listened_on_again(&self) -> bool {
+        let address = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, self.number);
+        let bind = |socket: Socket| {
+            socket.set_reuse_address(true)?;
+            socket.bind(&address.into())
+        };
+        Socket::new(Domain::IPV4, Type::STREAM, None)
+            .and_then(bind)
+            .is_ok()
+    }
+
     fn claim(number: u16) -> io::Result<Port> {
         let name = SocketAddr::from_abstract_name(format!("atmostonce-port-{number}"))?;
         let _lock = UnixDatagram::bind_addr(&name)?;

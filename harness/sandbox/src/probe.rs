@@ -17,6 +17,11 @@ impl Probe {
         self.0.upgrade()?.state().busy_supervisor()
     }
 
+    /// A child of the supervisor that is none of the command's.
+    pub(crate) fn template(&self) -> Option<i32> {
+        self.0.upgrade()?.template
+    }
+
     /// Ask this after reading the threads: one that was seen stopped has put its question by then.
     pub(crate) fn is_owed_an_answer(&self) -> bool {
         self.0

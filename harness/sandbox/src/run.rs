@@ -13,11 +13,11 @@ use tokio::net::unix::pipe::Receiver;
 use crate::conflict::Conflict;
 use crate::files::FileCall;
 use crate::launch::Launch;
-use crate::message::{Exit, Listener, Order};
+use crate::message::{Exit, Listener, Order, Start};
 use crate::probe::Probe;
 use crate::sockets;
 use crate::subscription::Subscription;
-use crate::supervisor_handle::{State, SupervisorHandle};
+use crate::supervisor_handle::{Keeper, State, SupervisorHandle};
 use crate::terminal;
 use crate::tree::{self, Process};
 
@@ -38,11 +38,19 @@ pub enum Signal {
 /// A running command. Dropping it kills every descendant, and waits until they are gone.
 ///
 /// Every async method is cancel-safe, and any number of them may wait at once.
-pub struct Run(Subscription);
+pub struct Run(pub(crate) Subscription);
 
 impl Run {
     /// Starts the command in a new process group, with no input but its terminal. A failure of `exec` is the error.
     pub async fn start(launch: &Launch) -> io::Result<(Run, Output)> {
+        Run::start_under(None, launch.into(), launch).await
+    }
+
+    pub(crate) async fn start_under(
+        keeper: Option<Keeper<'_>>,
+        start: Start,
+        launch: &Launch,
+    ) -> io::Result<(Run, Output)> {
         let (stdout, stdout_end) = match launch.terminal {
             Some(_) => terminal::output_pair()?,
             None => pipe()?,
@@ -53,8 +61,9 @@ impl Run {
         } else {
             &stderr_end
         };
-        let handle = SupervisorHandle::new(
-            &Order::Start(Box::new(launch.into())),
+        let handle = SupervisorHandle::under(
+            keeper,
+            &Order::Start(Box::new(start)),
             stdout_end.as_fd(),
             errors.as_fd(),
         )?;

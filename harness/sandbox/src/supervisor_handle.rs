@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use crate::conflict::Conflict;
 use crate::message::{
-    self, CallId, Change, Exit, Failure, Inbox, Listener, News, Order, Received, Wait,
+    self, CallId, Change, Exit, Failure, Inbox, Listener, Moment, News, Order, Received, Wait,
 };
 use crate::routing::{Answer, Question};
 use crate::{fork_server, tree};
@@ -44,6 +44,7 @@ pub(crate) struct State {
     pub listeners: Vec<Listener>,
     pub conflict: Option<Conflict>,
     pub sets_timers: bool,
+    pub rehearsed: Option<Option<Moment>>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -102,6 +103,10 @@ impl State {
             }
             News::Listens(listener) if self.listeners.contains(&listener) => {}
             News::Listens(listener) => self.listeners.push(listener),
+            News::Rehearsed(moment, call) => {
+                tracing::debug!(?moment, call, "a start-up has ended");
+                self.rehearsed = Some(moment);
+            }
             News::SetsTimers => self.sets_timers = true,
             News::Conflict(conflict) => drop(self.conflict.get_or_insert(conflict)),
             News::Unreadable(why) => drop(self.unreadable.get_or_insert(why)),
@@ -130,9 +135,15 @@ impl State {
     }
 }
 
+/// The supervisor of a template, and the template's id.
+pub(crate) type Keeper<'a> = (&'a SupervisorHandle, i32);
+
 pub(crate) struct SupervisorHandle {
     pub socket: UnixStream,
     is_captured: bool,
+    /// For a copy, the process that it is one of. That is the supervisor's child too, and both
+    /// outlive the command.
+    pub template: Option<i32>,
     state: Mutex<State>,
 }
 
@@ -143,12 +154,27 @@ impl SupervisorHandle {
         stdout: BorrowedFd,
         stderr: BorrowedFd,
     ) -> io::Result<Arc<SupervisorHandle>> {
+        SupervisorHandle::under(None, order, stdout, stderr)
+    }
+
+    /// The same, but a template's supervisor is used if one is given.
+    pub fn under(
+        keeper: Option<Keeper>,
+        order: &Order,
+        stdout: BorrowedFd,
+        stderr: BorrowedFd,
+    ) -> io::Result<Arc<SupervisorHandle>> {
         let (socket, theirs) = UnixStream::pair()?;
-        fork_server::order_supervisor(theirs.as_fd(), stdout, stderr)?;
+        let request = [theirs.as_fd(), stdout, stderr];
+        match keeper {
+            Some((keeper, _)) => fork_server::ask(&keeper.socket, request)?,
+            None => fork_server::order_supervisor(request)?,
+        }
         drop(theirs);
         let handle = SupervisorHandle {
             socket,
             is_captured: matches!(order, Order::Start(start) if start.is_captured),
+            template: keeper.map(|(_, template)| template),
             state: Mutex::default(),
         };
         handle.order(order);
@@ -199,7 +225,9 @@ impl SupervisorHandle {
 
     pub fn descendants(&self) -> Vec<i32> {
         let supervisor = self.state().busy_supervisor();
-        supervisor.map(tree::descendants).unwrap_or_default()
+        let mut all = supervisor.map(tree::descendants).unwrap_or_default();
+        all.retain(|pid| Some(*pid) != self.template);
+        all
     }
 
     /// Signals what can be seen now, so that it runs no further. The supervisor gets what a fork
@@ -216,7 +244,8 @@ impl SupervisorHandle {
     pub fn release(&self) {
         let _ = self.socket.shutdown(Shutdown::Write);
         self.block_until(|state| state.closed);
-        if let Some(supervisor) = self.state().supervisor.take() {
+        let supervisor = self.state().supervisor.take();
+        if let (Some(supervisor), None) = (supervisor, self.template) {
             while waitpid(Pid::from_raw(supervisor), None) == Err(Errno::EINTR) {}
         }
     }

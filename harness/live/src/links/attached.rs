@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use atmostonce_links::table::Context;
 use atmostonce_links::{About, Dialled, Handler, Injector, LocalFuture};
@@ -10,6 +11,7 @@ use atmostonce_sandbox::Network;
 use atmostonce_scenario::{Link, Scenario};
 use atmostonce_trial::Timeout;
 
+use super::KeptVariables;
 use super::mocks::{Listening, Mocks};
 use super::services::ServiceAddresses;
 use crate::clock::Clock;
@@ -25,6 +27,7 @@ pub(crate) struct Surroundings {
     pub network: Option<Network>,
     pub databases: Rc<Databases>,
     pub services: Rc<ServiceAddresses>,
+    pub variables: Option<Arc<KeptVariables>>,
     /// Ends once the trial's programs have nothing to do.
     pub until_asleep: Box<dyn Fn() -> LocalFuture<'static>>,
     pub listening_on: Box<dyn Fn(u16) -> Option<Listening>>,

@@ -10,6 +10,7 @@
 
 mod attached;
 mod backend;
+mod kept;
 mod mocks;
 mod serve;
 mod services;
@@ -32,6 +33,7 @@ use tokio::task::spawn_local;
 
 use self::attached::Attached;
 pub(crate) use self::attached::Surroundings;
+pub(crate) use self::kept::KeptVariables;
 pub(crate) use self::mocks::{Listening, Mock};
 pub(crate) use self::services::ServiceAddresses;
 use self::socket::Socket;
@@ -103,18 +105,24 @@ impl Links {
             return Ok(known.clone());
         }
         let around = &self.attached.around;
-        let script = format!("127.0.0.1:{}", self.port_of(origin, script::LINK)?);
+        let is_service = |name: &&str| around.services.has(name);
+        let service = origin.caller.process.as_deref().filter(is_service);
+        let kept = around.variables.as_deref().zip(service);
+        let script = format!("127.0.0.1:{}", self.port_of(origin, script::LINK, kept)?);
         let mut variables = vec![(SCRIPT_VARIABLE.to_owned(), script)];
         let links = self.attached.scenario().links.iter();
         for link in links.filter(|link| link.env.is_some()) {
             let probed = origin.probes.as_ref().filter(|name| link.leads_to(name));
             let port = match probed {
                 Some(service) => around.services.port(service),
-                None => self.port_of(origin, &link.name)?,
+                None => self.port_of(origin, &link.name, kept)?,
             };
             let own_url = around.databases.url_through(&link.name, port);
             let variable = link.variable(port);
             variables.extend(variable.map(|(name, url)| (name, own_url.unwrap_or(url))));
+        }
+        if let Some((kept, service)) = kept {
+            variables = kept.first(service, variables);
         }
         self.variables.borrow_mut().insert(index, variables.clone());
         Ok(variables)
@@ -132,7 +140,7 @@ impl Links {
             if link.is_stub() || program.is_partly_stubbed || origin.caller.process.is_some() {
                 programs.push(InterceptedProgram {
                     name: program.name.clone(),
-                    port: self.port_of(origin, &link.name)?,
+                    port: self.port_of(origin, &link.name, None)?,
                     is_stub: link.is_stub(),
                     is_partly_stubbed: program.is_partly_stubbed,
                 });
@@ -142,9 +150,16 @@ impl Links {
         Ok(programs)
     }
 
-    /// That of a new listener.
-    fn port_of(&self, origin: &Origin, link: &str) -> Result<u16, String> {
-        let address = self.listen(origin, Target::Link(link.to_owned()), None);
+    /// That of a new listener. It is the same in each trial for a service whose variables are kept.
+    fn port_of(
+        &self,
+        origin: &Origin,
+        link: &str,
+        kept: Option<(&KeptVariables, &str)>,
+    ) -> Result<u16, String> {
+        let target = Target::Link(link.to_owned());
+        let wanted = kept.map_or(Ok(0), |(kept, service)| kept.port(service, link));
+        let address = wanted.and_then(|port| self.listen(origin, target, None, port));
         let port = address.map(|address| address.port());
         port.map_err(|error| format!("link `{link}` cannot listen on loopback: {error}"))
     }
@@ -198,7 +213,7 @@ impl Links {
             (Target::Own(address), _) => return Ok(Access::Redirect(address)),
             (_, Some(known)) => return Ok(known),
             (target, None) if dialled.port == 0 => self.listen_at_path(&origin, target, dialled)?,
-            (target, None) => Access::Redirect(self.listen(&origin, target, Some(dialled))?),
+            (target, None) => Access::Redirect(self.listen(&origin, target, Some(dialled), 0)?),
         };
         self.redirections.borrow_mut().insert(key, access.clone());
         Ok(access)
@@ -221,9 +236,11 @@ impl Links {
         origin: &Origin,
         target: Target,
         dialled: Option<Dialled>,
+        port: u16,
     ) -> io::Result<SocketAddr> {
         let socket = TcpSocket::new_v4()?;
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        socket.set_reuseaddr(port != 0)?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
         let listener = socket.listen(1024)?;
         let address = listener.local_addr()?;
         let around = &self.attached.around;

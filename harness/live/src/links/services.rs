@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 
 use atmostonce_links::Dialled;
-use atmostonce_sandbox::{Listener, Port};
+use atmostonce_sandbox::Listener;
 use atmostonce_scenario::Link;
 use atmostonce_trial::Readiness;
 use tokio::net::TcpStream;
@@ -17,13 +17,13 @@ use super::socket::connect_locally;
 
 pub(crate) struct ServiceAddresses {
     /// Each service's `$PORT`.
-    ports: BTreeMap<String, Port>,
+    ports: BTreeMap<String, u16>,
     readiness: Rc<Readiness>,
     listeners: RefCell<BTreeMap<String, Vec<Listener>>>,
 }
 
 impl ServiceAddresses {
-    pub fn new(ports: BTreeMap<String, Port>, readiness: Rc<Readiness>) -> ServiceAddresses {
+    pub fn new(ports: BTreeMap<String, u16>, readiness: Rc<Readiness>) -> ServiceAddresses {
         ServiceAddresses {
             ports,
             readiness,
@@ -31,8 +31,12 @@ impl ServiceAddresses {
         }
     }
 
+    pub fn has(&self, service: &str) -> bool {
+        self.ports.contains_key(service)
+    }
+
     pub fn port(&self, service: &str) -> u16 {
-        self.ports[service].number()
+        self.ports[service]
     }
 
     pub fn set_listeners(&self, service: &str, listeners: Vec<Listener>) {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use atmostonce_model::{Event, Exit};
-use atmostonce_sandbox::{Launch, Network, Output, Run, View};
+use atmostonce_sandbox::{Launch, Network, Output, Run, Template, View};
 use atmostonce_scenario::{Command, Scenario, expand};
 use atmostonce_trial::{Broken, Context, RunHandle};
 use tokio::io::AsyncReadExt;
@@ -23,7 +23,7 @@ use crate::clock::{Clock, Hold};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
 use crate::debugging;
-use crate::links::{Links, Listening, Origin};
+use crate::links::{KeptVariables, Links, Listening, Origin};
 use crate::monitor::{InFlight, TrialMonitor};
 
 /// The most that `[effects]` or `[claims]` may print.
@@ -50,6 +50,9 @@ pub(super) struct Workplace {
     pub network: Option<Network>,
     pub console: Option<Rc<Console>>,
     pub start: containment::Start,
+    pub variables: Option<Arc<KeptVariables>>,
+    /// By service, until it has started. A second start is a new process, with nothing of the first.
+    pub templates: RefCell<BTreeMap<String, Arc<Template>>>,
 }
 
 pub(super) struct Launcher {
@@ -162,8 +165,8 @@ impl Launcher {
         self.place.console.clone().filter(|_| is_under_test)
     }
 
-    /// Starts a command in the trial's sandbox, with the links as its origin sees them.
-    async fn launch(&self, command: &Command, setting: &Setting) -> Result<(Run, Output), Broken> {
+    /// A command in the trial's sandbox, with the links as its origin sees them.
+    pub fn describe(&self, command: &Command, setting: &Setting) -> Result<Launch, Broken> {
         let place = &self.place;
         let scenario = self.scenario();
         let is_under_test = setting.origin.caller.process.is_some();
@@ -206,8 +209,19 @@ impl Launcher {
             }
         }
         place.clock.prepare(&mut launch);
+        Ok(launch)
+    }
+
+    async fn launch(&self, command: &Command, setting: &Setting) -> Result<(Run, Output), Broken> {
+        let place = &self.place;
+        let launch = self.describe(command, setting)?;
+        let process = setting.origin.caller.process.as_ref();
+        let template = process.and_then(|name| place.templates.borrow_mut().remove(name));
         let _starting = place.clock.hold();
-        let started = Run::start(&launch).await;
+        let started = match template {
+            Some(template) => template.copy(&launch).await,
+            None => Run::start(&launch).await,
+        };
         let (run, output) = started.map_err(|error| cannot_start(&command.0[0], &error))?;
         place.clock.watch(run.probe());
         place.monitor.watch(run.probe());

@@ -1,6 +1,7 @@
 //! One live trial. `atmostonce-trial` says what happens when, and [`Processes`] does it. This file
 //! makes what a trial runs in, and gathers its trace.
 
+mod checkpoint;
 mod console;
 mod containment;
 mod files;
@@ -8,24 +9,32 @@ mod launcher;
 mod process_run;
 mod processes;
 mod readings;
+mod site;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
 use atmostonce_model::{Event, Plan, Trace};
-use atmostonce_sandbox::Network;
-use atmostonce_trial::{Broken, Life};
+use atmostonce_sandbox::{Network, Template};
+use atmostonce_trial::Life;
+use tokio::runtime::Runtime;
 use tokio::task::LocalSet;
 
+pub(crate) use self::checkpoint::Checkpoints;
 use self::console::Console;
 use self::launcher::Workplace;
 use self::processes::Processes;
+use self::site::Site;
 use crate::clock::{Clock, Skipping};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
 use crate::debugging::Debugging;
+use crate::links::KeptVariables;
 use crate::monitor::TrialMonitor;
 use crate::views::TrialView;
 
@@ -46,14 +55,53 @@ impl Ran {
     }
 }
 
+/// What a trial has, however it starts.
+struct Stage<'a> {
+    config: &'a TrialConfig,
+    monitor: &'a Arc<TrialMonitor>,
+    databases: Rc<Databases>,
+}
+
+/// What it has from a [checkpoint], or else anew.
+struct Start {
+    site: Arc<Site>,
+    clock: Rc<Clock>,
+    view: TrialView,
+    variables: Option<Arc<KeptVariables>>,
+    templates: BTreeMap<String, Arc<Template>>,
+}
+
+impl Start {
+    fn cold(config: &TrialConfig) -> io::Result<Start> {
+        Ok(Start {
+            site: Arc::new(Site::new(config)?),
+            clock: Rc::new(Clock::new(&config.scenario, config.skipping)?),
+            view: config.views.branch()?,
+            variables: None,
+            templates: BTreeMap::new(),
+        })
+    }
+}
+
 /// Runs a plan on this thread. `None` if the pool abandoned it.
-pub(crate) fn run(config: &TrialConfig, plan: &Plan, monitor: &Arc<TrialMonitor>) -> Option<Ran> {
+pub(crate) fn run(
+    config: &TrialConfig,
+    plan: &Plan,
+    monitor: &Arc<TrialMonitor>,
+    is_one_of_many: bool,
+) -> Option<Ran> {
     let undisturbed = |config: &TrialConfig| loop {
         let skips = config.skipping != Skipping::Never;
         let databases = Rc::new(config.templates.checkout(&config.scenario, plan, skips)?);
-        let ran = run_once(config, plan, monitor, databases.clone())?;
+        let stage = Stage {
+            config,
+            monitor,
+            databases,
+        };
+        let ran = stage.run(plan, is_one_of_many);
+        let ran = ran.map_err(|error| format!("cannot prepare a trial: {error}"))?;
         // After a disturbance no trial shares a server, so this happens once at most.
-        if ran.is_none() || !databases.were_disturbed() {
+        if ran.is_none() || !stage.databases.were_disturbed() {
             return Ok(ran);
         }
         tracing::debug!("another trial disturbed the server; running again");
@@ -74,57 +122,67 @@ pub(crate) fn run(config: &TrialConfig, plan: &Plan, monitor: &Arc<TrialMonitor>
     Some(again)
 }
 
-fn run_once(
-    config: &TrialConfig,
-    plan: &Plan,
-    monitor: &Arc<TrialMonitor>,
-    databases: Rc<Databases>,
-) -> Result<Option<Ran>, Broken> {
-    let cannot = |error| format!("cannot prepare a trial: {error}");
-    let started = Instant::now();
-    let scenario = &config.scenario;
-    let dir = tempfile::TempDir::with_prefix_in("trial-", config.session.scratch());
-    let dir = dir.map_err(cannot)?;
-    let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().build().map_err(cannot)?;
-    let clock = Rc::new(Clock::new(scenario, config.skipping).map_err(cannot)?);
-    for link in &scenario.links {
-        clock.lead(databases.clock(&link.name));
+impl Stage<'_> {
+    fn run(&self, plan: &Plan, is_one_of_many: bool) -> io::Result<Option<Ran>> {
+        let checkpoints = &self.config.checkpoints;
+        let warm = is_one_of_many.then(|| checkpoints.take(self));
+        let started = Instant::now();
+        let (checkpoint, start) = match warm.transpose()?.flatten() {
+            Some((checkpoint, start)) => (Some(checkpoint), start),
+            None => (None, Start::cold(self.config)?),
+        };
+        for link in &self.config.scenario.links {
+            start.clock.lead(self.databases.clock(&link.name));
+        }
+        let (runtime, life) = self.set(&start, plan)?;
+        let conduct = conduct(life, start.site.dir());
+        let mut ran = runtime.block_on(start.clock.run(LocalSet::new().run_until(conduct)));
+        drop(runtime);
+        if let Some(checkpoint) = checkpoint {
+            checkpoints.give_back(checkpoint, start.view.get());
+        }
+        if let Some(ran) = &mut ran {
+            ran.trace.took = started.elapsed();
+            ran.view = (plan.depth() == 0).then_some(start.view);
+        }
+        Ok(ran)
     }
-    let view = config.views.branch().map_err(cannot)?;
-    let network = scenario.sandbox.as_ref().map(|_| Network::new());
-    let debugging = config.session.debugging.as_ref();
-    let console = debugging
-        .and_then(Debugging::take_terminal)
-        .map(Console::new);
-    if let Some(console) = &console {
-        clock.stop_for_debugger(console.path());
+
+    fn set(&self, start: &Start, plan: &Plan) -> io::Result<(Runtime, Life<Processes>)> {
+        let Stage { config, .. } = *self;
+        let Start { site, clock, .. } = start;
+        let scenario = &config.scenario;
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().build()?;
+        let network = scenario.sandbox.as_ref().map(|_| Network::new());
+        let debugging = config.session.debugging.as_ref();
+        let console = debugging
+            .and_then(Debugging::take_terminal)
+            .map(Console::new);
+        if let Some(console) = &console {
+            clock.stop_for_debugger(console.path());
+        }
+        let place = Workplace {
+            console,
+            config: config.clone(),
+            dir: site.dir().to_owned(),
+            start: containment::Start::new(site.dir()),
+            clock: clock.clone(),
+            monitor: self.monitor.clone(),
+            databases: self.databases.clone(),
+            view: start.view.get().cloned(),
+            network: network.transpose()?,
+            variables: start.variables.clone(),
+            templates: RefCell::new(start.templates.clone()),
+        };
+        let life = Life::new(
+            config.spec(plan, clock),
+            plan,
+            scenario.redactor(),
+            |context| Processes::new(place, site.ports(), context),
+        );
+        Ok((runtime, life))
     }
-    let place = Workplace {
-        console,
-        config: config.clone(),
-        dir: dir.path().to_owned(),
-        start: containment::Start::new(dir.path()),
-        clock: clock.clone(),
-        monitor: monitor.clone(),
-        databases,
-        view: view.get().cloned(),
-        network: network.transpose().map_err(cannot)?,
-    };
-    let ports = processes::reserve_ports(&place).map_err(cannot)?;
-    let life = Life::new(
-        config.spec(plan, &clock),
-        plan,
-        scenario.redactor(),
-        |context| Processes::new(place, ports, context),
-    );
-    let conduct = conduct(life, dir.path());
-    let mut ran = runtime.block_on(clock.run(LocalSet::new().run_until(conduct)));
-    if let Some(ran) = &mut ran {
-        ran.trace.took = started.elapsed();
-        ran.view = (plan.depth() == 0).then_some(view);
-    }
-    Ok(ran)
 }
 
 async fn conduct(life: Life<Processes>, dir: &Path) -> Option<Ran> {

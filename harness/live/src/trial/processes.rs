@@ -3,14 +3,13 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::io;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use atmostonce_links::Caller;
 use atmostonce_model::{Collection, Event, FaultKind, Printed, Role};
-use atmostonce_sandbox::{Port, Signal};
-use atmostonce_scenario::{Link, Service, THIS_MACHINE};
+use atmostonce_sandbox::Signal;
+use atmostonce_scenario::{Command, Link, Service, THIS_MACHINE};
 use atmostonce_trial::{
     BUSY_AT_MOST, Broken, Context, Elapsed, ExactPolls, RunHandle, Runtime, SETTLED, StoredClaims,
     is_blocking_pop,
@@ -31,28 +30,12 @@ const LOOP_TURN: Duration = Duration::from_millis(600);
 const LONGEST_LOOP_TURN: Duration = Duration::from_secs(12);
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 
-/// By service.
-type Ports = BTreeMap<String, Port>;
-
 pub(super) struct Processes {
     pub launcher: Rc<Launcher>,
     /// What the `[checks]` command printed, if it failed.
     pub check_output: RefCell<Vec<Printed>>,
     clock: Rc<Clock>,
     services: Rc<ServiceAddresses>,
-}
-
-pub(super) fn reserve_ports(place: &Workplace) -> io::Result<Ports> {
-    let mut ports = BTreeMap::new();
-    for service in &place.config.scenario.services {
-        let port = Port::reserve()?;
-        place
-            .network
-            .iter()
-            .for_each(|network| network.pass_through(port.number()));
-        ports.insert(service.name.clone(), port);
-    }
-    Ok(ports)
 }
 
 /// Ends once these runs have slept for that long in all. Those that never sleep get a few seconds.
@@ -73,7 +56,10 @@ async fn rest(clock: &Clock, runs: &[Rc<ProcessRun>], length: Duration) {
 }
 
 impl Processes {
-    pub fn new(place: Workplace, ports: Ports, context: Context) -> Processes {
+    pub fn new(place: Workplace, ports: BTreeMap<String, u16>, context: Context) -> Processes {
+        if let Some(network) = &place.network {
+            ports.values().for_each(|port| network.pass_through(*port));
+        }
         let services = Rc::new(ServiceAddresses::new(ports, context.readiness.clone()));
         let clock = place.clock.clone();
         let launcher = Rc::new_cyclic(|launcher: &Weak<Launcher>| {
@@ -88,6 +74,7 @@ impl Processes {
                 network: place.network.clone(),
                 databases: place.databases.clone(),
                 services: services.clone(),
+                variables: place.variables.clone(),
                 listening_on: Box::new(move |port| of_mocks.upgrade()?.listening_on(port)),
                 on_connection: Box::new(move || {
                     if let Some(launcher) = of_files.upgrade() {
@@ -116,6 +103,29 @@ impl Processes {
             check_output: RefCell::default(),
             services,
         }
+    }
+
+    /// That of a job or a service, and what it runs with.
+    pub fn command(&self, process: &str, role: Role) -> Result<(&Command, Setting), Broken> {
+        let mut jobs = self.launcher.scenario().jobs.iter();
+        let (command, mut setting) = match jobs.find(|job| job.name == process) {
+            Some(job) => {
+                let recover = job.recover.as_ref().filter(|_| role == Role::Recovery);
+                let setting = Setting {
+                    env: job.env.clone(),
+                    cwd: job.cwd.clone(),
+                    origin: Origin::default(),
+                };
+                (recover.unwrap_or(&job.command), setting)
+            }
+            None => (self.service(process)).map(|(service, own)| (&service.command, own))?,
+        };
+        setting.origin.caller = Caller {
+            process: Some(process.to_owned()),
+            copy: role == Role::Copy,
+            ..Caller::default()
+        };
+        Ok((command, setting))
     }
 
     /// A service, and what its commands run with.
@@ -225,33 +235,16 @@ impl Runtime for Processes {
 
     async fn start(self: &Rc<Self>, process: &str, role: Role) -> Result<Rc<ProcessRun>, Broken> {
         let launcher = &self.launcher;
-        let scenario = launcher.scenario();
-        let (command, mut setting) = match scenario.jobs.iter().find(|job| job.name == process) {
-            Some(job) => {
-                let recover = job.recover.as_ref().filter(|_| role == Role::Recovery);
-                let setting = Setting {
-                    env: job.env.clone(),
-                    cwd: job.cwd.clone(),
-                    origin: Origin::default(),
-                };
-                (recover.unwrap_or(&job.command), setting)
-            }
-            None => (self.service(process)).map(|(service, own)| (&service.command, own))?,
-        };
-        let caller = Caller {
-            process: Some(process.to_owned()),
-            copy: role == Role::Copy,
-            ..Caller::default()
-        };
+        let (command, setting) = self.command(process, role)?;
         let label = match role {
             Role::Job | Role::Service => process.to_owned(),
             Role::Recovery => format!("{process} (recover)"),
             Role::Copy => format!("{process} (second copy)"),
         };
-        setting.origin.caller = caller.clone();
         let run = launcher.start(&label, command, &setting).await;
         let run = run.map_err(|why| format!("`{process}`: {why}"))?;
-        if !scenario.folders.is_empty() {
+        if !launcher.scenario().folders.is_empty() {
+            let caller = setting.origin.caller;
             self.spawn(files::serve(launcher.clone(), run.clone(), caller));
         }
         Ok(run)

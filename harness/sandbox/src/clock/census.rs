@@ -88,6 +88,7 @@ impl Census {
         }
         let mut pids: Vec<i32> = probes.iter().filter_map(Probe::supervisor).collect();
         let supervisors = pids.len();
+        let templates = Vec::from_iter(probes.iter().filter_map(Probe::template));
         let mut token = DefaultHasher::new();
         let mut next = 0;
         while let Some(&pid) = pids.get(next) {
@@ -111,7 +112,8 @@ impl Census {
             if has_run || process.has_children || process.is_init {
                 let before = pids.len();
                 for thread in &process.threads {
-                    pids.extend(thread.children(pid)?);
+                    let children = thread.children(pid)?.into_iter();
+                    pids.extend(children.filter(|child| !templates.contains(child)));
                 }
                 process.has_children = pids.len() > before;
             }

@@ -21,7 +21,7 @@ use super::page::Page;
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 const PAGE_SIZE: NonZeroUsize = NonZeroUsize::new(size_of::<Page>()).unwrap();
 /// As it shows in the memory map of a process that the shim has reached.
-pub(super) const PAGE_NAME: &CStr = c"atmostonce-clock";
+pub(crate) const PAGE_NAME: &CStr = c"atmostonce-clock";
 
 fn path_of(file: &File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
@@ -56,6 +56,12 @@ impl SharedPage {
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let page = unsafe { mmap(None, PAGE_SIZE, access, MapFlags::MAP_SHARED, &file, 0) }?.cast();
         Ok(SharedPage { file, page })
+    }
+
+    /// Makes it all zeros again. Nobody may be using it meanwhile.
+    pub fn clear(&self) -> io::Result<()> {
+        self.file.set_len(0)?;
+        self.file.set_len(PAGE_SIZE.get() as u64)
     }
 
     pub fn path(&self) -> String {

@@ -10,6 +10,7 @@ mod census;
 pub(crate) mod futex;
 mod memory;
 pub(crate) mod page;
+mod paused;
 mod reach;
 mod server;
 pub(crate) mod shared;
@@ -27,8 +28,10 @@ use nix::time::{ClockId, clock_gettime};
 use self::blocked::Blocked;
 pub use self::census::Quiet;
 use self::census::{Census, Sleeper};
+pub(crate) use self::memory::PAGE_NAME;
 use self::memory::SharedPage;
 use self::page::{Page, SECOND, Slot, WAKE_SIGNAL};
+pub use self::paused::PausedClock;
 pub use self::server::{Request, ServerClock, Timeouts};
 pub use self::sleep::{Sleep, SleepSampler};
 use crate::network::Network;
@@ -105,7 +108,9 @@ pub enum Skip {
 /// One trial's clock.
 pub struct Clock {
     shim: String,
-    page: SharedPage,
+    page: Arc<SharedPage>,
+    /// The offset with which it began.
+    head_start: i64,
     state: RefCell<State>,
 }
 
@@ -124,9 +129,14 @@ struct State {
 
 impl Clock {
     pub fn new() -> io::Result<Clock> {
+        Clock::on(Arc::new(SharedPage::new()?))
+    }
+
+    fn on(page: Arc<SharedPage>) -> io::Result<Clock> {
         Ok(Clock {
             shim: memory::shim_path()?,
-            page: SharedPage::new()?,
+            page,
+            head_start: 0,
             state: RefCell::default(),
         })
     }
@@ -155,7 +165,7 @@ impl Clock {
     }
 
     pub fn skipped(&self) -> Duration {
-        Duration::from_nanos(self.offset().unsigned_abs())
+        Duration::from_nanos((self.offset() - self.head_start).unsigned_abs())
     }
 
     /// The first step to a jump; `None` if a thread is at work. Call it every few milliseconds,

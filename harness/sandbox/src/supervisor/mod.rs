@@ -7,7 +7,7 @@ mod sweep;
 mod trace;
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -16,9 +16,9 @@ use nix::sys::signal::{self, SigHandler, SigSet, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, setsid};
 
-use self::trace::Tracer;
+use self::trace::{Held, Tracer};
 use crate::message::{self, Exit, Inbox, News, Order, Outbox, Received, Start, Wait};
-use crate::{script_port, tree};
+use crate::{fork_server, script_port, tree};
 
 /// A process in an uninterruptible wait, or one of another user, may never die.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
@@ -30,7 +30,6 @@ const LOOK_AGAIN_MS: u8 = 10;
 const CHANGES_AT_ONCE: usize = 64;
 
 pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! {
-    let tell = |news| message::send(&control, &news);
     // Only the harness's hanging up ends a supervisor. A program may well signal its parent, and a
     // supervisor that stops the harness may signal all that descends from it.
     let _ = SigSet::all().thread_block();
@@ -38,14 +37,33 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
     // Input is the fork server's socket. A copy here would hide the fork server's death from the
     // harness.
     let _ = nix::unistd::dup2_stdin(io::stdout());
+    if let Some(template) = attend(&control, stdout, stderr, None) {
+        while template.is_only_child()
+            && let Some([control, stdout, stderr]) = fork_server::next_request(control.as_raw_fd())
+        {
+            attend(&control.into(), stdout, stderr, Some(&template));
+        }
+    }
+    spawn::exit()
+}
+
+/// Carries out the first order, with a copy of the template if there is one. Returns the command if
+/// it is itself to be a template.
+fn attend(
+    control: &UnixStream,
+    stdout: OwnedFd,
+    stderr: OwnedFd,
+    template: Option<&Held>,
+) -> Option<Held> {
+    let tell = |news| message::send(control, &news);
     tell(News::Born {
         supervisor: getpid().as_raw(),
     });
     let mut inbox = Inbox::default();
-    match inbox.receive(&control, Wait::Yes) {
+    match inbox.receive(control, Wait::Yes) {
         Received::Message(Order::Start(start)) => {
-            match Supervisor::start(&control, inbox, &start, stdout, stderr) {
-                Ok(supervisor) => supervisor.supervise(),
+            match Supervisor::start(control, inbox, &start, [stdout, stderr], template) {
+                Ok(supervisor) => return supervisor.supervise(),
                 Err(error) => tell(News::Failed(error.into())),
             }
         }
@@ -54,12 +72,12 @@ pub(crate) fn serve(control: UnixStream, stdout: OwnedFd, stderr: OwnedFd) -> ! 
                 first: getpid().as_raw(),
             });
             tell(News::GroupGone);
-            let _ = inbox.receive::<Order>(&control, Wait::Yes);
+            let _ = inbox.receive::<Order>(control, Wait::Yes);
             sweep::sweep(&chore.dirs, &chore.command);
         }
         _ => {}
     }
-    spawn::exit()
+    None
 }
 
 struct Supervisor<'a> {
@@ -69,6 +87,7 @@ struct Supervisor<'a> {
     outbox: Outbox,
     tracer: Tracer,
     signals: SignalFd,
+    template: Option<&'a Held>,
     first: Pid,
     /// Until the first process has executed the command, or has failed to.
     starting: Option<UnixStream>,
@@ -83,8 +102,8 @@ impl<'a> Supervisor<'a> {
         control: &'a UnixStream,
         inbox: Inbox,
         start: &Start,
-        out: OwnedFd,
-        err: OwnedFd,
+        [out, err]: [OwnedFd; 2],
+        template: Option<&'a Held>,
     ) -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
         // SAFETY: the default action is not a handler. If SIGCHLD were ignored, exit codes would be
@@ -96,15 +115,26 @@ impl<'a> Supervisor<'a> {
         )?;
         script_port::publish(&start.env);
         let tracer = Tracer::new(start);
-        let (first, starting) = spawn::spawn(start, &tracer, out, err)?;
+        let mut outbox = Outbox::default();
+        let (first, starting) = match template {
+            Some(template) => {
+                let first = template.fork(out)?;
+                outbox.push(&News::Started {
+                    first: first.as_raw(),
+                });
+                (first, None)
+            }
+            None => spawn::spawn(start, &tracer, out, err).map(|(first, it)| (first, Some(it)))?,
+        };
         Ok(Supervisor {
             control,
             inbox,
-            outbox: Outbox::default(),
+            outbox,
             tracer,
             signals,
+            template,
             first,
-            starting: Some(starting),
+            starting,
             exited: false,
             group_gone: false,
             hung_up: false,
@@ -112,7 +142,7 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    fn supervise(mut self) {
+    fn supervise(mut self) -> Option<Held> {
         let mut has_mail = true;
         loop {
             if has_mail {
@@ -122,7 +152,13 @@ impl<'a> Supervisor<'a> {
             if self.killing_since.is_some() {
                 self.kill_all();
             }
-            let any_left = self.reap();
+            let any_left =
+                self.reap() && !(self.exited && self.template.is_some_and(Held::is_only_child));
+            if let Some(held) = self.tracer.take_held() {
+                self.report_start();
+                self.outbox.flush(self.control, Wait::Yes);
+                return Some(held);
+            }
             if self.exited
                 && !self.group_gone
                 && !(any_left && tree::group_lives(getpid().as_raw(), self.first))
@@ -136,7 +172,8 @@ impl<'a> Supervisor<'a> {
                     .is_some_and(|since| since.elapsed() > KILL_LIMIT)
             {
                 self.outbox.push(&News::Gone);
-                return self.outbox.flush(self.control, Wait::Yes);
+                self.outbox.flush(self.control, Wait::Yes);
+                return None;
             }
             self.outbox.flush(self.control, Wait::No);
             has_mail = self.wait();
@@ -176,7 +213,9 @@ impl<'a> Supervisor<'a> {
             let _ = killpg(self.first, signal::SIGKILL);
         }
         for pid in tree::descendants(getpid().as_raw()) {
-            let _ = kill(Pid::from_raw(pid), signal::SIGKILL);
+            if Some(pid) != self.template.map(Held::pid) {
+                let _ = kill(Pid::from_raw(pid), signal::SIGKILL);
+            }
         }
     }
 

@@ -74,7 +74,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// Leaves a sign of a change to a real file, of which the layer would have none.
+    /// Notes a change to a real file, of which the layer would have no sign.
     pub fn note_shared_change(&self, node: &Node) -> io::Result<()> {
         let spec = &self.overlay.spec;
         let mut not_the_programs = ALWAYS_SHARED
@@ -82,7 +82,7 @@ impl Editor<'_> {
             .map(Path::new)
             .chain(spec.layers.iter().map(Path::new));
         if !node.is_private() && !not_the_programs.any(|top| node.path.starts_with(top)) {
-            File::create(spec.shared_change_sign())?;
+            spec::append(&spec.shared_log(), node.path.as_os_str())?;
         }
         Ok(())
     }

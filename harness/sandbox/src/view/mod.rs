@@ -82,6 +82,19 @@ impl View {
     /// A view that starts as this one is now, and keeps its changes in `dir`. It copies nothing, so
     /// no command may run in this one from now on.
     pub fn branch(&self, dir: &Path) -> io::Result<View> {
+        let branch = self.with_layer(dir)?;
+        branch.store_names(fs::read(self.0.names_file())?)?;
+        Ok(branch)
+    }
+
+    /// For a view whose commands are [templates](crate::Template).
+    pub fn freeze(&self) -> io::Result<FrozenView> {
+        let names = fs::read(self.0.names_file())?;
+        let view = self.clone();
+        Ok(FrozenView { view, names })
+    }
+
+    fn with_layer(&self, dir: &Path) -> io::Result<View> {
         if self.0.layers.len() >= MAX_LAYERS {
             return Err(io::Error::other("a view has too many layers"));
         }
@@ -89,12 +102,13 @@ impl View {
         spec.add_layer(dir)?;
         let written = fs::read(spec.written_log()).unwrap_or_default();
         spec.written = spec::records(&written).collect();
-        let written = spec
-            .written
-            .iter()
-            .filter_map(|path| Path::new(path).file_name());
-        spec.store_names(fs::read(self.0.names_file())?, written)?;
         Ok(View(spec))
+    }
+
+    fn store_names(&self, inherited: Vec<u8>) -> io::Result<()> {
+        let written = self.0.written.iter();
+        let written = written.filter_map(|path| Path::new(path).file_name());
+        self.0.store_names(inherited, written)
     }
 
     /// Where the harness can read the file that programs know by this path. It must not write
@@ -126,7 +140,7 @@ impl View {
         let files = own.join(spec::FILES);
         let hidden = fs::read(own.join(spec::HIDDEN));
         hidden.is_ok_and(|log| spec::records(&log).all(|path| is_cached(&path)))
-            && !self.0.shared_change_sign().exists()
+            && !self.0.has_shared_changes()
             && (!files.exists() || leads_only_to(caches, &files))
     }
 
@@ -144,7 +158,13 @@ impl View {
     }
 
     pub fn is_unchanged_since(&self, mark: Mark) -> bool {
-        self.edits() == mark.0 && !self.0.shared_change_sign().exists()
+        self.edits() == mark.0 && !self.0.has_shared_changes()
+    }
+
+    /// The real files that its programs have made, changed or removed.
+    pub fn shared_changes(&self) -> Vec<PathBuf> {
+        let log = fs::read(self.0.shared_log()).unwrap_or_default();
+        spec::records(&log).map(PathBuf::from).collect()
     }
 
     fn edits(&self) -> u64 {
@@ -154,6 +174,23 @@ impl View {
     /// Removes what the view has stored. Its commands and its branches must have ended.
     pub fn discard(self) {
         remove_dir(self.0.layers[0].as_ref());
+    }
+}
+
+/// A view whose branches take turns. Each has its table of [`names`] in the view's own file, since
+/// that is the one which copies of a template have mapped.
+pub struct FrozenView {
+    view: View,
+    names: Vec<u8>,
+}
+
+impl FrozenView {
+    /// The commands of the last branch must have ended.
+    pub fn branch(&self, dir: &Path) -> io::Result<View> {
+        let branch = self.view.with_layer(dir)?;
+        fs::hard_link(self.view.0.names_file(), branch.0.names_file())?;
+        branch.store_names(self.names.clone())?;
+        Ok(branch)
     }
 }
 

@@ -73,9 +73,13 @@ impl Spec {
         fs::write(self.names_file(), table)
     }
 
-    /// Exists once the view's programs have changed a file that it does not cover.
-    pub(super) fn shared_change_sign(&self) -> PathBuf {
-        Path::new(&self.layers[0]).join("shared-change")
+    /// Lists the files that the view's programs have changed and that it does not cover.
+    pub(super) fn shared_log(&self) -> PathBuf {
+        Path::new(&self.layers[0]).join("shared")
+    }
+
+    pub(crate) fn has_shared_changes(&self) -> bool {
+        self.shared_log().exists()
     }
 
     /// Has a record for each time that the view's programs set about a change.

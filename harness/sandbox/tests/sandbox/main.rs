@@ -23,6 +23,7 @@ mod clock;
 mod files;
 mod network;
 mod processes;
+mod templates;
 mod view;
 
 fn main() {
@@ -35,6 +36,7 @@ fn main() {
         clock::tests(),
         network::tests(),
         view::tests(),
+        templates::tests(),
     ]
     .into_iter()
     .flatten()

@@ -17,6 +17,7 @@ mod paths;
 mod points;
 mod programs;
 mod scratch;
+mod start_up;
 mod time;
 mod tracee;
 mod view;
@@ -32,6 +33,8 @@ use self::call::Call;
 use self::filter::When;
 use self::handler::{Handler, Leave, Step};
 use self::scratch::Scratch;
+pub(super) use self::start_up::Held;
+use self::start_up::StartUp;
 use self::tracee::{Syscall, Tracee};
 use crate::message::{News, Order, Outbox, Start};
 use crate::tree;
@@ -114,6 +117,7 @@ pub(super) struct Tracer {
     scratch: Scratch,
     /// Hidden threads that have been made to show themselves, until their next call.
     revealed: HashSet<Tracee>,
+    start_up: Option<StartUp>,
 }
 
 impl Tracer {
@@ -127,11 +131,17 @@ impl Tracer {
             open: HashMap::new(),
             scratch: Scratch::default(),
             revealed: HashSet::new(),
+            start_up: StartUp::new(start),
         }
     }
 
     pub fn is_needed(&self) -> bool {
         !self.handlers.is_empty()
+    }
+
+    /// The command, once it is held to be a template.
+    pub fn take_held(&mut self) -> Option<Held> {
+        self.start_up.as_mut()?.held.take()
     }
 
     pub fn seize(child: Pid) -> io::Result<()> {
@@ -149,7 +159,10 @@ impl Tracer {
     pub fn stopped(&mut self, tid: i32, status: i32, outbox: &mut Outbox) {
         let tracee = Tracee(tid);
         match (status >> 16, libc::WSTOPSIG(status)) {
-            (0, SYSCALL_STOP) => self.returned(tracee, outbox),
+            (0, SYSCALL_STOP) => match &mut self.start_up {
+                Some(start_up) if tracee.is_before_a_call() => start_up.enter(tracee, outbox),
+                _ => self.returned(tracee, outbox),
+            },
             (0, signal) if self.swallows(tracee, signal) => tracee.resume(),
             (0, signal) => tracee.deliver(signal),
             (libc::PTRACE_EVENT_SECCOMP, _) => self.called(tracee, outbox),
@@ -158,6 +171,9 @@ impl Tracer {
                 self.ended(tid, outbox);
                 for registered in &mut self.handlers {
                     registered.handler.executed(tracee, outbox);
+                }
+                if let Some(start_up) = &mut self.start_up {
+                    start_up.executed(tracee);
                 }
                 tracee.resume();
             }

@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::io::{IoSlice, IoSliceMut};
 use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::{c_int, c_long, user_regs_struct as Registers};
 use nix::errno::Errno;
@@ -38,6 +39,9 @@ const WORD: usize = 8;
 /// Most paths fit in this, and it divides a page.
 const PATH_CHUNK: u64 = 256;
 
+/// A supervisor has one tracer, so this is the tracer's.
+static STOPS_AT_EVERY_CALL: AtomicBool = AtomicBool::new(false);
+
 /// A system call about to be made. Two that are equal, in one thread, are the same call.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Syscall {
@@ -69,12 +73,21 @@ impl Tracee {
         )
     }
 
+    /// Whether a thread that is resumed stops before and after each call, whatever the filter says.
+    pub fn stop_at_every_call(stops: bool) {
+        STOPS_AT_EVERY_CALL.store(stops, Relaxed);
+    }
+
     pub fn resume(self) {
         self.deliver(0);
     }
 
     pub fn deliver(self, signal: c_int) {
-        let _ = self.command(libc::PTRACE_CONT as c_long, signal);
+        let request = match STOPS_AT_EVERY_CALL.load(Relaxed) {
+            true => libc::PTRACE_SYSCALL,
+            false => libc::PTRACE_CONT,
+        };
+        let _ = self.command(request as c_long, signal);
     }
 
     /// Leaves it stopped as an untraced thread would be, until SIGCONT.
@@ -131,12 +144,17 @@ impl Tracee {
     /// Resumes it, from before a call or after. It takes its pending signals, and if it lives it
     /// makes `call`.
     pub fn call_again(self, call: &Syscall) {
+        self.rewind(call);
+        self.resume();
+    }
+
+    /// The same, but it stays stopped.
+    pub fn rewind(self, call: &Syscall) {
         self.edit_registers(|registers| {
             machine::set_arguments(registers, &call.arguments);
             machine::rewind(registers, call.number);
             self.set_number(registers, NO_CALL);
         });
-        self.resume();
     }
 
     /// Of the call that it is stopped after.
@@ -179,9 +197,9 @@ impl Tracee {
         (code == libc::SI_TKILL).then_some(sender)
     }
 
-    pub fn syscall(self) -> nix::Result<Syscall> {
-        // `ptrace_syscall_info`, in words: a header, the instruction and stack pointers, the
-        // number, the arguments.
+    /// `ptrace_syscall_info`, in words: a header, the instruction and stack pointers, the number,
+    /// the arguments.
+    fn syscall_info(self) -> nix::Result<[u64; 11]> {
         let mut info = [0u64; 11];
         // SAFETY: the kernel writes no more than the size given.
         unsafe {
@@ -191,7 +209,17 @@ impl Tracee {
                 info.as_mut_ptr() as usize,
             )
         }?;
-        let [header, instruction, stack, number, arguments @ .., _] = info;
+        Ok(info)
+    }
+
+    /// Of the two stops that a call makes with no filter, whether this is the first.
+    pub fn is_before_a_call(self) -> bool {
+        const ENTRY: u8 = 1;
+        self.syscall_info().is_ok_and(|info| info[0] as u8 == ENTRY)
+    }
+
+    pub fn syscall(self) -> nix::Result<Syscall> {
+        let [header, instruction, stack, number, arguments @ .., _] = self.syscall_info()?;
         let is_32_bit = (header >> 32) as u32 != ARCH || number as u32 & X32 != 0;
         Ok(Syscall {
             number: number as c_long,
