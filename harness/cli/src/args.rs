@@ -226,7 +226,7 @@ pub struct SearchArgs {
     /// Stop at the first finding
     #[arg(long)]
     pub fail_fast: bool,
-    /// Take no shortcut: try every repeat of a request, and the faults that are the same as others
+    /// Take no shortcut: try every repeat of a request and the faults that are the same as others, and start every service anew
     #[arg(long)]
     pub no_prune: bool,
 }

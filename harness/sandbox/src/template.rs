@@ -2,12 +2,14 @@
 //!
 //! The start-up is all that the command does while it is one thread that only computes, and reads
 //! and writes the files of its view. The process is held at the end of that, at a moment when it has
-//! no file open, no lock and no shared memory, and does not know its id. So a fork lacks nothing.
+//! no file open, no lock and no shared memory, and has not asked for its process id. So a fork
+//! lacks nothing, but that a thread's id from `gettid` is still the template's.
 //!
 //! A copy still has the template's variables, and its mappings of the clock and the view. The caller
 //! keeps those true with a [`crate::PausedClock`] and a [`crate::FrozenView`], and runs one copy at a
 //! time: the template's supervisor, which is the only parent that a fork can be given, serves each.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::path::Path;
@@ -19,6 +21,7 @@ use crate::{Launch, Output, Run, tree};
 pub struct Template {
     run: Run,
     pid: i32,
+    env: Vec<(OsString, OsString)>,
 }
 
 impl Template {
@@ -32,11 +35,13 @@ impl Template {
     pub async fn hold(launch: &Launch, at: Moment) -> io::Result<Option<Template>> {
         let (run, moment) = run(launch, Rehearsal::UpTo(at)).await?;
         let pid = run.0.handle.state().first();
-        Ok(moment.and(pid).map(|pid| Template { run, pid }))
+        let env = launch.env.clone();
+        Ok(moment.and(pid).map(|pid| Template { run, pid, env }))
     }
 
     /// As [`Run::start`], for the command that is held. The last copy must have been dropped.
     pub async fn copy(&self, launch: &Launch) -> io::Result<(Run, Output)> {
+        debug_assert_eq!(launch.env, self.env, "a copy keeps its variables");
         let keeper = (&*self.run.0.handle, self.pid);
         Run::start_under(Some(keeper), launch.into(), launch).await
     }

@@ -39,3 +39,4 @@ mod tests_as_jobs;
 mod tls;
 mod upstream;
 mod user_servers;
+mod warm_starts;

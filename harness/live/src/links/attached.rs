@@ -11,7 +11,7 @@ use atmostonce_sandbox::Network;
 use atmostonce_scenario::{Link, Scenario};
 use atmostonce_trial::Timeout;
 
-use super::KeptVariables;
+use super::KeptPorts;
 use super::mocks::{Listening, Mocks};
 use super::services::ServiceAddresses;
 use crate::clock::Clock;
@@ -27,7 +27,7 @@ pub(crate) struct Surroundings {
     pub network: Option<Network>,
     pub databases: Rc<Databases>,
     pub services: Rc<ServiceAddresses>,
-    pub variables: Option<Arc<KeptVariables>>,
+    pub kept_ports: Option<Arc<KeptPorts>>,
     /// Ends once the trial's programs have nothing to do.
     pub until_asleep: Box<dyn Fn() -> LocalFuture<'static>>,
     pub listening_on: Box<dyn Fn(u16) -> Option<Listening>>,

@@ -33,7 +33,7 @@ use tokio::task::spawn_local;
 
 use self::attached::Attached;
 pub(crate) use self::attached::Surroundings;
-pub(crate) use self::kept::KeptVariables;
+pub(crate) use self::kept::KeptPorts;
 pub(crate) use self::mocks::{Listening, Mock};
 pub(crate) use self::services::ServiceAddresses;
 use self::socket::Socket;
@@ -107,7 +107,7 @@ impl Links {
         let around = &self.attached.around;
         let is_service = |name: &&str| around.services.has(name);
         let service = origin.caller.process.as_deref().filter(is_service);
-        let kept = around.variables.as_deref().zip(service);
+        let kept = around.kept_ports.as_deref().zip(service);
         let script = format!("127.0.0.1:{}", self.port_of(origin, script::LINK, kept)?);
         let mut variables = vec![(SCRIPT_VARIABLE.to_owned(), script)];
         let links = self.attached.scenario().links.iter();
@@ -120,9 +120,6 @@ impl Links {
             let own_url = around.databases.url_through(&link.name, port);
             let variable = link.variable(port);
             variables.extend(variable.map(|(name, url)| (name, own_url.unwrap_or(url))));
-        }
-        if let Some((kept, service)) = kept {
-            variables = kept.first(service, variables);
         }
         self.variables.borrow_mut().insert(index, variables.clone());
         Ok(variables)
@@ -150,12 +147,12 @@ impl Links {
         Ok(programs)
     }
 
-    /// That of a new listener. It is the same in each trial for a service whose variables are kept.
+    /// That of a new listener. It is the same in each trial for a service whose ports are kept.
     fn port_of(
         &self,
         origin: &Origin,
         link: &str,
-        kept: Option<(&KeptVariables, &str)>,
+        kept: Option<(&KeptPorts, &str)>,
     ) -> Result<u16, String> {
         let target = Target::Link(link.to_owned());
         let wanted = kept.map_or(Ok(0), |(kept, service)| kept.port(service, link));

@@ -20,7 +20,7 @@ use super::site::Site;
 use super::{Stage, Start};
 use crate::clock::{Clock, Skipping};
 use crate::config::TrialConfig;
-use crate::links::KeptVariables;
+use crate::links::KeptPorts;
 use crate::views::TrialView;
 
 /// The most that a checkpoint's clock is ahead of real time, and so the longest that it is used.
@@ -33,14 +33,14 @@ pub(crate) struct Checkpoints {
     moments: OnceLock<BTreeMap<String, Moment>>,
     free: Mutex<Vec<Checkpoint>>,
     were_used: AtomicBool,
-    /// One could not be made, or was spoilt by a trial. The next would fare no better.
     are_given_up: AtomicBool,
 }
 
 pub(super) struct Checkpoint {
-    /// First, so that they have ended when their files go.
     templates: BTreeMap<String, Arc<Template>>,
-    variables: Arc<KeptVariables>,
+    kept_ports: Arc<KeptPorts>,
+    /// Only a trial that has these very databases can use it.
+    databases: Vec<String>,
     clock: PausedClock,
     files: FrozenView,
     site: Arc<Site>,
@@ -66,6 +66,7 @@ impl Checkpoints {
         scenario.settings.prune
             && config.skipping != Skipping::Never
             && config.session.debugging.is_none()
+            && !(scenario.links.iter()).any(|link| config.templates.keeps_real_time(link))
             && is_closed
             && scenario.parallel
             && scenario.setup.is_none()
@@ -74,34 +75,56 @@ impl Checkpoints {
     }
 
     /// A checkpoint for this trial alone, and the start that it gives. `None` for a cold start.
-    pub(super) fn take(&self, stage: &Stage) -> io::Result<Option<(Checkpoint, Start)>> {
+    pub(super) fn take(&self, stage: &Stage) -> Option<(Checkpoint, Start)> {
         if !Checkpoints::suit(stage.config) || self.are_given_up.load(Relaxed) {
-            return Ok(None);
+            return None;
         }
         let _not_idle = stage.monitor.in_flight();
-        let kept = self.free().pop().map(|it| it.resume(stage.config));
-        let mut resumed = kept.transpose()?.flatten();
-        if resumed.is_none() {
-            let new = self.make(stage)?.map(|it| it.resume(stage.config));
-            resumed = new.transpose()?.flatten();
+        match self.find_or_make(stage) {
+            Ok(Some(resumed)) => {
+                self.were_used.store(true, Relaxed);
+                return Some(resumed);
+            }
+            Ok(None) => self.give_up("no service has a start-up that can be copied"),
+            Err(error) => self.give_up(&error.to_string()),
         }
-        let sign = match resumed {
-            Some(_) => &self.were_used,
-            None => &self.are_given_up,
-        };
-        sign.store(true, Relaxed);
-        Ok(resumed)
+        None
+    }
+
+    fn find_or_make(&self, stage: &Stage) -> io::Result<Option<(Checkpoint, Start)>> {
+        let databases = databases_in_variables(stage);
+        let fits = |it: &mut Checkpoint| it.databases == databases;
+        let find = || self.free().extract_if(.., fits).next();
+        while let Some(checkpoint) = find() {
+            if let Some(resumed) = checkpoint.resume(stage.config)? {
+                return Ok(Some(resumed));
+            }
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        if self.free().len() > 2 * cores {
+            return Err(io::Error::other("the databases keep changing their names"));
+        }
+        let new = self.make(stage)?;
+        new.map_or(Ok(None), |new| new.resume(stage.config))
+    }
+
+    /// The next checkpoint would fare no better.
+    fn give_up(&self, why: &str) {
+        tracing::info!(why, "services start anew from now on");
+        self.are_given_up.store(true, Relaxed);
+        self.free().clear();
     }
 
     /// For when the trial's programs have ended.
     pub(super) fn give_back(&self, checkpoint: Checkpoint, view: Option<&View>) {
-        // The next copy would draw the same random names, and meet the files that this one left.
         let changed = view.map(View::shared_changes).unwrap_or_default();
-        let cleared = checkpoint.site.clear();
-        if cleared && !changed.iter().any(|path| path.exists()) {
+        if !checkpoint.site.clear() {
+            self.give_up("a service's port or folder cannot be used again");
+        } else if changed.iter().any(|path| path.exists()) {
+            // The next copy would draw the same random names, and meet these files.
+            self.give_up("a trial has left files outside its view");
+        } else if !self.are_given_up.load(Relaxed) {
             self.free().push(checkpoint);
-        } else {
-            self.are_given_up.store(true, Relaxed);
         }
     }
 
@@ -129,9 +152,9 @@ impl Checkpoints {
         }
         // A row that the schema stamped is then no older than in a run that is half as quick.
         let life = self.began.elapsed().min(LONGEST_LIFE);
-        let variables = Arc::<KeptVariables>::default();
+        let kept_ports = Arc::<KeptPorts>::default();
         let start = Start {
-            variables: Some(variables.clone()),
+            kept_ports: Some(kept_ports.clone()),
             clock: Rc::new(Clock::of(
                 &stage.config.scenario,
                 Some(sandbox::Clock::ahead(life)?),
@@ -151,7 +174,8 @@ impl Checkpoints {
                 .into_iter()
                 .map(|(name, it)| (name, it.into()))
                 .collect(),
-            variables,
+            kept_ports,
+            databases: databases_in_variables(stage),
             clock,
             files: view.freeze()?,
             site: start.site,
@@ -175,11 +199,18 @@ impl Checkpoint {
             site: self.site.clone(),
             clock: Rc::new(Clock::of(&config.scenario, Some(clock))),
             view: config.views.branch_from(&self.files)?,
-            variables: Some(self.variables.clone()),
+            kept_ports: Some(self.kept_ports.clone()),
             templates: self.templates.clone(),
         };
         Ok(Some((self, start)))
     }
+}
+
+/// Their URLs, with no port.
+fn databases_in_variables(stage: &Stage) -> Vec<String> {
+    let links = stage.config.scenario.links.iter();
+    let named = links.filter(|link| link.env.is_some());
+    Vec::from_iter(named.filter_map(|link| stage.databases.url_through(&link.name, 0)))
 }
 
 fn rehearse(stage: &Stage) -> io::Result<BTreeMap<String, Moment>> {

@@ -23,7 +23,7 @@ use crate::clock::{Clock, Hold};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
 use crate::debugging;
-use crate::links::{KeptVariables, Links, Listening, Origin};
+use crate::links::{KeptPorts, Links, Listening, Origin};
 use crate::monitor::{InFlight, TrialMonitor};
 
 /// The most that `[effects]` or `[claims]` may print.
@@ -50,7 +50,7 @@ pub(super) struct Workplace {
     pub network: Option<Network>,
     pub console: Option<Rc<Console>>,
     pub start: containment::Start,
-    pub variables: Option<Arc<KeptVariables>>,
+    pub kept_ports: Option<Arc<KeptPorts>>,
     /// By service, until it has started. A second start is a new process, with nothing of the first.
     pub templates: RefCell<BTreeMap<String, Arc<Template>>>,
 }

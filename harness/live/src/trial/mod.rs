@@ -34,7 +34,7 @@ use crate::clock::{Clock, Skipping};
 use crate::config::TrialConfig;
 use crate::databases::Databases;
 use crate::debugging::Debugging;
-use crate::links::KeptVariables;
+use crate::links::KeptPorts;
 use crate::monitor::TrialMonitor;
 use crate::views::TrialView;
 
@@ -67,7 +67,7 @@ struct Start {
     site: Arc<Site>,
     clock: Rc<Clock>,
     view: TrialView,
-    variables: Option<Arc<KeptVariables>>,
+    kept_ports: Option<Arc<KeptPorts>>,
     templates: BTreeMap<String, Arc<Template>>,
 }
 
@@ -77,7 +77,7 @@ impl Start {
             site: Arc::new(Site::new(config)?),
             clock: Rc::new(Clock::new(&config.scenario, config.skipping)?),
             view: config.views.branch()?,
-            variables: None,
+            kept_ports: None,
             templates: BTreeMap::new(),
         })
     }
@@ -127,7 +127,7 @@ impl Stage<'_> {
         let checkpoints = &self.config.checkpoints;
         let warm = is_one_of_many.then(|| checkpoints.take(self));
         let started = Instant::now();
-        let (checkpoint, start) = match warm.transpose()?.flatten() {
+        let (checkpoint, start) = match warm.flatten() {
             Some((checkpoint, start)) => (Some(checkpoint), start),
             None => (None, Start::cold(self.config)?),
         };
@@ -172,7 +172,7 @@ impl Stage<'_> {
             databases: self.databases.clone(),
             view: start.view.get().cloned(),
             network: network.transpose()?,
-            variables: start.variables.clone(),
+            kept_ports: start.kept_ports.clone(),
             templates: RefCell::new(start.templates.clone()),
         };
         let life = Life::new(

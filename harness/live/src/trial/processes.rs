@@ -74,7 +74,7 @@ impl Processes {
                 network: place.network.clone(),
                 databases: place.databases.clone(),
                 services: services.clone(),
-                variables: place.variables.clone(),
+                kept_ports: place.kept_ports.clone(),
                 listening_on: Box::new(move |port| of_mocks.upgrade()?.listening_on(port)),
                 on_connection: Box::new(move || {
                     if let Some(launcher) = of_files.upgrade() {

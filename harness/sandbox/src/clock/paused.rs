@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::time::ClockId;
 
 use super::memory::SharedPage;
-use super::{Clock, nanos};
+use super::{Clock, nanos, real_time};
 
 pub struct PausedClock {
     page: Arc<SharedPage>,
@@ -35,9 +35,11 @@ impl Clock {
     /// Its programs must be held, and have no wait or timer under way.
     pub fn pause(&self) -> PausedClock {
         let jumps = self.page.jumps.used().iter();
+        let stamps = jumps.map(|it| (it.since.load(SeqCst), it.offset.load(SeqCst)));
         PausedClock {
             page: self.page.clone(),
-            stamps: Vec::from_iter(jumps.map(|it| (it.since.load(SeqCst), it.offset.load(SeqCst)))),
+            // What is written during the pause is none of its programs' doing.
+            stamps: Vec::from_iter(stamps.chain([(real_time(), 0)])),
             stands_at: self.now(),
         }
     }

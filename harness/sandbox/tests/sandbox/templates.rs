@@ -14,7 +14,7 @@ use crate::{line, rest};
 tests![
     each_copy_has_the_start_up_and_nothing_of_the_last_copy,
     a_start_up_ends_before_what_a_copy_would_get_wrong,
-    a_program_that_is_given_its_id_or_starts_quickly_is_not_copied,
+    a_program_that_is_given_its_id_or_starts_quickly_or_is_static_is_not_copied,
     a_copy_is_killed_with_its_descendants_and_the_template_with_its_handle,
     a_copy_finds_that_no_time_has_passed_until_real_time_catches_up,
 ];
@@ -38,12 +38,16 @@ struct Held<'a> {
 
 impl Program {
     fn build() -> Program {
+        Program::build_with("-pthread")
+    }
+
+    fn build_with(flag: &str) -> Program {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir(dir.path().join("project")).unwrap();
         let program = dir.path().join("project/program");
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sandbox/start_up.c");
         let mut cc = Command::new("cc");
-        cc.args([source, "-pthread", "-o"]).arg(&program);
+        cc.args([source, flag, "-o"]).arg(&program);
         assert!(cc.status().unwrap().success());
         let measured = Command::new(program).args(["measure", "50000000"]).output();
         let micros = String::from_utf8(measured.unwrap().stdout).unwrap();
@@ -81,7 +85,8 @@ impl Program {
     }
 
     async fn hold(&self, script: &str, life: Duration) -> Option<Held<'_>> {
-        let launch = self.launch(script, &self.view(), &Clock::new().unwrap(), "rehearsed");
+        let (view, clock) = (self.view(), Clock::new().unwrap());
+        let launch = self.launch(script, &view, &clock, "rehearsed");
         let moment = Template::rehearse(&launch).await.unwrap()?;
         let (view, clock) = (self.view(), Clock::ahead(life).unwrap());
         let launch = self.launch(script, &view, &clock, "real");
@@ -158,12 +163,20 @@ async fn a_start_up_ends_before_what_a_copy_would_get_wrong() {
     }
 }
 
-async fn a_program_that_is_given_its_id_or_starts_quickly_is_not_copied() {
+async fn a_program_that_is_given_its_id_or_starts_quickly_or_is_static_is_not_copied() {
     let program = Program::build();
     let given = format!("ID=$$ {}", program.script("given id"));
     for script in [&given, "exec ./program plain 1"] {
         assert!(program.hold(script, AN_HOUR).await.is_none(), "{script}");
     }
+    // The tracer keeps it on the clock, and a copy's tracer would not know that.
+    let program = Program::build_with("-static");
+    assert!(
+        program
+            .hold(&program.script("plain"), AN_HOUR)
+            .await
+            .is_none()
+    );
 }
 
 async fn a_copy_is_killed_with_its_descendants_and_the_template_with_its_handle() {

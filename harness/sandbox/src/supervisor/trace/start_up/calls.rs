@@ -72,16 +72,17 @@ const INSIDE: &[c_long] = &[
     libc::SYS_uname,
 ];
 
-const CHANGES: &[c_long] = &[
+/// Each with the argument that is its last path.
+const CHANGES: &[(c_long, usize)] = &[
     #[cfg(target_arch = "x86_64")]
-    libc::SYS_mkdir,
-    libc::SYS_mkdirat,
+    (libc::SYS_mkdir, 0),
+    (libc::SYS_mkdirat, 1),
     #[cfg(target_arch = "x86_64")]
-    libc::SYS_rename,
-    libc::SYS_renameat2,
+    (libc::SYS_rename, 1),
+    (libc::SYS_renameat2, 3),
     #[cfg(target_arch = "x86_64")]
-    libc::SYS_unlink,
-    libc::SYS_unlinkat,
+    (libc::SYS_unlink, 0),
+    (libc::SYS_unlinkat, 1),
 ];
 
 /// The files of `/dev` that keep nothing.
@@ -99,7 +100,6 @@ pub(super) fn effect_of(tracee: Tracee, call: &Syscall) -> Effect {
     match call.number {
         _ if call.is_32_bit => Effect::Outside,
         number if INSIDE.contains(&number) => Effect::Inside,
-        number if CHANGES.contains(&number) => Effect::Changes,
         libc::SYS_getpid | libc::SYS_getpgid => Effect::TellsItsId,
         #[cfg(target_arch = "x86_64")]
         libc::SYS_getpgrp => Effect::TellsItsId,
@@ -126,7 +126,10 @@ pub(super) fn effect_of(tracee: Tracee, call: &Syscall) -> Effect {
         libc::SYS_prlimit64 => inside_if(first == 0),
         // This is how libraries find out whether there is IPv6.
         libc::SYS_bind => inside_if(takes_any_port(tracee, second)),
-        _ => Effect::Outside,
+        number => match CHANGES.iter().find(|(listed, _)| *listed == number) {
+            Some((_, path)) => at_path(tracee, call.arguments[*path], Effect::Changes),
+            None => Effect::Outside,
+        },
     }
 }
 
