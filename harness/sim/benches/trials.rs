@@ -150,7 +150,8 @@ fn main() -> ExitCode {
     };
     let with_service = Sim::new("service")
         .service_behind("api", routes(), service)
-        .job("job", call);
+        .job("job", call)
+        .linger(Duration::ZERO);
 
     let plain = simulated("one call to a stub", &with_stub, None);
     let stall = Some("stall-reply at api POST /v1/charges #1");

@@ -162,7 +162,9 @@ impl Bench<'_> {
             "upstream = 'http://127.0.0.1:{server}'
              route = [{{ request = 'POST /once', effect = 'once' }}]"
         );
-        let passed = self.explore(&format!("compare {server} {port}"), &link, "--depth 0");
+        // In the sandbox, the other two ways would get links too.
+        let options = "--no-sandbox --fault 'drop-request at api POST /once #1'";
+        let passed = self.explore(&format!("compare {server} {port}"), &link, options);
         print!("{}", self.read("compared"));
         let held = self.explore("upload", &link, "--fault 'late at api POST /once #1'");
         println!(
@@ -192,8 +194,9 @@ impl Bench<'_> {
     }
 
     fn growth_with_points(&self) {
-        let few = self.explore("posts 3000", "", "--depth 0");
-        let many = self.explore("posts 30000", "", "--depth 0");
+        let options = "--fault 'drop-request at api POST /x #1'";
+        let few = self.explore("posts 3000", "", options);
+        let many = self.explore("posts 30000", "", options);
         let time = many.wall_s / few.wall_s;
         let memory = many.peak_mib / few.peak_mib;
         println!(
@@ -202,9 +205,10 @@ impl Bench<'_> {
     }
 
     /// The whole run is 25 million requests, so two shards of it give what each further trial adds.
+    /// Both fill the room that a run has for details.
     fn growth_with_trials(&self) {
         let routes = "route = [{ request = 'POST /x', effect = 'x {query.n}' }]";
-        let [few, many] = [25, 10].map(|of| {
+        let [few, many] = [10, 5].map(|of| {
             let options = format!("--faults crash-after --shard 1/{of}");
             let peak_mib = self.explore("posts 5000", routes, &options).peak_mib;
             (f64::from(5000 / of), peak_mib)
@@ -219,8 +223,9 @@ impl Bench<'_> {
     }
 
     fn skipped_waits(&self) {
-        let faults = "--faults drop-reply,503,stall-request,stall-reply,outage";
-        let run = self.explore("patient", "", faults);
+        let faults = "drop-reply,503,stall-request,stall-reply,outage";
+        let options = format!("--faults {faults} --allow '{}'", self.folder.display());
+        let run = self.explore("patient", "", &options);
         let seconds = |line: &str| line.parse::<f64>().unwrap();
         let waits_s: f64 = self.read("waited").lines().map(seconds).sum();
         println!(
