@@ -8,9 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -25,7 +27,6 @@ static unsigned work(long turns) {
     unsigned drawn;
     assert(getrandom(&drawn, sizeof drawn, 0) == sizeof drawn);
     for (volatile long turn = 0; turn < turns; turn++) {}
-    close(open("/dev/null", O_RDONLY));
     return drawn;
 }
 
@@ -51,6 +52,11 @@ int main(int count, char **arguments) {
     int log = open("log", O_WRONLY | O_CREAT | O_APPEND, 0644);
     assert(write(log, "s", 1) == 1 && close(log) == 0);
     unsigned early = work(turns);
+    // Each of these is the first call after the work, and stays open.
+    if (IS("socket")) assert(socket(AF_INET, SOCK_STREAM, 0) >= 0);
+    if (IS("epoll")) assert(epoll_create1(0) >= 0);
+    if (IS("new file")) assert(open("new", O_WRONLY | O_CREAT, 0644) >= 0);
+    close(open("/dev/null", O_RDONLY));
 
     pid_t id = IS("id") ? getpid() : IS("given id") ? atoi(getenv("ID")) : 0;
     int file = IS("file") ? open("log", O_RDONLY) : -1;
@@ -64,6 +70,7 @@ int main(int count, char **arguments) {
     if (IS("alarm")) alarm(1000);
     if (IS("real file")) assert(mkdir(getenv("REAL"), 0755) == 0);
     unsigned late = work(turns);
+    close(open("/dev/null", O_RDONLY));
     double before = now();
 
     // The start-up ends here at the latest.

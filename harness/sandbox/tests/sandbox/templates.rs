@@ -148,6 +148,9 @@ async fn a_start_up_ends_before_what_a_copy_would_get_wrong() {
     for mode in [
         "id",
         "file",
+        "new file",
+        "socket",
+        "epoll",
         "shared",
         "recursive mutex",
         "checked mutex",

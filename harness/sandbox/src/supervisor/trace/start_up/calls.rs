@@ -12,8 +12,6 @@ use crate::supervisor::trace::tracee::{Syscall, Tracee};
 pub(super) enum Effect {
     /// It only looks, or changes what a fork copies.
     Inside,
-    /// The same, if the file is closed again.
-    Opens,
     /// It changes a file, which the view keeps for the copies.
     Changes,
     Prints,
@@ -90,6 +88,11 @@ const DEVICES: [&str; 4] = ["null", "random", "urandom", "zero"];
 /// The files of `/proc/self` that a copy would find the same.
 const OF_ANY_COPY: [&str; 5] = ["auxv", "cgroup", "exe", "maps", "mountinfo"];
 
+/// If the descriptor stays open, no later moment can be copied.
+pub(super) fn opens(call: &Syscall) -> bool {
+    [libc::SYS_epoll_create1, libc::SYS_openat, libc::SYS_socket].contains(&call.number)
+}
+
 pub(super) fn effect_of(tracee: Tracee, call: &Syscall) -> Effect {
     let [first, second, third, ..] = call.arguments;
     let is_standard = (first as u32) < 3;
@@ -106,8 +109,7 @@ pub(super) fn effect_of(tracee: Tracee, call: &Syscall) -> Effect {
         libc::SYS_openat if third as i32 & (libc::O_CREAT | libc::O_TRUNC) != 0 => {
             at_path(tracee, second, Effect::Changes)
         }
-        libc::SYS_openat => at_path(tracee, second, Effect::Opens),
-        libc::SYS_readlinkat => at_path(tracee, second, Effect::Inside),
+        libc::SYS_openat | libc::SYS_readlinkat => at_path(tracee, second, Effect::Inside),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_readlink => at_path(tracee, first, Effect::Inside),
         libc::SYS_write if matches!(first, 1 | 2) => Effect::Prints,

@@ -78,7 +78,7 @@ impl StartUp {
             _ => false,
         };
         let may_be_last = ends || effect == Effect::TellsItsId;
-        if may_be_last || effect == Effect::Opens {
+        if may_be_last || calls::opens(&call) {
             self.moments += 1;
             let is_over = match self.rehearsal {
                 Rehearsal::Whole => {
@@ -118,7 +118,8 @@ impl StartUp {
         let clock = clock_getcpuclockid(Pid::from_raw(tracee.0));
         let spent = clock.and_then(|clock| clock.now());
         let spent = spent.map_or(Duration::ZERO, Duration::from);
-        if spent >= WORTH && (may_be_last || spent >= self.looked_at + WORTH) {
+        let is_due = spent >= WORTH && (may_be_last || spent >= self.looked_at + WORTH);
+        if is_due && !self.has_open_files(tracee) {
             self.looked_at = spent;
             if self.is_copyable(tracee) {
                 self.best = Some(Moment(self.moments));
@@ -134,10 +135,14 @@ impl StartUp {
         }
     }
 
-    fn is_copyable(&self, tracee: Tracee) -> bool {
+    fn has_open_files(&self, tracee: Tracee) -> bool {
         let is_inherited = |open| self.inherited.iter().any(|all| all.contains(&open));
+        !tree::descriptors(tracee.0).all(is_inherited)
+    }
+
+    fn is_copyable(&self, tracee: Tracee) -> bool {
         !self.knows_its_id
-            && tree::descriptors(tracee.0).all(is_inherited)
+            && !self.has_open_files(tracee)
             && self.thread.is_of(tracee)
             && copyable::holds(tracee.0, &self.view)
     }
