@@ -2,6 +2,7 @@
 // The plans of a scenario as a tree, and a grid of points by faults for the children of any node.
 // A large grid is one table for each process and link, drawn when it is unfolded.
 
+const CELLS_AT_ONCE = 2000;
 const WORST_FIRST = ["failed", "deeper", "error", "accepted", "untried", "held", "unreached"];
 const worst = (verdicts) => WORST_FIRST.find((verdict) => verdicts.includes(verdict));
 
@@ -92,12 +93,12 @@ function table(scenario, rows, open, known = 0) {
   };
   const row = ([point, cells]) => {
     const each = kinds.map((kind) => cell(cells.get(kind), `${texts[kind]} at ${texts[point]}`));
-    return make("tr", {}, make("th", { scope: "row" }, texts[point].slice(known)), each);
+    return make("tr", {}, make("th", { scope: "row" }, make("div", {}, texts[point].slice(known))), each);
   };
   const heads = kinds.map((kind) => make("th", { scope: "col" }, make("span", {}, texts[kind])));
   const head = make("thead", {}, make("tr", {}, make("th", { ariaLabel: "Point" }), heads));
   const body = make("tbody");
-  const more = paged(body, rows, row, 200);
+  const more = paged(body, rows, row, Math.ceil(CELLS_AT_ONCE / Math.max(kinds.length, 10)));
   (body.querySelector(".bad, .deep") ?? body.querySelector("[title]"))?.setAttribute("tabindex", 0);
   steer(body, open);
   return [make("div.scroll", {}, make("table.grid", { role: "grid", ariaLabel: "Points by faults" }, head, body)), more];

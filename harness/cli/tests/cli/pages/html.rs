@@ -148,8 +148,8 @@ fn an_audit_a_one_line_run_and_a_broken_baseline_each_get_a_page() {
     browser.stayed_quiet();
 }
 
-#[test]
-fn the_one_failure_in_ten_thousand_trials_can_be_found() {
+/// A real report, with a trial that held added for each status at each of so many points.
+fn enlarged(points: u32, statuses: std::ops::Range<u16>) -> Project {
     let project = marked_up();
     project
         .run(&["run", "pay.toml", "--shard", "1/1", "--out", "shard"])
@@ -159,7 +159,9 @@ fn the_one_failure_in_ten_thousand_trials_can_be_found() {
         .as_array_mut()
         .unwrap();
     let held = trials[0].clone();
-    for (number, kind) in (1..=1000).flat_map(|number| (500..510).map(move |kind| (number, kind))) {
+    for (number, kind) in
+        (1..=points).flat_map(|number| statuses.clone().map(move |kind| (number, kind)))
+    {
         let mut trial = held.clone();
         trial["plan"] = json!([format!("{kind} at api GET /poll #{number}")]);
         trials.push(trial);
@@ -170,7 +172,23 @@ fn the_one_failure_in_ten_thousand_trials_can_be_found() {
         .run(&["merge", "shard"])
         .exits(1);
     assert!(project.read(PAGE).len() < 400 * all);
+    project
+}
 
+#[test]
+fn a_grid_wider_than_the_window_keeps_its_names_and_draws_few_cells() {
+    let project = enlarged(50, 400..600);
+    let mut browser = Browser::open(&project.path(PAGE));
+    assert!(browser.count("td") < 2500);
+    let name = "document.querySelector('tbody tr:last-child th')";
+    let height = browser.eval(&format!("{name}.offsetHeight"));
+    assert!(height.as_u64().unwrap() < 40, "{height} pixels");
+    browser.stayed_quiet();
+}
+
+#[test]
+fn the_one_failure_in_ten_thousand_trials_can_be_found() {
+    let project = enlarged(1000, 500..510);
     let mut browser = Browser::open(&project.path(PAGE));
     assert!(browser.text("h1").ends_with("10,005 trials"));
     assert_eq!(browser.count(".finding details[open] .struck"), 1);
@@ -180,7 +198,7 @@ fn the_one_failure_in_ten_thousand_trials_can_be_found() {
     );
     assert_eq!(
         (browser.count(".group"), browser.count("tbody tr")),
-        (2, 200)
+        (2, 167)
     );
     browser.click("input[type=checkbox]");
     assert_eq!((browser.count("tbody tr"), browser.count("td.bad")), (1, 1));
