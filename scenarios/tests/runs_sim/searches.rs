@@ -25,6 +25,11 @@ fn reading(seconds: u32) -> Sim<State> {
         .effects(async |state| Vec::from_iter(state.noted.get().map(|_| "read".to_owned())))
 }
 
+#[test]
+fn a_read_ends_within_ten_seconds_under_any_fault() {
+    reading(11).check();
+}
+
 /// It takes a fault in every attempt to use the time up.
 #[test]
 fn a_read_ends_within_ten_seconds_however_many_attempts_stall() {
