@@ -49,7 +49,9 @@ _audit name kind options:
     #!/usr/bin/env bash
     set -euo pipefail
     eval "$(scripts/install-tools)"
-    cargo run --release -- audit --out reports/latest/{{ name }} {{ kind }} {{ options }}
+    # The audit's copy starts from this build, so nothing else is compiled for it.
+    cargo build --workspace --locked --profile test --bins --tests --quiet
+    "${CARGO_TARGET_DIR:-target}/debug/atmostonce" audit --out reports/latest/{{ name }} {{ kind }} {{ options }}
     [ -n {{ quote(options) }} ] || cp reports/latest/{{ name }}/audit.md reports/{{ name }}.md
 
 # Fuzz the links' decoders: just fuzz [SECONDS] [TARGET...]

@@ -112,21 +112,21 @@ impl Injector {
 
     /// Records a note, unless the trial has it already.
     pub fn note(&self, note: String) {
-        self.record_once(Event::Note(self.redactor().text(&note)));
+        // Each retry repeats its notes, and to find one costs less than to redact it.
+        if !self.has_lately(|event| matches!(event, Event::Note(earlier) if *earlier == note)) {
+            self.record_once(Event::Note(self.redactor().text(&note)));
+        }
     }
 
     pub(crate) fn record_once(&self, event: Event) {
-        // Looking back a short way is enough to keep a loop from filling the trace.
-        if !self
-            .events
-            .borrow()
-            .iter()
-            .rev()
-            .take(100)
-            .any(|earlier| *earlier == event)
-        {
+        if !self.has_lately(|earlier| *earlier == event) {
             self.record(event);
         }
+    }
+
+    /// Looking back a short way is enough to keep a loop from filling the trace.
+    fn has_lately(&self, is_it: impl FnMut(&Event) -> bool) -> bool {
+        self.events.borrow().iter().rev().take(100).any(is_it)
     }
 
     pub fn events(&self) -> Ref<'_, Vec<Event>> {

@@ -317,7 +317,8 @@ impl<'a> Word<'a> {
             })
         };
         let is_token = |(prefixes, least): &(&str, usize)| {
-            prefixes.split(' ').any(|prefix| fits(prefix, *least))
+            let mut prefixes = prefixes.split_ascii_whitespace();
+            prefixes.any(|prefix| fits(prefix, *least))
         };
         (word.len() >= 9 && PREFIXES.iter().any(is_token)).then_some(word)
     }

@@ -7,10 +7,6 @@ pub(super) enum Confidence {
     Certain,
 }
 
-/// One of these is in every name that could be a credential's.
-const STEMS: &str = "key token pass pw secret auth cookie cred jwt bearer sig session assertion \
-    otp cvc cvv pat pin";
-
 /// Words that name a credential, also at the end of a longer one, as in `PGPASSWORD`.
 const ENDINGS: &str = "password passwd passphrase passcode secret token apikey secretkey accesskey \
     privatekey sshpass";
@@ -58,7 +54,8 @@ const PLACEHOLDERS: &str = "postgres postgresql mysql mariadb redis atmostonce p
     expired invalid pending";
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|each| each.eq_ignore_ascii_case(word))
+    let mut words = list.split_ascii_whitespace();
+    words.any(|each| each.eq_ignore_ascii_case(word))
 }
 
 /// `X-Api-Key`, `apiKey2` and `API_KEY` all end with `api` and `key`.
@@ -84,9 +81,40 @@ fn words(name: &str) -> Vec<String> {
     words
 }
 
+/// Whether it could be a credential's name at all. Every header and field of every trial is asked
+/// about, and this spares nearly all of them the lists.
+fn has_stem(name: &str) -> bool {
+    const STEMS: [&str; 18] = [
+        "key",
+        "token",
+        "pass",
+        "pw",
+        "secret",
+        "auth",
+        "cookie",
+        "cred",
+        "jwt",
+        "bearer",
+        "sig",
+        "session",
+        "assertion",
+        "otp",
+        "cvc",
+        "cvv",
+        "pat",
+        "pin",
+    ];
+    let lower = name.as_bytes().to_ascii_lowercase();
+    let starts_at = |at: usize| {
+        STEMS
+            .iter()
+            .any(|it| lower[at..].starts_with(it.as_bytes()))
+    };
+    (0..lower.len()).any(starts_at)
+}
+
 pub(super) fn confidence(name: &str) -> Option<Confidence> {
-    let lower = name.to_ascii_lowercase();
-    if !STEMS.split(' ').any(|stem| lower.contains(stem)) || name == "PWD" {
+    if !has_stem(name) || name == "PWD" {
         return None;
     }
     let is_variable = !name.contains(|c: char| c.is_ascii_lowercase() || c == '-');

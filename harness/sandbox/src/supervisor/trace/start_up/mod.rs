@@ -128,7 +128,7 @@ impl StartUp {
     }
 
     fn hold(&mut self, tracee: Tracee, call: Syscall) {
-        if self.is_copyable(tracee) {
+        if !self.has_open_files(tracee) && self.is_copyable(tracee) {
             self.best = Some(Moment(self.moments));
             let printed = std::mem::take(&mut self.printed);
             self.held = Some(Held::new(tracee, call, self.thread, printed));
@@ -140,11 +140,9 @@ impl StartUp {
         !tree::descriptors(tracee.0).all(is_inherited)
     }
 
+    /// For a process that has no open files.
     fn is_copyable(&self, tracee: Tracee) -> bool {
-        !self.knows_its_id
-            && !self.has_open_files(tracee)
-            && self.thread.is_of(tracee)
-            && copyable::holds(tracee.0, &self.view)
+        !self.knows_its_id && self.thread.is_of(tracee) && copyable::holds(tracee.0, &self.view)
     }
 }
 
