@@ -1,5 +1,6 @@
 //! The guards file and its list of survivors, read and checked.
 
+use std::num::NonZero;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
@@ -47,6 +48,8 @@ pub struct NamedGuard {
 /// One run of cargo-mutants.
 pub struct Mutants {
     pub args: Vec<String>,
+    /// How many of its mutants to audit. `None` stands for all.
+    pub sample: Option<NonZero<usize>>,
     pub suite: Suite,
 }
 
@@ -76,6 +79,9 @@ pub struct CargoTests {
     /// Goes before each test program in its shell command.
     #[serde(default)]
     pub wrapper: String,
+    /// Whether the mutants are compiled all at once.
+    #[serde(default)]
+    pub one_build: bool,
 }
 
 type Text = Spanned<String>;
@@ -117,6 +123,7 @@ struct GuardSyntax {
 #[serde(default, deny_unknown_fields)]
 struct MutantsSyntax {
     args: Vec<String>,
+    sample: Option<NonZero<usize>>,
     scenarios: Vec<Text>,
     test: Option<String>,
     cargo_tests: CargoTests,
@@ -157,8 +164,11 @@ impl Project {
         if options.cargo_mutants {
             if project.mutants.is_empty() {
                 let suite = project.every_suite(defaults);
-                let args = Vec::new();
-                project.mutants.push(Mutants { args, suite });
+                project.mutants.push(Mutants {
+                    args: Vec::new(),
+                    sample: None,
+                    suite,
+                });
             }
             if project.path.is_empty() {
                 project.path.push("target/debug".into());
@@ -287,6 +297,7 @@ impl Reader {
             };
             project.mutants.push(Mutants {
                 args: table.args,
+                sample: table.sample,
                 suite: self.suite(at, own, &defaults)?,
             });
         }
@@ -336,6 +347,11 @@ impl Reader {
         if suite.scenarios.is_empty() && suite.tests.is_empty() && cargo_tests.is_empty() {
             let why = "nothing could notice this change; add `scenarios = [\"FILE\"]` or \
                        `test = \"COMMAND\"`";
+            return Err(self.error(at, why));
+        }
+        if suite.cargo_tests.one_build && cargo_tests.is_empty() {
+            let why = "`one_build` needs a command to build with, such as \
+                       `cargo_tests.commands = [\"cargo test\"]`";
             return Err(self.error(at, why));
         }
         let is_plain = |command: &String| {

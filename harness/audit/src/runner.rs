@@ -65,6 +65,9 @@ type Proof = Result<Duration, Box<Judgement>>;
 /// The digest of the scenario that caught a change before, and the plan.
 type LastTime<'a> = Option<&'a (String, Plan)>;
 
+/// Is told of each test that has held on the unchanged copy.
+pub type AfterTest<'a> = &'a mut dyn FnMut(&Test) -> io::Result<()>;
+
 pub struct Runner<'a> {
     pub context: &'a Context<'a>,
     /// What is known of the unchanged copy.
@@ -95,11 +98,21 @@ impl<'a> Runner<'a> {
     /// Runs on the unchanged copy what has not been run on it yet. Returns why it does not hold, if
     /// it does not.
     pub fn prove(&mut self, suite: &Suite) -> io::Result<Option<Judgement>> {
+        self.prove_rest(suite, &mut |_| Ok(()))
+    }
+
+    /// The same with all of the suite. What other suites have shown is forgotten.
+    pub fn prove_anew(&mut self, suite: &Suite, after: AfterTest) -> io::Result<Option<Judgement>> {
+        self.proofs.clear();
+        self.prove_rest(suite, after)
+    }
+
+    fn prove_rest(&mut self, suite: &Suite, after: AfterTest) -> io::Result<Option<Judgement>> {
         let witnesses = match self.witnesses(suite) {
             Ok(witnesses) => witnesses,
             Err(why) => return Ok(Some(Judgement::new(Verdict::Invalid, why))),
         };
-        self.built.clear();
+        self.forget_builds();
         let mut announced = None;
         for witness in [None].into_iter().chain(witnesses.into_iter().map(Some)) {
             let key = (suite.build.clone(), witness);
@@ -111,11 +124,14 @@ impl<'a> Runner<'a> {
                 }
                 announced = label;
                 let proof = self.prove_one(suite, key.1.as_ref())?;
-                self.last_ran = SystemTime::now();
+                self.has_run();
                 self.proofs.insert(key.clone(), proof);
             }
             if let Err(why) = &self.proofs[&key] {
                 return Ok(Some(self.blame_unchanged(why)));
+            }
+            if let Some(Witness::Test(test)) = &key.1 {
+                after(test)?;
             }
         }
         Ok(None)
@@ -191,6 +207,21 @@ impl<'a> Runner<'a> {
         self.build(build)
     }
 
+    /// To be called when something may have read the copy's files.
+    pub fn has_run(&mut self) {
+        self.last_ran = SystemTime::now();
+    }
+
+    /// To be called when the copy's files have changed.
+    pub fn forget_builds(&mut self) {
+        self.built.clear();
+    }
+
+    pub fn rewrite(&mut self, file: &Path, contents: &[u8]) -> io::Result<()> {
+        self.forget_builds();
+        self.context.copy.rewrite(file, contents, self.last_ran)
+    }
+
     /// To be called before a change is made. Another build need not replace all that the last one
     /// made of the last change, so that one is run again first. Returns why it failed, if it did.
     pub fn clear_for(&mut self, suite: &Suite) -> io::Result<Option<Judgement>> {
@@ -199,7 +230,7 @@ impl<'a> Runner<'a> {
             return Ok(None);
         }
         let failure = self.build(tainted.as_deref())?;
-        self.last_ran = SystemTime::now();
+        self.has_run();
         Ok(failure.map(|why| self.blame_unchanged(&why)))
     }
 
@@ -218,13 +249,13 @@ impl<'a> Runner<'a> {
             Ok(edit) => edit,
             Err(why) => return Ok(Judgement::new(Verdict::Invalid, why)),
         };
-        copy.rewrite(&guard.file, &edit.after, self.last_ran)?;
+        self.rewrite(&guard.file, &edit.after)?;
         let judgement = match self.build(guard.suite.build.as_deref())? {
             Some(failure) => failure,
             None => self.judge(&guard.suite, last_time, None)?,
         };
-        self.last_ran = SystemTime::now();
-        copy.rewrite(&guard.file, &edit.before, self.last_ran)?;
+        self.has_run();
+        self.rewrite(&guard.file, &edit.before)?;
         Ok(judgement)
     }
 
@@ -246,7 +277,6 @@ impl<'a> Runner<'a> {
             let took = mutant.map(|_| self.took(suite, witness));
             (!self.caught_last_time(witness, last_time), nearness, took)
         });
-        self.built.clear();
         self.judged += 1;
         // A single test that is slow at its first turn goes to the back, for its whole limit: one
         // that hangs must not keep another from failing.
@@ -329,14 +359,16 @@ impl<'a> Runner<'a> {
     }
 
     /// Mutants that lie close together are mostly caught by the same witness. This is greater the
-    /// nearer its nearest catch is, and then the later.
+    /// nearer its nearest catch is, and then the later. A single test is too narrow for a catch in
+    /// another file to say anything.
     fn nearest_catch(&self, witness: &Witness, mutant: &Change) -> Option<impl Ord + use<>> {
         let closeness = |(turn, caught): &(usize, Change)| {
             let lines = caught.line.zip(mutant.line);
             let distance = lines.map(|(a, b)| Reverse(a.abs_diff(b)));
             (distance.filter(|_| caught.file == mutant.file), *turn)
         };
-        self.catches.get(witness)?.iter().map(closeness).max()
+        let nearest = self.catches.get(witness)?.iter().map(closeness).max();
+        nearest.filter(|(distance, _)| distance.is_some() || !witness.is_single_test())
     }
 
     fn caught_last_time(&self, witness: &Witness, last_time: LastTime) -> bool {

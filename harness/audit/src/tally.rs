@@ -16,6 +16,10 @@ use crate::file::{Project, Suite};
 use crate::options::Options;
 use crate::verdict_cache::VerdictCache;
 
+/// How much of an audit's work is lost if it is killed. The verdict cache is written whole, which
+/// takes longer than many a mutant.
+const UNSAVED: Duration = Duration::from_secs(5);
+
 /// A named guard or a mutant, before it has a verdict.
 pub struct Candidate {
     /// Its place among all of them.
@@ -58,6 +62,7 @@ pub struct Tally<'a> {
     /// Every name, chosen or not.
     known: HashSet<String>,
     started: Instant,
+    saved: Option<Instant>,
     /// Whether a guard that was caught is shown with its timeline.
     in_full: bool,
 }
@@ -87,8 +92,14 @@ impl<'a> Tally<'a> {
             cache: VerdictCache::open(project, options.cargo_mutants)?,
             known: HashSet::new(),
             started: Instant::now(),
+            saved: None,
             in_full: false,
         })
+    }
+
+    /// Notes that a sample leaves out so many mutants.
+    pub fn leave_out(&mut self, mutants: usize) {
+        self.audit.unsampled += mutants;
     }
 
     /// The indexes of the names to audit.
@@ -157,8 +168,11 @@ impl<'a> Tally<'a> {
         took: Duration,
     ) -> Result<(), Error> {
         self.add(self.guard(it, judgement, took));
-        // An audit of hours may be killed.
-        self.save()
+        if self.saved.is_none_or(|saved| saved.elapsed() > UNSAVED) {
+            self.save()?;
+            self.saved = Some(Instant::now());
+        }
+        Ok(())
     }
 
     /// What was known of it before is still the latest.

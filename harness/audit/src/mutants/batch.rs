@@ -22,6 +22,8 @@ use atmostonce_report::terminal;
 use atmostonce_sandbox::Exit;
 use serde::Deserialize;
 
+use super::Table;
+use super::one_build::Reach;
 use super::tool::{Mutant, OPTIONS, PROGRAM, argv, read, stand_in};
 use crate::command::{End, LONGEST, Ran, Running};
 use crate::context::Context;
@@ -59,6 +61,7 @@ struct Phase {
 struct Batch<'a> {
     context: &'a Context<'a>,
     table: &'a Mutants,
+    reach: &'a Reach,
     build: &'a str,
     /// Has the stand-in and its files.
     workdir: &'a Path,
@@ -72,20 +75,21 @@ struct Batch<'a> {
     judged: Option<(String, Judgement)>,
 }
 
-/// Audits those that are `due` of `all` the table's mutants.
+/// Audits those that are `due` of the table's mutants.
 pub fn audit(
     runner: &mut Runner,
     tally: &mut Tally,
-    table: &Mutants,
-    all: &[Candidate],
+    table: &Table,
+    reach: &Reach,
     due: &[&Candidate],
 ) -> Result<(), Error> {
     let context = runner.context;
     let workdir = tempfile::tempdir_in(&context.copy.scratch)?;
     let mut batch = Batch {
         context,
-        table,
-        build: table.suite.build.as_deref().unwrap_or("true"),
+        table: &table.mutants,
+        reach,
+        build: table.mutants.suite.build.as_deref().unwrap_or("true"),
         workdir: workdir.path(),
         out: &workdir.path().join("mutants.out"),
         due: due.to_vec(),
@@ -93,14 +97,9 @@ pub fn audit(
         judged: None,
     };
     if !context.is_stopped() {
-        match runner.clear_for(&table.suite)? {
-            Some(_) if context.is_stopped() => {}
-            Some(why) => return Err(unchanged_fails(context, why)),
-            None => {
-                batch.prepare(all)?;
-                batch.run(runner, tally)?;
-            }
-        }
+        batch.prepare(table)?;
+        batch.run(runner, tally)?;
+        runner.has_run();
     }
     batch.due.iter().for_each(|it| tally.record_untried(it));
     Ok(())
@@ -130,8 +129,11 @@ impl Batch<'_> {
             }
             let name = in_order.get(self.seen).map_or("", |mutant| &mutant.name);
             let mutant = self.due.iter().find(|it| it.name == name);
-            let change = mutant.map(|mutant| &mutant.change);
-            let judgement = runner.judge(&self.table.suite, tally.last_time(name), change)?;
+            runner.forget_builds();
+            let judgement = match mutant {
+                Some(mutant) => self.reach.judge(runner, tally, &self.table.suite, mutant)?,
+                None => Judgement::new(Verdict::Inconclusive, "it was not asked for"),
+            };
             if self.context.is_stopped() {
                 return Ok(());
             }
@@ -152,13 +154,13 @@ impl Batch<'_> {
         }
     }
 
-    fn prepare(&self, all: &[Candidate]) -> std::io::Result<()> {
+    fn prepare(&self, table: &Table) -> std::io::Result<()> {
         fs::write(self.workdir.join("build"), self.build)?;
         std::os::unix::fs::symlink(&self.context.copy.dir, self.workdir.join("root"))?;
         // `--iterate` leaves out the mutants that this file names, whatever filters the user has
         // given.
         let wanted: HashSet<&str> = self.due.iter().map(|it| it.name.as_str()).collect();
-        let names = all.iter().map(|it| it.name.as_str());
+        let names = table.listed.keys().map(String::as_str);
         let others = Vec::from_iter(names.filter(|name| !wanted.contains(name)));
         fs::create_dir(self.out)?;
         fs::write(self.out.join("previously_caught.txt"), others.join("\n"))

@@ -52,6 +52,7 @@ pub fn adapt(context: &mut Context, table: &Mutants) -> Result<Mutants, Error> {
     }
     Ok(Mutants {
         args: table.args.clone(),
+        sample: table.sample,
         suite: args.apply(&table.suite),
     })
 }

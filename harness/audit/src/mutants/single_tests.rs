@@ -1,16 +1,17 @@
 //! Turns a table's `cargo_tests` into a command for each test, so that the runner can start with
 //! the one that is likeliest to catch a mutant, and stop there.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use atmostonce_report::text::shell_word;
 use serde::Deserialize;
 
+use super::tool::Mutant;
 use crate::command::{capture, in_shell};
 use crate::context::Context;
 use crate::error::Error;
 use crate::file::CargoTests;
-use crate::tally::Candidate;
 use crate::test_command::{Test, quoted};
 
 /// The line of cargo's JSON that announces a program.
@@ -36,7 +37,7 @@ struct Profile {
 pub fn list(
     context: &Context,
     tests: &CargoTests,
-    mutants: &[Candidate],
+    mutants: &HashMap<String, Mutant>,
 ) -> Result<Vec<Test>, Error> {
     let mut all = Vec::new();
     for command in &tests.commands {
@@ -47,9 +48,8 @@ pub fn list(
         for artifact in built.lines().flat_map(serde_json::from_str::<Artifact>) {
             let folder = artifact.manifest_path.with_file_name("");
             // `--workspace --lib` also builds the unit tests of every package that is not mutated.
-            let is_inside =
-                |it: &Candidate| context.copy.dir.join(&it.change.file).starts_with(&folder);
-            let can_notice = artifact.target.kind == ["test"] || mutants.iter().any(is_inside);
+            let is_inside = |it: &Mutant| context.copy.dir.join(&it.file).starts_with(&folder);
+            let can_notice = artifact.target.kind == ["test"] || mutants.values().any(is_inside);
             if !artifact.profile.test || !can_notice {
                 continue;
             }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -33,22 +34,55 @@ pub const OPTIONS: [&str; 5] = [
 #[derive(Deserialize)]
 pub struct Mutant {
     pub name: String,
-    file: String,
-    span: Span,
-    replacement: String,
+    pub file: String,
+    pub span: Span,
+    pub replacement: String,
+    /// `None` in a constant.
+    pub function: Option<Function>,
 }
 
 #[derive(Deserialize)]
-struct Span {
+pub struct Function {
+    pub span: Span,
+}
+
+#[derive(Deserialize, Clone, Copy)]
+pub struct Span {
     start: Place,
     end: Place,
 }
 
 /// Both count from 1, and columns count characters.
-#[derive(Deserialize, Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Deserialize, Clone, Copy)]
 struct Place {
     line: usize,
     column: usize,
+}
+
+/// A file's text, for finding spans in.
+pub struct Source<'a> {
+    text: &'a str,
+    line_starts: Vec<usize>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(text: &'a str) -> Source<'a> {
+        let first = text.len() - text.trim_start_matches('\u{feff}').len();
+        let others = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = [first].into_iter().chain(others).collect();
+        Source { text, line_starts }
+    }
+
+    /// In bytes.
+    pub fn range(&self, span: Span) -> Range<usize> {
+        let offset = |Place { line, column }| {
+            let start = *self.line_starts.get(line.checked_sub(1)?)?;
+            let mut chars = self.text[start..].char_indices();
+            Some(start + chars.nth(column.checked_sub(1)?)?.0)
+        };
+        let [start, end] = [span.start, span.end].map(|it| offset(it).unwrap_or(self.text.len()));
+        start..end.max(start)
+    }
 }
 
 pub fn version() -> Result<String, Error> {
@@ -123,17 +157,10 @@ fn parse<T: DeserializeOwned>(json: &[u8], output: &str) -> Result<T, Error> {
 
 pub fn change(mutant: &Mutant, dir: &Path) -> Change {
     let text = fs::read_to_string(dir.join(&mutant.file)).unwrap_or_default();
-    let Span { start, end } = mutant.span;
-    let mut find = String::new();
-    for (line, text) in (1..=end.line).zip(text.lines()) {
-        let chars = (1..).zip(text.chars().chain(['\n']));
-        let inside = chars.filter(|&(column, _)| (start..end).contains(&Place { line, column }));
-        find.extend(inside.map(|(_, c)| c));
-    }
     Change {
         file: mutant.file.clone(),
-        line: Some(start.line),
-        find,
+        line: Some(mutant.span.start.line),
+        find: text[Source::new(&text).range(mutant.span)].replace("\r\n", "\n"),
         replace: mutant.replacement.clone(),
     }
 }

@@ -12,6 +12,7 @@ pub fn merge(parts: Vec<(String, Audit)>) -> Result<Audit, Error> {
     shards::check_whole(&described, "guards")?;
     let (_, first) = &parts[0];
     let mut whole = Audit::new(first.digest.clone(), None, first.cargo_mutants.clone());
+    whole.unsampled = first.unsampled;
     whole.policy = first.policy.clone();
     for (_, part) in parts {
         whole.duration_s = whole.duration_s.max(part.duration_s);

@@ -16,7 +16,7 @@ mod verdict_cache;
 pub use self::files::{is_in, read, write, wrote};
 pub use self::guard::{Catcher, Change, Guard, Judgement, Verdict};
 pub use self::merge::merge;
-pub use self::policy::{Policy, Survivor};
+pub use self::policy::{Policy, Survivor, without_place};
 pub use self::report::{Audit, Memory};
 pub use self::simulated::{Ending, Simulated};
 pub use self::verdict_cache::{CachedVerdict, CachedVerdicts};

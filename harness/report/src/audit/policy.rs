@@ -28,13 +28,15 @@ pub struct Survivor {
 }
 
 impl Survivor {
-    /// `mutant` is as in `src/pay.rs:12:5: delete ! in retry`.
     pub fn is_for(&self, mutant: &str) -> bool {
-        mutant.split_once(": ").is_some_and(|(place, change)| {
-            let file = place.rsplitn(3, ':').last().unwrap_or(place);
-            self.name.split_once(": ") == Some((file, change))
-        })
+        without_place(mutant).is_some_and(|parts| self.name.split_once(": ") == Some(parts))
     }
+}
+
+/// The file and the change, from a name such as `src/pay.rs:12:5: delete ! in retry`.
+pub fn without_place(mutant: &str) -> Option<(&str, &str)> {
+    let (place, change) = mutant.split_once(": ")?;
+    Some((place.rsplitn(3, ':').last()?, change))
 }
 
 impl Policy {

@@ -23,6 +23,9 @@ pub struct Audit {
     pub shard: Option<Shard>,
     pub duration_s: f64,
     pub guards: Vec<Guard>,
+    /// How many mutants were left out by the tables' `sample`.
+    #[serde(default)]
+    pub unsampled: usize,
     /// What earlier audits found of the guards that this one did not get to, by name.
     pub earlier: BTreeMap<String, Memory>,
     /// What the guards file allows of mutants. `merge` applies it again, to the whole.
@@ -125,6 +128,10 @@ impl Audit {
         }
         let accepted = self.guards.iter().flat_map(|it| &it.accepted).count();
         text.extend((accepted > 0).then(|| format!(" {accepted} accepted.")));
+        if self.unsampled > 0 {
+            let others = count(self.unsampled, "other mutant");
+            text += &format!(" Not in the sample, and not tried: {others}.");
+        }
         text.extend(self.shard.map(|shard| format!(" This is shard {shard}.")));
         text
     }

@@ -3,6 +3,7 @@
 mod copy;
 mod input;
 mod mutants;
+mod one_build;
 mod selection;
 mod verdict_cache;
 mod verdicts;
