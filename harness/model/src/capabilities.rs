@@ -96,3 +96,27 @@ impl Capabilities {
         self.have(Capability::Connection) && !self.have(Capability::Store)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_with_connections_is_an_application_unless_it_is_a_store() {
+        use Capability::{Connection, Store};
+        let is_one = |has| Capabilities::new(has).call_an_application();
+        assert!(is_one(&[Connection]));
+        assert!(!is_one(&[Connection, Store]) && !is_one(&[]));
+    }
+
+    #[test]
+    fn links_that_assume_effects_are_told_apart_by_their_tables() {
+        let of = |table| AssumedEffects {
+            table,
+            requests: "",
+            covers: |_, _| false,
+        };
+        assert_eq!(of("http"), of("http"));
+        assert_ne!(of("http"), of("smtp"));
+    }
+}

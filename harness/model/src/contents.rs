@@ -185,3 +185,94 @@ fn numbers<'a>(rows: impl IntoIterator<Item = &'a Row>) -> BTreeMap<(u64, &'a st
     }
     all
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each row is a key, a name and an amount.
+    fn table(keys: Keys, rows: &[(u64, &str, f64)]) -> [Collection; 1] {
+        let row = |(key, name, amount): &(u64, &str, f64)| Row {
+            key: *key,
+            likeness: 100,
+            fields: vec![Field::new("name", name.as_bytes())],
+            numbers: vec![("n".into(), *amount)],
+        };
+        [Collection {
+            link: "db".into(),
+            name: "t".into(),
+            adding: Some("INSERT t".into()),
+            moving: "UPDATE t".into(),
+            keys,
+            passing: false,
+            size: rows.len(),
+            rows: rows.iter().map(row).collect(),
+        }]
+    }
+
+    /// How many rows were added, and how many of those were read.
+    fn added(before: &[Collection], after: &[Collection]) -> Option<(u32, usize)> {
+        let changes = Changes::between(before, after);
+        changes
+            .added
+            .get("INSERT t")
+            .map(|it| (it.count, it.rows.len()))
+    }
+
+    fn moved(before: &[Collection], after: &[Collection]) -> Vec<(Measure, f64)> {
+        let changes = Changes::between(before, after);
+        changes.moved.into_values().flatten().collect()
+    }
+
+    #[test]
+    fn a_table_that_was_too_large_at_either_reading_is_judged_by_its_size() {
+        let small = table(Keys::Natural, &[(1, "a", 1.0)]);
+        let large = |size| table(Keys::Natural, &[]).map(|it| Collection { size, ..it });
+        assert_eq!(added(&small, &large(5)), Some((4, 0)));
+        assert_eq!(added(&large(5), &small), None);
+        let mut counters = small;
+        counters[0].adding = None;
+        assert_eq!(moved(&large(5), &counters), []);
+    }
+
+    #[test]
+    fn with_keys_a_row_is_new_even_if_another_went_and_without_them_only_growth_counts() {
+        let replaced = |keys| {
+            added(
+                &table(keys, &[(1, "a", 0.0)]),
+                &table(keys, &[(2, "a", 0.0)]),
+            )
+        };
+        assert_eq!(replaced(Keys::Natural), Some((1, 1)));
+        let [a, b] = [(1, "a", 0.0), (1, "b", 0.0)];
+        let keyless = |before: &[_], after: &[_]| {
+            added(&table(Keys::None, before), &table(Keys::None, after))
+        };
+        assert_eq!(keyless(&[a], &[b]), None);
+        assert_eq!(keyless(&[a, a], &[a, a, a]), Some((1, 1)));
+        assert_eq!(keyless(&[a], &[b, b]), Some((1, 2)));
+    }
+
+    #[test]
+    fn the_numbers_of_new_rows_are_summed_by_likeness_and_kept_by_natural_key() {
+        let numbers = |keys| {
+            let after = table(keys, &[(1, "a", 2.0), (2, "b", 3.0)]);
+            let changes = Changes::between(&[], &after);
+            let numbers = changes.added["INSERT t"].numbers.iter();
+            Vec::from_iter(numbers.map(|((key, _), number)| (*key, *number)))
+        };
+        assert_eq!(numbers(Keys::Generated), [(100, 5.0)]);
+        assert_eq!(numbers(Keys::Natural), [(1, 2.0), (2, 3.0), (100, 5.0)]);
+    }
+
+    #[test]
+    fn moves_are_measured_by_row_and_by_direction_but_not_in_a_keyless_table_that_grew() {
+        let before = [(1, "a", 9.0), (2, "b", 1.0)];
+        let after = [(1, "a", 5.0), (2, "b", 4.0), (3, "c", 7.0)];
+        let of = |keys| moved(&table(keys, &before), &table(keys, &after));
+        let rows = [(Measure::Row(1), -4.0), (Measure::Row(2), 3.0)];
+        let sums = [(Measure::Increase, 3.0), (Measure::Decrease, -4.0)];
+        assert_eq!(of(Keys::Natural), [rows, sums].concat());
+        assert_eq!(of(Keys::None), []);
+    }
+}

@@ -117,4 +117,32 @@ mod tests {
             assert_eq!(general_path(path), path);
         }
     }
+
+    #[test]
+    fn each_sign_of_an_id_is_enough_alone_and_its_near_miss_is_none() {
+        for (generated, ordinary) in [
+            ("ch_v2x", "ch_v2"),
+            ("ch_x1", "ch_xy"),
+            ("ab1cde2f", "ab12cdxf"),
+            ("v1gamma2", "v1beta22"),
+            ("x1beta22", "x1b2"),
+            ("x1234", "x123"),
+            ("deadbeef", "deadbee"),
+            ("aBcDeFgHijkl", "aBcDeFghijkl"),
+            ("aBcDeFgHijkl", "aBcDeFgHijk"),
+            ("Ab-Cd-Ef-Gh-Ij-Kl", "AB-CD-EF-GH-Ij-Kl"),
+            ("Ab-Cd-Ef-Gh-Ij-Kl", "Ab.Cd.Ef.Gh.Ij.Kl1"),
+            ("ABCDEFGHIJKl", "ABCDEFGHIJKL"),
+            ("42.5", "x.5"),
+        ] {
+            assert_eq!(general_path(generated), "{id}");
+            assert_eq!(general_path(ordinary), ordinary);
+        }
+    }
+
+    #[test]
+    fn a_fingerprint_depends_on_each_part_and_on_where_it_ends() {
+        let all = [[&b"a"[..], b"bc"], [b"ab", b"c"], [b"x", b"bc"]].map(|it| fingerprint(&it));
+        assert!(all[0] != all[1] && all[0] != all[2]);
+    }
 }

@@ -447,3 +447,95 @@ impl fmt::Display for FaultKind {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn these_are(test: impl Fn(Description) -> bool, expected: &str) {
+        let all = FaultKind::all().chain([FaultKind::Action("action".into())]);
+        let chosen = all.filter(|kind| test(kind.describe()));
+        let names = Vec::from_iter(chosen.map(|kind| kind.to_string()));
+        assert_eq!(names.join(" "), expected);
+    }
+
+    #[test]
+    fn each_kind_says_whether_its_request_arrives() {
+        these_are(
+            |it| it.request == RequestFate::Lost,
+            "drop-request 503 stall-request outage crash restart crash-one",
+        );
+        these_are(|it| it.request == RequestFate::Held, "late overlap pause");
+        these_are(
+            |it| it.request == RequestFate::PassedOn,
+            "drop-idle abort read-only io-error cancel race action",
+        );
+    }
+
+    #[test]
+    fn each_kind_says_whether_its_caller_hears_the_reply() {
+        these_are(
+            |it| it.reply == ReplyFate::Heard,
+            "drop-idle duplicate overlap pause race action",
+        );
+        these_are(
+            |it| it.reply == ReplyFate::Disturbed,
+            "cut-reply slow-reply abort read-only io-error cancel cancel-after garble-reply delay",
+        );
+    }
+
+    #[test]
+    fn only_some_kinds_last_or_take_an_until() {
+        these_are(
+            |it| it.length == Length::Repeats,
+            "drop-request drop-reply cut-reply 503 503-after 500-after 502-after 504-after reset",
+        );
+        these_are(
+            |it| it.length == Length::Holds,
+            "stall-request stall-reply slow-reply pause delay",
+        );
+        these_are(|it| it.length == Length::LinkDown, "outage outage-after");
+        these_are(|it| it.length == Length::WritesRefused, "read-only");
+        these_are(|it| it.takes_until, "late race");
+    }
+
+    #[test]
+    fn only_what_strikes_a_process_needs_nothing_of_its_link() {
+        these_are(
+            |it| it.needs.is_none(),
+            "crash crash-after cancel cancel-after overlap pause crash-one race action",
+        );
+    }
+
+    #[test]
+    fn a_search_knows_where_and_how_soon_to_try_each_kind() {
+        these_are(
+            |it| it.tried == Tried::AtWrites,
+            "500-after 502-after 504-after",
+        );
+        these_are(
+            |it| matches!(it.tried, Tried::WhereOffered(_)),
+            "duplicate overlap pause restart restart-after race",
+        );
+        these_are(
+            |it| !it.tried.is_by_default(),
+            "reset garble-reply delay crash-one race",
+        );
+        these_are(|it| it.brings_more, "duplicate race action");
+        these_are(|it| it.reorders, "race");
+        these_are(
+            |it| it.request != RequestFate::Lost && !it.leaves_doubt,
+            "drop-idle abort read-only io-error cancel garble-reply delay race action",
+        );
+    }
+
+    #[test]
+    fn the_word_default_stands_for_the_default_kinds_and_the_actions() {
+        let actions = ["vanish".to_owned()];
+        let group = |text| FaultKind::parse_group(text, &actions).unwrap();
+        assert_eq!(group("crash"), [FaultKind::Crash]);
+        assert_eq!(group(" Default").last(), group("vanish").first());
+        assert!(group("default").contains(&FaultKind::Late));
+    }
+}

@@ -2,9 +2,10 @@
 //! the one that is likeliest to catch a mutant, and stop there.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use atmostonce_report::text::shell_word;
+use atmostonce_scenario::TomlFile;
 use serde::Deserialize;
 
 use super::tool::Mutant;
@@ -33,6 +34,16 @@ struct Profile {
     test: bool,
 }
 
+#[derive(Deserialize)]
+struct Manifest {
+    package: Package,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+}
+
 /// Builds the tests in the unchanged copy, and lists them. `mutants` are all of the table's.
 pub fn list(
     context: &Context,
@@ -54,8 +65,9 @@ pub fn list(
                 continue;
             }
             let program = format!(
-                "cd {} && CARGO_MANIFEST_DIR=\"$PWD\" {} {}",
+                "cd {} && CARGO_MANIFEST_DIR=\"$PWD\" CARGO_PKG_NAME={} {} {}",
                 shell_word(&folder.to_string_lossy()),
+                shell_word(&package_name(&artifact.manifest_path)?),
                 tests.wrapper.trim(),
                 shell_word(&artifact.executable)
             );
@@ -75,6 +87,11 @@ pub fn list(
         }
     }
     Ok(all)
+}
+
+fn package_name(manifest: &Path) -> Result<String, Error> {
+    let manifest: Manifest = TomlFile::read(manifest)?.parse()?;
+    Ok(manifest.package.name)
 }
 
 fn output(context: &Context, command: &str) -> Result<String, Error> {

@@ -119,3 +119,32 @@ fn a_program_that_reaches_no_point_is_told_to_use_a_link() {
     let problem = run(program, &settings(1, &[Crash])).problem.unwrap();
     assert!(problem.message.starts_with("the baseline reached no point"));
 }
+
+#[test]
+fn a_baseline_that_fails_shows_the_routes_that_were_suggested_before_it_did() {
+    let suggested = |route: &str| Event::SuggestedRoute(route.into());
+    let shown = |end: fn(&mut Tape) -> &mut Tape| {
+        let mut tape = job();
+        end(tape.call("GET /x").add(suggested("early"))).add(suggested("later"));
+        let problem = Baseline::learn([tape.done(), tape.done()], &rules()).unwrap_err();
+        ["early", "later"].map(|route| problem.notes.concat().contains(route))
+    };
+    assert_eq!(shown(|it| it.exit(1)), [true, false]);
+    assert_eq!(
+        shown(|it| it.end_as(Role::Job, Exit::Signal(11), Cause::Itself)),
+        [true, false]
+    );
+    assert_eq!(shown(|it| it.time_out(1, false)), [true, true]);
+    assert_eq!(shown(|it| it.exit(0)), [false, false]);
+}
+
+#[test]
+fn a_job_that_must_pass_needs_no_effect_and_only_its_own_last_ending_counts() {
+    let rules = rules().with(|it| it.must_pass = vec!["job".into()]);
+    let baseline = learn(&job().call("GET /x").succeed(), &rules);
+    let broken = |tape: &mut Tape| checks(&judge(&tape.done(), &baseline, &rules));
+    assert_eq!(broken(job().exit(1)), [Check::MustPass]);
+    assert_eq!(broken(job().exit(1).recover().exit(0)), []);
+    assert_eq!(broken(job().end(1, Cause::Cancelled)), []);
+    assert_eq!(broken(job().exit(0).start("other", Role::Job).exit(1)), []);
+}

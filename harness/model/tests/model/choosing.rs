@@ -113,3 +113,26 @@ fn a_links_own_kinds_take_the_place_of_the_scenarios() {
     );
     assert_eq!(outcome.omitted(), [(Omission::NotOnLink, 7)].into());
 }
+
+#[test]
+fn a_glob_that_matched_nothing_is_no_error_in_a_part_of_a_search_or_beside_a_finding() {
+    let problem = |change: fn(&mut Settings)| {
+        let mut settings = settings(2, &[DropRequest]).with(change);
+        settings.selection.skip = globs(&["api POST /refund"]);
+        run(blind_retry, &settings).problem
+    };
+    assert_eq!(problem(|it| it.shard = "1/2".parse().ok()), None);
+    assert_eq!(problem(|it| it.kinds = vec![DropReply]), None);
+    assert_eq!(
+        problem(|it| it.search = Search::Random { plans: 2, seed: 0 }),
+        None
+    );
+}
+
+#[test]
+fn polls_past_the_first_that_is_not_planned_are_not_counted_as_left_out() {
+    let mut settings = settings(1, &[Crash]);
+    settings.selection.link_kinds = [("api".into(), vec![DropIdle])].into();
+    let outcome = run(|plan| beside_a_service(9, plan), &settings);
+    assert_eq!(outcome.omitted(), [(Omission::NotOnLink, 5)].into());
+}

@@ -120,3 +120,169 @@ fn a_service_that_ends_is_not_taken_for_the_job_that_still_runs() {
     };
     assert!(!violations_if_it_fails(&["a", "b"], program).contains(&Check::NoFalseFailure));
 }
+
+#[test]
+fn a_case_with_no_fault_is_enough_to_run_only_where_the_baseline_suffices() {
+    let problem = |suffices| {
+        run(
+            charge_and_read,
+            &pinned("").with(|it| it.baseline_suffices = suffices),
+        )
+        .problem
+    };
+    assert!(problem(false).is_some() && problem(true).is_none());
+    let twice = run(
+        charge_and_read,
+        &pinned("").with(|it| it.baseline_suffices = true),
+    );
+    assert_eq!(twice.trials[0].confirmed, Some(false));
+}
+
+#[test]
+fn the_faults_that_can_follow_a_plan_are_at_the_points_after_its_last() {
+    let first = plan("drop-idle at api POST /charge #1");
+    let next = next_faults(&first, &charge_and_read(&first), &settings(2, &[Crash]));
+    assert_eq!(Plan::from_iter(next.faults), plan("crash at api GET /x #1"));
+}
+
+#[test]
+fn repeats_that_are_pruned_after_a_fault_are_counted_with_its_trial() {
+    let program = |plan: &Plan| job_under(plan).cause("x").repeat(6, "GET /x").succeed();
+    assert_eq!(run(program, &settings(2, &[DropIdle])).trials[1].pruned, 3);
+}
+
+#[test]
+fn effects_whose_names_differ_in_more_than_ids_are_findings_of_their_own() {
+    let findings = |names: [&str; 2]| {
+        let program = |plan: &Plan| {
+            let mut tape = job_under(plan);
+            let times = 1 + usize::from(tape.call("POST /x").fault().is_some());
+            names
+                .repeat(times)
+                .iter()
+                .fold(&mut tape, |tape, name| tape.effect(name))
+                .succeed()
+        };
+        run(program, &settings(1, &[DropReply])).findings().len()
+    };
+    assert_eq!(findings(["charge 41", "charge 42"]), 1);
+    assert_eq!(findings(["charge 41", "mail 41"]), 2);
+}
+
+#[test]
+fn an_accept_of_a_shorter_plan_does_not_cover_the_longer_one_that_only_adds_to_it() {
+    let mut outcome = run(blind_retry, &settings(1, &[DropReply]));
+    let longer = Trial {
+        plan: plan("503 at api GET /x #1; drop-reply at api POST /charge #1"),
+        ..outcome.trials[1].clone()
+    };
+    outcome.trials.push(longer);
+    outcome.accepts = accept(Check::AtMostOnce, Some("drop-reply *"));
+    let accepted = Vec::from_iter(outcome.findings().iter().map(|it| it.accepted.is_some()));
+    assert_eq!(accepted, [false]);
+}
+
+#[test]
+fn a_stall_that_ended_first_is_untried_and_a_doubt_only_if_the_scenario_shortened_it() {
+    for (was_shortened, verdict) in [(false, Verdict::Holds), (true, Verdict::Inconclusive)] {
+        let after = std::time::Duration::from_secs(2);
+        let program = |plan: &Plan| {
+            let ended = plan.last().map(|_| Event::StallEndedFirst {
+                after,
+                was_shortened,
+            });
+            job_under(plan).cause("x").add_all(ended).succeed()
+        };
+        let outcome = run(program, &settings(1, &[StallReply]));
+        assert_eq!(outcome.count(TrialVerdict::Untried), 1);
+        assert_eq!(outcome.verdict(), verdict);
+        let doubt = outcome.trials[1].doubt.clone().unwrap_or_default();
+        assert_eq!(doubt.contains("ended after 2s"), was_shortened);
+    }
+}
+
+#[test]
+fn a_trace_that_refers_to_what_is_not_there_yet_is_a_bug_of_its_world() {
+    let baseline = learn(&charge_and_read(&Plan::default()), &rules());
+    let reading = |since| {
+        Event::Observed(Observation {
+            since,
+            ..Observation::default()
+        })
+    };
+    for event in [
+        Event::Landing { visit: 0 },
+        Event::Landing { visit: 2 },
+        reading(2),
+    ] {
+        let trace = job().add(event).call("GET /x").done();
+        let judged = std::panic::AssertUnwindSafe(|| judge(&trace, &baseline, &rules()));
+        assert_eq!(
+            std::panic::catch_unwind(judged).is_err(),
+            cfg!(debug_assertions)
+        );
+    }
+}
+
+#[test]
+fn a_run_says_whether_it_was_narrowed_and_which_key_a_kind_lacks() {
+    let coverage =
+        |narrowed| Outcome::new(&settings(1, &[]).with(|it| it.narrowed = narrowed)).coverage;
+    assert_eq!(
+        [true, false].map(coverage),
+        [Coverage::Narrowed, Coverage::Whole]
+    );
+    let offers = Offers {
+        pause: vec!["job".into()],
+        ..Offers::default()
+    };
+    assert_eq!(
+        offers.lacking_key(&Overlap),
+        Some("`overlap = true` on a job")
+    );
+    assert_eq!(
+        [Pause, Crash].map(|kind| offers.lacking_key(&kind)),
+        [None; 2]
+    );
+}
+
+#[test]
+fn a_poll_that_found_work_is_named_by_first_words_only_with_its_mark() {
+    let program = |plan: &Plan| {
+        job_under(plan)
+            .call("GET queue a (found)")
+            .call("GET queue b")
+            .cause("x")
+            .succeed()
+    };
+    let tried = texts(&run(program, &pinning("crash at api GET queue #1")));
+    assert_eq!(tried, ["crash at api GET queue b #1"]);
+}
+
+#[test]
+fn first_words_name_an_operation_of_their_own_process_and_link() {
+    let program = |plan: &Plan| {
+        let mut tape = Tape::under(plan);
+        tape.named()
+            .start("a", Role::Job)
+            .call("GET queue a")
+            .call("PUT only a")
+            .exit(0);
+        tape.start("b", Role::Job).link = "db";
+        tape.call("GET queue db").link = "api";
+        tape.call("GET queue b").cause("x").succeed()
+    };
+    let tried = |text| texts(&run(program, &pinning(text)));
+    assert_eq!(
+        tried("crash at b:api GET queue #1"),
+        ["crash at b:api GET queue b #1"]
+    );
+    assert_eq!(
+        tried("crash at api PUT only #1"),
+        ["crash at a:api PUT only a #1"]
+    );
+    let problem = run(program, &pinning("crash at api PUT other #1"))
+        .problem
+        .unwrap();
+    assert!(problem.message.starts_with("say whose point is meant"));
+}

@@ -256,3 +256,13 @@ fn a_harmless_operation_covers_its_family_only_on_a_link_that_has_the_family() {
     };
     assert_eq!([&REDIS, &SQL].map(unjudged), ["", "api DECR n"]);
 }
+
+#[test]
+fn a_field_that_describes_one_try_is_left_out_whatever_it_is_nested_in() {
+    for name in ["Retry-Count", "meta.nonce", "_"] {
+        assert_eq!(Field::lasting(name, b"1"), None, "{name}");
+    }
+    for name in ["nonce.order", "amount", ""] {
+        assert_eq!(Field::lasting(name, b"1"), Some(Field::new(name, b"1")));
+    }
+}

@@ -259,3 +259,106 @@ fn nothing_is_merged_that_the_two_baselines_disagree_on() {
     assert!(run(sometimes_waits, &settings).omitted().is_empty());
     assert!(!search(&[Call::Pipeline(2)], &settings).omitted().is_empty());
 }
+
+#[test]
+fn at_a_read_a_fault_before_it_and_its_twin_after_it_are_one() {
+    let kinds = [
+        StallRequest,
+        StallReply,
+        Outage,
+        OutageAfter,
+        Cancel,
+        CancelAfter,
+    ];
+    let outcome = search(&[Call::Read], &settings(1, &kinds));
+    assert_eq!(
+        on_db(&outcome),
+        ["stall-reply 0.0", "outage-after 0.0", "cancel-after 0.0"]
+    );
+    assert_eq!(outcome.omitted(), [(Omission::NoFootprint, 3)].into());
+}
+
+#[test]
+fn each_merged_fault_is_counted_under_its_own_reason() {
+    let omitted = |call, kinds: &[FaultKind]| search(&[call], &settings(1, kinds)).omitted();
+    let crashes = search(&[Call::Read; 2], &settings(1, &[Crash, CrashAfter]));
+    assert_eq!(crashes.omitted(), [(Omission::SameCrash, 3)].into());
+    let queued = [(Omission::Queued, 1)].into();
+    assert_eq!(omitted(Call::Pipeline(2), &[DropRequest, DropIdle]), queued);
+}
+
+#[test]
+fn a_batch_is_raced_once_and_is_late_only_at_its_last_command() {
+    let mut settings = settings(1, &[DropReply, Late, Race]);
+    settings.offers.race = vec!["job".into()];
+    assert_eq!(
+        on_db(&search(&[Call::Batch(2)], &settings)).join(", "),
+        "drop-reply 0.1, drop-reply 0.2, drop-reply 0.3, late 0.3, race 0.3"
+    );
+}
+
+/// The faults of this kind that are tried at the job's three reads, with this between the first two.
+fn at_reads(kind: FaultKind, between: impl Fn(&mut Tape)) -> String {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        tape.named().cause("x").on(&REDIS).trace.self_contained = true;
+        for read in ["GET a", "GET b", "GET c"] {
+            tape.process = "job".into();
+            tape.call(read).last_visit().footprint = Footprint::Nothing;
+            if read == "GET a" {
+                between(&mut tape);
+            }
+        }
+        tape.done()
+    };
+    let tried = texts(&run(program, &settings(1, &[kind])));
+    String::from_iter(
+        tried
+            .iter()
+            .filter_map(|it| it.split_once("job:api GET ")?.1.get(..1)),
+    )
+}
+
+#[test]
+fn crashes_are_not_merged_across_a_claim_a_landing_or_another_processs_write() {
+    let claim = |tape: &mut Tape| {
+        let (process, effect) = (tape.process.clone(), "x".into());
+        tape.add(Event::Claimed {
+            process,
+            effect,
+            claim: Claim::Done,
+        });
+    };
+    let lands = |tape: &mut Tape| _ = tape.add_all([Event::Landing { visit: 1 }, Event::Landed]);
+    let other = |footprint| {
+        move |tape: &mut Tape| {
+            tape.start("relay", Role::Service)
+                .call("DO")
+                .last_visit()
+                .footprint = footprint
+        }
+    };
+    assert_eq!(at_reads(Crash, other(Footprint::Nothing)), "ac");
+    assert_eq!(at_reads(Crash, other(Footprint::Lasting)), "abc");
+    assert_eq!(at_reads(Crash, claim), "abc");
+    assert_eq!(at_reads(Crash, lands), "abc");
+    assert_eq!(at_reads(ReadOnly, other(Footprint::Lasting)), "c");
+    assert_eq!(at_reads(ReadOnly, claim), "ac");
+}
+
+#[test]
+fn a_slow_reply_to_a_batchs_last_command_is_its_own_though_more_was_sent_behind_it() {
+    let program = |plan: &Plan| {
+        let mut trace = program(&[Call::Batch(1), Call::Write], plan);
+        let at = Vec::from_iter(trace.visits().map(|(at, _)| at));
+        if let Event::Reached(write) = &mut trace.events[at[at.len() - 1]] {
+            write.sent_with = at.get(3).copied().filter(|_| at.len() == 5);
+        }
+        trace
+    };
+    let tried = on_db(&run(program, &settings(1, &[SlowReply])));
+    assert_eq!(
+        tried,
+        ["slow-reply 0.1", "slow-reply 0.2", "slow-reply 1.0"]
+    );
+}

@@ -86,3 +86,46 @@ fn a_torn_group_says_which_of_its_effects_is_missing() {
     let said = said(&mut both, job().cause("a").exit(1), rules);
     assert_eq!(said, ["\"a\" happened, but \"b\" did not"]);
 }
+
+#[test]
+fn a_missing_effect_of_a_service_that_was_killed_comes_with_the_advice_to_linger() {
+    let has_advice = |by_service: bool, cause| {
+        let mut baseline = job();
+        if by_service {
+            baseline.start("relay", Role::Service);
+        }
+        baseline.cause("x").process = "job".into();
+        let mut tape = job();
+        tape.exit(0)
+            .start("relay", Role::Service)
+            .end_as(Role::Service, Exit::Signal(9), cause);
+        said(baseline.exit(0), &mut tape, rules())
+            .concat()
+            .contains("set `linger`")
+    };
+    assert!(has_advice(true, Cause::Crashed));
+    assert!(!has_advice(true, Cause::Itself) && !has_advice(false, Cause::Crashed));
+}
+
+#[test]
+fn a_name_that_a_shell_would_change_is_offered_in_single_quotes() {
+    let calls = |times| {
+        let mut tape = job();
+        (0..times).for_each(|_| _ = tape.call("POST /$x").assumed(&[]));
+        tape
+    };
+    let said = said(calls(1).exit(0), &mut calls(2), rules());
+    assert!(
+        said.concat().contains("--harmless 'POST /$x'\n"),
+        "{said:?}"
+    );
+}
+
+#[test]
+fn a_hang_and_a_timeout_of_the_users_say_how_long_they_took() {
+    let second = std::time::Duration::from_secs(1);
+    let hang = "`job` hangs: it was still waiting 1s after the last fault had ended";
+    assert_eq!(of_a_charge(job().end(0, Cause::Hung(second))), [hang]);
+    let overrun = "the trial was still running at its timeout of 1s";
+    assert_eq!(of_a_charge(job().time_out(1, true)), [overrun]);
+}

@@ -229,3 +229,54 @@ fn a_sampled_plan_goes_on_after_a_fault_that_has_an_equivalent() {
     let goes_on = |plan: &String| plan.starts_with("drop-reply at api GET /x #1; ");
     assert!(tried.iter().any(goes_on), "{tried:?}");
 }
+
+#[test]
+fn a_late_request_is_not_landed_between_two_commands_of_a_batch() {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        tape.call("GET /before").cause("x");
+        tape.call("GET multi").last_visit().footprint = Footprint::Queued;
+        let ahead = tape.trace.events.len() - 1;
+        tape.call("GET exec").last_visit().sent_with = Some(ahead);
+        tape.call("GET other").last_visit().sent_with = Some(ahead + 1);
+        tape.succeed()
+    };
+    let landings = |prune| {
+        let outcome = run(program, &settings(1, &[Late]).with(|it| it.prune = prune));
+        let untils = outcome
+            .trials
+            .iter()
+            .flat_map(|it| it.plan.last()?.until.clone());
+        (
+            Vec::from_iter(untils.map(|it| it.operation)).join(", "),
+            outcome.omitted(),
+        )
+    };
+    assert_eq!(
+        landings(true),
+        (
+            "GET multi, GET other".into(),
+            [(Omission::Queued, 1)].into()
+        )
+    );
+    assert_eq!(
+        landings(false),
+        ("GET multi, GET exec, GET other".into(), [].into())
+    );
+}
+
+#[test]
+fn a_services_requests_with_a_value_that_both_baselines_sent_are_no_polls() {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        tape.named()
+            .cause("x")
+            .exit(0)
+            .start("relay", Role::Service);
+        (0..5).for_each(|order| send(&mut tape, "GET order", &[order]));
+        tape.done()
+    };
+    assert_eq!(run(program, &settings(1, &[DropIdle])).points.len(), 6);
+    // A timeline has no baseline to go by.
+    assert_eq!(Story::of(&program(&Plan::default())).steps.len(), 3);
+}

@@ -231,3 +231,83 @@ fn a_timeline_that_is_full_of_faults_is_still_bounded() {
     }
     assert_eq!(told(&mut tape).len(), 16);
 }
+
+/// The lines of a folded timeline that are among these calls, which come long before its end.
+fn kept(faults: &str, calls: impl Fn(&mut Tape)) -> Vec<String> {
+    let mut tape = job_under(&plan(faults));
+    calls(tape.repeat(40, "GET /dull"));
+    let mut told = told(tape.repeat(40, "GET /dull"));
+    told.retain(|line| !line.contains("dull") && !line.contains("more step"));
+    told
+}
+
+#[test]
+fn a_long_timeline_keeps_the_retry_of_a_write_a_further_hit_and_a_link_that_is_down() {
+    let told = kept("503 at api PUT /a #1; 503 at api GET /b #1", |tape| {
+        tape.call("PUT /a").call("GET /b");
+        for operation in ["PUT /a", "GET /b", "PUT /c", "GET /hit"] {
+            tape.repeat(5, "GET /dull").call(operation);
+        }
+        tape.last_visit().also_hit = Some(FaultKind::Status(503));
+        tape.repeat(5, "GET /dull").refused(0);
+    });
+    assert_eq!(
+        told[2..],
+        [
+            "job -> api: PUT /a #2",
+            "job -> api: GET /hit #1 | not delivered, 503 !",
+            "job -> api: GET /x | link down, 1 attempt !"
+        ]
+    );
+}
+
+#[test]
+fn a_long_timeline_keeps_each_write_that_an_effect_that_went_wrong_is_named_after() {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        for operation in ["COMMIT (INSERT t)", "INSERT u", "GET (INSERT t)"] {
+            tape.call(operation).repeat(40, "GET /dull");
+        }
+        tape.exit(0)
+            .rows(&[("INSERT t", 2)])
+            .repeat(40, "GET /dull")
+            .done()
+    };
+    let outcome = run(program, &settings(1, &[]));
+    let mut told = lines(outcome.trials[0].story.as_ref().unwrap());
+    told.retain(|line| line.contains("INSERT"));
+    assert_eq!(
+        told,
+        [
+            "job -> api: COMMIT (INSERT t) #1",
+            "seen: \"INSERT t\" has happened 2 times"
+        ]
+    );
+}
+
+#[test]
+fn what_was_there_before_the_jobs_is_not_told_as_having_happened() {
+    let mut tape = Tape::new();
+    tape.rows(&[("old", 1), ("new", 1)]).job();
+    let told = told(tape.rows(&[("old", 1), ("new", 2)]));
+    assert_eq!(told, ["seen: \"new\" has happened 1 time"]);
+}
+
+#[test]
+fn a_timeline_is_whole_if_it_is_asked_for() {
+    let steps = |whole| {
+        let program = |plan: &Plan| {
+            job_under(plan)
+                .cause("x")
+                .cause("x")
+                .repeat(50, "GET /x")
+                .succeed()
+        };
+        let outcome = run(
+            program,
+            &settings(1, &[]).with(|it| it.whole_timeline = whole),
+        );
+        outcome.trials[0].story.as_ref().unwrap().steps.len()
+    };
+    assert_eq!([53, 52].map(steps), [53, 18]);
+}

@@ -17,6 +17,7 @@ pub fn unused() { println!("unused") }
 const TESTS: &str = r#"
 fn log(name: &str) {
     use std::io::Write;
+    assert_eq!(std::env::var("CARGO_PKG_NAME").unwrap(), "pay");
     let log = std::fs::File::options().append(true).open(std::env::var("LOG").unwrap());
     write!(log.unwrap(), "{name} ").unwrap();
 }
