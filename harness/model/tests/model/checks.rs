@@ -339,3 +339,105 @@ fn a_goodbye_that_fails_on_each_connection_is_no_retry() {
         .finds(&mut fails_thrice("GET a"), &[BoundedRetries])
         .finds(&mut fails_thrice("UNWATCH"), &[]);
 }
+
+#[test]
+fn what_was_there_before_counts_towards_the_limit_only_if_the_baseline_left_it_alone() {
+    let ends = |before: u32, after: u32| {
+        let mut tape = Tape::new();
+        tape.rows(&[("old", before)])
+            .job()
+            .cause("charge")
+            .exit(0)
+            .rows(&[("old", after)]);
+        tape
+    };
+    let twice = || rules().with(|it| it.observed_limit = 2);
+    Judge::of(&mut ends(1, 1), twice())
+        .finds(&mut ends(1, 2), &[])
+        .finds(&mut ends(1, 3), &[AtMostOnce]);
+    Judge::of(&mut ends(2, 3), twice()).finds(&mut ends(2, 3), &[]);
+}
+
+#[test]
+fn an_effect_of_the_baseline_is_still_needed_and_still_first_though_one_was_there_before() {
+    let ends = |seeded: u32, rows: &[(&str, u32)]| {
+        let mut tape = Tape::new();
+        tape.rows(&[("a", seeded)])
+            .job()
+            .cause("b")
+            .exit(1)
+            .rows(rows);
+        tape
+    };
+    let judge = |rules: &Rules, seeded, usual| {
+        let mut baseline = Tape::new();
+        baseline
+            .rows(&[("a", seeded)])
+            .job()
+            .rows(&[("a", usual)])
+            .cause("b");
+        Judge::of(baseline.exit(0), rules.clone())
+    };
+    let atomic = rules().with(|it| it.atomic = vec![vec!["a".into(), "b".into()]]);
+    let ordered = rules().with(|it| it.before = vec![["a".into(), "b".into()]]);
+    judge(&atomic, 1, 2).finds(&mut ends(1, &[("a", 1)]), &[Atomic]);
+    judge(&ordered, 1, 2).finds(&mut ends(1, &[("a", 1)]), &[InOrder]);
+    judge(&atomic, 0, 0).finds(&mut ends(0, &[]), &[Atomic]);
+    judge(&ordered, 0, 0).finds(&mut ends(0, &[]), &[InOrder]);
+}
+
+#[test]
+fn an_unknown_is_judged_by_the_programs_own_last_word_on_that_effect() {
+    let says = |effect: &str, claim| Event::Claimed {
+        process: "job".into(),
+        effect: effect.into(),
+        claim,
+    };
+    let knowing = || rules().with(|it| it.no_false_unknown = true);
+    let charged = || {
+        let mut tape = job();
+        tape.cause("charge");
+        tape
+    };
+    let unknown = |effect| says(effect, Claim::Unknown);
+    Judge::of(charged().add(says("charge", Done)).exit(0), knowing())
+        .finds(charged().add(unknown("charge")).exit(0), &[NoFalseUnknown])
+        .finds(
+            charged()
+                .add(says("charge", Done))
+                .add(unknown("other"))
+                .exit(0),
+            &[],
+        );
+    Judge::charge(knowing())
+        .finds(charged().add(unknown("other")).exit(1), &[])
+        .finds(charged().add(Event::Reordered).exit(1), &[])
+        .finds(charged().exit(1).time_out(1, false), &[]);
+}
+
+#[test]
+fn a_success_ends_the_tries_to_connect_on_its_own_link_and_no_other_run_of_tries() {
+    let fails_around = |operation, link| {
+        let mut tape = job();
+        tape.call(operation)
+            .answer("", false)
+            .call(operation)
+            .answer("", false)
+            .link = link;
+        tape.call("GET /other").link = "api";
+        tape.call(operation).answer("", false);
+        tape
+    };
+    Judge::charge(rules().with(|it| it.max_attempts = Some(2)))
+        .finds(&mut fails_around("connect", "api"), &[])
+        .finds(&mut fails_around("connect", "db"), &[BoundedRetries])
+        .finds(&mut fails_around("GET /x", "api"), &[BoundedRetries]);
+    let mut third_works = job();
+    third_works
+        .call("connect")
+        .answer("", false)
+        .call("connect")
+        .answer("", false);
+    Judge::charge(rules().with(|it| it.max_attempts = Some(2)))
+        .finds(third_works.call("connect"), &[BoundedRetries]);
+}

@@ -286,3 +286,26 @@ fn first_words_name_an_operation_of_their_own_process_and_link() {
         .unwrap();
     assert!(problem.message.starts_with("say whose point is meant"));
 }
+
+#[test]
+fn a_written_plan_is_run_ahead_only_for_first_words_and_without_its_until() {
+    let runs = |text: &str| {
+        let mut plans = Vec::new();
+        let program = |plan: &Plan| {
+            plans.push(plan.to_string());
+            job_under(plan)
+                .cause("x")
+                .call("GET a")
+                .call("GET a b")
+                .call("PUT c d")
+                .succeed()
+        };
+        run(program, &pinning(text));
+        plans.split_off(2)
+    };
+    assert_eq!(runs("503 at api POST /x #1; 503 at api GET a #1").len(), 1);
+    assert_eq!(
+        runs("late at api POST /x #1 until api PUT c #1")[0],
+        "late at api POST /x #1"
+    );
+}

@@ -129,3 +129,28 @@ fn a_hang_and_a_timeout_of_the_users_say_how_long_they_took() {
     let overrun = "the trial was still running at its timeout of 1s";
     assert_eq!(of_a_charge(job().time_out(1, true)), [overrun]);
 }
+
+#[test]
+fn a_limit_is_offered_only_for_an_effect_that_has_one_whatever_other_routes_do() {
+    assert!(
+        !said(posts(&[1]).exit(0), posts(&[1, 1]).exit(0), rules())
+            .concat()
+            .contains("`limit")
+    );
+    let mut beside_a_post = posts(&[1]);
+    let hint = &of_a_charge(beside_a_post.rows(&[("row", 2)]))[1];
+    assert_eq!(hint, "If that is meant, put `limit = 2` under [effects].");
+}
+
+#[test]
+fn an_action_that_failed_leaves_a_note() {
+    let failed = Event::ActionFailed {
+        action: "a".into(),
+        complaint: "`a` exited 1".into(),
+    };
+    let baseline = learn(&job().cause("x").succeed(), &rules());
+    assert_eq!(
+        judge(&job().add(failed).done(), &baseline, &rules()).notes,
+        ["In some trials, `a` exited 1"]
+    );
+}

@@ -54,3 +54,31 @@ fn default_stands_for_the_default_kinds_and_the_scenarios_actions() {
     let named = FaultKind::parse_group("reset", &actions);
     assert_eq!(named, Ok(vec![FaultKind::Reset]));
 }
+
+#[test]
+fn a_duration_has_a_fraction_only_between_a_second_and_a_minute_and_in_whole_milliseconds() {
+    for (micros, text) in [
+        (1_500_000, "1.5s"),
+        (2_000_000, "2s"),
+        (1_500_001, "1s500ms1us"),
+        (1_000_001, "1s1us"),
+        (61_500_000, "1m1s500ms"),
+    ] {
+        assert_eq!(
+            words::duration(std::time::Duration::from_micros(micros)),
+            text
+        );
+    }
+}
+
+#[test]
+fn a_file_reads_the_same_with_a_mark_and_with_other_line_ends() {
+    for saved in [
+        &b"a\nb"[..],
+        b"\xef\xbb\xbfa\r\nb",
+        b"\xff\xfea\0\r\0\n\0b\0",
+    ] {
+        assert_eq!(words::decode(saved).as_deref(), Some("a\nb"));
+    }
+    assert_eq!(words::decode(b"\xe9"), None);
+}
