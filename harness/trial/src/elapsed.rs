@@ -94,3 +94,20 @@ impl Div<u32> for Elapsed {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_wait_is_enough_only_where_a_longer_one_would_be_dear() {
+        let short = |real| Elapsed {
+            time: SHORT_BACK_OFF,
+            turns: 0,
+            real,
+        };
+        assert!(short(Duration::ZERO).outlasts_a_back_off(false));
+        assert!(short(LONGEST_REAL_WAIT).outlasts_a_back_off(true));
+        assert!(!short(Duration::ZERO).outlasts_a_back_off(true));
+    }
+}

@@ -34,6 +34,8 @@ mod services;
 mod settling;
 mod spec;
 mod stall;
+#[cfg(test)]
+mod tests;
 mod timeout;
 mod trial;
 

@@ -206,3 +206,31 @@ impl Progress {
             && (self.repeats >= POLLS || waits_for_a_lock || (has_had_time && !self.is_starting()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sleep(progress: &mut Progress, time: Duration, wakes: u64, has_timer: bool) {
+        progress.add(time, Some(Sleeping { wakes, has_timer }), "job", &[]);
+    }
+
+    #[test]
+    fn a_run_that_sleeps_with_no_timer_before_any_call_is_soon_taken_to_wait_for_a_lock() {
+        let mut progress = Progress::default();
+        sleep(&mut progress, BLOCKED / 2, 0, false);
+        assert!(!progress.is_blocked(false));
+        sleep(&mut progress, BLOCKED / 2, 0, false);
+        assert!(progress.is_blocked(false));
+    }
+
+    #[test]
+    fn a_run_that_sleeps_before_any_call_is_starting_until_it_has_woken_twice() {
+        let mut progress = Progress::default();
+        for (wakes, is_starting) in [(0, true), (0, true), (1, true), (2, false)] {
+            sleep(&mut progress, BLOCKED, wakes, true);
+            assert_eq!(progress.is_starting(), is_starting, "{wakes}");
+            assert_eq!(progress.is_blocked(true), !is_starting);
+        }
+    }
+}

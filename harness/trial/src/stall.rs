@@ -86,3 +86,22 @@ impl<R: Runtime> Drop for RealStall<'_, R> {
         self.0.changes.announce();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_was_shortened_only_if_it_ended_before_the_longest() {
+        let is_shortened = |after| {
+            matches!(
+                ended_first(after),
+                StallEnd::TooSoon {
+                    was_shortened: true,
+                    ..
+                }
+            )
+        };
+        assert!(is_shortened(LONGEST_REAL_STALL - LOOK_EVERY) && !is_shortened(LONGEST_REAL_STALL));
+    }
+}

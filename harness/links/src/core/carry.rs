@@ -360,3 +360,85 @@ pub(crate) async fn with_server<T>(
         never = gate.injector.land_when_blocking(&gate.link), if has_locks => never,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use atmostonce_model::Capabilities;
+    use tokio::task::spawn_local;
+    use tokio::time::{sleep, timeout};
+
+    use crate::Caller;
+    use crate::core::testing::begin;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const APPLICATION: Capabilities = Capabilities::new(&[Capability::Server]);
+    const STORE: Capabilities = Capabilities::new(&[Capability::Server, Capability::Store]);
+
+    /// Its server takes ten seconds, and its caller never leaves.
+    struct Slow;
+
+    impl Exchange for Slow {
+        async fn deliver(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+            sleep(10 * SECOND).await;
+            Ok(())
+        }
+
+        async fn release(&mut self, _: &Ticket<'_>) -> io::Result<()> {
+            Ok(())
+        }
+
+        async fn hung_up(&mut self) {
+            std::future::pending().await
+        }
+
+        async fn close(&mut self, _: Close) {}
+    }
+
+    fn gate(plan: &str) -> Gate {
+        let caller = Caller {
+            process: Some("job".into()),
+            ..Caller::default()
+        };
+        Gate::new(&begin(plan).0, "link", caller)
+    }
+
+    /// Returns a second after the operation has begun.
+    async fn start(gate: &Gate, capabilities: &'static Capabilities, name: &str, write: bool) {
+        let (gate, operation) = (
+            gate.clone(),
+            Operation::new(capabilities, name.into(), write),
+        );
+        spawn_local(async move { carry(&gate, operation, &mut Slow).await });
+        sleep(SECOND).await;
+    }
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn a_write_or_a_fault_is_waited_for_and_a_plain_read_is_not() {
+        for (plan, write, is_under_way) in [
+            ("", false, false),
+            ("", true, true),
+            ("stall-request at link a #1", false, true),
+        ] {
+            let gate = gate(plan);
+            start(&gate, &APPLICATION, "a", write).await;
+            let drained = timeout(SECOND, gate.injector.drained(None)).await;
+            assert_eq!(drained.is_err(), is_under_way, "{plan} {write}");
+            let is_calm = timeout(SECOND, gate.injector.until_no_fault())
+                .await
+                .is_ok();
+            assert_eq!(is_calm, plan.is_empty());
+        }
+    }
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn a_slow_request_lands_a_late_one_only_where_that_may_hold_a_lock() {
+        for (capabilities, is_still_late) in [(&APPLICATION, true), (&STORE, false)] {
+            let gate = gate("late at link a #1");
+            start(&gate, capabilities, "a", true).await;
+            start(&gate, capabilities, "b", true).await;
+            assert_eq!(gate.injector.has_late_requests(), is_still_late);
+        }
+    }
+}

@@ -90,3 +90,21 @@ pub(crate) fn walk(json: &Value, path: &mut String, visit: &mut dyn FnMut(&str, 
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fields_beyond_the_most_are_one_which_still_tells_documents_apart() {
+        let fields = |last: &[u8]| {
+            let mut digest = Digest::default();
+            (0..MOST_FIELDS).for_each(|at| digest.add(&format!("a.{at}"), b"x"));
+            digest.add("b", b"x");
+            digest.add("c", last);
+            Vec::from_iter(digest.fields())
+        };
+        assert_eq!(fields(b"x").len(), MOST_FIELDS + 1);
+        assert_ne!(fields(b"x"), fields(b"y"));
+    }
+}

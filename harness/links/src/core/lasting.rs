@@ -152,3 +152,19 @@ impl LastingFaults {
         self.lifts.get()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_that_has_refused_its_most_tries_has_no_time_left() {
+        let (now, stall) = (Duration::ZERO, Duration::from_secs(9));
+        let lasting = LastingFaults::default();
+        lasting.begin(&"outage at db a #1".parse().unwrap(), "job", now, stall);
+        assert_eq!(lasting.left(now), stall);
+        let refused = std::iter::from_fn(|| lasting.downtime("job", "db", true, now));
+        assert_eq!(refused.take(5000).count(), MOST_TRIES as usize);
+        assert_eq!(lasting.left(now), Duration::ZERO);
+    }
+}

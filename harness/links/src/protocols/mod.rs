@@ -21,6 +21,8 @@ mod smtp;
 pub(crate) mod sql;
 #[cfg(feature = "live")]
 mod tcp;
+#[cfg(all(test, feature = "live"))]
+mod tests;
 
 /// The protocols that have tables, in the order in which help and errors list them.
 #[cfg(feature = "live")]

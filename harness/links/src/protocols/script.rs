@@ -169,3 +169,75 @@ impl<C: Stream> Exchange for Call<C> {
         let _ = self.client.shutdown().await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use std::time::Duration;
+
+    use tokio::time::timeout;
+
+    use crate::Caller;
+    use crate::core::testing::begin;
+
+    #[test]
+    fn each_request_reads_back_as_itself() {
+        let name = || "a \"b\"\n".to_owned();
+        for request in [
+            Request::Effect(name()),
+            Request::Point(name()),
+            Request::Claim(name(), Claim::Failed),
+            Request::Phase(Phase::Teardown),
+        ] {
+            assert_eq!(Request::decode(&request.encode()), Some(request));
+        }
+        assert_eq!(Request::decode(r#"["other", "test"]"#), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_is_waited_on_until_its_caller_has_gone() {
+        let (client, mut script) = tokio::io::duplex(64);
+        let mut call = Call {
+            client,
+            effect: None,
+            limit: 1,
+        };
+        script.write_all(b"more").await.unwrap();
+        assert!(
+            timeout(Duration::from_secs(1), call.hung_up())
+                .await
+                .is_err()
+        );
+        drop(script);
+        call.hung_up().await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_effect_whose_reply_is_dropped_has_happened() {
+        let (injector, _) = begin("drop-reply at script effect pay #2");
+        let caller = Caller {
+            process: Some("job".into()),
+            ..Caller::default()
+        };
+        for reply in [DONE, b""] {
+            let (client, mut script) = tokio::io::duplex(64);
+            let line = Request::Effect("pay".into()).encode();
+            script.write_all(line.as_bytes()).await.unwrap();
+            serve(Gate::new(&injector, LINK, caller.clone()), client, 1)
+                .await
+                .unwrap();
+            let mut heard = Vec::new();
+            script.read_to_end(&mut heard).await.unwrap();
+            assert_eq!(heard, reply);
+        }
+        let events = injector.events();
+        assert_eq!(
+            events
+                .iter()
+                .filter(|it| matches!(it, Event::Effect(_)))
+                .count(),
+            2
+        );
+    }
+}

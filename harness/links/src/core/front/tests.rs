@@ -301,3 +301,31 @@ async fn each_request_to_a_proxy_goes_to_its_own_host_as_it_would_have_with_no_p
     };
     join!(client, link);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_leaves_halfway_through_asking_for_a_tunnel_asked_for_nothing() {
+    let half = async |mut far| trickle(&mut far, b"CONNECT pay.test:443 HTTP/1.1\r\n").await;
+    assert_eq!(Bench::on(3128).meet(half).await.0, "nothing");
+}
+
+#[tokio::test(start_paused = true)]
+async fn bytes_that_start_no_protocol_are_unknown_without_a_wait_for_more() {
+    let (near, mut far) = duplex(4096);
+    far.write_all(b"\x7f\x7f\x7f\x7f").await.unwrap();
+    let began = tokio::time::Instant::now();
+    let found = Bench::on(4000).open(Box::new(near)).await;
+    assert!(matches!(found, Err(FrontError::Unknown { .. })));
+    assert_eq!(began.elapsed(), Duration::ZERO);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_was_greeted_does_not_hear_its_handlers_greeting_too() {
+    let (near, mut far) = duplex(4096);
+    let mut greeted = super::Greeted::boxed(crate::Rewound::new(Box::new(near), &[]));
+    greeted.write_all(b"220 ").await.unwrap();
+    greeted.write_all(b"again\r\n250 ok\r\n").await.unwrap();
+    drop(greeted);
+    let mut heard = String::new();
+    far.read_to_string(&mut heard).await.unwrap();
+    assert_eq!(heard, "250 ok\r\n");
+}

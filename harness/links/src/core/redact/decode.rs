@@ -205,3 +205,18 @@ fn hex(text: &Decoded, digits: &[usize]) -> Decoded {
         places: Some(places.collect()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decoded_bytes_lead_back_to_the_escapes_that_they_were_read_from() {
+        let decoded = &unescaped(b"a%41b")[1];
+        assert_eq!(decoded.bytes, b"aAb");
+        assert_eq!(
+            [1..2, 0..0].map(|range| decoded.source(range)),
+            [1..4, 0..0]
+        );
+    }
+}

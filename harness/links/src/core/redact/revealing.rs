@@ -136,3 +136,73 @@ fn fits(written: &str, name: &str) -> bool {
     }
     false
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use atmostonce_model::{Capabilities, Rules, Stop, Trace};
+
+    use crate::core::testing::begin;
+    use crate::{Caller, Gate, Operation};
+
+    const FIRST: &str = "GET /a?token=Qv81mXw4";
+    const SECOND: &str = "GET /a?token=Hn27pRt5";
+
+    /// Counts its trials, each of which has this trace.
+    struct Always(Trace, usize);
+
+    impl World for Always {
+        fn run(
+            &mut self,
+            _: &[Plan],
+            done: &mut dyn FnMut(usize, Trace) -> ControlFlow<()>,
+        ) -> Option<Stop> {
+            self.1 += 1;
+            let _ = done(0, self.0.clone());
+            None
+        }
+    }
+
+    async fn reaching(operations: &[&str]) -> Trace {
+        const ANY: Capabilities = Capabilities::new(&[]);
+        let caller = Caller {
+            process: Some("job".into()),
+            ..Caller::default()
+        };
+        let gate = Gate::new(&begin("").0, "api", caller);
+        for name in operations {
+            gate.arrive(&Operation::new(&ANY, name.to_string(), false))
+                .await;
+        }
+        Trace {
+            events: gate.injector.take_events(),
+            ..Trace::default()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_mark_stands_for_a_point_of_the_baseline_or_of_the_faults_before_it() {
+        let trace = reaching(&[FIRST]).await;
+        let baseline = Baseline::learn([trace.clone(), trace], &Rules::default()).unwrap();
+        let mut world = Always(reaching(&[FIRST, SECOND]).await, 0);
+        let crashes = |names: [&str; 2]| {
+            Plan::from_iter(names.map(|name| format!("crash at api {name} #1").parse().unwrap()))
+        };
+        let written = crashes(["GET /a?token=[redacted]", "GET /a?token=[redacted 2]"]);
+        assert_eq!(
+            reveal_plan(&mut world, &baseline, &written),
+            crashes([FIRST, SECOND])
+        );
+        assert_eq!(world.1, 1);
+    }
+
+    #[test]
+    fn a_name_fits_if_all_but_the_marks_is_the_same() {
+        let written = "a [redacted] b [redacted 2] c";
+        assert!(fits(written, "a 1 b 2 c"));
+        for other in ["x 1 b 2 c", "a 1 x 2 c", "a 1 b 2 x"] {
+            assert!(!fits(written, other), "{other}");
+        }
+    }
+}

@@ -17,7 +17,7 @@ fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed()
     let names = "Authorization X-Api-Key apikey PRIVATE-TOKEN X-Vault-Token \
         Ocp-Apim-Subscription-Key api_key apiKey2 key client_secret user[password] PGPASSWORD \
         MYSQL_PWD DB_PASS PW STRIPE_KEY SECRET_KEY_BASE X-Amz-Signature AWS_SECRET_ACCESS_KEY \
-        refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY";
+        refresh_token REDISCLI_AUTH GITHUB_PAT CI_JOB_TOKEN COSMOS_PRIMARY_KEY session_id";
     for name in names.split_whitespace() {
         let hidden = hearing(name, "Zk39dLq7").text("with Zk39dLq7.");
         assert_eq!(hidden, "with [redacted].", "{name}");
@@ -28,7 +28,7 @@ fn the_values_of_names_like_a_credentials_are_hidden_wherever_they_are_printed()
 fn ordinary_names_and_values_are_not_hidden() {
     let names = "PWD OLDPWD SSH_AUTH_SOCK PATH max_tokens Idempotency-Key idempotency_key \
         ClientToken pageToken next_page_token token_type TOKEN_URL PASSWORD_FILE author keyboard \
-        Sec-WebSocket-Key WWW-Authenticate order_key";
+        Sec-WebSocket-Key WWW-Authenticate order_key token_id";
     for name in names.split_whitespace() {
         let shown = hearing(name, "Zk39dLq7").text("Zk39dLq7");
         assert_eq!(shown, "Zk39dLq7", "{name}");
@@ -90,6 +90,8 @@ fn a_credential_is_hidden_by_where_it_stands() {
          «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln».",
         "map[X-Api-Key:[«a1b2»]] Config { password: Some(\"«a»\") } ['curl', '-u', \
          'me:«Zk39dLq7»']",
+        "token=«ab=c1» next=1 password=«ab$1» {\"password\": \"«Blue horse»\"}",
+        "curl url \\\n  -b «a=b»",
         "with API key «a1b2c3d4» at /bot123:«AAb»/send and root:«word»@tcp(db:3306)/shop",
         "-----BEGIN RSA PRIVATE KEY-----\n«MIIB\nAAAA»\n-----END RSA PRIVATE KEY-----",
     ] {
@@ -106,6 +108,8 @@ fn variables_code_and_prose_are_kept() {
         "{'Authorization': 'Bearer ' + t} {'Authorization': f'Bearer {t}'} ['password', 'name']",
         "token = read_token(); connect(password=password, token=self.token); if token == other:",
         "invalid token: expired (using password: YES); --token is required; token::parse",
+        "curl url; other -b a=b password=ab$PW",
+        "token: expired long ago\ninvalid token: expired",
         "max_tokens=100 Idempotency-Key: a1b2c3d4 {\"token\": null} key = order.key",
         "mkdir -p out; find . -print; docker run -u 1000:1000 -p8080:80; curl url; date -u +%H:%M",
         "POST /oauth/token #1, UPDATE users SET password = $1, PASS: test_charge",
@@ -171,6 +175,27 @@ fn what_one_clone_learns_the_others_know() {
         .declaring([])
         .learn_from_output("Authorization: Bearer tok_12345\ntoken: expired");
     assert_eq!(first.text("tok_12345 expired"), "[redacted] expired");
+}
+
+#[test]
+fn a_commands_cookies_and_passwords_are_hidden_wherever_else_they_stand() {
+    let redactor = Redactor::default();
+    redactor.learn_from_command("curl -b 'theme=bright; sid=s3cr3t' postgres://app:swordfish@db/x");
+    hides(redactor, "bright «s3cr3t» app «swordfish»");
+}
+
+#[test]
+fn a_password_that_is_a_word_is_hidden_unless_a_public_setting_is_that_word() {
+    for (user, password, text) in [
+        ("shop_owner", "shop_owner", "shop_owner"),
+        ("other", "shop_owner", "«shop_owner»"),
+        ("Zk39dLq7", "Zk39dLq7", "«Zk39dLq7»"),
+    ] {
+        let redactor = Redactor::default();
+        let settings = [("DB_USER", user), ("DB_PASSWORD", password)];
+        redactor.learn_from_settings(&settings.map(|(name, it)| (name.into(), it.into())));
+        hides(redactor, text);
+    }
 }
 
 proptest! {

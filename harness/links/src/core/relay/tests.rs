@@ -312,3 +312,34 @@ async fn a_client_that_waits_for_a_greeting_or_cannot_use_tls_is_noted() {
         assert!(matches!(&trial.events()[..], [Event::Note(note)] if note.contains(hint)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_copies_with_other_rows_are_no_repeats() {
+    let values = async |row: u8| {
+        let trial = trial("");
+        connect(&trial, "db", async |mut caller, mut server| {
+            let rows = [b"d\0\0\0\x05", &[row][..], b"c\0\0\0\x04"].concat();
+            for (request, reply) in [
+                (&b"\0\0\0\x09\0\x03\0\0\0"[..], &b"Z\0\0\0\x05I"[..]),
+                (b"Q\0\0\0\x16copy t from stdin\0", b"G\0\0\0\x04"),
+                (&rows, b"C\0\0\0\x0bCOPY 1\0Z\0\0\0\x05I"),
+            ] {
+                caller.write_all(request).await.unwrap();
+                expect(&mut server, request).await;
+                server.write_all(reply).await.unwrap();
+                expect(&mut caller, reply).await;
+            }
+        })
+        .await;
+        let events = trial.events();
+        events
+            .iter()
+            .rev()
+            .find_map(Event::visit)
+            .unwrap()
+            .values
+            .clone()
+    };
+    assert_eq!(values(b'a').await, values(b'a').await);
+    assert_ne!(values(b'a').await, values(b'b').await);
+}

@@ -67,3 +67,28 @@ fn starts_with_program(rest: &str) -> bool {
         && !word.starts_with('-')
         && !NOT_FOR_EXEC.split(' ').any(|other| other == word)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_only_starts_one_program_gets_an_exec() {
+        assert_eq!(script("pay 'a; b' 2>&1"), "exec pay 'a; b' 2>&1");
+        assert_eq!(
+            script("A=${B:-a b} ./bin/pay"),
+            "A=${B:-a b} exec ./bin/pay"
+        );
+        for line in [
+            "pay; log",
+            "cd /shop",
+            "pay $(date)",
+            "-x",
+            ">log/a pay",
+            "A=1",
+            "pay 'a",
+        ] {
+            assert_eq!(script(line), line);
+        }
+    }
+}

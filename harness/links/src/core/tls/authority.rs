@@ -123,3 +123,19 @@ fn long_lived(mut params: CertificateParams, name: &str) -> CertificateParams {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_its_certificates_common_name_too_if_it_fits() {
+        let authority = Authority::new().unwrap();
+        let mentions = |host: &str| {
+            let (certificate, _) = authority.issue(host).unwrap();
+            memchr::memmem::find_iter(&certificate, host).count()
+        };
+        assert_eq!(mentions(&format!("{}.test", "a".repeat(59))), 2);
+        assert_eq!(mentions(&format!("{}.test", "a".repeat(60))), 1);
+    }
+}

@@ -264,3 +264,12 @@ fn each_variable_keeps_the_roots_that_it_had_and_no_file_has_a_key() {
     let hash = String::from_utf8(hash.stdout).unwrap();
     assert_eq!(format!("{}.0", hash.trim()), HASHED_NAME);
 }
+
+#[tokio::test]
+async fn a_client_that_leaves_in_the_middle_of_its_hello_is_no_error() {
+    let (near, mut far) = duplex(64);
+    far.write_all(b"\x16\x03\x01").await.unwrap();
+    drop(far);
+    let accepted = accept(&Authority::new().unwrap(), &gate(""), near).await;
+    assert!(matches!(accepted, Ok(None)));
+}

@@ -161,3 +161,26 @@ impl Channel<'_> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_consumer_that_waits_for_no_tag_does_not_take_the_next_ones() {
+        let mut channel = Channel::default();
+        for (queue, nowait) in [("unheard", true), ("orders", false)] {
+            let consume = basic::Consume {
+                queue: queue.into(),
+                nowait,
+                ..Default::default()
+            };
+            channel.client_said(&AMQPClass::Basic(Basic::Consume(consume)));
+        }
+        let tagged = basic::ConsumeOk {
+            consumer_tag: "c".into(),
+        };
+        channel.broker_said(&AMQPClass::Basic(Basic::ConsumeOk(tagged)));
+        assert_eq!(channel.source_of(Some("c")).unwrap().queue, "orders");
+    }
+}

@@ -203,3 +203,17 @@ fn json(value: &AMQPValue) -> Value {
         AMQPValue::Void => Value::Null,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decimal_header_is_the_number_that_it_stands_for() {
+        let decimal = amq_protocol::types::DecimalValue {
+            scale: 2,
+            value: 1250,
+        };
+        assert_eq!(json(&AMQPValue::DecimalValue(decimal)), 12.5);
+    }
+}

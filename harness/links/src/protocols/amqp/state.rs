@@ -104,3 +104,26 @@ impl LinkState {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn asking_whether_a_queue_is_there_does_not_set_it_up() {
+        let state = LinkState::new(Arc::default(), Counted::Inferred);
+        let publish = basic::Publish {
+            routing_key: "orders".into(),
+            ..Default::default()
+        };
+        for passive in [true, false] {
+            let declare = queue::Declare {
+                queue: "orders".into(),
+                passive,
+                ..Default::default()
+            };
+            state.learn_topology(&AMQPClass::Queue(queue::AMQPMethod::Declare(declare)));
+            assert_eq!(state.has_topology_for(&publish), !passive);
+        }
+    }
+}

@@ -59,7 +59,7 @@ async fn routes_read_operands_options_and_input() {
             [[route]]
             request = "ship status {app}"
             lookup = "{path.app} to prod at 7"
-            reply = { text = "up" }
+            reply = { text = "{path.app} is up" }
         "#;
         let bench = bench(routes, "");
         assert_eq!(run(&bench, "status web").await.status, Status::Code(1));
@@ -72,7 +72,7 @@ async fn routes_read_operands_options_and_input() {
         assert_eq!(ending.stdout, "{\"app\":\"web\"}\n");
         assert_eq!(ending.status, Status::Code(3));
         assert_eq!(bench.effect_names(), ["web to prod at 7"]);
-        assert_eq!(run(&bench, "status web").await.stdout, "up");
+        assert_eq!(run(&bench, "status web").await.stdout, "web is up");
         assert_eq!(bench.visits()[1].point.operation, "ship deploy {app}");
     };
     LocalSet::new().run_until(test).await;
@@ -126,4 +126,27 @@ fn a_route_that_could_not_work_is_refused() {
         let message = read("command", &keys).err().unwrap().message;
         assert!(message.contains(why), "{message}");
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_real_run_whose_reply_is_dropped_may_print_any_amount_and_its_caller_is_told_of_the_fault()
+ {
+    let bench = bench("run = true", "drop-reply at link ship deploy #1");
+    let mut real = GoBetween::start(&bench, "deploy").await;
+    assert_eq!(real.order().await, Order::Run(Wiring::Muted));
+    assert_eq!(real.order().await, Order::Open(Channel::FromProgram));
+    let output = real.channels.get_mut(&Channel::FromProgram).unwrap();
+    output.write_all(&vec![b'x'; 2 << 20]).await.unwrap();
+    real.report_exit(0, false).await;
+    assert_eq!(
+        real.ending().await.stderr,
+        "atmostonce: an injected fault\n"
+    );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_command_that_outlives_its_callers_cancel_acts() {
+    let bench = bench("", "cancel at link ship deploy #1");
+    assert_eq!(run(&bench, "deploy").await.status, Status::Code(0));
+    assert_eq!(bench.effect_names().len(), 1);
 }

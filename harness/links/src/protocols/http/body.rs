@@ -167,4 +167,12 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn only_the_ends_of_a_long_body_are_kept() {
+        let mut outline = Outline::default();
+        (0..9).for_each(|_| outline.add(&vec![b'x'; END]));
+        assert_eq!(outline.head.len(), END);
+        assert!(outline.recent.len() <= 3 * END);
+    }
 }

@@ -140,3 +140,15 @@ impl<'a> Document<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_string_or_a_number_is_a_text_and_nothing_else_is() {
+        let json = serde_json::json!({ "a": "x", "b": 7, "c": true });
+        let texts = ["a", "b", "c"].map(|name| Document::Json(&json).get(name));
+        assert_eq!(texts, [Some("x".into()), Some("7".into()), None]);
+    }
+}

@@ -108,3 +108,25 @@ impl fmt::Display for Pattern {
             .map_or(Ok(()), |qualifier| write!(f, " {qualifier}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_method_is_letters_and_dashes() {
+        assert!("m-search /".parse::<Pattern>().is_ok());
+        assert!("POST: /".parse::<Pattern>().is_err());
+    }
+
+    #[test]
+    fn a_template_may_name_only_the_parts_of_the_path_that_its_request_has() {
+        let pattern: Pattern = "post /a/{id} tools/call".parse().unwrap();
+        let check = |template: &str| pattern.check(&template.parse().unwrap());
+        assert_eq!(check("{path.id} {body.other}"), Ok(()));
+        assert_eq!(
+            check("{path.other}").unwrap_err().0,
+            "`{path.other}` needs a `{other}` in the request \"POST /a/{id} tools/call\""
+        );
+    }
+}

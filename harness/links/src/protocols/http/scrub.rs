@@ -124,3 +124,14 @@ impl Scrubber<'_> {
         clean
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_in_a_header_is_still_one_without_its_credential() {
+        let scrubbed = Scrubber(&Redactor::default()).header("Location", "/a?b=c&access_token=abc");
+        assert_eq!(scrubbed, "/a?b=c&access_token=%5Bredacted%5D");
+    }
+}

@@ -273,3 +273,32 @@ proptest! {
         prop_assert_eq!(found, Vec::from_iter(text.split_inclusive('\n')));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeline_tells_a_tools_error_from_its_question() {
+    let bench = Bench::new("mcp", &keys("till", ""), "");
+    talk_on(&bench, async |pipes| {
+        for (id, said) in [
+            (1, json!({ "isError": true })),
+            (2, json!({ "resultType": "input_required" })),
+        ] {
+            pipes.reaches_server(call(id, "charge")).await;
+            pipes.reaches_client(result(id, said)).await;
+        }
+    })
+    .await;
+    let answers = bench
+        .visits()
+        .into_iter()
+        .map(|visit| visit.answer.unwrap().text);
+    assert_eq!(Vec::from_iter(answers), ["isError", "input required"]);
+}
+
+#[test]
+fn a_message_may_have_64_mib_and_no_more() {
+    let mut lines = Lines::default();
+    lines.push(&vec![b'x'; 64 << 20]);
+    assert_eq!(lines.next_line(), Ok(None));
+    lines.push(b"\n");
+    assert_eq!(lines.next_line(), Err(Unspoken::TooLong));
+}

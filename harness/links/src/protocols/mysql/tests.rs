@@ -1,10 +1,12 @@
 use proptest::prelude::*;
 
 use super::codec::Mysql;
-use super::handshake::{Flags, LoginRequest};
+use super::handshake::{Flags, LoginRequest, asks_for_tls};
 use super::packet::{FULL, build};
-use crate::core::relay::Refusal;
+use super::parameters::Parameters;
+use super::password::{CACHING_SHA2, Challenge};
 use crate::core::relay::testing::{Bench, cuts, fuzz, seeded};
+use crate::core::relay::{Codec, Refusal};
 use crate::protocols::sql::Catalog;
 
 /// Protocol 4.1, with EOF packets and no query attributes.
@@ -262,4 +264,104 @@ fn a_response_reaches_the_server_without_tls_and_one_that_is_cut_short_causes_no
             length >= 27
         );
     }
+}
+
+#[test]
+fn only_the_start_of_a_response_with_the_flag_asks_for_tls() {
+    assert!(asks_for_tls(&response(NEW | TLS)[..32]));
+    assert!(!asks_for_tls(&response(NEW | TLS)) && !asks_for_tls(&response(NEW)[..32]));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn any_login_and_any_database_become_the_trials_own() {
+    const NAMING: u32 = NEW | 1 << 3 | 1 << 19;
+    let login = |sequence, name: &[u8], proof: &[u8]| {
+        let counted = [&[proof.len() as u8], proof].concat();
+        let start = &response(NAMING)[..32];
+        build(
+            sequence,
+            &[start, name, &counted, name, CACHING_SHA2, b"\0"],
+        )
+    };
+    let offer = [
+        greeting(NAMING).strip_suffix(b"plugin\0").unwrap(),
+        CACHING_SHA2,
+    ]
+    .concat();
+    let own_proof = Challenge::new(CACHING_SHA2, b"scramblerest").scramble(b"own-password");
+    let is_cached = [build(2, &[&[1, 3]]), build(3, &[&ok(0)])].concat();
+    for (proof, verdict) in [(&b"proof"[..], is_cached), (b"", build(2, &[&ok(0)]))] {
+        let bench = crate::core::bench::Bench::new("mysql", "{}", "");
+        let (mut client, mut server) = (bench.dial(3306), bench.accept().await);
+        server.say(build(0, &[&offer])).await;
+        client.hear_bytes().await;
+        client.say(login(1, b"shop\0", proof)).await;
+        assert_eq!(
+            server.hear_bytes().await.0,
+            login(1, b"own\0", own_proof.as_ref().unwrap())
+        );
+        server.say(build(2, &[&ok(0)])).await;
+        assert_eq!(client.hear_bytes().await.0, verdict);
+        client.say(build(0, &[b"\x02other"])).await;
+        assert_eq!(server.hear_bytes().await.0, build(0, &[b"\x02own"]));
+    }
+}
+
+#[test]
+fn only_a_call_that_comes_as_text_can_be_aborted_inside_its_procedure() {
+    const AUTOCOMMIT: u8 = 2;
+    let mut bench = connected(OLD, Vec::new());
+    let done = reply(&[&ok(AUTOCOMMIT)]);
+    let procedure = "create procedure p() begin delete from a; delete from b; end";
+    bench.exchange(&query(OLD, procedure), &done);
+    bench.exchange(&query(OLD, "call p()"), &done);
+    bench.exchange(
+        &build(0, &[b"\x16call p()"]),
+        &reply(&[b"\0\x07\0\0\0\0\0\0\0\0\0\0"]),
+    );
+    bench.exchange(&build(0, &[b"\x17\x07\0\0\0\0\x01\0\0\0"]), &done);
+    let is_inside = |at: usize| bench.points[at].later_aborts.concat().contains("DELETE b");
+    assert_eq!([2, 3].map(is_inside), [true, false]);
+}
+
+#[test]
+fn a_write_that_a_read_only_transaction_refuses_is_shown_as_a_replicas_refusal() {
+    let shown = |said: &[u8]| {
+        let mut bench = connected(OLD, vec![1]);
+        bench.exchange(&query(OLD, "set autocommit = 1"), &reply(&[&ok(2)]));
+        bench.receive(&query(OLD, "select unknown()"));
+        bench.to_caller.clear();
+        for (step, said) in [&ok(2)[..], said].into_iter().enumerate() {
+            bench.refuse(Refusal::ReadOnly, step);
+            bench.reply(&reply(&[said]));
+        }
+        bench.to_caller
+    };
+    assert!(shown(b"\xff\0\x07#25006read only")[3..].starts_with(b"\x01\xff\x0a\x05"));
+    assert_eq!(shown(&ok(2)), reply(&[&ok(2)]));
+}
+
+#[test]
+fn an_executions_parameters_have_their_kinds_and_one_with_none_has_no_parameters() {
+    let payload = b"\x17\x07\0\0\0\0\x01\0\0\0\0\x01\x08\0\xfe\0";
+    let agreed = Flags(OLD as usize);
+    let parameters = Parameters::of_execute(payload, 2, agreed).unwrap();
+    assert_eq!(parameters.kinds(agreed), [8, 0xFE]);
+    assert!(Parameters::of_execute(payload, 0, agreed).is_none());
+}
+
+#[test]
+fn a_query_has_found_something_only_if_a_row_came() {
+    let mut bench = connected(NEW, Vec::new());
+    let end = b"\xfe\0\0\0\0\0\0";
+    bench.exchange(
+        &query(NEW, "select a from jobs"),
+        &reply(&[&[1], COLUMN, end]),
+    );
+    assert!(bench.codec.found_nothing());
+    bench.exchange(
+        &query(NEW, "select a from jobs"),
+        &reply(&[&[1], COLUMN, b"\x01a", end]),
+    );
+    assert!(!bench.codec.found_nothing());
 }

@@ -223,3 +223,61 @@ fn other_protocols_are_rejected_at_their_first_byte() {
         assert!(postgres().read_request(start).is_err());
     }
 }
+
+#[test]
+fn a_replica_lets_the_commit_of_a_failed_transaction_roll_it_back() {
+    for (status, is_passed) in [("ZT", false), ("ZE", true)] {
+        let mut bench = connected(Vec::new());
+        bench.exchange(
+            &messages("Qbegin; delete from a\0"),
+            &messages("CBEGIN\0|CDELETE 1\0|ZT"),
+        );
+        bench.exchange(&messages("Qselect * from b\0"), &messages(status));
+        let commit = messages("Qcommit\0");
+        bench.receive(&commit);
+        assert_eq!(bench.refuse(Refusal::ReadOnly, 0).0 == commit, is_passed);
+    }
+}
+
+#[test]
+fn an_abort_before_a_flush_waits_for_the_replies_to_the_links_own_statement() {
+    let mut bench = connected(Vec::new());
+    bench.receive(&messages("P\0delete from a\0|B\0\0|E\0|H"));
+    bench.refuse(Refusal::Abort(0), 0);
+    bench.reply(&messages("1|2|3|3|1|2|EC40001\0\0"));
+    assert_eq!(bench.to_caller, messages("1|2|EC40001\0\0"));
+}
+
+#[test]
+fn a_goodbye_passes_at_once_and_is_no_point() {
+    assert_eq!(
+        connected(Vec::new()).receive(&messages("X")),
+        Request::Whole(None)
+    );
+}
+
+#[test]
+fn a_procedure_is_replaced_in_a_block_that_cannot_fail() {
+    let text = super::refusal::replacing("pay() AS $$ x $$");
+    assert!(text.contains("CREATE OR REPLACE PROCEDURE pay() AS $$ x $$"));
+    assert!(text.contains("EXCEPTION WHEN OTHERS THEN NULL"));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_user_or_a_database_that_is_not_there_becomes_the_trials_own() {
+    let startup = |pairs: &str| {
+        let body = format!("\0\x03\0\0{}\0\0", pairs.replace(' ', "\0"));
+        [&(body.len() as u32 + 4).to_be_bytes(), body.as_bytes()].concat()
+    };
+    for asked in [
+        "a b user own database shop",
+        "a b user shop database own",
+        "a b user shop",
+    ] {
+        let bench = crate::core::bench::Bench::new("postgres", "{}", "");
+        let mut client = bench.dial(5432);
+        client.say(startup(asked)).await;
+        let heard = bench.accept().await.hear_bytes().await.0;
+        assert_eq!(heard, startup("a b database own user own"), "{asked}");
+    }
+}

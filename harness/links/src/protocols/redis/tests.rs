@@ -247,3 +247,65 @@ fn a_reply_that_is_nothing_is_told_from_one_that_holds_nothing() {
         assert_eq!(bench.codec.answer().text, answer, "{reply}");
     }
 }
+
+#[test]
+fn a_replica_runs_reads_and_discards_a_transaction_only_if_that_writes() {
+    for (before, last, is_run) in [
+        (&[][..], "GET a", true),
+        (&[], "FUNCTION LIST", true),
+        (&[], "SET list 1", false),
+        (&["MULTI", "GET a"], "EXEC", true),
+        (&["MULTI", "INCR a"], "EXEC", false),
+    ] {
+        let mut bench = Bench::new(redis(), Vec::new());
+        before
+            .iter()
+            .for_each(|words| bench.exchange(&command(words), b"+OK\r\n"));
+        bench.receive(&command(last));
+        let (sent, _) = bench.refuse(Refusal::ReadOnly, 0);
+        assert_eq!(sent == command(last), is_run, "{before:?} {last}");
+    }
+}
+
+#[test]
+fn a_poll_has_found_nothing_only_if_its_reply_is_nil_or_an_empty_list() {
+    let mut bench = Bench::new(redis(), Vec::new());
+    for (reply, is_nothing) in [
+        ("*0", true),
+        ("$-1", true),
+        ("*1|:1", false),
+        (":0", false),
+        ("+1", false),
+    ] {
+        bench.exchange(&command("EVAL x 0"), &lines(reply));
+        assert_eq!(bench.codec.found_nothing(), is_nothing, "{reply}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_login_becomes_the_trials_own_unless_the_trial_has_made_its_user() {
+    let bench = crate::core::bench::Bench::new("redis", "{}", "");
+    let mut client = bench.dial(6379);
+    client.say(command("HELLO 2 AUTH app word")).await;
+    let mut server = bench.accept().await;
+    let mut answers = async |words: &str| {
+        assert_eq!(server.hear().await.as_bytes(), command(words), "{words}");
+        server.say("+OK\r\n").await;
+    };
+    for words in [
+        "AUTH own own-password",
+        "SELECT own",
+        "HELLO 2 AUTH own own-password",
+    ] {
+        answers(words).await;
+    }
+    for (said, heard) in [
+        ("ACL GETUSER app", "ACL GETUSER app"),
+        ("AUTH app word", "AUTH own own-password"),
+        ("ACL SETUSER app", "ACL SETUSER app"),
+        ("AUTH app word", "AUTH app word"),
+    ] {
+        client.say(command(said)).await;
+        answers(heard).await;
+    }
+}

@@ -90,3 +90,13 @@ fn closing_bracket(path: &str) -> Option<usize> {
     }
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bracket_between_quotes_does_not_end_an_address_even_after_an_escaped_quote() {
+        assert_eq!(closing_bracket(r#""a\">"@b> SIZE=1"#), Some(8));
+    }
+}

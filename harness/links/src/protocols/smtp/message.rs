@@ -185,3 +185,22 @@ fn declared_boundary(line: &[u8]) -> Option<(usize, &[u8])> {
     };
     (value.len() <= LONGEST_BOUNDARY).then_some((at, value))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use tokio::io::{AsyncWriteExt, duplex};
+
+    #[tokio::test]
+    async fn only_the_start_of_a_long_message_is_parsed() {
+        let (near, mut far) = duplex(4 * PARSED);
+        let lines = format!("{}\r\n", "x".repeat(998)).repeat(2 * PARSED / 1000);
+        far.write_all(format!("\r\n{lines}.\r\n").as_bytes())
+            .await
+            .unwrap();
+        let message = Message::read(&mut Wire::new(Box::new(near)), false).await;
+        let parsed = message.unwrap().unwrap().text.unwrap().len();
+        assert!((PARSED - 4..=PARSED).contains(&parsed), "{parsed}");
+    }
+}

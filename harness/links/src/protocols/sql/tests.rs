@@ -138,6 +138,7 @@ fn text_that_is_too_long_to_read_whole_may_write() {
     let statement = session
         .parser
         .parse_one(b"select * from orders where a = 'xx", Some(0));
+    assert!(statement.replica == Replica::Decides);
     session.execute(&statement, &Values::default(), ());
     assert!(session.end_unit().unwrap().described.write);
 }
@@ -425,4 +426,61 @@ fn only_what_a_closed_connection_undoes_is_less_than_lasting() {
             assert_eq!(described.footprint, *footprint, "{text}");
         }
     }
+}
+
+#[test]
+fn a_standby_grants_only_the_three_weakest_locks() {
+    for (mode, is_granted) in [
+        ("access share", true),
+        ("row exclusive", true),
+        ("access exclusive", false),
+    ] {
+        let lock = unit(
+            &mut session(POSTGRES),
+            &format!("lock table t in {mode} mode"),
+        );
+        assert_eq!(lock.unwrap().on_replica.is_empty(), is_granted, "{mode}");
+    }
+}
+
+#[test]
+fn a_string_in_a_mysql_function_is_no_code() {
+    let mut session = session(MYSQL);
+    run(
+        &mut session,
+        "create function verb() returns text return 'delete from a'",
+    );
+    assert!(!session.parser.parse_one(b"select verb()", None).stores);
+}
+
+#[test]
+fn a_commit_of_xa_is_named_so_and_a_table_with_no_name_adds_nothing() {
+    assert_eq!(
+        name(&mut session(MYSQL), "xa commit 'a'").unwrap(),
+        "XA COMMIT"
+    );
+    assert_eq!(
+        name(&mut session(POSTGRES), "delete from \"\"").unwrap(),
+        "DELETE"
+    );
+}
+
+#[test]
+fn what_a_copy_runs_is_its_query_without_its_options() {
+    let tokens = |text: &'static str| {
+        Vec::from_iter(atmostonce_sql::Lexer::new(text.as_bytes(), POSTGRES.syntax))
+    };
+    let copy = tokens("copy (select a from t) to stdout with (format csv)");
+    assert!(naming::unwrapped(&copy) == tokens("select a from t"));
+}
+
+#[test]
+fn a_procedure_can_be_written_again_with_other_code_at_one_write() {
+    let text = "create procedure pay() begin delete from a; delete from b; commit";
+    let procedure = Procedure::read(text.as_bytes(), MYSQL).unwrap();
+    assert_eq!(procedure.definition(), &text["create procedure ".len()..]);
+    assert_eq!(
+        procedure.copy_with("other", 1, "fail"),
+        "other() begin delete from a; fail; commit"
+    );
 }

@@ -142,3 +142,29 @@ fn pass_on(from: &mut Side, to: &mut Side) -> io::Result<bool> {
 fn is_spent(side: &Side) -> bool {
     side.ended && side.inbox.is_empty()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use tokio::io::{AsyncWriteExt, duplex};
+    use tokio::time::{Instant, sleep};
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn a_peer_that_trickles_for_ever_is_not_waited_for() {
+        let [(client, _client), (server, mut trickling)] = [duplex(64), duplex(64)];
+        tokio::task::spawn_local(async move {
+            for _ in 0..1000 {
+                trickling.write_u8(0).await.unwrap();
+                sleep(Duration::from_millis(3)).await;
+            }
+        });
+        let (pause, began) = (Duration::from_millis(10), Instant::now());
+        let mut pipe = Pipe::new(Box::new(client), Box::new(server));
+        let gate = crate::core::tls::tests::gate("");
+        pipe.gather(|pipe| &pipe.server, Passing::Neither, pause, &gate)
+            .await
+            .unwrap();
+        assert_eq!(began.elapsed(), pause * MOST_TRICKLES);
+    }
+}

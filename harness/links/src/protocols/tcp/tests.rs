@@ -279,3 +279,16 @@ fn a_wrong_table_says_what_to_write() {
         assert!(flaw.message.contains(why), "{}", flaw.message);
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn only_a_late_request_waits_for_what_its_client_may_add() {
+    let closed_after = async |kind: &str| {
+        let bench = link(&format!("{kind} at link send #1"));
+        let (mut client, _server) = connect(&bench).await;
+        let began = tokio::time::Instant::now();
+        client.say("pay").await;
+        client.0.read_to_end(&mut Vec::new()).await.unwrap();
+        began.elapsed()
+    };
+    assert!(closed_after("drop-request").await < closed_after("late").await);
+}

@@ -271,3 +271,14 @@ fn a_request_after_the_clients_own_close_is_not_waited_for() {
         assert!(trial.effect_names().is_empty());
     }
 }
+
+#[test]
+fn a_field_that_a_message_lacks_is_reported_with_those_that_it_has() {
+    let table = "{ route = [{ request = 'publish orders', effect = '{body.ordr}' }] }";
+    let trial = play_on(table, "", async |peers| {
+        peers.open().await;
+        peers.client_says(&publish(r#"{"amount": 1}"#)).await;
+        peers.broker_is_done().await;
+    });
+    assert!(trial.errors().contains("amount"), "{}", trial.errors());
+}

@@ -20,3 +20,13 @@ fn a_table_that_cannot_work_is_refused_with_the_reason() {
         assert!(message.contains(why), "{table}: {message}");
     }
 }
+
+#[test]
+fn only_an_upstream_makes_the_broker_the_users_own() {
+    for (table, is_users) in [("{ upstream = 'amqp://localhost' }", true), ("{}", false)] {
+        let crate::Server::Managed(server) = read("amqp", table).ok().unwrap().server else {
+            panic!("{table} has no broker");
+        };
+        assert_eq!([server.url.is_some(), server.is_shared], [is_users; 2]);
+    }
+}

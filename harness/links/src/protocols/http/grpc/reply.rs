@@ -122,3 +122,15 @@ pub fn timeout(headers: &Headers) -> Option<Duration> {
     };
     unit.checked_mul(digits.parse().ok()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failures_text_or_its_errors_message_is_its_grpc_message() {
+        let json = Body::Json(serde_json::json!({ "error": { "message": "100% é" } }));
+        assert_eq!(why_in(&json).as_deref(), Some("100%25 %C3%A9"));
+        assert_eq!(why_in(&Body::Text("no\n".into())).as_deref(), Some("no"));
+    }
+}

@@ -340,3 +340,57 @@ async fn credentials_are_learnt_from_lists_and_from_inside_what_is_named_like_on
         "[redacted] ".repeat(5) + "plain999x"
     );
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_body_is_read_as_a_form_only_if_its_type_allows_that() {
+    for (kind, is_form) in [("text/plain", true), ("application/octet-stream", false)] {
+        let bench = Bench::stub("");
+        for body in ["a=1&b=2", "b=2&a=1"] {
+            bench
+                .ask(&post("/a", &format!("Content-Type: {kind}\r\n"), body))
+                .await;
+        }
+        let contents = bench.visits(|visit| visit.content);
+        assert_eq!(contents[0] == contents[1], is_form, "{kind}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn graphql_that_cannot_be_read_is_never_offered_as_harmless() {
+    use atmostonce_model::{Counting, Effect};
+    for (path, is_certain) in [("/graphql", true), ("/a", false)] {
+        let bench = Bench::stub("");
+        bench.ask(&post_json(path, r#"{"id": "persisted"}"#)).await;
+        let certain = bench
+            .trace()
+            .events
+            .into_iter()
+            .find_map(|event| match event {
+                Event::Effect(Effect {
+                    counting: Counting::Assumed(it),
+                    ..
+                }) => Some(it.certain),
+                _ => None,
+            });
+        assert_eq!(certain, Some(is_certain), "{path}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_batch_is_a_write_if_any_of_its_calls_is() {
+    let bench = Bench::stub("");
+    let batch = r#"[{"query": "{ order }"}, {"query": "mutation { charge }"}]"#;
+    bench.ask(&post_json("/graphql", batch)).await;
+    assert_eq!(bench.visits(|visit| visit.write), [true]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_call_that_comes_in_chunks_is_named_by_its_body() {
+    let bench = Bench::stub("");
+    let call = rpc(1, "charge", "[]");
+    let head = "POST /rpc HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+    bench
+        .ask(&format!("{head}{:x}\r\n{call}\r\n0\r\n\r\n", call.len()))
+        .await;
+    assert_eq!(bench.points(), ["api POST /rpc charge #1"]);
+}

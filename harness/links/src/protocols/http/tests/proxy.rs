@@ -137,3 +137,60 @@ async fn while_a_late_request_lands_its_service_goes_on_and_its_sender_waits() {
     server.say(EMPTY_OK).await;
     assert_eq!(sender.hear().await, EMPTY_OK);
 }
+
+const HELD: &str = "delay at api POST /a #1 for 1ms";
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_upstream_that_does_not_answer_in_http_is_an_error() {
+    for plan in ["", HELD] {
+        let mut bench = Bench::proxy(plan);
+        bench
+            .relay(&post("/a", "", "x"), "-ERR unknown command\r\n\r\n")
+            .await;
+        assert!(
+            matches!(bench.trace().events.pop(), Some(Event::Error(_))),
+            "{plan}"
+        );
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_request_that_was_answered_is_not_sent_again_whatever_bytes_follow_the_reply() {
+    let mut bench = Bench::proxy(HELD);
+    let mut client = bench.send(&post("/a", "", "x")).await;
+    let mut server = bench.accept().await;
+    server.say(&format!("{EMPTY_OK}\0\0\0\x04\0\0\0\0\0")).await;
+    sleep(Duration::from_secs(1)).await;
+    assert!(client.hear().await.starts_with(EMPTY_OK));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_connection_whose_reply_was_replaced_carries_the_retry() {
+    let mut bench = Bench::proxy("503-after at api POST /a #1");
+    let request = post("/a", "", "x");
+    let mut client = bench.send(&request).await;
+    let mut server = bench.accept().await;
+    server.say(EMPTY_OK).await;
+    assert!(client.hear().await.starts_with("HTTP/1.1 503"));
+    client.say(&request).await;
+    assert_eq!(server.hear().await, request.repeat(2));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_repeat_that_a_mock_has_no_answer_for_is_an_effect_and_one_that_it_refuses_is_not() {
+    let config = Config {
+        is_mock: true,
+        ..Config::default()
+    };
+    let mut bench = Bench::proxy("drop-reply at api POST /a #1").with(config);
+    for (body, status, effects) in [
+        ("x", 200, 1),
+        ("x", 409, 1),
+        ("other", 404, 1),
+        ("x", 404, 2),
+    ] {
+        let reply = format!("HTTP/1.1 {status} X\r\nContent-Length: 0\r\n\r\n");
+        bench.relay(&post("/a", "", body), &reply).await;
+        assert_eq!(bench.effects().len(), effects, "{body} {status}");
+    }
+}

@@ -246,3 +246,29 @@ async fn what_is_recorded_has_no_credentials_and_plays_back() {
         assert_eq!(bench.body(&request).await, paid);
     }
 }
+
+#[test]
+fn a_recording_is_read_from_its_file_unless_that_is_too_large() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let entries = json!({ "log": { "entries": [entry("GET /a", "", 200, "a")] } });
+    std::fs::write(&file, entries.to_string()).unwrap();
+    assert!(har::read_recording(file.path()).is_ok());
+    file.as_file().set_len(1 << 30).unwrap();
+    assert!(har::read_recording(file.path()).is_err_and(|why| why.0.contains("up to")));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn only_a_recorded_answer_gets_the_id_of_the_call_and_no_question_of_the_servers() {
+    for (recorded, id) in [
+        (r#"{"id":1,"result":0}"#, 7),
+        (r#"{"id":1,"method":"ask"}"#, 1),
+    ] {
+        let mut entry = entry("POST /rpc", &rpc(1, "charge", "[]"), 200, recorded);
+        entry["response"]["content"]["mimeType"] = "application/json".into();
+        let bench = Bench::stub("").with(recording(&[entry]));
+        let body = bench
+            .body(&post_json("/rpc", &rpc(7, "charge", "[]")))
+            .await;
+        assert_eq!(serde_json::from_str::<Value>(&body).unwrap()["id"], id);
+    }
+}

@@ -52,6 +52,7 @@ fn each_fault_leaves_what_it_should() {
         ("drop-idle at link DATA", "250 250 354 250 <closed>", 1),
         ("stall-reply at link DATA", "250 250 354", 1),
         ("503 at link DATA", "250 250 354 451 221 <closed>", 0),
+        ("452 at link DATA", "250 250 354 452 221 <closed>", 0),
         ("550 at link DATA", "250 250 354 550 221 <closed>", 0),
         ("503-after at link DATA", "250 250 354 451 221 <closed>", 1),
         ("duplicate at link DATA", "250 250 354 250 221 <closed>", 2),
@@ -177,4 +178,19 @@ fn any_login_is_taken_and_its_secret_is_hidden_as_it_was_sent_and_decoded() {
             assert_eq!(shown, "shop, [redacted], [redacted]", "{mechanism}");
         });
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn nothing_is_left_on_a_server_before_a_message_has_come() {
+    use atmostonce_model::Footprint::{Lasting, Nothing};
+    let bench = Bench::new("smtp", "{}", "");
+    greeted(&bench)
+        .await
+        .ask(format!("{ENVELOPE}{RECEIPT}QUIT\r\n"))
+        .await;
+    let footprints = bench.visits().into_iter().map(|visit| visit.footprint);
+    assert_eq!(
+        Vec::from_iter(footprints),
+        [Nothing, Nothing, Lasting, Lasting]
+    );
 }

@@ -231,3 +231,27 @@ async fn a_recording_gives_back_each_calls_messages_and_status() {
     }
     assert_eq!(bench.effects().len(), 1);
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_route_that_is_suggested_for_a_call_names_its_fields_by_number() {
+    let bench = Bench::stub("").with(Config {
+        suggests_routes: true,
+        ..Config::default()
+    });
+    bench.client().await.charge("42").hear().await;
+    let is_it =
+        |event: &Event| matches!(event, Event::SuggestedRoute(it) if it.contains("json = { 1 ="));
+    assert!(bench.trace().events.iter().any(is_it));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_silent_upstream_that_has_a_message_of_an_open_call_may_have_acted() {
+    let mut bench = till(&at_charge("drop-reply"));
+    let mut call = bench.client().await.call(CHARGE, &[]);
+    call.say(message("42"));
+    sleep(MOMENT).await;
+    let mut server = bench.server().await;
+    let _unanswered = server.next().await;
+    sleep(STALL * 3).await;
+    assert_eq!(bench.effects(), ["charge"]);
+}

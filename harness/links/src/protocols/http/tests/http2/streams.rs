@@ -175,3 +175,24 @@ async fn an_upstreams_goaway_refuses_only_the_streams_after_its_last() {
     drop(server);
     assert_eq!(taken.hear().await, CLOSED);
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_caller_is_asked_for_its_body_only_if_it_waits_for_that() {
+    for (headers, is_asked) in [(&[("expect", "100-continue")][..], true), (&[], false)] {
+        let mut call = Bench::stub("").client().await.open("/a", headers);
+        let head = call.head.as_mut().unwrap();
+        let asked = std::future::poll_fn(|context| head.poll_informational(context));
+        assert_eq!(timeout(MOMENT, asked).await.is_ok(), is_asked);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_request_of_no_known_length_that_rests_is_delivered_as_far_as_it_has_come() {
+    let mut bench = Bench::proxy("delay at api POST /a #1 for 1ms");
+    let mut call = bench.client().await.open("/a", &[]);
+    call.say("half");
+    sleep(Duration::from_secs(10)).await;
+    let mut server = bench.server().await;
+    let (mut request, _respond) = server.next().await;
+    assert_eq!(request.body_mut().data().await.unwrap().unwrap(), "half");
+}
