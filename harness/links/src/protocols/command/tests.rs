@@ -67,7 +67,10 @@ async fn routes_read_operands_options_and_input() {
         assert_eq!(deploy.order().await, Order::Open(Channel::FromCaller));
         // It is left open, as Node leaves it.
         let input = deploy.channels.get_mut(&Channel::FromCaller).unwrap();
-        input.write_all(br#"{"version": 7}"#).await.unwrap();
+        input
+            .write_all(br#"{"author": "a release job", "version": 7}"#)
+            .await
+            .unwrap();
         let ending = deploy.ending().await;
         assert_eq!(ending.stdout, "{\"app\":\"web\"}\n");
         assert_eq!(ending.status, Status::Code(3));

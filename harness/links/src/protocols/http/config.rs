@@ -80,7 +80,8 @@ mod tests {
             "POST /b/{id}",
             "PUT /a/1",
         ];
-        let covered = others.map(|other| super::covers("POST /a/{id}", other));
+        let covers = super::CAPABILITIES.assumed.unwrap().covers;
+        let covered = others.map(|other| covers("POST /a/{id}", other));
         assert_eq!(covered, [true, true, false, false]);
     }
 }

@@ -365,3 +365,25 @@ fn a_query_has_found_something_only_if_a_row_came() {
     );
     assert!(!bench.codec.found_nothing());
 }
+
+#[test]
+fn an_execution_may_bring_attributes_although_its_statement_has_no_parameters() {
+    let payload = b"\x17\x07\0\0\0\x08\x01\0\0\0\x01\0\x01\x08\0\x01a";
+    let agreed = Flags(NEW as usize);
+    assert_eq!(
+        Parameters::of_execute(payload, 0, agreed)
+            .unwrap()
+            .kinds(agreed),
+        [8]
+    );
+}
+
+#[test]
+fn a_backslash_is_no_escape_once_the_server_says_so() {
+    let mut bench = connected(OLD, Vec::new());
+    let no_escapes = reply(&[&[0, 0, 0, 2, 2, 0, 0]]);
+    for _ in 0..2 {
+        bench.exchange(&query(OLD, r"select 'a\'; delete from t"), &no_escapes);
+    }
+    assert_eq!(bench.names(), ["connect", "DELETE t"]);
+}

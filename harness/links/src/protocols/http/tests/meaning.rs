@@ -394,3 +394,10 @@ async fn a_call_that_comes_in_chunks_is_named_by_its_body() {
         .await;
     assert_eq!(bench.points(), ["api POST /rpc charge #1"]);
 }
+
+#[test]
+fn a_body_may_inflate_to_some_megabytes() {
+    let members = gzip(&[0; 1 << 16]).repeat(32);
+    let plain = crate::protocols::http::encoding::undo("gzip", &members);
+    assert_eq!(plain.map(|it| it.len()), Some(2 << 20));
+}

@@ -196,3 +196,14 @@ async fn a_request_of_no_known_length_that_rests_is_delivered_as_far_as_it_has_c
     let (mut request, _respond) = server.next().await;
     assert_eq!(request.body_mut().data().await.unwrap().unwrap(), "half");
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn streams_that_send_much_do_not_use_up_each_others_share() {
+    let client = Bench::stub("").client().await;
+    let mut calls = ["/a", "/b", "/c"].map(|path| client.open(path, &[]));
+    calls
+        .iter_mut()
+        .for_each(|call| call.sent.reserve_capacity(200_000));
+    sleep(MOMENT).await;
+    assert_eq!(calls.map(|call| call.sent.capacity()), [200_000; 3]);
+}
