@@ -15,11 +15,6 @@ fn charge_and_read(plan: &Plan) -> Trace {
 }
 
 #[test]
-fn a_case_with_no_fault_is_the_baseline_and_no_trial_of_its_own() {
-    assert_eq!(run(charge_and_read, &pinned("")).trials.len(), 1);
-}
-
-#[test]
 fn a_pinned_late_request_is_not_landed_elsewhere_too() {
     let late = "late at api POST /charge #1";
     assert_eq!(texts(&run(charge_and_read, &pinned(late))), [late]);
@@ -131,11 +126,11 @@ fn a_case_with_no_fault_is_enough_to_run_only_where_the_baseline_suffices() {
         .problem
     };
     assert!(problem(false).is_some() && problem(true).is_none());
-    let twice = run(
+    let alone = run(
         charge_and_read,
         &pinned("").with(|it| it.baseline_suffices = true),
     );
-    assert_eq!(twice.trials[0].confirmed, Some(false));
+    assert_eq!(alone.trials.len(), 1);
 }
 
 #[test]
@@ -308,4 +303,28 @@ fn a_written_plan_is_run_ahead_only_for_first_words_and_without_its_until() {
         runs("late at api POST /x #1 until api PUT c #1")[0],
         "late at api POST /x #1"
     );
+}
+
+#[test]
+fn a_plan_whose_action_failed_is_not_tried_again_and_its_finding_does_not_show_that_it_works() {
+    let search = |times: usize| {
+        let mut runs = 0;
+        let program = |plan: &Plan| {
+            let mut tape = job_under(plan);
+            tape.cause("x");
+            if plan.depth() > 0 {
+                runs += 1;
+                tape.add(Event::ActionFailed {
+                    action: "vanish".into(),
+                    complaint: "no".into(),
+                });
+                (1..times).for_each(|_| _ = tape.effect("x"));
+            }
+            tape.succeed()
+        };
+        let problem = run(program, &settings(1, &[Action("vanish".into())])).problem;
+        (runs, problem.is_some())
+    };
+    // A finding is run again, alone.
+    assert_eq!([1, 2].map(search), [(1, true), (2, true)]);
 }

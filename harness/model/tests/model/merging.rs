@@ -362,3 +362,24 @@ fn a_slow_reply_to_a_batchs_last_command_is_its_own_though_more_was_sent_behind_
         ["slow-reply 0.1", "slow-reply 0.2", "slow-reply 1.0"]
     );
 }
+
+#[test]
+fn no_other_command_stands_in_for_a_batchs_first_if_that_is_skipped() {
+    let mut settings = settings(1, &[DropRequest]);
+    settings.selection.skip = vec!["db DO 0.1".parse().unwrap()];
+    assert_eq!(
+        on_db(&search(&[Call::Batch(3)], &settings)),
+        ["drop-request 0.3", "drop-request 0.4"]
+    );
+}
+
+#[test]
+fn faults_are_merged_in_a_program_that_leaves_nothing_at_any_point() {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        tape.call("GET a").last_visit().footprint = Footprint::Nothing;
+        tape.exit(0).rows(&[("x", 1)]).done()
+    };
+    let tried = texts(&run(program, &settings(1, &[DropRequest, DropReply])));
+    assert_eq!(tried, ["drop-reply at api GET a #1"]);
+}

@@ -99,3 +99,15 @@ fn a_late_requests_landings_are_as_likely_as_it_is() {
     let landings = Vec::from_iter(order.split(", ").filter(|plan| plan.contains("until")));
     assert_eq!(landings[0], "late POST /x until api GET b");
 }
+
+#[test]
+fn a_point_that_only_the_second_baseline_reached_comes_last() {
+    let runs = std::cell::Cell::new(0);
+    let order = crashes(|tape| {
+        tape.cause("x").call("GET a");
+        if runs.replace(runs.get() + 1) > 0 {
+            tape.call("SOMETIMES");
+        }
+    });
+    assert_eq!(order, "POST /x, GET a, SOMETIMES");
+}

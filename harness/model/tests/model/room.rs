@@ -86,3 +86,74 @@ fn timelines_and_lists_each_get_a_third_of_the_room() {
     assert_eq!(kept(1, 3 * 500), [1, 5]);
     assert!(within(1 << 20).trials.iter().all(|it| !it.abridged));
 }
+
+#[test]
+fn a_finding_keeps_its_first_timeline_or_with_no_room_gets_that_of_its_second_run() {
+    let printed = |room| {
+        let mut seen = std::collections::HashSet::new();
+        let program = |plan: &Plan| {
+            let mut tape = job_under(plan);
+            let is_first_struck = tape.call("GET /a").fault().is_some();
+            let is_second_struck = tape
+                .call("POST /b")
+                .effect("x 1")
+                .effect("x 2")
+                .fault()
+                .is_some();
+            for (is_struck, name) in [(is_first_struck, "x 1"), (is_second_struck, "x 2")] {
+                if is_struck {
+                    tape.effect(name);
+                }
+            }
+            let text = if seen.insert(plan.clone()) {
+                "first"
+            } else {
+                "again"
+            };
+            tape.trace.output = vec![Printed {
+                source: "job".into(),
+                text: text.into(),
+            }];
+            tape.succeed()
+        };
+        let outcome = run(
+            program,
+            &settings(1, &[DropReply]).with(|it| it.room = room),
+        );
+        let stories = outcome
+            .findings()
+            .into_iter()
+            .map(|it| it.trial.story.clone());
+        Vec::from_iter(stories.map(|story| story.unwrap().output.remove(0).text))
+    };
+    assert_eq!(printed(None), ["first", "first"]);
+    assert_eq!(printed(Some(0)), ["first", "again"]);
+}
+
+#[test]
+fn trials_that_held_leave_the_others_their_room() {
+    let program = |plan: &Plan| {
+        let mut tape = job_under(plan);
+        let is_lost = |kind: FaultKind| kind.describe().request == RequestFate::Lost;
+        let error = tape
+            .cause("x")
+            .fault()
+            .is_some_and(is_lost)
+            .then(|| Event::Error("no".into()));
+        tape.trace.output = vec![Printed {
+            source: "job".into(),
+            text: "x".repeat(100_000),
+        }];
+        tape.add_all(error).succeed()
+    };
+    let mut settings = settings(1, &FaultKind::defaults(&[]));
+    (settings.keep_stories, settings.room) = (true, Some(3 * 250_000));
+    let trials = run(program, &settings).trials.split_off(1);
+    let told = |verdict| {
+        trials
+            .iter()
+            .filter(|it| it.verdict == verdict && it.story.is_some())
+            .count()
+    };
+    assert_eq!([TrialVerdict::Held, TrialVerdict::Error].map(told), [2, 2]);
+}
