@@ -281,3 +281,12 @@ async fn a_user_or_a_database_that_is_not_there_becomes_the_trials_own() {
         assert_eq!(heard, startup("a b database own user own"), "{asked}");
     }
 }
+
+#[test]
+fn a_startup_parameter_is_found_by_its_name_and_a_missing_one_is_empty() {
+    let parameters = super::startup::Parameters::of(STARTUP).unwrap();
+    assert_eq!(
+        ["user", "database"].map(|name| parameters.get(name)),
+        [&b"a"[..], b""]
+    );
+}
