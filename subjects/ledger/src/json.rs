@@ -170,4 +170,11 @@ mod tests {
             None
         );
     }
+
+    #[test]
+    fn a_number_has_one_spelling_however_many_zeros_it_is_written_with() {
+        for number in ["150", "1.50e2", "0015000E-2"] {
+            assert_eq!(decimal(number).unwrap(), "15e1", "{number}");
+        }
+    }
 }

@@ -290,4 +290,12 @@ mod tests {
         }
         assert!(CallId::new(&"注".repeat(191)).is_ok());
     }
+
+    #[test]
+    fn a_provider_is_the_same_whether_or_not_its_usual_port_is_written() {
+        let provider = |url| Endpoint::new(url).unwrap().provider();
+        assert_eq!(provider("https://A/pay"), provider("https://a:443"));
+        assert_eq!(provider("http://a"), provider("http://a:80"));
+        assert_ne!(provider("http://a"), provider("https://a"));
+    }
 }

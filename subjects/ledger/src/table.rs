@@ -281,3 +281,21 @@ async fn load(tx: &Tx, id: &CallId) -> Result<Loaded, subject_store::Error> {
             .as_ref(),
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_intent_is_said_to_be_released_only_if_it_was_there_to_release() {
+        let folder = tempfile::tempdir().unwrap();
+        let url = subject_store::sqlite_url(&folder.path().join("ledger.db"));
+        let store = Store::open(&url, &crate::SCHEMA).await.unwrap();
+        let id = CallId::new("a").unwrap();
+        let endpoint = crate::Endpoint::new("http://127.0.0.1:0").unwrap();
+        let request = Request::http(endpoint, "post", "").unwrap();
+        admit(&store, &id, &request, 0, 1).await.unwrap();
+        assert!(release(&store, &id).await.unwrap());
+        assert!(!release(&store, &id).await.unwrap());
+    }
+}

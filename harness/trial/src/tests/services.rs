@@ -7,14 +7,16 @@ use crate::StoredClaims;
 
 /// The job ends soon. The service polls each second, and tells `answered` of each answer.
 async fn polling(it: Process, answered: impl Fn()) -> i32 {
-    while it.name == "relay" {
+    if it.name == "job" {
+        sleep(SECOND / 10).await;
+        return 0;
+    }
+    loop {
         if it.call("GET").await {
             answered();
         }
         sleep(SECOND).await;
     }
-    sleep(SECOND / 10).await;
-    0
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -99,6 +99,7 @@ async fn a_damaged_row_is_listed_as_damaged_and_hides_no_other() {
         "UPDATE ledger_calls SET stage = 'nonsense' WHERE id = 'b'",
         "UPDATE ledger_calls SET state = 'unknwon' WHERE id = 'b'",
         "UPDATE ledger_calls SET state = 'done' WHERE id = 'b'",
+        "UPDATE ledger_calls SET pruned_ms = 1, result_digest = 'x' WHERE id = 'b'",
         "UPDATE ledger_calls SET created_ms = 'noon' WHERE id = 'b'",
         "UPDATE ledger_calls SET id = CAST(X'62FF' AS TEXT) WHERE id = 'b'",
     ] {
@@ -171,4 +172,26 @@ async fn pruning_deletes_old_results_and_frees_no_id() {
     );
     assert_eq!(desk.run(&["unknown"]).stdout, lost);
     assert_eq!(paying.requests.try_iter().count(), 0);
+}
+
+#[tokio::test]
+async fn a_damaged_row_still_shows_what_finds_its_call_at_the_provider() {
+    let desk = Desk::new();
+    let silent = Provider::answering("");
+    desk.run(&["call", "a", &silent.url, "--reference", "invoice 7"]);
+    let whole = desk.show("a");
+    execute(&desk, "UPDATE ledger_calls SET state = 'unknwon'").await;
+    let damaged: Value = serde_json::from_str(&desk.run(&["unknown"]).stdout).unwrap();
+    for field in [
+        "operation",
+        "created_ms",
+        "deadline_ms",
+        "request_id",
+        "reference",
+    ] {
+        assert!(
+            !whole[field].is_null() && damaged[field] == whole[field],
+            "{field}"
+        );
+    }
 }

@@ -363,6 +363,7 @@ fn an_unknown_call_is_listed_with_what_finds_it_at_its_provider() {
         listed["request_id"].as_str().unwrap()
     );
     assert!(bank.requests.recv().unwrap().contains(&header));
+    assert_eq!(listed["request_id"].as_str().unwrap().len(), 32);
     assert!(
         post.requests
             .recv()

@@ -201,3 +201,12 @@ fn a_server_that_stops_listening_leaves_the_id_free_only_if_it_was_never_sent_th
         assert_eq!(run.exit, exit, "{}", run.stderr);
     }
 }
+
+#[test]
+fn a_tools_result_with_no_content_is_one_only_if_it_says_that_it_is_no_error() {
+    for (result, exit) in [(json!({"isError": false}), 0), (json!({}), 3)] {
+        let server = server(json!({"result": result}), plain, 200);
+        let run = Desk::new().run(&["call", "a", &server.url, "--tool", "pay"]);
+        assert_eq!(run.exit, exit, "{result}");
+    }
+}
