@@ -181,6 +181,7 @@ async fn a_damaged_row_still_shows_what_finds_its_call_at_the_provider() {
     desk.run(&["call", "a", &silent.url, "--reference", "invoice 7"]);
     let whole = desk.show("a");
     execute(&desk, "UPDATE ledger_calls SET state = 'unknwon'").await;
+    assert_eq!(desk.run(&["result", "a"]).exit, 1);
     let damaged: Value = serde_json::from_str(&desk.run(&["unknown"]).stdout).unwrap();
     for field in [
         "operation",

@@ -245,7 +245,7 @@ fn diagnostics_repeat_no_url_credential_argument_or_error_text() {
 fn bad_usage_names_the_fix_and_stores_nothing() {
     let desk = Desk::new();
     let url = "http://127.0.0.1:0/";
-    let cases: [(&[&str], &str); 17] = [
+    let cases: [(&[&str], &str); 18] = [
         (&["call", "", url], "1 to 191 characters"),
         (&["call", "a", "127.0.0.1:0/hunter2"], "starts with http://"),
         (
@@ -254,6 +254,7 @@ fn bad_usage_names_the_fix_and_stores_nothing() {
         ),
         (&["call", "a", url, "-H", "hunter2"], "Name: value"),
         (&["call", "a", url, "--method", "CONNECT"], "GET, POST"),
+        (&["call", "a", url, "--server-log", "log"], "not with a URL"),
         (
             &["call", "a", url, "--tool", "pay", "--data", "[\"hunter2\"]"],
             "a JSON object",

@@ -186,3 +186,34 @@ async fn a_write_of_exactly_16_mib_is_sent() {
     let least = size_with(0).await;
     assert_eq!(size_with((16 << 20) - least).await, 16 << 20);
 }
+
+#[tokio::test]
+async fn a_write_with_no_answer_is_listed_as_unknown() {
+    let journal = journal().await;
+    let failing = post(StatusCode::INTERNAL_SERVER_ERROR).get("null");
+    let store = remote(Router::new().route("/{*path}", failing)).await;
+    let client = Client::new(store, journal.clone(), Clock::system());
+    assert_eq!(client.write(&owner(1), &id("a"), claim()).await, unknown());
+    assert_eq!(journal.unknown(None).await.unwrap(), [receipt()]);
+}
+
+#[tokio::test]
+async fn a_grant_whose_reply_is_lost_is_not_said_to_be_unsent() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let endpoint: subject_runs::Endpoint = format!("{url}/").parse().unwrap();
+    assert_eq!(endpoint.as_str(), url);
+    let hang_up = async {
+        let (caller, _) = listener.accept().await.unwrap();
+        caller.readable().await.unwrap();
+    };
+    let (store, source) = (
+        Remote::new(subject_http::Client::tcp(), endpoint),
+        id("inbox"),
+    );
+    let (granted, ()) = in_time(async { tokio::join!(store.grant(&source, true), hang_up) }).await;
+    assert!(!matches!(
+        granted,
+        Ok(()) | Err(subject_runs::GrantError::NotSent(_))
+    ));
+}

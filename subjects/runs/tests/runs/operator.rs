@@ -386,3 +386,14 @@ async fn the_store_the_gate_and_the_provider_are_reached_over_tls_only_if_they_a
     }
     assert_eq!(*site.asked.lock().unwrap(), ["1"]);
 }
+
+#[test]
+fn a_turn_that_would_leave_the_gate_no_room_for_its_envelope_is_refused() {
+    const LONGEST: usize = (16 << 20) - 4096 - 2;
+    let folder = tempfile::tempdir().unwrap();
+    for (length, is_refused) in [(LONGEST, false), (LONGEST + 1, true), (LONGEST + 9, true)] {
+        std::fs::write(folder.path().join("turn"), "1".repeat(length)).unwrap();
+        let (_, said) = outcome(&mut runs(folder.path(), "work a --turn @turn"));
+        assert_eq!(said.contains("under 16 MiB"), is_refused, "{said}");
+    }
+}

@@ -19,6 +19,11 @@ struct Finished {
 
 /// Makes a run whose lease and deadline are as long as can be.
 async fn run(provider: &str, turns: usize) -> Finished {
+    run_through(None, provider, turns).await
+}
+
+/// The same, with the worker sent to `other_gate` if there is one.
+async fn run_through(other_gate: Option<&str>, provider: &str, turns: usize) -> Finished {
     let clock = stopped_at(Duration::ZERO);
     let http = subject_http::Client::tcp();
     let key = Key::new(&[7; 16]).unwrap();
@@ -56,7 +61,7 @@ async fn run(provider: &str, turns: usize) -> Finished {
     let worker = Worker {
         client,
         http,
-        gate: gate.parse().unwrap(),
+        gate: other_gate.unwrap_or(&gate).parse().unwrap(),
         key,
         name: id("worker"),
         instance: 1,
@@ -135,4 +140,12 @@ async fn an_answer_over_2_mib_leaves_the_turn_in_doubt() {
             .ending,
         Ending::InDoubt
     );
+}
+
+#[tokio::test]
+async fn a_gate_that_refuses_the_connection_leaves_no_more_doubt_than_a_provider_that_does() {
+    let (_port, closed) = closed_port();
+    let ending = run_through(Some(&closed), &closed, 1).await.ending;
+    assert_ne!(ending, Ending::InDoubt);
+    assert_eq!(ending, run(&closed, 1).await.ending);
 }
