@@ -107,6 +107,11 @@ async fn a_ledger_opens_whole(dialect: Dialect) {
         )
         .await;
     assert_eq!(rounded, Err(Error::Rounded));
+    let other = tool("pay", r#"{"amount": 1}"#);
+    assert_eq!(
+        ledger.call(&id("rounded"), &other).await,
+        Err(Error::Conflict)
+    );
 
     assert_eq!(
         [ledger.prune(NOW).await, ledger.prune(YEAR).await],
