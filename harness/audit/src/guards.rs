@@ -47,7 +47,7 @@ pub fn audit(project: &Project, options: &Options) -> Result<(Audit, Folder), Er
     let mut runner = Runner::new(&context);
     for (guard, _, obstacle) in &mut due {
         if obstacle.is_none() && !context.is_stopped() {
-            *obstacle = runner.prove(&guard.suite)?;
+            *obstacle = runner.prove(&guard.suite, &mut |_| Ok(()))?;
         }
     }
     for (guard, candidate, obstacle) in due {

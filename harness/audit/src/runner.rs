@@ -97,17 +97,7 @@ impl<'a> Runner<'a> {
 
     /// Runs on the unchanged copy what has not been run on it yet. Returns why it does not hold, if
     /// it does not.
-    pub fn prove(&mut self, suite: &Suite) -> io::Result<Option<Judgement>> {
-        self.prove_rest(suite, &mut |_| Ok(()))
-    }
-
-    /// The same with all of the suite. What other suites have shown is forgotten.
-    pub fn prove_anew(&mut self, suite: &Suite, after: AfterTest) -> io::Result<Option<Judgement>> {
-        self.proofs.clear();
-        self.prove_rest(suite, after)
-    }
-
-    fn prove_rest(&mut self, suite: &Suite, after: AfterTest) -> io::Result<Option<Judgement>> {
+    pub fn prove(&mut self, suite: &Suite, after: AfterTest) -> io::Result<Option<Judgement>> {
         let witnesses = match self.witnesses(suite) {
             Ok(witnesses) => witnesses,
             Err(why) => return Ok(Some(Judgement::new(Verdict::Invalid, why))),
@@ -210,6 +200,11 @@ impl<'a> Runner<'a> {
     /// To be called when something may have read the copy's files.
     pub fn has_run(&mut self) {
         self.last_ran = SystemTime::now();
+    }
+
+    /// Has `prove` run again what other suites have run.
+    pub fn forget_proofs(&mut self) {
+        self.proofs.clear();
     }
 
     /// To be called when the copy's files have changed.

@@ -38,7 +38,7 @@ struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// Adds the single tests to the suite, and runs all of it on the unchanged code.
+    /// Adds the single tests to the suite, and proves it on the unchanged code.
     fn prove(&mut self, runner: &mut Runner, after_test: AfterTest) -> Result<(), Error> {
         let context = runner.context;
         let suite = &mut self.mutants.suite;
@@ -48,7 +48,7 @@ impl Table<'_> {
         }
         suite.tests.extend(single?);
         // Mutants that are invalid do not fail an audit, so this cannot be left to their verdicts.
-        match runner.prove_anew(suite, after_test)? {
+        match runner.prove(suite, after_test)? {
             Some(why) if why.verdict == Verdict::Invalid => {
                 Err(batch::unchanged_fails(context, why))
             }

@@ -75,6 +75,8 @@ pub fn audit(runner: &mut Runner, tally: &mut Tally, table: &mut Table) -> Resul
         site_of: looms.values().flat_map(Loom::sites).collect(),
         ..Reach::default()
     };
+    // Only a test that runs shows which functions it calls.
+    runner.forget_proofs();
     table.prove(runner, &mut |test| {
         let calls = switch.take_calls()?;
         // A whole command may build something else, or run it where it cannot write.

@@ -3,8 +3,8 @@
 //! ```text
 //! fn may_retry(sent: bool) -> bool {
 //!     match *ON {
-//!         7 => return { true },       // a whole body for each mutant
-//!         8 => return { sent },
+//!         Some(7) => return { true }, // a whole body for each mutant
+//!         Some(8) => return { sent },
 //!         _ => {}
 //!     }
 //!     !sent
