@@ -369,8 +369,7 @@ mod tests {
     use tokio::task::spawn_local;
     use tokio::time::{sleep, timeout};
 
-    use crate::Caller;
-    use crate::core::testing::begin;
+    use crate::core::testing::gate;
 
     const SECOND: Duration = Duration::from_secs(1);
     const APPLICATION: Capabilities = Capabilities::new(&[Capability::Server]);
@@ -396,14 +395,6 @@ mod tests {
         async fn close(&mut self, _: Close) {}
     }
 
-    fn gate(plan: &str) -> Gate {
-        let caller = Caller {
-            process: Some("job".into()),
-            ..Caller::default()
-        };
-        Gate::new(&begin(plan).0, "link", caller)
-    }
-
     /// Returns a second after the operation has begun.
     async fn start(gate: &Gate, capabilities: &'static Capabilities, name: &str, write: bool) {
         let (gate, operation) = (
@@ -421,7 +412,7 @@ mod tests {
             ("", true, true),
             ("stall-request at link a #1", false, true),
         ] {
-            let gate = gate(plan);
+            let gate = gate("link", plan);
             start(&gate, &APPLICATION, "a", write).await;
             let drained = timeout(SECOND, gate.injector.drained(None)).await;
             assert_eq!(drained.is_err(), is_under_way, "{plan} {write}");
@@ -435,7 +426,7 @@ mod tests {
     #[tokio::test(flavor = "local", start_paused = true)]
     async fn a_slow_request_lands_a_late_one_only_where_that_may_hold_a_lock() {
         for (capabilities, is_still_late) in [(&APPLICATION, true), (&STORE, false)] {
-            let gate = gate("late at link a #1");
+            let gate = gate("link", "late at link a #1");
             start(&gate, capabilities, "a", true).await;
             start(&gate, capabilities, "b", true).await;
             assert_eq!(gate.injector.has_late_requests(), is_still_late);

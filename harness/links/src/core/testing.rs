@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::{Caller, Injector, LocalFuture, ProcessFault, Redactor, TrialControl};
+use crate::{Caller, Gate, Injector, LocalFuture, ProcessFault, Redactor, TrialControl};
 
 pub(crate) const STALL: Duration = Duration::from_secs(100);
 
@@ -53,4 +53,13 @@ pub(crate) fn begin(plan: &str) -> (Rc<Injector>, Rc<Paused>) {
     let injector = Injector::new(&plan, control.clone(), false, Redactor::default());
     injector.watch(true);
     (injector, control)
+}
+
+/// The way of the process `job` into this link, in a trial of this plan.
+pub(crate) fn gate(link: &str, plan: &str) -> Gate {
+    let caller = Caller {
+        process: Some("job".into()),
+        ..Caller::default()
+    };
+    Gate::new(&begin(plan).0, link, caller)
 }

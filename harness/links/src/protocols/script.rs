@@ -178,8 +178,7 @@ mod tests {
 
     use tokio::time::timeout;
 
-    use crate::Caller;
-    use crate::core::testing::begin;
+    use crate::core::testing::gate;
 
     #[test]
     fn each_request_reads_back_as_itself() {
@@ -215,23 +214,17 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_effect_whose_reply_is_dropped_has_happened() {
-        let (injector, _) = begin("drop-reply at script effect pay #2");
-        let caller = Caller {
-            process: Some("job".into()),
-            ..Caller::default()
-        };
+        let gate = gate(LINK, "drop-reply at script effect pay #2");
         for reply in [DONE, b""] {
             let (client, mut script) = tokio::io::duplex(64);
             let line = Request::Effect("pay".into()).encode();
             script.write_all(line.as_bytes()).await.unwrap();
-            serve(Gate::new(&injector, LINK, caller.clone()), client, 1)
-                .await
-                .unwrap();
+            serve(gate.clone(), client, 1).await.unwrap();
             let mut heard = Vec::new();
             script.read_to_end(&mut heard).await.unwrap();
             assert_eq!(heard, reply);
         }
-        let events = injector.events();
+        let events = gate.injector.events();
         assert_eq!(
             events
                 .iter()

@@ -8,7 +8,8 @@ use tokio::join;
 use tokio::time::sleep;
 
 use super::{Expected, Found, Front, FrontError, Proxy};
-use crate::core::tls::tests::{dial, gate};
+use crate::core::testing::gate;
+use crate::core::tls::tests::dial;
 use crate::protocols::registry;
 use crate::tls::Authority;
 use crate::{Dialled, Gate, Stream};
@@ -29,7 +30,7 @@ impl Bench {
     fn on(port: u16) -> Bench {
         Bench {
             authority: Authority::new().unwrap(),
-            gate: gate(""),
+            gate: gate("pay", ""),
             port,
             declared: None,
         }

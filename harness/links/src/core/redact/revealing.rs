@@ -143,8 +143,8 @@ mod tests {
 
     use atmostonce_model::{Capabilities, Rules, Stop, Trace};
 
-    use crate::core::testing::begin;
-    use crate::{Caller, Gate, Operation};
+    use crate::Operation;
+    use crate::core::testing::gate;
 
     const FIRST: &str = "GET /a?token=Qv81mXw4";
     const SECOND: &str = "GET /a?token=Hn27pRt5";
@@ -166,11 +166,7 @@ mod tests {
 
     async fn reaching(operations: &[&str]) -> Trace {
         const ANY: Capabilities = Capabilities::new(&[]);
-        let caller = Caller {
-            process: Some("job".into()),
-            ..Caller::default()
-        };
-        let gate = Gate::new(&begin("").0, "api", caller);
+        let gate = gate("api", "");
         for name in operations {
             gate.arrive(&Operation::new(&ANY, name.to_string(), false))
                 .await;

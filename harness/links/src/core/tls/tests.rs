@@ -22,18 +22,10 @@ use tokio_rustls::client::TlsStream;
 use super::authority::HASHED_NAME;
 use super::upstream::trusting;
 use super::{Acceptor, Authority, Secured, TlsError, trust};
-use crate::core::testing::begin;
-use crate::{Caller, Gate, Operation, Rewound, Stream};
+use crate::core::testing::gate;
+use crate::{Gate, Operation, Rewound, Stream};
 
 const HOST: &str = "pay.example.test";
-
-pub(crate) fn gate(plan: &str) -> Gate {
-    let caller = Caller {
-        process: Some("job".into()),
-        ..Caller::default()
-    };
-    Gate::new(&begin(plan).0, "pay", caller)
-}
 
 fn config(authority: &Authority, alpn: &[&str]) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
@@ -89,7 +81,7 @@ async fn hang_up(authority: &Authority, gate: &Gate, reads: bool) -> Result<bool
 #[tokio::test]
 async fn the_certificate_is_for_the_name_asked_for_or_else_the_address_dialled() {
     let authority = Authority::new().unwrap();
-    let gate = gate("");
+    let gate = gate("pay", "");
     let long = format!("{0}.{0}.test", "a_".repeat(20));
     for (host, asked) in [(HOST, true), (&long, true), ("192.0.2.7", false)] {
         let (near, far) = duplex(8192);
@@ -108,7 +100,7 @@ async fn the_certificate_is_for_the_name_asked_for_or_else_the_address_dialled()
 async fn a_client_with_other_roots_or_another_protocol_is_an_error_that_names_the_host() {
     let authority = Authority::new().unwrap();
     let other = Authority::new().unwrap();
-    let gate = gate("");
+    let gate = gate("pay", "");
     for (trusted, alpn, cause) in [
         (&other, "first", "rejected the link's certificate"),
         (&authority, "h2", "insists on `h2`"),
@@ -129,7 +121,7 @@ async fn a_client_with_other_roots_or_another_protocol_is_an_error_that_names_th
 async fn hanging_up_on_the_certificate_is_a_rejection_unless_something_else_explains_it() {
     const POINT: Capabilities = Capabilities::new(&[]);
     let authority = Authority::new().unwrap();
-    let unfaulted = gate("");
+    let unfaulted = gate("pay", "");
     let error = hang_up(&authority, &unfaulted, true).await.unwrap_err();
     assert!(matches!(&error, TlsError::HungUp { host } if host == HOST));
     assert!(error.to_string().contains("certificate"));
@@ -137,7 +129,7 @@ async fn hanging_up_on_the_certificate_is_a_rejection_unless_something_else_expl
     assert!(!hang_up(&authority, &unfaulted, false).await.unwrap());
 
     for (fault, excuses) in [("crash", true), ("drop-reply", false)] {
-        let faulted = gate(&format!("{fault} at pay send #1"));
+        let faulted = gate("pay", &format!("{fault} at pay send #1"));
         let operation = Operation::new(&POINT, "send".into(), true);
         faulted.arrive(&operation).await;
         assert_eq!(hang_up(&authority, &faulted, true).await.is_ok(), excuses);
@@ -196,7 +188,7 @@ impl AsyncWrite for Watched {
 #[tokio::test(start_paused = true)]
 async fn an_encrypted_stream_needs_no_flush_and_closes_as_a_plain_one_does() {
     let authority = Authority::new().unwrap();
-    let gate = gate("");
+    let gate = gate("pay", "");
     let (near, far) = duplex(2048);
     let asked = Rc::default();
     let (client, accepted) = join!(
@@ -270,6 +262,6 @@ async fn a_client_that_leaves_in_the_middle_of_its_hello_is_no_error() {
     let (near, mut far) = duplex(64);
     far.write_all(b"\x16\x03\x01").await.unwrap();
     drop(far);
-    let accepted = accept(&Authority::new().unwrap(), &gate(""), near).await;
+    let accepted = accept(&Authority::new().unwrap(), &gate("pay", ""), near).await;
     assert!(matches!(accepted, Ok(None)));
 }

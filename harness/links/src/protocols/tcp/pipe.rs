@@ -161,7 +161,7 @@ mod tests {
         });
         let (pause, began) = (Duration::from_millis(10), Instant::now());
         let mut pipe = Pipe::new(Box::new(client), Box::new(server));
-        let gate = crate::core::tls::tests::gate("");
+        let gate = crate::core::testing::gate("link", "");
         pipe.gather(|pipe| &pipe.server, Passing::Neither, pause, &gate)
             .await
             .unwrap();

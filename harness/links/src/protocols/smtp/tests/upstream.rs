@@ -126,7 +126,7 @@ fn a_client_inside_tls_has_the_link_start_tls_with_a_local_server_whatever_its_c
         server.say("220 go\r\n").await;
         let acceptor = tls::Acceptor {
             authority: &tls::Authority::new().unwrap(),
-            gate: &tls::tests::gate(""),
+            gate: &crate::core::testing::gate("pay", ""),
             host: HOST,
             alpn: &[],
         };
