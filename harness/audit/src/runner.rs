@@ -29,6 +29,10 @@ const SHORTEST_FIRST_LIMIT: Duration = Duration::from_mins(30);
 /// After so many single tests have hung, the rest are not waited for.
 const MOST_HANGS: usize = 3;
 
+/// When so many single tests are slow, the change probably makes all of them wait. A test with a
+/// deadline of its own then fails sooner than the rest can be hurried through.
+const MANY_SLOW: usize = 4;
+
 /// One thing that may notice a change.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Witness {
@@ -278,7 +282,7 @@ impl<'a> Runner<'a> {
         let mut turns = VecDeque::from_iter(witnesses.iter().map(|it| (it, it.is_single_test())));
         let mut worst = Judgement::new(Verdict::Survived, "");
         let mut missed_by = Vec::new();
-        let mut hangs = 0;
+        let (mut slow, mut hangs) = (0, 0);
         while let Some((witness, is_hurried)) = turns.pop_front() {
             // A test would fail too, and only because the program is broken.
             let is_broken = mutant.is_none() && worst.verdict == Verdict::Invalid;
@@ -301,7 +305,9 @@ impl<'a> Runner<'a> {
             match judgement.verdict {
                 Verdict::Caught => judgement = self.confirm(witness, limit, judgement)?,
                 Verdict::Timeout if is_hurried => {
-                    turns.push_back((witness, false));
+                    slow += 1;
+                    let place = if slow == MANY_SLOW { 0 } else { turns.len() };
+                    turns.insert(place, (witness, false));
                     continue;
                 }
                 Verdict::Timeout => hangs += usize::from(witness.is_single_test()),

@@ -17,7 +17,8 @@ use tokio::process::{Child, Command};
 
 pub const TOKEN: &str = "test-token";
 pub const AWAIT_GO: &str = "until [ -e go ] || [ ! -d \"$PWD\" ]; do sleep 0.02; done";
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Less than an audit's `timeout`, so that a mutant that hangs fails a test.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Every turn uses the workspace `w`.
 pub struct Rig {

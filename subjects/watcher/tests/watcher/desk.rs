@@ -166,7 +166,7 @@ pub fn wait_for(mut event: impl FnMut() -> bool) {
     let started = Instant::now();
     while !event() {
         assert!(
-            started.elapsed() < Duration::from_secs(60),
+            started.elapsed() < Duration::from_secs(30),
             "the event never came"
         );
         std::thread::sleep(Duration::from_millis(10));

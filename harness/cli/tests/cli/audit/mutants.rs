@@ -201,6 +201,31 @@ fn single_tests_run_likeliest_first_and_one_that_hangs_keeps_no_other_from_faili
 }
 
 #[test]
+fn a_mutant_that_makes_every_test_wait_is_caught_before_all_have_been_hurried() {
+    let project = crate_with(
+        "[[mutants]]\nargs = ['--re', 'may_retry.*true']\n\
+         cargo_tests.commands = ['cargo test --test all']\n",
+    );
+    // The first four runs on changed code are slow, and then each fails.
+    let mut tests = r#"
+        fn wait() {
+            let source = std::fs::read_to_string("src/main.rs").unwrap();
+            if !source.contains("~ changed") { return }
+            let path = std::env::var("LOG").unwrap();
+            let log = std::fs::read_to_string(&path).unwrap();
+            std::fs::write(path, log.clone() + std::thread::current().name().unwrap()).unwrap();
+            assert!(log.len() < 4);
+            loop { std::thread::park() }
+        }"#
+    .to_owned();
+    tests.extend(('a'..='f').map(|name| format!("#[test] fn {name}() {{ wait() }}")));
+    project.write("shop/tests/all.rs", tests).write("log", "");
+    audit_with(&project, MUTANTS, "LOG", "log").exits(0);
+    let log = project.read("log");
+    assert_eq!(log[3..], log[3..4].repeat(3), "{log}");
+}
+
+#[test]
 fn shards_pass_with_an_accepted_survivor_and_their_merge_judges_the_threshold() {
     let project = crate_with(
         "survivors = 'survivors.toml'\nthreshold = 60\n[[mutants]]\nargs = ['--re', 'may_retry']\n\
