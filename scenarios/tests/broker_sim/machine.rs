@@ -34,6 +34,15 @@ impl Machine for Simulated {
         self.0.elapsed().as_millis().try_into().unwrap()
     }
 
+    fn root_id(&self) -> &str {
+        "only"
+    }
+
+    /// Room costs nothing here, so there is none to clean up.
+    async fn reserved(&self) -> io::Result<Vec<Digest>> {
+        Ok(Vec::new())
+    }
+
     async fn reserve(&self, _: &Digest, _: &Name) -> io::Result<()> {
         Ok(())
     }

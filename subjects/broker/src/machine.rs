@@ -26,15 +26,11 @@ pub trait Machine: Send + Sync + 'static {
 
     /// Tells this machine from the others whose brokers share a database. Each broker keeps to its
     /// own executions.
-    fn root_id(&self) -> &str {
-        "only"
-    }
+    fn root_id(&self) -> &str;
 
     /// The executions that have room here. The broker discards those of them that nobody will ask
     /// for.
-    fn reserved(&self) -> impl Future<Output = io::Result<Vec<Digest>>> + Send {
-        async { Ok(Vec::new()) }
-    }
+    fn reserved(&self) -> impl Future<Output = io::Result<Vec<Digest>>> + Send;
 
     /// Makes room for an execution. From here on, [`wait`](Self::wait) can prove that it never
     /// began.

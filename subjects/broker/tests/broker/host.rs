@@ -69,3 +69,33 @@ async fn an_ending_that_cannot_be_read_is_an_error_and_no_outcome() {
     let newer = outcome_after(|spool| fs::write(spool.join("ending"), "[2, null]")).await;
     assert!(newer.unwrap_err().to_string().contains("has format 2"));
 }
+
+#[tokio::test]
+async fn a_copy_keeps_each_spool_that_began_or_ended() {
+    for file in ["began", "ending"] {
+        let root = tempfile::tempdir().unwrap();
+        let spool = root.path().join("spool").join(execution("t").as_str());
+        fs::create_dir_all(&spool).unwrap();
+        fs::write(spool.join(file), "").unwrap();
+        let of_the_original = r#"{"id": "original", "folder": [0, null]}"#;
+        fs::write(root.path().join("root.json"), of_the_original).unwrap();
+        let host = Host::open(root.path(), env!("CARGO_BIN_EXE_broker").into()).unwrap();
+        assert_eq!(host.reserved().await.unwrap(), [execution("t")], "{file}");
+    }
+}
+
+#[tokio::test]
+async fn a_first_process_that_cannot_be_looked_at_is_not_taken_to_have_ended() {
+    let outcome = outcome_after(|spool| {
+        let init = serde_json::json!({
+            "boot": fs::read_to_string("/proc/sys/kernel/random/boot_id")?,
+            "seen_from": fs::read_link("/proc/self/ns/pid")?,
+            "pid": "self/stat",
+            "start_time": "0",
+        });
+        fs::write(spool.join("began"), "")?;
+        fs::write(spool.join("namespace"), format!("[1, {init}]"))
+    });
+    let error = outcome.await.unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::NotADirectory);
+}

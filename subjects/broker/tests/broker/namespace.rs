@@ -68,20 +68,36 @@ async fn a_namespace_that_cannot_be_looked_for_proves_nothing() {
     assert_eq!(rig.lease().await["state"], "blocked");
 }
 
-#[tokio::test]
-async fn a_namespace_whose_first_process_does_not_end_keeps_the_workspace_blocked() {
+/// The lease after a worker's death, if its namespace's first process is on record as having this
+/// id, and as having started so many ticks before the process that has it now.
+async fn lease_if_init_was(pid: u32, ticks_before: u64) -> Value {
     let mut rig = Rig::new(&[]).await;
     let command = rig.finish_unwatched("kill -KILL $PPID").await;
-    // This test's own process stands in for one that is stuck in the kernel.
     let file = rig.spool("t").join("namespace");
     let mut record: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    let stat = fs::read_to_string("/proc/self/stat").unwrap();
-    record[1]["pid"] = std::process::id().to_string().into();
-    record[1]["start_time"] = stat.split(' ').nth(21).unwrap().into();
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let started: u64 = stat.split(' ').nth(21).unwrap().parse().unwrap();
+    record[1]["pid"] = pid.to_string().into();
+    record[1]["start_time"] = (started - ticks_before).to_string().into();
     fs::write(file, record.to_string()).unwrap();
     rig.start_broker(&[]).await;
     assert_eq!(rig.shell("t", &command).await["status"], "unknown");
-    assert_eq!(rig.lease().await["state"], "blocked");
+    rig.lease().await
+}
+
+#[tokio::test]
+async fn a_namespace_whose_first_process_does_not_end_keeps_the_workspace_blocked() {
+    // This test's own process stands in for one that is stuck in the kernel.
+    let lease = lease_if_init_was(std::process::id(), 0).await;
+    assert_eq!(lease["state"], "blocked");
+}
+
+#[tokio::test]
+async fn a_namespace_has_ended_if_its_first_process_is_a_zombie_or_another_has_its_id() {
+    let mut zombie = std::process::Command::new("true").spawn().unwrap();
+    assert_eq!(lease_if_init_was(zombie.id(), 0).await, Value::Null);
+    zombie.wait().unwrap();
+    assert_eq!(lease_if_init_was(std::process::id(), 1).await, Value::Null);
 }
 
 #[tokio::test]
@@ -129,8 +145,38 @@ async fn a_broker_that_may_make_no_namespace_says_so_and_a_dead_worker_blocks() 
         "unknown"
     );
     expect_exit(rig.start_shell("next", "true"), 3).await;
-    let mut broker = rig.broker.take().unwrap();
-    broker.start_kill().unwrap();
-    let errors = String::from_utf8(broker.wait_with_output().await.unwrap().stderr).unwrap();
-    assert!(errors.contains("commands get no PID namespace"), "{errors}");
+    let errors = rig.kill_broker().await;
+    assert!(
+        errors.contains("commands get no PID namespace (No space left"),
+        "{errors}"
+    );
+}
+
+#[tokio::test]
+async fn a_broker_that_has_its_namespaces_or_wants_none_warns_of_nothing() {
+    for (launcher, options) in [(&[][..], &[][..]), (&FORBIDDEN, &["--no-namespace"])] {
+        let mut rig = Rig::launched_by(launcher, options).await;
+        rig.shell("t", "true").await;
+        assert_eq!(rig.kill_broker().await, "");
+    }
+}
+
+#[tokio::test]
+async fn a_broker_that_may_not_mount_proc_says_so_and_runs_commands_all_the_same() {
+    let mut launcher = FORBIDDEN;
+    launcher[4] = "echo 0 >/proc/sys/user/max_mnt_namespaces && exec \"$@\"";
+    let mut rig = Rig::launched_by(&launcher, &[]).await;
+    assert_eq!(rig.shell("t", "true").await["status"], "exited");
+    assert!(rig.kill_broker().await.contains("no PID namespace"));
+}
+
+#[tokio::test]
+async fn a_command_that_is_refused_its_namespace_does_not_start_and_says_why() {
+    let rig = Rig::launched_by(&FORBIDDEN[..2], &[]).await;
+    rig.shell("forbid", "echo 0 >/proc/sys/user/max_pid_namespaces")
+        .await;
+    let result = rig.shell("t", "true").await;
+    assert_eq!(result["status"], "not-started");
+    let text = result["text"].as_str().unwrap();
+    assert!(text.contains("it got no PID namespace"), "{text}");
 }

@@ -62,6 +62,18 @@ async fn a_model_request_that_may_have_arrived_is_never_sent_again() {
 }
 
 #[tokio::test]
+async fn nor_is_one_on_which_the_model_hung_up() {
+    let mut rig = Rig::new(&[]).await;
+    let model = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    rig.model_url = format!("http://{}", model.local_addr().unwrap());
+    // After this one request the port is closed, so another would be reported as unsent.
+    tokio::spawn(async move { model.accept().await?.0.readable().await });
+    for _ in 0..2 {
+        assert!(rig.errors_of(&TURN, 5).await.contains("not sent again"));
+    }
+}
+
+#[tokio::test]
 async fn an_unavailable_broker_is_asked_again_after_growing_pauses_until_patience_ends() {
     let (broker, requests) = unavailable().await;
     assert!(
@@ -109,6 +121,24 @@ async fn a_server_that_is_no_broker_is_bad_usage_and_a_database_that_is_away_is_
             .await
             .contains("could not be reached")
     );
+}
+
+#[tokio::test]
+async fn a_command_that_waits_for_its_database_says_so_once() {
+    let closed = TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let mut rig = Rig::with_broker_at(listen(Router::new()).await).await;
+    let away = format!("postgres://user@{}/db", closed.local_addr().unwrap());
+    for (database, command, code, warnings) in [
+        (away.as_str(), &TURN[..], 1, 1),
+        (&away, &["migrate"], 1, 0),
+        ("sqlite:missing/db", &TURN, 1, 0),
+        ("oracle://db", &TURN, 2, 0),
+    ] {
+        rig.database = database.into();
+        let errors = rig.errors_of(command, code).await;
+        assert_eq!(errors.matches("trying again").count(), warnings, "{errors}");
+    }
 }
 
 #[tokio::test]

@@ -54,9 +54,10 @@ async fn a_command_sees_no_process_outside_its_namespace() {
 async fn proc_shows_no_secret_of_the_service_or_the_client() {
     let rig = Rig::launched_by(&SECRETS, &["--no-namespace"]).await;
     let model = format!("{}/?key=hunter2", rig.model_url);
-    let command = format!("echo $$ >shell; {AWAIT_GO}");
+    let command = format!("echo $$ >shell; {AWAIT_GO} # no URL?");
     let turn = rig
         .command(&["turn", "w", "t", "-c", &command, "--model", &model])
+        .args(["--broker", &rig.url])
         .spawn()
         .unwrap();
     rig.pid("shell").await;
@@ -67,9 +68,9 @@ async fn proc_shows_no_secret_of_the_service_or_the_client() {
     let shown = rig.script(&look).await;
     rig.go();
     expect_exit(turn, 0).await;
-    assert!(
-        shown.contains("PATH=") && shown.contains("\0serve\0") && shown.contains("\0--model\0")
-    );
+    for harmless in ["PATH=", "\0serve\0", "\0--model\0", &command, &rig.url] {
+        assert!(shown.contains(harmless), "{harmless}");
+    }
     assert_eq!(
         ["hunter2", TOKEN, "sqlite:"].map(|secret| shown.contains(secret)),
         [false; 3]
@@ -90,4 +91,24 @@ async fn all_that_the_broker_makes_is_for_its_owner() {
         )
         .await;
     assert_eq!(result["text"], "[exit code 0]");
+}
+
+#[tokio::test]
+async fn a_root_that_a_group_shares_is_closed_to_others_and_a_chosen_mode_stays() {
+    let mut rig = Rig::with_broker_at(String::new()).await;
+    rig.script("mkdir -m 775 workspaces; mkdir -m 751 spool")
+        .await;
+    rig.start_broker(&[]).await;
+    let modes = rig.script("stat -c %a workspaces spool").await;
+    assert_eq!(modes, "770\n751\n");
+}
+
+#[tokio::test]
+async fn a_commands_proc_is_mounted_with_the_usual_restrictions() {
+    let rig = Rig::new(&[]).await;
+    let result = rig
+        .shell("t", "grep ' /proc ' /proc/mounts | tail -1")
+        .await;
+    let text = result["text"].as_str().unwrap();
+    assert!(text.contains("nosuid,nodev,noexec"), "{text}");
 }

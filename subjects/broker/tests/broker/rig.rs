@@ -92,8 +92,11 @@ impl Rig {
         }
     }
 
-    pub async fn kill_broker(&mut self) {
-        self.broker.take().unwrap().kill().await.unwrap();
+    /// Returns what it wrote to stderr.
+    pub async fn kill_broker(&mut self) -> String {
+        let mut broker = self.broker.take().unwrap();
+        broker.start_kill().unwrap();
+        String::from_utf8(finish(broker).await.stderr).unwrap()
     }
 
     /// Starts the turn `t`, whose command adds to the marker, and runs `rest` once the client and

@@ -3,7 +3,7 @@
 use axum::Router;
 use serde_json::Value;
 
-use crate::rig::{Rig, expect_exit, listen, preparation};
+use crate::rig::{AWAIT_GO, Rig, expect_exit, listen, preparation};
 
 const PRUNE: [&str; 3] = ["prune", "--older-than", "1d"];
 const COMMAND: &str = "printf x >>marker; echo classified; echo classified >&2";
@@ -150,6 +150,19 @@ async fn status_lists_what_needs_a_person_past_damaged_rows_and_shows_no_command
         printed.contains("broker recover w") && !printed.contains("classified"),
         "{printed}"
     );
+}
+
+#[tokio::test]
+async fn status_shows_a_running_turn_with_its_time_and_not_the_lease_that_is_watched() {
+    let rig = Rig::new(&[]).await;
+    let turn = rig.start_shell("t", &format!("echo $$ >shell; {AWAIT_GO}"));
+    rig.pid("shell").await;
+    rig.sql("UPDATE turns SET changed_at = 86400999").await;
+    assert_eq!(rig.status().await, ["unfinished s/t"]);
+    let printed = rig.output_of(&["status"]).await;
+    assert!(printed.contains("at 1970-01-02T00:00:00Z;"), "{printed}");
+    rig.go();
+    expect_exit(turn, 0).await;
 }
 
 #[tokio::test]

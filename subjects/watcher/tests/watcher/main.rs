@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
 mod desk;
+mod identity;
 mod names;
 mod privacy;
 mod setbacks;

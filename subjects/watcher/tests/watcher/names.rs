@@ -88,6 +88,8 @@ fn no_file_is_overwritten_among_the_declined_or_the_duplicates() {
         for (text, name) in (first..).zip(["t", "t.~2~", "t.~3~"]) {
             assert_eq!(desk.read(&format!("{folder}/{name}")), text.to_string());
         }
+        let shortened = format!("{folder}/{}.~2~", &long[4..]);
+        assert_eq!(desk.read(&shortened), (first + 1).to_string());
         assert_eq!(desk.count(folder), 2 * (4 - first));
     }
 }

@@ -87,6 +87,22 @@ fn a_damaged_file_is_named_and_hides_no_other() {
         code == 1 && output.contains("results/t0") && output.contains("pruned results: 1"),
         "{output}"
     );
+    assert!(output.contains("could not be pruned: 1\n"), "{output}");
+}
+
+#[test]
+fn a_link_or_a_pipe_among_the_results_is_not_read() {
+    let desk =
+        aged("mv results/t0 kept; ln -s ../kept results/t0; rm results/t1; mkfifo results/t1");
+    assert_eq!(desk.script(PRUNE), (0, "pruned results: 0\n".into()));
+    assert_eq!(desk.read("taken/t0"), "task 0\n");
+}
+
+#[test]
+fn a_pruned_result_keeps_its_mode() {
+    let desk = aged("chmod 640 results/t0");
+    let (_, modes) = desk.script(&format!("{PRUNE}; stat -c %a results/t0 results/t1"));
+    assert_eq!(modes, "pruned results: 2\n640\n600\n");
 }
 
 #[test]
