@@ -97,6 +97,16 @@ async fn a_record_of_exactly_64_kib_is_admitted_and_one_more_byte_blocks() {
 }
 
 #[tokio::test]
+async fn a_command_must_leave_1_kib_of_its_record_beside_the_receipt() {
+    let rig = Rig::new(&[]).await;
+    // The other fields take about 130 bytes, and the receipt about 500.
+    for (turn, left, status) in [("a", 1024 + 400, "refused"), ("b", 1024 + 900, "exited")] {
+        let command = format!("#{}", "\u{1}".repeat((64 * 1024 - left) / r"\u0001".len()));
+        assert_eq!(rig.shell(turn, &command).await["status"], status);
+    }
+}
+
+#[tokio::test]
 async fn two_long_streams_fill_the_preview_in_equal_parts() {
     let result = Rig::new(&[])
         .await
