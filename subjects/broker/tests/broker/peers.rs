@@ -24,6 +24,13 @@ const TURN: [&str; 7] = [
     "100ms",
 ];
 
+/// Refuses connections, and keeps anything else from taking the port.
+fn closed_port() -> TcpSocket {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    socket
+}
+
 /// The URL of a server that answers 503, and the number of its requests.
 async fn unavailable() -> (String, Arc<AtomicUsize>) {
     let requests = Arc::new(AtomicUsize::new(0));
@@ -38,8 +45,7 @@ async fn unavailable() -> (String, Arc<AtomicUsize>) {
 #[tokio::test]
 async fn a_model_request_that_never_left_is_sent_by_the_next_run() {
     let rig = Rig::new(&[]).await;
-    let closed = TcpSocket::new_v4().unwrap();
-    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed = closed_port();
     let model = format!("http://{}", closed.local_addr().unwrap());
     assert!(
         rig.errors_of(&[&TURN[..], &["--model", &model]].concat(), 1)
@@ -125,8 +131,7 @@ async fn a_server_that_is_no_broker_is_bad_usage_and_a_database_that_is_away_is_
 
 #[tokio::test]
 async fn a_command_that_waits_for_its_database_says_so_once() {
-    let closed = TcpSocket::new_v4().unwrap();
-    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed = closed_port();
     let mut rig = Rig::with_broker_at(listen(Router::new()).await).await;
     let away = format!("postgres://user@{}/db", closed.local_addr().unwrap());
     for (database, command, code, warnings) in [

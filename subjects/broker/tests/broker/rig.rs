@@ -224,11 +224,14 @@ impl Rig {
     }
 
     pub async fn post(&self, turn: &str, verb: &str, body: &Value) -> u16 {
+        self.reply_to(turn, verb, body).await.0
+    }
+
+    pub async fn reply_to(&self, turn: &str, verb: &str, body: &Value) -> (u16, Value) {
         let url = format!("{}/executions/{}/{verb}", self.url, execution(turn));
         request("POST", &url, TOKEN, body.to_string())
             .await
             .unwrap()
-            .0
     }
 
     pub async fn store(&self) -> Store {

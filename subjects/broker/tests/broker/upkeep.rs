@@ -3,7 +3,7 @@
 use axum::Router;
 use serde_json::Value;
 
-use crate::rig::{AWAIT_GO, Rig, TOKEN, execution, expect_exit, listen, preparation, request};
+use crate::rig::{AWAIT_GO, Rig, expect_exit, listen, preparation};
 
 const PRUNE: [&str; 3] = ["prune", "--older-than", "1d"];
 const COMMAND: &str = "printf x >>marker; echo classified; echo classified >&2";
@@ -50,9 +50,8 @@ async fn pruning_deletes_old_bodies_and_the_call_still_never_runs_again() {
             .await
             .contains("pruned")
     );
-    let url = format!("{}/executions/{}/prepare", rig.url, execution("t"));
-    let again = request("POST", &url, TOKEN, preparation("t", COMMAND).to_string());
-    let (code, problem) = again.await.unwrap();
+    let again = preparation("t", COMMAND);
+    let (code, problem) = rig.reply_to("t", "prepare", &again).await;
     assert_eq!(code, 409);
     assert_eq!(problem["detail"], "this call is over, and has been pruned");
     rig.post("t", "start", &Value::Null).await;
