@@ -112,6 +112,12 @@ impl Desk {
         fs::write(self.path(path), text).unwrap();
     }
 
+    /// Gives the first task a claim that no watcher holds.
+    pub fn leave_journal(&self, journal: &str) {
+        fs::create_dir(self.path("claims")).unwrap();
+        self.write("claims/t0", journal);
+    }
+
     pub fn put_back(&self) {
         fs::rename(self.path("archive/t0"), self.path("inbox/t0")).unwrap();
     }

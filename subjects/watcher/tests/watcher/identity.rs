@@ -44,8 +44,7 @@ fn a_dead_watchers_task_is_the_same_inode_unless_that_was_made_anew_with_other_c
     for same in Same::every_way() {
         let desk = Desk::with_tasks(1);
         let started = json!({ "format": 1, "run": 1, "task": same.fingerprint(&desk) });
-        fs::create_dir(desk.path("claims")).unwrap();
-        desk.write("claims/t0", &format!("{}\n", json!({ "started": started })));
+        desk.leave_journal(&format!("{}\n", json!({ "started": started })));
         desk.run("true");
         let is_its_task = same.inode && (same.created || same.content);
         assert_eq!(desk.count("receipts") == 0, is_its_task, "{same:?}");
@@ -89,8 +88,8 @@ fn a_file_that_was_taken_by_mistake_is_a_duplicate_if_its_name_is_in_use_again()
     let desk = Desk::with_tasks(1);
     let task = Same::every_way().next().unwrap().fingerprint(&desk);
     let started = json!({ "started": { "format": 1, "run": 1, "task": task } });
-    desk.script("mkdir claims taken; echo mistaken >taken/t0");
-    desk.write("claims/t0", &format!("{started}\n"));
+    desk.script("mkdir taken; echo mistaken >taken/t0");
+    desk.leave_journal(&format!("{started}\n"));
     desk.run("cat");
     assert_eq!(desk.read("duplicates/t0"), "mistaken\n");
     assert!(desk.read("results/t0").ends_with("task 0\n"));

@@ -249,8 +249,7 @@ fn a_missing_handler_is_an_error_that_leaves_the_task_waiting() {
 fn a_journal_that_cannot_be_understood_stops_its_task_only() {
     for journal in ["nonsense\n", "{\"started\":{\"format\":2,\"run\":1}}\n"] {
         let desk = Desk::with_tasks(2);
-        fs::create_dir(desk.path("claims")).unwrap();
-        desk.write("claims/t0", journal);
+        desk.leave_journal(journal);
         assert!(!desk.start(&["--once"], "echo ok").succeeds());
         assert_eq!(
             (desk.read("runs").as_str(), desk.count("results")),

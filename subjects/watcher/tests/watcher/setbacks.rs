@@ -13,8 +13,7 @@ use crate::desk::Desk;
 
 fn with_journal(journal: &str) -> Desk {
     let desk = Desk::with_tasks(1);
-    fs::create_dir(desk.path("claims")).unwrap();
-    desk.write("claims/t0", journal);
+    desk.leave_journal(journal);
     desk
 }
 
