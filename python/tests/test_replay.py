@@ -120,9 +120,16 @@ def test_ctrl_c_at_a_breakpoint_ends_the_replay_and_leaves_the_terminal_as_it_wa
     assert termios.tcgetattr(terminal.theirs)[3] & termios.ECHO
 
 
-def test_a_debugger_outside_reaches_nodes_inspector(replay):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+@pytest.fixture
+def port():
+    """One that the kernel gives to nobody else, and on which the harness can still listen."""
+    with socket.socket() as keeper:
+        keeper.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        keeper.bind(("127.0.0.1", 0))
+        yield keeper.getsockname()[1]
+
+
+def test_a_debugger_outside_reaches_nodes_inspector(replay, port):
     terminal = replay(["node", "pay.js"], NODE, NODE_OPTIONS=f"--inspect-brk={port}")
     address = terminal.expect(r"(ws://127\.0\.0\.1:\S+)\s")[1]
     assert asyncio.run(asyncio.wait_for(status_at_the_breakpoint(address), 60)) == 503

@@ -93,7 +93,6 @@ pub(crate) enum News {
     CallerGone(CallId),
     Unreadable(String),
     Asks(CallId, Question),
-    Listens(Listener),
     Conflict(Conflict),
     /// It has set a timer that `/proc` does not show.
     SetsTimers,

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::message::Listener;
+
 /// Ends the real name of an abstract socket, but for the sixteen digits that follow it.
 const PRIVATE_MARK: &[u8] = b"@atmostonce-";
 const LONGEST_NAME: usize = 107;
@@ -32,6 +34,9 @@ pub(crate) enum Transport {
 pub(crate) enum Question {
     Bind(Transport, Address),
     Reach(Transport, Address),
+    /// Any answer will do. The program waits for one, so that it cannot announce a port that the
+    /// harness has not heard of.
+    Listens(Listener),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use crate::message::{Exit, Listener, Order, Start};
 use crate::probe::Probe;
 use crate::sockets;
 use crate::subscription::Subscription;
-use crate::supervisor_handle::{Keeper, State, SupervisorHandle};
+use crate::supervisor_handle::{Keeper, SupervisorHandle};
 use crate::terminal;
 use crate::tree::{self, Process};
 
@@ -137,18 +137,10 @@ impl Run {
         self.0.handle.state().sets_timers
     }
 
-    /// The ports that a captured command has listened on so far, in order.
+    /// The ports that a captured command has listened on so far, in order. Each is here before its
+    /// `listen` returns.
     pub fn listeners(&self) -> Vec<Listener> {
         self.0.handle.state().listeners.clone()
-    }
-
-    /// Waits until a captured command has listened on this port, and says where that really is.
-    pub async fn listens_on(&self, port: u16) -> SocketAddr {
-        let on_port = |state: &mut State| {
-            let mut listeners = state.listeners.iter();
-            Some(listeners.find(|listener| listener.port == port)?.address)
-        };
-        self.0.until(on_port).await
     }
 
     /// When this returns, the signal is pending in every process of the group.

@@ -98,11 +98,14 @@ impl State {
                 self.new_calls.push_back((id, pid, change));
             }
             News::Asks(id, question) => {
+                if let Question::Listens(listener) = question
+                    && !self.listeners.contains(&listener)
+                {
+                    self.listeners.push(listener);
+                }
                 self.unanswered += 1;
                 self.questions.push((id, question));
             }
-            News::Listens(listener) if self.listeners.contains(&listener) => {}
-            News::Listens(listener) => self.listeners.push(listener),
             News::Rehearsed(moment, call) => {
                 tracing::debug!(?moment, call, "a start-up has ended");
                 self.rehearsed = Some(moment);

@@ -34,6 +34,7 @@ impl Router {
     pub fn route(&mut self, question: Question, server: &NameServer) -> io::Result<Routed> {
         match question {
             Question::Bind(transport, address) => self.bind(transport, address).map(Routed::Inside),
+            Question::Listens(_) => Ok(Routed::Inside(Answer::Unchanged)),
             Question::Reach(transport, address) => {
                 if let Some(answer) = self.unix.find(&address) {
                     return Ok(Routed::Inside(answer));

@@ -53,6 +53,7 @@ isolated![
     Root addresses_look_right_where_there_is_no_ipv6_loopback,
     Root a_trials_own_datagrams_and_unix_sockets_work,
     Root runs_share_their_trials_ports_and_no_others,
+    Root a_port_is_known_before_its_program_can_announce_it,
     Root an_allowed_or_passed_through_port_is_the_real_one,
     Root a_thread_that_awaits_an_answer_is_not_asleep_and_takes_sigterm,
     Root time_is_skipped_after_a_redirected_connection,
@@ -447,7 +448,7 @@ socket(AF_UNIX).connect('socket')";
 }
 
 async fn runs_share_their_trials_ports_and_no_others() {
-    let service = "server = create_server(('', 8000))
+    let service = "server = create_server(('', 8000)); print(flush=True)
 while True: client, _ = server.accept(); print(client.recv(9).decode(), flush=True)";
     let client = |text| {
         sh(&format!(
@@ -456,8 +457,8 @@ while True: client, _ = server.accept(); print(client.recv(9).decode(), flush=Tr
     };
     let world = World::new();
     let (run, mut output) = start(world.captured(sockets(service))).await;
-    let real = world.serving(run.listens_on(8000)).await;
-    assert_eq!(run.listeners()[0].address, real);
+    world.serving(line(&mut output)).await;
+    let real = run.listeners()[0].address;
 
     world.run(client("same")).await;
     assert_eq!(line(&mut output).await, "same");
@@ -475,6 +476,22 @@ while True: client, _ = server.accept(); print(client.recv(9).decode(), flush=Tr
     assert_eq!(line(&mut output).await, "harness");
 }
 
+async fn a_port_is_known_before_its_program_can_announce_it() {
+    let world = World::new();
+    let code = "import os; server = socket(); server.bind(('', 8000)); print(flush=True)
+open('go').close(); server.listen(); os.mkdir('announced'); print(flush=True); server.accept()";
+    let [go, announced] = ["go", "announced"].map(|name| world.links.dir.path().join(name));
+    nix::unistd::mkfifo(&go, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let (run, mut output) = start(world.captured(sockets(code))).await;
+    world.serving(line(&mut output)).await;
+    // This thread is the whole runtime, so no news is read while it sleeps.
+    std::fs::write(go, "").unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert!(!announced.exists());
+    world.serving(line(&mut output)).await;
+    assert_eq!(run.listeners()[0].port, 8000);
+}
+
 async fn an_allowed_or_passed_through_port_is_the_real_one() {
     let world = World::new();
     let link = world.links.tcp.local_addr().unwrap().port();
@@ -485,7 +502,7 @@ async fn an_allowed_or_passed_through_port_is_the_real_one() {
 create_connection(('203.0.113.7', 7000)).send(b'allowed')
 fails('ECONNREFUSED', create_connection, ('localhost', 7000))
 fails('ENOENT', socket(AF_UNIX).connect, '/no/such/socket')
-server = create_server(('', 9000)); signal.pause()"
+server = create_server(('', 9000)); print(flush=True); signal.pause()"
     );
     let policy = |to: &Destination| match to {
         Destination::Tcp {
@@ -494,9 +511,9 @@ server = create_server(('', 9000)); signal.pause()"
         } => Access::Allow,
         _ => Access::Refuse,
     };
-    let (run, _output) = start(world.captured(sockets(&code))).await;
-    let real = serving(&world.network, policy, run.listens_on(9000)).await;
-    assert_eq!(real.to_string(), "127.0.0.1:9000");
+    let (run, mut output) = start(world.captured(sockets(&code))).await;
+    serving(&world.network, policy, line(&mut output)).await;
+    assert_eq!(run.listeners()[0].address.to_string(), "127.0.0.1:9000");
     assert_eq!(world.links.received(), "passed");
     assert_eq!(world.outside.received(), "allowed");
 }

@@ -27,7 +27,7 @@ use super::filter::When::{self, Always, Equals, NotNull};
 use super::handler::{Handler, Leave, Step};
 use super::paths;
 use super::tracee::Tracee;
-use crate::message::{Listener, News, Order, Outbox};
+use crate::message::{Listener, Order, Outbox};
 use crate::routing::{self, Address, Answer, Question, Transport};
 
 /// So many fit in scratch memory with their addresses. `sendmmsg` may send fewer than it is given.
@@ -107,13 +107,7 @@ impl Handler for Capture {
         match self.awaited.remove(&call.tracee) {
             _ if call.result < 0 => {}
             Some(Awaited::Bind(socket, binding)) => self.bound(socket, binding),
-            Some(Awaited::Listen(Binding { shown, real })) => {
-                let port = shown.port();
-                outbox.push(&News::Listens(Listener {
-                    port,
-                    address: real,
-                }));
-            }
+            Some(Awaited::Listen(binding)) => return self.listening(call, binding, outbox),
             Some(Awaited::Counts(vector)) => copy_counts(call, vector),
             Some(Awaited::Addresses(socket, outputs)) => self.show(call, socket, &outputs),
             None => {}
@@ -225,6 +219,19 @@ impl Capture {
         let arguments = [fd, call.scratch(&real)?, real.len() as u64, 0, 0, 0];
         self.bound(socket, binding);
         Ok(Step::RunFirst(libc::SYS_bind, arguments))
+    }
+
+    fn listening(&mut self, call: &Call, binding: Binding, outbox: &mut Outbox) -> Leave {
+        let question = Question::Listens(Listener {
+            port: binding.shown.port(),
+            address: binding.real,
+        });
+        if self.questions.ask(call.tracee, question, outbox).is_err() {
+            self.awaited.insert(call.tracee, Awaited::Listen(binding));
+            return Leave::Hold;
+        }
+        self.questions.forget(call.tracee);
+        Leave::Continue
     }
 
     fn connect(&mut self, call: &mut Call, outbox: &mut Outbox) -> Result<Step, Step> {
