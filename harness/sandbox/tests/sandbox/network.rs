@@ -458,6 +458,7 @@ while True: client, _ = server.accept(); print(client.recv(9).decode(), flush=Tr
     let world = World::new();
     let (run, mut output) = start(world.captured(sockets(service))).await;
     world.serving(line(&mut output)).await;
+    assert_eq!(run.listeners()[0].port, 8000);
     let real = run.listeners()[0].address;
 
     world.run(client("same")).await;
@@ -489,6 +490,7 @@ open('go').close(); server.listen(); os.mkdir('announced'); print(flush=True); s
     std::thread::sleep(std::time::Duration::from_millis(300));
     assert!(!announced.exists());
     world.serving(line(&mut output)).await;
+    assert!(announced.exists());
     assert_eq!(run.listeners()[0].port, 8000);
 }
 
@@ -513,6 +515,7 @@ server = create_server(('', 9000)); print(flush=True); signal.pause()"
     };
     let (run, mut output) = start(world.captured(sockets(&code))).await;
     serving(&world.network, policy, line(&mut output)).await;
+    assert_eq!(run.listeners()[0].port, 9000);
     assert_eq!(run.listeners()[0].address.to_string(), "127.0.0.1:9000");
     assert_eq!(world.links.received(), "passed");
     assert_eq!(world.outside.received(), "allowed");
